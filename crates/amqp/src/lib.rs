@@ -1,0 +1,1 @@
+//! The AMQP 0-9-1 wire format.

@@ -1,0 +1,1 @@
+//! Leveret's configuration, in the syntax of rabbitmq.conf.

@@ -1,0 +1,1 @@
+//! Leveret's broker rules, as a state machine without I/O.
