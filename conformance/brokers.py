@@ -1,0 +1,140 @@
+"""Starts, stops and kills the broker under test: Leveret, or RabbitMQ as the reference."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from abc import ABC, abstractmethod
+from pathlib import Path
+
+PEER = Path(__file__).resolve().parent / "rabbitmq-peer"
+HOST = "127.0.0.1"
+
+
+class Broker(ABC):
+    """One broker on loopback, with AMQP on `port`, HTTP on `port + 10000` and guest/guest."""
+
+    name: str
+
+    def __init__(self, port: int, config: tuple[str, ...] = ()) -> None:
+        self.host, self.port, self.http_port, self.config = HOST, port, port + 10000, config
+        self.amqp_url = f"amqp://guest:guest@{HOST}:{port}/%2F"
+        self.http_url = f"http://{HOST}:{self.http_port}"
+
+    @abstractmethod
+    def start(self) -> None: ...
+
+    @abstractmethod
+    def stop(self) -> None:
+        """Shuts down cleanly and keeps the data."""
+
+    @abstractmethod
+    def wipe(self) -> None:
+        """Shuts down and deletes the data."""
+
+    @abstractmethod
+    def pid(self) -> int: ...
+
+    @abstractmethod
+    def ctl(self, *args: str) -> subprocess.CompletedProcess[str]:
+        """Runs `rabbitmqctl ARGS` or `leveret ctl ARGS`."""
+
+    def kill(self) -> None:
+        os.kill(self.pid(), signal.SIGKILL)
+        self.stop()
+
+    def restart(self) -> None:
+        self.stop()
+        self.start()
+
+    def _wait_until_listening(self, seconds: float = 120) -> None:
+        deadline = time.monotonic() + seconds
+        for port in (self.port, self.http_port):
+            while True:
+                try:
+                    socket.create_connection((HOST, port), 1).close()
+                    break
+                except OSError:
+                    self._check_alive()
+                    if time.monotonic() > deadline:
+                        raise TimeoutError(f"{self.name} is not listening on {port}") from None
+                    time.sleep(0.02)
+
+    def _check_alive(self) -> None:
+        os.kill(self.pid(), 0)
+
+
+class RabbitMQ(Broker):
+    name = "rabbitmq"
+
+    def _peer(self, action: str, *args: str, check: bool = True) -> subprocess.CompletedProcess[str]:
+        command = [str(PEER), action, str(self.port), *args]
+        return subprocess.run(command, check=check, capture_output=True, text=True)
+
+    def start(self) -> None:
+        self._peer("start", *self.config)
+        self._wait_until_listening()
+
+    def stop(self) -> None:
+        self._peer("stop")
+
+    def wipe(self) -> None:
+        self._peer("wipe")
+
+    def pid(self) -> int:
+        return int(self._peer("pid").stdout)
+
+    def ctl(self, *args: str) -> subprocess.CompletedProcess[str]:
+        return self._peer("ctl", *args, check=False)
+
+
+class Leveret(Broker):
+    name = "leveret"
+
+    def __init__(self, binary: str, port: int, config: tuple[str, ...] = ()) -> None:
+        super().__init__(port, config)
+        self.binary = str(Path(binary).resolve())
+        self.home = Path(tempfile.mkdtemp(prefix="leveret-"))
+        self.data_dir = self.home / "data"
+        self.process: subprocess.Popen[bytes] | None = None
+
+    def start(self) -> None:
+        command = [self.binary, "serve", "--data-dir", str(self.data_dir)]
+        command += ["--amqp", f"{HOST}:{self.port}", "--http", f"{HOST}:{self.http_port}"]
+        if self.config:
+            file = self.home / "leveret.conf"
+            file.write_text("\n".join(self.config) + "\n")
+            command += ["--config", str(file)]
+        with open(self.home / "console.log", "ab") as log:
+            self.process = subprocess.Popen(command, stdout=log, stderr=log)
+        self._wait_until_listening()
+
+    def stop(self) -> None:
+        if self.process:
+            self.process.terminate()
+            self.process.wait(60)
+            self.process = None
+
+    def wipe(self) -> None:
+        self.stop()
+        shutil.rmtree(self.home, ignore_errors=True)
+
+    def pid(self) -> int:
+        assert self.process, "the broker is not running"
+        return self.process.pid
+
+    def ctl(self, *args: str) -> subprocess.CompletedProcess[str]:
+        env = {**os.environ, "LEVERET_URL": f"http://guest:guest@{HOST}:{self.http_port}"}
+        return subprocess.run([self.binary, "ctl", *args], env=env, capture_output=True, text=True)
+
+    def _check_alive(self) -> None:
+        if self.process and self.process.poll() is not None:
+            raise RuntimeError((self.home / "console.log").read_text()[-2000:])
+
+
+def create(which: str, port: int, config: tuple[str, ...] = ()) -> Broker:
+    """`which` is "rabbitmq" or the path of a leveret binary. `config` holds rabbitmq.conf lines."""
+    return RabbitMQ(port, config) if which == "rabbitmq" else Leveret(which, port, config)
