@@ -1,0 +1,237 @@
+//! The settings that the broker runs with, and their defaults.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use crate::address::EVERY_INTERFACE;
+use crate::{Secret, TlsListeners};
+
+pub(crate) const AMQP_PORT: u16 = 5672;
+pub(crate) const HTTP_PORT: u16 = 15672;
+pub(crate) const HTTPS_PORT: u16 = 15671;
+pub(crate) const PROMETHEUS_PORT: u16 = 15692;
+pub(crate) const GUEST: &str = "guest";
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Config {
+    pub data_dir: PathBuf,
+
+    /// In every listener, the address `[::]` stands for all interfaces, IPv4 ones included.
+    pub amqp_listeners: Vec<SocketAddr>,
+    pub amqp_tls: Option<TlsListeners>,
+    pub http_listener: Option<SocketAddr>,
+    pub http_tls: Option<TlsListeners>,
+    /// Headers for every management response. Names are in lower case, values in printable ASCII.
+    pub http_headers: Vec<(&'static str, String)>,
+    pub prometheus_listener: Option<SocketAddr>,
+    /// For AMQP sockets.
+    pub socket_options: SocketOptions,
+    /// `None` leaves the number to the server.
+    pub network_threads: Option<usize>,
+
+    /// AMQP connections on this node. `None` is no limit.
+    pub connection_max: Option<u32>,
+    /// Never 0: "no limit" is read as 65535.
+    pub channel_max: u16,
+    /// At least 4096.
+    pub frame_max: u32,
+    /// 0 proposes no heartbeats.
+    pub heartbeat_seconds: u16,
+    pub max_message_size: u64,
+    pub consumer_timeout_ms: Option<u64>,
+    pub handshake_timeout_ms: u64,
+    pub tls_handshake_timeout_ms: u64,
+
+    pub default_vhost: String,
+    pub default_user: String,
+    pub default_pass: Secret,
+    pub default_user_tags: Vec<String>,
+    pub default_permissions: Permissions,
+    pub default_queue_type: QueueType,
+    /// A JSON file, or a directory of them, to import at every start. With it, the default user and
+    /// virtual host are not created.
+    pub definitions_path: Option<PathBuf>,
+    pub cluster_name: Option<String>,
+
+    pub loopback_users: Vec<String>,
+    /// In the order in which they are offered. Never empty.
+    pub auth_mechanisms: Vec<AuthMechanism>,
+    pub certificate_login: CertificateLogin,
+    pub password_hashing: PasswordHashing,
+
+    /// The node's budget for message bodies in memory.
+    pub message_memory_bytes: u64,
+    pub memory_high_watermark: Limit,
+    pub disk_free_limit: Limit,
+    /// Stands in for the detected memory in relative limits.
+    pub total_memory_override_bytes: Option<u64>,
+
+    pub log: Log,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            data_dir: "./leveret-data".into(),
+            amqp_listeners: vec![SocketAddr::new(EVERY_INTERFACE, AMQP_PORT)],
+            amqp_tls: None,
+            http_listener: Some(SocketAddr::new(EVERY_INTERFACE, HTTP_PORT)),
+            http_tls: None,
+            http_headers: Vec::new(),
+            prometheus_listener: Some(SocketAddr::new(EVERY_INTERFACE, PROMETHEUS_PORT)),
+            socket_options: SocketOptions::default(),
+            network_threads: None,
+            connection_max: None,
+            channel_max: 2047,
+            frame_max: 131_072,
+            heartbeat_seconds: 60,
+            max_message_size: 16 << 20,
+            consumer_timeout_ms: Some(1_800_000),
+            handshake_timeout_ms: 10_000,
+            tls_handshake_timeout_ms: 5_000,
+            default_vhost: "/".into(),
+            default_user: GUEST.into(),
+            default_pass: Secret::new(GUEST),
+            default_user_tags: vec!["administrator".into()],
+            default_permissions: Permissions::default(),
+            default_queue_type: QueueType::default(),
+            definitions_path: None,
+            cluster_name: None,
+            loopback_users: vec![GUEST.into()],
+            auth_mechanisms: vec![AuthMechanism::Plain, AuthMechanism::AmqPlain],
+            certificate_login: CertificateLogin::default(),
+            password_hashing: PasswordHashing::default(),
+            message_memory_bytes: 32 << 20,
+            memory_high_watermark: Limit::Relative(0.6),
+            disk_free_limit: Limit::Absolute(50_000_000),
+            total_memory_override_bytes: None,
+            log: Log::default(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SocketOptions {
+    pub backlog: u32,
+    pub nodelay: bool,
+    pub keepalive: bool,
+    /// `None` leaves the size to the kernel, which then tunes it for each connection.
+    pub send_buffer_bytes: Option<usize>,
+    pub receive_buffer_bytes: Option<usize>,
+}
+
+impl Default for SocketOptions {
+    fn default() -> Self {
+        Self {
+            backlog: 1024,
+            nodelay: true,
+            keepalive: false,
+            send_buffer_bytes: None,
+            receive_buffer_bytes: None,
+        }
+    }
+}
+
+/// Regular expressions, not yet compiled.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Permissions {
+    pub configure: String,
+    pub write: String,
+    pub read: String,
+}
+
+impl Default for Permissions {
+    fn default() -> Self {
+        Self { configure: ".*".into(), write: ".*".into(), read: ".*".into() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum QueueType {
+    #[default]
+    Classic,
+    Quorum,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AuthMechanism {
+    Plain,
+    AmqPlain,
+    External,
+}
+
+impl AuthMechanism {
+    /// The name in `connection.start`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Plain => "PLAIN",
+            Self::AmqPlain => "AMQPLAIN",
+            Self::External => "EXTERNAL",
+        }
+    }
+}
+
+/// The part of a client's certificate that is its user name in an EXTERNAL login.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum CertificateLogin {
+    #[default]
+    DistinguishedName,
+    CommonName,
+    /// `index` counts from 0, among the names of that type.
+    SubjectAlternativeName {
+        san_type: SanType,
+        index: usize,
+    },
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum SanType {
+    #[default]
+    Dns,
+    Ip,
+    Email,
+    Uri,
+    OtherName,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum PasswordHashing {
+    #[default]
+    Sha256,
+    Sha512,
+    Md5,
+}
+
+/// The level at which an alarm goes off.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Limit {
+    /// A multiple of the machine's memory. That holds for the disk's limit too.
+    Relative(f64),
+    /// In bytes.
+    Absolute(u64),
+}
+
+impl Limit {
+    pub fn bytes(self, total_memory_bytes: u64) -> u64 {
+        match self {
+            Self::Relative(ratio) => (total_memory_bytes as f64 * ratio) as u64,
+            Self::Absolute(bytes) => bytes,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Log {
+    pub level: Level,
+    pub json: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Level {
+    Debug,
+    #[default]
+    Info,
+    Warning,
+    Error,
+    None,
+}

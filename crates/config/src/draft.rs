@@ -1,0 +1,132 @@
+//! A configuration while it is read. Settings that depend on each other wait here until all are known,
+//! so that the order of the lines does not matter.
+
+use crate::config::GUEST;
+use crate::listeners::Listeners;
+use crate::value::Value;
+use crate::{
+    AuthMechanism, CertificateLogin, ClientCertificates, Config, Error, InvalidValue, Level, Limit, Loaded,
+    SanType,
+};
+
+#[derive(Default)]
+pub(crate) struct Draft {
+    pub config: Config,
+    pub listeners: Listeners,
+    pub memory_high_watermark: LimitDraft,
+    pub disk_free_limit: LimitDraft,
+    pub san_type: SanType,
+    pub san_index: usize,
+    pub no_loopback_users: bool,
+    pub default_user_tags: Option<Vec<String>>,
+    pub console_level: Option<Level>,
+    pub default_level: Option<Level>,
+    pub file_level: Option<Level>,
+    pub console_json: Option<bool>,
+    pub file_json: Option<bool>,
+    mechanisms: Vec<ListedMechanism>,
+    warnings: Vec<String>,
+}
+
+#[derive(Default)]
+pub(crate) struct LimitDraft {
+    pub relative: Option<f64>,
+    pub absolute: Option<u64>,
+}
+
+impl LimitDraft {
+    fn finish(self, key: &str, limit: &mut Limit, warnings: &mut Vec<String>) {
+        if self.absolute.is_some() && self.relative.is_some() {
+            warnings.push(format!("{key}.relative: ignored, because {key}.absolute is set too"));
+        }
+        *limit = self.absolute.map(Limit::Absolute).or(self.relative.map(Limit::Relative)).unwrap_or(*limit);
+    }
+}
+
+struct ListedMechanism {
+    position: String,
+    place: String,
+    /// `None` for one that only RabbitMQ has.
+    mechanism: Option<AuthMechanism>,
+}
+
+impl Draft {
+    pub fn warn(&mut self, place: &str, remark: &str) {
+        self.warnings.push(format!("{place}: {remark}"));
+    }
+
+    pub fn list_mechanism(&mut self, value: &Value) -> Result<(), InvalidValue> {
+        let mechanism = value.choice(&[
+            ("PLAIN", Some(AuthMechanism::Plain)),
+            ("AMQPLAIN", Some(AuthMechanism::AmqPlain)),
+            ("EXTERNAL", Some(AuthMechanism::External)),
+            ("ANONYMOUS", None),
+            ("RABBIT-CR-DEMO", None),
+        ])?;
+        if mechanism.is_none() {
+            self.warn(value.place, "ignored: Leveret does not offer this mechanism");
+        }
+        self.mechanisms.push(ListedMechanism {
+            position: value.name.into(),
+            place: value.place.into(),
+            mechanism,
+        });
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<Loaded, Error> {
+        let (config, warnings) = (&mut self.config, &mut self.warnings);
+        self.listeners.finish(config)?;
+        finish_mechanisms(self.mechanisms, config, warnings)?;
+        self.memory_high_watermark.finish(
+            "vm_memory_high_watermark",
+            &mut config.memory_high_watermark,
+            warnings,
+        );
+        self.disk_free_limit.finish("disk_free_limit", &mut config.disk_free_limit, warnings);
+        if let CertificateLogin::SubjectAlternativeName { san_type, index } = &mut config.certificate_login {
+            (*san_type, *index) = (self.san_type, self.san_index);
+        }
+        if self.no_loopback_users {
+            config.loopback_users.clear();
+        }
+        if let Some(tags) = self.default_user_tags {
+            config.default_user_tags = tags;
+        }
+        if config.default_user != GUEST && config.default_pass.expose() == GUEST {
+            warnings.push("default_user has the password that everyone knows: set default_pass".into());
+        }
+        config.log.level = self.console_level.or(self.default_level).or(self.file_level).unwrap_or_default();
+        config.log.json = self.console_json.or(self.file_json).unwrap_or_default();
+        Ok(Loaded { config: self.config, warnings: self.warnings })
+    }
+}
+
+fn finish_mechanisms(
+    mut listed: Vec<ListedMechanism>,
+    config: &mut Config,
+    warnings: &mut Vec<String>,
+) -> Result<(), Error> {
+    listed.sort_by_cached_key(|each| (each.position.parse::<u64>().ok(), each.position.clone()));
+    let Some(first) = listed.first() else { return Ok(()) };
+    let verifies = config
+        .amqp_tls
+        .as_ref()
+        .is_some_and(|each| each.tls.client_certificates != ClientCertificates::NotRequested);
+    config.auth_mechanisms.clear();
+    for ListedMechanism { place, mechanism, .. } in &listed {
+        let Some(mechanism) = mechanism.filter(|each| !config.auth_mechanisms.contains(each)) else {
+            continue;
+        };
+        if mechanism == AuthMechanism::External && !verifies {
+            warnings.push(format!(
+                "{place}: EXTERNAL needs a TLS listener with ssl_options.verify = verify_peer"
+            ));
+        }
+        config.auth_mechanisms.push(mechanism);
+    }
+    if config.auth_mechanisms.is_empty() {
+        return Err(Error::new(&first.place, "no client could log in: list PLAIN, AMQPLAIN or EXTERNAL"));
+    }
+    Ok(())
+}

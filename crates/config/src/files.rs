@@ -1,0 +1,124 @@
+//! Finds and reads the configuration files, within fixed limits.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use crate::Error;
+use crate::syntax::{self, Key, Line, Written};
+
+/// For all files together. RabbitMQ's fully commented example is a small fraction of it.
+const MAX_BYTES: usize = 1 << 20;
+const MAX_FILES: usize = 256;
+const MAX_INCLUDE_DEPTH: usize = 8;
+
+pub(crate) struct Setting {
+    /// The file and the line.
+    pub origin: String,
+    pub key: Key,
+    pub value: Written,
+}
+
+#[derive(Default)]
+pub(crate) struct Files {
+    /// In the order in which they were read.
+    pub settings: Vec<Setting>,
+    bytes_read: usize,
+    files_read: usize,
+}
+
+impl Files {
+    /// Beside a `rabbitmq.conf` lie other files that RabbitMQ reads unasked. To overlook them could
+    /// drop a security setting without a word.
+    pub fn read_main(&mut self, path: &Path) -> Result<(), Error> {
+        self.read_path(path)?;
+        if path.file_name().is_some_and(|name| name == "rabbitmq.conf") {
+            self.refuse_advanced(&path.with_file_name("advanced.config"))?;
+            let directory = path.with_file_name("conf.d");
+            if directory.is_dir() {
+                self.read_path(&directory)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads a file, or the `.conf` files of a directory in the order of their names.
+    pub fn read_path(&mut self, path: &Path) -> Result<(), Error> {
+        if !path.is_dir() {
+            return self.read_file(path, 0);
+        }
+        let mut files: Vec<PathBuf> = fs::read_dir(path)
+            .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect())
+            .map_err(|cause| Error::new(path.display(), format!("cannot list the directory: {cause}")))?;
+        files.retain(|file| file.extension().is_some_and(|extension| extension == "conf"));
+        files.sort();
+        files.iter().try_for_each(|file| self.read_file(file, 0))
+    }
+
+    /// Packages and charts install an `advanced.config` that sets nothing. That one may stay.
+    pub fn refuse_advanced(&mut self, path: &Path) -> Result<(), Error> {
+        if !path.exists() {
+            return Ok(());
+        }
+        let text = self.read_text(path)?;
+        let code = text.lines().filter_map(|line| line.split('%').next());
+        match code.flat_map(str::split_whitespace).collect::<String>().as_str() {
+            "" | "[]." => Ok(()),
+            _ => Err(Error::new(path.display(), syntax::ERLANG_TERMS)),
+        }
+    }
+
+    fn read_file(&mut self, path: &Path, depth: usize) -> Result<(), Error> {
+        let text = self.read_text(path)?;
+        for (line, number) in text.lines().flat_map(|line| line.split('\r')).zip(1..) {
+            let origin = format!("{}, line {number}", path.display());
+            match syntax::parse_line(line).map_err(|problem| Error::new(&origin, problem))? {
+                Line::Blank => {}
+                Line::Setting(key, value) => self.settings.push(Setting { origin, key, value }),
+                Line::Include(_) if depth == MAX_INCLUDE_DEPTH => {
+                    let problem = format!("includes go over {depth} deep: does a file include itself?");
+                    return Err(Error::new(origin, problem));
+                }
+                Line::Include(pattern) => {
+                    let files =
+                        included_files(path, pattern).map_err(|problem| Error::new(origin, problem))?;
+                    files.iter().try_for_each(|file| self.read_file(file, depth + 1))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn read_text(&mut self, path: &Path) -> Result<String, Error> {
+        let error = |problem: String| Error::new(path.display(), problem);
+        let mut bytes = Vec::new();
+        File::open(path)
+            .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
+            .map_err(|cause| error(format!("cannot read the configuration file: {cause}")))?;
+        self.bytes_read += bytes.len();
+        self.files_read += 1;
+        if self.bytes_read > MAX_BYTES {
+            return Err(error(format!("the configuration is over the limit of {} MiB", MAX_BYTES >> 20)));
+        }
+        if self.files_read > MAX_FILES {
+            return Err(error(format!("the configuration is over the limit of {MAX_FILES} files")));
+        }
+        // Bad bytes become replacement characters, which the grammar reports with their line.
+        let (text, _, _) = encoding_rs::UTF_8.decode(&bytes);
+        Ok(text.into_owned())
+    }
+}
+
+/// A pattern may match nothing, but a plain name must exist.
+fn included_files(including: &Path, pattern: &str) -> Result<Vec<PathBuf>, String> {
+    let directory = including.parent().unwrap_or(including);
+    if !pattern.contains('*') {
+        let file = directory.join(pattern);
+        fs::metadata(&file).map_err(|cause| format!("cannot include {}: {cause}", file.display()))?;
+        return Ok(vec![file]);
+    }
+    let problem = |cause: &dyn std::error::Error| format!("cannot include {pattern}: {cause}");
+    let anchored = Path::new(&glob::Pattern::escape(&directory.to_string_lossy())).join(pattern);
+    let matches = glob::glob(&anchored.to_string_lossy()).map_err(|cause| problem(&cause))?;
+    matches.take(MAX_FILES + 1).map(|file| file.map_err(|cause| problem(&cause))).collect()
+}

@@ -1,0 +1,327 @@
+//! Every key that Leveret knows, and what becomes of it. The first row that matches counts.
+//!
+//! In a pattern, `{a,b}` is either text, `*` is any one word, and a final `**` is any further words, or
+//! none. `TLS` is each of the prefixes that TLS options have.
+
+use crate::draft::Draft;
+use crate::size::{parse_fraction, parse_ratio};
+use crate::value::Value;
+use crate::{CertificateLogin, InvalidValue, PasswordHashing, QueueType, SanType, parse_size};
+
+use Rule::{Fixed, Honoured, Ignored, Password, Refused, Required};
+
+pub(crate) type Apply = fn(&mut Draft, &Value) -> Result<(), InvalidValue>;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Rule {
+    Honoured(Apply),
+    /// Honoured, and its value is never shown.
+    Password(Apply),
+    /// Gives a warning with this reason.
+    Ignored(&'static str),
+    /// Says nothing if the value is what Leveret does anyway, and is otherwise ignored.
+    Fixed(&'static [&'static str], &'static str),
+    /// Stops the start, because to ignore it would leave the broker more open than its operator thinks.
+    Refused(&'static str),
+    /// Says nothing if the value is what Leveret does anyway, and is otherwise refused.
+    Required(&'static [&'static str], &'static str),
+}
+
+pub(crate) const TLS_PREFIXES: &str = "{ssl_options,management.ssl,management.listener.ssl_opts}";
+
+/// An unknown key under one of these may well be a restriction, so it stops the start.
+pub(crate) const SECURITY_FAMILIES: &str = "{TLS,auth_backends,auth_mechanisms,loopback_users}.**";
+
+const MIB: u64 = 1 << 20;
+const FALSE: &[&str] = &["false", "off", "no"];
+const TRUE: &[&str] = &["true", "on", "yes"];
+
+const OWN_USERS: &str = "Leveret checks logins against its own users only";
+const NO_REVOCATION: &str = "Leveret does not check revocation lists";
+const NO_VALIDATORS: &str = "Leveret does not enforce rules for passwords";
+const LOCAL_DEFINITIONS: &str = "Leveret loads definitions from local files only";
+const CONSOLE_ONLY: &str = "Leveret writes one log, to the console, in a fixed layout";
+const NO_SUCH_LIMIT: &str = "Leveret does not enforce this limit";
+const NO_SUCH_OPTION: &str = "Leveret has no such option";
+
+pub(crate) const DATA_DIR: Apply = |draft, value| value.path().map(|path| draft.config.data_dir = path);
+pub(crate) const DEFAULT_USER: Apply =
+    |draft, value| value.short_text().map(|name| draft.config.default_user = name);
+pub(crate) const DEFAULT_PASS: Apply =
+    |draft, value| value.secret().map(|secret| draft.config.default_pass = secret);
+pub(crate) const DEFAULT_VHOST: Apply =
+    |draft, value| value.short_text().map(|name| draft.config.default_vhost = name);
+pub(crate) const CONSOLE_LEVEL: Apply =
+    |draft, value| value.level().map(|level| draft.console_level = Some(level));
+
+// Laid out by hand, to keep a key and its rule together.
+#[rustfmt::skip]
+pub(crate) const KEYS: &[(&str, Rule)] = &[
+    // The node
+    ("data_dir", Honoured(DATA_DIR)),
+    ("cluster_name", Honoured(|draft, value|
+        value.short_text().map(|name| draft.config.cluster_name = Some(name)))),
+    ("message_memory", Honoured(|draft, value|
+        value.size(MIB..=u64::MAX).map(|bytes| draft.config.message_memory_bytes = bytes))),
+    ("network_threads", Honoured(|draft, value|
+        value.integer(1..=1024).map(|count| draft.config.network_threads = Some(count)))),
+
+    // Listeners
+    ("listeners.tcp", Honoured(|draft, value| value.none().map(|()| draft.listeners.amqp.disabled = true))),
+    ("listeners.tcp.*", Honoured(|draft, value| draft.listeners.amqp.add(value))),
+    ("listeners.ssl", Honoured(|draft, value|
+        value.none().map(|()| draft.listeners.amqp_tls.disabled = true))),
+    ("listeners.ssl.*", Honoured(|draft, value| draft.listeners.amqp_tls.add(value))),
+    ("{management.tcp,management.ssl,management.listener,prometheus.tcp}.port", Honoured(|draft, value|
+        value.port().map(|port| draft.listeners.single(value).port = Some(port)))),
+    ("{management.tcp,management.ssl,management.listener,prometheus.tcp}.ip", Honoured(|draft, value|
+        value.ip().map(|ip| draft.listeners.single(value).ip = Some(ip)))),
+    ("{management,prometheus}.tcp.listener", Honoured(|draft, value| {
+        let address = if value.is_any_of(&["none"]) { None } else { Some(value.address()?) };
+        let listener = draft.listeners.single(value);
+        match address {
+            Some(address) => (listener.ip, listener.port) = (Some(address.ip()), Some(address.port())),
+            None => listener.disabled = true,
+        }
+        Ok(())
+    })),
+    ("management.listener.ssl", Honoured(|draft, value| {
+        draft.listeners.single(value);
+        value.boolean().map(|on| draft.listeners.legacy_is_tls = on)
+    })),
+    ("tcp_listen_options.backlog", Honoured(|draft, value|
+        value.integer(1..=i32::MAX as u32).map(|count| draft.config.socket_options.backlog = count))),
+    ("tcp_listen_options.nodelay", Honoured(|draft, value|
+        value.boolean().map(|on| draft.config.socket_options.nodelay = on))),
+    ("tcp_listen_options.keepalive", Honoured(|draft, value|
+        value.boolean().map(|on| draft.config.socket_options.keepalive = on))),
+    ("tcp_listen_options.sndbuf", Honoured(|draft, value|
+        value.size(1..=1024 * MIB).map(|bytes| draft.config.socket_options.send_buffer_bytes = Some(bytes)))),
+    ("tcp_listen_options.recbuf", Honoured(|draft, value| value.size(1..=1024 * MIB)
+        .map(|bytes| draft.config.socket_options.receive_buffer_bytes = Some(bytes)))),
+
+    // The protocol
+    ("connection_max", Honoured(|draft, value|
+        value.count_or_infinity().map(|count| draft.config.connection_max = count))),
+    ("channel_max", Honoured(|draft, value| value.integer(0..=u16::MAX)
+        .map(|count| draft.config.channel_max = if count == 0 { u16::MAX } else { count }))),
+    ("frame_max", Honoured(|draft, value| {
+        if value.is_any_of(&["0"]) {
+            draft.warn(value.place, "ignored: frames always have a limit, so the default one applies");
+            return Ok(());
+        }
+        value.binary_size(4096..=512 * MIB).map(|bytes| draft.config.frame_max = bytes)
+    })),
+    ("heartbeat", Honoured(|draft, value|
+        value.integer(0..=u16::MAX).map(|seconds| draft.config.heartbeat_seconds = seconds))),
+    ("max_message_size", Honoured(|draft, value|
+        value.size(1..=512 * MIB).map(|bytes| draft.config.max_message_size = bytes))),
+    ("consumer_timeout", Honoured(|draft, value|
+        value.timeout_ms().map(|timeout| draft.config.consumer_timeout_ms = timeout))),
+    ("handshake_timeout", Honoured(|draft, value|
+        value.handshake_timeout_ms().map(|timeout| draft.config.handshake_timeout_ms = timeout))),
+    ("ssl_handshake_timeout", Honoured(|draft, value|
+        value.handshake_timeout_ms().map(|timeout| draft.config.tls_handshake_timeout_ms = timeout))),
+    ("default_queue_type", Honoured(|draft, value| value.choice(&[
+        ("classic", QueueType::Classic), ("quorum", QueueType::Quorum),
+        ("rabbit_classic_queue", QueueType::Classic), ("rabbit_quorum_queue", QueueType::Quorum),
+    ]).map(|queue_type| draft.config.default_queue_type = queue_type))),
+
+    // Accounts
+    ("default_vhost", Honoured(DEFAULT_VHOST)),
+    ("default_user", Honoured(DEFAULT_USER)),
+    ("default_pass", Password(DEFAULT_PASS)),
+    ("default_user_tags.*", Honoured(|draft, value|
+        include_name(draft.default_user_tags.get_or_insert_default(), &tag(value.name), value))),
+    ("default_permissions.{configure,write,read}", Honoured(|draft, value| {
+        let permissions = &mut draft.config.default_permissions;
+        let pattern = match value.key {
+            "default_permissions.configure" => &mut permissions.configure,
+            "default_permissions.write" => &mut permissions.write,
+            _ => &mut permissions.read,
+        };
+        *pattern = value.text.to_owned();
+        Ok(())
+    })),
+    ("{load_definitions,definitions.local.path,management.load_definitions}", Honoured(|draft, value|
+        value.existing_path().map(|path| draft.config.definitions_path = Some(path)))),
+    ("loopback_users", Honoured(|draft, value| value.none().map(|()| draft.no_loopback_users = true))),
+    ("loopback_users.*", Honoured(|draft, value| {
+        if value.name != "guest" && value.name.eq_ignore_ascii_case("guest") {
+            draft.warn(value.place, "user names keep their letter case, so this does not concern guest");
+        }
+        include_name(&mut draft.config.loopback_users, value.name, value)
+    })),
+    ("auth_mechanisms.*", Honoured(Draft::list_mechanism)),
+    ("password_hashing_module", Honoured(|draft, value| value.choice(&[
+        ("rabbit_password_hashing_sha256", PasswordHashing::Sha256),
+        ("rabbit_password_hashing_sha512", PasswordHashing::Sha512),
+        ("rabbit_password_hashing_md5", PasswordHashing::Md5),
+    ]).map(|hashing| draft.config.password_hashing = hashing))),
+    ("ssl_cert_login_from", Honoured(|draft, value| {
+        let alternative = CertificateLogin::SubjectAlternativeName { san_type: SanType::Dns, index: 0 };
+        value.choice(&[
+            ("distinguished_name", CertificateLogin::DistinguishedName),
+            ("common_name", CertificateLogin::CommonName),
+            ("subject_alternative_name", alternative), ("subject_alt_name", alternative),
+        ]).map(|login| draft.config.certificate_login = login)
+    })),
+    ("ssl_cert_login_san_type", Honoured(|draft, value| value.choice(&[
+        ("dns", SanType::Dns), ("ip", SanType::Ip), ("email", SanType::Email), ("uri", SanType::Uri),
+        ("other_name", SanType::OtherName),
+    ]).map(|san_type| draft.san_type = san_type))),
+    ("ssl_cert_login_san_index", Honoured(|draft, value|
+        value.integer(0..=65_535).map(|index| draft.san_index = index))),
+
+    // TLS
+    ("TLS.certfile", Honoured(|draft, value|
+        value.existing_path().map(|path| draft.listeners.tls(value).certificate_file = Some(path)))),
+    ("TLS.keyfile", Honoured(|draft, value|
+        value.existing_path().map(|path| draft.listeners.tls(value).key_file = Some(path)))),
+    ("TLS.cacertfile", Honoured(|draft, value|
+        value.existing_path().map(|path| draft.listeners.tls(value).authority_file = Some(path)))),
+    ("TLS.verify", Honoured(|draft, value| value.choice(&[("verify_peer", true), ("verify_none", false)])
+        .map(|on| draft.listeners.tls(value).verify_peer = on))),
+    ("TLS.fail_if_no_peer_cert", Honoured(|draft, value|
+        value.boolean().map(|on| draft.listeners.tls(value).fail_if_no_peer_cert = Some(on)))),
+    ("TLS.depth", Honoured(|draft, value|
+        value.integer(0..=u8::MAX).map(|depth| draft.listeners.tls(value).max_intermediates = Some(depth)))),
+    ("TLS.versions.*", Honoured(|draft, value| {
+        if !draft.listeners.tls(value).allow_version(value)? {
+            draft.warn(value.place, "ignored: Leveret has no TLS below 1.2");
+        }
+        Ok(())
+    })),
+    ("TLS.ciphers.*", Honoured(|draft, value| {
+        if !draft.listeners.tls(value).allow_cipher_suite(value) {
+            draft.warn(value.place, "ignored: Leveret does not have this cipher");
+        }
+        Ok(())
+    })),
+
+    // Headers of management responses
+    ("management.hsts.policy", Honoured(|draft, value| header(draft, "strict-transport-security", value))),
+    ("management.csp.policy", Honoured(|draft, value| header(draft, "content-security-policy", value))),
+    ("management.headers.content_type_options", Honoured(|draft, value|
+        header(draft, "x-content-type-options", value))),
+    ("management.headers.xss_protection", Honoured(|draft, value| header(draft, "x-xss-protection", value))),
+    ("management.headers.frame_options", Honoured(|draft, value| header(draft, "x-frame-options", value))),
+
+    // Alarms
+    ("vm_memory_high_watermark.relative", Honoured(|draft, value|
+        parse_fraction(value.text).map(|fraction| draft.memory_high_watermark.relative = Some(fraction)))),
+    ("vm_memory_high_watermark.absolute", Honoured(|draft, value|
+        parse_size(value.text).map(|bytes| draft.memory_high_watermark.absolute = Some(bytes)))),
+    ("total_memory_available_override_value", Honoured(|draft, value|
+        value.size(1..=u64::MAX).map(|bytes| draft.config.total_memory_override_bytes = Some(bytes)))),
+    ("disk_free_limit.relative", Honoured(|draft, value|
+        parse_ratio(value.text).map(|ratio| draft.disk_free_limit.relative = Some(ratio)))),
+    ("disk_free_limit.absolute", Honoured(|draft, value|
+        parse_size(value.text).map(|bytes| draft.disk_free_limit.absolute = Some(bytes)))),
+
+    // Logs
+    ("log.console.level", Honoured(CONSOLE_LEVEL)),
+    ("log.default.level", Honoured(|draft, value|
+        value.level().map(|level| draft.default_level = Some(level)))),
+    ("log.file.level", Honoured(|draft, value| value.level().map(|level| draft.file_level = Some(level)))),
+    ("log.console.formatter", Honoured(|draft, value|
+        value.is_json().map(|json| draft.console_json = Some(json)))),
+    ("log.file.formatter", Honoured(|draft, value| value.is_json().map(|json| draft.file_json = Some(json)))),
+
+    // Security that Leveret cannot provide
+    ("{auth_backends,http_dispatch.auth_backends}.{*,*.authn,*.authz}",
+        Required(&["internal", "rabbit_auth_backend_internal"], OWN_USERS)),
+    ("{auth_ldap,auth_http,auth_oauth2,auth_cache}.**", Refused(OWN_USERS)),
+    ("management.{oauth_enabled,disable_basic_auth}", Required(FALSE, OWN_USERS)),
+    ("credential_validator.validation_backend",
+        Required(&["rabbit_credential_validator_accept_everything"], NO_VALIDATORS)),
+    ("credential_validator.**", Refused(NO_VALIDATORS)),
+    ("proxy_protocol", Required(FALSE,
+        "Leveret does not read the PROXY protocol, so every client would seem to come from the proxy")),
+    ("TLS.password", Refused(
+        "Leveret cannot read an encrypted key file: decrypt it, and guard it with file permissions")),
+    ("TLS.crl_check", Required(FALSE, NO_REVOCATION)),
+    ("TLS.crl_sources.**", Refused(NO_REVOCATION)),
+    ("TLS.{cert,key.**,psk_identity}", Refused("Leveret takes certificates and keys from PEM files only")),
+    ("trust_store.**", Refused("Leveret trusts the authorities in cacertfile, not a list of certificates")),
+    ("prometheus.ssl.**", Refused("Leveret serves metrics without TLS")),
+    ("prometheus.authentication.enabled", Required(FALSE, "Leveret serves metrics without a login")),
+    ("management.require_auth_for_api_reference",
+        Required(FALSE, "Leveret serves the description of its API without a login")),
+    ("management.restrictions.operator_policy_changes.disabled",
+        Required(FALSE, "Leveret lets administrators change operator policies")),
+    // Without its definitions, a new broker would create guest.
+    ("definitions.import_backend",
+        Required(&["local_filesystem", "local", "rabbit_definitions_import_local_filesystem"], LOCAL_DEFINITIONS)),
+    ("definitions.https.url", Refused(LOCAL_DEFINITIONS)),
+
+    // Keys that mean nothing here
+    ("log.console", Fixed(TRUE, CONSOLE_ONLY)),
+    ("log.{file,exchange,syslog,journald}", Fixed(FALSE, CONSOLE_ONLY)),
+    ("log.{dir,summarize_process_state,error_logger_format_depth}", Ignored(CONSOLE_ONLY)),
+    ("log.console.{stdio,use_colors,color_esc_seqs.*,formatter.**}", Ignored(CONSOLE_ONLY)),
+    ("log.{file.formatter,file.rotation,default.rotation,exchange,syslog,journald}.**", Ignored(CONSOLE_ONLY)),
+    ("log.{connection,channel,queue,mirroring,federation,upgrade,ra}.**", Ignored(CONSOLE_ONLY)),
+    ("{ssl_options,management.listener.ssl_opts,tcp_listen_options}", Fixed(&["none"], NO_SUCH_OPTION)),
+    ("TLS.{honor_cipher_order,honor_ecc_order,reuse_sessions,secure_renegotiate,client_renegotiation,dh,\
+        dhfile,log_alert,log_level,bypass_pem_cache}", Ignored("Leveret's TLS library makes this choice itself")),
+    ("ssl_allow_poodle_attack", Fixed(FALSE, "Leveret has no TLS below 1.2")),
+    ("tcp_listen_options.{buffer,delay_send,dontroute,exit_on_close,fd,high_msgq_watermark,high_watermark,\
+        low_msgq_watermark,low_watermark,port,priority,send_timeout,send_timeout_close,tos,linger.on,\
+        linger.timeout}", Ignored(NO_SUCH_OPTION)),
+    ("{management.tcp,management.ssl,management.listener.server,prometheus.tcp}.{compress,backlog,\
+        idle_timeout,inactivity_timeout,request_timeout,shutdown_timeout,max_keepalive}", Ignored(NO_SUCH_OPTION)),
+    ("management.{http_log_dir,http.max_body_size,delegate_count,path_prefix,login_session_timeout,\
+        db_cache_multiplier,cors.**,disable_stats,enable_queue_totals,rates_mode,sample_retention_policies.**,\
+        restrictions.quorum_queue_replica_operations.disabled}", Ignored(NO_SUCH_OPTION)),
+    ("management.oauth_{disable_basic_auth,provider_url,client_id,client_secret,response_type,metadata_url,\
+        scopes,initiated_logon_type,authorization_endpoint_params.*,token_endpoint_params.*,\
+        resource_servers.**}", Ignored(OWN_USERS)),
+    ("prometheus.{path,return_per_object_metrics,filter_aggregated_queue_metrics_pattern}",
+        Ignored("Leveret serves /metrics, /metrics/per-object and /metrics/detailed")),
+    ("{management_agent.**,collect_statistics,collect_statistics_interval}",
+        Ignored("Leveret's statistics are always on")),
+    ("definitions.{skip_if_unchanged,hashing.algorithm}",
+        Ignored("Leveret imports definitions at every start")),
+    ("definitions.tls.**", Ignored(LOCAL_DEFINITIONS)),
+    ("anonymous_login_{user,pass}", Fixed(&["none"], "Leveret has no anonymous login")),
+    ("{default_users,default_policies,default_limits}.**",
+        Ignored("Leveret does not create these for new virtual hosts: put them in a definitions file")),
+    ("{channel_max_per_node,consumer_max_per_channel,ranch_connection_max,vhost_max,cluster_queue_limit,\
+        cluster_exchange_limit,runtime_parameters.limits.*,initial_frame_max}",
+        Fixed(&["infinity"], NO_SUCH_LIMIT)),
+    ("{session_max_per_connection,link_max_per_session,amqp1_0.**,mqtt.**,stomp.**,web_mqtt.**,web_stomp.**,\
+        web_amqp.**,stream.**}", Ignored("Leveret speaks AMQP 0-9-1 only")),
+    ("{shovel,federation,event_exchange,tracing,aws}.**", Ignored("Leveret does not have this plugin")),
+    ("{cluster_formation.**,cluster_partition_handling.**,cluster_keepalive_interval,distribution.**,\
+        net_ticktime,raft.**,metadata_store.**,mnesia_table_loading_retry_timeout,\
+        mnesia_table_loading_retry_limit,queue_leader_locator,queue_master_locator,mirroring_sync_batch_size,\
+        mirroring_sync_max_throughput,prevent_startup_if_node_was_reset,delegate_count}",
+        Ignored("it sets up RabbitMQ's own clustering")),
+    ("{classic_queue.**,quorum_queue.**,queue_types.**,queue_index_embed_msgs_below,\
+        message_store_shutdown_timeout,vm_memory_high_watermark_paging_ratio}",
+        Ignored("Leveret has one kind of queue, and one store")),
+    ("{erlang.**,nodename,distributed_cookie,sysmon_handler.**,credentials_obfuscation.**,hipe_compile,\
+        background_gc_enabled,background_gc_target_interval,socket_writer.gc_threshold,num_acceptors.*,\
+        default_worker_pool_size,memory_monitor_interval,vm_memory_calculation_strategy,\
+        vhost_restart_strategy}", Ignored("it tunes the Erlang runtime")),
+    ("{reverse_dns_lookups,product.name,product.version,motd_file,deprecated_features.**,exchange_types.**,\
+        message_interceptors.**,cluster_tags.*,node_tags.*}", Ignored(NO_SUCH_OPTION)),
+];
+
+fn include_name(names: &mut Vec<String>, name: &str, value: &Value) -> Result<(), InvalidValue> {
+    let included = value.boolean()?;
+    names.retain(|each| each != name);
+    names.extend(included.then(|| name.to_owned()));
+    Ok(())
+}
+
+/// A tag that grants access is recognised in any letter case. Other tags are the operator's own words.
+fn tag(name: &str) -> String {
+    let known = ["administrator", "monitoring", "policymaker", "management", "impersonator"];
+    known.into_iter().find(|tag| tag.eq_ignore_ascii_case(name)).unwrap_or(name).to_owned()
+}
+
+fn header(draft: &mut Draft, name: &'static str, value: &Value) -> Result<(), InvalidValue> {
+    value.header().map(|text| draft.config.http_headers.push((name, text)))
+}

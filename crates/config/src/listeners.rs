@@ -1,0 +1,127 @@
+//! Turns the keys about ports and addresses into listeners.
+
+use std::net::{IpAddr, SocketAddr};
+
+use crate::address::EVERY_INTERFACE;
+use crate::config::{AMQP_PORT, HTTP_PORT, HTTPS_PORT, PROMETHEUS_PORT};
+use crate::tls::TlsDraft;
+use crate::value::Value;
+use crate::{Config, Error, InvalidValue, TlsListeners};
+
+/// Listeners that each have a key of their own.
+#[derive(Default)]
+pub(crate) struct Group {
+    addresses: Vec<SocketAddr>,
+    place: String,
+    pub disabled: bool,
+}
+
+impl Group {
+    pub fn add(&mut self, value: &Value) -> Result<(), InvalidValue> {
+        let address = value.address()?;
+        if !self.addresses.contains(&address) {
+            self.addresses.push(address);
+        }
+        self.place = value.place.to_owned();
+        Ok(())
+    }
+}
+
+/// A listener whose address and port are separate keys.
+#[derive(Default)]
+pub(crate) struct Single {
+    pub ip: Option<IpAddr>,
+    pub port: Option<u16>,
+    pub disabled: bool,
+    place: String,
+}
+
+impl Single {
+    fn is_set(&self) -> bool {
+        self.ip.is_some() || self.port.is_some()
+    }
+
+    fn address(&self, default_port: u16) -> Option<SocketAddr> {
+        let address = SocketAddr::new(self.ip.unwrap_or(EVERY_INTERFACE), self.port.unwrap_or(default_port));
+        (!self.disabled).then_some(address)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Listeners {
+    pub amqp: Group,
+    pub amqp_tls: Group,
+    /// The environment's AMQP listener.
+    pub node: Single,
+    http: Single,
+    https: Single,
+    /// `management.listener`, the older way to set either of the two above.
+    legacy: Single,
+    pub legacy_is_tls: bool,
+    prometheus: Single,
+    amqp_options: TlsDraft,
+    https_options: TlsDraft,
+}
+
+impl Listeners {
+    /// The listener that the value's key is about.
+    pub fn single(&mut self, value: &Value) -> &mut Single {
+        let single = match value.key {
+            key if key.starts_with("prometheus") => &mut self.prometheus,
+            key if key.starts_with("management.ssl") => &mut self.https,
+            key if key.starts_with("management.listener") => &mut self.legacy,
+            _ => &mut self.http,
+        };
+        single.place = value.place.to_owned();
+        single
+    }
+
+    /// The TLS options that the value's key is about.
+    pub fn tls(&mut self, value: &Value) -> &mut TlsDraft {
+        if value.key.starts_with("management.ssl") {
+            // A certificate alone asks for HTTPS, on its usual port.
+            self.single(value).port.get_or_insert(HTTPS_PORT);
+        }
+        if value.key.starts_with("management") { &mut self.https_options } else { &mut self.amqp_options }
+    }
+
+    pub fn finish(mut self, config: &mut Config) -> Result<(), Error> {
+        if self.node.is_set() {
+            // A port from the environment must not open a loopback listener to the network.
+            let first = self.amqp.addresses.first();
+            self.node.ip = self.node.ip.or(first.map(SocketAddr::ip));
+            config.amqp_listeners =
+                Vec::from_iter(self.node.address(first.map_or(AMQP_PORT, SocketAddr::port)));
+        } else if self.amqp.disabled {
+            config.amqp_listeners.clear();
+        } else if !self.amqp.addresses.is_empty() {
+            config.amqp_listeners = self.amqp.addresses;
+        }
+        if !self.amqp_tls.disabled && !self.amqp_tls.addresses.is_empty() {
+            let tls = self.amqp_options.finish(&self.amqp_tls.place, "ssl_options")?;
+            config.amqp_tls = Some(TlsListeners { addresses: self.amqp_tls.addresses, tls });
+        }
+
+        let mut https_prefix = "management.ssl";
+        if self.legacy_is_tls {
+            self.legacy.port.get_or_insert(HTTP_PORT);
+            https_prefix = "management.listener.ssl_opts";
+        }
+        if self.legacy.is_set() {
+            let modern = if self.legacy_is_tls { &mut self.https } else { &mut self.http };
+            modern.ip = modern.ip.or(self.legacy.ip);
+            modern.port = modern.port.or(self.legacy.port);
+            modern.place = self.legacy.place;
+        }
+        if self.https.is_set() {
+            let tls = self.https_options.finish(&self.https.place, https_prefix)?;
+            config.http_tls =
+                Some(TlsListeners { addresses: Vec::from_iter(self.https.address(HTTPS_PORT)), tls });
+            // As in RabbitMQ, HTTPS replaces plain HTTP unless both are asked for.
+            self.http.disabled |= !self.http.is_set();
+        }
+        config.http_listener = self.http.address(HTTP_PORT);
+        config.prometheus_listener = self.prometheus.address(PROMETHEUS_PORT);
+        Ok(())
+    }
+}

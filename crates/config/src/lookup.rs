@@ -1,0 +1,89 @@
+//! Finds a key's row in the table, or the key that was probably meant.
+
+use std::sync::LazyLock;
+
+use crate::keys::{KEYS, Rule, SECURITY_FAMILIES, TLS_PREFIXES};
+use crate::syntax::Key;
+
+/// A row of the table with its alternatives spelt out.
+pub(crate) struct Row {
+    pub pattern: String,
+    pub rule: Rule,
+}
+
+pub(crate) static ROWS: LazyLock<Vec<Row>> = LazyLock::new(|| {
+    let rows = |&(pattern, rule): &(&str, Rule)| {
+        expand(pattern).into_iter().map(move |pattern| Row { pattern, rule })
+    };
+    KEYS.iter().flat_map(rows).collect()
+});
+
+fn expand(pattern: &str) -> Vec<String> {
+    if let Some((before, rest)) = pattern.split_once('{')
+        && let Some((alternatives, after)) = rest.split_once('}')
+    {
+        alternatives.split(',').flat_map(|each| expand(&format!("{before}{each}{after}"))).collect()
+    } else if pattern.contains("TLS") {
+        expand(&pattern.replace("TLS", TLS_PREFIXES))
+    } else {
+        vec![pattern.to_owned()]
+    }
+}
+
+/// The key's row, and the word in the place of its `*`.
+pub(crate) fn find(key: &Key) -> Option<(&'static Row, &str)> {
+    ROWS.iter().find_map(|row| Some((row, matched_name(&row.pattern, key)?)))
+}
+
+pub(crate) fn concerns_security(key: &Key) -> bool {
+    expand(SECURITY_FAMILIES).iter().any(|pattern| matched_name(pattern, key).is_some())
+}
+
+fn matched_name<'a>(pattern: &str, key: &'a Key) -> Option<&'a str> {
+    let mut name = "";
+    let mut words = key.0.iter();
+    for expected in pattern.split('.') {
+        match (expected, words.next()) {
+            ("**", _) => return Some(name),
+            ("*", Some(word)) => name = word,
+            (_, Some(word)) if word.eq_ignore_ascii_case(expected) => {}
+            _ => return None,
+        }
+    }
+    words.next().is_none().then_some(name)
+}
+
+/// The nearest known key, if a quarter of the letters or fewer differ. Failing
+/// that, an honoured key of which `key` is the beginning, or the other way round.
+pub(crate) fn suggest(key: &Key) -> Option<String> {
+    let written = key.to_string().to_lowercase();
+    let distance = |candidate: &str| {
+        let allowed = written.len().max(candidate.len()) / 4;
+        let plausible = written.len().abs_diff(candidate.len()) <= allowed;
+        plausible.then(|| strsim::osa_distance(&written, candidate)).filter(|edits| *edits <= allowed)
+    };
+    let candidates = ROWS.iter().map(|row| filled_in(&row.pattern, key));
+    let nearest =
+        candidates.filter_map(|each| Some((distance(&each)?, each))).min_by_key(|(edits, _)| *edits);
+    nearest.map(|(_, candidate)| candidate).or_else(|| {
+        let extends =
+            |long: &str, short: &str| long.strip_prefix(short).is_some_and(|rest| rest.starts_with('.'));
+        let related = |row: &&Row| extends(&row.pattern, &written) || extends(&written, &row.pattern);
+        let mut honoured =
+            ROWS.iter().filter(|row| matches!(row.rule, Rule::Honoured(_) | Rule::Password(_)));
+        honoured.find(related).map(|row| row.pattern.clone())
+    })
+}
+
+/// The pattern with the key's own words for its wildcards, so that those do not count as mistakes.
+fn filled_in(pattern: &str, key: &Key) -> String {
+    let mut words = Vec::new();
+    for (position, expected) in pattern.split('.').enumerate() {
+        match expected {
+            "**" => words.extend(key.0.iter().skip(position).map(String::as_str)),
+            "*" => words.push(key.0.get(position).map_or("*", String::as_str)),
+            _ => words.push(expected),
+        }
+    }
+    words.join(".").to_lowercase()
+}
