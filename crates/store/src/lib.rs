@@ -1,1 +1,48 @@
-//! Leveret's journal, checkpoints and compaction.
+//! Leveret's storage: one journal, its checkpoints, and the message bodies that it holds.
+//!
+//! The store knows no broker rule and starts no thread. [`Store::open`] recovers a directory and returns
+//! four handles, each to be driven by one thread: the [`Journal`] appends and syncs, the [`Keeper`] writes
+//! checkpoints and frees space, the [`Reader`] fetches bodies, and the [`Spill`] takes transient bodies that
+//! do not fit in memory. `docs/storage.md` describes the files and the rules of recovery.
+
+mod batch;
+mod buffer;
+mod catalogue;
+mod checkpoint;
+mod compaction;
+mod directory;
+mod disk;
+mod encoding;
+mod entry;
+mod error;
+mod format;
+mod journal;
+mod keeper;
+mod liveness;
+mod mend;
+mod name;
+mod options;
+mod reader;
+mod reclaim;
+mod recovery;
+mod replay;
+mod scan;
+mod segment;
+mod shared;
+mod spares;
+mod spill;
+mod table;
+mod table_file;
+mod window;
+
+pub use catalogue::Shelf;
+pub use disk::{Access, DirectoryLock, Disk, DiskFile, RealDisk, SimulatedDisk};
+pub use entry::{Body, EntryIndex};
+pub use error::Error;
+pub use journal::Journal;
+pub use keeper::Keeper;
+pub use options::Options;
+pub use reader::{Found, Reader};
+pub use reclaim::Reclaimed;
+pub use recovery::{Recovered, Recovery, Store};
+pub use spill::Spill;

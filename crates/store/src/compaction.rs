@@ -1,0 +1,107 @@
+//! Copies the live bodies of neighbouring segments into one new segment, under the same keys.
+
+use crate::batch::Batch;
+use crate::buffer::BLOCK;
+use crate::catalogue::{Segment, Shelf};
+use crate::directory::File;
+use crate::error::Error;
+use crate::liveness::Liveness;
+use crate::name::{Keys, Name};
+use crate::segment::{Label, OpenSegment};
+use crate::shared::Shared;
+use crate::table::{Row, Table};
+use crate::table_file;
+use crate::window::Window;
+
+const WRITE_BYTES: usize = 1 << 20;
+const ROWS_AT_ONCE: usize = 8192;
+
+/// Returns the new segment, which is durable if its shelf is, or `None` if no body was live.
+pub fn compact(
+    shared: &Shared,
+    shelf: Shelf,
+    inputs: &[&Segment],
+    liveness: &Liveness<'_>,
+) -> Result<Option<Segment>, Error> {
+    let (Some(first), Some(last)) = (inputs.first(), inputs.last()) else { return Ok(None) };
+    let directory = &shared.directory;
+    let label = Label::new(directory, 0)?;
+    let sequence = label.sequence;
+    let draft = match shelf {
+        Shelf::Journal => Name::Partial(sequence),
+        Shelf::Spill => Name::Spill(sequence),
+    };
+    let write = |file: File| {
+        file.write_at(&label.encode(), 0)?;
+        let mut output = Output::new(OpenSegment { file, label, position: BLOCK });
+        for input in inputs {
+            let table = shared.table(shelf, input)?;
+            output.copy(&*shared.file(shelf, input.name)?, liveness.rows(input.keys, &table.read()))?;
+        }
+        output.flush()?;
+        if output.table.count() == 0 {
+            return directory.remove(draft).map(|()| None);
+        }
+        table_file::write(directory, sequence, &output.table.encode(sequence))?;
+        // The range covers the inputs' dead keys too: that is how a start knows which files this replaces.
+        let keys = Keys { start: first.keys.start, end: last.keys.end, count: output.table.count() };
+        if shelf == Shelf::Spill {
+            return Ok(Some(Segment::sealed(draft, keys)));
+        }
+        output.segment.file.sync()?;
+        directory.rename(draft, Name::Packed(sequence, keys))?;
+        Ok(Some(Segment::sealed(Name::Packed(sequence, keys), keys)))
+    };
+    let written = directory.write(draft, directory.access_for(draft), write);
+    let packed = written.inspect_err(|_| _ = directory.remove(Name::Table(sequence)))?;
+    if shelf == Shelf::Journal {
+        directory.sync()?;
+    }
+    Ok(packed)
+}
+
+struct Output {
+    segment: OpenSegment,
+    table: Table,
+    batch: Batch,
+    window: Window,
+}
+
+impl Output {
+    fn new(segment: OpenSegment) -> Self {
+        Self { segment, table: Table::default(), batch: Batch::default(), window: Window::default() }
+    }
+
+    /// Frames are copied as they are, so a damaged one is still known as such when it is read.
+    fn copy(&mut self, input: &File, mut rows: impl Iterator<Item = Row>) -> Result<(), Error> {
+        let mut waiting = Vec::new();
+        loop {
+            waiting.extend(rows.by_ref().take(ROWS_AT_ONCE - waiting.len()));
+            if waiting.is_empty() {
+                return Ok(());
+            }
+            let count = self.window.load_rows(input, waiting.iter().copied())?;
+            // A large body gets an entry of its own, which it is known to fit.
+            if waiting[0].size as usize >= WRITE_BYTES {
+                self.flush()?;
+            }
+            let frames = waiting.drain(..count).map(|row| (row.key, self.window.get(row.offset..row.end())));
+            self.batch.push_frames(frames);
+            if self.batch.bytes() >= WRITE_BYTES as u64 {
+                self.flush()?;
+            }
+        }
+    }
+
+    fn flush(&mut self) -> Result<(), Error> {
+        if self.batch.is_empty() {
+            return Ok(());
+        }
+        let OpenSegment { file, label, position } = &mut self.segment;
+        file.write_at(self.batch.finish(label.salt, BLOCK as usize), *position)?;
+        self.batch.rows_at(*position).for_each(|row| self.table.push(row));
+        *position += self.batch.bytes();
+        self.batch.clear(4 * WRITE_BYTES);
+        Ok(())
+    }
+}

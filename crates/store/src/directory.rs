@@ -1,0 +1,182 @@
+//! The locked data directory and its files, with errors that name the operation and the path.
+
+use std::fmt::Display;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use crate::buffer::{AlignedBuffer, BLOCK};
+use crate::disk::{Access, DirectoryLock, Disk, DiskFile};
+use crate::error::Error;
+use crate::name::Name;
+
+fn failure(operation: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Error {
+    move |cause| Error::Io { operation, path: path.into(), cause }
+}
+
+pub struct Directory {
+    disk: Arc<dyn Disk>,
+    pub path: PathBuf,
+    /// How journal and packed segments are read and written. Mixing the two ways could show stale pages.
+    pub access: Access,
+    last_sequence: AtomicU64,
+    sync_failed: AtomicBool,
+    _lock: DirectoryLock,
+}
+
+impl Directory {
+    pub fn lock(disk: Arc<dyn Disk>, path: &Path) -> Result<Self, Error> {
+        disk.create_directory(path).map_err(failure("create the directory", path))?;
+        let lock = disk.lock_directory(path).map_err(failure("lock", path))?;
+        Ok(Self {
+            _lock: lock.ok_or_else(|| Error::Locked { path: path.into() })?,
+            disk,
+            path: path.into(),
+            access: Access::Buffered,
+            last_sequence: AtomicU64::new(0),
+            sync_failed: AtomicBool::new(false),
+        })
+    }
+
+    /// Turns direct I/O on if a trial read works: some file systems refuse only the read, not the open.
+    pub fn try_direct_io(&mut self) -> Result<(), Error> {
+        let mut block = AlignedBuffer::zeroed(BLOCK as usize);
+        match self.open(Name::Format, Access::Direct).and_then(|file| file.read_at(&mut block, 0)) {
+            Ok(_) => self.access = Access::Direct,
+            Err(Error::Io { cause, .. })
+                if matches!(cause.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => {}
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    pub fn access_for(&self, segment: Name) -> Access {
+        if matches!(segment, Name::Spill(_)) { Access::Buffered } else { self.access }
+    }
+
+    pub fn path_of(&self, name: impl Display) -> PathBuf {
+        self.path.join(name.to_string())
+    }
+
+    pub fn list(&self) -> Result<Vec<String>, Error> {
+        self.disk.list(&self.path).map_err(failure("list", &self.path))
+    }
+
+    pub fn skip_sequences_to(&self, used: u64) {
+        self.last_sequence.fetch_max(used, Ordering::Relaxed);
+    }
+
+    pub fn next_sequence(&self) -> u64 {
+        self.last_sequence.fetch_add(1, Ordering::Relaxed) + 1
+    }
+
+    pub fn random(&self) -> Result<u64, Error> {
+        self.disk.random().map_err(failure("draw a random salt for", &self.path))
+    }
+
+    pub fn create(&self, name: impl Display, access: Access) -> Result<File, Error> {
+        let path = self.path_of(name);
+        let file = self.disk.create(&path, access).map_err(failure("create", &path))?;
+        Ok(File { file, path })
+    }
+
+    pub fn open(&self, name: Name, access: Access) -> Result<File, Error> {
+        let path = self.path_of(name);
+        let file = self.disk.open(&path, access).map_err(failure("open", &path))?;
+        Ok(File { file, path })
+    }
+
+    pub fn read(&self, name: Name) -> Result<Vec<u8>, Error> {
+        let file = self.open(name, Access::Buffered)?;
+        let mut bytes = vec![0; file.size()? as usize];
+        let count = file.read_at(&mut bytes, 0)?;
+        bytes.truncate(count);
+        Ok(bytes)
+    }
+
+    /// Creates a file and has `fill` write it. A failure leaves no file to take up space.
+    pub fn write<T>(
+        &self,
+        name: impl Display + Copy,
+        access: Access,
+        fill: impl FnOnce(File) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        // The first error is the one to report, and a start removes what is left.
+        fill(self.create(name, access)?).inspect_err(|_| _ = self.remove(name))
+    }
+
+    /// Writes a file so that a power cut leaves all of it or no trace.
+    pub fn write_atomically(&self, name: Name, parts: &[&[u8]]) -> Result<(), Error> {
+        let partial = Name::Partial(name.sequence());
+        self.write(partial, Access::Buffered, |file| {
+            let mut offset = 0;
+            for part in parts {
+                file.write_at(part, offset)?;
+                offset += part.len() as u64;
+            }
+            file.sync()?;
+            self.rename(partial, name)
+        })?;
+        self.sync()
+    }
+
+    pub fn rename(&self, from: Name, to: impl Display) -> Result<(), Error> {
+        let from = self.path_of(from);
+        self.disk.rename(&from, &self.path_of(to)).map_err(failure("rename", &from))
+    }
+
+    /// A file that is not there counts as removed.
+    pub fn remove(&self, name: impl Display) -> Result<(), Error> {
+        let path = self.path_of(name);
+        match self.disk.remove(&path) {
+            Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(()),
+            result => result.map_err(failure("remove", &path)),
+        }
+    }
+
+    pub fn sync(&self) -> Result<(), Error> {
+        self.check_usable()?;
+        let result = self.disk.sync_directory(&self.path).map_err(failure("sync", &self.path));
+        result.inspect_err(|_| self.sync_failed.store(true, Ordering::Relaxed))
+    }
+
+    /// After a failed sync nobody knows which names the disk holds, so nothing may be built on them.
+    pub fn check_usable(&self) -> Result<(), Error> {
+        if self.sync_failed.load(Ordering::Relaxed) {
+            return Err(Error::Failed { path: self.path.clone() });
+        }
+        Ok(())
+    }
+}
+
+pub struct File {
+    file: Box<dyn DiskFile>,
+    pub path: PathBuf,
+}
+
+impl File {
+    pub fn read_at(&self, buffer: &mut [u8], offset: u64) -> Result<usize, Error> {
+        self.file.read_at(buffer, offset).map_err(failure("read", &self.path))
+    }
+
+    pub fn write_at(&self, bytes: &[u8], offset: u64) -> Result<(), Error> {
+        self.file.write_at(bytes, offset).map_err(failure("write", &self.path))
+    }
+
+    pub fn allocate(&self, size: u64) -> Result<(), Error> {
+        self.file.allocate(size).map_err(failure("reserve space for", &self.path))
+    }
+
+    pub fn size(&self) -> Result<u64, Error> {
+        self.file.size().map_err(failure("find the size of", &self.path))
+    }
+
+    pub fn sync(&self) -> Result<(), Error> {
+        self.file.sync().map_err(failure("sync", &self.path))
+    }
+
+    pub fn forget_cache(&self) -> Result<(), Error> {
+        self.file.forget_cache().map_err(failure("drop the cached pages of", &self.path))
+    }
+}

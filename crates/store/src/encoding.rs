@@ -1,0 +1,72 @@
+//! Numbers and checksums as the files hold them. Fixed-width numbers are little-endian.
+
+/// Reads from the front of untrusted bytes. Each method returns `None` if they end too soon.
+pub struct Decoder<'a>(pub &'a [u8]);
+
+impl<'a> Decoder<'a> {
+    pub fn bytes(&mut self, count: usize) -> Option<&'a [u8]> {
+        self.0.split_off(..count)
+    }
+
+    pub fn u32(&mut self) -> Option<u32> {
+        Some(u32::from_le_bytes(self.bytes(4)?.try_into().ok()?))
+    }
+
+    pub fn u64(&mut self) -> Option<u64> {
+        Some(u64::from_le_bytes(self.bytes(8)?.try_into().ok()?))
+    }
+
+    pub fn varint(&mut self) -> Option<u64> {
+        let mut value = 0;
+        for position in 0..10 {
+            let byte = *self.0.split_off_first()?;
+            value |= u64::from(byte & 0x7f) << (7 * position);
+            if byte < 0x80 {
+                return Some(value);
+            }
+        }
+        None
+    }
+}
+
+/// Seven bits a byte, lowest first; the top bit says that more follow.
+pub fn put_varint(bytes: &mut Vec<u8>, mut value: u64) {
+    while value >= 0x80 {
+        bytes.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    bytes.push(value as u8);
+}
+
+pub fn put_u64s(bytes: &mut Vec<u8>, values: impl IntoIterator<Item = u64>) {
+    for value in values {
+        bytes.extend_from_slice(&value.to_le_bytes());
+    }
+}
+
+/// Overwrites the last four bytes with the CRC-32 of all before them.
+pub fn seal(bytes: &mut [u8]) {
+    let (content, checksum) = bytes.split_at_mut(bytes.len() - 4);
+    checksum.copy_from_slice(&crc32fast::hash(content).to_le_bytes());
+}
+
+/// The bytes before the checksum, if it is right.
+pub fn unseal(bytes: &[u8]) -> Option<&[u8]> {
+    let (content, checksum) = bytes.split_last_chunk()?;
+    (crc32fast::hash(content) == u32::from_le_bytes(*checksum)).then_some(content)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn varints_round_trip_and_a_cut_one_is_refused() {
+        for value in [0, 127, 128, 1 << 32, u64::MAX] {
+            let mut bytes = Vec::new();
+            put_varint(&mut bytes, value);
+            assert_eq!(Decoder(&bytes).varint(), Some(value));
+            assert_eq!(Decoder(&bytes[..bytes.len() - 1]).varint(), None);
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! The writing end of the journal. Each sync is one write, to one segment, that starts on a fresh block:
+//! a torn write can then harm nothing that was synced before it.
+
+use std::iter;
+use std::sync::Arc;
+
+use crate::batch::Batch;
+use crate::buffer::{BLOCK, round_up};
+use crate::catalogue::Shelf;
+use crate::entry::{Body, EntryIndex, Header, Kind};
+use crate::error::Error;
+use crate::name::Name;
+use crate::segment::OpenSegment;
+use crate::shared::Shared;
+
+/// The staging memory that is kept between syncs, and at rest.
+const BUSY_BUFFER_BYTES: usize = 32 << 20;
+const RESTING_BUFFER_BYTES: usize = 1 << 20;
+/// Below this size a write spends more time on the file system's metadata than on its bytes.
+const SMALL_WRITE_BYTES: u64 = 64 << 10;
+
+/// Where recovery left the journal.
+#[derive(Default)]
+pub struct JournalEnd {
+    pub segment: Option<OpenSegment>,
+    pub last_index: u64,
+    /// The highest index that some header says was synced.
+    pub witnessed: u64,
+    /// The key after the last one.
+    pub end_key: u64,
+    pub bytes_written: u64,
+}
+
+/// Appends entries and makes them durable.
+pub struct Journal {
+    shared: Arc<Shared>,
+    end: JournalEnd,
+    batch: Batch,
+    synced: u64,
+    average_write_bytes: u64,
+    failed: bool,
+}
+
+impl Journal {
+    pub(crate) fn new(shared: Arc<Shared>, end: JournalEnd) -> Self {
+        Self {
+            shared,
+            synced: end.last_index,
+            end,
+            batch: Batch::default(),
+            average_write_bytes: 0,
+            failed: false,
+        }
+    }
+
+    /// Stages one entry. It is atomic: after a crash it is there whole or not at all.
+    ///
+    /// # Panics
+    /// If the keys do not rise above all that the journal holds.
+    pub fn append<'a>(
+        &mut self,
+        bodies: impl Iterator<Item = Body<'a>>,
+        records: &[u8],
+    ) -> Result<EntryIndex, Error> {
+        self.check_usable()?;
+        let header = Header::new(Kind::Data, self.end.last_index + 1, self.synced);
+        self.stage(header, bodies, records)?;
+        self.end.last_index = header.index;
+        Ok(self.last_index())
+    }
+
+    /// Makes all staged entries durable and their bodies readable. After a failure every later call fails.
+    pub fn sync(&mut self) -> Result<(), Error> {
+        self.check_usable()?;
+        if self.batch.is_empty() {
+            return Ok(());
+        }
+        // A second sync could report success for pages that the first one dropped.
+        self.write_batch().inspect_err(|_| self.failed = true)
+    }
+
+    /// Syncs, and leaves a witness that the last entry was synced, so that recovery can tell damage to it
+    /// from a torn write. Call it when the journal falls idle, and at a stop.
+    pub fn rest(&mut self) -> Result<(), Error> {
+        self.sync()?;
+        if self.end.witnessed < self.synced {
+            self.stage(Header::new(Kind::Witness, self.synced, self.synced), iter::empty(), &[])?;
+            self.sync()?;
+        }
+        self.batch.clear(RESTING_BUFFER_BYTES);
+        Ok(())
+    }
+
+    /// The index of the last entry, staged or synced.
+    pub fn last_index(&self) -> EntryIndex {
+        EntryIndex(self.end.last_index)
+    }
+
+    /// The bytes written, with padding. It starts at the size of what recovery replayed.
+    pub fn bytes_written(&self) -> u64 {
+        self.end.bytes_written
+    }
+
+    /// Whether [`Keeper::prepare`](crate::Keeper::prepare) is due.
+    pub fn wants_spare(&self) -> bool {
+        self.shared.spares.is_short()
+    }
+
+    fn check_usable(&self) -> Result<(), Error> {
+        if self.failed { Err(Error::Failed { path: self.shared.directory.path.clone() }) } else { Ok(()) }
+    }
+
+    fn stage<'a>(
+        &mut self,
+        header: Header,
+        bodies: impl Iterator<Item = Body<'a>>,
+        records: &[u8],
+    ) -> Result<(), Error> {
+        let staged = self.batch.push(header, self.end.end_key, bodies, records);
+        staged.map_err(|_| Error::TooLarge { path: self.shared.directory.path.clone() })?;
+        self.end.end_key = self.batch.end_key().unwrap_or(self.end.end_key);
+        Ok(())
+    }
+
+    fn write_batch(&mut self) -> Result<(), Error> {
+        let length = round_up(self.batch.bytes());
+        let mut segment = self.segment_for(length)?;
+        segment.file.write_at(self.batch.finish(segment.label.salt, BLOCK as usize), segment.position)?;
+        segment.file.sync()?;
+
+        let name = Name::Journal(segment.label.sequence);
+        let rows = self.batch.rows_at(segment.position);
+        self.shared.catalogue(Shelf::Journal).append(name, Some(self.synced + 1), rows);
+        self.batch.clear(BUSY_BUFFER_BYTES);
+        segment.position += length;
+        self.end.segment = Some(segment);
+        self.end.bytes_written += length;
+        self.end.witnessed = self.synced;
+        self.synced = self.end.last_index;
+        self.average_write_bytes = (self.average_write_bytes * 7 + length) / 8;
+        self.shared.spares.set_writes_are_small(self.average_write_bytes < SMALL_WRITE_BYTES);
+        Ok(())
+    }
+
+    fn segment_for(&mut self, length: u64) -> Result<OpenSegment, Error> {
+        let Shared { directory, options, spares, .. } = &*self.shared;
+        let wanted_bytes = match self.end.segment.take() {
+            Some(segment) if segment.position + length <= segment.label.size => return Ok(segment),
+            // Growing the file costs one slow sync; leaving it now would waste over a quarter of it.
+            Some(segment)
+                if segment.position < segment.label.size / 4 * 3 && length > options.segment_bytes / 4 =>
+            {
+                return Ok(segment);
+            }
+            Some(_) => options.segment_bytes,
+            // The first write comes before any spare is ready. A short segment is soon left for a zeroed one.
+            None => options.segment_bytes / 64,
+        };
+        // Room for the label, the write and its witness.
+        spares.take(directory, wanted_bytes, length + 2 * BLOCK)
+    }
+}

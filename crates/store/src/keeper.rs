@@ -1,0 +1,94 @@
+//! The maintenance handle: checkpoints, freeing space, and spare segments.
+
+use std::sync::Arc;
+
+use roaring::RoaringTreemap;
+
+use crate::catalogue::Shelf;
+use crate::checkpoint::{Anchor, Checkpoint};
+use crate::entry::EntryIndex;
+use crate::error::Error;
+use crate::liveness::Liveness;
+use crate::name::Name;
+use crate::reclaim::{Reclaimed, Reclaimer};
+use crate::shared::Shared;
+
+/// The newest, and one to fall back on.
+const CHECKPOINTS_KEPT: usize = 2;
+
+/// Does the store's slow work, without ever making the journal or the reader wait for its I/O.
+///
+/// A call that failed for a full disk may be repeated.
+pub struct Keeper {
+    shared: Arc<Shared>,
+    newest: Anchor,
+    /// The checkpoint files, oldest first.
+    checkpoints: Vec<Name>,
+    journal: Reclaimer,
+    spill: Reclaimer,
+}
+
+impl Keeper {
+    pub(crate) fn new(shared: Arc<Shared>, newest: Anchor, checkpoints: Vec<Name>) -> Self {
+        let (journal, spill) = (Reclaimer::new(Shelf::Journal), Reclaimer::new(Shelf::Spill));
+        Self { shared, newest, checkpoints, journal, spill }
+    }
+
+    /// Durably stores the state as of entry `at`, which must be synced. The checkpoint before is kept, with
+    /// the journal back to it; a second checkpoint at the same entry lets go of that older journal.
+    ///
+    /// # Panics
+    /// If `at` lies before the newest checkpoint.
+    pub fn checkpoint(&mut self, at: EntryIndex, state: &[u8]) -> Result<(), Error> {
+        assert!(at.0 >= self.newest.at, "a checkpoint at entry {at} follows one at {}", self.newest.at);
+        let Shared { directory, spares, .. } = &*self.shared;
+        directory.check_usable()?;
+        let checkpoint = self.describe(at.0, state);
+        self.checkpoints.push(spares.making_room(directory, || checkpoint.write(directory))?);
+        self.newest = checkpoint.anchor;
+        while self.checkpoints.len() > CHECKPOINTS_KEPT {
+            directory.remove(self.checkpoints[0])?;
+            self.checkpoints.remove(0);
+        }
+        Ok(())
+    }
+
+    /// Frees space. Keys up to `last_key` that are not in `live` are dead; on the journal's shelf they must
+    /// be so as of the newest checkpoint. One call copies about one segment at most.
+    pub fn reclaim(
+        &mut self,
+        shelf: Shelf,
+        live: &RoaringTreemap,
+        last_key: u64,
+    ) -> Result<Reclaimed, Error> {
+        self.shared.directory.check_usable()?;
+        let reclaimer = match shelf {
+            Shelf::Journal => &mut self.journal,
+            Shelf::Spill => &mut self.spill,
+        };
+        reclaimer.run(&self.shared, self.newest, &Liveness::new(live, last_key))
+    }
+
+    /// Gets spare segments ready, so that the journal need not make its own.
+    pub fn prepare(&mut self) -> Result<(), Error> {
+        self.shared.directory.check_usable()?;
+        self.shared.spares.prepare(&self.shared.directory)
+    }
+
+    fn describe<'a>(&self, at: u64, state: &'a [u8]) -> Checkpoint<'a> {
+        let catalogue = self.shared.catalogue(Shelf::Journal);
+        let tail = catalogue.segments().iter().rev().find_map(|segment| {
+            Some((segment.name.sequence(), segment.first_index.filter(|first| *first <= at + 1)?))
+        });
+        let (tail, tail_first_index) = tail.unwrap_or((self.newest.tail, self.newest.tail_first_index));
+        let earlier = catalogue.segments().iter().filter_map(|segment| match segment.name {
+            Name::Journal(sequence) if sequence < tail => Some((sequence, segment.keys)),
+            _ => None,
+        });
+        Checkpoint::new(
+            Anchor { at, tail, tail_first_index, floor: self.newest.tail },
+            earlier.collect(),
+            state,
+        )
+    }
+}

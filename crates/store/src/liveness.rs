@@ -1,0 +1,61 @@
+//! Which keys are still needed.
+
+use std::ops::RangeInclusive;
+
+use roaring::{RoaringBitmap, RoaringTreemap};
+
+use crate::name::Keys;
+use crate::table::{Row, Table};
+
+pub struct Liveness<'a> {
+    /// The live keys' low halves, by their high half.
+    bitmaps: Vec<(u32, &'a RoaringBitmap)>,
+    last_key: u64,
+}
+
+impl<'a> Liveness<'a> {
+    pub fn new(live: &'a RoaringTreemap, last_key: u64) -> Self {
+        Self { bitmaps: live.bitmaps().collect(), last_key }
+    }
+
+    /// Whether the fate of all these keys is known. Later ones are live without being in the set.
+    pub fn covers(&self, keys: Keys) -> bool {
+        keys.count == 0 || keys.end.saturating_sub(1) <= self.last_key
+    }
+
+    /// How many live keys lie in the range of `keys`.
+    pub fn count(&self, keys: Keys) -> u64 {
+        self.parts(keys).map(|(_, bitmap, range)| bitmap.range_cardinality(range)).sum()
+    }
+
+    pub fn rows(&self, keys: Keys, table: &Table) -> impl Iterator<Item = Row> {
+        let mut cursor = table.cursor();
+        self.parts(keys)
+            .flat_map(|(base, bitmap, range)| bitmap.range(range).map(move |low| base + u64::from(low)))
+            .filter_map(move |key| cursor.find(key))
+    }
+
+    fn parts(&self, keys: Keys) -> impl Iterator<Item = (u64, &RoaringBitmap, RangeInclusive<u32>)> {
+        self.bitmaps.iter().filter_map(move |(high, bitmap)| {
+            let base = u64::from(*high) << 32;
+            let first = keys.start.max(base);
+            let last = keys.end.checked_sub(1)?.min(base + u64::from(u32::MAX));
+            (keys.count > 0 && first <= last).then_some((base, *bitmap, first as u32..=last as u32))
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn counts_across_the_halves_of_a_key() {
+        let edge = 1 << 32;
+        let live = RoaringTreemap::from_iter([3, edge - 2, edge - 1, edge, edge + 5, 9 * edge]);
+        let liveness = Liveness::new(&live, 9 * edge);
+        assert_eq!(liveness.count(Keys { start: edge - 1, end: edge + 5, count: 6 }), 2);
+        assert_eq!(liveness.count(Keys { start: 0, end: u64::MAX, count: 6 }), 6);
+        assert_eq!(liveness.count(Keys::none(3)), 0);
+    }
+}

@@ -1,0 +1,105 @@
+//! The names of the store's files. Any other name in the directory is left alone.
+
+use std::fmt;
+
+/// Which bodies a segment holds: `count` of them, with keys in `start..end`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Keys {
+    pub start: u64,
+    pub end: u64,
+    pub count: u64,
+}
+
+impl Keys {
+    /// Those of a segment without bodies, which keeps its place after the keys below `end`.
+    pub fn none(end: u64) -> Self {
+        Self { start: end, end, count: 0 }
+    }
+}
+
+/// Each file has a sequence number of its own, from one rising counter. A table has that of its segment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Name {
+    Format,
+    Journal(u64),
+    /// A segment that compaction wrote. It replaces every older one whose keys lie within its own.
+    Packed(u64, Keys),
+    Spill(u64),
+    Table(u64),
+    Checkpoint {
+        sequence: u64,
+        at: u64,
+    },
+    /// A dead segment that waits for reuse.
+    Spare(u64),
+    /// A file that is being written, and gets its real name when it is whole.
+    Partial(u64),
+}
+
+impl Name {
+    pub fn sequence(self) -> u64 {
+        match self {
+            Self::Format => 0,
+            Self::Journal(sequence)
+            | Self::Packed(sequence, _)
+            | Self::Spill(sequence)
+            | Self::Table(sequence)
+            | Self::Checkpoint { sequence, .. }
+            | Self::Spare(sequence)
+            | Self::Partial(sequence) => sequence,
+        }
+    }
+
+    pub fn parse(text: &str) -> Option<Self> {
+        let mut parts = text.split('-');
+        let kind = parts.next()?;
+        let numbers: Vec<u64> = parts.map(|part| part.parse().ok()).collect::<Option<_>>()?;
+        let name = match (kind, numbers.as_slice()) {
+            ("format", []) => Self::Format,
+            ("journal", &[sequence]) => Self::Journal(sequence),
+            ("packed", &[sequence, start, end, count]) => Self::Packed(sequence, Keys { start, end, count }),
+            ("spill", &[sequence]) => Self::Spill(sequence),
+            ("table", &[sequence]) => Self::Table(sequence),
+            ("checkpoint", &[sequence, at]) if at < 1 << 63 => Self::Checkpoint { sequence, at },
+            ("spare", &[sequence]) => Self::Spare(sequence),
+            ("partial", &[sequence]) => Self::Partial(sequence),
+            _ => return None,
+        };
+        (name.sequence() < 1 << 63 && name.to_string() == text).then_some(name)
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Format => write!(formatter, "format"),
+            Self::Journal(sequence) => write!(formatter, "journal-{sequence:010}"),
+            Self::Packed(sequence, Keys { start, end, count }) => {
+                write!(formatter, "packed-{sequence:010}-{start}-{end}-{count}")
+            }
+            Self::Spill(sequence) => write!(formatter, "spill-{sequence:010}"),
+            Self::Table(sequence) => write!(formatter, "table-{sequence:010}"),
+            Self::Checkpoint { sequence, at } => write!(formatter, "checkpoint-{sequence:010}-{at}"),
+            Self::Spare(sequence) => write!(formatter, "spare-{sequence:010}"),
+            Self::Partial(sequence) => write!(formatter, "partial-{sequence:010}"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_exact_spelling_is_ours() {
+        let packed = Name::Packed(3, Keys { start: 1, end: u64::MAX, count: 2 });
+        for name in [Name::Format, Name::Journal(1), packed, Name::Checkpoint { sequence: 4, at: 0 }] {
+            assert_eq!(Name::parse(&name.to_string()), Some(name));
+        }
+        for text in
+            ["", "journal-1", "journal-0000000001.bak", "spare-+000000001", "torn-journal-0000000001-8"]
+        {
+            assert_eq!(Name::parse(text), None);
+        }
+    }
+}

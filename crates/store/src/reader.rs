@@ -1,0 +1,153 @@
+//! Reads bodies by key.
+//!
+//! A read takes no lock against the keeper, so its segment may be compacted or reused under it. Each frame
+//! carries its key and a checksum, so such a read is either right or seen to be wrong, and is then done again.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use crate::catalogue::{Segment, Shelf};
+use crate::disk::Access;
+use crate::entry::{FRAME_HEADER_BYTES, decode_frame};
+use crate::error::Error;
+use crate::name::Name;
+use crate::shared::Shared;
+use crate::table::Row;
+use crate::window::Window;
+
+/// Bounds the time for which a table is locked, and so the journal's wait for it.
+const ROWS_AT_ONCE: usize = 4096;
+
+/// The answer for one key.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Found {
+    /// The body, checked, in memory of its own.
+    Body(Bytes),
+    /// The shelf holds no such key.
+    Missing,
+    /// The body is lost. The text names the file, the offset, and where the bytes were set aside.
+    Damaged(String),
+}
+
+/// Reads bodies from either shelf.
+pub struct Reader {
+    shared: Arc<Shared>,
+    window: Window,
+    rows: Vec<Row>,
+}
+
+struct Answers {
+    found: Vec<(u64, Found)>,
+    bytes_left: usize,
+}
+
+/// Why a key of a segment has no body.
+enum Fault {
+    NoFile,
+    NoRow,
+    BadFrame(Row),
+}
+
+impl Reader {
+    pub(crate) fn new(shared: Arc<Shared>) -> Self {
+        Self { shared, window: Window::default(), rows: Vec::new() }
+    }
+
+    /// Answers the first of `keys` and those after it, in order, until the bodies add up to `max_bytes`.
+    /// Keys may come in any order; neighbours that ascend share one read.
+    pub fn read(&mut self, shelf: Shelf, keys: &[u64], max_bytes: usize) -> Result<Vec<(u64, Found)>, Error> {
+        let mut answers = Answers { found: Vec::new(), bytes_left: max_bytes.max(1) };
+        while answers.bytes_left > 0
+            && let rest @ [key, ..] = &keys[answers.found.len()..]
+        {
+            let Some(segment) = self.shared.catalogue(shelf).find(*key) else {
+                answers.found.push((*key, Found::Missing));
+                continue;
+            };
+            let fault = match self.read_segment(shelf, &segment, rest, &mut answers) {
+                Err(error) if error.is_not_found() => Some(Fault::NoFile),
+                fault => fault?,
+            };
+            if let Some(fault) = fault
+                && self.shared.catalogue(shelf).contains(segment.name)
+            {
+                let key = keys[answers.found.len()];
+                answers.found.push((key, Found::Damaged(self.report(segment.name, key, fault))));
+            }
+        }
+        self.window.shrink();
+        Ok(answers.found)
+    }
+
+    /// Answers some of `keys`, whose first lies in the range of `segment`. A fault concerns the first key
+    /// that is left unanswered.
+    fn read_segment(
+        &mut self,
+        shelf: Shelf,
+        segment: &Segment,
+        keys: &[u64],
+        answers: &mut Answers,
+    ) -> Result<Option<Fault>, Error> {
+        let table = self.shared.table(shelf, segment)?;
+        let is_complete = {
+            let table = table.read();
+            let (mut cursor, mut bytes_left) = (table.cursor(), answers.bytes_left);
+            self.rows.clear();
+            for row in keys.iter().take(ROWS_AT_ONCE).map_while(|key| cursor.find(*key)) {
+                self.rows.push(row);
+                bytes_left =
+                    bytes_left.saturating_sub((row.size as usize).saturating_sub(FRAME_HEADER_BYTES));
+                if bytes_left == 0 {
+                    break;
+                }
+            }
+            table.count() >= segment.keys.count
+        };
+        if self.rows.is_empty() {
+            if !is_complete {
+                return Ok(Some(Fault::NoRow));
+            }
+            answers.found.push((keys[0], Found::Missing));
+            return Ok(None);
+        }
+
+        let file = self.shared.file(shelf, segment.name)?;
+        answers.found.reserve(self.rows.len());
+        let mut rows = self.rows.as_slice();
+        while !rows.is_empty() {
+            let (loaded, later) = rows.split_at(self.window.load_rows(&file, rows.iter().copied())?);
+            for row in loaded {
+                let frame = decode_frame(self.window.get(row.offset..row.end()));
+                let Some((key, body)) = frame.filter(|(key, _)| *key == row.key) else {
+                    return Ok(Some(Fault::BadFrame(*row)));
+                };
+                answers.bytes_left = answers.bytes_left.saturating_sub(body.len());
+                answers.found.push((key, Found::Body(Bytes::copy_from_slice(body))));
+            }
+            rows = later;
+        }
+        Ok(None)
+    }
+
+    fn report(&self, segment: Name, key: u64, fault: Fault) -> String {
+        let directory = &self.shared.directory;
+        let path = directory.path_of(segment);
+        let path = path.display();
+        let row = match fault {
+            Fault::NoFile => return format!("body {key} is lost: {path} is missing"),
+            Fault::NoRow => return format!("body {key} cannot be found in {path}, which is damaged"),
+            Fault::BadFrame(row) => row,
+        };
+        let (offset, bytes) = (row.offset, self.window.get(row.offset..row.end()));
+        if bytes.is_empty() {
+            return format!("body {key} is lost: {path} ends before offset {offset}");
+        }
+        let copy = format!("damaged-{segment}-{offset}");
+        let fate = match directory.write(&copy, Access::Buffered, |file| file.write_at(bytes, 0)) {
+            Ok(()) => format!("its bytes are set aside in {}", directory.path_of(&copy).display()),
+            Err(error) => format!("its bytes could not be set aside: {error}"),
+        };
+        format!("body {key} at offset {offset} of {path} is damaged; {fate}")
+    }
+}

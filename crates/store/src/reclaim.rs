@@ -1,0 +1,229 @@
+//! Decides which segments go: dead ones at once, and mostly dead ones by compaction.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use crate::buffer::BLOCK;
+use crate::catalogue::{Segment, Shelf};
+use crate::checkpoint::Anchor;
+use crate::compaction;
+use crate::error::Error;
+use crate::liveness::Liveness;
+use crate::name::Name;
+use crate::shared::Shared;
+use crate::table_file;
+
+/// Limits on the work of one call, so that checkpoints and spares get their turn.
+const MAX_REMOVED: usize = 16;
+const MAX_MEASURED: usize = 64;
+const MAX_MERGED: usize = 16;
+/// So many mostly dead segments are compacted however little they waste.
+const MAX_WASTEFUL: usize = 4;
+
+/// What one call of [`Keeper::reclaim`](crate::Keeper::reclaim) did.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Reclaimed {
+    /// Whether another call would do more.
+    pub more: bool,
+    /// Segments that were deleted or kept for reuse, those that were compacted included.
+    pub segments_removed: usize,
+    /// The bytes of live bodies that compaction copied.
+    pub bytes_copied: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Usage {
+    /// The live keys in the segment's range when it was measured.
+    live_keys: u64,
+    live_bytes: u64,
+    /// What compaction would free.
+    wasted_bytes: u64,
+    /// A segment whose table lacks bodies stays as it is, for inspection, until all its keys are dead.
+    is_damaged: bool,
+}
+
+impl Usage {
+    /// Under 60% live. All other segments together stay well within twice their live bytes.
+    fn is_wasteful(&self) -> bool {
+        !self.is_damaged && self.wasted_bytes > self.live_bytes / 3 * 2
+    }
+}
+
+pub struct Reclaimer {
+    shelf: Shelf,
+    /// Measuring reads a table, so it is done again only when keys have died.
+    usage: BTreeMap<Name, Usage>,
+}
+
+impl Reclaimer {
+    pub fn new(shelf: Shelf) -> Self {
+        Self { shelf, usage: BTreeMap::new() }
+    }
+
+    pub fn run(
+        &mut self,
+        shared: &Shared,
+        anchor: Anchor,
+        liveness: &Liveness<'_>,
+    ) -> Result<Reclaimed, Error> {
+        let mut segments = shared.catalogue(self.shelf).segments().to_vec();
+        // The last one may still grow.
+        segments.pop();
+        let is_below =
+            |segment: &Segment, limit: u64| !matches!(segment.name, Name::Journal(own) if own >= limit);
+        let (dead, living): (Vec<_>, Vec<_>) = segments
+            .iter()
+            .take_while(|segment| is_below(segment, anchor.floor) && liveness.covers(segment.keys))
+            .partition(|segment| liveness.count(segment.keys) == 0);
+
+        // First what needs no space, so that a full disk can recover.
+        let removed: Vec<_> = dead.iter().take(MAX_REMOVED).map(|segment| segment.name).collect();
+        self.replace(shared, &removed, None)?;
+        let mut reclaimed = Reclaimed { more: true, segments_removed: removed.len(), bytes_copied: 0 };
+        if dead.len() > removed.len() {
+            return Ok(reclaimed);
+        }
+
+        let Some(mut usage) = self.measure_all(shared, &living, liveness)? else { return Ok(reclaimed) };
+        if let Some(group) = choose(&usage, shared.options.segment_bytes) {
+            let inputs = &living[group.clone()];
+            let compact = || compaction::compact(shared, self.shelf, inputs, liveness);
+            let packed = shared.spares.making_room(&shared.directory, compact)?;
+            self.replace(shared, &inputs.iter().map(|segment| segment.name).collect::<Vec<_>>(), packed)?;
+            reclaimed.segments_removed += inputs.len();
+            reclaimed.bytes_copied = usage.drain(group).map(|usage| usage.live_bytes).sum();
+        }
+        reclaimed.more = choose(&usage, shared.options.segment_bytes).is_some();
+
+        // A start reads these no more, so it will need their tables. The spill writes its own.
+        if self.shelf == Shelf::Journal {
+            for segment in segments.iter().filter(|segment| is_below(segment, anchor.tail)) {
+                write_table_if_live(shared, segment, liveness)?;
+            }
+        }
+        Ok(reclaimed)
+    }
+
+    /// Returns `None` if there is more to measure than one call should.
+    fn measure_all(
+        &mut self,
+        shared: &Shared,
+        segments: &[&Segment],
+        liveness: &Liveness<'_>,
+    ) -> Result<Option<Vec<Usage>>, Error> {
+        let (mut all, mut measured) = (Vec::with_capacity(segments.len()), 0);
+        for segment in segments {
+            let live_keys = liveness.count(segment.keys);
+            if self.usage.get(&segment.name).is_none_or(|known| known.live_keys != live_keys) {
+                if measured == MAX_MEASURED {
+                    return Ok(None);
+                }
+                measured += 1;
+                let usage = match self.measure(shared, segment, liveness) {
+                    Err(error) if error.is_not_found() => Usage { is_damaged: true, ..Usage::default() },
+                    usage => usage?,
+                };
+                self.usage.insert(segment.name, Usage { live_keys, ..usage });
+            }
+            all.push(self.usage[&segment.name]);
+        }
+        Ok(Some(all))
+    }
+
+    fn measure(&self, shared: &Shared, segment: &Segment, liveness: &Liveness<'_>) -> Result<Usage, Error> {
+        let size = shared.file(self.shelf, segment.name)?.size()?;
+        let table = shared.table(self.shelf, segment)?;
+        let table = table.read();
+        let Range { start, end } = segment.keys.start..segment.keys.end;
+        let live_bytes = if liveness.count(segment.keys) == end.saturating_sub(start) {
+            table.frames_bytes()
+        } else {
+            liveness.rows(segment.keys, &table).map(|row| u64::from(row.size)).sum()
+        };
+        Ok(Usage {
+            live_keys: 0,
+            live_bytes,
+            // A copy would have a label and padding too.
+            wasted_bytes: size.saturating_sub(live_bytes).saturating_sub(3 * BLOCK),
+            is_damaged: table.count() != segment.keys.count || table.end_offset() > size,
+        })
+    }
+
+    /// Readers stop finding the old segments before their files change.
+    fn replace(&mut self, shared: &Shared, old: &[Name], new: Option<Segment>) -> Result<(), Error> {
+        let closed = shared.catalogue(self.shelf).replace(old, new);
+        drop(closed);
+        let (reusable, others): (Vec<_>, Vec<_>) =
+            old.iter().partition(|name| matches!(name, Name::Journal(_)));
+        self.usage.retain(|name, _| !old.contains(name));
+        for name in others.into_iter().chain(old.iter().map(|name| Name::Table(name.sequence()))) {
+            shared.directory.remove(name)?;
+        }
+        shared.spares.recycle(&shared.directory, &reusable)
+    }
+}
+
+fn write_table_if_live(shared: &Shared, segment: &Segment, liveness: &Liveness<'_>) -> Result<(), Error> {
+    let Some(table) = &segment.unwritten_table else { return Ok(()) };
+    let is_live = !liveness.covers(segment.keys) || liveness.count(segment.keys) > 0;
+    if is_live && shared.catalogue(Shelf::Journal).contains(segment.name) {
+        let sequence = segment.name.sequence();
+        let encoded = table.read().encode(sequence);
+        table_file::write(&shared.directory, sequence, &encoded)?;
+        shared.catalogue(Shelf::Journal).table_was_written(segment.name);
+    }
+    Ok(())
+}
+
+/// The neighbouring segments to merge into one, if that is worth it yet.
+fn choose(usage: &[Usage], segment_bytes: u64) -> Option<Range<usize>> {
+    // The head of a queue that is being drained is mostly dead, and soon wholly: one such is left alone.
+    let wasteful = usage.iter().filter(|usage| usage.is_wasteful());
+    if wasteful.clone().count() < MAX_WASTEFUL
+        && wasteful.map(|usage| usage.wasted_bytes).sum::<u64>() <= segment_bytes
+    {
+        return None;
+    }
+    let first = usage.iter().position(Usage::is_wasteful)?;
+    let (mut group, mut bytes) = (first..first + 1, usage[first].live_bytes);
+    while group.len() < MAX_MERGED {
+        // Taking only neighbours of a like size keeps files few, yet copies a body only a few times.
+        let joins = |other: &&Usage| {
+            let is_small = !other.is_damaged && other.live_bytes <= (2 * bytes).max(segment_bytes / 64);
+            (other.is_wasteful() || is_small) && bytes + other.live_bytes <= segment_bytes
+        };
+        if let Some(before) = usage[..group.start].last().filter(joins) {
+            (group.start, bytes) = (group.start - 1, bytes + before.live_bytes);
+        } else if let Some(after) = usage.get(group.end).filter(joins) {
+            (group.end, bytes) = (group.end + 1, bytes + after.live_bytes);
+        } else {
+            break;
+        }
+    }
+    Some(group)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn chosen(segments: &[(u64, u64)]) -> Option<Range<usize>> {
+        let usage = |&(live_bytes, wasted_bytes)| Usage { live_bytes, wasted_bytes, ..Usage::default() };
+        choose(&segments.iter().map(usage).collect::<Vec<_>>(), 1000)
+    }
+
+    #[test]
+    fn the_head_of_a_draining_queue_is_left_alone() {
+        assert_eq!(chosen(&[(100, 900), (1000, 0), (1000, 0)]), None);
+    }
+
+    #[test]
+    fn mostly_dead_neighbours_merge_with_small_ones_only() {
+        assert_eq!(chosen(&[(500, 0), (30, 0), (10, 990), (10, 990), (1000, 0)]), Some(1..4));
+    }
+
+    #[test]
+    fn a_merge_fills_one_segment_at_most() {
+        assert_eq!(chosen(&[(400, 600); 5]), Some(0..2));
+    }
+}

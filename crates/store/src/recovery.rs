@@ -1,0 +1,219 @@
+//! Opens a data directory. All is read and judged before any segment or checkpoint is changed, so a
+//! directory that is refused stays as it was.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::catalogue::Segment;
+use crate::checkpoint::{Anchor, Checkpoint};
+use crate::directory::Directory;
+use crate::disk::{Access, Disk};
+use crate::entry::EntryIndex;
+use crate::error::Error;
+use crate::journal::Journal;
+use crate::keeper::Keeper;
+use crate::name::{Keys, Name};
+use crate::options::Options;
+use crate::reader::Reader;
+use crate::replay::Replay;
+use crate::shared::Shared;
+use crate::spares::Spares;
+use crate::spill::Spill;
+use crate::{format, mend};
+
+/// What a start hands back to the caller: at most one checkpoint, then the records of each later entry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Recovered<'a> {
+    Checkpoint(&'a [u8]),
+    Records(&'a [u8]),
+}
+
+/// What a start found.
+#[derive(Clone, Debug, Default)]
+pub struct Recovery {
+    /// The entry of the checkpoint that was used.
+    pub checkpoint: Option<EntryIndex>,
+    /// Whether the newest checkpoint was damaged, so that an older one or the whole journal was used.
+    pub used_older_checkpoint: bool,
+    pub entries_replayed: u64,
+    pub bytes_replayed: u64,
+    /// The size of the torn tail that was cut off.
+    pub torn_bytes: u64,
+    /// Where those bytes were set aside.
+    pub torn_files: Vec<PathBuf>,
+    /// Damage that did not stop the start. The operator should see each of these sentences.
+    pub damage: Vec<String>,
+    pub direct_io: bool,
+}
+
+/// An open data directory. It stays locked until the last of the four handles is dropped.
+pub struct Store {
+    pub journal: Journal,
+    pub keeper: Keeper,
+    pub reader: Reader,
+    pub spill: Spill,
+    pub recovery: Recovery,
+}
+
+impl Store {
+    /// Opens or creates `dir`, and passes its newest checkpoint and all later records to `replay`.
+    pub fn open(
+        disk: Arc<dyn Disk>,
+        dir: &Path,
+        options: Options,
+        replay: &mut dyn FnMut(Recovered<'_>) -> Result<(), String>,
+    ) -> Result<Store, Error> {
+        let options = options.normalised();
+        let (directory, names) = claim(disk, dir, &options)?;
+        let mut recovery = Recovery { direct_io: directory.access == Access::Direct, ..Recovery::default() };
+
+        let start = load_checkpoint(&directory, &names, replay, &mut recovery)?;
+        let mut segments = segments_before_tail(&names, &start.segments);
+        let end_key = segments.last().map_or(0, |segment| segment.keys.end);
+        let sequences: Vec<_> = names
+            .range(Name::Journal(start.anchor.tail)..=Name::Journal(u64::MAX))
+            .map(|name| name.sequence())
+            .collect();
+        let mut tail =
+            Replay::new(&directory, start.anchor, end_key, replay, &mut recovery).run(&sequences)?;
+        start.check_reached(&directory, tail.end.last_index)?;
+        recovery.bytes_replayed = tail.end.bytes_written;
+        segments.append(&mut tail.segments);
+
+        let spares = Spares::new(&options);
+        if names.iter().any(|name| name.sequence() > 0) {
+            // The last run may have died before it synced the names that this one now relies on.
+            directory.sync()?;
+            mend::mend(&directory, &tail, &mut recovery)?;
+            for name in &start.damaged {
+                directory.rename(*name, format_args!("damaged-{name}"))?;
+            }
+            remove_leftovers(&directory, &names, &segments, &spares)?;
+            directory.sync()?;
+        }
+
+        let shared = Arc::new(Shared::new(directory, options, spares, segments));
+        Ok(Store {
+            journal: Journal::new(shared.clone(), tail.end),
+            keeper: Keeper::new(shared.clone(), start.anchor, start.checkpoints),
+            reader: Reader::new(shared.clone()),
+            spill: Spill::new(shared),
+            recovery,
+        })
+    }
+}
+
+fn claim(disk: Arc<dyn Disk>, path: &Path, options: &Options) -> Result<(Directory, BTreeSet<Name>), Error> {
+    let mut directory = Directory::lock(disk, path)?;
+    let listing = directory.list()?;
+    format::claim(&directory, &listing)?;
+    if options.direct_io {
+        directory.try_direct_io()?;
+    }
+    let names: BTreeSet<_> = listing.iter().filter_map(|name| Name::parse(name)).collect();
+    directory.skip_sequences_to(names.iter().map(|name| name.sequence()).max().unwrap_or(0));
+    Ok((directory, names))
+}
+
+/// The checkpoint that replay starts from.
+#[derive(Default)]
+struct Start {
+    anchor: Anchor,
+    segments: Vec<(u64, Keys)>,
+    /// That one and those before it, oldest first.
+    checkpoints: Vec<Name>,
+    /// Those after it.
+    damaged: Vec<Name>,
+}
+
+impl Start {
+    /// The name of a damaged checkpoint still says how far the journal went.
+    fn check_reached(&self, directory: &Directory, last_index: u64) -> Result<(), Error> {
+        match self.damaged.iter().find(|name| matches!(name, Name::Checkpoint { at, .. } if *at > last_index))
+        {
+            Some(name) => Err(Error::Damaged {
+                path: directory.path_of(name),
+                offset: 0,
+                problem: format!("its checksum is wrong, and the journal goes only to entry {last_index}"),
+            }),
+            None => Ok(()),
+        }
+    }
+}
+
+fn load_checkpoint(
+    directory: &Directory,
+    names: &BTreeSet<Name>,
+    replay: &mut dyn FnMut(Recovered<'_>) -> Result<(), String>,
+    recovery: &mut Recovery,
+) -> Result<Start, Error> {
+    let checkpoints = names.iter().copied().filter(|name| matches!(name, Name::Checkpoint { .. })).collect();
+    let mut start = Start { checkpoints, ..Start::default() };
+    while let Some(&name @ Name::Checkpoint { at, .. }) = start.checkpoints.last() {
+        let (path, bytes) = (directory.path_of(name), directory.read(name)?);
+        if let Some(Checkpoint { version, anchor, segments, state }) = Checkpoint::decode(&bytes, at) {
+            format::refuse_newer(directory, name, version)?;
+            replay(Recovered::Checkpoint(state)).map_err(|problem| Error::Replay {
+                path,
+                offset: 0,
+                problem,
+            })?;
+            recovery.checkpoint = Some(EntryIndex(at));
+            return Ok(Start { anchor, segments, ..start });
+        }
+        recovery.used_older_checkpoint = true;
+        recovery.damage.push(format!("{} is damaged; it is kept as damaged-{name}", path.display()));
+        start.damaged.extend(start.checkpoints.pop());
+    }
+    Ok(start)
+}
+
+/// The segments that replay does not read, in the order of their keys, less those that compaction replaced.
+fn segments_before_tail(names: &BTreeSet<Name>, listed: &[(u64, Keys)]) -> Vec<Segment> {
+    let journal = listed.iter().map(|(sequence, keys)| Segment::sealed(Name::Journal(*sequence), *keys));
+    let packed = names.iter().filter_map(|name| match name {
+        Name::Packed(_, keys) => Some(Segment::sealed(*name, *keys)),
+        _ => None,
+    });
+    let mut segments: Vec<_> =
+        journal.filter(|segment| names.contains(&segment.name)).chain(packed).collect();
+    // Ranges nest or are apart, so this order puts each segment after any that replaced it.
+    segments.sort_by_key(|Segment { name, keys, .. }| {
+        (keys.start, keys.count > 0, std::cmp::Reverse((keys.end, name.sequence())))
+    });
+    let mut end = 0;
+    segments.retain_mut(|segment| {
+        if segment.keys.count == 0 {
+            segment.keys = Keys::none(end);
+            return true;
+        }
+        let is_current = segment.keys.end > end;
+        end = end.max(segment.keys.end);
+        is_current
+    });
+    segments
+}
+
+fn remove_leftovers(
+    directory: &Directory,
+    names: &BTreeSet<Name>,
+    segments: &[Segment],
+    spares: &Spares,
+) -> Result<(), Error> {
+    let sealed = segments.iter().filter(|segment| segment.unwritten_table.is_none());
+    let tables = sealed.map(|segment| Name::Table(segment.name.sequence()));
+    let needed: BTreeSet<_> = segments.iter().map(|segment| segment.name).chain(tables).collect();
+    let mut reusable = Vec::new();
+    for name in names.difference(&needed) {
+        match name {
+            Name::Format | Name::Checkpoint { .. } => {}
+            // An unused segment may hold part of a torn write, so it gets a new salt before it is used.
+            Name::Journal(_) | Name::Spare(_) => reusable.push(*name),
+            Name::Packed(..) | Name::Spill(_) | Name::Table(_) | Name::Partial(_) => {
+                directory.remove(name)?
+            }
+        }
+    }
+    spares.recycle(directory, &reusable)
+}

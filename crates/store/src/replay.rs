@@ -1,0 +1,252 @@
+//! Reads the journal from a checkpoint to its end, and tells a torn tail from damage. It changes no file.
+//!
+//! The journal ends at the first entry that is missing or bad. If any later header says that this entry was
+//! synced, someone may have been told so: that is damage, and the start is refused.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+
+use crate::buffer::{BLOCK, round_down, round_up};
+use crate::catalogue::Segment;
+use crate::checkpoint::Anchor;
+use crate::directory::Directory;
+use crate::disk::Access;
+use crate::entry::{Header, Kind};
+use crate::error::Error;
+use crate::format;
+use crate::journal::JournalEnd;
+use crate::name::{Keys, Name};
+use crate::recovery::{Recovered, Recovery};
+use crate::scan::{Scan, Sighting};
+use crate::segment::{Label, OpenSegment};
+use crate::table::{Row, Table};
+use crate::window::Window;
+
+/// What is set aside after a header that is too damaged to give its entry's length.
+const UNKNOWN_ENTRY_BYTES: u64 = 1 << 20;
+
+/// What a torn write left in a segment.
+pub struct Torn {
+    pub segment: Name,
+    /// From the end of the last whole entry to the end of the last broken one.
+    pub bytes: Range<u64>,
+    /// Where the first header among them starts.
+    pub first_header: u64,
+}
+
+/// The journal as replay found it.
+#[derive(Default)]
+pub struct Tail {
+    pub end: JournalEnd,
+    /// The blocks of the last write, which may not have been synced.
+    pub last_write: Range<u64>,
+    /// Those that hold a whole entry.
+    pub segments: Vec<Segment>,
+    pub torn: Vec<Torn>,
+}
+
+pub struct Replay<'a> {
+    directory: &'a Directory,
+    anchor: Anchor,
+    apply: &'a mut dyn FnMut(Recovered<'_>) -> Result<(), String>,
+    recovery: &'a mut Recovery,
+    tail: Tail,
+    /// The index that should come next, counting those that the checkpoint covers.
+    expected: u64,
+    /// The place after the last whole entry.
+    good_until: Option<(Name, u64)>,
+    is_broken: bool,
+    rows: Vec<Row>,
+}
+
+/// What has been read of one segment.
+struct Progress {
+    name: Name,
+    table: Table,
+    body_count: u64,
+    end: u64,
+    last_write_start: u64,
+    torn: Option<Torn>,
+}
+
+impl Progress {
+    fn add_torn(&mut self, entry: Range<u64>) {
+        let first_header = self.torn.as_ref().map_or(entry.start, |torn| torn.first_header);
+        self.torn = Some(Torn { segment: self.name, bytes: self.end..entry.end, first_header });
+    }
+}
+
+impl<'a> Replay<'a> {
+    /// `end_key` follows the keys of all segments before the tail.
+    pub fn new(
+        directory: &'a Directory,
+        anchor: Anchor,
+        end_key: u64,
+        apply: &'a mut dyn FnMut(Recovered<'_>) -> Result<(), String>,
+        recovery: &'a mut Recovery,
+    ) -> Self {
+        let end = JournalEnd { last_index: anchor.at, end_key, ..JournalEnd::default() };
+        Self {
+            directory,
+            anchor,
+            apply,
+            recovery,
+            tail: Tail { end, ..Tail::default() },
+            expected: anchor.tail_first_index.max(1),
+            good_until: None,
+            is_broken: false,
+            rows: Vec::new(),
+        }
+    }
+
+    /// Replays the segments with these sequences, which ascend.
+    pub fn run(mut self, sequences: &[u64]) -> Result<Tail, Error> {
+        if self.anchor.tail > 0 && sequences.first() != Some(&self.anchor.tail) {
+            return Err(self.damage(Name::Journal(self.anchor.tail), 0, "the file is missing".into()));
+        }
+        let mut window = Window::default();
+        for sequence in sequences {
+            self.read_segment(*sequence, &mut window)?;
+        }
+        self.note_covered_gap(self.anchor.at + 1, Name::Journal(self.anchor.tail));
+        Ok(self.tail)
+    }
+
+    fn read_segment(&mut self, sequence: u64, window: &mut Window) -> Result<(), Error> {
+        let name = Name::Journal(sequence);
+        let file = self.directory.open(name, self.directory.access)?;
+        if self.directory.access == Access::Buffered {
+            // After a failed sync the page cache can show what the disk never got.
+            file.forget_cache()?;
+        }
+        let mut scan = Scan::start(&file, sequence, window)?;
+        let (label, size) = (scan.label, scan.size);
+        match label {
+            Some(label) => format::refuse_newer(self.directory, name, label.version)?,
+            None if size > BLOCK => return Err(self.damage(name, 0, "its label is unreadable".into())),
+            None => {}
+        }
+        let is_cut = label.is_none_or(|label| size < label.size);
+        if is_cut {
+            self.note(name, format!("is cut short at {size} bytes; any entries beyond that are lost"));
+        }
+
+        let first_index = self.expected;
+        let mut progress = Progress {
+            name,
+            table: Table::default(),
+            body_count: 0,
+            end: BLOCK,
+            last_write_start: BLOCK,
+            torn: None,
+        };
+        while let Some(Sighting { offset, header }) = scan.next_entry()? {
+            match header {
+                Some(header) if header.kind == Kind::Unused => break,
+                Some(header) => self.read_entry(&mut scan, &mut progress, offset, header)?,
+                None => progress.add_torn(offset..size.min(offset + UNKNOWN_ENTRY_BYTES)),
+            }
+        }
+        self.tail.torn.extend(progress.torn);
+        // A checkpoint names its tail, so that file stays whatever is left of it.
+        if progress.end == BLOCK && sequence != self.anchor.tail {
+            return Ok(());
+        }
+
+        let Progress { table, body_count: count, .. } = progress;
+        let end = self.tail.end.end_key;
+        let keys = table.first_key().map_or(Keys::none(end), |start| Keys { start, end, count });
+        let unwritten_table = Some(Arc::new(RwLock::new(table)));
+        self.tail.segments.push(Segment { name, keys, first_index: Some(first_index), unwritten_table });
+        let position = round_up(progress.end);
+        self.tail.last_write = round_down(progress.last_write_start)..position;
+        // With no room left, a cut segment is not written to again.
+        let label = label.map(|label| Label { size: if is_cut { 0 } else { label.size }, ..label });
+        self.tail.end.segment = label.map(|label| OpenSegment { file, label, position });
+        Ok(())
+    }
+
+    fn read_entry(
+        &mut self,
+        scan: &mut Scan<'_>,
+        progress: &mut Progress,
+        offset: u64,
+        header: Header,
+    ) -> Result<(), Error> {
+        let (name, end) = (progress.name, scan.size.min(offset + header.entry_bytes()));
+        let next = self.tail.end.last_index + 1;
+        if header.synced >= next {
+            let (name, offset) = self.good_until.unwrap_or((name, BLOCK));
+            let problem = format!("entry {next} was synced, but is damaged or missing after this point");
+            return Err(self.damage(name, offset, problem));
+        }
+        let is_data = header.kind == Kind::Data;
+        let is_covered = header.index <= self.anchor.at;
+        let records = scan.contents(offset, &header, &mut self.rows)?;
+        self.is_broken |= is_data && !is_covered && (header.index != next || records.is_none());
+        if self.is_broken {
+            progress.add_torn(offset..end);
+            return Ok(());
+        }
+
+        if progress.torn.take().is_some() {
+            self.note(name, format!("has a damaged header before offset {offset}; replay did not need it"));
+        }
+        self.note_covered_gap(header.index + u64::from(!is_data), name);
+        self.expected = header.index + 1;
+        match records {
+            Some(records) if is_data && !is_covered => {
+                let path = || self.directory.path_of(name);
+                (self.apply)(Recovered::Records(records)).map_err(|problem| Error::Replay {
+                    path: path(),
+                    offset,
+                    problem,
+                })?;
+                self.tail.end.last_index = header.index;
+                self.recovery.entries_replayed += 1;
+            }
+            Some(_) => {}
+            None => {
+                self.note(name, format!("has a damaged entry at offset {offset}; a checkpoint covers it"))
+            }
+        }
+        if !is_covered {
+            self.tail.end.bytes_written += end - progress.end;
+        }
+        for row in &self.rows {
+            if row.key >= self.tail.end.end_key {
+                progress.table.push(*row);
+                self.tail.end.end_key = row.key + 1;
+            }
+        }
+        progress.body_count += u64::from(header.frame_count);
+        if !is_data || header.index == header.synced + 1 {
+            progress.last_write_start = offset;
+        }
+        progress.end = end;
+        self.good_until = Some((name, end));
+        self.tail.end.witnessed = self.tail.end.witnessed.max(header.synced);
+        Ok(())
+    }
+
+    /// Entries that the checkpoint covers are not needed for the start, though their bodies may be missed.
+    fn note_covered_gap(&mut self, found: u64, name: Name) {
+        if found > self.expected {
+            let (first, last) = (self.expected, found - 1);
+            self.note(
+                name,
+                format!("lacks entries {first} to {last}; a checkpoint covers all but their bodies"),
+            );
+        }
+    }
+
+    fn note(&mut self, name: Name, text: String) {
+        self.recovery.damage.push(format!("{} {text}", self.directory.path_of(name).display()));
+    }
+
+    fn damage(&self, name: Name, offset: u64, problem: String) -> Error {
+        Error::Damaged { path: self.directory.path_of(name), offset, problem }
+    }
+}

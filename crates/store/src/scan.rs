@@ -1,0 +1,95 @@
+//! Walks through the entries of a segment. It finds each by the salt that it starts with, so it passes
+//! over padding and old contents, and finds its way again after damage.
+
+use crate::buffer::BLOCK;
+use crate::directory::File;
+use crate::entry::{self, ENTRY_ALIGNMENT, HEADER_BYTES, Header};
+use crate::error::Error;
+use crate::segment::Label;
+use crate::table::Row;
+use crate::window::Window;
+
+const READ_BYTES: u64 = 1 << 20;
+
+pub struct Scan<'a> {
+    file: &'a File,
+    window: &'a mut Window,
+    pub size: u64,
+    /// `None` if both copies are unreadable; the scan then finds nothing.
+    pub label: Option<Label>,
+    position: u64,
+}
+
+/// A place where an entry starts.
+pub struct Sighting {
+    pub offset: u64,
+    /// `None` if it is torn or damaged.
+    pub header: Option<Header>,
+}
+
+impl<'a> Scan<'a> {
+    pub fn start(file: &'a File, sequence: u64, window: &'a mut Window) -> Result<Self, Error> {
+        window.load(file, 0..2 * BLOCK)?;
+        let label = Label::decode(window.get(0..BLOCK), sequence);
+        Ok(Self { file, window, size: file.size()?, label, position: BLOCK })
+    }
+
+    pub fn next_entry(&mut self) -> Result<Option<Sighting>, Error> {
+        let Some(Label { salt, .. }) = self.label else { return Ok(None) };
+        loop {
+            let offset = self.position;
+            let bytes = self.view(offset, HEADER_BYTES as u64)?;
+            let (words, _) = bytes.as_chunks::<ENTRY_ALIGNMENT>();
+            // One flipped bit in the salt must not hide an entry.
+            let is_salt = |word: &[u8; 8]| {
+                let difference = u64::from_le_bytes(*word) ^ salt;
+                difference & difference.wrapping_sub(1) == 0
+            };
+            match words.iter().position(is_salt) {
+                Some(0) => {
+                    let header = Header::decode(bytes, salt);
+                    self.position += header.map_or(HEADER_BYTES as u64, |header| header.entry_bytes());
+                    return Ok(Some(Sighting { offset, header }));
+                }
+                None if words.is_empty() => return Ok(None),
+                found => self.position += (found.unwrap_or(words.len()) * ENTRY_ALIGNMENT) as u64,
+            }
+        }
+    }
+
+    /// Puts the undamaged bodies of the entry just sighted in `rows`. Returns its records if all of it is whole.
+    pub fn contents(
+        &mut self,
+        offset: u64,
+        header: &Header,
+        rows: &mut Vec<Row>,
+    ) -> Result<Option<&[u8]>, Error> {
+        rows.clear();
+        let mut offset = offset + HEADER_BYTES as u64;
+        let bytes = self.view(offset, header.entry_bytes() - HEADER_BYTES as u64)?;
+        let (mut frames, rest) = bytes.split_at(bytes.len().min(header.frames_bytes as usize));
+        let mut digest = 0;
+        while let Some(frame) = entry::claimed_frame_bytes(frames).and_then(|size| frames.split_off(..size)) {
+            if let Some((key, _)) = entry::decode_frame(frame) {
+                rows.push(Row { key, offset, size: frame.len() as u32 });
+            }
+            digest = entry::add_to_digest(digest, frame);
+            offset += frame.len() as u64;
+        }
+        let frames_are_whole = rows.len() == header.frame_count as usize && digest == header.digest;
+        let records = rest.get(..header.records_bytes as usize);
+        Ok(records.filter(|records| frames_are_whole && crc32fast::hash(records) == header.records_checksum))
+    }
+
+    /// All that is in view from `offset`: at least `length` bytes, unless the file ends first.
+    fn view(&mut self, offset: u64, length: u64) -> Result<&[u8], Error> {
+        if offset >= self.size {
+            return Ok(&[]);
+        }
+        let end = self.size.min(offset + length);
+        if end > self.window.end() {
+            self.window.advance(self.file, offset..self.size.min(end.max(offset + READ_BYTES)))?;
+        }
+        Ok(self.window.get(offset..u64::MAX))
+    }
+}

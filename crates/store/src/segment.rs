@@ -1,0 +1,68 @@
+//! The first block of a segment file. Entries follow it.
+//!
+//! ```text
+//!  0 "LVRTSEGM"    8 sequence u64    16 salt u64    24 size of the file when it was prepared u64
+//! 32 format version u32             36 CRC-32 of bytes 0..36 u32
+//! ```
+//!
+//! A copy lies at offset 2048, since no entry can be found without the salt. The salt is random and new for
+//! each use of a file, so neither old entries nor a body that imitates an entry can pass for one.
+
+use crate::buffer::{AlignedBuffer, BLOCK};
+use crate::directory::{Directory, File};
+use crate::encoding::{Decoder, put_u64s, seal, unseal};
+use crate::error::Error;
+use crate::format::VERSION;
+
+const MAGIC: &[u8] = b"LVRTSEGM";
+const LABEL_BYTES: usize = 40;
+const COPIES: [usize; 2] = [0, 2048];
+
+#[derive(Clone, Copy, Debug)]
+pub struct Label {
+    pub sequence: u64,
+    pub salt: u64,
+    pub size: u64,
+    pub version: u32,
+}
+
+impl Label {
+    pub fn new(directory: &Directory, size: u64) -> Result<Self, Error> {
+        // Two set bits keep zeros from looking like the salt with one bit flipped.
+        let salt = directory.random()? | 0b11;
+        Ok(Self { sequence: directory.next_sequence(), salt, size, version: VERSION })
+    }
+
+    pub fn encode(&self) -> AlignedBuffer {
+        let mut bytes = MAGIC.to_vec();
+        put_u64s(&mut bytes, [self.sequence, self.salt, self.size]);
+        bytes.extend_from_slice(&self.version.to_le_bytes());
+        bytes.resize(LABEL_BYTES, 0);
+        seal(&mut bytes);
+        let mut block = AlignedBuffer::zeroed(BLOCK as usize);
+        for start in COPIES {
+            block[start..][..LABEL_BYTES].copy_from_slice(&bytes);
+        }
+        block
+    }
+
+    pub fn decode(block: &[u8], sequence: u64) -> Option<Self> {
+        COPIES.into_iter().find_map(|start| {
+            let mut decoder = Decoder(unseal(block.get(start..start + LABEL_BYTES)?)?.strip_prefix(MAGIC)?);
+            Some(Self {
+                sequence: decoder.u64().filter(|found| *found == sequence)?,
+                salt: decoder.u64()?,
+                size: decoder.u64()?,
+                version: decoder.u32()?,
+            })
+        })
+    }
+}
+
+/// A segment that is open for writing.
+pub struct OpenSegment {
+    pub file: File,
+    pub label: Label,
+    /// Where the next write goes.
+    pub position: u64,
+}

@@ -1,0 +1,69 @@
+//! What the four handles have in common. No lock in here is held across I/O.
+
+use std::sync::Arc;
+
+use parking_lot::{Mutex, MutexGuard};
+
+use crate::catalogue::{Catalogue, Segment, SharedTable, Shelf};
+use crate::directory::{Directory, File};
+use crate::error::Error;
+use crate::name::Name;
+use crate::options::Options;
+use crate::spares::Spares;
+use crate::table_file;
+
+pub struct Shared {
+    pub directory: Directory,
+    pub options: Options,
+    pub spares: Spares,
+    journal: Mutex<Catalogue>,
+    spill: Mutex<Catalogue>,
+}
+
+impl Shared {
+    pub fn new(directory: Directory, options: Options, spares: Spares, segments: Vec<Segment>) -> Self {
+        let journal = Mutex::new(Catalogue::new(segments, &options));
+        let spill = Mutex::new(Catalogue::new(Vec::new(), &options));
+        Self { directory, options, spares, journal, spill }
+    }
+
+    pub fn catalogue(&self, shelf: Shelf) -> MutexGuard<'_, Catalogue> {
+        match shelf {
+            Shelf::Journal => self.journal.lock(),
+            Shelf::Spill => self.spill.lock(),
+        }
+    }
+
+    pub fn file(&self, shelf: Shelf, name: Name) -> Result<Arc<File>, Error> {
+        if let Some(file) = self.catalogue(shelf).cached_file(name) {
+            return Ok(file);
+        }
+        let file = Arc::new(self.directory.open(name, self.directory.access_for(name))?);
+        let closed = self.catalogue(shelf).cache_file(name, &file);
+        drop(closed);
+        Ok(file)
+    }
+
+    /// A segment's table: from memory, from its file, or else from the segment itself.
+    pub fn table(&self, shelf: Shelf, segment: &Segment) -> Result<SharedTable, Error> {
+        let Segment { name, keys, .. } = *segment;
+        let in_memory = segment.unwritten_table.clone().or_else(|| self.catalogue(shelf).cached_table(name));
+        if let Some(table) = in_memory {
+            return Ok(table);
+        }
+        let sequence = name.sequence();
+        if let Some(table) = table_file::read(&self.directory, sequence)? {
+            return Ok(self.catalogue(shelf).cache_table(name, table));
+        }
+        let table = table_file::rebuild(&*self.file(shelf, name)?, sequence, keys)?;
+        // A table with holes is not kept, so that restoring the segment from a backup is enough.
+        if table.count() == keys.count && self.catalogue(shelf).contains(name) {
+            tracing::info!(segment = %name, "rebuilt a table that was missing or damaged");
+            // Consumers must be able to drain a full disk.
+            if let Err(error) = table_file::write(&self.directory, sequence, &table.encode(sequence)) {
+                tracing::warn!(%error, "a rebuilt table is kept only in memory");
+            }
+        }
+        Ok(self.catalogue(shelf).cache_table(name, table))
+    }
+}

@@ -1,0 +1,38 @@
+//! Tables on disk. They are derived from their segments, so they are never synced.
+
+use crate::directory::{Directory, File};
+use crate::disk::Access;
+use crate::error::Error;
+use crate::name::{Keys, Name};
+use crate::scan::{Scan, Sighting};
+use crate::table::Table;
+use crate::window::Window;
+
+pub fn write(directory: &Directory, sequence: u64, encoded: &[u8]) -> Result<(), Error> {
+    directory.write(Name::Table(sequence), Access::Buffered, |file| file.write_at(encoded, 0))
+}
+
+/// Returns `None` if the file is missing or damaged.
+pub fn read(directory: &Directory, sequence: u64) -> Result<Option<Table>, Error> {
+    match directory.read(Name::Table(sequence)) {
+        Ok(bytes) => Ok(Table::decode(&bytes, sequence)),
+        Err(error) if error.is_not_found() => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
+/// Makes a table by reading the whole segment. It lacks the bodies that are damaged.
+pub fn rebuild(segment: &File, sequence: u64, keys: Keys) -> Result<Table, Error> {
+    let (mut table, mut rows, mut window) = (Table::default(), Vec::new(), Window::default());
+    let mut scan = Scan::start(segment, sequence, &mut window)?;
+    while let Some(Sighting { offset, header }) = scan.next_entry()? {
+        let Some(header) = header else { continue };
+        scan.contents(offset, &header, &mut rows)?;
+        for row in &rows {
+            if (keys.start.max(table.end_key())..keys.end).contains(&row.key) {
+                table.push(*row);
+            }
+        }
+    }
+    Ok(table)
+}
