@@ -1,0 +1,66 @@
+//! Which directories the store takes as its own.
+
+use leveret_store::{Access, Error, Shelf};
+
+use crate::harness::{Place, as_bodies, bodies, simulated};
+
+fn put(place: &Place, name: &str, text: &str) {
+    place.disk.create_directory(&place.path).unwrap();
+    place
+        .disk
+        .create(&place.path.join(name), Access::Buffered)
+        .unwrap()
+        .write_at(text.as_bytes(), 0)
+        .unwrap();
+}
+
+#[test]
+fn a_fresh_directory_gets_one_small_file() {
+    let (_, place) = simulated(1);
+    place.disk.create_directory(&place.path.join("lost+found")).unwrap();
+    let _opened = place.open();
+    assert_eq!(place.files(""), [place.path.join("format"), place.path.join("lost+found")]);
+}
+
+#[test]
+fn a_foreign_directory_is_refused_untouched() {
+    for name in ["notes.txt", "format"] {
+        let (_, place) = simulated(1);
+        put(&place, name, "mine");
+        let before = place.snapshot();
+        assert!(matches!(place.refusal(), Error::Foreign { example, .. } if example == name));
+        assert_eq!(place.snapshot(), before);
+    }
+}
+
+#[test]
+fn a_newer_format_is_refused_untouched() {
+    let (_, place) = simulated(1);
+    place.open().publish(0..1, 1, "");
+    put(&place, "format", "Leveret data format 2\nand more\n");
+    let before = place.snapshot();
+    assert!(matches!(place.refusal(), Error::NewerFormat { found: 2, known: 1, .. }));
+    assert!(place.snapshot() == before);
+}
+
+#[test]
+fn other_files_may_lie_beside_ours() {
+    let (_, place) = simulated(1);
+    drop(place.open());
+    put(&place, "journal-notes", "mine");
+    drop(place.open());
+    assert_eq!(place.contents(&place.path.join("journal-notes")), b"mine");
+}
+
+#[test]
+fn a_start_deletes_the_spill() {
+    let (_, place) = simulated(1);
+    let mut opened = place.open();
+    for start in (0..200).step_by(10) {
+        opened.store.spill.write(as_bodies(&bodies(start..start + 10, 1000))).unwrap();
+    }
+    opened.expect_bodies(Shelf::Spill, 0..200, 1000);
+    drop(opened);
+    drop(place.open());
+    assert_eq!(place.files(""), [place.path.join("format")]);
+}
