@@ -7,9 +7,11 @@ use std::path::{Path, PathBuf};
 use crate::Error;
 use crate::syntax::{self, Key, Line, Written};
 
-/// For all files together. RabbitMQ's fully commented example is a small fraction of it.
+/// For all files together.
 const MAX_BYTES: usize = 1 << 20;
 const MAX_FILES: usize = 256;
+/// Each unknown key is compared with every known one, so their number bounds the time of a start.
+const MAX_SETTINGS: usize = 4096;
 const MAX_INCLUDE_DEPTH: usize = 8;
 
 pub(crate) struct Setting {
@@ -74,6 +76,10 @@ impl Files {
             let origin = format!("{}, line {number}", path.display());
             match syntax::parse_line(line).map_err(|problem| Error::new(&origin, problem))? {
                 Line::Blank => {}
+                Line::Setting(..) if self.settings.len() == MAX_SETTINGS => {
+                    let problem = format!("the configuration is over the limit of {MAX_SETTINGS} settings");
+                    return Err(Error::new(origin, problem));
+                }
                 Line::Setting(key, value) => self.settings.push(Setting { origin, key, value }),
                 Line::Include(_) if depth == MAX_INCLUDE_DEPTH => {
                     let problem = format!("includes go over {depth} deep: does a file include itself?");

@@ -12,6 +12,8 @@ mod keys;
 mod listeners;
 mod load;
 mod lookup;
+#[cfg(test)]
+mod manual;
 mod secret;
 mod size;
 mod syntax;

@@ -57,14 +57,18 @@ fn matched_name<'a>(pattern: &str, key: &'a Key) -> Option<&'a str> {
 /// that, an honoured key of which `key` is the beginning, or the other way round.
 pub(crate) fn suggest(key: &Key) -> Option<String> {
     let written = key.to_string().to_lowercase();
-    let distance = |candidate: &str| {
-        let allowed = written.len().max(candidate.len()) / 4;
-        let plausible = written.len().abs_diff(candidate.len()) <= allowed;
-        plausible.then(|| strsim::osa_distance(&written, candidate)).filter(|edits| *edits <= allowed)
+    let near = |row: &Row| {
+        let candidate = filled_in(&row.pattern, key);
+        // Words that a wildcard copied are no sign of likeness.
+        let copied = candidate.len().saturating_sub(row.pattern.replace('*', "").len());
+        let allowed = (written.len().max(candidate.len()) - copied) / 4;
+        if written.len().abs_diff(candidate.len()) > allowed {
+            return None;
+        }
+        let edits = strsim::osa_distance(&written, &candidate);
+        (edits <= allowed).then_some((edits, candidate))
     };
-    let candidates = ROWS.iter().map(|row| filled_in(&row.pattern, key));
-    let nearest =
-        candidates.filter_map(|each| Some((distance(&each)?, each))).min_by_key(|(edits, _)| *edits);
+    let nearest = ROWS.iter().filter_map(near).min_by_key(|(edits, _)| *edits);
     nearest.map(|(_, candidate)| candidate).or_else(|| {
         let extends =
             |long: &str, short: &str| long.strip_prefix(short).is_some_and(|rest| rest.starts_with('.'));

@@ -1,0 +1,76 @@
+//! Holds `docs/configuration.md` true against the tables of keys and variables.
+
+use std::collections::BTreeSet;
+
+use crate::keys::Rule;
+use crate::lookup::ROWS;
+use crate::{Config, environment, load};
+
+const MANUAL: &str = include_str!("../../../docs/configuration.md");
+
+fn code_spans(text: &str) -> impl Iterator<Item = &str> {
+    text.split('`').skip(1).step_by(2)
+}
+
+/// The first two cells of each row, in the tables whose first heading is `heading`.
+fn rows(heading: &str) -> Vec<(&'static str, &'static str)> {
+    let tables = MANUAL.split("\n\n").filter(|block| block.starts_with(&format!("| {heading} |")));
+    let cells = tables.flat_map(|table| table.lines().skip(2)).map(|row| row.split('|').collect::<Vec<_>>());
+    cells.map(|cells| (cells[1].trim(), cells[2].trim())).collect()
+}
+
+/// The manual gives TLS options once, under `ssl_options`.
+fn as_documented(pattern: &str) -> String {
+    let option = ["management.ssl.", "management.listener.ssl_opts."]
+        .iter()
+        .find_map(|each| pattern.strip_prefix(each));
+    option
+        .filter(|option| !["port", "ip"].contains(option))
+        .map_or(pattern.into(), |option| format!("ssl_options.{option}"))
+}
+
+#[test]
+fn lists_exactly_the_honoured_keys() {
+    let documented: BTreeSet<_> =
+        rows("Key").iter().flat_map(|(keys, _)| code_spans(keys)).map(String::from).collect();
+    let honoured = ROWS.iter().filter(|row| matches!(row.rule, Rule::Honoured(_) | Rule::Password(_)));
+    assert_eq!(documented, honoured.map(|row| as_documented(&row.pattern)).collect());
+}
+
+#[test]
+fn lists_every_refused_key() {
+    let documented: Vec<_> = rows("Setting").iter().flat_map(|(keys, _)| code_spans(keys)).collect();
+    for row in ROWS.iter().filter(|row| matches!(row.rule, Rule::Refused(_) | Rule::Required(..))) {
+        let key = as_documented(&row.pattern);
+        assert!(documented.iter().any(|prefix| key.starts_with(prefix)), "{key}");
+    }
+}
+
+#[test]
+fn lists_exactly_the_environment_variables() {
+    let documented: BTreeSet<_> = rows("Variable")
+        .iter()
+        .flat_map(|(ours, theirs)| code_spans(ours).chain(code_spans(theirs)))
+        .collect();
+    let names = environment::SETTINGS.iter().map(|(names, _)| *names);
+    let names = names.chain([environment::CONFIG_FILE, environment::CONFIG_FILES]);
+    assert_eq!(documented, names.flatten().copied().collect());
+}
+
+#[test]
+fn stated_defaults_change_nothing() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let mut checked = 0;
+    for (keys, default) in rows("Key") {
+        let Some(default) = default.strip_prefix('`').and_then(|rest| rest.strip_suffix('`')) else {
+            continue;
+        };
+        // This key asks for a listener, whatever its value.
+        for key in code_spans(keys).filter(|key| *key != "management.ssl.ip") {
+            std::fs::write(&file, format!("{} = {default}", key.replace('*', "1"))).unwrap();
+            assert_eq!(load(Some(file.path()), &|_| None).unwrap().config, Config::default(), "{key}");
+            checked += 1;
+        }
+    }
+    assert!(checked > 30);
+}
