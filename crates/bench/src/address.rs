@@ -1,0 +1,95 @@
+//! Where the broker is and how to log in, from an AMQP URL.
+
+use std::fmt;
+
+use anyhow::{Context, Result, ensure};
+use percent_encoding::percent_decode_str;
+use url::Url;
+
+const DEFAULT_PORT: u16 = 5672;
+
+pub struct Address {
+    /// As in a URL: an IPv6 address has its brackets.
+    host: String,
+    port: u16,
+    pub user: Vec<u8>,
+    pub password: Vec<u8>,
+    pub virtual_host: Vec<u8>,
+}
+
+impl Address {
+    /// Errors never quote `text`, which holds a password.
+    pub fn parse(text: &str) -> Result<Self> {
+        const FORM: &str = "--url must look like amqp://USER:PASSWORD@HOST:PORT/VHOST";
+        let url = Url::parse(text).context(FORM)?;
+        ensure!(url.scheme() != "amqps", "TLS is not supported: use an amqp:// URL");
+        ensure!(url.scheme() == "amqp", FORM);
+        ensure!(
+            url.query().or(url.fragment()).is_none(),
+            "--url takes no options; write ? as %3F and # as %23"
+        );
+        let path = url.path().strip_prefix('/').filter(|path| !path.is_empty()).unwrap_or("%2F");
+        ensure!(!path.contains('/'), "write a / in the name of the virtual host as %2F");
+        let decode = |text| percent_decode_str(text).collect::<Vec<u8>>();
+        let virtual_host = decode(path);
+        ensure!(virtual_host.len() <= 255, "the name of the virtual host is longer than 255 bytes");
+        let (user, password) = match (url.username(), url.password()) {
+            ("", None) => ("guest", "guest"),
+            (user, password) => (user, password.unwrap_or_default()),
+        };
+        Ok(Self {
+            host: url.host_str().context(FORM)?.into(),
+            port: url.port().unwrap_or(DEFAULT_PORT),
+            user: decode(user),
+            password: decode(password),
+            virtual_host,
+        })
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}:{}", self.host, self.port)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parts(url: &str) -> String {
+        let address = Address::parse(url).unwrap();
+        let names = [&address.user, &address.password, &address.virtual_host];
+        format!("{address} {}", names.map(|name| String::from_utf8_lossy(name)).join(" "))
+    }
+
+    #[test]
+    fn credentials_and_the_virtual_host_are_percent_decoded() {
+        assert_eq!(parts("amqp://a%40b:p%3Aw%2F@broker:5673/x%2Fy"), "broker:5673 a@b p:w/ x/y");
+    }
+
+    #[test]
+    fn missing_parts_take_the_usual_defaults() {
+        assert_eq!(parts("amqp://broker"), "broker:5672 guest guest /");
+        assert_eq!(parts("amqp://[::1]/"), "[::1]:5672 guest guest /");
+    }
+
+    #[test]
+    fn a_bad_url_is_refused_without_showing_the_password() {
+        for url in [
+            "",
+            "broker:5672",
+            "amqp:",
+            "http://me:secret@broker",
+            "amqps://me:secret@broker",
+            "amqp://me:secret@broker:99999",
+            "amqp://me:secret@broker/a/b",
+            "amqp://me:secret@broker/?heartbeat=5",
+        ] {
+            assert!(
+                Address::parse(url).is_err_and(|error| !format!("{error:#}").contains("secret")),
+                "{url}"
+            );
+        }
+    }
+}

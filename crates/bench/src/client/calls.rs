@@ -1,0 +1,51 @@
+//! The requests that more than one workload makes.
+
+use anyhow::{Context, Result};
+use leveret_amqp::method::{BasicConsume, BasicQos, ConfirmSelect, QueueDeclare};
+use leveret_amqp::{Method, Table};
+
+use super::Connection;
+use crate::plan::Acks;
+
+impl Connection {
+    /// Declares a durable queue. Returns how many messages it holds.
+    pub fn declare_queue(&mut self, name: &str, arguments: Table<'_>) -> Result<u64> {
+        self.declare(&QueueDeclare { queue: name.as_bytes(), durable: true, arguments, ..Default::default() })
+            .with_context(|| format!("cannot declare the queue {name}"))
+    }
+
+    pub fn queue_length(&mut self, name: &str) -> Result<u64> {
+        self.declare(&QueueDeclare { queue: name.as_bytes(), passive: true, ..Default::default() })
+    }
+
+    fn declare(&mut self, declare: &QueueDeclare<'_>) -> Result<u64> {
+        self.send(declare);
+        self.expect(|method| match method {
+            Method::QueueDeclareOk(reply) => Some(reply.message_count.into()),
+            _ => None,
+        })
+    }
+
+    pub fn select_confirms(&mut self) -> Result<()> {
+        self.call(&ConfirmSelect::default())
+    }
+
+    pub fn set_prefetch(&mut self, prefetch_count: u16) -> Result<()> {
+        self.call(&BasicQos { prefetch_count, ..Default::default() })
+    }
+
+    /// Does not wait for the `consume-ok`, since the deliveries of an earlier subscription may precede it.
+    pub fn consume(&mut self, queue: &str, subscription: usize, acks: Acks) {
+        self.send(&BasicConsume {
+            queue: queue.as_bytes(),
+            consumer_tag: subscription.to_string().as_bytes(),
+            no_ack: acks == Acks::Automatic,
+            ..Default::default()
+        });
+    }
+
+    pub fn consume_and_wait(&mut self, queue: &str, subscription: usize, acks: Acks) -> Result<()> {
+        self.consume(queue, subscription, acks);
+        self.expect(|method| matches!(method, Method::BasicConsumeOk(_)).then_some(()))
+    }
+}

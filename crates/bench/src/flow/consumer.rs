@@ -1,0 +1,89 @@
+//! One consuming connection, with a subscription to each of its queues.
+
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use leveret_amqp::Method;
+use leveret_amqp::method::BasicAck;
+
+use super::latency::Latency;
+use crate::checker::{Checker, Fault};
+use crate::client::{Connection, Delivery, Event};
+use crate::plan::{Acks, Plan};
+use crate::session::Session;
+
+pub struct Consumer {
+    pub connection: Connection,
+    acks: Acks,
+    /// A queue that groups holds back each key until its ack, so a batch of acks might never fill.
+    acks_every_read: bool,
+    most_unacked: Option<u64>,
+    received: u64,
+    acked: u64,
+}
+
+impl Consumer {
+    /// With `has_backlog`, the subscriptions go out with the first read, once the clock runs. Otherwise
+    /// they are in place before anything is sent.
+    pub fn connect(session: &Session, plan: &Plan, index: usize, has_backlog: bool) -> Result<Self> {
+        let (mut connection, mut prefetch) = (Connection::open(session)?, 0);
+        connection.set_prefetch(plan.prefetch)?;
+        for subscription in (index..plan.subscriptions()).step_by(plan.consumers) {
+            let queue = session.queue(subscription % plan.queues);
+            if has_backlog {
+                connection.consume(&queue, subscription, plan.acks);
+            } else {
+                connection.consume_and_wait(&queue, subscription, plan.acks)?;
+            }
+            prefetch += u64::from(plan.prefetch);
+        }
+        connection.stop_blocking()?;
+        Ok(Self {
+            connection,
+            acks: plan.acks,
+            acks_every_read: plan.group_by().is_some(),
+            most_unacked: (prefetch > 0 && plan.acks != Acks::Automatic).then_some(prefetch),
+            received: 0,
+            acked: 0,
+        })
+    }
+
+    pub fn read_deliveries(
+        &mut self,
+        checker: &mut Checker,
+        latency: &mut Latency,
+        start: Instant,
+    ) -> Result<()> {
+        self.connection.fill()?;
+        let (now, acked_before) = (start.elapsed(), self.acked);
+        while let Some(event) = self.connection.inbox.next_event()? {
+            let (Delivery { subscription, tag }, body) = match event {
+                Event::Message(delivery, body) => (delivery, body),
+                Event::Method(Method::BasicConsumeOk(_)) => continue,
+                Event::Method(_) => return Err(event.unexpected()),
+            };
+            latency.record(checker.check(subscription, body)?.number, now);
+            self.received += 1;
+            ensure!(tag == self.received, Fault(format!("delivery {} has the tag {tag}", self.received)));
+            if matches!(self.acks, Acks::Every(batch) if tag - self.acked == u64::from(batch)) {
+                self.ack();
+            }
+        }
+        let within_prefetch = self.most_unacked.is_none_or(|most| self.received - acked_before <= most);
+        ensure!(within_prefetch, Fault("more deliveries arrived than the prefetch allows".into()));
+        if self.acks_every_read {
+            self.ack();
+        }
+        self.connection.flush()
+    }
+
+    /// Acks all that has arrived.
+    #[inline]
+    pub fn ack(&mut self) {
+        if self.acks != Acks::Automatic && self.acked < self.received {
+            self.connection
+                .send(&BasicAck { delivery_tag: self.received, multiple: self.received - self.acked > 1 });
+            self.acked = self.received;
+        }
+    }
+}

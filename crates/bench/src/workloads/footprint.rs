@@ -1,0 +1,89 @@
+//! What connections and queues cost while nothing happens.
+
+use anyhow::Result;
+use leveret_amqp::Method;
+use leveret_amqp::method::BasicAck;
+
+use crate::checker::Checker;
+use crate::client::{Connection, Event};
+use crate::message::{Messages, Stamp};
+use crate::plan::{Acks, Plan};
+use crate::process::{Mark, Process, increase};
+use crate::report::Report;
+use crate::session::Session;
+use crate::topology::{Ending, Topology};
+
+/// Calls `create` `count` times, then rests. Reports the rate, the memory for each and the CPU at rest.
+fn cost_of(
+    session: &Session,
+    noun: &str,
+    count: usize,
+    create: impl FnMut(usize) -> Result<()>,
+) -> Result<Report> {
+    let memory = || session.broker.and_then(Process::resident_kib);
+    let cpu = || session.broker.and_then(Process::cpu_seconds);
+    let (memory_before, first) = (memory(), Mark::now(session.broker, 0));
+    (0..count).try_for_each(create)?;
+    let report = Mark::now(session.broker, count as u64).report_since(&first, noun);
+    session.rest(session.warmup)?;
+    let cpu_before = cpu();
+    session.rest(session.time)?;
+    Ok(report
+        .with(
+            "kib_each",
+            "KiB of the broker's memory for each",
+            increase(memory_before, memory(), count as f64),
+        )
+        .with("idle_cores", "cores used at rest", increase(cpu_before, cpu(), session.time.as_secs_f64())))
+}
+
+/// Holds connections that each have a consumer on one queue, then proves that all still work.
+pub fn idle_connections(session: &Session, plan: &Plan) -> Result<Report> {
+    Topology::scope(session, plan, Ending::Unread, |topology| {
+        topology.declare()?;
+        let (queue, count, mut connections) = (session.queue(0), plan.consumers as u64, Vec::new());
+        let report = cost_of(session, "connections", plan.consumers, |index| {
+            session.advance("connecting", index as u64)?;
+            let mut connection = Connection::open(session)?;
+            // With room for one message and no acks, each consumer must get exactly one.
+            connection.set_prefetch(1)?;
+            connection.consume_and_wait(&queue, index, Acks::Every(1))?;
+            connections.push(connection);
+            Ok(())
+        })?;
+        let (messages, mut checker) = (Messages::new(session, plan)?, Checker::new(plan)?);
+        let mut producer = Connection::open(session)?;
+        for number in 0..count {
+            messages.publish(&mut producer, Stamp { producer: 0, number });
+            producer.flush()?;
+        }
+        producer.close()?;
+        checker.tallies[0].sent = count;
+        for connection in &mut connections {
+            connection.wait(|event| match event {
+                Event::Message(delivery, body) => Ok(checker.check(delivery.subscription, body)?),
+                Event::Method(_) => Err(event.unexpected()),
+            })?;
+        }
+        // The acks keep each closing connection from handing its message on to the next.
+        for mut connection in connections {
+            connection.send(&BasicAck { delivery_tag: 1, multiple: false });
+            connection.flush()?;
+        }
+        Ok(report.with_verified(count))
+    })
+}
+
+/// Declares durable queues one by one, each with a confirmed message.
+pub fn queues(session: &Session, plan: &Plan) -> Result<Report> {
+    Topology::scope(session, plan, Ending::Unread, |topology| {
+        let (messages, mut connection) = (Messages::new(session, plan)?, Connection::open(session)?);
+        connection.select_confirms()?;
+        let report = cost_of(session, "queues", plan.queues, |index| {
+            topology.declare_next_queue(&mut connection)?;
+            messages.publish(&mut connection, Stamp { producer: 0, number: index as u64 });
+            connection.expect(|method| matches!(method, Method::BasicAck(_)).then_some(()))
+        })?;
+        connection.close().map(|()| report)
+    })
+}

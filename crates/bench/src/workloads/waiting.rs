@@ -1,0 +1,45 @@
+//! Waits for a broker that is starting, so that a script can time the start.
+
+use std::thread;
+use std::time::{Instant, UNIX_EPOCH};
+
+use anyhow::{Result, ensure};
+
+use crate::checker::Fault;
+use crate::client::Connection;
+use crate::plan::Plan;
+use crate::report::Report;
+use crate::session::Session;
+
+pub fn for_login(session: &Session, _: &Plan) -> Result<Report> {
+    retry(session, || Connection::open(session)?.close())
+}
+
+pub fn for_fill(session: &Session, plan: &Plan) -> Result<Report> {
+    let wanted = plan.count.unwrap_or(0) * plan.producers as u64;
+    retry(session, || {
+        let mut connection = Connection::open(session)?;
+        let lengths = (0..plan.queues).map(|queue| connection.queue_length(&session.queue(queue)));
+        let found = lengths.sum::<Result<u64>>()?;
+        connection.close()?;
+        ensure!(found >= wanted, Fault(format!("lost: the queues hold {found} messages out of {wanted}")));
+        Ok(())
+    })
+}
+
+fn retry(session: &Session, attempt: impl Fn() -> Result<()>) -> Result<Report> {
+    let start = Instant::now();
+    while let Err(error) = attempt() {
+        if start.elapsed() >= session.patience {
+            return Err(error);
+        }
+        session.advance("waiting", 0)?;
+        // The answer is then late by a hundredth at most.
+        thread::sleep(start.elapsed() / 100);
+    }
+    Ok(Report::default().with("waited_ms", "ms of waiting", start.elapsed().as_secs_f64() * 1e3).with(
+        "at",
+        "seconds since 1970, when the wait ended",
+        UNIX_EPOCH.elapsed()?.as_secs_f64(),
+    ))
+}
