@@ -72,12 +72,13 @@ fn write(store: Store, path: &Path, load: &Load) -> Outcome {
             let index =
                 journal.append((first..end).map(|key| Body { key, parts: [&[], &content] }), &[0; 64])?;
             journal.sync()?;
-            let is_due = journal.bytes_written() - checkpointed >= CHECKPOINT_BYTES;
-            if (is_due || journal.wants_spare())
-                && sender.try_send(is_due.then_some((index, end))).is_ok()
-                && is_due
-            {
-                checkpointed = journal.bytes_written();
+            if journal.bytes_written() - checkpointed >= CHECKPOINT_BYTES {
+                if sender.try_send(Some((index, end))).is_ok() {
+                    checkpointed = journal.bytes_written();
+                }
+            } else if journal.wants_spare() {
+                // A keeper with a job waiting prepares spares after it anyway.
+                _ = sender.try_send(None);
             }
         }
         println!("  write: {:.0} bodies a second", load.bodies as f64 / start.elapsed().as_secs_f64());

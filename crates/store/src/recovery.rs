@@ -82,7 +82,7 @@ impl Store {
         segments.append(&mut tail.segments);
 
         let spares = Spares::new(&options);
-        if names.iter().any(|name| name.sequence() > 0) {
+        if !names.is_empty() {
             // The last run may have died before it synced the names that this one now relies on.
             directory.sync()?;
             mend::mend(&directory, &tail, &mut recovery)?;

@@ -64,3 +64,16 @@ fn a_start_deletes_the_spill() {
     drop(place.open());
     assert_eq!(place.files(""), [place.path.join("format")]);
 }
+
+#[test]
+fn a_first_start_that_is_killed_at_any_point_leaves_a_usable_directory() {
+    for seed in 0..200 {
+        let (disk, place) = simulated(seed);
+        disk.stop_after(seed % 12);
+        drop(place.try_open());
+        disk.resume();
+        place.open().store.spill.write(as_bodies(&bodies(0..1, 1))).unwrap();
+        disk.power_cut();
+        place.open();
+    }
+}

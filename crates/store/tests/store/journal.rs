@@ -173,3 +173,42 @@ fn a_key_cannot_be_used_twice_even_after_a_start() {
     place.open().publish(4..5, 1, "");
     place.open().publish(4..5, 1, "");
 }
+
+#[test]
+fn what_a_start_has_replayed_survives_a_power_cut() {
+    for seed in 0..80 {
+        let (disk, mut place) = simulated(seed);
+        place.options.direct_io = seed % 2 == 0;
+        let mut opened = place.open();
+        opened.store.keeper.prepare().unwrap();
+        opened.publish(0..1, 10, "synced");
+        opened.store.journal.append(as_bodies(&bodies(1..9, 999)), b"written").unwrap();
+        if seed % 4 < 2 {
+            disk.stop_after(1)
+        } else {
+            disk.fail_after(1)
+        }
+        opened.store.journal.sync().unwrap_err();
+        drop(opened);
+        disk.resume();
+        let shown = place.open().records;
+        disk.power_cut();
+        assert_eq!(place.open().records, shown, "seed {seed}");
+    }
+}
+
+#[test]
+fn a_whole_frame_from_an_earlier_write_does_not_complete_a_torn_entry() {
+    let written = |content: &[u8]| {
+        let (disk, place) = simulated(1);
+        let mut journal = place.open().store.journal;
+        journal.append(iter::once(Body { key: 1, parts: [content, &[]] }), b"").unwrap();
+        journal.sync().unwrap();
+        (disk, place)
+    };
+    let ((_, earlier), (disk, place)) = (written(b"old body"), written(b"new body"));
+    let (path, offset) = earlier.locate("journal-", b"old body");
+    let frame = offset - 16..offset + 8;
+    disk.alter(&path, |bytes| bytes[frame.clone()].copy_from_slice(&earlier.contents(&path)[frame])).unwrap();
+    assert!(place.open().records.is_empty());
+}

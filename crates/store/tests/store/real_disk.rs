@@ -91,3 +91,13 @@ fn a_reader_outruns_reuse_and_compaction() {
     drop(reader);
     place.open().expect_bodies(Shelf::Journal, (0..KEYS).step_by(10), 1000);
 }
+
+#[test]
+#[ignore = "needs 3 GiB of memory"]
+fn an_entry_of_a_gibibyte_comes_back() {
+    let (_parent, place) = real();
+    place.open().publish(0..1, 1 << 30, "huge");
+    let mut opened = place.open();
+    assert_eq!(opened.replayed(), ["huge"]);
+    assert!(opened.read(Shelf::Journal, 0) == Found::Body(body(0, 1 << 30).into()));
+}

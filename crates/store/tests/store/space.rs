@@ -109,3 +109,20 @@ fn the_spill_is_compacted_too() {
     assert!(disk.used_bytes() < 5 * SEGMENT_BYTES);
     opened.expect_bodies(Shelf::Spill, &live, 1000);
 }
+
+#[test]
+fn a_reused_file_never_comes_back_under_its_old_name() {
+    for seed in 0..30 {
+        let (disk, place) = simulated(seed);
+        let mut opened = place.open();
+        opened.fill(0..200, 1000);
+        opened.tidy(&RoaringTreemap::new(), 199);
+        disk.stop_after(seed % 6);
+        opened.store.keeper.prepare().unwrap_err();
+        disk.power_cut();
+        for path in place.files("journal-") {
+            let labelled = u64::from_le_bytes(place.contents(&path)[8..16].try_into().unwrap());
+            assert!(path.ends_with(format!("journal-{labelled:010}")), "seed {seed}");
+        }
+    }
+}
