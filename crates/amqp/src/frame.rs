@@ -60,6 +60,12 @@ impl<'a> Frame<'a> {
     }
 }
 
+/// The size of the frame that `bytes` begin, once enough of it has come to tell.
+pub fn announced_size(bytes: &[u8]) -> Option<usize> {
+    let &[_, _, _, size @ ..] = bytes.first_chunk::<PREFIX>()?;
+    Some((u32::from_be_bytes(size) as usize).saturating_add(OVERHEAD))
+}
+
 /// The payload of a content header frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ContentHeader<'a> {

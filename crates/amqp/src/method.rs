@@ -13,6 +13,12 @@ pub struct MethodId {
 
 impl MethodId {
     pub const CONNECTION_CLASS: u16 = 10;
+
+    /// The ids at the start of a method frame's payload, even if the rest is malformed.
+    pub fn of(payload: &[u8]) -> Self {
+        let mut reader = Reader::new(payload);
+        Self { class: reader.read().unwrap_or(0), method: reader.read().unwrap_or(0) }
+    }
 }
 
 pub trait WriteMethod {

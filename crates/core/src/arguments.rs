@@ -1,0 +1,138 @@
+//! The checks on `x-` arguments, in RabbitMQ's words: is a value allowed, and does a redeclaration agree?
+
+use std::fmt::Display;
+
+use leveret_amqp::{Entry, Exception, ReplyCode, Table, Value};
+
+use crate::name::text;
+
+/// Ten years, as in RabbitMQ.
+pub(crate) const MAX_TTL_MS: i64 = 315_360_000_000;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Accepts {
+    Integer,
+    Count,
+    Priority,
+    Ttl,
+    PositiveTtl,
+    Flag,
+    Text,
+    ExchangeName,
+    QueueType,
+    /// One of these words; and what RabbitMQ says to another.
+    OneOf(&'static [&'static str], &'static str),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Redeclared {
+    Ignored,
+    Compared,
+    /// Leaving it out is the same as giving this.
+    ComparedWithDefault(Value<'static>),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Argument {
+    pub name: &'static str,
+    pub accepts: Accepts,
+    pub redeclared: Redeclared,
+}
+
+impl Accepts {
+    /// What is wrong with the entry, if anything.
+    fn complaint(self, entry: Entry<'_>) -> Option<String> {
+        let kind = entry.type_name();
+        Some(match (self, entry.value) {
+            (Self::Flag, Value::Bool(_)) | (Self::Text | Self::ExchangeName, Value::Text(_)) => return None,
+            (Self::OneOf(words, complaint), Value::Text(word)) => {
+                return words.iter().all(|known| known.as_bytes() != word).then(|| complaint.into());
+            }
+            (Self::QueueType, Value::Text(word)) => match crate::QueueType::named(word) {
+                Some(_) => return None,
+                None => format!("\"unsupported queue type '{}'\"", text(word)),
+            },
+            (Self::Flag | Self::Text | Self::ExchangeName | Self::QueueType | Self::OneOf(..), _) => {
+                format!("{{unacceptable_type,{kind}}}")
+            }
+            (Self::Integer, Value::Integer(_)) => return None,
+            (_, Value::Integer(value @ ..0)) => format!("{{value_negative,{value}}}"),
+            (Self::PositiveTtl, Value::Integer(0)) => "{value_zero,0}".into(),
+            (Self::Priority, Value::Integer(value @ 256..)) => format!("{{max_value_exceeded,{value}}}"),
+            (Self::Ttl | Self::PositiveTtl, Value::Integer(value)) if value > MAX_TTL_MS => {
+                format!("{{value_too_large,{value}}}")
+            }
+            (_, Value::Integer(_)) => return None,
+            (_, _) => format!("\"expected integer, got {kind}\""),
+        })
+    }
+}
+
+pub(crate) fn invalid(name: &str, resource: impl Display, complaint: &str) -> Exception {
+    ReplyCode::PreconditionFailed.because(format!("invalid arg '{name}' for {resource}: {complaint}"))
+}
+
+pub(crate) fn check(known: &[Argument], given: Table<'_>, resource: impl Display) -> Result<(), Exception> {
+    for &Argument { name, accepts, .. } in known {
+        let Some(entry) = given.entry(name) else { continue };
+        match (accepts, accepts.complaint(entry)) {
+            (_, None) => {}
+            (Accepts::ExchangeName, Some(_)) => {
+                let reason = format!("invalid type '{}' for arg '{name}' in {resource}", entry.type_name());
+                return Err(ReplyCode::PreconditionFailed.because(reason));
+            }
+            (_, Some(complaint)) => return Err(invalid(name, resource, &complaint)),
+        }
+    }
+    Ok(())
+}
+
+fn inequivalent(
+    name: &str,
+    resource: impl Display,
+    received: impl Display,
+    current: impl Display,
+) -> Exception {
+    let reason =
+        format!("inequivalent arg '{name}' for {resource}: received {received} but current is {current}");
+    ReplyCode::PreconditionFailed.because(reason)
+}
+
+pub(crate) fn check_same<T: PartialEq + Display>(
+    name: &str,
+    resource: impl Display,
+    received: T,
+    current: T,
+) -> Result<(), Exception> {
+    if received == current {
+        return Ok(());
+    }
+    Err(inequivalent(name, resource, format_args!("'{received}'"), format_args!("'{current}'")))
+}
+
+pub(crate) fn check_equivalent(
+    known: &[Argument],
+    received: Table<'_>,
+    current: Table<'_>,
+    resource: impl Display,
+) -> Result<(), Exception> {
+    for &Argument { name, redeclared, .. } in known {
+        let default = match redeclared {
+            Redeclared::Ignored => continue,
+            Redeclared::Compared => None,
+            Redeclared::ComparedWithDefault(default) => Some(default),
+        };
+        let describe = |entry: Option<Entry<'_>>| match entry {
+            Some(entry) => format!("the value '{}' of type '{}'", entry.value, entry.type_name()),
+            None => "none".into(),
+        };
+        match (received.entry(name), current.entry(name)) {
+            (Some(received), Some(current)) => check_same(name, &resource, received.value, current.value)?,
+            (received, current) if received.or(current).is_none_or(|entry| Some(entry.value) == default) => {}
+            (received, current) => {
+                return Err(inequivalent(name, resource, describe(received), describe(current)));
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,144 @@
+//! The messages that are in memory, within one budget for the node. Queues hold only their ids.
+//!
+//! A message that leaves memory is on disk: in the journal if it is stored, and otherwise in the spill.
+
+mod read_back;
+mod recent;
+
+use std::collections::VecDeque;
+
+use self::read_back::ReadBack;
+use self::recent::Recent;
+use crate::id_set::IdSet;
+use crate::ids::{MessageId, Time};
+use crate::log::Log;
+use crate::message::{Envelope, Message};
+
+/// Transient messages go to the spill in writes of about this size.
+const SPILL_WRITE_BYTES: usize = 512 << 10;
+/// Publishers wait while this much is on its way to the spill.
+const SPILL_CONGESTED_BYTES: usize = 4 << 20;
+const READ_BYTES: std::ops::RangeInclusive<usize> = 4 << 10..=1 << 20;
+const MAX_READ_MESSAGES: usize = 4096;
+
+#[derive(Debug)]
+pub(crate) struct Bodies {
+    budget_bytes: usize,
+    recent: Recent,
+    /// Evicted transient messages, in order, until the spill has them.
+    spilling: VecDeque<(MessageId, Message)>,
+    spilling_bytes: usize,
+    read_back: ReadBack,
+    /// A running total of the bodies that have died on disk. It tells when to reclaim space.
+    pub released_disk_bytes: u64,
+}
+
+impl Bodies {
+    pub fn new(budget_bytes: usize) -> Self {
+        Self {
+            budget_bytes,
+            recent: Recent::default(),
+            spilling: VecDeque::new(),
+            spilling_bytes: 0,
+            read_back: ReadBack::default(),
+            released_disk_bytes: 0,
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.recent.bytes() + self.spilling_bytes + self.read_back.bytes()
+    }
+
+    #[inline]
+    pub fn insert(
+        &mut self,
+        id: MessageId,
+        envelope: &Envelope<'_>,
+        arrival: Time,
+        references: u32,
+    ) -> &Message {
+        self.recent.insert(id, envelope, arrival, references)
+    }
+
+    #[inline]
+    pub fn get(&self, id: MessageId) -> Option<&Message> {
+        self.recent.get(id).or_else(|| self.read_back.get(id)).or_else(|| {
+            let index = self.spilling.binary_search_by_key(&id, |(id, _)| *id).ok()?;
+            Some(&self.spilling[index].1)
+        })
+    }
+
+    /// One queue has let go of the message, whose body has `size` bytes.
+    #[inline]
+    pub fn release(&mut self, id: MessageId, size: u32) {
+        let was_recent = self.recent.release(id);
+        if !was_recent {
+            self.read_back.remove(id);
+        }
+        if id.is_stored() || !was_recent {
+            self.released_disk_bytes += u64::from(size) + read_back::OVERHEAD_BYTES as u64;
+        }
+    }
+
+    /// Takes time in proportion to what is in memory, however large the sets are.
+    pub fn release_all(&mut self, sets: &[IdSet], size: u64) {
+        for set in sets {
+            if let Some(oldest) = self.recent.oldest() {
+                for id in set.iter_from(oldest) {
+                    self.recent.release(id);
+                }
+            }
+            set.iter().take(2 * MAX_READ_MESSAGES).for_each(|id| self.read_back.remove(id));
+            self.released_disk_bytes += (set.len() * read_back::OVERHEAD_BYTES) as u64;
+        }
+        self.released_disk_bytes += size;
+    }
+
+    /// Evicts the oldest messages until the rest fit the budget. One that is not yet durable stays.
+    pub fn trim(&mut self, log: &Log) {
+        while self.recent.bytes() + self.read_back.bytes() > self.budget_bytes
+            && let Some(id) = self.recent.oldest().filter(|&id| log.has_synced(id))
+            && let Some(message) = self.recent.evict_oldest()
+        {
+            if !id.is_stored() {
+                self.spilling_bytes += message.encoded_len() + read_back::OVERHEAD_BYTES;
+                self.spilling.push_back((id, message));
+            }
+        }
+    }
+
+    #[inline]
+    pub fn is_congested(&self) -> bool {
+        self.spilling_bytes >= SPILL_CONGESTED_BYTES
+    }
+
+    pub fn wants_spill(&self) -> bool {
+        self.spilling_bytes >= SPILL_WRITE_BYTES
+    }
+
+    pub fn to_spill(&self) -> Vec<(MessageId, Message)> {
+        self.spilling.iter().cloned().collect()
+    }
+
+    pub fn spilled(&mut self, count: usize) {
+        for (_, message) in self.spilling.drain(..count) {
+            self.spilling_bytes -= message.encoded_len() + read_back::OVERHEAD_BYTES;
+        }
+    }
+
+    fn read_back_budget_bytes(&self) -> usize {
+        self.budget_bytes / 2
+    }
+
+    /// How many bytes and messages one of `readers` queues may read at once. Each has up to two loads
+    /// in memory and a third under way, and they must not push each other's out.
+    pub fn read_allowance(&self, readers: usize, average_size: usize) -> (usize, usize) {
+        let share = self.read_back_budget_bytes() / (3 * readers + 2 * self.read_back.loads()).max(1);
+        let bytes = share.clamp(*READ_BYTES.start(), *READ_BYTES.end());
+        (bytes, (bytes / (average_size + read_back::OVERHEAD_BYTES)).clamp(1, MAX_READ_MESSAGES))
+    }
+
+    pub fn loaded(&mut self, messages: Vec<(MessageId, Message)>) {
+        self.read_back.insert(messages, self.read_back_budget_bytes());
+    }
+}

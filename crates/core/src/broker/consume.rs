@@ -1,0 +1,176 @@
+//! Consumers: how they begin and end, and their prefetch.
+
+use std::cmp::Reverse;
+
+use leveret_amqp::method::{BasicCancel, BasicCancelOk, BasicConsume, BasicConsumeOk, BasicQos, BasicQosOk};
+use leveret_amqp::{ReplyCode, Value};
+
+use super::{Broker, Handled, reply_to};
+use crate::arguments::{self, Accepts, Argument, Redeclared};
+use crate::connection::channel::{Consumer, Turn};
+use crate::definitions::QueueType;
+use crate::ids::{ChannelId, ConsumerId, QueueId};
+use crate::name::Name;
+use crate::queue::rules::CONSUMER_TIMEOUT;
+
+const PRIORITY: &str = "x-priority";
+const ARGUMENTS: &[Argument] = &[
+    Argument { name: PRIORITY, accepts: Accepts::Integer, redeclared: Redeclared::Ignored },
+    Argument { name: CONSUMER_TIMEOUT, accepts: Accepts::Count, redeclared: Redeclared::Ignored },
+];
+
+impl Broker {
+    pub(super) fn consume(&mut self, at: ChannelId, consume: BasicConsume<'_>) -> Handled {
+        let tag: Name = match consume.consumer_tag {
+            b"" => self.random.name("amq.ctag-"),
+            chosen => chosen.into(),
+        };
+        let channel = self.clients.channel(at);
+        if channel.consumers.contains_key(&tag)
+            || channel.reply_consumer.as_ref().is_some_and(|it| it.tag == tag)
+        {
+            return Err(ReplyCode::NotAllowed
+                .because(format!("attempt to reuse consumer tag '{tag}'"))
+                .into());
+        }
+        if consume.queue == reply_to::PSEUDO_QUEUE.as_bytes() {
+            self.consume_replies(at, tag.clone(), consume.no_ack)?;
+        } else {
+            self.add_consumer(at, tag.clone(), consume)?;
+        }
+        self.reply_unless(consume.no_wait, at, BasicConsumeOk { consumer_tag: &tag });
+        Ok(())
+    }
+
+    fn add_consumer(&mut self, at: ChannelId, tag: Name, consume: BasicConsume<'_>) -> Handled {
+        let name = self.queue_name(at, consume.queue)?;
+        let queue_id = self.existing_queue(at, &name)?;
+        let (queue, resource) =
+            (&self.state.queues[&queue_id], self.queue_resource(self.vhost_of(at), &name));
+        arguments::check(ARGUMENTS, consume.arguments, resource)?;
+        let is_shared = queue.rules.single_active_consumer || !queue.rota.members().is_empty();
+        if queue.rota.has_exclusive || (consume.exclusive && is_shared) {
+            return Err(ReplyCode::AccessRefused.because(format!("{resource} in exclusive use")).into());
+        }
+        let integer = |name| consume.arguments.get(name).and_then(Value::as_integer);
+        let id = ConsumerId(self.clients.next_id());
+        let channel = self.clients.channel(at);
+        channel.consumers.insert(tag.clone(), id);
+        let consumer = Consumer {
+            tag,
+            channel: at,
+            queue: queue_id,
+            no_ack: consume.no_ack,
+            priority: integer(PRIORITY).unwrap_or(0),
+            timeout_ms: integer(CONSUMER_TIMEOUT).map(i64::unsigned_abs),
+            prefetch: channel.prefetch,
+            held: 0,
+            turn: Turn::Standby,
+        };
+        self.clients.consumers.insert(id, consumer);
+        let queue = self.queue(queue_id);
+        queue.rota.join(id);
+        queue.rota.has_exclusive = consume.exclusive;
+        if queue.rules.single_active_consumer {
+            self.elect_active_consumer(queue_id);
+        } else {
+            self.line_up(id);
+        }
+        Ok(())
+    }
+
+    /// The consumer that has waited longest takes over; in a quorum queue, of those with the highest priority.
+    fn elect_active_consumer(&mut self, id: QueueId) {
+        let queue = self.state.queues.get_mut(&id).expect("the queue has just been found");
+        if queue.rota.active.is_some() {
+            return;
+        }
+        let mut members = queue.rota.members().iter().copied();
+        let successor = match queue.definition.kind {
+            QueueType::Classic => members.next(),
+            QueueType::Quorum => {
+                members.min_by_key(|member| Reverse(self.clients.consumers[member].priority))
+            }
+        };
+        queue.rota.active = successor;
+        successor.into_iter().for_each(|successor| self.line_up(successor));
+    }
+
+    /// The consumer, which is out of line, may have room now.
+    #[inline]
+    pub(super) fn line_up(&mut self, id: ConsumerId) {
+        let consumer =
+            self.clients.consumers.get_mut(&id).expect("a consumer leaves every list when it ends");
+        let queue = self.state.queues.get_mut(&consumer.queue).expect("a queue's consumers end with it");
+        consumer.turn = Turn::InLine;
+        queue.rota.line_up(id, consumer.priority);
+        self.agenda.add(queue);
+    }
+
+    pub(super) fn cancel(&mut self, at: ChannelId, cancel: BasicCancel<'_>) -> Handled {
+        let channel = self.clients.channel(at);
+        if let Some(&id) = channel.consumers.get(cancel.consumer_tag) {
+            self.remove_consumer(id);
+        } else if channel
+            .reply_consumer
+            .as_ref()
+            .is_some_and(|consumer| *consumer.tag == *cancel.consumer_tag)
+        {
+            self.cancel_reply_consumer(at);
+        }
+        self.reply_unless(cancel.no_wait, at, BasicCancelOk { consumer_tag: cancel.consumer_tag });
+        Ok(())
+    }
+
+    /// What it holds stays with its channel.
+    pub(super) fn remove_consumer(&mut self, id: ConsumerId) {
+        let queue_id = self.detach_consumer(id).queue;
+        let queue = self.state.queues.get_mut(&queue_id).expect("a queue's consumers end with it");
+        queue.rota.leave(id);
+        queue.touch(self.now, &mut self.timers);
+        if queue.definition.auto_delete && queue.rota.members().is_empty() {
+            self.delete_queue(queue_id);
+        } else if queue.rules.single_active_consumer {
+            self.elect_active_consumer(queue_id);
+        }
+    }
+
+    /// Removes the consumer from the client's side.
+    pub(super) fn detach_consumer(&mut self, id: ConsumerId) -> Consumer {
+        let consumer = self.clients.consumers.remove(&id).expect("a consumer ends once");
+        self.clients.channel(consumer.channel).consumers.remove(&consumer.tag);
+        if consumer.turn == Turn::Starved {
+            self.clients.channel(consumer.channel).starved.retain(|&other| other != id);
+            self.clients.connection(consumer.channel.connection).starved.retain(|&other| other != id);
+        }
+        consumer
+    }
+
+    pub(super) fn qos(&mut self, at: ChannelId, qos: BasicQos) -> Handled {
+        if qos.prefetch_size != 0 {
+            return Err(ReplyCode::NotImplemented
+                .because(format!("prefetch_size!=0 ({})", qos.prefetch_size))
+                .into());
+        }
+        let reaches_consumers = self.clients.connection(at.connection).capabilities.qos_reaches_consumers;
+        let channel = self.clients.channel(at);
+        if qos.global {
+            channel.shared_prefetch = qos.prefetch_count;
+            self.feed_starved(at);
+        } else {
+            channel.prefetch = qos.prefetch_count;
+            let running: Vec<_> = channel.consumers.values().copied().filter(|_| reaches_consumers).collect();
+            running.into_iter().for_each(|id| self.set_prefetch(id, qos.prefetch_count));
+        }
+        self.reply_at_once(at, BasicQosOk {});
+        Ok(())
+    }
+
+    fn set_prefetch(&mut self, id: ConsumerId, prefetch: u16) {
+        let consumer = self.clients.consumers.get_mut(&id).expect("a channel lists only live consumers");
+        consumer.prefetch = prefetch;
+        if consumer.turn == Turn::Full {
+            self.line_up(id);
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! The broker: the state, and one module for each kind of thing that is done to it.
+//!
+//! Every operation checks all that can fail before it changes anything.
+
+mod audit;
+mod bindings;
+mod channels;
+mod commands;
+mod connections;
+mod consume;
+mod dead_letter;
+mod dispatch;
+mod exchanges;
+mod handshake;
+mod paging;
+mod publish;
+mod queues;
+mod reply_to;
+mod resources;
+mod settle;
+mod start;
+mod transaction;
+mod work;
+
+use leveret_amqp::{Exception, Outbound, WriteMethod};
+
+pub use self::paging::ReadRequest;
+use self::work::Agenda;
+use crate::checkpoint::Snapshot;
+use crate::connection::held::Delivery;
+use crate::connection::{Clients, Wait};
+use crate::gate::Output;
+use crate::ids::{BatchNumber, ChannelId, ConnectionId, Map, QueueId, Time};
+use crate::log::{Batch, Urgency};
+use crate::name::Name;
+use crate::notice::Notice;
+use crate::queue::Storage;
+use crate::random::Random;
+use crate::record::Change;
+use crate::routing::Router;
+use crate::settings::Settings;
+use crate::state::State;
+use crate::timers::Timers;
+
+/// Why a command was not carried out.
+#[derive(Debug)]
+enum Refusal {
+    Error(Exception),
+    /// Nothing has changed, and the command is to be offered again.
+    Wait(Wait),
+}
+
+impl From<Exception> for Refusal {
+    fn from(exception: Exception) -> Self {
+        Self::Error(exception)
+    }
+}
+
+type Handled = Result<(), Refusal>;
+
+/// One step of a broker is: `set_time`; any inputs (`connect`, `handle`, `sent`, `synced`, `loaded` and
+/// so on); `work`; and then taking what has come of them (`take_outputs`, `take_notices`,
+/// `take_batches`, `take_read`, `to_spill`). Another step is due at `next_deadline`.
+pub struct Broker {
+    settings: Settings,
+    now: Time,
+    state: State,
+    storage: Storage,
+    clients: Clients,
+    agenda: Agenda,
+    timers: Timers,
+    random: Random,
+    reply_addresses: Map<Name, ChannelId>,
+    /// Why publishers are blocked, if they are.
+    alarm: Option<String>,
+    notices: Vec<Notice>,
+    // These hold nothing between commands. They are kept for their buffers.
+    router: Router,
+    targets: Vec<QueueId>,
+    settled: Vec<Delivery>,
+}
+
+impl Broker {
+    /// The broker's time never goes back, whatever the clock does.
+    pub fn set_time(&mut self, now: Time) {
+        self.now = self.now.max(now);
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    pub fn take_outputs(&mut self, emit: impl FnMut(ConnectionId, Output)) {
+        self.clients.take_outputs(self.storage.log.durable(), emit);
+    }
+
+    pub fn take_notices(&mut self, notices: &mut Vec<Notice>) {
+        notices.append(&mut self.notices);
+    }
+
+    /// The socket has taken these bytes.
+    pub fn sent(&mut self, id: ConnectionId, parcel: Outbound) {
+        let Some(connection) = self.clients.connections.get_mut(&id) else { return };
+        self.clients.gate.sent(&mut connection.outbox, parcel);
+        let waits_for_reader = connection.waits_for == Some(Wait::Reader);
+        if self.clients.gate.has_room(&connection.outbox) {
+            for consumer in std::mem::take(&mut connection.starved) {
+                self.line_up(consumer);
+            }
+        }
+        if waits_for_reader {
+            self.clients.resume(|other, _| other == id);
+        }
+    }
+
+    pub fn urgency(&self) -> Urgency {
+        self.storage.log.urgency()
+    }
+
+    /// Moves what is to be journalled to `batches`. Each must become one entry.
+    pub fn take_batches(&mut self, batches: &mut Vec<Batch>) {
+        self.storage.log.take(batches);
+    }
+
+    /// The batches that were taken first are durable. This is what opens the gate.
+    pub fn synced(&mut self, batches: &mut Vec<Batch>) {
+        self.storage.log.synced(batches);
+        self.capacity_returned();
+    }
+
+    /// The batch that must be durable before anyone is told of the present state.
+    pub fn await_all(&mut self) -> BatchNumber {
+        self.storage.log.await_all()
+    }
+
+    pub fn durable(&self) -> BatchNumber {
+        self.storage.log.durable()
+    }
+
+    pub fn snapshot(&mut self) -> Snapshot {
+        Snapshot::new(&self.state, self.storage.log.seal())
+    }
+
+    /// Blocks publishers for the given reason, or lets them go on.
+    pub fn set_alarm(&mut self, reason: Option<String>) {
+        self.alarm = reason;
+        if self.alarm.is_none() {
+            self.unblock_publishers();
+        }
+    }
+
+    /// Journals the change if it is durable, and makes it. The caller has checked that it can be made.
+    fn commit(&mut self, change: Change) {
+        if self.state.is_durable(&change) {
+            self.storage.log.write_change(&change);
+        }
+        let removed_bytes = match &change {
+            Change::QueueDeleted(id) | Change::Purged(id, _) => self.state.queues[id].contents.ready().bytes,
+            _ => 0,
+        };
+        let removed = self.state.apply(change).expect("a change is checked before it is made");
+        self.storage.bodies.release_all(&removed, removed_bytes);
+    }
+
+    /// Sends a method that reports on the broker's state, once that state is durable.
+    fn reply(&mut self, to: ChannelId, method: impl WriteMethod) {
+        let stamp = self.storage.log.await_all();
+        self.clients.line(to).send(stamp, method);
+    }
+
+    fn reply_unless(&mut self, no_wait: bool, to: ChannelId, method: impl WriteMethod) {
+        if !no_wait {
+            self.reply(to, method);
+        }
+    }
+
+    /// Sends a method that concerns only the connection, which no restart could take back.
+    fn reply_at_once(&mut self, to: ChannelId, method: impl WriteMethod) {
+        self.clients.line(to).send(BatchNumber::default(), method);
+    }
+}

@@ -1,0 +1,161 @@
+//! Declaring, purging and deleting queues.
+
+use leveret_amqp::method::{
+    BasicCancel, QueueDeclare, QueueDeclareOk, QueueDelete, QueueDeleteOk, QueuePurge, QueuePurgeOk,
+};
+use leveret_amqp::{Exception, Value};
+
+use super::resources::clean;
+use super::{Broker, Handled, reply_to};
+use crate::arguments::{self, check_same};
+use crate::definitions::{QueueDefinition, QueueType};
+use crate::ids::{ChannelId, ConnectionId, QueueId, VhostId};
+use crate::queue::{Queue, rules};
+use crate::record::Change;
+use crate::timers::Timer;
+
+/// A count as AMQP has it, in 32 bits.
+pub(super) fn wire_count(count: u64) -> u32 {
+    count.try_into().unwrap_or(u32::MAX)
+}
+
+impl Broker {
+    pub(super) fn queue(&mut self, id: QueueId) -> &mut Queue {
+        self.state.queues.get_mut(&id).expect("the queue has just been found")
+    }
+
+    pub(super) fn queue_declare(&mut self, at: ChannelId, declare: QueueDeclare<'_>) -> Handled {
+        if reply_to::is_pseudo_queue(declare.queue) {
+            return self.declare_pseudo_queue(at, declare);
+        }
+        let vhost = self.vhost_of(at);
+        let id = if declare.passive {
+            let name = self.queue_name(at, declare.queue)?;
+            self.existing_queue(at, &name)?
+        } else {
+            let mut name = clean(declare.queue)?;
+            self.queue_resource(vhost, &name).check_unreserved()?;
+            if name.is_empty() {
+                name = self.random.name("amq.gen-");
+            }
+            self.declare_queue(vhost, at.connection, QueueDeclare { queue: &name, ..declare })?
+        };
+        let queue = self.state.queues.get_mut(&id).expect("the queue has just been found");
+        queue.touch(self.now, &mut self.timers);
+        let name = queue.definition.name.clone();
+        let message_count = wire_count(queue.contents.ready().count);
+        let consumer_count = wire_count(queue.rota.members().len() as u64);
+        self.reply_unless(
+            declare.no_wait,
+            at,
+            QueueDeclareOk { queue: &name, message_count, consumer_count },
+        );
+        self.clients.channel(at).last_declared_queue = Some(name);
+        Ok(())
+    }
+
+    fn declare_queue(
+        &mut self,
+        vhost: VhostId,
+        user: ConnectionId,
+        declare: QueueDeclare<'_>,
+    ) -> Result<QueueId, Exception> {
+        let QueueDeclare { queue: name, durable, exclusive, auto_delete, arguments, .. } = declare;
+        let resource = self.queue_resource(vhost, name);
+        rules::check(arguments, resource)?;
+        let named_kind = arguments.get(rules::QUEUE_TYPE).and_then(Value::as_text).and_then(QueueType::named);
+        // As in RabbitMQ, the default type is only for queues that are meant to last.
+        let lasts = durable && !exclusive && !auto_delete;
+        let kind =
+            named_kind.unwrap_or(if lasts { self.settings.default_queue_type } else { QueueType::Classic });
+        if let Some(id) = self.find_queue(vhost, name, user)? {
+            let current = &self.state.queues[&id].definition;
+            if exclusive != current.exclusive {
+                return Err(resource.locked());
+            }
+            check_same("durable", resource, durable, current.durable)?;
+            check_same("auto_delete", resource, auto_delete, current.auto_delete)?;
+            arguments::check_equivalent(rules::ARGUMENTS, arguments, current.arguments.table(), resource)?;
+            check_same(rules::QUEUE_TYPE, resource, kind.name(), current.kind.name())?;
+            return Ok(id);
+        }
+        let (id, name, arguments) = (QueueId(self.state.next_object()), name.into(), arguments.into());
+        let definition =
+            QueueDefinition { id, vhost, name, kind, durable, auto_delete, exclusive, arguments };
+        self.commit(Change::QueueDeclared(definition));
+        if exclusive {
+            self.queue(id).owner = Some(user);
+            self.clients.connection(user).exclusive_queues.insert(id);
+        }
+        Ok(id)
+    }
+
+    pub(super) fn queue_purge(&mut self, at: ChannelId, purge: QueuePurge<'_>) -> Handled {
+        let name = self.queue_name(at, purge.queue)?;
+        let id = self.existing_queue(at, &name)?;
+        let message_count = wire_count(self.purge_queue(id));
+        self.reply_unless(purge.no_wait, at, QueuePurgeOk { message_count });
+        Ok(())
+    }
+
+    /// Returns the number of messages that went.
+    fn purge_queue(&mut self, id: QueueId) -> u64 {
+        let contents = &self.state.queues[&id].contents;
+        let count = contents.ready().count;
+        if count > 0 {
+            self.commit(Change::Purged(id, contents.spared_by_purge()));
+        }
+        count
+    }
+
+    pub(super) fn queue_delete(&mut self, at: ChannelId, delete: QueueDelete<'_>) -> Handled {
+        let (vhost, name) = (self.vhost_of(at), self.queue_name(at, delete.queue)?);
+        let mut message_count = 0;
+        if let Some(id) = self.find_queue(vhost, &name, at.connection)? {
+            let (queue, resource) = (&self.state.queues[&id], self.queue_resource(vhost, &name));
+            message_count = wire_count(queue.contents.ready().count);
+            if delete.if_empty && message_count > 0 {
+                return Err(resource.unmet("not empty").into());
+            }
+            if delete.if_unused && !queue.rota.members().is_empty() {
+                return Err(resource.unmet("in use").into());
+            }
+            self.delete_queue(id);
+        }
+        self.reply_unless(delete.no_wait, at, QueueDeleteOk { message_count });
+        Ok(())
+    }
+
+    /// Deliveries from it stay with their channels, and settling them does nothing.
+    pub(super) fn delete_queue(&mut self, id: QueueId) {
+        let queue = self.queue(id);
+        let (rota, owner) = (std::mem::take(&mut queue.rota), queue.owner);
+        let sources = queue.bound_by.iter().map(|binding| binding.source).collect();
+        self.commit(Change::QueueDeleted(id));
+        self.auto_delete_exchanges(sources);
+        self.timers.cancel(Timer::QueueExpiry(id));
+        if !self.state.remains.contains_key(&id) {
+            self.timers.cancel(Timer::MessageExpiry(id));
+        }
+        if let Some(owner) = owner {
+            self.clients.connection(owner).exclusive_queues.remove(&id);
+        }
+        for &consumer in rota.members() {
+            let consumer = self.detach_consumer(consumer);
+            if self.clients.connection(consumer.channel.connection).capabilities.cancel_notify {
+                self.reply(consumer.channel, BasicCancel { consumer_tag: &consumer.tag, no_wait: true });
+            }
+        }
+    }
+
+    pub(super) fn expire_queue_if_unused(&mut self, id: QueueId) {
+        let Some(queue) = self.state.queues.get(&id).filter(|queue| queue.rota.members().is_empty()) else {
+            return;
+        };
+        match queue.rules.expires_ms.map(|expires_ms| queue.last_used.plus_ms(expires_ms)) {
+            Some(deadline) if deadline > self.now => self.timers.fire_by(Timer::QueueExpiry(id), deadline),
+            Some(_) => self.delete_queue(id),
+            None => {}
+        }
+    }
+}

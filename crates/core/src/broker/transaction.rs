@@ -1,0 +1,126 @@
+//! Transactions. Publishes and settlements wait on the channel, and a commit makes all of them in one
+//! batch, or none.
+
+use bytes::BytesMut;
+use leveret_amqp::method::{TxCommitOk, TxRollbackOk, TxSelectOk};
+use leveret_amqp::{Exception, ReplyCode};
+
+use super::publish::Limits;
+use super::{Broker, Handled, Refusal};
+use crate::connection::Wait;
+use crate::connection::channel::{Mode, Transaction};
+use crate::ids::{ChannelId, ExchangeId, Map, QueueId};
+use crate::message::{Envelope, Message};
+
+/// A transaction may hold this much, or one message of the largest size if that is more.
+const MAX_TRANSACTION_BYTES: u64 = 256 << 20;
+const STAGING_OVERHEAD_BYTES: u64 = 128;
+
+impl Broker {
+    fn transaction(&mut self, at: ChannelId) -> Result<&mut Transaction, Exception> {
+        match &mut self.clients.channel(at).mode {
+            Mode::Transacted(transaction) => Ok(transaction),
+            _ => Err(ReplyCode::PreconditionFailed.because("channel is not transactional")),
+        }
+    }
+
+    pub(super) fn select_transactions(&mut self, at: ChannelId) -> Handled {
+        let mode = &mut self.clients.channel(at).mode;
+        match mode {
+            Mode::Confirming { .. } => {
+                return Err(ReplyCode::PreconditionFailed
+                    .because("cannot switch from confirm to tx mode")
+                    .into());
+            }
+            Mode::Plain => *mode = Mode::Transacted(Box::default()),
+            Mode::Transacted(_) | Mode::Closing => {}
+        }
+        self.reply_at_once(at, TxSelectOk {});
+        Ok(())
+    }
+
+    pub(super) fn stage_publish(
+        &mut self,
+        at: ChannelId,
+        envelope: &Envelope<'_>,
+        mandatory: bool,
+    ) -> Handled {
+        let message = Message::new(envelope, self.now, &mut BytesMut::new());
+        let transaction = self.transaction(at)?;
+        transaction.bytes += message.encoded_len() as u64 + STAGING_OVERHEAD_BYTES;
+        if transaction.bytes > MAX_TRANSACTION_BYTES && !transaction.publishes.is_empty() {
+            let reason =
+                format!("the transaction is larger than {MAX_TRANSACTION_BYTES} bytes; commit more often");
+            return Err(ReplyCode::PreconditionFailed.because(reason).into());
+        }
+        transaction.publishes.push((message, mandatory));
+        Ok(())
+    }
+
+    pub(super) fn commit_transaction(&mut self, at: ChannelId) -> Handled {
+        if !self.transaction(at)?.publishes.is_empty()
+            && (self.is_congested(true) || self.is_congested(false))
+        {
+            return Err(Refusal::Wait(Wait::Capacity));
+        }
+        // A failed check closes the channel, which undoes the settlements.
+        let publishes = std::mem::take(&mut self.transaction(at)?.publishes);
+        let exchanges = self.check_publishes(at, &publishes)?;
+        let Transaction { settlements, .. } = std::mem::take(self.transaction(at)?);
+        for ((message, mandatory), exchange) in publishes.iter().zip(exchanges) {
+            let envelope = message.envelope();
+            self.route(exchange, &envelope);
+            let stored = self.targets.iter().any(|id| self.state.queues[id].stores(&envelope));
+            self.place(at, &envelope, *mandatory, stored, Limits::Checked);
+        }
+        for (delivery, verdict) in settlements {
+            self.settle(at, &[delivery], verdict);
+        }
+        self.reply(at, TxCommitOk {});
+        Ok(())
+    }
+
+    /// Returns each message's exchange, if the queues have room for all the messages together.
+    fn check_publishes(
+        &mut self,
+        at: ChannelId,
+        publishes: &[(Message, bool)],
+    ) -> Result<Vec<ExchangeId>, Exception> {
+        let (vhost, mut exchanges) = (self.vhost_of(at), Vec::with_capacity(publishes.len()));
+        let mut arriving = Map::<QueueId, (u64, u64)>::default();
+        for (message, _) in publishes {
+            let envelope = message.envelope();
+            let exchange = self.publishable_exchange(vhost, envelope.exchange)?;
+            exchanges.push(exchange);
+            self.route(exchange, &envelope);
+            for id in &self.targets {
+                let (queue, (count, bytes)) = (&self.state.queues[id], arriving.entry(*id).or_default());
+                (*count, *bytes) = (*count + 1, *bytes + envelope.body.len() as u64);
+                if queue.refuses(*count, *bytes) {
+                    let resource = self.queue_resource(vhost, &queue.definition.name);
+                    return Err(resource.unmet("is full, so nothing of the transaction was committed"));
+                }
+            }
+        }
+        Ok(exchanges)
+    }
+
+    pub(super) fn roll_back(&mut self, at: ChannelId) -> Handled {
+        self.transaction(at)?;
+        self.undo_transaction(at);
+        self.check_ack_timeout(at);
+        if self.transaction(at).is_ok() {
+            self.reply_at_once(at, TxRollbackOk {});
+        }
+        Ok(())
+    }
+
+    /// The deliveries that it would have settled are held again, under their tags.
+    pub(super) fn undo_transaction(&mut self, at: ChannelId) {
+        let channel = self.clients.channel(at);
+        if let Mode::Transacted(transaction) = &mut channel.mode {
+            let Transaction { settlements, .. } = std::mem::take(&mut **transaction);
+            channel.held.restore(settlements.into_iter().map(|(delivery, _)| delivery));
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! The work that commands leave behind: timers, deliveries and dead letters.
+//!
+//! Queues are served after a run of commands, not after each, and in slices, so that a long backlog in
+//! one holds up no other.
+
+use std::collections::VecDeque;
+
+use super::Broker;
+use super::dispatch::SLICE;
+use crate::bodies::Bodies;
+use crate::connection::Wait;
+use crate::ids::{MessageId, QueueId, Time};
+use crate::message::Message;
+use crate::notice::Ending;
+use crate::queue::Queue;
+use crate::timers::Timer;
+
+/// How many messages one step deals with, over all queues.
+const STEP: usize = 8 * SLICE;
+
+#[derive(Debug, Default)]
+pub(super) struct Agenda {
+    /// The queues in which something may be due.
+    due: VecDeque<QueueId>,
+    /// The queues that need messages from disk.
+    pub readers: VecDeque<QueueId>,
+    /// The queues whose dead letters wait for the disk to catch up.
+    pub stalled: Vec<QueueId>,
+    /// Whether a `basic.get` waits for its queue to be served.
+    pub retries_gets: bool,
+}
+
+impl Agenda {
+    #[inline]
+    pub fn add(&mut self, queue: &mut Queue) {
+        if !std::mem::replace(&mut queue.on_agenda, true) {
+            self.due.push_back(queue.definition.id);
+        }
+    }
+
+    /// The message that the queue needs next. If it is not in memory, or those after it soon will not
+    /// be, a read is requested, and its answer puts the queue on the agenda.
+    #[inline]
+    pub fn message_at_head<'a>(
+        &mut self,
+        queue: &mut Queue,
+        bodies: &'a Bodies,
+        id: MessageId,
+    ) -> Option<&'a Message> {
+        let message = bodies.get(id);
+        let is_cue = queue.read_ahead_cue.take_if(|cue| *cue == id).is_some();
+        if (message.is_none() || is_cue) && !std::mem::replace(&mut queue.wants_read, true) {
+            self.readers.push_back(queue.definition.id);
+        }
+        message
+    }
+}
+
+impl Broker {
+    pub fn work(&mut self) {
+        for _ in 0..SLICE {
+            let Some(timer) = self.timers.pop_due(self.now) else { break };
+            self.fire(timer);
+        }
+        self.work_off_agenda();
+        self.storage.bodies.trim(&self.storage.log);
+        if std::mem::take(&mut self.agenda.retries_gets) {
+            self.clients.resume(|_, wait| wait == Wait::Message);
+        }
+    }
+
+    /// When `work` next has something to do, if no input comes first.
+    pub fn next_deadline(&self) -> Option<Time> {
+        if self.agenda.due.is_empty() { self.timers.next() } else { Some(self.now) }
+    }
+
+    fn fire(&mut self, timer: Timer) {
+        match timer {
+            Timer::Handshake(id) => {
+                self.drop_connection(id, Ending::Dropped("the handshake timed out".into()))
+            }
+            Timer::AckTimeout(at) => self.check_ack_timeout(at),
+            Timer::MessageExpiry(id) => self.revisit(id),
+            Timer::QueueExpiry(id) => self.expire_queue_if_unused(id),
+        }
+    }
+
+    pub(super) fn revisit(&mut self, id: QueueId) {
+        if let Some(queue) = self.state.holder(id) {
+            self.agenda.add(queue);
+        }
+    }
+
+    pub(super) fn work_off_agenda(&mut self) {
+        let mut done = 0;
+        while done < STEP
+            && let Some(id) = self.agenda.due.pop_front()
+        {
+            let Some(queue) = self.state.holder(id) else { continue };
+            queue.on_agenda = false;
+            let has_condemned = queue.contents.has_condemned();
+            if self.state.queues.contains_key(&id) {
+                done += 1 + self.dispatch(id);
+            }
+            if has_condemned {
+                done += self.bury(id);
+            }
+            self.storage.log.seal_if_full();
+        }
+    }
+
+    /// The journal or the spill has caught up a little.
+    pub(super) fn capacity_returned(&mut self) {
+        self.clients.resume(|_, wait| wait == Wait::Capacity);
+        while let Some(id) = self.agenda.stalled.pop() {
+            self.revisit(id);
+        }
+    }
+}

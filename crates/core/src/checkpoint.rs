@@ -1,0 +1,158 @@
+//! Checkpoints, and the way back from one to the present.
+//!
+//! A checkpoint is a `Checkpoint` in CBOR. It holds the durable state at the end of one batch, without
+//! bodies.
+
+use minicbor::{Decode, Encode};
+use roaring::{MultiOps, RoaringTreemap};
+
+use crate::definitions::{Binding, QueueDefinition};
+use crate::ids::BatchNumber;
+use crate::queue::Queue;
+use crate::queue::contents::Contents;
+use crate::record::{Change, Event, Record};
+use crate::state::State;
+
+#[derive(Debug, Encode, Decode)]
+struct Checkpoint {
+    #[n(0)]
+    last_object: u64,
+    /// What rebuilds everything but the queues and the bindings.
+    #[n(1)]
+    changes: Vec<Change>,
+    #[n(2)]
+    queues: Vec<QueueImage>,
+    #[n(3)]
+    bindings: Vec<Binding>,
+}
+
+#[derive(Debug, Encode, Decode)]
+struct QueueImage {
+    #[n(0)]
+    definition: QueueDefinition,
+    #[n(1)]
+    contents: Contents,
+    #[n(2)]
+    deleted: bool,
+}
+
+/// A copy of the state that is quick to take. The slow work on it is for another thread.
+#[derive(Debug)]
+pub struct Snapshot {
+    /// It may be written, and may decide what is dead, once this batch is durable.
+    pub batch: BatchNumber,
+    /// The newest message that it knows of.
+    pub last_sequence: u64,
+    checkpoint: Checkpoint,
+    /// The queues that no restart finds. Until then their messages must stay readable.
+    transient_queues: Vec<Contents>,
+}
+
+impl Snapshot {
+    pub(crate) fn new(state: &State, batch: BatchNumber) -> Self {
+        let mut changes = vec![Change::SequenceReserved(state.last_sequence)];
+        changes.extend(state.vhosts.values().map(|vhost| Change::VhostSet(vhost.definition.clone())));
+        changes.extend(state.users.values().cloned().map(Change::UserSet));
+        let mut bindings = Vec::new();
+        for exchange in state.exchanges.values().filter(|exchange| exchange.definition.durable) {
+            changes.push(Change::ExchangeDeclared(exchange.definition.clone()));
+            bindings.extend(
+                exchange.bindings().iter().filter(|binding| state.survives_restart(binding)).cloned(),
+            );
+        }
+        let (mut queues, mut transient_queues) = (Vec::with_capacity(state.queues.len()), Vec::new());
+        for (holders, deleted) in [(&state.queues, false), (&state.remains, true)] {
+            for Queue { definition, contents, .. } in holders.values().map(Box::as_ref) {
+                if definition.survives_restart() {
+                    queues.push(QueueImage {
+                        definition: definition.clone(),
+                        contents: contents.clone(),
+                        deleted,
+                    });
+                } else {
+                    transient_queues.push(contents.clone());
+                }
+            }
+        }
+        let checkpoint = Checkpoint { last_object: state.last_object, changes, queues, bindings };
+        Self { batch, last_sequence: state.last_sequence, checkpoint, transient_queues }
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        minicbor::to_vec(&self.checkpoint).expect("a vector takes any number of bytes")
+    }
+
+    /// The sequence numbers of the messages in the journal that some queue still holds.
+    pub fn live_in_journal(&self) -> RoaringTreemap {
+        self.live(true)
+    }
+
+    pub fn live_in_spill(&self) -> RoaringTreemap {
+        self.live(false)
+    }
+
+    fn live(&self, stored: bool) -> RoaringTreemap {
+        let contents =
+            self.checkpoint.queues.iter().map(|queue| &queue.contents).chain(&self.transient_queues);
+        let sets = contents.flat_map(Contents::id_sets).filter(|ids| !ids.is_empty());
+        // In groups, because sparse sets take far more room apart than together.
+        let mut sets = sets.map(|ids| ids.sequences(stored)).peekable();
+        let mut live = RoaringTreemap::new();
+        while sets.peek().is_some() {
+            live |= sets.by_ref().take(64).union();
+        }
+        live
+    }
+}
+
+/// The state while it is being rebuilt: from the newest checkpoint, if any, then from each later entry.
+#[derive(Debug, Default)]
+pub struct Recovery {
+    pub(crate) state: State,
+}
+
+impl Recovery {
+    pub fn restore(&mut self, checkpoint: &[u8]) -> Result<(), String> {
+        let Checkpoint { last_object, changes, queues, bindings } =
+            minicbor::decode(checkpoint).map_err(|error| format!("the checkpoint is malformed: {error}"))?;
+        self.state = State { last_object, ..State::default() };
+        changes.into_iter().try_for_each(|change| self.apply(change))?;
+        for QueueImage { definition, mut contents, deleted } in queues {
+            let id = definition.id;
+            if deleted {
+                self.state.remains.insert(id, Box::new(Queue::new(definition)));
+            } else {
+                self.apply(Change::QueueDeclared(definition))?;
+            }
+            contents.restore();
+            self.state.holder(id).expect("it has just been added").contents = contents;
+        }
+        bindings.into_iter().try_for_each(|binding| self.apply(Change::Bound(binding)))
+    }
+
+    pub fn replay(&mut self, mut records: &[u8]) -> Result<(), String> {
+        while !records.is_empty() {
+            match Record::read(&mut records)? {
+                Record::Change(change) => self.apply(change)?,
+                Record::Message { queue, id, event } => {
+                    if !self.state.holder(queue).is_some_and(|queue| queue.contents.apply(id, event)) {
+                        return Err(format!(
+                            "{event:?} of {id:?} in {queue:?} contradicts the records before it"
+                        ));
+                    }
+                    if !matches!(event, Event::Marked { .. }) {
+                        self.state.last_sequence = self.state.last_sequence.max(id.sequence());
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn apply(&mut self, change: Change) -> Result<(), String> {
+        self.state
+            .apply(change)
+            .map(drop)
+            .ok_or_else(|| "a record names something that does not exist".into())
+    }
+}

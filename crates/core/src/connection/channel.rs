@@ -1,0 +1,112 @@
+//! The state of a channel and of its consumers.
+
+use std::collections::BTreeMap;
+
+use super::held::{Delivery, Held};
+use crate::ids::{ChannelId, ConsumerId, QueueId, Time};
+use crate::message::Message;
+use crate::name::Name;
+
+/// A channel gets no more deliveries while it holds this many, whatever its prefetch.
+const MAX_HELD: usize = 1 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Verdict {
+    Ack,
+    Requeue,
+    Reject,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Transaction {
+    /// Each with its `mandatory` flag.
+    pub publishes: Vec<(Message, bool)>,
+    pub bytes: u64,
+    pub settlements: Vec<(Delivery, Verdict)>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) enum Mode {
+    #[default]
+    Plain,
+    Confirming {
+        published: u64,
+    },
+    Transacted(Box<Transaction>),
+    /// The broker has sent `channel.close`, and drops all but the answer.
+    Closing,
+}
+
+#[derive(Debug)]
+pub(crate) struct ReplyConsumer {
+    pub tag: Name,
+    pub address: Name,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Channel {
+    pub mode: Mode,
+    pub last_delivery_tag: u64,
+    pub held: Held,
+    pub consumers: BTreeMap<Name, ConsumerId>,
+    /// The limit for each later consumer. Zero is none.
+    pub prefetch: u16,
+    /// The limit for all consumers together, and how much of it they use.
+    pub shared_prefetch: u16,
+    pub held_by_consumers: u32,
+    /// The consumers that wait for this channel to have room.
+    pub starved: Vec<ConsumerId>,
+    /// When the ack timeout is next looked at.
+    pub timer: Option<Time>,
+    pub last_declared_queue: Option<Name>,
+    pub reply_consumer: Option<ReplyConsumer>,
+}
+
+impl Channel {
+    #[inline]
+    pub fn has_room(&self) -> bool {
+        within(self.held_by_consumers, self.shared_prefetch) && self.held.len() < MAX_HELD
+    }
+
+    #[inline]
+    pub fn next_delivery_tag(&mut self) -> u64 {
+        self.last_delivery_tag += 1;
+        self.last_delivery_tag
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Turn {
+    InLine,
+    /// It waits for an ack of its own.
+    Full,
+    /// It is on its channel's or its connection's list, and waits for that to have room.
+    Starved,
+    /// It waits to become the single active consumer.
+    Standby,
+}
+
+#[derive(Debug)]
+pub(crate) struct Consumer {
+    pub tag: Name,
+    pub channel: ChannelId,
+    pub queue: QueueId,
+    pub no_ack: bool,
+    pub priority: i64,
+    pub timeout_ms: Option<u64>,
+    pub prefetch: u16,
+    pub held: u32,
+    pub turn: Turn,
+}
+
+impl Consumer {
+    #[inline]
+    pub fn has_room(&self) -> bool {
+        within(self.held, self.prefetch)
+    }
+}
+
+#[inline]
+fn within(held: u32, prefetch: u16) -> bool {
+    prefetch == 0 || held < u32::from(prefetch)
+}

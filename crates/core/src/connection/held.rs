@@ -1,0 +1,88 @@
+//! The deliveries that a channel has not settled, in the order of their tags.
+
+use std::collections::VecDeque;
+
+use crate::ids::{ConsumerId, QueueId, Time};
+use crate::queue::contents::Place;
+
+const IDLE_CAPACITY: usize = 256;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Delivery {
+    pub tag: u64,
+    pub queue: QueueId,
+    pub place: Place,
+    pub size: u32,
+    /// `None` for `basic.get`.
+    pub consumer: Option<ConsumerId>,
+    pub delivered_at: Time,
+    pub deadline: Time,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Held {
+    /// A settled delivery leaves a gap, so that settling one in the middle moves nothing.
+    slots: VecDeque<(u64, Option<Delivery>)>,
+    len: usize,
+}
+
+impl Held {
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Delivery> {
+        self.slots.iter().filter_map(|(_, delivery)| delivery.as_ref())
+    }
+
+    /// Its tag is higher than any before.
+    #[inline]
+    pub fn push(&mut self, delivery: Delivery) {
+        self.slots.push_back((delivery.tag, Some(delivery)));
+        self.len += 1;
+    }
+
+    /// Puts back deliveries that were taken.
+    pub fn restore(&mut self, deliveries: impl Iterator<Item = Delivery>) {
+        self.slots.retain(|(_, delivery)| delivery.is_some());
+        deliveries.for_each(|delivery| self.push(delivery));
+        self.slots.make_contiguous().sort_by_key(|(tag, _)| *tag);
+    }
+
+    /// Moves the delivery with this tag to `taken`; with `multiple`, all before it too. Tag 0 with
+    /// `multiple` means all. Returns false, and takes nothing, if the tag is not held.
+    #[inline]
+    pub fn take(&mut self, tag: u64, multiple: bool, taken: &mut Vec<Delivery>) -> bool {
+        let before = taken.len();
+        match (self.index(tag), multiple) {
+            (Some(index), false) => taken.extend(self.slots[index].1.take()),
+            (Some(index), true) => {
+                taken.extend(self.slots.drain(..=index).filter_map(|(_, delivery)| delivery))
+            }
+            (None, true) if tag == 0 => {
+                taken.extend(self.slots.drain(..).filter_map(|(_, delivery)| delivery))
+            }
+            (None, _) => return false,
+        }
+        self.len -= taken.len() - before;
+        while self.slots.pop_front_if(|(_, delivery)| delivery.is_none()).is_some() {}
+        if self.slots.len() > 2 * self.len + IDLE_CAPACITY {
+            self.slots.retain(|(_, delivery)| delivery.is_some());
+        }
+        if self.slots.is_empty() {
+            self.slots.shrink_to(IDLE_CAPACITY);
+        }
+        true
+    }
+
+    #[inline]
+    fn index(&self, tag: u64) -> Option<usize> {
+        // Tags are usually consecutive, which spares the search.
+        let guess = usize::try_from(tag.checked_sub(self.slots.front()?.0)?).ok()?;
+        let index = match self.slots.get(guess) {
+            Some((found, _)) if *found == tag => guess,
+            _ => self.slots.binary_search_by_key(&tag, |(tag, _)| *tag).ok()?,
+        };
+        self.slots[index].1.is_some().then_some(index)
+    }
+}

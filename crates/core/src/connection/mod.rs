@@ -1,0 +1,203 @@
+//! The clients' side of the core: connections, their channels and consumers, and the way out to them.
+
+pub(crate) mod channel;
+pub(crate) mod held;
+pub(crate) mod line;
+
+use std::collections::BTreeSet;
+use std::net::SocketAddr;
+
+use self::channel::{Channel, Consumer, Turn};
+use self::line::Line;
+use crate::gate::{Gate, Outbox, Output};
+use crate::ids::{BatchNumber, ChannelId, ConnectionId, ConsumerId, Map, QueueId, VhostId};
+use crate::name::Name;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Phase {
+    Greeting,
+    LoggingIn,
+    Tuning,
+    Opening,
+    Running,
+    /// The broker has sent `connection.close`, and drops all but the answer.
+    Closing,
+    Closed,
+}
+
+impl Phase {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Greeting | Self::LoggingIn => "starting",
+            Self::Tuning => "tuning",
+            Self::Opening => "opening",
+            Self::Running => "running",
+            Self::Closing => "closing",
+            Self::Closed => "closed",
+        }
+    }
+}
+
+/// What a connection's next command waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Wait {
+    /// The disk is behind.
+    Capacity,
+    Alarm,
+    /// A message is being read, or expired ones are being cleared away.
+    Message,
+    /// The client does not read its replies.
+    Reader,
+}
+
+/// What the client has said that it understands or expects.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Capabilities {
+    pub cancel_notify: bool,
+    pub blocked_notify: bool,
+    /// Celery raises the prefetch of a consumer that is already running.
+    pub qos_reaches_consumers: bool,
+}
+
+/// Publishes in a row that will be acked together.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct OwedAck {
+    pub channel: u16,
+    pub tag: u64,
+    pub multiple: bool,
+    pub stamp: BatchNumber,
+}
+
+#[derive(Debug)]
+pub(crate) struct Connection {
+    pub peer: SocketAddr,
+    pub phase: Phase,
+    pub user: Name,
+    pub vhost: VhostId,
+    pub client_name: Option<Name>,
+    pub capabilities: Capabilities,
+    pub frame_max: u32,
+    pub channel_max: u16,
+    pub channels: Map<u16, Box<Channel>>,
+    pub exclusive_queues: BTreeSet<QueueId>,
+    pub outbox: Outbox,
+    pub owed_ack: Option<OwedAck>,
+    /// The consumers that wait for the socket to take what it was given.
+    pub starved: Vec<ConsumerId>,
+    pub waits_for: Option<Wait>,
+}
+
+impl Connection {
+    pub fn new(id: ConnectionId, peer: SocketAddr, frame_max: u32) -> Self {
+        Self {
+            peer,
+            phase: Phase::Greeting,
+            user: Name::default(),
+            vhost: VhostId::default(),
+            client_name: None,
+            capabilities: Capabilities::default(),
+            frame_max,
+            channel_max: 0,
+            channels: Map::default(),
+            exclusive_queues: BTreeSet::new(),
+            outbox: Outbox::new(id),
+            owed_ack: None,
+            starved: Vec::new(),
+            waits_for: None,
+        }
+    }
+}
+
+/// A consumer that has room for a message, with all that a delivery to it changes.
+pub(crate) struct Seat<'a> {
+    pub consumer: &'a mut Consumer,
+    pub channel: &'a mut Channel,
+    pub line: Line<'a>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Clients {
+    pub connections: Map<ConnectionId, Box<Connection>>,
+    pub consumers: Map<ConsumerId, Consumer>,
+    pub gate: Gate,
+    /// Outputs that report on nothing, and so need not pass the gate.
+    pub signals: Vec<(ConnectionId, Output)>,
+    /// The connections that wait, longest first.
+    pub parked: Vec<ConnectionId>,
+    pub last_id: u64,
+}
+
+impl Clients {
+    pub fn next_id(&mut self) -> u64 {
+        self.last_id += 1;
+        self.last_id
+    }
+
+    #[inline]
+    pub fn connection(&mut self, id: ConnectionId) -> &mut Connection {
+        self.connections.get_mut(&id).expect("a connection stays until it is disconnected")
+    }
+
+    #[inline]
+    pub fn channel(&mut self, id: ChannelId) -> &mut Channel {
+        self.connection(id.connection).channels.get_mut(&id.number).expect("the channel is open")
+    }
+
+    #[inline]
+    pub fn line(&mut self, id: ChannelId) -> Line<'_> {
+        let connection = self.connections.get_mut(&id.connection).expect("the connection is open");
+        Line::new(&mut self.gate, &mut connection.outbox, id.number, connection.frame_max)
+    }
+
+    /// Returns `None` if the consumer has left or has no room. It is then out of line, and whatever it
+    /// waits for knows to put it back.
+    #[inline]
+    pub fn seat(&mut self, id: ConsumerId) -> Option<Seat<'_>> {
+        let consumer = self.consumers.get_mut(&id)?;
+        let connection = self.connections.get_mut(&consumer.channel.connection)?;
+        let channel = connection.channels.get_mut(&consumer.channel.number)?;
+        if !consumer.has_room() {
+            consumer.turn = Turn::Full;
+        } else if !consumer.no_ack && !channel.has_room() {
+            consumer.turn = Turn::Starved;
+            channel.starved.push(id);
+        } else if !self.gate.has_room(&connection.outbox) {
+            consumer.turn = Turn::Starved;
+            connection.starved.push(id);
+        } else {
+            let line = Line::new(
+                &mut self.gate,
+                &mut connection.outbox,
+                consumer.channel.number,
+                connection.frame_max,
+            );
+            return Some(Seat { consumer, channel, line });
+        }
+        None
+    }
+
+    pub fn park(&mut self, id: ConnectionId, wait: Wait) {
+        if self.connection(id).waits_for.replace(wait).is_none() {
+            self.parked.push(id);
+        }
+    }
+
+    /// Lets the connections go on for which `is_over` says so.
+    pub fn resume(&mut self, is_over: impl Fn(ConnectionId, Wait) -> bool) {
+        self.parked.retain(|&id| {
+            let Some(connection) = self.connections.get_mut(&id) else { return false };
+            if connection.waits_for.take_if(|wait| is_over(id, *wait)).is_some() {
+                self.signals.push((id, Output::Resume));
+            }
+            connection.waits_for.is_some()
+        });
+    }
+
+    pub fn take_outputs(&mut self, durable: BatchNumber, mut emit: impl FnMut(ConnectionId, Output)) {
+        self.signals.drain(..).for_each(|(id, output)| emit(id, output));
+        self.gate.retain_waiting(|&id| {
+            let connection = self.connections.get_mut(&id);
+            connection.is_some_and(|it| Gate::release(&mut it.outbox, durable, |output| emit(id, output)))
+        });
+    }
+}

@@ -1,0 +1,147 @@
+//! What clients and operators declare. These types are journalled, so their field numbers never change.
+
+use minicbor::{Decode, Encode};
+
+use crate::ids::{ExchangeId, QueueId, VhostId};
+use crate::name::{Arguments, Name};
+use crate::password::PasswordHash;
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct VhostDefinition {
+    #[n(0)]
+    pub id: VhostId,
+    #[n(1)]
+    pub name: Name,
+}
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct User {
+    #[n(0)]
+    pub name: Name,
+    #[n(1)]
+    pub password: PasswordHash,
+    #[n(2)]
+    pub tags: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[cbor(index_only)]
+pub enum ExchangeKind {
+    #[n(0)]
+    Direct,
+    #[n(1)]
+    Fanout,
+    #[n(2)]
+    Topic,
+    #[n(3)]
+    Headers,
+}
+
+impl ExchangeKind {
+    pub const ALL: [Self; 4] = [Self::Direct, Self::Fanout, Self::Topic, Self::Headers];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Direct => "direct",
+            Self::Fanout => "fanout",
+            Self::Topic => "topic",
+            Self::Headers => "headers",
+        }
+    }
+
+    pub fn named(name: &[u8]) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| kind.name().as_bytes() == name)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct ExchangeDefinition {
+    #[n(0)]
+    pub id: ExchangeId,
+    #[n(1)]
+    pub vhost: VhostId,
+    #[n(2)]
+    pub name: Name,
+    #[n(3)]
+    pub kind: ExchangeKind,
+    #[n(4)]
+    pub durable: bool,
+    #[n(5)]
+    pub auto_delete: bool,
+    #[n(6)]
+    pub internal: bool,
+    #[n(7)]
+    pub arguments: Arguments,
+}
+
+/// Both are the same queue. The type only chooses defaults that clients can see.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
+#[cbor(index_only)]
+pub enum QueueType {
+    #[default]
+    #[n(0)]
+    Classic,
+    #[n(1)]
+    Quorum,
+}
+
+impl QueueType {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Classic => "classic",
+            Self::Quorum => "quorum",
+        }
+    }
+
+    pub fn named(name: &[u8]) -> Option<Self> {
+        [Self::Classic, Self::Quorum].into_iter().find(|kind| kind.name().as_bytes() == name)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct QueueDefinition {
+    #[n(0)]
+    pub id: QueueId,
+    #[n(1)]
+    pub vhost: VhostId,
+    #[n(2)]
+    pub name: Name,
+    #[n(3)]
+    pub kind: QueueType,
+    #[n(4)]
+    pub durable: bool,
+    #[n(5)]
+    pub auto_delete: bool,
+    #[n(6)]
+    pub exclusive: bool,
+    #[n(7)]
+    pub arguments: Arguments,
+}
+
+impl QueueDefinition {
+    /// An exclusive queue ends with its connection, so no restart can find it.
+    pub fn survives_restart(&self) -> bool {
+        self.durable && !self.exclusive
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
+pub enum Destination {
+    #[n(0)]
+    Queue(#[n(0)] QueueId),
+    #[n(1)]
+    Exchange(#[n(0)] ExchangeId),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+pub struct Binding {
+    #[n(0)]
+    pub source: ExchangeId,
+    #[n(1)]
+    pub destination: Destination,
+    #[n(2)]
+    pub routing_key: Name,
+    /// Sorted by name, with integers of one width, so that equal arguments are equal bytes.
+    #[n(3)]
+    pub arguments: Arguments,
+}

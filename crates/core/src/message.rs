@@ -1,0 +1,142 @@
+//! A message, in the form that memory and the store share. Integers are little-endian.
+//!
+//! | Bytes | Field |
+//! |---|---|
+//! | 8 | arrival time |
+//! | 8 | time to live in milliseconds, or all ones |
+//! | 1, 1 | priority; 1 if persistent |
+//! | 1, 1 | the lengths of the exchange and the routing key |
+//! | 4, 4 | the lengths of the properties and the notes |
+//! | the rest | exchange, routing key, properties, notes, body |
+
+use bytes::{BufMut, Bytes, BytesMut};
+use leveret_amqp::{Array, Properties, Table, Value};
+
+use crate::ids::Time;
+
+const FIXED_BYTES: usize = 28;
+const NO_TTL: u64 = u64::MAX;
+/// From this size on, a body has a buffer of its own, which sockets share. Below it, a copy costs
+/// less than the counted reference and the extra piece in a vectored write.
+const LARGE_BODY_BYTES: usize = 8 << 10;
+
+/// The note with further routing keys, from the CC and BCC headers.
+pub(crate) const MORE_KEYS: &str = "keys";
+/// The note with the queues that a dead letter has left since a consumer last gave it up.
+/// Every dead letter has it, which tells the broker's own `x-death` from a publisher's.
+pub(crate) const DEATH_TRAIL: &str = "trail";
+
+/// A view of a message, or of one that is about to be made.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Envelope<'a> {
+    pub exchange: &'a [u8],
+    pub routing_key: &'a [u8],
+    pub properties: &'a [u8],
+    /// What the broker remembers about the message, and shows no client.
+    pub notes: Table<'a>,
+    pub body: &'a [u8],
+    /// A buffer that contains the body, if there is one that may be kept.
+    pub body_owner: Option<&'a Bytes>,
+    pub ttl_ms: Option<u64>,
+    pub priority: u8,
+    pub persistent: bool,
+}
+
+impl<'a> Envelope<'a> {
+    pub fn headers(&self) -> Table<'a> {
+        Properties::trusted(self.properties).headers.unwrap_or_default()
+    }
+
+    pub(crate) fn note(&self, name: &str) -> Option<Array<'a>> {
+        self.notes.get(name).and_then(Value::as_array)
+    }
+
+    /// The body as a shared buffer, if it is large.
+    #[inline]
+    pub(crate) fn large_body(&self) -> Option<Bytes> {
+        (self.body.len() >= LARGE_BODY_BYTES).then(|| match self.body_owner {
+            Some(owner) => owner.slice_ref(self.body),
+            None => Bytes::copy_from_slice(self.body),
+        })
+    }
+
+    /// The bytes that `Message::new` takes from its arena.
+    #[inline]
+    pub(crate) fn arena_bytes(&self) -> usize {
+        let names = self.exchange.len() + self.routing_key.len();
+        let body = if self.body.len() < LARGE_BODY_BYTES { self.body.len() } else { 0 };
+        FIXED_BYTES + names + self.properties.len() + self.notes.as_bytes().len() + body
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Message {
+    encoded: Bytes,
+    /// The body, if it is not at the end of `encoded`.
+    large_body: Option<Box<Bytes>>,
+}
+
+impl Message {
+    #[inline]
+    pub(crate) fn new(envelope: &Envelope<'_>, arrival: Time, arena: &mut BytesMut) -> Self {
+        let Envelope { exchange, routing_key, properties, .. } = *envelope;
+        let (notes, large_body) = (envelope.notes.as_bytes(), envelope.large_body().map(Box::new));
+        let mut fixed = [0; FIXED_BYTES];
+        let mut out = &mut fixed[..];
+        out.put_u64_le(arrival.0);
+        out.put_u64_le(envelope.ttl_ms.unwrap_or(NO_TTL));
+        out.put_slice(&[envelope.priority, envelope.persistent.into()]);
+        out.put_slice(&[exchange.len() as u8, routing_key.len() as u8]);
+        out.put_u32_le(properties.len() as u32);
+        out.put_u32_le(notes.len() as u32);
+        let small_body = if large_body.is_none() { envelope.body } else { &[] };
+        arena.reserve(envelope.arena_bytes());
+        for part in [&fixed, exchange, routing_key, properties, notes, small_body] {
+            if !part.is_empty() {
+                arena.extend_from_slice(part);
+            }
+        }
+        Self { encoded: arena.split().freeze(), large_body }
+    }
+
+    /// Takes the two `parts` joined, as the store returns them.
+    pub fn decode(encoded: Bytes) -> Option<Self> {
+        let message = Self { encoded, large_body: None };
+        message.try_envelope().is_some().then_some(message)
+    }
+
+    pub fn parts(&self) -> [&[u8]; 2] {
+        [&self.encoded, self.large_body.as_deref().map_or(&[], |body| body)]
+    }
+
+    pub(crate) fn encoded_len(&self) -> usize {
+        self.parts().iter().map(|part| part.len()).sum()
+    }
+
+    pub fn arrival(&self) -> Time {
+        Time(self.encoded.first_chunk().copied().map_or(0, u64::from_le_bytes))
+    }
+
+    #[inline]
+    pub fn envelope(&self) -> Envelope<'_> {
+        self.try_envelope().expect("a message is checked when it is made")
+    }
+
+    #[inline]
+    fn try_envelope(&self) -> Option<Envelope<'_>> {
+        let (fixed, mut rest) = self.encoded.split_first_chunk::<FIXED_BYTES>()?;
+        let length = |at: usize| fixed[at..].first_chunk().map(|bytes| u32::from_le_bytes(*bytes) as usize);
+        let ttl_ms = u64::from_le_bytes(*fixed[8..].first_chunk()?);
+        Some(Envelope {
+            exchange: rest.split_off(..usize::from(fixed[18]))?,
+            routing_key: rest.split_off(..usize::from(fixed[19]))?,
+            properties: rest.split_off(..length(20)?)?,
+            notes: Table::trusted(rest.split_off(..length(24)?)?),
+            body: self.large_body.as_deref().map_or(rest, |body| body),
+            body_owner: Some(self.large_body.as_deref().unwrap_or(&self.encoded)),
+            ttl_ms: (ttl_ms != NO_TTL).then_some(ttl_ms),
+            priority: fixed[16],
+            persistent: fixed[17] == 1,
+        })
+    }
+}

@@ -1,0 +1,131 @@
+//! What a queue's arguments ask of it.
+
+use std::fmt::Display;
+
+use leveret_amqp::{Exception, Table, Value};
+
+use crate::arguments::Redeclared::{Compared, ComparedWithDefault, Ignored};
+use crate::arguments::{self, Accepts, Argument, Redeclared};
+use crate::definitions::QueueType;
+use crate::name::Name;
+
+pub(crate) const QUEUE_TYPE: &str = "x-queue-type";
+pub(crate) const CONSUMER_TIMEOUT: &str = "x-consumer-timeout";
+pub(crate) const DEAD_LETTER_EXCHANGE: &str = "x-dead-letter-exchange";
+const DEAD_LETTER_ROUTING_KEY: &str = "x-dead-letter-routing-key";
+const DEAD_LETTER_STRATEGY: &str = "x-dead-letter-strategy";
+const DELIVERY_LIMIT: &str = "x-delivery-limit";
+const EXPIRES: &str = "x-expires";
+const MAX_LENGTH: &str = "x-max-length";
+const MAX_LENGTH_BYTES: &str = "x-max-length-bytes";
+const MAX_PRIORITY: &str = "x-max-priority";
+const MESSAGE_TTL: &str = "x-message-ttl";
+const OVERFLOW: &str = "x-overflow";
+const SINGLE_ACTIVE_CONSUMER: &str = "x-single-active-consumer";
+
+const QUORUM_DELIVERY_LIMIT: i64 = 20;
+
+const fn argument(name: &'static str, accepts: Accepts, redeclared: Redeclared) -> Argument {
+    Argument { name, accepts, redeclared }
+}
+
+/// Any other argument is kept and ignored, such as RabbitMQ's hints on storage and placement.
+pub(crate) const ARGUMENTS: &[Argument] = &[
+    argument(EXPIRES, Accepts::PositiveTtl, Compared),
+    argument(MESSAGE_TTL, Accepts::Ttl, Compared),
+    argument(DEAD_LETTER_EXCHANGE, Accepts::ExchangeName, Compared),
+    argument(DEAD_LETTER_ROUTING_KEY, Accepts::Text, Compared),
+    argument(
+        DEAD_LETTER_STRATEGY,
+        Accepts::OneOf(&["at-most-once", "at-least-once"], "invalid_dlx_strategy"),
+        ComparedWithDefault(Value::Text(b"at-most-once")),
+    ),
+    argument(MAX_LENGTH, Accepts::Count, Compared),
+    argument(MAX_LENGTH_BYTES, Accepts::Count, Compared),
+    argument(MAX_PRIORITY, Accepts::Priority, ComparedWithDefault(Value::Integer(0))),
+    argument(
+        OVERFLOW,
+        Accepts::OneOf(&["drop-head", "reject-publish", "reject-publish-dlx"], "invalid_overflow"),
+        ComparedWithDefault(Value::Text(b"drop-head")),
+    ),
+    argument(SINGLE_ACTIVE_CONSUMER, Accepts::Flag, ComparedWithDefault(Value::Bool(false))),
+    argument(DELIVERY_LIMIT, Accepts::Integer, Compared),
+    argument(CONSUMER_TIMEOUT, Accepts::Count, Ignored),
+    // The definition has the type with its default filled in, and is compared instead.
+    argument(QUEUE_TYPE, Accepts::QueueType, Ignored),
+];
+
+pub(crate) fn check(given: Table<'_>, resource: impl Display) -> Result<(), Exception> {
+    arguments::check(ARGUMENTS, given, &resource)?;
+    if given.get(DEAD_LETTER_ROUTING_KEY).is_some() && given.get(DEAD_LETTER_EXCHANGE).is_none() {
+        return Err(arguments::invalid(DEAD_LETTER_ROUTING_KEY, resource, "routing_key_but_no_dlx_defined"));
+    }
+    match given.get(DEAD_LETTER_ROUTING_KEY).and_then(Value::as_text) {
+        Some(key) if key.len() > usize::from(u8::MAX) => {
+            Err(arguments::invalid(DEAD_LETTER_ROUTING_KEY, resource, "\"longer than 255 bytes\""))
+        }
+        _ => Ok(()),
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Overflow {
+    DropHead,
+    Reject,
+    RejectAndDeadLetter,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct DeadLetterTarget {
+    pub exchange: Name,
+    pub routing_key: Option<Name>,
+    /// A letter that no queue takes waits until one does.
+    pub at_least_once: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Rules {
+    pub max_priority: u8,
+    pub message_ttl_ms: Option<u64>,
+    pub expires_ms: Option<u64>,
+    pub max_length: u64,
+    pub max_length_bytes: u64,
+    pub overflow: Overflow,
+    pub dead_letters: Option<DeadLetterTarget>,
+    pub counts_failures: bool,
+    pub delivery_limit: Option<u64>,
+    pub single_active_consumer: bool,
+    pub consumer_timeout_ms: Option<u64>,
+}
+
+impl Rules {
+    /// Cannot fail, so that no stored table stops a start. What `check` would refuse counts as absent.
+    pub fn new(kind: QueueType, arguments: Table<'_>) -> Self {
+        let integer = |name| arguments.get(name).and_then(Value::as_integer);
+        let count = |name| integer(name).and_then(|value| u64::try_from(value).ok());
+        let word = |name| arguments.get(name).and_then(Value::as_text);
+        let delivery_limit =
+            integer(DELIVERY_LIMIT).or((kind == QueueType::Quorum).then_some(QUORUM_DELIVERY_LIMIT));
+        Self {
+            max_priority: count(MAX_PRIORITY).and_then(|value| value.try_into().ok()).unwrap_or(0),
+            message_ttl_ms: count(MESSAGE_TTL),
+            expires_ms: count(EXPIRES),
+            max_length: count(MAX_LENGTH).unwrap_or(u64::MAX),
+            max_length_bytes: count(MAX_LENGTH_BYTES).unwrap_or(u64::MAX),
+            overflow: match word(OVERFLOW) {
+                Some(b"reject-publish") => Overflow::Reject,
+                Some(b"reject-publish-dlx") => Overflow::RejectAndDeadLetter,
+                _ => Overflow::DropHead,
+            },
+            dead_letters: word(DEAD_LETTER_EXCHANGE).map(|exchange| DeadLetterTarget {
+                exchange: exchange.into(),
+                routing_key: word(DEAD_LETTER_ROUTING_KEY).map(Name::from),
+                at_least_once: word(DEAD_LETTER_STRATEGY) == Some(b"at-least-once"),
+            }),
+            counts_failures: delivery_limit.is_some(),
+            delivery_limit: delivery_limit.and_then(|limit| limit.try_into().ok()),
+            single_active_consumer: arguments.get(SINGLE_ACTIVE_CONSUMER) == Some(Value::Bool(true)),
+            consumer_timeout_ms: count(CONSUMER_TIMEOUT),
+        }
+    }
+}

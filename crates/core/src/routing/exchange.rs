@@ -1,0 +1,106 @@
+//! An exchange: its bindings, and an index of them that suits its type.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use leveret_amqp::Value;
+
+use super::topic::{TopicTree, Walk};
+use super::{Destinations, headers};
+use crate::definitions::{Binding, Destination, ExchangeDefinition, ExchangeKind};
+use crate::ids::Map;
+use crate::message::Envelope;
+use crate::name::{Arguments, Name};
+
+pub(crate) const ALTERNATE_EXCHANGE: &str = "alternate-exchange";
+
+#[derive(Debug)]
+enum Index {
+    Direct(Map<Name, Destinations>),
+    Fanout(Destinations),
+    Topic(TopicTree),
+    Headers(BTreeMap<Arguments, Destinations>),
+}
+
+#[derive(Debug)]
+pub(crate) struct Exchange {
+    pub definition: ExchangeDefinition,
+    pub alternate: Option<Name>,
+    /// The bindings that have this exchange as their destination.
+    pub bound_by: BTreeSet<Binding>,
+    bindings: BTreeSet<Binding>,
+    index: Index,
+}
+
+impl Exchange {
+    pub fn new(definition: ExchangeDefinition) -> Self {
+        let index = match definition.kind {
+            ExchangeKind::Direct => Index::Direct(Map::default()),
+            ExchangeKind::Fanout => Index::Fanout(Destinations::default()),
+            ExchangeKind::Topic => Index::Topic(TopicTree::default()),
+            ExchangeKind::Headers => Index::Headers(BTreeMap::new()),
+        };
+        let alternate =
+            definition.arguments.table().get(ALTERNATE_EXCHANGE).and_then(Value::as_text).map(Name::from);
+        Self { definition, alternate, bound_by: BTreeSet::new(), bindings: BTreeSet::new(), index }
+    }
+
+    pub fn bindings(&self) -> &BTreeSet<Binding> {
+        &self.bindings
+    }
+
+    pub fn bind(&mut self, binding: Binding) {
+        let Binding { destination, routing_key, arguments, .. } = binding.clone();
+        if !self.bindings.insert(binding) {
+            return;
+        }
+        match &mut self.index {
+            Index::Direct(by_key) => by_key.entry(routing_key).or_default().add(destination),
+            Index::Fanout(all) => all.add(destination),
+            Index::Topic(tree) => tree.add(&routing_key, destination),
+            Index::Headers(by_arguments) => by_arguments.entry(arguments).or_default().add(destination),
+        }
+    }
+
+    pub fn unbind(&mut self, binding: &Binding) {
+        let Binding { destination, routing_key, arguments, .. } = binding;
+        if !self.bindings.remove(binding) {
+            return;
+        }
+        let empties = |destinations: &mut Destinations| {
+            destinations.remove(*destination);
+            destinations.is_empty()
+        };
+        match &mut self.index {
+            Index::Direct(by_key) => {
+                if by_key.get_mut(routing_key).is_some_and(empties) {
+                    by_key.remove(routing_key);
+                }
+            }
+            Index::Fanout(all) => all.remove(*destination),
+            Index::Topic(tree) => tree.remove(routing_key, *destination),
+            Index::Headers(by_arguments) => {
+                if by_arguments.get_mut(arguments).is_some_and(empties) {
+                    by_arguments.remove(arguments);
+                }
+            }
+        }
+    }
+
+    /// Adds the destinations of the bindings that match. One may be added more than once.
+    #[inline]
+    pub(super) fn route(&self, envelope: &Envelope<'_>, walk: &mut Walk, found: &mut Vec<Destination>) {
+        match &self.index {
+            Index::Direct(by_key) => super::for_each_key(envelope, |key| {
+                by_key.get(key).into_iter().for_each(|bound| bound.append_to(found));
+            }),
+            Index::Fanout(all) => all.append_to(found),
+            Index::Topic(tree) => super::for_each_key(envelope, |key| tree.route(key, walk, found)),
+            Index::Headers(by_arguments) => {
+                let headers = envelope.headers();
+                let matching =
+                    by_arguments.iter().filter(|(wanted, _)| headers::matches(wanted.table(), headers));
+                matching.for_each(|(_, bound)| bound.append_to(found));
+            }
+        }
+    }
+}
