@@ -1,0 +1,32 @@
+//! The log, on standard output. A thread of its own writes it, so that a stalled pipe stalls no client.
+
+use std::io::{IsTerminal, stdout};
+
+use leveret_config::{Level, Log};
+use tracing::level_filters::LevelFilter;
+use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
+
+/// Lines past this many are dropped while the output is stalled.
+const BUFFERED_LINES: usize = 8192;
+
+/// The last lines are written when the guard is dropped.
+pub fn start(log: &Log) -> WorkerGuard {
+    let level = match log.level {
+        Level::Debug => LevelFilter::DEBUG,
+        Level::Info => LevelFilter::INFO,
+        Level::Warning => LevelFilter::WARN,
+        Level::Error => LevelFilter::ERROR,
+        Level::None => LevelFilter::OFF,
+    };
+    let (writer, guard) = NonBlockingBuilder::default()
+        .buffered_lines_limit(BUFFERED_LINES)
+        .thread_name("log")
+        .finish(stdout());
+    let subscriber = tracing_subscriber::fmt().with_max_level(level).with_writer(writer).with_target(false);
+    if log.json {
+        subscriber.json().flatten_event(true).init();
+    } else {
+        subscriber.with_ansi(stdout().is_terminal()).init();
+    }
+    guard
+}

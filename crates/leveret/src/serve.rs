@@ -1,0 +1,92 @@
+//! `leveret serve`: runs the broker until a signal or a fault of the machine ends it.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use anyhow::Context;
+use leveret_config::{Config, Loaded, SocketOptions, parse_address};
+use leveret_server::Handle;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc;
+use tracing::{info, warn};
+
+use crate::logging;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Where messages and declarations are kept [default: ./leveret-data]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// Where to listen for AMQP [default: port 5672 of every interface]
+    #[arg(long, value_name = "HOST:PORT", value_parser = parse_address)]
+    amqp: Option<SocketAddr>,
+    /// Where to listen for HTTP [default: port 15672 of every interface]
+    #[arg(long, value_name = "HOST:PORT", value_parser = parse_address)]
+    http: Option<SocketAddr>,
+    /// A file in the syntax of rabbitmq.conf. Flags win over it
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+pub fn run(arguments: Arguments) -> anyhow::Result<()> {
+    let Loaded { mut config, warnings } =
+        leveret_config::load(arguments.config.as_deref(), &|name| std::env::var(name).ok())?;
+    config.data_dir = arguments.data_dir.unwrap_or(config.data_dir);
+    config.amqp_listeners = arguments.amqp.map_or(config.amqp_listeners, |address| vec![address]);
+    config.http_listener = arguments.http.or(config.http_listener);
+
+    let _log = logging::start(&config.log);
+    warnings.iter().for_each(|warning| warn!("{warning}"));
+    stop_on_panic();
+    allow_every_descriptor();
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(serve(config))
+}
+
+async fn serve(config: Config) -> anyhow::Result<()> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (failed, mut failures) = mpsc::unbounded_channel();
+    let broker = Handle::new(config, move |error| drop(failed.send(error)));
+    broker.start()?;
+    broker.amqp_addresses().iter().for_each(|address| info!(%address, "listening for AMQP"));
+    if let Some(address) = broker.config().http_listener {
+        let listener = leveret_server::listen(address, &SocketOptions::default())?;
+        info!(address = %listener.local_addr()?, "listening for HTTP");
+        tokio::spawn(leveret_http::serve(listener));
+    }
+    info!(version = env!("CARGO_PKG_VERSION"), "Leveret is ready");
+
+    let failure = tokio::select! {
+        failure = failures.recv() => failure,
+        _ = terminate.recv() => None,
+        _ = interrupt.recv() => None,
+    };
+    info!("stopping");
+    broker.stop();
+    match failure.or_else(|| failures.try_recv().ok()) {
+        Some(error) => {
+            Err(error).context("the broker has stopped, so as to confirm nothing that it cannot keep")
+        }
+        None => {
+            info!("stopped");
+            Ok(())
+        }
+    }
+}
+
+/// A thread that panicked may have left the core half changed. The journal is the truth: start again.
+fn stop_on_panic() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        std::process::abort();
+    }));
+}
+
+/// Each connection needs one, and the soft limit is often only 1024.
+fn allow_every_descriptor() {
+    let limit = getrlimit(Resource::Nofile);
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }) {
+        warn!(%error, limit = limit.current, "cannot raise the limit on open files");
+    }
+}

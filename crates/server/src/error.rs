@@ -1,0 +1,19 @@
+use std::io;
+use std::net::SocketAddr;
+
+/// A fault of the machine, after which the broker cannot run.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Store(#[from] leveret_store::Error),
+    #[error("cannot listen on {address}: {cause}. Stop what uses that port, or choose another")]
+    Listen { address: SocketAddr, cause: io::Error },
+    #[error("cannot {action}: {cause}")]
+    System { action: &'static str, cause: io::Error },
+}
+
+impl Error {
+    pub(crate) fn system(action: &'static str) -> impl FnOnce(io::Error) -> Self {
+        move |cause| Self::System { action, cause }
+    }
+}

@@ -1,0 +1,97 @@
+//! The journal's thread. Write, sync, then tell the core: that order is here and nowhere else.
+//!
+//! It takes all that has gathered since its last sync, so one sync serves every publisher, and an idle
+//! broker waits for nothing.
+
+use std::time::{Duration, Instant};
+
+use leveret_core::{Batch, Message, MessageId, Urgency};
+use leveret_store::{Body, Journal};
+
+use crate::Error;
+use crate::node::{Node, Stage};
+
+/// How long records that nobody waits for may wait for a sync that somebody does.
+const LAZY_DELAY: Duration = Duration::from_millis(5);
+/// After this long without a sync, the journal writes the marker that vouches for its last entry.
+const REST_DELAY: Duration = Duration::from_millis(100);
+
+enum Chore {
+    Write,
+    Rest,
+    End,
+}
+
+pub(crate) fn bodies(messages: &[(MessageId, Message)]) -> impl Iterator<Item = Body<'_>> {
+    messages.iter().map(|(id, message)| Body { key: id.sequence(), parts: message.parts() })
+}
+
+pub(crate) fn run(node: &Node, mut journal: Journal) -> Result<(), Error> {
+    let (mut batches, mut rest_at) = (Vec::new(), None);
+    loop {
+        match next_chore(node, &mut batches, rest_at) {
+            Chore::Write => {
+                write(node, &mut journal, &mut batches)?;
+                rest_at = Some(Instant::now() + REST_DELAY);
+            }
+            Chore::Rest => {
+                journal.rest()?;
+                rest_at = None;
+            }
+            Chore::End => return Ok(journal.rest()?),
+        }
+    }
+}
+
+fn next_chore(node: &Node, batches: &mut Vec<Batch>, rest_at: Option<Instant>) -> Chore {
+    let (mut shared, mut lazy_until) = (node.lock(), None);
+    loop {
+        let (wakes_for, deadline) = match shared.broker.urgency() {
+            _ if shared.stage == Stage::Failed => return Chore::End,
+            Urgency::Now => break,
+            Urgency::Soon if shared.stage == Stage::EndingJournal => break,
+            Urgency::Soon => {
+                (Urgency::Now, Some(*lazy_until.get_or_insert_with(|| Instant::now() + LAZY_DELAY)))
+            }
+            Urgency::Nothing if shared.stage == Stage::EndingJournal => return Chore::End,
+            Urgency::Nothing => (Urgency::Soon, rest_at),
+        };
+        shared.journal_wakes_for = Some(wakes_for);
+        let timed_out = match deadline {
+            Some(deadline) => node.journal_bell.wait_until(&mut shared, deadline).timed_out(),
+            None => {
+                node.journal_bell.wait(&mut shared);
+                false
+            }
+        };
+        shared.journal_wakes_for = None;
+        match (timed_out, shared.broker.urgency()) {
+            (true, Urgency::Nothing) => return Chore::Rest,
+            (true, _) => break,
+            (false, _) => {}
+        }
+    }
+    shared.broker.take_batches(batches);
+    Chore::Write
+}
+
+fn write(node: &Node, journal: &mut Journal, batches: &mut Vec<Batch>) -> Result<(), Error> {
+    for batch in batches.iter() {
+        journal.append(bodies(&batch.messages), &batch.records)?;
+    }
+    journal.sync()?;
+
+    let (journal_bytes, wants_spare) = (journal.bytes_written(), journal.wants_spare());
+    let mut shared = node.lock();
+    shared.broker.synced(batches);
+    (shared.written.journal_bytes, shared.written.wants_spare) = (journal_bytes, wants_spare);
+    let wakes_keeper = wants_spare || journal_bytes >= shared.written.checkpoint_at_bytes;
+    let durable = shared.broker.durable();
+    node.announce(shared);
+    node.durable.send_replace(durable);
+    node.durable_bell.notify_all();
+    if wakes_keeper {
+        node.keeper_bell.notify_one();
+    }
+    Ok(())
+}

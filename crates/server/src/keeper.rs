@@ -1,0 +1,158 @@
+//! The keeper's thread: it writes checkpoints, which keep a start short, and gives dead space back.
+
+use std::time::{Duration, Instant};
+
+use leveret_core::Snapshot;
+use leveret_store::{EntryIndex, Keeper, Shelf};
+use tracing::warn;
+
+use crate::Error;
+use crate::node::{Node, Stage, Written};
+
+/// A checkpoint is due after this much journal, or after a few times its own size if that is more.
+const CHECKPOINT_INTERVAL_BYTES: u64 = 48 << 20;
+const JOURNAL_PER_CHECKPOINT_BYTE: u64 = 4;
+/// With this much newly dead, a round is worth it even if little has been written.
+const WORTH_RECLAIMING_BYTES: u64 = 16 << 20;
+const TICK: Duration = Duration::from_secs(1);
+/// Finding the live messages of a huge backlog takes at most one part in this many of the time.
+const SURVEY_TIME_SHARE: u32 = 10;
+
+/// The running totals at some moment.
+#[derive(Clone, Copy, Default)]
+struct Totals {
+    written: Written,
+    released_bytes: u64,
+}
+
+struct Upkeep<'a> {
+    node: &'a Node,
+    keeper: Keeper,
+    /// The entry before this run's first. Each batch is one entry.
+    base: EntryIndex,
+    at_last_round: Totals,
+    last_round: Instant,
+    next_survey: Instant,
+    /// Space is left that another round would free.
+    owes_round: bool,
+}
+
+pub(crate) fn run(node: &Node, keeper: Keeper, base: EntryIndex) -> Result<(), Error> {
+    let now = Instant::now();
+    let mut upkeep = Upkeep {
+        node,
+        keeper,
+        base,
+        at_last_round: Totals::default(),
+        last_round: now,
+        next_survey: now,
+        owes_round: true,
+    };
+    node.lock().written.checkpoint_at_bytes = CHECKPOINT_INTERVAL_BYTES;
+    let mut disk_is_full = false;
+    loop {
+        match upkeep.turn() {
+            Ok(Stage::Running | Stage::EndingNetwork) => disk_is_full = false,
+            Ok(_) => return Ok(()),
+            Err(Error::Store(error)) if error.is_disk_full() => {
+                if !std::mem::replace(&mut disk_is_full, true) {
+                    warn!(%error, "no room for a checkpoint or a compaction; trying again");
+                }
+                if node.lock().stage >= Stage::EndingUpkeep {
+                    return Ok(());
+                }
+                upkeep.owes_round = true;
+                std::thread::sleep(TICK);
+            }
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+impl Upkeep<'_> {
+    fn turn(&mut self) -> Result<Stage, Error> {
+        let mut shared = self.node.lock();
+        let is_called =
+            |written: &Written| written.wants_spare || written.journal_bytes >= written.checkpoint_at_bytes;
+        if shared.stage < Stage::EndingUpkeep && !is_called(&shared.written) {
+            self.node.keeper_bell.wait_for(&mut shared, TICK);
+        }
+        let stage = shared.stage;
+        let totals = Totals { written: shared.written, released_bytes: shared.broker.released_disk_bytes() };
+        shared.written.wants_spare = false;
+        drop(shared);
+
+        if stage == Stage::EndingUpkeep {
+            self.checkpoint()?;
+        } else if stage < Stage::EndingUpkeep {
+            self.round_if_due(totals)?;
+            if totals.written.wants_spare {
+                self.keeper.prepare()?;
+            }
+        }
+        Ok(stage)
+    }
+
+    fn round_if_due(&mut self, totals: Totals) -> Result<(), Error> {
+        let before = self.at_last_round;
+        let has_grown = totals.written.journal_bytes >= totals.written.checkpoint_at_bytes;
+        let has_changed = has_grown
+            || totals.released_bytes - before.released_bytes >= WORTH_RECLAIMING_BYTES
+            || totals.written.spill_bytes - before.written.spill_bytes >= CHECKPOINT_INTERVAL_BYTES;
+        if !(has_grown || ((has_changed || self.owes_round) && self.last_round.elapsed() >= TICK)) {
+            return Ok(());
+        }
+        let Some(snapshot) = self.checkpoint()? else { return Ok(()) };
+        (self.at_last_round, self.last_round) = (totals, Instant::now());
+        // The journal is kept back to the checkpoint before this one, so one more round frees more.
+        self.owes_round = !self.reclaim(&snapshot)? || has_changed;
+        Ok(())
+    }
+
+    /// Returns `None` if the journal failed first.
+    fn checkpoint(&mut self) -> Result<Option<Snapshot>, Error> {
+        let mut shared = self.node.lock();
+        let (snapshot, journal_bytes) = (shared.broker.snapshot(), shared.written.journal_bytes);
+        self.node.announce(shared);
+        let state = snapshot.encode();
+
+        // A checkpoint passes the gate too: it may not know more than the journal does.
+        let mut shared = self.node.lock();
+        self.node.durable_bell.wait_while(&mut shared, |shared| {
+            shared.broker.durable() < snapshot.batch && shared.stage != Stage::Failed
+        });
+        if shared.stage == Stage::Failed {
+            return Ok(None);
+        }
+        let interval = CHECKPOINT_INTERVAL_BYTES.max(JOURNAL_PER_CHECKPOINT_BYTE * state.len() as u64);
+        shared.written.checkpoint_at_bytes = journal_bytes + interval;
+        drop(shared);
+        self.keeper.checkpoint(EntryIndex(self.base.0 + snapshot.batch.0), &state)?;
+        Ok(Some(snapshot))
+    }
+
+    /// Returns whether it got to the end.
+    fn reclaim(&mut self, snapshot: &Snapshot) -> Result<bool, Error> {
+        let began = Instant::now();
+        if began < self.next_survey {
+            return Ok(false);
+        }
+        let has_spilled = self.at_last_round.written.spill_bytes > 0;
+        let in_spill = has_spilled.then(|| (Shelf::Spill, snapshot.live_in_spill()));
+        let in_journal = (Shelf::Journal, snapshot.live_in_journal());
+        self.next_survey = began + began.elapsed() * SURVEY_TIME_SHARE;
+        let mut finished = true;
+        for (shelf, live) in in_spill.into_iter().chain([in_journal]) {
+            while self.keeper.reclaim(shelf, &live, snapshot.last_sequence)?.more {
+                let shared = self.node.lock();
+                if shared.stage != Stage::Running
+                    || shared.written.journal_bytes >= shared.written.checkpoint_at_bytes
+                {
+                    finished = false;
+                    break;
+                }
+            }
+        }
+        Ok(finished)
+    }
+}

@@ -1,0 +1,22 @@
+//! The threads and sockets that join Leveret's core and store.
+//!
+//! The core is one state machine behind one lock, which a thread takes once for a whole batch of work.
+//! Network threads read, split and write outside it; so do the journal, the pager and the keeper with
+//! the disk. No thread holds the lock across a system call.
+
+mod clock;
+mod error;
+mod handle;
+mod journal;
+mod keeper;
+mod listener;
+mod network;
+mod node;
+mod notices;
+mod pager;
+mod server;
+mod settings;
+
+pub use error::Error;
+pub use handle::{Handle, Stopped};
+pub use listener::listen;

@@ -1,0 +1,109 @@
+//! One client's socket, and what its thread knows about it.
+
+use std::io;
+use std::net::Shutdown;
+
+use leveret_amqp::{Limits, Outbound, frame};
+use leveret_core::Time;
+use mio::net::TcpStream;
+
+use super::inlet::{Inlet, Intake, Received};
+use super::outlet::Outlet;
+
+/// A client is dead after this many heartbeat intervals of silence.
+const MISSED_HEARTBEATS: u64 = 2;
+
+#[derive(Debug)]
+pub(super) struct Link {
+    socket: TcpStream,
+    pub inlet: Inlet,
+    pub outlet: Outlet,
+    /// Commands that the core has made wait. Nothing more is read until they are done.
+    pub parked: Option<Box<Intake>>,
+    /// Readiness is reported only when it changes, so it is remembered until a call finds it gone.
+    pub readable: bool,
+    pub writable: bool,
+    /// The client has closed its side, perhaps with commands still unread.
+    pub hung_up: bool,
+    /// It is in its thread's queue of links to read.
+    pub queued: bool,
+    /// What it sends is thrown away, so that closing the socket does not reset it and destroy the
+    /// last frames before the client has read them.
+    pub closing: bool,
+    /// Why it is closing, if the core does not know.
+    pub fault: Option<&'static str>,
+    pub timer: Option<Time>,
+    pub heartbeat_ms: u64,
+    last_heard: Time,
+    wrote_since_beat: bool,
+}
+
+impl Link {
+    pub fn new(socket: TcpStream, limits: Limits, now: Time) -> Self {
+        Self {
+            socket,
+            inlet: Inlet::new(limits),
+            outlet: Outlet::default(),
+            parked: None,
+            readable: false,
+            writable: true,
+            hung_up: false,
+            queued: false,
+            closing: false,
+            fault: None,
+            timer: None,
+            heartbeat_ms: 0,
+            last_heard: now,
+            wrote_since_beat: false,
+        }
+    }
+
+    /// Returns `None` if there was nothing to read.
+    pub fn read(&mut self, intake: &mut Intake, now: Time) -> io::Result<Option<Received>> {
+        match self.inlet.read(&mut self.socket, intake) {
+            Ok(received) => {
+                self.last_heard = now;
+                self.readable = received.more || self.hung_up;
+                Ok(Some(received))
+            }
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => Ok(None),
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                self.readable = false;
+                Ok(None)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    pub fn flush(&mut self, sent: impl FnMut(Outbound)) -> io::Result<()> {
+        if self.writable && !self.outlet.is_empty() {
+            self.wrote_since_beat = true;
+            match self.outlet.flush(&mut self.socket, sent) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => self.writable = false,
+                flushed => flushed?,
+            }
+        }
+        if self.closing && self.outlet.is_empty() {
+            self.socket.shutdown(Shutdown::Write)?;
+        }
+        Ok(())
+    }
+
+    /// Called twice in each heartbeat interval. Fails if the client has been silent too long.
+    pub fn beat(&mut self, now: Time) -> io::Result<()> {
+        // It cannot be heard while it is not being read.
+        if self.parked.is_some() || self.readable {
+            self.last_heard = now;
+        }
+        if now > self.last_heard.plus_ms(MISSED_HEARTBEATS * self.heartbeat_ms) {
+            let seconds = self.heartbeat_ms / 1000;
+            return Err(io::Error::other(format!("missed heartbeats from the client, timeout: {seconds}s")));
+        }
+        if !self.wrote_since_beat && self.outlet.is_empty() {
+            self.outlet.push_own(frame::HEARTBEAT);
+            self.flush(drop)?;
+        }
+        self.wrote_since_beat = false;
+        Ok(())
+    }
+}

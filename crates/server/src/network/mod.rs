@@ -1,0 +1,303 @@
+//! A network thread: an event loop over its share of the connections.
+//!
+//! One turn reads each ready socket once and gives the commands to the core, lets the core work, and
+//! then writes all that has passed the gate, one vectored write for each socket.
+
+mod acceptor;
+mod inlet;
+mod link;
+mod outlet;
+
+use std::collections::{BTreeSet, VecDeque};
+use std::io;
+use std::net::TcpListener;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use leveret_amqp::{Limits, Outbound, frame};
+use leveret_core::{ConnectionId, Output, Time};
+use mio::net::TcpStream;
+use mio::{Events, Interest, Poll, Token, Waker};
+
+use self::acceptor::Acceptor;
+use self::inlet::Intake;
+use self::link::Link;
+use crate::Error;
+use crate::node::{FIRST_THREAD, Mail, Node, Stage};
+
+const WAKER: Token = Token(usize::MAX);
+const EVENTS_PER_TURN: usize = 1024;
+/// After reading this much, a turn goes on to the core's work, so that the journal can begin.
+const BYTES_PER_TURN: usize = 256 << 10;
+/// How long a closed connection has to read its last frames: as a rule, and when the broker stops.
+const LINGER_MS: u64 = 10_000;
+const STOP_LINGER_MS: u64 = 250;
+
+pub(crate) fn poll_and_waker() -> Result<(Poll, Waker), Error> {
+    let pair = Poll::new().and_then(|poll| Waker::new(poll.registry(), WAKER).map(|waker| (poll, waker)));
+    pair.map_err(Error::system("create an event loop"))
+}
+
+pub(crate) struct Network<'a> {
+    node: &'a Node,
+    index: usize,
+    poll: Poll,
+    acceptor: Acceptor,
+    limits: Limits,
+    stage: Stage,
+    now: Time,
+    links: HashMap<ConnectionId, Link>,
+    timers: BTreeSet<(Time, ConnectionId)>,
+    intake: Intake,
+    to_read: VecDeque<ConnectionId>,
+    to_flush: Vec<ConnectionId>,
+    mail: Vec<(ConnectionId, Mail)>,
+    /// What the core is told at the next exchange: parcels that are through, and sockets that are gone.
+    sent: Vec<(ConnectionId, Outbound)>,
+    gone: Vec<(ConnectionId, Option<String>)>,
+}
+
+impl<'a> Network<'a> {
+    pub fn new(node: &'a Node, index: usize, poll: Poll, listeners: Vec<TcpListener>) -> Result<Self, Error> {
+        let shared = node.lock();
+        let settings = shared.broker.settings();
+        let limits = Limits { frame_max: settings.frame_max, max_message_size: settings.max_message_size };
+        drop(shared);
+        Ok(Self {
+            node,
+            index,
+            acceptor: Acceptor::new(listeners, poll.registry()).map_err(Error::system("watch a listener"))?,
+            poll,
+            limits,
+            stage: Stage::Running,
+            now: node.clock.now(),
+            links: HashMap::default(),
+            timers: BTreeSet::new(),
+            intake: Intake::default(),
+            to_read: VecDeque::new(),
+            to_flush: Vec::new(),
+            mail: Vec::new(),
+            sent: Vec::new(),
+            gone: Vec::new(),
+        })
+    }
+
+    pub fn run(mut self) -> Result<(), Error> {
+        let mut events = Events::with_capacity(EVENTS_PER_TURN);
+        loop {
+            self.read_ready();
+            let mut wake_at = self.exchange();
+            if !(self.mail.is_empty() && self.to_flush.is_empty()) {
+                self.open_mail();
+                self.flush();
+                // Sockets have made room, which the core may fill at once.
+                wake_at = self.exchange();
+            }
+            if self.stage == Stage::Failed || (self.stage > Stage::Running && self.is_deserted()) {
+                return Ok(());
+            }
+            let timeout =
+                wake_at.map(|at| Duration::from_millis(at.0.saturating_sub(self.node.clock.now().0)));
+            match self.poll.poll(&mut events, timeout) {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+                polled => polled.map_err(Error::system("wait for sockets"))?,
+            }
+            self.now = self.node.clock.now();
+            self.note(&events);
+            self.fire_timers();
+        }
+    }
+
+    fn is_deserted(&self) -> bool {
+        self.links.is_empty() && self.mail.is_empty()
+    }
+
+    /// Reports to the core, lets it work, and collects this thread's mail. Returns when to go on if no
+    /// socket has news.
+    fn exchange(&mut self) -> Option<Time> {
+        let mut shared = self.node.lock();
+        self.sent.drain(..).for_each(|(id, parcel)| shared.broker.sent(id, parcel));
+        for (id, cause) in self.gone.drain(..) {
+            shared.owners.remove(&id);
+            shared.broker.disconnect(id, cause);
+        }
+        shared.broker.work();
+        let node = self.node;
+        let (stage, wake_at) = node.announce_and(shared, |shared| {
+            let mailbox = &mut shared.mailboxes[self.index];
+            self.mail.append(&mut mailbox.mail);
+            mailbox.awake = !(self.mail.is_empty() && self.to_read.is_empty() && self.to_flush.is_empty());
+            let (at_once, timer) =
+                (mailbox.awake.then_some(self.now), self.timers.first().map(|(at, _)| *at));
+            let mut work = None;
+            if self.index == FIRST_THREAD {
+                work = shared.broker.next_deadline();
+                shared.planned_work = work;
+            }
+            let deadlines = [at_once, timer, work, self.acceptor.due];
+            (shared.stage, deadlines.into_iter().flatten().min())
+        });
+        if std::mem::replace(&mut self.stage, stage) == Stage::Running && stage > Stage::Running {
+            self.acceptor = Acceptor::default();
+            let closing: Vec<_> =
+                self.links.iter().filter(|(_, link)| link.closing).map(|(id, _)| *id).collect();
+            closing.into_iter().for_each(|id| self.set_timer(id, STOP_LINGER_MS));
+            return Some(self.now);
+        }
+        wake_at
+    }
+
+    fn note(&mut self, events: &Events) {
+        for event in events {
+            if event.token() == acceptor::TOKEN {
+                self.acceptor.due = Some(self.now);
+            }
+            let id = ConnectionId(event.token().0 as u64);
+            let Some(link) = self.links.get_mut(&id) else { continue };
+            link.hung_up |= event.is_read_closed() || event.is_error();
+            link.readable |= event.is_readable() || link.hung_up;
+            if event.is_writable() && !std::mem::replace(&mut link.writable, true) {
+                self.to_flush.push(id);
+            }
+            self.enqueue(id);
+        }
+        if self.acceptor.due.is_some_and(|due| due <= self.now) {
+            self.acceptor.accept(self.node, self.now);
+        }
+    }
+
+    /// Gives the link a turn at reading, if it has something to read and may.
+    fn enqueue(&mut self, id: ConnectionId) {
+        let Some(link) = self.links.get_mut(&id) else { return };
+        if link.parked.is_none() {
+            if link.readable && !std::mem::replace(&mut link.queued, true) {
+                self.to_read.push_back(id);
+            }
+        } else if link.hung_up && self.node.lock().broker.is_blocked(id) {
+            // An alarm can last for hours. Any other wait is short, and its publishes are still taken.
+            self.remove(id, Some("the client went away while it was blocked".into()));
+        }
+    }
+
+    fn read_ready(&mut self) {
+        let mut bytes = 0;
+        for _ in 0..self.to_read.len() {
+            let Some(id) = self.to_read.pop_front_if(|_| bytes < BYTES_PER_TURN) else { break };
+            bytes += self.read(id);
+            self.enqueue(id);
+        }
+    }
+
+    /// Returns the number of bytes read.
+    fn read(&mut self, id: ConnectionId) -> usize {
+        let Some(link) = self.links.get_mut(&id) else { return 0 };
+        link.queued = false;
+        if link.parked.is_some() {
+            return 0;
+        }
+        let received = match link.read(&mut self.intake, self.now) {
+            Ok(None) => return 0,
+            Ok(Some(received)) if received.bytes > 0 => received,
+            ended => {
+                self.remove(id, ended.err().map(|error| error.to_string()));
+                return 0;
+            }
+        };
+        if received.greeting == Some(false) {
+            link.outlet.push_own(frame::PROTOCOL_HEADER);
+            link.fault = Some("the client does not speak AMQP 0-9-1");
+            self.close(id);
+        } else if !link.closing && (received.greeting.is_some() || !self.intake.commands.is_empty()) {
+            link.parked = self.intake.offer(self.node, id, received.greeting.is_some());
+        }
+        received.bytes
+    }
+
+    fn open_mail(&mut self) {
+        let mut mail = std::mem::take(&mut self.mail);
+        for (id, letter) in mail.drain(..) {
+            match (letter, self.links.get_mut(&id)) {
+                (Mail::Adopt(socket), _) => self.adopt(id, socket),
+                (Mail::Output(_), None) => {}
+                (Mail::Output(Output::Send(parcel)), Some(link)) => {
+                    if link.outlet.is_empty() {
+                        self.to_flush.push(id);
+                    }
+                    link.outlet.push(parcel);
+                }
+                (Mail::Output(Output::Tuned { frame_max, heartbeat_seconds }), Some(link)) => {
+                    link.inlet.splitter.limits.frame_max = frame_max;
+                    link.heartbeat_ms = u64::from(heartbeat_seconds) * 1000;
+                    if let half_interval @ 1.. = link.heartbeat_ms / 2 {
+                        self.set_timer(id, half_interval);
+                    }
+                }
+                (Mail::Output(Output::Resume), Some(link)) => {
+                    link.parked =
+                        link.parked.take().and_then(|mut waiting| waiting.offer(self.node, id, false));
+                    self.enqueue(id);
+                }
+                (Mail::Output(Output::Close), Some(_)) => self.close(id),
+            }
+        }
+        self.mail = mail;
+    }
+
+    fn adopt(&mut self, id: ConnectionId, mut socket: TcpStream) {
+        let interests = Interest::READABLE | Interest::WRITABLE;
+        match self.poll.registry().register(&mut socket, Token(id.0 as usize), interests) {
+            Ok(()) => drop(self.links.insert(id, Link::new(socket, self.limits, self.now))),
+            Err(error) => self.gone.push((id, Some(format!("cannot watch the socket: {error}")))),
+        }
+    }
+
+    fn flush(&mut self) {
+        let mut ids = std::mem::take(&mut self.to_flush);
+        for id in ids.drain(..) {
+            let Some(link) = self.links.get_mut(&id) else { continue };
+            if let Err(error) = link.flush(|parcel| self.sent.push((id, parcel))) {
+                self.remove(id, Some(error.to_string()));
+            }
+        }
+        self.to_flush = ids;
+    }
+
+    fn close(&mut self, id: ConnectionId) {
+        let Some(link) = self.links.get_mut(&id) else { return };
+        (link.closing, link.parked) = (true, None);
+        self.to_flush.push(id);
+        self.enqueue(id);
+        self.set_timer(id, if self.stage == Stage::Running { LINGER_MS } else { STOP_LINGER_MS });
+    }
+
+    fn remove(&mut self, id: ConnectionId, cause: Option<String>) {
+        let Some(link) = self.links.remove(&id) else { return };
+        if let Some(at) = link.timer {
+            self.timers.remove(&(at, id));
+        }
+        self.gone.push((id, link.fault.map(String::from).or(cause)));
+    }
+
+    fn set_timer(&mut self, id: ConnectionId, delay_ms: u64) {
+        let Some(link) = self.links.get_mut(&id) else { return };
+        let at = self.now.plus_ms(delay_ms);
+        if let Some(earlier) = link.timer.replace(at) {
+            self.timers.remove(&(earlier, id));
+        }
+        self.timers.insert((at, id));
+    }
+
+    fn fire_timers(&mut self) {
+        while let Some(&(_, id)) = self.timers.first().filter(|(at, _)| *at <= self.now) {
+            let link = self.links.get_mut(&id).expect("a link's timer goes with it");
+            let heartbeat_ms = link.heartbeat_ms;
+            if link.closing {
+                self.remove(id, None);
+            } else if let Err(error) = link.beat(self.now) {
+                self.remove(id, Some(error.to_string()));
+            } else {
+                self.set_timer(id, heartbeat_ms / 2);
+            }
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! What the threads share: the core, and the ways in which they call on one another.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use leveret_core::{BatchNumber, Broker, ConnectionId, Output, Time, Urgency};
+use mio::Waker;
+use mio::net::TcpStream;
+use parking_lot::{Condvar, Mutex, MutexGuard};
+use tokio::sync::watch;
+
+use crate::clock::Clock;
+use crate::{Error, notices};
+
+/// The network thread that also keeps the core's time, and accepts connections.
+pub(crate) const FIRST_THREAD: usize = 0;
+
+pub(crate) type OnFailure = Arc<dyn Fn(Error) + Send + Sync>;
+
+/// Threads end in this order, because each may still give work to those after it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Stage {
+    Running,
+    EndingNetwork,
+    EndingUpkeep,
+    EndingJournal,
+    /// A thread has failed. Nothing more becomes durable.
+    Failed,
+}
+
+#[derive(Debug)]
+pub(crate) enum Mail {
+    Adopt(TcpStream),
+    Output(Output),
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Mailbox {
+    pub mail: Vec<(ConnectionId, Mail)>,
+    /// Whether its thread is sure to look here before it sleeps, and so needs no waking.
+    pub awake: bool,
+}
+
+/// Running totals that tell the keeper when it has work.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Written {
+    pub journal_bytes: u64,
+    pub spill_bytes: u64,
+    pub wants_spare: bool,
+    /// The journal's size at which the next checkpoint is due.
+    pub checkpoint_at_bytes: u64,
+}
+
+pub(crate) struct Shared {
+    pub broker: Broker,
+    pub stage: Stage,
+    pub mailboxes: Vec<Mailbox>,
+    /// The network thread of each connection.
+    pub owners: HashMap<ConnectionId, usize>,
+    /// When the first network thread will next let the core work, at the latest.
+    pub planned_work: Option<Time>,
+    /// Set while the journal thread sleeps: the urgency for which it wants to be woken.
+    pub journal_wakes_for: Option<Urgency>,
+    pub written: Written,
+}
+
+pub(crate) struct Node {
+    pub clock: Clock,
+    shared: Mutex<Shared>,
+    wakers: Vec<Waker>,
+    pub journal_bell: Condvar,
+    pub pager_bell: Condvar,
+    pub keeper_bell: Condvar,
+    /// Rings after each sync.
+    pub durable_bell: Condvar,
+    /// The same news, for tasks.
+    pub durable: watch::Sender<BatchNumber>,
+    on_failure: OnFailure,
+}
+
+impl Node {
+    pub fn new(broker: Broker, clock: Clock, wakers: Vec<Waker>, on_failure: OnFailure) -> Self {
+        let shared = Shared {
+            broker,
+            stage: Stage::Running,
+            mailboxes: wakers.iter().map(|_| Mailbox::default()).collect(),
+            owners: HashMap::default(),
+            planned_work: None,
+            journal_wakes_for: None,
+            written: Written::default(),
+        };
+        Self {
+            clock,
+            shared: Mutex::new(shared),
+            wakers,
+            journal_bell: Condvar::new(),
+            pager_bell: Condvar::new(),
+            keeper_bell: Condvar::new(),
+            durable_bell: Condvar::new(),
+            durable: watch::Sender::default(),
+            on_failure,
+        }
+    }
+
+    /// Whoever changes the core must then call `announce`, now or with a later lock.
+    pub fn lock(&self) -> MutexGuard<'_, Shared> {
+        let now = self.clock.now();
+        let mut shared = self.shared.lock();
+        shared.broker.set_time(now);
+        shared
+    }
+
+    /// Passes on what the core has produced, lets go of the lock, and wakes the threads that have work.
+    pub fn announce(&self, shared: MutexGuard<'_, Shared>) {
+        self.announce_and(shared, |_| ());
+    }
+
+    /// `look` sees the mailboxes filled, before the lock goes.
+    pub fn announce_and<T>(
+        &self,
+        mut guard: MutexGuard<'_, Shared>,
+        look: impl FnOnce(&mut Shared) -> T,
+    ) -> T {
+        let shared = &mut *guard;
+        let (mailboxes, owners) = (&mut shared.mailboxes, &shared.owners);
+        shared.broker.take_outputs(|id, output| {
+            if let Some(&owner) = owners.get(&id) {
+                mailboxes[owner].mail.push((id, Mail::Output(output)));
+            }
+        });
+        let seen = look(shared);
+
+        let is_sooner = |deadline| shared.planned_work.is_none_or(|planned| deadline < planned);
+        let must_replan = shared.broker.next_deadline().is_some_and(is_sooner);
+        let mut sleepers = 0_u64;
+        for (thread, mailbox) in shared.mailboxes.iter_mut().enumerate() {
+            if !mailbox.awake && (!mailbox.mail.is_empty() || (must_replan && thread == FIRST_THREAD)) {
+                mailbox.awake = true;
+                sleepers |= 1 << thread;
+            }
+        }
+        let urgency = shared.broker.urgency();
+        let wakes_journal = shared.journal_wakes_for.take_if(|wanted| urgency >= *wanted).is_some();
+        let wakes_pager = shared.broker.wants_paging();
+        let mut notices = Vec::new();
+        shared.broker.take_notices(&mut notices);
+        drop(guard);
+
+        if wakes_journal {
+            self.journal_bell.notify_one();
+        }
+        if wakes_pager {
+            self.pager_bell.notify_one();
+        }
+        (0..self.wakers.len())
+            .filter(|thread| sleepers & (1 << thread) != 0)
+            .for_each(|thread| self.wake(thread));
+        notices.into_iter().for_each(notices::log);
+        seen
+    }
+
+    fn wake(&self, thread: usize) {
+        if let Err(cause) = self.wakers[thread].wake() {
+            (self.on_failure)(Error::System { action: "wake a network thread", cause });
+        }
+    }
+
+    /// Moves on to a later stage, and has every thread notice.
+    pub fn enter(&self, stage: Stage) {
+        let mut shared = self.lock();
+        shared.stage = shared.stage.max(stage);
+        drop(shared);
+        for bell in [&self.journal_bell, &self.pager_bell, &self.keeper_bell, &self.durable_bell] {
+            bell.notify_all();
+        }
+        (0..self.wakers.len()).for_each(|thread| self.wake(thread));
+    }
+
+    pub fn fail(&self, error: Error) {
+        self.enter(Stage::Failed);
+        (self.on_failure)(error);
+    }
+}

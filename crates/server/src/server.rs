@@ -1,0 +1,130 @@
+//! Starting and stopping a broker.
+
+use std::net::SocketAddr;
+use std::num::NonZero;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+use std::time::Instant;
+
+use leveret_config::Config;
+use leveret_core::{Broker, Recovery, Seed};
+use leveret_store::{Options, RealDisk, Recovered, Store};
+use tracing::{error, info, warn};
+
+use crate::clock::Clock;
+use crate::network::{self, Network};
+use crate::node::{Node, OnFailure, Stage};
+use crate::{Error, journal, keeper, listen, pager, settings};
+
+/// Beyond this the core's lock is the limit, and more threads only wait for it.
+const USUAL_MAX_NETWORK_THREADS: usize = 4;
+const MAX_NETWORK_THREADS: usize = u64::BITS as usize;
+
+pub(crate) struct Server {
+    node: Arc<Node>,
+    /// Each with the stage at which it ends.
+    threads: Vec<(Stage, JoinHandle<()>)>,
+    amqp_addresses: Vec<SocketAddr>,
+}
+
+impl Server {
+    pub fn start(config: &Config, on_failure: OnFailure) -> Result<Self, Error> {
+        let (store, recovery) = recover(config)?;
+        let mut seed = Seed::default();
+        getrandom::fill(&mut seed)
+            .map_err(|cause| Error::system("get random bytes")(std::io::Error::other(cause.to_string())))?;
+        let clock = Clock::new();
+        let broker = Broker::start(recovery, settings::from_config(config), clock.now(), seed);
+
+        let listeners = config.amqp_listeners.iter().map(|&address| listen(address, &config.socket_options));
+        let mut listeners = listeners.collect::<Result<Vec<_>, _>>()?;
+        let amqp_addresses = listeners.iter().filter_map(|listener| listener.local_addr().ok()).collect();
+        let polls = (0..network_threads(config)).map(|_| network::poll_and_waker());
+        let (polls, wakers): (Vec<_>, Vec<_>) = polls.collect::<Result<_, _>>()?;
+
+        let node = Arc::new(Node::new(broker, clock, wakers, on_failure));
+        let mut server = Self { node, threads: Vec::new(), amqp_addresses };
+        let Store { journal, keeper, reader, spill, .. } = store;
+        let base = journal.last_index();
+        server.spawn("journal", Stage::EndingJournal, move |node| journal::run(node, journal))?;
+        server.spawn("keeper", Stage::EndingUpkeep, move |node| keeper::run(node, keeper, base))?;
+        server.spawn("pager", Stage::EndingUpkeep, move |node| pager::run(node, reader, spill))?;
+        for (index, poll) in polls.into_iter().enumerate() {
+            let listeners = std::mem::take(&mut listeners);
+            server.spawn(&format!("network-{index}"), Stage::EndingNetwork, move |node| {
+                Network::new(node, index, poll, listeners)?.run()
+            })?;
+        }
+        Ok(server)
+    }
+
+    pub fn node(&self) -> Arc<Node> {
+        Arc::clone(&self.node)
+    }
+
+    pub fn amqp_addresses(&self) -> &[SocketAddr] {
+        &self.amqp_addresses
+    }
+
+    fn spawn(
+        &mut self,
+        name: &str,
+        ends_at: Stage,
+        run: impl FnOnce(&Node) -> Result<(), Error> + Send + 'static,
+    ) -> Result<(), Error> {
+        let node = Arc::clone(&self.node);
+        let thread = thread::Builder::new().name(name.into()).spawn(move || {
+            if let Err(error) = run(&node) {
+                node.fail(error);
+            }
+        });
+        self.threads.push((ends_at, thread.map_err(Error::system("start a thread"))?));
+        Ok(())
+    }
+}
+
+/// Dropping a server stops it: clients are told, all is synced, and a checkpoint is written.
+impl Drop for Server {
+    fn drop(&mut self) {
+        let mut shared = self.node.lock();
+        shared.stage = shared.stage.max(Stage::EndingNetwork);
+        shared.broker.stop();
+        self.node.announce(shared);
+        for stage in [Stage::EndingNetwork, Stage::EndingUpkeep, Stage::EndingJournal] {
+            self.node.enter(stage);
+            for (_, thread) in self.threads.extract_if(.., |(ends_at, _)| *ends_at == stage) {
+                thread.join().expect("a panic ends the process");
+            }
+        }
+    }
+}
+
+fn recover(config: &Config) -> Result<(Store, Recovery), Error> {
+    let (began, mut recovery) = (Instant::now(), Recovery::default());
+    let store =
+        Store::open(Arc::new(RealDisk), &config.data_dir, Options::default(), &mut |found| match found {
+            Recovered::Checkpoint(checkpoint) => recovery.restore(checkpoint),
+            Recovered::Records(records) => recovery.replay(records),
+        })?;
+    let found = &store.recovery;
+    found.damage.iter().for_each(|damage| error!(damage, "the data directory is damaged"));
+    if found.torn_bytes > 0 {
+        warn!(
+            bytes = found.torn_bytes,
+            "the journal ended in a write that was never confirmed; it is kept aside"
+        );
+    }
+    info!(
+        path = %std::path::absolute(&config.data_dir).as_ref().unwrap_or(&config.data_dir).display(),
+        direct_io = found.direct_io,
+        took_ms = began.elapsed().as_millis() as u64,
+        "data directory opened",
+    );
+    Ok((store, recovery))
+}
+
+/// Half of the processors, which leaves the rest to the disk's threads and the kernel.
+fn network_threads(config: &Config) -> usize {
+    let usual = (thread::available_parallelism().map_or(1, NonZero::get) / 2).min(USUAL_MAX_NETWORK_THREADS);
+    config.network_threads.unwrap_or(usual).clamp(1, MAX_NETWORK_THREADS)
+}
