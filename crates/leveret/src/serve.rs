@@ -4,8 +4,8 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use anyhow::Context;
-use leveret_config::{Config, Loaded, SocketOptions, parse_address};
-use leveret_server::Handle;
+use leveret_config::{Config, Loaded, parse_address};
+use leveret_server::{Handle, Protocol};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
@@ -48,10 +48,8 @@ async fn serve(config: Config) -> anyhow::Result<()> {
     let (failed, mut failures) = mpsc::unbounded_channel();
     let broker = Handle::new(config, move |error| drop(failed.send(error)));
     broker.start()?;
-    broker.amqp_addresses().iter().for_each(|address| info!(%address, "listening for AMQP"));
     if let Some(address) = broker.config().http_listener {
-        let listener = leveret_server::listen(address, &SocketOptions::default())?;
-        info!(address = %listener.local_addr()?, "listening for HTTP");
+        let listener = broker.listen(Protocol::Http, address)?;
         tokio::spawn(leveret_http::serve(listener));
     }
     info!(version = env!("CARGO_PKG_VERSION"), "Leveret is ready");
@@ -60,6 +58,7 @@ async fn serve(config: Config) -> anyhow::Result<()> {
         failure = failures.recv() => failure,
         _ = terminate.recv() => None,
         _ = interrupt.recv() => None,
+        () = broker.shutdown_requested() => None,
     };
     info!("stopping");
     broker.stop();

@@ -1,15 +1,21 @@
 //! The way into a broker for everything but AMQP.
 
-use std::net::SocketAddr;
+use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
+use std::time::Instant;
 
-use leveret_config::Config;
+use leveret_config::{Config, Limit, SocketOptions};
 use leveret_core::Broker;
 use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tracing::info;
 
-use crate::Error;
+use crate::alarms::Watch;
+use crate::listener::listen;
+use crate::meters::Meters;
 use crate::node::{Node, OnFailure, Stage};
 use crate::server::Server;
+use crate::{Alarms, Error, Listener, Protocol, Resources, Vitals, machine};
 
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 #[error("the broker is stopped")]
@@ -21,6 +27,12 @@ pub struct Handle(Arc<Host>);
 
 struct Host {
     config: Config,
+    node_name: String,
+    created: Instant,
+    watch: Arc<Watch>,
+    meters: Arc<Meters>,
+    listeners: Mutex<Vec<Listener>>,
+    shutdown: Notify,
     on_failure: OnFailure,
     /// Locked for the whole of a start or a stop.
     server: Mutex<Option<Server>>,
@@ -31,6 +43,12 @@ impl Handle {
     /// `on_failure` is called if the machine fails a running broker, which from then on confirms nothing.
     pub fn new(config: Config, on_failure: impl Fn(Error) + Send + Sync + 'static) -> Self {
         Self(Arc::new(Host {
+            node_name: machine::node_name(),
+            created: Instant::now(),
+            watch: Arc::new(Watch::new(&config)),
+            meters: Arc::default(),
+            listeners: Mutex::default(),
+            shutdown: Notify::new(),
             config,
             on_failure: Arc::new(on_failure),
             server: Mutex::new(None),
@@ -44,23 +62,112 @@ impl Handle {
 
     /// Recovers the data directory, then opens the AMQP ports. It blocks, and does nothing if running.
     pub fn start(&self) -> Result<(), Error> {
+        self.recover()?;
+        self.open_ports().inspect_err(|_| self.stop())
+    }
+
+    /// The first half of a start: the core can then be read and changed, but no client can reach it.
+    pub fn recover(&self) -> Result<(), Error> {
+        let Host { config, watch, meters, on_failure, .. } = &*self.0;
         let mut server = self.0.server.lock();
         if server.is_none() {
-            let started = server.insert(Server::start(&self.0.config, Arc::clone(&self.0.on_failure))?);
-            *self.0.node.lock() = Some(started.node());
+            let started =
+                Server::start(config, Arc::clone(watch), Arc::clone(meters), Arc::clone(on_failure))?;
+            *self.0.node.lock() = Some(server.insert(started).node());
         }
         Ok(())
+    }
+
+    /// The second half of a start.
+    pub fn open_ports(&self) -> Result<(), Error> {
+        let mut server = self.0.server.lock();
+        let Some(server) = server.as_mut().filter(|server| !server.is_open()) else { return Ok(()) };
+        let plain = self.0.config.amqp_listeners.iter().map(|&address| self.listen(Protocol::Amqp, address));
+        server.open(plain.collect::<Result<_, _>>()?)
     }
 
     /// Tells the clients, syncs everything and writes a checkpoint. It blocks.
     pub fn stop(&self) {
         let mut server = self.0.server.lock();
         *self.0.node.lock() = None;
+        self.0.listeners.lock().retain(|listener| !listener.protocol.is_amqp());
         *server = None;
     }
 
+    /// Asks whoever runs the process to stop the broker and exit.
+    pub fn request_shutdown(&self) {
+        self.0.shutdown.notify_one();
+    }
+
+    pub async fn shutdown_requested(&self) {
+        self.0.shutdown.notified().await;
+    }
+
+    /// Opens a port that does not block, and lists it among the node's listeners.
+    pub fn listen(&self, protocol: Protocol, address: SocketAddr) -> Result<TcpListener, Error> {
+        let options =
+            if protocol.is_amqp() { self.0.config.socket_options } else { SocketOptions::default() };
+        let socket = listen(address, &options)?;
+        let address = socket.local_addr().map_err(Error::system("find a listener's address"))?;
+        info!(%address, "listening for {}", protocol.purpose());
+        self.0.listeners.lock().push(Listener { protocol, address });
+        Ok(socket)
+    }
+
+    pub fn listeners(&self) -> Vec<Listener> {
+        self.0.listeners.lock().clone()
+    }
+
     pub fn amqp_addresses(&self) -> Vec<SocketAddr> {
-        self.0.server.lock().as_ref().map(|server| server.amqp_addresses().to_vec()).unwrap_or_default()
+        let plain = self.listeners().into_iter().filter(|listener| listener.protocol == Protocol::Amqp);
+        plain.map(|listener| listener.address).collect()
+    }
+
+    pub fn node_name(&self) -> &str {
+        &self.0.node_name
+    }
+
+    /// Measures afresh, and may tell the core of an alarm: never call it inside `read` or `call`.
+    pub fn vitals(&self) -> Vitals {
+        let (resources, alarms) = self.look();
+        let data_dir = &self.0.config.data_dir;
+        Vitals {
+            node_name: self.0.node_name.clone(),
+            pid: std::process::id(),
+            uptime: self.0.created.elapsed(),
+            is_running: self.node().is_ok(),
+            data_dir: std::path::absolute(data_dir).unwrap_or_else(|_| data_dir.clone()),
+            listeners: self.listeners(),
+            resources,
+            alarms,
+            open_descriptors: machine::open_descriptors(),
+            descriptor_limit: machine::descriptor_limit(),
+            journal: *self.0.meters.journal.lock(),
+        }
+    }
+
+    /// It holds at once, and until the process ends.
+    pub fn set_memory_high_watermark(&self, limit: Limit) {
+        self.0.watch.limits.lock().memory = limit;
+        info!(limit_bytes = self.look().0.memory_limit_bytes, "memory high watermark set");
+        self.replan_watch();
+    }
+
+    /// It holds at once, and until the process ends.
+    pub fn set_disk_free_limit(&self, limit: Limit) {
+        self.0.watch.limits.lock().disk = limit;
+        info!(limit_bytes = self.look().0.disk_free_limit_bytes, "disk free limit set");
+        self.replan_watch();
+    }
+
+    fn look(&self) -> (Resources, Alarms) {
+        self.0.watch.look(self.node().ok().as_deref())
+    }
+
+    fn replan_watch(&self) {
+        if let Ok(node) = self.node() {
+            node.watch_bell.notify_one();
+        }
     }
 
     /// Looks at the core. All traffic waits meanwhile, so `look` must be brief.

@@ -17,7 +17,8 @@ const LAZY_DELAY: Duration = Duration::from_millis(5);
 const REST_DELAY: Duration = Duration::from_millis(100);
 
 enum Chore {
-    Write,
+    /// With the time since which somebody has waited for it.
+    Write(Option<Instant>),
     Rest,
     End,
 }
@@ -30,8 +31,8 @@ pub(crate) fn run(node: &Node, mut journal: Journal) -> Result<(), Error> {
     let (mut batches, mut rest_at) = (Vec::new(), None);
     loop {
         match next_chore(node, &mut batches, rest_at) {
-            Chore::Write => {
-                write(node, &mut journal, &mut batches)?;
+            Chore::Write(awaited_since) => {
+                write(node, &mut journal, &mut batches, awaited_since)?;
                 rest_at = Some(Instant::now() + REST_DELAY);
             }
             Chore::Rest => {
@@ -72,14 +73,22 @@ fn next_chore(node: &Node, batches: &mut Vec<Batch>, rest_at: Option<Instant>) -
         }
     }
     shared.broker.take_batches(batches);
-    Chore::Write
+    Chore::Write(shared.awaited_since.take())
 }
 
-fn write(node: &Node, journal: &mut Journal, batches: &mut Vec<Batch>) -> Result<(), Error> {
+fn write(
+    node: &Node,
+    journal: &mut Journal,
+    batches: &mut Vec<Batch>,
+    awaited_since: Option<Instant>,
+) -> Result<(), Error> {
+    let (began, bytes_before) = (Instant::now(), journal.bytes_written());
     for batch in batches.iter() {
         journal.append(bodies(&batch.messages), &batch.records)?;
     }
     journal.sync()?;
+    let messages = batches.iter().map(|batch| batch.messages.len()).sum();
+    node.meters.synced(began, awaited_since, journal.bytes_written() - bytes_before, messages);
 
     let (journal_bytes, wants_spare) = (journal.bytes_written(), journal.wants_spare());
     let mut shared = node.lock();

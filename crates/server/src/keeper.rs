@@ -1,5 +1,6 @@
 //! The keeper's thread: it writes checkpoints, which keep a start short, and gives dead space back.
 
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use leveret_core::Snapshot;
@@ -115,6 +116,7 @@ impl Upkeep<'_> {
         let (snapshot, journal_bytes) = (shared.broker.snapshot(), shared.written.journal_bytes);
         self.node.announce(shared);
         let state = snapshot.encode();
+        self.node.meters.checkpoint_bytes.store(state.len() as u64, Ordering::Relaxed);
 
         // A checkpoint passes the gate too: it may not know more than the journal does.
         let mut shared = self.node.lock();

@@ -4,19 +4,25 @@
 //! Network threads read, split and write outside it; so do the journal, the pager and the keeper with
 //! the disk. No thread holds the lock across a system call.
 
+mod alarms;
 mod clock;
 mod error;
 mod handle;
 mod journal;
 mod keeper;
 mod listener;
+mod machine;
+mod meters;
 mod network;
 mod node;
 mod notices;
 mod pager;
 mod server;
 mod settings;
+mod vitals;
 
+pub use alarms::{Alarms, Resources};
 pub use error::Error;
 pub use handle::{Handle, Stopped};
-pub use listener::listen;
+pub use meters::{JournalTotals, Latencies};
+pub use vitals::{Listener, Protocol, Vitals};

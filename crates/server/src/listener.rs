@@ -10,7 +10,7 @@ use crate::Error;
 
 /// A listener that does not block. `[::]` means every interface, with or without IPv6. Accepted
 /// sockets inherit the options.
-pub fn listen(address: SocketAddr, options: &SocketOptions) -> Result<TcpListener, Error> {
+pub(crate) fn listen(address: SocketAddr, options: &SocketOptions) -> Result<TcpListener, Error> {
     match bind(address, options) {
         Err(error) if address.ip() == Ipv6Addr::UNSPECIFIED && error.kind() != io::ErrorKind::AddrInUse => {
             bind((Ipv4Addr::UNSPECIFIED, address.port()).into(), options)

@@ -1,6 +1,7 @@
 //! What the threads share: the core, and the ways in which they call on one another.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use foldhash::HashMap;
 use leveret_core::{BatchNumber, Broker, ConnectionId, Output, Time, Urgency};
@@ -10,7 +11,8 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use tokio::sync::watch;
 
 use crate::clock::Clock;
-use crate::{Error, notices};
+use crate::meters::Meters;
+use crate::{Alarms, Error, notices};
 
 /// The network thread that also keeps the core's time, and accepts connections.
 pub(crate) const FIRST_THREAD: usize = 0;
@@ -61,16 +63,22 @@ pub(crate) struct Shared {
     pub planned_work: Option<Time>,
     /// Set while the journal thread sleeps: the urgency for which it wants to be woken.
     pub journal_wakes_for: Option<Urgency>,
+    /// Since when somebody has waited for the records that the journal has yet to take.
+    pub awaited_since: Option<Instant>,
     pub written: Written,
 }
 
 pub(crate) struct Node {
     pub clock: Clock,
+    pub meters: Arc<Meters>,
+    /// What the core was last told.
+    pub alarms: Mutex<Alarms>,
     shared: Mutex<Shared>,
     wakers: Vec<Waker>,
     pub journal_bell: Condvar,
     pub pager_bell: Condvar,
     pub keeper_bell: Condvar,
+    pub watch_bell: Condvar,
     /// Rings after each sync.
     pub durable_bell: Condvar,
     /// The same news, for tasks.
@@ -79,7 +87,13 @@ pub(crate) struct Node {
 }
 
 impl Node {
-    pub fn new(broker: Broker, clock: Clock, wakers: Vec<Waker>, on_failure: OnFailure) -> Self {
+    pub fn new(
+        broker: Broker,
+        clock: Clock,
+        wakers: Vec<Waker>,
+        meters: Arc<Meters>,
+        on_failure: OnFailure,
+    ) -> Self {
         let shared = Shared {
             broker,
             stage: Stage::Running,
@@ -87,15 +101,19 @@ impl Node {
             owners: HashMap::default(),
             planned_work: None,
             journal_wakes_for: None,
+            awaited_since: None,
             written: Written::default(),
         };
         Self {
             clock,
+            meters,
+            alarms: Mutex::default(),
             shared: Mutex::new(shared),
             wakers,
             journal_bell: Condvar::new(),
             pager_bell: Condvar::new(),
             keeper_bell: Condvar::new(),
+            watch_bell: Condvar::new(),
             durable_bell: Condvar::new(),
             durable: watch::Sender::default(),
             on_failure,
@@ -140,6 +158,9 @@ impl Node {
             }
         }
         let urgency = shared.broker.urgency();
+        if urgency == Urgency::Now {
+            shared.awaited_since.get_or_insert_with(Instant::now);
+        }
         let wakes_journal = shared.journal_wakes_for.take_if(|wanted| urgency >= *wanted).is_some();
         let wakes_pager = shared.broker.wants_paging();
         let mut notices = Vec::new();
@@ -170,7 +191,9 @@ impl Node {
         let mut shared = self.lock();
         shared.stage = shared.stage.max(stage);
         drop(shared);
-        for bell in [&self.journal_bell, &self.pager_bell, &self.keeper_bell, &self.durable_bell] {
+        for bell in
+            [&self.journal_bell, &self.pager_bell, &self.keeper_bell, &self.watch_bell, &self.durable_bell]
+        {
             bell.notify_all();
         }
         (0..self.wakers.len()).for_each(|thread| self.wake(thread));

@@ -1,6 +1,6 @@
 //! Starting and stopping a broker.
 
-use std::net::SocketAddr;
+use std::net::TcpListener;
 use std::num::NonZero;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
@@ -9,12 +9,15 @@ use std::time::Instant;
 use leveret_config::Config;
 use leveret_core::{Broker, Recovery, Seed};
 use leveret_store::{Options, RealDisk, Recovered, Store};
+use mio::Poll;
 use tracing::{error, info, warn};
 
+use crate::alarms::Watch;
 use crate::clock::Clock;
+use crate::meters::Meters;
 use crate::network::{self, Network};
 use crate::node::{Node, OnFailure, Stage};
-use crate::{Error, journal, keeper, listen, pager, settings};
+use crate::{Error, journal, keeper, pager, settings};
 
 /// Beyond this the core's lock is the limit, and more threads only wait for it.
 const USUAL_MAX_NETWORK_THREADS: usize = 4;
@@ -24,11 +27,18 @@ pub(crate) struct Server {
     node: Arc<Node>,
     /// Each with the stage at which it ends.
     threads: Vec<(Stage, JoinHandle<()>)>,
-    amqp_addresses: Vec<SocketAddr>,
+    /// For the network threads, until they are started.
+    polls: Vec<Poll>,
 }
 
 impl Server {
-    pub fn start(config: &Config, on_failure: OnFailure) -> Result<Self, Error> {
+    /// Recovers the data directory, and starts every thread that needs no client.
+    pub fn start(
+        config: &Config,
+        watch: Arc<Watch>,
+        meters: Arc<Meters>,
+        on_failure: OnFailure,
+    ) -> Result<Self, Error> {
         let (store, recovery) = recover(config)?;
         let mut seed = Seed::default();
         getrandom::fill(&mut seed)
@@ -36,34 +46,41 @@ impl Server {
         let clock = Clock::new();
         let broker = Broker::start(recovery, settings::from_config(config), clock.now(), seed);
 
-        let listeners = config.amqp_listeners.iter().map(|&address| listen(address, &config.socket_options));
-        let mut listeners = listeners.collect::<Result<Vec<_>, _>>()?;
-        let amqp_addresses = listeners.iter().filter_map(|listener| listener.local_addr().ok()).collect();
         let polls = (0..network_threads(config)).map(|_| network::poll_and_waker());
         let (polls, wakers): (Vec<_>, Vec<_>) = polls.collect::<Result<_, _>>()?;
 
-        let node = Arc::new(Node::new(broker, clock, wakers, on_failure));
-        let mut server = Self { node, threads: Vec::new(), amqp_addresses };
+        let node = Arc::new(Node::new(broker, clock, wakers, meters, on_failure));
+        watch.look(Some(&node));
+        let mut server = Self { node, threads: Vec::new(), polls };
         let Store { journal, keeper, reader, spill, .. } = store;
         let base = journal.last_index();
         server.spawn("journal", Stage::EndingJournal, move |node| journal::run(node, journal))?;
         server.spawn("keeper", Stage::EndingUpkeep, move |node| keeper::run(node, keeper, base))?;
         server.spawn("pager", Stage::EndingUpkeep, move |node| pager::run(node, reader, spill))?;
-        for (index, poll) in polls.into_iter().enumerate() {
+        server.spawn("alarms", Stage::EndingNetwork, move |node| {
+            watch.run(node);
+            Ok(())
+        })?;
+        Ok(server)
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.polls.is_empty()
+    }
+
+    /// Lets clients in.
+    pub fn open(&mut self, mut listeners: Vec<TcpListener>) -> Result<(), Error> {
+        for (index, poll) in std::mem::take(&mut self.polls).into_iter().enumerate() {
             let listeners = std::mem::take(&mut listeners);
-            server.spawn(&format!("network-{index}"), Stage::EndingNetwork, move |node| {
+            self.spawn(&format!("network-{index}"), Stage::EndingNetwork, move |node| {
                 Network::new(node, index, poll, listeners)?.run()
             })?;
         }
-        Ok(server)
+        Ok(())
     }
 
     pub fn node(&self) -> Arc<Node> {
         Arc::clone(&self.node)
-    }
-
-    pub fn amqp_addresses(&self) -> &[SocketAddr] {
-        &self.amqp_addresses
     }
 
     fn spawn(

@@ -4,9 +4,8 @@ use leveret_config::Config;
 use leveret_core::{QueueType, Settings};
 
 pub(crate) fn from_config(config: &Config) -> Settings {
-    let host_name = || format!("leveret@{}", rustix::system::uname().nodename().to_string_lossy());
     Settings {
-        cluster_name: config.cluster_name.clone().unwrap_or_else(host_name),
+        cluster_name: config.cluster_name.clone().unwrap_or_else(crate::machine::node_name),
         channel_max: config.channel_max,
         frame_max: config.frame_max,
         heartbeat_seconds: config.heartbeat_seconds,

@@ -1,0 +1,85 @@
+//! What the kernel says about this process and its machine.
+
+use std::fs;
+use std::path::Path;
+
+use rustix::process::{Resource, getrlimit};
+
+/// Zero where `/proc` is not mounted.
+pub(crate) fn resident_bytes() -> u64 {
+    let sizes = fs::read_to_string("/proc/self/statm").unwrap_or_default();
+    let pages: u64 = sizes.split(' ').nth(1).and_then(|pages| pages.parse().ok()).unwrap_or(0);
+    pages * rustix::param::page_size() as u64
+}
+
+/// The machine's memory, or the limit of a control group if that is less.
+pub(crate) fn total_memory_bytes() -> u64 {
+    let system = rustix::system::sysinfo();
+    let installed = (system.totalram as u64).saturating_mul(system.mem_unit.into());
+    let membership = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    group_limit_bytes(&membership, Path::new("/sys/fs/cgroup"))
+        .map_or(installed, |limit| limit.min(installed))
+}
+
+/// A group is bound by the limits of those above it. In a container only the top ones may be visible.
+fn group_limit_bytes(membership: &str, mount: &Path) -> Option<u64> {
+    let limit_of = |line: &str| {
+        let (controllers, group) = line.split_once(':')?.1.split_once(':')?;
+        let (root, file) = match controllers {
+            "" => (mount.to_owned(), "memory.max"),
+            _ if controllers.split(',').any(|name| name == "memory") => {
+                (mount.join("memory"), "memory.limit_in_bytes")
+            }
+            _ => return None,
+        };
+        let read = |group| fs::read_to_string(root.join(group).join(file)).ok()?.trim().parse().ok();
+        Path::new(group.trim_start_matches('/')).ancestors().filter_map(read).min()
+    };
+    membership.lines().filter_map(limit_of).min()
+}
+
+/// The room for a process without privileges.
+pub(crate) fn free_disk_bytes(path: &Path) -> Option<u64> {
+    rustix::fs::statvfs(path).ok().map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize))
+}
+
+pub(crate) fn open_descriptors() -> u64 {
+    // The listing has a descriptor of its own.
+    fs::read_dir("/proc/self/fd").map_or(0, |listing| listing.count().saturating_sub(1) as u64)
+}
+
+pub(crate) fn descriptor_limit() -> u64 {
+    getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
+}
+
+pub(crate) fn node_name() -> String {
+    format!("leveret@{}", rustix::system::uname().nodename().to_string_lossy())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn limit(membership: &str, files: &[(&str, &str)]) -> Option<u64> {
+        let mount = tempfile::tempdir().unwrap();
+        for (name, text) in files {
+            let path = mount.path().join(name);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, text).unwrap();
+        }
+        group_limit_bytes(membership, mount.path())
+    }
+
+    #[test]
+    fn the_lowest_limit_above_the_group_counts() {
+        let files = [("a/b/memory.max", "max\n"), ("a/memory.max", "700\n"), ("memory.max", "900\n")];
+        assert_eq!(limit("0::/a/b\n", &files), Some(700));
+        assert_eq!(limit("0::/a/b\n", &files[..1]), None);
+    }
+
+    #[test]
+    fn a_container_finds_its_limit_at_the_root_of_the_older_hierarchy() {
+        let files = [("memory/memory.limit_in_bytes", "512\n")];
+        assert_eq!(limit("5:cpu:/\n4:blkio,memory:/docker/f00\n0::/\n", &files), Some(512));
+    }
+}

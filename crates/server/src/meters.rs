@@ -1,0 +1,74 @@
+//! What the journal has done since the process started. It is counted once for each sync.
+
+use std::sync::atomic::AtomicU64;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Latencies {
+    /// How many fell at or below each bound and above the one before; and last, above them all.
+    pub counts: [u64; Self::BOUNDS_MICROS.len() + 1],
+    pub sum: Duration,
+}
+
+impl Latencies {
+    pub const BOUNDS_MICROS: [u64; 15] = [
+        100, 250, 500, 1_000, 2_500, 5_000, 10_000, 25_000, 50_000, 100_000, 250_000, 500_000, 1_000_000,
+        2_500_000, 10_000_000,
+    ];
+
+    pub fn count(&self) -> u64 {
+        self.counts.iter().sum()
+    }
+
+    fn record(&mut self, latency: Duration, times: u32) {
+        let bucket = Self::BOUNDS_MICROS.partition_point(|&bound| Duration::from_micros(bound) < latency);
+        self.counts[bucket] += u64::from(times);
+        self.sum = self.sum.saturating_add(latency.saturating_mul(times));
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct JournalTotals {
+    pub bytes: u64,
+    /// The write and the `fdatasync` together. Its count is the number of syncs.
+    pub sync_latency: Latencies,
+    /// From the arrival of a persistent message to its being durable. All the messages of one sync
+    /// count with the wait of the first.
+    pub confirm_latency: Latencies,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Meters {
+    pub journal: Mutex<JournalTotals>,
+    /// The size of the newest checkpoint.
+    pub checkpoint_bytes: AtomicU64,
+}
+
+impl Meters {
+    pub fn synced(&self, began: Instant, awaited_since: Option<Instant>, bytes: u64, messages: usize) {
+        let now = Instant::now();
+        let mut totals = self.journal.lock();
+        totals.bytes += bytes;
+        totals.sync_latency.record(now - began, 1);
+        if let Some(since) = awaited_since {
+            totals.confirm_latency.record(now - since, messages.try_into().unwrap_or(u32::MAX));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_latency_on_a_bound_belongs_below_it() {
+        let mut latencies = Latencies::default();
+        latencies.record(Duration::from_micros(100), 2);
+        latencies.record(Duration::from_micros(101), 1);
+        latencies.record(Duration::from_secs(11), 1);
+        assert_eq!((&latencies.counts[..3], latencies.counts.last()), (&[2, 1, 0][..], Some(&1)));
+        assert_eq!((latencies.count(), latencies.sum), (4, Duration::from_micros(11_000_301)));
+    }
+}

@@ -1,0 +1,67 @@
+//! The state of the process and its machine, which is there also while the broker is stopped.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::{Alarms, JournalTotals, Resources};
+
+#[derive(Clone, Debug)]
+pub struct Vitals {
+    pub node_name: String,
+    pub pid: u32,
+    /// Of the process.
+    pub uptime: Duration,
+    pub is_running: bool,
+    /// An absolute path.
+    pub data_dir: PathBuf,
+    pub listeners: Vec<Listener>,
+    pub resources: Resources,
+    pub alarms: Alarms,
+    pub open_descriptors: u64,
+    pub descriptor_limit: u64,
+    pub journal: JournalTotals,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Listener {
+    pub protocol: Protocol,
+    pub address: SocketAddr,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Protocol {
+    Amqp,
+    AmqpTls,
+    Http,
+    Https,
+    Prometheus,
+}
+
+impl Protocol {
+    /// What RabbitMQ's API calls it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Amqp => "amqp",
+            Self::AmqpTls => "amqp/ssl",
+            Self::Http => "http",
+            Self::Https => "https",
+            Self::Prometheus => "http/prometheus",
+        }
+    }
+
+    /// What the log calls it.
+    pub fn purpose(self) -> &'static str {
+        match self {
+            Self::Amqp => "AMQP",
+            Self::AmqpTls => "AMQP over TLS",
+            Self::Http => "HTTP",
+            Self::Https => "HTTP over TLS",
+            Self::Prometheus => "metrics",
+        }
+    }
+
+    pub fn is_amqp(self) -> bool {
+        matches!(self, Self::Amqp | Self::AmqpTls)
+    }
+}
