@@ -286,7 +286,7 @@ fn parse_header(payload: &[u8]) -> Result<ContentHeader<'_>, Exception> {
 }
 
 fn remaining_after(remaining: u64, payload: &[u8]) -> Result<u64, Exception> {
-    let too_long = || ReplyCode::FrameError.because("a body is longer than its content header says");
+    let too_long = || unexpected("expected content body, got more than its content header announced");
     remaining.checked_sub(payload.len() as u64).ok_or_else(too_long)
 }
 

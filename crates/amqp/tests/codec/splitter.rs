@@ -46,8 +46,8 @@ fn each_fault_ends_the_stream_however_it_is_cut() {
         ("a truncated publish", vec![raw(TYPE_METHOD, 1, &[0, 60, 0, 40, 0])], FrameError),
         ("a truncated header", vec![publish(1), raw(TYPE_HEADER, 1, &[0, 60])], FrameError),
         ("bad properties", vec![publish(1), header(1, &[0x10, 0], 0)], FrameError),
-        ("too long a body", vec![announce(1, 5), body(6)], FrameError),
-        ("too long a second piece", vec![announce(1, 5), body(3), body(3)], FrameError),
+        ("too long a body", vec![announce(1, 5), body(6)], UnexpectedFrame),
+        ("too long a second piece", vec![announce(1, 5), body(3), body(3)], UnexpectedFrame),
         ("too much half-sent", (1..=17).map(|channel| announce(channel, 9900)).collect(), ResourceError),
     ];
     for (name, frames, code) in faults {

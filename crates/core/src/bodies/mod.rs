@@ -18,8 +18,14 @@ use crate::message::{Envelope, Message};
 const SPILL_WRITE_BYTES: usize = 512 << 10;
 /// Publishers wait while this much is on its way to the spill.
 const SPILL_CONGESTED_BYTES: usize = 4 << 20;
-const READ_BYTES: std::ops::RangeInclusive<usize> = 4 << 10..=1 << 20;
-const MAX_READ_MESSAGES: usize = 4096;
+const READ_BYTES: std::ops::RangeInclusive<usize> = 1 << 10..=1 << 20;
+/// What a message costs beside its own bytes, outside the window of recent ones.
+pub(crate) const OVERHEAD_BYTES: usize = 128;
+const MAX_READ_MESSAGES: usize = *READ_BYTES.end() / OVERHEAD_BYTES;
+
+fn cost(message: &Message) -> usize {
+    message.encoded_len() + OVERHEAD_BYTES
+}
 
 #[derive(Debug)]
 pub(crate) struct Bodies {
@@ -29,6 +35,7 @@ pub(crate) struct Bodies {
     spilling: VecDeque<(MessageId, Message)>,
     spilling_bytes: usize,
     read_back: ReadBack,
+    reading_queues: usize,
     /// A running total of the bodies that have died on disk. It tells when to reclaim space.
     pub released_disk_bytes: u64,
 }
@@ -41,6 +48,7 @@ impl Bodies {
             spilling: VecDeque::new(),
             spilling_bytes: 0,
             read_back: ReadBack::default(),
+            reading_queues: 0,
             released_disk_bytes: 0,
         }
     }
@@ -76,7 +84,7 @@ impl Bodies {
             self.read_back.remove(id);
         }
         if id.is_stored() || !was_recent {
-            self.released_disk_bytes += u64::from(size) + read_back::OVERHEAD_BYTES as u64;
+            self.released_disk_bytes += u64::from(size) + OVERHEAD_BYTES as u64;
         }
     }
 
@@ -89,7 +97,7 @@ impl Bodies {
                 }
             }
             set.iter().take(2 * MAX_READ_MESSAGES).for_each(|id| self.read_back.remove(id));
-            self.released_disk_bytes += (set.len() * read_back::OVERHEAD_BYTES) as u64;
+            self.released_disk_bytes += (set.len() * OVERHEAD_BYTES) as u64;
         }
         self.released_disk_bytes += size;
     }
@@ -101,7 +109,7 @@ impl Bodies {
             && let Some(message) = self.recent.evict_oldest()
         {
             if !id.is_stored() {
-                self.spilling_bytes += message.encoded_len() + read_back::OVERHEAD_BYTES;
+                self.spilling_bytes += cost(&message);
                 self.spilling.push_back((id, message));
             }
         }
@@ -122,7 +130,7 @@ impl Bodies {
 
     pub fn spilled(&mut self, count: usize) {
         for (_, message) in self.spilling.drain(..count) {
-            self.spilling_bytes -= message.encoded_len() + read_back::OVERHEAD_BYTES;
+            self.spilling_bytes -= cost(&message);
         }
     }
 
@@ -130,12 +138,13 @@ impl Bodies {
         self.budget_bytes / 2
     }
 
-    /// How many bytes and messages one of `readers` queues may read at once. Each has up to two loads
-    /// in memory and a third under way, and they must not push each other's out.
-    pub fn read_allowance(&self, readers: usize, average_size: usize) -> (usize, usize) {
-        let share = self.read_back_budget_bytes() / (3 * readers + 2 * self.read_back.loads()).max(1);
-        let bytes = share.clamp(*READ_BYTES.start(), *READ_BYTES.end());
-        (bytes, (bytes / (average_size + read_back::OVERHEAD_BYTES)).clamp(1, MAX_READ_MESSAGES))
+    /// How many bytes one of `readers` queues may read at once, and how many all of them together. Each
+    /// has up to two reads in memory and a third under way, and they must not push each other's out.
+    pub fn read_allowance(&mut self, readers: usize) -> (usize, usize) {
+        // Queues that are busy with what they last read are not asking, so the number falls only slowly.
+        self.reading_queues = readers.max(self.reading_queues - self.reading_queues.div_ceil(16));
+        let for_all = self.read_back_budget_bytes() / 3;
+        ((for_all / self.reading_queues.max(1)).clamp(*READ_BYTES.start(), *READ_BYTES.end()), for_all)
     }
 
     pub fn loaded(&mut self, messages: Vec<(MessageId, Message)>) {

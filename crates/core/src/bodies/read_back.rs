@@ -1,26 +1,18 @@
 //! Messages that were read from disk for a queue that is about to need them.
 
-use std::collections::BTreeMap;
+use std::collections::VecDeque;
 
+use super::cost;
 use crate::ids::{Map, MessageId};
 use crate::message::Message;
 
-/// What a message costs here beside its own bytes: its place in the map, and in its load.
-pub(super) const OVERHEAD_BYTES: usize = 128;
-
-/// The messages of one read. They may share buffers, so all count until the last has gone.
-#[derive(Debug)]
-struct Load {
-    ids: Vec<MessageId>,
-    remaining: usize,
-    bytes: usize,
-}
+const IDLE_CAPACITY: usize = 1024;
 
 #[derive(Debug, Default)]
 pub(super) struct ReadBack {
-    messages: Map<MessageId, (Message, u64)>,
-    loads: BTreeMap<u64, Load>,
-    load_count: u64,
+    messages: Map<MessageId, Message>,
+    /// Oldest first. It may name messages that have gone.
+    order: VecDeque<MessageId>,
     bytes: usize,
 }
 
@@ -29,46 +21,37 @@ impl ReadBack {
         self.bytes
     }
 
-    pub fn loads(&self) -> usize {
-        self.loads.len()
+    #[inline]
+    pub fn get(&self, id: MessageId) -> Option<&Message> {
+        self.messages.get(&id)
+    }
+
+    /// Makes room by dropping the oldest, whose queues will ask again if they must. What is inserted
+    /// stays until the next call, even if it alone is over the budget.
+    pub fn insert(&mut self, messages: Vec<(MessageId, Message)>, budget_bytes: usize) {
+        let arriving_bytes: usize = messages.iter().map(|(_, message)| cost(message)).sum();
+        while let Some(&oldest) = self.order.front()
+            && (self.bytes + arriving_bytes > budget_bytes || !self.messages.contains_key(&oldest))
+        {
+            self.order.pop_front();
+            self.remove(oldest);
+        }
+        if self.order.len() > 2 * self.messages.len() + IDLE_CAPACITY {
+            self.order.retain(|id| self.messages.contains_key(id));
+        }
+        self.bytes += arriving_bytes;
+        for (id, message) in messages {
+            match self.messages.insert(id, message) {
+                Some(twin) => self.bytes -= cost(&twin),
+                None => self.order.push_back(id),
+            }
+        }
     }
 
     #[inline]
-    pub fn get(&self, id: MessageId) -> Option<&Message> {
-        self.messages.get(&id).map(|(message, _)| message)
-    }
-
-    /// Makes room by dropping the oldest loads, whose queues will ask again if they must.
-    pub fn insert(&mut self, mut messages: Vec<(MessageId, Message)>, budget_bytes: usize) {
-        let bytes = messages.iter().map(|(_, message)| message.encoded_len() + OVERHEAD_BYTES).sum();
-        while self.bytes + bytes > budget_bytes
-            && let Some((number, oldest)) = self.loads.pop_first()
-        {
-            self.bytes -= oldest.bytes;
-            for id in oldest.ids {
-                if self.messages.get(&id).is_some_and(|(_, load)| *load == number) {
-                    self.messages.remove(&id);
-                }
-            }
-        }
-        messages.retain(|(id, _)| !self.messages.contains_key(id));
-        if messages.is_empty() {
-            return;
-        }
-        self.load_count += 1;
-        self.bytes += bytes;
-        let ids = messages.iter().map(|(id, _)| *id).collect();
-        self.loads.insert(self.load_count, Load { ids, remaining: messages.len(), bytes });
-        self.messages.extend(messages.into_iter().map(|(id, message)| (id, (message, self.load_count))));
-    }
-
     pub fn remove(&mut self, id: MessageId) {
-        let Some((_, number)) = self.messages.remove(&id) else { return };
-        let load = self.loads.get_mut(&number).expect("a load outlives its messages");
-        load.remaining -= 1;
-        if load.remaining == 0 {
-            self.bytes -= load.bytes;
-            self.loads.remove(&number);
+        if let Some(message) = self.messages.remove(&id) {
+            self.bytes -= cost(&message);
         }
     }
 }

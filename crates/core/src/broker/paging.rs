@@ -1,21 +1,38 @@
 //! Messages that leave memory and come back: what to write to the spill, and what to read ahead.
 
 use super::Broker;
-use crate::ids::{MessageId, QueueId};
+use crate::bodies::{Bodies, OVERHEAD_BYTES};
+use crate::ids::{MessageId, QueueId, Time};
 use crate::message::Message;
 use crate::notice::Notice;
+use crate::queue::Queue;
 use crate::record::Event;
 
 /// A guess for a queue that has only dead letters left, whose sizes it does not know.
 const USUAL_MESSAGE_BYTES: u64 = 1024;
 
-/// The messages that one queue needs next, most urgent first. At least the first stored one and the
-/// first transient one must be read; beyond them, about `max_bytes` of each kind.
+/// The messages that the waiting queues need next. They are read together and in order, so that queues
+/// whose messages lie side by side on disk share the reads.
+///
+/// At least the first stored one and the first transient one must be read; beyond them, about
+/// `max_bytes` of each kind. A queue that gets nothing asks again, and in time is the first.
 #[derive(Debug)]
 pub struct ReadRequest {
-    queue: QueueId,
     pub ids: Vec<MessageId>,
     pub max_bytes: usize,
+    /// Each queue, with the first message that it lacks.
+    queues: Vec<(QueueId, MessageId)>,
+}
+
+/// The messages that the queue needs next and that are not in memory, most urgent first.
+fn lacking(queue: &Queue, bodies: &Bodies, now: Time, count: usize) -> Vec<MessageId> {
+    let (contents, is_absent) = (&queue.contents, |id: &MessageId| bodies.get(*id).is_none());
+    let levels = contents.levels().iter().filter(|_| queue.has_expiring_messages());
+    let mut ids: Vec<_> =
+        levels.filter_map(|level| level.head_if_possibly_expired(now)).filter(is_absent).collect();
+    ids.extend(contents.condemned().map(|(id, _)| id).take_while(is_absent).take(count));
+    ids.extend(contents.ready_ids().take(2 * count).filter(is_absent).take(count));
+    ids
 }
 
 impl Broker {
@@ -44,61 +61,73 @@ impl Broker {
 
     /// `loaded` must follow.
     pub fn take_read(&mut self) -> Option<ReadRequest> {
-        loop {
-            let (readers, id) = (self.agenda.readers.len(), self.agenda.readers.pop_front()?);
-            // A `basic.get` may be waiting for a message that has gone meanwhile.
-            self.agenda.retries_gets = true;
-            let Some(queue) = self.state.holder(id) else { continue };
-            let (contents, bodies) = (&queue.contents, &self.storage.bodies);
-            let average_size =
-                contents.ready().bytes.checked_div(contents.ready().count).unwrap_or(USUAL_MESSAGE_BYTES);
-            let (max_bytes, count) = bodies.read_allowance(readers, average_size as usize);
-
-            let is_absent = |id: &MessageId| bodies.get(*id).is_none();
-            let condemned =
-                contents.condemned().map(|(id, _)| id).take(2 * count).filter(is_absent).take(count);
-            let mut ids: Vec<_> = condemned.collect();
-            ids.extend(contents.ready_ids().take(2 * count).filter(is_absent).take(count));
-            if queue.has_expiring_messages() {
-                let unknown_heads =
-                    contents.levels().iter().filter_map(|level| level.head_if_possibly_expired(self.now));
-                let unknown_heads: Vec<_> = unknown_heads.filter(is_absent).collect();
-                ids.retain(|id| !unknown_heads.contains(id));
-                ids.splice(0..0, unknown_heads);
-            }
-            if !ids.is_empty() {
-                return Some(ReadRequest { queue: id, ids, max_bytes });
-            }
-            queue.wants_read = false;
-            self.agenda.add(queue);
+        if self.agenda.readers.is_empty() {
+            return None;
         }
+        // A `basic.get` may be waiting for a message that has gone meanwhile.
+        self.agenda.retries_gets = true;
+        let (bytes_each, bytes_for_all) = self.storage.bodies.read_allowance(self.agenda.readers.len());
+        let mut request = ReadRequest { ids: Vec::new(), max_bytes: 0, queues: Vec::new() };
+        while request.max_bytes < bytes_for_all
+            && let Some(id) = self.agenda.readers.pop_front()
+        {
+            let Some(queue) = self.state.holder(id) else { continue };
+            let ready = queue.contents.ready();
+            let message_bytes =
+                ready.bytes.checked_div(ready.count).unwrap_or(USUAL_MESSAGE_BYTES) as usize + OVERHEAD_BYTES;
+            let ids = lacking(queue, &self.storage.bodies, self.now, bytes_each.div_ceil(message_bytes));
+            if let Some(&first) = ids.first() {
+                request.queues.push((id, first));
+                request.max_bytes += bytes_each.max(message_bytes);
+                request.ids.extend(ids);
+            } else {
+                queue.wants_read = false;
+                self.agenda.add(queue);
+            }
+        }
+        let (&mut most_urgent, others) = request.ids.split_first_mut()?;
+        others.sort_unstable();
+        request.ids.dedup();
+        let mut is_first = true;
+        request.ids.retain(|&id| std::mem::take(&mut is_first) || id != most_urgent);
+        Some(request)
     }
 
     /// Answers a request with each message that was read, or with why it cannot be.
     pub fn loaded(&mut self, request: ReadRequest, answers: Vec<(MessageId, Result<Message, String>)>) {
         self.agenda.retries_gets = true;
-        let Some(queue) = self.state.holder(request.queue) else { return };
-        queue.wants_read = false;
-        queue.read_ahead_cue = request.ids.first().copied().filter(|_| !queue.rota.members().is_empty());
-        self.agenda.add(queue);
         let mut messages = Vec::with_capacity(answers.len());
         for (id, answer) in answers {
             match answer {
                 Ok(message) => messages.push((id, message)),
-                Err(cause) => self.give_up(request.queue, id, cause),
+                Err(cause) => request.queues.iter().for_each(|&(queue, _)| self.give_up(queue, id, &cause)),
             }
         }
         self.storage.bodies.loaded(messages);
+        // Those that got nothing go first, so that they are also the first to ask again.
+        let (served, unserved): (Vec<_>, Vec<_>) =
+            request.queues.into_iter().partition(|(_, first)| self.storage.bodies.get(*first).is_some());
+        for (id, first) in unserved.into_iter().chain(served) {
+            let Some(queue) = self.state.holder(id) else { continue };
+            queue.wants_read = false;
+            queue.read_ahead_cue = Some(first).filter(|_| !queue.rota.members().is_empty());
+            self.agenda.add(queue);
+        }
     }
 
     /// Takes an unreadable message out of its queue, unless it left while it was being read.
-    fn give_up(&mut self, queue: QueueId, id: MessageId, cause: String) {
+    fn give_up(&mut self, queue: QueueId, id: MessageId, cause: &str) {
         let Some(queue) = self.state.holder(queue) else { return };
         let left = queue.contents.ready_place(id).map(|place| Event::Left { level: place.level, size: 0 });
         let Some(event) = left.or_else(|| queue.contents.death_reason(id).map(Event::Buried)) else { return };
         queue.record(&mut self.storage.log, id, event);
         let (vhost, name) = (queue.definition.vhost, queue.definition.name.clone());
         let vhost = self.state.vhosts[&vhost].definition.name.clone();
-        self.notices.push(Notice::MessageLost { vhost, queue: name, sequence: id.sequence(), cause });
+        self.notices.push(Notice::MessageLost {
+            vhost,
+            queue: name,
+            sequence: id.sequence(),
+            cause: cause.into(),
+        });
     }
 }
