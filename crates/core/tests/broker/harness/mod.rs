@@ -1,0 +1,15 @@
+//! The verbs that tests tell their stories in. Each returns once the broker has nothing left to do.
+
+mod client;
+mod machine;
+mod node;
+mod received;
+mod socket;
+
+pub use leveret_amqp::method::*;
+pub use leveret_amqp::{Properties, TableBuf, Value};
+pub use leveret_core::Settings;
+
+pub use self::client::{Client, Login, PERSISTENT, TRANSIENT, arguments};
+pub use self::node::Node;
+pub use self::received::Received;

@@ -1,0 +1,27 @@
+//! A broker process for each test, and a few verbs over `lapin`.
+
+mod broker;
+mod client;
+mod log;
+
+use std::time::{Duration, Instant};
+
+pub use self::broker::{Broker, leveret};
+pub use self::client::{Client, connect, persistent};
+
+/// Only a failing test waits this long.
+pub const PATIENCE: Duration = Duration::from_secs(120);
+
+/// Asks again and again, for what announces itself in no other way.
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !holds() {
+        assert!(began.elapsed() < PATIENCE, "waited in vain until {what}");
+        std::thread::park_timeout(Duration::from_millis(10));
+    }
+}
+
+pub async fn in_time<T>(future: impl Future<Output = T>) -> T {
+    tokio::time::timeout(PATIENCE, future).await.expect("the broker should have answered by now")
+}
