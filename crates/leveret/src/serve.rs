@@ -1,11 +1,12 @@
 //! `leveret serve`: runs the broker until a signal or a fault of the machine ends it.
 
-use std::net::SocketAddr;
+use std::net::{Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
 
 use anyhow::Context;
 use leveret_config::{Config, Loaded, parse_address};
-use leveret_server::{Handle, Protocol};
+use leveret_http::{Api, Listeners};
+use leveret_server::Handle;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
@@ -35,6 +36,12 @@ pub fn run(arguments: Arguments) -> anyhow::Result<()> {
     config.data_dir = arguments.data_dir.unwrap_or(config.data_dir);
     config.amqp_listeners = arguments.amqp.map_or(config.amqp_listeners, |address| vec![address]);
     config.http_listener = arguments.http.or(config.http_listener);
+    // Whoever confines the API to one interface does not expect metrics on all the others.
+    if let (Some(http), Some(metrics)) = (arguments.http, &mut config.prometheus_listener)
+        && metrics.ip() == Ipv6Addr::UNSPECIFIED
+    {
+        metrics.set_ip(http.ip());
+    }
 
     let _log = logging::start(&config.log);
     warnings.iter().for_each(|warning| warn!("{warning}"));
@@ -47,11 +54,7 @@ async fn serve(config: Config) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let (failed, mut failures) = mpsc::unbounded_channel();
     let broker = Handle::new(config, move |error| drop(failed.send(error)));
-    broker.start()?;
-    if let Some(address) = broker.config().http_listener {
-        let listener = broker.listen(Protocol::Http, address)?;
-        tokio::spawn(leveret_http::serve(listener));
-    }
+    let _listeners = start(&broker).await.inspect_err(|_| broker.stop())?;
     info!(version = env!("CARGO_PKG_VERSION"), "Leveret is ready");
 
     let failure = tokio::select! {
@@ -61,7 +64,8 @@ async fn serve(config: Config) -> anyhow::Result<()> {
         () = broker.shutdown_requested() => None,
     };
     info!("stopping");
-    broker.stop();
+    // Requests under way are answered meanwhile, among them the one that asked for this.
+    tokio::task::spawn_blocking(move || broker.stop()).await?;
     match failure.or_else(|| failures.try_recv().ok()) {
         Some(error) => {
             Err(error).context("the broker has stopped, so as to confirm nothing that it cannot keep")
@@ -71,6 +75,12 @@ async fn serve(config: Config) -> anyhow::Result<()> {
             Ok(())
         }
     }
+}
+
+async fn start(broker: &Handle) -> anyhow::Result<Listeners> {
+    broker.recover()?;
+    broker.open_ports()?;
+    Ok(Listeners::open(&Api::new(broker.clone()))?)
 }
 
 /// A thread that panicked may have left the core half changed. The journal is the truth: start again.

@@ -6,6 +6,8 @@ use std::net::SocketAddr;
 pub enum Error {
     #[error(transparent)]
     Store(#[from] leveret_store::Error),
+    #[error(transparent)]
+    Tls(#[from] crate::TlsFileError),
     #[error("cannot listen on {address}: {cause}. Stop what uses that port, or choose another")]
     Listen { address: SocketAddr, cause: io::Error },
     #[error("cannot {action}: {cause}")]

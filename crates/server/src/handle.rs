@@ -13,6 +13,7 @@ use tracing::info;
 use crate::alarms::Watch;
 use crate::listener::listen;
 use crate::meters::Meters;
+use crate::network::Ports;
 use crate::node::{Node, OnFailure, Stage};
 use crate::server::Server;
 use crate::{Alarms, Error, Listener, Protocol, Resources, Vitals, machine};
@@ -82,8 +83,7 @@ impl Handle {
     pub fn open_ports(&self) -> Result<(), Error> {
         let mut server = self.0.server.lock();
         let Some(server) = server.as_mut().filter(|server| !server.is_open()) else { return Ok(()) };
-        let plain = self.0.config.amqp_listeners.iter().map(|&address| self.listen(Protocol::Amqp, address));
-        server.open(plain.collect::<Result<_, _>>()?)
+        server.open(Ports::open(self)?)
     }
 
     /// Tells the clients, syncs everything and writes a checkpoint. It blocks.

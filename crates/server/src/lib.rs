@@ -19,10 +19,12 @@ mod notices;
 mod pager;
 mod server;
 mod settings;
+mod tls;
 mod vitals;
 
 pub use alarms::{Alarms, Resources};
 pub use error::Error;
 pub use handle::{Handle, Stopped};
 pub use meters::{JournalTotals, Latencies};
+pub use tls::{Certificates, TlsFileError, explain_tls_failure};
 pub use vitals::{Listener, Protocol, Vitals};

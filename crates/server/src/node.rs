@@ -6,12 +6,12 @@ use std::time::Instant;
 use foldhash::HashMap;
 use leveret_core::{BatchNumber, Broker, ConnectionId, Output, Time, Urgency};
 use mio::Waker;
-use mio::net::TcpStream;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use tokio::sync::watch;
 
 use crate::clock::Clock;
 use crate::meters::Meters;
+use crate::network::Transport;
 use crate::{Alarms, Error, notices};
 
 /// The network thread that also keeps the core's time, and accepts connections.
@@ -32,7 +32,7 @@ pub(crate) enum Stage {
 
 #[derive(Debug)]
 pub(crate) enum Mail {
-    Adopt(TcpStream),
+    Adopt(Transport),
     Output(Output),
 }
 

@@ -1,6 +1,5 @@
 //! Starting and stopping a broker.
 
-use std::net::TcpListener;
 use std::num::NonZero;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
@@ -15,7 +14,7 @@ use tracing::{error, info, warn};
 use crate::alarms::Watch;
 use crate::clock::Clock;
 use crate::meters::Meters;
-use crate::network::{self, Network};
+use crate::network::{self, Network, Ports};
 use crate::node::{Node, OnFailure, Stage};
 use crate::{Error, journal, keeper, pager, settings};
 
@@ -69,11 +68,11 @@ impl Server {
     }
 
     /// Lets clients in.
-    pub fn open(&mut self, mut listeners: Vec<TcpListener>) -> Result<(), Error> {
+    pub fn open(&mut self, mut ports: Ports) -> Result<(), Error> {
         for (index, poll) in std::mem::take(&mut self.polls).into_iter().enumerate() {
-            let listeners = std::mem::take(&mut listeners);
+            let ports = std::mem::take(&mut ports);
             self.spawn(&format!("network-{index}"), Stage::EndingNetwork, move |node| {
-                Network::new(node, index, poll, listeners)?.run()
+                Network::new(node, index, poll, ports)?.run()
             })?;
         }
         Ok(())

@@ -54,9 +54,9 @@ impl Protocol {
     pub fn purpose(self) -> &'static str {
         match self {
             Self::Amqp => "AMQP",
-            Self::AmqpTls => "AMQP over TLS",
+            Self::AmqpTls => "AMQPS",
             Self::Http => "HTTP",
-            Self::Https => "HTTP over TLS",
+            Self::Https => "HTTPS",
             Self::Prometheus => "metrics",
         }
     }

@@ -1,21 +1,20 @@
 //! One client's socket, and what its thread knows about it.
 
-use std::io;
-use std::net::Shutdown;
+use std::io::{self, Write};
 
 use leveret_amqp::{Limits, Outbound, frame};
 use leveret_core::Time;
-use mio::net::TcpStream;
 
 use super::inlet::{Inlet, Intake, Received};
 use super::outlet::Outlet;
+use super::transport::Transport;
 
 /// A client is dead after this many heartbeat intervals of silence.
 const MISSED_HEARTBEATS: u64 = 2;
 
 #[derive(Debug)]
 pub(super) struct Link {
-    socket: TcpStream,
+    pub transport: Transport,
     pub inlet: Inlet,
     pub outlet: Outlet,
     /// Commands that the core has made wait. Nothing more is read until they are done.
@@ -30,8 +29,8 @@ pub(super) struct Link {
     /// What it sends is thrown away, so that closing the socket does not reset it and destroy the
     /// last frames before the client has read them.
     pub closing: bool,
-    /// Why it is closing, if the core does not know.
-    pub fault: Option<&'static str>,
+    /// It is closing because it opened with another protocol, which the core does not know.
+    pub is_foreign: bool,
     pub timer: Option<Time>,
     pub heartbeat_ms: u64,
     last_heard: Time,
@@ -39,9 +38,9 @@ pub(super) struct Link {
 }
 
 impl Link {
-    pub fn new(socket: TcpStream, limits: Limits, now: Time) -> Self {
+    pub fn new(transport: Transport, limits: Limits, now: Time) -> Self {
         Self {
-            socket,
+            transport,
             inlet: Inlet::new(limits),
             outlet: Outlet::default(),
             parked: None,
@@ -50,7 +49,7 @@ impl Link {
             hung_up: false,
             queued: false,
             closing: false,
-            fault: None,
+            is_foreign: false,
             timer: None,
             heartbeat_ms: 0,
             last_heard: now,
@@ -60,10 +59,16 @@ impl Link {
 
     /// Returns `None` if there was nothing to read.
     pub fn read(&mut self, intake: &mut Intake, now: Time) -> io::Result<Option<Received>> {
-        match self.inlet.read(&mut self.socket, intake) {
+        let received = self.inlet.read(&mut self.transport, intake);
+        // TLS may have an answer of its own.
+        if self.writable && self.transport.has_unsent() {
+            let sent = self.transport.flush();
+            self.note_write(sent)?;
+        }
+        match received {
             Ok(received) => {
                 self.last_heard = now;
-                self.readable = received.more || self.hung_up;
+                self.readable = received.more || self.hung_up || self.transport.has_more();
                 Ok(Some(received))
             }
             Err(error) if error.kind() == io::ErrorKind::Interrupted => Ok(None),
@@ -76,15 +81,22 @@ impl Link {
     }
 
     pub fn flush(&mut self, sent: impl FnMut(Outbound)) -> io::Result<()> {
-        if self.writable && !self.outlet.is_empty() {
+        if self.writable && (!self.outlet.is_empty() || self.transport.has_unsent()) {
             self.wrote_since_beat = true;
-            match self.outlet.flush(&mut self.socket, sent) {
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => self.writable = false,
-                flushed => flushed?,
-            }
+            let flushed = self.outlet.flush(&mut self.transport, sent).and_then(|()| self.transport.flush());
+            self.note_write(flushed)?;
         }
         if self.closing && self.outlet.is_empty() {
-            self.socket.shutdown(Shutdown::Write)?;
+            let finished = self.transport.finish();
+            self.note_write(finished)?;
+        }
+        Ok(())
+    }
+
+    fn note_write(&mut self, outcome: io::Result<()>) -> io::Result<()> {
+        match outcome {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => self.writable = false,
+            other => other?,
         }
         Ok(())
     }

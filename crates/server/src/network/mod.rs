@@ -7,21 +7,22 @@ mod acceptor;
 mod inlet;
 mod link;
 mod outlet;
+mod transport;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::io;
-use std::net::TcpListener;
 use std::time::Duration;
 
 use foldhash::HashMap;
 use leveret_amqp::{Limits, Outbound, frame};
 use leveret_core::{ConnectionId, Output, Time};
-use mio::net::TcpStream;
 use mio::{Events, Interest, Poll, Token, Waker};
 
 use self::acceptor::Acceptor;
+pub(crate) use self::acceptor::Ports;
 use self::inlet::Intake;
 use self::link::Link;
+pub(crate) use self::transport::Transport;
 use crate::Error;
 use crate::node::{FIRST_THREAD, Mail, Node, Stage};
 
@@ -58,7 +59,7 @@ pub(crate) struct Network<'a> {
 }
 
 impl<'a> Network<'a> {
-    pub fn new(node: &'a Node, index: usize, poll: Poll, listeners: Vec<TcpListener>) -> Result<Self, Error> {
+    pub fn new(node: &'a Node, index: usize, poll: Poll, ports: Ports) -> Result<Self, Error> {
         let shared = node.lock();
         let settings = shared.broker.settings();
         let limits = Limits { frame_max: settings.frame_max, max_message_size: settings.max_message_size };
@@ -66,7 +67,7 @@ impl<'a> Network<'a> {
         Ok(Self {
             node,
             index,
-            acceptor: Acceptor::new(listeners, poll.registry()).map_err(Error::system("watch a listener"))?,
+            acceptor: Acceptor::new(ports, poll.registry()).map_err(Error::system("watch a listener"))?,
             poll,
             limits,
             stage: Stage::Running,
@@ -205,7 +206,7 @@ impl<'a> Network<'a> {
         };
         if received.greeting == Some(false) {
             link.outlet.push_own(frame::PROTOCOL_HEADER);
-            link.fault = Some("the client does not speak AMQP 0-9-1");
+            link.is_foreign = true;
             self.close(id);
         } else if !link.closing && (received.greeting.is_some() || !self.intake.commands.is_empty()) {
             link.parked = self.intake.offer(self.node, id, received.greeting.is_some());
@@ -217,7 +218,7 @@ impl<'a> Network<'a> {
         let mut mail = std::mem::take(&mut self.mail);
         for (id, letter) in mail.drain(..) {
             match (letter, self.links.get_mut(&id)) {
-                (Mail::Adopt(socket), _) => self.adopt(id, socket),
+                (Mail::Adopt(transport), _) => self.adopt(id, transport),
                 (Mail::Output(_), None) => {}
                 (Mail::Output(Output::Send(parcel)), Some(link)) => {
                     if link.outlet.is_empty() {
@@ -243,10 +244,14 @@ impl<'a> Network<'a> {
         self.mail = mail;
     }
 
-    fn adopt(&mut self, id: ConnectionId, mut socket: TcpStream) {
+    fn adopt(&mut self, id: ConnectionId, mut transport: Transport) {
         let interests = Interest::READABLE | Interest::WRITABLE;
-        match self.poll.registry().register(&mut socket, Token(id.0 as usize), interests) {
-            Ok(()) => drop(self.links.insert(id, Link::new(socket, self.limits, self.now))),
+        match self.poll.registry().register(&mut transport.socket, Token(id.0 as usize), interests) {
+            Ok(()) => {
+                let timeout_ms = transport.handshake_timeout_ms();
+                self.links.insert(id, Link::new(transport, self.limits, self.now));
+                timeout_ms.into_iter().for_each(|timeout_ms| self.set_timer(id, timeout_ms));
+            }
             Err(error) => self.gone.push((id, Some(format!("cannot watch the socket: {error}")))),
         }
     }
@@ -275,7 +280,8 @@ impl<'a> Network<'a> {
         if let Some(at) = link.timer {
             self.timers.remove(&(at, id));
         }
-        self.gone.push((id, link.fault.map(String::from).or(cause)));
+        let fault = link.is_foreign.then(|| "the client does not speak AMQP 0-9-1".into());
+        self.gone.push((id, fault.or(cause)));
     }
 
     fn set_timer(&mut self, id: ConnectionId, delay_ms: u64) {
@@ -288,11 +294,16 @@ impl<'a> Network<'a> {
     }
 
     fn fire_timers(&mut self) {
-        while let Some(&(_, id)) = self.timers.first().filter(|(at, _)| *at <= self.now) {
+        while let Some(&(at, id)) = self.timers.first().filter(|(at, _)| *at <= self.now) {
             let link = self.links.get_mut(&id).expect("a link's timer goes with it");
             let heartbeat_ms = link.heartbeat_ms;
             if link.closing {
                 self.remove(id, None);
+            } else if link.transport.handshake_timeout_ms().is_some() {
+                self.remove(id, Some("the TLS handshake timed out".into()));
+            } else if heartbeat_ms == 0 {
+                link.timer = None;
+                self.timers.remove(&(at, id));
             } else if let Err(error) = link.beat(self.now) {
                 self.remove(id, Some(error.to_string()));
             } else {

@@ -1,0 +1,81 @@
+//! The settings that TLS sessions start from, kept up to date with their files.
+
+mod depth;
+mod files;
+mod settings;
+
+use std::sync::{Arc, Weak};
+use std::thread;
+use std::time::Duration;
+
+use leveret_config::Tls;
+use parking_lot::Mutex;
+use rustls::ServerConfig;
+use tracing::{info, warn};
+
+use self::files::Files;
+pub use self::files::TlsFileError;
+use crate::Error;
+
+const RELOAD_INTERVAL: Duration = Duration::from_secs(1);
+
+#[derive(Debug)]
+pub struct Certificates {
+    current: Mutex<Arc<ServerConfig>>,
+}
+
+impl Certificates {
+    /// Reads the files, and goes on watching them for as long as the result is kept.
+    pub fn load(tls: &Tls) -> Result<Arc<Self>, Error> {
+        let files = Files::read(tls)?;
+        let certificates = Arc::new(Self { current: Mutex::new(settings::build(tls, &files)?) });
+        let (watched, tls) = (Arc::downgrade(&certificates), tls.clone());
+        // A thread of its own, since a file on a network may take any time to read.
+        let watcher = thread::Builder::new().name("certificates".into());
+        watcher.spawn(move || watch(&watched, &tls, files)).map_err(Error::system("start a thread"))?;
+        Ok(certificates)
+    }
+
+    /// For one new session, which keeps them to its end.
+    pub fn current(&self) -> Arc<ServerConfig> {
+        Arc::clone(&self.current.lock())
+    }
+}
+
+/// Contents are compared, not times: a swapped link or a restored file may be no newer than the last.
+fn watch(watched: &Weak<Certificates>, tls: &Tls, files: Files) {
+    let mut seen = Ok(files);
+    loop {
+        thread::sleep(RELOAD_INTERVAL);
+        let Some(certificates) = watched.upgrade() else { return };
+        let found = Files::read(tls);
+        if found == seen {
+            continue;
+        }
+        seen = found;
+        match seen.as_ref().map_err(Clone::clone).and_then(|files| settings::build(tls, files)) {
+            Ok(settings) => {
+                *certificates.current.lock() = settings;
+                info!(path = %tls.certificate_file.display(), "TLS certificates reloaded");
+            }
+            Err(error) => warn!(%error, "TLS certificates not reloaded; the earlier ones stay in use"),
+        }
+    }
+}
+
+/// Why a session failed, for the log.
+pub fn explain_tls_failure(error: &rustls::Error) -> String {
+    use rustls::{CertificateError, Error, InvalidMessage};
+    let cause = match error {
+        Error::InvalidMessage(InvalidMessage::InvalidContentType) => "the client does not speak TLS",
+        Error::NoCertificatesPresented => "the client showed no certificate",
+        Error::InvalidCertificate(CertificateError::UnknownIssuer) => {
+            "the client's certificate is not from a trusted authority"
+        }
+        Error::InvalidCertificate(CertificateError::ApplicationVerificationFailure) => {
+            "the client's chain has more intermediate certificates than `depth` allows"
+        }
+        other => return format!("TLS failed: {other}"),
+    };
+    format!("TLS failed: {cause}")
+}

@@ -1,0 +1,107 @@
+//! From the configuration and the contents of its files to the settings of rustls.
+
+use std::sync::Arc;
+
+use leveret_config::{ClientCertificates, Tls, TlsVersion};
+use rustls::crypto::{CryptoProvider, ring};
+use rustls::pki_types::CertificateDer;
+use rustls::server::danger::ClientCertVerifier;
+use rustls::server::{NoServerSessionStorage, WebPkiClientVerifier};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::version::{TLS12, TLS13};
+use rustls::{RootCertStore, ServerConfig};
+use x509_cert::Certificate;
+use x509_cert::der::Decode;
+
+use super::depth::DepthLimit;
+use super::files::{Files, PemFile, TlsFileError};
+
+pub(super) fn build(tls: &Tls, files: &Files) -> Result<Arc<ServerConfig>, TlsFileError> {
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but is the smaller build")]
+    let mut provider = ring::default_provider();
+    provider.cipher_suites.retain(|suite| tls.cipher_suites.contains(&suite.suite().into()));
+    let provider = Arc::new(provider);
+    let versions = tls.versions.iter().map(|version| match version {
+        TlsVersion::Tls12 => &TLS12,
+        TlsVersion::Tls13 => &TLS13,
+    });
+    let verifier = match files.authorities.as_ref() {
+        Some(authorities) if tls.client_certificates != ClientCertificates::NotRequested => {
+            verifier(tls, authorities, &provider)?
+        }
+        _ => WebPkiClientVerifier::no_client_auth(),
+    };
+    let own = own_certificate(files, &provider)?;
+    let mut settings = ServerConfig::builder_with_provider(provider)
+        .with_protocol_versions(&versions.collect::<Vec<_>>())
+        .expect("the configuration has a suite for each version")
+        .with_client_cert_verifier(verifier)
+        .with_cert_resolver(Arc::new(SingleCertAndKey::from(own)));
+    // A resumed session would let in a client whose certificate has expired since.
+    settings.session_storage = Arc::new(NoServerSessionStorage {});
+    settings.send_tls13_tickets = 0;
+    settings.ignore_client_order = true;
+    Ok(Arc::new(settings))
+}
+
+fn own_certificate(files: &Files, provider: &CryptoProvider) -> Result<CertifiedKey, TlsFileError> {
+    let mut chain = files.chain.certificates()?;
+    if let Some(authorities) = &files.authorities {
+        complete(&mut chain, authorities.certificates()?);
+    }
+    let key = provider.key_provider.load_private_key(files.key.private_key()?).map_err(|_| {
+        files.key.fault("the key must be RSA of 2048 to 4096 bits, ECDSA on P-256 or P-384, or Ed25519")
+    })?;
+    let own = CertifiedKey::new(chain, key);
+    match own.keys_match() {
+        Ok(()) => Ok(own),
+        Err(rustls::Error::InconsistentKeys(_)) => Err(files.key.fault(format_args!(
+            "the key does not belong to the first certificate in {}",
+            files.chain.path.display()
+        ))),
+        Err(_) => Err(files.chain.fault("its first certificate is not well-formed X.509 of version 3")),
+    }
+}
+
+/// RabbitMQ takes the intermediates of its own chain from the file of authorities, so setups keep them there.
+fn complete(chain: &mut Vec<CertificateDer<'static>>, authorities: Vec<CertificateDer<'static>>) {
+    let names = |certificate: &CertificateDer| {
+        let certificate = Certificate::from_der(certificate).ok()?;
+        Some((
+            certificate.tbs_certificate().subject().clone(),
+            certificate.tbs_certificate().issuer().clone(),
+        ))
+    };
+    let mut intermediates: Vec<_> = authorities
+        .into_iter()
+        .filter_map(|certificate| Some((names(&certificate)?, certificate)))
+        .filter(|((subject, issuer), _)| subject != issuer)
+        .collect();
+    while let Some((_, issuer)) = chain.last().and_then(names)
+        && let Some(next) = intermediates.iter().position(|((subject, _), _)| *subject == issuer)
+    {
+        chain.push(intermediates.swap_remove(next).1);
+    }
+}
+
+fn verifier(
+    tls: &Tls,
+    file: &PemFile,
+    provider: &Arc<CryptoProvider>,
+) -> Result<Arc<dyn ClientCertVerifier>, TlsFileError> {
+    let (authorities, mut roots) = (file.certificates()?, RootCertStore::empty());
+    for (number, authority) in (1..).zip(&authorities) {
+        roots
+            .add(authority.clone())
+            .map_err(|_| file.fault(format_args!("certificate {number} is malformed")))?;
+    }
+    let mut builder = WebPkiClientVerifier::builder_with_provider(Arc::new(roots), Arc::clone(provider));
+    if tls.client_certificates == ClientCertificates::Optional {
+        builder = builder.allow_unauthenticated();
+    }
+    let verifier = builder.build().map_err(|cause| file.fault(cause))?;
+    Ok(match tls.max_intermediates {
+        Some(max) => Arc::new(DepthLimit { verifier, authorities, max_intermediates: max.into() }),
+        None => verifier,
+    })
+}
