@@ -95,6 +95,10 @@ impl Gate {
             < if self.unsent_bytes < CROWDED_BYTES { WINDOW_BYTES } else { SMALL_WINDOW_BYTES }
     }
 
+    pub fn holds_output(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
     /// Keeps the connections for which `release` says that something is left.
     pub fn retain_waiting(&mut self, release: impl FnMut(&ConnectionId) -> bool) {
         self.waiting.retain(release);

@@ -3,6 +3,7 @@
 //! It takes all that has gathered since its last sync, so one sync serves every publisher, and an idle
 //! broker waits for nothing.
 
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use leveret_core::{Batch, Message, MessageId, Urgency};
@@ -10,6 +11,7 @@ use leveret_store::{Body, Journal};
 
 use crate::Error;
 use crate::node::{Node, Stage};
+use crate::vigil::Vigil;
 
 /// How long records that nobody waits for may wait for a sync that somebody does.
 const LAZY_DELAY: Duration = Duration::from_millis(5);
@@ -28,12 +30,13 @@ pub(crate) fn bodies(messages: &[(MessageId, Message)]) -> impl Iterator<Item = 
 }
 
 pub(crate) fn run(node: &Node, mut journal: Journal) -> Result<(), Error> {
-    let (mut batches, mut rest_at) = (Vec::new(), None);
+    let (mut batches, mut rest_at, mut vigil) = (Vec::new(), None, Vigil::default());
     loop {
         match next_chore(node, &mut batches, rest_at) {
             Chore::Write(awaited_since) => {
                 write(node, &mut journal, &mut batches, awaited_since)?;
                 rest_at = Some(Instant::now() + REST_DELAY);
+                vigil.watch(|| node.sync_is_wanted.load(Ordering::Relaxed));
             }
             Chore::Rest => {
                 journal.rest()?;

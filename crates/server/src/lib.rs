@@ -20,6 +20,7 @@ mod pager;
 mod server;
 mod settings;
 mod tls;
+mod vigil;
 mod vitals;
 
 pub use alarms::{Alarms, Resources};

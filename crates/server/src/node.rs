@@ -1,6 +1,7 @@
 //! What the threads share: the core, and the ways in which they call on one another.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use foldhash::HashMap;
@@ -76,6 +77,8 @@ pub(crate) struct Node {
     shared: Mutex<Shared>,
     wakers: Vec<Waker>,
     pub journal_bell: Condvar,
+    /// Whether a sync is waited for, for threads that watch without the lock.
+    pub sync_is_wanted: AtomicBool,
     pub pager_bell: Condvar,
     pub keeper_bell: Condvar,
     pub watch_bell: Condvar,
@@ -111,6 +114,7 @@ impl Node {
             shared: Mutex::new(shared),
             wakers,
             journal_bell: Condvar::new(),
+            sync_is_wanted: AtomicBool::new(false),
             pager_bell: Condvar::new(),
             keeper_bell: Condvar::new(),
             watch_bell: Condvar::new(),
@@ -167,6 +171,7 @@ impl Node {
         shared.broker.take_notices(&mut notices);
         drop(guard);
 
+        self.sync_is_wanted.store(urgency == Urgency::Now, Ordering::Relaxed);
         if wakes_journal {
             self.journal_bell.notify_one();
         }

@@ -113,6 +113,11 @@ impl Broker {
         }
     }
 
+    /// Whether some output is held at the gate.
+    pub fn awaits_sync(&self) -> bool {
+        self.clients.gate.holds_output()
+    }
+
     pub fn urgency(&self) -> Urgency {
         self.storage.log.urgency()
     }

@@ -25,6 +25,7 @@ use self::link::Link;
 pub(crate) use self::transport::Transport;
 use crate::Error;
 use crate::node::{FIRST_THREAD, Mail, Node, Stage};
+use crate::vigil::Vigil;
 
 const WAKER: Token = Token(usize::MAX);
 const EVENTS_PER_TURN: usize = 1024;
@@ -46,6 +47,8 @@ pub(crate) struct Network<'a> {
     acceptor: Acceptor,
     limits: Limits,
     stage: Stage,
+    awaits_sync: bool,
+    vigil: Vigil,
     now: Time,
     links: HashMap<ConnectionId, Link>,
     timers: BTreeSet<(Time, ConnectionId)>,
@@ -71,6 +74,8 @@ impl<'a> Network<'a> {
             poll,
             limits,
             stage: Stage::Running,
+            awaits_sync: false,
+            vigil: Vigil::default(),
             now: node.clock.now(),
             links: HashMap::default(),
             timers: BTreeSet::new(),
@@ -99,7 +104,7 @@ impl<'a> Network<'a> {
             }
             let timeout =
                 wake_at.map(|at| Duration::from_millis(at.0.saturating_sub(self.node.clock.now().0)));
-            match self.poll.poll(&mut events, timeout) {
+            match self.wait(&mut events, timeout) {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
                 polled => polled.map_err(Error::system("wait for sockets"))?,
             }
@@ -107,6 +112,14 @@ impl<'a> Network<'a> {
             self.note(&events);
             self.fire_timers();
         }
+    }
+
+    fn wait(&mut self, events: &mut Events, timeout: Option<Duration>) -> io::Result<()> {
+        let has_news = || self.poll.poll(events, Some(Duration::ZERO)).is_ok() && !events.is_empty();
+        if self.awaits_sync && timeout != Some(Duration::ZERO) && self.vigil.watch(has_news) {
+            return Ok(());
+        }
+        self.poll.poll(events, timeout)
     }
 
     fn is_deserted(&self) -> bool {
@@ -130,6 +143,7 @@ impl<'a> Network<'a> {
             mailbox.awake = !(self.mail.is_empty() && self.to_read.is_empty() && self.to_flush.is_empty());
             let (at_once, timer) =
                 (mailbox.awake.then_some(self.now), self.timers.first().map(|(at, _)| *at));
+            self.awaits_sync = shared.broker.awaits_sync();
             let mut work = None;
             if self.index == FIRST_THREAD {
                 work = shared.broker.next_deadline();
