@@ -11,6 +11,8 @@ use crate::record::{Change, Event};
 const FULL_BATCH_BYTES: usize = 1 << 20;
 /// Publishers wait while this much is not yet durable.
 const CONGESTED_BYTES: usize = 4 << 20;
+/// From this much on, declarations wait too. Publishers alone seldom get here.
+const FLOODED_BYTES: usize = 16 << 20;
 const SPARE_BATCHES: usize = 4;
 
 #[derive(Debug, Default)]
@@ -123,6 +125,10 @@ impl Log {
     #[inline]
     pub fn is_congested(&self) -> bool {
         self.unsynced_bytes >= CONGESTED_BYTES
+    }
+
+    pub fn is_flooded(&self) -> bool {
+        self.unsynced_bytes >= FLOODED_BYTES
     }
 
     pub fn urgency(&self) -> Urgency {

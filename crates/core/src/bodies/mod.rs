@@ -18,6 +18,8 @@ use crate::message::{Envelope, Message};
 const SPILL_WRITE_BYTES: usize = 512 << 10;
 /// Publishers wait while this much is on its way to the spill.
 const SPILL_CONGESTED_BYTES: usize = 4 << 20;
+/// They also wait while this much beyond the budget cannot leave memory until the journal has synced.
+const DAMMED_BYTES: usize = 8 << 20;
 const READ_BYTES: std::ops::RangeInclusive<usize> = 1 << 10..=1 << 20;
 /// What a message costs beside its own bytes, outside the window of recent ones.
 pub(crate) const OVERHEAD_BYTES: usize = 128;
@@ -34,6 +36,8 @@ pub(crate) struct Bodies {
     /// Evicted transient messages, in order, until the spill has them.
     spilling: VecDeque<(MessageId, Message)>,
     spilling_bytes: usize,
+    /// Whether far too much is in memory, behind a message that cannot leave before its sync.
+    is_dammed: bool,
     read_back: ReadBack,
     reading_queues: usize,
     /// A running total of the bodies that have died on disk. It tells when to reclaim space.
@@ -47,6 +51,7 @@ impl Bodies {
             recent: Recent::default(),
             spilling: VecDeque::new(),
             spilling_bytes: 0,
+            is_dammed: false,
             read_back: ReadBack::default(),
             reading_queues: 0,
             released_disk_bytes: 0,
@@ -113,11 +118,12 @@ impl Bodies {
                 self.spilling.push_back((id, message));
             }
         }
+        self.is_dammed = self.recent.bytes() > self.budget_bytes.saturating_add(DAMMED_BYTES);
     }
 
     #[inline]
     pub fn is_congested(&self) -> bool {
-        self.spilling_bytes >= SPILL_CONGESTED_BYTES
+        self.spilling_bytes >= SPILL_CONGESTED_BYTES || self.is_dammed
     }
 
     pub fn wants_spill(&self) -> bool {

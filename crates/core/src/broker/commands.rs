@@ -26,6 +26,9 @@ impl Broker {
             self.storage.log.seal_if_full();
         }
         self.send_owed_ack(id);
+        if std::mem::take(&mut self.agenda.is_pressing) {
+            self.work_off_agenda();
+        }
         handled
     }
 
@@ -122,6 +125,14 @@ impl Broker {
         match method {
             Method::ChannelOpen(_) => {
                 Err(ReplyCode::ChannelError.because("second 'channel.open' seen").into())
+            }
+            Method::ExchangeDeclare(_)
+            | Method::ExchangeBind(_)
+            | Method::QueueDeclare(_)
+            | Method::QueueBind(_)
+                if self.storage.log.is_flooded() =>
+            {
+                Err(Refusal::Wait(Wait::Capacity))
             }
             Method::ChannelFlow(flow) => self.channel_flow(at, flow),
             Method::ChannelClose(_) => self.close_channel(at),

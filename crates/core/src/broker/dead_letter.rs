@@ -177,11 +177,13 @@ impl Broker {
         message: &Message,
         reason: DeathReason,
     ) -> Burial {
+        let is_deleted = !self.state.queues.contains_key(&id);
         let queue = self.state.holder(id).expect("the caller has found the queue");
         let Some(target) = queue.rules.dead_letters.clone() else { return Burial::Stray };
         let (vhost, name, message) =
             (queue.definition.vhost, queue.definition.name.clone(), message.envelope());
-        let untaken = if target.at_least_once { Burial::Kept } else { Burial::Stray };
+        // Nobody could see or remove the letters of a deleted queue, so they do not wait for a route.
+        let untaken = if target.at_least_once && !is_deleted { Burial::Kept } else { Burial::Stray };
         let Some(exchange) = self.find_exchange(vhost, &target.exchange) else { return untaken };
 
         let death = Death { message, queue: &name, reason, time: self.now, target: &target };

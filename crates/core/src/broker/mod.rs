@@ -130,6 +130,7 @@ impl Broker {
     /// The batches that were taken first are durable. This is what opens the gate.
     pub fn synced(&mut self, batches: &mut Vec<Batch>) {
         self.storage.log.synced(batches);
+        self.storage.bodies.trim(&self.storage.log);
         self.capacity_returned();
     }
 

@@ -68,7 +68,7 @@ impl Broker {
         self.agenda.retries_gets = true;
         let (bytes_each, bytes_for_all) = self.storage.bodies.read_allowance(self.agenda.readers.len());
         let mut request = ReadRequest { ids: Vec::new(), max_bytes: 0, queues: Vec::new() };
-        while request.max_bytes < bytes_for_all
+        while request.max_bytes <= bytes_for_all
             && let Some(id) = self.agenda.readers.pop_front()
         {
             let Some(queue) = self.state.holder(id) else { continue };

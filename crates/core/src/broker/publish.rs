@@ -221,6 +221,7 @@ impl Broker {
                 continue;
             }
             holders += 1;
+            self.agenda.is_pressing |= queue.has_expiring_messages();
             self.agenda.add(queue);
         }
         if holders > 0 {

@@ -105,6 +105,7 @@ impl Broker {
         for id in self.clients.connections.keys().copied().collect::<Vec<_>>() {
             let connection = self.clients.connection(id);
             connection.channels.clear();
+            connection.starved.clear();
             connection.exclusive_queues.clear();
             self.abort_connection(id, exception.clone());
         }

@@ -28,6 +28,8 @@ pub(super) struct Agenda {
     pub stalled: Vec<QueueId>,
     /// Whether a `basic.get` waits for its queue to be served.
     pub retries_gets: bool,
+    /// Whether a message has come that may expire with the clock's next tick, before `work` is called.
+    pub is_pressing: bool,
 }
 
 impl Agenda {
@@ -99,10 +101,11 @@ impl Broker {
             let Some(queue) = self.state.holder(id) else { continue };
             queue.on_agenda = false;
             let has_condemned = queue.contents.has_condemned();
-            if self.state.queues.contains_key(&id) {
+            let is_deleted = !self.state.queues.contains_key(&id);
+            if !is_deleted {
                 done += 1 + self.dispatch(id);
             }
-            if has_condemned {
+            if has_condemned || is_deleted {
                 done += self.bury(id);
             }
             self.storage.log.seal_if_full();

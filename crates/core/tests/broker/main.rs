@@ -1,4 +1,11 @@
 //! The core in virtual time, with real frames and the real store on a simulated disk.
 
+mod dead_letters;
+mod flow;
 mod gate;
 pub mod harness;
+mod paging;
+mod protocol;
+mod restarts;
+mod timeouts;
+mod transactions;

@@ -27,6 +27,13 @@ pub fn arguments(entries: &[(&str, Value<'_>)]) -> TableBuf {
     entries.iter().fold(TableBuf::default(), |table, (name, value)| table.with(name, *value))
 }
 
+/// The arguments of a queue whose dead letters go straight to another, and `more`.
+pub fn dead_letters_to<'a>(queue: &'a str, more: &[(&'a str, Value<'a>)]) -> Vec<(&'a str, Value<'a>)> {
+    let target =
+        [("x-dead-letter-exchange", Value::text("")), ("x-dead-letter-routing-key", Value::text(queue))];
+    [&target, more].concat()
+}
+
 #[derive(Clone, Copy)]
 pub struct Login<'a> {
     pub user: &'a str,
@@ -189,6 +196,14 @@ impl Client {
         self.call(QueueBind { queue, exchange, routing_key, ..Default::default() });
     }
 
+    pub fn purge(&self, queue: &str) {
+        self.call(QueuePurge { queue: queue.as_bytes(), ..Default::default() });
+    }
+
+    pub fn delete(&self, queue: &str) {
+        self.call(QueueDelete { queue: queue.as_bytes(), ..Default::default() });
+    }
+
     /// The number of ready messages.
     #[track_caller]
     pub fn count(&self, queue: &str) -> u32 {
@@ -259,6 +274,10 @@ impl Client {
 
     pub fn ack(&self, delivery_tag: u64) {
         self.send(BasicAck { delivery_tag, multiple: false });
+    }
+
+    pub fn ack_all(&self) {
+        self.send(BasicAck { delivery_tag: 0, multiple: true });
     }
 
     pub fn requeue(&self, delivery_tag: u64) {

@@ -1,5 +1,6 @@
 //! The verbs that tests tell their stories in. Each returns once the broker has nothing left to do.
 
+mod bodies;
 mod client;
 mod machine;
 mod node;
@@ -10,6 +11,7 @@ pub use leveret_amqp::method::*;
 pub use leveret_amqp::{Properties, TableBuf, Value};
 pub use leveret_core::Settings;
 
-pub use self::client::{Client, Login, PERSISTENT, TRANSIENT, arguments};
+pub use self::bodies::{numbered, numbers, padded};
+pub use self::client::{Client, Login, PERSISTENT, TRANSIENT, arguments, dead_letters_to};
 pub use self::node::Node;
 pub use self::received::Received;

@@ -45,6 +45,10 @@ impl Node {
         Self::seeded(0, settings)
     }
 
+    pub fn with_message_memory(message_memory_bytes: usize) -> Self {
+        Self::with(Settings { message_memory_bytes, ..Settings::default() })
+    }
+
     /// The seed decides what power cuts keep of the writes that were not synced.
     pub fn seeded(seed: u64, settings: Settings) -> Self {
         let world = World {
@@ -215,6 +219,21 @@ impl Node {
             self.disk.list(directory).unwrap().iter().map(|name| directory.join(name)).collect();
         files.sort();
         files
+    }
+
+    /// Flips a bit in each place on the disk that holds these bytes.
+    pub fn damage(&self, needle: &[u8]) {
+        let mut is_found = false;
+        for file in self.files() {
+            let flip = |bytes: &mut Vec<u8>| {
+                if let Some(offset) = bytes.windows(needle.len()).position(|window| window == needle) {
+                    bytes[offset] ^= 1;
+                    is_found = true;
+                }
+            };
+            self.disk.alter(&file, flip).unwrap();
+        }
+        assert!(is_found, "no file holds the bytes");
     }
 
     /// Takes steps until nothing is left to do.
