@@ -1,0 +1,71 @@
+"""One broker under measurement, and `leveret bench` aimed at it."""
+
+import json
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+sys.path[:0] = [str(ROOT / "conformance"), str(ROOT / "conformance" / "amqp")]
+
+import brokers  # noqa: E402
+
+Figures = dict[str, float]
+
+
+def figures_of(process: subprocess.Popen[str]) -> Figures:
+    output, complaint = process.communicate()
+    if process.returncode != 0:
+        raise RuntimeError(complaint)
+    return {field: value for field, value in json.loads(output).items() if field != "workload"}
+
+
+@dataclass
+class Trial:
+    """One broker, and the generator aimed at it."""
+
+    broker: brokers.Broker
+    binary: str
+    queue_type: str
+    seconds: float
+
+    @contextmanager
+    def spawn(self, *arguments: str, run_id: str = "trial") -> Iterator[subprocess.Popen[str]]:
+        command = [self.binary, "bench", *arguments, "--json", "--url", self.broker.amqp_url]
+        command += ["--queue-type", self.queue_type, "--run-id", run_id, "--keep", "--patience", "300"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+            try:
+                yield process
+            finally:
+                process.kill()
+
+    def bench(self, *arguments: str) -> Figures:
+        with self.spawn(*arguments, "--pid", str(self.broker.pid())) as process:
+            return figures_of(process)
+
+    def timed_start(self, *until: str) -> float:
+        """Starts the broker. Returns the milliseconds until the workload `until` succeeded."""
+        with self.spawn(*until) as waiter:
+            began = time.time()
+            self.broker.start()
+            return (figures_of(waiter)["at"] - began) * 1000
+
+    def memory_mib(self, field: str) -> float:
+        status = Path(f"/proc/{self.broker.pid()}/status").read_text()
+        if not (found := re.search(rf"{field}:\s*(\d+)", status)):
+            raise RuntimeError("the broker has died")
+        return int(found[1]) / 1024
+
+    def disk_mib(self) -> float:
+        peer_dir = Path(tempfile.gettempdir(), f"rabbitmq-peer-{self.broker.port}", "data")
+        blocks = 0
+        for path in getattr(self.broker, "data_dir", peer_dir).rglob("*"):
+            with suppress(FileNotFoundError):
+                blocks += path.stat().st_blocks
+        return blocks / 2048
