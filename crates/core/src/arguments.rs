@@ -41,7 +41,7 @@ pub(crate) struct Argument {
 
 impl Accepts {
     /// What is wrong with the entry, if anything.
-    fn complaint(self, entry: Entry<'_>) -> Option<String> {
+    pub fn complaint(self, entry: Entry<'_>) -> Option<String> {
         let kind = entry.type_name();
         Some(match (self, entry.value) {
             (Self::Flag, Value::Bool(_)) | (Self::Text | Self::ExchangeName, Value::Text(_)) => return None,

@@ -50,9 +50,7 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub(crate) fn new(state: &State, batch: BatchNumber) -> Self {
-        let mut changes = vec![Change::SequenceReserved(state.last_sequence)];
-        changes.extend(state.vhosts.values().map(|vhost| Change::VhostSet(vhost.definition.clone())));
-        changes.extend(state.users.values().cloned().map(Change::UserSet));
+        let mut changes = state.foundation();
         let mut bindings = Vec::new();
         for exchange in state.exchanges.values().filter(|exchange| exchange.definition.durable) {
             changes.push(Change::ExchangeDeclared(exchange.definition.clone()));

@@ -2,26 +2,57 @@
 
 use minicbor::{Decode, Encode};
 
+use crate::accounts::Limits;
 use crate::ids::{ExchangeId, QueueId, VhostId};
 use crate::name::{Arguments, Name};
-use crate::password::PasswordHash;
 
-#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
 pub struct VhostDefinition {
     #[n(0)]
     pub id: VhostId,
     #[n(1)]
     pub name: Name,
+    #[cbor(n(2), default)]
+    pub description: String,
+    #[cbor(n(3), default)]
+    pub tags: Vec<String>,
+    /// Without one, the node's holds.
+    #[n(4)]
+    pub default_queue_type: Option<QueueType>,
+    #[cbor(n(5), default)]
+    pub tracing: bool,
+    #[cbor(n(6), default)]
+    pub protected_from_deletion: bool,
+    #[cbor(n(7), default)]
+    pub limits: Limits,
 }
 
-#[derive(Clone, Debug, PartialEq, Encode, Decode)]
-pub struct User {
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+pub(crate) struct Cluster {
+    /// Empty until the first start.
     #[n(0)]
-    pub name: Name,
+    pub id: String,
     #[n(1)]
-    pub password: PasswordHash,
+    pub name: Option<String>,
+}
+
+/// A runtime parameter. Its value means nothing to the broker, and may hold a secret.
+#[derive(Clone, PartialEq, Encode, Decode)]
+pub struct Parameter {
+    #[n(0)]
+    pub vhost: Name,
+    #[n(1)]
+    pub component: String,
     #[n(2)]
-    pub tags: Vec<String>,
+    pub name: String,
+    #[n(3)]
+    pub value: String,
+}
+
+impl std::fmt::Debug for Parameter {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.debug_struct("Parameter").field("name", &self.name).finish_non_exhaustive()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
@@ -35,10 +66,12 @@ pub enum ExchangeKind {
     Topic,
     #[n(3)]
     Headers,
+    #[n(4)]
+    ConsistentHash,
 }
 
 impl ExchangeKind {
-    pub const ALL: [Self; 4] = [Self::Direct, Self::Fanout, Self::Topic, Self::Headers];
+    pub const ALL: [Self; 5] = [Self::Direct, Self::Fanout, Self::Topic, Self::Headers, Self::ConsistentHash];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -46,6 +79,7 @@ impl ExchangeKind {
             Self::Fanout => "fanout",
             Self::Topic => "topic",
             Self::Headers => "headers",
+            Self::ConsistentHash => "x-consistent-hash",
         }
     }
 

@@ -6,9 +6,12 @@
 
 use minicbor::{Decode, Encode};
 
-use crate::definitions::{Binding, ExchangeDefinition, QueueDefinition, User, VhostDefinition};
+use crate::accounts::{Permission, TopicPermission, User};
+use crate::definitions::{Binding, Cluster, ExchangeDefinition, Parameter, QueueDefinition, VhostDefinition};
 use crate::id_set::IdSet;
-use crate::ids::{ExchangeId, MessageId, QueueId};
+use crate::ids::{ExchangeId, MessageId, QueueId, VhostId};
+use crate::name::Name;
+use crate::policy::{Policy, PolicyKind};
 use crate::varint;
 
 #[derive(Clone, Debug, Encode, Decode)]
@@ -36,6 +39,59 @@ pub(crate) enum Change {
     Unbound(#[n(0)] Binding),
     #[n(9)]
     Purged(#[n(0)] QueueId, #[n(1)] Spared),
+    /// Its queues have been deleted before. All else goes with it, their dead letters too.
+    #[n(10)]
+    VhostDeleted(#[n(0)] VhostId),
+    /// Its permissions go with it.
+    #[n(11)]
+    UserDeleted(#[n(0)] Name),
+    #[n(12)]
+    PermissionSet(#[n(0)] Permission),
+    #[n(13)]
+    PermissionCleared {
+        #[n(0)]
+        vhost: Name,
+        #[n(1)]
+        user: Name,
+    },
+    #[n(14)]
+    TopicPermissionSet(#[n(0)] TopicPermission),
+    #[n(15)]
+    TopicPermissionCleared {
+        #[n(0)]
+        vhost: Name,
+        #[n(1)]
+        user: Name,
+        #[n(2)]
+        exchange: Name,
+    },
+    #[n(16)]
+    PolicySet(#[n(0)] Policy),
+    #[n(17)]
+    PolicyCleared {
+        #[n(0)]
+        vhost: Name,
+        #[n(1)]
+        kind: PolicyKind,
+        #[n(2)]
+        name: Name,
+    },
+    #[n(18)]
+    ParameterSet(#[n(0)] Parameter),
+    #[n(19)]
+    ParameterCleared {
+        #[n(0)]
+        vhost: Name,
+        #[n(1)]
+        component: String,
+        #[n(2)]
+        name: String,
+    },
+    /// Without a value, it is cleared.
+    #[n(20)]
+    GlobalParameterSet(#[n(0)] String, #[n(1)] Option<String>),
+    #[n(21)]
+    ClusterSet(#[n(0)] Cluster),
 }
 
 /// What a purge leaves: the messages that were unacked. Replay cannot tell those from the ready ones.

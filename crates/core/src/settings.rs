@@ -1,10 +1,59 @@
 //! What the operator has chosen for the node.
 
 use crate::definitions::QueueType;
+use crate::password::HashAlgorithm;
+use crate::pattern::Pattern;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Mechanism {
+    #[default]
+    Plain,
+    AmqPlain,
+    External,
+}
+
+impl Mechanism {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Plain => "PLAIN",
+            Self::AmqPlain => "AMQPLAIN",
+            Self::External => "EXTERNAL",
+        }
+    }
+}
+
+/// The virtual host and the user that a new data directory starts with.
+#[derive(Clone)]
+pub struct Furnishing {
+    pub vhost: String,
+    pub user: String,
+    pub password: String,
+    pub tags: Vec<String>,
+    pub configure: Pattern,
+    pub write: Pattern,
+    pub read: Pattern,
+}
+
+impl Default for Furnishing {
+    fn default() -> Self {
+        Self {
+            vhost: "/".into(),
+            user: "guest".into(),
+            password: "guest".into(),
+            tags: vec!["administrator".into()],
+            configure: Pattern::everything(),
+            write: Pattern::everything(),
+            read: Pattern::everything(),
+        }
+    }
+}
 
 #[derive(Clone)]
 pub struct Settings {
-    pub cluster_name: String,
+    pub node_name: String,
+    /// It is set at each start. A cluster that has never been given a name has the node's.
+    pub cluster_name: Option<String>,
+    pub connection_max: Option<u32>,
     pub channel_max: u16,
     pub frame_max: u32,
     pub heartbeat_seconds: u16,
@@ -15,16 +64,17 @@ pub struct Settings {
     pub default_queue_type: QueueType,
     /// Users who may log in only from this machine.
     pub loopback_users: Vec<String>,
-    /// What a new data directory starts with.
-    pub default_vhost: String,
-    pub default_user: String,
-    pub default_password: String,
+    pub mechanisms: Vec<Mechanism>,
+    pub password_hashing: HashAlgorithm,
+    pub furnishing: Option<Furnishing>,
 }
 
 impl Default for Settings {
     fn default() -> Self {
         Self {
-            cluster_name: "leveret".into(),
+            node_name: "leveret".into(),
+            cluster_name: None,
+            connection_max: None,
             channel_max: 2047,
             frame_max: 128 << 10,
             heartbeat_seconds: 60,
@@ -34,9 +84,9 @@ impl Default for Settings {
             message_memory_bytes: 32 << 20,
             default_queue_type: QueueType::Classic,
             loopback_users: vec!["guest".into()],
-            default_vhost: "/".into(),
-            default_user: "guest".into(),
-            default_password: "guest".into(),
+            mechanisms: vec![Mechanism::Plain, Mechanism::AmqPlain],
+            password_hashing: HashAlgorithm::default(),
+            furnishing: Some(Furnishing::default()),
         }
     }
 }

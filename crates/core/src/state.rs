@@ -2,19 +2,31 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::definitions::{Binding, Destination, User, VhostDefinition};
+use crate::accounts::{Permission, TopicPermission, User};
+use crate::counts::Traffic;
+use crate::definitions::{Binding, Cluster, Destination, Parameter, VhostDefinition};
 use crate::id_set::IdSet;
 use crate::ids::{ExchangeId, Map, QueueId, VhostId};
 use crate::name::Name;
+use crate::policy::{Policy, PolicyKind};
 use crate::queue::Queue;
 use crate::record::Change;
 use crate::routing::exchange::Exchange;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Vhost {
     pub definition: VhostDefinition,
     pub exchanges: Map<Name, ExchangeId>,
     pub queues: Map<Name, QueueId>,
+    pub permissions: BTreeMap<Name, Permission>,
+    /// By user, then by exchange. No inner map is empty.
+    pub topic_permissions: BTreeMap<Name, BTreeMap<Name, TopicPermission>>,
+    pub policies: BTreeMap<(PolicyKind, Name), Policy>,
+    /// By component and name.
+    pub parameters: BTreeMap<(String, String), Parameter>,
+    pub connections: usize,
+    /// What no open channel and no queue accounts for.
+    pub past_traffic: Traffic,
 }
 
 #[derive(Debug, Default)]
@@ -29,11 +41,63 @@ pub(crate) struct State {
     /// The highest id of any virtual host, exchange or queue.
     pub last_object: u64,
     pub last_sequence: u64,
+    pub cluster: Cluster,
+    pub global_parameters: BTreeMap<String, String>,
+    /// Rises with each change to any permission.
+    pub access_epoch: u64,
+    /// How many virtual hosts have the firehose on.
+    pub traced_vhosts: usize,
 }
 
 impl State {
     pub fn next_object(&self) -> u64 {
         self.last_object + 1
+    }
+
+    pub fn vhost_named(&self, name: &[u8]) -> Option<&Vhost> {
+        self.vhosts.get(self.vhost_names.get(name)?)
+    }
+
+    fn vhost_mut(&mut self, name: &Name) -> Option<&mut Vhost> {
+        self.vhosts.get_mut(self.vhost_names.get(name)?)
+    }
+
+    pub fn name_of(&self, destination: Destination) -> Option<Name> {
+        Some(match destination {
+            Destination::Queue(id) => self.queues.get(&id)?.definition.name.clone(),
+            Destination::Exchange(id) => self.exchanges.get(&id)?.definition.name.clone(),
+        })
+    }
+
+    /// The changes that rebuild all but the exchanges, queues and bindings.
+    pub fn foundation(&self) -> Vec<Change> {
+        let mut changes =
+            vec![Change::SequenceReserved(self.last_sequence), Change::ClusterSet(self.cluster.clone())];
+        let globals = self.global_parameters.clone().into_iter();
+        changes.extend(globals.map(|(name, value)| Change::GlobalParameterSet(name, Some(value))));
+        changes.extend(self.users.values().cloned().map(Change::UserSet));
+        for vhost in self.vhosts.values() {
+            changes.push(Change::VhostSet(vhost.definition.clone()));
+            changes.extend(vhost.permissions.values().cloned().map(Change::PermissionSet));
+            let topic_permissions = vhost.topic_permissions.values().flat_map(BTreeMap::values);
+            changes.extend(topic_permissions.cloned().map(Change::TopicPermissionSet));
+            changes.extend(vhost.policies.values().cloned().map(Change::PolicySet));
+            changes.extend(vhost.parameters.values().cloned().map(Change::ParameterSet));
+        }
+        changes
+    }
+
+    /// A copy of all on which it depends whether a declaration is refused.
+    pub fn outline(&self) -> Self {
+        let mut changes = self.foundation();
+        changes.retain(|change| !matches!(change, Change::PolicySet(_)));
+        changes.extend(self.exchanges.values().map(|it| Change::ExchangeDeclared(it.definition.clone())));
+        changes.extend(self.queues.values().map(|it| Change::QueueDeclared(it.definition.clone())));
+        let mut outline = Self::default();
+        for change in changes {
+            outline.apply(change).expect("each thing comes after what it names");
+        }
+        outline
     }
 
     /// A queue, or what remains of a deleted one.
@@ -44,12 +108,12 @@ impl State {
     /// Whether the change concerns only things that survive a restart.
     pub fn is_durable(&self, change: &Change) -> bool {
         match change {
-            Change::SequenceReserved(_) | Change::VhostSet(_) | Change::UserSet(_) => true,
             Change::ExchangeDeclared(definition) => definition.durable,
             Change::ExchangeDeleted(id) => self.exchanges[id].definition.durable,
             Change::QueueDeclared(definition) => definition.survives_restart(),
             Change::QueueDeleted(id) | Change::Purged(id, _) => self.queues[id].definition.survives_restart(),
             Change::Bound(binding) | Change::Unbound(binding) => self.survives_restart(binding),
+            _ => true,
         }
     }
 
@@ -85,10 +149,49 @@ impl State {
             Change::QueueDeleted(id) => return self.delete_queue(id),
             Change::Bound(binding) => {
                 self.bound_by(binding.destination)?.insert(binding.clone());
-                self.exchanges.get_mut(&binding.source)?.bind(binding);
+                let destination = self.name_of(binding.destination)?;
+                self.exchanges.get_mut(&binding.source)?.bind(binding, &destination);
             }
             Change::Unbound(binding) => self.unbind(&binding)?,
             Change::Purged(id, spared) => return Some(self.queues.get_mut(&id)?.contents.purge(spared)),
+            Change::VhostDeleted(id) => return self.delete_vhost(id),
+            Change::UserDeleted(name) => {
+                self.users.remove(&name)?;
+                for vhost in self.vhosts.values_mut() {
+                    vhost.permissions.remove(&name);
+                    vhost.topic_permissions.remove(&name);
+                }
+                self.access_epoch += 1;
+            }
+            Change::PermissionSet(permission) => {
+                self.grants(&permission.vhost)?.permissions.insert(permission.user.clone(), permission);
+            }
+            Change::PermissionCleared { vhost, user } => drop(self.grants(&vhost)?.permissions.remove(&user)),
+            Change::TopicPermissionSet(permission) => {
+                let held = self.grants(&permission.vhost)?.topic_permissions.entry(permission.user.clone());
+                held.or_default().insert(permission.exchange.clone(), permission);
+            }
+            Change::TopicPermissionCleared { vhost, user, exchange } => {
+                let by_user = &mut self.grants(&vhost)?.topic_permissions;
+                by_user.get_mut(&user)?.remove(&exchange);
+                by_user.retain(|_, held| !held.is_empty());
+            }
+            Change::PolicySet(policy) => {
+                self.vhost_mut(&policy.vhost)?.policies.insert((policy.kind, policy.name.clone()), policy);
+            }
+            Change::PolicyCleared { vhost, kind, name } => {
+                self.vhost_mut(&vhost)?.policies.remove(&(kind, name));
+            }
+            Change::ParameterSet(parameter) => {
+                let key = (parameter.component.clone(), parameter.name.clone());
+                self.vhost_mut(&parameter.vhost)?.parameters.insert(key, parameter);
+            }
+            Change::ParameterCleared { vhost, component, name } => {
+                self.vhost_mut(&vhost)?.parameters.remove(&(component, name));
+            }
+            Change::GlobalParameterSet(name, Some(value)) => drop(self.global_parameters.insert(name, value)),
+            Change::GlobalParameterSet(name, None) => drop(self.global_parameters.remove(&name)),
+            Change::ClusterSet(cluster) => self.cluster = cluster,
         }
         Some(Vec::new())
     }
@@ -96,9 +199,26 @@ impl State {
     fn set_vhost(&mut self, definition: VhostDefinition) {
         self.last_object = self.last_object.max(definition.id.0);
         self.vhost_names.insert(definition.name.clone(), definition.id);
-        let (exchanges, queues) =
-            self.vhosts.remove(&definition.id).map(|old| (old.exchanges, old.queues)).unwrap_or_default();
-        self.vhosts.insert(definition.id, Vhost { definition, exchanges, queues });
+        let current = &mut self.vhosts.entry(definition.id).or_default().definition;
+        self.traced_vhosts =
+            self.traced_vhosts + usize::from(definition.tracing) - usize::from(current.tracing);
+        *current = definition;
+    }
+
+    /// The virtual host, in order to change its permissions.
+    fn grants(&mut self, vhost: &Name) -> Option<&mut Vhost> {
+        self.access_epoch += 1;
+        self.vhost_mut(vhost)
+    }
+
+    fn delete_vhost(&mut self, id: VhostId) -> Option<Vec<IdSet>> {
+        let Vhost { definition, exchanges, .. } =
+            self.vhosts.remove(&id).filter(|it| it.queues.is_empty())?;
+        self.vhost_names.remove(&definition.name);
+        self.traced_vhosts -= usize::from(definition.tracing);
+        exchanges.values().for_each(|exchange| drop(self.exchanges.remove(exchange)));
+        let remains = self.remains.extract_if(|_, queue| queue.definition.vhost == id);
+        Some(remains.flat_map(|(_, queue)| queue.contents.id_sets().cloned().collect::<Vec<_>>()).collect())
     }
 
     fn delete_exchange(&mut self, id: ExchangeId) -> Option<()> {

@@ -10,6 +10,8 @@ pub enum Error {
     Tls(#[from] crate::TlsFileError),
     #[error("cannot listen on {address}: {cause}. Stop what uses that port, or choose another")]
     Listen { address: SocketAddr, cause: io::Error },
+    #[error("{key}: {cause}")]
+    Setting { key: &'static str, cause: String },
     #[error("cannot {action}: {cause}")]
     System { action: &'static str, cause: io::Error },
 }

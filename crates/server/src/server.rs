@@ -43,7 +43,7 @@ impl Server {
         getrandom::fill(&mut seed)
             .map_err(|cause| Error::system("get random bytes")(std::io::Error::other(cause.to_string())))?;
         let clock = Clock::new();
-        let broker = Broker::start(recovery, settings::from_config(config), clock.now(), seed);
+        let broker = Broker::start(recovery, settings::from_config(config)?, clock.now(), seed);
 
         let polls = (0..network_threads(config)).map(|_| network::poll_and_waker());
         let (polls, wakers): (Vec<_>, Vec<_>) = polls.collect::<Result<_, _>>()?;

@@ -1,11 +1,38 @@
 //! The part of the configuration that the core needs.
 
-use leveret_config::Config;
-use leveret_core::{QueueType, Settings};
+use leveret_config::{AuthMechanism, Config, PasswordHashing};
+use leveret_core::{Furnishing, HashAlgorithm, Mechanism, Pattern, QueueType, Settings};
 
-pub(crate) fn from_config(config: &Config) -> Settings {
-    Settings {
-        cluster_name: config.cluster_name.clone().unwrap_or_else(crate::machine::node_name),
+use crate::Error;
+
+fn furnishing(config: &Config) -> Result<Furnishing, Error> {
+    let name = |key, name: &String| match name.len() {
+        1..=255 => Ok(name.clone()),
+        _ => Err(Error::Setting { key, cause: "a name must have 1 to 255 bytes".into() }),
+    };
+    let pattern =
+        |key, source| Pattern::new(source).map_err(|refusal| Error::Setting { key, cause: refusal.reason });
+    Ok(Furnishing {
+        vhost: name("default_vhost", &config.default_vhost)?,
+        user: name("default_user", &config.default_user)?,
+        password: config.default_pass.expose().into(),
+        tags: config.default_user_tags.clone(),
+        configure: pattern("default_permissions.configure", &config.default_permissions.configure)?,
+        write: pattern("default_permissions.write", &config.default_permissions.write)?,
+        read: pattern("default_permissions.read", &config.default_permissions.read)?,
+    })
+}
+
+pub(crate) fn from_config(config: &Config) -> Result<Settings, Error> {
+    let mechanism = |mechanism: &AuthMechanism| match mechanism {
+        AuthMechanism::Plain => Mechanism::Plain,
+        AuthMechanism::AmqPlain => Mechanism::AmqPlain,
+        AuthMechanism::External => Mechanism::External,
+    };
+    Ok(Settings {
+        node_name: crate::machine::node_name(),
+        cluster_name: config.cluster_name.clone(),
+        connection_max: config.connection_max,
         channel_max: config.channel_max,
         frame_max: config.frame_max,
         heartbeat_seconds: config.heartbeat_seconds,
@@ -18,8 +45,12 @@ pub(crate) fn from_config(config: &Config) -> Settings {
             leveret_config::QueueType::Quorum => QueueType::Quorum,
         },
         loopback_users: config.loopback_users.clone(),
-        default_vhost: config.default_vhost.clone(),
-        default_user: config.default_user.clone(),
-        default_password: config.default_pass.expose().into(),
-    }
+        mechanisms: config.auth_mechanisms.iter().map(mechanism).collect(),
+        password_hashing: match config.password_hashing {
+            PasswordHashing::Sha256 => HashAlgorithm::Sha256,
+            PasswordHashing::Sha512 => HashAlgorithm::Sha512,
+            PasswordHashing::Md5 => HashAlgorithm::Md5,
+        },
+        furnishing: config.definitions_path.is_none().then(|| furnishing(config)).transpose()?,
+    })
 }

@@ -11,14 +11,12 @@ use crate::timers::Timer;
 
 impl Broker {
     pub(super) fn open_channel(&mut self, at: ChannelId) {
-        let connection = self.clients.connection(at.connection);
-        let (open, max) = (connection.channels.len(), connection.channel_max);
-        if open >= max.into() {
-            let reason =
-                format!("number of channels opened ({open}) has reached the negotiated channel_max ({max})");
-            return self.fail_connection(at.connection, ReplyCode::NotAllowed.because(reason));
+        if let Err(exception) = self.admit_channel(at.connection) {
+            return self.fail_connection(at.connection, exception);
         }
-        connection.channels.insert(at.number, Box::default());
+        self.clients.connection(at.connection).channels.insert(at.number, Box::default());
+        self.clients.usage_of(at.connection).channels += 1;
+        self.counts.churn.channels_opened += 1;
         self.reply_at_once(at, ChannelOpenOk::default());
     }
 
@@ -65,6 +63,11 @@ impl Broker {
     }
 
     pub(super) fn forget_channel(&mut self, at: ChannelId) {
-        self.clients.connection(at.connection).channels.remove(&at.number);
+        let Some(channel) = self.clients.connection(at.connection).channels.remove(&at.number) else {
+            return;
+        };
+        self.vhost_mut(self.vhost_of(at)).past_traffic.publishes += channel.publishes;
+        self.clients.usage_of(at.connection).channels -= 1;
+        self.counts.churn.channels_closed += 1;
     }
 }

@@ -1,7 +1,7 @@
 //! From a client's commands to the operations that carry them out.
 
 use leveret_amqp::method::{AccessRequestOk, BasicPublish, ChannelCloseOk};
-use leveret_amqp::{Command, Exception, Method, MethodId, ReplyCode, WriteMethod};
+use leveret_amqp::{Command, Exception, Method, MethodId, ReplyCode, WriteMethod, frame};
 
 use super::{Broker, Handled, Refusal};
 use crate::connection::channel::{Mode, Verdict};
@@ -12,19 +12,35 @@ use crate::ids::{ChannelId, ConnectionId};
 /// Deliveries stop far earlier, so only replies and returns that nobody reads can come to this.
 const UNREAD_BYTES: u64 = 16 << 20;
 
+/// A body counts as one frame, however many it came in.
+#[inline]
+fn wire_bytes(command: &Command<'_>) -> usize {
+    const PUBLISH_OVERHEAD: usize = 9 + 2 * frame::OVERHEAD + frame::CONTENT_HEADER_OVERHEAD;
+    match command {
+        Command::Method { payload, .. } => frame::OVERHEAD + payload.len(),
+        Command::Publish { publish, content, .. } => {
+            let names = publish.exchange.len() + publish.routing_key.len();
+            PUBLISH_OVERHEAD + names + content.properties.len() + content.body.len()
+        }
+        Command::Fault { .. } => 0,
+    }
+}
+
 impl Broker {
     /// Carries out commands until one has to wait, and returns how many were done. The rest must be
     /// offered again after `Output::Resume`.
     pub fn handle<'a>(&mut self, id: ConnectionId, commands: impl Iterator<Item = Command<'a>>) -> usize {
-        let mut handled = 0;
+        let (mut handled, mut bytes) = (0, 0);
         for command in commands {
             if let Err(wait) = self.handle_one(id, command) {
                 self.clients.park(id, wait);
                 break;
             }
             handled += 1;
+            bytes += wire_bytes(&command);
             self.storage.log.seal_if_full();
         }
+        self.clients.connection(id).received_bytes += bytes as u64;
         self.send_owed_ack(id);
         if std::mem::take(&mut self.agenda.is_pressing) {
             self.work_off_agenda();

@@ -1,6 +1,8 @@
 //! The methods on channel 0, and the ways in which a connection ends. All of them meet in `release`.
 
-use leveret_amqp::method::{ConnectionBlocked, ConnectionClose, ConnectionCloseOk, ConnectionUnblocked};
+use leveret_amqp::method::{
+    ConnectionBlocked, ConnectionClose, ConnectionCloseOk, ConnectionUnblocked, ConnectionUpdateSecretOk,
+};
 use leveret_amqp::{Exception, Method, ReplyCode};
 
 use super::{Broker, Handled, Refusal};
@@ -36,6 +38,10 @@ impl Broker {
             (Phase::LoggingIn, 0, Method::ConnectionStartOk(start_ok)) => return self.log_in(at, start_ok),
             (Phase::Tuning, 0, Method::ConnectionTuneOk(tune_ok)) => return self.tune(at, tune_ok),
             (Phase::Opening, 0, Method::ConnectionOpen(open)) => return self.open_connection(at, open),
+            // Only a token can expire. A password is checked once, at the login.
+            (Phase::Running, 0, Method::ConnectionUpdateSecret(_)) => {
+                self.reply_at_once(at, ConnectionUpdateSecretOk {})
+            }
             _ => {
                 let reason = format!("unexpected method in connection state {}", phase.name());
                 return Err(ReplyCode::ChannelError.because(reason).into());
@@ -108,7 +114,7 @@ impl Broker {
         if matches!(connection.phase, Phase::Closing | Phase::Closed) {
             return false;
         }
-        connection.phase = Phase::Closing;
+        let was_open = std::mem::replace(&mut connection.phase, Phase::Closing) == Phase::Running;
         let is_parked = connection.waits_for.is_some();
         let numbers: Vec<u16> = connection.channels.keys().copied().collect();
         self.notices.push(Notice::Closed { peer: connection.peer, user: connection.user.clone(), ending });
@@ -119,6 +125,14 @@ impl Broker {
         }
         while let Some(queue) = self.clients.connection(id).exclusive_queues.pop_first() {
             self.delete_queue(queue);
+        }
+        if was_open {
+            self.vhost_mut(self.vhost_of(control(id))).connections -= 1;
+            self.counts.churn.connections_closed += 1;
+            self.clients.usage_of(id).connections -= 1;
+            if self.clients.usage_of(id).connections == 0 {
+                self.clients.usage.remove(&self.clients.connections[&id].user);
+            }
         }
         if is_parked {
             // Its answer to the close is behind the command that waits.

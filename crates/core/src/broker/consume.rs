@@ -43,10 +43,9 @@ impl Broker {
     }
 
     fn add_consumer(&mut self, at: ChannelId, tag: Name, consume: BasicConsume<'_>) -> Handled {
-        let name = self.queue_name(at, consume.queue)?;
-        let queue_id = self.existing_queue(at, &name)?;
-        let (queue, resource) =
-            (&self.state.queues[&queue_id], self.queue_resource(self.vhost_of(at), &name));
+        let queue_id = self.readable_queue(at, consume.queue)?;
+        let queue = &self.state.queues[&queue_id];
+        let resource = self.queue_resource(queue.definition.vhost, &queue.definition.name);
         arguments::check(ARGUMENTS, consume.arguments, resource)?;
         let is_shared = queue.rules.single_active_consumer || !queue.rota.members().is_empty();
         if queue.rota.has_exclusive || (consume.exclusive && is_shared) {
@@ -66,9 +65,13 @@ impl Broker {
             prefetch: channel.prefetch,
             held: 0,
             turn: Turn::Standby,
+            arguments: consume.arguments.into(),
         };
         self.clients.consumers.insert(id, consumer);
-        let queue = self.queue(queue_id);
+        let queue = self.state.queues.get_mut(&queue_id).expect("the queue has just been found");
+        if queue.rota.members().is_empty() {
+            queue.utilisation.restart(self.now);
+        }
         queue.rota.join(id);
         queue.rota.has_exclusive = consume.exclusive;
         if queue.rules.single_active_consumer {
@@ -94,6 +97,32 @@ impl Broker {
         };
         queue.rota.active = successor;
         successor.into_iter().for_each(|successor| self.line_up(successor));
+    }
+
+    /// A policy has changed whether the queue has a single active consumer.
+    pub(super) fn reseat_consumers(&mut self, id: QueueId) {
+        let queue = self.queue(id);
+        queue.rota.disband();
+        let (members, is_single) = (queue.rota.members().clone(), queue.rules.single_active_consumer);
+        for member in members {
+            self.stand_down(member);
+            if !is_single {
+                self.line_up(member);
+            }
+        }
+        if is_single {
+            self.elect_active_consumer(id);
+        }
+    }
+
+    /// The consumer no longer waits for room.
+    fn stand_down(&mut self, id: ConsumerId) {
+        let consumer = self.clients.consumers.get_mut(&id).expect("the consumer has not ended");
+        let at = consumer.channel;
+        if std::mem::replace(&mut consumer.turn, Turn::Standby) == Turn::Starved {
+            self.clients.channel(at).starved.retain(|&other| other != id);
+            self.clients.connection(at.connection).starved.retain(|&other| other != id);
+        }
     }
 
     /// The consumer, which is out of line, may have room now.
@@ -137,12 +166,9 @@ impl Broker {
 
     /// Removes the consumer from the client's side.
     pub(super) fn detach_consumer(&mut self, id: ConsumerId) -> Consumer {
+        self.stand_down(id);
         let consumer = self.clients.consumers.remove(&id).expect("a consumer ends once");
         self.clients.channel(consumer.channel).consumers.remove(&consumer.tag);
-        if consumer.turn == Turn::Starved {
-            self.clients.channel(consumer.channel).starved.retain(|&other| other != id);
-            self.clients.connection(consumer.channel.connection).starved.retain(|&other| other != id);
-        }
         consumer
     }
 

@@ -4,6 +4,7 @@
 use leveret_amqp::method::{BasicDeliver, BasicGet, BasicGetEmpty, BasicGetOk};
 use leveret_amqp::{Properties, TableBuf, Value, WriteMethod};
 
+use super::firehose::TracedDelivery;
 use super::queues::wire_count;
 use super::{Broker, Handled, Refusal};
 use crate::connection::channel::Channel;
@@ -49,6 +50,7 @@ impl Broker {
     /// more, the queue is on the agenda or waits for a read.
     pub(super) fn dispatch(&mut self, id: QueueId) -> usize {
         let delivered = self.deliver(id);
+        self.trace_deliveries();
         // What a consumer is about to take is neither too much nor, with a time to live of 0, too late.
         let done =
             if delivered < SLICE { delivered + self.expire(id) + self.drop_overflow(id) } else { delivered };
@@ -89,6 +91,12 @@ impl Broker {
                 routing_key: envelope.routing_key,
             };
             send(&mut line, &offer, deliver, &envelope);
+            queue.counts.deliveries.count_consumed(consumer.no_ack, offer.redelivered);
+            channel.deliveries.count_consumed(consumer.no_ack, offer.redelivered);
+            if self.state.traced_vhosts > 0 {
+                let (at, message, redelivered) = (consumer.channel, message.clone(), offer.redelivered);
+                self.traced_deliveries.push(TracedDelivery { at, queue: id, message, redelivered });
+            }
             queue.rota.rotate();
             if consumer.no_ack {
                 queue.remove(storage, place, size);
@@ -109,6 +117,7 @@ impl Broker {
             };
             hold(channel, consumer.channel, &mut self.timers, delivery);
         }
+        queue.utilisation.observe(queue.rota.first().is_some(), now);
         done
     }
 
@@ -163,12 +172,13 @@ impl Broker {
     }
 
     pub(super) fn get(&mut self, at: ChannelId, get: BasicGet<'_>) -> Handled {
-        let name = self.queue_name(at, get.queue)?;
-        let id = self.existing_queue(at, &name)?;
+        let id = self.readable_queue(at, get.queue)?;
         let (now, storage) = (self.now, &mut self.storage);
         let queue = self.state.queues.get_mut(&id).expect("the queue has just been found");
         queue.touch(now, &mut self.timers);
         let Some(place) = queue.contents.head() else {
+            queue.counts.deliveries.got_empty += 1;
+            self.clients.channel(at).deliveries.got_empty += 1;
             self.reply(at, BasicGetEmpty::default());
             return Ok(());
         };
@@ -191,6 +201,12 @@ impl Broker {
             message_count: wire_count(queue.contents.ready().count - 1),
         };
         send(&mut self.clients.line(at), &offer, get_ok, &envelope);
+        queue.counts.deliveries.count_got(get.no_ack, offer.redelivered);
+        self.clients.channel(at).deliveries.count_got(get.no_ack, offer.redelivered);
+        if self.state.traced_vhosts > 0 {
+            let (message, redelivered) = (message.clone(), offer.redelivered);
+            self.traced_deliveries.push(TracedDelivery { at, queue: id, message, redelivered });
+        }
         if get.no_ack {
             queue.remove(storage, place, size);
         } else {
@@ -203,6 +219,7 @@ impl Broker {
         }
         // The new head may be one that expires.
         self.agenda.add(queue);
+        self.trace_deliveries();
         Ok(())
     }
 }

@@ -3,74 +3,94 @@
 use leveret_amqp::method::{ExchangeDeclare, ExchangeDeclareOk, ExchangeDelete, ExchangeDeleteOk};
 use leveret_amqp::{Exception, ReplyCode};
 
+use super::access::Caller;
 use super::resources::{RESERVED_PREFIX, check_not_default, clean};
 use super::{Broker, Handled};
-use crate::arguments::{self, Accepts, Argument, Redeclared, check_same};
+use crate::accounts::Access;
+use crate::arguments::{self, check_same};
 use crate::definitions::{ExchangeDefinition, ExchangeKind};
-use crate::ids::{ChannelId, ExchangeId, VhostId};
+use crate::ids::{ChannelId, ExchangeId};
 use crate::name::text;
 use crate::record::Change;
-use crate::routing::exchange::ALTERNATE_EXCHANGE;
-
-const ARGUMENTS: &[Argument] = &[Argument {
-    name: ALTERNATE_EXCHANGE,
-    accepts: Accepts::ExchangeName,
-    redeclared: Redeclared::Compared,
-}];
+use crate::routing::consistent_hash;
+use crate::routing::exchange::{ALTERNATE_EXCHANGE, ARGUMENTS};
+use crate::specs::{Conditions, Put};
 
 impl Broker {
     pub(super) fn exchange_declare(&mut self, at: ChannelId, declare: ExchangeDeclare<'_>) -> Handled {
-        let (vhost, name) = (self.vhost_of(at), clean(declare.exchange)?);
-        check_not_default(&name)?;
         if declare.passive {
-            self.existing_exchange(vhost, &name)?;
+            let name = clean(declare.exchange)?;
+            check_not_default(&name)?;
+            self.existing_exchange(self.vhost_of(at), &name)?;
         } else {
-            self.declare_exchange(vhost, ExchangeDeclare { exchange: &name, ..declare })?;
+            self.declare_exchange(&self.caller(at), declare)?;
         }
         self.reply_unless(declare.no_wait, at, ExchangeDeclareOk {});
         Ok(())
     }
 
-    fn declare_exchange(&mut self, vhost: VhostId, declare: ExchangeDeclare<'_>) -> Result<(), Exception> {
-        let ExchangeDeclare { exchange: name, durable, auto_delete, internal, arguments, .. } = declare;
-        let resource = self.exchange_resource(vhost, name);
+    pub(super) fn declare_exchange(
+        &mut self,
+        caller: &Caller,
+        declare: ExchangeDeclare<'_>,
+    ) -> Result<Put, Exception> {
+        let ExchangeDeclare { durable, auto_delete, internal, arguments, .. } = declare;
+        let (vhost, name) = (caller.vhost, clean(declare.exchange)?);
+        check_not_default(&name)?;
+        let resource = self.exchange_resource(vhost, &name);
         let kind = ExchangeKind::named(declare.kind).ok_or_else(|| {
             ReplyCode::PreconditionFailed.because(format!("unknown exchange type '{}'", text(declare.kind)))
         })?;
-        if let Some(id) = self.find_exchange(vhost, name) {
+        self.permit_exchange(caller, Access::Configure, &name)?;
+        if let Some(id) = self.find_exchange(vhost, &name) {
             let current = &self.state.exchanges[&id].definition;
             check_same("type", resource, kind.name(), current.kind.name())?;
             check_same("durable", resource, durable, current.durable)?;
             check_same("auto_delete", resource, auto_delete, current.auto_delete)?;
             check_same("internal", resource, internal, current.internal)?;
-            return arguments::check_equivalent(ARGUMENTS, arguments, current.arguments.table(), resource);
+            arguments::check_equivalent(ARGUMENTS, arguments, current.arguments.table(), resource)?;
+            return Ok(Put::Existed);
         }
         resource.check_unreserved()?;
         arguments::check(ARGUMENTS, arguments, resource)?;
-        let (id, name, arguments) = (ExchangeId(self.state.next_object()), name.into(), arguments.into());
+        consistent_hash::check_arguments(arguments)?;
+        self.permit_forwarding(caller, resource, arguments.get(ALTERNATE_EXCHANGE))?;
+        let (id, arguments) = (ExchangeId(self.state.next_object()), arguments.into());
         let definition =
             ExchangeDefinition { id, vhost, name, kind, durable, auto_delete, internal, arguments };
         self.commit(Change::ExchangeDeclared(definition));
-        Ok(())
+        self.govern_exchange(id);
+        Ok(Put::Created)
     }
 
     pub(super) fn exchange_delete(&mut self, at: ChannelId, delete: ExchangeDelete<'_>) -> Handled {
-        let (vhost, name) = (self.vhost_of(at), clean(delete.exchange)?);
-        let resource = self.exchange_resource(vhost, &name);
-        check_not_default(&name)?;
+        let conditions = Conditions { if_unused: delete.if_unused, ..Conditions::default() };
+        self.delete_exchange_if(&self.caller(at), &clean(delete.exchange)?, conditions)?;
+        self.reply_unless(delete.no_wait, at, ExchangeDeleteOk {});
+        Ok(())
+    }
+
+    pub(super) fn delete_exchange_if(
+        &mut self,
+        caller: &Caller,
+        name: &[u8],
+        conditions: Conditions,
+    ) -> Result<(), Exception> {
+        let resource = self.exchange_resource(caller.vhost, name);
+        check_not_default(name)?;
         if name.starts_with(RESERVED_PREFIX) {
-            return Err(ReplyCode::AccessRefused
-                .because(format!("deletion of system {resource} not allowed"))
-                .into());
+            return Err(
+                ReplyCode::AccessRefused.because(format!("deletion of system {resource} not allowed"))
+            );
         }
-        if let Some(id) = self.find_exchange(vhost, &name) {
-            if delete.if_unused && !self.state.exchanges[&id].bindings().is_empty() {
-                return Err(resource.unmet("in use").into());
+        self.permit_exchange(caller, Access::Configure, name)?;
+        if let Some(id) = self.find_exchange(caller.vhost, name) {
+            if conditions.if_unused && !self.state.exchanges[&id].bindings().is_empty() {
+                return Err(resource.unmet("in use"));
             }
             let sources = self.delete_exchange(id);
             self.auto_delete_exchanges(sources);
         }
-        self.reply_unless(delete.no_wait, at, ExchangeDeleteOk {});
         Ok(())
     }
 

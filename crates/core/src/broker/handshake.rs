@@ -7,15 +7,17 @@ use leveret_amqp::method::{
 };
 use leveret_amqp::{Exception, LongString, ReplyCode, Table, TableBuf, Value, frame};
 
+use super::access::Proof;
 use super::{Broker, Handled};
 use crate::connection::{Capabilities, Connection, Phase};
 use crate::gate::Output;
 use crate::ids::{ChannelId, ConnectionId};
 use crate::name::{Name, text};
 use crate::notice::{Ending, Notice};
+use crate::settings::Mechanism;
 use crate::timers::Timer;
+use crate::views::TlsDetails;
 
-const MECHANISMS: &str = "PLAIN AMQPLAIN";
 const CAPABILITIES: [&str; 9] = [
     "publisher_confirms",
     "exchange_exchange_bindings",
@@ -29,8 +31,8 @@ const CAPABILITIES: [&str; 9] = [
 ];
 
 /// The user name and the password in a client's response.
-fn credentials<'a>(mechanism: &[u8], response: &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
-    if mechanism == b"AMQPLAIN" {
+fn credentials(mechanism: Mechanism, response: &[u8]) -> Option<(&[u8], &[u8])> {
+    if mechanism == Mechanism::AmqPlain {
         let table = Table::parse(response).ok()?;
         return Some((table.get("LOGIN")?.as_text()?, table.get("PASSWORD")?.as_text()?));
     }
@@ -40,11 +42,17 @@ fn credentials<'a>(mechanism: &[u8], response: &'a [u8]) -> Option<(&'a [u8], &'
 
 impl Broker {
     /// A socket has been accepted. Whatever becomes of it, `disconnect` must follow.
-    pub fn connect(&mut self, peer: SocketAddr) -> ConnectionId {
+    pub fn connect(&mut self, peer: SocketAddr, local: SocketAddr) -> ConnectionId {
         let id = ConnectionId(self.clients.next_id());
-        self.clients.connections.insert(id, Box::new(Connection::new(id, peer, self.settings.frame_max)));
+        let connection = Connection::new(id, peer, local, self.now, self.settings.frame_max);
+        self.clients.connections.insert(id, Box::new(connection));
         self.timers.fire_by(Timer::Handshake(id), self.now.plus_ms(self.settings.handshake_timeout_ms));
         id
+    }
+
+    /// The TLS handshake is done. This comes before `greet`.
+    pub fn secure(&mut self, id: ConnectionId, details: TlsDetails) {
+        self.clients.connection(id).tls = Some(Box::new(details));
     }
 
     /// The client has sent a protocol header that Leveret speaks.
@@ -57,9 +65,10 @@ impl Broker {
         let capabilities = CAPABILITIES
             .into_iter()
             .fold(TableBuf::default(), |table, name| table.with(name, Value::Bool(true)));
+        let mechanisms = self.settings.mechanisms.iter().map(|it| it.name()).collect::<Vec<_>>().join(" ");
         let properties = TableBuf::default()
             .with("capabilities", Value::Table(capabilities.as_table()))
-            .with("cluster_name", Value::text(&self.settings.cluster_name))
+            .with("cluster_name", Value::text(self.cluster_name()))
             .with("copyright", Value::text("The Leveret authors"))
             .with("information", Value::text("Licensed under the Apache License 2.0"))
             .with("platform", Value::text("Rust"))
@@ -69,7 +78,7 @@ impl Broker {
             version_major: 0,
             version_minor: 9,
             server_properties: properties.as_table(),
-            mechanisms: LongString(MECHANISMS.as_bytes()),
+            mechanisms: LongString(mechanisms.as_bytes()),
             locales: LongString(b"en_US"),
         };
         self.reply_at_once(ChannelId { connection: id, number: 0 }, start);
@@ -80,15 +89,24 @@ impl Broker {
         let capabilities =
             client_properties.get("capabilities").and_then(Value::as_table).unwrap_or_default();
         let is_capable = |name| capabilities.get(name) == Some(Value::Bool(true));
-        if !MECHANISMS.split(' ').any(|offered| offered.as_bytes() == mechanism) {
+        let Some(&mechanism) = self.settings.mechanisms.iter().find(|it| it.name().as_bytes() == mechanism)
+        else {
             let cause = format!("unknown authentication mechanism '{}'", text(mechanism));
             self.drop_connection(at.connection, Ending::Dropped(cause));
             return Ok(());
-        }
-        let (user, password) = credentials(mechanism, response.0).unwrap_or_default();
+        };
         let connection = self.clients.connection(at.connection);
-        let peer = connection.peer;
-        connection.user = user[..user.len().min(255)].into();
+        let (user, proof) = if mechanism == Mechanism::External {
+            let name = connection.tls.as_ref().and_then(|tls| tls.login_name.as_deref());
+            (name.unwrap_or_default().as_bytes(), Proof::Certificate)
+        } else {
+            let (user, password) = credentials(mechanism, response.0).unwrap_or_default();
+            (user, Proof::Password(password))
+        };
+        // One byte more than any user's name has, so that cutting it cannot make it match.
+        let (peer, user) = (connection.peer, Name::from(&user[..user.len().min(256)]));
+        (connection.user, connection.mechanism) = (user.clone(), mechanism);
+        connection.client_properties = client_properties.into();
         connection.client_name =
             client_properties.get("connection_name").and_then(Value::as_text).map(Name::from);
         connection.capabilities = Capabilities {
@@ -96,9 +114,10 @@ impl Broker {
             blocked_notify: is_capable("connection.blocked"),
             qos_reaches_consumers: client_properties.get("product") == Some(Value::text("py-amqp")),
         };
-        if let Err(reason) = self.authenticate(user, password, peer) {
-            let user = self.clients.connection(at.connection).user.clone();
-            self.notices.push(Notice::LoginRefused { peer, user, reason });
+        let refusal = self.identify(&user, proof, peer.ip()).err();
+        self.logins.get_mut().amqp.count(refusal.is_none());
+        if let Some(refusal) = refusal {
+            self.notices.push(Notice::LoginRefused { peer, user, reason: refusal.reason() });
             if is_capable("authentication_failure_close") {
                 self.send_close(at.connection, &login_refused(mechanism));
             }
@@ -111,18 +130,6 @@ impl Broker {
             at,
             ConnectionTune { channel_max, frame_max, heartbeat: self.settings.heartbeat_seconds },
         );
-        Ok(())
-    }
-
-    /// The reason is for the log. The client is not told which part was wrong.
-    fn authenticate(&self, user: &[u8], password: &[u8], peer: SocketAddr) -> Result<(), &'static str> {
-        if !self.state.users.get(user).is_some_and(|known| known.password.matches(password)) {
-            return Err("the user name or the password is wrong");
-        }
-        let is_local_only = self.settings.loopback_users.iter().any(|name| name.as_bytes() == user);
-        if is_local_only && !peer.ip().to_canonical().is_loopback() {
-            return Err("this user may log in only from the broker's own machine (see loopback_users)");
-        }
         Ok(())
     }
 
@@ -141,6 +148,7 @@ impl Broker {
         let connection = self.clients.connection(at.connection);
         (connection.phase, connection.frame_max, connection.channel_max) =
             (Phase::Opening, frame_max, channel_max as u16);
+        connection.heartbeat_seconds = tune_ok.heartbeat;
         self.clients
             .signals
             .push((at.connection, Output::Tuned { frame_max, heartbeat_seconds: tune_ok.heartbeat }));
@@ -148,11 +156,11 @@ impl Broker {
     }
 
     pub(super) fn open_connection(&mut self, at: ChannelId, open: ConnectionOpen<'_>) -> Handled {
-        let Some(&vhost) = self.state.vhost_names.get(open.virtual_host) else {
-            return Err(ReplyCode::NotAllowed
-                .because(format!("vhost {} not found", text(open.virtual_host)))
-                .into());
-        };
+        let vhost =
+            self.admit_connection(&self.clients.connections[&at.connection].user, open.virtual_host)?;
+        self.vhost_mut(vhost).connections += 1;
+        self.clients.usage_of(at.connection).connections += 1;
+        self.counts.churn.connections_opened += 1;
         let connection = self.clients.connection(at.connection);
         (connection.phase, connection.vhost) = (Phase::Running, vhost);
         self.notices.push(Notice::Opened {
@@ -167,10 +175,10 @@ impl Broker {
     }
 }
 
-fn login_refused(mechanism: &[u8]) -> Exception {
+fn login_refused(mechanism: Mechanism) -> Exception {
     let reason = format!(
         "Login was refused using authentication mechanism {}. For details see the broker logfile.",
-        text(mechanism)
+        mechanism.name()
     );
     ReplyCode::AccessRefused.because(reason)
 }

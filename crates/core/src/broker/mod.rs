@@ -2,6 +2,8 @@
 //!
 //! Every operation checks all that can fail before it changes anything.
 
+mod access;
+mod admin;
 mod audit;
 mod bindings;
 mod channels;
@@ -11,6 +13,7 @@ mod consume;
 mod dead_letter;
 mod dispatch;
 mod exchanges;
+mod firehose;
 mod handshake;
 mod paging;
 mod publish;
@@ -22,16 +25,23 @@ mod start;
 mod transaction;
 mod work;
 
+use std::cell::RefCell;
+
 use leveret_amqp::{Exception, Outbound, WriteMethod};
 
+pub use self::admin::{Fetch, FetchMode, FetchedMessage, Progress, Publication, Published};
+use self::firehose::TracedDelivery;
 pub use self::paging::ReadRequest;
 use self::work::Agenda;
+use crate::arrivals::Arrivals;
 use crate::checkpoint::Snapshot;
 use crate::connection::held::Delivery;
 use crate::connection::{Clients, Wait};
+use crate::counts::NodeCounts;
 use crate::gate::Output;
 use crate::ids::{BatchNumber, ChannelId, ConnectionId, Map, QueueId, Time};
 use crate::log::{Batch, Urgency};
+use crate::logins::Logins;
 use crate::name::Name;
 use crate::notice::Notice;
 use crate::queue::Storage;
@@ -74,15 +84,24 @@ pub struct Broker {
     /// Why publishers are blocked, if they are.
     alarm: Option<String>,
     notices: Vec<Notice>,
+    started_at: Time,
+    counts: NodeCounts,
+    arrivals: Arrivals,
+    /// In a cell, so that a login to the management API is only a look, which waits for no disk.
+    logins: RefCell<Logins>,
     // These hold nothing between commands. They are kept for their buffers.
     router: Router,
     targets: Vec<QueueId>,
     settled: Vec<Delivery>,
+    traced_deliveries: Vec<TracedDelivery>,
 }
 
 impl Broker {
     /// The broker's time never goes back, whatever the clock does.
     pub fn set_time(&mut self, now: Time) {
+        if now.0 / 1000 > self.now.0 / 1000 {
+            self.arrivals.sample(self.state.last_sequence, self.now);
+        }
         self.now = self.now.max(now);
     }
 
@@ -101,6 +120,7 @@ impl Broker {
     /// The socket has taken these bytes.
     pub fn sent(&mut self, id: ConnectionId, parcel: Outbound) {
         let Some(connection) = self.clients.connections.get_mut(&id) else { return };
+        connection.sent_bytes += parcel.len() as u64;
         self.clients.gate.sent(&mut connection.outbox, parcel);
         let waits_for_reader = connection.waits_for == Some(Wait::Reader);
         if self.clients.gate.has_room(&connection.outbox) {
@@ -131,6 +151,7 @@ impl Broker {
     pub fn synced(&mut self, batches: &mut Vec<Batch>) {
         self.storage.log.synced(batches);
         self.storage.bodies.trim(&self.storage.log);
+        self.counts.synced(self.storage.log.durable(), self.now);
         self.capacity_returned();
     }
 

@@ -30,6 +30,7 @@ fn lacking(queue: &Queue, bodies: &Bodies, now: Time, count: usize) -> Vec<Messa
     let levels = contents.levels().iter().filter(|_| queue.has_expiring_messages());
     let mut ids: Vec<_> =
         levels.filter_map(|level| level.head_if_possibly_expired(now)).filter(is_absent).collect();
+    ids.extend(queue.sought.iter().copied().filter(is_absent).take(count));
     ids.extend(contents.condemned().map(|(id, _)| id).take_while(is_absent).take(count));
     ids.extend(contents.ready_ids().take(2 * count).filter(is_absent).take(count));
     ids
@@ -76,6 +77,7 @@ impl Broker {
             let message_bytes =
                 ready.bytes.checked_div(ready.count).unwrap_or(USUAL_MESSAGE_BYTES) as usize + OVERHEAD_BYTES;
             let ids = lacking(queue, &self.storage.bodies, self.now, bytes_each.div_ceil(message_bytes));
+            queue.sought = Vec::new();
             if let Some(&first) = ids.first() {
                 request.queues.push((id, first));
                 request.max_bytes += bytes_each.max(message_bytes);

@@ -1,7 +1,7 @@
 //! From a publish to a message in its queues, and the confirm or return that reports on it.
 
 use leveret_amqp::method::{BasicAck, BasicNack, BasicPublish, BasicReturn, ConfirmSelect, ConfirmSelectOk};
-use leveret_amqp::{ArrayBuf, Content, Exception, Properties, ReplyCode, Table, TableBuf, Value};
+use leveret_amqp::{ArrayBuf, Content, Exception, Properties, ReplyCode, Table, TableBuf, Value, frame};
 
 use super::{Broker, Handled, Refusal, reply_to};
 use crate::arguments::MAX_TTL_MS;
@@ -44,7 +44,7 @@ fn parse_expiration(expiration: &[u8]) -> Result<u64, Exception> {
 }
 
 /// The notes for a message whose headers give further routing keys.
-fn more_keys(headers: Table<'_>) -> Result<Option<TableBuf>, Exception> {
+pub(super) fn more_keys(headers: Table<'_>) -> Result<Option<TableBuf>, Exception> {
     let mut keys = None;
     for entry in headers.entries().filter(|entry| entry.name == CC.as_bytes() || entry.name == BCC.as_bytes())
     {
@@ -59,6 +59,33 @@ fn more_keys(headers: Table<'_>) -> Result<Option<TableBuf>, Exception> {
     Ok(keys.map(|keys| TableBuf::default().with(MORE_KEYS, keys.as_value())))
 }
 
+#[inline]
+pub(super) fn envelope<'a>(
+    publish: BasicPublish<'a>,
+    content: Content<'a>,
+    properties: &Properties<'_>,
+) -> Result<Envelope<'a>, Exception> {
+    Ok(Envelope {
+        exchange: publish.exchange,
+        routing_key: publish.routing_key,
+        properties: content.properties,
+        notes: Table::default(),
+        body: content.body,
+        body_owner: content.shared_body,
+        ttl_ms: properties.expiration.map(parse_expiration).transpose()?,
+        priority: properties.priority.unwrap_or(0),
+        persistent: properties.delivery_mode == Some(Properties::PERSISTENT),
+    })
+}
+
+/// The properties as consumers are to see them: without the BCC header.
+pub(super) fn without_blind_copies(properties: Properties<'_>) -> Vec<u8> {
+    let visible =
+        |headers: Table<'_>| headers.entries().filter(|entry| entry.name != BCC.as_bytes()).collect();
+    let headers: Option<TableBuf> = properties.headers.map(visible);
+    Properties { headers: headers.as_ref().map(TableBuf::as_table), ..properties }.encode()
+}
+
 impl Broker {
     #[inline]
     pub(super) fn publish(
@@ -71,23 +98,13 @@ impl Broker {
             return Err(ReplyCode::NotImplemented.because("immediate=true").into());
         }
         self.check_alarm(at.connection)?;
-        let vhost = self.vhost_of(at);
+        let vhost = self.clear_publish(at, publish.exchange, publish.routing_key)?;
         let exchange = self.publishable_exchange(vhost, publish.exchange)?;
         let properties = Properties::trusted(content.properties);
         if let Some(claimed) = properties.user_id {
-            self.check_user_id(at.connection, claimed)?;
+            self.permit_user_id(&self.clients.connections[&at.connection].user, claimed)?;
         }
-        let envelope = Envelope {
-            exchange: publish.exchange,
-            routing_key: publish.routing_key,
-            properties: content.properties,
-            notes: Table::default(),
-            body: content.body,
-            body_owner: content.shared_body,
-            ttl_ms: properties.expiration.map(parse_expiration).transpose()?,
-            priority: properties.priority.unwrap_or(0),
-            persistent: properties.delivery_mode == Some(Properties::PERSISTENT),
-        };
+        let envelope = envelope(publish, content, &properties)?;
         let notes = properties.headers.map(more_keys).transpose()?.flatten();
         let asks_for_reply = properties.reply_to == Some(reply_to::PSEUDO_QUEUE.as_bytes());
         if notes.is_none() && !asks_for_reply {
@@ -95,13 +112,8 @@ impl Broker {
         }
 
         let address = asks_for_reply.then(|| self.reply_address(at)).transpose()?;
-        let visible =
-            |headers: Table<'_>| headers.entries().filter(|entry| entry.name != BCC.as_bytes()).collect();
-        let headers: Option<TableBuf> = properties.headers.map(visible);
-        let headers = headers.as_ref().map(TableBuf::as_table);
-        let properties =
-            Properties { headers, reply_to: address.as_deref().or(properties.reply_to), ..properties };
-        let (properties, notes) = (properties.encode(), notes.unwrap_or_default());
+        let properties = Properties { reply_to: address.as_deref().or(properties.reply_to), ..properties };
+        let (properties, notes) = (without_blind_copies(properties), notes.unwrap_or_default());
         let envelope = Envelope { properties: &properties, notes: notes.as_table(), ..envelope };
         self.accept(at, exchange, &envelope, publish.mandatory)
     }
@@ -116,14 +128,9 @@ impl Broker {
         Ok(id)
     }
 
-    fn check_user_id(&mut self, connection: ConnectionId, claimed: &[u8]) -> Result<(), Exception> {
-        let user = &self.clients.connection(connection).user;
-        if **user == *claimed {
-            return Ok(());
-        }
-        let reason =
-            format!("user_id property set to '{}' but authenticated user was '{user}'", text(claimed));
-        Err(ReplyCode::PreconditionFailed.because(reason))
+    /// Whether a content header with these properties can be sent to a client.
+    pub(super) fn fits_frame(&self, properties: &[u8]) -> bool {
+        properties.len() + frame::CONTENT_HEADER_OVERHEAD <= self.settings.frame_max as usize
     }
 
     #[inline]
@@ -144,7 +151,7 @@ impl Broker {
         if self.is_congested(prospect.stored) {
             return Err(Refusal::Wait(Wait::Capacity));
         }
-        self.place(at, envelope, mandatory, prospect.stored, Limits::Apply);
+        self.place(at, exchange, envelope, mandatory, prospect.stored, Limits::Apply);
         if confirming {
             let stamp = if prospect.stored { self.storage.log.await_all() } else { BatchNumber::default() };
             self.confirm(at, !prospect.refused, stamp);
@@ -187,15 +194,18 @@ impl Broker {
     pub(super) fn place(
         &mut self,
         at: ChannelId,
+        exchange: ExchangeId,
         envelope: &Envelope<'_>,
         mandatory: bool,
         stored: bool,
         limits: Limits,
     ) {
-        let replied = reply_to::is_reply(envelope) && self.deliver_reply(at, envelope);
-        if !self.targets.is_empty() {
-            self.enqueue(envelope, stored, limits);
-        } else if mandatory && !replied {
+        let takers = self.hand_over(exchange, envelope, stored, limits);
+        self.clients.channel(at).publishes.count(takers, mandatory);
+        if self.state.traced_vhosts > 0 {
+            self.trace_publish(&self.caller(at), at.number, envelope);
+        }
+        if takers == 0 && mandatory {
             let returned = BasicReturn {
                 reply_code: ReplyCode::NoRoute as u16,
                 reply_text: ReplyCode::NoRoute.name().as_bytes(),
@@ -204,6 +214,25 @@ impl Broker {
             };
             self.clients.line(at).send_message(BatchNumber::default(), returned, envelope);
         }
+    }
+
+    /// Returns the number of queues and requesters that the routed message has reached.
+    #[inline]
+    pub(super) fn hand_over(
+        &mut self,
+        exchange: ExchangeId,
+        envelope: &Envelope<'_>,
+        stored: bool,
+        limits: Limits,
+    ) -> usize {
+        let exchange = self.state.exchanges.get_mut(&exchange).expect("the exchange has just been found");
+        exchange.counts.published_in += 1;
+        exchange.counts.published_out += self.targets.len() as u64;
+        let vhost = exchange.definition.vhost;
+        self.counts.message_size_bytes.observe(envelope.body.len() as u64, 1);
+        let replied = reply_to::is_reply(envelope) && self.deliver_reply(vhost, envelope);
+        self.enqueue(envelope, stored, limits);
+        self.targets.len() + usize::from(replied)
     }
 
     /// Makes one arrival of the message in the queues in `targets`, except in those that are full.
@@ -216,6 +245,7 @@ impl Broker {
             if limits == Limits::Checked || !queue.refuses(1, envelope.body.len() as u64) {
                 queue.add(log, id, envelope);
             } else if queue.dead_letters_refusals() {
+                queue.count_death(DeathReason::MaxLength);
                 queue.record(log, id, Event::Condemned(DeathReason::MaxLength));
             } else {
                 continue;
@@ -254,18 +284,19 @@ impl Broker {
     #[inline]
     fn confirm(&mut self, at: ChannelId, taken: bool, stamp: BatchNumber) {
         let connection = self.clients.connection(at.connection);
-        let mode = connection.channels.get_mut(&at.number).map(|channel| &mut channel.mode);
-        let Some(Mode::Confirming { published }) = mode else { return };
+        let Some(channel) = connection.channels.get_mut(&at.number) else { return };
+        let Mode::Confirming { published } = &mut channel.mode else { return };
         *published += 1;
+        channel.publishes.received_for_confirm += 1;
         let tag = *published;
         match &mut connection.owed_ack {
             Some(owed) if taken && owed.channel == at.number => {
-                (owed.tag, owed.multiple, owed.stamp) = (tag, true, owed.stamp.max(stamp));
+                (owed.tag, owed.count, owed.stamp) = (tag, owed.count + 1, owed.stamp.max(stamp));
             }
             _ => {
                 self.send_owed_ack(at.connection);
                 if taken {
-                    let owed = OwedAck { channel: at.number, tag, multiple: false, stamp };
+                    let owed = OwedAck { channel: at.number, tag, count: 1, stamp };
                     self.clients.connection(at.connection).owed_ack = Some(owed);
                 } else {
                     self.clients
@@ -277,11 +308,22 @@ impl Broker {
     }
 
     pub(super) fn send_owed_ack(&mut self, connection: ConnectionId) {
-        if let Some(OwedAck { channel, tag, multiple, stamp }) =
+        let Some(OwedAck { channel, tag, count, stamp }) =
             self.clients.connection(connection).owed_ack.take()
-        {
-            let at = ChannelId { connection, number: channel };
-            self.clients.line(at).send(stamp, BasicAck { delivery_tag: tag, multiple });
+        else {
+            return;
+        };
+        let (at, durable) = (ChannelId { connection, number: channel }, self.durable());
+        self.clients.line(at).send(stamp, BasicAck { delivery_tag: tag, multiple: count > 1 });
+        let channel = self.clients.channel(at);
+        channel.publishes.confirmed += count;
+        if stamp > durable {
+            self.counts.await_confirms(stamp, self.now, count);
+            while channel.awaited_confirms.pop_front_if(|(batch, _)| *batch <= durable).is_some() {}
+            match channel.awaited_confirms.back_mut() {
+                Some((batch, awaited)) if *batch == stamp => *awaited += count,
+                _ => channel.awaited_confirms.push_back((stamp, count)),
+            }
         }
     }
 }

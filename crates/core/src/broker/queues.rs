@@ -3,15 +3,18 @@
 use leveret_amqp::method::{
     BasicCancel, QueueDeclare, QueueDeclareOk, QueueDelete, QueueDeleteOk, QueuePurge, QueuePurgeOk,
 };
-use leveret_amqp::{Exception, Value};
+use leveret_amqp::{Exception, ReplyCode, Value};
 
+use super::access::Caller;
 use super::resources::clean;
 use super::{Broker, Handled, reply_to};
+use crate::accounts::{self, Access, MAX_QUEUES};
 use crate::arguments::{self, check_same};
 use crate::definitions::{QueueDefinition, QueueType};
-use crate::ids::{ChannelId, ConnectionId, QueueId, VhostId};
+use crate::ids::{ChannelId, QueueId};
 use crate::queue::{Queue, rules};
 use crate::record::Change;
+use crate::specs::{Conditions, Put};
 use crate::timers::Timer;
 
 /// A count as AMQP has it, in 32 bits.
@@ -28,20 +31,14 @@ impl Broker {
         if reply_to::is_pseudo_queue(declare.queue) {
             return self.declare_pseudo_queue(at, declare);
         }
-        let vhost = self.vhost_of(at);
+        let caller = self.caller(at);
         let id = if declare.passive {
             let name = self.queue_name(at, declare.queue)?;
-            self.existing_queue(at, &name)?
+            self.existing_queue(&caller, &name)?
         } else {
-            let mut name = clean(declare.queue)?;
-            self.queue_resource(vhost, &name).check_unreserved()?;
-            if name.is_empty() {
-                name = self.random.name("amq.gen-");
-            }
-            self.declare_queue(vhost, at.connection, QueueDeclare { queue: &name, ..declare })?
+            self.declare_queue(&caller, declare)?.0
         };
-        let queue = self.state.queues.get_mut(&id).expect("the queue has just been found");
-        queue.touch(self.now, &mut self.timers);
+        let queue = self.touch_queue(id);
         let name = queue.definition.name.clone();
         let message_count = wire_count(queue.contents.ready().count);
         let consumer_count = wire_count(queue.rota.members().len() as u64);
@@ -54,21 +51,33 @@ impl Broker {
         Ok(())
     }
 
-    fn declare_queue(
+    pub(super) fn touch_queue(&mut self, id: QueueId) -> &Queue {
+        let queue = self.state.queues.get_mut(&id).expect("the queue has just been found");
+        queue.touch(self.now, &mut self.timers);
+        queue
+    }
+
+    pub(super) fn declare_queue(
         &mut self,
-        vhost: VhostId,
-        user: ConnectionId,
+        caller: &Caller,
         declare: QueueDeclare<'_>,
-    ) -> Result<QueueId, Exception> {
-        let QueueDeclare { queue: name, durable, exclusive, auto_delete, arguments, .. } = declare;
-        let resource = self.queue_resource(vhost, name);
+    ) -> Result<(QueueId, Put), Exception> {
+        let QueueDeclare { durable, exclusive, auto_delete, arguments, .. } = declare;
+        let (vhost, mut name) = (caller.vhost, clean(declare.queue)?);
+        self.queue_resource(vhost, &name).check_unreserved()?;
+        if name.is_empty() {
+            name = self.random.name("amq.gen-");
+        }
+        self.permit_queue(caller, Access::Configure, &name)?;
+        self.counts.churn.queues_declared += 1;
+        let (resource, host) = (self.queue_resource(vhost, &name), &self.state.vhosts[&vhost]);
         rules::check(arguments, resource)?;
+        let default_kind = host.definition.default_queue_type.unwrap_or(self.settings.default_queue_type);
         let named_kind = arguments.get(rules::QUEUE_TYPE).and_then(Value::as_text).and_then(QueueType::named);
         // As in RabbitMQ, the default type is only for queues that are meant to last.
         let lasts = durable && !exclusive && !auto_delete;
-        let kind =
-            named_kind.unwrap_or(if lasts { self.settings.default_queue_type } else { QueueType::Classic });
-        if let Some(id) = self.find_queue(vhost, name, user)? {
+        let kind = named_kind.unwrap_or(if lasts { default_kind } else { QueueType::Classic });
+        if let Some(id) = self.find_queue(caller, &name)? {
             let current = &self.state.queues[&id].definition;
             if exclusive != current.exclusive {
                 return Err(resource.locked());
@@ -77,53 +86,75 @@ impl Broker {
             check_same("auto_delete", resource, auto_delete, current.auto_delete)?;
             arguments::check_equivalent(rules::ARGUMENTS, arguments, current.arguments.table(), resource)?;
             check_same(rules::QUEUE_TYPE, resource, kind.name(), current.kind.name())?;
-            return Ok(id);
+            return Ok((id, Put::Existed));
         }
-        let (id, name, arguments) = (QueueId(self.state.next_object()), name.into(), arguments.into());
+        if let Some(limit) = accounts::reached(&host.definition.limits, MAX_QUEUES, host.queues.len()) {
+            let vhost = &host.definition.name;
+            let reason =
+                format!("cannot declare queue '{name}': queue limit in vhost '{vhost}' ({limit}) is reached");
+            return Err(ReplyCode::PreconditionFailed.because(reason));
+        }
+        self.permit_forwarding(caller, resource, arguments.get(rules::DEAD_LETTER_EXCHANGE))?;
+        let (id, arguments) = (QueueId(self.state.next_object()), arguments.into());
         let definition =
             QueueDefinition { id, vhost, name, kind, durable, auto_delete, exclusive, arguments };
         self.commit(Change::QueueDeclared(definition));
-        if exclusive {
-            self.queue(id).owner = Some(user);
-            self.clients.connection(user).exclusive_queues.insert(id);
+        self.govern_queue(id);
+        self.counts.churn.queues_created += 1;
+        if let Some(owner) = caller.connection.filter(|_| exclusive) {
+            self.queue(id).owner = Some(owner);
+            self.clients.connection(owner).exclusive_queues.insert(id);
         }
-        Ok(id)
+        Ok((id, Put::Created))
     }
 
     pub(super) fn queue_purge(&mut self, at: ChannelId, purge: QueuePurge<'_>) -> Handled {
         let name = self.queue_name(at, purge.queue)?;
-        let id = self.existing_queue(at, &name)?;
-        let message_count = wire_count(self.purge_queue(id));
+        let message_count = wire_count(self.purge_queue(&self.caller(at), &name)?);
         self.reply_unless(purge.no_wait, at, QueuePurgeOk { message_count });
         Ok(())
     }
 
     /// Returns the number of messages that went.
-    fn purge_queue(&mut self, id: QueueId) -> u64 {
+    pub(super) fn purge_queue(&mut self, caller: &Caller, name: &[u8]) -> Result<u64, Exception> {
+        self.permit_queue(caller, Access::Read, name)?;
+        let id = self.existing_queue(caller, name)?;
         let contents = &self.state.queues[&id].contents;
         let count = contents.ready().count;
         if count > 0 {
             self.commit(Change::Purged(id, contents.spared_by_purge()));
         }
-        count
+        Ok(count)
     }
 
     pub(super) fn queue_delete(&mut self, at: ChannelId, delete: QueueDelete<'_>) -> Handled {
-        let (vhost, name) = (self.vhost_of(at), self.queue_name(at, delete.queue)?);
-        let mut message_count = 0;
-        if let Some(id) = self.find_queue(vhost, &name, at.connection)? {
-            let (queue, resource) = (&self.state.queues[&id], self.queue_resource(vhost, &name));
-            message_count = wire_count(queue.contents.ready().count);
-            if delete.if_empty && message_count > 0 {
-                return Err(resource.unmet("not empty").into());
-            }
-            if delete.if_unused && !queue.rota.members().is_empty() {
-                return Err(resource.unmet("in use").into());
-            }
-            self.delete_queue(id);
-        }
+        let name = self.queue_name(at, delete.queue)?;
+        let conditions = Conditions { if_unused: delete.if_unused, if_empty: delete.if_empty };
+        let message_count =
+            wire_count(self.delete_queue_if(&self.caller(at), &name, conditions)?.unwrap_or(0));
         self.reply_unless(delete.no_wait, at, QueueDeleteOk { message_count });
         Ok(())
+    }
+
+    /// Returns the number of ready messages, if there was such a queue.
+    pub(super) fn delete_queue_if(
+        &mut self,
+        caller: &Caller,
+        name: &[u8],
+        conditions: Conditions,
+    ) -> Result<Option<u64>, Exception> {
+        self.permit_queue(caller, Access::Configure, name)?;
+        let Some(id) = self.find_queue(caller, name)? else { return Ok(None) };
+        let (queue, resource) = (&self.state.queues[&id], self.queue_resource(caller.vhost, name));
+        let count = queue.contents.ready().count;
+        if conditions.if_empty && count > 0 {
+            return Err(resource.unmet("not empty"));
+        }
+        if conditions.if_unused && !queue.rota.members().is_empty() {
+            return Err(resource.unmet("in use"));
+        }
+        self.delete_queue(id);
+        Ok(Some(count))
     }
 
     /// Deliveries from it stay with their channels, and settling them does nothing.
@@ -131,6 +162,9 @@ impl Broker {
         let queue = self.queue(id);
         let (rota, owner) = (std::mem::take(&mut queue.rota), queue.owner);
         let sources = queue.bound_by.iter().map(|binding| binding.source).collect();
+        let (vhost, kind, counts) = (queue.definition.vhost, queue.definition.kind, queue.counts);
+        self.vhost_mut(vhost).past_traffic.by_queue_type[kind as usize] += counts;
+        self.counts.churn.queues_deleted += 1;
         self.commit(Change::QueueDeleted(id));
         self.auto_delete_exchanges(sources);
         self.timers.cancel(Timer::QueueExpiry(id));

@@ -5,7 +5,7 @@ use leveret_amqp::{Exception, ReplyCode};
 
 use super::{Broker, Handled};
 use crate::connection::channel::ReplyConsumer;
-use crate::ids::{BatchNumber, ChannelId};
+use crate::ids::{BatchNumber, ChannelId, VhostId};
 use crate::message::Envelope;
 use crate::name::Name;
 
@@ -27,7 +27,7 @@ impl Broker {
     /// Declaring an address asks whether its requester is still there.
     pub(super) fn declare_pseudo_queue(&mut self, at: ChannelId, declare: QueueDeclare<'_>) -> Handled {
         let queue = declare.queue;
-        if queue != PSEUDO_QUEUE.as_bytes() && self.requester(at, queue).is_none() {
+        if queue != PSEUDO_QUEUE.as_bytes() && self.requester(self.vhost_of(at), queue).is_none() {
             return Err(self.queue_resource(self.vhost_of(at), queue).not_found().into());
         }
         self.reply_unless(declare.no_wait, at, QueueDeclareOk { queue, message_count: 0, consumer_count: 1 });
@@ -60,14 +60,14 @@ impl Broker {
         address.ok_or_else(|| ReplyCode::PreconditionFailed.because("fast reply consumer does not exist"))
     }
 
-    fn requester(&self, responder: ChannelId, address: &[u8]) -> Option<ChannelId> {
+    fn requester(&self, vhost: VhostId, address: &[u8]) -> Option<ChannelId> {
         let requester = *self.reply_addresses.get(address)?;
-        (self.vhost_of(requester) == self.vhost_of(responder)).then_some(requester)
+        (self.vhost_of(requester) == vhost).then_some(requester)
     }
 
     /// Returns whether a requester got the reply.
-    pub(super) fn deliver_reply(&mut self, responder: ChannelId, reply: &Envelope<'_>) -> bool {
-        let Some(at) = self.requester(responder, reply.routing_key) else { return false };
+    pub(super) fn deliver_reply(&mut self, vhost: VhostId, reply: &Envelope<'_>) -> bool {
+        let Some(at) = self.requester(vhost, reply.routing_key) else { return false };
         if self.clients.connection(at.connection).outbox.unsent_bytes() > UNREAD_BYTES {
             return false;
         }

@@ -5,8 +5,11 @@ use std::fmt;
 use leveret_amqp::{Exception, ReplyCode};
 
 use super::Broker;
-use crate::ids::{ChannelId, ConnectionId, ExchangeId, QueueId, VhostId};
+use super::access::Caller;
+use crate::accounts::Access;
+use crate::ids::{ChannelId, ExchangeId, QueueId, VhostId};
 use crate::name::{Name, text};
+use crate::state::Vhost;
 
 pub(super) const RESERVED_PREFIX: &[u8] = b"amq.";
 
@@ -14,7 +17,7 @@ pub(super) const RESERVED_PREFIX: &[u8] = b"amq.";
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Resource<'a> {
     kind: &'static str,
-    name: &'a [u8],
+    pub name: &'a [u8],
     vhost: &'a Name,
 }
 
@@ -69,6 +72,10 @@ impl Broker {
         self.clients.connections[&channel.connection].vhost
     }
 
+    pub(super) fn vhost_mut(&mut self, id: VhostId) -> &mut Vhost {
+        self.state.vhosts.get_mut(&id).expect("a virtual host outlasts its connections and queues")
+    }
+
     pub(super) fn queue_resource<'a>(&'a self, vhost: VhostId, name: &'a [u8]) -> Resource<'a> {
         Resource { kind: "queue", name, vhost: &self.state.vhosts[&vhost].definition.name }
     }
@@ -87,24 +94,25 @@ impl Broker {
         self.find_exchange(vhost, name).ok_or_else(|| self.exchange_resource(vhost, name).not_found())
     }
 
-    /// Fails if the queue is exclusive to a connection other than `user`.
-    pub(super) fn find_queue(
-        &self,
-        vhost: VhostId,
-        name: &[u8],
-        user: ConnectionId,
-    ) -> Result<Option<QueueId>, Exception> {
-        let Some(&id) = self.state.vhosts[&vhost].queues.get(name) else { return Ok(None) };
-        if self.state.queues[&id].owner.is_some_and(|owner| owner != user) {
-            return Err(self.queue_resource(vhost, name).locked());
+    /// Fails if the queue is exclusive to a connection other than the caller's.
+    pub(super) fn find_queue(&self, caller: &Caller, name: &[u8]) -> Result<Option<QueueId>, Exception> {
+        let Some(&id) = self.state.vhosts[&caller.vhost].queues.get(name) else { return Ok(None) };
+        let owner = self.state.queues[&id].owner;
+        if owner.is_some() && owner != caller.connection && caller.user.is_some() {
+            return Err(self.queue_resource(caller.vhost, name).locked());
         }
         Ok(Some(id))
     }
 
-    pub(super) fn existing_queue(&self, at: ChannelId, name: &[u8]) -> Result<QueueId, Exception> {
-        let vhost = self.vhost_of(at);
-        self.find_queue(vhost, name, at.connection)?
-            .ok_or_else(|| self.queue_resource(vhost, name).not_found())
+    pub(super) fn existing_queue(&self, caller: &Caller, name: &[u8]) -> Result<QueueId, Exception> {
+        self.find_queue(caller, name)?.ok_or_else(|| self.queue_resource(caller.vhost, name).not_found())
+    }
+
+    /// The queue that a channel names in order to take messages from it.
+    pub(super) fn readable_queue(&mut self, at: ChannelId, name: &[u8]) -> Result<QueueId, Exception> {
+        let (caller, name) = (self.caller(at), self.queue_name(at, name)?);
+        self.permit_queue(&caller, Access::Read, &name)?;
+        self.existing_queue(&caller, &name)
     }
 
     /// An empty name means the queue that the channel declared last.

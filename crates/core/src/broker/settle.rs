@@ -66,7 +66,9 @@ impl Broker {
                         }
                     }
                 }
-                if verdict != Verdict::Ack {
+                if verdict == Verdict::Ack {
+                    queue.counts.deliveries.acknowledged += run.len() as u64;
+                } else {
                     self.agenda.add(queue);
                 }
             }
@@ -79,7 +81,9 @@ impl Broker {
                 }
             }
         }
-        self.clients.channel(at).held_by_consumers -= from_consumers;
+        let channel = self.clients.channel(at);
+        channel.held_by_consumers -= from_consumers;
+        channel.deliveries.acknowledged += if verdict == Verdict::Ack { deliveries.len() as u64 } else { 0 };
         self.feed_starved(at);
     }
 
@@ -94,6 +98,22 @@ impl Broker {
             starved.sort_unstable();
             starved.rotate_left(turn);
             starved.into_iter().for_each(|consumer| self.line_up(consumer));
+        }
+    }
+
+    /// Gives the deliveries that are held the timeouts that are now in force.
+    pub(super) fn retime_deliveries(&mut self) {
+        for (&connection, open) in &mut self.clients.connections {
+            for (&number, channel) in open.channels.iter_mut().filter(|(_, channel)| channel.held.len() > 0) {
+                for delivery in channel.held.iter_mut() {
+                    let own = delivery.consumer.and_then(|id| self.clients.consumers.get(&id)?.timeout_ms);
+                    let of_queue = || self.state.queues.get(&delivery.queue)?.rules.consumer_timeout_ms;
+                    let timeout_ms = own.or_else(of_queue).or(self.settings.consumer_timeout_ms);
+                    delivery.deadline =
+                        timeout_ms.map_or(Time::NEVER, |ms| delivery.delivered_at.plus_ms(ms));
+                }
+                self.timers.fire_by(Timer::AckTimeout(ChannelId { connection, number }), self.now);
+            }
         }
     }
 

@@ -1,38 +1,49 @@
 //! The beginning and the end of a broker's run.
 
-use leveret_amqp::ReplyCode;
+use leveret_amqp::{Exception, ReplyCode};
 
 use super::Broker;
+use crate::accounts::Permission;
 use crate::bodies::Bodies;
 use crate::checkpoint::Recovery;
-use crate::definitions::{ExchangeDefinition, ExchangeKind, User, VhostDefinition};
-use crate::ids::{ExchangeId, MessageId, Time, VhostId};
+use crate::definitions::Cluster;
+use crate::ids::{MessageId, Time};
 use crate::log::Log;
-use crate::name::{Arguments, Name};
-use crate::password::{HashAlgorithm, PasswordHash};
 use crate::queue::Storage;
 use crate::random::{Random, Seed};
 use crate::record::Change;
-use crate::settings::Settings;
+use crate::settings::{Furnishing, Settings};
+use crate::specs::{Password, UserSpec, VhostSpec};
+use crate::state::State;
 
 /// Each run skips this many sequence numbers, and so also those that the last run used and did not journal.
 const SEQUENCES_SKIPPED: u64 = 1 << 36;
-
-const BUILT_IN_EXCHANGES: [(&str, ExchangeKind); 6] = [
-    ("", ExchangeKind::Direct),
-    ("amq.direct", ExchangeKind::Direct),
-    ("amq.fanout", ExchangeKind::Fanout),
-    ("amq.headers", ExchangeKind::Headers),
-    ("amq.match", ExchangeKind::Headers),
-    ("amq.topic", ExchangeKind::Topic),
-];
 
 impl Broker {
     pub fn start(recovery: Recovery, settings: Settings, now: Time, seed: Seed) -> Self {
         let mut state = recovery.state;
         state.remains.retain(|_, queue| queue.contents.has_condemned());
+        let mut broker = Self::new(state, settings, now, seed);
+        broker.apply_policies(|_| true);
+        broker.wake_queues();
+        let Cluster { mut id, name } = broker.state.cluster.clone();
+        if id.is_empty() {
+            id = broker.random.name("leveret-cluster-id-").to_string();
+        } else {
+            broker.commit(Change::SequenceReserved(broker.state.last_sequence + SEQUENCES_SKIPPED));
+        }
+        let name = broker.settings.cluster_name.clone().or(name);
+        broker.commit(Change::ClusterSet(Cluster { id, name }));
+        if let Some(furnishing) = broker.settings.furnishing.clone().filter(|_| broker.state.last_object == 0)
+        {
+            broker.furnish(furnishing).expect("the names in a furnishing are checked with the configuration");
+        }
+        broker
+    }
+
+    pub(super) fn new(state: State, settings: Settings, now: Time, seed: Seed) -> Self {
         let log = Log::new(MessageId::new(state.last_sequence, true));
-        let mut broker = Self {
+        Self {
             storage: Storage { log, bodies: Bodies::new(settings.message_memory_bytes) },
             random: Random::new(seed),
             settings,
@@ -47,42 +58,24 @@ impl Broker {
             router: Default::default(),
             targets: Vec::new(),
             settled: Vec::new(),
-        };
-        if broker.state.last_object == 0 {
-            broker.furnish();
-        } else {
-            broker.wake_queues();
-            broker.commit(Change::SequenceReserved(broker.state.last_sequence + SEQUENCES_SKIPPED));
+            traced_deliveries: Vec::new(),
+            started_at: now,
+            counts: Default::default(),
+            arrivals: Default::default(),
+            logins: Default::default(),
         }
-        broker
     }
 
     /// Gives a new data directory its first virtual host and user.
-    fn furnish(&mut self) {
-        self.add_vhost(self.settings.default_vhost.as_str().into());
-        let (salt, password) = (self.random.bytes(), self.settings.default_password.as_bytes());
-        self.commit(Change::UserSet(User {
-            name: self.settings.default_user.as_str().into(),
-            password: PasswordHash::new(HashAlgorithm::default(), salt, password),
-            tags: vec!["administrator".into()],
-        }));
-    }
-
-    fn add_vhost(&mut self, name: Name) {
-        let vhost = VhostId(self.state.next_object());
-        self.commit(Change::VhostSet(VhostDefinition { id: vhost, name }));
-        for (name, kind) in BUILT_IN_EXCHANGES {
-            self.commit(Change::ExchangeDeclared(ExchangeDefinition {
-                id: ExchangeId(self.state.next_object()),
-                vhost,
-                name: name.into(),
-                kind,
-                durable: true,
-                auto_delete: false,
-                internal: false,
-                arguments: Arguments::default(),
-            }));
-        }
+    fn furnish(&mut self, furnishing: Furnishing) -> Result<(), Exception> {
+        let Furnishing { vhost, user, password, tags, configure, write, read } = furnishing;
+        let permission =
+            Permission { vhost: vhost.as_str().into(), user: user.as_str().into(), configure, write, read };
+        let description = Some("Default virtual host".into());
+        self.put_vhost(&VhostSpec { name: vhost, description, ..VhostSpec::default() })?;
+        let password = Some(Password::Plain(password, None));
+        self.put_user(&UserSpec { name: user, password, tags: Some(tags), limits: None })?;
+        self.put_permission(&permission).map(drop)
     }
 
     /// Counts all below each mark as delivered, and starts the queues' timers.

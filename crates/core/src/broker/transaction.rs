@@ -71,7 +71,7 @@ impl Broker {
             let envelope = message.envelope();
             self.route(exchange, &envelope);
             let stored = self.targets.iter().any(|id| self.state.queues[id].stores(&envelope));
-            self.place(at, &envelope, *mandatory, stored, Limits::Checked);
+            self.place(at, exchange, &envelope, *mandatory, stored, Limits::Checked);
         }
         for (delivery, verdict) in settlements {
             self.settle(at, &[delivery], verdict);

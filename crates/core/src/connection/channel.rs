@@ -1,11 +1,12 @@
 //! The state of a channel and of its consumers.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use super::held::{Delivery, Held};
-use crate::ids::{ChannelId, ConsumerId, QueueId, Time};
+use crate::counts::{Deliveries, Publishes};
+use crate::ids::{BatchNumber, ChannelId, ConsumerId, QueueId, Time};
 use crate::message::Message;
-use crate::name::Name;
+use crate::name::{Arguments, Name};
 
 /// A channel gets no more deliveries while it holds this many, whatever its prefetch.
 const MAX_HELD: usize = 1 << 20;
@@ -60,6 +61,10 @@ pub(crate) struct Channel {
     pub timer: Option<Time>,
     pub last_declared_queue: Option<Name>,
     pub reply_consumer: Option<ReplyConsumer>,
+    pub publishes: Publishes,
+    pub deliveries: Deliveries,
+    /// How many confirms wait for each batch. The first batches may be durable by now.
+    pub awaited_confirms: VecDeque<(BatchNumber, u64)>,
 }
 
 impl Channel {
@@ -97,6 +102,7 @@ pub(crate) struct Consumer {
     pub prefetch: u16,
     pub held: u32,
     pub turn: Turn,
+    pub arguments: Arguments,
 }
 
 impl Consumer {

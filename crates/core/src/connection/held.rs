@@ -35,6 +35,10 @@ impl Held {
         self.slots.iter().filter_map(|(_, delivery)| delivery.as_ref())
     }
 
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Delivery> {
+        self.slots.iter_mut().filter_map(|(_, delivery)| delivery.as_mut())
+    }
+
     /// Its tag is higher than any before.
     #[inline]
     pub fn push(&mut self, delivery: Delivery) {

@@ -1,6 +1,7 @@
 //! The clients' side of the core: connections, their channels and consumers, and the way out to them.
 
 pub(crate) mod channel;
+pub(crate) mod clearance;
 pub(crate) mod held;
 pub(crate) mod line;
 
@@ -8,10 +9,13 @@ use std::collections::BTreeSet;
 use std::net::SocketAddr;
 
 use self::channel::{Channel, Consumer, Turn};
+use self::clearance::Clearance;
 use self::line::Line;
 use crate::gate::{Gate, Outbox, Output};
-use crate::ids::{BatchNumber, ChannelId, ConnectionId, ConsumerId, Map, QueueId, VhostId};
-use crate::name::Name;
+use crate::ids::{BatchNumber, ChannelId, ConnectionId, ConsumerId, Map, QueueId, Time, VhostId};
+use crate::name::{Arguments, Name};
+use crate::settings::Mechanism;
+use crate::views::TlsDetails;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Phase {
@@ -64,13 +68,22 @@ pub(crate) struct Capabilities {
 pub(crate) struct OwedAck {
     pub channel: u16,
     pub tag: u64,
-    pub multiple: bool,
+    pub count: u64,
     pub stamp: BatchNumber,
 }
 
 #[derive(Debug)]
 pub(crate) struct Connection {
     pub peer: SocketAddr,
+    pub local: SocketAddr,
+    pub connected_at: Time,
+    pub tls: Option<Box<TlsDetails>>,
+    pub mechanism: Mechanism,
+    pub client_properties: Arguments,
+    pub clearance: Clearance,
+    pub heartbeat_seconds: u16,
+    pub received_bytes: u64,
+    pub sent_bytes: u64,
     pub phase: Phase,
     pub user: Name,
     pub vhost: VhostId,
@@ -88,9 +101,18 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    pub fn new(id: ConnectionId, peer: SocketAddr, frame_max: u32) -> Self {
+    pub fn new(id: ConnectionId, peer: SocketAddr, local: SocketAddr, now: Time, frame_max: u32) -> Self {
         Self {
             peer,
+            local,
+            connected_at: now,
+            tls: None,
+            mechanism: Mechanism::default(),
+            client_properties: Arguments::default(),
+            clearance: Clearance::default(),
+            heartbeat_seconds: 0,
+            received_bytes: 0,
+            sent_bytes: 0,
             phase: Phase::Greeting,
             user: Name::default(),
             vhost: VhostId::default(),
@@ -115,11 +137,20 @@ pub(crate) struct Seat<'a> {
     pub line: Line<'a>,
 }
 
+/// What one user has open.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Usage {
+    pub connections: usize,
+    pub channels: usize,
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Clients {
     pub connections: Map<ConnectionId, Box<Connection>>,
     pub consumers: Map<ConsumerId, Consumer>,
     pub gate: Gate,
+    /// For the users who have a connection open.
+    pub usage: Map<Name, Usage>,
     /// Outputs that report on nothing, and so need not pass the gate.
     pub signals: Vec<(ConnectionId, Output)>,
     /// The connections that wait, longest first.
@@ -136,6 +167,10 @@ impl Clients {
     #[inline]
     pub fn connection(&mut self, id: ConnectionId) -> &mut Connection {
         self.connections.get_mut(&id).expect("a connection stays until it is disconnected")
+    }
+
+    pub fn usage_of(&mut self, id: ConnectionId) -> &mut Usage {
+        self.usage.entry(self.connections[&id].user.clone()).or_default()
     }
 
     #[inline]

@@ -51,6 +51,15 @@ impl Tally {
     }
 }
 
+impl std::ops::AddAssign for Tally {
+    fn add_assign(&mut self, other: Self) {
+        self.count += other.count;
+        self.bytes += other.bytes;
+        self.stored_count += other.stored_count;
+        self.stored_bytes += other.stored_bytes;
+    }
+}
+
 /// The messages of one priority.
 #[derive(Clone, Debug, Default, Encode, Decode)]
 pub(crate) struct Level {
@@ -150,6 +159,28 @@ impl Contents {
     /// The ready messages, in the order of delivery.
     pub fn ready_ids(&self) -> impl Iterator<Item = MessageId> {
         self.levels.iter().flat_map(|level| level.ready.iter())
+    }
+
+    /// The ready messages that are delivered later than `last`.
+    pub fn ready_after(&self, last: Option<Place>) -> impl Iterator<Item = Place> {
+        let levels =
+            self.levels.iter().filter(move |level| last.is_none_or(|last| level.priority <= last.level));
+        levels.flat_map(move |level| {
+            let first = last.filter(|last| last.level == level.priority).map_or(0, |last| last.id.0 + 1);
+            level.ready.iter_from(MessageId(first)).map(|id| Place { id, level: level.priority })
+        })
+    }
+
+    pub fn oldest_ready(&self) -> Option<MessageId> {
+        self.levels.iter().filter_map(|level| level.ready.first()).min()
+    }
+
+    pub fn oldest_unacked(&self) -> Option<MessageId> {
+        self.levels.iter().filter_map(|level| level.unacked.first()).min()
+    }
+
+    pub fn forget_deadlines(&mut self) {
+        self.levels.iter_mut().for_each(|level| level.head_deadline = None);
     }
 
     pub fn ready_place(&self, id: MessageId) -> Option<Place> {

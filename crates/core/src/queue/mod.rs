@@ -3,17 +3,21 @@
 pub(crate) mod contents;
 pub(crate) mod rota;
 pub(crate) mod rules;
+mod utilisation;
 
 use std::collections::BTreeSet;
 
 use self::contents::{Contents, Place};
 use self::rota::Rota;
 use self::rules::{Overflow, Rules};
+use self::utilisation::Utilisation;
 use crate::bodies::Bodies;
+use crate::counts::{DeadLetterStrategy, QueueCounts};
 use crate::definitions::{Binding, QueueDefinition, QueueType};
 use crate::ids::{BatchNumber, ConnectionId, MessageId, Time};
 use crate::log::Log;
 use crate::message::{Envelope, Message};
+use crate::policy::{self, PoliciesInForce};
 use crate::record::{DeathReason, Event};
 use crate::timers::{Timer, Timers};
 
@@ -41,6 +45,9 @@ pub(crate) struct Offer {
 pub(crate) struct Queue {
     pub definition: QueueDefinition,
     pub rules: Rules,
+    pub policies: Option<Box<PoliciesInForce>>,
+    pub counts: QueueCounts,
+    pub utilisation: Utilisation,
     pub contents: Contents,
     pub rota: Rota,
     pub bound_by: BTreeSet<Binding>,
@@ -48,6 +55,8 @@ pub(crate) struct Queue {
     pub last_used: Time,
     pub on_agenda: bool,
     pub wants_read: bool,
+    /// The messages that an operator waits to see.
+    pub sought: Vec<MessageId>,
     /// Reaching this message is the cue to read further ahead.
     pub read_ahead_cue: Option<MessageId>,
     /// Whether the log has said that dead letters find no queue, since one last did.
@@ -60,6 +69,10 @@ impl Queue {
         Self {
             rules: Rules::new(definition.kind, definition.arguments.table()),
             definition,
+            policies: None,
+            counts: QueueCounts::default(),
+            utilisation: Utilisation::default(),
+            sought: Vec::new(),
             contents: Contents::default(),
             rota: Rota::default(),
             bound_by: BTreeSet::new(),
@@ -71,6 +84,15 @@ impl Queue {
             reported_stray_letters: false,
             mark_batch: BatchNumber::default(),
         }
+    }
+
+    /// Puts these policies into effect, and returns the rules that held before.
+    pub fn govern(&mut self, policies: Option<Box<PoliciesInForce>>) -> Rules {
+        let arguments =
+            policy::effective_arguments(rules::ARGUMENTS, &self.definition.arguments, policies.as_deref());
+        self.policies = policies;
+        self.contents.forget_deadlines();
+        std::mem::replace(&mut self.rules, Rules::new(self.definition.kind, arguments.as_table()))
     }
 
     #[inline]
@@ -129,6 +151,7 @@ impl Queue {
     #[inline]
     pub fn add(&mut self, log: &mut Log, id: MessageId, envelope: &Envelope<'_>) {
         let (level, size) = (envelope.priority.min(self.rules.max_priority), envelope.body.len() as u32);
+        self.counts.published += 1;
         self.record(log, id, Event::Arrived { level, size, has_ttl: envelope.ttl_ms.is_some() });
     }
 
@@ -176,11 +199,21 @@ impl Queue {
 
     /// The message leaves, as a dead letter if the queue has a place for those.
     pub fn discard(&mut self, storage: &mut Storage, place: Place, size: u32, reason: DeathReason) {
+        self.count_death(reason);
         if self.rules.dead_letters.is_none() {
             return self.remove(storage, place, size);
         }
         self.record(&mut storage.log, place.id, Event::Left { level: place.level, size });
         self.record(&mut storage.log, place.id, Event::Condemned(reason));
+    }
+
+    pub fn count_death(&mut self, reason: DeathReason) {
+        let strategy = match &self.rules.dead_letters {
+            None => DeadLetterStrategy::Disabled,
+            Some(target) if target.at_least_once => DeadLetterStrategy::AtLeastOnce,
+            Some(_) => DeadLetterStrategy::AtMostOnce,
+        };
+        self.counts.dead_letters[strategy as usize][reason as usize] += 1;
     }
 
     /// An unacked message comes back, unless that is one failure too many.

@@ -43,6 +43,12 @@ impl Rota {
         }
     }
 
+    /// Takes everyone out of line.
+    pub fn disband(&mut self) {
+        self.lines.clear();
+        self.active = None;
+    }
+
     pub fn line_up(&mut self, consumer: ConsumerId, priority: i64) {
         match self.lines.binary_search_by(|(other, _)| priority.cmp(other)) {
             Ok(index) => self.lines[index].1.push_back(consumer),

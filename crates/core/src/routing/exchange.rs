@@ -4,14 +4,28 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use leveret_amqp::Value;
 
+use super::consistent_hash::{self, HASH_HEADER, HASH_PROPERTY, Shares};
 use super::topic::{TopicTree, Walk};
 use super::{Destinations, headers};
+use crate::arguments::{Accepts, Argument, Redeclared};
+use crate::counts::ExchangeCounts;
 use crate::definitions::{Binding, Destination, ExchangeDefinition, ExchangeKind};
 use crate::ids::Map;
 use crate::message::Envelope;
 use crate::name::{Arguments, Name};
+use crate::policy::{self, PoliciesInForce};
 
 pub(crate) const ALTERNATE_EXCHANGE: &str = "alternate-exchange";
+
+pub(crate) const ARGUMENTS: &[Argument] = &[
+    Argument { name: ALTERNATE_EXCHANGE, accepts: Accepts::ExchangeName, redeclared: Redeclared::Compared },
+    Argument { name: HASH_HEADER, accepts: Accepts::Text, redeclared: Redeclared::Ignored },
+    Argument {
+        name: HASH_PROPERTY,
+        accepts: Accepts::OneOf(consistent_hash::PROPERTIES, "unsupported_property"),
+        redeclared: Redeclared::Ignored,
+    },
+];
 
 #[derive(Debug)]
 enum Index {
@@ -19,12 +33,15 @@ enum Index {
     Fanout(Destinations),
     Topic(TopicTree),
     Headers(BTreeMap<Arguments, Destinations>),
+    ConsistentHash(Shares),
 }
 
 #[derive(Debug)]
 pub(crate) struct Exchange {
     pub definition: ExchangeDefinition,
     pub alternate: Option<Name>,
+    pub policy: Option<Name>,
+    pub counts: ExchangeCounts,
     /// The bindings that have this exchange as their destination.
     pub bound_by: BTreeSet<Binding>,
     bindings: BTreeSet<Binding>,
@@ -38,19 +55,31 @@ impl Exchange {
             ExchangeKind::Fanout => Index::Fanout(Destinations::default()),
             ExchangeKind::Topic => Index::Topic(TopicTree::default()),
             ExchangeKind::Headers => Index::Headers(BTreeMap::new()),
+            ExchangeKind::ConsistentHash => Index::ConsistentHash(Shares::default()),
         };
-        let alternate =
-            definition.arguments.table().get(ALTERNATE_EXCHANGE).and_then(Value::as_text).map(Name::from);
-        Self { definition, alternate, bound_by: BTreeSet::new(), bindings: BTreeSet::new(), index }
+        let (bound_by, bindings, counts) = Default::default();
+        Self { definition, alternate: None, policy: None, counts, bound_by, bindings, index }
+    }
+
+    /// Puts its arguments and these policies into effect.
+    pub fn govern(&mut self, policies: Option<Box<PoliciesInForce>>) {
+        let arguments =
+            policy::effective_arguments(ARGUMENTS, &self.definition.arguments, policies.as_deref());
+        self.policy = policies.and_then(|policies| policies.policy);
+        self.alternate =
+            arguments.as_table().get(ALTERNATE_EXCHANGE).and_then(Value::as_text).map(Name::from);
+        if let Index::ConsistentHash(shares) = &mut self.index {
+            shares.configure(arguments.as_table());
+        }
     }
 
     pub fn bindings(&self) -> &BTreeSet<Binding> {
         &self.bindings
     }
 
-    pub fn bind(&mut self, binding: Binding) {
+    pub fn bind(&mut self, binding: Binding, destination_name: &[u8]) {
         let Binding { destination, routing_key, arguments, .. } = binding.clone();
-        if !self.bindings.insert(binding) {
+        if !self.bindings.insert(binding.clone()) {
             return;
         }
         match &mut self.index {
@@ -58,6 +87,7 @@ impl Exchange {
             Index::Fanout(all) => all.add(destination),
             Index::Topic(tree) => tree.add(&routing_key, destination),
             Index::Headers(by_arguments) => by_arguments.entry(arguments).or_default().add(destination),
+            Index::ConsistentHash(shares) => shares.add(binding, destination_name),
         }
     }
 
@@ -78,6 +108,7 @@ impl Exchange {
             }
             Index::Fanout(all) => all.remove(*destination),
             Index::Topic(tree) => tree.remove(routing_key, *destination),
+            Index::ConsistentHash(shares) => shares.remove(binding),
             Index::Headers(by_arguments) => {
                 if by_arguments.get_mut(arguments).is_some_and(empties) {
                     by_arguments.remove(arguments);
@@ -95,6 +126,7 @@ impl Exchange {
             }),
             Index::Fanout(all) => all.append_to(found),
             Index::Topic(tree) => super::for_each_key(envelope, |key| tree.route(key, walk, found)),
+            Index::ConsistentHash(shares) => found.extend(shares.choose(envelope)),
             Index::Headers(by_arguments) => {
                 let headers = envelope.headers();
                 let matching =

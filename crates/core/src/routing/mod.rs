@@ -1,5 +1,6 @@
 //! Which queues a message reaches.
 
+pub(crate) mod consistent_hash;
 pub(crate) mod exchange;
 pub(crate) mod headers;
 mod topic;

@@ -82,7 +82,7 @@ impl Node {
     /// A socket that has sent only the protocol header. The client is on channel 0.
     pub fn accept(&self, peer: SocketAddr) -> Client {
         let socket = self.act(|broker| {
-            let id = broker.connect(peer);
+            let id = broker.connect(peer, ([127, 0, 0, 1], 5672).into());
             broker.greet(id);
             let Settings { frame_max, max_message_size, .. } = *broker.settings();
             Socket::new(id, Limits { frame_max, max_message_size })

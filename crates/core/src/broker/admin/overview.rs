@@ -1,0 +1,68 @@
+//! The totals of the node and of its virtual hosts.
+
+use crate::broker::Broker;
+use crate::connection::Phase;
+use crate::ids::{Map, Time, VhostId};
+use crate::views::{Overview, Totals};
+
+impl std::ops::AddAssign for Totals {
+    fn add_assign(&mut self, other: Self) {
+        self.connections += other.connections;
+        self.channels += other.channels;
+        self.publishers += other.publishers;
+        self.consumers += other.consumers;
+        self.exchanges += other.exchanges;
+        self.queues += other.queues;
+        self.ready += other.ready;
+        self.unacked += other.unacked;
+        self.traffic += other.traffic;
+    }
+}
+
+impl Broker {
+    pub fn now(&self) -> Time {
+        self.now
+    }
+
+    /// It adds up a few numbers from every queue and channel.
+    pub fn overview(&self) -> Overview {
+        let mut sums = Map::<VhostId, Totals>::default();
+        for queue in self.state.queues.values() {
+            let sum = sums.entry(queue.definition.vhost).or_default();
+            sum.consumers += queue.rota.members().len() as u64;
+            sum.ready += queue.contents.ready();
+            sum.unacked += queue.contents.unacked();
+            sum.traffic.by_queue_type[queue.definition.kind as usize] += queue.counts;
+        }
+        for connection in self.clients.connections.values().filter(|it| it.phase == Phase::Running) {
+            let sum = sums.entry(connection.vhost).or_default();
+            sum.connections += 1;
+            for channel in connection.channels.values() {
+                sum.channels += 1;
+                sum.publishers += u64::from(channel.publishes.received > 0);
+                sum.traffic.publishes += channel.publishes;
+            }
+        }
+        let mut totals = Totals { traffic: self.counts.deleted_vhosts, ..Totals::default() };
+        let by_vhost = self.vhosts_within(None).map(|vhost| {
+            let mut sum = sums.remove(&vhost.definition.id).unwrap_or_default();
+            (sum.exchanges, sum.queues) = (vhost.exchanges.len() as u64, vhost.queues.len() as u64);
+            sum.traffic += vhost.past_traffic;
+            totals += sum;
+            (vhost.definition.id, vhost.definition.name.clone(), sum)
+        });
+        let (by_vhost, logins) = (by_vhost.collect(), self.logins.borrow());
+        Overview {
+            now: self.now,
+            started_at: self.started_at,
+            alarm: self.alarm.clone(),
+            totals,
+            by_vhost,
+            churn: self.counts.churn,
+            amqp_logins: logins.amqp,
+            http_logins: logins.http,
+            message_size_bytes: self.counts.message_size_bytes.clone(),
+            confirm_latency_ms: self.counts.confirm_latency_ms.clone(),
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! Setting policies, and bringing live queues and exchanges into line with them.
+
+use leveret_amqp::Exception;
+
+use super::{check_name, missing};
+use crate::broker::Broker;
+use crate::ids::{ExchangeId, QueueId, VhostId};
+use crate::policy::{self, PoliciesInForce, Policy, PolicyKind, Subject};
+use crate::record::Change;
+use crate::specs::Put;
+
+impl Broker {
+    /// In one virtual host, or in all.
+    pub fn policies(&self, kind: PolicyKind, vhost: Option<&str>) -> impl Iterator<Item = &Policy> {
+        let all = self.vhosts_within(vhost).flat_map(|vhost| vhost.policies.values());
+        all.filter(move |policy| policy.kind == kind)
+    }
+
+    pub fn put_policy(&mut self, policy: &Policy) -> Result<Put, Exception> {
+        policy::check(policy.definition.table(), |_| false)?;
+        let (vhost, put) = self.store_policy(policy)?;
+        self.apply_policies(|id| id == vhost);
+        Ok(put)
+    }
+
+    /// `apply_policies` must follow.
+    pub(super) fn store_policy(&mut self, policy: &Policy) -> Result<(VhostId, Put), Exception> {
+        check_name("policy", &policy.name)?;
+        let vhost = self.existing_vhost(&policy.vhost)?;
+        let (id, existed) =
+            (vhost.definition.id, vhost.policies.contains_key(&(policy.kind, policy.name.clone())));
+        self.commit(Change::PolicySet(policy.clone()));
+        Ok((id, Put::given(existed)))
+    }
+
+    pub fn remove_policy(&mut self, kind: PolicyKind, vhost: &str, name: &str) -> Result<(), Exception> {
+        let holder = self.existing_vhost(vhost.as_bytes())?;
+        if !holder.policies.contains_key(&(kind, name.into())) {
+            return Err(missing("policy", name.as_bytes()));
+        }
+        let vhost_id = holder.definition.id;
+        self.commit(Change::PolicyCleared { vhost: vhost.into(), kind, name: name.into() });
+        self.apply_policies(|id| id == vhost_id);
+        Ok(())
+    }
+
+    pub(crate) fn apply_policies(&mut self, is_affected: impl Fn(VhostId) -> bool) {
+        let queues = self.state.queues.values().chain(self.state.remains.values()).map(|it| &it.definition);
+        let queues: Vec<_> = queues.filter(|it| is_affected(it.vhost)).map(|it| it.id).collect();
+        let exchanges = self.state.exchanges.values().map(|it| &it.definition);
+        let exchanges: Vec<_> = exchanges.filter(|it| is_affected(it.vhost)).map(|it| it.id).collect();
+        exchanges.into_iter().for_each(|id| self.govern_exchange(id));
+        if queues.into_iter().filter(|&id| self.govern_queue(id)).count() > 0 {
+            self.retime_deliveries();
+        }
+    }
+
+    pub(crate) fn govern_exchange(&mut self, id: ExchangeId) {
+        let exchange = self.state.exchanges.get_mut(&id).expect("the caller has found the exchange");
+        let (name, policies) =
+            (&exchange.definition.name, &self.state.vhosts[&exchange.definition.vhost].policies);
+        // Nothing may change the default exchange.
+        let found = PoliciesInForce::find(policies, Subject::Exchange, name).filter(|_| !name.is_empty());
+        exchange.govern(found);
+    }
+
+    /// Returns whether its consumer timeout has changed.
+    pub(crate) fn govern_queue(&mut self, id: QueueId) -> bool {
+        let state = &mut self.state;
+        let queue = state.queues.get_mut(&id).or_else(|| state.remains.get_mut(&id));
+        let queue = queue.expect("the caller has found the queue");
+        let (definition, policies) = (&queue.definition, &state.vhosts[&queue.definition.vhost].policies);
+        let found = PoliciesInForce::find(policies, Subject::Queue(definition.kind), &definition.name);
+        if found == queue.policies {
+            return false;
+        }
+        let before = queue.govern(found);
+        if queue.rules.expires_ms != before.expires_ms {
+            queue.touch(self.now, &mut self.timers);
+        }
+        self.agenda.add(queue);
+        let is_retimed = queue.rules.consumer_timeout_ms != before.consumer_timeout_ms;
+        if queue.rules.single_active_consumer != before.single_active_consumer
+            && state.queues.contains_key(&id)
+        {
+            self.reseat_consumers(id);
+        }
+        is_retimed
+    }
+
+    /// The default for queues and consumers that have none of their own. It reaches the deliveries that
+    /// are held already, and lasts until the broker stops.
+    pub fn set_consumer_timeout(&mut self, timeout_ms: Option<u64>) {
+        self.settings.consumer_timeout_ms = timeout_ms;
+        self.retime_deliveries();
+    }
+}

@@ -1,0 +1,92 @@
+//! Publishing without a channel.
+
+use leveret_amqp::method::BasicPublish;
+use leveret_amqp::{Content, Exception, Properties, ReplyCode};
+
+use super::{check_short, invalid};
+use crate::broker::Broker;
+use crate::broker::publish::{self, Limits};
+use crate::message::Envelope;
+use crate::specs::Actor;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Publication<'a> {
+    pub vhost: &'a str,
+    /// The default exchange has the empty name.
+    pub exchange: &'a str,
+    pub routing_key: &'a str,
+    pub properties: Properties<'a>,
+    pub body: &'a [u8],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Published {
+    Routed,
+    Unroutable,
+    /// At least one of its queues was full, and did not take it.
+    Refused,
+    /// The disk is behind. Nothing has happened; call again in a moment.
+    TryAgain,
+}
+
+impl Broker {
+    pub fn publish_as(
+        &mut self,
+        actor: Actor<'_>,
+        publication: &Publication<'_>,
+    ) -> Result<Published, Exception> {
+        let Publication { vhost, exchange, routing_key, properties, body } = *publication;
+        let (exchange, routing_key) = (exchange.as_bytes(), routing_key.as_bytes());
+        let caller = self.caller_for(actor, vhost)?;
+        check_short("routing key", routing_key)?;
+        self.permit_publish(&caller, exchange, routing_key)?;
+        let id = self.publishable_exchange(caller.vhost, exchange)?;
+        if let Some((user, claimed)) = caller.user.as_ref().zip(properties.user_id) {
+            self.permit_user_id(user, claimed)?;
+        }
+        let notes = properties.headers.map(publish::more_keys).transpose()?.flatten().unwrap_or_default();
+        let encoded = publish::without_blind_copies(properties);
+        self.check_content(&encoded, body)?;
+        let content = Content { properties: &encoded, body, shared_body: None };
+        let method = BasicPublish { exchange, routing_key, ..BasicPublish::default() };
+        let envelope =
+            Envelope { notes: notes.as_table(), ..publish::envelope(method, content, &properties)? };
+        if let Some(reason) = &self.alarm {
+            return Err(ReplyCode::ResourceError.because(format!("publishers are blocked: {reason}")));
+        }
+
+        self.route(id, &envelope);
+        let prospect = self.prospect(&envelope);
+        if self.is_congested(prospect.stored) {
+            return Ok(Published::TryAgain);
+        }
+        let takers = self.hand_over(id, &envelope, prospect.stored, Limits::Apply);
+        self.vhost_mut(caller.vhost).past_traffic.publishes.count(takers, true);
+        if self.state.traced_vhosts > 0 {
+            self.trace_publish(&caller, 0, &envelope);
+        }
+        Ok(match takers {
+            0 => Published::Unroutable,
+            _ if prospect.refused => Published::Refused,
+            _ => Published::Routed,
+        })
+    }
+
+    /// What the framing checks for a message that comes by AMQP.
+    fn check_content(&self, properties: &[u8], body: &[u8]) -> Result<(), Exception> {
+        let (size, max) = (body.len() as u64, self.settings.max_message_size);
+        if size > max {
+            return Err(invalid(format!("message size {size} is larger than configured max size {max}")));
+        }
+        if !self.fits_frame(properties) {
+            return Err(invalid(format!(
+                "the properties do not fit a frame of {} bytes",
+                self.settings.frame_max
+            )));
+        }
+        Properties::parse(properties)
+            .map(drop)
+            .map_err(|cause| invalid(format!("invalid properties: {cause}")))
+    }
+}

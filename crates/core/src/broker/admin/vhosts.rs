@@ -1,0 +1,112 @@
+//! Virtual hosts.
+
+use std::ops::Bound;
+
+use leveret_amqp::{Exception, ReplyCode};
+
+use super::{check_limits, check_name, missing, update, with_limit};
+use crate::accounts::{MAX_CONNECTIONS, MAX_QUEUES};
+use crate::broker::Broker;
+use crate::broker::firehose::TRACE_EXCHANGE;
+use crate::definitions::{ExchangeDefinition, ExchangeKind, VhostDefinition};
+use crate::ids::{ExchangeId, QueueId, VhostId};
+use crate::name::Arguments;
+use crate::record::Change;
+use crate::specs::{Put, VhostSpec};
+use crate::state::Vhost;
+
+const BUILT_IN_EXCHANGES: [(&str, ExchangeKind); 7] = [
+    ("", ExchangeKind::Direct),
+    ("amq.direct", ExchangeKind::Direct),
+    ("amq.fanout", ExchangeKind::Fanout),
+    ("amq.headers", ExchangeKind::Headers),
+    ("amq.match", ExchangeKind::Headers),
+    (TRACE_EXCHANGE, ExchangeKind::Topic),
+    ("amq.topic", ExchangeKind::Topic),
+];
+
+impl Broker {
+    pub(crate) fn existing_vhost(&self, name: &[u8]) -> Result<&Vhost, Exception> {
+        self.state.vhost_named(name).ok_or_else(|| missing("vhost", name))
+    }
+
+    /// One virtual host, or all in the order of their names.
+    pub(super) fn vhosts_within(&self, name: Option<&str>) -> impl Iterator<Item = &Vhost> {
+        let bound = name.map_or(Bound::Unbounded, |name| Bound::Included(name.as_bytes()));
+        self.state.vhost_names.range::<[u8], _>((bound, bound)).map(|(_, id)| &self.state.vhosts[id])
+    }
+
+    pub fn vhosts(&self) -> impl Iterator<Item = &VhostDefinition> {
+        self.vhosts_within(None).map(|vhost| &vhost.definition)
+    }
+
+    pub fn vhost(&self, name: &str) -> Option<&VhostDefinition> {
+        self.state.vhost_named(name.as_bytes()).map(|vhost| &vhost.definition)
+    }
+
+    /// Nobody has a permission in a new one.
+    pub fn put_vhost(&mut self, spec: &VhostSpec) -> Result<Put, Exception> {
+        check_name("vhost", spec.name.as_bytes())?;
+        let current = self.vhost(&spec.name).cloned();
+        let put = Put::given(current.is_some());
+        let mut definition = current.unwrap_or_else(|| VhostDefinition {
+            id: VhostId(self.state.next_object()),
+            name: spec.name.as_str().into(),
+            ..VhostDefinition::default()
+        });
+        update(&mut definition.description, &spec.description);
+        update(&mut definition.tags, &spec.tags);
+        update(&mut definition.tracing, &spec.tracing);
+        update(&mut definition.protected_from_deletion, &spec.protected_from_deletion);
+        update(&mut definition.limits, &spec.limits);
+        definition.default_queue_type = spec.default_queue_type.or(definition.default_queue_type);
+        check_limits(&definition.limits, [MAX_CONNECTIONS, MAX_QUEUES])?;
+        let vhost = definition.id;
+        self.commit(Change::VhostSet(definition));
+        for (name, kind) in BUILT_IN_EXCHANGES.into_iter().filter(|_| put == Put::Created) {
+            self.commit(Change::ExchangeDeclared(ExchangeDefinition {
+                id: ExchangeId(self.state.next_object()),
+                vhost,
+                name: name.into(),
+                kind,
+                durable: true,
+                auto_delete: false,
+                internal: name == TRACE_EXCHANGE,
+                arguments: Arguments::default(),
+            }));
+        }
+        Ok(put)
+    }
+
+    /// As `put_vhost`, for one that must exist.
+    pub fn update_vhost(&mut self, spec: &VhostSpec) -> Result<(), Exception> {
+        self.existing_vhost(spec.name.as_bytes())?;
+        self.put_vhost(spec).map(drop)
+    }
+
+    /// `None` clears the limit.
+    pub fn set_vhost_limit(&mut self, vhost: &str, limit: &str, value: Option<i64>) -> Result<(), Exception> {
+        let limits =
+            with_limit(self.existing_vhost(vhost.as_bytes())?.definition.limits.clone(), limit, value);
+        self.update_vhost(&VhostSpec { name: vhost.into(), limits, ..VhostSpec::default() })
+    }
+
+    /// Closes its connections, and removes all that is in it.
+    pub fn remove_vhost(&mut self, name: &str) -> Result<(), Exception> {
+        let definition = &self.existing_vhost(name.as_bytes())?.definition;
+        if definition.protected_from_deletion {
+            return Err(ReplyCode::NotAllowed.because(format!("vhost '{name}' is protected from deletion")));
+        }
+        let id = definition.id;
+        self.close_connections_where(
+            |connection| connection.vhost == id,
+            &format!("vhost '{name}' is deleted"),
+        );
+        let mut queues: Vec<QueueId> = self.state.vhosts[&id].queues.values().copied().collect();
+        queues.sort_unstable();
+        queues.into_iter().for_each(|queue| self.delete_queue(queue));
+        self.counts.deleted_vhosts += self.state.vhosts[&id].past_traffic;
+        self.commit(Change::VhostDeleted(id));
+        Ok(())
+    }
+}

@@ -1,0 +1,214 @@
+//! Running totals, for the management API and the metrics. All start from zero with the broker.
+//!
+//! A message adds only to counters that lie beside what it changes anyway. The totals of a virtual host
+//! or of the node are summed when asked for, and a channel or queue that ends leaves its part behind.
+
+use std::collections::VecDeque;
+use std::ops::AddAssign;
+
+use crate::ids::{BatchNumber, Time};
+
+macro_rules! counters {
+    ($($(#[$doc:meta])* $name:ident { $($(#[$field_doc:meta])* $field:ident,)* })*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+        pub struct $name { $($(#[$field_doc])* pub $field: u64,)* }
+
+        impl AddAssign for $name {
+            fn add_assign(&mut self, other: Self) {
+                $(self.$field += other.$field;)*
+            }
+        }
+    )*};
+}
+
+counters! {
+    Publishes {
+        received,
+        received_for_confirm,
+        confirmed,
+        /// Once for each queue.
+        routed,
+        unroutable_dropped,
+        unroutable_returned,
+    }
+    Deliveries {
+        consumed_manual_ack,
+        consumed_auto_ack,
+        got_manual_ack,
+        got_auto_ack,
+        got_empty,
+        redelivered,
+        acknowledged,
+    }
+    ExchangeCounts {
+        published_in,
+        /// Once for each queue.
+        published_out,
+    }
+    Churn {
+        connections_opened,
+        connections_closed,
+        channels_opened,
+        channels_closed,
+        queues_declared,
+        queues_created,
+        queues_deleted,
+    }
+    /// Logins that were tried, and how many of them failed.
+    LoginCounts {
+        attempts,
+        failed,
+    }
+}
+
+impl LoginCounts {
+    pub(crate) fn count(&mut self, succeeded: bool) {
+        *self += Self { attempts: 1, failed: (!succeeded).into() };
+    }
+}
+
+impl Deliveries {
+    pub fn total(&self) -> u64 {
+        self.consumed_manual_ack + self.consumed_auto_ack + self.got_manual_ack + self.got_auto_ack
+    }
+
+    #[inline]
+    pub(crate) fn count_consumed(&mut self, no_ack: bool, redelivered: bool) {
+        *(if no_ack { &mut self.consumed_auto_ack } else { &mut self.consumed_manual_ack }) += 1;
+        self.redelivered += u64::from(redelivered);
+    }
+
+    pub(crate) fn count_got(&mut self, no_ack: bool, redelivered: bool) {
+        *(if no_ack { &mut self.got_auto_ack } else { &mut self.got_manual_ack }) += 1;
+        self.redelivered += u64::from(redelivered);
+    }
+}
+
+impl Publishes {
+    /// One message, which was routed to this many queues.
+    #[inline]
+    pub(crate) fn count(&mut self, queues: usize, mandatory: bool) {
+        self.received += 1;
+        self.routed += queues as u64;
+        if queues == 0 {
+            *(if mandatory { &mut self.unroutable_returned } else { &mut self.unroutable_dropped }) += 1;
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DeadLetterStrategy {
+    Disabled,
+    AtMostOnce,
+    AtLeastOnce,
+}
+
+impl DeadLetterStrategy {
+    pub const ALL: [Self; 3] = [Self::Disabled, Self::AtMostOnce, Self::AtLeastOnce];
+
+    pub fn name(self) -> &'static str {
+        ["disabled", "at_most_once", "at_least_once"][self as usize]
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct QueueCounts {
+    pub published: u64,
+    pub deliveries: Deliveries,
+    /// Indexed by `DeadLetterStrategy as usize`, then by `DeathReason as usize`.
+    pub dead_letters: [[u64; 4]; 3],
+}
+
+impl AddAssign for QueueCounts {
+    fn add_assign(&mut self, other: Self) {
+        self.published += other.published;
+        self.deliveries += other.deliveries;
+        let others = other.dead_letters.as_flattened();
+        self.dead_letters.as_flattened_mut().iter_mut().zip(others).for_each(|(own, other)| *own += other);
+    }
+}
+
+/// All the traffic of a virtual host or of the node.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Traffic {
+    pub publishes: Publishes,
+    /// Indexed by `QueueType as usize`.
+    pub by_queue_type: [QueueCounts; 2],
+}
+
+impl Traffic {
+    pub fn deliveries(&self) -> Deliveries {
+        let [mut all, quorum] = self.by_queue_type.map(|counts| counts.deliveries);
+        all += quorum;
+        all
+    }
+}
+
+impl AddAssign for Traffic {
+    fn add_assign(&mut self, other: Self) {
+        self.publishes += other.publishes;
+        self.by_queue_type.iter_mut().zip(other.by_queue_type).for_each(|(own, other)| *own += other);
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Histogram {
+    /// The highest value of each bucket but the last, which has no bound.
+    pub bounds: &'static [u64],
+    /// The values in each bucket alone. There is one more of these than of `bounds`.
+    pub counts: Vec<u64>,
+    pub sum: u64,
+}
+
+impl Histogram {
+    fn new(bounds: &'static [u64]) -> Self {
+        Self { bounds, counts: vec![0; bounds.len() + 1], sum: 0 }
+    }
+
+    #[inline]
+    pub(crate) fn observe(&mut self, value: u64, times: u64) {
+        let bucket = self.bounds.iter().position(|&bound| value <= bound).unwrap_or(self.bounds.len());
+        self.counts[bucket] += times;
+        self.sum += value * times;
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct NodeCounts {
+    pub churn: Churn,
+    pub deleted_vhosts: Traffic,
+    pub message_size_bytes: Histogram,
+    pub confirm_latency_ms: Histogram,
+    /// Confirms that wait for a batch: since when, and how many.
+    awaited_confirms: VecDeque<(BatchNumber, Time, u64)>,
+}
+
+impl Default for NodeCounts {
+    fn default() -> Self {
+        const SIZES: &[u64] = &[100, 1000, 10_000, 100_000, 1_000_000, 10_000_000, 50_000_000, 100_000_000];
+        const LATENCIES: &[u64] = &[1, 2, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 10_000];
+        Self {
+            churn: Churn::default(),
+            deleted_vhosts: Traffic::default(),
+            message_size_bytes: Histogram::new(SIZES),
+            confirm_latency_ms: Histogram::new(LATENCIES),
+            awaited_confirms: VecDeque::new(),
+        }
+    }
+}
+
+impl NodeCounts {
+    pub fn await_confirms(&mut self, batch: BatchNumber, now: Time, count: u64) {
+        match self.awaited_confirms.back_mut() {
+            Some(last) if (last.0, last.1) == (batch, now) => last.2 += count,
+            _ => self.awaited_confirms.push_back((batch, now, count)),
+        }
+    }
+
+    pub fn synced(&mut self, durable: BatchNumber, now: Time) {
+        while let Some((_, since, count)) = self.awaited_confirms.pop_front_if(|first| first.0 <= durable) {
+            self.confirm_latency_ms.observe(now.0 - since.0, count);
+        }
+    }
+}

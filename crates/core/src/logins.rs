@@ -1,0 +1,76 @@
+//! The limit on failed logins, which AMQP and HTTP share.
+//!
+//! Each address has an allowance, which failures use up and time refills. While it is empty, no password
+//! from there is even looked at. A user who has logged in from an address has an allowance of its own
+//! there, so that one broken client behind a proxy does not lock out the others.
+
+use std::net::IpAddr;
+
+use crate::counts::LoginCounts;
+use crate::ids::{Map, Time};
+use crate::name::Name;
+
+const FAILURES_AT_ONCE: u64 = 60;
+const REFILL_MS: u64 = 1000;
+const MAX_ALLOWANCES: usize = 1 << 16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LoginRefusal {
+    WrongCredentials,
+    NotLoopback,
+    TooManyFailures,
+}
+
+impl LoginRefusal {
+    /// For the log. A client is not told which part was wrong.
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::WrongCredentials => "the user name or the password is wrong",
+            Self::NotLoopback => {
+                "this user may log in only from the broker's own machine (see loopback_users)"
+            }
+            Self::TooManyFailures => "too many logins from this address have failed; one a second is allowed",
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Logins {
+    /// When each allowance will be full again.
+    full_at: Map<(IpAddr, Option<Name>), Time>,
+    pub amqp: LoginCounts,
+    pub http: LoginCounts,
+}
+
+impl Logins {
+    pub fn attempt<T>(
+        &mut self,
+        (address, user): (IpAddr, &[u8]),
+        now: Time,
+        check: impl FnOnce() -> Result<T, LoginRefusal>,
+    ) -> Result<T, LoginRefusal> {
+        let own = (address, Some(Name::from(user)));
+        let payer = if self.full_at.contains_key(&own) { own.clone() } else { (address, None) };
+        let full_at = self.full_at.get(&payer).map_or(now, |&time| time.max(now)).plus_ms(REFILL_MS);
+        if full_at > now.plus_ms(FAILURES_AT_ONCE * REFILL_MS) {
+            return Err(LoginRefusal::TooManyFailures);
+        }
+        self.make_room(now);
+        let outcome = check();
+        if outcome.is_ok() {
+            self.full_at.entry(own).or_insert(now);
+        } else {
+            self.full_at.insert(payer, full_at);
+        }
+        outcome
+    }
+
+    /// Keeps the half that has failed most.
+    fn make_room(&mut self, now: Time) {
+        if self.full_at.len() >= MAX_ALLOWANCES {
+            let mut times: Vec<Time> = self.full_at.values().copied().collect();
+            let median = now.max(*times.select_nth_unstable(MAX_ALLOWANCES / 2).1);
+            self.full_at.retain(|_, time| *time > median);
+        }
+    }
+}

@@ -1,0 +1,224 @@
+//! Policies: arguments that an operator gives to queues and exchanges from outside.
+//!
+//! Every argument is a policy key, without its `x-`. Where two sources give a limit, the stricter holds.
+//! In anything else an argument beats an operator policy, which beats a policy.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use leveret_amqp::{Exception, ReplyCode, Table, TableBuf, Value};
+use minicbor::{Decode, Encode};
+
+use crate::arguments::{Accepts, Argument};
+use crate::definitions::QueueType;
+use crate::name::{Arguments, Name, text};
+use crate::pattern::Pattern;
+use crate::queue::rules;
+use crate::routing::exchange;
+
+/// RabbitMQ's keys on mirroring, placement and storage, which are kept and have no effect.
+const IGNORED_KEYS: [&str; 17] = [
+    "ha-mode",
+    "ha-params",
+    "ha-promote-on-failure",
+    "ha-promote-on-shutdown",
+    "ha-sync-batch-size",
+    "ha-sync-mode",
+    "initial-cluster-size",
+    "max-age",
+    "max-in-memory-bytes",
+    "max-in-memory-length",
+    "queue-leader-locator",
+    "queue-master-locator",
+    "queue-mode",
+    "queue-version",
+    "stream-filter-size-bytes",
+    "stream-max-segment-size-bytes",
+    "target-group-size",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+#[cbor(index_only)]
+pub enum PolicyKind {
+    #[n(0)]
+    Ordinary,
+    #[n(1)]
+    Operator,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[cbor(index_only)]
+pub enum ApplyTo {
+    #[n(0)]
+    All,
+    #[n(1)]
+    Exchanges,
+    #[n(2)]
+    Queues,
+    #[n(3)]
+    ClassicQueues,
+    #[n(4)]
+    QuorumQueues,
+    /// Matches nothing, as there are none.
+    #[n(5)]
+    Streams,
+}
+
+impl ApplyTo {
+    pub const ALL: [Self; 6] =
+        [Self::All, Self::Exchanges, Self::Queues, Self::ClassicQueues, Self::QuorumQueues, Self::Streams];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::All => "all",
+            Self::Exchanges => "exchanges",
+            Self::Queues => "queues",
+            Self::ClassicQueues => "classic_queues",
+            Self::QuorumQueues => "quorum_queues",
+            Self::Streams => "streams",
+        }
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| kind.name() == name)
+    }
+
+    fn covers(self, subject: Subject) -> bool {
+        matches!(
+            (self, subject),
+            (Self::All, _)
+                | (Self::Exchanges, Subject::Exchange)
+                | (Self::Queues, Subject::Queue(_))
+                | (Self::ClassicQueues, Subject::Queue(QueueType::Classic))
+                | (Self::QuorumQueues, Subject::Queue(QueueType::Quorum))
+        )
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Subject {
+    Exchange,
+    Queue(QueueType),
+}
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Policy {
+    #[n(0)]
+    pub vhost: Name,
+    #[n(1)]
+    pub kind: PolicyKind,
+    #[n(2)]
+    pub name: Name,
+    #[n(3)]
+    pub pattern: Pattern,
+    #[n(4)]
+    pub apply_to: ApplyTo,
+    #[n(5)]
+    pub priority: i64,
+    #[n(6)]
+    pub definition: Arguments,
+}
+
+/// A queue's type is fixed when it is declared.
+fn key(argument: &Argument) -> Option<&'static str> {
+    (argument.name != rules::QUEUE_TYPE).then(|| argument.name.strip_prefix("x-").unwrap_or(argument.name))
+}
+
+fn argument_for(name: &[u8]) -> Option<&'static Argument> {
+    let mut arguments = rules::ARGUMENTS.iter().chain(exchange::ARGUMENTS);
+    arguments.find(|argument| key(argument).is_some_and(|key| key.as_bytes() == name))
+}
+
+pub(crate) fn is_federation_key(name: &[u8]) -> bool {
+    matches!(name, b"federation-upstream" | b"federation-upstream-set")
+}
+
+/// Checks the keys for which `is_excused` says no.
+pub(crate) fn check(definition: Table<'_>, is_excused: fn(&[u8]) -> bool) -> Result<(), Exception> {
+    let invalid = |reason: String| Err(ReplyCode::PreconditionFailed.because(reason));
+    if definition.is_empty() {
+        return invalid("the definition of a policy needs at least one key".into());
+    }
+    for entry in definition.entries().filter(|entry| !is_excused(entry.name)) {
+        let (name, value) = (text(entry.name), entry.value);
+        let Some(argument) = argument_for(entry.name) else {
+            if IGNORED_KEYS.contains(&&*name) {
+                continue;
+            }
+            let hint = if is_federation_key(entry.name) { ": Leveret has no federation" } else { "" };
+            return invalid(format!("'{name}' is not a recognised policy setting{hint}"));
+        };
+        if let Some(complaint) = argument.accepts.complaint(entry) {
+            return invalid(format!("'{value}' is not a valid value for '{name}': {complaint}"));
+        }
+        if value.as_text().is_some_and(|text| text.len() > usize::from(u8::MAX)) {
+            return invalid(format!("the value for '{name}' is longer than 255 bytes"));
+        }
+    }
+    Ok(())
+}
+
+/// A negative limit is none, and so counts as the highest.
+fn resolve<'a>(argument: Option<&Argument>, first: Value<'a>, second: Option<Value<'a>>) -> Value<'a> {
+    let is_limit = argument.is_some_and(|argument| !matches!(argument.accepts, Accepts::Priority));
+    match (first, second) {
+        (Value::Integer(one), Some(Value::Integer(other))) if is_limit => {
+            Value::Integer(std::cmp::min_by_key(one, other, |limit| limit.cast_unsigned()))
+        }
+        _ => first,
+    }
+}
+
+/// The policies that reach a queue or an exchange, and what they say together.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PoliciesInForce {
+    pub policy: Option<Name>,
+    pub operator_policy: Option<Name>,
+    pub definition: Arguments,
+}
+
+impl PoliciesInForce {
+    /// Of each kind, only the policy with the highest priority counts; of equals, the first by name.
+    pub(crate) fn find(
+        policies: &BTreeMap<(PolicyKind, Name), Policy>,
+        subject: Subject,
+        name: &[u8],
+    ) -> Option<Box<Self>> {
+        let best = |kind| {
+            let candidates = policies.values().filter(|it| it.kind == kind && it.apply_to.covers(subject));
+            candidates.filter(|it| it.pattern.matches(name)).min_by_key(|it| Reverse(it.priority))
+        };
+        let policy = best(PolicyKind::Ordinary);
+        let operator = best(PolicyKind::Operator).filter(|_| matches!(subject, Subject::Queue(_)));
+        policy.or(operator)?;
+        let [first, second] =
+            [operator, policy].map(|policy| policy.map(|it| it.definition.table()).unwrap_or_default());
+        let mut definition: TableBuf = second.entries().filter(|it| first.get(it.name).is_none()).collect();
+        for entry in first.entries() {
+            let value = resolve(argument_for(entry.name), entry.value, second.get(entry.name));
+            definition.push(entry.name, value);
+        }
+        Some(Box::new(Self {
+            policy: policy.map(|it| it.name.clone()),
+            operator_policy: operator.map(|it| it.name.clone()),
+            definition: definition.as_table().into(),
+        }))
+    }
+}
+
+/// The known arguments that hold, given those that were declared.
+pub(crate) fn effective_arguments(
+    known: &[Argument],
+    declared: &Arguments,
+    policies: Option<&PoliciesInForce>,
+) -> TableBuf {
+    let definition = policies.map(|policies| policies.definition.table()).unwrap_or_default();
+    let mut effective = TableBuf::default();
+    for argument in known {
+        let from_policy = key(argument).and_then(|key| definition.get(key));
+        if let Some(value) = declared.table().get(argument.name).or(from_policy) {
+            effective.push(argument.name, resolve(Some(argument), value, from_policy));
+        }
+    }
+    effective
+}

@@ -1,0 +1,169 @@
+//! Copies of what the broker holds, as plain data, to be shown once its lock is released.
+
+use std::net::SocketAddr;
+
+use crate::counts::{
+    Churn, Deliveries, ExchangeCounts, Histogram, LoginCounts, Publishes, QueueCounts, Traffic,
+};
+use crate::definitions::{ExchangeDefinition, QueueDefinition};
+use crate::ids::{ChannelId, ConnectionId, ConsumerId, Time, VhostId};
+use crate::name::{Arguments, Name};
+use crate::policy::PoliciesInForce;
+use crate::queue::contents::Tally;
+use crate::specs::DestinationKind;
+
+/// What there is in one virtual host, or in all.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Totals {
+    pub connections: u64,
+    pub channels: u64,
+    /// The channels that have published.
+    pub publishers: u64,
+    pub consumers: u64,
+    pub exchanges: u64,
+    pub queues: u64,
+    pub ready: Tally,
+    pub unacked: Tally,
+    pub traffic: Traffic,
+}
+
+#[derive(Clone, Debug)]
+pub struct Overview {
+    pub now: Time,
+    pub started_at: Time,
+    pub alarm: Option<String>,
+    /// Its traffic includes that of virtual hosts that have been deleted.
+    pub totals: Totals,
+    pub by_vhost: Vec<(VhostId, Name, Totals)>,
+    pub churn: Churn,
+    pub amqp_logins: LoginCounts,
+    pub http_logins: LoginCounts,
+    pub message_size_bytes: Histogram,
+    /// From a publish to the sync that lets its confirm out, for messages that are journalled.
+    pub confirm_latency_ms: Histogram,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct TlsDetails {
+    pub protocol: String,
+    pub cipher: String,
+    pub peer_subject: Option<String>,
+    pub peer_issuer: Option<String>,
+    /// The user that a verified certificate stands for in an EXTERNAL login.
+    pub login_name: Option<String>,
+}
+
+/// What tells a connection from others, and who may see it.
+#[derive(Clone, Debug)]
+pub struct ConnectionIdentity {
+    pub id: ConnectionId,
+    pub peer: SocketAddr,
+    pub local: SocketAddr,
+    pub user: Name,
+    pub vhost: Name,
+    pub client_name: Option<Name>,
+}
+
+impl ConnectionIdentity {
+    /// The name that RabbitMQ gives a connection.
+    pub fn name(&self) -> String {
+        format!("{} -> {}", self.peer, self.local)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct ConnectionView {
+    pub identity: ConnectionIdentity,
+    /// `running`; `flow` while it waits for the disk; `blocking` or `blocked` under an alarm.
+    pub state: &'static str,
+    pub connected_at: Time,
+    pub mechanism: &'static str,
+    pub client_properties: Arguments,
+    pub tls: Option<TlsDetails>,
+    pub heartbeat_seconds: u16,
+    pub frame_max: u32,
+    pub channel_max: u16,
+    pub channels: usize,
+    /// Without heartbeats and TLS.
+    pub received_bytes: u64,
+    pub sent_bytes: u64,
+    pub unsent_bytes: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct ChannelView {
+    pub id: ChannelId,
+    pub connection: ConnectionIdentity,
+    pub state: &'static str,
+    pub confirm: bool,
+    pub transactional: bool,
+    pub prefetch: u16,
+    pub global_prefetch: u16,
+    pub consumers: Vec<ConsumerId>,
+    pub unacked: usize,
+    pub unconfirmed: u64,
+    pub uncommitted_messages: usize,
+    pub uncommitted_acks: usize,
+    pub publishes: Publishes,
+    pub deliveries: Deliveries,
+}
+
+#[derive(Clone, Debug)]
+pub struct ConsumerView {
+    pub id: ConsumerId,
+    pub tag: Name,
+    pub channel: u16,
+    pub connection: ConnectionIdentity,
+    pub queue: Name,
+    pub ack_required: bool,
+    pub exclusive: bool,
+    pub prefetch: u16,
+    pub unacked: u32,
+    pub active: bool,
+    /// `up`, `single_active` or `waiting`.
+    pub activity_status: &'static str,
+    /// The one in force, from whatever source.
+    pub timeout_ms: Option<u64>,
+    pub arguments: Arguments,
+}
+
+#[derive(Clone, Debug)]
+pub struct ExchangeView {
+    pub vhost: Name,
+    pub definition: ExchangeDefinition,
+    pub policy: Option<Name>,
+    pub counts: ExchangeCounts,
+}
+
+#[derive(Clone, Debug)]
+pub struct QueueView {
+    pub vhost: Name,
+    pub definition: QueueDefinition,
+    pub policies: Option<PoliciesInForce>,
+    pub owner: Option<ConnectionIdentity>,
+    pub delivery_limit: Option<u64>,
+    pub ready: Tally,
+    pub unacked: Tally,
+    pub consumers: usize,
+    pub exclusive_consumer_tag: Option<Name>,
+    pub single_active_consumer_tag: Option<Name>,
+    /// From 0 to 1: how much of about the last ten seconds a consumer had room.
+    pub consumer_utilisation: f64,
+    /// The time since its arrival. For a message that is only on disk it may be too low: such a message
+    /// from before a restart counts from the restart.
+    pub oldest_ready_age_ms: Option<u64>,
+    pub oldest_unacked_age_ms: Option<u64>,
+    /// The `timestamp` property of the next message, if that is in memory.
+    pub head_timestamp: Option<u64>,
+    pub counts: QueueCounts,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BindingView {
+    pub vhost: Name,
+    pub source: Name,
+    pub destination: Name,
+    pub destination_kind: DestinationKind,
+    pub routing_key: Name,
+    pub arguments: Arguments,
+}
