@@ -57,7 +57,8 @@ pub struct Resources {
 }
 
 impl Resources {
-    fn disk_floor_bytes(&self) -> u64 {
+    /// The free space below which the alarm goes off.
+    pub fn disk_floor_bytes(&self) -> u64 {
         self.disk_free_limit_bytes.max(self.disk_reserve_bytes)
     }
 

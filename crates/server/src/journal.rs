@@ -19,8 +19,7 @@ const LAZY_DELAY: Duration = Duration::from_millis(5);
 const REST_DELAY: Duration = Duration::from_millis(100);
 
 enum Chore {
-    /// With the time since which somebody has waited for it.
-    Write(Option<Instant>),
+    Write,
     Rest,
     End,
 }
@@ -33,8 +32,8 @@ pub(crate) fn run(node: &Node, mut journal: Journal) -> Result<(), Error> {
     let (mut batches, mut rest_at, mut vigil) = (Vec::new(), None, Vigil::default());
     loop {
         match next_chore(node, &mut batches, rest_at) {
-            Chore::Write(awaited_since) => {
-                write(node, &mut journal, &mut batches, awaited_since)?;
+            Chore::Write => {
+                write(node, &mut journal, &mut batches)?;
                 rest_at = Some(Instant::now() + REST_DELAY);
                 vigil.watch(|| node.sync_is_wanted.load(Ordering::Relaxed));
             }
@@ -76,22 +75,16 @@ fn next_chore(node: &Node, batches: &mut Vec<Batch>, rest_at: Option<Instant>) -
         }
     }
     shared.broker.take_batches(batches);
-    Chore::Write(shared.awaited_since.take())
+    Chore::Write
 }
 
-fn write(
-    node: &Node,
-    journal: &mut Journal,
-    batches: &mut Vec<Batch>,
-    awaited_since: Option<Instant>,
-) -> Result<(), Error> {
+fn write(node: &Node, journal: &mut Journal, batches: &mut Vec<Batch>) -> Result<(), Error> {
     let (began, bytes_before) = (Instant::now(), journal.bytes_written());
     for batch in batches.iter() {
         journal.append(bodies(&batch.messages), &batch.records)?;
     }
     journal.sync()?;
-    let messages = batches.iter().map(|batch| batch.messages.len()).sum();
-    node.meters.synced(began, awaited_since, journal.bytes_written() - bytes_before, messages);
+    node.meters.synced(began.elapsed(), journal.bytes_written() - bytes_before);
 
     let (journal_bytes, wants_spare) = (journal.bytes_written(), journal.wants_spare());
     let mut shared = node.lock();

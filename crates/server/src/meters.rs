@@ -1,7 +1,7 @@
 //! What the journal has done since the process started. It is counted once for each sync.
 
 use std::sync::atomic::AtomicU64;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
@@ -22,10 +22,10 @@ impl Latencies {
         self.counts.iter().sum()
     }
 
-    fn record(&mut self, latency: Duration, times: u32) {
+    fn record(&mut self, latency: Duration) {
         let bucket = Self::BOUNDS_MICROS.partition_point(|&bound| Duration::from_micros(bound) < latency);
-        self.counts[bucket] += u64::from(times);
-        self.sum = self.sum.saturating_add(latency.saturating_mul(times));
+        self.counts[bucket] += 1;
+        self.sum += latency;
     }
 }
 
@@ -34,9 +34,6 @@ pub struct JournalTotals {
     pub bytes: u64,
     /// The write and the `fdatasync` together. Its count is the number of syncs.
     pub sync_latency: Latencies,
-    /// From the arrival of a persistent message to its being durable. All the messages of one sync
-    /// count with the wait of the first.
-    pub confirm_latency: Latencies,
 }
 
 #[derive(Debug, Default)]
@@ -47,14 +44,10 @@ pub(crate) struct Meters {
 }
 
 impl Meters {
-    pub fn synced(&self, began: Instant, awaited_since: Option<Instant>, bytes: u64, messages: usize) {
-        let now = Instant::now();
+    pub fn synced(&self, latency: Duration, bytes: u64) {
         let mut totals = self.journal.lock();
         totals.bytes += bytes;
-        totals.sync_latency.record(now - began, 1);
-        if let Some(since) = awaited_since {
-            totals.confirm_latency.record(now - since, messages.try_into().unwrap_or(u32::MAX));
-        }
+        totals.sync_latency.record(latency);
     }
 }
 
@@ -65,10 +58,10 @@ mod tests {
     #[test]
     fn a_latency_on_a_bound_belongs_below_it() {
         let mut latencies = Latencies::default();
-        latencies.record(Duration::from_micros(100), 2);
-        latencies.record(Duration::from_micros(101), 1);
-        latencies.record(Duration::from_secs(11), 1);
-        assert_eq!((&latencies.counts[..3], latencies.counts.last()), (&[2, 1, 0][..], Some(&1)));
-        assert_eq!((latencies.count(), latencies.sum), (4, Duration::from_micros(11_000_301)));
+        latencies.record(Duration::from_micros(100));
+        latencies.record(Duration::from_micros(101));
+        latencies.record(Duration::from_secs(11));
+        assert_eq!((&latencies.counts[..3], latencies.counts.last()), (&[1, 1, 0][..], Some(&1)));
+        assert_eq!((latencies.count(), latencies.sum), (3, Duration::from_micros(11_000_201)));
     }
 }

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Instant;
 
 use foldhash::HashMap;
 use leveret_core::{BatchNumber, Broker, ConnectionId, Output, Time, Urgency};
@@ -64,8 +63,6 @@ pub(crate) struct Shared {
     pub planned_work: Option<Time>,
     /// Set while the journal thread sleeps: the urgency for which it wants to be woken.
     pub journal_wakes_for: Option<Urgency>,
-    /// Since when somebody has waited for the records that the journal has yet to take.
-    pub awaited_since: Option<Instant>,
     pub written: Written,
 }
 
@@ -104,7 +101,6 @@ impl Node {
             owners: HashMap::default(),
             planned_work: None,
             journal_wakes_for: None,
-            awaited_since: None,
             written: Written::default(),
         };
         Self {
@@ -162,9 +158,6 @@ impl Node {
             }
         }
         let urgency = shared.broker.urgency();
-        if urgency == Urgency::Now {
-            shared.awaited_since.get_or_insert_with(Instant::now);
-        }
         let wakes_journal = shared.journal_wakes_for.take_if(|wanted| urgency >= *wanted).is_some();
         let wakes_pager = shared.broker.wants_paging();
         let mut notices = Vec::new();

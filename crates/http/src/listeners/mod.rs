@@ -24,7 +24,7 @@ use tokio_rustls::TlsAcceptor;
 use tracing::{debug, warn};
 
 use self::control::ControlSocket;
-use crate::{Api, Peer};
+use crate::{Api, Peer, metrics};
 
 /// On each port. The control socket has no limit, so its owner always gets in.
 const MAX_CONNECTIONS: usize = 512;
@@ -69,7 +69,7 @@ impl Listeners {
             }
         }
         if let Some(address) = config.prometheus_listener {
-            let site = Site { router: Router::new(), ..plain };
+            let site = Site { router: metrics::router(handle.clone()), ..plain };
             let is_usual =
                 Config::default().prometheus_listener.is_some_and(|usual| usual.port() == address.port());
             match listeners.add(handle, Protocol::Prometheus, address, site) {

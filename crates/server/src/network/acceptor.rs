@@ -30,6 +30,7 @@ impl Ports {
         if let Some(secure) = &config.amqp_tls {
             let security = Security {
                 certificates: Certificates::load(&secure.tls)?,
+                login: config.certificate_login,
                 handshake_timeout_ms: config.tls_handshake_timeout_ms,
             };
             for &address in &secure.addresses {

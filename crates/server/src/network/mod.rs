@@ -223,6 +223,9 @@ impl<'a> Network<'a> {
             link.is_foreign = true;
             self.close(id);
         } else if !link.closing && (received.greeting.is_some() || !self.intake.commands.is_empty()) {
+            if let Some(details) = received.greeting.and_then(|_| link.transport.tls_details()) {
+                self.node.lock().broker.secure(id, details);
+            }
             link.parked = self.intake.offer(self.node, id, received.greeting.is_some());
         }
         received.bytes

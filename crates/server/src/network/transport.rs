@@ -4,10 +4,12 @@ use std::io::{self, ErrorKind, IoSlice, Read, Write};
 use std::net::Shutdown;
 use std::sync::Arc;
 
+use leveret_config::CertificateLogin;
+use leveret_core::TlsDetails;
 use mio::net::TcpStream;
 use rustls::ServerConnection;
 
-use crate::tls::{Certificates, explain_tls_failure};
+use crate::tls::{self, Certificates, explain_tls_failure};
 
 /// The most that TLS allows in one record, with its header.
 const MAX_RECORD_BYTES: usize = (16 << 10) + 2048 + 5;
@@ -16,6 +18,7 @@ const MAX_RECORD_BYTES: usize = (16 << 10) + 2048 + 5;
 #[derive(Clone, Debug)]
 pub(crate) struct Security {
     pub certificates: Arc<Certificates>,
+    pub login: CertificateLogin,
     pub handshake_timeout_ms: u64,
 }
 
@@ -29,6 +32,7 @@ pub(crate) struct Transport {
 #[derive(Debug)]
 struct Session {
     connection: ServerConnection,
+    login: CertificateLogin,
     handshake_timeout_ms: u64,
     /// Another read would have news, though the socket will not say so.
     has_more: bool,
@@ -36,9 +40,9 @@ struct Session {
 
 impl Transport {
     pub fn new(socket: TcpStream, security: Option<&Security>) -> io::Result<Self> {
-        let session = |&Security { ref certificates, handshake_timeout_ms }| {
+        let session = |&Security { ref certificates, login, handshake_timeout_ms }| {
             let connection = ServerConnection::new(certificates.current()).map_err(io::Error::other)?;
-            io::Result::Ok(Box::new(Session { connection, handshake_timeout_ms, has_more: false }))
+            io::Result::Ok(Box::new(Session { connection, login, handshake_timeout_ms, has_more: false }))
         };
         Ok(Self { socket, tls: security.map(session).transpose()? })
     }
@@ -46,6 +50,10 @@ impl Transport {
     /// The time allowed for the TLS handshake, until that is over.
     pub fn handshake_timeout_ms(&self) -> Option<u64> {
         self.tls.as_ref().filter(|tls| tls.connection.is_handshaking()).map(|tls| tls.handshake_timeout_ms)
+    }
+
+    pub fn tls_details(&self) -> Option<TlsDetails> {
+        self.tls.as_ref().map(|tls| tls::details(&tls.connection, tls.login))
     }
 
     pub fn has_more(&self) -> bool {

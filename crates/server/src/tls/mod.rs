@@ -2,6 +2,7 @@
 
 mod depth;
 mod files;
+mod identity;
 mod settings;
 
 use std::sync::{Arc, Weak};
@@ -15,6 +16,7 @@ use tracing::{info, warn};
 
 use self::files::Files;
 pub use self::files::TlsFileError;
+pub(crate) use self::identity::details;
 use crate::Error;
 
 const RELOAD_INTERVAL: Duration = Duration::from_secs(1);

@@ -1,0 +1,59 @@
+//! The metrics of the process and its machine.
+
+use std::fmt;
+
+use leveret_server::{Latencies, Vitals};
+
+use super::page::Kind::{Counter, Fraction, Gauge};
+use super::page::{Buckets, Page};
+use super::{Endpoint, Scrape};
+use crate::RABBITMQ_VERSION;
+
+/// Dashboards join nearly every query with these, so each endpoint has them.
+pub(super) fn identity(page: &mut Page, scrape: &Scrape) -> fmt::Result {
+    let endpoint = match scrape.endpoint {
+        Endpoint::Aggregated => "aggregated",
+        Endpoint::PerObject => "per-object",
+        Endpoint::Detailed { .. } => "detailed",
+    };
+    let identity = [
+        ("rabbitmq_node", scrape.vitals.node_name.as_str()),
+        ("rabbitmq_cluster", &scrape.cluster_name),
+        ("rabbitmq_cluster_permanent_id", &scrape.cluster_id),
+        ("rabbitmq_endpoint", endpoint),
+    ];
+    page.series(Gauge, "rabbitmq_identity_info", "The node and its cluster", [(identity, 1)])?;
+    let build = [("rabbitmq_version", RABBITMQ_VERSION), ("leveret_version", env!("CARGO_PKG_VERSION"))];
+    page.series(Gauge, "rabbitmq_build_info", "Leveret's version, and the RabbitMQ that it matches", [(build, 1)])
+}
+
+pub(super) fn resources(page: &mut Page, vitals: &Vitals) -> fmt::Result {
+    page.begin(&["node_coarse_metrics"]);
+    let (resources, alarms) = (&vitals.resources, vitals.alarms);
+    let lacks_descriptors = vitals.open_descriptors >= vitals.descriptor_limit;
+    let uptime_ms = vitals.uptime.as_millis() as u64;
+    page.single(Fraction, "rabbitmq_erlang_uptime_seconds", "Age of the process", uptime_ms)?;
+    if let Some(bytes) = resources.disk_free_bytes {
+        page.single(Gauge, "rabbitmq_disk_space_available_bytes", "Free space for the data directory", bytes)?;
+    }
+    [
+        ("rabbitmq_process_resident_memory_bytes", "Memory in use", resources.resident_bytes),
+        ("rabbitmq_resident_memory_limit_bytes", "Level of the memory alarm", resources.memory_limit_bytes),
+        ("rabbitmq_disk_space_available_limit_bytes", "Level of the disk alarm", resources.disk_floor_bytes()),
+        ("rabbitmq_process_open_fds", "Open descriptors", vitals.open_descriptors),
+        ("rabbitmq_process_max_fds", "Limit on descriptors", vitals.descriptor_limit),
+        ("rabbitmq_alarms_memory_used_watermark", "1 under the memory alarm", alarms.memory.into()),
+        ("rabbitmq_alarms_free_disk_space_watermark", "1 under the disk alarm", alarms.disk.into()),
+        ("rabbitmq_alarms_file_descriptor_limit", "1 with no descriptor left", lacks_descriptors.into()),
+    ]
+    .into_iter()
+    .try_for_each(|(name, help, value)| page.single(Gauge, name, help, value))
+}
+
+pub(super) fn journal(page: &mut Page, vitals: &Vitals) -> fmt::Result {
+    page.begin(&["node_persister_metrics"]);
+    page.single(Counter, "leveret_journal_written_bytes", "Bytes written to the journal", vitals.journal.bytes)?;
+    let Latencies { counts, sum } = &vitals.journal.sync_latency;
+    let buckets = Buckets { bounds: &Latencies::BOUNDS_MICROS, counts, sum: sum.as_micros() as u64, per_unit: 1e6 };
+    page.histogram("leveret_sync_latency_seconds", "Time to write and sync the journal", [], buckets)
+}
