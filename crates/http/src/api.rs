@@ -1,37 +1,87 @@
 //! What all requests share, and the router that serves them.
 
-use axum::extract::State;
-use axum::routing::get;
-use axum::{Json, Router};
-use leveret_server::Handle;
-use serde_json::{Value, json};
+use std::sync::Arc;
 
-use crate::Error;
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::http::header::{CACHE_CONTROL, X_CONTENT_TYPE_OPTIONS};
+use axum::http::{HeaderValue, StatusCode};
+use axum::middleware::map_response_with_state;
+use axum::response::Response;
+use axum::routing::{MethodFilter, on};
+use leveret_core::Broker;
+use leveret_server::{Handle, Stopped};
+use parking_lot::{Mutex, MutexGuard};
+
+use crate::rates::{self, History};
+use crate::{Error, routes};
+
+/// How many objects are read while traffic waits.
+const SLICE: usize = 128;
 
 #[derive(Clone)]
 pub struct Api {
     handle: Handle,
+    history: Arc<Mutex<History>>,
 }
 
 impl Api {
-    /// Must be called within a Tokio runtime.
+    /// Starts the sampling of rates, on the Tokio runtime within which it must be called.
     pub fn new(handle: Handle) -> Self {
-        Self { handle }
+        let api = Self { handle, history: Arc::default() };
+        tokio::spawn(rates::sample(api.clone()));
+        api
     }
 
     pub fn handle(&self) -> &Handle {
         &self.handle
     }
 
+    pub(crate) fn history(&self) -> MutexGuard<'_, History> {
+        self.history.lock()
+    }
+
     /// Whoever serves it gives each request a [`crate::Peer`] as an extension.
     pub fn router(&self) -> Router {
-        Router::new()
-            .route("/api/health/checks/ready-to-serve-clients", get(ready))
+        let mut router = Router::new();
+        for route in routes::all().into_iter().map(Arc::new) {
+            let path = format!("/api{}", route.path);
+            let method = MethodFilter::try_from(route.method.clone()).expect("the table has only usual methods");
+            let serve = on(method, move |State(api): State<Api>, request: Request| route.serve(api, request));
+            // Several client libraries end a path with a slash.
+            router = router.route(&format!("{path}/"), serve.clone()).route(&path, serve);
+        }
+        let wrong_method = "this route does not take that method";
+        router
             .fallback(async || Error::not_found())
+            .method_not_allowed_fallback(async move || {
+                Error::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", wrong_method)
+            })
+            .layer(map_response_with_state(self.clone(), add_headers))
             .with_state(self.clone())
+    }
+
+    /// Looks objects up a slice at a time, so that messages flow in between.
+    pub(crate) async fn gather<Id: Copy, Found: IntoIterator>(
+        &self,
+        ids: impl FnOnce(&Broker) -> Vec<Id>,
+        look_up: impl Fn(&Broker, Id) -> Found,
+    ) -> Result<Vec<Found::Item>, Stopped> {
+        let mut found = Vec::new();
+        for slice in self.handle.read(ids)?.chunks(SLICE) {
+            self.handle.read(|broker| found.extend(slice.iter().flat_map(|&id| look_up(broker, id))))?;
+            tokio::task::yield_now().await;
+        }
+        Ok(found)
     }
 }
 
-async fn ready(State(api): State<Api>) -> Result<Json<Value>, Error> {
-    Ok(Json(api.handle.read(|_| json!({"status": "ok"}))?))
+async fn add_headers(State(api): State<Api>, mut response: Response) -> Response {
+    let headers = response.headers_mut();
+    headers.entry(CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
+    headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    for (name, value) in &api.handle.config().http_headers {
+        headers.insert(*name, value.parse().expect("the configuration allows only printable ASCII"));
+    }
+    response
 }

@@ -1,9 +1,14 @@
-//! Who is asking. This is the one place where a request is authenticated.
+//! Who is asking, and what their tags let them see. This is the one place where a request is authenticated.
 
 use std::net::SocketAddr;
 
 use axum::extract::FromRequestParts;
+use axum::http::StatusCode;
+use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use leveret_core::{Actor, Broker, LoginRefusal};
+use tracing::warn;
 
 use crate::{Api, Error};
 
@@ -15,31 +20,138 @@ pub enum Peer {
     Owner,
 }
 
+/// What a tag allows. An administrator has every role, and each role includes `Management`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Management,
+    Policymaker,
+    Monitoring,
+    Administrator,
+}
+
+impl Role {
+    const ALL: [Self; 4] = [Self::Management, Self::Policymaker, Self::Monitoring, Self::Administrator];
+
+    pub fn tag(self) -> &'static str {
+        match self {
+            Self::Management => "management",
+            Self::Policymaker => "policymaker",
+            Self::Monitoring => "monitoring",
+            Self::Administrator => "administrator",
+        }
+    }
+
+    fn includes(self, other: Self) -> bool {
+        self == other || self == Self::Administrator || other == Self::Management
+    }
+}
+
 /// Someone who has logged in.
+#[derive(Clone, Debug)]
 pub struct Caller {
-    peer: Peer,
+    /// `None` for the owner.
+    user: Option<String>,
+    tags: Vec<String>,
 }
 
 impl Caller {
-    pub fn peer(&self) -> Peer {
-        self.peer
+    fn owner() -> Self {
+        Self { user: None, tags: vec![Role::Administrator.tag().into()] }
+    }
+
+    /// For routes without a login. No user has the empty name, so it has no permission anywhere.
+    pub(crate) fn nobody() -> Self {
+        Self { user: Some(String::new()), tags: Vec::new() }
+    }
+
+    pub fn user(&self) -> Option<&str> {
+        self.user.as_deref()
+    }
+
+    pub fn tags(&self) -> &[String] {
+        &self.tags
+    }
+
+    pub fn actor(&self) -> Actor<'_> {
+        self.user().map_or(Actor::Operator, Actor::User)
+    }
+
+    pub fn has(&self, role: Role) -> bool {
+        Role::ALL.iter().any(|own| own.includes(role) && self.tags.iter().any(|tag| tag == own.tag()))
+    }
+
+    pub fn require(&self, role: Role) -> Result<(), Error> {
+        self.has(role).then_some(()).ok_or_else(|| Error::not_authorised(format_args!("Not {} user", role.tag())))
     }
 
     pub fn require_administrator(&self) -> Result<(), Error> {
-        match self.peer {
-            Peer::Owner => Ok(()),
-            Peer::Network(_) => Err(Error::not_authorised("Not administrator user")),
-        }
+        self.require(Role::Administrator)
+    }
+
+    /// Whether it has a permission in the virtual host, or a role that needs none.
+    pub fn reaches(&self, broker: &Broker, vhost: &[u8], everywhere: Role) -> bool {
+        let names = str::from_utf8(vhost).ok().zip(self.user());
+        self.has(everywhere) || names.is_some_and(|(vhost, user)| broker.permission(vhost, user).is_some())
+    }
+
+    pub fn sees(&self, broker: &Broker, vhost: &[u8]) -> bool {
+        self.reaches(broker, vhost, Role::Monitoring)
+    }
+
+    /// What belongs to another user takes a role.
+    pub fn require_own(&self, user: &[u8], otherwise: Role) -> Result<(), Error> {
+        if self.user().is_some_and(|own| own.as_bytes() == user) { Ok(()) } else { self.require(otherwise) }
+    }
+
+    fn log_in(api: &Api, user: &[u8], password: &[u8], peer: SocketAddr) -> Result<Self, Error> {
+        let outcome = api.handle().read(|broker| {
+            let user = broker.authenticate(user, password, peer.ip())?;
+            Ok(Self { user: Some(user.name.to_string()), tags: user.tags.clone() })
+        })?;
+        outcome.map_err(|refusal: LoginRefusal| {
+            if refusal == LoginRefusal::TooManyFailures {
+                return Error::new(StatusCode::TOO_MANY_REQUESTS, "too_many_requests", refusal.reason());
+            }
+            let user = String::from_utf8_lossy(&user[..user.len().min(u8::MAX.into())]);
+            warn!(%peer, ?user, reason = refusal.reason(), "HTTP login refused");
+            Error::login_failed()
+        })
     }
 }
 
 impl FromRequestParts<Api> for Caller {
     type Rejection = Error;
 
-    async fn from_request_parts(parts: &mut Parts, _: &Api) -> Result<Self, Error> {
-        match parts.extensions.get() {
-            Some(Peer::Owner) => Ok(Self { peer: Peer::Owner }),
-            _ => Err(Error::not_authorised("Not_Authorized")),
+    async fn from_request_parts(parts: &mut Parts, api: &Api) -> Result<Self, Error> {
+        refuse_other_sites(parts)?;
+        match *parts.extensions.get().ok_or_else(Error::login_failed)? {
+            Peer::Owner => Ok(Self::owner()),
+            Peer::Network(peer) => {
+                let (user, password) = basic_credentials(parts).ok_or_else(Error::login_failed)?;
+                Self::log_in(api, &user, &password, peer)
+            }
         }
     }
+}
+
+fn basic_credentials(parts: &Parts) -> Option<(Vec<u8>, Vec<u8>)> {
+    let (scheme, encoded) = parts.headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    let decoded = BASE64_STANDARD.decode(encoded.trim()).ok().filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
+    let colon = decoded.iter().position(|&byte| byte == b':')?;
+    Some((decoded[..colon].into(), decoded[colon + 1..].into()))
+}
+
+/// A browser sends the credentials that it remembers along with another site's form. It names the
+/// site in `Sec-Fetch-Site` only over TLS and on loopback, and elsewhere in `Origin`.
+fn refuse_other_sites(parts: &Parts) -> Result<(), Error> {
+    let header = |name| parts.headers.get(name).map(|value| value.to_str().unwrap_or_default());
+    let is_foreign = match (header("sec-fetch-site"), header("origin")) {
+        (Some(site), _) => !matches!(site, "same-origin" | "none"),
+        (None, Some(origin)) => origin.split_once("://").map(|(_, host)| host) != header("host"),
+        (None, None) => false,
+    };
+    if is_foreign && !parts.method.is_safe() {
+        return Err(Error::new(StatusCode::FORBIDDEN, "forbidden", "a page of another site may change nothing"));
+    }
+    Ok(())
 }

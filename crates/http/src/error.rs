@@ -3,25 +3,40 @@
 use std::fmt::{self, Display};
 
 use axum::Json;
-use axum::http::StatusCode;
+use axum::http::header::WWW_AUTHENTICATE;
+use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
+use leveret_amqp::{Exception, ReplyCode};
 use leveret_server::Stopped;
-use serde_json::json;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+const LOGIN_FAILED: &str = "not_authorized";
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub(crate) struct Problem {
+    error: &'static str,
+    reason: String,
+}
 
 #[derive(Debug)]
 pub struct Error {
     status: StatusCode,
-    kind: &'static str,
-    reason: String,
+    problem: Problem,
 }
 
 impl Error {
     pub fn new(status: StatusCode, kind: &'static str, reason: impl Display) -> Self {
-        Self { status, kind, reason: reason.to_string() }
+        Self { status, problem: Problem { error: kind, reason: reason.to_string() } }
     }
 
     pub fn bad_request(reason: impl Display) -> Self {
         Self::new(StatusCode::BAD_REQUEST, "bad_request", reason)
+    }
+
+    /// It does not say which part was wrong.
+    pub fn login_failed() -> Self {
+        Self::new(StatusCode::UNAUTHORIZED, LOGIN_FAILED, "Not_Authorized")
     }
 
     pub fn not_authorised(reason: impl Display) -> Self {
@@ -33,6 +48,21 @@ impl Error {
         Self::new(StatusCode::NOT_FOUND, "Object Not Found", "Not Found")
     }
 
+    pub fn unavailable(reason: impl Display) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, "service_unavailable", reason)
+    }
+
+    /// For where RabbitMQ takes any refusal, even for something missing, as a fault of the request.
+    pub(crate) fn invalid(refusal: Exception) -> Self {
+        Self::bad_request(refusal.reason)
+    }
+
+    /// Says which part of a larger request it concerns.
+    pub(crate) fn within(mut self, part: impl Display) -> Self {
+        self.problem.reason = format!("{part}: {self}");
+        self
+    }
+
     pub fn status(&self) -> StatusCode {
         self.status
     }
@@ -40,7 +70,7 @@ impl Error {
 
 impl Display for Error {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(&self.reason)
+        out.write_str(&self.problem.reason)
     }
 }
 
@@ -48,12 +78,35 @@ impl std::error::Error for Error {}
 
 impl From<Stopped> for Error {
     fn from(stopped: Stopped) -> Self {
-        Self::new(StatusCode::SERVICE_UNAVAILABLE, "service_unavailable", stopped)
+        Self::unavailable(stopped)
+    }
+}
+
+impl From<Exception> for Error {
+    fn from(Exception { code, reason, .. }: Exception) -> Self {
+        match code {
+            ReplyCode::NotFound => Self::new(StatusCode::NOT_FOUND, "not_found", reason),
+            ReplyCode::AccessRefused => Self::not_authorised(reason),
+            ReplyCode::NotAllowed => Self::new(StatusCode::PRECONDITION_FAILED, "precondition_failed", reason),
+            ReplyCode::ResourceError => Self::unavailable(reason),
+            _ => Self::bad_request(reason),
+        }
+    }
+}
+
+impl From<serde_json::Error> for Error {
+    fn from(error: serde_json::Error) -> Self {
+        Self::bad_request(error)
     }
 }
 
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
-        (self.status, Json(json!({"error": self.kind, "reason": self.reason}))).into_response()
+        let mut response = (self.status, Json(&self.problem)).into_response();
+        if self.problem.error == LOGIN_FAILED {
+            let challenge = HeaderValue::from_static(r#"Basic realm="Leveret", charset="UTF-8""#);
+            response.headers_mut().insert(WWW_AUTHENTICATE, challenge);
+        }
+        response
     }
 }

@@ -1,11 +1,30 @@
 //! Leveret's HTTP interface: RabbitMQ's management API. It holds no broker rule.
+//!
+//! `routes` is the table of what is served. A `route` logs its `caller` in, reads the `body` and runs one
+//! of the `handlers`, whose `reply` is made of `views` and `definitions`.
 
 mod api;
+mod body;
 mod caller;
+mod definitions;
 mod error;
+mod handlers;
+mod json;
+mod lenient;
 mod listeners;
+mod listing;
+mod openapi;
+mod query;
+mod rates;
+mod reply;
+mod request;
+mod route;
+mod routes;
+mod table;
+mod views;
 
 pub use api::Api;
-pub use caller::{Caller, Peer};
+pub use caller::{Caller, Peer, Role};
+pub use definitions::load_definitions;
 pub use error::Error;
 pub use listeners::Listeners;

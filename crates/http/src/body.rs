@@ -1,0 +1,76 @@
+//! Reading a request's body, within limits of size and time.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use axum::body::{Body, Bytes, HttpBody};
+use axum::http::header::CONTENT_TYPE;
+use axum::http::{HeaderMap, StatusCode};
+use futures_lite::{StreamExt, stream};
+use leveret_config::Config;
+
+use crate::Error;
+
+const ORDINARY_BYTES: usize = 1 << 20;
+pub(crate) const DEFINITIONS_BYTES: usize = 64 << 20;
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// What a body holds, which decides how large it may be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Payload {
+    Settings,
+    Message,
+    /// These may also come as a form's upload.
+    Definitions,
+}
+
+impl Payload {
+    fn limit_bytes(self, config: &Config) -> usize {
+        match self {
+            Self::Settings => ORDINARY_BYTES,
+            // Base64 and JSON's escapes make a message longer.
+            Self::Message => (config.max_message_size as usize).saturating_mul(2).saturating_add(ORDINARY_BYTES),
+            Self::Definitions => DEFINITIONS_BYTES,
+        }
+    }
+
+    pub async fn read(self, body: Body, headers: &HeaderMap, config: &Config) -> Result<Bytes, Error> {
+        let bytes = tokio::time::timeout(PATIENCE, collect(body, self.limit_bytes(config))).await.map_err(|_| {
+            let reason = format_args!("the body did not arrive within {} seconds", PATIENCE.as_secs());
+            Error::new(StatusCode::REQUEST_TIMEOUT, "request_timeout", reason)
+        })??;
+        match headers.get(CONTENT_TYPE).and_then(|kind| multer::parse_boundary(kind.to_str().ok()?).ok()) {
+            Some(boundary) if self == Self::Definitions => uploaded_file(bytes, boundary).await,
+            _ if bytes.is_empty() && self == Self::Settings => Ok(Bytes::from_static(b"{}")),
+            _ => Ok(bytes),
+        }
+    }
+}
+
+async fn collect(body: Body, limit_bytes: usize) -> Result<Bytes, Error> {
+    let too_large = || {
+        let reason = format_args!("the body is larger than {limit_bytes} bytes");
+        Error::new(StatusCode::PAYLOAD_TOO_LARGE, "payload_too_large", reason)
+    };
+    if body.size_hint().lower() > limit_bytes as u64 {
+        return Err(too_large());
+    }
+    let (mut chunks, mut bytes) = (body.into_data_stream(), Vec::new());
+    while let Some(chunk) = chunks.try_next().await.map_err(Error::bad_request)? {
+        if bytes.len() + chunk.len() > limit_bytes {
+            return Err(too_large());
+        }
+        bytes.extend_from_slice(&chunk);
+    }
+    Ok(bytes.into())
+}
+
+async fn uploaded_file(form: Bytes, boundary: String) -> Result<Bytes, Error> {
+    let mut form = multer::Multipart::new(stream::once(Ok::<_, Infallible>(form)), boundary);
+    while let Some(field) = form.next_field().await.map_err(Error::bad_request)? {
+        if field.name() == Some("file") {
+            return field.bytes().await.map_err(Error::bad_request);
+        }
+    }
+    Err(Error::bad_request("the form has no field named 'file'"))
+}

@@ -1,0 +1,193 @@
+//! Virtual hosts, users and permissions.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use leveret_core::{
+    self as core, HashAlgorithm, Limits, Password, PasswordHash, QueueType, UserSpec, VhostDefinition, VhostSpec,
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::listing::listed_by;
+use crate::{Error, lenient};
+
+listed_by!(name: User);
+listed_by!(user: Permission, TopicPermission);
+
+/// What is left out stays as it is.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[schemars(rename = "VhostDefinition")]
+pub(crate) struct Vhost {
+    pub name: String,
+    #[serde(flatten)]
+    own: Metadata,
+    /// The same again, where exports have it.
+    #[serde(deserialize_with = "lenient::object")]
+    metadata: Metadata,
+    #[serde(deserialize_with = "lenient::optional")]
+    tracing: Option<bool>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+struct Metadata {
+    description: Option<String>,
+    #[serde(deserialize_with = "lenient::tags")]
+    tags: Option<Vec<String>>,
+    #[serde(alias = "defaultqueuetype")]
+    default_queue_type: Option<String>,
+    #[serde(deserialize_with = "lenient::optional")]
+    protected_from_deletion: Option<bool>,
+}
+
+impl Vhost {
+    pub fn new(vhost: &VhostDefinition, default_queue_type: QueueType) -> Self {
+        let metadata = Metadata {
+            description: Some(vhost.description.clone()),
+            tags: Some(vhost.tags.clone()),
+            default_queue_type: Some(vhost.default_queue_type.unwrap_or(default_queue_type).name().into()),
+            protected_from_deletion: Some(vhost.protected_from_deletion),
+        };
+        Self { name: vhost.name.to_string(), own: metadata.clone(), metadata, tracing: Some(vhost.tracing) }
+    }
+
+    pub fn spec(self) -> Result<VhostSpec, Error> {
+        let Self { name, own, metadata, tracing } = self;
+        let queue_type = |kind: String| {
+            let reason = || format!("default_queue_type must be classic or quorum, not '{kind}'");
+            QueueType::named(kind.as_bytes()).ok_or_else(|| Error::bad_request(reason()))
+        };
+        // RabbitMQ 3 exports the word "undefined" for none.
+        let kind = own.default_queue_type.or(metadata.default_queue_type).filter(|kind| kind != "undefined");
+        Ok(VhostSpec {
+            name,
+            description: own.description.or(metadata.description),
+            tags: own.tags.or(metadata.tags),
+            default_queue_type: kind.map(queue_type).transpose()?,
+            tracing,
+            protected_from_deletion: own.protected_from_deletion.or(metadata.protected_from_deletion),
+            limits: None,
+        })
+    }
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
+enum Hashing {
+    #[serde(rename = "rabbit_password_hashing_sha256")]
+    Sha256,
+    #[serde(rename = "rabbit_password_hashing_sha512")]
+    Sha512,
+    #[serde(rename = "rabbit_password_hashing_md5")]
+    Md5,
+}
+
+/// What is left out stays as it is.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct User {
+    pub name: String,
+    #[serde(skip_serializing, deserialize_with = "lenient::secret")]
+    password: Option<String>,
+    /// Base64 of a salt of four bytes, and the digest of salt and password. Empty allows no password.
+    #[serde(deserialize_with = "lenient::secret")]
+    password_hash: Option<String>,
+    hashing_algorithm: Option<Hashing>,
+    #[serde(deserialize_with = "lenient::tags")]
+    tags: Option<Vec<String>>,
+    #[serde(deserialize_with = "lenient::object")]
+    limits: Option<Limits>,
+}
+
+impl From<&core::User> for User {
+    fn from(user: &core::User) -> Self {
+        Self {
+            name: user.name.to_string(),
+            password: None,
+            password_hash: Some(BASE64_STANDARD.encode(&user.password.salted)),
+            hashing_algorithm: Some(match user.password.algorithm {
+                HashAlgorithm::Sha256 => Hashing::Sha256,
+                HashAlgorithm::Sha512 => Hashing::Sha512,
+                HashAlgorithm::Md5 => Hashing::Md5,
+            }),
+            tags: Some(user.tags.clone()),
+            limits: Some(user.limits.clone()),
+        }
+    }
+}
+
+impl User {
+    pub fn spec(self, configured: HashAlgorithm) -> Result<UserSpec, Error> {
+        let algorithm = self.hashing_algorithm.map_or(configured, |hashing| match hashing {
+            Hashing::Sha256 => HashAlgorithm::Sha256,
+            Hashing::Sha512 => HashAlgorithm::Sha512,
+            Hashing::Md5 => HashAlgorithm::Md5,
+        });
+        // Typed clients send an empty text for the one that they do not mean.
+        let is_given = self.password.is_some() || self.password_hash.is_some();
+        let [plain, hash] = [self.password, self.password_hash].map(Option::unwrap_or_default);
+        let password = match (plain.is_empty(), hash.is_empty()) {
+            (false, false) => return Err(Error::bad_request("give password or password_hash, not both")),
+            (false, true) => Password::Plain(plain, Some(algorithm)),
+            (true, _) => {
+                let salted = BASE64_STANDARD.decode(hash).map_err(|_| Error::bad_request("password_hash is not base64"))?;
+                Password::Hashed(PasswordHash { algorithm, salted })
+            }
+        };
+        Ok(UserSpec { name: self.name, password: is_given.then_some(password), tags: self.tags, limits: self.limits })
+    }
+}
+
+/// Regular expressions for the names of queues and exchanges.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Permission {
+    #[serde(default)]
+    pub user: String,
+    #[serde(default)]
+    pub vhost: String,
+    configure: String,
+    write: String,
+    read: String,
+}
+
+impl From<&core::Permission> for Permission {
+    fn from(core::Permission { vhost, user, configure, write, read }: &core::Permission) -> Self {
+        let [configure, write, read] = [configure, write, read].map(|pattern| pattern.as_str().into());
+        Self { user: user.to_string(), vhost: vhost.to_string(), configure, write, read }
+    }
+}
+
+impl Permission {
+    pub fn compile(&self) -> Result<core::Permission, Error> {
+        Ok(core::Permission::new(&self.vhost, &self.user, &self.configure, &self.write, &self.read)?)
+    }
+}
+
+/// Regular expressions for the routing keys at a topic exchange.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(crate) struct TopicPermission {
+    #[serde(default)]
+    pub user: String,
+    #[serde(default)]
+    pub vhost: String,
+    exchange: String,
+    write: String,
+    read: String,
+}
+
+impl From<&core::TopicPermission> for TopicPermission {
+    fn from(permission: &core::TopicPermission) -> Self {
+        Self {
+            user: permission.user.to_string(),
+            vhost: permission.vhost.to_string(),
+            exchange: permission.exchange.to_string(),
+            write: permission.write.as_str().into(),
+            read: permission.read.as_str().into(),
+        }
+    }
+}
+
+impl TopicPermission {
+    pub fn compile(&self) -> Result<core::TopicPermission, Error> {
+        Ok(core::TopicPermission::new(&self.vhost, &self.user, &self.exchange, &self.write, &self.read)?)
+    }
+}

@@ -1,0 +1,63 @@
+//! Definitions: what an operator declares, in the JSON shapes that exports and single routes share.
+//!
+//! Each shape converts from what the core holds, and to what the core takes. On a single route the
+//! path supplies the names, which is why they may be absent.
+
+pub(crate) mod accounts;
+mod export;
+mod files;
+mod import;
+pub(crate) mod settings;
+pub(crate) mod topology;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use self::accounts::{Permission, TopicPermission, User, Vhost};
+pub(crate) use self::export::export;
+pub use self::files::load_definitions;
+pub(crate) use self::import::{Outcome, import};
+use self::settings::{GlobalParameter, Parameter, Policy};
+use self::topology::{Binding, Exchange, Queue};
+
+/// That of one virtual host has no accounts, and nothing in it names the virtual host.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct Document {
+    #[serde(flatten, skip_deserializing)]
+    origin: Origin,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    users: Option<Vec<User>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    vhosts: Option<Vec<Vhost>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    permissions: Option<Vec<Permission>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    topic_permissions: Option<Vec<TopicPermission>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    global_parameters: Option<Vec<GlobalParameter>>,
+    parameters: Vec<Parameter>,
+    policies: Vec<Policy>,
+    queues: Vec<Queue>,
+    exchanges: Vec<Exchange>,
+    bindings: Vec<Binding>,
+}
+
+#[derive(Default, Serialize, JsonSchema)]
+struct Origin {
+    rabbit_version: &'static str,
+    rabbitmq_version: &'static str,
+    product_name: &'static str,
+    product_version: &'static str,
+    rabbitmq_definition_format: &'static str,
+}
+
+impl Document {
+    fn vhost_fields(&mut self) -> impl Iterator<Item = &mut String> {
+        (self.parameters.iter_mut().map(|it| &mut it.vhost))
+            .chain(self.policies.iter_mut().map(|it| &mut it.vhost))
+            .chain(self.queues.iter_mut().map(|it| &mut it.vhost))
+            .chain(self.exchanges.iter_mut().map(|it| &mut it.vhost))
+            .chain(self.bindings.iter_mut().map(|it| &mut it.vhost))
+    }
+}

@@ -1,0 +1,164 @@
+//! Policies and parameters. RabbitMQ also shows operator policies, limits and the cluster's name as parameters.
+
+use leveret_core::{self as core, ApplyTo, Broker, Limits, Pattern, PolicyKind};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::listing::listed_by;
+use crate::table::Fields;
+use crate::{Error, lenient};
+
+pub(crate) const OPERATOR_POLICY: &str = "operator_policy";
+pub(crate) const VHOST_LIMITS: &str = "vhost-limits";
+const CLUSTER_NAME: &str = "cluster_name";
+const CLUSTER_ID: &str = "internal_cluster_id";
+
+listed_by!(name: Policy, Parameter, GlobalParameter);
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Policy {
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub vhost: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub name: String,
+    pattern: String,
+    /// `all`, `exchanges`, `queues`, `classic_queues`, `quorum_queues` or `streams`.
+    #[serde(rename = "apply-to")]
+    apply_to: Option<String>,
+    definition: Fields,
+    #[serde(default, deserialize_with = "lenient::scalar")]
+    priority: i64,
+}
+
+impl From<&core::Policy> for Policy {
+    fn from(policy: &core::Policy) -> Self {
+        Self {
+            vhost: policy.vhost.to_string(),
+            name: policy.name.to_string(),
+            pattern: policy.pattern.as_str().into(),
+            apply_to: Some(policy.apply_to.name().into()),
+            definition: Fields(policy.definition.clone()),
+            priority: policy.priority,
+        }
+    }
+}
+
+impl Policy {
+    pub fn compile(&self, kind: PolicyKind) -> Result<core::Policy, Error> {
+        let apply_to = self.apply_to.as_deref().map_or(Some(ApplyTo::All), ApplyTo::named).ok_or_else(|| {
+            Error::bad_request(format_args!("apply-to must be one of {}", ApplyTo::ALL.map(ApplyTo::name).join(", ")))
+        })?;
+        Ok(core::Policy {
+            vhost: self.vhost.as_str().into(),
+            kind,
+            name: self.name.as_str().into(),
+            pattern: Pattern::new(&self.pattern)?,
+            apply_to,
+            priority: self.priority,
+            definition: self.definition.0.clone(),
+        })
+    }
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Parameter {
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub vhost: String,
+    #[serde(default)]
+    pub component: String,
+    #[serde(default)]
+    pub name: String,
+    value: Value,
+}
+
+/// What a parameter stands for.
+pub(crate) enum Meaning {
+    OperatorPolicy(core::Policy),
+    Limits(Limits),
+    /// Something that would move messages, and must not seem to be in place.
+    Lacking(&'static str),
+    Plain(core::Parameter),
+}
+
+impl Parameter {
+    /// In one virtual host, or in all.
+    pub fn all(broker: &Broker, vhost: Option<&str>) -> Vec<Self> {
+        let policies = broker.policies(PolicyKind::Operator, vhost).map(|policy| {
+            let mut policy = Policy::from(policy);
+            let (vhost, name) = (std::mem::take(&mut policy.vhost), std::mem::take(&mut policy.name));
+            Self { vhost, component: OPERATOR_POLICY.into(), name, value: json!(policy) }
+        });
+        let limited = broker.vhosts().filter(|it| !it.limits.is_empty());
+        let limits = limited.filter(|it| vhost.is_none_or(|vhost| *it.name == *vhost.as_bytes())).map(|it| Self {
+            vhost: it.name.to_string(),
+            component: VHOST_LIMITS.into(),
+            name: "limits".into(),
+            value: json!(it.limits),
+        });
+        let plain = broker.parameters(vhost).map(|it| Self {
+            vhost: it.vhost.to_string(),
+            component: it.component.clone(),
+            name: it.name.clone(),
+            value: stored(&it.value),
+        });
+        policies.chain(limits).chain(plain).collect()
+    }
+
+    pub fn meaning(&self) -> Result<Meaning, Error> {
+        let (vhost, name) = (self.vhost.clone(), self.name.clone());
+        Ok(match self.component.as_str() {
+            OPERATOR_POLICY => {
+                let policy = Policy { vhost, name, ..Policy::deserialize(&self.value)? };
+                Meaning::OperatorPolicy(policy.compile(PolicyKind::Operator)?)
+            }
+            VHOST_LIMITS => Meaning::Limits(lenient::object(&self.value)?),
+            "shovel" => Meaning::Lacking("Leveret has no shovels"),
+            component if component.starts_with("federation") => Meaning::Lacking("Leveret has no federation"),
+            component => Meaning::Plain(core::Parameter {
+                vhost: vhost.as_str().into(),
+                component: component.into(),
+                name,
+                value: self.value.to_string(),
+            }),
+        })
+    }
+}
+
+/// The core keeps values as the JSON text that it was given.
+fn stored(text: &str) -> Value {
+    serde_json::from_str(text).unwrap_or_else(|_| text.into())
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(crate) struct GlobalParameter {
+    #[serde(default)]
+    pub name: String,
+    value: Value,
+}
+
+pub(crate) enum GlobalMeaning {
+    ClusterName(String),
+    /// It belongs to the data directory, and cannot be set.
+    ClusterId,
+    Plain(String),
+}
+
+impl GlobalParameter {
+    /// A cluster that has not been named takes the name of its node, which is no parameter.
+    pub fn all(broker: &Broker) -> Vec<Self> {
+        let name = Some(broker.cluster_name()).filter(|name| *name != broker.settings().node_name);
+        let name = name.map(|name| (CLUSTER_NAME, name.into()));
+        let plain = broker.global_parameters().map(|(name, value)| (name, stored(value)));
+        let all = name.into_iter().chain([(CLUSTER_ID, broker.cluster_id().into())]).chain(plain);
+        all.map(|(name, value)| Self { name: name.into(), value }).collect()
+    }
+
+    pub fn meaning(&self) -> Result<GlobalMeaning, Error> {
+        Ok(match self.name.as_str() {
+            CLUSTER_NAME => GlobalMeaning::ClusterName(String::deserialize(&self.value)?),
+            CLUSTER_ID => GlobalMeaning::ClusterId,
+            _ => GlobalMeaning::Plain(self.value.to_string()),
+        })
+    }
+}

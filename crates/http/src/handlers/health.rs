@@ -1,0 +1,126 @@
+//! What load balancers and orchestrators probe.
+
+use std::time::{Duration, SystemTime};
+
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use leveret_server::{Certificates, Protocol};
+use schemars::{JsonSchema, SchemaGenerator, json_schema};
+use serde::Serialize;
+
+use crate::Error;
+use crate::error::Problem;
+use crate::query::Query;
+use crate::reply::{Outcome, Reply, Whole};
+use crate::request::Request;
+use crate::route::aside;
+
+#[derive(Serialize, JsonSchema)]
+#[serde(tag = "status", rename_all = "lowercase")]
+pub(crate) enum Health {
+    Ok,
+    Failed {
+        reason: String,
+        #[serde(flatten)]
+        finding: Option<Finding>,
+    },
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(untagged)]
+pub(crate) enum Finding {
+    Alarms { alarms: Vec<Alarm> },
+    Port { missing: u16, ports: Vec<u16> },
+    Protocols { missing: Vec<String>, protocols: Vec<&'static str> },
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Alarm {
+    node: String,
+    resource: &'static str,
+}
+
+impl Health {
+    fn unless(has_failed: bool, reason: &str, finding: Option<Finding>) -> Result<Self, Error> {
+        Ok(if has_failed { Self::Failed { reason: reason.into(), finding } } else { Self::Ok })
+    }
+}
+
+impl Reply for Health {
+    fn outcomes(schemas: &mut SchemaGenerator) -> Vec<Outcome> {
+        let [health, stopped] = [schemas.subschema_for::<Self>(), schemas.subschema_for::<Problem>()];
+        let failure = json_schema!({"oneOf": [health, stopped]});
+        vec![
+            (StatusCode::OK, "The check passes.", Some(health)),
+            (StatusCode::SERVICE_UNAVAILABLE, "The check fails, or the broker is stopped.", Some(failure)),
+        ]
+    }
+
+    fn render(self, query: &Query) -> Result<Response, Error> {
+        let status = if matches!(self, Self::Ok) { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+        Ok((status, Whole(self).render(query)?).into_response())
+    }
+}
+
+/// It passes if the core can be reached, which it can only once everything has been recovered.
+pub(crate) async fn running(request: Request) -> Result<Health, Error> {
+    request.visible_vhost()?;
+    request.read(|_| Health::Ok)
+}
+
+pub(crate) async fn alarms(request: Request) -> Result<Health, Error> {
+    let raised = request.api.handle().vitals().alarms;
+    let resources = [("memory", raised.memory), ("disk", raised.disk)].into_iter().filter(|&(_, is_raised)| is_raised);
+    let alarms = resources.map(|(resource, _)| Alarm { node: request.node().into(), resource }).collect();
+    Health::unless(raised.reason().is_some(), raised.reason().unwrap_or_default(), Some(Finding::Alarms { alarms }))
+}
+
+pub(crate) async fn below_connection_limit(request: Request) -> Result<Health, Error> {
+    let open = request.read(|broker| broker.overview().totals.connections)?;
+    let is_full = request.api.handle().config().connection_max.is_some_and(|limit| open >= limit.into());
+    Health::unless(is_full, "the node's connection limit is reached", None)
+}
+
+pub(crate) async fn port(request: Request) -> Result<Health, Error> {
+    let port = request.segment("port").parse().map_err(|_| Error::bad_request("the port must be from 0 to 65535"))?;
+    let ports: Vec<_> = request.api.handle().listeners().iter().map(|listener| listener.address.port()).collect();
+    Health::unless(!ports.contains(&port), "No active listener", Some(Finding::Port { missing: port, ports }))
+}
+
+fn is_called(protocol: Protocol, name: &str) -> bool {
+    let others: &[&str] = match protocol {
+        Protocol::Amqp => &["amqp091", "amqp0.9.1", "amqp0-9-1", "amqp0_9_1"],
+        Protocol::AmqpTls => &["amqps"],
+        Protocol::Http => &["management", "http_api", "ui"],
+        Protocol::Https => &[],
+        Protocol::Prometheus => &["prometheus"],
+    };
+    others.iter().chain([&protocol.name()]).any(|known| known.eq_ignore_ascii_case(name))
+}
+
+pub(crate) async fn protocols(request: Request) -> Result<Health, Error> {
+    let served: Vec<_> = request.api.handle().listeners().iter().map(|listener| listener.protocol).collect();
+    let wanted = request.segment("protocols").split(',').map(str::trim);
+    let missing: Vec<_> = wanted.filter(|name| !served.iter().any(|&it| is_called(it, name))).map(String::from).collect();
+    let protocols = served.into_iter().map(Protocol::name).collect();
+    Health::unless(!missing.is_empty(), "No active listener", Some(Finding::Protocols { missing, protocols }))
+}
+
+pub(crate) async fn certificates(request: Request) -> Result<Health, Error> {
+    let count: u16 = request.segment("within").parse().map_err(|_| Error::bad_request("within must be from 0 to 65535"))?;
+    let days = match request.segment("unit").to_ascii_lowercase().as_str() {
+        "days" => 1,
+        "weeks" => 7,
+        "months" => 30,
+        "years" => 365,
+        _ => return Err(Error::bad_request("the unit must be days, weeks, months or years")),
+    };
+    let horizon = SystemTime::now() + Duration::from_secs(u64::from(count) * days * 86_400);
+    aside(move || {
+        let config = request.api.handle().config();
+        let mut listeners = config.amqp_tls.iter().chain(&config.http_tls);
+        let fault = listeners.find_map(|listeners| Certificates::check_valid_until(&listeners.tls, horizon).err());
+        Ok(fault.map_or(Health::Ok, |fault| Health::Failed { reason: fault.to_string(), finding: None }))
+    })
+    .await
+}

@@ -1,0 +1,73 @@
+//! The broker as a whole.
+
+use leveret_core::{Broker, Totals};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::rates::Subject;
+use crate::reply::{Done, List, One, Whole};
+use crate::request::Request;
+use crate::route::aside;
+use crate::views::RABBITMQ_VERSION;
+use crate::views::node::{Node, Outlook, Overview};
+use crate::{Caller, Error, Role, openapi, routes};
+
+pub(crate) async fn overview(request: Request) -> Result<One<Overview>, Error> {
+    let mut outlook = request.read(|broker| outlook(broker, &request.caller))?;
+    if request.caller.has(Role::Monitoring) {
+        outlook.listeners = request.api.handle().listeners();
+    }
+    let rates = request.rates(outlook.subjects.len())?;
+    Ok(One(Overview::new(outlook, request.node(), &rates)))
+}
+
+fn outlook(broker: &Broker, caller: &Caller) -> Outlook {
+    let overview = broker.overview();
+    let (mut totals, mut subjects) = (overview.totals, vec![Subject::Broker]);
+    if !caller.has(Role::Monitoring) {
+        (totals, subjects) = (Totals::default(), Vec::new());
+        for (id, _, part) in overview.by_vhost.into_iter().filter(|(_, name, _)| caller.sees(broker, name)) {
+            totals += part;
+            subjects.push(Subject::Vhost(id));
+        }
+    }
+    Outlook {
+        cluster_name: broker.cluster_name().into(),
+        default_queue_type: broker.settings().default_queue_type.name(),
+        totals,
+        subjects,
+        churn: overview.churn,
+        listeners: Vec::new(),
+    }
+}
+
+pub(crate) async fn list(request: Request) -> Result<List<Node>, Error> {
+    let churn = request.read(Broker::overview)?.churn;
+    Ok(List(vec![Node::new(&request.api.handle().vitals(), churn, &request.rates(1)?)]))
+}
+
+pub(crate) async fn show(request: Request) -> Result<One<Node>, Error> {
+    if request.segment("node") == request.node() { list(request).await?.into_one() } else { Err(Error::not_found()) }
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(crate) struct ClusterName {
+    name: String,
+}
+
+pub(crate) async fn cluster_name(request: Request) -> Result<Whole<ClusterName>, Error> {
+    request.read(|broker| Whole(ClusterName { name: broker.cluster_name().into() }))
+}
+
+pub(crate) async fn rename_cluster(request: Request, cluster: ClusterName) -> Result<Done, Error> {
+    request.change(|broker| broker.set_cluster_name(&cluster.name)).await.map(|()| Done)
+}
+
+pub(crate) async fn version(_: Request) -> Result<Whole<&'static str>, Error> {
+    Ok(Whole(RABBITMQ_VERSION))
+}
+
+pub(crate) async fn openapi(_: Request) -> Result<Whole<Value>, Error> {
+    aside(|| Ok(Whole(openapi::document(&routes::all())))).await
+}

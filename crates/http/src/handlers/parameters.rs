@@ -1,0 +1,75 @@
+//! Parameters and global parameters.
+
+use leveret_amqp::Exception;
+use leveret_core::{Broker, Limits, PolicyKind, Put, VhostSpec};
+
+use crate::Error;
+use crate::definitions::settings::{GlobalMeaning, GlobalParameter, Meaning, OPERATOR_POLICY, Parameter, VHOST_LIMITS};
+use crate::reply::{Done, List, One};
+use crate::request::Request;
+
+fn is_named(request: &Request, segment: &str, name: &str) -> bool {
+    request.optional(segment).is_none_or(|wanted| wanted == name)
+}
+
+pub(crate) async fn list(request: Request) -> Result<List<Parameter>, Error> {
+    let vhost = request.visible_vhost()?;
+    request.read(|broker| {
+        (Parameter::all(broker, vhost).into_iter())
+            .filter(|it| is_named(&request, "component", &it.component) && is_named(&request, "name", &it.name))
+            .filter(|it| request.caller.sees(broker, it.vhost.as_bytes()))
+            .collect()
+    })
+}
+
+pub(crate) async fn show(request: Request) -> Result<One<Parameter>, Error> {
+    list(request).await?.into_one()
+}
+
+fn replace_limits(broker: &mut Broker, vhost: &str, limits: Limits) -> Result<Put, Exception> {
+    let had_some = broker.vhost(vhost).is_some_and(|vhost| !vhost.limits.is_empty());
+    broker.update_vhost(&VhostSpec { name: vhost.into(), limits: Some(limits), ..VhostSpec::default() })?;
+    Ok(if had_some { Put::Existed } else { Put::Created })
+}
+
+pub(crate) async fn put(request: Request, mut parameter: Parameter) -> Result<Put, Error> {
+    [parameter.vhost, parameter.component, parameter.name] =
+        ["vhost", "component", "name"].map(|segment| request.segment(segment).into());
+    match parameter.meaning()? {
+        Meaning::OperatorPolicy(policy) => request.change(|broker| broker.put_policy(&policy)).await,
+        Meaning::Limits(limits) => request.change(|broker| replace_limits(broker, request.vhost(), limits)).await,
+        Meaning::Lacking(why) => Err(Error::bad_request(why)),
+        Meaning::Plain(parameter) => request.change(|broker| broker.put_parameter(&parameter)).await,
+    }
+}
+
+pub(crate) async fn delete(request: Request) -> Result<Done, Error> {
+    let (vhost, name) = (request.vhost(), request.segment("name"));
+    let remove = |broker: &mut Broker| match request.segment("component") {
+        OPERATOR_POLICY => broker.remove_policy(PolicyKind::Operator, vhost, name),
+        VHOST_LIMITS => replace_limits(broker, vhost, Limits::new()).map(drop),
+        component => broker.remove_parameter(vhost, component, name),
+    };
+    request.change(remove).await.map(|()| Done)
+}
+
+pub(crate) async fn list_global(request: Request) -> Result<List<GlobalParameter>, Error> {
+    Ok(request.read(GlobalParameter::all)?.into_iter().filter(|it| is_named(&request, "name", &it.name)).collect())
+}
+
+pub(crate) async fn show_global(request: Request) -> Result<One<GlobalParameter>, Error> {
+    list_global(request).await?.into_one()
+}
+
+pub(crate) async fn put_global(request: Request, mut parameter: GlobalParameter) -> Result<Put, Error> {
+    parameter.name = request.segment("name").into();
+    match parameter.meaning()? {
+        GlobalMeaning::ClusterName(name) => request.change(|broker| broker.set_cluster_name(&name)).await.map(|()| Put::Existed),
+        GlobalMeaning::ClusterId => Err(Error::bad_request("the cluster's id cannot be changed")),
+        GlobalMeaning::Plain(value) => request.change(|broker| broker.put_global_parameter(&parameter.name, &value)).await,
+    }
+}
+
+pub(crate) async fn delete_global(request: Request) -> Result<Done, Error> {
+    request.change(|broker| broker.remove_global_parameter(request.segment("name"))).await.map(|()| Done)
+}

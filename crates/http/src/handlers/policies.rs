@@ -1,0 +1,37 @@
+//! Policies, and with `IS_OPERATORS` operator policies.
+
+use leveret_core::{PolicyKind, Put};
+
+use crate::definitions::settings::Policy;
+use crate::reply::{Done, List, One};
+use crate::request::Request;
+use crate::{Error, Role};
+
+fn kind(is_operators: bool) -> PolicyKind {
+    if is_operators { PolicyKind::Operator } else { PolicyKind::Ordinary }
+}
+
+pub(crate) async fn list<const IS_OPERATORS: bool>(request: Request) -> Result<List<Policy>, Error> {
+    let (vhost, name) = (request.visible_vhost()?, request.optional("policy").map(str::as_bytes));
+    request.read(|broker| {
+        let named = broker.policies(kind(IS_OPERATORS), vhost).filter(|it| name.is_none_or(|name| *it.name == *name));
+        named.filter(|it| request.caller.sees(broker, &it.vhost)).map(Policy::from).collect()
+    })
+}
+
+pub(crate) async fn show<const IS_OPERATORS: bool>(request: Request) -> Result<One<Policy>, Error> {
+    list::<IS_OPERATORS>(request).await?.into_one()
+}
+
+pub(crate) async fn put<const IS_OPERATORS: bool>(request: Request, mut policy: Policy) -> Result<Put, Error> {
+    request.reached_vhost(Role::Administrator)?;
+    (policy.vhost, policy.name) = (request.vhost().into(), request.segment("policy").into());
+    let policy = policy.compile(kind(IS_OPERATORS))?;
+    request.change(|broker| broker.put_policy(&policy)).await
+}
+
+pub(crate) async fn delete<const IS_OPERATORS: bool>(request: Request) -> Result<Done, Error> {
+    request.reached_vhost(Role::Administrator)?;
+    let (vhost, name) = (request.vhost(), request.segment("policy"));
+    request.change(|broker| broker.remove_policy(kind(IS_OPERATORS), vhost, name)).await.map(|()| Done)
+}

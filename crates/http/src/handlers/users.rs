@@ -1,0 +1,61 @@
+//! Users.
+
+use std::collections::HashSet;
+
+use leveret_core::{Broker, Put};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+use crate::definitions::accounts::User;
+use crate::reply::{Done, List, One, Whole};
+use crate::request::Request;
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Identity {
+    /// Empty for the broker's owner on the local socket.
+    name: String,
+    tags: Vec<String>,
+    is_internal_user: bool,
+}
+
+pub(crate) async fn whoami(Request { caller, .. }: Request) -> Result<Whole<Identity>, Error> {
+    let name = caller.user().unwrap_or_default().into();
+    Ok(Whole(Identity { name, tags: caller.tags().into(), is_internal_user: true }))
+}
+
+pub(crate) async fn list(request: Request) -> Result<List<User>, Error> {
+    request.read(|broker| broker.users().map(User::from).collect())
+}
+
+pub(crate) async fn without_permissions(request: Request) -> Result<List<User>, Error> {
+    request.read(|broker| {
+        let permitted: HashSet<_> = broker.permissions(None).map(|permission| &permission.user).collect();
+        broker.users().filter(|user| !permitted.contains(&user.name)).map(User::from).collect()
+    })
+}
+
+pub(crate) async fn show(request: Request) -> Result<One<User>, Error> {
+    request.find(|broker| broker.user(request.segment("user")).map(User::from)).map(One)
+}
+
+pub(crate) async fn put(request: Request, mut user: User) -> Result<Put, Error> {
+    user.name = request.segment("user").into();
+    let spec = user.spec(request.read(|broker| broker.settings().password_hashing)?)?;
+    request.change(|broker| broker.put_user(&spec)).await
+}
+
+pub(crate) async fn delete(request: Request) -> Result<Done, Error> {
+    request.change(|broker| broker.remove_user(request.segment("user"))).await.map(|()| Done)
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct Names {
+    /// One that does not exist is passed over.
+    users: Vec<String>,
+}
+
+pub(crate) async fn delete_many(request: Request, Names { users }: Names) -> Result<Done, Error> {
+    let remove = |broker: &mut Broker, name| if broker.user(name).is_some() { broker.remove_user(name) } else { Ok(()) };
+    request.change(|broker| users.iter().try_for_each(|name| remove(broker, name))).await.map(|()| Done)
+}

@@ -1,0 +1,28 @@
+//! Rates: what is counted, its history, and the task that samples it.
+
+mod figures;
+mod history;
+mod measures;
+mod sampler;
+mod series;
+
+use leveret_core::{ChannelId, ConnectionId, ExchangeId, QueueId, VhostId};
+
+pub(crate) use self::figures::{Figures, PARAMETERS, Rates};
+pub(crate) use self::history::History;
+
+pub(crate) use self::measures::{Churned, Delivered, Enqueued, Lengths, Measure, Octets, Published, Routed, Used};
+pub(crate) use self::sampler::sample;
+
+const INTERVAL_SECONDS: u32 = 5;
+
+/// What a history is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Subject {
+    Broker,
+    Vhost(VhostId),
+    Exchange(ExchangeId),
+    Queue(QueueId),
+    Connection(ConnectionId),
+    Channel(ChannelId),
+}

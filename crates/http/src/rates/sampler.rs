@@ -1,0 +1,109 @@
+//! The task that fills the history.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use leveret_core::{Broker, ChannelId, Churn, Time, Totals};
+use leveret_server::Stopped;
+use tokio::time::{Instant, MissedTickBehavior, interval};
+
+use super::{
+    Churned, Delivered, Enqueued, History, INTERVAL_SECONDS, Lengths, Octets, Published, Routed, Subject, Used,
+};
+use crate::Api;
+
+const INTERVAL_MS: u64 = INTERVAL_SECONDS as u64 * 1000;
+const THINNING_INTERVAL_MS: u64 = 60_000;
+
+struct Sampler {
+    api: Api,
+    /// What the last round found: the broker's start, and totals that any traffic changes.
+    last: Option<(Time, Totals, Churn)>,
+}
+
+pub(crate) async fn sample(api: Api) {
+    let mut sampler = Sampler { api, last: None };
+    let mut ticks = interval(Duration::from_millis(INTERVAL_MS));
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
+    // The wall clock is read once, so that setting it cannot bend a rate.
+    let (began, epoch_ms) = (Instant::now(), SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis());
+    loop {
+        ticks.tick().await;
+        let now_ms = (epoch_ms / u128::from(INTERVAL_MS) + began.elapsed().as_millis() / u128::from(INTERVAL_MS)) as u64;
+        if sampler.round(Time(now_ms * INTERVAL_MS)).await.is_err() {
+            *sampler.api.history() = History::default();
+        }
+    }
+}
+
+impl Sampler {
+    async fn round(&mut self, now: Time) -> Result<(), Stopped> {
+        let overview = self.api.handle().read(Broker::overview)?;
+        let found = Some((overview.started_at, overview.totals, overview.churn));
+        let last = std::mem::replace(&mut self.last, found);
+        if last.is_some_and(|(started_at, ..)| started_at != overview.started_at) {
+            *self.api.history() = History::default();
+        }
+        let is_busy = last != found;
+        if is_busy {
+            self.sample_objects(now).await?;
+        }
+
+        let vitals = self.api.handle().vitals();
+        let mut history = self.api.history();
+        history.record(now, Subject::Broker, Used::from(&vitals));
+        history.record(now, Subject::Broker, Churned::from(overview.churn));
+        let vhosts = overview.by_vhost.iter().map(|(id, _, totals)| (Subject::Vhost(*id), totals));
+        for (subject, totals) in vhosts.chain([(Subject::Broker, &overview.totals)]) {
+            history.record(now, subject, Lengths::from((totals.ready, totals.unacked)));
+            history.record(now, subject, Published::from(totals.traffic.publishes));
+            history.record(now, subject, Delivered::from(totals.traffic.deliveries()));
+        }
+        if is_busy {
+            history.forget_unseen(now);
+        }
+        if now.0.is_multiple_of(THINNING_INTERVAL_MS) || (is_busy && history.is_over_budget()) {
+            history.thin(now);
+        }
+        history.end_round(now);
+        Ok(())
+    }
+
+    async fn sample_objects(&self, now: Time) -> Result<(), Stopped> {
+        let api = &self.api;
+        let queues = api.gather(|broker| broker.queue_ids(None), |broker, id| {
+            let queue = broker.queue_view(id)?;
+            let (counts, lengths) = (queue.counts, Lengths::from((queue.ready, queue.unacked)));
+            Some((Subject::Queue(id), lengths, Enqueued::from(counts), Delivered::from(counts.deliveries)))
+        });
+        for (subject, lengths, enqueued, delivered) in queues.await? {
+            let mut history = api.history();
+            history.record(now, subject, lengths);
+            history.record(now, subject, enqueued);
+            history.record(now, subject, delivered);
+        }
+
+        let exchanges = api.gather(|broker| broker.exchange_ids(None), |broker, id| Some((id, broker.exchange_view(id)?.counts)));
+        for (id, counts) in exchanges.await? {
+            api.history().record(now, Subject::Exchange(id), Routed::from(counts));
+        }
+
+        let connections = api.gather(|broker| broker.connection_ids(None), |broker, id| {
+            Some((id, Octets::from(&broker.connection_view(id)?), broker.channel_ids(id)))
+        });
+        let mut channels: Vec<ChannelId> = Vec::new();
+        for (id, octets, its_channels) in connections.await? {
+            api.history().record(now, Subject::Connection(id), octets);
+            channels.extend(its_channels);
+        }
+
+        let channels = api.gather(|_| channels, |broker, id| {
+            broker.channel_view(id).map(|it| (Subject::Channel(id), it.publishes, it.deliveries))
+        });
+        for (subject, publishes, deliveries) in channels.await? {
+            let mut history = api.history();
+            history.record(now, subject, Published::from(publishes));
+            history.record(now, subject, Delivered::from(deliveries));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,122 @@
+//! One row of the route table: what it is, who may call it, and the way from a request to its answer.
+
+use std::pin::Pin;
+use std::sync::Arc;
+
+use axum::body::Bytes;
+use axum::extract::{FromRequestParts, RawPathParams};
+use axum::http::{Method, StatusCode};
+use axum::response::Response;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::de::DeserializeOwned;
+use tracing::info;
+
+use crate::body::Payload;
+use crate::caller::Role;
+use crate::query::{Parameter, Query};
+use crate::reply::{Outcome, Reply};
+use crate::request::Request;
+use crate::table::SHORT_STRING_BYTES;
+use crate::{Api, Caller, Error, json};
+
+type Pending<T> = Pin<Box<dyn Future<Output = Result<T, Error>> + Send>>;
+type Render = Box<dyn FnOnce(&Query) -> Result<Response, Error> + Send>;
+type DescribeBody = fn(&mut SchemaGenerator) -> Schema;
+
+/// A handler's types are its part of the OpenAPI document.
+pub(crate) struct Handler {
+    run: Box<dyn Fn(Request, Bytes) -> Pending<Render> + Send + Sync>,
+    pub body: Option<(Payload, DescribeBody)>,
+    pub parameters: Vec<Parameter>,
+    pub outcomes: fn(&mut SchemaGenerator) -> Vec<Outcome>,
+}
+
+impl Handler {
+    fn new<R: Reply>(run: impl Fn(Request, Bytes) -> Pending<R> + Send + Sync + 'static) -> Self {
+        let run = Box::new(move |request, bytes| -> Pending<Render> {
+            let reply = run(request, bytes);
+            Box::pin(async {
+                let reply = reply.await?;
+                Ok(Box::new(|query: &Query| reply.render(query)) as Render)
+            })
+        });
+        Self { run, body: None, parameters: R::PARAMETERS.into(), outcomes: R::outcomes }
+    }
+
+    pub fn plain<R: Reply, F>(handle: fn(Request) -> F) -> Self
+    where
+        F: Future<Output = Result<R, Error>> + Send + 'static,
+    {
+        Self::new(move |request, _| Box::pin(handle(request)))
+    }
+
+    pub fn reading<B, R: Reply, F>(payload: Payload, handle: fn(Request, B) -> F) -> Self
+    where
+        B: DeserializeOwned + JsonSchema + Send + 'static,
+        F: Future<Output = Result<R, Error>> + Send + 'static,
+    {
+        let run = move |request, bytes: Bytes| -> Pending<R> {
+            Box::pin(async move { handle(request, aside(move || json::parse(&bytes)).await?).await })
+        };
+        Self { body: Some((payload, SchemaGenerator::subschema_for::<B>)), ..Self::new(run) }
+    }
+}
+
+/// Keeps work that grows with a request or an answer from delaying other requests.
+pub(crate) async fn aside<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Error> + Send + 'static,
+) -> Result<T, Error> {
+    tokio::task::spawn_blocking(work).await.map_err(|_| leveret_server::Stopped)?
+}
+
+pub(crate) struct Route {
+    pub method: Method,
+    /// Below `/api`.
+    pub path: &'static str,
+    /// `None` needs no login.
+    pub role: Option<Role>,
+    pub summary: &'static str,
+    pub handler: Handler,
+    /// Those that only this route has.
+    pub refusals: Vec<(StatusCode, &'static str)>,
+}
+
+impl Route {
+    pub fn taking(mut self, parameters: &[Parameter]) -> Self {
+        self.handler.parameters.extend(parameters);
+        self
+    }
+
+    pub fn refusing(mut self, status: StatusCode, meaning: &'static str) -> Self {
+        self.refusals.push((status, meaning));
+        self
+    }
+
+    /// No body is read before its sender has logged in.
+    pub async fn serve(self: Arc<Self>, api: Api, request: axum::extract::Request) -> Result<Response, Error> {
+        let (mut parts, body) = request.into_parts();
+        api.handle().read(|_| ())?;
+        let mut caller = Caller::nobody();
+        if let Some(role) = self.role {
+            caller = Caller::from_request_parts(&mut parts, &api).await?;
+            caller.require(role)?;
+        }
+        let segments = RawPathParams::from_request_parts(&mut parts, &api).await.map_err(Error::bad_request)?;
+        let overlong = |(name, value): &(&str, &str)| value.len() > SHORT_STRING_BYTES && *name != "properties_key";
+        if let Some((name, _)) = segments.iter().find(overlong) {
+            return Err(Error::bad_request(format_args!("{name} is longer than {SHORT_STRING_BYTES} bytes")));
+        }
+        let query = Query::parse(parts.uri.query().unwrap_or_default());
+        let bytes = match self.handler.body {
+            Some((payload, _)) => payload.read(body, &parts.headers, api.handle().config()).await?,
+            None => Bytes::new(),
+        };
+        let user = caller.user().unwrap_or("(owner)").to_owned();
+        let request = Request { api, caller, query: query.clone(), headers: parts.headers, segments };
+        let render = (self.handler.run)(request, bytes).await?;
+        if !self.method.is_safe() && !matches!(self.handler.body, Some((Payload::Message, _))) {
+            info!(user, method = %self.method, path = parts.uri.path(), "change made over HTTP");
+        }
+        aside(move || render(&query)).await
+    }
+}

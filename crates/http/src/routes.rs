@@ -1,0 +1,229 @@
+//! The table of routes, from which both the router and the OpenAPI document are made.
+
+use axum::http::{Method, StatusCode};
+
+use crate::body::Payload::{Definitions, Message, Settings};
+use crate::caller::Role;
+use crate::handlers::{
+    bindings, channels, connections, definitions, exchanges, features, health, limits, messages, node, parameters,
+    permissions, policies, queues, users, vhosts,
+};
+use crate::rates;
+use crate::route::{Handler, Route};
+
+/// A row is: the tag that it needs, method, path, handler with the kind of its body, summary, extras.
+macro_rules! table {
+    ($($role:ident $method:ident $path:literal => $module:ident::$handler:ident $(<$flag:literal>)? $(($payload:ident))?,
+       $summary:literal $(, $extra:ident($($argument:expr),*))*;)*) => {
+        vec![$(Route {
+            method: Method::$method,
+            path: $path,
+            role: table!(@role $role),
+            summary: $summary,
+            handler: table!(@handler $module::$handler $(::<$flag>)? $(, $payload)?),
+            refusals: Vec::new(),
+        }$(.$extra($($argument),*))*),*]
+    };
+    (@role Anyone) => { None };
+    (@role $role:ident) => { Some(Role::$role) };
+    (@handler $handler:expr) => { Handler::plain($handler) };
+    (@handler $handler:expr, $payload:ident) => { Handler::reading($payload, $handler) };
+}
+
+const RATES: &[crate::query::Parameter] = &rates::PARAMETERS;
+
+pub(crate) fn all() -> Vec<Route> {
+    [of_the_node(), of_clients(), of_topology(), of_accounts(), of_settings()].into_iter().flatten().collect()
+}
+
+fn of_the_node() -> Vec<Route> {
+    table! {
+        Management GET "/overview" => node::overview, "Versions, listeners, totals and rates", taking(RATES);
+        Monitoring GET "/nodes" => node::list, "The nodes", taking(RATES);
+        Monitoring GET "/nodes/{node}" => node::show, "A node's resources and limits", taking(RATES);
+        Management GET "/cluster-name" => node::cluster_name, "The cluster's name";
+        Administrator PUT "/cluster-name" => node::rename_cluster(Settings), "Rename the cluster";
+        Management GET "/version" => node::version, "The version of RabbitMQ whose API this is";
+        Management GET "/whoami" => users::whoami, "The user who is asking";
+        Management GET "/openapi.json" => node::openapi, "This document";
+        Management GET "/extensions" => features::none, "Plugins of the console: there are none";
+        Management GET "/feature-flags" => features::flags, "Feature flags, all enabled";
+        Administrator PUT "/feature-flags/{flag}/enable" => features::enable, "Enable a feature flag";
+        Management GET "/deprecated-features" => features::deprecated, "What RabbitMQ deprecates, and works here";
+        Management GET "/deprecated-features/used" => features::none, "Features in use that will go: none";
+
+        Anyone GET "/health/checks/ready-to-serve-clients" => health::running, "Passes while the broker runs";
+        Management GET "/health/checks/is-in-service" => health::running, "Passes while the broker runs";
+        Management GET "/health/checks/virtual-hosts" => health::running, "Passes while all virtual hosts run";
+        Management GET "/health/checks/node-is-quorum-critical" => health::running, "Passes on a single node";
+        Management GET "/health/checks/metadata-store/initialized" => health::running, "Passes after recovery";
+        Management GET "/health/checks/metadata-store/initialized/with-data" => health::running,
+            "Passes after recovery";
+        Management GET "/health/checks/alarms" => health::alarms, "Fails under a memory or disk alarm";
+        Management GET "/health/checks/local-alarms" => health::alarms, "Fails under an alarm on this node";
+        Management GET "/health/checks/below-node-connection-limit" => health::below_connection_limit,
+            "Fails at `connection_max`";
+        Management GET "/health/checks/port-listener/{port}" => health::port, "Fails unless the port is open";
+        Management GET "/health/checks/protocol-listener/{protocols}" => health::protocols,
+            "Fails unless each of the protocols has a listener";
+        Management GET "/health/checks/certificate-expiration/{within}/{unit}" => health::certificates,
+            "Fails if a listener's certificate ends within so many days, weeks, months or years";
+        Management GET "/healthchecks/node" => health::alarms, "The older name of `local-alarms`";
+        Management GET "/aliveness-test/{vhost}" => health::running, "Passes if the virtual host runs";
+    }
+}
+
+fn of_clients() -> Vec<Route> {
+    table! {
+        Management GET "/connections" => connections::list, "Connections", taking(RATES);
+        Management GET "/vhosts/{vhost}/connections" => connections::list, "A virtual host's connections",
+            taking(RATES);
+        Management GET "/connections/username/{user}" => connections::list, "A user's connections", taking(RATES);
+        Management DELETE "/connections/username/{user}" => connections::close,
+            "Close a user's connections, for the reason in `X-Reason`";
+        Management GET "/connections/{connection}" => connections::show, "A connection", taking(RATES);
+        Management DELETE "/connections/{connection}" => connections::close,
+            "Close a connection, for the reason in `X-Reason`";
+
+        Management GET "/channels" => channels::list, "Channels", taking(RATES);
+        Management GET "/vhosts/{vhost}/channels" => channels::list, "A virtual host's channels", taking(RATES);
+        Management GET "/connections/{connection}/channels" => channels::list, "A connection's channels",
+            taking(RATES);
+        Management GET "/channels/{channel}" => channels::show, "A channel and its consumers", taking(RATES);
+        Management GET "/consumers" => channels::consumers, "Consumers";
+        Management GET "/consumers/{vhost}" => channels::consumers, "A virtual host's consumers";
+    }
+}
+
+fn of_topology() -> Vec<Route> {
+    table! {
+        Management GET "/exchanges" => exchanges::list, "Exchanges", taking(RATES);
+        Management GET "/exchanges/{vhost}" => exchanges::list, "A virtual host's exchanges", taking(RATES);
+        Management GET "/exchanges/{vhost}/{exchange}" => exchanges::show, "An exchange", taking(RATES);
+        Management PUT "/exchanges/{vhost}/{exchange}" => exchanges::declare(Settings), "Declare an exchange";
+        Management DELETE "/exchanges/{vhost}/{exchange}" => exchanges::delete, "Delete an exchange",
+            taking(&[exchanges::IF_UNUSED]);
+        Management POST "/exchanges/{vhost}/{exchange}/publish" => messages::publish(Message), "Publish a message";
+
+        Management GET "/queues" => queues::list, "Queues", taking(RATES);
+        Management GET "/queues/detailed" => queues::list, "Queues", taking(RATES);
+        Management GET "/queues/{vhost}" => queues::list, "A virtual host's queues", taking(RATES);
+        Management GET "/queues/{vhost}/{queue}" => queues::show, "A queue and its consumers", taking(RATES);
+        Management PUT "/queues/{vhost}/{queue}" => queues::declare(Settings), "Declare a queue";
+        Management DELETE "/queues/{vhost}/{queue}" => queues::delete, "Delete a queue",
+            taking(&[queues::IF_UNUSED, queues::IF_EMPTY]);
+        Management DELETE "/queues/{vhost}/{queue}/contents" => queues::purge, "Remove the ready messages";
+        Management POST "/queues/{vhost}/{queue}/get" => messages::get(Settings), "Get messages";
+
+        Management GET "/bindings" => bindings::list, "Bindings";
+        Management GET "/bindings/{vhost}" => bindings::list, "A virtual host's bindings";
+        Management GET "/exchanges/{vhost}/{exchange}/bindings/source" => bindings::from_exchange,
+            "The bindings from an exchange";
+        Management GET "/exchanges/{vhost}/{exchange}/bindings/destination" => bindings::to_destination,
+            "The bindings to an exchange";
+        Management GET "/queues/{vhost}/{queue}/bindings" => bindings::to_destination, "The bindings to a queue";
+        Management GET "/bindings/{vhost}/e/{source}/q/{queue}" => bindings::to_destination,
+            "The bindings from an exchange to a queue";
+        Management POST "/bindings/{vhost}/e/{source}/q/{queue}" => bindings::bind(Settings), "Bind a queue";
+        Management GET "/bindings/{vhost}/e/{source}/q/{queue}/{properties_key}" => bindings::show,
+            "A binding to a queue";
+        Management DELETE "/bindings/{vhost}/e/{source}/q/{queue}/{properties_key}" => bindings::unbind,
+            "Unbind a queue";
+        Management GET "/bindings/{vhost}/e/{source}/e/{exchange}" => bindings::to_destination,
+            "The bindings from one exchange to another";
+        Management POST "/bindings/{vhost}/e/{source}/e/{exchange}" => bindings::bind(Settings), "Bind an exchange";
+        Management GET "/bindings/{vhost}/e/{source}/e/{exchange}/{properties_key}" => bindings::show,
+            "A binding to an exchange";
+        Management DELETE "/bindings/{vhost}/e/{source}/e/{exchange}/{properties_key}" => bindings::unbind,
+            "Unbind an exchange";
+    }
+}
+
+fn of_accounts() -> Vec<Route> {
+    table! {
+        Management GET "/vhosts" => vhosts::list, "Virtual hosts", taking(RATES);
+        Administrator GET "/vhosts/{vhost}" => vhosts::show, "A virtual host", taking(RATES);
+        Administrator PUT "/vhosts/{vhost}" => vhosts::put(Settings), "Add or change a virtual host";
+        Administrator DELETE "/vhosts/{vhost}" => vhosts::delete, "Delete a virtual host and all in it",
+            refusing(StatusCode::PRECONDITION_FAILED, "It is protected from deletion.");
+        Administrator POST "/vhosts/{vhost}/deletion/protection" => vhosts::set_protection<true>,
+            "Protect from deletion";
+        Administrator DELETE "/vhosts/{vhost}/deletion/protection" => vhosts::set_protection<false>,
+            "Allow deletion";
+
+        Administrator GET "/users" => users::list, "Users";
+        Administrator GET "/users/without-permissions" => users::without_permissions, "Users of no virtual host";
+        Administrator POST "/users/bulk-delete" => users::delete_many(Settings), "Delete several users";
+        Administrator GET "/users/{user}" => users::show, "A user";
+        Administrator PUT "/users/{user}" => users::put(Settings), "Add or change a user";
+        Administrator DELETE "/users/{user}" => users::delete, "Delete a user, and close its connections";
+
+        Administrator GET "/permissions" => permissions::list, "Permissions";
+        Administrator GET "/vhosts/{vhost}/permissions" => permissions::list, "The permissions in a virtual host";
+        Administrator GET "/users/{user}/permissions" => permissions::list, "A user's permissions";
+        Administrator GET "/permissions/{vhost}/{user}" => permissions::show, "A permission";
+        Administrator PUT "/permissions/{vhost}/{user}" => permissions::grant(Settings), "Grant a permission";
+        Administrator DELETE "/permissions/{vhost}/{user}" => permissions::revoke, "Revoke a permission";
+
+        Administrator GET "/topic-permissions" => permissions::list_topics, "Topic permissions";
+        Administrator GET "/vhosts/{vhost}/topic-permissions" => permissions::list_topics,
+            "The topic permissions in a virtual host";
+        Administrator GET "/users/{user}/topic-permissions" => permissions::list_topics,
+            "A user's topic permissions";
+        Administrator GET "/topic-permissions/{vhost}/{user}" => permissions::show_topics,
+            "A user's topic permissions in a virtual host";
+        Administrator PUT "/topic-permissions/{vhost}/{user}" => permissions::grant_topics(Settings),
+            "Set the topic permission for an exchange";
+        Administrator DELETE "/topic-permissions/{vhost}/{user}" => permissions::revoke_topics,
+            "Clear a user's topic permissions in a virtual host";
+        Administrator DELETE "/topic-permissions/{vhost}/{user}/{exchange}" => permissions::revoke_topics,
+            "Clear the topic permission for an exchange";
+
+        Management GET "/vhost-limits" => limits::of_vhosts, "The limits of virtual hosts";
+        Management GET "/vhost-limits/{vhost}" => limits::of_vhosts, "A virtual host's limits";
+        Administrator PUT "/vhost-limits/{vhost}/{limit}" => limits::set(Settings),
+            "Set `max-connections` or `max-queues`";
+        Administrator DELETE "/vhost-limits/{vhost}/{limit}" => limits::clear, "Clear a limit";
+        Administrator GET "/user-limits" => limits::of_users, "The limits of users";
+        Administrator GET "/user-limits/{user}" => limits::of_users, "A user's limits";
+        Administrator PUT "/user-limits/{user}/{limit}" => limits::set(Settings),
+            "Set `max-connections` or `max-channels`";
+        Administrator DELETE "/user-limits/{user}/{limit}" => limits::clear, "Clear a limit";
+    }
+}
+
+fn of_settings() -> Vec<Route> {
+    table! {
+        Management GET "/policies" => policies::list<false>, "Policies";
+        Management GET "/policies/{vhost}" => policies::list<false>, "A virtual host's policies";
+        Policymaker GET "/policies/{vhost}/{policy}" => policies::show<false>, "A policy";
+        Policymaker PUT "/policies/{vhost}/{policy}" => policies::put<false>(Settings), "Add or replace a policy";
+        Policymaker DELETE "/policies/{vhost}/{policy}" => policies::delete<false>, "Delete a policy";
+        Management GET "/operator-policies" => policies::list<true>, "Operator policies";
+        Management GET "/operator-policies/{vhost}" => policies::list<true>,
+            "A virtual host's operator policies";
+        Administrator GET "/operator-policies/{vhost}/{policy}" => policies::show<true>, "An operator policy";
+        Administrator PUT "/operator-policies/{vhost}/{policy}" => policies::put<true>(Settings),
+            "Add or replace an operator policy";
+        Administrator DELETE "/operator-policies/{vhost}/{policy}" => policies::delete<true>,
+            "Delete an operator policy";
+
+        Policymaker GET "/parameters" => parameters::list, "Parameters";
+        Policymaker GET "/parameters/{component}" => parameters::list, "A component's parameters";
+        Policymaker GET "/parameters/{component}/{vhost}" => parameters::list,
+            "A component's parameters in a virtual host";
+        Policymaker GET "/parameters/{component}/{vhost}/{name}" => parameters::show, "A parameter";
+        Administrator PUT "/parameters/{component}/{vhost}/{name}" => parameters::put(Settings),
+            "Set a parameter";
+        Administrator DELETE "/parameters/{component}/{vhost}/{name}" => parameters::delete, "Clear a parameter";
+        Policymaker GET "/global-parameters" => parameters::list_global, "Global parameters";
+        Policymaker GET "/global-parameters/{name}" => parameters::show_global, "A global parameter";
+        Administrator PUT "/global-parameters/{name}" => parameters::put_global(Settings), "Set a global parameter";
+        Administrator DELETE "/global-parameters/{name}" => parameters::delete_global, "Clear a global parameter";
+
+        Administrator GET "/definitions" => definitions::export, "Export all definitions";
+        Administrator POST "/definitions" => definitions::import(Definitions), "Import, wholly or not at all";
+        Administrator GET "/definitions/{vhost}" => definitions::export, "Export a virtual host's definitions";
+        Administrator POST "/definitions/{vhost}" => definitions::import(Definitions), "Import into a virtual host";
+    }
+}

@@ -1,0 +1,143 @@
+//! AMQP field tables as JSON objects, and back.
+
+use std::borrow::Cow;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use leveret_amqp::{ArrayBuf, Table, TableBuf, Value};
+use leveret_core::Arguments;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::ser::{SerializeMap, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, de};
+use serde_json::{Map, Value as Json};
+
+/// Names, keys and most properties are short strings on the wire.
+pub(crate) const SHORT_STRING_BYTES: usize = 255;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Fields(pub Arguments);
+
+impl Fields {
+    pub fn table(&self) -> Table<'_> {
+        self.0.table()
+    }
+
+    pub(crate) fn from_json(json: &Json) -> Result<Self, String> {
+        let table = match json {
+            Json::Object(object) => table_of(object)?,
+            // Erlang and PHP write an empty object as an empty list.
+            Json::Array(values) if values.is_empty() => TableBuf::default(),
+            Json::Null => TableBuf::default(),
+            _ => return Err("expected an object".into()),
+        };
+        Table::parse(table.as_table().as_bytes()).map(Self::from).map_err(|malformed| malformed.to_string())
+    }
+}
+
+impl From<Table<'_>> for Fields {
+    fn from(table: Table<'_>) -> Self {
+        Self(table.into())
+    }
+}
+
+fn table_of(object: &Map<String, Json>) -> Result<TableBuf, String> {
+    let mut table = TableBuf::default();
+    for (name, value) in object {
+        if name.len() > SHORT_STRING_BYTES {
+            return Err(format!("a key is longer than {SHORT_STRING_BYTES} bytes"));
+        }
+        convert(value, &mut |value| table.push(name, value))?;
+    }
+    Ok(table)
+}
+
+/// Hands the AMQP form of a JSON value to `take`, as it borrows from buffers made here.
+fn convert(json: &Json, take: &mut dyn FnMut(Value<'_>)) -> Result<(), String> {
+    match json {
+        Json::Null => take(Value::Void),
+        Json::Bool(flag) => take(Value::Bool(*flag)),
+        Json::Number(number) => take(match (number.as_i64(), number.as_f64()) {
+            (Some(integer), _) => Value::Integer(integer),
+            (None, Some(float)) if number.is_f64() => Value::Float(float),
+            _ => return Err(format!("{number} does not fit a signed 64-bit integer")),
+        }),
+        Json::String(text) => take(Value::text(text)),
+        Json::Array(values) => {
+            let mut array = ArrayBuf::default();
+            values.iter().try_for_each(|value| convert(value, &mut |value| array.push(value)))?;
+            take(array.as_value());
+        }
+        Json::Object(object) => take(Value::Table(table_of(object)?.as_table())),
+    }
+    Ok(())
+}
+
+struct Shown<'a>(Value<'a>);
+
+impl Serialize for Shown<'_> {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        match self.0 {
+            Value::Void => out.serialize_unit(),
+            Value::Bool(flag) => out.serialize_bool(flag),
+            Value::Integer(integer) => out.serialize_i64(integer),
+            Value::Float(float) => out.serialize_f64(float),
+            Value::Decimal { scale, digits } => out.serialize_f64(f64::from(digits) / 10_f64.powi(scale.into())),
+            Value::Timestamp(seconds) => out.serialize_u64(seconds),
+            Value::Text(bytes) | Value::Bytes(bytes) => match str::from_utf8(bytes) {
+                Ok(text) => out.serialize_str(text),
+                Err(_) => out.collect_str(&format_args!("Not UTF-8, base64 is: {}", BASE64_STANDARD.encode(bytes))),
+            },
+            Value::Array(array) => out.collect_seq(array.values().map(Shown)),
+            Value::Table(table) => {
+                let mut map = out.serialize_map(None)?;
+                for entry in table.entries() {
+                    map.serialize_entry(&String::from_utf8_lossy(entry.name), &Shown(entry.value))?;
+                }
+                map.end()
+            }
+        }
+    }
+}
+
+impl Serialize for Fields {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        Shown(Value::Table(self.table())).serialize(out)
+    }
+}
+
+impl<'de> Deserialize<'de> for Fields {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        Self::from_json(&Json::deserialize(input)?).map_err(de::Error::custom)
+    }
+}
+
+impl JsonSchema for Fields {
+    fn schema_name() -> Cow<'static, str> {
+        "FieldTable".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": "object", "additionalProperties": true})
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn every_kind_of_json_value_comes_back_the_same() {
+        let json = json!({"a": [1, -2.5, "中", null, {"b": true}], "large": i64::MAX});
+        assert_eq!(json!(Fields::from_json(&json).unwrap()), json);
+    }
+
+    #[test]
+    fn what_the_wire_cannot_carry_is_refused() {
+        let deep = (0..70).fold(json!({}), |inner, _| json!({"a": inner}));
+        let long = json!({"k".repeat(256): 1});
+        for (json, cause) in [(deep, "nested"), (long, "255 bytes"), (json!({"n": u64::MAX}), "64-bit")] {
+            assert!(Fields::from_json(&json).unwrap_err().contains(cause));
+        }
+    }
+}

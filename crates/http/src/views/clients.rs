@@ -1,0 +1,219 @@
+//! Connections, channels and consumers.
+
+use leveret_core::{ChannelView, ConnectionIdentity, ConnectionView, ConsumerView};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{MessageStats, text};
+use crate::listing::listed_by;
+use crate::rates::{Figures, Octets, Rates, Subject};
+use crate::table::Fields;
+
+listed_by!(name: Connection, Channel);
+listed_by!(consumer_tag: Consumer);
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct ConnectionDetails {
+    name: String,
+    peer_host: String,
+    peer_port: u16,
+}
+
+impl From<&ConnectionIdentity> for ConnectionDetails {
+    fn from(identity: &ConnectionIdentity) -> Self {
+        Self { name: identity.name(), peer_host: identity.peer.ip().to_string(), peer_port: identity.peer.port() }
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Connection {
+    name: String,
+    node: String,
+    vhost: String,
+    user: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    user_provided_name: Option<String>,
+    /// `running`; `flow` while it waits for the disk; `blocking` or `blocked` under an alarm.
+    state: &'static str,
+    r#type: &'static str,
+    protocol: &'static str,
+    auth_mechanism: &'static str,
+    host: String,
+    port: u16,
+    peer_host: String,
+    peer_port: u16,
+    ssl: bool,
+    ssl_protocol: Option<String>,
+    ssl_cipher: Option<String>,
+    peer_cert_subject: Option<String>,
+    peer_cert_issuer: Option<String>,
+    /// In milliseconds since the Unix epoch.
+    connected_at: u64,
+    /// The heartbeat, in seconds.
+    timeout: u16,
+    frame_max: u32,
+    channel_max: u16,
+    channels: usize,
+    client_properties: Fields,
+    send_pend: usize,
+    #[serde(flatten)]
+    octets: Figures<Octets>,
+}
+
+impl Connection {
+    pub fn new(view: ConnectionView, node: &str, rates: &Rates) -> Self {
+        let octets = rates.of(&[Subject::Connection(view.identity.id)], &view);
+        let ConnectionDetails { name, peer_host, peer_port } = (&view.identity).into();
+        let (identity, tls) = (view.identity, view.tls.as_ref());
+        Self {
+            name,
+            node: node.into(),
+            vhost: identity.vhost.to_string(),
+            user: identity.user.to_string(),
+            user_provided_name: text(identity.client_name),
+            state: view.state,
+            r#type: "network",
+            protocol: "AMQP 0-9-1",
+            auth_mechanism: view.mechanism,
+            host: identity.local.ip().to_string(),
+            port: identity.local.port(),
+            peer_host,
+            peer_port,
+            ssl: tls.is_some(),
+            ssl_protocol: tls.map(|tls| tls.protocol.clone()),
+            ssl_cipher: tls.map(|tls| tls.cipher.clone()),
+            peer_cert_subject: tls.and_then(|tls| tls.peer_subject.clone()),
+            peer_cert_issuer: tls.and_then(|tls| tls.peer_issuer.clone()),
+            connected_at: view.connected_at.0,
+            timeout: view.heartbeat_seconds,
+            frame_max: view.frame_max,
+            channel_max: view.channel_max,
+            channels: view.channels,
+            client_properties: Fields(view.client_properties),
+            send_pend: view.unsent_bytes,
+            octets,
+        }
+    }
+}
+
+fn channel_name(connection: &str, number: u16) -> String {
+    format!("{connection} ({number})")
+}
+
+/// The connection's name and the number in a channel's name.
+pub(crate) fn split_channel_name(name: &str) -> Option<(&str, u16)> {
+    let (connection, number) = name.strip_suffix(')')?.rsplit_once(" (")?;
+    Some((connection, number.parse().ok()?))
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Channel {
+    name: String,
+    number: u16,
+    node: String,
+    vhost: String,
+    user: String,
+    state: &'static str,
+    connection_details: ConnectionDetails,
+    confirm: bool,
+    transactional: bool,
+    prefetch_count: u16,
+    global_prefetch_count: u16,
+    consumer_count: usize,
+    messages_unacknowledged: usize,
+    messages_unconfirmed: u64,
+    messages_uncommitted: usize,
+    acks_uncommitted: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    message_stats: Option<MessageStats>,
+    /// Not in lists.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub consumer_details: Option<Vec<Consumer>>,
+}
+
+impl Channel {
+    pub fn new(view: ChannelView, node: &str, rates: &Rates) -> Self {
+        let connection_details = ConnectionDetails::from(&view.connection);
+        Self {
+            name: channel_name(&connection_details.name, view.id.number),
+            number: view.id.number,
+            node: node.into(),
+            vhost: view.connection.vhost.to_string(),
+            user: view.connection.user.to_string(),
+            state: view.state,
+            connection_details,
+            confirm: view.confirm,
+            transactional: view.transactional,
+            prefetch_count: view.prefetch,
+            global_prefetch_count: view.global_prefetch,
+            consumer_count: view.consumers.len(),
+            messages_unacknowledged: view.unacked,
+            messages_unconfirmed: view.unconfirmed,
+            messages_uncommitted: view.uncommitted_messages,
+            acks_uncommitted: view.uncommitted_acks,
+            message_stats: MessageStats::new(rates, &[Subject::Channel(view.id)], view.publishes, view.deliveries),
+            consumer_details: None,
+        }
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Consumer {
+    consumer_tag: String,
+    queue: QueueName,
+    channel_details: ChannelDetails,
+    ack_required: bool,
+    exclusive: bool,
+    active: bool,
+    /// `up`, `single_active` or `waiting`.
+    activity_status: &'static str,
+    prefetch_count: u16,
+    messages_unacknowledged: u32,
+    /// In milliseconds, or 0 for none.
+    consumer_timeout: u64,
+    arguments: Fields,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct QueueName {
+    name: String,
+    vhost: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct ChannelDetails {
+    name: String,
+    number: u16,
+    node: String,
+    user: String,
+    connection_name: String,
+    peer_host: String,
+    peer_port: u16,
+}
+
+impl Consumer {
+    pub fn new(view: ConsumerView, node: &str) -> Self {
+        let ConnectionDetails { name: connection_name, peer_host, peer_port } = (&view.connection).into();
+        Self {
+            consumer_tag: view.tag.to_string(),
+            queue: QueueName { name: view.queue.to_string(), vhost: view.connection.vhost.to_string() },
+            channel_details: ChannelDetails {
+                name: channel_name(&connection_name, view.channel),
+                number: view.channel,
+                node: node.into(),
+                user: view.connection.user.to_string(),
+                connection_name,
+                peer_host,
+                peer_port,
+            },
+            ack_required: view.ack_required,
+            exclusive: view.exclusive,
+            active: view.active,
+            activity_status: view.activity_status,
+            prefetch_count: view.prefetch,
+            messages_unacknowledged: view.unacked,
+            consumer_timeout: view.timeout_ms.unwrap_or_default(),
+            arguments: Fields(view.arguments),
+        }
+    }
+}

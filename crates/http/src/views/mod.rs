@@ -1,0 +1,37 @@
+//! What runs in the broker, in the JSON shapes of RabbitMQ's API.
+
+pub(crate) mod clients;
+pub(crate) mod message;
+pub(crate) mod node;
+pub(crate) mod topology;
+
+use leveret_core::{Deliveries, Name};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::rates::{Delivered, Figures, Measure, Published, Rates, Subject};
+
+/// The release of RabbitMQ whose API this is. Tools choose routes and features by it.
+pub(crate) const RABBITMQ_VERSION: &str = "4.2.5";
+pub(crate) const PRODUCT: &str = "Leveret";
+pub(crate) const PRODUCT_VERSION: &str = env!("CARGO_PKG_VERSION");
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(inline, bound = "", rename = "MessageStats")]
+#[serde(bound = "")]
+pub(crate) struct MessageStats<Incoming: Measure = Published> {
+    #[serde(flatten)]
+    pub incoming: Figures<Incoming>,
+    #[serde(flatten)]
+    pub outgoing: Figures<Delivered>,
+}
+
+impl<Incoming: Measure> MessageStats<Incoming> {
+    fn new(rates: &Rates, subjects: &[Subject], incoming: impl Into<Incoming>, outgoing: Deliveries) -> Option<Self> {
+        rates.are_wanted().then(|| Self { incoming: rates.of(subjects, incoming), outgoing: rates.of(subjects, outgoing) })
+    }
+}
+
+fn text(name: Option<Name>) -> Option<String> {
+    name.as_ref().map(Name::to_string)
+}

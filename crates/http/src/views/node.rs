@@ -1,0 +1,225 @@
+//! The broker as a whole, its node, and its virtual hosts.
+
+use std::collections::BTreeMap;
+
+use leveret_core::{Churn, ExchangeKind, Totals};
+use leveret_server::{Protocol, Vitals};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{MessageStats, PRODUCT, PRODUCT_VERSION, RABBITMQ_VERSION};
+use crate::definitions::accounts as defined;
+use crate::listing::{Listed, listed_by};
+use crate::rates::{Churned, Figures, Lengths, Rates, Subject, Used};
+
+listed_by!(name: Node);
+
+#[derive(Serialize, JsonSchema)]
+struct Software {
+    product_name: &'static str,
+    product_version: &'static str,
+    /// The release of RabbitMQ whose API this is.
+    rabbitmq_version: &'static str,
+    /// Empty. Typed clients need the field.
+    erlang_version: &'static str,
+    /// Empty. Typed clients need the field.
+    erlang_full_version: &'static str,
+    rates_mode: &'static str,
+    exchange_types: Vec<ExchangeType>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct ExchangeType {
+    name: &'static str,
+    description: String,
+    enabled: bool,
+}
+
+impl Software {
+    fn new() -> Self {
+        let describe = |kind: ExchangeKind| {
+            let name = kind.name();
+            ExchangeType { name, description: format!("The {name} exchange"), enabled: true }
+        };
+        Self {
+            product_name: PRODUCT,
+            product_version: PRODUCT_VERSION,
+            rabbitmq_version: RABBITMQ_VERSION,
+            erlang_version: "",
+            erlang_full_version: "",
+            rates_mode: "basic",
+            exchange_types: ExchangeKind::ALL.map(describe).into(),
+        }
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Overview {
+    #[serde(flatten)]
+    software: Software,
+    management_version: &'static str,
+    cluster_name: String,
+    node: String,
+    default_queue_type: &'static str,
+    disable_stats: bool,
+    enable_queue_totals: bool,
+    is_op_policy_updating_enabled: bool,
+    /// Always 0: counts do not lag.
+    statistics_db_event_queue: u8,
+    object_totals: ObjectTotals,
+    queue_totals: Figures<Lengths>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    message_stats: Option<MessageStats>,
+    churn_rates: Figures<Churned>,
+    /// Empty without the tag `monitoring`.
+    listeners: Vec<Listener>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct ObjectTotals {
+    connections: u64,
+    channels: u64,
+    consumers: u64,
+    exchanges: u64,
+    queues: u64,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Listener {
+    node: String,
+    protocol: &'static str,
+    ip_address: String,
+    port: u16,
+    tls: bool,
+}
+
+/// What one user may know of the broker.
+pub(crate) struct Outlook {
+    pub cluster_name: String,
+    pub default_queue_type: &'static str,
+    pub totals: Totals,
+    /// What `totals` is the sum of.
+    pub subjects: Vec<Subject>,
+    pub churn: Churn,
+    pub listeners: Vec<leveret_server::Listener>,
+}
+
+impl Overview {
+    pub fn new(outlook: Outlook, node: &str, rates: &Rates) -> Self {
+        let Totals { connections, channels, consumers, exchanges, queues, ready, unacked, traffic, .. } = outlook.totals;
+        let listener = |leveret_server::Listener { protocol, address }| Listener {
+            node: node.into(),
+            protocol: protocol.name(),
+            ip_address: address.ip().to_string(),
+            port: address.port(),
+            tls: matches!(protocol, Protocol::AmqpTls | Protocol::Https),
+        };
+        Self {
+            software: Software::new(),
+            management_version: RABBITMQ_VERSION,
+            cluster_name: outlook.cluster_name,
+            node: node.into(),
+            default_queue_type: outlook.default_queue_type,
+            disable_stats: false,
+            enable_queue_totals: false,
+            is_op_policy_updating_enabled: true,
+            statistics_db_event_queue: 0,
+            object_totals: ObjectTotals { connections, channels, consumers, exchanges, queues },
+            queue_totals: rates.of(&outlook.subjects, (ready, unacked)),
+            message_stats: MessageStats::new(rates, &outlook.subjects, traffic.publishes, traffic.deliveries()),
+            churn_rates: rates.of(&[Subject::Broker], outlook.churn),
+            listeners: outlook.listeners.into_iter().map(listener).collect(),
+        }
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Node {
+    name: String,
+    #[serde(flatten)]
+    software: Software,
+    r#type: &'static str,
+    running: bool,
+    being_drained: bool,
+    partitions: Vec<String>,
+    /// RabbitMQ's plugins whose work is built in.
+    enabled_plugins: [&'static str; 3],
+    os_pid: String,
+    /// In milliseconds.
+    uptime: u64,
+    processors: usize,
+    db_dir: String,
+    mem_limit: u64,
+    mem_alarm: bool,
+    disk_free_limit: u64,
+    disk_free_alarm: bool,
+    fd_total: u64,
+    #[serde(flatten)]
+    used: Figures<Used>,
+    #[serde(flatten)]
+    churn: Figures<Churned>,
+    /// By the journal, as are the syncs.
+    io_write_bytes: u64,
+    io_sync_count: u64,
+    /// In milliseconds.
+    io_sync_avg_time: f64,
+}
+
+impl Node {
+    pub fn new(vitals: &Vitals, churn: Churn, rates: &Rates) -> Self {
+        let syncs = vitals.journal.sync_latency;
+        Self {
+            name: vitals.node_name.clone(),
+            software: Software::new(),
+            r#type: "disc",
+            running: vitals.is_running,
+            being_drained: false,
+            partitions: Vec::new(),
+            enabled_plugins: ["rabbitmq_consistent_hash_exchange", "rabbitmq_management", "rabbitmq_prometheus"],
+            os_pid: vitals.pid.to_string(),
+            uptime: vitals.uptime.as_millis() as u64,
+            processors: std::thread::available_parallelism().map_or(1, usize::from),
+            db_dir: vitals.data_dir.display().to_string(),
+            mem_limit: vitals.resources.memory_limit_bytes,
+            mem_alarm: vitals.alarms.memory,
+            disk_free_limit: vitals.resources.disk_free_limit_bytes,
+            disk_free_alarm: vitals.alarms.disk,
+            fd_total: vitals.descriptor_limit,
+            used: rates.of(&[Subject::Broker], vitals),
+            churn: rates.of(&[Subject::Broker], churn),
+            io_write_bytes: vitals.journal.bytes,
+            io_sync_count: syncs.count(),
+            io_sync_avg_time: syncs.sum.as_secs_f64() * 1000.0 / syncs.count().max(1) as f64,
+        }
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Vhost {
+    #[serde(flatten)]
+    definition: defined::Vhost,
+    /// By node.
+    cluster_state: BTreeMap<String, &'static str>,
+    #[serde(flatten)]
+    lengths: Figures<Lengths>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    message_stats: Option<MessageStats>,
+}
+
+impl Vhost {
+    pub fn new(definition: defined::Vhost, (subject, totals): (Subject, Totals), node: &str, rates: &Rates) -> Self {
+        let traffic = totals.traffic;
+        Self {
+            definition,
+            cluster_state: [(node.into(), "running")].into(),
+            lengths: rates.of(&[subject], (totals.ready, totals.unacked)),
+            message_stats: MessageStats::new(rates, &[subject], traffic.publishes, traffic.deliveries()),
+        }
+    }
+}
+
+impl Listed for Vhost {
+    fn name(&self) -> &str {
+        &self.definition.name
+    }
+}
