@@ -1,0 +1,173 @@
+//! One run of a command: its arguments, its way to the broker, and its output.
+
+use std::str::FromStr;
+use std::time::Duration;
+
+use clap::ArgMatches;
+use serde_json::Value;
+
+use crate::command::{Action, Command};
+use crate::command_line::Options;
+use crate::failure::{Exit, Failure, IfMissing, Outcome};
+use crate::printer::Printer;
+use crate::{Client, Error, Method, Route};
+
+pub(crate) const USUAL_TIMEOUT: Duration = Duration::from_secs(60);
+
+pub(crate) struct Call<'a> {
+    command: &'a Command,
+    arguments: &'a ArgMatches,
+    pub timeout: Option<Duration>,
+    pub client: Client,
+    pub printer: Printer,
+}
+
+impl<'a> Call<'a> {
+    pub fn new(command: &'a Command, arguments: &'a ArgMatches, options: Options) -> Result<Self, Failure> {
+        let usual = match (&command.action, command.name) {
+            (Action::List(_), _) | (_, "ping" | "status") => Some(USUAL_TIMEOUT),
+            (_, "await_startup" | "wait") => Some(5 * USUAL_TIMEOUT),
+            _ => None,
+        };
+        let timeout = options.timeout.or(usual);
+        let client = options.target.client(timeout)?;
+        options.node.map_or(Ok(()), |node| check_node(&node, client.host()))?;
+        Ok(Self { command, arguments, timeout, client, printer: options.printer })
+    }
+
+    pub fn optional(&self, name: &str) -> Option<&'a str> {
+        self.words(name).next()
+    }
+
+    /// Empty if it was left out.
+    pub fn word(&self, name: &str) -> &'a str {
+        self.optional(name).unwrap_or_default()
+    }
+
+    pub fn words(&self, name: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.arguments.get_many::<String>(name).into_iter().flatten().map(String::as_str)
+    }
+
+    pub fn switch(&self, name: &str) -> bool {
+        self.arguments.get_flag(name)
+    }
+
+    pub fn number<T: FromStr>(&self, name: &str) -> Result<Option<T>, Failure> {
+        let parse = |text: &str| {
+            text.parse().map_err(|_| Failure::usage(format!("{name} must be a whole number, not \"{text}\"")))
+        };
+        self.optional(name).map(parse).transpose()
+    }
+
+    pub fn json(&self, name: &str) -> Result<Value, Failure> {
+        serde_json::from_str(self.word(name)).map_err(|cause| {
+            Failure::new(Exit::Unavailable, format!("Could not parse JSON document: {cause}"))
+        })
+    }
+
+    /// Puts the arguments in the place of each `{name}`.
+    pub fn fill(&self, template: &str) -> String {
+        let mut parts = template.split(['{', '}']);
+        let mut text = String::new();
+        while let Some(literal) = parts.next() {
+            text += literal;
+            text +=
+                &parts.next().map(|name| self.words(name).collect::<Vec<_>>().join(", ")).unwrap_or_default();
+        }
+        text
+    }
+
+    /// From a template such as `queues/{vhost}/{queue}`.
+    pub fn route(&self, template: &str) -> Route {
+        Route::new(template.split('/').map(|segment| self.fill(segment)))
+    }
+
+    pub fn get(&self, template: &str) -> Result<Value, Error> {
+        self.client.get(&self.route(template))
+    }
+
+    pub fn delete(&self, template: &str) -> Result<Value, Error> {
+        self.client.send(Method::DELETE, &self.route(template), &Value::Null)
+    }
+
+    /// Makes a change whose answer says no more than that it worked.
+    pub fn change(&self, method: Method, template: &str, body: Value) -> Outcome {
+        match self.client.send(method, &self.route(template), &body).allow_missing()? {
+            Some(_) => Ok(()),
+            None => Err(self.name_the_missing(template)),
+        }
+    }
+
+    pub fn put(&self, template: &str, body: Value) -> Outcome {
+        self.change(Method::PUT, template, body)
+    }
+
+    /// Deletes what may be gone already, from a virtual host or user that must exist.
+    pub fn clear(&self, template: &str) -> Outcome {
+        match self.delete(template).allow_missing()? {
+            Some(_) => Ok(()),
+            None => self.check_owners(template),
+        }
+    }
+
+    /// After a 404 from that route.
+    pub fn name_the_missing(&self, template: &str) -> Failure {
+        let unknown = || Failure::new(Exit::Data, format!("the broker has no /api/{}", self.fill(template)));
+        self.check_owners(template).err().unwrap_or_else(unknown)
+    }
+
+    fn check_owners(&self, template: &str) -> Outcome {
+        if template.contains("{vhost}") {
+            self.get("vhosts/{vhost}")
+                .if_missing(Exit::Data, self.fill("Virtual host '{vhost}' does not exist"))?;
+        }
+        if template.contains("{username}") {
+            let complaint = self.fill("User \"{username}\" does not exist");
+            self.get("users/{username}").if_missing(Exit::Unavailable, complaint)?;
+        }
+        Ok(())
+    }
+
+    pub fn announce(&self) -> Outcome {
+        self.command.banner.lines().try_for_each(|line| self.printer.remark(&self.fill(line)))
+    }
+}
+
+/// A script that says `-n rabbit@other stop_app` must not stop the broker on this machine.
+fn check_node(node: &str, broker_host: &str) -> Outcome {
+    let Some((_, host)) = node.split_once('@') else { return Ok(()) };
+    let system = rustix::system::uname();
+    let this_machine =
+        ["localhost", "127.0.0.1", "[::1]", &system.nodename().to_string_lossy()].map(short_name);
+    let [host, broker] = [host, broker_host].map(short_name);
+    if host == broker || (this_machine.contains(&host) && this_machine.contains(&broker)) {
+        return Ok(());
+    }
+    Err(Failure::usage(format!(
+        "the node {node} is not on {broker_host}. To reach another machine, set \
+         LEVERET_URL=http://USER:PASSWORD@HOST:15672"
+    )))
+}
+
+fn short_name(host: &str) -> String {
+    let is_address = host.parse::<std::net::Ipv4Addr>().is_ok();
+    host.split('.').next().filter(|_| !is_address).unwrap_or(host).to_lowercase()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_node_on_another_host_is_refused() {
+        for (node, broker) in [("rabbit", "mq1"), ("rabbit@localhost", "127.0.0.1"), ("r@mq1", "MQ1.example")]
+        {
+            assert!(check_node(node, broker).is_ok(), "{node}");
+        }
+        for (node, broker) in
+            [("r@no-such-mq", "localhost"), ("r@localhost", "no-such-mq"), ("r@10.0.0.1", "10.0.0.2")]
+        {
+            assert!(check_node(node, broker).is_err(), "{node}");
+        }
+    }
+}

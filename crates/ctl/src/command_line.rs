@@ -1,0 +1,102 @@
+//! From the words of a command line to an exit code.
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::{ArgMatches, Args, FromArgMatches};
+
+use crate::call::Call;
+use crate::command::Action;
+use crate::failure::{Exit, Failure, Outcome};
+use crate::printer::Printer;
+use crate::{Target, commands, printable};
+
+#[derive(Args)]
+#[command(next_help_heading = "Options of every command", about = None, long_about = None)]
+pub(crate) struct Options {
+    /// The virtual host
+    #[arg(short = 'p', long, global = true, default_value = "/")]
+    vhost: String,
+    /// Seconds to wait, or `infinity` [default: 60 for listings and ping, 300 for a start, else no limit]
+    #[arg(short, long, global = true, value_name = "SECONDS", value_parser = seconds)]
+    #[arg(allow_negative_numbers = true)]
+    pub timeout: Option<Duration>,
+    /// As NAME@HOST. It selects nothing, but a HOST other than the broker's is refused
+    #[arg(short, long, global = true)]
+    pub node: Option<String>,
+    #[arg(short, long, global = true, hide = true)]
+    longnames: bool,
+    #[command(flatten)]
+    pub printer: Printer,
+    #[command(flatten)]
+    pub target: Target,
+}
+
+/// Stands for no limit, and is still small enough to add to a time.
+const FOREVER: Duration = Duration::from_secs(u32::MAX as u64);
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    match text {
+        "infinity" | "-1" => Ok(FOREVER),
+        _ => text.parse::<u32>().map(|seconds| Duration::from_secs(seconds.into())),
+    }
+    .map_err(|_| "expected a whole number of seconds, or infinity")
+}
+
+/// The grammar of `leveret ctl`, for help and completions.
+pub fn command() -> clap::Command {
+    Options::augment_args(clap::Command::new("ctl"))
+        .about("Manage a running broker with the commands of rabbitmqctl")
+        .subcommand_required(true)
+        .arg_required_else_help(true)
+        .args_override_self(true)
+        .subcommands(commands::all().map(|command| command.parser()))
+}
+
+/// `name` is how the user called it, and `words` is what followed.
+pub fn run(name: &'static str, words: impl IntoIterator<Item = OsString>) -> ExitCode {
+    let failure = match command().bin_name(name).no_binary_name(true).try_get_matches_from(words) {
+        Ok(matches) => carry_out(&matches).err(),
+        Err(complaint) => {
+            let _ = complaint.print();
+            return if complaint.use_stderr() { (Exit::Usage as u8).into() } else { ExitCode::SUCCESS };
+        }
+    };
+    let Some(Failure { exit, message }) = failure else { return ExitCode::SUCCESS };
+    if exit != Exit::OutputClosed {
+        let _ = writeln!(io::stderr(), "Error:\n{}", printable(&message));
+    }
+    (exit as u8).into()
+}
+
+fn carry_out(matches: &ArgMatches) -> Outcome {
+    let (command, arguments) = commands::all()
+        .find_map(|command| Some((command, matches.subcommand_matches(command.name)?)))
+        .ok_or_else(|| Failure::usage("a command is missing"))?;
+    let call = Call::new(command, arguments, Options::from_arg_matches(arguments).map_err(Failure::usage)?)?;
+    match &command.action {
+        Action::Run(run) => call.announce().and_then(|()| run(&call)),
+        Action::List(listing) => listing.run(&call),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_table_of_commands_is_a_valid_grammar() {
+        command().debug_assert();
+    }
+
+    #[test]
+    fn flags_may_stand_before_or_after_the_command() {
+        for line in ["ctl -p v -t 5 list_queues name", "ctl list_queues --vhost=v name --timeout 5"] {
+            let matches = command().get_matches_from(line.split(' '));
+            let options = Options::from_arg_matches(matches.subcommand().unwrap().1).unwrap();
+            assert_eq!((options.vhost.as_str(), options.timeout), ("v", Some(Duration::from_secs(5))));
+        }
+    }
+}

@@ -1,0 +1,34 @@
+//! The table of commands, a file to a subject. Banners are `rabbitmqctl`'s, because scripts read them.
+
+mod connections;
+mod definitions;
+mod limits;
+mod node;
+mod parameters;
+mod permissions;
+mod policies;
+mod queues;
+mod settings;
+mod status;
+mod users;
+mod vhosts;
+
+use crate::command::Command;
+
+pub(crate) fn all() -> impl Iterator<Item = &'static Command> {
+    [
+        node::COMMANDS,
+        settings::COMMANDS,
+        users::COMMANDS,
+        vhosts::COMMANDS,
+        permissions::COMMANDS,
+        policies::COMMANDS,
+        parameters::COMMANDS,
+        limits::COMMANDS,
+        queues::COMMANDS,
+        connections::COMMANDS,
+        definitions::COMMANDS,
+    ]
+    .into_iter()
+    .flatten()
+}

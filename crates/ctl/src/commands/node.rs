@@ -1,0 +1,140 @@
+//! Starting, stopping and asking after the node.
+
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+use super::status;
+use crate::call::Call;
+use crate::command::Action::Run;
+use crate::command::Argument::{Optional, Setting, Switch};
+use crate::command::Command;
+use crate::failure::{Exit, Failure, Outcome};
+use crate::{Error, Method};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+
+pub(super) const COMMANDS: &[Command] = &[
+    Command {
+        name: "status",
+        about: "Show the node's version, alarms, memory, disk space, totals and listeners",
+        takes: &[Setting("unit", "gb", "For sizes: bytes, kb, mb, gb or tb")],
+        banner: "",
+        action: Run(status::show),
+    },
+    Command {
+        name: "ping",
+        about: "Check that the process answers, also after stop_app",
+        takes: &[],
+        banner: "Will ping the node. This only checks that its process answers.",
+        action: Run(|call| {
+            call.get(status::ROUTE).map_err(Failure::from).and_then(|_| call.printer.remark("Ping succeeded"))
+        }),
+    },
+    Command {
+        name: "version",
+        about: "Show the version of this command",
+        takes: &[],
+        banner: "",
+        action: Run(|call| {
+            call.printer.result(&[env!("CARGO_PKG_VERSION")], &env!("CARGO_PKG_VERSION").into())
+        }),
+    },
+    Command {
+        name: "await_startup",
+        about: "Wait until the broker serves clients",
+        takes: &[],
+        banner: "",
+        action: Run(await_startup),
+    },
+    Command {
+        name: "wait",
+        about: "The same as await_startup",
+        takes: &[Optional("pidfile"), Setting("pid", "", "Ignored, as is the file")],
+        banner: "Waiting for the broker to start ...",
+        action: Run(await_startup),
+    },
+    Command {
+        name: "stop_app",
+        about: "Close the AMQP ports and connections and the data directory, but keep the process",
+        takes: &[],
+        banner: "Stopping the broker ...",
+        action: Run(|call| call.change(Method::POST, "control/stop-app", Value::Null)),
+    },
+    Command {
+        name: "start_app",
+        about: "Start the broker again after stop_app",
+        takes: &[],
+        banner: "Starting the broker ...",
+        action: Run(|call| call.change(Method::POST, "control/start-app", Value::Null)),
+    },
+    Command {
+        name: "shutdown",
+        about: "Stop the broker and end its process",
+        takes: &[
+            Switch("wait", "Return only when it has ended (the default)"),
+            Switch("no-wait", "Return once its data is safe"),
+        ],
+        banner: "Shutting down the node ...",
+        action: Run(|call| {
+            request_shutdown(call)
+                .and_then(|()| if call.switch("no-wait") { Ok(()) } else { await_end(call) })
+        }),
+    },
+    Command {
+        name: "stop",
+        about: "The same as shutdown",
+        takes: &[Optional("pidfile"), Switch("idempotent", "Succeed also if no broker is running")],
+        banner: "Stopping and halting the node ...",
+        action: Run(stop),
+    },
+];
+
+fn await_startup(call: &Call) -> Outcome {
+    poll(call, "start", |status| match status {
+        Ok(status) => Ok(status["running"] == true),
+        Err(error) if error.is_absent() => Ok(false),
+        Err(error) => Err(error),
+    })
+}
+
+fn stop(call: &Call) -> Outcome {
+    if call.switch("idempotent") && call.get(status::ROUTE).is_err_and(|error| error.is_absent()) {
+        return call.printer.remark("The node is not running");
+    }
+    request_shutdown(call).and_then(|()| await_end(call))
+}
+
+fn request_shutdown(call: &Call) -> Outcome {
+    // The first answer says that all is on disk. The process may end before it has sent the second.
+    call.change(Method::POST, "control/stop-app", Value::Null)?;
+    match call.client.send(Method::POST, &call.route("control/shutdown"), &Value::Null) {
+        Err(error) if !error.is_absent() => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+fn await_end(call: &Call) -> Outcome {
+    poll(call, "end", |status| match status {
+        // A supervisor may have started the next process already.
+        Ok(status) => Ok(status["running"] == true),
+        Err(error) if error.is_absent() => Ok(true),
+        Err(error) => Err(error),
+    })
+}
+
+fn poll(call: &Call, event: &str, has_happened: fn(Result<Value, Error>) -> Result<bool, Error>) -> Outcome {
+    let start = Instant::now();
+    loop {
+        let status = call.get(status::ROUTE);
+        let last = status.as_ref().map_or_else(Error::to_string, |_| "it is as after stop_app".into());
+        if has_happened(status)? {
+            return Ok(());
+        }
+        if call.timeout.is_some_and(|timeout| start.elapsed() >= timeout) {
+            return Err(Failure::new(Exit::Timeout, format!("the broker did not {event} in time: {last}")));
+        }
+        sleep(POLL_INTERVAL);
+    }
+}

@@ -1,0 +1,77 @@
+//! The report of `status`, with `rabbitmqctl`'s headings.
+
+use serde_json::Value;
+
+use crate::call::Call;
+use crate::failure::{Failure, Outcome};
+use crate::text::plain;
+
+pub(super) const ROUTE: &str = "control/status";
+
+pub(super) fn show(call: &Call) -> Outcome {
+    let unit = call.word("unit");
+    let unit_bytes = leveret_config::parse_size(&format!("1{}", if unit == "bytes" { "" } else { unit }))
+        .map_err(|_| Failure::usage(format!("the unit must be bytes, kb, mb, gb or tb, not \"{unit}\"")))?;
+    let status = call.get(ROUTE)?;
+    let field = |label: &str, pointer: &str| {
+        status.pointer(pointer).map(|value| format!("{label}: {}", plain(value)))
+    };
+    let size = |label: &str, pointer: &str| {
+        let units = status.pointer(pointer)?.as_f64()? / unit_bytes as f64;
+        Some(format!("{label}: {} {unit}", (units * 1e4).round() / 1e4))
+    };
+    let list = |name: &str, line: fn(&Value) -> String| match status[name].as_array() {
+        Some(items) if !items.is_empty() => items.iter().map(|item| Some(line(item))).collect(),
+        _ => vec![Some("(none)".to_owned())],
+    };
+    let sections = [
+        (
+            "Runtime",
+            vec![
+                field("OS PID", "/pid"),
+                field("Uptime (seconds)", "/uptime"),
+                field("Is running?", "/running"),
+                field("Leveret version", "/product_version"),
+                field("Cluster name", "/cluster_name"),
+            ],
+        ),
+        ("Data directory", vec![field("Node data directory", "/data_directory")]),
+        ("Alarms", list("alarms", |alarm| format!("Resource limit alarm: {}", plain(&alarm["resource"])))),
+        (
+            "Memory",
+            vec![
+                size("Total memory used", "/memory/total/rss"),
+                size("Memory high watermark", "/vm_memory_high_watermark_limit"),
+            ],
+        ),
+        (
+            "Free Disk Space",
+            vec![
+                size("Low free disk space watermark", "/disk_free_limit"),
+                size("Free disk space", "/disk_free"),
+            ],
+        ),
+        (
+            "Totals",
+            vec![
+                field("Connection count", "/totals/connection_count"),
+                field("Queue count", "/totals/queue_count"),
+                field("Virtual host count", "/totals/virtual_host_count"),
+            ],
+        ),
+        ("Listeners", list("listeners", listener)),
+    ];
+    let mut lines = Vec::new();
+    for (heading, section) in sections.into_iter().filter(|(_, section)| section.iter().any(Option::is_some))
+    {
+        lines.extend([String::new(), heading.to_owned(), String::new()]);
+        lines.extend(section.into_iter().flatten());
+    }
+    call.printer.remark(&format!("Status of node {} ...", call.client.place()))?;
+    call.printer.result(&lines[1..], &status)
+}
+
+fn listener(listener: &Value) -> String {
+    let [interface, port, protocol] = ["interface", "port", "protocol"].map(|name| plain(&listener[name]));
+    format!("Interface: {interface}, port: {port}, protocol: {protocol}")
+}
