@@ -69,8 +69,9 @@ impl Acceptor {
         if shared.stage != Stage::Running {
             return;
         }
-        for (socket, peer) in sockets {
-            let id = shared.broker.connect(SocketAddr::new(peer.ip().to_canonical(), peer.port()));
+        let canonical = |address: SocketAddr| SocketAddr::new(address.ip().to_canonical(), address.port());
+        for (socket, peer, local) in sockets {
+            let id = shared.broker.connect(canonical(peer), canonical(local));
             let owner = self.accepted % shared.mailboxes.len();
             self.accepted += 1;
             shared.owners.insert(id, owner);
@@ -78,9 +79,12 @@ impl Acceptor {
         }
     }
 
-    fn accept_from(&mut self, index: usize, now: Time, sockets: &mut Vec<(Transport, SocketAddr)>) {
+    fn accept_from(&mut self, index: usize, now: Time, sockets: &mut Vec<(Transport, SocketAddr, SocketAddr)>) {
         let (listener, security) = &self.ports.listeners[index];
-        let admit = |(socket, peer)| Ok((Transport::new(socket, security.as_ref())?, peer));
+        let admit = |(socket, peer): (mio::net::TcpStream, _)| {
+            let local = socket.local_addr()?;
+            Ok((Transport::new(socket, security.as_ref())?, peer, local))
+        };
         for _ in 0..ACCEPTS_PER_TURN {
             match listener.accept().and_then(admit) {
                 Ok(accepted) => sockets.push(accepted),
