@@ -46,7 +46,8 @@ impl Api {
         let mut router = Router::new();
         for route in routes::all().into_iter().map(Arc::new) {
             let path = format!("/api{}", route.path);
-            let method = MethodFilter::try_from(route.method.clone()).expect("the table has only usual methods");
+            let method =
+                MethodFilter::try_from(route.method.clone()).expect("the table has only usual methods");
             let serve = on(method, move |State(api): State<Api>, request: Request| route.serve(api, request));
             // Several client libraries end a path with a slash.
             router = router.route(&format!("{path}/"), serve.clone()).route(&path, serve);

@@ -29,16 +29,20 @@ impl Payload {
         match self {
             Self::Settings => ORDINARY_BYTES,
             // Base64 and JSON's escapes make a message longer.
-            Self::Message => (config.max_message_size as usize).saturating_mul(2).saturating_add(ORDINARY_BYTES),
+            Self::Message => {
+                (config.max_message_size as usize).saturating_mul(2).saturating_add(ORDINARY_BYTES)
+            }
             Self::Definitions => DEFINITIONS_BYTES,
         }
     }
 
     pub async fn read(self, body: Body, headers: &HeaderMap, config: &Config) -> Result<Bytes, Error> {
-        let bytes = tokio::time::timeout(PATIENCE, collect(body, self.limit_bytes(config))).await.map_err(|_| {
-            let reason = format_args!("the body did not arrive within {} seconds", PATIENCE.as_secs());
-            Error::new(StatusCode::REQUEST_TIMEOUT, "request_timeout", reason)
-        })??;
+        let bytes = tokio::time::timeout(PATIENCE, collect(body, self.limit_bytes(config))).await.map_err(
+            |_| {
+                let reason = format_args!("the body did not arrive within {} seconds", PATIENCE.as_secs());
+                Error::new(StatusCode::REQUEST_TIMEOUT, "request_timeout", reason)
+            },
+        )??;
         match headers.get(CONTENT_TYPE).and_then(|kind| multer::parse_boundary(kind.to_str().ok()?).ok()) {
             Some(boundary) if self == Self::Definitions => uploaded_file(bytes, boundary).await,
             _ if bytes.is_empty() && self == Self::Settings => Ok(Bytes::from_static(b"{}")),

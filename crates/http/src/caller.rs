@@ -81,7 +81,9 @@ impl Caller {
     }
 
     pub fn require(&self, role: Role) -> Result<(), Error> {
-        self.has(role).then_some(()).ok_or_else(|| Error::not_authorised(format_args!("Not {} user", role.tag())))
+        self.has(role)
+            .then_some(())
+            .ok_or_else(|| Error::not_authorised(format_args!("Not {} user", role.tag())))
     }
 
     pub fn require_administrator(&self) -> Result<(), Error> {
@@ -136,7 +138,8 @@ impl FromRequestParts<Api> for Caller {
 
 fn basic_credentials(parts: &Parts) -> Option<(Vec<u8>, Vec<u8>)> {
     let (scheme, encoded) = parts.headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-    let decoded = BASE64_STANDARD.decode(encoded.trim()).ok().filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
+    let decoded =
+        BASE64_STANDARD.decode(encoded.trim()).ok().filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
     let colon = decoded.iter().position(|&byte| byte == b':')?;
     Some((decoded[..colon].into(), decoded[colon + 1..].into()))
 }
@@ -151,7 +154,11 @@ fn refuse_other_sites(parts: &Parts) -> Result<(), Error> {
         (None, None) => false,
     };
     if is_foreign && !parts.method.is_safe() {
-        return Err(Error::new(StatusCode::FORBIDDEN, "forbidden", "a page of another site may change nothing"));
+        return Err(Error::new(
+            StatusCode::FORBIDDEN,
+            "forbidden",
+            "a page of another site may change nothing",
+        ));
     }
     Ok(())
 }

@@ -87,7 +87,9 @@ impl From<Exception> for Error {
         match code {
             ReplyCode::NotFound => Self::new(StatusCode::NOT_FOUND, "not_found", reason),
             ReplyCode::AccessRefused => Self::not_authorised(reason),
-            ReplyCode::NotAllowed => Self::new(StatusCode::PRECONDITION_FAILED, "precondition_failed", reason),
+            ReplyCode::NotAllowed => {
+                Self::new(StatusCode::PRECONDITION_FAILED, "precondition_failed", reason)
+            }
             ReplyCode::ResourceError => Self::unavailable(reason),
             _ => Self::bad_request(reason),
         }

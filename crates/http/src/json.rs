@@ -16,10 +16,11 @@ pub(crate) fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {
         return Err(Error::bad_request("expected a JSON object"));
     }
     let mut input = serde_json::Deserializer::from_str(&text);
-    let value = serde_path_to_error::deserialize(&mut input).map_err(|error| match error.inner().is_data() {
-        true => Error::bad_request(error),
-        false => not_json(error.inner()),
-    })?;
+    let value =
+        serde_path_to_error::deserialize(&mut input).map_err(|error| match error.inner().is_data() {
+            true => Error::bad_request(error),
+            false => not_json(error.inner()),
+        })?;
     input.end().map_err(|error| not_json(&error))?;
     Ok(value)
 }

@@ -42,7 +42,9 @@ pub(crate) fn yes() -> bool {
 }
 
 /// Erlang and PHP write an empty object as an empty list.
-pub(crate) fn object<'de, D: Deserializer<'de>, T: DeserializeOwned + Default>(input: D) -> Result<T, D::Error> {
+pub(crate) fn object<'de, D: Deserializer<'de>, T: DeserializeOwned + Default>(
+    input: D,
+) -> Result<T, D::Error> {
     match Value::deserialize(input)? {
         Value::Array(values) if values.is_empty() => Ok(T::default()),
         object => T::deserialize(object).map_err(Error::custom),

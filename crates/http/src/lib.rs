@@ -13,6 +13,7 @@ mod json;
 mod lenient;
 mod listeners;
 mod listing;
+mod metrics;
 mod openapi;
 mod query;
 mod rates;

@@ -216,7 +216,10 @@ mod tests {
     #[test]
     fn nested_fields_sort_as_numbers_and_need_not_be_shown() {
         let expected = json!([{"name": "c"}, {"name": "AxB", "stats": {"out": 2}}]);
-        assert_eq!(list("sort=stats.in&columns=name,stats.out&page=1&page_size=2").unwrap()["items"], expected);
+        assert_eq!(
+            list("sort=stats.in&columns=name,stats.out&page=1&page_size=2").unwrap()["items"],
+            expected
+        );
     }
 
     #[test]

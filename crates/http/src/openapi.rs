@@ -16,12 +16,14 @@ struct Schemas {
 }
 
 pub(crate) fn document(routes: &[Route]) -> Value {
-    let settings = SchemaSettings::draft2020_12().with(|all| all.definitions_path = "/components/schemas".into());
+    let settings =
+        SchemaSettings::draft2020_12().with(|all| all.definitions_path = "/components/schemas".into());
     let requests = settings.clone().with(|requests| requests.inline_subschemas = true).into_generator();
     let mut schemas = Schemas { requests, responses: settings.for_serialize().into_generator() };
     let mut paths = json!({});
     for route in routes {
-        paths[format!("/api{}", route.path)][route.method.as_str().to_lowercase()] = operation(route, &mut schemas);
+        paths[format!("/api{}", route.path)][route.method.as_str().to_lowercase()] =
+            operation(route, &mut schemas);
     }
     json!({
         "openapi": "3.1.0",
@@ -37,8 +39,8 @@ pub(crate) fn document(routes: &[Route]) -> Value {
 
 fn operation(route: &Route, schemas: &mut Schemas) -> Value {
     let segments = route.path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'));
-    let segments =
-        segments.map(|name| json!({"name": name, "in": "path", "required": true, "schema": {"type": "string"}}));
+    let segments = segments
+        .map(|name| json!({"name": name, "in": "path", "required": true, "schema": {"type": "string"}}));
     let query = route.handler.parameters.iter().map(|each| {
         json!({"name": each.name, "in": "query", "description": each.description, "schema": {"type": each.kind}})
     });
@@ -49,14 +51,17 @@ fn operation(route: &Route, schemas: &mut Schemas) -> Value {
         "responses": responses(route, &mut schemas.responses),
     });
     match route.role {
-        Some(role) => operation["description"] = format!("Needs the tag `{}`, or a wider one.", role.tag()).into(),
+        Some(role) => {
+            operation["description"] = format!("Needs the tag `{}`, or a wider one.", role.tag()).into()
+        }
         None => operation["security"] = json!([]),
     }
     if let Some((payload, describe)) = route.handler.body {
         let mut content = json_content(&describe(&mut schemas.requests));
         if payload == Payload::Definitions {
             let file = json!({"type": "string", "contentMediaType": "application/json"});
-            content["multipart/form-data"] = json!({"schema": {"type": "object", "properties": {"file": file}}});
+            content["multipart/form-data"] =
+                json!({"schema": {"type": "object", "properties": {"file": file}}});
         }
         operation["requestBody"] = json!({"content": content});
     }
@@ -75,7 +80,8 @@ fn responses(route: &Route, schemas: &mut SchemaGenerator) -> Map<String, Value>
         (has_login, StatusCode::TOO_MANY_REQUESTS, "Too many logins have failed."),
         (true, StatusCode::SERVICE_UNAVAILABLE, "The broker is stopped."),
     ];
-    let usual = usual.into_iter().filter_map(|(applies, status, meaning)| applies.then_some((status, meaning)));
+    let usual =
+        usual.into_iter().filter_map(|(applies, status, meaning)| applies.then_some((status, meaning)));
     let problem = schemas.subschema_for::<Problem>();
     let refusals = usual.chain(route.refusals.iter().copied());
     let refusals = refusals.map(|(status, meaning)| (status, meaning, Some(problem.clone())));

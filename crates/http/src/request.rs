@@ -42,7 +42,9 @@ impl Request {
     /// The path's virtual host, if it has one. It must exist, and be within the caller's reach.
     pub fn reached_vhost(&self, everywhere: Role) -> Result<Option<&str>, Error> {
         let Some(name) = self.optional("vhost") else { return Ok(None) };
-        match self.find(|broker| broker.vhost(name).map(|it| self.caller.reaches(broker, &it.name, everywhere)))? {
+        match self
+            .find(|broker| broker.vhost(name).map(|it| self.caller.reaches(broker, &it.name, everywhere)))?
+        {
             true => Ok(Some(name)),
             false => Err(Error::not_authorised(format_args!("the user has no permission in vhost '{name}'"))),
         }

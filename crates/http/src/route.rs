@@ -93,7 +93,11 @@ impl Route {
     }
 
     /// No body is read before its sender has logged in.
-    pub async fn serve(self: Arc<Self>, api: Api, request: axum::extract::Request) -> Result<Response, Error> {
+    pub async fn serve(
+        self: Arc<Self>,
+        api: Api,
+        request: axum::extract::Request,
+    ) -> Result<Response, Error> {
         let (mut parts, body) = request.into_parts();
         api.handle().read(|_| ())?;
         let mut caller = Caller::nobody();
@@ -101,8 +105,10 @@ impl Route {
             caller = Caller::from_request_parts(&mut parts, &api).await?;
             caller.require(role)?;
         }
-        let segments = RawPathParams::from_request_parts(&mut parts, &api).await.map_err(Error::bad_request)?;
-        let overlong = |(name, value): &(&str, &str)| value.len() > SHORT_STRING_BYTES && *name != "properties_key";
+        let segments =
+            RawPathParams::from_request_parts(&mut parts, &api).await.map_err(Error::bad_request)?;
+        let overlong =
+            |(name, value): &(&str, &str)| value.len() > SHORT_STRING_BYTES && *name != "properties_key";
         if let Some((name, _)) = segments.iter().find(overlong) {
             return Err(Error::bad_request(format_args!("{name} is longer than {SHORT_STRING_BYTES} bytes")));
         }

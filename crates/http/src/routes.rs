@@ -5,8 +5,8 @@ use axum::http::{Method, StatusCode};
 use crate::body::Payload::{Definitions, Message, Settings};
 use crate::caller::Role;
 use crate::handlers::{
-    bindings, channels, connections, definitions, exchanges, features, health, limits, messages, node, parameters,
-    permissions, policies, queues, users, vhosts,
+    bindings, channels, connections, definitions, exchanges, features, health, limits, messages, node,
+    parameters, permissions, policies, queues, users, vhosts,
 };
 use crate::rates;
 use crate::route::{Handler, Route};

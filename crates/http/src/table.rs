@@ -80,11 +80,15 @@ impl Serialize for Shown<'_> {
             Value::Bool(flag) => out.serialize_bool(flag),
             Value::Integer(integer) => out.serialize_i64(integer),
             Value::Float(float) => out.serialize_f64(float),
-            Value::Decimal { scale, digits } => out.serialize_f64(f64::from(digits) / 10_f64.powi(scale.into())),
+            Value::Decimal { scale, digits } => {
+                out.serialize_f64(f64::from(digits) / 10_f64.powi(scale.into()))
+            }
             Value::Timestamp(seconds) => out.serialize_u64(seconds),
             Value::Text(bytes) | Value::Bytes(bytes) => match str::from_utf8(bytes) {
                 Ok(text) => out.serialize_str(text),
-                Err(_) => out.collect_str(&format_args!("Not UTF-8, base64 is: {}", BASE64_STANDARD.encode(bytes))),
+                Err(_) => {
+                    out.collect_str(&format_args!("Not UTF-8, base64 is: {}", BASE64_STANDARD.encode(bytes)))
+                }
             },
             Value::Array(array) => out.collect_seq(array.values().map(Shown)),
             Value::Table(table) => {

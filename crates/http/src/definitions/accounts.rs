@@ -2,7 +2,8 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use leveret_core::{
-    self as core, HashAlgorithm, Limits, Password, PasswordHash, QueueType, UserSpec, VhostDefinition, VhostSpec,
+    self as core, HashAlgorithm, Limits, Password, PasswordHash, QueueType, UserSpec, VhostDefinition,
+    VhostSpec,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -129,11 +130,18 @@ impl User {
             (false, false) => return Err(Error::bad_request("give password or password_hash, not both")),
             (false, true) => Password::Plain(plain, Some(algorithm)),
             (true, _) => {
-                let salted = BASE64_STANDARD.decode(hash).map_err(|_| Error::bad_request("password_hash is not base64"))?;
+                let salted = BASE64_STANDARD
+                    .decode(hash)
+                    .map_err(|_| Error::bad_request("password_hash is not base64"))?;
                 Password::Hashed(PasswordHash { algorithm, salted })
             }
         };
-        Ok(UserSpec { name: self.name, password: is_given.then_some(password), tags: self.tags, limits: self.limits })
+        Ok(UserSpec {
+            name: self.name,
+            password: is_given.then_some(password),
+            tags: self.tags,
+            limits: self.limits,
+        })
     }
 }
 

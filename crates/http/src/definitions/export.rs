@@ -44,17 +44,21 @@ fn settings(broker: &Broker, vhost: Option<&str>) -> Document {
 }
 
 async fn add_topology(api: &Api, vhost: Option<&str>, document: &mut Document) -> Result<(), Error> {
-    let exchanges = api.gather(|broker| broker.exchange_ids(vhost), |broker, id| {
-        Some((broker.exchange_view(id)?, broker.bindings_to_exchange(id)))
-    });
+    let exchanges = api.gather(
+        |broker| broker.exchange_ids(vhost),
+        |broker, id| Some((broker.exchange_view(id)?, broker.bindings_to_exchange(id))),
+    );
     for (exchange, bindings) in exchanges.await? {
         document.exchanges.push(Exchange::from(&exchange));
         document.bindings.extend(bindings.into_iter().map(Binding::from));
     }
-    let queues = api.gather(|broker| broker.queue_ids(vhost), |broker, id| {
-        let queue = broker.queue_view(id).filter(|queue| !queue.definition.exclusive)?;
-        Some((Queue::from(&queue), broker.bindings_to_queue(id)))
-    });
+    let queues = api.gather(
+        |broker| broker.queue_ids(vhost),
+        |broker, id| {
+            let queue = broker.queue_view(id).filter(|queue| !queue.definition.exclusive)?;
+            Some((Queue::from(&queue), broker.bindings_to_queue(id)))
+        },
+    );
     for (queue, bindings) in queues.await? {
         // No import could declare a name that the broker made up.
         if !queue.name.starts_with("amq.") {

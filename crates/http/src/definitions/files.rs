@@ -13,7 +13,9 @@ use crate::{Error, json};
 
 /// Imports a JSON file, or the `*.json` files of a directory in the order of their names, as one whole.
 pub async fn load_definitions(handle: &Handle, path: &Path) -> Result<(), Error> {
-    let blame = |error: Error, path: &Path| error.within(format_args!("cannot import the definitions in {}", path.display()));
+    let blame = |error: Error, path: &Path| {
+        error.within(format_args!("cannot import the definitions in {}", path.display()))
+    };
     let files = files(path).map_err(|cause| blame(Error::bad_request(cause), path))?;
     let documents = files.iter().map(|file| read(file).map_err(|error| blame(error, file)));
     import(handle, documents.collect::<Result<_, _>>()?, None).await.map_err(|error| blame(error, path))?;
@@ -38,7 +40,9 @@ fn files(path: &Path) -> io::Result<Vec<PathBuf>> {
 fn read(path: &Path) -> Result<Document, Error> {
     let mut bytes = Vec::new();
     let file = File::open(path).map_err(Error::bad_request)?;
-    if file.take(DEFINITIONS_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(Error::bad_request)? > DEFINITIONS_BYTES {
+    if file.take(DEFINITIONS_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(Error::bad_request)?
+        > DEFINITIONS_BYTES
+    {
         return Err(Error::bad_request(format_args!("it is larger than {DEFINITIONS_BYTES} bytes")));
     }
     json::parse(&bytes)

@@ -27,7 +27,11 @@ pub(crate) struct Outcome {
 }
 
 /// Into one virtual host, or wherever the documents say.
-pub(crate) async fn import(handle: &Handle, documents: Vec<Document>, vhost: Option<String>) -> Result<Outcome, Error> {
+pub(crate) async fn import(
+    handle: &Handle,
+    documents: Vec<Document>,
+    vhost: Option<String>,
+) -> Result<Outcome, Error> {
     let hashing = handle.read(|broker| broker.settings().password_hashing)?;
     let Plan { definitions, skipped, .. } = aside(move || {
         let mut plan = Plan { hashing, ..Plan::default() };
@@ -60,7 +64,8 @@ impl Plan {
         if let Some(vhost) = vhost {
             document.vhost_fields().for_each(|field| vhost.clone_into(field));
             if document.users.is_some() || document.vhosts.is_some() || document.permissions.is_some() {
-                self.skipped.push("accounts and global parameters: an import into one vhost takes none".into());
+                self.skipped
+                    .push("accounts and global parameters: an import into one vhost takes none".into());
             }
         } else if document.vhost_fields().any(|field| field.is_empty()) {
             let reason = "an entry names no vhost. Import the export of one vhost at /api/definitions/VHOST";
@@ -85,7 +90,11 @@ impl Plan {
             all.permissions.push(naming("permission for", &permission.user, permission.compile())?);
         }
         for permission in document.topic_permissions.iter().flatten() {
-            all.topic_permissions.push(naming("topic permission for", &permission.user, permission.compile())?);
+            all.topic_permissions.push(naming(
+                "topic permission for",
+                &permission.user,
+                permission.compile(),
+            )?);
         }
         for parameter in document.global_parameters.iter().flatten() {
             match naming("global parameter", &parameter.name, parameter.meaning())? {
@@ -107,7 +116,9 @@ impl Plan {
             match naming(component, name, parameter.meaning())? {
                 Meaning::OperatorPolicy(policy) => all.policies.push(policy),
                 Meaning::Limits(limits) => all.vhost_limits.push((vhost.clone(), limits)),
-                Meaning::Lacking(why) => self.skipped.push(format!("{component} '{name}' in vhost '{vhost}': {why}")),
+                Meaning::Lacking(why) => {
+                    self.skipped.push(format!("{component} '{name}' in vhost '{vhost}': {why}"))
+                }
                 Meaning::Plain(parameter) => all.parameters.push(parameter),
             }
         }
@@ -116,7 +127,8 @@ impl Plan {
 
     fn add_topology(&mut self, document: Document) {
         let all = &mut self.definitions;
-        all.exchanges.extend(document.exchanges.into_iter().filter(|it| !it.is_built_in()).map(|it| it.spec()));
+        all.exchanges
+            .extend(document.exchanges.into_iter().filter(|it| !it.is_built_in()).map(|it| it.spec()));
         for queue in document.queues {
             let why = if queue.is_stream() {
                 "Leveret has no streams"
@@ -126,13 +138,15 @@ impl Plan {
                 all.queues.push(queue.spec());
                 continue;
             };
-            self.skipped.push(format!("queue '{}' in vhost '{}', and its bindings: {why}", queue.name, queue.vhost));
+            self.skipped
+                .push(format!("queue '{}' in vhost '{}', and its bindings: {why}", queue.name, queue.vhost));
             self.skipped_queues.insert((queue.vhost, queue.name));
         }
         for binding in document.bindings {
             let (source, destination, vhost) = (&binding.source, &binding.destination, &binding.vhost);
             if LACKING_EXCHANGES.contains(&source.as_str()) {
-                self.skipped.push(format!("binding to '{destination}' in vhost '{vhost}': Leveret has no {source}"));
+                self.skipped
+                    .push(format!("binding to '{destination}' in vhost '{vhost}': Leveret has no {source}"));
             } else if binding.destination_type == DestinationType::Exchange
                 || !self.skipped_queues.contains(&(vhost.clone(), destination.clone()))
             {

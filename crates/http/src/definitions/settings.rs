@@ -46,9 +46,13 @@ impl From<&core::Policy> for Policy {
 
 impl Policy {
     pub fn compile(&self, kind: PolicyKind) -> Result<core::Policy, Error> {
-        let apply_to = self.apply_to.as_deref().map_or(Some(ApplyTo::All), ApplyTo::named).ok_or_else(|| {
-            Error::bad_request(format_args!("apply-to must be one of {}", ApplyTo::ALL.map(ApplyTo::name).join(", ")))
-        })?;
+        let apply_to =
+            self.apply_to.as_deref().map_or(Some(ApplyTo::All), ApplyTo::named).ok_or_else(|| {
+                Error::bad_request(format_args!(
+                    "apply-to must be one of {}",
+                    ApplyTo::ALL.map(ApplyTo::name).join(", ")
+                ))
+            })?;
         Ok(core::Policy {
             vhost: self.vhost.as_str().into(),
             kind,
@@ -90,12 +94,13 @@ impl Parameter {
             Self { vhost, component: OPERATOR_POLICY.into(), name, value: json!(policy) }
         });
         let limited = broker.vhosts().filter(|it| !it.limits.is_empty());
-        let limits = limited.filter(|it| vhost.is_none_or(|vhost| *it.name == *vhost.as_bytes())).map(|it| Self {
-            vhost: it.name.to_string(),
-            component: VHOST_LIMITS.into(),
-            name: "limits".into(),
-            value: json!(it.limits),
-        });
+        let limits =
+            limited.filter(|it| vhost.is_none_or(|vhost| *it.name == *vhost.as_bytes())).map(|it| Self {
+                vhost: it.name.to_string(),
+                component: VHOST_LIMITS.into(),
+                name: "limits".into(),
+                value: json!(it.limits),
+            });
         let plain = broker.parameters(vhost).map(|it| Self {
             vhost: it.vhost.to_string(),
             component: it.component.clone(),

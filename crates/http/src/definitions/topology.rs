@@ -1,7 +1,9 @@
 //! Exchanges, queues and bindings.
 
 use leveret_amqp::Value;
-use leveret_core::{BindingSpec, BindingView, DestinationKind, ExchangeSpec, ExchangeView, QueueSpec, QueueView};
+use leveret_core::{
+    BindingSpec, BindingView, DestinationKind, ExchangeSpec, ExchangeView, QueueSpec, QueueView,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -149,7 +151,10 @@ impl Binding {
     /// The order of lists and exports.
     pub fn order(&self, other: &Self) -> std::cmp::Ordering {
         fn key(binding: &Binding) -> ([&String; 4], DestinationType) {
-            ([&binding.vhost, &binding.source, &binding.routing_key, &binding.destination], binding.destination_type)
+            (
+                [&binding.vhost, &binding.source, &binding.routing_key, &binding.destination],
+                binding.destination_type,
+            )
         }
         key(self).cmp(&key(other))
     }

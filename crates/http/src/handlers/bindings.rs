@@ -23,9 +23,15 @@ pub(crate) async fn list(request: Request) -> Result<List<Binding>, Error> {
         let is_visible = views.first().is_some_and(|view| request.caller.sees(broker, &view.vhost));
         if is_visible { views } else { Vec::new() }
     };
-    let to_queues = api.gather(|broker| broker.queue_ids(vhost), |broker, id| visible(broker, broker.bindings_to_queue(id))).await?;
-    let to_exchanges =
-        api.gather(|broker| broker.exchange_ids(vhost), |broker, id| visible(broker, broker.bindings_to_exchange(id))).await?;
+    let to_queues = api
+        .gather(|broker| broker.queue_ids(vhost), |broker, id| visible(broker, broker.bindings_to_queue(id)))
+        .await?;
+    let to_exchanges = api
+        .gather(
+            |broker| broker.exchange_ids(vhost),
+            |broker, id| visible(broker, broker.bindings_to_exchange(id)),
+        )
+        .await?;
     Ok(sorted(to_queues.into_iter().chain(to_exchanges)))
 }
 
@@ -53,7 +59,9 @@ fn leading_to(request: &Request) -> Result<Vec<BindingView>, Error> {
     let vhost = request.vhost();
     let mut views = request.find(|broker| match destination(request) {
         (name, DestinationType::Queue) => Some(broker.bindings_to_queue(broker.queue_id(vhost, name)?)),
-        (name, DestinationType::Exchange) => Some(broker.bindings_to_exchange(broker.exchange_id(vhost, name)?)),
+        (name, DestinationType::Exchange) => {
+            Some(broker.bindings_to_exchange(broker.exchange_id(vhost, name)?))
+        }
     })?;
     if request.optional("source").is_some() {
         views.retain(|view| *view.source == *request.exchange("source").as_bytes());
@@ -63,7 +71,9 @@ fn leading_to(request: &Request) -> Result<Vec<BindingView>, Error> {
 
 fn addressed(request: &Request) -> Result<Binding, Error> {
     let mut bindings = leading_to(request)?.into_iter().map(Binding::from);
-    bindings.find(|binding| binding.properties_key == request.segment("properties_key")).ok_or_else(Error::not_found)
+    bindings
+        .find(|binding| binding.properties_key == request.segment("properties_key"))
+        .ok_or_else(Error::not_found)
 }
 
 pub(crate) async fn show(request: Request) -> Result<One<Binding>, Error> {
@@ -82,7 +92,8 @@ pub(crate) async fn bind(request: Request, Link { routing_key, arguments }: Link
     let address = format!("{}/{}", escape(destination), escape(&properties_key(&routing_key, &arguments)));
     let (vhost, source) = (request.vhost().into(), request.exchange("source").into());
     let destination = destination.into();
-    let spec = defined::Binding { source, vhost, destination, destination_type, routing_key, arguments }.spec();
+    let spec =
+        defined::Binding { source, vhost, destination, destination_type, routing_key, arguments }.spec();
     request.act(|broker, actor| broker.put_binding(actor, &spec)).await?;
     Ok(Created(address))
 }

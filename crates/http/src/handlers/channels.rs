@@ -35,7 +35,9 @@ pub(super) async fn consumers_among(
     request: &Request,
     ids: impl FnOnce(&Broker) -> Vec<ConsumerId>,
 ) -> Result<Vec<Consumer>, Error> {
-    let visible = |broker: &Broker, id| broker.consumer_view(id).filter(|it| request.caller.sees(broker, &it.connection.vhost));
+    let visible = |broker: &Broker, id| {
+        broker.consumer_view(id).filter(|it| request.caller.sees(broker, &it.connection.vhost))
+    };
     let views = request.api.gather(ids, visible).await?;
     Ok(views.into_iter().map(|view| Consumer::new(view, request.node())).collect())
 }

@@ -13,7 +13,8 @@ pub(crate) const IF_UNUSED: Parameter = Parameter::flag("if-unused", "Only if no
 
 pub(crate) async fn list(request: Request) -> Result<List<Exchange>, Error> {
     let vhost = request.visible_vhost()?;
-    let visible = |broker: &Broker, id| broker.exchange_view(id).filter(|it| request.caller.sees(broker, &it.vhost));
+    let visible =
+        |broker: &Broker, id| broker.exchange_view(id).filter(|it| request.caller.sees(broker, &it.vhost));
     let mut views = request.api.gather(|broker| broker.exchange_ids(vhost), visible).await?;
     views.sort_by_cached_key(|view| (view.vhost.clone(), view.definition.name.clone()));
     let rates = request.rates(views.len())?;
@@ -22,7 +23,9 @@ pub(crate) async fn list(request: Request) -> Result<List<Exchange>, Error> {
 
 pub(crate) async fn show(request: Request) -> Result<One<Exchange>, Error> {
     request.visible_vhost()?;
-    let view = request.find(|broker| broker.exchange_view(broker.exchange_id(request.vhost(), request.exchange("exchange"))?))?;
+    let view = request.find(|broker| {
+        broker.exchange_view(broker.exchange_id(request.vhost(), request.exchange("exchange"))?)
+    })?;
     Ok(One(Exchange::new(view, &request.rates(1)?)))
 }
 

@@ -45,7 +45,10 @@ enum Standing {
 listed_by!(name: Feature);
 
 fn list(features: &[(&'static str, &'static str)], standing: Standing) -> List<Feature> {
-    features.iter().map(|&(name, desc)| Feature { name, desc, doc_url: "", provided_by: "leveret", standing }).collect()
+    features
+        .iter()
+        .map(|&(name, desc)| Feature { name, desc, doc_url: "", provided_by: "leveret", standing })
+        .collect()
 }
 
 pub(crate) async fn flags(_: Request) -> Result<List<Feature>, Error> {

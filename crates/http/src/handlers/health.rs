@@ -70,9 +70,14 @@ pub(crate) async fn running(request: Request) -> Result<Health, Error> {
 
 pub(crate) async fn alarms(request: Request) -> Result<Health, Error> {
     let raised = request.api.handle().vitals().alarms;
-    let resources = [("memory", raised.memory), ("disk", raised.disk)].into_iter().filter(|&(_, is_raised)| is_raised);
+    let resources =
+        [("memory", raised.memory), ("disk", raised.disk)].into_iter().filter(|&(_, is_raised)| is_raised);
     let alarms = resources.map(|(resource, _)| Alarm { node: request.node().into(), resource }).collect();
-    Health::unless(raised.reason().is_some(), raised.reason().unwrap_or_default(), Some(Finding::Alarms { alarms }))
+    Health::unless(
+        raised.reason().is_some(),
+        raised.reason().unwrap_or_default(),
+        Some(Finding::Alarms { alarms }),
+    )
 }
 
 pub(crate) async fn below_connection_limit(request: Request) -> Result<Health, Error> {
@@ -82,8 +87,12 @@ pub(crate) async fn below_connection_limit(request: Request) -> Result<Health, E
 }
 
 pub(crate) async fn port(request: Request) -> Result<Health, Error> {
-    let port = request.segment("port").parse().map_err(|_| Error::bad_request("the port must be from 0 to 65535"))?;
-    let ports: Vec<_> = request.api.handle().listeners().iter().map(|listener| listener.address.port()).collect();
+    let port = request
+        .segment("port")
+        .parse()
+        .map_err(|_| Error::bad_request("the port must be from 0 to 65535"))?;
+    let ports: Vec<_> =
+        request.api.handle().listeners().iter().map(|listener| listener.address.port()).collect();
     Health::unless(!ports.contains(&port), "No active listener", Some(Finding::Port { missing: port, ports }))
 }
 
@@ -101,13 +110,17 @@ fn is_called(protocol: Protocol, name: &str) -> bool {
 pub(crate) async fn protocols(request: Request) -> Result<Health, Error> {
     let served: Vec<_> = request.api.handle().listeners().iter().map(|listener| listener.protocol).collect();
     let wanted = request.segment("protocols").split(',').map(str::trim);
-    let missing: Vec<_> = wanted.filter(|name| !served.iter().any(|&it| is_called(it, name))).map(String::from).collect();
+    let missing: Vec<_> =
+        wanted.filter(|name| !served.iter().any(|&it| is_called(it, name))).map(String::from).collect();
     let protocols = served.into_iter().map(Protocol::name).collect();
     Health::unless(!missing.is_empty(), "No active listener", Some(Finding::Protocols { missing, protocols }))
 }
 
 pub(crate) async fn certificates(request: Request) -> Result<Health, Error> {
-    let count: u16 = request.segment("within").parse().map_err(|_| Error::bad_request("within must be from 0 to 65535"))?;
+    let count: u16 = request
+        .segment("within")
+        .parse()
+        .map_err(|_| Error::bad_request("within must be from 0 to 65535"))?;
     let days = match request.segment("unit").to_ascii_lowercase().as_str() {
         "days" => 1,
         "weeks" => 7,
@@ -119,7 +132,8 @@ pub(crate) async fn certificates(request: Request) -> Result<Health, Error> {
     aside(move || {
         let config = request.api.handle().config();
         let mut listeners = config.amqp_tls.iter().chain(&config.http_tls);
-        let fault = listeners.find_map(|listeners| Certificates::check_valid_until(&listeners.tls, horizon).err());
+        let fault =
+            listeners.find_map(|listeners| Certificates::check_valid_until(&listeners.tls, horizon).err());
         Ok(fault.map_or(Health::Ok, |fault| Health::Failed { reason: fault.to_string(), finding: None }))
     })
     .await

@@ -38,7 +38,9 @@ fn is_shown(name: &Name, limits: &Limits, wanted: Option<&str>) -> bool {
 pub(crate) async fn of_vhosts(request: Request) -> Result<List<VhostLimits>, Error> {
     let wanted = request.visible_vhost()?;
     request.read(|broker| {
-        let shown = broker.vhosts().filter(|it| is_shown(&it.name, &it.limits, wanted) && request.caller.sees(broker, &it.name));
+        let shown = broker
+            .vhosts()
+            .filter(|it| is_shown(&it.name, &it.limits, wanted) && request.caller.sees(broker, &it.name));
         shown.map(|it| VhostLimits { vhost: it.name.to_string(), value: it.limits.clone() }).collect()
     })
 }

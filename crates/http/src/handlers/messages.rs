@@ -30,7 +30,10 @@ async fn persist<T>(
             None => sleep(PAUSE).await,
         }
     }
-    Err(Error::unavailable(format_args!("the disk kept the broker waiting for {} seconds", PATIENCE.as_secs())))
+    Err(Error::unavailable(format_args!(
+        "the disk kept the broker waiting for {} seconds",
+        PATIENCE.as_secs()
+    )))
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -64,8 +67,11 @@ pub(crate) async fn publish(request: Request, message: Outgoing) -> Result<Whole
         Encoding::String => message.payload.into_bytes(),
         Encoding::Base64 => {
             // Tools such as `base64` break their output into lines.
-            let encoded: Vec<_> = message.payload.bytes().filter(|byte| !byte.is_ascii_whitespace()).collect();
-            BASE64_STANDARD.decode(encoded).map_err(|cause| Error::bad_request(cause).within("payload is not base64"))?
+            let encoded: Vec<_> =
+                message.payload.bytes().filter(|byte| !byte.is_ascii_whitespace()).collect();
+            BASE64_STANDARD
+                .decode(encoded)
+                .map_err(|cause| Error::bad_request(cause).within("payload is not base64"))?
         }
     };
     let publication = Publication {
@@ -79,7 +85,9 @@ pub(crate) async fn publish(request: Request, message: Outgoing) -> Result<Whole
         Ok(Some(broker.publish_as(actor, &publication)?).filter(|&outcome| outcome != Published::TryAgain))
     });
     match published.await? {
-        Published::Refused => Err(Error::bad_request("a queue refused the message, as it is at its length limit")),
+        Published::Refused => {
+            Err(Error::bad_request("a queue refused the message, as it is at its length limit"))
+        }
         outcome => Ok(Whole(Routing { routed: outcome == Published::Routed })),
     }
 }
@@ -152,10 +160,15 @@ pub(crate) async fn get(request: Request, wanted: Wanted) -> Result<Whole<Vec<Me
         AckMode::RejectRequeueFalse => FetchMode::Reject,
     };
     let mut fetch = Fetch::new(request.vhost(), request.segment("queue"), mode, wanted.count);
-    let step = |broker: &mut Broker, actor: Actor<'_>| Ok((broker.fetch(actor, &mut fetch)? == Progress::Done).then_some(()));
+    let step = |broker: &mut Broker, actor: Actor<'_>| {
+        Ok((broker.fetch(actor, &mut fetch)? == Progress::Done).then_some(()))
+    };
     match persist(&request, step).await {
         // What has left the queue must reach the caller, whatever went wrong afterwards.
         Err(error) if fetch.messages.is_empty() => Err(error),
-        _ => aside(move || Ok(Whole(fetch.messages.iter().map(|each| Message::new(each, &wanted)).collect()))).await,
+        _ => {
+            aside(move || Ok(Whole(fetch.messages.iter().map(|each| Message::new(each, &wanted)).collect())))
+                .await
+        }
     }
 }

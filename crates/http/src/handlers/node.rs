@@ -48,7 +48,11 @@ pub(crate) async fn list(request: Request) -> Result<List<Node>, Error> {
 }
 
 pub(crate) async fn show(request: Request) -> Result<One<Node>, Error> {
-    if request.segment("node") == request.node() { list(request).await?.into_one() } else { Err(Error::not_found()) }
+    if request.segment("node") == request.node() {
+        list(request).await?.into_one()
+    } else {
+        Err(Error::not_found())
+    }
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

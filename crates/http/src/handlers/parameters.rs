@@ -4,7 +4,9 @@ use leveret_amqp::Exception;
 use leveret_core::{Broker, Limits, PolicyKind, Put, VhostSpec};
 
 use crate::Error;
-use crate::definitions::settings::{GlobalMeaning, GlobalParameter, Meaning, OPERATOR_POLICY, Parameter, VHOST_LIMITS};
+use crate::definitions::settings::{
+    GlobalMeaning, GlobalParameter, Meaning, OPERATOR_POLICY, Parameter, VHOST_LIMITS,
+};
 use crate::reply::{Done, List, One};
 use crate::request::Request;
 
@@ -16,7 +18,9 @@ pub(crate) async fn list(request: Request) -> Result<List<Parameter>, Error> {
     let vhost = request.visible_vhost()?;
     request.read(|broker| {
         (Parameter::all(broker, vhost).into_iter())
-            .filter(|it| is_named(&request, "component", &it.component) && is_named(&request, "name", &it.name))
+            .filter(|it| {
+                is_named(&request, "component", &it.component) && is_named(&request, "name", &it.name)
+            })
             .filter(|it| request.caller.sees(broker, it.vhost.as_bytes()))
             .collect()
     })
@@ -37,7 +41,9 @@ pub(crate) async fn put(request: Request, mut parameter: Parameter) -> Result<Pu
         ["vhost", "component", "name"].map(|segment| request.segment(segment).into());
     match parameter.meaning()? {
         Meaning::OperatorPolicy(policy) => request.change(|broker| broker.put_policy(&policy)).await,
-        Meaning::Limits(limits) => request.change(|broker| replace_limits(broker, request.vhost(), limits)).await,
+        Meaning::Limits(limits) => {
+            request.change(|broker| replace_limits(broker, request.vhost(), limits)).await
+        }
         Meaning::Lacking(why) => Err(Error::bad_request(why)),
         Meaning::Plain(parameter) => request.change(|broker| broker.put_parameter(&parameter)).await,
     }
@@ -54,7 +60,11 @@ pub(crate) async fn delete(request: Request) -> Result<Done, Error> {
 }
 
 pub(crate) async fn list_global(request: Request) -> Result<List<GlobalParameter>, Error> {
-    Ok(request.read(GlobalParameter::all)?.into_iter().filter(|it| is_named(&request, "name", &it.name)).collect())
+    Ok(request
+        .read(GlobalParameter::all)?
+        .into_iter()
+        .filter(|it| is_named(&request, "name", &it.name))
+        .collect())
 }
 
 pub(crate) async fn show_global(request: Request) -> Result<One<GlobalParameter>, Error> {
@@ -64,9 +74,13 @@ pub(crate) async fn show_global(request: Request) -> Result<One<GlobalParameter>
 pub(crate) async fn put_global(request: Request, mut parameter: GlobalParameter) -> Result<Put, Error> {
     parameter.name = request.segment("name").into();
     match parameter.meaning()? {
-        GlobalMeaning::ClusterName(name) => request.change(|broker| broker.set_cluster_name(&name)).await.map(|()| Put::Existed),
+        GlobalMeaning::ClusterName(name) => {
+            request.change(|broker| broker.set_cluster_name(&name)).await.map(|()| Put::Existed)
+        }
         GlobalMeaning::ClusterId => Err(Error::bad_request("the cluster's id cannot be changed")),
-        GlobalMeaning::Plain(value) => request.change(|broker| broker.put_global_parameter(&parameter.name, &value)).await,
+        GlobalMeaning::Plain(value) => {
+            request.change(|broker| broker.put_global_parameter(&parameter.name, &value)).await
+        }
     }
 }
 

@@ -15,7 +15,8 @@ fn scope(request: &Request) -> Result<(Option<&str>, impl Fn(&Name) -> bool), Er
 
 pub(crate) async fn list(request: Request) -> Result<List<Permission>, Error> {
     let (vhost, is_wanted) = scope(&request)?;
-    request.read(|broker| broker.permissions(vhost).filter(|it| is_wanted(&it.user)).map(Into::into).collect())
+    request
+        .read(|broker| broker.permissions(vhost).filter(|it| is_wanted(&it.user)).map(Into::into).collect())
 }
 
 pub(crate) async fn show(request: Request) -> Result<One<Permission>, Error> {
@@ -29,12 +30,17 @@ pub(crate) async fn grant(request: Request, mut permission: Permission) -> Resul
 }
 
 pub(crate) async fn revoke(request: Request) -> Result<Done, Error> {
-    request.change(|broker| broker.remove_permission(request.vhost(), request.segment("user"))).await.map(|()| Done)
+    request
+        .change(|broker| broker.remove_permission(request.vhost(), request.segment("user")))
+        .await
+        .map(|()| Done)
 }
 
 pub(crate) async fn list_topics(request: Request) -> Result<List<TopicPermission>, Error> {
     let (vhost, is_wanted) = scope(&request)?;
-    request.read(|broker| broker.topic_permissions(vhost).filter(|it| is_wanted(&it.user)).map(Into::into).collect())
+    request.read(|broker| {
+        broker.topic_permissions(vhost).filter(|it| is_wanted(&it.user)).map(Into::into).collect()
+    })
 }
 
 pub(crate) async fn show_topics(request: Request) -> Result<List<TopicPermission>, Error> {
@@ -44,7 +50,12 @@ pub(crate) async fn show_topics(request: Request) -> Result<List<TopicPermission
 pub(crate) async fn grant_topics(request: Request, mut permission: TopicPermission) -> Result<Put, Error> {
     (permission.vhost, permission.user) = (request.vhost().into(), request.segment("user").into());
     let permission = permission.compile()?;
-    request.api.handle().call(|broker| broker.put_topic_permission(&permission)).await?.map_err(Error::invalid)
+    request
+        .api
+        .handle()
+        .call(|broker| broker.put_topic_permission(&permission))
+        .await?
+        .map_err(Error::invalid)
 }
 
 pub(crate) async fn revoke_topics(request: Request) -> Result<Done, Error> {

@@ -14,7 +14,8 @@ fn kind(is_operators: bool) -> PolicyKind {
 pub(crate) async fn list<const IS_OPERATORS: bool>(request: Request) -> Result<List<Policy>, Error> {
     let (vhost, name) = (request.visible_vhost()?, request.optional("policy").map(str::as_bytes));
     request.read(|broker| {
-        let named = broker.policies(kind(IS_OPERATORS), vhost).filter(|it| name.is_none_or(|name| *it.name == *name));
+        let named =
+            broker.policies(kind(IS_OPERATORS), vhost).filter(|it| name.is_none_or(|name| *it.name == *name));
         named.filter(|it| request.caller.sees(broker, &it.vhost)).map(Policy::from).collect()
     })
 }
@@ -23,7 +24,10 @@ pub(crate) async fn show<const IS_OPERATORS: bool>(request: Request) -> Result<O
     list::<IS_OPERATORS>(request).await?.into_one()
 }
 
-pub(crate) async fn put<const IS_OPERATORS: bool>(request: Request, mut policy: Policy) -> Result<Put, Error> {
+pub(crate) async fn put<const IS_OPERATORS: bool>(
+    request: Request,
+    mut policy: Policy,
+) -> Result<Put, Error> {
     request.reached_vhost(Role::Administrator)?;
     (policy.vhost, policy.name) = (request.vhost().into(), request.segment("policy").into());
     let policy = policy.compile(kind(IS_OPERATORS))?;

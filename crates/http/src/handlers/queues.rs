@@ -15,7 +15,8 @@ pub(crate) const IF_EMPTY: Parameter = Parameter::flag("if-empty", "Only if it h
 
 pub(crate) async fn list(request: Request) -> Result<List<Queue>, Error> {
     let vhost = request.visible_vhost()?;
-    let visible = |broker: &Broker, id| broker.queue_view(id).filter(|it| request.caller.sees(broker, &it.vhost));
+    let visible =
+        |broker: &Broker, id| broker.queue_view(id).filter(|it| request.caller.sees(broker, &it.vhost));
     let mut views = request.api.gather(|broker| broker.queue_ids(vhost), visible).await?;
     views.sort_by_cached_key(|view| (view.vhost.clone(), view.definition.name.clone()));
     let rates = request.rates(views.len())?;
@@ -24,8 +25,10 @@ pub(crate) async fn list(request: Request) -> Result<List<Queue>, Error> {
 
 pub(crate) async fn show(request: Request) -> Result<One<Queue>, Error> {
     request.visible_vhost()?;
-    let view = request.find(|broker| broker.queue_view(broker.queue_id(request.vhost(), request.segment("queue"))?))?;
-    let consumers = consumers_among(&request, |broker| broker.consumers_of(view.definition.id).collect()).await?;
+    let view = request
+        .find(|broker| broker.queue_view(broker.queue_id(request.vhost(), request.segment("queue"))?))?;
+    let consumers =
+        consumers_among(&request, |broker| broker.consumers_of(view.definition.id).collect()).await?;
     let mut queue = Queue::new(view, request.node(), &request.rates(1)?);
     queue.consumer_details = Some(consumers);
     Ok(One(queue))
@@ -43,5 +46,8 @@ pub(crate) async fn delete(request: Request) -> Result<Done, Error> {
 }
 
 pub(crate) async fn purge(request: Request) -> Result<Done, Error> {
-    request.act(|broker, actor| broker.purge(actor, request.vhost(), request.segment("queue"))).await.map(|_| Done)
+    request
+        .act(|broker, actor| broker.purge(actor, request.vhost(), request.segment("queue")))
+        .await
+        .map(|_| Done)
 }

@@ -56,6 +56,8 @@ pub(crate) struct Names {
 }
 
 pub(crate) async fn delete_many(request: Request, Names { users }: Names) -> Result<Done, Error> {
-    let remove = |broker: &mut Broker, name| if broker.user(name).is_some() { broker.remove_user(name) } else { Ok(()) };
+    let remove = |broker: &mut Broker, name| {
+        if broker.user(name).is_some() { broker.remove_user(name) } else { Ok(()) }
+    };
     request.change(|broker| users.iter().try_for_each(|name| remove(broker, name))).await.map(|()| Done)
 }

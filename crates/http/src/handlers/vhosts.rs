@@ -12,13 +12,19 @@ use crate::views::node::Vhost;
 pub(crate) async fn list(request: Request) -> Result<List<Vhost>, Error> {
     let wanted = request.optional("vhost").map(str::as_bytes);
     let found: Vec<_> = request.read(|broker| {
-        let (queue_type, all) = (broker.settings().default_queue_type, broker.vhosts().zip(broker.overview().by_vhost));
-        all.filter(|(it, _)| wanted.is_none_or(|name| *it.name == *name) && request.caller.sees(broker, &it.name))
-            .map(|(it, (id, _, totals))| (defined::Vhost::new(it, queue_type), (Subject::Vhost(id), totals)))
-            .collect()
+        let (queue_type, all) =
+            (broker.settings().default_queue_type, broker.vhosts().zip(broker.overview().by_vhost));
+        all.filter(|(it, _)| {
+            wanted.is_none_or(|name| *it.name == *name) && request.caller.sees(broker, &it.name)
+        })
+        .map(|(it, (id, _, totals))| (defined::Vhost::new(it, queue_type), (Subject::Vhost(id), totals)))
+        .collect()
     })?;
     let rates = request.rates(found.len())?;
-    Ok(found.into_iter().map(|(definition, totals)| Vhost::new(definition, totals, request.node(), &rates)).collect())
+    Ok(found
+        .into_iter()
+        .map(|(definition, totals)| Vhost::new(definition, totals, request.node(), &rates))
+        .collect())
 }
 
 pub(crate) async fn show(request: Request) -> Result<One<Vhost>, Error> {
@@ -28,11 +34,15 @@ pub(crate) async fn show(request: Request) -> Result<One<Vhost>, Error> {
 /// Whoever adds one may do anything in it.
 pub(crate) async fn put(request: Request, vhost: defined::Vhost) -> Result<Put, Error> {
     let spec = VhostSpec { name: request.vhost().into(), ..vhost.spec()? };
-    let creator = request.caller.user().map(|user| Permission::new(&spec.name, user, ".*", ".*", ".*")).transpose()?;
+    let creator =
+        request.caller.user().map(|user| Permission::new(&spec.name, user, ".*", ".*", ".*")).transpose()?;
     request
         .change(|broker| {
             let put = broker.put_vhost(&spec)?;
-            creator.filter(|_| put == Put::Created).map(|permission| broker.put_permission(&permission)).transpose()?;
+            creator
+                .filter(|_| put == Put::Created)
+                .map(|permission| broker.put_permission(&permission))
+                .transpose()?;
             Ok(put)
         })
         .await
@@ -43,6 +53,10 @@ pub(crate) async fn delete(request: Request) -> Result<Done, Error> {
 }
 
 pub(crate) async fn set_protection<const IS_PROTECTED: bool>(request: Request) -> Result<Done, Error> {
-    let spec = VhostSpec { name: request.vhost().into(), protected_from_deletion: Some(IS_PROTECTED), ..VhostSpec::default() };
+    let spec = VhostSpec {
+        name: request.vhost().into(),
+        protected_from_deletion: Some(IS_PROTECTED),
+        ..VhostSpec::default()
+    };
     request.change(|broker| broker.update_vhost(&spec)).await.map(|()| Done)
 }

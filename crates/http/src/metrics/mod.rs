@@ -39,7 +39,10 @@ enum Endpoint {
     Aggregated,
     PerObject,
     /// With no virtual host, all are meant.
-    Detailed { families: Vec<String>, vhosts: Vec<String> },
+    Detailed {
+        families: Vec<String>,
+        vhosts: Vec<String>,
+    },
 }
 
 /// A copy of all that one page shows.
@@ -77,7 +80,8 @@ async fn detailed(
     State(metrics): State<Metrics>,
     Query(query): Query<Vec<(String, String)>>,
 ) -> Result<Response, Error> {
-    let all = |wanted| query.iter().filter(|(key, _)| key == wanted).map(|(_, value)| value.clone()).collect();
+    let all =
+        |wanted| query.iter().filter(|(key, _)| key == wanted).map(|(_, value)| value.clone()).collect();
     let mut vhosts: Vec<String> = all("vhost");
     vhosts.sort_unstable();
     vhosts.dedup();
@@ -88,8 +92,8 @@ async fn scrape(Metrics { handle, places }: Metrics, endpoint: Endpoint) -> Resu
     let place = places.acquire_owned().await.expect("the semaphore is never closed");
     let vhosts = if let Endpoint::Detailed { vhosts, .. } = &endpoint { &vhosts[..] } else { &[] };
     let queues = queues::sample(&handle, vhosts).await?;
-    let (overview, cluster_name, cluster_id) =
-        handle.read(|broker| (broker.overview(), broker.cluster_name().into(), broker.cluster_id().into()))?;
+    let (overview, cluster_name, cluster_id) = handle
+        .read(|broker| (broker.overview(), broker.cluster_name().into(), broker.cluster_id().into()))?;
     let write = move || {
         let scrape = Scrape { endpoint, vitals: handle.vitals(), cluster_name, cluster_id, overview, queues };
         let (mut registry, mut text) = (Registry::default(), String::new());
@@ -98,7 +102,8 @@ async fn scrape(Metrics { handle, places }: Metrics, endpoint: Endpoint) -> Resu
         Text { text, _place: place }
     };
     let text = tokio::task::spawn_blocking(write).await.map_err(|_| leveret_server::Stopped)?;
-    Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], Bytes::from_owner(text)).into_response())
+    Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], Bytes::from_owner(text))
+        .into_response())
 }
 
 impl Collector for Scrape {

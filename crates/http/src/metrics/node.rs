@@ -7,7 +7,7 @@ use leveret_server::{Latencies, Vitals};
 use super::page::Kind::{Counter, Fraction, Gauge};
 use super::page::{Buckets, Page};
 use super::{Endpoint, Scrape};
-use crate::RABBITMQ_VERSION;
+use crate::views::RABBITMQ_VERSION;
 
 /// Dashboards join nearly every query with these, so each endpoint has them.
 pub(super) fn identity(page: &mut Page, scrape: &Scrape) -> fmt::Result {
@@ -24,7 +24,12 @@ pub(super) fn identity(page: &mut Page, scrape: &Scrape) -> fmt::Result {
     ];
     page.series(Gauge, "rabbitmq_identity_info", "The node and its cluster", [(identity, 1)])?;
     let build = [("rabbitmq_version", RABBITMQ_VERSION), ("leveret_version", env!("CARGO_PKG_VERSION"))];
-    page.series(Gauge, "rabbitmq_build_info", "Leveret's version, and the RabbitMQ that it matches", [(build, 1)])
+    page.series(
+        Gauge,
+        "rabbitmq_build_info",
+        "Leveret's version, and the RabbitMQ that it matches",
+        [(build, 1)],
+    )
 }
 
 pub(super) fn resources(page: &mut Page, vitals: &Vitals) -> fmt::Result {
@@ -34,12 +39,21 @@ pub(super) fn resources(page: &mut Page, vitals: &Vitals) -> fmt::Result {
     let uptime_ms = vitals.uptime.as_millis() as u64;
     page.single(Fraction, "rabbitmq_erlang_uptime_seconds", "Age of the process", uptime_ms)?;
     if let Some(bytes) = resources.disk_free_bytes {
-        page.single(Gauge, "rabbitmq_disk_space_available_bytes", "Free space for the data directory", bytes)?;
+        page.single(
+            Gauge,
+            "rabbitmq_disk_space_available_bytes",
+            "Free space for the data directory",
+            bytes,
+        )?;
     }
     [
         ("rabbitmq_process_resident_memory_bytes", "Memory in use", resources.resident_bytes),
         ("rabbitmq_resident_memory_limit_bytes", "Level of the memory alarm", resources.memory_limit_bytes),
-        ("rabbitmq_disk_space_available_limit_bytes", "Level of the disk alarm", resources.disk_floor_bytes()),
+        (
+            "rabbitmq_disk_space_available_limit_bytes",
+            "Level of the disk alarm",
+            resources.disk_floor_bytes(),
+        ),
         ("rabbitmq_process_open_fds", "Open descriptors", vitals.open_descriptors),
         ("rabbitmq_process_max_fds", "Limit on descriptors", vitals.descriptor_limit),
         ("rabbitmq_alarms_memory_used_watermark", "1 under the memory alarm", alarms.memory.into()),
@@ -52,8 +66,14 @@ pub(super) fn resources(page: &mut Page, vitals: &Vitals) -> fmt::Result {
 
 pub(super) fn journal(page: &mut Page, vitals: &Vitals) -> fmt::Result {
     page.begin(&["node_persister_metrics"]);
-    page.single(Counter, "leveret_journal_written_bytes", "Bytes written to the journal", vitals.journal.bytes)?;
+    page.single(
+        Counter,
+        "leveret_journal_written_bytes",
+        "Bytes written to the journal",
+        vitals.journal.bytes,
+    )?;
     let Latencies { counts, sum } = &vitals.journal.sync_latency;
-    let buckets = Buckets { bounds: &Latencies::BOUNDS_MICROS, counts, sum: sum.as_micros() as u64, per_unit: 1e6 };
+    let buckets =
+        Buckets { bounds: &Latencies::BOUNDS_MICROS, counts, sum: sum.as_micros() as u64, per_unit: 1e6 };
     page.histogram("leveret_sync_latency_seconds", "Time to write and sync the journal", [], buckets)
 }

@@ -19,7 +19,7 @@ pub(super) enum Kind {
 
 pub(super) struct Page<'a> {
     encoder: DescriptorEncoder<'a>,
-    chosen: Option<&'a [String]>,
+    chosen: Option<Vec<String>>,
     is_wanted: bool,
 }
 
@@ -29,13 +29,14 @@ impl<'a> Page<'a> {
     }
 
     /// From here on only these families are written, under their detailed names.
-    pub fn choose(&mut self, families: &'a [String]) {
-        self.chosen = Some(families);
+    pub fn choose(&mut self, families: &[String]) {
+        self.chosen = Some(families.to_vec());
     }
 
     /// What follows belongs to these families.
     pub fn begin(&mut self, families: &[&str]) {
-        self.is_wanted = self.chosen.is_none_or(|chosen| chosen.iter().any(|name| families.contains(&&**name)));
+        self.is_wanted =
+            self.chosen.as_ref().is_none_or(|chosen| chosen.iter().any(|name| families.contains(&&**name)));
     }
 
     fn full_name<'n>(&self, name: &'n str) -> Cow<'n, str> {

@@ -38,7 +38,14 @@ const fn age(name: &'static str, help: &'static str, read: fn(&QueueView) -> Opt
 }
 
 const fn dead_letters(name: &'static str, read: fn(&QueueView) -> Option<u64>) -> Column {
-    Column { kind: Counter, name, help: "Messages that died for this reason", families: FINE, read, merge: None }
+    Column {
+        kind: Counter,
+        name,
+        help: "Messages that died for this reason",
+        families: FINE,
+        read,
+        merge: None,
+    }
 }
 
 fn died(queue: &QueueView, reason: DeathReason) -> Option<u64> {
@@ -46,23 +53,41 @@ fn died(queue: &QueueView, reason: DeathReason) -> Option<u64> {
 }
 
 const COLUMNS: [Column; 13] = [
-    summed("rabbitmq_queue_messages", "Ready and unacked messages", COARSE, |it| Some(it.ready.count + it.unacked.count)),
+    summed("rabbitmq_queue_messages", "Ready and unacked messages", COARSE, |it| {
+        Some(it.ready.count + it.unacked.count)
+    }),
     summed("rabbitmq_queue_messages_ready", "Ready messages", COARSE, |it| Some(it.ready.count)),
     summed("rabbitmq_queue_messages_unacked", "Unacked messages", COARSE, |it| Some(it.unacked.count)),
-    summed("rabbitmq_queue_messages_bytes", "Bytes of their bodies", FINE, |it| Some(it.ready.bytes + it.unacked.bytes)),
-    summed("rabbitmq_queue_consumers", "Consumers", &["queue_consumer_count", "queue_metrics"], |it| Some(it.consumers as u64)),
+    summed("rabbitmq_queue_messages_bytes", "Bytes of their bodies", FINE, |it| {
+        Some(it.ready.bytes + it.unacked.bytes)
+    }),
+    summed("rabbitmq_queue_consumers", "Consumers", &["queue_consumer_count", "queue_metrics"], |it| {
+        Some(it.consumers as u64)
+    }),
     Column {
         kind: Fraction,
-        ..summed("rabbitmq_queue_consumer_utilisation", "Share of the time that a consumer had room", FINE, |it| {
-            Some((it.consumer_utilisation * 1000.0).round() as u64)
-        })
+        ..summed(
+            "rabbitmq_queue_consumer_utilisation",
+            "Share of the time that a consumer had room",
+            FINE,
+            |it| Some((it.consumer_utilisation * 1000.0).round() as u64),
+        )
     },
     Column {
         merge: Some(u64::min),
-        ..summed("rabbitmq_queue_head_message_timestamp", "The next message's timestamp property", FINE, |it| it.head_timestamp)
+        ..summed(
+            "rabbitmq_queue_head_message_timestamp",
+            "The next message's timestamp property",
+            FINE,
+            |it| it.head_timestamp,
+        )
     },
-    age("leveret_queue_oldest_ready_age_seconds", "Age of the oldest ready message", |it| it.oldest_ready_age_ms.or(Some(0))),
-    age("leveret_queue_oldest_unacked_age_seconds", "Age of the oldest unacked message", |it| it.oldest_unacked_age_ms.or(Some(0))),
+    age("leveret_queue_oldest_ready_age_seconds", "Age of the oldest ready message", |it| {
+        it.oldest_ready_age_ms.or(Some(0))
+    }),
+    age("leveret_queue_oldest_unacked_age_seconds", "Age of the oldest unacked message", |it| {
+        it.oldest_unacked_age_ms.or(Some(0))
+    }),
     dead_letters("leveret_queue_dead_lettered_rejected", |it| died(it, DeathReason::Rejected)),
     dead_letters("leveret_queue_dead_lettered_expired", |it| died(it, DeathReason::Expired)),
     dead_letters("leveret_queue_dead_lettered_maxlen", |it| died(it, DeathReason::MaxLength)),
@@ -84,7 +109,8 @@ pub(super) async fn sample(handle: &Handle, vhosts: &[String]) -> Result<Vec<Que
     })?;
     let mut samples = Vec::with_capacity(ids.len());
     for slice in ids.chunks(QUEUES_PER_SLICE) {
-        let views: Vec<_> = handle.read(|broker| slice.iter().filter_map(|&id| broker.queue_view(id)).collect())?;
+        let views: Vec<_> =
+            handle.read(|broker| slice.iter().filter_map(|&id| broker.queue_view(id)).collect())?;
         samples.extend(views.iter().map(|view| QueueSample {
             vhost: view.vhost.to_string(),
             name: view.definition.name.to_string(),

@@ -42,7 +42,12 @@ pub(super) fn objects(page: &mut Page, overview: &Overview) -> fmt::Result {
     page.begin(&["auth_attempt_metrics"]);
     let logins = [([PROTOCOL], overview.amqp_logins), ([("protocol", "http")], overview.http_logins)];
     page.series(Counter, "rabbitmq_auth_attempts", "Logins tried", logins.map(|(at, it)| (at, it.attempts)))?;
-    page.series(Counter, "rabbitmq_auth_attempts_failed", "Logins refused", logins.map(|(at, it)| (at, it.failed)))?;
+    page.series(
+        Counter,
+        "rabbitmq_auth_attempts_failed",
+        "Logins refused",
+        logins.map(|(at, it)| (at, it.failed)),
+    )?;
 
     page.begin(&[]);
     page.single(Gauge, "rabbitmq_connections", "Open connections", totals.connections)?;
@@ -50,12 +55,18 @@ pub(super) fn objects(page: &mut Page, overview: &Overview) -> fmt::Result {
     page.single(Gauge, "rabbitmq_queues", "Queues", totals.queues)?;
     page.single(Gauge, "rabbitmq_consumers", "Consumers", totals.consumers)?;
     page.series(Gauge, "rabbitmq_global_consumers", "Consumers", [([PROTOCOL], totals.consumers)])?;
-    page.series(Gauge, "rabbitmq_global_publishers", "Channels that have published", [([PROTOCOL], totals.publishers)])
+    page.series(
+        Gauge,
+        "rabbitmq_global_publishers",
+        "Channels that have published",
+        [([PROTOCOL], totals.publishers)],
+    )
 }
 
 pub(super) fn messages(page: &mut Page, overview: &Overview) -> fmt::Result {
     page.begin(&[]);
-    let (traffic, global) = (&overview.totals.traffic, |name: &str| format!("rabbitmq_global_messages_{name}"));
+    let (traffic, global) =
+        (&overview.totals.traffic, |name: &str| format!("rabbitmq_global_messages_{name}"));
     let publishes = traffic.publishes;
     for (name, help, value) in [
         ("received", "Messages published", publishes.received),
@@ -72,7 +83,8 @@ pub(super) fn messages(page: &mut Page, overview: &Overview) -> fmt::Result {
         }
     }
 
-    let by_type = QUEUE_TYPES.map(|(kind, name)| (("queue_type", name), &traffic.by_queue_type[kind as usize]));
+    let by_type =
+        QUEUE_TYPES.map(|(kind, name)| (("queue_type", name), &traffic.by_queue_type[kind as usize]));
     for (name, help, count) in DELIVERIES {
         let series = by_type.map(|(label, counts)| ([PROTOCOL, label], count(&counts.deliveries)));
         page.series(Counter, &global(name), help, series)?;

@@ -53,7 +53,10 @@ impl Range {
         let steps = age_seconds.checked_div(step_seconds);
         let count = steps.ok_or_else(|| Error::bad_request(format_args!("{} is 0", step.name)))? as usize + 1;
         if count.saturating_mul(objects) > MOST_SAMPLES {
-            return Err(Error::bad_request(format_args!("{} asks for more than {MOST_SAMPLES} samples", age.name)));
+            return Err(Error::bad_request(format_args!(
+                "{} asks for more than {MOST_SAMPLES} samples",
+                age.name
+            )));
         }
         Ok(Some(Self { count, step_ms: u64::from(step_seconds) * 1000 }))
     }
@@ -101,13 +104,24 @@ impl Rates {
     /// For an answer about this many objects.
     pub fn new(api: &Api, query: &Query, objects: usize) -> Result<Self, Error> {
         let ranges = PARAMETERS.as_chunks().0.iter().map(|&pair| Range::asked(query, pair, objects));
-        Ok(Self { api: api.clone(), ranges: ranges.collect::<Result<_, _>>()?, disabled: query.flag(DISABLE_STATS)? })
+        Ok(Self {
+            api: api.clone(),
+            ranges: ranges.collect::<Result<_, _>>()?,
+            disabled: query.flag(DISABLE_STATS)?,
+        })
     }
 
     /// For a sum, `subjects` are its parts.
     pub fn of<M: Measure>(&self, subjects: &[Subject], now: impl Into<M>) -> Figures<M> {
         let range = self.ranges[M::FAMILY as usize];
-        Figures { now: now.into(), details: if self.disabled { Vec::new() } else { details::<M>(&self.api.history(), subjects, range) } }
+        Figures {
+            now: now.into(),
+            details: if self.disabled {
+                Vec::new()
+            } else {
+                details::<M>(&self.api.history(), subjects, range)
+            },
+        }
     }
 
     pub fn are_wanted(&self) -> bool {
@@ -121,9 +135,13 @@ fn details<M: Measure>(history: &History, subjects: &[Subject], range: Option<Ra
         (new.sample as f64 - old.sample as f64) * 1000.0 / (new.timestamp - old.timestamp).max(1) as f64
     };
     let of_figure = |index| {
-        let at = |time: Time| Sample { sample: parts.iter().map(|part| part.at(time, index)).sum(), timestamp: time.0 };
+        let at = |time: Time| Sample {
+            sample: parts.iter().map(|part| part.at(time, index)).sum(),
+            timestamp: time.0,
+        };
         let past = range.map(|range| {
-            let times = (0..range.count as u64).map_while(|back| history.latest.0.checked_sub(back * range.step_ms));
+            let times =
+                (0..range.count as u64).map_while(|back| history.latest.0.checked_sub(back * range.step_ms));
             let samples: Vec<_> = times.map(Time).take_while(|&time| time >= history.first).map(at).collect();
             let avg = samples.iter().map(|each| each.sample as f64).sum::<f64>() / samples.len() as f64;
             let avg_rate = samples.last().zip(samples.first()).map_or(0.0, |(&old, &new)| rate(old, new));
@@ -153,8 +171,11 @@ impl<M: Measure> JsonSchema for Figures<M> {
     }
 
     fn json_schema(schemas: &mut SchemaGenerator) -> Schema {
-        let (count, details) = (json!(schemas.subschema_for::<u64>()), json!(schemas.subschema_for::<Details>()));
-        let pair = |&(name, details_name): &(&str, &str)| [(name.into(), count.clone()), (details_name.into(), details.clone())];
+        let (count, details) =
+            (json!(schemas.subschema_for::<u64>()), json!(schemas.subschema_for::<Details>()));
+        let pair = |&(name, details_name): &(&str, &str)| {
+            [(name.into(), count.clone()), (details_name.into(), details.clone())]
+        };
         let properties: Map<_, _> = M::NAMES.iter().flat_map(pair).collect();
         let required: Vec<_> = M::NAMES.iter().map(|&(name, _)| name).collect();
         json_schema!({"type": "object", "properties": properties, "required": required})
@@ -173,8 +194,12 @@ mod tests {
             history.record(Time(seconds * 1000), Subject::Broker, Lengths { messages, ..Lengths::default() });
             history.end_round(Time(seconds * 1000));
         }
-        let details = details::<Lengths>(&history, &[Subject::Broker], Some(Range { count: 9, step_ms: 10_000 }));
+        let details =
+            details::<Lengths>(&history, &[Subject::Broker], Some(Range { count: 9, step_ms: 10_000 }));
         let samples = json!([{"sample": 20, "timestamp": 115_000}, {"sample": 40, "timestamp": 105_000}]);
-        assert_eq!(json!(details[0]), json!({"rate": -6.0, "samples": samples, "avg": 30.0, "avg_rate": -2.0}));
+        assert_eq!(
+            json!(details[0]),
+            json!({"rate": -6.0, "samples": samples, "avg": 30.0, "avg_rate": -2.0})
+        );
     }
 }

@@ -11,7 +11,9 @@ use leveret_core::{ChannelId, ConnectionId, ExchangeId, QueueId, VhostId};
 pub(crate) use self::figures::{Figures, PARAMETERS, Rates};
 pub(crate) use self::history::History;
 
-pub(crate) use self::measures::{Churned, Delivered, Enqueued, Lengths, Measure, Octets, Published, Routed, Used};
+pub(crate) use self::measures::{
+    Churned, Delivered, Enqueued, Lengths, Measure, Octets, Published, Routed, Used,
+};
 pub(crate) use self::sampler::sample;
 
 const INTERVAL_SECONDS: u32 = 5;

@@ -7,7 +7,8 @@ use leveret_server::Stopped;
 use tokio::time::{Instant, MissedTickBehavior, interval};
 
 use super::{
-    Churned, Delivered, Enqueued, History, INTERVAL_SECONDS, Lengths, Octets, Published, Routed, Subject, Used,
+    Churned, Delivered, Enqueued, History, INTERVAL_SECONDS, Lengths, Octets, Published, Routed, Subject,
+    Used,
 };
 use crate::Api;
 
@@ -25,10 +26,12 @@ pub(crate) async fn sample(api: Api) {
     let mut ticks = interval(Duration::from_millis(INTERVAL_MS));
     ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
     // The wall clock is read once, so that setting it cannot bend a rate.
-    let (began, epoch_ms) = (Instant::now(), SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis());
+    let (began, epoch_ms) =
+        (Instant::now(), SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis());
     loop {
         ticks.tick().await;
-        let now_ms = (epoch_ms / u128::from(INTERVAL_MS) + began.elapsed().as_millis() / u128::from(INTERVAL_MS)) as u64;
+        let now_ms = (epoch_ms / u128::from(INTERVAL_MS)
+            + began.elapsed().as_millis() / u128::from(INTERVAL_MS)) as u64;
         if sampler.round(Time(now_ms * INTERVAL_MS)).await.is_err() {
             *sampler.api.history() = History::default();
         }
@@ -70,11 +73,19 @@ impl Sampler {
 
     async fn sample_objects(&self, now: Time) -> Result<(), Stopped> {
         let api = &self.api;
-        let queues = api.gather(|broker| broker.queue_ids(None), |broker, id| {
-            let queue = broker.queue_view(id)?;
-            let (counts, lengths) = (queue.counts, Lengths::from((queue.ready, queue.unacked)));
-            Some((Subject::Queue(id), lengths, Enqueued::from(counts), Delivered::from(counts.deliveries)))
-        });
+        let queues = api.gather(
+            |broker| broker.queue_ids(None),
+            |broker, id| {
+                let queue = broker.queue_view(id)?;
+                let (counts, lengths) = (queue.counts, Lengths::from((queue.ready, queue.unacked)));
+                Some((
+                    Subject::Queue(id),
+                    lengths,
+                    Enqueued::from(counts),
+                    Delivered::from(counts.deliveries),
+                ))
+            },
+        );
         for (subject, lengths, enqueued, delivered) in queues.await? {
             let mut history = api.history();
             history.record(now, subject, lengths);
@@ -82,23 +93,30 @@ impl Sampler {
             history.record(now, subject, delivered);
         }
 
-        let exchanges = api.gather(|broker| broker.exchange_ids(None), |broker, id| Some((id, broker.exchange_view(id)?.counts)));
+        let exchanges = api.gather(
+            |broker| broker.exchange_ids(None),
+            |broker, id| Some((id, broker.exchange_view(id)?.counts)),
+        );
         for (id, counts) in exchanges.await? {
             api.history().record(now, Subject::Exchange(id), Routed::from(counts));
         }
 
-        let connections = api.gather(|broker| broker.connection_ids(None), |broker, id| {
-            Some((id, Octets::from(&broker.connection_view(id)?), broker.channel_ids(id)))
-        });
+        let connections = api.gather(
+            |broker| broker.connection_ids(None),
+            |broker, id| Some((id, Octets::from(&broker.connection_view(id)?), broker.channel_ids(id))),
+        );
         let mut channels: Vec<ChannelId> = Vec::new();
         for (id, octets, its_channels) in connections.await? {
             api.history().record(now, Subject::Connection(id), octets);
             channels.extend(its_channels);
         }
 
-        let channels = api.gather(|_| channels, |broker, id| {
-            broker.channel_view(id).map(|it| (Subject::Channel(id), it.publishes, it.deliveries))
-        });
+        let channels = api.gather(
+            |_| channels,
+            |broker, id| {
+                broker.channel_view(id).map(|it| (Subject::Channel(id), it.publishes, it.deliveries))
+            },
+        );
         for (subject, publishes, deliveries) in channels.await? {
             let mut history = api.history();
             history.record(now, subject, Published::from(publishes));

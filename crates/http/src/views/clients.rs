@@ -21,7 +21,11 @@ pub(crate) struct ConnectionDetails {
 
 impl From<&ConnectionIdentity> for ConnectionDetails {
     fn from(identity: &ConnectionIdentity) -> Self {
-        Self { name: identity.name(), peer_host: identity.peer.ip().to_string(), peer_port: identity.peer.port() }
+        Self {
+            name: identity.name(),
+            peer_host: identity.peer.ip().to_string(),
+            peer_port: identity.peer.port(),
+        }
     }
 }
 
@@ -151,7 +155,12 @@ impl Channel {
             messages_unconfirmed: view.unconfirmed,
             messages_uncommitted: view.uncommitted_messages,
             acks_uncommitted: view.uncommitted_acks,
-            message_stats: MessageStats::new(rates, &[Subject::Channel(view.id)], view.publishes, view.deliveries),
+            message_stats: MessageStats::new(
+                rates,
+                &[Subject::Channel(view.id)],
+                view.publishes,
+                view.deliveries,
+            ),
             consumer_details: None,
         }
     }

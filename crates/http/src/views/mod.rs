@@ -27,8 +27,15 @@ pub(crate) struct MessageStats<Incoming: Measure = Published> {
 }
 
 impl<Incoming: Measure> MessageStats<Incoming> {
-    fn new(rates: &Rates, subjects: &[Subject], incoming: impl Into<Incoming>, outgoing: Deliveries) -> Option<Self> {
-        rates.are_wanted().then(|| Self { incoming: rates.of(subjects, incoming), outgoing: rates.of(subjects, outgoing) })
+    fn new(
+        rates: &Rates,
+        subjects: &[Subject],
+        incoming: impl Into<Incoming>,
+        outgoing: Deliveries,
+    ) -> Option<Self> {
+        rates
+            .are_wanted()
+            .then(|| Self { incoming: rates.of(subjects, incoming), outgoing: rates.of(subjects, outgoing) })
     }
 }
 

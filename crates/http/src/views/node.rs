@@ -106,7 +106,8 @@ pub(crate) struct Outlook {
 
 impl Overview {
     pub fn new(outlook: Outlook, node: &str, rates: &Rates) -> Self {
-        let Totals { connections, channels, consumers, exchanges, queues, ready, unacked, traffic, .. } = outlook.totals;
+        let Totals { connections, channels, consumers, exchanges, queues, ready, unacked, traffic, .. } =
+            outlook.totals;
         let listener = |leveret_server::Listener { protocol, address }| Listener {
             node: node.into(),
             protocol: protocol.name(),
@@ -126,7 +127,12 @@ impl Overview {
             statistics_db_event_queue: 0,
             object_totals: ObjectTotals { connections, channels, consumers, exchanges, queues },
             queue_totals: rates.of(&outlook.subjects, (ready, unacked)),
-            message_stats: MessageStats::new(rates, &outlook.subjects, traffic.publishes, traffic.deliveries()),
+            message_stats: MessageStats::new(
+                rates,
+                &outlook.subjects,
+                traffic.publishes,
+                traffic.deliveries(),
+            ),
             churn_rates: rates.of(&[Subject::Broker], outlook.churn),
             listeners: outlook.listeners.into_iter().map(listener).collect(),
         }
@@ -175,7 +181,11 @@ impl Node {
             running: vitals.is_running,
             being_drained: false,
             partitions: Vec::new(),
-            enabled_plugins: ["rabbitmq_consistent_hash_exchange", "rabbitmq_management", "rabbitmq_prometheus"],
+            enabled_plugins: [
+                "rabbitmq_consistent_hash_exchange",
+                "rabbitmq_management",
+                "rabbitmq_prometheus",
+            ],
             os_pid: vitals.pid.to_string(),
             uptime: vitals.uptime.as_millis() as u64,
             processors: std::thread::available_parallelism().map_or(1, usize::from),
@@ -207,7 +217,12 @@ pub(crate) struct Vhost {
 }
 
 impl Vhost {
-    pub fn new(definition: defined::Vhost, (subject, totals): (Subject, Totals), node: &str, rates: &Rates) -> Self {
+    pub fn new(
+        definition: defined::Vhost,
+        (subject, totals): (Subject, Totals),
+        node: &str,
+        rates: &Rates,
+    ) -> Self {
         let traffic = totals.traffic;
         Self {
             definition,

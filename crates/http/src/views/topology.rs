@@ -35,7 +35,9 @@ impl Exchange {
     pub fn new(view: ExchangeView, rates: &Rates) -> Self {
         Self {
             definition: (&view).into(),
-            message_stats: rates.are_wanted().then(|| rates.of(&[Subject::Exchange(view.definition.id)], view.counts)),
+            message_stats: rates
+                .are_wanted()
+                .then(|| rates.of(&[Subject::Exchange(view.definition.id)], view.counts)),
             policy: text(view.policy),
         }
     }

@@ -79,7 +79,12 @@ impl Acceptor {
         }
     }
 
-    fn accept_from(&mut self, index: usize, now: Time, sockets: &mut Vec<(Transport, SocketAddr, SocketAddr)>) {
+    fn accept_from(
+        &mut self,
+        index: usize,
+        now: Time,
+        sockets: &mut Vec<(Transport, SocketAddr, SocketAddr)>,
+    ) {
         let (listener, security) = &self.ports.listeners[index];
         let admit = |(socket, peer): (mio::net::TcpStream, _)| {
             let local = socket.local_addr()?;

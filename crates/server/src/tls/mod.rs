@@ -7,12 +7,14 @@ mod settings;
 
 use std::sync::{Arc, Weak};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use leveret_config::Tls;
 use parking_lot::Mutex;
 use rustls::ServerConfig;
 use tracing::{info, warn};
+use x509_cert::Certificate;
+use x509_cert::der::Decode;
 
 use self::files::Files;
 pub use self::files::TlsFileError;
@@ -36,6 +38,24 @@ impl Certificates {
         let watcher = thread::Builder::new().name("certificates".into());
         watcher.spawn(move || watch(&watched, &tls, files)).map_err(Error::system("start a thread"))?;
         Ok(certificates)
+    }
+
+    /// Names the first file with a certificate that expires before `horizon`.
+    pub fn check_valid_until(tls: &Tls, horizon: SystemTime) -> Result<(), TlsFileError> {
+        let files = Files::read(tls)?;
+        for file in [&files.chain].into_iter().chain(&files.authorities) {
+            for encoded in file.certificates()? {
+                let certificate = Certificate::from_der(&encoded).map_err(|cause| file.fault(cause))?;
+                let certificate = certificate.tbs_certificate();
+                let (subject, end) = (certificate.subject(), certificate.validity().not_after);
+                if SystemTime::UNIX_EPOCH + end.to_unix_duration() < horizon {
+                    return Err(
+                        file.fault(format_args!("the certificate of {subject} is valid only until {end}"))
+                    );
+                }
+            }
+        }
+        Ok(())
     }
 
     /// For one new session, which keeps them to its end.
