@@ -49,7 +49,7 @@ pub use ids::{
     BatchNumber, ChannelId, ConnectionId, ConsumerId, ExchangeId, MessageId, QueueId, Time, VhostId,
 };
 pub use log::{Batch, Urgency};
-pub use logins::LoginRefusal;
+pub use logins::{Administrators, LoginRefusal};
 pub use message::{Envelope, Message};
 pub use name::{Arguments, Name};
 pub use notice::{Ending, Notice};

@@ -1,11 +1,13 @@
-//! The limit on failed logins, which AMQP and HTTP share.
+//! Checking logins, within the limit on failures that AMQP and HTTP share.
 //!
 //! Each address has an allowance, which failures use up and time refills. While it is empty, no password
 //! from there is even looked at. A user who has logged in from an address has an allowance of its own
 //! there, so that one broken client behind a proxy does not lock out the others.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 
+use crate::accounts::User;
 use crate::counts::LoginCounts;
 use crate::ids::{Map, Time};
 use crate::name::Name;
@@ -34,6 +36,46 @@ impl LoginRefusal {
     }
 }
 
+#[derive(Clone, Copy)]
+pub(crate) enum Proof<'a> {
+    Password(&'a [u8]),
+    Certificate,
+}
+
+/// Who may log in, and from where.
+#[derive(Clone, Copy)]
+pub(crate) struct Roll<'a> {
+    pub users: &'a BTreeMap<Name, User>,
+    pub loopback_users: &'a [String],
+}
+
+/// A copy of the administrators' accounts, by which a stopped broker knows who may start it again.
+#[derive(Debug, Default)]
+pub struct Administrators {
+    users: BTreeMap<Name, User>,
+    loopback_users: Vec<String>,
+    logins: Logins,
+}
+
+impl Administrators {
+    pub(crate) fn among<'a>(users: impl Iterator<Item = &'a User>, loopback_users: &[String]) -> Self {
+        let users = users.filter(|user| user.has_tag("administrator"));
+        let users = users.map(|user| (user.name.clone(), user.clone())).collect();
+        Self { users, loopback_users: loopback_users.into(), logins: Logins::default() }
+    }
+
+    pub fn authenticate(
+        &mut self,
+        name: &[u8],
+        password: &[u8],
+        peer: IpAddr,
+        now: Time,
+    ) -> Result<&User, LoginRefusal> {
+        let roll = Roll { users: &self.users, loopback_users: &self.loopback_users };
+        self.logins.identify(roll, name, Proof::Password(password), peer, now)
+    }
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Logins {
     /// When each allowance will be full again.
@@ -43,7 +85,27 @@ pub(crate) struct Logins {
 }
 
 impl Logins {
-    pub fn attempt<T>(
+    pub fn identify<'a>(
+        &mut self,
+        roll: Roll<'a>,
+        name: &[u8],
+        proof: Proof<'_>,
+        peer: IpAddr,
+        now: Time,
+    ) -> Result<&'a User, LoginRefusal> {
+        let peer = peer.to_canonical();
+        self.attempt((peer, name), now, || {
+            let user = roll.users.get(name).filter(|user| match proof {
+                Proof::Password(password) => user.password.matches(password),
+                Proof::Certificate => true,
+            });
+            let user = user.ok_or(LoginRefusal::WrongCredentials)?;
+            let is_local_only = roll.loopback_users.iter().any(|local| local.as_bytes() == name);
+            if is_local_only && !peer.is_loopback() { Err(LoginRefusal::NotLoopback) } else { Ok(user) }
+        })
+    }
+
+    fn attempt<T>(
         &mut self,
         (address, user): (IpAddr, &[u8]),
         now: Time,

@@ -23,12 +23,14 @@ const SLICE: usize = 128;
 pub struct Api {
     handle: Handle,
     history: Arc<Mutex<History>>,
+    /// Held for the whole of a start or a stop.
+    pub(crate) transition: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Api {
     /// Starts the sampling of rates, on the Tokio runtime within which it must be called.
     pub fn new(handle: Handle) -> Self {
-        let api = Self { handle, history: Arc::default() };
+        let api = Self { handle, history: Arc::default(), transition: Arc::default() };
         tokio::spawn(rates::sample(api.clone()));
         api
     }

@@ -106,10 +106,8 @@ impl Caller {
     }
 
     fn log_in(api: &Api, user: &[u8], password: &[u8], peer: SocketAddr) -> Result<Self, Error> {
-        let outcome = api.handle().read(|broker| {
-            let user = broker.authenticate(user, password, peer.ip())?;
-            Ok(Self { user: Some(user.name.to_string()), tags: user.tags.clone() })
-        })?;
+        let outcome = api.handle().authenticate(user, password, peer.ip());
+        let outcome = outcome.map(|user| Self { user: Some(user.name.to_string()), tags: user.tags });
         outcome.map_err(|refusal: LoginRefusal| {
             if refusal == LoginRefusal::TooManyFailures {
                 return Error::new(StatusCode::TOO_MANY_REQUESTS, "too_many_requests", refusal.reason());

@@ -37,6 +37,11 @@ pub(crate) fn tags<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Vec<Str
     }
 }
 
+/// Tells `null` from a field that is left out.
+pub(crate) fn given<'de, D: Deserializer<'de>, T: Deserialize<'de>>(input: D) -> Result<Option<T>, D::Error> {
+    T::deserialize(input).map(Some)
+}
+
 pub(crate) fn yes() -> bool {
     true
 }

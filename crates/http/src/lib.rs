@@ -11,6 +11,7 @@ mod error;
 mod handlers;
 mod json;
 mod lenient;
+mod lifecycle;
 mod listeners;
 mod listing;
 mod metrics;
@@ -26,6 +27,6 @@ mod views;
 
 pub use api::Api;
 pub use caller::{Caller, Peer, Role};
-pub use definitions::load_definitions;
 pub use error::Error;
+pub use lifecycle::start_broker;
 pub use listeners::Listeners;

@@ -78,7 +78,7 @@ fn responses(route: &Route, schemas: &mut SchemaGenerator) -> Map<String, Value>
         (has_body, StatusCode::REQUEST_TIMEOUT, "The body was too slow to arrive."),
         (has_body, StatusCode::PAYLOAD_TOO_LARGE, "The body is too large."),
         (has_login, StatusCode::TOO_MANY_REQUESTS, "Too many logins have failed."),
-        (true, StatusCode::SERVICE_UNAVAILABLE, "The broker is stopped."),
+        (route.needs_running_broker, StatusCode::SERVICE_UNAVAILABLE, "The broker is stopped."),
     ];
     let usual =
         usual.into_iter().filter_map(|(applies, status, meaning)| applies.then_some((status, meaning)));

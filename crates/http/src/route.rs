@@ -79,6 +79,7 @@ pub(crate) struct Route {
     pub handler: Handler,
     /// Those that only this route has.
     pub refusals: Vec<(StatusCode, &'static str)>,
+    pub needs_running_broker: bool,
 }
 
 impl Route {
@@ -92,6 +93,10 @@ impl Route {
         self
     }
 
+    pub fn also_when_stopped(self) -> Self {
+        Self { needs_running_broker: false, ..self }
+    }
+
     /// No body is read before its sender has logged in.
     pub async fn serve(
         self: Arc<Self>,
@@ -99,7 +104,9 @@ impl Route {
         request: axum::extract::Request,
     ) -> Result<Response, Error> {
         let (mut parts, body) = request.into_parts();
-        api.handle().read(|_| ())?;
+        if self.needs_running_broker {
+            api.handle().read(|_| ())?;
+        }
         let mut caller = Caller::nobody();
         if let Some(role) = self.role {
             caller = Caller::from_request_parts(&mut parts, &api).await?;

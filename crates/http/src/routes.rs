@@ -5,8 +5,8 @@ use axum::http::{Method, StatusCode};
 use crate::body::Payload::{Definitions, Message, Settings};
 use crate::caller::Role;
 use crate::handlers::{
-    bindings, channels, connections, definitions, exchanges, features, health, limits, messages, node,
-    parameters, permissions, policies, queues, users, vhosts,
+    bindings, channels, connections, control, definitions, exchanges, features, health, limits, messages,
+    node, parameters, permissions, policies, queues, users, vhosts,
 };
 use crate::rates;
 use crate::route::{Handler, Route};
@@ -22,6 +22,7 @@ macro_rules! table {
             summary: $summary,
             handler: table!(@handler $module::$handler $(::<$flag>)? $(, $payload)?),
             refusals: Vec::new(),
+            needs_running_broker: true,
         }$(.$extra($($argument),*))*),*]
     };
     (@role Anyone) => { None };
@@ -33,7 +34,10 @@ macro_rules! table {
 const RATES: &[crate::query::Parameter] = &rates::PARAMETERS;
 
 pub(crate) fn all() -> Vec<Route> {
-    [of_the_node(), of_clients(), of_topology(), of_accounts(), of_settings()].into_iter().flatten().collect()
+    [of_the_node(), of_clients(), of_topology(), of_accounts(), of_settings(), of_control()]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 fn of_the_node() -> Vec<Route> {
@@ -225,5 +229,34 @@ fn of_settings() -> Vec<Route> {
         Administrator POST "/definitions" => definitions::import(Definitions), "Import, wholly or not at all";
         Administrator GET "/definitions/{vhost}" => definitions::export, "Export a virtual host's definitions";
         Administrator POST "/definitions/{vhost}" => definitions::import(Definitions), "Import into a virtual host";
+    }
+}
+
+/// What `rabbitmqctl` can do and RabbitMQ's API cannot. No permission in a virtual host is needed.
+fn of_control() -> Vec<Route> {
+    table! {
+        Administrator GET "/control/status" => control::status, "The state of the process", also_when_stopped();
+        Administrator POST "/control/stop-app" => control::stop, "Stop the broker, and keep the process",
+            also_when_stopped();
+        Administrator POST "/control/start-app" => control::start, "Start the stopped broker",
+            also_when_stopped(), refusing(StatusCode::SERVICE_UNAVAILABLE, "It cannot start; `reason` says why.");
+        Administrator POST "/control/shutdown" => control::shut_down, "End the process", also_when_stopped();
+        Administrator GET "/control/settings" => control::settings, "The settings that can be changed";
+        Administrator PATCH "/control/settings" => control::adjust(Settings),
+            "Change settings, until the process ends";
+
+        Administrator POST "/control/users/{user}" => users::add(Settings), "Add a user",
+            refusing(StatusCode::CONFLICT, "The user exists already.");
+        Administrator PATCH "/control/users/{user}" => users::update(Settings), "Change a user who exists";
+        Administrator POST "/control/users/{user}/authenticate" => users::check_password(Settings),
+            "Check a password";
+        Administrator POST "/control/vhosts/{vhost}" => vhosts::add(Settings),
+            "Add a virtual host unless it exists, and grant nothing";
+        Administrator PATCH "/control/vhosts/{vhost}" => vhosts::update(Settings),
+            "Change a virtual host that exists";
+        Administrator DELETE "/control/queues/{vhost}/{queue}" => queues::delete_as_operator, "Delete any queue",
+            taking(&[queues::IF_UNUSED, queues::IF_EMPTY]);
+        Administrator DELETE "/control/queues/{vhost}/{queue}/contents" => queues::purge_as_operator,
+            "Purge any queue";
     }
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use leveret_config::{Config, Loaded, parse_address};
-use leveret_http::{Api, Listeners};
+use leveret_http::{Api, Listeners, start_broker};
 use leveret_server::Handle;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
@@ -78,8 +78,7 @@ async fn serve(config: Config) -> anyhow::Result<()> {
 }
 
 async fn start(broker: &Handle) -> anyhow::Result<Listeners> {
-    broker.recover()?;
-    broker.open_ports()?;
+    start_broker(broker).await?;
     Ok(Listeners::open(&Api::new(broker.clone()))?)
 }
 

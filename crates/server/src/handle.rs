@@ -1,11 +1,11 @@
 //! The way into a broker for everything but AMQP.
 
-use std::net::{SocketAddr, TcpListener};
+use std::net::{IpAddr, SocketAddr, TcpListener};
 use std::sync::Arc;
 use std::time::Instant;
 
 use leveret_config::{Config, Limit, SocketOptions};
-use leveret_core::Broker;
+use leveret_core::{Administrators, Broker, LoginRefusal, Time, User};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tracing::info;
@@ -38,6 +38,10 @@ struct Host {
     /// Locked for the whole of a start or a stop.
     server: Mutex<Option<Server>>,
     node: Mutex<Option<Arc<Node>>>,
+    /// As they were at the last stop.
+    administrators: Mutex<Administrators>,
+    /// As the operator last set it. It outlasts a stop.
+    consumer_timeout_ms: Mutex<Option<u64>>,
 }
 
 impl Handle {
@@ -50,6 +54,8 @@ impl Handle {
             meters: Arc::default(),
             listeners: Mutex::default(),
             shutdown: Notify::new(),
+            administrators: Mutex::default(),
+            consumer_timeout_ms: Mutex::new(config.consumer_timeout_ms),
             config,
             on_failure: Arc::new(on_failure),
             server: Mutex::new(None),
@@ -74,7 +80,9 @@ impl Handle {
         if server.is_none() {
             let started =
                 Server::start(config, Arc::clone(watch), Arc::clone(meters), Arc::clone(on_failure))?;
-            *self.0.node.lock() = Some(server.insert(started).node());
+            let (node, timeout_ms) = (server.insert(started).node(), self.consumer_timeout_ms());
+            node.lock().broker.set_consumer_timeout(timeout_ms);
+            *self.0.node.lock() = Some(node);
         }
         Ok(())
     }
@@ -89,6 +97,9 @@ impl Handle {
     /// Tells the clients, syncs everything and writes a checkpoint. It blocks.
     pub fn stop(&self) {
         let mut server = self.0.server.lock();
+        if let Ok(administrators) = self.read(Broker::administrators) {
+            *self.0.administrators.lock() = administrators;
+        }
         *self.0.node.lock() = None;
         self.0.listeners.lock().retain(|listener| !listener.protocol.is_amqp());
         *server = None;
@@ -158,6 +169,29 @@ impl Handle {
         self.0.watch.limits.lock().disk = limit;
         info!(limit_bytes = self.look().0.disk_free_limit_bytes, "disk free limit set");
         self.replan_watch();
+    }
+
+    pub fn consumer_timeout_ms(&self) -> Option<u64> {
+        *self.0.consumer_timeout_ms.lock()
+    }
+
+    /// It holds at once, and until the process ends.
+    pub async fn set_consumer_timeout(&self, timeout_ms: Option<u64>) -> Result<(), Stopped> {
+        self.call(|broker| {
+            *self.0.consumer_timeout_ms.lock() = timeout_ms;
+            broker.set_consumer_timeout(timeout_ms);
+        })
+        .await?;
+        info!(timeout_ms, "consumer timeout set");
+        Ok(())
+    }
+
+    /// Checks a login to the management API. A stopped broker knows only its administrators.
+    pub fn authenticate(&self, user: &[u8], password: &[u8], peer: IpAddr) -> Result<User, LoginRefusal> {
+        self.read(|broker| broker.authenticate(user, password, peer).cloned()).unwrap_or_else(|Stopped| {
+            let now = Time(self.0.created.elapsed().as_millis() as u64);
+            self.0.administrators.lock().authenticate(user, password, peer, now).cloned()
+        })
     }
 
     fn look(&self) -> (Resources, Alarms) {

@@ -10,7 +10,7 @@ use crate::accounts::{self, Access, MAX_CHANNELS, MAX_CONNECTIONS, TopicPermissi
 use crate::connection::clearance::Clearance;
 use crate::definitions::ExchangeKind;
 use crate::ids::{ChannelId, ConnectionId, VhostId};
-use crate::logins::LoginRefusal;
+use crate::logins::{Administrators, LoginRefusal, Proof, Roll};
 use crate::name::{Name, text};
 use crate::specs::Actor;
 
@@ -21,12 +21,6 @@ pub(super) struct Caller {
     /// `None` for the operator.
     pub user: Option<Name>,
     pub connection: Option<ConnectionId>,
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Proof<'a> {
-    Password(&'a [u8]),
-    Certificate,
 }
 
 impl Broker {
@@ -60,16 +54,12 @@ impl Broker {
         proof: Proof<'_>,
         peer: IpAddr,
     ) -> Result<&User, LoginRefusal> {
-        let peer = peer.to_canonical();
-        self.logins.borrow_mut().attempt((peer, name), self.now, || {
-            let user = self.state.users.get(name).filter(|user| match proof {
-                Proof::Password(password) => user.password.matches(password),
-                Proof::Certificate => true,
-            });
-            let user = user.ok_or(LoginRefusal::WrongCredentials)?;
-            let is_local_only = self.settings.loopback_users.iter().any(|local| local.as_bytes() == name);
-            if is_local_only && !peer.is_loopback() { Err(LoginRefusal::NotLoopback) } else { Ok(user) }
-        })
+        let roll = Roll { users: &self.state.users, loopback_users: &self.settings.loopback_users };
+        self.logins.borrow_mut().identify(roll, name, proof, peer, self.now)
+    }
+
+    pub fn administrators(&self) -> Administrators {
+        Administrators::among(self.users(), &self.settings.loopback_users)
     }
 
     /// Returns the virtual host, if the user may open one more connection to it.

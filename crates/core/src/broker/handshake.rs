@@ -7,11 +7,11 @@ use leveret_amqp::method::{
 };
 use leveret_amqp::{Exception, LongString, ReplyCode, Table, TableBuf, Value, frame};
 
-use super::access::Proof;
 use super::{Broker, Handled};
 use crate::connection::{Capabilities, Connection, Phase};
 use crate::gate::Output;
 use crate::ids::{ChannelId, ConnectionId};
+use crate::logins::Proof;
 use crate::name::{Name, text};
 use crate::notice::{Ending, Notice};
 use crate::settings::Mechanism;

@@ -12,7 +12,7 @@ use crate::body::DEFINITIONS_BYTES;
 use crate::{Error, json};
 
 /// Imports a JSON file, or the `*.json` files of a directory in the order of their names, as one whole.
-pub async fn load_definitions(handle: &Handle, path: &Path) -> Result<(), Error> {
+pub(crate) async fn load_definitions(handle: &Handle, path: &Path) -> Result<(), Error> {
     let blame = |error: Error, path: &Path| {
         error.within(format_args!("cannot import the definitions in {}", path.display()))
     };

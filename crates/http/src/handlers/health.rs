@@ -14,6 +14,7 @@ use crate::query::Query;
 use crate::reply::{Outcome, Reply, Whole};
 use crate::request::Request;
 use crate::route::aside;
+use crate::views::status::Alarm;
 
 #[derive(Serialize, JsonSchema)]
 #[serde(tag = "status", rename_all = "lowercase")]
@@ -32,12 +33,6 @@ pub(crate) enum Finding {
     Alarms { alarms: Vec<Alarm> },
     Port { missing: u16, ports: Vec<u16> },
     Protocols { missing: Vec<String>, protocols: Vec<&'static str> },
-}
-
-#[derive(Serialize, JsonSchema)]
-pub(crate) struct Alarm {
-    node: String,
-    resource: &'static str,
 }
 
 impl Health {
@@ -70,9 +65,7 @@ pub(crate) async fn running(request: Request) -> Result<Health, Error> {
 
 pub(crate) async fn alarms(request: Request) -> Result<Health, Error> {
     let raised = request.api.handle().vitals().alarms;
-    let resources =
-        [("memory", raised.memory), ("disk", raised.disk)].into_iter().filter(|&(_, is_raised)| is_raised);
-    let alarms = resources.map(|(resource, _)| Alarm { node: request.node().into(), resource }).collect();
+    let alarms = Alarm::all(raised, request.node());
     Health::unless(
         raised.reason().is_some(),
         raised.reason().unwrap_or_default(),

@@ -3,6 +3,7 @@
 pub(crate) mod bindings;
 pub(crate) mod channels;
 pub(crate) mod connections;
+pub(crate) mod control;
 pub(crate) mod definitions;
 pub(crate) mod exchanges;
 pub(crate) mod features;

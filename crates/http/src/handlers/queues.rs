@@ -1,12 +1,14 @@
 //! Queues.
 
-use leveret_core::{Broker, Conditions, Put};
+use leveret_core::{Actor, Broker, Conditions, Put};
+use schemars::JsonSchema;
+use serde::Serialize;
 
 use super::channels::consumers_among;
 use crate::Error;
 use crate::definitions::topology as defined;
 use crate::query::Parameter;
-use crate::reply::{Done, List, One};
+use crate::reply::{Done, List, One, Whole};
 use crate::request::Request;
 use crate::views::topology::Queue;
 
@@ -39,9 +41,12 @@ pub(crate) async fn declare(request: Request, mut queue: defined::Queue) -> Resu
     request.act(|broker, actor| broker.put_queue(actor, &queue.spec())).await
 }
 
+fn conditions(Request { query, .. }: &Request) -> Result<Conditions, Error> {
+    Ok(Conditions { if_unused: query.flag(IF_UNUSED)?, if_empty: query.flag(IF_EMPTY)? })
+}
+
 pub(crate) async fn delete(request: Request) -> Result<Done, Error> {
-    let (vhost, name, query) = (request.vhost(), request.segment("queue"), &request.query);
-    let conditions = Conditions { if_unused: query.flag(IF_UNUSED)?, if_empty: query.flag(IF_EMPTY)? };
+    let (vhost, name, conditions) = (request.vhost(), request.segment("queue"), conditions(&request)?);
     request.act(|broker, actor| broker.remove_queue(actor, vhost, name, conditions)).await.map(|_| Done)
 }
 
@@ -50,4 +55,23 @@ pub(crate) async fn purge(request: Request) -> Result<Done, Error> {
         .act(|broker, actor| broker.purge(actor, request.vhost(), request.segment("queue")))
         .await
         .map(|_| Done)
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Removed {
+    /// How many were ready.
+    messages: u64,
+}
+
+pub(crate) async fn delete_as_operator(request: Request) -> Result<Whole<Removed>, Error> {
+    let (vhost, name, conditions) = (request.vhost(), request.segment("queue"), conditions(&request)?);
+    let messages =
+        request.change(|broker| broker.remove_queue(Actor::Operator, vhost, name, conditions)).await?;
+    Ok(Whole(Removed { messages }))
+}
+
+pub(crate) async fn purge_as_operator(request: Request) -> Result<Whole<Removed>, Error> {
+    let (vhost, name) = (request.vhost(), request.segment("queue"));
+    let messages = request.change(|broker| broker.purge(Actor::Operator, vhost, name)).await?;
+    Ok(Whole(Removed { messages }))
 }

@@ -2,14 +2,15 @@
 
 use std::collections::HashSet;
 
-use leveret_core::{Broker, Put};
+use axum::http::StatusCode;
+use leveret_core::{Broker, Put, UserSpec};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Error;
 use crate::definitions::accounts::User;
 use crate::reply::{Done, List, One, Whole};
 use crate::request::Request;
+use crate::{Error, lenient};
 
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct Identity {
@@ -39,10 +40,48 @@ pub(crate) async fn show(request: Request) -> Result<One<User>, Error> {
     request.find(|broker| broker.user(request.segment("user")).map(User::from)).map(One)
 }
 
-pub(crate) async fn put(request: Request, mut user: User) -> Result<Put, Error> {
+fn spec(request: &Request, mut user: User) -> Result<UserSpec, Error> {
     user.name = request.segment("user").into();
-    let spec = user.spec(request.read(|broker| broker.settings().password_hashing)?)?;
+    user.spec(request.read(|broker| broker.settings().password_hashing)?)
+}
+
+pub(crate) async fn put(request: Request, user: User) -> Result<Put, Error> {
+    let spec = spec(&request, user)?;
     request.change(|broker| broker.put_user(&spec)).await
+}
+
+pub(crate) async fn add(request: Request, user: User) -> Result<Done, Error> {
+    let spec = spec(&request, user)?;
+    let add =
+        |broker: &mut Broker| broker.user(&spec.name).is_none().then(|| broker.put_user(&spec)).transpose();
+    request.change(add).await?.map(|_| Done).ok_or_else(|| {
+        Error::new(StatusCode::CONFLICT, "conflict", format_args!("User \"{}\" already exists", spec.name))
+    })
+}
+
+pub(crate) async fn update(request: Request, user: User) -> Result<Done, Error> {
+    let spec = spec(&request, user)?;
+    request.change(|broker| broker.update_user(&spec)).await.map(|()| Done)
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct Attempt {
+    #[serde(deserialize_with = "lenient::secret")]
+    password: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Verdict {
+    /// False also for a user who does not exist.
+    valid: bool,
+}
+
+/// This is no login: an administrator can read the hash anyway.
+pub(crate) async fn check_password(request: Request, attempt: Attempt) -> Result<Whole<Verdict>, Error> {
+    let hash =
+        request.read(|broker| broker.user(request.segment("user")).map(|user| user.password.clone()))?;
+    let valid = hash.zip(attempt.password).is_some_and(|(hash, password)| hash.matches(password.as_bytes()));
+    Ok(Whole(Verdict { valid }))
 }
 
 pub(crate) async fn delete(request: Request) -> Result<Done, Error> {

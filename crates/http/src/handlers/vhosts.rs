@@ -1,6 +1,6 @@
 //! Virtual hosts.
 
-use leveret_core::{Permission, Put, VhostSpec};
+use leveret_core::{Broker, Permission, Put, VhostSpec};
 
 use crate::Error;
 use crate::definitions::accounts as defined;
@@ -31,9 +31,13 @@ pub(crate) async fn show(request: Request) -> Result<One<Vhost>, Error> {
     list(request).await?.into_one()
 }
 
+fn spec(request: &Request, vhost: defined::Vhost) -> Result<VhostSpec, Error> {
+    Ok(VhostSpec { name: request.vhost().into(), ..vhost.spec()? })
+}
+
 /// Whoever adds one may do anything in it.
 pub(crate) async fn put(request: Request, vhost: defined::Vhost) -> Result<Put, Error> {
-    let spec = VhostSpec { name: request.vhost().into(), ..vhost.spec()? };
+    let spec = spec(&request, vhost)?;
     let creator =
         request.caller.user().map(|user| Permission::new(&spec.name, user, ".*", ".*", ".*")).transpose()?;
     request
@@ -46,6 +50,20 @@ pub(crate) async fn put(request: Request, vhost: defined::Vhost) -> Result<Put, 
             Ok(put)
         })
         .await
+}
+
+pub(crate) async fn add(request: Request, vhost: defined::Vhost) -> Result<Put, Error> {
+    let spec = spec(&request, vhost)?;
+    let add = |broker: &mut Broker| match broker.vhost(&spec.name) {
+        Some(_) => Ok(Put::Existed),
+        None => broker.put_vhost(&spec),
+    };
+    request.change(add).await
+}
+
+pub(crate) async fn update(request: Request, vhost: defined::Vhost) -> Result<Done, Error> {
+    let spec = spec(&request, vhost)?;
+    request.change(|broker| broker.update_vhost(&spec)).await.map(|()| Done)
 }
 
 pub(crate) async fn delete(request: Request) -> Result<Done, Error> {

@@ -3,6 +3,7 @@
 pub(crate) mod clients;
 pub(crate) mod message;
 pub(crate) mod node;
+pub(crate) mod status;
 pub(crate) mod topology;
 
 use leveret_core::{Deliveries, Name};

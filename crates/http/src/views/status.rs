@@ -1,0 +1,150 @@
+//! The state of the process, in the shape of `rabbitmqctl status --formatter json`.
+
+use leveret_core::Overview;
+use leveret_server::{Alarms, Vitals};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{PRODUCT, PRODUCT_VERSION, RABBITMQ_VERSION};
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Status {
+    node: String,
+    pid: u32,
+    /// In seconds.
+    uptime: u64,
+    /// False after `stop_app`, which also leaves out `cluster_name` and `totals`.
+    running: bool,
+    is_under_maintenance: bool,
+    product_name: &'static str,
+    product_version: &'static str,
+    rabbitmq_version: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cluster_name: Option<String>,
+    data_directory: String,
+    alarms: Vec<Alarm>,
+    memory: Memory,
+    vm_memory_high_watermark_setting: Limit,
+    vm_memory_high_watermark_limit: u64,
+    disk_free: Option<u64>,
+    disk_free_limit: u64,
+    file_descriptors: Descriptors,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    totals: Option<Counts>,
+    listeners: Vec<Endpoint>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Alarm {
+    node: String,
+    resource: &'static str,
+}
+
+impl Alarm {
+    pub fn all(raised: Alarms, node: &str) -> Vec<Self> {
+        let resources = [raised.memory.then_some("memory"), raised.disk.then_some("disk")];
+        resources.into_iter().flatten().map(|resource| Self { node: node.into(), resource }).collect()
+    }
+}
+
+/// A multiple of the machine's memory, or bytes.
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[schemars(rename = "AlarmLimit")]
+pub(crate) enum Limit {
+    Relative(f64),
+    Absolute(u64),
+}
+
+impl From<leveret_config::Limit> for Limit {
+    fn from(limit: leveret_config::Limit) -> Self {
+        match limit {
+            leveret_config::Limit::Relative(ratio) => Self::Relative(ratio),
+            leveret_config::Limit::Absolute(bytes) => Self::Absolute(bytes),
+        }
+    }
+}
+
+impl From<Limit> for leveret_config::Limit {
+    fn from(limit: Limit) -> Self {
+        match limit {
+            Limit::Relative(ratio) => Self::Relative(ratio),
+            Limit::Absolute(bytes) => Self::Absolute(bytes),
+        }
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Memory {
+    total: MemoryTotal,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct MemoryTotal {
+    rss: u64,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Descriptors {
+    total_limit: u64,
+    total_used: u64,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Counts {
+    connection_count: u64,
+    queue_count: u64,
+    virtual_host_count: usize,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Endpoint {
+    node: String,
+    interface: String,
+    port: u16,
+    protocol: &'static str,
+    purpose: &'static str,
+}
+
+impl Status {
+    /// `core` is the cluster's name and its totals, while the broker runs.
+    pub fn new(vitals: Vitals, core: Option<(String, Overview)>) -> Self {
+        let Vitals { node_name: node, resources, .. } = vitals;
+        let (cluster_name, overview) = core.unzip();
+        let endpoint = |leveret_server::Listener { protocol, address }| Endpoint {
+            node: node.clone(),
+            interface: address.ip().to_string(),
+            port: address.port(),
+            protocol: protocol.name(),
+            purpose: protocol.purpose(),
+        };
+        Self {
+            pid: vitals.pid,
+            uptime: vitals.uptime.as_secs(),
+            running: vitals.is_running,
+            is_under_maintenance: false,
+            product_name: PRODUCT,
+            product_version: PRODUCT_VERSION,
+            rabbitmq_version: RABBITMQ_VERSION,
+            cluster_name,
+            data_directory: vitals.data_dir.display().to_string(),
+            alarms: Alarm::all(vitals.alarms, &node),
+            memory: Memory { total: MemoryTotal { rss: resources.resident_bytes } },
+            vm_memory_high_watermark_setting: resources.memory_high_watermark.into(),
+            vm_memory_high_watermark_limit: resources.memory_limit_bytes,
+            disk_free: resources.disk_free_bytes,
+            disk_free_limit: resources.disk_free_limit_bytes,
+            file_descriptors: Descriptors {
+                total_limit: vitals.descriptor_limit,
+                total_used: vitals.open_descriptors,
+            },
+            totals: overview.map(|overview| Counts {
+                connection_count: overview.totals.connections,
+                queue_count: overview.totals.queues,
+                virtual_host_count: overview.by_vhost.len(),
+            }),
+            listeners: vitals.listeners.into_iter().map(endpoint).collect(),
+            node,
+        }
+    }
+}
