@@ -4,6 +4,8 @@ mod dead_letters;
 mod flow;
 mod gate;
 pub mod harness;
+mod model;
+mod nonsense;
 mod paging;
 mod protocol;
 mod restarts;

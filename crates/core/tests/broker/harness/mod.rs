@@ -5,6 +5,7 @@ mod client;
 mod machine;
 mod node;
 mod received;
+mod seeds;
 mod socket;
 
 pub use leveret_amqp::method::*;
@@ -15,3 +16,4 @@ pub use self::bodies::{numbered, numbers, padded};
 pub use self::client::{Client, Login, PERSISTENT, TRANSIENT, arguments, dead_letters_to};
 pub use self::node::Node;
 pub use self::received::Received;
+pub use self::seeds::for_each_seed;
