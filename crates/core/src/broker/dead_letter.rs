@@ -130,6 +130,11 @@ enum Burial {
 impl Broker {
     /// Sends on one slice of the queue's condemned messages, and returns how many.
     pub(super) fn bury(&mut self, id: QueueId) -> usize {
+        // To read a kept letter at every visit could push the queue's head out of memory, again and again.
+        if let Some(queue) = self.state.queues.get(&id).filter(|queue| self.now < queue.retries_letter_at) {
+            self.timers.fire_by(Timer::MessageExpiry(id), queue.retries_letter_at);
+            return 0;
+        }
         for done in 0..SLICE {
             let queue = self.state.holder(id).expect("the caller has found the queue");
             let Some((message_id, reason)) = queue.contents.condemned().next() else {
@@ -141,6 +146,9 @@ impl Broker {
             let burial = self.send_dead_letter(id, message_id, &message, reason);
             let queue = self.state.holder(id).expect("a dead letter deletes no queue");
             let is_stray = matches!(burial, Burial::Stray | Burial::Kept);
+            if matches!(burial, Burial::Kept) {
+                queue.retries_letter_at = self.now.plus_ms(RETRY_MS);
+            }
             if !std::mem::replace(&mut queue.reported_stray_letters, is_stray) && is_stray {
                 let (vhost, name) = (queue.definition.vhost, queue.definition.name.clone());
                 let vhost = self.state.vhosts[&vhost].definition.name.clone();

@@ -61,6 +61,8 @@ pub(crate) struct Queue {
     pub read_ahead_cue: Option<MessageId>,
     /// Whether the log has said that dead letters find no queue, since one last did.
     pub reported_stray_letters: bool,
+    /// When a dead letter that no queue took is tried again.
+    pub retries_letter_at: Time,
     mark_batch: BatchNumber,
 }
 
@@ -82,6 +84,7 @@ impl Queue {
             wants_read: false,
             read_ahead_cue: None,
             reported_stray_letters: false,
+            retries_letter_at: Time(0),
             mark_batch: BatchNumber::default(),
         }
     }

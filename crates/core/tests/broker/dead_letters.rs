@@ -123,6 +123,16 @@ fn an_at_least_once_letter_waits_until_a_queue_takes_it() {
 }
 
 #[test]
+fn a_waiting_letter_does_not_keep_the_head_of_its_queue_out_of_memory() {
+    let node = Node::with_message_memory(100_000);
+    let client = node.connect();
+    client.declare_with("orders", &dead_letters_to("missing", &[AT_LEAST_ONCE]));
+    client.publish_all("", "orders", *PERSISTENT, numbered(0..2, 120_000));
+    client.reject(client.get("orders").unwrap().tag());
+    assert_eq!(client.get("orders").unwrap().text(), "1");
+}
+
+#[test]
 fn letters_that_have_nowhere_to_go_are_deleted_with_their_queue() {
     let node = Node::start();
     let client = node.connect();
