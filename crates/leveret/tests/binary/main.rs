@@ -1,9 +1,13 @@
 //! The real binary, over real sockets, with a client that shares no code with it.
 
 mod alarms;
+mod bad_frames;
 mod ctl;
+mod durability;
 mod lifecycle;
 mod listeners;
 mod metrics;
+mod publishing;
 pub mod support;
+mod timeouts;
 mod tls;

@@ -3,11 +3,13 @@
 mod broker;
 mod client;
 mod log;
+mod wire;
 
 use std::time::{Duration, Instant};
 
 pub use self::broker::{Broker, leveret};
 pub use self::client::{Client, connect, persistent};
+pub use self::wire::Wire;
 
 /// Only a failing test waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(120);
