@@ -53,6 +53,6 @@ async fn a_silent_client_gets_heartbeats_and_then_loses_its_connection_and_its_m
 #[test]
 fn a_client_that_never_logs_in_is_dropped() {
     let broker = Broker::configured(&["handshake_timeout = 100"]);
-    assert_eq!(Wire::connect(&broker).rest(), []);
+    assert_eq!(Wire::connect(&broker).rest(), b"");
     broker.wait_for_log("the handshake timed out");
 }
