@@ -116,7 +116,7 @@ impl<'a> Call<'a> {
         self.check_owners(template).err().unwrap_or_else(unknown)
     }
 
-    fn check_owners(&self, template: &str) -> Outcome {
+    pub fn check_owners(&self, template: &str) -> Outcome {
         if template.contains("{vhost}") {
             self.get("vhosts/{vhost}")
                 .if_missing(Exit::Data, self.fill("Virtual host '{vhost}' does not exist"))?;

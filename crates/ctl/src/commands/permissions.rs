@@ -19,7 +19,7 @@ pub(super) const COMMANDS: &[Command] = &[
         about: "Set the patterns of the names that a user may configure, write to and read from",
         takes: PATTERNS,
         banner: "Setting permissions for user \"{username}\" in vhost \"{vhost}\" ...",
-        action: Run(|call| call.put("permissions/{vhost}/{username}", patterns(call))),
+        action: Run(|call| grant(call, "permissions/{vhost}/{username}", patterns(call))),
     },
     Command {
         name: "set_permissions_globally",
@@ -91,6 +91,12 @@ fn patterns(call: &Call) -> Value {
     json!({"configure": call.word("conf"), "write": call.word("write"), "read": call.word("read")})
 }
 
+/// These routes answer a missing virtual host or user with 400, which scripts know by other exit codes.
+fn grant(call: &Call, template: &str, body: Value) -> Outcome {
+    call.check_owners(template)?;
+    call.put(template, body)
+}
+
 fn set_globally(call: &Call) -> Outcome {
     for vhost in items(call, "vhosts")? {
         let route = Route::new(["permissions", &plain(&vhost["name"]), call.word("username")]);
@@ -101,7 +107,8 @@ fn set_globally(call: &Call) -> Outcome {
 
 fn set_topic(call: &Call) -> Outcome {
     let [exchange, write, read] = ["exchange", "write", "read"].map(|name| call.word(name));
-    call.put(
+    grant(
+        call,
         "topic-permissions/{vhost}/{username}",
         json!({"exchange": exchange, "write": write, "read": read}),
     )

@@ -3,7 +3,8 @@
 use crate::metrics::{LISTENER, Page};
 use crate::support::{Broker, persistent, wait_until};
 
-#[tokio::test]
+// The client must go on reading while this thread waits.
+#[tokio::test(flavor = "multi_thread")]
 async fn an_alarm_blocks_publishers_and_no_consumer() {
     for (setting, metric) in [
         ("disk_free_limit.absolute = 900PB", "rabbitmq_alarms_free_disk_space_watermark"),

@@ -33,7 +33,8 @@ async fn sigkill_keeps_the_topology_and_the_unacked_but_nothing_transient() {
     let durable = ExchangeDeclareOptions { durable: true, ..Default::default() };
     channel.exchange_declare("events".into(), ExchangeKind::Topic, durable, none()).await.unwrap();
     client.declare("orders", &[]).await;
-    let binding = channel.queue_bind("orders".into(), "events".into(), "eu.#".into(), Default::default(), none());
+    let binding =
+        channel.queue_bind("orders".into(), "events".into(), "eu.#".into(), Default::default(), none());
     binding.await.unwrap();
     client.publish("orders", persistent(), ["held"]).await;
     client.publish("orders", BasicProperties::default(), ["transient"]).await;
@@ -45,8 +46,13 @@ async fn sigkill_keeps_the_topology_and_the_unacked_but_nothing_transient() {
     let client = broker.connect().await;
     let again = client.channel.basic_get("orders".into(), Default::default()).await.unwrap().unwrap();
     assert_eq!((&again.data[..], again.redelivered), (&b"held"[..], true));
-    let routed =
-        client.channel.basic_publish("events".into(), "eu.fr".into(), Default::default(), b"new", persistent());
+    let routed = client.channel.basic_publish(
+        "events".into(),
+        "eu.fr".into(),
+        Default::default(),
+        b"new",
+        persistent(),
+    );
     assert!(in_time(routed.await.unwrap()).await.unwrap().is_ack());
     assert_eq!(client.drain("orders").await, ["new"]);
 }

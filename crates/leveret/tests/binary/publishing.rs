@@ -29,7 +29,8 @@ async fn an_unroutable_mandatory_message_comes_back_whole_before_its_confirm() {
     let client = broker.connect().await;
     let (body, properties) = (vec![7; 300_000], persistent().with_message_id("order-1".into()));
     let mandatory = BasicPublishOptions { mandatory: true, ..Default::default() };
-    let sent = client.channel.basic_publish("".into(), "nowhere".into(), mandatory, &body, properties.clone());
+    let sent =
+        client.channel.basic_publish("".into(), "nowhere".into(), mandatory, &body, properties.clone());
 
     let confirm = in_time(sent.await.unwrap()).await.unwrap();
     assert!(confirm.is_ack());

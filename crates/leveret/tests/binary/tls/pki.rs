@@ -65,6 +65,7 @@ impl Authority {
     ) -> Caller {
         let mut roots = RootCertStore::empty();
         roots.add(self.0.der().clone()).unwrap();
+        #[allow(deprecated, reason = "the broker under test uses ring")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let builder = ClientConfig::builder_with_provider(provider).with_protocol_versions(versions);
         let builder = builder.unwrap().with_root_certificates(roots);
