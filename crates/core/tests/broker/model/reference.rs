@@ -95,7 +95,7 @@ impl Reference {
                     match (verdict, shape(place.queue).dead_letters_to) {
                         (Verdict::Requeue, _) => drop(self.ready.insert(place, message)),
                         (Verdict::Reject, Some(target)) => {
-                            drop(letters.insert(place.arrival, (target, message)))
+                            letters.insert(place.arrival, (target, message));
                         }
                         _ => {}
                     }
