@@ -146,24 +146,22 @@ impl Broker {
             let burial = self.send_dead_letter(id, message_id, &message, reason);
             let queue = self.state.holder(id).expect("a dead letter deletes no queue");
             let is_stray = matches!(burial, Burial::Stray | Burial::Kept);
-            if matches!(burial, Burial::Kept) {
-                queue.retries_letter_at = self.now.plus_ms(RETRY_MS);
-            }
             if !std::mem::replace(&mut queue.reported_stray_letters, is_stray) && is_stray {
                 let (vhost, name) = (queue.definition.vhost, queue.definition.name.clone());
                 let vhost = self.state.vhosts[&vhost].definition.name.clone();
                 let kept = matches!(burial, Burial::Kept);
                 self.notices.push(Notice::StrayDeadLetters { vhost, queue: name, reason, kept });
             }
+            let queue = self.state.holder(id).expect("a dead letter deletes no queue");
             match burial {
                 Burial::Done | Burial::Stray => {
-                    let queue = self.state.holder(id).expect("a dead letter deletes no queue");
                     queue.record(&mut self.storage.log, message_id, Event::Buried(reason));
                     self.storage.bodies.release(message_id, message.envelope().body.len() as u32);
                     self.storage.log.seal_if_full();
                 }
                 Burial::Kept => {
-                    self.timers.fire_by(Timer::MessageExpiry(id), self.now.plus_ms(RETRY_MS));
+                    queue.retries_letter_at = self.now.plus_ms(RETRY_MS);
+                    self.timers.fire_by(Timer::MessageExpiry(id), queue.retries_letter_at);
                     return done;
                 }
                 Burial::Congested => {
