@@ -20,7 +20,7 @@ const PATIENT: &[Action] = &[
 ];
 
 pub fn act(history: &mut History) {
-    let patient = if history.is_disk_slow { &[] } else { PATIENT };
+    let patient = if history.is_disk_slow() { &[] } else { PATIENT };
     let actions =
         HASTY.iter().chain(patient).flat_map(|&(weight, action)| std::iter::repeat_n(action, weight));
     let action = history.random.choice(actions.collect::<Vec<_>>()).unwrap();
@@ -104,7 +104,7 @@ fn roll_back(history: &mut History, actor: usize) {
 fn purge(history: &mut History, actor: usize) {
     let queue = any_queue(history);
     // A delivery that waits at the gate would be spared, unknown to the reference.
-    if !history.is_disk_slow || history.actors.iter().all(|actor| !actor.consumes.contains(queue)) {
+    if !history.is_disk_slow() || history.actors.iter().all(|actor| !actor.consumes.contains(queue)) {
         history.actors[actor].client.send(QueuePurge { queue: queue.as_bytes(), no_wait: true, ticket: 0 });
         history.apply(&[Effect::Purge(queue)]);
     }

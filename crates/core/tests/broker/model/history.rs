@@ -42,9 +42,7 @@ pub struct History {
     pub reference: Reference,
     pub actors: Vec<Actor>,
     pub last_number: u64,
-    /// While the disk is slow, deliveries may be seen long after they were made.
-    pub is_disk_slow: bool,
-    /// What a restart would find at each moment since all was last synced.
+    /// What a restart would find at each moment since the disk became slow. Empty while it is quick.
     moments: Vec<Reference>,
     /// The latest of those moments that a confirm or a commit has promised to keep.
     promised: usize,
@@ -57,25 +55,21 @@ impl History {
         let message_memory_bytes = [0, 40 << 10, 1 << 20][random.usize(..3)];
         let node = Node::seeded(seed, Settings { message_memory_bytes, ..Settings::default() });
         let (reference, actors, moments, delivered) = Default::default();
-        let mut history = Self {
-            node,
-            random,
-            reference,
-            actors,
-            last_number: 0,
-            is_disk_slow: false,
-            moments,
-            promised: 0,
-            delivered,
-        };
+        let mut history =
+            Self { node, random, reference, actors, last_number: 0, moments, promised: 0, delivered };
         history.recover(&[Reference::default()]);
         history
+    }
+
+    /// While the disk is slow, deliveries may be seen long after they were made.
+    pub fn is_disk_slow(&self) -> bool {
+        !self.moments.is_empty()
     }
 
     /// Returns the moment that this makes.
     pub fn apply(&mut self, effects: &[Effect]) -> usize {
         self.reference.apply(effects);
-        if self.is_disk_slow {
+        if self.is_disk_slow() {
             self.moments.push(self.reference.after_restart());
         }
         self.moments.len().saturating_sub(1)
@@ -83,19 +77,18 @@ impl History {
 
     pub fn slow_disk(&mut self) {
         self.node.set_syncing(false);
-        (self.is_disk_slow, self.moments, self.promised) = (true, vec![self.reference.after_restart()], 0);
+        (self.moments, self.promised) = (vec![self.reference.after_restart()], 0);
     }
 
     pub fn quick_disk(&mut self) {
         self.node.set_syncing(true);
         self.observe();
-        self.is_disk_slow = false;
         self.moments.clear();
     }
 
     /// Checks all that the clients have been sent.
     pub fn observe(&mut self) {
-        let before = (!self.is_disk_slow).then(|| self.reference.clone());
+        let before = (!self.is_disk_slow()).then(|| self.reference.clone());
         let mut taken = Vec::new();
         for index in 0..self.actors.len() {
             for received in self.actors[index].client.take(|_| true) {
@@ -154,8 +147,8 @@ impl History {
 
     /// After a restart the queues must be as they were at one moment, and at none before a promise.
     pub fn expect_recovery(&mut self) {
-        let moments = std::mem::take(&mut self.moments);
-        if std::mem::take(&mut self.is_disk_slow) {
+        if self.is_disk_slow() {
+            let moments = std::mem::take(&mut self.moments);
             self.recover(&moments[self.promised..]);
         } else {
             self.recover(&[self.reference.after_restart()]);
