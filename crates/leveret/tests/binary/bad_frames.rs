@@ -1,15 +1,9 @@
 //! A bad frame ends its own connection, and no other.
 
 use leveret_amqp::method::{BasicGet, BasicPublish, QueueDeclare};
-use leveret_amqp::{MAX_TABLE_DEPTH, Method, TableBuf, Value, WriteMethod, frame};
+use leveret_amqp::{MAX_TABLE_DEPTH, Method, TableBuf, Value, frame};
 
 use crate::support::*;
-
-fn written(method: impl WriteMethod, channel: u16) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    method.write(&mut bytes, channel);
-    bytes
-}
 
 fn too_deeply_nested() -> Vec<u8> {
     let nest = |inner: TableBuf, _| TableBuf::default().with("inner", Value::Table(inner.as_table()));

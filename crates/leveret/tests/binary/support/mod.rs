@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 pub use self::broker::{Broker, leveret};
 pub use self::client::{Client, connect, persistent};
-pub use self::wire::Wire;
+pub use self::wire::{Wire, written};
 
 /// Only a failing test waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(120);

@@ -11,6 +11,12 @@ use super::{Broker, PATIENCE};
 
 const FRAME_MAX: u32 = 131_072;
 
+pub fn written(method: impl WriteMethod, channel: u16) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    method.write(&mut bytes, channel);
+    bytes
+}
+
 pub struct Wire(TcpStream);
 
 impl Wire {
@@ -39,9 +45,7 @@ impl Wire {
 
     /// On channel 1.
     pub fn send(&mut self, method: impl WriteMethod) {
-        let mut bytes = Vec::new();
-        method.write(&mut bytes, 1);
-        self.write(&bytes);
+        self.write(&written(method, 1));
     }
 
     /// Passes over frames until `pick` takes a method.
