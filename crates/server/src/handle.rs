@@ -67,13 +67,8 @@ impl Handle {
         &self.0.config
     }
 
-    /// Recovers the data directory, then opens the AMQP ports. It blocks, and does nothing if running.
-    pub fn start(&self) -> Result<(), Error> {
-        self.recover()?;
-        self.open_ports().inspect_err(|_| self.stop())
-    }
-
     /// The first half of a start: the core can then be read and changed, but no client can reach it.
+    /// It blocks, and does nothing if running.
     pub fn recover(&self) -> Result<(), Error> {
         let Host { config, watch, meters, on_failure, .. } = &*self.0;
         let mut server = self.0.server.lock();
