@@ -63,6 +63,10 @@ impl Directory {
         self.disk.list(&self.path).map_err(failure("list", &self.path))
     }
 
+    pub fn free_bytes(&self) -> Result<u64, Error> {
+        self.disk.free_bytes(&self.path).map_err(failure("find the free space of", &self.path))
+    }
+
     pub fn skip_sequences_to(&self, used: u64) {
         self.last_sequence.fetch_max(used, Ordering::Relaxed);
     }

@@ -3,7 +3,8 @@
 //! The store knows no broker rule and starts no thread. [`Store::open`] recovers a directory and returns
 //! four handles, each to be driven by one thread: the [`Journal`] appends and syncs, the [`Keeper`] writes
 //! checkpoints and frees space, the [`Reader`] fetches bodies, and the [`Spill`] takes transient bodies that
-//! do not fit in memory. `docs/storage.md` describes the files and the rules of recovery.
+//! do not fit in memory. A fifth, the [`Index`], keeps rows by key and may be shared between threads.
+//! `docs/storage.md` describes the files and the rules of recovery.
 
 mod batch;
 mod buffer;
@@ -16,6 +17,7 @@ mod encoding;
 mod entry;
 mod error;
 mod format;
+mod index;
 mod journal;
 mod keeper;
 mod liveness;
@@ -39,6 +41,7 @@ pub use catalogue::Shelf;
 pub use disk::{Access, DirectoryLock, Disk, DiskFile, RealDisk, SimulatedDisk};
 pub use entry::{Body, EntryIndex};
 pub use error::Error;
+pub use index::{Index, Row};
 pub use journal::Journal;
 pub use keeper::Keeper;
 pub use options::Options;

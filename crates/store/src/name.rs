@@ -17,6 +17,14 @@ impl Keys {
     }
 }
 
+/// A run of the index holds the adds `first..=last`. It replaces every older one whose adds lie within its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RunName {
+    pub sequence: u64,
+    pub first: u64,
+    pub last: u64,
+}
+
 /// Each file has a sequence number of its own, from one rising counter. A table has that of its segment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Name {
@@ -30,6 +38,7 @@ pub enum Name {
         sequence: u64,
         at: u64,
     },
+    Run(RunName),
     /// A dead segment that waits for reuse.
     Spare(u64),
     /// A file that is being written, and gets its real name when it is whole.
@@ -45,6 +54,7 @@ impl Name {
             | Self::Spill(sequence)
             | Self::Table(sequence)
             | Self::Checkpoint { sequence, .. }
+            | Self::Run(RunName { sequence, .. })
             | Self::Spare(sequence)
             | Self::Partial(sequence) => sequence,
         }
@@ -61,6 +71,9 @@ impl Name {
             ("spill", &[sequence]) => Self::Spill(sequence),
             ("table", &[sequence]) => Self::Table(sequence),
             ("checkpoint", &[sequence, at]) if at < 1 << 63 => Self::Checkpoint { sequence, at },
+            ("index", &[sequence, first, last]) if (1..=last).contains(&first) && last < 1 << 63 => {
+                Self::Run(RunName { sequence, first, last })
+            }
             ("spare", &[sequence]) => Self::Spare(sequence),
             ("partial", &[sequence]) => Self::Partial(sequence),
             _ => return None,
@@ -80,6 +93,9 @@ impl fmt::Display for Name {
             Self::Spill(sequence) => write!(formatter, "spill-{sequence:010}"),
             Self::Table(sequence) => write!(formatter, "table-{sequence:010}"),
             Self::Checkpoint { sequence, at } => write!(formatter, "checkpoint-{sequence:010}-{at}"),
+            Self::Run(RunName { sequence, first, last }) => {
+                write!(formatter, "index-{sequence:010}-{first}-{last}")
+            }
             Self::Spare(sequence) => write!(formatter, "spare-{sequence:010}"),
             Self::Partial(sequence) => write!(formatter, "partial-{sequence:010}"),
         }

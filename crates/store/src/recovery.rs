@@ -11,6 +11,7 @@ use crate::directory::Directory;
 use crate::disk::{Access, Disk};
 use crate::entry::EntryIndex;
 use crate::error::Error;
+use crate::index::{Chain, Index};
 use crate::journal::Journal;
 use crate::keeper::Keeper;
 use crate::name::{Keys, Name};
@@ -47,12 +48,13 @@ pub struct Recovery {
     pub direct_io: bool,
 }
 
-/// An open data directory. It stays locked until the last of the four handles is dropped.
+/// An open data directory. It stays locked until the last of its handles is dropped.
 pub struct Store {
     pub journal: Journal,
     pub keeper: Keeper,
     pub reader: Reader,
     pub spill: Spill,
+    pub index: Index,
     pub recovery: Recovery,
 }
 
@@ -68,6 +70,7 @@ impl Store {
         let (directory, names) = claim(disk, dir, &options)?;
         let mut recovery = Recovery { direct_io: directory.access == Access::Direct, ..Recovery::default() };
 
+        let chain = Chain::load(&directory, &names)?;
         let start = load_checkpoint(&directory, &names, replay, &mut recovery)?;
         let mut segments = segments_before_tail(&names, &start.segments);
         let end_key = segments.last().map_or(0, |segment| segment.keys.end);
@@ -89,7 +92,7 @@ impl Store {
             for name in &start.damaged {
                 directory.rename(*name, format_args!("damaged-{name}"))?;
             }
-            remove_leftovers(&directory, &names, &segments, &spares)?;
+            remove_leftovers(&directory, &names, &segments, &chain, &spares)?;
             directory.sync()?;
         }
 
@@ -98,7 +101,8 @@ impl Store {
             journal: Journal::new(shared.clone(), tail.end),
             keeper: Keeper::new(shared.clone(), start.anchor, start.checkpoints),
             reader: Reader::new(shared.clone()),
-            spill: Spill::new(shared),
+            spill: Spill::new(shared.clone()),
+            index: Index::new(shared, chain),
             recovery,
         })
     }
@@ -199,18 +203,20 @@ fn remove_leftovers(
     directory: &Directory,
     names: &BTreeSet<Name>,
     segments: &[Segment],
+    chain: &Chain,
     spares: &Spares,
 ) -> Result<(), Error> {
     let sealed = segments.iter().filter(|segment| segment.unwritten_table.is_none());
     let tables = sealed.map(|segment| Name::Table(segment.name.sequence()));
-    let needed: BTreeSet<_> = segments.iter().map(|segment| segment.name).chain(tables).collect();
+    let needed: BTreeSet<_> =
+        segments.iter().map(|segment| segment.name).chain(tables).chain(chain.names()).collect();
     let mut reusable = Vec::new();
     for name in names.difference(&needed) {
         match name {
             Name::Format | Name::Checkpoint { .. } => {}
             // An unused segment may hold part of a torn write, so it gets a new salt before it is used.
             Name::Journal(_) | Name::Spare(_) => reusable.push(*name),
-            Name::Packed(..) | Name::Spill(_) | Name::Table(_) | Name::Partial(_) => {
+            Name::Packed(..) | Name::Spill(_) | Name::Table(_) | Name::Run(_) | Name::Partial(_) => {
                 directory.remove(name)?
             }
         }

@@ -1,4 +1,4 @@
-//! What the four handles have in common. No lock in here is held across I/O.
+//! What the handles have in common. No lock in here is held across I/O.
 
 use std::sync::Arc;
 

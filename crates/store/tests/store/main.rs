@@ -4,6 +4,8 @@ mod damage;
 mod directory;
 mod full_disk;
 mod harness;
+mod index;
+mod index_model;
 mod journal;
 mod reading;
 mod real_disk;

@@ -1,0 +1,137 @@
+//! The index: rows by key, on disk, in sorted runs that never change.
+//!
+//! A run is used only once its name is durable, and the runs that it replaces are deleted only after that.
+
+mod chain;
+mod cursor;
+mod filter;
+mod footer;
+mod garbage;
+mod merge;
+mod part;
+mod row;
+mod run;
+mod sorter;
+mod stories;
+mod tiers;
+mod writer;
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+pub use self::chain::Chain;
+use self::filter::Block;
+pub use self::row::Row;
+use self::run::Run;
+use self::sorter::Sorter;
+use self::stories::Stories;
+use self::writer::Writer;
+use crate::directory::File;
+use crate::disk::Access;
+use crate::error::Error;
+use crate::name::{Name, RunName};
+use crate::shared::Shared;
+
+/// A multimap on disk, for deduplication keys and message history. Clones share one index.
+///
+/// Whenever rows of one story meet, in [`Index::add`] or in a merge, its open rows take the latest `until` of
+/// its closed rows, and identical rows become one. Until then a reader may see both forms, and repeats. It may
+/// also see expired rows, and open ones whose owner is dead. Readers never wait for a writer's I/O.
+#[derive(Clone)]
+pub struct Index(Arc<State>);
+
+struct State {
+    shared: Arc<Shared>,
+    /// Oldest first. Locked only to take or swap the pointer.
+    runs: Mutex<Arc<[Arc<Run>]>>,
+    /// Held by whoever changes `runs`, and throughout an add.
+    changing: Mutex<()>,
+    /// Held throughout a merge. The files that merges have replaced and not yet deleted.
+    merging: Mutex<Vec<Name>>,
+}
+
+impl Index {
+    pub(crate) fn new(shared: Arc<Shared>, chain: Chain) -> Self {
+        let runs = Mutex::new(chain.0.into());
+        Self(Arc::new(State { shared, runs, changing: Mutex::default(), merging: Mutex::default() }))
+    }
+
+    /// Durably adds all of the rows or none. They may come in any order. A call that failed for a full disk may
+    /// be repeated.
+    pub fn add<'a>(&self, rows: impl Iterator<Item = Row<'a>>) -> Result<(), Error> {
+        let _changing = self.0.changing.lock();
+        let rows = Sorter::new(rows);
+        if rows.count == 0 {
+            return Ok(());
+        }
+        let Shared { directory, spares, .. } = &*self.0.shared;
+        directory.check_usable()?;
+        let runs = self.runs();
+        let number = runs.last().map_or(0, |run| run.name.last) + 1;
+        let name = RunName { sequence: directory.next_sequence(), first: number, last: number };
+        let run = spares.making_room(directory, || {
+            directory.write(Name::Partial(name.sequence), Access::Buffered, |file| {
+                let mut stories = Stories::new(Writer::new(file, rows.count), None);
+                rows.walk(|row| stories.push(row))?;
+                self.name_run(stories.finish(name)?, name)
+            })
+        })?;
+        self.set_runs(runs.iter().cloned().chain([run]));
+        Ok(())
+    }
+
+    /// Visits every row that has one of these keys, in any order. A key that is given twice counts once.
+    pub fn find(&self, keys: &[u64], mut visit: impl FnMut(Row<'_>)) -> Result<(), Error> {
+        let runs = self.runs();
+        let mut candidates = Vec::new();
+        for key in keys {
+            let bits = Block::of(*key);
+            for (number, run) in runs.iter().enumerate() {
+                if run.may_hold(*key, &bits) {
+                    candidates.push((number, *key));
+                }
+            }
+        }
+        candidates.sort_unstable();
+        candidates.chunk_by(|left, right| left.0 == right.0).try_for_each(|group| {
+            let keys: Vec<_> = group.iter().map(|(_, key)| *key).collect();
+            runs[group[0].0].find(&keys, &mut visit)
+        })
+    }
+
+    /// Visits the rows of a scope by rising key and owner, until `visit` returns false. Later adds and merges do
+    /// not change what it sees. It reads the whole of each run that has the scope.
+    pub fn scan(&self, scope: u64, mut visit: impl FnMut(Row<'_>) -> bool) -> Result<(), Error> {
+        let runs = self.runs();
+        let with_scope = runs.iter().map(Arc::as_ref).filter(|run| run.footer.scopes.may_hold(scope));
+        cursor::walk(with_scope, Some(scope), |row| Ok(visit(row))).map(drop)
+    }
+
+    /// The size of the index on disk.
+    pub fn bytes(&self) -> u64 {
+        self.runs().iter().map(|run| run.bytes).sum()
+    }
+
+    fn runs(&self) -> Arc<[Arc<Run>]> {
+        self.0.runs.lock().clone()
+    }
+
+    fn set_runs(&self, runs: impl IntoIterator<Item = Arc<Run>>) {
+        let runs = runs.into_iter().collect();
+        let replaced = std::mem::replace(&mut *self.0.runs.lock(), runs);
+        // Closing their files must not hold up readers.
+        drop(replaced);
+    }
+
+    /// Durably turns a synced partial file into a run.
+    fn name_run(&self, file: File, name: RunName) -> Result<Arc<Run>, Error> {
+        let directory = &self.0.shared.directory;
+        let mut run = Run::load(file, name)?;
+        directory.check_usable()?;
+        directory.rename(Name::Partial(name.sequence), Name::Run(name))?;
+        directory.sync()?;
+        run.file.path = directory.path_of(Name::Run(name));
+        Ok(Arc::new(run))
+    }
+}
