@@ -16,7 +16,18 @@ impl<'a> Decoder<'a> {
         Some(u64::from_le_bytes(self.bytes(8)?.try_into().ok()?))
     }
 
+    #[inline]
     pub fn varint(&mut self) -> Option<u64> {
+        // Where lengths vary at random, a branch for each byte would mostly be mispredicted.
+        if let Some(word) = self.0.first_chunk().map(|bytes| u32::from_le_bytes(*bytes))
+            && let stops @ 1.. = !word & 0x8080_8080
+        {
+            self.bytes(stops.trailing_zeros() as usize / 8 + 1)?;
+            let word = word & (stops ^ (stops - 1));
+            return Some(
+                (0..4).fold(0, |value, byte| value | ((word >> byte) & (0x7f << (7 * byte)))).into(),
+            );
+        }
         let mut value = 0;
         for position in 0..10 {
             let byte = *self.0.split_off_first()?;
@@ -30,6 +41,7 @@ impl<'a> Decoder<'a> {
 }
 
 /// Seven bits a byte, lowest first; the top bit says that more follow.
+#[inline]
 pub fn put_varint(bytes: &mut Vec<u8>, mut value: u64) {
     while value >= 0x80 {
         bytes.push(value as u8 | 0x80);
@@ -62,11 +74,14 @@ mod tests {
 
     #[test]
     fn varints_round_trip_and_a_cut_one_is_refused() {
-        for value in [0, 127, 128, 1 << 32, u64::MAX] {
+        for value in [0, 127, 128, 0x1f_abcd, (1 << 28) - 1, 1 << 28, 1 << 32, u64::MAX] {
             let mut bytes = Vec::new();
             put_varint(&mut bytes, value);
             assert_eq!(Decoder(&bytes).varint(), Some(value));
             assert_eq!(Decoder(&bytes[..bytes.len() - 1]).varint(), None);
+            bytes.extend([0xff, 1, 0xff]);
+            let mut decoder = Decoder(&bytes);
+            assert_eq!((decoder.varint(), decoder.0.len()), (Some(value), 3));
         }
     }
 }

@@ -55,7 +55,7 @@ impl<'a> Cursor<'a> {
         Self { run, part: 0, next_page: 0, page_offset: 0, rows, codec, until: None, value: 0..0 }
     }
 
-    #[inline]
+    #[inline(always)]
     fn advance(&mut self, scope: Option<u64>) -> Result<Option<StoryId>, Error> {
         loop {
             if self.value.end == self.rows.len() && !self.turn_page()? {

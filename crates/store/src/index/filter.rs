@@ -18,6 +18,17 @@ impl Block {
         let mixed = key.wrapping_mul(0x9e37_79b9_7f4a_7c15);
         Self(std::array::from_fn(|word| 1 << ((mixed >> (16 + 6 * word)) & 63)))
     }
+
+    #[inline]
+    pub fn contains(&self, bits: &Self) -> bool {
+        self.0.iter().zip(&bits.0).fold(0, |missing, (word, bit)| missing | (bit & !word)) == 0
+    }
+
+    /// Brings blocks into the processor's cache. In so short a loop their misses overlap.
+    #[inline]
+    pub fn fetch(blocks: &[&Self]) {
+        std::hint::black_box(blocks.iter().fold(0, |sum, block| sum ^ block.0[0]));
+    }
 }
 
 pub struct Filter(Box<[Block]>);
@@ -34,11 +45,8 @@ impl Filter {
     }
 
     #[inline]
-    pub fn may_hold(&self, mark: u32, bits: &Block) -> bool {
-        // With no early exit there is no branch to mispredict, and the cache misses of many tests overlap.
-        self.0.get(self.position(mark)).is_some_and(|block| {
-            block.0.iter().zip(&bits.0).fold(0, |missing, (word, bit)| missing | (bit & !word)) == 0
-        })
+    pub fn block(&self, mark: u32) -> &Block {
+        self.0.get(self.position(mark)).unwrap_or(&Block([0; 8]))
     }
 
     #[inline]
@@ -70,7 +78,7 @@ mod tests {
         let (held, absent) = keys.split_at(20_000);
         let filter = Filter::new(held.iter().copied());
         let passing = |keys: &[(u64, u32)]| {
-            keys.iter().filter(|(key, mark)| filter.may_hold(*mark, &Block::of(*key))).count()
+            keys.iter().filter(|(key, mark)| filter.block(*mark).contains(&Block::of(*key))).count()
         };
         assert_eq!(passing(held), held.len());
         assert!(passing(absent) < 150);

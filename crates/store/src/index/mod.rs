@@ -33,6 +33,9 @@ use crate::error::Error;
 use crate::name::{Name, RunName};
 use crate::shared::Shared;
 
+/// So few that their blocks of all filters stay in the nearest cache.
+const KEYS_PER_FETCH: usize = 32;
+
 /// A multimap on disk, for deduplication keys and message history. Clones share one index.
 ///
 /// Whenever rows of one story meet, in [`Index::add`] or in a merge, its open rows take the latest `until` of
@@ -84,12 +87,22 @@ impl Index {
     /// Visits every row that has one of these keys, in any order. A key that is given twice counts once.
     pub fn find(&self, keys: &[u64], mut visit: impl FnMut(Row<'_>)) -> Result<(), Error> {
         let runs = self.runs();
-        let mut candidates = Vec::new();
-        for key in keys {
-            let bits = Block::of(*key);
-            for (number, run) in runs.iter().enumerate() {
-                if run.may_hold(*key, &bits) {
-                    candidates.push((number, *key));
+        if runs.is_empty() {
+            return Ok(());
+        }
+        let (mut candidates, mut blocks) = (Vec::new(), Vec::new());
+        for keys in keys.chunks(KEYS_PER_FETCH) {
+            blocks.clear();
+            for key in keys {
+                blocks.extend(runs.iter().map(|run| run.filter_block(*key)));
+            }
+            Block::fetch(&blocks);
+            for (key, blocks) in keys.iter().zip(blocks.chunks(runs.len())) {
+                let bits = Block::of(*key);
+                for (number, block) in blocks.iter().enumerate() {
+                    if block.contains(&bits) {
+                        candidates.push((number, *key));
+                    }
                 }
             }
         }

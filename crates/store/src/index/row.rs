@@ -47,7 +47,7 @@ pub struct Codec {
 }
 
 impl Codec {
-    #[inline]
+    #[inline(always)]
     pub fn put(&mut self, bytes: &mut Vec<u8>, row: Row<'_>) {
         let flag = |flag, is_set| if is_set { flag } else { 0 };
         let flags = flag(NEW_KEY, row.key != self.key)
@@ -77,7 +77,7 @@ impl Codec {
     }
 
     /// The value is the last of the bytes that this takes.
-    #[inline]
+    #[inline(always)]
     pub fn take<'a>(&mut self, decoder: &mut Decoder<'a>) -> Option<Row<'a>> {
         let flags = *decoder.0.split_off_first()?;
         if flags & NEW_KEY != 0 {

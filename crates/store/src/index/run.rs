@@ -53,9 +53,9 @@ impl Run {
     }
 
     #[inline]
-    pub fn may_hold(&self, key: u64, bits: &Block) -> bool {
+    pub fn filter_block(&self, key: u64) -> &Block {
         let (part, mark) = self.split.locate(key);
-        self.parts[part].filter.may_hold(mark, bits)
+        self.parts[part].filter.block(mark)
     }
 
     /// `keys` must rise. A page is read once, however many of them it holds.
