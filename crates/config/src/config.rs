@@ -39,6 +39,8 @@ pub struct Config {
     pub heartbeat_seconds: u16,
     pub max_message_size: u64,
     pub consumer_timeout_ms: Option<u64>,
+    /// For exchanges without `x-on-unroutable`.
+    pub nacks_unroutable: bool,
     pub handshake_timeout_ms: u64,
     pub tls_handshake_timeout_ms: u64,
 
@@ -87,6 +89,7 @@ impl Default for Config {
             heartbeat_seconds: 60,
             max_message_size: 16 << 20,
             consumer_timeout_ms: Some(1_800_000),
+            nacks_unroutable: false,
             handshake_timeout_ms: 10_000,
             tls_handshake_timeout_ms: 5_000,
             default_vhost: "/".into(),

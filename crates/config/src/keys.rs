@@ -122,6 +122,8 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
         value.handshake_timeout_ms().map(|timeout| draft.config.handshake_timeout_ms = timeout))),
     ("ssl_handshake_timeout", Honoured(|draft, value|
         value.handshake_timeout_ms().map(|timeout| draft.config.tls_handshake_timeout_ms = timeout))),
+    ("publish.on_unroutable", Honoured(|draft, value|
+        value.choice(&[("ack", false), ("nack", true)]).map(|nacks| draft.config.nacks_unroutable = nacks))),
     ("default_queue_type", Honoured(|draft, value| value.choice(&[
         ("classic", QueueType::Classic), ("quorum", QueueType::Quorum),
         ("rabbit_classic_queue", QueueType::Classic), ("rabbit_quorum_queue", QueueType::Quorum),

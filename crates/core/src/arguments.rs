@@ -4,7 +4,9 @@ use std::fmt::Display;
 
 use leveret_amqp::{Entry, Exception, ReplyCode, Table, Value};
 
+use crate::duration;
 use crate::name::text;
+use crate::queue::groups::GroupBy;
 
 /// Ten years, as in RabbitMQ.
 pub(crate) const MAX_TTL_MS: i64 = 315_360_000_000;
@@ -20,6 +22,13 @@ pub(crate) enum Accepts {
     Text,
     ExchangeName,
     QueueType,
+    HeaderName,
+    Duration,
+    /// A duration of which the shorter holds, if two are given.
+    Timeout,
+    Durations,
+    Factor,
+    GroupBy,
     /// One of these words; and what RabbitMQ says to another.
     OneOf(&'static [&'static str], &'static str),
 }
@@ -28,6 +37,7 @@ pub(crate) enum Accepts {
 pub(crate) enum Redeclared {
     Ignored,
     Compared,
+    ComparedAsDurations,
     /// Leaving it out is the same as giving this.
     ComparedWithDefault(Value<'static>),
 }
@@ -39,11 +49,34 @@ pub(crate) struct Argument {
     pub redeclared: Redeclared,
 }
 
+/// A number of 1 or more, of any type.
+pub(crate) fn factor(value: Value<'_>) -> Option<f64> {
+    value.to_string().trim().parse().ok().filter(|factor: &f64| factor.is_finite() && *factor >= 1.0)
+}
+
 impl Accepts {
     /// What is wrong with the entry, if anything.
     pub fn complaint(self, entry: Entry<'_>) -> Option<String> {
         let kind = entry.type_name();
+        let expect = |is_met: bool, accepted: &str| (!is_met).then(|| format!("\"expected {accepted}\""));
         Some(match (self, entry.value) {
+            (Self::Duration | Self::Timeout, value) => {
+                return expect(duration::milliseconds(value).is_some(), duration::ACCEPTED);
+            }
+            (Self::Durations, value) => {
+                let accepted = format!("durations in an array or with commas, each {}", duration::ACCEPTED);
+                return expect(duration::list(value).is_some(), &accepted);
+            }
+            (Self::Factor, value) => return expect(factor(value).is_some(), "a number of 1 or more"),
+            (Self::GroupBy, value) => {
+                return expect(GroupBy::parse(value).is_some(), "routing-key or header:NAME");
+            }
+            (Self::HeaderName, value) => {
+                return expect(value.as_text().is_some_and(|it| !it.is_empty()), "the name of a header");
+            }
+            (Self::OneOf(_, complaint), value) if complaint.starts_with('"') && value.as_text().is_none() => {
+                complaint.into()
+            }
             (Self::Flag, Value::Bool(_)) | (Self::Text | Self::ExchangeName, Value::Text(_)) => return None,
             (Self::OneOf(words, complaint), Value::Text(word)) => {
                 return words.iter().all(|known| known.as_bytes() != word).then(|| complaint.into());
@@ -117,9 +150,11 @@ pub(crate) fn check_equivalent(
     resource: impl Display,
 ) -> Result<(), Exception> {
     for &Argument { name, redeclared, .. } in known {
+        let durations = |table: Table<'_>| table.get(name).and_then(duration::list);
         let default = match redeclared {
             Redeclared::Ignored => continue,
-            Redeclared::Compared => None,
+            Redeclared::ComparedAsDurations if durations(received) == durations(current) => continue,
+            Redeclared::Compared | Redeclared::ComparedAsDurations => None,
             Redeclared::ComparedWithDefault(default) => Some(default),
         };
         let describe = |entry: Option<Entry<'_>>| match entry {

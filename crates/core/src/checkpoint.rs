@@ -3,6 +3,7 @@
 //! A checkpoint is a `Checkpoint` in CBOR. It holds the durable state at the end of one batch, without
 //! bodies.
 
+use bytes::Bytes;
 use minicbor::{Decode, Encode};
 use roaring::{MultiOps, RoaringTreemap};
 
@@ -11,6 +12,7 @@ use crate::ids::BatchNumber;
 use crate::queue::Queue;
 use crate::queue::contents::Contents;
 use crate::record::{Change, Event, Record};
+use crate::rows::{Row, Rows};
 use crate::state::State;
 
 #[derive(Debug, Encode, Decode)]
@@ -46,10 +48,11 @@ pub struct Snapshot {
     checkpoint: Checkpoint,
     /// The queues that no restart finds. Until then their messages must stay readable.
     transient_queues: Vec<Contents>,
+    rows: Vec<Bytes>,
 }
 
 impl Snapshot {
-    pub(crate) fn new(state: &State, batch: BatchNumber) -> Self {
+    pub(crate) fn new(state: &State, batch: BatchNumber, rows: Vec<Bytes>) -> Self {
         let mut changes = state.foundation();
         let mut bindings = Vec::new();
         for exchange in state.exchanges.values().filter(|exchange| exchange.definition.durable) {
@@ -73,7 +76,12 @@ impl Snapshot {
             }
         }
         let checkpoint = Checkpoint { last_object: state.last_object, changes, queues, bindings };
-        Self { batch, last_sequence: state.last_sequence, checkpoint, transient_queues }
+        Self { batch, last_sequence: state.last_sequence, checkpoint, transient_queues, rows }
+    }
+
+    /// The index must have these before the checkpoint is written. `Broker::indexed` says that it has.
+    pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {
+        self.rows.iter().flat_map(|chunk| Row::all_in(chunk))
     }
 
     pub fn encode(&self) -> Vec<u8> {
@@ -107,6 +115,7 @@ impl Snapshot {
 #[derive(Debug, Default)]
 pub struct Recovery {
     pub(crate) state: State,
+    pub(crate) rows: Rows,
 }
 
 impl Recovery {
@@ -132,6 +141,7 @@ impl Recovery {
         while !records.is_empty() {
             match Record::read(&mut records)? {
                 Record::Change(change) => self.apply(change)?,
+                Record::Row(row) => self.rows.add(row),
                 Record::Message { queue, id, event } => {
                     if !self.state.holder(queue).is_some_and(|queue| queue.contents.apply(id, event)) {
                         return Err(format!(

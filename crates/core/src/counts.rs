@@ -31,6 +31,8 @@ counters! {
         routed,
         unroutable_dropped,
         unroutable_returned,
+/// Refused, since the queue in their `x-receipt-to` does not exist.
+without_receipt_queue,
     }
     Deliveries {
         consumed_manual_ack,
@@ -45,6 +47,24 @@ counters! {
         published_in,
         /// Once for each queue.
         published_out,
+    }
+    /// What the guarantees of a queue, or the delays of an exchange, have done.
+    GuaranteeCounts {
+        /// Failures that were followed by a pause.
+        retries,
+        duplicates,
+        receipts,
+        /// Those whose queue was gone.
+        receipts_dropped,
+        lease_renewals,
+        ack_timeouts,
+        /// Messages that went to `<name>.dead`.
+        sent_to_refuge,
+        dead_letters_dropped,
+        /// Messages that a replay took out.
+        replayed,
+        /// Delayed messages that found no route, or whose exchange was deleted.
+        delays_dropped,
     }
     Churn {
         connections_opened,
@@ -65,6 +85,12 @@ counters! {
 impl LoginCounts {
     pub(crate) fn count(&mut self, succeeded: bool) {
         *self += Self { attempts: 1, failed: (!succeeded).into() };
+    }
+}
+
+impl GuaranteeCounts {
+    pub(crate) fn count_receipt(&mut self, is_sent: bool) {
+        *(if is_sent { &mut self.receipts } else { &mut self.receipts_dropped }) += 1;
     }
 }
 
@@ -118,12 +144,14 @@ pub struct QueueCounts {
     pub deliveries: Deliveries,
     /// Indexed by `DeadLetterStrategy as usize`, then by `DeathReason as usize`.
     pub dead_letters: [[u64; 4]; 3],
+    pub guarantees: GuaranteeCounts,
 }
 
 impl AddAssign for QueueCounts {
     fn add_assign(&mut self, other: Self) {
         self.published += other.published;
         self.deliveries += other.deliveries;
+        self.guarantees += other.guarantees;
         let others = other.dead_letters.as_flattened();
         self.dead_letters.as_flattened_mut().iter_mut().zip(others).for_each(|(own, other)| *own += other);
     }

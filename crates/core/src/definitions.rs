@@ -1,10 +1,12 @@
 //! What clients and operators declare. These types are journalled, so their field numbers never change.
 
+use leveret_amqp::Value;
 use minicbor::{Decode, Encode};
 
 use crate::accounts::Limits;
 use crate::ids::{ExchangeId, QueueId, VhostId};
 use crate::name::{Arguments, Name};
+use crate::routing::delay::DELAYED_TYPE;
 
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
 pub struct VhostDefinition {
@@ -34,6 +36,9 @@ pub(crate) struct Cluster {
     pub id: String,
     #[n(1)]
     pub name: Option<String>,
+    /// That of the rows. Zero until a start has drawn it.
+    #[cbor(n(2), default)]
+    pub salt: (u64, u64),
 }
 
 /// A runtime parameter. Its value means nothing to the broker, and may hold a secret.
@@ -68,10 +73,13 @@ pub enum ExchangeKind {
     Headers,
     #[n(4)]
     ConsistentHash,
+    #[n(5)]
+    Delayed,
 }
 
 impl ExchangeKind {
-    pub const ALL: [Self; 5] = [Self::Direct, Self::Fanout, Self::Topic, Self::Headers, Self::ConsistentHash];
+    pub const ALL: [Self; 6] =
+        [Self::Direct, Self::Fanout, Self::Topic, Self::Headers, Self::ConsistentHash, Self::Delayed];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -80,6 +88,7 @@ impl ExchangeKind {
             Self::Topic => "topic",
             Self::Headers => "headers",
             Self::ConsistentHash => "x-consistent-hash",
+            Self::Delayed => "x-delayed-message",
         }
     }
 
@@ -106,6 +115,29 @@ pub struct ExchangeDefinition {
     pub internal: bool,
     #[n(7)]
     pub arguments: Arguments,
+}
+
+impl ExchangeDefinition {
+    /// The type by which it routes. `Delayed` only if it fails to name one.
+    pub(crate) fn routes_as(&self) -> ExchangeKind {
+        let named =
+            || ExchangeKind::named(self.arguments.table().get(DELAYED_TYPE).and_then(Value::as_text)?);
+        (self.kind == ExchangeKind::Delayed).then(named).flatten().unwrap_or(self.kind)
+    }
+}
+
+/// Who has made a queue, and what for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
+pub enum Role {
+    #[default]
+    #[n(0)]
+    Ordinary,
+    /// A `.dead` queue that the broker has declared. No policy or default drops anything from it.
+    #[n(1)]
+    Refuge,
+    /// It holds the messages that wait in this exchange, and no client can name it.
+    #[n(2)]
+    Delays(#[n(0)] ExchangeId),
 }
 
 /// Both are the same queue. The type only chooses defaults that clients can see.
@@ -150,6 +182,8 @@ pub struct QueueDefinition {
     pub exclusive: bool,
     #[n(7)]
     pub arguments: Arguments,
+    #[cbor(n(8), default)]
+    pub role: Role,
 }
 
 impl QueueDefinition {

@@ -12,11 +12,15 @@ mod checkpoint;
 mod connection;
 mod counts;
 mod definitions;
+mod duration;
+mod fate;
 mod gate;
 mod id_set;
 mod ids;
+mod ledger;
 mod log;
 mod logins;
+mod lookups;
 mod message;
 mod name;
 mod notice;
@@ -27,44 +31,56 @@ mod queue;
 mod random;
 mod record;
 mod routing;
+mod rows;
 mod settings;
 mod specs;
 mod state;
+mod storage;
 mod timers;
 mod varint;
 mod views;
 
 pub use accounts::{Limits, Permission, TopicPermission, User};
-pub use broker::{Broker, Fetch, FetchMode, FetchedMessage, Progress, Publication, Published, ReadRequest};
+pub use broker::{
+    Broker, Cancellation, Fetch, FetchMode, FetchedMessage, Holder, Loan, Peek, PeekedMessage, Progress,
+    Publication, Published, ReadRequest, Replay, Source,
+};
 pub use checkpoint::{Recovery, Snapshot};
 pub use counts::{
-    Churn, DeadLetterStrategy, Deliveries, ExchangeCounts, Histogram, LoginCounts, Publishes, QueueCounts,
-    Traffic,
+    Churn, DeadLetterStrategy, Deliveries, ExchangeCounts, GuaranteeCounts, Histogram, LoginCounts,
+    Publishes, QueueCounts, Traffic,
 };
 pub use definitions::{
-    ExchangeDefinition, ExchangeKind, Parameter, QueueDefinition, QueueType, VhostDefinition,
+    ExchangeDefinition, ExchangeKind, Parameter, QueueDefinition, QueueType, Role, VhostDefinition,
 };
+pub use fate::{DeathReason, Outcome};
 pub use gate::Output;
 pub use ids::{
     BatchNumber, ChannelId, ConnectionId, ConsumerId, ExchangeId, MessageId, QueueId, Time, VhostId,
 };
+pub use ledger::{Census, Recipient, Standing, StandingKind, Trace, TraceEvent};
 pub use log::{Batch, Urgency};
 pub use logins::{Administrators, LoginRefusal};
+pub use lookups::KeyLookup;
 pub use message::{Envelope, Message};
 pub use name::{Arguments, Name};
-pub use notice::{Ending, Notice};
+pub use notice::{Dropped, Ending, Notice};
 pub use password::{HashAlgorithm, PasswordHash};
 pub use pattern::Pattern;
 pub use policy::{ApplyTo, PoliciesInForce, Policy, PolicyKind};
-pub use queue::contents::Tally;
+pub use queue::deduplication::FirstCopy;
+pub use queue::level::MessageState;
+pub use queue::retry::Setback;
+pub use queue::tally::Tally;
 pub use random::Seed;
-pub use record::DeathReason;
+pub use routing::unroutable::Unroutable;
+pub use rows::Row;
 pub use settings::{Furnishing, Mechanism, Settings};
 pub use specs::{
     Actor, BindingSpec, Conditions, Definitions, DestinationKind, ExchangeSpec, Password, Put, QueueSpec,
     UserSpec, VhostSpec,
 };
 pub use views::{
-    BindingView, ChannelView, ConnectionIdentity, ConnectionView, ConsumerView, ExchangeView, Overview,
-    QueueView, TlsDetails, Totals,
+    BindingView, ChannelView, ConnectionIdentity, ConnectionView, ConsumerView, ExchangeView, GroupsView,
+    Overview, QueueView, TlsDetails, Totals,
 };

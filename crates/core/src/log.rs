@@ -6,7 +6,8 @@ use std::collections::VecDeque;
 
 use crate::ids::{BatchNumber, MessageId, QueueId};
 use crate::message::Message;
-use crate::record::{Change, Event};
+use crate::record::{Change, Event, ROW};
+use crate::rows::Row;
 
 const FULL_BATCH_BYTES: usize = 1 << 20;
 /// Publishers wait while this much is not yet durable.
@@ -81,6 +82,12 @@ impl Log {
     #[inline]
     pub fn write_event(&mut self, queue: QueueId, id: MessageId, event: Event) {
         event.write(&mut self.open.records, queue, id);
+    }
+
+    #[inline]
+    pub fn write_row(&mut self, row: Row<'_>) {
+        self.open.records.push(ROW);
+        row.write(&mut self.open.records);
     }
 
     #[inline]

@@ -4,15 +4,18 @@
 //! |---|---|
 //! | 8 | arrival time |
 //! | 8 | time to live in milliseconds, or all ones |
-//! | 1, 1 | priority; 1 if persistent |
+//! | 1, 1 | priority; flags: 1 if persistent, 2 if it owes a receipt, 4 if it is one |
 //! | 1, 1 | the lengths of the exchange and the routing key |
 //! | 4, 4 | the lengths of the properties and the notes |
 //! | the rest | exchange, routing key, properties, notes, body |
 
+use std::borrow::Cow;
+
 use bytes::{BufMut, Bytes, BytesMut};
-use leveret_amqp::{Array, Properties, Table, Value};
+use leveret_amqp::{Array, Properties, Table, TableBuf, Value};
 
 use crate::ids::Time;
+use crate::record::Traits;
 
 const FIXED_BYTES: usize = 28;
 const NO_TTL: u64 = u64::MAX;
@@ -40,11 +43,38 @@ pub struct Envelope<'a> {
     pub ttl_ms: Option<u64>,
     pub priority: u8,
     pub persistent: bool,
+    /// It names a queue in `x-receipt-to`, and its publisher was allowed to.
+    pub owes_receipt: bool,
+    pub is_receipt: bool,
 }
 
 impl<'a> Envelope<'a> {
     pub fn headers(&self) -> Table<'a> {
         Properties::trusted(self.properties).headers.unwrap_or_default()
+    }
+
+    pub fn message_id(&self) -> Option<&'a [u8]> {
+        Properties::trusted(self.properties).message_id.filter(|id| !id.is_empty())
+    }
+
+    /// Clients differ in the type that they give a number, so 42 and "42" are one key.
+    pub(crate) fn header_as_key(&self, name: &[u8]) -> Option<Cow<'a, [u8]>> {
+        let key: Cow<'a, [u8]> = match self.headers().get(name)? {
+            Value::Void => return None,
+            Value::Text(bytes) | Value::Bytes(bytes) => bytes.into(),
+            whole @ (Value::Array(_) | Value::Table(_)) => {
+                TableBuf::default().with("", whole).as_table().as_bytes().to_vec().into()
+            }
+            scalar => scalar.to_string().into_bytes().into(),
+        };
+        Some(key).filter(|key| !key.is_empty())
+    }
+
+    #[inline]
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::HAS_TTL.when(self.ttl_ms.is_some())
+            | Traits::OWES_RECEIPT.when(self.owes_receipt)
+            | Traits::IS_RECEIPT.when(self.is_receipt)
     }
 
     pub(crate) fn note(&self, name: &str) -> Option<Array<'a>> {
@@ -85,7 +115,10 @@ impl Message {
         let mut out = &mut fixed[..];
         out.put_u64_le(arrival.0);
         out.put_u64_le(envelope.ttl_ms.unwrap_or(NO_TTL));
-        out.put_slice(&[envelope.priority, envelope.persistent.into()]);
+        let flags = u8::from(envelope.persistent)
+            | u8::from(envelope.owes_receipt) << 1
+            | u8::from(envelope.is_receipt) << 2;
+        out.put_slice(&[envelope.priority, flags]);
         out.put_slice(&[exchange.len() as u8, routing_key.len() as u8]);
         out.put_u32_le(properties.len() as u32);
         out.put_u32_le(notes.len() as u32);
@@ -136,7 +169,9 @@ impl Message {
             body_owner: Some(self.large_body.as_deref().unwrap_or(&self.encoded)),
             ttl_ms: (ttl_ms != NO_TTL).then_some(ttl_ms),
             priority: fixed[16],
-            persistent: fixed[17] == 1,
+            persistent: fixed[17] & 1 != 0,
+            owes_receipt: fixed[17] & 2 != 0,
+            is_receipt: fixed[17] & 4 != 0,
         })
     }
 }

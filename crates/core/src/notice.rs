@@ -4,8 +4,8 @@ use std::net::SocketAddr;
 
 use leveret_amqp::Exception;
 
+use crate::fate::DeathReason;
 use crate::name::Name;
-use crate::record::DeathReason;
 
 #[derive(Debug)]
 pub enum Notice {
@@ -38,6 +38,20 @@ pub enum Notice {
         reason: DeathReason,
         kept: bool,
     },
+    /// Said once for a queue, until one of its dead letters finds its proper place again.
+    SentToRefuge {
+        vhost: Name,
+        queue: Name,
+        refuge: Name,
+        reason: DeathReason,
+    },
+    /// Said at most once a second for each kind. `count` includes those since it was last said.
+    Dropped {
+        vhost: Name,
+        what: Dropped,
+        name: Name,
+        count: u64,
+    },
     MessageLost {
         vhost: Name,
         queue: Name,
@@ -55,4 +69,17 @@ pub enum Ending {
     Dropped(String),
     /// It closed before it had sent anything, as a load balancer's probe does.
     Probe,
+}
+
+/// What the broker has had to drop. The name beside it is that of a queue or an exchange.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dropped {
+    /// The queue that it was meant for is gone.
+    Receipt,
+    /// The queue that it names for its receipt does not exist.
+    Publish,
+    /// The exchange has no route for it.
+    DelayedMessage,
+    /// It was waiting in an exchange that is deleted.
+    WaitingMessage,
 }

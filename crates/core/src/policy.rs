@@ -11,9 +11,10 @@ use minicbor::{Decode, Encode};
 
 use crate::arguments::{Accepts, Argument};
 use crate::definitions::QueueType;
+use crate::duration;
 use crate::name::{Arguments, Name, text};
 use crate::pattern::Pattern;
-use crate::queue::rules;
+use crate::queue::{retry, rules};
 use crate::routing::exchange;
 
 /// RabbitMQ's keys on mirroring, placement and storage, which are kept and have no effect.
@@ -139,6 +140,9 @@ pub(crate) fn check(definition: Table<'_>, is_excused: fn(&[u8]) -> bool) -> Res
     if definition.is_empty() {
         return invalid("the definition of a policy needs at least one key".into());
     }
+    if let Some((name, complaint)) = retry::conflict(|name| definition.get(&name["x-".len()..]).is_some()) {
+        return invalid(format!("'{name}' cannot be set: {complaint}"));
+    }
     for entry in definition.entries().filter(|entry| !is_excused(entry.name)) {
         let (name, value) = (text(entry.name), entry.value);
         let Some(argument) = argument_for(entry.name) else {
@@ -160,11 +164,15 @@ pub(crate) fn check(definition: Table<'_>, is_excused: fn(&[u8]) -> bool) -> Res
 
 /// A negative limit is none, and so counts as the highest.
 fn resolve<'a>(argument: Option<&Argument>, first: Value<'a>, second: Option<Value<'a>>) -> Value<'a> {
-    let is_limit = argument.is_some_and(|argument| !matches!(argument.accepts, Accepts::Priority));
-    match (first, second) {
-        (Value::Integer(one), Some(Value::Integer(other))) if is_limit => {
-            Value::Integer(std::cmp::min_by_key(one, other, |limit| limit.cast_unsigned()))
+    match (argument.map(|argument| argument.accepts), first, second) {
+        (Some(Accepts::Timeout), one, Some(other)) => {
+            std::cmp::min_by_key(one, other, |&it| duration::milliseconds(it).unwrap_or(u64::MAX))
         }
+        (
+            Some(Accepts::Integer | Accepts::Count | Accepts::Ttl | Accepts::PositiveTtl),
+            Value::Integer(one),
+            Some(Value::Integer(other)),
+        ) => Value::Integer(std::cmp::min_by_key(one, other, |limit| limit.cast_unsigned())),
         _ => first,
     }
 }

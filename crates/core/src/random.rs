@@ -26,6 +26,10 @@ impl Random {
         std::array::from_fn(|index| digest[index])
     }
 
+    pub fn number(&mut self) -> u64 {
+        u64::from_le_bytes(self.bytes())
+    }
+
     pub fn name(&mut self, prefix: &str) -> Name {
         format!("{prefix}{}", URL_SAFE_NO_PAD.encode(self.bytes::<16>())).as_str().into()
     }

@@ -1,17 +1,20 @@
 //! The records of the journal. Each states an outcome, so replay needs no routing, clock or rule.
 //!
-//! A record begins with a tag byte. Tag 0 is followed by a `Change` in CBOR. The others happen once or
-//! more for each message, so they are written by hand: a queue id, a message id, a byte and a number,
-//! the ids and the number as varints.
+//! A record begins with a tag byte. Tag 0 is followed by a `Change` in CBOR, and tag 255 by a `Row`. The
+//! others happen once or more for each message, so they are written by hand: a queue id, a message id, a
+//! byte, a number and, from tag 10 on, a second number. The ids and the numbers are varints.
 
-use minicbor::{Decode, Encode};
+use minicbor::data::Type;
+use minicbor::{Decode, Decoder, Encode, decode};
 
 use crate::accounts::{Permission, TopicPermission, User};
 use crate::definitions::{Binding, Cluster, ExchangeDefinition, Parameter, QueueDefinition, VhostDefinition};
+use crate::fate::Fate;
 use crate::id_set::IdSet;
-use crate::ids::{ExchangeId, MessageId, QueueId, VhostId};
+use crate::ids::{ExchangeId, MessageId, QueueId, Time, VhostId};
 use crate::name::Name;
 use crate::policy::{Policy, PolicyKind};
+use crate::rows::Row;
 use crate::varint;
 
 #[derive(Clone, Debug, Encode, Decode)]
@@ -92,6 +95,11 @@ pub(crate) enum Change {
     GlobalParameterSet(#[n(0)] String, #[n(1)] Option<String>),
     #[n(21)]
     ClusterSet(#[n(0)] Cluster),
+    /// Comes before the deletion of a queue whose messages are to be reported as deleted.
+    #[n(22)]
+    Abandoned(#[n(0)] QueueId),
+    #[n(23)]
+    ErasSet(#[n(0)] QueueId, #[n(1)] Eras),
 }
 
 /// What a purge leaves: the messages that were unacked. Replay cannot tell those from the ready ones.
@@ -101,31 +109,72 @@ pub(crate) struct Spared {
     pub by_level: Vec<(u8, IdSet)>,
     #[n(1)]
     pub stored_bytes: u64,
+    /// Whether the others are to be reported as purged.
+    #[cbor(n(2), default)]
+    pub is_reported: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
-#[cbor(index_only)]
-pub enum DeathReason {
+/// The time since a feature was switched on for a queue. It applies to the messages that came within it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub(crate) struct Era {
     #[n(0)]
-    Rejected = 0,
+    pub after_sequence: u64,
     #[n(1)]
-    Expired = 1,
-    #[n(2)]
-    MaxLength = 2,
-    #[n(3)]
-    DeliveryLimit = 3,
+    pub since: Time,
 }
 
-impl DeathReason {
-    pub const ALL: [Self; 4] = [Self::Rejected, Self::Expired, Self::MaxLength, Self::DeliveryLimit];
+impl Era {
+    #[inline]
+    pub fn covers(self, id: MessageId) -> bool {
+        id.sequence() > self.after_sequence
+    }
+}
 
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Rejected => "rejected",
-            Self::Expired => "expired",
-            Self::MaxLength => "maxlen",
-            Self::DeliveryLimit => "delivery_limit",
-        }
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
+pub(crate) struct Eras {
+    #[n(0)]
+    pub deduplication: Option<Era>,
+    #[n(1)]
+    pub groups: Option<Era>,
+    #[n(2)]
+    pub ledger: Option<Era>,
+}
+
+/// What a queue must know of a message without reading it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode)]
+#[cbor(transparent)]
+pub(crate) struct Traits(#[n(0)] u8);
+
+impl Traits {
+    pub const NONE: Self = Self(0);
+    pub const HAS_TTL: Self = Self(1);
+    pub const OWES_RECEIPT: Self = Self(2);
+    pub const IS_RECEIPT: Self = Self(4);
+
+    #[inline]
+    pub fn when(self, holds: bool) -> Self {
+        if holds { self } else { Self::NONE }
+    }
+
+    #[inline]
+    pub fn has(self, other: Self) -> bool {
+        self.0 & other.0 != 0
+    }
+}
+
+impl std::ops::BitOr for Traits {
+    type Output = Self;
+
+    #[inline]
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+/// A checkpoint may hold a flag instead, which stands for `HAS_TTL`.
+impl<C> Decode<'_, C> for Traits {
+    fn decode(decoder: &mut Decoder<'_>, _: &mut C) -> Result<Self, decode::Error> {
+        Ok(Self(if decoder.datatype()? == Type::Bool { decoder.bool()?.into() } else { decoder.u8()? }))
     }
 }
 
@@ -135,30 +184,57 @@ pub(crate) enum Event {
     Arrived {
         level: u8,
         size: u32,
-        has_ttl: bool,
+        traits: Traits,
     },
+    /// It left, and nothing more is to be done for it.
     Left {
         level: u8,
         size: u32,
     },
-    /// It is to be dead-lettered, as soon as its body is in memory.
-    Condemned(DeathReason),
-    /// It was dead-lettered. The letter's arrivals are in the same entry.
-    Buried(DeathReason),
+    /// It left, and is to be seen off as soon as its body is in memory.
+    Departed {
+        level: u8,
+        size: u32,
+        fate: Fate,
+    },
+    /// It is to be seen off, although it is not in the queue.
+    Condemned(Fate),
+    /// Its dead letter, its receipt and its rows are in the same entry.
+    SeenOff(Fate),
     /// It has now failed this many times.
     Failed {
+        count: u32,
+    },
+    /// It has now been lost with a channel this many times.
+    Lost {
         count: u32,
     },
     /// No message of this level with a higher id has been delivered.
     Marked {
         level: u8,
     },
+    Postponed {
+        level: u8,
+        size: u32,
+        until: Time,
+    },
+    /// It was the first of the waiting messages to fall due, and is ready.
+    Woke {
+        level: u8,
+        size: u32,
+    },
+    /// It expires sooner than a message before it.
+    Expires {
+        size: u32,
+        at: Time,
+    },
 }
 
 #[derive(Clone, Debug)]
-pub(crate) enum Record {
+pub(crate) enum Record<'a> {
     Change(Change),
     Message { queue: QueueId, id: MessageId, event: Event },
+    Row(Row<'a>),
 }
 
 const CHANGE: u8 = 0;
@@ -166,9 +242,17 @@ const ARRIVED: u8 = 1;
 const ARRIVED_WITH_TTL: u8 = 2;
 const LEFT: u8 = 3;
 const CONDEMNED: u8 = 4;
-const BURIED: u8 = 5;
+const SEEN_OFF: u8 = 5;
 const FAILED: u8 = 6;
 const MARKED: u8 = 7;
+const LOST: u8 = 8;
+const WOKE: u8 = 9;
+const FIRST_WITH_TWO_NUMBERS: u8 = 10;
+const ARRIVED_WITH_TRAITS: u8 = 10;
+const DEPARTED: u8 = 11;
+const POSTPONED: u8 = 12;
+const EXPIRES: u8 = 13;
+pub(crate) const ROW: u8 = 255;
 
 impl Change {
     pub fn write(&self, out: &mut Vec<u8>) {
@@ -180,33 +264,43 @@ impl Change {
 impl Event {
     #[inline]
     pub fn write(self, out: &mut Vec<u8>, queue: QueueId, id: MessageId) {
-        let (tag, byte, number) = match self {
-            Self::Arrived { level, size, has_ttl: false } => (ARRIVED, level, size),
-            Self::Arrived { level, size, has_ttl: true } => (ARRIVED_WITH_TTL, level, size),
-            Self::Left { level, size } => (LEFT, level, size),
-            Self::Condemned(reason) => (CONDEMNED, reason as u8, 0),
-            Self::Buried(reason) => (BURIED, reason as u8, 0),
-            Self::Failed { count } => (FAILED, 0, count),
-            Self::Marked { level } => (MARKED, level, 0),
+        let (tag, byte, number, second) = match self {
+            Self::Arrived { level, size, traits: Traits::NONE } => (ARRIVED, level, size, 0),
+            Self::Arrived { level, size, traits: Traits::HAS_TTL } => (ARRIVED_WITH_TTL, level, size, 0),
+            Self::Arrived { level, size, traits } => (ARRIVED_WITH_TRAITS, level, size, traits.0.into()),
+            Self::Left { level, size } => (LEFT, level, size, 0),
+            Self::Departed { level, size, fate } => (DEPARTED, level, size, fate.code().into()),
+            Self::Condemned(fate) => (CONDEMNED, fate.code(), 0, 0),
+            Self::SeenOff(fate) => (SEEN_OFF, fate.code(), 0, 0),
+            Self::Failed { count } => (FAILED, 0, count, 0),
+            Self::Lost { count } => (LOST, 0, count, 0),
+            Self::Marked { level } => (MARKED, level, 0, 0),
+            Self::Postponed { level, size, until } => (POSTPONED, level, size, until.0),
+            Self::Woke { level, size } => (WOKE, level, size, 0),
+            Self::Expires { size, at } => (EXPIRES, 0, size, at.0),
         };
         out.push(tag);
         varint::write(out, queue.0);
         varint::write(out, id.0);
         out.push(byte);
         varint::write(out, number.into());
+        if tag >= FIRST_WITH_TWO_NUMBERS {
+            varint::write(out, second);
+        }
     }
 }
 
-impl Record {
+impl<'a> Record<'a> {
     /// Takes one record from the front of `bytes`.
-    pub fn read(bytes: &mut &[u8]) -> Result<Self, String> {
+    pub fn read(bytes: &mut &'a [u8]) -> Result<Self, String> {
         match bytes.split_off_first() {
             Some(&CHANGE) => {
-                let mut decoder = minicbor::Decoder::new(bytes);
+                let mut decoder = Decoder::new(bytes);
                 let change = decoder.decode().map_err(|error| format!("a record is malformed: {error}"))?;
                 *bytes = &bytes[decoder.position()..];
                 Ok(Self::Change(change))
             }
+            Some(&ROW) => Row::read(bytes).map(Self::Row).ok_or_else(|| "a row is malformed".into()),
             Some(&tag) => {
                 Self::read_event(tag, bytes).ok_or_else(|| format!("a record with tag {tag} is malformed"))
             }
@@ -217,15 +311,22 @@ impl Record {
     fn read_event(tag: u8, bytes: &mut &[u8]) -> Option<Self> {
         let (queue, id) = (QueueId(varint::read(bytes)?), MessageId(varint::read(bytes)?));
         let (byte, number) = (*bytes.split_off_first()?, u32::try_from(varint::read(bytes)?).ok()?);
-        let reason = || DeathReason::ALL.get(usize::from(byte)).copied();
+        let second = if tag >= FIRST_WITH_TWO_NUMBERS { varint::read(bytes)? } else { 0 };
+        let (level, size) = (byte, number);
         let event = match tag {
-            ARRIVED => Event::Arrived { level: byte, size: number, has_ttl: false },
-            ARRIVED_WITH_TTL => Event::Arrived { level: byte, size: number, has_ttl: true },
-            LEFT => Event::Left { level: byte, size: number },
-            CONDEMNED => Event::Condemned(reason()?),
-            BURIED => Event::Buried(reason()?),
+            ARRIVED => Event::Arrived { level, size, traits: Traits::NONE },
+            ARRIVED_WITH_TTL => Event::Arrived { level, size, traits: Traits::HAS_TTL },
+            ARRIVED_WITH_TRAITS => Event::Arrived { level, size, traits: Traits(second.try_into().ok()?) },
+            LEFT => Event::Left { level, size },
+            DEPARTED => Event::Departed { level, size, fate: Fate::with_code(second.try_into().ok()?)? },
+            CONDEMNED => Event::Condemned(Fate::with_code(byte)?),
+            SEEN_OFF => Event::SeenOff(Fate::with_code(byte)?),
             FAILED => Event::Failed { count: number },
-            MARKED => Event::Marked { level: byte },
+            LOST => Event::Lost { count: number },
+            MARKED => Event::Marked { level },
+            POSTPONED => Event::Postponed { level, size, until: Time(second) },
+            WOKE => Event::Woke { level, size },
+            EXPIRES => Event::Expires { size, at: Time(second) },
             _ => return None,
         };
         Some(Self::Message { queue, id, event })

@@ -60,6 +60,8 @@ pub struct Settings {
     pub max_message_size: u64,
     pub handshake_timeout_ms: u64,
     pub consumer_timeout_ms: Option<u64>,
+    /// For exchanges without `x-on-unroutable`.
+    pub nacks_unroutable: bool,
     pub message_memory_bytes: usize,
     pub default_queue_type: QueueType,
     /// Users who may log in only from this machine.
@@ -81,6 +83,7 @@ impl Default for Settings {
             max_message_size: 16 << 20,
             handshake_timeout_ms: 10_000,
             consumer_timeout_ms: Some(1_800_000),
+            nacks_unroutable: false,
             message_memory_bytes: 32 << 20,
             default_queue_type: QueueType::Classic,
             loopback_users: vec!["guest".into()],

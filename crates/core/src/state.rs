@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::accounts::{Permission, TopicPermission, User};
 use crate::counts::Traffic;
-use crate::definitions::{Binding, Cluster, Destination, Parameter, VhostDefinition};
+use crate::definitions::{Binding, Cluster, Destination, Parameter, Role, VhostDefinition};
 use crate::id_set::IdSet;
 use crate::ids::{ExchangeId, Map, QueueId, VhostId};
 use crate::name::Name;
@@ -36,7 +36,7 @@ pub(crate) struct State {
     pub vhosts: Map<VhostId, Vhost>,
     pub exchanges: Map<ExchangeId, Box<Exchange>>,
     pub queues: Map<QueueId, Box<Queue>>,
-    /// Deleted queues that still have dead letters to send on.
+    /// Deleted queues that still have messages to see off.
     pub remains: Map<QueueId, Box<Queue>>,
     /// The highest id of any virtual host, exchange or queue.
     pub last_object: u64,
@@ -111,7 +111,10 @@ impl State {
             Change::ExchangeDeclared(definition) => definition.durable,
             Change::ExchangeDeleted(id) => self.exchanges[id].definition.durable,
             Change::QueueDeclared(definition) => definition.survives_restart(),
-            Change::QueueDeleted(id) | Change::Purged(id, _) => self.queues[id].definition.survives_restart(),
+            Change::QueueDeleted(id)
+            | Change::Purged(id, _)
+            | Change::Abandoned(id)
+            | Change::ErasSet(id, _) => self.queues[id].definition.survives_restart(),
             Change::Bound(binding) | Change::Unbound(binding) => self.survives_restart(binding),
             _ => true,
         }
@@ -143,7 +146,15 @@ impl State {
             Change::ExchangeDeleted(id) => self.delete_exchange(id)?,
             Change::QueueDeclared(definition) => {
                 self.last_object = self.last_object.max(definition.id.0);
-                self.vhosts.get_mut(&definition.vhost)?.queues.insert(definition.name.clone(), definition.id);
+                match definition.role {
+                    Role::Delays(exchange) => self.exchanges.get_mut(&exchange)?.holder = Some(definition.id),
+                    _ => drop(
+                        self.vhosts
+                            .get_mut(&definition.vhost)?
+                            .queues
+                            .insert(definition.name.clone(), definition.id),
+                    ),
+                }
                 self.queues.insert(definition.id, Box::new(Queue::new(definition)));
             }
             Change::QueueDeleted(id) => return self.delete_queue(id),
@@ -153,7 +164,7 @@ impl State {
                 self.exchanges.get_mut(&binding.source)?.bind(binding, &destination);
             }
             Change::Unbound(binding) => self.unbind(&binding)?,
-            Change::Purged(id, spared) => return Some(self.queues.get_mut(&id)?.contents.purge(spared)),
+            Change::Purged(id, spared) => return Some(self.queues.get_mut(&id)?.purge(spared)),
             Change::VhostDeleted(id) => return self.delete_vhost(id),
             Change::UserDeleted(name) => {
                 self.users.remove(&name)?;
@@ -192,6 +203,8 @@ impl State {
             Change::GlobalParameterSet(name, Some(value)) => drop(self.global_parameters.insert(name, value)),
             Change::GlobalParameterSet(name, None) => drop(self.global_parameters.remove(&name)),
             Change::ClusterSet(cluster) => self.cluster = cluster,
+            Change::Abandoned(id) => self.queues.get_mut(&id)?.contents.abandon(),
+            Change::ErasSet(id, eras) => self.queues.get_mut(&id)?.contents.eras = eras,
         }
         Some(Vec::new())
     }
@@ -235,9 +248,13 @@ impl State {
         for binding in std::mem::take(&mut queue.bound_by) {
             self.exchanges.get_mut(&binding.source)?.unbind(&binding);
         }
-        self.vhosts.get_mut(&queue.definition.vhost)?.queues.remove(&queue.definition.name)?;
+        match queue.definition.role {
+            Role::Delays(exchange) => self.exchanges.get_mut(&exchange)?.holder = None,
+            _ => drop(self.vhosts.get_mut(&queue.definition.vhost)?.queues.remove(&queue.definition.name)?),
+        }
+        queue.groups = None;
         let removed = queue.contents.clear();
-        if queue.contents.has_condemned() {
+        if !queue.contents.leaving().is_empty() {
             self.remains.insert(id, queue);
         }
         Some(removed)

@@ -9,8 +9,11 @@ pub(crate) enum Timer {
     /// A connection takes too long to open or to close.
     Handshake(ConnectionId),
     AckTimeout(ChannelId),
-    MessageExpiry(QueueId),
+    /// A message expires or has waited long enough.
+    Messages(QueueId),
     QueueExpiry(QueueId),
+    /// Drops that were not logged, for being too many, are logged now.
+    Drops,
 }
 
 #[derive(Debug, Default)]

@@ -3,12 +3,12 @@
 const MORE: u8 = 0x80;
 
 #[inline]
-pub(crate) fn write(out: &mut Vec<u8>, mut value: u64) {
+pub(crate) fn write(out: &mut impl Extend<u8>, mut value: u64) {
     while value >= u64::from(MORE) {
-        out.push(value as u8 | MORE);
+        out.extend([value as u8 | MORE]);
         value >>= 7;
     }
-    out.push(value as u8);
+    out.extend([value as u8]);
 }
 
 #[inline]

@@ -9,7 +9,8 @@ use crate::definitions::{ExchangeDefinition, QueueDefinition};
 use crate::ids::{ChannelId, ConnectionId, ConsumerId, Time, VhostId};
 use crate::name::{Arguments, Name};
 use crate::policy::PoliciesInForce;
-use crate::queue::contents::Tally;
+use crate::queue::tally::Tally;
+use crate::routing::unroutable::Unroutable;
 use crate::specs::DestinationKind;
 
 /// What there is in one virtual host, or in all.
@@ -24,6 +25,10 @@ pub struct Totals {
     pub queues: u64,
     pub ready: Tally,
     pub unacked: Tally,
+    /// For a retry, in a queue.
+    pub waiting: Tally,
+    /// In an exchange.
+    pub delayed: Tally,
     pub traffic: Traffic,
 }
 
@@ -133,6 +138,9 @@ pub struct ExchangeView {
     pub definition: ExchangeDefinition,
     pub policy: Option<Name>,
     pub counts: ExchangeCounts,
+    pub unroutable: Unroutable,
+    pub delayed: Tally,
+    pub delays_dropped: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -144,6 +152,12 @@ pub struct QueueView {
     pub delivery_limit: Option<u64>,
     pub ready: Tally,
     pub unacked: Tally,
+    pub waiting: Tally,
+    /// No waiting message is due before this.
+    pub next_retry_at: Option<Time>,
+    pub groups: Option<GroupsView>,
+    /// Its ledger knows of every message that has come since.
+    pub ledger_kept_since: Option<Time>,
     pub consumers: usize,
     pub exclusive_consumer_tag: Option<Name>,
     pub single_active_consumer_tag: Option<Name>,
@@ -166,4 +180,13 @@ pub struct BindingView {
     pub destination_kind: DestinationKind,
     pub routing_key: Name,
     pub arguments: Arguments,
+}
+
+/// After a start, both figures are too high or too low until the queue has been read through.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct GroupsView {
+    /// The keys that have a message in the queue.
+    pub count: u64,
+    /// The ready messages that wait for an earlier one with their key.
+    pub blocked_messages: u64,
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use leveret_config::{Config, Limit, SocketOptions};
-use leveret_core::{Administrators, Broker, LoginRefusal, Time, User};
+use leveret_core::{Administrators, Broker, Census, LoginRefusal, Standing, Time, Trace, TraceEvent, User};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tracing::info;
@@ -222,6 +222,34 @@ impl Handle {
         };
         durable.wait_for(|&durable| durable >= batch).await.map_err(|_| Stopped)?;
         Ok(result)
+    }
+
+    /// Finishes what `Broker::begin_trace` began. It reads the disk, and blocks.
+    pub fn trace(&self, trace: Trace) -> Result<Result<Vec<TraceEvent>, Error>, Stopped> {
+        Ok(self.node()?.indexer.trace(trace))
+    }
+
+    /// Finishes what `Broker::begin_census` began. It reads the disk, and blocks until `emit` has had
+    /// every id or has returned false.
+    pub fn census(
+        &self,
+        census: &Census,
+        mut emit: impl FnMut(Standing<'_>) -> bool,
+    ) -> Result<Result<(), Error>, Stopped> {
+        let node = self.node()?;
+        let counted = node.indexer.census(census, |standing| node.is_running() && emit(standing));
+        if node.is_running() { Ok(counted) } else { Err(Stopped) }
+    }
+
+    /// What deduplication keys and the ledger take on disk.
+    pub fn index_bytes(&self) -> Result<u64, Stopped> {
+        Ok(self.node()?.indexer.bytes())
+    }
+
+    /// Waits until `Broker::take_loan_call` has said yes, or the broker stops. It is for one task only.
+    pub async fn loan_call(&self) -> Result<(), Stopped> {
+        self.node()?.loan_bell.notified().await;
+        Ok(())
     }
 
     fn node(&self) -> Result<Arc<Node>, Stopped> {

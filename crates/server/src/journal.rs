@@ -90,7 +90,7 @@ fn write(node: &Node, journal: &mut Journal, batches: &mut Vec<Batch>) -> Result
     let mut shared = node.lock();
     shared.broker.synced(batches);
     (shared.written.journal_bytes, shared.written.wants_spare) = (journal_bytes, wants_spare);
-    let wakes_keeper = wants_spare || journal_bytes >= shared.written.checkpoint_at_bytes;
+    let wakes_keeper = wants_spare || shared.is_due_for_checkpoint();
     let durable = shared.broker.durable();
     node.announce(shared);
     node.durable.send_replace(durable);

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use leveret_core::Snapshot;
 use leveret_store::{EntryIndex, Keeper, Shelf};
+use roaring::MultiOps;
 use tracing::warn;
 
 use crate::Error;
@@ -73,12 +74,13 @@ pub(crate) fn run(node: &Node, keeper: Keeper, base: EntryIndex) -> Result<(), E
 impl Upkeep<'_> {
     fn turn(&mut self) -> Result<Stage, Error> {
         let mut shared = self.node.lock();
-        let is_called =
-            |written: &Written| written.wants_spare || written.journal_bytes >= written.checkpoint_at_bytes;
-        if shared.stage < Stage::EndingUpkeep && !is_called(&shared.written) {
+        if shared.stage < Stage::EndingUpkeep
+            && !shared.written.wants_spare
+            && !shared.is_due_for_checkpoint()
+        {
             self.node.keeper_bell.wait_for(&mut shared, TICK);
         }
-        let stage = shared.stage;
+        let (stage, has_grown) = (shared.stage, shared.is_due_for_checkpoint());
         let totals = Totals { written: shared.written, released_bytes: shared.broker.released_disk_bytes() };
         shared.written.wants_spare = false;
         drop(shared);
@@ -86,7 +88,7 @@ impl Upkeep<'_> {
         if stage == Stage::EndingUpkeep {
             self.checkpoint()?;
         } else if stage < Stage::EndingUpkeep {
-            self.round_if_due(totals)?;
+            self.round_if_due(totals, has_grown)?;
             if totals.written.wants_spare {
                 self.keeper.prepare()?;
             }
@@ -94,9 +96,9 @@ impl Upkeep<'_> {
         Ok(stage)
     }
 
-    fn round_if_due(&mut self, totals: Totals) -> Result<(), Error> {
+    fn round_if_due(&mut self, totals: Totals, has_grown: bool) -> Result<(), Error> {
         let before = self.at_last_round;
-        let has_grown = totals.written.journal_bytes >= totals.written.checkpoint_at_bytes;
+
         let has_changed = has_grown
             || totals.released_bytes - before.released_bytes >= WORTH_RECLAIMING_BYTES
             || totals.written.spill_bytes - before.written.spill_bytes >= CHECKPOINT_INTERVAL_BYTES;
@@ -129,6 +131,12 @@ impl Upkeep<'_> {
         let interval = CHECKPOINT_INTERVAL_BYTES.max(JOURNAL_PER_CHECKPOINT_BYTE * state.len() as u64);
         shared.written.checkpoint_at_bytes = journal_bytes + interval;
         drop(shared);
+        // No start will replay the rows that the checkpoint covers, so the index must have them first.
+        self.node.indexer.add(&snapshot)?;
+        let mut shared = self.node.lock();
+        let released_rows = shared.broker.indexed();
+        self.node.announce(shared);
+        drop(released_rows);
         self.keeper.checkpoint(EntryIndex(self.base.0 + snapshot.batch.0), &state)?;
         Ok(Some(snapshot))
     }
@@ -139,17 +147,22 @@ impl Upkeep<'_> {
         if began < self.next_survey {
             return Ok(false);
         }
-        let has_spilled = self.at_last_round.written.spill_bytes > 0;
-        let in_spill = has_spilled.then(|| (Shelf::Spill, snapshot.live_in_spill()));
+        // The index's rows can belong to transient messages too, wherever those are.
+        let needs_transients = self.at_last_round.written.spill_bytes > 0 || self.node.indexer.bytes() > 0;
+        let in_spill = needs_transients.then(|| (Shelf::Spill, snapshot.live_in_spill()));
         let in_journal = (Shelf::Journal, snapshot.live_in_journal());
         self.next_survey = began + began.elapsed() * SURVEY_TIME_SHARE;
+        let shelves: Vec<_> = in_spill.into_iter().chain([in_journal]).collect();
+        if self.node.indexer.bytes() > 0 {
+            self.node
+                .indexer
+                .set_owners(shelves.iter().map(|(_, live)| live).union(), snapshot.last_sequence);
+        }
         let mut finished = true;
-        for (shelf, live) in in_spill.into_iter().chain([in_journal]) {
+        for (shelf, live) in shelves {
             while self.keeper.reclaim(shelf, &live, snapshot.last_sequence)?.more {
                 let shared = self.node.lock();
-                if shared.stage != Stage::Running
-                    || shared.written.journal_bytes >= shared.written.checkpoint_at_bytes
-                {
+                if shared.stage != Stage::Running || shared.is_due_for_checkpoint() {
                     finished = false;
                     break;
                 }

@@ -8,6 +8,7 @@ mod alarms;
 mod clock;
 mod error;
 mod handle;
+mod index;
 mod journal;
 mod keeper;
 mod listener;

@@ -7,9 +7,10 @@ use foldhash::HashMap;
 use leveret_core::{BatchNumber, Broker, ConnectionId, Output, Time, Urgency};
 use mio::Waker;
 use parking_lot::{Condvar, Mutex, MutexGuard};
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
 use crate::clock::Clock;
+use crate::index::Indexer;
 use crate::meters::Meters;
 use crate::network::Transport;
 use crate::{Alarms, Error, notices};
@@ -66,9 +67,16 @@ pub(crate) struct Shared {
     pub written: Written,
 }
 
+impl Shared {
+    pub fn is_due_for_checkpoint(&self) -> bool {
+        self.written.journal_bytes >= self.written.checkpoint_at_bytes || self.broker.wants_checkpoint()
+    }
+}
+
 pub(crate) struct Node {
     pub clock: Clock,
     pub meters: Arc<Meters>,
+    pub indexer: Indexer,
     /// What the core was last told.
     pub alarms: Mutex<Alarms>,
     shared: Mutex<Shared>,
@@ -83,12 +91,17 @@ pub(crate) struct Node {
     pub durable_bell: Condvar,
     /// The same news, for tasks.
     pub durable: watch::Sender<BatchNumber>,
+    /// Rings when the webhooks have something to look at.
+    pub loan_bell: Notify,
+    /// Whether the stage is `Running`, for threads that watch without the lock.
+    is_running: AtomicBool,
     on_failure: OnFailure,
 }
 
 impl Node {
     pub fn new(
         broker: Broker,
+        indexer: Indexer,
         clock: Clock,
         wakers: Vec<Waker>,
         meters: Arc<Meters>,
@@ -106,6 +119,9 @@ impl Node {
         Self {
             clock,
             meters,
+            indexer,
+            loan_bell: Notify::new(),
+            is_running: AtomicBool::new(true),
             alarms: Mutex::default(),
             shared: Mutex::new(shared),
             wakers,
@@ -160,6 +176,7 @@ impl Node {
         let urgency = shared.broker.urgency();
         let wakes_journal = shared.journal_wakes_for.take_if(|wanted| urgency >= *wanted).is_some();
         let wakes_pager = shared.broker.wants_paging();
+        let calls_borrowers = shared.broker.take_loan_call();
         let mut notices = Vec::new();
         shared.broker.take_notices(&mut notices);
         drop(guard);
@@ -170,6 +187,9 @@ impl Node {
         }
         if wakes_pager {
             self.pager_bell.notify_one();
+        }
+        if calls_borrowers {
+            self.loan_bell.notify_one();
         }
         (0..self.wakers.len())
             .filter(|thread| sleepers & (1 << thread) != 0)
@@ -189,12 +209,23 @@ impl Node {
         let mut shared = self.lock();
         shared.stage = shared.stage.max(stage);
         drop(shared);
-        for bell in
-            [&self.journal_bell, &self.pager_bell, &self.keeper_bell, &self.watch_bell, &self.durable_bell]
-        {
+        self.is_running.store(false, Ordering::Relaxed);
+        self.loan_bell.notify_one();
+        for bell in [
+            &self.indexer.bell,
+            &self.journal_bell,
+            &self.pager_bell,
+            &self.keeper_bell,
+            &self.watch_bell,
+            &self.durable_bell,
+        ] {
             bell.notify_all();
         }
         (0..self.wakers.len()).for_each(|thread| self.wake(thread));
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.is_running.load(Ordering::Relaxed)
     }
 
     pub fn fail(&self, error: Error) {

@@ -1,7 +1,7 @@
 //! The core's notices as log lines. What clients chose is quoted, so that it cannot pass for a line.
 
 use leveret_amqp::ReplyCode;
-use leveret_core::{Ending, Notice};
+use leveret_core::{Dropped, Ending, Notice};
 use tracing::{debug, error, info, warn};
 
 pub(crate) fn log(notice: Notice) {
@@ -30,6 +30,27 @@ pub(crate) fn log(notice: Notice) {
             let fate = if kept { "they wait until one does" } else { "they are dropped" };
             warn!(?vhost, ?queue, reason = reason.name(), "no queue takes this queue's dead letters; {fate}");
         }
+        Notice::SentToRefuge { vhost, queue, refuge, reason } => {
+            warn!(
+                ?vhost,
+                ?queue,
+                ?refuge,
+                reason = reason.name(),
+                "dead letters have no other place, and are kept aside"
+            );
+        }
+        Notice::Dropped { vhost, what, name, count } => match what {
+            Dropped::Receipt => warn!(?vhost, queue = ?name, count, "receipts dropped: their queue is gone"),
+            Dropped::Publish => {
+                warn!(?vhost, queue = ?name, count, "publishes refused: no such queue for receipts")
+            }
+            Dropped::DelayedMessage => {
+                warn!(?vhost, exchange = ?name, count, "delayed messages dropped: no route")
+            }
+            Dropped::WaitingMessage => {
+                warn!(?vhost, exchange = ?name, count, "delayed messages deleted with their exchange")
+            }
+        },
         Notice::MessageLost { vhost, queue, sequence, cause } => {
             error!(
                 ?vhost,

@@ -1,5 +1,5 @@
 //! The pager's thread: it writes transient messages that no longer fit in memory, and reads back
-//! messages of either kind before their consumers need them.
+//! messages of either kind before their consumers need them. It also looks up deduplication keys.
 
 use std::time::Duration;
 
@@ -26,7 +26,20 @@ pub(crate) fn run(node: &Node, mut reader: Reader, mut spill: Spill) -> Result<(
             return Ok(());
         }
         let (evicted, request) = (shared.broker.to_spill(), shared.broker.take_read());
+        let lookup = shared.broker.take_lookup();
         drop(shared);
+
+        let was_idle = request.is_none() && lookup.is_none();
+        if let Some(lookup) = lookup {
+            // Answered apart, so that publishers need not wait for the bodies.
+            let lookup = node.indexer.look_up(lookup)?;
+            let mut shared = node.lock();
+            shared.broker.looked_up(lookup);
+            node.announce(shared);
+            if request.is_none() && evicted.is_empty() {
+                continue;
+            }
+        }
 
         let answers = request.as_ref().map(|request| read(&mut reader, request)).transpose()?;
         let spilled = match spill.write(bodies(&evicted)) {
@@ -48,7 +61,6 @@ pub(crate) fn run(node: &Node, mut reader: Reader, mut spill: Spill) -> Result<(
             shared.written.spill_bytes +=
                 bodies(spilled).flat_map(|body| body.parts).map(<[u8]>::len).sum::<usize>() as u64;
         }
-        let was_idle = request.is_none();
         if let Some((request, answers)) = request.zip(answers) {
             shared.broker.loaded(request, answers);
         }

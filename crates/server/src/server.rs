@@ -13,6 +13,7 @@ use tracing::{error, info, warn};
 
 use crate::alarms::Watch;
 use crate::clock::Clock;
+use crate::index::{self, Indexer};
 use crate::meters::Meters;
 use crate::network::{self, Network, Ports};
 use crate::node::{Node, OnFailure, Stage};
@@ -38,7 +39,7 @@ impl Server {
         meters: Arc<Meters>,
         on_failure: OnFailure,
     ) -> Result<Self, Error> {
-        let (store, recovery) = recover(config)?;
+        let (Store { journal, keeper, reader, spill, index, .. }, recovery) = recover(config)?;
         let mut seed = Seed::default();
         getrandom::fill(&mut seed)
             .map_err(|cause| Error::system("get random bytes")(std::io::Error::other(cause.to_string())))?;
@@ -48,14 +49,15 @@ impl Server {
         let polls = (0..network_threads(config)).map(|_| network::poll_and_waker());
         let (polls, wakers): (Vec<_>, Vec<_>) = polls.collect::<Result<_, _>>()?;
 
-        let node = Arc::new(Node::new(broker, clock, wakers, meters, on_failure));
+        let node = Arc::new(Node::new(broker, Indexer::new(index), clock, wakers, meters, on_failure));
         watch.look(Some(&node));
         let mut server = Self { node, threads: Vec::new(), polls };
-        let Store { journal, keeper, reader, spill, .. } = store;
+
         let base = journal.last_index();
         server.spawn("journal", Stage::EndingJournal, move |node| journal::run(node, journal))?;
         server.spawn("keeper", Stage::EndingUpkeep, move |node| keeper::run(node, keeper, base))?;
         server.spawn("pager", Stage::EndingUpkeep, move |node| pager::run(node, reader, spill))?;
+        server.spawn("merger", Stage::EndingNetwork, index::run)?;
         server.spawn("alarms", Stage::EndingNetwork, move |node| {
             watch.run(node);
             Ok(())

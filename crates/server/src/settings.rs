@@ -39,6 +39,7 @@ pub(crate) fn from_config(config: &Config) -> Result<Settings, Error> {
         max_message_size: config.max_message_size,
         handshake_timeout_ms: config.handshake_timeout_ms,
         consumer_timeout_ms: config.consumer_timeout_ms,
+        nacks_unroutable: config.nacks_unroutable,
         message_memory_bytes: config.message_memory_bytes.try_into().unwrap_or(usize::MAX),
         default_queue_type: match config.default_queue_type {
             leveret_config::QueueType::Classic => QueueType::Classic,

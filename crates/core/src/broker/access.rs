@@ -163,8 +163,9 @@ impl Broker {
     ) -> Result<(), Exception> {
         let Some(permission) = self.topic_permission(caller, exchange) else { return Ok(()) };
         let pattern = if access == Access::Read { &permission.read } else { &permission.write };
-        let kind =
-            self.find_exchange(caller.vhost, exchange).map(|id| self.state.exchanges[&id].definition.kind);
+        let kind = self
+            .find_exchange(caller.vhost, exchange)
+            .map(|id| self.state.exchanges[&id].definition.routes_as());
         if kind != Some(ExchangeKind::Topic) || pattern.permits(key) {
             return Ok(());
         }

@@ -1,7 +1,7 @@
 //! The invariants of the whole broker, for tests and simulations to check after each step.
 
 use super::Broker;
-use crate::connection::channel::{Mode, Turn};
+use crate::connection::channel::Turn;
 use crate::ids::{Map, QueueId};
 
 impl Broker {
@@ -9,12 +9,10 @@ impl Broker {
     pub fn audit(&self) {
         let mut held_by_queue = Map::<QueueId, u64>::default();
         for channel in self.clients.connections.values().flat_map(|connection| connection.channels.values()) {
-            let staged = match &channel.mode {
-                Mode::Transacted(transaction) => &transaction.settlements[..],
-                _ => &[],
-            };
-            let held = || channel.held.iter().chain(staged.iter().map(|(delivery, _)| delivery));
-            held().for_each(|delivery| *held_by_queue.entry(delivery.queue).or_default() += 1);
+            let held = || channel.unsettled();
+            held()
+                .filter(|it| !it.is_late)
+                .for_each(|delivery| *held_by_queue.entry(delivery.queue).or_default() += 1);
             assert_eq!(held().filter(|it| it.consumer.is_some()).count(), channel.held_by_consumers as usize);
             for id in channel.consumers.values() {
                 let consumer = &self.clients.consumers[id];
@@ -28,10 +26,15 @@ impl Broker {
         }
         for (id, queue) in &self.state.queues {
             queue.contents.audit();
-            assert_eq!(queue.contents.unacked().count, held_by_queue.get(id).copied().unwrap_or(0));
+            assert_eq!(
+                queue.contents.unacked().count,
+                queue.lent + held_by_queue.get(id).copied().unwrap_or(0)
+            );
+            queue.groups.iter().for_each(|groups| groups.audit(&queue.contents));
             let is_at_rest = !queue.on_agenda && !queue.wants_read;
-            let is_due =
-                queue.contents.head().is_some() && (queue.rota.first().is_some() || queue.must_drop_head());
+            let is_due = (queue.next().is_some() && queue.rota.first().is_some())
+                || queue.must_drop_head()
+                || queue.is_sorting_groups();
             assert!(
                 !(is_at_rest && is_due),
                 "something is due in {}, and nothing will see to it",

@@ -109,7 +109,7 @@ impl Broker {
             Exchange => Destination::Exchange(self.existing_exchange(caller.vhost, &destination)?),
         };
         let (binding, source) = (link.between(source, destination), &self.state.exchanges[&source]);
-        match source.definition.kind {
+        match source.definition.routes_as() {
             ExchangeKind::Headers => headers::check(link.arguments)?,
             ExchangeKind::ConsistentHash => consistent_hash::weight(link.routing_key).map(drop)?,
             _ => {}

@@ -7,6 +7,7 @@ use super::{Broker, Handled, Refusal};
 use crate::connection::channel::{Mode, Verdict};
 use crate::connection::{Phase, Wait};
 use crate::ids::{ChannelId, ConnectionId};
+use crate::queue::retry::Setback;
 
 /// A connection is not read while this much output, beyond two of the largest messages, waits for it.
 /// Deliveries stop far earlier, so only replies and returns that nobody reads can come to this.
@@ -29,11 +30,15 @@ fn wire_bytes(command: &Command<'_>) -> usize {
 impl Broker {
     /// Carries out commands until one has to wait, and returns how many were done. The rest must be
     /// offered again after `Output::Resume`.
-    pub fn handle<'a>(&mut self, id: ConnectionId, commands: impl Iterator<Item = Command<'a>>) -> usize {
+    pub fn handle<'a>(&mut self, id: ConnectionId, mut commands: impl Iterator<Item = Command<'a>>) -> usize {
+        self.clients.connection(id).clock.run(self.now);
         let (mut handled, mut bytes) = (0, 0);
-        for command in commands {
+        while let Some(command) = commands.next() {
             if let Err(wait) = self.handle_one(id, command) {
-                self.clients.park(id, wait);
+                self.clients.park(id, wait, self.now);
+                if wait == Wait::Key {
+                    self.ask_ahead(id, commands);
+                }
                 break;
             }
             handled += 1;
@@ -106,7 +111,7 @@ impl Broker {
         closing: Option<bool>,
         method: Method<'_>,
     ) -> Handled {
-        let give_back = |requeue| if requeue { Verdict::Requeue } else { Verdict::Reject };
+        let give_back = |requeue| if requeue { Verdict::Requeue(Setback::Requeued) } else { Verdict::Reject };
         match (closing, method) {
             (Some(false), Method::BasicAck(ack)) => {
                 return self.answer(at, ack.delivery_tag, ack.multiple, Verdict::Ack);

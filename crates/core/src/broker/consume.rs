@@ -9,6 +9,7 @@ use super::{Broker, Handled, reply_to};
 use crate::arguments::{self, Accepts, Argument, Redeclared};
 use crate::connection::channel::{Consumer, Turn};
 use crate::definitions::QueueType;
+use crate::duration;
 use crate::ids::{ChannelId, ConsumerId, QueueId};
 use crate::name::Name;
 use crate::queue::rules::CONSUMER_TIMEOUT;
@@ -16,7 +17,7 @@ use crate::queue::rules::CONSUMER_TIMEOUT;
 const PRIORITY: &str = "x-priority";
 const ARGUMENTS: &[Argument] = &[
     Argument { name: PRIORITY, accepts: Accepts::Integer, redeclared: Redeclared::Ignored },
-    Argument { name: CONSUMER_TIMEOUT, accepts: Accepts::Count, redeclared: Redeclared::Ignored },
+    Argument { name: CONSUMER_TIMEOUT, accepts: Accepts::Timeout, redeclared: Redeclared::Ignored },
 ];
 
 impl Broker {
@@ -53,6 +54,7 @@ impl Broker {
         }
         let integer = |name| consume.arguments.get(name).and_then(Value::as_integer);
         let id = ConsumerId(self.clients.next_id());
+        let recipient = self.clients.connection(at.connection).recipient(tag.clone());
         let channel = self.clients.channel(at);
         channel.consumers.insert(tag.clone(), id);
         let consumer = Consumer {
@@ -61,11 +63,12 @@ impl Broker {
             queue: queue_id,
             no_ack: consume.no_ack,
             priority: integer(PRIORITY).unwrap_or(0),
-            timeout_ms: integer(CONSUMER_TIMEOUT).map(i64::unsigned_abs),
+            timeout_ms: consume.arguments.get(CONSUMER_TIMEOUT).and_then(duration::milliseconds),
             prefetch: channel.prefetch,
             held: 0,
             turn: Turn::Standby,
             arguments: consume.arguments.into(),
+            recipient,
         };
         self.clients.consumers.insert(id, consumer);
         let queue = self.state.queues.get_mut(&queue_id).expect("the queue has just been found");

@@ -1,20 +1,23 @@
-//! Taking messages from the head of a queue: for consumers, for `basic.get`, and because they have
-//! expired or the queue is too long.
+//! Taking messages from the head of a queue, for consumers and for `basic.get`.
 
 use leveret_amqp::method::{BasicDeliver, BasicGet, BasicGetEmpty, BasicGetOk};
 use leveret_amqp::{Properties, TableBuf, Value, WriteMethod};
 
 use super::firehose::TracedDelivery;
 use super::queues::wire_count;
+use super::work::Agenda;
 use super::{Broker, Handled, Refusal};
 use crate::connection::channel::Channel;
 use crate::connection::held::Delivery;
 use crate::connection::line::Line;
 use crate::connection::{Seat, Wait};
+use crate::fate::{DeathReason, Outcome};
 use crate::ids::{ChannelId, QueueId, Time};
-use crate::message::Envelope;
+use crate::message::{Envelope, Message};
+use crate::name::Name;
 use crate::queue::Offer;
-use crate::record::DeathReason;
+use crate::queue::Queue;
+use crate::storage::Storage;
 use crate::timers::{Timer, Timers};
 
 const DELIVERY_COUNT: &str = "x-delivery-count";
@@ -37,12 +40,33 @@ fn send(line: &mut Line<'_>, offer: &Offer, method: impl WriteMethod, envelope: 
 }
 
 #[inline]
-fn hold(channel: &mut Channel, at: ChannelId, timers: &mut Timers, delivery: Delivery) {
+fn hold(channel: &mut Channel, at: ChannelId, timers: &mut Timers, delivery: Delivery, now: Time) {
     if delivery.deadline < channel.timer.unwrap_or(Time::NEVER) {
         channel.timer = Some(delivery.deadline);
-        timers.fire_by(Timer::AckTimeout(at), delivery.deadline);
+        timers.fire_by(Timer::AckTimeout(at), now.plus_ms(delivery.deadline.0 - delivery.delivered_at.0));
     }
     channel.held.push(delivery);
+}
+
+/// Sorts one slice of the messages that a start or a policy has found into their groups.
+fn sort_groups(queue: &mut Queue, storage: &Storage, agenda: &mut Agenda) {
+    let Some(groups) = &mut queue.groups else { return };
+    let Some(last) = groups.sorted_through else { return };
+    let unsorted = queue.contents.arrivals_after(last, SLICE);
+    for &(place, state) in &unsorted {
+        let is_wanted = groups.covers(place.id) && !queue.unreadable.contains(&place.id);
+        let envelope = storage.bodies.get(place.id).filter(|_| is_wanted).map(Message::envelope);
+        if is_wanted && envelope.is_none() {
+            return agenda.request_read(queue);
+        }
+        groups.sort(place, state, envelope.as_ref(), place.id <= queue.contents.level(place.level).delivered);
+        agenda.retries_gets = true;
+    }
+    if unsorted.len() < SLICE {
+        (groups.sorted_through, agenda.retries_gets) = (None, true);
+    } else {
+        agenda.add(queue);
+    }
 }
 
 impl Broker {
@@ -64,12 +88,22 @@ impl Broker {
         let (now, storage) = (self.now, &mut self.storage);
         let queue = self.state.queues.get_mut(&id).expect("the caller has found the queue");
         let timeout_ms = queue.rules.consumer_timeout_ms.or(self.settings.consumer_timeout_ms);
+        if !queue.contents.dues.is_empty() {
+            queue.wake(&mut storage.log, now, SLICE);
+            queue
+                .contents
+                .dues
+                .first()
+                .into_iter()
+                .for_each(|due| self.timers.fire_by(Timer::Messages(id), due.at));
+        }
+        sort_groups(queue, storage, &mut self.agenda);
         let mut done = 0;
         while done < SLICE
             && let Some(consumer_id) = queue.rota.first()
-            && let Some(place) = queue.contents.head()
+            && let Some(place) = queue.next()
         {
-            let Some(Seat { consumer, channel, mut line }) = self.clients.seat(consumer_id) else {
+            let Some(Seat { consumer, channel, mut line, clock }) = self.clients.seat(consumer_id) else {
                 queue.rota.step_out();
                 continue;
             };
@@ -98,76 +132,33 @@ impl Broker {
                 self.traced_deliveries.push(TracedDelivery { at, queue: id, message, redelivered });
             }
             queue.rota.rotate();
+            if queue.ledger.is_some() {
+                let message = message.clone();
+                queue.note_delivery(
+                    storage,
+                    place.id,
+                    &message.envelope(),
+                    || consumer.recipient.clone(),
+                    now,
+                );
+            }
             if consumer.no_ack {
-                queue.remove(storage, place, size);
+                queue.remove(storage, place, size, Outcome::Acked);
+                self.agenda.add_if_leaving(queue);
                 continue;
             }
-            queue.contents.hold(place, size);
+            queue.hold(place, size);
             consumer.held += 1;
             channel.held_by_consumers += 1;
-            let deadline = consumer.timeout_ms.or(timeout_ms).map_or(Time::NEVER, |ms| now.plus_ms(ms));
-            let delivery = Delivery {
-                tag,
-                queue: id,
-                place,
-                size,
-                consumer: Some(consumer_id),
-                delivered_at: now,
-                deadline,
-            };
-            hold(channel, consumer.channel, &mut self.timers, delivery);
+            let timeout_ms = consumer.timeout_ms.or(timeout_ms);
+            let delivery =
+                Delivery::new(tag, id, place, size, Some(consumer_id), clock.read(now), timeout_ms);
+            hold(channel, consumer.channel, &mut self.timers, delivery, now);
+        }
+        if queue.has_borrower && queue.next().is_some() {
+            (queue.has_borrower, self.agenda.calls_borrowers) = (false, true);
         }
         queue.utilisation.observe(queue.rota.first().is_some(), now);
-        done
-    }
-
-    /// Discards the expired messages at the head of each level, and sets the timer for the next.
-    fn expire(&mut self, id: QueueId) -> usize {
-        let queue = self.state.queues.get_mut(&id).expect("the caller has found the queue");
-        if !queue.has_expiring_messages() {
-            return 0;
-        }
-        let mut done = 0;
-        for index in 0..queue.contents.levels().len() {
-            while done < SLICE
-                && let level = &queue.contents.levels()[index]
-                && let Some(place) = level.head()
-            {
-                if let Some((_, deadline)) =
-                    level.head_deadline.filter(|&(head, at)| head == place.id && at > self.now)
-                {
-                    self.timers.fire_by(Timer::MessageExpiry(id), deadline);
-                    break;
-                }
-                let Some(message) = self.agenda.message_at_head(queue, &self.storage.bodies, place.id) else {
-                    break;
-                };
-                let envelope = message.envelope();
-                let (deadline, size) = (queue.deadline(message, envelope.ttl_ms), envelope.body.len() as u32);
-                queue.contents.level(place.level).head_deadline = Some((place.id, deadline));
-                if deadline <= self.now {
-                    queue.discard(&mut self.storage, place, size, DeathReason::Expired);
-                    self.agenda.add(queue);
-                    done += 1;
-                }
-            }
-        }
-        done
-    }
-
-    fn drop_overflow(&mut self, id: QueueId) -> usize {
-        let queue = self.state.queues.get_mut(&id).expect("the caller has found the queue");
-        let mut done = 0;
-        while done < SLICE
-            && queue.must_drop_head()
-            && let Some(place) = queue.contents.head()
-            && let Some(message) = self.agenda.message_at_head(queue, &self.storage.bodies, place.id)
-        {
-            let size = message.envelope().body.len() as u32;
-            queue.discard(&mut self.storage, place, size, DeathReason::MaxLength);
-            self.agenda.add(queue);
-            done += 1;
-        }
         done
     }
 
@@ -176,7 +167,10 @@ impl Broker {
         let (now, storage) = (self.now, &mut self.storage);
         let queue = self.state.queues.get_mut(&id).expect("the queue has just been found");
         queue.touch(now, &mut self.timers);
-        let Some(place) = queue.contents.head() else {
+        let Some(place) = queue.next() else {
+            if queue.is_sorting_groups() {
+                return Err(Refusal::Wait(Wait::Message));
+            }
             queue.counts.deliveries.got_empty += 1;
             self.clients.channel(at).deliveries.got_empty += 1;
             self.reply(at, BasicGetEmpty::default());
@@ -207,15 +201,21 @@ impl Broker {
             let (message, redelivered) = (message.clone(), offer.redelivered);
             self.traced_deliveries.push(TracedDelivery { at, queue: id, message, redelivered });
         }
+        let (message, connection) = (message.clone(), self.clients.connection(at.connection));
+        queue.note_delivery(
+            storage,
+            place.id,
+            &message.envelope(),
+            || connection.recipient(Name::default()),
+            now,
+        );
         if get.no_ack {
-            queue.remove(storage, place, size);
+            queue.remove(storage, place, size, Outcome::Acked);
         } else {
-            queue.contents.hold(place, size);
+            queue.hold(place, size);
             let timeout_ms = queue.rules.consumer_timeout_ms.or(self.settings.consumer_timeout_ms);
-            let deadline = timeout_ms.map_or(Time::NEVER, |ms| now.plus_ms(ms));
-            let delivery =
-                Delivery { tag, queue: id, place, size, consumer: None, delivered_at: now, deadline };
-            hold(self.clients.channel(at), at, &mut self.timers, delivery);
+            let delivery = Delivery::new(tag, id, place, size, None, connection.clock.read(now), timeout_ms);
+            hold(self.clients.channel(at), at, &mut self.timers, delivery, now);
         }
         // The new head may be one that expires.
         self.agenda.add(queue);

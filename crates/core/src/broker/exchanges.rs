@@ -1,9 +1,10 @@
 //! Declaring and deleting exchanges.
 
 use leveret_amqp::method::{ExchangeDeclare, ExchangeDeclareOk, ExchangeDelete, ExchangeDeleteOk};
-use leveret_amqp::{Exception, ReplyCode};
+use leveret_amqp::{Exception, ReplyCode, Value};
 
 use super::access::Caller;
+use super::leases::LEASE_EXCHANGE;
 use super::resources::{RESERVED_PREFIX, check_not_default, clean};
 use super::{Broker, Handled};
 use crate::accounts::Access;
@@ -13,6 +14,7 @@ use crate::ids::{ChannelId, ExchangeId};
 use crate::name::text;
 use crate::record::Change;
 use crate::routing::consistent_hash;
+use crate::routing::delay::DELAYED_TYPE;
 use crate::routing::exchange::{ALTERNATE_EXCHANGE, ARGUMENTS};
 use crate::specs::{Conditions, Put};
 
@@ -21,7 +23,9 @@ impl Broker {
         if declare.passive {
             let name = clean(declare.exchange)?;
             check_not_default(&name)?;
-            self.existing_exchange(self.vhost_of(at), &name)?;
+            if *name != *LEASE_EXCHANGE {
+                self.existing_exchange(self.vhost_of(at), &name)?;
+            }
         } else {
             self.declare_exchange(&self.caller(at), declare)?;
         }
@@ -42,9 +46,19 @@ impl Broker {
             ReplyCode::PreconditionFailed.because(format!("unknown exchange type '{}'", text(declare.kind)))
         })?;
         self.permit_exchange(caller, Access::Configure, &name)?;
+        let delayed_type = arguments.get(DELAYED_TYPE).and_then(Value::as_text).and_then(ExchangeKind::named);
+        let routes_as = if kind == ExchangeKind::Delayed { delayed_type.unwrap_or(kind) } else { kind };
+        if routes_as == ExchangeKind::Delayed {
+            return Err(arguments::invalid(
+                DELAYED_TYPE,
+                resource,
+                "\"expected direct, fanout, topic, headers or x-consistent-hash\"",
+            ));
+        }
         if let Some(id) = self.find_exchange(vhost, &name) {
             let current = &self.state.exchanges[&id].definition;
             check_same("type", resource, kind.name(), current.kind.name())?;
+            check_same(DELAYED_TYPE, resource, routes_as.name(), current.routes_as().name())?;
             check_same("durable", resource, durable, current.durable)?;
             check_same("auto_delete", resource, auto_delete, current.auto_delete)?;
             check_same("internal", resource, internal, current.internal)?;
@@ -60,6 +74,9 @@ impl Broker {
             ExchangeDefinition { id, vhost, name, kind, durable, auto_delete, internal, arguments };
         self.commit(Change::ExchangeDeclared(definition));
         self.govern_exchange(id);
+        if kind == ExchangeKind::Delayed {
+            self.add_holder(id);
+        }
         Ok(Put::Created)
     }
 
@@ -97,6 +114,7 @@ impl Broker {
     /// Returns the exchanges that were bound to it.
     fn delete_exchange(&mut self, id: ExchangeId) -> Vec<ExchangeId> {
         let sources = self.state.exchanges[&id].bound_by.iter().map(|binding| binding.source).collect();
+        self.remove_holder(id);
         self.commit(Change::ExchangeDeleted(id));
         sources
     }

@@ -11,13 +11,22 @@ mod commands;
 mod connections;
 mod consume;
 mod dead_letter;
+mod death;
+mod delays;
+mod departures;
 mod dispatch;
+mod drops;
+mod duplicates;
 mod exchanges;
+mod expiry;
 mod firehose;
 mod handshake;
+mod leases;
 mod paging;
 mod publish;
 mod queues;
+mod receipts;
+mod refuge;
 mod reply_to;
 mod resources;
 mod settle;
@@ -29,7 +38,11 @@ use std::cell::RefCell;
 
 use leveret_amqp::{Exception, Outbound, WriteMethod};
 
-pub use self::admin::{Fetch, FetchMode, FetchedMessage, Progress, Publication, Published};
+pub use self::admin::{
+    Cancellation, Fetch, FetchMode, FetchedMessage, Holder, Loan, Peek, PeekedMessage, Progress, Publication,
+    Published, Replay, Source,
+};
+use self::drops::Drops;
 use self::firehose::TracedDelivery;
 pub use self::paging::ReadRequest;
 use self::work::Agenda;
@@ -44,12 +57,13 @@ use crate::log::{Batch, Urgency};
 use crate::logins::Logins;
 use crate::name::Name;
 use crate::notice::Notice;
-use crate::queue::Storage;
+use crate::queue::deduplication::FirstCopy;
 use crate::random::Random;
-use crate::record::Change;
+use crate::record::{Change, Spared};
 use crate::routing::Router;
 use crate::settings::Settings;
 use crate::state::State;
+use crate::storage::Storage;
 use crate::timers::Timers;
 
 /// Why a command was not carried out.
@@ -70,7 +84,7 @@ type Handled = Result<(), Refusal>;
 
 /// One step of a broker is: `set_time`; any inputs (`connect`, `handle`, `sent`, `synced`, `loaded` and
 /// so on); `work`; and then taking what has come of them (`take_outputs`, `take_notices`,
-/// `take_batches`, `take_read`, `to_spill`). Another step is due at `next_deadline`.
+/// `take_batches`, `take_read`, `take_lookup`, `to_spill`). Another step is due at `next_deadline`.
 pub struct Broker {
     settings: Settings,
     now: Time,
@@ -84,6 +98,7 @@ pub struct Broker {
     /// Why publishers are blocked, if they are.
     alarm: Option<String>,
     notices: Vec<Notice>,
+    drops: Drops,
     started_at: Time,
     counts: NodeCounts,
     arrivals: Arrivals,
@@ -92,6 +107,7 @@ pub struct Broker {
     // These hold nothing between commands. They are kept for their buffers.
     router: Router,
     targets: Vec<QueueId>,
+    duplicates: Vec<(QueueId, FirstCopy)>,
     settled: Vec<Delivery>,
     traced_deliveries: Vec<TracedDelivery>,
 }
@@ -165,7 +181,7 @@ impl Broker {
     }
 
     pub fn snapshot(&mut self) -> Snapshot {
-        Snapshot::new(&self.state, self.storage.log.seal())
+        Snapshot::new(&self.state, self.storage.log.seal(), self.storage.rows.freeze())
     }
 
     /// Blocks publishers for the given reason, or lets them go on.
@@ -182,7 +198,9 @@ impl Broker {
             self.storage.log.write_change(&change);
         }
         let removed_bytes = match &change {
-            Change::QueueDeleted(id) | Change::Purged(id, _) => self.state.queues[id].contents.ready().bytes,
+            Change::QueueDeleted(id) | Change::Purged(id, Spared { is_reported: false, .. }) => {
+                self.state.queues[id].contents.idle().bytes
+            }
             _ => 0,
         };
         let removed = self.state.apply(change).expect("a change is checked before it is made");

@@ -6,10 +6,14 @@ use crate::ids::{MessageId, QueueId, Time};
 use crate::message::Message;
 use crate::notice::Notice;
 use crate::queue::Queue;
+use crate::queue::level::MessageState;
 use crate::record::Event;
 
-/// A guess for a queue that has only dead letters left, whose sizes it does not know.
+/// A guess for a queue that has only leaving messages, whose sizes it does not know.
 const USUAL_MESSAGE_BYTES: u64 = 1024;
+
+/// Delayed messages are read this long before they are due.
+const DELAY_LEAD_MS: u64 = 1000;
 
 /// The messages that the waiting queues need next. They are read together and in order, so that queues
 /// whose messages lie side by side on disk share the reads.
@@ -27,18 +31,46 @@ pub struct ReadRequest {
 /// The messages that the queue needs next and that are not in memory, most urgent first.
 fn lacking(queue: &Queue, bodies: &Bodies, now: Time, count: usize) -> Vec<MessageId> {
     let (contents, is_absent) = (&queue.contents, |id: &MessageId| bodies.get(*id).is_none());
-    let levels = contents.levels().iter().filter(|_| queue.has_expiring_messages());
-    let mut ids: Vec<_> =
-        levels.filter_map(|level| level.head_if_possibly_expired(now)).filter(is_absent).collect();
+    let mut ids = Vec::new();
+    for level in contents.levels().iter().filter(|_| queue.has_expiring_messages()) {
+        for state in
+            MessageState::IDLE.into_iter().filter(|&state| level.deadline(state).is_none_or(|at| at <= now))
+        {
+            // The ready ones are read ahead below.
+            let ahead = if state == MessageState::Ready && queue.groups.is_none() { 1 } else { count };
+            ids.extend(level.set(state).iter().take(ahead).take_while(is_absent));
+        }
+    }
     ids.extend(queue.sought.iter().copied().filter(is_absent).take(count));
-    ids.extend(contents.condemned().map(|(id, _)| id).take_while(is_absent).take(count));
-    ids.extend(contents.ready_ids().take(2 * count).filter(is_absent).take(count));
+    ids.extend(contents.leaving().ids().take_while(is_absent).take(count));
+    if queue.must_drop_head() && queue.groups.is_some() {
+        ids.extend(
+            contents
+                .places_after(MessageState::Ready, None)
+                .map(|it| it.id)
+                .take(count)
+                .take_while(is_absent),
+        );
+    }
+    if let Some((groups, last)) = queue.groups.as_ref().and_then(|it| Some((it, it.sorted_through?))) {
+        let unsorted = contents.arrivals_after(last, count).into_iter().map(|(place, _)| place.id);
+        ids.extend(
+            unsorted.filter(|id| groups.covers(*id) && is_absent(id) && !queue.unreadable.contains(id)),
+        );
+    }
+    if queue.holds_delays() {
+        let due = contents.dues.upcoming().take(count).take_while(|due| due.at <= now.plus_ms(DELAY_LEAD_MS));
+        ids.extend(due.map(|due| due.id).filter(|id| is_absent(id) && contents.locate(*id).is_some()));
+    }
+    ids.extend(queue.deliverable_after(None).map(|it| it.id).take(2 * count).filter(is_absent).take(count));
     ids
 }
 
 impl Broker {
     pub fn wants_paging(&self) -> bool {
-        !self.agenda.readers.is_empty() || self.storage.bodies.wants_spill()
+        !self.agenda.readers.is_empty()
+            || self.storage.bodies.wants_spill()
+            || self.storage.lookups.has_questions()
     }
 
     /// The transient messages to write to the spill. They stay in memory until `spilled` is called.
@@ -73,9 +105,9 @@ impl Broker {
             && let Some(id) = self.agenda.readers.pop_front()
         {
             let Some(queue) = self.state.holder(id) else { continue };
-            let ready = queue.contents.ready();
+            let idle = queue.contents.idle();
             let message_bytes =
-                ready.bytes.checked_div(ready.count).unwrap_or(USUAL_MESSAGE_BYTES) as usize + OVERHEAD_BYTES;
+                idle.bytes.checked_div(idle.count).unwrap_or(USUAL_MESSAGE_BYTES) as usize + OVERHEAD_BYTES;
             let ids = lacking(queue, &self.storage.bodies, self.now, bytes_each.div_ceil(message_bytes));
             queue.sought = Vec::new();
             if let Some(&first) = ids.first() {
@@ -120,8 +152,12 @@ impl Broker {
     /// Takes an unreadable message out of its queue, unless it left while it was being read.
     fn give_up(&mut self, queue: QueueId, id: MessageId, cause: &str) {
         let Some(queue) = self.state.holder(queue) else { return };
-        let left = queue.contents.ready_place(id).map(|place| Event::Left { level: place.level, size: 0 });
-        let Some(event) = left.or_else(|| queue.contents.death_reason(id).map(Event::Buried)) else { return };
+        let event = match (queue.contents.locate(id), queue.contents.leaving().fate_of(id)) {
+            (Some((_, MessageState::Unacked)), _) => return queue.unreadable.push(id),
+            (Some((place, _)), _) => Event::Left { level: place.level, size: 0 },
+            (None, Some(fate)) => Event::SeenOff(fate),
+            (None, None) => return,
+        };
         queue.record(&mut self.storage.log, id, event);
         let (vhost, name) = (queue.definition.vhost, queue.definition.name.clone());
         let vhost = self.state.vhosts[&vhost].definition.name.clone();

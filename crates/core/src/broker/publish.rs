@@ -3,14 +3,18 @@
 use leveret_amqp::method::{BasicAck, BasicNack, BasicPublish, BasicReturn, ConfirmSelect, ConfirmSelectOk};
 use leveret_amqp::{ArrayBuf, Content, Exception, Properties, ReplyCode, Table, TableBuf, Value, frame};
 
+use super::leases::LEASE_EXCHANGE;
+use super::receipts::{self, Receipt};
 use super::{Broker, Handled, Refusal, reply_to};
 use crate::arguments::MAX_TTL_MS;
 use crate::connection::channel::Mode;
 use crate::connection::{OwedAck, Wait};
-use crate::ids::{BatchNumber, ChannelId, ConnectionId, ExchangeId, MessageId, VhostId};
+use crate::fate::{DeathReason, Outcome};
+use crate::ids::{BatchNumber, ChannelId, ConnectionId, ExchangeId, MessageId, QueueId, VhostId};
 use crate::message::{Envelope, MORE_KEYS};
 use crate::name::text;
-use crate::record::{DeathReason, Event};
+use crate::notice::Dropped;
+use crate::record::Event;
 
 pub(super) const CC: &str = "CC";
 const BCC: &str = "BCC";
@@ -20,12 +24,14 @@ const BCC: &str = "BCC";
 pub(super) struct Prospect {
     pub stored: bool,
     pub refused: bool,
+    /// Some of them would write rows for it.
+    pub keeps_books: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Limits {
     Apply,
-    /// A transaction has checked them for all its messages together.
+    /// They have been checked before, or are not for this message.
     Checked,
 }
 
@@ -75,6 +81,8 @@ pub(super) fn envelope<'a>(
         ttl_ms: properties.expiration.map(parse_expiration).transpose()?,
         priority: properties.priority.unwrap_or(0),
         persistent: properties.delivery_mode == Some(Properties::PERSISTENT),
+        owes_receipt: properties.headers.map(receipts::address).transpose()?.flatten().is_some(),
+        is_receipt: false,
     })
 }
 
@@ -97,6 +105,9 @@ impl Broker {
         if publish.immediate {
             return Err(ReplyCode::NotImplemented.because("immediate=true").into());
         }
+        if publish.exchange == LEASE_EXCHANGE {
+            return self.renew(at, publish, content);
+        }
         self.check_alarm(at.connection)?;
         let vhost = self.clear_publish(at, publish.exchange, publish.routing_key)?;
         let exchange = self.publishable_exchange(vhost, publish.exchange)?;
@@ -105,6 +116,9 @@ impl Broker {
             self.permit_user_id(&self.clients.connections[&at.connection].user, claimed)?;
         }
         let envelope = envelope(publish, content, &properties)?;
+        if envelope.owes_receipt {
+            self.clear_publish(at, b"", receipts::address_of(&envelope))?;
+        }
         let notes = properties.headers.map(more_keys).transpose()?.flatten();
         let asks_for_reply = properties.reply_to == Some(reply_to::PSEUDO_QUEUE.as_bytes());
         if notes.is_none() && !asks_for_reply {
@@ -146,28 +160,64 @@ impl Broker {
             Mode::Confirming { .. } => true,
             Mode::Plain | Mode::Closing => false,
         };
+        if envelope.owes_receipt && self.lacks_receipt_queue(self.vhost_of(at), envelope) {
+            self.refuse_without_receipt_queue(at, envelope, mandatory);
+            return Ok(());
+        }
         self.route(exchange, envelope);
-        let prospect = self.prospect(envelope);
-        if self.is_congested(prospect.stored) {
+        let prospect = self.screened_prospect(envelope).ok_or(Refusal::Wait(Wait::Key))?;
+        if self.must_wait(prospect, envelope) {
             return Err(Refusal::Wait(Wait::Capacity));
         }
-        self.place(at, exchange, envelope, mandatory, prospect.stored, Limits::Apply);
+        // The ack of a duplicate vouches for the first copy.
+        let reports_on_disk = prospect.stored || envelope.owes_receipt || !self.duplicates.is_empty();
+        let takers = self.place(at, exchange, envelope, mandatory, prospect.stored, Limits::Apply);
         if confirming {
-            let stamp = if prospect.stored { self.storage.log.await_all() } else { BatchNumber::default() };
-            self.confirm(at, !prospect.refused, stamp);
+            let stamp = if reports_on_disk { self.storage.log.await_all() } else { BatchNumber::default() };
+            self.confirm(at, !prospect.refused && (takers > 0 || !self.nacks_unroutable(exchange)), stamp);
         }
         Ok(())
+    }
+
+    #[cold]
+    fn refuse_without_receipt_queue(&mut self, at: ChannelId, envelope: &Envelope<'_>, mandatory: bool) {
+        self.note_drop(self.vhost_of(at), Dropped::Publish, receipts::address_of(envelope), 1);
+        let publishes = &mut self.clients.channel(at).publishes;
+        publishes.received += 1;
+        publishes.without_receipt_queue += 1;
+        if mandatory {
+            self.give_back(at, envelope);
+        }
+        self.confirm(at, false, BatchNumber::default());
+    }
+
+    pub(super) fn nacks_unroutable(&self, exchange: ExchangeId) -> bool {
+        self.state.exchanges[&exchange].nacks_unroutable.unwrap_or(self.settings.nacks_unroutable)
+    }
+
+    pub(super) fn note_unroutable(&mut self, exchange: ExchangeId, envelope: &Envelope<'_>) {
+        let exchange = self.state.exchanges.get_mut(&exchange).expect("the exchange has just been found");
+        exchange.unroutable.note(envelope.routing_key, self.now);
+    }
+
+    /// As `route`, to this queue alone.
+    pub(super) fn aim_at(&mut self, queue: QueueId) {
+        self.duplicates.clear();
+        self.targets.clear();
+        self.targets.push(queue);
     }
 
     /// Leaves the queues in `targets`.
     #[inline]
     pub(super) fn route(&mut self, exchange: ExchangeId, envelope: &Envelope<'_>) {
+        self.duplicates.clear();
         self.router.route(&self.state, &self.state.exchanges[&exchange], envelope, &mut self.targets);
     }
 
     #[inline]
     pub(super) fn prospect(&mut self, envelope: &Envelope<'_>) -> Prospect {
-        let (mut prospect, size) = (Prospect { stored: false, refused: false }, envelope.body.len() as u64);
+        let (mut prospect, size) =
+            (Prospect { stored: false, refused: false, keeps_books: false }, envelope.body.len() as u64);
         for index in 0..self.targets.len() {
             let id = self.targets[index];
             let mut queue = &self.state.queues[&id];
@@ -178,6 +228,7 @@ impl Broker {
             }
             let refuses = queue.refuses(1, size);
             prospect.refused |= refuses;
+            prospect.keeps_books |= queue.rules.deduplication.is_some() || queue.ledger.is_some();
             prospect.stored |= queue.stores(envelope) && (!refuses || queue.dead_letters_refusals());
         }
         prospect
@@ -189,7 +240,16 @@ impl Broker {
         if stored { self.storage.log.is_congested() } else { self.storage.bodies.is_congested() }
     }
 
+    /// As `is_congested`, counting the rows and the receipt that a publish may bring.
+    #[inline]
+    pub(super) fn must_wait(&self, prospect: Prospect, envelope: &Envelope<'_>) -> bool {
+        self.is_congested(prospect.stored)
+            || ((prospect.keeps_books || envelope.owes_receipt)
+                && (self.is_congested(true) || self.is_flooded()))
+    }
+
     /// Gives a client's routed message to its queues, to a waiting requester, or back to the client.
+    /// Returns what `hand_over` does.
     #[inline]
     pub(super) fn place(
         &mut self,
@@ -199,54 +259,92 @@ impl Broker {
         mandatory: bool,
         stored: bool,
         limits: Limits,
-    ) {
+    ) -> usize {
         let takers = self.hand_over(exchange, envelope, stored, limits);
         self.clients.channel(at).publishes.count(takers, mandatory);
         if self.state.traced_vhosts > 0 {
             self.trace_publish(&self.caller(at), at.number, envelope);
         }
         if takers == 0 && mandatory {
-            let returned = BasicReturn {
-                reply_code: ReplyCode::NoRoute as u16,
-                reply_text: ReplyCode::NoRoute.name().as_bytes(),
-                exchange: envelope.exchange,
-                routing_key: envelope.routing_key,
-            };
-            self.clients.line(at).send_message(BatchNumber::default(), returned, envelope);
+            self.give_back(at, envelope);
         }
+        takers
+    }
+
+    pub(super) fn give_back(&mut self, at: ChannelId, envelope: &Envelope<'_>) {
+        let returned = BasicReturn {
+            reply_code: ReplyCode::NoRoute as u16,
+            reply_text: ReplyCode::NoRoute.name().as_bytes(),
+            exchange: envelope.exchange,
+            routing_key: envelope.routing_key,
+        };
+        self.clients.line(at).send_message(BatchNumber::default(), returned, envelope);
     }
 
     /// Returns the number of queues and requesters that the routed message has reached.
     #[inline]
     pub(super) fn hand_over(
         &mut self,
-        exchange: ExchangeId,
+        id: ExchangeId,
         envelope: &Envelope<'_>,
         stored: bool,
         limits: Limits,
     ) -> usize {
-        let exchange = self.state.exchanges.get_mut(&exchange).expect("the exchange has just been found");
+        let exchange = self.state.exchanges.get_mut(&id).expect("the exchange has just been found");
         exchange.counts.published_in += 1;
         exchange.counts.published_out += self.targets.len() as u64;
         let vhost = exchange.definition.vhost;
         self.counts.message_size_bytes.observe(envelope.body.len() as u64, 1);
         let replied = reply_to::is_reply(envelope) && self.deliver_reply(vhost, envelope);
         self.enqueue(envelope, stored, limits);
-        self.targets.len() + usize::from(replied)
+        let takers = self.targets.len() + self.duplicates.len() + usize::from(replied);
+        if takers == 0 {
+            self.report_unroutable(vhost, id, envelope);
+        } else if !self.duplicates.is_empty() {
+            self.drop_duplicates(envelope);
+        }
+        takers
     }
 
-    /// Makes one arrival of the message in the queues in `targets`, except in those that are full.
+    fn report_unroutable(&mut self, vhost: VhostId, exchange: ExchangeId, envelope: &Envelope<'_>) {
+        self.note_unroutable(exchange, envelope);
+        if envelope.owes_receipt {
+            let outcome = Outcome::Unroutable.name();
+            self.send_receipt(
+                vhost,
+                envelope,
+                Receipt { queue: None, outcome, first: None, attempts: 0, published_at: self.now },
+            );
+        }
+    }
+
     #[inline]
     pub(super) fn enqueue(&mut self, envelope: &Envelope<'_>, stored: bool, limits: Limits) {
-        let id = MessageId::new(self.state.last_sequence + 1, stored);
-        let (log, mut holders) = (&mut self.storage.log, 0);
-        for target in &self.targets {
+        let targets = std::mem::take(&mut self.targets);
+        self.enqueue_in(&targets, envelope, stored, limits);
+        self.targets = targets;
+    }
+
+    /// Makes one arrival of the message in these queues, except in those that are full.
+    #[inline]
+    pub(super) fn enqueue_in(
+        &mut self,
+        targets: &[QueueId],
+        envelope: &Envelope<'_>,
+        stored: bool,
+        limits: Limits,
+    ) {
+        let (id, mut holders) = (MessageId::new(self.state.last_sequence + 1, stored), 0);
+        for target in targets {
             let queue = self.state.queues.get_mut(target).expect("routing finds only queues that exist");
             if limits == Limits::Checked || !queue.refuses(1, envelope.body.len() as u64) {
-                queue.add(log, id, envelope);
-            } else if queue.dead_letters_refusals() {
+                queue.add(&mut self.storage, id, envelope, self.now);
+            } else if let Some(fate) = queue
+                .letter(DeathReason::MaxLength, envelope.traits())
+                .filter(|_| queue.dead_letters_refusals())
+            {
                 queue.count_death(DeathReason::MaxLength);
-                queue.record(log, id, Event::Condemned(DeathReason::MaxLength));
+                queue.record(&mut self.storage.log, id, Event::Condemned(fate));
             } else {
                 continue;
             }
@@ -258,7 +356,7 @@ impl Broker {
             self.state.last_sequence = id.sequence();
             let message = self.storage.bodies.insert(id, envelope, self.now, holders);
             if stored {
-                log.write_message(id, message.clone());
+                self.storage.log.write_message(id, message.clone());
             }
         }
     }
@@ -282,7 +380,7 @@ impl Broker {
 
     /// Acks in a row become one, with `multiple`. A nack ends the row, so that none covers it.
     #[inline]
-    fn confirm(&mut self, at: ChannelId, taken: bool, stamp: BatchNumber) {
+    pub(super) fn confirm(&mut self, at: ChannelId, taken: bool, stamp: BatchNumber) {
         let connection = self.clients.connection(at.connection);
         let Some(channel) = connection.channels.get_mut(&at.number) else { return };
         let Mode::Confirming { published } = &mut channel.mode else { return };

@@ -10,7 +10,8 @@ use super::resources::clean;
 use super::{Broker, Handled, reply_to};
 use crate::accounts::{self, Access, MAX_QUEUES};
 use crate::arguments::{self, check_same};
-use crate::definitions::{QueueDefinition, QueueType};
+use crate::counts::GuaranteeCounts;
+use crate::definitions::{QueueDefinition, QueueType, Role};
 use crate::ids::{ChannelId, QueueId};
 use crate::queue::{Queue, rules};
 use crate::record::Change;
@@ -25,6 +26,17 @@ pub(super) fn wire_count(count: u64) -> u32 {
 impl Broker {
     pub(super) fn queue(&mut self, id: QueueId) -> &mut Queue {
         self.state.queues.get_mut(&id).expect("the queue has just been found")
+    }
+
+    /// What a deleted queue still does is counted for its virtual host.
+    pub(super) fn guarantee_counts(&mut self, id: QueueId) -> &mut GuaranteeCounts {
+        if let Some(QueueDefinition { vhost, kind, .. }) =
+            self.state.remains.get(&id).map(|it| &it.definition)
+        {
+            let (vhost, kind) = (*vhost, *kind);
+            return &mut self.vhost_mut(vhost).past_traffic.by_queue_type[kind as usize].guarantees;
+        }
+        &mut self.queue(id).counts.guarantees
     }
 
     pub(super) fn queue_declare(&mut self, at: ChannelId, declare: QueueDeclare<'_>) -> Handled {
@@ -96,8 +108,17 @@ impl Broker {
         }
         self.permit_forwarding(caller, resource, arguments.get(rules::DEAD_LETTER_EXCHANGE))?;
         let (id, arguments) = (QueueId(self.state.next_object()), arguments.into());
-        let definition =
-            QueueDefinition { id, vhost, name, kind, durable, auto_delete, exclusive, arguments };
+        let definition = QueueDefinition {
+            id,
+            vhost,
+            name,
+            kind,
+            durable,
+            auto_delete,
+            exclusive,
+            arguments,
+            role: Role::Ordinary,
+        };
         self.commit(Change::QueueDeclared(definition));
         self.govern_queue(id);
         self.counts.churn.queues_created += 1;
@@ -119,12 +140,17 @@ impl Broker {
     pub(super) fn purge_queue(&mut self, caller: &Caller, name: &[u8]) -> Result<u64, Exception> {
         self.permit_queue(caller, Access::Read, name)?;
         let id = self.existing_queue(caller, name)?;
-        let contents = &self.state.queues[&id].contents;
-        let count = contents.ready().count;
+        Ok(self.purge_messages(id))
+    }
+
+    pub(super) fn purge_messages(&mut self, id: QueueId) -> u64 {
+        let queue = &self.state.queues[&id];
+        let count = queue.contents.idle().count;
         if count > 0 {
-            self.commit(Change::Purged(id, contents.spared_by_purge()));
+            self.commit(Change::Purged(id, queue.contents.spared_by_purge(queue.reports_departures())));
+            self.revisit(id);
         }
-        Ok(count)
+        count
     }
 
     pub(super) fn queue_delete(&mut self, at: ChannelId, delete: QueueDelete<'_>) -> Handled {
@@ -136,7 +162,7 @@ impl Broker {
         Ok(())
     }
 
-    /// Returns the number of ready messages, if there was such a queue.
+    /// Returns the number of ready and waiting messages, if there was such a queue.
     pub(super) fn delete_queue_if(
         &mut self,
         caller: &Caller,
@@ -146,7 +172,7 @@ impl Broker {
         self.permit_queue(caller, Access::Configure, name)?;
         let Some(id) = self.find_queue(caller, name)? else { return Ok(None) };
         let (queue, resource) = (&self.state.queues[&id], self.queue_resource(caller.vhost, name));
-        let count = queue.contents.ready().count;
+        let count = queue.contents.idle().count;
         if conditions.if_empty && count > 0 {
             return Err(resource.unmet("not empty"));
         }
@@ -165,12 +191,16 @@ impl Broker {
         let (vhost, kind, counts) = (queue.definition.vhost, queue.definition.kind, queue.counts);
         self.vhost_mut(vhost).past_traffic.by_queue_type[kind as usize] += counts;
         self.counts.churn.queues_deleted += 1;
+        let queue = self.state.queues.get_mut(&id).expect("the queue has just been found");
+        if queue.reports_departures() {
+            queue.write_off_deliveries(&mut self.storage.log);
+            self.commit(Change::Abandoned(id));
+        }
         self.commit(Change::QueueDeleted(id));
+        self.revisit(id);
         self.auto_delete_exchanges(sources);
         self.timers.cancel(Timer::QueueExpiry(id));
-        if !self.state.remains.contains_key(&id) {
-            self.timers.cancel(Timer::MessageExpiry(id));
-        }
+        self.timers.cancel(Timer::Messages(id));
         if let Some(owner) = owner {
             self.clients.connection(owner).exclusive_queues.remove(&id);
         }

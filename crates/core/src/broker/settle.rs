@@ -1,4 +1,4 @@
-//! What becomes of a delivery: an ack, a requeue, a rejection, or a timeout.
+//! What becomes of a delivery: an ack, a requeue or a rejection.
 
 use leveret_amqp::ReplyCode;
 use leveret_amqp::method::BasicRecoverOk;
@@ -6,12 +6,9 @@ use leveret_amqp::method::BasicRecoverOk;
 use super::{Broker, Handled};
 use crate::connection::channel::{Mode, Turn, Verdict};
 use crate::connection::held::Delivery;
-use crate::ids::{ChannelId, Time};
-use crate::record::DeathReason;
-use crate::timers::Timer;
-
-/// A look at a channel's deliveries takes time in proportion to them, so looks are this far apart.
-const TIMEOUT_PRECISION_MS: u64 = 100;
+use crate::fate::{DeathReason, Outcome};
+use crate::ids::ChannelId;
+use crate::queue::retry::Setback;
 
 impl Broker {
     /// `basic.ack`, `basic.nack` and `basic.reject`.
@@ -40,11 +37,11 @@ impl Broker {
 
     pub(super) fn requeue_all(&mut self, at: ChannelId) {
         self.clients.channel(at).held.take(0, true, &mut self.settled);
-        self.settle_taken(at, Verdict::Requeue);
+        self.settle_taken(at, Verdict::Requeue(Setback::Lost));
     }
 
     #[inline]
-    fn settle_taken(&mut self, at: ChannelId, verdict: Verdict) {
+    pub(super) fn settle_taken(&mut self, at: ChannelId, verdict: Verdict) {
         let mut deliveries = std::mem::take(&mut self.settled);
         self.settle(at, &deliveries, verdict);
         deliveries.clear();
@@ -57,17 +54,24 @@ impl Broker {
         let mut from_consumers = 0;
         for run in deliveries.chunk_by(|one, next| (one.queue, one.consumer) == (next.queue, next.consumer)) {
             if let Some(queue) = self.state.queues.get_mut(&run[0].queue) {
-                for &Delivery { place, size, .. } in run {
+                for &Delivery { tag, place, size, is_late, .. } in run {
+                    if is_late && !queue.end_lapse(&mut self.storage.log, place.id, (at, tag), verdict) {
+                        continue;
+                    }
                     match verdict {
-                        Verdict::Ack => queue.remove(&mut self.storage, place, size),
-                        Verdict::Requeue => queue.take_back(&mut self.storage, place, size),
+                        Verdict::Ack => queue.remove(&mut self.storage, place, size, Outcome::Acked),
+                        Verdict::Requeue(setback) => {
+                            queue.take_back(&mut self.storage, place, size, setback, self.now)
+                        }
                         Verdict::Reject => {
                             queue.discard(&mut self.storage, place, size, DeathReason::Rejected)
                         }
                     }
                 }
-                if verdict == Verdict::Ack {
-                    queue.counts.deliveries.acknowledged += run.len() as u64;
+                queue.counts.deliveries.acknowledged +=
+                    if verdict == Verdict::Ack { run.len() as u64 } else { 0 };
+                if verdict == Verdict::Ack && queue.groups.is_none() {
+                    self.agenda.add_if_leaving(queue);
                 } else {
                     self.agenda.add(queue);
                 }
@@ -99,43 +103,5 @@ impl Broker {
             starved.rotate_left(turn);
             starved.into_iter().for_each(|consumer| self.line_up(consumer));
         }
-    }
-
-    /// Gives the deliveries that are held the timeouts that are now in force.
-    pub(super) fn retime_deliveries(&mut self) {
-        for (&connection, open) in &mut self.clients.connections {
-            for (&number, channel) in open.channels.iter_mut().filter(|(_, channel)| channel.held.len() > 0) {
-                for delivery in channel.held.iter_mut() {
-                    let own = delivery.consumer.and_then(|id| self.clients.consumers.get(&id)?.timeout_ms);
-                    let of_queue = || self.state.queues.get(&delivery.queue)?.rules.consumer_timeout_ms;
-                    let timeout_ms = own.or_else(of_queue).or(self.settings.consumer_timeout_ms);
-                    delivery.deadline =
-                        timeout_ms.map_or(Time::NEVER, |ms| delivery.delivered_at.plus_ms(ms));
-                }
-                self.timers.fire_by(Timer::AckTimeout(ChannelId { connection, number }), self.now);
-            }
-        }
-    }
-
-    pub(super) fn check_ack_timeout(&mut self, at: ChannelId) {
-        let channel = self.clients.channel(at);
-        let first = channel.held.iter().min_by_key(|delivery| delivery.deadline).copied();
-        channel.timer = None;
-        let Some(Delivery { deadline, delivered_at, .. }) = first.filter(|it| it.deadline != Time::NEVER)
-        else {
-            return;
-        };
-        if deadline >= self.now {
-            let next_look = deadline.max(self.now.plus_ms(TIMEOUT_PRECISION_MS));
-            channel.timer = Some(next_look);
-            return self.timers.fire_by(Timer::AckTimeout(at), next_look);
-        }
-        let reason = format!(
-            "delivery acknowledgement on channel {} timed out. Timeout value used: {} ms. \
-             This timeout value can be configured, see consumers doc guide to learn more",
-            at.number,
-            deadline.0 - delivered_at.0,
-        );
-        self.fail_channel(at, ReplyCode::PreconditionFailed.because(reason));
     }
 }

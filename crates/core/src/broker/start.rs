@@ -9,31 +9,36 @@ use crate::checkpoint::Recovery;
 use crate::definitions::Cluster;
 use crate::ids::{MessageId, Time};
 use crate::log::Log;
-use crate::queue::Storage;
 use crate::random::{Random, Seed};
 use crate::record::Change;
+use crate::rows::{Rows, Salt};
 use crate::settings::{Furnishing, Settings};
 use crate::specs::{Password, UserSpec, VhostSpec};
 use crate::state::State;
+use crate::storage::Storage;
 
 /// Each run skips this many sequence numbers, and so also those that the last run used and did not journal.
 const SEQUENCES_SKIPPED: u64 = 1 << 36;
 
 impl Broker {
     pub fn start(recovery: Recovery, settings: Settings, now: Time, seed: Seed) -> Self {
-        let mut state = recovery.state;
-        state.remains.retain(|_, queue| queue.contents.has_condemned());
-        let mut broker = Self::new(state, settings, now, seed);
+        let Recovery { mut state, rows } = recovery;
+        state.remains.retain(|_, queue| !queue.contents.leaving().is_empty());
+        let mut broker = Self::new(state, rows, settings, now, seed);
+        let Cluster { mut id, name, mut salt } = broker.state.cluster.clone();
+        if salt == (0, 0) {
+            salt = (broker.random.number(), broker.random.number());
+        }
+        broker.storage.salt = Salt(salt.0, salt.1);
         broker.apply_policies(|_| true);
         broker.wake_queues();
-        let Cluster { mut id, name } = broker.state.cluster.clone();
         if id.is_empty() {
             id = broker.random.name("leveret-cluster-id-").to_string();
         } else {
             broker.commit(Change::SequenceReserved(broker.state.last_sequence + SEQUENCES_SKIPPED));
         }
         let name = broker.settings.cluster_name.clone().or(name);
-        broker.commit(Change::ClusterSet(Cluster { id, name }));
+        broker.commit(Change::ClusterSet(Cluster { id, name, salt }));
         if let Some(furnishing) = broker.settings.furnishing.clone().filter(|_| broker.state.last_object == 0)
         {
             broker.furnish(furnishing).expect("the names in a furnishing are checked with the configuration");
@@ -41,11 +46,13 @@ impl Broker {
         broker
     }
 
-    pub(super) fn new(state: State, settings: Settings, now: Time, seed: Seed) -> Self {
+    pub(super) fn new(state: State, rows: Rows, settings: Settings, now: Time, seed: Seed) -> Self {
         let log = Log::new(MessageId::new(state.last_sequence, true));
+        let (bodies, mut random) = (Bodies::new(settings.message_memory_bytes), Random::new(seed));
+        let (lookups, salt, ledger_events) = Default::default();
         Self {
-            storage: Storage { log, bodies: Bodies::new(settings.message_memory_bytes) },
-            random: Random::new(seed),
+            storage: Storage { log, bodies, rows, lookups, salt, run: random.number(), ledger_events },
+            random,
             settings,
             now,
             state,
@@ -57,6 +64,8 @@ impl Broker {
             notices: Vec::new(),
             router: Default::default(),
             targets: Vec::new(),
+            duplicates: Vec::new(),
+            drops: Default::default(),
             settled: Vec::new(),
             traced_deliveries: Vec::new(),
             started_at: now,
@@ -103,6 +112,7 @@ impl Broker {
             self.abort_connection(id, exception.clone());
         }
         self.reply_addresses.clear();
+        self.log_drops();
         self.timers = Default::default();
         for queue in self.state.queues.values_mut() {
             queue.rota = Default::default();

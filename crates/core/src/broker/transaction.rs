@@ -6,15 +6,21 @@ use leveret_amqp::method::{TxCommitOk, TxRollbackOk, TxSelectOk};
 use leveret_amqp::{Exception, ReplyCode};
 
 use super::publish::Limits;
-use super::{Broker, Handled, Refusal};
+use super::resources::Resource;
+use super::{Broker, Handled, Refusal, receipts, reply_to};
 use crate::connection::Wait;
-use crate::connection::channel::{Mode, Transaction};
+use crate::connection::channel::{Mode, Transaction, Verdict};
 use crate::ids::{ChannelId, ExchangeId, Map, QueueId};
 use crate::message::{Envelope, Message};
+use crate::name::text;
 
 /// A transaction may hold this much, or one message of the largest size if that is more.
 const MAX_TRANSACTION_BYTES: u64 = 256 << 20;
 const STAGING_OVERHEAD_BYTES: u64 = 128;
+
+fn failed(resource: Resource<'_>, condition: &str) -> Exception {
+    resource.unmet(&format!("{condition}, so nothing of the transaction was committed"))
+}
 
 impl Broker {
     fn transaction(&mut self, at: ChannelId) -> Result<&mut Transaction, Exception> {
@@ -59,17 +65,22 @@ impl Broker {
 
     pub(super) fn commit_transaction(&mut self, at: ChannelId) -> Handled {
         if !self.transaction(at)?.publishes.is_empty()
-            && (self.is_congested(true) || self.is_congested(false))
+            && (self.is_congested(true) || self.is_congested(false) || self.is_flooded())
         {
             return Err(Refusal::Wait(Wait::Capacity));
         }
         // A failed check closes the channel, which undoes the settlements.
         let publishes = std::mem::take(&mut self.transaction(at)?.publishes);
-        let exchanges = self.check_publishes(at, &publishes)?;
+        let Some(exchanges) = self.check_publishes(at, &publishes)? else {
+            self.transaction(at)?.publishes = publishes;
+            return Err(Refusal::Wait(Wait::Key));
+        };
+        self.check_acks(at)?;
         let Transaction { settlements, .. } = std::mem::take(self.transaction(at)?);
         for ((message, mandatory), exchange) in publishes.iter().zip(exchanges) {
             let envelope = message.envelope();
             self.route(exchange, &envelope);
+            assert!(self.screen(&envelope), "the check has had every key looked up");
             let stored = self.targets.iter().any(|id| self.state.queues[id].stores(&envelope));
             self.place(at, exchange, &envelope, *mandatory, stored, Limits::Checked);
         }
@@ -80,29 +91,63 @@ impl Broker {
         Ok(())
     }
 
-    /// Returns each message's exchange, if the queues have room for all the messages together.
+    /// Returns each message's exchange, if all would be confirmed together. `None` while the index is
+    /// being asked for their keys.
     fn check_publishes(
         &mut self,
         at: ChannelId,
         publishes: &[(Message, bool)],
-    ) -> Result<Vec<ExchangeId>, Exception> {
+    ) -> Result<Option<Vec<ExchangeId>>, Exception> {
         let (vhost, mut exchanges) = (self.vhost_of(at), Vec::with_capacity(publishes.len()));
-        let mut arriving = Map::<QueueId, (u64, u64)>::default();
+        let (mut arriving, mut are_keys_known) = (Map::<QueueId, (u64, u64)>::default(), true);
         for (message, _) in publishes {
             let envelope = message.envelope();
             let exchange = self.publishable_exchange(vhost, envelope.exchange)?;
             exchanges.push(exchange);
+            if self.lacks_receipt_queue(vhost, &envelope) {
+                return Err(failed(
+                    self.queue_resource(vhost, receipts::address_of(&envelope)),
+                    "is named for a receipt and does not exist",
+                ));
+            }
             self.route(exchange, &envelope);
-            for id in &self.targets {
+            if self.targets.is_empty() && self.nacks_unroutable(exchange) && !reply_to::is_reply(&envelope) {
+                let condition = format!("has no route for '{}'", text(envelope.routing_key));
+                return Err(failed(self.exchange_resource(vhost, envelope.exchange), &condition));
+            }
+            are_keys_known &= self.screen(&envelope);
+            for id in self.targets.iter().filter(|_| are_keys_known) {
                 let (queue, (count, bytes)) = (&self.state.queues[id], arriving.entry(*id).or_default());
                 (*count, *bytes) = (*count + 1, *bytes + envelope.body.len() as u64);
                 if queue.refuses(*count, *bytes) {
-                    let resource = self.queue_resource(vhost, &queue.definition.name);
-                    return Err(resource.unmet("is full, so nothing of the transaction was committed"));
+                    return Err(failed(self.queue_resource(vhost, &queue.definition.name), "is full"));
                 }
             }
         }
-        Ok(exchanges)
+        Ok(are_keys_known.then_some(exchanges))
+    }
+
+    /// Whoever has been given the message since may do its work too, so this transaction must not.
+    fn check_acks(&self, at: ChannelId) -> Result<(), Exception> {
+        let settlements = self.clients.connections[&at.connection].channels[&at.number].staged_settlements();
+        for (late, _) in
+            settlements.iter().filter(|(delivery, verdict)| delivery.is_late && *verdict == Verdict::Ack)
+        {
+            if let Some(queue) = self
+                .state
+                .queues
+                .get(&late.queue)
+                .filter(|it| !it.awaits_late_answer(late.place.id, (at, late.tag)))
+            {
+                let condition =
+                    format!("has taken back the message of delivery {}, which timed out", late.tag);
+                return Err(failed(
+                    self.queue_resource(queue.definition.vhost, &queue.definition.name),
+                    &condition,
+                ));
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn roll_back(&mut self, at: ChannelId) -> Handled {

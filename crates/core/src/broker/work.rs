@@ -1,14 +1,15 @@
-//! The work that commands leave behind: timers, deliveries and dead letters.
+//! The work that commands leave behind: timers, deliveries and departures.
 //!
 //! Queues are served after a run of commands, not after each, and in slices, so that a long backlog in
 //! one holds up no other.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 use super::Broker;
 use super::dispatch::SLICE;
 use crate::bodies::Bodies;
 use crate::connection::Wait;
+use crate::definitions::Role;
 use crate::ids::{MessageId, QueueId, Time};
 use crate::message::Message;
 use crate::notice::Ending;
@@ -24,12 +25,14 @@ pub(super) struct Agenda {
     due: VecDeque<QueueId>,
     /// The queues that need messages from disk.
     pub readers: VecDeque<QueueId>,
-    /// The queues whose dead letters wait for the disk to catch up.
-    pub stalled: Vec<QueueId>,
+    /// The queues whose dead letters, receipts or delayed messages wait for the disk to catch up.
+    stalled: BTreeSet<QueueId>,
     /// Whether a `basic.get` waits for its queue to be served.
     pub retries_gets: bool,
     /// Whether a message has come that may expire with the clock's next tick, before `work` is called.
     pub is_pressing: bool,
+    /// Whether the webhooks have something to look at.
+    pub calls_borrowers: bool,
 }
 
 impl Agenda {
@@ -37,6 +40,23 @@ impl Agenda {
     pub fn add(&mut self, queue: &mut Queue) {
         if !std::mem::replace(&mut queue.on_agenda, true) {
             self.due.push_back(queue.definition.id);
+        }
+    }
+
+    #[inline]
+    pub fn add_if_leaving(&mut self, queue: &mut Queue) {
+        if !queue.contents.leaving().is_empty() {
+            self.add(queue);
+        }
+    }
+
+    pub fn stall(&mut self, id: QueueId) {
+        self.stalled.insert(id);
+    }
+
+    pub fn request_read(&mut self, queue: &mut Queue) {
+        if !std::mem::replace(&mut queue.wants_read, true) {
+            self.readers.push_back(queue.definition.id);
         }
     }
 
@@ -51,8 +71,8 @@ impl Agenda {
     ) -> Option<&'a Message> {
         let message = bodies.get(id);
         let is_cue = queue.read_ahead_cue.take_if(|cue| *cue == id).is_some();
-        if (message.is_none() || is_cue) && !std::mem::replace(&mut queue.wants_read, true) {
-            self.readers.push_back(queue.definition.id);
+        if message.is_none() || is_cue {
+            self.request_read(queue);
         }
         message
     }
@@ -82,7 +102,8 @@ impl Broker {
                 self.drop_connection(id, Ending::Dropped("the handshake timed out".into()))
             }
             Timer::AckTimeout(at) => self.check_ack_timeout(at),
-            Timer::MessageExpiry(id) => self.revisit(id),
+            Timer::Messages(id) => self.revisit(id),
+            Timer::Drops => self.log_drops(),
             Timer::QueueExpiry(id) => self.expire_queue_if_unused(id),
         }
     }
@@ -100,13 +121,15 @@ impl Broker {
         {
             let Some(queue) = self.state.holder(id) else { continue };
             queue.on_agenda = false;
-            let has_condemned = queue.contents.has_condemned();
+            let (role, has_leaving) = (queue.definition.role, !queue.contents.leaving().is_empty());
             let is_deleted = !self.state.queues.contains_key(&id);
-            if !is_deleted {
-                done += 1 + self.dispatch(id);
-            }
-            if has_condemned || is_deleted {
-                done += self.bury(id);
+            done += match role {
+                _ if is_deleted => 0,
+                Role::Delays(exchange) => 1 + self.release_delayed(id, exchange),
+                Role::Ordinary | Role::Refuge => 1 + self.dispatch(id),
+            };
+            if has_leaving || is_deleted {
+                done += self.see_off(id);
             }
             self.storage.log.seal_if_full();
         }
@@ -115,7 +138,7 @@ impl Broker {
     /// The journal or the spill has caught up a little.
     pub(super) fn capacity_returned(&mut self) {
         self.clients.resume(|_, wait| wait == Wait::Capacity);
-        while let Some(id) = self.agenda.stalled.pop() {
+        while let Some(id) = self.agenda.stalled.pop_first() {
             self.revisit(id);
         }
     }

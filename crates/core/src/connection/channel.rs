@@ -5,8 +5,10 @@ use std::collections::{BTreeMap, VecDeque};
 use super::held::{Delivery, Held};
 use crate::counts::{Deliveries, Publishes};
 use crate::ids::{BatchNumber, ChannelId, ConsumerId, QueueId, Time};
+use crate::ledger::Recipient;
 use crate::message::Message;
 use crate::name::{Arguments, Name};
+use crate::queue::retry::Setback;
 
 /// A channel gets no more deliveries while it holds this many, whatever its prefetch.
 const MAX_HELD: usize = 1 << 20;
@@ -14,7 +16,7 @@ const MAX_HELD: usize = 1 << 20;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Verdict {
     Ack,
-    Requeue,
+    Requeue(Setback),
     Reject,
 }
 
@@ -57,7 +59,7 @@ pub(crate) struct Channel {
     pub held_by_consumers: u32,
     /// The consumers that wait for this channel to have room.
     pub starved: Vec<ConsumerId>,
-    /// When the ack timeout is next looked at.
+    /// When the ack timeout is next looked at, by the connection's clock.
     pub timer: Option<Time>,
     pub last_declared_queue: Option<Name>,
     pub reply_consumer: Option<ReplyConsumer>,
@@ -71,6 +73,18 @@ impl Channel {
     #[inline]
     pub fn has_room(&self) -> bool {
         within(self.held_by_consumers, self.shared_prefetch) && self.held.len() < MAX_HELD
+    }
+
+    pub fn staged_settlements(&self) -> &[(Delivery, Verdict)] {
+        match &self.mode {
+            Mode::Transacted(transaction) => &transaction.settlements,
+            _ => &[],
+        }
+    }
+
+    /// The deliveries that it holds, and those that its transaction would settle.
+    pub fn unsettled(&self) -> impl Iterator<Item = &Delivery> {
+        self.held.iter().chain(self.staged_settlements().iter().map(|(delivery, _)| delivery))
     }
 
     #[inline]
@@ -103,6 +117,7 @@ pub(crate) struct Consumer {
     pub held: u32,
     pub turn: Turn,
     pub arguments: Arguments,
+    pub recipient: Recipient,
 }
 
 impl Consumer {

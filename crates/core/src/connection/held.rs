@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use crate::ids::{ConsumerId, QueueId, Time};
-use crate::queue::contents::Place;
+use crate::queue::level::Place;
 
 const IDLE_CAPACITY: usize = 256;
 
@@ -15,8 +15,38 @@ pub(crate) struct Delivery {
     pub size: u32,
     /// `None` for `basic.get`.
     pub consumer: Option<ConsumerId>,
+    /// These three are readings of the connection's clock.
     pub delivered_at: Time,
+    pub renewed_at: Time,
     pub deadline: Time,
+    /// It has timed out, and its message has gone back. It keeps its prefetch slot until it is answered.
+    pub is_late: bool,
+}
+
+impl Delivery {
+    #[inline]
+    pub fn new(
+        tag: u64,
+        queue: QueueId,
+        place: Place,
+        size: u32,
+        consumer: Option<ConsumerId>,
+        now: Time,
+        timeout_ms: Option<u64>,
+    ) -> Self {
+        let deadline = timeout_ms.map_or(Time::NEVER, |ms| now.plus_ms(ms));
+        Self {
+            tag,
+            queue,
+            place,
+            size,
+            consumer,
+            delivered_at: now,
+            renewed_at: now,
+            deadline,
+            is_late: false,
+        }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -37,6 +67,10 @@ impl Held {
 
     pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Delivery> {
         self.slots.iter_mut().filter_map(|(_, delivery)| delivery.as_mut())
+    }
+
+    pub fn get_mut(&mut self, tag: u64) -> Option<&mut Delivery> {
+        self.index(tag).and_then(|index| self.slots[index].1.as_mut())
     }
 
     /// Its tag is higher than any before.

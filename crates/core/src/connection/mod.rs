@@ -2,6 +2,7 @@
 
 pub(crate) mod channel;
 pub(crate) mod clearance;
+pub(crate) mod clock;
 pub(crate) mod held;
 pub(crate) mod line;
 
@@ -10,9 +11,11 @@ use std::net::SocketAddr;
 
 use self::channel::{Channel, Consumer, Turn};
 use self::clearance::Clearance;
+use self::clock::Clock;
 use self::line::Line;
 use crate::gate::{Gate, Outbox, Output};
 use crate::ids::{BatchNumber, ChannelId, ConnectionId, ConsumerId, Map, QueueId, Time, VhostId};
+use crate::ledger::Recipient;
 use crate::name::{Arguments, Name};
 use crate::settings::Mechanism;
 use crate::views::TlsDetails;
@@ -50,6 +53,8 @@ pub(crate) enum Wait {
     Alarm,
     /// A message is being read, or expired ones are being cleared away.
     Message,
+    /// The index is being asked for a deduplication key.
+    Key,
     /// The client does not read its replies.
     Reader,
 }
@@ -98,6 +103,7 @@ pub(crate) struct Connection {
     /// The consumers that wait for the socket to take what it was given.
     pub starved: Vec<ConsumerId>,
     pub waits_for: Option<Wait>,
+    pub clock: Clock,
 }
 
 impl Connection {
@@ -126,7 +132,13 @@ impl Connection {
             owed_ack: None,
             starved: Vec::new(),
             waits_for: None,
+            clock: Clock::default(),
         }
+    }
+
+    pub fn recipient(&self, consumer_tag: Name) -> Recipient {
+        let connection = self.client_name.clone().unwrap_or_else(|| self.peer.to_string().as_str().into());
+        Recipient { consumer_tag, connection, user: self.user.clone() }
     }
 }
 
@@ -135,6 +147,7 @@ pub(crate) struct Seat<'a> {
     pub consumer: &'a mut Consumer,
     pub channel: &'a mut Channel,
     pub line: Line<'a>,
+    pub clock: Clock,
 }
 
 /// What one user has open.
@@ -206,12 +219,16 @@ impl Clients {
                 consumer.channel.number,
                 connection.frame_max,
             );
-            return Some(Seat { consumer, channel, line });
+            return Some(Seat { consumer, channel, line, clock: connection.clock });
         }
         None
     }
 
-    pub fn park(&mut self, id: ConnectionId, wait: Wait) {
+    pub fn park(&mut self, id: ConnectionId, wait: Wait, now: Time) {
+        // A client that does not read has itself to blame.
+        if wait != Wait::Reader {
+            self.connection(id).clock.stop(now);
+        }
         if self.connection(id).waits_for.replace(wait).is_none() {
             self.parked.push(id);
         }

@@ -94,6 +94,10 @@ impl Block {
     pub fn contains(&self, id: MessageId) -> bool {
         match self {
             Self::Open(ids) => ids.binary_search(&id).is_ok(),
+            Self::Packed(packed) if !(packed.first..=packed.last).contains(&id) => false,
+            Self::Packed(packed) if packed.steps.is_none() => {
+                (id.0 - packed.first.0).is_multiple_of(packed.even_step())
+            }
             Self::Packed(packed) => packed.ids().find(|&other| other >= id) == Some(id),
         }
     }

@@ -1,107 +1,19 @@
 //! The messages of a queue, as ids. This is what the journal and the checkpoints keep of it.
 //!
-//! `apply` and `purge` are the only durable changes, and serve the live core and replay alike. Whether a
-//! message is ready or unacked is not durable: after a restart all are ready.
-
-use std::collections::BTreeMap;
+//! `apply`, `purge` and `clear` are the only durable changes, and serve the live core and replay alike.
+//! Whether a message is ready or unacked is not durable: after a restart it is ready.
 
 use minicbor::{Decode, Encode};
 
+use super::leaving::Leaving;
+use super::level::{self, Level, MessageState, Place};
+use super::occurrences::Occurrences;
+use super::schedule::{Entry, Schedule};
+use super::tally::Tally;
+use crate::fate::{Fate, Outcome};
 use crate::id_set::IdSet;
 use crate::ids::{MessageId, Time};
-use crate::record::{DeathReason, Event, Spared};
-
-/// Messages and the bytes of their bodies: all of them, and those that are in the journal.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
-pub struct Tally {
-    #[cbor(skip)]
-    pub count: u64,
-    #[cbor(skip)]
-    pub bytes: u64,
-    #[n(0)]
-    pub stored_count: u64,
-    #[n(1)]
-    pub stored_bytes: u64,
-}
-
-impl Tally {
-    fn all_stored(count: u64, bytes: u64) -> Self {
-        Self { count, bytes, stored_count: count, stored_bytes: bytes }
-    }
-
-    #[inline]
-    fn add(&mut self, id: MessageId, size: u32) {
-        let stored = u64::from(id.is_stored());
-        self.count += 1;
-        self.bytes += u64::from(size);
-        self.stored_count += stored;
-        self.stored_bytes += stored * u64::from(size);
-    }
-
-    /// A damaged message leaves with a size of zero, its own being unreadable. Its bytes are written
-    /// off when the last message leaves.
-    #[inline]
-    fn subtract(&mut self, id: MessageId, size: u32) {
-        let stored = u64::from(id.is_stored());
-        self.count -= 1;
-        self.stored_count -= stored;
-        self.bytes = if self.count == 0 { 0 } else { self.bytes - u64::from(size) };
-        self.stored_bytes =
-            if self.stored_count == 0 { 0 } else { self.stored_bytes - stored * u64::from(size) };
-    }
-}
-
-impl std::ops::AddAssign for Tally {
-    fn add_assign(&mut self, other: Self) {
-        self.count += other.count;
-        self.bytes += other.bytes;
-        self.stored_count += other.stored_count;
-        self.stored_bytes += other.stored_bytes;
-    }
-}
-
-/// The messages of one priority.
-#[derive(Clone, Debug, Default, Encode, Decode)]
-pub(crate) struct Level {
-    #[n(0)]
-    pub priority: u8,
-    #[n(1)]
-    ready: IdSet,
-    #[n(2)]
-    unacked: IdSet,
-    /// The journal's word on `delivered`, which runs ahead of it.
-    #[n(3)]
-    mark: MessageId,
-    /// The highest id that may have been delivered.
-    #[cbor(skip)]
-    pub delivered: MessageId,
-    /// When the message that was last seen at the head expires, so that it need not be read again.
-    #[cbor(skip)]
-    pub head_deadline: Option<(MessageId, Time)>,
-}
-
-impl Level {
-    #[inline]
-    pub fn head(&self) -> Option<Place> {
-        self.ready.first().map(|id| Place { id, level: self.priority })
-    }
-
-    pub fn head_if_possibly_expired(&self, now: Time) -> Option<MessageId> {
-        self.ready
-            .first()
-            .filter(|&head| self.head_deadline.is_none_or(|(known, at)| known != head || at <= now))
-    }
-
-    pub fn mark(&self) -> MessageId {
-        self.mark
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Place {
-    pub id: MessageId,
-    pub level: u8,
-}
+use crate::record::{Eras, Event, Spared, Traits};
 
 #[derive(Clone, Debug, Default, Encode, Decode)]
 pub(crate) struct Contents {
@@ -112,14 +24,33 @@ pub(crate) struct Contents {
     ready: Tally,
     #[n(2)]
     unacked: Tally,
-    /// The messages that have failed, by how often.
     #[n(3)]
-    failures: BTreeMap<u32, IdSet>,
+    failures: Occurrences,
     #[n(4)]
-    condemned: BTreeMap<DeathReason, IdSet>,
-    /// Whether a message with a time to live of its own has come since the queue was last empty.
+    leaving: Leaving,
+    /// Those of all messages that have come since the queue was last empty.
     #[n(5)]
-    has_ttls: bool,
+    traits: Traits,
+    #[cbor(n(6), default)]
+    waiting: Tally,
+    /// Deliveries that ended with their channel, where those are not failures.
+    #[cbor(n(7), default)]
+    losses: Occurrences,
+    /// When the waiting messages are due.
+    #[cbor(n(8), default)]
+    pub dues: Schedule,
+    /// The messages that expire sooner than one before them. The others do so as the first of a set.
+    #[cbor(n(9), default)]
+    pub expiries: Schedule,
+    #[cbor(n(10), default)]
+    pub eras: Eras,
+}
+
+fn locate(levels: &[Level], id: MessageId) -> Option<(Place, MessageState)> {
+    levels.iter().find_map(|level| {
+        let state = MessageState::ALL.into_iter().find(|&state| level.set(state).contains(id))?;
+        Some((Place { id, level: level.priority }, state))
+    })
 }
 
 impl Contents {
@@ -131,8 +62,31 @@ impl Contents {
         self.unacked
     }
 
-    pub fn has_ttls(&self) -> bool {
-        self.has_ttls
+    pub fn waiting(&self) -> Tally {
+        self.waiting
+    }
+
+    /// The ready and the waiting messages, which are those that a purge takes.
+    #[inline]
+    pub fn idle(&self) -> Tally {
+        let mut idle = self.ready;
+        idle += self.waiting;
+        idle
+    }
+
+    #[inline]
+    pub fn count(&self) -> u64 {
+        self.ready.count + self.unacked.count + self.waiting.count
+    }
+
+    #[inline]
+    pub fn traits(&self) -> Traits {
+        self.traits
+    }
+
+    #[inline]
+    pub fn leaving(&self) -> &Leaving {
+        &self.leaving
     }
 
     pub fn levels(&self) -> &[Level] {
@@ -150,65 +104,58 @@ impl Contents {
         &mut self.levels[index]
     }
 
-    /// The next message to deliver.
+    /// The oldest ready message of the highest priority.
     #[inline]
     pub fn head(&self) -> Option<Place> {
-        self.levels.iter().find_map(Level::head)
+        self.levels.iter().find_map(|level| level.first(MessageState::Ready))
     }
 
-    /// The ready messages, in the order of delivery.
-    pub fn ready_ids(&self) -> impl Iterator<Item = MessageId> {
-        self.levels.iter().flat_map(|level| level.ready.iter())
+    /// The messages in this state that come after `last`, by priority and then by age.
+    pub fn places_after(&self, state: MessageState, last: Option<Place>) -> impl Iterator<Item = Place> {
+        level::places_after(self.levels.iter().map(move |level| (level.priority, level.set(state))), last)
     }
 
-    /// The ready messages that are delivered later than `last`.
-    pub fn ready_after(&self, last: Option<Place>) -> impl Iterator<Item = Place> {
-        let levels =
-            self.levels.iter().filter(move |level| last.is_none_or(|last| level.priority <= last.level));
-        levels.flat_map(move |level| {
-            let first = last.filter(|last| last.level == level.priority).map_or(0, |last| last.id.0 + 1);
-            level.ready.iter_from(MessageId(first)).map(|id| Place { id, level: level.priority })
-        })
+    /// The first messages that came after `last`, whatever their priority and state.
+    pub fn arrivals_after(&self, last: MessageId, count: usize) -> Vec<(Place, MessageState)> {
+        let mut found = Vec::new();
+        for (level, state) in self.levels.iter().flat_map(|level| MessageState::ALL.map(|it| (level, it))) {
+            let ids = level.set(state).iter_from(MessageId(last.0 + 1)).take(count);
+            found.extend(ids.map(|id| (Place { id, level: level.priority }, state)));
+        }
+        found.sort_by_key(|(place, _)| place.id);
+        found.truncate(count);
+        found
     }
 
-    pub fn oldest_ready(&self) -> Option<MessageId> {
-        self.levels.iter().filter_map(|level| level.ready.first()).min()
-    }
-
-    pub fn oldest_unacked(&self) -> Option<MessageId> {
-        self.levels.iter().filter_map(|level| level.unacked.first()).min()
+    pub fn oldest(&self, state: MessageState) -> Option<MessageId> {
+        self.levels.iter().filter_map(|level| level.set(state).first()).min()
     }
 
     pub fn forget_deadlines(&mut self) {
-        self.levels.iter_mut().for_each(|level| level.head_deadline = None);
+        self.levels.iter_mut().for_each(|level| level.deadlines = Default::default());
     }
 
-    pub fn ready_place(&self, id: MessageId) -> Option<Place> {
-        self.levels
-            .iter()
-            .find(|level| level.ready.contains(id))
-            .map(|level| Place { id, level: level.priority })
-    }
-
-    pub fn condemned(&self) -> impl Iterator<Item = (MessageId, DeathReason)> {
-        self.condemned.iter().flat_map(|(&reason, ids)| ids.iter().map(move |id| (id, reason)))
-    }
-
-    pub fn death_reason(&self, id: MessageId) -> Option<DeathReason> {
-        self.condemned.iter().find(|(_, ids)| ids.contains(id)).map(|(&reason, _)| reason)
-    }
-
-    pub fn has_condemned(&self) -> bool {
-        !self.condemned.is_empty()
+    pub fn locate(&self, id: MessageId) -> Option<(Place, MessageState)> {
+        locate(&self.levels, id)
     }
 
     #[inline]
     pub fn failure_count(&self, id: MessageId) -> u32 {
-        self.failures.iter().find(|(_, ids)| ids.contains(id)).map_or(0, |(&count, _)| count)
+        self.failures.of(id)
+    }
+
+    pub fn loss_count(&self, id: MessageId) -> u32 {
+        self.losses.of(id)
+    }
+
+    /// The deliveries of the message that have come to nothing.
+    pub fn setback_count(&self, id: MessageId) -> u32 {
+        self.failures.of(id).saturating_add(self.losses.of(id))
     }
 
     pub fn id_sets(&self) -> impl Iterator<Item = &IdSet> {
-        self.levels.iter().flat_map(|level| [&level.ready, &level.unacked]).chain(self.condemned.values())
+        let held = self.levels.iter().flat_map(|level| MessageState::ALL.map(|state| level.set(state)));
+        held.chain(self.leaving.sets())
     }
 
     /// Returns false if the event cannot have happened to this queue.
@@ -216,50 +163,92 @@ impl Contents {
     #[must_use]
     pub fn apply(&mut self, id: MessageId, event: Event) -> bool {
         match event {
-            Event::Arrived { level, size, has_ttl } => {
-                self.has_ttls = has_ttl || (self.has_ttls && self.ready.count + self.unacked.count > 0);
+            Event::Arrived { level, size, traits } => {
+                self.traits = if self.count() == 0 { traits } else { self.traits | traits };
                 self.ready.add(id, size);
                 self.level(level).ready.insert(id)
             }
             Event::Left { level, size } => {
-                let level = self.level(level);
-                if level.unacked.remove(id) {
-                    self.unacked.subtract(id, size);
-                } else if level.ready.remove(id) {
-                    self.ready.subtract(id, size);
-                } else {
-                    return false;
-                }
-                self.forget_failures(id);
-                true
+                self.forget_setbacks(id);
+                self.take(Place { id, level }, size)
             }
-            Event::Condemned(reason) => self.condemned.entry(reason).or_default().insert(id),
-            Event::Buried(reason) => {
-                let found = self.condemned.get_mut(&reason).is_some_and(|ids| ids.remove(id));
-                self.condemned.retain(|_, ids| !ids.is_empty());
-                found
-            }
-            Event::Failed { count } => {
-                self.forget_failures(id);
-                self.failures.entry(count).or_default().insert(id)
-            }
-            Event::Marked { level } => {
-                self.level(level).mark = id;
-                true
-            }
+            _ => self.apply_unusual(id, event),
         }
     }
 
-    #[inline]
-    fn forget_failures(&mut self, id: MessageId) {
-        if !self.failures.is_empty() {
-            self.failures.retain(|_, ids| !(ids.remove(id) && ids.is_empty()));
+    fn apply_unusual(&mut self, id: MessageId, event: Event) -> bool {
+        match event {
+            Event::Arrived { .. } | Event::Left { .. } => return self.apply(id, event),
+            Event::Departed { level, size, fate } => {
+                return self.take(Place { id, level }, size) && self.leaving.insert(id, fate);
+            }
+            Event::Condemned(fate) => return self.leaving.insert(id, fate),
+            Event::SeenOff(fate) => {
+                self.forget_setbacks(id);
+                return self.leaving.remove(id, fate);
+            }
+            Event::Postponed { level, size, until } => {
+                return self.postpone(Place { id, level }, size, until);
+            }
+            Event::Woke { level, size } => return self.wake(Place { id, level }, size),
+            Event::Expires { size, at } => {
+                self.expiries.push(Entry { at, id, size });
+                self.expiries.weed(self.count(), |id| locate(&self.levels, id).is_some());
+            }
+            Event::Failed { count } => self.failures.set(id, count),
+            Event::Lost { count } => self.losses.set(id, count),
+            Event::Marked { level } => self.level(level).mark = id,
         }
+        true
+    }
+
+    /// Takes the message out of whichever state it is in.
+    #[inline]
+    fn take(&mut self, Place { id, level }: Place, size: u32) -> bool {
+        let level = self.level(level);
+        if level.unacked.remove(id) {
+            self.unacked.subtract(id, size);
+        } else if level.ready.remove(id) {
+            self.ready.subtract(id, size);
+        } else if level.waiting.remove(id) {
+            self.waiting.subtract(id, size);
+        } else {
+            return false;
+        }
+        true
+    }
+
+    #[inline]
+    fn forget_setbacks(&mut self, id: MessageId) {
+        self.failures.set(id, 0);
+        self.losses.set(id, 0);
+    }
+
+    fn postpone(&mut self, place: Place, size: u32, until: Time) -> bool {
+        if !(self.take(place, size) && self.level(place.level).waiting.insert(place.id)) {
+            return false;
+        }
+        self.waiting.add(place.id, size);
+        self.dues.push(Entry { at: until, id: place.id, size });
+        self.dues.weed(self.waiting.count, |id| locate(&self.levels, id).is_some());
+        true
+    }
+
+    fn wake(&mut self, Place { id, level }: Place, size: u32) -> bool {
+        // Messages wake in order. In replay, the entries of those that have left still come before.
+        while self.dues.pop().is_some_and(|entry| entry.id != id) {}
+        let level = self.level(level);
+        let was_waiting = level.waiting.remove(id) && level.ready.insert(id);
+        if was_waiting {
+            self.waiting.subtract(id, size);
+            self.ready.add(id, size);
+        }
+        was_waiting
     }
 
     /// Makes a ready message unacked.
     #[inline]
-    pub fn hold(&mut self, Place { id, level }: Place, size: u32) {
+    pub(super) fn hold(&mut self, Place { id, level }: Place, size: u32) {
         let level = self.level(level);
         assert!(level.ready.remove(id) && level.unacked.insert(id), "only a ready message is delivered");
         self.ready.subtract(id, size);
@@ -267,60 +256,68 @@ impl Contents {
     }
 
     /// Makes an unacked message ready, in its old place.
-    pub fn requeue(&mut self, Place { id, level }: Place, size: u32) {
+    pub(super) fn requeue(&mut self, Place { id, level }: Place, size: u32) {
         let level = self.level(level);
         assert!(level.unacked.remove(id) && level.ready.insert(id), "only an unacked message is requeued");
         self.unacked.subtract(id, size);
         self.ready.add(id, size);
     }
 
-    pub fn spared_by_purge(&self) -> Spared {
+    pub fn spared_by_purge(&self, is_reported: bool) -> Spared {
         let by_level = self.levels.iter().map(|level| (level.priority, level.unacked.clone())).collect();
-        Spared { by_level, stored_bytes: self.unacked.stored_bytes }
+        Spared { by_level, stored_bytes: self.unacked.stored_bytes, is_reported }
     }
 
-    /// Returns the sets that were ready. In replay, which has nothing unacked, the spared stay ready.
+    /// Returns the sets that need nothing more. In replay, which has nothing unacked, the spared stay ready.
     pub fn purge(&mut self, spared: Spared) -> Vec<IdSet> {
-        let removed = self.levels.iter_mut().map(|level| std::mem::take(&mut level.ready)).collect();
-        self.ready = Tally::default();
-        if !self.failures.is_empty() {
-            let mut failures = BTreeMap::<u32, IdSet>::new();
-            for id in spared.by_level.iter().flat_map(|(_, ids)| ids.iter()) {
-                if let count @ 1.. = self.failure_count(id) {
-                    failures.entry(count).or_default().insert(id);
-                }
-            }
-            self.failures = failures;
+        let is_replay = self.unacked.count == 0;
+        let spared_ids = || spared.by_level.iter().flat_map(|(_, ids)| ids.iter());
+        let mut removed = Vec::new();
+        for level in &mut self.levels {
+            let kept = spared.by_level.iter().find(|(priority, _)| is_replay && *priority == level.priority);
+            let mut ready =
+                std::mem::replace(&mut level.ready, kept.map(|it| it.1.clone()).unwrap_or_default());
+            level.ready.iter().for_each(|id| _ = ready.remove(id));
+            removed.extend([ready, std::mem::take(&mut level.waiting)]);
         }
-        if self.unacked.count == 0 {
-            let count = spared.by_level.iter().map(|(_, ids)| ids.len() as u64).sum();
-            self.ready = Tally::all_stored(count, spared.stored_bytes);
-            spared.by_level.into_iter().for_each(|(priority, ids)| self.level(priority).ready = ids);
+        (self.ready, self.waiting, self.dues) = Default::default();
+        if is_replay {
+            self.ready = Tally::all_stored(spared_ids().count() as u64, spared.stored_bytes);
+        }
+        if spared.is_reported {
+            removed.drain(..).for_each(|ids| self.leaving.insert_all(ids, Fate::Ended(Outcome::Purged)));
+        } else {
+            self.failures.keep_only(spared_ids().chain(self.leaving.ids()));
+            self.losses.keep_only(spared_ids().chain(self.leaving.ids()));
         }
         removed
     }
 
-    /// Drops all but the condemned messages, and returns the sets.
+    /// Drops all but the messages that are leaving, and returns the sets.
     pub fn clear(&mut self) -> Vec<IdSet> {
-        let condemned = std::mem::take(&mut self.condemned);
-        let old = std::mem::replace(self, Self { condemned, ..Self::default() });
-        old.levels.into_iter().flat_map(|level| [level.ready, level.unacked]).collect()
+        (self.ready, self.unacked, self.waiting, self.dues, self.expiries) = Default::default();
+        let levels = std::mem::take(&mut self.levels).into_iter();
+        levels.flat_map(|level| [level.ready, level.unacked, level.waiting]).collect()
+    }
+
+    /// Every message leaves, and is to be reported as deleted.
+    pub fn abandon(&mut self) {
+        self.clear().into_iter().for_each(|ids| self.leaving.insert_all(ids, Fate::Ended(Outcome::Deleted)));
     }
 
     /// Completes what a checkpoint gave: the transient messages are gone, and the unacked are ready.
     pub fn restore(&mut self) {
-        let (ready, unacked) = (self.ready, std::mem::take(&mut self.unacked));
-        self.ready = Tally::all_stored(
-            ready.stored_count + unacked.stored_count,
-            ready.stored_bytes + unacked.stored_bytes,
-        );
+        self.ready += std::mem::take(&mut self.unacked);
+        for tally in [&mut self.ready, &mut self.waiting] {
+            *tally = Tally::all_stored(tally.stored_count, tally.stored_bytes);
+        }
         for level in &mut self.levels {
             for id in std::mem::take(&mut level.unacked).iter() {
                 level.ready.insert(id);
             }
         }
-        self.failures.retain(|_, ids| !ids.is_empty());
-        self.condemned.retain(|_, ids| !ids.is_empty());
+        self.failures.restore();
+        self.losses.restore();
     }
 
     /// After a restart, any message up to the mark may have been delivered.
@@ -330,10 +327,10 @@ impl Contents {
 
     /// Checks that the counts match the sets.
     pub fn audit(&self) {
-        let count =
-            |set: fn(&Level) -> &IdSet| self.levels.iter().map(|level| set(level).len() as u64).sum::<u64>();
-        assert_eq!((self.ready.count, self.unacked.count), (count(|it| &it.ready), count(|it| &it.unacked)));
-        for id in self.failures.values().flat_map(IdSet::iter) {
+        let count = |state| self.levels.iter().map(|level| level.set(state).len() as u64).sum::<u64>();
+        assert_eq!([self.ready, self.waiting, self.unacked].map(|it| it.count), MessageState::ALL.map(count));
+        assert!(self.waiting.count == 0 || !self.dues.is_empty(), "a waiting message is never due");
+        for id in self.failures.ids().chain(self.losses.ids()) {
             assert!(self.id_sets().any(|ids| ids.contains(id)), "{id:?} has left, and still has failures");
         }
     }

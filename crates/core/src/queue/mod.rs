@@ -1,36 +1,45 @@
 //! A queue, made of parts that own their state. Whatever must outlive a restart goes through `record`.
 
 pub(crate) mod contents;
+pub(crate) mod deduplication;
+mod departure;
+pub(crate) mod groups;
+mod lapse;
+mod leaving;
+pub(crate) mod level;
+mod occurrences;
+pub(crate) mod retry;
 pub(crate) mod rota;
 pub(crate) mod rules;
+mod schedule;
+pub(crate) mod tally;
 mod utilisation;
 
 use std::collections::BTreeSet;
 
-use self::contents::{Contents, Place};
+use self::contents::Contents;
+use self::groups::Groups;
+use self::level::{MessageState, Place};
 use self::rota::Rota;
 use self::rules::{Overflow, Rules};
+use self::tally::Tally;
 use self::utilisation::Utilisation;
-use crate::bodies::Bodies;
-use crate::counts::{DeadLetterStrategy, QueueCounts};
-use crate::definitions::{Binding, QueueDefinition, QueueType};
-use crate::ids::{BatchNumber, ConnectionId, MessageId, Time};
+use crate::counts::QueueCounts;
+use crate::definitions::{Binding, QueueDefinition, QueueType, Role};
+use crate::ids::{BatchNumber, ChannelId, ConnectionId, Map, MessageId, Time};
+use crate::ledger::{Ledger, Recipient};
 use crate::log::Log;
 use crate::message::{Envelope, Message};
 use crate::policy::{self, PoliciesInForce};
-use crate::record::{DeathReason, Event};
+use crate::record::{Era, Eras, Event, Traits};
+use crate::routing::delay;
+use crate::rows::Salt;
+use crate::storage::Storage;
 use crate::timers::{Timer, Timers};
 
 /// How many arrivals the journalled mark runs ahead of the deliveries. A longer lead saves syncs; a
 /// shorter one flags fewer messages as redelivered for nothing after a crash.
 const MARK_LEAD: u64 = 1 << 16;
-
-/// Where a queue's changes and bodies are kept.
-#[derive(Debug)]
-pub(crate) struct Storage {
-    pub log: Log,
-    pub bodies: Bodies,
-}
 
 /// A message as it is about to be handed to a client.
 #[derive(Clone, Copy, Debug)]
@@ -49,42 +58,61 @@ pub(crate) struct Queue {
     pub counts: QueueCounts,
     pub utilisation: Utilisation,
     pub contents: Contents,
+    pub groups: Option<Box<Groups>>,
+    pub ledger: Option<Box<Ledger>>,
     pub rota: Rota,
+    /// The messages that came back by a timeout and have gone to nobody since, with their late deliveries.
+    pub lapsed: Map<MessageId, (ChannelId, u64)>,
     pub bound_by: BTreeSet<Binding>,
     pub owner: Option<ConnectionId>,
     pub last_used: Time,
     pub on_agenda: bool,
     pub wants_read: bool,
+    /// Whether a webhook waits to hear of the next message.
+    pub has_borrower: bool,
+    /// How many of the unacked messages webhooks have.
+    pub lent: u64,
     /// The messages that an operator waits to see.
     pub sought: Vec<MessageId>,
+    /// Unacked messages that the disk could not give back. They stay, since their ack may still come.
+    pub unreadable: Vec<MessageId>,
     /// Reaching this message is the cue to read further ahead.
     pub read_ahead_cue: Option<MessageId>,
     /// Whether the log has said that dead letters find no queue, since one last did.
     pub reported_stray_letters: bool,
     /// When a dead letter that no queue took is tried again.
     pub retries_letter_at: Time,
+    /// The latest time at which a message in the queue expires by its own time to live.
+    last_expiry: Time,
     mark_batch: BatchNumber,
 }
 
 impl Queue {
     pub fn new(definition: QueueDefinition) -> Self {
         Self {
-            rules: Rules::new(definition.kind, definition.arguments.table()),
+            rules: Rules::new(&definition, definition.arguments.table()),
             definition,
             policies: None,
             counts: QueueCounts::default(),
             utilisation: Utilisation::default(),
-            sought: Vec::new(),
             contents: Contents::default(),
+            groups: None,
+            ledger: None,
             rota: Rota::default(),
+            lapsed: Map::default(),
             bound_by: BTreeSet::new(),
             owner: None,
             last_used: Time::default(),
             on_agenda: false,
             wants_read: false,
+            has_borrower: false,
+            lent: 0,
+            sought: Vec::new(),
+            unreadable: Vec::new(),
             read_ahead_cue: None,
             reported_stray_letters: false,
             retries_letter_at: Time(0),
+            last_expiry: Time::NEVER,
             mark_batch: BatchNumber::default(),
         }
     }
@@ -95,15 +123,49 @@ impl Queue {
             policy::effective_arguments(rules::ARGUMENTS, &self.definition.arguments, policies.as_deref());
         self.policies = policies;
         self.contents.forget_deadlines();
-        std::mem::replace(&mut self.rules, Rules::new(self.definition.kind, arguments.as_table()))
+        std::mem::replace(&mut self.rules, Rules::new(&self.definition, arguments.as_table()))
+    }
+
+    /// The eras that its rules call for, given the one that would begin now.
+    pub fn eras_due(&self, new: Era) -> Eras {
+        let (eras, rules) = (self.contents.eras, &self.rules);
+        Eras {
+            deduplication: rules.deduplication.as_ref().map(|_| eras.deduplication.unwrap_or(new)),
+            groups: rules.group_by.as_ref().map(|_| eras.groups.unwrap_or(new)),
+            ledger: rules.ledger_ttl_ms.map(|_| eras.ledger.unwrap_or(new)),
+        }
+    }
+
+    /// Gives it the parts that its rules and eras call for.
+    pub fn equip(&mut self, salt: Salt) {
+        let eras = self.contents.eras;
+        if self.groups.as_ref().map(|groups| &groups.by) != self.rules.group_by.as_ref() {
+            let wanted = self.rules.group_by.clone().zip(eras.groups);
+            self.groups = wanted.map(|(by, era)| Box::new(Groups::new(by, era, salt)));
+        }
+        self.ledger = self.rules.ledger_ttl_ms.zip(eras.ledger).map(|(ttl_ms, era)| {
+            let mut ledger =
+                self.ledger.take().unwrap_or_else(|| Box::new(Ledger::new(&self.definition, era, salt)));
+            ledger.ttl_ms = ttl_ms;
+            ledger
+        });
     }
 
     #[inline]
     pub fn record(&mut self, log: &mut Log, id: MessageId, event: Event) {
-        if id.is_stored() && self.definition.survives_restart() {
+        let is_journalled = id.is_stored() && self.definition.survives_restart();
+        if is_journalled {
             log.write_event(self.definition.id, id, event);
         }
         assert!(self.contents.apply(id, event), "{event:?} cannot happen to {id:?}");
+        match (&mut self.groups, event) {
+            (Some(groups), Event::Left { level, .. } | Event::Departed { level, .. }) => {
+                let stamp = || if is_journalled { log.await_all() } else { BatchNumber::default() };
+                groups.left(Place { id, level }, &self.contents, stamp);
+            }
+            (Some(groups), Event::Woke { level, .. }) => groups.give_back(Place { id, level }),
+            _ => {}
+        }
     }
 
     /// The queue has been used, so `x-expires` counts from now.
@@ -114,23 +176,33 @@ impl Queue {
         }
     }
 
+    #[inline]
+    pub fn holds_delays(&self) -> bool {
+        matches!(self.definition.role, Role::Delays(_))
+    }
+
     /// Whether this queue needs the message to be in the journal.
     #[inline]
     pub fn stores(&self, envelope: &Envelope<'_>) -> bool {
-        self.definition.survives_restart()
-            && (envelope.persistent || self.definition.kind == QueueType::Quorum)
+        let stores_all = || {
+            self.definition.kind == QueueType::Quorum
+                || self.rules.deduplication.is_some()
+                || self.holds_delays()
+        };
+        self.definition.survives_restart() && (envelope.persistent || stores_all())
     }
 
     #[inline]
-    fn exceeds_limits(&self, more_messages: u64, more_bytes: u64) -> bool {
-        let ready = self.contents.ready();
-        ready.count + more_messages > self.rules.max_length
-            || ready.bytes + more_bytes > self.rules.max_length_bytes
+    fn exceeds_limits(&self, counted: Tally, more_messages: u64, more_bytes: u64) -> bool {
+        counted.count + more_messages > self.rules.max_length
+            || counted.bytes + more_bytes > self.rules.max_length_bytes
     }
 
+    /// Waiting messages count, or an outage of the consumers would lift the limit.
     #[inline]
     pub fn refuses(&self, messages: u64, bytes: u64) -> bool {
-        self.rules.overflow != Overflow::DropHead && self.exceeds_limits(messages, bytes)
+        self.rules.overflow != Overflow::DropHead
+            && self.exceeds_limits(self.contents.idle(), messages, bytes)
     }
 
     pub fn dead_letters_refusals(&self) -> bool {
@@ -138,11 +210,13 @@ impl Queue {
     }
 
     pub fn must_drop_head(&self) -> bool {
-        self.rules.overflow == Overflow::DropHead && self.exceeds_limits(0, 0)
+        self.rules.overflow == Overflow::DropHead
+            && self.exceeds_limits(self.contents.ready(), 0, 0)
+            && !self.contents.traits().has(Traits::IS_RECEIPT)
     }
 
     pub fn has_expiring_messages(&self) -> bool {
-        self.rules.message_ttl_ms.is_some() || self.contents.has_ttls()
+        self.rules.message_ttl_ms.is_some() || self.contents.traits().has(Traits::HAS_TTL)
     }
 
     #[inline]
@@ -152,10 +226,57 @@ impl Queue {
     }
 
     #[inline]
-    pub fn add(&mut self, log: &mut Log, id: MessageId, envelope: &Envelope<'_>) {
+    pub fn add(&mut self, storage: &mut Storage, id: MessageId, envelope: &Envelope<'_>, now: Time) {
+        if self.holds_delays() {
+            return self.add_delayed(&mut storage.log, id, envelope, now);
+        }
         let (level, size) = (envelope.priority.min(self.rules.max_priority), envelope.body.len() as u32);
         self.counts.published += 1;
-        self.record(log, id, Event::Arrived { level, size, has_ttl: envelope.ttl_ms.is_some() });
+        self.record(&mut storage.log, id, Event::Arrived { level, size, traits: envelope.traits() });
+        let at = envelope.ttl_ms.map_or(Time::NEVER, |ttl_ms| now.plus_ms(ttl_ms));
+        if at >= self.last_expiry || self.contents.count() == 1 {
+            self.last_expiry = at;
+        } else {
+            self.record(&mut storage.log, id, Event::Expires { size, at });
+        }
+        if self.rules.deduplication.is_some() {
+            self.take_key(storage, id, envelope);
+        }
+        if let Some(groups) = self.groups.as_mut().filter(|groups| groups.sorted_through.is_none()) {
+            groups.sort(Place { id, level }, MessageState::Ready, Some(envelope), false);
+        }
+        if let Some(ledger) = &mut self.ledger {
+            ledger.published(storage, id, envelope, now);
+        }
+    }
+
+    /// Its time to live begins only when it is routed on.
+    fn add_delayed(&mut self, log: &mut Log, id: MessageId, envelope: &Envelope<'_>, now: Time) {
+        let (size, until) = (envelope.body.len() as u32, now.plus_ms(delay::requested_ms(envelope)));
+        let traits = Traits::OWES_RECEIPT.when(envelope.owes_receipt);
+        self.record(log, id, Event::Arrived { level: 0, size, traits });
+        self.record(log, id, Event::Postponed { level: 0, size, until });
+    }
+
+    pub fn is_sorting_groups(&self) -> bool {
+        self.groups.as_ref().is_some_and(|groups| groups.sorted_through.is_some())
+    }
+
+    /// The next message to deliver.
+    #[inline]
+    pub fn next(&self) -> Option<Place> {
+        match &self.groups {
+            None => self.contents.head(),
+            // A message that has not been sorted yet may have the highest priority.
+            Some(_) if self.is_sorting_groups() && self.contents.levels().len() > 1 => None,
+            Some(groups) => groups.next(),
+        }
+    }
+
+    /// The messages that may be delivered and come after `last`, in order.
+    pub fn deliverable_after(&self, last: Option<Place>) -> impl Iterator<Item = Place> {
+        let all = self.groups.is_none().then(|| self.contents.places_after(MessageState::Ready, last));
+        all.into_iter().flatten().chain(self.groups.iter().flat_map(move |groups| groups.free_after(last)))
     }
 
     /// Notes that the message is being delivered. The delivery waits for the mark as well as for the
@@ -164,22 +285,61 @@ impl Queue {
     pub fn offer(&mut self, log: &mut Log, place: Place) -> Offer {
         let Place { id, level: priority } = place;
         let level = self.contents.level(priority);
-        let (redelivered, mark) = (id <= level.delivered, level.mark());
+        let (mut redelivered, mark) = (id <= level.delivered, level.mark);
         level.delivered = level.delivered.max(id);
         let mut stamp = BatchNumber::default();
         if id.is_stored() && self.definition.survives_restart() {
             if id > mark {
-                self.record(
-                    log,
-                    MessageId::new(id.sequence() + MARK_LEAD, true),
-                    Event::Marked { level: priority },
-                );
+                let ahead = MessageId::new(id.sequence() + MARK_LEAD, true);
+                self.record(log, ahead, Event::Marked { level: priority });
                 self.mark_batch = log.await_all();
             }
             stamp = log.await_message(id).max(self.mark_batch);
         }
-        let failure_count = if redelivered { self.contents.failure_count(id) } else { 0 };
-        Offer { redelivered, failure_count, stamp }
+        if !self.lapsed.is_empty() {
+            self.lapsed.remove(&id);
+        }
+        if let Some(groups) = &self.groups {
+            (stamp, redelivered) = (stamp.max(groups.awaited_by(id)), groups.has_returned(id));
+        }
+        let is_counted = redelivered && self.rules.counts_failures;
+        Offer {
+            redelivered,
+            failure_count: if is_counted { self.contents.failure_count(id) } else { 0 },
+            stamp,
+        }
+    }
+
+    pub fn note_delivery(
+        &mut self,
+        storage: &mut Storage,
+        id: MessageId,
+        envelope: &Envelope<'_>,
+        to: impl FnOnce() -> Recipient,
+        now: Time,
+    ) {
+        if let Some(ledger) = &mut self.ledger {
+            ledger.delivered(storage, id, envelope, to(), now);
+        }
+    }
+
+    /// Whether the message has been delivered before, or may have been.
+    pub fn was_delivered(&self, place: Place, state: MessageState) -> bool {
+        let mut levels = self.contents.levels().iter();
+        match &self.groups {
+            _ if state != MessageState::Ready => !self.holds_delays(),
+            Some(groups) if !self.is_sorting_groups() => groups.has_returned(place.id),
+            _ => levels.any(|level| level.priority == place.level && place.id <= level.delivered),
+        }
+    }
+
+    /// Makes a message that was offered unacked.
+    #[inline]
+    pub fn hold(&mut self, place: Place, size: u32) {
+        self.contents.hold(place, size);
+        if let Some(groups) = &mut self.groups {
+            groups.take(place);
+        }
     }
 
     /// Brings the marks back to what was really delivered.
@@ -187,47 +347,9 @@ impl Queue {
         for index in 0..self.contents.levels().len() {
             let level = &self.contents.levels()[index];
             let exact = MessageId::new(level.delivered.sequence(), true);
-            if exact < level.mark() {
+            if exact < level.mark {
                 self.record(log, exact, Event::Marked { level: level.priority });
             }
         }
-    }
-
-    /// The message leaves for good.
-    #[inline]
-    pub fn remove(&mut self, storage: &mut Storage, Place { id, level }: Place, size: u32) {
-        self.record(&mut storage.log, id, Event::Left { level, size });
-        storage.bodies.release(id, size);
-    }
-
-    /// The message leaves, as a dead letter if the queue has a place for those.
-    pub fn discard(&mut self, storage: &mut Storage, place: Place, size: u32, reason: DeathReason) {
-        self.count_death(reason);
-        if self.rules.dead_letters.is_none() {
-            return self.remove(storage, place, size);
-        }
-        self.record(&mut storage.log, place.id, Event::Left { level: place.level, size });
-        self.record(&mut storage.log, place.id, Event::Condemned(reason));
-    }
-
-    pub fn count_death(&mut self, reason: DeathReason) {
-        let strategy = match &self.rules.dead_letters {
-            None => DeadLetterStrategy::Disabled,
-            Some(target) if target.at_least_once => DeadLetterStrategy::AtLeastOnce,
-            Some(_) => DeadLetterStrategy::AtMostOnce,
-        };
-        self.counts.dead_letters[strategy as usize][reason as usize] += 1;
-    }
-
-    /// An unacked message comes back, unless that is one failure too many.
-    pub fn take_back(&mut self, storage: &mut Storage, place: Place, size: u32) {
-        if self.rules.counts_failures {
-            let count = self.contents.failure_count(place.id).saturating_add(1);
-            if self.rules.delivery_limit.is_some_and(|limit| u64::from(count) > limit) {
-                return self.discard(storage, place, size, DeathReason::DeliveryLimit);
-            }
-            self.record(&mut storage.log, place.id, Event::Failed { count });
-        }
-        self.contents.requeue(place, size);
     }
 }

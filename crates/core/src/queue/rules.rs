@@ -4,18 +4,26 @@ use std::fmt::Display;
 
 use leveret_amqp::{Exception, Table, Value};
 
-use crate::arguments::Redeclared::{Compared, ComparedWithDefault, Ignored};
+use super::deduplication::{self, Deduplication};
+use super::groups::GroupBy;
+use super::retry::{self, Pauses};
+use crate::arguments::Redeclared::{Compared, ComparedAsDurations, ComparedWithDefault, Ignored};
 use crate::arguments::{self, Accepts, Argument, Redeclared};
-use crate::definitions::QueueType;
+use crate::definitions::{QueueDefinition, QueueType, Role};
+use crate::duration;
 use crate::name::Name;
 
 pub(crate) const QUEUE_TYPE: &str = "x-queue-type";
 pub(crate) const CONSUMER_TIMEOUT: &str = "x-consumer-timeout";
 pub(crate) const DEAD_LETTER_EXCHANGE: &str = "x-dead-letter-exchange";
+const CONSUMER_TIMEOUT_ACTION: &str = "x-consumer-timeout-action";
+const CONSUMER_TIMEOUT_MAX: &str = "x-consumer-timeout-max";
 const DEAD_LETTER_ROUTING_KEY: &str = "x-dead-letter-routing-key";
 const DEAD_LETTER_STRATEGY: &str = "x-dead-letter-strategy";
 const DELIVERY_LIMIT: &str = "x-delivery-limit";
 const EXPIRES: &str = "x-expires";
+const GROUP_BY: &str = "x-group-by";
+const LEDGER_TTL: &str = "x-ledger-ttl";
 const MAX_LENGTH: &str = "x-max-length";
 const MAX_LENGTH_BYTES: &str = "x-max-length-bytes";
 const MAX_PRIORITY: &str = "x-max-priority";
@@ -23,7 +31,8 @@ const MESSAGE_TTL: &str = "x-message-ttl";
 const OVERFLOW: &str = "x-overflow";
 const SINGLE_ACTIVE_CONSUMER: &str = "x-single-active-consumer";
 
-const QUORUM_DELIVERY_LIMIT: i64 = 20;
+const QUORUM_DELIVERY_LIMIT: u64 = 20;
+const LONGEST_LEASE_MS: u64 = 24 * 3_600_000;
 
 const fn argument(name: &'static str, accepts: Accepts, redeclared: Redeclared) -> Argument {
     Argument { name, accepts, redeclared }
@@ -50,13 +59,40 @@ pub(crate) const ARGUMENTS: &[Argument] = &[
     ),
     argument(SINGLE_ACTIVE_CONSUMER, Accepts::Flag, ComparedWithDefault(Value::Bool(false))),
     argument(DELIVERY_LIMIT, Accepts::Integer, Compared),
-    argument(CONSUMER_TIMEOUT, Accepts::Count, Ignored),
+    argument(CONSUMER_TIMEOUT, Accepts::Timeout, Ignored),
+    argument(
+        CONSUMER_TIMEOUT_ACTION,
+        Accepts::OneOf(&["close", "requeue"], "\"expected close or requeue\""),
+        ComparedWithDefault(Value::Text(b"close")),
+    ),
+    argument(CONSUMER_TIMEOUT_MAX, Accepts::Timeout, Ignored),
+    argument(retry::INTERVALS, Accepts::Durations, ComparedAsDurations),
+    argument(retry::MIN, Accepts::Duration, ComparedAsDurations),
+    argument(retry::MAX, Accepts::Duration, ComparedAsDurations),
+    argument(retry::MULTIPLIER, Accepts::Factor, Compared),
+    argument(
+        retry::TYPE,
+        Accepts::OneOf(
+            &["all", "failed", "returned", "disabled"],
+            "\"expected all, failed, returned or disabled\"",
+        ),
+        ComparedWithDefault(Value::Text(b"all")),
+    ),
+    argument(deduplication::WINDOW, Accepts::Duration, ComparedAsDurations),
+    argument(deduplication::HEADER, Accepts::HeaderName, Compared),
+    argument(deduplication::PLUGIN_SWITCH, Accepts::Flag, Ignored),
+    argument(deduplication::PLUGIN_WINDOW, Accepts::Duration, Ignored),
+    argument(GROUP_BY, Accepts::GroupBy, Compared),
+    argument(LEDGER_TTL, Accepts::Duration, ComparedAsDurations),
     // The definition has the type with its default filled in, and is compared instead.
     argument(QUEUE_TYPE, Accepts::QueueType, Ignored),
 ];
 
 pub(crate) fn check(given: Table<'_>, resource: impl Display) -> Result<(), Exception> {
     arguments::check(ARGUMENTS, given, &resource)?;
+    if let Some((name, complaint)) = retry::complaint(given) {
+        return Err(arguments::invalid(name, resource, &complaint));
+    }
     if given.get(DEAD_LETTER_ROUTING_KEY).is_some() && given.get(DEAD_LETTER_EXCHANGE).is_none() {
         return Err(arguments::invalid(DEAD_LETTER_ROUTING_KEY, resource, "routing_key_but_no_dlx_defined"));
     }
@@ -94,18 +130,32 @@ pub(crate) struct Rules {
     pub dead_letters: Option<DeadLetterTarget>,
     pub counts_failures: bool,
     pub delivery_limit: Option<u64>,
+    /// Whether `x-delivery-limit` is given.
+    pub has_chosen_limit: bool,
+    pub pauses: Option<Pauses>,
+    pub deduplication: Option<Deduplication>,
+    pub group_by: Option<GroupBy>,
+    pub ledger_ttl_ms: Option<u64>,
     pub single_active_consumer: bool,
     pub consumer_timeout_ms: Option<u64>,
+    /// Whether a timeout takes back one message instead of closing the channel.
+    pub requeues_late: bool,
+    longest_lease_ms: Option<u64>,
 }
 
 impl Rules {
     /// Cannot fail, so that no stored table stops a start. What `check` would refuse counts as absent.
-    pub fn new(kind: QueueType, arguments: Table<'_>) -> Self {
+    pub fn new(queue: &QueueDefinition, arguments: Table<'_>) -> Self {
         let integer = |name| arguments.get(name).and_then(Value::as_integer);
         let count = |name| integer(name).and_then(|value| u64::try_from(value).ok());
         let word = |name| arguments.get(name).and_then(Value::as_text);
-        let delivery_limit =
-            integer(DELIVERY_LIMIT).or((kind == QueueType::Quorum).then_some(QUORUM_DELIVERY_LIMIT));
+        let ms = |name| arguments.get(name).and_then(duration::milliseconds);
+        let pauses = Pauses::new(arguments, queue.arguments.table());
+        let is_quorum = queue.kind == QueueType::Quorum && queue.role == Role::Ordinary;
+        let default_limit =
+            pauses.as_ref().and_then(Pauses::default_limit).or(is_quorum.then_some(QUORUM_DELIVERY_LIMIT));
+        let has_chosen_limit = integer(DELIVERY_LIMIT).is_some();
+        let requeues_late = word(CONSUMER_TIMEOUT_ACTION) == Some(b"requeue");
         Self {
             max_priority: count(MAX_PRIORITY).and_then(|value| value.try_into().ok()).unwrap_or(0),
             message_ttl_ms: count(MESSAGE_TTL),
@@ -122,10 +172,41 @@ impl Rules {
                 routing_key: word(DEAD_LETTER_ROUTING_KEY).map(Name::from),
                 at_least_once: word(DEAD_LETTER_STRATEGY) == Some(b"at-least-once"),
             }),
-            counts_failures: delivery_limit.is_some(),
-            delivery_limit: delivery_limit.and_then(|limit| limit.try_into().ok()),
+            counts_failures: has_chosen_limit || default_limit.is_some() || pauses.is_some() || requeues_late,
+            delivery_limit: if has_chosen_limit { count(DELIVERY_LIMIT) } else { default_limit },
+            has_chosen_limit,
+            pauses,
+            deduplication: Deduplication::new(arguments),
+            group_by: arguments.get(GROUP_BY).and_then(GroupBy::parse),
+            ledger_ttl_ms: ms(LEDGER_TTL),
             single_active_consumer: arguments.get(SINGLE_ACTIVE_CONSUMER) == Some(Value::Bool(true)),
-            consumer_timeout_ms: count(CONSUMER_TIMEOUT),
+            consumer_timeout_ms: ms(CONSUMER_TIMEOUT),
+            requeues_late,
+            longest_lease_ms: ms(CONSUMER_TIMEOUT_MAX),
         }
+    }
+
+    pub fn longest_lease_ms(&self) -> u64 {
+        self.longest_lease_ms.unwrap_or(LONGEST_LEASE_MS)
+    }
+
+    /// Whether the queue uses a guarantee, and so drops no dead letter for want of a place.
+    pub fn is_guarded(&self) -> bool {
+        self.pauses.is_some()
+            || self.deduplication.is_some()
+            || self.group_by.is_some()
+            || self.ledger_ttl_ms.is_some()
+            || self.requeues_late
+            || self.longest_lease_ms.is_some()
+    }
+
+    /// The rules for a message that a webhook did not take.
+    pub fn for_webhook(&self) -> Self {
+        if self.pauses.is_some() {
+            return self.clone();
+        }
+        let pauses = Pauses::of_webhooks();
+        let delivery_limit = if self.has_chosen_limit { self.delivery_limit } else { pauses.default_limit() };
+        Self { pauses: Some(pauses), delivery_limit, counts_failures: true, ..self.clone() }
     }
 }

@@ -6,19 +6,26 @@ use leveret_amqp::Value;
 
 use super::consistent_hash::{self, HASH_HEADER, HASH_PROPERTY, Shares};
 use super::topic::{TopicTree, Walk};
+use super::unroutable::Unroutable;
 use super::{Destinations, headers};
 use crate::arguments::{Accepts, Argument, Redeclared};
 use crate::counts::ExchangeCounts;
 use crate::definitions::{Binding, Destination, ExchangeDefinition, ExchangeKind};
-use crate::ids::Map;
+use crate::ids::{Map, QueueId};
 use crate::message::Envelope;
 use crate::name::{Arguments, Name};
 use crate::policy::{self, PoliciesInForce};
 
 pub(crate) const ALTERNATE_EXCHANGE: &str = "alternate-exchange";
+const ON_UNROUTABLE: &str = "x-on-unroutable";
 
 pub(crate) const ARGUMENTS: &[Argument] = &[
     Argument { name: ALTERNATE_EXCHANGE, accepts: Accepts::ExchangeName, redeclared: Redeclared::Compared },
+    Argument {
+        name: ON_UNROUTABLE,
+        accepts: Accepts::OneOf(&["ack", "nack"], "\"expected ack or nack\""),
+        redeclared: Redeclared::Compared,
+    },
     Argument { name: HASH_HEADER, accepts: Accepts::Text, redeclared: Redeclared::Ignored },
     Argument {
         name: HASH_PROPERTY,
@@ -42,6 +49,11 @@ pub(crate) struct Exchange {
     pub alternate: Option<Name>,
     pub policy: Option<Name>,
     pub counts: ExchangeCounts,
+    /// Without a word of its own, the node's setting holds.
+    pub nacks_unroutable: Option<bool>,
+    pub unroutable: Unroutable,
+    /// The queue in which its delayed messages wait.
+    pub holder: Option<QueueId>,
     /// The bindings that have this exchange as their destination.
     pub bound_by: BTreeSet<Binding>,
     bindings: BTreeSet<Binding>,
@@ -50,15 +62,26 @@ pub(crate) struct Exchange {
 
 impl Exchange {
     pub fn new(definition: ExchangeDefinition) -> Self {
-        let index = match definition.kind {
-            ExchangeKind::Direct => Index::Direct(Map::default()),
+        let index = match definition.routes_as() {
+            ExchangeKind::Direct | ExchangeKind::Delayed => Index::Direct(Map::default()),
             ExchangeKind::Fanout => Index::Fanout(Destinations::default()),
             ExchangeKind::Topic => Index::Topic(TopicTree::default()),
             ExchangeKind::Headers => Index::Headers(BTreeMap::new()),
             ExchangeKind::ConsistentHash => Index::ConsistentHash(Shares::default()),
         };
-        let (bound_by, bindings, counts) = Default::default();
-        Self { definition, alternate: None, policy: None, counts, bound_by, bindings, index }
+        let (bound_by, bindings, counts, unroutable) = Default::default();
+        Self {
+            definition,
+            alternate: None,
+            policy: None,
+            counts,
+            nacks_unroutable: None,
+            unroutable,
+            holder: None,
+            bound_by,
+            bindings,
+            index,
+        }
     }
 
     /// Puts its arguments and these policies into effect.
@@ -68,6 +91,8 @@ impl Exchange {
         self.policy = policies.and_then(|policies| policies.policy);
         self.alternate =
             arguments.as_table().get(ALTERNATE_EXCHANGE).and_then(Value::as_text).map(Name::from);
+        self.nacks_unroutable =
+            arguments.as_table().get(ON_UNROUTABLE).map(|word| word == Value::text("nack"));
         if let Index::ConsistentHash(shares) = &mut self.index {
             shares.configure(arguments.as_table());
         }

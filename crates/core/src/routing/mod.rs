@@ -1,9 +1,11 @@
 //! Which queues a message reaches.
 
 pub(crate) mod consistent_hash;
+pub(crate) mod delay;
 pub(crate) mod exchange;
 pub(crate) mod headers;
 mod topic;
+pub(crate) mod unroutable;
 
 use std::collections::BTreeMap;
 
@@ -85,6 +87,9 @@ impl Router {
 
     #[inline]
     fn visit(&mut self, state: &State, exchange: &Exchange, envelope: &Envelope<'_>) {
+        if let Some(holder) = exchange.holder.filter(|_| delay::requested_ms(envelope) > 0) {
+            return self.pending.push(Destination::Queue(holder));
+        }
         let (before, vhost) = (self.pending.len(), || &state.vhosts[&exchange.definition.vhost]);
         if exchange.definition.name.is_empty() {
             let queues = &vhost().queues;

@@ -2,13 +2,18 @@
 
 use leveret_amqp::Exception;
 
+use super::walk::Progress;
 use crate::accounts::Access;
 use crate::broker::Broker;
+use crate::broker::access::Caller;
 use crate::broker::dispatch::SLICE;
+use crate::fate::{DeathReason, Outcome};
 use crate::ids::QueueId;
+use crate::ledger::Recipient;
 use crate::message::Message;
-use crate::queue::contents::Place;
-use crate::record::DeathReason;
+use crate::queue::Queue;
+use crate::queue::level::{MessageState, Place};
+use crate::queue::retry::Setback;
 use crate::specs::Actor;
 
 /// A fetch ends early once it has this much.
@@ -22,14 +27,6 @@ pub enum FetchMode {
     Ack,
     Requeue,
     Reject,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[must_use]
-pub enum Progress {
-    Done,
-    /// Call again in a moment, when the broker has had time to read from disk.
-    TryAgain,
 }
 
 #[derive(Clone, Debug)]
@@ -60,6 +57,17 @@ impl Fetch {
         let (vhost, queue) = (vhost.into(), queue.into());
         Self { messages: Vec::new(), vhost, queue, mode, count, bytes: 0, last: None, passed: 0 }
     }
+
+    /// Only a look may pass the first message of a group.
+    fn upcoming(&self, queue: &Queue, count: usize) -> Vec<Place> {
+        match self.mode {
+            FetchMode::Look => {
+                queue.contents.places_after(MessageState::Ready, self.last).take(count).collect()
+            }
+            FetchMode::Requeue => queue.deliverable_after(self.last).take(count).collect(),
+            FetchMode::Ack | FetchMode::Reject => queue.deliverable_after(None).take(count).collect(),
+        }
+    }
 }
 
 impl Broker {
@@ -74,7 +82,10 @@ impl Broker {
         self.revisit(id);
         for _ in 0..SLICE {
             let queue = self.queue(id);
-            let next = queue.contents.ready_after(fetch.last).next();
+            if queue.is_sorting_groups() && fetch.mode != FetchMode::Look {
+                break;
+            }
+            let next = fetch.upcoming(queue, 1).pop();
             let Some(place) =
                 next.filter(|_| fetch.messages.len() < fetch.count && fetch.bytes < MAX_FETCH_BYTES)
             else {
@@ -83,12 +94,11 @@ impl Broker {
                 return Ok(Progress::Done);
             };
             match self.storage.bodies.get(place.id).cloned() {
-                Some(message) => self.fetch_one(id, place, message, fetch),
+                Some(message) => self.fetch_one(&caller, id, place, message, fetch),
                 None => {
                     let queue = self.state.queues.get_mut(&id).expect("the queue has just been found");
                     let wanted = (fetch.count - fetch.messages.len()).min(READ_AT_ONCE);
-                    queue.sought =
-                        queue.contents.ready_after(fetch.last).take(wanted).map(|it| it.id).collect();
+                    queue.sought = fetch.upcoming(queue, wanted).iter().map(|it| it.id).collect();
                     self.agenda.message_at_head(queue, &self.storage.bodies, place.id);
                     break;
                 }
@@ -97,7 +107,7 @@ impl Broker {
         Ok(Progress::TryAgain)
     }
 
-    fn fetch_one(&mut self, id: QueueId, place: Place, message: Message, fetch: &mut Fetch) {
+    fn fetch_one(&mut self, caller: &Caller, id: QueueId, place: Place, message: Message, fetch: &mut Fetch) {
         let (queue, storage) =
             (self.state.queues.get_mut(&id).expect("it has been found"), &mut self.storage);
         let (envelope, ready) = (message.envelope(), queue.contents.ready().count);
@@ -106,19 +116,28 @@ impl Broker {
         if queue.deadline(&message, envelope.ttl_ms) < self.now {
             return queue.discard(storage, place, size, DeathReason::Expired);
         }
-        let redelivered = place.id <= queue.contents.level(place.level).delivered;
-        let failure_count = queue.contents.failure_count(place.id);
+        let redelivered = queue.was_delivered(place, MessageState::Ready);
+        let failure_count =
+            if queue.rules.counts_failures { queue.contents.failure_count(place.id) } else { 0 };
         if fetch.mode != FetchMode::Look {
             queue.offer(&mut storage.log, place);
+            let user = caller.user.clone().unwrap_or_default();
+            queue.note_delivery(
+                storage,
+                place.id,
+                &envelope,
+                || Recipient { connection: "http".into(), user, ..Recipient::default() },
+                self.now,
+            );
             queue.counts.deliveries.count_got(fetch.mode == FetchMode::Ack, redelivered);
         }
         match fetch.mode {
             FetchMode::Look => {}
-            FetchMode::Ack => queue.remove(storage, place, size),
+            FetchMode::Ack => queue.remove(storage, place, size, Outcome::Acked),
             FetchMode::Reject => queue.discard(storage, place, size, DeathReason::Rejected),
             FetchMode::Requeue => {
-                queue.contents.hold(place, size);
-                queue.take_back(storage, place, size);
+                queue.hold(place, size);
+                queue.take_back(storage, place, size, Setback::Requeued, self.now);
             }
         }
         let remaining = ready.saturating_sub(fetch.passed + 1);

@@ -21,8 +21,13 @@ impl Broker {
     /// Queues and exchanges that exist stay as they are; anything else is overwritten. Returns a
     /// sentence for each thing that does not now hold as it was defined.
     pub fn import(&mut self, definitions: &Definitions) -> Result<Vec<String>, Exception> {
-        let mut understudy =
-            Self::new(self.state.outline(), self.settings.clone(), self.now, self.random.bytes());
+        let mut understudy = Self::new(
+            self.state.outline(),
+            Default::default(),
+            self.settings.clone(),
+            self.now,
+            self.random.bytes(),
+        );
         understudy.apply_definitions(definitions)?;
         Ok(self.apply_definitions(definitions).expect("the import has been rehearsed"))
     }

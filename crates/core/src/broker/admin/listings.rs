@@ -6,8 +6,9 @@ use crate::broker::Broker;
 use crate::definitions::{Binding, Destination};
 use crate::ids::{ConsumerId, ExchangeId, MessageId, QueueId};
 use crate::name::{Arguments, Name};
+use crate::queue::level::MessageState;
 use crate::specs::DestinationKind;
-use crate::views::{BindingView, ExchangeView, QueueView};
+use crate::views::{BindingView, ExchangeView, GroupsView, QueueView};
 
 impl Broker {
     /// In one virtual host, or in all; in no order.
@@ -22,11 +23,15 @@ impl Broker {
 
     pub fn exchange_view(&self, id: ExchangeId) -> Option<ExchangeView> {
         let exchange = self.state.exchanges.get(&id)?;
+        let holder = exchange.holder.map(|holder| &self.state.queues[&holder]);
         Some(ExchangeView {
             vhost: self.state.vhosts[&exchange.definition.vhost].definition.name.clone(),
             definition: exchange.definition.clone(),
             policy: exchange.policy.clone(),
             counts: exchange.counts,
+            unroutable: exchange.unroutable.clone(),
+            delayed: holder.map(|holder| holder.contents.waiting()).unwrap_or_default(),
+            delays_dropped: holder.map_or(0, |holder| holder.counts.guarantees.delays_dropped),
         })
     }
 
@@ -52,12 +57,19 @@ impl Broker {
             delivery_limit: queue.rules.delivery_limit,
             ready: contents.ready(),
             unacked: contents.unacked(),
+            waiting: contents.waiting(),
+            next_retry_at: contents.dues.first().filter(|_| contents.waiting().count > 0).map(|due| due.at),
+            groups: queue.groups.as_ref().map(|groups| GroupsView {
+                count: groups.count() as u64,
+                blocked_messages: contents.ready().count - groups.free_count(),
+            }),
+            ledger_kept_since: queue.ledger.as_ref().map(|ledger| ledger.kept_since(self.now)),
             consumers: members.len(),
             exclusive_consumer_tag: members.first().copied().filter(|_| queue.rota.has_exclusive).map(tag),
             single_active_consumer_tag: queue.rota.active.map(tag),
             consumer_utilisation: if members.is_empty() { 0.0 } else { queue.utilisation.share(self.now) },
-            oldest_ready_age_ms: contents.oldest_ready().map(|id| self.age_ms(id)),
-            oldest_unacked_age_ms: contents.oldest_unacked().map(|id| self.age_ms(id)),
+            oldest_ready_age_ms: contents.oldest(MessageState::Ready).map(|id| self.age_ms(id)),
+            oldest_unacked_age_ms: contents.oldest(MessageState::Unacked).map(|id| self.age_ms(id)),
             head_timestamp: head.and_then(|head| Properties::trusted(head.envelope().properties).timestamp),
             counts: queue.counts,
         })

@@ -11,22 +11,33 @@
 //! Long lists come as ids, which are quick to copy, to be looked up a slice at a time. What has gone
 //! meanwhile gives `None`.
 
+mod cancel;
 mod clients;
 mod fetch;
+mod history;
 mod import;
 mod listings;
+mod loans;
 mod overview;
 mod parameters;
+mod peek;
 mod policies;
 mod publication;
+mod replay;
 mod topology;
 mod users;
 mod vhosts;
+mod walk;
 
 use leveret_amqp::{Exception, ReplyCode};
 
-pub use self::fetch::{Fetch, FetchMode, FetchedMessage, Progress};
+pub use self::cancel::Cancellation;
+pub use self::fetch::{Fetch, FetchMode, FetchedMessage};
+pub use self::loans::Loan;
+pub use self::peek::{Holder, Peek, PeekedMessage};
 pub use self::publication::{Publication, Published};
+pub use self::replay::Replay;
+pub use self::walk::{Progress, Source};
 use crate::accounts::Limits;
 use crate::name::text;
 

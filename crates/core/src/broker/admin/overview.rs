@@ -15,6 +15,8 @@ impl std::ops::AddAssign for Totals {
         self.queues += other.queues;
         self.ready += other.ready;
         self.unacked += other.unacked;
+        self.waiting += other.waiting;
+        self.delayed += other.delayed;
         self.traffic += other.traffic;
     }
 }
@@ -32,6 +34,8 @@ impl Broker {
             sum.consumers += queue.rota.members().len() as u64;
             sum.ready += queue.contents.ready();
             sum.unacked += queue.contents.unacked();
+            *(if queue.holds_delays() { &mut sum.delayed } else { &mut sum.waiting }) +=
+                queue.contents.waiting();
             sum.traffic.by_queue_type[queue.definition.kind as usize] += queue.counts;
         }
         for connection in self.clients.connections.values().filter(|it| it.phase == Phase::Running) {

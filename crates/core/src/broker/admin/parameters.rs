@@ -29,6 +29,7 @@ impl Broker {
         check(&parameter.name, &parameter.value)?;
         let key = (parameter.component.clone(), parameter.name.clone());
         let existed = self.existing_vhost(&parameter.vhost)?.parameters.contains_key(&key);
+        self.agenda.calls_borrowers = true;
         self.commit(Change::ParameterSet(parameter.clone()));
         Ok(Put::given(existed))
     }
@@ -37,6 +38,7 @@ impl Broker {
         if !self.existing_vhost(vhost.as_bytes())?.parameters.contains_key(&(component.into(), name.into())) {
             return Err(missing("parameter", name.as_bytes()));
         }
+        self.agenda.calls_borrowers = true;
         self.commit(Change::ParameterCleared {
             vhost: vhost.into(),
             component: component.into(),

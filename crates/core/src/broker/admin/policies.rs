@@ -4,9 +4,10 @@ use leveret_amqp::Exception;
 
 use super::{check_name, missing};
 use crate::broker::Broker;
+use crate::definitions::Role;
 use crate::ids::{ExchangeId, QueueId, VhostId};
 use crate::policy::{self, PoliciesInForce, Policy, PolicyKind, Subject};
-use crate::record::Change;
+use crate::record::{Change, Era};
 use crate::specs::Put;
 
 impl Broker {
@@ -64,22 +65,42 @@ impl Broker {
         exchange.govern(found);
     }
 
-    /// Returns whether its consumer timeout has changed.
+    /// Returns whether its consumer timeouts have changed.
     pub(crate) fn govern_queue(&mut self, id: QueueId) -> bool {
+        let is_retimed = self.apply_queue_policies(id);
+        let new = Era { after_sequence: self.state.last_sequence, since: self.now };
+        if let Some(queue) =
+            self.state.queues.get(&id).filter(|queue| queue.eras_due(new) != queue.contents.eras)
+        {
+            self.commit(Change::ErasSet(id, queue.eras_due(new)));
+        }
+        let queue = self.state.holder(id).expect("the caller has found the queue");
+        queue.equip(self.storage.salt);
+        if queue.is_sorting_groups() {
+            self.agenda.add(queue);
+        }
+        is_retimed
+    }
+
+    fn apply_queue_policies(&mut self, id: QueueId) -> bool {
         let state = &mut self.state;
         let queue = state.queues.get_mut(&id).or_else(|| state.remains.get_mut(&id));
         let queue = queue.expect("the caller has found the queue");
         let (definition, policies) = (&queue.definition, &state.vhosts[&queue.definition.vhost].policies);
-        let found = PoliciesInForce::find(policies, Subject::Queue(definition.kind), &definition.name);
+        let found = PoliciesInForce::find(policies, Subject::Queue(definition.kind), &definition.name)
+            .filter(|_| definition.role == Role::Ordinary);
         if found == queue.policies {
             return false;
         }
         let before = queue.govern(found);
+        // A `basic.get` may be waiting for groups that are no more.
+        self.agenda.retries_gets = true;
         if queue.rules.expires_ms != before.expires_ms {
             queue.touch(self.now, &mut self.timers);
         }
         self.agenda.add(queue);
-        let is_retimed = queue.rules.consumer_timeout_ms != before.consumer_timeout_ms;
+        let is_retimed = queue.rules.consumer_timeout_ms != before.consumer_timeout_ms
+            || queue.rules.longest_lease_ms() != before.longest_lease_ms();
         if queue.rules.single_active_consumer != before.single_active_consumer
             && state.queues.contains_key(&id)
         {

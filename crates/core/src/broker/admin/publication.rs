@@ -6,6 +6,7 @@ use leveret_amqp::{Content, Exception, Properties, ReplyCode};
 use super::{check_short, invalid};
 use crate::broker::Broker;
 use crate::broker::publish::{self, Limits};
+use crate::broker::receipts;
 use crate::message::Envelope;
 use crate::specs::Actor;
 
@@ -26,7 +27,7 @@ pub enum Published {
     Unroutable,
     /// At least one of its queues was full, and did not take it.
     Refused,
-    /// The disk is behind. Nothing has happened; call again in a moment.
+    /// The disk is behind, or is being read. Nothing has happened; call again in a moment.
     TryAgain,
 }
 
@@ -52,15 +53,24 @@ impl Broker {
         let method = BasicPublish { exchange, routing_key, ..BasicPublish::default() };
         let envelope =
             Envelope { notes: notes.as_table(), ..publish::envelope(method, content, &properties)? };
+        if envelope.owes_receipt {
+            let queue = receipts::address_of(&envelope);
+            self.permit_publish(&caller, b"", queue)?;
+            if self.lacks_receipt_queue(caller.vhost, &envelope) {
+                return Err(self
+                    .queue_resource(caller.vhost, queue)
+                    .unmet("is named for a receipt and does not exist"));
+            }
+        }
         if let Some(reason) = &self.alarm {
             return Err(ReplyCode::ResourceError.because(format!("publishers are blocked: {reason}")));
         }
 
         self.route(id, &envelope);
-        let prospect = self.prospect(&envelope);
-        if self.is_congested(prospect.stored) {
+        let Some(prospect) = self.screened_prospect(&envelope).filter(|&it| !self.must_wait(it, &envelope))
+        else {
             return Ok(Published::TryAgain);
-        }
+        };
         let takers = self.hand_over(id, &envelope, prospect.stored, Limits::Apply);
         self.vhost_mut(caller.vhost).past_traffic.publishes.count(takers, true);
         if self.state.traced_vhosts > 0 {

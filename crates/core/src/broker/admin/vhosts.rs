@@ -105,6 +105,9 @@ impl Broker {
         let mut queues: Vec<QueueId> = self.state.vhosts[&id].queues.values().copied().collect();
         queues.sort_unstable();
         queues.into_iter().for_each(|queue| self.delete_queue(queue));
+        let mut exchanges: Vec<ExchangeId> = self.state.vhosts[&id].exchanges.values().copied().collect();
+        exchanges.sort_unstable();
+        exchanges.into_iter().for_each(|exchange| self.remove_holder(exchange));
         self.counts.deleted_vhosts += self.state.vhosts[&id].past_traffic;
         self.commit(Change::VhostDeleted(id));
         Ok(())

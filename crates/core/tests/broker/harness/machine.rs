@@ -3,7 +3,10 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use leveret_core::{Broker, Message, MessageId, ReadRequest, Recovery, Settings, Snapshot, Time};
+use leveret_core::{
+    Broker, Census, Message, MessageId, ReadRequest, Recovery, Row, Settings, Snapshot, Standing, Time,
+    Trace, TraceEvent,
+};
 use leveret_store::{Body, EntryIndex, Found, Options, Recovered, Shelf, SimulatedDisk, Store};
 
 pub const DATA_DIRECTORY: &str = "/data";
@@ -18,6 +21,10 @@ pub struct Machine {
 
 fn bodies(messages: &[(MessageId, Message)]) -> impl Iterator<Item = Body<'_>> {
     messages.iter().map(|(id, message)| Body { key: id.sequence(), parts: message.parts() })
+}
+
+fn from_store(leveret_store::Row { key, scope, owner, until, value }: leveret_store::Row<'_>) -> Row<'_> {
+    Row { key, scope, owner, until, value }
 }
 
 impl Machine {
@@ -68,18 +75,42 @@ impl Machine {
         self.broker.loaded(request, answers);
     }
 
+    pub fn look_up_keys(&mut self) {
+        if let Some(mut lookup) = self.broker.take_lookup() {
+            self.store.index.find(&lookup.keys(), |row| lookup.found(from_store(row))).unwrap();
+            self.broker.looked_up(lookup);
+        }
+    }
+
+    pub fn trace(&self, mut trace: Trace) -> Vec<TraceEvent> {
+        self.store.index.find(&[trace.key()], |row| trace.found(from_store(row))).unwrap();
+        trace.events()
+    }
+
+    pub fn census(&self, census: &Census, emit: impl FnMut(Standing<'_>) -> bool) {
+        census
+            .run(|visit| self.store.index.scan(census.scope(), |row| visit(from_store(row))), emit)
+            .unwrap();
+    }
+
     pub fn checkpoint(&mut self) -> Result<Snapshot, leveret_store::Error> {
         let snapshot = self.broker.snapshot();
         self.sync()?;
+        let to_store =
+            |Row { key, scope, owner, until, value }| leveret_store::Row { key, scope, owner, until, value };
+        self.store.index.add(snapshot.rows().map(to_store))?;
+        self.broker.indexed();
         self.store.keeper.checkpoint(EntryIndex(self.base.0 + snapshot.batch.0), &snapshot.encode())?;
         Ok(snapshot)
     }
 
-    /// Writes a checkpoint, then deletes and compacts segments.
+    /// Writes a checkpoint, then deletes and compacts segments, and merges the index.
     pub fn reclaim(&mut self) -> Result<(), leveret_store::Error> {
         let snapshot = self.checkpoint()?;
         let shelves =
             [(Shelf::Spill, snapshot.live_in_spill()), (Shelf::Journal, snapshot.live_in_journal())];
+        let owners = &shelves[0].1 | &shelves[1].1;
+        while self.store.index.merge(self.broker.now().0, &owners, snapshot.last_sequence, || true)? {}
         for (shelf, live) in shelves {
             while self.store.keeper.reclaim(shelf, &live, snapshot.last_sequence)?.more {}
         }

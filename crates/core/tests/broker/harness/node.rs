@@ -1,12 +1,13 @@
 //! A broker with its disk, its clock and its sockets, over any number of restarts.
 
 use std::cell::{RefCell, RefMut};
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use leveret_amqp::Limits;
-use leveret_core::{Broker, Notice, ReadRequest, Settings, Time, Urgency};
+use leveret_core::{Actor, Broker, Notice, ReadRequest, Settings, StandingKind, Time, TraceEvent, Urgency};
 use leveret_store::{Disk, SimulatedDisk};
 
 use super::machine::{DATA_DIRECTORY, Machine};
@@ -136,7 +137,7 @@ impl Node {
         self.run();
     }
 
-    /// While this is off, nothing is spilled or read back. A start turns it on.
+    /// While this is off, nothing is spilled, read back or looked up. A start turns it on.
     pub fn set_paging(&self, pages: bool) {
         self.world.borrow_mut().pages = pages;
         self.run();
@@ -146,6 +147,25 @@ impl Node {
     pub fn answer_read(&self, request: ReadRequest) {
         self.machine().read(request);
         self.run();
+    }
+
+    /// What the ledger of the virtual host `/` says of this id.
+    pub fn trace(&self, message_id: &str) -> Vec<TraceEvent> {
+        let trace = self.act(|broker| broker.begin_trace(Actor::Operator, "/", message_id.as_bytes()));
+        self.machine().trace(trace.unwrap())
+    }
+
+    /// Where each id in the queue's ledger stands.
+    pub fn census(&self, queue: &str) -> BTreeMap<String, StandingKind> {
+        let census = self.act(|broker| broker.begin_census(Actor::Operator, "/", queue)).unwrap();
+        let mut standings = BTreeMap::new();
+        self.machine().census(&census, |standing| {
+            let earlier =
+                standings.insert(String::from_utf8_lossy(standing.message_id).into(), standing.kind);
+            assert_eq!(earlier, None, "an id is counted twice");
+            true
+        });
+        standings
     }
 
     pub fn checkpoint(&self) {
@@ -280,6 +300,7 @@ impl Node {
             is_busy = true;
         }
         if *pages && machine.broker.wants_paging() {
+            machine.look_up_keys();
             machine.spill();
             if let Some(request) = machine.broker.take_read() {
                 machine.read(request);

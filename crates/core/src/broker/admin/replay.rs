@@ -1,0 +1,149 @@
+//! Moving dead letters back to the queue that they last died in. Each move is in one batch.
+
+use std::collections::BTreeMap;
+
+use leveret_amqp::Exception;
+
+use super::walk::{Progress, Source};
+use crate::broker::Broker;
+use crate::broker::access::Caller;
+use crate::broker::death::Origin;
+use crate::broker::publish::Limits;
+use crate::fate::Outcome;
+use crate::ids::QueueId;
+use crate::message::{Envelope, Message};
+use crate::name::{Name, text};
+use crate::queue::level::{MessageState, Place};
+use crate::specs::Actor;
+
+/// `x-death` is a header like any other, so its queues are not few. Further ones share a line.
+const MAX_REASONS: usize = 100;
+
+/// One request, which may take several calls of `Broker::replay`. A dry run counts as a real one would,
+/// except that it does not see what its own moves would fill or duplicate.
+#[derive(Debug, Default)]
+pub struct Replay {
+    pub vhost: String,
+    pub queue: String,
+    pub message_id: Option<String>,
+    /// How many may leave the queue.
+    pub limit: Option<u64>,
+    pub is_dry_run: bool,
+    /// By the queue that they went to.
+    pub replayed: BTreeMap<Name, u64>,
+    /// They left, and their queue dropped them since it holds their key.
+    pub duplicates: u64,
+    /// They stay. By the reason, in words.
+    pub skipped: BTreeMap<String, u64>,
+    taken: u64,
+    last: Option<Place>,
+    /// Later arrivals are left alone, or a message that fails again could go round for ever.
+    through_sequence: Option<u64>,
+}
+
+impl Replay {
+    pub fn new(vhost: &str, queue: &str) -> Self {
+        Self { vhost: vhost.into(), queue: queue.into(), ..Self::default() }
+    }
+
+    fn skip(&mut self, reason: String) {
+        let has_line = self.skipped.len() < MAX_REASONS || self.skipped.contains_key(&reason);
+        *self.skipped.entry(if has_line { reason } else { "other reasons".into() }).or_default() += 1;
+    }
+}
+
+enum Step {
+    Moved(Name),
+    Duplicate,
+    Skipped(String),
+    Wait,
+}
+
+impl Broker {
+    pub fn replay(&mut self, actor: Actor<'_>, replay: &mut Replay) -> Result<Progress, Exception> {
+        let id = self.readable_source(actor, &replay.vhost, &Source::Queue(replay.queue.clone()))?;
+        let caller = self.caller_for(actor, &replay.vhost)?;
+        // The same right that publishing to the queue by its name takes.
+        self.permit_publish(&caller, b"", b"")?;
+        let through_sequence = *replay.through_sequence.get_or_insert(self.state.last_sequence);
+        let (found, mut progress) = self.walk(id, MessageState::Ready, replay.last, usize::MAX);
+        self.revisit(id);
+        let mut is_waiting = false;
+        for (place, message) in found {
+            if replay.limit.is_some_and(|limit| replay.taken >= limit) {
+                return Ok(Progress::Done);
+            }
+            if place.id.sequence() > through_sequence && !is_waiting {
+                let Some(lower) = place.level.checked_sub(1) else { return Ok(Progress::Done) };
+                replay.last = Some(Place { level: lower, ..Place::default() });
+                return Ok(Progress::TryAgain);
+            }
+            let wanted = replay.message_id.as_ref().map(String::as_bytes);
+            if wanted.is_none_or(|wanted| message.envelope().message_id() == Some(wanted)) {
+                // Behind one that waits, the others are only tried, so that one lookup has all their keys.
+                match self.replay_one(&caller, id, place, &message, replay.is_dry_run || is_waiting) {
+                    _ if is_waiting => {}
+                    Step::Wait => (is_waiting, progress) = (true, Progress::TryAgain),
+                    Step::Skipped(reason) => replay.skip(reason),
+                    Step::Duplicate => {
+                        (replay.duplicates, replay.taken) = (replay.duplicates + 1, replay.taken + 1)
+                    }
+                    Step::Moved(queue) => {
+                        *replay.replayed.entry(queue).or_default() += 1;
+                        replay.taken += 1;
+                    }
+                }
+            }
+            replay.last = if is_waiting { replay.last } else { Some(place) };
+        }
+        Ok(progress)
+    }
+
+    fn replay_one(
+        &mut self,
+        caller: &Caller,
+        id: QueueId,
+        place: Place,
+        message: &Message,
+        is_dry_run: bool,
+    ) -> Step {
+        let letter = message.envelope();
+        let Some(origin) = Origin::of(&letter) else {
+            return Step::Skipped("it has no x-death header".into());
+        };
+        let name = text(origin.queue);
+        let target = match self.find_queue(caller, origin.queue) {
+            Ok(Some(target)) => target,
+            Ok(None) => return Step::Skipped(format!("queue '{name}' does not exist")),
+            Err(_) => return Step::Skipped(format!("queue '{name}' is exclusive to a connection")),
+        };
+        let restored = Envelope {
+            exchange: origin.exchange,
+            routing_key: origin.routing_key,
+            properties: &origin.properties,
+            notes: Default::default(),
+            persistent: letter.persistent || place.id.is_stored(),
+            ..letter
+        };
+        self.aim_at(target);
+        let (queue, size) = (&self.state.queues[&target], letter.body.len() as u32);
+        let (stored, is_full) = (queue.stores(&restored), queue.refuses(1, size.into()));
+        if !self.screen(&restored) || self.is_congested(stored) || self.is_flooded() {
+            return Step::Wait;
+        }
+        let step = match self.duplicates.is_empty() {
+            true if is_full => return Step::Skipped(format!("queue '{name}' is full")),
+            true => Step::Moved(origin.queue.into()),
+            false => Step::Duplicate,
+        };
+        if !is_dry_run {
+            self.drop_duplicates(&restored);
+            self.enqueue(&restored, stored, Limits::Checked);
+            let queue = self.state.queues.get_mut(&id).expect("the caller has found the queue");
+            queue.remove(&mut self.storage, place, size, Outcome::Replayed);
+            queue.counts.guarantees.replayed += 1;
+            self.storage.log.seal_if_full();
+        }
+        step
+    }
+}

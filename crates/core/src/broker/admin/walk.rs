@@ -1,0 +1,80 @@
+//! Going through a queue's messages for an operator, in slices, while their bodies come from disk.
+
+use leveret_amqp::Exception;
+
+use super::invalid;
+use crate::accounts::Access;
+use crate::broker::Broker;
+use crate::broker::dispatch::SLICE;
+use crate::ids::QueueId;
+use crate::message::Message;
+use crate::queue::level::{MessageState, Place};
+use crate::specs::Actor;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Progress {
+    Done,
+    /// Call again in a moment, when the broker has had time to read from disk.
+    TryAgain,
+}
+
+/// What holds messages, by its name.
+#[derive(Clone, Debug)]
+pub enum Source {
+    Queue(String),
+    /// One of the type `x-delayed-message`.
+    Exchange(String),
+}
+
+impl Broker {
+    pub(super) fn readable_source(
+        &self,
+        actor: Actor<'_>,
+        vhost: &str,
+        source: &Source,
+    ) -> Result<QueueId, Exception> {
+        let caller = self.caller_for(actor, vhost)?;
+        match source {
+            Source::Queue(name) => {
+                self.permit_queue(&caller, Access::Read, name.as_bytes())?;
+                self.existing_queue(&caller, name.as_bytes())
+            }
+            Source::Exchange(name) => {
+                self.permit_exchange(&caller, Access::Read, name.as_bytes())?;
+                let holder =
+                    self.state.exchanges[&self.existing_exchange(caller.vhost, name.as_bytes())?].holder;
+                let resource = self.exchange_resource(caller.vhost, name.as_bytes());
+                holder.ok_or_else(|| invalid(format!("{resource} is not of the type x-delayed-message")))
+            }
+        }
+    }
+
+    /// Up to `count` of the messages after `last`, as far as they are in memory. The next ones are asked
+    /// for. `Done` means that there are no more.
+    pub(super) fn walk(
+        &mut self,
+        id: QueueId,
+        state: MessageState,
+        last: Option<Place>,
+        count: usize,
+    ) -> (Vec<(Place, Message)>, Progress) {
+        let (queue, bodies) =
+            (self.state.queues.get_mut(&id).expect("the caller has found the queue"), &self.storage.bodies);
+        let count = count.min(SLICE);
+        let readable =
+            queue.contents.places_after(state, last).filter(|place| !queue.unreadable.contains(&place.id));
+        let places: Vec<_> = readable.take(count + 1).collect();
+        let found: Vec<_> = places
+            .iter()
+            .take(count)
+            .map_while(|&place| Some((place, bodies.get(place.id)?.clone())))
+            .collect();
+        if let Some(absent) = places.get(found.len()).filter(|_| found.len() < count) {
+            queue.sought = places[found.len()..].iter().map(|place| place.id).collect();
+            self.agenda.message_at_head(queue, bodies, absent.id);
+        }
+        let progress = if found.len() == places.len() { Progress::Done } else { Progress::TryAgain };
+        (found, progress)
+    }
+}

@@ -1,0 +1,140 @@
+//! A dead letter's history in `x-death`: writing it, and reading from it where the message came from.
+
+use leveret_amqp::{ArrayBuf, Properties, Table, TableBuf, Value, frame};
+
+use super::publish::CC;
+use crate::fate::DeathReason;
+use crate::ids::Time;
+use crate::message::{DEATH_TRAIL, Envelope, MORE_KEYS};
+use crate::queue::rules::DeadLetterTarget;
+
+const DEATHS: &str = "x-death";
+const FIRST_DEATH: &str = "x-first-death-";
+const LAST_DEATH: &str = "x-last-death-";
+
+fn is_history(header: &[u8]) -> bool {
+    header == DEATHS.as_bytes()
+        || [FIRST_DEATH, LAST_DEATH].iter().any(|prefix| header.starts_with(prefix.as_bytes()))
+}
+
+/// One death of one message.
+pub(super) struct Death<'a> {
+    pub message: Envelope<'a>,
+    pub queue: &'a [u8],
+    pub reason: DeathReason,
+    pub time: Time,
+    pub target: &'a DeadLetterTarget,
+}
+
+impl Death<'_> {
+    /// What the broker has written before. A publisher's own `x-death` is no history.
+    fn earlier_headers(&self) -> Table<'_> {
+        if self.message.note(DEATH_TRAIL).is_some() { self.message.headers() } else { Table::default() }
+    }
+
+    /// The entries of `x-death`, latest first. There is one for each queue and reason.
+    fn history(&self) -> Vec<TableBuf> {
+        let (queue, reason) = (Value::Text(self.queue), Value::text(self.reason.name()));
+        let earlier = self.earlier_headers().get(DEATHS).and_then(Value::as_array).unwrap_or_default();
+        let (same, others): (Vec<_>, Vec<_>) = (earlier.values().filter_map(Value::as_table))
+            .partition(|death| death.get("queue") == Some(queue) && death.get("reason") == Some(reason));
+        let latest = match same.first() {
+            Some(death) => {
+                let count = death.get("count").and_then(Value::as_integer).unwrap_or(0).saturating_add(1);
+                let unchanged = death.entries().filter(|entry| entry.name != b"count");
+                unchanged.collect::<TableBuf>().with("count", Value::Integer(count))
+            }
+            None => self.first_entry(),
+        };
+        std::iter::once(latest).chain(others.into_iter().map(Table::to_buf)).collect()
+    }
+
+    fn first_entry(&self) -> TableBuf {
+        let copies = self.message.headers().get(CC).and_then(Value::as_array).unwrap_or_default();
+        let keys: ArrayBuf =
+            std::iter::once(self.message.routing_key).chain(copies.texts()).map(Value::Text).collect();
+        let mut entry = TableBuf::default()
+            .with("count", Value::Integer(1))
+            .with("reason", Value::text(self.reason.name()))
+            .with("queue", Value::Text(self.queue))
+            .with("time", Value::Timestamp(self.time.0 / 1000))
+            .with("exchange", Value::Text(self.message.exchange))
+            .with("routing-keys", keys.as_value());
+        if let Some(expiration) = Properties::trusted(self.message.properties).expiration {
+            entry.push("original-expiration", Value::Text(expiration));
+        }
+        entry
+    }
+
+    /// The publisher's headers, and the summaries of the first and the last death.
+    fn headers_beside_history(&self) -> TableBuf {
+        let is_replaced =
+            |name: &[u8]| is_history(name) || (name == CC.as_bytes() && self.target.routing_key.is_some());
+        let mut headers: TableBuf =
+            self.message.headers().entries().filter(|entry| !is_replaced(entry.name)).collect();
+        let reason = self.reason.name().as_bytes();
+        for (part, latest) in [("queue", self.queue), ("reason", reason), ("exchange", self.message.exchange)]
+        {
+            let first = format!("{FIRST_DEATH}{part}");
+            headers.push(&first, self.earlier_headers().get(&first).unwrap_or(Value::Text(latest)));
+            headers.push(format!("{LAST_DEATH}{part}"), Value::Text(latest));
+        }
+        headers
+    }
+
+    /// Leaves out the oldest deaths, and in the end all, until the header frame fits.
+    pub fn properties(&self, frame_max: u32) -> Vec<u8> {
+        let original = Properties { expiration: None, ..Properties::trusted(self.message.properties) };
+        let (headers, history) = (self.headers_beside_history(), self.history());
+        let candidates = (1..=history.len()).rev().map(|kept| {
+            let deaths: ArrayBuf =
+                history[..kept].iter().map(|death| Value::Table(death.as_table())).collect();
+            let headers = headers.clone().with(DEATHS, deaths.as_value());
+            Properties { headers: Some(headers.as_table()), ..original }.encode()
+        });
+        let mut fitting =
+            candidates.filter(|bytes| bytes.len() + frame::CONTENT_HEADER_OVERHEAD <= frame_max as usize);
+        fitting.next().unwrap_or_else(|| original.encode())
+    }
+
+    /// A letter may not come back to a queue on its trail, or it would circle with no consumer's doing.
+    pub fn notes(&self) -> TableBuf {
+        let mut trail = ArrayBuf::default();
+        if matches!(self.reason, DeathReason::Expired | DeathReason::MaxLength) {
+            trail = self.message.note(DEATH_TRAIL).unwrap_or_default().values().collect();
+            trail.push(Value::Text(self.queue));
+        }
+        let mut notes = TableBuf::default().with(DEATH_TRAIL, trail.as_value());
+        if let (Some(keys), None) = (self.message.note(MORE_KEYS), &self.target.routing_key) {
+            notes.push(MORE_KEYS, Value::Array(keys));
+        }
+        notes
+    }
+}
+
+/// A dead letter as it was before its latest death.
+pub(super) struct Origin<'a> {
+    pub queue: &'a [u8],
+    pub exchange: &'a [u8],
+    pub routing_key: &'a [u8],
+    /// Without any history, since consumers count the deaths in it as failures.
+    pub properties: Vec<u8>,
+}
+
+impl<'a> Origin<'a> {
+    pub fn of(letter: &Envelope<'a>) -> Option<Self> {
+        let latest = letter.headers().get(DEATHS)?.as_array()?.values().next()?.as_table()?;
+        let is_short = |name: &&[u8]| name.len() <= u8::MAX.into();
+        let name = |field| latest.get(field).and_then(Value::as_text).filter(is_short);
+        let routing_key =
+            latest.get("routing-keys").and_then(|keys| keys.as_array()?.texts().next()).filter(is_short);
+        let headers: TableBuf = letter.headers().entries().filter(|entry| !is_history(entry.name)).collect();
+        let headers = Some(headers.as_table()).filter(|headers| !headers.is_empty());
+        Some(Self {
+            queue: name("queue")?,
+            exchange: name("exchange").unwrap_or(letter.exchange),
+            routing_key: routing_key.unwrap_or(letter.routing_key),
+            properties: Properties { headers, ..Properties::trusted(letter.properties) }.encode(),
+        })
+    }
+}

@@ -1,0 +1,118 @@
+//! Keeping duplicates out of queues. A publish waits until the index has said whether it knows the key.
+
+use leveret_amqp::{Command, Method, Properties, TableBuf};
+
+use super::Broker;
+use super::publish::{self, Prospect};
+use super::receipts::Receipt;
+use crate::connection::Wait;
+use crate::ids::ConnectionId;
+use crate::lookups::KeyLookup;
+use crate::message::Envelope;
+
+impl Broker {
+    /// As `prospect`, once the queues that hold the message's key have moved from `targets` to
+    /// `duplicates`. `None` while the index is being asked.
+    #[inline]
+    pub(super) fn screened_prospect(&mut self, envelope: &Envelope<'_>) -> Option<Prospect> {
+        let prospect = self.prospect(envelope);
+        if !prospect.keeps_books {
+            return Some(prospect);
+        }
+        self.screen(envelope).then(|| match self.duplicates.is_empty() {
+            true => prospect,
+            false => Prospect { keeps_books: true, ..self.prospect(envelope) },
+        })
+    }
+
+    /// Returns false if some answer is still to come.
+    pub(super) fn screen(&mut self, envelope: &Envelope<'_>) -> bool {
+        let mut is_known = true;
+        self.targets.retain(|id| {
+            let queue = &self.state.queues[id];
+            let Some(key) = queue.key_of(&self.storage, envelope) else { return true };
+            let first = queue.first_copy(self.storage.rows.claim(key), self.now).or_else(|| {
+                let on_disk = self.storage.lookups.claim(key);
+                is_known &= on_disk.is_some();
+                queue.first_copy(on_disk?, self.now)
+            });
+            self.duplicates.extend(first.map(|first| (*id, first)));
+            first.is_none()
+        });
+        is_known
+    }
+
+    /// Accounts for the queues in `duplicates`.
+    pub(super) fn drop_duplicates(&mut self, envelope: &Envelope<'_>) {
+        while let Some((id, first)) = self.duplicates.pop() {
+            let queue = self.state.queues.get_mut(&id).expect("routing finds only queues that exist");
+            queue.counts.guarantees.duplicates += 1;
+            if let Some(ledger) = &mut queue.ledger {
+                ledger.duplicate(&mut self.storage, envelope, first, self.now);
+            }
+            if envelope.owes_receipt {
+                let (vhost, name) = (queue.definition.vhost, queue.definition.name.clone());
+                let (queue, first, published_at) = (Some(&name[..]), Some(first), self.now);
+                let receipt = Receipt { queue, outcome: "duplicate", first, attempts: 0, published_at };
+                let is_sent = self.send_receipt(vhost, envelope, receipt);
+                self.queue(id).counts.guarantees.count_receipt(is_sent);
+            }
+        }
+    }
+
+    /// Asks for the keys of the publishes behind one that waits, so that one lookup serves them all.
+    pub(super) fn ask_ahead<'a>(&mut self, id: ConnectionId, commands: impl Iterator<Item = Command<'a>>) {
+        let vhost = self.clients.connections[&id].vhost;
+        for command in commands {
+            let (publish, content) = match command {
+                Command::Publish { publish, content, .. } => (publish, content),
+                Command::Method { payload, .. }
+                    if matches!(Method::parse(payload), Ok(Method::BasicAck(_))) =>
+                {
+                    continue;
+                }
+                // It may change where the later ones go.
+                _ => return,
+            };
+            let properties = Properties::trusted(content.properties);
+            let notes = properties.headers.and_then(|headers| publish::more_keys(headers).ok()?);
+            let envelope = Envelope {
+                routing_key: publish.routing_key,
+                properties: content.properties,
+                notes: notes.as_ref().map(TableBuf::as_table).unwrap_or_default(),
+                ..Envelope::default()
+            };
+            let Some(exchange) = self.find_exchange(vhost, publish.exchange) else { continue };
+            self.route(exchange, &envelope);
+            for target in &self.targets {
+                if let Some(key) = self.state.queues[target].key_of(&self.storage, &envelope) {
+                    self.storage.lookups.claim(key);
+                }
+            }
+        }
+    }
+
+    /// `looked_up` must follow.
+    pub fn take_lookup(&mut self) -> Option<KeyLookup> {
+        self.storage.lookups.take()
+    }
+
+    pub fn looked_up(&mut self, lookup: KeyLookup) {
+        self.storage.lookups.answer(lookup, self.now);
+        self.clients.resume(|_, wait| wait == Wait::Key);
+    }
+
+    /// Whether so many rows are in memory that a checkpoint is due.
+    pub fn wants_checkpoint(&self) -> bool {
+        self.storage.rows.is_worth_indexing()
+    }
+
+    /// The index has the rows of the latest snapshot. The result is slow to drop, so that is best done
+    /// after the core's lock has gone.
+    pub fn indexed(&mut self) -> impl Sized + use<> {
+        let released = self.storage.rows.release();
+        released.iter().for_each(|generation| self.storage.lookups.absorb(generation));
+        self.capacity_returned();
+        released
+    }
+}

@@ -1,0 +1,88 @@
+//! From rows back to what happened. The index hands out rows that have expired, that nothing finishes, or
+//! that it has twice, so all that reads the ledger goes through here.
+
+use bytes::Bytes;
+
+use super::{Happening, Line, Subject};
+use crate::id_set::IdSet;
+use crate::ids::{Map, MessageId, Time};
+use crate::queue::Queue;
+use crate::rows::Row;
+
+/// A copy of what a reader needs from the core. It must be taken before the index is read.
+#[derive(Debug)]
+pub(crate) struct Vantage {
+    pub now: Time,
+    pub last_sequence: u64,
+    /// The rows that were in memory.
+    pub chunks: Vec<Bytes>,
+    /// By scope.
+    pub holdings: Map<u64, Vec<IdSet>>,
+}
+
+impl Vantage {
+    pub fn include(&mut self, queue: &Queue) {
+        if let Some(ledger) = &queue.ledger {
+            let sets = queue.contents.id_sets().filter(|ids| !ids.is_empty()).cloned();
+            self.holdings.entry(ledger.scope).or_default().extend(sets);
+        }
+    }
+
+    pub(super) fn rows(&self) -> impl Iterator<Item = Row<'_>> {
+        self.chunks.iter().flat_map(|chunk| Row::all_in(chunk))
+    }
+
+    fn holds(&self, scope: u64, owner: u64) -> bool {
+        let has =
+            |ids: &IdSet| [true, false].into_iter().any(|stored| ids.contains(MessageId::new(owner, stored)));
+        owner > self.last_sequence || self.holdings.get(&scope).is_some_and(|sets| sets.iter().any(has))
+    }
+}
+
+/// One stay of a message in one queue, or one duplicate. Its lines are in order.
+pub(super) struct Story<'a> {
+    pub subject: Subject<'a>,
+    pub lines: Vec<Line<'a>>,
+}
+
+/// Copies of the rows under one key.
+#[derive(Debug, Default)]
+pub(super) struct Gathered(Vec<u8>);
+
+impl Gathered {
+    pub fn add(&mut self, row: Row<'_>) {
+        row.write(&mut self.0);
+    }
+
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+
+    /// The stories that the ledger still keeps.
+    pub fn stories(&self, vantage: &Vantage) -> Vec<Story<'_>> {
+        let decoded =
+            Row::all_in(&self.0).filter_map(|row| Some((row, minicbor::decode::<Line<'_>>(row.value).ok()?)));
+        let mut rows: Vec<_> = decoded.collect();
+        rows.sort_by_key(|(row, line)| (row.scope, row.owner, line.0));
+        rows.dedup_by_key(|(row, line)| (row.scope, row.owner, line.0));
+        let together = rows.chunk_by(|(one, _), (next, _)| {
+            (one.scope, one.owner) == (next.scope, next.owner) && one.owner > 0
+        });
+        let stories = together.filter_map(|rows| {
+            let (first, Line(_, Happening::Published(subject, ..) | Happening::Duplicate(subject, _))) =
+                &rows[0]
+            else {
+                return None;
+            };
+            let is_kept = match rows.iter().filter_map(|(row, _)| row.until).max() {
+                Some(until) => until > vantage.now.0,
+                None => vantage.holds(first.scope, first.owner),
+            };
+            is_kept.then(|| Story {
+                subject: *subject,
+                lines: rows.iter().map(|(_, line)| line.clone()).collect(),
+            })
+        });
+        stories.collect()
+    }
+}

@@ -1,0 +1,112 @@
+//! How messages leave a queue. One that has a dead letter, a receipt or a row to come stays among the
+//! leaving until the broker has seen it off.
+
+use super::Queue;
+use super::level::{MessageState, Place};
+use super::schedule::Entry;
+use crate::counts::DeadLetterStrategy;
+use crate::fate::{DeathReason, Fate, Outcome};
+use crate::id_set::IdSet;
+use crate::ids::Time;
+use crate::log::Log;
+use crate::record::{Event, Spared, Traits};
+use crate::storage::Storage;
+
+/// How often a message that has expired in a consumer's hands is looked at, in case it has come back.
+const UNACKED_EXPIRY_MS: u64 = 500;
+
+impl Queue {
+    /// Whether a receipt or the ledger may have to say how a message left.
+    #[inline]
+    pub fn reports_departures(&self) -> bool {
+        self.ledger.is_some() || self.contents.traits().has(Traits::OWES_RECEIPT)
+    }
+
+    /// The message leaves for good.
+    #[inline]
+    pub fn remove(&mut self, storage: &mut Storage, place: Place, size: u32, outcome: Outcome) {
+        if self.reports_departures() || (outcome == Outcome::Acked && self.keeps_key(place.id)) {
+            self.depart(&mut storage.log, place, size, Fate::Ended(outcome));
+        } else {
+            self.remove_unreported(storage, place, size);
+        }
+    }
+
+    #[inline]
+    pub fn remove_unreported(&mut self, storage: &mut Storage, Place { id, level }: Place, size: u32) {
+        self.record(&mut storage.log, id, Event::Left { level, size });
+        storage.bodies.release(id, size);
+    }
+
+    fn depart(&mut self, log: &mut Log, Place { id, level }: Place, size: u32, fate: Fate) {
+        self.record(log, id, Event::Departed { level, size, fate });
+    }
+
+    /// The message leaves, as a dead letter if the queue has a place for those.
+    pub fn discard(&mut self, storage: &mut Storage, place: Place, size: u32, reason: DeathReason) {
+        self.count_death(reason);
+        match self.letter(reason, Traits::NONE) {
+            Some(fate) => self.depart(&mut storage.log, place, size, fate),
+            None => self.remove(storage, place, size, Outcome::Died(reason)),
+        }
+    }
+
+    /// Discards up to `count` messages that expire before their turn, and returns how many it looked at.
+    pub fn expire_out_of_turn(&mut self, storage: &mut Storage, now: Time, count: usize) -> usize {
+        if self.contents.count() == 0 {
+            self.contents.expiries = Default::default();
+        }
+        for done in 0..count {
+            let Some(due) = self.contents.expiries.first().filter(|due| due.at <= now) else { return done };
+            self.contents.expiries.pop();
+            match self.contents.locate(due.id) {
+                Some((_, MessageState::Unacked)) => {
+                    self.contents.expiries.push(Entry { at: now.plus_ms(UNACKED_EXPIRY_MS), ..due })
+                }
+                Some((place, _)) => self.discard(storage, place, due.size, DeathReason::Expired),
+                None => {}
+            }
+        }
+        count
+    }
+
+    /// The fate of a message that dies here, unless it is to be dropped.
+    pub fn letter(&self, reason: DeathReason, traits: Traits) -> Option<Fate> {
+        let rules = &self.rules;
+        let is_guarded = rules.is_guarded() || (self.contents.traits() | traits).has(Traits::OWES_RECEIPT);
+        // Without a dead-letter exchange, only what nobody has asked to drop is kept.
+        let is_kept = match reason {
+            DeathReason::DeliveryLimit => rules.pauses.is_some() || (is_guarded && !rules.has_chosen_limit),
+            DeathReason::Rejected => rules.pauses.is_some(),
+            DeathReason::Expired | DeathReason::MaxLength => false,
+        };
+        let fate = if is_guarded { Fate::GuardedLetter(reason) } else { Fate::Letter(reason) };
+        (is_kept || rules.dead_letters.is_some()).then_some(fate)
+    }
+
+    pub fn count_death(&mut self, reason: DeathReason) {
+        let strategy = match &self.rules.dead_letters {
+            _ if matches!(self.letter(reason, Traits::NONE), Some(Fate::GuardedLetter(_))) => {
+                DeadLetterStrategy::AtLeastOnce
+            }
+            None => DeadLetterStrategy::Disabled,
+            Some(target) if target.at_least_once => DeadLetterStrategy::AtLeastOnce,
+            Some(_) => DeadLetterStrategy::AtMostOnce,
+        };
+        self.counts.dead_letters[strategy as usize][reason as usize] += 1;
+    }
+
+    /// Returns the sets that need nothing more.
+    pub fn purge(&mut self, spared: Spared) -> Vec<IdSet> {
+        let removed = self.contents.purge(spared);
+        self.groups.iter_mut().for_each(|groups| groups.purged(&self.contents));
+        removed
+    }
+
+    /// The queue is about to be deleted, so the deliveries under way come to nothing.
+    pub fn write_off_deliveries(&mut self, log: &mut Log) {
+        for Place { id, .. } in self.contents.places_after(MessageState::Unacked, None).collect::<Vec<_>>() {
+            self.record(log, id, Event::Lost { count: self.contents.loss_count(id) + 1 });
+        }
+    }
+}

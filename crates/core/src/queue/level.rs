@@ -1,0 +1,92 @@
+//! The messages of one priority, by their state.
+
+use minicbor::{Decode, Encode};
+
+use crate::id_set::IdSet;
+use crate::ids::{MessageId, Time};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum MessageState {
+    #[default]
+    Ready,
+    /// For a retry, or for its delay to pass.
+    Waiting,
+    Unacked,
+}
+
+impl MessageState {
+    pub const ALL: [Self; 3] = [Self::Ready, Self::Waiting, Self::Unacked];
+    /// The states in which a message can expire.
+    pub(crate) const IDLE: [Self; 2] = [Self::Ready, Self::Waiting];
+
+    pub fn name(self) -> &'static str {
+        ["ready", "waiting", "unacked"][self as usize]
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Place {
+    pub id: MessageId,
+    pub level: u8,
+}
+
+/// The places that come after `last`, given a set for each level, highest priority first.
+pub(super) fn places_after<'a>(
+    sets: impl Iterator<Item = (u8, &'a IdSet)>,
+    last: Option<Place>,
+) -> impl Iterator<Item = Place> {
+    sets.filter(move |&(level, _)| last.is_none_or(|last| level <= last.level)).flat_map(
+        move |(level, ids)| {
+            let first = last.filter(|last| last.level == level).map_or(0, |last| last.id.0.saturating_add(1));
+            ids.iter_from(MessageId(first)).map(move |id| Place { id, level })
+        },
+    )
+}
+
+#[derive(Clone, Debug, Default, Encode, Decode)]
+pub(crate) struct Level {
+    #[n(0)]
+    pub priority: u8,
+    #[n(1)]
+    pub(super) ready: IdSet,
+    #[n(2)]
+    pub(super) unacked: IdSet,
+    /// The journal's word on `delivered`, which runs ahead of it.
+    #[n(3)]
+    pub(super) mark: MessageId,
+    #[cbor(n(4), default)]
+    pub(super) waiting: IdSet,
+    /// The highest id that may have been delivered.
+    #[cbor(skip)]
+    pub delivered: MessageId,
+    /// For each idle state: when the message that was last seen first in it expires, so that it need not
+    /// be read again.
+    #[cbor(skip)]
+    pub(super) deadlines: [Option<(MessageId, Time)>; 2],
+}
+
+impl Level {
+    #[inline]
+    pub fn set(&self, state: MessageState) -> &IdSet {
+        match state {
+            MessageState::Ready => &self.ready,
+            MessageState::Waiting => &self.waiting,
+            MessageState::Unacked => &self.unacked,
+        }
+    }
+
+    #[inline]
+    pub fn first(&self, state: MessageState) -> Option<Place> {
+        self.set(state).first().map(|id| Place { id, level: self.priority })
+    }
+
+    /// When the first message in this idle state expires, if that is known.
+    pub fn deadline(&self, state: MessageState) -> Option<Time> {
+        let (id, deadline) = self.deadlines[state as usize]?;
+        (self.set(state).first() == Some(id)).then_some(deadline)
+    }
+
+    pub fn set_deadline(&mut self, state: MessageState, id: MessageId, deadline: Time) {
+        self.deadlines[state as usize] = Some((id, deadline));
+    }
+}

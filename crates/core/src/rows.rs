@@ -1,0 +1,176 @@
+//! What is remembered of messages beyond their time in a queue: deduplication keys and the ledger.
+//!
+//! A row is journalled like any record, and stays in memory until a checkpoint hands it to the index on
+//! disk. Rows are only ever added, and one that is added twice means the same.
+
+use std::hash::Hasher;
+
+use bytes::Bytes;
+use siphasher::sip128::{Hasher128, SipHasher13};
+
+use crate::ids::{Map, Time};
+use crate::varint;
+
+const CHUNK_BYTES: usize = 256 << 10;
+/// A checkpoint is wanted at this many bytes of rows, and whatever makes more waits at the higher figure.
+const WORTH_INDEXING_BYTES: usize = 16 << 20;
+const CONGESTED_BYTES: usize = 48 << 20;
+
+/// The rows with one key, scope and owner tell one story. It lasts while its owner is in a queue, and
+/// then until the time that a later row gives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Row<'a> {
+    pub key: u64,
+    pub scope: u64,
+    /// The sequence number of a message.
+    pub owner: u64,
+    pub until: Option<u64>,
+    /// Empty for a deduplication key.
+    pub value: &'a [u8],
+}
+
+impl<'a> Row<'a> {
+    /// The key and the scope are little-endian. Varints follow: the owner, `until` or 0, the value's length.
+    pub(crate) fn write(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(&self.key.to_le_bytes());
+        out.extend_from_slice(&self.scope.to_le_bytes());
+        varint::write(out, self.owner);
+        varint::write(out, self.until.map_or(0, |until| until.max(1)));
+        varint::write(out, self.value.len() as u64);
+        out.extend_from_slice(self.value);
+    }
+
+    pub(crate) fn read(bytes: &mut &'a [u8]) -> Option<Self> {
+        let mut fixed = || Some(u64::from_le_bytes(bytes.split_off(..8)?.try_into().ok()?));
+        let (key, scope) = (fixed()?, fixed()?);
+        let (owner, until) = (varint::read(bytes)?, Some(varint::read(bytes)?).filter(|&until| until > 0));
+        let length = usize::try_from(varint::read(bytes)?).ok()?;
+        Some(Self { key, scope, owner, until, value: bytes.split_off(..length)? })
+    }
+
+    pub(crate) fn all_in(mut bytes: &'a [u8]) -> impl Iterator<Item = Self> {
+        std::iter::from_fn(move || Self::read(&mut bytes))
+    }
+
+    pub(crate) fn as_claim(&self) -> Option<(Key, Claim)> {
+        let claim = Claim { newest_owner: self.owner, until: Time(self.until.unwrap_or(0)) };
+        self.value.is_empty().then_some((Key(self.key, self.scope), claim))
+    }
+}
+
+/// A hash of 128 bits. As a deduplication key, its halves are a row's key and scope.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Key(pub u64, pub u64);
+
+/// The data directory's secret, which keeps clients from making keys collide.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Salt(pub u64, pub u64);
+
+impl Salt {
+    /// `within` is the id of a queue or a virtual host, or something else that sets equal texts apart.
+    #[inline]
+    pub fn hash(self, within: u64, text: &[u8]) -> Key {
+        let mut hasher = SipHasher13::new_with_keys(self.0, self.1);
+        hasher.write(&within.to_le_bytes());
+        hasher.write(text);
+        let hash = hasher.finish128();
+        Key(hash.h1, hash.h2)
+    }
+}
+
+/// What some rows say of one deduplication key.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Claim {
+    pub newest_owner: u64,
+    /// The end of the latest window after an ack.
+    pub until: Time,
+}
+
+impl Claim {
+    #[inline]
+    pub fn absorb(&mut self, other: Self) {
+        *self = Self {
+            newest_owner: self.newest_owner.max(other.newest_owner),
+            until: self.until.max(other.until),
+        };
+    }
+}
+
+/// The rows that were written between two snapshots.
+#[derive(Debug, Default)]
+pub(crate) struct Generation {
+    chunks: Vec<Bytes>,
+    pub claims: Map<Key, Claim>,
+}
+
+/// The rows that the index on disk may not have yet.
+#[derive(Debug, Default)]
+pub(crate) struct Rows {
+    open_chunk: Vec<u8>,
+    current: Generation,
+    /// Those that a snapshot has taken.
+    frozen: Vec<Generation>,
+    current_bytes: usize,
+    frozen_bytes: usize,
+}
+
+impl Rows {
+    #[inline]
+    pub fn add(&mut self, row: Row<'_>) {
+        let before = self.open_chunk.len();
+        row.write(&mut self.open_chunk);
+        self.current_bytes += self.open_chunk.len() - before;
+        if let Some((key, claim)) = row.as_claim() {
+            self.current.claims.entry(key).or_default().absorb(claim);
+        }
+        if self.open_chunk.len() >= CHUNK_BYTES {
+            self.close_chunk();
+        }
+    }
+
+    fn close_chunk(&mut self) {
+        self.current.chunks.push(Bytes::copy_from_slice(&self.open_chunk));
+        self.open_chunk.clear();
+    }
+
+    fn generations(&self) -> impl Iterator<Item = &Generation> {
+        self.frozen.iter().chain([&self.current])
+    }
+
+    #[inline]
+    pub fn claim(&self, key: Key) -> Claim {
+        let mut claim = Claim::default();
+        self.generations().filter_map(|it| it.claims.get(&key)).for_each(|&other| claim.absorb(other));
+        claim
+    }
+
+    /// All the rows, for `Row::all_in`.
+    pub fn chunks(&self) -> Vec<Bytes> {
+        let closed = self.generations().flat_map(|generation| generation.chunks.iter().cloned());
+        closed.chain([Bytes::copy_from_slice(&self.open_chunk)]).collect()
+    }
+
+    /// As `chunks`. These are the rows that `release` gives up.
+    pub fn freeze(&mut self) -> Vec<Bytes> {
+        if self.current_bytes > 0 {
+            self.close_chunk();
+            self.frozen.push(std::mem::take(&mut self.current));
+            self.frozen_bytes += std::mem::take(&mut self.current_bytes);
+        }
+        self.chunks()
+    }
+
+    pub fn release(&mut self) -> Vec<Generation> {
+        self.frozen_bytes = 0;
+        std::mem::take(&mut self.frozen)
+    }
+
+    pub fn is_worth_indexing(&self) -> bool {
+        self.current_bytes + self.frozen_bytes >= WORTH_INDEXING_BYTES
+    }
+
+    #[inline]
+    pub fn is_congested(&self) -> bool {
+        self.current_bytes + self.frozen_bytes >= CONGESTED_BYTES
+    }
+}
