@@ -37,7 +37,7 @@ pub(crate) struct Options {
 /// Stands for no limit, and is still small enough to add to a time.
 const FOREVER: Duration = Duration::from_secs(u32::MAX as u64);
 
-fn seconds(text: &str) -> Result<Duration, &'static str> {
+pub(crate) fn seconds(text: &str) -> Result<Duration, &'static str> {
     match text {
         "infinity" | "-1" => Ok(FOREVER),
         _ => text.parse::<u32>().map(|seconds| Duration::from_secs(seconds.into())),

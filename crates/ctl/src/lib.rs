@@ -1,6 +1,6 @@
 //! `leveret ctl`: the commands, flags, output and exit codes of `rabbitmqctl`, over the HTTP API.
-//! Each command is a row of a table in `commands`. Other commands that talk to a running broker flatten
-//! [`Target`] into their arguments, and get a [`Client`] from it.
+//! Each command is a row of a table in `commands`. The top-level commands that follow messages are in
+//! `messages`. They flatten [`Target`] into their arguments, and get a [`Client`] from it.
 
 mod call;
 mod cell;
@@ -11,10 +11,12 @@ mod commands;
 mod erlang;
 mod failure;
 mod listing;
+mod messages;
 mod password;
 mod printer;
 mod text;
 
 pub use client::{Client, Error, Method, Route, Target};
 pub use command_line::{command, run};
+pub use messages::MessageCommand;
 pub use text::printable;

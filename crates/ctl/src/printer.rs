@@ -96,7 +96,7 @@ fn aligned(rows: &[Vec<String>]) -> Vec<String> {
     rows.iter().map(line).collect()
 }
 
-fn print(lines: impl IntoIterator<Item = String>) -> Outcome {
+pub(crate) fn print(lines: impl IntoIterator<Item = String>) -> Outcome {
     let mut out = BufWriter::new(io::stdout().lock());
     let written = lines.into_iter().try_for_each(|line| writeln!(out, "{line}"));
     written.and_then(|()| out.flush()).map_err(Failure::of_output)

@@ -17,6 +17,8 @@ use clap_complete::Shell;
 enum Command {
     /// Run the broker
     Serve(serve::Arguments),
+    #[command(flatten)]
+    Messages(Box<leveret_ctl::MessageCommand>),
     /// Measure any AMQP 0-9-1 broker, and check that it loses nothing
     Bench(Box<leveret_bench::Arguments>),
     /// Print a script that completes these commands in a shell
@@ -34,6 +36,7 @@ fn main() -> ExitCode {
     let command = Command::from_arg_matches(&grammar().get_matches()).unwrap_or_else(|error| error.exit());
     let outcome = match command {
         Command::Serve(arguments) => serve::run(arguments).map(|()| ExitCode::SUCCESS),
+        Command::Messages(command) => Ok(command.run()),
         Command::Bench(arguments) => leveret_bench::run(*arguments),
         Command::Completions { shell } => print_completions(shell).map(|()| ExitCode::SUCCESS),
     };

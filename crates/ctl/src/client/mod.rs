@@ -6,13 +6,13 @@ mod socket;
 mod target;
 mod tls;
 
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Read};
 use std::path::PathBuf;
 
 use serde_json::Value;
-use ureq::Agent;
 use ureq::http::header::{AUTHORIZATION, CONTENT_TYPE};
-use ureq::http::{Request, StatusCode};
+use ureq::http::{Request, Response, StatusCode};
+use ureq::{Agent, Body};
 
 pub use error::Error;
 pub use route::Route;
@@ -43,6 +43,15 @@ impl Client {
     }
 
     pub fn send_bytes(&self, method: Method, route: &Route, json: &[u8]) -> Result<Vec<u8>, Error> {
+        self.read_whole(self.request(method, route, json)?)
+    }
+
+    /// An answer of any size, to be read as it arrives.
+    pub(crate) fn stream(&self, route: &Route) -> Result<impl Read + use<>, Error> {
+        Ok(self.request(Method::GET, route, &[])?.into_body().into_reader())
+    }
+
+    fn request(&self, method: Method, route: &Route, json: &[u8]) -> Result<Response<Body>, Error> {
         let path = route.path_and_query()?;
         let mut request = match &self.place {
             Place::Socket(_) => Request::builder().uri(format!("http://localhost{path}")),
@@ -55,10 +64,14 @@ impl Client {
         }
         let request = request.method(method).header(CONTENT_TYPE, "application/json").body(json);
         let request = request.map_err(|cause| Error::Request(format!("cannot form the request: {cause}")))?;
-        let mut response = self.agent.run(request).map_err(|error| self.explain(error))?;
+        let response = self.agent.run(request).map_err(|error| self.explain(error))?;
+        let status = response.status();
+        if status.is_success() { Ok(response) } else { Err(refusal(status, &self.read_whole(response)?)) }
+    }
+
+    fn read_whole(&self, mut response: Response<Body>) -> Result<Vec<u8>, Error> {
         let answer = response.body_mut().with_config().limit(MAX_ANSWER_BYTES).read_to_vec();
-        let answer = answer.map_err(|error| self.explain(error))?;
-        if response.status().is_success() { Ok(answer) } else { Err(refusal(response.status(), &answer)) }
+        answer.map_err(|error| self.explain(error))
     }
 
     /// The socket's path, or the URL without its login.

@@ -1,0 +1,78 @@
+//! `leveret trace`: the history of one message, as a timeline.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::columns::table;
+use super::wording::{between, counted, precise_time};
+use super::{Options, Verdict, print, print_json, shaped, tell};
+use crate::Route;
+use crate::call::USUAL_TIMEOUT;
+use crate::failure::{Failure, IfMissing};
+use crate::text::plain;
+
+#[derive(clap::Args)]
+#[command(after_help = "Exits with 0 if the message is known, 1 if not, and 2 on an error.")]
+pub struct Arguments {
+    /// The message's message_id property
+    #[arg(allow_negative_numbers = true)]
+    id: String,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Deserialize)]
+struct History {
+    events: Vec<Value>,
+}
+
+pub(super) fn run(Arguments { id, options }: &Arguments) -> Result<Verdict, Failure> {
+    let route = Route::new(["trace", &options.vhost, id]);
+    let Some(answer) = options.client(Some(USUAL_TIMEOUT))?.get(&route).allow_missing()? else {
+        let why = "It never arrived, its queue has no x-ledger-ttl, or its history has expired";
+        tell("leveret", &format!("{}. {why}", options.no_such("trace of the message", id)));
+        return Ok(Verdict::No);
+    };
+    let History { events } = shaped(&answer)?;
+    if options.json { print_json(&answer) } else { print(&timeline(id, &events)) }?;
+    Ok(Verdict::Yes)
+}
+
+fn timeline(id: &str, events: &[Value]) -> Vec<String> {
+    let mut previous = String::new();
+    let rows = events.iter().map(|event| {
+        let at = plain(&event["at"]);
+        let gap = between(&previous, &at).map(|gap| format!("+{gap}")).unwrap_or_default();
+        let row = [precise_time(&at), gap, plain(&event["queue"]), plain(&event["event"]), details(event)];
+        previous = at;
+        row
+    });
+    let mut lines =
+        vec![format!("Message \"{id}\": {}", counted(events.len() as u64, "event")), String::new()];
+    lines.extend(table(["TIME (UTC)", "AFTER", "QUEUE", "EVENT", "DETAILS"], rows.collect()));
+    lines
+}
+
+fn details(event: &Value) -> String {
+    let field = |name: &str| Some(&event[name]).filter(|value| !value.is_null()).map(plain);
+    let labelled = |label: &str, name| {
+        field(name).filter(|value| !value.is_empty()).map(|value| format!("{label} {value}"))
+    };
+    let retry = |at: String| match between(&plain(&event["at"]), &at) {
+        Some(pause) => format!("retry in {pause}"),
+        None => format!("retry at {at}"),
+    };
+    let parts = [
+        (event["replayed"] == true).then(|| "replayed".into()),
+        labelled("attempt", "attempt"),
+        field("cause"),
+        field("retry_at").map(retry),
+        labelled("the first copy was", "first"),
+        labelled("exchange", "exchange").or_else(|| field("exchange").map(|_| "default exchange".into())),
+        labelled("routing key", "routing_key"),
+        labelled("consumer", "consumer"),
+        labelled("user", "user"),
+        labelled("connection", "connection"),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
