@@ -128,7 +128,12 @@ impl Queue {
 
     /// The eras that its rules call for, given the one that would begin now.
     pub fn eras_due(&self, new: Era) -> Eras {
-        let (eras, rules) = (self.contents.eras, &self.rules);
+        let (mut eras, rules) = (self.contents.eras, &self.rules);
+        // A longer time to live brings nothing back.
+        if let Some(ledger) = self.ledger.as_ref().filter(|ledger| Some(ledger.ttl_ms) < rules.ledger_ttl_ms)
+        {
+            eras.ledger = Some(Era { since: ledger.kept_since(new.since), ..ledger.era });
+        }
         Eras {
             deduplication: rules.deduplication.as_ref().map(|_| eras.deduplication.unwrap_or(new)),
             groups: rules.group_by.as_ref().map(|_| eras.groups.unwrap_or(new)),
@@ -146,7 +151,7 @@ impl Queue {
         self.ledger = self.rules.ledger_ttl_ms.zip(eras.ledger).map(|(ttl_ms, era)| {
             let mut ledger =
                 self.ledger.take().unwrap_or_else(|| Box::new(Ledger::new(&self.definition, era, salt)));
-            ledger.ttl_ms = ttl_ms;
+            (ledger.ttl_ms, ledger.era) = (ttl_ms, era);
             ledger
         });
     }

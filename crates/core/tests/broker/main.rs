@@ -3,6 +3,7 @@
 mod dead_letters;
 mod flow;
 mod gate;
+mod guarantees;
 pub mod harness;
 mod model;
 mod nonsense;
