@@ -12,7 +12,9 @@ use axum::routing::{MethodFilter, on};
 use leveret_core::Broker;
 use leveret_server::{Handle, Stopped};
 use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::Semaphore;
 
+use crate::handlers::ledger;
 use crate::rates::{self, History};
 use crate::{Error, routes};
 
@@ -25,12 +27,14 @@ pub struct Api {
     history: Arc<Mutex<History>>,
     /// Held for the whole of a start or a stop.
     pub(crate) transition: Arc<tokio::sync::Mutex<()>>,
+    pub(crate) ledger_scans: Arc<Semaphore>,
 }
 
 impl Api {
     /// Starts the sampling of rates, on the Tokio runtime within which it must be called.
     pub fn new(handle: Handle) -> Self {
-        let api = Self { handle, history: Arc::default(), transition: Arc::default() };
+        let ledger_scans = Arc::new(Semaphore::new(ledger::SCANS_AT_ONCE));
+        let api = Self { handle, history: Arc::default(), transition: Arc::default(), ledger_scans };
         tokio::spawn(rates::sample(api.clone()));
         api
     }

@@ -68,6 +68,11 @@ impl Caller {
         self.user.as_deref()
     }
 
+    /// For the log.
+    pub(crate) fn name(&self) -> &str {
+        self.user().unwrap_or("(owner)")
+    }
+
     pub fn tags(&self) -> &[String] {
         &self.tags
     }

@@ -22,6 +22,7 @@ mod reply;
 mod request;
 mod route;
 mod routes;
+mod steps;
 mod table;
 mod views;
 

@@ -40,6 +40,22 @@ impl Query {
         Some(value)
     }
 
+    /// For where a parameter that is mistyped, blank or given twice would widen what a request removes.
+    pub fn allow_only(&self, known: &[Parameter]) -> Result<(), Error> {
+        self.0.iter().enumerate().try_for_each(|(index, (name, value))| {
+            let fault = if known.iter().all(|parameter| parameter.name != name) {
+                "is not known here"
+            } else if value.is_empty() {
+                "is empty"
+            } else if self.0[..index].iter().any(|(earlier, _)| earlier == name) {
+                "is given twice"
+            } else {
+                return Ok(());
+            };
+            Err(Error::bad_request(format_args!("the query parameter '{name}' {fault}")))
+        })
+    }
+
     /// A mistyped `if-empty` must not delete a queue, so only `true` and `false` will do.
     pub fn flag(&self, parameter: Parameter) -> Result<bool, Error> {
         Ok(self.parsed(parameter, "true or false")?.unwrap_or(false))

@@ -124,7 +124,7 @@ impl Route {
             Some((payload, _)) => payload.read(body, &parts.headers, api.handle().config()).await?,
             None => Bytes::new(),
         };
-        let user = caller.user().unwrap_or("(owner)").to_owned();
+        let user = caller.name().to_owned();
         let request = Request { api, caller, query: query.clone(), headers: parts.headers, segments };
         let render = (self.handler.run)(request, bytes).await?;
         if !self.method.is_safe() && !matches!(self.handler.body, Some((Payload::Message, _))) {

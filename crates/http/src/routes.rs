@@ -5,8 +5,8 @@ use axum::http::{Method, StatusCode};
 use crate::body::Payload::{Definitions, Message, Settings};
 use crate::caller::Role;
 use crate::handlers::{
-    bindings, channels, connections, control, definitions, exchanges, features, health, limits, messages,
-    node, parameters, permissions, policies, queues, users, vhosts,
+    bindings, channels, connections, control, definitions, exchanges, features, health, ledger, limits,
+    messages, node, parameters, peek, permissions, policies, queues, repair, trace, users, vhosts,
 };
 use crate::rates;
 use crate::route::{Handler, Route};
@@ -34,7 +34,7 @@ macro_rules! table {
 const RATES: &[crate::query::Parameter] = &rates::PARAMETERS;
 
 pub(crate) fn all() -> Vec<Route> {
-    [of_the_node(), of_clients(), of_topology(), of_accounts(), of_settings(), of_control()]
+    [of_the_node(), of_clients(), of_topology(), of_messages(), of_accounts(), of_settings(), of_control()]
         .into_iter()
         .flatten()
         .collect()
@@ -116,7 +116,8 @@ fn of_topology() -> Vec<Route> {
         Management PUT "/queues/{vhost}/{queue}" => queues::declare(Settings), "Declare a queue";
         Management DELETE "/queues/{vhost}/{queue}" => queues::delete, "Delete a queue",
             taking(&[queues::IF_UNUSED, queues::IF_EMPTY]);
-        Management DELETE "/queues/{vhost}/{queue}/contents" => queues::purge, "Remove the ready messages";
+        Management DELETE "/queues/{vhost}/{queue}/contents" => queues::purge,
+            "Remove the ready and the waiting messages";
         Management POST "/queues/{vhost}/{queue}/get" => messages::get(Settings), "Get messages";
 
         Management GET "/bindings" => bindings::list, "Bindings";
@@ -140,6 +141,22 @@ fn of_topology() -> Vec<Route> {
             "A binding to an exchange";
         Management DELETE "/bindings/{vhost}/e/{source}/e/{exchange}/{properties_key}" => bindings::unbind,
             "Unbind an exchange";
+    }
+}
+
+/// Leveret's own. Like getting messages, each needs the permission to read.
+fn of_messages() -> Vec<Route> {
+    table! {
+        Management GET "/trace/{vhost}/{id}" => trace::show, "What happened to the messages with an id";
+        Management GET "/queues/{vhost}/{queue}/ledger" => ledger::list, "Where each id in a queue's ledger stands";
+        Management GET "/queues/{vhost}/{queue}/messages" => peek::in_queue,
+            "A page of a queue's messages, which stay as they are", taking(&[peek::STATE, peek::AFTER, peek::LIMIT]);
+        Management POST "/queues/{vhost}/{queue}/replay" => repair::replay(Settings),
+            "Move dead letters back to the queues that they died in";
+        Management GET "/exchanges/{vhost}/{exchange}/messages" => peek::in_exchange,
+            "A page of the messages that wait in a delayed exchange", taking(&[peek::AFTER, peek::LIMIT]);
+        Management DELETE "/exchanges/{vhost}/{exchange}/messages" => repair::cancel,
+            "Cancel the messages that wait in a delayed exchange", taking(&[repair::ID]);
     }
 }
 

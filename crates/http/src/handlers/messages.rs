@@ -1,50 +1,15 @@
 //! Publishing and getting messages.
 
-use std::time::Duration;
-
 use base64::prelude::{BASE64_STANDARD, Engine};
-use leveret_amqp::Exception;
 use leveret_core::{Actor, Broker, Fetch, FetchMode, FetchedMessage, Progress, Publication, Published};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tokio::time::{Instant, sleep};
 
 use crate::reply::Whole;
 use crate::request::Request;
 use crate::route::aside;
-use crate::views::message::Properties;
+use crate::views::message::{Content, Encoding, Properties};
 use crate::{Error, lenient};
-
-const PAUSE: Duration = Duration::from_millis(1);
-const PATIENCE: Duration = Duration::from_secs(30);
-
-/// Repeats a step for as long as the core waits for its disk.
-async fn persist<T>(
-    request: &Request,
-    mut step: impl FnMut(&mut Broker, Actor<'_>) -> Result<Option<T>, Exception>,
-) -> Result<T, Error> {
-    let began = Instant::now();
-    while began.elapsed() < PATIENCE {
-        match request.act(&mut step).await? {
-            Some(result) => return Ok(result),
-            None => sleep(PAUSE).await,
-        }
-    }
-    Err(Error::unavailable(format_args!(
-        "the disk kept the broker waiting for {} seconds",
-        PATIENCE.as_secs()
-    )))
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-enum Encoding {
-    /// When getting, bytes that are not UTF-8 come as base64 all the same.
-    #[default]
-    #[serde(alias = "auto")]
-    String,
-    Base64,
-}
 
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct Outgoing {
@@ -58,7 +23,7 @@ pub(crate) struct Outgoing {
 
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct Routing {
-    /// Whether a queue took the message.
+    /// Whether a queue took the message, or dropped it as a duplicate.
     routed: bool,
 }
 
@@ -81,7 +46,7 @@ pub(crate) async fn publish(request: Request, message: Outgoing) -> Result<Whole
         properties: message.properties.wire()?,
         body: &body,
     };
-    let published = persist(&request, |broker, actor| {
+    let published = request.persist(|broker, actor| {
         Ok(Some(broker.publish_as(actor, &publication)?).filter(|&outcome| outcome != Published::TryAgain))
     });
     match published.await? {
@@ -119,35 +84,20 @@ pub(crate) struct Wanted {
 
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct Message {
-    exchange: String,
-    routing_key: String,
+    #[serde(flatten)]
+    content: Content,
     redelivered: bool,
     /// The ready messages behind it.
     message_count: u64,
-    properties: Properties,
-    payload: String,
-    /// Before any truncation.
-    payload_bytes: usize,
-    payload_encoding: Encoding,
 }
 
 impl Message {
     fn new(fetched: &FetchedMessage, wanted: &Wanted) -> Self {
-        let envelope = fetched.message.envelope();
-        let (body, most) = (envelope.body, wanted.truncate.unwrap_or(usize::MAX));
-        let (payload, payload_encoding) = match (wanted.encoding, str::from_utf8(body)) {
-            (Encoding::String, Ok(text)) => (text[..text.floor_char_boundary(most)].into(), Encoding::String),
-            _ => (BASE64_STANDARD.encode(&body[..body.len().min(most)]), Encoding::Base64),
-        };
+        let most_bytes = wanted.truncate.unwrap_or(usize::MAX);
         Self {
-            exchange: String::from_utf8_lossy(envelope.exchange).into(),
-            routing_key: String::from_utf8_lossy(envelope.routing_key).into(),
+            content: Content::new(&fetched.message.envelope(), wanted.encoding, most_bytes),
             redelivered: fetched.redelivered,
             message_count: fetched.remaining,
-            properties: leveret_amqp::Properties::trusted(envelope.properties).into(),
-            payload,
-            payload_bytes: body.len(),
-            payload_encoding,
         }
     }
 }
@@ -163,7 +113,7 @@ pub(crate) async fn get(request: Request, wanted: Wanted) -> Result<Whole<Vec<Me
     let step = |broker: &mut Broker, actor: Actor<'_>| {
         Ok((broker.fetch(actor, &mut fetch)? == Progress::Done).then_some(()))
     };
-    match persist(&request, step).await {
+    match request.persist(step).await {
         // What has left the queue must reach the caller, whatever went wrong afterwards.
         Err(error) if fetch.messages.is_empty() => Err(error),
         _ => {

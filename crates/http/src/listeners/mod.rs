@@ -69,7 +69,7 @@ impl Listeners {
             }
         }
         if let Some(address) = config.prometheus_listener {
-            let site = Site { router: metrics::router(handle.clone()), ..plain };
+            let site = Site { router: metrics::router(api.clone()), ..plain };
             let is_usual =
                 Config::default().prometheus_listener.is_some_and(|usual| usual.port() == address.port());
             match listeners.add(handle, Protocol::Prometheus, address, site) {

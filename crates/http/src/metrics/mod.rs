@@ -1,5 +1,7 @@
 //! Prometheus metrics. Those that RabbitMQ has too keep its names, so that its dashboards work.
 
+mod exchanges;
+mod guarantees;
 mod node;
 mod page;
 mod queues;
@@ -15,22 +17,23 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use leveret_core::Overview;
-use leveret_server::{Handle, Vitals};
+use leveret_server::Vitals;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, prometheus_text};
 use prometheus_client::registry::Registry;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use self::exchanges::ExchangeSample;
 use self::page::Page;
 use self::queues::QueueSample;
-use crate::Error;
+use crate::{Api, Error};
 
 /// A page of many queues is megabytes, and needs no login. Further scrapes wait their turn.
 const PAGES_IN_MEMORY: usize = 4;
 
 #[derive(Clone)]
 struct Metrics {
-    handle: Handle,
+    api: Api,
     places: Arc<Semaphore>,
 }
 
@@ -53,7 +56,9 @@ struct Scrape {
     cluster_name: String,
     cluster_id: String,
     overview: Overview,
+    index_bytes: u64,
     queues: Vec<QueueSample>,
+    exchanges: Vec<ExchangeSample>,
 }
 
 /// Keeps its place until the last byte is sent.
@@ -68,12 +73,12 @@ impl AsRef<[u8]> for Text {
     }
 }
 
-pub(crate) fn router(handle: Handle) -> Router {
+pub(crate) fn router(api: Api) -> Router {
     Router::new()
         .route("/metrics", get(|State(metrics)| scrape(metrics, Endpoint::Aggregated)))
         .route("/metrics/per-object", get(|State(metrics)| scrape(metrics, Endpoint::PerObject)))
         .route("/metrics/detailed", get(detailed))
-        .with_state(Metrics { handle, places: Arc::new(Semaphore::new(PAGES_IN_MEMORY)) })
+        .with_state(Metrics { api, places: Arc::new(Semaphore::new(PAGES_IN_MEMORY)) })
 }
 
 async fn detailed(
@@ -88,14 +93,29 @@ async fn detailed(
     scrape(metrics, Endpoint::Detailed { families: all("family"), vhosts }).await
 }
 
-async fn scrape(Metrics { handle, places }: Metrics, endpoint: Endpoint) -> Result<Response, Error> {
+async fn scrape(Metrics { api, places }: Metrics, endpoint: Endpoint) -> Result<Response, Error> {
     let place = places.acquire_owned().await.expect("the semaphore is never closed");
     let vhosts = if let Endpoint::Detailed { vhosts, .. } = &endpoint { &vhosts[..] } else { &[] };
+    let handle = api.handle().clone();
     let queues = queues::sample(&handle, vhosts).await?;
+    let exchanges = match endpoint {
+        Endpoint::Aggregated => Vec::new(),
+        _ => exchanges::sample(&api, vhosts).await?,
+    };
+    let index_bytes = handle.index_bytes()?;
     let (overview, cluster_name, cluster_id) = handle
         .read(|broker| (broker.overview(), broker.cluster_name().into(), broker.cluster_id().into()))?;
     let write = move || {
-        let scrape = Scrape { endpoint, vitals: handle.vitals(), cluster_name, cluster_id, overview, queues };
+        let scrape = Scrape {
+            endpoint,
+            vitals: handle.vitals(),
+            cluster_name,
+            cluster_id,
+            overview,
+            index_bytes,
+            queues,
+            exchanges,
+        };
         let (mut registry, mut text) = (Registry::default(), String::new());
         registry.register_collector(Box::new(scrape));
         prometheus_text::encode(&mut text, &registry).expect("a string takes any text");
@@ -117,9 +137,13 @@ impl Collector for Scrape {
         node::journal(&mut page, &self.vitals)?;
         traffic::objects(&mut page, &self.overview)?;
         traffic::messages(&mut page, &self.overview)?;
+        guarantees::totals(&mut page, self)?;
         match self.endpoint {
             Endpoint::Aggregated => queues::aggregated(&mut page, &self.queues),
-            _ => queues::each(&mut page, &self.queues),
+            _ => {
+                queues::each(&mut page, &self.queues)?;
+                exchanges::each(&mut page, &self.exchanges)
+            }
         }
     }
 }

@@ -2,11 +2,12 @@
 
 use std::fmt;
 
-use leveret_core::{DeathReason, QueueView};
+use leveret_core::{DeathReason, GuaranteeCounts, QueueView};
 use leveret_server::{Handle, Stopped};
 
 use super::page::Kind::{self, Counter, Fraction, Gauge};
-use super::page::Page;
+use super::page::{Labels, Page};
+use crate::views::guarantees::COUNTS;
 
 /// Traffic waits for no more than this many to be read.
 const QUEUES_PER_SLICE: usize = 256;
@@ -37,6 +38,10 @@ const fn age(name: &'static str, help: &'static str, read: fn(&QueueView) -> Opt
     Column { kind: Fraction, name, help, families: FINE, read, merge: Some(u64::max) }
 }
 
+const fn moment(name: &'static str, help: &'static str, read: fn(&QueueView) -> Option<u64>) -> Column {
+    Column { merge: None, ..age(name, help, read) }
+}
+
 const fn dead_letters(name: &'static str, read: fn(&QueueView) -> Option<u64>) -> Column {
     Column {
         kind: Counter,
@@ -52,14 +57,14 @@ fn died(queue: &QueueView, reason: DeathReason) -> Option<u64> {
     Some(queue.counts.dead_letters.iter().map(|by_reason| by_reason[reason as usize]).sum())
 }
 
-const COLUMNS: [Column; 13] = [
-    summed("rabbitmq_queue_messages", "Ready and unacked messages", COARSE, |it| {
-        Some(it.ready.count + it.unacked.count)
+const COLUMNS: [Column; 18] = [
+    summed("rabbitmq_queue_messages", "Ready, unacked and waiting messages", COARSE, |it| {
+        Some(it.ready.count + it.unacked.count + it.waiting.count)
     }),
     summed("rabbitmq_queue_messages_ready", "Ready messages", COARSE, |it| Some(it.ready.count)),
     summed("rabbitmq_queue_messages_unacked", "Unacked messages", COARSE, |it| Some(it.unacked.count)),
     summed("rabbitmq_queue_messages_bytes", "Bytes of their bodies", FINE, |it| {
-        Some(it.ready.bytes + it.unacked.bytes)
+        Some(it.ready.bytes + it.unacked.bytes + it.waiting.bytes)
     }),
     summed("rabbitmq_queue_consumers", "Consumers", &["queue_consumer_count", "queue_metrics"], |it| {
         Some(it.consumers as u64)
@@ -88,6 +93,19 @@ const COLUMNS: [Column; 13] = [
     age("leveret_queue_oldest_unacked_age_seconds", "Age of the oldest unacked message", |it| {
         it.oldest_unacked_age_ms.or(Some(0))
     }),
+    summed("leveret_queue_messages_waiting", "Messages that wait for a retry", COARSE, |it| {
+        Some(it.waiting.count)
+    }),
+    summed("leveret_queue_groups", "Groups that have a message", FINE, |it| Some(it.groups?.count)),
+    summed("leveret_queue_messages_blocked", "Messages behind another of their group", FINE, |it| {
+        Some(it.groups?.blocked_messages)
+    }),
+    moment("leveret_queue_next_retry_timestamp_seconds", "When the next retry is due", |it| {
+        Some(it.next_retry_at?.0)
+    }),
+    moment("leveret_queue_ledger_kept_since_timestamp_seconds", "How far back the ledger is whole", |it| {
+        Some(it.ledger_kept_since?.0)
+    }),
     dead_letters("leveret_queue_dead_lettered_rejected", |it| died(it, DeathReason::Rejected)),
     dead_letters("leveret_queue_dead_lettered_expired", |it| died(it, DeathReason::Expired)),
     dead_letters("leveret_queue_dead_lettered_maxlen", |it| died(it, DeathReason::MaxLength)),
@@ -99,6 +117,13 @@ pub(super) struct QueueSample {
     vhost: String,
     name: String,
     values: [Option<u64>; COLUMNS.len()],
+    guarantees: GuaranteeCounts,
+}
+
+impl QueueSample {
+    fn labels(&self) -> Labels<'_, 2> {
+        [("vhost", &self.vhost), ("queue", &self.name)]
+    }
 }
 
 /// The queues of the given virtual hosts, or of all if none is given.
@@ -115,6 +140,7 @@ pub(super) async fn sample(handle: &Handle, vhosts: &[String]) -> Result<Vec<Que
             vhost: view.vhost.to_string(),
             name: view.definition.name.to_string(),
             values: COLUMNS.each_ref().map(|column| (column.read)(view)),
+            guarantees: view.counts.guarantees,
         }));
         tokio::task::yield_now().await;
     }
@@ -123,11 +149,14 @@ pub(super) async fn sample(handle: &Handle, vhosts: &[String]) -> Result<Vec<Que
 
 pub(super) fn each(page: &mut Page, queues: &[QueueSample]) -> fmt::Result {
     COLUMNS.iter().enumerate().try_for_each(|(index, column)| {
-        let series = queues.iter().filter_map(|queue| {
-            Some(([("vhost", queue.vhost.as_str()), ("queue", &queue.name)], queue.values[index]?))
-        });
+        let series = queues.iter().filter_map(|queue| Some((queue.labels(), queue.values[index]?)));
         page.begin(column.families);
         page.series(column.kind, column.name, column.help, series)
+    })?;
+    page.begin(FINE);
+    COUNTS.iter().try_for_each(|count| {
+        let series = queues.iter().map(|queue| (queue.labels(), (count.read)(&queue.guarantees)));
+        page.series(Counter, &format!("leveret_queue_{}", count.name), count.meaning, series)
     })
 }
 

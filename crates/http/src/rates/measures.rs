@@ -38,10 +38,11 @@ macro_rules! measures {
 }
 
 measures! {
-    Lengths in Lengths from (ready, unacked): (Tally, Tally) {
-        messages: ready.count + unacked.count,
+    Lengths in Lengths from [ready, unacked, waiting]: [Tally; 3] {
+        messages: ready.count + unacked.count + waiting.count,
         messages_ready: ready.count,
         messages_unacknowledged: unacked.count,
+        messages_waiting: waiting.count,
     }
     Published in Messages from counts: Publishes {
         publish: counts.received,

@@ -57,7 +57,7 @@ impl Sampler {
         history.record(now, Subject::Broker, Churned::from(overview.churn));
         let vhosts = overview.by_vhost.iter().map(|(id, _, totals)| (Subject::Vhost(*id), totals));
         for (subject, totals) in vhosts.chain([(Subject::Broker, &overview.totals)]) {
-            history.record(now, subject, Lengths::from((totals.ready, totals.unacked)));
+            history.record(now, subject, Lengths::from([totals.ready, totals.unacked, totals.waiting]));
             history.record(now, subject, Published::from(totals.traffic.publishes));
             history.record(now, subject, Delivered::from(totals.traffic.deliveries()));
         }
@@ -77,7 +77,8 @@ impl Sampler {
             |broker| broker.queue_ids(None),
             |broker, id| {
                 let queue = broker.queue_view(id)?;
-                let (counts, lengths) = (queue.counts, Lengths::from((queue.ready, queue.unacked)));
+                let (counts, lengths) =
+                    (queue.counts, Lengths::from([queue.ready, queue.unacked, queue.waiting]));
                 Some((
                     Subject::Queue(id),
                     lengths,

@@ -1,11 +1,54 @@
-//! A message's properties as JSON, in both directions.
+//! A message as JSON: its content, and its properties in both directions.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use leveret_amqp::Properties as Wire;
+use leveret_core::Envelope;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::table::{Fields, SHORT_STRING_BYTES};
 use crate::{Error, lenient};
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Encoding {
+    /// When getting, bytes that are not UTF-8 come as base64 all the same.
+    #[default]
+    #[serde(alias = "auto")]
+    String,
+    Base64,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Content {
+    exchange: String,
+    routing_key: String,
+    properties: Properties,
+    payload: String,
+    /// Before any truncation.
+    payload_bytes: usize,
+    payload_encoding: Encoding,
+}
+
+impl Content {
+    pub fn new(envelope: &Envelope<'_>, encoding: Encoding, most_bytes: usize) -> Self {
+        let body = envelope.body;
+        let (payload, payload_encoding) = match (encoding, str::from_utf8(body)) {
+            (Encoding::String, Ok(text)) => {
+                (text[..text.floor_char_boundary(most_bytes)].into(), Encoding::String)
+            }
+            _ => (BASE64_STANDARD.encode(&body[..body.len().min(most_bytes)]), Encoding::Base64),
+        };
+        Self {
+            exchange: String::from_utf8_lossy(envelope.exchange).into(),
+            routing_key: String::from_utf8_lossy(envelope.routing_key).into(),
+            properties: Wire::trusted(envelope.properties).into(),
+            payload,
+            payload_bytes: body.len(),
+            payload_encoding,
+        }
+    }
+}
 
 macro_rules! properties {
     ($($(#[$attribute:meta])* $text:ident),*) => {

@@ -1,12 +1,14 @@
 //! What runs in the broker, in the JSON shapes of RabbitMQ's API.
 
 pub(crate) mod clients;
+pub(crate) mod guarantees;
 pub(crate) mod message;
 pub(crate) mod node;
+pub(crate) mod peeked;
 pub(crate) mod status;
 pub(crate) mod topology;
 
-use leveret_core::{Deliveries, Name};
+use leveret_core::{Deliveries, Name, Time};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -39,6 +41,11 @@ impl<Incoming: Measure> MessageStats<Incoming> {
             .then(|| Self { incoming: rates.of(subjects, incoming), outgoing: rates.of(subjects, outgoing) })
     }
 }
+
+/// RFC 3339, in UTC.
+#[derive(Serialize, JsonSchema)]
+#[schemars(inline, extend("format" = "date-time"))]
+pub(crate) struct Moment(#[schemars(with = "String")] pub Time);
 
 fn text(name: Option<Name>) -> Option<String> {
     name.as_ref().map(Name::to_string)

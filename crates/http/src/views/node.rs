@@ -106,8 +106,18 @@ pub(crate) struct Outlook {
 
 impl Overview {
     pub fn new(outlook: Outlook, node: &str, rates: &Rates) -> Self {
-        let Totals { connections, channels, consumers, exchanges, queues, ready, unacked, traffic, .. } =
-            outlook.totals;
+        let Totals {
+            connections,
+            channels,
+            consumers,
+            exchanges,
+            queues,
+            ready,
+            unacked,
+            waiting,
+            traffic,
+            ..
+        } = outlook.totals;
         let listener = |leveret_server::Listener { protocol, address }| Listener {
             node: node.into(),
             protocol: protocol.name(),
@@ -126,7 +136,7 @@ impl Overview {
             is_op_policy_updating_enabled: true,
             statistics_db_event_queue: 0,
             object_totals: ObjectTotals { connections, channels, consumers, exchanges, queues },
-            queue_totals: rates.of(&outlook.subjects, (ready, unacked)),
+            queue_totals: rates.of(&outlook.subjects, [ready, unacked, waiting]),
             message_stats: MessageStats::new(
                 rates,
                 &outlook.subjects,
@@ -227,7 +237,7 @@ impl Vhost {
         Self {
             definition,
             cluster_state: [(node.into(), "running")].into(),
-            lengths: rates.of(&[subject], (totals.ready, totals.unacked)),
+            lengths: rates.of(&[subject], [totals.ready, totals.unacked, totals.waiting]),
             message_stats: MessageStats::new(rates, &[subject], traffic.publishes, traffic.deliveries()),
         }
     }

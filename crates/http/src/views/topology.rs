@@ -1,7 +1,7 @@
 //! Exchanges, queues and bindings.
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use leveret_core::{BindingView, ExchangeView, QueueType, QueueView};
+use leveret_core::{BindingView, ExchangeKind, ExchangeView, QueueType, QueueView};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -9,7 +9,8 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::clients::{ConnectionDetails, Consumer};
-use super::{MessageStats, text};
+use super::guarantees::GuaranteeStats;
+use super::{MessageStats, Moment, text};
 use crate::definitions::topology as defined;
 use crate::listing::Listed;
 use crate::rates::{Enqueued, Figures, Lengths, Rates, Routed, Subject};
@@ -29,12 +30,45 @@ pub(crate) struct Exchange {
     policy: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     message_stats: Option<Figures<Routed>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unroutable: Option<Unroutable>,
+    #[serde(flatten)]
+    delays: Option<Delays>,
+}
+
+/// The publishes that no queue took, since the broker started.
+#[derive(Serialize, JsonSchema)]
+struct Unroutable {
+    count: u64,
+    /// Up to ten different routing keys, latest first.
+    latest: Vec<UnroutableKey>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct UnroutableKey {
+    routing_key: String,
+    at: Moment,
+}
+
+/// Only for the type `x-delayed-message`.
+#[derive(Serialize, JsonSchema)]
+struct Delays {
+    messages_delayed: u64,
+    /// Those that found no route when they were due.
+    delays_dropped: u64,
 }
 
 impl Exchange {
     pub fn new(view: ExchangeView, rates: &Rates) -> Self {
+        let latest = view.unroutable.latest.iter();
+        let latest = latest.map(|(key, at)| UnroutableKey { routing_key: key.to_string(), at: Moment(*at) });
+        let delays = Delays { messages_delayed: view.delayed.count, delays_dropped: view.delays_dropped };
         Self {
             definition: (&view).into(),
+            unroutable: rates
+                .are_wanted()
+                .then(|| Unroutable { count: view.unroutable.count, latest: latest.collect() }),
+            delays: (view.definition.kind == ExchangeKind::Delayed).then_some(delays),
             message_stats: rates
                 .are_wanted()
                 .then(|| rates.of(&[Subject::Exchange(view.definition.id)], view.counts)),
@@ -63,6 +97,15 @@ pub(crate) struct Queue {
     message_bytes: u64,
     message_bytes_ready: u64,
     message_bytes_unacknowledged: u64,
+    message_bytes_waiting: u64,
+    /// No waiting message is due before this.
+    next_retry_at: Option<Moment>,
+    /// The keys that have a message in the queue. Null without `x-group-by`.
+    groups: Option<u64>,
+    /// The ready messages that wait for an earlier one of their group.
+    messages_blocked: u64,
+    /// The ledger knows of every message that has come since. Null without `x-ledger-ttl`.
+    ledger_kept_since: Option<Moment>,
     /// The `timestamp` property of the next message, if that is in memory.
     head_message_timestamp: Option<u64>,
     oldest_ready_age_ms: Option<u64>,
@@ -76,6 +119,8 @@ pub(crate) struct Queue {
     single_active_consumer_tag: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     message_stats: Option<MessageStats<Enqueued>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    guarantee_stats: Option<GuaranteeStats>,
     /// Not in lists.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub consumer_details: Option<Vec<Consumer>>,
@@ -105,10 +150,15 @@ impl Queue {
             operator_policy: text(policies.operator_policy),
             effective_policy_definition: Fields(policies.definition),
             delivery_limit: view.delivery_limit.map(DeliveryLimit::Of).or(unlimited),
-            lengths: rates.of(&subject, (view.ready, view.unacked)),
-            message_bytes: view.ready.bytes + view.unacked.bytes,
+            lengths: rates.of(&subject, [view.ready, view.unacked, view.waiting]),
+            message_bytes: view.ready.bytes + view.unacked.bytes + view.waiting.bytes,
             message_bytes_ready: view.ready.bytes,
             message_bytes_unacknowledged: view.unacked.bytes,
+            message_bytes_waiting: view.waiting.bytes,
+            next_retry_at: view.next_retry_at.map(Moment),
+            groups: view.groups.map(|groups| groups.count),
+            messages_blocked: view.groups.map_or(0, |groups| groups.blocked_messages),
+            ledger_kept_since: view.ledger_kept_since.map(Moment),
             head_message_timestamp: view.head_timestamp,
             oldest_ready_age_ms: view.oldest_ready_age_ms,
             oldest_unacknowledged_age_ms: view.oldest_unacked_age_ms,
@@ -118,6 +168,7 @@ impl Queue {
             exclusive_consumer_tag: text(view.exclusive_consumer_tag),
             single_active_consumer_tag: text(view.single_active_consumer_tag),
             message_stats: MessageStats::new(rates, &subject, view.counts, view.counts.deliveries),
+            guarantee_stats: rates.are_wanted().then(|| view.counts.guarantees.into()),
             consumer_details: None,
         }
     }

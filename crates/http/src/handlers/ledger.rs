@@ -1,0 +1,132 @@
+//! A queue's ledger as lines of JSON, read from disk no faster than the client takes them.
+//!
+//! The status is sent before the scan, so only the last line tells a whole answer from a broken one.
+
+use std::borrow::Cow;
+use std::convert::Infallible;
+use std::time::{Duration, Instant};
+
+use axum::body::Body;
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
+use futures_lite::stream;
+use leveret_core::{Census, Outcome, Standing, Time};
+use leveret_server::Handle;
+use schemars::SchemaGenerator;
+use serde::Serialize;
+use tokio::sync::mpsc::error::TrySendError;
+use tokio::sync::mpsc::{Receiver, Sender, channel};
+use tokio::time::timeout;
+use tracing::warn;
+
+use crate::Error;
+use crate::query::Query;
+use crate::reply::{self, Reply};
+use crate::request::Request;
+
+/// Each takes a thread, and keeps files of the index from being deleted. Further requests wait their turn.
+pub(crate) const SCANS_AT_ONCE: usize = 4;
+const TURN_TIMEOUT: Duration = Duration::from_secs(30);
+const CHUNK_BYTES: usize = 64 << 10;
+const CHUNKS_AHEAD: usize = 16;
+const STALL_TIMEOUT: Duration = Duration::from_secs(60);
+const PAUSE: Duration = Duration::from_millis(5);
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Line<'a> {
+    First { queue: &'a str, kept_since: Time, entries_estimate: Option<u64> },
+    Entry { message_id: Cow<'a, str>, state: &'static str, outcome: Option<&'static str>, published_at: Time },
+    Last { end: bool, count: u64 },
+}
+
+impl<'a> From<Standing<'a>> for Line<'a> {
+    fn from(standing: Standing<'a>) -> Self {
+        Self::Entry {
+            message_id: String::from_utf8_lossy(standing.message_id),
+            state: standing.kind.name(),
+            outcome: standing.outcome.map(Outcome::name),
+            published_at: standing.published_at,
+        }
+    }
+}
+
+pub(crate) struct Lines(Receiver<Vec<u8>>);
+
+impl Reply for Lines {
+    fn outcomes(_: &mut SchemaGenerator) -> Vec<reply::Outcome> {
+        let meaning = "Lines of JSON: `{queue, kept_since, entries_estimate}`, then `{message_id, state, outcome, \
+                       published_at}` for each id, then `{end, count}`, without which the list is incomplete.";
+        vec![(StatusCode::OK, meaning, None)]
+    }
+
+    fn render(mut self, _: &Query) -> Result<Response, Error> {
+        let chunks =
+            stream::poll_fn(move |task| self.0.poll_recv(task).map(|it| it.map(Ok::<_, Infallible>)));
+        Ok(([(CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(chunks)).into_response())
+    }
+}
+
+pub(crate) async fn list(request: Request) -> Result<Lines, Error> {
+    let turn = timeout(TURN_TIMEOUT, request.api.ledger_scans.clone().acquire_owned()).await;
+    let turn = turn.map_err(|_| Error::unavailable("other ledgers are being read; try again later"))?;
+    let queue = request.segment("queue").to_owned();
+    let census = request.act(|broker, actor| broker.begin_census(actor, request.vhost(), &queue)).await?;
+    let (chunks, receiver) = channel(CHUNKS_AHEAD);
+    let writer = Writer { handle: request.api.handle().clone(), chunks, chunk: Vec::new() };
+    tokio::task::spawn_blocking(move || {
+        writer.write_all(&queue, &census);
+        drop(turn);
+    });
+    Ok(Lines(receiver))
+}
+
+/// Its methods give `None` once there is no point in going on.
+struct Writer {
+    handle: Handle,
+    chunks: Sender<Vec<u8>>,
+    chunk: Vec<u8>,
+}
+
+impl Writer {
+    fn write_all(mut self, queue: &str, census: &Census) -> Option<()> {
+        self.write(Line::First { queue, kept_since: census.kept_since, entries_estimate: None })?;
+        self.flush()?;
+        let (mut count, mut written) = (0, Some(()));
+        let scanned = self.handle.clone().census(census, |standing| {
+            count += 1;
+            written = self.write(standing.into());
+            written.is_some()
+        });
+        scanned
+            .ok()?
+            .inspect_err(|error| warn!(queue, %error, "cannot read the ledger"))
+            .ok()
+            .and(written)?;
+        self.write(Line::Last { end: true, count })?;
+        self.flush()
+    }
+
+    fn write(&mut self, line: Line<'_>) -> Option<()> {
+        serde_json::to_writer(&mut self.chunk, &line).expect("a line has only text and numbers");
+        self.chunk.push(b'\n');
+        if self.chunk.len() < CHUNK_BYTES { Some(()) } else { self.flush() }
+    }
+
+    /// It polls, since a thread that blocked on the client would notice neither a stall nor a stop.
+    fn flush(&mut self) -> Option<()> {
+        let began = Instant::now();
+        loop {
+            match self.chunks.try_reserve() {
+                Ok(place) => {
+                    place.send(std::mem::take(&mut self.chunk));
+                    return Some(());
+                }
+                Err(TrySendError::Full(())) if began.elapsed() < STALL_TIMEOUT => std::thread::sleep(PAUSE),
+                Err(_) => return None,
+            }
+            self.handle.read(|_| ()).ok()?;
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! Paging through the messages of a queue or of a delayed exchange.
+
+use leveret_core::{MessageState, Peek, Progress, Source};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::Error;
+use crate::query::Parameter;
+use crate::reply::Whole;
+use crate::request::Request;
+use crate::route::aside;
+use crate::views::peeked::Peeked;
+
+const USUAL_LIMIT: u32 = 100;
+const MAX_LIMIT: u32 = 1000;
+
+pub(crate) const STATE: Parameter =
+    Parameter::text("state", "`ready` (the default), `unacked` or `waiting`.");
+pub(crate) const AFTER: Parameter = Parameter::text("after", "The `cursor` behind which the page begins.");
+pub(crate) const LIMIT: Parameter =
+    Parameter::number("limit", "From 1 to 1000, by default 100. A page also ends once it has 16 MiB.");
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct MessagePage {
+    messages: Vec<Peeked>,
+    /// The `after` of the next page, if there is one.
+    next: Option<String>,
+}
+
+pub(crate) async fn in_queue(request: Request) -> Result<Whole<MessagePage>, Error> {
+    let named = |name| MessageState::ALL.into_iter().find(|state| state.name() == name);
+    let state = request.query.text(STATE).map_or(Some(MessageState::Ready), named);
+    let state = state.ok_or_else(|| Error::bad_request("state must be ready, unacked or waiting"))?;
+    page(&request, Source::Queue(request.segment("queue").into()), state).await
+}
+
+pub(crate) async fn in_exchange(request: Request) -> Result<Whole<MessagePage>, Error> {
+    page(&request, Source::Exchange(request.exchange("exchange").into()), MessageState::Waiting).await
+}
+
+async fn page(request: &Request, source: Source, state: MessageState) -> Result<Whole<MessagePage>, Error> {
+    let limit = request.query.number(LIMIT)?.unwrap_or(USUAL_LIMIT);
+    if !(1..=MAX_LIMIT).contains(&limit) {
+        return Err(Error::bad_request(format_args!("limit must be from 1 to {MAX_LIMIT}")));
+    }
+    let mut peek = Peek::new(request.vhost(), source, state, request.query.text(AFTER), limit as usize)?;
+    request
+        .persist(|broker, actor| Ok((broker.peek(actor, &mut peek)? == Progress::Done).then_some(())))
+        .await?;
+    aside(move || {
+        let next = peek.messages.last().filter(|_| peek.has_more).map(|last| last.cursor.clone());
+        let messages = peek.messages.into_iter().map(|message| Peeked::new(message, state)).collect();
+        Ok(Whole(MessagePage { messages, next }))
+    })
+    .await
+}

@@ -1,0 +1,87 @@
+//! The history of one message id.
+
+use leveret_core::{Name, TraceEvent};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::Error;
+use crate::reply::Whole;
+use crate::request::Request;
+use crate::route::aside;
+use crate::views::Moment;
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Trace {
+    message_id: String,
+    /// Oldest first, from the queues that the user may read.
+    events: Vec<Event>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "TraceEvent")]
+struct Event {
+    at: Moment,
+    queue: String,
+    /// `published`, `delivered`, `failed`, `duplicate`, or an outcome as in a receipt.
+    event: &'static str,
+    /// Which delivery was made or has failed, from 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    attempt: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    consumer: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    connection: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    user: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    exchange: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    routing_key: Option<String>,
+    /// Of a failure: `requeued`, `timeout` or `channel_closed`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cause: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    retry_at: Option<Moment>,
+    /// Of a duplicate: whether the first copy was `pending` or `acked`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    first: Option<&'static str>,
+    /// It left by a replay.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    replayed: Option<bool>,
+}
+
+impl From<TraceEvent> for Event {
+    fn from(event: TraceEvent) -> Self {
+        let known = |name: Name| (!name.is_empty()).then(|| name.to_string());
+        let recipient = event.recipient.unwrap_or_default();
+        let (exchange, routing_key) =
+            event.route.map(|(exchange, key)| (exchange.to_string(), key.to_string())).unzip();
+        Self {
+            at: Moment(event.at),
+            queue: event.queue.to_string(),
+            event: event.event,
+            attempt: event.attempt,
+            consumer: known(recipient.consumer_tag),
+            connection: known(recipient.connection),
+            user: known(recipient.user),
+            exchange,
+            routing_key,
+            cause: event.setback.map(|setback| setback.name()),
+            retry_at: event.retry_at.map(Moment),
+            first: event.first.map(|first| first.name()),
+            replayed: event.replayed.then_some(true),
+        }
+    }
+}
+
+pub(crate) async fn show(request: Request) -> Result<Whole<Trace>, Error> {
+    let (handle, message_id) = (request.api.handle().clone(), request.segment("id").to_owned());
+    let trace = request
+        .act(|broker, actor| broker.begin_trace(actor, request.vhost(), message_id.as_bytes()))
+        .await?;
+    aside(move || match handle.trace(trace)?.map_err(Error::unavailable)? {
+        events if events.is_empty() => Err(Error::not_found()),
+        events => Ok(Whole(Trace { message_id, events: events.into_iter().map(Event::from).collect() })),
+    })
+    .await
+}

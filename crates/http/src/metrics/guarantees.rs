@@ -1,0 +1,28 @@
+//! The node's totals of retries, duplicates, receipts, leases and delays.
+
+use std::fmt;
+
+use super::Scrape;
+use super::page::Kind::{Counter, Gauge};
+use super::page::Page;
+use crate::views::guarantees::COUNTS;
+
+pub(super) fn totals(page: &mut Page, scrape: &Scrape) -> fmt::Result {
+    let totals = &scrape.overview.totals;
+    let [mut counts, quorum] = totals.traffic.by_queue_type.map(|counts| counts.guarantees);
+    counts += quorum;
+
+    page.begin(&["node_persister_metrics"]);
+    page.single(Gauge, "leveret_index_bytes", "Disk taken by keys and ledgers", scrape.index_bytes)?;
+
+    page.begin(&[]);
+    for count in COUNTS {
+        page.single(Counter, &format!("leveret_{}", count.name), count.meaning, (count.read)(&counts))?;
+    }
+    page.single(Gauge, "leveret_messages_delayed", "Messages that wait in exchanges", totals.delayed.count)?;
+    let help = "Delayed messages that found no route, or whose exchange was deleted";
+    page.single(Counter, "leveret_delays_dropped", help, counts.delays_dropped)?;
+    let help = "Publishes refused, since the queue for their receipt does not exist";
+    let refused = totals.traffic.publishes.without_receipt_queue;
+    page.single(Counter, "leveret_publishes_without_receipt_queue", help, refused)
+}

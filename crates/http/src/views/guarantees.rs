@@ -1,0 +1,40 @@
+//! What a queue's guarantees have done, under the names that the API and the metrics share.
+
+use leveret_core::GuaranteeCounts;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+pub(crate) struct Count {
+    pub name: &'static str,
+    pub meaning: &'static str,
+    pub read: fn(&GuaranteeCounts) -> u64,
+}
+
+macro_rules! counts {
+    ($($name:ident from $field:ident: $meaning:literal,)*) => {
+        /// Since the broker started.
+        #[derive(Serialize, JsonSchema)]
+        pub(crate) struct GuaranteeStats { $(#[doc = $meaning] $name: u64,)* }
+
+        impl From<GuaranteeCounts> for GuaranteeStats {
+            fn from(counts: GuaranteeCounts) -> Self {
+                Self { $($name: counts.$field,)* }
+            }
+        }
+
+        pub(crate) const COUNTS: &[Count] =
+            &[$(Count { name: stringify!($name), meaning: $meaning, read: |counts| counts.$field },)*];
+    };
+}
+
+counts! {
+    retries from retries: "Failures that were followed by a pause",
+    duplicates from duplicates: "Duplicates dropped",
+    receipts from receipts: "Receipts sent",
+    receipts_dropped from receipts_dropped: "Receipts whose queue was gone",
+    lease_renewals from lease_renewals: "Leases renewed",
+    ack_timeouts from ack_timeouts: "Deliveries that were not answered in time",
+    sent_to_dead_queue from sent_to_refuge: "Messages that went to NAME.dead",
+    dead_letters_dropped from dead_letters_dropped: "Dead letters that no queue took",
+    replayed from replayed: "Messages that a replay took out",
+}
