@@ -11,6 +11,7 @@ use axum::response::Response;
 use axum::routing::{MethodFilter, on};
 use leveret_core::Broker;
 use leveret_server::{Handle, Stopped};
+use leveret_webhook::Attempts;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Semaphore;
 
@@ -28,13 +29,20 @@ pub struct Api {
     /// Held for the whole of a start or a stop.
     pub(crate) transition: Arc<tokio::sync::Mutex<()>>,
     pub(crate) ledger_scans: Arc<Semaphore>,
+    pub(crate) webhook_attempts: Arc<Attempts>,
 }
 
 impl Api {
     /// Starts the sampling of rates, on the Tokio runtime within which it must be called.
-    pub fn new(handle: Handle) -> Self {
+    pub fn new(handle: Handle, webhook_attempts: Arc<Attempts>) -> Self {
         let ledger_scans = Arc::new(Semaphore::new(ledger::SCANS_AT_ONCE));
-        let api = Self { handle, history: Arc::default(), transition: Arc::default(), ledger_scans };
+        let api = Self {
+            handle,
+            history: Arc::default(),
+            transition: Arc::default(),
+            ledger_scans,
+            webhook_attempts,
+        };
         tokio::spawn(rates::sample(api.clone()));
         api
     }

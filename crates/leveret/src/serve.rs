@@ -2,11 +2,13 @@
 
 use std::net::{Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::Context;
 use leveret_config::{Config, Loaded, parse_address};
 use leveret_http::{Api, Listeners, start_broker};
 use leveret_server::Handle;
+use leveret_webhook::Attempts;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
@@ -79,7 +81,10 @@ async fn serve(config: Config) -> anyhow::Result<()> {
 
 async fn start(broker: &Handle) -> anyhow::Result<Listeners> {
     start_broker(broker).await?;
-    Ok(Listeners::open(&Api::new(broker.clone()))?)
+    let attempts = Arc::new(Attempts::default());
+    let listeners = Listeners::open(&Api::new(broker.clone(), attempts.clone()))?;
+    tokio::spawn(leveret_webhook::supervise(broker.clone(), attempts));
+    Ok(listeners)
 }
 
 /// A thread that panicked may have left the core half changed. The journal is the truth: start again.

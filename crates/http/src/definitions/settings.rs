@@ -11,6 +11,7 @@ use crate::{Error, lenient};
 
 pub(crate) const OPERATOR_POLICY: &str = "operator_policy";
 pub(crate) const VHOST_LIMITS: &str = "vhost-limits";
+pub(crate) const WEBHOOK: &str = leveret_webhook::COMPONENT;
 const CLUSTER_NAME: &str = "cluster_name";
 const CLUSTER_ID: &str = "internal_cluster_id";
 
@@ -120,12 +121,17 @@ impl Parameter {
             VHOST_LIMITS => Meaning::Limits(lenient::object(&self.value)?),
             "shovel" => Meaning::Lacking("Leveret has no shovels"),
             component if component.starts_with("federation") => Meaning::Lacking("Leveret has no federation"),
-            component => Meaning::Plain(core::Parameter {
-                vhost: vhost.as_str().into(),
-                component: component.into(),
-                name,
-                value: self.value.to_string(),
-            }),
+            component => {
+                if component == WEBHOOK {
+                    leveret_webhook::Settings::parse(&self.value).map_err(Error::bad_request)?;
+                }
+                Meaning::Plain(core::Parameter {
+                    vhost: vhost.as_str().into(),
+                    component: component.into(),
+                    name,
+                    value: self.value.to_string(),
+                })
+            }
         })
     }
 }

@@ -3,24 +3,29 @@
 use leveret_amqp::Exception;
 use leveret_core::{Broker, Limits, PolicyKind, Put, VhostSpec};
 
-use crate::Error;
 use crate::definitions::settings::{
-    GlobalMeaning, GlobalParameter, Meaning, OPERATOR_POLICY, Parameter, VHOST_LIMITS,
+    GlobalMeaning, GlobalParameter, Meaning, OPERATOR_POLICY, Parameter, VHOST_LIMITS, WEBHOOK,
 };
 use crate::reply::{Done, List, One};
 use crate::request::Request;
+use crate::{Error, Role};
 
 fn is_named(request: &Request, segment: &str, name: &str) -> bool {
     request.optional(segment).is_none_or(|wanted| wanted == name)
 }
 
 pub(crate) async fn list(request: Request) -> Result<List<Parameter>, Error> {
+    // A webhook's value holds its secret.
+    if request.optional("component") == Some(WEBHOOK) {
+        request.caller.require_administrator()?;
+    }
     let vhost = request.visible_vhost()?;
     request.read(|broker| {
         (Parameter::all(broker, vhost).into_iter())
             .filter(|it| {
                 is_named(&request, "component", &it.component) && is_named(&request, "name", &it.name)
             })
+            .filter(|it| it.component != WEBHOOK || request.caller.has(Role::Administrator))
             .filter(|it| request.caller.sees(broker, it.vhost.as_bytes()))
             .collect()
     })

@@ -1,4 +1,4 @@
-//! The node's totals of retries, duplicates, receipts, leases and delays.
+//! The node's totals of retries, duplicates, receipts, leases, delays and webhooks.
 
 use std::fmt;
 
@@ -22,6 +22,8 @@ pub(super) fn totals(page: &mut Page, scrape: &Scrape) -> fmt::Result {
     page.single(Gauge, "leveret_messages_delayed", "Messages that wait in exchanges", totals.delayed.count)?;
     let help = "Delayed messages that found no route, or whose exchange was deleted";
     page.single(Counter, "leveret_delays_dropped", help, counts.delays_dropped)?;
+    let attempts = scrape.webhook_attempts.by_result().map(|(result, count)| ([("result", result)], count));
+    page.series(Counter, "leveret_webhook_attempts", "Posts that webhooks have made", attempts)?;
     let help = "Publishes refused, since the queue for their receipt does not exist";
     let refused = totals.traffic.publishes.without_receipt_queue;
     page.single(Counter, "leveret_publishes_without_receipt_queue", help, refused)

@@ -18,6 +18,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use leveret_core::Overview;
 use leveret_server::Vitals;
+use leveret_webhook::Attempts;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, prometheus_text};
 use prometheus_client::registry::Registry;
@@ -57,6 +58,7 @@ struct Scrape {
     cluster_id: String,
     overview: Overview,
     index_bytes: u64,
+    webhook_attempts: Arc<Attempts>,
     queues: Vec<QueueSample>,
     exchanges: Vec<ExchangeSample>,
 }
@@ -113,6 +115,7 @@ async fn scrape(Metrics { api, places }: Metrics, endpoint: Endpoint) -> Result<
             cluster_id,
             overview,
             index_bytes,
+            webhook_attempts: api.webhook_attempts,
             queues,
             exchanges,
         };
