@@ -1,6 +1,7 @@
 //! The real binary, over real sockets, with a client that shares no code with it.
 
 mod alarms;
+mod api;
 mod bad_frames;
 mod ctl;
 mod durability;
@@ -11,3 +12,4 @@ mod publishing;
 pub mod support;
 mod timeouts;
 mod tls;
+mod webhooks;

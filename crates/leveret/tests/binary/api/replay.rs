@@ -1,0 +1,36 @@
+//! Sending dead letters back.
+
+use serde_json::{Value, json};
+
+use crate::support::{Broker, assert_has, persistent};
+
+#[tokio::test]
+async fn a_replay_of_many_steps_moves_what_was_asked_for() {
+    const REPLAY: &str = "queues/%2F/dead/replay";
+    let broker = Broker::start();
+    let (api, client) = (broker.api(), broker.connect().await);
+    api.declare("dead", json!({}));
+    api.declare("work", json!({"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead"}));
+    client.publish("work", persistent(), (0..2500).map(|number| number.to_string())).await;
+    api.publish("work", "last");
+    api.take("work", 2501, super::REJECT);
+    api.publish("dead", "stray");
+    api.wait_for_messages("dead", 2502);
+
+    api.send("POST", REPLAY, json!({"dryrun": true})).refuses(400, "dryrun");
+    api.send("POST", REPLAY, json!({"id": ""})).refuses(400, "id is empty");
+    api.send("POST", REPLAY, json!({"limit": -1})).refuses(400, "limit");
+    api.ask("POST", &format!("{REPLAY}?dry_run=true")).refuses(400, "dry_run");
+
+    let replay = |choice| api.send("POST", REPLAY, choice).json();
+    let expected = json!({
+        "dry_run": true, "replayed": 2501, "duplicates": 0, "skipped": 1,
+        "by_queue": {"work": 2501}, "skipped_reasons": {"it has no x-death header": 1},
+    });
+    assert_eq!(replay(json!({"dry_run": true})), expected);
+    assert_eq!(replay(json!({"id": "last"}))["replayed"], 1);
+    assert_eq!(replay(json!({"limit": 10}))["replayed"], 10);
+    assert_has(&replay(Value::Null), json!({"dry_run": false, "replayed": 2490, "skipped": 1}));
+    assert_eq!((client.count("work").await, client.count("dead").await), (2501, 1));
+    assert!(broker.wait_for_log("replayed=2490").contains("guest"));
+}
