@@ -180,7 +180,12 @@ impl Broker {
             return Err(Refusal::Wait(Wait::Message));
         };
         let envelope = message.envelope();
-        if queue.deadline(message, envelope.ttl_ms) < now || queue.must_drop_head() {
+        let is_expired = queue.deadline(message, envelope.ttl_ms) < now;
+        if is_expired || queue.must_drop_head() {
+            // Behind blocked messages it is not the head, and nothing else may remove it before the retry.
+            if is_expired {
+                queue.discard(storage, place, envelope.body.len() as u32, DeathReason::Expired);
+            }
             self.agenda.add(queue);
             self.agenda.retries_gets = true;
             return Err(Refusal::Wait(Wait::Message));

@@ -12,7 +12,8 @@ use crate::log::Log;
 use crate::record::{Event, Spared, Traits};
 use crate::storage::Storage;
 
-/// How often a message that has expired in a consumer's hands is looked at, in case it has come back.
+/// A message that has expired in a consumer's hands stays on the schedule, this far ahead, since a
+/// restart brings it back unseen.
 const UNACKED_EXPIRY_MS: u64 = 500;
 
 impl Queue {
@@ -61,6 +62,7 @@ impl Queue {
             self.contents.expiries.pop();
             match self.contents.locate(due.id) {
                 Some((_, MessageState::Unacked)) => {
+                    self.overdue.insert(due.id);
                     self.contents.expiries.push(Entry { at: now.plus_ms(UNACKED_EXPIRY_MS), ..due })
                 }
                 Some((place, _)) => self.discard(storage, place, due.size, DeathReason::Expired),

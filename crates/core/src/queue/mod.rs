@@ -26,7 +26,7 @@ use self::tally::Tally;
 use self::utilisation::Utilisation;
 use crate::counts::QueueCounts;
 use crate::definitions::{Binding, QueueDefinition, QueueType, Role};
-use crate::ids::{BatchNumber, ChannelId, ConnectionId, Map, MessageId, Time};
+use crate::ids::{BatchNumber, ChannelId, ConnectionId, Map, MessageId, Set, Time};
 use crate::ledger::{Ledger, Recipient};
 use crate::log::Log;
 use crate::message::{Envelope, Message};
@@ -84,6 +84,8 @@ pub(crate) struct Queue {
     pub retries_letter_at: Time,
     /// The latest time at which a message in the queue expires by its own time to live.
     last_expiry: Time,
+    /// The unacked messages that have expired out of turn, and so leave if they come back.
+    overdue: Set<MessageId>,
     mark_batch: BatchNumber,
 }
 
@@ -113,6 +115,7 @@ impl Queue {
             reported_stray_letters: false,
             retries_letter_at: Time(0),
             last_expiry: Time::NEVER,
+            overdue: Set::default(),
             mark_batch: BatchNumber::default(),
         }
     }
@@ -163,6 +166,9 @@ impl Queue {
             log.write_event(self.definition.id, id, event);
         }
         assert!(self.contents.apply(id, event), "{event:?} cannot happen to {id:?}");
+        if !self.overdue.is_empty() && matches!(event, Event::Left { .. } | Event::Departed { .. }) {
+            self.overdue.remove(&id);
+        }
         match (&mut self.groups, event) {
             (Some(groups), Event::Left { level, .. } | Event::Departed { level, .. }) => {
                 let stamp = || if is_journalled { log.await_all() } else { BatchNumber::default() };

@@ -105,7 +105,8 @@ impl Pauses {
 }
 
 impl Queue {
-    /// An unacked message comes back, at once or after a pause, unless that is one setback too many.
+    /// An unacked message comes back, at once or after a pause, unless that is one setback too many or
+    /// it has expired meanwhile.
     pub fn take_back(&mut self, storage: &mut Storage, place: Place, size: u32, setback: Setback, now: Time) {
         let (id, mut pause_ms, mut is_too_many) = (place.id, 0, false);
         if setback == Setback::Lost && self.rules.pauses.is_some() {
@@ -118,12 +119,15 @@ impl Queue {
             pause_ms = self.rules.pauses.as_ref().map_or(0, |pauses| pauses.after_ms(count));
             self.record(&mut storage.log, id, Event::Failed { count });
         }
-        let retry_at = (pause_ms > 0 && !is_too_many).then(|| now.plus_ms(pause_ms));
+        let is_expired = self.overdue.contains(&id);
+        let retry_at = (pause_ms > 0 && !is_too_many && !is_expired).then(|| now.plus_ms(pause_ms));
         if let Some(ledger) = &mut self.ledger {
             ledger.failed(storage, id, setback, retry_at, now);
         }
         if is_too_many {
             self.discard(storage, place, size, DeathReason::DeliveryLimit);
+        } else if is_expired {
+            self.discard(storage, place, size, DeathReason::Expired);
         } else if let Some(until) = retry_at {
             self.counts.guarantees.retries += 1;
             self.record(&mut storage.log, id, Event::Postponed { level: place.level, size, until });
