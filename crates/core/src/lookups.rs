@@ -28,7 +28,7 @@ impl KeyLookup {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Debug, Default)]
 struct Answer {
     claim: Claim,
     has_come: bool,
@@ -44,12 +44,12 @@ pub(crate) struct Lookups {
 impl Lookups {
     /// What the disk has. `None` until it has said.
     #[inline]
-    pub fn claim(&mut self, key: Key) -> Option<Claim> {
+    pub fn claim(&mut self, key: Key) -> Option<&mut Claim> {
         let answer = self.answers.entry(key).or_insert_with(|| {
             self.unasked.push(key);
             Answer::default()
         });
-        answer.has_come.then_some(answer.claim)
+        answer.has_come.then_some(&mut answer.claim)
     }
 
     #[inline]
@@ -76,7 +76,7 @@ impl Lookups {
             self.kept_until = now.plus_ms(GRACE_MS);
         }
         for (key, claim) in lookup.found {
-            self.answers.entry(key).and_modify(|answer| answer.claim.absorb(claim));
+            self.answers.entry(key).and_modify(|answer| answer.claim.absorb(&claim));
         }
         for key in lookup.keys {
             self.answers.entry(key).and_modify(|answer| answer.has_come = true);
@@ -86,7 +86,7 @@ impl Lookups {
     /// The generation is leaving memory, and may have reached the disk after an answer was read.
     pub fn absorb(&mut self, generation: &Generation) {
         for (key, answer) in &mut self.answers {
-            answer.claim.absorb(generation.claims.get(key).copied().unwrap_or_default());
+            generation.claims.get(key).into_iter().for_each(|claim| answer.claim.absorb(claim));
         }
     }
 }

@@ -7,6 +7,7 @@ use std::hash::Hasher;
 
 use bytes::Bytes;
 use siphasher::sip128::{Hasher128, SipHasher13};
+use smallvec::{SmallVec, smallvec};
 
 use crate::ids::{Map, Time};
 use crate::varint;
@@ -53,8 +54,11 @@ impl<'a> Row<'a> {
     }
 
     pub(crate) fn as_claim(&self) -> Option<(Key, Claim)> {
-        let claim = Claim { newest_owner: self.owner, until: Time(self.until.unwrap_or(0)) };
-        self.value.is_empty().then_some((Key(self.key, self.scope), claim))
+        let claim = || match self.until {
+            None => Claim { owners: smallvec![self.owner], ..Claim::default() },
+            Some(until) => Claim { until: Time(until), ..Claim::default() },
+        };
+        self.value.is_empty().then(|| (Key(self.key, self.scope), claim()))
     }
 }
 
@@ -79,20 +83,20 @@ impl Salt {
 }
 
 /// What some rows say of one deduplication key.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Debug, Default)]
 pub(crate) struct Claim {
-    pub newest_owner: u64,
+    /// The messages that took it. Delayed messages and dead letters pass unscreened, so several may be in
+    /// the queue at once, and leave in any order.
+    pub owners: SmallVec<[u64; 2]>,
     /// The end of the latest window after an ack.
     pub until: Time,
 }
 
 impl Claim {
     #[inline]
-    pub fn absorb(&mut self, other: Self) {
-        *self = Self {
-            newest_owner: self.newest_owner.max(other.newest_owner),
-            until: self.until.max(other.until),
-        };
+    pub fn absorb(&mut self, other: &Self) {
+        self.owners.extend_from_slice(&other.owners);
+        self.until = self.until.max(other.until);
     }
 }
 
@@ -121,7 +125,7 @@ impl Rows {
         row.write(&mut self.open_chunk);
         self.current_bytes += self.open_chunk.len() - before;
         if let Some((key, claim)) = row.as_claim() {
-            self.current.claims.entry(key).or_default().absorb(claim);
+            self.current.claims.entry(key).or_default().absorb(&claim);
         }
         if self.open_chunk.len() >= CHUNK_BYTES {
             self.close_chunk();
@@ -138,10 +142,8 @@ impl Rows {
     }
 
     #[inline]
-    pub fn claim(&self, key: Key) -> Claim {
-        let mut claim = Claim::default();
-        self.generations().filter_map(|it| it.claims.get(&key)).for_each(|&other| claim.absorb(other));
-        claim
+    pub fn claims(&mut self, key: Key) -> impl Iterator<Item = &mut Claim> {
+        self.frozen.iter_mut().chain([&mut self.current]).filter_map(move |it| it.claims.get_mut(&key))
     }
 
     /// All the rows, for `Row::all_in`.

@@ -31,7 +31,8 @@ impl Broker {
         self.targets.retain(|id| {
             let queue = &self.state.queues[id];
             let Some(key) = queue.key_of(&self.storage, envelope) else { return true };
-            let first = queue.first_copy(self.storage.rows.claim(key), self.now).or_else(|| {
+            let in_memory = self.storage.rows.claims(key).find_map(|claim| queue.first_copy(claim, self.now));
+            let first = in_memory.or_else(|| {
                 let on_disk = self.storage.lookups.claim(key);
                 is_known &= on_disk.is_some();
                 queue.first_copy(on_disk?, self.now)

@@ -61,13 +61,22 @@ impl Queue {
         })
     }
 
+    /// The claim forgets owners that are gone, so a key that is used again and again stays cheap.
     #[inline]
-    pub fn first_copy(&self, claim: Claim, now: Time) -> Option<FirstCopy> {
+    pub fn first_copy(&self, claim: &mut Claim, now: Time) -> Option<FirstCopy> {
         if claim.until > now {
             return Some(FirstCopy::Acked);
         }
-        let ids = (claim.newest_owner > 0)
-            .then(|| [true, false].map(|it| MessageId::new(claim.newest_owner, it)))?;
+        loop {
+            if let Some(first) = self.copy_with(*claim.owners.last()?) {
+                return Some(first);
+            }
+            claim.owners.pop();
+        }
+    }
+
+    fn copy_with(&self, sequence: u64) -> Option<FirstCopy> {
+        let ids = [true, false].map(|is_stored| MessageId::new(sequence, is_stored));
         if ids.iter().any(|&id| self.contents.locate(id).is_some()) {
             return Some(FirstCopy::Pending);
         }
