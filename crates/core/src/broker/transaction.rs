@@ -10,7 +10,7 @@ use super::resources::Resource;
 use super::{Broker, Handled, Refusal, receipts, reply_to};
 use crate::connection::Wait;
 use crate::connection::channel::{Mode, Transaction, Verdict};
-use crate::ids::{ChannelId, ExchangeId, Map, QueueId};
+use crate::ids::{ChannelId, ExchangeId, Map, QueueId, Set};
 use crate::message::{Envelope, Message};
 use crate::name::text;
 
@@ -100,6 +100,7 @@ impl Broker {
     ) -> Result<Option<Vec<ExchangeId>>, Exception> {
         let (vhost, mut exchanges) = (self.vhost_of(at), Vec::with_capacity(publishes.len()));
         let (mut arriving, mut are_keys_known) = (Map::<QueueId, (u64, u64)>::default(), true);
+        let mut keys = Set::default();
         for (message, _) in publishes {
             let envelope = message.envelope();
             let exchange = self.publishable_exchange(vhost, envelope.exchange)?;
@@ -118,6 +119,10 @@ impl Broker {
             are_keys_known &= self.screen(&envelope);
             for id in self.targets.iter().filter(|_| are_keys_known) {
                 let (queue, (count, bytes)) = (&self.state.queues[id], arriving.entry(*id).or_default());
+                // The duplicate of an earlier publish in this transaction takes no room.
+                if queue.key_of(&self.storage, &envelope).is_some_and(|key| !keys.insert(key)) {
+                    continue;
+                }
                 (*count, *bytes) = (*count + 1, *bytes + envelope.body.len() as u64);
                 if queue.refuses(*count, *bytes) {
                     return Err(failed(self.queue_resource(vhost, &queue.definition.name), "is full"));
