@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +15,9 @@ ROOT = Path(__file__).resolve().parent.parent
 sys.path[:0] = [str(ROOT / "conformance"), str(ROOT / "conformance" / "amqp")]
 
 import brokers  # noqa: E402
+import wire  # noqa: E402
 
+MILLION = 1_000_000
 Figures = dict[str, float]
 
 
@@ -62,10 +64,26 @@ class Trial:
             raise RuntimeError("the broker has died")
         return int(found[1]) / 1024
 
-    def disk_mib(self) -> float:
+    def cpu_seconds(self) -> float:
+        tasks = Path(f"/proc/{self.broker.pid()}/task").glob("*/schedstat")
+        return sum(int(task.read_text().split()[0]) for task in tasks) / 1e9
+
+    def disk_mib(self, pattern: str = "*") -> float:
         peer_dir = Path(tempfile.gettempdir(), f"rabbitmq-peer-{self.broker.port}", "data")
         blocks = 0
-        for path in getattr(self.broker, "data_dir", peer_dir).rglob("*"):
+        for path in getattr(self.broker, "data_dir", peer_dir).rglob(pattern):
             with suppress(FileNotFoundError):
                 blocks += path.stat().st_blocks
         return blocks / 2048
+
+
+Rows = Iterator[tuple[str, str]]
+Fresh = Callable[[], Trial]
+
+
+def open_channel(trial: Trial) -> wire.Channel:
+    return wire.Connection(trial.broker).open().channel()
+
+
+def publish(channel: wire.Channel, exchange: str, key: str, size: int, priority: int | None = None) -> bytes:
+    return b"".join(channel.publish_frames(exchange, key, bytes(size), delivery_mode=2, priority=priority))

@@ -92,6 +92,9 @@ pub struct Arguments {
     /// Give each message a unique message_id
     #[arg(long, help_heading = LOAD)]
     message_ids: bool,
+    /// Ask for a receipt of each message, and count it only when that has come
+    #[arg(long, help_heading = LOAD)]
+    receipts: bool,
     /// Spread the messages over this many values of the header `key`
     #[arg(long, help_heading = LOAD, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     keys: Option<u32>,
@@ -116,6 +119,7 @@ impl Arguments {
             size: self.size.map_or(base.size, |size| size as usize),
             persistent: self.flag.map_or(base.persistent, |mode| mode == DeliveryMode::Persistent),
             message_ids: self.message_ids,
+            receipts: self.receipts,
             keys: self.keys,
             confirms: match self.confirm {
                 None => base.confirms,

@@ -95,7 +95,13 @@ impl Messages {
     pub fn new(session: &Session, plan: &Plan) -> Result<Self> {
         // The random part keeps a broker that deduplicates from knowing the ids of an earlier run.
         let id = [format!("{:016x}", getrandom::u64()?).as_bytes(), ID_PLACEHOLDER].concat();
-        let headers = TableBuf::default().with(KEY_HEADER, Value::Text(KEY_PLACEHOLDER));
+        let mut headers = TableBuf::default();
+        if plan.keys.is_some() {
+            headers.push(KEY_HEADER, Value::Text(KEY_PLACEHOLDER));
+        }
+        if plan.receipts {
+            headers.push("x-receipt-to", Value::text(&session.receipt_queue()));
+        }
         let routes = Routes::new(plan);
         let envelopes = routes.cycle.iter().enumerate().map(|(index, route)| {
             let (exchange, routing_key) = match (plan.routing, route.queue) {
@@ -104,7 +110,7 @@ impl Messages {
                 (_, None) => (session.exchange(), String::new()),
             };
             let properties = Properties {
-                headers: plan.keys.map(|_| headers.as_table()),
+                headers: Some(headers.as_table()).filter(|headers| !headers.is_empty()),
                 delivery_mode: Some(if plan.persistent { Properties::PERSISTENT } else { 1 }),
                 priority: route.priority,
                 message_id: plan.message_ids.then_some(&id),

@@ -42,6 +42,7 @@ pub struct Plan {
     pub size: usize,
     pub persistent: bool,
     pub message_ids: bool,
+    pub receipts: bool,
     pub keys: Option<u32>,
     pub confirms: Confirms,
     pub prefetch: u16,

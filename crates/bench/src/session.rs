@@ -59,6 +59,10 @@ impl Session {
         format!("{}.{index}", self.prefix)
     }
 
+    pub fn receipt_queue(&self) -> String {
+        format!("{}.receipts", self.exchange())
+    }
+
     pub fn exchange(&self) -> &str {
         &self.prefix
     }

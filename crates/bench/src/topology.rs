@@ -1,8 +1,8 @@
 //! Declares a run's queues and exchange, and deletes them however the run ends.
 
 use anyhow::{Context, Result};
-use leveret_amqp::Method;
 use leveret_amqp::method::{ExchangeDeclare, ExchangeDelete, QueueBind, QueueDelete, QueuePurge};
+use leveret_amqp::{Method, Table};
 
 use crate::checker::Fault;
 use crate::client::Connection;
@@ -62,6 +62,11 @@ impl<'a> Topology<'a> {
         let mut connection = Connection::open(self.session)?;
         while self.queues < self.plan.queues {
             self.declare_next_queue(&mut connection)?;
+        }
+        if self.plan.receipts {
+            let queue = self.session.receipt_queue();
+            connection.declare_queue(&queue, Table::default())?;
+            connection.call(&QueuePurge { queue: queue.as_bytes(), ..Default::default() })?;
         }
         match self.plan.routing {
             Routing::Direct | Routing::Priority => {}
@@ -132,6 +137,12 @@ impl<'a> Topology<'a> {
             left += connection.expect(|method| match method {
                 Method::QueueDeleteOk(reply) => Some(u64::from(reply.message_count)),
                 _ => None,
+            })?;
+        }
+        if self.plan.receipts {
+            connection.call(&QueueDelete {
+                queue: self.session.receipt_queue().as_bytes(),
+                ..Default::default()
             })?;
         }
         connection.close().map(|()| left)

@@ -15,7 +15,8 @@ use crate::session::Session;
 pub struct Consumer {
     pub connection: Connection,
     acks: Acks,
-    /// A queue that groups holds back each key until its ack, so a batch of acks might never fill.
+    /// A queue that groups holds back each key until its ack, so a batch of acks might never fill. Nor
+    /// would the last receipts come.
     acks_every_read: bool,
     most_unacked: Option<u64>,
     received: u64,
@@ -41,7 +42,7 @@ impl Consumer {
         Ok(Self {
             connection,
             acks: plan.acks,
-            acks_every_read: plan.group_by().is_some(),
+            acks_every_read: plan.group_by().is_some() || plan.receipts,
             most_unacked: (prefetch > 0 && plan.acks != Acks::Automatic).then_some(prefetch),
             received: 0,
             acked: 0,

@@ -11,6 +11,7 @@ use super::Source;
 use super::consumer::Consumer;
 use super::latency::{Latency, Schedule};
 use super::producer::Producer;
+use super::receipts::Receipts;
 use crate::checker::Checker;
 use crate::message::Messages;
 use crate::plan::Plan;
@@ -27,6 +28,7 @@ pub struct Totals {
     pub sent: u64,
     pub confirmed: u64,
     pub delivered: u64,
+    pub receipted: u64,
 }
 
 pub struct Engine<'a> {
@@ -37,6 +39,7 @@ pub struct Engine<'a> {
     checker: Checker,
     producers: Vec<Producer>,
     consumers: Vec<Consumer>,
+    receipts: Option<Receipts>,
     send_latency: Latency,
     confirm_latency: Latency,
     deliver_latency: Latency,
@@ -65,6 +68,9 @@ impl<'a> Engine<'a> {
             checker,
             producers,
             consumers,
+            receipts: (plan.receipts && plan.consumers > 0)
+                .then(|| Receipts::connect(session, plan))
+                .transpose()?,
             send_latency: Latency::new(schedule, warmup),
             confirm_latency: Latency::new(schedule, warmup),
             deliver_latency: Latency::new(schedule, warmup),
@@ -81,6 +87,7 @@ impl<'a> Engine<'a> {
             sent,
             confirmed: sent - unconfirmed * copies,
             delivered: if self.consumers.is_empty() { sent } else { delivered },
+            receipted: self.receipts.as_ref().map_or(sent, |receipts| receipts.received),
         }
     }
 
@@ -114,7 +121,10 @@ impl<'a> Engine<'a> {
             timeout = timeout.min(schedule.due(due).saturating_sub(self.start.elapsed()));
         }
         for (index, events) in self.wait(timeout)? {
-            if let Some(consumer) = index.checked_sub(self.producers.len()) {
+            if index == self.producers.len() + self.consumers.len() {
+                let delivered = self.totals().delivered;
+                self.receipts.iter_mut().try_for_each(|receipts| receipts.read(delivered))?;
+            } else if let Some(consumer) = index.checked_sub(self.producers.len()) {
                 self.consumers[consumer].read_deliveries(
                     &mut self.checker,
                     &mut self.deliver_latency,
@@ -127,11 +137,12 @@ impl<'a> Engine<'a> {
         Ok(())
     }
 
-    /// The connections that are ready, numbered with the producers first.
+    /// The connections that are ready, numbered in this order: producers, consumers, receipts.
     fn wait(&self, timeout: Duration) -> Result<Vec<(usize, PollFlags)>> {
         let producers = self.producers.iter().map(|producer| producer.connection.interest());
         let consumers = self.consumers.iter().map(|consumer| consumer.connection.interest());
-        let mut sockets: Vec<_> = producers.chain(consumers).collect();
+        let receipts = self.receipts.iter().map(|receipts| receipts.connection.interest());
+        let mut sockets: Vec<_> = producers.chain(consumers).chain(receipts).collect();
         match poll(&mut sockets, Some(&timeout.try_into()?)) {
             Ok(_) | Err(Errno::INTR) => {}
             Err(error) => return Err(error).context("cannot wait for the sockets"),
@@ -151,11 +162,14 @@ impl<'a> Engine<'a> {
         {
             return anyhow!("the broker blocks publishers: {reason}");
         }
-        let Totals { sent, confirmed, delivered } = self.totals();
+        let Totals { sent, confirmed, delivered, receipted } = self.totals();
         let stall = format!("nothing moved for {patience:?}");
         match self.checker.check_complete() {
             Err(loss) if confirmed == sent && delivered < sent && !self.is_writing() => {
                 Error::new(loss).context(stall)
+            }
+            _ if confirmed.min(delivered) == sent && receipted < sent => {
+                anyhow!("{stall}, with {} receipts missing", sent - receipted)
             }
             _ => {
                 anyhow!("{stall}, with {} unconfirmed and {} undelivered", sent - confirmed, sent - delivered)
@@ -181,6 +195,7 @@ impl<'a> Engine<'a> {
         }
         // Closing also finds a duplicate that trails the last message.
         self.consumers.into_iter().try_for_each(|consumer| consumer.connection.close())?;
+        self.receipts.into_iter().try_for_each(|receipts| receipts.connection.close())?;
         self.producers.into_iter().try_for_each(|producer| producer.connection.close())?;
         Ok(report)
     }

@@ -4,6 +4,7 @@ mod consumer;
 mod engine;
 mod latency;
 mod producer;
+mod receipts;
 mod unconfirmed;
 
 use std::time::{Duration, Instant};
@@ -29,7 +30,8 @@ pub struct Measurement {
     pub time: Duration,
 }
 
-/// Ends when all that was sent is confirmed and delivered. A message counts once it is both.
+/// Ends when all that was sent is confirmed and delivered. A message counts once it is both, and has
+/// its receipt if it asked for one.
 pub fn run(session: &Session, plan: &Plan, source: Source) -> Result<Measurement> {
     // A run of a set number of messages is measured whole.
     let warmup = if plan.count.is_some() { Duration::ZERO } else { session.warmup };
@@ -43,8 +45,9 @@ pub fn run(session: &Session, plan: &Plan, source: Source) -> Result<Measurement
     engine.start = outset.at;
     let mut last_change = (engine.totals(), engine.start);
     loop {
-        let (now, totals @ Totals { sent, confirmed, delivered }) = (Instant::now(), engine.totals());
-        let done = confirmed.min(delivered);
+        let (now, totals @ Totals { sent, confirmed, delivered, receipted }) =
+            (Instant::now(), engine.totals());
+        let done = confirmed.min(delivered).min(receipted);
         let in_flight = sent - done;
         if in_flight == 0 && engine.has_sent(limit) {
             let (first, last) = (first.unwrap_or(outset), last.unwrap_or_else(|| mark(done)));

@@ -77,6 +77,7 @@ impl Workload {
             size: 1024,
             persistent: true,
             message_ids: false,
+            receipts: false,
             keys: None,
             confirms: Confirms::Window(1000),
             prefetch: 1000,

@@ -30,7 +30,8 @@ pub(super) const COMMANDS: &[Command] = &[
                     consumers consumer_capacity consumer_utilisation head_message_timestamp memory \
                     messages messages_ready messages_unacknowledged messages_persistent messages_ram \
                     messages_ready_ram messages_unacknowledged_ram message_bytes message_bytes_ready \
-                    message_bytes_unacknowledged message_bytes_persistent message_bytes_ram",
+                    message_bytes_unacknowledged message_bytes_persistent message_bytes_ram \
+                    messages_waiting",
             shaped: &[
                 ("arguments", "/arguments", Table),
                 ("effective_policy_definition", "/effective_policy_definition", Document),
