@@ -23,9 +23,7 @@ pub enum Invalid {
     Queue,
     #[error("url must be an http:// or https:// URL")]
     Url,
-    #[error(
-        "secret must be whsec_ and then at least 24 random bytes in base64, as from `openssl rand -base64 32`"
-    )]
+    #[error("secret must be whsec_ and then random bytes in base64, as from `openssl rand -base64 32`")]
     Secret,
 }
 

@@ -4,25 +4,31 @@ use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_N
 use leveret_core::Loan;
 use ring::{digest, hmac};
 
-const MIN_SECRET_BYTES: usize = 24;
 const ID_BYTES: usize = 18;
 
-pub(crate) struct Secret(hmac::Key);
+pub(crate) struct Secret(Vec<hmac::Key>);
 
 impl Secret {
-    /// Always base64, with or without the prefix. Were other text taken as it stands, a passphrase
-    /// that happened to be base64 would silently give another key than its owner expects.
+    /// After `whsec_` comes base64. Without that prefix, some receivers decode the text and some take it as
+    /// it stands. The header is a list, so it has a signature for each.
     pub fn parse(text: &str) -> Option<Self> {
-        let encoded = text.strip_prefix("whsec_").unwrap_or(text).trim_end_matches('=');
-        let key = BASE64_STANDARD_NO_PAD.decode(encoded).ok().filter(|key| key.len() >= MIN_SECRET_BYTES)?;
-        Some(Self(hmac::Key::new(hmac::HMAC_SHA256, &key)))
+        let decode = |encoded: &str| BASE64_STANDARD_NO_PAD.decode(encoded.trim_end_matches('=')).ok();
+        let keys = match text.strip_prefix("whsec_") {
+            Some(encoded) => vec![decode(encoded)?],
+            None => decode(text).into_iter().chain([text.into()]).collect(),
+        };
+        let is_usable = keys.iter().all(|key| !key.is_empty());
+        is_usable.then(|| Self(keys.iter().map(|key| hmac::Key::new(hmac::HMAC_SHA256, key)).collect()))
     }
 
     pub fn sign(&self, id: &str, timestamp: u64, body: &[u8]) -> String {
-        let mut context = hmac::Context::with_key(&self.0);
-        context.update(format!("{id}.{timestamp}.").as_bytes());
-        context.update(body);
-        format!("v1,{}", BASE64_STANDARD.encode(context.sign()))
+        let sign = |key| {
+            let mut context = hmac::Context::with_key(key);
+            context.update(format!("{id}.{timestamp}.").as_bytes());
+            context.update(body);
+            format!("v1,{}", BASE64_STANDARD.encode(context.sign()))
+        };
+        self.0.iter().map(sign).collect::<Vec<_>>().join(" ")
     }
 }
 
@@ -39,12 +45,25 @@ pub(crate) fn webhook_id(cluster_id: &str, loan: &Loan) -> String {
 mod tests {
     use super::Secret;
 
+    fn sign(secret: &str) -> String {
+        Secret::parse(secret).unwrap().sign(
+            "msg_p5jXN8AQM9LWM0D4loKWxJek",
+            1_614_265_330,
+            br#"{"test": 2432232314}"#,
+        )
+    }
+
     #[test]
     fn it_signs_as_the_reference_libraries_do() {
-        for secret in ["whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw", "MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw"] {
-            let (id, body) = ("msg_p5jXN8AQM9LWM0D4loKWxJek", br#"{"test": 2432232314}"#);
-            let signature = Secret::parse(secret).unwrap().sign(id, 1_614_265_330, body);
-            assert_eq!(signature, "v1,g0hM9SsE+OTPJTGt/tmIKtSyZlE3uFJELVlNIOLJ1OE=");
-        }
+        assert_eq!(
+            sign("whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw"),
+            "v1,g0hM9SsE+OTPJTGt/tmIKtSyZlE3uFJELVlNIOLJ1OE="
+        );
+    }
+
+    #[test]
+    fn a_secret_without_the_prefix_signs_in_each_way_that_it_can_be_read() {
+        assert_eq!(sign("hush"), format!("{} {}", sign("whsec_hush"), sign("whsec_aHVzaA==")));
+        assert_eq!(sign("hush!"), sign("whsec_aHVzaCE="));
     }
 }

@@ -57,6 +57,7 @@ impl Broker {
             let queue = receipts::address_of(&envelope);
             self.permit_publish(&caller, b"", queue)?;
             if self.lacks_receipt_queue(caller.vhost, &envelope) {
+                self.vhost_mut(caller.vhost).past_traffic.publishes.without_receipt_queue += 1;
                 return Err(self
                     .queue_resource(caller.vhost, queue)
                     .unmet("is named for a receipt and does not exist"));

@@ -139,8 +139,8 @@ fn a_bad_value_is_refused_by_its_field_and_not_quoted() {
         ("queue", json!("")),
         ("url", json!("hush")),
         ("url", json!(receiver.url().replace("http://", "ftp://hush@"))),
-        ("secret", json!("whsec_hush")),
-        ("secret", json!("hush, this is long enough but is not in base64")),
+        ("secret", json!("")),
+        ("secret", json!("whsec_hush, this is not in base64")),
         ("secret", Value::Null),
         ("headers", json!("hush")),
     ] {
