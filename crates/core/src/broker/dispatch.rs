@@ -57,7 +57,7 @@ fn sort_groups(queue: &mut Queue, storage: &Storage, agenda: &mut Agenda) {
         let is_wanted = groups.covers(place.id) && !queue.unreadable.contains(&place.id);
         let envelope = storage.bodies.get(place.id).filter(|_| is_wanted).map(Message::envelope);
         if is_wanted && envelope.is_none() {
-            return agenda.request_read(queue);
+            return agenda.request_read(queue, Some(place.id));
         }
         groups.sort(place, state, envelope.as_ref(), place.id <= queue.contents.level(place.level).delivered);
         agenda.retries_gets = true;

@@ -108,7 +108,12 @@ impl Broker {
             let idle = queue.contents.idle();
             let message_bytes =
                 idle.bytes.checked_div(idle.count).unwrap_or(USUAL_MESSAGE_BYTES) as usize + OVERHEAD_BYTES;
-            let ids = lacking(queue, &self.storage.bodies, self.now, bytes_each.div_ceil(message_bytes));
+            // Another queue's read has brought what it missed. To read ahead now could push that out unused,
+            // and two queues could do so to each other for ever.
+            let ids = match queue.missed.take().and_then(|id| self.storage.bodies.get(id)) {
+                Some(_) => Vec::new(),
+                None => lacking(queue, &self.storage.bodies, self.now, bytes_each.div_ceil(message_bytes)),
+            };
             queue.sought = Vec::new();
             if let Some(&first) = ids.first() {
                 request.queues.push((id, first));

@@ -54,7 +54,9 @@ impl Agenda {
         self.stalled.insert(id);
     }
 
-    pub fn request_read(&mut self, queue: &mut Queue) {
+    /// Without a `missed` message, the queue only reads ahead.
+    pub fn request_read(&mut self, queue: &mut Queue, missed: Option<MessageId>) {
+        queue.missed = missed.or(queue.missed);
         if !std::mem::replace(&mut queue.wants_read, true) {
             self.readers.push_back(queue.definition.id);
         }
@@ -72,7 +74,7 @@ impl Agenda {
         let message = bodies.get(id);
         let is_cue = queue.read_ahead_cue.take_if(|cue| *cue == id).is_some();
         if message.is_none() || is_cue {
-            self.request_read(queue);
+            self.request_read(queue, message.is_none().then_some(id));
         }
         message
     }

@@ -68,6 +68,8 @@ pub(crate) struct Queue {
     pub last_used: Time,
     pub on_agenda: bool,
     pub wants_read: bool,
+    /// The message whose absence made it ask for a read.
+    pub missed: Option<MessageId>,
     /// Whether a webhook waits to hear of the next message.
     pub has_borrower: bool,
     /// How many of the unacked messages webhooks have.
@@ -107,6 +109,7 @@ impl Queue {
             last_used: Time::default(),
             on_agenda: false,
             wants_read: false,
+            missed: None,
             has_borrower: false,
             lent: 0,
             sought: Vec::new(),
