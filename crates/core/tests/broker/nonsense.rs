@@ -3,11 +3,34 @@
 
 use fastrand::Rng;
 use leveret_amqp::{ArrayBuf, frame};
+use leveret_core::{Actor, Replay};
 
 use crate::harness::*;
+use crate::model::policy;
 
-const QUEUES: &[&str] = &["a", "a", "b", "b", "c", "c", "", "amq.rabbitmq.reply-to"];
+const QUEUES: &[&str] = &["a", "a", "b", "b", "c", "c", "a.dead", "", "amq.rabbitmq.reply-to"];
 const EXCHANGES: &[&str] = &["", "", "x", "y", "amq.fanout", "amq.topic", "amq.headers"];
+const LEASE_EXCHANGE: &[u8] = b"amq.leveret.lease";
+const DURATIONS: &[&str] = &[
+    "x-cache-ttl",
+    "x-consumer-timeout",
+    "x-consumer-timeout-max",
+    "x-deduplication-window",
+    "x-deduplication-window",
+    "x-delayed-retry-intervals",
+    "x-delayed-retry-max",
+    "x-delayed-retry-min",
+    "x-ledger-ttl",
+    "x-ledger-ttl",
+];
+const WORDS: &[(&str, &[&str])] = &[
+    ("x-consumer-timeout-action", &["requeue", "requeue", "close"]),
+    ("x-deduplication-header", &["key", "x-death"]),
+    ("x-delayed-retry-intervals", &["1ms,2s", "0ms", ","]),
+    ("x-delayed-retry-type", &["all", "disabled"]),
+    ("x-group-by", &["routing-key", "header:key", "header:CC"]),
+    ("x-on-unroutable", &["ack", "nack"]),
+];
 const KEYS: &[&str] = &["a", "b", "c", "", "#", "*.a"];
 
 struct Dice(Rng);
@@ -21,12 +44,19 @@ impl Dice {
         self.0.u32(..count) == 0
     }
 
+    fn duration(&mut self) -> Value<'static> {
+        match self.0.bool() {
+            true => Value::Integer(self.0.choice([0, 1, 1, 200, 200, 9000, i64::MAX]).unwrap()),
+            false => Value::Text(self.name(&["1ms", "300ms", "2s", "2s", "3650d", "soon"])),
+        }
+    }
+
     fn arguments(&mut self) -> TableBuf {
         let keys: ArrayBuf = [Value::Text(self.name(KEYS)), Value::Void].into_iter().collect();
         let mut table = TableBuf::default();
         for _ in 0..self.0.u8(0..5) {
             let count = Value::Integer(self.0.choice([0, 1, 1, 2, 3, 200, 9000, i64::MAX]).unwrap());
-            let (name, value) = match self.0.u8(0..17) {
+            let (name, value) = match self.0.u8(0..30) {
                 0..3 => ("x-dead-letter-exchange", Value::Text(self.name(EXCHANGES))),
                 3 => ("x-dead-letter-routing-key", Value::Text(self.name(KEYS))),
                 4 => ("x-dead-letter-strategy", Value::text("at-least-once")),
@@ -40,7 +70,14 @@ impl Dice {
                 12 => ("x-max-priority", count),
                 13 => ("x-delivery-limit", count),
                 14 => ("x-max-length-bytes", count),
-                _ => ("x-max-length", count),
+                15..17 => ("x-max-length", count),
+                17..23 => (*self.0.choice(DURATIONS).unwrap(), self.duration()),
+                23 => ("x-delayed-retry-multiplier", count),
+                24 => ("x-message-deduplication", Value::Bool(true)),
+                _ => {
+                    let &(name, words) = self.0.choice(WORDS).unwrap();
+                    (name, Value::Text(self.name(words)))
+                }
             };
             table.push(name, value);
         }
@@ -50,8 +87,11 @@ impl Dice {
     fn method(&mut self, out: &mut Vec<u8>, channel: u16, newest_tag: u64) {
         let (queue, exchange, routing_key) = (self.name(QUEUES), self.name(EXCHANGES), self.name(KEYS));
         let (source, destination, consumer_tag) = (exchange, self.name(EXCHANGES), self.name(&["", "", "t"]));
-        let kind = self.name(&["direct", "fanout", "topic", "headers"]);
-        let (table, ticket) = (self.arguments(), 0);
+        let mut kind = self.name(&["direct", "fanout", "topic", "headers"]);
+        let (mut table, ticket) = (self.arguments(), 0);
+        if self.one_in(3) {
+            table.push("x-delayed-type", Value::Text(std::mem::replace(&mut kind, b"x-delayed-message")));
+        }
         let (arguments, no_wait) = (table.as_table(), self.one_in(4));
         let [passive, exclusive, auto_delete, internal, if_unused, if_empty] =
             [8; 6].map(|odds| self.one_in(odds));
@@ -132,19 +172,31 @@ impl Dice {
     }
 
     fn message(&mut self, out: &mut Vec<u8>, channel: u16) {
-        let (exchange, routing_key) = (self.name(EXCHANGES), self.name(KEYS));
+        let is_renewal = self.one_in(12);
+        let (exchange, routing_key) = match is_renewal {
+            true => (LEASE_EXCHANGE, self.name(&["*", "*", "1", "2", "0", "a"])),
+            false => (self.name(EXCHANGES), self.name(KEYS)),
+        };
         BasicPublish { exchange, routing_key, mandatory: self.0.bool(), ..Default::default() }
             .write(out, channel);
-        let headers = self.arguments();
+        let mut headers = self.arguments();
+        let (key, receipt_to) = (Value::Text(self.name(KEYS)), Value::Text(self.name(QUEUES)));
+        for (name, value) in [("key", key), ("x-receipt-to", receipt_to), ("x-delay", self.duration())] {
+            if self.0.bool() {
+                headers.push(name, if self.one_in(30) { Value::Bool(true) } else { value });
+            }
+        }
         let properties = Properties {
             headers: Some(headers.as_table()),
             delivery_mode: Some(self.0.u8(1..3)),
             priority: Some(self.0.u8(0..4)),
+            message_id: self.0.bool().then(|| self.name(KEYS)),
             expiration: self.one_in(4).then(|| self.name(&["0", "1", "500"])),
             reply_to: self.one_in(30).then_some(b"amq.rabbitmq.reply-to"),
             ..Default::default()
         };
-        let body = padded("", self.0.choice([0, 1, 100, 100, 9000, 100_000]).unwrap());
+        let size = self.0.choice([0, 1, 100, 100, 9000, 100_000]).unwrap();
+        let body = padded("", if is_renewal { size % 2 } else { size });
         frame::write_content_header(out, channel, &properties.encode(), body.len());
         frame::write_body(out, channel, &body, 64 << 10);
     }
@@ -182,7 +234,7 @@ fn carry_on(node: &Node, client: &mut Client) -> u64 {
 }
 
 fn upset(node: &Node, client: &Client, dice: &mut Dice) {
-    match dice.0.u8(0..24) {
+    match dice.0.u8(0..28) {
         0..8 => node.advance(dice.0.choice([1, 1, 300, 2000]).unwrap()),
         8..11 => node.set_syncing(!dice.one_in(3)),
         11..14 => node.set_paging(!dice.one_in(3)),
@@ -192,6 +244,17 @@ fn upset(node: &Node, client: &Client, dice: &mut Dice) {
         20 => node.reclaim(),
         21 => node.restart(),
         22 => node.power_cut(),
+        23..25 => {
+            let mut replay = Replay::new("/", dice.0.choice(QUEUES).unwrap());
+            _ = node.call(|broker| broker.replay(Actor::Operator, &mut replay));
+        }
+        25..27 => {
+            let entries = dice.arguments();
+            let keys = entries.as_table().entries().map(|it| (it.name.strip_prefix(b"x-"), it.value));
+            let table =
+                keys.fold(TableBuf::default(), |table, (key, it)| table.with(key.unwrap_or(b"?"), it));
+            _ = node.call(|broker| broker.put_policy(&policy(dice.0.choice(["a", "."]).unwrap(), &table)));
+        }
         _ => node.power_cut_after(dice.0.u64(0..30)),
     }
 }

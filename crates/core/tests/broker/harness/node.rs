@@ -121,6 +121,12 @@ impl Node {
         }
     }
 
+    /// Moves the clock and takes no step, so all that falls due on the way happens at one time.
+    pub fn leap(&self, ms: u64) {
+        let now = self.now().plus_ms(ms);
+        self.world.borrow_mut().now = now;
+    }
+
     /// Lets this much time pass in each step, between the clients' commands and the work that they leave.
     pub fn set_lag_ms(&self, lag_ms: u64) {
         self.world.borrow_mut().lag_ms = lag_ms;

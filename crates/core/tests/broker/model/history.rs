@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 
-use super::reference::{Effect, Listing, Message, Place, QUEUES, Reference, shape};
+use super::looks::number_in;
+use super::reference::{Effect, Listing, Place, QUEUES, Reference, shape};
 use crate::harness::*;
 
 const CLIENTS: usize = 4;
@@ -135,7 +136,7 @@ impl History {
     }
 
     fn check(&mut self, queue: &'static str, delivery: &Received) -> Place {
-        let number = Message::number_in(&delivery.body);
+        let number = number_in(&delivery.body);
         let found = self.reference.ready(queue).find(|(_, message)| message.number == number);
         let (place, message) = found.unwrap_or_else(|| panic!("message {number} is not ready in {queue}"));
         let priority = Properties::parse(&delivery.properties).unwrap().priority;
@@ -174,8 +175,7 @@ impl History {
             deliveries.extend(inspector.deliveries().into_iter().map(|delivery| (shape.name, delivery)));
         }
         inspector.vanish();
-        let found: Listing =
-            deliveries.iter().map(|(queue, it)| (*queue, Message::number_in(&it.body))).collect();
+        let found: Listing = deliveries.iter().map(|(queue, it)| (*queue, number_in(&it.body))).collect();
         let moment = moments.iter().rfind(|moment| moment.listing() == found).unwrap_or(&moments[0]);
         assert_eq!(found, moment.listing(), "the queues are as at no moment since the last promise");
         self.reference = moment.clone();

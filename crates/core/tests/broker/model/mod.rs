@@ -1,12 +1,34 @@
 //! Random histories of several clients, with power cuts, checkpoints and compaction, against a plain
-//! reference. To add a feature, give `reference` its rule and `actions` a row.
+//! reference.
+//!
+//! This model has plain queues and a slow disk. `exact` has every guarantee, and `crashes` has the
+//! guarantees with a slow disk.
 
 mod actions;
+mod crashes;
+mod exact;
+mod findings;
 mod history;
+mod looks;
 mod reference;
 
+use leveret_core::{ApplyTo, Pattern, Policy, PolicyKind};
+
 use self::history::History;
-use crate::harness::for_each_seed;
+use crate::harness::{TableBuf, for_each_seed};
+
+/// A policy for all whose name begins with a match of its own.
+pub fn policy(name: &str, definition: &TableBuf) -> Policy {
+    Policy {
+        vhost: "/".into(),
+        kind: PolicyKind::Ordinary,
+        name: name.into(),
+        pattern: Pattern::new(&format!("^{name}")).unwrap(),
+        apply_to: ApplyTo::All,
+        priority: 0,
+        definition: definition.as_table().into(),
+    }
+}
 
 fn play(history: &mut History) {
     (0..250).for_each(|_| actions::act(history));

@@ -40,11 +40,6 @@ impl Message {
         let repeats = if self.number.is_multiple_of(7) { 6000 } else { self.number * 37 % 300 + 1 };
         format!("{} ", self.number).repeat(repeats as usize).into()
     }
-
-    pub fn number_in(body: &[u8]) -> u64 {
-        let word = body.split(|&byte| byte == b' ').next().unwrap();
-        str::from_utf8(word).unwrap().parse().expect("the broker has invented a message")
-    }
 }
 
 /// Places sort in the order of delivery.
