@@ -48,13 +48,19 @@ pub struct Producer {
 }
 
 impl Producer {
-    /// Sends again what was never confirmed.
-    pub fn connect(node: &Node, memory: &Memory) -> Self {
-        let mut producer = Self { client: node.connect(), unanswered: VecDeque::new(), answers: 0 };
-        producer.client.call(ConfirmSelect::default());
+    pub fn connect(node: &Node) -> Self {
+        let client = node.connect();
+        client.call(ConfirmSelect::default());
+        Self { client, unanswered: VecDeque::new(), answers: 0 }
+    }
+
+    pub fn is_held_up(&self) -> bool {
+        self.client.is_held_up()
+    }
+
+    pub fn send_unconfirmed(&mut self, memory: &Memory) {
         let doubtful = (1..=memory.last_number).filter(|it| !memory.confirmed.contains(it));
-        doubtful.filter(|&it| !is_delayed(it)).for_each(|number| producer.write(number, 0));
-        producer
+        doubtful.filter(|&it| !is_delayed(it)).for_each(|number| self.write(number, 0));
     }
 
     fn write(&mut self, number: u64, priority: u8) {
@@ -82,7 +88,7 @@ impl Producer {
     }
 
     pub fn repeat(&mut self, memory: &Memory, random: &mut Rng) {
-        let number = memory.last_number.saturating_sub(random.u64(0..30));
+        let number = memory.last_number.saturating_sub(random.choice([0, 0, 1, 2, 7, 30]).unwrap());
         if !is_delayed(number) && !is_doomed(number) {
             self.write(number, 0);
         }

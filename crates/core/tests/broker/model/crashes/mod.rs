@@ -41,15 +41,25 @@ fn furnish(client: &Client, random: &mut Rng) {
 
 /// From one start to the next.
 fn run(node: &Node, random: &mut Rng, memory: &mut Memory) {
-    let (mut producer, operator) = (Producer::connect(node, memory), node.connect());
+    // On the connection of its first copy, a duplicate's confirm could not come too early.
+    let (mut producer, mut repeater) = (Producer::connect(node), Producer::connect(node));
+    let operator = node.connect();
     let mut workers = [false, true, true].map(|is_transacted| Worker::connect(node, is_transacted));
     node.set_syncing(false);
-    for _ in 0..random.u8(10..90) {
+    producer.send_unconfirmed(memory);
+    for steps_left in (0..random.u8(10..70)).rev() {
         let worker = &mut workers[random.usize(..3)];
-        match random.u8(0..40) {
+        // The last steps leave work for the cut to find.
+        match random.u8(0..if steps_left < 6 { 22 } else { 40 }) {
             0..6 => (0..random.u8(1..4)).for_each(|_| producer.publish(memory, random)),
-            6..8 => producer.repeat(memory, random),
-            8..22 => worker.work(memory, random),
+            6..10 => {
+                node.run();
+                // It must not overtake a message of its group.
+                if !producer.is_held_up() {
+                    repeater.repeat(memory, random);
+                }
+            }
+            10..22 => worker.work(memory, random),
             22..31 => node.sync(),
             31..34 => node.advance(random.u64(1..700)),
             34..36 => node.set_paging(random.u8(0..3) > 0),
@@ -65,19 +75,20 @@ fn run(node: &Node, random: &mut Rng, memory: &mut Memory) {
             node.run();
         }
         producer.listen(memory);
+        repeater.listen(memory);
         workers.iter_mut().for_each(|worker| worker.listen(node, memory));
     }
     node.leap(1);
     match random.u8(0..4) {
-        0 | 1 => node.power_cut(),
-        2 => node.power_cut_after(random.u64(0..4)),
+        0 => node.power_cut(),
+        1 | 2 => node.power_cut_after(random.u64(0..4)),
         _ => node.power_cut_after(random.u64(0..80)),
     }
 }
 
 #[test]
 fn no_power_cut_breaks_a_guarantee() {
-    for_each_seed(0..8, |seed| {
+    for_each_seed(0..12, |seed| {
         let mut random = Rng::with_seed(seed);
         let message_memory_bytes = random.choice([0, 1 << 20]).unwrap();
         let node = Node::seeded(seed, Settings { message_memory_bytes, ..Settings::default() });

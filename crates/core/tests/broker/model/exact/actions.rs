@@ -22,6 +22,7 @@ const ACTIONS: &[Action] = &[
     (3, roll_back),
     (3, History::reconnect),
     (2, recover),
+    (2, renew_again_and_again),
     (1, lose_again_and_again),
     (8, |history, _| operator::replay(history)),
     (3, |history, _| operator::set_policy(history)),
@@ -179,6 +180,15 @@ fn renew(history: &mut History, index: usize) {
     let is_lost = live.map(|(_, delivery)| delivery.renewed_at = reference.now).count() == 0;
     let expected = [is_lost.then_some("basic.return"), channel.transaction.is_none().then_some("basic.ack")];
     assert_eq!(confirms(channel), Vec::from_iter(expected.into_iter().flatten()));
+}
+
+/// Chance alone seldom reaches the longest lease.
+fn renew_again_and_again(history: &mut History, index: usize) {
+    for _ in 0..history.random.u8(2..6) {
+        renew(history, index);
+        tick(history, index);
+        history.follow();
+    }
 }
 
 fn recover(history: &mut History, index: usize) {

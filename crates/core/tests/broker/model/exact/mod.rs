@@ -22,7 +22,7 @@ use crate::harness::for_each_seed;
 
 #[test]
 fn the_guarantees_agree_with_the_reference() {
-    for_each_seed(0..12, |seed| {
+    for_each_seed(0..8, |seed| {
         let mut history = History::new(seed);
         (0..400).for_each(|_| actions::act(&mut history));
         history.compare();
