@@ -8,9 +8,9 @@ use minicbor::{Decode, Encode};
 use roaring::{MultiOps, RoaringTreemap};
 
 use crate::definitions::{Binding, QueueDefinition};
-use crate::ids::BatchNumber;
-use crate::queue::Queue;
+use crate::ids::{BatchNumber, MessageId};
 use crate::queue::contents::Contents;
+use crate::queue::{Queue, groups};
 use crate::record::{Change, Event, Record};
 use crate::rows::{Row, Rows};
 use crate::state::State;
@@ -36,6 +36,8 @@ struct QueueImage {
     contents: Contents,
     #[n(2)]
     deleted: bool,
+    #[n(3)]
+    groups: Option<Box<groups::Image>>,
 }
 
 /// A copy of the state that is quick to take. The slow work on it is for another thread.
@@ -62,13 +64,15 @@ impl Snapshot {
             );
         }
         let (mut queues, mut transient_queues) = (Vec::with_capacity(state.queues.len()), Vec::new());
+        let newest = MessageId::new(state.last_sequence, true);
         for (holders, deleted) in [(&state.queues, false), (&state.remains, true)] {
-            for Queue { definition, contents, .. } in holders.values().map(Box::as_ref) {
+            for Queue { definition, contents, groups, .. } in holders.values().map(Box::as_ref) {
                 if definition.survives_restart() {
                     queues.push(QueueImage {
                         definition: definition.clone(),
                         contents: contents.clone(),
                         deleted,
+                        groups: groups.as_ref().map(|groups| groups.image(contents, newest).into()),
                     });
                 } else {
                     transient_queues.push(contents.clone());
@@ -124,7 +128,7 @@ impl Recovery {
             minicbor::decode(checkpoint).map_err(|error| format!("the checkpoint is malformed: {error}"))?;
         self.state = State { last_object, ..State::default() };
         changes.into_iter().try_for_each(|change| self.apply(change))?;
-        for QueueImage { definition, mut contents, deleted } in queues {
+        for QueueImage { definition, mut contents, deleted, groups } in queues {
             let id = definition.id;
             if deleted {
                 self.state.remains.insert(id, Box::new(Queue::new(definition)));
@@ -132,7 +136,8 @@ impl Recovery {
                 self.apply(Change::QueueDeclared(definition))?;
             }
             contents.restore();
-            self.state.holder(id).expect("it has just been added").contents = contents;
+            let queue = self.state.holder(id).expect("it has just been added");
+            (queue.contents, queue.groups_image) = (contents, groups);
         }
         bindings.into_iter().try_for_each(|binding| self.apply(Change::Bound(binding)))
     }

@@ -182,7 +182,7 @@ pub struct BindingView {
     pub arguments: Arguments,
 }
 
-/// After a start, both figures are too high or too low until the queue has been read through.
+/// Both figures are inexact for a moment after a start.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct GroupsView {
     /// The keys that have a message in the queue.

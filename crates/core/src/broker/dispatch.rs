@@ -52,6 +52,10 @@ fn hold(channel: &mut Channel, at: ChannelId, timers: &mut Timers, delivery: Del
 fn sort_groups(queue: &mut Queue, storage: &Storage, agenda: &mut Agenda) {
     let Some(groups) = &mut queue.groups else { return };
     let Some(last) = groups.sorted_through else { return };
+    groups.restore(&queue.contents, SLICE);
+    if groups.is_restoring() {
+        return agenda.add(queue);
+    }
     let unsorted = queue.contents.arrivals_after(last, SLICE);
     for &(place, state) in &unsorted {
         let is_wanted = groups.covers(place.id) && !queue.unreadable.contains(&place.id);
@@ -59,7 +63,7 @@ fn sort_groups(queue: &mut Queue, storage: &Storage, agenda: &mut Agenda) {
         if is_wanted && envelope.is_none() {
             return agenda.request_read(queue, Some(place.id));
         }
-        groups.sort(place, state, envelope.as_ref(), place.id <= queue.contents.level(place.level).delivered);
+        groups.sort(place, state, envelope.as_ref(), &queue.contents);
         agenda.retries_gets = true;
     }
     if unsorted.len() < SLICE {

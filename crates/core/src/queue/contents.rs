@@ -135,6 +135,12 @@ impl Contents {
         self.levels.iter_mut().for_each(|level| level.deadlines = Default::default());
     }
 
+    /// Whether the message, or a later one of its level, may have been delivered.
+    #[inline]
+    pub fn is_below_mark(&self, place: Place) -> bool {
+        self.levels.iter().any(|level| level.priority == place.level && place.id <= level.delivered)
+    }
+
     pub fn locate(&self, id: MessageId) -> Option<(Place, MessageState)> {
         locate(&self.levels, id)
     }

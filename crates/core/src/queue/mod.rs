@@ -59,6 +59,8 @@ pub(crate) struct Queue {
     pub utilisation: Utilisation,
     pub contents: Contents,
     pub groups: Option<Box<Groups>>,
+    /// From the checkpoint, until the policies are known.
+    pub groups_image: Option<Box<groups::Image>>,
     pub ledger: Option<Box<Ledger>>,
     pub rota: Rota,
     /// The messages that came back by a timeout and have gone to nobody since, with their late deliveries.
@@ -101,6 +103,7 @@ impl Queue {
             utilisation: Utilisation::default(),
             contents: Contents::default(),
             groups: None,
+            groups_image: None,
             ledger: None,
             rota: Rota::default(),
             lapsed: Map::default(),
@@ -153,6 +156,9 @@ impl Queue {
         if self.groups.as_ref().map(|groups| &groups.by) != self.rules.group_by.as_ref() {
             let wanted = self.rules.group_by.clone().zip(eras.groups);
             self.groups = wanted.map(|(by, era)| Box::new(Groups::new(by, era, salt)));
+        }
+        if let Some((image, groups)) = self.groups_image.take().zip(self.groups.as_mut()) {
+            groups.adopt(*image);
         }
         self.ledger = self.rules.ledger_ttl_ms.zip(eras.ledger).map(|(ttl_ms, era)| {
             let mut ledger =
@@ -257,7 +263,7 @@ impl Queue {
             self.take_key(storage, id, envelope);
         }
         if let Some(groups) = self.groups.as_mut().filter(|groups| groups.sorted_through.is_none()) {
-            groups.sort(Place { id, level }, MessageState::Ready, Some(envelope), false);
+            groups.sort(Place { id, level }, MessageState::Ready, Some(envelope), &self.contents);
         }
         if let Some(ledger) = &mut self.ledger {
             ledger.published(storage, id, envelope, now);
@@ -281,6 +287,7 @@ impl Queue {
     pub fn next(&self) -> Option<Place> {
         match &self.groups {
             None => self.contents.head(),
+            Some(groups) if groups.is_restoring() => None,
             // A message that has not been sorted yet may have the highest priority.
             Some(_) if self.is_sorting_groups() && self.contents.levels().len() > 1 => None,
             Some(groups) => groups.next(),
@@ -339,11 +346,10 @@ impl Queue {
 
     /// Whether the message has been delivered before, or may have been.
     pub fn was_delivered(&self, place: Place, state: MessageState) -> bool {
-        let mut levels = self.contents.levels().iter();
         match &self.groups {
             _ if state != MessageState::Ready => !self.holds_delays(),
             Some(groups) if !self.is_sorting_groups() => groups.has_returned(place.id),
-            _ => levels.any(|level| level.priority == place.level && place.id <= level.delivered),
+            _ => self.contents.is_below_mark(place),
         }
     }
 

@@ -103,3 +103,27 @@ fn a_policy_groups_only_later_messages() {
     client.consume("moves");
     assert_eq!(client.delivered(), ["a1", "a2", "a3"]);
 }
+
+#[test]
+fn a_start_finds_the_groups_without_reading_what_the_checkpoint_covers() {
+    let node = Node::start();
+    let client = node.connect();
+    client.declare_with("moves", &[BY_KEY]);
+    send_keyed(&client, &["a1", "a2", "b1", "c1"]);
+    let headers = arguments(&[("key", text("a"))]);
+    client.publish_all(
+        "",
+        "moves",
+        Properties { headers: Some(headers.as_table()), ..*PERSISTENT },
+        numbered(0..1, 100_000),
+    );
+    let [a1, b1] = [(); 2].map(|()| client.get("moves").unwrap().tag());
+    node.checkpoint();
+    [a1, b1].into_iter().for_each(|tag| client.ack(tag));
+    send_keyed(&client, &["c2", "b2"]);
+    node.power_cut();
+    let view = node.act(|broker| broker.queue_view(broker.queue_id("/", "moves").unwrap())).unwrap();
+    assert_eq!(view.groups.map(|groups| (groups.count, groups.blocked_messages)), Some((3, 2)));
+    assert!(node.act(|broker| broker.message_memory_bytes()) < 100_000);
+    assert_eq!(node.connect().drain("moves").len(), 5);
+}

@@ -1,12 +1,18 @@
 //! Order per key. Of the messages that share a key, only the first may be delivered, until it leaves.
 //!
-//! Nothing here is durable. After a start the messages are read again in their order of arrival, and
-//! sorted as they were then. Keys are hashes: two that collide only wait for each other.
+//! A checkpoint has an image of the groups. Messages that it lacks are read again after a start, in
+//! their order of arrival. Keys are hashes: two that collide only wait for each other.
+
+mod group;
+mod image;
 
 use hashbrown::HashTable;
 use leveret_amqp::Value;
-use smallvec::SmallVec;
+use minicbor::{Decode, Encode};
 
+use self::group::Group;
+pub(crate) use self::image::Image;
+use self::image::Restoration;
 use super::contents::Contents;
 use super::level::{self, MessageState, Place};
 use crate::id_set::IdSet;
@@ -15,15 +21,16 @@ use crate::message::Envelope;
 use crate::name::Name;
 use crate::record::Era;
 use crate::rows::Salt;
-use crate::varint;
 
 /// Room for this many groups is kept while there are none.
 const IDLE_CAPACITY: usize = 4096;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 pub(crate) enum GroupBy {
+    #[n(0)]
     RoutingKey,
-    Header(Name),
+    #[n(1)]
+    Header(#[n(0)] Name),
 }
 
 impl GroupBy {
@@ -38,35 +45,6 @@ impl GroupBy {
     }
 }
 
-#[derive(Debug, Default)]
-struct Group {
-    key: u64,
-    first: MessageId,
-    last: MessageId,
-    /// The batch in which the message before the first left.
-    awaits: BatchNumber,
-    /// The steps from each id to the next, as varints. Some lead to messages that have left.
-    steps: SmallVec<[u8; 16]>,
-    used_bytes: usize,
-}
-
-impl Group {
-    fn push(&mut self, id: MessageId) {
-        varint::write(&mut self.steps, id.0 - self.last.0);
-        self.last = id;
-    }
-
-    fn advance(&mut self) -> Option<MessageId> {
-        let mut rest = &self.steps[self.used_bytes..];
-        self.first.0 += varint::read(&mut rest)?;
-        self.used_bytes = self.steps.len() - rest.len();
-        if self.used_bytes > rest.len() {
-            (self.steps, self.used_bytes) = (SmallVec::from_slice(rest), 0);
-        }
-        Some(self.first)
-    }
-}
-
 fn scatter(id: MessageId) -> u64 {
     id.0.wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(26)
 }
@@ -78,6 +56,8 @@ pub(crate) struct Groups {
     salt: Salt,
     /// While the queue is being read: the last message that has been sorted.
     pub sorted_through: Option<MessageId>,
+    /// It comes before the reading.
+    restoration: Option<Restoration>,
     /// The ready messages that may be delivered, highest priority first.
     free: Vec<(u8, IdSet)>,
     /// The messages that may have been delivered before. Groups overtake each other, so no mark can tell.
@@ -99,6 +79,7 @@ impl Groups {
             era,
             salt,
             sorted_through: Some(MessageId(0)),
+            restoration: None,
             free,
             returned,
             awaited_by_unsorted,
@@ -156,10 +137,15 @@ impl Groups {
         }
     }
 
-    /// Takes the messages in their order of arrival. One without an envelope is in no group. An old one
-    /// lies below its level's mark.
+    /// Takes the messages in their order of arrival. One without an envelope is in no group.
     #[inline]
-    pub fn sort(&mut self, place: Place, state: MessageState, envelope: Option<&Envelope<'_>>, is_old: bool) {
+    pub fn sort(
+        &mut self,
+        place: Place,
+        state: MessageState,
+        envelope: Option<&Envelope<'_>>,
+        contents: &Contents,
+    ) {
         self.sorted_through = self.sorted_through.map(|_| place.id);
         if let Some(key) = envelope.and_then(|envelope| self.key(envelope)) {
             match self.by_key.find(key, |&index| self.groups[index as usize].key == key) {
@@ -171,20 +157,20 @@ impl Groups {
                 Some(_) => {}
             }
         }
-        match state {
-            MessageState::Ready if is_old => self.give_back(place),
-            MessageState::Ready => self.free(place),
-            MessageState::Waiting | MessageState::Unacked => {}
-        }
+        self.unblock(place, state, contents);
     }
 
     fn found(&mut self, key: u64, first: MessageId) {
+        self.insert(Group { key, first, last: first, ..Group::default() });
+    }
+
+    fn insert(&mut self, group: Group) {
         let index = self.vacant.pop().unwrap_or_else(|| {
             self.groups.push(Group::default());
             self.groups.len() as u32 - 1
         });
-        self.groups[index as usize] =
-            Group { key, first, last: first, awaits: self.awaited_by_unsorted, ..Group::default() };
+        let key = group.key;
+        self.groups[index as usize] = Group { awaits: self.awaited_by_unsorted, ..group };
         self.by_key.insert_unique(key, index, |&index| self.groups[index as usize].key);
         self.list_first(index);
     }
@@ -237,13 +223,14 @@ impl Groups {
         let Ok(entry) = self.by_first.find_entry(scatter(place.id), is_its_group) else { return };
         let (index, _) = entry.remove();
         let group = &mut self.groups[index as usize];
-        let Some((next, _)) = std::iter::from_fn(|| group.advance()).find_map(|id| contents.locate(id))
-        else {
+        let Some((next, state)) = group.advance(contents) else {
             return self.dissolve(index);
         };
         group.awaits = group.awaits.max(stamp());
         self.list_first(index);
-        self.free(next);
+        if state == MessageState::Ready {
+            self.free(next);
+        }
     }
 
     fn dissolve(&mut self, index: u32) {
@@ -271,7 +258,9 @@ impl Groups {
         for place in self.free_after(None) {
             assert_eq!(contents.locate(place.id), Some((place, MessageState::Ready)));
         }
-        for group in self.by_key.iter().map(|&index| &self.groups[index as usize]) {
+        for group in
+            self.by_key.iter().filter(|_| !self.is_restoring()).map(|&index| &self.groups[index as usize])
+        {
             let (place, state) =
                 contents.locate(group.first).expect("a group moves on when its first leaves");
             assert!(state != MessageState::Ready || !self.blocks(place), "{place:?} waits for nothing");
