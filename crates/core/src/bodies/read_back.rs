@@ -13,6 +13,8 @@ pub(super) struct ReadBack {
     messages: Map<MessageId, Message>,
     /// Oldest first. It may name messages that have gone.
     order: VecDeque<MessageId>,
+    /// How many of `order` the latest read brought.
+    latest_count: usize,
     bytes: usize,
 }
 
@@ -27,10 +29,12 @@ impl ReadBack {
     }
 
     /// Makes room by dropping the oldest, whose queues will ask again if they must. What is inserted
-    /// stays until the next call, even if it alone is over the budget.
+    /// outlasts the next call, even if it alone is over the budget: a `basic.get` is offered again only
+    /// after the next read has begun, and two of them could take each other's message for ever.
     pub fn insert(&mut self, messages: Vec<(MessageId, Message)>, budget_bytes: usize) {
         let arriving_bytes: usize = messages.iter().map(|(_, message)| cost(message)).sum();
         while let Some(&oldest) = self.order.front()
+            && self.order.len() > self.latest_count
             && (self.bytes + arriving_bytes > budget_bytes || !self.messages.contains_key(&oldest))
         {
             self.order.pop_front();
@@ -40,12 +44,14 @@ impl ReadBack {
             self.order.retain(|id| self.messages.contains_key(id));
         }
         self.bytes += arriving_bytes;
+        let earlier_count = self.order.len();
         for (id, message) in messages {
             match self.messages.insert(id, message) {
                 Some(twin) => self.bytes -= cost(&twin),
                 None => self.order.push_back(id),
             }
         }
+        self.latest_count = self.order.len() - earlier_count;
     }
 
     #[inline]

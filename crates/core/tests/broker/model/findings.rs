@@ -63,3 +63,18 @@ fn a_duplicate_within_a_transaction_needs_no_room() {
     client.call(TxCommit {});
     assert_eq!(client.count("jobs"), 1);
 }
+
+#[test]
+fn gets_that_wait_for_the_disk_do_not_take_each_others_room() {
+    let node = Node::with_message_memory(0);
+    let clients = ["a", "b"].map(|queue| (queue, node.connect()));
+    for (queue, client) in &clients {
+        client.declare(queue);
+        client.publish(queue, queue);
+    }
+    for (queue, client) in &clients {
+        client.write(BasicGet { queue: queue.as_bytes(), ..Default::default() });
+    }
+    node.run();
+    assert_eq!(clients.map(|(_, client)| client.reply().text()), ["a", "b"]);
+}
