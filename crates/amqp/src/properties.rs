@@ -22,6 +22,7 @@ pub struct Properties<'a> {
 }
 
 const UNUSED_FLAGS: u16 = 0b11;
+const USUAL_BYTES_BESIDE_HEADERS: usize = 128;
 
 impl<'a> Properties<'a> {
     /// The `delivery_mode` of a message that is to survive a restart.
@@ -75,7 +76,9 @@ impl<'a> Properties<'a> {
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        let (mut bytes, mut flags, mut flag) = (vec![0; 2], 0_u16, 1 << 15);
+        let room = USUAL_BYTES_BESIDE_HEADERS + self.headers.map_or(0, |headers| headers.as_bytes().len());
+        let (mut bytes, mut flags, mut flag) = (Vec::with_capacity(room), 0_u16, 1 << 15);
+        bytes.extend([0; 2]);
         let mut writer = Writer::new(&mut bytes);
         macro_rules! put {
             ($($property:ident),*) => {$(

@@ -3,6 +3,8 @@
 //! A checkpoint is a `Checkpoint` in CBOR. It holds the durable state at the end of one batch, without
 //! bodies.
 
+use std::convert::Infallible;
+
 use bytes::Bytes;
 use minicbor::{Decode, Encode};
 use roaring::{MultiOps, RoaringTreemap};
@@ -38,6 +40,17 @@ struct QueueImage {
     deleted: bool,
     #[n(3)]
     groups: Option<Box<groups::Image>>,
+}
+
+struct Length(usize);
+
+impl minicbor::encode::Write for Length {
+    type Error = Infallible;
+
+    fn write_all(&mut self, bytes: &[u8]) -> Result<(), Infallible> {
+        self.0 += bytes.len();
+        Ok(())
+    }
 }
 
 /// A copy of the state that is quick to take. The slow work on it is for another thread.
@@ -89,7 +102,12 @@ impl Snapshot {
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        minicbor::to_vec(&self.checkpoint).expect("a vector takes any number of bytes")
+        // It can have tens of megabytes, and growing would leave the allocator with as many again.
+        let mut length = Length(0);
+        minicbor::encode(&self.checkpoint, &mut length).expect("counting cannot fail");
+        let mut bytes = Vec::with_capacity(length.0);
+        minicbor::encode(&self.checkpoint, &mut bytes).expect("a vector takes any number of bytes");
+        bytes
     }
 
     /// The sequence numbers of the messages in the journal that some queue still holds.
@@ -146,7 +164,7 @@ impl Recovery {
         while !records.is_empty() {
             match Record::read(&mut records)? {
                 Record::Change(change) => self.apply(change)?,
-                Record::Row(row) => self.rows.add(row),
+                Record::Row(row) => _ = self.rows.add(row),
                 Record::Message { queue, id, event } => {
                     if !self.state.holder(queue).is_some_and(|queue| queue.contents.apply(id, event)) {
                         return Err(format!(

@@ -7,7 +7,6 @@ use std::collections::VecDeque;
 use crate::ids::{BatchNumber, MessageId, QueueId};
 use crate::message::Message;
 use crate::record::{Change, Event, ROW};
-use crate::rows::Row;
 
 const FULL_BATCH_BYTES: usize = 1 << 20;
 /// Publishers wait while this much is not yet durable.
@@ -85,9 +84,9 @@ impl Log {
     }
 
     #[inline]
-    pub fn write_row(&mut self, row: Row<'_>) {
+    pub fn write_row(&mut self, encoded: &[u8]) {
         self.open.records.push(ROW);
-        row.write(&mut self.open.records);
+        self.open.records.extend_from_slice(encoded);
     }
 
     #[inline]

@@ -119,17 +119,19 @@ pub(crate) struct Rows {
 }
 
 impl Rows {
+    /// Returns the row as it is written.
     #[inline]
-    pub fn add(&mut self, row: Row<'_>) {
+    pub fn add(&mut self, row: Row<'_>) -> &[u8] {
+        if self.open_chunk.len() >= CHUNK_BYTES {
+            self.close_chunk();
+        }
         let before = self.open_chunk.len();
         row.write(&mut self.open_chunk);
         self.current_bytes += self.open_chunk.len() - before;
         if let Some((key, claim)) = row.as_claim() {
             self.current.claims.entry(key).or_default().absorb(&claim);
         }
-        if self.open_chunk.len() >= CHUNK_BYTES {
-            self.close_chunk();
-        }
+        &self.open_chunk[before..]
     }
 
     fn close_chunk(&mut self) {
@@ -154,9 +156,13 @@ impl Rows {
 
     /// As `chunks`. These are the rows that `release` gives up.
     pub fn freeze(&mut self) -> Vec<Bytes> {
-        if self.current_bytes > 0 {
+        if self.current_bytes == 0 {
+            self.current = Generation::default();
+        } else {
             self.close_chunk();
-            self.frozen.push(std::mem::take(&mut self.current));
+            // The next will have about as many keys, and growing to that would hold up the core.
+            let claims = Map::with_capacity_and_hasher(self.current.claims.len(), Default::default());
+            self.frozen.push(std::mem::replace(&mut self.current, Generation { chunks: Vec::new(), claims }));
             self.frozen_bytes += std::mem::take(&mut self.current_bytes);
         }
         self.chunks()

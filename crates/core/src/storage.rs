@@ -21,7 +21,6 @@ pub(crate) struct Storage {
 impl Storage {
     #[inline]
     pub fn write_row(&mut self, row: Row<'_>) {
-        self.log.write_row(row);
-        self.rows.add(row);
+        self.log.write_row(self.rows.add(row));
     }
 }

@@ -3,12 +3,17 @@
 const MORE: u8 = 0x80;
 
 #[inline]
-pub(crate) fn write(out: &mut impl Extend<u8>, mut value: u64) {
+pub(crate) fn write(out: &mut Vec<u8>, value: u64) {
+    emit(value, |byte| out.push(byte));
+}
+
+#[inline]
+pub(crate) fn emit(mut value: u64, mut push: impl FnMut(u8)) {
     while value >= u64::from(MORE) {
-        out.extend([value as u8 | MORE]);
+        push(value as u8 | MORE);
         value >>= 7;
     }
-    out.extend([value as u8]);
+    push(value as u8);
 }
 
 #[inline]

@@ -1,7 +1,7 @@
 //! Finding a place for a dead letter: behind its queue's dead-letter exchange, or in its refuge.
 
 use super::death::Death;
-use super::publish::Limits;
+use super::enqueue::Limits;
 use super::{Broker, refuge};
 use crate::fate::DeathReason;
 use crate::ids::{MessageId, QueueId};

@@ -2,7 +2,7 @@
 
 use super::Broker;
 use super::dispatch::SLICE;
-use super::publish::Limits;
+use super::enqueue::Limits;
 use crate::definitions::{QueueDefinition, QueueType, Role};
 use crate::fate::Outcome;
 use crate::ids::{ExchangeId, QueueId};

@@ -48,20 +48,21 @@ fn hold(channel: &mut Channel, at: ChannelId, timers: &mut Timers, delivery: Del
     channel.held.push(delivery);
 }
 
-/// Sorts one slice of the messages that a start or a policy has found into their groups.
-fn sort_groups(queue: &mut Queue, storage: &Storage, agenda: &mut Agenda) {
-    let Some(groups) = &mut queue.groups else { return };
-    let Some(last) = groups.sorted_through else { return };
+/// Sorts one slice of the messages that a start or a policy has found into their groups. Returns how many.
+fn sort_groups(queue: &mut Queue, storage: &Storage, agenda: &mut Agenda) -> usize {
+    let Some(groups) = &mut queue.groups else { return 0 };
     groups.restore(&queue.contents, SLICE);
-    if groups.is_restoring() {
-        return agenda.add(queue);
-    }
+    let Some(last) = groups.sorted_through.filter(|_| !groups.is_restoring()) else {
+        agenda.add(queue);
+        return SLICE;
+    };
     let unsorted = queue.contents.arrivals_after(last, SLICE);
-    for &(place, state) in &unsorted {
+    for (done, &(place, state)) in unsorted.iter().enumerate() {
         let is_wanted = groups.covers(place.id) && !queue.unreadable.contains(&place.id);
         let envelope = storage.bodies.get(place.id).filter(|_| is_wanted).map(Message::envelope);
         if is_wanted && envelope.is_none() {
-            return agenda.request_read(queue, Some(place.id));
+            agenda.request_read(queue, Some(place.id));
+            return done;
         }
         groups.sort(place, state, envelope.as_ref(), &queue.contents);
         agenda.retries_gets = true;
@@ -71,13 +72,14 @@ fn sort_groups(queue: &mut Queue, storage: &Storage, agenda: &mut Agenda) {
     } else {
         agenda.add(queue);
     }
+    unsorted.len()
 }
 
 impl Broker {
     /// Does one slice of what is due in the queue, and returns how many messages that was. If there is
     /// more, the queue is on the agenda or waits for a read.
     pub(super) fn dispatch(&mut self, id: QueueId) -> usize {
-        let delivered = self.deliver(id);
+        let (prepared, delivered) = self.deliver(id);
         self.trace_deliveries();
         // What a consumer is about to take is neither too much nor, with a time to live of 0, too late.
         let done =
@@ -85,15 +87,18 @@ impl Broker {
         if done >= SLICE {
             self.agenda.add(self.state.queues.get_mut(&id).expect("dispatch deletes no queue"));
         }
-        done
+        prepared + done
     }
 
-    fn deliver(&mut self, id: QueueId) -> usize {
+    /// Returns how many messages it has made deliverable, and how many it has delivered.
+    fn deliver(&mut self, id: QueueId) -> (usize, usize) {
         let (now, storage) = (self.now, &mut self.storage);
         let queue = self.state.queues.get_mut(&id).expect("the caller has found the queue");
         let timeout_ms = queue.rules.consumer_timeout_ms.or(self.settings.consumer_timeout_ms);
+        let mut prepared =
+            if queue.is_sorting_groups() { sort_groups(queue, storage, &mut self.agenda) } else { 0 };
         if !queue.contents.dues.is_empty() {
-            queue.wake(&mut storage.log, now, SLICE);
+            prepared += queue.wake(&mut storage.log, now, SLICE);
             queue
                 .contents
                 .dues
@@ -101,7 +106,6 @@ impl Broker {
                 .into_iter()
                 .for_each(|due| self.timers.fire_by(Timer::Messages(id), due.at));
         }
-        sort_groups(queue, storage, &mut self.agenda);
         let mut done = 0;
         while done < SLICE
             && let Some(consumer_id) = queue.rota.first()
@@ -163,7 +167,7 @@ impl Broker {
             (queue.has_borrower, self.agenda.calls_borrowers) = (false, true);
         }
         queue.utilisation.observe(queue.rota.first().is_some(), now);
-        done
+        (prepared, done)
     }
 
     pub(super) fn get(&mut self, at: ChannelId, get: BasicGet<'_>) -> Handled {

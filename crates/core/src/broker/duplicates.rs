@@ -3,7 +3,8 @@
 use leveret_amqp::{Command, Method, Properties, TableBuf};
 
 use super::Broker;
-use super::publish::{self, Prospect};
+use super::enqueue::Prospect;
+use super::publish;
 use super::receipts::Receipt;
 use crate::connection::Wait;
 use crate::ids::ConnectionId;

@@ -6,7 +6,7 @@ use leveret_amqp::{ArrayBuf, Properties, TableBuf, Value};
 
 use super::Broker;
 use super::access::Caller;
-use super::publish::Limits;
+use super::enqueue::Limits;
 use crate::ids::{ChannelId, QueueId};
 use crate::message::{Envelope, MORE_KEYS, Message};
 

@@ -8,6 +8,7 @@ mod audit;
 mod bindings;
 mod channels;
 mod commands;
+mod confirms;
 mod connections;
 mod consume;
 mod dead_letter;
@@ -17,6 +18,7 @@ mod departures;
 mod dispatch;
 mod drops;
 mod duplicates;
+mod enqueue;
 mod exchanges;
 mod expiry;
 mod firehose;
@@ -109,6 +111,7 @@ pub struct Broker {
     targets: Vec<QueueId>,
     duplicates: Vec<(QueueId, FirstCopy)>,
     settled: Vec<Delivery>,
+    receipt_writer: receipts::Writer,
     traced_deliveries: Vec<TracedDelivery>,
 }
 

@@ -1,39 +1,23 @@
-//! From a publish to a message in its queues, and the confirm or return that reports on it.
+//! From a client's publish to a message that is handed to its queues, or returned.
 
-use leveret_amqp::method::{BasicAck, BasicNack, BasicPublish, BasicReturn, ConfirmSelect, ConfirmSelectOk};
+use leveret_amqp::method::{BasicPublish, BasicReturn};
 use leveret_amqp::{ArrayBuf, Content, Exception, Properties, ReplyCode, Table, TableBuf, Value, frame};
 
+use super::enqueue::Limits;
 use super::leases::LEASE_EXCHANGE;
 use super::receipts::{self, Receipt};
 use super::{Broker, Handled, Refusal, reply_to};
 use crate::arguments::MAX_TTL_MS;
+use crate::connection::Wait;
 use crate::connection::channel::Mode;
-use crate::connection::{OwedAck, Wait};
-use crate::fate::{DeathReason, Outcome};
-use crate::ids::{BatchNumber, ChannelId, ConnectionId, ExchangeId, MessageId, QueueId, VhostId};
+use crate::fate::Outcome;
+use crate::ids::{BatchNumber, ChannelId, ExchangeId, VhostId};
 use crate::message::{Envelope, MORE_KEYS};
 use crate::name::text;
 use crate::notice::Dropped;
-use crate::record::Event;
 
 pub(super) const CC: &str = "CC";
 const BCC: &str = "BCC";
-
-/// What the queues in `targets` would do with a message.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Prospect {
-    pub stored: bool,
-    pub refused: bool,
-    /// Some of them would write rows for it.
-    pub keeps_books: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Limits {
-    Apply,
-    /// They have been checked before, or are not for this message.
-    Checked,
-}
 
 fn parse_expiration(expiration: &[u8]) -> Result<u64, Exception> {
     let expiration = text(expiration);
@@ -200,54 +184,6 @@ impl Broker {
         exchange.unroutable.note(envelope.routing_key, self.now);
     }
 
-    /// As `route`, to this queue alone.
-    pub(super) fn aim_at(&mut self, queue: QueueId) {
-        self.duplicates.clear();
-        self.targets.clear();
-        self.targets.push(queue);
-    }
-
-    /// Leaves the queues in `targets`.
-    #[inline]
-    pub(super) fn route(&mut self, exchange: ExchangeId, envelope: &Envelope<'_>) {
-        self.duplicates.clear();
-        self.router.route(&self.state, &self.state.exchanges[&exchange], envelope, &mut self.targets);
-    }
-
-    #[inline]
-    pub(super) fn prospect(&mut self, envelope: &Envelope<'_>) -> Prospect {
-        let (mut prospect, size) =
-            (Prospect { stored: false, refused: false, keeps_books: false }, envelope.body.len() as u64);
-        for index in 0..self.targets.len() {
-            let id = self.targets[index];
-            let mut queue = &self.state.queues[&id];
-            if queue.refuses(1, size) {
-                // Deliveries are made after a run of publishes, so its consumers may still make room.
-                self.dispatch(id);
-                queue = &self.state.queues[&id];
-            }
-            let refuses = queue.refuses(1, size);
-            prospect.refused |= refuses;
-            prospect.keeps_books |= queue.rules.deduplication.is_some() || queue.ledger.is_some();
-            prospect.stored |= queue.stores(envelope) && (!refuses || queue.dead_letters_refusals());
-        }
-        prospect
-    }
-
-    /// Whether messages must wait for the disk that they would go to.
-    #[inline]
-    pub(super) fn is_congested(&self, stored: bool) -> bool {
-        if stored { self.storage.log.is_congested() } else { self.storage.bodies.is_congested() }
-    }
-
-    /// As `is_congested`, counting the rows and the receipt that a publish may bring.
-    #[inline]
-    pub(super) fn must_wait(&self, prospect: Prospect, envelope: &Envelope<'_>) -> bool {
-        self.is_congested(prospect.stored)
-            || ((prospect.keeps_books || envelope.owes_receipt)
-                && (self.is_congested(true) || self.is_flooded()))
-    }
-
     /// Gives a client's routed message to its queues, to a waiting requester, or back to the client.
     /// Returns what `hand_over` does.
     #[inline]
@@ -315,113 +251,6 @@ impl Broker {
                 envelope,
                 Receipt { queue: None, outcome, first: None, attempts: 0, published_at: self.now },
             );
-        }
-    }
-
-    #[inline]
-    pub(super) fn enqueue(&mut self, envelope: &Envelope<'_>, stored: bool, limits: Limits) {
-        let targets = std::mem::take(&mut self.targets);
-        self.enqueue_in(&targets, envelope, stored, limits);
-        self.targets = targets;
-    }
-
-    /// Makes one arrival of the message in these queues, except in those that are full.
-    #[inline]
-    pub(super) fn enqueue_in(
-        &mut self,
-        targets: &[QueueId],
-        envelope: &Envelope<'_>,
-        stored: bool,
-        limits: Limits,
-    ) {
-        let (id, mut holders) = (MessageId::new(self.state.last_sequence + 1, stored), 0);
-        for target in targets {
-            let queue = self.state.queues.get_mut(target).expect("routing finds only queues that exist");
-            if limits == Limits::Checked || !queue.refuses(1, envelope.body.len() as u64) {
-                queue.add(&mut self.storage, id, envelope, self.now);
-            } else if let Some(fate) = queue
-                .letter(DeathReason::MaxLength, envelope.traits())
-                .filter(|_| queue.dead_letters_refusals())
-            {
-                queue.count_death(DeathReason::MaxLength);
-                queue.record(&mut self.storage.log, id, Event::Condemned(fate));
-            } else {
-                continue;
-            }
-            holders += 1;
-            self.agenda.is_pressing |= queue.has_expiring_messages();
-            self.agenda.add(queue);
-        }
-        if holders > 0 {
-            self.state.last_sequence = id.sequence();
-            let message = self.storage.bodies.insert(id, envelope, self.now, holders);
-            if stored {
-                self.storage.log.write_message(id, message.clone());
-            }
-        }
-    }
-
-    pub(super) fn select_confirms(&mut self, at: ChannelId, select: ConfirmSelect) -> Handled {
-        let mode = &mut self.clients.channel(at).mode;
-        match mode {
-            Mode::Transacted(_) => {
-                return Err(ReplyCode::PreconditionFailed
-                    .because("cannot switch from tx to confirm mode")
-                    .into());
-            }
-            Mode::Plain => *mode = Mode::Confirming { published: 0 },
-            Mode::Confirming { .. } | Mode::Closing => {}
-        }
-        if !select.no_wait {
-            self.reply_at_once(at, ConfirmSelectOk {});
-        }
-        Ok(())
-    }
-
-    /// Acks in a row become one, with `multiple`. A nack ends the row, so that none covers it.
-    #[inline]
-    pub(super) fn confirm(&mut self, at: ChannelId, taken: bool, stamp: BatchNumber) {
-        let connection = self.clients.connection(at.connection);
-        let Some(channel) = connection.channels.get_mut(&at.number) else { return };
-        let Mode::Confirming { published } = &mut channel.mode else { return };
-        *published += 1;
-        channel.publishes.received_for_confirm += 1;
-        let tag = *published;
-        match &mut connection.owed_ack {
-            Some(owed) if taken && owed.channel == at.number => {
-                (owed.tag, owed.count, owed.stamp) = (tag, owed.count + 1, owed.stamp.max(stamp));
-            }
-            _ => {
-                self.send_owed_ack(at.connection);
-                if taken {
-                    let owed = OwedAck { channel: at.number, tag, count: 1, stamp };
-                    self.clients.connection(at.connection).owed_ack = Some(owed);
-                } else {
-                    self.clients
-                        .line(at)
-                        .send(stamp, BasicNack { delivery_tag: tag, ..BasicNack::default() });
-                }
-            }
-        }
-    }
-
-    pub(super) fn send_owed_ack(&mut self, connection: ConnectionId) {
-        let Some(OwedAck { channel, tag, count, stamp }) =
-            self.clients.connection(connection).owed_ack.take()
-        else {
-            return;
-        };
-        let (at, durable) = (ChannelId { connection, number: channel }, self.durable());
-        self.clients.line(at).send(stamp, BasicAck { delivery_tag: tag, multiple: count > 1 });
-        let channel = self.clients.channel(at);
-        channel.publishes.confirmed += count;
-        if stamp > durable {
-            self.counts.await_confirms(stamp, self.now, count);
-            while channel.awaited_confirms.pop_front_if(|(batch, _)| *batch <= durable).is_some() {}
-            match channel.awaited_confirms.back_mut() {
-                Some((batch, awaited)) if *batch == stamp => *awaited += count,
-                _ => channel.awaited_confirms.push_back((stamp, count)),
-            }
         }
     }
 }

@@ -1,11 +1,10 @@
 //! Receipts, which tell a producer how its message has ended.
 
 use leveret_amqp::{Exception, Properties, ReplyCode, Table, Value};
-use serde::Serialize;
 
 use super::Broker;
-use super::publish::Limits;
-use crate::ids::{QueueId, Time, VhostId};
+use super::enqueue::Limits;
+use crate::ids::{Time, VhostId};
 use crate::message::Envelope;
 use crate::name::text;
 use crate::notice::Dropped;
@@ -37,28 +36,42 @@ pub(super) struct Receipt<'a> {
     pub published_at: Time,
 }
 
-#[derive(Serialize)]
-struct Body<'a> {
-    message_id: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    queue: Option<&'a str>,
-    outcome: &'static str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    first: Option<&'static str>,
-    attempts: u32,
-    published_at: Time,
-    settled_at: Time,
+/// Writes the bodies of receipts. Serialising a struct with two times would cost more than all else that
+/// is done for one, and those in a row have the same times.
+#[derive(Debug, Default)]
+pub(super) struct Writer {
+    json: Vec<u8>,
+    times: Option<(Time, Time)>,
+    ending: String,
+}
+
+impl Writer {
+    fn write(&mut self, message_id: Option<&[u8]>, receipt: &Receipt<'_>, now: Time) {
+        fn field(json: &mut Vec<u8>, opening: &str, value: impl serde::Serialize) {
+            json.extend_from_slice(opening.as_bytes());
+            serde_json::to_writer(json, &value).expect("a vector takes any number of bytes");
+        }
+        let json = &mut self.json;
+        json.clear();
+        field(json, r#"{"message_id":"#, message_id.map(text));
+        receipt.queue.into_iter().for_each(|queue| field(json, r#","queue":"#, text(queue)));
+        field(json, r#","outcome":"#, receipt.outcome);
+        receipt.first.into_iter().for_each(|first| field(json, r#","first":"#, first.name()));
+        field(json, r#","attempts":"#, receipt.attempts);
+        let times = Some((receipt.published_at, now));
+        if self.times != times {
+            self.times = times;
+            self.ending = format!(r#","published_at":"{}","settled_at":"{now}"}}"#, receipt.published_at);
+        }
+        json.extend_from_slice(self.ending.as_bytes());
+    }
 }
 
 impl Broker {
-    pub(super) fn receipt_queue(&self, vhost: VhostId, message: &Envelope<'_>) -> Option<QueueId> {
-        self.state.vhosts[&vhost].queues.get(address_of(message)).copied()
-    }
-
     /// Whether the message asks for a receipt that could not be given.
     #[inline]
     pub(super) fn lacks_receipt_queue(&self, vhost: VhostId, message: &Envelope<'_>) -> bool {
-        message.owes_receipt && self.receipt_queue(vhost, message).is_none()
+        message.owes_receipt && !self.state.vhosts[&vhost].queues.contains_key(address_of(message))
     }
 
     /// Puts the receipt in the open batch. Returns false if its queue is gone.
@@ -68,24 +81,17 @@ impl Broker {
         message: &Envelope<'_>,
         receipt: Receipt<'_>,
     ) -> bool {
-        let Some(target) = self.receipt_queue(vhost, message) else {
-            self.note_drop(vhost, Dropped::Receipt, address_of(message), 1);
+        let Properties { headers, message_id, .. } = Properties::trusted(message.properties);
+        let (name, correlation_id) = (
+            address(headers.unwrap_or_default()).ok().flatten().unwrap_or_default(),
+            message_id.filter(|id| !id.is_empty()),
+        );
+        let Some(&target) = self.state.vhosts[&vhost].queues.get(name) else {
+            self.note_drop(vhost, Dropped::Receipt, name, 1);
             return false;
         };
-        let Receipt { queue, outcome, first, attempts, published_at } = receipt;
-        let correlation_id = message.message_id();
-        let (message_id, queue) = (correlation_id.map(text), queue.map(text));
-        let body = Body {
-            message_id: message_id.as_deref(),
-            queue: queue.as_deref(),
-            outcome,
-            first: first.map(FirstCopy::name),
-            attempts,
-            published_at,
-            settled_at: self.now,
-        };
-        let mut json = Vec::with_capacity(256);
-        serde_json::to_writer(&mut json, &body).expect("a vector takes any number of bytes");
+        self.receipt_writer.write(correlation_id, &receipt, self.now);
+        let json = std::mem::take(&mut self.receipt_writer.json);
         let properties = Properties {
             content_type: Some(b"application/json"),
             delivery_mode: Some(Properties::PERSISTENT),
@@ -94,7 +100,7 @@ impl Broker {
             ..Properties::default()
         };
         let envelope = Envelope {
-            routing_key: address_of(message),
+            routing_key: name,
             properties: &properties.encode(),
             body: &json,
             persistent: true,
@@ -102,6 +108,7 @@ impl Broker {
             ..Envelope::default()
         };
         self.enqueue_in(&[target], &envelope, self.state.queues[&target].stores(&envelope), Limits::Checked);
+        self.receipt_writer.json = json;
         true
     }
 }

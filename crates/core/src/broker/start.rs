@@ -67,6 +67,7 @@ impl Broker {
             duplicates: Vec::new(),
             drops: Default::default(),
             settled: Vec::new(),
+            receipt_writer: Default::default(),
             traced_deliveries: Vec::new(),
             started_at: now,
             counts: Default::default(),

@@ -5,7 +5,7 @@ use bytes::BytesMut;
 use leveret_amqp::method::{TxCommitOk, TxRollbackOk, TxSelectOk};
 use leveret_amqp::{Exception, ReplyCode};
 
-use super::publish::Limits;
+use super::enqueue::Limits;
 use super::resources::Resource;
 use super::{Broker, Handled, Refusal, receipts, reply_to};
 use crate::connection::Wait;

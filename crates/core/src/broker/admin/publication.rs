@@ -5,7 +5,8 @@ use leveret_amqp::{Content, Exception, Properties, ReplyCode};
 
 use super::{check_short, invalid};
 use crate::broker::Broker;
-use crate::broker::publish::{self, Limits};
+use crate::broker::enqueue::Limits;
+use crate::broker::publish;
 use crate::broker::receipts;
 use crate::message::Envelope;
 use crate::specs::Actor;

@@ -8,7 +8,7 @@ use super::walk::{Progress, Source};
 use crate::broker::Broker;
 use crate::broker::access::Caller;
 use crate::broker::death::Origin;
-use crate::broker::publish::Limits;
+use crate::broker::enqueue::Limits;
 use crate::fate::Outcome;
 use crate::ids::QueueId;
 use crate::message::{Envelope, Message};

@@ -22,7 +22,7 @@ pub(super) struct Group {
 
 impl Group {
     pub fn push(&mut self, id: MessageId) {
-        varint::write(&mut self.steps, id.0 - self.last.0);
+        varint::emit(id.0 - self.last.0, |byte| self.steps.push(byte));
         self.last = id;
     }
 

@@ -3,6 +3,7 @@
 //! An image says which group each message was in. It does not matter that some have left since, and the
 //! messages that came later are read again, so the journal needs no record of groups.
 
+use hashbrown::HashTable;
 use minicbor::{Decode, Encode};
 use smallvec::SmallVec;
 
@@ -24,13 +25,15 @@ pub(crate) struct Image {
     /// It covers the messages up to this one.
     #[n(2)]
     through: MessageId,
-    /// Varints for each group: its key, its first id, the step to its last, and the length of its steps.
-    /// Then the steps.
+    /// For each group: its key, little-endian; varints for its first id, XOR that of the group before, and
+    /// for the length of its steps; the steps.
     #[cbor(n(3), with = "minicbor::bytes")]
     groups: Vec<u8>,
     /// The messages that waited for no other.
     #[n(4)]
     unblocked: Vec<IdSet>,
+    #[n(5)]
+    group_count: usize,
 }
 
 /// An image, and how much of it has been restored.
@@ -38,15 +41,21 @@ pub(crate) struct Image {
 pub(super) struct Restoration {
     image: Image,
     group_bytes: usize,
+    last_read: MessageId,
     unblocked_set: usize,
     next_unblocked: MessageId,
 }
 
-fn read_group(bytes: &mut &[u8]) -> Option<Group> {
-    let (key, first) = (varint::read(bytes)?, varint::read(bytes)?);
-    let (last, length) = (first.checked_add(varint::read(bytes)?)?, varint::read(bytes)?);
-    let steps = SmallVec::from_slice(bytes.split_off(..usize::try_from(length).ok()?)?);
-    Some(Group { key, first: MessageId(first), last: MessageId(last), steps, ..Group::default() })
+/// That of a key and two varints.
+const MAX_HEAD_BYTES: usize = 28;
+
+fn read_group(bytes: &mut &[u8], before: MessageId) -> Option<Group> {
+    let key = u64::from_le_bytes(bytes.split_off(..8)?.try_into().ok()?);
+    let (first, length) = (MessageId(varint::read(bytes)? ^ before.0), varint::read(bytes)?);
+    let mut rest = bytes.split_off(..usize::try_from(length).ok()?)?;
+    let steps = SmallVec::from_slice(rest);
+    let last = MessageId(std::iter::from_fn(|| varint::read(&mut rest)).fold(first.0, u64::wrapping_add));
+    Some(Group { key, first, last, steps, ..Group::default() })
 }
 
 impl Groups {
@@ -55,26 +64,38 @@ impl Groups {
         if let Some(restoration) = &self.restoration {
             return restoration.image.clone();
         }
-        let mut groups = Vec::new();
+        // Growing would leave the allocator with as much again.
+        let room = self.groups.iter().map(|group| MAX_HEAD_BYTES + group.unused_steps().len()).sum();
+        let (mut groups, mut before) = (Vec::with_capacity(room), MessageId::default());
         for group in self.groups.iter().filter(|group| group.first != MessageId::default()) {
-            let steps = group.unused_steps();
-            for number in [group.key, group.first.0, group.last.0 - group.first.0, steps.len() as u64] {
-                varint::write(&mut groups, number);
-            }
-            groups.extend_from_slice(steps);
+            groups.extend_from_slice(&group.key.to_le_bytes());
+            varint::write(&mut groups, group.first.0 ^ std::mem::replace(&mut before, group.first).0);
+            varint::write(&mut groups, group.unused_steps().len() as u64);
+            groups.extend_from_slice(group.unused_steps());
         }
         let through = self.sorted_through.unwrap_or(newest);
         let out = contents.levels().iter().flat_map(|level| [&level.unacked, &level.waiting]);
         let unblocked = self.free.iter().map(|(_, ids)| ids).chain(out).filter(|ids| !ids.is_empty());
-        Image { by: self.by.clone(), era: self.era, through, groups, unblocked: unblocked.cloned().collect() }
+        Image {
+            by: self.by.clone(),
+            era: self.era,
+            through,
+            groups,
+            unblocked: unblocked.cloned().collect(),
+            group_count: self.count(),
+        }
     }
 
     /// For groups that are new. An image that was made under another rule is of no use.
     pub fn adopt(&mut self, image: Image) {
         if (&image.by, image.era) == (&self.by, self.era) {
             self.sorted_through = Some(image.through);
-            let (group_bytes, unblocked_set, next_unblocked) = Default::default();
-            self.restoration = Some(Restoration { image, group_bytes, unblocked_set, next_unblocked });
+            self.groups.reserve(image.group_count);
+            (self.by_key, self.by_first) =
+                (HashTable::with_capacity(image.group_count), HashTable::with_capacity(image.group_count));
+            let (group_bytes, last_read, unblocked_set, next_unblocked) = Default::default();
+            self.restoration =
+                Some(Restoration { image, group_bytes, last_read, unblocked_set, next_unblocked });
         }
     }
 
@@ -88,14 +109,14 @@ impl Groups {
         let mut rest = &at.image.groups[at.group_bytes..];
         let mut done = 0;
         while done < count
-            && let Some(mut group) = read_group(&mut rest)
+            && let Some(mut group) = read_group(&mut rest, at.last_read)
         {
             done += 1;
-            let was_first = group.first;
-            let first = contents.locate(was_first).or_else(|| group.advance(contents));
+            at.last_read = group.first;
+            let first = contents.locate(group.first).or_else(|| group.advance(contents));
             if let Some((place, state)) = first {
                 self.insert(group);
-                if place.id != was_first {
+                if place.id != at.last_read {
                     self.unblock(place, state, contents);
                 }
             }

@@ -1,0 +1,116 @@
+//! Finding a message's queues, and putting it in them. Every arrival goes through here.
+
+use super::Broker;
+use crate::fate::DeathReason;
+use crate::ids::{ExchangeId, MessageId, QueueId};
+use crate::message::Envelope;
+use crate::record::Event;
+
+/// What the queues in `targets` would do with a message.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Prospect {
+    pub stored: bool,
+    pub refused: bool,
+    /// Some of them would write rows for it.
+    pub keeps_books: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Limits {
+    Apply,
+    /// They have been checked before, or are not for this message.
+    Checked,
+}
+
+impl Broker {
+    /// Leaves the queues in `targets`.
+    #[inline]
+    pub(super) fn route(&mut self, exchange: ExchangeId, envelope: &Envelope<'_>) {
+        self.duplicates.clear();
+        self.router.route(&self.state, &self.state.exchanges[&exchange], envelope, &mut self.targets);
+    }
+
+    #[inline]
+    pub(super) fn prospect(&mut self, envelope: &Envelope<'_>) -> Prospect {
+        let (mut prospect, size) =
+            (Prospect { stored: false, refused: false, keeps_books: false }, envelope.body.len() as u64);
+        for index in 0..self.targets.len() {
+            let id = self.targets[index];
+            let mut queue = &self.state.queues[&id];
+            if queue.refuses(1, size) {
+                // Deliveries are made after a run of publishes, so its consumers may still make room.
+                self.dispatch(id);
+                queue = &self.state.queues[&id];
+            }
+            let refuses = queue.refuses(1, size);
+            prospect.refused |= refuses;
+            prospect.keeps_books |= queue.rules.deduplication.is_some() || queue.ledger.is_some();
+            prospect.stored |= queue.stores(envelope) && (!refuses || queue.dead_letters_refusals());
+        }
+        prospect
+    }
+
+    /// Whether messages must wait for the disk that they would go to.
+    #[inline]
+    pub(super) fn is_congested(&self, stored: bool) -> bool {
+        if stored { self.storage.log.is_congested() } else { self.storage.bodies.is_congested() }
+    }
+
+    /// As `is_congested`, counting the rows and the receipt that a publish may bring.
+    #[inline]
+    pub(super) fn must_wait(&self, prospect: Prospect, envelope: &Envelope<'_>) -> bool {
+        self.is_congested(prospect.stored)
+            || ((prospect.keeps_books || envelope.owes_receipt)
+                && (self.is_congested(true) || self.is_flooded()))
+    }
+
+    /// As `route`, to this queue alone.
+    pub(super) fn aim_at(&mut self, queue: QueueId) {
+        self.duplicates.clear();
+        self.targets.clear();
+        self.targets.push(queue);
+    }
+
+    #[inline]
+    pub(super) fn enqueue(&mut self, envelope: &Envelope<'_>, stored: bool, limits: Limits) {
+        let targets = std::mem::take(&mut self.targets);
+        self.enqueue_in(&targets, envelope, stored, limits);
+        self.targets = targets;
+    }
+
+    /// Makes one arrival of the message in these queues, except in those that are full.
+    #[inline]
+    pub(super) fn enqueue_in(
+        &mut self,
+        targets: &[QueueId],
+        envelope: &Envelope<'_>,
+        stored: bool,
+        limits: Limits,
+    ) {
+        let (id, mut holders) = (MessageId::new(self.state.last_sequence + 1, stored), 0);
+        for target in targets {
+            let queue = self.state.queues.get_mut(target).expect("routing finds only queues that exist");
+            if limits == Limits::Checked || !queue.refuses(1, envelope.body.len() as u64) {
+                queue.add(&mut self.storage, id, envelope, self.now);
+            } else if let Some(fate) = queue
+                .letter(DeathReason::MaxLength, envelope.traits())
+                .filter(|_| queue.dead_letters_refusals())
+            {
+                queue.count_death(DeathReason::MaxLength);
+                queue.record(&mut self.storage.log, id, Event::Condemned(fate));
+            } else {
+                continue;
+            }
+            holders += 1;
+            self.agenda.is_pressing |= queue.has_expiring_messages();
+            self.agenda.add(queue);
+        }
+        if holders > 0 {
+            self.state.last_sequence = id.sequence();
+            let message = self.storage.bodies.insert(id, envelope, self.now, holders);
+            if stored {
+                self.storage.log.write_message(id, message.clone());
+            }
+        }
+    }
+}
