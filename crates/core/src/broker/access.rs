@@ -178,6 +178,18 @@ impl Broker {
         Err(ReplyCode::AccessRefused.because(reason))
     }
 
+    /// For what shows or takes an exchange's messages whatever their routing keys.
+    pub(super) fn permit_all_topics(&self, caller: &Caller, exchange: &[u8]) -> Result<(), Exception> {
+        let Some(permission) =
+            self.topic_permission(caller, exchange).filter(|it| !it.read.permits_everything())
+        else {
+            return Ok(());
+        };
+        let (resource, user) = (self.exchange_resource(caller.vhost, exchange), &permission.user);
+        Err(ReplyCode::AccessRefused
+            .because(format!("read access to all topics in {resource} refused for user '{user}'")))
+    }
+
     pub(super) fn permit_publish(
         &self,
         caller: &Caller,

@@ -31,7 +31,7 @@ impl Broker {
                 queue.lent + held_by_queue.get(id).copied().unwrap_or(0)
             );
             queue.groups.iter().for_each(|groups| groups.audit(&queue.contents));
-            let is_at_rest = !queue.on_agenda && !queue.wants_read;
+            let is_at_rest = !queue.on_agenda && !queue.wants_read && !self.storage.rows.is_congested();
             let is_due = (queue.next().is_some() && queue.rota.first().is_some())
                 || queue.must_drop_head()
                 || queue.is_sorting_groups();

@@ -1,8 +1,8 @@
 //! Finding a place for a dead letter: behind its queue's dead-letter exchange, or in its refuge.
 
+use super::Broker;
 use super::death::Death;
 use super::enqueue::Limits;
-use super::{Broker, refuge};
 use crate::fate::DeathReason;
 use crate::ids::{MessageId, QueueId};
 use crate::message::{DEATH_TRAIL, Envelope, Message};
@@ -52,7 +52,7 @@ impl Broker {
         if burial == Burial::Congested {
             return burial;
         }
-        let refuge = (burial == Burial::Stray && is_guarded).then(|| refuge::name_for(&name));
+        let refuge = (burial == Burial::Stray && is_guarded).then(|| self.refuge_name(vhost, &name));
         if let Some(refuge) = &refuge {
             let target = DeadLetterTarget {
                 exchange: Name::default(),

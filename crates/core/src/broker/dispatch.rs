@@ -106,6 +106,10 @@ impl Broker {
                 .into_iter()
                 .for_each(|due| self.timers.fire_by(Timer::Messages(id), due.at));
         }
+        if queue.ledger.is_some() && storage.rows.is_congested() {
+            self.agenda.stall(id);
+            return (prepared, 0);
+        }
         let mut done = 0;
         while done < SLICE
             && let Some(consumer_id) = queue.rota.first()

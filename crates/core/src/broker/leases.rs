@@ -113,22 +113,25 @@ impl Broker {
         let (now, channel) = (clock.read(self.now), self.clients.channel(at));
         let mut fatal = Vec::new();
         for delivery in channel.held.iter_mut().filter(|delivery| delivery.deadline < now) {
-            let mut queue = self.state.queues.get_mut(&delivery.queue);
-            queue.iter_mut().for_each(|queue| queue.counts.guarantees.ack_timeouts += 1);
-            match queue.filter(|queue| queue.rules.requeues_late) {
-                Some(queue) => {
-                    (delivery.is_late, delivery.deadline) = (true, Time::NEVER);
-                    queue.take_back(
-                        &mut self.storage,
-                        delivery.place,
-                        delivery.size,
-                        Setback::TimedOut,
-                        self.now,
-                    );
-                    queue.lapsed.insert(delivery.place.id, (at, delivery.tag));
-                    self.agenda.add(queue);
-                }
-                None => fatal.push(*delivery),
+            let Some(queue) = self.state.queues.get_mut(&delivery.queue) else {
+                // Its message went with the queue, so there is nothing to take back.
+                delivery.deadline = Time::NEVER;
+                continue;
+            };
+            queue.counts.guarantees.ack_timeouts += 1;
+            if queue.rules.requeues_late {
+                (delivery.is_late, delivery.deadline) = (true, Time::NEVER);
+                queue.take_back(
+                    &mut self.storage,
+                    delivery.place,
+                    delivery.size,
+                    Setback::TimedOut,
+                    self.now,
+                );
+                queue.lapsed.insert(delivery.place.id, (at, delivery.tag));
+                self.agenda.add(queue);
+            } else {
+                fatal.push(*delivery);
             }
         }
         let next =

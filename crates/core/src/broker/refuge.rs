@@ -9,7 +9,7 @@ use crate::record::Change;
 const SUFFIX: &str = ".dead";
 
 /// A name that would be too long is cut, and a checksum keeps it apart from others.
-pub(super) fn name_for(queue: &[u8]) -> Name {
+fn name_for(queue: &[u8]) -> Name {
     let (queue, room) = (text(queue), usize::from(u8::MAX) - SUFFIX.len());
     if queue.len() <= room {
         return format!("{queue}{SUFFIX}").as_str().into();
@@ -21,6 +21,20 @@ pub(super) fn name_for(queue: &[u8]) -> Name {
 }
 
 impl Broker {
+    /// A client's queue of the usual name will do only if it lasts. Otherwise the suffix is added again.
+    pub(super) fn refuge_name(&self, vhost: VhostId, queue: &[u8]) -> Name {
+        let is_fleeting = |name: &Name| {
+            let found =
+                self.state.vhosts[&vhost].queues.get(name).map(|id| &self.state.queues[id].definition);
+            found.is_some_and(|queue| !queue.survives_restart() || queue.auto_delete)
+        };
+        let mut name = name_for(queue);
+        while is_fleeting(&name) {
+            name = name_for(&name);
+        }
+        name
+    }
+
     /// Declares the queue if there is none. Neither permissions nor limits may cost a message.
     pub(super) fn refuge(&mut self, vhost: VhostId, name: &Name) -> QueueId {
         let host = &self.state.vhosts[&vhost];

@@ -24,6 +24,11 @@ use crate::record::Era;
 use crate::rows::{Row, Salt};
 use crate::storage::Storage;
 
+/// Later deliveries and failures of a message are left out, or one that spins would fill the disk.
+pub(crate) const MAX_RECORDED_ATTEMPTS: u32 = 100;
+/// A duplicate gets no id, so its story has an owner from here on, which no message has.
+const DUPLICATE_OWNERS: u64 = 1 << 62;
+
 /// Whom a message was delivered to.
 #[derive(Clone, Debug, Default, Encode, Decode)]
 pub struct Recipient {
@@ -142,9 +147,8 @@ impl Ledger {
         });
     }
 
-    /// A duplicate gets no id, so its story has no owner.
     pub fn duplicate(&mut self, storage: &mut Storage, envelope: &Envelope<'_>, first: FirstCopy, now: Time) {
-        self.begin(storage, 0, envelope, now, |subject, _| {
+        self.begin(storage, DUPLICATE_OWNERS + storage.ledger_events, envelope, now, |subject, _| {
             Happening::Duplicate(subject, first == FirstCopy::Acked)
         });
     }

@@ -3,11 +3,14 @@
 
 use bytes::Bytes;
 
-use super::{Happening, Line, Subject};
+use super::{DUPLICATE_OWNERS, Happening, Line, Subject};
 use crate::id_set::IdSet;
 use crate::ids::{Map, MessageId, Time};
 use crate::queue::Queue;
 use crate::rows::Row;
+
+/// About 100,000 events. Only a producer that gives all its messages one id gets there.
+const MAX_GATHERED_BYTES: usize = 8 << 20;
 
 /// A copy of what a reader needs from the core. It must be taken before the index is read.
 #[derive(Debug)]
@@ -51,7 +54,9 @@ pub(super) struct Gathered(Vec<u8>);
 
 impl Gathered {
     pub fn add(&mut self, row: Row<'_>) {
-        row.write(&mut self.0);
+        if self.0.len() < MAX_GATHERED_BYTES {
+            row.write(&mut self.0);
+        }
     }
 
     pub fn clear(&mut self) {
@@ -66,7 +71,7 @@ impl Gathered {
         rows.sort_by_key(|(row, line)| (row.scope, row.owner, line.0));
         rows.dedup_by_key(|(row, line)| (row.scope, row.owner, line.0));
         let together = rows.chunk_by(|(one, _), (next, _)| {
-            (one.scope, one.owner) == (next.scope, next.owner) && one.owner > 0
+            (one.scope, one.owner) == (next.scope, next.owner) && one.owner < DUPLICATE_OWNERS
         });
         let stories = together.filter_map(|rows| {
             let (first, Line(_, Happening::Published(subject, ..) | Happening::Duplicate(subject, _))) =

@@ -27,7 +27,7 @@ use self::utilisation::Utilisation;
 use crate::counts::QueueCounts;
 use crate::definitions::{Binding, QueueDefinition, QueueType, Role};
 use crate::ids::{BatchNumber, ChannelId, ConnectionId, Map, MessageId, Set, Time};
-use crate::ledger::{Ledger, Recipient};
+use crate::ledger::{Ledger, MAX_RECORDED_ATTEMPTS, Recipient};
 use crate::log::Log;
 use crate::message::{Envelope, Message};
 use crate::policy::{self, PoliciesInForce};
@@ -339,7 +339,9 @@ impl Queue {
         to: impl FnOnce() -> Recipient,
         now: Time,
     ) {
-        if let Some(ledger) = &mut self.ledger {
+        if let Some(ledger) = &mut self.ledger
+            && self.contents.setback_count(id) < MAX_RECORDED_ATTEMPTS
+        {
             ledger.delivered(storage, id, envelope, to(), now);
         }
     }

@@ -113,6 +113,10 @@ impl Broker {
         };
         let name = text(origin.queue);
         let target = match self.find_queue(caller, origin.queue) {
+            // It could be dropped as a duplicate of itself.
+            Ok(Some(target)) if target == id => {
+                return Step::Skipped("it is in the queue that it died in".into());
+            }
             Ok(Some(target)) => target,
             Ok(None) => return Step::Skipped(format!("queue '{name}' does not exist")),
             Err(_) => return Step::Skipped(format!("queue '{name}' is exclusive to a connection")),

@@ -42,6 +42,7 @@ impl Broker {
             }
             Source::Exchange(name) => {
                 self.permit_exchange(&caller, Access::Read, name.as_bytes())?;
+                self.permit_all_topics(&caller, name.as_bytes())?;
                 let holder =
                     self.state.exchanges[&self.existing_exchange(caller.vhost, name.as_bytes())?].holder;
                 let resource = self.exchange_resource(caller.vhost, name.as_bytes());

@@ -100,3 +100,11 @@ fn a_stale_ack_fails_its_whole_transaction() {
     late.ack(1);
     assert_eq!((late.try_call(TxCommit {}).unwrap_err().0, other.count("results")), (406, 0));
 }
+
+#[test]
+fn a_delivery_from_a_deleted_queue_closes_no_channel() {
+    let (node, client) = start(&[REQUEUE]);
+    node.connect().delete("jobs");
+    node.advance(11_000);
+    assert_eq!(client.heard(), ["basic.cancel"]);
+}

@@ -84,3 +84,15 @@ fn a_longer_ttl_does_not_bring_back_what_has_expired() {
     let view = node.act(|broker| broker.queue_view(broker.queue_id("/", "orders").unwrap())).unwrap();
     assert_eq!(view.ledger_kept_since, Some(kept_since));
 }
+
+#[test]
+fn a_message_that_spins_has_a_history_of_bounded_length() {
+    let node = Node::start();
+    let client = node.connect();
+    client.declare_with("orders", &[LEDGER]);
+    send(&client, "orders", "m");
+    (0..150).for_each(|_| client.requeue(client.get("orders").unwrap().tag()));
+    client.drain("orders");
+    let events = events(&node, "m");
+    assert_eq!((events.len(), events.last().unwrap().as_str()), (202, "orders acked"));
+}

@@ -72,3 +72,13 @@ fn a_replay_sends_letters_back_to_their_queue_alone_as_they_were() {
     assert_eq!((exchange, routing_key, first.header("x-death")), (&b"amq.direct"[..], &b"order"[..], None));
     assert_eq!((first.text(), client.drain("orders")), ("c".into(), vec!["a".into(), "b".into()]));
 }
+
+#[test]
+fn a_letter_is_not_replayed_into_the_queue_that_it_is_in() {
+    let node = Node::start();
+    let client = node.connect();
+    client.declare_with("dead", &dead_letters_to("dead", &[("x-deduplication-window", text("1h"))]));
+    send(&client, "dead", "m");
+    client.reject(client.get("dead").unwrap().tag());
+    assert_eq!((replay(&node, |_| ()), client.count("dead")), ((0, 0, 1), 1));
+}

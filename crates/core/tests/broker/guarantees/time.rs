@@ -1,6 +1,6 @@
 //! Delayed messages, and expiry in the middle of a queue.
 
-use leveret_core::{Actor, Cancellation};
+use leveret_core::{Actor, Cancellation, TopicPermission};
 
 use super::*;
 
@@ -107,4 +107,15 @@ fn a_message_expires_while_it_waits_for_a_retry() {
     client.requeue(client.get("orders").unwrap().tag());
     node.advance(1000);
     assert_eq!(client.drain("expired"), ["m"]);
+}
+
+#[test]
+fn a_user_who_may_read_only_some_topics_cannot_cancel() {
+    let (node, _) = start();
+    let permission = TopicPermission::new("/", "guest", "later", ".*", "^remind").unwrap();
+    node.call(|broker| broker.put_topic_permission(&permission)).unwrap();
+    let mut cancellation = Cancellation::new("/", "later", None);
+    let refusal =
+        node.call(|broker| broker.cancel_delayed(Actor::User("guest"), &mut cancellation)).unwrap_err();
+    assert_eq!(refusal.code as u16, 403);
 }

@@ -77,3 +77,15 @@ fn the_default_limit_of_a_quorum_queue_drops_only_without_guarantees() {
     }
     assert_eq!((exists(&node, "plain.dead"), client.count("guarded.dead")), (false, 1));
 }
+
+#[test]
+fn a_queue_that_does_not_last_is_no_refuge() {
+    let node = Node::start();
+    let client = node.connect();
+    client.call(QueueDeclare { queue: b"jobs.dead", ..Default::default() });
+    client.declare_with("jobs", &[("x-delayed-retry-intervals", text("1s"))]);
+    send(&client, "jobs", "m");
+    client.reject(client.get("jobs").unwrap().tag());
+    node.restart();
+    assert_eq!(node.connect().drain("jobs.dead.dead"), ["m"]);
+}
