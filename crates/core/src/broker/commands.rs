@@ -4,7 +4,7 @@ use leveret_amqp::method::{AccessRequestOk, BasicPublish, ChannelCloseOk};
 use leveret_amqp::{Command, Exception, Method, MethodId, ReplyCode, WriteMethod, frame};
 
 use super::{Broker, Handled, Refusal};
-use crate::connection::channel::{Mode, Verdict};
+use crate::connection::channel::{Assurance, Mode, Verdict};
 use crate::connection::{Phase, Wait};
 use crate::ids::{ChannelId, ConnectionId};
 use crate::queue::retry::Setback;
@@ -30,14 +30,21 @@ fn wire_bytes(command: &Command<'_>) -> usize {
 impl Broker {
     /// Carries out commands until one has to wait, and returns how many were done. The rest must be
     /// offered again after `Output::Resume`.
-    pub fn handle<'a>(&mut self, id: ConnectionId, mut commands: impl Iterator<Item = Command<'a>>) -> usize {
+    pub fn handle<'a>(&mut self, id: ConnectionId, commands: impl Iterator<Item = Command<'a>>) -> usize {
         self.clients.connection(id).clock.run(self.now);
-        let (mut handled, mut bytes) = (0, 0);
-        while let Some(command) = commands.next() {
+        let (mut handled, mut bytes, mut awaits_key) = (0, 0, false);
+        for command in commands {
+            if awaits_key {
+                if self.ask_ahead(id, command) {
+                    continue;
+                }
+                break;
+            }
             if let Err(wait) = self.handle_one(id, command) {
                 self.clients.park(id, wait, self.now);
-                if wait == Wait::Key {
-                    self.ask_ahead(id, commands);
+                awaits_key = wait == Wait::Key;
+                if awaits_key {
+                    continue;
                 }
                 break;
             }
@@ -66,10 +73,12 @@ impl Broker {
             return Err(Wait::Reader);
         }
         // Outside `Running` there are no channels.
-        let closing = connection.channels.get(&number).map(|channel| matches!(channel.mode, Mode::Closing));
+        let mode = connection.channels.get(&number).map(|channel| &channel.mode);
+        let (closing, assurance) =
+            (mode.map(|mode| matches!(mode, Mode::Closing)), mode.map_or(Assurance::None, Mode::assurance));
         let (blames, outcome) = match (command, closing) {
             (Command::Publish { publish, content, .. }, Some(false)) => {
-                (BasicPublish::ID, self.publish(at, publish, content))
+                (BasicPublish::ID, self.publish(at, publish, content, assurance))
             }
             (Command::Fault { exception, .. }, _) if exception.code.closes_connection() => {
                 self.abort_connection(id, exception.clone());

@@ -62,36 +62,36 @@ impl Broker {
         }
     }
 
-    /// Asks for the keys of the publishes behind one that waits, so that one lookup serves them all.
-    pub(super) fn ask_ahead<'a>(&mut self, id: ConnectionId, commands: impl Iterator<Item = Command<'a>>) {
-        let vhost = self.clients.connections[&id].vhost;
-        for command in commands {
-            let (publish, content) = match command {
-                Command::Publish { publish, content, .. } => (publish, content),
-                Command::Method { payload, .. }
-                    if matches!(Method::parse(payload), Ok(Method::BasicAck(_))) =>
-                {
-                    continue;
-                }
-                // It may change where the later ones go.
-                _ => return,
-            };
-            let properties = Properties::trusted(content.properties);
-            let notes = properties.headers.and_then(|headers| publish::more_keys(headers).ok()?);
-            let envelope = Envelope {
-                routing_key: publish.routing_key,
-                properties: content.properties,
-                notes: notes.as_ref().map(TableBuf::as_table).unwrap_or_default(),
-                ..Envelope::default()
-            };
-            let Some(exchange) = self.find_exchange(vhost, publish.exchange) else { continue };
-            self.route(exchange, &envelope);
-            for target in &self.targets {
-                if let Some(key) = self.state.queues[target].key_of(&self.storage, &envelope) {
-                    self.storage.lookups.claim(key);
-                }
+    /// Asks for the key of a publish behind one that waits, so that one lookup serves them all. Returns
+    /// false at a command that may change where later ones go.
+    #[inline(never)]
+    pub(super) fn ask_ahead(&mut self, id: ConnectionId, command: Command<'_>) -> bool {
+        let (publish, content) = match command {
+            Command::Publish { publish, content, .. } => (publish, content),
+            Command::Method { payload, .. } => {
+                return matches!(Method::parse(payload), Ok(Method::BasicAck(_)));
+            }
+            Command::Fault { .. } => return false,
+        };
+        let Some(exchange) = self.find_exchange(self.clients.connections[&id].vhost, publish.exchange) else {
+            return true;
+        };
+        let notes = Properties::trusted(content.properties)
+            .headers
+            .and_then(|headers| publish::more_keys(headers).ok()?);
+        let envelope = Envelope {
+            routing_key: publish.routing_key,
+            properties: content.properties,
+            notes: notes.as_ref().map(TableBuf::as_table).unwrap_or_default(),
+            ..Envelope::default()
+        };
+        self.route(exchange, &envelope);
+        for target in &self.targets {
+            if let Some(key) = self.state.queues[target].key_of(&self.storage, &envelope) {
+                self.storage.lookups.claim(key);
             }
         }
+        true
     }
 
     /// `looked_up` must follow.

@@ -51,6 +51,7 @@ fn renewed_tag(routing_key: &[u8], body: &[u8]) -> Result<Option<u64>, Exception
 impl Broker {
     /// A renewal can cross the ack of its delivery, so one that finds nothing is no error. It is returned
     /// if it is mandatory, which tells a consumer that it has lost its lease.
+    #[cold]
     pub(super) fn renew(
         &mut self,
         at: ChannelId,

@@ -9,7 +9,7 @@ use super::receipts::{self, Receipt};
 use super::{Broker, Handled, Refusal, reply_to};
 use crate::arguments::MAX_TTL_MS;
 use crate::connection::Wait;
-use crate::connection::channel::Mode;
+use crate::connection::channel::Assurance;
 use crate::fate::Outcome;
 use crate::ids::{BatchNumber, ChannelId, ExchangeId, VhostId};
 use crate::message::{Envelope, MORE_KEYS};
@@ -85,6 +85,7 @@ impl Broker {
         at: ChannelId,
         publish: BasicPublish<'_>,
         content: Content<'_>,
+        assurance: Assurance,
     ) -> Handled {
         if publish.immediate {
             return Err(ReplyCode::NotImplemented.because("immediate=true").into());
@@ -106,14 +107,14 @@ impl Broker {
         let notes = properties.headers.map(more_keys).transpose()?.flatten();
         let asks_for_reply = properties.reply_to == Some(reply_to::PSEUDO_QUEUE.as_bytes());
         if notes.is_none() && !asks_for_reply {
-            return self.accept(at, exchange, &envelope, publish.mandatory);
+            return self.accept(at, exchange, &envelope, publish.mandatory, assurance);
         }
 
         let address = asks_for_reply.then(|| self.reply_address(at)).transpose()?;
         let properties = Properties { reply_to: address.as_deref().or(properties.reply_to), ..properties };
         let (properties, notes) = (without_blind_copies(properties), notes.unwrap_or_default());
         let envelope = Envelope { properties: &properties, notes: notes.as_table(), ..envelope };
-        self.accept(at, exchange, &envelope, publish.mandatory)
+        self.accept(at, exchange, &envelope, publish.mandatory, assurance)
     }
 
     #[inline]
@@ -138,12 +139,11 @@ impl Broker {
         exchange: ExchangeId,
         envelope: &Envelope<'_>,
         mandatory: bool,
+        assurance: Assurance,
     ) -> Handled {
-        let confirming = match self.clients.channel(at).mode {
-            Mode::Transacted(_) => return self.stage_publish(at, envelope, mandatory),
-            Mode::Confirming { .. } => true,
-            Mode::Plain | Mode::Closing => false,
-        };
+        if assurance == Assurance::Commit {
+            return self.stage_publish(at, envelope, mandatory);
+        }
         if envelope.owes_receipt && self.lacks_receipt_queue(self.vhost_of(at), envelope) {
             self.refuse_without_receipt_queue(at, envelope, mandatory);
             return Ok(());
@@ -156,7 +156,7 @@ impl Broker {
         // The ack of a duplicate vouches for the first copy.
         let reports_on_disk = prospect.stored || envelope.owes_receipt || !self.duplicates.is_empty();
         let takers = self.place(at, exchange, envelope, mandatory, prospect.stored, Limits::Apply);
-        if confirming {
+        if assurance == Assurance::Confirm {
             let stamp = if reports_on_disk { self.storage.log.await_all() } else { BatchNumber::default() };
             self.confirm(at, !prospect.refused && (takers > 0 || !self.nacks_unroutable(exchange)), stamp);
         }
@@ -207,6 +207,7 @@ impl Broker {
         takers
     }
 
+    #[cold]
     pub(super) fn give_back(&mut self, at: ChannelId, envelope: &Envelope<'_>) {
         let returned = BasicReturn {
             reply_code: ReplyCode::NoRoute as u16,
@@ -242,6 +243,7 @@ impl Broker {
         takers
     }
 
+    #[cold]
     fn report_unroutable(&mut self, vhost: VhostId, exchange: ExchangeId, envelope: &Envelope<'_>) {
         self.note_unroutable(exchange, envelope);
         if envelope.owes_receipt {

@@ -40,6 +40,25 @@ pub(crate) enum Mode {
     Closing,
 }
 
+/// How a publisher learns that its message was taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Assurance {
+    None,
+    Confirm,
+    Commit,
+}
+
+impl Mode {
+    #[inline]
+    pub fn assurance(&self) -> Assurance {
+        match self {
+            Self::Confirming { .. } => Assurance::Confirm,
+            Self::Transacted(_) => Assurance::Commit,
+            Self::Plain | Self::Closing => Assurance::None,
+        }
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct ReplyConsumer {
     pub tag: Name,

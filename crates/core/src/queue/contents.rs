@@ -182,6 +182,7 @@ impl Contents {
         }
     }
 
+    #[inline(never)]
     fn apply_unusual(&mut self, id: MessageId, event: Event) -> bool {
         match event {
             Event::Arrived { .. } | Event::Left { .. } => return self.apply(id, event),

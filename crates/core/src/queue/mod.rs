@@ -178,9 +178,16 @@ impl Queue {
         if !self.overdue.is_empty() && matches!(event, Event::Left { .. } | Event::Departed { .. }) {
             self.overdue.remove(&id);
         }
+        if self.groups.is_some() {
+            self.tell_groups(is_journalled.then_some(log), id, event);
+        }
+    }
+
+    #[inline(never)]
+    fn tell_groups(&mut self, mut log: Option<&mut Log>, id: MessageId, event: Event) {
         match (&mut self.groups, event) {
             (Some(groups), Event::Left { level, .. } | Event::Departed { level, .. }) => {
-                let stamp = || if is_journalled { log.await_all() } else { BatchNumber::default() };
+                let stamp = || log.as_mut().map(|log| log.await_all()).unwrap_or_default();
                 groups.left(Place { id, level }, &self.contents, stamp);
             }
             (Some(groups), Event::Woke { level, .. }) => groups.give_back(Place { id, level }),
@@ -259,18 +266,25 @@ impl Queue {
         } else {
             self.record(&mut storage.log, id, Event::Expires { size, at });
         }
-        if self.rules.deduplication.is_some() {
-            self.take_key(storage, id, envelope);
+        if self.rules.deduplication.is_some() || self.groups.is_some() || self.ledger.is_some() {
+            self.tell_parts(storage, Place { id, level }, envelope, now);
         }
+    }
+
+    /// Apart from `add`, to keep that small for the queues that have none of these.
+    #[inline(never)]
+    fn tell_parts(&mut self, storage: &mut Storage, place: Place, envelope: &Envelope<'_>, now: Time) {
+        self.take_key(storage, place.id, envelope);
         if let Some(groups) = self.groups.as_mut().filter(|groups| groups.sorted_through.is_none()) {
-            groups.sort(Place { id, level }, MessageState::Ready, Some(envelope), &self.contents);
+            groups.sort(place, MessageState::Ready, Some(envelope), &self.contents);
         }
         if let Some(ledger) = &mut self.ledger {
-            ledger.published(storage, id, envelope, now);
+            ledger.published(storage, place.id, envelope, now);
         }
     }
 
     /// Its time to live begins only when it is routed on.
+    #[inline(never)]
     fn add_delayed(&mut self, log: &mut Log, id: MessageId, envelope: &Envelope<'_>, now: Time) {
         let (size, until) = (envelope.body.len() as u32, now.plus_ms(delay::requested_ms(envelope)));
         let traits = Traits::OWES_RECEIPT.when(envelope.owes_receipt);
