@@ -78,7 +78,7 @@ impl Log {
         change.write(&mut self.open.records);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn write_event(&mut self, queue: QueueId, id: MessageId, event: Event) {
         event.write(&mut self.open.records, queue, id);
     }

@@ -262,7 +262,7 @@ impl Change {
 }
 
 impl Event {
-    #[inline]
+    #[inline(always)]
     pub fn write(self, out: &mut Vec<u8>, queue: QueueId, id: MessageId) {
         let (tag, byte, number, second) = match self {
             Self::Arrived { level, size, traits: Traits::NONE } => (ARRIVED, level, size, 0),

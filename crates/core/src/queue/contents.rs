@@ -95,6 +95,15 @@ impl Contents {
 
     #[inline]
     pub fn level(&mut self, priority: u8) -> &mut Level {
+        // Most queues have one level, and every message comes here four times.
+        if self.levels.first().is_some_and(|highest| highest.priority == priority) {
+            return &mut self.levels[0];
+        }
+        self.lower_or_new_level(priority)
+    }
+
+    #[inline(never)]
+    fn lower_or_new_level(&mut self, priority: u8) -> &mut Level {
         let index =
             self.levels.binary_search_by(|level| priority.cmp(&level.priority)).unwrap_or_else(|index| {
                 self.levels.reserve_exact(1);
@@ -165,7 +174,7 @@ impl Contents {
     }
 
     /// Returns false if the event cannot have happened to this queue.
-    #[inline]
+    #[inline(always)]
     #[must_use]
     pub fn apply(&mut self, id: MessageId, event: Event) -> bool {
         match event {
@@ -227,8 +236,8 @@ impl Contents {
 
     #[inline]
     fn forget_setbacks(&mut self, id: MessageId) {
-        self.failures.set(id, 0);
-        self.losses.set(id, 0);
+        self.failures.forget(id);
+        self.losses.forget(id);
     }
 
     fn postpone(&mut self, place: Place, size: u32, until: Time) -> bool {

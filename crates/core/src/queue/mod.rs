@@ -168,7 +168,8 @@ impl Queue {
         });
     }
 
-    #[inline]
+    /// Inlined, so that each caller has only the code for its own event.
+    #[inline(always)]
     pub fn record(&mut self, log: &mut Log, id: MessageId, event: Event) {
         let is_journalled = id.is_stored() && self.definition.survives_restart();
         if is_journalled {
@@ -297,7 +298,7 @@ impl Queue {
     }
 
     /// The next message to deliver.
-    #[inline]
+    #[inline(always)]
     pub fn next(&self) -> Option<Place> {
         match &self.groups {
             None => self.contents.head(),

@@ -17,11 +17,16 @@ impl Occurrences {
         self.0.iter().find(|(_, ids)| ids.contains(id)).map_or(0, |(&count, _)| count)
     }
 
-    #[inline]
-    pub fn set(&mut self, id: MessageId, count: u32) {
+    #[inline(always)]
+    pub fn forget(&mut self, id: MessageId) {
         if !self.0.is_empty() {
-            self.0.retain(|_, ids| !(ids.remove(id) && ids.is_empty()));
+            self.set(id, 0);
         }
+    }
+
+    #[inline(never)]
+    pub fn set(&mut self, id: MessageId, count: u32) {
+        self.0.retain(|_, ids| !(ids.remove(id) && ids.is_empty()));
         if count > 0 {
             self.0.entry(count).or_default().insert(id);
         }
