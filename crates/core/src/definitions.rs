@@ -1,6 +1,6 @@
 //! What clients and operators declare. These types are journalled, so their field numbers never change.
 
-use leveret_amqp::Value;
+use leveret_amqp::{Table, Value};
 use minicbor::{Decode, Encode};
 
 use crate::accounts::Limits;
@@ -95,6 +95,12 @@ impl ExchangeKind {
     pub fn named(name: &[u8]) -> Option<Self> {
         Self::ALL.into_iter().find(|kind| kind.name().as_bytes() == name)
     }
+
+    /// The type by which an exchange with these arguments routes. `Delayed` only if they fail to name one.
+    pub(crate) fn routes_as(self, arguments: Table<'_>) -> Self {
+        let named = || Self::named(arguments.get(DELAYED_TYPE).and_then(Value::as_text)?);
+        (self == Self::Delayed).then(named).flatten().unwrap_or(self)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
@@ -118,11 +124,8 @@ pub struct ExchangeDefinition {
 }
 
 impl ExchangeDefinition {
-    /// The type by which it routes. `Delayed` only if it fails to name one.
     pub(crate) fn routes_as(&self) -> ExchangeKind {
-        let named =
-            || ExchangeKind::named(self.arguments.table().get(DELAYED_TYPE).and_then(Value::as_text)?);
-        (self.kind == ExchangeKind::Delayed).then(named).flatten().unwrap_or(self.kind)
+        self.kind.routes_as(self.arguments.table())
     }
 }
 

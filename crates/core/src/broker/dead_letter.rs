@@ -61,14 +61,7 @@ impl Broker {
             };
             let (refuge, message) = (self.refuge(vhost, refuge), Envelope { persistent: true, ..message });
             let death = Death { message, queue: &name, reason, time: self.now, target: &target };
-            self.with_letter(&death, |broker, letter| {
-                broker.enqueue_in(
-                    &[refuge],
-                    letter,
-                    broker.state.queues[&refuge].stores(letter),
-                    Limits::Checked,
-                );
-            });
+            self.with_letter(&death, |broker, letter| broker.enqueue_regardless(refuge, letter));
             self.guarantee_counts(id).sent_to_refuge += 1;
         } else if burial == Burial::Stray {
             self.guarantee_counts(id).dead_letters_dropped += 1;

@@ -63,7 +63,7 @@ impl Broker {
             let properties = delay::served(&message.envelope());
             let released = Envelope { properties: &properties, ..message.envelope() };
             self.route(exchange, &released);
-            let stored = self.targets.iter().any(|id| self.state.queues[id].stores(&released));
+            let stored = self.any_target_stores(&released);
             if self.is_congested(stored) || self.is_flooded() {
                 self.agenda.stall(id);
                 return done;

@@ -50,6 +50,11 @@ impl Broker {
         prospect
     }
 
+    /// What `prospect` says of `stored`, where no queue in `targets` is to refuse the message.
+    pub(super) fn any_target_stores(&self, envelope: &Envelope<'_>) -> bool {
+        self.targets.iter().any(|id| self.state.queues[id].stores(envelope))
+    }
+
     /// Whether messages must wait for the disk that they would go to.
     #[inline]
     pub(super) fn is_congested(&self, stored: bool) -> bool {
@@ -78,15 +83,14 @@ impl Broker {
         self.targets = targets;
     }
 
+    /// Puts the message in this queue, however full, and leaves `targets` alone.
+    pub(super) fn enqueue_regardless(&mut self, queue: QueueId, envelope: &Envelope<'_>) {
+        self.enqueue_in(&[queue], envelope, self.state.queues[&queue].stores(envelope), Limits::Checked);
+    }
+
     /// Makes one arrival of the message in these queues, except in those that are full.
     #[inline]
-    pub(super) fn enqueue_in(
-        &mut self,
-        targets: &[QueueId],
-        envelope: &Envelope<'_>,
-        stored: bool,
-        limits: Limits,
-    ) {
+    fn enqueue_in(&mut self, targets: &[QueueId], envelope: &Envelope<'_>, stored: bool, limits: Limits) {
         let (id, mut holders) = (MessageId::new(self.state.last_sequence + 1, stored), 0);
         for target in targets {
             let queue = self.state.queues.get_mut(target).expect("routing finds only queues that exist");

@@ -1,7 +1,7 @@
 //! Declaring and deleting exchanges.
 
 use leveret_amqp::method::{ExchangeDeclare, ExchangeDeclareOk, ExchangeDelete, ExchangeDeleteOk};
-use leveret_amqp::{Exception, ReplyCode, Value};
+use leveret_amqp::{Exception, ReplyCode};
 
 use super::access::Caller;
 use super::leases::LEASE_EXCHANGE;
@@ -46,8 +46,7 @@ impl Broker {
             ReplyCode::PreconditionFailed.because(format!("unknown exchange type '{}'", text(declare.kind)))
         })?;
         self.permit_exchange(caller, Access::Configure, &name)?;
-        let delayed_type = arguments.get(DELAYED_TYPE).and_then(Value::as_text).and_then(ExchangeKind::named);
-        let routes_as = if kind == ExchangeKind::Delayed { delayed_type.unwrap_or(kind) } else { kind };
+        let routes_as = kind.routes_as(arguments);
         if routes_as == ExchangeKind::Delayed {
             return Err(arguments::invalid(
                 DELAYED_TYPE,

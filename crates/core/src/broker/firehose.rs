@@ -110,7 +110,7 @@ impl Broker {
         // A delivery can happen in the middle of a publish, whose targets must outlast this.
         let targets = std::mem::take(&mut self.targets);
         self.route(exchange, &copy);
-        let stored = self.targets.iter().any(|id| self.state.queues[id].stores(&copy));
+        let stored = self.any_target_stores(&copy);
         if !self.is_congested(stored) && self.fits_frame(&properties) {
             self.enqueue(&copy, stored, Limits::Apply);
         }

@@ -12,7 +12,7 @@ use crate::accounts::{self, Access, MAX_QUEUES};
 use crate::arguments::{self, check_same};
 use crate::counts::GuaranteeCounts;
 use crate::definitions::{QueueDefinition, QueueType, Role};
-use crate::ids::{ChannelId, QueueId};
+use crate::ids::{ChannelId, QueueId, VhostId};
 use crate::queue::{Queue, rules};
 use crate::record::Change;
 use crate::specs::{Conditions, Put};
@@ -37,6 +37,11 @@ impl Broker {
             return &mut self.vhost_mut(vhost).past_traffic.by_queue_type[kind as usize].guarantees;
         }
         &mut self.queue(id).counts.guarantees
+    }
+
+    /// The type of a lasting queue that is declared without one.
+    pub(super) fn default_queue_type(&self, vhost: VhostId) -> QueueType {
+        self.state.vhosts[&vhost].definition.default_queue_type.unwrap_or(self.settings.default_queue_type)
     }
 
     pub(super) fn queue_declare(&mut self, at: ChannelId, declare: QueueDeclare<'_>) -> Handled {
@@ -84,7 +89,7 @@ impl Broker {
         self.counts.churn.queues_declared += 1;
         let (resource, host) = (self.queue_resource(vhost, &name), &self.state.vhosts[&vhost]);
         rules::check(arguments, resource)?;
-        let default_kind = host.definition.default_queue_type.unwrap_or(self.settings.default_queue_type);
+        let default_kind = self.default_queue_type(vhost);
         let named_kind = arguments.get(rules::QUEUE_TYPE).and_then(Value::as_text).and_then(QueueType::named);
         // As in RabbitMQ, the default type is only for queues that are meant to last.
         let lasts = durable && !exclusive && !auto_delete;

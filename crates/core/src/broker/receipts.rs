@@ -3,7 +3,6 @@
 use leveret_amqp::{Exception, Properties, ReplyCode, Table, Value};
 
 use super::Broker;
-use super::enqueue::Limits;
 use crate::ids::{Time, VhostId};
 use crate::message::Envelope;
 use crate::name::text;
@@ -107,7 +106,7 @@ impl Broker {
             is_receipt: true,
             ..Envelope::default()
         };
-        self.enqueue_in(&[target], &envelope, self.state.queues[&target].stores(&envelope), Limits::Checked);
+        self.enqueue_regardless(target, &envelope);
         self.receipt_writer.json = json;
         true
     }

@@ -37,12 +37,11 @@ impl Broker {
 
     /// Declares the queue if there is none. Neither permissions nor limits may cost a message.
     pub(super) fn refuge(&mut self, vhost: VhostId, name: &Name) -> QueueId {
-        let host = &self.state.vhosts[&vhost];
-        if let Some(&id) = host.queues.get(name) {
+        if let Some(&id) = self.state.vhosts[&vhost].queues.get(name) {
             return id;
         }
         // The type that a client gets when it declares the queue without arguments.
-        let kind = host.definition.default_queue_type.unwrap_or(self.settings.default_queue_type);
+        let kind = self.default_queue_type(vhost);
         let id = QueueId(self.state.next_object());
         self.commit(Change::QueueDeclared(QueueDefinition {
             id,

@@ -81,7 +81,7 @@ impl Broker {
             let envelope = message.envelope();
             self.route(exchange, &envelope);
             assert!(self.screen(&envelope), "the check has had every key looked up");
-            let stored = self.targets.iter().any(|id| self.state.queues[id].stores(&envelope));
+            let stored = self.any_target_stores(&envelope);
             self.place(at, exchange, &envelope, *mandatory, stored, Limits::Checked);
         }
         for (delivery, verdict) in settlements {

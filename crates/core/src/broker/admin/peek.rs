@@ -5,7 +5,7 @@ use leveret_amqp::Exception;
 use super::invalid;
 use super::walk::{Progress, Source};
 use crate::broker::Broker;
-use crate::ids::{ChannelId, Map, MessageId, QueueId, Time};
+use crate::ids::{Map, MessageId, QueueId, Time};
 use crate::message::Message;
 use crate::name::Name;
 use crate::queue::level::{MessageState, Place};
@@ -131,11 +131,10 @@ impl Broker {
             for (&number, channel) in &open.channels {
                 let held = channel.unsettled().filter(|it| it.queue == queue && !it.is_late);
                 for delivery in held.filter(|it| ids.binary_search(&it.place.id).is_ok()) {
-                    let at = ChannelId { connection, number };
                     let consumer = delivery.consumer.and_then(|id| self.clients.consumers.get(&id));
-                    let holder = self.connection_identity(at.connection).map(|connection| Holder {
+                    let holder = self.connection_identity(connection).map(|connection| Holder {
                         connection,
-                        channel: at.number,
+                        channel: number,
                         consumer_tag: consumer.map(|consumer| consumer.tag.clone()),
                         since: open.clock.when(delivery.delivered_at, self.now),
                     });
