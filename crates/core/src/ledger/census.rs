@@ -27,6 +27,8 @@ pub struct Standing<'a> {
     pub outcome: Option<Outcome>,
     /// When it first came.
     pub published_at: Time,
+    /// From 0 to 1: how far the census has come. Ids come in the order of their hashes, which are even.
+    pub progress: f64,
 }
 
 /// A question to the ledger, which takes a scan of the index.
@@ -59,8 +61,10 @@ impl Census {
         let mut in_memory = in_memory.into_iter().peekable();
         let (mut gathered, mut key, mut goes_on) = (Gathered::default(), None, true);
         let mut take = |row: Option<Row<'_>>| {
-            if std::mem::replace(&mut key, row.map(|row| row.key)) != key && goes_on {
-                goes_on = standings(&mut gathered.stories(&self.vantage)).all(&mut emit);
+            let finished = std::mem::replace(&mut key, row.map(|row| row.key));
+            if finished != key && goes_on {
+                let progress = finished.unwrap_or_default() as f64 / u64::MAX as f64;
+                goes_on = standings(&mut gathered.stories(&self.vantage), progress).all(&mut emit);
                 gathered.clear();
             }
             row.filter(|_| goes_on).inspect(|&row| gathered.add(row)).is_some()
@@ -77,13 +81,13 @@ impl Census {
 }
 
 /// Ids with the same key are very rare, but they are told apart.
-fn standings<'a>(stories: &mut [Story<'a>]) -> impl Iterator<Item = Standing<'a>> {
+fn standings<'a>(stories: &mut [Story<'a>], progress: f64) -> impl Iterator<Item = Standing<'a>> {
     stories.sort_by_key(|story| (story.subject.message_id, story.lines[0].0));
-    stories.chunk_by(|one, next| one.subject.message_id == next.subject.message_id).map(|stories| {
+    stories.chunk_by(|one, next| one.subject.message_id == next.subject.message_id).map(move |stories| {
         let (message_id, Line(first, _)) = (stories[0].subject.message_id, &stories[0].lines[0]);
         let best = stories.iter().filter_map(standing).max_by_key(|&(kind, _)| kind);
         let (kind, outcome) = best.unwrap_or((StandingKind::Pending, None));
-        Standing { message_id, kind, outcome, published_at: first.0 }
+        Standing { message_id, kind, outcome, published_at: first.0, progress }
     })
 }
 

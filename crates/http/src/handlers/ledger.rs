@@ -36,7 +36,7 @@ const PAUSE: Duration = Duration::from_millis(5);
 #[derive(Serialize)]
 #[serde(untagged)]
 enum Line<'a> {
-    First { queue: &'a str, kept_since: Time, entries_estimate: Option<u64> },
+    First { queue: &'a str, kept_since: Time, entries_estimate: u64 },
     Entry { message_id: Cow<'a, str>, state: &'static str, outcome: Option<&'static str>, published_at: Time },
     Last { end: bool, count: u64 },
 }
@@ -49,6 +49,13 @@ impl<'a> From<Standing<'a>> for Line<'a> {
             outcome: standing.outcome.map(Outcome::name),
             published_at: standing.published_at,
         }
+    }
+}
+
+impl Line<'_> {
+    fn append_to(&self, chunk: &mut Vec<u8>) {
+        serde_json::to_writer(&mut *chunk, self).expect("a line has only text and numbers");
+        chunk.push(b'\n');
     }
 }
 
@@ -91,12 +98,17 @@ struct Writer {
 
 impl Writer {
     fn write_all(mut self, queue: &str, census: &Census) -> Option<()> {
-        self.write(Line::First { queue, kept_since: census.kept_since, entries_estimate: None })?;
-        self.flush()?;
+        // The first line waits for the first chunk, whose share of the whole gives the estimate.
+        let mut opening =
+            Some(|entries_estimate| Line::First { queue, kept_since: census.kept_since, entries_estimate });
         let (mut count, mut written) = (0, Some(()));
         let scanned = self.handle.clone().census(census, |standing| {
             count += 1;
-            written = self.write(standing.into());
+            Line::from(standing).append_to(&mut self.chunk);
+            if self.chunk.len() >= CHUNK_BYTES {
+                self.begin_with(opening.take().map(|line| line((count as f64 / standing.progress) as u64)));
+                written = self.flush();
+            }
             written.is_some()
         });
         scanned
@@ -104,14 +116,17 @@ impl Writer {
             .inspect_err(|error| warn!(queue, %error, "cannot read the ledger"))
             .ok()
             .and(written)?;
-        self.write(Line::Last { end: true, count })?;
+        self.begin_with(opening.map(|line| line(count)));
+        Line::Last { end: true, count }.append_to(&mut self.chunk);
         self.flush()
     }
 
-    fn write(&mut self, line: Line<'_>) -> Option<()> {
-        serde_json::to_writer(&mut self.chunk, &line).expect("a line has only text and numbers");
-        self.chunk.push(b'\n');
-        if self.chunk.len() < CHUNK_BYTES { Some(()) } else { self.flush() }
+    fn begin_with(&mut self, opening: Option<Line<'_>>) {
+        if let Some(line) = opening {
+            let entries = std::mem::take(&mut self.chunk);
+            line.append_to(&mut self.chunk);
+            self.chunk.extend(entries);
+        }
     }
 
     /// It polls, since a thread that blocked on the client would notice neither a stall nor a stop.

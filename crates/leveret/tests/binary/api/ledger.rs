@@ -9,7 +9,10 @@ use crate::support::{Api, Broker, assert_has, column, persistent};
 fn ledger(api: &Api, queue: &str) -> Value {
     let answer = api.ask("GET", &format!("queues/%2F/{queue}/ledger"));
     let mut lines: Vec<Value> = answer.text.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    assert_has(&lines.remove(0), json!({"queue": queue, "entries_estimate": null}));
+    let (opening, entries) = (lines.remove(0), lines.len() as u64 - 1);
+    assert_has(&opening, json!({"queue": queue}));
+    let estimate = opening["entries_estimate"].as_u64().unwrap();
+    assert!(estimate.abs_diff(entries) <= entries / 3, "{estimate} for {entries}");
     assert_eq!(lines.pop().unwrap(), json!({"end": true, "count": lines.len()}));
     lines.sort_by_key(|line| line["message_id"].to_string());
     lines.into()
