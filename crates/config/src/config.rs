@@ -23,6 +23,8 @@ pub struct Config {
     pub http_tls: Option<TlsListeners>,
     /// Headers for every management response. Names are in lower case, values in printable ASCII.
     pub http_headers: Vec<(&'static str, String)>,
+    /// How long a login to the console lasts.
+    pub session_minutes: u32,
     pub prometheus_listener: Option<SocketAddr>,
     /// For AMQP sockets.
     pub socket_options: SocketOptions,
@@ -80,6 +82,7 @@ impl Default for Config {
             http_listener: Some(SocketAddr::new(EVERY_INTERFACE, HTTP_PORT)),
             http_tls: None,
             http_headers: Vec::new(),
+            session_minutes: 480,
             prometheus_listener: Some(SocketAddr::new(EVERY_INTERFACE, PROMETHEUS_PORT)),
             socket_options: SocketOptions::default(),
             network_threads: None,

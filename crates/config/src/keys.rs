@@ -201,6 +201,9 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
         Ok(())
     })),
 
+    ("management.login_session_timeout", Honoured(|draft, value|
+        value.integer(1..=u32::MAX).map(|minutes| draft.config.session_minutes = minutes))),
+
     // Headers of management responses
     ("management.hsts.policy", Honoured(|draft, value| header(draft, "strict-transport-security", value))),
     ("management.csp.policy", Honoured(|draft, value| header(draft, "content-security-policy", value))),
@@ -273,7 +276,7 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
         linger.timeout}", Ignored(NO_SUCH_OPTION)),
     ("{management.tcp,management.ssl,management.listener.server,prometheus.tcp}.{compress,backlog,\
         idle_timeout,inactivity_timeout,request_timeout,shutdown_timeout,max_keepalive}", Ignored(NO_SUCH_OPTION)),
-    ("management.{http_log_dir,http.max_body_size,delegate_count,path_prefix,login_session_timeout,\
+    ("management.{http_log_dir,http.max_body_size,delegate_count,path_prefix,\
         db_cache_multiplier,cors.**,disable_stats,enable_queue_totals,rates_mode,sample_retention_policies.**,\
         restrictions.quorum_queue_replica_operations.disabled}", Ignored(NO_SUCH_OPTION)),
     ("management.oauth_{disable_basic_auth,provider_url,client_id,client_secret,response_type,metadata_url,\

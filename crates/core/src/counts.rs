@@ -31,8 +31,8 @@ counters! {
         routed,
         unroutable_dropped,
         unroutable_returned,
-/// Refused, since the queue in their `x-receipt-to` does not exist.
-without_receipt_queue,
+        /// Refused, since the queue in their `x-receipt-to` does not exist.
+        without_receipt_queue,
     }
     Deliveries {
         consumed_manual_ack,
@@ -61,6 +61,8 @@ without_receipt_queue,
         /// Messages that went to `<name>.dead`.
         sent_to_refuge,
         dead_letters_dropped,
+        /// Those of other queues that came to this one.
+        dead_letters_received,
         /// Messages that a replay took out.
         replayed,
         /// Delayed messages that found no route, or whose exchange was deleted.

@@ -7,6 +7,7 @@ use crate::accounts::Limits;
 use crate::ids::{ExchangeId, QueueId, VhostId};
 use crate::name::{Arguments, Name};
 use crate::routing::delay::DELAYED_TYPE;
+use crate::specs::DestinationKind;
 
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
 pub struct VhostDefinition {
@@ -187,6 +188,9 @@ pub struct QueueDefinition {
     pub arguments: Arguments,
     #[cbor(n(8), default)]
     pub role: Role,
+    /// Policy keys that an operator has set on this queue alone. A redeclaration is not compared with them.
+    #[cbor(n(9), default)]
+    pub overrides: Arguments,
 }
 
 impl QueueDefinition {
@@ -202,6 +206,15 @@ pub enum Destination {
     Queue(#[n(0)] QueueId),
     #[n(1)]
     Exchange(#[n(0)] ExchangeId),
+}
+
+impl Destination {
+    pub fn kind(self) -> DestinationKind {
+        match self {
+            Self::Queue(_) => DestinationKind::Queue,
+            Self::Exchange(_) => DestinationKind::Exchange,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]

@@ -42,8 +42,9 @@ mod views;
 
 pub use accounts::{Limits, Permission, TopicPermission, User};
 pub use broker::{
-    Broker, Cancellation, Fetch, FetchMode, FetchedMessage, Holder, Loan, Peek, PeekedMessage, Progress,
-    Publication, Published, ReadRequest, Replay, Source,
+    Broker, Cancellation, Effect, Fetch, FetchMode, FetchedMessage, Forecast, GroupHead, Holder, Holding,
+    Hop, Loan, Peek, PeekedMessage, Progress, Proposal, Publication, Published, QueueSettings, ReadRequest,
+    Replay, SettingSource, Source, Struggler, Symptoms, Trial,
 };
 pub use checkpoint::{Recovery, Snapshot};
 pub use counts::{
@@ -82,5 +83,5 @@ pub use specs::{
 };
 pub use views::{
     BindingView, ChannelView, ConnectionIdentity, ConnectionView, ConsumerView, ExchangeView, GroupsView,
-    Overview, QueueView, TlsDetails, Totals,
+    LevelView, Overview, QueueView, TlsDetails, Totals,
 };

@@ -1,16 +1,16 @@
 //! Policies: arguments that an operator gives to queues and exchanges from outside.
 //!
 //! Every argument is a policy key, without its `x-`. Where two sources give a limit, the stricter holds.
-//! In anything else an argument beats an operator policy, which beats a policy.
+//! In anything else an argument beats an operator policy, which beats a policy. A queue's override takes
+//! the place of both its argument and its policy, so only an operator policy's limit still binds it.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
 use leveret_amqp::{Exception, ReplyCode, Table, TableBuf, Value};
 use minicbor::{Decode, Encode};
 
 use crate::arguments::{Accepts, Argument};
-use crate::definitions::QueueType;
+use crate::definitions::{QueueDefinition, QueueType, Role};
 use crate::duration;
 use crate::name::{Arguments, Name, text};
 use crate::pattern::Pattern;
@@ -121,8 +121,14 @@ pub struct Policy {
 }
 
 /// A queue's type is fixed when it is declared.
-fn key(argument: &Argument) -> Option<&'static str> {
+pub(crate) fn key(argument: &Argument) -> Option<&'static str> {
     (argument.name != rules::QUEUE_TYPE).then(|| argument.name.strip_prefix("x-").unwrap_or(argument.name))
+}
+
+/// The known ones among these arguments, under their policy keys.
+pub(crate) fn by_key<'a>(known: impl IntoIterator<Item = &'a Argument>, arguments: Table<'_>) -> TableBuf {
+    let given = known.into_iter().filter_map(|argument| key(argument).zip(arguments.get(argument.name)));
+    given.fold(TableBuf::default(), |table, (key, value)| table.with(key, value))
 }
 
 fn argument_for(name: &[u8]) -> Option<&'static Argument> {
@@ -162,6 +168,17 @@ pub(crate) fn check(definition: Table<'_>, is_excused: fn(&[u8]) -> bool) -> Res
     Ok(())
 }
 
+/// Unlike a policy's, these keys must all have an effect on a queue. A void switches its key off.
+pub(crate) fn check_overrides(overrides: Table<'_>) -> Result<(), Exception> {
+    let is_known = |name| rules::ARGUMENTS.iter().filter_map(key).any(|key| key.as_bytes() == name);
+    if let Some(unknown) = overrides.entries().find(|entry| !is_known(entry.name)) {
+        let reason = format!("'{}' is not a setting of a queue", text(unknown.name));
+        return Err(ReplyCode::PreconditionFailed.because(reason));
+    }
+    let given: TableBuf = overrides.entries().filter(|entry| entry.value != Value::Void).collect();
+    if given.as_table().is_empty() { Ok(()) } else { check(given.as_table(), |_| false) }
+}
+
 /// A negative limit is none, and so counts as the highest.
 fn resolve<'a>(argument: Option<&Argument>, first: Value<'a>, second: Option<Value<'a>>) -> Value<'a> {
     match (argument.map(|argument| argument.accepts), first, second) {
@@ -183,22 +200,33 @@ pub struct PoliciesInForce {
     pub policy: Option<Name>,
     pub operator_policy: Option<Name>,
     pub definition: Arguments,
+    pub(crate) operator_definition: Arguments,
+    pub(crate) overrides: Arguments,
+}
+
+impl Policy {
+    pub(crate) fn matches(&self, subject: Subject, name: &[u8]) -> bool {
+        let is_barred = self.kind == PolicyKind::Operator && matches!(subject, Subject::Exchange);
+        !is_barred && self.apply_to.covers(subject) && self.pattern.matches(name)
+    }
 }
 
 impl PoliciesInForce {
     /// Of each kind, only the policy with the highest priority counts; of equals, the first by name.
-    pub(crate) fn find(
-        policies: &BTreeMap<(PolicyKind, Name), Policy>,
+    fn find<'a>(
+        policies: impl Iterator<Item = &'a Policy> + Clone,
         subject: Subject,
         name: &[u8],
+        overrides: &Arguments,
     ) -> Option<Box<Self>> {
         let best = |kind| {
-            let candidates = policies.values().filter(|it| it.kind == kind && it.apply_to.covers(subject));
-            candidates.filter(|it| it.pattern.matches(name)).min_by_key(|it| Reverse(it.priority))
+            let candidates = policies.clone().filter(|it| it.kind == kind && it.matches(subject, name));
+            candidates.min_by_key(|it| (Reverse(it.priority), &it.name))
         };
-        let policy = best(PolicyKind::Ordinary);
-        let operator = best(PolicyKind::Operator).filter(|_| matches!(subject, Subject::Queue(_)));
-        policy.or(operator)?;
+        let (policy, operator) = (best(PolicyKind::Ordinary), best(PolicyKind::Operator));
+        if policy.or(operator).is_none() && overrides.table().is_empty() {
+            return None;
+        }
         let [first, second] =
             [operator, policy].map(|policy| policy.map(|it| it.definition.table()).unwrap_or_default());
         let mut definition: TableBuf = second.entries().filter(|it| first.get(it.name).is_none()).collect();
@@ -210,7 +238,27 @@ impl PoliciesInForce {
             policy: policy.map(|it| it.name.clone()),
             operator_policy: operator.map(|it| it.name.clone()),
             definition: definition.as_table().into(),
+            operator_definition: first.into(),
+            overrides: overrides.clone(),
         }))
+    }
+
+    /// No policy reaches a queue that the broker has made.
+    pub(crate) fn of_queue<'a>(
+        policies: impl Iterator<Item = &'a Policy> + Clone,
+        queue: &QueueDefinition,
+        overrides: &Arguments,
+    ) -> Option<Box<Self>> {
+        let policies = policies.filter(|_| queue.role == Role::Ordinary);
+        Self::find(policies, Subject::Queue(queue.kind), &queue.name, overrides)
+    }
+
+    /// Nothing may change the default exchange.
+    pub(crate) fn of_exchange<'a>(
+        policies: impl Iterator<Item = &'a Policy> + Clone,
+        name: &[u8],
+    ) -> Option<Box<Self>> {
+        Self::find(policies, Subject::Exchange, name, &Arguments::default()).filter(|_| !name.is_empty())
     }
 }
 
@@ -220,12 +268,20 @@ pub(crate) fn effective_arguments(
     declared: &Arguments,
     policies: Option<&PoliciesInForce>,
 ) -> TableBuf {
-    let definition = policies.map(|policies| policies.definition.table()).unwrap_or_default();
+    let [definition, operators, overrides] = policies
+        .map(|it| [&it.definition, &it.operator_definition, &it.overrides].map(Arguments::table))
+        .unwrap_or_default();
+    let chosen = |name: &str| overrides.get(&name["x-".len()..]).is_some_and(|value| value != Value::Void);
     let mut effective = TableBuf::default();
-    for argument in known {
-        let from_policy = key(argument).and_then(|key| definition.get(key));
-        if let Some(value) = declared.table().get(argument.name).or(from_policy) {
-            effective.push(argument.name, resolve(Some(argument), value, from_policy));
+    for argument in known.iter().filter(|argument| !retry::is_displaced(argument.name, chosen)) {
+        let [from_policies, from_operator, from_override] =
+            [definition, operators, overrides].map(|table| key(argument).and_then(|key| table.get(key)));
+        let (own, imposed) = match from_override {
+            Some(value) => (Some(value).filter(|&value| value != Value::Void), from_operator),
+            None => (declared.table().get(argument.name), from_policies),
+        };
+        if let Some(value) = own.or(imposed) {
+            effective.push(argument.name, resolve(Some(argument), value, imposed));
         }
     }
     effective

@@ -12,7 +12,7 @@ use crate::definitions::{Binding, Cluster, ExchangeDefinition, Parameter, QueueD
 use crate::fate::Fate;
 use crate::id_set::IdSet;
 use crate::ids::{ExchangeId, MessageId, QueueId, Time, VhostId};
-use crate::name::Name;
+use crate::name::{Arguments, Name};
 use crate::policy::{Policy, PolicyKind};
 use crate::rows::Row;
 use crate::varint;
@@ -100,6 +100,8 @@ pub(crate) enum Change {
     Abandoned(#[n(0)] QueueId),
     #[n(23)]
     ErasSet(#[n(0)] QueueId, #[n(1)] Eras),
+    #[n(24)]
+    OverridesSet(#[n(0)] QueueId, #[n(1)] Arguments),
 }
 
 /// What a purge leaves: the messages that were unacked. Replay cannot tell those from the ready ones.

@@ -79,9 +79,11 @@ pub struct QueueSpec {
     pub durable: bool,
     pub auto_delete: bool,
     pub arguments: Arguments,
+    /// Only an import sets them, and only on a queue that it creates.
+    pub overrides: Arguments,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum DestinationKind {
     #[default]
     Queue,

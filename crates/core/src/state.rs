@@ -114,7 +114,8 @@ impl State {
             Change::QueueDeleted(id)
             | Change::Purged(id, _)
             | Change::Abandoned(id)
-            | Change::ErasSet(id, _) => self.queues[id].definition.survives_restart(),
+            | Change::ErasSet(id, _)
+            | Change::OverridesSet(id, _) => self.queues[id].definition.survives_restart(),
             Change::Bound(binding) | Change::Unbound(binding) => self.survives_restart(binding),
             _ => true,
         }
@@ -205,6 +206,7 @@ impl State {
             Change::ClusterSet(cluster) => self.cluster = cluster,
             Change::Abandoned(id) => self.queues.get_mut(&id)?.contents.abandon(),
             Change::ErasSet(id, eras) => self.queues.get_mut(&id)?.contents.eras = eras,
+            Change::OverridesSet(id, overrides) => self.queues.get_mut(&id)?.definition.overrides = overrides,
         }
         Some(Vec::new())
     }

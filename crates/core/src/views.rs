@@ -137,6 +137,7 @@ pub struct ExchangeView {
     pub vhost: Name,
     pub definition: ExchangeDefinition,
     pub policy: Option<Name>,
+    pub alternate: Option<Name>,
     pub counts: ExchangeCounts,
     pub unroutable: Unroutable,
     pub delayed: Tally,
@@ -189,4 +190,13 @@ pub struct GroupsView {
     pub count: u64,
     /// The ready messages that wait for an earlier one with their key.
     pub blocked_messages: u64,
+}
+
+/// The messages of one priority.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LevelView {
+    pub priority: u8,
+    pub ready: u64,
+    pub waiting: u64,
+    pub unacked: u64,
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::{Request, State};
-use axum::http::header::{CACHE_CONTROL, X_CONTENT_TYPE_OPTIONS};
+use axum::http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, X_CONTENT_TYPE_OPTIONS};
 use axum::http::{HeaderValue, StatusCode};
 use axum::middleware::map_response_with_state;
 use axum::response::Response;
@@ -17,7 +17,8 @@ use tokio::sync::Semaphore;
 
 use crate::handlers::ledger;
 use crate::rates::{self, History};
-use crate::{Error, routes};
+use crate::sessions::Sessions;
+use crate::{Error, console, routes};
 
 /// How many objects are read while traffic waits.
 const SLICE: usize = 128;
@@ -30,6 +31,7 @@ pub struct Api {
     pub(crate) transition: Arc<tokio::sync::Mutex<()>>,
     pub(crate) ledger_scans: Arc<Semaphore>,
     pub(crate) webhook_attempts: Arc<Attempts>,
+    pub(crate) sessions: Arc<Mutex<Sessions>>,
 }
 
 impl Api {
@@ -42,6 +44,7 @@ impl Api {
             transition: Arc::default(),
             ledger_scans,
             webhook_attempts,
+            sessions: Arc::default(),
         };
         tokio::spawn(rates::sample(api.clone()));
         api
@@ -57,7 +60,7 @@ impl Api {
 
     /// Whoever serves it gives each request a [`crate::Peer`] as an extension.
     pub fn router(&self) -> Router {
-        let mut router = Router::new();
+        let mut router = console::router();
         for route in routes::all().into_iter().map(Arc::new) {
             let path = format!("/api{}", route.path);
             let method =
@@ -95,6 +98,7 @@ async fn add_headers(State(api): State<Api>, mut response: Response) -> Response
     let headers = response.headers_mut();
     headers.entry(CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
     headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    headers.insert(CONTENT_SECURITY_POLICY, HeaderValue::from_static(leveret_console::SECURITY_POLICY));
     for (name, value) in &api.handle.config().http_headers {
         headers.insert(*name, value.parse().expect("the configuration allows only printable ASCII"));
     }

@@ -13,15 +13,19 @@ use crate::Error;
 
 const ORDINARY_BYTES: usize = 1 << 20;
 pub(crate) const DEFINITIONS_BYTES: usize = 64 << 20;
+const LOGIN_BYTES: usize = 16 << 10;
+const LIST_BYTES: usize = 48 << 20;
 const PATIENCE: Duration = Duration::from_secs(120);
 
 /// What a body holds, which decides how large it may be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Payload {
     Settings,
+    Login,
     Message,
-    /// These may also come as a form's upload.
     Definitions,
+    /// Of message ids, as text or CSV.
+    List,
 }
 
 impl Payload {
@@ -32,8 +36,19 @@ impl Payload {
             Self::Message => {
                 (config.max_message_size as usize).saturating_mul(2).saturating_add(ORDINARY_BYTES)
             }
+            Self::Login => LOGIN_BYTES,
             Self::Definitions => DEFINITIONS_BYTES,
+            Self::List => LIST_BYTES,
         }
+    }
+
+    /// Whether it may also come as a form's upload.
+    pub fn is_file(self) -> bool {
+        matches!(self, Self::Definitions | Self::List)
+    }
+
+    pub fn media_type(self) -> &'static str {
+        if self == Self::List { "text/csv" } else { "application/json" }
     }
 
     pub async fn read(self, body: Body, headers: &HeaderMap, config: &Config) -> Result<Bytes, Error> {
@@ -44,7 +59,7 @@ impl Payload {
             },
         )??;
         match headers.get(CONTENT_TYPE).and_then(|kind| multer::parse_boundary(kind.to_str().ok()?).ok()) {
-            Some(boundary) if self == Self::Definitions => uploaded_file(bytes, boundary).await,
+            Some(boundary) if self.is_file() => uploaded_file(bytes, boundary).await,
             _ if bytes.is_empty() && self == Self::Settings => Ok(Bytes::from_static(b"{}")),
             _ => Ok(bytes),
         }

@@ -7,10 +7,10 @@ use axum::http::StatusCode;
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use leveret_core::{Actor, Broker, LoginRefusal};
+use leveret_core::{Actor, Broker, ConnectionIdentity, LoginRefusal, Name, User};
 use tracing::warn;
 
-use crate::{Api, Error};
+use crate::{Api, Error, sessions};
 
 /// Where a request came from. Whoever serves the router inserts it as an extension of each request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -110,10 +110,22 @@ impl Caller {
         if self.user().is_some_and(|own| own.as_bytes() == user) { Ok(()) } else { self.require(otherwise) }
     }
 
-    fn log_in(api: &Api, user: &[u8], password: &[u8], peer: SocketAddr) -> Result<Self, Error> {
-        let outcome = api.handle().authenticate(user, password, peer.ip());
-        let outcome = outcome.map(|user| Self { user: Some(user.name.to_string()), tags: user.tags });
-        outcome.map_err(|refusal: LoginRefusal| {
+    /// The name that a client gave its connection, if the caller may see that connection.
+    pub(crate) fn client_name(&self, connection: &ConnectionIdentity) -> Option<String> {
+        self.require_own(&connection.user, Role::Monitoring).ok()?;
+        connection.client_name.as_ref().map(Name::to_string)
+    }
+}
+
+impl From<&User> for Caller {
+    fn from(user: &User) -> Self {
+        Self { user: Some(user.name.to_string()), tags: user.tags.clone() }
+    }
+}
+
+impl Api {
+    pub(crate) fn log_in(&self, user: &[u8], password: &[u8], peer: SocketAddr) -> Result<User, Error> {
+        self.handle().authenticate(user, password, peer.ip()).map_err(|refusal: LoginRefusal| {
             if refusal == LoginRefusal::TooManyFailures {
                 return Error::new(StatusCode::TOO_MANY_REQUESTS, "too_many_requests", refusal.reason());
             }
@@ -128,12 +140,18 @@ impl FromRequestParts<Api> for Caller {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, api: &Api) -> Result<Self, Error> {
-        refuse_other_sites(parts)?;
         match *parts.extensions.get().ok_or_else(Error::login_failed)? {
             Peer::Owner => Ok(Self::owner()),
+            Peer::Network(peer) if sessions::is_asked_for(&parts.headers) => {
+                let (user, session) = api.resume_session(&parts.headers, peer)?;
+                if !parts.method.is_safe() {
+                    session.check_token(&parts.headers)?;
+                }
+                Ok(Self::from(&user))
+            }
             Peer::Network(peer) => {
                 let (user, password) = basic_credentials(parts).ok_or_else(Error::login_failed)?;
-                Self::log_in(api, &user, &password, peer)
+                Ok(Self::from(&api.log_in(&user, &password, peer)?))
             }
         }
     }
@@ -149,7 +167,7 @@ fn basic_credentials(parts: &Parts) -> Option<(Vec<u8>, Vec<u8>)> {
 
 /// A browser sends the credentials that it remembers along with another site's form. It names the
 /// site in `Sec-Fetch-Site` only over TLS and on loopback, and elsewhere in `Origin`.
-fn refuse_other_sites(parts: &Parts) -> Result<(), Error> {
+pub(crate) fn refuse_other_sites(parts: &Parts) -> Result<(), Error> {
     let header = |name| parts.headers.get(name).map(|value| value.to_str().unwrap_or_default());
     let is_foreign = match (header("sec-fetch-site"), header("origin")) {
         (Some(site), _) => !matches!(site, "same-origin" | "none"),
@@ -157,11 +175,7 @@ fn refuse_other_sites(parts: &Parts) -> Result<(), Error> {
         (None, None) => false,
     };
     if is_foreign && !parts.method.is_safe() {
-        return Err(Error::new(
-            StatusCode::FORBIDDEN,
-            "forbidden",
-            "a page of another site may change nothing",
-        ));
+        return Err(Error::forbidden("a page of another site may change nothing"));
     }
     Ok(())
 }

@@ -39,6 +39,19 @@ impl Error {
         Self::new(StatusCode::UNAUTHORIZED, LOGIN_FAILED, "Not_Authorized")
     }
 
+    /// It has no challenge, which would make a browser put up its own login box.
+    pub(crate) fn no_session(reason: impl Display) -> Self {
+        Self::new(StatusCode::UNAUTHORIZED, "no_session", reason)
+    }
+
+    pub(crate) fn without_challenge(self) -> Self {
+        if self.problem.error == LOGIN_FAILED { Self::no_session("the login failed") } else { self }
+    }
+
+    pub(crate) fn forbidden(reason: impl Display) -> Self {
+        Self::new(StatusCode::FORBIDDEN, "forbidden", reason)
+    }
+
     pub fn not_authorised(reason: impl Display) -> Self {
         Self::new(StatusCode::UNAUTHORIZED, "not_authorised", reason)
     }

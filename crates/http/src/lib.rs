@@ -1,11 +1,13 @@
-//! Leveret's HTTP interface: RabbitMQ's management API. It holds no broker rule.
+//! Leveret's HTTP interface: RabbitMQ's management API, and the console's files. It holds no broker rule.
 //!
 //! `routes` is the table of what is served. A `route` logs its `caller` in, reads the `body` and runs one
 //! of the `handlers`, whose `reply` is made of `views` and `definitions`.
 
 mod api;
+mod attention;
 mod body;
 mod caller;
+mod console;
 mod definitions;
 mod error;
 mod handlers;
@@ -22,6 +24,7 @@ mod reply;
 mod request;
 mod route;
 mod routes;
+mod sessions;
 mod steps;
 mod table;
 mod views;

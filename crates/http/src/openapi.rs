@@ -5,7 +5,6 @@ use schemars::generate::SchemaSettings;
 use schemars::{Schema, SchemaGenerator};
 use serde_json::{Map, Value, json};
 
-use crate::body::Payload;
 use crate::error::Problem;
 use crate::route::Route;
 
@@ -57,9 +56,9 @@ fn operation(route: &Route, schemas: &mut Schemas) -> Value {
         None => operation["security"] = json!([]),
     }
     if let Some((payload, describe)) = route.handler.body {
-        let mut content = json_content(&describe(&mut schemas.requests));
-        if payload == Payload::Definitions {
-            let file = json!({"type": "string", "contentMediaType": "application/json"});
+        let mut content = json!({payload.media_type(): {"schema": describe(&mut schemas.requests)}});
+        if payload.is_file() {
+            let file = json!({"type": "string", "contentMediaType": payload.media_type()});
             content["multipart/form-data"] =
                 json!({"schema": {"type": "object", "properties": {"file": file}}});
         }

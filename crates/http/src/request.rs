@@ -7,11 +7,12 @@ use leveret_core::{Actor, Broker};
 
 use crate::query::Query;
 use crate::rates::Rates;
-use crate::{Api, Caller, Error, Role};
+use crate::{Api, Caller, Error, Peer, Role};
 
 pub(crate) struct Request {
     pub api: Api,
     pub caller: Caller,
+    pub peer: Option<Peer>,
     pub query: Query,
     pub headers: HeaderMap,
     pub segments: RawPathParams,

@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use tracing::info;
 
 use crate::body::Payload;
-use crate::caller::Role;
+use crate::caller::{Role, refuse_other_sites};
 use crate::query::{Parameter, Query};
 use crate::reply::{Outcome, Reply};
 use crate::request::Request;
@@ -60,6 +60,14 @@ impl Handler {
         };
         Self { body: Some((payload, SchemaGenerator::subschema_for::<B>)), ..Self::new(run) }
     }
+
+    pub fn reading_list<R: Reply, F>(handle: fn(Request, Bytes) -> F) -> Self
+    where
+        F: Future<Output = Result<R, Error>> + Send + 'static,
+    {
+        let body = Some((Payload::List, SchemaGenerator::subschema_for::<String> as DescribeBody));
+        Self { body, ..Self::new(move |request, bytes| Box::pin(handle(request, bytes))) }
+    }
 }
 
 /// Keeps work that grows with a request or an answer from delaying other requests.
@@ -80,6 +88,7 @@ pub(crate) struct Route {
     /// Those that only this route has.
     pub refusals: Vec<(StatusCode, &'static str)>,
     pub needs_running_broker: bool,
+    pub is_logged: bool,
 }
 
 impl Route {
@@ -97,7 +106,12 @@ impl Route {
         Self { needs_running_broker: false, ..self }
     }
 
-    /// No body is read before its sender has logged in.
+    /// For a publish, and for a POST that changes nothing in the broker.
+    pub fn unlogged(self) -> Self {
+        Self { is_logged: false, ..self }
+    }
+
+    /// No body but that of a login is read before its sender has logged in.
     pub async fn serve(
         self: Arc<Self>,
         api: Api,
@@ -107,6 +121,7 @@ impl Route {
         if self.needs_running_broker {
             api.handle().read(|_| ())?;
         }
+        refuse_other_sites(&parts)?;
         let mut caller = Caller::nobody();
         if let Some(role) = self.role {
             caller = Caller::from_request_parts(&mut parts, &api).await?;
@@ -125,9 +140,10 @@ impl Route {
             None => Bytes::new(),
         };
         let user = caller.name().to_owned();
-        let request = Request { api, caller, query: query.clone(), headers: parts.headers, segments };
+        let peer = parts.extensions.get().copied();
+        let request = Request { api, caller, peer, query: query.clone(), headers: parts.headers, segments };
         let render = (self.handler.run)(request, bytes).await?;
-        if !self.method.is_safe() && !matches!(self.handler.body, Some((Payload::Message, _))) {
+        if self.is_logged && !self.method.is_safe() {
             info!(user, method = %self.method, path = parts.uri.path(), "change made over HTTP");
         }
         aside(move || render(&query)).await

@@ -2,11 +2,12 @@
 
 use axum::http::{Method, StatusCode};
 
-use crate::body::Payload::{Definitions, Message, Settings};
+use crate::body::Payload::{Definitions, Login, Message, Settings};
 use crate::caller::Role;
 use crate::handlers::{
-    bindings, channels, connections, control, definitions, exchanges, features, health, ledger, limits,
-    messages, node, parameters, peek, permissions, policies, queues, repair, trace, users, vhosts,
+    attention, bindings, channels, connections, control, definitions, exchanges, features, health, ledger,
+    limits, messages, node, parameters, peek, permissions, policies, previews, queues, reconcile, repair,
+    routing, search, session, settings, trace, users, vhosts,
 };
 use crate::rates;
 use crate::route::{Handler, Route};
@@ -23,32 +24,51 @@ macro_rules! table {
             handler: table!(@handler $module::$handler $(::<$flag>)? $(, $payload)?),
             refusals: Vec::new(),
             needs_running_broker: true,
+            is_logged: true,
         }$(.$extra($($argument),*))*),*]
     };
     (@role Anyone) => { None };
     (@role $role:ident) => { Some(Role::$role) };
     (@handler $handler:expr) => { Handler::plain($handler) };
+    (@handler $handler:expr, List) => { Handler::reading_list($handler) };
     (@handler $handler:expr, $payload:ident) => { Handler::reading($payload, $handler) };
 }
 
 const RATES: &[crate::query::Parameter] = &rates::PARAMETERS;
 
 pub(crate) fn all() -> Vec<Route> {
-    [of_the_node(), of_clients(), of_topology(), of_messages(), of_accounts(), of_settings(), of_control()]
-        .into_iter()
-        .flatten()
-        .collect()
+    [
+        of_the_node(),
+        of_clients(),
+        of_topology(),
+        of_messages(),
+        of_insight(),
+        of_accounts(),
+        of_settings(),
+        of_control(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }
 
 fn of_the_node() -> Vec<Route> {
     table! {
         Management GET "/overview" => node::overview, "Versions, listeners, totals and rates", taking(RATES);
+        Management GET "/overview/{vhost}" => node::overview, "The same, with one virtual host's totals",
+            taking(RATES);
         Monitoring GET "/nodes" => node::list, "The nodes", taking(RATES);
         Monitoring GET "/nodes/{node}" => node::show, "A node's resources and limits", taking(RATES);
         Management GET "/cluster-name" => node::cluster_name, "The cluster's name";
         Administrator PUT "/cluster-name" => node::rename_cluster(Settings), "Rename the cluster";
         Management GET "/version" => node::version, "The version of RabbitMQ whose API this is";
         Management GET "/whoami" => users::whoami, "The user who is asking";
+        Anyone POST "/session" => session::begin(Login), "Log in, for a cookie", unlogged(),
+            refusing(StatusCode::UNAUTHORIZED, "The login failed."),
+            refusing(StatusCode::TOO_MANY_REQUESTS, "Too many logins have failed.");
+        Anyone GET "/session" => session::show, "The cookie's user, and the token that changes need",
+            refusing(StatusCode::UNAUTHORIZED, "There is no session.");
+        Anyone DELETE "/session" => session::end, "Log out", unlogged(), also_when_stopped();
         Management GET "/openapi.json" => node::openapi, "This document";
         Management GET "/extensions" => features::none, "Plugins of the console: there are none";
         Management GET "/feature-flags" => features::flags, "Feature flags, all enabled";
@@ -107,7 +127,8 @@ fn of_topology() -> Vec<Route> {
         Management PUT "/exchanges/{vhost}/{exchange}" => exchanges::declare(Settings), "Declare an exchange";
         Management DELETE "/exchanges/{vhost}/{exchange}" => exchanges::delete, "Delete an exchange",
             taking(&[exchanges::IF_UNUSED]);
-        Management POST "/exchanges/{vhost}/{exchange}/publish" => messages::publish(Message), "Publish a message";
+        Management POST "/exchanges/{vhost}/{exchange}/publish" => messages::publish(Message), "Publish a message",
+            unlogged();
 
         Management GET "/queues" => queues::list, "Queues", taking(RATES);
         Management GET "/queues/detailed" => queues::list, "Queues", taking(RATES);
@@ -150,13 +171,44 @@ fn of_messages() -> Vec<Route> {
         Management GET "/trace/{vhost}/{id}" => trace::show, "What happened to the messages with an id";
         Management GET "/queues/{vhost}/{queue}/ledger" => ledger::list, "Where each id in a queue's ledger stands";
         Management GET "/queues/{vhost}/{queue}/messages" => peek::in_queue,
-            "A page of a queue's messages, which stay as they are", taking(&[peek::STATE, peek::AFTER, peek::LIMIT]);
+            "A page of a queue's messages, which stay as they are", taking(&[peek::STATE]), taking(peek::PAGING);
+        Management GET "/search/{vhost}" => search::messages,
+            "Queued messages by message id, correlation id or the value of a header", taking(&[search::TEXT]);
+        Management POST "/queues/{vhost}/{queue}/reconcile" => reconcile::compare(List),
+            "Compare a list of ids with a queue's ledger", taking(reconcile::PARAMETERS), unlogged();
         Management POST "/queues/{vhost}/{queue}/replay" => repair::replay(Settings),
             "Move dead letters back to the queues that they died in";
         Management GET "/exchanges/{vhost}/{exchange}/messages" => peek::in_exchange,
-            "A page of the messages that wait in a delayed exchange", taking(&[peek::AFTER, peek::LIMIT]);
+            "A page of the messages that wait in a delayed exchange", taking(peek::PAGING);
         Management DELETE "/exchanges/{vhost}/{exchange}/messages" => repair::cancel,
             "Cancel the messages that wait in a delayed exchange", taking(&[repair::ID]);
+    }
+}
+
+/// Leveret's own. Only the overrides change anything.
+fn of_insight() -> Vec<Route> {
+    table! {
+        Management GET "/attention" => attention::list, "What needs attention, worst first";
+        Management GET "/attention/{vhost}" => attention::list, "What needs attention in a virtual host";
+        Management GET "/queues/{vhost}/{queue}/attention" => attention::list, "What needs attention in a queue";
+        Management GET "/routing/{vhost}" => routing::map, "Exchanges, queues and the paths between them",
+            taking(&[routing::EXCHANGE, routing::QUEUE]);
+        Management POST "/exchanges/{vhost}/{exchange}/route" => routing::trial(Settings),
+            "Where a message would go", unlogged();
+
+        Management GET "/queues/{vhost}/{queue}/settings" => settings::show, "The values in force, and their sources";
+        Policymaker PUT "/queues/{vhost}/{queue}/overrides" => settings::set_overrides(Settings),
+            "Replace what is set on this queue alone";
+        Policymaker POST "/queues/{vhost}/{queue}/overrides/preview" => previews::of_overrides(Settings),
+            "What these overrides would do", unlogged();
+        Policymaker POST "/policies/{vhost}/{policy}/preview" => previews::of_policy<false>(Settings),
+            "What this policy would do", unlogged();
+        Policymaker GET "/policies/{vhost}/{policy}/preview-removal" => previews::of_removal<false>,
+            "What deleting the policy would do";
+        Administrator POST "/operator-policies/{vhost}/{policy}/preview" => previews::of_policy<true>(Settings),
+            "What this operator policy would do", unlogged();
+        Administrator GET "/operator-policies/{vhost}/{policy}/preview-removal" => previews::of_removal<true>,
+            "What deleting the operator policy would do";
     }
 }
 

@@ -21,6 +21,10 @@ impl Fields {
         self.0.table()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.table().is_empty()
+    }
+
     pub(crate) fn from_json(json: &Json) -> Result<Self, String> {
         let table = match json {
             Json::Object(object) => table_of(object)?,
@@ -69,6 +73,10 @@ fn convert(json: &Json, take: &mut dyn FnMut(Value<'_>)) -> Result<(), String> {
         Json::Object(object) => take(Value::Table(table_of(object)?.as_table())),
     }
     Ok(())
+}
+
+pub(crate) fn json_of(value: Value<'_>) -> Json {
+    serde_json::json!(Shown(value))
 }
 
 struct Shown<'a>(Value<'a>);

@@ -31,6 +31,8 @@ pub struct Report {
     pub dead: Vec<Finding>,
     pub missing: Vec<Finding>,
     pub unexpected: Vec<String>,
+    /// How many more were unexpected, beyond `Comparison::keeping`.
+    pub unexpected_left_out: u64,
     /// Why ids may be missing though their messages arrived.
     pub notes: Vec<String>,
 }
@@ -50,11 +52,26 @@ pub struct Comparison {
     /// By the id's line in the list.
     found: HashMap<usize, (State, Option<String>)>,
     unexpected: Vec<String>,
+    most_unexpected: usize,
+    unexpected_left_out: u64,
 }
 
 impl Comparison {
     pub fn new(list: List, period: Period) -> Self {
-        Self { found: HashMap::with_capacity(list.lines.len()), list, period, unexpected: Vec::new() }
+        let found = HashMap::with_capacity(list.lines.len());
+        Self {
+            found,
+            list,
+            period,
+            unexpected: Vec::new(),
+            most_unexpected: usize::MAX,
+            unexpected_left_out: 0,
+        }
+    }
+
+    /// Further unexpected ids are only counted, so that a long ledger takes no memory.
+    pub fn keeping(self, most_unexpected: usize) -> Self {
+        Self { most_unexpected, ..self }
     }
 
     /// Takes one entry of the ledger. An id of the list counts whenever it arrived.
@@ -62,20 +79,31 @@ impl Comparison {
         if let Some(&line) = self.list.lines.get(id) {
             self.found.insert(line, (state, outcome.filter(|_| state == State::Dead).map(str::to_owned)));
         } else if self.period.contains(published_at) {
-            self.unexpected.push(id.to_owned());
+            if self.unexpected.len() < self.most_unexpected {
+                self.unexpected.push(id.to_owned());
+            } else {
+                self.unexpected_left_out += 1;
+            }
         }
     }
 
     /// Call it only after the whole ledger, which is complete from `kept_since` on.
     pub fn finish(self, kept_since: OffsetDateTime) -> Result<Report, ListError> {
-        let Self { list: List { lines, doubts, .. }, period, mut found, mut unexpected } = self;
+        let Self {
+            list: List { lines, doubts, .. },
+            period,
+            mut found,
+            mut unexpected,
+            unexpected_left_out,
+            ..
+        } = self;
         let is_known = |text| lines.get(text).is_some_and(|line| found.contains_key(line));
         if let Some((_, error)) = doubts.iter().find(|(text, _)| !is_known(text)) {
             return Err(error.clone());
         }
         unexpected.sort_unstable();
         unexpected.dedup();
-        let mut report = Report { unexpected, ..Report::default() };
+        let mut report = Report { unexpected, unexpected_left_out, ..Report::default() };
         let mut ids: Vec<_> = lines.into_iter().collect();
         ids.sort_unstable_by_key(|(_, line)| *line);
         for (id, line) in ids {

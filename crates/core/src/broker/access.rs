@@ -12,6 +12,7 @@ use crate::definitions::ExchangeKind;
 use crate::ids::{ChannelId, ConnectionId, VhostId};
 use crate::logins::{Administrators, LoginRefusal, Proof, Roll};
 use crate::name::{Name, text};
+use crate::password::PasswordHash;
 use crate::specs::Actor;
 
 /// Who asks for an operation, and where.
@@ -46,6 +47,12 @@ impl Broker {
         let outcome = self.identify(user, Proof::Password(password), peer);
         self.logins.borrow_mut().http.count(outcome.is_ok());
         outcome
+    }
+
+    /// The user, if a login that once matched `password` would still be let in from there.
+    pub fn readmit(&self, user: &str, password: &PasswordHash, peer: IpAddr) -> Option<&User> {
+        let is_barred = !peer.is_loopback() && self.settings.loopback_users.iter().any(|local| local == user);
+        self.user(user).filter(|user| user.password == *password && !is_barred)
     }
 
     pub(super) fn identify(

@@ -63,6 +63,7 @@ impl Broker {
             let death = Death { message, queue: &name, reason, time: self.now, target: &target };
             self.with_letter(&death, |broker, letter| broker.enqueue_regardless(refuge, letter));
             self.guarantee_counts(id).sent_to_refuge += 1;
+            self.guarantee_counts(refuge).dead_letters_received += 1;
         } else if burial == Burial::Stray {
             self.guarantee_counts(id).dead_letters_dropped += 1;
         }
@@ -107,6 +108,11 @@ impl Broker {
         }
         if self.is_congested(prospect.stored) {
             return Burial::Congested;
+        }
+        for index in 0..self.targets.len() {
+            let queue = self.queue(self.targets[index]);
+            let is_taken = !queue.refuses(1, letter.body.len() as u64);
+            queue.counts.guarantees.dead_letters_received += u64::from(is_taken);
         }
         self.enqueue(letter, prospect.stored, Limits::Apply);
         if prospect.refused || self.targets.is_empty() { Burial::Stray } else { Burial::Done }

@@ -26,6 +26,7 @@ impl Broker {
             exclusive: false,
             arguments: Arguments::default(),
             role: Role::Delays(id),
+            overrides: Arguments::default(),
         }));
     }
 

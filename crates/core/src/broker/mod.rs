@@ -41,8 +41,9 @@ use std::cell::RefCell;
 use leveret_amqp::{Exception, Outbound, WriteMethod};
 
 pub use self::admin::{
-    Cancellation, Fetch, FetchMode, FetchedMessage, Holder, Loan, Peek, PeekedMessage, Progress, Publication,
-    Published, Replay, Source,
+    Cancellation, Effect, Fetch, FetchMode, FetchedMessage, Forecast, GroupHead, Holder, Holding, Hop, Loan,
+    Peek, PeekedMessage, Progress, Proposal, Publication, Published, QueueSettings, Replay, SettingSource,
+    Source, Struggler, Symptoms, Trial,
 };
 use self::drops::Drops;
 use self::firehose::TracedDelivery;

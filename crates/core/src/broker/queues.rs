@@ -123,6 +123,7 @@ impl Broker {
             exclusive,
             arguments,
             role: Role::Ordinary,
+            overrides: Default::default(),
         };
         self.commit(Change::QueueDeclared(definition));
         self.govern_queue(id);

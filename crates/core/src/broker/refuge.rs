@@ -53,6 +53,7 @@ impl Broker {
             exclusive: false,
             arguments: Arguments::default(),
             role: Role::Refuge,
+            overrides: Arguments::default(),
         }));
         self.counts.churn.queues_created += 1;
         id

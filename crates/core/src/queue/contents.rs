@@ -168,6 +168,11 @@ impl Contents {
         self.failures.of(id).saturating_add(self.losses.of(id))
     }
 
+    /// The message that has failed, or been lost, most often.
+    pub fn most_set_back(&self) -> Option<MessageId> {
+        self.failures.highest().max(self.losses.highest()).map(|(_, id)| id)
+    }
+
     pub fn id_sets(&self) -> impl Iterator<Item = &IdSet> {
         let held = self.levels.iter().flat_map(|level| MessageState::ALL.map(|state| level.set(state)));
         held.chain(self.leaving.sets())

@@ -42,6 +42,11 @@ impl Occurrences {
         }
     }
 
+    /// The highest count, and the oldest message that has it.
+    pub fn highest(&self) -> Option<(u32, MessageId)> {
+        self.0.last_key_value().and_then(|(&count, ids)| Some((count, ids.first()?)))
+    }
+
     pub fn ids(&self) -> impl Iterator<Item = MessageId> {
         self.0.values().flat_map(IdSet::iter)
     }

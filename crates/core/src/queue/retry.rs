@@ -57,6 +57,11 @@ pub(crate) fn conflict(has: impl Fn(&str) -> bool) -> Option<(&'static str, Stri
     Some((formula, format!("\"give either {INTERVALS} or the formula, not both\"")))
 }
 
+/// Whether the argument belongs to one form of pauses, and the other has been `chosen`.
+pub(crate) fn is_displaced(name: &str, chosen: impl Fn(&str) -> bool) -> bool {
+    if name == INTERVALS { chosen(MIN) } else { FORMULA.contains(&name) && chosen(INTERVALS) }
+}
+
 /// As `conflict`, for a queue's own arguments.
 pub(super) fn complaint(given: Table<'_>) -> Option<(&'static str, String)> {
     let ms = |name| given.get(name).and_then(duration::milliseconds);
@@ -69,8 +74,10 @@ impl Pauses {
     /// If the queue's arguments and its policy use different forms, the arguments' form holds.
     pub(super) fn new(effective: Table<'_>, declared: Table<'_>) -> Option<Self> {
         let ms = |name| effective.get(name).and_then(duration::milliseconds);
-        let list = effective.get(INTERVALS).and_then(duration::list).filter(|_| declared.get(MIN).is_none());
-        if let Some(list) = list.filter(|_| declared.get(TYPE) != Some(DISABLED)) {
+        // An override can have replaced what was declared.
+        let own = |name| declared.get(name).and(effective.get(name));
+        let list = effective.get(INTERVALS).and_then(duration::list).filter(|_| own(MIN).is_none());
+        if let Some(list) = list.filter(|_| own(TYPE) != Some(DISABLED)) {
             return Some(Self::List(list.into()));
         }
         let multiplier = effective.get(MULTIPLIER).and_then(arguments::factor);
@@ -83,6 +90,14 @@ impl Pauses {
     pub(super) fn of_webhooks() -> Self {
         let list = duration::list(Value::text("1s,5s,30s,2m,10m,30m,1h,2h,4h,8h,8h"));
         Self::List(list.expect("these are durations").into())
+    }
+
+    /// The argument that stands for its form.
+    pub fn form(&self) -> &'static str {
+        match self {
+            Self::List(_) => INTERVALS,
+            Self::Formula { .. } => MIN,
+        }
     }
 
     pub(super) fn default_limit(&self) -> Option<u64> {

@@ -7,7 +7,7 @@ pub(crate) mod headers;
 mod topic;
 pub(crate) mod unroutable;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use self::exchange::Exchange;
 use crate::definitions::Destination;
@@ -83,6 +83,27 @@ impl Router {
             queues.sort_unstable();
             queues.dedup();
         }
+    }
+
+    /// Each step that `route` would take, from an exchange to where it passes the message.
+    pub fn hops(
+        state: &State,
+        first: ExchangeId,
+        envelope: &Envelope<'_>,
+    ) -> BTreeSet<(ExchangeId, Destination)> {
+        let (mut router, mut hops, mut reached) = (Self::default(), BTreeSet::new(), vec![first]);
+        while let Some(source) = reached.pop() {
+            if router.visited.insert(source) {
+                router.visit(state, &state.exchanges[&source], envelope);
+            }
+            for destination in router.pending.drain(..) {
+                hops.insert((source, destination));
+                if let Destination::Exchange(next) = destination {
+                    reached.push(next);
+                }
+            }
+        }
+        hops
     }
 
     #[inline]

@@ -71,6 +71,9 @@ pub(crate) struct Queue {
     auto_delete: bool,
     #[serde(default)]
     arguments: Fields,
+    /// Only an import sets them. RabbitMQ passes over this field.
+    #[serde(default, skip_serializing_if = "Fields::is_empty")]
+    overrides: Fields,
 }
 
 fn with_type(arguments: &Fields, kind: Option<&str>) -> Fields {
@@ -90,6 +93,7 @@ impl From<&QueueView> for Queue {
             durable: definition.durable,
             auto_delete: definition.auto_delete,
             arguments: with_type(&Fields(definition.arguments.clone()), Some(definition.kind.name())),
+            overrides: Fields(definition.overrides.clone()),
         }
     }
 }
@@ -105,8 +109,8 @@ impl Queue {
 
     pub fn spec(self) -> QueueSpec {
         let arguments = self.typed_arguments().0;
-        let Self { name, vhost, durable, auto_delete, .. } = self;
-        QueueSpec { vhost, name, durable, auto_delete, arguments }
+        let Self { name, vhost, durable, auto_delete, overrides, .. } = self;
+        QueueSpec { vhost, name, durable, auto_delete, arguments, overrides: overrides.0 }
     }
 }
 

@@ -39,5 +39,5 @@ pub(super) async fn consumers_among(
         broker.consumer_view(id).filter(|it| request.caller.sees(broker, &it.connection.vhost))
     };
     let views = request.api.gather(ids, visible).await?;
-    Ok(views.into_iter().map(|view| Consumer::new(view, request.node())).collect())
+    Ok(views.into_iter().map(|view| Consumer::new(view, request.node(), &request.caller)).collect())
 }

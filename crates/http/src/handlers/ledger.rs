@@ -15,6 +15,7 @@ use leveret_core::{Census, Outcome, Standing, Time};
 use leveret_server::Handle;
 use schemars::SchemaGenerator;
 use serde::Serialize;
+use tokio::sync::OwnedSemaphorePermit;
 use tokio::sync::mpsc::error::TrySendError;
 use tokio::sync::mpsc::{Receiver, Sender, channel};
 use tokio::time::timeout;
@@ -75,11 +76,17 @@ impl Reply for Lines {
     }
 }
 
-pub(crate) async fn list(request: Request) -> Result<Lines, Error> {
+/// The scan may run for as long as the permit is held.
+pub(super) async fn begin_scan(request: &Request) -> Result<(Census, OwnedSemaphorePermit), Error> {
     let turn = timeout(TURN_TIMEOUT, request.api.ledger_scans.clone().acquire_owned()).await;
-    let turn = turn.map_err(|_| Error::unavailable("other ledgers are being read; try again later"))?;
-    let queue = request.segment("queue").to_owned();
-    let census = request.act(|broker, actor| broker.begin_census(actor, request.vhost(), &queue)).await?;
+    let turn = turn.ok().and_then(Result::ok);
+    let turn = turn.ok_or_else(|| Error::unavailable("other ledgers are being read; try again later"))?;
+    let (vhost, queue) = (request.vhost(), request.segment("queue"));
+    Ok((request.act(|broker, actor| broker.begin_census(actor, vhost, queue)).await?, turn))
+}
+
+pub(crate) async fn list(request: Request) -> Result<Lines, Error> {
+    let (queue, (census, turn)) = (request.segment("queue").to_owned(), begin_scan(&request).await?);
     let (chunks, receiver) = channel(CHUNKS_AHEAD);
     let writer = Writer { handle: request.api.handle().clone(), chunks, chunk: Vec::new() };
     tokio::task::spawn_blocking(move || {

@@ -1,5 +1,6 @@
 //! What each route does, by the kind of thing that it concerns.
 
+pub(crate) mod attention;
 pub(crate) mod bindings;
 pub(crate) mod channels;
 pub(crate) mod connections;
@@ -16,8 +17,14 @@ pub(crate) mod parameters;
 pub(crate) mod peek;
 pub(crate) mod permissions;
 pub(crate) mod policies;
+pub(crate) mod previews;
 pub(crate) mod queues;
+pub(crate) mod reconcile;
 pub(crate) mod repair;
+pub(crate) mod routing;
+pub(crate) mod search;
+pub(crate) mod session;
+pub(crate) mod settings;
 pub(crate) mod trace;
 pub(crate) mod users;
 pub(crate) mod vhosts;

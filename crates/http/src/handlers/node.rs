@@ -14,7 +14,8 @@ use crate::views::node::{Node, Outlook, Overview};
 use crate::{Caller, Error, Role, openapi, routes};
 
 pub(crate) async fn overview(request: Request) -> Result<One<Overview>, Error> {
-    let mut outlook = request.read(|broker| outlook(broker, &request.caller))?;
+    let vhost = request.visible_vhost()?;
+    let mut outlook = request.read(|broker| outlook(broker, &request.caller, vhost))?;
     if request.caller.has(Role::Monitoring) {
         outlook.listeners = request.api.handle().listeners();
     }
@@ -22,12 +23,14 @@ pub(crate) async fn overview(request: Request) -> Result<One<Overview>, Error> {
     Ok(One(Overview::new(outlook, request.node(), &rates)))
 }
 
-fn outlook(broker: &Broker, caller: &Caller) -> Outlook {
+fn outlook(broker: &Broker, caller: &Caller, vhost: Option<&str>) -> Outlook {
     let overview = broker.overview();
     let (mut totals, mut subjects) = (overview.totals, vec![Subject::Broker]);
-    if !caller.has(Role::Monitoring) {
+    if vhost.is_some() || !caller.has(Role::Monitoring) {
+        let is_counted =
+            |name: &[u8]| vhost.is_none_or(|it| it.as_bytes() == name) && caller.sees(broker, name);
         (totals, subjects) = (Totals::default(), Vec::new());
-        for (id, _, part) in overview.by_vhost.into_iter().filter(|(_, name, _)| caller.sees(broker, name)) {
+        for (id, _, part) in overview.by_vhost.into_iter().filter(|(_, name, _)| is_counted(name)) {
             totals += part;
             subjects.push(Subject::Vhost(id));
         }

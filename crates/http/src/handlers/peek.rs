@@ -16,9 +16,11 @@ const MAX_LIMIT: u32 = 1000;
 
 pub(crate) const STATE: Parameter =
     Parameter::text("state", "`ready` (the default), `unacked` or `waiting`.");
-pub(crate) const AFTER: Parameter = Parameter::text("after", "The `cursor` behind which the page begins.");
-pub(crate) const LIMIT: Parameter =
+const AFTER: Parameter = Parameter::text("after", "The `cursor` behind which the page begins.");
+const LIMIT: Parameter =
     Parameter::number("limit", "From 1 to 1000, by default 100. A page also ends once it has 16 MiB.");
+const TRUNCATE: Parameter = Parameter::number("truncate", "The most bytes to show of each payload.");
+pub(crate) const PAGING: &[Parameter] = &[AFTER, LIMIT, TRUNCATE];
 
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct MessagePage {
@@ -43,14 +45,18 @@ async fn page(request: &Request, source: Source, state: MessageState) -> Result<
     if !(1..=MAX_LIMIT).contains(&limit) {
         return Err(Error::bad_request(format_args!("limit must be from 1 to {MAX_LIMIT}")));
     }
+    let most_bytes = request.query.number(TRUNCATE)?.map_or(usize::MAX, |bytes| bytes as usize);
     let mut peek = Peek::new(request.vhost(), source, state, request.query.text(AFTER), limit as usize)?;
-    request
-        .persist(|broker, actor| Ok((broker.peek(actor, &mut peek)? == Progress::Done).then_some(())))
-        .await?;
+    fill(request, &mut peek).await?;
     aside(move || {
         let next = peek.messages.last().filter(|_| peek.has_more).map(|last| last.cursor.clone());
-        let messages = peek.messages.into_iter().map(|message| Peeked::new(message, state)).collect();
+        let messages =
+            peek.messages.into_iter().map(|message| Peeked::new(message, state, most_bytes)).collect();
         Ok(Whole(MessagePage { messages, next }))
     })
     .await
+}
+
+pub(super) async fn fill(request: &Request, peek: &mut Peek) -> Result<(), Error> {
+    request.persist(|broker, actor| Ok((broker.peek(actor, peek)? == Progress::Done).then_some(()))).await
 }

@@ -7,7 +7,7 @@ use crate::reply::{Done, List, One};
 use crate::request::Request;
 use crate::{Error, Role};
 
-fn kind(is_operators: bool) -> PolicyKind {
+pub(super) fn kind(is_operators: bool) -> PolicyKind {
     if is_operators { PolicyKind::Operator } else { PolicyKind::Ordinary }
 }
 
@@ -24,13 +24,19 @@ pub(crate) async fn show<const IS_OPERATORS: bool>(request: Request) -> Result<O
     list::<IS_OPERATORS>(request).await?.into_one()
 }
 
-pub(crate) async fn put<const IS_OPERATORS: bool>(
-    request: Request,
+/// The policy in the body, at the place that the path names.
+pub(super) fn addressed(
+    request: &Request,
     mut policy: Policy,
-) -> Result<Put, Error> {
+    kind: PolicyKind,
+) -> Result<leveret_core::Policy, Error> {
     request.reached_vhost(Role::Administrator)?;
     (policy.vhost, policy.name) = (request.vhost().into(), request.segment("policy").into());
-    let policy = policy.compile(kind(IS_OPERATORS))?;
+    policy.compile(kind)
+}
+
+pub(crate) async fn put<const IS_OPERATORS: bool>(request: Request, policy: Policy) -> Result<Put, Error> {
+    let policy = addressed(&request, policy, kind(IS_OPERATORS))?;
     request.change(|broker| broker.put_policy(&policy)).await
 }
 

@@ -10,7 +10,7 @@ use crate::definitions::topology as defined;
 use crate::query::Parameter;
 use crate::reply::{Done, List, One, Whole};
 use crate::request::Request;
-use crate::views::topology::Queue;
+use crate::views::topology::{Particulars, Queue};
 
 pub(crate) const IF_UNUSED: Parameter = Parameter::flag("if-unused", "Only if it has no consumer.");
 pub(crate) const IF_EMPTY: Parameter = Parameter::flag("if-empty", "Only if it has no message.");
@@ -31,7 +31,9 @@ pub(crate) async fn show(request: Request) -> Result<One<Queue>, Error> {
         .find(|broker| broker.queue_view(broker.queue_id(request.vhost(), request.segment("queue"))?))?;
     let consumers =
         consumers_among(&request, |broker| broker.consumers_of(view.definition.id).collect()).await?;
+    let id = view.definition.id;
     let mut queue = Queue::new(view, request.node(), &request.rates(1)?);
+    queue.particulars = Some(request.read(|broker| Particulars::new(broker, id))?);
     queue.consumer_details = Some(consumers);
     Ok(One(queue))
 }

@@ -37,6 +37,8 @@ fn after(count: u64, verb: &str, error: Error) -> Error {
 pub(crate) struct Choice {
     /// Only the messages with this `message_id`.
     id: Option<String>,
+    /// Only the messages that a peek gave these cursors.
+    cursors: Option<Vec<String>>,
     /// How many may leave the queue.
     #[serde(default, deserialize_with = "lenient::optional")]
     limit: Option<u64>,
@@ -81,6 +83,7 @@ pub(crate) async fn replay(request: Request, choice: Choice) -> Result<Whole<Rep
     }
     let mut work = Replay::new(request.vhost(), request.segment("queue"));
     (work.message_id, work.limit, work.is_dry_run) = (choice.id, choice.limit, choice.dry_run);
+    choice.cursors.iter().try_for_each(|cursors| work.choose(cursors))?;
     let mut replay = Logged { request: &request, work, log: log_replay };
     let ending = request.finish(|broker, actor| broker.replay(actor, &mut replay.work)).await;
     let outcome = Replayed::from(&replay.work);

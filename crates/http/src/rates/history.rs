@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use leveret_core::Time;
 
 use super::series::{Retention, Series};
-use super::{Measure, Subject};
+use super::{INTERVAL_SECONDS, Measure, Subject};
 
 const BUDGET_BYTES: usize = 16 << 20;
 const OF_OBJECTS: Retention = &[(605, 5), (3660, 60)];
@@ -39,6 +39,19 @@ impl History {
 
     pub fn series<M: Measure>(&self, subject: Subject) -> Option<&Series> {
         self.series.get(&(subject, TypeId::of::<M>())).map(|entry| &entry.series)
+    }
+
+    /// As it was so many seconds before the newest round, or at the first if that is later.
+    pub fn ago<M: Measure>(&self, subject: Subject, seconds: u64) -> M {
+        let (time, mut indexes) = (Time(self.latest.0.saturating_sub(seconds * 1000)).max(self.first), 0..);
+        let series = self.series::<M>(subject);
+        M::from_values(|| series.zip(indexes.next()).map_or(0, |(series, index)| series.at(time, index)))
+    }
+
+    /// For each second, over the newest interval.
+    pub fn rate<M: Measure>(&self, subject: Subject, count: impl Fn(M) -> u64) -> f64 {
+        let [new, old] = [0, INTERVAL_SECONDS.into()].map(|seconds| count(self.ago(subject, seconds)));
+        new.saturating_sub(old) as f64 / f64::from(INTERVAL_SECONDS)
     }
 
     /// Ends a round that recorded every object: what it did not see is gone.

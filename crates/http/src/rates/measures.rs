@@ -12,6 +12,8 @@ pub(crate) trait Measure: Copy + Default + PartialEq + 'static {
     const NAMES: &[(&str, &str)];
 
     fn values(self) -> Vec<u64>;
+
+    fn from_values(value: impl FnMut() -> u64) -> Self;
 }
 
 macro_rules! measures {
@@ -33,6 +35,10 @@ macro_rules! measures {
             fn values(self) -> Vec<u64> {
                 vec![$(self.$field,)*]
             }
+
+            fn from_values(mut value: impl FnMut() -> u64) -> Self {
+                Self { $($field: value(),)* }
+            }
         }
     )*};
 }
@@ -52,6 +58,11 @@ measures! {
     }
     Enqueued in Messages from counts: QueueCounts {
         publish: counts.published,
+    }
+    DeadLetters in Messages from counts: QueueCounts {
+        made: counts.dead_letters.as_flattened().iter().sum(),
+        received: counts.guarantees.dead_letters_received,
+        dropped: counts.guarantees.dead_letters_dropped,
     }
     Delivered in Messages from counts: Deliveries {
         deliver: counts.consumed_manual_ack,

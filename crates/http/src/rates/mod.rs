@@ -12,11 +12,11 @@ pub(crate) use self::figures::{Figures, PARAMETERS, Rates};
 pub(crate) use self::history::History;
 
 pub(crate) use self::measures::{
-    Churned, Delivered, Enqueued, Lengths, Measure, Octets, Published, Routed, Used,
+    Churned, DeadLetters, Delivered, Enqueued, Lengths, Measure, Octets, Published, Routed, Used,
 };
 pub(crate) use self::sampler::sample;
 
-const INTERVAL_SECONDS: u32 = 5;
+pub(crate) const INTERVAL_SECONDS: u32 = 5;
 
 /// What a history is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

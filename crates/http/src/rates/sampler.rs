@@ -7,8 +7,8 @@ use leveret_server::Stopped;
 use tokio::time::{Instant, MissedTickBehavior, interval};
 
 use super::{
-    Churned, Delivered, Enqueued, History, INTERVAL_SECONDS, Lengths, Octets, Published, Routed, Subject,
-    Used,
+    Churned, DeadLetters, Delivered, Enqueued, History, INTERVAL_SECONDS, Lengths, Octets, Published, Routed,
+    Subject, Used,
 };
 use crate::Api;
 
@@ -77,21 +77,16 @@ impl Sampler {
             |broker| broker.queue_ids(None),
             |broker, id| {
                 let queue = broker.queue_view(id)?;
-                let (counts, lengths) =
-                    (queue.counts, Lengths::from([queue.ready, queue.unacked, queue.waiting]));
-                Some((
-                    Subject::Queue(id),
-                    lengths,
-                    Enqueued::from(counts),
-                    Delivered::from(counts.deliveries),
-                ))
+                let lengths = Lengths::from([queue.ready, queue.unacked, queue.waiting]);
+                Some((Subject::Queue(id), lengths, queue.counts))
             },
         );
-        for (subject, lengths, enqueued, delivered) in queues.await? {
+        for (subject, lengths, counts) in queues.await? {
             let mut history = api.history();
             history.record(now, subject, lengths);
-            history.record(now, subject, enqueued);
-            history.record(now, subject, delivered);
+            history.record(now, subject, Enqueued::from(counts));
+            history.record(now, subject, Delivered::from(counts.deliveries));
+            history.record(now, subject, DeadLetters::from(counts));
         }
 
         let exchanges = api.gather(

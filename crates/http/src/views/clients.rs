@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{MessageStats, text};
+use crate::Caller;
 use crate::listing::listed_by;
 use crate::rates::{Figures, Octets, Rates, Subject};
 use crate::table::Fields;
@@ -100,7 +101,7 @@ impl Connection {
     }
 }
 
-fn channel_name(connection: &str, number: u16) -> String {
+pub(crate) fn channel_name(connection: &str, number: u16) -> String {
     format!("{connection} ({number})")
 }
 
@@ -196,12 +197,15 @@ struct ChannelDetails {
     node: String,
     user: String,
     connection_name: String,
+    /// For a caller who may see the connection.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    user_provided_name: Option<String>,
     peer_host: String,
     peer_port: u16,
 }
 
 impl Consumer {
-    pub fn new(view: ConsumerView, node: &str) -> Self {
+    pub fn new(view: ConsumerView, node: &str, caller: &Caller) -> Self {
         let ConnectionDetails { name: connection_name, peer_host, peer_port } = (&view.connection).into();
         Self {
             consumer_tag: view.tag.to_string(),
@@ -212,6 +216,7 @@ impl Consumer {
                 node: node.into(),
                 user: view.connection.user.to_string(),
                 connection_name,
+                user_provided_name: caller.client_name(&view.connection),
                 peer_host,
                 peer_port,
             },

@@ -36,5 +36,6 @@ counts! {
     ack_timeouts from ack_timeouts: "Deliveries that were not answered in time",
     sent_to_dead_queue from sent_to_refuge: "Messages that went to NAME.dead",
     dead_letters_dropped from dead_letters_dropped: "Dead letters that no queue took",
+    dead_letters_received from dead_letters_received: "Dead letters that came from other queues",
     replayed from replayed: "Messages that a replay took out",
 }

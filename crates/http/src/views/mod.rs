@@ -5,6 +5,7 @@ pub(crate) mod guarantees;
 pub(crate) mod message;
 pub(crate) mod node;
 pub(crate) mod peeked;
+pub(crate) mod routing;
 pub(crate) mod status;
 pub(crate) mod topology;
 
@@ -43,10 +44,10 @@ impl<Incoming: Measure> MessageStats<Incoming> {
 }
 
 /// RFC 3339, in UTC.
-#[derive(Serialize, JsonSchema)]
+#[derive(Debug, PartialEq, Serialize, JsonSchema)]
 #[schemars(inline, extend("format" = "date-time"))]
 pub(crate) struct Moment(#[schemars(with = "String")] pub Time);
 
-fn text(name: Option<Name>) -> Option<String> {
+pub(crate) fn text(name: Option<Name>) -> Option<String> {
     name.as_ref().map(Name::to_string)
 }

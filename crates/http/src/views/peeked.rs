@@ -41,13 +41,13 @@ struct Holder {
 }
 
 impl Peeked {
-    pub fn new(peeked: PeekedMessage, state: MessageState) -> Self {
+    pub fn new(peeked: PeekedMessage, state: MessageState, most_bytes: usize) -> Self {
         let envelope = peeked.message.envelope();
         Self {
             cursor: peeked.cursor,
             state: state.name(),
             message_id: envelope.message_id().map(|id| String::from_utf8_lossy(id).into()),
-            content: Content::new(&envelope, Encoding::String, usize::MAX),
+            content: Content::new(&envelope, Encoding::String, most_bytes),
             priority: peeked.priority,
             published_at: Moment(peeked.message.arrival()),
             redelivered: peeked.redelivered,

@@ -1,7 +1,9 @@
 //! Exchanges, queues and bindings.
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use leveret_core::{BindingView, ExchangeKind, ExchangeView, QueueType, QueueView};
+use leveret_core::{
+    BindingView, Broker, ExchangeKind, ExchangeView, LevelView, Name, QueueId, QueueType, QueueView,
+};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -124,6 +126,39 @@ pub(crate) struct Queue {
     /// Not in lists.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub consumer_details: Option<Vec<Consumer>>,
+    #[serde(flatten)]
+    pub particulars: Option<Particulars>,
+}
+
+/// Not in lists.
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Particulars {
+    /// Highest first, and only those that have a message.
+    priority_levels: Vec<Level>,
+    /// Where its dead letters are likely to be.
+    dead_letter_queues: Vec<String>,
+    holds_dead_letters: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "PriorityLevel")]
+struct Level {
+    priority: u8,
+    ready: u64,
+    waiting: u64,
+    unacked: u64,
+}
+
+impl Particulars {
+    pub fn new(broker: &Broker, id: QueueId) -> Self {
+        let level =
+            |LevelView { priority, ready, waiting, unacked }| Level { priority, ready, waiting, unacked };
+        Self {
+            priority_levels: broker.priority_levels(id).into_iter().map(level).collect(),
+            dead_letter_queues: broker.dead_letter_queues(id).iter().map(Name::to_string).collect(),
+            holds_dead_letters: broker.symptoms(id).is_some_and(|it| it.holds_dead_letters),
+        }
+    }
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -170,6 +205,7 @@ impl Queue {
             message_stats: MessageStats::new(rates, &subject, view.counts, view.counts.deliveries),
             guarantee_stats: rates.are_wanted().then(|| view.counts.guarantees.into()),
             consumer_details: None,
+            particulars: None,
         }
     }
 }

@@ -98,6 +98,11 @@ impl Broker {
         for queue in &all.queues {
             let existed = self.queue_id(&queue.vhost, &queue.name).is_some();
             naming(tolerate(existed, self.put_queue(Actor::Operator, queue)), "queue", &queue.name)?;
+            if !existed && !queue.overrides.table().is_empty() {
+                let outcome =
+                    self.set_overrides(Actor::Operator, &queue.vhost, &queue.name, &queue.overrides);
+                naming(outcome, "queue", &queue.name)?;
+            }
         }
         // Every queue has its binding to the default exchange already.
         for binding in all.bindings.iter().filter(|binding| !binding.source.is_empty()) {

@@ -3,12 +3,12 @@
 use leveret_amqp::Properties;
 
 use crate::broker::Broker;
-use crate::definitions::{Binding, Destination};
+use crate::definitions::Binding;
 use crate::ids::{ConsumerId, ExchangeId, MessageId, QueueId};
 use crate::name::{Arguments, Name};
-use crate::queue::level::MessageState;
+use crate::queue::level::{Level, MessageState};
 use crate::specs::DestinationKind;
-use crate::views::{BindingView, ExchangeView, GroupsView, QueueView};
+use crate::views::{BindingView, ExchangeView, GroupsView, LevelView, QueueView};
 
 impl Broker {
     /// In one virtual host, or in all; in no order.
@@ -28,6 +28,7 @@ impl Broker {
             vhost: self.state.vhosts[&exchange.definition.vhost].definition.name.clone(),
             definition: exchange.definition.clone(),
             policy: exchange.policy.clone(),
+            alternate: exchange.alternate.clone(),
             counts: exchange.counts,
             unroutable: exchange.unroutable.clone(),
             delayed: holder.map(|holder| holder.contents.waiting()).unwrap_or_default(),
@@ -73,6 +74,21 @@ impl Broker {
             head_timestamp: head.and_then(|head| Properties::trusted(head.envelope().properties).timestamp),
             counts: queue.counts,
         })
+    }
+
+    /// Highest first, and only the priorities that have a message.
+    pub fn priority_levels(&self, id: QueueId) -> Vec<LevelView> {
+        let levels = self.state.queues.get(&id).into_iter().flat_map(|queue| queue.contents.levels());
+        let view = |level: &Level| {
+            let [ready, waiting, unacked] = MessageState::ALL.map(|state| level.set(state).len() as u64);
+            (ready + waiting + unacked > 0).then_some(LevelView {
+                priority: level.priority,
+                ready,
+                waiting,
+                unacked,
+            })
+        };
+        levels.filter_map(view).collect()
     }
 
     fn age_ms(&self, id: MessageId) -> u64 {
@@ -124,10 +140,7 @@ impl Broker {
                 .state
                 .name_of(binding.destination)
                 .expect("a binding ends with its destination"),
-            destination_kind: match binding.destination {
-                Destination::Queue(_) => DestinationKind::Queue,
-                Destination::Exchange(_) => DestinationKind::Exchange,
-            },
+            destination_kind: binding.destination.kind(),
             routing_key: binding.routing_key.clone(),
             arguments: binding.arguments.clone(),
         }

@@ -2,8 +2,7 @@
 
 use leveret_amqp::Exception;
 
-use super::invalid;
-use super::walk::{Progress, Source};
+use super::walk::{Progress, Source, cursor, parse_cursor};
 use crate::broker::Broker;
 use crate::ids::{Map, MessageId, QueueId, Time};
 use crate::message::Message;
@@ -53,11 +52,6 @@ pub struct Peek {
     bytes: usize,
 }
 
-fn parse_cursor(cursor: &str) -> Option<Place> {
-    let (level, id) = cursor.split_once('-')?;
-    Some(Place { id: MessageId(id.parse().ok()?), level: level.parse().ok()? })
-}
-
 impl Peek {
     pub fn new(
         vhost: &str,
@@ -66,10 +60,7 @@ impl Peek {
         after: Option<&str>,
         limit: usize,
     ) -> Result<Self, Exception> {
-        let parse = |cursor| {
-            parse_cursor(cursor).ok_or_else(|| invalid(format!("'{cursor}' is not the cursor of a message")))
-        };
-        let last = after.map(parse).transpose()?;
+        let last = after.map(parse_cursor).transpose()?;
         Ok(Self {
             messages: Vec::new(),
             has_more: false,
@@ -102,7 +93,7 @@ impl Broker {
             (peek.last, peek.bytes) = (Some(place), peek.bytes + message.encoded_len());
             peek.messages.push(PeekedMessage {
                 message,
-                cursor: format!("{}-{}", place.level, place.id.0),
+                cursor: cursor(place),
                 priority: place.level,
                 redelivered: queue.was_delivered(place, state),
                 failure_count: queue.contents.failure_count(place.id),

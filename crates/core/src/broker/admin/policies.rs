@@ -4,9 +4,8 @@ use leveret_amqp::Exception;
 
 use super::{check_name, missing};
 use crate::broker::Broker;
-use crate::definitions::Role;
 use crate::ids::{ExchangeId, QueueId, VhostId};
-use crate::policy::{self, PoliciesInForce, Policy, PolicyKind, Subject};
+use crate::policy::{self, PoliciesInForce, Policy, PolicyKind};
 use crate::record::{Change, Era};
 use crate::specs::Put;
 
@@ -60,9 +59,7 @@ impl Broker {
         let exchange = self.state.exchanges.get_mut(&id).expect("the caller has found the exchange");
         let (name, policies) =
             (&exchange.definition.name, &self.state.vhosts[&exchange.definition.vhost].policies);
-        // Nothing may change the default exchange.
-        let found = PoliciesInForce::find(policies, Subject::Exchange, name).filter(|_| !name.is_empty());
-        exchange.govern(found);
+        exchange.govern(PoliciesInForce::of_exchange(policies.values(), name));
     }
 
     /// Returns whether its consumer timeouts have changed.
@@ -87,8 +84,7 @@ impl Broker {
         let queue = state.queues.get_mut(&id).or_else(|| state.remains.get_mut(&id));
         let queue = queue.expect("the caller has found the queue");
         let (definition, policies) = (&queue.definition, &state.vhosts[&queue.definition.vhost].policies);
-        let found = PoliciesInForce::find(policies, Subject::Queue(definition.kind), &definition.name)
-            .filter(|_| definition.role == Role::Ordinary);
+        let found = PoliciesInForce::of_queue(policies.values(), definition, &definition.overrides);
         if found == queue.policies {
             return false;
         }

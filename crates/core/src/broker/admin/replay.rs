@@ -1,16 +1,18 @@
 //! Moving dead letters back to the queue that they last died in. Each move is in one batch.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use leveret_amqp::Exception;
 
-use super::walk::{Progress, Source};
+use super::walk::{Progress, Source, parse_cursor};
 use crate::broker::Broker;
 use crate::broker::access::Caller;
 use crate::broker::death::Origin;
+use crate::broker::dispatch::SLICE;
 use crate::broker::enqueue::Limits;
 use crate::fate::Outcome;
-use crate::ids::QueueId;
+use crate::ids::{MessageId, QueueId};
 use crate::message::{Envelope, Message};
 use crate::name::{Name, text};
 use crate::queue::level::{MessageState, Place};
@@ -35,6 +37,8 @@ pub struct Replay {
     pub duplicates: u64,
     /// They stay. By the reason, in words.
     pub skipped: BTreeMap<String, u64>,
+    /// If only some are wanted: which, in the queue's order.
+    chosen: Option<Vec<Place>>,
     taken: u64,
     last: Option<Place>,
     /// Later arrivals are left alone, or a message that fails again could go round for ever.
@@ -46,10 +50,24 @@ impl Replay {
         Self { vhost: vhost.into(), queue: queue.into(), ..Self::default() }
     }
 
+    /// Narrows it to the messages that a peek gave these cursors. Those that have left are passed over.
+    pub fn choose(&mut self, cursors: &[String]) -> Result<(), Exception> {
+        let mut places: Vec<_> =
+            cursors.iter().map(|cursor| parse_cursor(cursor)).collect::<Result<_, _>>()?;
+        places.sort_unstable_by_key(|&place| rank(place));
+        places.dedup();
+        self.chosen = Some(places);
+        Ok(())
+    }
+
     fn skip(&mut self, reason: String) {
         let has_line = self.skipped.len() < MAX_REASONS || self.skipped.contains_key(&reason);
         *self.skipped.entry(if has_line { reason } else { "other reasons".into() }).or_default() += 1;
     }
+}
+
+fn rank(place: Place) -> (Reverse<u8>, MessageId) {
+    (Reverse(place.level), place.id)
 }
 
 enum Step {
@@ -66,7 +84,7 @@ impl Broker {
         // The same right that publishing to the queue by its name takes.
         self.permit_publish(&caller, b"", b"")?;
         let through_sequence = *replay.through_sequence.get_or_insert(self.state.last_sequence);
-        let (found, mut progress) = self.walk(id, MessageState::Ready, replay.last, usize::MAX);
+        let (found, mut progress) = self.next_letters(id, replay);
         self.revisit(id);
         let mut is_waiting = false;
         for (place, message) in found {
@@ -97,6 +115,20 @@ impl Broker {
             replay.last = if is_waiting { replay.last } else { Some(place) };
         }
         Ok(progress)
+    }
+
+    fn next_letters(&mut self, id: QueueId, replay: &Replay) -> (Vec<(Place, Message)>, Progress) {
+        let Some(chosen) = &replay.chosen else {
+            return self.walk(id, MessageState::Ready, replay.last, usize::MAX);
+        };
+        let queue = &self.state.queues[&id];
+        let done = chosen.partition_point(|&place| replay.last.is_some_and(|last| rank(place) <= rank(last)));
+        let is_ready = |place: &Place| {
+            queue.contents.locate(place.id) == Some((*place, MessageState::Ready))
+                && !queue.unreadable.contains(&place.id)
+        };
+        let places: Vec<_> = chosen[done..].iter().copied().filter(is_ready).take(SLICE + 1).collect();
+        self.visit(id, &places, SLICE)
     }
 
     fn replay_one(

@@ -6,7 +6,7 @@ use super::invalid;
 use crate::accounts::Access;
 use crate::broker::Broker;
 use crate::broker::dispatch::SLICE;
-use crate::ids::QueueId;
+use crate::ids::{MessageId, QueueId};
 use crate::message::Message;
 use crate::queue::level::{MessageState, Place};
 use crate::specs::Actor;
@@ -27,7 +27,22 @@ pub enum Source {
     Exchange(String),
 }
 
+pub(super) fn cursor(place: Place) -> String {
+    format!("{}-{}", place.level, place.id.0)
+}
+
+pub(super) fn parse_cursor(cursor: &str) -> Result<Place, Exception> {
+    let place = cursor
+        .split_once('-')
+        .and_then(|(level, id)| Some(Place { id: MessageId(id.parse().ok()?), level: level.parse().ok()? }));
+    place.ok_or_else(|| invalid(format!("'{cursor}' is not the cursor of a message")))
+}
+
 impl Broker {
+    pub fn may_read(&self, actor: Actor<'_>, vhost: &str, queue: &str) -> bool {
+        self.readable_source(actor, vhost, &Source::Queue(queue.into())).is_ok()
+    }
+
     pub(super) fn readable_source(
         &self,
         actor: Actor<'_>,
@@ -60,12 +75,21 @@ impl Broker {
         last: Option<Place>,
         count: usize,
     ) -> (Vec<(Place, Message)>, Progress) {
-        let (queue, bodies) =
-            (self.state.queues.get_mut(&id).expect("the caller has found the queue"), &self.storage.bodies);
-        let count = count.min(SLICE);
+        let (queue, count) = (&self.state.queues[&id], count.min(SLICE));
         let readable =
             queue.contents.places_after(state, last).filter(|place| !queue.unreadable.contains(&place.id));
-        let places: Vec<_> = readable.take(count + 1).collect();
+        self.visit(id, &readable.take(count + 1).collect::<Vec<_>>(), count)
+    }
+
+    /// As `walk`, for the first `count` of these messages of the queue.
+    pub(super) fn visit(
+        &mut self,
+        id: QueueId,
+        places: &[Place],
+        count: usize,
+    ) -> (Vec<(Place, Message)>, Progress) {
+        let (queue, bodies) =
+            (self.state.queues.get_mut(&id).expect("the caller has found the queue"), &self.storage.bodies);
         let found: Vec<_> = places
             .iter()
             .take(count)

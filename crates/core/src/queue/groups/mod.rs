@@ -6,6 +6,8 @@
 mod group;
 mod image;
 
+use std::borrow::Cow;
+
 use hashbrown::HashTable;
 use leveret_amqp::Value;
 use minicbor::{Decode, Encode};
@@ -41,6 +43,15 @@ impl GroupBy {
                 .strip_prefix(b"header:")
                 .filter(|name| !name.is_empty())
                 .map(|it| Self::Header(it.into())),
+        }
+    }
+
+    /// `None` for a message of no group.
+    #[inline]
+    pub fn key<'a>(&self, envelope: &Envelope<'a>) -> Option<Cow<'a, [u8]>> {
+        match self {
+            Self::RoutingKey => (!envelope.routing_key.is_empty()).then(|| envelope.routing_key.into()),
+            Self::Header(name) => envelope.header_as_key(name),
         }
     }
 }
@@ -130,11 +141,7 @@ impl Groups {
     }
 
     fn key(&self, envelope: &Envelope<'_>) -> Option<u64> {
-        let hash = |text: &[u8]| (!text.is_empty()).then(|| self.salt.hash(0, text).0);
-        match &self.by {
-            GroupBy::RoutingKey => hash(envelope.routing_key),
-            GroupBy::Header(name) => hash(&envelope.header_as_key(name)?),
-        }
+        Some(self.salt.hash(0, &self.by.key(envelope)?).0)
     }
 
     /// Takes the messages in their order of arrival. One without an envelope is in no group.
@@ -208,8 +215,18 @@ impl Groups {
     /// The batch that a delivery of this message must wait for, lest a crash bring back the one before it.
     #[inline]
     pub fn awaited_by(&self, id: MessageId) -> BatchNumber {
-        let index = self.by_first.find(scatter(id), |&index| self.groups[index as usize].first == id);
-        index.map(|&index| self.groups[index as usize].awaits).unwrap_or_default()
+        self.led_by(id).map(|group| group.awaits).unwrap_or_default()
+    }
+
+    /// Whether other messages have queued up behind this one.
+    pub fn has_followers(&self, id: MessageId) -> bool {
+        self.led_by(id).is_some_and(|group| !group.unused_steps().is_empty())
+    }
+
+    #[inline]
+    fn led_by(&self, id: MessageId) -> Option<&Group> {
+        let index = self.by_first.find(scatter(id), |&index| self.groups[index as usize].first == id)?;
+        Some(&self.groups[*index as usize])
     }
 
     /// The message has left `contents`, in the batch that `stamp` gives.

@@ -1,0 +1,124 @@
+//! What needs an operator's attention. A finding has facts and no sentence, which the console words.
+
+mod queues;
+mod trend;
+
+use leveret_core::{ExchangeView, Time};
+use leveret_server::Vitals;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+pub(crate) use self::queues::Patient;
+pub(crate) use self::trend::Trend;
+use crate::listing::Listed;
+use crate::views::Moment;
+
+/// What happened longer ago than this is no longer news.
+const RECENT_SECONDS: u64 = 600;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Severity {
+    /// Messages are being lost or refused.
+    Critical,
+    Warning,
+    Notice,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Finding {
+    pub severity: Severity,
+    /// Empty for the node.
+    pub vhost: String,
+    /// Of the queue; for `unroutable` of the exchange; for `alarm` and `descriptors` of the node.
+    pub name: String,
+    #[serde(flatten)]
+    pub trouble: Trouble,
+}
+
+impl Listed for Finding {
+    fn name(&self) -> &str {
+        &self.name
+    }
+}
+
+/// A consumer, or a channel that gets messages.
+#[derive(Debug, PartialEq, Serialize, JsonSchema)]
+pub(crate) struct Client {
+    connection: String,
+    channel: String,
+    user_provided_name: Option<String>,
+    consumer_tag: Option<String>,
+}
+
+/// "Recent" is the last ten minutes. Ids and keys are null if the message is only on disk, or if the
+/// user may not read the queue.
+#[derive(Debug, PartialEq, Serialize, JsonSchema)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub(crate) enum Trouble {
+    /// Publishers are blocked. `resource` is `memory` or `disk`.
+    Alarm { resource: &'static str },
+    /// Nine tenths of the file descriptors are in use.
+    Descriptors { used: u64, limit: u64 },
+    /// No queue took recent publishes. `count` is since the broker started.
+    Unroutable { count: u64, routing_keys: Vec<String>, latest_at: Moment },
+    /// It is at its length limit, and refuses publishes.
+    Full { messages: u64 },
+    /// Recent dead letters found no queue, and are gone.
+    DeadLettersDropped { count: u64 },
+    /// `arrived` is how many came recently.
+    NoConsumer { ready: u64, arrived: u64 },
+    /// Messages are ready, and for five seconds or more no consumer has had room for one.
+    PrefetchFull { ready: u64, consumers: usize, held: u64, stalled_ms: u64, client: Client },
+    /// Deliveries have used three quarters of their time.
+    NearTimeout { count: u64, time_left_ms: u64, client: Client },
+    /// One message has failed three times or more. `state` is as in a peek.
+    Failing { failures: u32, state: &'static str, message_id: Option<String> },
+    /// In a queue that counts no failures, messages keep coming back. `count` is of the last minute.
+    Redelivering { count: u64 },
+    /// A group's first message waits for a retry, or `client` has held it for 30 seconds or more.
+    /// `blocked` is of all groups.
+    BlockedGroup { blocked: u64, group: Option<String>, message_id: Option<String>, client: Option<Client> },
+    /// The backlog has grown in the last minute, and its oldest message is 30 seconds old or more.
+    FallingBehind { ready: u64, arrived: u64, settled: u64 },
+    /// Nobody consumes them. `arrived` is how many came recently.
+    DeadLetters { ready: u64, arrived: u64 },
+}
+
+impl Trouble {
+    fn severity(&self) -> Severity {
+        match self {
+            Self::Alarm { .. }
+            | Self::Full { .. }
+            | Self::DeadLettersDropped { .. }
+            | Self::Unroutable { .. } => Severity::Critical,
+            Self::NoConsumer { arrived: 0, .. } | Self::DeadLetters { arrived: 0, .. } => Severity::Notice,
+            _ => Severity::Warning,
+        }
+    }
+
+    fn at(self, vhost: impl ToString, name: impl ToString) -> Finding {
+        Finding { severity: self.severity(), vhost: vhost.to_string(), name: name.to_string(), trouble: self }
+    }
+}
+
+/// Every user's publishers are blocked by an alarm, but only some users may see the node's figures.
+pub(crate) fn of_node(vitals: &Vitals, shows_figures: bool) -> Vec<Finding> {
+    let (used, limit) = (vitals.open_descriptors, vitals.descriptor_limit);
+    let troubles = [
+        vitals.alarms.memory.then_some(Trouble::Alarm { resource: "memory" }),
+        vitals.alarms.disk.then_some(Trouble::Alarm { resource: "disk" }),
+        (shows_figures && used >= limit - limit / 10).then_some(Trouble::Descriptors { used, limit }),
+    ];
+    troubles.into_iter().flatten().map(|trouble| trouble.at("", &vitals.node_name)).collect()
+}
+
+pub(crate) fn of_exchange(exchange: &ExchangeView, now: Time) -> Option<Finding> {
+    let recent = exchange.unroutable.latest.iter().filter(|(_, at)| at.plus_ms(RECENT_SECONDS * 1000) > now);
+    let trouble = Trouble::Unroutable {
+        count: exchange.unroutable.count,
+        latest_at: Moment(recent.clone().next()?.1),
+        routing_keys: recent.map(|(key, _)| key.to_string()).collect(),
+    };
+    Some(trouble.at(&exchange.vhost, &exchange.definition.name))
+}

@@ -1,0 +1,138 @@
+//! The rules by which a queue is said to be in trouble.
+
+use leveret_core::{GroupHead, Holding, Name, QueueView, Symptoms};
+
+use super::{Client, Finding, Trend, Trouble};
+use crate::Caller;
+use crate::views::clients::channel_name;
+use crate::views::text;
+
+const STALL_MS: u64 = 5000;
+const LAG_MS: u64 = 30_000;
+const FAILURES: u32 = 3;
+const REDELIVERIES: u64 = 10;
+
+pub(crate) struct Patient<'a> {
+    pub queue: &'a QueueView,
+    pub symptoms: &'a Symptoms,
+    pub holdings: &'a [Holding],
+    pub trend: Trend,
+    pub caller: &'a Caller,
+    pub may_read: bool,
+}
+
+impl Patient<'_> {
+    pub fn findings(&self) -> impl Iterator<Item = Finding> {
+        let (messages, dropped) = (self.length(), self.trend.recent.letters_dropped);
+        let troubles = [
+            self.symptoms.refuses_publishes.then_some(Trouble::Full { messages }),
+            (dropped > 0).then_some(Trouble::DeadLettersDropped { count: dropped }),
+            self.unattended(),
+            self.prefetch_full().or_else(|| self.falling_behind()),
+            self.near_timeout(),
+            self.failing().or_else(|| self.redelivering()),
+            self.blocked_group(),
+        ];
+        troubles
+            .into_iter()
+            .flatten()
+            .map(|trouble| trouble.at(&self.queue.vhost, &self.queue.definition.name))
+    }
+
+    fn length(&self) -> u64 {
+        self.queue.ready.count + self.queue.unacked.count + self.queue.waiting.count
+    }
+
+    fn blocked(&self) -> u64 {
+        self.queue.groups.map_or(0, |groups| groups.blocked_messages)
+    }
+
+    fn client(&self, holding: &Holding) -> Client {
+        Client {
+            connection: holding.connection.name(),
+            channel: channel_name(&holding.connection.name(), holding.channel),
+            user_provided_name: self.caller.client_name(&holding.connection),
+            consumer_tag: text(holding.consumer_tag.clone()),
+        }
+    }
+
+    fn content(&self, name: &Option<Name>) -> Option<String> {
+        text(name.clone()).filter(|_| self.may_read)
+    }
+
+    fn unattended(&self) -> Option<Trouble> {
+        let (ready, recent) = (self.queue.ready.count, self.trend.recent);
+        if ready == 0 || self.queue.consumers > 0 || self.symptoms.has_webhook {
+            return None;
+        }
+        if self.symptoms.holds_dead_letters && recent.arrived <= recent.letters_received {
+            return Some(Trouble::DeadLetters { ready, arrived: recent.letters_received });
+        }
+        let is_polled = self.trend.last_minute.got > 0 && self.trend.last_minute.growth == 0;
+        (!is_polled && !self.symptoms.is_delay_line)
+            .then_some(Trouble::NoConsumer { ready, arrived: recent.arrived })
+    }
+
+    /// Busy consumers are full all the time, so this takes a pause in their deliveries too.
+    fn prefetch_full(&self) -> Option<Trouble> {
+        let ready = self.queue.ready.count;
+        let of_consumers = self.holdings.iter().filter(|holding| holding.consumer_tag.is_some());
+        let stalled_ms = of_consumers.map(|holding| holding.since_last_delivery_ms).min()?;
+        let full = || self.holdings.iter().filter(|holding| holding.is_full);
+        let slowest = full().max_by_key(|holding| holding.since_last_delivery_ms)?;
+        (ready > self.blocked() && stalled_ms >= STALL_MS).then(|| Trouble::PrefetchFull {
+            ready,
+            consumers: full().count(),
+            held: full().map(|holding| holding.count).sum(),
+            stalled_ms,
+            client: self.client(slowest),
+        })
+    }
+
+    fn falling_behind(&self) -> Option<Trouble> {
+        let (ready, minute) = (self.queue.ready.count, self.trend.last_minute);
+        let is_old = self.queue.oldest_ready_age_ms >= Some(LAG_MS) && ready > self.blocked();
+        let is_consumed = self.queue.consumers > 0 || self.symptoms.has_webhook;
+        let (arrived, settled) = (minute.arrived, minute.settled);
+        (is_consumed && is_old && minute.growth > 0 && arrived > settled).then_some(Trouble::FallingBehind {
+            ready,
+            arrived,
+            settled,
+        })
+    }
+
+    fn near_timeout(&self) -> Option<Trouble> {
+        let near = || self.holdings.iter().filter(|holding| holding.near_timeout > 0);
+        let nearest = near().min_by_key(|holding| holding.time_left_ms)?;
+        Some(Trouble::NearTimeout {
+            count: near().map(|holding| holding.near_timeout).sum(),
+            time_left_ms: nearest.time_left_ms,
+            client: self.client(nearest),
+        })
+    }
+
+    fn failing(&self) -> Option<Trouble> {
+        let worst = self.symptoms.struggler.as_ref().filter(|it| it.failures >= FAILURES)?;
+        let message_id = self.content(&worst.message_id);
+        Some(Trouble::Failing { failures: worst.failures, state: worst.state.name(), message_id })
+    }
+
+    /// A consumer that restarts gives back each message once, and only at one moment.
+    fn redelivering(&self) -> Option<Trouble> {
+        let (minute, length) = (self.trend.last_minute, self.length());
+        let is_each_repeated = minute.redelivered >= u64::from(FAILURES) * (length + minute.settled);
+        let is_looping =
+            minute.redelivered >= REDELIVERIES && (is_each_repeated || self.trend.redelivers_steadily);
+        (is_looping && length > 0 && !self.symptoms.counts_failures)
+            .then_some(Trouble::Redelivering { count: minute.redelivered })
+    }
+
+    fn blocked_group(&self) -> Option<Trouble> {
+        let held =
+            self.holdings.iter().find_map(|it| Some((it.blocking_head.as_ref()?, Some(self.client(it)))));
+        let (GroupHead { key, message_id }, client) =
+            held.or(self.symptoms.waiting_head.as_ref().zip(Some(None)))?;
+        let (blocked, group, message_id) = (self.blocked(), self.content(key), self.content(message_id));
+        (blocked > 0).then_some(Trouble::BlockedGroup { blocked, group, message_id, client })
+    }
+}

@@ -1,0 +1,125 @@
+//! An uploaded list of ids against a queue's ledger. The list is in memory meanwhile, hence its limit.
+
+use axum::body::Bytes;
+use axum::http::StatusCode;
+use leveret_core::{Census, Outcome, StandingKind, Time};
+use leveret_reconcile::{Comparison, Finding, List, ListOptions, Period, Report, State};
+use leveret_server::Handle;
+use schemars::JsonSchema;
+use serde::Serialize;
+use time::{Duration, OffsetDateTime};
+
+use super::ledger::begin_scan;
+use crate::Error;
+use crate::query::Parameter;
+use crate::reply::Whole;
+use crate::request::Request;
+use crate::route::aside;
+
+const MOST_LINES: usize = 1_100_000;
+const MOST_NAMED: usize = 10_000;
+
+const COLUMN: Parameter = Parameter::text("column", "The column of ids, by name or by number from 1.");
+const NO_HEADER: Parameter = Parameter::flag("no-header", "The first line is an id, whatever it looks like.");
+const SINCE: Parameter = Parameter::text("since", "Earlier arrivals are not unexpected.");
+const UNTIL: Parameter = Parameter::text("until", "Later arrivals are not unexpected.");
+pub(crate) const PARAMETERS: &[Parameter] = &[COLUMN, NO_HEADER, SINCE, UNTIL];
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Reconciliation {
+    /// Acked by a consumer. They are only counted.
+    done: u64,
+    /// Still in the queue.
+    pending: Ids,
+    /// They left the queue without an ack.
+    dead: Ids,
+    /// In the list, but not in the ledger.
+    missing: Ids,
+    /// They arrived, but are not in the list.
+    unexpected: Ids,
+    /// How the list was read, and why an id may be missing.
+    notes: Vec<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "ReconciledIds")]
+struct Ids {
+    count: u64,
+    /// Up to 10,000 of them.
+    ids: Vec<Id>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(inline)]
+struct Id {
+    id: String,
+    /// Of the list.
+    line: Option<usize>,
+    outcome: Option<String>,
+}
+
+impl From<Vec<Finding>> for Ids {
+    fn from(findings: Vec<Finding>) -> Self {
+        let named = |Finding { id, line, outcome }| Id { id, line: Some(line), outcome };
+        Self { count: findings.len() as u64, ids: findings.into_iter().take(MOST_NAMED).map(named).collect() }
+    }
+}
+
+impl Reconciliation {
+    fn new(report: Report, notes: Vec<String>) -> Self {
+        Self {
+            done: report.done.len() as u64,
+            pending: report.pending.into(),
+            dead: report.dead.into(),
+            missing: report.missing.into(),
+            unexpected: Ids {
+                count: report.unexpected.len() as u64 + report.unexpected_left_out,
+                ids: report.unexpected.into_iter().map(|id| Id { id, line: None, outcome: None }).collect(),
+            },
+            notes: [notes, report.notes].concat(),
+        }
+    }
+}
+
+pub(crate) async fn compare(request: Request, file: Bytes) -> Result<Whole<Reconciliation>, Error> {
+    let query = &request.query;
+    let period = Period::parse(query.text(SINCE), query.text(UNTIL), OffsetDateTime::now_utc());
+    let period = period.map_err(Error::bad_request)?;
+    let options =
+        ListOptions { column: query.text(COLUMN).map(String::from), no_header: query.flag(NO_HEADER)? };
+    let (handle, (census, turn)) = (request.api.handle().clone(), begin_scan(&request).await?);
+    aside(move || {
+        let _turn = turn;
+        let list = read_list(file, &options)?;
+        let notes = list.notes().iter().cloned().chain(period.note()).collect();
+        let report = run(&handle, &census, Comparison::new(list, period).keeping(MOST_NAMED))?;
+        Ok(Whole(Reconciliation::new(report, notes)))
+    })
+    .await
+}
+
+fn read_list(file: Bytes, options: &ListOptions) -> Result<List, Error> {
+    if b"\n\r".iter().any(|end| file.iter().filter(|&byte| byte == end).count() > MOST_LINES) {
+        let reason =
+            format_args!("the list has over {MOST_LINES} lines; `leveret reconcile` takes any number");
+        return Err(Error::new(StatusCode::PAYLOAD_TOO_LARGE, "payload_too_large", reason));
+    }
+    List::read(&file, options).map_err(Error::bad_request)
+}
+
+fn run(handle: &Handle, census: &Census, mut comparison: Comparison) -> Result<Report, Error> {
+    let moment =
+        |time: Time| OffsetDateTime::UNIX_EPOCH.saturating_add(Duration::milliseconds(time.0.cast_signed()));
+    let scanned = handle.census(census, |standing| {
+        let state = match standing.kind {
+            StandingKind::Done => State::Done,
+            StandingKind::Pending => State::Pending,
+            StandingKind::Dead => State::Dead,
+        };
+        let id = String::from_utf8_lossy(standing.message_id);
+        comparison.add(&id, state, standing.outcome.map(Outcome::name), moment(standing.published_at));
+        true
+    });
+    scanned?.map_err(Error::unavailable)?;
+    comparison.finish(moment(census.kept_since)).map_err(Error::bad_request)
+}

@@ -1,0 +1,127 @@
+//! The routing of a virtual host, and trying a message on it.
+
+use std::collections::BTreeSet;
+
+use leveret_core::{BindingView, Broker, DestinationKind, Name, Publication, QueueId, QueueView};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::query::Parameter;
+use crate::rates::{DeadLetters, Delivered, Enqueued, Routed, Subject};
+use crate::reply::Whole;
+use crate::request::Request;
+use crate::route::aside;
+use crate::views::message::Properties;
+use crate::views::routing::{Figures, Graph, Path, Place, RoutingMap, Step};
+use crate::{Api, Error, lenient};
+
+pub(crate) const EXCHANGE: Parameter = Parameter::text("exchange", "Only the paths through this exchange.");
+pub(crate) const QUEUE: Parameter = Parameter::text("queue", "Only the paths through this queue.");
+
+pub(crate) async fn map(request: Request) -> Result<Whole<RoutingMap>, Error> {
+    let (api, vhost, mut graph) = (&request.api, request.visible_vhost()?, Graph::default());
+    let exchanges = api.gather(
+        |broker| broker.exchange_ids(vhost),
+        |broker, id| Some((broker.exchange_view(id)?, broker.bindings_to_exchange(id))),
+    );
+    for (view, bindings) in exchanges.await? {
+        let (place, subject) =
+            (Place::exchange(&view.definition.name), Subject::Exchange(view.definition.id));
+        let history = api.history();
+        let figures = Figures {
+            r#type: Some(view.definition.kind.name()),
+            rate_in: history.rate(subject, |it: Routed| it.publish_in),
+            rate_out: history.rate(subject, |it: Routed| it.publish_out),
+            ..Figures::default()
+        };
+        add_bindings(&mut graph, bindings);
+        if let Some(alternate) = view.alternate {
+            graph.link(place.clone(), Place::exchange(&alternate), Path::Alternate, None);
+        }
+        graph.nodes.insert(place, figures);
+    }
+    let queues = api.gather(
+        |broker| broker.queue_ids(vhost),
+        |broker, id| {
+            Some((broker.queue_view(id)?, broker.bindings_to_queue(id), dead_letter_paths(broker, id)))
+        },
+    );
+    for (view, bindings, dead_letter_paths) in queues.await? {
+        let place = Place::queue(&view.definition.name);
+        add_bindings(&mut graph, bindings);
+        dead_letter_paths
+            .into_iter()
+            .for_each(|(to, key)| graph.link(place.clone(), to, Path::DeadLetter, key));
+        graph.nodes.insert(place, queue_figures(api, &view));
+    }
+
+    let named =
+        |parameter, place: fn(&[u8]) -> Place| request.query.text(parameter).map(|it| place(it.as_bytes()));
+    let focus = named(EXCHANGE, Place::exchange).or(named(QUEUE, Place::queue));
+    if focus.as_ref().is_some_and(|focus| !graph.nodes.contains_key(focus)) {
+        return Err(Error::not_found());
+    }
+    aside(move || Ok(Whole(graph.into_map(focus.as_ref())))).await
+}
+
+fn add_bindings(graph: &mut Graph, bindings: Vec<BindingView>) {
+    for binding in bindings.into_iter().filter(|binding| !binding.source.is_empty()) {
+        let to = Place::new(binding.destination_kind, &binding.destination);
+        graph.link(Place::exchange(&binding.source), to, Path::Binding, Some(binding.routing_key));
+    }
+}
+
+/// Through the default exchange, a routing key leads straight to its queue.
+fn dead_letter_paths(broker: &Broker, id: QueueId) -> Vec<(Place, Option<Name>)> {
+    let declared = broker.dead_letter_route(id).map(|route| match route {
+        (exchange, Some(key)) if exchange.is_empty() => (Place::queue(&key), None),
+        (exchange, key) => (Place::exchange(&exchange), key),
+    });
+    declared.into_iter().chain(broker.existing_refuge(id).map(|name| (Place::queue(&name), None))).collect()
+}
+
+fn queue_figures(api: &Api, view: &QueueView) -> Figures {
+    let (history, subject) = (api.history(), Subject::Queue(view.definition.id));
+    Figures {
+        r#type: None,
+        messages: Some(view.ready.count + view.unacked.count + view.waiting.count),
+        consumers: Some(view.consumers),
+        rate_in: history.rate(subject, |it: Enqueued| it.publish),
+        rate_out: history.rate(subject, |it: Delivered| it.deliver_get),
+        rate_dead: history.rate(subject, |it: DeadLetters| it.made),
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct Candidate {
+    #[serde(default)]
+    routing_key: String,
+    #[serde(default, deserialize_with = "lenient::object")]
+    properties: Properties,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Route {
+    queues: BTreeSet<String>,
+    steps: Vec<Step>,
+    /// The exchanges in which it would wait for its `x-delay`, and from which it would go on later.
+    delayed_in: Vec<String>,
+}
+
+pub(crate) async fn trial(request: Request, message: Candidate) -> Result<Whole<Route>, Error> {
+    request.visible_vhost()?;
+    let publication = Publication {
+        vhost: request.vhost(),
+        exchange: request.exchange("exchange"),
+        routing_key: &message.routing_key,
+        properties: message.properties.wire()?,
+        body: &[],
+    };
+    let trial = request.read(|broker| broker.try_route(&publication))??;
+    let to_queues = trial.hops.iter().filter(|hop| hop.destination_kind == DestinationKind::Queue);
+    Ok(Whole(Route {
+        queues: to_queues.map(|hop| hop.destination.to_string()).collect(),
+        steps: trial.hops.iter().map(Step::from).collect(),
+        delayed_in: trial.delayed_in.iter().map(Name::to_string).collect(),
+    }))
+}
