@@ -1,0 +1,364 @@
+// The fields of the HTTP API that the console reads. `/api/openapi.json` has them all.
+declare namespace Api {
+  type Table = Record<string, unknown>;
+
+  interface Problem {
+    error: string;
+    reason: string;
+  }
+
+  interface Page<Item> {
+    items: Item[];
+    page: number;
+    page_count: number;
+    filtered_count: number;
+    total_count: number;
+  }
+
+  interface Details {
+    rate: number;
+    samples?: { sample: number; timestamp: number }[];
+  }
+
+  /** Each figure beside its `_details`. */
+  type Figures<Name extends string> = Record<Name, number> & Record<`${Name}_details`, Details>;
+  type Lengths = Figures<"messages" | "messages_ready" | "messages_unacknowledged" | "messages_waiting">;
+  type Stats = Figures<"publish" | "deliver_get" | "ack" | "redeliver"> &
+    Partial<Figures<"confirm" | "drop_unroutable" | "return_unroutable">>;
+
+  interface Login {
+    name: string;
+    tags: string[];
+    csrf_token: string;
+  }
+
+  interface Overview {
+    cluster_name: string;
+    product_version: string;
+    rabbitmq_version: string;
+    object_totals: Record<"connections" | "channels" | "consumers" | "exchanges" | "queues", number>;
+    queue_totals: Lengths;
+    message_stats: Stats;
+    listeners: { protocol: string; ip_address: string; port: number }[];
+  }
+
+  interface Node
+    extends
+      Figures<"mem_used" | "fd_used" | "disk_free">,
+      Figures<"connection_created" | "connection_closed" | "channel_created" | "channel_closed">,
+      Figures<"queue_created" | "queue_deleted"> {
+    name: string;
+    uptime: number;
+    os_pid: string;
+    processors: number;
+    db_dir: string;
+    mem_limit: number;
+    mem_alarm: boolean;
+    disk_free_limit: number;
+    disk_free_alarm: boolean;
+    fd_total: number;
+    io_write_bytes: number;
+    io_sync_count: number;
+    io_sync_avg_time: number;
+  }
+
+  interface Connection extends Figures<"recv_oct" | "send_oct"> {
+    name: string;
+    user_provided_name?: string;
+    vhost: string;
+    user: string;
+    state: string;
+    ssl: boolean;
+    ssl_protocol: string | null;
+    ssl_cipher: string | null;
+    peer_cert_subject: string | null;
+    auth_mechanism: string;
+    channels: number;
+    channel_max: number;
+    frame_max: number;
+    timeout: number;
+    connected_at: number;
+    client_properties: Table;
+  }
+
+  interface Channel {
+    name: string;
+    vhost: string;
+    user: string;
+    state: string;
+    confirm: boolean;
+    transactional: boolean;
+    prefetch_count: number;
+    global_prefetch_count: number;
+    consumer_count: number;
+    messages_unacknowledged: number;
+    messages_unconfirmed: number;
+    messages_uncommitted: number;
+    connection_details: { name: string };
+    message_stats: Stats;
+    consumer_details: Consumer[];
+  }
+
+  interface Consumer {
+    consumer_tag: string;
+    queue: Named;
+    channel_details: { name: string; connection_name: string; user: string; user_provided_name?: string };
+    ack_required: boolean;
+    active: boolean;
+    prefetch_count: number;
+    messages_unacknowledged: number;
+    consumer_timeout: number;
+  }
+
+  interface Named {
+    vhost: string;
+    name: string;
+  }
+
+  interface Exchange extends Named {
+    type: string;
+    durable: boolean;
+    auto_delete: boolean;
+    internal: boolean;
+    arguments: Table;
+    policy?: string;
+    message_stats: Figures<"publish_in" | "publish_out">;
+    unroutable: { count: number; latest: { routing_key: string; at: string }[] };
+    messages_delayed?: number;
+  }
+
+  interface Queue extends Named, Lengths {
+    type: string;
+    durable: boolean;
+    auto_delete: boolean;
+    exclusive: boolean;
+    arguments: Table;
+    overrides?: Table;
+    policy: string | null;
+    operator_policy: string | null;
+    effective_policy_definition: Table;
+    message_bytes: number;
+    messages_blocked: number;
+    groups: number | null;
+    next_retry_at: string | null;
+    ledger_kept_since: string | null;
+    oldest_ready_age_ms: number | null;
+    oldest_unacknowledged_age_ms: number | null;
+    consumers: number;
+    consumer_capacity: number;
+    message_stats: Stats;
+    guarantee_stats: Record<string, number>;
+    consumer_details: Consumer[];
+    priority_levels: { priority: number; ready: number; waiting: number; unacked: number }[];
+    dead_letter_queues: string[];
+    holds_dead_letters: boolean;
+  }
+
+  type Features = Partial<
+    Pick<Queue, "durable" | "auto_delete" | "exclusive" | "arguments" | "overrides" | "effective_policy_definition"> &
+      Pick<Exchange, "internal">
+  >;
+
+  interface Binding {
+    vhost: string;
+    source: string;
+    destination: string;
+    destination_type: Kind;
+    routing_key: string;
+    arguments: Table;
+    properties_key: string;
+  }
+
+  type Kind = "queue" | "exchange";
+  type State = "ready" | "unacked" | "waiting";
+
+  /** As `get` gives it. */
+  interface Content {
+    exchange: string;
+    routing_key: string;
+    properties: { headers?: Table; message_id?: string; priority?: number } & Table;
+    payload: string;
+    payload_bytes: number;
+    payload_encoding: "string" | "base64";
+    redelivered: boolean;
+  }
+
+  interface Message extends Content {
+    cursor: string;
+    state: State;
+    priority: number;
+    published_at: string;
+    delivery_count: number;
+    blocked: boolean;
+    due_at?: string;
+    holder?: { connection: string; channel: number; consumer_tag: string | null; since: string };
+  }
+
+  interface MessagePage {
+    messages: Message[];
+    next: string | null;
+  }
+
+  interface Replayed {
+    replayed: number;
+    duplicates: number;
+    skipped: number;
+    by_queue: Record<string, number>;
+    skipped_reasons: Record<string, number>;
+  }
+
+  interface Search {
+    found: (Message & { queue: string })[];
+    searched: number;
+    unfinished: string[];
+    unfinished_count: number;
+  }
+
+  interface TraceEvent {
+    at: string;
+    queue: string;
+    event: string;
+    attempt?: number;
+    consumer?: string;
+    connection?: string;
+    user?: string;
+    exchange?: string;
+    routing_key?: string;
+    cause?: string;
+    retry_at?: string;
+    replayed?: boolean;
+  }
+
+  interface ReconciledId {
+    id: string;
+    line: number | null;
+    outcome: string | null;
+  }
+
+  type Difference = "pending" | "dead" | "missing" | "unexpected";
+  type Reconciliation = { done: number; notes: string[] } & Record<Difference, { count: number; ids: ReconciledId[] }>;
+
+  interface Client {
+    connection: string;
+    channel: string;
+    user_provided_name: string | null;
+    consumer_tag: string | null;
+  }
+
+  type Severity = "critical" | "warning" | "notice";
+  type Finding = Named & { severity: Severity } & (
+      | { kind: "alarm"; resource: "memory" | "disk" }
+      | { kind: "descriptors"; used: number; limit: number }
+      | { kind: "unroutable"; count: number; routing_keys: string[]; latest_at: string }
+      | { kind: "full"; messages: number }
+      | { kind: "dead_letters_dropped"; count: number }
+      | { kind: "no_consumer"; ready: number; arrived: number }
+      | { kind: "prefetch_full"; ready: number; consumers: number; held: number; stalled_ms: number; client: Client }
+      | { kind: "near_timeout"; count: number; time_left_ms: number; client: Client }
+      | { kind: "failing"; failures: number; state: State; message_id: string | null }
+      | { kind: "redelivering"; count: number }
+      | {
+          kind: "blocked_group";
+          blocked: number;
+          group: string | null;
+          message_id: string | null;
+          client: Client | null;
+        }
+      | { kind: "falling_behind"; ready: number; arrived: number; settled: number }
+      | { kind: "dead_letters"; ready: number; arrived: number }
+    );
+
+  type Source = "override" | "argument" | "operator_policy" | "policy" | "default";
+
+  interface Setting {
+    key: string;
+    value: unknown;
+    source: Source | null;
+    asked: { source: Source; value: unknown }[];
+  }
+
+  interface Consequences {
+    changes: { key: string; before: unknown; after: unknown }[];
+    messages_at_risk: number;
+  }
+
+  interface Affected extends Consequences, Place {
+    policy_before: string | null;
+    policy_after: string | null;
+  }
+
+  interface PolicyPreview {
+    affected: Affected[];
+    affected_count: number;
+    reached_count: number;
+    losing_count: number;
+    messages_at_risk: number;
+  }
+
+  interface Policy extends Named {
+    pattern: string;
+    "apply-to": string;
+    priority: number;
+    definition: Table;
+  }
+
+  type Place = { kind: Kind; name: string };
+
+  interface RoutingNode extends Place {
+    type: string | null;
+    messages: number | null;
+    consumers: number | null;
+    rate_in: number;
+    rate_out: number;
+    rate_dead: number;
+  }
+
+  interface RoutingLink {
+    from: Place;
+    to: Place;
+    path: "binding" | "alternate" | "dead_letter";
+    keys: string[];
+    key_count: number;
+  }
+
+  interface RoutingMap {
+    nodes: RoutingNode[];
+    links: RoutingLink[];
+    nodes_left_out: number;
+  }
+
+  interface Route {
+    queues: string[];
+    steps: { from: Place; to: Place }[];
+    delayed_in: string[];
+  }
+
+  interface User {
+    name: string;
+    tags: string[];
+    password_hash: string;
+  }
+
+  interface Vhost extends Lengths {
+    name: string;
+    description: string;
+    tags: string[];
+    default_queue_type: string;
+    protected_from_deletion: boolean;
+    message_stats: Stats;
+  }
+
+  interface Permission {
+    user: string;
+    vhost: string;
+    /** Only a topic permission has it, and that has no `configure`. */
+    exchange?: string;
+    configure?: string;
+    write: string;
+    read: string;
+  }
+
+  interface OpenApi {
+    paths: Record<string, Record<string, { summary: string; description?: string }>>;
+  }
+}

@@ -1,0 +1,73 @@
+// Which page has which address.
+
+import { apiPage } from "../pages/admin/api.js";
+import { definitionsPage } from "../pages/admin/definitions.js";
+import { nodePage } from "../pages/admin/node.js";
+import { userPage, usersPage } from "../pages/admin/users.js";
+import { vhostPage, vhostsPage } from "../pages/admin/vhosts.js";
+import { attentionPage } from "../pages/attention.js";
+import { channelPage, channelsPage, consumersPage } from "../pages/clients/channels.js";
+import { connectionPage, connectionsPage } from "../pages/clients/connections.js";
+import { addExchangePage } from "../pages/exchanges/add.js";
+import { exchangesPage } from "../pages/exchanges/list.js";
+import { exchangePage } from "../pages/exchanges/one.js";
+import { findPage } from "../pages/find.js";
+import { overviewPage } from "../pages/overview.js";
+import { policyPage } from "../pages/policies/edit.js";
+import { policiesPage } from "../pages/policies/list.js";
+import { addQueuePage } from "../pages/queues/add.js";
+import { queuesPage } from "../pages/queues/list.js";
+import { queuePage } from "../pages/queues/one.js";
+import { reconcilePage } from "../pages/reconcile.js";
+import { routingPage } from "../pages/routing/page.js";
+import { Refusal } from "./api.js";
+
+/** @import { Page } from "./live.js" */
+
+/** A `*` stands for one name, which the page is given. @type {Record<string, (...names: string[]) => Page>} */
+const ROUTES = {
+  "": overviewPage,
+  attention: attentionPage,
+  queues: queuesPage,
+  "queues/*/*": queuePage,
+  "queues/*/*/*": queuePage,
+  "new/queues": addQueuePage,
+  exchanges: exchangesPage,
+  "exchanges/*/*": exchangePage,
+  "exchanges/*/*/*": exchangePage,
+  "new/exchanges": addExchangePage,
+  routing: routingPage,
+  find: findPage,
+  reconcile: reconcilePage,
+  connections: connectionsPage,
+  "connections/*": connectionPage,
+  channels: channelsPage,
+  "channels/*": channelPage,
+  consumers: consumersPage,
+  policies: policiesPage,
+  "policies/*/*": (vhost, name) => policyPage("policies", { vhost, name }),
+  "new/policies": () => policyPage("policies"),
+  "operator-policies/*/*": (vhost, name) => policyPage("operator-policies", { vhost, name }),
+  "new/operator-policies": () => policyPage("operator-policies"),
+  users: usersPage,
+  "users/*": userPage,
+  vhosts: vhostsPage,
+  "vhosts/*": vhostPage,
+  definitions: definitionsPage,
+  nodes: nodePage,
+  "nodes/*": nodePage,
+  api: apiPage,
+};
+
+/** @param {string} path @returns {Page} */
+export function pageAt(path) {
+  for (const [pattern, make] of Object.entries(ROUTES)) {
+    const names = path.match(`^${pattern.replaceAll("*", "([^/]+)")}$`)?.slice(1);
+    try {
+      if (names) return make(...names.map(decodeURIComponent));
+    } catch (error) {
+      if (!(error instanceof URIError)) throw error;
+    }
+  }
+  return { title: "404", isStill: true, load: () => Promise.reject(new Refusal(404, { error: "", reason: "" })) };
+}

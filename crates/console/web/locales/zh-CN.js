@@ -1,0 +1,1 @@
+/** @type {Record<string, string>} */ export default {};

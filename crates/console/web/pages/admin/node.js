@@ -1,0 +1,113 @@
+// The node: its resources, listeners and features.
+
+import { get, put } from "../../app/api.js";
+import { page } from "../../app/live.js";
+import { has } from "../../app/session.js";
+import { resources } from "../../parts/resources.js";
+import { BYTES, chart, flow, level, Range, RATE } from "../../ui/chart.js";
+import { button, field, input } from "../../ui/controls.js";
+import { openDialog } from "../../ui/dialog.js";
+import { bytes, duration, number } from "../../ui/format.js";
+import { card, code, columns, facts, heading, padded } from "../../ui/layout.js";
+import { table } from "../../ui/table.js";
+import { t } from "../../ui/text.js";
+
+/** @typedef {{ name: string, desc: string }} Feature */
+
+/** @param {string} name */
+function askToRename(name) {
+  openDialog({
+    title: t("Rename the cluster"),
+    action: t("Save"),
+    body: () =>
+      field(t("Name"), input("name", { value: name, required: true }), { help: t("Clients and metrics are told it.") }),
+    submit: (values) => put(["cluster-name"], { name: values.text("name") }),
+  });
+}
+
+/** @param {Api.Node} node @param {Api.Overview} overview */
+function details(node, overview) {
+  return facts([
+    [t("Cluster"), overview.cluster_name],
+    [
+      t("Version"),
+      t("Leveret {own}, speaking as RabbitMQ {other}", {
+        own: overview.product_version,
+        other: overview.rabbitmq_version,
+      }),
+    ],
+    [t("Uptime"), duration(node.uptime)],
+    [t("Process"), t("{id}, on {count} cores", { id: node.os_pid, count: node.processors })],
+    [t("Data directory"), code(node.db_dir)],
+    [t("Written to the journal"), bytes(node.io_write_bytes)],
+    [t("Syncs"), t("{count}, of {ms} ms on average", { count: node.io_sync_count, ms: number(node.io_sync_avg_time) })],
+  ]);
+}
+
+/** @param {Api.Node} node @param {Range} range */
+function charts(node, range) {
+  /** @param {string} title @param {"connection" | "channel" | "queue"} kind @param {"closed" | "deleted"} ending */
+  const churn = (title, kind, ending) =>
+    chart(title, range, RATE, [
+      flow(t("New"), node[`${kind}_created_details`]),
+      flow(t("Ended"), Reflect.get(node, `${kind}_${ending}_details`)),
+    ]);
+  return [
+    columns(
+      chart(t("Memory"), range, BYTES, [level(t("In use"), node.mem_used, node.mem_used_details)]),
+      chart(t("Disk"), range, BYTES, [level(t("Free"), node.disk_free, node.disk_free_details)]),
+    ),
+    columns(
+      churn(t("Connection churn"), "connection", "closed"),
+      churn(t("Channel churn"), "channel", "closed"),
+      churn(t("Queue churn"), "queue", "deleted"),
+    ),
+  ];
+}
+
+/** @param {Api.Overview["listeners"]} listeners */
+function listenerTable(listeners) {
+  return table(
+    [
+      { title: t("Protocol"), cell: (row) => row.protocol },
+      { title: t("Address"), cell: (row) => row.ip_address },
+      { title: t("Port"), look: "number", cell: (row) => row.port },
+    ],
+    listeners,
+    { key: (row) => `${row.ip_address} ${row.port}` },
+  );
+}
+
+/** @param {Feature[]} features */
+const featureList = (features) => padded(facts(features.map(({ name, desc }) => [name, desc])));
+
+export function nodePage() {
+  const range = new Range("totals");
+  return page({
+    title: t("Node"),
+    /** @returns {Promise<[Api.Node[], Api.Overview, Feature[], Feature[]]>} */
+    load: () =>
+      Promise.all([
+        get(["nodes"], range.query),
+        get(["overview"]),
+        get(["feature-flags"]),
+        get(["deprecated-features"]),
+      ]),
+    view: ([[node], overview, flags, deprecated]) => [
+      heading(node.name, { above: t("Node"), actions: range.choice() }),
+      columns(
+        card(
+          t("Details"),
+          padded(details(node, overview)),
+          has("administrator") && button(t("Rename the cluster"), () => askToRename(overview.cluster_name)),
+        ),
+        card(t("Resources"), [padded(resources(node)), listenerTable(overview.listeners)]),
+      ),
+      charts(node, range),
+      columns(
+        card(t("Feature flags, all enabled"), featureList(flags)),
+        card(t("Deprecated in RabbitMQ, working here"), featureList(deprecated)),
+      ),
+    ],
+  });
+}

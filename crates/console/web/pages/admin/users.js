@@ -1,0 +1,140 @@
+// Users: the list, and one.
+
+import { go, href } from "../../app/address.js";
+import { get, put, refuseExisting, remove } from "../../app/api.js";
+import { page } from "../../app/live.js";
+import { session } from "../../app/session.js";
+import { link, trail } from "../../parts/links.js";
+import { button, checkbox, field, group, input } from "../../ui/controls.js";
+import { openDialog } from "../../ui/dialog.js";
+import { h } from "../../ui/dom.js";
+import { icon } from "../../ui/icons.js";
+import { card, columns, facts, faint, heading, notice, padded, status } from "../../ui/layout.js";
+import { list, loadList } from "../../ui/list.js";
+import { t } from "../../ui/text.js";
+import { loadLimits } from "./limits.js";
+import { loadPermissions } from "./permissions.js";
+
+const TAGS = new Map([
+  ["management", t("May use the console and the API, in its own virtual hosts.")],
+  ["policymaker", t("May also change policies and the settings of queues.")],
+  ["monitoring", t("May also see every virtual host, connection and the node.")],
+  ["administrator", t("May do everything.")],
+]);
+
+/** @param {Api.User} [old] */
+function askForUser(old) {
+  const tags = [...new Set([...TAGS.keys(), ...(old?.tags ?? [])])];
+  const secret = { type: "password", autocomplete: "new-password" };
+  const help = old
+    ? t("Leave it empty to keep the old one.")
+    : t("Leave it empty for a user who has only a certificate.");
+  openDialog({
+    title: old ? t("Change {name}", { name: old.name }) : t("Add a user"),
+    action: t("Save"),
+    body: () => [
+      !old && field(t("Name"), input("user", { required: true })),
+      field(t("Password"), input("password", secret), { help }),
+      field(t("The password again"), input("again", secret)),
+      group(
+        t("Tags"),
+        tags.map((tag) =>
+          checkbox(tag, { name: "tags", value: tag, checked: old?.tags.includes(tag) ?? false }, TAGS.get(tag)),
+        ),
+      ),
+    ],
+    async submit(values) {
+      const [name, password] = [old?.name ?? values.text("user"), values.exact("password")];
+      if (password !== values.exact("again")) throw new Error(t("The two passwords differ."));
+      if (!old) await refuseExisting(["users", name]);
+      await put(["users", name], {
+        tags: values.getAll("tags"),
+        ...(password ? { password } : !old && { password_hash: "" }),
+      });
+      go(href(["users", name]));
+      return t("“{name}” is saved.", { name });
+    },
+  });
+}
+
+/** @param {string} name */
+function askToDelete(name) {
+  openDialog({
+    title: t("Delete the user {name}?", { name }),
+    action: t("Delete"),
+    isDangerous: true,
+    body: () => [
+      h("p", null, t("Its connections are closed, and their unacked messages go back to their queues.")),
+      name === session.user?.name && notice("warning", t("This is you. You will be logged out.")),
+    ],
+    async submit() {
+      await remove(["users", name]);
+      go(href(["users"]));
+      return t("“{name}” is deleted.", { name });
+    },
+  });
+}
+
+/** @param {Api.User} user */
+const tagsView = ({ tags }) => tags.join(", ") || faint(t("none"));
+/** @param {Api.User} user */
+const passwordView = ({ password_hash }) => (password_hash ? t("Yes") : t("No"));
+
+export function usersPage() {
+  return page({
+    title: t("Users"),
+    /** @returns {Promise<[Api.Page<Api.User>, Api.Permission[]]>} */
+    load: () => Promise.all([loadList(["users"]), get(["permissions"], { columns: "user,vhost" })]),
+    view([users, permissions]) {
+      const granted = Map.groupBy(permissions, ({ user }) => user);
+      const vhosts = (/** @type {Api.User} */ { name }) =>
+        granted
+          .get(name)
+          ?.map(({ vhost }) => vhost)
+          .join(", ") ?? status("warning", t("No access"));
+      return [
+        heading(t("Users"), {
+          actions: button([icon("add"), t("Add a user")], () => askForUser(), { class: "primary" }),
+        }),
+        list(
+          users,
+          [
+            { title: t("Name"), field: "name", look: "name", cell: ({ name }) => link(href(["users", name]), name) },
+            { title: t("Tags"), cell: tagsView },
+            { title: t("Virtual hosts"), isMinor: true, cell: vhosts },
+            { title: t("Has a password"), isMinor: true, cell: passwordView },
+          ],
+          { key: ({ name }) => name, empty: null },
+        ),
+      ];
+    },
+  });
+}
+
+/** @param {string} name */
+export function userPage(name) {
+  return page({
+    title: name,
+    load: () => Promise.all([get(["users", name]), loadLimits("user-limits", name), loadPermissions({ user: name })]),
+    view: ([user, limits, permissions]) => [
+      heading(name, {
+        above: trail("users", t("Users")),
+        actions: button(t("Delete"), () => askToDelete(name), { class: "danger" }),
+      }),
+      columns(
+        card(
+          t("Account"),
+          padded(
+            facts([
+              [t("Tags"), tagsView(user)],
+              [t("Has a password"), passwordView(user)],
+            ]),
+          ),
+          button(t("Change"), () => askForUser(user)),
+        ),
+        limits(),
+      ),
+      permissions(),
+    ],
+  });
+}

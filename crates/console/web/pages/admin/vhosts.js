@@ -1,0 +1,150 @@
+// Virtual hosts: the list, and one.
+
+import { go, href } from "../../app/address.js";
+import { get, put, refuseExisting, remove } from "../../app/api.js";
+import { page } from "../../app/live.js";
+import { depthChart, rateChart } from "../../parts/charts.js";
+import { link, trail } from "../../parts/links.js";
+import { Range } from "../../ui/chart.js";
+import { button, checkbox, choice, field, input } from "../../ui/controls.js";
+import { openDialog, prepareDialog } from "../../ui/dialog.js";
+import { h } from "../../ui/dom.js";
+import { icon } from "../../ui/icons.js";
+import { card, columns, emptyState, facts, heading, padded } from "../../ui/layout.js";
+import { list, loadList } from "../../ui/list.js";
+import { counts, rates } from "../../ui/table.js";
+import { t } from "../../ui/text.js";
+import { loadLimits } from "./limits.js";
+import { loadPermissions } from "./permissions.js";
+
+/** @param {Api.Vhost} [old] */
+function askForVhost(old) {
+  openDialog({
+    title: old ? t("Change {name}", { name: old.name }) : t("Add a virtual host"),
+    action: t("Save"),
+    body: () => [
+      !old && field(t("Name"), input("vhost", { required: true })),
+      field(t("Description"), input("description", { value: old?.description })),
+      field(t("Tags"), input("tags", { value: old?.tags.join(", ") }), { help: t("With commas between.") }),
+      field(
+        t("Default queue type"),
+        choice(["classic", "quorum"], { name: "type", value: old?.default_queue_type ?? "classic" }),
+      ),
+      checkbox(t("Protected from deletion"), { name: "protected", checked: old?.protected_from_deletion ?? false }),
+    ],
+    async submit(values) {
+      const name = old?.name ?? values.text("vhost");
+      if (!old) await refuseExisting(["vhosts", name]);
+      await put(["vhosts", name], {
+        description: values.text("description"),
+        tags: values.text("tags").replaceAll("，", ","),
+        default_queue_type: values.text("type"),
+        protected_from_deletion: values.has("protected"),
+      });
+      go(href(["vhosts", name]));
+      return t("“{name}” is saved.", { name });
+    },
+  });
+}
+
+/** @param {string} name */
+function askToDelete(name) {
+  return prepareDialog(async () => {
+    /** @type {[Api.Overview, Api.Exchange[]]} */
+    const [{ queue_totals, object_totals }, exchanges] = await Promise.all([
+      get(["overview", name]),
+      get(["exchanges", name], { columns: "messages_delayed" }),
+    ]);
+    const count = exchanges.reduce((sum, exchange) => sum + (exchange.messages_delayed ?? 0), queue_totals.messages);
+    return {
+      title: t(["Delete {name} and its {count} message?", "Delete {name} and its {count} messages?"], { name, count }),
+      action: t("Delete"),
+      isDangerous: true,
+      body: () => [
+        h(
+          "p",
+          null,
+          t(
+            "Everything in it goes: queues ({queues}), connections ({connections}), exchanges, policies and permissions. This cannot be undone.",
+            object_totals,
+          ),
+        ),
+        field(t("Type its name to confirm"), input("again", { required: true })),
+      ],
+      async submit(values) {
+        if (values.text("again") !== name.trim()) throw new Error(t("That is not its name."));
+        await remove(["vhosts", name]);
+        go(href(["vhosts"]));
+        return t("“{name}” is deleted.", { name });
+      },
+    };
+  });
+}
+
+export function vhostsPage() {
+  return page({
+    title: t("Virtual hosts"),
+    /** @returns {Promise<Api.Page<Api.Vhost>>} */
+    load: () => loadList(["vhosts"]),
+    view: (vhosts) => [
+      heading(t("Virtual hosts"), {
+        actions: button([icon("add"), t("Add a virtual host")], () => askForVhost(), { class: "primary" }),
+      }),
+      list(
+        vhosts,
+        [
+          { title: t("Name"), field: "name", look: "name", cell: ({ name }) => link(href(["vhosts", name]), name) },
+          { title: t("Description"), isMinor: true, cell: (row) => row.description },
+          counts(t("Ready"), "messages_ready"),
+          counts(t("Unacked"), "messages_unacknowledged"),
+          rates(t("Published"), "publish"),
+          rates(t("Acked"), "ack"),
+        ],
+        { key: ({ name }) => name, empty: emptyState(t("None yet"), t("Clients need a virtual host to connect to.")) },
+      ),
+    ],
+  });
+}
+
+/** @param {Api.Vhost} vhost */
+function details(vhost) {
+  return facts([
+    [t("Description"), vhost.description || undefined],
+    [t("Tags"), vhost.tags.join(", ") || undefined],
+    [t("Default queue type"), vhost.default_queue_type],
+    [t("Protected from deletion"), vhost.protected_from_deletion ? t("Yes") : t("No")],
+  ]);
+}
+
+/** @param {string} name */
+export function vhostPage(name) {
+  const range = new Range("totals");
+  return page({
+    title: name,
+    load: () =>
+      Promise.all([
+        get(["vhosts", name], range.query),
+        loadLimits("vhost-limits", name),
+        loadPermissions({ vhost: name }),
+      ]),
+    view: ([vhost, limits, permissions]) => [
+      heading(name, {
+        above: trail("vhosts", t("Virtual hosts")),
+        actions: [
+          range.choice(),
+          !vhost.protected_from_deletion && button(t("Delete"), () => askToDelete(name), { class: "danger" }),
+        ],
+      }),
+      columns(depthChart(range, vhost), rateChart(range, vhost.message_stats)),
+      columns(
+        card(
+          t("Details"),
+          padded(details(vhost)),
+          button(t("Change"), () => askForVhost(vhost)),
+        ),
+        limits(),
+      ),
+      permissions(),
+    ],
+  });
+}

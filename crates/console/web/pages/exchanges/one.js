@@ -1,0 +1,134 @@
+// One exchange.
+
+import { go, href } from "../../app/address.js";
+import { get, remove } from "../../app/api.js";
+import { bindingsTab } from "../../parts/bindings.js";
+import { exchangeHref, link, trail } from "../../parts/links.js";
+import { Publisher } from "../../parts/publish.js";
+import { badges, definitionView } from "../../parts/settings.js";
+import { plainTab, tabbedPage } from "../../parts/tabbed.js";
+import { chart, flow, Range, RATE } from "../../ui/chart.js";
+import { button } from "../../ui/controls.js";
+import { prepareDialog } from "../../ui/dialog.js";
+import { h } from "../../ui/dom.js";
+import { number, relative } from "../../ui/format.js";
+import { card, code, columns, facts, heading, notice, padded } from "../../ui/layout.js";
+import { table } from "../../ui/table.js";
+import { t } from "../../ui/text.js";
+import { delaysTab } from "./delays.js";
+
+/** @param {Api.Named} exchange */
+function askToDelete({ vhost, name }) {
+  const route = ["exchanges", vhost, name];
+  return prepareDialog(async () => {
+    /** @type {[Api.Exchange, Api.Page<Api.Binding>]} */
+    const [{ messages_delayed: count = 0 }, bindings] = await Promise.all([
+      get(route),
+      get([...route, "bindings", "source"], { page: 1, page_size: 1 }),
+    ]);
+    return {
+      title: t(["Delete {name} and its {count} binding?", "Delete {name} and its {count} bindings?"], {
+        name,
+        count: bindings.total_count,
+      }),
+      action: t("Delete"),
+      isDangerous: true,
+      body: () => [
+        h("p", null, t("Publishing to it will fail. Messages that are in queues stay.")),
+        count > 0 &&
+          notice(
+            "warning",
+            t(["{count} delayed message is lost with it.", "{count} delayed messages are lost with it."], { count }),
+          ),
+      ],
+      async submit() {
+        await remove(route);
+        go(href(["exchanges"]));
+        return t("“{name}” is deleted.", { name });
+      },
+    };
+  });
+}
+
+/** @param {Api.Named} named @param {Api.Exchange} exchange */
+function unroutable({ vhost, name }, { unroutable: { latest } }) {
+  const trial = (/** @type {string} */ key) => href(["routing"], { vhost, exchange: name, to: name, key });
+  const content = table(
+    [
+      {
+        title: t("Routing key"),
+        look: "name",
+        cell: (row) => link(trial(row.routing_key), code(row.routing_key || '""')),
+      },
+      { title: t("Published"), look: "number", cell: (row) => relative(row.at) },
+    ],
+    latest,
+    { key: (row) => row.routing_key },
+  );
+  return latest.length > 0 && card(t("The latest that no queue took"), content);
+}
+
+/** @param {Api.Named} named @param {Api.Exchange} exchange @param {Range} range */
+function summary(named, exchange, range) {
+  const { message_stats: stats, messages_delayed: delayed } = exchange;
+  const details = facts([
+    [t("Type"), exchange.type],
+    [t("Policy"), exchange.policy],
+    [t("Arguments"), Object.keys(exchange.arguments).length > 0 && definitionView(exchange.arguments)],
+    [t("Waiting"), delayed !== undefined && number(delayed)],
+    [t("Unroutable"), number(exchange.unroutable.count)],
+  ]);
+  return [
+    h("div.over", null, range.choice()),
+    columns(
+      chart(t("Message rates"), range, RATE, [
+        flow(t("In"), stats.publish_in_details),
+        flow(t("Out"), stats.publish_out_details),
+      ]),
+      card(t("Details"), padded(details)),
+    ),
+    unroutable(named, exchange),
+  ];
+}
+
+/** @param {string} vhost @param {string} name */
+export function exchangePage(vhost, name, opened = "") {
+  /** @type {Api.Place} */
+  const place = { kind: "exchange", name };
+  const [named, range, publisher] = [{ vhost, name }, new Range("object"), new Publisher(vhost, place)];
+  const actions = [
+    h("a.button", { href: href(["routing"], { vhost, exchange: name }) }, t("See the routing")),
+    !name.startsWith("amq.") && button(t("Delete"), () => askToDelete(named), { class: "danger" }),
+  ];
+  return tabbedPage({
+    title: name,
+    opened,
+    hrefOf: (tab) => exchangeHref(named, tab),
+    /** @returns {Promise<Api.Exchange>} */
+    load: () => get(["exchanges", vhost, name], opened ? {} : range.query),
+    heading: (exchange) =>
+      heading(name, { above: trail("exchanges", t("Exchanges"), vhost), beside: badges(exchange), actions }),
+    entries: [
+      { name: "", label: t("Summary"), make: () => plainTab((exchange) => summary(named, exchange, range)) },
+      {
+        name: "messages",
+        label: t("Messages"),
+        make: delaysTab,
+        isShown: (exchange) => exchange.messages_delayed !== undefined,
+      },
+      {
+        name: "publish",
+        label: t("Publish"),
+        make: () => plainTab(() => publisher.view()),
+        isShown: (exchange) => !exchange.internal,
+      },
+      { name: "bindings", label: t("Bindings"), make: () => bindingsTab(vhost, place, "from") },
+      {
+        name: "sources",
+        label: t("Bound from"),
+        make: () => bindingsTab(vhost, place, "to"),
+        isShown: (exchange) => exchange.name !== "",
+      },
+    ],
+  });
+}

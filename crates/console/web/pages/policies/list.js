@@ -1,0 +1,66 @@
+// Policies and operator policies.
+
+import { href } from "../../app/address.js";
+import { get } from "../../app/api.js";
+import { page } from "../../app/live.js";
+import { has, scope, scoped } from "../../app/session.js";
+import { link, namedKey, vhostColumn } from "../../parts/links.js";
+import { definitionView } from "../../parts/settings.js";
+import { addLink } from "../../ui/controls.js";
+import { card, code, emptyState, heading } from "../../ui/layout.js";
+import { table } from "../../ui/table.js";
+import { t } from "../../ui/text.js";
+
+/** @typedef {"policies" | "operator-policies"} Route */
+
+/** @param {Route} route @param {Api.Policy[]} policies @param {boolean} mayEdit @param {string} advice */
+function policyTable(route, policies, mayEdit, advice) {
+  return table(
+    [
+      {
+        title: t("Name"),
+        look: "name",
+        cell: ({ vhost, name }) => (mayEdit ? link(href([route, vhost, name]), name) : name),
+      },
+      vhostColumn(),
+      { title: t("Pattern"), cell: (row) => code(row.pattern) },
+      { title: t("Applies to"), isMinor: true, cell: (row) => row["apply-to"] },
+      { title: t("Priority"), look: "number", isMinor: true, cell: (row) => row.priority },
+      { title: t("Settings"), isMinor: true, cell: (row) => definitionView(row.definition) },
+    ],
+    policies,
+    { key: namedKey, empty: emptyState(t("None yet"), advice) },
+  );
+}
+
+export function policiesPage() {
+  const add = (/** @type {Route} */ route, /** @type {string} */ label) =>
+    addLink(label, href(["new", route], { vhost: scope() }));
+  return page({
+    title: t("Policies"),
+    load: () => Promise.all([get(scoped("policies")), get(scoped("operator-policies"))]),
+    view: ([policies, operators]) => [
+      heading(t("Policies"), { below: t("Of each kind, only the matching policy with the highest priority counts.") }),
+      card(
+        t("Policies"),
+        policyTable(
+          "policies",
+          policies,
+          has("policymaker"),
+          t("A policy gives settings to every queue or exchange whose name matches its pattern."),
+        ),
+        has("policymaker") && add("policies", t("Add a policy")),
+      ),
+      card(
+        t("Operator policies"),
+        policyTable(
+          "operator-policies",
+          operators,
+          has("administrator"),
+          t("An operator policy sets limits that no argument or policy can raise."),
+        ),
+        has("administrator") && add("operator-policies", t("Add an operator policy")),
+      ),
+    ],
+  });
+}

@@ -1,0 +1,52 @@
+// What a change of policy would do, to which queues and exchanges.
+
+import { placeLink } from "../../parts/links.js";
+import { changesView } from "../../parts/settings.js";
+import { h } from "../../ui/dom.js";
+import { faint, notice } from "../../ui/layout.js";
+import { counts, table } from "../../ui/table.js";
+import { t } from "../../ui/text.js";
+
+/** @param {Api.Affected} affected */
+function governance({ policy_before: before, policy_after: after }) {
+  return before === after
+    ? t("Stays with {name}", { name: after ?? "" })
+    : [faint(before ?? t("none")), " → ", after ?? t("none")];
+}
+
+/** @param {Api.PolicyPreview} preview */
+export const isHarmful = (preview) => preview.losing_count + preview.messages_at_risk > 0;
+
+/** @param {string} vhost @param {Api.PolicyPreview} preview */
+export function previewView(
+  vhost,
+  { affected, affected_count: total, losing_count: losing, messages_at_risk: atRisk },
+) {
+  return [
+    losing > 0 &&
+      notice("warning", t(["{count} of them loses a setting.", "{count} of them lose a setting."], { count: losing })),
+    atRisk > 0 &&
+      notice(
+        "critical",
+        t(
+          [
+            "{count} message may be dropped or dead-lettered.",
+            "Up to {count} messages may be dropped or dead-lettered.",
+          ],
+          { count: atRisk },
+        ),
+      ),
+    table(
+      [
+        { title: t("Name"), look: "name", cell: (row) => placeLink(vhost, row) },
+        { title: t("Policy"), isMinor: true, cell: governance },
+        { title: t("What changes"), cell: (row) => changesView(row.changes) },
+        atRisk > 0 && counts(t("Messages at risk"), "messages_at_risk"),
+      ],
+      affected,
+      { key: (row) => `${row.kind} ${row.name}` },
+    ),
+    total > affected.length &&
+      h("p.help", null, t("These are the {count} of {total} that lose most.", { count: affected.length, total })),
+  ];
+}

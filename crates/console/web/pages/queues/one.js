@@ -1,0 +1,56 @@
+// One queue: its heading, and its tabs.
+
+import { href } from "../../app/address.js";
+import { get } from "../../app/api.js";
+import { bindingsTab } from "../../parts/bindings.js";
+import { queueHref, trail } from "../../parts/links.js";
+import { Publisher } from "../../parts/publish.js";
+import { badges } from "../../parts/settings.js";
+import { plainTab, tabbedPage } from "../../parts/tabbed.js";
+import { Range } from "../../ui/chart.js";
+import { button } from "../../ui/controls.js";
+import { h } from "../../ui/dom.js";
+import { heading } from "../../ui/layout.js";
+import { t } from "../../ui/text.js";
+import { getTab } from "./get.js";
+import { messagesTab } from "./messages.js";
+import { askToDelete, askToPurge } from "./removal.js";
+import { settingsTab } from "./settings.js";
+import { summaryTab } from "./summary.js";
+
+/** @param {Api.Queue} queue */
+function queueHeading(queue) {
+  const { vhost, name } = queue;
+  return heading(name, {
+    above: trail("queues", t("Queues"), vhost),
+    beside: badges(queue),
+    actions: [
+      h("a.button", { href: href(["routing"], { vhost, queue: name }) }, t("See the routing")),
+      button(t("Purge"), () => askToPurge(queue), { class: "danger" }),
+      button(t("Delete"), () => askToDelete(queue), { class: "danger" }),
+    ],
+  });
+}
+
+/** @param {string} vhost @param {string} name */
+export function queuePage(vhost, name, opened = "") {
+  /** @type {Api.Place} */
+  const place = { kind: "queue", name };
+  const [range, publisher] = [new Range("object"), new Publisher(vhost, place)];
+  return tabbedPage({
+    title: name,
+    opened,
+    hrefOf: (tab) => queueHref({ vhost, name }, tab),
+    /** @returns {Promise<Api.Queue>} */
+    load: () => get(["queues", vhost, name], opened ? {} : range.query),
+    heading: queueHeading,
+    entries: [
+      { name: "", label: t("Summary"), make: () => summaryTab(range) },
+      { name: "messages", label: t("Messages"), make: messagesTab },
+      { name: "publish", label: t("Publish"), make: () => plainTab(() => publisher.view()) },
+      { name: "get", label: t("Get"), make: () => getTab({ vhost, name }) },
+      { name: "bindings", label: t("Bindings"), make: () => bindingsTab(vhost, place, "to") },
+      { name: "settings", label: t("Settings"), make: settingsTab },
+    ],
+  });
+}

@@ -1,0 +1,137 @@
+// A queue's settings: each value in force with its source, and overriding one for this queue alone.
+
+import { href } from "../../app/address.js";
+import { get, post, put } from "../../app/api.js";
+import { has } from "../../app/session.js";
+import { QUEUE_SECTIONS } from "../../parts/catalogue.js";
+import { link } from "../../parts/links.js";
+import { changesView, definitionView, readSetting, settingField, settingText } from "../../parts/settings.js";
+import { button } from "../../ui/controls.js";
+import { openDialog, prepareDialog } from "../../ui/dialog.js";
+import { h } from "../../ui/dom.js";
+import { card, faint, notice, padded } from "../../ui/layout.js";
+import { table } from "../../ui/table.js";
+import { t, tx } from "../../ui/text.js";
+
+/**
+ * @import { Section, Setting } from "../../parts/catalogue.js"
+ * @import { Tab } from "../../parts/tabbed.js"
+ */
+
+/** @param {Api.Queue} queue @param {Api.Source} source */
+function sourceView({ vhost, policy, operator_policy }, source) {
+  /** @param {string} route @param {string | null} name @param {boolean} mayOpen */
+  const named = (route, name, mayOpen) => ({ name: mayOpen && name ? link(href([route, vhost, name]), name) : name });
+  if (source === "policy") return tx("Policy {name}", named("policies", policy, has("policymaker")));
+  if (source === "operator_policy")
+    return tx("Operator policy {name}", named("operator-policies", operator_policy, has("administrator")));
+  return { override: t("Set on this page"), argument: t("Declared with the queue"), default: t("Default") }[source];
+}
+
+/** @param {Api.Queue} queue @param {Api.Setting} [held] */
+function sourcesView(queue, held) {
+  const beaten = (/** @type {Api.Setting["asked"][0]} */ { source, value }) =>
+    source !== held?.source &&
+    h("p.faint", null, sourceView(queue, source), ": ", h("s", null, settingText(held?.key ?? "", value)));
+  return [held?.source && h("p", null, sourceView(queue, held.source)), held?.asked.map(beaten)];
+}
+
+/** The route replaces all overrides, so the others are read afresh. @param {Api.Named} queue @param {string} key @param {unknown} value */
+async function overridesWith({ vhost, name }, key, value) {
+  /** @type {Api.Queue} */
+  const { overrides } = await get(["queues", vhost, name]);
+  return { ...overrides, [key]: value };
+}
+
+/** @param {Api.Named} queue @param {string} key @param {unknown} value Null switches it off, and undefined ends the override. */
+async function question(queue, key, value) {
+  const route = ["queues", queue.vhost, queue.name, "overrides"];
+  /** @type {Api.Consequences} */
+  const { changes, messages_at_risk: count } = await post(
+    [...route, "preview"],
+    await overridesWith(queue, key, value),
+  );
+  return {
+    title: t("Apply this to {name}?", { name: queue.name }),
+    action: t("Apply"),
+    isDangerous: count > 0,
+    body: () => [
+      changesView(changes),
+      count > 0 &&
+        notice(
+          "warning",
+          t(
+            [
+              "{count} message may be dropped or dead-lettered.",
+              "Up to {count} messages may be dropped or dead-lettered.",
+            ],
+            { count },
+          ),
+        ),
+    ],
+    async submit() {
+      await put(route, await overridesWith(queue, key, value));
+      return t("The setting is saved.");
+    },
+  };
+}
+
+/** @param {Api.Named} queue @param {Setting} setting @param {unknown} value */
+function edit(queue, setting, value) {
+  openDialog({
+    title: t("Change a setting of {name}", { name: queue.name }),
+    action: t("Preview"),
+    body: () => [
+      settingField(setting, value),
+      h("p.help", null, t("Leave it empty to switch it off. Clients go on declaring the queue as they do now.")),
+    ],
+    async submit(values) {
+      openDialog(await question(queue, setting.key, readSetting(setting, values, value) ?? null));
+    },
+  });
+}
+
+/** @param {Api.Queue} queue @param {Map<string, Api.Setting>} held @param {Section} section */
+function sectionView(queue, held, { title, settings }) {
+  const valueOf = (/** @type {Setting} */ { key }) => held.get(key)?.value;
+  const actions = (/** @type {Setting} */ setting) => [
+    setting.key in (queue.overrides ?? {}) &&
+      button(t("Reset"), () => prepareDialog(() => question(queue, setting.key, undefined)), {
+        key: "reset",
+        "aria-label": `${t("Reset")}: ${setting.label}`,
+      }),
+    button(t("Change"), () => edit(queue, setting, valueOf(setting)), {
+      "aria-label": `${t("Change")}: ${setting.label}`,
+    }),
+  ];
+  const content = table(
+    [
+      { title: t("Setting"), cell: ({ label, help }) => [h("p", null, label), h("p.help.minor", null, help)] },
+      {
+        title: t("In force"),
+        cell: (row) => (valueOf(row) == null ? faint("–") : h("strong", null, settingText(row.key, valueOf(row)))),
+      },
+      { title: t("Source"), cell: ({ key }) => sourcesView(queue, held.get(key)) },
+      has("policymaker") && { title: t("Actions"), look: "control", cell: actions },
+    ],
+    settings,
+    { key: ({ key }) => key },
+  );
+  return card(title, h("div.settings", null, content));
+}
+
+/** @returns {Tab<Api.Queue>} */
+export function settingsTab() {
+  return {
+    async load(queue) {
+      /** @type {Api.Setting[]} */
+      const settings = await get(["queues", queue.vhost, queue.name, "settings"]);
+      const held = new Map(settings.map((setting) => [setting.key, setting]));
+      return () => [
+        !has("policymaker") && notice("notice", t("To change a setting you need the tag policymaker.")),
+        QUEUE_SECTIONS.map((section) => sectionView(queue, held, section)),
+        card(t("Arguments as declared"), padded(definitionView(queue.arguments))),
+      ];
+    },
+  };
+}

@@ -1,0 +1,133 @@
+// The routing of a virtual host, and trying a routing key on it.
+
+import { adjust, current, exchangeName, href, hrefWith } from "../../app/address.js";
+import { get, post, Refusal } from "../../app/api.js";
+import { page, refresh } from "../../app/live.js";
+import { oneVhost, session } from "../../app/session.js";
+import { exchangeLink, link, queueLink } from "../../parts/links.js";
+import { addLink, field, fields, input } from "../../ui/controls.js";
+import { h } from "../../ui/dom.js";
+import { Form } from "../../ui/form.js";
+import { card, emptyState, heading, joined, notice, padded } from "../../ui/layout.js";
+import { json } from "../../ui/parse.js";
+import { TableEditor } from "../../ui/table-editor.js";
+import { t, tx } from "../../ui/text.js";
+import { diagram, legend } from "./diagram.js";
+
+/** @param {string} name As in an address. */
+const ownName = (name) => (name === exchangeName("") ? "" : name);
+
+/** @returns {Api.Table} */
+function triedHeaders() {
+  try {
+    return { ...json(current().query.headers ?? "{}") };
+  } catch {
+    return {};
+  }
+}
+
+/** @param {string} vhost @returns {Promise<Api.Route | Refusal | undefined>} */
+async function loadTrial(vhost) {
+  const { to, key = "" } = current().query;
+  if (!to) return undefined;
+  return post(["exchanges", vhost, to, "route"], { routing_key: key, properties: { headers: triedHeaders() } }).catch(
+    (error) => {
+      if (error instanceof Refusal && error.status >= 400 && error.status < 500) return error;
+      throw error;
+    },
+  );
+}
+
+/** @param {string} vhost @param {Api.Route | Refusal} trial */
+function verdict(vhost, trial) {
+  if (trial instanceof Refusal)
+    return notice("critical", trial.status === 404 ? t("There is no such exchange.") : trial.message);
+  const places = [
+    ...trial.queues.map((name) => queueLink(vhost, name)),
+    ...trial.delayed_in.map((name) => exchangeLink(vhost, name)),
+  ];
+  return places.length
+    ? notice("good", tx("It would go to {places}.", { places: joined(places) }))
+    : notice("warning", t("No queue would take it. Add a binding, or give the exchange an alternate."));
+}
+
+/** @param {string} vhost @param {Api.RoutingMap} map @param {Api.Route | Refusal | undefined} trial */
+function picture(vhost, map, trial) {
+  const steps = trial && !(trial instanceof Refusal) ? trial.steps : undefined;
+  /** @type {Api.Place[]} */
+  const reached = steps
+    ? [{ kind: "exchange", name: ownName(current().query.to ?? "") }, ...steps.map(({ to }) => to)]
+    : [];
+  if (map.nodes.length === 0) {
+    return emptyState(
+      t("Nothing to route yet"),
+      t("Exchanges, queues and their bindings appear here."),
+      addLink(t("Add a queue"), href(["new", "queues"])),
+    );
+  }
+  const advice = t("{count} more are left out. Open a queue or an exchange, and choose “See the routing”.", {
+    count: map.nodes_left_out,
+  });
+  return [diagram(vhost, map, reached, steps ?? []), map.nodes_left_out > 0 && padded(notice("notice", advice))];
+}
+
+export function routingPage() {
+  const headers = new TableEditor("header", triedHeaders());
+  const form = new Form(async (values) => {
+    const table = headers.read(values);
+    const changes = {
+      to: values.text("to"),
+      key: values.exact("key"),
+      headers: Object.keys(table).length > 0 && JSON.stringify(table),
+    };
+    if (hrefWith(changes) === location.hash) await refresh();
+    else adjust(changes);
+  });
+  return page({
+    title: t("Routing"),
+    async load() {
+      const [vhost, { exchange, queue }] = [oneVhost(), current().query];
+      /** @type {Promise<Api.RoutingMap>} */
+      const loading = get(["routing", vhost], { exchange: ownName(exchange), queue });
+      const [map, trial] = await Promise.all([loading, loadTrial(vhost)]);
+      return { vhost, map, trial, focus: ownName(exchange) || queue };
+    },
+    view({ vhost, map, trial, focus }) {
+      const { to, key, exchange } = current().query;
+      const exchanges = map.nodes
+        .filter(({ kind }) => kind === "exchange")
+        .map(({ name }) => h("option", { value: exchangeName(name) }));
+      const content = [
+        fields(
+          field(t("Exchange"), input("to", { value: to ?? exchange, required: true, list: "exchanges" })),
+          field(t("Routing key"), input("key", { value: key })),
+        ),
+        h("datalist", { id: "exchanges" }, exchanges),
+        headers.view(t("Add a header")),
+      ];
+      const clear = trial && h("a.button", { href: hrefWith({ to: null, key: null, headers: null }) }, t("Clear"));
+      const everything = link(hrefWith({ exchange: null, queue: null }), t("Show everything"));
+      return [
+        heading(t("Routing"), {
+          below: [
+            session.vhosts.length > 1 && t("In the virtual host {vhost}", { vhost }),
+            focus && [" ", tx("Only the paths through {name}. {everything}", { name: focus, everything })],
+          ],
+        }),
+        card(
+          t("Try a routing key"),
+          h(
+            "div.trial",
+            null,
+            form.view(content, {
+              action: t("Try without publishing"),
+              others: clear,
+              outcome: trial && verdict(vhost, trial),
+            }),
+          ),
+        ),
+        card(t("Paths"), picture(vhost, map, trial), legend()),
+      ];
+    },
+  });
+}

@@ -1,0 +1,50 @@
+// A page whose form adds a queue or an exchange, and then opens it.
+
+import { go, href } from "../app/address.js";
+import { put, refuseExisting } from "../app/api.js";
+import { page } from "../app/live.js";
+import { field, fields, input } from "../ui/controls.js";
+import { h } from "../ui/dom.js";
+import { Form } from "../ui/form.js";
+import { heading, padded } from "../ui/layout.js";
+import { t } from "../ui/text.js";
+import { toast } from "../ui/toast.js";
+import { trail, vhostField } from "./links.js";
+
+/**
+ * @import { Child } from "../ui/dom.js"
+ * @import { Values } from "../ui/form.js"
+ */
+
+/**
+ * @param {object} parts
+ * @param {"queues" | "exchanges"} parts.route
+ * @param {string} parts.listTitle
+ * @param {string} parts.title
+ * @param {() => Child} parts.typeField
+ * @param {() => Child} parts.content
+ * @param {(values: Values) => unknown} parts.read
+ * @param {(values: Values) => void} [parts.onchange]
+ */
+export function addPage({ route, listTitle, title, typeField, content, read, onchange }) {
+  const form = new Form(async (values) => {
+    const [name, declaration] = [values.text("name"), read(values)];
+    const path = [route, values.exact("vhost"), name];
+    await refuseExisting(path);
+    await put(path, declaration);
+    go(href(path));
+    toast(t("“{name}” is added.", { name }));
+  });
+  const mount = (/** @type {HTMLElement} */ element) => element.focus();
+  const first = () => fields(field(t("Name"), input("name", { required: true, mount })), vhostField(), typeField());
+  const others = h("a.button", { href: href([route]) }, t("Cancel"));
+  return page({
+    title,
+    isStill: true,
+    load: async () => {},
+    view: () => [
+      heading(title, { above: trail(route, listTitle) }),
+      h("div.card.long", null, padded(form.view([first(), content()], { action: t("Add"), others, onchange }))),
+    ],
+  });
+}

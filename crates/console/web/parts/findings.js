@@ -1,0 +1,217 @@
+// What needs attention, in plain words, each with a link to its remedy.
+
+import { exchangeName, href } from "../app/address.js";
+import { has, showsSeveralVhosts } from "../app/session.js";
+import { h } from "../ui/dom.js";
+import { duration, relative } from "../ui/format.js";
+import { icon } from "../ui/icons.js";
+import { code, faint, joined } from "../ui/layout.js";
+import { t, tx } from "../ui/text.js";
+import { connectionLink, exchangeLink, findHref, namedKey, queueHref, queueLink } from "./links.js";
+
+/**
+ * @import { Child } from "../ui/dom.js"
+ * @typedef {{ what: Child, why: Child, remedy: [label: string, address: string] | false }} Wording
+ */
+
+/** @param {Api.Client} client */
+const clientLink = (client) => connectionLink(client.connection, client.user_provided_name);
+
+/** @param {Api.Finding} finding @returns {Wording} */
+function wording(finding) {
+  const { vhost, name } = finding;
+  const queue = queueLink(vhost, name);
+  const messages = (/** @type {Api.State} */ state) => queueHref(finding, "messages", { state });
+  /** @type {Wording["remedy"]} */
+  const toNode = has("monitoring") && [t("See the node"), href(["nodes"])];
+  /** @type {Wording["remedy"]} */
+  const toSettings = [t("Change its settings"), queueHref(finding, "settings")];
+  switch (finding.kind) {
+    case "alarm":
+      return finding.resource === "memory"
+        ? {
+            what: t("Memory is over its limit, and publishers are blocked"),
+            remedy: toNode,
+            why: t("Consumers go on. Drain the longest queues, or raise the limit."),
+          }
+        : {
+            what: t("The disk is nearly full, and publishers are blocked"),
+            remedy: toNode,
+            why: t("Consumers go on. Drain the longest queues, or free some space."),
+          };
+    case "descriptors":
+      return {
+        what: t("File descriptors are running out"),
+        remedy: [t("See the connections"), href(["connections"])],
+        why: t("{used} of {limit} are in use. Look for a client that leaks connections.", {
+          used: finding.used,
+          limit: finding.limit,
+        }),
+      };
+    case "unroutable": {
+      const keys = [...new Set(finding.routing_keys)];
+      const facts = {
+        count: finding.count,
+        when: relative(finding.latest_at),
+        keys: joined(
+          keys.map((key) => code(key || '""')),
+          " ",
+        ),
+      };
+      return {
+        what: tx("No queue takes some publishes to {exchange}", { exchange: exchangeLink(vhost, name) }),
+        why: tx("{count} so far, the last {when}. Routing keys: {keys}", facts),
+        remedy: [
+          t("Try the key"),
+          href(["routing"], { vhost, exchange: exchangeName(name), to: exchangeName(name), key: keys[0] }),
+        ],
+      };
+    }
+    case "full":
+      return {
+        what: tx("{queue} is full, and refuses publishes", { queue }),
+        remedy: toSettings,
+        why: t(
+          [
+            "It holds {count} message. Add consumers, or raise its limit.",
+            "It holds {count} messages. Add consumers, or raise its limit.",
+          ],
+          { count: finding.messages },
+        ),
+      };
+    case "dead_letters_dropped":
+      return {
+        what: tx("Dead letters of {queue} are being lost", { queue }),
+        remedy: [t("See the routing"), href(["routing"], { vhost, queue: name })],
+        why: t("{count} found no queue in the last ten minutes. Bind one to its dead-letter exchange.", {
+          count: finding.count,
+        }),
+      };
+    case "no_consumer": {
+      const facts = { count: finding.ready, arrived: finding.arrived };
+      return finding.arrived
+        ? {
+            what: tx("{queue} is growing, and has no consumer", { queue }),
+            remedy: [t("See what waits"), messages("ready")],
+            why: t("{count} ready; {arrived} arrived in the last ten minutes. Start its consumer.", facts),
+          }
+        : {
+            what: tx("{queue} has messages, but no consumer", { queue }),
+            remedy: [t("See what waits"), messages("ready")],
+            why: t("{count} ready, and nothing new has arrived.", facts),
+          };
+    }
+    case "prefetch_full": {
+      const facts = {
+        client: clientLink(finding.client),
+        held: finding.held,
+        ready: finding.ready,
+        time: duration(finding.stalled_ms),
+      };
+      return {
+        what: tx(
+          [
+            "The consumer of {queue} is at its prefetch limit",
+            "{count} consumers of {queue} are at their prefetch limit",
+          ],
+          { queue, count: finding.consumers },
+        ),
+        why: tx(
+          "Nothing was delivered for {time}, with {held} held and {ready} ready. {client} is stuck or forgets to ack.",
+          facts,
+        ),
+        remedy: [t("See what is held"), messages("unacked")],
+      };
+    }
+    case "near_timeout":
+      return {
+        what: tx(
+          [
+            "A delivery from {queue} is near its ack timeout",
+            "{count} deliveries from {queue} are near their ack timeout",
+          ],
+          { queue, count: finding.count },
+        ),
+        why: tx("{client} has {time} left. It should ack or renew its lease, or the timeout is too short.", {
+          client: clientLink(finding.client),
+          time: duration(finding.time_left_ms),
+        }),
+        remedy: [t("See what is held"), messages("unacked")],
+      };
+    case "failing": {
+      const { message_id: id, failures: count } = finding;
+      return {
+        what: tx("A message keeps failing in {queue}", { queue }),
+        why: id
+          ? tx("{id} has failed {count} times.", { id: code(id), count })
+          : t("It has failed {count} times.", { count }),
+        remedy: [t("See the message"), id ? findHref(vhost, id) : messages(finding.state)],
+      };
+    }
+    case "redelivering":
+      return {
+        what: tx("Messages keep coming back to {queue}", { queue }),
+        remedy: toSettings,
+        why: t("{count} redeliveries in the last minute. Retry pauses would end the loop.", { count: finding.count }),
+      };
+    case "blocked_group": {
+      const { group, client, blocked, message_id: id } = finding;
+      return {
+        what: group
+          ? tx("The group {group} is blocked in {queue}", { queue, group: code(group) })
+          : tx("A group is blocked in {queue}", { queue }),
+        why: client
+          ? tx("{client} holds its first message. {blocked} wait behind the first of their group.", {
+              client: clientLink(client),
+              blocked,
+            })
+          : t("Its first message waits for a retry. {blocked} wait behind the first of their group.", { blocked }),
+        remedy: [t("See the message"), id ? findHref(vhost, id) : messages(client ? "unacked" : "waiting")],
+      };
+    }
+    case "falling_behind": {
+      const { arrived, settled, ready } = finding;
+      return {
+        what: tx("The consumers of {queue} are falling behind", { queue }),
+        remedy: [t("See its consumers"), queueHref(finding)],
+        why: t(
+          "In the last minute {arrived} arrived and {settled} were done, which leaves {ready} ready. Add consumers.",
+          { arrived, settled, ready },
+        ),
+      };
+    }
+    case "dead_letters":
+      return {
+        what: finding.arrived
+          ? tx(["A new dead letter in {queue}", "{count} new dead letters in {queue}"], {
+              queue,
+              count: finding.arrived,
+            })
+          : tx("Dead letters wait in {queue}", { queue }),
+        why: t("It holds {count} in all. Fix the cause, then replay them.", { count: finding.ready }),
+        remedy: [t("See why they died"), messages("ready")],
+      };
+  }
+}
+
+const SEVERITIES = { critical: t("Critical"), warning: t("Warning"), notice: t("Notice") };
+
+/** @param {Api.Finding[]} findings */
+export function findingsView(findings) {
+  const item = (/** @type {Api.Finding} */ finding) => {
+    const { what, why, remedy } = wording(finding);
+    const place = showsSeveralVhosts() && finding.vhost && faint(` · ${finding.vhost}`);
+    return h(
+      "li",
+      { key: `${finding.kind} ${namedKey(finding)}`, class: finding.severity },
+      h("span", { role: "img", "aria-label": SEVERITIES[finding.severity] }, icon(finding.severity)),
+      h("div", null, h("p.what", null, what, place), h("p.why", null, why)),
+      remedy && h("a.button", { href: remedy[1] }, remedy[0], icon("next")),
+    );
+  };
+  return h("ul.findings", null, findings.map(item));
+}
+
+export function allIsWell() {
+  return h("p.well", null, icon("good"), t("Nothing needs attention."));
+}

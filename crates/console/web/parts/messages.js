@@ -1,0 +1,156 @@
+// A table of messages, each of which opens to show its properties and its body.
+
+import { changing } from "../app/screen.js";
+import { button } from "../ui/controls.js";
+import { download, h } from "../ui/dom.js";
+import { bytes, duration, number, plain, relative } from "../ui/format.js";
+import { icon } from "../ui/icons.js";
+import { facts, faint, status } from "../ui/layout.js";
+import { table } from "../ui/table.js";
+import { t } from "../ui/text.js";
+import { toast } from "../ui/toast.js";
+import { bodyAs, bodyBytes, looksOf } from "./body.js";
+import { connectionLink, exchangeLink, findHref, link, queueLink } from "./links.js";
+import { deathOf } from "./outcomes.js";
+
+/**
+ * @import { Child } from "../ui/dom.js"
+ * @import { Column } from "../ui/table.js"
+ * @import { Look } from "./body.js"
+ */
+
+/** Of each body. More can be downloaded. */
+export const SHOWN_BYTES = 64 * 1024;
+const EXCERPT_LENGTH = 80;
+const LOOKS = { json: "JSON", text: t("Text"), hex: t("Hex") };
+
+export const STATES = { ready: t("Ready"), unacked: t("Unacked"), waiting: t("Waiting") };
+
+/** @param {Api.Content} message */
+function excerpt({ payload, payload_encoding, payload_bytes }) {
+  if (payload_encoding === "base64") return faint(t("Binary, {size}", { size: bytes(payload_bytes) }));
+  return payload ? h("code.excerpt", null, payload.slice(0, EXCERPT_LENGTH)) : faint(t("Empty"));
+}
+
+/** The columns that some of these messages have a value for. @param {string} vhost @param {Api.Message[]} messages @returns {Column<Api.Message>[]} */
+export function peekedColumns(vhost, messages) {
+  /** @type {Column<Api.Message>[]} */
+  const columns = [
+    { title: t("Died in"), isMinor: true, cell: (row) => deathOf(row) && queueLink(vhost, deathOf(row)?.queue ?? "") },
+    { title: t("Why"), cell: (row) => deathOf(row)?.reason },
+    { title: t("Held by"), cell: ({ holder }) => holder && connectionLink(holder.connection, holder.consumer_tag) },
+    {
+      title: t("Held for"),
+      look: "number",
+      cell: ({ holder }) => holder && duration(Date.now() - Date.parse(holder.since)),
+    },
+    { title: t("Due"), look: "number", cell: (row) => row.due_at && relative(row.due_at) },
+    { title: t("Group"), isMinor: true, cell: (row) => row.blocked && status("warning", t("Blocked")) },
+    { title: t("Failures"), look: "number", isMinor: true, cell: (row) => failures(row) > 0 && number(failures(row)) },
+    { title: t("Arrived"), look: "number", isMinor: true, cell: (row) => relative(row.published_at) },
+  ];
+  return columns.filter((column) => messages.some((message) => column.cell(message)));
+}
+
+/** A dead letter has its count in a header. @param {Api.Message} message */
+function failures(message) {
+  return message.delivery_count || Number(message.properties.headers?.["x-delivery-count"] ?? 0);
+}
+
+/** @template {Api.Content} Row */
+export class MessageTable {
+  /** The open rows. @type {Map<string, Look>} */
+  #open = new Map();
+
+  /**
+   * @param {Row[]} messages
+   * @param {object} parts
+   * @param {string} parts.vhost
+   * @param {(row: Row) => string} parts.key
+   * @param {(row: Row) => Promise<Api.Content>} [parts.whole] Fetches one that is cut short.
+   * @param {(Column<Row> | false)[]} [parts.before]
+   * @param {Column<Row>[]} [parts.columns]
+   * @param {(Column<Row> | false)[]} [parts.after]
+   * @param {Child} [parts.empty]
+   */
+  view(messages, { vhost, key, whole, before = [], columns = [], after = [], empty }) {
+    /** @param {Row} row */
+    const opener = (row) => {
+      const isOpen = this.#open.has(key(row));
+      const onclick = changing(() =>
+        isOpen ? this.#open.delete(key(row)) : this.#open.set(key(row), looksOf(row)[0]),
+      );
+      return h(
+        "button.opener",
+        { type: "button", "aria-expanded": isOpen, onclick },
+        icon("next"),
+        row.properties.message_id || faint(t("No id")),
+      );
+    };
+    /** @type {(Column<Row> | false)[]} */
+    const all = [
+      ...before,
+      { title: t("Message"), look: "name", cell: opener },
+      { title: t("Routing key"), isMinor: true, cell: (row) => row.routing_key },
+      messages.some((row) => row.properties.priority) && {
+        title: t("Priority"),
+        look: "number",
+        cell: (row) => row.properties.priority ?? 0,
+      },
+      ...columns,
+      { title: t("Body"), isMinor: true, cell: excerpt },
+      ...after,
+    ];
+    const detail = (/** @type {Row} */ row) =>
+      this.#open.has(key(row)) && h("div.message", null, about(row, vhost), this.#body(row, key(row), whole));
+    return table(all, messages, { key, empty, detail });
+  }
+
+  /** @param {Row} message @param {string} key @param {(row: Row) => Promise<Api.Content>} [whole] */
+  #body(message, key, whole) {
+    const [look = "text", size] = [this.#open.get(key), bodyBytes(message).length];
+    const isCut = size < message.payload_bytes;
+    const pick = (/** @type {Look} */ other) =>
+      h(
+        "button",
+        { type: "button", "aria-pressed": other === look, onclick: changing(() => this.#open.set(key, other)) },
+        LOOKS[other],
+      );
+    const save = () =>
+      (isCut && whole ? whole(message) : Promise.resolve(message)).then(
+        (content) => download("message.bin", new Blob([bodyBytes(content)])),
+        (error) => toast(error.message, "critical"),
+      );
+    const sizes = { shown: bytes(size), size: bytes(message.payload_bytes) };
+    return h(
+      "div.payload",
+      null,
+      h(
+        "div.actions",
+        null,
+        h("div.segments", { role: "group", "aria-label": t("Show the body as") }, looksOf(message).map(pick)),
+        faint(isCut ? t("The first {shown} of {size}", sizes) : sizes.size),
+        (!isCut || whole) && button(t("Download"), save),
+      ),
+      h("pre", { class: look, tabindex: 0 }, bodyAs(message, look)),
+    );
+  }
+}
+
+/** @param {Api.Content} message @param {string} vhost */
+function about({ exchange, routing_key, properties: { headers = {}, message_id, ...properties } }, vhost) {
+  /** @returns {[string, Child][]} */
+  const pairs = (/** @type {Api.Table} */ values) =>
+    Object.entries(values).map(([name, value]) => [name, plain(value)]);
+  return h(
+    "div",
+    null,
+    facts([
+      ["message_id", message_id && link(findHref(vhost, message_id), message_id)],
+      [t("Exchange"), exchangeLink(vhost, exchange)],
+      [t("Routing key"), routing_key],
+      ...pairs(properties),
+    ]),
+    Object.keys(headers).length > 0 && [h("p.subhead", null, t("Headers")), facts(pairs(headers))],
+  );
+}

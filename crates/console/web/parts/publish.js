@@ -1,0 +1,119 @@
+// The form that publishes a message, and says where it went.
+
+import { exchangeName } from "../app/address.js";
+import { post } from "../app/api.js";
+import { refresh } from "../app/live.js";
+import { checkbox, choice, field, fields, folded, group, input } from "../ui/controls.js";
+import { h } from "../ui/dom.js";
+import { Form } from "../ui/form.js";
+import { card, joined, notice, padded } from "../ui/layout.js";
+import { milliseconds, wholeNumber } from "../ui/parse.js";
+import { TableEditor } from "../ui/table-editor.js";
+import { t, tx } from "../ui/text.js";
+import { exchangeLink, queueLink } from "./links.js";
+
+/**
+ * @import { Child } from "../ui/dom.js"
+ * @import { Values } from "../ui/form.js"
+ * @typedef {{ name: string, label: string, help?: string, read?: (text: string, field: string) => unknown }} Property
+ */
+
+/** @type {Property[]} */
+const USUAL = [
+  { name: "message_id", label: t("Message id"), help: t("Timelines and deduplication go by it.") },
+  { name: "priority", label: t("Priority"), help: t("Counts in a queue with a maximum priority."), read: wholeNumber },
+  { name: "content_type", label: t("Content type") },
+];
+
+/** @type {Property[]} */
+const RARE = [
+  { name: "expiration", label: t("Expires after"), read: (text, field) => String(milliseconds(text, field)) },
+  { name: "correlation_id", label: t("Correlation id") },
+  { name: "reply_to", label: t("Reply to") },
+  { name: "type", label: t("Type") },
+  { name: "content_encoding", label: t("Content encoding") },
+  { name: "timestamp", label: t("Timestamp"), help: t("In seconds since 1970."), read: wholeNumber },
+  { name: "user_id", label: t("User id"), help: t("It must be your own name.") },
+  { name: "app_id", label: t("Application id") },
+  { name: "cluster_id", label: t("Cluster id") },
+];
+
+/** @param {Property} property */
+const propertyField = ({ name, label, help }) => field(label, input(name), { term: name, help });
+
+export class Publisher {
+  #vhost;
+  #exchange;
+  #queue;
+  #headers = new TableEditor("header");
+  #form = new Form((values) => this.#publish(values));
+  #sent = 0;
+  /** @type {Child} */
+  #outcome;
+
+  /** @param {string} vhost @param {Api.Place} target A queue is reached through the default exchange. */
+  constructor(vhost, { kind, name }) {
+    this.#vhost = vhost;
+    this.#exchange = kind === "queue" ? exchangeName("") : name;
+    this.#queue = kind === "queue" ? name : undefined;
+  }
+
+  /** @param {Values} values */
+  #properties(values) {
+    const given = [...USUAL, ...RARE].filter(({ name }) => values.text(name));
+    const headers = this.#headers.read(values);
+    return {
+      ...Object.fromEntries(
+        given.map(({ name, label, read = (text) => text }) => [name, read(values.text(name), label)]),
+      ),
+      ...(Object.keys(headers).length > 0 && { headers }),
+      delivery_mode: values.has("persistent") ? 2 : 1,
+    };
+  }
+
+  /** @param {Values} values */
+  async #publish(values) {
+    const [vhost, route] = [this.#vhost, ["exchanges", this.#vhost, this.#exchange]];
+    const address = { routing_key: this.#queue ?? values.exact("routing_key"), properties: this.#properties(values) };
+    this.#outcome = undefined;
+    /** @type {Api.Route} */
+    const { queues, delayed_in } = await post([...route, "route"], address);
+    const body = { payload: values.exact("payload"), payload_encoding: values.text("payload_encoding") };
+    const { routed } = await post([...route, "publish"], { ...address, ...body });
+    const places = [
+      ...queues.map((name) => queueLink(vhost, name)),
+      ...delayed_in.map((name) => exchangeLink(vhost, name)),
+    ];
+    this.#outcome = routed
+      ? notice("good", tx("Message {number} went to {places}.", { number: ++this.#sent, places: joined(places) }))
+      : notice("warning", t("No queue took the message. Check the routing key and the bindings."));
+    await refresh();
+  }
+
+  view() {
+    const content = [
+      fields(
+        this.#queue === undefined && field(t("Routing key"), input("routing_key"), { isWide: true }),
+        field(t("Body"), h("textarea", { name: "payload", rows: 5, spellcheck: "false" }), { isWide: true }),
+        USUAL.map(propertyField),
+        field(
+          t("The body is"),
+          choice(
+            [
+              ["string", t("Text")],
+              ["base64", "Base64"],
+            ],
+            { name: "payload_encoding" },
+          ),
+        ),
+      ),
+      checkbox(t("Persistent"), { name: "persistent", checked: true }, t("It survives a restart, in a durable queue.")),
+      group(t("Headers"), this.#headers.view(t("Add a header"))),
+      folded(t("More properties"), fields(RARE.map(propertyField))),
+    ];
+    return card(
+      t("Publish a message"),
+      padded(this.#form.view(content, { action: t("Publish"), outcome: this.#outcome })),
+    );
+  }
+}

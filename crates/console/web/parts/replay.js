@@ -1,0 +1,56 @@
+// Sending dead letters back: count first, ask, then move no more than were counted.
+
+import { post } from "../app/api.js";
+import { prepareDialog } from "../ui/dialog.js";
+import { h } from "../ui/dom.js";
+import { notice } from "../ui/layout.js";
+import { t } from "../ui/text.js";
+
+/** @param {Api.Replayed} plan @param {string} name */
+function planView({ by_queue, duplicates, skipped_reasons }, name) {
+  const moves = Object.entries(by_queue).map(([queue, count]) => t("{count} back to {queue}", { count, queue }));
+  if (duplicates) moves.push(t("{count} dropped, as their queue has them already", { count: duplicates }));
+  const stays = Object.entries(skipped_reasons).map(([reason, count]) =>
+    notice("warning", t("{count} stay: {reason}", { count, reason })),
+  );
+  return [
+    h("p", null, t("Each leaves {name} for the queue that it died in, with its failures reset.", { name })),
+    h(
+      "ul.points",
+      null,
+      moves.map((move) => h("li", null, move)),
+    ),
+    stays,
+  ];
+}
+
+/** @param {Api.Named} queue @param {{ cursors?: string[] }} choice @param {() => void} [onDone] */
+export function askToReplay({ vhost, name }, choice, onDone) {
+  const route = ["queues", vhost, name, "replay"];
+  return prepareDialog(async () => {
+    /** @type {Api.Replayed} */
+    const plan = await post(route, { ...choice, dry_run: true });
+    const count = plan.replayed + plan.duplicates;
+    if (count === 0) {
+      const reason = Object.keys(plan.skipped_reasons).join("; ") || t("the messages have left the queue");
+      throw new Error(t("Nothing can be replayed: {reason}.", { reason }));
+    }
+    return {
+      title: t(["Replay {count} message?", "Replay {count} messages?"], { count }),
+      action: t("Replay"),
+      body: () => planView(plan, name),
+      async submit() {
+        /** @type {Api.Replayed} */
+        const { replayed, duplicates, skipped } = await post(route, { ...choice, limit: count });
+        onDone?.();
+        return duplicates + skipped
+          ? t("Replayed {count}; {duplicates} were duplicates, and {skipped} stay.", {
+              count: replayed,
+              duplicates,
+              skipped,
+            })
+          : t(["Replayed {count} message.", "Replayed {count} messages."], { count: replayed });
+      },
+    };
+  });
+}

@@ -1,0 +1,43 @@
+// The kinds of value that a setting takes: how each is read from a field, and written into one.
+
+import { exchangeName } from "../app/address.js";
+import { bytes, exactDuration, plain } from "../ui/format.js";
+import { anyNumber, byteCount, milliseconds, wholeNumber } from "../ui/parse.js";
+
+/**
+ * @typedef {object} Kind
+ * @property {(text: string, field: string) => unknown} read
+ * @property {(value: any) => string} write
+ * @property {(value: any) => string} [show] If that differs from `write`.
+ * @property {string[]} [options]
+ */
+
+/** @param {unknown} value */
+const writeDuration = (value) => (typeof value === "number" ? exactDuration(value) : plain(value));
+
+/** @type {Kind} */
+export const TEXT = { read: (text) => text, write: plain };
+/** @type {Kind} */
+export const WHOLE = { read: wholeNumber, write: plain };
+/** @type {Kind} */
+export const FACTOR = { read: anyNumber, write: plain };
+/** @type {Kind} */
+export const SIZE = { read: byteCount, write: plain, show: bytes };
+/** @type {Kind} */
+export const DURATION = { read: milliseconds, write: writeDuration };
+/** @type {Kind} */
+export const FLAG = { read: (text) => text === "true", write: plain, options: ["true", "false"] };
+/** An empty field sets nothing, so the default exchange goes by its name. @type {Kind} */
+export const EXCHANGE = { read: (text) => (text === exchangeName("") ? "" : text), write: exchangeName };
+
+/** @type {Kind} */
+export const DURATIONS = {
+  read(text, field) {
+    const parts = text.split(/[,;，；、]|(?<=[a-z])\s+(?=\d)/i).filter((part) => part.trim());
+    return parts.map((part) => exactDuration(milliseconds(part, field))).join(",");
+  },
+  write: (value) => [value].flat().map(writeDuration).join(","),
+};
+
+/** @param {...string} options @returns {Kind} */
+export const oneOf = (...options) => ({ ...TEXT, options });
