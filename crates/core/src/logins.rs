@@ -49,6 +49,12 @@ pub(crate) struct Roll<'a> {
     pub loopback_users: &'a [String],
 }
 
+impl Roll<'_> {
+    pub fn admits_from(self, user: &[u8], peer: IpAddr) -> bool {
+        peer.to_canonical().is_loopback() || self.loopback_users.iter().all(|local| local.as_bytes() != user)
+    }
+}
+
 /// A copy of the administrators' accounts, by which a stopped broker knows who may start it again.
 #[derive(Debug, Default)]
 pub struct Administrators {
@@ -100,8 +106,7 @@ impl Logins {
                 Proof::Certificate => true,
             });
             let user = user.ok_or(LoginRefusal::WrongCredentials)?;
-            let is_local_only = roll.loopback_users.iter().any(|local| local.as_bytes() == name);
-            if is_local_only && !peer.is_loopback() { Err(LoginRefusal::NotLoopback) } else { Ok(user) }
+            roll.admits_from(name, peer).then_some(user).ok_or(LoginRefusal::NotLoopback)
         })
     }
 

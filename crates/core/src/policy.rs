@@ -271,9 +271,8 @@ pub(crate) fn effective_arguments(
     let [definition, operators, overrides] = policies
         .map(|it| [&it.definition, &it.operator_definition, &it.overrides].map(Arguments::table))
         .unwrap_or_default();
-    let chosen = |name: &str| overrides.get(&name["x-".len()..]).is_some_and(|value| value != Value::Void);
     let mut effective = TableBuf::default();
-    for argument in known.iter().filter(|argument| !retry::is_displaced(argument.name, chosen)) {
+    for argument in known.iter().filter(|argument| !retry::yields_to(argument.name, overrides)) {
         let [from_policies, from_operator, from_override] =
             [definition, operators, overrides].map(|table| key(argument).and_then(|key| table.get(key)));
         let (own, imposed) = match from_override {

@@ -233,6 +233,10 @@ impl Queue {
             && self.exceeds_limits(self.contents.idle(), messages, bytes)
     }
 
+    pub fn has_webhook(&self) -> bool {
+        self.has_borrower || self.lent > 0
+    }
+
     pub fn dead_letters_refusals(&self) -> bool {
         self.rules.overflow == Overflow::RejectAndDeadLetter && self.rules.dead_letters.is_some()
     }

@@ -62,6 +62,12 @@ pub(crate) fn is_displaced(name: &str, chosen: impl Fn(&str) -> bool) -> bool {
     if name == INTERVALS { chosen(MIN) } else { FORMULA.contains(&name) && chosen(INTERVALS) }
 }
 
+/// Whether the argument must give way to these overrides, which are by policy key.
+pub(crate) fn yields_to(name: &str, overrides: Table<'_>) -> bool {
+    let given = |name: &str| overrides.get(&name["x-".len()..]).filter(|&value| value != Value::Void);
+    is_displaced(name, |name| given(name).is_some()) || (name == INTERVALS && given(TYPE) == Some(DISABLED))
+}
+
 /// As `conflict`, for a queue's own arguments.
 pub(super) fn complaint(given: Table<'_>) -> Option<(&'static str, String)> {
     let ms = |name| given.get(name).and_then(duration::milliseconds);

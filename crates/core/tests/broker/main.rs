@@ -10,5 +10,6 @@ mod nonsense;
 mod paging;
 mod protocol;
 mod restarts;
+mod sessions;
 mod timeouts;
 mod transactions;

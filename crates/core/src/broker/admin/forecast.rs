@@ -153,7 +153,8 @@ impl Broker {
         let queue_expires =
             shortened(rules.expires_ms, queue.rules.expires_ms).is_some() && queue.rota.members().is_empty();
         match rules.overflow {
-            _ if some_expire || queue_expires => idle,
+            _ if queue_expires => queue.contents.count(),
+            _ if some_expire => idle,
             Overflow::DropHead if ready.bytes > rules.max_length_bytes => ready.count,
             Overflow::DropHead => ready.count.saturating_sub(rules.max_length),
             Overflow::Reject | Overflow::RejectAndDeadLetter => 0,

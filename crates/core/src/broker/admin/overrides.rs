@@ -47,9 +47,12 @@ impl QueueSettings {
     /// `None` if no source says anything.
     pub fn source(&self, key: &str) -> Option<SettingSource> {
         let value = self.in_force.table().get(key).unwrap_or(Value::Void);
-        SettingSource::ALL
-            .into_iter()
-            .find(|&source| self.asked[source as usize].table().get(key) == Some(value))
+        let asked = |source: SettingSource| self.asked[source as usize].table().get(key);
+        let is_replaced = |source| {
+            matches!(source, SettingSource::Argument | SettingSource::Policy)
+                && asked(SettingSource::Override).is_some()
+        };
+        SettingSource::ALL.into_iter().find(|&source| asked(source) == Some(value) && !is_replaced(source))
     }
 }
 

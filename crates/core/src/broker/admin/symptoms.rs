@@ -85,7 +85,7 @@ impl Broker {
             is_delay_line: has_expired
                 && queue.rules.dead_letters.is_some()
                 && queue.counts.deliveries.total() == 0,
-            has_webhook: queue.has_borrower || queue.lent > 0,
+            has_webhook: queue.has_webhook(),
         })
     }
 

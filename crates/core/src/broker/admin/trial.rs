@@ -66,7 +66,8 @@ impl Broker {
     /// The queue's `.dead` queue, if that exists and may get its dead letters.
     pub fn existing_refuge(&self, id: QueueId) -> Option<Name> {
         let queue = self.state.queues.get(&id)?;
-        let may_use = queue.rules.is_guarded() || queue.counts.guarantees.sent_to_refuge > 0;
+        let may_use =
+            queue.rules.is_guarded() || queue.has_webhook() || queue.counts.guarantees.sent_to_refuge > 0;
         let name = may_use.then(|| self.refuge_name(queue.definition.vhost, &queue.definition.name))?;
         self.state.vhosts[&queue.definition.vhost].queues.contains_key(&name).then_some(name)
     }

@@ -1,12 +1,15 @@
 //! The end-to-end guarantees, one story at a time. The model tests try them together.
 
 mod deduplication;
+mod forecasts;
 mod groups;
 mod leases;
 mod ledger;
+mod overrides;
 mod receipts;
 mod repair;
 mod retry;
+mod symptoms;
 mod time;
 mod unroutable;
 
@@ -47,8 +50,8 @@ fn declare_exchange(client: &Client, name: &str, kind: &str, entries: &[(&str, V
 }
 
 /// For every queue and exchange.
-fn set_policy(node: &Node, entries: &[(&str, Value<'_>)]) {
-    let policy = Policy {
+fn policy_for_all(entries: &[(&str, Value<'_>)]) -> Policy {
+    Policy {
         vhost: "/".into(),
         kind: PolicyKind::Ordinary,
         name: "all".into(),
@@ -56,8 +59,11 @@ fn set_policy(node: &Node, entries: &[(&str, Value<'_>)]) {
         apply_to: ApplyTo::All,
         priority: 0,
         definition: arguments(entries).as_table().into(),
-    };
-    node.call(|broker| broker.put_policy(&policy)).unwrap();
+    }
+}
+
+fn set_policy(node: &Node, entries: &[(&str, Value<'_>)]) {
+    node.call(|broker| broker.put_policy(&policy_for_all(entries))).unwrap();
 }
 
 fn exists(node: &Node, queue: &str) -> bool {

@@ -82,3 +82,29 @@ fn a_letter_is_not_replayed_into_the_queue_that_it_is_in() {
     client.reject(client.get("dead").unwrap().tag());
     assert_eq!((replay(&node, |_| ()), client.count("dead")), ((0, 0, 1), 1));
 }
+
+#[test]
+fn a_replay_by_cursors_takes_just_those_letters_from_any_level_and_from_disk() {
+    let node = Node::with_message_memory(64 << 10);
+    let client = node.connect();
+    client.declare_with("dead", &[("x-max-priority", Value::Integer(1))]);
+    client.declare_with("orders", &dead_letters_to("dead", &[]));
+    for priority in [0, 1] {
+        let properties = Properties { priority: Some(priority), ..*PERSISTENT };
+        client.publish_all("", "orders", properties, numbered(0..1000, 100));
+    }
+    client.consume("orders");
+    client.call(BasicCancel { consumer_tag: b"orders", no_wait: false });
+    client.send(BasicNack { delivery_tag: 0, multiple: true, requeue: false });
+    assert_eq!(client.delivered().len(), 2000);
+    crowd_memory(&client);
+
+    let mut page = Peek::new("/", Source::Queue("dead".into()), MessageState::Ready, None, 2000).unwrap();
+    finish(&node, |broker| broker.peek(Actor::Operator, &mut page));
+    let mut cursors: Vec<_> = page.messages[1..1999].iter().rev().map(|it| it.cursor.clone()).collect();
+    cursors.extend([cursors[0].clone(), format!("255-{}", u64::MAX), "0-0".into()]);
+    assert_eq!(replay(&node, |it| it.choose(&[]).unwrap()), (0, 0, 0));
+    assert_eq!(replay(&node, |it| it.choose(&cursors).unwrap()), (1998, 0, 0));
+    assert_eq!(replay(&node, |it| it.choose(&cursors).unwrap()), (0, 0, 0));
+    assert_eq!((client.drain("dead"), client.count("orders")), (vec!["0".into(), "999".into()], 1998));
+}
