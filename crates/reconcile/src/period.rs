@@ -14,9 +14,9 @@ pub struct Period {
 
 #[derive(Debug, thiserror::Error)]
 pub enum PeriodError {
-    #[error("--{end} \"{text}\": {cause}")]
+    #[error("the option `{end}`, \"{text}\": {cause}")]
     Spelling { end: &'static str, text: String, cause: &'static str },
-    #[error("--since ({since}) is later than --until ({until})")]
+    #[error("`since` ({since}) is later than `until` ({until})")]
     Backwards { since: String, until: String },
 }
 

@@ -1,4 +1,5 @@
 //! Why a list cannot be read with certainty. Each message gives the cause and what to do.
+//! It names options without dashes, as they are also parameters of the HTTP API.
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ListError {
@@ -21,7 +22,7 @@ pub enum ListError {
     OpenQuote(usize),
     #[error(
         "line {line} has several columns, and it is not clear which holds the message ids: {columns}. Give \
-         its name or number with --column"
+         its name or number in the option `column`"
     )]
     WhichColumn { line: usize, columns: String },
     #[error("there is no column \"{wanted}\". Line {line} has: {columns}")]
@@ -36,15 +37,15 @@ pub enum ListError {
     #[error("line {line}: \"{text}\" {cause}")]
     NotAnId { line: usize, text: String, cause: &'static str },
     #[error(
-        "line {line}, \"{text}\", looks like a header, but has ids above it. Move it to the top, or give \
-         --no-header if it is an id"
+        "line {line}, \"{text}\", looks like a header, but has ids above it. Move it to the top, or set \
+         the option `no-header` if it is an id"
     )]
     LateHeader { line: usize, text: String },
     #[error("line {line} says that there are {stated} rows, but {found} with an id stand above it")]
     RowCount { line: usize, stated: usize, found: usize },
     #[error(
         "line {line}, \"{text}\", is unlike the ids below it and is not in the ledger, so it may be a header \
-         or a title. Name a header with --column, remove a title, or give --no-header if it is an id"
+         or a title. Name a header in the option `column`, remove a title, or set `no-header` if it is an id"
     )]
     MaybeHeader { line: usize, text: String },
     #[error(

@@ -59,3 +59,12 @@ fn an_id_that_a_spreadsheet_changed_is_pointed_out_but_not_matched() {
         assert!(report.notes[0].contains(&format!("but \"{sent}\" arrived")));
     }
 }
+
+#[test]
+fn strangers_beyond_the_limit_are_only_counted() {
+    let (list, time) = (List::read(b"a", &ListOptions::default()).unwrap(), at("2026-01-10T00:00:00Z"));
+    let mut comparison = Comparison::new(list, Period::default()).keeping(2);
+    ["x", "y", "z", "a"].into_iter().for_each(|id| comparison.add(id, State::Done, None, time));
+    let report = comparison.finish(time).unwrap();
+    assert_eq!((ids(&report.done), report.unexpected.len(), report.unexpected_left_out), (vec!["a"], 2, 1));
+}

@@ -99,7 +99,7 @@ fn what_is_not_certain_is_refused_with_its_line_and_cause() {
         (b"id,note\na,\"open\nb,\"x\"\nc,y\n", "line 2: a quote opens"),
         (b"id,order_id\n1,a\n", "1 \"id\", 2 \"order_id\""),
         (b"Report\ninvoice;customer_id\n1;2\n", "1 \"invoice\", 2 \"customer_id\""),
-        (b"a-1,5\na-2,6\n", "--column"),
+        (b"a-1,5\na-2,6\n", "option `column`"),
         (b"a-1,a-2,a-3", "several columns"),
         (b"a-1\nid\nt-2\n", "line 2, \"id\", looks like a header"),
         (b"Transfer\nt-1\nt-2\n", "line 1, \"Transfer\", is unlike the ids below"),
