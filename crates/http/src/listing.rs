@@ -31,6 +31,11 @@ pub(crate) const PARAMETERS: [Parameter; 7] = [PAGE, PAGE_SIZE, NAME, USE_REGEX,
 pub(crate) trait Listed: Serialize {
     /// What the name filter looks at.
     fn name(&self) -> &str;
+
+    /// Enough of its JSON to hold what the pointer leads to. Sorting takes this of every item.
+    fn part_with(&self, _pointer: &str) -> Value {
+        json!(self)
+    }
 }
 
 /// Says which field of each type the name filter looks at.
@@ -138,7 +143,7 @@ impl Listing {
         let passes = |item: &&T| self.filter.as_ref().is_none_or(|filter| filter.is_match(item.name()));
         let mut shown: Vec<_> = items.iter().filter(passes).map(|item| self.columns.of(item)).collect();
         if let Some(field) = &self.sort {
-            shown.sort_by_cached_key(|shown| SortKey::new(json!(shown.item).pointer(field)));
+            shown.sort_by_cached_key(|shown| SortKey::new(shown.item.part_with(field).pointer(field)));
         }
         if self.reverse {
             shown.reverse();

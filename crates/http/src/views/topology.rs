@@ -7,7 +7,7 @@ use leveret_core::{
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use schemars::JsonSchema;
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::clients::{ConnectionDetails, Consumer};
@@ -15,7 +15,7 @@ use super::guarantees::GuaranteeStats;
 use super::{MessageStats, Moment, text};
 use crate::definitions::topology as defined;
 use crate::listing::Listed;
-use crate::rates::{Enqueued, Figures, Lengths, Rates, Routed, Subject};
+use crate::rates::{Enqueued, Figures, Lengths, Measure, Rates, Routed, Subject};
 use crate::table::Fields;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
@@ -245,6 +245,16 @@ impl Listed for Exchange {
 impl Listed for Queue {
     fn name(&self) -> &str {
         &self.definition.name
+    }
+
+    fn part_with(&self, pointer: &str) -> Value {
+        match pointer.split('/').nth(1).unwrap_or_default() {
+            "name" | "vhost" => json!(self.definition),
+            "consumers" => json!({"consumers": self.consumers}),
+            "message_stats" => json!({"message_stats": self.message_stats}),
+            field if Lengths::NAMES.iter().any(|&(name, _)| name == field) => json!(self.lengths),
+            _ => json!(self),
+        }
     }
 }
 
