@@ -22,7 +22,9 @@ fn serve(path: &str, headers: &HeaderMap) -> Result<Response, Error> {
     let file = leveret_console::file(path).ok_or_else(Error::not_found)?;
     let tag = format!("\"{}\"", BASE64_URL_SAFE_NO_PAD.encode(file.digest));
     let about = [(CACHE_CONTROL, "no-cache"), (ETAG, &tag), (REFERRER_POLICY, "same-origin")];
-    Ok(if headers.get(IF_NONE_MATCH).is_some_and(|known| *known == tag) {
+    // A proxy that compresses puts `W/` before the tag.
+    let known = headers.get(IF_NONE_MATCH).and_then(|known| known.to_str().ok());
+    Ok(if known.is_some_and(|known| known.contains(&tag)) {
         (StatusCode::NOT_MODIFIED, about).into_response()
     } else {
         (about, [(CONTENT_TYPE, file.media_type)], file.bytes).into_response()

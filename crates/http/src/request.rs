@@ -18,6 +18,11 @@ pub(crate) struct Request {
     pub segments: RawPathParams,
 }
 
+/// An address cannot well hold the empty name of the default exchange.
+pub(crate) fn exchange_name(given: &str) -> &str {
+    if given == "amq.default" { "" } else { given }
+}
+
 impl Request {
     /// For handlers that serve routes with and without this segment.
     pub fn optional(&self, name: &str) -> Option<&str> {
@@ -32,12 +37,8 @@ impl Request {
         self.segment("vhost")
     }
 
-    /// A path cannot well hold the empty name of the default exchange.
     pub fn exchange(&self, segment: &str) -> &str {
-        match self.segment(segment) {
-            "amq.default" => "",
-            name => name,
-        }
+        exchange_name(self.segment(segment))
     }
 
     /// The path's virtual host, if it has one. It must exist, and be within the caller's reach.

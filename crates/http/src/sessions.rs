@@ -144,6 +144,15 @@ mod tests {
     use super::*;
 
     #[test]
+    fn the_cookie_is_found_among_those_of_other_ports_and_applications() {
+        let cookies = b"other=\xff; broken; leveret_session_1=theirs; leveret_session_2=ours";
+        let mut headers = HeaderMap::new();
+        headers.insert(HOST, "[::1]:2".parse().unwrap());
+        headers.insert(COOKIE, cookies[..].try_into().unwrap());
+        assert_eq!(presented(&headers), Some(Sha256::digest("ours").into()));
+    }
+
+    #[test]
     fn a_session_ends_with_its_time_or_when_its_user_has_too_many() {
         let (mut sessions, start) = (Sessions::default(), Instant::now());
         let after = |seconds: u8| start + Duration::from_secs(seconds.into());

@@ -1,9 +1,11 @@
 //! What needs an operator's attention. A finding has facts and no sentence, which the console words.
 
 mod queues;
+#[cfg(test)]
+mod tests;
 mod trend;
 
-use leveret_core::{ExchangeView, Time};
+use leveret_core::{ExchangeView, Time, Unroutable};
 use leveret_server::Vitals;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -104,21 +106,27 @@ impl Trouble {
 
 /// Every user's publishers are blocked by an alarm, but only some users may see the node's figures.
 pub(crate) fn of_node(vitals: &Vitals, shows_figures: bool) -> Vec<Finding> {
-    let (used, limit) = (vitals.open_descriptors, vitals.descriptor_limit);
     let troubles = [
         vitals.alarms.memory.then_some(Trouble::Alarm { resource: "memory" }),
         vitals.alarms.disk.then_some(Trouble::Alarm { resource: "disk" }),
-        (shows_figures && used >= limit - limit / 10).then_some(Trouble::Descriptors { used, limit }),
+        descriptors(vitals.open_descriptors, vitals.descriptor_limit).filter(|_| shows_figures),
     ];
     troubles.into_iter().flatten().map(|trouble| trouble.at("", &vitals.node_name)).collect()
 }
 
+fn descriptors(used: u64, limit: u64) -> Option<Trouble> {
+    (used >= limit - limit / 10).then_some(Trouble::Descriptors { used, limit })
+}
+
 pub(crate) fn of_exchange(exchange: &ExchangeView, now: Time) -> Option<Finding> {
-    let recent = exchange.unroutable.latest.iter().filter(|(_, at)| at.plus_ms(RECENT_SECONDS * 1000) > now);
-    let trouble = Trouble::Unroutable {
-        count: exchange.unroutable.count,
+    Some(unroutable(&exchange.unroutable, now)?.at(&exchange.vhost, &exchange.definition.name))
+}
+
+fn unroutable(publishes: &Unroutable, now: Time) -> Option<Trouble> {
+    let recent = publishes.latest.iter().filter(|(_, at)| at.plus_ms(RECENT_SECONDS * 1000) > now);
+    Some(Trouble::Unroutable {
+        count: publishes.count,
         latest_at: Moment(recent.clone().next()?.1),
         routing_keys: recent.map(|(key, _)| key.to_string()).collect(),
-    };
-    Some(trouble.at(&exchange.vhost, &exchange.definition.name))
+    })
 }

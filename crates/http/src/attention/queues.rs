@@ -47,6 +47,14 @@ impl Patient<'_> {
         self.queue.groups.map_or(0, |groups| groups.blocked_messages)
     }
 
+    fn is_consumed(&self) -> bool {
+        self.queue.consumers > 0 || self.symptoms.has_webhook
+    }
+
+    fn is_old(&self) -> bool {
+        self.queue.oldest_ready_age_ms >= Some(LAG_MS)
+    }
+
     fn client(&self, holding: &Holding) -> Client {
         Client {
             connection: holding.connection.name(),
@@ -62,15 +70,16 @@ impl Patient<'_> {
 
     fn unattended(&self) -> Option<Trouble> {
         let (ready, recent) = (self.queue.ready.count, self.trend.recent);
-        if ready == 0 || self.queue.consumers > 0 || self.symptoms.has_webhook {
+        if ready == 0 || self.is_consumed() || self.symptoms.is_delay_line {
             return None;
         }
         if self.symptoms.holds_dead_letters && recent.arrived <= recent.letters_received {
             return Some(Trouble::DeadLetters { ready, arrived: recent.letters_received });
         }
-        let is_polled = self.trend.last_minute.got > 0 && self.trend.last_minute.growth == 0;
-        (!is_polled && !self.symptoms.is_delay_line)
-            .then_some(Trouble::NoConsumer { ready, arrived: recent.arrived })
+        let minute = self.trend.last_minute;
+        let keeps_up = minute.growth == 0 || (minute.settled > 0 && !self.is_old());
+        let is_polled = minute.got > 0 && keeps_up;
+        (!is_polled).then_some(Trouble::NoConsumer { ready, arrived: recent.arrived })
     }
 
     /// Busy consumers are full all the time, so this takes a pause in their deliveries too.
@@ -80,21 +89,24 @@ impl Patient<'_> {
         let stalled_ms = of_consumers.map(|holding| holding.since_last_delivery_ms).min()?;
         let full = || self.holdings.iter().filter(|holding| holding.is_full);
         let slowest = full().max_by_key(|holding| holding.since_last_delivery_ms)?;
-        (ready > self.blocked() && stalled_ms >= STALL_MS).then(|| Trouble::PrefetchFull {
-            ready,
-            consumers: full().count(),
-            held: full().map(|holding| holding.count).sum(),
-            stalled_ms,
-            client: self.client(slowest),
+        // A consumer without acks holds nothing, and is never full.
+        let active = if self.queue.single_active_consumer_tag.is_some() { 1 } else { self.queue.consumers };
+        (ready > self.blocked() && stalled_ms >= STALL_MS && full().count() >= active).then(|| {
+            Trouble::PrefetchFull {
+                ready,
+                consumers: full().count(),
+                held: full().map(|holding| holding.count).sum(),
+                stalled_ms,
+                client: self.client(slowest),
+            }
         })
     }
 
     fn falling_behind(&self) -> Option<Trouble> {
         let (ready, minute) = (self.queue.ready.count, self.trend.last_minute);
-        let is_old = self.queue.oldest_ready_age_ms >= Some(LAG_MS) && ready > self.blocked();
-        let is_consumed = self.queue.consumers > 0 || self.symptoms.has_webhook;
+        let is_lagging = self.is_consumed() && self.is_old() && ready > self.blocked();
         let (arrived, settled) = (minute.arrived, minute.settled);
-        (is_consumed && is_old && minute.growth > 0 && arrived > settled).then_some(Trouble::FallingBehind {
+        (is_lagging && minute.growth > 0 && arrived > settled).then_some(Trouble::FallingBehind {
             ready,
             arrived,
             settled,

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::query::Parameter;
 use crate::rates::{DeadLetters, Delivered, Enqueued, Routed, Subject};
 use crate::reply::Whole;
-use crate::request::Request;
+use crate::request::{Request, exchange_name};
 use crate::route::aside;
 use crate::views::message::Properties;
 use crate::views::routing::{Figures, Graph, Path, Place, RoutingMap, Step};
@@ -55,9 +55,8 @@ pub(crate) async fn map(request: Request) -> Result<Whole<RoutingMap>, Error> {
         graph.nodes.insert(place, queue_figures(api, &view));
     }
 
-    let named =
-        |parameter, place: fn(&[u8]) -> Place| request.query.text(parameter).map(|it| place(it.as_bytes()));
-    let focus = named(EXCHANGE, Place::exchange).or(named(QUEUE, Place::queue));
+    let exchange = request.query.text(EXCHANGE).map(|name| Place::exchange(exchange_name(name).as_bytes()));
+    let focus = exchange.or(request.query.text(QUEUE).map(|name| Place::queue(name.as_bytes())));
     if focus.as_ref().is_some_and(|focus| !graph.nodes.contains_key(focus)) {
         return Err(Error::not_found());
     }

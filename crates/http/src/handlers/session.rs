@@ -69,6 +69,7 @@ pub(crate) async fn begin(request: Request, given: Credentials) -> Result<WithCo
 pub(crate) async fn show(request: Request) -> Result<Whole<Login>, Error> {
     require_header(&request)?;
     let (user, session) = request.api.resume_session(&request.headers, address(&request)?)?;
+    Caller::from(&user).require(Role::Management)?;
     Ok(Whole(Login::new(user, session)))
 }
 

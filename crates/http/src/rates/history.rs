@@ -41,10 +41,11 @@ impl History {
         self.series.get(&(subject, TypeId::of::<M>())).map(|entry| &entry.series)
     }
 
-    /// As it was so many seconds before the newest round, or at the first if that is later.
+    /// As it was so many seconds before the newest round, or as far back as is known.
     pub fn ago<M: Measure>(&self, subject: Subject, seconds: u64) -> M {
-        let (time, mut indexes) = (Time(self.latest.0.saturating_sub(seconds * 1000)).max(self.first), 0..);
         let series = self.series::<M>(subject);
+        let earliest = self.first.max(series.map(|series| series.known_since).unwrap_or_default());
+        let (time, mut indexes) = (Time(self.latest.0.saturating_sub(seconds * 1000)).max(earliest), 0..);
         M::from_values(|| series.zip(indexes.next()).map_or(0, |(series, index)| series.at(time, index)))
     }
 

@@ -10,6 +10,8 @@ pub(crate) struct Series {
     /// Oldest first; each point is a time and then the values.
     points: Vec<u64>,
     stride: usize,
+    /// What came before has been given up to save memory.
+    pub known_since: Time,
 }
 
 impl Series {
@@ -46,7 +48,11 @@ impl Series {
         let kept: Vec<_> = runs.filter_map(|run| run.last().copied()).collect();
         // Two points make a rate.
         let room = (most_bytes / (stride * size_of::<u64>())).max(2);
-        self.points = kept[kept.len().saturating_sub(room)..].concat();
+        let cut = kept.len().saturating_sub(room);
+        if cut > 0 {
+            self.known_since = Time(kept[cut][0]);
+        }
+        self.points = kept[cut..].concat();
     }
 }
 
@@ -88,5 +94,6 @@ mod tests {
     fn a_tight_budget_still_gives_a_rate() {
         let series = busy_for_an_hour(0);
         assert_eq!((series.bytes(), series.at(seconds(3595), 0)), (48, 3595));
+        assert_eq!(series.known_since, seconds(3595));
     }
 }

@@ -1,10 +1,18 @@
 //! The guarantees as an operator sees them: over HTTP, and through the commands that use it.
 
+mod attention;
 mod commands;
+mod console_files;
 mod delays;
 mod ledger;
+mod overrides;
 mod peek;
+mod previews;
+mod reconcile;
 mod replay;
+mod routing;
+mod search;
+mod sessions;
 
 use serde_json::json;
 

@@ -48,3 +48,23 @@ async fn each_state_shows_what_belongs_to_it() {
     assert!(first("waiting")["due_at"].is_string());
     assert_has(&first("unacked")["holder"], json!({"channel": 1, "consumer_tag": null}));
 }
+
+#[test]
+fn a_payload_is_cut_between_characters_and_depth_is_told_by_priority() {
+    let broker = Broker::start();
+    let api = broker.api();
+    api.declare("ranked", json!({"x-max-priority": 5, "x-delayed-retry-intervals": "1h"}));
+    for priority in [9, 5, 1] {
+        assert!(api.route("amq.default", "ranked", "中文", json!({"priority": priority})));
+    }
+    api.take("ranked", 1, super::REQUEUE);
+    for (bytes, payload) in [(0, ""), (4, "中"), (u32::MAX, "中文")] {
+        let page = api.get(&format!("queues/%2F/ranked/messages?truncate={bytes}"));
+        assert_has(&page["messages"][0], json!({"payload": payload, "payload_bytes": 6}));
+    }
+    let levels = json!([
+        {"priority": 5, "ready": 1, "waiting": 1, "unacked": 0},
+        {"priority": 1, "ready": 1, "waiting": 0, "unacked": 0},
+    ]);
+    assert_eq!(api.get("queues/%2F/ranked")["priority_levels"], levels);
+}

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Broker, assert_has, persistent};
+use crate::support::{Broker, assert_has, column, persistent};
 
 #[tokio::test]
 async fn a_replay_of_many_steps_moves_what_was_asked_for() {
@@ -33,4 +33,21 @@ async fn a_replay_of_many_steps_moves_what_was_asked_for() {
     assert_has(&replay(Value::Null), json!({"dry_run": false, "replayed": 2490, "skipped": 1}));
     assert_eq!((client.count("work").await, client.count("dead").await), (2501, 1));
     assert!(broker.wait_for_log("replayed=2490").contains("guest"));
+}
+
+#[test]
+fn cursors_choose_among_letters_with_one_id() {
+    const REPLAY: &str = "queues/%2F/work.dead/replay";
+    let broker = Broker::start();
+    let api = broker.api();
+    api.declare("work", json!({"x-delayed-retry-intervals": "1h"}));
+    (0..3).for_each(|_| api.publish("work", "same"));
+    api.take("work", 3, super::REJECT);
+    api.wait_for_messages("work.dead", 3);
+    let cursors = || column(&api.get("queues/%2F/work.dead/messages")["messages"], "cursor");
+    let all = cursors();
+    api.send("POST", REPLAY, json!({"cursors": [all[0], "first"]})).refuses(400, "'first'");
+    assert_eq!(api.send("POST", REPLAY, json!({"cursors": []})).json()["replayed"], 0);
+    assert_eq!(api.send("POST", REPLAY, json!({"cursors": [all[2], all[0]]})).json()["replayed"], 2);
+    assert_eq!(cursors(), json!([all[1]]));
 }

@@ -3,17 +3,31 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use ureq::Agent;
-use ureq::http::Request;
+use ureq::http::{HeaderMap, Request};
 
 use super::{Broker, PATIENCE, wait_until};
 
 #[derive(Debug)]
 pub struct Answer {
     pub status: u16,
+    pub headers: HeaderMap,
     pub text: String,
 }
 
+fn fetch(method: &str, url: &str, headers: &[(&str, &str)], body: &[u8]) -> Answer {
+    let settings = Agent::config_builder().proxy(None).http_status_as_error(false);
+    let request = Request::builder().method(method).uri(url);
+    let request = headers.iter().fold(request, |request, &(name, value)| request.header(name, value));
+    let agent = settings.timeout_global(Some(PATIENCE)).build().new_agent();
+    let (head, mut body) = agent.run(request.body(body).unwrap()).unwrap().into_parts();
+    Answer { status: head.status.as_u16(), headers: head.headers, text: body.read_to_string().unwrap() }
+}
+
 impl Answer {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name).map(|value| value.to_str().unwrap())
+    }
+
     /// The body of a success, or null.
     #[track_caller]
     pub fn json(self) -> Value {
@@ -37,20 +51,24 @@ impl Broker {
     pub fn api(&self) -> Api {
         Api { base: format!("http://{}/api/", self.address("HTTP")), login: "guest:guest".into() }
     }
+
+    /// Without a login, and from the root of the HTTP port.
+    pub fn fetch(&self, method: &str, path: &str, headers: &[(&str, &str)], body: &str) -> Answer {
+        fetch(method, &format!("http://{}{path}", self.address("HTTP")), headers, body.as_bytes())
+    }
 }
 
 impl Api {
     /// A null body is none.
     pub fn send(&self, method: &str, path: &str, body: Value) -> Answer {
-        let settings = Agent::config_builder().proxy(None).http_status_as_error(false);
-        let request = Request::builder()
-            .method(method)
-            .uri(format!("{}{path}", self.base))
-            .header("authorization", format!("Basic {}", BASE64_STANDARD.encode(&self.login)))
-            .body(if body.is_null() { String::new() } else { body.to_string() });
-        let agent = settings.timeout_global(Some(PATIENCE)).build().new_agent();
-        let mut answer = agent.run(request.unwrap()).unwrap();
-        Answer { status: answer.status().as_u16(), text: answer.body_mut().read_to_string().unwrap() }
+        let body = if body.is_null() { String::new() } else { body.to_string() };
+        self.send_bytes(method, path, &[], body.as_bytes())
+    }
+
+    pub fn send_bytes(&self, method: &str, path: &str, headers: &[(&str, &str)], body: &[u8]) -> Answer {
+        let login = format!("Basic {}", BASE64_STANDARD.encode(&self.login));
+        let headers = [headers, &[("authorization", &login)]].concat();
+        fetch(method, &format!("{}{path}", self.base), &headers, body)
     }
 
     pub fn ask(&self, method: &str, path: &str) -> Answer {
