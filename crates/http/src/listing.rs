@@ -16,16 +16,20 @@ const LARGEST_PAGE_SIZE: u32 = 500;
 const LONGEST_FILTER_BYTES: usize = 1024;
 const LARGEST_COMPILED_FILTER_BYTES: usize = 1 << 20;
 const MOST_COLUMNS: usize = 200;
+const MOST_NAME_FIELDS: usize = 8;
 
 const PAGE: Parameter = Parameter::number("page", "From 1. With it, the items come in an envelope.");
 const PAGE_SIZE: Parameter = Parameter::number("page_size", "100 unless given, 500 at most.");
 const NAME: Parameter = Parameter::text("name", "Only items whose name contains this, in any case.");
 const USE_REGEX: Parameter = Parameter::flag("use_regex", "Reads `name` as a regular expression.");
+const NAME_FIELDS: Parameter =
+    Parameter::text("name_fields", "Up to 8 more fields in which `name` is looked for, with commas between.");
 const SORT: Parameter = Parameter::text("sort", "The field to sort by. Dots lead to nested ones.");
 const SORT_REVERSE: Parameter = Parameter::flag("sort_reverse", "Reverses the order.");
 pub(crate) const COLUMNS: Parameter =
     Parameter::text("columns", "Only these fields, with commas between. Dots lead to nested ones.");
-pub(crate) const PARAMETERS: [Parameter; 7] = [PAGE, PAGE_SIZE, NAME, USE_REGEX, SORT, SORT_REVERSE, COLUMNS];
+pub(crate) const PARAMETERS: [Parameter; 8] =
+    [PAGE, PAGE_SIZE, NAME, USE_REGEX, NAME_FIELDS, SORT, SORT_REVERSE, COLUMNS];
 
 /// An item of a list.
 pub(crate) trait Listed: Serialize {
@@ -116,7 +120,8 @@ pub(crate) struct Listing {
     /// Its number and size.
     page: Option<(usize, usize)>,
     filter: Option<Regex>,
-    /// A JSON pointer.
+    /// JSON pointers, as is `sort`.
+    name_fields: Vec<String>,
     sort: Option<String>,
     reverse: bool,
     columns: Columns,
@@ -129,19 +134,39 @@ impl Listing {
             let reason = format_args!("page counts from 1, and page_size is from 1 to {LARGEST_PAGE_SIZE}");
             return Err(Error::new(StatusCode::BAD_REQUEST, "invalid_pagination_parameters", reason));
         }
+        let pointer = |field: &str| format!("/{}", field.trim().replace('.', "/"));
+        let name_fields: Vec<_> =
+            query.text(NAME_FIELDS).into_iter().flat_map(|fields| fields.split(',')).map(pointer).collect();
+        if name_fields.len() > MOST_NAME_FIELDS {
+            return Err(Error::bad_request(format_args!(
+                "name_fields names more than {MOST_NAME_FIELDS} fields"
+            )));
+        }
         Ok(Self {
+            name_fields,
             page: number.map(|number| (number as usize, size as usize)),
             filter: query.text(NAME).map(|name| filter(name, query.flag(USE_REGEX)?)).transpose()?,
-            sort: query.text(SORT).map(|field| format!("/{}", field.replace('.', "/"))),
+            sort: query.text(SORT).map(pointer),
             reverse: query.flag(SORT_REVERSE)?,
             columns: Columns::new(query)?,
         })
     }
 
+    fn passes(&self, item: &impl Listed) -> bool {
+        let Some(filter) = &self.filter else { return true };
+        let is_in_a_field = |json: Value| {
+            self.name_fields
+                .iter()
+                .filter_map(|field| json.pointer(field)?.as_str())
+                .any(|it| filter.is_match(it))
+        };
+        filter.is_match(item.name()) || (!self.name_fields.is_empty() && is_in_a_field(json!(item)))
+    }
+
     /// `items` come in their usual order, which also breaks ties.
     pub fn render<T: Listed>(&self, items: &[T]) -> Result<Vec<u8>, Error> {
-        let passes = |item: &&T| self.filter.as_ref().is_none_or(|filter| filter.is_match(item.name()));
-        let mut shown: Vec<_> = items.iter().filter(passes).map(|item| self.columns.of(item)).collect();
+        let mut shown: Vec<_> =
+            items.iter().filter(|&item| self.passes(item)).map(|item| self.columns.of(item)).collect();
         if let Some(field) = &self.sort {
             shown.sort_by_cached_key(|shown| SortKey::new(shown.item.part_with(field).pointer(field)));
         }
@@ -213,9 +238,19 @@ mod tests {
         let items = [
             json!({"name": "a.b", "stats": {"in": 10, "out": 1}}),
             json!({"name": "AxB", "stats": {"in": 9, "out": 2}}),
-            json!({"name": "c"}),
+            json!({"name": "c", "owner": {"name": "Ann"}}),
         ];
         Ok(serde_json::from_slice(&Listing::new(&Query::parse(query))?.render(&items)?).unwrap())
+    }
+
+    #[test]
+    fn the_filter_looks_in_other_fields_only_on_request() {
+        assert_eq!(list("name=ann").unwrap(), json!([]));
+        assert_eq!(
+            list("name=ann&name_fields=stats,owner.name&columns=name").unwrap(),
+            json!([{"name": "c"}])
+        );
+        assert!(list("name=ann&name_fields=a,b,c,d,e,f,g,h,i").is_err());
     }
 
     #[test]

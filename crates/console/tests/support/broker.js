@@ -25,7 +25,10 @@ export class Broker {
 
   /** After a stop it takes the same ports again. */
   async start(...configuration) {
-    writeFileSync(join(this.#directory, "leveret.conf"), ["prometheus.tcp.listener = none", ...configuration].join("\n"));
+    writeFileSync(
+      join(this.#directory, "leveret.conf"),
+      ["prometheus.tcp.listener = none", ...configuration].join("\n"),
+    );
     const listeners = Object.entries(this.#ports).flatMap(([kind, port]) => [
       `--${kind.toLowerCase()}`,
       `127.0.0.1:${port}`,

@@ -124,7 +124,10 @@ export function bindingsTab(vhost, place, side) {
   const ending = place.kind === "queue" ? [] : [side === "to" ? "destination" : "source"];
   return {
     async load() {
-      const bindings = await loadList([`${place.kind}s`, vhost, place.name, "bindings", ...ending]);
+      const bindings = await loadList(
+        [`${place.kind}s`, vhost, place.name, "bindings", ...ending],
+        "source,routing_key",
+      );
       return () => bindingsView(vhost, place, side, bindings);
     },
   };

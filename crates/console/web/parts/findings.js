@@ -7,7 +7,7 @@ import { duration, relative } from "../ui/format.js";
 import { icon } from "../ui/icons.js";
 import { code, faint, joined } from "../ui/layout.js";
 import { t, tx } from "../ui/text.js";
-import { connectionLink, exchangeLink, findHref, namedKey, queueHref, queueLink } from "./links.js";
+import { connectionLink, exchangeLink, findHref, namedKey, queueHref, queueLink, vhostSuffix } from "./links.js";
 
 /**
  * @import { Child } from "../ui/dom.js"
@@ -59,7 +59,7 @@ function wording(finding) {
         ),
       };
       return {
-        what: tx("No queue takes some publishes to {exchange}", { exchange: exchangeLink(vhost, name) }),
+        what: tx("Publishes to {exchange} reach no queue", { exchange: exchangeLink(vhost, name) }),
         why: tx("{count} so far, the last {when}. Routing keys: {keys}", facts),
         remedy: [
           t("Try the key"),
@@ -160,12 +160,13 @@ function wording(finding) {
         what: group
           ? tx("The group {group} is blocked in {queue}", { queue, group: code(group) })
           : tx("A group is blocked in {queue}", { queue }),
-        why: client
-          ? tx("{client} holds its first message. {blocked} wait behind the first of their group.", {
-              client: clientLink(client),
-              blocked,
-            })
-          : t("Its first message waits for a retry. {blocked} wait behind the first of their group.", { blocked }),
+        why: [
+          client
+            ? tx("{client} holds its first message.", { client: clientLink(client) })
+            : t("Its first message waits for a retry."),
+          " ",
+          t(["{count} message is held up.", "{count} messages are held up."], { count: blocked }),
+        ],
         remedy: [t("See the message"), id ? findHref(vhost, id) : messages(client ? "unacked" : "waiting")],
       };
     }
@@ -200,7 +201,7 @@ const SEVERITIES = { critical: t("Critical"), warning: t("Warning"), notice: t("
 export function findingsView(findings) {
   const item = (/** @type {Api.Finding} */ finding) => {
     const { what, why, remedy } = wording(finding);
-    const place = showsSeveralVhosts() && finding.vhost && faint(` · ${finding.vhost}`);
+    const place = showsSeveralVhosts() && faint(vhostSuffix(finding.vhost));
     return h(
       "li",
       { key: `${finding.kind} ${namedKey(finding)}`, class: finding.severity },

@@ -32,13 +32,18 @@ function excerpt({ payload, payload_encoding, payload_bytes }) {
   return payload ? h("code.excerpt", null, payload.slice(0, EXCERPT_LENGTH)) : faint(t("Empty"));
 }
 
-/** The columns that some of these messages have a value for. @param {string} vhost @param {Api.Message[]} messages @returns {Column<Api.Message>[]} */
-export function peekedColumns(vhost, messages) {
+/** The columns that some of these messages have a value for. @param {string} vhost @param {Api.Message[]} messages @param {Api.Consumer[]} [consumers] @returns {Column<Api.Message>[]} */
+export function peekedColumns(vhost, messages, consumers = []) {
+  const names = new Map(consumers.map(({ channel_details: it }) => [it.connection_name, it.user_provided_name]));
   /** @type {Column<Api.Message>[]} */
   const columns = [
     { title: t("Died in"), isMinor: true, cell: (row) => deathOf(row) && queueLink(vhost, deathOf(row)?.queue ?? "") },
     { title: t("Why"), cell: (row) => deathOf(row)?.reason },
-    { title: t("Held by"), cell: ({ holder }) => holder && connectionLink(holder.connection, holder.consumer_tag) },
+    {
+      title: t("Held by"),
+      cell: ({ holder }) =>
+        holder && connectionLink(holder.connection, names.get(holder.connection) ?? holder.consumer_tag),
+    },
     {
       title: t("Held for"),
       look: "number",
@@ -46,15 +51,15 @@ export function peekedColumns(vhost, messages) {
     },
     { title: t("Due"), look: "number", cell: (row) => row.due_at && relative(row.due_at) },
     { title: t("Group"), isMinor: true, cell: (row) => row.blocked && status("warning", t("Blocked")) },
-    { title: t("Failures"), look: "number", isMinor: true, cell: (row) => failures(row) > 0 && number(failures(row)) },
+    {
+      title: t("Failures"),
+      look: "number",
+      isMinor: true,
+      cell: (row) => row.delivery_count > 0 && number(row.delivery_count),
+    },
     { title: t("Arrived"), look: "number", isMinor: true, cell: (row) => relative(row.published_at) },
   ];
   return columns.filter((column) => messages.some((message) => column.cell(message)));
-}
-
-/** A dead letter has its count in a header. @param {Api.Message} message */
-function failures(message) {
-  return message.delivery_count || Number(message.properties.headers?.["x-delivery-count"] ?? 0);
 }
 
 /** @template {Api.Content} Row */
@@ -146,7 +151,7 @@ function about({ exchange, routing_key, properties: { headers = {}, message_id, 
     "div",
     null,
     facts([
-      ["message_id", message_id && link(findHref(vhost, message_id), message_id)],
+      [t("Message id"), message_id && link(findHref(vhost, message_id), message_id)],
       [t("Exchange"), exchangeLink(vhost, exchange)],
       [t("Routing key"), routing_key],
       ...pairs(properties),

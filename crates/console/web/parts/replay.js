@@ -11,7 +11,7 @@ function planView({ by_queue, duplicates, skipped_reasons }, name) {
   const moves = Object.entries(by_queue).map(([queue, count]) => t("{count} back to {queue}", { count, queue }));
   if (duplicates) moves.push(t("{count} dropped, as their queue has them already", { count: duplicates }));
   const stays = Object.entries(skipped_reasons).map(([reason, count]) =>
-    notice("warning", t("{count} stay: {reason}", { count, reason })),
+    notice("warning", t("Left in place: {count} ({reason})", { count, reason })),
   );
   return [
     h("p", null, t("Each leaves {name} for the queue that it died in, with its failures reset.", { name })),

@@ -22,10 +22,17 @@ const TYPING_PAUSE_MS = 120;
 
 let typing = 0;
 
-/** @param {string[]} route @returns {Promise<Listing<any>>} */
-export async function loadList(route) {
+/** @param {string[]} route @param {string} [nameFields] Where else the filter looks. @returns {Promise<Listing<any>>} */
+export async function loadList(route, nameFields) {
   const { name, regex, sort, reverse, page } = current().query;
-  const query = { name, use_regex: Boolean(regex), sort, sort_reverse: Boolean(reverse), page_size: PAGE_SIZE };
+  const query = {
+    name,
+    name_fields: nameFields,
+    use_regex: Boolean(regex),
+    sort,
+    sort_reverse: Boolean(reverse),
+    page_size: PAGE_SIZE,
+  };
   try {
     return await get(route, { ...query, page: page ?? 1 });
   } catch (error) {

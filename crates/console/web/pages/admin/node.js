@@ -4,7 +4,7 @@ import { get, put } from "../../app/api.js";
 import { page } from "../../app/live.js";
 import { has } from "../../app/session.js";
 import { resources } from "../../parts/resources.js";
-import { BYTES, chart, flow, level, Range, RATE } from "../../ui/chart.js";
+import { BYTES, chart, COUNT, flow, level, Range, RATE } from "../../ui/chart.js";
 import { button, field, input } from "../../ui/controls.js";
 import { openDialog } from "../../ui/dialog.js";
 import { bytes, duration, number } from "../../ui/format.js";
@@ -58,10 +58,10 @@ function charts(node, range) {
       chart(t("Disk"), range, BYTES, [level(t("Free"), node.disk_free, node.disk_free_details)]),
     ),
     columns(
+      chart(t("File descriptors"), range, COUNT, [level(t("In use"), node.fd_used, node.fd_used_details)]),
       churn(t("Connection churn"), "connection", "closed"),
-      churn(t("Channel churn"), "channel", "closed"),
-      churn(t("Queue churn"), "queue", "deleted"),
     ),
+    columns(churn(t("Channel churn"), "channel", "closed"), churn(t("Queue churn"), "queue", "deleted")),
   ];
 }
 

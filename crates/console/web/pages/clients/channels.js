@@ -91,7 +91,7 @@ export function channelPage(name) {
 export function consumersPage() {
   return page({
     title: t("Consumers"),
-    load: () => loadList(scoped("consumers")),
+    load: () => loadList(scoped("consumers"), "queue.name,channel_details.user_provided_name"),
     view: (consumers) => [
       heading(t("Consumers")),
       list(consumers, consumerColumns(), { key: consumerKey, empty: noConsumers() }),

@@ -9,7 +9,7 @@ import { BYTE_RATE, chart, flow, Range } from "../../ui/chart.js";
 import { button, field, input } from "../../ui/controls.js";
 import { prepareDialog } from "../../ui/dialog.js";
 import { h } from "../../ui/dom.js";
-import { bytes, dateAndTime, duration, number, relative } from "../../ui/format.js";
+import { bytes, dateAndTime, exactDuration, number, relative } from "../../ui/format.js";
 import { badge, card, columns, emptyState, facts, heading, padded } from "../../ui/layout.js";
 import { list, loadList } from "../../ui/list.js";
 import { counts } from "../../ui/table.js";
@@ -43,7 +43,7 @@ const listColumns = () => [
   counts(t("Channels"), "channels", { isMinor: true }),
   counts(t("From the client"), "recv_oct_details.rate", { isMinor: true }, BYTE_RATE.value),
   counts(t("To the client"), "send_oct_details.rate", { isMinor: true }, BYTE_RATE.value),
-  counts(t("Heartbeat"), "timeout", { isMinor: true, isOptional: true }, (seconds) => duration(seconds * 1000)),
+  counts(t("Heartbeat"), "timeout", { isMinor: true, isOptional: true }, (seconds) => exactDuration(seconds * 1000)),
   {
     title: t("Connected"),
     field: "connected_at",
@@ -60,7 +60,7 @@ export function connectionsPage() {
   );
   return page({
     title: t("Connections"),
-    load: () => loadList(clientRoute("connections")),
+    load: () => loadList(clientRoute("connections"), "user_provided_name,user"),
     view: (connections) => [
       heading(t("Connections")),
       list(connections, listColumns(), { key: (row) => row.name, empty }),
@@ -110,7 +110,7 @@ function details(connection) {
     [t("Connected"), dateAndTime(connection.connected_at)],
     ["TLS", connection.ssl ? `${connection.ssl_protocol} ${connection.ssl_cipher}` : t("off")],
     [t("Certificate"), connection.peer_cert_subject],
-    [t("Heartbeat"), connection.timeout ? duration(connection.timeout * 1000) : t("off")],
+    [t("Heartbeat"), connection.timeout ? exactDuration(connection.timeout * 1000) : t("off")],
     [t("Channel limit"), number(connection.channel_max)],
     [t("Largest frame"), bytes(connection.frame_max)],
   ]);

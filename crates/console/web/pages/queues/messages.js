@@ -134,7 +134,7 @@ export function messagesTab() {
             key: (row) => row.cursor,
             whole: page.whole,
             before: [letters.column()],
-            columns: peekedColumns(vhost, page.messages),
+            columns: peekedColumns(vhost, page.messages, queue.consumer_details),
             empty: emptyState(t("No messages here"), WHEN_EMPTY[state]),
           }),
           peekPager(page),

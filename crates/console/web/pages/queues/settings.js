@@ -3,7 +3,7 @@
 import { href } from "../../app/address.js";
 import { get, post, put } from "../../app/api.js";
 import { has } from "../../app/session.js";
-import { QUEUE_SECTIONS } from "../../parts/catalogue.js";
+import { QUEUE_SECTIONS, QUEUE_SETTINGS } from "../../parts/catalogue.js";
 import { link } from "../../parts/links.js";
 import { changesView, definitionView, readSetting, settingField, settingText } from "../../parts/settings.js";
 import { button } from "../../ui/controls.js";
@@ -14,7 +14,7 @@ import { table } from "../../ui/table.js";
 import { t, tx } from "../../ui/text.js";
 
 /**
- * @import { Section, Setting } from "../../parts/catalogue.js"
+ * @import { Setting } from "../../parts/catalogue.js"
  * @import { Tab } from "../../parts/tabbed.js"
  */
 
@@ -91,8 +91,8 @@ function edit(queue, setting, value) {
   });
 }
 
-/** @param {Api.Queue} queue @param {Map<string, Api.Setting>} held @param {Section} section */
-function sectionView(queue, held, { title, settings }) {
+/** @param {Api.Queue} queue @param {Map<string, Api.Setting>} held @param {string} title @param {Setting[]} settings */
+function sectionView(queue, held, title, settings) {
   const valueOf = (/** @type {Setting} */ { key }) => held.get(key)?.value;
   const actions = (/** @type {Setting} */ setting) => [
     setting.key in (queue.overrides ?? {}) &&
@@ -108,8 +108,8 @@ function sectionView(queue, held, { title, settings }) {
     [
       { title: t("Setting"), cell: ({ label, help }) => [h("p", null, label), h("p.help.minor", null, help)] },
       {
-        title: t("In force"),
-        cell: (row) => (valueOf(row) == null ? faint("–") : h("strong", null, settingText(row.key, valueOf(row)))),
+        title: t("Value"),
+        cell: (row) => (valueOf(row) == null ? faint(t("off")) : h("strong", null, settingText(row.key, valueOf(row)))),
       },
       { title: t("Source"), cell: ({ key }) => sourcesView(queue, held.get(key)) },
       has("policymaker") && { title: t("Actions"), look: "control", cell: actions },
@@ -117,7 +117,7 @@ function sectionView(queue, held, { title, settings }) {
     settings,
     { key: ({ key }) => key },
   );
-  return card(title, h("div.settings", null, content));
+  return settings.length > 0 && card(title, h("div.settings", null, content));
 }
 
 /** @returns {Tab<Api.Queue>} */
@@ -129,7 +129,21 @@ export function settingsTab() {
       const held = new Map(settings.map((setting) => [setting.key, setting]));
       return () => [
         !has("policymaker") && notice("notice", t("To change a setting you need the tag policymaker.")),
-        QUEUE_SECTIONS.map((section) => sectionView(queue, held, section)),
+        sectionView(
+          queue,
+          held,
+          t("In force"),
+          QUEUE_SETTINGS.filter(({ key }) => held.has(key)),
+        ),
+        has("policymaker") &&
+          QUEUE_SECTIONS.map(({ title, settings }) =>
+            sectionView(
+              queue,
+              held,
+              title,
+              settings.filter(({ key }) => !held.has(key)),
+            ),
+          ),
         card(t("Arguments as declared"), padded(definitionView(queue.arguments))),
       ];
     },

@@ -102,7 +102,7 @@ export function diagram(vhost, { nodes, links }, places, steps) {
   const [linked, loose] = [nodes.filter(isLinked), nodes.filter((node) => !isLinked(node))];
   const { boxOf, lines, width, height } = layOut(
     linked.map(idOf),
-    links.map(({ from, to }) => ({ from: idOf(from), to: idOf(to) })),
+    links.map(({ from, to, key_count }) => ({ from: idOf(from), to: idOf(to), hasKeys: key_count > 0 })),
   );
 
   const drawn = links.map((link, index) => {

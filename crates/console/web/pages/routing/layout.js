@@ -1,14 +1,15 @@
 // Where a diagram's boxes and lines go. Messages flow from left to right, and the same graph always looks the same.
 
 export const BOX = { width: 190, height: 54 };
-const COLUMN_STEP = BOX.width + 130;
+const GAP_WITH_KEYS = 130;
+const GAP = 60;
 const ROW_GAP = 14;
 const ISLAND_GAP = 36;
 /** A line that crosses a column takes a lane there, so that it passes behind no box. */
 const LANE_HEIGHT = 4;
 
 /**
- * @typedef {{ from: string, to: string }} Edge
+ * @typedef {{ from: string, to: string, hasKeys: boolean }} Edge
  * @typedef {{ column: number, x: number, y: number, height: number, before: Spot[], after: Spot[] }} Spot Its `y` is its middle.
  * @typedef {{ spots: Spot[], isBackward: boolean }} Line Its spots go from left to right.
  */
@@ -27,7 +28,7 @@ function inOrderOfFlow(ids, edges) {
 }
 
 /** @param {number} column @param {number} height @returns {Spot} */
-const spot = (column, height) => ({ column, x: column * COLUMN_STEP, y: 0, height, before: [], after: [] });
+const spot = (column, height) => ({ column, x: 0, y: 0, height, before: [], after: [] });
 
 /** @param {string[]} ids @param {Edge[]} edges */
 function placeInColumns(ids, edges) {
@@ -91,6 +92,13 @@ export function layOut(ids, edges) {
   const boxes = placeInColumns(ids, edges);
   const boxOf = (/** @type {string} */ id) => /** @type {Spot} */ (boxes.get(id));
   const lines = edges.map(({ from, to }) => connect(boxOf(from), boxOf(to)));
+  const keyed = new Set(
+    lines.filter((_, index) => edges[index].hasKeys).map(({ spots }) => spots[spots.length - 1].column),
+  );
+  /** @returns {number} */
+  const xOf = (/** @type {number} */ column) =>
+    column && xOf(column - 1) + BOX.width + (keyed.has(column) ? GAP_WITH_KEYS : GAP);
+  lines.flatMap(({ spots }) => spots).forEach((each) => (each.x = xOf(each.column)));
   const placed = new Set();
   let height = -ISLAND_GAP;
   for (const box of ids.map(boxOf)) {

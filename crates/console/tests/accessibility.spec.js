@@ -1,0 +1,77 @@
+import axe from "axe-core";
+
+import { expect, test } from "./support/fixtures.js";
+import { openShop, shopPages } from "./support/shop.js";
+
+const LOOKS = {
+  "light, on a desk": { colorScheme: "light" },
+  "dark and in Chinese, on a phone": { colorScheme: "dark", locale: "zh-CN", viewport: { width: 360, height: 740 } },
+};
+
+async function faults(page) {
+  if (!(await page.evaluate(() => "axe" in window))) await page.evaluate(axe.source);
+  return page.evaluate(async () => {
+    const { violations } = await window.axe.run({ resultTypes: ["violations"], preload: false });
+    const serious = violations.filter(({ impact }) => impact === "serious" || impact === "critical");
+    const { scrollWidth, clientWidth } = document.documentElement;
+    return [
+      ...serious.map(({ id, nodes }) => `${id}: ${nodes[0].html} ${nodes[0].failureSummary}`),
+      ...(scrollWidth > clientWidth ? ["the page scrolls sideways"] : []),
+      ...(document.body.innerText.match(/undefined|NaN|\[object/g) ?? []),
+    ];
+  });
+}
+
+for (const [look, options] of Object.entries(LOOKS)) {
+  test.describe(look, () => {
+    test.use(options);
+
+    test("no page has a serious violation, or is wider than the screen", async ({ ui, page, broker }) => {
+      await openShop(broker);
+      await page.goto(broker.url);
+      await page.locator(".login").waitFor();
+      const found = { login: await faults(page) };
+      await ui.logIn();
+      await expect(ui.main.locator(".findings li")).toHaveCount(5);
+      for (const [name, address] of Object.entries(await shopPages(broker))) {
+        await ui.open(address);
+        if (name === "queue-dead-letters") await ui.main.locator(".opener").first().click();
+        found[name] = await faults(page);
+      }
+      await ui.open("policies/%2F/orders");
+      await ui.main.locator(".heading .danger").click();
+      await ui.dialog.waitFor();
+      found.dialog = await faults(page);
+      expect(Object.entries(found).filter(([, list]) => list.length > 0)).toEqual([]);
+    });
+  });
+}
+
+test("a queue is added and opened by keyboard alone", async ({ ui, page }) => {
+  const tabTo = async (name) => {
+    const target = page.getByRole("link", { name, exact: true }).first();
+    await target.waitFor();
+    while (!(await target.evaluate((link) => link === document.activeElement))) await page.keyboard.press("Tab");
+    await page.keyboard.press("Enter");
+  };
+  await ui.logIn();
+  await tabTo("Queues");
+  await tabTo("Add a queue");
+  await expect(ui.main.getByLabel("Name", { exact: true })).toBeFocused();
+  await page.keyboard.type("jobs\n");
+  await tabTo("Settings");
+  await expect(page).toHaveURL(/#\/queues\/%2F\/jobs\/settings$/);
+});
+
+test("a phone reaches the pages through the menu, and the theme can be chosen", async ({ ui, page }) => {
+  await page.setViewportSize({ width: 360, height: 740 });
+  await ui.logIn();
+  await page.getByRole("button", { name: "Menu" }).click();
+  await page.getByRole("link", { name: "Policies" }).click();
+  await expect(ui.main.locator("h1")).toHaveText("Policies");
+  await page.getByRole("button", { name: "Menu" }).click();
+  await page.getByRole("button", { name: "Preferences" }).click();
+  await ui.fill({ Theme: "Dark" });
+  await ui.confirm("Save");
+  await expect(page.locator("html")).toHaveCSS("color-scheme", "dark");
+});

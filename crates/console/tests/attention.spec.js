@@ -1,0 +1,68 @@
+import { expect, send, test } from "./support/fixtures.js";
+import { openShop } from "./support/shop.js";
+
+test("the first page says what is stuck, and each link leads to the cause", async ({ ui, page, broker }) => {
+  await ui.logIn();
+  await expect(ui.card("Needs attention")).toContainText("Nothing needs attention.");
+  await openShop(broker);
+  await expect(ui.main.locator(".findings .what")).toHaveText([
+    "Publishes to payments reach no queue",
+    "The group ACC-4007 is blocked in accounts.postings",
+    "analytics.events is growing, and has no consumer",
+    "The consumer of invoices.render is at its prefetch limit",
+    "3 new dead letters in payments.failed",
+  ]);
+  await expect(ui.card("Needs attention")).toContainText("Routing keys: refund");
+  await expect(ui.card("Needs attention")).toContainText("pdf-worker-3 is stuck");
+
+  const remedies = {
+    "Try the key": "No queue would take it.",
+    "See the message": "post-10007",
+    "See what waits": "order-10000",
+    "See what is held": "pdf-worker-3",
+    "See why they died": "Out of retries",
+  };
+  for (const [remedy, evidence] of Object.entries(remedies)) {
+    await ui.follow(remedy);
+    await expect(ui.card("Needs attention")).toBeHidden();
+    await expect(ui.main).toContainText(evidence);
+    await page.goBack();
+  }
+});
+
+test("it names a message that keeps failing, a full queue and lost dead letters", async ({ ui, client }) => {
+  await client.assertQueue("failing", { arguments: { "x-delayed-retry-intervals": "1ms,1ms,1h" } });
+  await client.consume("failing", (message) => client.nack(message));
+  await client.assertQueue("full", { maxLength: 1, overflow: "reject-publish" });
+  await client.assertQueue("leaking", { messageTtl: 0, deadLetterExchange: "nowhere" });
+  for (const queue of ["failing", "full", "leaking"]) await send(client, queue, ["m-1"]);
+  await ui.logIn();
+  for (const sentence of [
+    "A message keeps failing in failingm-1 has failed 3 times.",
+    "full is full, and refuses publishes",
+    "Dead letters of leaking are being lost",
+  ]) {
+    await expect(ui.card("Needs attention")).toContainText(sentence);
+  }
+});
+
+test("it warns of a delivery near its ack timeout", async ({ ui, broker }) => {
+  const slow = await broker.channel("slow-worker");
+  // Each timeout starts the next delivery, so the warning comes again and again.
+  await slow.assertQueue("q", { arguments: { "x-consumer-timeout": "6s", "x-consumer-timeout-action": "requeue" } });
+  await ui.logIn();
+  await send(slow, "q", ["m"]);
+  await slow.consume("q", () => {});
+  await expect(ui.card("Needs attention")).toContainText("A delivery from q is near its ack timeoutslow-worker has");
+});
+
+test.describe(() => {
+  test.use({ configuration: ["disk_free_limit.absolute = 1000000GB"] });
+
+  test("an alarm comes with a way to the node", async ({ ui }) => {
+    await ui.logIn();
+    await expect(ui.card("Needs attention")).toContainText("The disk is nearly full, and publishers are blocked");
+    await ui.follow("See the node");
+    await expect(ui.card("Resources").locator(".gauge.critical")).toHaveCount(1);
+  });
+});

@@ -1,0 +1,109 @@
+import { drain, expect, send, test } from "./support/fixtures.js";
+
+/** Fails each message in the queue until it is in `payments.dead`. */
+async function fail(broker, client, ids) {
+  await client.assertQueue("payments", { arguments: { "x-delayed-retry-intervals": "1ms", "x-ledger-ttl": "1d" } });
+  await send(client, "payments", ids, { headers: { tenant: "acme" } });
+  const { consumerTag } = await client.consume("payments", (message) => client.nack(message), {
+    consumerTag: "gateway",
+  });
+  await expect.poll(() => broker.queue("payments.dead")).toMatchObject({ messages: ids.length });
+  await client.cancel(consumerTag);
+}
+
+test("a failed message is found by its id, and replayed", async ({ ui, page, broker, client }) => {
+  await fail(broker, client, ["pay-1", "pay/2?"]);
+  await ui.logIn();
+  await page.keyboard.press("/");
+  await page.keyboard.type(" pay/2? \n");
+  const events = ui.card("Timeline").locator("strong");
+  await expect(events).toHaveText([
+    "Published",
+    "Delivered, attempt 1",
+    "Attempt 1 failed",
+    "Delivered, attempt 2",
+    "Attempt 2 failed",
+    "Out of retries",
+  ]);
+  await expect(ui.card("Timeline")).toContainText("to gateway");
+  await expect(ui.card("Where it is now")).toContainText("payments.dead");
+
+  await ui.press("Replay");
+  await expect(ui.dialog).toContainText("Replay 1 message?");
+  await expect(ui.dialog).toContainText("1 back to payments");
+  await ui.confirm("Replay");
+  await expect(events.last()).toHaveText("Published");
+  expect(await drain(client, "payments")).toEqual(["pay/2?"]);
+  await ui.press("Refresh");
+  await expect(events.last()).toHaveText("Acked");
+  expect(await drain(client, "payments.dead")).toEqual(["pay-1"]);
+});
+
+test("a header's value finds messages without a ledger, and an unknown id says what to do", async ({ ui, client }) => {
+  await client.assertQueue("q");
+  await send(client, "q", ["a", "b"], { headers: { tenant: "acme" } });
+  await ui.logIn("find?id=acme");
+  await expect(ui.main.locator(".opener")).toHaveText(["a", "b"]);
+  await ui.open("find?id=nobody");
+  await expect(ui.main).toContainText("Nothing was found");
+});
+
+test("dead letters lead from the overview to their cause, and go back as chosen or all", async ({
+  ui,
+  broker,
+  client,
+}) => {
+  await fail(broker, client, ["a", "b", "c"]);
+  await ui.logIn();
+  await expect(ui.card("Needs attention")).toContainText("3 new dead letters in payments.dead");
+  await ui.follow("See why they died");
+  await expect(ui.main.locator(".chip")).toHaveText("payments · Out of retries3");
+  await ui.main.getByLabel("Choose b").check();
+  await ui.press("Replay the 1 chosen");
+  await ui.confirm("Replay");
+  expect(await drain(client, "payments")).toEqual(["b"]);
+
+  await send(client, "payments.dead", ["never died"]);
+  await ui.press("Replay all");
+  await expect(ui.dialog).toContainText("Replay 2 messages?");
+  await expect(ui.dialog).toContainText("Left in place: 1");
+  await ui.confirm("Replay");
+  expect((await drain(client, "payments")).sort()).toEqual(["a", "c"]);
+  await expect(ui.main.locator(".opener")).toHaveText(["never died"]);
+});
+
+test("an uploaded list is reconciled, and its download holds no formula", async ({ ui, broker, client }) => {
+  await fail(broker, client, ["p-dead"]);
+  await send(client, "payments", ["p-done", "p-pending", '=HYPERLINK("x")']);
+  await client.get("payments", { noAck: true });
+  await ui.logIn("queues/%2F/payments");
+  await ui.follow("Reconcile");
+  await ui.upload("File of ids", "order_id;payment_id\r\n1;p-done\r\n");
+  await ui.press("Reconcile");
+  await expect(ui.main.getByRole("alert")).toContainText("payment_id");
+
+  await ui.upload(
+    "File of ids",
+    "\ufeffPayments of May\r\n\r\nAmount;Message ID\r\n1,5;p-done\r\n2;p-pending\r\n3;p-dead\r\n4;p-lost\r\n",
+  );
+  await ui.press("Reconcile");
+  await expect(ui.main.locator(".tile strong")).toHaveText(["1", "1", "1", "1", "1"]);
+  await expect(ui.card("Dead")).toContainText("p-deadOut of retries");
+  await expect(ui.card("Missing")).toContainText("p-lost");
+  expect(String(await ui.download("Download as CSV"))).toContain(`\r\n"'=HYPERLINK(""x"")","unexpected"`);
+});
+
+test("delayed messages are shown and cancelled", async ({ ui, broker, client }) => {
+  await client.assertExchange("later", "x-delayed-message", { arguments: { "x-delayed-type": "direct" } });
+  for (const messageId of ["d-1", "d-2", "d-3"])
+    client.publish("later", "", Buffer.from(""), { messageId, headers: { "x-delay": "1h" } });
+  await client.waitForConfirms();
+  await ui.logIn("exchanges/%2F/later/messages");
+  await ui.press("Remove", ui.row("d-2"));
+  await ui.confirm("Remove for good");
+  await expect(ui.main.locator(".opener")).toHaveText(["d-1", "d-3"]);
+  await ui.press("Remove all");
+  await expect(ui.dialog).toContainText("Cancel 2 delayed messages?");
+  await ui.confirm("Remove for good");
+  expect((await broker.api("GET", "exchanges/%2F/later")).messages_delayed).toBe(0);
+});
