@@ -92,11 +92,14 @@ function formFields() {
     ),
     folded(t("Period and column"), [
       fields(
-        field(t("Since"), input("since"), { help }),
-        field(t("Until"), input("until")),
-        field(t("Column"), input("column"), { help: t("By name or by number, if several could hold the ids.") }),
+        field(t("Since"), input("since"), { help, term: "since" }),
+        field(t("Until"), input("until"), { term: "until" }),
+        field(t("Column"), input("column"), {
+          term: "column",
+          help: t("By name or by number, if several could hold the ids."),
+        }),
       ),
-      checkbox(t("The first line is an id, not a header"), { name: "no-header" }),
+      checkbox(`${t("The first line is an id, not a header")} (no-header)`, { name: "no-header" }),
     ]),
   ];
 }

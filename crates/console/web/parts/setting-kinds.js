@@ -1,7 +1,7 @@
 // The kinds of value that a setting takes: how each is read from a field, and written into one.
 
 import { exchangeName } from "../app/address.js";
-import { bytes, exactDuration, plain } from "../ui/format.js";
+import { bytes, exactDuration, number, plain } from "../ui/format.js";
 import { anyNumber, byteCount, milliseconds, wholeNumber } from "../ui/parse.js";
 
 /**
@@ -18,7 +18,7 @@ const writeDuration = (value) => (typeof value === "number" ? exactDuration(valu
 /** @type {Kind} */
 export const TEXT = { read: (text) => text, write: plain };
 /** @type {Kind} */
-export const WHOLE = { read: wholeNumber, write: plain };
+export const WHOLE = { read: wholeNumber, write: plain, show: number };
 /** @type {Kind} */
 export const FACTOR = { read: anyNumber, write: plain };
 /** @type {Kind} */

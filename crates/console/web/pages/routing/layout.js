@@ -2,7 +2,7 @@
 
 export const BOX = { width: 190, height: 54 };
 const GAP_WITH_KEYS = 130;
-const GAP = 60;
+const GAP = 48;
 const ROW_GAP = 14;
 const ISLAND_GAP = 36;
 /** A line that crosses a column takes a lane there, so that it passes behind no box. */
