@@ -28,6 +28,8 @@ pub(crate) const MORE_KEYS: &str = "keys";
 /// The note with the queues that a dead letter has left since a consumer last gave it up.
 /// Every dead letter has it, which tells the broker's own `x-death` from a publisher's.
 pub(crate) const DEATH_TRAIL: &str = "trail";
+/// The note with the number of deliveries before a letter's death, in a queue that counts them.
+pub(crate) const DEATH_ATTEMPTS: &str = "attempts";
 
 /// A view of a message, or of one that is about to be made.
 #[derive(Clone, Copy, Debug, Default)]
@@ -79,6 +81,10 @@ impl<'a> Envelope<'a> {
 
     pub(crate) fn note(&self, name: &str) -> Option<Array<'a>> {
         self.notes.get(name).and_then(Value::as_array)
+    }
+
+    pub fn attempts_before_death(&self) -> Option<i64> {
+        self.notes.get(DEATH_ATTEMPTS).and_then(Value::as_integer)
     }
 
     /// The body as a shared buffer, if it is large.

@@ -3,7 +3,7 @@
 use super::Broker;
 use super::death::Death;
 use super::enqueue::Limits;
-use crate::fate::DeathReason;
+use crate::fate::{DeathReason, Outcome};
 use crate::ids::{MessageId, QueueId};
 use crate::message::{DEATH_TRAIL, Envelope, Message};
 use crate::name::Name;
@@ -33,6 +33,7 @@ impl Broker {
         let queue = self.state.holder(id).expect("the caller has found the queue");
         let (vhost, name, target) =
             (queue.definition.vhost, queue.definition.name.clone(), queue.rules.dead_letters.clone());
+        let attempts = queue.rules.counts_failures.then(|| queue.attempts(message_id, Outcome::Died(reason)));
         let message = Envelope {
             persistent: message.envelope().persistent || message_id.is_stored(),
             ..message.envelope()
@@ -43,7 +44,7 @@ impl Broker {
             let Some(exchange) = self.find_exchange(vhost, &target.exchange) else {
                 return if waits { Burial::Kept } else { Burial::Stray };
             };
-            let death = Death { message, queue: &name, reason, time: self.now, target: &target };
+            let death = Death { message, queue: &name, reason, time: self.now, attempts, target: &target };
             self.with_letter(&death, |broker, letter| {
                 broker.route(exchange, letter);
                 broker.send_letter(letter, waits)
@@ -60,7 +61,7 @@ impl Broker {
                 at_least_once: false,
             };
             let (refuge, message) = (self.refuge(vhost, refuge), Envelope { persistent: true, ..message });
-            let death = Death { message, queue: &name, reason, time: self.now, target: &target };
+            let death = Death { message, queue: &name, reason, time: self.now, attempts, target: &target };
             self.with_letter(&death, |broker, letter| broker.enqueue_regardless(refuge, letter));
             self.guarantee_counts(id).sent_to_refuge += 1;
             self.guarantee_counts(refuge).dead_letters_received += 1;

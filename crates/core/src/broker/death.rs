@@ -5,7 +5,7 @@ use leveret_amqp::{ArrayBuf, Properties, Table, TableBuf, Value, frame};
 use super::publish::CC;
 use crate::fate::DeathReason;
 use crate::ids::Time;
-use crate::message::{DEATH_TRAIL, Envelope, MORE_KEYS};
+use crate::message::{DEATH_ATTEMPTS, DEATH_TRAIL, Envelope, MORE_KEYS};
 use crate::queue::rules::DeadLetterTarget;
 
 const DEATHS: &str = "x-death";
@@ -23,6 +23,8 @@ pub(super) struct Death<'a> {
     pub queue: &'a [u8],
     pub reason: DeathReason,
     pub time: Time,
+    /// If the queue counts them.
+    pub attempts: Option<u32>,
     pub target: &'a DeadLetterTarget,
 }
 
@@ -107,6 +109,9 @@ impl Death<'_> {
         let mut notes = TableBuf::default().with(DEATH_TRAIL, trail.as_value());
         if let (Some(keys), None) = (self.message.note(MORE_KEYS), &self.target.routing_key) {
             notes.push(MORE_KEYS, Value::Array(keys));
+        }
+        if let Some(attempts) = self.attempts {
+            notes.push(DEATH_ATTEMPTS, Value::Integer(attempts.into()));
         }
         notes
     }

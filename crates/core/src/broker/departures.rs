@@ -5,7 +5,7 @@ use super::Broker;
 use super::dead_letter::Burial;
 use super::dispatch::SLICE;
 use super::receipts::Receipt;
-use crate::fate::{DeathReason, Fate, Outcome};
+use crate::fate::{Fate, Outcome};
 use crate::ids::{MessageId, QueueId};
 use crate::ledger::Moment;
 use crate::message::Message;
@@ -75,9 +75,7 @@ impl Broker {
         }
         // A replayed message goes on, and reports its end where it does end.
         let owes_receipt = envelope.owes_receipt && outcome != Outcome::Replayed;
-        let was_out = matches!(outcome, Outcome::Acked | Outcome::Died(DeathReason::Rejected));
-        let attempts =
-            owes_receipt.then(|| queue.contents.setback_count(message_id).saturating_add(was_out.into()));
+        let attempts = owes_receipt.then(|| queue.attempts(message_id, outcome));
         queue.record(&mut storage.log, message_id, Event::SeenOff(fate));
         storage.bodies.release(message_id, envelope.body.len() as u32);
 

@@ -26,6 +26,7 @@ use self::tally::Tally;
 use self::utilisation::Utilisation;
 use crate::counts::QueueCounts;
 use crate::definitions::{Binding, QueueDefinition, QueueType, Role};
+use crate::fate::{DeathReason, Outcome};
 use crate::ids::{BatchNumber, ChannelId, ConnectionId, Map, MessageId, Set, Time};
 use crate::ledger::{Ledger, MAX_RECORDED_ATTEMPTS, Recipient};
 use crate::log::Log;
@@ -231,6 +232,17 @@ impl Queue {
     pub fn refuses(&self, messages: u64, bytes: u64) -> bool {
         self.rules.overflow != Overflow::DropHead
             && self.exceeds_limits(self.contents.idle(), messages, bytes)
+    }
+
+    /// Whether these would neither be refused nor push another message out.
+    pub fn has_room_for(&self, messages: u64, bytes: u64) -> bool {
+        !self.refuses(messages, bytes) && !self.exceeds_limits(self.contents.ready(), messages, bytes)
+    }
+
+    /// The deliveries of a message that is leaving.
+    pub fn attempts(&self, id: MessageId, outcome: Outcome) -> u32 {
+        let was_out = matches!(outcome, Outcome::Acked | Outcome::Died(DeathReason::Rejected));
+        self.contents.setback_count(id).saturating_add(was_out.into())
     }
 
     pub fn has_webhook(&self) -> bool {

@@ -22,6 +22,9 @@ pub(crate) struct Peeked {
     redelivered: bool,
     /// How many of its deliveries have failed.
     delivery_count: u32,
+    /// Of a dead letter: its deliveries in the queue that it died in, if that counts failures.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    attempts_before_death: Option<i64>,
     /// It waits for an earlier message of its group.
     blocked: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -52,6 +55,7 @@ impl Peeked {
             published_at: Moment(peeked.message.arrival()),
             redelivered: peeked.redelivered,
             delivery_count: peeked.failure_count,
+            attempts_before_death: envelope.attempts_before_death(),
             blocked: peeked.is_blocked,
             due_at: peeked.due_at.map(Moment),
             holder: peeked.holder.map(|holder| Holder {

@@ -229,7 +229,12 @@ impl From<BindingView> for Binding {
 pub(crate) fn properties_key(routing_key: &str, arguments: &Fields) -> String {
     let key = escape(routing_key).replace("%20", "+");
     if arguments.table().is_empty() {
-        return if key.is_empty() { "~".into() } else { key };
+        return match key.as_str() {
+            "" => "~".into(),
+            // A client would resolve these as steps of the path.
+            "." | ".." => key.replace('.', "%2E"),
+            _ => key,
+        };
     }
     let mut arguments = json!(arguments);
     arguments.sort_all_objects();

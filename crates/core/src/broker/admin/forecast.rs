@@ -2,7 +2,6 @@
 
 use leveret_amqp::Exception;
 
-use super::overrides::governed;
 use super::{check_name, missing};
 use crate::broker::Broker;
 use crate::definitions::Role;
@@ -130,12 +129,11 @@ impl Broker {
     }
 
     fn forecast(&self, queue: &Queue, policies: Option<&PoliciesInForce>) -> Forecast {
-        let ((_, before), (rules, after)) =
-            (governed(queue, queue.policies.as_deref()), governed(queue, policies));
+        let [before, after] = [queue.policies.as_deref(), policies].map(|it| self.governed(queue, it));
         Forecast {
-            before: before.as_table().into(),
-            after: after.as_table().into(),
-            messages_at_risk: self.messages_at_risk(queue, &rules),
+            before: before.in_force.as_table().into(),
+            after: after.in_force.as_table().into(),
+            messages_at_risk: self.messages_at_risk(queue, &after.rules),
         }
     }
 

@@ -56,26 +56,26 @@ impl QueueSettings {
     }
 }
 
-/// The rules that the queue would have under these policies, and the settings that make them.
-pub(super) fn governed(queue: &Queue, policies: Option<&PoliciesInForce>) -> (Rules, TableBuf) {
-    let arguments = policy::effective_arguments(rules::ARGUMENTS, &queue.definition.arguments, policies);
-    let rules = Rules::new(&queue.definition, arguments.as_table());
-    let form = rules.pauses.as_ref().map(retry::Pauses::form);
-    let heeded =
-        rules::ARGUMENTS.iter().filter(|it| !retry::is_displaced(it.name, |name| Some(name) == form));
-    (rules, policy::by_key(heeded, arguments.as_table()))
+pub(super) struct Governed {
+    pub rules: Rules,
+    /// The settings that make the rules, with the defaults.
+    pub in_force: TableBuf,
+    defaults: TableBuf,
 }
 
 impl Broker {
-    pub fn queue_settings(&self, id: QueueId) -> Option<QueueSettings> {
-        let queue = self.state.queues.get(&id)?;
-        let (policies, all) =
-            (queue.policies.as_deref(), &self.state.vhosts[&queue.definition.vhost].policies);
-        let ordinary = policies.and_then(|it| all.get(&(PolicyKind::Ordinary, it.policy.clone()?)));
-        let (mut in_force, mut defaults) = (governed(queue, policies).1, TableBuf::default());
+    /// The queue as it would be under these policies.
+    pub(super) fn governed(&self, queue: &Queue, policies: Option<&PoliciesInForce>) -> Governed {
+        let arguments = policy::effective_arguments(rules::ARGUMENTS, &queue.definition.arguments, policies);
+        let rules = Rules::new(&queue.definition, arguments.as_table());
+        let form = rules.pauses.as_ref().map(retry::Pauses::form);
+        let heeded =
+            rules::ARGUMENTS.iter().filter(|it| !retry::is_displaced(it.name, |name| Some(name) == form));
+        let (mut in_force, mut defaults) =
+            (policy::by_key(heeded, arguments.as_table()), TableBuf::default());
         let implied = [
             ("consumer-timeout", self.settings.consumer_timeout_ms),
-            ("delivery-limit", queue.rules.delivery_limit),
+            ("delivery-limit", rules.delivery_limit),
         ];
         for (key, value) in implied {
             if let Some(value) = value.filter(|_| in_force.as_table().get(key).is_none()) {
@@ -84,6 +84,15 @@ impl Broker {
                 }
             }
         }
+        Governed { rules, in_force, defaults }
+    }
+
+    pub fn queue_settings(&self, id: QueueId) -> Option<QueueSettings> {
+        let queue = self.state.queues.get(&id)?;
+        let (policies, all) =
+            (queue.policies.as_deref(), &self.state.vhosts[&queue.definition.vhost].policies);
+        let ordinary = policies.and_then(|it| all.get(&(PolicyKind::Ordinary, it.policy.clone()?)));
+        let Governed { in_force, defaults, .. } = self.governed(queue, policies);
         let asked = [
             queue.definition.overrides.clone(),
             policy::by_key(rules::ARGUMENTS, queue.definition.arguments.table()).as_table().into(),

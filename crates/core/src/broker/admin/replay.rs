@@ -22,7 +22,7 @@ use crate::specs::Actor;
 const MAX_REASONS: usize = 100;
 
 /// One request, which may take several calls of `Broker::replay`. A dry run counts as a real one would,
-/// except that it does not see what its own moves would fill or duplicate.
+/// except that it does not see what its own moves would duplicate, or what consumers would take meanwhile.
 #[derive(Debug, Default)]
 pub struct Replay {
     pub vhost: String,
@@ -40,6 +40,8 @@ pub struct Replay {
     /// If only some are wanted: which, in the queue's order.
     chosen: Option<Vec<Place>>,
     taken: u64,
+    /// What a dry run would have put into each queue so far: messages and bytes.
+    planned: BTreeMap<Name, (u64, u64)>,
     last: Option<Place>,
     /// Later arrivals are left alone, or a message that fails again could go round for ever.
     through_sequence: Option<u64>,
@@ -99,7 +101,7 @@ impl Broker {
             let wanted = replay.message_id.as_ref().map(String::as_bytes);
             if wanted.is_none_or(|wanted| message.envelope().message_id() == Some(wanted)) {
                 // Behind one that waits, the others are only tried, so that one lookup has all their keys.
-                match self.replay_one(&caller, id, place, &message, replay.is_dry_run || is_waiting) {
+                match self.replay_one(&caller, id, place, &message, replay, is_waiting) {
                     _ if is_waiting => {}
                     Step::Wait => (is_waiting, progress) = (true, Progress::TryAgain),
                     Step::Skipped(reason) => replay.skip(reason),
@@ -107,6 +109,11 @@ impl Broker {
                         (replay.duplicates, replay.taken) = (replay.duplicates + 1, replay.taken + 1)
                     }
                     Step::Moved(queue) => {
+                        if replay.is_dry_run {
+                            let (messages, bytes) = replay.planned.entry(queue.clone()).or_default();
+                            (*messages, *bytes) =
+                                (*messages + 1, *bytes + message.envelope().body.len() as u64);
+                        }
                         *replay.replayed.entry(queue).or_default() += 1;
                         replay.taken += 1;
                     }
@@ -137,7 +144,8 @@ impl Broker {
         id: QueueId,
         place: Place,
         message: &Message,
-        is_dry_run: bool,
+        replay: &Replay,
+        is_only_tried: bool,
     ) -> Step {
         let letter = message.envelope();
         let Some(origin) = Origin::of(&letter) else {
@@ -163,7 +171,9 @@ impl Broker {
         };
         self.aim_at(target);
         let (queue, size) = (&self.state.queues[&target], letter.body.len() as u32);
-        let (stored, is_full) = (queue.stores(&restored), queue.refuses(1, size.into()));
+        let (messages, bytes) = replay.planned.get(&queue.definition.name).copied().unwrap_or_default();
+        let (stored, is_full) =
+            (queue.stores(&restored), !queue.has_room_for(messages + 1, bytes + u64::from(size)));
         if !self.screen(&restored) || self.is_congested(stored) || self.is_flooded() {
             return Step::Wait;
         }
@@ -172,7 +182,7 @@ impl Broker {
             true => Step::Moved(origin.queue.into()),
             false => Step::Duplicate,
         };
-        if !is_dry_run {
+        if !replay.is_dry_run && !is_only_tried {
             self.drop_duplicates(&restored);
             self.enqueue(&restored, stored, Limits::Checked);
             let queue = self.state.queues.get_mut(&id).expect("the caller has found the queue");

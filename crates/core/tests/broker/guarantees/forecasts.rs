@@ -52,3 +52,14 @@ fn an_expiry_risks_all_that_a_queue_without_consumers_holds() {
     node.advance(1000);
     assert!(!exists(&node, "jobs"));
 }
+
+#[test]
+fn a_forecast_has_the_defaults_that_would_come_into_force() {
+    let node = Node::start();
+    node.connect().declare("jobs");
+    let after =
+        foretell(&node, &[("delayed-retry-intervals", text("1s,2s")), ("consumer-timeout", Value::Void)])
+            .after;
+    assert_eq!(after.table().get("delivery-limit"), Some(Value::Integer(2)));
+    assert_eq!(after.table().get("consumer-timeout"), Some(Value::Integer(1_800_000)));
+}

@@ -51,3 +51,23 @@ fn cursors_choose_among_letters_with_one_id() {
     assert_eq!(api.send("POST", REPLAY, json!({"cursors": [all[2], all[0]]})).json()["replayed"], 2);
     assert_eq!(cursors(), json!([all[1]]));
 }
+
+#[test]
+fn a_replay_pushes_no_message_out_and_its_dry_run_says_so() {
+    const REPLAY: &str = "queues/%2F/work.dead/replay";
+    let broker = Broker::start();
+    let api = broker.api();
+    api.declare("work", json!({"x-delayed-retry-intervals": "1h", "x-max-length": 3}));
+    (0..3).for_each(|_| api.publish("work", "dead"));
+    api.take("work", 3, super::REJECT);
+    api.wait_for_messages("work.dead", 3);
+    assert_eq!(api.get("queues/%2F/work.dead/messages")["messages"][0]["attempts_before_death"], 1);
+    api.publish("work", "live");
+    for dry_run in [true, false] {
+        let outcome = api.send("POST", REPLAY, json!({"dry_run": dry_run})).json();
+        assert_eq!(outcome["replayed"], 2);
+        assert_eq!(outcome["skipped_reasons"], json!({"queue 'work' is full": 1}));
+    }
+    let ids = column(&api.get("queues/%2F/work/messages")["messages"], "message_id");
+    assert_eq!(ids, json!(["live", "dead", "dead"]));
+}

@@ -77,7 +77,7 @@ pub fn replay(history: &mut History) {
         match first {
             _ if replay.limit == Some(moved + duplicates) => break,
             Some(_) => duplicates += 1,
-            None if reference.queues[target].refuses(1) => {
+            None if reference.queues[target].refuses(1) || reference.queues[target].would_drop_head() => {
                 skipped += 1;
                 continue;
             }

@@ -85,6 +85,11 @@ impl Queue {
             .is_some_and(|(max, overflow)| overflow != Overflow::DropHead && idle + more > max)
     }
 
+    pub fn would_drop_head(&self) -> bool {
+        let ready = self.stays.iter().filter(|stay| stay.state == State::Ready).count();
+        matches!(self.rules.max_length, Some((max, Overflow::DropHead)) if ready >= max)
+    }
+
     /// What has become of the first copy, if this is a duplicate. With one copy acked and another in the
     /// queue, either answer is true.
     pub fn first_copy(&self, message: &Message, now: u64) -> Option<&'static str> {
