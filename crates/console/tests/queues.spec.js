@@ -14,7 +14,7 @@ test("a priority queue that is added and filled on the page gives the highest fi
   for (const [index, priority] of ["3", "1", "5", "5", "10", "4"].entries()) {
     await ui.fill({ Body: `priority ${priority}`, Priority: priority });
     await ui.press("Publish");
-    await expect(ui.main).toContainText(`Message ${index + 1} went to jobs.`);
+    await expect(ui.main).toContainText(`Message ${index + 1} was routed to jobs.`);
   }
   await ui.follow("Summary");
   await expect(ui.card("Depth by priority").locator("tbody tr")).toHaveText(["5300", "4100", "3100", "1100"]);
@@ -81,7 +81,7 @@ test("a message from the page has every property that was given", async ({ ui, c
   });
   await ui.fill({ Timestamp: "7", "User id": "guest", Key: "n", Value: "42", "Type of the value": "Number" });
   await ui.press("Publish");
-  await expect(ui.main).toContainText("went to q.");
+  await expect(ui.main).toContainText("was routed to q.");
   const { content, properties } = await client.get("q");
   expect([...content]).toEqual([0, 255]);
   expect(properties).toMatchObject({

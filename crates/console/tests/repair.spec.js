@@ -58,6 +58,7 @@ test("dead letters lead from the overview to their cause, and go back as chosen 
   await expect(ui.card("Needs attention")).toContainText("3 new dead letters in payments.dead");
   await ui.follow("See why they died");
   await expect(ui.main.locator(".chip")).toHaveText("payments · Out of retries3");
+  await expect(ui.row("Out of retries").first()).toContainText("Out of retries2");
   await ui.main.getByLabel("Choose b").check();
   await ui.press("Replay the 1 chosen");
   await ui.confirm("Replay");
@@ -103,7 +104,7 @@ test("delayed messages are shown and cancelled", async ({ ui, broker, client }) 
   await ui.confirm("Remove for good");
   await expect(ui.main.locator(".opener")).toHaveText(["d-1", "d-3"]);
   await ui.press("Remove all");
-  await expect(ui.dialog).toContainText("Cancel 2 delayed messages?");
+  await expect(ui.dialog).toContainText("Remove 2 delayed messages?");
   await ui.confirm("Remove for good");
   expect((await broker.api("GET", "exchanges/%2F/later")).messages_delayed).toBe(0);
 });

@@ -16,7 +16,7 @@ test("an exchange is added, bound, published to, unbound and deleted", async ({ 
   await expect(ui.main).toContainText("No queue took the message.");
   await ui.fill({ "Routing key": "order/#.new" });
   await ui.press("Publish");
-  await expect(ui.main).toContainText("went to q.");
+  await expect(ui.main).toContainText("was routed to q.");
   expect(await drain(client, "q")).toEqual(["hello"]);
 
   await ui.open("queues/%2F/q/bindings");

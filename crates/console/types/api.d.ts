@@ -189,6 +189,7 @@ declare namespace Api {
     priority: number;
     published_at: string;
     delivery_count: number;
+    attempts_before_death?: number;
     blocked: boolean;
     due_at?: string;
     holder?: { connection: string; channel: number; consumer_tag: string | null; since: string };

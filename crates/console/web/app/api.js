@@ -60,7 +60,7 @@ export const put = (segments, body) => send("PUT", segments, { body });
 export const remove = (segments, query) => send("DELETE", segments, { query });
 
 /** Undefined for what does not exist. @template T @param {Promise<T>} answer */
-export function optional(answer) {
+function optional(answer) {
   return answer.catch((error) => {
     if (error instanceof Refusal && error.status === 404) return undefined;
     throw error;

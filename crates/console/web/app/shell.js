@@ -124,7 +124,13 @@ function vhostChoice() {
   /** @param {Event} event */
   const onchange = (event) => {
     prefer("vhost", valueOf(event));
-    const address = hrefWith({ vhost: valueOf(event), page: null, queue: null, exchange: null, to: null });
+    // An object's page belongs to its own virtual host, so the choice leads to the list.
+    const [section, , name] = current()
+      .path.replace(/^operator-/, "")
+      .split("/");
+    const address = name
+      ? href([section], { vhost: valueOf(event) })
+      : hrefWith({ vhost: valueOf(event), page: null, queue: null, exchange: null, to: null });
     if (location.hash === address) refresh();
     else go(address);
   };
@@ -152,13 +158,23 @@ function failure(error) {
   return emptyState(t("This page cannot be shown"), error.message, [button(t("Try again"), refresh), home], "h1");
 }
 
+/** A fault in one page must leave the others in reach. @param {() => import("../ui/dom.js").Child} view */
+function drawnSafely(view) {
+  try {
+    return view();
+  } catch (error) {
+    reportError(error);
+    return failure(/** @type {Error} */ (error));
+  }
+}
+
 function content() {
   const { view, error, loadedAt } = live;
   if (!view) return error ? failure(error) : h("p.loading", { role: "status" }, t("Loading…"));
   const since = { time: timeOfDay(loadedAt), reason: error?.message ?? "" };
   return [
     error && notice("warning", t("These figures are from {time}. {reason} Check that the broker is running.", since)),
-    h("div.page", { key: current().path }, view()),
+    h("div.page", { key: current().path }, drawnSafely(view)),
   ];
 }
 

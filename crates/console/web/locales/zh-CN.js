@@ -60,7 +60,7 @@ export default {
   "The whole broker": "整个服务器",
   "Imported, except for this:": "已导入，以下内容除外：",
   "Everything is imported.": "已全部导入。",
-  "Import {name}?": "导入 {name}？",
+  "Import {name} into {target}?": "将 {name} 导入 {target}？",
   Import: "导入",
   "Users, permissions and policies of the same name are replaced. A policy that sets a limit or a TTL acts on queued messages at once.":
     "同名的用户、权限和策略将被替换。设置了上限或 TTL 的策略会立即作用于队列中的消息。",
@@ -123,7 +123,8 @@ export default {
   "Revoke this permission of {user}?": "撤销 {user} 的这项权限？",
   Revoke: "撤销",
   "Every routing key of {exchange} is then allowed.": "此后 {exchange} 的所有路由键都允许使用。",
-  "The user can then no longer use {vhost}.": "此后该用户将无法使用 {vhost}。",
+  "The user can then begin nothing new in {vhost}. Running consumers go on until you close their connections.":
+    "此后该用户无法在 {vhost} 中发起新操作。正在运行的消费者会继续，直到你关闭其连接。",
   "The permission is revoked.": "权限已撤销。",
   nothing: "禁止",
   Actions: "操作",
@@ -196,7 +197,7 @@ export default {
   "Close the connection of {name}?": "关闭 {name} 的连接？",
   "Close the connection": "关闭连接",
   "{count} unacked messages go back to their queues.": "{count} 条未确认的消息将退回队列。",
-  "Its exclusive queues are deleted.": "它的独占队列将被删除。",
+  "Its exclusive queues are deleted, with {count} messages.": "它的独占队列将被删除，其中有 {count} 条消息。",
   Reason: "原因",
   "The client is told it.": "会告知客户端。",
   "The connection is closed.": "连接已关闭。",
@@ -226,11 +227,12 @@ export default {
   "It is deleted with its last binding.": "最后一个绑定移除后即删除。",
   Internal: "内部",
   "Only other exchanges may send to it.": "只有其他交换机可以向它发送消息。",
-  "Cancel every delayed message with the id {id}?": "取消 ID 为 {id} 的所有延迟消息？",
-  "Cancel {count} delayed messages?": "取消 {count} 条延迟消息？",
+  "Remove every delayed message with the id {id}? This page has {count}.":
+    "移除 ID 为 {id} 的所有延迟消息？本页有 {count} 条。",
+  "Remove {count} delayed messages?": "移除 {count} 条延迟消息？",
   "Remove for good": "永久移除",
   "They will never reach a queue. This cannot be undone.": "它们将不会进入任何队列。此操作无法撤销。",
-  "Cancelled {count} messages.": "已取消 {count} 条消息。",
+  "Removed {count} messages.": "已移除 {count} 条消息。",
   Remove: "移除",
   "No messages here": "这里没有消息",
   "A message waits here for the time in its header x-delay.": "消息会按消息头 x-delay 指定的时间在此等待。",
@@ -275,8 +277,8 @@ export default {
   "The search stopped before the end of {count} queues, such as {names}.": "有 {count} 个队列未搜索完，例如 {names}。",
   "A queue with a ledger finds an id at any length.": "启用台账的队列无论多长都能按 ID 查到。",
   "In the virtual host {vhost}": "虚拟主机 {vhost}",
-  "There is no timeline, as no ledger knows this id. Give the queue a ledger in its settings.":
-    "没有台账记录过此 ID，因此没有时间线。可在队列设置中启用台账。",
+  "A timeline takes one message id, and a queue with a ledger. Open a message to follow its id.":
+    "时间线需要单个消息 ID，且队列须已启用台账。可展开一条消息，再点击它的 ID。",
   "Find a message": "查找消息",
   "The search box takes a whole message id, correlation id or header value. A message that has left its queue is known only to a ledger.":
     "搜索框接受完整的消息 ID、关联 ID 或消息头的值。已离开队列的消息只能在台账中查到。",
@@ -325,10 +327,11 @@ export default {
   "{count} of them lose a setting.": "其中 {count} 个将失去某项设置。",
   "Up to {count} messages may be dropped or dead-lettered.": "最多 {count} 条消息可能被丢弃或成为死信。",
   "What changes": "变化",
-  "Messages at risk": "受影响的消息",
+  "Messages at risk": "可能丢失的消息",
   "These are the {count} of {total} that lose most.": "共 {total} 个，这里是损失最大的 {count} 个。",
   "As the virtual host": "跟随虚拟主机",
-  "Both are equally safe. It must match what clients declare.": "两者同样安全，但须与客户端声明的一致。",
+  "It must match what clients declare. quorum stores every message, and allows 20 retries.":
+    "须与客户端声明的一致。quorum 会持久保存所有消息，默认最多重试 20 次。",
   "It is deleted when its last consumer leaves.": "最后一个消费者离开后即删除。",
   "Leave them as they are": "保持原样",
   "Remove them (ack)": "移除（确认）",
@@ -364,7 +367,7 @@ export default {
   Get: "获取",
   "Purge {count} messages from {name}?": "清空 {name} 中的 {count} 条消息？",
   "They are removed for good, along with any that arrive before you confirm. They are not dead-lettered.":
-    "它们将被永久移除，包括你确认前新到的消息，且不会成为死信。",
+    "它们将被永久移除，包括点击“清空”前新到的消息，且不会成为死信。",
   "{count} unacked messages stay.": "{count} 条未确认的消息会保留。",
   "“{name}” is purged.": "“{name}”已清空。",
   "Its bindings go too. This cannot be undone.": "它的绑定也会删除。此操作无法撤销。",
@@ -378,8 +381,8 @@ export default {
   Apply: "应用",
   "The setting is saved.": "设置已保存。",
   "Change a setting of {name}": "修改 {name} 的设置",
-  "Leave it empty to switch it off. Clients go on declaring the queue as they do now.":
-    "留空表示关闭。客户端仍可照常声明该队列。",
+  "Left empty, it is off or has its default. Clients go on declaring the queue as they do now.":
+    "留空表示关闭或使用默认值。客户端仍可照常声明该队列。",
   Reset: "重置",
   Setting: "设置项",
   Value: "值",
@@ -404,7 +407,7 @@ export default {
   "Ledger since": "台账起始时间",
   "Messages wait here until a client consumes or gets them.": "消息会在此等待，直到有客户端消费或获取。",
   "The {count} of {total} that hold most": "共 {total} 个，显示持有最多的 {count} 个",
-  Pending: "处理中",
+  Pending: "未完成",
   "Still in the queue": "仍在队列中",
   Dead: "失败",
   "Left without an ack": "未经确认就离开了队列",
@@ -497,7 +500,8 @@ export default {
   "Retry pauses": "重试间隔",
   "The pause after the first failure, the second, and so on.": "第一次、第二次……失败后各等待多久。",
   "Retry limit": "重试上限",
-  "After so many retries a message is dead-lettered. -1 means no end.": "重试这么多次后成为死信。-1 表示不限。",
+  "Then a message is dead-lettered; without pauses or a dead-letter exchange, dropped. -1 means no end.":
+    "重试用尽后成为死信；若既无重试间隔也无死信交换机，则被丢弃。-1 表示不限。",
   "Dead-letter exchange": "死信交换机",
   "Takes what is rejected, expires or runs out of retries.": "接收被拒绝、过期或重试用尽的消息。",
   "Dead-letter routing key": "死信路由键",
@@ -553,9 +557,11 @@ export default {
   "Unacked / prefetch": "未确认 / 预取数",
   "Change its settings": "修改设置",
   "Memory is over its limit, and publishers are blocked": "内存超过上限，生产者已被阻塞",
-  "Consumers go on. Drain the longest queues, or raise the limit.": "消费者不受影响。请消费掉最长的队列，或调高上限。",
+  "Consumers go on. Drain the longest queues, or raise the limit.":
+    "消费者不受影响。请先处理积压最多的队列，或调高上限。",
   "The disk is nearly full, and publishers are blocked": "磁盘即将写满，生产者已被阻塞",
-  "Consumers go on. Drain the longest queues, or free some space.": "消费者不受影响。请消费掉最长的队列，或腾出空间。",
+  "Consumers go on. Drain the longest queues, or free some space.":
+    "消费者不受影响。请先处理积压最多的队列，或腾出空间。",
   "File descriptors are running out": "文件描述符即将耗尽",
   "See the connections": "查看连接",
   "{used} of {limit} are in use. Look for a client that leaks connections.":
@@ -580,7 +586,7 @@ export default {
   "See what is held": "查看持有的消息",
   "{count} deliveries from {queue} are near their ack timeout": "{queue} 有 {count} 条消息即将确认超时",
   "{client} has {time} left. It should ack or renew its lease, or the timeout is too short.":
-    "{client} 还剩 {time}。它应当确认或续租，否则就是超时设得太短。",
+    "{client} 还剩 {time}。请及时确认或续租，或调大超时时间。",
   "A message keeps failing in {queue}": "{queue} 中有消息反复失败",
   "{id} has failed {count} times.": "{id} 已失败 {count} 次。",
   "It has failed {count} times.": "它已失败 {count} 次。",
@@ -633,10 +639,10 @@ export default {
   "The queue has moved on. Refresh, and try again.": "队列已有变化，请刷新后重试。",
   "From the start": "回到开头",
   Next: "下一页",
-  "Timelines and deduplication go by it.": "时间线和去重都以它为准。",
+  "Timelines go by it. A queue that deduplicates drops a repeat.": "时间线以它为准。启用去重的队列会丢弃重复的 ID。",
   "Counts in a queue with a maximum priority.": "在设置了最大优先级的队列中生效。",
   "Content type": "内容类型",
-  "Expires after": "过期时间",
+  "Expires after": "存活时长",
   "Correlation id": "关联 ID",
   "Reply to": "回复地址",
   "Content encoding": "内容编码",
@@ -646,7 +652,7 @@ export default {
   "It must be your own name.": "必须是你自己的用户名。",
   "Application id": "应用 ID",
   "Cluster id": "集群 ID",
-  "Message {number} went to {places}.": "第 {number} 条消息已进入 {places}。",
+  "Message {number} was routed to {places}.": "第 {number} 条消息已路由到 {places}。",
   "No queue took the message. Check the routing key and the bindings.": "没有队列接收这条消息。请检查路由键和绑定。",
   "The body is": "消息体格式",
   Persistent: "持久消息",
@@ -709,4 +715,15 @@ export default {
   Key: "键",
   "Type of the value": "值的类型",
   "Remove this row": "删除此行",
+  "the whole broker": "整个服务器",
+  "A duration takes a unit, as in 30s, 5m, 2h or 7d. A bare number is milliseconds.":
+    "时长可带单位，例如 30s、5m、2h 或 7d；不带单位则按毫秒计。",
+  "Up to {count} delayed messages may lose their route, and be dropped.":
+    "最多 {count} 条延迟消息可能因无法路由而被丢弃。",
+  "{source} is deleted with its last binding.": "{source} 会在最后一个绑定移除后被删除。",
+  Attempts: "尝试次数",
+  Deaths: "死信记录",
+  "{count} times": "{count} 次",
+  "Download all": "全部下载",
+  Time: "时间",
 };

@@ -1,7 +1,7 @@
 // Following one message: where it is now, and what has happened to it.
 
 import { current } from "../app/address.js";
-import { get, optional } from "../app/api.js";
+import { get, Refusal } from "../app/api.js";
 import { page, refresh } from "../app/live.js";
 import { scope, session } from "../app/session.js";
 import { connectionLink, exchangeLink, queueLink } from "../parts/links.js";
@@ -29,13 +29,24 @@ const CAUSES = new Map([
   ["channel_closed", t("the consumer’s channel closed")],
 ]);
 
-/** @param {string} vhost @param {string} id @returns {Promise<Result>} */
-async function lookIn(vhost, id) {
-  const [trace, search] = await Promise.all([
-    optional(get(["trace", vhost, id])),
-    get(["search", vhost], { text: id }),
-  ]);
-  return { ...search, vhost, events: trace?.events ?? [] };
+/** None for text that is no message id, or in a virtual host that the user only monitors. @param {string} vhost @param {string} id @returns {Promise<Api.TraceEvent[]>} */
+function eventsOf(vhost, id) {
+  return get(["trace", vhost, id]).then(
+    ({ events }) => events,
+    (error) => {
+      if (error instanceof Refusal && [400, 401, 404].includes(error.status)) return [];
+      throw error;
+    },
+  );
+}
+
+/** @param {string} vhost @param {string} text @returns {Promise<Result>} */
+async function lookIn(vhost, text) {
+  /** @type {[Api.TraceEvent[], Api.Search]} */
+  const [events, search] = await Promise.all([eventsOf(vhost, text), get(["search", vhost], { text })]);
+  const [id, ...others] = new Set(search.found.map(({ properties }) => properties.message_id));
+  const isFoundOtherwise = id && id !== text && events.length + others.length === 0;
+  return { ...search, vhost, events: isFoundOtherwise ? await eventsOf(vhost, id) : events };
 }
 
 /** @param {Api.TraceEvent} event @param {string} vhost @returns {[Tone, string, Child]} */
@@ -137,7 +148,7 @@ export function findPage() {
         ? timeline(result)
         : notice(
             "notice",
-            t("There is no timeline, as no ledger knows this id. Give the queue a ledger in its settings."),
+            t("A timeline takes one message id, and a queue with a ledger. Open a message to follow its id."),
           ),
     );
   return page({

@@ -1,8 +1,8 @@
 // The bindings to or from a queue or an exchange: showing, adding and removing them.
 
-import { post, remove } from "../app/api.js";
+import { get, post, remove } from "../app/api.js";
 import { button, choice, field, group, input } from "../ui/controls.js";
-import { openDialog } from "../ui/dialog.js";
+import { openDialog, prepareDialog } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
 import { icon } from "../ui/icons.js";
 import { code, emptyState, faint } from "../ui/layout.js";
@@ -10,6 +10,7 @@ import { list, loadList } from "../ui/list.js";
 import { TableEditor } from "../ui/table-editor.js";
 import { t } from "../ui/text.js";
 import { exchangeLink, placeLink } from "./links.js";
+import { delaysAtRisk } from "./losses.js";
 import { definitionView } from "./settings.js";
 
 /**
@@ -60,13 +61,18 @@ function askToBind(vhost, place, side) {
 }
 
 /** @param {Api.Binding} binding */
-function askToUnbind(binding) {
-  const { source, destination, routing_key: key } = binding;
-  openDialog({
+async function removalOf(binding) {
+  const { vhost, source, destination, routing_key: key } = binding;
+  const [delays, { auto_delete }] = await Promise.all([
+    delaysAtRisk(vhost, [source]),
+    get(["exchanges", vhost, source]),
+  ]);
+  return {
     title: t("Remove this binding?"),
+    vhost,
     action: t("Unbind"),
     isDangerous: true,
-    body: () =>
+    body: () => [
       h(
         "p",
         null,
@@ -76,11 +82,14 @@ function askToUnbind(binding) {
           key,
         }),
       ),
+      auto_delete && h("p", null, t("{source} is deleted with its last binding.", { source })),
+      delays,
+    ],
     async submit() {
       await remove([...routeOf(binding), binding.properties_key]);
       return t("The binding is removed.");
     },
-  });
+  };
 }
 
 /** @param {string} vhost @param {Api.Place} place @param {Side} side @param {Listing<Api.Binding>} bindings */
@@ -105,7 +114,8 @@ function bindingsView(vhost, place, side, bindings) {
       {
         title: t("Actions"),
         look: "control",
-        cell: (row) => (row.source ? button(t("Unbind"), () => askToUnbind(row)) : faint(t("Built in"))),
+        cell: (row) =>
+          row.source ? button(t("Unbind"), () => prepareDialog(() => removalOf(row))) : faint(t("Built in")),
       },
     ],
     {

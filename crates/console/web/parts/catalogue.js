@@ -83,7 +83,7 @@ export const QUEUE_SECTIONS = [
         kind: WHOLE,
         example: "10",
         label: t("Retry limit"),
-        help: t("After so many retries a message is dead-lettered. -1 means no end."),
+        help: t("Then a message is dead-lettered; without pauses or a dead-letter exchange, dropped. -1 means no end."),
       },
       {
         key: "dead-letter-exchange",

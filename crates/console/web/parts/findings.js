@@ -7,7 +7,7 @@ import { duration, relative } from "../ui/format.js";
 import { icon } from "../ui/icons.js";
 import { code, faint, joined } from "../ui/layout.js";
 import { t, tx } from "../ui/text.js";
-import { connectionLink, exchangeLink, findHref, namedKey, queueHref, queueLink, vhostSuffix } from "./links.js";
+import { connectionLink, exchangeLink, findHref, namedKey, queueHref, queueLink } from "./links.js";
 
 /**
  * @import { Child } from "../ui/dom.js"
@@ -201,7 +201,7 @@ const SEVERITIES = { critical: t("Critical"), warning: t("Warning"), notice: t("
 export function findingsView(findings) {
   const item = (/** @type {Api.Finding} */ finding) => {
     const { what, why, remedy } = wording(finding);
-    const place = showsSeveralVhosts() && faint(vhostSuffix(finding.vhost));
+    const place = showsSeveralVhosts() && finding.vhost && finding.vhost !== "/" && faint(` · ${finding.vhost}`);
     return h(
       "li",
       { key: `${finding.kind} ${namedKey(finding)}`, class: finding.severity },

@@ -46,12 +46,12 @@ export const findHref = (vhost, id) => href(["find"], { id, vhost });
 /** What tells rows apart. @param {Api.Named} object */
 export const namedKey = ({ vhost, name }) => JSON.stringify([vhost, name]);
 
-/** The default one goes without saying. @param {string} [vhost] */
-export const vhostSuffix = (vhost) => vhost && vhost !== "/" && ` · ${vhost}`;
-
-/** The way back to a list. @param {string} route @param {string} title @param {string} [vhost] */
+/** The way back to a list, and the virtual host if there are others. @param {string} route @param {string} title @param {string} [vhost] */
 export function trail(route, title, vhost) {
-  return [link(href([route]), title), vhostSuffix(vhost)];
+  return [
+    link(href([route]), title),
+    vhost && session.vhosts.length > 1 && ` · ${t("In the virtual host {vhost}", { vhost })}`,
+  ];
 }
 
 /** @returns {Column<{ vhost: string }> | false} */

@@ -3,15 +3,15 @@
 import { changing } from "../app/screen.js";
 import { button } from "../ui/controls.js";
 import { download, h } from "../ui/dom.js";
-import { bytes, duration, number, plain, relative } from "../ui/format.js";
+import { bytes, dateAndTime, duration, number, plain, relative } from "../ui/format.js";
 import { icon } from "../ui/icons.js";
-import { facts, faint, status } from "../ui/layout.js";
+import { facts, faint, joined, status } from "../ui/layout.js";
 import { table } from "../ui/table.js";
 import { t } from "../ui/text.js";
 import { toast } from "../ui/toast.js";
 import { bodyAs, bodyBytes, looksOf } from "./body.js";
 import { connectionLink, exchangeLink, findHref, link, queueLink } from "./links.js";
-import { deathOf } from "./outcomes.js";
+import { deathOf, deathsOf } from "./outcomes.js";
 
 /**
  * @import { Child } from "../ui/dom.js"
@@ -22,6 +22,7 @@ import { deathOf } from "./outcomes.js";
 /** Of each body. More can be downloaded. */
 export const SHOWN_BYTES = 64 * 1024;
 const EXCERPT_LENGTH = 80;
+const DEATH_HEADER = /^x-(death$|(first|last)-death-)/;
 const LOOKS = { json: "JSON", text: t("Text"), hex: t("Hex") };
 
 export const STATES = { ready: t("Ready"), unacked: t("Unacked"), waiting: t("Waiting") };
@@ -39,6 +40,7 @@ export function peekedColumns(vhost, messages, consumers = []) {
   const columns = [
     { title: t("Died in"), isMinor: true, cell: (row) => deathOf(row) && queueLink(vhost, deathOf(row)?.queue ?? "") },
     { title: t("Why"), cell: (row) => deathOf(row)?.reason },
+    { title: t("Attempts"), look: "number", isMinor: true, cell: (row) => row.attempts_before_death },
     {
       title: t("Held by"),
       cell: ({ holder }) =>
@@ -62,6 +64,9 @@ export function peekedColumns(vhost, messages, consumers = []) {
   return columns.filter((column) => messages.some((message) => column.cell(message)));
 }
 
+/** A browser takes seconds to lay out megabytes. @param {Api.Content} message */
+const cut = (message) => ({ ...message, payload: message.payload.slice(0, SHOWN_BYTES) });
+
 /** @template {Api.Content} Row */
 export class MessageTable {
   /** The open rows. @type {Map<string, Look>} */
@@ -83,7 +88,7 @@ export class MessageTable {
     const opener = (row) => {
       const isOpen = this.#open.has(key(row));
       const onclick = changing(() =>
-        isOpen ? this.#open.delete(key(row)) : this.#open.set(key(row), looksOf(row)[0]),
+        isOpen ? this.#open.delete(key(row)) : this.#open.set(key(row), looksOf(cut(row))[0]),
       );
       return h(
         "button.opener",
@@ -113,7 +118,7 @@ export class MessageTable {
 
   /** @param {Row} message @param {string} key @param {(row: Row) => Promise<Api.Content>} [whole] */
   #body(message, key, whole) {
-    const [look = "text", size] = [this.#open.get(key), bodyBytes(message).length];
+    const [look = "text", size] = [this.#open.get(key), bodyBytes(cut(message)).length];
     const isCut = size < message.payload_bytes;
     const pick = (/** @type {Look} */ other) =>
       h(
@@ -133,17 +138,30 @@ export class MessageTable {
       h(
         "div.actions",
         null,
-        h("div.segments", { role: "group", "aria-label": t("Show the body as") }, looksOf(message).map(pick)),
+        h("div.segments", { role: "group", "aria-label": t("Show the body as") }, looksOf(cut(message)).map(pick)),
         faint(isCut ? t("The first {shown} of {size}", sizes) : sizes.size),
-        (!isCut || whole) && button(t("Download"), save),
+        (!isCut || whole || message.payload.length > SHOWN_BYTES) && button(t("Download"), save),
       ),
-      h("pre", { class: look, tabindex: 0 }, bodyAs(message, look)),
+      h("pre", { class: look, tabindex: 0 }, bodyAs(cut(message), look)),
     );
   }
 }
 
+/** @param {string} title @param {[string, Child][]} pairs */
+const section = (title, pairs) => pairs.length > 0 && [h("p.subhead", null, title), facts(pairs)];
+
 /** @param {Api.Content} message @param {string} vhost */
-function about({ exchange, routing_key, properties: { headers = {}, message_id, ...properties } }, vhost) {
+function about(message, vhost) {
+  const {
+    exchange,
+    routing_key,
+    properties: { headers = {}, message_id, ...properties },
+  } = message;
+  /** @type {[string, Child][]} */
+  const deaths = deathsOf(message).map(({ queue, reason, time, count }) => [
+    queue,
+    joined([reason, time && dateAndTime(time), count > 1 && t("{count} times", { count })].filter(Boolean), " · "),
+  ]);
   /** @returns {[string, Child][]} */
   const pairs = (/** @type {Api.Table} */ values) =>
     Object.entries(values).map(([name, value]) => [name, plain(value)]);
@@ -156,6 +174,10 @@ function about({ exchange, routing_key, properties: { headers = {}, message_id, 
       [t("Routing key"), routing_key],
       ...pairs(properties),
     ]),
-    Object.keys(headers).length > 0 && [h("p.subhead", null, t("Headers")), facts(pairs(headers))],
+    section(t("Deaths"), deaths),
+    section(
+      t("Headers"),
+      pairs(headers).filter(([name]) => deaths.length === 0 || !DEATH_HEADER.test(name)),
+    ),
   );
 }

@@ -1,5 +1,6 @@
 // The ways in which a message leaves a queue, in words.
 
+import { plain } from "../ui/format.js";
 import { t } from "../ui/text.js";
 
 const OUTCOMES = new Map([
@@ -17,9 +18,17 @@ const OUTCOMES = new Map([
 /** @param {string} outcome */
 export const outcomeText = (outcome) => OUTCOMES.get(outcome) ?? outcome;
 
-/** The latest entry of `x-death`, which any publisher may have written. @param {Api.Content} message */
-export function deathOf({ properties: { headers } }) {
-  const [latest] = [/** @type {any} */ (headers?.["x-death"])].flat();
-  if (typeof latest?.queue !== "string") return undefined;
-  return { queue: /** @type {string} */ (latest.queue), reason: outcomeText(String(latest.reason)) };
+/** The entries of `x-death`, latest first, which any publisher may have written. @param {Api.Content} message */
+export function deathsOf({ properties: { headers } }) {
+  const entries = [/** @type {any} */ (headers?.["x-death"])].flat();
+  if (entries.some((entry) => typeof entry?.queue !== "string")) return [];
+  return entries.map(({ queue, reason = "", time, count }) => ({
+    queue: /** @type {string} */ (queue),
+    reason: outcomeText(plain(reason)),
+    time: (typeof time === "number" && new Date(time * 1000).getTime()) || undefined,
+    count: typeof count === "number" ? count : 1,
+  }));
 }
+
+/** @param {Api.Content} message */
+export const deathOf = (message) => deathsOf(message).at(0);

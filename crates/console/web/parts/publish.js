@@ -20,7 +20,11 @@ import { exchangeLink, queueLink } from "./links.js";
 
 /** @type {Property[]} */
 const USUAL = [
-  { name: "message_id", label: t("Message id"), help: t("Timelines and deduplication go by it.") },
+  {
+    name: "message_id",
+    label: t("Message id"),
+    help: t("Timelines go by it. A queue that deduplicates drops a repeat."),
+  },
   { name: "priority", label: t("Priority"), help: t("Counts in a queue with a maximum priority."), read: wholeNumber },
   { name: "content_type", label: t("Content type") },
 ];
@@ -85,7 +89,7 @@ export class Publisher {
       ...delayed_in.map((name) => exchangeLink(vhost, name)),
     ];
     this.#outcome = routed
-      ? notice("good", tx("Message {number} went to {places}.", { number: ++this.#sent, places: joined(places) }))
+      ? notice("good", tx("Message {number} was routed to {places}.", { number: ++this.#sent, places: joined(places) }))
       : notice("warning", t("No queue took the message. Check the routing key and the bindings."));
     await refresh();
   }

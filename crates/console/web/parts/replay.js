@@ -37,6 +37,7 @@ export function askToReplay({ vhost, name }, choice, onDone) {
     }
     return {
       title: t(["Replay {count} message?", "Replay {count} messages?"], { count }),
+      vhost,
       action: t("Replay"),
       body: () => planView(plan, name),
       async submit() {

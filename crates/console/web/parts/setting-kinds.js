@@ -12,17 +12,19 @@ import { anyNumber, byteCount, milliseconds, wholeNumber } from "../ui/parse.js"
  * @property {string[]} [options]
  */
 
-/** @param {unknown} value */
-const writeDuration = (value) => (typeof value === "number" ? exactDuration(value) : plain(value));
+/** A value may also be text, or too long for a float. @param {(value: number) => string} format */
+const ifNumber = (format) => (/** @type {unknown} */ value) =>
+  typeof value === "number" ? format(value) : plain(value);
+const writeDuration = ifNumber(exactDuration);
 
 /** @type {Kind} */
 export const TEXT = { read: (text) => text, write: plain };
 /** @type {Kind} */
-export const WHOLE = { read: wholeNumber, write: plain, show: number };
+export const WHOLE = { read: wholeNumber, write: plain, show: ifNumber(number) };
 /** @type {Kind} */
 export const FACTOR = { read: anyNumber, write: plain };
 /** @type {Kind} */
-export const SIZE = { read: byteCount, write: plain, show: bytes };
+export const SIZE = { read: byteCount, write: plain, show: ifNumber(bytes) };
 /** @type {Kind} */
 export const DURATION = { read: milliseconds, write: writeDuration };
 /** @type {Kind} */

@@ -7,6 +7,7 @@ import { badge, faint, joined } from "../ui/layout.js";
 import { TableEditor } from "../ui/table-editor.js";
 import { t } from "../ui/text.js";
 import { argumentName, SETTINGS } from "./catalogue.js";
+import { DURATION } from "./setting-kinds.js";
 
 /**
  * @import { Values } from "../ui/form.js"
@@ -130,6 +131,12 @@ export class SettingsEditor {
           )
         : group(title, content);
     };
-    return [this.#sections.map(section), this.#others.view(t("Add another key"))];
+    const hasDurations = this.#settings.some(({ kind }) => kind === DURATION);
+    return [
+      hasDurations &&
+        h("p.help", null, t("A duration takes a unit, as in 30s, 5m, 2h or 7d. A bare number is milliseconds.")),
+      this.#sections.map(section),
+      this.#others.view(t("Add another key")),
+    ];
   }
 }

@@ -23,6 +23,8 @@ export function input(name, props) {
 /** @param {(string | [string, string])[]} options Values, each with its label if that differs. @param {Props} props */
 export function choice(options, props) {
   const pairs = options.map((option) => (typeof option === "string" ? [option, option] : option));
+  // Or the first option would silently stand in for it.
+  if (props.value != null && pairs.every(([value]) => value !== props.value)) pairs.push([props.value, props.value]);
   return h(
     "select",
     props,

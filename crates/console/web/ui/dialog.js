@@ -2,6 +2,7 @@
 
 import { refresh } from "../app/live.js";
 import { redraw } from "../app/screen.js";
+import { session } from "../app/session.js";
 import { button } from "./controls.js";
 import { h } from "./dom.js";
 import { Form } from "./form.js";
@@ -13,6 +14,7 @@ import { toast } from "./toast.js";
  * @import { Values } from "./form.js"
  * @typedef {object} Question
  * @property {string} title
+ * @property {string} [vhost] In which it acts.
  * @property {() => Child} body
  * @property {string} action
  * @property {boolean} [isDangerous] Then the focus starts on Cancel.
@@ -41,7 +43,11 @@ export function openDialog(question) {
 
 /** For a question that needs figures first. @param {() => Promise<Question>} prepare */
 export function prepareDialog(prepare) {
-  return prepare().then(openDialog, (error) => toast(error.message, "critical"));
+  const address = location.hash;
+  return prepare().then(
+    (question) => location.hash === address && openDialog(question),
+    (error) => toast(error.message, "critical"),
+  );
 }
 
 export function closeDialog() {
@@ -54,15 +60,23 @@ export function closeDialog() {
 export function dialogView() {
   if (!shown) return undefined;
   const { question, form, number } = shown;
-  const { title, body, action, isDangerous, isWide } = question;
+  const { title, vhost, body, action, isDangerous, isWide } = question;
   const props = {
     key: number,
     class: isWide && "wide",
     "aria-labelledby": "dialog-title",
     mount: (/** @type {HTMLDialogElement} */ dialog) => dialog.showModal(),
+    // What has been sent goes on, so it must not seem cancelled.
+    oncancel: (/** @type {Event} */ event) => {
+      if (form.isBusy) event.preventDefault();
+    },
     onclose: () => shown?.number === number && closeDialog(),
   };
-  const others = button(t("Cancel"), closeDialog, { autofocus: isDangerous });
-  const content = [h("h2", { id: "dialog-title" }, title), h("div.body", null, body())];
+  const others = button(t("Cancel"), () => form.isBusy || closeDialog(), {
+    autofocus: isDangerous,
+    "aria-disabled": form.isBusy,
+  });
+  const place = vhost && session.vhosts.length > 1 && h("p.faint", null, t("In the virtual host {vhost}", { vhost }));
+  const content = [h("div", null, h("h2", { id: "dialog-title" }, title), place), h("div.body", null, body())];
   return h("dialog", props, form.view(content, { action, isDangerous, others }));
 }

@@ -34,6 +34,10 @@ export class Form {
     this.#submit = submit;
   }
 
+  get isBusy() {
+    return this.#isBusy;
+  }
+
   /** @param {SubmitEvent} event */
   async #send(event) {
     event.preventDefault();

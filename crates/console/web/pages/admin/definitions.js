@@ -45,7 +45,10 @@ export function definitionsPage() {
     const file = values.file("file");
     remarks = undefined;
     openDialog({
-      title: t("Import {name}?", { name: file.name }),
+      title: t("Import {name} into {target}?", {
+        name: file.name,
+        target: values.exact("vhost") || t("the whole broker"),
+      }),
       action: t("Import"),
       isDangerous: true,
       body: () =>

@@ -73,7 +73,10 @@ function askToRevoke(kind, { user, vhost, exchange }) {
         null,
         exchange
           ? t("Every routing key of {exchange} is then allowed.", { exchange })
-          : t("The user can then no longer use {vhost}.", { vhost }),
+          : t(
+              "The user can then begin nothing new in {vhost}. Running consumers go on until you close their connections.",
+              { vhost },
+            ),
       ),
     async submit() {
       await remove([kind.route, vhost, user, ...(isOfTopics(kind) ? [exchange ?? ""] : [])]);

@@ -5,8 +5,9 @@ import { get, put, refuseExisting, remove } from "../../app/api.js";
 import { page } from "../../app/live.js";
 import { session } from "../../app/session.js";
 import { link, trail } from "../../parts/links.js";
+import { exclusiveLosses } from "../../parts/losses.js";
 import { button, checkbox, field, group, input } from "../../ui/controls.js";
-import { openDialog } from "../../ui/dialog.js";
+import { openDialog, prepareDialog } from "../../ui/dialog.js";
 import { h } from "../../ui/dom.js";
 import { icon } from "../../ui/icons.js";
 import { card, columns, facts, faint, heading, notice, padded, status } from "../../ui/layout.js";
@@ -58,13 +59,15 @@ function askForUser(old) {
 }
 
 /** @param {string} name */
-function askToDelete(name) {
-  openDialog({
+async function deletionOf(name) {
+  const losses = await exclusiveLosses(await get(["connections", "username", name], { columns: "name" }));
+  return {
     title: t("Delete the user {name}?", { name }),
     action: t("Delete"),
     isDangerous: true,
     body: () => [
       h("p", null, t("Its connections are closed, and their unacked messages go back to their queues.")),
+      losses,
       name === session.user?.name && notice("warning", t("This is you. You will be logged out.")),
     ],
     async submit() {
@@ -72,7 +75,7 @@ function askToDelete(name) {
       go(href(["users"]));
       return t("“{name}” is deleted.", { name });
     },
-  });
+  };
 }
 
 /** @param {Api.User} user */
@@ -119,7 +122,7 @@ export function userPage(name) {
     view: ([user, limits, permissions]) => [
       heading(name, {
         above: trail("users", t("Users")),
-        actions: button(t("Delete"), () => askToDelete(name), { class: "danger" }),
+        actions: button(t("Delete"), () => prepareDialog(() => deletionOf(name)), { class: "danger" }),
       }),
       columns(
         card(

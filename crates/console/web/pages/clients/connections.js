@@ -4,6 +4,7 @@ import { go, href } from "../../app/address.js";
 import { get, send } from "../../app/api.js";
 import { page } from "../../app/live.js";
 import { connectionLink, trail, vhostColumn } from "../../parts/links.js";
+import { exclusiveLosses } from "../../parts/losses.js";
 import { definitionView } from "../../parts/settings.js";
 import { BYTE_RATE, chart, flow, Range } from "../../ui/chart.js";
 import { button, field, input } from "../../ui/controls.js";
@@ -73,6 +74,7 @@ function askToClose({ name, user_provided_name }) {
   return prepareDialog(async () => {
     /** @type {Api.Channel[]} */
     const channels = await get(["connections", name, "channels"], { columns: "messages_unacknowledged" });
+    const losses = await exclusiveLosses([{ name }]);
     const count = channels.reduce((sum, channel) => sum + channel.messages_unacknowledged, 0);
     return {
       title: t("Close the connection of {name}?", { name: user_provided_name ?? name }),
@@ -85,9 +87,8 @@ function askToClose({ name, user_provided_name }) {
           t(["{count} unacked message goes back to its queue.", "{count} unacked messages go back to their queues."], {
             count,
           }),
-          " ",
-          t("Its exclusive queues are deleted."),
         ),
+        losses,
         field(t("Reason"), input("reason", { maxlength: 200 }), { help: t("The client is told it.") }),
       ],
       async submit(values) {

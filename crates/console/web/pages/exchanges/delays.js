@@ -12,20 +12,24 @@ import { t } from "../../ui/text.js";
 
 /** @import { Tab } from "../../parts/tabbed.js" */
 
-/** @param {string[]} route @param {string} [id] */
-function askToCancel(route, id) {
+/** @param {string[]} route @param {string} [id] @param {Api.Message[]} [shown] */
+function askToCancel(route, id, shown = []) {
   return prepareDialog(async () => ({
     title: id
-      ? t("Cancel every delayed message with the id {id}?", { id })
-      : t(["Cancel {count} delayed message?", "Cancel {count} delayed messages?"], {
+      ? t("Remove every delayed message with the id {id}? This page has {count}.", {
+          id,
+          count: shown.filter(({ properties }) => properties.message_id === id).length,
+        })
+      : t(["Remove {count} delayed message?", "Remove {count} delayed messages?"], {
           count: (await get(route)).messages_delayed,
         }),
+    vhost: route[1],
     action: t("Remove for good"),
     isDangerous: true,
     body: () => h("p", null, t("They will never reach a queue. This cannot be undone.")),
     async submit() {
       const { cancelled: count } = await remove([...route, "messages"], { id });
-      return t(["Cancelled {count} message.", "Cancelled {count} messages."], { count });
+      return t(["Removed {count} message.", "Removed {count} messages."], { count });
     },
   }));
 }
@@ -40,7 +44,7 @@ export function delaysTab() {
       const route = ["exchanges", vhost, name];
       const page = await peek(route);
       const cancel = (/** @type {Api.Message} */ { properties: { message_id: id } }) =>
-        id && button(t("Remove"), () => askToCancel(route, id));
+        id && button(t("Remove"), () => askToCancel(route, id, page.messages));
       const content = () =>
         messages.view(page.messages, {
           vhost,

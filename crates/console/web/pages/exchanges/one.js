@@ -31,6 +31,7 @@ function askToDelete({ vhost, name }) {
         name,
         count: bindings.total_count,
       }),
+      vhost,
       action: t("Delete"),
       isDangerous: true,
       body: () => [
@@ -60,7 +61,7 @@ function unroutable({ vhost, name }, { unroutable: { latest } }) {
         look: "name",
         cell: (row) => link(trial(row.routing_key), code(row.routing_key || '""')),
       },
-      { title: t("Published"), look: "number", cell: (row) => relative(row.at) },
+      { title: t("Time"), look: "number", cell: (row) => relative(row.at) },
     ],
     latest,
     { key: (row) => row.routing_key },

@@ -36,6 +36,7 @@ async function askToSave(route, policy) {
   });
   openDialog({
     title: t("Save the policy {name}?", { name }),
+    vhost,
     action: t("Save"),
     isWide: true,
     isDangerous: isHarmful(preview),
@@ -58,6 +59,7 @@ function askToDelete(route, { vhost, name }) {
     });
     return {
       title: t("Delete the policy {name}?", { name }),
+      vhost,
       action: t("Delete"),
       isWide: true,
       isDangerous: true,
@@ -75,8 +77,6 @@ function askToDelete(route, { vhost, name }) {
 function editor(route, old) {
   const sections = route === "policies" ? [...QUEUE_SECTIONS, { ...EXCHANGE_SECTION, isRare: true }] : QUEUE_SECTIONS;
   const settings = new SettingsEditor(sections, "policy", old?.definition);
-  const target = old?.["apply-to"] ?? "queues";
-  const targets = TARGETS.some(([known]) => known === target) ? TARGETS : [...TARGETS, target];
   const form = new Form(async (values) => {
     const { vhost, name } = old ?? { vhost: values.exact("vhost"), name: values.text("name") };
     const priority = wholeNumber(values.text("priority") || "0", t("Priority"));
@@ -97,7 +97,7 @@ function editor(route, old) {
       field(t("Pattern"), input("pattern", { value: old?.pattern, required: !old }), {
         help: t("A regular expression for names, such as ^orders[.]"),
       }),
-      field(t("Applies to"), choice(targets, { name: "apply-to", value: target })),
+      field(t("Applies to"), choice(TARGETS, { name: "apply-to", value: old?.["apply-to"] ?? "queues" })),
       field(t("Priority"), input("priority", { value: String(old?.priority ?? 0) }), {
         help: t("Only the matching policy with the highest counts."),
       }),

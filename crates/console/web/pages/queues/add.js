@@ -15,7 +15,7 @@ export function addQueuePage() {
     typeField: () =>
       field(t("Type"), choice([["", t("As the virtual host")], "classic", "quorum"], { name: "type" }), {
         term: "x-queue-type",
-        help: t("Both are equally safe. It must match what clients declare."),
+        help: t("It must match what clients declare. quorum stores every message, and allows 20 retries."),
       }),
     content: () => [
       fields(

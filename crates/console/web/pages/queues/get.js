@@ -4,9 +4,9 @@ import { post } from "../../app/api.js";
 import { refresh } from "../../app/live.js";
 import { MessageTable } from "../../parts/messages.js";
 import { plainTab } from "../../parts/tabbed.js";
-import { choice, field, fields, input } from "../../ui/controls.js";
+import { button, choice, field, fields, input } from "../../ui/controls.js";
 import { openDialog } from "../../ui/dialog.js";
-import { h } from "../../ui/dom.js";
+import { download, h } from "../../ui/dom.js";
 import { Form } from "../../ui/form.js";
 import { card, emptyState, padded } from "../../ui/layout.js";
 import { wholeNumber } from "../../ui/parse.js";
@@ -46,6 +46,7 @@ export function getTab({ vhost, name }) {
     if (ackmode === LOOK) return submit().then(refresh);
     openDialog({
       title: t(["Take {count} message from {name}?", "Take up to {count} messages from {name}?"], { count, name }),
+      vhost,
       action: MODES[ackmode].label,
       isDangerous: true,
       body: () => h("p", null, MODES[ackmode].warning),
@@ -63,10 +64,14 @@ export function getTab({ vhost, name }) {
       t("No message was ready"),
       t("Publish one, or look for unacked and waiting ones under Messages."),
     );
-    return card(t("What you got"), table.view(messages, { vhost, key: (row) => String(messages.indexOf(row)), empty }));
+    const save = () => download("messages.json", new Blob([JSON.stringify(messages, null, 2)]));
+    const rows = table.view(messages, { vhost, key: (row) => String(messages.indexOf(row)), empty });
+    return card(t("What you got"), rows, messages.length > 0 && button(t("Download all"), save));
   };
-  return plainTab(() => [
+  const view = () => [
     card(t("Get messages"), padded(form.view(content, { action: t("Get messages") }))),
     got && resultView(got),
-  ]);
+  ];
+  // A refresh that finds the queue gone would take these messages off the page.
+  return { ...plainTab(view), isStill: true };
 }

@@ -2,6 +2,7 @@
 
 import { go, href } from "../../app/address.js";
 import { get, remove } from "../../app/api.js";
+import { delaysAtRisk } from "../../parts/losses.js";
 import { prepareDialog } from "../../ui/dialog.js";
 import { h } from "../../ui/dom.js";
 import { t } from "../../ui/text.js";
@@ -16,6 +17,7 @@ export function askToPurge({ vhost, name }) {
         count: messages - held,
         name,
       }),
+      vhost,
       action: t("Purge"),
       isDangerous: true,
       body: () => [
@@ -40,12 +42,20 @@ export function askToDelete({ vhost, name }) {
   return prepareDialog(async () => {
     /** @type {Api.Queue} */
     const { messages: count, consumers } = await get(["queues", vhost, name]);
+    /** @type {Api.Binding[]} */
+    const bindings = await get(["queues", vhost, name, "bindings"], { columns: "source" });
+    const delays = await delaysAtRisk(
+      vhost,
+      bindings.map(({ source }) => source),
+    );
     return {
       title: t(["Delete {name} and its {count} message?", "Delete {name} and its {count} messages?"], { count, name }),
+      vhost,
       action: t("Delete"),
       isDangerous: true,
       body: () => [
         h("p", null, t("Its bindings go too. This cannot be undone.")),
+        delays,
         consumers > 0 &&
           h("p", null, t(["{count} consumer is cancelled.", "{count} consumers are cancelled."], { count: consumers })),
       ],

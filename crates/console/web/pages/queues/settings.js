@@ -53,6 +53,7 @@ async function question(queue, key, value) {
   );
   return {
     title: t("Apply this to {name}?", { name: queue.name }),
+    vhost: queue.vhost,
     action: t("Apply"),
     isDangerous: count > 0,
     body: () => [
@@ -83,7 +84,11 @@ function edit(queue, setting, value) {
     action: t("Preview"),
     body: () => [
       settingField(setting, value),
-      h("p.help", null, t("Leave it empty to switch it off. Clients go on declaring the queue as they do now.")),
+      h(
+        "p.help",
+        null,
+        t("Left empty, it is off or has its default. Clients go on declaring the queue as they do now."),
+      ),
     ],
     async submit(values) {
       openDialog(await question(queue, setting.key, readSetting(setting, values, value) ?? null));

@@ -1,0 +1,51 @@
+// Messages that an action may cost, although they are not in the object that it names.
+
+import { get } from "../app/api.js";
+import { notice } from "../ui/layout.js";
+import { t } from "../ui/text.js";
+
+/** A delayed message is routed when it is due, by the bindings of that moment. @param {string} vhost @param {string[]} sources */
+export async function delaysAtRisk(vhost, sources) {
+  /** @type {Api.Exchange[]} */
+  const exchanges = await get(["exchanges", vhost], { columns: "name,messages_delayed" });
+  const bound = new Set(sources);
+  const count = exchanges.reduce(
+    (sum, { name, messages_delayed = 0 }) => sum + (bound.has(name) ? messages_delayed : 0),
+    0,
+  );
+  return (
+    count > 0 &&
+    notice(
+      "warning",
+      t(
+        [
+          "{count} delayed message may lose its route, and be dropped.",
+          "Up to {count} delayed messages may lose their route, and be dropped.",
+        ],
+        { count },
+      ),
+    )
+  );
+}
+
+/** @param {{ name: string }[]} connections */
+export async function exclusiveLosses(connections) {
+  /** @type {{ messages: number, owner_pid_details?: { name: string } }[]} */
+  const queues = await get(["queues"], { columns: "messages,owner_pid_details.name" });
+  const names = new Set(connections.map(({ name }) => name));
+  const owned = queues.filter(({ owner_pid_details: owner }) => owner && names.has(owner.name));
+  const count = owned.reduce((sum, { messages }) => sum + messages, 0);
+  return (
+    owned.length > 0 &&
+    notice(
+      "warning",
+      t(
+        [
+          "Its exclusive queues are deleted, with {count} message.",
+          "Its exclusive queues are deleted, with {count} messages.",
+        ],
+        { count },
+      ),
+    )
+  );
+}
