@@ -38,8 +38,11 @@ pub fn set_policy(history: &mut History) {
     let name = history.random.choice(WORK_QUEUES).unwrap();
     let rules = &mut history.reference.queue(name).rules;
     rules.extend(&mut history.random);
-    let policy = policy(name, &rules.table(""));
-    history.node.call(|broker| broker.put_policy(&policy)).unwrap();
+    let definition = rules.table("");
+    // A policy without keys is refused.
+    if !definition.as_table().is_empty() {
+        history.node.call(|broker| broker.put_policy(&policy(name, &definition))).unwrap();
+    }
 }
 
 pub fn cancel_delayed(history: &mut History) {
