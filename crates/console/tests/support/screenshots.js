@@ -8,8 +8,8 @@ import { Broker, chromiumPath } from "./broker.js";
 import { openShop, shopPages } from "./shop.js";
 
 const LOOKS = {
-  light: { viewport: { width: 1280, height: 860 } },
-  dark: { viewport: { width: 1280, height: 860 }, colorScheme: "dark", locale: "zh-CN" },
+  light: { viewport: { width: 1280, height: 880 } },
+  dark: { viewport: { width: 1280, height: 880 }, colorScheme: "dark", locale: "zh-CN" },
   phone: { viewport: { width: 390, height: 800 } },
 };
 

@@ -688,7 +688,7 @@ export default {
   "{minutes} min {seconds} s": "{minutes} 分 {seconds} 秒",
   "{seconds} s": "{seconds} 秒",
   "{ms} ms": "{ms} 毫秒",
-  now: "刚刚",
+  "just now": "刚刚",
   "in {time}": "{time}后",
   "{time} ago": "{time}前",
   Views: "视图",

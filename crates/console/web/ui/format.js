@@ -56,7 +56,7 @@ export function exactDuration(ms) {
 export function relative(time) {
   const ahead = new Date(time).getTime() - Date.now();
   const words = { time: duration(Math.abs(ahead)) };
-  const text = Math.abs(ahead) < 1000 ? t("now") : ahead > 0 ? t("in {time}", words) : t("{time} ago", words);
+  const text = Math.abs(ahead) < 1000 ? t("just now") : ahead > 0 ? t("in {time}", words) : t("{time} ago", words);
   return h("time", { datetime: new Date(time).toISOString(), title: dateAndTime(time) }, text);
 }
 
