@@ -59,10 +59,10 @@ export const put = (segments, body) => send("PUT", segments, { body });
 /** @param {string[]} segments @param {Query} [query] */
 export const remove = (segments, query) => send("DELETE", segments, { query });
 
-/** Undefined for what does not exist. @template T @param {Promise<T>} answer */
-function optional(answer) {
+/** Undefined for what does not exist. @template T @param {Promise<T>} answer @param {number[]} statuses That mean so. */
+export function optional(answer, statuses = [404]) {
   return answer.catch((error) => {
-    if (error instanceof Refusal && error.status === 404) return undefined;
+    if (error instanceof Refusal && statuses.includes(error.status)) return undefined;
     throw error;
   });
 }

@@ -1,5 +1,6 @@
 // Who is logged in, and which virtual hosts they see.
 
+import { t } from "../ui/text.js";
 import { current } from "./address.js";
 import { credentials, get, post, remove } from "./api.js";
 import { preference } from "./preferences.js";
@@ -54,6 +55,11 @@ export function scoped(route) {
 /** For what needs exactly one. */
 export function oneVhost() {
   return scope() ?? session.vhosts.find((name) => name === "/") ?? session.vhosts[0] ?? "/";
+}
+
+/** Words that name it, if the user could mistake it for another. @param {string} [vhost] */
+export function whichVhost(vhost) {
+  return vhost && session.vhosts.length > 1 && t("In the virtual host {vhost}", { vhost });
 }
 
 export function showsSeveralVhosts() {

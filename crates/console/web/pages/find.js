@@ -1,7 +1,7 @@
 // Following one message: where it is now, and what has happened to it.
 
 import { current } from "../app/address.js";
-import { get, Refusal } from "../app/api.js";
+import { get, optional } from "../app/api.js";
 import { page, refresh } from "../app/live.js";
 import { scope, session } from "../app/session.js";
 import { connectionLink, exchangeLink, queueLink } from "../parts/links.js";
@@ -30,14 +30,9 @@ const CAUSES = new Map([
 ]);
 
 /** None for text that is no message id, or in a virtual host that the user only monitors. @param {string} vhost @param {string} id @returns {Promise<Api.TraceEvent[]>} */
-function eventsOf(vhost, id) {
-  return get(["trace", vhost, id]).then(
-    ({ events }) => events,
-    (error) => {
-      if (error instanceof Refusal && [400, 401, 404].includes(error.status)) return [];
-      throw error;
-    },
-  );
+async function eventsOf(vhost, id) {
+  const trace = await optional(get(["trace", vhost, id]), [400, 401, 404]);
+  return trace?.events ?? [];
 }
 
 /** @param {string} vhost @param {string} text @returns {Promise<Result>} */

@@ -63,10 +63,7 @@ function askToBind(vhost, place, side) {
 /** @param {Api.Binding} binding */
 async function removalOf(binding) {
   const { vhost, source, destination, routing_key: key } = binding;
-  const [delays, { auto_delete }] = await Promise.all([
-    delaysAtRisk(vhost, [source]),
-    get(["exchanges", vhost, source]),
-  ]);
+  const exchange = await get(["exchanges", vhost, source]);
   return {
     title: t("Remove this binding?"),
     vhost,
@@ -82,8 +79,8 @@ async function removalOf(binding) {
           key,
         }),
       ),
-      auto_delete && h("p", null, t("{source} is deleted with its last binding.", { source })),
-      delays,
+      exchange.auto_delete && h("p", null, t("{source} is deleted with its last binding.", { source })),
+      delaysAtRisk([exchange]),
     ],
     async submit() {
       await remove([...routeOf(binding), binding.properties_key]);

@@ -1,7 +1,7 @@
 // Links to the broker's objects, and the virtual host that they are in.
 
 import { exchangeName, href } from "../app/address.js";
-import { oneVhost, session, showsSeveralVhosts } from "../app/session.js";
+import { oneVhost, session, showsSeveralVhosts, whichVhost } from "../app/session.js";
 import { choice, field } from "../ui/controls.js";
 import { h } from "../ui/dom.js";
 import { t } from "../ui/text.js";
@@ -48,10 +48,8 @@ export const namedKey = ({ vhost, name }) => JSON.stringify([vhost, name]);
 
 /** The way back to a list, and the virtual host if there are others. @param {string} route @param {string} title @param {string} [vhost] */
 export function trail(route, title, vhost) {
-  return [
-    link(href([route]), title),
-    vhost && session.vhosts.length > 1 && ` · ${t("In the virtual host {vhost}", { vhost })}`,
-  ];
+  const place = whichVhost(vhost);
+  return [link(href([route]), title), place && ` · ${place}`];
 }
 
 /** @returns {Column<{ vhost: string }> | false} */

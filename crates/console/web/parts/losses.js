@@ -4,15 +4,9 @@ import { get } from "../app/api.js";
 import { notice } from "../ui/layout.js";
 import { t } from "../ui/text.js";
 
-/** A delayed message is routed when it is due, by the bindings of that moment. @param {string} vhost @param {string[]} sources */
-export async function delaysAtRisk(vhost, sources) {
-  /** @type {Api.Exchange[]} */
-  const exchanges = await get(["exchanges", vhost], { columns: "name,messages_delayed" });
-  const bound = new Set(sources);
-  const count = exchanges.reduce(
-    (sum, { name, messages_delayed = 0 }) => sum + (bound.has(name) ? messages_delayed : 0),
-    0,
-  );
+/** A delayed message is routed when it is due, by the bindings of that moment. @param {Api.Exchange[]} sources That lose a binding. */
+export function delaysAtRisk(sources) {
+  const count = sources.reduce((sum, { messages_delayed = 0 }) => sum + messages_delayed, 0);
   return (
     count > 0 &&
     notice(

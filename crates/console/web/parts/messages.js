@@ -118,7 +118,8 @@ export class MessageTable {
 
   /** @param {Row} message @param {string} key @param {(row: Row) => Promise<Api.Content>} [whole] */
   #body(message, key, whole) {
-    const [look = "text", size] = [this.#open.get(key), bodyBytes(cut(message)).length];
+    const shown = cut(message);
+    const [look = "text", size] = [this.#open.get(key), bodyBytes(shown).length];
     const isCut = size < message.payload_bytes;
     const pick = (/** @type {Look} */ other) =>
       h(
@@ -138,11 +139,11 @@ export class MessageTable {
       h(
         "div.actions",
         null,
-        h("div.segments", { role: "group", "aria-label": t("Show the body as") }, looksOf(cut(message)).map(pick)),
+        h("div.segments", { role: "group", "aria-label": t("Show the body as") }, looksOf(shown).map(pick)),
         faint(isCut ? t("The first {shown} of {size}", sizes) : sizes.size),
         (!isCut || whole || message.payload.length > SHOWN_BYTES) && button(t("Download"), save),
       ),
-      h("pre", { class: look, tabindex: 0 }, bodyAs(cut(message), look)),
+      h("pre", { class: look, tabindex: 0 }, bodyAs(shown, look)),
     );
   }
 }

@@ -2,7 +2,7 @@
 
 import { refresh } from "../app/live.js";
 import { redraw } from "../app/screen.js";
-import { session } from "../app/session.js";
+import { whichVhost } from "../app/session.js";
 import { button } from "./controls.js";
 import { h } from "./dom.js";
 import { Form } from "./form.js";
@@ -76,7 +76,10 @@ export function dialogView() {
     autofocus: isDangerous,
     "aria-disabled": form.isBusy,
   });
-  const place = vhost && session.vhosts.length > 1 && h("p.faint", null, t("In the virtual host {vhost}", { vhost }));
-  const content = [h("div", null, h("h2", { id: "dialog-title" }, title), place), h("div.body", null, body())];
+  const place = whichVhost(vhost);
+  const content = [
+    h("div", null, h("h2", { id: "dialog-title" }, title), place && h("p.faint", null, place)),
+    h("div.body", null, body()),
+  ];
   return h("dialog", props, form.view(content, { action, isDangerous, others }));
 }

@@ -44,10 +44,10 @@ export function askToDelete({ vhost, name }) {
     const { messages: count, consumers } = await get(["queues", vhost, name]);
     /** @type {Api.Binding[]} */
     const bindings = await get(["queues", vhost, name, "bindings"], { columns: "source" });
-    const delays = await delaysAtRisk(
-      vhost,
-      bindings.map(({ source }) => source),
-    );
+    /** @type {Api.Exchange[]} */
+    const exchanges = await get(["exchanges", vhost], { columns: "name,messages_delayed" });
+    const sources = new Set(bindings.map(({ source }) => source));
+    const delays = delaysAtRisk(exchanges.filter(({ name }) => sources.has(name)));
     return {
       title: t(["Delete {name} and its {count} message?", "Delete {name} and its {count} messages?"], { count, name }),
       vhost,

@@ -3,7 +3,7 @@
 import { adjust, current, exchangeName, href, hrefWith } from "../../app/address.js";
 import { get, post, Refusal } from "../../app/api.js";
 import { page, refresh } from "../../app/live.js";
-import { oneVhost, session } from "../../app/session.js";
+import { oneVhost, whichVhost } from "../../app/session.js";
 import { exchangeLink, link, queueLink } from "../../parts/links.js";
 import { addLink, field, fields, input } from "../../ui/controls.js";
 import { h } from "../../ui/dom.js";
@@ -110,7 +110,7 @@ export function routingPage() {
       return [
         heading(t("Routing"), {
           below: [
-            session.vhosts.length > 1 && t("In the virtual host {vhost}", { vhost }),
+            whichVhost(vhost),
             focus && [" ", tx("Only the paths through {name}. {everything}", { name: focus, everything })],
           ],
         }),
