@@ -4,12 +4,7 @@ import { expect, send, test } from "./support/fixtures.js";
 
 test("values that are too long for a float, or of the wrong kind, are shown", async ({ ui, broker, client }) => {
   await broker.api("PUT", "queues/%2F/q", { durable: true });
-  const body = '{"max-length": 9223372036854775807}';
-  await fetch(`${broker.url}/api/queues/%2F/q/overrides`, {
-    method: "PUT",
-    body,
-    headers: { authorization: `Basic ${btoa("guest:guest")}` },
-  });
+  await broker.api("PUT", "queues/%2F/q/overrides", '{"max-length": 9223372036854775807}');
   await send(client, "q", ["odd"], {
     headers: { "x-death": [{ queue: "r", reason: { toString: 1 }, time: 1e15, count: "many" }] },
   });

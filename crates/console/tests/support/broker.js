@@ -57,10 +57,11 @@ export class Broker {
     rmSync(this.#directory, { recursive: true });
   }
 
-  /** As `guest`. Undefined for 404. */
+  /** As `guest`. Undefined for 404. A body that is text goes as it is. */
   async api(method, path, body) {
     const headers = { authorization: `Basic ${btoa("guest:guest")}` };
-    const response = await fetch(`${this.url}/api/${path}`, { method, headers, body: JSON.stringify(body) });
+    const json = typeof body === "string" ? body : JSON.stringify(body);
+    const response = await fetch(`${this.url}/api/${path}`, { method, headers, body: json });
     const text = await response.text();
     if (response.status === 404) return undefined;
     if (!response.ok) throw new Error(`${method} ${path}: ${response.status} ${text}`);

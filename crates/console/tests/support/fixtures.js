@@ -6,7 +6,7 @@ import { test as base, expect } from "@playwright/test";
 
 import { Broker } from "./broker.js";
 
-class Console {
+export class Console {
   constructor(page, broker) {
     Object.assign(this, { page, broker, main: page.getByRole("main"), dialog: page.getByRole("dialog") });
   }

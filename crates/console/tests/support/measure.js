@@ -3,6 +3,7 @@
 import { chromium } from "@playwright/test";
 
 import { Broker, chromiumPath } from "./broker.js";
+import { Console } from "./fixtures.js";
 
 const ROUNDS = 7;
 
@@ -16,11 +17,7 @@ try {
   await client.waitForConfirms();
 
   const page = await browser.newPage();
-  await page.goto(broker.url);
-  await page.locator("[name=username]").fill("guest");
-  await page.locator("[name=password]").fill("guest");
-  await page.keyboard.press("Enter");
-  await page.locator(".page").waitFor();
+  await new Console(page, broker).logIn();
 
   // A locator would poll too seldom.
   const firstRowIs = (name) =>
