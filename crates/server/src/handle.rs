@@ -226,7 +226,7 @@ impl Handle {
 
     /// Finishes what `Broker::begin_trace` began. It reads the disk, and blocks.
     pub fn trace(&self, trace: Trace) -> Result<Result<Vec<TraceEvent>, Error>, Stopped> {
-        Ok(self.node()?.indexer.trace(trace))
+        Ok(self.node()?.indexer.trace(trace).map_err(Error::from))
     }
 
     /// Finishes what `Broker::begin_census` began. It reads the disk, and blocks until `emit` has had
@@ -238,7 +238,7 @@ impl Handle {
     ) -> Result<Result<(), Error>, Stopped> {
         let node = self.node()?;
         let counted = node.indexer.census(census, |standing| node.is_running() && emit(standing));
-        if node.is_running() { Ok(counted) } else { Err(Stopped) }
+        if node.is_running() { Ok(counted.map_err(Error::from)) } else { Err(Stopped) }
     }
 
     /// What deduplication keys and the ledger take on disk.

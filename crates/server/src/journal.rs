@@ -1,4 +1,4 @@
-//! The journal's thread. Write, sync, then tell the core: that order is here and nowhere else.
+//! The journal's thread.
 //!
 //! It takes all that has gathered since its last sync, so one sync serves every publisher, and an idle
 //! broker waits for nothing.
@@ -6,8 +6,9 @@
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use leveret_core::{Batch, Message, MessageId, Urgency};
-use leveret_store::{Body, Journal};
+use leveret_chores::write_batches;
+use leveret_core::{Batch, Urgency};
+use leveret_store::Journal;
 
 use crate::Error;
 use crate::node::{Node, Stage};
@@ -22,10 +23,6 @@ enum Chore {
     Write,
     Rest,
     End,
-}
-
-pub(crate) fn bodies(messages: &[(MessageId, Message)]) -> impl Iterator<Item = Body<'_>> {
-    messages.iter().map(|(id, message)| Body { key: id.sequence(), parts: message.parts() })
 }
 
 pub(crate) fn run(node: &Node, mut journal: Journal) -> Result<(), Error> {
@@ -80,15 +77,12 @@ fn next_chore(node: &Node, batches: &mut Vec<Batch>, rest_at: Option<Instant>) -
 
 fn write(node: &Node, journal: &mut Journal, batches: &mut Vec<Batch>) -> Result<(), Error> {
     let (began, bytes_before) = (Instant::now(), journal.bytes_written());
-    for batch in batches.iter() {
-        journal.append(bodies(&batch.messages), &batch.records)?;
-    }
-    journal.sync()?;
+    let synced = write_batches(journal, batches)?;
     node.meters.synced(began.elapsed(), journal.bytes_written() - bytes_before);
 
     let (journal_bytes, wants_spare) = (journal.bytes_written(), journal.wants_spare());
     let mut shared = node.lock();
-    shared.broker.synced(batches);
+    synced.open_gate(&mut shared.broker);
     (shared.written.journal_bytes, shared.written.wants_spare) = (journal_bytes, wants_spare);
     let wakes_keeper = wants_spare || shared.is_due_for_checkpoint();
     let durable = shared.broker.durable();

@@ -3,9 +3,8 @@
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
+use leveret_chores::Upkeep;
 use leveret_core::Snapshot;
-use leveret_store::{EntryIndex, Keeper, Shelf};
-use roaring::MultiOps;
 use tracing::warn;
 
 use crate::Error;
@@ -27,11 +26,9 @@ struct Totals {
     released_bytes: u64,
 }
 
-struct Upkeep<'a> {
+struct Keeper<'a> {
     node: &'a Node,
-    keeper: Keeper,
-    /// The entry before this run's first. Each batch is one entry.
-    base: EntryIndex,
+    upkeep: Upkeep,
     at_last_round: Totals,
     last_round: Instant,
     next_survey: Instant,
@@ -39,12 +36,11 @@ struct Upkeep<'a> {
     owes_round: bool,
 }
 
-pub(crate) fn run(node: &Node, keeper: Keeper, base: EntryIndex) -> Result<(), Error> {
+pub(crate) fn run(node: &Node, upkeep: Upkeep) -> Result<(), Error> {
     let now = Instant::now();
-    let mut upkeep = Upkeep {
+    let mut keeper = Keeper {
         node,
-        keeper,
-        base,
+        upkeep,
         at_last_round: Totals::default(),
         last_round: now,
         next_survey: now,
@@ -53,7 +49,7 @@ pub(crate) fn run(node: &Node, keeper: Keeper, base: EntryIndex) -> Result<(), E
     node.lock().written.checkpoint_at_bytes = CHECKPOINT_INTERVAL_BYTES;
     let mut disk_is_full = false;
     loop {
-        match upkeep.turn() {
+        match keeper.turn() {
             Ok(Stage::Running | Stage::EndingNetwork) => disk_is_full = false,
             Ok(_) => return Ok(()),
             Err(Error::Store(error)) if error.is_disk_full() => {
@@ -63,7 +59,7 @@ pub(crate) fn run(node: &Node, keeper: Keeper, base: EntryIndex) -> Result<(), E
                 if node.lock().stage >= Stage::EndingUpkeep {
                     return Ok(());
                 }
-                upkeep.owes_round = true;
+                keeper.owes_round = true;
                 std::thread::sleep(TICK);
             }
             Err(error) => return Err(error),
@@ -71,7 +67,7 @@ pub(crate) fn run(node: &Node, keeper: Keeper, base: EntryIndex) -> Result<(), E
     }
 }
 
-impl Upkeep<'_> {
+impl Keeper<'_> {
     fn turn(&mut self) -> Result<Stage, Error> {
         let mut shared = self.node.lock();
         if shared.stage < Stage::EndingUpkeep
@@ -90,7 +86,7 @@ impl Upkeep<'_> {
         } else if stage < Stage::EndingUpkeep {
             self.round_if_due(totals, has_grown)?;
             if totals.written.wants_spare {
-                self.keeper.prepare()?;
+                self.upkeep.prepare_spares()?;
             }
         }
         Ok(stage)
@@ -119,26 +115,9 @@ impl Upkeep<'_> {
         self.node.announce(shared);
         let state = snapshot.encode();
         self.node.meters.checkpoint_bytes.store(state.len() as u64, Ordering::Relaxed);
-
-        // A checkpoint passes the gate too: it may not know more than the journal does.
-        let mut shared = self.node.lock();
-        self.node.durable_bell.wait_while(&mut shared, |shared| {
-            shared.broker.durable() < snapshot.batch && shared.stage != Stage::Failed
-        });
-        if shared.stage == Stage::Failed {
-            return Ok(None);
-        }
         let interval = CHECKPOINT_INTERVAL_BYTES.max(JOURNAL_PER_CHECKPOINT_BYTE * state.len() as u64);
-        shared.written.checkpoint_at_bytes = journal_bytes + interval;
-        drop(shared);
-        // No start will replay the rows that the checkpoint covers, so the index must have them first.
-        self.node.indexer.add(&snapshot)?;
-        let mut shared = self.node.lock();
-        let released_rows = shared.broker.indexed();
-        self.node.announce(shared);
-        drop(released_rows);
-        self.keeper.checkpoint(EntryIndex(self.base.0 + snapshot.batch.0), &state)?;
-        Ok(Some(snapshot))
+        self.node.lock().written.checkpoint_at_bytes = journal_bytes + interval;
+        Ok(self.upkeep.checkpoint(self.node, &snapshot, &state)?.then_some(snapshot))
     }
 
     /// Returns whether it got to the end.
@@ -147,27 +126,12 @@ impl Upkeep<'_> {
         if began < self.next_survey {
             return Ok(false);
         }
-        // The index's rows can belong to transient messages too, wherever those are.
-        let needs_transients = self.at_last_round.written.spill_bytes > 0 || self.node.indexer.bytes() > 0;
-        let in_spill = needs_transients.then(|| (Shelf::Spill, snapshot.live_in_spill()));
-        let in_journal = (Shelf::Journal, snapshot.live_in_journal());
+        let survey = self.upkeep.survey(snapshot, self.at_last_round.written.spill_bytes > 0);
         self.next_survey = began + began.elapsed() * SURVEY_TIME_SHARE;
-        let shelves: Vec<_> = in_spill.into_iter().chain([in_journal]).collect();
-        if self.node.indexer.bytes() > 0 {
-            self.node
-                .indexer
-                .set_owners(shelves.iter().map(|(_, live)| live).union(), snapshot.last_sequence);
-        }
-        let mut finished = true;
-        for (shelf, live) in shelves {
-            while self.keeper.reclaim(shelf, &live, snapshot.last_sequence)?.more {
-                let shared = self.node.lock();
-                if shared.stage != Stage::Running || shared.is_due_for_checkpoint() {
-                    finished = false;
-                    break;
-                }
-            }
-        }
-        Ok(finished)
+        let goes_on = || {
+            let shared = self.node.lock();
+            shared.stage == Stage::Running && !shared.is_due_for_checkpoint()
+        };
+        Ok(self.upkeep.reclaim(&survey, goes_on)?)
     }
 }

@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use foldhash::HashMap;
+use leveret_chores::{Host, Indexer};
 use leveret_core::{BatchNumber, Broker, ConnectionId, Output, Time, Urgency};
 use mio::Waker;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use tokio::sync::{Notify, watch};
 
 use crate::clock::Clock;
-use crate::index::Indexer;
 use crate::meters::Meters;
 use crate::network::Transport;
 use crate::{Alarms, Error, notices};
@@ -76,7 +76,7 @@ impl Shared {
 pub(crate) struct Node {
     pub clock: Clock,
     pub meters: Arc<Meters>,
-    pub indexer: Indexer,
+    pub indexer: Arc<Indexer>,
     /// What the core was last told.
     pub alarms: Mutex<Alarms>,
     shared: Mutex<Shared>,
@@ -86,6 +86,7 @@ pub(crate) struct Node {
     pub sync_is_wanted: AtomicBool,
     pub pager_bell: Condvar,
     pub keeper_bell: Condvar,
+    pub merger_bell: Condvar,
     pub watch_bell: Condvar,
     /// Rings after each sync.
     pub durable_bell: Condvar,
@@ -101,7 +102,7 @@ pub(crate) struct Node {
 impl Node {
     pub fn new(
         broker: Broker,
-        indexer: Indexer,
+        indexer: Arc<Indexer>,
         clock: Clock,
         wakers: Vec<Waker>,
         meters: Arc<Meters>,
@@ -129,6 +130,7 @@ impl Node {
             sync_is_wanted: AtomicBool::new(false),
             pager_bell: Condvar::new(),
             keeper_bell: Condvar::new(),
+            merger_bell: Condvar::new(),
             watch_bell: Condvar::new(),
             durable_bell: Condvar::new(),
             durable: watch::Sender::default(),
@@ -212,7 +214,7 @@ impl Node {
         self.is_running.store(false, Ordering::Relaxed);
         self.loan_bell.notify_one();
         for bell in [
-            &self.indexer.bell,
+            &self.merger_bell,
             &self.journal_bell,
             &self.pager_bell,
             &self.keeper_bell,
@@ -231,5 +233,22 @@ impl Node {
     pub fn fail(&self, error: Error) {
         self.enter(Stage::Failed);
         (self.on_failure)(error);
+    }
+}
+
+impl Host for Node {
+    fn with_core<T>(&self, act: impl FnOnce(&mut Broker) -> T) -> T {
+        let mut shared = self.lock();
+        let result = act(&mut shared.broker);
+        self.announce(shared);
+        result
+    }
+
+    fn await_durable(&self, batch: BatchNumber) -> bool {
+        let mut shared = self.lock();
+        self.durable_bell.wait_while(&mut shared, |shared| {
+            shared.broker.durable() < batch && shared.stage != Stage::Failed
+        });
+        shared.stage != Stage::Failed
     }
 }

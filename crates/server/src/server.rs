@@ -5,19 +5,19 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Instant;
 
+use leveret_chores::Chores;
 use leveret_config::Config;
 use leveret_core::{Broker, Recovery, Seed};
-use leveret_store::{Options, RealDisk, Recovered, Store};
+use leveret_store::{Options, RealDisk};
 use mio::Poll;
 use tracing::{error, info, warn};
 
 use crate::alarms::Watch;
 use crate::clock::Clock;
-use crate::index::{self, Indexer};
 use crate::meters::Meters;
 use crate::network::{self, Network, Ports};
 use crate::node::{Node, OnFailure, Stage};
-use crate::{Error, journal, keeper, pager, settings};
+use crate::{Error, journal, keeper, merger, pager, settings};
 
 /// Beyond this the core's lock is the limit, and more threads only wait for it.
 const USUAL_MAX_NETWORK_THREADS: usize = 4;
@@ -39,7 +39,7 @@ impl Server {
         meters: Arc<Meters>,
         on_failure: OnFailure,
     ) -> Result<Self, Error> {
-        let (Store { journal, keeper, reader, spill, index, .. }, recovery) = recover(config)?;
+        let (recovery, Chores { journal, upkeep, pager, indexer, .. }) = recover(config)?;
         let mut seed = Seed::default();
         getrandom::fill(&mut seed)
             .map_err(|cause| Error::system("get random bytes")(std::io::Error::other(cause.to_string())))?;
@@ -49,15 +49,14 @@ impl Server {
         let polls = (0..network_threads(config)).map(|_| network::poll_and_waker());
         let (polls, wakers): (Vec<_>, Vec<_>) = polls.collect::<Result<_, _>>()?;
 
-        let node = Arc::new(Node::new(broker, Indexer::new(index), clock, wakers, meters, on_failure));
+        let node = Arc::new(Node::new(broker, indexer, clock, wakers, meters, on_failure));
         watch.look(Some(&node));
         let mut server = Self { node, threads: Vec::new(), polls };
 
-        let base = journal.last_index();
         server.spawn("journal", Stage::EndingJournal, move |node| journal::run(node, journal))?;
-        server.spawn("keeper", Stage::EndingUpkeep, move |node| keeper::run(node, keeper, base))?;
-        server.spawn("pager", Stage::EndingUpkeep, move |node| pager::run(node, reader, spill))?;
-        server.spawn("merger", Stage::EndingNetwork, index::run)?;
+        server.spawn("keeper", Stage::EndingUpkeep, move |node| keeper::run(node, upkeep))?;
+        server.spawn("pager", Stage::EndingUpkeep, move |node| pager::run(node, pager))?;
+        server.spawn("merger", Stage::EndingNetwork, merger::run)?;
         server.spawn("alarms", Stage::EndingNetwork, move |node| {
             watch.run(node);
             Ok(())
@@ -117,14 +116,11 @@ impl Drop for Server {
     }
 }
 
-fn recover(config: &Config) -> Result<(Store, Recovery), Error> {
-    let (began, mut recovery) = (Instant::now(), Recovery::default());
-    let store =
-        Store::open(Arc::new(RealDisk), &config.data_dir, Options::default(), &mut |found| match found {
-            Recovered::Checkpoint(checkpoint) => recovery.restore(checkpoint),
-            Recovered::Records(records) => recovery.replay(records),
-        })?;
-    let found = &store.recovery;
+fn recover(config: &Config) -> Result<(Recovery, Chores), Error> {
+    let began = Instant::now();
+    let (recovery, chores) =
+        leveret_chores::recover(Arc::new(RealDisk), &config.data_dir, Options::default())?;
+    let found = &chores.found;
     found.damage.iter().for_each(|damage| error!(damage, "the data directory is damaged"));
     if found.torn_bytes > 0 {
         warn!(
@@ -138,7 +134,7 @@ fn recover(config: &Config) -> Result<(Store, Recovery), Error> {
         took_ms = began.elapsed().as_millis() as u64,
         "data directory opened",
     );
-    Ok((store, recovery))
+    Ok((recovery, chores))
 }
 
 /// Half of the processors, which leaves the rest to the disk's threads and the kernel.

@@ -158,19 +158,20 @@ impl Node {
     /// What the ledger of the virtual host `/` says of this id.
     pub fn trace(&self, message_id: &str) -> Vec<TraceEvent> {
         let trace = self.act(|broker| broker.begin_trace(Actor::Operator, "/", message_id.as_bytes()));
-        self.machine().trace(trace.unwrap())
+        self.machine().chores.indexer.trace(trace.unwrap()).unwrap()
     }
 
     /// Where each id in the queue's ledger stands.
     pub fn census(&self, queue: &str) -> BTreeMap<String, StandingKind> {
         let census = self.act(|broker| broker.begin_census(Actor::Operator, "/", queue)).unwrap();
         let mut standings = BTreeMap::new();
-        self.machine().census(&census, |standing| {
+        let counted = self.machine().chores.indexer.census(&census, |standing| {
             let earlier =
                 standings.insert(String::from_utf8_lossy(standing.message_id).into(), standing.kind);
             assert_eq!(earlier, None, "an id is counted twice");
             true
         });
+        counted.unwrap();
         standings
     }
 
@@ -306,12 +307,7 @@ impl Node {
             is_busy = true;
         }
         if *pages && machine.broker.wants_paging() {
-            machine.look_up_keys();
-            machine.spill();
-            if let Some(request) = machine.broker.take_read() {
-                machine.read(request);
-            }
-            machine.broker.work();
+            machine.page();
             is_busy = true;
         }
         is_busy || machine.broker.next_deadline().is_some_and(|deadline| deadline <= *now)

@@ -1,0 +1,32 @@
+//! From a data directory to a state for the core, and a handle for each chore.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use leveret_core::Recovery;
+use leveret_store::{Disk, Error, Journal, Options, Recovered, Store};
+
+use crate::{Indexer, Pager, Upkeep};
+
+/// Each may be driven by a thread of its own.
+pub struct Chores {
+    pub journal: Journal,
+    pub upkeep: Upkeep,
+    pub pager: Pager,
+    pub indexer: Arc<Indexer>,
+    /// What the store met on the way.
+    pub found: leveret_store::Recovery,
+}
+
+pub fn recover(disk: Arc<dyn Disk>, path: &Path, options: Options) -> Result<(Recovery, Chores), Error> {
+    let mut state = Recovery::default();
+    let Store { journal, keeper, reader, spill, index, recovery: found, .. } =
+        Store::open(disk, path, options, &mut |found| match found {
+            Recovered::Checkpoint(checkpoint) => state.restore(checkpoint),
+            Recovered::Records(records) => state.replay(records),
+        })?;
+    let indexer = Arc::new(Indexer::new(index));
+    let upkeep = Upkeep::new(keeper, journal.last_index(), Arc::clone(&indexer));
+    let pager = Pager::new(reader, spill, Arc::clone(&indexer));
+    Ok((state, Chores { journal, upkeep, pager, indexer, found }))
+}
