@@ -82,6 +82,18 @@ impl Moment {
 #[derive(Clone, Debug, Encode, Decode)]
 struct Line<'a>(#[n(0)] Moment, #[b(1)] Happening<'a>);
 
+impl Line<'_> {
+    /// Its place in its story. Time alone would not do: the clock may be set back between two starts.
+    fn rank(&self) -> (u8, Moment) {
+        let stage = match self.1 {
+            Happening::Published(..) | Happening::Duplicate(..) => 0,
+            Happening::Delivered(_) | Happening::Failed(..) => 1,
+            Happening::Left(_) => 2,
+        };
+        (stage, self.0)
+    }
+}
+
 pub(crate) fn key(salt: Salt, vhost: VhostId, message_id: &[u8]) -> u64 {
     salt.hash(vhost.0, message_id).0
 }

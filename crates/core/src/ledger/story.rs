@@ -68,8 +68,8 @@ impl Gathered {
         let decoded =
             Row::all_in(&self.0).filter_map(|row| Some((row, minicbor::decode::<Line<'_>>(row.value).ok()?)));
         let mut rows: Vec<_> = decoded.collect();
-        rows.sort_by_key(|(row, line)| (row.scope, row.owner, line.0));
-        rows.dedup_by_key(|(row, line)| (row.scope, row.owner, line.0));
+        rows.sort_by_key(|(row, line)| (row.scope, row.owner, line.rank()));
+        rows.dedup_by_key(|(row, line)| (row.scope, row.owner, line.rank()));
         let together = rows.chunk_by(|(one, _), (next, _)| {
             (one.scope, one.owner) == (next.scope, next.owner) && one.owner < DUPLICATE_OWNERS
         });

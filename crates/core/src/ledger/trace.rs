@@ -59,11 +59,14 @@ impl Trace {
             let (queue, mut deliveries) = (Name::from(&story.subject.queue[..]), 0);
             let is_readable = self.readable.as_ref().is_none_or(|pattern| pattern.permits(&queue));
             if is_readable && story.subject.message_id[..] == self.message_id[..] {
+                // A story keeps its own order, even where the clock was set back.
+                let mut latest = story.lines[0].0;
                 for Line(moment, happening) in story.lines {
+                    latest = latest.max(moment);
                     deliveries += u32::from(matches!(happening, Happening::Delivered(_)));
                     let event =
                         TraceEvent { at: moment.0, queue: queue.clone(), ..describe(happening, deliveries) };
-                    events.push((moment, event));
+                    events.push((latest, event));
                 }
             }
         }

@@ -35,6 +35,18 @@ fn a_trace_follows_a_message_through_its_queues_and_a_crash() {
 }
 
 #[test]
+fn a_history_keeps_its_order_when_the_clock_is_set_back() {
+    let node = Node::start();
+    let client = node.connect();
+    client.declare_with("orders", &[LEDGER]);
+    send(&client, "orders", "m");
+    node.restart_earlier(60_000);
+    node.connect().drain("orders");
+    assert_eq!(events(&node, "m"), ["orders published", "orders delivered", "orders acked"]);
+    assert_eq!(node.census("orders"), [("m".into(), Done)].into());
+}
+
+#[test]
 fn a_history_lasts_as_long_as_its_message_and_the_ttl_and_then_frees_the_disk() {
     let node = Node::start();
     let client = node.connect();

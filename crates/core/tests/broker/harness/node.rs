@@ -127,6 +127,12 @@ impl Node {
         self.world.borrow_mut().now = now;
     }
 
+    /// Stops cleanly, and starts again with the clock set back.
+    pub fn restart_earlier(&self, ms: u64) {
+        self.stop();
+        self.restart_after(|_| self.world.borrow_mut().now.0 -= ms);
+    }
+
     /// Lets this much time pass in each step, between the clients' commands and the work that they leave.
     pub fn set_lag_ms(&self, lag_ms: u64) {
         self.world.borrow_mut().lag_ms = lag_ms;
