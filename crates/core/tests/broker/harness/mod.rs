@@ -4,16 +4,12 @@ mod bodies;
 mod client;
 mod machine;
 mod node;
-mod received;
-mod seeds;
-mod socket;
 
 pub use leveret_amqp::method::*;
 pub use leveret_amqp::{Properties, TableBuf, Value};
 pub use leveret_core::Settings;
+pub use leveret_simulation::{Received, for_each_seed};
 
 pub use self::bodies::{numbered, numbers, padded};
 pub use self::client::{Client, Login, PERSISTENT, TRANSIENT, arguments, dead_letters_to};
 pub use self::node::Node;
-pub use self::received::Received;
-pub use self::seeds::for_each_seed;

@@ -11,8 +11,8 @@ use leveret_core::{Actor, Broker, Notice, ReadRequest, Settings, StandingKind, T
 use leveret_store::{Disk, SimulatedDisk};
 
 use super::machine::{DATA_DIRECTORY, Machine};
-use super::socket::Socket;
 use super::{Client, Login};
+use leveret_simulation::Socket;
 
 const START: Time = Time(1_800_000_000_000);
 const MAX_STEPS: usize = 100_000;

@@ -1,11 +1,10 @@
 //! Random histories of several clients, with power cuts, checkpoints and compaction, against a plain
 //! reference.
 //!
-//! This model has plain queues and a slow disk. `exact` has every guarantee, and `crashes` has the
-//! guarantees with a slow disk.
+//! This model has plain queues and a slow disk, and `exact` has every guarantee. The crate `simulation` has
+//! the guarantees with a slow disk.
 
 mod actions;
-mod crashes;
 mod exact;
 mod findings;
 mod history;

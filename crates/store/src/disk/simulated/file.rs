@@ -18,7 +18,7 @@ pub(super) struct SimulatedFile {
 
 impl SimulatedFile {
     fn machine(&self) -> io::Result<MutexGuard<'_, Machine>> {
-        let machine = self.machine.lock();
+        let machine = Machine::enter(&self.machine);
         if machine.boot != self.boot {
             return Err(io::Error::other("the file was opened before the simulated power cut"));
         }
@@ -101,7 +101,8 @@ impl DiskFile for SimulatedFile {
 
 impl Drop for SimulatedFile {
     fn drop(&mut self) {
-        if let Ok(mut machine) = self.machine()
+        let mut machine = self.machine.lock();
+        if machine.boot == self.boot
             && let Some(count @ 2..) = machine.open.remove(&self.inode)
         {
             machine.open.insert(self.inode, count - 1);

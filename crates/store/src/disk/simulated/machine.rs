@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use fastrand::Rng;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::contents::Contents;
 use crate::buffer::{round_down, round_up};
@@ -12,6 +13,7 @@ use crate::buffer::{round_down, round_up};
 pub(super) type Inode = u64;
 
 /// One atomic change of a directory.
+#[derive(Clone)]
 pub(super) struct NameChange {
     pub remove: Option<PathBuf>,
     pub add: Option<(PathBuf, Inode)>,
@@ -31,6 +33,7 @@ impl NameChange {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Machine {
     pub random: Rng,
     pub directories: BTreeSet<PathBuf>,
@@ -52,6 +55,7 @@ pub(super) struct Machine {
     pub direct_io: bool,
     pub ignores_file_syncs: bool,
     pub ignores_directory_syncs: bool,
+    pub before_operation: fn(),
 }
 
 impl Machine {
@@ -75,7 +79,15 @@ impl Machine {
             direct_io: true,
             ignores_file_syncs: false,
             ignores_directory_syncs: false,
+            before_operation: || (),
         }
+    }
+
+    /// Locks the machine for an operation. The hook runs outside the lock, since it may use the disk.
+    pub fn enter(machine: &Mutex<Self>) -> MutexGuard<'_, Self> {
+        let hook = machine.lock().before_operation;
+        hook();
+        machine.lock()
     }
 
     pub fn is_stopped(&self) -> bool {

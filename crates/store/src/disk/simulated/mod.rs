@@ -32,6 +32,16 @@ impl SimulatedDisk {
         Self { machine: Arc::new(Mutex::new(Machine::new(seed))) }
     }
 
+    /// A second disk in the same state, with its own future. No file may be open, and no directory locked.
+    pub fn fork(&self) -> Self {
+        Self { machine: Arc::new(Mutex::new(self.machine.lock().clone())) }
+    }
+
+    /// Calls `hook` before each operation, so that a test can let other work overtake the caller.
+    pub fn before_each_operation(&self, hook: fn()) {
+        self.machine.lock().before_operation = hook;
+    }
+
     /// Lets `operations` more succeed, and fails all later ones, until [`Self::power_cut`] or [`Self::resume`].
     pub fn stop_after(&self, operations: u64) {
         let mut machine = self.machine.lock();
@@ -107,7 +117,7 @@ impl SimulatedDisk {
     }
 
     fn operate(&self) -> io::Result<MutexGuard<'_, Machine>> {
-        let mut machine = self.machine.lock();
+        let mut machine = Machine::enter(&self.machine);
         machine.operate()?;
         Ok(machine)
     }

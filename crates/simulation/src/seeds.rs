@@ -14,7 +14,7 @@ impl Drop for Witness {
 }
 
 /// `LEVERET_SEEDS=FIRST..END` replaces the usual seeds, for a longer search or to repeat a failure.
-pub fn for_each_seed(usual: Range<u64>, test: impl Fn(u64)) {
+pub fn for_each_seed(usual: Range<u64>, mut test: impl FnMut(u64)) {
     let seeds = std::env::var("LEVERET_SEEDS").map_or(usual, |seeds| {
         let (first, end) = seeds.split_once("..").expect("LEVERET_SEEDS is like 0..1000");
         first.parse().unwrap()..end.parse().unwrap()

@@ -6,7 +6,7 @@ use leveret_amqp::frame::{self, ContentHeader, Frame};
 use leveret_amqp::{Commands, Limits, Outbound, Splitter};
 use leveret_core::{Broker, ConnectionId, Output};
 
-use super::Received;
+use crate::Received;
 
 pub struct Socket {
     /// `None` once it is closed.

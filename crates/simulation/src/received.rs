@@ -56,7 +56,7 @@ impl Received {
         Some((code, String::from_utf8_lossy(text).into()))
     }
 
-    pub(super) fn has_content(&self) -> bool {
+    pub fn has_content(&self) -> bool {
         matches!(self.name(), "basic.deliver" | "basic.get-ok" | "basic.return")
     }
 }

@@ -1,0 +1,128 @@
+//! One data directory, through many starts and faults.
+
+use std::rc::Rc;
+
+use fastrand::Rng;
+use leveret_store::Error;
+
+use crate::findings::Findings;
+use crate::process::{Chore, Process};
+use crate::run::Run;
+use crate::tally::Tally;
+use crate::world::{Sabotage, World};
+use crate::{drain, verdict};
+
+const RUNS: usize = 25;
+
+/// What strikes the disk during a run.
+#[derive(Clone, Copy, PartialEq)]
+enum Fault {
+    /// The run ends between two steps.
+    None,
+    /// The run ends at some disk operation.
+    Halt,
+    IoError,
+    FullDisk,
+}
+
+impl Fault {
+    fn arm(self, world: &World, random: &mut Rng) {
+        let scale = random.u32(1..7);
+        let operations = random.u64(..1 << scale);
+        match self {
+            Self::None => {}
+            Self::Halt => world.disk.stop_after(operations),
+            Self::IoError => world.disk.fail_after(operations),
+            Self::FullDisk => world.disk.set_capacity(world.disk.used_bytes() + (operations << 10)),
+        }
+    }
+
+    fn explains(self, error: &Error) -> bool {
+        match error {
+            _ if error.is_disk_full() => self == Self::FullDisk,
+            Error::Io { cause, .. } => self != Self::None && cause.to_string().contains("simulated"),
+            Error::Failed { .. } => self != Self::None,
+            _ => false,
+        }
+    }
+}
+
+pub fn play(seed: u64, sabotage: Option<Sabotage>) -> Tally {
+    let world = Rc::new(World::new(seed, sabotage));
+    for _ in 0..RUNS {
+        let mut random = world.random();
+        let fault = match random.u8(..20) {
+            0..2 => Fault::None,
+            2..16 => Fault::Halt,
+            16..18 => Fault::IoError,
+            _ => Fault::FullDisk,
+        };
+        let errors = run(&world, fault, &mut random);
+        for (chore, error) in &errors {
+            promise!(fault.explains(error), "{} fails without cause: {error}", chore.name());
+        }
+        let struck = errors.first().map(|(chore, _)| chore.name());
+        match (fault, struck) {
+            (Fault::IoError, Some(chore)) => world.count("I/O errors in", chore),
+            (Fault::FullDisk, Some(chore)) => world.count("full disks in", chore),
+            _ => {}
+        }
+
+        let is_power_cut = random.u8(..5) > 0;
+        let moment = struck.filter(|_| fault == Fault::Halt).unwrap_or("no operation");
+        world.count(if is_power_cut { "power cuts in" } else { "kills in" }, moment);
+        if is_power_cut {
+            world.disk.power_cut()
+        } else {
+            world.disk.resume()
+        }
+        world.disk.set_capacity(u64::MAX);
+        world.let_time_pass();
+        inspect(&world, is_power_cut);
+    }
+    drain::drain(&world);
+    world.count("histories", "played");
+    world.tally.borrow_mut().add("disk operations", "asked for", world.disk.operations());
+    world.tally.take()
+}
+
+/// Starts a process, and lets it live until the fault. Returns the errors that it met.
+fn run(world: &Rc<World>, fault: Fault, random: &mut Rng) -> Vec<(Chore, Error)> {
+    let strikes_at_start = random.u8(..5) == 0;
+    if strikes_at_start {
+        fault.arm(world, random);
+    }
+    let run = match Process::start(&world.disk, world.now.get(), random) {
+        Ok(process) => Run::new(Rc::clone(world), process),
+        Err(error) => return vec![(Chore::Recovery, error)],
+    };
+    if !strikes_at_start {
+        let scale = random.u32(4..9);
+        run.live(random.u64(..1 << scale));
+        fault.arm(world, random);
+    }
+    if random.u8(..12) == 0 {
+        run.stop();
+    } else if fault != Fault::None {
+        run.await_fault();
+    }
+    run.process.errors.take()
+}
+
+/// Starts a copy of the disk, so that the next run still finds all as the fault left it.
+fn inspect(world: &World, is_power_cut: bool) {
+    let (disk, mut random) = (world.disk.fork(), world.random());
+    if !is_power_cut && random.bool() {
+        disk.power_cut();
+    }
+    let process = Process::start(&disk, world.now.get(), &mut random);
+    promise!(process.is_ok(), "the broker does not start: {}", process.as_ref().err().unwrap());
+    let findings = Findings::of(&process.unwrap());
+    let mut memory = world.memory.borrow_mut();
+    if is_power_cut {
+        // All that is left is durable, so doubts end here: what is there must stay, and what is not may not come.
+        verdict::judge(&mut memory, &findings);
+    } else {
+        verdict::judge(&mut memory.clone(), &findings);
+    }
+}
