@@ -10,7 +10,7 @@ use crate::command::{Action, Command};
 use crate::command_line::Options;
 use crate::failure::{Exit, Failure, IfMissing, Outcome};
 use crate::printer::Printer;
-use crate::{Client, Error, Method, Route};
+use crate::{Client, Error, Method, Route, commands};
 
 pub(crate) const USUAL_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -26,6 +26,7 @@ impl<'a> Call<'a> {
     pub fn new(command: &'a Command, arguments: &'a ArgMatches, options: Options) -> Result<Self, Failure> {
         let usual = match (&command.action, command.name) {
             (Action::List(_), _) | (_, "ping" | "status") => Some(USUAL_TIMEOUT),
+            (_, name) if commands::is_health_check(name) => Some(USUAL_TIMEOUT),
             (_, "await_startup" | "wait") => Some(5 * USUAL_TIMEOUT),
             _ => None,
         };

@@ -19,7 +19,7 @@ pub(crate) struct Options {
     /// The virtual host
     #[arg(short = 'p', long, global = true, default_value = "/")]
     vhost: String,
-    /// Seconds to wait, or `infinity` [default: 60 for listings and ping, 300 for a start, else no limit]
+    /// Seconds to wait, or `infinity` [default: 60 for listings and checks, 300 for a start, else no limit]
     #[arg(short, long, global = true, value_name = "SECONDS", value_parser = seconds)]
     #[arg(allow_negative_numbers = true)]
     pub timeout: Option<Duration>,

@@ -1,11 +1,13 @@
 //! The `leveret` command.
 
 mod logging;
+mod man_pages;
+mod readiness;
 mod serve;
 
 use std::env::args_os;
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
@@ -23,12 +25,18 @@ enum Command {
     Bench(Box<leveret_bench::Arguments>),
     /// Print a script that completes these commands in a shell
     Completions { shell: Shell },
+    /// Write a man page for each command into a directory
+    ManPages { directory: PathBuf },
 }
+
+/// A link with one of these names is `leveret ctl`.
+const CTL_NAMES: [&str; 2] = ["rabbitmqctl", "rabbitmq-diagnostics"];
 
 fn main() -> ExitCode {
     // `ctl` parses its own words, because its exit codes are those of `rabbitmqctl`.
-    if args_os().next().is_some_and(|program| Path::new(&program).ends_with("rabbitmqctl")) {
-        return leveret_ctl::run("rabbitmqctl", args_os().skip(1));
+    let program = args_os().next().unwrap_or_default();
+    if let Some(name) = CTL_NAMES.into_iter().find(|name| Path::new(&program).ends_with(name)) {
+        return leveret_ctl::run(name, args_os().skip(1));
     }
     if args_os().nth(1).is_some_and(|word| word == "ctl") {
         return leveret_ctl::run("leveret ctl", args_os().skip(2));
@@ -39,6 +47,9 @@ fn main() -> ExitCode {
         Command::Messages(command) => Ok(command.run()),
         Command::Bench(arguments) => leveret_bench::run(*arguments),
         Command::Completions { shell } => print_completions(shell).map(|()| ExitCode::SUCCESS),
+        Command::ManPages { directory } => {
+            man_pages::write(grammar(), &directory).map(|()| ExitCode::SUCCESS)
+        }
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("leveret: {error:#}");

@@ -14,7 +14,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 use tracing::{info, warn};
 
-use crate::logging;
+use crate::{logging, readiness};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -58,6 +58,7 @@ async fn serve(config: Config) -> anyhow::Result<()> {
     let broker = Handle::new(config, move |error| drop(failed.send(error)));
     let _listeners = start(&broker).await.inspect_err(|_| broker.stop())?;
     info!(version = env!("CARGO_PKG_VERSION"), "Leveret is ready");
+    readiness::report_ready();
 
     let failure = tokio::select! {
         failure = failures.recv() => failure,
@@ -66,6 +67,7 @@ async fn serve(config: Config) -> anyhow::Result<()> {
         () = broker.shutdown_requested() => None,
     };
     info!("stopping");
+    readiness::report_stopping();
     // Requests under way are answered meanwhile, among them the one that asked for this.
     tokio::task::spawn_blocking(move || broker.stop()).await?;
     match failure.or_else(|| failures.try_recv().ok()) {

@@ -82,6 +82,10 @@ impl Client {
         }
     }
 
+    pub(crate) fn is_local(&self) -> bool {
+        matches!(self.place, Place::Socket(_))
+    }
+
     pub(crate) fn host(&self) -> &str {
         match &self.place {
             Place::Socket(_) => "localhost",

@@ -1,9 +1,10 @@
 //! Which broker a command is meant for. Flags win over the environment, and that over the configuration.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use leveret_config::Config;
 use percent_encoding::percent_decode_str;
 use ureq::Agent;
 use url::{Position, Url};
@@ -12,6 +13,8 @@ use super::socket::{self, Socket};
 use super::tls::TlsFiles;
 use super::{Client, Error, Place};
 
+/// Where the package's service keeps its data.
+const SERVICE_DATA_DIR: &str = "/var/lib/leveret";
 const URL_FORM: &str = "the URL must look like http://USER:PASSWORD@HOST:15672, or the same with https. \
                         In a password, write / as %2F, ? as %3F and # as %23";
 
@@ -63,8 +66,17 @@ impl Target {
         let loaded = leveret_config::load(self.config.as_deref(), &variable).map_err(|cause| {
             Error::Configuration(format!("cannot find the data directory; give it with --data-dir: {cause}"))
         })?;
-        Ok(loaded.config.data_dir)
+        let is_named = self.config.is_some()
+            || variable("LEVERET_CONFIG_FILE").or_else(|| variable("RABBITMQ_CONFIG_FILE")).is_some();
+        let directory = loaded.config.data_dir;
+        Ok(if is_named { directory } else { or_service(directory, Path::new(SERVICE_DATA_DIR)) })
     }
+}
+
+/// A directory that was asked for never gives way: the command would reach a broker that was not meant.
+fn or_service(directory: PathBuf, service: &Path) -> PathBuf {
+    let is_default = directory == Config::default().data_dir;
+    if is_default && !directory.exists() && service.exists() { service.into() } else { directory }
 }
 
 fn variable(name: &str) -> Option<String> {
@@ -107,6 +119,14 @@ mod tests {
         };
         assert_eq!(base, "https://[::1]:8/mq");
         assert_eq!(authorization, format!("Basic {}", BASE64_STANDARD.encode("a:p/@")));
+    }
+
+    #[test]
+    fn only_the_default_directory_gives_way_to_an_installed_service() {
+        let (default, service) = (Config::default().data_dir, Path::new(env!("CARGO_MANIFEST_DIR")));
+        assert_eq!(or_service(default.clone(), service), service);
+        assert_eq!(or_service(default.clone(), &service.join("absent")), default);
+        assert_eq!(or_service("elsewhere".into(), service), Path::new("elsewhere"));
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! The table of commands, a file to a subject. Banners are `rabbitmqctl`'s, because scripts read them.
 
+mod checks;
 mod connections;
 mod definitions;
 mod limits;
@@ -18,6 +19,7 @@ use crate::command::Command;
 pub(crate) fn all() -> impl Iterator<Item = &'static Command> {
     [
         node::COMMANDS,
+        checks::COMMANDS,
         settings::COMMANDS,
         users::COMMANDS,
         vhosts::COMMANDS,
@@ -31,4 +33,8 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Command> {
     ]
     .into_iter()
     .flatten()
+}
+
+pub(crate) fn is_health_check(name: &str) -> bool {
+    checks::COMMANDS.iter().any(|check| check.name == name)
 }

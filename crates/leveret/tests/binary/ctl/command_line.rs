@@ -14,11 +14,13 @@ fn misuse_is_64_and_prints_nothing_to_standard_output() {
 }
 
 #[test]
-fn a_link_named_rabbitmqctl_is_ctl() {
+fn a_link_with_the_name_of_a_rabbitmq_tool_is_ctl() {
     let directory = tempfile::tempdir().unwrap();
-    let link = directory.path().join("rabbitmqctl");
-    std::os::unix::fs::symlink(leveret().get_program(), &link).unwrap();
-    Run::of(Command::new(link).arg("add_user"), "").fails(64, "Usage: rabbitmqctl add_user");
+    for name in ["rabbitmqctl", "rabbitmq-diagnostics"] {
+        let link = directory.path().join(name);
+        std::os::unix::fs::symlink(leveret().get_program(), &link).unwrap();
+        Run::of(Command::new(link).arg("add_user"), "").fails(64, &format!("Usage: {name} add_user"));
+    }
 }
 
 #[test]

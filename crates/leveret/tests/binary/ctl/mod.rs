@@ -1,6 +1,7 @@
 //! `leveret ctl` against a real broker.
 
 mod accounts;
+mod checks;
 mod command_line;
 mod node;
 mod reaching;

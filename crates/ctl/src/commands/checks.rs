@@ -1,0 +1,114 @@
+//! The health checks of `rabbitmq-diagnostics`, which containers and probes call by name.
+
+use std::io;
+use std::net::{IpAddr, TcpStream, ToSocketAddrs};
+
+use super::status;
+use crate::call::{Call, USUAL_TIMEOUT};
+use crate::command::Action::Run;
+use crate::command::Argument::Required;
+use crate::command::Command;
+use crate::failure::{Exit, Failure, Outcome};
+use crate::text::plain;
+
+pub(super) const COMMANDS: &[Command] = &[
+    Command {
+        name: "check_running",
+        about: "Fail unless the broker serves clients",
+        takes: &[],
+        banner: "",
+        action: Run(|call| ask(call, "is-in-service", "The broker is running")),
+    },
+    Command {
+        name: "check_virtual_hosts",
+        about: "The same as check_running: virtual hosts run whenever the broker does",
+        takes: &[],
+        banner: "",
+        action: Run(|call| ask(call, "virtual-hosts", "All virtual hosts are running")),
+    },
+    Command {
+        name: "check_local_alarms",
+        about: "Fail under a memory or disk alarm",
+        takes: &[],
+        banner: "",
+        action: Run(check_alarms),
+    },
+    Command {
+        name: "check_alarms",
+        about: "The same as check_local_alarms",
+        takes: &[],
+        banner: "",
+        action: Run(check_alarms),
+    },
+    Command {
+        name: "node_health_check",
+        about: "The same as check_running and check_local_alarms together",
+        takes: &[],
+        banner: "",
+        action: Run(|call| {
+            call.get("health/checks/is-in-service")?;
+            check_alarms(call)
+        }),
+    },
+    Command {
+        name: "check_port_listener",
+        about: "Fail unless the broker listens on the port",
+        takes: &[Required("port")],
+        banner: "",
+        action: Run(|call| {
+            call.number::<u16>("port")?;
+            ask(call, "port-listener/{port}", "The broker listens on port {port}")
+        }),
+    },
+    Command {
+        name: "check_protocol_listener",
+        about: "Fail unless the broker listens for the protocol, such as amqp, amqps or http",
+        takes: &[Required("protocol")],
+        banner: "",
+        action: Run(|call| ask(call, "protocol-listener/{protocol}", "The broker listens for {protocol}")),
+    },
+    Command {
+        name: "check_port_connectivity",
+        about: "Fail unless the broker runs, and each of its ports takes a connection",
+        takes: &[],
+        banner: "",
+        action: Run(check_port_connectivity),
+    },
+];
+
+/// `check` is one of the API's health checks.
+fn ask(call: &Call, check: &str, if_passed: &str) -> Outcome {
+    let answer = call.get(&format!("health/checks/{check}"))?;
+    call.printer.result(&[call.fill(if_passed)], &answer)
+}
+
+fn check_alarms(call: &Call) -> Outcome {
+    ask(call, "local-alarms", "No alarm is set")
+}
+
+fn check_port_connectivity(call: &Call) -> Outcome {
+    for listener in call.get(status::ROUTE)?["listeners"].as_array().into_iter().flatten() {
+        // An interface means something only on the broker's machine.
+        let interface = plain(&listener["interface"]).parse().ok().filter(|_| call.client.is_local());
+        let host = match interface {
+            Some(IpAddr::V4(address)) if !address.is_unspecified() => address.to_string(),
+            Some(IpAddr::V6(address)) if !address.is_unspecified() => format!("[{address}]"),
+            _ => call.client.host().to_owned(),
+        };
+        let place = format!("{host}:{}", listener["port"]);
+        connect(call, &place).map_err(|cause| {
+            Failure::new(Exit::Unavailable, format!("cannot connect to {place}: {cause}"))
+        })?;
+    }
+    // A stopped broker has no AMQP port that could fail.
+    ask(call, "is-in-service", "Each of the broker's ports takes a connection")
+}
+
+fn connect(call: &Call, place: &str) -> io::Result<()> {
+    let mut outcome = Err(io::ErrorKind::AddrNotAvailable.into());
+    for address in place.to_socket_addrs()? {
+        let patience = call.timeout.unwrap_or(USUAL_TIMEOUT);
+        outcome = outcome.or_else(|_| TcpStream::connect_timeout(&address, patience).map(drop));
+    }
+    outcome
+}

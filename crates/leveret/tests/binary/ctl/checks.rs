@@ -1,0 +1,42 @@
+//! The health checks that containers call.
+
+use super::*;
+
+#[test]
+fn checks_of_a_running_broker_fail_after_stop_app() {
+    let broker = Broker::start();
+    let checks = ["check_running", "check_virtual_hosts", "check_port_connectivity", "node_health_check"];
+    for check in checks {
+        broker.says(check);
+        over_http(&broker.http_url(), check).succeeds();
+    }
+    broker.says("stop_app");
+    checks.iter().for_each(|check| broker.ctl(check).fails(69, "stopped"));
+}
+
+#[test]
+fn checks_of_alarms_name_the_resource() {
+    let broker = Broker::start();
+    let checks = ["check_alarms", "check_local_alarms", "node_health_check"];
+    checks.iter().for_each(|check| assert_eq!(broker.says(check), "No alarm is set\n"));
+    broker.says("set_disk_free_limit 9PB");
+    checks.iter().for_each(|check| broker.ctl(check).fails(69, "disk"));
+}
+
+#[test]
+fn checks_of_listeners_know_the_ports_and_protocols() {
+    let broker = Broker::start();
+    broker.says(&format!("check_port_listener {}", broker.address("AMQP").port()));
+    broker.says("check_protocol_listener amqp");
+    broker.ctl("check_port_listener 1").fails(69, "No active listener");
+    broker.ctl("check_port_listener amqp").fails(64, "port");
+    broker.ctl("check_protocol_listener mqtt").fails(69, "No active listener");
+}
+
+#[test]
+fn a_port_that_takes_no_connection_is_named() {
+    // Through a URL the ports are tried on its host, where this one is not open.
+    let broker = Broker::configured(&["prometheus.tcp.listener = 127.0.0.2:0"]);
+    broker.says("check_port_connectivity");
+    over_http(&broker.http_url(), "check_port_connectivity").fails(69, "cannot connect to 127.0.0.1:");
+}
