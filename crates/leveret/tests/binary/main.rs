@@ -3,8 +3,10 @@
 mod alarms;
 mod api;
 mod bad_frames;
+mod container;
 mod ctl;
 mod durability;
+mod installed;
 mod lifecycle;
 mod listeners;
 mod metrics;

@@ -88,10 +88,8 @@ impl Broker {
         self.directory.path().join("data")
     }
 
-    /// The address in the log's line "listening for `protocol`".
     pub fn address(&self, protocol: &str) -> SocketAddr {
-        let line = self.wait_for_log(&format!("listening for {protocol} "));
-        line.split_whitespace().find_map(|word| word.strip_prefix("address=")).unwrap().parse().unwrap()
+        self.log.address(protocol)
     }
 
     pub fn amqp_url(&self) -> String {

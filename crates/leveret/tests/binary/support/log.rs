@@ -1,6 +1,7 @@
 //! The log of one run, gathered by a thread.
 
 use std::io::{BufRead, BufReader, Read};
+use std::net::SocketAddr;
 use std::sync::{Arc, Condvar, Mutex};
 
 use super::PATIENCE;
@@ -32,6 +33,12 @@ impl Log {
 
     pub fn text(&self) -> String {
         self.0.0.lock().unwrap().text.clone()
+    }
+
+    /// The address in the line "listening for `protocol`".
+    pub fn address(&self, protocol: &str) -> SocketAddr {
+        let line = self.wait_for(&format!("listening for {protocol} "));
+        line.split_whitespace().find_map(|word| word.strip_prefix("address=")).unwrap().parse().unwrap()
     }
 
     /// The first line that contains `words`.

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 pub use self::broker::{Broker, leveret};
 pub use self::client::{Client, connect, persistent};
 pub use self::http::{Answer, Api, assert_has, column};
+pub use self::log::Log;
 pub use self::wire::{Wire, written};
 
 /// Only a failing test waits this long.

@@ -1,0 +1,33 @@
+# Takes the place of RabbitMQ's image in a compose file. docs/install.md says what carries over.
+
+FROM rust:1.95-bookworm AS build
+WORKDIR /source
+COPY . .
+RUN cargo build --release --locked --package leveret \
+    && strip target/release/leveret \
+    && packaging/third_party_notices.py > third-party-notices
+
+FROM debian:bookworm-slim
+# Webhooks need the authorities. The user has the name and number that own RabbitMQ's volumes and key files, and
+# the data folder is open to all so that `user:` may name another.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends ca-certificates \
+    && rm -r /var/lib/apt/lists/* \
+    && groupadd --system --gid 999 rabbitmq \
+    && useradd --system --uid 999 --gid rabbitmq --home-dir /var/lib/rabbitmq rabbitmq \
+    && install -d -o rabbitmq -g rabbitmq -m 1777 /var/lib/rabbitmq /var/lib/rabbitmq/mnesia \
+    && ln -s leveret /usr/local/bin/rabbitmqctl \
+    && ln -s leveret /usr/local/bin/rabbitmq-diagnostics \
+    && ln -s docker-entrypoint.sh /usr/local/bin/rabbitmq-server
+COPY packaging/container/entrypoint /usr/local/bin/docker-entrypoint.sh
+COPY packaging/container/10-defaults.conf /etc/rabbitmq/conf.d/
+COPY --from=build /source/LICENSE /source/third-party-notices /usr/share/doc/leveret/
+COPY --from=build /source/target/release/leveret /usr/local/bin/
+
+# Compose files mount either /var/lib/rabbitmq or its mnesia. The data must be within both.
+ENV LEVERET_DATA_DIR=/var/lib/rabbitmq/mnesia/leveret
+VOLUME /var/lib/rabbitmq
+EXPOSE 5671 5672 15671 15672 15692
+HEALTHCHECK --interval=10s CMD ["leveret", "ctl", "check_running"]
+ENTRYPOINT ["docker-entrypoint.sh"]
+CMD ["leveret", "serve"]
