@@ -1,0 +1,61 @@
+//! What the fuzz targets check. Each module has a `check`, which panics if its input shows a bug, and the
+//! `seeds` from which a run starts. `CONTRIBUTING.md` says how to run them.
+
+pub mod configuration;
+pub mod durations;
+pub mod frames;
+pub mod journal;
+pub mod records;
+pub mod tables;
+
+pub struct Target {
+    pub name: &'static str,
+    pub check: fn(&[u8]),
+    pub seeds: fn() -> Vec<Vec<u8>>,
+}
+
+macro_rules! targets {
+    ($($module:ident),*) => {
+        pub const TARGETS: &[Target] =
+            &[$(Target { name: stringify!($module), check: $module::check, seeds: $module::seeds }),*];
+    };
+}
+
+targets!(configuration, durations, frames, journal, records, tables);
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::path::Path;
+
+    use super::TARGETS;
+
+    /// Only `fuzz/run` builds these binaries, so they must hold nothing that could stop compiling.
+    #[test]
+    fn every_target_has_a_binary_that_only_calls_its_check() {
+        let read = |name: &str| {
+            fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(".targets").join(name)).unwrap()
+        };
+        for name in TARGETS.iter().map(|target| target.name) {
+            let call =
+                format!("libfuzzer_sys::fuzz_target!(|input: &[u8]| leveret_fuzz::{name}::check(input));");
+            assert_eq!(read(&format!("{name}.rs")), format!("#![no_main]\n\n{call}\n"));
+            assert!(read("Cargo.toml").contains(&format!(r#"{{ name = "{name}", path = "{name}.rs" }}"#)));
+        }
+    }
+
+    #[test]
+    fn every_target_passes_its_seeds_whole_and_with_a_byte_changed() {
+        let mut random = fastrand::Rng::with_seed(0);
+        for target in TARGETS {
+            let seeds = (target.seeds)();
+            assert!(!seeds.is_empty(), "{} has no seeds", target.name);
+            for mut seed in seeds {
+                (target.check)(&seed);
+                let at = random.usize(..seed.len());
+                seed[at] = random.u8(..);
+                (target.check)(&seed);
+            }
+        }
+    }
+}
