@@ -42,7 +42,7 @@ pub fn compact(
         if output.table.count() == 0 {
             return directory.remove(draft).map(|()| None);
         }
-        table_file::write(directory, sequence, &output.table.encode(sequence))?;
+        table_file::write(directory, shelf, sequence, &output.table.encode(sequence))?;
         // The range covers the inputs' dead keys too: that is how a start knows which files this replaces.
         let keys = Keys { start: first.keys.start, end: last.keys.end, count: output.table.count() };
         if shelf == Shelf::Spill {

@@ -1,5 +1,6 @@
-//! The locked data directory and its files, with errors that name the operation and the path.
+//! The data directory and its files, with errors that name the operation and the path.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -8,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use crate::buffer::{AlignedBuffer, BLOCK};
 use crate::disk::{Access, DirectoryLock, Disk, DiskFile};
-use crate::error::Error;
+use crate::error::{Error, Flaw};
 use crate::name::Name;
 
 fn failure(operation: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Error {
@@ -22,27 +23,38 @@ pub struct Directory {
     pub access: Access,
     last_sequence: AtomicU64,
     sync_failed: AtomicBool,
-    _lock: DirectoryLock,
+    _lock: Option<DirectoryLock>,
 }
 
 impl Directory {
-    pub fn lock(disk: Arc<dyn Disk>, path: &Path) -> Result<Self, Error> {
-        disk.create_directory(path).map_err(failure("create the directory", path))?;
-        let lock = disk.lock_directory(path).map_err(failure("lock", path))?;
-        Ok(Self {
-            _lock: lock.ok_or_else(|| Error::Locked { path: path.into() })?,
+    pub fn at(disk: Arc<dyn Disk>, path: &Path) -> Self {
+        Self {
             disk,
             path: path.into(),
             access: Access::Buffered,
             last_sequence: AtomicU64::new(0),
             sync_failed: AtomicBool::new(false),
-        })
+            _lock: None,
+        }
+    }
+
+    /// It may exist already.
+    pub fn created(self) -> Result<Self, Error> {
+        self.disk.create_directory(&self.path).map_err(failure("create the directory", &self.path))?;
+        Ok(self)
+    }
+
+    pub fn locked(self) -> Result<Self, Error> {
+        match self.disk.lock_directory(&self.path).map_err(failure("lock", &self.path))? {
+            None => Err(Error::Locked { path: self.path }),
+            lock => Ok(Self { _lock: lock, ..self }),
+        }
     }
 
     /// Turns direct I/O on if a trial read works: some file systems refuse only the read, not the open.
     pub fn try_direct_io(&mut self) -> Result<(), Error> {
         let mut block = AlignedBuffer::zeroed(BLOCK as usize);
-        match self.open(Name::Format, Access::Direct).and_then(|file| file.read_at(&mut block, 0)) {
+        match self.open_to_read(Name::Format, Access::Direct).and_then(|file| file.read_at(&mut block, 0)) {
             Ok(_) => self.access = Access::Direct,
             Err(Error::Io { cause, .. })
                 if matches!(cause.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => {}
@@ -67,8 +79,20 @@ impl Directory {
         self.disk.free_bytes(&self.path).map_err(failure("find the free space of", &self.path))
     }
 
-    pub fn skip_sequences_to(&self, used: u64) {
+    /// The names in a listing that are ours. New files get sequences above theirs.
+    pub fn adopt(&self, listing: &[String]) -> BTreeSet<Name> {
+        let names: BTreeSet<_> = listing.iter().filter_map(|name| Name::parse(name)).collect();
+        let used = names.iter().map(|name| name.sequence()).max().unwrap_or(0);
         self.last_sequence.fetch_max(used, Ordering::Relaxed);
+        names
+    }
+
+    pub fn flaw(&self, name: impl Display, offset: u64, problem: impl Into<String>) -> Flaw {
+        Flaw { path: self.path_of(name), offset, problem: problem.into() }
+    }
+
+    pub fn damage(&self, name: impl Display, offset: u64, problem: impl Into<String>) -> Error {
+        self.flaw(name, offset, problem).into()
     }
 
     pub fn next_sequence(&self) -> u64 {
@@ -91,8 +115,18 @@ impl Directory {
         Ok(File { file, path })
     }
 
+    pub fn open_to_read(&self, name: Name, access: Access) -> Result<File, Error> {
+        let path = self.path_of(name);
+        let file = self.disk.open_to_read(&path, access).map_err(failure("open", &path))?;
+        Ok(File { file, path })
+    }
+
+    pub fn size_of(&self, name: Name) -> Result<u64, Error> {
+        self.open_to_read(name, Access::Buffered)?.size()
+    }
+
     pub fn read(&self, name: Name) -> Result<Vec<u8>, Error> {
-        let file = self.open(name, Access::Buffered)?;
+        let file = self.open_to_read(name, Access::Buffered)?;
         let mut bytes = vec![0; file.size()? as usize];
         let count = file.read_at(&mut bytes, 0)?;
         bytes.truncate(count);
@@ -128,6 +162,23 @@ impl Directory {
     pub fn rename(&self, from: Name, to: impl Display) -> Result<(), Error> {
         let from = self.path_of(from);
         self.disk.rename(&from, &self.path_of(to)).map_err(failure("rename", &from))
+    }
+
+    /// `wanted`, with a number after it if some file has that name.
+    pub fn unused_name(&self, wanted: &str) -> Result<String, Error> {
+        let (listing, mut name, mut number) = (self.list()?, wanted.to_owned(), 1);
+        while listing.contains(&name) {
+            number += 1;
+            name = format!("{wanted}.{number}");
+        }
+        Ok(name)
+    }
+
+    /// Gives a damaged file a name that the store leaves alone, and returns its new path.
+    pub fn set_aside(&self, name: Name) -> Result<PathBuf, Error> {
+        let kept = self.unused_name(&format!("damaged-{name}"))?;
+        self.rename(name, &kept)?;
+        Ok(self.path_of(kept))
     }
 
     /// A file that is not there counts as removed.
@@ -178,6 +229,18 @@ impl File {
 
     pub fn sync(&self) -> Result<(), Error> {
         self.file.sync().map_err(failure("sync", &self.path))
+    }
+
+    pub fn pin(&self) -> Result<(), Error> {
+        self.file.pin().map_err(failure("lock", &self.path))
+    }
+
+    pub fn bar_pins(&self) -> Result<bool, Error> {
+        self.file.bar_pins().map_err(failure("lock", &self.path))
+    }
+
+    pub fn flaw(&self, offset: u64, problem: impl Into<String>) -> Flaw {
+        Flaw { path: self.path.clone(), offset, problem: problem.into() }
     }
 
     pub fn forget_cache(&self) -> Result<(), Error> {

@@ -96,6 +96,16 @@ impl Header {
         bytes
     }
 
+    /// The header that differs from `bytes` in one bit. No two valid ones are so close as to be confused.
+    pub fn correct(bytes: &[u8], salt: u64) -> Option<Self> {
+        let damaged = *bytes.first_chunk::<HEADER_BYTES>()?;
+        (0..HEADER_BYTES * 8).find_map(|bit| {
+            let mut corrected = damaged;
+            corrected[bit / 8] ^= 1 << (bit % 8);
+            Self::decode(&corrected, salt)
+        })
+    }
+
     pub fn decode(bytes: &[u8], salt: u64) -> Option<Self> {
         let mut decoder = Decoder(unseal(bytes.get(..HEADER_BYTES)?)?);
         if decoder.u64()? != salt {
@@ -104,7 +114,7 @@ impl Header {
         Some(Self {
             index: decoder.u64().filter(|index| *index < 1 << 63)?,
             term: decoder.u64()?,
-            synced: decoder.u64()?,
+            synced: decoder.u64().filter(|index| *index < 1 << 63)?,
             digest: decoder.u64()?,
             frames_bytes: decoder.u32()?,
             records_bytes: decoder.u32()?,
@@ -118,6 +128,11 @@ impl Header {
                 _ => return None,
             },
         })
+    }
+
+    /// The index that follows the entries before this one.
+    pub fn place(&self) -> u64 {
+        self.index + u64::from(self.kind != Kind::Data)
     }
 
     /// The length of the whole entry.
@@ -171,6 +186,7 @@ mod tests {
             let mut flipped = bytes;
             flipped[bit / 8] ^= 1 << (bit % 8);
             assert_eq!(Header::decode(&flipped, 77), None);
+            assert_eq!(Header::correct(&flipped, 77), Some(header));
         }
     }
 

@@ -1,7 +1,8 @@
 //! What can go wrong, in words for the operator.
 
+use std::fmt;
 use std::io::{self, ErrorKind};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use rustix::io::Errno;
 
@@ -28,14 +29,17 @@ pub enum Error {
     NewerFormat { path: PathBuf, found: u32, known: u32 },
 
     #[error(
-        "cannot recover {path}: damage at offset {offset}: {problem}; restore the file from a backup, or keep \
-         the directory for inspection"
+        "cannot recover {path}: {}{problem}; restore a backup, or run `leveret check --data-dir {} --repair` to \
+         save the rest",
+        place_of(*offset),
+        directory_of(path).display()
     )]
     Damaged { path: PathBuf, offset: u64, problem: String },
 
     #[error(
-        "cannot replay {path} at offset {offset}: {problem}; run the version of Leveret that wrote it, or keep \
-         the directory for inspection"
+        "cannot replay {path} at offset {offset}: {problem}; run the version of Leveret that wrote it; if that \
+         is this one, try `leveret check --data-dir {} --repair`",
+        directory_of(path).display()
     )]
     Replay { path: PathBuf, offset: u64, problem: String },
 
@@ -46,6 +50,43 @@ pub enum Error {
         "cannot write to {path}: an earlier write or sync failed; remove its cause and start Leveret again"
     )]
     Failed { path: PathBuf },
+
+    #[error("{path} is not a Leveret data directory; name the one that the broker uses")]
+    NoData { path: PathBuf },
+
+    #[error("{path} is a backup that was never finished; delete it, and take or use another")]
+    UnfinishedBackup { path: PathBuf },
+
+    #[error("cannot back up to {path}: it holds {example:?}; choose a new or empty directory")]
+    NotEmpty { path: PathBuf, example: String },
+
+    #[error("cannot back up {path}: its files never stop changing for long enough to list them; try again")]
+    Restless { path: PathBuf },
+}
+
+/// Damage to one place in a file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Flaw {
+    pub path: PathBuf,
+    /// 0 if it concerns the whole file.
+    pub offset: u64,
+    pub problem: String,
+}
+
+impl fmt::Display for Flaw {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = self.path.file_name().unwrap_or_default().display();
+        match self.offset {
+            0 => write!(formatter, "{name}: {}", self.problem),
+            offset => write!(formatter, "{name} at offset {offset}: {}", self.problem),
+        }
+    }
+}
+
+impl From<Flaw> for Error {
+    fn from(Flaw { path, offset, problem }: Flaw) -> Self {
+        Self::Damaged { path, offset, problem }
+    }
 }
 
 impl Error {
@@ -54,9 +95,25 @@ impl Error {
         matches!(self, Self::Io { cause, .. } if is_full(cause))
     }
 
+    /// Sets damage apart from the errors that must end an inspection.
+    pub(crate) fn into_flaw(self) -> Result<Flaw, Self> {
+        match self {
+            Self::Damaged { path, offset, problem } => Ok(Flaw { path, offset, problem }),
+            other => Err(other),
+        }
+    }
+
     pub(crate) fn is_not_found(&self) -> bool {
         matches!(self, Self::Io { cause, .. } if cause.kind() == ErrorKind::NotFound)
     }
+}
+
+fn place_of(offset: u64) -> String {
+    if offset == 0 { String::new() } else { format!("damage at offset {offset}: ") }
+}
+
+fn directory_of(file: &Path) -> &Path {
+    file.parent().unwrap_or(file)
 }
 
 fn is_full(cause: &io::Error) -> bool {

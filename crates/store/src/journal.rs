@@ -9,6 +9,7 @@ use crate::buffer::{BLOCK, round_up};
 use crate::catalogue::Shelf;
 use crate::entry::{Body, EntryIndex, Header, Kind};
 use crate::error::Error;
+use crate::mark::Mark;
 use crate::name::Name;
 use crate::segment::OpenSegment;
 use crate::shared::Shared;
@@ -35,6 +36,7 @@ pub struct JournalEnd {
 pub struct Journal {
     shared: Arc<Shared>,
     end: JournalEnd,
+    mark: Mark,
     batch: Batch,
     synced: u64,
     average_write_bytes: u64,
@@ -42,11 +44,12 @@ pub struct Journal {
 }
 
 impl Journal {
-    pub(crate) fn new(shared: Arc<Shared>, end: JournalEnd) -> Self {
+    pub(crate) fn new(shared: Arc<Shared>, end: JournalEnd, mark: Mark) -> Self {
         Self {
             shared,
             synced: end.last_index,
             end,
+            mark,
             batch: Batch::default(),
             average_write_bytes: 0,
             failed: false,
@@ -127,6 +130,10 @@ impl Journal {
         let mut segment = self.segment_for(length)?;
         segment.file.write_at(self.batch.finish(segment.label.salt, BLOCK as usize), segment.position)?;
         segment.file.sync()?;
+        // No other file tells of a new segment until a checkpoint does.
+        if segment.position == BLOCK {
+            self.mark.raise(&self.shared.directory, self.end.last_index)?;
+        }
 
         let name = Name::Journal(segment.label.sequence);
         let rows = self.batch.rows_at(segment.position);

@@ -14,7 +14,7 @@ use crate::reclaim::{Reclaimed, Reclaimer};
 use crate::shared::Shared;
 
 /// The newest, and one to fall back on.
-const CHECKPOINTS_KEPT: usize = 2;
+pub const CHECKPOINTS_KEPT: usize = 2;
 
 /// Does the store's slow work, without ever making the journal or the reader wait for its I/O.
 ///

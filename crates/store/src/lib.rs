@@ -4,8 +4,10 @@
 //! four handles, each to be driven by one thread: the [`Journal`] appends and syncs, the [`Keeper`] writes
 //! checkpoints and frees space, the [`Reader`] fetches bodies, and the [`Spill`] takes transient bodies that
 //! do not fit in memory. A fifth, the [`Index`], keeps rows by key and may be shared between threads.
-//! `docs/storage.md` describes the files and the rules of recovery.
+//! An [`Inspection`] verifies and repairs a directory that is not in use, and [`back_up`] copies one that may be.
+//! `docs/format.md` describes the files, and `docs/storage.md` the rules of writing and recovery.
 
+mod backup;
 mod batch;
 mod buffer;
 mod catalogue;
@@ -18,10 +20,13 @@ mod entry;
 mod error;
 mod format;
 mod index;
+mod inspection;
 mod journal;
 mod keeper;
 mod liveness;
+mod mark;
 mod mend;
+mod meter;
 mod name;
 mod options;
 mod reader;
@@ -37,13 +42,16 @@ mod table;
 mod table_file;
 mod window;
 
+pub use backup::{Copied, back_up};
 pub use catalogue::Shelf;
 pub use disk::{Access, DirectoryLock, Disk, DiskFile, RealDisk, SimulatedDisk};
 pub use entry::{Body, EntryIndex};
-pub use error::Error;
+pub use error::{Error, Flaw};
 pub use index::{Index, Row};
+pub use inspection::{Findings, Inspection, Repaired};
 pub use journal::Journal;
 pub use keeper::Keeper;
+pub use meter::Progress;
 pub use options::Options;
 pub use reader::{Found, Reader};
 pub use reclaim::Reclaimed;

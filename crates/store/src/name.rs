@@ -2,6 +2,10 @@
 
 use std::fmt;
 
+const UNFINISHED_BACKUP: &str = "unfinished-backup";
+/// Counting on from any number in a name cannot overflow.
+const MAX_COUNT: u64 = (1 << 63) - 1;
+
 /// Which bodies a segment holds: `count` of them, with keys in `start..end`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Keys {
@@ -25,7 +29,14 @@ pub struct RunName {
     pub last: u64,
 }
 
-/// Each file has a sequence number of its own, from one rising counter. A table has that of its segment.
+/// What a mark is about: the journal's entries, or the index's adds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Marked {
+    Journal,
+    Index,
+}
+
+/// Each file with data has a sequence number of its own, from one rising counter. A table has that of its segment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Name {
     Format,
@@ -43,12 +54,15 @@ pub enum Name {
     Spare(u64),
     /// A file that is being written, and gets its real name when it is whole.
     Partial(u64),
+    Mark(Marked, u64),
+    /// Stands in a backup until that is whole.
+    UnfinishedBackup,
 }
 
 impl Name {
     pub fn sequence(self) -> u64 {
         match self {
-            Self::Format => 0,
+            Self::Format | Self::Mark(..) | Self::UnfinishedBackup => 0,
             Self::Journal(sequence)
             | Self::Packed(sequence, _)
             | Self::Spill(sequence)
@@ -60,7 +74,15 @@ impl Name {
         }
     }
 
+    /// Whether no start reads the file.
+    pub fn is_scratch(self) -> bool {
+        matches!(self, Self::Spill(_) | Self::Spare(_) | Self::Partial(_))
+    }
+
     pub fn parse(text: &str) -> Option<Self> {
+        if text == UNFINISHED_BACKUP {
+            return Some(Self::UnfinishedBackup);
+        }
         let mut parts = text.split('-');
         let kind = parts.next()?;
         let numbers: Vec<u64> = parts.map(|part| part.parse().ok()).collect::<Option<_>>()?;
@@ -70,15 +92,17 @@ impl Name {
             ("packed", &[sequence, start, end, count]) => Self::Packed(sequence, Keys { start, end, count }),
             ("spill", &[sequence]) => Self::Spill(sequence),
             ("table", &[sequence]) => Self::Table(sequence),
-            ("checkpoint", &[sequence, at]) if at < 1 << 63 => Self::Checkpoint { sequence, at },
-            ("index", &[sequence, first, last]) if (1..=last).contains(&first) && last < 1 << 63 => {
+            ("checkpoint", &[sequence, at]) if at <= MAX_COUNT => Self::Checkpoint { sequence, at },
+            ("index", &[sequence, first, last]) if (1..=last).contains(&first) && last <= MAX_COUNT => {
                 Self::Run(RunName { sequence, first, last })
             }
             ("spare", &[sequence]) => Self::Spare(sequence),
             ("partial", &[sequence]) => Self::Partial(sequence),
+            ("reached", &[index @ 1..=MAX_COUNT]) => Self::Mark(Marked::Journal, index),
+            ("added", &[add @ 1..=MAX_COUNT]) => Self::Mark(Marked::Index, add),
             _ => return None,
         };
-        (name.sequence() < 1 << 63 && name.to_string() == text).then_some(name)
+        (name.sequence() <= MAX_COUNT && name.to_string() == text).then_some(name)
     }
 }
 
@@ -98,6 +122,9 @@ impl fmt::Display for Name {
             }
             Self::Spare(sequence) => write!(formatter, "spare-{sequence:010}"),
             Self::Partial(sequence) => write!(formatter, "partial-{sequence:010}"),
+            Self::Mark(Marked::Journal, index) => write!(formatter, "reached-{index}"),
+            Self::Mark(Marked::Index, add) => write!(formatter, "added-{add}"),
+            Self::UnfinishedBackup => formatter.write_str(UNFINISHED_BACKUP),
         }
     }
 }

@@ -169,7 +169,7 @@ fn write_table_if_live(shared: &Shared, segment: &Segment, liveness: &Liveness<'
     if is_live && shared.catalogue(Shelf::Journal).contains(segment.name) {
         let sequence = segment.name.sequence();
         let encoded = table.read().encode(sequence);
-        table_file::write(&shared.directory, sequence, &encoded)?;
+        table_file::write(&shared.directory, Shelf::Journal, sequence, &encoded)?;
         shared.catalogue(Shelf::Journal).table_was_written(segment.name);
     }
     Ok(())

@@ -14,7 +14,8 @@ use crate::error::Error;
 use crate::index::{Chain, Index};
 use crate::journal::Journal;
 use crate::keeper::Keeper;
-use crate::name::{Keys, Name};
+use crate::mark::Mark;
+use crate::name::{Keys, Marked, Name};
 use crate::options::Options;
 use crate::reader::Reader;
 use crate::replay::Replay;
@@ -78,8 +79,8 @@ impl Store {
             .range(Name::Journal(start.anchor.tail)..=Name::Journal(u64::MAX))
             .map(|name| name.sequence())
             .collect();
-        let mut tail =
-            Replay::new(&directory, start.anchor, end_key, replay, &mut recovery).run(&sequences)?;
+        let mut tail = Replay::new(&directory, start.anchor, end_key, replay, &mut recovery)
+            .run(&sequences, Mark::among(&names, Marked::Journal))?;
         start.check_reached(&directory, tail.end.last_index)?;
         recovery.bytes_replayed = tail.end.bytes_written;
         segments.append(&mut tail.segments);
@@ -89,34 +90,35 @@ impl Store {
             // The last run may have died before it synced the names that this one now relies on.
             directory.sync()?;
             mend::mend(&directory, &tail, &mut recovery)?;
-            for name in &start.damaged {
-                directory.rename(*name, format_args!("damaged-{name}"))?;
-            }
+        }
+        let reached = Mark::restore(&directory, &names, Marked::Journal, tail.end.last_index)?;
+        let added = Mark::restore(&directory, &names, Marked::Index, chain.last_add())?;
+        if !names.is_empty() {
+            start.damaged.iter().try_for_each(|name| directory.set_aside(*name).map(drop))?;
             remove_leftovers(&directory, &names, &segments, &chain, &spares)?;
             directory.sync()?;
         }
 
         let shared = Arc::new(Shared::new(directory, options, spares, segments));
         Ok(Store {
-            journal: Journal::new(shared.clone(), tail.end),
+            journal: Journal::new(shared.clone(), tail.end, reached),
             keeper: Keeper::new(shared.clone(), start.anchor, start.checkpoints),
             reader: Reader::new(shared.clone()),
             spill: Spill::new(shared.clone()),
-            index: Index::new(shared, chain),
+            index: Index::new(shared, chain, added),
             recovery,
         })
     }
 }
 
 fn claim(disk: Arc<dyn Disk>, path: &Path, options: &Options) -> Result<(Directory, BTreeSet<Name>), Error> {
-    let mut directory = Directory::lock(disk, path)?;
+    let mut directory = Directory::at(disk, path).created()?.locked()?;
     let listing = directory.list()?;
     format::claim(&directory, &listing)?;
     if options.direct_io {
         directory.try_direct_io()?;
     }
-    let names: BTreeSet<_> = listing.iter().filter_map(|name| Name::parse(name)).collect();
-    directory.skip_sequences_to(names.iter().map(|name| name.sequence()).max().unwrap_or(0));
+    let names = directory.adopt(&listing);
     Ok((directory, names))
 }
 
@@ -174,7 +176,7 @@ fn load_checkpoint(
 }
 
 /// The segments that replay does not read, in the order of their keys, less those that compaction replaced.
-fn segments_before_tail(names: &BTreeSet<Name>, listed: &[(u64, Keys)]) -> Vec<Segment> {
+pub fn segments_before_tail(names: &BTreeSet<Name>, listed: &[(u64, Keys)]) -> Vec<Segment> {
     let journal = listed.iter().map(|(sequence, keys)| Segment::sealed(Name::Journal(*sequence), *keys));
     let packed = names.iter().filter_map(|name| match name {
         Name::Packed(_, keys) => Some(Segment::sealed(*name, *keys)),
@@ -213,7 +215,7 @@ fn remove_leftovers(
     let mut reusable = Vec::new();
     for name in names.difference(&needed) {
         match name {
-            Name::Format | Name::Checkpoint { .. } => {}
+            Name::Format | Name::Checkpoint { .. } | Name::Mark(..) | Name::UnfinishedBackup => {}
             // An unused segment may hold part of a torn write, so it gets a new salt before it is used.
             Name::Journal(_) | Name::Spare(_) => reusable.push(*name),
             Name::Packed(..) | Name::Spill(_) | Name::Table(_) | Name::Run(_) | Name::Partial(_) => {

@@ -17,6 +17,7 @@ use crate::entry::{Header, Kind};
 use crate::error::Error;
 use crate::format;
 use crate::journal::JournalEnd;
+use crate::mark::Mark;
 use crate::name::{Keys, Name};
 use crate::recovery::{Recovered, Recovery};
 use crate::scan::{Scan, Sighting};
@@ -58,6 +59,7 @@ pub struct Replay<'a> {
     /// The place after the last whole entry.
     good_until: Option<(Name, u64)>,
     is_broken: bool,
+    is_cut: bool,
     rows: Vec<Row>,
 }
 
@@ -97,18 +99,26 @@ impl<'a> Replay<'a> {
             expected: anchor.tail_first_index.max(1),
             good_until: None,
             is_broken: false,
+            is_cut: false,
             rows: Vec::new(),
         }
     }
 
     /// Replays the segments with these sequences, which ascend.
-    pub fn run(mut self, sequences: &[u64]) -> Result<Tail, Error> {
+    pub fn run(mut self, sequences: &[u64], mark: Mark) -> Result<Tail, Error> {
         if self.anchor.tail > 0 && sequences.first() != Some(&self.anchor.tail) {
-            return Err(self.damage(Name::Journal(self.anchor.tail), 0, "the file is missing".into()));
+            return Err(self.directory.damage(Name::Journal(self.anchor.tail), 0, "the file is missing"));
         }
         let mut window = Window::default();
         for sequence in sequences {
             self.read_segment(*sequence, &mut window)?;
+        }
+        let last_index = self.tail.end.last_index;
+        // What a cut has taken is reported, and does not stop the start.
+        if last_index < mark.value && !self.is_cut {
+            let problem =
+                format!("the journal ends at entry {last_index}, so its newest segment is lost or damaged");
+            return Err(self.directory.damage(mark.name(), 0, problem));
         }
         self.note_covered_gap(self.anchor.at + 1, Name::Journal(self.anchor.tail));
         Ok(self.tail)
@@ -125,10 +135,11 @@ impl<'a> Replay<'a> {
         let (label, size) = (scan.label, scan.size);
         match label {
             Some(label) => format::refuse_newer(self.directory, name, label.version)?,
-            None if size > BLOCK => return Err(self.damage(name, 0, "its label is unreadable".into())),
+            None if size > BLOCK => return Err(self.directory.damage(name, 0, "its label is unreadable")),
             None => {}
         }
         let is_cut = label.is_none_or(|label| size < label.size);
+        self.is_cut |= is_cut;
         if is_cut {
             self.note(name, format!("is cut short at {size} bytes; any entries beyond that are lost"));
         }
@@ -180,7 +191,7 @@ impl<'a> Replay<'a> {
         if header.synced >= next {
             let (name, offset) = self.good_until.unwrap_or((name, BLOCK));
             let problem = format!("entry {next} was synced, but is damaged or missing after this point");
-            return Err(self.damage(name, offset, problem));
+            return Err(self.directory.damage(name, offset, problem));
         }
         let is_data = header.kind == Kind::Data;
         let is_covered = header.index <= self.anchor.at;
@@ -194,7 +205,7 @@ impl<'a> Replay<'a> {
         if progress.torn.take().is_some() {
             self.note(name, format!("has a damaged header before offset {offset}; replay did not need it"));
         }
-        self.note_covered_gap(header.index + u64::from(!is_data), name);
+        self.note_covered_gap(header.place(), name);
         self.expected = header.index + 1;
         match records {
             Some(records) if is_data && !is_covered => {
@@ -244,9 +255,5 @@ impl<'a> Replay<'a> {
 
     fn note(&mut self, name: Name, text: String) {
         self.recovery.damage.push(format!("{} {text}", self.directory.path_of(name).display()));
-    }
-
-    fn damage(&self, name: Name, offset: u64, problem: String) -> Error {
-        Error::Damaged { path: self.directory.path_of(name), offset, problem }
     }
 }

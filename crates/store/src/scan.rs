@@ -1,10 +1,14 @@
 //! Walks through the entries of a segment. It finds each by the salt that it starts with, so it passes
 //! over padding and old contents, and finds its way again after damage.
 
+use std::ops::Range;
+
 use crate::buffer::BLOCK;
 use crate::directory::File;
-use crate::entry::{self, ENTRY_ALIGNMENT, HEADER_BYTES, Header};
+use crate::encoding::Decoder;
+use crate::entry::{self, ENTRY_ALIGNMENT, HEADER_BYTES, Header, Kind};
 use crate::error::Error;
+use crate::format::VERSION;
 use crate::segment::Label;
 use crate::table::Row;
 use crate::window::Window;
@@ -27,11 +31,65 @@ pub struct Sighting {
     pub header: Option<Header>,
 }
 
+/// What the headers in a journal segment say, whatever became of their entries.
+#[derive(Clone, Copy)]
+pub struct Span {
+    pub first_index: u64,
+    /// The highest index that any of them calls synced.
+    pub synced: u64,
+    /// The offset after the last entry.
+    pub end: u64,
+}
+
+impl Span {
+    /// `None` if the segment has no entry.
+    pub fn of(file: &File, sequence: u64) -> Result<Option<Self>, Error> {
+        let (mut window, mut span) = (Window::default(), None);
+        let mut scan = Scan::start(file, sequence, &mut window)?;
+        scan.guess_label();
+        while let Some(Sighting { offset, header }) = scan.next_entry()? {
+            let Some(header) = header.or_else(|| scan.correct_header(offset)) else { continue };
+            if header.kind == Kind::Unused {
+                break;
+            }
+            let span = span.get_or_insert(Self { first_index: header.place(), synced: 0, end: 0 });
+            (span.synced, span.end) = (span.synced.max(header.synced), offset + header.entry_bytes());
+        }
+        Ok(span)
+    }
+}
+
 impl<'a> Scan<'a> {
     pub fn start(file: &'a File, sequence: u64, window: &'a mut Window) -> Result<Self, Error> {
         window.load(file, 0..2 * BLOCK)?;
         let label = Label::decode(window.get(0..BLOCK), sequence);
         Ok(Self { file, window, size: file.size()?, label, position: BLOCK })
+    }
+
+    /// Call it before the first entry is read, as also `guess_label` and `is_unused`.
+    pub fn has_both_labels(&self) -> bool {
+        self.label.is_some_and(|label| label.is_twice_in(self.window.get(0..BLOCK)))
+    }
+
+    /// Takes the salt from the first header, if both labels are lost. Later ones could be those of an
+    /// earlier use of the file, or part of a body.
+    pub fn guess_label(&mut self) {
+        let first = self.window.get(BLOCK..2 * BLOCK);
+        let salt = Decoder(first).u64().filter(|salt| Header::decode(first, *salt).is_some());
+        self.label = self.label.or(salt.map(|salt| Label { sequence: 0, salt, size: 0, version: VERSION }));
+    }
+
+    pub fn is_unused(&self) -> bool {
+        let first =
+            self.label.and_then(|label| Header::decode(self.window.get(BLOCK..2 * BLOCK), label.salt));
+        first.is_some_and(|header| header.kind == Kind::Unused)
+    }
+
+    /// The bad header just sighted, if only one bit of it is wrong. The scan then goes on after its entry.
+    pub fn correct_header(&mut self, offset: u64) -> Option<Header> {
+        let header = Header::correct(self.window.get(offset..u64::MAX), self.label?.salt)?;
+        self.position = offset + header.entry_bytes();
+        Some(header)
     }
 
     pub fn next_entry(&mut self) -> Result<Option<Sighting>, Error> {
@@ -79,6 +137,14 @@ impl<'a> Scan<'a> {
         let frames_are_whole = rows.len() == header.frame_count as usize && digest == header.digest;
         let records = rest.get(..header.records_bytes as usize);
         Ok(records.filter(|records| frames_are_whole && crc32fast::hash(records) == header.records_checksum))
+    }
+
+    /// Where the records of the entry just sighted are, if they are whole. Its bodies need not be.
+    pub fn undamaged_records(&mut self, offset: u64, header: &Header) -> Result<Option<Range<u64>>, Error> {
+        let start = offset + HEADER_BYTES as u64 + u64::from(header.frames_bytes);
+        let length = u64::from(header.records_bytes);
+        let records = self.view(start, length)?.get(..length as usize);
+        Ok(records.filter(|it| crc32fast::hash(it) == header.records_checksum).map(|_| start..start + length))
     }
 
     /// All that is in view from `offset`: at least `length` bytes, unless the file ends first.

@@ -46,6 +46,15 @@ impl Label {
         block
     }
 
+    /// Whether both copies are undamaged.
+    pub fn is_twice_in(&self, block: &[u8]) -> bool {
+        let expected = self.encode();
+        COPIES
+            .into_iter()
+            .map(|start| start..start + LABEL_BYTES)
+            .all(|at| block.get(at.clone()) == expected.get(at))
+    }
+
     pub fn decode(block: &[u8], sequence: u64) -> Option<Self> {
         COPIES.into_iter().find_map(|start| {
             let mut decoder = Decoder(unseal(block.get(start..start + LABEL_BYTES)?)?.strip_prefix(MAGIC)?);

@@ -60,7 +60,7 @@ impl Shared {
         if table.count() == keys.count && self.catalogue(shelf).contains(name) {
             tracing::info!(segment = %name, "rebuilt a table that was missing or damaged");
             // Consumers must be able to drain a full disk.
-            if let Err(error) = table_file::write(&self.directory, sequence, &table.encode(sequence)) {
+            if let Err(error) = table_file::write(&self.directory, shelf, sequence, &table.encode(sequence)) {
                 tracing::warn!(%error, "a rebuilt table is kept only in memory");
             }
         }

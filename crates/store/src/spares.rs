@@ -65,12 +65,13 @@ impl Spares {
         };
         let mut kept = Vec::new();
         for name in names {
-            let size = match directory.open(*name, directory.access) {
+            let file = match directory.open(*name, directory.access) {
                 Err(error) if error.is_not_found() => continue,
-                file => file?.size()?,
+                file => file?,
             };
-            if held + kept.len() < self.limit && (self.segment_bytes..=2 * self.segment_bytes).contains(&size)
-            {
+            let fits = (self.segment_bytes..=2 * self.segment_bytes).contains(&file.size()?);
+            // A backup can go on reading a file that is deleted, but not one that is written over.
+            if held + kept.len() < self.limit && fits && file.bar_pins()? {
                 let spare = Name::Spare(directory.next_sequence());
                 directory.rename(*name, spare)?;
                 kept.push(spare);

@@ -67,7 +67,7 @@ impl Spill {
         {
             let sequence = last.name.sequence();
             let encoded = table.read().encode(sequence);
-            table_file::write(&self.shared.directory, sequence, &encoded)?;
+            table_file::write(&self.shared.directory, Shelf::Spill, sequence, &encoded)?;
             self.shared.catalogue(Shelf::Spill).table_was_written(last.name);
         }
         self.segment = None;

@@ -8,6 +8,8 @@
 //!         since the row before, or since the signpost
 //! ```
 
+use std::ops::Range;
+
 use crate::encoding::{Decoder, put_u64s, put_varint, seal, unseal};
 
 const MAGIC: &[u8] = b"LVRTTABL";
@@ -64,6 +66,21 @@ impl Table {
         self.count += 1;
         self.frames_bytes += u64::from(row.size);
         (self.end_key, self.end_offset) = (row.key + 1, row.end());
+    }
+
+    /// Leaves out a row whose key does not rise, or is not among `keys`.
+    pub fn push_within(&mut self, row: Row, keys: Range<u64>) {
+        if row.key >= self.end_key && keys.contains(&row.key) {
+            self.push(row);
+        }
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = u64> {
+        (0..self.signposts.len()).flat_map(|number| {
+            let mut cursor = self.cursor();
+            cursor.go_to(number);
+            std::iter::from_fn(move || Some(cursor.next_row()?.key))
+        })
     }
 
     pub fn count(&self) -> u64 {

@@ -1,5 +1,6 @@
-//! Tables on disk. They are derived from their segments, so they are never synced.
+//! Tables on disk. They are derived from their segments, so a power cut may take one away.
 
+use crate::catalogue::Shelf;
 use crate::directory::{Directory, File};
 use crate::disk::Access;
 use crate::error::Error;
@@ -8,8 +9,16 @@ use crate::scan::{Scan, Sighting};
 use crate::table::Table;
 use crate::window::Window;
 
-pub fn write(directory: &Directory, sequence: u64, encoded: &[u8]) -> Result<(), Error> {
-    directory.write(Name::Table(sequence), Access::Buffered, |file| file.write_at(encoded, 0))
+pub fn write(directory: &Directory, shelf: Shelf, sequence: u64, encoded: &[u8]) -> Result<(), Error> {
+    let partial = Name::Partial(directory.next_sequence());
+    directory.write(partial, Access::Buffered, |file| {
+        file.write_at(encoded, 0)?;
+        // A power cut must not leave a torn table, which a check could not tell from a damaged one.
+        if shelf == Shelf::Journal {
+            file.sync()?;
+        }
+        directory.rename(partial, Name::Table(sequence))
+    })
 }
 
 /// Returns `None` if the file is missing or damaged.
@@ -28,11 +37,7 @@ pub fn rebuild(segment: &File, sequence: u64, keys: Keys) -> Result<Table, Error
     while let Some(Sighting { offset, header }) = scan.next_entry()? {
         let Some(header) = header else { continue };
         scan.contents(offset, &header, &mut rows)?;
-        for row in &rows {
-            if (keys.start.max(table.end_key())..keys.end).contains(&row.key) {
-                table.push(*row);
-            }
-        }
+        rows.iter().for_each(|row| table.push_within(*row, keys.start..keys.end));
     }
     Ok(table)
 }

@@ -35,6 +35,10 @@ pub trait Disk: Send + Sync {
     fn create(&self, path: &Path, access: Access) -> io::Result<Box<dyn DiskFile>>;
     /// Opens a file to read and write.
     fn open(&self, path: &Path, access: Access) -> io::Result<Box<dyn DiskFile>>;
+    /// As [`Disk::open`], but it needs no permission to write.
+    fn open_to_read(&self, path: &Path, access: Access) -> io::Result<Box<dyn DiskFile>> {
+        self.open(path, access)
+    }
     /// Renames in one step within a directory, replacing any file at `to`.
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
     fn remove(&self, path: &Path) -> io::Result<()>;
@@ -56,4 +60,13 @@ pub trait DiskFile: Send + Sync {
     fn sync(&self) -> io::Result<()>;
     /// Asks that the file's clean pages leave the page cache, so that reads show what the disk holds.
     fn forget_cache(&self) -> io::Result<()>;
+    /// Asks other processes, until this is dropped, not to reuse the file. A disk that only one process can
+    /// reach has nothing to do here.
+    fn pin(&self) -> io::Result<()> {
+        Ok(())
+    }
+    /// Returns false if the file is pinned. Otherwise [`DiskFile::pin`] waits until this is dropped.
+    fn bar_pins(&self) -> io::Result<bool> {
+        Ok(true)
+    }
 }

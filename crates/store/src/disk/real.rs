@@ -26,11 +26,7 @@ impl Disk for RealDisk {
     fn lock_directory(&self, path: &Path) -> io::Result<Option<DirectoryLock>> {
         // Locking the directory itself leaves no file behind in one that is then refused.
         let directory = File::open(path)?;
-        match directory.try_lock() {
-            Ok(()) => Ok(Some(Box::new(directory))),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => Err(error),
-        }
+        Ok(if try_lock(&directory)? { Some(Box::new(directory)) } else { None })
     }
 
     fn list(&self, path: &Path) -> io::Result<Vec<String>> {
@@ -50,6 +46,10 @@ impl Disk for RealDisk {
         Ok(Box::new(RealFile { file: open_options(access)?.open(path)?, access }))
     }
 
+    fn open_to_read(&self, path: &Path, access: Access) -> io::Result<Box<dyn DiskFile>> {
+        Ok(Box::new(RealFile { file: open_options(access)?.write(false).open(path)?, access }))
+    }
+
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
         fs::rename(from, to)
     }
@@ -65,6 +65,14 @@ impl Disk for RealDisk {
 
     fn random(&self) -> io::Result<u64> {
         getrandom::u64().map_err(|error| io::Error::other(error.to_string()))
+    }
+}
+
+fn try_lock(file: &File) -> io::Result<bool> {
+    match file.try_lock() {
+        Ok(()) => Ok(true),
+        Err(TryLockError::WouldBlock) => Ok(false),
+        Err(TryLockError::Error(error)) => Err(error),
     }
 }
 
@@ -127,5 +135,13 @@ impl DiskFile for RealFile {
         #[cfg(target_os = "linux")]
         rustix::fs::fadvise(&self.file, 0, None, rustix::fs::Advice::DontNeed)?;
         Ok(())
+    }
+
+    fn pin(&self) -> io::Result<()> {
+        self.file.lock_shared()
+    }
+
+    fn bar_pins(&self) -> io::Result<bool> {
+        try_lock(&self.file)
     }
 }

@@ -1,5 +1,5 @@
 //! Finds the current runs at a start. Adds are numbered from 1, and a run's name says which of them it holds,
-//! so the current runs form a chain without gaps.
+//! so the current runs form a chain without gaps, at least as far as the mark says.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -9,7 +9,52 @@ use super::run::Run;
 use crate::directory::Directory;
 use crate::disk::Access;
 use crate::error::Error;
-use crate::name::{Name, RunName};
+use crate::mark::Mark;
+use crate::name::{Marked, Name, RunName};
+
+/// The adds `first..=last`, and the file that should hold just those.
+#[derive(Clone, Copy)]
+pub struct Link {
+    pub first: u64,
+    pub last: u64,
+    pub file: Option<RunName>,
+}
+
+impl Link {
+    /// The whole chain, oldest first.
+    pub fn all(names: &BTreeSet<Name>) -> Vec<Self> {
+        let mut runs: Vec<RunName> = names
+            .iter()
+            .filter_map(|name| if let Name::Run(run) = name { Some(*run) } else { None })
+            .collect();
+        // Ranges nest or are apart, so this order puts each run after any that replaced it.
+        runs.sort_by_key(|name| (name.first, Reverse((name.last, name.sequence))));
+        let (mut links, mut reached) = (Vec::new(), 0);
+        let mut extend = |last, file| {
+            if last > reached {
+                links.push(Self { first: reached + 1, last, file });
+                reached = last;
+            }
+        };
+        for run in runs {
+            extend(run.first - 1, None);
+            extend(run.last, Some(run));
+        }
+        extend(Mark::among(names, Marked::Index).value, None);
+        links
+    }
+
+    pub(super) fn load(self, directory: &Directory) -> Result<Run, Error> {
+        let Self { first, last, file } = self;
+        let Some(name) = file else {
+            return Err(directory.damage(format_args!("index-…-{first}-{last}"), 0, "the file is missing"));
+        };
+        if name.first != first {
+            return Err(directory.damage(Name::Run(name), 0, "another file holds some of the same adds"));
+        }
+        Run::load(directory.open_to_read(Name::Run(name), Access::Buffered)?, name)
+    }
+}
 
 /// The runs, oldest first.
 pub struct Chain(pub(super) Vec<Arc<Run>>);
@@ -17,35 +62,15 @@ pub struct Chain(pub(super) Vec<Arc<Run>>);
 impl Chain {
     /// Changes nothing.
     pub fn load(directory: &Directory, names: &BTreeSet<Name>) -> Result<Self, Error> {
-        let mut names: Vec<RunName> = names
-            .iter()
-            .filter_map(|name| if let Name::Run(run) = name { Some(*run) } else { None })
-            .collect();
-        // Ranges nest or are apart, so this order puts each run after any that replaced it.
-        names.sort_by_key(|name| (name.first, Reverse((name.last, name.sequence))));
-        let (mut runs, mut last) = (Vec::new(), 0);
-        for name in names {
-            if name.last <= last {
-                continue;
-            }
-            if name.first != last + 1 {
-                return Err(Error::Damaged {
-                    path: directory.path_of(Name::Run(name)),
-                    offset: 0,
-                    problem: format!(
-                        "the file before it, index-…-{}-{}, is missing",
-                        last + 1,
-                        name.first - 1
-                    ),
-                });
-            }
-            runs.push(Arc::new(Run::load(directory.open(Name::Run(name), Access::Buffered)?, name)?));
-            last = name.last;
-        }
-        Ok(Self(runs))
+        let runs = Link::all(names).into_iter().map(|link| link.load(directory).map(Arc::new));
+        runs.collect::<Result<_, _>>().map(Self)
     }
 
     pub fn names(&self) -> impl Iterator<Item = Name> {
         self.0.iter().map(|run| Name::Run(run.name))
+    }
+
+    pub fn last_add(&self) -> u64 {
+        self.0.last().map_or(0, |run| run.name.last)
     }
 }

@@ -131,8 +131,9 @@ impl Index {
         }
         // Without the empty run, any replaced one that a power cut brought back would count again.
         directory.sync()?;
-        let _changing = self.0.changing.lock();
+        let mut mark = self.0.changing.lock();
         if let Some(name) = lone_empty_run() {
+            mark.clear(directory)?;
             directory.remove(name)?;
             self.set_runs([]);
             // If it came back, it would seem to replace the next adds.

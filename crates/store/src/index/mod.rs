@@ -11,6 +11,7 @@ mod merge;
 mod part;
 mod row;
 mod run;
+mod salvage;
 mod sorter;
 mod stories;
 mod tiers;
@@ -20,7 +21,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-pub use self::chain::Chain;
+pub use self::chain::{Chain, Link};
 use self::filter::Block;
 pub use self::row::Row;
 use self::run::Run;
@@ -30,6 +31,7 @@ use self::writer::Writer;
 use crate::directory::File;
 use crate::disk::Access;
 use crate::error::Error;
+use crate::mark::Mark;
 use crate::name::{Name, RunName};
 use crate::shared::Shared;
 
@@ -49,21 +51,21 @@ struct State {
     /// Oldest first. Locked only to take or swap the pointer.
     runs: Mutex<Arc<[Arc<Run>]>>,
     /// Held by whoever changes `runs`, and throughout an add.
-    changing: Mutex<()>,
+    changing: Mutex<Mark>,
     /// Held throughout a merge. The files that merges have replaced and not yet deleted.
     merging: Mutex<Vec<Name>>,
 }
 
 impl Index {
-    pub(crate) fn new(shared: Arc<Shared>, chain: Chain) -> Self {
+    pub(crate) fn new(shared: Arc<Shared>, chain: Chain, mark: Mark) -> Self {
         let runs = Mutex::new(chain.0.into());
-        Self(Arc::new(State { shared, runs, changing: Mutex::default(), merging: Mutex::default() }))
+        Self(Arc::new(State { shared, runs, changing: Mutex::new(mark), merging: Mutex::default() }))
     }
 
     /// Durably adds all of the rows or none. They may come in any order. A call that failed for a full disk may
     /// be repeated.
     pub fn add<'a>(&self, rows: impl Iterator<Item = Row<'a>>) -> Result<(), Error> {
-        let _changing = self.0.changing.lock();
+        let mut mark = self.0.changing.lock();
         let rows = Sorter::new(rows);
         if rows.count == 0 {
             return Ok(());
@@ -81,7 +83,7 @@ impl Index {
             })
         })?;
         self.set_runs(runs.iter().cloned().chain([run]));
-        Ok(())
+        mark.raise(directory, number)
     }
 
     /// Visits every row that has one of these keys, in any order. A key that is given twice counts once.

@@ -76,6 +76,12 @@ impl Codec {
         (self.key, self.scope, self.owner) = row.story();
     }
 
+    /// As `take`, for bytes that may be no row at all. Zeros would otherwise pass for endless repeats.
+    pub fn take_plausible<'a>(&mut self, decoder: &mut Decoder<'a>) -> Option<Row<'a>> {
+        decoder.0.first().filter(|flags| (1..2 * HAS_VALUE).contains(flags))?;
+        self.take(decoder)
+    }
+
     /// The value is the last of the bytes that this takes.
     #[inline(always)]
     pub fn take<'a>(&mut self, decoder: &mut Decoder<'a>) -> Option<Row<'a>> {

@@ -112,5 +112,5 @@ fn read(file: &File, range: Range<u64>, buffer: &mut Vec<u8>) -> Result<(), Erro
 }
 
 fn damaged(file: &File, offset: u64, problem: &str) -> Error {
-    Error::Damaged { path: file.path.clone(), offset, problem: problem.into() }
+    file.flaw(offset, problem).into()
 }

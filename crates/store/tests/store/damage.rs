@@ -1,6 +1,6 @@
 //! Flipped bits, and files that are cut or missing.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use leveret_store::{Error, Found, Shelf, SimulatedDisk};
 use roaring::RoaringTreemap;
@@ -11,6 +11,11 @@ const SIZE: usize = 700;
 
 fn flip(disk: &SimulatedDisk, path: &Path, offset: usize) {
     disk.alter(path, |bytes| bytes[offset] ^= 1 << (offset % 8)).unwrap();
+}
+
+/// A mark is only a name.
+fn has_bytes((bytes, _): &(Vec<u8>, PathBuf)) -> bool {
+    !bytes.is_empty()
 }
 
 /// A cleanly stopped store with a file of every kind, and its live keys.
@@ -65,7 +70,7 @@ fn starts_honestly(place: &Place, live: &RoaringTreemap) -> bool {
 #[test]
 fn a_flipped_bit_is_never_good_data() {
     let mut random = fastrand::Rng::with_seed(1);
-    for (bytes, path) in lived_in().1.snapshot() {
+    for (bytes, path) in lived_in().1.snapshot().into_iter().filter(has_bytes) {
         let headers = [8, 16, 4096, 4104, 4150, 4160, 4165, 4170].map(|offset| offset % bytes.len());
         for offset in headers.into_iter().chain((0..6).map(|_| random.usize(..bytes.len()))) {
             println!("{path:?} at {offset}");
@@ -81,7 +86,7 @@ fn a_cut_file_stops_the_start_only_if_synced_entries_follow_the_gap() {
     let place = lived_in().1;
     let (end_of_journal, _) = place.locate("journal-", &body(619, SIZE));
     let (first_replayed, _) = place.locate("journal-", &body(600, SIZE));
-    for (bytes, path) in place.snapshot() {
+    for (bytes, path) in place.snapshot().into_iter().filter(has_bytes) {
         for size in [0, 10, 4096, 4100, 5000, bytes.len() / 2, bytes.len() - 1] {
             println!("{path:?} to {size}");
             let (disk, place, live) = lived_in();
@@ -161,6 +166,14 @@ fn losing_both_checkpoints_or_a_replayed_segment_refuses_the_start() {
     let (_, place, _) = lived_in();
     place.disk.remove(&place.locate("journal-", &body(600, SIZE)).0).unwrap();
     assert!(matches!(place.refusal(), Error::Damaged { .. }));
+}
+
+#[test]
+fn losing_the_newest_segment_refuses_the_start_although_no_checkpoint_names_it() {
+    let (_, place, _) = lived_in();
+    place.open().fill(620..800, SIZE);
+    place.disk.remove(&place.locate("journal-", &body(799, SIZE)).0).unwrap();
+    assert!(place.refusal().to_string().contains("its newest segment is lost"));
 }
 
 #[test]

@@ -227,12 +227,13 @@ fn damage_anywhere_is_an_error_that_names_the_file() {
 
 #[test]
 fn a_missing_run_refuses_the_start_untouched() {
-    for missing in 0..2 {
+    for missing in 0..3 {
         let (disk, place) = simulated(1);
         (0..3).for_each(|owner| add(&open(&place), owner..owner + 1, None));
         disk.remove(&place.files("index")[missing]).unwrap();
         let before = place.snapshot();
-        assert!(place.refusal().to_string().contains(&format!("index-…-{0}-{0}, is missing", missing + 1)));
+        let text = place.refusal().to_string();
+        assert!(text.contains(&format!("index-…-{0}-{0}: the file is missing", missing + 1)), "{text}");
         assert!(place.snapshot() == before);
     }
 }

@@ -210,5 +210,7 @@ fn a_whole_frame_from_an_earlier_write_does_not_complete_a_torn_entry() {
     let (path, offset) = earlier.locate("journal-", b"old body");
     let frame = offset - 16..offset + 8;
     disk.alter(&path, |bytes| bytes[frame.clone()].copy_from_slice(&earlier.contents(&path)[frame])).unwrap();
+    // A write that is torn does not get as far as its mark.
+    place.disk.remove(&place.files("reached-")[0]).unwrap();
     assert!(place.open().records.is_empty());
 }

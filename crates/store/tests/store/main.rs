@@ -1,11 +1,13 @@
 //! The store, tested through its public interface.
 
+mod backup;
 mod damage;
 mod directory;
 mod full_disk;
 mod harness;
 mod index;
 mod index_model;
+mod inspection;
 mod journal;
 mod reading;
 mod real_disk;

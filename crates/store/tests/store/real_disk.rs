@@ -12,7 +12,7 @@ use tempfile::TempDir;
 
 use crate::harness::{Place, as_bodies, bodies, body, small};
 
-fn real() -> (TempDir, Place) {
+pub fn real() -> (TempDir, Place) {
     let parent = TempDir::new().unwrap();
     let path = parent.path().join("new/data");
     (parent, Place { disk: Arc::new(RealDisk), path, options: small() })

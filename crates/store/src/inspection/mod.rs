@@ -1,0 +1,256 @@
+//! Reads every byte that a stopped store relies on, and says what is wrong. Only `repair` changes a file.
+
+mod carve;
+mod reading;
+mod repair;
+mod tail;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use roaring::RoaringTreemap;
+
+use self::reading::Reading;
+pub use self::repair::Repaired;
+use self::tail::Tail;
+use crate::catalogue::Segment;
+use crate::checkpoint::{Anchor, Checkpoint};
+use crate::directory::Directory;
+use crate::disk::{Access, Disk};
+use crate::entry::decode_frame;
+use crate::error::{Error, Flaw};
+use crate::format::{self, Verdict};
+use crate::index::Link;
+use crate::liveness::Liveness;
+use crate::mark::Mark;
+use crate::meter::{Meter, Progress};
+use crate::name::{Keys, Marked, Name};
+use crate::recovery::{Recovered, segments_before_tail};
+use crate::table::Table;
+use crate::table_file;
+use crate::window::Window;
+
+type Apply<'a> = &'a mut dyn FnMut(Recovered<'_>) -> Result<(), String>;
+
+/// What an [`Inspection`] found.
+#[derive(Clone, Debug, Default)]
+pub struct Findings {
+    pub files: usize,
+    pub bytes: u64,
+    pub flaws: Vec<Flaw>,
+    /// The size of a last write that is not whole and that nothing vouches for, as a power cut leaves.
+    pub torn_bytes: u64,
+    /// The entries after the checkpoint whose records are lost.
+    pub lost_entries: Vec<Range<u64>>,
+    /// Whether the journal may have gone on beyond the last entry that anything tells of.
+    pub may_lack_more: bool,
+    /// Whether the index may have lost rows.
+    pub lacks_rows: bool,
+}
+
+impl Findings {
+    pub fn lacks_records(&self) -> bool {
+        self.may_lack_more || !self.lost_entries.is_empty()
+    }
+}
+
+/// A segment whose bodies count.
+struct Examined {
+    keys: Keys,
+    bodies: RoaringTreemap,
+    /// Where its bodies are, if it must be rewritten.
+    salvaged: Option<Table>,
+}
+
+/// A data directory that has been read to the end. It stays locked until this is dropped.
+pub struct Inspection {
+    pub findings: Findings,
+    directory: Directory,
+    names: BTreeSet<Name>,
+    anchor: Anchor,
+    last_index: u64,
+    segments: BTreeMap<Name, Examined>,
+    damaged_runs: Vec<Link>,
+    /// The damaged files of which nothing is needed.
+    useless: Vec<Name>,
+    format: Verdict,
+}
+
+impl Inspection {
+    /// Passes the newest undamaged checkpoint to `apply`, and then all later records that can be read.
+    pub fn run(
+        disk: Arc<dyn Disk>,
+        path: &Path,
+        apply: Apply<'_>,
+        progress: Progress<'_>,
+    ) -> Result<Self, Error> {
+        let directory = Directory::at(disk, path).locked()?;
+        let listing = directory.list()?;
+        let format = format::judge_existing(&directory, &listing)?;
+        let names = directory.adopt(&listing);
+        let (findings, anchor, last_index, segments, damaged_runs, useless) = Default::default();
+        let mut inspection =
+            Self { findings, directory, names, anchor, last_index, segments, damaged_runs, useless, format };
+        inspection.read_all(apply, progress)?;
+        Ok(inspection)
+    }
+
+    /// The keys of the bodies that are undamaged, dead ones included.
+    pub fn bodies(&self) -> RoaringTreemap {
+        self.segments.values().fold(RoaringTreemap::new(), |all, segment| all | &segment.bodies)
+    }
+
+    /// Visits those of `keys` that are among [`Self::bodies`].
+    pub fn read_bodies(&self, keys: &RoaringTreemap, mut visit: impl FnMut(u64, &[u8])) -> Result<(), Error> {
+        let (wanted, mut window) = (Liveness::new(keys, u64::MAX), Window::default());
+        for (name, segment) in self.segments.iter().filter(|(_, segment)| wanted.count(segment.keys) > 0) {
+            let file = self.directory.open_to_read(*name, Access::Buffered)?;
+            let table = match &segment.salvaged {
+                Some(table) => table,
+                None => &table_file::rebuild(&file, name.sequence(), segment.keys)?,
+            };
+            for row in wanted.rows(segment.keys, table) {
+                window.load(&file, row.offset..row.end())?;
+                let frame = decode_frame(window.get(row.offset..row.end()));
+                let (key, body) =
+                    frame.ok_or_else(|| file.flaw(row.offset, "a body changed between two reads"))?;
+                visit(key, body);
+            }
+        }
+        Ok(())
+    }
+
+    fn read_all(&mut self, apply: Apply<'_>, progress: Progress<'_>) -> Result<(), Error> {
+        for name in self.names.iter().filter(|name| !name.is_scratch()) {
+            self.findings.files += 1;
+            self.findings.bytes += self.directory.size_of(*name)?;
+        }
+        let mut meter = Meter::new(progress, self.findings.bytes);
+        match self.format {
+            Verdict::Whole | Verdict::Absent => {}
+            Verdict::Cut => self.note(Name::Format, "the file is cut short"),
+            Verdict::Damaged(problem) => self.note(Name::Format, problem),
+        }
+
+        let mut listed = self.read_checkpoints(apply, &mut meter)?;
+        for segment in segments_before_tail(&self.names, &listed) {
+            self.read_sealed(&segment, &mut meter)?;
+        }
+        let at = |name: &Name| if let Name::Checkpoint { at, .. } = name { *at } else { 0 };
+        let vouched =
+            self.names.iter().map(at).fold(Mark::among(&self.names, Marked::Journal).value, u64::max);
+        let tail = self.names.range(Name::Journal(self.anchor.tail)..=Name::Journal(u64::MAX));
+        let tail: Vec<_> = tail.copied().collect();
+        self.last_index = Tail::new(self, vouched, apply).follow(&tail, &mut meter)?;
+
+        // Without a checkpoint, the tail can hold segments that compaction had replaced.
+        listed = self.journal_segments();
+        let current: BTreeSet<_> =
+            segments_before_tail(&self.names, &listed).iter().map(|it| it.name).collect();
+        self.segments.retain(|name, _| current.contains(name));
+        self.read_index(&mut meter)?;
+        meter.advance(self.findings.bytes);
+        Ok(())
+    }
+
+    /// Returns the earlier segments that the newest undamaged one lists.
+    fn read_checkpoints(
+        &mut self,
+        apply: Apply<'_>,
+        meter: &mut Meter<'_>,
+    ) -> Result<Vec<(u64, Keys)>, Error> {
+        let mut listed = None;
+        for name in self.names.clone().into_iter().rev() {
+            let Name::Checkpoint { at, .. } = name else { continue };
+            let bytes = self.directory.read(name)?;
+            meter.advance(bytes.len() as u64);
+            let Some(Checkpoint { version, anchor, segments, state }) = Checkpoint::decode(&bytes, at) else {
+                self.discard(name, "the checkpoint is damaged");
+                continue;
+            };
+            format::refuse_newer(&self.directory, name, version)?;
+            if listed.is_none() {
+                let path = self.directory.path_of(name);
+                apply(Recovered::Checkpoint(state)).map_err(|problem| Error::Replay {
+                    path,
+                    offset: 0,
+                    problem,
+                })?;
+                (self.anchor, listed) = (anchor, Some(segments));
+            }
+        }
+        Ok(listed.unwrap_or_default())
+    }
+
+    /// Reads a segment that no start replays, and its table.
+    fn read_sealed(&mut self, segment: &Segment, meter: &mut Meter<'_>) -> Result<(), Error> {
+        let Segment { name, keys, .. } = *segment;
+        let mut reading = Reading::of(&self.directory, name)?;
+        let bad = reading.entries.iter().filter_map(|it| Some(reading.file.flaw(it.offset, it.problem()?)));
+        reading.flaws.extend(bad);
+        let mut table = reading.table(keys.start..keys.end);
+        if table.count() != keys.count && reading.flaws.is_empty() {
+            reading.note(0, format!("it holds {} of its {} bodies", table.count(), keys.count));
+        }
+        let is_damaged = !reading.flaws.is_empty();
+        if is_damaged {
+            table = reading.salvaged_table(keys.start..keys.end)?;
+        }
+        self.findings.flaws.append(&mut reading.flaws);
+
+        let stored = Name::Table(name.sequence());
+        if self.names.contains(&stored) {
+            let bytes = self.directory.read(stored)?;
+            if Table::decode(&bytes, name.sequence()).is_none() {
+                self.discard(stored, "the table is damaged");
+            } else if !is_damaged && bytes != table.encode(name.sequence()) {
+                self.discard(stored, "the table does not match its segment");
+            }
+        }
+        self.add_segment(name, keys, table, is_damaged);
+        meter.advance(reading.size);
+        Ok(())
+    }
+
+    fn read_index(&mut self, meter: &mut Meter<'_>) -> Result<(), Error> {
+        for link in Link::all(&self.names) {
+            let mut flaws = link.read_pages(&self.directory, &mut |_, bytes| {
+                meter.advance(bytes);
+                Ok(())
+            })?;
+            if !flaws.is_empty() {
+                self.damaged_runs.push(link);
+                self.findings.lacks_rows = true;
+                self.findings.flaws.append(&mut flaws);
+            }
+        }
+        Ok(())
+    }
+
+    fn add_segment(&mut self, name: Name, keys: Keys, table: Table, is_rewritten: bool) {
+        let mut bodies: RoaringTreemap = table.keys().collect();
+        bodies.optimize();
+        self.segments.insert(name, Examined { keys, bodies, salvaged: is_rewritten.then_some(table) });
+    }
+
+    fn journal_segments(&self) -> Vec<(u64, Keys)> {
+        let journal = self.segments.iter().filter(|(name, _)| matches!(name, Name::Journal(_)));
+        journal.map(|(name, segment)| (name.sequence(), segment.keys)).collect()
+    }
+
+    /// Without a checkpoint, packed segments may lie anywhere among those of the tail.
+    fn end_key_before_tail(&self) -> u64 {
+        self.segments.values().filter(|_| self.anchor.tail > 0).map(|it| it.keys.end).max().unwrap_or(0)
+    }
+
+    fn discard(&mut self, name: Name, problem: &str) {
+        self.note(name, problem);
+        self.useless.push(name);
+    }
+
+    fn note(&mut self, name: Name, problem: &str) {
+        self.findings.flaws.push(self.directory.flaw(name, 0, problem));
+    }
+}
