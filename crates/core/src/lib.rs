@@ -32,6 +32,7 @@ mod random;
 mod record;
 mod routing;
 mod rows;
+mod salvage;
 mod settings;
 mod specs;
 mod state;
@@ -76,6 +77,7 @@ pub use queue::tally::Tally;
 pub use random::Seed;
 pub use routing::unroutable::Unroutable;
 pub use rows::Row;
+pub use salvage::{SHELTER, Salvage, Salvaged, SalvagedQueue};
 pub use settings::{Furnishing, Mechanism, Settings};
 pub use specs::{
     Actor, BindingSpec, Conditions, Definitions, DestinationKind, ExchangeSpec, Password, Put, QueueSpec,

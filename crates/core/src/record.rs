@@ -334,3 +334,50 @@ impl<'a> Record<'a> {
         Some(Self::Message { queue, id, event })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+    use std::sync::Arc;
+
+    use leveret_store::{Inspection, RealDisk, Recovered};
+
+    use super::*;
+
+    /// A tag, and for a change the number of its variant.
+    type Kind = (u8, Option<u8>);
+
+    /// Found by asking the decoder, so that a new kind cannot be forgotten here.
+    fn readable_kinds() -> BTreeSet<Kind> {
+        let is_tag = |tag: &u8| Record::read(&mut &[&[*tag][..], &[0; 32]].concat()[..]).is_ok();
+        let is_variant = |number: &u8| {
+            let decoded = minicbor::decode::<Change>(&minicbor::to_vec((number, [0; 0])).unwrap());
+            !decoded.is_err_and(|error| error.is_unknown_variant())
+        };
+        let changes = (0..=u8::MAX).filter(is_variant).map(|number| (CHANGE, Some(number)));
+        (1..=u8::MAX).filter(is_tag).map(|tag| (tag, None)).chain(changes).collect()
+    }
+
+    fn kind_of(record: &[u8]) -> Kind {
+        let mut decoder = Decoder::new(&record[1..]);
+        (record[0], (record[0] == CHANGE).then(|| decoder.array().and_then(|_| decoder.u8()).unwrap()))
+    }
+
+    /// `docs/format.md` says what to do for a new kind.
+    #[test]
+    fn a_start_replays_each_kind_of_record_from_some_kept_directory() {
+        let mut kinds = BTreeSet::new();
+        let mut note = |found: Recovered<'_>| {
+            let Recovered::Records(mut records) = found else { return Ok(()) };
+            while !records.is_empty() {
+                kinds.insert(kind_of(records));
+                Record::read(&mut records)?;
+            }
+            Ok(())
+        };
+        for entry in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/kept")).unwrap() {
+            Inspection::run(Arc::new(RealDisk), &entry.unwrap().path(), &mut note, &mut |_, _| ()).unwrap();
+        }
+        assert_eq!(kinds, readable_kinds());
+    }
+}

@@ -18,5 +18,5 @@ mod text;
 
 pub use client::{Client, Error, Method, Route, Target};
 pub use command_line::{command, run};
-pub use messages::MessageCommand;
+pub use messages::{MessageCommand, counted, size};
 pub use text::printable;

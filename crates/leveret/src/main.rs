@@ -1,5 +1,9 @@
 //! The `leveret` command.
 
+mod backup;
+mod check;
+mod data_directory;
+mod gauge;
 mod logging;
 mod man_pages;
 mod readiness;
@@ -21,6 +25,10 @@ enum Command {
     Serve(serve::Arguments),
     #[command(flatten)]
     Messages(Box<leveret_ctl::MessageCommand>),
+    /// Copy the data directory of a broker, which may be running
+    Backup(backup::Arguments),
+    /// Verify the data directory of a stopped broker. Exits with 1 on damage
+    Check(check::Arguments),
     /// Measure any AMQP 0-9-1 broker, and check that it loses nothing
     Bench(Box<leveret_bench::Arguments>),
     /// Print a script that completes these commands in a shell
@@ -45,6 +53,8 @@ fn main() -> ExitCode {
     let outcome = match command {
         Command::Serve(arguments) => serve::run(arguments).map(|()| ExitCode::SUCCESS),
         Command::Messages(command) => Ok(command.run()),
+        Command::Backup(arguments) => backup::run(arguments).map(|()| ExitCode::SUCCESS),
+        Command::Check(arguments) => Ok(check::run(arguments)),
         Command::Bench(arguments) => leveret_bench::run(*arguments),
         Command::Completions { shell } => print_completions(shell).map(|()| ExitCode::SUCCESS),
         Command::ManPages { directory } => {

@@ -99,7 +99,7 @@ fn stop_on_panic() {
 }
 
 /// Each connection needs one, and the soft limit is often only 1024.
-fn allow_every_descriptor() {
+pub fn allow_every_descriptor() {
     let limit = getrlimit(Resource::Nofile);
     if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }) {
         warn!(%error, limit = limit.current, "cannot raise the limit on open files");

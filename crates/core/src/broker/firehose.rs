@@ -9,8 +9,7 @@ use super::access::Caller;
 use super::enqueue::Limits;
 use crate::ids::{ChannelId, QueueId};
 use crate::message::{Envelope, MORE_KEYS, Message};
-
-pub(super) const TRACE_EXCHANGE: &str = "amq.rabbitmq.trace";
+use crate::routing::built_in::TRACE_EXCHANGE;
 
 /// A delivery that is yet to be traced.
 #[derive(Debug)]

@@ -8,6 +8,7 @@ mod lapse;
 mod leaving;
 pub(crate) mod level;
 mod occurrences;
+mod rebuild;
 pub(crate) mod retry;
 pub(crate) mod rota;
 pub(crate) mod rules;

@@ -1,5 +1,6 @@
 //! Which queues a message reaches.
 
+pub(crate) mod built_in;
 pub(crate) mod consistent_hash;
 pub(crate) mod delay;
 pub(crate) mod exchange;

@@ -1,6 +1,7 @@
 //! The core in virtual time, with real frames and the real store on a simulated disk.
 
 mod dead_letters;
+mod directory;
 mod flow;
 mod gate;
 mod guarantees;

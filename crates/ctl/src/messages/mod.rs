@@ -17,6 +17,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::Value;
 
+pub use self::wording::{counted, size};
 use crate::command_line::seconds;
 use crate::failure::{Exit, Failure, Outcome};
 use crate::{Client, Error, Target, printable, printer, text};

@@ -12,7 +12,7 @@ pub(super) fn number(count: u64) -> String {
 }
 
 /// `1 message`, `2 messages`.
-pub(super) fn counted(count: u64, noun: &str) -> String {
+pub fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", number(count), if count == 1 { "" } else { "s" })
 }
 
@@ -49,7 +49,7 @@ pub(super) fn between(earlier: &str, later: &str) -> Option<String> {
     })
 }
 
-pub(super) fn size(bytes: u64) -> String {
+pub fn size(bytes: u64) -> String {
     match bytes {
         0..1024 => format!("{bytes} B"),
         1024..1_048_576 => format!("{:.1} KiB", bytes as f64 / 1024.0),

@@ -2,6 +2,7 @@
 
 mod alarms;
 mod api;
+mod backups;
 mod bad_frames;
 mod container;
 mod ctl;

@@ -7,23 +7,11 @@ use leveret_amqp::{Exception, ReplyCode};
 use super::{check_limits, check_name, missing, update, with_limit};
 use crate::accounts::{MAX_CONNECTIONS, MAX_QUEUES};
 use crate::broker::Broker;
-use crate::broker::firehose::TRACE_EXCHANGE;
-use crate::definitions::{ExchangeDefinition, ExchangeKind, VhostDefinition};
+use crate::definitions::VhostDefinition;
 use crate::ids::{ExchangeId, QueueId, VhostId};
-use crate::name::Arguments;
 use crate::record::Change;
 use crate::specs::{Put, VhostSpec};
 use crate::state::Vhost;
-
-const BUILT_IN_EXCHANGES: [(&str, ExchangeKind); 7] = [
-    ("", ExchangeKind::Direct),
-    ("amq.direct", ExchangeKind::Direct),
-    ("amq.fanout", ExchangeKind::Fanout),
-    ("amq.headers", ExchangeKind::Headers),
-    ("amq.match", ExchangeKind::Headers),
-    (TRACE_EXCHANGE, ExchangeKind::Topic),
-    ("amq.topic", ExchangeKind::Topic),
-];
 
 impl Broker {
     pub(crate) fn existing_vhost(&self, name: &[u8]) -> Result<&Vhost, Exception> {
@@ -63,17 +51,10 @@ impl Broker {
         check_limits(&definition.limits, [MAX_CONNECTIONS, MAX_QUEUES])?;
         let vhost = definition.id;
         self.commit(Change::VhostSet(definition));
-        for (name, kind) in BUILT_IN_EXCHANGES.into_iter().filter(|_| put == Put::Created) {
-            self.commit(Change::ExchangeDeclared(ExchangeDefinition {
-                id: ExchangeId(self.state.next_object()),
-                vhost,
-                name: name.into(),
-                kind,
-                durable: true,
-                auto_delete: false,
-                internal: name == TRACE_EXCHANGE,
-                arguments: Arguments::default(),
-            }));
+        while put == Put::Created
+            && let Some(exchange) = self.state.lacking_exchange(vhost)
+        {
+            self.commit(Change::ExchangeDeclared(exchange));
         }
         Ok(put)
     }

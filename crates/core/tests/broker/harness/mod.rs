@@ -12,4 +12,5 @@ pub use leveret_simulation::{Received, for_each_seed};
 
 pub use self::bodies::{numbered, numbers, padded};
 pub use self::client::{Client, Login, PERSISTENT, TRANSIENT, arguments, dead_letters_to};
+pub use self::machine::DATA_DIRECTORY;
 pub use self::node::Node;

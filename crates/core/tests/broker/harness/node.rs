@@ -169,7 +169,11 @@ impl Node {
 
     /// Where each id in the queue's ledger stands.
     pub fn census(&self, queue: &str) -> BTreeMap<String, StandingKind> {
-        let census = self.act(|broker| broker.begin_census(Actor::Operator, "/", queue)).unwrap();
+        self.census_in("/", queue)
+    }
+
+    pub fn census_in(&self, vhost: &str, queue: &str) -> BTreeMap<String, StandingKind> {
+        let census = self.act(|broker| broker.begin_census(Actor::Operator, vhost, queue)).unwrap();
         let mut standings = BTreeMap::new();
         let counted = self.machine().chores.indexer.census(&census, |standing| {
             let earlier =
@@ -179,6 +183,12 @@ impl Node {
         });
         counted.unwrap();
         standings
+    }
+
+    /// Does what an idle broker does: it witnesses the last entry, and gets spare segments ready.
+    pub fn rest(&self) {
+        let chores = &mut self.machine().chores;
+        chores.journal.rest().and_then(|()| chores.upkeep.prepare_spares()).unwrap();
     }
 
     pub fn checkpoint(&self) {

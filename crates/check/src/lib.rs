@@ -1,0 +1,59 @@
+//! Verifies a data directory that is not in use, and repairs it. The store says which bytes are damaged,
+//! and the core what that costs the queues.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use leveret_core::{Row, Salvage, Salvaged};
+use leveret_store::{Disk, Error, Findings, Inspection, Progress, Recovered, Repaired};
+
+/// A directory that has been read to the end, and not changed. It stays locked until this is dropped.
+pub struct Checkup {
+    inspection: Inspection,
+    salvaged: Salvaged,
+}
+
+impl Checkup {
+    pub fn run(disk: Arc<dyn Disk>, path: &Path, progress: Progress<'_>) -> Result<Self, Error> {
+        let mut salvage = Salvage::default();
+        let mut apply = |found: Recovered<'_>| match found {
+            Recovered::Checkpoint(checkpoint) => salvage.restore(checkpoint),
+            Recovered::Records(records) => salvage.replay(records),
+        };
+        let inspection = Inspection::run(disk, path, &mut apply, progress)?;
+        let lacks_records = inspection.findings.lacks_records();
+        let salvaged = salvage
+            .finish(&inspection.bodies(), lacks_records, |keys, visit| inspection.read_bodies(keys, visit))?;
+        Ok(Self { inspection, salvaged })
+    }
+
+    pub fn findings(&self) -> &Findings {
+        &self.inspection.findings
+    }
+
+    /// What a repair would leave.
+    pub fn salvaged(&self) -> &Salvaged {
+        &self.salvaged
+    }
+
+    pub fn lost_messages(&self) -> u64 {
+        self.salvaged.queues.iter().map(|queue| queue.lost).sum()
+    }
+
+    pub fn is_sound(&self) -> bool {
+        self.findings().flaws.is_empty() && self.salvaged.misfits == 0 && self.lost_messages() == 0
+    }
+
+    /// `report` is kept in the directory.
+    pub fn repair(self, report: &str) -> Result<Repaired, Error> {
+        let snapshot = &self.salvaged.snapshot;
+        let rows = snapshot.rows().map(|Row { key, scope, owner, until, value }| leveret_store::Row {
+            key,
+            scope,
+            owner,
+            until,
+            value,
+        });
+        self.inspection.repair(report, &snapshot.encode(), &snapshot.live_in_journal(), rows)
+    }
+}
