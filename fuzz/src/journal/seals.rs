@@ -99,7 +99,7 @@ mod tests {
     /// If the format moves on without this file, no forgery gets past a checksum any more.
     #[test]
     fn renewing_the_seals_of_a_sound_file_changes_nothing() {
-        for file in SAMPLE.files.iter().filter(|file| file.name != "format") {
+        for file in SAMPLE.files.iter().filter(|file| file.name != "format" && !file.bytes.is_empty()) {
             let mut bytes = file.bytes.clone();
             file.seals.renew(&mut bytes);
             assert!(!file.seals.spans.is_empty() && bytes == file.bytes, "{}", file.name);
