@@ -20,10 +20,11 @@ impl Checkup {
             Recovered::Checkpoint(checkpoint) => salvage.restore(checkpoint),
             Recovered::Records(records) => salvage.replay(records),
         };
-        let inspection = Inspection::run(disk, path, &mut apply, progress)?;
+        let mut inspection = Inspection::run(disk, path, &mut apply, progress)?;
         let lacks_records = inspection.findings.lacks_records();
         let salvaged = salvage
             .finish(&inspection.bodies(), lacks_records, |keys, visit| inspection.read_bodies(keys, visit))?;
+        inspection.account_for(salvaged.lost_bodies.clone());
         Ok(Self { inspection, salvaged })
     }
 
@@ -36,12 +37,9 @@ impl Checkup {
         &self.salvaged
     }
 
-    pub fn lost_messages(&self) -> u64 {
-        self.salvaged.queues.iter().map(|queue| queue.lost).sum()
-    }
-
     pub fn is_sound(&self) -> bool {
-        self.findings().flaws.is_empty() && self.salvaged.misfits == 0 && self.lost_messages() == 0
+        let Salvaged { misfits, queues, .. } = &self.salvaged;
+        self.findings().flaws.is_empty() && *misfits == 0 && queues.iter().all(|queue| queue.lost == 0)
     }
 
     /// `report` is kept in the directory.

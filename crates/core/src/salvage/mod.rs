@@ -42,6 +42,8 @@ pub struct Salvaged {
     pub snapshot: Snapshot,
     /// The records that were passed over, because they build on something that is not there.
     pub misfits: u64,
+    /// The sequences of the messages that some queue held, and that have no body.
+    pub lost_bodies: RoaringTreemap,
     /// In the order of their virtual hosts and names.
     pub queues: Vec<SalvagedQueue>,
     pub vhosts: usize,
@@ -112,7 +114,8 @@ impl Salvage {
         read: impl FnOnce(&RoaringTreemap, &mut dyn FnMut(u64, &[u8])) -> Result<(), E>,
     ) -> Result<Salvaged, E> {
         let has_holes = lacks_records || self.misfits > 0;
-        let (mut wanted, mut suspects) = (RoaringTreemap::new(), BTreeMap::new());
+        let (mut wanted, mut lost_bodies) = (RoaringTreemap::new(), RoaringTreemap::new());
+        let mut suspects = BTreeMap::new();
         for queue in holders(&self.recovery.state) {
             let held = held_by(queue);
             let lost = &held - intact;
@@ -120,6 +123,7 @@ impl Salvage {
                 let around = neighbours(&lost, intact);
                 wanted.extend(around.into_iter().flatten());
                 wanted |= &held;
+                lost_bodies |= lost;
                 self.placed |= held;
                 suspects.insert(queue.definition.id, around);
             }
@@ -157,6 +161,7 @@ impl Salvage {
         Ok(Salvaged {
             snapshot: Snapshot::new(state, BatchNumber(0), rows.chunks()),
             misfits: self.misfits,
+            lost_bodies,
             queues,
             vhosts: state.vhosts.len(),
             users: state.users.len(),

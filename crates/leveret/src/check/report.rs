@@ -50,11 +50,7 @@ fn damage(checkup: &Checkup) -> Vec<String> {
             lines.push(format!("and {} in that file", counted(more as u64, "more place")));
         }
     }
-    if flaws.is_empty() && checkup.lost_messages() > 0 {
-        lines
-            .push("no file holds the bodies of some messages, so a journal or packed file is missing".into());
-    }
-    if flaws.is_empty() && checkup.salvaged().misfits > 0 {
+    if flaws.is_empty() {
         lines.push("the journal contradicts itself or the checkpoint".into());
     }
     lines

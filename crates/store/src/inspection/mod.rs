@@ -70,6 +70,8 @@ pub struct Inspection {
     directory: Directory,
     names: BTreeSet<Name>,
     anchor: Anchor,
+    /// The journal segments before the tail, as the checkpoint knew them.
+    listed: Vec<(u64, Keys)>,
     last_index: u64,
     segments: BTreeMap<Name, Examined>,
     damaged_runs: Vec<Link>,
@@ -90,9 +92,19 @@ impl Inspection {
         let listing = directory.list()?;
         let format = format::judge_existing(&directory, &listing)?;
         let names = directory.adopt(&listing);
-        let (findings, anchor, last_index, segments, damaged_runs, useless) = Default::default();
-        let mut inspection =
-            Self { findings, directory, names, anchor, last_index, segments, damaged_runs, useless, format };
+        let (findings, anchor, listed, last_index, segments, damaged_runs, useless) = Default::default();
+        let mut inspection = Self {
+            findings,
+            directory,
+            names,
+            anchor,
+            listed,
+            last_index,
+            segments,
+            damaged_runs,
+            useless,
+            format,
+        };
         inspection.read_all(apply, progress)?;
         Ok(inspection)
     }
@@ -122,6 +134,20 @@ impl Inspection {
         Ok(())
     }
 
+    /// Adds a flaw for each missing file that held some of these keys. Only the caller knows that they are
+    /// live, and a file without live keys may be gone for good reason.
+    pub fn account_for(&mut self, mut lost: RoaringTreemap) {
+        self.segments.values().for_each(|it| _ = lost.remove_range(it.keys.start..it.keys.end));
+        for (sequence, keys) in self.listed.clone() {
+            if lost.remove_range(keys.start..keys.end) > 0 {
+                self.note(Name::Journal(sequence), "the file is missing, or a packed file that replaced it");
+            }
+        }
+        if !lost.is_empty() && self.findings.flaws.is_empty() {
+            self.findings.flaws.push(self.directory.flaw("packed-…", 0, "a file is missing"));
+        }
+    }
+
     fn read_all(&mut self, apply: Apply<'_>, progress: Progress<'_>) -> Result<(), Error> {
         for name in self.names.iter().filter(|name| !name.is_scratch()) {
             self.findings.files += 1;
@@ -134,8 +160,8 @@ impl Inspection {
             Verdict::Damaged(problem) => self.note(Name::Format, problem),
         }
 
-        let mut listed = self.read_checkpoints(apply, &mut meter)?;
-        for segment in segments_before_tail(&self.names, &listed) {
+        self.listed = self.read_checkpoints(apply, &mut meter)?;
+        for segment in segments_before_tail(&self.names, &self.listed) {
             self.read_sealed(&segment, &mut meter)?;
         }
         let at = |name: &Name| if let Name::Checkpoint { at, .. } = name { *at } else { 0 };
@@ -146,7 +172,7 @@ impl Inspection {
         self.last_index = Tail::new(self, vouched, apply).follow(&tail, &mut meter)?;
 
         // Without a checkpoint, the tail can hold segments that compaction had replaced.
-        listed = self.journal_segments();
+        let listed = self.journal_segments();
         let current: BTreeSet<_> =
             segments_before_tail(&self.names, &listed).iter().map(|it| it.name).collect();
         self.segments.retain(|name, _| current.contains(name));

@@ -59,7 +59,9 @@ impl Reading {
         if let Some(label) = scan.label {
             format::refuse_newer(directory, name, label.version)?;
         }
-        let is_cut = size < scan.label.map_or(0, |label| label.size).max(2 * BLOCK) || size % BLOCK > 0;
+        // A torn write can leave a journal segment longer than its label says, by any number of bytes.
+        let is_ragged = matches!(name, Name::Packed(..)) && size % BLOCK > 0;
+        let is_cut = is_ragged || size < scan.label.map_or(0, |label| label.size).max(2 * BLOCK);
         if is_cut {
             flaws.push(file.flaw(size, "the file is cut short"));
         }

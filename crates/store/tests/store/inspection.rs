@@ -74,7 +74,8 @@ fn work(place: &Place, random: &mut Rng, next_key: &mut u64) -> Result<(), Error
 #[test]
 fn what_a_power_cut_leaves_is_no_damage() {
     let mut torn_tails = 0;
-    for seed in 0..seeds(25) {
+    // Seed 75 tears a write that makes its segment longer.
+    for seed in (0..seeds(24)).chain([75]) {
         let ((disk, mut place), mut random, mut next_key) = (simulated(seed), Rng::with_seed(seed), 0);
         place.options.direct_io = random.bool();
         place.open();

@@ -50,6 +50,21 @@ fn a_lost_body_is_counted_dated_and_taken_out_of_its_queues() {
 }
 
 #[test]
+fn a_deleted_segment_is_named_if_a_queue_needs_it() {
+    let node = Node::start();
+    let client = node.connect();
+    client.declare("orders");
+    (0..6).for_each(|number| client.publish("orders", padded(number, 40_000)));
+    node.checkpoint();
+    let mut files = Files::on(&node.disk);
+    let name = files.0.keys().filter(|name| name.starts_with("journal-")).nth(2).unwrap().clone();
+    files.0.remove(&name);
+    let checkup = check(&files.disk());
+    assert!(checkup.findings().flaws[0].to_string().starts_with(&format!("{name}: the file is missing")));
+    assert_eq!(checkup.salvaged().queues[0].lost, 2, "a segment takes two of them");
+}
+
+#[test]
 fn a_message_whose_record_is_lost_goes_where_nobody_has_a_permission() {
     let node = Node::start();
     let client = node.connect();
