@@ -60,7 +60,8 @@ impl Edit {
             Change::Renumber(number) => {
                 let mut words: Vec<_> = files[index].name.split('-').map(String::from).collect();
                 let word = self.landmark % words.len();
-                words[word] = if word == 1 { format!("{number:010}") } else { number.to_string() };
+                words[word] =
+                    if words[word].len() == 10 { format!("{number:010}") } else { number.to_string() };
                 files[index].name = words.join("-");
             }
         }

@@ -1,10 +1,11 @@
-//! A data directory with edits in its files, opened and then put to use.
+//! A data directory with edits in its files, opened or repaired, and then put to use.
 //!
 //! After an *accident*, the store may refuse or lose, but all that it gives back must be what was written.
 //! A *forgery* has its checksums put right, so that it reaches the code behind them. It can say anything,
 //! but must cause no panic, and no allocation of a size that it merely claims.
 
 mod edit;
+mod repair;
 mod sample;
 mod seals;
 
@@ -35,6 +36,7 @@ pub fn check(input: &[u8]) {
             created.write_at(&file.bytes, 0).and_then(|()| created.sync()).unwrap();
         }
     }
+    let exercise = if mode & 2 == 0 { exercise } else { repair::exercise };
     if let Err(error) = exercise(&disk, !is_forgery) {
         assert!(error.to_string().contains(DIRECTORY), "the error names no file: {error}");
     }
@@ -97,5 +99,7 @@ fn read_rows(store: &Store, is_genuine: bool) -> Result<(), Error> {
 
 pub fn seeds() -> Vec<Vec<u8>> {
     let files = 0..SAMPLE.files.len() as u8;
-    files.flat_map(|file| [0, 1].map(|mode| vec![mode, 0, file, 0, 24, 1, 0, 0, 0, 0, 0, 0, 0])).collect()
+    files
+        .flat_map(|file| [0, 1, 2, 3].map(|mode| vec![mode, 0, file, 0, 24, 1, 0, 0, 0, 0, 0, 0, 0]))
+        .collect()
 }

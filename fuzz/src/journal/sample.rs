@@ -10,8 +10,9 @@ use roaring::RoaringTreemap;
 use super::seals::Seals;
 
 pub const DIRECTORY: &str = "/data";
+pub const ENTRIES: u64 = 20;
 /// The keys of the bodies are below this.
-pub const KEYS: u64 = 1 + 20 * BODIES_IN_ENTRY;
+pub const KEYS: u64 = 1 + ENTRIES * BODIES_IN_ENTRY;
 pub const SCOPE: u64 = 7;
 const BODIES_IN_ENTRY: u64 = 4;
 
@@ -109,7 +110,7 @@ mod tests {
     #[test]
     fn it_has_every_kind_of_file_that_a_start_reads() {
         let names: Vec<_> = SAMPLE.files.iter().map(|file| &file.name).collect();
-        for kind in ["format", "journal", "packed", "table", "checkpoint", "index"] {
+        for kind in ["format", "journal", "packed", "table", "checkpoint", "index", "reached", "added"] {
             assert!(names.iter().any(|name| name.starts_with(kind)), "no {kind} among {names:?}");
         }
     }

@@ -1,5 +1,5 @@
 //! Where a file's checksums are, and how to put them right after an edit. The layout is that of
-//! `docs/storage.md`, written a second time on purpose.
+//! `docs/format.md`, written a second time on purpose.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -37,7 +37,8 @@ impl Seals {
     }
 
     pub fn landmark(&self, number: usize) -> usize {
-        self.landmarks[number % self.landmarks.len()]
+        // A mark is an empty file.
+        number.checked_rem(self.landmarks.len()).map_or(0, |index| self.landmarks[index])
     }
 
     pub fn renew(&self, bytes: &mut [u8]) {
