@@ -210,7 +210,7 @@ impl Inspection {
         Ok(listed.unwrap_or_default())
     }
 
-    /// Reads a segment that no start replays, and its table.
+    /// Reads a segment that no start replays.
     fn read_sealed(&mut self, segment: &Segment, meter: &mut Meter<'_>) -> Result<(), Error> {
         let Segment { name, keys, .. } = *segment;
         let mut reading = Reading::of(&self.directory, name)?;
@@ -225,17 +225,7 @@ impl Inspection {
             table = reading.salvaged_table(keys.start..keys.end)?;
         }
         self.findings.flaws.append(&mut reading.flaws);
-
-        let stored = Name::Table(name.sequence());
-        if self.names.contains(&stored) {
-            let bytes = self.directory.read(stored)?;
-            if Table::decode(&bytes, name.sequence()).is_none() {
-                self.discard(stored, "the table is damaged");
-            } else if !is_damaged && bytes != table.encode(name.sequence()) {
-                self.discard(stored, "the table does not match its segment");
-            }
-        }
-        self.add_segment(name, keys, table, is_damaged);
+        self.add_segment(name, keys, table, is_damaged)?;
         meter.advance(reading.size);
         Ok(())
     }
@@ -255,10 +245,21 @@ impl Inspection {
         Ok(())
     }
 
-    fn add_segment(&mut self, name: Name, keys: Keys, table: Table, is_rewritten: bool) {
+    /// Also verifies its stored table. One of the tail has that if the newest checkpoint is lost.
+    fn add_segment(&mut self, name: Name, keys: Keys, table: Table, is_rewritten: bool) -> Result<(), Error> {
+        let stored = Name::Table(name.sequence());
+        if self.names.contains(&stored) {
+            let bytes = self.directory.read(stored)?;
+            if Table::decode(&bytes, name.sequence()).is_none() {
+                self.discard(stored, "the table is damaged");
+            } else if !is_rewritten && bytes != table.encode(name.sequence()) {
+                self.discard(stored, "the table does not match its segment");
+            }
+        }
         let mut bodies: RoaringTreemap = table.keys().collect();
         bodies.optimize();
         self.segments.insert(name, Examined { keys, bodies, salvaged: is_rewritten.then_some(table) });
+        Ok(())
     }
 
     fn journal_segments(&self) -> Vec<(u64, Keys)> {

@@ -116,7 +116,7 @@ impl<'a, 'b> Tail<'a, 'b> {
         // Once a checkpoint covers it, a torn write would look like damage.
         let is_rewritten = is_damaged || !doubtful.is_empty();
         if is_rewritten || !reading.entries.is_empty() {
-            self.inspection.add_segment(name, keys, table, is_rewritten);
+            self.inspection.add_segment(name, keys, table, is_rewritten)?;
         }
         self.inspection.findings.flaws.append(&mut reading.flaws);
         Ok(())

@@ -134,6 +134,20 @@ fn bodies_are_found_again_behind_a_header_that_is_gone() {
 }
 
 #[test]
+fn a_bad_table_is_found_although_a_lost_checkpoint_puts_its_segment_in_the_tail() {
+    let (disk, place) = simulated(1);
+    let mut opened = place.open();
+    opened.fill(0..200, SIZE);
+    opened.tidy(&(0..200).collect(), 199);
+    drop(opened);
+    for path in place.files("checkpoint-").iter().chain(&place.files("table-")[..1]) {
+        disk.alter(path, |bytes| bytes[20] ^= 1).unwrap();
+    }
+    assert_eq!(place.flaws().len(), 3);
+    assert_eq!(place.repair(), (0..200).collect());
+}
+
+#[test]
 fn damage_anywhere_in_a_run_is_found_and_costs_one_page_at_most() {
     const ROWS: u64 = 2000;
     let indexed = || {
