@@ -1,12 +1,15 @@
 //! One data directory, through many starts and faults.
 
+use std::path::Path;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use fastrand::Rng;
-use leveret_store::Error;
+use leveret_check::Checkup;
+use leveret_store::{Error, SimulatedDisk};
 
 use crate::findings::Findings;
-use crate::process::{Chore, Process};
+use crate::process::{Chore, DATA_DIRECTORY, Process};
 use crate::run::Run;
 use crate::tally::Tally;
 use crate::world::{Sabotage, World};
@@ -115,6 +118,9 @@ fn inspect(world: &World, is_power_cut: bool) {
     if !is_power_cut && random.bool() {
         disk.power_cut();
     }
+    if random.u8(..4) == 0 {
+        check(world, &disk);
+    }
     let process = Process::start(&disk, world.now.get(), &mut random);
     promise!(process.is_ok(), "the broker does not start: {}", process.as_ref().err().unwrap());
     let findings = Findings::of(&process.unwrap());
@@ -125,4 +131,15 @@ fn inspect(world: &World, is_power_cut: bool) {
     } else {
         verdict::judge(&mut memory.clone(), &findings);
     }
+}
+
+/// `leveret check` must not take the traces of a crash for damage.
+fn check(world: &World, disk: &SimulatedDisk) {
+    match Checkup::run(Arc::new(disk.clone()), Path::new(DATA_DIRECTORY), &mut |_, _| ()) {
+        // The very first start has not got far enough.
+        Err(Error::NoData { .. }) => promise!(world.memory.borrow().records.is_empty(), "the data are gone"),
+        Err(error) => promise!(false, "the check fails: {error}"),
+        Ok(checkup) => promise!(checkup.is_sound(), "the check finds damage: {:?}", checkup.findings().flaws),
+    }
+    world.count("directories", "checked");
 }

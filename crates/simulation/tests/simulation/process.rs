@@ -11,7 +11,7 @@ use leveret_store::{Error, Journal, Options, SimulatedDisk};
 
 use crate::others::pause;
 
-const DATA_DIRECTORY: &str = "/data";
+pub const DATA_DIRECTORY: &str = "/data";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Chore {
