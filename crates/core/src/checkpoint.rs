@@ -9,6 +9,7 @@ use bytes::Bytes;
 use minicbor::{Decode, Encode};
 use roaring::{MultiOps, RoaringTreemap};
 
+use crate::contradictions::{MAX_COUNTER, TOO_LARGE};
 use crate::definitions::{Binding, QueueDefinition};
 use crate::ids::{BatchNumber, MessageId};
 use crate::queue::contents::Contents;
@@ -148,16 +149,20 @@ impl Recovery {
         changes.into_iter().try_for_each(|change| self.apply(change))?;
         for QueueImage { definition, mut contents, deleted, groups } in queues {
             let id = definition.id;
-            if deleted {
+            contents.check()?;
+            if !deleted {
+                self.apply(Change::QueueDeclared(definition))?;
+            } else if self.state.has_room_for(&definition) {
                 self.state.remains.insert(id, Box::new(Queue::new(definition)));
             } else {
-                self.apply(Change::QueueDeclared(definition))?;
+                return Err(format!("the deleted {id:?} contradicts the rest of the checkpoint"));
             }
             contents.restore();
             let queue = self.state.holder(id).expect("it has just been added");
             (queue.contents, queue.groups_image) = (contents, groups);
         }
-        bindings.into_iter().try_for_each(|binding| self.apply(Change::Bound(binding)))
+        bindings.into_iter().try_for_each(|binding| self.apply(Change::Bound(binding)))?;
+        self.check_counters()
     }
 
     pub fn replay(&mut self, mut records: &[u8]) -> Result<(), String> {
@@ -166,7 +171,8 @@ impl Recovery {
                 Record::Change(change) => self.apply(change)?,
                 Record::Row(row) => _ = self.rows.add(row),
                 Record::Message { queue, id, event } => {
-                    if !self.state.holder(queue).is_some_and(|queue| queue.contents.apply(id, event)) {
+                    let contents = self.state.holder(queue).map(|queue| &mut queue.contents);
+                    if !contents.is_some_and(|it| it.can_count(id, event) && it.apply(id, event)) {
                         return Err(format!(
                             "{event:?} of {id:?} in {queue:?} contradicts the records before it"
                         ));
@@ -177,13 +183,20 @@ impl Recovery {
                 }
             }
         }
-        Ok(())
+        self.check_counters()
     }
 
     fn apply(&mut self, change: Change) -> Result<(), String> {
-        self.state
-            .apply(change)
-            .map(drop)
-            .ok_or_else(|| "a record names something that does not exist".into())
+        if change.is_transient() || self.state.is_contradicted_by(&change) {
+            return Err("a declaration contradicts the records before it".into());
+        }
+        let purged = if let Change::Purged(id, _) = change { Some(id) } else { None };
+        self.state.apply(change).ok_or("a record names something that does not exist")?;
+        purged.map_or(Ok(()), |id| self.state.queues[&id].contents.check())
+    }
+
+    fn check_counters(&self) -> Result<(), String> {
+        let highest = self.state.last_sequence.max(self.state.last_object);
+        if highest < MAX_COUNTER { Ok(()) } else { Err(TOO_LARGE.into()) }
     }
 }

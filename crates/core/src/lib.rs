@@ -10,6 +10,7 @@ mod bodies;
 mod broker;
 mod checkpoint;
 mod connection;
+mod contradictions;
 mod counts;
 mod definitions;
 mod duration;

@@ -16,6 +16,10 @@ pub(crate) fn emit(mut value: u64, mut push: impl FnMut(u8)) {
     push(value as u8);
 }
 
+pub(crate) fn count(bytes: &[u8]) -> usize {
+    bytes.iter().filter(|&byte| byte & MORE == 0).count()
+}
+
 #[inline]
 pub(crate) fn read(bytes: &mut &[u8]) -> Option<u64> {
     let mut value = 0;

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use minicbor::{Decode, Encode};
 
+use super::BLOCK_IDS;
 use crate::ids::MessageId;
 use crate::name::Name;
 use crate::varint;
@@ -42,6 +43,21 @@ impl Packed {
         });
         let stored_count = ids.iter().filter(|id| id.is_stored()).count() as u32;
         Self { first: ids[0], last: ids[ids.len() - 1], len: ids.len() as u32, steps, stored_count }
+    }
+
+    /// Whether a checkpoint could hold it: rising, stored ids that end at `last`.
+    pub fn is_sound(&self) -> bool {
+        let (span, steps) = (self.last.0.checked_sub(self.first.0), u64::from(self.len).saturating_sub(1));
+        let is_step = |step: u64| step > 0 && step.is_multiple_of(2);
+        let walked = match self.steps.as_deref() {
+            None => (steps == 0 || is_step(self.even_step())).then(|| steps * self.even_step()),
+            Some(mut bytes) => (0..steps).try_fold(0_u64, |sum, _| {
+                sum.checked_add(varint::read(&mut bytes).filter(|&step| is_step(step))?)
+            }),
+        };
+        (1..2 * BLOCK_IDS).contains(&(self.len as usize))
+            && (self.first.is_stored() && self.stored_count == self.len)
+            && span.is_some_and(|span| walked == Some(span))
     }
 
     fn even_step(&self) -> u64 {

@@ -183,8 +183,12 @@ impl<C> Encode<C> for IdSet {
 
 impl<C> Decode<'_, C> for IdSet {
     fn decode(decoder: &mut Decoder<'_>, context: &mut C) -> Result<Self, decode::Error> {
-        let blocks: VecDeque<_> =
-            Vec::<Packed>::decode(decoder, context)?.into_iter().map(Block::Packed).collect();
+        let packed = Vec::<Packed>::decode(decoder, context)?;
+        let are_sound = packed.iter().all(Packed::is_sound);
+        let blocks: VecDeque<_> = packed.into_iter().map(Block::Packed).collect();
+        if !are_sound || !blocks.iter().is_sorted_by(|earlier, later| earlier.last() < later.first()) {
+            return Err(decode::Error::message("a set of message ids contradicts itself"));
+        }
         Ok(Self { len: blocks.iter().map(Block::len).sum(), blocks, opened: 0 })
     }
 }
@@ -194,6 +198,7 @@ mod tests {
     use std::collections::BTreeSet;
 
     use super::*;
+    use crate::name::Name;
 
     #[test]
     fn behaves_as_a_plain_set() {
@@ -232,5 +237,24 @@ mod tests {
         let set: IdSet = (0..1_000_000).map(|sequence| MessageId::new(sequence, true)).collect();
         assert!(minicbor::to_vec(&set).unwrap().len() < 50_000);
         assert_eq!((set.sequences(true).len(), set.sequences(false).len()), (1_000_000, 0));
+    }
+
+    #[test]
+    fn blocks_that_contradict_themselves_are_refused() {
+        // First, last, length, steps, and how many are stored.
+        type Fields = (u64, u64, u32, Option<Name>, u32);
+        let decode = |blocks: &[Fields]| minicbor::decode::<IdSet>(&minicbor::to_vec(blocks).unwrap());
+        let steps = |bytes: &[u8]| Some(Name::from(bytes));
+        assert_eq!(decode(&[(1, 5, 3, None, 3), (7, 13, 3, steps(&[2, 4]), 3)]).unwrap().len(), 6);
+        for blocks in [
+            vec![(1, 1, 0, None, 0)],
+            vec![(5, 1, 3, None, 3)],
+            vec![(1, u64::MAX, u32::MAX, None, u32::MAX)],
+            vec![(1, 5, 3, steps(&[0, 4]), 3)],
+            vec![(1, 5, 3, steps(&[2, 4]), 3)],
+            vec![(7, 7, 1, None, 1), (1, 1, 1, None, 1)],
+        ] {
+            assert!(decode(&blocks).is_err(), "{blocks:?}");
+        }
     }
 }

@@ -10,6 +10,7 @@ use super::level::{self, Level, MessageState, Place};
 use super::occurrences::Occurrences;
 use super::schedule::{Entry, Schedule};
 use super::tally::Tally;
+use crate::contradictions::{MAX_COUNTER, TOO_LARGE};
 use crate::fate::{Fate, Outcome};
 use crate::id_set::IdSet;
 use crate::ids::{MessageId, Time};
@@ -128,7 +129,7 @@ impl Contents {
     pub fn arrivals_after(&self, last: MessageId, count: usize) -> Vec<(Place, MessageState)> {
         let mut found = Vec::new();
         for (level, state) in self.levels.iter().flat_map(|level| MessageState::ALL.map(|it| (level, it))) {
-            let ids = level.set(state).iter_from(MessageId(last.0 + 1)).take(count);
+            let ids = level.set(state).iter_from(MessageId(last.0.saturating_add(1))).take(count);
             found.extend(ids.map(|id| (Place { id, level: level.priority }, state)));
         }
         found.sort_by_key(|(place, _)| place.id);
@@ -326,6 +327,36 @@ impl Contents {
         self.clear().into_iter().for_each(|ids| self.leaving.insert_all(ids, Fate::Ended(Outcome::Deleted)));
     }
 
+    /// For what was read from disk, and so has stored messages only.
+    pub fn check(&self) -> Result<(), String> {
+        let tallies = [self.ready, self.waiting, self.unacked];
+        if tallies.iter().any(|tally| tally.stored_bytes >= MAX_COUNTER) {
+            return Err(TOO_LARGE.into());
+        }
+        let is_sound = tallies.map(|tally| tally.stored_count) == self.set_sizes()
+            && self.levels.is_sorted_by(|higher, lower| higher.priority > lower.priority);
+        if is_sound { Ok(()) } else { Err("a queue's counts contradict its messages".into()) }
+    }
+
+    /// Whether a replayed event fits the tallies, which `apply` takes on trust.
+    #[inline]
+    pub fn can_count(&self, id: MessageId, event: Event) -> bool {
+        let size = match event {
+            Event::Marked { .. } => return true,
+            Event::Left { size, .. } | Event::Departed { size, .. } => size,
+            Event::Postponed { size, .. } | Event::Woke { size, .. } => size,
+            _ => 0,
+        };
+        let fits = |tally: Tally, state| {
+            tally.can_lose(size) || !self.levels.iter().any(|level| level.set(state).contains(id))
+        };
+        id.is_stored() && fits(self.ready, MessageState::Ready) && fits(self.waiting, MessageState::Waiting)
+    }
+
+    fn set_sizes(&self) -> [u64; 3] {
+        MessageState::ALL.map(|state| self.levels.iter().map(|level| level.set(state).len() as u64).sum())
+    }
+
     /// Completes what a checkpoint gave: the transient messages are gone, and the unacked are ready.
     pub fn restore(&mut self) {
         self.ready += std::mem::take(&mut self.unacked);
@@ -348,8 +379,7 @@ impl Contents {
 
     /// Checks that the counts match the sets.
     pub fn audit(&self) {
-        let count = |state| self.levels.iter().map(|level| level.set(state).len() as u64).sum::<u64>();
-        assert_eq!([self.ready, self.waiting, self.unacked].map(|it| it.count), MessageState::ALL.map(count));
+        assert_eq!([self.ready, self.waiting, self.unacked].map(|it| it.count), self.set_sizes());
         assert!(self.waiting.count == 0 || !self.dues.is_empty(), "a waiting message is never due");
         for id in self.failures.ids().chain(self.losses.ids()) {
             assert!(self.id_sets().any(|ids| ids.contains(id)), "{id:?} has left, and still has failures");

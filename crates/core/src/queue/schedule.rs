@@ -72,6 +72,11 @@ impl Run {
         self.steps.get(self.offset..).unwrap_or_default()
     }
 
+    /// Counts the ends of the varints, which is far quicker than reading them.
+    fn has_its_length(&self) -> bool {
+        self.len == 1 + varint::count(self.unused_steps()) / 3
+    }
+
     fn entries(&self) -> impl Iterator<Item = Entry> {
         let mut steps = self.unused_steps();
         std::iter::successors(Some(self.first), move |&entry| step(entry, &mut steps))
@@ -183,6 +188,9 @@ impl<C> Encode<C> for Schedule {
 impl<C> Decode<'_, C> for Schedule {
     fn decode(decoder: &mut Decoder<'_>, context: &mut C) -> Result<Self, decode::Error> {
         let runs = Vec::<Run>::decode(decoder, context)?;
+        if !runs.iter().all(Run::has_its_length) {
+            return Err(decode::Error::message("a schedule contradicts its length"));
+        }
         let len = runs.iter().map(|run| run.len).sum();
         Ok(Self { len, runs: runs.into_iter().map(Reverse).collect(), ..Self::default() })
     }
@@ -219,5 +227,15 @@ mod tests {
         }
         assert!(schedule.len < 3 * RUN_ENTRIES);
         assert_eq!(schedule.upcoming().filter(|entry| is_present(entry.id)).count(), 100);
+    }
+
+    #[test]
+    fn a_run_with_a_wrong_length_is_refused() {
+        let entries = (0..3).map(|number| Entry { at: Time(number), id: MessageId(number), size: 500 });
+        let run = Run::pack(entries, 0).unwrap();
+        for len in [0, 2, 3, 4, usize::MAX] {
+            let bytes = minicbor::to_vec([Run { len, ..run.clone() }].as_slice()).unwrap();
+            assert_eq!(minicbor::decode::<Schedule>(&bytes).is_ok(), len == 3);
+        }
     }
 }

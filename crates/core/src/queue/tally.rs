@@ -31,6 +31,11 @@ impl Tally {
         self.stored_bytes += stored * u64::from(size);
     }
 
+    #[inline]
+    pub(super) fn can_lose(&self, size: u32) -> bool {
+        self.stored_count <= 1 || u64::from(size) <= self.stored_bytes
+    }
+
     /// A damaged message leaves with a size of zero, its own being unreadable. Its bytes are written
     /// off when the last message leaves.
     #[inline]

@@ -46,7 +46,8 @@ pub(super) struct Restoration {
     next_unblocked: MessageId,
 }
 
-/// That of a key and two varints.
+/// Those of a key and two varints.
+const MIN_HEAD_BYTES: usize = 10;
 const MAX_HEAD_BYTES: usize = 28;
 
 fn read_group(bytes: &mut &[u8], before: MessageId) -> Option<Group> {
@@ -90,9 +91,9 @@ impl Groups {
     pub fn adopt(&mut self, image: Image) {
         if (&image.by, image.era) == (&self.by, self.era) {
             self.sorted_through = Some(image.through);
-            self.groups.reserve(image.group_count);
-            (self.by_key, self.by_first) =
-                (HashTable::with_capacity(image.group_count), HashTable::with_capacity(image.group_count));
+            let room = image.group_count.min(image.groups.len() / MIN_HEAD_BYTES);
+            self.groups.reserve(room);
+            (self.by_key, self.by_first) = (HashTable::with_capacity(room), HashTable::with_capacity(room));
             let (group_bytes, last_read, unblocked_set, next_unblocked) = Default::default();
             self.restoration =
                 Some(Restoration { image, group_bytes, last_read, unblocked_set, next_unblocked });
@@ -135,7 +136,7 @@ impl Groups {
                 self.unblock(place, state, contents);
             }
             (at.unblocked_set, at.next_unblocked) = match slice.last() {
-                Some(last) => (at.unblocked_set, MessageId(last.0 + 1)),
+                Some(last) => (at.unblocked_set, MessageId(last.0.saturating_add(1))),
                 None => (at.unblocked_set + 1, MessageId::default()),
             };
         }
