@@ -17,6 +17,8 @@ use crate::properties::Properties;
 const PUBLISH_ID: [u8; 4] = [0, 60, 0, 40];
 /// A connection's half-sent messages may add up to this many of the largest size.
 const HALF_SENT_MESSAGES: u64 = 16;
+/// The most that a half-sent message takes beside its properties and its body.
+const PARTIAL_BYTES: usize = 640;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
@@ -84,6 +86,15 @@ impl Commands {
         self.0.clear();
     }
 
+    /// The memory that they take, beside the bytes that they point into.
+    pub fn held_bytes(&self) -> usize {
+        let own_bytes = |(_, span): &(u16, Span)| match span {
+            Span::Gathered(it) => it.method.len() + it.properties.len() + it.body.len(),
+            _ => 0,
+        };
+        size_of_val(&self.0[..]) + self.0.iter().map(own_bytes).sum::<usize>()
+    }
+
     /// Takes out the commands from `index` on.
     #[must_use]
     pub fn split_off(&mut self, index: usize) -> Self {
@@ -148,6 +159,16 @@ impl Splitter {
         self.failed
     }
 
+    /// The memory that is set aside for half-sent messages.
+    pub fn held_bytes(&self) -> usize {
+        self.half_sent_bytes as usize + self.partials.len() * PARTIAL_BYTES
+    }
+
+    /// Drops what is half-sent, and all that follows.
+    pub fn abandon(&mut self) {
+        *self = Self { failed: true, ..Self::new(self.limits) };
+    }
+
     /// Adds the commands in `bytes` to `commands`. Returns how many bytes it used; the rest is the start
     /// of a frame, and must be given again with what follows it.
     pub fn split(&mut self, bytes: &[u8], commands: &mut Commands) -> usize {
@@ -158,7 +179,7 @@ impl Splitter {
                 Ok(size) => used += size,
                 Err(exception) => {
                     commands.0.push((0, Span::Fault(Box::new(exception))));
-                    self.failed = true;
+                    self.abandon();
                 }
             }
         }

@@ -53,6 +53,15 @@ impl Upkeep {
         Survey { shelves, last_sequence: snapshot.last_sequence }
     }
 
+    /// For a snapshot whose checkpoint found the disk full. Its batch is durable, so every start will find the
+    /// same messages dead, and their room can go to the next attempt. The index learns of no death, since
+    /// it may lack the rows that tell of them.
+    pub fn survey_without_checkpoint(&self, snapshot: &Snapshot) -> Survey {
+        let shelves =
+            vec![(Shelf::Spill, snapshot.live_in_spill()), (Shelf::Journal, snapshot.live_in_journal())];
+        Survey { shelves, last_sequence: snapshot.last_sequence }
+    }
+
     /// Deletes and compacts segments for as long as `goes_on`. Returns whether it got to the end.
     pub fn reclaim(&mut self, survey: &Survey, mut goes_on: impl FnMut() -> bool) -> Result<bool, Error> {
         let mut finished = true;
@@ -65,6 +74,13 @@ impl Upkeep {
             }
         }
         Ok(finished)
+    }
+
+    /// Tells the core how much room is left, so that rows for the index do not take the last of it.
+    /// Returns whether there is room for any.
+    pub fn report_room(&self, host: &impl Host) -> bool {
+        let bytes = self.keeper.room_bytes().unwrap_or(u64::MAX);
+        host.with_core(|broker| broker.set_disk_room(bytes))
     }
 
     /// Gets spare segments ready, so that the journal need not make its own.

@@ -63,6 +63,8 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
         value.short_text().map(|name| draft.config.cluster_name = Some(name)))),
     ("message_memory", Honoured(|draft, value|
         value.size(MIB..=u64::MAX).map(|bytes| draft.config.message_memory_bytes = bytes))),
+    ("client_memory", Honoured(|draft, value|
+        value.size(MIB..=u64::MAX).map(|bytes| draft.config.client_memory_bytes = Some(bytes)))),
     ("network_threads", Honoured(|draft, value|
         value.integer(1..=1024).map(|count| draft.config.network_threads = Some(count)))),
 

@@ -27,6 +27,8 @@ pub enum Output {
     },
     /// Offer the commands that `Broker::handle` left over again.
     Resume,
+    /// Throw away its input, and close the socket as soon as it is full. `Close` follows.
+    Shed,
     /// Close the socket after what was sent, and call `Broker::disconnect`.
     Close,
 }
@@ -93,6 +95,11 @@ impl Gate {
     pub fn has_room(&self, outbox: &Outbox) -> bool {
         outbox.unsent_bytes
             < if self.unsent_bytes < CROWDED_BYTES { WINDOW_BYTES } else { SMALL_WINDOW_BYTES }
+    }
+
+    #[inline]
+    pub fn unsent_bytes(&self) -> usize {
+        self.unsent_bytes
     }
 
     pub fn holds_output(&self) -> bool {

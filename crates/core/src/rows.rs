@@ -13,9 +13,12 @@ use crate::ids::{Map, Time};
 use crate::varint;
 
 const CHUNK_BYTES: usize = 256 << 10;
-/// A checkpoint is wanted at this many bytes of rows, and whatever makes more waits at the higher figure.
-const WORTH_INDEXING_BYTES: usize = 16 << 20;
+/// Whatever makes more rows waits at this many bytes of them, and a checkpoint is wanted at a third.
 const CONGESTED_BYTES: usize = 48 << 20;
+/// Rows take room in the journal and then in the index, while more are written.
+const DISK_BYTES_PER_ROW_BYTE: u64 = 4;
+/// Rows leave this much of the disk to the acks, purges and deletes that free it.
+const DISK_RESERVE_BYTES: u64 = 8 << 20;
 
 /// The rows with one key, scope and owner tell one story. It lasts while its owner is in a queue, and
 /// then until the time that a later row gives.
@@ -116,6 +119,8 @@ pub(crate) struct Rows {
     frozen: Vec<Generation>,
     current_bytes: usize,
     frozen_bytes: usize,
+    /// How much of `CONGESTED_BYTES` the disk has no room for.
+    shortfall_bytes: usize,
 }
 
 impl Rows {
@@ -173,12 +178,24 @@ impl Rows {
         std::mem::take(&mut self.frozen)
     }
 
+    pub fn fit_into(&mut self, disk_bytes: u64) {
+        let fitting = disk_bytes.saturating_sub(DISK_RESERVE_BYTES) / DISK_BYTES_PER_ROW_BYTE;
+        let allowed = fitting.min(CONGESTED_BYTES as u64) as usize;
+        // In whole chunks, or the last of the room would go in ever smaller checkpoints.
+        self.shortfall_bytes = CONGESTED_BYTES - allowed / CHUNK_BYTES * CHUNK_BYTES;
+    }
+
+    pub fn has_disk_room(&self) -> bool {
+        self.shortfall_bytes < CONGESTED_BYTES
+    }
+
     pub fn is_worth_indexing(&self) -> bool {
-        self.current_bytes + self.frozen_bytes >= WORTH_INDEXING_BYTES
+        self.current_bytes + self.frozen_bytes
+            >= (CONGESTED_BYTES - self.shortfall_bytes).max(CHUNK_BYTES) / 3
     }
 
     #[inline]
     pub fn is_congested(&self) -> bool {
-        self.current_bytes + self.frozen_bytes >= CONGESTED_BYTES
+        self.current_bytes + self.frozen_bytes + self.shortfall_bytes >= CONGESTED_BYTES
     }
 }

@@ -63,6 +63,8 @@ pub struct Settings {
     /// For exchanges without `x-on-unroutable`.
     pub nacks_unroutable: bool,
     pub message_memory_bytes: usize,
+    /// For half-sent messages, open transactions and unsent output. It should hold four of the largest messages.
+    pub client_memory_bytes: usize,
     pub default_queue_type: QueueType,
     /// Users who may log in only from this machine.
     pub loopback_users: Vec<String>,
@@ -85,6 +87,7 @@ impl Default for Settings {
             consumer_timeout_ms: Some(1_800_000),
             nacks_unroutable: false,
             message_memory_bytes: 32 << 20,
+            client_memory_bytes: 1 << 30,
             default_queue_type: QueueType::Classic,
             loopback_users: vec!["guest".into()],
             mechanisms: vec![Mechanism::Plain, Mechanism::AmqPlain],

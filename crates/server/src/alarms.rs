@@ -98,9 +98,7 @@ impl Watch {
     pub fn new(config: &Config) -> Self {
         Self {
             data_dir: config.data_dir.clone(),
-            total_memory_bytes: config
-                .total_memory_override_bytes
-                .unwrap_or_else(machine::total_memory_bytes),
+            total_memory_bytes: machine::memory_bytes(config),
             fixed_reserve_bytes: RESERVED_SEGMENTS * Options::default().segment_bytes
                 + RESERVED_IN_FLIGHT_BYTES
                 + config.max_message_size,

@@ -3,12 +3,14 @@
 //! It takes all that has gathered since its last sync, so one sync serves every publisher, and an idle
 //! broker waits for nothing.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use leveret_chores::write_batches;
 use leveret_core::{Batch, Urgency};
 use leveret_store::Journal;
+use tracing::error;
 
 use crate::Error;
 use crate::node::{Node, Stage};
@@ -18,11 +20,29 @@ use crate::vigil::Vigil;
 const LAZY_DELAY: Duration = Duration::from_millis(5);
 /// After this long without a sync, the journal writes the marker that vouches for its last entry.
 const REST_DELAY: Duration = Duration::from_millis(100);
+/// A sync takes a block however little it writes. With no room for spares, syncs are this far apart, so that
+/// a run of single acks does not use up the last segments before the keeper has freed others.
+const SYNC_INTERVAL_WITHOUT_ROOM: Duration = Duration::from_millis(10);
+const FULL_DISK_PAUSE: Duration = Duration::from_millis(100);
+const COMPLAINT_INTERVAL: Duration = Duration::from_secs(60);
 
 enum Chore {
     Write,
     Rest,
     End,
+}
+
+/// What the journal does on a full disk: it keeps the gate shut until there is room, or the broker stops.
+pub(crate) fn patience(node: Arc<Node>) -> impl FnMut(&leveret_store::Error) -> bool {
+    let mut next_complaint = Instant::now();
+    move |error| {
+        if next_complaint <= Instant::now() {
+            next_complaint = Instant::now() + COMPLAINT_INTERVAL;
+            error!(%error, "no room for the journal; all that needs it waits");
+        }
+        std::thread::sleep(FULL_DISK_PAUSE);
+        node.is_running()
+    }
 }
 
 pub(crate) fn run(node: &Node, mut journal: Journal) -> Result<(), Error> {
@@ -31,6 +51,9 @@ pub(crate) fn run(node: &Node, mut journal: Journal) -> Result<(), Error> {
         match next_chore(node, &mut batches, rest_at) {
             Chore::Write => {
                 write(node, &mut journal, &mut batches)?;
+                if journal.wants_spare() && node.alarms.lock().disk {
+                    std::thread::sleep(SYNC_INTERVAL_WITHOUT_ROOM);
+                }
                 rest_at = Some(Instant::now() + REST_DELAY);
                 vigil.watch(|| node.sync_is_wanted.load(Ordering::Relaxed));
             }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use leveret_chores::Upkeep;
 use leveret_core::Snapshot;
-use tracing::warn;
+use tracing::{info, warn};
 
 use crate::Error;
 use crate::node::{Node, Stage, Written};
@@ -15,6 +15,8 @@ const CHECKPOINT_INTERVAL_BYTES: u64 = 48 << 20;
 const JOURNAL_PER_CHECKPOINT_BYTE: u64 = 4;
 /// With this much newly dead, a round is worth it even if little has been written.
 const WORTH_RECLAIMING_BYTES: u64 = 16 << 20;
+/// Under the disk alarm, this much is enough, dead or written: little more may come until the alarm ends.
+const WORTH_RECLAIMING_UNDER_ALARM_BYTES: u64 = 1 << 20;
 const TICK: Duration = Duration::from_secs(1);
 /// Finding the live messages of a huge backlog takes at most one part in this many of the time.
 const SURVEY_TIME_SHARE: u32 = 10;
@@ -34,6 +36,7 @@ struct Keeper<'a> {
     next_survey: Instant,
     /// Space is left that another round would free.
     owes_round: bool,
+    has_room_for_rows: bool,
 }
 
 pub(crate) fn run(node: &Node, upkeep: Upkeep) -> Result<(), Error> {
@@ -45,6 +48,7 @@ pub(crate) fn run(node: &Node, upkeep: Upkeep) -> Result<(), Error> {
         last_round: now,
         next_survey: now,
         owes_round: true,
+        has_room_for_rows: true,
     };
     node.lock().written.checkpoint_at_bytes = CHECKPOINT_INTERVAL_BYTES;
     let mut disk_is_full = false;
@@ -69,6 +73,7 @@ pub(crate) fn run(node: &Node, upkeep: Upkeep) -> Result<(), Error> {
 
 impl Keeper<'_> {
     fn turn(&mut self) -> Result<Stage, Error> {
+        self.report_room();
         let mut shared = self.node.lock();
         if shared.stage < Stage::EndingUpkeep
             && !shared.written.wants_spare
@@ -92,11 +97,26 @@ impl Keeper<'_> {
         Ok(stage)
     }
 
+    fn report_room(&mut self) {
+        let has_room = self.upkeep.report_room(self.node);
+        match (std::mem::replace(&mut self.has_room_for_rows, has_room), has_room) {
+            (true, false) => {
+                warn!("no room for ledgers, deduplication keys, dead letters or receipts; they wait")
+            }
+            (false, true) => {
+                info!("there is room again for ledgers, deduplication keys, dead letters and receipts")
+            }
+            _ => {}
+        }
+    }
+
     fn round_if_due(&mut self, totals: Totals, has_grown: bool) -> Result<(), Error> {
         let before = self.at_last_round;
-
+        let released_bytes = totals.released_bytes - before.released_bytes;
+        let stirred_bytes = released_bytes + totals.written.journal_bytes - before.written.journal_bytes;
         let has_changed = has_grown
-            || totals.released_bytes - before.released_bytes >= WORTH_RECLAIMING_BYTES
+            || released_bytes >= WORTH_RECLAIMING_BYTES
+            || (stirred_bytes >= WORTH_RECLAIMING_UNDER_ALARM_BYTES && self.node.alarms.lock().disk)
             || totals.written.spill_bytes - before.written.spill_bytes >= CHECKPOINT_INTERVAL_BYTES;
         if !(has_grown || ((has_changed || self.owes_round) && self.last_round.elapsed() >= TICK)) {
             return Ok(());
@@ -110,6 +130,8 @@ impl Keeper<'_> {
 
     /// Returns `None` if the journal failed first.
     fn checkpoint(&mut self) -> Result<Option<Snapshot>, Error> {
+        // Something else may have filled the disk since this turn began.
+        self.report_room();
         let mut shared = self.node.lock();
         let (snapshot, journal_bytes) = (shared.broker.snapshot(), shared.written.journal_bytes);
         self.node.announce(shared);
@@ -117,7 +139,13 @@ impl Keeper<'_> {
         self.node.meters.checkpoint_bytes.store(state.len() as u64, Ordering::Relaxed);
         let interval = CHECKPOINT_INTERVAL_BYTES.max(JOURNAL_PER_CHECKPOINT_BYTE * state.len() as u64);
         self.node.lock().written.checkpoint_at_bytes = journal_bytes + interval;
-        Ok(self.upkeep.checkpoint(self.node, &snapshot, &state)?.then_some(snapshot))
+        let written = self.upkeep.checkpoint(self.node, &snapshot, &state);
+        if written.as_ref().is_err_and(leveret_store::Error::is_disk_full) {
+            // Or not even deleting every queue would free the room that the checkpoint lacks.
+            let survey = self.upkeep.survey_without_checkpoint(&snapshot);
+            self.upkeep.reclaim(&survey, || self.node.is_running())?;
+        }
+        Ok(written?.then_some(snapshot))
     }
 
     /// Returns whether it got to the end.

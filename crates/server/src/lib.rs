@@ -6,6 +6,7 @@
 
 mod alarms;
 mod clock;
+mod descriptors;
 mod error;
 mod handle;
 mod journal;
@@ -25,6 +26,7 @@ mod vigil;
 mod vitals;
 
 pub use alarms::{Alarms, Resources};
+pub use descriptors::Allowance;
 pub use error::Error;
 pub use handle::{Handle, Stopped};
 pub use meters::{JournalTotals, Latencies};

@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::Path;
 
+use leveret_config::Config;
 use rustix::process::{Resource, getrlimit};
 
 /// Zero where `/proc` is not mounted.
@@ -12,8 +13,13 @@ pub(crate) fn resident_bytes() -> u64 {
     pages * rustix::param::page_size() as u64
 }
 
+/// What relative limits are a share of.
+pub(crate) fn memory_bytes(config: &Config) -> u64 {
+    config.total_memory_override_bytes.unwrap_or_else(total_memory_bytes)
+}
+
 /// The machine's memory, or the limit of a control group if that is less.
-pub(crate) fn total_memory_bytes() -> u64 {
+fn total_memory_bytes() -> u64 {
     let system = rustix::system::sysinfo();
     let installed = (system.totalram as u64).saturating_mul(system.mem_unit.into());
     let membership = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();

@@ -39,7 +39,7 @@ impl Server {
         meters: Arc<Meters>,
         on_failure: OnFailure,
     ) -> Result<Self, Error> {
-        let (recovery, Chores { journal, upkeep, pager, indexer, .. }) = recover(config)?;
+        let (recovery, Chores { mut journal, upkeep, pager, indexer, .. }) = recover(config)?;
         let mut seed = Seed::default();
         getrandom::fill(&mut seed)
             .map_err(|cause| Error::system("get random bytes")(std::io::Error::other(cause.to_string())))?;
@@ -51,6 +51,7 @@ impl Server {
 
         let node = Arc::new(Node::new(broker, indexer, clock, wakers, meters, on_failure));
         watch.look(Some(&node));
+        journal.wait_for_room_with(journal::patience(Arc::clone(&node)));
         let mut server = Self { node, threads: Vec::new(), polls };
 
         server.spawn("journal", Stage::EndingJournal, move |node| journal::run(node, journal))?;

@@ -3,7 +3,16 @@
 use leveret_config::{AuthMechanism, Config, PasswordHashing};
 use leveret_core::{Furnishing, HashAlgorithm, Mechanism, Pattern, QueueType, Settings};
 
-use crate::Error;
+use crate::{Error, machine};
+
+/// With less, the deliveries on their way could leave no room to publish one.
+const LARGEST_MESSAGES_IN_CLIENT_MEMORY: u64 = 4;
+
+fn client_memory_bytes(config: &Config) -> u64 {
+    let usual = || config.memory_high_watermark.bytes(machine::memory_bytes(config)) / 2;
+    let largest = config.max_message_size + 2 * u64::from(config.frame_max);
+    config.client_memory_bytes.unwrap_or_else(usual).max(LARGEST_MESSAGES_IN_CLIENT_MEMORY * largest)
+}
 
 fn furnishing(config: &Config) -> Result<Furnishing, Error> {
     let name = |key, name: &String| match name.len() {
@@ -30,7 +39,7 @@ pub(crate) fn from_config(config: &Config) -> Result<Settings, Error> {
         AuthMechanism::External => Mechanism::External,
     };
     Ok(Settings {
-        node_name: crate::machine::node_name(),
+        node_name: machine::node_name(),
         cluster_name: config.cluster_name.clone(),
         connection_max: config.connection_max,
         channel_max: config.channel_max,
@@ -41,6 +50,7 @@ pub(crate) fn from_config(config: &Config) -> Result<Settings, Error> {
         consumer_timeout_ms: config.consumer_timeout_ms,
         nacks_unroutable: config.nacks_unroutable,
         message_memory_bytes: config.message_memory_bytes.try_into().unwrap_or(usize::MAX),
+        client_memory_bytes: client_memory_bytes(config).try_into().unwrap_or(usize::MAX),
         default_queue_type: match config.default_queue_type {
             leveret_config::QueueType::Classic => QueueType::Classic,
             leveret_config::QueueType::Quorum => QueueType::Quorum,

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::{Alarms, JournalTotals, Resources};
+use crate::{Alarms, JournalTotals, Resources, descriptors};
 
 #[derive(Clone, Debug)]
 pub struct Vitals {
@@ -21,6 +21,13 @@ pub struct Vitals {
     pub open_descriptors: u64,
     pub descriptor_limit: u64,
     pub journal: JournalTotals,
+}
+
+impl Vitals {
+    /// With this many descriptors open, AMQP connections are refused.
+    pub fn descriptors_for_clients(&self) -> u64 {
+        descriptors::limit_for_clients(self.descriptor_limit)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

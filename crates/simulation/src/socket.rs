@@ -62,6 +62,7 @@ impl Socket {
         let handled = broker.handle(id, commands.iter(bytes));
         *commands = commands.split_off(handled);
         self.is_parked = !commands.is_empty();
+        broker.hold_input(id, self.splitter.held_bytes() + commands.held_bytes());
         true
     }
 
@@ -70,6 +71,7 @@ impl Socket {
             Output::Send(parcel) => self.unread.push_back(parcel),
             Output::Tuned { frame_max, .. } => self.splitter.limits.frame_max = frame_max,
             Output::Resume => self.is_parked = false,
+            Output::Shed => self.is_read = true,
             Output::Close => self.closes = true,
         }
     }

@@ -32,6 +32,9 @@ pub struct JournalEnd {
     pub bytes_written: u64,
 }
 
+/// Told that the disk is full, it waits a while, and returns whether to try again.
+type Patience = Box<dyn FnMut(&Error) -> bool + Send>;
+
 /// Appends entries and makes them durable.
 pub struct Journal {
     shared: Arc<Shared>,
@@ -41,6 +44,7 @@ pub struct Journal {
     synced: u64,
     average_write_bytes: u64,
     failed: bool,
+    patience: Patience,
 }
 
 impl Journal {
@@ -53,7 +57,13 @@ impl Journal {
             batch: Batch::default(),
             average_write_bytes: 0,
             failed: false,
+            patience: Box::new(|_| false),
         }
+    }
+
+    /// A write that finds the disk full is tried again for as long as `patience` says so. A sync never is.
+    pub fn wait_for_room_with(&mut self, patience: impl FnMut(&Error) -> bool + Send + 'static) {
+        self.patience = Box::new(patience);
     }
 
     /// Stages one entry. It is atomic: after a crash it is there whole or not at all.
@@ -128,7 +138,10 @@ impl Journal {
     fn write_batch(&mut self) -> Result<(), Error> {
         let length = round_up(self.batch.bytes());
         let mut segment = self.segment_for(length)?;
-        segment.file.write_at(self.batch.finish(segment.label.salt, BLOCK as usize), segment.position)?;
+        let Shared { directory, spares, .. } = &*self.shared;
+        let bytes = self.batch.finish(segment.label.salt, BLOCK as usize);
+        let write = || segment.file.write_at(bytes, segment.position);
+        patiently(&mut self.patience, || spares.making_room(directory, write))?;
         segment.file.sync()?;
         // No other file tells of a new segment until a checkpoint does.
         if segment.position == BLOCK {
@@ -164,6 +177,15 @@ impl Journal {
             None => options.segment_bytes / 64,
         };
         // Room for the label, the write and its witness.
-        spares.take(directory, wanted_bytes, length + 2 * BLOCK)
+        patiently(&mut self.patience, || spares.take(directory, wanted_bytes, length + 2 * BLOCK))
+    }
+}
+
+fn patiently<T>(patience: &mut Patience, mut attempt: impl FnMut() -> Result<T, Error>) -> Result<T, Error> {
+    loop {
+        match attempt() {
+            Err(error) if error.is_disk_full() && patience(&error) => {}
+            result => return result,
+        }
     }
 }

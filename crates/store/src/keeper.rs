@@ -54,7 +54,7 @@ impl Keeper {
     }
 
     /// Frees space. Keys up to `last_key` that are not in `live` are dead; on the journal's shelf they must
-    /// be so as of the newest checkpoint. One call copies about one segment at most.
+    /// be so as of a synced entry. One call copies about one segment at most.
     pub fn reclaim(
         &mut self,
         shelf: Shelf,
@@ -73,6 +73,11 @@ impl Keeper {
     pub fn prepare(&mut self) -> Result<(), Error> {
         self.shared.directory.check_usable()?;
         self.shared.spares.prepare(&self.shared.directory)
+    }
+
+    /// The free space and the spares together. `None` if the file system does not tell.
+    pub fn room_bytes(&self) -> Option<u64> {
+        Some(self.shared.directory.free_bytes().ok()?.saturating_add(self.shared.spares.bytes()))
     }
 
     fn describe<'a>(&self, at: u64, state: &'a [u8]) -> Checkpoint<'a> {

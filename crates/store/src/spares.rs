@@ -57,6 +57,11 @@ impl Spares {
         self.pool.lock().ready.len() < MIN_READY.min(self.limit)
     }
 
+    pub fn bytes(&self) -> u64 {
+        let pool = self.pool.lock();
+        (pool.ready.len() + pool.dead.len()) as u64 * self.segment_bytes
+    }
+
     /// Keeps dead journal segments or old spares for reuse, and deletes those that are too many or ill-sized.
     pub fn recycle(&self, directory: &Directory, names: &[Name]) -> Result<(), Error> {
         let held = {

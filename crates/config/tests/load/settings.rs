@@ -5,7 +5,8 @@ use crate::{address, assert_has, config, loaded};
 #[test]
 fn limits_of_the_protocol_are_read_with_their_units() {
     let text = "channel_max = 0\nframe_max = 16KB\nheartbeat = 7\nmax_message_size = 1MB\n\
-        consumer_timeout = 3000\nconnection_max = 9\nmessage_memory = 1GiB\ndefault_queue_type = quorum";
+        consumer_timeout = 3000\nconnection_max = 9\nmessage_memory = 1GiB\ndefault_queue_type = quorum\n\
+        client_memory = 2GiB";
     let expected = Config {
         channel_max: 65535,
         frame_max: 16384,
@@ -14,6 +15,7 @@ fn limits_of_the_protocol_are_read_with_their_units() {
         consumer_timeout_ms: Some(3000),
         connection_max: Some(9),
         message_memory_bytes: 1 << 30,
+        client_memory_bytes: Some(2 << 30),
         default_queue_type: QueueType::Quorum,
         ..Config::default()
     };

@@ -7,6 +7,8 @@ use crate::ids::{Map, QueueId};
 impl Broker {
     /// Panics if an invariant is broken. It takes time in proportion to all that the broker holds.
     pub fn audit(&self) {
+        let held_bytes = self.clients.connections.values().map(|it| it.input_bytes + it.staged_bytes());
+        assert_eq!(held_bytes.sum::<usize>(), self.clients.held_bytes);
         let mut held_by_queue = Map::<QueueId, u64>::default();
         for channel in self.clients.connections.values().flat_map(|connection| connection.channels.values()) {
             let held = || channel.unsettled();
@@ -31,7 +33,11 @@ impl Broker {
                 queue.lent + held_by_queue.get(id).copied().unwrap_or(0)
             );
             queue.groups.iter().for_each(|groups| groups.audit(&queue.contents));
-            let is_at_rest = !queue.on_agenda && !queue.wants_read && !self.storage.rows.is_congested();
+            assert!(!queue.is_crowded_out || self.is_short_of_output_memory(), "a queue waits beside room");
+            let is_at_rest = !queue.on_agenda
+                && !queue.wants_read
+                && !queue.is_crowded_out
+                && !self.storage.rows.is_congested();
             let is_due = (queue.next().is_some() && queue.rota.first().is_some())
                 || queue.must_drop_head()
                 || queue.is_sorting_groups();

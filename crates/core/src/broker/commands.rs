@@ -31,7 +31,9 @@ impl Broker {
     /// Carries out commands until one has to wait, and returns how many were done. The rest must be
     /// offered again after `Output::Resume`.
     pub fn handle<'a>(&mut self, id: ConnectionId, commands: impl Iterator<Item = Command<'a>>) -> usize {
-        self.clients.connection(id).clock.run(self.now);
+        let connection = self.clients.connection(id);
+        connection.clock.run(self.now);
+        connection.last_heard = self.now;
         let (mut handled, mut bytes, mut awaits_key) = (0, 0, false);
         for command in commands {
             if awaits_key {

@@ -65,7 +65,10 @@ impl Broker {
             if connection.waits_for.is_some() {
                 self.clients.parked.retain(|&other| other != id);
             }
+            self.clients.held_bytes -= connection.input_bytes;
+            let unsent_before = self.clients.gate.unsent_bytes();
             self.clients.gate.forget(connection.outbox);
+            self.output_released(unsent_before);
         }
     }
 

@@ -3,6 +3,7 @@
 use leveret_amqp::method::{BasicDeliver, BasicGet, BasicGetEmpty, BasicGetOk};
 use leveret_amqp::{Properties, TableBuf, Value, WriteMethod};
 
+use super::client_memory::crowds_out;
 use super::firehose::TracedDelivery;
 use super::queues::wire_count;
 use super::work::Agenda;
@@ -115,6 +116,7 @@ impl Broker {
             && let Some(consumer_id) = queue.rota.first()
             && let Some(place) = queue.next()
         {
+            let unsent_bytes = self.clients.gate.unsent_bytes();
             let Some(Seat { consumer, channel, mut line, clock }) = self.clients.seat(consumer_id) else {
                 queue.rota.step_out();
                 continue;
@@ -122,6 +124,10 @@ impl Broker {
             let Some(message) = self.agenda.message_at_head(queue, &storage.bodies, place.id) else { break };
             let envelope = message.envelope();
             let size = envelope.body.len() as u32;
+            if crowds_out(&self.settings, unsent_bytes, size as usize) {
+                self.agenda.crowd_out(queue, now);
+                break;
+            }
             done += 1;
             if queue.deadline(message, envelope.ttl_ms) < now {
                 queue.discard(storage, place, size, DeathReason::Expired);
@@ -201,6 +207,13 @@ impl Broker {
             self.agenda.add(queue);
             self.agenda.retries_gets = true;
             return Err(Refusal::Wait(Wait::Message));
+        }
+        if crowds_out(&self.settings, self.clients.gate.unsent_bytes(), envelope.body.len()) {
+            self.agenda.crowd_out(queue, now);
+            return Err(Refusal::Wait(Wait::Capacity));
+        }
+        if queue.ledger.is_some() && storage.rows.is_congested() {
+            return Err(Refusal::Wait(Wait::Capacity));
         }
         let (offer, size) = (queue.offer(&mut storage.log, place), envelope.body.len() as u32);
         let tag = self.clients.channel(at).next_delivery_tag();

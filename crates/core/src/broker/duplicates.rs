@@ -109,6 +109,17 @@ impl Broker {
         self.storage.rows.is_worth_indexing()
     }
 
+    /// The store has this much room left. As that runs out, whatever makes rows slows down, and then waits.
+    /// Returns false if it must wait.
+    pub fn set_disk_room(&mut self, bytes: u64) -> bool {
+        let was_congested = self.storage.rows.is_congested();
+        self.storage.rows.fit_into(bytes);
+        if was_congested && !self.storage.rows.is_congested() {
+            self.capacity_returned();
+        }
+        self.storage.rows.has_disk_room()
+    }
+
     /// The index has the rows of the latest snapshot. The result is slow to drop, so that is best done
     /// after the core's lock has gone.
     pub fn indexed(&mut self) -> impl Sized + use<> {

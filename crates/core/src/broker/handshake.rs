@@ -50,6 +50,11 @@ impl Broker {
         id
     }
 
+    /// The client is told why when it opens a virtual host, which is where clients expect a refusal.
+    pub fn turn_away(&mut self, id: ConnectionId, reason: &str) {
+        self.clients.connection(id).refusal = Some(reason.into());
+    }
+
     /// The TLS handshake is done. This comes before `greet`.
     pub fn secure(&mut self, id: ConnectionId, details: TlsDetails) {
         self.clients.connection(id).tls = Some(Box::new(details));
@@ -156,8 +161,11 @@ impl Broker {
     }
 
     pub(super) fn open_connection(&mut self, at: ChannelId, open: ConnectionOpen<'_>) -> Handled {
-        let vhost =
-            self.admit_connection(&self.clients.connections[&at.connection].user, open.virtual_host)?;
+        let connection = &self.clients.connections[&at.connection];
+        if let Some(reason) = &connection.refusal {
+            return Err(ReplyCode::NotAllowed.because(format!("connection refused: {reason}")).into());
+        }
+        let vhost = self.admit_connection(&connection.user, open.virtual_host)?;
         self.vhost_mut(vhost).connections += 1;
         self.clients.usage_of(at.connection).connections += 1;
         self.counts.churn.connections_opened += 1;

@@ -7,6 +7,7 @@ mod admin;
 mod audit;
 mod bindings;
 mod channels;
+mod client_memory;
 mod commands;
 mod confirms;
 mod connections;
@@ -141,7 +142,11 @@ impl Broker {
     pub fn sent(&mut self, id: ConnectionId, parcel: Outbound) {
         let Some(connection) = self.clients.connections.get_mut(&id) else { return };
         connection.sent_bytes += parcel.len() as u64;
+        let unsent_before = self.clients.gate.unsent_bytes();
         self.clients.gate.sent(&mut connection.outbox, parcel);
+        // Before this connection's own consumers, so that the queues take turns.
+        self.output_released(unsent_before);
+        let connection = self.clients.connections.get_mut(&id).expect("it has just been found");
         let waits_for_reader = connection.waits_for == Some(Wait::Reader);
         if self.clients.gate.has_room(&connection.outbox) {
             for consumer in std::mem::take(&mut connection.starved) {

@@ -14,9 +14,10 @@ use crate::ids::{ChannelId, ExchangeId, Map, QueueId, Set};
 use crate::message::{Envelope, Message};
 use crate::name::text;
 
-/// A transaction may hold this much, or one message of the largest size if that is more.
-const MAX_TRANSACTION_BYTES: u64 = 256 << 20;
-const STAGING_OVERHEAD_BYTES: u64 = 128;
+/// A transaction may hold this much, and no more than half of the clients' memory, since a commit copies it.
+/// A single message is always allowed.
+const MAX_TRANSACTION_BYTES: usize = 256 << 20;
+const STAGING_OVERHEAD_BYTES: usize = 128;
 
 fn failed(resource: Resource<'_>, condition: &str) -> Exception {
     resource.unmet(&format!("{condition}, so nothing of the transaction was committed"))
@@ -52,14 +53,16 @@ impl Broker {
         mandatory: bool,
     ) -> Handled {
         let message = Message::new(envelope, self.now, &mut BytesMut::new());
+        let bytes = message.encoded_len() + STAGING_OVERHEAD_BYTES;
+        let max_bytes = MAX_TRANSACTION_BYTES.min(self.settings.client_memory_bytes / 2);
         let transaction = self.transaction(at)?;
-        transaction.bytes += message.encoded_len() as u64 + STAGING_OVERHEAD_BYTES;
-        if transaction.bytes > MAX_TRANSACTION_BYTES && !transaction.publishes.is_empty() {
-            let reason =
-                format!("the transaction is larger than {MAX_TRANSACTION_BYTES} bytes; commit more often");
+        if transaction.bytes + bytes > max_bytes && !transaction.publishes.is_empty() {
+            let reason = format!("the transaction is larger than {max_bytes} bytes; commit more often");
             return Err(ReplyCode::PreconditionFailed.because(reason).into());
         }
+        transaction.bytes += bytes;
         transaction.publishes.push((message, mandatory));
+        self.clients.held_bytes += bytes;
         Ok(())
     }
 
@@ -76,13 +79,14 @@ impl Broker {
             return Err(Refusal::Wait(Wait::Key));
         };
         self.check_acks(at)?;
-        let Transaction { settlements, .. } = std::mem::take(self.transaction(at)?);
-        for ((message, mandatory), exchange) in publishes.iter().zip(exchanges) {
+        let Transaction { settlements, bytes, .. } = std::mem::take(self.transaction(at)?);
+        self.clients.held_bytes -= bytes;
+        for ((message, mandatory), exchange) in publishes.into_iter().zip(exchanges) {
             let envelope = message.envelope();
             self.route(exchange, &envelope);
             assert!(self.screen(&envelope), "the check has had every key looked up");
             let stored = self.any_target_stores(&envelope);
-            self.place(at, exchange, &envelope, *mandatory, stored, Limits::Checked);
+            self.place(at, exchange, &envelope, mandatory, stored, Limits::Checked);
         }
         for (delivery, verdict) in settlements {
             self.settle(at, &[delivery], verdict);
@@ -169,8 +173,9 @@ impl Broker {
     pub(super) fn undo_transaction(&mut self, at: ChannelId) {
         let channel = self.clients.channel(at);
         if let Mode::Transacted(transaction) = &mut channel.mode {
-            let Transaction { settlements, .. } = std::mem::take(&mut **transaction);
+            let Transaction { settlements, bytes, .. } = std::mem::take(&mut **transaction);
             channel.held.restore(settlements.into_iter().map(|(delivery, _)| delivery));
+            self.clients.held_bytes -= bytes;
         }
     }
 }

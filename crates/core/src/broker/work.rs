@@ -27,6 +27,10 @@ pub(super) struct Agenda {
     pub readers: VecDeque<QueueId>,
     /// The queues whose dead letters, receipts or delayed messages wait for the disk to catch up.
     stalled: BTreeSet<QueueId>,
+    /// The queues whose next delivery waits for sockets to take their output, longest first.
+    pub crowded_out: Vec<QueueId>,
+    /// When a delivery first had to wait for that, unless there has been room since.
+    pub crowded_since: Option<Time>,
     /// Whether a `basic.get` waits for its queue to be served.
     pub retries_gets: bool,
     /// Whether a message has come that may expire with the clock's next tick, before `work` is called.
@@ -52,6 +56,13 @@ impl Agenda {
 
     pub fn stall(&mut self, id: QueueId) {
         self.stalled.insert(id);
+    }
+
+    pub fn crowd_out(&mut self, queue: &mut Queue, now: Time) {
+        self.crowded_since.get_or_insert(now);
+        if !std::mem::replace(&mut queue.is_crowded_out, true) {
+            self.crowded_out.push(queue.definition.id);
+        }
     }
 
     /// Without a `missed` message, the queue only reads ahead.
@@ -85,6 +96,9 @@ impl Broker {
         for _ in 0..SLICE {
             let Some(timer) = self.timers.pop_due(self.now) else { break };
             self.fire(timer);
+        }
+        if self.client_memory_bytes() > self.settings.client_memory_bytes {
+            self.shed_connections();
         }
         self.work_off_agenda();
         self.storage.bodies.trim(&self.storage.log);

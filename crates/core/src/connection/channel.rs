@@ -24,7 +24,7 @@ pub(crate) enum Verdict {
 pub(crate) struct Transaction {
     /// Each with its `mandatory` flag.
     pub publishes: Vec<(Message, bool)>,
-    pub bytes: u64,
+    pub bytes: usize,
     pub settlements: Vec<(Delivery, Verdict)>,
 }
 

@@ -9,7 +9,7 @@ pub(crate) mod line;
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
 
-use self::channel::{Channel, Consumer, Turn};
+use self::channel::{Channel, Consumer, Mode, Turn};
 use self::clearance::Clearance;
 use self::clock::Clock;
 use self::line::Line;
@@ -48,7 +48,7 @@ impl Phase {
 /// What a connection's next command waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Wait {
-    /// The disk is behind.
+    /// The disk is behind, or other connections are with their output.
     Capacity,
     Alarm,
     /// A message is being read, or expired ones are being cleared away.
@@ -104,6 +104,13 @@ pub(crate) struct Connection {
     pub starved: Vec<ConsumerId>,
     pub waits_for: Option<Wait>,
     pub clock: Clock,
+    /// What its socket's owner holds of its input.
+    pub input_bytes: usize,
+    pub last_heard: Time,
+    /// It is closed for the memory that it holds, which is as good as free.
+    pub is_shed: bool,
+    /// Why it may not open a virtual host.
+    pub refusal: Option<Box<str>>,
 }
 
 impl Connection {
@@ -133,7 +140,18 @@ impl Connection {
             starved: Vec::new(),
             waits_for: None,
             clock: Clock::default(),
+            input_bytes: 0,
+            last_heard: now,
+            is_shed: false,
+            refusal: None,
         }
+    }
+
+    /// What its open transactions hold.
+    pub fn staged_bytes(&self) -> usize {
+        let staged =
+            |mode: &Mode| if let Mode::Transacted(transaction) = mode { transaction.bytes } else { 0 };
+        self.channels.values().map(|channel| staged(&channel.mode)).sum()
     }
 
     pub fn recipient(&self, consumer_tag: Name) -> Recipient {
@@ -168,6 +186,8 @@ pub(crate) struct Clients {
     pub signals: Vec<(ConnectionId, Output)>,
     /// The connections that wait, longest first.
     pub parked: Vec<ConnectionId>,
+    /// The input and the open transactions of all connections.
+    pub held_bytes: usize,
     pub last_id: u64,
 }
 

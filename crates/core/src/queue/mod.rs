@@ -72,6 +72,7 @@ pub(crate) struct Queue {
     pub last_used: Time,
     pub on_agenda: bool,
     pub wants_read: bool,
+    pub is_crowded_out: bool,
     /// The message whose absence made it ask for a read.
     pub missed: Option<MessageId>,
     /// Whether a webhook waits to hear of the next message.
@@ -114,6 +115,7 @@ impl Queue {
             last_used: Time::default(),
             on_agenda: false,
             wants_read: false,
+            is_crowded_out: false,
             missed: None,
             has_borrower: false,
             lent: 0,

@@ -109,7 +109,7 @@ pub(crate) fn of_node(vitals: &Vitals, shows_figures: bool) -> Vec<Finding> {
     let troubles = [
         vitals.alarms.memory.then_some(Trouble::Alarm { resource: "memory" }),
         vitals.alarms.disk.then_some(Trouble::Alarm { resource: "disk" }),
-        descriptors(vitals.open_descriptors, vitals.descriptor_limit).filter(|_| shows_figures),
+        descriptors(vitals.open_descriptors, vitals.descriptors_for_clients()).filter(|_| shows_figures),
     ];
     troubles.into_iter().flatten().map(|trouble| trouble.at("", &vitals.node_name)).collect()
 }

@@ -13,7 +13,7 @@ use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use leveret_config::Config;
-use leveret_server::{Certificates, Error, Handle, Protocol, explain_tls_failure};
+use leveret_server::{Allowance, Certificates, Error, Handle, Protocol, explain_tls_failure};
 use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
@@ -99,9 +99,14 @@ impl Site {
         let (places, mut is_full) = (Arc::new(Semaphore::new(MAX_CONNECTIONS)), false);
         loop {
             let (socket, peer) = accept(|| listener.accept()).await;
-            let Ok(place) = Arc::clone(&places).try_acquire_owned() else {
+            let lacks_descriptors = Allowance::of(&socket) < Allowance::Http;
+            let Some(place) = Arc::clone(&places).try_acquire_owned().ok().filter(|_| !lacks_descriptors)
+            else {
                 if !std::mem::replace(&mut is_full, true) {
-                    warn!(limit = MAX_CONNECTIONS, "too many HTTP connections; new ones are closed");
+                    warn!(
+                        limit = MAX_CONNECTIONS,
+                        lacks_descriptors, "too many HTTP connections; new ones are closed"
+                    );
                 }
                 continue;
             };

@@ -35,7 +35,7 @@ pub(super) fn identity(page: &mut Page, scrape: &Scrape) -> fmt::Result {
 pub(super) fn resources(page: &mut Page, vitals: &Vitals) -> fmt::Result {
     page.begin(&["node_coarse_metrics"]);
     let (resources, alarms) = (&vitals.resources, vitals.alarms);
-    let lacks_descriptors = vitals.open_descriptors >= vitals.descriptor_limit;
+    let lacks_descriptors = vitals.open_descriptors >= vitals.descriptors_for_clients();
     let uptime_ms = vitals.uptime.as_millis() as u64;
     page.single(Fraction, "rabbitmq_erlang_uptime_seconds", "Age of the process", uptime_ms)?;
     if let Some(bytes) = resources.disk_free_bytes {
@@ -58,7 +58,11 @@ pub(super) fn resources(page: &mut Page, vitals: &Vitals) -> fmt::Result {
         ("rabbitmq_process_max_fds", "Limit on descriptors", vitals.descriptor_limit),
         ("rabbitmq_alarms_memory_used_watermark", "1 under the memory alarm", alarms.memory.into()),
         ("rabbitmq_alarms_free_disk_space_watermark", "1 under the disk alarm", alarms.disk.into()),
-        ("rabbitmq_alarms_file_descriptor_limit", "1 with no descriptor left", lacks_descriptors.into()),
+        (
+            "rabbitmq_alarms_file_descriptor_limit",
+            "1 with no descriptor left for clients",
+            lacks_descriptors.into(),
+        ),
     ]
     .into_iter()
     .try_for_each(|(name, help, value)| page.single(Gauge, name, help, value))

@@ -10,12 +10,24 @@ use tracing::warn;
 
 use super::transport::{Security, Transport};
 use crate::node::{Mail, Node, Stage};
-use crate::{Certificates, Error, Handle, Protocol};
+use crate::{Allowance, Certificates, Error, Handle, Protocol, machine};
 
 pub(super) const TOKEN: Token = Token(usize::MAX - 1);
 /// So many are taken in one turn, so that a crowd at the door does not hold up those inside.
 const ACCEPTS_PER_TURN: usize = 64;
 const RETRY_MS: u64 = 100;
+const COMPLAINT_INTERVAL_MS: u64 = 10_000;
+
+struct Arrival {
+    transport: Transport,
+    peer: SocketAddr,
+    local: SocketAddr,
+    allowance: Allowance,
+}
+
+fn lack_of_descriptors() -> String {
+    format!("the node is out of file descriptors; raise its limit of {}", machine::descriptor_limit())
+}
 
 /// The AMQP listeners.
 #[derive(Debug, Default)]
@@ -51,6 +63,7 @@ pub(super) struct Acceptor {
     pub due: Option<Time>,
     accepted: usize,
     is_failing: bool,
+    next_complaint: Time,
 }
 
 impl Acceptor {
@@ -63,36 +76,40 @@ impl Acceptor {
 
     pub fn accept(&mut self, node: &Node, now: Time) {
         self.due = None;
-        let mut sockets = Vec::new();
-        (0..self.ports.listeners.len()).for_each(|index| self.accept_from(index, now, &mut sockets));
+        let mut arrivals = Vec::new();
+        (0..self.ports.listeners.len()).for_each(|index| self.accept_from(index, now, &mut arrivals));
+        let refusal = arrivals.iter().any(|it| it.allowance < Allowance::Anything).then(lack_of_descriptors);
+        let closed = arrivals.extract_if(.., |it| it.allowance < Allowance::AmqpRefusal).count();
+        if closed > 0 && self.next_complaint <= now {
+            self.next_complaint = now.plus_ms(COMPLAINT_INTERVAL_MS);
+            warn!(reason = refusal, "new AMQP connections are closed");
+        }
         let mut shared = node.lock();
         if shared.stage != Stage::Running {
             return;
         }
         let canonical = |address: SocketAddr| SocketAddr::new(address.ip().to_canonical(), address.port());
-        for (socket, peer, local) in sockets {
+        for Arrival { transport, peer, local, allowance } in arrivals {
             let id = shared.broker.connect(canonical(peer), canonical(local));
+            if let Some(reason) = refusal.as_ref().filter(|_| allowance < Allowance::Anything) {
+                shared.broker.turn_away(id, reason);
+            }
             let owner = self.accepted % shared.mailboxes.len();
             self.accepted += 1;
             shared.owners.insert(id, owner);
-            shared.mailboxes[owner].mail.push((id, Mail::Adopt(socket)));
+            shared.mailboxes[owner].mail.push((id, Mail::Adopt(transport)));
         }
     }
 
-    fn accept_from(
-        &mut self,
-        index: usize,
-        now: Time,
-        sockets: &mut Vec<(Transport, SocketAddr, SocketAddr)>,
-    ) {
+    fn accept_from(&mut self, index: usize, now: Time, arrivals: &mut Vec<Arrival>) {
         let (listener, security) = &self.ports.listeners[index];
         let admit = |(socket, peer): (mio::net::TcpStream, _)| {
-            let local = socket.local_addr()?;
-            Ok((Transport::new(socket, security.as_ref())?, peer, local))
+            let (local, allowance) = (socket.local_addr()?, Allowance::of(&socket));
+            Ok(Arrival { transport: Transport::new(socket, security.as_ref())?, peer, local, allowance })
         };
         for _ in 0..ACCEPTS_PER_TURN {
             match listener.accept().and_then(admit) {
-                Ok(accepted) => sockets.push(accepted),
+                Ok(accepted) => arrivals.push(accepted),
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => return self.is_failing = false,
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                 Err(error) => {

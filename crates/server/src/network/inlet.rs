@@ -10,7 +10,8 @@ use leveret_core::ConnectionId;
 
 use crate::node::Node;
 
-const READ_BYTES: usize = 256 << 10;
+pub(super) const READ_BYTES: usize = 256 << 10;
+pub(super) const SMALLEST_READ_BYTES: usize = 4 << 10;
 /// What old py-amqp opens with.
 const PROTOCOL_HEADER_0_9: &[u8; 8] = b"AMQP\x01\x01\x00\x09";
 
@@ -23,6 +24,10 @@ pub(super) struct Intake {
 }
 
 impl Intake {
+    pub fn held_bytes(&self) -> usize {
+        self.bytes.len() + self.commands.held_bytes()
+    }
+
     /// Gives the commands to the core. Returns a copy of those that have to wait, if any do.
     pub fn offer(&mut self, node: &Node, id: ConnectionId, greets: bool) -> Option<Box<Self>> {
         let mut shared = node.lock();
@@ -60,15 +65,30 @@ impl Inlet {
         Self { splitter: Splitter::new(limits), unfinished: Vec::new(), greeted: false }
     }
 
+    pub fn held_bytes(&self) -> usize {
+        self.unfinished.capacity() + self.splitter.held_bytes()
+    }
+
+    /// Drops what it holds. Later reads give no commands.
+    pub fn abandon(&mut self) {
+        self.unfinished = Vec::new();
+        self.splitter.abandon();
+    }
+
     /// Reads once, and leaves the commands in `intake`.
-    pub fn read(&mut self, socket: &mut impl Read, intake: &mut Intake) -> io::Result<Received> {
-        let kept = self.unfinished.len();
+    pub fn read(
+        &mut self,
+        socket: &mut impl Read,
+        intake: &mut Intake,
+        max_bytes: usize,
+    ) -> io::Result<Received> {
+        let (kept, max_bytes) = (self.unfinished.len(), max_bytes.min(READ_BYTES));
         if intake.bytes.len() < kept + READ_BYTES {
             intake.bytes = vec![0; kept + 2 * READ_BYTES];
         }
         intake.commands.clear();
-        let count = socket.read(&mut intake.bytes[kept..kept + READ_BYTES])?;
-        let mut received = Received { bytes: count, more: count == READ_BYTES, greeting: None };
+        let count = socket.read(&mut intake.bytes[kept..kept + max_bytes])?;
+        let mut received = Received { bytes: count, more: count == max_bytes, greeting: None };
         let end = kept + count;
 
         // A large frame that trickles in is not copied to and fro for each piece.

@@ -31,10 +31,16 @@ pub(super) struct Link {
     pub closing: bool,
     /// It is closing because it opened with another protocol, which the core does not know.
     pub is_foreign: bool,
+    /// It is closing for the memory that it holds, so nothing waits for it to read.
+    pub is_shed: bool,
     pub timer: Option<Time>,
     pub heartbeat_ms: u64,
     last_heard: Time,
     wrote_since_beat: bool,
+    /// The input that the core was last told of.
+    reported_bytes: usize,
+    /// For how many sweeps in a row the socket has been full.
+    pub sweeps_full: u32,
 }
 
 impl Link {
@@ -50,16 +56,32 @@ impl Link {
             queued: false,
             closing: false,
             is_foreign: false,
+            is_shed: false,
             timer: None,
             heartbeat_ms: 0,
             last_heard: now,
             wrote_since_beat: false,
+            reported_bytes: 0,
+            sweeps_full: 0,
         }
     }
 
+    pub fn drop_input(&mut self) {
+        self.parked = None;
+        self.inlet.abandon();
+    }
+
+    /// The input that it holds, unless that is none and the core knows so.
+    pub fn input_to_report(&mut self) -> Option<usize> {
+        let parked_bytes = self.parked.as_ref().map_or(0, |parked| parked.held_bytes());
+        let bytes = self.transport.held_bytes() + self.inlet.held_bytes() + parked_bytes;
+        (std::mem::replace(&mut self.reported_bytes, bytes) > 0 || bytes > 0).then_some(bytes)
+    }
+
     /// Returns `None` if there was nothing to read.
-    pub fn read(&mut self, intake: &mut Intake, now: Time) -> io::Result<Option<Received>> {
-        let received = self.inlet.read(&mut self.transport, intake);
+    pub fn read(&mut self, intake: &mut Intake, max_bytes: usize, now: Time) -> io::Result<Option<Received>> {
+        let max_bytes = max_bytes + self.transport.gap_bytes();
+        let received = self.inlet.read(&mut self.transport, intake, max_bytes);
         // TLS may have an answer of its own.
         if self.writable && self.transport.has_unsent() {
             let sent = self.transport.flush();

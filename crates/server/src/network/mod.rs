@@ -20,7 +20,7 @@ use mio::{Events, Interest, Poll, Token, Waker};
 
 use self::acceptor::Acceptor;
 pub(crate) use self::acceptor::Ports;
-use self::inlet::Intake;
+use self::inlet::{Intake, READ_BYTES, SMALLEST_READ_BYTES};
 use self::link::Link;
 pub(crate) use self::transport::Transport;
 use crate::Error;
@@ -34,6 +34,9 @@ const BYTES_PER_TURN: usize = 256 << 10;
 /// How long a closed connection has to read its last frames: as a rule, and when the broker stops.
 const LINGER_MS: u64 = 10_000;
 const STOP_LINGER_MS: u64 = 250;
+/// A socket that takes nothing for this many seconds is closed, if deliveries have waited as long for memory.
+const SECONDS_FULL: u32 = 5;
+const SWEEP_MS: u64 = 1000;
 
 pub(crate) fn poll_and_waker() -> Result<(Poll, Waker), Error> {
     let pair = Poll::new().and_then(|poll| Waker::new(poll.registry(), WAKER).map(|waker| (poll, waker)));
@@ -52,11 +55,16 @@ pub(crate) struct Network<'a> {
     now: Time,
     links: HashMap<ConnectionId, Link>,
     timers: BTreeSet<(Time, ConnectionId)>,
+    /// When to look for clients that do not read. Set while some socket may be full.
+    next_sweep: Option<Time>,
     intake: Intake,
+    read_bytes: usize,
     to_read: VecDeque<ConnectionId>,
     to_flush: Vec<ConnectionId>,
     mail: Vec<(ConnectionId, Mail)>,
-    /// What the core is told at the next exchange: parcels that are through, and sockets that are gone.
+    /// What the core is told at the next exchange: input that is held, parcels that are through, and
+    /// sockets that are gone.
+    held: Vec<(ConnectionId, usize)>,
     sent: Vec<(ConnectionId, Outbound)>,
     gone: Vec<(ConnectionId, Option<String>)>,
 }
@@ -79,10 +87,13 @@ impl<'a> Network<'a> {
             now: node.clock.now(),
             links: HashMap::default(),
             timers: BTreeSet::new(),
+            next_sweep: None,
             intake: Intake::default(),
+            read_bytes: READ_BYTES,
             to_read: VecDeque::new(),
             to_flush: Vec::new(),
             mail: Vec::new(),
+            held: Vec::new(),
             sent: Vec::new(),
             gone: Vec::new(),
         })
@@ -111,6 +122,9 @@ impl<'a> Network<'a> {
             self.now = self.node.clock.now();
             self.note(&events);
             self.fire_timers();
+            if self.next_sweep.take_if(|at| *at <= self.now).is_some() {
+                self.sweep();
+            }
         }
     }
 
@@ -130,12 +144,14 @@ impl<'a> Network<'a> {
     /// socket has news.
     fn exchange(&mut self) -> Option<Time> {
         let mut shared = self.node.lock();
+        self.held.drain(..).for_each(|(id, bytes)| shared.broker.hold_input(id, bytes));
         self.sent.drain(..).for_each(|(id, parcel)| shared.broker.sent(id, parcel));
         for (id, cause) in self.gone.drain(..) {
             shared.owners.remove(&id);
             shared.broker.disconnect(id, cause);
         }
         shared.broker.work();
+        self.read_bytes = shared.broker.read_allowance_bytes().clamp(SMALLEST_READ_BYTES, READ_BYTES);
         let node = self.node;
         let (stage, wake_at) = node.announce_and(shared, |shared| {
             let mailbox = &mut shared.mailboxes[self.index];
@@ -149,7 +165,7 @@ impl<'a> Network<'a> {
                 work = shared.broker.next_deadline();
                 shared.planned_work = work;
             }
-            let deadlines = [at_once, timer, work, self.acceptor.due];
+            let deadlines = [at_once, timer, work, self.next_sweep, self.acceptor.due];
             (shared.stage, deadlines.into_iter().flatten().min())
         });
         if std::mem::replace(&mut self.stage, stage) == Stage::Running && stage > Stage::Running {
@@ -172,6 +188,7 @@ impl<'a> Network<'a> {
             link.hung_up |= event.is_read_closed() || event.is_error();
             link.readable |= event.is_readable() || link.hung_up;
             if event.is_writable() && !std::mem::replace(&mut link.writable, true) {
+                link.sweeps_full = 0;
                 self.to_flush.push(id);
             }
             self.enqueue(id);
@@ -210,8 +227,11 @@ impl<'a> Network<'a> {
         if link.parked.is_some() {
             return 0;
         }
-        let received = match link.read(&mut self.intake, self.now) {
-            Ok(None) => return 0,
+        let received = match link.read(&mut self.intake, self.read_bytes, self.now) {
+            Ok(None) => {
+                self.held.extend(link.input_to_report().map(|bytes| (id, bytes)));
+                return 0;
+            }
             Ok(Some(received)) if received.bytes > 0 => received,
             ended => {
                 self.remove(id, ended.err().map(|error| error.to_string()));
@@ -222,12 +242,15 @@ impl<'a> Network<'a> {
             link.outlet.push_own(frame::PROTOCOL_HEADER);
             link.is_foreign = true;
             self.close(id);
-        } else if !link.closing && (received.greeting.is_some() || !self.intake.commands.is_empty()) {
+            return received.bytes;
+        }
+        if !link.closing && (received.greeting.is_some() || !self.intake.commands.is_empty()) {
             if let Some(details) = received.greeting.and_then(|_| link.transport.tls_details()) {
                 self.node.lock().broker.secure(id, details);
             }
             link.parked = self.intake.offer(self.node, id, received.greeting.is_some());
         }
+        self.held.extend(link.input_to_report().map(|bytes| (id, bytes)));
         received.bytes
     }
 
@@ -253,7 +276,12 @@ impl<'a> Network<'a> {
                 (Mail::Output(Output::Resume), Some(link)) => {
                     link.parked =
                         link.parked.take().and_then(|mut waiting| waiting.offer(self.node, id, false));
+                    self.held.extend(link.input_to_report().map(|bytes| (id, bytes)));
                     self.enqueue(id);
+                }
+                (Mail::Output(Output::Shed), Some(link)) => {
+                    link.is_shed = true;
+                    self.drop_input(id);
                 }
                 (Mail::Output(Output::Close), Some(_)) => self.close(id),
             }
@@ -279,16 +307,42 @@ impl<'a> Network<'a> {
             let Some(link) = self.links.get_mut(&id) else { continue };
             if let Err(error) = link.flush(|parcel| self.sent.push((id, parcel))) {
                 self.remove(id, Some(error.to_string()));
+            } else if link.is_shed && (!link.writable || link.transport.held_bytes() > 0) {
+                self.remove(id, None);
+            } else if !link.writable {
+                self.next_sweep.get_or_insert(self.now.plus_ms(SWEEP_MS));
             }
         }
         self.to_flush = ids;
     }
 
-    fn close(&mut self, id: ConnectionId) {
+    /// Closes the sockets that have long been full, if their output keeps others from getting theirs.
+    fn sweep(&mut self) {
+        let mut stuck = Vec::new();
+        for (&id, link) in self.links.iter_mut().filter(|(_, link)| !link.writable) {
+            self.next_sweep = Some(self.now.plus_ms(SWEEP_MS));
+            link.sweeps_full += 1;
+            stuck.extend((link.sweeps_full > SECONDS_FULL).then_some(id));
+        }
+        if !stuck.is_empty() && self.node.lock().broker.crowded_out_ms() >= u64::from(SECONDS_FULL) * SWEEP_MS
+        {
+            let cause = format!("the client has not read for {SECONDS_FULL} s, and client_memory is short");
+            stuck.into_iter().for_each(|id| self.remove(id, Some(cause.clone())));
+        }
+    }
+
+    fn drop_input(&mut self, id: ConnectionId) {
         let Some(link) = self.links.get_mut(&id) else { return };
-        (link.closing, link.parked) = (true, None);
+        link.drop_input();
+        self.held.extend(link.input_to_report().map(|bytes| (id, bytes)));
         self.to_flush.push(id);
         self.enqueue(id);
+    }
+
+    fn close(&mut self, id: ConnectionId) {
+        let Some(link) = self.links.get_mut(&id) else { return };
+        link.closing = true;
+        self.drop_input(id);
         self.set_timer(id, if self.stage == Stage::Running { LINGER_MS } else { STOP_LINGER_MS });
     }
 

@@ -36,13 +36,20 @@ struct Session {
     handshake_timeout_ms: u64,
     /// Another read would have news, though the socket will not say so.
     has_more: bool,
+    received_bytes: usize,
 }
 
 impl Transport {
     pub fn new(socket: TcpStream, security: Option<&Security>) -> io::Result<Self> {
         let session = |&Security { ref certificates, login, handshake_timeout_ms }| {
             let connection = ServerConnection::new(certificates.current()).map_err(io::Error::other)?;
-            io::Result::Ok(Box::new(Session { connection, login, handshake_timeout_ms, has_more: false }))
+            io::Result::Ok(Box::new(Session {
+                connection,
+                login,
+                handshake_timeout_ms,
+                has_more: false,
+                received_bytes: 0,
+            }))
         };
         Ok(Self { socket, tls: security.map(session).transpose()? })
     }
@@ -54,6 +61,16 @@ impl Transport {
 
     pub fn tls_details(&self) -> Option<TlsDetails> {
         self.tls.as_ref().map(|tls| tls::details(&tls.connection, tls.login))
+    }
+
+    /// The most that an unfinished TLS handshake holds of the client's input.
+    pub fn held_bytes(&self) -> usize {
+        self.tls.as_ref().filter(|tls| tls.connection.is_handshaking()).map_or(0, |tls| tls.received_bytes)
+    }
+
+    /// How much of a read's buffer is not filled from the socket.
+    pub fn gap_bytes(&self) -> usize {
+        if self.tls.is_some() { MAX_RECORD_BYTES } else { 0 }
     }
 
     pub fn has_more(&self) -> bool {
@@ -86,6 +103,7 @@ impl Session {
             return Ok(0);
         }
         self.has_more = end == buffer.len();
+        self.received_bytes = self.received_bytes.saturating_add(end - MAX_RECORD_BYTES);
         let (mut text_end, mut next) = (0, MAX_RECORD_BYTES);
         while next < end {
             next += self.connection.read_tls(&mut &buffer[next..end])?;

@@ -44,7 +44,13 @@ impl Broker {
 
     /// With these lines in its configuration file. The log level must stay at `info` or below.
     pub fn configured(lines: &[&str]) -> Self {
+        Self::prepared(lines, |_| ())
+    }
+
+    /// `prepare` is given the path of the data directory, which is not there yet.
+    pub fn prepared(lines: &[&str], prepare: impl FnOnce(&Path)) -> Self {
         let directory = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        prepare(&directory.path().join("data"));
         std::fs::write(directory.path().join("leveret.conf"), lines.join("\n")).unwrap();
         let (process, log) = spawn(directory.path());
         let broker = Self { process, log, directory };
@@ -65,7 +71,7 @@ impl Broker {
     }
 
     pub fn terminate(&mut self) -> ExitStatus {
-        kill_process(Pid::from_child(&self.process), Signal::TERM).unwrap();
+        kill_process(self.pid(), Signal::TERM).unwrap();
         self.wait_for_exit()
     }
 
@@ -77,6 +83,10 @@ impl Broker {
     pub fn wait_for_exit(&mut self) -> ExitStatus {
         wait_until("the broker exits", || self.process.try_wait().unwrap().is_some());
         self.process.wait().unwrap()
+    }
+
+    pub fn pid(&self) -> Pid {
+        Pid::from_child(&self.process)
     }
 
     /// The command that started it.

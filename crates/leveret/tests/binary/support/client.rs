@@ -77,7 +77,11 @@ impl Client {
 
     /// Consumes all that is ready, and gives the bodies without their padding.
     pub async fn drain(&self, queue: &str) -> Vec<String> {
-        let count = self.count(queue).await as usize;
+        self.take(queue, self.count(queue).await as usize).await
+    }
+
+    /// As `drain`, but waits for this many.
+    pub async fn take(&self, queue: &str, count: usize) -> Vec<String> {
         let options = BasicConsumeOptions { no_ack: true, ..Default::default() };
         let consumer =
             self.channel.basic_consume(queue.into(), "drain".into(), options, FieldTable::default());

@@ -46,9 +46,11 @@ impl Log {
     pub fn wait_for(&self, words: &str) -> String {
         let (lines, changed) = &*self.0;
         let is_awaited = |lines: &mut Lines| !lines.has_ended && !lines.text.contains(words);
-        drop(changed.wait_timeout_while(lines.lock().unwrap(), PATIENCE, is_awaited));
-        match self.text().lines().find(|line| line.contains(words)) {
-            Some(line) => line.into(),
+        let (lines, _) = changed.wait_timeout_while(lines.lock().unwrap(), PATIENCE, is_awaited).unwrap();
+        let line = lines.text.lines().find(|line| line.contains(words)).map(String::from);
+        drop(lines);
+        match line {
+            Some(line) => line,
             None => panic!("the log does not say {words:?}"),
         }
     }

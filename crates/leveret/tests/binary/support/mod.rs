@@ -4,6 +4,7 @@ mod broker;
 mod client;
 mod http;
 mod log;
+mod volume;
 mod wire;
 
 use std::time::{Duration, Instant};
@@ -12,7 +13,8 @@ pub use self::broker::{Broker, leveret};
 pub use self::client::{Client, connect, persistent};
 pub use self::http::{Answer, Api, assert_has, column};
 pub use self::log::Log;
-pub use self::wire::{Wire, written};
+pub use self::volume::Volume;
+pub use self::wire::{Wire, message, written};
 
 /// Only a failing test waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(120);

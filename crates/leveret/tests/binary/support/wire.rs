@@ -1,10 +1,12 @@
 //! A bare socket, for what no well-made client would send, or leave out.
 
-use std::io::{Read, Write};
+use std::io::{self, Read, Write};
 use std::net::TcpStream;
 
 use leveret_amqp::frame::{self, Frame};
-use leveret_amqp::method::{ChannelOpen, ConnectionOpen, ConnectionStartOk, ConnectionTuneOk};
+use leveret_amqp::method::{
+    BasicPublish, BasicQos, ChannelOpen, ConnectionOpen, ConnectionStartOk, ConnectionTuneOk,
+};
 use leveret_amqp::{LongString, Method, WriteMethod};
 
 use super::{Broker, PATIENCE};
@@ -17,17 +19,41 @@ pub fn written(method: impl WriteMethod, channel: u16) -> Vec<u8> {
     bytes
 }
 
+/// The frames of a transient message on channel 1.
+pub fn message(publish: BasicPublish<'_>, body_bytes: usize) -> Vec<u8> {
+    let mut bytes = written(publish, 1);
+    frame::write_content_header(&mut bytes, 1, &[0, 0], body_bytes);
+    frame::write_body(&mut bytes, 1, &vec![b' '; body_bytes], FRAME_MAX);
+    bytes
+}
+
+/// The code and the text of a close.
+fn refusal(method: Method<'_>) -> Option<(u16, String)> {
+    let (code, text) = match method {
+        Method::ConnectionClose(close) => (close.reply_code, close.reply_text),
+        Method::ChannelClose(close) => (close.reply_code, close.reply_text),
+        _ => return None,
+    };
+    Some((code, String::from_utf8_lossy(text).into()))
+}
+
 pub struct Wire(TcpStream);
 
 impl Wire {
     pub fn connect(broker: &Broker) -> Self {
         let socket = TcpStream::connect(broker.address("AMQP")).unwrap();
         socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        socket.set_write_timeout(Some(PATIENCE)).unwrap();
         Self(socket)
     }
 
-    /// Logs in as `guest`, and opens channel 1. It is all one write, so no heartbeat can be missed in it.
+    /// Logs in as `guest`, and opens channel 1.
     pub fn open(broker: &Broker, heartbeat: u16) -> Self {
+        Self::try_open(broker, heartbeat).unwrap()
+    }
+
+    /// Fails with the broker's close. It is all one write, so no heartbeat can be missed in it.
+    pub fn try_open(broker: &Broker, heartbeat: u16) -> Result<Self, (u16, String)> {
         let (mut wire, mut bytes) = (Self::connect(broker), frame::PROTOCOL_HEADER.to_vec());
         let response = LongString(b"\0guest\0guest");
         ConnectionStartOk { mechanism: b"PLAIN", response, ..Default::default() }.write(&mut bytes, 0);
@@ -35,12 +61,30 @@ impl Wire {
         ConnectionOpen { virtual_host: b"/", ..Default::default() }.write(&mut bytes, 0);
         ChannelOpen::default().write(&mut bytes, 1);
         wire.write(&bytes);
-        wire.wait_for(|method| matches!(method, Method::ChannelOpenOk(_)).then_some(()));
-        wire
+        wire.expect("channel.open-ok").map(|()| wire)
     }
 
     pub fn write(&mut self, bytes: &[u8]) {
-        self.0.write_all(bytes).unwrap();
+        self.try_write(bytes).unwrap();
+    }
+
+    pub fn try_write(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.0.write_all(bytes)
+    }
+
+    /// Waits for the method of this name, or for a close.
+    pub fn expect(&mut self, name: &str) -> Result<(), (u16, String)> {
+        self.wait_for(|method| if method.name() == name { Some(Ok(())) } else { refusal(method).map(Err) })
+    }
+
+    /// Waits until the broker has dealt with all that was sent.
+    pub fn catch_up(&mut self) -> Result<(), (u16, String)> {
+        self.send(BasicQos::default());
+        self.expect("basic.qos-ok")
+    }
+
+    pub fn wait_for_refusal(&mut self) -> (u16, String) {
+        self.wait_for(refusal)
     }
 
     /// On channel 1.

@@ -124,6 +124,26 @@ async fn a_handshake_that_stalls_or_is_no_tls_ends_and_a_finished_one_does_not()
 }
 
 #[tokio::test]
+async fn stalled_handshakes_count_against_the_memory_for_clients() {
+    let authority = Authority::new("root");
+    let folder = Folder::new(&authority);
+    let broker = start(
+        &folder,
+        &["ssl_handshake_timeout = 600000", "client_memory = 1MiB", "max_message_size = 1000"],
+    );
+    // Three full records of a hello that announces nearly four.
+    let record = [&b"\x16\x03\x01\x40\x00\x01\x00\xff\x00"[..], &[0; 0x4000 - 4]].concat();
+    let mut stalled = Vec::new();
+    for _ in 0..40 {
+        let mut socket = TcpStream::connect(broker.address("AMQPS")).await.unwrap();
+        socket.write_all(&record.repeat(3)).await.unwrap();
+        stalled.push(socket);
+    }
+    broker.wait_for_log("connections hold more than client_memory");
+    log_in(&broker, &authority.client(None), "").await.unwrap().declare("q", &[]).await;
+}
+
+#[tokio::test]
 async fn a_session_that_the_broker_ends_has_its_last_bytes_and_a_proper_close() {
     let authority = Authority::new("root");
     let folder = Folder::new(&authority);
