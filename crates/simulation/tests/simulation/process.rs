@@ -84,8 +84,13 @@ impl Process {
         };
         let message_memory_bytes = random.choice([0, 4 << 10, 1 << 20]).unwrap();
         let settings = Settings { message_memory_bytes, ..Settings::default() };
-        let (state, Chores { journal, upkeep, pager, indexer, found }) =
+        let (state, Chores { mut journal, upkeep, pager, indexer, found }) =
             recover(Arc::new(disk.clone()), Path::new(DATA_DIRECTORY), options)?;
+        let (full_disk, mut patience) = (disk.clone(), random.fork());
+        journal.wait_for_room_with(move |_| {
+            full_disk.set_capacity(full_disk.used_bytes() + patience.u64(..8 << 10));
+            patience.bool()
+        });
         // A full disk has no room for the copy of a torn tail, and the broker says so.
         let damage = found.damage.iter().find(|damage| !damage.starts_with("a torn tail was not kept"));
         promise!(damage.is_none(), "a crash is taken for damage: {damage:?}");
@@ -151,11 +156,18 @@ impl Process {
     pub fn keep(&self) {
         self.step(&self.keeper, |(upkeep, round)| {
             *round = match std::mem::replace(round, Round::Idle) {
-                Round::Idle => Round::Taken(self.with_core(Broker::snapshot)),
+                Round::Idle => {
+                    upkeep.report_room(self);
+                    Round::Taken(self.with_core(Broker::snapshot))
+                }
                 Round::Taken(snapshot) if self.would_block(&snapshot) => Round::Taken(snapshot),
                 Round::Taken(snapshot) => {
                     let is_stored =
                         self.holding_index(true, || upkeep.checkpoint(self, &snapshot, &snapshot.encode()));
+                    if is_stored.as_ref().is_err_and(Error::is_disk_full) {
+                        let survey = upkeep.survey_without_checkpoint(&snapshot);
+                        upkeep.reclaim(&survey, || true).map_err(|error| (Chore::Compaction, error))?;
+                    }
                     match is_stored.map_err(|error| (Chore::Checkpoint, error))? {
                         true => Round::Stored(upkeep.survey(&snapshot, true)),
                         false => Round::Idle,
