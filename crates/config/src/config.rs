@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use crate::address::EVERY_INTERFACE;
-use crate::{Secret, TlsListeners};
+use crate::{Cluster, Secret, TlsListeners};
 
 pub(crate) const AMQP_PORT: u16 = 5672;
 pub(crate) const HTTP_PORT: u16 = 15672;
@@ -15,6 +15,8 @@ pub(crate) const GUEST: &str = "guest";
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {
     pub data_dir: PathBuf,
+    /// `None` on a single node.
+    pub cluster: Option<Cluster>,
 
     /// In every listener, the address `[::]` stands for all interfaces, IPv4 ones included.
     pub amqp_listeners: Vec<SocketAddr>,
@@ -79,6 +81,7 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             data_dir: "./leveret-data".into(),
+            cluster: None,
             amqp_listeners: vec![SocketAddr::new(EVERY_INTERFACE, AMQP_PORT)],
             amqp_tls: None,
             http_listener: Some(SocketAddr::new(EVERY_INTERFACE, HTTP_PORT)),

@@ -1,6 +1,7 @@
 //! A configuration while it is read. Settings that depend on each other wait here until all are known,
 //! so that the order of the lines does not matter.
 
+use crate::cluster::ClusterDraft;
 use crate::config::GUEST;
 use crate::listeners::Listeners;
 use crate::value::Value;
@@ -13,6 +14,7 @@ use crate::{
 pub(crate) struct Draft {
     pub config: Config,
     pub listeners: Listeners,
+    pub cluster: ClusterDraft,
     pub memory_high_watermark: LimitDraft,
     pub disk_free_limit: LimitDraft,
     pub san_type: SanType,
@@ -77,6 +79,7 @@ impl Draft {
     pub fn finish(mut self) -> Result<Loaded, Error> {
         let (config, warnings) = (&mut self.config, &mut self.warnings);
         self.listeners.finish(config)?;
+        config.cluster = self.cluster.finish()?;
         finish_mechanisms(self.mechanisms, config, warnings)?;
         self.memory_high_watermark.finish(
             "vm_memory_high_watermark",

@@ -30,7 +30,7 @@ pub(crate) enum Rule {
 pub(crate) const TLS_PREFIXES: &str = "{ssl_options,management.ssl,management.listener.ssl_opts}";
 
 /// An unknown key under one of these may well be a restriction, so it stops the start.
-pub(crate) const SECURITY_FAMILIES: &str = "{TLS,auth_backends,auth_mechanisms,loopback_users}.**";
+pub(crate) const SECURITY_FAMILIES: &str = "{TLS,cluster,auth_backends,auth_mechanisms,loopback_users}.**";
 
 const MIB: u64 = 1 << 20;
 const FALSE: &[&str] = &["false", "off", "no"];
@@ -67,6 +67,23 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
         value.size(MIB..=u64::MAX).map(|bytes| draft.config.client_memory_bytes = Some(bytes)))),
     ("network_threads", Honoured(|draft, value|
         value.integer(1..=1024).map(|count| draft.config.network_threads = Some(count)))),
+
+    // The cluster
+    ("cluster.node", Honoured(|draft, value| draft.cluster.set_node(value))),
+    ("cluster.peers.*", Honoured(|draft, value| draft.cluster.add_peer(value))),
+    ("cluster.secret", Password(|draft, value| draft.cluster.set_secret(value))),
+    ("cluster.listener", Honoured(|draft, value|
+        value.address().map(|address| draft.cluster.at(value).listener = Some(address)))),
+    ("cluster.ssl.certfile", Honoured(|draft, value|
+        value.existing_path().map(|path| draft.cluster.tls(value).certificate_file = Some(path)))),
+    ("cluster.ssl.keyfile", Honoured(|draft, value|
+        value.existing_path().map(|path| draft.cluster.tls(value).key_file = Some(path)))),
+    ("cluster.ssl.cacertfile", Honoured(|draft, value|
+        value.existing_path().map(|path| draft.cluster.tls(value).authority_file = Some(path)))),
+    ("cluster.election_timeout", Honoured(|draft, value|
+        value.integer(100..=60_000).map(|ms| draft.cluster.election_timeout_ms = Some(ms)))),
+    ("cluster.log_retention", Honoured(|draft, value|
+        value.size(MIB..=1 << 40).map(|bytes| draft.cluster.log_retention_bytes = Some(bytes)))),
 
     // Listeners
     ("listeners.tcp", Honoured(|draft, value| value.none().map(|()| draft.listeners.amqp.disabled = true))),

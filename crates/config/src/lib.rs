@@ -2,6 +2,7 @@
 //! read into one plain [`Config`]. Every key is a row of the table in `keys.rs`.
 
 mod address;
+mod cluster;
 mod config;
 mod draft;
 mod environment;
@@ -21,6 +22,7 @@ mod tls;
 mod value;
 
 pub use address::parse_address;
+pub use cluster::{Cluster, FEWEST_NODES};
 pub use config::{
     AuthMechanism, CertificateLogin, Config, Level, Limit, Log, PasswordHashing, Permissions, QueueType,
     SanType, SocketOptions,

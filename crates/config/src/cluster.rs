@@ -1,0 +1,134 @@
+//! The settings of a node that is one of several. A [`Cluster`] is complete.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use crate::address::{EVERY_INTERFACE, parse_ip};
+use crate::tls::TlsDraft;
+use crate::value::Value;
+use crate::{Error, InvalidValue, Secret, Tls};
+
+/// With two, the loss of either would stop the other.
+pub const FEWEST_NODES: usize = 3;
+const MOST_NODES: usize = 9;
+const USUAL_PORT: u16 = 25672;
+const MIN_SECRET_BYTES: usize = 16;
+const MAX_NAME_BYTES: usize = 63;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cluster {
+    /// This node's name, which is among the peers'.
+    pub node: String,
+    /// Each name's `HOST:PORT`. Hosts are resolved at each connection.
+    pub peers: BTreeMap<String, String>,
+    pub listener: SocketAddr,
+    pub secret: Secret,
+    pub tls: Option<Tls>,
+    pub election_timeout: Duration,
+    /// How much journal is kept for a node that is away.
+    pub log_retention_bytes: u64,
+}
+
+#[derive(Default)]
+pub(crate) struct ClusterDraft {
+    /// That of a key which only a cluster has.
+    place: Option<String>,
+    node: Option<String>,
+    peers: BTreeMap<String, (String, u16)>,
+    secret: Option<Secret>,
+    tls: Option<TlsDraft>,
+    pub listener: Option<SocketAddr>,
+    pub election_timeout_ms: Option<u64>,
+    pub log_retention_bytes: Option<u64>,
+}
+
+fn is_host_name(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+}
+
+fn node_name(text: &str) -> Result<String, InvalidValue> {
+    let is_valid = is_host_name(text) && !text.contains('.') && text.len() <= MAX_NAME_BYTES;
+    let expected =
+        || InvalidValue::expected(format!("a name of up to {MAX_NAME_BYTES} letters, digits, - and _"));
+    is_valid.then(|| text.to_ascii_lowercase()).ok_or_else(expected)
+}
+
+fn host_and_port(text: &str) -> Option<(String, u16)> {
+    let (host, port) = match text.rsplit_once(':') {
+        Some((host, port)) if !text.ends_with(']') => (host, port.parse().ok().filter(|&port| port > 0)?),
+        _ => (text, USUAL_PORT),
+    };
+    let is_bracketed = host.starts_with('[') && parse_ip(host).is_ok();
+    (is_bracketed || is_host_name(host)).then(|| (host.to_ascii_lowercase(), port))
+}
+
+impl ClusterDraft {
+    pub fn at(&mut self, value: &Value) -> &mut Self {
+        self.place.get_or_insert_with(|| value.place.to_owned());
+        self
+    }
+
+    pub fn tls(&mut self, value: &Value) -> &mut TlsDraft {
+        self.at(value).tls.get_or_insert_default()
+    }
+
+    pub fn set_node(&mut self, value: &Value) -> Result<(), InvalidValue> {
+        node_name(value.text.trim()).map(|name| self.at(value).node = Some(name))
+    }
+
+    pub fn add_peer(&mut self, value: &Value) -> Result<(), InvalidValue> {
+        let address = host_and_port(value.text.trim()).ok_or_else(|| {
+            InvalidValue::expected(
+                "a host, or a host and a port, such as mq-1.example:25672 or [fd00::1]:25672",
+            )
+        })?;
+        let name = node_name(value.name)?;
+        if let Some((other, _)) =
+            self.peers.iter().find(|&(other, found)| *found == address && *other != name)
+        {
+            return Err(InvalidValue::because(format!("the peer {other} has this address too")));
+        }
+        self.at(value).peers.insert(name, address);
+        Ok(())
+    }
+
+    pub fn set_secret(&mut self, value: &Value) -> Result<(), InvalidValue> {
+        if value.text.len() < MIN_SECRET_BYTES {
+            return Err(InvalidValue::expected(format!(
+                "at least {MIN_SECRET_BYTES} characters; `openssl rand -hex 16` makes a good secret"
+            )));
+        }
+        value.secret().map(|secret| self.at(value).secret = Some(secret))
+    }
+
+    pub fn finish(self) -> Result<Option<Cluster>, Error> {
+        let Some(place) = &self.place else { return Ok(None) };
+        let needs = |what: &str| Error::new(place, format!("a cluster needs {what}"));
+        if !(FEWEST_NODES..=MOST_NODES).contains(&self.peers.len()) {
+            return Err(needs(&format!(
+                "{FEWEST_NODES} to {MOST_NODES} lines cluster.peers.NAME, this node's included"
+            )));
+        }
+        let node = self.node.ok_or_else(|| needs("cluster.node, the name of this node"))?;
+        let (_, port) = self
+            .peers
+            .get(&node)
+            .ok_or_else(|| needs(&format!("cluster.peers.{node}, as that is this node")))?;
+        let mut tls = self.tls;
+        tls.iter_mut().for_each(|tls| tls.verify_peer = true);
+        Ok(Some(Cluster {
+            node,
+            listener: self.listener.unwrap_or(SocketAddr::new(EVERY_INTERFACE, *port)),
+            peers: self
+                .peers
+                .into_iter()
+                .map(|(name, (host, port))| (name, format!("{host}:{port}")))
+                .collect(),
+            secret: self.secret.ok_or_else(|| needs("cluster.secret, the same on all nodes"))?,
+            tls: tls.map(|tls| tls.finish(place, "cluster.ssl")).transpose()?,
+            election_timeout: Duration::from_millis(self.election_timeout_ms.unwrap_or(800)),
+            log_retention_bytes: self.log_retention_bytes.unwrap_or(256 << 20),
+        }))
+    }
+}
