@@ -7,7 +7,12 @@ use leveret_store::{Body, Error, Journal};
 #[must_use = "the gate stays shut until the core is told"]
 pub struct Synced<'a>(&'a mut Vec<Batch>);
 
-impl Synced<'_> {
+impl<'a> Synced<'a> {
+    /// For batches that a cluster has committed, and that this node's journal has synced.
+    pub fn by_a_majority(batches: &'a mut Vec<Batch>) -> Self {
+        Self(batches)
+    }
+
     pub fn open_gate(self, broker: &mut Broker) {
         broker.synced(self.0);
     }
@@ -22,6 +27,6 @@ pub fn write_batches<'a>(journal: &mut Journal, batches: &'a mut Vec<Batch>) -> 
     Ok(Synced(batches))
 }
 
-pub(crate) fn bodies(messages: &[(MessageId, Message)]) -> impl Iterator<Item = Body<'_>> {
+pub fn bodies(messages: &[(MessageId, Message)]) -> impl Iterator<Item = Body<'_>> + Clone {
     messages.iter().map(|(id, message)| Body { key: id.sequence(), parts: message.parts() })
 }

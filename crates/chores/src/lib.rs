@@ -13,7 +13,7 @@ mod upkeep;
 
 pub use host::Host;
 pub use index::Indexer;
-pub use journal::{Synced, write_batches};
+pub use journal::{Synced, bodies, write_batches};
 pub use pager::{Paged, Pager};
-pub use recovery::{Chores, recover};
-pub use upkeep::{Survey, Upkeep};
+pub use recovery::{Chores, recover, recover_checkpoint};
+pub use upkeep::{Anchors, SURVEY_TIME_SHARE, Survey, Upkeep, checkpoint_interval_bytes};

@@ -15,6 +15,8 @@ pub struct Pager {
     reader: Reader,
     spill: Spill,
     indexer: Arc<Indexer>,
+    /// Whether an unreadable body fails the turn, and so is not given up.
+    pub has_other_copies: bool,
 }
 
 /// What one turn came to.
@@ -28,9 +30,17 @@ pub struct Paged {
     pub lack_of_room: Option<Error>,
 }
 
+fn refuse_losses(host: &impl Host, request: &ReadRequest, answers: &Answers) -> Result<(), Error> {
+    let mut faults = answers.iter().filter_map(|(id, answer)| Some((*id, answer.as_ref().err()?)));
+    match faults.find(|&(id, _)| id.is_stored() && host.with_core(|broker| broker.still_needs(request, id))) {
+        Some((_, cause)) => Err(Error::DamagedBody(cause.clone())),
+        None => Ok(()),
+    }
+}
+
 impl Pager {
     pub(crate) fn new(reader: Reader, spill: Spill, indexer: Arc<Indexer>) -> Self {
-        Self { reader, spill, indexer }
+        Self { reader, spill, indexer, has_other_copies: false }
     }
 
     /// Does what `Broker::wants_paging` stands for.
@@ -48,6 +58,11 @@ impl Pager {
         }
 
         let answers = request.as_ref().map(|request| self.read(request)).transpose()?;
+        if let Some((request, answers)) =
+            request.as_ref().zip(answers.as_ref()).filter(|_| self.has_other_copies)
+        {
+            refuse_losses(host, request, answers)?;
+        }
         let spilled = match self.spill.write(bodies(&evicted)) {
             Ok(()) => &evicted[..],
             Err(error) if error.is_disk_full() => {

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use leveret_core::Recovery;
-use leveret_store::{Disk, Error, Journal, Options, Recovered, Store};
+use leveret_store::{Disk, Entries, Error, Journal, Options, Recovered, Store};
 
 use crate::{Indexer, Pager, Upkeep};
 
@@ -14,19 +14,38 @@ pub struct Chores {
     pub upkeep: Upkeep,
     pub pager: Pager,
     pub indexer: Arc<Indexer>,
+    pub entries: Entries,
     /// What the store met on the way.
     pub found: leveret_store::Recovery,
 }
 
 pub fn recover(disk: Arc<dyn Disk>, path: &Path, options: Options) -> Result<(Recovery, Chores), Error> {
+    open(disk, path, options, Recovery::replay)
+}
+
+/// Leaves the state at the checkpoint, for a cluster to say which of the later entries count.
+pub fn recover_checkpoint(
+    disk: Arc<dyn Disk>,
+    path: &Path,
+    options: Options,
+) -> Result<(Recovery, Chores), Error> {
+    open(disk, path, options, |_, _| Ok(()))
+}
+
+fn open(
+    disk: Arc<dyn Disk>,
+    path: &Path,
+    options: Options,
+    replay: fn(&mut Recovery, &[u8]) -> Result<(), String>,
+) -> Result<(Recovery, Chores), Error> {
     let mut state = Recovery::default();
-    let Store { journal, keeper, reader, spill, index, recovery: found, .. } =
+    let Store { journal, keeper, reader, spill, index, entries, recovery: found } =
         Store::open(disk, path, options, &mut |found| match found {
             Recovered::Checkpoint(checkpoint) => state.restore(checkpoint),
-            Recovered::Records(records) => state.replay(records),
+            Recovered::Records(records) => replay(&mut state, records),
         })?;
     let indexer = Arc::new(Indexer::new(index));
     let upkeep = Upkeep::new(keeper, journal.last_index(), Arc::clone(&indexer));
     let pager = Pager::new(reader, spill, Arc::clone(&indexer));
-    Ok((state, Chores { journal, upkeep, pager, indexer, found }))
+    Ok((state, Chores { journal, upkeep, pager, indexer, entries, found }))
 }

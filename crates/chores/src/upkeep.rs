@@ -2,16 +2,42 @@
 
 use std::sync::Arc;
 
-use leveret_core::{Broker, Snapshot};
+use leveret_core::{BatchNumber, Broker, Snapshot};
 use leveret_store::{EntryIndex, Error, Keeper, Shelf};
 use roaring::{MultiOps, RoaringTreemap};
 
 use crate::{Host, Indexer};
 
+/// A checkpoint is due after this much journal, or after a few times its own size if that is more.
+const CHECKPOINT_INTERVAL_BYTES: u64 = 48 << 20;
+const JOURNAL_PER_CHECKPOINT_BYTE: u64 = 4;
+/// Finding the live messages of a huge backlog takes at most one part in this many of the time.
+pub const SURVEY_TIME_SHARE: u32 = 10;
+
+/// How much journal may follow a checkpoint of this size.
+pub fn checkpoint_interval_bytes(state_bytes: usize) -> u64 {
+    CHECKPOINT_INTERVAL_BYTES.max(JOURNAL_PER_CHECKPOINT_BYTE * state_bytes as u64)
+}
+
+/// Knows which entry each batch has become.
+pub trait Anchors: Send {
+    /// The batch is durable. `state` is its checkpoint, to which a postscript may be added.
+    fn anchor(&mut self, batch: BatchNumber, state: &mut Vec<u8>) -> EntryIndex;
+
+    /// The checkpoint that was anchored last is on disk.
+    fn stored(&mut self) {}
+}
+
+/// On a single node each batch is one entry, from the one after this.
+impl Anchors for EntryIndex {
+    fn anchor(&mut self, batch: BatchNumber, _: &mut Vec<u8>) -> EntryIndex {
+        Self(self.0 + batch.0)
+    }
+}
+
 pub struct Upkeep {
     keeper: Keeper,
-    /// The entry before this run's first. Each batch is one entry.
-    base: EntryIndex,
+    pub anchors: Box<dyn Anchors>,
     indexer: Arc<Indexer>,
 }
 
@@ -23,21 +49,39 @@ pub struct Survey {
 
 impl Upkeep {
     pub(crate) fn new(keeper: Keeper, base: EntryIndex, indexer: Arc<Indexer>) -> Self {
-        Self { keeper, base, indexer }
+        Self { keeper, anchors: Box::new(base), indexer }
     }
 
     /// Stores `state`, the encoded snapshot. Returns false if the journal failed first.
-    pub fn checkpoint(&mut self, host: &impl Host, snapshot: &Snapshot, state: &[u8]) -> Result<bool, Error> {
+    pub fn checkpoint(
+        &mut self,
+        host: &impl Host,
+        snapshot: &Snapshot,
+        state: Vec<u8>,
+    ) -> Result<bool, Error> {
         // A checkpoint passes the gate too: it may not know more than the journal does.
         if !host.await_durable(snapshot.batch) {
             return Ok(false);
         }
+        // The rows are freed outside the core's lock.
+        self.store(snapshot, state, || drop(host.with_core(Broker::indexed)))?;
+        Ok(true)
+    }
+
+    /// As `checkpoint`, for a snapshot of what is durable. `indexed` is told when its rows may be freed.
+    pub fn store(
+        &mut self,
+        snapshot: &Snapshot,
+        mut state: Vec<u8>,
+        indexed: impl FnOnce(),
+    ) -> Result<(), Error> {
         // No start will replay the rows that the checkpoint covers, so the index must have them first.
         self.indexer.add(snapshot)?;
-        // They are freed outside the core's lock.
-        drop(host.with_core(Broker::indexed));
-        self.keeper.checkpoint(EntryIndex(self.base.0 + snapshot.batch.0), state)?;
-        Ok(true)
+        indexed();
+        let at = self.anchors.anchor(snapshot.batch, &mut state);
+        self.keeper.checkpoint(at, &state)?;
+        self.anchors.stored();
+        Ok(())
     }
 
     /// The snapshot must be that of the newest checkpoint. This takes time in proportion to the backlog.

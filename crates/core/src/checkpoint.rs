@@ -6,9 +6,10 @@
 use std::convert::Infallible;
 
 use bytes::Bytes;
-use minicbor::{Decode, Encode};
+use minicbor::{Decode, Decoder, Encode};
 use roaring::{MultiOps, RoaringTreemap};
 
+use crate::accounts::User;
 use crate::contradictions::{MAX_COUNTER, TOO_LARGE};
 use crate::definitions::{Binding, QueueDefinition};
 use crate::ids::{BatchNumber, MessageId};
@@ -135,16 +136,21 @@ impl Snapshot {
 }
 
 /// The state while it is being rebuilt: from the newest checkpoint, if any, then from each later entry.
+/// A follower in a cluster stays in it.
 #[derive(Debug, Default)]
 pub struct Recovery {
     pub(crate) state: State,
     pub(crate) rows: Rows,
+    /// What the checkpoint had after its state.
+    pub postscript: Vec<u8>,
 }
 
 impl Recovery {
     pub fn restore(&mut self, checkpoint: &[u8]) -> Result<(), String> {
+        let mut decoder = Decoder::new(checkpoint);
         let Checkpoint { last_object, changes, queues, bindings } =
-            minicbor::decode(checkpoint).map_err(|error| format!("the checkpoint is malformed: {error}"))?;
+            decoder.decode().map_err(|error| format!("the checkpoint is malformed: {error}"))?;
+        self.postscript = checkpoint[decoder.position()..].to_vec();
         self.state = State { last_object, ..State::default() };
         changes.into_iter().try_for_each(|change| self.apply(change))?;
         for QueueImage { definition, mut contents, deleted, groups } in queues {
@@ -169,6 +175,7 @@ impl Recovery {
         while !records.is_empty() {
             match Record::read(&mut records)? {
                 Record::Change(change) => self.apply(change)?,
+                Record::OfCluster => {}
                 Record::Row(row) => _ = self.rows.add(row),
                 Record::Message { queue, id, event } => {
                     let contents = self.state.holder(queue).map(|queue| &mut queue.contents);
@@ -184,6 +191,33 @@ impl Recovery {
             }
         }
         self.check_counters()
+    }
+
+    pub fn wants_checkpoint(&self) -> bool {
+        self.rows.is_worth_indexing()
+    }
+
+    /// As `Broker::snapshot`. All that it holds is durable already.
+    pub fn snapshot(&mut self) -> Snapshot {
+        self.state.forget_empty_remains();
+        Snapshot::new(&self.state, BatchNumber(0), self.rows.freeze())
+    }
+
+    /// As `Broker::indexed`.
+    pub fn indexed(&mut self) -> impl Sized + use<> {
+        self.rows.release()
+    }
+
+    pub fn users(&self) -> impl Iterator<Item = &User> {
+        self.state.users.values()
+    }
+
+    pub fn cluster_name(&self) -> &str {
+        self.state.cluster.name.as_deref().unwrap_or_default()
+    }
+
+    pub fn cluster_id(&self) -> &str {
+        &self.state.cluster.id
     }
 
     fn apply(&mut self, change: Change) -> Result<(), String> {

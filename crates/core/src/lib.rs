@@ -63,7 +63,7 @@ pub use ids::{
 };
 pub use ledger::{Census, Recipient, Standing, StandingKind, Trace, TraceEvent};
 pub use log::{Batch, Urgency};
-pub use logins::{Administrators, LoginRefusal};
+pub use logins::{ApiUsers, LoginRefusal};
 pub use lookups::KeyLookup;
 pub use message::{Envelope, Message};
 pub use name::{Arguments, Name};
@@ -76,6 +76,7 @@ pub use queue::level::MessageState;
 pub use queue::retry::Setback;
 pub use queue::tally::Tally;
 pub use random::Seed;
+pub use record::CLUSTER_RECORD;
 pub use routing::unroutable::Unroutable;
 pub use rows::Row;
 pub use salvage::{SHELTER, Salvage, Salvaged, SalvagedQueue};

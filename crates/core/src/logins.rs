@@ -55,19 +55,20 @@ impl Roll<'_> {
     }
 }
 
-/// A copy of the administrators' accounts, by which a stopped broker knows who may start it again.
+/// A copy of the accounts that have a tag, by which a node without a core knows who may ask after it.
 #[derive(Debug, Default)]
-pub struct Administrators {
+pub struct ApiUsers {
     users: BTreeMap<Name, User>,
     loopback_users: Vec<String>,
     logins: Logins,
 }
 
-impl Administrators {
-    pub(crate) fn among<'a>(users: impl Iterator<Item = &'a User>, loopback_users: &[String]) -> Self {
-        let users = users.filter(|user| user.has_tag("administrator"));
-        let users = users.map(|user| (user.name.clone(), user.clone())).collect();
-        Self { users, loopback_users: loopback_users.into(), logins: Logins::default() }
+impl ApiUsers {
+    /// Takes those among `users` that have a tag. Failed logins go on counting.
+    pub fn replace<'a>(&mut self, users: impl Iterator<Item = &'a User>, loopback_users: &[String]) {
+        let users = users.filter(|user| !user.tags.is_empty());
+        self.users = users.map(|user| (user.name.clone(), user.clone())).collect();
+        self.loopback_users = loopback_users.into();
     }
 
     pub fn authenticate(

@@ -237,6 +237,7 @@ pub(crate) enum Record<'a> {
     Change(Change),
     Message { queue: QueueId, id: MessageId, event: Event },
     Row(Row<'a>),
+    OfCluster,
 }
 
 const CHANGE: u8 = 0;
@@ -254,6 +255,8 @@ const ARRIVED_WITH_TRAITS: u8 = 10;
 const DEPARTED: u8 = 11;
 const POSTPONED: u8 = 12;
 const EXPIRES: u8 = 13;
+/// The rest of its entry is for the cluster, and says nothing to the core.
+pub const CLUSTER_RECORD: u8 = 254;
 pub(crate) const ROW: u8 = 255;
 
 impl Change {
@@ -301,6 +304,10 @@ impl<'a> Record<'a> {
                 let change = decoder.decode().map_err(|error| format!("a record is malformed: {error}"))?;
                 *bytes = &bytes[decoder.position()..];
                 Ok(Self::Change(change))
+            }
+            Some(&CLUSTER_RECORD) => {
+                *bytes = &[];
+                Ok(Self::OfCluster)
             }
             Some(&ROW) => Row::read(bytes).map(Self::Row).ok_or_else(|| "a row is malformed".into()),
             Some(&tag) => {
@@ -378,6 +385,8 @@ mod tests {
         for entry in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/kept")).unwrap() {
             Inspection::run(Arc::new(RealDisk), &entry.unwrap().path(), &mut note, &mut |_, _| ()).unwrap();
         }
+        // The cluster keeps directories of its own.
+        kinds.insert((CLUSTER_RECORD, None));
         assert_eq!(kinds, readable_kinds());
     }
 }

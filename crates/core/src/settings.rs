@@ -53,6 +53,8 @@ pub struct Settings {
     pub node_name: String,
     /// It is set at each start. A cluster that has never been given a name has the node's.
     pub cluster_name: Option<String>,
+    /// The next start may be on a node of another name.
+    pub is_clustered: bool,
     pub connection_max: Option<u32>,
     pub channel_max: u16,
     pub frame_max: u32,
@@ -78,6 +80,7 @@ impl Default for Settings {
         Self {
             node_name: "leveret".into(),
             cluster_name: None,
+            is_clustered: false,
             connection_max: None,
             channel_max: 2047,
             frame_max: 128 << 10,

@@ -100,6 +100,11 @@ impl State {
         outline
     }
 
+    /// No record says that the last message has left a deleted queue, so a replay keeps such queues.
+    pub fn forget_empty_remains(&mut self) {
+        self.remains.retain(|_, queue| !queue.contents.leaving().is_empty());
+    }
+
     /// A queue, or what remains of a deleted one.
     pub fn holder(&mut self, id: QueueId) -> Option<&mut Queue> {
         self.queues.get_mut(&id).or_else(|| self.remains.get_mut(&id)).map(Box::as_mut)

@@ -65,6 +65,14 @@ impl Error {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, "service_unavailable", reason)
     }
 
+    pub(crate) fn leader_changed() -> Self {
+        Self::unavailable("the cluster's leader has changed; a change may or may not have been made")
+    }
+
+    pub(crate) fn is_stopped(&self) -> bool {
+        self.status == StatusCode::SERVICE_UNAVAILABLE && self.problem.reason == Stopped.to_string()
+    }
+
     /// For where RabbitMQ takes any refusal, even for something missing, as a fault of the request.
     pub(crate) fn invalid(refusal: Exception) -> Self {
         Self::bad_request(refusal.reason)

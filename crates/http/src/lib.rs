@@ -12,6 +12,7 @@ mod definitions;
 mod error;
 mod handlers;
 mod json;
+mod leader;
 mod lenient;
 mod lifecycle;
 mod listeners;

@@ -3,17 +3,20 @@
 use leveret_server::Handle;
 use tracing::info;
 
-use crate::definitions::load_definitions;
+use crate::definitions::DefinitionFiles;
 use crate::route::aside;
 use crate::{Api, Error};
 
 /// Recovers the data directory, imports the configured definitions, and only then lets clients in.
-/// After a failure the broker is to be stopped.
+/// A cluster imports them once it has a leader. After a failure the broker is to be stopped.
 pub async fn start_broker(handle: &Handle) -> Result<(), Error> {
     let recovering = handle.clone();
     aside(move || recovering.recover().map_err(Error::unavailable)).await?;
-    if let Some(path) = &handle.config().definitions_path {
-        load_definitions(handle, path).await.map_err(Error::unavailable)?;
+    let definitions = handle.config().definitions_path.as_deref().map(DefinitionFiles::read).transpose();
+    match (definitions.map_err(Error::unavailable)?, handle.cluster()) {
+        (Some(files), None) => files.import(handle).await.map_err(Error::unavailable)?,
+        (Some(files), Some(link)) => drop(tokio::spawn(files.import_once_led(handle.clone(), link))),
+        (None, _) => {}
     }
     handle.open_ports().map_err(Error::unavailable)
 }
@@ -27,10 +30,10 @@ async fn stop_broker(handle: Handle) -> Result<(), Error> {
 }
 
 impl Api {
-    pub(crate) async fn start_app(&self) -> Result<(), Error> {
+    pub async fn start_app(&self) -> Result<(), Error> {
         let handle = self.handle().clone();
         self.to_the_end(async move {
-            if handle.read(|_| ()).is_ok() {
+            if handle.is_started() {
                 return Ok(());
             }
             if let Err(error) = start_broker(&handle).await {
@@ -42,9 +45,9 @@ impl Api {
         .await
     }
 
-    pub(crate) async fn stop_app(&self) -> Result<(), Error> {
+    pub async fn stop_app(&self) -> Result<(), Error> {
         self.to_the_end(stop_broker(self.handle().clone())).await?;
-        info!("the broker is stopped, until start_app");
+        info!("the broker is stopped, and the process goes on");
         Ok(())
     }
 

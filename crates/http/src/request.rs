@@ -13,6 +13,8 @@ pub(crate) struct Request {
     pub api: Api,
     pub caller: Caller,
     pub peer: Option<Peer>,
+    /// Another node has passed it on.
+    pub is_relayed: bool,
     pub query: Query,
     pub headers: HeaderMap,
     pub segments: RawPathParams,

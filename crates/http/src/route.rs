@@ -13,6 +13,7 @@ use tracing::info;
 
 use crate::body::Payload;
 use crate::caller::{Role, refuse_other_sites};
+use crate::leader::{Passed, Relayed, Venue};
 use crate::query::{Parameter, Query};
 use crate::reply::{Outcome, Reply};
 use crate::request::Request;
@@ -88,6 +89,7 @@ pub(crate) struct Route {
     /// Those that only this route has.
     pub refusals: Vec<(StatusCode, &'static str)>,
     pub needs_running_broker: bool,
+    pub venue: Venue,
     pub is_logged: bool,
 }
 
@@ -106,21 +108,37 @@ impl Route {
         Self { needs_running_broker: false, ..self }
     }
 
+    pub fn answered_by(self, venue: Venue) -> Self {
+        Self { venue, ..self }
+    }
+
     /// For a publish, and for a POST that changes nothing in the broker.
     pub fn unlogged(self) -> Self {
         Self { is_logged: false, ..self }
     }
 
-    /// No body but that of a login is read before its sender has logged in.
     pub async fn serve(
         self: Arc<Self>,
         api: Api,
         request: axum::extract::Request,
     ) -> Result<Response, Error> {
-        let (mut parts, body) = request.into_parts();
-        if self.needs_running_broker {
-            api.handle().read(|_| ())?;
+        if self.needs_running_broker && !api.handle().is_started() {
+            return Err(leveret_server::Stopped.into());
         }
+        let link = api.handle().cluster();
+        let is_clustered = link.is_some();
+        match self.venue.pass_on(link, request).await? {
+            Passed::Answered(response) => Ok(response),
+            Passed::Kept(request) => match self.answer(api, request).await {
+                Err(error) if is_clustered && error.is_stopped() => Err(Error::leader_changed()),
+                answer => answer,
+            },
+        }
+    }
+
+    /// No body but that of a login is read before its sender has logged in.
+    async fn answer(&self, api: Api, request: axum::extract::Request) -> Result<Response, Error> {
+        let (mut parts, body) = request.into_parts();
         refuse_other_sites(&parts)?;
         let mut caller = Caller::nobody();
         if let Some(role) = self.role {
@@ -140,8 +158,10 @@ impl Route {
             None => Bytes::new(),
         };
         let user = caller.name().to_owned();
-        let peer = parts.extensions.get().copied();
-        let request = Request { api, caller, peer, query: query.clone(), headers: parts.headers, segments };
+        let (peer, is_relayed) =
+            (parts.extensions.get().copied(), parts.extensions.get::<Relayed>().is_some());
+        let request =
+            Request { api, caller, peer, is_relayed, query: query.clone(), headers: parts.headers, segments };
         let render = (self.handler.run)(request, bytes).await?;
         if self.is_logged && !self.method.is_safe() {
             info!(user, method = %self.method, path = parts.uri.path(), "change made over HTTP");

@@ -5,10 +5,11 @@ use axum::http::{Method, StatusCode};
 use crate::body::Payload::{Definitions, Login, Message, Settings};
 use crate::caller::Role;
 use crate::handlers::{
-    attention, bindings, channels, connections, control, definitions, exchanges, features, health, ledger,
-    limits, messages, node, parameters, peek, permissions, policies, previews, queues, reconcile, repair,
-    routing, search, session, settings, trace, users, vhosts,
+    attention, bindings, channels, cluster, connections, control, definitions, exchanges, features, health,
+    ledger, limits, messages, node, parameters, peek, permissions, policies, previews, queues, reconcile,
+    repair, routing, search, session, settings, trace, users, vhosts,
 };
+use crate::leader::Venue::{Leader, LeaderIfAny, ThisNode};
 use crate::rates;
 use crate::route::{Handler, Route};
 
@@ -24,6 +25,7 @@ macro_rules! table {
             handler: table!(@handler $module::$handler $(::<$flag>)? $(, $payload)?),
             refusals: Vec::new(),
             needs_running_broker: true,
+            venue: Leader,
             is_logged: true,
         }$(.$extra($($argument),*))*),*]
     };
@@ -39,6 +41,7 @@ const RATES: &[crate::query::Parameter] = &rates::PARAMETERS;
 pub(crate) fn all() -> Vec<Route> {
     [
         of_the_node(),
+        of_the_cluster(),
         of_clients(),
         of_topology(),
         of_messages(),
@@ -68,7 +71,8 @@ fn of_the_node() -> Vec<Route> {
             refusing(StatusCode::TOO_MANY_REQUESTS, "Too many logins have failed.");
         Anyone GET "/session" => session::show, "The cookie's user, and the token that changes need",
             refusing(StatusCode::UNAUTHORIZED, "There is no session.");
-        Anyone DELETE "/session" => session::end, "Log out", unlogged(), also_when_stopped();
+        Anyone DELETE "/session" => session::end, "Log out", unlogged(), also_when_stopped(),
+            answered_by(LeaderIfAny);
         Management GET "/openapi.json" => node::openapi, "This document";
         Management GET "/extensions" => features::none, "Plugins of the console: there are none";
         Management GET "/feature-flags" => features::flags, "Feature flags, all enabled";
@@ -79,21 +83,35 @@ fn of_the_node() -> Vec<Route> {
         Anyone GET "/health/checks/ready-to-serve-clients" => health::running, "Passes while the broker runs";
         Management GET "/health/checks/is-in-service" => health::running, "Passes while the broker runs";
         Management GET "/health/checks/virtual-hosts" => health::running, "Passes while all virtual hosts run";
-        Management GET "/health/checks/node-is-quorum-critical" => health::running, "Passes on a single node";
+        Management GET "/health/checks/node-is-quorum-critical" => health::quorum_critical,
+            "Fails if the cluster has no majority without this node", answered_by(ThisNode);
         Management GET "/health/checks/metadata-store/initialized" => health::running, "Passes after recovery";
         Management GET "/health/checks/metadata-store/initialized/with-data" => health::running,
             "Passes after recovery";
-        Management GET "/health/checks/alarms" => health::alarms, "Fails under a memory or disk alarm";
-        Management GET "/health/checks/local-alarms" => health::alarms, "Fails under an alarm on this node";
+        Management GET "/health/checks/alarms" => health::alarms, "Fails under an alarm on any node";
+        Management GET "/health/checks/local-alarms" => health::local_alarms, "Fails under an alarm on this node",
+            answered_by(ThisNode);
         Management GET "/health/checks/below-node-connection-limit" => health::below_connection_limit,
             "Fails at `connection_max`";
-        Management GET "/health/checks/port-listener/{port}" => health::port, "Fails unless the port is open";
+        Management GET "/health/checks/port-listener/{port}" => health::port, "Fails unless the port is open",
+            answered_by(ThisNode);
         Management GET "/health/checks/protocol-listener/{protocols}" => health::protocols,
-            "Fails unless each of the protocols has a listener";
+            "Fails unless each of the protocols has a listener", answered_by(ThisNode);
         Management GET "/health/checks/certificate-expiration/{within}/{unit}" => health::certificates,
-            "Fails if a listener's certificate ends within so many days, weeks, months or years";
-        Management GET "/healthchecks/node" => health::alarms, "The older name of `local-alarms`";
+            "Fails if a listener's certificate ends within so many days, weeks, months or years", answered_by(ThisNode);
+        Management GET "/healthchecks/node" => health::local_alarms, "The older name of `local-alarms`",
+            answered_by(ThisNode);
         Management GET "/aliveness-test/{vhost}" => health::running, "Passes if the virtual host runs";
+    }
+}
+
+/// Leveret's own.
+fn of_the_cluster() -> Vec<Route> {
+    table! {
+        Monitoring GET "/cluster" => cluster::show, "The nodes' roles and lag", answered_by(LeaderIfAny);
+        Administrator POST "/cluster/leader" => cluster::hand_over(Settings), "Make another node the leader",
+            refusing(StatusCode::NOT_FOUND, "The cluster has no such node.");
+        Administrator DELETE "/cluster/nodes/{node}" => cluster::forget, "Remove a node from the cluster";
     }
 }
 
@@ -304,15 +322,19 @@ fn of_settings() -> Vec<Route> {
 /// What `rabbitmqctl` can do and RabbitMQ's API cannot. No permission in a virtual host is needed.
 fn of_control() -> Vec<Route> {
     table! {
-        Administrator GET "/control/status" => control::status, "The state of the process", also_when_stopped();
+        Administrator GET "/control/status" => control::status, "The state of the process", also_when_stopped(),
+            answered_by(ThisNode);
         Administrator POST "/control/stop-app" => control::stop, "Stop the broker, and keep the process",
-            also_when_stopped();
+            also_when_stopped(), answered_by(ThisNode);
         Administrator POST "/control/start-app" => control::start, "Start the stopped broker",
-            also_when_stopped(), refusing(StatusCode::SERVICE_UNAVAILABLE, "It cannot start; `reason` says why.");
-        Administrator POST "/control/shutdown" => control::shut_down, "End the process", also_when_stopped();
-        Administrator GET "/control/settings" => control::settings, "The settings that can be changed";
+            also_when_stopped(), answered_by(ThisNode),
+            refusing(StatusCode::SERVICE_UNAVAILABLE, "It cannot start; `reason` says why.");
+        Administrator POST "/control/shutdown" => control::shut_down, "End the process", also_when_stopped(),
+            answered_by(ThisNode);
+        Administrator GET "/control/settings" => control::settings, "The settings that can be changed",
+            answered_by(ThisNode);
         Administrator PATCH "/control/settings" => control::adjust(Settings),
-            "Change settings, until the process ends";
+            "Change settings, until the process ends", answered_by(ThisNode);
 
         Administrator POST "/control/users/{user}" => users::add(Settings), "Add a user",
             refusing(StatusCode::CONFLICT, "The user exists already.");

@@ -1,6 +1,7 @@
-//! How `check` and `backup` find the data directory: as `serve` does.
+//! How the commands for a data directory find it: as `serve` does.
 
-use std::path::PathBuf;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
 pub struct DataDirectory {
@@ -28,5 +29,19 @@ impl DataDirectory {
             path.display()
         );
         Ok(path)
+    }
+
+    /// Files that root has written would stop a broker that runs as another user.
+    pub fn refuse_other_owner(path: &Path) -> anyhow::Result<()> {
+        let Ok(owner) = path.join("format").metadata().or_else(|_| path.metadata()).map(|it| it.uid()) else {
+            return Ok(());
+        };
+        anyhow::ensure!(
+            owner == rustix::process::geteuid().as_raw(),
+            "the files in {} belong to the user with id {owner}, who could not read what this writes; run \
+         it as that user, for example after `sudo -u '#{owner}'`",
+            path.display()
+        );
+        Ok(())
     }
 }

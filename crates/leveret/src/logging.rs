@@ -5,6 +5,8 @@ use std::io::{IsTerminal, stdout};
 use leveret_config::{Level, Log};
 use tracing::level_filters::LevelFilter;
 use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 /// Lines past this many are dropped while the output is stalled.
 const BUFFERED_LINES: usize = 8192;
@@ -23,10 +25,13 @@ pub fn start(log: &Log) -> WorkerGuard {
         .thread_name("log")
         .finish(stdout());
     let subscriber = tracing_subscriber::fmt().with_max_level(level).with_writer(writer).with_target(false);
+    // The cluster says in its own words what matters of Raft.
+    let of_raft = if log.level == Level::Debug { LevelFilter::INFO } else { LevelFilter::OFF };
+    let targets = Targets::new().with_default(level).with_target("openraft", of_raft);
     if log.json {
-        subscriber.json().flatten_event(true).init();
+        subscriber.json().flatten_event(true).finish().with(targets).init();
     } else {
-        subscriber.with_ansi(stdout().is_terminal()).init();
+        subscriber.with_ansi(stdout().is_terminal()).finish().with(targets).init();
     }
     guard
 }

@@ -3,6 +3,7 @@
 mod backup;
 mod check;
 mod data_directory;
+mod detach;
 mod gauge;
 mod logging;
 mod man_pages;
@@ -29,6 +30,8 @@ enum Command {
     Backup(backup::Arguments),
     /// Verify the data directory of a stopped broker. Exits with 1 on damage
     Check(check::Arguments),
+    /// Make a single node of a stopped node whose cluster has lost its majority for good
+    Detach(data_directory::DataDirectory),
     /// Measure any AMQP 0-9-1 broker, and check that it loses nothing
     Bench(Box<leveret_bench::Arguments>),
     /// Print a script that completes these commands in a shell
@@ -55,6 +58,7 @@ fn main() -> ExitCode {
         Command::Messages(command) => Ok(command.run()),
         Command::Backup(arguments) => backup::run(arguments).map(|()| ExitCode::SUCCESS),
         Command::Check(arguments) => Ok(check::run(arguments)),
+        Command::Detach(directory) => detach::run(directory).map(|()| ExitCode::SUCCESS),
         Command::Bench(arguments) => leveret_bench::run(*arguments),
         Command::Completions { shell } => print_completions(shell).map(|()| ExitCode::SUCCESS),
         Command::ManPages { directory } => {

@@ -7,12 +7,12 @@ use std::sync::Arc;
 use anyhow::Context;
 use leveret_config::{Config, Loaded, parse_address};
 use leveret_http::{Api, Listeners, start_broker};
-use leveret_server::Handle;
+use leveret_server::{Error, Handle, Remedy};
 use leveret_webhook::Attempts;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::mpsc;
-use tracing::{info, warn};
+use tokio::sync::mpsc::{self, UnboundedReceiver};
+use tracing::{error, info, warn};
 
 use crate::{logging, readiness};
 
@@ -56,15 +56,21 @@ async fn serve(config: Config) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let (failed, mut failures) = mpsc::unbounded_channel();
     let broker = Handle::new(config, move |error| drop(failed.send(error)));
-    let _listeners = start(&broker).await.inspect_err(|_| broker.stop())?;
+    let (api, _listeners) = start(&broker).await.inspect_err(|_| broker.stop())?;
     info!(version = env!("CARGO_PKG_VERSION"), "Leveret is ready");
     readiness::report_ready();
 
-    let failure = tokio::select! {
-        failure = failures.recv() => failure,
-        _ = terminate.recv() => None,
-        _ = interrupt.recv() => None,
-        () = broker.shutdown_requested() => None,
+    let failure = loop {
+        let failure = tokio::select! {
+            failure = failures.recv() => failure,
+            _ = terminate.recv() => None,
+            _ = interrupt.recv() => None,
+            () = broker.shutdown_requested() => None,
+        };
+        match failure.as_ref().and_then(|failure| Some((failure, broker.begin_healing(failure)?))) {
+            Some((damage, remedy)) => heal(&api, damage, remedy, &mut failures).await?,
+            None => break failure,
+        }
     };
     info!("stopping");
     readiness::report_stopping();
@@ -81,12 +87,36 @@ async fn serve(config: Config) -> anyhow::Result<()> {
     }
 }
 
-async fn start(broker: &Handle) -> anyhow::Result<Listeners> {
+async fn start(broker: &Handle) -> anyhow::Result<(Api, Listeners)> {
     start_broker(broker).await?;
     let attempts = Arc::new(Attempts::default());
-    let listeners = Listeners::open(&Api::new(broker.clone(), attempts.clone()))?;
+    let api = Api::new(broker.clone(), attempts.clone());
+    let listeners = Listeners::open(&api)?;
     tokio::spawn(leveret_webhook::supervise(broker.clone(), attempts));
-    Ok(listeners)
+    Ok((api, listeners))
+}
+
+async fn heal(
+    api: &Api,
+    damage: &Error,
+    remedy: Remedy,
+    failures: &mut UnboundedReceiver<Error>,
+) -> anyhow::Result<()> {
+    match remedy {
+        Remedy::FetchAnew => {
+            error!(%damage, "the files are kept as damaged-…, and this node fetches the data from the others")
+        }
+        Remedy::StepBack => {
+            error!(%damage, "another node must lead; once all are back, empty this data directory")
+        }
+    }
+    api.stop_app().await?;
+    // Other threads may have met the same damage.
+    while failures.try_recv().is_ok() {}
+    if remedy == Remedy::FetchAnew {
+        api.handle().give_up_data()?;
+    }
+    Ok(api.start_app().await?)
 }
 
 /// A thread that panicked may have left the core half changed. The journal is the truth: start again.

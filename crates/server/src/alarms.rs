@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use leveret_cluster::Health;
 use leveret_config::{Config, Limit};
 use leveret_store::Options;
 use parking_lot::Mutex;
@@ -30,7 +31,22 @@ pub struct Alarms {
     pub disk: bool,
 }
 
+impl From<&Health> for Alarms {
+    fn from(health: &Health) -> Self {
+        Self { memory: health.has_memory_alarm, disk: health.has_disk_alarm }
+    }
+}
+
 impl Alarms {
+    pub fn or(self, other: Self) -> Self {
+        Self { memory: self.memory || other.memory, disk: self.disk || other.disk }
+    }
+
+    /// What RabbitMQ's API calls those that are raised.
+    pub fn resources(self) -> impl Iterator<Item = &'static str> {
+        [self.memory.then_some("memory"), self.disk.then_some("disk")].into_iter().flatten()
+    }
+
     /// What `connection.blocked` says, if there is an alarm.
     pub fn reason(self) -> Option<&'static str> {
         match (self.disk, self.memory) {
@@ -90,6 +106,8 @@ pub(crate) struct Watch {
     total_memory_bytes: u64,
     fixed_reserve_bytes: u64,
     pub limits: Mutex<Limits>,
+    /// Those of the cluster's other nodes, which must store whatever is published here.
+    pub of_peers: Mutex<Alarms>,
     /// Locked from a measurement until the core knows of it, so that an older one never wins.
     raised: Mutex<Alarms>,
 }
@@ -103,6 +121,7 @@ impl Watch {
                 + RESERVED_IN_FLIGHT_BYTES
                 + config.max_message_size,
             limits: Mutex::new(Limits { memory: config.memory_high_watermark, disk: config.disk_free_limit }),
+            of_peers: Mutex::default(),
             raised: Mutex::default(),
         }
     }
@@ -113,11 +132,12 @@ impl Watch {
         let resources = self.measure(node);
         let alarms = resources.alarms();
         log_changes(std::mem::replace(&mut raised, alarms), &resources);
+        let felt = alarms.or(*self.of_peers.lock());
         if let Some(node) = node
-            && std::mem::replace(&mut *node.alarms.lock(), alarms) != alarms
+            && std::mem::replace(&mut *node.alarms.lock(), felt) != felt
         {
             let mut shared = node.lock();
-            shared.broker.set_alarm(alarms.reason().map(String::from));
+            shared.broker.set_alarm(felt.reason().map(String::from));
             node.announce(shared);
         }
         (resources, alarms)

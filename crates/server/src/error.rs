@@ -1,11 +1,19 @@
 use std::io;
 use std::net::SocketAddr;
+use std::path::PathBuf;
 
 /// A fault of the machine, after which the broker cannot run.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
     Store(#[from] leveret_store::Error),
+    #[error(transparent)]
+    Cluster(#[from] leveret_cluster::Error),
+    #[error(
+        "{0} belongs to a cluster, and the configuration has none. Add the cluster's settings; or, if the other \
+         nodes are lost for good, run `leveret detach --data-dir {0}`"
+    )]
+    Member(PathBuf),
     #[error(transparent)]
     Tls(#[from] crate::TlsFileError),
     #[error("cannot listen on {address}: {cause}. Stop what uses that port, or choose another")]
@@ -17,6 +25,14 @@ pub enum Error {
 }
 
 impl Error {
+    pub(crate) fn is_damage(&self) -> bool {
+        match self {
+            Self::Store(error) => error.is_damage(),
+            Self::Cluster(error) => error.is_damage(),
+            _ => false,
+        }
+    }
+
     pub(crate) fn system(action: &'static str) -> impl FnOnce(io::Error) -> Self {
         move |cause| Self::System { action, cause }
     }

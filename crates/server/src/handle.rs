@@ -1,21 +1,22 @@
 //! The way into a broker for everything but AMQP.
 
-use std::net::{IpAddr, SocketAddr, TcpListener};
+use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+use leveret_cluster::Link;
 use leveret_config::{Config, Limit, SocketOptions};
-use leveret_core::{Administrators, Broker, Census, LoginRefusal, Standing, Time, Trace, TraceEvent, User};
-use parking_lot::Mutex;
+use leveret_core::{Broker, Census, Standing, Trace, TraceEvent};
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 use tracing::info;
 
 use crate::alarms::Watch;
+use crate::cluster::{Healing, Member, Recollection, RelayedRequests};
 use crate::listener::listen;
-use crate::meters::Meters;
 use crate::network::Ports;
-use crate::node::{Node, OnFailure, Stage};
-use crate::server::Server;
+use crate::node::{Node, Stage};
+use crate::server::{Server, Setting};
 use crate::{Alarms, Error, Listener, Protocol, Resources, Vitals, machine};
 
 #[derive(Clone, Copy, Debug, thiserror::Error)]
@@ -26,20 +27,24 @@ pub struct Stopped;
 #[derive(Clone)]
 pub struct Handle(Arc<Host>);
 
+enum Running {
+    Alone(Server),
+    Together(Member),
+}
+
 struct Host {
-    config: Config,
+    setting: Setting,
     node_name: String,
     created: Instant,
-    watch: Arc<Watch>,
-    meters: Arc<Meters>,
     listeners: Mutex<Vec<Listener>>,
     shutdown: Notify,
-    on_failure: OnFailure,
     /// Locked for the whole of a start or a stop.
-    server: Mutex<Option<Server>>,
+    running: Mutex<Option<Running>>,
+    /// There while this process has a core.
     node: Mutex<Option<Arc<Node>>>,
-    /// As they were at the last stop.
-    administrators: Mutex<Administrators>,
+    cluster: Mutex<Option<Link>>,
+    relayed_requests: RelayedRequests,
+    recollection: Mutex<Recollection>,
     /// As the operator last set it. It outlasts a stop.
     consumer_timeout_ms: Mutex<Option<u64>>,
 }
@@ -48,56 +53,110 @@ impl Handle {
     /// `on_failure` is called if the machine fails a running broker, which from then on confirms nothing.
     pub fn new(config: Config, on_failure: impl Fn(Error) + Send + Sync + 'static) -> Self {
         Self(Arc::new(Host {
-            node_name: machine::node_name(),
+            node_name: machine::node_name(&config),
             created: Instant::now(),
-            watch: Arc::new(Watch::new(&config)),
-            meters: Arc::default(),
             listeners: Mutex::default(),
             shutdown: Notify::new(),
-            administrators: Mutex::default(),
+            recollection: Mutex::default(),
             consumer_timeout_ms: Mutex::new(config.consumer_timeout_ms),
-            config,
-            on_failure: Arc::new(on_failure),
-            server: Mutex::new(None),
+            setting: Setting {
+                watch: Arc::new(Watch::new(&config)),
+                meters: Arc::default(),
+                healing: Arc::new(Healing::new(config.cluster.is_some())),
+                config,
+                on_failure: Arc::new(on_failure),
+            },
+            running: Mutex::new(None),
             node: Mutex::new(None),
+            cluster: Mutex::new(None),
+            relayed_requests: RelayedRequests::default(),
         }))
     }
 
     pub fn config(&self) -> &Config {
-        &self.0.config
+        &self.0.setting.config
     }
 
     /// The first half of a start: the core can then be read and changed, but no client can reach it.
-    /// It blocks, and does nothing if running.
+    /// In a cluster, the node takes part, and has a core whenever it leads. It blocks, and does nothing if running.
     pub fn recover(&self) -> Result<(), Error> {
-        let Host { config, watch, meters, on_failure, .. } = &*self.0;
-        let mut server = self.0.server.lock();
-        if server.is_none() {
-            let started =
-                Server::start(config, Arc::clone(watch), Arc::clone(meters), Arc::clone(on_failure))?;
-            let (node, timeout_ms) = (server.insert(started).node(), self.consumer_timeout_ms());
-            node.lock().broker.set_consumer_timeout(timeout_ms);
-            *self.0.node.lock() = Some(node);
+        let mut running = self.0.running.lock();
+        match (&*running, &self.config().cluster) {
+            (Some(_), _) => {}
+            (None, None) => {
+                let server = Server::start(self.setting())?;
+                self.adopt_core(server.node());
+                *running = Some(Running::Alone(server));
+            }
+            (None, Some(cluster)) => {
+                let member = Member::start(self, cluster)?;
+                *self.0.cluster.lock() = Some(member.link());
+                *running = Some(Running::Together(member));
+            }
         }
         Ok(())
     }
 
-    /// The second half of a start.
-    pub fn open_ports(&self) -> Result<(), Error> {
-        let mut server = self.0.server.lock();
-        let Some(server) = server.as_mut().filter(|server| !server.is_open()) else { return Ok(()) };
-        server.open(Ports::open(self)?)
+    pub(crate) fn setting(&self) -> &Setting {
+        &self.0.setting
     }
 
-    /// Tells the clients, syncs everything and writes a checkpoint. It blocks.
-    pub fn stop(&self) {
-        let mut server = self.0.server.lock();
-        if let Ok(administrators) = self.read(Broker::administrators) {
-            *self.0.administrators.lock() = administrators;
-        }
+    pub(crate) fn adopt_core(&self, node: Arc<Node>) {
+        let timeout_ms = self.consumer_timeout_ms();
+        node.lock().broker.set_consumer_timeout(timeout_ms);
+        *self.0.node.lock() = Some(node);
+    }
+
+    pub(crate) fn abandon_core(&self) {
+        self.recollect();
         *self.0.node.lock() = None;
-        self.0.listeners.lock().retain(|listener| !listener.protocol.is_amqp());
-        *server = None;
+    }
+
+    pub(crate) fn recollection(&self) -> MutexGuard<'_, Recollection> {
+        self.0.recollection.lock()
+    }
+
+    /// The second half of a start.
+    pub fn open_ports(&self) -> Result<(), Error> {
+        match &mut *self.0.running.lock() {
+            Some(Running::Alone(server)) if !server.is_open() => server.open(Ports::open(self)?),
+            Some(Running::Together(member)) => member.open(self),
+            _ => Ok(()),
+        }
+    }
+
+    /// A leader with definitions to import takes no client until this is called.
+    pub fn note_definitions_imported(&self) {
+        if let Some(Running::Together(member)) = self.0.running.try_lock().as_deref().and_then(Option::as_ref)
+        {
+            member.note_definitions_imported();
+        }
+    }
+
+    /// Tells the clients, syncs everything and writes a checkpoint; in a cluster it hands over instead. It blocks.
+    pub fn stop(&self) {
+        let mut running = self.0.running.lock();
+        match *running {
+            Some(Running::Alone(_)) => self.abandon_core(),
+            _ => self.recollect(),
+        }
+        self.0.listeners.lock().retain(|it| !it.protocol.is_amqp() && it.protocol != Protocol::Clustering);
+        *running = None;
+        *self.0.cluster.lock() = None;
+    }
+
+    /// `None` on a single node, and while the broker is stopped.
+    pub fn cluster(&self) -> Option<Link> {
+        self.0.cluster.lock().clone()
+    }
+
+    pub fn relayed_requests(&self) -> &RelayedRequests {
+        &self.0.relayed_requests
+    }
+
+    /// Ends the process, as a fault of the machine does.
+    pub fn fail(&self, error: Error) {
+        (self.0.setting.on_failure)(error);
     }
 
     /// Asks whoever runs the process to stop the broker and exit.
@@ -112,7 +171,7 @@ impl Handle {
     /// Opens a port that does not block, and lists it among the node's listeners.
     pub fn listen(&self, protocol: Protocol, address: SocketAddr) -> Result<TcpListener, Error> {
         let options =
-            if protocol.is_amqp() { self.0.config.socket_options } else { SocketOptions::default() };
+            if protocol.is_amqp() { self.0.setting.config.socket_options } else { SocketOptions::default() };
         let socket = listen(address, &options)?;
         let address = socket.local_addr().map_err(Error::system("find a listener's address"))?;
         info!(%address, "listening for {}", protocol.purpose());
@@ -129,6 +188,15 @@ impl Handle {
         plain.map(|listener| listener.address).collect()
     }
 
+    /// Whether it has a core, or takes part in a cluster.
+    pub fn is_started(&self) -> bool {
+        self.node().is_ok() || self.cluster().is_some()
+    }
+
+    pub(crate) fn uptime(&self) -> Duration {
+        self.0.created.elapsed()
+    }
+
     pub fn node_name(&self) -> &str {
         &self.0.node_name
     }
@@ -136,32 +204,32 @@ impl Handle {
     /// Measures afresh, and may tell the core of an alarm: never call it inside `read` or `call`.
     pub fn vitals(&self) -> Vitals {
         let (resources, alarms) = self.look();
-        let data_dir = &self.0.config.data_dir;
+        let data_dir = &self.0.setting.config.data_dir;
         Vitals {
             node_name: self.0.node_name.clone(),
             pid: std::process::id(),
             uptime: self.0.created.elapsed(),
-            is_running: self.node().is_ok(),
+            is_running: self.is_started(),
             data_dir: std::path::absolute(data_dir).unwrap_or_else(|_| data_dir.clone()),
             listeners: self.listeners(),
             resources,
             alarms,
             open_descriptors: machine::open_descriptors(),
             descriptor_limit: machine::descriptor_limit(),
-            journal: *self.0.meters.journal.lock(),
+            journal: *self.0.setting.meters.journal.lock(),
         }
     }
 
     /// It holds at once, and until the process ends.
     pub fn set_memory_high_watermark(&self, limit: Limit) {
-        self.0.watch.limits.lock().memory = limit;
+        self.0.setting.watch.limits.lock().memory = limit;
         info!(limit_bytes = self.look().0.memory_limit_bytes, "memory high watermark set");
         self.replan_watch();
     }
 
     /// It holds at once, and until the process ends.
     pub fn set_disk_free_limit(&self, limit: Limit) {
-        self.0.watch.limits.lock().disk = limit;
+        self.0.setting.watch.limits.lock().disk = limit;
         info!(limit_bytes = self.look().0.disk_free_limit_bytes, "disk free limit set");
         self.replan_watch();
     }
@@ -171,29 +239,18 @@ impl Handle {
     }
 
     /// It holds at once, and until the process ends.
-    pub async fn set_consumer_timeout(&self, timeout_ms: Option<u64>) -> Result<(), Stopped> {
-        self.call(|broker| {
-            *self.0.consumer_timeout_ms.lock() = timeout_ms;
-            broker.set_consumer_timeout(timeout_ms);
-        })
-        .await?;
+    pub async fn set_consumer_timeout(&self, timeout_ms: Option<u64>) {
+        *self.0.consumer_timeout_ms.lock() = timeout_ms;
+        // A core that starts later is told then.
+        _ = self.call(|broker| broker.set_consumer_timeout(timeout_ms)).await;
         info!(timeout_ms, "consumer timeout set");
-        Ok(())
     }
 
-    /// Checks a login to the management API. A stopped broker knows only its administrators.
-    pub fn authenticate(&self, user: &[u8], password: &[u8], peer: IpAddr) -> Result<User, LoginRefusal> {
-        self.read(|broker| broker.authenticate(user, password, peer).cloned()).unwrap_or_else(|Stopped| {
-            let now = Time(self.0.created.elapsed().as_millis() as u64);
-            self.0.administrators.lock().authenticate(user, password, peer, now).cloned()
-        })
+    pub(crate) fn look(&self) -> (Resources, Alarms) {
+        self.0.setting.watch.look(self.node().ok().as_deref())
     }
 
-    fn look(&self) -> (Resources, Alarms) {
-        self.0.watch.look(self.node().ok().as_deref())
-    }
-
-    fn replan_watch(&self) {
+    pub(crate) fn replan_watch(&self) {
         if let Ok(node) = self.node() {
             node.watch_bell.notify_one();
         }
@@ -252,7 +309,7 @@ impl Handle {
         Ok(())
     }
 
-    fn node(&self) -> Result<Arc<Node>, Stopped> {
+    pub(crate) fn node(&self) -> Result<Arc<Node>, Stopped> {
         self.0.node.lock().clone().ok_or(Stopped)
     }
 }

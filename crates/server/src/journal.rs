@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use leveret_chores::write_batches;
+use leveret_cluster::{Dismissed, Quorum};
 use leveret_core::{Batch, Urgency};
 use leveret_store::Journal;
 use tracing::error;
@@ -45,7 +46,34 @@ pub(crate) fn patience(node: Arc<Node>) -> impl FnMut(&leveret_store::Error) -> 
     }
 }
 
-pub(crate) fn run(node: &Node, mut journal: Journal) -> Result<(), Error> {
+/// Where batches become durable.
+pub(crate) enum Vault {
+    Journal(Box<Journal>),
+    /// This node's journal, and those of a majority.
+    Quorum(Quorum),
+}
+
+impl Vault {
+    fn rest(&mut self) -> Result<(), Error> {
+        if let Self::Journal(journal) = self { Ok(journal.rest()?) } else { Ok(()) }
+    }
+
+    fn bytes_written(&self) -> u64 {
+        match self {
+            Self::Journal(journal) => journal.bytes_written(),
+            Self::Quorum(quorum) => quorum.bytes_written(),
+        }
+    }
+
+    fn wants_spare(&self) -> bool {
+        match self {
+            Self::Journal(journal) => journal.wants_spare(),
+            Self::Quorum(quorum) => quorum.wants_spare(),
+        }
+    }
+}
+
+pub(crate) fn run(node: &Node, mut journal: Vault) -> Result<(), Error> {
     let (mut batches, mut rest_at, mut vigil) = (Vec::new(), None, Vigil::default());
     loop {
         match next_chore(node, &mut batches, rest_at) {
@@ -61,7 +89,7 @@ pub(crate) fn run(node: &Node, mut journal: Journal) -> Result<(), Error> {
                 journal.rest()?;
                 rest_at = None;
             }
-            Chore::End => return Ok(journal.rest()?),
+            Chore::End => return journal.rest(),
         }
     }
 }
@@ -98,9 +126,18 @@ fn next_chore(node: &Node, batches: &mut Vec<Batch>, rest_at: Option<Instant>) -
     Chore::Write
 }
 
-fn write(node: &Node, journal: &mut Journal, batches: &mut Vec<Batch>) -> Result<(), Error> {
+fn write(node: &Node, journal: &mut Vault, batches: &mut Vec<Batch>) -> Result<(), Error> {
     let (began, bytes_before) = (Instant::now(), journal.bytes_written());
-    let synced = write_batches(journal, batches)?;
+    let synced = match journal {
+        Vault::Journal(journal) => write_batches(journal, batches)?,
+        Vault::Quorum(quorum) => match quorum.commit(batches) {
+            Ok(synced) => synced,
+            Err(Dismissed) => {
+                node.enter(Stage::Failed);
+                return Ok(());
+            }
+        },
+    };
     node.meters.synced(began.elapsed(), journal.bytes_written() - bytes_before);
 
     let (journal_bytes, wants_spare) = (journal.bytes_written(), journal.wants_spare());

@@ -3,23 +3,18 @@
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use leveret_chores::Upkeep;
+use leveret_chores::{SURVEY_TIME_SHARE, Upkeep, checkpoint_interval_bytes};
 use leveret_core::Snapshot;
 use tracing::{info, warn};
 
 use crate::Error;
 use crate::node::{Node, Stage, Written};
 
-/// A checkpoint is due after this much journal, or after a few times its own size if that is more.
-const CHECKPOINT_INTERVAL_BYTES: u64 = 48 << 20;
-const JOURNAL_PER_CHECKPOINT_BYTE: u64 = 4;
 /// With this much newly dead, a round is worth it even if little has been written.
 const WORTH_RECLAIMING_BYTES: u64 = 16 << 20;
 /// Under the disk alarm, this much is enough, dead or written: little more may come until the alarm ends.
 const WORTH_RECLAIMING_UNDER_ALARM_BYTES: u64 = 1 << 20;
 const TICK: Duration = Duration::from_secs(1);
-/// Finding the live messages of a huge backlog takes at most one part in this many of the time.
-const SURVEY_TIME_SHARE: u32 = 10;
 
 /// The running totals at some moment.
 #[derive(Clone, Copy, Default)]
@@ -31,6 +26,7 @@ struct Totals {
 struct Keeper<'a> {
     node: &'a Node,
     upkeep: Upkeep,
+    is_leader: bool,
     at_last_round: Totals,
     last_round: Instant,
     next_survey: Instant,
@@ -39,18 +35,19 @@ struct Keeper<'a> {
     has_room_for_rows: bool,
 }
 
-pub(crate) fn run(node: &Node, upkeep: Upkeep) -> Result<(), Error> {
+pub(crate) fn run(node: &Node, upkeep: Upkeep, is_leader: bool) -> Result<(), Error> {
     let now = Instant::now();
     let mut keeper = Keeper {
         node,
         upkeep,
+        is_leader,
         at_last_round: Totals::default(),
         last_round: now,
         next_survey: now,
         owes_round: true,
         has_room_for_rows: true,
     };
-    node.lock().written.checkpoint_at_bytes = CHECKPOINT_INTERVAL_BYTES;
+    node.lock().written.checkpoint_at_bytes = checkpoint_interval_bytes(0);
     let mut disk_is_full = false;
     loop {
         match keeper.turn() {
@@ -86,7 +83,8 @@ impl Keeper<'_> {
         shared.written.wants_spare = false;
         drop(shared);
 
-        if stage == Stage::EndingUpkeep {
+        // A leader's clients wait while it stops, and its successor needs no checkpoint.
+        if stage == Stage::EndingUpkeep && !self.is_leader {
             self.checkpoint()?;
         } else if stage < Stage::EndingUpkeep {
             self.round_if_due(totals, has_grown)?;
@@ -117,7 +115,7 @@ impl Keeper<'_> {
         let has_changed = has_grown
             || released_bytes >= WORTH_RECLAIMING_BYTES
             || (stirred_bytes >= WORTH_RECLAIMING_UNDER_ALARM_BYTES && self.node.alarms.lock().disk)
-            || totals.written.spill_bytes - before.written.spill_bytes >= CHECKPOINT_INTERVAL_BYTES;
+            || totals.written.spill_bytes - before.written.spill_bytes >= checkpoint_interval_bytes(0);
         if !(has_grown || ((has_changed || self.owes_round) && self.last_round.elapsed() >= TICK)) {
             return Ok(());
         }
@@ -137,9 +135,8 @@ impl Keeper<'_> {
         self.node.announce(shared);
         let state = snapshot.encode();
         self.node.meters.checkpoint_bytes.store(state.len() as u64, Ordering::Relaxed);
-        let interval = CHECKPOINT_INTERVAL_BYTES.max(JOURNAL_PER_CHECKPOINT_BYTE * state.len() as u64);
-        self.node.lock().written.checkpoint_at_bytes = journal_bytes + interval;
-        let written = self.upkeep.checkpoint(self.node, &snapshot, &state);
+        self.node.lock().written.checkpoint_at_bytes = journal_bytes + checkpoint_interval_bytes(state.len());
+        let written = self.upkeep.checkpoint(self.node, &snapshot, state);
         if written.as_ref().is_err_and(leveret_store::Error::is_disk_full) {
             // Or not even deleting every queue would free the room that the checkpoint lacks.
             let survey = self.upkeep.survey_without_checkpoint(&snapshot);

@@ -6,6 +6,7 @@
 
 mod alarms;
 mod clock;
+mod cluster;
 mod descriptors;
 mod error;
 mod handle;
@@ -26,9 +27,11 @@ mod vigil;
 mod vitals;
 
 pub use alarms::{Alarms, Resources};
+pub use cluster::{ClusterIdentity, RelayedRequests, Remedy};
 pub use descriptors::Allowance;
 pub use error::Error;
 pub use handle::{Handle, Stopped};
+pub use machine::{full_node_name, short_node_name};
 pub use meters::{JournalTotals, Latencies};
 pub use tls::{Certificates, TlsFileError, explain_tls_failure};
 pub use vitals::{Listener, Protocol, Vitals};

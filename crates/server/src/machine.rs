@@ -58,8 +58,19 @@ pub(crate) fn descriptor_limit() -> u64 {
     getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
 }
 
-pub(crate) fn node_name() -> String {
-    format!("leveret@{}", rustix::system::uname().nodename().to_string_lossy())
+pub(crate) fn node_name(config: &Config) -> String {
+    let host = || rustix::system::uname().nodename().to_string_lossy().into_owned();
+    full_node_name(&config.cluster.as_ref().map_or_else(host, |cluster| cluster.node.clone()))
+}
+
+/// As RabbitMQ's tools expect a node's name.
+pub fn full_node_name(name: &str) -> String {
+    format!("leveret@{name}")
+}
+
+/// As the configuration has it.
+pub fn short_node_name(name: &str) -> String {
+    name.rsplit_once('@').map_or(name, |(_, short)| short).to_ascii_lowercase()
 }
 
 #[cfg(test)]

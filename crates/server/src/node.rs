@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use foldhash::HashMap;
 use leveret_chores::{Host, Indexer};
+use leveret_cluster::NodeId;
 use leveret_core::{BatchNumber, Broker, ConnectionId, Output, Time, Urgency};
 use mio::Waker;
 use parking_lot::{Condvar, Mutex, MutexGuard};
@@ -27,7 +28,7 @@ pub(crate) enum Stage {
     EndingNetwork,
     EndingUpkeep,
     EndingJournal,
-    /// A thread has failed. Nothing more becomes durable.
+    /// A thread has failed, or the node leads no more. Nothing more becomes durable.
     Failed,
 }
 
@@ -60,6 +61,10 @@ pub(crate) struct Shared {
     pub mailboxes: Vec<Mailbox>,
     /// The network thread of each connection.
     pub owners: HashMap<ConnectionId, usize>,
+    /// For a connection that another node passes on, that node.
+    pub relays: HashMap<ConnectionId, NodeId>,
+    /// How many connections have been dealt out to the network threads.
+    pub accepted: usize,
     /// When the first network thread will next let the core work, at the latest.
     pub planned_work: Option<Time>,
     /// Set while the journal thread sleeps: the urgency for which it wants to be woken.
@@ -113,6 +118,8 @@ impl Node {
             stage: Stage::Running,
             mailboxes: wakers.iter().map(|_| Mailbox::default()).collect(),
             owners: HashMap::default(),
+            relays: HashMap::default(),
+            accepted: 0,
             planned_work: None,
             journal_wakes_for: None,
             written: Written::default(),

@@ -6,11 +6,12 @@ use leveret_chores::{Paged, Pager};
 use tracing::warn;
 
 use crate::Error;
+use crate::cluster::Healing;
 use crate::node::{Node, Stage};
 
 const FULL_DISK_PAUSE: Duration = Duration::from_millis(100);
 
-pub(crate) fn run(node: &Node, mut pager: Pager) -> Result<(), Error> {
+pub(crate) fn run(node: &Node, mut pager: Pager, healing: &Healing) -> Result<(), Error> {
     let (mut disk_is_full, mut uncounted_bytes) = (false, 0);
     loop {
         let mut shared = node.lock();
@@ -23,6 +24,7 @@ pub(crate) fn run(node: &Node, mut pager: Pager) -> Result<(), Error> {
         }
         drop(shared);
 
+        pager.has_other_copies = healing.is_possible();
         let Paged { has_answered, spilled_bytes, lack_of_room } = pager.turn(node)?;
         if let Some(error) = lack_of_room.as_ref().filter(|_| !disk_is_full) {
             warn!(%error, "transient messages cannot be written; their publishers wait");

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Instant;
 
-use leveret_chores::Chores;
+use leveret_chores::{Chores, Indexer, Pager, Upkeep};
+use leveret_cluster::Office;
 use leveret_config::Config;
 use leveret_core::{Broker, Recovery, Seed};
 use leveret_store::{Options, RealDisk};
@@ -14,6 +15,8 @@ use tracing::{error, info, warn};
 
 use crate::alarms::Watch;
 use crate::clock::Clock;
+use crate::cluster::Healing;
+use crate::journal::Vault;
 use crate::meters::Meters;
 use crate::network::{self, Network, Ports};
 use crate::node::{Node, OnFailure, Stage};
@@ -22,6 +25,15 @@ use crate::{Error, journal, keeper, merger, pager, settings};
 /// Beyond this the core's lock is the limit, and more threads only wait for it.
 const USUAL_MAX_NETWORK_THREADS: usize = 4;
 const MAX_NETWORK_THREADS: usize = u64::BITS as usize;
+
+/// What each start of the broker within one process has in common.
+pub(crate) struct Setting {
+    pub config: Config,
+    pub watch: Arc<Watch>,
+    pub meters: Arc<Meters>,
+    pub healing: Arc<Healing>,
+    pub on_failure: OnFailure,
+}
 
 pub(crate) struct Server {
     node: Arc<Node>,
@@ -33,13 +45,23 @@ pub(crate) struct Server {
 
 impl Server {
     /// Recovers the data directory, and starts every thread that needs no client.
-    pub fn start(
-        config: &Config,
-        watch: Arc<Watch>,
-        meters: Arc<Meters>,
-        on_failure: OnFailure,
+    pub fn start(setting: &Setting) -> Result<Self, Error> {
+        let (recovery, Chores { journal, upkeep, pager, indexer, .. }) = recover(&setting.config)?;
+        Self::run(setting, recovery, Vault::Journal(journal.into()), (upkeep, pager, indexer))
+    }
+
+    /// As `start`, on the leader of a cluster.
+    pub fn lead(setting: &Setting, office: Office) -> Result<Self, Error> {
+        let Office { state, quorum, upkeep, pager, indexer } = office;
+        Self::run(setting, state, Vault::Quorum(quorum), (upkeep, pager, indexer))
+    }
+
+    fn run(
+        Setting { config, watch, meters, healing, on_failure }: &Setting,
+        recovery: Recovery,
+        mut journal: Vault,
+        (upkeep, pager, indexer): (Upkeep, Pager, Arc<Indexer>),
     ) -> Result<Self, Error> {
-        let (recovery, Chores { mut journal, upkeep, pager, indexer, .. }) = recover(config)?;
         let mut seed = Seed::default();
         getrandom::fill(&mut seed)
             .map_err(|cause| Error::system("get random bytes")(std::io::Error::other(cause.to_string())))?;
@@ -49,14 +71,17 @@ impl Server {
         let polls = (0..network_threads(config)).map(|_| network::poll_and_waker());
         let (polls, wakers): (Vec<_>, Vec<_>) = polls.collect::<Result<_, _>>()?;
 
-        let node = Arc::new(Node::new(broker, indexer, clock, wakers, meters, on_failure));
+        let node = Arc::new(Node::new(broker, indexer, clock, wakers, meters.clone(), on_failure.clone()));
         watch.look(Some(&node));
-        journal.wait_for_room_with(journal::patience(Arc::clone(&node)));
+        if let Vault::Journal(journal) = &mut journal {
+            journal.wait_for_room_with(journal::patience(Arc::clone(&node)));
+        }
+        let (watch, healing, is_leader) = (Arc::clone(watch), Arc::clone(healing), config.cluster.is_some());
         let mut server = Self { node, threads: Vec::new(), polls };
 
         server.spawn("journal", Stage::EndingJournal, move |node| journal::run(node, journal))?;
-        server.spawn("keeper", Stage::EndingUpkeep, move |node| keeper::run(node, upkeep))?;
-        server.spawn("pager", Stage::EndingUpkeep, move |node| pager::run(node, pager))?;
+        server.spawn("keeper", Stage::EndingUpkeep, move |node| keeper::run(node, upkeep, is_leader))?;
+        server.spawn("pager", Stage::EndingUpkeep, move |node| pager::run(node, pager, &healing))?;
         server.spawn("merger", Stage::EndingNetwork, merger::run)?;
         server.spawn("alarms", Stage::EndingNetwork, move |node| {
             watch.run(node);
@@ -118,6 +143,9 @@ impl Drop for Server {
 }
 
 fn recover(config: &Config) -> Result<(Recovery, Chores), Error> {
+    if leveret_cluster::is_member(&config.data_dir) {
+        return Err(Error::Member(config.data_dir.clone()));
+    }
     let began = Instant::now();
     let (recovery, chores) =
         leveret_chores::recover(Arc::new(RealDisk), &config.data_dir, Options::default())?;

@@ -39,8 +39,9 @@ pub(crate) fn from_config(config: &Config) -> Result<Settings, Error> {
         AuthMechanism::External => Mechanism::External,
     };
     Ok(Settings {
-        node_name: machine::node_name(),
+        node_name: machine::node_name(config),
         cluster_name: config.cluster_name.clone(),
+        is_clustered: config.cluster.is_some(),
         connection_max: config.connection_max,
         channel_max: config.channel_max,
         frame_max: config.frame_max,

@@ -43,6 +43,7 @@ pub enum Protocol {
     Http,
     Https,
     Prometheus,
+    Clustering,
 }
 
 impl Protocol {
@@ -54,6 +55,7 @@ impl Protocol {
             Self::Http => "http",
             Self::Https => "https",
             Self::Prometheus => "http/prometheus",
+            Self::Clustering => "clustering",
         }
     }
 
@@ -65,6 +67,7 @@ impl Protocol {
             Self::Http => "HTTP",
             Self::Https => "HTTPS",
             Self::Prometheus => "metrics",
+            Self::Clustering => "other nodes",
         }
     }
 

@@ -32,11 +32,11 @@ pub struct Copied {
     pub bytes: u64,
 }
 
-struct Held {
-    file: File,
-    size: u64,
+pub struct Held {
+    pub file: File,
+    pub size: u64,
     /// Beyond this the copy has zeros.
-    used_bytes: u64,
+    pub used_bytes: u64,
 }
 
 /// Copies all that `source` has synced to `target`, which must be empty or absent. Until that is done,
@@ -100,7 +100,7 @@ fn claim_target(disk: Arc<dyn Disk>, path: &Path) -> Result<Directory, Error> {
 
 /// Opens and pins files until two listings in a row show just those. A name is never used twice, so a file
 /// that still has its name after it was pinned has not been reused.
-fn hold(source: &Directory) -> Result<BTreeMap<Name, File>, Error> {
+pub fn hold(source: &Directory) -> Result<BTreeMap<Name, File>, Error> {
     let (mut files, mut before) = (BTreeMap::new(), None);
     for _ in 0..MAX_ATTEMPTS {
         let mut names: BTreeSet<_> = source.adopt(&source.list()?);
@@ -131,7 +131,7 @@ fn hold(source: &Directory) -> Result<BTreeMap<Name, File>, Error> {
 
 /// Ends the journal at the newest entry that can be seen now. All that this entry calls synced is on the
 /// disk before any of it is copied, so the copy can have a torn tail but no gap.
-fn end_journal(files: BTreeMap<Name, File>) -> Result<BTreeMap<Name, Held>, Error> {
+pub fn end_journal(files: BTreeMap<Name, File>) -> Result<BTreeMap<Name, Held>, Error> {
     let (mut held, mut has_end, mut window) = (BTreeMap::new(), false, Window::default());
     for (name, file) in files.into_iter().rev() {
         let mut used_bytes = None;
@@ -150,7 +150,7 @@ fn end_journal(files: BTreeMap<Name, File>) -> Result<BTreeMap<Name, Held>, Erro
     Ok(held)
 }
 
-fn copy(held: &Held, to: &File, meter: &mut Meter<'_>) -> Result<(), Error> {
+pub fn copy(held: &Held, to: &File, meter: &mut Meter<'_>) -> Result<(), Error> {
     if held.used_bytes < held.size {
         to.allocate(held.size)?;
     }

@@ -36,6 +36,9 @@ pub enum Error {
     )]
     Damaged { path: PathBuf, offset: u64, problem: String },
 
+    #[error("a message cannot be read: {0}")]
+    DamagedBody(String),
+
     #[error(
         "cannot replay {path} at offset {offset}: {problem}; run the version of Leveret that wrote it; if that \
          is this one, try `leveret check --data-dir {} --repair`",
@@ -91,6 +94,10 @@ impl From<Flaw> for Error {
 
 impl Error {
     /// Whether freeing space, or raising a quota, would help.
+    pub fn is_damage(&self) -> bool {
+        matches!(self, Self::Damaged { .. } | Self::DamagedBody(_))
+    }
+
     pub fn is_disk_full(&self) -> bool {
         matches!(self, Self::Io { cause, .. } if is_full(cause))
     }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use crate::batch::Batch;
 use crate::buffer::{BLOCK, round_up};
 use crate::catalogue::Shelf;
+use crate::entries::Place;
 use crate::entry::{Body, EntryIndex, Header, Kind};
 use crate::error::Error;
 use crate::mark::Mark;
@@ -42,6 +43,7 @@ pub struct Journal {
     mark: Mark,
     batch: Batch,
     synced: u64,
+    last_write: Option<Place>,
     average_write_bytes: u64,
     failed: bool,
     patience: Patience,
@@ -55,6 +57,7 @@ impl Journal {
             end,
             mark,
             batch: Batch::default(),
+            last_write: None,
             average_write_bytes: 0,
             failed: false,
             patience: Box::new(|_| false),
@@ -75,8 +78,18 @@ impl Journal {
         bodies: impl Iterator<Item = Body<'a>>,
         records: &[u8],
     ) -> Result<EntryIndex, Error> {
+        self.append_in_term(0, bodies, records)
+    }
+
+    /// As [`Self::append`], for an entry that a cluster's leader has made in its term of office.
+    pub fn append_in_term<'a>(
+        &mut self,
+        term: u64,
+        bodies: impl Iterator<Item = Body<'a>>,
+        records: &[u8],
+    ) -> Result<EntryIndex, Error> {
         self.check_usable()?;
-        let header = Header::new(Kind::Data, self.end.last_index + 1, self.synced);
+        let header = Header { term, ..Header::new(Kind::Data, self.end.last_index + 1, self.synced) };
         self.stage(header, bodies, records)?;
         self.end.last_index = header.index;
         Ok(self.last_index())
@@ -107,6 +120,11 @@ impl Journal {
     /// The index of the last entry, staged or synced.
     pub fn last_index(&self) -> EntryIndex {
         EntryIndex(self.end.last_index)
+    }
+
+    /// Where the entries of the last sync begin.
+    pub fn last_write(&self) -> Option<Place> {
+        self.last_write
     }
 
     /// The bytes written, with padding. It starts at the size of what recovery replayed.
@@ -152,6 +170,7 @@ impl Journal {
         let rows = self.batch.rows_at(segment.position);
         self.shared.catalogue(Shelf::Journal).append(name, Some(self.synced + 1), rows);
         self.batch.clear(BUSY_BUFFER_BYTES);
+        self.last_write = Some(Place { segment: segment.label.sequence, offset: segment.position });
         segment.position += length;
         self.end.segment = Some(segment);
         self.end.bytes_written += length;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::atomic::Ordering;
 
 use crate::buffer::BLOCK;
 use crate::catalogue::{Segment, Shelf};
@@ -71,9 +72,10 @@ impl Reclaimer {
         segments.pop();
         let is_below =
             |segment: &Segment, limit: u64| !matches!(segment.name, Name::Journal(own) if own >= limit);
+        let floor = anchor.floor.min(shared.kept_from.load(Ordering::Relaxed));
         let (dead, living): (Vec<_>, Vec<_>) = segments
             .iter()
-            .take_while(|segment| is_below(segment, anchor.floor) && liveness.covers(segment.keys))
+            .take_while(|segment| is_below(segment, floor) && liveness.covers(segment.keys))
             .partition(|segment| liveness.count(segment.keys) == 0);
 
         // First what needs no space, so that a full disk can recover.

@@ -9,6 +9,7 @@ use crate::catalogue::Segment;
 use crate::checkpoint::{Anchor, Checkpoint};
 use crate::directory::Directory;
 use crate::disk::{Access, Disk};
+use crate::entries::{Entries, Place};
 use crate::entry::EntryIndex;
 use crate::error::Error;
 use crate::index::{Chain, Index};
@@ -56,6 +57,7 @@ pub struct Store {
     pub reader: Reader,
     pub spill: Spill,
     pub index: Index,
+    pub entries: Entries,
     pub recovery: Recovery,
 }
 
@@ -105,6 +107,7 @@ impl Store {
             keeper: Keeper::new(shared.clone(), start.anchor, start.checkpoints),
             reader: Reader::new(shared.clone()),
             spill: Spill::new(shared.clone()),
+            entries: Entries::new(shared.clone(), Place::start_of(start.anchor.tail)),
             index: Index::new(shared, chain, added),
             recovery,
         })

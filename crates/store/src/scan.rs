@@ -92,6 +92,16 @@ impl<'a> Scan<'a> {
         Some(header)
     }
 
+    /// An entry must start at `offset`.
+    pub fn skip_to(&mut self, offset: u64) {
+        self.position = offset;
+    }
+
+    /// Part of the entry whose contents have just been read.
+    pub fn in_view(&self, range: Range<u64>) -> &[u8] {
+        self.window.get(range)
+    }
+
     pub fn next_entry(&mut self) -> Result<Option<Sighting>, Error> {
         let Some(Label { salt, .. }) = self.label else { return Ok(None) };
         loop {

@@ -1,6 +1,7 @@
 //! What the handles have in common. No lock in here is held across I/O.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use parking_lot::{Mutex, MutexGuard};
 
@@ -16,6 +17,8 @@ pub struct Shared {
     pub directory: Directory,
     pub options: Options,
     pub spares: Spares,
+    /// The first journal segment that a cluster may still want to read.
+    pub kept_from: AtomicU64,
     journal: Mutex<Catalogue>,
     spill: Mutex<Catalogue>,
 }
@@ -24,7 +27,7 @@ impl Shared {
     pub fn new(directory: Directory, options: Options, spares: Spares, segments: Vec<Segment>) -> Self {
         let journal = Mutex::new(Catalogue::new(segments, &options));
         let spill = Mutex::new(Catalogue::new(Vec::new(), &options));
-        Self { directory, options, spares, journal, spill }
+        Self { directory, options, spares, kept_from: u64::MAX.into(), journal, spill }
     }
 
     pub fn catalogue(&self, shelf: Shelf) -> MutexGuard<'_, Catalogue> {

@@ -10,7 +10,7 @@ use crate::accounts::{self, Access, MAX_CHANNELS, MAX_CONNECTIONS, TopicPermissi
 use crate::connection::clearance::Clearance;
 use crate::definitions::ExchangeKind;
 use crate::ids::{ChannelId, ConnectionId, VhostId};
-use crate::logins::{Administrators, LoginRefusal, Proof, Roll};
+use crate::logins::{LoginRefusal, Proof, Roll};
 use crate::name::{Name, text};
 use crate::password::PasswordHash;
 use crate::specs::Actor;
@@ -63,10 +63,6 @@ impl Broker {
     ) -> Result<&User, LoginRefusal> {
         let roll = Roll { users: &self.state.users, loopback_users: &self.settings.loopback_users };
         self.logins.borrow_mut().identify(roll, name, proof, peer, self.now)
-    }
-
-    pub fn administrators(&self) -> Administrators {
-        Administrators::among(self.users(), &self.settings.loopback_users)
     }
 
     /// Returns the virtual host, if the user may open one more connection to it.

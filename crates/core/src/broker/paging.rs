@@ -154,6 +154,14 @@ impl Broker {
         }
     }
 
+    /// Whether `loaded` would give the message up, were it unreadable.
+    pub fn still_needs(&mut self, request: &ReadRequest, id: MessageId) -> bool {
+        request.queues.iter().any(|&(queue, _)| {
+            let contents = self.state.holder(queue).map(|queue| &queue.contents);
+            contents.is_some_and(|it| it.locate(id).is_some() || it.leaving().fate_of(id).is_some())
+        })
+    }
+
     /// Takes an unreadable message out of its queue, unless it left while it was being read.
     fn give_up(&mut self, queue: QueueId, id: MessageId, cause: &str) {
         let Some(queue) = self.state.holder(queue) else { return };

@@ -22,8 +22,8 @@ const SEQUENCES_SKIPPED: u64 = 1 << 36;
 
 impl Broker {
     pub fn start(recovery: Recovery, settings: Settings, now: Time, seed: Seed) -> Self {
-        let Recovery { mut state, rows } = recovery;
-        state.remains.retain(|_, queue| !queue.contents.leaving().is_empty());
+        let Recovery { mut state, rows, .. } = recovery;
+        state.forget_empty_remains();
         let mut broker = Self::new(state, rows, settings, now, seed);
         let Cluster { mut id, name, mut salt } = broker.state.cluster.clone();
         if salt == (0, 0) {
@@ -37,7 +37,8 @@ impl Broker {
         } else {
             broker.commit(Change::SequenceReserved(broker.state.last_sequence + SEQUENCES_SKIPPED));
         }
-        let name = broker.settings.cluster_name.clone().or(name);
+        let first_leader = broker.settings.is_clustered.then(|| broker.settings.node_name.clone());
+        let name = broker.settings.cluster_name.clone().or(name).or(first_leader);
         broker.commit(Change::ClusterSet(Cluster { id, name, salt }));
         if let Some(furnishing) = broker.settings.furnishing.clone().filter(|_| broker.state.last_object == 0)
         {

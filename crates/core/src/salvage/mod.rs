@@ -155,7 +155,7 @@ impl Salvage {
                 .for_each(|queue| queue.contents.mark_all(MessageId::new(*last_sequence, true)));
         }
 
-        let Recovery { state, rows } = &self.recovery;
+        let Recovery { state, rows, .. } = &self.recovery;
         let mut queues: Vec<_> = holders(state).map(|queue| self.describe(queue, &losses)).collect();
         queues.sort_by(|one, other| (&one.vhost, &one.name).cmp(&(&other.vhost, &other.name)));
         Ok(Salvaged {

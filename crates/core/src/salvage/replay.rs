@@ -17,6 +17,7 @@ impl Salvage {
             let fits = match Record::read(&mut records)? {
                 Record::Change(change) => apply_change(&mut self.recovery.state, change),
                 Record::Message { queue, id, event } => self.apply_event(queue, id, event),
+                Record::OfCluster => true,
                 Record::Row(row) => {
                     self.recovery.rows.add(row);
                     true

@@ -28,17 +28,24 @@ pub(super) const COMMANDS: &[Command] = &[
     },
     Command {
         name: "check_local_alarms",
-        about: "Fail under a memory or disk alarm",
+        about: "Fail under a memory or disk alarm on this node",
         takes: &[],
         banner: "",
         action: Run(check_alarms),
     },
     Command {
         name: "check_alarms",
-        about: "The same as check_local_alarms",
+        about: "Fail under an alarm on any node",
         takes: &[],
         banner: "",
-        action: Run(check_alarms),
+        action: Run(|call| ask(call, "alarms", "No alarm is set")),
+    },
+    Command {
+        name: "check_if_node_is_quorum_critical",
+        about: "Fail if the cluster would have no majority without this node",
+        takes: &[],
+        banner: "",
+        action: Run(|call| ask(call, "node-is-quorum-critical", "No majority depends on this node")),
     },
     Command {
         name: "node_health_check",

@@ -1,6 +1,7 @@
 //! The table of commands, a file to a subject. Banners are `rabbitmqctl`'s, because scripts read them.
 
 mod checks;
+mod cluster;
 mod connections;
 mod definitions;
 mod limits;
@@ -19,6 +20,7 @@ use crate::command::Command;
 pub(crate) fn all() -> impl Iterator<Item = &'static Command> {
     [
         node::COMMANDS,
+        cluster::COMMANDS,
         checks::COMMANDS,
         settings::COMMANDS,
         users::COMMANDS,

@@ -93,7 +93,7 @@ pub(super) const COMMANDS: &[Command] = &[
 
 fn await_startup(call: &Call) -> Outcome {
     poll(call, "start", |status| match status {
-        Ok(status) => Ok(status["running"] == true),
+        Ok(status) => Ok(status["running"] == true && status["refusal"].is_null()),
         Err(error) if error.is_absent() => Ok(false),
         Err(error) => Err(error),
     })
@@ -128,7 +128,8 @@ fn poll(call: &Call, event: &str, has_happened: fn(Result<Value, Error>) -> Resu
     let start = Instant::now();
     loop {
         let status = call.get(status::ROUTE);
-        let last = status.as_ref().map_or_else(Error::to_string, |_| "it is as after stop_app".into());
+        let state = |status: &Value| status["refusal"].as_str().unwrap_or("it is as after stop_app").into();
+        let last = status.as_ref().map_or_else(Error::to_string, state);
         if has_happened(status)? {
             return Ok(());
         }

@@ -31,6 +31,7 @@ pub(super) fn show(call: &Call) -> Outcome {
                 field("OS PID", "/pid"),
                 field("Uptime (seconds)", "/uptime"),
                 field("Is running?", "/running"),
+                field("Clients are refused", "/refusal"),
                 field("Leveret version", "/product_version"),
                 field("Cluster name", "/cluster_name"),
             ],

@@ -5,8 +5,9 @@ mod queues;
 mod tests;
 mod trend;
 
+use leveret_cluster::Status;
 use leveret_core::{ExchangeView, Time, Unroutable};
-use leveret_server::Vitals;
+use leveret_server::{Alarms, Vitals, full_node_name};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -32,7 +33,7 @@ pub(crate) struct Finding {
     pub severity: Severity,
     /// Empty for the node.
     pub vhost: String,
-    /// Of the queue; for `unroutable` of the exchange; for `alarm` and `descriptors` of the node.
+    /// Of the queue; for `unroutable` of the exchange; for `alarm`, `descriptors` and `node_down` of the node.
     pub name: String,
     #[serde(flatten)]
     pub trouble: Trouble,
@@ -62,6 +63,8 @@ pub(crate) enum Trouble {
     Alarm { resource: &'static str },
     /// Nine tenths of the file descriptors are in use.
     Descriptors { used: u64, limit: u64 },
+    /// A node of the cluster is out of reach. `spare_voters` is how many more may be lost.
+    NodeDown { cause: String, spare_voters: i64 },
     /// No queue took recent publishes. `count` is since the broker started.
     Unroutable { count: u64, routing_keys: Vec<String>, latest_at: Moment },
     /// It is at its length limit, and refuses publishes.
@@ -106,12 +109,31 @@ impl Trouble {
 
 /// Every user's publishers are blocked by an alarm, but only some users may see the node's figures.
 pub(crate) fn of_node(vitals: &Vitals, shows_figures: bool) -> Vec<Finding> {
-    let troubles = [
-        vitals.alarms.memory.then_some(Trouble::Alarm { resource: "memory" }),
-        vitals.alarms.disk.then_some(Trouble::Alarm { resource: "disk" }),
-        descriptors(vitals.open_descriptors, vitals.descriptors_for_clients()).filter(|_| shows_figures),
-    ];
-    troubles.into_iter().flatten().map(|trouble| trouble.at("", &vitals.node_name)).collect()
+    let lack =
+        descriptors(vitals.open_descriptors, vitals.descriptors_for_clients()).filter(|_| shows_figures);
+    alarms(vitals.alarms).chain(lack).map(|trouble| trouble.at("", &vitals.node_name)).collect()
+}
+
+pub(crate) fn of_other_nodes(status: &Status, shows_figures: bool) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for node in status.others() {
+        let at_node = |trouble: Trouble| trouble.at("", full_node_name(&node.name));
+        match &node.health {
+            Ok(health) => findings.extend(alarms(health.into()).map(at_node)),
+            Err(cause) if shows_figures => {
+                findings.push(at_node(Trouble::NodeDown {
+                    cause: cause.clone(),
+                    spare_voters: status.spare_voters(),
+                }));
+            }
+            Err(_) => {}
+        }
+    }
+    findings
+}
+
+fn alarms(raised: Alarms) -> impl Iterator<Item = Trouble> {
+    raised.resources().map(|resource| Trouble::Alarm { resource })
 }
 
 fn descriptors(used: u64, limit: u64) -> Option<Trouble> {

@@ -1,26 +1,85 @@
 //! The definitions that are imported at every start.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
+use axum::http::{Method, StatusCode};
+use leveret_cluster::{Link, Way};
 use leveret_server::Handle;
+use serde_json::{Map, Value};
+use tokio::time::sleep;
 use tracing::info;
 
 use super::{Document, import};
 use crate::body::DEFINITIONS_BYTES;
-use crate::{Error, json};
+use crate::{Error, json, leader};
 
-/// Imports a JSON file, or the `*.json` files of a directory in the order of their names, as one whole.
-pub(crate) async fn load_definitions(handle: &Handle, path: &Path) -> Result<(), Error> {
-    let blame = |error: Error, path: &Path| {
-        error.within(format_args!("cannot import the definitions in {}", path.display()))
-    };
-    let files = files(path).map_err(|cause| blame(Error::bad_request(cause), path))?;
-    let documents = files.iter().map(|file| read(file).map_err(|error| blame(error, file)));
-    import(handle, documents.collect::<Result<_, _>>()?, None).await.map_err(|error| blame(error, path))?;
-    info!(path = %path.display(), files = files.len(), "definitions imported");
-    Ok(())
+const RETRY_DELAY: Duration = Duration::from_millis(20);
+
+/// A JSON file, or the `*.json` files of a directory in the order of their names. They are one whole.
+pub(crate) struct DefinitionFiles {
+    path: PathBuf,
+    contents: Vec<Vec<u8>>,
+}
+
+fn blame(error: Error, path: &Path) -> Error {
+    error.within(format_args!("cannot import the definitions in {}", path.display()))
+}
+
+impl DefinitionFiles {
+    pub fn read(path: &Path) -> Result<Self, Error> {
+        let files = files(path).map_err(|cause| blame(Error::bad_request(cause), path))?;
+        let contents = files.iter().map(|file| read(file).map_err(|error| blame(error, file)));
+        Ok(Self { path: path.into(), contents: contents.collect::<Result<_, _>>()? })
+    }
+
+    pub async fn import(&self, handle: &Handle) -> Result<(), Error> {
+        let documents = self.contents.iter().map(|bytes| json::parse(bytes)).collect::<Result<_, _>>()?;
+        self.conclude(import(handle, documents, None).await.map(drop))
+    }
+
+    fn conclude(&self, outcome: Result<(), Error>) -> Result<(), Error> {
+        outcome.map_err(|error| blame(error, &self.path))?;
+        info!(path = %self.path.display(), files = self.contents.len(), "definitions imported");
+        Ok(())
+    }
+
+    /// Definitions that the leader refuses end this process, as they do a single node's start.
+    pub async fn import_once_led(self, handle: Handle, link: Link) {
+        while !link.has_stopped() {
+            let outcome = match link.way() {
+                _ if handle.read(|_| ()).is_ok() => self.import(&handle).await,
+                Way::Via { .. } => self.send(&link).await,
+                _ => Err(Error::leader_changed()),
+            };
+            match outcome {
+                Ok(()) => return handle.note_definitions_imported(),
+                Err(error) if error.status() == StatusCode::SERVICE_UNAVAILABLE => sleep(RETRY_DELAY).await,
+                Err(error) => {
+                    return handle.fail(leveret_server::Error::Setting {
+                        key: "load_definitions",
+                        cause: error.to_string(),
+                    });
+                }
+            }
+        }
+    }
+
+    async fn send(&self, link: &Link) -> Result<(), Error> {
+        let mut whole = BTreeMap::<String, Vec<Value>>::new();
+        for bytes in &self.contents {
+            for (kind, items) in json::parse::<Map<_, _>>(bytes)? {
+                if let Value::Array(items) = items {
+                    whole.entry(kind).or_default().extend(items);
+                }
+            }
+        }
+        let body = serde_json::to_vec(&whole)?.into();
+        self.conclude(leader::ask(link, Method::POST, "/definitions", body).await.map(drop))
+    }
 }
 
 fn files(path: &Path) -> io::Result<Vec<PathBuf>> {
@@ -37,7 +96,7 @@ fn files(path: &Path) -> io::Result<Vec<PathBuf>> {
     if files.is_empty() { Err(io::Error::other("it holds no .json file")) } else { Ok(files) }
 }
 
-fn read(path: &Path) -> Result<Document, Error> {
+fn read(path: &Path) -> Result<Vec<u8>, Error> {
     let mut bytes = Vec::new();
     let file = File::open(path).map_err(Error::bad_request)?;
     if file.take(DEFINITIONS_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(Error::bad_request)?
@@ -45,5 +104,5 @@ fn read(path: &Path) -> Result<Document, Error> {
     {
         return Err(Error::bad_request(format_args!("it is larger than {DEFINITIONS_BYTES} bytes")));
     }
-    json::parse(&bytes)
+    json::parse::<Document>(&bytes).map(|_| bytes)
 }

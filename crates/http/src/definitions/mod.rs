@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use self::accounts::{Permission, TopicPermission, User, Vhost};
 pub(crate) use self::export::export;
-pub(crate) use self::files::load_definitions;
+pub(crate) use self::files::DefinitionFiles;
 pub(crate) use self::import::{Outcome, import};
 use self::settings::{GlobalParameter, Parameter, Policy};
 use self::topology::{Binding, Exchange, Queue};

@@ -156,9 +156,11 @@ pub(crate) enum GlobalMeaning {
 }
 
 impl GlobalParameter {
-    /// A cluster that has not been named takes the name of its node, which is no parameter.
+    /// A single node that has not been named lends its own name, which is no parameter.
     pub fn all(broker: &Broker) -> Vec<Self> {
-        let name = Some(broker.cluster_name()).filter(|name| *name != broker.settings().node_name);
+        let settings = broker.settings();
+        let name =
+            Some(broker.cluster_name()).filter(|name| settings.is_clustered || *name != settings.node_name);
         let name = name.map(|name| (CLUSTER_NAME, name.into()));
         let plain = broker.global_parameters().map(|(name, value)| (name, stored(value)));
         let all = name.into_iter().chain([(CLUSTER_ID, broker.cluster_id().into())]).chain(plain);

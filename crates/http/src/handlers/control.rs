@@ -1,18 +1,45 @@
 //! The process: its state, its start and stop, and the settings that can change while it runs.
 
 use std::num::NonZero;
+use std::time::Duration;
 
+use axum::body::Bytes;
+use axum::http::Method;
+use leveret_cluster::{Link, Way};
+use leveret_core::Broker;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tokio::time::timeout;
 
 use crate::reply::{Done, Whole};
 use crate::request::Request;
-use crate::views::status::{Limit, Status};
-use crate::{Error, lenient};
+use crate::views::status::{Counts, Limit, Status};
+use crate::{Error, leader, lenient};
+
+const LEADER_PATIENCE: Duration = Duration::from_millis(500);
+
+/// The way to the leader, if that is another node and the request is not from one.
+fn other_leader(request: &Request) -> Option<Link> {
+    request.api.handle().cluster().filter(|link| !request.is_relayed && matches!(link.way(), Way::Via { .. }))
+}
 
 pub(crate) async fn status(request: Request) -> Result<Whole<Status>, Error> {
-    let core = request.read(|broker| (broker.cluster_name().into(), broker.overview())).ok();
-    Ok(Whole(Status::new(request.api.handle().vitals(), core)))
+    let handle = request.api.handle();
+    let totals = match other_leader(&request) {
+        // A probe of this node must not wait for a leader that has just died.
+        Some(link) => {
+            timeout(LEADER_PATIENCE, leader::ask(&link, Method::GET, "/control/status", Bytes::new()))
+                .await
+                .ok()
+                .and_then(|status| Counts::deserialize(&status.ok()?["totals"]).ok())
+        }
+        None => request.read(Broker::overview).ok().map(Counts::from),
+    };
+    let refusal = handle
+        .cluster()
+        .and_then(|link| if let Way::Closed(reason) = link.way() { Some(reason) } else { None });
+    Ok(Whole(Status::new(handle.vitals(), handle.cluster_identity().name, totals, refusal)))
 }
 
 pub(crate) async fn stop(request: Request) -> Result<Done, Error> {
@@ -67,7 +94,12 @@ pub(crate) async fn adjust(request: Request, adjustment: Adjustment) -> Result<D
     }
     let handle = request.api.handle();
     if let Some(timeout_ms) = consumer_timeout {
-        handle.set_consumer_timeout(timeout_ms.map(NonZero::get)).await?;
+        // It is the leader that times the consumers.
+        if let Some(link) = other_leader(&request) {
+            let body = json!({"consumer_timeout": timeout_ms}).to_string();
+            leader::ask(&link, Method::PATCH, "/control/settings", body.into()).await?;
+        }
+        handle.set_consumer_timeout(timeout_ms.map(NonZero::get)).await;
     }
     if let Some(limit) = memory {
         handle.set_memory_high_watermark(limit.into());

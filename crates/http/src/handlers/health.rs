@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use leveret_server::{Certificates, Protocol};
+use leveret_server::{Alarms, Certificates, Protocol, full_node_name};
 use schemars::{JsonSchema, SchemaGenerator, json_schema};
 use serde::Serialize;
 
@@ -36,6 +36,12 @@ pub(crate) enum Finding {
 }
 
 impl Health {
+    fn of_alarms(by_node: Vec<(String, Alarms)>) -> Result<Self, Error> {
+        let reason = by_node.iter().fold(Alarms::default(), |all, (_, raised)| all.or(*raised)).reason();
+        let alarms = by_node.iter().flat_map(|(node, raised)| Alarm::all(*raised, node)).collect();
+        Self::unless(reason.is_some(), reason.unwrap_or_default(), Some(Finding::Alarms { alarms }))
+    }
+
     fn unless(has_failed: bool, reason: &str, finding: Option<Finding>) -> Result<Self, Error> {
         Ok(if has_failed { Self::Failed { reason: reason.into(), finding } } else { Self::Ok })
     }
@@ -64,13 +70,21 @@ pub(crate) async fn running(request: Request) -> Result<Health, Error> {
 }
 
 pub(crate) async fn alarms(request: Request) -> Result<Health, Error> {
-    let raised = request.api.handle().vitals().alarms;
-    let alarms = Alarm::all(raised, request.node());
-    Health::unless(
-        raised.reason().is_some(),
-        raised.reason().unwrap_or_default(),
-        Some(Finding::Alarms { alarms }),
-    )
+    let status = request.api.handle().cluster_status();
+    let reachable = status.nodes.iter().filter_map(|node| Some((&node.name, node.health.as_ref().ok()?)));
+    Health::of_alarms(reachable.map(|(name, health)| (full_node_name(name), health.into())).collect())
+}
+
+pub(crate) async fn local_alarms(request: Request) -> Result<Health, Error> {
+    Health::of_alarms(vec![(request.node().into(), request.api.handle().vitals().alarms)])
+}
+
+pub(crate) async fn quorum_critical(request: Request) -> Result<Health, Error> {
+    let is_critical = request.api.handle().cluster().map(|link| link.status()).is_some_and(|status| {
+        status.spare_voters() < 1
+            && status.nodes.iter().any(|node| node.name == status.seen_by && node.role.votes())
+    });
+    Health::unless(is_critical, "the cluster has no majority without this node", None)
 }
 
 pub(crate) async fn below_connection_limit(request: Request) -> Result<Health, Error> {
@@ -94,7 +108,7 @@ fn is_called(protocol: Protocol, name: &str) -> bool {
         Protocol::Amqp => &["amqp091", "amqp0.9.1", "amqp0-9-1", "amqp0_9_1"],
         Protocol::AmqpTls => &["amqps"],
         Protocol::Http => &["management", "http_api", "ui"],
-        Protocol::Https => &[],
+        Protocol::Https | Protocol::Clustering => &[],
         Protocol::Prometheus => &["prometheus"],
     };
     others.iter().chain([&protocol.name()]).any(|known| known.eq_ignore_ascii_case(name))
@@ -124,9 +138,9 @@ pub(crate) async fn certificates(request: Request) -> Result<Health, Error> {
     let horizon = SystemTime::now() + Duration::from_secs(u64::from(count) * days * 86_400);
     aside(move || {
         let config = request.api.handle().config();
-        let mut listeners = config.amqp_tls.iter().chain(&config.http_tls);
-        let fault =
-            listeners.find_map(|listeners| Certificates::check_valid_until(&listeners.tls, horizon).err());
+        let listeners = config.amqp_tls.iter().chain(&config.http_tls).map(|listeners| &listeners.tls);
+        let mut listeners = listeners.chain(config.cluster.iter().flat_map(|cluster| &cluster.tls));
+        let fault = listeners.find_map(|tls| Certificates::check_valid_until(tls, horizon).err());
         Ok(fault.map_or(Health::Ok, |fault| Health::Failed { reason: fault.to_string(), finding: None }))
     })
     .await

@@ -3,6 +3,7 @@
 pub(crate) mod attention;
 pub(crate) mod bindings;
 pub(crate) mod channels;
+pub(crate) mod cluster;
 pub(crate) mod connections;
 pub(crate) mod control;
 pub(crate) mod definitions;

@@ -5,19 +5,21 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::listing::Listed;
 use crate::rates::Subject;
 use crate::reply::{Done, List, One, Whole};
 use crate::request::Request;
 use crate::route::aside;
 use crate::views::RABBITMQ_VERSION;
-use crate::views::node::{Node, Outlook, Overview};
+use crate::views::cluster::OtherNode;
+use crate::views::node::{AnyNode, Node, Outlook, Overview};
 use crate::{Caller, Error, Role, openapi, routes};
 
 pub(crate) async fn overview(request: Request) -> Result<One<Overview>, Error> {
     let vhost = request.visible_vhost()?;
     let mut outlook = request.read(|broker| outlook(broker, &request.caller, vhost))?;
     if request.caller.has(Role::Monitoring) {
-        outlook.listeners = request.api.handle().listeners();
+        outlook.nodes = request.api.handle().cluster_status().nodes;
     }
     let rates = request.rates(outlook.subjects.len())?;
     Ok(One(Overview::new(outlook, request.node(), &rates)))
@@ -41,21 +43,20 @@ fn outlook(broker: &Broker, caller: &Caller, vhost: Option<&str>) -> Outlook {
         totals,
         subjects,
         churn: overview.churn,
-        listeners: Vec::new(),
+        nodes: Vec::new(),
     }
 }
 
-pub(crate) async fn list(request: Request) -> Result<List<Node>, Error> {
-    let churn = request.read(Broker::overview)?.churn;
-    Ok(List(vec![Node::new(&request.api.handle().vitals(), churn, &request.rates(1)?)]))
+pub(crate) async fn list(request: Request) -> Result<List<AnyNode>, Error> {
+    let (handle, churn) = (request.api.handle(), request.read(Broker::overview)?.churn);
+    let own = AnyNode::Leader(Node::new(&handle.vitals(), churn, &request.rates(1)?).into());
+    let status = handle.cluster_status();
+    Ok([own].into_iter().chain(status.others().cloned().map(OtherNode::new).map(AnyNode::Other)).collect())
 }
 
-pub(crate) async fn show(request: Request) -> Result<One<Node>, Error> {
-    if request.segment("node") == request.node() {
-        list(request).await?.into_one()
-    } else {
-        Err(Error::not_found())
-    }
+pub(crate) async fn show(request: Request) -> Result<One<AnyNode>, Error> {
+    let name = request.segment("node").to_owned();
+    list(request).await?.0.into_iter().filter(|node| node.name() == name).collect::<List<_>>().into_one()
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

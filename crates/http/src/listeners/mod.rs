@@ -7,7 +7,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
+use axum::{Extension, Router};
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -24,6 +24,7 @@ use tokio_rustls::TlsAcceptor;
 use tracing::{debug, warn};
 
 use self::control::ControlSocket;
+use crate::leader::Relayed;
 use crate::{Api, Peer, metrics};
 
 /// On each port. The control socket has no limit, so its owner always gets in.
@@ -58,6 +59,9 @@ impl Listeners {
         match ControlSocket::bind(&config.data_dir) {
             Ok(socket) => drop(listeners.tasks.spawn(socket.serve(plain.router.clone()))),
             Err(error) => warn!(%error, "cannot create the control socket; ctl will need LEVERET_URL"),
+        }
+        if config.cluster.is_some() {
+            listeners.tasks.spawn(serve_other_nodes(handle.clone(), api.router().layer(Extension(Relayed))));
         }
         if let Some(address) = config.http_listener {
             listeners.add(handle, Protocol::Http, address, plain.clone())?;
@@ -133,6 +137,16 @@ impl Site {
         };
         let handshake = TlsAcceptor::from(certificates.current()).accept(socket);
         answer(timeout(self.handshake_timeout, handshake).await??, self.router, Peer::Network(peer)).await
+    }
+}
+
+async fn serve_other_nodes(handle: Handle, router: Router) {
+    loop {
+        let (stream, client) = handle.relayed_requests().next().await;
+        let answered = answer(stream, router.clone(), client.map_or(Peer::Owner, Peer::Network));
+        tokio::spawn(async {
+            answered.await.inspect_err(|error| debug!(%error, "relayed HTTP connection lost"))
+        });
     }
 }
 

@@ -2,18 +2,18 @@
 
 use std::fmt;
 
-use super::Scrape;
+use super::Core;
 use super::page::Kind::{Counter, Gauge};
 use super::page::Page;
 use crate::views::guarantees::COUNTS;
 
-pub(super) fn totals(page: &mut Page, scrape: &Scrape) -> fmt::Result {
-    let totals = &scrape.overview.totals;
+pub(super) fn totals(page: &mut Page, core: &Core) -> fmt::Result {
+    let totals = &core.overview.totals;
     let [mut counts, quorum] = totals.traffic.by_queue_type.map(|counts| counts.guarantees);
     counts += quorum;
 
     page.begin(&["node_persister_metrics"]);
-    page.single(Gauge, "leveret_index_bytes", "Disk taken by keys and ledgers", scrape.index_bytes)?;
+    page.single(Gauge, "leveret_index_bytes", "Disk taken by keys and ledgers", core.index_bytes)?;
 
     page.begin(&[]);
     for count in COUNTS {
@@ -22,7 +22,7 @@ pub(super) fn totals(page: &mut Page, scrape: &Scrape) -> fmt::Result {
     page.single(Gauge, "leveret_messages_delayed", "Messages that wait in exchanges", totals.delayed.count)?;
     let help = "Delayed messages that found no route, or whose exchange was deleted";
     page.single(Counter, "leveret_delays_dropped", help, counts.delays_dropped)?;
-    let attempts = scrape.webhook_attempts.by_result().map(|(result, count)| ([("result", result)], count));
+    let attempts = core.webhook_attempts.by_result().map(|(result, count)| ([("result", result)], count));
     page.series(Counter, "leveret_webhook_attempts", "Posts that webhooks have made", attempts)?;
     let help = "Publishes refused, since the queue for their receipt does not exist";
     let refused = totals.traffic.publishes.without_receipt_queue;

@@ -1,5 +1,6 @@
 //! Prometheus metrics. Those that RabbitMQ has too keep its names, so that its dashboards work.
 
+mod cluster;
 mod exchanges;
 mod guarantees;
 mod node;
@@ -16,8 +17,9 @@ use axum::extract::{Query, State};
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use leveret_core::Overview;
-use leveret_server::Vitals;
+use leveret_cluster::Status;
+use leveret_core::{Broker, Overview};
+use leveret_server::{ClusterIdentity, Vitals};
 use leveret_webhook::Attempts;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, prometheus_text};
@@ -54,8 +56,14 @@ enum Endpoint {
 struct Scrape {
     endpoint: Endpoint,
     vitals: Vitals,
-    cluster_name: String,
-    cluster_id: String,
+    identity: ClusterIdentity,
+    cluster: Option<Status>,
+    /// Only the leader of a cluster has one, so that sums over the nodes are right.
+    core: Option<Core>,
+}
+
+#[derive(Debug)]
+struct Core {
     overview: Overview,
     index_bytes: u64,
     webhook_attempts: Arc<Attempts>,
@@ -95,30 +103,30 @@ async fn detailed(
     scrape(metrics, Endpoint::Detailed { families: all("family"), vhosts }).await
 }
 
+async fn sample_core(api: &Api, endpoint: &Endpoint) -> Result<Core, Error> {
+    let vhosts = if let Endpoint::Detailed { vhosts, .. } = endpoint { &vhosts[..] } else { &[] };
+    let handle = api.handle();
+    Ok(Core {
+        queues: queues::sample(handle, vhosts).await?,
+        exchanges: match endpoint {
+            Endpoint::Aggregated => Vec::new(),
+            _ => exchanges::sample(api, vhosts).await?,
+        },
+        index_bytes: handle.index_bytes()?,
+        overview: handle.read(Broker::overview)?,
+        webhook_attempts: Arc::clone(&api.webhook_attempts),
+    })
+}
+
 async fn scrape(Metrics { api, places }: Metrics, endpoint: Endpoint) -> Result<Response, Error> {
     let place = places.acquire_owned().await.expect("the semaphore is never closed");
-    let vhosts = if let Endpoint::Detailed { vhosts, .. } = &endpoint { &vhosts[..] } else { &[] };
-    let handle = api.handle().clone();
-    let queues = queues::sample(&handle, vhosts).await?;
-    let exchanges = match endpoint {
-        Endpoint::Aggregated => Vec::new(),
-        _ => exchanges::sample(&api, vhosts).await?,
-    };
-    let index_bytes = handle.index_bytes()?;
-    let (overview, cluster_name, cluster_id) = handle
-        .read(|broker| (broker.overview(), broker.cluster_name().into(), broker.cluster_id().into()))?;
+    let (handle, link) = (api.handle().clone(), api.handle().cluster());
+    let core = sample_core(&api, &endpoint).await;
+    let core = if link.is_some() { core.ok() } else { Some(core?) };
     let write = move || {
-        let scrape = Scrape {
-            endpoint,
-            vitals: handle.vitals(),
-            cluster_name,
-            cluster_id,
-            overview,
-            index_bytes,
-            webhook_attempts: api.webhook_attempts,
-            queues,
-            exchanges,
-        };
+        let (vitals, identity, cluster) =
+            (handle.vitals(), handle.cluster_identity(), link.map(|link| link.status()));
+        let scrape = Scrape { endpoint, vitals, identity, cluster, core };
         let (mut registry, mut text) = (Registry::default(), String::new());
         registry.register_collector(Box::new(scrape));
         prometheus_text::encode(&mut text, &registry).expect("a string takes any text");
@@ -137,15 +145,17 @@ impl Collector for Scrape {
             page.choose(families);
         }
         node::resources(&mut page, &self.vitals)?;
+        self.cluster.iter().try_for_each(|status| cluster::view(&mut page, status))?;
+        let Some(core) = &self.core else { return Ok(()) };
         node::journal(&mut page, &self.vitals)?;
-        traffic::objects(&mut page, &self.overview)?;
-        traffic::messages(&mut page, &self.overview)?;
-        guarantees::totals(&mut page, self)?;
+        traffic::objects(&mut page, &core.overview)?;
+        traffic::messages(&mut page, &core.overview)?;
+        guarantees::totals(&mut page, core)?;
         match self.endpoint {
-            Endpoint::Aggregated => queues::aggregated(&mut page, &self.queues),
+            Endpoint::Aggregated => queues::aggregated(&mut page, &core.queues),
             _ => {
-                queues::each(&mut page, &self.queues)?;
-                exchanges::each(&mut page, &self.exchanges)
+                queues::each(&mut page, &core.queues)?;
+                exchanges::each(&mut page, &core.exchanges)
             }
         }
     }

@@ -18,8 +18,8 @@ pub(super) fn identity(page: &mut Page, scrape: &Scrape) -> fmt::Result {
     };
     let identity = [
         ("rabbitmq_node", scrape.vitals.node_name.as_str()),
-        ("rabbitmq_cluster", &scrape.cluster_name),
-        ("rabbitmq_cluster_permanent_id", &scrape.cluster_id),
+        ("rabbitmq_cluster", &scrape.identity.name),
+        ("rabbitmq_cluster_permanent_id", &scrape.identity.id),
         ("rabbitmq_endpoint", endpoint),
     ];
     page.series(Gauge, "rabbitmq_identity_info", "The node and its cluster", [(identity, 1)])?;

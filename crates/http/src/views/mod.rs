@@ -1,6 +1,7 @@
 //! What runs in the broker, in the JSON shapes of RabbitMQ's API.
 
 pub(crate) mod clients;
+pub(crate) mod cluster;
 pub(crate) mod guarantees;
 pub(crate) mod message;
 pub(crate) mod node;

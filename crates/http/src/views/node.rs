@@ -2,17 +2,17 @@
 
 use std::collections::BTreeMap;
 
+use leveret_cluster::{Endpoint, NodeStatus};
 use leveret_core::{Churn, ExchangeKind, Totals};
-use leveret_server::{Protocol, Vitals};
+use leveret_server::{Vitals, full_node_name};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::cluster::OtherNode;
 use super::{MessageStats, PRODUCT, PRODUCT_VERSION, RABBITMQ_VERSION};
 use crate::definitions::accounts as defined;
-use crate::listing::{Listed, listed_by};
+use crate::listing::Listed;
 use crate::rates::{Churned, Figures, Lengths, Rates, Subject, Used};
-
-listed_by!(name: Node);
 
 #[derive(Serialize, JsonSchema)]
 struct Software {
@@ -87,10 +87,24 @@ struct ObjectTotals {
 #[derive(Serialize, JsonSchema)]
 struct Listener {
     node: String,
-    protocol: &'static str,
+    protocol: String,
     ip_address: String,
     port: u16,
     tls: bool,
+}
+
+impl Listener {
+    fn of(NodeStatus { name, health, .. }: NodeStatus) -> impl Iterator<Item = Self> {
+        health.into_iter().flat_map(|health| health.listeners).map(
+            move |Endpoint { protocol, address, has_tls }| Self {
+                node: full_node_name(&name),
+                protocol,
+                ip_address: address.ip().to_string(),
+                port: address.port(),
+                tls: has_tls,
+            },
+        )
+    }
 }
 
 /// What one user may know of the broker.
@@ -101,7 +115,8 @@ pub(crate) struct Outlook {
     /// What `totals` is the sum of.
     pub subjects: Vec<Subject>,
     pub churn: Churn,
-    pub listeners: Vec<leveret_server::Listener>,
+    /// For their listeners.
+    pub nodes: Vec<NodeStatus>,
 }
 
 impl Overview {
@@ -118,13 +133,6 @@ impl Overview {
             traffic,
             ..
         } = outlook.totals;
-        let listener = |leveret_server::Listener { protocol, address }| Listener {
-            node: node.into(),
-            protocol: protocol.name(),
-            ip_address: address.ip().to_string(),
-            port: address.port(),
-            tls: matches!(protocol, Protocol::AmqpTls | Protocol::Https),
-        };
         Self {
             software: Software::new(),
             management_version: RABBITMQ_VERSION,
@@ -144,7 +152,24 @@ impl Overview {
                 traffic.deliveries(),
             ),
             churn_rates: rates.of(&[Subject::Broker], outlook.churn),
-            listeners: outlook.listeners.into_iter().map(listener).collect(),
+            listeners: outlook.nodes.into_iter().flat_map(Listener::of).collect(),
+        }
+    }
+}
+
+/// The node that does the work comes first.
+#[derive(Serialize, JsonSchema)]
+#[serde(untagged)]
+pub(crate) enum AnyNode {
+    Leader(Box<Node>),
+    Other(OtherNode),
+}
+
+impl Listed for AnyNode {
+    fn name(&self) -> &str {
+        match self {
+            Self::Leader(node) => &node.name,
+            Self::Other(node) => &node.name,
         }
     }
 }

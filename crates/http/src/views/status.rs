@@ -15,6 +15,9 @@ pub(crate) struct Status {
     uptime: u64,
     /// False after `stop_app`, which also leaves out `cluster_name` and `totals`.
     running: bool,
+    /// Why a node in a cluster cannot serve clients.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    refusal: Option<String>,
     is_under_maintenance: bool,
     product_name: &'static str,
     product_version: &'static str,
@@ -42,8 +45,7 @@ pub(crate) struct Alarm {
 
 impl Alarm {
     pub fn all(raised: Alarms, node: &str) -> Vec<Self> {
-        let resources = [raised.memory.then_some("memory"), raised.disk.then_some("disk")];
-        resources.into_iter().flatten().map(|resource| Self { node: node.into(), resource }).collect()
+        raised.resources().map(|resource| Self { node: node.into(), resource }).collect()
     }
 }
 
@@ -90,11 +92,21 @@ struct Descriptors {
     total_used: u64,
 }
 
-#[derive(Serialize, JsonSchema)]
-struct Counts {
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Counts {
     connection_count: u64,
     queue_count: u64,
     virtual_host_count: usize,
+}
+
+impl From<Overview> for Counts {
+    fn from(overview: Overview) -> Self {
+        Self {
+            connection_count: overview.totals.connections,
+            queue_count: overview.totals.queues,
+            virtual_host_count: overview.by_vhost.len(),
+        }
+    }
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -107,10 +119,13 @@ struct Endpoint {
 }
 
 impl Status {
-    /// `core` is the cluster's name and its totals, while the broker runs.
-    pub fn new(vitals: Vitals, core: Option<(String, Overview)>) -> Self {
+    pub fn new(
+        vitals: Vitals,
+        cluster_name: String,
+        totals: Option<Counts>,
+        refusal: Option<String>,
+    ) -> Self {
         let Vitals { node_name: node, resources, .. } = vitals;
-        let (cluster_name, overview) = core.unzip();
         let endpoint = |leveret_server::Listener { protocol, address }| Endpoint {
             node: node.clone(),
             interface: address.ip().to_string(),
@@ -122,11 +137,12 @@ impl Status {
             pid: vitals.pid,
             uptime: vitals.uptime.as_secs(),
             running: vitals.is_running,
+            refusal,
             is_under_maintenance: false,
             product_name: PRODUCT,
             product_version: PRODUCT_VERSION,
             rabbitmq_version: RABBITMQ_VERSION,
-            cluster_name,
+            cluster_name: vitals.is_running.then_some(cluster_name),
             data_directory: vitals.data_dir.display().to_string(),
             alarms: Alarm::all(vitals.alarms, &node),
             memory: Memory { total: MemoryTotal { rss: resources.resident_bytes } },
@@ -138,11 +154,7 @@ impl Status {
                 total_limit: vitals.descriptor_limit,
                 total_used: vitals.open_descriptors,
             },
-            totals: overview.map(|overview| Counts {
-                connection_count: overview.totals.connections,
-                queue_count: overview.totals.queues,
-                virtual_host_count: overview.by_vhost.len(),
-            }),
+            totals,
             listeners: vitals.listeners.into_iter().map(endpoint).collect(),
             node,
         }

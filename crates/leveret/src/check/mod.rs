@@ -3,8 +3,6 @@
 mod report;
 
 use std::io::{self, Write};
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 
@@ -17,6 +15,10 @@ use crate::gauge::Gauge;
 
 /// Progress is shown only for a larger directory.
 const QUICKLY_READ_BYTES: u64 = 128 << 20;
+
+/// A repair would leave this node's journal different from the others'.
+const ADVICE_FOR_MEMBERS: &str = "Empty the directory, and the node fetches the data from the others. If those are lost \
+                                  for good, run `leveret detach`, and then repair it.";
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -36,8 +38,10 @@ pub fn run(arguments: Arguments) -> ExitCode {
 
 fn check(Arguments { directory, repair }: Arguments) -> anyhow::Result<ExitCode> {
     let (path, mut gauge) = (directory.path()?, Gauge::new("read"));
+    let is_member = leveret_cluster::is_member(&path);
     if repair {
-        refuse_other_owner(&path)?;
+        anyhow::ensure!(!is_member, "{} belongs to a cluster. {ADVICE_FOR_MEMBERS}", path.display());
+        DataDirectory::refuse_other_owner(&path)?;
     }
     let checkup = Checkup::run(Arc::new(RealDisk), &path, &mut move |done_bytes, total_bytes| {
         if total_bytes > QUICKLY_READ_BYTES {
@@ -46,8 +50,14 @@ fn check(Arguments { directory, repair }: Arguments) -> anyhow::Result<ExitCode>
     })?;
     let (report, mut out) = (report::findings(&checkup), io::stdout());
     write!(out, "{report}")?;
-    if checkup.is_sound() {
+    let membership = leveret_cluster::check_membership(&path);
+    if checkup.is_sound() && membership.is_ok() {
         return Ok(ExitCode::SUCCESS);
+    }
+    if is_member {
+        membership.or_else(|damage| writeln!(out, "But {damage}"))?;
+        writeln!(out, "\nNothing was changed. {ADVICE_FOR_MEMBERS}")?;
+        return Ok(ExitCode::FAILURE);
     }
     if !repair {
         let path = path.display();
@@ -58,18 +68,4 @@ fn check(Arguments { directory, repair }: Arguments) -> anyhow::Result<ExitCode>
     let repaired = checkup.repair(&report).context("the repair is not finished, and can be run again")?;
     write!(out, "{}", report::repair(&repaired))?;
     Ok(ExitCode::SUCCESS)
-}
-
-/// Files that root has written would stop a broker that runs as another user.
-fn refuse_other_owner(path: &Path) -> anyhow::Result<()> {
-    let Ok(owner) = path.join("format").metadata().or_else(|_| path.metadata()).map(|it| it.uid()) else {
-        return Ok(());
-    };
-    anyhow::ensure!(
-        owner == rustix::process::geteuid().as_raw(),
-        "the files in {} belong to the user with id {owner}, who could not read what this repair writes; run \
-         it as that user, for example after `sudo -u '#{owner}'`",
-        path.display()
-    );
-    Ok(())
 }

@@ -4,6 +4,7 @@ mod alarms;
 mod api;
 mod backups;
 mod bad_frames;
+mod cluster;
 mod container;
 mod ctl;
 mod durability;

@@ -28,7 +28,7 @@ impl Page {
         found.unwrap_or_else(|| panic!("no {series} in:\n{}", self.0)).parse().unwrap()
     }
 
-    fn count(&self, start: &str) -> usize {
+    pub fn count(&self, start: &str) -> usize {
         self.0.lines().filter(|line| line.starts_with(start)).count()
     }
 }

@@ -3,13 +3,14 @@
 use std::io;
 use std::net::SocketAddr;
 
+use leveret_cluster::NodeId;
 use leveret_core::Time;
 use mio::net::TcpListener;
 use mio::{Interest, Registry, Token};
 use tracing::warn;
 
 use super::transport::{Security, Transport};
-use crate::node::{Mail, Node, Stage};
+use crate::node::{Mail, Node, Shared, Stage};
 use crate::{Allowance, Certificates, Error, Handle, Protocol, machine};
 
 pub(super) const TOKEN: Token = Token(usize::MAX - 1);
@@ -18,21 +19,42 @@ const ACCEPTS_PER_TURN: usize = 64;
 const RETRY_MS: u64 = 100;
 const COMPLAINT_INTERVAL_MS: u64 = 10_000;
 
-struct Arrival {
-    transport: Transport,
-    peer: SocketAddr,
-    local: SocketAddr,
-    allowance: Allowance,
+pub(crate) struct Arrival {
+    pub transport: Transport,
+    pub peer: SocketAddr,
+    pub local: SocketAddr,
+    pub allowance: Allowance,
+    /// The node that passes it on.
+    pub via: Option<NodeId>,
 }
 
-fn lack_of_descriptors() -> String {
+/// Tells the core of the connections, and gives each to a network thread. The caller must `announce`.
+pub(crate) fn admit(shared: &mut Shared, arrivals: impl IntoIterator<Item = Arrival>) {
+    let canonical = |address: SocketAddr| SocketAddr::new(address.ip().to_canonical(), address.port());
+    if shared.stage != Stage::Running {
+        return;
+    }
+    for Arrival { transport, peer, local, allowance, via } in arrivals {
+        let id = shared.broker.connect(canonical(peer), canonical(local));
+        if allowance < Allowance::Anything {
+            shared.broker.turn_away(id, &lack_of_descriptors());
+        }
+        let owner = shared.accepted % shared.mailboxes.len();
+        shared.accepted += 1;
+        shared.owners.insert(id, owner);
+        shared.relays.extend(via.map(|via| (id, via)));
+        shared.mailboxes[owner].mail.push((id, Mail::Adopt(transport)));
+    }
+}
+
+pub(crate) fn lack_of_descriptors() -> String {
     format!("the node is out of file descriptors; raise its limit of {}", machine::descriptor_limit())
 }
 
 /// The AMQP listeners.
 #[derive(Debug, Default)]
 pub(crate) struct Ports {
-    listeners: Vec<(TcpListener, Option<Security>)>,
+    pub listeners: Vec<(TcpListener, Option<Security>)>,
 }
 
 impl Ports {
@@ -61,7 +83,6 @@ pub(super) struct Acceptor {
     ports: Ports,
     /// When to accept again without waiting to be told.
     pub due: Option<Time>,
-    accepted: usize,
     is_failing: bool,
     next_complaint: Time,
 }
@@ -78,37 +99,28 @@ impl Acceptor {
         self.due = None;
         let mut arrivals = Vec::new();
         (0..self.ports.listeners.len()).for_each(|index| self.accept_from(index, now, &mut arrivals));
-        let refusal = arrivals.iter().any(|it| it.allowance < Allowance::Anything).then(lack_of_descriptors);
         let closed = arrivals.extract_if(.., |it| it.allowance < Allowance::AmqpRefusal).count();
         if closed > 0 && self.next_complaint <= now {
             self.next_complaint = now.plus_ms(COMPLAINT_INTERVAL_MS);
-            warn!(reason = refusal, "new AMQP connections are closed");
+            warn!(reason = lack_of_descriptors(), "new AMQP connections are closed");
         }
-        let mut shared = node.lock();
-        if shared.stage != Stage::Running {
-            return;
-        }
-        let canonical = |address: SocketAddr| SocketAddr::new(address.ip().to_canonical(), address.port());
-        for Arrival { transport, peer, local, allowance } in arrivals {
-            let id = shared.broker.connect(canonical(peer), canonical(local));
-            if let Some(reason) = refusal.as_ref().filter(|_| allowance < Allowance::Anything) {
-                shared.broker.turn_away(id, reason);
-            }
-            let owner = self.accepted % shared.mailboxes.len();
-            self.accepted += 1;
-            shared.owners.insert(id, owner);
-            shared.mailboxes[owner].mail.push((id, Mail::Adopt(transport)));
-        }
+        admit(&mut node.lock(), arrivals);
     }
 
     fn accept_from(&mut self, index: usize, now: Time, arrivals: &mut Vec<Arrival>) {
         let (listener, security) = &self.ports.listeners[index];
-        let admit = |(socket, peer): (mio::net::TcpStream, _)| {
+        let arrive = |(socket, peer): (mio::net::TcpStream, _)| {
             let (local, allowance) = (socket.local_addr()?, Allowance::of(&socket));
-            Ok(Arrival { transport: Transport::new(socket, security.as_ref())?, peer, local, allowance })
+            Ok(Arrival {
+                transport: Transport::new(socket, security.as_ref())?,
+                peer,
+                local,
+                allowance,
+                via: None,
+            })
         };
         for _ in 0..ACCEPTS_PER_TURN {
-            match listener.accept().and_then(admit) {
+            match listener.accept().and_then(arrive) {
                 Ok(accepted) => arrivals.push(accepted),
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => return self.is_failing = false,
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}

@@ -19,10 +19,10 @@ use leveret_core::{ConnectionId, Output, Time};
 use mio::{Events, Interest, Poll, Token, Waker};
 
 use self::acceptor::Acceptor;
-pub(crate) use self::acceptor::Ports;
+pub(crate) use self::acceptor::{Arrival, Ports, admit, lack_of_descriptors};
 use self::inlet::{Intake, READ_BYTES, SMALLEST_READ_BYTES};
 use self::link::Link;
-pub(crate) use self::transport::Transport;
+pub(crate) use self::transport::{Security, Transport};
 use crate::Error;
 use crate::node::{FIRST_THREAD, Mail, Node, Stage};
 use crate::vigil::Vigil;
@@ -148,6 +148,7 @@ impl<'a> Network<'a> {
         self.sent.drain(..).for_each(|(id, parcel)| shared.broker.sent(id, parcel));
         for (id, cause) in self.gone.drain(..) {
             shared.owners.remove(&id);
+            shared.relays.remove(&id);
             shared.broker.disconnect(id, cause);
         }
         shared.broker.work();

@@ -26,13 +26,20 @@ pub(crate) struct Security {
 pub(crate) struct Transport {
     pub socket: TcpStream,
     tls: Option<Box<Session>>,
+    origin: Origin,
+}
+
+#[derive(Debug)]
+enum Origin {
+    Client(CertificateLogin),
+    /// Another node, whose TLS says nothing of the client's. That node has sent these details instead.
+    Relay(Option<Box<TlsDetails>>),
 }
 
 /// rustls holds at most 64 KiB of records to send, and one record or handshake message received.
 #[derive(Debug)]
 struct Session {
     connection: ServerConnection,
-    login: CertificateLogin,
     handshake_timeout_ms: u64,
     /// Another read would have news, though the socket will not say so.
     has_more: bool,
@@ -41,17 +48,19 @@ struct Session {
 
 impl Transport {
     pub fn new(socket: TcpStream, security: Option<&Security>) -> io::Result<Self> {
-        let session = |&Security { ref certificates, login, handshake_timeout_ms }| {
-            let connection = ServerConnection::new(certificates.current()).map_err(io::Error::other)?;
-            io::Result::Ok(Box::new(Session {
-                connection,
-                login,
-                handshake_timeout_ms,
-                has_more: false,
-                received_bytes: 0,
-            }))
+        let session = |security: &Security| {
+            let connection =
+                ServerConnection::new(security.certificates.current()).map_err(io::Error::other)?;
+            io::Result::Ok(Session::new(connection, security.handshake_timeout_ms))
         };
-        Ok(Self { socket, tls: security.map(session).transpose()? })
+        let origin = Origin::Client(security.map(|security| security.login).unwrap_or_default());
+        Ok(Self { socket, tls: security.map(session).transpose()?, origin })
+    }
+
+    /// `session` is with the other node, and has nothing unread.
+    pub fn relayed(socket: TcpStream, session: Option<ServerConnection>, client: Option<TlsDetails>) -> Self {
+        let tls = session.map(|connection| Session::new(connection, 0));
+        Self { socket, tls, origin: Origin::Relay(client.map(Box::new)) }
     }
 
     /// The time allowed for the TLS handshake, until that is over.
@@ -60,7 +69,10 @@ impl Transport {
     }
 
     pub fn tls_details(&self) -> Option<TlsDetails> {
-        self.tls.as_ref().map(|tls| tls::details(&tls.connection, tls.login))
+        match &self.origin {
+            Origin::Client(login) => self.tls.as_ref().map(|tls| tls::details(&tls.connection, *login)),
+            Origin::Relay(details) => details.as_deref().cloned(),
+        }
     }
 
     /// The most that an unfinished TLS handshake holds of the client's input.
@@ -92,6 +104,10 @@ impl Transport {
 }
 
 impl Session {
+    fn new(connection: ServerConnection, handshake_timeout_ms: u64) -> Box<Self> {
+        Box::new(Self { connection, handshake_timeout_ms, has_more: false, received_bytes: 0 })
+    }
+
     /// Left to itself rustls reads 4 KiB at a time. So the records are read into `buffer`, behind a gap
     /// for the one that rustls may have begun, and their text, which is shorter, follows them from the front.
     fn read(&mut self, socket: &mut TcpStream, buffer: &mut [u8]) -> io::Result<usize> {

@@ -9,9 +9,10 @@ use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::{Duration, SystemTime};
 
+use leveret_cluster::PeerTls;
 use leveret_config::Tls;
 use parking_lot::Mutex;
-use rustls::ServerConfig;
+use rustls::{ClientConfig, ServerConfig};
 use tracing::{info, warn};
 use x509_cert::Certificate;
 use x509_cert::der::Decode;
@@ -19,13 +20,14 @@ use x509_cert::der::Decode;
 use self::files::Files;
 pub use self::files::TlsFileError;
 pub(crate) use self::identity::details;
+use self::settings::Settings;
 use crate::Error;
 
 const RELOAD_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 pub struct Certificates {
-    current: Mutex<Arc<ServerConfig>>,
+    current: Mutex<Settings>,
 }
 
 impl Certificates {
@@ -60,7 +62,17 @@ impl Certificates {
 
     /// For one new session, which keeps them to its end.
     pub fn current(&self) -> Arc<ServerConfig> {
-        Arc::clone(&self.current.lock())
+        Arc::clone(&self.current.lock().server)
+    }
+}
+
+impl PeerTls for Certificates {
+    fn server(&self) -> Arc<ServerConfig> {
+        self.current()
+    }
+
+    fn client(&self) -> Arc<ClientConfig> {
+        Arc::clone(&self.current.lock().client)
     }
 }
 

@@ -9,14 +9,23 @@ use rustls::server::danger::ClientCertVerifier;
 use rustls::server::{NoServerSessionStorage, WebPkiClientVerifier};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::version::{TLS12, TLS13};
-use rustls::{RootCertStore, ServerConfig};
+use rustls::{ClientConfig, RootCertStore, ServerConfig};
 use x509_cert::Certificate;
 use x509_cert::der::Decode;
 
 use super::depth::DepthLimit;
 use super::files::{Files, PemFile, TlsFileError};
 
-pub(super) fn build(tls: &Tls, files: &Files) -> Result<Arc<ServerConfig>, TlsFileError> {
+const HAS_SUITES: &str = "the configuration has a suite for each version";
+
+#[derive(Debug)]
+pub(super) struct Settings {
+    pub server: Arc<ServerConfig>,
+    /// For calling another node, with the same certificate and the same authorities.
+    pub client: Arc<ClientConfig>,
+}
+
+pub(super) fn build(tls: &Tls, files: &Files) -> Result<Settings, TlsFileError> {
     #[allow(deprecated, reason = "ring has no post-quantum key exchange, but is the smaller build")]
     let mut provider = ring::default_provider();
     provider.cipher_suites.retain(|suite| tls.cipher_suites.contains(&suite.suite().into()));
@@ -25,23 +34,30 @@ pub(super) fn build(tls: &Tls, files: &Files) -> Result<Arc<ServerConfig>, TlsFi
         TlsVersion::Tls12 => &TLS12,
         TlsVersion::Tls13 => &TLS13,
     });
-    let verifier = match files.authorities.as_ref() {
-        Some(authorities) if tls.client_certificates != ClientCertificates::NotRequested => {
-            verifier(tls, authorities, &provider)?
-        }
-        _ => WebPkiClientVerifier::no_client_auth(),
+    let versions: Vec<_> = versions.collect();
+    let verifying =
+        files.authorities.as_ref().filter(|_| tls.client_certificates != ClientCertificates::NotRequested);
+    let roots = Arc::new(verifying.map_or(Ok(RootCertStore::empty()), roots)?);
+    let verifier = match verifying {
+        Some(authorities) => verifier(tls, authorities, &roots, &provider)?,
+        None => WebPkiClientVerifier::no_client_auth(),
     };
-    let own = own_certificate(files, &provider)?;
+    let own = Arc::new(SingleCertAndKey::from(own_certificate(files, &provider)?));
+    let client = ClientConfig::builder_with_provider(Arc::clone(&provider))
+        .with_protocol_versions(&versions)
+        .expect(HAS_SUITES)
+        .with_root_certificates(roots)
+        .with_client_cert_resolver(own.clone());
     let mut settings = ServerConfig::builder_with_provider(provider)
-        .with_protocol_versions(&versions.collect::<Vec<_>>())
-        .expect("the configuration has a suite for each version")
+        .with_protocol_versions(&versions)
+        .expect(HAS_SUITES)
         .with_client_cert_verifier(verifier)
-        .with_cert_resolver(Arc::new(SingleCertAndKey::from(own)));
+        .with_cert_resolver(own);
     // A resumed session would let in a client whose certificate has expired since.
     settings.session_storage = Arc::new(NoServerSessionStorage {});
     settings.send_tls13_tickets = 0;
     settings.ignore_client_order = true;
-    Ok(Arc::new(settings))
+    Ok(Settings { server: settings.into(), client: client.into() })
 }
 
 fn own_certificate(files: &Files, provider: &CryptoProvider) -> Result<CertifiedKey, TlsFileError> {
@@ -84,18 +100,22 @@ fn complete(chain: &mut Vec<CertificateDer<'static>>, authorities: Vec<Certifica
     }
 }
 
+fn roots(file: &PemFile) -> Result<RootCertStore, TlsFileError> {
+    let mut roots = RootCertStore::empty();
+    for (number, authority) in (1..).zip(file.certificates()?) {
+        roots.add(authority).map_err(|_| file.fault(format_args!("certificate {number} is malformed")))?;
+    }
+    Ok(roots)
+}
+
 fn verifier(
     tls: &Tls,
     file: &PemFile,
+    roots: &Arc<RootCertStore>,
     provider: &Arc<CryptoProvider>,
 ) -> Result<Arc<dyn ClientCertVerifier>, TlsFileError> {
-    let (authorities, mut roots) = (file.certificates()?, RootCertStore::empty());
-    for (number, authority) in (1..).zip(&authorities) {
-        roots
-            .add(authority.clone())
-            .map_err(|_| file.fault(format_args!("certificate {number} is malformed")))?;
-    }
-    let mut builder = WebPkiClientVerifier::builder_with_provider(Arc::new(roots), Arc::clone(provider));
+    let authorities = file.certificates()?;
+    let mut builder = WebPkiClientVerifier::builder_with_provider(Arc::clone(roots), Arc::clone(provider));
     if tls.client_certificates == ClientCertificates::Optional {
         builder = builder.allow_unauthenticated();
     }

@@ -84,7 +84,7 @@ impl Process {
         };
         let message_memory_bytes = random.choice([0, 4 << 10, 1 << 20]).unwrap();
         let settings = Settings { message_memory_bytes, ..Settings::default() };
-        let (state, Chores { mut journal, upkeep, pager, indexer, found }) =
+        let (state, Chores { mut journal, upkeep, pager, indexer, found, .. }) =
             recover(Arc::new(disk.clone()), Path::new(DATA_DIRECTORY), options)?;
         let (full_disk, mut patience) = (disk.clone(), random.fork());
         journal.wait_for_room_with(move |_| {
@@ -163,7 +163,7 @@ impl Process {
                 Round::Taken(snapshot) if self.would_block(&snapshot) => Round::Taken(snapshot),
                 Round::Taken(snapshot) => {
                     let is_stored =
-                        self.holding_index(true, || upkeep.checkpoint(self, &snapshot, &snapshot.encode()));
+                        self.holding_index(true, || upkeep.checkpoint(self, &snapshot, snapshot.encode()));
                     if is_stored.as_ref().is_err_and(Error::is_disk_full) {
                         let survey = upkeep.survey_without_checkpoint(&snapshot);
                         upkeep.reclaim(&survey, || true).map_err(|error| (Chore::Compaction, error))?;

@@ -11,5 +11,6 @@ mod inspection;
 mod journal;
 mod reading;
 mod real_disk;
+mod replication;
 mod simulation;
 mod space;

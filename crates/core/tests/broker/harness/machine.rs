@@ -58,7 +58,7 @@ impl Machine {
         let snapshot = self.broker.snapshot();
         self.sync()?;
         let host = Alone(RefCell::new(&mut self.broker));
-        assert!(self.chores.upkeep.checkpoint(&host, &snapshot, &snapshot.encode())?);
+        assert!(self.chores.upkeep.checkpoint(&host, &snapshot, snapshot.encode())?);
         Ok(snapshot)
     }
 

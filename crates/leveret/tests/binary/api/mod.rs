@@ -23,7 +23,7 @@ const REJECT: &str = "reject_requeue_false";
 const REQUEUE: &str = "reject_requeue_true";
 
 /// In `work`, the id `done` was acked and sent again, `dead` is in `work.dead`, and `late` waits for a retry.
-fn a_days_work(api: &Api) {
+pub fn a_days_work(api: &Api) {
     let arguments =
         json!({"x-ledger-ttl": "1h", "x-deduplication-window": "1h", "x-delayed-retry-intervals": ["1h"]});
     api.declare("work", arguments);

@@ -65,6 +65,11 @@ impl Broker {
         self.wait_for_log("Leveret is ready");
     }
 
+    /// For the next start.
+    pub fn reconfigure(&self, lines: &[&str]) {
+        std::fs::write(self.directory.path().join("leveret.conf"), lines.join("\n")).unwrap();
+    }
+
     pub fn restart(&mut self) {
         assert!(self.terminate().success());
         self.start_again();

@@ -2,6 +2,8 @@
 
 mod broker;
 mod client;
+mod cluster;
+mod ctl;
 mod http;
 mod log;
 mod volume;
@@ -11,6 +13,8 @@ use std::time::{Duration, Instant};
 
 pub use self::broker::{Broker, leveret};
 pub use self::client::{Client, connect, persistent};
+pub use self::cluster::Cluster;
+pub use self::ctl::{Run, ctl, over_http};
 pub use self::http::{Answer, Api, assert_has, column};
 pub use self::log::Log;
 pub use self::volume::Volume;

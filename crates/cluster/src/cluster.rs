@@ -1,0 +1,91 @@
+//! Starting and stopping a node's part in a cluster.
+
+use std::net::TcpListener;
+use std::path::Path;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+
+use leveret_store::Options;
+use tokio::runtime::Builder;
+
+use crate::net::{self, Pass};
+use crate::node::Node;
+use crate::replica::Replica;
+use crate::{Error, Host, Link, PeerTls, Way, formation, office, overseer};
+
+/// Dropping it hands over if the node leads, and closes the store. That blocks.
+pub struct Cluster {
+    node: Arc<Node>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Cluster {
+    /// Opens the data directory, and returns without waiting for other nodes. `listen` is called once the
+    /// directory is locked.
+    pub fn start<E: From<Error>>(
+        config: leveret_config::Cluster,
+        data_dir: &Path,
+        tls: Option<Arc<dyn PeerTls>>,
+        host: Arc<dyn Host>,
+        listen: impl FnOnce() -> Result<TcpListener, E>,
+    ) -> Result<Self, E> {
+        let failing = Arc::clone(&host);
+        let replica =
+            Replica::open(data_dir, Options::default(), &config.node, move |error| failing.fail(error))?;
+        let pass = Pass::new(config.secret.expose(), tls);
+        let mut cluster = Self { node: Arc::new(Node::new(config, host, replica, pass)), thread: None };
+        let (node, listener) = (Arc::clone(&cluster.node), listen()?);
+        let runtime =
+            Builder::new_current_thread().enable_all().build().map_err(Error::system("start a runtime"))?;
+        let thread = thread::Builder::new().name("raft".into()).spawn(move || {
+            runtime.block_on(async {
+                run(&node, listener).await.unwrap_or_else(|error| node.host.fail(error));
+                node.way.send_replace(Way::Closed("this node is stopping".into()));
+                // A core that is still there needs this runtime in order to give up.
+                let replica = Arc::clone(&node.replica);
+                drop(tokio::task::spawn_blocking(move || replica.dismiss_core()).await);
+                if let Some(raft) = node.raft.get() {
+                    drop(raft.shutdown().await);
+                }
+            });
+        });
+        cluster.thread = Some(thread.map_err(Error::system("start a thread"))?);
+        Ok(cluster)
+    }
+
+    pub fn link(&self) -> Link {
+        Link(Arc::clone(&self.node))
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        self.node.is_leaving.send_replace(true);
+        self.thread.take().into_iter().for_each(|thread| thread.join().expect("a panic ends the process"));
+        self.node.replica.close();
+    }
+}
+
+async fn run(node: &Arc<Node>, listener: TcpListener) -> Result<(), Error> {
+    let listener = tokio::net::TcpListener::from_std(listener).map_err(Error::system("watch a listener"))?;
+    tokio::spawn(net::serve(Arc::clone(node), listener));
+    let take_part = async {
+        let mut is_leaving = node.is_leaving.subscribe();
+        let has_founded = tokio::select! {
+            has_founded = formation::affiliate(node) => has_founded?,
+            _ = is_leaving.wait_for(|&is_leaving| is_leaving) => return Ok(()),
+        };
+        let raft = node.start_raft().await?;
+        if has_founded {
+            raft.trigger().elect(false).await.map_err(Error::raft)?;
+        }
+        tokio::select! {
+            Err(error) = formation::join(node) => Err(error),
+            held = office::hold(node, raft) => held,
+        }
+    };
+    tokio::select! {
+        result = take_part => result,
+        result = overseer::oversee(node) => result,
+    }
+}

@@ -1,0 +1,185 @@
+//! How a node comes to be in a cluster.
+//!
+//! A cluster is founded only when every listed node answers, and none has ever been in one. So a node with a
+//! new disk never starts a second cluster. All others join, whether at the beginning or years later.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::sleep;
+use tracing::{debug, info};
+
+use crate::error::aside;
+use crate::net::{Caller, Request};
+use crate::node::Node;
+use crate::replica::Affiliation;
+use crate::status::Report;
+use crate::types::Member;
+use crate::{Error, Role};
+
+const PAUSE: Duration = Duration::from_millis(50);
+
+#[derive(Debug, PartialEq)]
+enum Step {
+    Found,
+    Join(u64),
+    Wait(String),
+}
+
+/// `others` has the report of each other listed node, or why there is none.
+fn next_step(own: &Report, others: &[(String, Result<Report, String>)]) -> Step {
+    let reports = || others.iter().filter_map(|(_, report)| report.as_ref().ok());
+    let led = reports().find_map(|report| match report.affiliation {
+        Affiliation::Cluster(id) if report.role == Role::Leader => Some(id),
+        _ => None,
+    });
+    let is_new = |report: &Report| report.affiliation == Affiliation::None;
+    if own.has_data && !reports().all(is_new) {
+        return Step::Wait(
+            "the others have a cluster, and this node has data of its own; empty its data directory".into(),
+        );
+    } else if let Some(id) = led {
+        return Step::Join(id);
+    } else if !is_new(own) || !reports().all(is_new) {
+        return Step::Wait(
+            "this node has no data yet, and its cluster has no leader to get them from".into(),
+        );
+    } else if let Some((name, Err(cause))) = others.iter().find(|(_, report)| report.is_err()) {
+        return Step::Wait(format!(
+            "the cluster forms once all listed nodes answer, and {name} does not: {cause}"
+        ));
+    }
+    let mut all: Vec<_> = reports().chain([own]).collect();
+    all.sort_by_key(|report| (!report.has_data, &report.name));
+    match all[..] {
+        [first, second, ..] if second.has_data => Step::Wait(format!(
+            "{} and {} both have data, and only one node may; empty the data directories of the others",
+            first.name, second.name
+        )),
+        [first, ..] if first.id == own.id => Step::Found,
+        _ => Step::Wait("the cluster is forming".into()),
+    }
+}
+
+/// Returns once the node knows its cluster, with whether it has founded it.
+pub async fn affiliate(node: &Arc<Node>) -> Result<bool, Error> {
+    while node.cluster_id().is_none() {
+        let others = node.config.peers.keys().filter(|name| **name != node.config.node);
+        let others: Vec<_> = others.map(|name| (name.clone(), node.heard_from(None, name).0)).collect();
+        match next_step(&node.report(), &others) {
+            Step::Found => {
+                node.replica.found_cluster(node.own_member()).await?;
+                info!("this node has founded the cluster");
+                return Ok(true);
+            }
+            Step::Join(id) => {
+                let replica = Arc::clone(&node.replica);
+                aside(move || {
+                    replica.change_identity(|identity| identity.affiliation = Affiliation::Cluster(id))
+                })
+                .await?;
+            }
+            Step::Wait(reason) => {
+                *node.obstacle.lock() = reason;
+                sleep(PAUSE).await;
+            }
+        }
+    }
+    Ok(false)
+}
+
+impl Node {
+    /// The leader of this node's cluster, by its own account.
+    pub fn reported_leader(&self) -> Option<(Member, Report)> {
+        let (sightings, own) = (self.sightings.lock(), self.replica.affiliation());
+        let reports = sightings.values().filter_map(|it| Some((&it.member, it.report.as_ref().ok()?)));
+        let leaders = reports.filter(|(_, report)| report.role == Role::Leader && report.affiliation == own);
+        leaders.max_by_key(|(_, report)| report.term).map(|(member, report)| (member.clone(), report.clone()))
+    }
+
+    fn is_voter(&self) -> bool {
+        self.metrics().is_some_and(|metrics| {
+            let voters = metrics.committed_membership_config.membership().get_joint_config();
+            matches!(&voters[..], [voters] if voters.contains(&self.id))
+        })
+    }
+}
+
+/// Asks to be let in, until the node is a voter.
+pub async fn join(node: &Arc<Node>) -> Result<(), Error> {
+    if node.replica.identity().was_admitted {
+        return Ok(());
+    }
+    while !node.is_voter() {
+        if let Some((leader, report)) = node.reported_leader() {
+            let request = Request::Join { id: node.id, member: node.own_member() };
+            if let Err(error) = Caller::new(node, &leader, Some(report.id)).ask::<()>(request).await {
+                debug!(%error, "not admitted yet");
+            }
+        }
+        sleep(PAUSE).await;
+    }
+    info!("this node is a voter in the cluster");
+    let replica = Arc::clone(&node.replica);
+    aside(move || replica.change_identity(|identity| identity.was_admitted = true)).await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn fresh(name: &str) -> Report {
+        Report {
+            name: name.into(),
+            id: name.as_bytes()[0].into(),
+            affiliation: Affiliation::None,
+            has_data: false,
+            role: Role::Outsider,
+            term: 0,
+            applied: 0,
+            members: Vec::new(),
+            health: crate::Health::default(),
+        }
+    }
+
+    fn with_data(name: &str) -> Report {
+        Report { has_data: true, ..fresh(name) }
+    }
+
+    fn member(name: &str, role: Role) -> Report {
+        Report { affiliation: Affiliation::Cluster(7), role, ..with_data(name) }
+    }
+
+    fn step(own: Report, others: [Option<Report>; 2]) -> Step {
+        next_step(&own, &others.map(|report| ("x".into(), report.ok_or_else(|| "refused".into()))))
+    }
+
+    fn waits(step: Step, words: &str) -> bool {
+        matches!(step, Step::Wait(reason) if reason.contains(words))
+    }
+
+    #[test]
+    fn the_node_with_data_founds_or_else_the_first() {
+        assert_eq!(step(fresh("a"), [Some(fresh("b")), Some(fresh("c"))]), Step::Found);
+        assert_eq!(step(with_data("c"), [Some(fresh("a")), Some(fresh("b"))]), Step::Found);
+        assert!(waits(step(fresh("a"), [Some(fresh("b")), Some(with_data("c"))]), "forming"));
+        assert!(waits(
+            step(with_data("a"), [Some(fresh("b")), Some(with_data("c"))]),
+            "a and c both have data"
+        ));
+    }
+
+    #[test]
+    fn nobody_founds_while_a_cluster_could_exist() {
+        assert!(waits(step(fresh("a"), [Some(fresh("b")), None]), "x does not: refused"));
+        assert!(waits(step(fresh("a"), [Some(fresh("b")), Some(member("c", Role::Candidate))]), "no leader"));
+        let damaged = Report { affiliation: Affiliation::Lost, ..fresh("a") };
+        assert!(waits(step(damaged, [Some(fresh("b")), Some(fresh("c"))]), "no leader"));
+    }
+
+    #[test]
+    fn only_an_empty_node_joins() {
+        assert_eq!(step(fresh("a"), [None, Some(member("c", Role::Leader))]), Step::Join(7));
+        assert!(waits(step(with_data("a"), [None, Some(member("c", Role::Leader))]), "data of its own"));
+    }
+}

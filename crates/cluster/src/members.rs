@@ -1,0 +1,106 @@
+//! The leader's changes to the list of members.
+
+use std::collections::BTreeSet;
+
+use leveret_config::FEWEST_NODES;
+use openraft::{ChangeMembers, LogIdOptionExt};
+use tracing::info;
+
+use crate::Refusal;
+use crate::node::Node;
+use crate::types::{Member, Metrics, NodeId, Raft};
+
+/// A learner gets its vote once it lacks no more than this. Until it has them, it could hold up confirms.
+pub const CAUGHT_UP_BYTES: u64 = 16 << 20;
+
+type Change = ChangeMembers<NodeId, Member>;
+
+fn leading(node: &Node) -> Result<Metrics, Refusal> {
+    node.metrics().filter(|metrics| node.has_majority(metrics)).ok_or(Refusal::NotLeader)
+}
+
+fn named(metrics: &Metrics, name: &str) -> BTreeSet<NodeId> {
+    metrics.membership_config.nodes().filter(|(_, member)| member.name == name).map(|(id, _)| *id).collect()
+}
+
+async fn change(raft: &Raft, changes: Vec<Change>) -> Result<(), Refusal> {
+    let changed = raft.change_membership(Change::Batch(changes), false).await;
+    changed.map(drop).map_err(|error| Refusal::Unfinished(error.to_string()))
+}
+
+/// Takes the next step for a node that asks to join: first it learns, and then it votes in the place of
+/// any other with its name.
+pub async fn admit(node: &Node, raft: &Raft, id: NodeId, member: Member) -> Result<(), Refusal> {
+    let Ok(_turn) = node.reshuffle.try_lock() else { return Ok(()) };
+    let metrics = leading(node)?;
+    let (roster, name) = (&metrics.membership_config, member.name.clone());
+    let (mut namesakes, voters) = (named(&metrics, &name), roster.voter_ids().collect::<BTreeSet<_>>());
+    if !namesakes.remove(&id) {
+        change(
+            raft,
+            vec![Change::RemoveNodes(&namesakes - &voters), Change::AddNodes([(id, member)].into())],
+        )
+        .await?;
+        info!(node = name, "a node is catching up");
+    } else if !voters.contains(&id) && has_caught_up(node, &metrics, id) {
+        change(raft, vec![Change::AddVoterIds([id].into()), Change::RemoveVoters(namesakes)]).await?;
+        info!(node = name, "a node has caught up, and is a voter");
+    }
+    Ok(())
+}
+
+fn matched(metrics: &Metrics, id: NodeId) -> u64 {
+    metrics.replication.as_ref().and_then(|progress| progress.get(&id)).map_or(0, LogIdOptionExt::next_index)
+}
+
+fn has_caught_up(node: &Node, metrics: &Metrics, id: NodeId) -> bool {
+    node.replica.bytes_from(matched(metrics, id)).is_some_and(|bytes| bytes <= CAUGHT_UP_BYTES)
+}
+
+pub fn is_reachable(node: &Node, metrics: &Metrics, id: NodeId) -> bool {
+    let member = metrics.membership_config.membership().get_node(&id);
+    id == node.id || member.is_some_and(|member| node.heard_from(Some(id), &member.name).0.is_ok())
+}
+
+pub async fn forget(node: &Node, raft: &Raft, name: &str) -> Result<(), Refusal> {
+    let _turn = node.reshuffle.lock().await;
+    let metrics = leading(node)?;
+    let (doomed, voters) =
+        (named(&metrics, name), metrics.membership_config.voter_ids().collect::<BTreeSet<_>>());
+    let staying = &voters - &doomed;
+    if doomed.is_empty() {
+        return Err(Refusal::NoSuchNode(name.into()));
+    } else if staying.len() < FEWEST_NODES && staying != voters {
+        return Err(Refusal::TooFew);
+    } else if staying.iter().filter(|&&id| is_reachable(node, &metrics, id)).count() <= staying.len() / 2 {
+        return Err(Refusal::NoMajorityLeft);
+    }
+    change(raft, vec![Change::RemoveNodes(&doomed - &voters), Change::RemoveVoters(&doomed & &voters)])
+        .await?;
+    info!(node = name, "a node is removed from the cluster");
+    Ok(())
+}
+
+/// A change of voters takes two entries, and a leader may have fallen between them.
+pub async fn finish_change(node: &Node, raft: &Raft) -> Result<(), Refusal> {
+    let Ok(_turn) = node.reshuffle.try_lock() else { return Ok(()) };
+    match &leading(node)?.committed_membership_config.membership().get_joint_config()[..] {
+        [_, goal] => change(raft, vec![Change::ReplaceAllVoters(goal.clone())]).await,
+        _ => Ok(()),
+    }
+}
+
+/// The voter to hand over to: the one of that name, or else the one that lacks least.
+pub fn successor(node: &Node, name: Option<&str>) -> Result<NodeId, Refusal> {
+    let metrics = leading(node)?;
+    let wanted = name.map(|name| named(&metrics, name));
+    if let Some(name) = name.filter(|_| wanted.as_ref().is_some_and(BTreeSet::is_empty)) {
+        return Err(Refusal::NoSuchNode(name.into()));
+    }
+    let is_wanted = |id: &NodeId| wanted.as_ref().map_or(*id != node.id, |wanted| wanted.contains(id));
+    let is_fit = |&id: &NodeId| {
+        id == node.id || (is_reachable(node, &metrics, id) && has_caught_up(node, &metrics, id))
+    };
+    let candidates = metrics.membership_config.voter_ids().filter(is_wanted).filter(is_fit);
+    candidates.max_by_key(|&id| matched(&metrics, id)).ok_or(Refusal::NoSuccessor)
+}

@@ -1,0 +1,91 @@
+//! What nodes ask of each other. Each request has one answer, a `Result` whose error is a sentence.
+
+use std::net::SocketAddr;
+
+use bytes::Bytes;
+use openraft::EntryPayload;
+use openraft::raft::{AppendEntriesRequest, TransferLeaderRequest, VoteRequest};
+use serde::{Deserialize, Serialize};
+
+use crate::types::{Applied, Member, NodeId, Types, Vote};
+
+pub type Answer<T> = Result<T, String>;
+
+#[derive(Serialize, Deserialize)]
+pub struct Addressed<R> {
+    /// The cluster and the node that the request is meant for. Another may have taken their address.
+    pub to: Option<(u64, NodeId)>,
+    pub request: R,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Request {
+    /// With a blob for each batch among the entries.
+    Append(AppendEntriesRequest<Types>),
+    Vote(VoteRequest<Types>),
+    PreVote(VoteRequest<Types>),
+    TransferLeader(TransferLeaderRequest<Types>),
+    /// Is answered when the node is ready. Pieces follow, then `None`, and then the second answer.
+    Snapshot {
+        vote: Vote,
+        meta: Applied,
+    },
+    Report,
+    /// Is repeated until the node is a voter.
+    Join {
+        id: NodeId,
+        member: Member,
+    },
+    /// The node is about to stop, so its clients should be told.
+    Leave {
+        id: NodeId,
+    },
+    /// After the answer, the connection carries the client's bytes.
+    Relay {
+        via: NodeId,
+        guest: Guest,
+    },
+}
+
+impl Request {
+    pub fn batches(&mut self) -> impl Iterator<Item = &mut Bytes> {
+        let entries = if let Self::Append(request) = self { &mut request.entries[..] } else { &mut [] };
+        entries.iter_mut().filter_map(|entry| match &mut entry.payload {
+            EntryPayload::Normal(batch) => Some(&mut batch.bytes),
+            _ => None,
+        })
+    }
+}
+
+/// With its bytes as a blob.
+#[derive(Serialize, Deserialize)]
+pub struct PieceHeader {
+    pub name: String,
+    pub file_bytes: u64,
+    pub offset: u64,
+}
+
+/// A client that has come to another node, as that node saw it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Guest {
+    Amqp {
+        peer: SocketAddr,
+        local: SocketAddr,
+        tls: Option<ClientTls>,
+    },
+    /// `None` is the owner of that node's control socket.
+    Http {
+        peer: Option<SocketAddr>,
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ClientTls {
+    pub protocol: String,
+    pub cipher: String,
+    pub peer_subject: Option<String>,
+    pub peer_issuer: Option<String>,
+    pub login_name: Option<String>,
+}

@@ -1,0 +1,15 @@
+//! How nodes talk: one port, on which each connection proves the secret and then carries requests.
+
+mod client;
+mod handshake;
+mod messages;
+mod service;
+mod wire;
+
+pub(crate) use self::client::{Caller, Network};
+pub(crate) use self::handshake::Pass;
+pub use self::handshake::PeerTls;
+pub(crate) use self::messages::Request;
+pub use self::messages::{ClientTls, Guest};
+pub(crate) use self::service::serve;
+pub use self::wire::Stream;

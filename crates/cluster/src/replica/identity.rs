@@ -1,0 +1,101 @@
+//! The file `cluster`: who this node is, and its vote. It is a line of JSON, and a line with its CRC-32.
+
+use std::fs::{self, File};
+use std::io::{ErrorKind, Write};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::formats::to_json;
+use crate::Error;
+use crate::types::NodeId;
+
+const NAME: &str = "cluster";
+const PARTIAL_NAME: &str = "cluster.partial";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Affiliation {
+    /// It has never been in a cluster, and may found one.
+    None,
+    /// It has been in a cluster, and damage has taken the knowledge of which.
+    Lost,
+    Cluster(u64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ballot {
+    pub term: u64,
+    pub node: NodeId,
+    pub is_committed: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Identity {
+    pub name: String,
+    pub id: NodeId,
+    pub affiliation: Affiliation,
+    pub vote: Option<Ballot>,
+    /// It has been a voter. If it is none now, it was removed, and does not ask to come back.
+    pub was_admitted: bool,
+    /// The files beside this one are damaged, and are being set aside.
+    pub is_starting_over: bool,
+}
+
+/// 53 bits, which any reader of JSON keeps whole.
+pub fn random_id() -> Result<u64, Error> {
+    getrandom::u64().map(|bits| bits >> 11).map_err(Error::raft)
+}
+
+/// Whether the directory is that of a node in a cluster.
+pub fn is_member(directory: &Path) -> bool {
+    directory.join(NAME).exists()
+}
+
+pub fn sync_directory(directory: &Path) -> Result<(), Error> {
+    File::open(directory).and_then(|opened| opened.sync_all()).map_err(Error::file("sync", directory))
+}
+
+impl Identity {
+    pub fn new(name: &str, affiliation: Affiliation) -> Result<Self, Error> {
+        let (name, id) = (name.to_owned(), random_id()?);
+        Ok(Self { name, id, affiliation, vote: None, was_admitted: false, is_starting_over: false })
+    }
+
+    pub fn load(directory: &Path) -> Result<Option<Self>, Error> {
+        let path = directory.join(NAME);
+        let bytes = match fs::read(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            read => read.map_err(Error::file("read", &path))?,
+        };
+        let line = bytes.split(|&byte| byte == b'\n').next().filter(|line| sealed(line.to_vec()) == bytes);
+        let identity = line.and_then(|line| serde_json::from_slice(line).ok());
+        identity
+            .map(Some)
+            .ok_or_else(|| Error::Damaged(format!("the checksum of {} is wrong", path.display())))
+    }
+
+    pub fn save(&self, directory: &Path) -> Result<(), Error> {
+        let (partial, mut line) = (directory.join(PARTIAL_NAME), Vec::new());
+        to_json(self, &mut line);
+        let write = || {
+            let mut file = File::create(&partial)?;
+            file.write_all(&sealed(line))?;
+            file.sync_all()?;
+            fs::rename(&partial, directory.join(NAME))
+        };
+        write().map_err(Error::file("write", &partial))?;
+        sync_directory(directory)
+    }
+
+    pub fn remove(directory: &Path) -> Result<(), Error> {
+        let path = directory.join(NAME);
+        fs::remove_file(&path).map_err(Error::file("remove", &path))?;
+        sync_directory(directory)
+    }
+}
+
+fn sealed(mut line: Vec<u8>) -> Vec<u8> {
+    line.extend_from_slice(format!("\n{:08x}\n", crc32fast::hash(&line)).as_bytes());
+    line
+}

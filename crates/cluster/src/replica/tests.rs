@@ -1,0 +1,123 @@
+use std::fs;
+
+use leveret_store::Body;
+use openraft::storage::RaftStateMachine;
+use openraft::testing::log::{StoreBuilder, Suite};
+use openraft::{RaftLogReader, StorageError};
+use tempfile::TempDir;
+
+use super::*;
+use crate::types::{Proposal, Types, Vote};
+
+const KEPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/kept");
+
+struct Opened {
+    replica: Arc<Replica>,
+    directory: TempDir,
+}
+
+impl Opened {
+    fn new(directory: TempDir) -> Self {
+        let options = Options { segment_bytes: 16 << 10, ..Options::default() };
+        Self {
+            replica: Replica::open(directory.path(), options, "a", |error| panic!("{error}")).unwrap(),
+            directory,
+        }
+    }
+
+    fn copy_of(path: &Path) -> Self {
+        let directory = TempDir::new().unwrap();
+        copy(path, directory.path());
+        Self::new(directory)
+    }
+}
+
+impl Drop for Opened {
+    fn drop(&mut self) {
+        self.replica.close();
+    }
+}
+
+fn copy(from: &Path, to: &Path) {
+    for file in fs::read_dir(from).unwrap().map(Result::unwrap) {
+        fs::copy(file.path(), to.join(file.file_name())).unwrap();
+    }
+}
+
+struct Builder;
+
+impl StoreBuilder<Types, Log, Machine, Opened> for Builder {
+    async fn build(&self) -> Result<(Opened, Log, Machine), StorageError<Types>> {
+        let opened = Opened::new(TempDir::new().unwrap());
+        let replica = Arc::clone(&opened.replica);
+        Ok((opened, Log(replica.clone()), Machine(replica)))
+    }
+}
+
+/// The suite sleeps for a second after each purge, so its clock is one that skips ahead.
+#[tokio::test(start_paused = true)]
+async fn passes_the_storage_suite_of_openraft() {
+    Suite::test_all(Builder).await.unwrap();
+}
+
+fn member(name: &str) -> Member {
+    Member { name: name.into(), address: format!("{name}.example:25672") }
+}
+
+/// One of each kind.
+fn entries() -> Vec<Entry> {
+    let nodes = BTreeMap::from([(7, member("b")), (8, member("c")), (9, member("d"))]);
+    let joint = Membership::new(vec![[7].into(), [7, 8].into()], nodes).unwrap();
+    let batch = Proposal::new([Body { key: 5, parts: [b"a ", b"body"] }].into_iter(), b"records").unwrap();
+    let payloads = [EntryPayload::Blank, EntryPayload::Membership(joint), EntryPayload::Normal(batch)];
+    payloads
+        .into_iter()
+        .zip(1..)
+        .map(|(payload, index)| Entry { log_id: log_id(2, index), payload })
+        .collect()
+}
+
+async fn expect_whole(path: &Path) {
+    let opened = Opened::copy_of(path);
+    let (mut log, identity) = (Log(opened.replica.clone()), opened.replica.identity());
+    assert!(matches!(identity.affiliation, Affiliation::Cluster(_)));
+    assert_eq!(log.read_vote().await.unwrap(), Some(Vote::new_committed(2, 7)));
+
+    let (applied, roster) = Machine(opened.replica.clone()).applied_state().await.unwrap();
+    assert_eq!(applied, Some(log_id(1, 0)));
+    assert_eq!(roster.nodes().collect::<Vec<_>>(), [(&identity.id, &member("a"))]);
+
+    let whole = |entry: &Entry| match &entry.payload {
+        EntryPayload::Normal(batch) => format!("{} {:?}", entry.log_id, batch.bytes),
+        _ => format!("{entry:?}"),
+    };
+    let found = log.try_get_log_entries(..).await.unwrap();
+    assert_eq!(found.iter().map(whole).collect::<Vec<_>>(), entries().iter().map(whole).collect::<Vec<_>>());
+}
+
+/// Earlier versions wrote these, and they never change.
+#[tokio::test]
+async fn each_kept_directory_opens_whole() {
+    let kept: Vec<_> = fs::read_dir(KEPT).unwrap().map(|it| it.unwrap().path()).collect();
+    assert!(!kept.is_empty());
+    for path in kept {
+        expect_whole(&path).await;
+    }
+}
+
+/// With `LEVERET_KEEP=NAME` this adds the directory to those that are kept.
+#[tokio::test]
+async fn so_does_the_one_that_this_version_writes() {
+    let opened = Opened::new(TempDir::new().unwrap());
+    opened.replica.found_cluster(member("a")).await.unwrap();
+    let mut log = Log(opened.replica.clone());
+    log.append(entries(), IOFlushed::noop()).await.unwrap();
+    log.save_vote(&Vote::new_committed(2, 7)).await.unwrap();
+    opened.replica.close();
+    expect_whole(opened.directory.path()).await;
+    if let Ok(name) = std::env::var("LEVERET_KEEP") {
+        let path = Path::new(KEPT).join(name);
+        fs::create_dir(&path).unwrap();
+        copy(opened.directory.path(), &path);
+    }
+}

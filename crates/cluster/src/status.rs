@@ -1,0 +1,274 @@
+//! What a node tells the others of itself, and what it makes of their reports.
+
+use std::net::SocketAddr;
+use std::time::{Duration, Instant};
+
+use openraft::{LogIdOptionExt, LogIndexOptionExt, ServerState};
+use serde::{Deserialize, Serialize};
+
+use crate::members::CAUGHT_UP_BYTES;
+use crate::node::Node;
+use crate::replica::Affiliation;
+use crate::types::{Member, NodeId};
+
+/// Where this node sends a client.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Way {
+    Here,
+    Via {
+        leader: NodeId,
+        term: u64,
+    },
+    /// With the reason, in words for the client.
+    Closed(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    Leader,
+    Follower,
+    Candidate,
+    /// It is catching up, and has no vote yet.
+    Learner,
+    /// It is in the configuration, and not in the cluster.
+    Outsider,
+}
+
+impl Role {
+    pub fn name(self) -> &'static str {
+        ["leader", "follower", "candidate", "learner", "outsider"][self as usize]
+    }
+
+    pub fn votes(self) -> bool {
+        matches!(self, Self::Leader | Self::Follower | Self::Candidate)
+    }
+}
+
+/// A node's process and machine. A field that another version does not send is zero.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Health {
+    pub version: String,
+    pub uptime_ms: u64,
+    pub resident_bytes: u64,
+    pub memory_limit_bytes: u64,
+    pub disk_free_bytes: Option<u64>,
+    pub disk_free_limit_bytes: u64,
+    pub has_memory_alarm: bool,
+    pub has_disk_alarm: bool,
+    pub listeners: Vec<Endpoint>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Endpoint {
+    /// As RabbitMQ's API calls it.
+    pub protocol: String,
+    pub address: SocketAddr,
+    pub has_tls: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Report {
+    pub name: String,
+    pub id: NodeId,
+    pub affiliation: Affiliation,
+    pub has_data: bool,
+    pub role: Role,
+    pub term: u64,
+    /// The number of entries that it has applied.
+    pub applied: u64,
+    pub members: Vec<NodeId>,
+    pub health: Health,
+}
+
+/// What came of asking a node for its report.
+pub(crate) struct Sighting {
+    pub member: Member,
+    /// Of the last report or client that came from it, or else of the first question.
+    pub heard_at: Instant,
+    pub report: Result<Report, String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct NodeStatus {
+    pub name: String,
+    pub address: String,
+    pub role: Role,
+    /// The entries that it lacks. Only the leader knows.
+    pub lag_entries: Option<u64>,
+    /// About what those entries take.
+    pub lag_bytes: Option<u64>,
+    pub silent_for: Duration,
+    /// Or why it cannot be reached.
+    pub health: Result<Health, String>,
+}
+
+impl NodeStatus {
+    /// Whether the cluster could count on it at once. Only the leader knows.
+    pub fn has_caught_up(&self) -> bool {
+        let is_close =
+            self.role == Role::Leader || self.lag_bytes.is_some_and(|bytes| bytes <= CAUGHT_UP_BYTES);
+        self.role.votes() && self.health.is_ok() && is_close
+    }
+}
+
+/// The cluster as one node sees it.
+#[derive(Clone, Debug)]
+pub struct Status {
+    /// The name of that node.
+    pub seen_by: String,
+    pub leader: Option<String>,
+    pub term: u64,
+    /// The number of entries that a majority has.
+    pub committed: u64,
+    /// Why that node takes no clients.
+    pub refusal: Option<String>,
+    /// By name. While a node is replaced, two have one name.
+    pub nodes: Vec<NodeStatus>,
+}
+
+impl Status {
+    /// A single node, as a cluster of one.
+    pub fn alone(name: String, health: Health) -> Self {
+        let node = NodeStatus {
+            name: name.clone(),
+            address: String::new(),
+            role: Role::Leader,
+            lag_entries: None,
+            lag_bytes: None,
+            silent_for: Duration::ZERO,
+            health: Ok(health),
+        };
+        Self {
+            seen_by: name.clone(),
+            leader: Some(name),
+            term: 0,
+            committed: 0,
+            refusal: None,
+            nodes: vec![node],
+        }
+    }
+
+    /// The members other than the node whose view this is.
+    pub fn others(&self) -> impl Iterator<Item = &NodeStatus> {
+        self.nodes.iter().filter(|node| node.name != self.seen_by && node.role != Role::Outsider)
+    }
+
+    /// How many more voters may be lost before there is no majority. Negative if there is none.
+    pub fn spare_voters(&self) -> i64 {
+        let voters = self.nodes.iter().filter(|node| node.role.votes());
+        voters.clone().filter(|node| node.health.is_ok()).count() as i64 - (voters.count() / 2 + 1) as i64
+    }
+}
+
+impl Node {
+    pub fn report(&self) -> Report {
+        let (metrics, identity) = (self.metrics(), self.replica.identity());
+        let members =
+            metrics.as_ref().map(|it| it.membership_config.nodes().map(|(id, _)| *id).collect::<Vec<_>>());
+        let members = members.unwrap_or_default();
+        Report {
+            name: identity.name,
+            id: self.id,
+            affiliation: identity.affiliation,
+            has_data: self.replica.has_data(),
+            role: match metrics.as_ref().map(|metrics| metrics.state) {
+                Some(ServerState::Leader) => Role::Leader,
+                Some(ServerState::Follower) => Role::Follower,
+                Some(ServerState::Candidate) => Role::Candidate,
+                _ if members.contains(&self.id) => Role::Learner,
+                _ => Role::Outsider,
+            },
+            term: metrics.as_ref().map_or(0, |metrics| metrics.current_term),
+            applied: metrics.map_or(0, |metrics| metrics.last_applied.next_index()),
+            members,
+            health: self.host.health(),
+        }
+    }
+
+    /// The last report of a member, if it is that very node that has answered, and for how long none has.
+    pub fn heard_from(&self, id: Option<NodeId>, name: &str) -> (Result<Report, String>, Duration) {
+        let sightings = self.sightings.lock();
+        let Some(Sighting { heard_at, report, .. }) = sightings.get(name) else {
+            return (Err("it has not been asked yet".into()), Duration::ZERO);
+        };
+        match report {
+            Ok(report) if id.is_some_and(|id| id != report.id) => {
+                (Err("a node with another data directory has taken its place".into()), Duration::MAX)
+            }
+            report => (report.clone(), heard_at.elapsed()),
+        }
+    }
+
+    /// A probe may still be waiting on a connection from before the network was mended.
+    pub fn note_sign_of_life(&self, id: NodeId) {
+        let member = self.metrics().and_then(|it| it.membership_config.membership().get_node(&id).cloned());
+        let mut sightings = self.sightings.lock();
+        if let Some(sighting) = member.and_then(|member| sightings.get_mut(&member.name)) {
+            sighting.heard_at = Instant::now();
+        }
+    }
+
+    pub fn status(&self) -> Status {
+        let metrics = self.metrics();
+        let roster = metrics.as_ref().map(|metrics| &metrics.membership_config);
+        let leader = match *self.way.borrow() {
+            Way::Here => Some(self.id),
+            Way::Via { leader, .. } => Some(leader),
+            Way::Closed(_) => None,
+        };
+        let members =
+            roster.iter().flat_map(|roster| roster.nodes()).map(|(id, member)| (Some(*id), member.clone()));
+        let mut listed: Vec<_> = members.collect();
+        for member in self.listed_members() {
+            if listed.iter().all(|(_, known)| known.name != member.name) {
+                listed.push((None, member));
+            }
+        }
+        listed.sort_by(|(_, one), (_, other)| one.name.cmp(&other.name));
+
+        let describe = |(id, Member { name, address }): (Option<NodeId>, Member)| {
+            let is_own = id.map_or(name == self.config.node, |id| id == self.id);
+            let (report, silent_for) =
+                if is_own { (Ok(self.report()), Duration::ZERO) } else { self.heard_from(id, &name) };
+            let role = match id {
+                None => Role::Outsider,
+                Some(_) if id == leader => Role::Leader,
+                Some(id) if roster.is_none_or(|roster| roster.voter_ids().all(|voter| voter != id)) => {
+                    Role::Learner
+                }
+                Some(_) if report.as_ref().is_ok_and(|report| report.role == Role::Candidate) => {
+                    Role::Candidate
+                }
+                Some(_) => Role::Follower,
+            };
+            let matched =
+                metrics.as_ref().and_then(|it| Some(it.replication.as_ref()?.get(&id?)?.next_index()));
+            let lag_entries = metrics
+                .as_ref()
+                .zip(matched)
+                .map(|(it, has)| it.last_log_index.next_index().saturating_sub(has));
+            let lag_bytes = matched.and_then(|matched| self.replica.bytes_from(matched));
+            let address = self.config.peers.get(&name).cloned().unwrap_or(address);
+            NodeStatus {
+                name,
+                address,
+                role,
+                lag_entries,
+                lag_bytes,
+                silent_for,
+                health: report.map(|it| it.health),
+            }
+        };
+        let nodes: Vec<_> = listed.into_iter().map(describe).collect();
+        Status {
+            seen_by: self.config.node.clone(),
+            leader: nodes.iter().find(|node| node.role == Role::Leader).map(|node| node.name.clone()),
+            term: metrics.as_ref().map_or(0, |metrics| metrics.current_term),
+            committed: metrics.as_ref().map_or(0, |metrics| metrics.local_committed.next_index()),
+            refusal: if let Way::Closed(reason) = &*self.way.borrow() { Some(reason.clone()) } else { None },
+            nodes,
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! The nodes of a cluster.
+
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use crate::call::Call;
+use crate::command::Action::Run;
+use crate::command::Argument::{Optional, Required};
+use crate::command::Command;
+use crate::failure::{Exit, Failure, Outcome};
+use crate::text::plain;
+use crate::{Method, counted, size};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+
+pub(super) const COMMANDS: &[Command] = &[
+    Command {
+        name: "cluster_status",
+        about: "Show the nodes, their roles, and how far each is behind",
+        takes: &[],
+        banner: "",
+        action: Run(show),
+    },
+    Command {
+        name: "await_online_nodes",
+        about: "Wait until there is a leader, and this many nodes run and have caught up",
+        takes: &[Required("count")],
+        banner: "Will wait for at least {count} nodes to be online ...",
+        action: Run(await_online_nodes),
+    },
+    Command {
+        name: "transfer_leadership",
+        about: "Make the node the leader, or else any other. Clients reconnect",
+        takes: &[Optional("successor")],
+        banner: "Handing over ...",
+        action: Run(|call| {
+            change(call, Method::POST, "cluster/leader", json!({"node": call.optional("successor")}))
+        }),
+    },
+    Command {
+        name: "forget_cluster_node",
+        about: "Remove a node from the cluster",
+        takes: &[Required("member")],
+        banner: "Removing node {member} from the cluster",
+        action: Run(|call| change(call, Method::DELETE, "cluster/nodes/{member}", Value::Null)),
+    },
+];
+
+/// The broker's own words say which node is missing.
+fn change(call: &Call, method: Method, route: &str, body: Value) -> Outcome {
+    Ok(call.client.send(method, &call.route(route), &body).map(drop)?)
+}
+
+fn nodes(cluster: &Value) -> impl Iterator<Item = &Value> + Clone {
+    cluster["nodes"].as_array().into_iter().flatten()
+}
+
+fn await_online_nodes(call: &Call) -> Outcome {
+    let (wanted, start) = (call.number("count")?.unwrap_or_default(), Instant::now());
+    loop {
+        let state = match call.get("cluster") {
+            Ok(cluster) if cluster["leader"].is_null() => plain(&cluster["refusal"]),
+            Ok(cluster) => match nodes(&cluster).filter(|node| node["caught_up"] == true).count() {
+                online if online >= wanted => return Ok(()),
+                online => format!("{} online", counted(online as u64, "node")),
+            },
+            Err(error) if error.is_absent() => error.to_string(),
+            Err(error) => return Err(error.into()),
+        };
+        if call.timeout.is_some_and(|timeout| start.elapsed() >= timeout) {
+            return Err(Failure::new(Exit::Timeout, format!("the nodes were not online in time: {state}")));
+        }
+        sleep(POLL_INTERVAL);
+    }
+}
+
+fn describe(node: &Value) -> String {
+    let mut facts = vec![plain(&node["role"])];
+    facts.extend(node["address"].as_str().filter(|address| !address.is_empty()).map(String::from));
+    facts.extend(node["product_version"].as_str().map(|version| format!("Leveret {version}")));
+    facts.extend(node["lag_entries"].as_u64().filter(|_| node["role"] != "leader").map(|entries| {
+        match (entries, node["lag_bytes"].as_u64()) {
+            (0, _) => "up to date".into(),
+            (_, Some(bytes)) => format!("{} behind", size(bytes)),
+            (_, None) => "needs a whole copy".into(),
+        }
+    }));
+    facts.extend(node["fault"].as_str().map(|fault| format!("OUT OF REACH: {fault}")));
+    format!("{}: {}", plain(&node["name"]), facts.join(", "))
+}
+
+/// Scripts look for `rabbitmqctl`'s headings, and for its fields in JSON.
+fn show(call: &Call) -> Outcome {
+    let mut cluster = call.get("cluster")?;
+    let members = nodes(&cluster).filter(|node| node["role"] != "outsider");
+    let name = |node: &Value| plain(&node["name"]);
+    let all: Vec<_> = members.clone().map(name).collect();
+    let running: Vec<_> = members.filter(|node| node["running"] == true).map(name).collect();
+    let alarms = nodes(&cluster).flat_map(|node| {
+        let resources = node["alarms"].as_array().into_iter().flatten();
+        resources
+            .map(|resource| json!({"node": node["name"], "type": "resource_limit", "resource": resource}))
+    });
+    let alarms: Vec<_> = alarms.collect();
+    let alarm = |alarm: &Value| {
+        format!("Resource limit alarm: {} on node {}", plain(&alarm["resource"]), plain(&alarm["node"]))
+    };
+    let leader = cluster["leader"]
+        .as_str()
+        .map_or_else(|| format!("none: {}", plain(&cluster["refusal"])), String::from);
+    let basics = vec![
+        format!("Cluster name: {}", plain(&cluster["name"])),
+        format!("Leader: {leader}"),
+        format!("Term: {}", cluster["term"]),
+        format!("Committed entries: {}", cluster["committed"]),
+        format!("Nodes that may still be lost: {}", cluster["spare_voters"].as_u64().unwrap_or(0)),
+    ];
+    let mut lines = Vec::new();
+    for (heading, section) in [
+        ("Basics", basics),
+        ("Disk Nodes", all.clone()),
+        ("Running Nodes", running.clone()),
+        ("Roles", nodes(&cluster).map(describe).collect()),
+        ("Alarms", alarms.iter().map(alarm).collect()),
+    ] {
+        lines.extend([String::new(), heading.to_owned(), String::new()]);
+        lines.extend(if section.is_empty() { vec!["(none)".into()] } else { section });
+    }
+    call.printer.remark(&format!("Cluster status of node {} ...", plain(&cluster["seen_by"])))?;
+
+    let fields = json!({
+        "cluster_name": cluster["name"], "disk_nodes": all, "running_nodes": running, "alarms": alarms, "partitions": {},
+    });
+    if let (Some(cluster), Value::Object(fields)) = (cluster.as_object_mut(), fields) {
+        cluster.extend(fields);
+    }
+    call.printer.result(&lines[1..], &cluster)
+}

@@ -1,0 +1,97 @@
+//! In a cluster only the leader has a core, so the other nodes pass requests on to it.
+
+use std::time::Duration;
+
+use axum::body::{Body, Bytes, to_bytes};
+use axum::extract::Request;
+use axum::http::header::{CONNECTION, EXPECT};
+use axum::http::{Method, Version};
+use axum::response::Response;
+use hyper::client::conn::http1::handshake;
+use hyper_util::rt::TokioIo;
+use leveret_cluster::{Guest, Link, Passage, Way};
+use serde_json::Value;
+
+use crate::{Error, Peer};
+
+/// A leader that has given way may still answer, as it does to the request that made it give way.
+const LINGER: Duration = Duration::from_secs(1);
+const MAX_ANSWER_BYTES: usize = 64 << 20;
+
+/// Marks a request that another node has passed on. It goes no further.
+#[derive(Clone, Copy)]
+pub(crate) struct Relayed;
+
+/// Which node of a cluster answers a route.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Venue {
+    Leader,
+    /// Without a leader, the node that was asked. Such a route takes no body.
+    LeaderIfAny,
+    ThisNode,
+}
+
+pub(crate) enum Passed {
+    Answered(Response),
+    /// This node is to answer it.
+    Kept(Request),
+}
+
+impl Venue {
+    pub async fn pass_on(self, link: Option<Link>, request: Request) -> Result<Passed, Error> {
+        let Some(link) = link.filter(|_| request.extensions().get::<Relayed>().is_none()) else {
+            return Ok(Passed::Kept(request));
+        };
+        match self {
+            Self::Leader => match link.await_way().await {
+                Way::Here => Ok(Passed::Kept(request)),
+                Way::Via { .. } => forward(&link, request).await.map(Passed::Answered),
+                Way::Closed(reason) => Err(Error::unavailable(reason)),
+            },
+            Self::LeaderIfAny if matches!(link.way(), Way::Via { .. }) => {
+                let bare = request.map(drop);
+                let answer = forward(&link, bare.clone().map(|()| Body::empty())).await;
+                Ok(answer.map_or_else(|_| Passed::Kept(bare.map(|()| Body::empty())), Passed::Answered))
+            }
+            Self::LeaderIfAny | Self::ThisNode => Ok(Passed::Kept(request)),
+        }
+    }
+}
+
+async fn forward(link: &Link, mut request: Request) -> Result<Response, Error> {
+    let peer = match request.extensions().get().ok_or_else(Error::login_failed)? {
+        Peer::Network(address) => Some(*address),
+        Peer::Owner => None,
+    };
+    let Passage { stream, ended } = link.relay(Guest::Http { peer }).await.map_err(Error::unavailable)?;
+    let (mut sender, connection) =
+        handshake(TokioIo::new(stream)).await.map_err(|_| Error::leader_changed())?;
+    tokio::spawn(async move {
+        tokio::select! {
+            _ = connection => {}
+            () = async { ended.await; tokio::time::sleep(LINGER).await } => {}
+        }
+    });
+    // These concern only the client's own connection.
+    *request.version_mut() = Version::HTTP_11;
+    for name in [CONNECTION, EXPECT] {
+        request.headers_mut().remove(name);
+    }
+    let mut response = sender.send_request(request).await.map_err(|_| Error::leader_changed())?;
+    response.headers_mut().remove(CONNECTION);
+    Ok(response.map(Body::new))
+}
+
+/// A request of this node's own, with the rights of its owner. `path` is below `/api`.
+pub(crate) async fn ask(link: &Link, method: Method, path: &str, body: Bytes) -> Result<Value, Error> {
+    let request = Request::builder().method(method).uri(format!("/api{path}")).extension(Peer::Owner);
+    let response = forward(link, request.body(body.into()).map_err(Error::bad_request)?).await?;
+    let status = response.status();
+    let bytes =
+        to_bytes(response.into_body(), MAX_ANSWER_BYTES).await.map_err(|_| Error::leader_changed())?;
+    let answer: Value = serde_json::from_slice(&bytes).unwrap_or_default();
+    match answer["reason"].as_str() {
+        _ if status.is_success() => Ok(answer),
+        reason => Err(Error::new(status, "refused_by_leader", reason.unwrap_or(status.as_str()))),
+    }
+}

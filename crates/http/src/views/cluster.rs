@@ -1,0 +1,124 @@
+//! The nodes of a cluster. A single node is shown as a cluster of one.
+
+use leveret_cluster::{Health, NodeStatus, Status};
+use leveret_server::{Alarms, full_node_name};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Cluster {
+    /// Empty on a node that has no data yet.
+    name: String,
+    /// The node whose view this is: the leader, if there is one.
+    seen_by: String,
+    leader: Option<String>,
+    /// Why there is no leader.
+    refusal: Option<String>,
+    /// It rises with each election.
+    term: u64,
+    /// The number of journal entries that a majority has.
+    committed: u64,
+    /// How many more nodes may be lost. Negative without a majority.
+    spare_voters: i64,
+    nodes: Vec<Member>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Member {
+    name: String,
+    /// Where the other nodes reach it. Empty for a single node.
+    address: String,
+    /// `leader`, `follower`, `candidate`, `learner` (catching up) or `outsider` (only in the configuration).
+    role: &'static str,
+    running: bool,
+    /// It runs, votes, and lacks 16 MiB or less. False if there is no leader to tell.
+    caught_up: bool,
+    /// Why it cannot be reached.
+    fault: Option<String>,
+    silent_ms: Option<u64>,
+    /// The entries that it lacks. Only the leader knows.
+    lag_entries: Option<u64>,
+    /// About what those take. Null also if it needs a whole copy.
+    lag_bytes: Option<u64>,
+    product_version: Option<String>,
+    /// `memory` and `disk`.
+    alarms: Vec<&'static str>,
+}
+
+impl Cluster {
+    pub fn new(name: String, status: Status) -> Self {
+        let spare_voters = status.spare_voters();
+        let Status { seen_by, leader, term, committed, refusal, nodes } = status;
+        let (seen_by, leader) = (full_node_name(&seen_by), leader.as_deref().map(full_node_name));
+        let nodes = nodes.into_iter().map(Member::new).collect();
+        Self { name, seen_by, leader, refusal, term, committed, spare_voters, nodes }
+    }
+}
+
+impl Member {
+    fn new(node: NodeStatus) -> Self {
+        let caught_up = node.has_caught_up();
+        let NodeStatus { name, address, role, lag_entries, lag_bytes, silent_for, health } = node;
+        Self {
+            name: full_node_name(&name),
+            address,
+            role: role.name(),
+            running: health.is_ok(),
+            caught_up,
+            silent_ms: u64::try_from(silent_for.as_millis()).ok().filter(|_| health.is_err()),
+            lag_entries,
+            lag_bytes,
+            product_version: health.as_ref().ok().map(|health| health.version.clone()),
+            alarms: health.iter().flat_map(|health| Alarms::from(health).resources()).collect(),
+            fault: health.err(),
+        }
+    }
+}
+
+/// A node other than the leader, among `/nodes`.
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct OtherNode {
+    pub name: String,
+    r#type: &'static str,
+    running: bool,
+    being_drained: bool,
+    partitions: Vec<String>,
+    #[serde(flatten)]
+    figures: Option<NodeFigures>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct NodeFigures {
+    product_version: String,
+    /// In milliseconds.
+    uptime: u64,
+    mem_used: u64,
+    mem_limit: u64,
+    mem_alarm: bool,
+    disk_free: u64,
+    disk_free_limit: u64,
+    disk_free_alarm: bool,
+}
+
+impl OtherNode {
+    pub fn new(node: NodeStatus) -> Self {
+        let figures = node.health.ok().map(|health: Health| NodeFigures {
+            product_version: health.version,
+            uptime: health.uptime_ms,
+            mem_used: health.resident_bytes,
+            mem_limit: health.memory_limit_bytes,
+            mem_alarm: health.has_memory_alarm,
+            disk_free: health.disk_free_bytes.unwrap_or_default(),
+            disk_free_limit: health.disk_free_limit_bytes,
+            disk_free_alarm: health.has_disk_alarm,
+        });
+        Self {
+            name: full_node_name(&node.name),
+            r#type: "disc",
+            running: figures.is_some(),
+            being_drained: false,
+            partitions: Vec::new(),
+            figures,
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! What operators see and do, on any node.
+
+use std::fs;
+
+use serde_json::json;
+use tempfile::TempDir;
+
+use crate::metrics::{self, Page};
+use crate::support::{Cluster, assert_has, column, persistent, wait_until};
+
+#[test]
+fn roles_and_lag_show_in_ctl_the_api_and_the_metrics() {
+    let mut cluster = Cluster::start(&[metrics::LISTENER]);
+    cluster[1].ctl("check_if_node_is_quorum_critical").succeeds();
+    cluster[2].kill();
+    cluster.await_voters(1, 2);
+    let api = cluster[1].api();
+    api.declare("q", json!({}));
+
+    let status = api.get("cluster");
+    assert_has(&status, json!({"leader": "leveret@a", "seen_by": "leveret@a", "spare_voters": 0}));
+    assert_eq!(column(&status["nodes"], "role"), json!(["leader", "follower", "follower"]));
+    assert!(status["nodes"][2]["lag_entries"].as_u64() > Some(0));
+    assert_eq!(column(&api.get("nodes"), "running"), json!([true, true, false]));
+    assert!(api.get("nodes/leveret@b")["mem_used"].as_u64() > Some(0));
+    assert_has(
+        &api.get("attention")[0],
+        json!({"kind": "node_down", "name": "leveret@c", "spare_voters": 0}),
+    );
+
+    let text = cluster[1].ctl("cluster_status").succeeds();
+    assert!(
+        text.contains("Running Nodes\n\nleveret@a\nleveret@b\n\n") && text.contains("behind, OUT OF REACH"),
+        "{text}"
+    );
+    wait_until("the follower misses the node too", || {
+        cluster[1].ctl("check_if_node_is_quorum_critical").code == 69
+    });
+    cluster[1].ctl("transfer_leadership c").fails(69, "within reach");
+    cluster[1].ctl("await_online_nodes 3 --timeout 1").fails(75, "2 nodes online");
+    assert_has(&api.get("control/status"), json!({"node": "leveret@b", "cluster_name": status["name"]}));
+    assert_eq!(api.get("control/status")["totals"]["queue_count"], 1);
+
+    let [leader, follower] = [0, 1].map(|index| Page::scrape(&cluster[index], "/metrics"));
+    assert_eq!([&leader, &follower].map(|page| page.value("leveret_cluster_is_leader")), [1.0, 0.0]);
+    assert_eq!(follower.value(r#"leveret_cluster_node_up{node="leveret@c",role="follower"}"#), 0.0);
+    assert!(leader.value(r#"leveret_cluster_node_lag_bytes{node="leveret@c",role="follower"}"#) > 0.0);
+    assert_eq!([&leader, &follower].map(|page| page.count("rabbitmq_queues ")), [1, 0]);
+}
+
+#[tokio::test]
+async fn an_alarm_on_a_follower_blocks_publishers_everywhere() {
+    let cluster = Cluster::start(&[]);
+    let client = cluster[0].connect().await;
+    client.declare("q", &[]).await;
+    cluster[2].ctl("set_disk_free_limit 900000GB").succeeds();
+    cluster[0].wait_for_log("another node is low on disk");
+    cluster[1].ctl("check_local_alarms").succeeds();
+    cluster[1].api().ask("GET", "health/checks/alarms").refuses(503, "leveret@c");
+
+    let confirm = client.send("q", "held up", persistent()).await.unwrap();
+    wait_until("the publisher is blocked", || cluster[1].api().get("connections")[0]["state"] == "blocked");
+    cluster[2].ctl("set_disk_free_limit 1MB").succeeds();
+    assert!(confirm.await.unwrap().is_ack());
+}
+
+#[test]
+fn a_followers_definitions_are_imported_when_it_starts() {
+    let folder = TempDir::new().unwrap();
+    let write = |name: &str, queue: &str| {
+        let definitions =
+            json!({"vhosts": [{"name": "/"}], "queues": [{"vhost": "/", "name": queue, "durable": true}]});
+        fs::write(folder.path().join(name), definitions.to_string()).unwrap();
+    };
+    write("1.json", "first");
+    let mut cluster = Cluster::start(&[&format!("load_definitions = {}", folder.path().display())]);
+    assert_eq!(cluster[1].says("list_queues name"), "first\n");
+
+    write("2.json", "second");
+    cluster[1].restart();
+    cluster[1].wait_for_log("definitions imported");
+    assert_eq!(cluster[0].says("list_queues name"), "first\nsecond\n");
+    assert_eq!(cluster[0].says("list_users"), "");
+}
+
+#[test]
+fn stop_app_takes_one_node_out_and_start_app_brings_it_back() {
+    let cluster = Cluster::start(&[]);
+    cluster[0].ctl("stop_app").succeeds();
+    cluster.await_voters(1, 2);
+    cluster[1].api().declare("q", json!({}));
+    cluster[0].ctl("start_app").succeeds();
+    cluster[0].ctl("await_startup").succeeds();
+    assert_eq!(cluster[0].says("list_queues name"), "q\n");
+}

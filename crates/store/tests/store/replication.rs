@@ -1,0 +1,56 @@
+//! What a cluster needs: reading entries back, keeping them, and dropping the last ones.
+
+use leveret_store::{EntryIndex, Shelf, cut_after};
+use roaring::RoaringTreemap;
+
+use crate::harness::{Opened, body, simulated};
+
+const SIZE: usize = 1000;
+
+/// Entry `n` holds the keys from `10 * (n - 1)`.
+fn keys_of_entries(opened: &Opened, first: u64, last: u64) -> Result<Vec<u64>, leveret_store::Error> {
+    let (entries, mut keys) = (&opened.store.entries, Vec::new());
+    entries.read(entries.tail, (EntryIndex(first), EntryIndex(last)), |entry| {
+        assert!(entry.bodies.iter().all(|found| found.parts.concat() == body(found.key, SIZE)));
+        keys.extend(entry.bodies.iter().map(|found| found.key));
+        true
+    })?;
+    Ok(keys)
+}
+
+#[test]
+fn entries_that_are_kept_can_be_read_though_their_bodies_are_dead() {
+    let mut opened = simulated(1).1.open();
+    opened.store.entries.keep_from(opened.store.entries.tail);
+    opened.fill(0..500, SIZE);
+    opened.tidy(&RoaringTreemap::new(), 500);
+    assert_eq!(keys_of_entries(&opened, 3, 47).unwrap(), Vec::from_iter(20..470));
+
+    opened.store.entries.keep_from(opened.store.journal.last_write().unwrap());
+    opened.tidy(&RoaringTreemap::new(), 500);
+    assert!(keys_of_entries(&opened, 3, 47).unwrap_err().is_damage());
+}
+
+#[test]
+fn a_cut_leaves_the_entries_before_it_whenever_the_power_fails() {
+    for (seed, last) in (0..240).zip([7, 18, 29].into_iter().cycle()) {
+        let (disk, place) = simulated(seed);
+        place.open().fill(0..300, SIZE);
+        disk.stop_after(seed / 3);
+        let cut = || cut_after(place.disk.clone(), &place.path, EntryIndex(last));
+        let is_done = cut().is_ok();
+        disk.power_cut();
+
+        let reached = place.open().store.journal.last_index().0;
+        assert!(reached == last || (reached > last && !is_done), "seed {seed}: {reached}");
+        cut().unwrap();
+        let mut opened = place.open();
+        assert_eq!(opened.store.recovery.damage, [""; 0], "seed {seed}");
+        opened.publish(1000..1001, SIZE, "another leader's");
+        drop(opened);
+
+        let mut opened = place.open();
+        assert_eq!(opened.replayed().len() as u64, last + 1, "seed {seed}");
+        opened.expect_bodies(Shelf::Journal, (0..last * 10).chain([1000]), SIZE);
+    }
+}
