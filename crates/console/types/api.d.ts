@@ -39,7 +39,7 @@ declare namespace Api {
     object_totals: Record<"connections" | "channels" | "consumers" | "exchanges" | "queues", number>;
     queue_totals: Lengths;
     message_stats: Stats;
-    listeners: { protocol: string; ip_address: string; port: number }[];
+    listeners: { node: string; protocol: string; ip_address: string; port: number }[];
   }
 
   interface Node
@@ -60,6 +60,23 @@ declare namespace Api {
     io_write_bytes: number;
     io_sync_count: number;
     io_sync_avg_time: number;
+  }
+
+  interface Member {
+    name: string;
+    address: string;
+    role: "leader" | "follower" | "candidate" | "learner" | "outsider";
+    running: boolean;
+    fault: string | null;
+    lag_entries: number | null;
+    lag_bytes: number | null;
+    product_version: string | null;
+    alarms: string[];
+  }
+
+  interface Cluster {
+    spare_voters: number;
+    nodes: Member[];
   }
 
   interface Connection extends Figures<"recv_oct" | "send_oct"> {
@@ -250,6 +267,7 @@ declare namespace Api {
   type Finding = Named & { severity: Severity } & (
       | { kind: "alarm"; resource: "memory" | "disk" }
       | { kind: "descriptors"; used: number; limit: number }
+      | { kind: "node_down"; cause: string; spare_voters: number }
       | { kind: "unroutable"; count: number; routing_keys: string[]; latest_at: string }
       | { kind: "full"; messages: number }
       | { kind: "dead_letters_dropped"; count: number }

@@ -7,6 +7,7 @@ import { duration, relative } from "../ui/format.js";
 import { icon } from "../ui/icons.js";
 import { code, faint, joined } from "../ui/layout.js";
 import { t, tx } from "../ui/text.js";
+import { tolerance } from "./cluster.js";
 import { connectionLink, exchangeLink, findHref, namedKey, queueHref, queueLink } from "./links.js";
 
 /**
@@ -47,6 +48,12 @@ function wording(finding) {
           used: finding.used,
           limit: finding.limit,
         }),
+      };
+    case "node_down":
+      return {
+        what: t("The node {name} is out of reach", { name }),
+        remedy: toNode,
+        why: [code(finding.cause), " ", tolerance(finding.spare_voters)],
       };
     case "unroutable": {
       const keys = [...new Set(finding.routing_keys)];

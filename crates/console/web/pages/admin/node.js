@@ -1,8 +1,9 @@
-// The node: its resources, listeners and features.
+// The node that does the work: its resources, listeners and features. In a cluster, also the others.
 
 import { get, put } from "../../app/api.js";
 import { page } from "../../app/live.js";
 import { has } from "../../app/session.js";
+import { clusterCard } from "../../parts/cluster.js";
 import { resources } from "../../parts/resources.js";
 import { BYTES, chart, COUNT, flow, level, Range, RATE } from "../../ui/chart.js";
 import { button, field, input } from "../../ui/controls.js";
@@ -85,23 +86,28 @@ export function nodePage() {
   const range = new Range("totals");
   return page({
     title: t("Node"),
-    /** @returns {Promise<[Api.Node[], Api.Overview, Feature[], Feature[]]>} */
+    /** @returns {Promise<[Api.Node[], Api.Overview, Api.Cluster, Feature[], Feature[]]>} */
     load: () =>
       Promise.all([
         get(["nodes"], range.query),
         get(["overview"]),
+        get(["cluster"]),
         get(["feature-flags"]),
         get(["deprecated-features"]),
       ]),
-    view: ([[node], overview, flags, deprecated]) => [
+    view: ([[node], overview, cluster, flags, deprecated]) => [
       heading(node.name, { above: t("Node"), actions: range.choice() }),
+      clusterCard(cluster),
       columns(
         card(
           t("Details"),
           padded(details(node, overview)),
           has("administrator") && button(t("Rename the cluster"), () => askToRename(overview.cluster_name)),
         ),
-        card(t("Resources"), [padded(resources(node)), listenerTable(overview.listeners)]),
+        card(t("Resources"), [
+          padded(resources(node)),
+          listenerTable(overview.listeners.filter((listener) => listener.node === node.name)),
+        ]),
       ),
       charts(node, range),
       columns(
