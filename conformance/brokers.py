@@ -70,9 +70,14 @@ class Broker(ABC):
 class RabbitMQ(Broker):
     name = "rabbitmq"
 
+    def __init__(self, port: int, config: tuple[str, ...] = (), first_port: int | None = None) -> None:
+        """Nodes can form a cluster if they have the same `first_port`."""
+        super().__init__(port, config)
+        self.environment = {**os.environ, "RABBITMQ_PEER_FIRST": str(first_port or port)}
+
     def _peer(self, action: str, *args: str, check: bool = True) -> subprocess.CompletedProcess[str]:
         command = [str(PEER), action, str(self.port), *args]
-        return subprocess.run(command, check=check, capture_output=True, text=True)
+        return subprocess.run(command, check=check, env=self.environment, capture_output=True, text=True)
 
     def start(self) -> None:
         self._peer("start", *self.config)
@@ -133,8 +138,3 @@ class Leveret(Broker):
     def _check_alive(self) -> None:
         if self.process and self.process.poll() is not None:
             raise RuntimeError((self.home / "console.log").read_text()[-2000:])
-
-
-def create(which: str, port: int, config: tuple[str, ...] = ()) -> Broker:
-    """`which` is "rabbitmq" or the path of a leveret binary. `config` holds rabbitmq.conf lines."""
-    return RabbitMQ(port, config) if which == "rabbitmq" else Leveret(which, port, config)
