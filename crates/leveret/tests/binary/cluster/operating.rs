@@ -1,12 +1,15 @@
 //! What operators see and do, on any node.
 
 use std::fs;
+use std::io::Write;
+use std::net::TcpStream;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 use tempfile::TempDir;
 
 use crate::metrics::{self, Page};
-use crate::support::{Cluster, assert_has, column, persistent, wait_until};
+use crate::support::{Cluster, Wire, assert_has, column, persistent, wait_until};
 
 #[test]
 fn roles_and_lag_show_in_ctl_the_api_and_the_metrics() {
@@ -62,6 +65,21 @@ async fn an_alarm_on_a_follower_blocks_publishers_everywhere() {
     wait_until("the publisher is blocked", || cluster[1].api().get("connections")[0]["state"] == "blocked");
     cluster[2].ctl("set_disk_free_limit 1MB").succeeds();
     assert!(confirm.await.unwrap().is_ack());
+}
+
+/// The rule for `guest` goes by this address.
+#[test]
+fn the_leader_knows_a_client_by_its_own_address_and_not_the_followers() {
+    let cluster = Cluster::start(&[]);
+    let wire = Wire::open(&cluster[1], 0);
+    let expected = json!({"peer_port": wire.own_address().port(), "port": cluster[1].address("AMQP").port()});
+    assert_has(&cluster[0].api().get("connections")[0], expected);
+
+    let mut socket = TcpStream::connect(cluster[1].address("HTTP")).unwrap();
+    let login = BASE64_STANDARD.encode("guest:wrong");
+    write!(socket, "GET /api/whoami HTTP/1.0\r\nauthorization: Basic {login}\r\n\r\n").unwrap();
+    let refusal = cluster[0].wait_for_log("HTTP login refused");
+    assert!(refusal.contains(&format!("peer={} ", socket.local_addr().unwrap())), "{refusal}");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! A bare socket, for what no well-made client would send, or leave out.
 
 use std::io::{self, Read, Write};
-use std::net::TcpStream;
+use std::net::{SocketAddr, TcpStream};
 
 use leveret_amqp::frame::{self, Frame};
 use leveret_amqp::method::{
@@ -62,6 +62,10 @@ impl Wire {
         ChannelOpen::default().write(&mut bytes, 1);
         wire.write(&bytes);
         wire.expect("channel.open-ok").map(|()| wire)
+    }
+
+    pub fn own_address(&self) -> SocketAddr {
+        self.0.local_addr().unwrap()
     }
 
     pub fn write(&mut self, bytes: &[u8]) {
