@@ -81,6 +81,7 @@ pub fn play(seed: u64, sabotage: Option<Sabotage>) -> Tally {
         }
         world.disk.set_capacity(u64::MAX);
         world.let_time_pass();
+        world.memory.borrow_mut().note_fault();
         inspect(&world, is_power_cut);
     }
     drain::drain(&world);

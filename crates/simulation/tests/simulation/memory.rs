@@ -27,6 +27,8 @@ pub struct Copy {
     pub is_gone: Fact,
     /// For each queue of the lane, the turn in which a consumer first got it from there.
     pub heard_in_turn: [Option<u64>; 2],
+    /// Whether one has got it from there without the flag `redelivered`.
+    pub was_heard_as_new: [bool; 2],
 }
 
 #[derive(Clone, Debug)]
@@ -51,15 +53,27 @@ pub struct Memory {
     pub definitions: VecDeque<(u64, String)>,
     /// Rises each time that the gate lets outputs pass. Clients hear those of one turn in any order.
     pub turn: u64,
+    /// The last turn before the last fault.
+    pub turn_at_fault: u64,
 }
 
 impl Default for Memory {
     fn default() -> Self {
-        Self { records: Vec::new(), arrivals: Vec::new(), definitions: [(0, String::new())].into(), turn: 0 }
+        Self {
+            records: Vec::new(),
+            arrivals: Vec::new(),
+            definitions: [(0, String::new())].into(),
+            turn: 0,
+            turn_at_fault: 0,
+        }
     }
 }
 
 impl Memory {
+    pub fn note_fault(&mut self) {
+        self.turn_at_fault = self.turn;
+    }
+
     pub fn begin_sending(&mut self, has_arrived: Fact) -> Sending {
         self.arrivals.push(has_arrived);
         Sending(self.arrivals.len() - 1)
@@ -90,6 +104,7 @@ impl Memory {
             lane,
             is_gone: if message.may_vanish_from(lane) { Fact::Maybe } else { Fact::No },
             heard_in_turn: [None; 2],
+            was_heard_as_new: [false; 2],
         };
         let copies = route.lanes.iter().map(copy).collect();
         self.records.push_mut(Record { message, sending, sender, cause: None, may_be_repeated: true, copies })
@@ -138,7 +153,11 @@ impl Memory {
     pub fn check_offer(&mut self, number: Number, place: Place, is_redelivered: bool) {
         let turn = self.turn;
         let is_past = |heard: Option<u64>| heard.is_some_and(|heard| heard < turn);
-        let was_heard = is_past(self.copy(number, place.lane).heard_in_turn[place.stage]);
+        // Within one run a first delivery can wait behind its connection's replies until a second has overtaken it.
+        let turn_at_fault = self.turn_at_fault;
+        let copy = self.copy(number, place.lane);
+        let was_heard = copy.was_heard_as_new[place.stage]
+            || copy.heard_in_turn[place.stage].is_some_and(|heard| heard <= turn_at_fault);
         let Record { message, sender, .. } = &self.records[number];
         // A replay makes a new arrival. So does a second release of a transient message, which waits for no sync.
         let may_be_new = place.lane == Lane::Jobs || (place.lane == Lane::Later && !message.is_persistent);
@@ -158,6 +177,8 @@ impl Memory {
     pub fn hear(&mut self, number: Number, place: Place, is_redelivered: bool) {
         self.check_offer(number, place, is_redelivered);
         let turn = self.turn;
-        self.copy(number, place.lane).heard_in_turn[place.stage].get_or_insert(turn);
+        let copy = self.copy(number, place.lane);
+        copy.heard_in_turn[place.stage].get_or_insert(turn);
+        copy.was_heard_as_new[place.stage] |= !is_redelivered;
     }
 }
