@@ -1,5 +1,6 @@
 //! The `leveret` command.
 
+mod allocator;
 mod backup;
 mod check;
 mod data_directory;

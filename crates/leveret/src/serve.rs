@@ -14,7 +14,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc::{self, UnboundedReceiver};
 use tracing::{error, info, warn};
 
-use crate::{logging, readiness};
+use crate::{allocator, logging, readiness};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -33,6 +33,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> anyhow::Result<()> {
+    allocator::return_large_blocks();
     let Loaded { mut config, warnings } =
         leveret_config::load(arguments.config.as_deref(), &|name| std::env::var(name).ok())?;
     config.data_dir = arguments.data_dir.unwrap_or(config.data_dir);

@@ -186,6 +186,7 @@ async fn consumers_that_never_read_are_closed_and_lose_no_message() {
     drop(deaf);
     let ready = || trial.broker.api().get("overview")["queue_totals"]["messages_ready"].clone();
     wait_until("all messages are back", || ready() == json!(QUEUES));
+    wait_until("what the consumers held is given back", || trial.memory_mib("VmRSS") < 110);
     trial.expect_service(16 * MIB).await;
 }
 
