@@ -136,7 +136,6 @@ mod tests {
             has_data: false,
             role: Role::Outsider,
             term: 0,
-            applied: 0,
             members: Vec::new(),
             health: crate::Health::default(),
         }

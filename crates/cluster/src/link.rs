@@ -82,9 +82,7 @@ impl Link {
 
     fn caller(&self, leader: NodeId) -> io::Result<Caller> {
         // A node that is still catching up knows the leader's name only from its report.
-        let listed =
-            self.0.metrics().and_then(|it| it.membership_config.membership().get_node(&leader).cloned());
-        let member = listed.or_else(|| self.0.reported_leader().map(|(member, _)| member));
+        let member = self.0.member(leader).or_else(|| self.0.reported_leader().map(|(member, _)| member));
         let member = member.ok_or_else(|| io::Error::other("its address is not known yet"))?;
         Ok(Caller::new(&self.0, &member, Some(leader)))
     }

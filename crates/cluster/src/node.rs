@@ -79,6 +79,15 @@ impl Node {
         self.raft.get().map(|raft| raft.metrics().borrow_watched().clone())
     }
 
+    pub fn member(&self, id: NodeId) -> Option<Member> {
+        self.metrics()?.membership_config.membership().get_node(&id).cloned()
+    }
+
+    /// The configuration may know of a move.
+    pub fn address_of(&self, member: &Member) -> String {
+        self.config.peers.get(&member.name).unwrap_or(&member.address).clone()
+    }
+
     /// Those of the configuration, this node included.
     pub fn listed_members(&self) -> impl Iterator<Item = Member> {
         self.config

@@ -23,6 +23,12 @@ pub enum Way {
     Closed(String),
 }
 
+impl Way {
+    pub fn refusal(&self) -> Option<String> {
+        if let Self::Closed(reason) = self { Some(reason.clone()) } else { None }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
@@ -76,8 +82,6 @@ pub(crate) struct Report {
     pub has_data: bool,
     pub role: Role,
     pub term: u64,
-    /// The number of entries that it has applied.
-    pub applied: u64,
     pub members: Vec<NodeId>,
     pub health: Health,
 }
@@ -181,7 +185,6 @@ impl Node {
                 _ => Role::Outsider,
             },
             term: metrics.as_ref().map_or(0, |metrics| metrics.current_term),
-            applied: metrics.map_or(0, |metrics| metrics.last_applied.next_index()),
             members,
             health: self.host.health(),
         }
@@ -203,7 +206,7 @@ impl Node {
 
     /// A probe may still be waiting on a connection from before the network was mended.
     pub fn note_sign_of_life(&self, id: NodeId) {
-        let member = self.metrics().and_then(|it| it.membership_config.membership().get_node(&id).cloned());
+        let member = self.member(id);
         let mut sightings = self.sightings.lock();
         if let Some(sighting) = member.and_then(|member| sightings.get_mut(&member.name)) {
             sighting.heard_at = Instant::now();
@@ -228,7 +231,8 @@ impl Node {
         }
         listed.sort_by(|(_, one), (_, other)| one.name.cmp(&other.name));
 
-        let describe = |(id, Member { name, address }): (Option<NodeId>, Member)| {
+        let describe = |(id, member): (Option<NodeId>, Member)| {
+            let (address, name) = (self.address_of(&member), member.name);
             let is_own = id.map_or(name == self.config.node, |id| id == self.id);
             let (report, silent_for) =
                 if is_own { (Ok(self.report()), Duration::ZERO) } else { self.heard_from(id, &name) };
@@ -250,7 +254,6 @@ impl Node {
                 .zip(matched)
                 .map(|(it, has)| it.last_log_index.next_index().saturating_sub(has));
             let lag_bytes = matched.and_then(|matched| self.replica.bytes_from(matched));
-            let address = self.config.peers.get(&name).cloned().unwrap_or(address);
             NodeStatus {
                 name,
                 address,
@@ -267,7 +270,7 @@ impl Node {
             leader: nodes.iter().find(|node| node.role == Role::Leader).map(|node| node.name.clone()),
             term: metrics.as_ref().map_or(0, |metrics| metrics.current_term),
             committed: metrics.as_ref().map_or(0, |metrics| metrics.local_committed.next_index()),
-            refusal: if let Way::Closed(reason) = &*self.way.borrow() { Some(reason.clone()) } else { None },
+            refusal: self.way.borrow().refusal(),
             nodes,
         }
     }

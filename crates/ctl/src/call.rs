@@ -1,7 +1,8 @@
 //! One run of a command: its arguments, its way to the broker, and its output.
 
 use std::str::FromStr;
-use std::time::Duration;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
 
 use clap::ArgMatches;
 use serde_json::Value;
@@ -13,6 +14,7 @@ use crate::printer::Printer;
 use crate::{Client, Error, Method, Route, commands};
 
 pub(crate) const USUAL_TIMEOUT: Duration = Duration::from_secs(60);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 pub(crate) struct Call<'a> {
     command: &'a Command,
@@ -125,6 +127,18 @@ impl<'a> Call<'a> {
         if template.contains("{username}") {
             let complaint = self.fill("User \"{username}\" does not exist");
             self.get("users/{username}").if_missing(Exit::Unavailable, complaint)?;
+        }
+        Ok(())
+    }
+
+    /// Asks again and again, until `obstacle` finds none or the time is up.
+    pub fn wait(&self, complaint: &str, obstacle: impl Fn() -> Result<Option<String>, Error>) -> Outcome {
+        let start = Instant::now();
+        while let Some(obstacle) = obstacle()? {
+            if self.timeout.is_some_and(|timeout| start.elapsed() >= timeout) {
+                return Err(Failure::new(Exit::Timeout, format!("{complaint}: {obstacle}")));
+            }
+            sleep(POLL_INTERVAL);
         }
         Ok(())
     }

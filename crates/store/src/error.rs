@@ -93,11 +93,11 @@ impl From<Flaw> for Error {
 }
 
 impl Error {
-    /// Whether freeing space, or raising a quota, would help.
     pub fn is_damage(&self) -> bool {
         matches!(self, Self::Damaged { .. } | Self::DamagedBody(_))
     }
 
+    /// Whether freeing space, or raising a quota, would help.
     pub fn is_disk_full(&self) -> bool {
         matches!(self, Self::Io { cause, .. } if is_full(cause))
     }

@@ -44,8 +44,7 @@ async fn answer<T: DeserializeOwned>(line: &mut Line) -> io::Result<T> {
 impl Caller {
     /// Without `id`, whichever node has the address is meant.
     pub fn new(node: &Arc<Node>, member: &Member, id: Option<NodeId>) -> Self {
-        // The configuration may know of a move.
-        let address = node.config.peers.get(&member.name).unwrap_or(&member.address).clone();
+        let address = node.address_of(member);
         Self { node: Arc::clone(node), address, to: node.cluster_id().zip(id), line: None }
     }
 

@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::path::Path;
 
+use leveret_store::{Disk, RealDisk};
 use serde::{Deserialize, Serialize};
 
 use super::formats::to_json;
@@ -53,7 +54,7 @@ pub fn is_member(directory: &Path) -> bool {
 }
 
 pub fn sync_directory(directory: &Path) -> Result<(), Error> {
-    File::open(directory).and_then(|opened| opened.sync_all()).map_err(Error::file("sync", directory))
+    RealDisk.sync_directory(directory).map_err(Error::file("sync", directory))
 }
 
 impl Identity {

@@ -1,19 +1,14 @@
 //! The nodes of a cluster.
 
-use std::thread::sleep;
-use std::time::{Duration, Instant};
-
 use serde_json::{Value, json};
 
 use crate::call::Call;
 use crate::command::Action::Run;
 use crate::command::Argument::{Optional, Required};
 use crate::command::Command;
-use crate::failure::{Exit, Failure, Outcome};
+use crate::failure::Outcome;
 use crate::text::plain;
 use crate::{Method, counted, size};
-
-const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 pub(super) const COMMANDS: &[Command] = &[
     Command {
@@ -58,22 +53,16 @@ fn nodes(cluster: &Value) -> impl Iterator<Item = &Value> + Clone {
 }
 
 fn await_online_nodes(call: &Call) -> Outcome {
-    let (wanted, start) = (call.number("count")?.unwrap_or_default(), Instant::now());
-    loop {
-        let state = match call.get("cluster") {
-            Ok(cluster) if cluster["leader"].is_null() => plain(&cluster["refusal"]),
-            Ok(cluster) => match nodes(&cluster).filter(|node| node["caught_up"] == true).count() {
-                online if online >= wanted => return Ok(()),
-                online => format!("{} online", counted(online as u64, "node")),
-            },
-            Err(error) if error.is_absent() => error.to_string(),
-            Err(error) => return Err(error.into()),
-        };
-        if call.timeout.is_some_and(|timeout| start.elapsed() >= timeout) {
-            return Err(Failure::new(Exit::Timeout, format!("the nodes were not online in time: {state}")));
+    let wanted = call.number("count")?.unwrap_or_default();
+    call.wait("the nodes were not online in time", || match call.get("cluster") {
+        Ok(cluster) if cluster["leader"].is_null() => Ok(Some(plain(&cluster["refusal"]))),
+        Ok(cluster) => {
+            let online = nodes(&cluster).filter(|node| node["caught_up"] == true).count() as u64;
+            Ok((online < wanted).then(|| format!("{} online", counted(online, "node"))))
         }
-        sleep(POLL_INTERVAL);
-    }
+        Err(error) if error.is_absent() => Ok(Some(error.to_string())),
+        Err(error) => Err(error),
+    })
 }
 
 fn describe(node: &Value) -> String {

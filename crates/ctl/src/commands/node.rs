@@ -1,8 +1,5 @@
 //! Starting, stopping and asking after the node.
 
-use std::thread::sleep;
-use std::time::{Duration, Instant};
-
 use serde_json::Value;
 
 use super::status;
@@ -10,10 +7,8 @@ use crate::call::Call;
 use crate::command::Action::Run;
 use crate::command::Argument::{Optional, Setting, Switch};
 use crate::command::Command;
-use crate::failure::{Exit, Failure, Outcome};
+use crate::failure::{Failure, Outcome};
 use crate::{Error, Method};
-
-const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 pub(super) const COMMANDS: &[Command] = &[
     Command {
@@ -125,17 +120,10 @@ fn await_end(call: &Call) -> Outcome {
 }
 
 fn poll(call: &Call, event: &str, has_happened: fn(Result<Value, Error>) -> Result<bool, Error>) -> Outcome {
-    let start = Instant::now();
-    loop {
+    call.wait(&format!("the broker did not {event} in time"), || {
         let status = call.get(status::ROUTE);
         let state = |status: &Value| status["refusal"].as_str().unwrap_or("it is as after stop_app").into();
         let last = status.as_ref().map_or_else(Error::to_string, state);
-        if has_happened(status)? {
-            return Ok(());
-        }
-        if call.timeout.is_some_and(|timeout| start.elapsed() >= timeout) {
-            return Err(Failure::new(Exit::Timeout, format!("the broker did not {event} in time: {last}")));
-        }
-        sleep(POLL_INTERVAL);
-    }
+        Ok((!has_happened(status)?).then_some(last))
+    })
 }

@@ -22,7 +22,7 @@ const RETRY_DELAY: Duration = Duration::from_millis(20);
 /// A JSON file, or the `*.json` files of a directory in the order of their names. They are one whole.
 pub(crate) struct DefinitionFiles {
     path: PathBuf,
-    contents: Vec<Vec<u8>>,
+    contents: Vec<(PathBuf, Vec<u8>)>,
 }
 
 fn blame(error: Error, path: &Path) -> Error {
@@ -32,13 +32,22 @@ fn blame(error: Error, path: &Path) -> Error {
 impl DefinitionFiles {
     pub fn read(path: &Path) -> Result<Self, Error> {
         let files = files(path).map_err(|cause| blame(Error::bad_request(cause), path))?;
-        let contents = files.iter().map(|file| read(file).map_err(|error| blame(error, file)));
+        let contents = files.into_iter().map(|file| match read(&file) {
+            Ok(bytes) => Ok((file, bytes)),
+            Err(error) => Err(blame(error, &file)),
+        });
         Ok(Self { path: path.into(), contents: contents.collect::<Result<_, _>>()? })
     }
 
+    pub fn documents(&self) -> Result<Vec<Document>, Error> {
+        self.contents
+            .iter()
+            .map(|(file, bytes)| json::parse(bytes).map_err(|error| blame(error, file)))
+            .collect()
+    }
+
     pub async fn import(&self, handle: &Handle) -> Result<(), Error> {
-        let documents = self.contents.iter().map(|bytes| json::parse(bytes)).collect::<Result<_, _>>()?;
-        self.conclude(import(handle, documents, None).await.map(drop))
+        self.conclude(import(handle, self.documents()?, None).await.map(drop))
     }
 
     fn conclude(&self, outcome: Result<(), Error>) -> Result<(), Error> {
@@ -70,7 +79,7 @@ impl DefinitionFiles {
 
     async fn send(&self, link: &Link) -> Result<(), Error> {
         let mut whole = BTreeMap::<String, Vec<Value>>::new();
-        for bytes in &self.contents {
+        for (_, bytes) in &self.contents {
             for (kind, items) in json::parse::<Map<_, _>>(bytes)? {
                 if let Value::Array(items) = items {
                     whole.entry(kind).or_default().extend(items);
@@ -104,5 +113,5 @@ fn read(path: &Path) -> Result<Vec<u8>, Error> {
     {
         return Err(Error::bad_request(format_args!("it is larger than {DEFINITIONS_BYTES} bytes")));
     }
-    json::parse::<Document>(&bytes).map(|_| bytes)
+    Ok(bytes)
 }

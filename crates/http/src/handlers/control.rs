@@ -36,9 +36,7 @@ pub(crate) async fn status(request: Request) -> Result<Whole<Status>, Error> {
         }
         None => request.read(Broker::overview).ok().map(Counts::from),
     };
-    let refusal = handle
-        .cluster()
-        .and_then(|link| if let Way::Closed(reason) = link.way() { Some(reason) } else { None });
+    let refusal = handle.cluster().and_then(|link| link.way().refusal());
     Ok(Whole(Status::new(handle.vitals(), handle.cluster_identity().name, totals, refusal)))
 }
 

@@ -50,8 +50,9 @@ fn outlook(broker: &Broker, caller: &Caller, vhost: Option<&str>) -> Outlook {
 pub(crate) async fn list(request: Request) -> Result<List<AnyNode>, Error> {
     let (handle, churn) = (request.api.handle(), request.read(Broker::overview)?.churn);
     let own = AnyNode::Leader(Node::new(&handle.vitals(), churn, &request.rates(1)?).into());
-    let status = handle.cluster_status();
-    Ok([own].into_iter().chain(status.others().cloned().map(OtherNode::new).map(AnyNode::Other)).collect())
+    let status = handle.cluster().map(|link| link.status());
+    let others = status.iter().flat_map(|status| status.others()).cloned().map(OtherNode::new);
+    Ok([own].into_iter().chain(others.map(AnyNode::Other)).collect())
 }
 
 pub(crate) async fn show(request: Request) -> Result<One<AnyNode>, Error> {
