@@ -236,6 +236,10 @@ impl NodeCounts {
         }
     }
 
+    pub fn shift(&mut self, ms: i64) {
+        self.awaited_confirms.iter_mut().for_each(|(_, since, _)| *since = since.shifted(ms));
+    }
+
     pub fn synced(&mut self, durable: BatchNumber, now: Time) {
         while let Some((_, since, count)) = self.awaited_confirms.pop_front_if(|first| first.0 <= durable) {
             self.confirm_latency_ms.observe(now.0 - since.0, count);

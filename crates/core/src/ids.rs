@@ -64,6 +64,12 @@ impl Time {
     pub fn plus_ms(self, ms: u64) -> Self {
         Self(self.0.saturating_add(ms))
     }
+
+    /// The same moment, on a clock that has been set forwards by `ms`, or back if that is negative.
+    #[must_use]
+    pub fn shifted(self, ms: i64) -> Self {
+        Self(self.0.saturating_add_signed(ms))
+    }
 }
 
 /// RFC 3339 in UTC, to the millisecond.

@@ -133,6 +133,11 @@ impl Logins {
         outcome
     }
 
+    /// The clock has been set, which neither refills an allowance nor empties one.
+    pub fn shift(&mut self, ms: i64) {
+        self.full_at.values_mut().for_each(|time| *time = time.shifted(ms));
+    }
+
     /// Keeps the half that has failed most.
     fn make_room(&mut self, now: Time) {
         if self.full_at.len() >= MAX_ALLOWANCES {

@@ -38,6 +38,16 @@ impl Timers {
         }
     }
 
+    /// The clock has been set. Timeouts keep the time that they have left; messages are due by the clock.
+    pub fn shift(&mut self, ms: i64) {
+        for (timer, time) in &mut self.times {
+            if !matches!(timer, Timer::Messages(_)) {
+                *time = time.shifted(ms);
+            }
+        }
+        self.by_time = self.times.iter().map(|(&timer, &time)| (time, timer)).collect();
+    }
+
     pub fn next(&self) -> Option<Time> {
         self.by_time.first().map(|&(time, _)| time)
     }

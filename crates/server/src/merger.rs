@@ -19,8 +19,9 @@ pub(crate) fn run(node: &Node) -> Result<(), Error> {
         if shared.stage != Stage::Running {
             return Ok(());
         }
+        let now = shared.broker.now();
         drop(shared);
-        (disk_is_full, has_merged) = match node.indexer.merge(node.clock.now(), || node.is_running()) {
+        (disk_is_full, has_merged) = match node.indexer.merge(now, || node.is_running()) {
             Ok(has_merged) => (false, has_merged),
             Err(error) if error.is_disk_full() => {
                 if !disk_is_full {

@@ -10,6 +10,7 @@ use leveret_core::{BatchNumber, Broker, ConnectionId, Output, Time, Urgency};
 use mio::Waker;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use tokio::sync::{Notify, watch};
+use tracing::warn;
 
 use crate::clock::Clock;
 use crate::meters::Meters;
@@ -147,9 +148,15 @@ impl Node {
 
     /// Whoever changes the core must then call `announce`, now or with a later lock.
     pub fn lock(&self) -> MutexGuard<'_, Shared> {
-        let now = self.clock.now();
+        let reading = self.clock.read();
         let mut shared = self.shared.lock();
-        shared.broker.set_time(now);
+        if let Some(step_ms) = self.clock.follow_system(reading) {
+            warn!(step_ms, "the system's clock was set; expiry, delays and retries follow it");
+            shared.broker.shift_time(step_ms);
+            // It may sleep until a deadline that has come nearer.
+            self.wake(FIRST_THREAD);
+        }
+        shared.broker.set_time(self.clock.to_core_time(reading.monotonic));
         shared
     }
 

@@ -16,6 +16,12 @@ pub(super) struct Drops {
     quiet_until: Time,
 }
 
+impl Drops {
+    pub fn shift(&mut self, ms: i64) {
+        self.quiet_until = self.quiet_until.shifted(ms);
+    }
+}
+
 impl Broker {
     pub(super) fn note_drop(&mut self, vhost: VhostId, what: Dropped, name: &[u8], count: u64) {
         let (vhost, unlogged) = (&self.state.vhosts[&vhost].definition.name, &mut self.drops.unlogged);

@@ -34,6 +34,7 @@ mod reply_to;
 mod resources;
 mod settle;
 mod start;
+mod time_shift;
 mod transaction;
 mod work;
 
@@ -118,7 +119,7 @@ pub struct Broker {
 }
 
 impl Broker {
-    /// The broker's time never goes back, whatever the clock does.
+    /// Time has passed. An earlier one is ignored: only `shift_time` sets the broker's time back.
     pub fn set_time(&mut self, now: Time) {
         if now.0 / 1000 > self.now.0 / 1000 {
             self.arrivals.sample(self.state.last_sequence, self.now);

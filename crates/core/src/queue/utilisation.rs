@@ -25,6 +25,10 @@ impl Utilisation {
         *self = Self { has_room: true, since: now, share_until_then: 1.0 };
     }
 
+    pub fn shift(&mut self, ms: i64) {
+        self.since = self.since.shifted(ms);
+    }
+
     pub fn share(&self, now: Time) -> f64 {
         if now == self.since {
             return self.share_until_then;

@@ -163,8 +163,8 @@ impl<'a> Network<'a> {
             self.awaits_sync = shared.broker.awaits_sync();
             let mut work = None;
             if self.index == FIRST_THREAD {
-                work = shared.broker.next_deadline();
-                shared.planned_work = work;
+                shared.planned_work = shared.broker.next_deadline();
+                work = shared.planned_work.map(|at| node.clock.to_monotonic(at));
             }
             let deadlines = [at_once, timer, work, self.next_sweep, self.acceptor.due];
             (shared.stage, deadlines.into_iter().flatten().min())

@@ -1,5 +1,6 @@
 //! The end-to-end guarantees, one story at a time. The model tests try them together.
 
+mod clock;
 mod deduplication;
 mod forecasts;
 mod groups;

@@ -127,6 +127,13 @@ impl Node {
         self.world.borrow_mut().now = now;
     }
 
+    /// Sets the system's clock forwards, or back if `ms` is negative, while the broker runs.
+    pub fn set_clock(&self, ms: i64) {
+        let now = self.now().shifted(ms);
+        self.world.borrow_mut().now = now;
+        self.call(|broker| broker.shift_time(ms));
+    }
+
     /// Stops cleanly, and starts again with the clock set back.
     pub fn restart_earlier(&self, ms: u64) {
         self.stop();
