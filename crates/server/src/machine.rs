@@ -31,15 +31,17 @@ fn total_memory_bytes() -> u64 {
 fn group_limit_bytes(membership: &str, mount: &Path) -> Option<u64> {
     let limit_of = |line: &str| {
         let (controllers, group) = line.split_once(':')?.1.split_once(':')?;
-        let (root, file) = match controllers {
-            "" => (mount.to_owned(), "memory.max"),
+        let (root, files): (_, &[&str]) = match controllers {
+            // Above `memory.high` the kernel slows the process to a crawl, so the alarm must come before it.
+            "" => (mount.to_owned(), &["memory.max", "memory.high"]),
             _ if controllers.split(',').any(|name| name == "memory") => {
-                (mount.join("memory"), "memory.limit_in_bytes")
+                (mount.join("memory"), &["memory.limit_in_bytes"])
             }
             _ => return None,
         };
-        let read = |group| fs::read_to_string(root.join(group).join(file)).ok()?.trim().parse().ok();
-        Path::new(group.trim_start_matches('/')).ancestors().filter_map(read).min()
+        let groups = Path::new(group.trim_start_matches('/')).ancestors();
+        let paths = groups.flat_map(|group| files.iter().map(move |file| group.join(file)));
+        paths.filter_map(|path| fs::read_to_string(root.join(path)).ok()?.trim().parse().ok()).min()
     };
     membership.lines().filter_map(limit_of).min()
 }
@@ -92,6 +94,13 @@ mod tests {
         let files = [("a/b/memory.max", "max\n"), ("a/memory.max", "700\n"), ("memory.max", "900\n")];
         assert_eq!(limit("0::/a/b\n", &files), Some(700));
         assert_eq!(limit("0::/a/b\n", &files[..1]), None);
+    }
+
+    #[test]
+    fn the_level_at_which_the_kernel_throttles_counts_as_a_limit() {
+        let files = [("a/b/memory.max", "700\n"), ("a/b/memory.high", "max\n"), ("a/memory.high", "500\n")];
+        assert_eq!(limit("0::/a/b\n", &files), Some(500));
+        assert_eq!(limit("0::/a/b\n", &files[..2]), Some(700));
     }
 
     #[test]
