@@ -1,9 +1,10 @@
 //! The settings that TLS sessions start from, kept up to date with their files.
 
-mod depth;
+mod authorities;
 mod files;
 mod identity;
 mod settings;
+mod verifier;
 
 use std::sync::{Arc, Weak};
 use std::thread;

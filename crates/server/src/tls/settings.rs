@@ -4,17 +4,15 @@ use std::sync::Arc;
 
 use leveret_config::{ClientCertificates, Tls, TlsVersion};
 use rustls::crypto::{CryptoProvider, ring};
-use rustls::pki_types::CertificateDer;
 use rustls::server::danger::ClientCertVerifier;
 use rustls::server::{NoServerSessionStorage, WebPkiClientVerifier};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::version::{TLS12, TLS13};
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
-use x509_cert::Certificate;
-use x509_cert::der::Decode;
 
-use super::depth::DepthLimit;
+use super::authorities::Authorities;
 use super::files::{Files, PemFile, TlsFileError};
+use super::verifier::ChainVerifier;
 
 const HAS_SUITES: &str = "the configuration has a suite for each version";
 
@@ -37,7 +35,9 @@ pub(super) fn build(tls: &Tls, files: &Files) -> Result<Settings, TlsFileError> 
     let versions: Vec<_> = versions.collect();
     let verifying =
         files.authorities.as_ref().filter(|_| tls.client_certificates != ClientCertificates::NotRequested);
-    let roots = Arc::new(verifying.map_or(Ok(RootCertStore::empty()), roots)?);
+    let roots = Arc::new(
+        verifying.map_or(Ok(RootCertStore::empty()), |file| Authorities::read(file)?.root_store(file))?,
+    );
     let verifier = match verifying {
         Some(authorities) => verifier(tls, authorities, &roots, &provider)?,
         None => WebPkiClientVerifier::no_client_auth(),
@@ -63,7 +63,7 @@ pub(super) fn build(tls: &Tls, files: &Files) -> Result<Settings, TlsFileError> 
 fn own_certificate(files: &Files, provider: &CryptoProvider) -> Result<CertifiedKey, TlsFileError> {
     let mut chain = files.chain.certificates()?;
     if let Some(authorities) = &files.authorities {
-        complete(&mut chain, authorities.certificates()?);
+        Authorities::read(authorities)?.complete(&mut chain);
     }
     let key = provider.key_provider.load_private_key(files.key.private_key()?).map_err(|_| {
         files.key.fault("the key must be RSA of 2048 to 4096 bits, ECDSA on P-256 or P-384, or Ed25519")
@@ -79,49 +79,18 @@ fn own_certificate(files: &Files, provider: &CryptoProvider) -> Result<Certified
     }
 }
 
-/// RabbitMQ takes the intermediates of its own chain from the file of authorities, so setups keep them there.
-fn complete(chain: &mut Vec<CertificateDer<'static>>, authorities: Vec<CertificateDer<'static>>) {
-    let names = |certificate: &CertificateDer| {
-        let certificate = Certificate::from_der(certificate).ok()?;
-        Some((
-            certificate.tbs_certificate().subject().clone(),
-            certificate.tbs_certificate().issuer().clone(),
-        ))
-    };
-    let mut intermediates: Vec<_> = authorities
-        .into_iter()
-        .filter_map(|certificate| Some((names(&certificate)?, certificate)))
-        .filter(|((subject, issuer), _)| subject != issuer)
-        .collect();
-    while let Some((_, issuer)) = chain.last().and_then(names)
-        && let Some(next) = intermediates.iter().position(|((subject, _), _)| *subject == issuer)
-    {
-        chain.push(intermediates.swap_remove(next).1);
-    }
-}
-
-fn roots(file: &PemFile) -> Result<RootCertStore, TlsFileError> {
-    let mut roots = RootCertStore::empty();
-    for (number, authority) in (1..).zip(file.certificates()?) {
-        roots.add(authority).map_err(|_| file.fault(format_args!("certificate {number} is malformed")))?;
-    }
-    Ok(roots)
-}
-
 fn verifier(
     tls: &Tls,
     file: &PemFile,
     roots: &Arc<RootCertStore>,
     provider: &Arc<CryptoProvider>,
 ) -> Result<Arc<dyn ClientCertVerifier>, TlsFileError> {
-    let authorities = file.certificates()?;
-    let mut builder = WebPkiClientVerifier::builder_with_provider(Arc::clone(roots), Arc::clone(provider));
+    let authorities = Authorities::read(file)?;
+    let mut builder = WebPkiClientVerifier::builder_with_provider(Arc::clone(roots), Arc::clone(provider))
+        .add_root_hint_subjects(authorities.intermediate_subjects());
     if tls.client_certificates == ClientCertificates::Optional {
         builder = builder.allow_unauthenticated();
     }
     let verifier = builder.build().map_err(|cause| file.fault(cause))?;
-    Ok(match tls.max_intermediates {
-        Some(max) => Arc::new(DepthLimit { verifier, authorities, max_intermediates: max.into() }),
-        None => verifier,
-    })
+    Ok(Arc::new(ChainVerifier { verifier, authorities, max_intermediates: tls.max_intermediates }))
 }

@@ -1,4 +1,4 @@
-//! A limit on the length of a client's chain, which rustls has no setting for.
+//! Checks a client's chain: it may use the intermediates of `cacertfile`, and has a limit on its length.
 
 use std::sync::Arc;
 
@@ -7,25 +7,27 @@ use rustls::pki_types::{CertificateDer, UnixTime};
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::{CertificateError, DigitallySignedStruct, DistinguishedName, Error, SignatureScheme};
 
+use super::authorities::Authorities;
+
 #[derive(Debug)]
-pub(super) struct DepthLimit {
+pub(super) struct ChainVerifier {
     pub verifier: Arc<dyn ClientCertVerifier>,
-    /// Many clients send these along too. They are no intermediates.
-    pub authorities: Vec<CertificateDer<'static>>,
-    pub max_intermediates: usize,
+    pub authorities: Authorities,
+    pub max_intermediates: Option<u8>,
 }
 
-impl ClientCertVerifier for DepthLimit {
+impl ClientCertVerifier for ChainVerifier {
     fn verify_client_cert(
         &self,
         own: &CertificateDer<'_>,
         others: &[CertificateDer<'_>],
         now: UnixTime,
     ) -> Result<ClientCertVerified, Error> {
-        if others.iter().filter(|other| !self.authorities.contains(other)).count() > self.max_intermediates {
+        let (intermediates, depth) = self.authorities.intermediates_for(own, others);
+        if self.max_intermediates.is_some_and(|max| depth > max.into()) {
             return Err(CertificateError::ApplicationVerificationFailure.into());
         }
-        self.verifier.verify_client_cert(own, others, now)
+        self.verifier.verify_client_cert(own, &intermediates, now)
     }
 
     fn client_auth_mandatory(&self) -> bool {
