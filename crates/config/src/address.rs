@@ -8,7 +8,7 @@ pub(crate) const EVERY_INTERFACE: IpAddr = IpAddr::V6(Ipv6Addr::UNSPECIFIED);
 
 /// Reads `HOST:PORT`, or a port alone for all interfaces. The host is an IP address or `localhost`.
 /// An IPv6 address needs no brackets: RabbitMQ's files have `:::5672` and `::1:5672`.
-pub fn parse_address(text: &str) -> Result<SocketAddr, InvalidValue> {
+pub(crate) fn parse_address(text: &str) -> Result<SocketAddr, InvalidValue> {
     let text = text.trim();
     let (host, port) = text.rsplit_once(':').unwrap_or(("", text));
     let ip = if host.is_empty() { Ok(EVERY_INTERFACE) } else { parse_ip(host) };

@@ -4,12 +4,13 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use crate::address::EVERY_INTERFACE;
-use crate::{Cluster, Secret, TlsListeners};
+use crate::{Cluster, Cors, Metrics, Secret, TlsListeners, VhostDefaults};
 
 pub(crate) const AMQP_PORT: u16 = 5672;
 pub(crate) const HTTP_PORT: u16 = 15672;
 pub(crate) const HTTPS_PORT: u16 = 15671;
 pub(crate) const PROMETHEUS_PORT: u16 = 15692;
+pub(crate) const PROMETHEUS_TLS_PORT: u16 = 15691;
 pub(crate) const GUEST: &str = "guest";
 
 #[derive(Clone, Debug, PartialEq)]
@@ -25,9 +26,16 @@ pub struct Config {
     pub http_tls: Option<TlsListeners>,
     /// Headers for every management response. Names are in lower case, values in printable ASCII.
     pub http_headers: Vec<(&'static str, String)>,
+    /// What the API's and the console's paths start with: nothing, or such as `/mq`.
+    pub http_path_prefix: String,
+    /// `None` leaves each route its own limit.
+    pub http_max_body_bytes: Option<usize>,
+    pub cors: Cors,
     /// How long a login to the console lasts.
     pub session_minutes: u32,
     pub prometheus_listener: Option<SocketAddr>,
+    pub prometheus_tls: Option<TlsListeners>,
+    pub metrics: Metrics,
     /// For AMQP sockets.
     pub socket_options: SocketOptions,
     /// `None` leaves the number to the server.
@@ -47,6 +55,14 @@ pub struct Config {
     pub nacks_unroutable: bool,
     pub handshake_timeout_ms: u64,
     pub tls_handshake_timeout_ms: u64,
+    pub interceptors: Interceptors,
+    /// Whether a quorum queue may be declared again as a classic one.
+    pub relaxes_quorum_redeclaration: bool,
+    /// `None` is no limit.
+    pub channel_max_per_node: Option<u32>,
+    /// `None` is no limit.
+    pub vhost_max: Option<u32>,
+    pub vhost_defaults: VhostDefaults,
 
     pub default_vhost: String,
     pub default_user: String,
@@ -60,6 +76,8 @@ pub struct Config {
     pub cluster_name: Option<String>,
 
     pub loopback_users: Vec<String>,
+    /// Whether `guest` may also log in from the networks that the machine's interfaces are on.
+    pub guest_from_local_networks: bool,
     /// In the order in which they are offered. Never empty.
     pub auth_mechanisms: Vec<AuthMechanism>,
     pub certificate_login: CertificateLogin,
@@ -87,8 +105,13 @@ impl Default for Config {
             http_listener: Some(SocketAddr::new(EVERY_INTERFACE, HTTP_PORT)),
             http_tls: None,
             http_headers: Vec::new(),
+            http_path_prefix: String::new(),
+            http_max_body_bytes: None,
+            cors: Cors::default(),
             session_minutes: 480,
             prometheus_listener: Some(SocketAddr::new(EVERY_INTERFACE, PROMETHEUS_PORT)),
+            prometheus_tls: None,
+            metrics: Metrics::default(),
             socket_options: SocketOptions::default(),
             network_threads: None,
             connection_max: None,
@@ -100,6 +123,11 @@ impl Default for Config {
             nacks_unroutable: false,
             handshake_timeout_ms: 10_000,
             tls_handshake_timeout_ms: 5_000,
+            interceptors: Interceptors::default(),
+            relaxes_quorum_redeclaration: false,
+            channel_max_per_node: None,
+            vhost_max: None,
+            vhost_defaults: VhostDefaults::default(),
             default_vhost: "/".into(),
             default_user: GUEST.into(),
             default_pass: Secret::new(GUEST),
@@ -109,6 +137,7 @@ impl Default for Config {
             definitions_path: None,
             cluster_name: None,
             loopback_users: vec![GUEST.into()],
+            guest_from_local_networks: false,
             auth_mechanisms: vec![AuthMechanism::Plain, AuthMechanism::AmqPlain],
             certificate_login: CertificateLogin::default(),
             password_hashing: PasswordHashing::default(),
@@ -142,6 +171,13 @@ impl Default for SocketOptions {
             receive_buffer_bytes: None,
         }
     }
+}
+
+/// What is added to each published message. One that is set says whether it overwrites the publisher's value.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Interceptors {
+    pub timestamp: Option<bool>,
+    pub routing_node: Option<bool>,
 }
 
 /// Regular expressions, not yet compiled.

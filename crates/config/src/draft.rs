@@ -3,6 +3,7 @@
 
 use crate::cluster::ClusterDraft;
 use crate::config::GUEST;
+use crate::http::MetricsDraft;
 use crate::listeners::Listeners;
 use crate::value::Value;
 use crate::{
@@ -15,11 +16,17 @@ pub(crate) struct Draft {
     pub config: Config,
     pub listeners: Listeners,
     pub cluster: ClusterDraft,
+    pub metrics: MetricsDraft,
+    /// Whether a key or a variable names the data directory.
+    pub has_data_dir: bool,
+    pub ranch_connection_max: Option<u32>,
     pub memory_high_watermark: LimitDraft,
     pub disk_free_limit: LimitDraft,
     pub san_type: SanType,
     pub san_index: usize,
     pub no_loopback_users: bool,
+    /// Whether `loopback_users.guest` is set.
+    pub has_rule_for_guest: bool,
     pub default_user_tags: Option<Vec<String>>,
     pub console_level: Option<Level>,
     pub default_level: Option<Level>,
@@ -78,7 +85,10 @@ impl Draft {
 
     pub fn finish(mut self) -> Result<Loaded, Error> {
         let (config, warnings) = (&mut self.config, &mut self.warnings);
+        self.metrics.has_listener = self.listeners.has_metrics_listener();
+        self.metrics.finish(&mut config.metrics);
         self.listeners.finish(config)?;
+        config.connection_max = config.connection_max.into_iter().chain(self.ranch_connection_max).min();
         config.cluster = self.cluster.finish()?;
         finish_mechanisms(self.mechanisms, config, warnings)?;
         self.memory_high_watermark.finish(
@@ -93,6 +103,7 @@ impl Draft {
         if self.no_loopback_users {
             config.loopback_users.clear();
         }
+        config.guest_from_local_networks &= !self.has_rule_for_guest;
         if let Some(tags) = self.default_user_tags {
             config.default_user_tags = tags;
         }

@@ -1,4 +1,4 @@
-//! Finds and reads the configuration files, within fixed limits.
+//! Reads the configuration files, within fixed limits.
 
 use std::fs::{self, File};
 use std::io::Read;
@@ -30,35 +30,8 @@ pub(crate) struct Files {
 }
 
 impl Files {
-    /// Beside a `rabbitmq.conf` lie other files that RabbitMQ reads unasked. To overlook them could
-    /// drop a security setting without a word.
-    pub fn read_main(&mut self, path: &Path) -> Result<(), Error> {
-        self.read_path(path)?;
-        if path.file_name().is_some_and(|name| name == "rabbitmq.conf") {
-            self.refuse_advanced(&path.with_file_name("advanced.config"))?;
-            let directory = path.with_file_name("conf.d");
-            if directory.is_dir() {
-                self.read_path(&directory)?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Reads a file, or the `.conf` files of a directory in the order of their names.
-    pub fn read_path(&mut self, path: &Path) -> Result<(), Error> {
-        if !path.is_dir() {
-            return self.read_file(path, 0);
-        }
-        let mut files: Vec<PathBuf> = fs::read_dir(path)
-            .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect())
-            .map_err(|cause| Error::new(path.display(), format!("cannot list the directory: {cause}")))?;
-        files.retain(|file| file.extension().is_some_and(|extension| extension == "conf"));
-        files.sort();
-        files.iter().try_for_each(|file| self.read_file(file, 0))
-    }
-
     /// Packages and charts install an `advanced.config` that sets nothing. That one may stay.
-    pub fn refuse_advanced(&mut self, path: &Path) -> Result<(), Error> {
+    pub fn refuse_erlang_terms(&mut self, path: &Path) -> Result<(), Error> {
         if !path.exists() {
             return Ok(());
         }
@@ -70,7 +43,7 @@ impl Files {
         }
     }
 
-    fn read_file(&mut self, path: &Path, depth: usize) -> Result<(), Error> {
+    pub fn read_file(&mut self, path: &Path, depth: usize) -> Result<(), Error> {
         let text = self.read_text(path)?;
         for (line, number) in text.lines().flat_map(|line| line.split('\r')).zip(1..) {
             let origin = format!("{}, line {number}", path.display());
@@ -95,7 +68,7 @@ impl Files {
         Ok(())
     }
 
-    fn read_text(&mut self, path: &Path) -> Result<String, Error> {
+    pub fn read_text(&mut self, path: &Path) -> Result<String, Error> {
         let error = |problem: String| Error::new(path.display(), problem);
         let mut bytes = Vec::new();
         File::open(path)
@@ -115,6 +88,21 @@ impl Files {
     }
 }
 
+/// In the order of their names.
+pub(crate) fn listed_files(directory: &Path) -> Result<Vec<PathBuf>, Error> {
+    let mut files: Vec<PathBuf> = fs::read_dir(directory)
+        .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect())
+        .map_err(|cause| Error::new(directory.display(), format!("cannot list the directory: {cause}")))?;
+    files.sort();
+    Ok(files)
+}
+
+/// In the order of their names.
+pub(crate) fn matching_files(pattern: &str) -> Result<Vec<PathBuf>, String> {
+    let matches = glob::glob(pattern).map_err(|cause| cause.to_string())?;
+    matches.take(MAX_FILES + 1).map(|file| file.map_err(|cause| cause.to_string())).collect()
+}
+
 /// A pattern may match nothing, but a plain name must exist.
 fn included_files(including: &Path, pattern: &str) -> Result<Vec<PathBuf>, String> {
     let directory = including.parent().unwrap_or(including);
@@ -123,8 +111,6 @@ fn included_files(including: &Path, pattern: &str) -> Result<Vec<PathBuf>, Strin
         fs::metadata(&file).map_err(|cause| format!("cannot include {}: {cause}", file.display()))?;
         return Ok(vec![file]);
     }
-    let problem = |cause: &dyn std::error::Error| format!("cannot include {pattern}: {cause}");
     let anchored = Path::new(&glob::Pattern::escape(&directory.to_string_lossy())).join(pattern);
-    let matches = glob::glob(&anchored.to_string_lossy()).map_err(|cause| problem(&cause))?;
-    matches.take(MAX_FILES + 1).map(|file| file.map_err(|cause| problem(&cause))).collect()
+    matching_files(&anchored.to_string_lossy()).map_err(|cause| format!("cannot include {pattern}: {cause}"))
 }

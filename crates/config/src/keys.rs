@@ -4,6 +4,7 @@
 //! none. `TLS` is each of the prefixes that TLS options have.
 
 use crate::draft::Draft;
+use crate::http::url_path;
 use crate::size::{parse_fraction, parse_ratio};
 use crate::value::Value;
 use crate::{CertificateLogin, InvalidValue, PasswordHashing, QueueType, SanType, parse_size};
@@ -27,10 +28,12 @@ pub(crate) enum Rule {
     Required(&'static [&'static str], &'static str),
 }
 
-pub(crate) const TLS_PREFIXES: &str = "{ssl_options,management.ssl,management.listener.ssl_opts}";
+pub(crate) const TLS_PREFIXES: &str =
+    "{ssl_options,management.ssl,management.listener.ssl_opts,prometheus.ssl}";
 
 /// An unknown key under one of these may well be a restriction, so it stops the start.
-pub(crate) const SECURITY_FAMILIES: &str = "{TLS,cluster,auth_backends,auth_mechanisms,loopback_users}.**";
+pub(crate) const SECURITY_FAMILIES: &str =
+    "{TLS,cluster,auth_backends,auth_mechanisms,loopback_users,default_users,prometheus.authentication}.**";
 
 const MIB: u64 = 1 << 20;
 const FALSE: &[&str] = &["false", "off", "no"];
@@ -44,7 +47,10 @@ const CONSOLE_ONLY: &str = "Leveret writes one log, to the console, in a fixed l
 const NO_SUCH_LIMIT: &str = "Leveret does not enforce this limit";
 const NO_SUCH_OPTION: &str = "Leveret has no such option";
 
-pub(crate) const DATA_DIR: Apply = |draft, value| value.path().map(|path| draft.config.data_dir = path);
+pub(crate) const DATA_DIR: Apply = |draft, value| {
+    draft.has_data_dir = true;
+    value.path().map(|path| draft.config.data_dir = path)
+};
 pub(crate) const DEFAULT_USER: Apply =
     |draft, value| value.short_text().map(|name| draft.config.default_user = name);
 pub(crate) const DEFAULT_PASS: Apply =
@@ -91,9 +97,9 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
     ("listeners.ssl", Honoured(|draft, value|
         value.none().map(|()| draft.listeners.amqp_tls.disabled = true))),
     ("listeners.ssl.*", Honoured(|draft, value| draft.listeners.amqp_tls.add(value))),
-    ("{management.tcp,management.ssl,management.listener,prometheus.tcp}.port", Honoured(|draft, value|
+    ("{management.tcp,management.ssl,management.listener,prometheus.tcp,prometheus.ssl}.port", Honoured(|draft, value|
         value.port().map(|port| draft.listeners.single(value).port = Some(port)))),
-    ("{management.tcp,management.ssl,management.listener,prometheus.tcp}.ip", Honoured(|draft, value|
+    ("{management.tcp,management.ssl,management.listener,prometheus.tcp,prometheus.ssl}.ip", Honoured(|draft, value|
         value.ip().map(|ip| draft.listeners.single(value).ip = Some(ip)))),
     ("{management,prometheus}.tcp.listener", Honoured(|draft, value| {
         let address = if value.is_any_of(&["none"]) { None } else { Some(value.address()?) };
@@ -122,6 +128,10 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
     // The protocol
     ("connection_max", Honoured(|draft, value|
         value.count_or_infinity().map(|count| draft.config.connection_max = count))),
+    ("ranch_connection_max", Honoured(|draft, value|
+        value.count_or_infinity().map(|count| draft.ranch_connection_max = count))),
+    ("channel_max_per_node", Honoured(|draft, value|
+        value.count_or_infinity().map(|count| draft.config.channel_max_per_node = count))),
     ("channel_max", Honoured(|draft, value| value.integer(0..=u16::MAX)
         .map(|count| draft.config.channel_max = if count == 0 { u16::MAX } else { count }))),
     ("frame_max", Honoured(|draft, value| {
@@ -147,6 +157,26 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
         ("classic", QueueType::Classic), ("quorum", QueueType::Quorum),
         ("rabbit_classic_queue", QueueType::Classic), ("rabbit_quorum_queue", QueueType::Quorum),
     ]).map(|queue_type| draft.config.default_queue_type = queue_type))),
+    ("quorum_queue.property_equivalence.relaxed_checks_on_redeclaration", Honoured(|draft, value|
+        value.boolean().map(|on| draft.config.relaxes_quorum_redeclaration = on))),
+    ("message_interceptors.incoming.set_header_timestamp.overwrite", Honoured(|draft, value|
+        value.boolean().map(|on| draft.config.interceptors.timestamp = Some(on)))),
+    ("message_interceptors.incoming.set_header_routing_node.overwrite", Honoured(|draft, value|
+        value.boolean().map(|on| draft.config.interceptors.routing_node = Some(on)))),
+
+    // New virtual hosts
+    ("vhost_max", Honoured(|draft, value| {
+        let count = value.count_or_infinity()?;
+        draft.config.vhost_max = count;
+        if count == Some(0) { Err(InvalidValue::expected("a number above 0, or infinity")) } else { Ok(()) }
+    })),
+    ("default_limits.vhosts.*.{pattern,max_connections,max_queues}", Honoured(|draft, value|
+        draft.config.vhost_defaults.set_limit(value))),
+    ("default_policies.operator.*.{vhost_pattern,queue_pattern,apply_to,expires,message_ttl,max_length,\
+        max_length_bytes,delivery_limit}", Honoured(|draft, value| draft.config.vhost_defaults.set_policy(value))),
+    ("default_users.*.{vhost_pattern,tags,configure,write,read}", Honoured(|draft, value|
+        draft.config.vhost_defaults.set_user(value))),
+    ("default_users.*.password", Password(|draft, value| draft.config.vhost_defaults.set_user(value))),
 
     // Accounts
     ("default_vhost", Honoured(DEFAULT_VHOST)),
@@ -171,8 +201,11 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
         if value.name != "guest" && value.name.eq_ignore_ascii_case("guest") {
             draft.warn(value.place, "user names keep their letter case, so this does not concern guest");
         }
+        draft.has_rule_for_guest |= value.name == "guest";
         include_name(&mut draft.config.loopback_users, value.name, value)
     })),
+    ("guest_from_local_networks", Honoured(|draft, value|
+        value.boolean().map(|on| draft.config.guest_from_local_networks = on))),
     ("auth_mechanisms.*", Honoured(Draft::list_mechanism)),
     ("password_hashing_module", Honoured(|draft, value| value.choice(&[
         ("rabbit_password_hashing_sha256", PasswordHashing::Sha256),
@@ -220,6 +253,14 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
         Ok(())
     })),
 
+    // The management API
+    ("management.path_prefix", Honoured(|draft, value|
+        url_path(value).map(|path| draft.config.http_path_prefix = path))),
+    ("management.http.max_body_size", Honoured(|draft, value|
+        value.size(1..=1024 * MIB).map(|bytes| draft.config.http_max_body_bytes = Some(bytes)))),
+    ("management.cors.allow_origins.*", Honoured(|draft, value| draft.config.cors.add_origin(value))),
+    ("management.cors.max_age", Honoured(|draft, value|
+        value.integer(0..=u32::MAX).map(|seconds| draft.config.cors.max_age_seconds = seconds))),
     ("management.login_session_timeout", Honoured(|draft, value|
         value.integer(1..=u32::MAX).map(|minutes| draft.config.session_minutes = minutes))),
 
@@ -230,6 +271,13 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
         header(draft, "x-content-type-options", value))),
     ("management.headers.xss_protection", Honoured(|draft, value| header(draft, "x-xss-protection", value))),
     ("management.headers.frame_options", Honoured(|draft, value| header(draft, "x-frame-options", value))),
+
+    // Metrics
+    ("prometheus.path", Honoured(|draft, value| url_path(value).map(|path| draft.config.metrics.path = path))),
+    ("prometheus.return_per_object_metrics", Honoured(|draft, value|
+        value.boolean().map(|on| draft.config.metrics.per_object = on))),
+    ("prometheus.authentication.enabled", Honoured(|draft, value|
+        value.boolean().map(|on| draft.metrics.needs_login = Some(on)))),
 
     // Alarms
     ("vm_memory_high_watermark.relative", Honoured(|draft, value|
@@ -268,8 +316,6 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
     ("TLS.crl_sources.**", Refused(NO_REVOCATION)),
     ("TLS.{cert,key.**,psk_identity}", Refused("Leveret takes certificates and keys from PEM files only")),
     ("trust_store.**", Refused("Leveret trusts the authorities in cacertfile, not a list of certificates")),
-    ("prometheus.ssl.**", Refused("Leveret serves metrics without TLS")),
-    ("prometheus.authentication.enabled", Required(FALSE, "Leveret serves metrics without a login")),
     ("management.require_auth_for_api_reference",
         Required(FALSE, "Leveret serves the description of its API without a login")),
     ("management.restrictions.operator_policy_changes.disabled",
@@ -286,32 +332,32 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
     ("log.console.{stdio,use_colors,color_esc_seqs.*,formatter.**}", Ignored(CONSOLE_ONLY)),
     ("log.{file.formatter,file.rotation,default.rotation,exchange,syslog,journald}.**", Ignored(CONSOLE_ONLY)),
     ("log.{connection,channel,queue,mirroring,federation,upgrade,ra}.**", Ignored(CONSOLE_ONLY)),
-    ("{ssl_options,management.listener.ssl_opts,tcp_listen_options}", Fixed(&["none"], NO_SUCH_OPTION)),
+    ("{ssl_options,management.listener.ssl_opts,tcp_listen_options,management.cors.allow_origins}",
+        Fixed(&["none"], NO_SUCH_OPTION)),
     ("TLS.{honor_cipher_order,honor_ecc_order,reuse_sessions,secure_renegotiate,client_renegotiation,dh,\
         dhfile,log_alert,log_level,bypass_pem_cache}", Ignored("Leveret's TLS library makes this choice itself")),
     ("ssl_allow_poodle_attack", Fixed(FALSE, "Leveret has no TLS below 1.2")),
     ("tcp_listen_options.{buffer,delay_send,dontroute,exit_on_close,fd,high_msgq_watermark,high_watermark,\
         low_msgq_watermark,low_watermark,port,priority,send_timeout,send_timeout_close,tos,linger.on,\
         linger.timeout}", Ignored(NO_SUCH_OPTION)),
-    ("{management.tcp,management.ssl,management.listener.server,prometheus.tcp}.{compress,backlog,\
+    ("{management.tcp,management.ssl,management.listener.server,prometheus.tcp,prometheus.ssl}.{compress,backlog,\
         idle_timeout,inactivity_timeout,request_timeout,shutdown_timeout,max_keepalive}", Ignored(NO_SUCH_OPTION)),
-    ("management.{http_log_dir,http.max_body_size,delegate_count,path_prefix,\
-        db_cache_multiplier,cors.**,disable_stats,enable_queue_totals,rates_mode,sample_retention_policies.**,\
+    ("management.{http_log_dir,delegate_count,\
+        db_cache_multiplier,disable_stats,enable_queue_totals,rates_mode,sample_retention_policies.**,\
         restrictions.quorum_queue_replica_operations.disabled}", Ignored(NO_SUCH_OPTION)),
     ("management.oauth_{disable_basic_auth,provider_url,client_id,client_secret,response_type,metadata_url,\
         scopes,initiated_logon_type,authorization_endpoint_params.*,token_endpoint_params.*,\
         resource_servers.**}", Ignored(OWN_USERS)),
-    ("prometheus.{path,return_per_object_metrics,filter_aggregated_queue_metrics_pattern}",
-        Ignored("Leveret serves /metrics, /metrics/per-object and /metrics/detailed")),
+    ("prometheus.filter_aggregated_queue_metrics_pattern", Ignored("Leveret's sums cover all queues")),
     ("{management_agent.**,collect_statistics,collect_statistics_interval}",
         Ignored("Leveret's statistics are always on")),
     ("definitions.{skip_if_unchanged,hashing.algorithm}",
         Ignored("Leveret imports definitions at every start")),
     ("definitions.tls.**", Ignored(LOCAL_DEFINITIONS)),
     ("anonymous_login_{user,pass}", Fixed(&["none"], "Leveret has no anonymous login")),
-    ("{default_users,default_policies,default_limits}.**",
-        Ignored("Leveret does not create these for new virtual hosts: put them in a definitions file")),
-    ("{channel_max_per_node,consumer_max_per_channel,ranch_connection_max,vhost_max,cluster_queue_limit,\
+    ("default_policies.operator.*.{max_in_memory_bytes,max_in_memory_length,classic_queues.**}",
+        Ignored("Leveret has one kind of queue, and one store")),
+    ("{consumer_max_per_channel,cluster_queue_limit,\
         cluster_exchange_limit,runtime_parameters.limits.*,initial_frame_max}",
         Fixed(&["infinity"], NO_SUCH_LIMIT)),
     ("{session_max_per_connection,link_max_per_session,amqp1_0.**,mqtt.**,stomp.**,web_mqtt.**,web_stomp.**,\
@@ -330,7 +376,7 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
         default_worker_pool_size,memory_monitor_interval,vm_memory_calculation_strategy,\
         vhost_restart_strategy}", Ignored("it tunes the Erlang runtime")),
     ("{reverse_dns_lookups,product.name,product.version,motd_file,deprecated_features.**,exchange_types.**,\
-        message_interceptors.**,cluster_tags.*,node_tags.*}", Ignored(NO_SUCH_OPTION)),
+        message_interceptors.outgoing.**,cluster_tags.*,node_tags.*}", Ignored(NO_SUCH_OPTION)),
 ];
 
 fn include_name(names: &mut Vec<String>, name: &str, value: &Value) -> Result<(), InvalidValue> {
@@ -341,7 +387,7 @@ fn include_name(names: &mut Vec<String>, name: &str, value: &Value) -> Result<()
 }
 
 /// A tag that grants access is recognised in any letter case. Other tags are the operator's own words.
-fn tag(name: &str) -> String {
+pub(crate) fn tag(name: &str) -> String {
     let known = ["administrator", "monitoring", "policymaker", "management", "impersonator"];
     known.into_iter().find(|tag| tag.eq_ignore_ascii_case(name)).unwrap_or(name).to_owned()
 }

@@ -5,9 +5,12 @@ mod address;
 mod cluster;
 mod config;
 mod draft;
+mod duration;
+mod env_file;
 mod environment;
 mod error;
 mod files;
+mod http;
 mod interpolation;
 mod keys;
 mod listeners;
@@ -15,20 +18,25 @@ mod load;
 mod lookup;
 #[cfg(test)]
 mod manual;
+mod overrides;
 mod secret;
 mod size;
+mod sources;
 mod syntax;
 mod tls;
 mod value;
+mod vhost_defaults;
 
-pub use address::parse_address;
 pub use cluster::{Cluster, FEWEST_NODES};
 pub use config::{
-    AuthMechanism, CertificateLogin, Config, Level, Limit, Log, PasswordHashing, Permissions, QueueType,
-    SanType, SocketOptions,
+    AuthMechanism, CertificateLogin, Config, Interceptors, Level, Limit, Log, PasswordHashing, Permissions,
+    QueueType, SanType, SocketOptions,
 };
 pub use error::{Error, InvalidValue};
+pub use http::{Cors, Metrics, MetricsAccess};
 pub use load::{Loaded, load};
+pub use overrides::ListenerOverride;
 pub use secret::Secret;
 pub use size::{parse_fraction, parse_ratio, parse_size};
 pub use tls::{ClientCertificates, Tls, TlsListeners, TlsVersion};
+pub use vhost_defaults::{DefaultLimits, DefaultPolicy, DefaultUser, VhostDefaults};

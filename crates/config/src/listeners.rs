@@ -3,10 +3,10 @@
 use std::net::{IpAddr, SocketAddr};
 
 use crate::address::EVERY_INTERFACE;
-use crate::config::{AMQP_PORT, HTTP_PORT, HTTPS_PORT, PROMETHEUS_PORT};
+use crate::config::{HTTP_PORT, HTTPS_PORT, PROMETHEUS_PORT, PROMETHEUS_TLS_PORT};
 use crate::tls::TlsDraft;
 use crate::value::Value;
-use crate::{Config, Error, InvalidValue, TlsListeners};
+use crate::{Config, Error, InvalidValue, ListenerOverride, TlsListeners};
 
 /// Listeners that each have a key of their own.
 #[derive(Default)]
@@ -52,21 +52,24 @@ pub(crate) struct Listeners {
     pub amqp: Group,
     pub amqp_tls: Group,
     /// The environment's AMQP listener.
-    pub node: Single,
+    pub node: ListenerOverride,
     http: Single,
     https: Single,
     /// `management.listener`, the older way to set either of the two above.
     legacy: Single,
     pub legacy_is_tls: bool,
     prometheus: Single,
+    prometheus_tls: Single,
     amqp_options: TlsDraft,
     https_options: TlsDraft,
+    prometheus_options: TlsDraft,
 }
 
 impl Listeners {
     /// The listener that the value's key is about.
     pub fn single(&mut self, value: &Value) -> &mut Single {
         let single = match value.key {
+            key if key.starts_with("prometheus.ssl") => &mut self.prometheus_tls,
             key if key.starts_with("prometheus") => &mut self.prometheus,
             key if key.starts_with("management.ssl") => &mut self.https,
             key if key.starts_with("management.listener") => &mut self.legacy,
@@ -78,6 +81,10 @@ impl Listeners {
 
     /// The TLS options that the value's key is about.
     pub fn tls(&mut self, value: &Value) -> &mut TlsDraft {
+        if value.key.starts_with("prometheus") {
+            self.single(value).port.get_or_insert(PROMETHEUS_TLS_PORT);
+            return &mut self.prometheus_options;
+        }
         if value.key.starts_with("management.ssl") {
             // A certificate alone asks for HTTPS, on its usual port.
             self.single(value).port.get_or_insert(HTTPS_PORT);
@@ -85,14 +92,12 @@ impl Listeners {
         if value.key.starts_with("management") { &mut self.https_options } else { &mut self.amqp_options }
     }
 
+    pub fn has_metrics_listener(&self) -> bool {
+        self.prometheus.is_set() || self.prometheus_tls.is_set()
+    }
+
     pub fn finish(mut self, config: &mut Config) -> Result<(), Error> {
-        if self.node.is_set() {
-            // A port from the environment must not open a loopback listener to the network.
-            let first = self.amqp.addresses.first();
-            self.node.ip = self.node.ip.or(first.map(SocketAddr::ip));
-            config.amqp_listeners =
-                Vec::from_iter(self.node.address(first.map_or(AMQP_PORT, SocketAddr::port)));
-        } else if self.amqp.disabled {
+        if self.amqp.disabled {
             config.amqp_listeners.clear();
         } else if !self.amqp.addresses.is_empty() {
             config.amqp_listeners = self.amqp.addresses;
@@ -100,6 +105,9 @@ impl Listeners {
         if !self.amqp_tls.disabled && !self.amqp_tls.addresses.is_empty() {
             let tls = self.amqp_options.finish(&self.amqp_tls.place, "ssl_options")?;
             config.amqp_tls = Some(TlsListeners { addresses: self.amqp_tls.addresses, tls });
+        }
+        if self.node != ListenerOverride::default() {
+            config.override_amqp(self.node);
         }
 
         let mut https_prefix = "management.ssl";
@@ -121,6 +129,13 @@ impl Listeners {
             self.http.disabled |= !self.http.is_set();
         }
         config.http_listener = self.http.address(HTTP_PORT);
+
+        if self.prometheus_tls.is_set() {
+            let tls = self.prometheus_options.finish(&self.prometheus_tls.place, "prometheus.ssl")?;
+            let addresses = Vec::from_iter(self.prometheus_tls.address(PROMETHEUS_TLS_PORT));
+            config.prometheus_tls = Some(TlsListeners { addresses, tls });
+            self.prometheus.disabled |= !self.prometheus.is_set();
+        }
         config.prometheus_listener = self.prometheus.address(PROMETHEUS_PORT);
         Ok(())
     }

@@ -9,6 +9,7 @@ use crate::files::Setting;
 use crate::interpolation::{Failure, interpolate};
 use crate::keys::Rule;
 use crate::lookup::{self, Row};
+use crate::sources::Sources;
 use crate::syntax::{Form, NOT_A_SETTING};
 use crate::value::{Value, with_value};
 use crate::{Config, Error};
@@ -22,7 +23,8 @@ pub struct Loaded {
 
 /// Reads `file`, or else the file that the environment names, if any. Environment variables win over it.
 pub fn load(file: Option<&Path>, env: &dyn Fn(&str) -> Option<String>) -> Result<Loaded, Error> {
-    let settings = environment::read_files(file, env)?.settings;
+    let Sources { settings, env_file } = Sources::read(file, env)?;
+    let env: Environment = &|name| env_file.variable(name, env);
     let last: HashMap<_, _> = settings.iter().map(|setting| (identity(setting), setting)).collect();
     let mut draft = Draft::default();
     for setting in &settings {
@@ -44,7 +46,9 @@ pub fn load(file: Option<&Path>, env: &dyn Fn(&str) -> Option<String>) -> Result
 /// What two lines share when one repeats the other. Letter case counts only in a user's name.
 fn identity(setting: &Setting) -> (String, &str) {
     let name = lookup::find(&setting.key).map_or("", |(_, name)| name);
-    let names_a_user = setting.key.0.first().is_some_and(|word| word.eq_ignore_ascii_case("loopback_users"));
+    let is_about_users =
+        |word: &String| ["loopback_users", "default_users"].iter().any(|it| word.eq_ignore_ascii_case(it));
+    let names_a_user = setting.key.0.first().is_some_and(is_about_users);
     (setting.key.to_string().to_lowercase(), if names_a_user { name } else { "" })
 }
 

@@ -18,7 +18,7 @@ pub(crate) static ROWS: LazyLock<Vec<Row>> = LazyLock::new(|| {
     KEYS.iter().flat_map(rows).collect()
 });
 
-fn expand(pattern: &str) -> Vec<String> {
+pub(crate) fn expand(pattern: &str) -> Vec<String> {
     if let Some((before, rest)) = pattern.split_once('{')
         && let Some((alternatives, after)) = rest.split_once('}')
     {

@@ -21,7 +21,7 @@ fn rows(heading: &str) -> Vec<(&'static str, &'static str)> {
 
 /// The manual gives TLS options once, under `ssl_options`.
 fn as_documented(pattern: &str) -> String {
-    let option = ["management.ssl.", "management.listener.ssl_opts."]
+    let option = ["management.ssl.", "management.listener.ssl_opts.", "prometheus.ssl."]
         .iter()
         .find_map(|each| pattern.strip_prefix(each));
     option
@@ -53,7 +53,13 @@ fn lists_exactly_the_environment_variables() {
         .flat_map(|(ours, theirs)| code_spans(ours).chain(code_spans(theirs)))
         .collect();
     let names = environment::SETTINGS.iter().map(|(names, _)| *names);
-    let names = names.chain([environment::CONFIG_FILE, environment::CONFIG_FILES]);
+    let names = names.chain([
+        environment::CONFIG_FILE,
+        environment::CONFIG_FILES,
+        environment::CONFIG_DIR,
+        environment::CONF_ENV_FILE,
+        environment::DATA_VOLUME,
+    ]);
     assert_eq!(documented, names.flatten().copied().collect());
 }
 
@@ -65,8 +71,9 @@ fn stated_defaults_change_nothing() {
         let Some(default) = default.strip_prefix('`').and_then(|rest| rest.strip_suffix('`')) else {
             continue;
         };
-        // This key asks for a listener, whatever its value.
-        for key in code_spans(keys).filter(|key| *key != "management.ssl.ip") {
+        // These keys ask for a listener, or open one to other machines, whatever their values.
+        let asks = |key: &str| key.ends_with(".ssl.ip") || key.starts_with("prometheus.tcp.");
+        for key in code_spans(keys).filter(|key| !asks(key)) {
             std::fs::write(&file, format!("{} = {default}", key.replace('*', "1"))).unwrap();
             assert_eq!(load(Some(file.path()), &|_| None).unwrap().config, Config::default(), "{key}");
             checked += 1;

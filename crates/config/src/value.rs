@@ -36,6 +36,11 @@ pub(crate) fn with_value(place: &str, text: &str) -> String {
 }
 
 impl Value<'_> {
+    /// The last word of the key, for rows that have several.
+    pub fn last_word(&self) -> &str {
+        self.key.rsplit_once('.').map_or(self.key, |(_, word)| word)
+    }
+
     pub fn is_any_of(&self, words: &[&str]) -> bool {
         words.iter().any(|word| self.text.trim().eq_ignore_ascii_case(word))
     }

@@ -18,10 +18,12 @@ mod fate;
 mod gate;
 mod id_set;
 mod ids;
+mod interceptors;
 mod ledger;
 mod log;
 mod logins;
 mod lookups;
+mod loopback;
 mod message;
 mod name;
 mod notice;
@@ -40,6 +42,7 @@ mod state;
 mod storage;
 mod timers;
 mod varint;
+mod vhost_defaults;
 mod views;
 
 pub use accounts::{Limits, Permission, TopicPermission, User};
@@ -61,10 +64,12 @@ pub use gate::Output;
 pub use ids::{
     BatchNumber, ChannelId, ConnectionId, ConsumerId, ExchangeId, MessageId, QueueId, Time, VhostId,
 };
+pub use interceptors::Interceptors;
 pub use ledger::{Census, Recipient, Standing, StandingKind, Trace, TraceEvent};
 pub use log::{Batch, Urgency};
 pub use logins::{ApiUsers, LoginRefusal};
 pub use lookups::KeyLookup;
+pub use loopback::LoopbackUsers;
 pub use message::{Envelope, Message};
 pub use name::{Arguments, Name};
 pub use notice::{Dropped, Ending, Notice};
@@ -85,6 +90,7 @@ pub use specs::{
     Actor, BindingSpec, Conditions, Definitions, DestinationKind, ExchangeSpec, Password, Put, QueueSpec,
     UserSpec, VhostSpec,
 };
+pub use vhost_defaults::VhostDefaults;
 pub use views::{
     BindingView, ChannelView, ConnectionIdentity, ConnectionView, ConsumerView, ExchangeView, GroupsView,
     LevelView, Overview, QueueView, TlsDetails, Totals,

@@ -10,6 +10,7 @@ use std::net::IpAddr;
 use crate::accounts::User;
 use crate::counts::LoginCounts;
 use crate::ids::{Map, Time};
+use crate::loopback::LoopbackUsers;
 use crate::name::Name;
 
 const FAILURES_AT_ONCE: u64 = 60;
@@ -46,12 +47,12 @@ pub(crate) enum Proof<'a> {
 #[derive(Clone, Copy)]
 pub(crate) struct Roll<'a> {
     pub users: &'a BTreeMap<Name, User>,
-    pub loopback_users: &'a [String],
+    pub loopback_users: &'a LoopbackUsers,
 }
 
 impl Roll<'_> {
     pub fn admits_from(self, user: &[u8], peer: IpAddr) -> bool {
-        peer.to_canonical().is_loopback() || self.loopback_users.iter().all(|local| local.as_bytes() != user)
+        self.loopback_users.admit(user, peer)
     }
 }
 
@@ -59,16 +60,16 @@ impl Roll<'_> {
 #[derive(Debug, Default)]
 pub struct ApiUsers {
     users: BTreeMap<Name, User>,
-    loopback_users: Vec<String>,
+    loopback_users: LoopbackUsers,
     logins: Logins,
 }
 
 impl ApiUsers {
     /// Takes those among `users` that have a tag. Failed logins go on counting.
-    pub fn replace<'a>(&mut self, users: impl Iterator<Item = &'a User>, loopback_users: &[String]) {
+    pub fn replace<'a>(&mut self, users: impl Iterator<Item = &'a User>, loopback_users: &LoopbackUsers) {
         let users = users.filter(|user| !user.tags.is_empty());
         self.users = users.map(|user| (user.name.clone(), user.clone())).collect();
-        self.loopback_users = loopback_users.into();
+        self.loopback_users = loopback_users.clone();
     }
 
     pub fn authenticate(

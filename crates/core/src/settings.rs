@@ -1,8 +1,11 @@
 //! What the operator has chosen for the node.
 
 use crate::definitions::QueueType;
+use crate::interceptors::Interceptors;
+use crate::loopback::LoopbackUsers;
 use crate::password::HashAlgorithm;
 use crate::pattern::Pattern;
+use crate::vhost_defaults::VhostDefaults;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Mechanism {
@@ -68,8 +71,13 @@ pub struct Settings {
     /// For half-sent messages, open transactions and unsent output. It should hold four of the largest messages.
     pub client_memory_bytes: usize,
     pub default_queue_type: QueueType,
-    /// Users who may log in only from this machine.
-    pub loopback_users: Vec<String>,
+    /// Whether a quorum queue may be declared again as a classic one.
+    pub relaxes_quorum_redeclaration: bool,
+    pub interceptors: Interceptors,
+    pub channel_max_per_node: Option<u32>,
+    pub vhost_max: Option<u32>,
+    pub vhost_defaults: VhostDefaults,
+    pub loopback_users: LoopbackUsers,
     pub mechanisms: Vec<Mechanism>,
     pub password_hashing: HashAlgorithm,
     pub furnishing: Option<Furnishing>,
@@ -92,7 +100,12 @@ impl Default for Settings {
             message_memory_bytes: 32 << 20,
             client_memory_bytes: 1 << 30,
             default_queue_type: QueueType::Classic,
-            loopback_users: vec!["guest".into()],
+            relaxes_quorum_redeclaration: false,
+            interceptors: Interceptors::default(),
+            channel_max_per_node: None,
+            vhost_max: None,
+            vhost_defaults: VhostDefaults::default(),
+            loopback_users: LoopbackUsers::default(),
             mechanisms: vec![Mechanism::Plain, Mechanism::AmqPlain],
             password_hashing: HashAlgorithm::default(),
             furnishing: Some(Furnishing::default()),

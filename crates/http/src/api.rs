@@ -6,7 +6,7 @@ use axum::Router;
 use axum::extract::{Request, State};
 use axum::http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, X_CONTENT_TYPE_OPTIONS};
 use axum::http::{HeaderValue, StatusCode};
-use axum::middleware::map_response_with_state;
+use axum::middleware::{from_fn_with_state, map_request_with_state, map_response_with_state};
 use axum::response::Response;
 use axum::routing::{MethodFilter, on};
 use leveret_core::Broker;
@@ -18,7 +18,7 @@ use tokio::sync::Semaphore;
 use crate::handlers::ledger;
 use crate::rates::{self, History};
 use crate::sessions::Sessions;
-use crate::{Error, console, routes};
+use crate::{Error, console, cors, proxy, routes};
 
 /// How many objects are read while traffic waits.
 const SLICE: usize = 128;
@@ -75,6 +75,8 @@ impl Api {
             .method_not_allowed_fallback(async move || {
                 Error::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", wrong_method)
             })
+            .layer(map_request_with_state(self.clone(), proxy::remove_privilege))
+            .layer(from_fn_with_state(self.clone(), cors::answer))
             .layer(map_response_with_state(self.clone(), add_headers))
             .with_state(self.clone())
     }

@@ -30,7 +30,7 @@ pub(crate) enum Payload {
 
 impl Payload {
     fn limit_bytes(self, config: &Config) -> usize {
-        match self {
+        let usual = match self {
             Self::Settings => ORDINARY_BYTES,
             // Base64 and JSON's escapes make a message longer.
             Self::Message => {
@@ -39,6 +39,11 @@ impl Payload {
             Self::Login => LOGIN_BYTES,
             Self::Definitions => DEFINITIONS_BYTES,
             Self::List => LIST_BYTES,
+        };
+        match config.http_max_body_bytes {
+            // The key is mostly raised for the sake of large definitions.
+            Some(configured) if self == Self::Definitions => configured,
+            configured => usual.min(configured.unwrap_or(usize::MAX)),
         }
     }
 

@@ -18,7 +18,7 @@ use crate::query::{Parameter, Query};
 use crate::reply::{Outcome, Reply};
 use crate::request::Request;
 use crate::table::SHORT_STRING_BYTES;
-use crate::{Api, Caller, Error, json};
+use crate::{Api, Caller, Error, cors, json};
 
 type Pending<T> = Pin<Box<dyn Future<Output = Result<T, Error>> + Send>>;
 type Render = Box<dyn FnOnce(&Query) -> Result<Response, Error> + Send>;
@@ -139,7 +139,9 @@ impl Route {
     /// No body but that of a login is read before its sender has logged in.
     async fn answer(&self, api: Api, request: axum::extract::Request) -> Result<Response, Error> {
         let (mut parts, body) = request.into_parts();
-        refuse_other_sites(&parts)?;
+        if cors::allowed_origin(&api.handle().config().cors, &parts.headers).is_none() {
+            refuse_other_sites(&parts)?;
+        }
         let mut caller = Caller::nobody();
         if let Some(role) = self.role {
             caller = Caller::from_request_parts(&mut parts, &api).await?;

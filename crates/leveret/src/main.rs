@@ -10,6 +10,7 @@ mod logging;
 mod man_pages;
 mod readiness;
 mod serve;
+mod signals;
 
 use std::env::args_os;
 use std::io::{self, Write};

@@ -1,19 +1,18 @@
 //! `leveret serve`: runs the broker until a signal or a fault of the machine ends it.
 
-use std::net::{Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Context;
-use leveret_config::{Config, Loaded, parse_address};
+use leveret_config::{Config, ListenerOverride, Loaded};
 use leveret_http::{Api, Listeners, start_broker};
 use leveret_server::{Error, Handle, Remedy};
 use leveret_webhook::Attempts;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc::{self, UnboundedReceiver};
 use tracing::{error, info, warn};
 
+use crate::signals::Signals;
 use crate::{allocator, logging, readiness};
 
 #[derive(clap::Args)]
@@ -21,12 +20,12 @@ pub struct Arguments {
     /// Where messages and declarations are kept [default: ./leveret-data]
     #[arg(long, value_name = "DIR")]
     data_dir: Option<PathBuf>,
-    /// Where to listen for AMQP [default: port 5672 of every interface]
-    #[arg(long, value_name = "HOST:PORT", value_parser = parse_address)]
-    amqp: Option<SocketAddr>,
-    /// Where to listen for HTTP [default: port 15672 of every interface]
-    #[arg(long, value_name = "HOST:PORT", value_parser = parse_address)]
-    http: Option<SocketAddr>,
+    /// Where to listen for AMQP. A port alone keeps the configured address, and TLS if there is only that [default: port 5672 of every interface]
+    #[arg(long, value_name = "[HOST:]PORT")]
+    amqp: Option<ListenerOverride>,
+    /// Where to listen for HTTP. A port alone keeps the configured address, and TLS if there is only that [default: port 15672 of every interface]
+    #[arg(long, value_name = "[HOST:]PORT")]
+    http: Option<ListenerOverride>,
     /// A file in the syntax of rabbitmq.conf. Flags win over it
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -37,14 +36,8 @@ pub fn run(arguments: Arguments) -> anyhow::Result<()> {
     let Loaded { mut config, warnings } =
         leveret_config::load(arguments.config.as_deref(), &|name| std::env::var(name).ok())?;
     config.data_dir = arguments.data_dir.unwrap_or(config.data_dir);
-    config.amqp_listeners = arguments.amqp.map_or(config.amqp_listeners, |address| vec![address]);
-    config.http_listener = arguments.http.or(config.http_listener);
-    // Whoever confines the API to one interface does not expect metrics on all the others.
-    if let (Some(http), Some(metrics)) = (arguments.http, &mut config.prometheus_listener)
-        && metrics.ip() == Ipv6Addr::UNSPECIFIED
-    {
-        metrics.set_ip(http.ip());
-    }
+    arguments.amqp.into_iter().for_each(|given| config.override_amqp(given));
+    arguments.http.into_iter().for_each(|given| config.override_http(given));
 
     let _log = logging::start(&config.log);
     warnings.iter().for_each(|warning| warn!("{warning}"));
@@ -54,18 +47,19 @@ pub fn run(arguments: Arguments) -> anyhow::Result<()> {
 }
 
 async fn serve(config: Config) -> anyhow::Result<()> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut signals = Signals::listen()?;
     let (failed, mut failures) = mpsc::unbounded_channel();
     let broker = Handle::new(config, move |error| drop(failed.send(error)));
     let (api, _listeners) = start(&broker).await.inspect_err(|_| broker.stop())?;
     info!(version = env!("CARGO_PKG_VERSION"), "Leveret is ready");
+    // Testcontainers and many scripts wait for these words of RabbitMQ's.
+    info!("Server startup complete");
     readiness::report_ready();
 
     let failure = loop {
         let failure = tokio::select! {
             failure = failures.recv() => failure,
-            _ = terminate.recv() => None,
-            _ = interrupt.recv() => None,
+            () = signals.stop_requested() => None,
             () = broker.shutdown_requested() => None,
         };
         match failure.as_ref().and_then(|failure| Some((failure, broker.begin_healing(failure)?))) {

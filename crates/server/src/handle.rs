@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use leveret_cluster::Link;
 use leveret_config::{Config, Limit, SocketOptions};
-use leveret_core::{Broker, Census, Standing, Trace, TraceEvent};
+use leveret_core::{Broker, Census, LoopbackUsers, Standing, Trace, TraceEvent};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 use tracing::info;
@@ -17,7 +17,7 @@ use crate::listener::listen;
 use crate::network::Ports;
 use crate::node::{Node, Stage};
 use crate::server::{Server, Setting};
-use crate::{Alarms, Error, Listener, Protocol, Resources, Vitals, machine};
+use crate::{Alarms, Error, Listener, Protocol, Resources, Vitals, machine, settings};
 
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 #[error("the broker is stopped")]
@@ -63,6 +63,7 @@ impl Handle {
                 watch: Arc::new(Watch::new(&config)),
                 meters: Arc::default(),
                 healing: Arc::new(Healing::new(config.cluster.is_some())),
+                loopback_users: settings::loopback_users(&config),
                 config,
                 on_failure: Arc::new(on_failure),
             },
@@ -77,6 +78,10 @@ impl Handle {
         &self.0.setting.config
     }
 
+    pub fn loopback_users(&self) -> &LoopbackUsers {
+        &self.0.setting.loopback_users
+    }
+
     /// The first half of a start: the core can then be read and changed, but no client can reach it.
     /// In a cluster, the node takes part, and has a core whenever it leads. It blocks, and does nothing if running.
     pub fn recover(&self) -> Result<(), Error> {
@@ -89,6 +94,8 @@ impl Handle {
                 *running = Some(Running::Alone(server));
             }
             (None, Some(cluster)) => {
+                // A bad setting must not wait to show until this node leads.
+                settings::from_config(self.config(), self.loopback_users())?;
                 let member = Member::start(self, cluster)?;
                 *self.0.cluster.lock() = Some(member.link());
                 *running = Some(Running::Together(member));

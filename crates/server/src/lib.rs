@@ -23,6 +23,7 @@ mod pager;
 mod server;
 mod settings;
 mod tls;
+mod vhost_defaults;
 mod vigil;
 mod vitals;
 
@@ -33,5 +34,5 @@ pub use error::Error;
 pub use handle::{Handle, Stopped};
 pub use machine::{full_node_name, short_node_name};
 pub use meters::{JournalTotals, Latencies};
-pub use tls::{Certificates, TlsFileError, explain_tls_failure};
+pub use tls::{Certificates, TlsFileError, explain_tls_failure, reload_certificates};
 pub use vitals::{Listener, Protocol, Vitals};

@@ -3,8 +3,10 @@
 use std::fs;
 use std::path::Path;
 
+use ipnet::IpNet;
 use leveret_config::Config;
 use rustix::process::{Resource, getrlimit};
+use tracing::warn;
 
 /// Zero where `/proc` is not mounted.
 pub(crate) fn resident_bytes() -> u64 {
@@ -58,6 +60,24 @@ pub(crate) fn open_descriptors() -> u64 {
 
 pub(crate) fn descriptor_limit() -> u64 {
     getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
+}
+
+/// The networks that the machine's interfaces are on, or a container's.
+pub(crate) fn local_networks() -> Vec<IpNet> {
+    let interfaces =
+        if_addrs::get_if_addrs().inspect_err(|error| warn!(%error, "cannot list the network interfaces"));
+    let network = |interface: if_addrs::Interface| {
+        let prefix_bits = match &interface.addr {
+            if_addrs::IfAddr::V4(address) => address.prefixlen,
+            if_addrs::IfAddr::V6(address) => address.prefixlen,
+        };
+        // An interface without a mask would take in every address.
+        IpNet::new(interface.ip(), prefix_bits)
+            .ok()
+            .filter(|_| prefix_bits > 0)
+            .map(|network| network.trunc())
+    };
+    interfaces.unwrap_or_default().into_iter().filter_map(network).collect()
 }
 
 pub(crate) fn node_name(config: &Config) -> String {

@@ -8,7 +8,7 @@ use std::time::Instant;
 use leveret_chores::{Chores, Indexer, Pager, Upkeep};
 use leveret_cluster::Office;
 use leveret_config::Config;
-use leveret_core::{Broker, Recovery, Seed};
+use leveret_core::{Broker, LoopbackUsers, Recovery, Seed};
 use leveret_store::{Options, RealDisk};
 use mio::Poll;
 use tracing::{error, info, warn};
@@ -29,6 +29,7 @@ const MAX_NETWORK_THREADS: usize = u64::BITS as usize;
 /// What each start of the broker within one process has in common.
 pub(crate) struct Setting {
     pub config: Config,
+    pub loopback_users: LoopbackUsers,
     pub watch: Arc<Watch>,
     pub meters: Arc<Meters>,
     pub healing: Arc<Healing>,
@@ -57,7 +58,7 @@ impl Server {
     }
 
     fn run(
-        Setting { config, watch, meters, healing, on_failure }: &Setting,
+        Setting { config, loopback_users, watch, meters, healing, on_failure }: &Setting,
         recovery: Recovery,
         mut journal: Vault,
         (upkeep, pager, indexer): (Upkeep, Pager, Arc<Indexer>),
@@ -66,7 +67,8 @@ impl Server {
         getrandom::fill(&mut seed)
             .map_err(|cause| Error::system("get random bytes")(std::io::Error::other(cause.to_string())))?;
         let clock = Clock::new();
-        let broker = Broker::start(recovery, settings::from_config(config)?, clock.now(), seed);
+        let broker =
+            Broker::start(recovery, settings::from_config(config, loopback_users)?, clock.now(), seed);
 
         let polls = (0..network_threads(config)).map(|_| network::poll_and_waker());
         let (polls, wakers): (Vec<_>, Vec<_>) = polls.collect::<Result<_, _>>()?;

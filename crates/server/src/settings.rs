@@ -1,9 +1,11 @@
 //! The part of the configuration that the core needs.
 
 use leveret_config::{AuthMechanism, Config, PasswordHashing};
-use leveret_core::{Furnishing, HashAlgorithm, Mechanism, Pattern, QueueType, Settings};
+use leveret_core::{
+    Furnishing, HashAlgorithm, Interceptors, LoopbackUsers, Mechanism, Pattern, QueueType, Settings,
+};
 
-use crate::{Error, machine};
+use crate::{Error, machine, vhost_defaults};
 
 /// With less, the deliveries on their way could leave no room to publish one.
 const LARGEST_MESSAGES_IN_CLIENT_MEMORY: u64 = 4;
@@ -32,7 +34,13 @@ fn furnishing(config: &Config) -> Result<Furnishing, Error> {
     })
 }
 
-pub(crate) fn from_config(config: &Config) -> Result<Settings, Error> {
+pub(crate) fn loopback_users(config: &Config) -> LoopbackUsers {
+    let guest_networks =
+        if config.guest_from_local_networks { machine::local_networks() } else { Vec::new() };
+    LoopbackUsers { names: config.loopback_users.clone(), guest_networks }
+}
+
+pub(crate) fn from_config(config: &Config, loopback_users: &LoopbackUsers) -> Result<Settings, Error> {
     let mechanism = |mechanism: &AuthMechanism| match mechanism {
         AuthMechanism::Plain => Mechanism::Plain,
         AuthMechanism::AmqPlain => Mechanism::AmqPlain,
@@ -56,7 +64,15 @@ pub(crate) fn from_config(config: &Config) -> Result<Settings, Error> {
             leveret_config::QueueType::Classic => QueueType::Classic,
             leveret_config::QueueType::Quorum => QueueType::Quorum,
         },
-        loopback_users: config.loopback_users.clone(),
+        relaxes_quorum_redeclaration: config.relaxes_quorum_redeclaration,
+        interceptors: Interceptors {
+            timestamp: config.interceptors.timestamp,
+            routing_node: config.interceptors.routing_node,
+        },
+        channel_max_per_node: config.channel_max_per_node,
+        vhost_max: config.vhost_max,
+        vhost_defaults: vhost_defaults::compile(&config.vhost_defaults)?,
+        loopback_users: loopback_users.clone(),
         mechanisms: config.auth_mechanisms.iter().map(mechanism).collect(),
         password_hashing: match config.password_hashing {
             PasswordHashing::Sha256 => HashAlgorithm::Sha256,

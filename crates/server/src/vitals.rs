@@ -43,6 +43,7 @@ pub enum Protocol {
     Http,
     Https,
     Prometheus,
+    PrometheusTls,
     Clustering,
 }
 
@@ -55,6 +56,7 @@ impl Protocol {
             Self::Http => "http",
             Self::Https => "https",
             Self::Prometheus => "http/prometheus",
+            Self::PrometheusTls => "https/prometheus",
             Self::Clustering => "clustering",
         }
     }
@@ -67,6 +69,7 @@ impl Protocol {
             Self::Http => "HTTP",
             Self::Https => "HTTPS",
             Self::Prometheus => "metrics",
+            Self::PrometheusTls => "TLS metrics",
             Self::Clustering => "other nodes",
         }
     }

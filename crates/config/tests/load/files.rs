@@ -17,7 +17,8 @@ fn conf_d_is_read_in_order_beside_a_rabbitmq_conf_only() {
     let heartbeat = |file, variables| folder.load(Some(file), variables).unwrap().config.heartbeat_seconds;
     assert_eq!(heartbeat("rabbitmq.conf", &[]), 3);
     assert_eq!(heartbeat("other.conf", &[]), 1);
-    assert_eq!(heartbeat("other.conf", &[("RABBITMQ_CONFIG_FILES", "DIR/conf.d")]), 3);
+    assert_eq!(heartbeat("other.conf", &[("RABBITMQ_CONFIG_FILES", "DIR/conf.d")]), 4);
+    assert_eq!(heartbeat("other.conf", &[("RABBITMQ_CONFIG_FILES", "DIR/conf.d/*.conf")]), 3);
 }
 
 #[test]

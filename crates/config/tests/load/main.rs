@@ -3,6 +3,8 @@
 mod cluster;
 mod environment;
 mod files;
+mod overrides;
+mod rabbitmq_files;
 mod refusals;
 mod settings;
 mod syntax;

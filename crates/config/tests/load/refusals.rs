@@ -20,6 +20,9 @@ fn values_out_of_range_are_refused() {
         ("default_queue_type = stream", "classic, quorum"),
         ("listeners.tcp = 5672", "none"),
         ("load_definitions = $(DIR)/missing.json", "a path that exists"),
+        ("management.path_prefix = /{mq}", "a path such as /mq"),
+        ("default_policies.operator.a.expires = 1 month", "a duration such as"),
+        ("vhost_max = 0", "above 0"),
         ("default_user = ''", "1 to 255 bytes"),
         ("default_permissions.read =", "missing"),
         ("auth_mechanisms.1 = ANONYMOUS", "no client could log in"),
@@ -57,7 +60,9 @@ fn security_that_cannot_be_honoured_stops_the_start() {
         "ssl_options.crl_check = peer",
         "management.ssl.password = x",
         "ssl_options.signature_algorithms.1 = x",
-        "prometheus.ssl.port = 15691",
+        "prometheus.ssl.password = x",
+        "prometheus.authentication.trusted_networks.1 = x",
+        "default_users.ann.password_hash_of_some_kind = x",
         "definitions.import_backend = https",
     ] {
         assert_has(&error(line), "Remove the line");

@@ -1,4 +1,6 @@
-use leveret_config::{AuthMechanism, CertificateLogin, Config, Level, Limit, Log, QueueType, SanType};
+use leveret_config::{
+    AuthMechanism, CertificateLogin, Config, Level, Limit, Log, MetricsAccess, QueueType, SanType,
+};
 
 use crate::{address, assert_has, config, loaded};
 
@@ -120,4 +122,55 @@ fn each_key_that_means_nothing_here_gives_one_warning() {
         read.warnings[1],
         "DIR/a.conf, line 2: mqtt.listeners.tcp.1: ignored: Leveret speaks AMQP 0-9-1 only"
     );
+}
+
+#[test]
+fn a_line_about_guest_wins_over_the_images_default() {
+    let image = "guest_from_local_networks = true\n";
+    assert!(config(image).guest_from_local_networks);
+    assert!(!config(format!("loopback_users.guest = true\n{image}")).guest_from_local_networks);
+}
+
+#[test]
+fn metrics_name_queues_to_other_machines_once_a_key_opens_the_port() {
+    for (text, access) in [
+        ("", MetricsAccess::LoginForNames),
+        ("prometheus.return_per_object_metrics = false", MetricsAccess::LoginForNames),
+        ("prometheus.return_per_object_metrics = true", MetricsAccess::Open),
+        ("prometheus.tcp.port = 15692", MetricsAccess::Open),
+        ("prometheus.authentication.enabled = false", MetricsAccess::Open),
+        ("prometheus.tcp.port = 9\nprometheus.authentication.enabled = true", MetricsAccess::LoginForAll),
+    ] {
+        assert_eq!(config(text).metrics.access, access, "{text}");
+    }
+}
+
+#[test]
+fn paths_are_read_with_or_without_their_slashes() {
+    for (written, read) in [("mq", "/mq"), ("/a/b/", "/a/b"), ("/", "")] {
+        assert_eq!(config(format!("management.path_prefix = {written}")).http_path_prefix, read);
+    }
+}
+
+#[test]
+fn the_defaults_of_virtual_hosts_are_read_with_their_units() {
+    let defaults = config(
+        "default_policies.operator.a.message_ttl = 1h30m\ndefault_policies.operator.a.expires = 500\n\
+        default_policies.operator.a.max_length_bytes = 1MB\n\
+        default_users.Ann.tags = Monitoring, mine\ndefault_users.ann.tags = management",
+    )
+    .vhost_defaults;
+    let definition = defaults.policies["a"].definition.iter().map(|(key, &number)| (key.as_str(), number));
+    assert_eq!(
+        Vec::from_iter(definition),
+        [("expires", 500), ("max-length-bytes", 1_000_000), ("message-ttl", 5_400_000)]
+    );
+    assert_eq!(defaults.users["Ann"].tags, ["monitoring", "mine"]);
+    assert_eq!(defaults.users["ann"].tags, ["management"]);
+}
+
+#[test]
+fn the_lower_of_the_two_limits_on_connections_counts() {
+    assert_eq!(config("ranch_connection_max = 5").connection_max, Some(5));
+    assert_eq!(config("ranch_connection_max = 5\nconnection_max = 3").connection_max, Some(3));
 }

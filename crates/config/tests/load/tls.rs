@@ -77,3 +77,11 @@ fn external_login_without_client_certificates_gives_a_warning() {
     assert_has(&loaded(format!("{LISTENER}{external}")).warnings[0], "verify_peer");
     assert!(loaded(format!("{LISTENER}{VERIFY}{external}")).warnings.is_empty());
 }
+
+#[test]
+fn metrics_over_tls_replace_the_plain_ones() {
+    let config = config("prometheus.ssl.certfile = $(DIR)/some.pem");
+    assert_eq!(config.prometheus_listener, None);
+    assert_eq!(config.prometheus_tls.unwrap().addresses, [address("[::]:15691")]);
+    assert_has(&error("prometheus.ssl.port = 1"), "needs prometheus.ssl.certfile");
+}

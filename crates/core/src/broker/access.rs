@@ -97,6 +97,7 @@ impl Broker {
         let connection = &self.clients.connections[&id];
         let (user, open, max) = (&connection.user, connection.channels.len(), connection.channel_max);
         let limits = &self.state.users[user].limits;
+        let on_node = self.counts.churn.channels_opened - self.counts.churn.channels_closed;
         Err(ReplyCode::NotAllowed.because(if open >= max.into() {
             format!("number of channels opened ({open}) has reached the negotiated channel_max ({max})")
         } else if let Some(limit) = accounts::reached(limits, MAX_CHANNELS, self.clients.usage[user].channels)
@@ -105,6 +106,9 @@ impl Broker {
                 "number of channels opened for user '{user}' has reached the maximum allowed user limit of \
                  ({limit})"
             )
+        } else if let Some(limit) = self.settings.channel_max_per_node.filter(|&limit| on_node >= limit.into()) {
+            let node = &self.settings.node_name;
+            format!("number of channels opened on node '{node}' has reached the maximum allowed limit of ({limit})")
         } else {
             return Ok(());
         }))

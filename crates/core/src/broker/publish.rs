@@ -12,6 +12,7 @@ use crate::connection::Wait;
 use crate::connection::channel::Assurance;
 use crate::fate::Outcome;
 use crate::ids::{BatchNumber, ChannelId, ExchangeId, VhostId};
+use crate::interceptors::intercept;
 use crate::message::{Envelope, MORE_KEYS};
 use crate::name::text;
 use crate::notice::Dropped;
@@ -106,13 +107,14 @@ impl Broker {
         }
         let notes = properties.headers.map(more_keys).transpose()?.flatten();
         let asks_for_reply = properties.reply_to == Some(reply_to::PSEUDO_QUEUE.as_bytes());
-        if notes.is_none() && !asks_for_reply {
+        if notes.is_none() && !asks_for_reply && !self.settings.interceptors.any() {
             return self.accept(at, exchange, &envelope, publish.mandatory, assurance);
         }
 
         let address = asks_for_reply.then(|| self.reply_address(at)).transpose()?;
         let properties = Properties { reply_to: address.as_deref().or(properties.reply_to), ..properties };
         let (properties, notes) = (without_blind_copies(properties), notes.unwrap_or_default());
+        let properties = intercept(properties, &self.settings, self.now);
         let envelope = Envelope { properties: &properties, notes: notes.as_table(), ..envelope };
         self.accept(at, exchange, &envelope, publish.mandatory, assurance)
     }

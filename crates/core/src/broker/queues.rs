@@ -18,6 +18,17 @@ use crate::record::Change;
 use crate::specs::{Conditions, Put};
 use crate::timers::Timer;
 
+/// What must still be the same when a quorum queue is declared again as a classic one.
+const CHECKED_WHEN_RELAXED: [&str; 7] = [
+    "x-dead-letter-exchange",
+    "x-dead-letter-routing-key",
+    "x-expires",
+    "x-max-length",
+    "x-max-length-bytes",
+    "x-message-ttl",
+    "x-single-active-consumer",
+];
+
 /// A count as AMQP has it, in 32 bits.
 pub(super) fn wire_count(count: u64) -> u32 {
     count.try_into().unwrap_or(u32::MAX)
@@ -96,6 +107,17 @@ impl Broker {
         let kind = named_kind.unwrap_or(if lasts { default_kind } else { QueueType::Classic });
         if let Some(id) = self.find_queue(caller, &name)? {
             let current = &self.state.queues[&id].definition;
+            let kinds = (current.kind, named_kind);
+            if self.settings.relaxes_quorum_redeclaration
+                && kinds == (QueueType::Quorum, Some(QueueType::Classic))
+            {
+                for known in
+                    rules::ARGUMENTS.chunks(1).filter(|it| CHECKED_WHEN_RELAXED.contains(&it[0].name))
+                {
+                    arguments::check_equivalent(known, arguments, current.arguments.table(), resource)?;
+                }
+                return Ok((id, Put::Existed));
+            }
             if exclusive != current.exclusive {
                 return Err(resource.locked());
             }

@@ -1,6 +1,7 @@
 //! The core in virtual time, with real frames and the real store on a simulated disk.
 
 mod client_memory;
+mod configured;
 mod dead_letters;
 mod directory;
 mod flow;

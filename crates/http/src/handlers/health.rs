@@ -108,7 +108,7 @@ fn is_called(protocol: Protocol, name: &str) -> bool {
         Protocol::Amqp => &["amqp091", "amqp0.9.1", "amqp0-9-1", "amqp0_9_1"],
         Protocol::AmqpTls => &["amqps"],
         Protocol::Http => &["management", "http_api", "ui"],
-        Protocol::Https | Protocol::Clustering => &[],
+        Protocol::Https | Protocol::PrometheusTls | Protocol::Clustering => &[],
         Protocol::Prometheus => &["prometheus"],
     };
     others.iter().chain([&protocol.name()]).any(|known| known.eq_ignore_ascii_case(name))
@@ -138,7 +138,12 @@ pub(crate) async fn certificates(request: Request) -> Result<Health, Error> {
     let horizon = SystemTime::now() + Duration::from_secs(u64::from(count) * days * 86_400);
     aside(move || {
         let config = request.api.handle().config();
-        let listeners = config.amqp_tls.iter().chain(&config.http_tls).map(|listeners| &listeners.tls);
+        let listeners = config
+            .amqp_tls
+            .iter()
+            .chain(&config.http_tls)
+            .chain(&config.prometheus_tls)
+            .map(|listeners| &listeners.tls);
         let mut listeners = listeners.chain(config.cluster.iter().flat_map(|cluster| &cluster.tls));
         let fault = listeners.find_map(|tls| Certificates::check_valid_until(tls, horizon).err());
         Ok(fault.map_or(Health::Ok, |fault| Health::Failed { reason: fault.to_string(), finding: None }))

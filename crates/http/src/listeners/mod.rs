@@ -12,7 +12,7 @@ use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use leveret_config::Config;
+use leveret_config::{Config, TlsListeners};
 use leveret_server::{Allowance, Certificates, Error, Handle, Protocol, explain_tls_failure};
 use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -25,7 +25,7 @@ use tracing::{debug, warn};
 
 use self::control::ControlSocket;
 use crate::leader::Relayed;
-use crate::{Api, Peer, metrics};
+use crate::{Api, Peer, metrics, path_prefix};
 
 /// On each port. The control socket has no limit, so its owner always gets in.
 const MAX_CONNECTIONS: usize = 512;
@@ -53,11 +53,13 @@ impl Listeners {
     pub fn open(api: &Api) -> Result<Self, Error> {
         let (handle, config) = (api.handle(), api.handle().config());
         let handshake_timeout = Duration::from_millis(config.tls_handshake_timeout_ms);
-        let plain = Site { router: api.router(), certificates: None, handshake_timeout };
+        let router = api.router();
+        let prefixed = path_prefix::serve_under(&config.http_path_prefix, router.clone());
+        let plain = Site { router: prefixed, certificates: None, handshake_timeout };
         let mut listeners = Self { tasks: JoinSet::new() };
 
         match ControlSocket::bind(&config.data_dir) {
-            Ok(socket) => drop(listeners.tasks.spawn(socket.serve(plain.router.clone()))),
+            Ok(socket) => drop(listeners.tasks.spawn(socket.serve(router))),
             Err(error) => warn!(%error, "cannot create the control socket; ctl will need LEVERET_URL"),
         }
         if config.cluster.is_some() {
@@ -67,13 +69,13 @@ impl Listeners {
             listeners.add(handle, Protocol::Http, address, plain.clone())?;
         }
         if let Some(secure) = &config.http_tls {
-            let site = Site { certificates: Some(Certificates::load(&secure.tls)?), ..plain.clone() };
-            for &address in &secure.addresses {
-                listeners.add(handle, Protocol::Https, address, site.clone())?;
-            }
+            listeners.add_tls(handle, Protocol::Https, secure, plain.clone())?;
+        }
+        let site = Site { router: metrics::router(api.clone()), ..plain };
+        if let Some(secure) = &config.prometheus_tls {
+            listeners.add_tls(handle, Protocol::PrometheusTls, secure, site.clone())?;
         }
         if let Some(address) = config.prometheus_listener {
-            let site = Site { router: metrics::router(api.clone()), ..plain };
             let is_usual =
                 Config::default().prometheus_listener.is_some_and(|usual| usual.port() == address.port());
             match listeners.add(handle, Protocol::Prometheus, address, site) {
@@ -83,6 +85,17 @@ impl Listeners {
             }
         }
         Ok(listeners)
+    }
+
+    fn add_tls(
+        &mut self,
+        handle: &Handle,
+        protocol: Protocol,
+        secure: &TlsListeners,
+        plain: Site,
+    ) -> Result<(), Error> {
+        let site = Site { certificates: Some(Certificates::load(&secure.tls)?), ..plain };
+        secure.addresses.iter().try_for_each(|&address| self.add(handle, protocol, address, site.clone()))
     }
 
     fn add(

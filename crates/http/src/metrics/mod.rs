@@ -1,5 +1,6 @@
 //! Prometheus metrics. Those that RabbitMQ has too keep its names, so that its dashboards work.
 
+mod access;
 mod cluster;
 mod exchanges;
 mod guarantees;
@@ -15,6 +16,8 @@ use axum::Router;
 use axum::body::Bytes;
 use axum::extract::{Query, State};
 use axum::http::header::CONTENT_TYPE;
+use axum::http::request::Parts;
+use axum::middleware::map_request_with_state;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use leveret_cluster::Status;
@@ -29,9 +32,9 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use self::exchanges::ExchangeSample;
 use self::page::Page;
 use self::queues::QueueSample;
-use crate::{Api, Error};
+use crate::{Api, Error, proxy};
 
-/// A page of many queues is megabytes, and needs no login. Further scrapes wait their turn.
+/// A page of many queues is megabytes, and may need no login. Further scrapes wait their turn.
 const PAGES_IN_MEMORY: usize = 4;
 
 #[derive(Clone)]
@@ -84,23 +87,32 @@ impl AsRef<[u8]> for Text {
 }
 
 pub(crate) fn router(api: Api) -> Router {
+    let leveret_config::Metrics { path, per_object, .. } = api.handle().config().metrics.clone();
+    let main_page = get(move |State(metrics), request| {
+        scrape(metrics, if per_object { Endpoint::PerObject } else { Endpoint::Aggregated }, request)
+    });
     Router::new()
-        .route("/metrics", get(|State(metrics)| scrape(metrics, Endpoint::Aggregated)))
-        .route("/metrics/per-object", get(|State(metrics)| scrape(metrics, Endpoint::PerObject)))
-        .route("/metrics/detailed", get(detailed))
+        .route(if path.is_empty() { "/" } else { &path }, main_page)
+        .route(
+            &format!("{path}/per-object"),
+            get(|State(metrics), request| scrape(metrics, Endpoint::PerObject, request)),
+        )
+        .route(&format!("{path}/detailed"), get(detailed))
+        .layer(map_request_with_state(api.clone(), proxy::remove_privilege))
         .with_state(Metrics { api, places: Arc::new(Semaphore::new(PAGES_IN_MEMORY)) })
 }
 
 async fn detailed(
     State(metrics): State<Metrics>,
     Query(query): Query<Vec<(String, String)>>,
+    request: Parts,
 ) -> Result<Response, Error> {
     let all =
         |wanted| query.iter().filter(|(key, _)| key == wanted).map(|(_, value)| value.clone()).collect();
     let mut vhosts: Vec<String> = all("vhost");
     vhosts.sort_unstable();
     vhosts.dedup();
-    scrape(metrics, Endpoint::Detailed { families: all("family"), vhosts }).await
+    scrape(metrics, Endpoint::Detailed { families: all("family"), vhosts }, request).await
 }
 
 async fn sample_core(api: &Api, endpoint: &Endpoint) -> Result<Core, Error> {
@@ -118,7 +130,12 @@ async fn sample_core(api: &Api, endpoint: &Endpoint) -> Result<Core, Error> {
     })
 }
 
-async fn scrape(Metrics { api, places }: Metrics, endpoint: Endpoint) -> Result<Response, Error> {
+async fn scrape(
+    Metrics { api, places }: Metrics,
+    endpoint: Endpoint,
+    mut request: Parts,
+) -> Result<Response, Error> {
+    access::admit(&api, &endpoint, &mut request).await?;
     let place = places.acquire_owned().await.expect("the semaphore is never closed");
     let (handle, link) = (api.handle().clone(), api.handle().cluster());
     let core = sample_core(&api, &endpoint).await;

@@ -99,9 +99,13 @@ async fn rabbitmqs_variables_make_the_only_account_and_its_health_checks_pass() 
 
 #[test]
 fn mounted_configuration_files_are_read() {
-    for file in ["etc/rabbitmq.conf", "etc/conf.d/20-mine.conf"] {
+    for (file, text) in [
+        ("etc/rabbitmq.conf", "default_user = ann"),
+        ("etc/conf.d/20-mine.conf", "default_user = ann"),
+        ("etc/rabbitmq-env.conf", "DEFAULT_USER=ann"),
+    ] {
         let image = Image::new();
-        image.write(file, "default_user = ann");
+        image.write(file, text);
         let _container = Container::start(&mut image.serving());
         assert_eq!(image.run(&["rabbitmqctl", "-s", "list_users"]).stdout, b"ann\t[administrator]\n");
     }
@@ -129,6 +133,18 @@ fn settings_that_would_be_overlooked_stop_the_start() {
         );
     };
     refuses(image.serving().env("RABBITMQ_DEFAULT_PASS_FILE", "secret"), "RABBITMQ_DEFAULT_PASS_FILE");
+    refuses(image.serving().env("RABBITMQ_SSL_CERTFILE", "a.pem"), "RABBITMQ_SSL_CERTFILE");
+    refuses(image.serving().env("RABBITMQ_MNESIA_BASE", "/data"), "LEVERET_DATA_DIR=/data/leveret");
+    image.write("etc/rabbitmq.config", "[{rabbit, [{default_user, <<\"ann\">>}]}].");
+    refuses(&mut image.serving(), "rabbitmq.config");
+    image.write("etc/rabbitmq.config", "[].");
     image.write("etc/advanced.config", "[{rabbit, [{loopback_users, [<<\"ann\">>]}]}].");
     refuses(&mut image.serving(), "advanced.config");
+}
+
+#[test]
+fn the_images_defaults_keep_guest_to_the_containers_networks() {
+    let image = Image::new();
+    let config = leveret_config::load(Some(&image.path("etc")), &|_| None).unwrap().config;
+    assert_eq!((config.loopback_users, config.guest_from_local_networks), (vec!["guest".into()], true));
 }

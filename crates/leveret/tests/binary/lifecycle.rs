@@ -1,5 +1,7 @@
 //! Starting, stopping and being killed.
 
+use rustix::process::{Signal, kill_process};
+
 use crate::support::*;
 
 #[tokio::test]
@@ -22,4 +24,16 @@ async fn a_second_broker_on_the_directory_is_refused() {
     assert_eq!(second.status.code(), Some(1));
     assert!(String::from_utf8_lossy(&second.stderr).contains("another process is using it"), "{second:?}");
     broker.connect().await.declare("unharmed", &[]).await;
+}
+
+#[tokio::test]
+async fn the_broker_survives_the_signals_of_terminals_and_log_rotation() {
+    let mut broker = Broker::start();
+    let client = broker.connect().await;
+    for signal in [Signal::TSTP, Signal::USR1, Signal::USR2, Signal::HUP] {
+        kill_process(broker.pid(), signal).unwrap();
+    }
+    broker.wait_for_log("SIGHUP");
+    client.declare("unharmed", &[]).await;
+    assert!(broker.terminate().success());
 }

@@ -14,6 +14,7 @@ mod lifecycle;
 mod listeners;
 mod metrics;
 mod overload;
+mod proxies;
 mod publishing;
 pub mod support;
 mod timeouts;

@@ -25,7 +25,7 @@ impl Handle {
     pub(crate) fn recollect(&self) {
         let keep = |users: &mut dyn Iterator<Item = &User>, name: &str, id: &str| {
             let mut recollection = self.recollection();
-            recollection.users.replace(users, &self.config().loopback_users);
+            recollection.users.replace(users, self.loopback_users());
             recollection.identity = ClusterIdentity { name: name.into(), id: id.into() };
         };
         if self.read(|core| keep(&mut core.users(), core.cluster_name(), core.cluster_id())).is_err()
@@ -65,7 +65,7 @@ impl Handle {
         let endpoint = |Listener { protocol, address }| Endpoint {
             protocol: protocol.name().into(),
             address,
-            has_tls: matches!(protocol, Protocol::AmqpTls | Protocol::Https),
+            has_tls: matches!(protocol, Protocol::AmqpTls | Protocol::Https | Protocol::PrometheusTls),
         };
         Health {
             version: env!("CARGO_PKG_VERSION").into(),

@@ -12,7 +12,7 @@ use std::time::{Duration, SystemTime};
 
 use leveret_cluster::PeerTls;
 use leveret_config::Tls;
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex};
 use rustls::{ClientConfig, ServerConfig};
 use tracing::{info, warn};
 use x509_cert::Certificate;
@@ -26,6 +26,16 @@ use crate::Error;
 
 const RELOAD_INTERVAL: Duration = Duration::from_secs(1);
 
+/// How often a reload has been asked for. That is by a signal, and so concerns the whole process.
+static RELOAD_REQUESTS: Mutex<u64> = Mutex::new(0);
+static RELOAD_WAKEUP: Condvar = Condvar::new();
+
+/// Has all certificates read again at once, whether or not their files have changed.
+pub fn reload_certificates() {
+    *RELOAD_REQUESTS.lock() += 1;
+    RELOAD_WAKEUP.notify_all();
+}
+
 #[derive(Debug)]
 pub struct Certificates {
     current: Mutex<Settings>,
@@ -34,12 +44,15 @@ pub struct Certificates {
 impl Certificates {
     /// Reads the files, and goes on watching them for as long as the result is kept.
     pub fn load(tls: &Tls) -> Result<Arc<Self>, Error> {
+        let requests = *RELOAD_REQUESTS.lock();
         let files = Files::read(tls)?;
         let certificates = Arc::new(Self { current: Mutex::new(settings::build(tls, &files)?) });
         let (watched, tls) = (Arc::downgrade(&certificates), tls.clone());
         // A thread of its own, since a file on a network may take any time to read.
         let watcher = thread::Builder::new().name("certificates".into());
-        watcher.spawn(move || watch(&watched, &tls, files)).map_err(Error::system("start a thread"))?;
+        watcher
+            .spawn(move || watch(&watched, &tls, files, requests))
+            .map_err(Error::system("start a thread"))?;
         Ok(certificates)
     }
 
@@ -78,13 +91,16 @@ impl PeerTls for Certificates {
 }
 
 /// Contents are compared, not times: a swapped link or a restored file may be no newer than the last.
-fn watch(watched: &Weak<Certificates>, tls: &Tls, files: Files) {
+fn watch(watched: &Weak<Certificates>, tls: &Tls, files: Files, mut answered: u64) {
     let mut seen = Ok(files);
     loop {
-        thread::sleep(RELOAD_INTERVAL);
+        let mut requests = RELOAD_REQUESTS.lock();
+        RELOAD_WAKEUP.wait_while_for(&mut requests, |requests| *requests == answered, RELOAD_INTERVAL);
+        let is_requested = std::mem::replace(&mut answered, *requests) != *requests;
+        drop(requests);
         let Some(certificates) = watched.upgrade() else { return };
         let found = Files::read(tls);
-        if found == seen {
+        if found == seen && !is_requested {
             continue;
         }
         seen = found;

@@ -8,6 +8,7 @@ use crate::broker::Broker;
 use crate::broker::enqueue::Limits;
 use crate::broker::publish;
 use crate::broker::receipts;
+use crate::interceptors::intercept;
 use crate::message::Envelope;
 use crate::specs::Actor;
 
@@ -50,6 +51,7 @@ impl Broker {
         let notes = properties.headers.map(publish::more_keys).transpose()?.flatten().unwrap_or_default();
         let encoded = publish::without_blind_copies(properties);
         self.check_content(&encoded, body)?;
+        let encoded = intercept(encoded, &self.settings, self.now);
         let content = Content { properties: &encoded, body, shared_body: None };
         let method = BasicPublish { exchange, routing_key, ..BasicPublish::default() };
         let envelope =

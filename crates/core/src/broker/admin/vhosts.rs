@@ -4,7 +4,7 @@ use std::ops::Bound;
 
 use leveret_amqp::{Exception, ReplyCode};
 
-use super::{check_limits, check_name, missing, update, with_limit};
+use super::{check_limits, check_name, invalid, missing, update, with_limit};
 use crate::accounts::{MAX_CONNECTIONS, MAX_QUEUES};
 use crate::broker::Broker;
 use crate::definitions::VhostDefinition;
@@ -32,11 +32,18 @@ impl Broker {
         self.state.vhost_named(name.as_bytes()).map(|vhost| &vhost.definition)
     }
 
-    /// Nobody has a permission in a new one.
+    /// In a new one, only the configuration's default users have a permission.
     pub fn put_vhost(&mut self, spec: &VhostSpec) -> Result<Put, Exception> {
         check_name("vhost", spec.name.as_bytes())?;
         let current = self.vhost(&spec.name).cloned();
         let put = Put::given(current.is_some());
+        let is_reached = |&limit: &u32| put == Put::Created && self.state.vhosts.len() >= limit as usize;
+        if let Some(limit) = self.settings.vhost_max.filter(is_reached) {
+            return Err(invalid(format!(
+                "cannot create vhost '{}': vhost limit of {limit} is reached",
+                spec.name
+            )));
+        }
         let mut definition = current.unwrap_or_else(|| VhostDefinition {
             id: VhostId(self.state.next_object()),
             name: spec.name.as_str().into(),
@@ -47,6 +54,9 @@ impl Broker {
         update(&mut definition.tracing, &spec.tracing);
         update(&mut definition.protected_from_deletion, &spec.protected_from_deletion);
         update(&mut definition.limits, &spec.limits);
+        if put == Put::Created && definition.limits.is_empty() {
+            definition.limits = self.settings.vhost_defaults.limits_of(&spec.name);
+        }
         definition.default_queue_type = spec.default_queue_type.or(definition.default_queue_type);
         check_limits(&definition.limits, [MAX_CONNECTIONS, MAX_QUEUES])?;
         let vhost = definition.id;
@@ -56,7 +66,25 @@ impl Broker {
         {
             self.commit(Change::ExchangeDeclared(exchange));
         }
+        if put == Put::Created {
+            self.add_vhost_defaults(&spec.name).expect("the defaults are checked with the configuration");
+        }
         Ok(put)
+    }
+
+    /// A user that exists keeps its password and its tags.
+    fn add_vhost_defaults(&mut self, vhost: &str) -> Result<(), Exception> {
+        let defaults = &self.settings.vhost_defaults;
+        let (policies, users) = (defaults.policies_of(vhost), defaults.users_of(vhost));
+        // An operator policy's keys are for queues, of which there are none yet to apply it to.
+        policies.iter().try_for_each(|policy| self.store_policy(policy).map(drop))?;
+        for (user, permission) in users {
+            if self.user(&user.name).is_none() {
+                self.put_user(&user)?;
+            }
+            self.put_permission(&permission)?;
+        }
+        Ok(())
     }
 
     /// As `put_vhost`, for one that must exist.

@@ -14,7 +14,7 @@ pub struct Answer {
     pub text: String,
 }
 
-fn fetch(method: &str, url: &str, headers: &[(&str, &str)], body: &[u8]) -> Answer {
+pub fn fetch(method: &str, url: &str, headers: &[(&str, &str)], body: &[u8]) -> Answer {
     let settings = Agent::config_builder().proxy(None).http_status_as_error(false);
     let request = Request::builder().method(method).uri(url);
     let request = headers.iter().fold(request, |request, &(name, value)| request.header(name, value));

@@ -15,7 +15,7 @@ pub use self::broker::{Broker, leveret};
 pub use self::client::{Client, connect, persistent};
 pub use self::cluster::Cluster;
 pub use self::ctl::{Run, ctl, over_http};
-pub use self::http::{Answer, Api, assert_has, column};
+pub use self::http::{Answer, Api, assert_has, column, fetch};
 pub use self::log::Log;
 pub use self::volume::Volume;
 pub use self::wire::{Wire, message, written};

@@ -1,5 +1,7 @@
 //! Certificate files: bad ones, odd ones, and ones that change.
 
+use rustix::process::{Signal, kill_process};
+
 use super::pki::{Authority, Folder, Identity};
 use super::{VERIFY, log_in, start};
 
@@ -53,5 +55,33 @@ fn a_bad_file_stops_the_start_and_is_named_with_the_cause() {
         let output = broker.command().output().unwrap();
         let message = String::from_utf8(output.stderr).unwrap();
         assert!(!output.status.success() && message.contains(name) && message.contains(cause), "{message}");
+    }
+}
+
+#[tokio::test]
+async fn sighup_reloads_the_certificates_and_keeps_the_connections() {
+    let authority = Authority::new("root");
+    let folder = Folder::new(&authority);
+    let broker = start(&folder, &[]);
+    let client = log_in(&broker, &authority.client(None), "").await.unwrap();
+    kill_process(broker.pid(), Signal::HUP).unwrap();
+    broker.wait_for_log("certificates reloaded");
+    client.declare("q", &[]).await;
+}
+
+#[tokio::test]
+async fn a_chain_ends_at_a_root_if_the_file_has_one() {
+    let (root, other_root) = (Authority::new("root"), Authority::new("other"));
+    let (folder, intermediate) = (Folder::new(&root), root.intermediate());
+    let caller = root.client(Some(&intermediate.issue("ann")));
+    for (roots, depth, is_admitted) in [
+        (root.pem(), 1, true),
+        (root.pem(), 0, false),
+        (other_root.pem(), 1, false),
+        (String::new(), 0, true),
+    ] {
+        folder.write("ca.pem", roots + &intermediate.pem());
+        let broker = start(&folder, &[VERIFY, &format!("ssl_options.depth = {depth}")]);
+        assert_eq!(log_in(&broker, &caller, "").await.is_ok(), is_admitted);
     }
 }

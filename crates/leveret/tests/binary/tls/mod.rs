@@ -169,3 +169,16 @@ async fn the_api_is_served_over_tls_to_trusted_clients() {
     assert!(ask_if_ready(authority.client(None).dial(address).await.unwrap(), true).await.is_err());
     broker.wait_for_log("the client showed no certificate");
 }
+
+#[tokio::test]
+async fn metrics_are_served_over_tls() {
+    let authority = Authority::new("root");
+    let folder = Folder::new(&authority);
+    let listener = "prometheus.ssl.ip = 127.0.0.1\nprometheus.ssl.port = 0";
+    let broker = Broker::configured(&[listener, &folder.settings("prometheus.ssl")]);
+    let mut stream = authority.client(None).dial(broker.address("TLS metrics")).await.unwrap();
+    stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").await.unwrap();
+    let mut page = String::new();
+    in_time(stream.read_to_string(&mut page)).await.unwrap();
+    assert!(page.contains("rabbitmq_build_info") && !broker.log().contains("listening for metrics"));
+}
