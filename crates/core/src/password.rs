@@ -40,8 +40,9 @@ impl PasswordHash {
         Self { algorithm, salted: [&salt, &digest[..]].concat() }
     }
 
+    /// The empty password never matches: RabbitMQ stores its hash for users who have only a certificate.
     pub fn matches(&self, password: &[u8]) -> bool {
-        let Some(&salt) = self.salted.first_chunk() else { return false };
+        let Some(&salt) = self.salted.first_chunk().filter(|_| !password.is_empty()) else { return false };
         Self::new(self.algorithm, salt, password).salted.ct_eq(&self.salted).into()
     }
 }

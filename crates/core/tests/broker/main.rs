@@ -1,5 +1,6 @@
 //! The core in virtual time, with real frames and the real store on a simulated disk.
 
+mod accounts;
 mod client_memory;
 mod configured;
 mod dead_letters;
