@@ -27,3 +27,27 @@ fn the_empty_password_matches_no_hash() {
         }
     }
 }
+
+#[test]
+fn a_consumer_ends_with_its_users_permission_to_read() {
+    let node = Node::start();
+    add_user(&node, "app", Password::Plain("secret".into(), None));
+    let owner = node.connect();
+    let app = node.log_in(Login { user: "app", password: "secret", ..Login::default() }).unwrap();
+    for queue in ["public", "private"] {
+        owner.declare(queue);
+        app.consume(queue);
+    }
+    let publish_to_both = || ["public", "private"].map(|queue| owner.publish(queue, queue));
+    let cancellations = || app.take(|it| it.name() == "basic.cancel").len();
+
+    allow_reading(&node, "app", "^public$");
+    publish_to_both();
+    assert_eq!((cancellations(), app.delivered()), (1, vec!["public".to_owned()]));
+
+    node.call(|broker| broker.remove_permission("/", "app")).unwrap();
+    publish_to_both();
+    assert_eq!((cancellations(), app.delivered().len()), (1, 0));
+    app.ack_all();
+    assert_eq!([owner.count("public"), owner.count("private")], [1, 2]);
+}

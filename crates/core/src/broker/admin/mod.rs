@@ -26,6 +26,7 @@ mod peek;
 mod policies;
 mod publication;
 mod replay;
+mod revocation;
 mod symptoms;
 mod topology;
 mod trial;

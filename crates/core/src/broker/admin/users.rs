@@ -82,8 +82,12 @@ impl Broker {
 
     pub fn put_permission(&mut self, permission: &Permission) -> Result<Put, Exception> {
         self.existing_user(&permission.user)?;
-        let existed = self.existing_vhost(&permission.vhost)?.permissions.contains_key(&permission.user);
+        let old = self.existing_vhost(&permission.vhost)?.permissions.get(&permission.user);
+        let (existed, may_read_less) = (old.is_some(), old.is_some_and(|old| old.read != permission.read));
         self.commit(Change::PermissionSet(permission.clone()));
+        if may_read_less {
+            self.cancel_unpermitted_consumers(&permission.user);
+        }
         Ok(Put::given(existed))
     }
 
@@ -93,6 +97,7 @@ impl Broker {
             return Err(missing("permission for user", user.as_bytes()));
         }
         self.commit(Change::PermissionCleared { vhost: vhost.into(), user: user.into() });
+        self.cancel_unpermitted_consumers(user.as_bytes());
         Ok(())
     }
 
