@@ -29,6 +29,8 @@ pub enum Output {
     Resume,
     /// Throw away its input, and close the socket as soon as it is full. `Close` follows.
     Shed,
+    /// The client has asked to close, and should be the first to close its socket. `Close` follows.
+    ClientCloses,
     /// Close the socket after what was sent, and call `Broker::disconnect`.
     Close,
 }

@@ -72,6 +72,7 @@ impl Socket {
             Output::Tuned { frame_max, .. } => self.splitter.limits.frame_max = frame_max,
             Output::Resume => self.is_parked = false,
             Output::Shed => self.is_read = true,
+            Output::ClientCloses => {}
             Output::Close => self.closes = true,
         }
     }

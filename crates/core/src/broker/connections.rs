@@ -7,6 +7,7 @@ use leveret_amqp::{Exception, Method, ReplyCode};
 
 use super::{Broker, Handled, Refusal};
 use crate::connection::{Phase, Wait};
+use crate::gate::Output;
 use crate::ids::{ChannelId, ConnectionId};
 use crate::notice::{Ending, Notice};
 use crate::timers::Timer;
@@ -31,6 +32,7 @@ impl Broker {
             (_, 0, Method::ConnectionClose(_)) => {
                 self.release(id, Ending::ByClient);
                 self.reply(at, ConnectionCloseOk {});
+                self.clients.signals.push((id, Output::ClientCloses));
                 self.hang_up(id);
             }
             (Phase::Closing, 0, Method::ConnectionCloseOk(_)) => self.hang_up(id),

@@ -4,6 +4,7 @@ mod alarms;
 mod api;
 mod backups;
 mod bad_frames;
+mod closing;
 mod cluster;
 mod container;
 mod ctl;

@@ -29,6 +29,9 @@ pub(super) struct Link {
     /// What it sends is thrown away, so that closing the socket does not reset it and destroy the
     /// last frames before the client has read them.
     pub closing: bool,
+    /// The client has asked to close, so the writing half stays open for now. Go's client reports an
+    /// error if the end of the stream arrives before it has handled `close-ok`.
+    pub awaits_hang_up: bool,
     /// It is closing because it opened with another protocol, which the core does not know.
     pub is_foreign: bool,
     /// It is closing for the memory that it holds, so nothing waits for it to read.
@@ -55,6 +58,7 @@ impl Link {
             hung_up: false,
             queued: false,
             closing: false,
+            awaits_hang_up: false,
             is_foreign: false,
             is_shed: false,
             timer: None,
@@ -108,7 +112,7 @@ impl Link {
             let flushed = self.outlet.flush(&mut self.transport, sent).and_then(|()| self.transport.flush());
             self.note_write(flushed)?;
         }
-        if self.closing && self.outlet.is_empty() {
+        if self.closing && !self.awaits_hang_up && self.outlet.is_empty() {
             let finished = self.transport.finish();
             self.note_write(finished)?;
         }

@@ -34,6 +34,8 @@ const BYTES_PER_TURN: usize = 256 << 10;
 /// How long a closed connection has to read its last frames: as a rule, and when the broker stops.
 const LINGER_MS: u64 = 10_000;
 const STOP_LINGER_MS: u64 = 250;
+/// How long a client that has asked to close has to close its socket before the broker does.
+const HANG_UP_MS: u64 = 1000;
 /// A socket that takes nothing for this many seconds is closed, if deliveries have waited as long for memory.
 const SECONDS_FULL: u32 = 5;
 const SWEEP_MS: u64 = 1000;
@@ -284,6 +286,7 @@ impl<'a> Network<'a> {
                     link.is_shed = true;
                     self.drop_input(id);
                 }
+                (Mail::Output(Output::ClientCloses), Some(link)) => link.awaits_hang_up = true,
                 (Mail::Output(Output::Close), Some(_)) => self.close(id),
             }
         }
@@ -343,8 +346,13 @@ impl<'a> Network<'a> {
     fn close(&mut self, id: ConnectionId) {
         let Some(link) = self.links.get_mut(&id) else { return };
         link.closing = true;
+        let delay_ms = match self.stage {
+            Stage::Running if link.awaits_hang_up => HANG_UP_MS,
+            Stage::Running => LINGER_MS,
+            _ => STOP_LINGER_MS,
+        };
         self.drop_input(id);
-        self.set_timer(id, if self.stage == Stage::Running { LINGER_MS } else { STOP_LINGER_MS });
+        self.set_timer(id, delay_ms);
     }
 
     fn remove(&mut self, id: ConnectionId, cause: Option<String>) {
@@ -369,7 +377,10 @@ impl<'a> Network<'a> {
         while let Some(&(at, id)) = self.timers.first().filter(|(at, _)| *at <= self.now) {
             let link = self.links.get_mut(&id).expect("a link's timer goes with it");
             let heartbeat_ms = link.heartbeat_ms;
-            if link.closing {
+            if link.closing && link.awaits_hang_up && self.stage == Stage::Running {
+                link.awaits_hang_up = false;
+                self.close(id);
+            } else if link.closing {
                 self.remove(id, None);
             } else if link.transport.handshake_timeout_ms().is_some() {
                 self.remove(id, Some("the TLS handshake timed out".into()));

@@ -112,6 +112,14 @@ impl Wire {
         }
     }
 
+    /// Whether the broker has closed its side by now. All that it sent must have been read.
+    pub fn has_ended(&self) -> bool {
+        self.0.set_nonblocking(true).unwrap();
+        let has_ended = matches!(self.0.peek(&mut [0]), Ok(0));
+        self.0.set_nonblocking(false).unwrap();
+        has_ended
+    }
+
     /// All that comes until the broker closes the socket.
     pub fn rest(mut self) -> Vec<u8> {
         let mut bytes = Vec::new();
