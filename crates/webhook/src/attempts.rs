@@ -1,6 +1,7 @@
 //! How attempts end, and how many have ended in each way.
 
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use ureq::http::StatusCode;
 
@@ -8,13 +9,16 @@ use ureq::http::StatusCode;
 pub(crate) enum Failure {
     #[error("the answer was {0}")]
     Refused(StatusCode),
+    /// The endpoint asks for a pause of this length.
+    #[error("the answer was {0}")]
+    Deferred(StatusCode, Duration),
     #[error("no answer came in time")]
     TimedOut,
     #[error("{0}")]
     Unreachable(String),
 }
 
-const RESULTS: [&str; 4] = ["delivered", "refused", "timeout", "unreachable"];
+const RESULTS: [&str; 5] = ["delivered", "refused", "timeout", "unreachable", "paused"];
 
 /// Of all webhooks, since the process began.
 #[derive(Debug, Default)]
@@ -27,6 +31,7 @@ impl Attempts {
             Err(Failure::Refused(_)) => 1,
             Err(Failure::TimedOut) => 2,
             Err(Failure::Unreachable(_)) => 3,
+            Err(Failure::Deferred(..)) => 4,
         };
         self.0[index].fetch_add(1, Ordering::Relaxed);
     }

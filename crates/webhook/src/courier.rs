@@ -1,6 +1,7 @@
 //! One webhook at work: borrowing messages, posting them, and settling every loan.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use leveret_amqp::Exception;
 use leveret_core::{Broker, Loan};
@@ -10,8 +11,9 @@ use tokio::task::{JoinError, JoinSet};
 use tracing::{info, warn};
 
 use crate::attempts::Failure;
-use crate::endpoint::{Endpoint, POSTS_AT_ONCE};
+use crate::endpoint::Endpoint;
 use crate::health::Health;
+use crate::pause::Pause;
 use crate::signature::webhook_id;
 use crate::supervisor::Webhook;
 use crate::{Attempts, Settings};
@@ -33,8 +35,8 @@ pub(crate) struct Courier {
     endpoint: Arc<Endpoint>,
     attempts: Arc<Attempts>,
     posts: JoinSet<Posted>,
-    /// Each with whether the endpoint took it.
-    unsettled: Vec<(Loan, bool)>,
+    unsettled: Vec<Posted>,
+    pause: Pause,
     health: Health,
     lacks_queue: bool,
 }
@@ -47,6 +49,7 @@ impl Courier {
             attempts,
             posts: JoinSet::new(),
             unsettled: Vec::new(),
+            pause: Pause::default(),
             health: Health::default(),
             lacks_queue: false,
         }
@@ -76,12 +79,19 @@ impl Courier {
     }
 
     fn settle_and_borrow(&mut self, broker: &mut Broker) -> Offer {
-        self.unsettled.drain(..).for_each(|(loan, is_taken)| broker.settle_loan(loan, is_taken));
+        for (loan, result) in self.unsettled.drain(..) {
+            match result {
+                Err(Failure::Deferred(..)) => broker.return_loan(loan),
+                result => broker.settle_loan(loan, result.is_ok()),
+            }
+        }
         // Under the same lock as the loan, so that nothing is borrowed for a URL that has been replaced.
         if !self.webhook.is_set_in(broker) {
             return Offer::Dismissed;
         }
-        let (Webhook { vhost, name, .. }, room) = (&self.webhook, POSTS_AT_ONCE - self.posts.len());
+        let Webhook { vhost, name, .. } = &self.webhook;
+        // The supervisor's tick brings the courier here when a pause is over.
+        let room = self.pause.posts_at_once(Instant::now()).saturating_sub(self.posts.len());
         match broker.lend(vhost, &self.endpoint.settings.queue, name, room) {
             Ok(loans) => Offer::Loans { cluster_id: broker.cluster_id().into(), loans },
             Err(refusal) => Offer::NoQueue(refusal),
@@ -109,15 +119,24 @@ impl Courier {
         // A post is cancelled only when the process ends.
         let Ok((loan, result)) = posted else { return };
         self.attempts.count(&result);
-        self.unsettled.push((loan, result.is_ok()));
-        match result {
+        let (Webhook { vhost, name, .. }, now) = (&self.webhook, Instant::now());
+        if !matches!(result, Err(Failure::Deferred(..))) && self.pause.end_if_due(now) {
+            info!(vhost, webhook = name, "webhook is no longer paused");
+        }
+        match &result {
             Ok(()) => self.health.succeed(),
+            Err(Failure::Deferred(status, length)) => {
+                if self.pause.extend(*length, now) {
+                    let seconds = length.as_secs();
+                    warn!(vhost, webhook = name, %status, seconds, "webhook is paused; its messages wait");
+                }
+            }
             Err(failure) => {
                 if self.health.fail() {
-                    let Webhook { vhost, name, .. } = &self.webhook;
                     warn!(vhost, webhook = name, %failure, "webhook fails; its messages will be retried");
                 }
             }
         }
+        self.unsettled.push((loan, result));
     }
 }

@@ -8,11 +8,11 @@ use leveret_amqp::Properties;
 use leveret_core::Message;
 use tokio::sync::oneshot;
 use ureq::Agent;
-use ureq::http::header::{AUTHORIZATION, CONTENT_TYPE};
+use ureq::http::header::{AUTHORIZATION, CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
-use crate::Settings;
 use crate::attempts::Failure;
+use crate::{Settings, pause};
 
 /// For each webhook.
 pub(crate) const POSTS_AT_ONCE: usize = 16;
@@ -55,8 +55,12 @@ impl Endpoint {
         if let Some(authorization) = authorization {
             request = request.header(AUTHORIZATION, authorization);
         }
-        if let Some(kind) = Properties::trusted(envelope.properties).content_type.and_then(header_value) {
+        let properties = Properties::trusted(envelope.properties);
+        if let Some(kind) = properties.content_type.and_then(header_value) {
             request = request.header(CONTENT_TYPE, kind);
+        }
+        if let Some(codings) = properties.content_encoding.and_then(header_value).and_then(content_codings) {
+            request = request.header(CONTENT_ENCODING, codings);
         }
         let mut answer = request.send(envelope.body).map_err(|error| match error {
             ureq::Error::Timeout(_) => Failure::TimedOut,
@@ -64,14 +68,30 @@ impl Endpoint {
             other => Failure::Unreachable(other.to_string()),
         })?;
         drop(io::copy(&mut answer.body_mut().as_reader().take(MAX_ANSWER_BYTES), &mut io::sink()));
-        if answer.status().is_success() { Ok(()) } else { Err(Failure::Refused(answer.status())) }
+        let retry_after = answer.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok());
+        match (answer.status(), pause::asked_by(answer.status(), retry_after, SystemTime::now())) {
+            (status, _) if status.is_success() => Ok(()),
+            (status, Some(length)) => Err(Failure::Deferred(status, length)),
+            (status, None) => Err(Failure::Refused(status)),
+        }
     }
 }
 
-/// The content type is all that a publisher has in the head of a request.
+/// A publisher must not be able to add a line to the head of a request.
 fn header_value(bytes: &[u8]) -> Option<&[u8]> {
     let is_printable = bytes.iter().all(|byte| (b' '..=b'~').contains(byte));
     Some(bytes.trim_ascii()).filter(|value| is_printable && !value.is_empty())
+}
+
+/// Celery and Spring name a character set in `content_encoding`, as in `utf-8` or `gzip:UTF-8`. HTTP
+/// allows none there, and servers answer 415.
+fn content_codings(encoding: &[u8]) -> Option<String> {
+    const CHARACTER_SETS: [&str; 11] =
+        ["utf", "ascii", "us-ascii", "iso", "latin", "windows-", "gb", "cp", "binary", "7bit", "8bit"];
+    let encoding = String::from_utf8_lossy(encoding).to_ascii_lowercase();
+    let is_coding = |name: &&str| !name.is_empty() && !CHARACTER_SETS.iter().any(|set| name.starts_with(set));
+    let codings: Vec<_> = encoding.split([',', ':']).map(str::trim).filter(is_coding).collect();
+    (!codings.is_empty()).then(|| codings.join(", "))
 }
 
 fn agent(is_secure: bool) -> Agent {

@@ -8,6 +8,7 @@ mod attempts;
 mod courier;
 mod endpoint;
 mod health;
+mod pause;
 mod settings;
 mod signature;
 mod supervisor;

@@ -158,6 +158,16 @@ impl Queue {
         }
     }
 
+    /// An unacked message comes back at once, with no failure counted, unless it has expired meanwhile.
+    pub fn put_back(&mut self, storage: &mut Storage, place: Place, size: u32) {
+        if self.overdue.contains(&place.id) {
+            self.discard(storage, place, size, DeathReason::Expired);
+        } else {
+            self.contents.requeue(place, size);
+            self.groups.iter_mut().for_each(|groups| groups.give_back(place));
+        }
+    }
+
     /// Makes up to `count` messages ready whose pause is over, and returns how many it looked at.
     pub fn wake(&mut self, log: &mut Log, now: Time, count: usize) -> usize {
         for done in 0..count {

@@ -94,6 +94,17 @@ impl Broker {
         self.agenda.add(queue);
     }
 
+    /// Settles a loan that the borrower could not try. The message is ready again, and has not failed.
+    pub fn return_loan(&mut self, loan: Loan) {
+        let Some(queue) = self.state.queues.get_mut(&loan.queue).filter(|_| loan.run == self.storage.run)
+        else {
+            return;
+        };
+        queue.lent -= 1;
+        queue.put_back(&mut self.storage, loan.place, loan.message.envelope().body.len() as u32);
+        self.agenda.add(queue);
+    }
+
     /// Whether a parameter has changed, or a queue whose `lend` fell short has a message, since the last call.
     pub fn take_loan_call(&mut self) -> bool {
         std::mem::take(&mut self.agenda.calls_borrowers)

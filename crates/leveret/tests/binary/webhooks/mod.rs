@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use self::receiver::{Post, Receiver};
 use crate::metrics::{LISTENER, Page};
-use crate::support::{Api, Broker, column};
+use crate::support::{Api, Broker, column, wait_until};
 
 const KEY: &[u8] = b"twenty-four bytes or more of key";
 
@@ -62,6 +62,53 @@ fn a_message_is_posted_until_it_is_taken_and_no_redirect_is_followed() {
     let log = broker.log();
     assert_eq!(log.matches("webhook fails").count(), 1);
     assert!(["hush", "p%40ss", &BASE64_STANDARD.encode(KEY)].iter().all(|secret| !log.contains(secret)));
+}
+
+#[test]
+fn an_endpoint_that_asks_for_a_pause_costs_no_message_a_retry() {
+    let (broker, receiver) = (Broker::configured(&[LISTENER]), Receiver::start());
+    let api = broker.api();
+    api.declare("out", json!({"x-delivery-limit": 0}));
+    attach(&api, "out", &receiver.url());
+    api.publish("out", "one");
+    for answer in ["429 Slow Down\r\nretry-after: 1", "503 Busy\r\nretry-after: 0", "200 OK"] {
+        receiver.next_post().answer(answer);
+    }
+    broker.wait_for_log("webhook is no longer paused");
+
+    api.publish("out", "two");
+    receiver.next_post().answer("410 Gone");
+    broker.wait_for_log("status=410");
+    api.publish("out", "three");
+    wait_until("both messages are ready", || api.get("queues/%2F/out")["messages_ready"] == 2);
+    assert_eq!(column(&api.get("queues"), "name"), json!(["out"]));
+    let page = Page::scrape(&broker, "/metrics");
+    let attempts = |result| page.value(&format!(r#"leveret_webhook_attempts_total{{result="{result}"}}"#));
+    assert_eq!(["delivered", "refused", "paused"].map(attempts), [1.0, 0.0, 3.0]);
+
+    attach(&api, "out", &format!("{}/new", receiver.url()));
+    (0..2).for_each(|_| receiver.next_post().answer("200 OK"));
+    api.wait_for_messages("out", 0);
+}
+
+#[test]
+fn the_encoding_of_a_body_is_passed_on_without_its_character_set() {
+    let (broker, receiver) = (Broker::start(), Receiver::start());
+    let api = broker.api();
+    api.declare("out", json!({}));
+    attach(&api, "out", &receiver.url());
+    for (encoding, header) in [
+        ("gzip", Some("gzip")),
+        ("gzip:UTF-8", Some("gzip")),
+        ("deflate, br", Some("deflate, br")),
+        ("utf-8", None),
+        ("gzip\r\nx-injected: 1", None),
+    ] {
+        api.route("amq.default", "out", "", json!({"content_encoding": encoding}));
+        let post = receiver.next_post();
+        assert_eq!(post.headers.get("content-encoding").map(String::as_str), header, "{encoding}");
+        post.answer("200 OK");
+    }
 }
 
 #[test]
