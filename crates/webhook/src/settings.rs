@@ -11,6 +11,8 @@ use crate::signature::Secret;
 pub const COMPONENT: &str = "webhook";
 const FIELDS: [&str; 3] = ["queue", "url", "secret"];
 const MAX_NAME_BYTES: usize = 255;
+/// Whoever sees one request can guess a shorter secret offline, and then forge others.
+const MIN_SECRET_BYTES: usize = 24;
 
 /// It quotes no value.
 #[derive(Debug, thiserror::Error)]
@@ -25,6 +27,8 @@ pub enum Invalid {
     Url,
     #[error("secret must be whsec_ and then random bytes in base64, as from `openssl rand -base64 32`")]
     Secret,
+    #[error("secret must have {MIN_SECRET_BYTES} bytes or more; make one with `openssl rand -base64 32`")]
+    ShortSecret,
 }
 
 pub struct Settings {
@@ -46,6 +50,11 @@ impl Settings {
         let (uri, authorization) = url.and_then(parse_url).ok_or(Invalid::Url)?;
         let secret = secret.and_then(Secret::parse).ok_or(Invalid::Secret)?;
         Ok(Self { queue: queue.into(), uri, authorization, secret })
+    }
+
+    /// A new webhook must pass this. One that is stored runs without, since stopping it protects no receiver.
+    pub fn check_secret(&self) -> Result<(), Invalid> {
+        if self.secret.bytes < MIN_SECRET_BYTES { Err(Invalid::ShortSecret) } else { Ok(()) }
     }
 }
 

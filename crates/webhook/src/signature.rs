@@ -6,7 +6,11 @@ use ring::{digest, hmac};
 
 const ID_BYTES: usize = 18;
 
-pub(crate) struct Secret(Vec<hmac::Key>);
+pub(crate) struct Secret {
+    keys: Vec<hmac::Key>,
+    /// The length of the longest way to read it.
+    pub bytes: usize,
+}
 
 impl Secret {
     /// After `whsec_` comes base64. Without that prefix, some receivers decode the text and some take it as
@@ -18,7 +22,10 @@ impl Secret {
             None => decode(text).into_iter().chain([text.into()]).collect(),
         };
         let is_usable = keys.iter().all(|key| !key.is_empty());
-        is_usable.then(|| Self(keys.iter().map(|key| hmac::Key::new(hmac::HMAC_SHA256, key)).collect()))
+        is_usable.then(|| Self {
+            keys: keys.iter().map(|key| hmac::Key::new(hmac::HMAC_SHA256, key)).collect(),
+            bytes: keys.iter().map(Vec::len).max().unwrap_or_default(),
+        })
     }
 
     pub fn sign(&self, id: &str, timestamp: u64, body: &[u8]) -> String {
@@ -28,7 +35,7 @@ impl Secret {
             context.update(body);
             format!("v1,{}", BASE64_STANDARD.encode(context.sign()))
         };
-        self.0.iter().map(sign).collect::<Vec<_>>().join(" ")
+        self.keys.iter().map(sign).collect::<Vec<_>>().join(" ")
     }
 }
 

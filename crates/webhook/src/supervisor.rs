@@ -41,11 +41,14 @@ impl Webhook {
     }
 
     fn settings(&self) -> Option<Settings> {
-        Settings::parse(&serde_json::from_str(&self.value).unwrap_or_default())
-            .inspect_err(
-                |reason| warn!(vhost = self.vhost, webhook = self.name, %reason, "webhook is ignored"),
-            )
-            .ok()
+        let settings = Settings::parse(&serde_json::from_str(&self.value).unwrap_or_default());
+        let (vhost, webhook) = (&self.vhost, &self.name);
+        match settings.as_ref().map(Settings::check_secret) {
+            Err(reason) => warn!(vhost, webhook, %reason, "webhook is ignored"),
+            Ok(Err(reason)) => warn!(vhost, webhook, %reason, "webhook's signatures can be forged"),
+            Ok(Ok(())) => {}
+        }
+        settings.ok()
     }
 }
 

@@ -119,6 +119,7 @@ impl Plan {
                 Meaning::Lacking(why) => {
                     self.skipped.push(format!("{component} '{name}' in vhost '{vhost}': {why}"))
                 }
+                Meaning::Unsafe(why) => return naming(component, name, Err(Error::bad_request(why))),
                 Meaning::Plain(parameter) => all.parameters.push(parameter),
             }
         }

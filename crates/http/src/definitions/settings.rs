@@ -83,6 +83,8 @@ pub(crate) enum Meaning {
     Limits(Limits),
     /// Something that would move messages, and must not seem to be in place.
     Lacking(&'static str),
+    /// Something that is well formed, and is refused for this reason.
+    Unsafe(String),
     Plain(core::Parameter),
 }
 
@@ -123,7 +125,10 @@ impl Parameter {
             component if component.starts_with("federation") => Meaning::Lacking("Leveret has no federation"),
             component => {
                 if component == WEBHOOK {
-                    leveret_webhook::Settings::parse(&self.value).map_err(Error::bad_request)?;
+                    let webhook = leveret_webhook::Settings::parse(&self.value).map_err(Error::bad_request)?;
+                    if let Err(reason) = webhook.check_secret() {
+                        return Ok(Meaning::Unsafe(reason.to_string()));
+                    }
                 }
                 Meaning::Plain(core::Parameter {
                     vhost: vhost.as_str().into(),

@@ -50,6 +50,7 @@ pub(crate) async fn put(request: Request, mut parameter: Parameter) -> Result<Pu
             request.change(|broker| replace_limits(broker, request.vhost(), limits)).await
         }
         Meaning::Lacking(why) => Err(Error::bad_request(why)),
+        Meaning::Unsafe(why) => Err(Error::bad_request(why)),
         Meaning::Plain(parameter) => request.change(|broker| broker.put_parameter(&parameter)).await,
     }
 }

@@ -188,6 +188,8 @@ fn a_bad_value_is_refused_by_its_field_and_not_quoted() {
         ("url", json!(receiver.url().replace("http://", "ftp://hush@"))),
         ("secret", json!("")),
         ("secret", json!("whsec_hush, this is not in base64")),
+        ("secret", json!("hush")),
+        ("secret", json!(format!("whsec_{}", BASE64_STANDARD.encode(&KEY[..23])))),
         ("secret", Value::Null),
         ("headers", json!("hush")),
     ] {
