@@ -1,6 +1,7 @@
 //! Users, and what they may do. These types are journalled, so their field numbers never change.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 
 use leveret_amqp::Exception;
 use minicbor::{Decode, Encode};
@@ -32,9 +33,16 @@ pub struct User {
     pub tags: Vec<String>,
     #[cbor(n(3), default)]
     pub limits: Limits,
+    /// A repair may have undone its deletion or a change to it. It can log in only from the broker's machine.
+    #[cbor(n(4), default)]
+    pub is_unaccepted: bool,
 }
 
 impl User {
+    pub(crate) fn is_barred_from(&self, peer: IpAddr) -> bool {
+        self.is_unaccepted && !peer.to_canonical().is_loopback()
+    }
+
     pub fn has_tag(&self, tag: &str) -> bool {
         self.tags.iter().any(|own| own == tag)
     }

@@ -84,7 +84,7 @@ pub use random::Seed;
 pub use record::CLUSTER_RECORD;
 pub use routing::unroutable::Unroutable;
 pub use rows::Row;
-pub use salvage::{SHELTER, Salvage, Salvaged, SalvagedQueue};
+pub use salvage::{Account, SHELTER, Salvage, Salvaged, SalvagedQueue};
 pub use settings::{Furnishing, Mechanism, Settings};
 pub use specs::{
     Actor, BindingSpec, Conditions, Definitions, DestinationKind, ExchangeSpec, Password, Put, QueueSpec,

@@ -21,6 +21,7 @@ const MAX_ALLOWANCES: usize = 1 << 16;
 pub enum LoginRefusal {
     WrongCredentials,
     NotLoopback,
+    Unaccepted,
     TooManyFailures,
 }
 
@@ -31,6 +32,10 @@ impl LoginRefusal {
             Self::WrongCredentials => "the user name or the password is wrong",
             Self::NotLoopback => {
                 "this user may log in only from the broker's own machine (see loopback_users)"
+            }
+            Self::Unaccepted => {
+                "since a repair, this user may log in only from the broker's own machine; check the account, \
+                 and run `leveret ctl accept_users`"
             }
             Self::TooManyFailures => "too many logins from this address have failed; one a second is allowed",
         }
@@ -108,6 +113,9 @@ impl Logins {
                 Proof::Certificate => true,
             });
             let user = user.ok_or(LoginRefusal::WrongCredentials)?;
+            if user.is_barred_from(peer) {
+                return Err(LoginRefusal::Unaccepted);
+            }
             roll.admits_from(name, peer).then_some(user).ok_or(LoginRefusal::NotLoopback)
         })
     }

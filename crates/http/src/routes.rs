@@ -341,6 +341,8 @@ fn of_control() -> Vec<Route> {
         Administrator PATCH "/control/users/{user}" => users::update(Settings), "Change a user who exists";
         Administrator POST "/control/users/{user}/authenticate" => users::check_password(Settings),
             "Check a password";
+        Administrator POST "/control/accept-users" => users::accept(Settings),
+            "Let the users that a repair has left log in from other machines again";
         Administrator POST "/control/vhosts/{vhost}" => vhosts::add(Settings),
             "Add a virtual host unless it exists, and grant nothing";
         Administrator PATCH "/control/vhosts/{vhost}" => vhosts::update(Settings),

@@ -52,7 +52,8 @@ impl Broker {
     /// The user, if a login that once matched `password` would still be let in from there.
     pub fn readmit(&self, user: &str, password: &PasswordHash, peer: IpAddr) -> Option<&User> {
         let roll = Roll { users: &self.state.users, loopback_users: &self.settings.loopback_users };
-        self.user(user).filter(|user| user.password == *password && roll.admits_from(&user.name, peer))
+        let user = self.user(user).filter(|user| !user.is_barred_from(peer));
+        user.filter(|user| user.password == *password && roll.admits_from(&user.name, peer))
     }
 
     pub(super) fn identify(

@@ -1,5 +1,6 @@
 //! Recovery for a repair: it goes on past lost entries and bodies, and ends in a state that any start takes.
 
+mod accounts;
 mod replay;
 mod shelter;
 
@@ -8,6 +9,7 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use roaring::{MultiOps, RoaringTreemap};
 
+pub use self::accounts::Account;
 pub use self::shelter::SHELTER;
 use crate::checkpoint::{Recovery, Snapshot};
 use crate::definitions::Role;
@@ -48,6 +50,8 @@ pub struct Salvaged {
     pub queues: Vec<SalvagedQueue>,
     pub vhosts: usize,
     pub users: usize,
+    /// The users who can log in only from the broker's machine, until the operator accepts them.
+    pub unaccepted: Vec<Account>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -136,6 +140,7 @@ impl Salvage {
         state.last_sequence = state.last_sequence.max(intact.max().unwrap_or(0));
         if has_holes {
             state.last_sequence += SEQUENCES_SKIPPED;
+            accounts::require_acceptance(state);
             self.skip_objects();
             self.shelter_unplaced(unplaced.iter().filter_map(|sequence| measures.of(sequence)));
             self.complete_vhosts();
@@ -165,6 +170,7 @@ impl Salvage {
             queues,
             vhosts: state.vhosts.len(),
             users: state.users.len(),
+            unaccepted: accounts::unaccepted(state),
         })
     }
 

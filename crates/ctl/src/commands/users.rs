@@ -11,6 +11,7 @@ use crate::command::Argument::{Optional, Required, Setting, Several, Switch};
 use crate::command::Command;
 use crate::failure::{Exit, Failure, IfMissing, Outcome};
 use crate::listing::Listing;
+use crate::text::plain;
 use crate::{Method, password};
 
 const ROUTE: &str = "control/users/{username}";
@@ -70,6 +71,13 @@ pub(super) const COMMANDS: &[Command] = &[
         action: Run(hash),
     },
     Command {
+        name: "accept_users",
+        about: "After a repair, let the users log in from other machines again: those named, or else all",
+        takes: &[Several("username")],
+        banner: "Accepting users ...",
+        action: Run(accept),
+    },
+    Command {
         name: "list_users",
         about: "List users and their tags",
         takes: &[],
@@ -77,7 +85,7 @@ pub(super) const COMMANDS: &[Command] = &[
         action: List(Listing {
             route: "users",
             usual: "user tags",
-            plain: "",
+            plain: "unaccepted",
             shaped: &[("user", "/name", Shape::Plain), ("tags", "/tags", Shape::Words)],
         }),
     },
@@ -91,6 +99,13 @@ fn add(call: &Call) -> Outcome {
 
 fn update(call: &Call, fields: Value) -> Outcome {
     call.change(Method::PATCH, ROUTE, fields)
+}
+
+fn accept(call: &Call) -> Outcome {
+    let users = json!({"users": call.words("username").collect::<Vec<_>>()});
+    let accepted = call.client.send(Method::POST, &call.route("control/accept-users"), &users)?;
+    let names: Vec<_> = accepted.as_array().into_iter().flatten().map(plain).collect();
+    call.printer.result(&names, &accepted)
 }
 
 fn authenticate(call: &Call) -> Outcome {

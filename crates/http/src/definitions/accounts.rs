@@ -97,6 +97,9 @@ pub(crate) struct User {
     tags: Option<Vec<String>>,
     #[serde(deserialize_with = "lenient::object")]
     limits: Option<Limits>,
+    /// Since a repair, it can log in only from the broker's machine.
+    #[serde(skip_deserializing, skip_serializing_if = "std::ops::Not::not")]
+    unaccepted: bool,
 }
 
 impl From<&core::User> for User {
@@ -112,6 +115,7 @@ impl From<&core::User> for User {
             }),
             tags: Some(user.tags.clone()),
             limits: Some(user.limits.clone()),
+            unaccepted: user.is_unaccepted,
         }
     }
 }

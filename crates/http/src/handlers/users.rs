@@ -84,6 +84,20 @@ pub(crate) async fn check_password(request: Request, attempt: Attempt) -> Result
     Ok(Whole(Verdict { valid }))
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Acceptance {
+    /// Without any, all users.
+    #[serde(default)]
+    users: Vec<String>,
+}
+
+/// Gives the users that had not been accepted before.
+pub(crate) async fn accept(request: Request, acceptance: Acceptance) -> Result<Whole<Vec<String>>, Error> {
+    let accepted = request.change(|broker| broker.accept_users(&acceptance.users)).await?;
+    Ok(Whole(accepted.iter().map(ToString::to_string).collect()))
+}
+
 pub(crate) async fn delete(request: Request) -> Result<Done, Error> {
     request.change(|broker| broker.remove_user(request.segment("user"))).await.map(|()| Done)
 }

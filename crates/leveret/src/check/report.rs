@@ -1,7 +1,7 @@
 //! What a check has found, in an operator's words.
 
 use leveret_check::Checkup;
-use leveret_core::{SHELTER, Salvaged, SalvagedQueue};
+use leveret_core::{Account, SHELTER, Salvaged, SalvagedQueue};
 use leveret_ctl::{counted, printable, size};
 use leveret_store::{Findings, Flaw, Repaired};
 
@@ -25,6 +25,9 @@ pub fn findings(checkup: &Checkup) -> String {
         let losses = losses(findings, salvaged);
         lines.extend(section("Lost", if losses.is_empty() { vec!["nothing".into()] } else { losses }));
         lines.extend(section("Saved", saved(salvaged)));
+    }
+    if !salvaged.unaccepted.is_empty() {
+        lines.extend(section("Users to accept", accounts(&salvaged.unaccepted)));
     }
     lines.join("\n") + "\n"
 }
@@ -105,6 +108,27 @@ fn saved(salvaged: &Salvaged) -> Vec<String> {
         lines.push("nobody can log in until `leveret ctl import_definitions` or `add_user` is run".into());
     }
     lines
+}
+
+fn accounts(accounts: &[Account]) -> Vec<String> {
+    let mut lines = Vec::new();
+    for Account { user, permissions, topic_permissions } in accounts {
+        lines.push(format!("'{}', with the tags [{}]", user.name, user.tags.join(", ")));
+        lines.extend(permissions.iter().map(|it| {
+            let [configure, write, read] = [&it.configure, &it.write, &it.read].map(|pattern| pattern.as_str());
+            format!("  in vhost '{}': configure '{configure}', write '{write}', read '{read}'", it.vhost)
+        }));
+        lines.extend(topic_permissions.iter().map(|it| {
+            let (write, read) = (it.write.as_str(), it.read.as_str());
+            format!("  at exchange '{}' in vhost '{}': write '{write}', read '{read}'", it.exchange, it.vhost)
+        }));
+    }
+    let advice = [
+        "A deleted user, an old password or a permission that was taken away may be among these.",
+        "So they can log in only from the broker's machine. Start the broker, correct them, and run:",
+        "  leveret ctl accept_users",
+    ];
+    lines.iter().map(|line| printable(line)).chain(advice.map(String::from)).collect()
 }
 
 fn contents(Salvaged { queues, vhosts, users, .. }: &Salvaged) -> String {

@@ -5,6 +5,7 @@ use leveret_amqp::Exception;
 use super::{check_limits, check_name, check_short, missing, update, with_limit};
 use crate::accounts::{Limits, MAX_CHANNELS, MAX_CONNECTIONS, Permission, TopicPermission, User};
 use crate::broker::Broker;
+use crate::name::Name;
 use crate::password::PasswordHash;
 use crate::record::Change;
 use crate::specs::{Password, Put, UserSpec};
@@ -31,6 +32,7 @@ impl Broker {
             password: PasswordHash { algorithm: configured, salted: Vec::new() },
             tags: Vec::new(),
             limits: Limits::new(),
+            is_unaccepted: false,
         });
         update(&mut user.tags, &spec.tags);
         update(&mut user.limits, &spec.limits);
@@ -51,6 +53,19 @@ impl Broker {
     pub fn update_user(&mut self, spec: &UserSpec) -> Result<(), Exception> {
         self.existing_user(spec.name.as_bytes())?;
         self.put_user(spec).map(drop)
+    }
+
+    /// Lets users that a repair has left log in from other machines again: those named, or else all.
+    /// Returns the ones that had not been accepted before.
+    pub fn accept_users(&mut self, names: &[String]) -> Result<Vec<Name>, Exception> {
+        let named = names.iter().map(|name| self.existing_user(name.as_bytes()));
+        let mut users: Vec<_> =
+            if names.is_empty() { self.users().collect() } else { named.collect::<Result<_, _>>()? };
+        users.retain(|user| user.is_unaccepted);
+        let users: Vec<_> = users.into_iter().map(|user| User { is_unaccepted: false, ..user.clone() }).collect();
+        let accepted = users.iter().map(|user| user.name.clone()).collect();
+        users.into_iter().for_each(|user| self.commit(Change::UserSet(user)));
+        Ok(accepted)
     }
 
     /// `None` clears the limit.

@@ -1,6 +1,6 @@
 //! What a repair makes of particular losses.
 
-use leveret_core::{Actor, SHELTER, SalvagedQueue};
+use leveret_core::{Actor, LoginRefusal, Password, Permission, SHELTER, SalvagedQueue, UserSpec};
 use leveret_store::SimulatedDisk;
 
 use super::files::{Files, check};
@@ -119,6 +119,72 @@ fn a_queue_that_was_declared_again_does_not_get_back_what_a_lost_deletion_took()
     lose_records_after(&node, "unlucky");
     assert_eq!(repair(&node).iter().filter(|queue| queue.name == "orders".into()).count(), 1);
     assert_eq!(node.connect().drain("orders"), ["new"]);
+}
+
+/// Whether the user, whose password is its name, can log in over AMQP and to the API from there.
+fn logs_in(node: &Node, user: &str, address: &str) -> bool {
+    let peer = std::net::SocketAddr::new(address.parse().unwrap(), 50_000);
+    let is_let_in = node.log_in(Login { user, password: user, peer, ..Login::default() }).is_ok();
+    let name = user.as_bytes();
+    let refusal = node.act(|broker| broker.authenticate(name, name, peer.ip()).err());
+    assert_eq!(refusal, (!is_let_in).then_some(LoginRefusal::Unaccepted));
+    is_let_in
+}
+
+fn add_user(node: &Node, name: &str) {
+    let password = Some(Password::Plain(name.into(), None));
+    node.call(|broker| {
+        broker.put_user(&UserSpec { name: name.into(), password, ..UserSpec::default() })?;
+        broker.put_permission(&Permission::new("/", name, ".*", ".*", ".*")?)
+    })
+    .unwrap();
+}
+
+#[test]
+fn after_lost_records_users_log_in_only_from_loopback_until_they_are_accepted() {
+    const ELSEWHERE: &str = "192.0.2.1";
+    let node = Node::start();
+    ["former", "present"].into_iter().for_each(|name| add_user(&node, name));
+    let client = node.connect();
+    client.declare("orders");
+    node.set_syncing(false);
+    node.act(|broker| broker.remove_user("former")).unwrap();
+    client.publish("orders", "unlucky");
+    node.set_syncing(true);
+    client.publish("orders", "late");
+    lose_records_after(&node, "unlucky");
+    node.restart_after(|disk| {
+        let checkup = check(disk);
+        let listed = checkup.salvaged().unaccepted.iter();
+        let listed: Vec<_> = listed.map(|it| (it.user.name.to_string(), it.permissions.len())).collect();
+        assert_eq!(listed, ["former", "guest", "present"].map(|name| (name.to_owned(), 1)));
+        checkup.repair("report").unwrap();
+    });
+    node.restart();
+    add_user(&node, "present");
+    add_user(&node, "new");
+    let from_elsewhere = || ["former", "present", "new"].map(|user| logs_in(&node, user, ELSEWHERE));
+    assert_eq!(from_elsewhere(), [false, false, true]);
+    assert!(logs_in(&node, "former", "127.0.0.1"));
+
+    assert!(node.call(|broker| broker.accept_users(&["former".into(), "typo".into()])).is_err());
+    node.call(|broker| broker.accept_users(&["present".into()])).unwrap();
+    node.restart();
+    assert_eq!(from_elsewhere(), [false, true, true]);
+    assert_eq!(node.call(|broker| broker.accept_users(&[])).unwrap(), ["former".into(), "guest".into()]);
+    assert_eq!(from_elsewhere(), [true; 3]);
+}
+
+#[test]
+fn a_repair_that_loses_only_a_body_locks_nobody_out() {
+    let node = Node::start();
+    add_user(&node, "app");
+    let client = node.connect();
+    client.declare("orders");
+    ["unlucky", "late"].into_iter().for_each(|body| client.publish("orders", body));
+    node.damage(b"unlucky");
+    repair(&node);
+    assert!(logs_in(&node, "app", "192.0.2.1"));
 }
 
 #[test]
