@@ -1,5 +1,7 @@
 //! Virtual hosts, users and permissions.
 
+use std::collections::BTreeMap;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use leveret_core::{
     self as core, HashAlgorithm, Limits, Password, PasswordHash, QueueType, UserSpec, VhostDefinition,
@@ -52,11 +54,19 @@ impl Vhost {
         Self { name: vhost.name.to_string(), own: metadata.clone(), metadata, tracing: Some(vhost.tracing) }
     }
 
+    /// Leaves out the default queue type if that is `stream`, and returns whether it was.
+    pub fn drop_stream_default(&mut self) -> bool {
+        let kinds = [&mut self.own.default_queue_type, &mut self.metadata.default_queue_type];
+        kinds.map(|kind| kind.take_if(|kind| kind.contains("stream")).is_some()).contains(&true)
+    }
+
     pub fn spec(self) -> Result<VhostSpec, Error> {
         let Self { name, own, metadata, tracing } = self;
         let queue_type = |kind: String| {
             let reason = || format!("default_queue_type must be classic or quorum, not '{kind}'");
-            QueueType::named(kind.as_bytes()).ok_or_else(|| Error::bad_request(reason()))
+            // RabbitMQ also takes the name of the type's module, such as `rabbit_quorum_queue`.
+            let name = kind.strip_prefix("rabbit_").and_then(|it| it.strip_suffix("_queue")).unwrap_or(&kind);
+            QueueType::named(name.as_bytes()).ok_or_else(|| Error::bad_request(reason()))
         };
         // RabbitMQ 3 exports the word "undefined" for none.
         let kind = own.default_queue_type.or(metadata.default_queue_type).filter(|kind| kind != "undefined");
@@ -72,17 +82,25 @@ impl Vhost {
     }
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
-enum Hashing {
-    #[serde(rename = "rabbit_password_hashing_sha256")]
-    Sha256,
-    #[serde(rename = "rabbit_password_hashing_sha512")]
-    Sha512,
-    #[serde(rename = "rabbit_password_hashing_md5")]
-    Md5,
+const ALGORITHMS: [HashAlgorithm; 3] = [HashAlgorithm::Sha256, HashAlgorithm::Sha512, HashAlgorithm::Md5];
+
+fn algorithm_name(algorithm: HashAlgorithm) -> &'static str {
+    match algorithm {
+        HashAlgorithm::Sha256 => "rabbit_password_hashing_sha256",
+        HashAlgorithm::Sha512 => "rabbit_password_hashing_sha512",
+        HashAlgorithm::Md5 => "rabbit_password_hashing_md5",
+    }
 }
 
-/// What is left out stays as it is.
+#[derive(Deserialize, JsonSchema)]
+struct Patterns {
+    configure: String,
+    write: String,
+    read: String,
+}
+
+/// Without `password` or `password_hash` it has no password, except in a `PATCH`. Other fields that are
+/// left out stay as they are.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct User {
@@ -92,9 +110,16 @@ pub(crate) struct User {
     /// Base64 of a salt of four bytes, and the digest of salt and password. Empty allows no password.
     #[serde(deserialize_with = "lenient::secret")]
     password_hash: Option<String>,
-    hashing_algorithm: Option<Hashing>,
+    /// `rabbit_password_hashing_sha256`, or the same with `sha512` or `md5`.
+    hashing_algorithm: Option<String>,
     #[serde(deserialize_with = "lenient::tags")]
     tags: Option<Vec<String>>,
+    /// The older way to give that tag. It counts only without `tags`.
+    #[serde(skip_serializing, deserialize_with = "lenient::optional")]
+    administrator: Option<bool>,
+    /// By virtual host.
+    #[serde(skip_serializing, deserialize_with = "lenient::object")]
+    permissions: Option<BTreeMap<String, Patterns>>,
     #[serde(deserialize_with = "lenient::object")]
     limits: Option<Limits>,
     /// Since a repair, it can log in only from the broker's machine.
@@ -106,27 +131,50 @@ impl From<&core::User> for User {
     fn from(user: &core::User) -> Self {
         Self {
             name: user.name.to_string(),
-            password: None,
             password_hash: Some(BASE64_STANDARD.encode(&user.password.salted)),
-            hashing_algorithm: Some(match user.password.algorithm {
-                HashAlgorithm::Sha256 => Hashing::Sha256,
-                HashAlgorithm::Sha512 => Hashing::Sha512,
-                HashAlgorithm::Md5 => Hashing::Md5,
-            }),
+            hashing_algorithm: Some(algorithm_name(user.password.algorithm).into()),
             tags: Some(user.tags.clone()),
             limits: Some(user.limits.clone()),
             unaccepted: user.is_unaccepted,
+            ..Self::default()
         }
     }
 }
 
 impl User {
-    pub fn spec(self, configured: HashAlgorithm) -> Result<UserSpec, Error> {
-        let algorithm = self.hashing_algorithm.map_or(configured, |hashing| match hashing {
-            Hashing::Sha256 => HashAlgorithm::Sha256,
-            Hashing::Sha512 => HashAlgorithm::Sha512,
-            Hashing::Md5 => HashAlgorithm::Md5,
-        });
+    /// Typed clients send an empty name for none.
+    fn algorithm(&self, configured: HashAlgorithm) -> Result<HashAlgorithm, Error> {
+        let Some(name) = self.hashing_algorithm.as_deref().filter(|name| !name.is_empty()) else {
+            return Ok(configured);
+        };
+        ALGORITHMS.into_iter().find(|&algorithm| algorithm_name(algorithm) == name).ok_or_else(|| {
+            let known = ALGORITHMS.map(algorithm_name).join(", ");
+            Error::bad_request(format_args!("hashing_algorithm is '{name}', and not one of {known}"))
+        })
+    }
+
+    /// Leaves out a hash that a plugin has made, and says why.
+    pub fn drop_unknown_hash(&mut self) -> Option<Error> {
+        let reason = self.algorithm(HashAlgorithm::default()).err()?;
+        self.hashing_algorithm = None;
+        self.password_hash.take().map(|_| reason)
+    }
+
+    pub fn permissions(&self) -> Result<Vec<core::Permission>, Error> {
+        let compile = |(vhost, it): (&String, &Patterns)| {
+            Ok(core::Permission::new(vhost, &self.name, &it.configure, &it.write, &it.read)?)
+        };
+        self.permissions.iter().flatten().map(compile).collect()
+    }
+
+    /// As in RabbitMQ, a user who is defined without a password loses the old one.
+    pub fn replacement(mut self, configured: HashAlgorithm) -> Result<UserSpec, Error> {
+        self.password_hash.get_or_insert_default();
+        self.update(configured)
+    }
+
+    pub fn update(self, configured: HashAlgorithm) -> Result<UserSpec, Error> {
+        let algorithm = self.algorithm(configured)?;
         // Typed clients send an empty text for the one that they do not mean.
         let is_given = self.password.is_some() || self.password_hash.is_some();
         let [plain, hash] = [self.password, self.password_hash].map(Option::unwrap_or_default);
@@ -143,7 +191,7 @@ impl User {
         Ok(UserSpec {
             name: self.name,
             password: is_given.then_some(password),
-            tags: self.tags,
+            tags: self.tags.or(self.administrator.map(|is| Vec::from_iter(is.then(|| "administrator".into())))),
             limits: self.limits,
         })
     }

@@ -84,7 +84,7 @@ impl Plan {
             all.vhosts.push(naming("vhost", &vhost.name.clone(), vhost.spec())?);
         }
         for user in document.users.take().unwrap_or_default() {
-            all.users.push(naming("user", &user.name.clone(), user.spec(self.hashing))?);
+            all.users.push(naming("user", &user.name.clone(), user.replacement(self.hashing))?);
         }
         for permission in document.permissions.iter().flatten() {
             all.permissions.push(naming("permission for", &permission.user, permission.compile())?);

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use axum::http::StatusCode;
-use leveret_core::{Broker, Put, UserSpec};
+use leveret_core::{Broker, HashAlgorithm, Put};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -40,18 +40,31 @@ pub(crate) async fn show(request: Request) -> Result<One<User>, Error> {
     request.find(|broker| broker.user(request.segment("user")).map(User::from)).map(One)
 }
 
-fn spec(request: &Request, mut user: User) -> Result<UserSpec, Error> {
-    user.name = request.segment("user").into();
-    user.spec(request.read(|broker| broker.settings().password_hashing)?)
+fn hashing(request: &Request) -> Result<HashAlgorithm, Error> {
+    request.read(|broker| broker.settings().password_hashing)
 }
 
+fn named(request: &Request, mut user: User) -> User {
+    user.name = request.segment("user").into();
+    user
+}
+
+/// As in RabbitMQ, only a new user gets the permissions in the body.
 pub(crate) async fn put(request: Request, user: User) -> Result<Put, Error> {
-    let spec = spec(&request, user)?;
-    request.change(|broker| broker.put_user(&spec)).await
+    let user = named(&request, user);
+    let (permissions, spec) = (user.permissions()?, user.replacement(hashing(&request)?)?);
+    let put = |broker: &mut Broker| {
+        let put = broker.put_user(&spec)?;
+        if put == Put::Created {
+            permissions.iter().try_for_each(|permission| broker.put_permission(permission).map(drop))?;
+        }
+        Ok(put)
+    };
+    request.change(put).await
 }
 
 pub(crate) async fn add(request: Request, user: User) -> Result<Done, Error> {
-    let spec = spec(&request, user)?;
+    let spec = named(&request, user).replacement(hashing(&request)?)?;
     let add =
         |broker: &mut Broker| broker.user(&spec.name).is_none().then(|| broker.put_user(&spec)).transpose();
     request.change(add).await?.map(|_| Done).ok_or_else(|| {
@@ -60,7 +73,7 @@ pub(crate) async fn add(request: Request, user: User) -> Result<Done, Error> {
 }
 
 pub(crate) async fn update(request: Request, user: User) -> Result<Done, Error> {
-    let spec = spec(&request, user)?;
+    let spec = named(&request, user).update(hashing(&request)?)?;
     request.change(|broker| broker.update_user(&spec)).await.map(|()| Done)
 }
 

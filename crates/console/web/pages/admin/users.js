@@ -1,7 +1,7 @@
 // Users: the list, and one.
 
 import { go, href } from "../../app/address.js";
-import { get, put, refuseExisting, remove } from "../../app/api.js";
+import { get, put, refuseExisting, remove, send } from "../../app/api.js";
 import { page } from "../../app/live.js";
 import { session } from "../../app/session.js";
 import { link, trail } from "../../parts/links.js";
@@ -48,10 +48,9 @@ function askForUser(old) {
       const [name, password] = [old?.name ?? values.text("user"), values.exact("password")];
       if (password !== values.exact("again")) throw new Error(t("The two passwords differ."));
       if (!old) await refuseExisting(["users", name]);
-      await put(["users", name], {
-        tags: values.getAll("tags"),
-        ...(password ? { password } : !old && { password_hash: "" }),
-      });
+      const body = { tags: values.getAll("tags"), ...(password && { password }) };
+      // A PUT without a password would clear the old one.
+      await (old ? send("PATCH", ["control", "users", name], { body }) : put(["users", name], body));
       go(href(["users", name]));
       return t("“{name}” is saved.", { name });
     },

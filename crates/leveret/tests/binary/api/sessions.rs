@@ -88,7 +88,7 @@ fn a_change_needs_the_cookie_the_token_and_the_same_site() {
 fn a_change_to_the_user_holds_at_once() {
     let broker = Broker::start();
     let api = broker.api();
-    let change = |user| api.send("PUT", "users/ada", user).json();
+    let change = |user| api.send("PATCH", "control/users/ada", user).json();
     api.add_user("ada", "administrator", ".*");
     let browser = Browser::new(&broker, "ada", "pass");
     assert_eq!(browser.ask("GET", "/api/users").status, 200);
@@ -104,7 +104,7 @@ fn a_change_to_the_user_holds_at_once() {
     let browser = Browser::new(&broker, "ada", "new");
     api.ask("DELETE", "users/ada").json();
     refuses_quietly(browser.ask("GET", "/api/whoami"), "no_session");
-    change(json!({"tags": "management", "password": "new"}));
+    api.send("PUT", "users/ada", json!({"tags": "management", "password": "new"})).json();
     refuses_quietly(browser.ask("GET", "/api/whoami"), "no_session");
 }
 
