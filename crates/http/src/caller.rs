@@ -7,7 +7,7 @@ use axum::http::StatusCode;
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use leveret_core::{Actor, Broker, ConnectionIdentity, LoginRefusal, Name, User};
+use leveret_core::{Actor, Broker, ConnectionIdentity, LoginRefusal, Name, PasswordHash, User};
 use tracing::warn;
 
 use crate::{Api, Error, sessions};
@@ -52,16 +52,26 @@ pub struct Caller {
     /// `None` for the owner.
     user: Option<String>,
     tags: Vec<String>,
+    /// The user's at the login.
+    password: PasswordHash,
 }
 
 impl Caller {
     fn owner() -> Self {
-        Self { user: None, tags: vec![Role::Administrator.tag().into()] }
+        Self { user: None, tags: vec![Role::Administrator.tag().into()], password: PasswordHash::default() }
     }
 
     /// For routes without a login. No user has the empty name, so it has no permission anywhere.
     pub(crate) fn nobody() -> Self {
-        Self { user: Some(String::new()), tags: Vec::new() }
+        Self { user: Some(String::new()), tags: Vec::new(), password: PasswordHash::default() }
+    }
+
+    /// The same caller with the tags that it has now, unless it has been deleted or has a new password.
+    pub(crate) fn refreshed(self, api: &Api) -> Result<Self, Error> {
+        let Some(name) = self.user() else { return Ok(self) };
+        let look = |broker: &Broker| broker.user(name).filter(|it| it.password == self.password).map(Self::from);
+        // A node without a core has nothing newer than what the login was checked against.
+        api.handle().read(look).unwrap_or(Some(self)).ok_or_else(Error::login_failed)
     }
 
     pub fn user(&self) -> Option<&str> {
@@ -119,7 +129,7 @@ impl Caller {
 
 impl From<&User> for Caller {
     fn from(user: &User) -> Self {
-        Self { user: Some(user.name.to_string()), tags: user.tags.clone() }
+        Self { user: Some(user.name.to_string()), tags: user.tags.clone(), password: user.password.clone() }
     }
 }
 

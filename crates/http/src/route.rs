@@ -159,6 +159,11 @@ impl Route {
             Some((payload, _)) => payload.read(body, &parts.headers, api.handle().config()).await?,
             None => Bytes::new(),
         };
+        // A client can hold its body back for minutes, to outlast its account.
+        if let Some(role) = self.role.filter(|_| self.handler.body.is_some()) {
+            caller = caller.refreshed(&api)?;
+            caller.require(role)?;
+        }
         let user = caller.name().to_owned();
         let (peer, is_relayed) =
             (parts.extensions.get().copied(), parts.extensions.get::<Relayed>().is_some());

@@ -92,6 +92,11 @@ impl Sessions {
         self.0.insert(key, session);
     }
 
+    /// A user of that name and password hash may be imported again, and must not find them open.
+    pub fn end_all_of(&mut self, user: &str) {
+        self.0.retain(|_, session| session.user != user);
+    }
+
     fn get(&self, key: [u8; 32], now: Instant) -> Option<&Session> {
         self.0.get(&key).filter(|session| session.ends > now)
     }

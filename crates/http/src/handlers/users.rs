@@ -112,7 +112,9 @@ pub(crate) async fn accept(request: Request, acceptance: Acceptance) -> Result<W
 }
 
 pub(crate) async fn delete(request: Request) -> Result<Done, Error> {
-    request.change(|broker| broker.remove_user(request.segment("user"))).await.map(|()| Done)
+    request.change(|broker| broker.remove_user(request.segment("user"))).await?;
+    request.api.sessions.lock().end_all_of(request.segment("user"));
+    Ok(Done)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -125,5 +127,7 @@ pub(crate) async fn delete_many(request: Request, Names { users }: Names) -> Res
     let remove = |broker: &mut Broker, name| {
         if broker.user(name).is_some() { broker.remove_user(name) } else { Ok(()) }
     };
-    request.change(|broker| users.iter().try_for_each(|name| remove(broker, name))).await.map(|()| Done)
+    request.change(|broker| users.iter().try_for_each(|name| remove(broker, name))).await?;
+    users.iter().for_each(|name| request.api.sessions.lock().end_all_of(name));
+    Ok(Done)
 }

@@ -1,5 +1,9 @@
 //! Logins that a cookie stands for.
 
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpStream;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
 use crate::support::{Answer, Broker, assert_has};
@@ -106,6 +110,37 @@ fn a_change_to_the_user_holds_at_once() {
     refuses_quietly(browser.ask("GET", "/api/whoami"), "no_session");
     api.send("PUT", "users/ada", json!({"tags": "management", "password": "new"})).json();
     refuses_quietly(browser.ask("GET", "/api/whoami"), "no_session");
+}
+
+#[test]
+fn a_session_does_not_come_back_with_its_deleted_user() {
+    let broker = Broker::start();
+    let api = broker.api();
+    api.add_user("ada", "management", ".*");
+    let (browser, backup) = (Browser::new(&broker, "ada", "pass"), api.get("definitions"));
+    api.ask("DELETE", "users/ada").json();
+    api.send("POST", "definitions", backup).json();
+    refuses_quietly(browser.ask("GET", "/api/whoami"), "no_session");
+}
+
+#[test]
+fn a_request_whose_body_comes_late_does_not_outlast_its_users_rights() {
+    const BODY: &str = r#"{"password": "mine", "tags": "administrator"}"#;
+    let broker = Broker::start();
+    for change in ["set_user_tags ada management", "change_password ada other", "delete_user ada"] {
+        broker.api().add_user("ada", "administrator", ".*");
+        let mut socket = TcpStream::connect(broker.address("HTTP")).unwrap();
+        let (login, length) = (BASE64_STANDARD.encode("ada:pass"), BODY.len());
+        let headers = format!("authorization: Basic {login}\r\ncontent-length: {length}\r\nexpect: 100-continue");
+        write!(socket, "PUT /api/users/spare HTTP/1.1\r\nhost: localhost\r\n{headers}\r\n\r\n").unwrap();
+        let mut lines = BufReader::new(socket.try_clone().unwrap()).lines().map(Result::unwrap);
+        assert_eq!(lines.next().unwrap(), "HTTP/1.1 100 Continue");
+
+        broker.says(change);
+        socket.write_all(BODY.as_bytes()).unwrap();
+        assert_eq!(lines.nth(1).unwrap(), "HTTP/1.1 401 Unauthorized", "{change}");
+    }
+    assert_eq!(broker.api().ask("GET", "users/spare").status, 404);
 }
 
 #[test]
