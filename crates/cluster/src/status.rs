@@ -63,6 +63,8 @@ pub struct Health {
     pub disk_free_limit_bytes: u64,
     pub has_memory_alarm: bool,
     pub has_disk_alarm: bool,
+    /// It has definition files that are not imported yet.
+    pub awaits_definitions: bool,
     pub listeners: Vec<Endpoint>,
 }
 
@@ -113,7 +115,7 @@ impl NodeStatus {
     pub fn has_caught_up(&self) -> bool {
         let is_close =
             self.role == Role::Leader || self.lag_bytes.is_some_and(|bytes| bytes <= CAUGHT_UP_BYTES);
-        self.role.votes() && self.health.is_ok() && is_close
+        self.role.votes() && self.health.as_ref().is_ok_and(|it| !it.awaits_definitions) && is_close
     }
 }
 

@@ -70,9 +70,10 @@ pub struct Config {
     pub default_user_tags: Vec<String>,
     pub default_permissions: Permissions,
     pub default_queue_type: QueueType,
-    /// A JSON file, or a directory of them, to import at every start. With it, the default user and
+    /// A JSON file, or a directory of them, to import at a start. With it, the default user and
     /// virtual host are not created.
     pub definitions_path: Option<PathBuf>,
+    pub skips_unchanged_definitions: bool,
     pub cluster_name: Option<String>,
 
     pub loopback_users: Vec<String>,
@@ -135,6 +136,7 @@ impl Default for Config {
             default_permissions: Permissions::default(),
             default_queue_type: QueueType::default(),
             definitions_path: None,
+            skips_unchanged_definitions: true,
             cluster_name: None,
             loopback_users: vec![GUEST.into()],
             guest_from_local_networks: false,

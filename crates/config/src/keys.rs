@@ -196,6 +196,8 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
     })),
     ("{load_definitions,definitions.local.path,management.load_definitions}", Honoured(|draft, value|
         value.existing_path().map(|path| draft.config.definitions_path = Some(path)))),
+    ("definitions.skip_if_unchanged", Honoured(|draft, value|
+        value.boolean().map(|skips| draft.config.skips_unchanged_definitions = skips))),
     ("loopback_users", Honoured(|draft, value| value.none().map(|()| draft.no_loopback_users = true))),
     ("loopback_users.*", Honoured(|draft, value| {
         if value.name != "guest" && value.name.eq_ignore_ascii_case("guest") {
@@ -351,8 +353,7 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
     ("prometheus.filter_aggregated_queue_metrics_pattern", Ignored("Leveret's sums cover all queues")),
     ("{management_agent.**,collect_statistics,collect_statistics_interval}",
         Ignored("Leveret's statistics are always on")),
-    ("definitions.{skip_if_unchanged,hashing.algorithm}",
-        Ignored("Leveret imports definitions at every start")),
+    ("definitions.hashing.algorithm", Ignored("Leveret compares definition files by SHA-256")),
     ("definitions.tls.**", Ignored(LOCAL_DEFINITIONS)),
     ("anonymous_login_{user,pass}", Fixed(&["none"], "Leveret has no anonymous login")),
     ("default_policies.operator.*.{max_in_memory_bytes,max_in_memory_length,classic_queues.**}",

@@ -10,6 +10,9 @@ use crate::name::Name;
 use crate::password::PasswordHash;
 use crate::pattern::Pattern;
 
+/// The name and the password of the user that a new data directory has by default.
+pub const GUEST: &str = "guest";
+
 pub(crate) const MAX_CONNECTIONS: &str = "max-connections";
 pub(crate) const MAX_CHANNELS: &str = "max-channels";
 pub(crate) const MAX_QUEUES: &str = "max-queues";

@@ -81,6 +81,8 @@ impl Accepts {
             (Self::OneOf(words, complaint), Value::Text(word)) => {
                 return words.iter().all(|known| known.as_bytes() != word).then(|| complaint.into());
             }
+            // Some releases of RabbitMQ store and export this word for a queue that has no type of its own.
+            (Self::QueueType, Value::Text(b"undefined")) => return None,
             (Self::QueueType, Value::Text(word)) => match crate::QueueType::named(word) {
                 Some(_) => return None,
                 None => format!("\"unsupported queue type '{}'\"", text(word)),

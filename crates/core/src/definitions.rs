@@ -5,6 +5,7 @@ use minicbor::{Decode, Encode};
 
 use crate::accounts::Limits;
 use crate::ids::{ExchangeId, QueueId, VhostId};
+use crate::imported_files::ImportedFiles;
 use crate::name::{Arguments, Name};
 use crate::routing::delay::DELAYED_TYPE;
 use crate::specs::DestinationKind;
@@ -40,6 +41,8 @@ pub(crate) struct Cluster {
     /// That of the rows. Zero until a start has drawn it.
     #[cbor(n(2), default)]
     pub salt: (u64, u64),
+    #[cbor(n(3), default)]
+    pub imported_files: ImportedFiles,
 }
 
 /// A runtime parameter. Its value means nothing to the broker, and may hold a secret.

@@ -19,6 +19,7 @@ mod gate;
 mod id_set;
 mod ids;
 mod interceptors;
+mod imported_files;
 mod ledger;
 mod log;
 mod logins;
@@ -45,7 +46,7 @@ mod varint;
 mod vhost_defaults;
 mod views;
 
-pub use accounts::{Limits, Permission, TopicPermission, User};
+pub use accounts::{GUEST, Limits, Permission, TopicPermission, User};
 pub use broker::{
     Broker, Cancellation, Effect, Fetch, FetchMode, FetchedMessage, Forecast, GroupHead, Holder, Holding,
     Hop, Loan, Peek, PeekedMessage, Progress, Proposal, Publication, Published, QueueSettings, ReadRequest,
@@ -65,6 +66,7 @@ pub use ids::{
     BatchNumber, ChannelId, ConnectionId, ConsumerId, ExchangeId, MessageId, QueueId, Time, VhostId,
 };
 pub use interceptors::Interceptors;
+pub use imported_files::ImportedFiles;
 pub use ledger::{Census, Recipient, Standing, StandingKind, Trace, TraceEvent};
 pub use log::{Batch, Urgency};
 pub use logins::{ApiUsers, LoginRefusal};
@@ -87,7 +89,7 @@ pub use rows::Row;
 pub use salvage::{Account, SHELTER, Salvage, Salvaged, SalvagedQueue};
 pub use settings::{Furnishing, Mechanism, Settings};
 pub use specs::{
-    Actor, BindingSpec, Conditions, Definitions, DestinationKind, ExchangeSpec, Password, Put, QueueSpec,
+    Actor, BindingSpec, Conditions, Definitions, DestinationKind, ExchangeSpec, ImportOutcome, Password, Put, QueueSpec,
     UserSpec, VhostSpec,
 };
 pub use vhost_defaults::VhostDefaults;

@@ -134,4 +134,17 @@ pub struct Definitions {
     pub exchanges: Vec<ExchangeSpec>,
     pub queues: Vec<QueueSpec>,
     pub bindings: Vec<BindingSpec>,
+    /// The user who gets every permission in each virtual host that is new.
+    pub importer: Option<String>,
+    /// Whether `guest` is deleted, if it is still as a new data directory has it.
+    pub replaces_guest: bool,
+}
+
+/// Where an import has not done as it was told, in sentences.
+#[derive(Debug, Default)]
+pub struct ImportOutcome {
+    /// What was left out.
+    pub skipped: Vec<String>,
+    /// What else does not hold as it was defined.
+    pub remarks: Vec<String>,
 }

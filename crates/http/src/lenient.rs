@@ -27,6 +27,15 @@ where
     Option::<Value>::deserialize(input)?.map(scalar).transpose().map_err(Error::custom)
 }
 
+/// As `scalar`, where RabbitMQ also takes `null`.
+pub(crate) fn or_default<'de, D, T>(input: D) -> Result<T, D::Error>
+where
+    D: Deserializer<'de>,
+    T: FromStr<Err: Display> + DeserializeOwned + Default,
+{
+    optional(input).map(Option::unwrap_or_default)
+}
+
 /// A list, or one text with commas.
 pub(crate) fn tags<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Vec<String>>, D::Error> {
     match Value::deserialize(input)? {

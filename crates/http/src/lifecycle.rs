@@ -13,14 +13,13 @@ pub async fn start_broker(handle: &Handle) -> Result<(), Error> {
     let recovering = handle.clone();
     aside(move || recovering.recover().map_err(Error::unavailable)).await?;
     let definitions = handle.config().definitions_path.as_deref().map(DefinitionFiles::read).transpose();
-    match (definitions.map_err(Error::unavailable)?, handle.cluster()) {
-        (Some(files), None) => files.import(handle).await.map_err(Error::unavailable)?,
-        (Some(files), Some(link)) => {
-            // A malformed file stops the start, and does not wait for a leader.
-            files.documents().map_err(Error::unavailable)?;
-            tokio::spawn(files.import_once_led(handle.clone(), link));
+    if let Some(files) = definitions.map_err(Error::unavailable)? {
+        // A malformed file stops the start, and does not wait for a leader.
+        files.check().map_err(Error::unavailable)?;
+        match handle.cluster() {
+            None => files.import(handle).await.map_err(Error::unavailable)?,
+            Some(link) => drop(tokio::spawn(files.import_once_led(handle.clone(), link))),
         }
-        (None, _) => {}
     }
     handle.open_ports().map_err(Error::unavailable)
 }

@@ -125,6 +125,9 @@ impl Route {
         if self.needs_running_broker && !api.handle().is_started() {
             return Err(leveret_server::Stopped.into());
         }
+        if self.venue == Venue::Leader {
+            api.handle().await_definitions().await.map_err(Error::unavailable)?;
+        }
         let link = api.handle().cluster();
         let is_clustered = link.is_some();
         match self.venue.pass_on(link, request).await? {

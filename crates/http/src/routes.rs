@@ -336,6 +336,9 @@ fn of_control() -> Vec<Route> {
         Administrator PATCH "/control/settings" => control::adjust(Settings),
             "Change settings, until the process ends", answered_by(ThisNode);
 
+        Administrator POST "/control/definition-files" => definitions::import_files(Definitions),
+            "Import those of a starting node's definition files that have changed", unlogged();
+
         Administrator POST "/control/users/{user}" => users::add(Settings), "Add a user",
             refusing(StatusCode::CONFLICT, "The user exists already.");
         Administrator PATCH "/control/users/{user}" => users::update(Settings), "Change a user who exists";

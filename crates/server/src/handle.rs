@@ -8,7 +8,7 @@ use leveret_cluster::Link;
 use leveret_config::{Config, Limit, SocketOptions};
 use leveret_core::{Broker, Census, LoopbackUsers, Standing, Trace, TraceEvent};
 use parking_lot::{Mutex, MutexGuard};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 use tracing::info;
 
 use crate::alarms::Watch;
@@ -38,6 +38,7 @@ struct Host {
     created: Instant,
     listeners: Mutex<Vec<Listener>>,
     shutdown: Notify,
+    definitions_pending: watch::Sender<bool>,
     /// Locked for the whole of a start or a stop.
     running: Mutex<Option<Running>>,
     /// There while this process has a core.
@@ -57,6 +58,7 @@ impl Handle {
             created: Instant::now(),
             listeners: Mutex::default(),
             shutdown: Notify::new(),
+            definitions_pending: watch::Sender::new(false),
             recollection: Mutex::default(),
             consumer_timeout_ms: Mutex::new(config.consumer_timeout_ms),
             setting: Setting {
@@ -132,12 +134,8 @@ impl Handle {
         }
     }
 
-    /// A leader with definitions to import takes no client until this is called.
-    pub fn note_definitions_imported(&self) {
-        if let Some(Running::Together(member)) = self.0.running.try_lock().as_deref().and_then(Option::as_ref)
-        {
-            member.note_definitions_imported();
-        }
+    pub(crate) fn definitions_pending(&self) -> &watch::Sender<bool> {
+        &self.0.definitions_pending
     }
 
     /// Tells the clients, syncs everything and writes a checkpoint; in a cluster it hands over instead. It blocks.

@@ -25,7 +25,7 @@ impl Broker {
         let Recovery { mut state, rows, .. } = recovery;
         state.forget_empty_remains();
         let mut broker = Self::new(state, rows, settings, now, seed);
-        let Cluster { mut id, name, mut salt } = broker.state.cluster.clone();
+        let Cluster { mut id, name, mut salt, imported_files } = broker.state.cluster.clone();
         if salt == (0, 0) {
             salt = (broker.random.number(), broker.random.number());
         }
@@ -39,7 +39,7 @@ impl Broker {
         }
         let first_leader = broker.settings.is_clustered.then(|| broker.settings.node_name.clone());
         let name = broker.settings.cluster_name.clone().or(name).or(first_leader);
-        broker.commit(Change::ClusterSet(Cluster { id, name, salt }));
+        broker.commit(Change::ClusterSet(Cluster { id, name, salt, imported_files }));
         if let Some(furnishing) = broker.settings.furnishing.clone().filter(|_| broker.state.last_object == 0)
         {
             broker.furnish(furnishing).expect("the names in a furnishing are checked with the configuration");

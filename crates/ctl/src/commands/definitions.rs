@@ -65,10 +65,12 @@ fn import(call: &Call) -> Outcome {
     let definitions =
         definitions.map_err(|cause| Failure::new(Exit::Data, format!("cannot read {source}: {cause}")))?;
     call.printer.remark(&format!("Importing definitions in JSON from {source} ..."))?;
-    let answer =
-        parse_answer(&call.client.send_bytes(Method::POST, &call.route("definitions"), &definitions)?)?;
-    for skipped in answer["skipped"].as_array().into_iter().flatten() {
-        let _ = writeln!(io::stderr(), "Not imported: {}", printable(&plain(skipped)));
+    let route = call.route("definitions").query("remarks", "true");
+    let answer = parse_answer(&call.client.send_bytes(Method::POST, &route, &definitions)?)?;
+    for (field, label) in [("skipped", "Not imported"), ("remarks", "Note")] {
+        for sentence in answer[field].as_array().into_iter().flatten() {
+            let _ = writeln!(io::stderr(), "{label}: {}", printable(&plain(sentence)));
+        }
     }
     call.printer.remark("Successfully imported the definitions")
 }

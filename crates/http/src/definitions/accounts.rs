@@ -153,6 +153,13 @@ impl User {
         })
     }
 
+    /// For a hash that names no algorithm.
+    pub fn assume_md5(&mut self) {
+        if self.password_hash.is_some() {
+            self.hashing_algorithm.get_or_insert_with(|| algorithm_name(HashAlgorithm::Md5).into());
+        }
+    }
+
     /// Leaves out a hash that a plugin has made, and says why.
     pub fn drop_unknown_hash(&mut self) -> Option<Error> {
         let reason = self.algorithm(HashAlgorithm::default()).err()?;

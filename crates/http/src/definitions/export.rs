@@ -23,7 +23,6 @@ pub(crate) async fn export(api: &Api, vhost: Option<&str>) -> Result<Document, E
 
 fn settings(broker: &Broker, vhost: Option<&str>) -> Document {
     let origin = Origin {
-        rabbit_version: RABBITMQ_VERSION,
         rabbitmq_version: RABBITMQ_VERSION,
         product_name: PRODUCT,
         product_version: PRODUCT_VERSION,
@@ -32,6 +31,7 @@ fn settings(broker: &Broker, vhost: Option<&str>) -> Document {
     let (is_whole, queue_type) = (vhost.is_none(), broker.settings().default_queue_type);
     Document {
         origin,
+        rabbit_version: RABBITMQ_VERSION.into(),
         users: is_whole.then(|| broker.users().map(Into::into).collect()),
         vhosts: is_whole.then(|| broker.vhosts().map(|vhost| Vhost::new(vhost, queue_type)).collect()),
         permissions: is_whole.then(|| broker.permissions(None).map(Into::into).collect()),

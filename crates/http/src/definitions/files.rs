@@ -1,6 +1,5 @@
-//! The definitions that are imported at every start.
+//! The definitions of `load_definitions`, which a node reads at every start.
 
-use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -8,18 +7,19 @@ use std::time::Duration;
 
 use axum::http::{Method, StatusCode};
 use leveret_cluster::{Link, Way};
+use leveret_config::Config;
 use leveret_server::Handle;
-use serde_json::{Map, Value};
+use serde::de::DeserializeOwned;
 use tokio::time::sleep;
-use tracing::info;
+use tracing::{info, warn};
 
-use super::{Document, import};
+use super::{Document, NodeFiles};
 use crate::body::DEFINITIONS_BYTES;
 use crate::{Error, json, leader};
 
 const RETRY_DELAY: Duration = Duration::from_millis(20);
 
-/// A JSON file, or the `*.json` files of a directory in the order of their names. They are one whole.
+/// A JSON file, or the `*.json` files of a directory in the order of their names.
 pub(crate) struct DefinitionFiles {
     path: PathBuf,
     contents: Vec<(PathBuf, Vec<u8>)>,
@@ -39,15 +39,28 @@ impl DefinitionFiles {
         Ok(Self { path: path.into(), contents: contents.collect::<Result<_, _>>()? })
     }
 
-    pub fn documents(&self) -> Result<Vec<Document>, Error> {
+    /// Finds what is malformed, and can still name its file and line.
+    pub fn check(&self) -> Result<(), Error> {
+        self.parse::<Document>().map(drop)
+    }
+
+    fn parse<T: DeserializeOwned>(&self) -> Result<Vec<T>, Error> {
         self.contents
             .iter()
             .map(|(file, bytes)| json::parse(bytes).map_err(|error| blame(error, file)))
             .collect()
     }
 
+    fn of_node(&self, config: &Config) -> Result<NodeFiles, Error> {
+        Ok(NodeFiles {
+            node: config.cluster.as_ref().map(|cluster| cluster.node.clone()).unwrap_or_default(),
+            skip_if_unchanged: config.skips_unchanged_definitions,
+            files: self.parse()?,
+        })
+    }
+
     pub async fn import(&self, handle: &Handle) -> Result<(), Error> {
-        self.conclude(import(handle, self.documents()?, None).await.map(drop))
+        self.conclude(self.of_node(handle.config())?.import(handle).await)
     }
 
     fn conclude(&self, outcome: Result<(), Error>) -> Result<(), Error> {
@@ -61,7 +74,7 @@ impl DefinitionFiles {
         while !link.has_stopped() {
             let outcome = match link.way() {
                 _ if handle.read(|_| ()).is_ok() => self.import(&handle).await,
-                Way::Via { .. } => self.send(&link).await,
+                Way::Via { .. } => self.send(&link, handle.config()).await,
                 _ => Err(Error::leader_changed()),
             };
             match outcome {
@@ -77,17 +90,16 @@ impl DefinitionFiles {
         }
     }
 
-    async fn send(&self, link: &Link) -> Result<(), Error> {
-        let mut whole = BTreeMap::<String, Vec<Value>>::new();
-        for (_, bytes) in &self.contents {
-            for (kind, items) in json::parse::<Map<_, _>>(bytes)? {
-                if let Value::Array(items) = items {
-                    whole.entry(kind).or_default().extend(items);
-                }
+    async fn send(&self, link: &Link, config: &Config) -> Result<(), Error> {
+        let body = serde_json::to_vec(&self.of_node(config)?)?.into();
+        match leader::ask(link, Method::POST, "/control/definition-files", body).await {
+            // A cluster is upgraded node by node, and that must not stop the first of them.
+            Err(error) if error.status() == StatusCode::NOT_FOUND => {
+                warn!("definitions are not imported at this start: the leader runs an older version");
+                Ok(())
             }
+            answer => self.conclude(answer.map(drop)),
         }
-        let body = serde_json::to_vec(&whole)?.into();
-        self.conclude(leader::ask(link, Method::POST, "/definitions", body).await.map(drop))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use leveret_core::{Definitions, HashAlgorithm, PolicyKind};
+use leveret_core::{Broker, Definitions, GUEST, HashAlgorithm, ImportOutcome, PolicyKind};
 use leveret_server::Handle;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -10,12 +10,11 @@ use tracing::warn;
 
 use super::Document;
 use super::settings::{GlobalMeaning, Meaning};
-use super::topology::DestinationType;
+use super::topology::{Binding, DestinationType, Resource};
 use crate::Error;
 use crate::route::aside;
 
-/// The exchanges of RabbitMQ's log and its event plugin.
-const LACKING_EXCHANGES: [&str; 2] = ["amq.rabbitmq.log", "amq.rabbitmq.event"];
+const NO_STREAMS: &str = "Leveret has no streams";
 
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "ImportOutcome")]
@@ -23,36 +22,51 @@ pub(crate) struct Outcome {
     /// A sentence for each thing that could not be carried over.
     pub skipped: Vec<String>,
     /// A sentence for each other thing that does not hold as defined, such as a queue that existed.
-    remarks: Vec<String>,
+    pub remarks: Vec<String>,
 }
 
-/// Into one virtual host, or wherever the documents say.
+impl Outcome {
+    pub(super) fn log(&self) {
+        for remark in self.skipped.iter().chain(&self.remarks) {
+            warn!(remark, "not imported as defined");
+        }
+    }
+}
+
+/// Into one virtual host, or wherever the document says. `importer` is `None` for the broker's owner.
 pub(crate) async fn import(
     handle: &Handle,
-    documents: Vec<Document>,
+    document: Document,
     vhost: Option<String>,
+    importer: Option<String>,
 ) -> Result<Outcome, Error> {
     let hashing = handle.read(|broker| broker.settings().password_hashing)?;
-    let Plan { definitions, skipped, .. } = aside(move || {
-        let mut plan = Plan { hashing, ..Plan::default() };
-        documents.into_iter().try_for_each(|document| plan.add(document, vhost.as_deref()))?;
-        Ok(plan)
+    let plan = aside(move || {
+        // Whoever imports as guest is using that account, and must not be locked out by it.
+        let keeps_guest = importer.as_deref() == Some(GUEST) || document.names_user(GUEST);
+        let mut plan = Plan::new(hashing, Source::Request { importer }, keeps_guest);
+        plan.add(document, vhost.as_deref()).map(|()| plan)
     })
     .await?;
-    let remarks = handle.call(|broker| broker.import(&definitions)).await?.map_err(Error::invalid)?;
-    for remark in skipped.iter().chain(&remarks) {
-        warn!(remark, "not imported as defined");
-    }
-    Ok(Outcome { skipped, remarks })
+    let outcome = handle.call(|broker| plan.apply(broker)).await??;
+    outcome.log();
+    Ok(outcome)
 }
 
-#[derive(Default)]
-struct Plan {
+pub(super) enum Source {
+    Request { importer: Option<String> },
+    /// The files of `load_definitions`, where a refusal stops the start.
+    Start,
+}
+
+pub(super) struct Plan {
     definitions: Definitions,
     hashing: HashAlgorithm,
+    is_for_start: bool,
+    keeps_guest: bool,
     skipped: Vec<String>,
-    /// By virtual host and name. Their bindings are left out with them.
-    skipped_queues: HashSet<(String, String)>,
+    /// Their bindings are left out with them.
+    skipped_resources: HashSet<Resource>,
 }
 
 fn naming<T>(kind: &str, name: &str, outcome: Result<T, Error>) -> Result<T, Error> {
@@ -60,7 +74,27 @@ fn naming<T>(kind: &str, name: &str, outcome: Result<T, Error>) -> Result<T, Err
 }
 
 impl Plan {
-    fn add(&mut self, mut document: Document, vhost: Option<&str>) -> Result<(), Error> {
+    pub fn new(hashing: HashAlgorithm, source: Source, keeps_guest: bool) -> Self {
+        let (is_for_start, importer) = match source {
+            Source::Request { importer } => (false, importer),
+            Source::Start => (true, None),
+        };
+        Self {
+            definitions: Definitions { importer, ..Definitions::default() },
+            hashing,
+            is_for_start,
+            keeps_guest,
+            skipped: Vec::new(),
+            skipped_resources: HashSet::new(),
+        }
+    }
+
+    pub fn apply(&self, broker: &mut Broker) -> Result<Outcome, Error> {
+        let ImportOutcome { skipped, remarks } = broker.import(&self.definitions).map_err(Error::invalid)?;
+        Ok(Outcome { skipped: [self.skipped.clone(), skipped].concat(), remarks })
+    }
+
+    pub fn add(&mut self, mut document: Document, vhost: Option<&str>) -> Result<(), Error> {
         if let Some(vhost) = vhost {
             document.vhost_fields().for_each(|field| vhost.clone_into(field));
             if document.users.is_some() || document.vhosts.is_some() || document.permissions.is_some() {
@@ -80,10 +114,21 @@ impl Plan {
 
     fn add_accounts(&mut self, document: &mut Document) -> Result<(), Error> {
         let all = &mut self.definitions;
-        for vhost in document.vhosts.take().unwrap_or_default() {
+        for mut vhost in document.vhosts.take().unwrap_or_default() {
+            if vhost.drop_stream_default() {
+                self.skipped.push(format!("default queue type of vhost '{}': {NO_STREAMS}", vhost.name));
+            }
             all.vhosts.push(naming("vhost", &vhost.name.clone(), vhost.spec())?);
         }
-        for user in document.users.take().unwrap_or_default() {
+        for mut user in document.users.take().unwrap_or_default() {
+            if document.implies_md5() {
+                user.assume_md5();
+            }
+            if let Some(reason) = user.drop_unknown_hash() {
+                self.skipped.push(format!("password of user '{}': {reason}", user.name));
+            }
+            all.replaces_guest = !self.keeps_guest;
+            all.permissions.extend(naming("user", &user.name, user.permissions())?);
             all.users.push(naming("user", &user.name.clone(), user.replacement(self.hashing))?);
         }
         for permission in document.permissions.iter().flatten() {
@@ -119,6 +164,9 @@ impl Plan {
                 Meaning::Lacking(why) => {
                     self.skipped.push(format!("{component} '{name}' in vhost '{vhost}': {why}"))
                 }
+                Meaning::Unsafe(why) if self.is_for_start => {
+                    self.skipped.push(format!("{component} '{name}' in vhost '{vhost}': {why}"))
+                }
                 Meaning::Unsafe(why) => return naming(component, name, Err(Error::bad_request(why))),
                 Meaning::Plain(parameter) => all.parameters.push(parameter),
             }
@@ -127,32 +175,32 @@ impl Plan {
     }
 
     fn add_topology(&mut self, document: Document) {
-        let all = &mut self.definitions;
-        all.exchanges
-            .extend(document.exchanges.into_iter().filter(|it| !it.is_built_in()).map(|it| it.spec()));
-        for queue in document.queues {
-            let why = if queue.is_stream() {
-                "Leveret has no streams"
-            } else if queue.name.starts_with("amq.") {
-                "the name is reserved"
-            } else {
-                all.queues.push(queue.spec());
-                continue;
-            };
-            self.skipped
-                .push(format!("queue '{}' in vhost '{}', and its bindings: {why}", queue.name, queue.vhost));
-            self.skipped_queues.insert((queue.vhost, queue.name));
-        }
-        for binding in document.bindings {
-            let (source, destination, vhost) = (&binding.source, &binding.destination, &binding.vhost);
-            if LACKING_EXCHANGES.contains(&source.as_str()) {
-                self.skipped
-                    .push(format!("binding to '{destination}' in vhost '{vhost}': Leveret has no {source}"));
-            } else if binding.destination_type == DestinationType::Exchange
-                || !self.skipped_queues.contains(&(vhost.clone(), destination.clone()))
-            {
-                all.bindings.push(binding.spec());
+        for exchange in document.exchanges.into_iter().filter(|it| !it.is_built_in()) {
+            match exchange.lacking_type() {
+                Some(kind) => self.skip(
+                    (DestinationType::Exchange, exchange.vhost, exchange.name),
+                    &format!("Leveret has no exchanges of type '{kind}'"),
+                ),
+                None => self.definitions.exchanges.push(exchange.spec()),
             }
         }
+        for queue in document.queues {
+            if queue.is_stream() {
+                self.skip((DestinationType::Queue, queue.vhost, queue.name), NO_STREAMS);
+            } else if queue.name.starts_with("amq.") {
+                self.skip((DestinationType::Queue, queue.vhost, queue.name), "the name is reserved");
+            } else {
+                self.definitions.queues.push(queue.spec());
+            }
+        }
+        let is_kept = |binding: &Binding| binding.ends().iter().all(|end| !self.skipped_resources.contains(end));
+        self.definitions.bindings.extend(document.bindings.into_iter().filter(is_kept).map(Binding::spec));
+    }
+
+    fn skip(&mut self, resource: Resource, why: &str) {
+        let (kind, vhost, name) = &resource;
+        let kind = if *kind == DestinationType::Queue { "queue" } else { "exchange" };
+        self.skipped.push(format!("{kind} '{name}' in vhost '{vhost}', and its bindings: {why}"));
+        self.skipped_resources.insert(resource);
     }
 }

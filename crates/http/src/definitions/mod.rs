@@ -4,6 +4,7 @@
 //! path supplies the names, which is why they may be absent.
 
 pub(crate) mod accounts;
+mod changed;
 mod export;
 mod files;
 mod import;
@@ -14,6 +15,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::accounts::{Permission, TopicPermission, User, Vhost};
+pub(crate) use self::changed::NodeFiles;
 pub(crate) use self::export::export;
 pub(crate) use self::files::DefinitionFiles;
 pub(crate) use self::import::{Outcome, import};
@@ -26,6 +28,8 @@ use self::topology::{Binding, Exchange, Queue};
 pub(crate) struct Document {
     #[serde(flatten, skip_deserializing)]
     origin: Origin,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    rabbit_version: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     users: Option<Vec<User>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -45,7 +49,6 @@ pub(crate) struct Document {
 
 #[derive(Default, Serialize, JsonSchema)]
 struct Origin {
-    rabbit_version: &'static str,
     rabbitmq_version: &'static str,
     product_name: &'static str,
     product_version: &'static str,
@@ -53,6 +56,20 @@ struct Origin {
 }
 
 impl Document {
+    /// Whether it has that user, or a permission for it.
+    fn names_user(&self, name: &str) -> bool {
+        (self.users.iter().flatten().map(|it| &it.name))
+            .chain(self.permissions.iter().flatten().map(|it| &it.user))
+            .chain(self.topic_permissions.iter().flatten().map(|it| &it.user))
+            .any(|user| user == name)
+    }
+
+    /// RabbitMQ before 3.6 had only MD5, and its exports name no algorithm.
+    fn implies_md5(&self) -> bool {
+        let mut numbers = self.rabbit_version.split('.');
+        numbers.next() == Some("3") && matches!(numbers.next(), Some("0" | "1" | "2" | "3" | "4" | "5"))
+    }
+
     fn vhost_fields(&mut self) -> impl Iterator<Item = &mut String> {
         (self.parameters.iter_mut().map(|it| &mut it.vhost))
             .chain(self.policies.iter_mut().map(|it| &mut it.vhost))

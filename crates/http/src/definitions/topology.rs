@@ -1,8 +1,8 @@
 //! Exchanges, queues and bindings.
 
-use leveret_amqp::Value;
+use leveret_amqp::{Table, TableBuf, Value};
 use leveret_core::{
-    BindingSpec, BindingView, DestinationKind, ExchangeSpec, ExchangeView, QueueSpec, QueueView,
+    BindingSpec, BindingView, DestinationKind, ExchangeKind, ExchangeSpec, ExchangeView, QueueSpec, QueueType, QueueView,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -24,7 +24,7 @@ pub(crate) struct Exchange {
     durable: bool,
     #[serde(default, deserialize_with = "lenient::scalar")]
     auto_delete: bool,
-    #[serde(default, deserialize_with = "lenient::scalar")]
+    #[serde(default, deserialize_with = "lenient::or_default")]
     internal: bool,
     #[serde(default)]
     arguments: Fields,
@@ -49,6 +49,19 @@ impl Exchange {
         self.name.is_empty() || self.name.starts_with("amq.")
     }
 
+    /// The type that it has or routes by, if Leveret lacks that.
+    pub fn lacking_type(&self) -> Option<String> {
+        let delays = self.r#type == ExchangeKind::Delayed.name();
+        let routes_by = self.arguments.table().get("x-delayed-type").and_then(Value::as_text).filter(|_| delays);
+        let kind = routes_by.unwrap_or(self.r#type.as_bytes());
+        ExchangeKind::named(kind).is_none().then(|| String::from_utf8_lossy(kind).into())
+    }
+
+    /// Whether it can go without anyone deleting it.
+    pub fn is_temporary(&self) -> bool {
+        !self.durable || self.auto_delete
+    }
+
     pub fn spec(self) -> ExchangeSpec {
         let Self { name, vhost, r#type: kind, durable, auto_delete, internal, arguments } = self;
         ExchangeSpec { vhost, name, kind, durable, auto_delete, internal, arguments: arguments.0 }
@@ -62,9 +75,6 @@ pub(crate) struct Queue {
     pub name: String,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub vhost: String,
-    /// Stands for the argument `x-queue-type`, if that is absent.
-    #[serde(default, skip_serializing)]
-    r#type: Option<String>,
     #[serde(default = "lenient::yes", deserialize_with = "lenient::scalar")]
     durable: bool,
     #[serde(default, deserialize_with = "lenient::scalar")]
@@ -76,11 +86,9 @@ pub(crate) struct Queue {
     overrides: Fields,
 }
 
-fn with_type(arguments: &Fields, kind: Option<&str>) -> Fields {
-    match kind.filter(|kind| !kind.is_empty() && arguments.table().get(QUEUE_TYPE).is_none()) {
-        Some(kind) => arguments.table().to_buf().with(QUEUE_TYPE, Value::text(kind)).as_table().into(),
-        None => arguments.clone(),
-    }
+fn with_type(arguments: Table<'_>, kind: QueueType) -> Fields {
+    let others: TableBuf = arguments.entries().filter(|entry| entry.name != QUEUE_TYPE.as_bytes()).collect();
+    others.with(QUEUE_TYPE, Value::text(kind.name())).as_table().into()
 }
 
 /// The type is spelt out, so that it does not depend on the defaults of whoever imports it.
@@ -89,37 +97,40 @@ impl From<&QueueView> for Queue {
         Self {
             name: definition.name.to_string(),
             vhost: vhost.to_string(),
-            r#type: None,
             durable: definition.durable,
             auto_delete: definition.auto_delete,
-            arguments: with_type(&Fields(definition.arguments.clone()), Some(definition.kind.name())),
+            arguments: with_type(definition.arguments.table(), definition.kind),
             overrides: Fields(definition.overrides.clone()),
         }
     }
 }
 
 impl Queue {
-    fn typed_arguments(&self) -> Fields {
-        with_type(&self.arguments, self.r#type.as_deref())
+    /// As in RabbitMQ, only the arguments give the type. An export's field `type` says nothing to an import.
+    pub fn is_stream(&self) -> bool {
+        self.arguments.table().get(QUEUE_TYPE) == Some(Value::text("stream"))
     }
 
-    pub fn is_stream(&self) -> bool {
-        self.typed_arguments().table().get(QUEUE_TYPE) == Some(Value::text("stream"))
+    /// Whether it can go without anyone deleting it.
+    pub fn is_temporary(&self) -> bool {
+        !self.durable || self.auto_delete
     }
 
     pub fn spec(self) -> QueueSpec {
-        let arguments = self.typed_arguments().0;
-        let Self { name, vhost, durable, auto_delete, overrides, .. } = self;
-        QueueSpec { vhost, name, durable, auto_delete, arguments, overrides: overrides.0 }
+        let Self { name, vhost, durable, auto_delete, arguments, overrides } = self;
+        QueueSpec { vhost, name, durable, auto_delete, arguments: arguments.0, overrides: overrides.0 }
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum DestinationType {
     Exchange,
     Queue,
 }
+
+/// A queue or an exchange, by its virtual host and its name.
+pub(crate) type Resource = (DestinationType, String, String);
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "BindingDefinition")]
@@ -152,6 +163,11 @@ impl From<BindingView> for Binding {
 }
 
 impl Binding {
+    pub fn ends(&self) -> [Resource; 2] {
+        let end = |kind, name: &String| (kind, self.vhost.clone(), name.clone());
+        [end(DestinationType::Exchange, &self.source), end(self.destination_type, &self.destination)]
+    }
+
     /// The order of lists and exports.
     pub fn order(&self, other: &Self) -> std::cmp::Ordering {
         fn key(binding: &Binding) -> ([&String; 4], DestinationType) {

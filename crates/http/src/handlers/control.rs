@@ -36,7 +36,7 @@ pub(crate) async fn status(request: Request) -> Result<Whole<Status>, Error> {
         }
         None => request.read(Broker::overview).ok().map(Counts::from),
     };
-    let refusal = handle.cluster().and_then(|link| link.way().refusal());
+    let refusal = handle.refusal();
     Ok(Whole(Status::new(handle.vitals(), handle.cluster_identity().name, totals, refusal)))
 }
 

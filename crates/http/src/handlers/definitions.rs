@@ -5,10 +5,12 @@ use axum::response::Response;
 use schemars::SchemaGenerator;
 
 use crate::Error;
-use crate::definitions::{self, Document};
-use crate::query::Query;
+use crate::definitions::{self, Document, NodeFiles};
+use crate::query::{Parameter, Query};
 use crate::reply::{Done, Outcome, Reply, Whole};
 use crate::request::Request;
+
+const REMARKS: Parameter = Parameter::flag("remarks", "Answers 200 also if there are only remarks.");
 
 pub(crate) async fn export(request: Request) -> Result<Whole<Document>, Error> {
     definitions::export(&request.api, request.visible_vhost()?).await.map(Whole)
@@ -16,10 +18,16 @@ pub(crate) async fn export(request: Request) -> Result<Whole<Document>, Error> {
 
 pub(crate) async fn import(request: Request, document: Document) -> Result<definitions::Outcome, Error> {
     let vhost = request.visible_vhost()?.map(String::from);
-    definitions::import(request.api.handle(), vec![document], vhost).await
+    definitions::import(request.api.handle(), document, vhost, request.caller.user().map(String::from)).await
+}
+
+pub(crate) async fn import_files(request: Request, files: NodeFiles) -> Result<Done, Error> {
+    files.import(request.api.handle()).await.map(|()| Done)
 }
 
 impl Reply for definitions::Outcome {
+    const PARAMETERS: &[Parameter] = &[REMARKS];
+
     fn outcomes(schemas: &mut SchemaGenerator) -> Vec<Outcome> {
         vec![
             (StatusCode::NO_CONTENT, "Imported.", None),
@@ -28,6 +36,7 @@ impl Reply for definitions::Outcome {
     }
 
     fn render(self, query: &Query) -> Result<Response, Error> {
-        if self.skipped.is_empty() { Done.render(query) } else { Whole(self).render(query) }
+        let has_news = !self.skipped.is_empty() || (!self.remarks.is_empty() && query.flag(REMARKS)?);
+        if has_news { Whole(self).render(query) } else { Done.render(query) }
     }
 }

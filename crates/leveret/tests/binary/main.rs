@@ -8,6 +8,7 @@ mod closing;
 mod cluster;
 mod container;
 mod ctl;
+mod definitions;
 mod durability;
 mod full_disk;
 mod installed;

@@ -141,7 +141,10 @@ impl Porter {
         guest: Guest,
     ) -> io::Result<()> {
         let passage = match allowance {
-            Allowance::Anything => self.link.relay(guest).await,
+            Allowance::Anything => match self.handle.await_definitions().await {
+                Ok(()) => self.link.relay(guest).await,
+                Err(reason) => Err(reason),
+            },
             _ => Err(crate::network::lack_of_descriptors()),
         };
         match passage {

@@ -1,7 +1,6 @@
 //! What the server does when the cluster asks.
 
 use std::io;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use leveret_cluster::{ClientTls, Guest, Health, NodeId, Office, Stream};
 use leveret_core::TlsDetails;
@@ -14,7 +13,6 @@ use crate::{Alarms, Allowance, Handle};
 
 pub(super) struct Host {
     handle: Handle,
-    pub awaits_definitions: AtomicBool,
 }
 
 /// A core that the handle leads to for as long as it runs.
@@ -31,7 +29,8 @@ impl Drop for Reign {
 
 impl Host {
     pub fn new(handle: Handle) -> Self {
-        Self { awaits_definitions: handle.config().definitions_path.is_some().into(), handle }
+        handle.definitions_pending().send_replace(handle.config().definitions_path.is_some());
+        Self { handle }
     }
 }
 
@@ -74,7 +73,7 @@ impl leveret_cluster::Host for Host {
     }
 
     fn takes_clients(&self) -> bool {
-        !self.awaits_definitions.load(Ordering::Relaxed)
+        !self.handle.awaits_definitions()
     }
 
     fn welcome(&self, guest: Guest, via: NodeId, stream: Stream) {

@@ -4,11 +4,11 @@ mod doors;
 mod healing;
 mod host;
 mod outlook;
+mod readiness;
 mod refusal;
 mod requests;
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use leveret_cluster::{Cluster, Link, PeerTls};
 
@@ -26,7 +26,6 @@ use crate::{Certificates, Error, Handle, Protocol};
 pub(crate) struct Member {
     doors: Option<Doors>,
     cluster: Cluster,
-    host: Arc<Host>,
 }
 
 impl Member {
@@ -34,8 +33,8 @@ impl Member {
         let tls = config.tls.as_ref().map(Certificates::load).transpose()?.map(|tls| tls as Arc<dyn PeerTls>);
         let host = Arc::new(Host::new(handle.clone()));
         let listen = || handle.listen(Protocol::Clustering, config.listener);
-        let cluster = Cluster::start(config.clone(), &handle.config().data_dir, tls, host.clone(), listen)?;
-        Ok(Self { doors: None, cluster, host })
+        let cluster = Cluster::start(config.clone(), &handle.config().data_dir, tls, host, listen)?;
+        Ok(Self { doors: None, cluster })
     }
 
     pub fn link(&self) -> Link {
@@ -47,10 +46,5 @@ impl Member {
             self.doors = Some(Doors::open(handle.clone(), self.link(), Ports::open(handle)?)?);
         }
         Ok(())
-    }
-
-    pub fn note_definitions_imported(&self) {
-        self.host.awaits_definitions.store(false, Ordering::Relaxed);
-        self.link().reconsider();
     }
 }

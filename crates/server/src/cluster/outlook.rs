@@ -76,6 +76,7 @@ impl Handle {
             disk_free_limit_bytes: resources.disk_floor_bytes(),
             has_memory_alarm: alarms.memory,
             has_disk_alarm: alarms.disk,
+            awaits_definitions: self.awaits_definitions(),
             listeners: self.listeners().into_iter().map(endpoint).collect(),
         }
     }

@@ -60,7 +60,7 @@ export function definitionsPage() {
           ),
         ),
       async submit() {
-        const outcome = await send("POST", routeOf(values), { body: file });
+        const outcome = await send("POST", routeOf(values), { body: file, query: { remarks: "true" } });
         remarks = outcome ? [...outcome.skipped, ...outcome.remarks] : [];
         await resume();
       },

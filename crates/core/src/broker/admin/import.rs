@@ -3,24 +3,36 @@
 //! An import is rehearsed on a copy of the definitions, so its checks are those of the single
 //! operations. Only then is it repeated on the real state, within one batch.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 
-use leveret_amqp::Exception;
+use leveret_amqp::{Exception, ReplyCode};
 
+use crate::accounts::{GUEST, Permission};
 use crate::broker::Broker;
 use crate::ids::Set;
+use crate::imported_files::ImportedFiles;
 use crate::policy;
-use crate::specs::{Actor, Definitions, VhostSpec};
+use crate::record::Change;
+use crate::specs::{Actor, BindingSpec, Definitions, ImportOutcome, Put, VhostSpec};
 
 /// Adds to a refusal which of the definitions it concerns.
 fn naming<T>(outcome: Result<T, Exception>, kind: &str, name: impl Display) -> Result<T, Exception> {
     outcome.map_err(|refusal| refusal.code.because(format!("{kind} '{name}': {}", refusal.reason)))
 }
 
+/// The plugin that gives a policy's key its meaning in RabbitMQ.
+fn plugin_of(key: &[u8]) -> Option<&'static str> {
+    match key {
+        b"federation-upstream" | b"federation-upstream-set" | b"federation-upstream-pattern" => Some("federation"),
+        b"shards-per-node" | b"routing-key" => Some("sharding"),
+        _ => None,
+    }
+}
+
 impl Broker {
-    /// Queues and exchanges that exist stay as they are; anything else is overwritten. Returns a
-    /// sentence for each thing that does not now hold as it was defined.
-    pub fn import(&mut self, definitions: &Definitions) -> Result<Vec<String>, Exception> {
+    /// Queues and exchanges that exist stay as they are; anything else is overwritten.
+    pub fn import(&mut self, definitions: &Definitions) -> Result<ImportOutcome, Exception> {
         let mut understudy = Self::new(
             self.state.outline(),
             Default::default(),
@@ -32,8 +44,25 @@ impl Broker {
         Ok(self.apply_definitions(definitions).expect("the import has been rehearsed"))
     }
 
-    fn apply_definitions(&mut self, all: &Definitions) -> Result<Vec<String>, Exception> {
+    pub fn imported_files(&self) -> &ImportedFiles {
+        &self.state.cluster.imported_files
+    }
+
+    /// It belongs in the same step as the import of those files, so that a crash keeps both or neither.
+    pub fn note_imported_files(&mut self, node: &str, digests: BTreeSet<String>) {
+        let mut cluster = self.state.cluster.clone();
+        cluster.imported_files.note(node, digests);
+        if cluster != self.state.cluster {
+            self.commit(Change::ClusterSet(cluster));
+        }
+    }
+
+    fn apply_definitions(&mut self, all: &Definitions) -> Result<ImportOutcome, Exception> {
         let mut remarks = Vec::new();
+        if all.replaces_guest && self.is_guest_untouched() {
+            self.remove_user(GUEST)?;
+            remarks.push(format!("user '{GUEST}' is deleted: the definitions have users, and not that one"));
+        }
         self.import_accounts(all)?;
         for (name, value) in &all.global_parameters {
             naming(self.put_global_parameter(name, value), "global parameter", name)?;
@@ -44,24 +73,38 @@ impl Broker {
         let mut governed = Set::default();
         for policy in &all.policies {
             let (name, definition) = (&policy.name, policy.definition.table());
-            naming(policy::check(definition, policy::is_federation_key), "policy", name)?;
+            naming(policy::check(definition, |key| plugin_of(key).is_some()), "policy", name)?;
             governed.insert(naming(self.store_policy(policy), "policy", name)?.0);
-            if definition.entries().any(|entry| policy::is_federation_key(entry.name)) {
+            if let Some(plugin) = definition.entries().find_map(|entry| plugin_of(entry.name)) {
                 remarks.push(format!(
-                    "policy '{name}' in vhost '{}': its federation has no effect",
+                    "policy '{name}' in vhost '{}': its {plugin} has no effect",
                     policy.vhost
                 ));
             }
         }
         self.apply_policies(|vhost| governed.contains(&vhost));
         self.import_topology(all, &mut remarks)?;
-        Ok(remarks)
+        Ok(ImportOutcome { skipped: self.import_bindings(&all.bindings)?, remarks })
+    }
+
+    /// Whether it has its well-known password, and nobody has changed what it may do.
+    fn is_guest_untouched(&self) -> bool {
+        let is_as_made = self.user(GUEST).is_some_and(|user| {
+            user.password.matches(GUEST.as_bytes()) && user.tags == ["administrator"] && user.limits.is_empty()
+        });
+        let own: Vec<_> = self.permissions(None).filter(|it| *it.user == *GUEST.as_bytes()).collect();
+        let is_full = |it: &&Permission| [&it.configure, &it.write, &it.read].iter().all(|it| it.as_str() == ".*");
+        let has_topic_permission = self.topic_permissions(None).any(|it| *it.user == *GUEST.as_bytes());
+        is_as_made && own.len() <= 1 && own.iter().all(is_full) && !has_topic_permission
     }
 
     fn import_accounts(&mut self, all: &Definitions) -> Result<(), Exception> {
         all.cluster_name.iter().try_for_each(|name| self.set_cluster_name(name))?;
         for vhost in &all.vhosts {
-            naming(self.put_vhost(vhost), "vhost", &vhost.name)?;
+            let put = naming(self.put_vhost(vhost), "vhost", &vhost.name)?;
+            if let Some(importer) = all.importer.as_ref().filter(|_| put == Put::Created) {
+                self.put_permission(&Permission::new(&vhost.name, importer, ".*", ".*", ".*")?)?;
+            }
         }
         for (name, limits) in &all.vhost_limits {
             let spec = VhostSpec { name: name.clone(), limits: Some(limits.clone()), ..VhostSpec::default() };
@@ -104,10 +147,23 @@ impl Broker {
                 naming(outcome, "queue", &queue.name)?;
             }
         }
-        // Every queue has its binding to the default exchange already.
-        for binding in all.bindings.iter().filter(|binding| !binding.source.is_empty()) {
-            naming(self.put_binding(Actor::Operator, binding), "binding to", &binding.destination)?;
-        }
         Ok(())
+    }
+
+    /// Returns a sentence for each that lacks an end. RabbitMQ's export leaves out exclusive queues and
+    /// internal exchanges, but not their bindings.
+    fn import_bindings(&mut self, bindings: &[BindingSpec]) -> Result<Vec<String>, Exception> {
+        let mut skipped = Vec::new();
+        // Every queue has its binding to the default exchange already.
+        for binding in bindings.iter().filter(|binding| !binding.source.is_empty()) {
+            let BindingSpec { vhost, source, destination, .. } = binding;
+            match self.put_binding(Actor::Operator, binding) {
+                Err(refusal) if refusal.code == ReplyCode::NotFound && self.vhost(vhost).is_some() => {
+                    skipped.push(format!("binding from '{source}' to '{destination}': {}", refusal.reason));
+                }
+                outcome => drop(naming(outcome, "binding to", destination)?),
+            }
+        }
+        Ok(skipped)
     }
 }

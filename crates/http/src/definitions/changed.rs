@@ -1,0 +1,121 @@
+//! Importing the files that a node starts with. Only those that have changed are imported, since the
+//! others would undo new passwords and bring back deleted users.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
+use leveret_core::{Broker, GUEST, HashAlgorithm};
+use leveret_server::Handle;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use super::Document;
+use super::import::{Plan, Source};
+use super::topology::{DestinationType, Resource};
+use crate::Error;
+use crate::route::aside;
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(crate) struct NodeFiles {
+    /// Empty for a single node, whose name can change with each container.
+    pub node: String,
+    pub skip_if_unchanged: bool,
+    /// The content of each file.
+    pub files: Vec<Value>,
+}
+
+/// What a plan depends on. It is made outside the core's lock, and is void if this changes meanwhile.
+#[derive(Clone, PartialEq)]
+struct Premises {
+    /// For each file.
+    is_wanted: Vec<bool>,
+    vhosts: HashSet<String>,
+    hashing: HashAlgorithm,
+}
+
+/// Spacing and the order of an object's keys make no difference.
+fn digest(file: &mut Value) -> String {
+    file.sort_all_objects();
+    BASE64_STANDARD_NO_PAD.encode(Sha256::digest(file.to_string()))
+}
+
+impl NodeFiles {
+    pub async fn import(mut self, handle: &Handle) -> Result<(), Error> {
+        let (own, digests): (_, Vec<_>) = aside(move || {
+            let digests = self.files.iter_mut().map(digest).collect();
+            Ok((Arc::new(self), digests))
+        })
+        .await?;
+        loop {
+            let premises = handle.read(|broker| own.premises(broker, &digests))?;
+            let (files, assumed) = (Arc::clone(&own), premises.clone());
+            let plan = aside(move || files.plan(&assumed)).await?;
+            let apply = |broker: &mut Broker| {
+                if own.premises(broker, &digests) != premises {
+                    return Ok(None);
+                }
+                let outcome = plan.apply(broker).map_err(|error| premises.explain(error))?;
+                broker.note_imported_files(&own.node, digests.iter().cloned().collect());
+                Ok::<_, Error>(Some(outcome))
+            };
+            if let Some(outcome) = handle.call(apply).await?? {
+                let imported = premises.is_wanted.iter().filter(|is_wanted| **is_wanted).count();
+                let unchanged = digests.len() - imported;
+                outcome.log();
+                tracing::info!(node = own.node, imported, unchanged, "definition files compared");
+                return Ok(());
+            }
+        }
+    }
+
+    fn premises(&self, broker: &Broker, digests: &[String]) -> Premises {
+        let is_wanted =
+            |digest: &String| !self.skip_if_unchanged || broker.imported_files().is_new(&self.node, digest);
+        Premises {
+            is_wanted: digests.iter().map(is_wanted).collect(),
+            vhosts: broker.vhosts().map(|vhost| vhost.name.to_string()).collect(),
+            hashing: broker.settings().password_hashing,
+        }
+    }
+
+    fn plan(&self, premises: &Premises) -> Result<Plan, Error> {
+        let documents = self.files.iter().map(Document::deserialize).collect::<Result<Vec<_>, _>>()?;
+        let keeps_guest = documents.iter().any(|document| document.names_user(GUEST));
+        let temporary: HashSet<_> = documents.iter().flat_map(temporary_resources).collect();
+        let mut plan = Plan::new(premises.hashing, Source::Start, keeps_guest);
+        for (document, &is_wanted) in documents.into_iter().zip(&premises.is_wanted) {
+            let part = if is_wanted { document } else { temporary_part(document, &temporary, &premises.vhosts) };
+            plan.add(part, None)?;
+        }
+        Ok(plan)
+    }
+}
+
+impl Premises {
+    fn explain(&self, error: Error) -> Error {
+        if self.is_wanted.contains(&false) && self.is_wanted.contains(&true) {
+            return error.within("with only the changed files (see definitions.skip_if_unchanged)");
+        }
+        error
+    }
+}
+
+fn temporary_resources(document: &Document) -> impl Iterator<Item = Resource> {
+    let queues = document.queues.iter().filter(|it| it.is_temporary());
+    let exchanges = document.exchanges.iter().filter(|it| it.is_temporary());
+    (queues.map(|it| (DestinationType::Queue, it.vhost.clone(), it.name.clone())))
+        .chain(exchanges.map(|it| (DestinationType::Exchange, it.vhost.clone(), it.name.clone())))
+}
+
+/// What even an unchanged file declares again, since a restart may have taken it: the queues and
+/// exchanges that are not durable or delete themselves, with their bindings.
+fn temporary_part(document: Document, temporary: &HashSet<Resource>, vhosts: &HashSet<String>) -> Document {
+    let Document { mut queues, mut exchanges, mut bindings, .. } = document;
+    queues.retain(|it| it.is_temporary() && vhosts.contains(&it.vhost));
+    exchanges.retain(|it| it.is_temporary() && vhosts.contains(&it.vhost));
+    bindings.retain(|it| vhosts.contains(&it.vhost) && it.ends().iter().any(|end| temporary.contains(end)));
+    Document { queues, exchanges, bindings, ..Document::default() }
+}

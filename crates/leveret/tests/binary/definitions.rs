@@ -1,0 +1,207 @@
+//! Imports: what they leave out, what becomes of `guest`, and the files of `load_definitions`.
+
+use std::fs;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use leveret_core::{HashAlgorithm, PasswordHash};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::support::{Broker, Cluster, column, over_http};
+
+struct Files(TempDir);
+
+impl Files {
+    fn with_users() -> Self {
+        let files = Self(TempDir::new().unwrap());
+        files.write("users.json", &users("first"));
+        files
+    }
+
+    fn write(&self, name: &str, definitions: &Value) {
+        fs::write(self.0.path().join(name), definitions.to_string()).unwrap();
+    }
+
+    fn line(&self) -> String {
+        format!("load_definitions = {}", self.0.path().display())
+    }
+}
+
+fn users(password: &str) -> Value {
+    let user = |name| json!({"name": name, "password": password, "tags": "administrator"});
+    json!({"vhosts": [{"name": "/"}], "users": [user("ops"), user("former")]})
+}
+
+fn change_the_users(broker: &Broker) {
+    broker.says("change_password ops second");
+    broker.says("delete_user former");
+}
+
+#[track_caller]
+fn assert_users_are_changed(broker: &Broker) {
+    broker.says("authenticate_user ops second");
+    assert_eq!(broker.says("list_users user"), "ops\n");
+}
+
+fn binding(source: &str, kind: &str, destination: &str) -> Value {
+    json!({"vhost": "/", "source": source, "destination_type": kind, "destination": destination})
+}
+
+#[test]
+fn only_a_file_that_has_changed_is_imported_again() {
+    let files = Files::with_users();
+    let mut broker = Broker::configured(&[&files.line()]);
+    change_the_users(&broker);
+    broker.kill();
+    broker.start_again();
+    assert_users_are_changed(&broker);
+
+    files.write("queues.json", &json!({"queues": [{"vhost": "/", "name": "new"}]}));
+    broker.restart();
+    assert_eq!(broker.says("list_queues name"), "new\n");
+    assert_users_are_changed(&broker);
+
+    files.write("users.json", &users("third"));
+    broker.restart();
+    broker.says("authenticate_user ops third");
+}
+
+#[test]
+fn unchanged_files_are_imported_again_if_the_key_says_so() {
+    let files = Files::with_users();
+    let mut broker = Broker::configured(&[&files.line(), "definitions.skip_if_unchanged = false"]);
+    change_the_users(&broker);
+    broker.restart();
+    ["ops", "former"].iter().for_each(|user| drop(broker.says(&format!("authenticate_user {user} first"))));
+}
+
+#[test]
+fn an_unchanged_file_still_declares_what_a_restart_takes() {
+    let files = Files::with_users();
+    let queue = |vhost, name, durable| json!({"vhost": vhost, "name": name, "durable": durable});
+    let topology = json!({
+        "vhosts": [{"name": "old"}],
+        "queues": [queue("/", "scratch", false), queue("/", "unwanted", true), queue("old", "scratch", false)],
+        "bindings": [binding("amq.fanout", "queue", "scratch"), binding("amq.fanout", "queue", "unwanted")],
+    });
+    files.write("topology.json", &topology);
+    let mut broker = Broker::configured(&[&files.line()]);
+    broker.says("delete_queue unwanted");
+    broker.says("delete_vhost old");
+    broker.restart();
+    assert_eq!(broker.says("list_bindings source_name destination_name"), "\tscratch\namq.fanout\tscratch\n");
+    assert_eq!(broker.says("list_vhosts"), "/\n");
+}
+
+#[test]
+fn no_nodes_restart_undoes_a_change_to_the_users() {
+    let files = Files::with_users();
+    let mut cluster = Cluster::start(&[&files.line()]);
+    change_the_users(&cluster[0]);
+    for index in [1, 0] {
+        cluster[index].restart();
+        cluster[index].says("await_online_nodes 3");
+        assert_users_are_changed(&cluster[index]);
+    }
+}
+
+#[test]
+fn a_node_is_online_only_after_its_import() {
+    let mut cluster = Cluster::start(&[]);
+    let files = Files(TempDir::new().unwrap());
+    let queues: Vec<_> = (0..2000).map(|name| json!({"vhost": "/", "name": name.to_string()})).collect();
+    files.write("queues.json", &json!({"queues": queues}));
+    cluster[1].reconfigure(&[&cluster.configuration(1, 3), &files.line()]);
+    cluster[1].restart();
+    cluster[1].says("await_online_nodes 3");
+    assert_eq!(cluster[0].api().get("overview")["object_totals"]["queues"], 2000);
+}
+
+#[test]
+fn a_short_webhook_secret_in_a_file_does_not_stop_the_start() {
+    let files = Files::with_users();
+    let value = json!({"queue": "out", "url": "http://localhost/hook", "secret": "x"});
+    let webhook = json!({"vhost": "/", "component": "webhook", "name": "weak", "value": value});
+    files.write("webhook.json", &json!({"parameters": [webhook]}));
+    let broker = Broker::configured(&[&files.line()]);
+    assert!(broker.wait_for_log("webhook 'weak'").contains("24 bytes"));
+    assert_eq!(broker.says("list_parameters"), "");
+}
+
+#[test]
+fn an_import_of_other_users_deletes_an_untouched_guest() {
+    let broker = Broker::start();
+    broker.ctl_with_input("import_definitions", r#"{"users": [], "vhosts": [{"name": "shop"}]}"#).succeeds();
+    assert_eq!(broker.says("list_users user"), "guest\n");
+    let import = broker.ctl_with_input("import_definitions", &users("first").to_string());
+    assert!(import.complaint.contains("user 'guest' is deleted"), "{import:?}");
+    assert_eq!(broker.says("list_users user"), "former\nops\n");
+    over_http(&broker.http_url(), "list_users").fails(77, "");
+}
+
+#[test]
+fn a_guest_that_is_changed_named_or_importing_stays() {
+    let broker = Broker::start();
+    let import = |definitions: Value| {
+        broker.ctl_with_input("import_definitions", &definitions.to_string()).succeeds();
+        assert!(broker.says("list_users").contains("guest"));
+    };
+    broker.api().send("POST", "definitions", users("first")).json();
+    let mut naming = users("first");
+    naming["permissions"] = json!([{"user": "guest", "vhost": "/", "configure": ".*", "write": ".*", "read": ".*"}]);
+    import(naming);
+    for (change, undo) in [
+        ("change_password guest other", "change_password guest guest"),
+        ("set_user_tags guest monitoring", "set_user_tags guest administrator"),
+        ("set_permissions guest ^$ .* .*", "set_permissions guest .* .* .*"),
+    ] {
+        broker.says(change);
+        import(users("first"));
+        broker.says(undo);
+    }
+}
+
+#[test]
+fn what_leveret_lacks_and_bindings_without_an_end_are_named_and_the_rest_is_imported() {
+    let broker = Broker::start();
+    let exchange = |name, kind, arguments| json!({"vhost": "/", "name": name, "type": kind, "arguments": arguments});
+    let export = json!({
+        "vhosts": [{"name": "logs", "metadata": {"default_queue_type": "stream"}}],
+        "users": [{"name": "ann", "password_hash": "AAAA", "hashing_algorithm": "rabbit_password_hashing_bcrypt"}],
+        "policies": [{"vhost": "/", "name": "p", "pattern": "^x", "definition": {"shards-per-node": 2}}],
+        "exchanges": [
+            exchange("last", "x-lvc", json!({})),
+            exchange("later", "x-delayed-message", json!({"x-delayed-type": "x-lvc"})),
+        ],
+        "queues": [{"vhost": "/", "name": "q"}],
+        "bindings": [
+            binding("last", "queue", "q"),
+            binding("amq.topic", "exchange", "later"),
+            binding("amq.topic", "queue", "amq.gen-exclusive"),
+            binding("internal", "queue", "q"),
+            binding("amq.topic", "exchange", "internal"),
+            binding("amq.topic", "queue", "q"),
+        ],
+    });
+    let api = broker.api();
+    let outcome = api.send("POST", "definitions", export).json();
+    let skipped = outcome["skipped"].as_array().unwrap();
+    let named = ["'logs'", "'ann'", "'last'", "'later'", "'amq.gen-exclusive'", "'internal'", "'internal'"];
+    assert_eq!(skipped.len(), named.len(), "{outcome}");
+    assert!(skipped.iter().zip(named).all(|(sentence, name)| sentence.to_string().contains(name)), "{outcome}");
+    assert!(outcome["remarks"].to_string().contains("sharding"), "{outcome}");
+    assert_eq!(column(&api.get("bindings"), "source"), json!(["", "amq.topic"]));
+    assert_eq!(api.get("users/ann")["password_hash"], "");
+
+    let elsewhere = json!({"vhost": "typo", "source": "amq.topic", "destination_type": "queue", "destination": "q"});
+    api.send("POST", "definitions", json!({"bindings": [elsewhere]})).refuses(400, "no vhost 'typo'");
+}
+
+#[test]
+fn the_hashes_in_an_export_of_rabbitmq_3_5_are_md5() {
+    let broker = Broker::start();
+    let hash = BASE64_STANDARD.encode(PasswordHash::new(HashAlgorithm::Md5, *b"salt", b"old").salted);
+    let export = json!({"rabbit_version": "3.5.7", "users": [{"name": "ann", "password_hash": hash, "tags": ""}]});
+    broker.api().send("POST", "definitions", export).json();
+    broker.says("authenticate_user ann old");
+}

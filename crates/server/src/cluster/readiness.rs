@@ -1,0 +1,36 @@
+//! A node of a cluster is ready only once its definition files are imported. Otherwise that import
+//! could overwrite what a script has done after waiting for the node.
+
+use std::time::Duration;
+
+use tokio::time::timeout;
+
+use crate::Handle;
+
+const PENDING: &str = "this node has not imported its definitions yet";
+/// For a client that comes between the election and the import.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+impl Handle {
+    pub(crate) fn awaits_definitions(&self) -> bool {
+        *self.definitions_pending().borrow()
+    }
+
+    pub fn note_definitions_imported(&self) {
+        self.definitions_pending().send_replace(false);
+        self.cluster().inspect(|link| link.reconsider());
+    }
+
+    /// Why this node of a cluster cannot serve clients now.
+    pub fn refusal(&self) -> Option<String> {
+        self.cluster()?.way().refusal().or_else(|| self.awaits_definitions().then(|| PENDING.into()))
+    }
+
+    /// The error is for the client.
+    pub async fn await_definitions(&self) -> Result<(), String> {
+        let Some(link) = self.cluster().filter(|_| self.awaits_definitions()) else { return Ok(()) };
+        link.await_way().await.refusal().map_or(Ok(()), Err)?;
+        let mut is_pending = self.definitions_pending().subscribe();
+        timeout(PATIENCE, is_pending.wait_for(|is_pending| !is_pending)).await.map(drop).map_err(|_| PENDING.into())
+    }
+}
