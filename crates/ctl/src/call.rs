@@ -143,6 +143,15 @@ impl<'a> Call<'a> {
         Ok(())
     }
 
+    /// Why the broker cannot serve clients yet. This needs no login: a node that has no data knows no
+    /// user, and asking it with a password would only use up the allowance of failed logins.
+    pub fn unreadiness(&self) -> Result<Option<String>, Error> {
+        match self.get("health/checks/ready-to-serve-clients") {
+            Err(error) if error.is_temporary() => Ok(Some(error.to_string())),
+            answer => answer.map(|_| None),
+        }
+    }
+
     pub fn announce(&self) -> Outcome {
         self.command.banner.lines().try_for_each(|line| self.printer.remark(&self.fill(line)))
     }

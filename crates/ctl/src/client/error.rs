@@ -33,4 +33,9 @@ impl Error {
     pub fn is_absent(&self) -> bool {
         matches!(self, Self::NoSocket(_) | Self::Unreachable { .. })
     }
+
+    /// Whether a broker that is starting, or a cluster that is forming, gives it.
+    pub fn is_temporary(&self) -> bool {
+        self.is_absent() || matches!(self, Self::Refused { status: 503, .. })
+    }
 }

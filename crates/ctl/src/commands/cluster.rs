@@ -54,14 +54,17 @@ fn nodes(cluster: &Value) -> impl Iterator<Item = &Value> + Clone {
 
 fn await_online_nodes(call: &Call) -> Outcome {
     let wanted = call.number("count")?.unwrap_or_default();
-    call.wait("the nodes were not online in time", || match call.get("cluster") {
+    let shortfall = || match call.get("cluster") {
         Ok(cluster) if cluster["leader"].is_null() => Ok(Some(plain(&cluster["refusal"]))),
         Ok(cluster) => {
             let online = nodes(&cluster).filter(|node| node["caught_up"] == true).count() as u64;
             Ok((online < wanted).then(|| format!("{} online", counted(online, "node"))))
         }
-        Err(error) if error.is_absent() => Ok(Some(error.to_string())),
+        Err(error) if error.is_temporary() => Ok(Some(error.to_string())),
         Err(error) => Err(error),
+    };
+    call.wait("the nodes were not online in time", || {
+        call.unreadiness()?.map_or_else(shortfall, |reason| Ok(Some(reason)))
     })
 }
 

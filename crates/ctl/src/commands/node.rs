@@ -8,7 +8,7 @@ use crate::command::Action::Run;
 use crate::command::Argument::{Optional, Setting, Switch};
 use crate::command::Command;
 use crate::failure::{Failure, Outcome};
-use crate::{Error, Method};
+use crate::Method;
 
 pub(super) const COMMANDS: &[Command] = &[
     Command {
@@ -87,10 +87,13 @@ pub(super) const COMMANDS: &[Command] = &[
 ];
 
 fn await_startup(call: &Call) -> Outcome {
-    poll(call, "start", |status| match status {
-        Ok(status) => Ok(status["running"] == true && status["refusal"].is_null()),
-        Err(error) if error.is_absent() => Ok(false),
-        Err(error) => Err(error),
+    // The second request checks the login, so that a wrong password does not pass for a success.
+    let refusal = || match call.get("health/checks/is-in-service") {
+        Err(error) if error.is_temporary() => Ok(Some(error.to_string())),
+        answer => answer.map(|_| None),
+    };
+    call.wait("the broker did not start in time", || {
+        call.unreadiness()?.map_or_else(refusal, |reason| Ok(Some(reason)))
     })
 }
 
@@ -111,19 +114,10 @@ fn request_shutdown(call: &Call) -> Outcome {
 }
 
 fn await_end(call: &Call) -> Outcome {
-    poll(call, "end", |status| match status {
+    call.wait("the broker did not end in time", || match call.get(status::ROUTE) {
         // A supervisor may have started the next process already.
-        Ok(status) => Ok(status["running"] == true),
-        Err(error) if error.is_absent() => Ok(true),
+        Ok(status) => Ok((status["running"] != true).then(|| "it is as after stop_app".into())),
+        Err(error) if error.is_absent() => Ok(None),
         Err(error) => Err(error),
-    })
-}
-
-fn poll(call: &Call, event: &str, has_happened: fn(Result<Value, Error>) -> Result<bool, Error>) -> Outcome {
-    call.wait(&format!("the broker did not {event} in time"), || {
-        let status = call.get(status::ROUTE);
-        let state = |status: &Value| status["refusal"].as_str().unwrap_or("it is as after stop_app").into();
-        let last = status.as_ref().map_or_else(Error::to_string, state);
-        Ok((!has_happened(status)?).then_some(last))
     })
 }

@@ -111,3 +111,18 @@ fn stop_app_takes_one_node_out_and_start_app_brings_it_back() {
     cluster[0].ctl("await_startup").succeeds();
     assert_eq!(cluster[0].says("list_queues name"), "q\n");
 }
+
+#[test]
+fn commands_that_wait_do_so_by_url_while_the_cluster_forms() {
+    const COMMANDS: [&str; 2] = ["await_online_nodes 3", "await_startup"];
+    let mut cluster = Cluster::planned(&[]);
+    cluster.nodes.push(Broker::configured(&[&cluster.configuration(0, 3)]));
+    let url = cluster[0].http_url();
+    COMMANDS.iter().for_each(|command| over_http(&url, &format!("{command} -t 1")).fails(75, "in time"));
+    std::thread::scope(|scope| {
+        COMMANDS.iter().for_each(|command| drop(scope.spawn(|| over_http(&url, command).succeeds())));
+        cluster.grow_to(3);
+    });
+    assert!(!cluster[0].log().contains("login refused"));
+    COMMANDS.iter().for_each(|command| over_http(&cluster[0].url_for("guest:wrong"), command).fails(77, ""));
+}
