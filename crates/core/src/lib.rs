@@ -89,8 +89,8 @@ pub use rows::Row;
 pub use salvage::{Account, SHELTER, Salvage, Salvaged, SalvagedQueue};
 pub use settings::{Furnishing, Mechanism, Settings};
 pub use specs::{
-    Actor, BindingSpec, Conditions, Definitions, DestinationKind, ExchangeSpec, ImportOutcome, Password, Put, QueueSpec,
-    UserSpec, VhostSpec,
+    Actor, BindingSpec, Conditions, Definitions, DestinationKind, ExchangeSpec, ImportOutcome, Password, Put,
+    QueueSpec, UserSpec, VhostSpec,
 };
 pub use vhost_defaults::VhostDefaults;
 pub use views::{

@@ -69,7 +69,8 @@ impl Caller {
     /// The same caller with the tags that it has now, unless it has been deleted or has a new password.
     pub(crate) fn refreshed(self, api: &Api) -> Result<Self, Error> {
         let Some(name) = self.user() else { return Ok(self) };
-        let look = |broker: &Broker| broker.user(name).filter(|it| it.password == self.password).map(Self::from);
+        let look =
+            |broker: &Broker| broker.user(name).filter(|it| it.password == self.password).map(Self::from);
         // A node without a core has nothing newer than what the login was checked against.
         api.handle().read(look).unwrap_or(Some(self)).ok_or_else(Error::login_failed)
     }

@@ -3,12 +3,12 @@
 use serde_json::Value;
 
 use super::status;
+use crate::Method;
 use crate::call::Call;
 use crate::command::Action::Run;
 use crate::command::Argument::{Optional, Setting, Switch};
 use crate::command::Command;
 use crate::failure::{Failure, Outcome};
-use crate::Method;
 
 pub(super) const COMMANDS: &[Command] = &[
     Command {

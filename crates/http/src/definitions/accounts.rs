@@ -198,7 +198,9 @@ impl User {
         Ok(UserSpec {
             name: self.name,
             password: is_given.then_some(password),
-            tags: self.tags.or(self.administrator.map(|is| Vec::from_iter(is.then(|| "administrator".into())))),
+            tags: self
+                .tags
+                .or(self.administrator.map(|is| Vec::from_iter(is.then(|| "administrator".into())))),
             limits: self.limits,
         })
     }

@@ -87,7 +87,8 @@ impl NodeFiles {
         let temporary: HashSet<_> = documents.iter().flat_map(temporary_resources).collect();
         let mut plan = Plan::new(premises.hashing, Source::Start, keeps_guest);
         for (document, &is_wanted) in documents.into_iter().zip(&premises.is_wanted) {
-            let part = if is_wanted { document } else { temporary_part(document, &temporary, &premises.vhosts) };
+            let part =
+                if is_wanted { document } else { temporary_part(document, &temporary, &premises.vhosts) };
             plan.add(part, None)?;
         }
         Ok(plan)

@@ -54,7 +54,9 @@ pub(crate) async fn import(
 }
 
 pub(super) enum Source {
-    Request { importer: Option<String> },
+    Request {
+        importer: Option<String>,
+    },
     /// The files of `load_definitions`, where a refusal stops the start.
     Start,
 }
@@ -193,7 +195,8 @@ impl Plan {
                 self.definitions.queues.push(queue.spec());
             }
         }
-        let is_kept = |binding: &Binding| binding.ends().iter().all(|end| !self.skipped_resources.contains(end));
+        let is_kept =
+            |binding: &Binding| binding.ends().iter().all(|end| !self.skipped_resources.contains(end));
         self.definitions.bindings.extend(document.bindings.into_iter().filter(is_kept).map(Binding::spec));
     }
 

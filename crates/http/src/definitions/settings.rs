@@ -125,7 +125,8 @@ impl Parameter {
             component if component.starts_with("federation") => Meaning::Lacking("Leveret has no federation"),
             component => {
                 if component == WEBHOOK {
-                    let webhook = leveret_webhook::Settings::parse(&self.value).map_err(Error::bad_request)?;
+                    let webhook =
+                        leveret_webhook::Settings::parse(&self.value).map_err(Error::bad_request)?;
                     if let Err(reason) = webhook.check_secret() {
                         return Ok(Meaning::Unsafe(reason.to_string()));
                     }

@@ -2,7 +2,8 @@
 
 use leveret_amqp::{Table, TableBuf, Value};
 use leveret_core::{
-    BindingSpec, BindingView, DestinationKind, ExchangeKind, ExchangeSpec, ExchangeView, QueueSpec, QueueType, QueueView,
+    BindingSpec, BindingView, DestinationKind, ExchangeKind, ExchangeSpec, ExchangeView, QueueSpec,
+    QueueType, QueueView,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -52,7 +53,8 @@ impl Exchange {
     /// The type that it has or routes by, if Leveret lacks that.
     pub fn lacking_type(&self) -> Option<String> {
         let delays = self.r#type == ExchangeKind::Delayed.name();
-        let routes_by = self.arguments.table().get("x-delayed-type").and_then(Value::as_text).filter(|_| delays);
+        let routes_by =
+            self.arguments.table().get("x-delayed-type").and_then(Value::as_text).filter(|_| delays);
         let kind = routes_by.unwrap_or(self.r#type.as_bytes());
         ExchangeKind::named(kind).is_none().then(|| String::from_utf8_lossy(kind).into())
     }

@@ -115,7 +115,8 @@ fn accounts(accounts: &[Account]) -> Vec<String> {
     for Account { user, permissions, topic_permissions } in accounts {
         lines.push(format!("'{}', with the tags [{}]", user.name, user.tags.join(", ")));
         lines.extend(permissions.iter().map(|it| {
-            let [configure, write, read] = [&it.configure, &it.write, &it.read].map(|pattern| pattern.as_str());
+            let [configure, write, read] =
+                [&it.configure, &it.write, &it.read].map(|pattern| pattern.as_str());
             format!("  in vhost '{}': configure '{configure}', write '{write}', read '{read}'", it.vhost)
         }));
         lines.extend(topic_permissions.iter().map(|it| {

@@ -148,7 +148,8 @@ fn a_guest_that_is_changed_named_or_importing_stays() {
     };
     broker.api().send("POST", "definitions", users("first")).json();
     let mut naming = users("first");
-    naming["permissions"] = json!([{"user": "guest", "vhost": "/", "configure": ".*", "write": ".*", "read": ".*"}]);
+    naming["permissions"] =
+        json!([{"user": "guest", "vhost": "/", "configure": ".*", "write": ".*", "read": ".*"}]);
     import(naming);
     for (change, undo) in [
         ("change_password guest other", "change_password guest guest"),
@@ -164,7 +165,8 @@ fn a_guest_that_is_changed_named_or_importing_stays() {
 #[test]
 fn what_leveret_lacks_and_bindings_without_an_end_are_named_and_the_rest_is_imported() {
     let broker = Broker::start();
-    let exchange = |name, kind, arguments| json!({"vhost": "/", "name": name, "type": kind, "arguments": arguments});
+    let exchange =
+        |name, kind, arguments| json!({"vhost": "/", "name": name, "type": kind, "arguments": arguments});
     let export = json!({
         "vhosts": [{"name": "logs", "metadata": {"default_queue_type": "stream"}}],
         "users": [{"name": "ann", "password_hash": "AAAA", "hashing_algorithm": "rabbit_password_hashing_bcrypt"}],
@@ -188,12 +190,16 @@ fn what_leveret_lacks_and_bindings_without_an_end_are_named_and_the_rest_is_impo
     let skipped = outcome["skipped"].as_array().unwrap();
     let named = ["'logs'", "'ann'", "'last'", "'later'", "'amq.gen-exclusive'", "'internal'", "'internal'"];
     assert_eq!(skipped.len(), named.len(), "{outcome}");
-    assert!(skipped.iter().zip(named).all(|(sentence, name)| sentence.to_string().contains(name)), "{outcome}");
+    assert!(
+        skipped.iter().zip(named).all(|(sentence, name)| sentence.to_string().contains(name)),
+        "{outcome}"
+    );
     assert!(outcome["remarks"].to_string().contains("sharding"), "{outcome}");
     assert_eq!(column(&api.get("bindings"), "source"), json!(["", "amq.topic"]));
     assert_eq!(api.get("users/ann")["password_hash"], "");
 
-    let elsewhere = json!({"vhost": "typo", "source": "amq.topic", "destination_type": "queue", "destination": "q"});
+    let elsewhere =
+        json!({"vhost": "typo", "source": "amq.topic", "destination_type": "queue", "destination": "q"});
     api.send("POST", "definitions", json!({"bindings": [elsewhere]})).refuses(400, "no vhost 'typo'");
 }
 
@@ -201,7 +207,8 @@ fn what_leveret_lacks_and_bindings_without_an_end_are_named_and_the_rest_is_impo
 fn the_hashes_in_an_export_of_rabbitmq_3_5_are_md5() {
     let broker = Broker::start();
     let hash = BASE64_STANDARD.encode(PasswordHash::new(HashAlgorithm::Md5, *b"salt", b"old").salted);
-    let export = json!({"rabbit_version": "3.5.7", "users": [{"name": "ann", "password_hash": hash, "tags": ""}]});
+    let export =
+        json!({"rabbit_version": "3.5.7", "users": [{"name": "ann", "password_hash": hash, "tags": ""}]});
     broker.api().send("POST", "definitions", export).json();
     broker.says("authenticate_user ann old");
 }

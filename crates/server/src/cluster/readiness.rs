@@ -31,6 +31,9 @@ impl Handle {
         let Some(link) = self.cluster().filter(|_| self.awaits_definitions()) else { return Ok(()) };
         link.await_way().await.refusal().map_or(Ok(()), Err)?;
         let mut is_pending = self.definitions_pending().subscribe();
-        timeout(PATIENCE, is_pending.wait_for(|is_pending| !is_pending)).await.map(drop).map_err(|_| PENDING.into())
+        timeout(PATIENCE, is_pending.wait_for(|is_pending| !is_pending))
+            .await
+            .map(drop)
+            .map_err(|_| PENDING.into())
     }
 }

@@ -24,7 +24,9 @@ fn naming<T>(outcome: Result<T, Exception>, kind: &str, name: impl Display) -> R
 /// The plugin that gives a policy's key its meaning in RabbitMQ.
 fn plugin_of(key: &[u8]) -> Option<&'static str> {
     match key {
-        b"federation-upstream" | b"federation-upstream-set" | b"federation-upstream-pattern" => Some("federation"),
+        b"federation-upstream" | b"federation-upstream-set" | b"federation-upstream-pattern" => {
+            Some("federation")
+        }
         b"shards-per-node" | b"routing-key" => Some("sharding"),
         _ => None,
     }
@@ -76,10 +78,8 @@ impl Broker {
             naming(policy::check(definition, |key| plugin_of(key).is_some()), "policy", name)?;
             governed.insert(naming(self.store_policy(policy), "policy", name)?.0);
             if let Some(plugin) = definition.entries().find_map(|entry| plugin_of(entry.name)) {
-                remarks.push(format!(
-                    "policy '{name}' in vhost '{}': its {plugin} has no effect",
-                    policy.vhost
-                ));
+                remarks
+                    .push(format!("policy '{name}' in vhost '{}': its {plugin} has no effect", policy.vhost));
             }
         }
         self.apply_policies(|vhost| governed.contains(&vhost));
@@ -90,10 +90,13 @@ impl Broker {
     /// Whether it has its well-known password, and nobody has changed what it may do.
     fn is_guest_untouched(&self) -> bool {
         let is_as_made = self.user(GUEST).is_some_and(|user| {
-            user.password.matches(GUEST.as_bytes()) && user.tags == ["administrator"] && user.limits.is_empty()
+            user.password.matches(GUEST.as_bytes())
+                && user.tags == ["administrator"]
+                && user.limits.is_empty()
         });
         let own: Vec<_> = self.permissions(None).filter(|it| *it.user == *GUEST.as_bytes()).collect();
-        let is_full = |it: &&Permission| [&it.configure, &it.write, &it.read].iter().all(|it| it.as_str() == ".*");
+        let is_full =
+            |it: &&Permission| [&it.configure, &it.write, &it.read].iter().all(|it| it.as_str() == ".*");
         let has_topic_permission = self.topic_permissions(None).any(|it| *it.user == *GUEST.as_bytes());
         is_as_made && own.len() <= 1 && own.iter().all(is_full) && !has_topic_permission
     }

@@ -62,7 +62,8 @@ impl Broker {
         let mut users: Vec<_> =
             if names.is_empty() { self.users().collect() } else { named.collect::<Result<_, _>>()? };
         users.retain(|user| user.is_unaccepted);
-        let users: Vec<_> = users.into_iter().map(|user| User { is_unaccepted: false, ..user.clone() }).collect();
+        let users: Vec<_> =
+            users.into_iter().map(|user| User { is_unaccepted: false, ..user.clone() }).collect();
         let accepted = users.iter().map(|user| user.name.clone()).collect();
         users.into_iter().for_each(|user| self.commit(Change::UserSet(user)));
         Ok(accepted)

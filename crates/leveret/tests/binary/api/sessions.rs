@@ -131,7 +131,8 @@ fn a_request_whose_body_comes_late_does_not_outlast_its_users_rights() {
         broker.api().add_user("ada", "administrator", ".*");
         let mut socket = TcpStream::connect(broker.address("HTTP")).unwrap();
         let (login, length) = (BASE64_STANDARD.encode("ada:pass"), BODY.len());
-        let headers = format!("authorization: Basic {login}\r\ncontent-length: {length}\r\nexpect: 100-continue");
+        let headers =
+            format!("authorization: Basic {login}\r\ncontent-length: {length}\r\nexpect: 100-continue");
         write!(socket, "PUT /api/users/spare HTTP/1.1\r\nhost: localhost\r\n{headers}\r\n\r\n").unwrap();
         let mut lines = BufReader::new(socket.try_clone().unwrap()).lines().map(Result::unwrap);
         assert_eq!(lines.next().unwrap(), "HTTP/1.1 100 Continue");

@@ -9,7 +9,7 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use crate::metrics::{self, Page};
-use crate::support::{Cluster, Wire, assert_has, column, persistent, wait_until};
+use crate::support::{Broker, Cluster, Wire, assert_has, column, over_http, persistent, wait_until};
 
 #[test]
 fn roles_and_lag_show_in_ctl_the_api_and_the_metrics() {
