@@ -56,6 +56,9 @@ impl Role {
 #[serde(default)]
 pub struct Health {
     pub version: String,
+    pub pid: u32,
+    pub processors: usize,
+    pub descriptor_limit: u64,
     pub uptime_ms: u64,
     pub resident_bytes: u64,
     pub memory_limit_bytes: u64,

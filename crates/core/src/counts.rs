@@ -78,6 +78,11 @@ counters! {
         queues_deleted,
     }
     /// Logins that were tried, and how many of them failed.
+    /// Of bodies, in the journal and in spill files.
+    DiskCounts {
+        reads,
+        writes,
+    }
     LoginCounts {
         attempts,
         failed,
@@ -207,6 +212,7 @@ impl Histogram {
 #[derive(Debug)]
 pub(crate) struct NodeCounts {
     pub churn: Churn,
+    pub disk: DiskCounts,
     pub deleted_vhosts: Traffic,
     pub message_size_bytes: Histogram,
     pub confirm_latency_ms: Histogram,
@@ -220,6 +226,7 @@ impl Default for NodeCounts {
         const LATENCIES: &[u64] = &[1, 2, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 10_000];
         Self {
             churn: Churn::default(),
+            disk: DiskCounts::default(),
             deleted_vhosts: Traffic::default(),
             message_size_bytes: Histogram::new(SIZES),
             confirm_latency_ms: Histogram::new(LATENCIES),

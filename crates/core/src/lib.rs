@@ -54,8 +54,8 @@ pub use broker::{
 };
 pub use checkpoint::{Recovery, Snapshot};
 pub use counts::{
-    Churn, DeadLetterStrategy, Deliveries, ExchangeCounts, GuaranteeCounts, Histogram, LoginCounts,
-    Publishes, QueueCounts, Traffic,
+    Churn, DeadLetterStrategy, Deliveries, DiskCounts, ExchangeCounts, GuaranteeCounts, Histogram,
+    LoginCounts, Publishes, QueueCounts, Traffic,
 };
 pub use definitions::{
     ExchangeDefinition, ExchangeKind, Parameter, QueueDefinition, QueueType, Role, VhostDefinition,

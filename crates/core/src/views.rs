@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use crate::counts::{
-    Churn, Deliveries, ExchangeCounts, Histogram, LoginCounts, Publishes, QueueCounts, Traffic,
+    Churn, Deliveries, DiskCounts, ExchangeCounts, Histogram, LoginCounts, Publishes, QueueCounts, Traffic,
 };
 use crate::definitions::{ExchangeDefinition, QueueDefinition};
 use crate::ids::{ChannelId, ConnectionId, ConsumerId, Time, VhostId};
@@ -41,6 +41,7 @@ pub struct Overview {
     pub totals: Totals,
     pub by_vhost: Vec<(VhostId, Name, Totals)>,
     pub churn: Churn,
+    pub disk: DiskCounts,
     pub amqp_logins: LoginCounts,
     pub http_logins: LoginCounts,
     pub message_size_bytes: Histogram,

@@ -6,8 +6,8 @@ use crate::body::Payload::{Definitions, Login, Message, Settings};
 use crate::caller::Role;
 use crate::handlers::{
     attention, bindings, channels, cluster, connections, control, definitions, exchanges, features, health,
-    ledger, limits, messages, node, parameters, peek, permissions, policies, previews, queues, reconcile,
-    repair, routing, search, session, settings, trace, users, vhosts,
+    ledger, limits, messages, node, node_reports, parameters, peek, permissions, policies, previews, queues,
+    reconcile, repair, routing, search, session, settings, trace, users, vhosts,
 };
 use crate::leader::Venue::{Leader, LeaderIfAny, ThisNode};
 use crate::rates;
@@ -62,6 +62,11 @@ fn of_the_node() -> Vec<Route> {
             taking(RATES);
         Monitoring GET "/nodes" => node::list, "The nodes", taking(RATES);
         Monitoring GET "/nodes/{node}" => node::show, "A node's resources and limits", taking(RATES);
+        Monitoring GET "/nodes/{node}/memory" => node_reports::memory<false>, "A node's memory, in bytes";
+        Monitoring GET "/nodes/{node}/memory/relative" => node_reports::memory<true>, "The same in percent";
+        Monitoring GET "/auth/attempts/{node}" => node_reports::logins, "The logins that a node has checked";
+        Anyone GET "/auth" => features::login_methods, "Whether the console logs in by OAuth: it does not";
+        Administrator GET "/auth/hash_password/{password}" => users::hash_password, "Hash a password";
         Management GET "/cluster-name" => node::cluster_name, "The cluster's name";
         Administrator PUT "/cluster-name" => node::rename_cluster(Settings), "Rename the cluster";
         Management GET "/version" => node::version, "The version of RabbitMQ whose API this is";
@@ -101,6 +106,17 @@ fn of_the_node() -> Vec<Route> {
             "Fails if a listener's certificate ends within so many days, weeks, months or years", answered_by(ThisNode);
         Management GET "/healthchecks/node" => health::local_alarms, "The older name of `local-alarms`",
             answered_by(ThisNode);
+        Management GET "/healthchecks/node/{node}" => health::of_node, "The same for any node";
+        Anyone GET "/health/checks/reached-target-cluster-size" => health::cluster_is_complete,
+            "Passes while all configured nodes are online";
+        Management GET "/health/checks/quorum-queues-without-elected-leaders/all-vhosts" => health::running,
+            "Passes while there is a leader";
+        Management GET "/health/checks/quorum-queues-without-elected-leaders/all-vhosts/pattern/{pattern}" =>
+            health::running, "Passes while there is a leader";
+        Management GET "/health/checks/quorum-queues-without-elected-leaders/vhost/{vhost}" => health::running,
+            "Passes while there is a leader";
+        Management GET "/health/checks/quorum-queues-without-elected-leaders/vhost/{vhost}/pattern/{pattern}" =>
+            health::running, "Passes while there is a leader";
         Management GET "/aliveness-test/{vhost}" => health::running, "Passes if the virtual host runs";
     }
 }
@@ -148,6 +164,7 @@ fn of_topology() -> Vec<Route> {
         Management POST "/exchanges/{vhost}/{exchange}/publish" => messages::publish(Message), "Publish a message",
             unlogged();
 
+        Administrator POST "/rebalance/queues" => cluster::nothing_to_do, "Does nothing: all queues have one leader";
         Management GET "/queues" => queues::list, "Queues", taking(RATES);
         Management GET "/queues/detailed" => queues::list, "Queues", taking(RATES);
         Management GET "/queues/{vhost}" => queues::list, "A virtual host's queues", taking(RATES);
@@ -237,6 +254,8 @@ fn of_accounts() -> Vec<Route> {
         Administrator PUT "/vhosts/{vhost}" => vhosts::put(Settings), "Add or change a virtual host";
         Administrator DELETE "/vhosts/{vhost}" => vhosts::delete, "Delete a virtual host and all in it",
             refusing(StatusCode::PRECONDITION_FAILED, "It is protected from deletion.");
+        Administrator POST "/vhosts/{vhost}/start/{node}" => cluster::nothing_to_do,
+            "Does nothing: virtual hosts run whenever the broker does";
         Administrator POST "/vhosts/{vhost}/deletion/protection" => vhosts::set_protection<true>,
             "Protect from deletion";
         Administrator DELETE "/vhosts/{vhost}/deletion/protection" => vhosts::set_protection<false>,
@@ -314,6 +333,8 @@ fn of_settings() -> Vec<Route> {
 
         Administrator GET "/definitions" => definitions::export, "Export all definitions";
         Administrator POST "/definitions" => definitions::import(Definitions), "Import, wholly or not at all";
+        Administrator GET "/all-configuration" => definitions::export, "The older name of `definitions`";
+        Administrator POST "/all-configuration" => definitions::import(Definitions), "The older name of `definitions`";
         Administrator GET "/definitions/{vhost}" => definitions::export, "Export a virtual host's definitions";
         Administrator POST "/definitions/{vhost}" => definitions::import(Definitions), "Import into a virtual host";
     }

@@ -175,6 +175,7 @@ impl Broker {
 
     /// The batches that were taken first are durable. This is what opens the gate.
     pub fn synced(&mut self, batches: &mut Vec<Batch>) {
+        self.counts.disk.writes += batches.iter().map(|batch| batch.messages.len() as u64).sum::<u64>();
         self.storage.log.synced(batches);
         self.storage.bodies.trim(&self.storage.log);
         self.counts.synced(self.storage.log.durable(), self.now);

@@ -79,6 +79,7 @@ impl Broker {
     }
 
     pub fn spilled(&mut self, count: usize) {
+        self.counts.disk.writes += count as u64;
         self.storage.bodies.spilled(count);
         self.capacity_returned();
     }
@@ -142,6 +143,7 @@ impl Broker {
                 Err(cause) => request.queues.iter().for_each(|&(queue, _)| self.give_up(queue, id, &cause)),
             }
         }
+        self.counts.disk.reads += messages.len() as u64;
         self.storage.bodies.loaded(messages);
         // Those that got nothing go first, so that they are also the first to ask again.
         let (served, unserved): (Vec<_>, Vec<_>) =

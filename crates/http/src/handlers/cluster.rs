@@ -46,3 +46,8 @@ impl From<Refusal> for Error {
         }
     }
 }
+
+/// For what maintenance scripts ask of RabbitMQ's nodes, and what always holds here.
+pub(crate) async fn nothing_to_do(request: Request) -> Result<Done, Error> {
+    request.visible_vhost().map(|_| Done)
+}

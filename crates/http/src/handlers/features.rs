@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::Error;
 use crate::listing::listed_by;
-use crate::reply::{Done, List};
+use crate::reply::{Done, List, Whole};
 use crate::request::Request;
 
 const FLAGS: [(&str, &str); 8] = [
@@ -17,6 +17,30 @@ const FLAGS: [(&str, &str); 8] = [
     ("stream_queue", "Reported for frameworks that do not start without it. Leveret has no streams"),
     ("user_limits", "Limits on a user's connections and channels"),
     ("virtual_host_metadata", "Descriptions and tags of virtual hosts"),
+];
+
+/// The other flags of RabbitMQ 4.2. Upgrade scripts enable them by name, and stop at one that is unknown.
+const FLAGS_WITHOUT_EFFECT: [&str; 20] = [
+    "classic_mirrored_queue_version",
+    "direct_exchange_routing_v2",
+    "feature_flags_v2",
+    "implicit_default_bindings",
+    "khepri_db",
+    "listener_records_in_ets",
+    "maintenance_mode_status",
+    "message_containers",
+    "message_containers_deaths_v2",
+    "quorum_queue_non_voters",
+    "rabbit_exchange_type_local_random",
+    "rabbitmq_4.0.0",
+    "rabbitmq_4.1.0",
+    "rabbitmq_4.2.0",
+    "restart_streams",
+    "stream_filtering",
+    "stream_sac_coordinator_unblock_group",
+    "stream_single_active_consumer",
+    "stream_update_config_command",
+    "tracking_records_in_ets",
 ];
 
 const DEPRECATED: [(&str, &str); 3] = [
@@ -51,13 +75,21 @@ fn list(features: &[(&'static str, &'static str)], standing: Standing) -> List<F
         .collect()
 }
 
+fn all_flags() -> Vec<(&'static str, &'static str)> {
+    let others =
+        FLAGS_WITHOUT_EFFECT.map(|name| (name, "Reported for tools that enable it. It has no effect"));
+    let mut all = [&FLAGS[..], &others].concat();
+    all.sort_unstable();
+    all
+}
+
 pub(crate) async fn flags(_: Request) -> Result<List<Feature>, Error> {
-    Ok(list(&FLAGS, Standing::Enabled { stability: "required" }))
+    Ok(list(&all_flags(), Standing::Enabled { stability: "required" }))
 }
 
 pub(crate) async fn enable(request: Request) -> Result<Done, Error> {
     let flag = request.segment("flag");
-    match flag == "all" || FLAGS.iter().any(|&(name, _)| name == flag) {
+    match flag == "all" || all_flags().iter().any(|&(name, _)| name == flag) {
         true => Ok(Done),
         false => Err(Error::bad_request(format_args!("there is no feature flag '{flag}'"))),
     }
@@ -69,4 +101,13 @@ pub(crate) async fn deprecated(_: Request) -> Result<List<Feature>, Error> {
 
 pub(crate) async fn none(_: Request) -> Result<List<Feature>, Error> {
     Ok(List(Vec::new()))
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct LoginMethods {
+    oauth_enabled: bool,
+}
+
+pub(crate) async fn login_methods(_: Request) -> Result<Whole<LoginMethods>, Error> {
+    Ok(Whole(LoginMethods { oauth_enabled: false }))
 }

@@ -8,6 +8,7 @@ use leveret_server::{Alarms, Certificates, Protocol, full_node_name};
 use schemars::{JsonSchema, SchemaGenerator, json_schema};
 use serde::Serialize;
 
+use super::node_reports;
 use crate::Error;
 use crate::error::Problem;
 use crate::query::Query;
@@ -30,9 +31,21 @@ pub(crate) enum Health {
 #[derive(Serialize, JsonSchema)]
 #[serde(untagged)]
 pub(crate) enum Finding {
-    Alarms { alarms: Vec<Alarm> },
-    Port { missing: u16, ports: Vec<u16> },
-    Protocols { missing: Vec<String>, protocols: Vec<&'static str> },
+    Alarms {
+        alarms: Vec<Alarm>,
+    },
+    /// Always empty: all queues share one majority.
+    Queues {
+        queues: Vec<String>,
+    },
+    Port {
+        missing: u16,
+        ports: Vec<u16>,
+    },
+    Protocols {
+        missing: Vec<String>,
+        protocols: Vec<&'static str>,
+    },
 }
 
 impl Health {
@@ -79,12 +92,31 @@ pub(crate) async fn local_alarms(request: Request) -> Result<Health, Error> {
     Health::of_alarms(vec![(request.node().into(), request.api.handle().vitals().alarms)])
 }
 
+pub(crate) async fn of_node(request: Request) -> Result<Health, Error> {
+    match node_reports::health_of(&request)? {
+        Some(health) => Health::of_alarms(vec![(request.segment("node").into(), (&health).into())]),
+        None => Health::unless(true, "the node is out of reach", None),
+    }
+}
+
+pub(crate) async fn cluster_is_complete(request: Request) -> Result<Health, Error> {
+    let handle = request.api.handle();
+    let wanted = handle.config().cluster.as_ref().map_or(1, |cluster| cluster.peers.len());
+    let running =
+        handle.cluster_status().nodes.iter().filter(|node| node.role.votes() && node.health.is_ok()).count();
+    Health::unless(running < wanted, "not all nodes of the cluster are online", None)
+}
+
 pub(crate) async fn quorum_critical(request: Request) -> Result<Health, Error> {
     let is_critical = request.api.handle().cluster().map(|link| link.status()).is_some_and(|status| {
         status.spare_voters() < 1
             && status.nodes.iter().any(|node| node.name == status.seen_by && node.role.votes())
     });
-    Health::unless(is_critical, "the cluster has no majority without this node", None)
+    Health::unless(
+        is_critical,
+        "the cluster has no majority without this node",
+        Some(Finding::Queues { queues: Vec::new() }),
+    )
 }
 
 pub(crate) async fn below_connection_limit(request: Request) -> Result<Health, Error> {

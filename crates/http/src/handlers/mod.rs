@@ -14,6 +14,7 @@ pub(crate) mod ledger;
 pub(crate) mod limits;
 pub(crate) mod messages;
 pub(crate) mod node;
+pub(crate) mod node_reports;
 pub(crate) mod parameters;
 pub(crate) mod peek;
 pub(crate) mod permissions;

@@ -28,7 +28,8 @@ pub(crate) async fn overview(request: Request) -> Result<One<Overview>, Error> {
 fn outlook(broker: &Broker, caller: &Caller, vhost: Option<&str>) -> Outlook {
     let overview = broker.overview();
     let (mut totals, mut subjects) = (overview.totals, vec![Subject::Broker]);
-    if vhost.is_some() || !caller.has(Role::Monitoring) {
+    let is_whole = vhost.is_none() && caller.has(Role::Monitoring);
+    if !is_whole {
         let is_counted =
             |name: &[u8]| vhost.is_none_or(|it| it.as_bytes() == name) && caller.sees(broker, name);
         (totals, subjects) = (Totals::default(), Vec::new());
@@ -43,6 +44,7 @@ fn outlook(broker: &Broker, caller: &Caller, vhost: Option<&str>) -> Outlook {
         totals,
         subjects,
         churn: overview.churn,
+        disk: is_whole.then_some(overview.disk),
         nodes: Vec::new(),
     }
 }

@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 
 use axum::http::StatusCode;
-use leveret_core::{Broker, HashAlgorithm, Put};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use leveret_core::{Broker, HashAlgorithm, PasswordHash, Put};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -95,6 +96,18 @@ pub(crate) async fn check_password(request: Request, attempt: Attempt) -> Result
         request.read(|broker| broker.user(request.segment("user")).map(|user| user.password.clone()))?;
     let valid = hash.zip(attempt.password).is_some_and(|(hash, password)| hash.matches(password.as_bytes()));
     Ok(Whole(Verdict { valid }))
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Hashed {
+    /// As a user's `password_hash`.
+    ok: String,
+}
+
+pub(crate) async fn hash_password(request: Request) -> Result<Whole<Hashed>, Error> {
+    let salt = getrandom::u32().map_err(Error::unavailable)?.to_le_bytes();
+    let hash = PasswordHash::new(hashing(&request)?, salt, request.segment("password").as_bytes());
+    Ok(Whole(Hashed { ok: BASE64_STANDARD.encode(hash.salted) }))
 }
 
 #[derive(Deserialize, JsonSchema)]

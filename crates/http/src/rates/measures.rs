@@ -1,6 +1,8 @@
 //! The core's counts under RabbitMQ's names, in groups that change together.
 
-use leveret_core::{Churn, ConnectionView, Deliveries, ExchangeCounts, Publishes, QueueCounts, Tally};
+use leveret_core::{
+    Churn, ConnectionView, Deliveries, DiskCounts, ExchangeCounts, Publishes, QueueCounts, Tally,
+};
 use leveret_server::Vitals;
 
 use super::figures::Family;
@@ -73,6 +75,10 @@ measures! {
         deliver_get: counts.total(),
         redeliver: counts.redelivered,
         ack: counts.acknowledged,
+    }
+    DiskTraffic in Messages from counts: DiskCounts {
+        disk_reads: counts.reads,
+        disk_writes: counts.writes,
     }
     Routed in Messages from counts: ExchangeCounts {
         publish_in: counts.published_in,

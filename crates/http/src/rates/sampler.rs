@@ -7,8 +7,8 @@ use leveret_server::Stopped;
 use tokio::time::{Instant, MissedTickBehavior, interval};
 
 use super::{
-    Churned, DeadLetters, Delivered, Enqueued, History, INTERVAL_SECONDS, Lengths, Octets, Published, Routed,
-    Subject, Used,
+    Churned, DeadLetters, Delivered, DiskTraffic, Enqueued, History, INTERVAL_SECONDS, Lengths, Octets,
+    Published, Routed, Subject, Used,
 };
 use crate::Api;
 
@@ -55,6 +55,7 @@ impl Sampler {
         let mut history = self.api.history();
         history.record(now, Subject::Broker, Used::from(&vitals));
         history.record(now, Subject::Broker, Churned::from(overview.churn));
+        history.record(now, Subject::Broker, DiskTraffic::from(overview.disk));
         let vhosts = overview.by_vhost.iter().map(|(id, _, totals)| (Subject::Vhost(*id), totals));
         for (subject, totals) in vhosts.chain([(Subject::Broker, &overview.totals)]) {
             history.record(now, subject, Lengths::from([totals.ready, totals.unacked, totals.waiting]));

@@ -5,6 +5,8 @@ use leveret_server::{Alarms, full_node_name};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::node::Runtime;
+
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct Cluster {
     /// Empty on a node that has no data yet.
@@ -90,6 +92,12 @@ pub(crate) struct OtherNode {
 #[derive(Serialize, JsonSchema)]
 struct NodeFigures {
     product_version: String,
+    rates_mode: &'static str,
+    #[serde(flatten)]
+    runtime: Runtime,
+    os_pid: String,
+    processors: usize,
+    fd_total: u64,
     /// In milliseconds.
     uptime: u64,
     mem_used: u64,
@@ -104,6 +112,11 @@ impl OtherNode {
     pub fn new(node: NodeStatus) -> Self {
         let figures = node.health.ok().map(|health: Health| NodeFigures {
             product_version: health.version,
+            rates_mode: "basic",
+            runtime: Runtime::new(),
+            os_pid: health.pid.to_string(),
+            processors: health.processors,
+            fd_total: health.descriptor_limit,
             uptime: health.uptime_ms,
             mem_used: health.resident_bytes,
             mem_limit: health.memory_limit_bytes,

@@ -52,9 +52,9 @@ impl Content {
 
 macro_rules! properties {
     ($($(#[$attribute:meta])* $text:ident),*) => {
-        /// A name that is not among these is refused, so that a misspelt property is not silently lost.
+        /// As in RabbitMQ, any other name is passed over.
         #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-        #[serde(default, deny_unknown_fields)]
+        #[serde(default)]
         pub(crate) struct Properties {
             #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "lenient::optional")]
             pub delivery_mode: Option<u8>,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use leveret_cluster::{Endpoint, NodeStatus};
-use leveret_core::{Churn, ExchangeKind, Totals};
+use leveret_core::{Churn, DiskCounts, ExchangeKind, Totals};
 use leveret_server::{Vitals, full_node_name};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -12,7 +12,7 @@ use super::cluster::OtherNode;
 use super::{MessageStats, PRODUCT, PRODUCT_VERSION, RABBITMQ_VERSION};
 use crate::definitions::accounts as defined;
 use crate::listing::Listed;
-use crate::rates::{Churned, Figures, Lengths, Rates, Subject, Used};
+use crate::rates::{Churned, DiskTraffic, Figures, Lengths, Rates, Subject, Used};
 
 #[derive(Serialize, JsonSchema)]
 struct Software {
@@ -69,10 +69,19 @@ pub(crate) struct Overview {
     object_totals: ObjectTotals,
     queue_totals: Figures<Lengths>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    message_stats: Option<MessageStats>,
+    message_stats: Option<OverviewStats>,
     churn_rates: Figures<Churned>,
     /// Empty without the tag `monitoring`.
     listeners: Vec<Listener>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct OverviewStats {
+    #[serde(flatten)]
+    messages: MessageStats,
+    /// Of the whole broker, and so only for a caller who asks about all of it.
+    #[serde(flatten)]
+    disk: Option<Figures<DiskTraffic>>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -115,6 +124,7 @@ pub(crate) struct Outlook {
     /// What `totals` is the sum of.
     pub subjects: Vec<Subject>,
     pub churn: Churn,
+    pub disk: Option<DiskCounts>,
     /// For their listeners.
     pub nodes: Vec<NodeStatus>,
 }
@@ -150,7 +160,11 @@ impl Overview {
                 &outlook.subjects,
                 traffic.publishes,
                 traffic.deliveries(),
-            ),
+            )
+            .map(|messages| OverviewStats {
+                messages,
+                disk: outlook.disk.map(|disk| rates.of(&[Subject::Broker], disk)),
+            }),
             churn_rates: rates.of(&[Subject::Broker], outlook.churn),
             listeners: outlook.nodes.into_iter().flat_map(Listener::of).collect(),
         }
@@ -174,6 +188,25 @@ impl Listed for AnyNode {
     }
 }
 
+/// What `rabbitmqadmin` needs of every node that runs.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Runtime {
+    /// RabbitMQ's plugins whose work is built in.
+    enabled_plugins: [&'static str; 3],
+    /// Always 0: it counts Erlang processes.
+    run_queue: u8,
+    /// Always 0: it counts Erlang processes.
+    proc_total: u8,
+}
+
+impl Runtime {
+    pub fn new() -> Self {
+        let enabled_plugins =
+            ["rabbitmq_consistent_hash_exchange", "rabbitmq_management", "rabbitmq_prometheus"];
+        Self { enabled_plugins, run_queue: 0, proc_total: 0 }
+    }
+}
+
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct Node {
     name: String,
@@ -183,8 +216,8 @@ pub(crate) struct Node {
     running: bool,
     being_drained: bool,
     partitions: Vec<String>,
-    /// RabbitMQ's plugins whose work is built in.
-    enabled_plugins: [&'static str; 3],
+    #[serde(flatten)]
+    runtime: Runtime,
     os_pid: String,
     /// In milliseconds.
     uptime: u64,
@@ -216,11 +249,7 @@ impl Node {
             running: vitals.is_running,
             being_drained: false,
             partitions: Vec::new(),
-            enabled_plugins: [
-                "rabbitmq_consistent_hash_exchange",
-                "rabbitmq_management",
-                "rabbitmq_prometheus",
-            ],
+            runtime: Runtime::new(),
             os_pid: vitals.pid.to_string(),
             uptime: vitals.uptime.as_millis() as u64,
             processors: std::thread::available_parallelism().map_or(1, usize::from),

@@ -1,11 +1,16 @@
 //! What a node can tell of itself and its cluster, whether or not it has a core.
 
 use std::net::IpAddr;
+use std::sync::LazyLock;
 
 use leveret_cluster::{Endpoint, Health, Status};
 use leveret_core::{ApiUsers, LoginRefusal, Time, User};
 
 use crate::{Handle, Listener, Protocol, Stopped};
+
+/// Asking reads files of the control group, and a node reports its health several times a second.
+static PROCESSORS: LazyLock<usize> =
+    LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
 
 #[derive(Clone, Debug, Default)]
 pub struct ClusterIdentity {
@@ -69,6 +74,9 @@ impl Handle {
         };
         Health {
             version: env!("CARGO_PKG_VERSION").into(),
+            pid: std::process::id(),
+            processors: *PROCESSORS,
+            descriptor_limit: crate::machine::descriptor_limit(),
             uptime_ms: self.uptime().as_millis() as u64,
             resident_bytes: resources.resident_bytes,
             memory_limit_bytes: resources.memory_limit_bytes,

@@ -63,6 +63,7 @@ impl Broker {
             totals,
             by_vhost,
             churn: self.counts.churn,
+            disk: self.counts.disk,
             amqp_logins: logins.amqp,
             http_logins: logins.http,
             message_size_bytes: self.counts.message_size_bytes.clone(),
