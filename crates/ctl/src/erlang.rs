@@ -1,13 +1,43 @@
-//! The only Erlang that `eval` understands: reading and setting `consumer_timeout`.
+//! The only Erlang that `eval` understands: reading and setting `consumer_timeout`, and the check of a
+//! password that Puppet makes at each run.
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Expression {
     GetTimeout,
     /// In milliseconds. `None` turns the timeout off.
     SetTimeout(Option<u64>),
+    CheckPassword {
+        user: String,
+        password: String,
+    },
 }
 
 pub(crate) fn parse(source: &str) -> Option<Expression> {
+    parse_login(source).or_else(|| parse_timeout(source))
+}
+
+fn parse_login(source: &str) -> Option<Expression> {
+    let (user, rest) = binary(source.trim().strip_prefix("rabbit_access_control:check_user_pass_login(")?)?;
+    let (password, rest) = binary(rest.strip_prefix(',')?)?;
+    matches!(rest, ")" | ").").then_some(Expression::CheckPassword { user, password })
+}
+
+/// The text of the `list_to_binary("…")` or `<<"…">>` at the start, and what follows it.
+fn binary(source: &str) -> Option<(String, &str)> {
+    let forms = [("list_to_binary(\"", ")"), ("<<\"", ">>")];
+    let (quoted, end) =
+        forms.iter().find_map(|(start, end)| Some((source.trim_start().strip_prefix(start)?, end)))?;
+    let (mut characters, mut text) = (quoted.chars(), String::new());
+    loop {
+        match characters.next()? {
+            '"' => return Some((text, characters.as_str().strip_prefix(end)?.trim_start())),
+            '\\' => text.push(characters.next()?),
+            character => text.push(character),
+        }
+    }
+}
+
+fn parse_timeout(source: &str) -> Option<Expression> {
     let spaced = [":", "(", ")", ",", "."]
         .iter()
         .fold(source.to_owned(), |text, mark| text.replace(mark, &format!(" {mark} ")));
@@ -49,6 +79,20 @@ mod tests {
         ] {
             assert_eq!(parse(source), Some(expected), "{source}");
         }
+    }
+
+    #[test]
+    fn a_password_is_read_with_its_punctuation() {
+        let expected = Some(CheckPassword { user: "ann".into(), password: "a\"), b.".into() });
+        for arguments in
+            [r#"list_to_binary("ann"), list_to_binary("a\"), b.")"#, r#"<<"ann">>,<<"a\"), b.">>"#]
+        {
+            assert_eq!(
+                parse(&format!("rabbit_access_control:check_user_pass_login({arguments}).")),
+                expected
+            );
+        }
+        assert_eq!(parse(r#"rabbit_access_control:check_user_pass_login(<<"ann">>, <<"open\"#), None);
     }
 
     #[test]

@@ -6,7 +6,7 @@ use std::net::{IpAddr, TcpStream, ToSocketAddrs};
 use super::status;
 use crate::call::{Call, USUAL_TIMEOUT};
 use crate::command::Action::Run;
-use crate::command::Argument::Required;
+use crate::command::Argument::{Required, Setting};
 use crate::command::Command;
 use crate::failure::{Exit, Failure, Outcome};
 use crate::text::plain;
@@ -73,6 +73,18 @@ pub(super) const COMMANDS: &[Command] = &[
         takes: &[Required("protocol")],
         banner: "",
         action: Run(|call| ask(call, "protocol-listener/{protocol}", "The broker listens for {protocol}")),
+    },
+    Command {
+        name: "check_certificate_expiration",
+        about: "Fail if a listener's certificate ends soon",
+        takes: &[
+            Setting("within", "1", "How many units are soon"),
+            Setting("unit", "weeks", "days, weeks, months or years"),
+        ],
+        banner: "",
+        action: Run(|call| {
+            ask(call, "certificate-expiration/{within}/{unit}", "No certificate ends within {within} {unit}")
+        }),
     },
     Command {
         name: "check_port_connectivity",

@@ -4,6 +4,7 @@ mod checks;
 mod cluster;
 mod connections;
 mod definitions;
+mod diagnostics;
 mod limits;
 mod node;
 mod parameters;
@@ -22,6 +23,7 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Command> {
         node::COMMANDS,
         cluster::COMMANDS,
         checks::COMMANDS,
+        diagnostics::COMMANDS,
         settings::COMMANDS,
         users::COMMANDS,
         vhosts::COMMANDS,
@@ -38,5 +40,5 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Command> {
 }
 
 pub(crate) fn is_health_check(name: &str) -> bool {
-    checks::COMMANDS.iter().any(|check| check.name == name)
+    checks::COMMANDS.iter().chain(diagnostics::COMMANDS).any(|check| check.name == name)
 }

@@ -3,14 +3,14 @@
 use leveret_config::{InvalidValue, parse_fraction, parse_ratio, parse_size};
 use serde_json::{Value, json};
 
-use crate::Method;
 use crate::call::Call;
 use crate::command::Action::{List, Run};
-use crate::command::Argument::{Optional, Required};
+use crate::command::Argument::{Optional, Required, Switch};
 use crate::command::Command;
 use crate::erlang::{self, Expression};
 use crate::failure::{Failure, Outcome};
 use crate::listing::Listing;
+use crate::{Error, Method, Route};
 
 const ROUTE: &str = "control/settings";
 
@@ -52,7 +52,7 @@ pub(super) const COMMANDS: &[Command] = &[
     },
     Command {
         name: "eval",
-        about: "Accept the Erlang that reads or sets consumer_timeout, and no other",
+        about: "Accept the Erlang that reads or sets consumer_timeout, or checks a password, and no other",
         takes: &[Required("expression")],
         banner: "",
         action: Run(evaluate),
@@ -73,6 +73,30 @@ pub(super) const COMMANDS: &[Command] = &[
             route: "feature-flags",
             usual: "name state",
             plain: "name state stability provided_by desc doc_url",
+            shaped: &[],
+        }),
+    },
+    Command {
+        name: "enable_feature_flag",
+        about: "Succeed for `all`, and for each flag of RabbitMQ: they are always enabled",
+        takes: &[Required("flag"), Switch("opt-in", "Ignored"), Switch("experimental", "Ignored")],
+        banner: "Enabling feature flag \"{flag}\" ...",
+        action: Run(|call| {
+            match call.client.send(Method::PUT, &call.route("feature-flags/{flag}/enable"), &Value::Null) {
+                Err(error @ Error::Refused { status: 400, .. }) => Err(Failure::usage(error)),
+                answer => Ok(answer.map(drop)?),
+            }
+        }),
+    },
+    Command {
+        name: "list_deprecated_features",
+        about: "List what RabbitMQ deprecates, and works here",
+        takes: &[],
+        banner: "Listing deprecated features ...",
+        action: List(Listing {
+            route: "deprecated-features",
+            usual: "name deprecation_phase state",
+            plain: "name deprecation_phase state provided_by desc doc_url",
             shaped: &[],
         }),
     },
@@ -127,10 +151,18 @@ fn evaluate(call: &Call) -> Outcome {
             set(call, "consumer_timeout", json!(timeout))?;
             call.printer.result(&["ok"], &json!({"result": "ok"}))
         }
+        Some(Expression::CheckPassword { user, password }) => {
+            let route = Route::new(["control", "users", &user, "authenticate"]);
+            let answer = call.client.send(Method::POST, &route, &json!({"password": password}))?;
+            // Puppet looks only for the word `refused`.
+            let term = if answer["valid"] == true { "{ok,user}" } else { "{refused,invalid_credentials}" };
+            call.printer.result(&[term], &json!({"result": "ok", "value": term}))
+        }
         None => Err(Failure::usage(
-            "Leveret runs no Erlang. eval accepts only application:get_env(rabbit, consumer_timeout). and \
-             application:set_env(rabbit, consumer_timeout, MILLISECONDS). \
-             The commands get_consumer_timeout and set_consumer_timeout do the same",
+            "Leveret runs no Erlang. eval accepts only application:get_env(rabbit, consumer_timeout)., \
+             application:set_env(rabbit, consumer_timeout, MILLISECONDS). and \
+             rabbit_access_control:check_user_pass_login(USER, PASSWORD). \
+             The commands get_consumer_timeout, set_consumer_timeout and authenticate_user do the same",
         )),
     }
 }

@@ -32,12 +32,16 @@ pub(super) fn show(call: &Call) -> Outcome {
                 field("Uptime (seconds)", "/uptime"),
                 field("Is running?", "/running"),
                 field("Clients are refused", "/refusal"),
+                field("Is under maintenance?", "/is_under_maintenance"),
+                // Ansible and Puppet read this line, and Puppet takes the first number after the word RabbitMQ.
+                field("RabbitMQ version", "/rabbitmq_version"),
                 field("Leveret version", "/product_version"),
+                field("Node name", "/node"),
                 field("Cluster name", "/cluster_name"),
             ],
         ),
         ("Data directory", vec![field("Node data directory", "/data_directory")]),
-        ("Alarms", list("alarms", |alarm| format!("Resource limit alarm: {}", plain(&alarm["resource"])))),
+        ("Alarms", list("alarms", alarm)),
         (
             "Memory",
             vec![
@@ -68,11 +72,18 @@ pub(super) fn show(call: &Call) -> Outcome {
         lines.extend([String::new(), heading.to_owned(), String::new()]);
         lines.extend(section.into_iter().flatten());
     }
-    call.printer.remark(&format!("Status of node {} ...", call.client.place()))?;
+    call.printer.remark(&format!("Status of node {} ...", plain(&status["node"])))?;
     call.printer.result(&lines[1..], &status)
 }
 
-fn listener(listener: &Value) -> String {
+pub(super) fn alarm(alarm: &Value) -> String {
+    format!("Resource limit alarm: {}", plain(&alarm["resource"]))
+}
+
+pub(super) fn listener(listener: &Value) -> String {
     let [interface, port, protocol] = ["interface", "port", "protocol"].map(|name| plain(&listener[name]));
-    format!("Interface: {interface}, port: {port}, protocol: {protocol}")
+    format!(
+        "Interface: {interface}, port: {port}, protocol: {protocol}, purpose: {}",
+        plain(&listener["purpose"])
+    )
 }

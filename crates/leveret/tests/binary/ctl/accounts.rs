@@ -20,6 +20,14 @@ fn a_password_comes_from_standard_input_or_as_a_hash() {
 }
 
 #[test]
+fn without_a_repair_there_is_no_user_to_accept() {
+    let broker = Broker::start();
+    assert_eq!(broker.says("accept_users"), "");
+    assert_eq!(broker.says("list_users user unaccepted"), "guest\t\n");
+    broker.ctl("accept_users guest typo").fails(65, "no user 'typo'");
+}
+
+#[test]
 fn permissions_are_set_listed_and_cleared() {
     let broker = Broker::start();
     over_http(&broker.http_url(), "add_vhost a/b --tags x,y").succeeds();

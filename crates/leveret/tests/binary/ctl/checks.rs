@@ -40,3 +40,22 @@ fn a_port_that_takes_no_connection_is_named() {
     broker.says("check_port_connectivity");
     over_http(&broker.http_url(), "check_port_connectivity").fails(69, "cannot connect to 127.0.0.1:");
 }
+
+#[test]
+fn diagnostics_show_parts_of_the_status_and_succeed_whatever_they_find() {
+    let broker = Broker::start();
+    assert!(broker.says("server_version").starts_with("4."));
+    assert!(
+        broker
+            .says("listeners")
+            .contains(&format!("port: {}, protocol: amqp,", broker.address("AMQP").port()))
+    );
+    assert!(broker.says("alarms").contains("reported no alarms"));
+    broker.says("check_certificate_expiration --within 2 --unit months");
+    assert!(broker.says("list_deprecated_features").contains("global_qos\tpermitted_by_default\tpermitted"));
+    broker.says("set_vm_memory_high_watermark absolute 1MB");
+    assert!(broker.says("alarms --formatter json").contains(r#""resource":"memory""#));
+    assert!(broker.says("is_running").contains("fully booted"));
+    broker.says("stop_app");
+    assert!(broker.says("is_running --formatter json").contains(r#""result":false"#));
+}
