@@ -18,8 +18,8 @@ mod fate;
 mod gate;
 mod id_set;
 mod ids;
-mod interceptors;
 mod imported_files;
+mod interceptors;
 mod ledger;
 mod log;
 mod logins;
@@ -65,8 +65,8 @@ pub use gate::Output;
 pub use ids::{
     BatchNumber, ChannelId, ConnectionId, ConsumerId, ExchangeId, MessageId, QueueId, Time, VhostId,
 };
-pub use interceptors::Interceptors;
 pub use imported_files::ImportedFiles;
+pub use interceptors::Interceptors;
 pub use ledger::{Census, Recipient, Standing, StandingKind, Trace, TraceEvent};
 pub use log::{Batch, Urgency};
 pub use logins::{ApiUsers, LoginRefusal};
