@@ -52,7 +52,10 @@ pub struct Config {
     pub max_message_size: u64,
     pub consumer_timeout_ms: Option<u64>,
     /// For exchanges without `x-on-unroutable`.
-    pub nacks_unroutable: bool,
+    pub on_unroutable: OnUnroutable,
+    /// How long, and how much, `amq.leveret.undelivered` keeps in each virtual host.
+    pub undelivered_ttl_ms: u64,
+    pub undelivered_max_bytes: u64,
     pub handshake_timeout_ms: u64,
     pub tls_handshake_timeout_ms: u64,
     pub interceptors: Interceptors,
@@ -121,7 +124,9 @@ impl Default for Config {
             heartbeat_seconds: 60,
             max_message_size: 16 << 20,
             consumer_timeout_ms: Some(1_800_000),
-            nacks_unroutable: false,
+            on_unroutable: OnUnroutable::Ack,
+            undelivered_ttl_ms: 7 * 24 * 3_600_000,
+            undelivered_max_bytes: 256 << 20,
             handshake_timeout_ms: 10_000,
             tls_handshake_timeout_ms: 5_000,
             interceptors: Interceptors::default(),
@@ -194,6 +199,13 @@ impl Default for Permissions {
     fn default() -> Self {
         Self { configure: ".*".into(), write: ".*".into(), read: ".*".into() }
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnUnroutable {
+    Ack,
+    Nack,
+    Drop,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -7,7 +7,7 @@ use crate::draft::Draft;
 use crate::http::url_path;
 use crate::size::{parse_fraction, parse_ratio};
 use crate::value::Value;
-use crate::{CertificateLogin, InvalidValue, PasswordHashing, QueueType, SanType, parse_size};
+use crate::{CertificateLogin, InvalidValue, OnUnroutable, PasswordHashing, QueueType, SanType, parse_size};
 
 use Rule::{Fixed, Honoured, Ignored, Password, Refused, Required};
 
@@ -151,8 +151,13 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
         value.handshake_timeout_ms().map(|timeout| draft.config.handshake_timeout_ms = timeout))),
     ("ssl_handshake_timeout", Honoured(|draft, value|
         value.handshake_timeout_ms().map(|timeout| draft.config.tls_handshake_timeout_ms = timeout))),
-    ("publish.on_unroutable", Honoured(|draft, value|
-        value.choice(&[("ack", false), ("nack", true)]).map(|nacks| draft.config.nacks_unroutable = nacks))),
+    ("publish.on_unroutable", Honoured(|draft, value| value.choice(&[
+        ("ack", OnUnroutable::Ack), ("nack", OnUnroutable::Nack), ("drop", OnUnroutable::Drop),
+    ]).map(|choice| draft.config.on_unroutable = choice))),
+    ("undelivered.ttl", Honoured(|draft, value|
+        value.timeout_ms().map(|ttl| draft.config.undelivered_ttl_ms = ttl.unwrap_or(u64::MAX)))),
+    ("undelivered.max_size", Honoured(|draft, value|
+        value.size(MIB..=u64::MAX).map(|bytes| draft.config.undelivered_max_bytes = bytes))),
     ("default_queue_type", Honoured(|draft, value| value.choice(&[
         ("classic", QueueType::Classic), ("quorum", QueueType::Quorum),
         ("rabbit_classic_queue", QueueType::Classic), ("rabbit_quorum_queue", QueueType::Quorum),

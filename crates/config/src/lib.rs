@@ -29,8 +29,8 @@ mod vhost_defaults;
 
 pub use cluster::{Cluster, FEWEST_NODES};
 pub use config::{
-    AuthMechanism, CertificateLogin, Config, Interceptors, Level, Limit, Log, PasswordHashing, Permissions,
-    QueueType, SanType, SocketOptions,
+    AuthMechanism, CertificateLogin, Config, Interceptors, Level, Limit, Log, OnUnroutable, PasswordHashing,
+    Permissions, QueueType, SanType, SocketOptions,
 };
 pub use error::{Error, InvalidValue};
 pub use http::{Cors, Metrics, MetricsAccess};

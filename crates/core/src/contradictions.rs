@@ -50,6 +50,7 @@ impl State {
                 .exchanges
                 .get(&id)
                 .is_some_and(|exchange| exchange.holder.is_none() && exchange.definition.vhost == new.vhost),
+            Role::Undelivered => self.vhosts[&new.vhost].undelivered.is_none(),
             _ => !self.vhosts[&new.vhost].queues.contains_key(&new.name),
         }
     }

@@ -6,6 +6,7 @@
 use std::collections::VecDeque;
 use std::ops::AddAssign;
 
+use crate::fate::DeathReason;
 use crate::ids::{BatchNumber, Time};
 
 macro_rules! counters {
@@ -60,7 +61,14 @@ counters! {
         ack_timeouts,
         /// Messages that went to `<name>.dead`.
         sent_to_refuge,
-        dead_letters_dropped,
+        /// Dead letters, delayed messages and duplicates that went to `amq.leveret.undelivered`.
+sent_to_undelivered,
+/// Those that were transient, or whose exchange is set to drop them.
+dead_letters_dropped,
+/// Arrivals that deduplication had no key for.
+without_key,
+/// Arrivals that the ledger had no id for.
+without_id,
         /// Those of other queues that came to this one.
         dead_letters_received,
         /// Messages that a replay took out.
@@ -152,6 +160,14 @@ pub struct QueueCounts {
     /// Indexed by `DeadLetterStrategy as usize`, then by `DeathReason as usize`.
     pub dead_letters: [[u64; 4]; 3],
     pub guarantees: GuaranteeCounts,
+}
+
+impl QueueCounts {
+    /// The messages that have expired or overflowed.
+    pub(crate) fn deaths(&self) -> u64 {
+        let reasons = [DeathReason::Expired, DeathReason::MaxLength];
+        self.dead_letters.iter().flat_map(|by_reason| reasons.map(|it| by_reason[it as usize])).sum()
+    }
 }
 
 impl AddAssign for QueueCounts {

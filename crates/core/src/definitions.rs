@@ -145,6 +145,12 @@ pub enum Role {
     /// It holds the messages that wait in this exchange, and no client can name it.
     #[n(2)]
     Delays(#[n(0)] ExchangeId),
+    /// Its virtual host's `amq.leveret.undelivered`, which is in no listing and takes no publish.
+    #[n(3)]
+    Undelivered,
+    /// As `Refuge`, for this temporary queue. It is deleted with that.
+    #[n(4)]
+    TemporaryRefuge(#[n(0)] QueueId),
 }
 
 /// Both are the same queue. The type only chooses defaults that clients can see.
@@ -197,6 +203,22 @@ pub struct QueueDefinition {
 }
 
 impl QueueDefinition {
+    /// A durable queue that the broker declares for itself.
+    pub(crate) fn internal(id: QueueId, vhost: VhostId, name: Name, kind: QueueType, role: Role) -> Self {
+        let (arguments, overrides) = Default::default();
+        Self {
+            id,
+            vhost,
+            name,
+            kind,
+            durable: true,
+            auto_delete: false,
+            exclusive: false,
+            arguments,
+            role,
+            overrides,
+        }
+    }
     /// An exclusive queue ends with its connection, so no restart can find it.
     pub fn survives_restart(&self) -> bool {
         self.durable && !self.exclusive

@@ -29,6 +29,10 @@ pub enum Outcome {
     Unroutable,
     /// A dead letter went back to the queue that it died in. To its own queue that is as good as an ack.
     Replayed,
+    /// It was acked by a consumer that had published a copy to the same queue, which takes its place.
+    Retried,
+    /// It was acked by a consumer that had published a copy to an error queue.
+    SetAside,
 }
 
 impl Outcome {
@@ -42,6 +46,8 @@ impl Outcome {
             Self::Purged => "purged",
             Self::Deleted => "deleted",
             Self::Unroutable => "unroutable",
+            Self::Retried => "retried",
+            Self::SetAside => "set_aside",
         }
     }
 }
@@ -52,6 +58,8 @@ impl Outcome {
 pub(crate) enum Fate {
     /// Its outcome is to be reported.
     Ended(Outcome),
+    /// Its queue was deleted by no wish of its own, so it is also to be kept as undelivered.
+    Orphaned,
     /// As a letter, but it goes to the queue's refuge if it finds no other place.
     GuardedLetter(DeathReason),
     /// It is also to be dead-lettered.
@@ -60,7 +68,7 @@ pub(crate) enum Fate {
 
 impl Fate {
     /// The journal and the checkpoints hold a fate as its position here.
-    const BY_CODE: [Self; 17] = {
+    const BY_CODE: [Self; 20] = {
         use DeathReason::{DeliveryLimit, Expired, MaxLength, Rejected};
         [
             Self::Letter(Rejected),
@@ -80,6 +88,9 @@ impl Fate {
             Self::GuardedLetter(Expired),
             Self::GuardedLetter(MaxLength),
             Self::GuardedLetter(DeliveryLimit),
+            Self::Ended(Outcome::Retried),
+            Self::Ended(Outcome::SetAside),
+            Self::Orphaned,
         ]
     };
 
@@ -94,6 +105,7 @@ impl Fate {
     pub fn outcome(self) -> Outcome {
         match self {
             Self::Ended(outcome) => outcome,
+            Self::Orphaned => Outcome::Deleted,
             Self::GuardedLetter(reason) | Self::Letter(reason) => Outcome::Died(reason),
         }
     }

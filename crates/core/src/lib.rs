@@ -9,6 +9,7 @@ mod arrivals;
 mod bodies;
 mod broker;
 mod checkpoint;
+mod checksums;
 mod connection;
 mod contradictions;
 mod counts;
@@ -26,6 +27,7 @@ mod logins;
 mod lookups;
 mod loopback;
 mod message;
+mod misspelling;
 mod name;
 mod notice;
 mod password;
@@ -33,15 +35,18 @@ mod pattern;
 mod policy;
 mod queue;
 mod random;
+mod receipt;
 mod record;
 mod routing;
 mod rows;
 mod salvage;
 mod settings;
 mod specs;
+mod stamp;
 mod state;
 mod storage;
 mod timers;
+mod undelivered;
 mod varint;
 mod vhost_defaults;
 mod views;
@@ -73,8 +78,9 @@ pub use logins::{ApiUsers, LoginRefusal};
 pub use lookups::KeyLookup;
 pub use loopback::LoopbackUsers;
 pub use message::{Envelope, Message};
+pub use misspelling::Misspelling;
 pub use name::{Arguments, Name};
-pub use notice::{Dropped, Ending, Notice};
+pub use notice::{Dropped, Ending, Notice, StrayFate};
 pub use password::{HashAlgorithm, PasswordHash};
 pub use pattern::Pattern;
 pub use policy::{ApplyTo, PoliciesInForce, Policy, PolicyKind};
@@ -84,7 +90,7 @@ pub use queue::retry::Setback;
 pub use queue::tally::Tally;
 pub use random::Seed;
 pub use record::CLUSTER_RECORD;
-pub use routing::unroutable::Unroutable;
+pub use routing::unroutable::{OnUnroutable, Unroutable};
 pub use rows::Row;
 pub use salvage::{Account, SHELTER, Salvage, Salvaged, SalvagedQueue};
 pub use settings::{Furnishing, Mechanism, Settings};
@@ -92,8 +98,9 @@ pub use specs::{
     Actor, BindingSpec, Conditions, Definitions, DestinationKind, ExchangeSpec, ImportOutcome, Password, Put,
     QueueSpec, UserSpec, VhostSpec,
 };
+pub use undelivered::{Origin as UndeliveredOrigin, Reason as UndeliveredReason, UNDELIVERED, Undelivered};
 pub use vhost_defaults::VhostDefaults;
 pub use views::{
     BindingView, ChannelView, ConnectionIdentity, ConnectionView, ConsumerView, ExchangeView, GroupsView,
-    LevelView, Overview, QueueView, TlsDetails, Totals,
+    LevelView, Overview, QueueView, TlsDetails, Totals, UndeliveredTotals,
 };

@@ -4,7 +4,7 @@
 //! |---|---|
 //! | 8 | arrival time |
 //! | 8 | time to live in milliseconds, or all ones |
-//! | 1, 1 | priority; flags: 1 if persistent, 2 if it owes a receipt, 4 if it is one |
+//! | 1, 1 | priority; flags: 1 if persistent, 2 if it owes a receipt, 4 if it is one, 8 if stamped, 16 × `copies_log2` |
 //! | 1, 1 | the lengths of the exchange and the routing key |
 //! | 4, 4 | the lengths of the properties and the notes |
 //! | the rest | exchange, routing key, properties, notes, body |
@@ -31,6 +31,13 @@ pub(crate) const DEATH_TRAIL: &str = "trail";
 /// The note with the number of deliveries before a letter's death, in a queue that counts them.
 pub(crate) const DEATH_ATTEMPTS: &str = "attempts";
 
+/// The note that replaces the header with a copy's stamps.
+pub(crate) const STAMPS: &str = "stamps";
+/// The note with the request for a receipt that a copy has taken over.
+pub(crate) const RECEIPT_REQUEST: &str = "receipt";
+/// The most that the flags have room for.
+const MAX_COPIES_LOG2: u8 = 15;
+
 /// A view of a message, or of one that is about to be made.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Envelope<'a> {
@@ -48,6 +55,10 @@ pub struct Envelope<'a> {
     /// It names a queue in `x-receipt-to`, and its publisher was allowed to.
     pub owes_receipt: bool,
     pub is_receipt: bool,
+    /// A consumer has published it with the stamps of earlier deliveries.
+    pub is_stamped: bool,
+    /// At most two to this power queues have got it, since it was published or a consumer gave it up.
+    pub copies_log2: u8,
 }
 
 impl<'a> Envelope<'a> {
@@ -83,6 +94,17 @@ impl<'a> Envelope<'a> {
         self.notes.get(name).and_then(Value::as_array)
     }
 
+    /// The notes that hold wherever the message goes.
+    pub(crate) fn lasting_notes(&self) -> TableBuf {
+        let lasts = |name| [STAMPS, RECEIPT_REQUEST].map(str::as_bytes).contains(&name);
+        self.notes.entries().filter(|note| lasts(note.name)).collect()
+    }
+
+    /// What `copies_log2` would be once it has gone to this many queues.
+    pub(crate) fn copies_log2_in(&self, queues: usize) -> u8 {
+        self.copies_log2.saturating_add(queues.next_power_of_two().ilog2() as u8)
+    }
+
     pub fn attempts_before_death(&self) -> Option<i64> {
         self.notes.get(DEATH_ATTEMPTS).and_then(Value::as_integer)
     }
@@ -99,9 +121,13 @@ impl<'a> Envelope<'a> {
     /// The bytes that `Message::new` takes from its arena.
     #[inline]
     pub(crate) fn arena_bytes(&self) -> usize {
+        self.bytes_beside_body() + if self.body.len() < LARGE_BODY_BYTES { self.body.len() } else { 0 }
+    }
+
+    #[inline]
+    pub(crate) fn bytes_beside_body(&self) -> usize {
         let names = self.exchange.len() + self.routing_key.len();
-        let body = if self.body.len() < LARGE_BODY_BYTES { self.body.len() } else { 0 };
-        FIXED_BYTES + names + self.properties.len() + self.notes.as_bytes().len() + body
+        FIXED_BYTES + names + self.properties.len() + self.notes.as_bytes().len()
     }
 }
 
@@ -123,7 +149,9 @@ impl Message {
         out.put_u64_le(envelope.ttl_ms.unwrap_or(NO_TTL));
         let flags = u8::from(envelope.persistent)
             | u8::from(envelope.owes_receipt) << 1
-            | u8::from(envelope.is_receipt) << 2;
+            | u8::from(envelope.is_receipt) << 2
+            | u8::from(envelope.is_stamped) << 3
+            | envelope.copies_log2.min(MAX_COPIES_LOG2) << 4;
         out.put_slice(&[envelope.priority, flags]);
         out.put_slice(&[exchange.len() as u8, routing_key.len() as u8]);
         out.put_u32_le(properties.len() as u32);
@@ -178,6 +206,8 @@ impl Message {
             persistent: fixed[17] & 1 != 0,
             owes_receipt: fixed[17] & 2 != 0,
             is_receipt: fixed[17] & 4 != 0,
+            is_stamped: fixed[17] & 8 != 0,
+            copies_log2: fixed[17] >> 4,
         })
     }
 }

@@ -5,7 +5,9 @@ use std::net::SocketAddr;
 use leveret_amqp::Exception;
 
 use crate::fate::DeathReason;
+use crate::misspelling::Misspelling;
 use crate::name::Name;
+use crate::undelivered::Reason;
 
 #[derive(Debug)]
 pub enum Notice {
@@ -36,14 +38,13 @@ pub enum Notice {
         vhost: Name,
         queue: Name,
         reason: DeathReason,
-        kept: bool,
+        fate: StrayFate,
     },
-    /// Said once for a queue, until one of its dead letters finds its proper place again.
-    SentToRefuge {
+    /// Said when the queue or exchange is declared.
+    MisspeltArgument {
         vhost: Name,
-        queue: Name,
-        refuge: Name,
-        reason: DeathReason,
+        name: Name,
+        misspelling: Misspelling,
     },
     /// Said at most once a second for each kind. `count` includes those since it was last said.
     Dropped {
@@ -71,15 +72,24 @@ pub enum Ending {
     Probe,
 }
 
-/// What the broker has had to drop. The name beside it is that of a queue or an exchange.
+/// What becomes of dead letters that their dead-letter exchange has no place for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum StrayFate {
+    /// They wait until it has.
+    Waits,
+    KeptIn(Name),
+    Dropped,
+}
+
+/// What the broker could not deliver. The name beside it is that of a queue or an exchange.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dropped {
-    /// The queue that it was meant for is gone.
-    Receipt,
+    /// The first message of its source in `amq.leveret.undelivered`.
+    Kept(Reason),
+    /// It was in that queue, and was dropped for its age or for room.
+    Undelivered,
     /// The queue that it names for its receipt does not exist.
     Publish,
-    /// The exchange has no route for it.
+    /// The exchange has no route for it, and it is not kept.
     DelayedMessage,
-    /// It was waiting in an exchange that is deleted.
-    WaitingMessage,
 }

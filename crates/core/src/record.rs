@@ -14,6 +14,7 @@ use crate::id_set::IdSet;
 use crate::ids::{ExchangeId, MessageId, QueueId, Time, VhostId};
 use crate::name::{Arguments, Name};
 use crate::policy::{Policy, PolicyKind};
+use crate::queue::ids::IdSource;
 use crate::rows::Row;
 use crate::varint;
 
@@ -95,9 +96,10 @@ pub(crate) enum Change {
     GlobalParameterSet(#[n(0)] String, #[n(1)] Option<String>),
     #[n(21)]
     ClusterSet(#[n(0)] Cluster),
-    /// Comes before the deletion of a queue whose messages are to be reported as deleted.
+    /// Comes before the deletion of a queue whose messages are to be reported as deleted. With the flag, they
+    /// are also to be kept as undelivered.
     #[n(22)]
-    Abandoned(#[n(0)] QueueId),
+    Abandoned(#[n(0)] QueueId, #[cbor(n(1), default)] bool),
     #[n(23)]
     ErasSet(#[n(0)] QueueId, #[n(1)] Eras),
     #[n(24)]
@@ -130,9 +132,29 @@ impl Era {
     pub fn covers(self, id: MessageId) -> bool {
         id.sequence() > self.after_sequence
     }
+
+    /// A ledger with this time to live knows of every message that has come since.
+    pub fn kept_since(self, ttl_ms: u64, now: Time) -> Time {
+        self.since.max(Time(now.0.saturating_sub(ttl_ms)))
+    }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
+/// A ledger that has been switched off. It finishes the histories that it has begun.
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+pub(crate) struct LedgerEnd {
+    /// The last message that can have a history.
+    #[n(0)]
+    pub last_sequence: u64,
+    #[n(1)]
+    pub ttl_ms: u64,
+    #[n(2)]
+    pub ids: IdSource,
+    /// When the last of those messages had left.
+    #[n(3)]
+    pub drained_at: Option<Time>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub(crate) struct Eras {
     #[n(0)]
     pub deduplication: Option<Era>,
@@ -140,6 +162,8 @@ pub(crate) struct Eras {
     pub groups: Option<Era>,
     #[n(2)]
     pub ledger: Option<Era>,
+    #[n(3)]
+    pub ledger_end: Option<Box<LedgerEnd>>,
 }
 
 /// What a queue must know of a message without reading it.
@@ -230,6 +254,16 @@ pub(crate) enum Event {
         size: u32,
         at: Time,
     },
+    /// It is undelivered, and counts for this source with its body and two to the power of `overhead_log2` bytes.
+    Charged {
+        source: u64,
+        size: u32,
+        overhead_log2: u8,
+    },
+    /// It is a dead letter whose consumer has acked after all.
+    FinishedLate,
+    /// It is leaving, and is now to be seen off in this way.
+    Amended(Fate),
 }
 
 #[derive(Clone, Debug)]
@@ -255,6 +289,9 @@ const ARRIVED_WITH_TRAITS: u8 = 10;
 const DEPARTED: u8 = 11;
 const POSTPONED: u8 = 12;
 const EXPIRES: u8 = 13;
+const CHARGED: u8 = 14;
+const FINISHED_LATE: u8 = 15;
+const AMENDED: u8 = 16;
 /// The rest of its entry is for the cluster, and says nothing to the core.
 pub const CLUSTER_RECORD: u8 = 254;
 pub(crate) const ROW: u8 = 255;
@@ -283,6 +320,9 @@ impl Event {
             Self::Postponed { level, size, until } => (POSTPONED, level, size, until.0),
             Self::Woke { level, size } => (WOKE, level, size, 0),
             Self::Expires { size, at } => (EXPIRES, 0, size, at.0),
+            Self::Charged { source, size, overhead_log2 } => (CHARGED, overhead_log2, size, source),
+            Self::FinishedLate => (FINISHED_LATE, 0, 0, 0),
+            Self::Amended(fate) => (AMENDED, fate.code(), 0, 0),
         };
         out.push(tag);
         varint::write(out, queue.0);
@@ -336,6 +376,9 @@ impl<'a> Record<'a> {
             POSTPONED => Event::Postponed { level, size, until: Time(second) },
             WOKE => Event::Woke { level, size },
             EXPIRES => Event::Expires { size, at: Time(second) },
+            CHARGED => Event::Charged { source: second, size, overhead_log2: byte },
+            FINISHED_LATE => Event::FinishedLate,
+            AMENDED => Event::Amended(Fate::with_code(byte)?),
             _ => return None,
         };
         Some(Self::Message { queue, id, event })

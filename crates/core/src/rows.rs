@@ -12,6 +12,8 @@ use smallvec::{SmallVec, smallvec};
 use crate::ids::{Map, Time};
 use crate::varint;
 
+/// The first byte of a deduplication key's value. No line of the ledger begins with it.
+const CHECKSUM: u8 = 0;
 const CHUNK_BYTES: usize = 256 << 10;
 /// Whatever makes more rows waits at this many bytes of them, and a checkpoint is wanted at a third.
 const CONGESTED_BYTES: usize = 48 << 20;
@@ -29,7 +31,7 @@ pub struct Row<'a> {
     /// The sequence number of a message.
     pub owner: u64,
     pub until: Option<u64>,
-    /// Empty for a deduplication key.
+    /// For a deduplication key, `CHECKSUM` and the checksum of its owner's body. Format 1 has nothing there.
     pub value: &'a [u8],
 }
 
@@ -57,11 +59,17 @@ impl<'a> Row<'a> {
     }
 
     pub(crate) fn as_claim(&self) -> Option<(Key, Claim)> {
-        let claim = || match self.until {
-            None => Claim { owners: smallvec![self.owner], ..Claim::default() },
-            Some(until) => Claim { until: Time(until), ..Claim::default() },
+        let checksum = match *self.value {
+            [] => None,
+            [CHECKSUM, a, b, c, d] => Some(u32::from_le_bytes([a, b, c, d])),
+            _ => return None,
         };
-        self.value.is_empty().then(|| (Key(self.key, self.scope), claim()))
+        let owner = Owner { sequence: self.owner, checksum };
+        let claim = match self.until {
+            None => Claim { owners: smallvec![owner], ..Claim::default() },
+            Some(until) => Claim { until: Time(until), acked: owner, ..Claim::default() },
+        };
+        Some((Key(self.key, self.scope), claim))
     }
 }
 
@@ -85,21 +93,41 @@ impl Salt {
     }
 }
 
+/// A message that has taken a deduplication key.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Owner {
+    pub sequence: u64,
+    /// That of its body.
+    pub checksum: Option<u32>,
+}
+
+impl Owner {
+    #[inline]
+    pub fn with_row(self, key: Key, until: Option<Time>, write: impl FnOnce(Row<'_>)) {
+        let value = self.checksum.map(u32::to_le_bytes).map(|[a, b, c, d]| [CHECKSUM, a, b, c, d]);
+        let (until, value) = (until.map(|until| until.0), value.as_ref().map_or(&[][..], |value| value));
+        write(Row { key: key.0, scope: key.1, owner: self.sequence, until, value });
+    }
+}
+
 /// What some rows say of one deduplication key.
 #[derive(Debug, Default)]
 pub(crate) struct Claim {
-    /// The messages that took it. Delayed messages and dead letters pass unscreened, so several may be in
-    /// the queue at once, and leave in any order.
-    pub owners: SmallVec<[u64; 2]>,
-    /// The end of the latest window after an ack.
+    /// Dead letters and consumers' copies take a key that is held, so several messages may have it at once,
+    /// and leave in any order.
+    pub owners: SmallVec<[Owner; 1]>,
+    /// The end of the latest window after an ack, and the message that was acked.
     pub until: Time,
+    pub acked: Owner,
 }
 
 impl Claim {
     #[inline]
     pub fn absorb(&mut self, other: &Self) {
         self.owners.extend_from_slice(&other.owners);
-        self.until = self.until.max(other.until);
+        if other.until > self.until {
+            (self.until, self.acked) = (other.until, other.acked);
+        }
     }
 }
 

@@ -5,6 +5,7 @@ use crate::interceptors::Interceptors;
 use crate::loopback::LoopbackUsers;
 use crate::password::HashAlgorithm;
 use crate::pattern::Pattern;
+use crate::routing::unroutable::OnUnroutable;
 use crate::vhost_defaults::VhostDefaults;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -66,7 +67,10 @@ pub struct Settings {
     pub handshake_timeout_ms: u64,
     pub consumer_timeout_ms: Option<u64>,
     /// For exchanges without `x-on-unroutable`.
-    pub nacks_unroutable: bool,
+    pub on_unroutable: OnUnroutable,
+    /// How long, and how much, `amq.leveret.undelivered` keeps in each virtual host.
+    pub undelivered_ttl_ms: u64,
+    pub undelivered_max_bytes: u64,
     pub message_memory_bytes: usize,
     /// For half-sent messages, open transactions and unsent output. It should hold four of the largest messages.
     pub client_memory_bytes: usize,
@@ -96,7 +100,9 @@ impl Default for Settings {
             max_message_size: 16 << 20,
             handshake_timeout_ms: 10_000,
             consumer_timeout_ms: Some(1_800_000),
-            nacks_unroutable: false,
+            on_unroutable: OnUnroutable::Keep,
+            undelivered_ttl_ms: 7 * 24 * 3_600_000,
+            undelivered_max_bytes: 256 << 20,
             message_memory_bytes: 32 << 20,
             client_memory_bytes: 1 << 30,
             default_queue_type: QueueType::Classic,

@@ -18,6 +18,8 @@ pub(crate) struct Vhost {
     pub definition: VhostDefinition,
     pub exchanges: Map<Name, ExchangeId>,
     pub queues: Map<Name, QueueId>,
+    /// `amq.leveret.undelivered`, which is not among `queues`.
+    pub undelivered: Option<QueueId>,
     pub permissions: BTreeMap<Name, Permission>,
     /// By user, then by exchange. No inner map is empty.
     pub topic_permissions: BTreeMap<Name, BTreeMap<Name, TopicPermission>>,
@@ -118,7 +120,7 @@ impl State {
             Change::QueueDeclared(definition) => definition.survives_restart(),
             Change::QueueDeleted(id)
             | Change::Purged(id, _)
-            | Change::Abandoned(id)
+            | Change::Abandoned(id, _)
             | Change::ErasSet(id, _)
             | Change::OverridesSet(id, _) => self.queues[id].definition.survives_restart(),
             Change::Bound(binding) | Change::Unbound(binding) => self.survives_restart(binding),
@@ -154,6 +156,9 @@ impl State {
                 self.last_object = self.last_object.max(definition.id.0);
                 match definition.role {
                     Role::Delays(exchange) => self.exchanges.get_mut(&exchange)?.holder = Some(definition.id),
+                    Role::Undelivered => {
+                        self.vhosts.get_mut(&definition.vhost)?.undelivered = Some(definition.id)
+                    }
                     _ => drop(
                         self.vhosts
                             .get_mut(&definition.vhost)?
@@ -209,7 +214,7 @@ impl State {
             Change::GlobalParameterSet(name, Some(value)) => drop(self.global_parameters.insert(name, value)),
             Change::GlobalParameterSet(name, None) => drop(self.global_parameters.remove(&name)),
             Change::ClusterSet(cluster) => self.cluster = cluster,
-            Change::Abandoned(id) => self.queues.get_mut(&id)?.contents.abandon(),
+            Change::Abandoned(id, are_kept) => self.queues.get_mut(&id)?.contents.abandon(are_kept),
             Change::ErasSet(id, eras) => self.queues.get_mut(&id)?.contents.eras = eras,
             Change::OverridesSet(id, overrides) => self.queues.get_mut(&id)?.definition.overrides = overrides,
         }
@@ -232,13 +237,15 @@ impl State {
     }
 
     fn delete_vhost(&mut self, id: VhostId) -> Option<Vec<IdSet>> {
-        let Vhost { definition, exchanges, .. } =
+        let Vhost { definition, exchanges, undelivered, .. } =
             self.vhosts.remove(&id).filter(|it| it.queues.is_empty())?;
         self.vhost_names.remove(&definition.name);
         self.traced_vhosts -= usize::from(definition.tracing);
         exchanges.values().for_each(|exchange| drop(self.exchanges.remove(exchange)));
-        let remains = self.remains.extract_if(|_, queue| queue.definition.vhost == id);
-        Some(remains.flat_map(|(_, queue)| queue.contents.id_sets().cloned().collect::<Vec<_>>()).collect())
+        let remains =
+            self.remains.extract_if(|_, queue| queue.definition.vhost == id).map(|(_, queue)| queue);
+        let last = remains.chain(undelivered.and_then(|id| self.queues.remove(&id)));
+        Some(last.flat_map(|queue| queue.contents.id_sets().cloned().collect::<Vec<_>>()).collect())
     }
 
     fn delete_exchange(&mut self, id: ExchangeId) -> Option<()> {
@@ -257,6 +264,7 @@ impl State {
         }
         match queue.definition.role {
             Role::Delays(exchange) => self.exchanges.get_mut(&exchange)?.holder = None,
+            Role::Undelivered => self.vhosts.get_mut(&queue.definition.vhost)?.undelivered = None,
             _ => drop(self.vhosts.get_mut(&queue.definition.vhost)?.queues.remove(&queue.definition.name)?),
         }
         queue.groups = None;

@@ -1,6 +1,7 @@
 //! Where the queues' changes, bodies and rows are kept.
 
 use crate::bodies::Bodies;
+use crate::checksums::Checksums;
 use crate::log::Log;
 use crate::lookups::Lookups;
 use crate::rows::{Row, Rows, Salt};
@@ -11,6 +12,7 @@ pub(crate) struct Storage {
     pub bodies: Bodies,
     pub rows: Rows,
     pub lookups: Lookups,
+    pub checksums: Checksums,
     pub salt: Salt,
     /// A random number that tells this run of the broker from others.
     pub run: u64,

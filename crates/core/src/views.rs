@@ -29,7 +29,19 @@ pub struct Totals {
     pub waiting: Tally,
     /// In an exchange.
     pub delayed: Tally,
+    pub undelivered: UndeliveredTotals,
     pub traffic: Traffic,
+}
+
+/// Of `amq.leveret.undelivered`, which no other total includes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct UndeliveredTotals {
+    pub messages: u64,
+    /// What counts towards the limit, which is more than the bodies.
+    pub bytes: u64,
+    /// How many have come since the start, and how many have been dropped for their age or for room.
+    pub kept: u64,
+    pub dropped: u64,
 }
 
 #[derive(Clone, Debug)]

@@ -1,7 +1,7 @@
 //! The core's notices as log lines. What clients chose is quoted, so that it cannot pass for a line.
 
 use leveret_amqp::ReplyCode;
-use leveret_core::{Dropped, Ending, Notice};
+use leveret_core::{Dropped, Ending, Misspelling, Notice, StrayFate, UNDELIVERED};
 use tracing::{debug, error, info, warn};
 
 pub(crate) fn log(notice: Notice) {
@@ -26,29 +26,51 @@ pub(crate) fn log(notice: Notice) {
             let (code, reason) = (exception.code as u16, exception.to_string());
             warn!(%peer, ?user, channel, code, reason, "channel closed for an error");
         }
-        Notice::StrayDeadLetters { vhost, queue, reason, kept } => {
-            let fate = if kept { "they wait until one does" } else { "they are dropped" };
-            warn!(?vhost, ?queue, reason = reason.name(), "no queue takes this queue's dead letters; {fate}");
+        Notice::StrayDeadLetters { vhost, queue, reason, fate } => {
+            let reason = reason.name();
+            match fate {
+                StrayFate::KeptIn(kept_in) => {
+                    warn!(
+                        ?vhost,
+                        ?queue,
+                        ?kept_in,
+                        reason,
+                        "dead letters have no other place, and are kept aside"
+                    );
+                }
+                StrayFate::Waits => {
+                    warn!(
+                        ?vhost,
+                        ?queue,
+                        reason,
+                        "no queue takes this queue's dead letters; they wait until one does"
+                    );
+                }
+                StrayFate::Dropped => {
+                    warn!(
+                        ?vhost,
+                        ?queue,
+                        reason,
+                        "no queue takes this queue's dead letters; they are dropped"
+                    );
+                }
+            }
         }
-        Notice::SentToRefuge { vhost, queue, refuge, reason } => {
-            warn!(
-                ?vhost,
-                ?queue,
-                ?refuge,
-                reason = reason.name(),
-                "dead letters have no other place, and are kept aside"
-            );
+        Notice::MisspeltArgument { vhost, name, misspelling: Misspelling { given, meant } } => {
+            warn!(?vhost, ?name, argument = ?given, "an unknown argument has no effect; did you mean {meant}?");
         }
         Notice::Dropped { vhost, what, name, count } => match what {
-            Dropped::Receipt => warn!(?vhost, queue = ?name, count, "receipts dropped: their queue is gone"),
+            Dropped::Kept(reason) => {
+                warn!(?vhost, source = ?name, reason = reason.name(), "messages are kept in {UNDELIVERED}");
+            }
+            Dropped::Undelivered => {
+                warn!(?vhost, count, "messages dropped from {UNDELIVERED}, for their age or for room");
+            }
             Dropped::Publish => {
                 warn!(?vhost, queue = ?name, count, "publishes refused: no such queue for receipts")
             }
             Dropped::DelayedMessage => {
                 warn!(?vhost, exchange = ?name, count, "delayed messages dropped: no route")
-            }
-            Dropped::WaitingMessage => {
-                warn!(?vhost, exchange = ?name, count, "delayed messages deleted with their exchange")
             }
         },
         Notice::MessageLost { vhost, queue, sequence, cause } => {

@@ -2,7 +2,8 @@
 
 use leveret_config::{AuthMechanism, Config, PasswordHashing};
 use leveret_core::{
-    Furnishing, HashAlgorithm, Interceptors, LoopbackUsers, Mechanism, Pattern, QueueType, Settings,
+    Furnishing, HashAlgorithm, Interceptors, LoopbackUsers, Mechanism, OnUnroutable, Pattern, QueueType,
+    Settings,
 };
 
 use crate::{Error, machine, vhost_defaults};
@@ -57,7 +58,13 @@ pub(crate) fn from_config(config: &Config, loopback_users: &LoopbackUsers) -> Re
         max_message_size: config.max_message_size,
         handshake_timeout_ms: config.handshake_timeout_ms,
         consumer_timeout_ms: config.consumer_timeout_ms,
-        nacks_unroutable: config.nacks_unroutable,
+        on_unroutable: match config.on_unroutable {
+            leveret_config::OnUnroutable::Ack => OnUnroutable::Keep,
+            leveret_config::OnUnroutable::Nack => OnUnroutable::Nack,
+            leveret_config::OnUnroutable::Drop => OnUnroutable::Drop,
+        },
+        undelivered_ttl_ms: config.undelivered_ttl_ms,
+        undelivered_max_bytes: config.undelivered_max_bytes,
         message_memory_bytes: config.message_memory_bytes.try_into().unwrap_or(usize::MAX),
         client_memory_bytes: client_memory_bytes(config).try_into().unwrap_or(usize::MAX),
         default_queue_type: match config.default_queue_type {

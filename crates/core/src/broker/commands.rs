@@ -75,12 +75,14 @@ impl Broker {
             return Err(Wait::Reader);
         }
         // Outside `Running` there are no channels.
-        let mode = connection.channels.get(&number).map(|channel| &channel.mode);
+        let channel = connection.channels.get(&number);
+        let (mode, may_be_copy) =
+            (channel.map(|it| &it.mode), channel.is_some_and(|it| it.may_hold_stamped()));
         let (closing, assurance) =
             (mode.map(|mode| matches!(mode, Mode::Closing)), mode.map_or(Assurance::None, Mode::assurance));
         let (blames, outcome) = match (command, closing) {
             (Command::Publish { publish, content, .. }, Some(false)) => {
-                (BasicPublish::ID, self.publish(at, publish, content, assurance))
+                (BasicPublish::ID, self.publish(at, publish, content, assurance, may_be_copy))
             }
             (Command::Fault { exception, .. }, _) if exception.code.closes_connection() => {
                 self.abort_connection(id, exception.clone());

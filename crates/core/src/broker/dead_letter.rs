@@ -1,21 +1,42 @@
-//! Finding a place for a dead letter: behind its queue's dead-letter exchange, or in its refuge.
+//! Finding a place for a dead letter: behind its queue's dead-letter exchange, in its refuge, or among the
+//! undelivered.
 
 use super::Broker;
 use super::death::Death;
 use super::enqueue::Limits;
 use crate::fate::{DeathReason, Outcome};
-use crate::ids::{MessageId, QueueId};
+use crate::ids::{MessageId, QueueId, VhostId};
 use crate::message::{DEATH_TRAIL, Envelope, Message};
 use crate::name::Name;
-use crate::notice::Notice;
+use crate::notice::{Notice, StrayFate};
 use crate::queue::rules::DeadLetterTarget;
+use crate::routing::unroutable::OnUnroutable;
+use crate::undelivered::{Reason, Undelivered};
+
+/// How many queues a message may expire from or overflow in a row, with no consumer's doing.
+const MAX_DEATHS_IN_A_ROW: usize = 100;
+/// The first of those deaths may multiply a message to 2¹⁶ copies, and any later one to 2¹⁰.
+const MAX_COPIES_LOG2: [u8; 2] = [16, 10];
+/// How many messages with too many copies are remembered, so that each is kept once and not for each queue.
+const MAX_REMEMBERED: usize = 1 << 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Burial {
-    Done,
-    /// Some queue did not take it, or there is none.
-    Stray,
+    /// With the refuge or the queue of the undelivered, if the letter has gone there.
+    Done(Option<QueueId>),
     /// No queue took it, and it stays.
+    Kept,
+    Congested,
+}
+
+/// What the dead-letter exchange has made of a letter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Routed {
+    Taken,
+    /// Some queue did not take it, or there is none.
+    Stray(Reason),
+    /// There is no queue, and the exchange is set to drop such messages.
+    Unwanted,
     Kept,
     Congested,
 }
@@ -34,88 +55,128 @@ impl Broker {
         let (vhost, name, target) =
             (queue.definition.vhost, queue.definition.name.clone(), queue.rules.dead_letters.clone());
         let attempts = queue.rules.counts_failures.then(|| queue.attempts(message_id, Outcome::Died(reason)));
-        let message = Envelope {
-            persistent: message.envelope().persistent || message_id.is_stored(),
-            ..message.envelope()
-        };
-        let burial = target.map_or(Burial::Stray, |target| {
+        let message = message.envelope();
+        let message = Envelope { persistent: message.persistent || message_id.is_stored(), ..message };
+        let death = Death { message, queue: &name, reason, time: self.now, attempts };
+        let routed = match target {
             // Nobody could see or remove the letters of a deleted queue, so they do not wait for a route.
-            let waits = target.at_least_once && !is_deleted && !is_guarded;
-            let Some(exchange) = self.find_exchange(vhost, &target.exchange) else {
-                return if waits { Burial::Kept } else { Burial::Stray };
-            };
-            let death = Death { message, queue: &name, reason, time: self.now, attempts, target: &target };
-            self.with_letter(&death, |broker, letter| {
-                broker.route(exchange, letter);
-                broker.send_letter(letter, waits)
-            })
-        });
-        if burial == Burial::Congested {
-            return burial;
-        }
-        let refuge = (burial == Burial::Stray && is_guarded).then(|| self.refuge_name(vhost, &name));
-        if let Some(refuge) = &refuge {
-            let target = DeadLetterTarget {
-                exchange: Name::default(),
-                routing_key: Some(refuge.clone()),
-                at_least_once: false,
-            };
-            let (refuge, message) = (self.refuge(vhost, refuge), Envelope { persistent: true, ..message });
-            let death = Death { message, queue: &name, reason, time: self.now, attempts, target: &target };
-            self.with_letter(&death, |broker, letter| broker.enqueue_regardless(refuge, letter));
-            self.guarantee_counts(id).sent_to_refuge += 1;
-            self.guarantee_counts(refuge).dead_letters_received += 1;
-        } else if burial == Burial::Stray {
-            self.guarantee_counts(id).dead_letters_dropped += 1;
-        }
-
-        let (queue, is_stray) =
-            (self.state.holder(id).expect("a letter deletes no queue"), burial != Burial::Done);
-        if !std::mem::replace(&mut queue.reported_stray_letters, is_stray) && is_stray {
-            let (vhost, queue) = (self.state.vhosts[&vhost].definition.name.clone(), name);
-            self.notices.push(match refuge {
-                Some(refuge) => Notice::SentToRefuge { vhost, queue, refuge, reason },
-                None => Notice::StrayDeadLetters { vhost, queue, reason, kept: burial == Burial::Kept },
-            });
+            Some(to) => self.route_letter(vhost, &death, &to, to.at_least_once && !is_deleted && !is_guarded),
+            None if reason == DeathReason::DeliveryLimit => Routed::Stray(Reason::DeliveryLimit),
+            None => Routed::Stray(Reason::DeadLetterUnroutable),
+        };
+        let (burial, fate) = match routed {
+            Routed::Congested => return Burial::Congested,
+            Routed::Taken => (Burial::Done(None), None),
+            Routed::Kept => (Burial::Kept, Some(StrayFate::Waits)),
+            Routed::Stray(_) | Routed::Unwanted => {
+                let refuge = is_guarded && routed != Routed::Stray(Reason::TooManyCopies);
+                let refuge = refuge.then(|| self.send_to_refuge(id, vhost, &death)).flatten();
+                let place = refuge.or_else(|| self.keep_letter(id, vhost, message_id, &death, routed));
+                let fate = place.map(|place| StrayFate::KeptIn(self.queue(place).definition.name.clone()));
+                (Burial::Done(place), fate.or(Some(StrayFate::Dropped)))
+            }
+        };
+        let queue = self.state.holder(id).expect("a letter deletes no queue");
+        if !std::mem::replace(&mut queue.reported_stray_letters, fate.is_some())
+            && let Some(fate) = fate
+        {
+            let vhost = self.state.vhosts[&vhost].definition.name.clone();
+            self.notices.push(Notice::StrayDeadLetters { vhost, queue: name.clone(), reason, fate });
         }
         burial
     }
 
-    fn with_letter<T>(&mut self, death: &Death<'_>, send: impl FnOnce(&mut Self, &Envelope<'_>) -> T) -> T {
-        let (properties, notes) = (death.properties(self.settings.frame_max), death.notes());
-        let letter = Envelope {
-            exchange: &death.target.exchange,
-            routing_key: death.target.routing_key.as_deref().unwrap_or(death.message.routing_key),
-            properties: &properties,
-            notes: notes.as_table(),
-            ttl_ms: None,
-            ..death.message
+    /// If the letter `waits`, it goes to all its queues or to none.
+    fn route_letter(
+        &mut self,
+        vhost: VhostId,
+        death: &Death<'_>,
+        to: &DeadLetterTarget,
+        waits: bool,
+    ) -> Routed {
+        let Some(exchange) = self.find_exchange(vhost, &to.exchange) else {
+            return if waits { Routed::Kept } else { Routed::Stray(Reason::DeadLetterUnroutable) };
         };
-        send(self, &letter)
+        death.with_letter(&to.exchange, to.routing_key.as_deref(), self.settings.frame_max, |letter| {
+            self.route(exchange, letter);
+            match self.targets.is_empty() {
+                false => self.send_letter(letter, waits),
+                true if waits => Routed::Kept,
+                true if self.on_unroutable(exchange) == OnUnroutable::Drop => Routed::Unwanted,
+                true => Routed::Stray(Reason::DeadLetterUnroutable),
+            }
+        })
     }
 
-    /// The letter has been routed. If it `waits`, it goes to all its queues or to none.
-    fn send_letter(&mut self, letter: &Envelope<'_>, waits: bool) -> Burial {
+    /// The letter has been routed to `targets`.
+    fn send_letter(&mut self, letter: &Envelope<'_>, waits: bool) -> Routed {
+        let trail: Vec<_> = letter.note(DEATH_TRAIL).unwrap_or_default().texts().collect();
+        let queues = &self.state.queues;
+        self.targets.retain(|id| queues[id].holds_delays() || !trail.contains(&&*queues[id].definition.name));
         if self.targets.is_empty() {
-            return if waits { Burial::Kept } else { Burial::Stray };
+            return Routed::Stray(Reason::DeadLetterUnroutable);
         }
-        let (queues, trail) = (&self.state.queues, letter.note(DEATH_TRAIL).unwrap_or_default());
-        self.targets.retain(|id| {
-            queues[id].holds_delays() || trail.texts().all(|left| *left != *queues[id].definition.name)
-        });
+        let multiplies = letter.copies_log2 > 0 && self.targets.len() > 1;
+        let max_log2 = MAX_COPIES_LOG2[usize::from(trail.len() > 1)];
+        if trail.len() > MAX_DEATHS_IN_A_ROW
+            || (multiplies && letter.copies_log2_in(self.targets.len()) > max_log2)
+        {
+            return Routed::Stray(Reason::TooManyCopies);
+        }
         let prospect = self.prospect(letter);
         if prospect.refused && waits {
-            return Burial::Kept;
+            return Routed::Kept;
         }
         if self.is_congested(prospect.stored) {
-            return Burial::Congested;
+            return Routed::Congested;
         }
+        let mut routed = Routed::Taken;
         for index in 0..self.targets.len() {
             let queue = self.queue(self.targets[index]);
-            let is_taken = !queue.refuses(1, letter.body.len() as u64);
-            queue.counts.guarantees.dead_letters_received += u64::from(is_taken);
+            if !queue.refuses(1, letter.body.len() as u64) {
+                queue.counts.guarantees.dead_letters_received += 1;
+            } else if !queue.dead_letters_refusals() {
+                routed = Routed::Stray(Reason::DeadLetterRefused);
+            }
         }
         self.enqueue(letter, prospect.stored, Limits::Apply);
-        if prospect.refused || self.targets.is_empty() { Burial::Stray } else { Burial::Done }
+        routed
+    }
+
+    /// Returns the refuge, unless there can be none, or the letter has just left it.
+    fn send_to_refuge(&mut self, id: QueueId, vhost: VhostId, death: &Death<'_>) -> Option<QueueId> {
+        let name: Name = self.refuge_name(vhost, death.queue).filter(|name| !death.has_left(name))?;
+        let refuge = self.refuge(id, &name)?;
+        death.with_letter(b"", Some(&name), self.settings.frame_max, |letter| {
+            self.enqueue_regardless(refuge, &Envelope { persistent: true, ..*letter });
+        });
+        self.guarantee_counts(id).sent_to_refuge += 1;
+        self.guarantee_counts(refuge).dead_letters_received += 1;
+        Some(refuge)
+    }
+
+    /// Returns the queue of the undelivered, unless the letter is dropped.
+    fn keep_letter(
+        &mut self,
+        id: QueueId,
+        vhost: VhostId,
+        message_id: MessageId,
+        death: &Death<'_>,
+        routed: Routed,
+    ) -> Option<QueueId> {
+        let (Routed::Stray(reason), true) = (routed, death.message.persistent) else {
+            self.guarantee_counts(id).dead_letters_dropped += 1;
+            return None;
+        };
+        if self.kept_for_copies.len() >= MAX_REMEMBERED {
+            self.kept_for_copies.clear();
+        }
+        if reason != Reason::TooManyCopies || self.kept_for_copies.insert(message_id) {
+            death.with_letter(death.message.exchange, None, self.settings.frame_max, |letter| {
+                self.keep(vhost, letter, &Undelivered::at_queue(reason, death.queue));
+            });
+        }
+        self.guarantee_counts(id).sent_to_undelivered += 1;
+        Some(self.undelivered(vhost))
     }
 }

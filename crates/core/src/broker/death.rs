@@ -6,7 +6,6 @@ use super::publish::CC;
 use crate::fate::DeathReason;
 use crate::ids::Time;
 use crate::message::{DEATH_ATTEMPTS, DEATH_TRAIL, Envelope, MORE_KEYS};
-use crate::queue::rules::DeadLetterTarget;
 
 const DEATHS: &str = "x-death";
 const FIRST_DEATH: &str = "x-first-death-";
@@ -25,10 +24,40 @@ pub(super) struct Death<'a> {
     pub time: Time,
     /// If the queue counts them.
     pub attempts: Option<u32>,
-    pub target: &'a DeadLetterTarget,
 }
 
 impl Death<'_> {
+    /// Makes the letter for this exchange. Without a `routing_key`, it keeps the message's keys.
+    pub fn with_letter<T>(
+        &self,
+        exchange: &[u8],
+        routing_key: Option<&[u8]>,
+        frame_max: u32,
+        send: impl FnOnce(&Envelope<'_>) -> T,
+    ) -> T {
+        let keeps_keys = routing_key.is_none();
+        let (properties, notes) = (self.properties(keeps_keys, frame_max), self.notes(keeps_keys));
+        send(&Envelope {
+            exchange,
+            routing_key: routing_key.unwrap_or(self.message.routing_key),
+            properties: &properties,
+            notes: notes.as_table(),
+            ttl_ms: None,
+            copies_log2: if self.is_automatic() { self.message.copies_log2 } else { 0 },
+            ..self.message
+        })
+    }
+
+    /// Whether no consumer has caused it.
+    fn is_automatic(&self) -> bool {
+        matches!(self.reason, DeathReason::Expired | DeathReason::MaxLength)
+    }
+
+    /// Whether the letter would circle, were it sent to this queue.
+    pub fn has_left(&self, queue: &[u8]) -> bool {
+        self.is_automatic()
+            && self.message.note(DEATH_TRAIL).unwrap_or_default().texts().any(|it| it == queue)
+    }
     /// What the broker has written before. A publisher's own `x-death` is no history.
     fn earlier_headers(&self) -> Table<'_> {
         if self.message.note(DEATH_TRAIL).is_some() { self.message.headers() } else { Table::default() }
@@ -69,9 +98,8 @@ impl Death<'_> {
     }
 
     /// The publisher's headers, and the summaries of the first and the last death.
-    fn headers_beside_history(&self) -> TableBuf {
-        let is_replaced =
-            |name: &[u8]| is_history(name) || (name == CC.as_bytes() && self.target.routing_key.is_some());
+    fn headers_beside_history(&self, keeps_keys: bool) -> TableBuf {
+        let is_replaced = |name: &[u8]| is_history(name) || (name == CC.as_bytes() && !keeps_keys);
         let mut headers: TableBuf =
             self.message.headers().entries().filter(|entry| !is_replaced(entry.name)).collect();
         let reason = self.reason.name().as_bytes();
@@ -85,9 +113,9 @@ impl Death<'_> {
     }
 
     /// Leaves out the oldest deaths, and in the end all, until the header frame fits.
-    pub fn properties(&self, frame_max: u32) -> Vec<u8> {
+    fn properties(&self, keeps_keys: bool, frame_max: u32) -> Vec<u8> {
         let original = Properties { expiration: None, ..Properties::trusted(self.message.properties) };
-        let (headers, history) = (self.headers_beside_history(), self.history());
+        let (headers, history) = (self.headers_beside_history(keeps_keys), self.history());
         let candidates = (1..=history.len()).rev().map(|kept| {
             let deaths: ArrayBuf =
                 history[..kept].iter().map(|death| Value::Table(death.as_table())).collect();
@@ -100,14 +128,14 @@ impl Death<'_> {
     }
 
     /// A letter may not come back to a queue on its trail, or it would circle with no consumer's doing.
-    pub fn notes(&self) -> TableBuf {
+    fn notes(&self, keeps_keys: bool) -> TableBuf {
         let mut trail = ArrayBuf::default();
-        if matches!(self.reason, DeathReason::Expired | DeathReason::MaxLength) {
+        if self.is_automatic() {
             trail = self.message.note(DEATH_TRAIL).unwrap_or_default().values().collect();
             trail.push(Value::Text(self.queue));
         }
-        let mut notes = TableBuf::default().with(DEATH_TRAIL, trail.as_value());
-        if let (Some(keys), None) = (self.message.note(MORE_KEYS), &self.target.routing_key) {
+        let mut notes = self.message.lasting_notes().with(DEATH_TRAIL, trail.as_value());
+        if let Some(keys) = self.message.note(MORE_KEYS).filter(|_| keeps_keys) {
             notes.push(MORE_KEYS, Value::Array(keys));
         }
         if let Some(attempts) = self.attempts {

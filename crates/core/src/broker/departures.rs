@@ -3,14 +3,17 @@
 
 use super::Broker;
 use super::dead_letter::Burial;
+use super::death::Origin;
 use super::dispatch::SLICE;
-use super::receipts::Receipt;
 use crate::fate::{Fate, Outcome};
 use crate::ids::{MessageId, QueueId};
-use crate::ledger::Moment;
-use crate::message::Message;
+use crate::ledger::{Ending, Moment};
+use crate::message::{Envelope, Message};
+use crate::queue::lapse::Died;
+use crate::receipt::{Receipt, ReceiptRequest};
 use crate::record::Event;
 use crate::timers::Timer;
+use crate::undelivered::{Reason, Undelivered};
 
 /// How often a letter that must not be dropped looks for a queue again.
 const RETRY_MS: u64 = 1000;
@@ -21,7 +24,10 @@ impl Broker {
         let is_deleted = !self.state.queues.contains_key(&id);
         for done in 0..SLICE {
             let queue = self.state.holder(id).expect("the caller has found the queue");
-            let Some((message_id, fate)) = queue.contents.leaving().first() else {
+            let Some((message_id, fate)) = queue.next_leaving() else {
+                if queue.has_drained_ledger() {
+                    self.govern_queue(id);
+                }
                 self.state.remains.remove(&id);
                 return done;
             };
@@ -34,14 +40,21 @@ impl Broker {
             let Some(message) = message else { return done };
             // Taken now, so that the ledger has a death before its letter's arrival.
             let moment = Moment::next(&mut self.storage, self.now);
+            let first_letter = self.state.last_sequence + 1;
             let burial = match fate {
                 _ if self.is_flooded() => Burial::Congested,
-                Fate::Ended(_) => Burial::Done,
+                Fate::Ended(_) => Burial::Done(None),
+                Fate::Orphaned => self.keep_orphan(id, message_id, &message.envelope()),
                 Fate::Letter(reason) => self.bury(id, message_id, &message, reason, false),
                 Fate::GuardedLetter(reason) => self.bury(id, message_id, &message, reason, true),
             };
             match burial {
-                Burial::Done | Burial::Stray => self.report(id, message_id, &message, fate, moment),
+                Burial::Done(fallback) => {
+                    if matches!(fate.outcome(), Outcome::Died(_)) {
+                        self.await_late_ack(id, message_id, &message, first_letter, fallback);
+                    }
+                    self.report(id, message_id, &message, fate, moment);
+                }
                 Burial::Kept => {
                     let retry_at = self.now.plus_ms(RETRY_MS);
                     self.queue(id).retries_letter_at = retry_at;
@@ -64,27 +77,84 @@ impl Broker {
         self.storage.log.is_flooded() || self.storage.rows.is_congested()
     }
 
+    /// The message was waiting in a delayed exchange, or was a dead letter of a temporary queue.
+    fn keep_orphan(&mut self, id: QueueId, message_id: MessageId, message: &Envelope<'_>) -> Burial {
+        let queue = self.state.holder(id).expect("the caller has found the queue");
+        let (vhost, name) = (queue.definition.vhost, queue.definition.name.clone());
+        let why = match queue.holds_delays() {
+            true => Undelivered::at_exchange(Reason::ExchangeDeleted, &name),
+            false => {
+                Undelivered::at_queue(Reason::QueueDeleted, Origin::of(message).map_or(&name, |it| it.queue))
+            }
+        };
+        if message.persistent || message_id.is_stored() {
+            self.keep(vhost, message, &why);
+            self.guarantee_counts(id).sent_to_undelivered += 1;
+        }
+        Burial::Done(None)
+    }
+
+    /// If the message's last consumer may still ack it, notes what that ack will need.
+    fn await_late_ack(
+        &mut self,
+        id: QueueId,
+        message_id: MessageId,
+        message: &Message,
+        first_letter: u64,
+        fallback: Option<QueueId>,
+    ) {
+        let letters = first_letter..=self.state.last_sequence;
+        let Some(queue) = self.state.queues.get_mut(&id).filter(|it| it.lapsed.contains_key(&message_id))
+        else {
+            return;
+        };
+        let (envelope, attempts) = (message.envelope(), queue.contents.setback_count(message_id));
+        let died = Died {
+            message_id: queue.rules.ids.of(&envelope).as_deref().map(Into::into),
+            keys: queue.keys_of(&mut self.storage, message_id, &envelope),
+            receipt: ReceiptRequest::of(&envelope, message.arrival(), attempts),
+            queues: self.targets.iter().copied().filter(|_| !letters.is_empty()).chain(fallback).collect(),
+            letters,
+        };
+        queue.lapsed.entry(message_id).and_modify(|lapse| lapse.death = Some(Box::new(died)));
+    }
+
     fn report(&mut self, id: QueueId, message_id: MessageId, message: &Message, fate: Fate, moment: Moment) {
         let (queue, storage) = (self.state.holder(id).expect("a letter deletes no queue"), &mut self.storage);
         let (envelope, outcome) = (message.envelope(), fate.outcome());
-        if outcome == Outcome::Acked {
-            queue.open_window(storage, message_id, &envelope, self.now);
+        if outcome == Outcome::Acked
+            && queue.keeps_key(message_id)
+            && let Some(keys) = queue.keys_of(storage, message_id, &envelope)
+        {
+            queue.open_window(storage, message_id, &keys, self.now);
         }
+        let outstanding = queue.outstanding.as_mut().filter(|_| outcome == Outcome::SetAside);
+        let set_aside_in = outstanding.and_then(|it| it.set_aside_in.remove(&message_id));
         if let Some(ledger) = &mut queue.ledger {
-            ledger.left(storage, message_id, &envelope, fate, moment);
+            ledger.left(
+                storage,
+                message_id,
+                &envelope,
+                Ending { outcome, set_aside_in: set_aside_in.clone() },
+                moment,
+            );
         }
-        // A replayed message goes on, and reports its end where it does end.
-        let owes_receipt = envelope.owes_receipt && outcome != Outcome::Replayed;
+        // A replayed or retried message goes on, and reports its end where it does end.
+        let owes_receipt = envelope.owes_receipt && !matches!(outcome, Outcome::Replayed | Outcome::Retried);
         let attempts = owes_receipt.then(|| queue.attempts(message_id, outcome));
         queue.record(&mut storage.log, message_id, Event::SeenOff(fate));
         storage.bodies.release(message_id, envelope.body.len() as u32);
-
-        let Some(attempts) = attempts else { return };
-        let (vhost, name) =
-            (queue.definition.vhost, (!queue.holds_delays()).then(|| queue.definition.name.clone()));
-        let (outcome, published_at) = (outcome.name(), message.arrival());
-        let receipt = Receipt { queue: name.as_deref(), outcome, first: None, attempts, published_at };
-        let is_sent = self.send_receipt(vhost, &envelope, receipt);
-        self.guarantee_counts(id).count_receipt(is_sent);
+        let Some(request) = attempts.and_then(|it| ReceiptRequest::of(&envelope, message.arrival(), it))
+        else {
+            return;
+        };
+        let named = queue.rules.ids.of(&envelope);
+        let receipt = Receipt {
+            message_id: named.as_deref(),
+            outcome: outcome.name(),
+            set_aside_in: set_aside_in.as_deref(),
+            ..Receipt::default()
+        };
+        self.send_receipt_from(id, &request, receipt);
     }
 }

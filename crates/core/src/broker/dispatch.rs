@@ -1,7 +1,6 @@
 //! Taking messages from the head of a queue, for consumers and for `basic.get`.
 
 use leveret_amqp::method::{BasicDeliver, BasicGet, BasicGetEmpty, BasicGetOk};
-use leveret_amqp::{Properties, TableBuf, Value, WriteMethod};
 
 use super::client_memory::crowds_out;
 use super::firehose::TracedDelivery;
@@ -10,34 +9,33 @@ use super::work::Agenda;
 use super::{Broker, Handled, Refusal};
 use crate::connection::channel::Channel;
 use crate::connection::held::Delivery;
-use crate::connection::line::Line;
 use crate::connection::{Seat, Wait};
 use crate::fate::{DeathReason, Outcome};
 use crate::ids::{ChannelId, QueueId, Time};
 use crate::message::{Envelope, Message};
 use crate::name::Name;
-use crate::queue::Offer;
+use crate::queue::delivery::Receiver;
+
 use crate::queue::Queue;
 use crate::storage::Storage;
 use crate::timers::{Timer, Timers};
 
-const DELIVERY_COUNT: &str = "x-delivery-count";
 /// How many messages of one queue are dealt with before the next queue has its turn.
 pub(super) const SLICE: usize = 1024;
 
-/// A message that has failed says how often, if its header frame has room for that.
-#[inline]
-fn send(line: &mut Line<'_>, offer: &Offer, method: impl WriteMethod, envelope: &Envelope<'_>) {
-    if offer.failure_count == 0 {
-        return line.send_message(offer.stamp, method, envelope);
+/// Who gets the channel's latest delivery, of a message that the queue `alters`.
+fn receiver(
+    channel: &mut Channel,
+    at: ChannelId,
+    no_ack: bool,
+    queue: &Queue,
+    message: &Envelope<'_>,
+) -> Receiver {
+    if no_ack || !queue.stamps(message) {
+        return Receiver::Settled;
     }
-    let others = envelope.headers().entries().filter(|entry| entry.name != DELIVERY_COUNT.as_bytes());
-    let headers =
-        others.collect::<TableBuf>().with(DELIVERY_COUNT, Value::Integer(offer.failure_count.into()));
-    let counted =
-        Properties { headers: Some(headers.as_table()), ..Properties::trusted(envelope.properties) }.encode();
-    let properties = if line.fits_header(&counted) { &counted } else { envelope.properties };
-    line.send_message(offer.stamp, method, &Envelope { properties, ..*envelope });
+    channel.note_stamped(queue.definition.id);
+    Receiver::Holding(at, channel.last_delivery_tag)
 }
 
 #[inline]
@@ -142,7 +140,15 @@ impl Broker {
                 exchange: envelope.exchange,
                 routing_key: envelope.routing_key,
             };
-            send(&mut line, &offer, deliver, &envelope);
+            if queue.alters(&offer, &envelope) {
+                let to = receiver(channel, consumer.channel, consumer.no_ack, queue, &envelope);
+                let fits = |properties: &[u8]| line.fits_header(properties);
+                let properties =
+                    queue.delivered_properties(storage, place.id, message, offer.failure_count, to, fits);
+                line.send_message(offer.stamp, deliver, &Envelope { properties: &properties, ..envelope });
+            } else {
+                line.send_message(offer.stamp, deliver, &envelope);
+            }
             queue.counts.deliveries.count_consumed(consumer.no_ack, offer.redelivered);
             channel.deliveries.count_consumed(consumer.no_ack, offer.redelivered);
             if self.state.traced_vhosts > 0 {
@@ -224,7 +230,15 @@ impl Broker {
             routing_key: envelope.routing_key,
             message_count: wire_count(queue.contents.ready().count - 1),
         };
-        send(&mut self.clients.line(at), &offer, get_ok, &envelope);
+        let properties = queue.alters(&offer, &envelope).then(|| {
+            let (to, line) =
+                (receiver(self.clients.channel(at), at, get.no_ack, queue, &envelope), self.clients.line(at));
+            queue.delivered_properties(storage, place.id, message, offer.failure_count, to, |it| {
+                line.fits_header(it)
+            })
+        });
+        let properties = properties.as_deref().unwrap_or(envelope.properties);
+        self.clients.line(at).send_message(offer.stamp, get_ok, &Envelope { properties, ..envelope });
         queue.counts.deliveries.count_got(get.no_ack, offer.redelivered);
         self.clients.channel(at).deliveries.count_got(get.no_ack, offer.redelivered);
         if self.state.traced_vhosts > 0 {

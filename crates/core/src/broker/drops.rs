@@ -2,6 +2,7 @@
 
 use super::Broker;
 use crate::ids::{Time, VhostId};
+use crate::misspelling::Misspelling;
 use crate::name::Name;
 use crate::notice::{Dropped, Notice};
 use crate::timers::Timer;
@@ -36,6 +37,13 @@ impl Broker {
         } else {
             self.timers.fire_by(Timer::Drops, self.drops.quiet_until);
         }
+    }
+
+    pub(super) fn note_misspellings(&mut self, vhost: VhostId, name: Name, found: Vec<Misspelling>) {
+        let vhost = &self.state.vhosts[&vhost].definition.name;
+        let notice =
+            |misspelling| Notice::MisspeltArgument { vhost: vhost.clone(), name: name.clone(), misspelling };
+        self.notices.extend(found.into_iter().map(notice));
     }
 
     pub(super) fn log_drops(&mut self) {

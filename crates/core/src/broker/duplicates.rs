@@ -5,11 +5,13 @@ use leveret_amqp::{Command, Method, Properties, TableBuf};
 use super::Broker;
 use super::enqueue::Prospect;
 use super::publish;
-use super::receipts::Receipt;
 use crate::connection::Wait;
-use crate::ids::ConnectionId;
+use crate::ids::{ConnectionId, ExchangeId};
 use crate::lookups::KeyLookup;
 use crate::message::Envelope;
+use crate::queue::deduplication::Duplicate;
+use crate::receipt::{Receipt, ReceiptRequest};
+use crate::undelivered::{Origin, Reason, Undelivered};
 
 impl Broker {
     /// As `prospect`, once the queues that hold the message's key have moved from `targets` to
@@ -28,7 +30,7 @@ impl Broker {
 
     /// Returns false if some answer is still to come.
     pub(super) fn screen(&mut self, envelope: &Envelope<'_>) -> bool {
-        let mut is_known = true;
+        let (mut is_known, mut own_checksum) = (true, None);
         self.targets.retain(|id| {
             let queue = &self.state.queues[id];
             let Some(key) = queue.key_of(&self.storage, envelope) else { return true };
@@ -38,28 +40,50 @@ impl Broker {
                 is_known &= on_disk.is_some();
                 queue.first_copy(on_disk?, self.now)
             });
-            self.duplicates.extend(first.map(|first| (*id, first)));
-            first.is_none()
+            let Some((first, owner)) = first else { return true };
+            let differs =
+                |checksum| checksum != *own_checksum.get_or_insert_with(|| crc32fast::hash(envelope.body));
+            let body_differs = owner.checksum.is_some_and(differs);
+            self.duplicates.push((*id, Duplicate { first, original: owner.sequence, body_differs }));
+            false
         });
         is_known
     }
 
-    /// Accounts for the queues in `duplicates`.
-    pub(super) fn drop_duplicates(&mut self, envelope: &Envelope<'_>) {
-        while let Some((id, first)) = self.duplicates.pop() {
+    /// Accounts for the queues in `duplicates`. A message with another body than the first is kept as
+    /// undelivered, once for all of them. Returns whether it was.
+    pub(super) fn drop_duplicates(&mut self, envelope: &Envelope<'_>) -> bool {
+        if let Some(&(queue, _)) =
+            self.duplicates.first().filter(|_| envelope.is_stamped && self.targets.is_empty())
+        {
+            self.note_duplicate_copy(envelope, queue);
+        }
+        let (mut conflicts, mut vhost) = (Vec::new(), None);
+        while let Some((id, duplicate)) = self.duplicates.pop() {
             let queue = self.state.queues.get_mut(&id).expect("routing finds only queues that exist");
             queue.counts.guarantees.duplicates += 1;
-            if let Some(ledger) = &mut queue.ledger {
-                ledger.duplicate(&mut self.storage, envelope, first, self.now);
+            if duplicate.body_differs && (envelope.persistent || queue.stores(envelope)) {
+                queue.counts.guarantees.sent_to_undelivered += 1;
+                conflicts.push(queue.definition.name.clone());
+                vhost = Some(queue.definition.vhost);
             }
-            if envelope.owes_receipt {
-                let (vhost, name) = (queue.definition.vhost, queue.definition.name.clone());
-                let (queue, first, published_at) = (Some(&name[..]), Some(first), self.now);
-                let receipt = Receipt { queue, outcome: "duplicate", first, attempts: 0, published_at };
-                let is_sent = self.send_receipt(vhost, envelope, receipt);
-                self.queue(id).counts.guarantees.count_receipt(is_sent);
+            if let Some(ledger) = &mut queue.ledger {
+                ledger.duplicate(&mut self.storage, envelope, duplicate, self.now);
+            }
+            if let Some(request) = ReceiptRequest::of(envelope, self.now, 0) {
+                let (message_id, duplicate) = (queue.rules.ids.of(envelope), Some(duplicate));
+                let message_id = message_id.as_deref();
+                let receipt = Receipt { message_id, outcome: "duplicate", duplicate, ..Receipt::default() };
+                self.send_receipt_from(id, &request, receipt);
             }
         }
+        let Some(vhost) = vhost else { return false };
+        self.keep(
+            vhost,
+            envelope,
+            &Undelivered { reason: Reason::Duplicate, origin: Origin::Queues(conflicts) },
+        );
+        true
     }
 
     /// Asks for the key of a publish behind one that waits, so that one lookup serves them all. Returns
@@ -76,22 +100,23 @@ impl Broker {
         let Some(exchange) = self.find_exchange(self.clients.connections[&id].vhost, publish.exchange) else {
             return true;
         };
-        let notes = Properties::trusted(content.properties)
-            .headers
-            .and_then(|headers| publish::more_keys(headers).ok()?);
-        let envelope = Envelope {
-            routing_key: publish.routing_key,
-            properties: content.properties,
-            notes: notes.as_ref().map(TableBuf::as_table).unwrap_or_default(),
-            ..Envelope::default()
-        };
-        self.route(exchange, &envelope);
+        let properties = Properties::trusted(content.properties);
+        let notes = properties.headers.and_then(|headers| publish::more_keys(headers).ok()?);
+        if let Ok(envelope) = publish::envelope(publish, content, &properties) {
+            let notes = notes.as_ref().map(TableBuf::as_table).unwrap_or_default();
+            self.ask_for_keys(exchange, &Envelope { notes, ..envelope });
+        }
+        true
+    }
+
+    /// Routes the message, and asks the index for its key in each of its queues.
+    pub(super) fn ask_for_keys(&mut self, exchange: ExchangeId, envelope: &Envelope<'_>) {
+        self.route(exchange, envelope);
         for target in &self.targets {
-            if let Some(key) = self.state.queues[target].key_of(&self.storage, &envelope) {
+            if let Some(key) = self.state.queues[target].key_of(&self.storage, envelope) {
                 self.storage.lookups.claim(key);
             }
         }
-        true
     }
 
     /// `looked_up` must follow.
@@ -102,6 +127,7 @@ impl Broker {
     pub fn looked_up(&mut self, lookup: KeyLookup) {
         self.storage.lookups.answer(lookup, self.now);
         self.clients.resume(|_, wait| wait == Wait::Key);
+        self.revisit_stalled();
     }
 
     /// Whether so many rows are in memory that a checkpoint is due.

@@ -69,13 +69,6 @@ impl Broker {
                 && (self.is_congested(true) || self.is_flooded()))
     }
 
-    /// As `route`, to this queue alone.
-    pub(super) fn aim_at(&mut self, queue: QueueId) {
-        self.duplicates.clear();
-        self.targets.clear();
-        self.targets.push(queue);
-    }
-
     #[inline]
     pub(super) fn enqueue(&mut self, envelope: &Envelope<'_>, stored: bool, limits: Limits) {
         let targets = std::mem::take(&mut self.targets);
@@ -88,9 +81,24 @@ impl Broker {
         self.enqueue_in(&[queue], envelope, self.state.queues[&queue].stores(envelope), Limits::Checked);
     }
 
-    /// Makes one arrival of the message in these queues, except in those that are full.
     #[inline]
     fn enqueue_in(&mut self, targets: &[QueueId], envelope: &Envelope<'_>, stored: bool, limits: Limits) {
+        if envelope.is_stamped {
+            self.enqueue_copy(targets, envelope, stored, limits);
+        } else {
+            self.add_to_queues(targets, envelope, stored, limits);
+        }
+    }
+
+    /// Makes one arrival of the message in these queues, except in those that are full.
+    #[inline]
+    pub(super) fn add_to_queues(
+        &mut self,
+        targets: &[QueueId],
+        envelope: &Envelope<'_>,
+        stored: bool,
+        limits: Limits,
+    ) {
         let (id, mut holders) = (MessageId::new(self.state.last_sequence + 1, stored), 0);
         for target in targets {
             let queue = self.state.queues.get_mut(target).expect("routing finds only queues that exist");
@@ -111,7 +119,10 @@ impl Broker {
         }
         if holders > 0 {
             self.state.last_sequence = id.sequence();
-            let message = self.storage.bodies.insert(id, envelope, self.now, holders);
+            let multiplied = (holders > 1)
+                .then(|| Envelope { copies_log2: envelope.copies_log2_in(holders as usize), ..*envelope });
+            let message =
+                self.storage.bodies.insert(id, multiplied.as_ref().unwrap_or(envelope), self.now, holders);
             if stored {
                 self.storage.log.write_message(id, message.clone());
             }

@@ -11,6 +11,7 @@ use crate::accounts::Access;
 use crate::arguments::{self, check_same};
 use crate::definitions::{ExchangeDefinition, ExchangeKind};
 use crate::ids::{ChannelId, ExchangeId};
+use crate::misspelling::Misspelling;
 use crate::name::text;
 use crate::record::Change;
 use crate::routing::consistent_hash;
@@ -73,6 +74,11 @@ impl Broker {
             ExchangeDefinition { id, vhost, name, kind, durable, auto_delete, internal, arguments };
         self.commit(Change::ExchangeDeclared(definition));
         self.govern_exchange(id);
+        self.note_misspellings(
+            vhost,
+            self.state.exchanges[&id].definition.name.clone(),
+            Misspelling::in_exchange(declare.arguments),
+        );
         if kind == ExchangeKind::Delayed {
             self.add_holder(id);
         }

@@ -107,12 +107,12 @@ impl Broker {
             ..Envelope::default()
         };
         // A delivery can happen in the middle of a publish, whose targets must outlast this.
-        let targets = std::mem::take(&mut self.targets);
+        let routed = (std::mem::take(&mut self.targets), std::mem::take(&mut self.duplicates));
         self.route(exchange, &copy);
         let stored = self.any_target_stores(&copy);
         if !self.is_congested(stored) && self.fits_frame(&properties) {
             self.enqueue(&copy, stored, Limits::Apply);
         }
-        self.targets = targets;
+        (self.targets, self.duplicates) = routed;
     }
 }

@@ -10,6 +10,7 @@ use crate::ids::{BatchNumber, ChannelId, ConsumerId, Map, Time};
 use crate::message::Envelope;
 use crate::name::text;
 use crate::queue::Queue;
+use crate::queue::lapse::Lapse;
 use crate::queue::retry::Setback;
 use crate::timers::Timer;
 
@@ -129,7 +130,7 @@ impl Broker {
                     Setback::TimedOut,
                     self.now,
                 );
-                queue.lapsed.insert(delivery.place.id, (at, delivery.tag));
+                queue.lapsed.insert(delivery.place.id, Lapse { delivery: (at, delivery.tag), death: None });
                 self.agenda.add(queue);
             } else {
                 fatal.push(*delivery);

@@ -12,6 +12,7 @@ mod commands;
 mod confirms;
 mod connections;
 mod consume;
+mod copies;
 mod dead_letter;
 mod death;
 mod delays;
@@ -24,6 +25,7 @@ mod exchanges;
 mod expiry;
 mod firehose;
 mod handshake;
+mod late_acks;
 mod leases;
 mod paging;
 mod publish;
@@ -36,6 +38,7 @@ mod settle;
 mod start;
 mod time_shift;
 mod transaction;
+mod undelivered;
 mod work;
 
 use std::cell::RefCell;
@@ -57,13 +60,14 @@ use crate::connection::held::Delivery;
 use crate::connection::{Clients, Wait};
 use crate::counts::NodeCounts;
 use crate::gate::Output;
-use crate::ids::{BatchNumber, ChannelId, ConnectionId, Map, QueueId, Time};
+use crate::ids::{BatchNumber, ChannelId, ConnectionId, Map, MessageId, QueueId, Set, Time};
 use crate::log::{Batch, Urgency};
 use crate::logins::Logins;
 use crate::name::Name;
 use crate::notice::Notice;
-use crate::queue::deduplication::FirstCopy;
+use crate::queue::deduplication::Duplicate;
 use crate::random::Random;
+use crate::receipt;
 use crate::record::{Change, Spared};
 use crate::routing::Router;
 use crate::settings::Settings;
@@ -104,6 +108,8 @@ pub struct Broker {
     alarm: Option<String>,
     notices: Vec<Notice>,
     drops: Drops,
+    /// The messages that have lately been kept as undelivered, for having too many copies.
+    kept_for_copies: Set<MessageId>,
     started_at: Time,
     counts: NodeCounts,
     arrivals: Arrivals,
@@ -112,9 +118,9 @@ pub struct Broker {
     // These hold nothing between commands. They are kept for their buffers.
     router: Router,
     targets: Vec<QueueId>,
-    duplicates: Vec<(QueueId, FirstCopy)>,
+    duplicates: Vec<(QueueId, Duplicate)>,
     settled: Vec<Delivery>,
-    receipt_writer: receipts::Writer,
+    receipt_writer: receipt::Writer,
     traced_deliveries: Vec<TracedDelivery>,
 }
 

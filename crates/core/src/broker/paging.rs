@@ -42,6 +42,9 @@ fn lacking(queue: &Queue, bodies: &Bodies, now: Time, count: usize) -> Vec<Messa
         }
     }
     ids.extend(queue.sought.iter().copied().filter(is_absent).take(count));
+    let given_up =
+        queue.given_up.iter().copied().take(count).filter(|id| contents.leaving().fate_of(*id).is_some());
+    ids.extend(given_up.take_while(is_absent));
     ids.extend(contents.leaving().ids().take_while(is_absent).take(count));
     if queue.must_drop_head() && queue.groups.is_some() {
         ids.extend(

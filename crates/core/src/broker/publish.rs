@@ -5,7 +5,6 @@ use leveret_amqp::{ArrayBuf, Content, Exception, Properties, ReplyCode, Table, T
 
 use super::enqueue::Limits;
 use super::leases::LEASE_EXCHANGE;
-use super::receipts::{self, Receipt};
 use super::{Broker, Handled, Refusal, reply_to};
 use crate::arguments::MAX_TTL_MS;
 use crate::connection::Wait;
@@ -13,14 +12,36 @@ use crate::connection::channel::Assurance;
 use crate::fate::Outcome;
 use crate::ids::{BatchNumber, ChannelId, ExchangeId, VhostId};
 use crate::interceptors::intercept;
-use crate::message::{Envelope, MORE_KEYS};
+use crate::message::{Envelope, MORE_KEYS, STAMPS};
 use crate::name::text;
 use crate::notice::Dropped;
+use crate::receipt::{self, Receipt, ReceiptRequest};
+use crate::routing::unroutable::OnUnroutable;
+use crate::stamp;
+use crate::undelivered::{Reason, Undelivered};
 
 pub(super) const CC: &str = "CC";
 const BCC: &str = "BCC";
 
-fn parse_expiration(expiration: &[u8]) -> Result<u64, Exception> {
+/// How a publisher hears that its message reached no queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum IfUnroutable {
+    Return,
+    Nack,
+    /// It does not.
+    Silence,
+}
+
+/// Where a routed message has gone.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Placed {
+    /// The queues and requesters that it has reached, with the queues that had its key.
+    pub takers: usize,
+    pub duplicates: usize,
+    pub is_kept_as_undelivered: bool,
+}
+
+pub(super) fn parse_expiration(expiration: &[u8]) -> Result<u64, Exception> {
     let expiration = text(expiration);
     let unsigned = expiration.strip_prefix(['+', '-']).unwrap_or(&expiration);
     let leftover = unsigned.trim_start_matches(|letter: char| letter.is_ascii_digit());
@@ -66,8 +87,10 @@ pub(super) fn envelope<'a>(
         ttl_ms: properties.expiration.map(parse_expiration).transpose()?,
         priority: properties.priority.unwrap_or(0),
         persistent: properties.delivery_mode == Some(Properties::PERSISTENT),
-        owes_receipt: properties.headers.map(receipts::address).transpose()?.flatten().is_some(),
+        owes_receipt: properties.headers.map(receipt::address).transpose()?.flatten().is_some(),
         is_receipt: false,
+        is_stamped: properties.headers.is_some_and(|headers| headers.get(stamp::HEADER).is_some()),
+        copies_log2: 0,
     })
 }
 
@@ -87,6 +110,7 @@ impl Broker {
         publish: BasicPublish<'_>,
         content: Content<'_>,
         assurance: Assurance,
+        may_be_copy: bool,
     ) -> Handled {
         if publish.immediate {
             return Err(ReplyCode::NotImplemented.because("immediate=true").into());
@@ -103,19 +127,24 @@ impl Broker {
         }
         let envelope = envelope(publish, content, &properties)?;
         if envelope.owes_receipt {
-            self.clear_publish(at, b"", receipts::address_of(&envelope))?;
+            self.clear_publish(at, b"", receipt::address_of(&envelope))?;
         }
         let notes = properties.headers.map(more_keys).transpose()?.flatten();
         let asks_for_reply = properties.reply_to == Some(reply_to::PSEUDO_QUEUE.as_bytes());
-        if notes.is_none() && !asks_for_reply && !self.settings.interceptors.any() {
+
+        let stamps = may_be_copy.then(|| self.stamps_of_held_original(at, &envelope)).flatten();
+        if notes.is_none() && !asks_for_reply && stamps.is_none() && !self.settings.interceptors.any() {
             return self.accept(at, exchange, &envelope, publish.mandatory, assurance);
         }
 
         let address = asks_for_reply.then(|| self.reply_address(at)).transpose()?;
         let properties = Properties { reply_to: address.as_deref().or(properties.reply_to), ..properties };
-        let (properties, notes) = (without_blind_copies(properties), notes.unwrap_or_default());
+
+        let (properties, mut notes) = (without_blind_copies(properties), notes.unwrap_or_default());
+        stamps.iter().for_each(|stamps| notes.push(STAMPS, Value::text(stamps)));
         let properties = intercept(properties, &self.settings, self.now);
-        let envelope = Envelope { properties: &properties, notes: notes.as_table(), ..envelope };
+        let is_stamped = envelope.is_stamped || stamps.is_some();
+        let envelope = Envelope { properties: &properties, notes: notes.as_table(), is_stamped, ..envelope };
         self.accept(at, exchange, &envelope, publish.mandatory, assurance)
     }
 
@@ -146,28 +175,44 @@ impl Broker {
         if assurance == Assurance::Commit {
             return self.stage_publish(at, envelope, mandatory);
         }
-        if envelope.owes_receipt && self.lacks_receipt_queue(self.vhost_of(at), envelope) {
+        // Without confirms nobody would hear of a refusal, so it is the receipt that ends as undelivered.
+        if envelope.owes_receipt
+            && assurance == Assurance::Confirm
+            && self.lacks_receipt_queue(self.vhost_of(at), envelope)
+        {
             self.refuse_without_receipt_queue(at, envelope, mandatory);
             return Ok(());
         }
         self.route(exchange, envelope);
         let prospect = self.screened_prospect(envelope).ok_or(Refusal::Wait(Wait::Key))?;
-        if self.must_wait(prospect, envelope) {
+        let is_unroutable = self.targets.is_empty() && self.duplicates.is_empty();
+        let nacks = is_unroutable
+            && assurance == Assurance::Confirm
+            && self.on_unroutable(exchange) == OnUnroutable::Nack;
+        if self.must_wait(prospect, envelope) || (is_unroutable && self.is_congested(envelope.persistent)) {
             return Err(Refusal::Wait(Wait::Capacity));
         }
-        // The ack of a duplicate vouches for the first copy.
-        let reports_on_disk = prospect.stored || envelope.owes_receipt || !self.duplicates.is_empty();
-        let takers = self.place(at, exchange, envelope, mandatory, prospect.stored, Limits::Apply);
+        let if_unroutable = match (mandatory, nacks) {
+            (true, _) => IfUnroutable::Return,
+            (false, true) => IfUnroutable::Nack,
+            (false, false) => IfUnroutable::Silence,
+        };
+        let placed = self.place(at, exchange, envelope, if_unroutable, prospect.stored, Limits::Apply);
         if assurance == Assurance::Confirm {
+            // The ack of a duplicate vouches for the first copy.
+            let reports_on_disk = prospect.stored
+                || envelope.owes_receipt
+                || placed.duplicates > 0
+                || placed.is_kept_as_undelivered;
             let stamp = if reports_on_disk { self.storage.log.await_all() } else { BatchNumber::default() };
-            self.confirm(at, !prospect.refused && (takers > 0 || !self.nacks_unroutable(exchange)), stamp);
+            self.confirm(at, !prospect.refused && (placed.takers > 0 || !nacks), stamp);
         }
         Ok(())
     }
 
     #[cold]
     fn refuse_without_receipt_queue(&mut self, at: ChannelId, envelope: &Envelope<'_>, mandatory: bool) {
-        self.note_drop(self.vhost_of(at), Dropped::Publish, receipts::address_of(envelope), 1);
+        self.note_drop(self.vhost_of(at), Dropped::Publish, receipt::address_of(envelope), 1);
         let publishes = &mut self.clients.channel(at).publishes;
         publishes.received += 1;
         publishes.without_receipt_queue += 1;
@@ -177,8 +222,8 @@ impl Broker {
         self.confirm(at, false, BatchNumber::default());
     }
 
-    pub(super) fn nacks_unroutable(&self, exchange: ExchangeId) -> bool {
-        self.state.exchanges[&exchange].nacks_unroutable.unwrap_or(self.settings.nacks_unroutable)
+    pub(super) fn on_unroutable(&self, exchange: ExchangeId) -> OnUnroutable {
+        self.state.exchanges[&exchange].on_unroutable.unwrap_or(self.settings.on_unroutable)
     }
 
     pub(super) fn note_unroutable(&mut self, exchange: ExchangeId, envelope: &Envelope<'_>) {
@@ -187,26 +232,26 @@ impl Broker {
     }
 
     /// Gives a client's routed message to its queues, to a waiting requester, or back to the client.
-    /// Returns what `hand_over` does.
     #[inline]
     pub(super) fn place(
         &mut self,
         at: ChannelId,
         exchange: ExchangeId,
         envelope: &Envelope<'_>,
-        mandatory: bool,
+        if_unroutable: IfUnroutable,
         stored: bool,
         limits: Limits,
-    ) -> usize {
-        let takers = self.hand_over(exchange, envelope, stored, limits);
-        self.clients.channel(at).publishes.count(takers, mandatory);
+    ) -> Placed {
+        let placed = self.hand_over(exchange, envelope, if_unroutable, stored, limits);
+        let is_mandatory = if_unroutable == IfUnroutable::Return;
+        self.clients.channel(at).publishes.count(placed.takers, is_mandatory);
         if self.state.traced_vhosts > 0 {
             self.trace_publish(&self.caller(at), at.number, envelope);
         }
-        if takers == 0 && mandatory {
+        if placed.takers == 0 && is_mandatory {
             self.give_back(at, envelope);
         }
-        takers
+        placed
     }
 
     #[cold]
@@ -220,15 +265,15 @@ impl Broker {
         self.clients.line(at).send_message(BatchNumber::default(), returned, envelope);
     }
 
-    /// Returns the number of queues and requesters that the routed message has reached.
     #[inline]
     pub(super) fn hand_over(
         &mut self,
         id: ExchangeId,
         envelope: &Envelope<'_>,
+        if_unroutable: IfUnroutable,
         stored: bool,
         limits: Limits,
-    ) -> usize {
+    ) -> Placed {
         let exchange = self.state.exchanges.get_mut(&id).expect("the exchange has just been found");
         exchange.counts.published_in += 1;
         exchange.counts.published_out += self.targets.len() as u64;
@@ -236,25 +281,35 @@ impl Broker {
         self.counts.message_size_bytes.observe(envelope.body.len() as u64, 1);
         let replied = reply_to::is_reply(envelope) && self.deliver_reply(vhost, envelope);
         self.enqueue(envelope, stored, limits);
-        let takers = self.targets.len() + self.duplicates.len() + usize::from(replied);
-        if takers == 0 {
-            self.report_unroutable(vhost, id, envelope);
-        } else if !self.duplicates.is_empty() {
-            self.drop_duplicates(envelope);
-        }
-        takers
+        let duplicates = self.duplicates.len();
+        let takers = self.targets.len() + duplicates + usize::from(replied);
+        let is_kept_as_undelivered = match takers {
+            0 => self.end_unroutable(vhost, id, envelope, if_unroutable),
+            _ => duplicates > 0 && self.drop_duplicates(envelope),
+        };
+        Placed { takers, duplicates, is_kept_as_undelivered }
     }
 
+    /// Returns whether the message is kept as undelivered.
     #[cold]
-    fn report_unroutable(&mut self, vhost: VhostId, exchange: ExchangeId, envelope: &Envelope<'_>) {
+    fn end_unroutable(
+        &mut self,
+        vhost: VhostId,
+        exchange: ExchangeId,
+        envelope: &Envelope<'_>,
+        told: IfUnroutable,
+    ) -> bool {
         self.note_unroutable(exchange, envelope);
-        if envelope.owes_receipt {
-            let outcome = Outcome::Unroutable.name();
-            self.send_receipt(
-                vhost,
-                envelope,
-                Receipt { queue: None, outcome, first: None, attempts: 0, published_at: self.now },
-            );
+        let is_kept = envelope.persistent
+            && told == IfUnroutable::Silence
+            && self.on_unroutable(exchange) != OnUnroutable::Drop;
+        if is_kept {
+            self.keep(vhost, envelope, &Undelivered::at_exchange(Reason::Unroutable, envelope.exchange));
         }
+        if let Some(request) = ReceiptRequest::of(envelope, self.now, 0) {
+            let (message_id, outcome) = (envelope.message_id(), Outcome::Unroutable.name());
+            self.send_receipt(vhost, &request, Receipt { message_id, outcome, ..Receipt::default() });
+        }
+        is_kept
     }
 }

@@ -13,6 +13,7 @@ use crate::arguments::{self, check_same};
 use crate::counts::GuaranteeCounts;
 use crate::definitions::{QueueDefinition, QueueType, Role};
 use crate::ids::{ChannelId, QueueId, VhostId};
+use crate::misspelling::Misspelling;
 use crate::queue::{Queue, rules};
 use crate::record::Change;
 use crate::specs::{Conditions, Put};
@@ -62,7 +63,7 @@ impl Broker {
         let caller = self.caller(at);
         let id = if declare.passive {
             let name = self.queue_name(at, declare.queue)?;
-            self.existing_queue(&caller, &name)?
+            self.existing_or_undelivered(&caller, &name)?
         } else {
             self.declare_queue(&caller, declare)?.0
         };
@@ -150,6 +151,11 @@ impl Broker {
         self.commit(Change::QueueDeclared(definition));
         self.govern_queue(id);
         self.counts.churn.queues_created += 1;
+        self.note_misspellings(
+            vhost,
+            self.state.queues[&id].definition.name.clone(),
+            Misspelling::in_queue(declare.arguments),
+        );
         if let Some(owner) = caller.connection.filter(|_| exclusive) {
             self.queue(id).owner = Some(owner);
             self.clients.connection(owner).exclusive_queues.insert(id);
@@ -166,8 +172,7 @@ impl Broker {
 
     /// Returns the number of messages that went.
     pub(super) fn purge_queue(&mut self, caller: &Caller, name: &[u8]) -> Result<u64, Exception> {
-        self.permit_queue(caller, Access::Read, name)?;
-        let id = self.existing_queue(caller, name)?;
+        let id = self.queue_to_read(caller, name)?;
         Ok(self.purge_messages(id))
     }
 
@@ -213,6 +218,23 @@ impl Broker {
 
     /// Deliveries from it stay with their channels, and settling them does nothing.
     pub(super) fn delete_queue(&mut self, id: QueueId) {
+        self.delete_with_refuges(id, false);
+    }
+
+    /// For a queue that nobody has asked to delete. Its persistent messages are kept as undelivered.
+    pub(super) fn delete_queue_and_keep_messages(&mut self, id: QueueId) {
+        self.delete_with_refuges(id, true);
+    }
+
+    fn delete_with_refuges(&mut self, id: QueueId, keeps_messages: bool) {
+        let mut pending = vec![(id, keeps_messages)];
+        while let Some((id, keeps_messages)) = pending.pop() {
+            pending.extend(self.temporary_refuges(id).into_iter().map(|refuge| (refuge, true)));
+            self.delete_one_queue(id, keeps_messages);
+        }
+    }
+
+    fn delete_one_queue(&mut self, id: QueueId, keeps_messages: bool) {
         let queue = self.queue(id);
         let (rota, owner) = (std::mem::take(&mut queue.rota), queue.owner);
         let sources = queue.bound_by.iter().map(|binding| binding.source).collect();
@@ -220,9 +242,9 @@ impl Broker {
         self.vhost_mut(vhost).past_traffic.by_queue_type[kind as usize] += counts;
         self.counts.churn.queues_deleted += 1;
         let queue = self.state.queues.get_mut(&id).expect("the queue has just been found");
-        if queue.reports_departures() {
+        if keeps_messages || queue.reports_departures() {
             queue.write_off_deliveries(&mut self.storage.log);
-            self.commit(Change::Abandoned(id));
+            self.commit(Change::Abandoned(id, keeps_messages));
         }
         self.commit(Change::QueueDeleted(id));
         self.revisit(id);

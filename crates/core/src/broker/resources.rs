@@ -6,7 +6,7 @@ use leveret_amqp::{Exception, ReplyCode};
 
 use super::Broker;
 use super::access::Caller;
-use crate::accounts::Access;
+
 use crate::ids::{ChannelId, ExchangeId, QueueId, VhostId};
 use crate::name::{Name, text};
 use crate::state::Vhost;
@@ -111,8 +111,7 @@ impl Broker {
     /// The queue that a channel names in order to take messages from it.
     pub(super) fn readable_queue(&mut self, at: ChannelId, name: &[u8]) -> Result<QueueId, Exception> {
         let (caller, name) = (self.caller(at), self.queue_name(at, name)?);
-        self.permit_queue(&caller, Access::Read, &name)?;
-        self.existing_queue(&caller, &name)
+        self.queue_to_read(&caller, &name)
     }
 
     /// An empty name means the queue that the channel declared last.

@@ -8,6 +8,7 @@ use crate::connection::channel::{Mode, Turn, Verdict};
 use crate::connection::held::Delivery;
 use crate::fate::{DeathReason, Outcome};
 use crate::ids::ChannelId;
+use crate::queue::lapse::LateAnswer;
 use crate::queue::retry::Setback;
 
 impl Broker {
@@ -51,15 +52,30 @@ impl Broker {
     /// The deliveries have been taken from the channel's held ones.
     #[inline]
     pub(super) fn settle(&mut self, at: ChannelId, deliveries: &[Delivery], verdict: Verdict) {
-        let mut from_consumers = 0;
+        let (mut from_consumers, mut finished_late) = (0, Vec::new());
         for run in deliveries.chunk_by(|one, next| (one.queue, one.consumer) == (next.queue, next.consumer)) {
             if let Some(queue) = self.state.queues.get_mut(&run[0].queue) {
                 for &Delivery { tag, place, size, is_late, .. } in run {
-                    if is_late && !queue.end_lapse(&mut self.storage.log, place.id, (at, tag), verdict) {
-                        continue;
+                    let copied = queue.outstanding.as_mut().and_then(|it| it.settle(place.id, at, tag));
+                    if is_late {
+                        match queue.end_lapse(&mut self.storage.log, place.id, (at, tag), verdict) {
+                            LateAnswer::Settles => {}
+                            LateAnswer::Nothing => continue,
+                            LateAnswer::Finishes(died) => {
+                                finished_late.extend(copied.is_none().then_some((
+                                    run[0].queue,
+                                    place.id,
+                                    died,
+                                )));
+                                continue;
+                            }
+                        }
                     }
                     match verdict {
-                        Verdict::Ack => queue.remove(&mut self.storage, place, size, Outcome::Acked),
+                        Verdict::Ack => match copied {
+                            None => queue.remove(&mut self.storage, place, size, Outcome::Acked),
+                            Some(copied) => queue.remove_copied(&mut self.storage, place, size, copied),
+                        },
                         Verdict::Requeue(setback) => {
                             queue.take_back(&mut self.storage, place, size, setback, self.now)
                         }
@@ -84,6 +100,9 @@ impl Broker {
                     self.line_up(id);
                 }
             }
+        }
+        for (queue, id, died) in finished_late {
+            self.finish_late(queue, id, *died);
         }
         let channel = self.clients.channel(at);
         channel.held_by_consumers -= from_consumers;

@@ -31,6 +31,9 @@ impl Broker {
         }
         broker.storage.salt = Salt(salt.0, salt.1);
         broker.apply_policies(|_| true);
+        for vhost in broker.state.vhost_names.values().copied().collect::<Vec<_>>() {
+            broker.provide_undelivered(vhost);
+        }
         broker.wake_queues();
         if id.is_empty() {
             id = broker.random.name("leveret-cluster-id-").to_string();
@@ -40,6 +43,8 @@ impl Broker {
         let first_leader = broker.settings.is_clustered.then(|| broker.settings.node_name.clone());
         let name = broker.settings.cluster_name.clone().or(name).or(first_leader);
         broker.commit(Change::ClusterSet(Cluster { id, name, salt, imported_files }));
+
+        broker.delete_orphaned_refuges();
         if let Some(furnishing) = broker.settings.furnishing.clone().filter(|_| broker.state.last_object == 0)
         {
             broker.furnish(furnishing).expect("the names in a furnishing are checked with the configuration");
@@ -50,9 +55,18 @@ impl Broker {
     pub(super) fn new(state: State, rows: Rows, settings: Settings, now: Time, seed: Seed) -> Self {
         let log = Log::new(MessageId::new(state.last_sequence, true));
         let (bodies, mut random) = (Bodies::new(settings.message_memory_bytes), Random::new(seed));
-        let (lookups, salt, ledger_events) = Default::default();
+        let (lookups, checksums, salt, ledger_events) = Default::default();
         Self {
-            storage: Storage { log, bodies, rows, lookups, salt, run: random.number(), ledger_events },
+            storage: Storage {
+                log,
+                bodies,
+                rows,
+                lookups,
+                checksums,
+                salt,
+                run: random.number(),
+                ledger_events,
+            },
             random,
             settings,
             now,
@@ -67,6 +81,7 @@ impl Broker {
             targets: Vec::new(),
             duplicates: Vec::new(),
             drops: Default::default(),
+            kept_for_copies: Default::default(),
             settled: Vec::new(),
             receipt_writer: Default::default(),
             traced_deliveries: Vec::new(),

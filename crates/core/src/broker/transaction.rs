@@ -6,13 +6,16 @@ use leveret_amqp::method::{TxCommitOk, TxRollbackOk, TxSelectOk};
 use leveret_amqp::{Exception, ReplyCode};
 
 use super::enqueue::Limits;
+use super::publish::IfUnroutable;
 use super::resources::Resource;
-use super::{Broker, Handled, Refusal, receipts, reply_to};
+use super::{Broker, Handled, Refusal, reply_to};
 use crate::connection::Wait;
 use crate::connection::channel::{Mode, Transaction, Verdict};
 use crate::ids::{ChannelId, ExchangeId, Map, QueueId, Set};
 use crate::message::{Envelope, Message};
 use crate::name::text;
+use crate::receipt;
+use crate::routing::unroutable::OnUnroutable;
 
 /// A transaction may hold this much, and no more than half of the clients' memory, since a commit copies it.
 /// A single message is always allowed.
@@ -86,7 +89,8 @@ impl Broker {
             self.route(exchange, &envelope);
             assert!(self.screen(&envelope), "the check has had every key looked up");
             let stored = self.any_target_stores(&envelope);
-            self.place(at, exchange, &envelope, mandatory, stored, Limits::Checked);
+            let if_unroutable = if mandatory { IfUnroutable::Return } else { IfUnroutable::Silence };
+            self.place(at, exchange, &envelope, if_unroutable, stored, Limits::Checked);
         }
         for (delivery, verdict) in settlements {
             self.settle(at, &[delivery], verdict);
@@ -111,12 +115,15 @@ impl Broker {
             exchanges.push(exchange);
             if self.lacks_receipt_queue(vhost, &envelope) {
                 return Err(failed(
-                    self.queue_resource(vhost, receipts::address_of(&envelope)),
+                    self.queue_resource(vhost, receipt::address_of(&envelope)),
                     "is named for a receipt and does not exist",
                 ));
             }
             self.route(exchange, &envelope);
-            if self.targets.is_empty() && self.nacks_unroutable(exchange) && !reply_to::is_reply(&envelope) {
+            if self.targets.is_empty()
+                && self.on_unroutable(exchange) == OnUnroutable::Nack
+                && !reply_to::is_reply(&envelope)
+            {
                 let condition = format!("has no route for '{}'", text(envelope.routing_key));
                 return Err(failed(self.exchange_resource(vhost, envelope.exchange), &condition));
             }

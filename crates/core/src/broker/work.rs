@@ -25,7 +25,7 @@ pub(super) struct Agenda {
     due: VecDeque<QueueId>,
     /// The queues that need messages from disk.
     pub readers: VecDeque<QueueId>,
-    /// The queues whose dead letters, receipts or delayed messages wait for the disk to catch up.
+    /// The queues whose dead letters, receipts or delayed messages wait for the disk.
     stalled: BTreeSet<QueueId>,
     /// The queues whose next delivery waits for sockets to take their output, longest first.
     pub crowded_out: Vec<QueueId>,
@@ -142,7 +142,8 @@ impl Broker {
             done += match role {
                 _ if is_deleted => 0,
                 Role::Delays(exchange) => 1 + self.release_delayed(id, exchange),
-                Role::Ordinary | Role::Refuge => 1 + self.dispatch(id),
+                Role::Undelivered => 1 + self.serve_undelivered(id),
+                Role::Ordinary | Role::Refuge | Role::TemporaryRefuge(_) => 1 + self.dispatch(id),
             };
             if has_leaving || is_deleted {
                 done += self.see_off(id);
@@ -154,6 +155,10 @@ impl Broker {
     /// The journal or the spill has caught up a little.
     pub(super) fn capacity_returned(&mut self) {
         self.clients.resume(|_, wait| wait == Wait::Capacity);
+        self.revisit_stalled();
+    }
+
+    pub(super) fn revisit_stalled(&mut self) {
         while let Some(id) = self.agenda.stalled.pop_first() {
             self.revisit(id);
         }

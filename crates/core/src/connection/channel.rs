@@ -12,6 +12,8 @@ use crate::queue::retry::Setback;
 
 /// A channel gets no more deliveries while it holds this many, whatever its prefetch.
 const MAX_HELD: usize = 1 << 20;
+/// Each publish of a channel is compared with what it holds from this many queues.
+const MAX_STAMPING_QUEUES: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Verdict {
@@ -70,6 +72,8 @@ pub(crate) struct Channel {
     pub mode: Mode,
     pub last_delivery_tag: u64,
     pub held: Held,
+    /// The queues that have lately sent it stamped deliveries, latest last.
+    stamping_queues: Vec<QueueId>,
     pub consumers: BTreeMap<Name, ConsumerId>,
     /// The limit for each later consumer. Zero is none.
     pub prefetch: u16,
@@ -92,6 +96,26 @@ impl Channel {
     #[inline]
     pub fn has_room(&self) -> bool {
         within(self.held_by_consumers, self.shared_prefetch) && self.held.len() < MAX_HELD
+    }
+
+    #[inline]
+    pub fn may_hold_stamped(&self) -> bool {
+        !self.stamping_queues.is_empty() && (self.held.len() > 0 || !self.staged_settlements().is_empty())
+    }
+
+    /// Latest first.
+    pub fn stamping_queues(&self) -> impl Iterator<Item = QueueId> {
+        self.stamping_queues.iter().rev().copied()
+    }
+
+    pub fn note_stamped(&mut self, queue: QueueId) {
+        if self.stamping_queues.last() != Some(&queue) {
+            self.stamping_queues.retain(|&other| other != queue);
+            if self.stamping_queues.len() == MAX_STAMPING_QUEUES {
+                self.stamping_queues.remove(0);
+            }
+            self.stamping_queues.push(queue);
+        }
     }
 
     pub fn staged_settlements(&self) -> &[(Delivery, Verdict)] {

@@ -1,9 +1,9 @@
 //! Where each message id in one queue's ledger stands.
 
+use super::Happening;
 use super::story::{Gathered, Story, Vantage};
-use super::{Happening, Line};
 use crate::fate::Outcome;
-use crate::ids::Time;
+use crate::ids::{Map, Set, Time};
 use crate::rows::Row;
 
 /// An id that came several times stands as the best of them.
@@ -51,10 +51,57 @@ impl Census {
 
     /// `scan` passes on the index's rows of this scope, in the order of their keys. Each id is given to
     /// `emit` once. Either function ends the census by returning false.
+    ///
+    /// An id that came only as a duplicate stands as its original does, which takes a second scan to find.
     pub fn run<E>(
         &self,
-        scan: impl FnOnce(&mut dyn FnMut(Row<'_>) -> bool) -> Result<(), E>,
+        mut scan: impl FnMut(&mut dyn FnMut(Row<'_>) -> bool) -> Result<(), E>,
         mut emit: impl FnMut(Standing<'_>) -> bool,
+    ) -> Result<(), E> {
+        let (mut duplicates, mut goes_on) = (Vec::new(), true);
+        self.for_each_id(&mut scan, |stories, progress| {
+            let (message_id, published_at) = (&stories[0].subject.message_id[..], stories[0].lines[0].0.0);
+            let (kind, outcome) = standing(stories);
+            match original_of(stories) {
+                Some(original) => {
+                    duplicates.push((original, message_id.to_vec(), published_at, (kind, outcome)))
+                }
+                None => goes_on = emit(Standing { message_id, kind, outcome, published_at, progress }),
+            }
+            goes_on
+        })?;
+        if duplicates.is_empty() || !goes_on {
+            return Ok(());
+        }
+
+        let mut originals: Map<u64, _> = duplicates.iter().map(|duplicate| (duplicate.0, None)).collect();
+        self.for_each_id(&mut scan, |stories, _| {
+            let mut found = None;
+            for story in stories {
+                if let Some(original) = originals.get_mut(&story.owner) {
+                    *original = Some(*found.get_or_insert_with(|| standing(stories)));
+                }
+            }
+            true
+        })?;
+        for (original, message_id, published_at, at_arrival) in duplicates {
+            // An original without an id has no story. If it has left since, its outcome is unknown.
+            let is_known = at_arrival.0 != StandingKind::Pending || self.vantage.holds(self.scope, original);
+            let Some((kind, outcome)) = originals[&original].or(is_known.then_some(at_arrival)) else {
+                continue;
+            };
+            if !emit(Standing { message_id: &message_id, kind, outcome, published_at, progress: 1.0 }) {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// `visit` gets the stories of one id, oldest first, and how far the scan has come.
+    fn for_each_id<E>(
+        &self,
+        scan: impl FnOnce(&mut dyn FnMut(Row<'_>) -> bool) -> Result<(), E>,
+        mut visit: impl FnMut(&[Story<'_>], f64) -> bool,
     ) -> Result<(), E> {
         let mut in_memory: Vec<_> = self.vantage.rows().filter(|row| row.scope == self.scope).collect();
         in_memory.sort_unstable_by_key(|row| row.key);
@@ -64,7 +111,11 @@ impl Census {
             let finished = std::mem::replace(&mut key, row.map(|row| row.key));
             if finished != key && goes_on {
                 let progress = finished.unwrap_or_default() as f64 / u64::MAX as f64;
-                goes_on = standings(&mut gathered.stories(&self.vantage), progress).all(&mut emit);
+                let mut stories = gathered.stories(&self.vantage);
+                // Ids with the same key are very rare, but they are told apart.
+                stories.sort_by_key(|story| (story.subject.message_id, story.lines[0].0));
+                let mut ids = stories.chunk_by(|one, next| one.subject.message_id == next.subject.message_id);
+                goes_on = ids.all(|stories| visit(stories, progress));
                 gathered.clear();
             }
             row.filter(|_| goes_on).inspect(|&row| gathered.add(row)).is_some()
@@ -80,29 +131,39 @@ impl Census {
     }
 }
 
-/// Ids with the same key are very rare, but they are told apart.
-fn standings<'a>(stories: &mut [Story<'a>], progress: f64) -> impl Iterator<Item = Standing<'a>> {
-    stories.sort_by_key(|story| (story.subject.message_id, story.lines[0].0));
-    stories.chunk_by(|one, next| one.subject.message_id == next.subject.message_id).map(move |stories| {
-        let (message_id, Line(first, _)) = (stories[0].subject.message_id, &stories[0].lines[0]);
-        let best = stories.iter().filter_map(standing).max_by_key(|&(kind, _)| kind);
-        let (kind, outcome) = best.unwrap_or((StandingKind::Pending, None));
-        Standing { message_id, kind, outcome, published_at: first.0, progress }
-    })
+/// If an id came only as duplicates: the sequence number of the message whose fate it shares.
+fn original_of(stories: &[Story<'_>]) -> Option<u64> {
+    let mut latest = None;
+    for story in stories {
+        let Happening::Duplicate(_, _, original, body_differs) = story.lines[0].1 else { return None };
+        latest = original.filter(|_| !body_differs).or(latest);
+    }
+    latest
 }
 
-fn standing(story: &Story<'_>) -> Option<(StandingKind, Option<Outcome>)> {
-    let outcome = story.lines.iter().find_map(|line| match line.1 {
-        Happening::Left(fate) => Some(fate.outcome()),
-        Happening::Duplicate(_, true) => Some(Outcome::Acked),
-        _ => None,
+/// A consumer's copy takes the place of its original, and a duplicate counts only if nothing else is known.
+fn standing(stories: &[Story<'_>]) -> (StandingKind, Option<Outcome>) {
+    let replaced: Set<u64> = stories
+        .iter()
+        .filter_map(|story| match story.lines[0].1 {
+            Happening::Published(.., original) => original,
+            _ => None,
+        })
+        .collect();
+    let standings = stories.iter().filter(|story| !replaced.contains(&story.owner)).map(|story| {
+        let outcome = story.lines.iter().rev().find_map(|line| match line.1 {
+            Happening::Left(fate, _) => Some(fate.outcome()),
+            Happening::Duplicate(_, true, _, false) => Some(Outcome::Acked),
+            _ => None,
+        });
+        let kind = match (outcome, &story.lines[0].1) {
+            // The copy of a retried message that is not replaced has another id, and a story of its own.
+            (Some(Outcome::Acked | Outcome::Replayed | Outcome::Retried), _) => StandingKind::Done,
+            (Some(_), _) | (None, Happening::Duplicate(.., true)) => StandingKind::Dead,
+            (None, _) => StandingKind::Pending,
+        };
+        (matches!(story.lines[0].1, Happening::Published(..)), kind, outcome)
     });
-    let kind = match outcome {
-        Some(Outcome::Acked | Outcome::Replayed) => StandingKind::Done,
-        Some(_) => StandingKind::Dead,
-        // The first copy has a story of its own.
-        None if matches!(story.lines[0].1, Happening::Duplicate(..)) => return None,
-        None => StandingKind::Pending,
-    };
-    Some((kind, outcome))
+    let best = standings.max_by_key(|&(was_queued, kind, _)| (was_queued, kind));
+    best.map_or((StandingKind::Pending, None), |(_, kind, outcome)| (kind, outcome))
 }

@@ -1,4 +1,4 @@
-//! The ledger: the history of each message that has a `message_id`, as rows.
+//! The ledger: the history of each message that has an id, as rows.
 //!
 //! A row's key stands for the id within its virtual host, and its scope for the queue's name. Its value
 //! is a `Line` in CBOR. Only the first line of a story spells out the id and the queue.
@@ -14,13 +14,14 @@ pub use self::census::{Census, Standing, StandingKind};
 pub(crate) use self::story::Vantage;
 pub use self::trace::{Trace, TraceEvent};
 use crate::definitions::QueueDefinition;
-use crate::fate::Fate;
+use crate::fate::{Fate, Outcome};
 use crate::ids::{Map, MessageId, Time, VhostId};
 use crate::message::Envelope;
 use crate::name::Name;
-use crate::queue::deduplication::FirstCopy;
+use crate::queue::deduplication::{Duplicate, FirstCopy};
+use crate::queue::ids::IdSource;
 use crate::queue::retry::Setback;
-use crate::record::Era;
+use crate::record::{Era, LedgerEnd};
 use crate::rows::{Row, Salt};
 use crate::storage::Storage;
 
@@ -53,19 +54,33 @@ struct Subject<'a> {
 #[derive(Clone, Debug, Encode, Decode)]
 #[cbor(flat)]
 enum Happening<'a> {
-    /// With the exchange and the routing key.
+    /// With the exchange, the routing key and, for a consumer's copy, the sequence number of its original.
     #[n(0)]
-    Published(#[b(0)] Subject<'a>, #[b(1)] &'a ByteSlice, #[b(2)] &'a ByteSlice),
+    Published(#[b(0)] Subject<'a>, #[b(1)] &'a ByteSlice, #[b(2)] &'a ByteSlice, #[n(3)] Option<u64>),
     #[n(1)]
     Delivered(#[n(0)] Recipient),
     /// With the time of the retry.
     #[n(2)]
     Failed(#[n(0)] Setback, #[n(1)] Option<Time>),
+    /// With the error queue that it was set aside in. A later line of this kind corrects an earlier one.
     #[n(3)]
-    Left(#[n(0)] Fate),
-    /// With whether the first copy had been acked.
+    Left(#[n(0)] Fate, #[n(1)] Option<Name>),
+    /// With whether the first copy had been acked, its sequence number, and whether its body differed.
     #[n(4)]
-    Duplicate(#[b(0)] Subject<'a>, #[n(1)] bool),
+    Duplicate(#[b(0)] Subject<'a>, #[n(1)] bool, #[n(2)] Option<u64>, #[cbor(n(3), default)] bool),
+}
+
+/// How a message has left its queue.
+#[derive(Debug)]
+pub(crate) struct Ending {
+    pub outcome: Outcome,
+    pub set_aside_in: Option<Name>,
+}
+
+impl From<Ending> for Happening<'_> {
+    fn from(ending: Ending) -> Self {
+        Self::Left(Fate::Ended(ending.outcome), ending.set_aside_in)
+    }
 }
 
 /// A time, and a number that orders what happens within it.
@@ -88,7 +103,7 @@ impl Line<'_> {
         let stage = match self.1 {
             Happening::Published(..) | Happening::Duplicate(..) => 0,
             Happening::Delivered(_) | Happening::Failed(..) => 1,
-            Happening::Left(_) => 2,
+            Happening::Left(..) => 2,
         };
         (stage, self.0)
     }
@@ -98,12 +113,20 @@ pub(crate) fn key(salt: Salt, vhost: VhostId, message_id: &[u8]) -> u64 {
     salt.hash(vhost.0, message_id).0
 }
 
+/// The scope of a queue's rows.
+pub(crate) fn scope(salt: Salt, queue: &QueueDefinition) -> u64 {
+    salt.hash(queue.vhost.0, &queue.name).1
+}
+
 /// One queue's way into the ledger.
 #[derive(Debug)]
 pub(crate) struct Ledger {
     pub ttl_ms: u64,
     pub era: Era,
-    pub scope: u64,
+    pub ids: IdSource,
+    /// Once it is switched off: the last message that has a history.
+    pub last_sequence: Option<u64>,
+    scope: u64,
     vhost: VhostId,
     queue: Name,
     /// Those of the unacked messages, whose bodies may have left memory by the time they fail.
@@ -113,12 +136,13 @@ pub(crate) struct Ledger {
 
 impl Ledger {
     pub fn new(queue: &QueueDefinition, era: Era, salt: Salt) -> Self {
-        let (vhost, scope) = (queue.vhost, salt.hash(queue.vhost.0, &queue.name).1);
         Self {
             ttl_ms: 0,
             era,
-            scope,
-            vhost,
+            ids: IdSource::default(),
+            last_sequence: None,
+            scope: scope(salt, queue),
+            vhost: queue.vhost,
             queue: queue.name.clone(),
             keys: Map::default(),
             buffer: Vec::new(),
@@ -127,17 +151,23 @@ impl Ledger {
 
     /// It knows of every message that has come since.
     pub fn kept_since(&self, now: Time) -> Time {
-        self.era.since.max(Time(now.0.saturating_sub(self.ttl_ms)))
+        self.era.kept_since(self.ttl_ms, now)
+    }
+
+    /// What it needs to finish its histories, when it is switched off after this message.
+    pub fn end(&self, last_sequence: u64) -> LedgerEnd {
+        LedgerEnd { last_sequence, ttl_ms: self.ttl_ms, ids: self.ids.clone(), drained_at: None }
     }
 
     fn write(&mut self, storage: &mut Storage, key: u64, owner: u64, line: &Line<'_>) {
-        let ends_story = matches!(line.1, Happening::Left(_) | Happening::Duplicate(..));
+        let ends_story = matches!(line.1, Happening::Left(..) | Happening::Duplicate(..));
         let until = ends_story.then(|| line.0.0.plus_ms(self.ttl_ms).0);
         self.buffer.clear();
         minicbor::encode(line, &mut self.buffer).expect("a vector takes any number of bytes");
         storage.write_row(Row { key, scope: self.scope, owner, until, value: &self.buffer });
     }
 
+    /// Returns false if the message should have a history, and has no id.
     fn begin<'a>(
         &mut self,
         storage: &mut Storage,
@@ -145,29 +175,43 @@ impl Ledger {
         envelope: &Envelope<'a>,
         now: Time,
         happening: impl for<'s> FnOnce(Subject<'s>, &'s Envelope<'a>) -> Happening<'s>,
-    ) {
-        let Some(message_id) = envelope.message_id() else { return };
+    ) -> bool {
+        if self.last_sequence.is_some() {
+            return true;
+        }
+        let Some(message_id) = self.ids.of(envelope) else { return false };
         let queue = self.queue.clone();
-        let subject = Subject { message_id: message_id.into(), queue: queue[..].into() };
+        let subject = Subject { message_id: message_id[..].into(), queue: queue[..].into() };
         let line = Line(Moment::next(storage, now), happening(subject, envelope));
-        self.write(storage, key(storage.salt, self.vhost, message_id), owner, &line);
+        self.write(storage, key(storage.salt, self.vhost, &message_id), owner, &line);
+        true
     }
 
-    pub fn published(&mut self, storage: &mut Storage, id: MessageId, envelope: &Envelope<'_>, now: Time) {
+    /// Returns what `begin` does.
+    pub fn published(
+        &mut self,
+        storage: &mut Storage,
+        id: MessageId,
+        envelope: &Envelope<'_>,
+        original: Option<MessageId>,
+        now: Time,
+    ) -> bool {
         self.begin(storage, id.sequence(), envelope, now, |subject, envelope| {
-            Happening::Published(subject, envelope.exchange.into(), envelope.routing_key.into())
-        });
+            let original = original.map(MessageId::sequence);
+            Happening::Published(subject, envelope.exchange.into(), envelope.routing_key.into(), original)
+        })
     }
 
-    pub fn duplicate(&mut self, storage: &mut Storage, envelope: &Envelope<'_>, first: FirstCopy, now: Time) {
+    pub fn duplicate(&mut self, storage: &mut Storage, envelope: &Envelope<'_>, of: Duplicate, now: Time) {
         self.begin(storage, DUPLICATE_OWNERS + storage.ledger_events, envelope, now, |subject, _| {
-            Happening::Duplicate(subject, first == FirstCopy::Acked)
+            Happening::Duplicate(subject, of.first == FirstCopy::Acked, Some(of.original), of.body_differs)
         });
     }
 
     /// `None` if the message has no story.
     fn key_of(&self, salt: Salt, id: MessageId, envelope: &Envelope<'_>) -> Option<u64> {
-        Some(key(salt, self.vhost, envelope.message_id().filter(|_| self.era.covers(id))?))
+        let is_covered = self.era.covers(id) && self.last_sequence.is_none_or(|last| id.sequence() <= last);
+        Some(key(salt, self.vhost, &self.ids.of(envelope).filter(|_| is_covered)?))
     }
 
     pub fn delivered(
@@ -203,11 +247,24 @@ impl Ledger {
         storage: &mut Storage,
         id: MessageId,
         envelope: &Envelope<'_>,
-        fate: Fate,
+        ending: Ending,
         at: Moment,
     ) {
         if let Some(key) = self.keys.remove(&id).or_else(|| self.key_of(storage.salt, id, envelope)) {
-            self.write(storage, key, id.sequence(), &Line(at, Happening::Left(fate)));
+            self.write(storage, key, id.sequence(), &Line(at, ending.into()));
         }
+    }
+
+    /// The message has left before, and it has turned out since that it ended otherwise.
+    pub fn corrected(
+        &mut self,
+        storage: &mut Storage,
+        id: MessageId,
+        message_id: &[u8],
+        ending: Ending,
+        now: Time,
+    ) {
+        let line = Line(Moment::next(storage, now), ending.into());
+        self.write(storage, key(storage.salt, self.vhost, message_id), id.sequence(), &line);
     }
 }

@@ -3,11 +3,11 @@
 
 use bytes::Bytes;
 
-use super::{DUPLICATE_OWNERS, Happening, Line, Subject};
+use super::{DUPLICATE_OWNERS, Happening, Line, Subject, scope};
 use crate::id_set::IdSet;
 use crate::ids::{Map, MessageId, Time};
 use crate::queue::Queue;
-use crate::rows::Row;
+use crate::rows::{Row, Salt};
 
 /// About 100,000 events. Only a producer that gives all its messages one id gets there.
 const MAX_GATHERED_BYTES: usize = 8 << 20;
@@ -24,10 +24,10 @@ pub(crate) struct Vantage {
 }
 
 impl Vantage {
-    pub fn include(&mut self, queue: &Queue) {
-        if let Some(ledger) = &queue.ledger {
+    pub fn include(&mut self, queue: &Queue, salt: Salt) {
+        if queue.ledger.is_some() {
             let sets = queue.contents.id_sets().filter(|ids| !ids.is_empty()).cloned();
-            self.holdings.entry(ledger.scope).or_default().extend(sets);
+            self.holdings.entry(scope(salt, &queue.definition)).or_default().extend(sets);
         }
     }
 
@@ -35,7 +35,7 @@ impl Vantage {
         self.chunks.iter().flat_map(|chunk| Row::all_in(chunk))
     }
 
-    fn holds(&self, scope: u64, owner: u64) -> bool {
+    pub(super) fn holds(&self, scope: u64, owner: u64) -> bool {
         let has =
             |ids: &IdSet| [true, false].into_iter().any(|stored| ids.contains(MessageId::new(owner, stored)));
         owner > self.last_sequence || self.holdings.get(&scope).is_some_and(|sets| sets.iter().any(has))
@@ -45,6 +45,8 @@ impl Vantage {
 /// One stay of a message in one queue, or one duplicate. Its lines are in order.
 pub(super) struct Story<'a> {
     pub subject: Subject<'a>,
+    /// The sequence number of its message.
+    pub owner: u64,
     pub lines: Vec<Line<'a>>,
 }
 
@@ -74,7 +76,7 @@ impl Gathered {
             (one.scope, one.owner) == (next.scope, next.owner) && one.owner < DUPLICATE_OWNERS
         });
         let stories = together.filter_map(|rows| {
-            let (first, Line(_, Happening::Published(subject, ..) | Happening::Duplicate(subject, _))) =
+            let (first, Line(_, Happening::Published(subject, ..) | Happening::Duplicate(subject, ..))) =
                 &rows[0]
             else {
                 return None;
@@ -85,6 +87,7 @@ impl Gathered {
             };
             is_kept.then(|| Story {
                 subject: *subject,
+                owner: first.owner,
                 lines: rows.iter().map(|(_, line)| line.clone()).collect(),
             })
         });

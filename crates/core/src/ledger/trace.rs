@@ -24,6 +24,13 @@ pub struct TraceEvent {
     pub setback: Option<Setback>,
     pub retry_at: Option<Time>,
     pub first: Option<FirstCopy>,
+    /// Of a duplicate: it had another body than the first, and was kept as undelivered.
+    pub body_differs: bool,
+    /// Of a publish: it is a consumer's copy of an earlier message.
+    pub is_copy: bool,
+    pub set_aside_in: Option<Name>,
+    /// Of an outcome: it corrects the one before.
+    pub is_late: bool,
     pub replayed: bool,
 }
 
@@ -60,12 +67,18 @@ impl Trace {
             let is_readable = self.readable.as_ref().is_none_or(|pattern| pattern.permits(&queue));
             if is_readable && story.subject.message_id[..] == self.message_id[..] {
                 // A story keeps its own order, even where the clock was set back.
-                let mut latest = story.lines[0].0;
+                let (mut latest, mut has_left) = (story.lines[0].0, false);
                 for Line(moment, happening) in story.lines {
                     latest = latest.max(moment);
                     deliveries += u32::from(matches!(happening, Happening::Delivered(_)));
-                    let event =
-                        TraceEvent { at: moment.0, queue: queue.clone(), ..describe(happening, deliveries) };
+                    let is_late =
+                        matches!(happening, Happening::Left(..)) && std::mem::replace(&mut has_left, true);
+                    let event = TraceEvent {
+                        at: moment.0,
+                        queue: queue.clone(),
+                        is_late,
+                        ..describe(happening, deliveries)
+                    };
                     events.push((latest, event));
                 }
             }
@@ -78,19 +91,23 @@ impl Trace {
 fn describe(happening: Happening<'_>, deliveries: u32) -> TraceEvent {
     let (named, attempt) = (|event| TraceEvent { event, ..TraceEvent::default() }, Some(deliveries));
     match happening {
-        Happening::Published(_, exchange, key) => {
-            TraceEvent { route: Some((exchange[..].into(), key[..].into())), ..named("published") }
-        }
+        Happening::Published(_, exchange, key, original) => TraceEvent {
+            route: Some((exchange[..].into(), key[..].into())),
+            is_copy: original.is_some(),
+            ..named("published")
+        },
         Happening::Delivered(to) => TraceEvent { attempt, recipient: Some(to), ..named("delivered") },
         Happening::Failed(setback, retry_at) => {
             TraceEvent { attempt, setback: Some(setback), retry_at, ..named("failed") }
         }
-        Happening::Left(fate) => {
-            TraceEvent { replayed: fate.outcome() == Outcome::Replayed, ..named(fate.outcome().name()) }
-        }
-        Happening::Duplicate(_, is_acked) => {
+        Happening::Left(fate, set_aside_in) => TraceEvent {
+            replayed: fate.outcome() == Outcome::Replayed,
+            set_aside_in,
+            ..named(fate.outcome().name())
+        },
+        Happening::Duplicate(_, is_acked, _, body_differs) => {
             let first = if is_acked { FirstCopy::Acked } else { FirstCopy::Pending };
-            TraceEvent { first: Some(first), ..named("duplicate") }
+            TraceEvent { first: Some(first), body_differs, ..named("duplicate") }
         }
     }
 }

@@ -9,6 +9,7 @@ use super::leaving::Leaving;
 use super::level::{self, Level, MessageState, Place};
 use super::occurrences::Occurrences;
 use super::schedule::{Entry, Schedule};
+use super::sources::Sources;
 use super::tally::Tally;
 use crate::contradictions::{MAX_COUNTER, TOO_LARGE};
 use crate::fate::{Fate, Outcome};
@@ -45,6 +46,12 @@ pub(crate) struct Contents {
     pub expiries: Schedule,
     #[cbor(n(10), default)]
     pub eras: Eras,
+    /// Only in the queue of the undelivered.
+    #[n(11)]
+    sources: Option<Box<Sources>>,
+    /// The dead letters whose consumer has acked after all.
+    #[n(12)]
+    finished_late: Option<Box<IdSet>>,
 }
 
 fn locate(levels: &[Level], id: MessageId) -> Option<(Place, MessageState)> {
@@ -88,6 +95,14 @@ impl Contents {
     #[inline]
     pub fn leaving(&self) -> &Leaving {
         &self.leaving
+    }
+
+    pub fn sources(&self) -> Option<&Sources> {
+        self.sources.as_deref()
+    }
+
+    pub fn is_finished_late(&self, id: MessageId) -> bool {
+        self.finished_late.as_ref().is_some_and(|ids| ids.contains(id))
     }
 
     pub fn levels(&self) -> &[Level] {
@@ -191,6 +206,7 @@ impl Contents {
             }
             Event::Left { level, size } => {
                 self.forget_setbacks(id);
+                self.forget_marks(id, size);
                 self.take(Place { id, level }, size)
             }
             _ => self.apply_unusual(id, event),
@@ -202,6 +218,7 @@ impl Contents {
         match event {
             Event::Arrived { .. } | Event::Left { .. } => return self.apply(id, event),
             Event::Departed { level, size, fate } => {
+                self.forget_marks(id, size);
                 return self.take(Place { id, level }, size) && self.leaving.insert(id, fate);
             }
             Event::Condemned(fate) => return self.leaving.insert(id, fate),
@@ -217,6 +234,16 @@ impl Contents {
                 self.expiries.push(Entry { at, id, size });
                 self.expiries.weed(self.count(), |id| locate(&self.levels, id).is_some());
             }
+            Event::Amended(fate) => {
+                let earlier = self.leaving.fate_of(id);
+                return earlier.is_some_and(|it| self.leaving.remove(id, it))
+                    && self.leaving.insert(id, fate);
+            }
+            Event::Charged { .. } | Event::FinishedLate if self.locate(id).is_none() => return false,
+            Event::Charged { source, size, overhead_log2 } => {
+                self.sources.get_or_insert_default().add(id, source, size, overhead_log2);
+            }
+            Event::FinishedLate => _ = self.finished_late.get_or_insert_default().insert(id),
             Event::Failed { count } => self.failures.set(id, count),
             Event::Lost { count } => self.losses.set(id, count),
             Event::Marked { level } => self.level(level).mark = id,
@@ -244,6 +271,14 @@ impl Contents {
     fn forget_setbacks(&mut self, id: MessageId) {
         self.failures.forget(id);
         self.losses.forget(id);
+    }
+
+    #[inline]
+    fn forget_marks(&mut self, id: MessageId, size: u32) {
+        if let Some(sources) = &mut self.sources {
+            sources.remove(id, size);
+        }
+        self.finished_late.take_if(|ids| ids.remove(id) && ids.is_empty());
     }
 
     fn postpone(&mut self, place: Place, size: u32, until: Time) -> bool {
@@ -302,7 +337,10 @@ impl Contents {
             level.ready.iter().for_each(|id| _ = ready.remove(id));
             removed.extend([ready, std::mem::take(&mut level.waiting)]);
         }
-        (self.ready, self.waiting, self.dues) = Default::default();
+        (self.ready, self.waiting, self.dues, self.sources) = Default::default();
+        if let Some(marked) = self.finished_late.take() {
+            self.finished_late = Some(Box::new(spared_ids().filter(|&id| marked.contains(id)).collect()));
+        }
         if is_replay {
             self.ready = Tally::all_stored(spared_ids().count() as u64, spared.stored_bytes);
         }
@@ -322,9 +360,10 @@ impl Contents {
         levels.flat_map(|level| [level.ready, level.unacked, level.waiting]).collect()
     }
 
-    /// Every message leaves, and is to be reported as deleted.
-    pub fn abandon(&mut self) {
-        self.clear().into_iter().for_each(|ids| self.leaving.insert_all(ids, Fate::Ended(Outcome::Deleted)));
+    /// Every message leaves, and is to be reported as deleted. They may be kept as undelivered too.
+    pub fn abandon(&mut self, are_kept: bool) {
+        let fate = if are_kept { Fate::Orphaned } else { Fate::Ended(Outcome::Deleted) };
+        self.clear().into_iter().for_each(|ids| self.leaving.insert_all(ids, fate));
     }
 
     /// For what was read from disk, and so has stored messages only.

@@ -1,6 +1,8 @@
 //! A queue's deduplication keys. A key is held while its message is in the queue, and for a window after
 //! its ack. So a message that leaves in any other way frees its key without a record.
 
+use std::borrow::Cow;
+
 use leveret_amqp::{Table, Value};
 
 use super::Queue;
@@ -9,7 +11,7 @@ use crate::fate::{Fate, Outcome};
 use crate::ids::{MessageId, Time};
 use crate::message::Envelope;
 use crate::name::Name;
-use crate::rows::{Claim, Key, Row};
+use crate::rows::{Claim, Key, Owner};
 use crate::storage::Storage;
 
 pub(super) const WINDOW: &str = "x-deduplication-window";
@@ -21,7 +23,7 @@ pub(super) const PLUGIN_WINDOW: &str = "x-cache-ttl";
 #[derive(Clone, Debug)]
 pub(crate) struct Deduplication {
     /// Without one, the key is the `message_id`.
-    header: Option<Name>,
+    pub header: Option<Name>,
     pub window_ms: u64,
 }
 
@@ -34,6 +36,14 @@ impl Deduplication {
         }
         (header.is_some() || window_ms.is_some())
             .then(|| Self { header: header.map(Name::from), window_ms: window_ms.unwrap_or(0) })
+    }
+
+    #[inline]
+    pub fn key_in<'a>(&self, envelope: &Envelope<'a>) -> Option<Cow<'a, [u8]>> {
+        match &self.header {
+            Some(name) => envelope.header_as_key(name),
+            None => envelope.message_id().map(Cow::from),
+        }
     }
 }
 
@@ -50,26 +60,70 @@ impl FirstCopy {
     }
 }
 
+/// A message whose key its queue holds.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Duplicate {
+    pub first: FirstCopy,
+    /// The sequence number of the message that has the key.
+    pub original: u64,
+    pub body_differs: bool,
+}
+
+/// The keys that a message holds, and the checksum of its body.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Keys {
+    own: Key,
+    /// A consumer's copy also holds the delivery that it came from, which no second copy may.
+    delivery: Option<Key>,
+    checksum: u32,
+}
+
+impl Keys {
+    fn write(&self, storage: &mut Storage, id: MessageId, until: Option<Time>) {
+        let owner = Owner { sequence: id.sequence(), checksum: Some(self.checksum) };
+        for key in [self.own].into_iter().chain(self.delivery) {
+            owner.with_row(key, until, |row| storage.write_row(row));
+        }
+    }
+}
+
 impl Queue {
+    /// The id of a queue that no restart finds may be given to another, which must not inherit its keys.
+    #[inline]
+    pub(super) fn key_scope(&self, storage: &Storage) -> u64 {
+        self.definition.id.0 ^ if self.definition.survives_restart() { 0 } else { storage.run }
+    }
+
+    /// The message's own key and, if it is a consumer's copy, that of the delivery.
+    #[inline]
+    fn both_keys(&self, storage: &Storage, envelope: &Envelope<'_>) -> Option<(Key, Option<Key>)> {
+        let own =
+            storage.salt.hash(self.key_scope(storage), &self.rules.deduplication.as_ref()?.key_in(envelope)?);
+        let original = self.original_of(storage, envelope);
+        Some((own, original.map(|stamp| storage.salt.hash(own.1, &stamp.delivery.to_le_bytes()))))
+    }
+
+    /// The key that makes the message a duplicate, if the queue holds it.
     #[inline]
     pub fn key_of(&self, storage: &Storage, envelope: &Envelope<'_>) -> Option<Key> {
-        // The id of a queue that no restart finds may be given to another, which must not inherit its keys.
-        let within = self.definition.id.0 ^ if self.definition.survives_restart() { 0 } else { storage.run };
-        Some(match &self.rules.deduplication.as_ref()?.header {
-            Some(name) => storage.salt.hash(within, &envelope.header_as_key(name)?),
-            None => storage.salt.hash(within, envelope.message_id()?),
-        })
+        self.both_keys(storage, envelope).map(|(own, delivery)| delivery.unwrap_or(own))
+    }
+
+    pub fn keys_of(&self, storage: &mut Storage, id: MessageId, envelope: &Envelope<'_>) -> Option<Keys> {
+        let (own, delivery) = self.both_keys(storage, envelope)?;
+        Some(Keys { own, delivery, checksum: storage.checksums.of(id, envelope.body) })
     }
 
     /// The claim forgets owners that are gone, so a key that is used again and again stays cheap.
     #[inline]
-    pub fn first_copy(&self, claim: &mut Claim, now: Time) -> Option<FirstCopy> {
+    pub fn first_copy(&self, claim: &mut Claim, now: Time) -> Option<(FirstCopy, Owner)> {
         if claim.until > now {
-            return Some(FirstCopy::Acked);
+            return Some((FirstCopy::Acked, claim.acked));
         }
         loop {
-            if let Some(first) = self.copy_with(*claim.owners.last()?) {
-                return Some(first);
+            let owner = *claim.owners.last()?;
+            if let Some(first) = self.copy_with(owner.sequence) {
+                return Some((first, owner));
             }
             claim.owners.pop();
         }
@@ -86,31 +140,23 @@ impl Queue {
 
     /// Whether the message's key outlasts its ack.
     #[inline]
-    pub(super) fn keeps_key(&self, id: MessageId) -> bool {
+    pub fn keeps_key(&self, id: MessageId) -> bool {
         self.rules.deduplication.as_ref().is_some_and(|it| it.window_ms > 0)
             && self.contents.eras.deduplication.is_some_and(|era| era.covers(id))
     }
 
-    pub(super) fn take_key(&self, storage: &mut Storage, id: MessageId, envelope: &Envelope<'_>) {
-        if let Some(key) = self.key_of(storage, envelope) {
-            storage.write_row(Row {
-                key: key.0,
-                scope: key.1,
-                owner: id.sequence(),
-                until: None,
-                value: &[],
-            });
-            storage.lookups.forget(key);
-        }
+    /// Returns false if the message has no key.
+    pub(super) fn take_key(&self, storage: &mut Storage, id: MessageId, envelope: &Envelope<'_>) -> bool {
+        let Some(keys) = self.keys_of(storage, id, envelope) else { return false };
+        keys.write(storage, id, None);
+        storage.lookups.forget(keys.delivery.unwrap_or(keys.own));
+        true
     }
 
     /// The message has been acked.
-    pub fn open_window(&self, storage: &mut Storage, id: MessageId, envelope: &Envelope<'_>, now: Time) {
-        if let Some(deduplication) = self.rules.deduplication.as_ref().filter(|_| self.keeps_key(id))
-            && let Some(Key(key, scope)) = self.key_of(storage, envelope)
-        {
-            let until = Some(now.plus_ms(deduplication.window_ms).0);
-            storage.write_row(Row { key, scope, owner: id.sequence(), until, value: &[] });
+    pub fn open_window(&self, storage: &mut Storage, id: MessageId, keys: &Keys, now: Time) {
+        if let Some(deduplication) = self.rules.deduplication.as_ref().filter(|_| self.keeps_key(id)) {
+            keys.write(storage, id, Some(now.plus_ms(deduplication.window_ms)));
         }
     }
 }

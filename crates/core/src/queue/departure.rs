@@ -1,20 +1,25 @@
 //! How messages leave a queue. One that has a dead letter, a receipt or a row to come stays among the
 //! leaving until the broker has seen it off.
 
+use std::mem::discriminant;
+
 use super::Queue;
 use super::level::{MessageState, Place};
+use super::outstanding::Copied;
 use super::schedule::Entry;
 use crate::counts::DeadLetterStrategy;
 use crate::fate::{DeathReason, Fate, Outcome};
 use crate::id_set::IdSet;
-use crate::ids::Time;
+use crate::ids::{MessageId, Time};
 use crate::log::Log;
+use crate::name::Name;
 use crate::record::{Event, Spared, Traits};
 use crate::storage::Storage;
 
 /// A message that has expired in a consumer's hands stays on the schedule, this far ahead, since a
 /// restart brings it back unseen.
 const UNACKED_EXPIRY_MS: u64 = 500;
+const IDLE_CAPACITY: usize = 16;
 
 impl Queue {
     /// Whether a receipt or the ledger may have to say how a message left.
@@ -43,11 +48,51 @@ impl Queue {
         self.record(log, id, Event::Departed { level, size, fate });
     }
 
+    /// A consumer has acked the message, after publishing this copy of it.
+    #[cold]
+    pub fn remove_copied(&mut self, storage: &mut Storage, place: Place, size: u32, copied: Copied) {
+        match copied {
+            Copied::Retried => self.remove(storage, place, size, Outcome::Retried),
+            Copied::SetAside(error_queue) => {
+                if self.reports_departures() {
+                    self.outstanding.get_or_insert_default().set_aside_in.insert(place.id, error_queue);
+                }
+                self.remove(storage, place, size, Outcome::SetAside);
+            }
+        }
+    }
+
+    /// A copy of the message has reached this error queue after the ack, but before that was reported.
+    pub fn amend_ack(&mut self, log: &mut Log, id: MessageId, error_queue: Name) {
+        if self.contents.leaving().fate_of(id) == Some(Fate::Ended(Outcome::Acked)) {
+            self.outstanding.get_or_insert_default().set_aside_in.insert(id, error_queue);
+            self.record(log, id, Event::Amended(Fate::Ended(Outcome::SetAside)));
+        }
+    }
+
+    /// The next message to see off. Those that consumers have given up go in the order in which they did.
+    pub fn next_leaving(&mut self) -> Option<(MessageId, Fate)> {
+        let leaving = self.contents.leaving();
+        while self.given_up.pop_front_if(|id| leaving.fate_of(*id).is_none()).is_some() {}
+        if self.given_up.is_empty() {
+            self.given_up.shrink_to(IDLE_CAPACITY);
+        }
+        let first = leaving.first()?;
+        let oldest = self.given_up.front().and_then(|&id| Some((id, leaving.fate_of(id)?)));
+        // A plain letter can get stuck, so it must not go before the other kinds.
+        Some(oldest.filter(|(_, fate)| discriminant(fate) == discriminant(&first.1)).unwrap_or(first))
+    }
+
     /// The message leaves, as a dead letter if the queue has a place for those.
     pub fn discard(&mut self, storage: &mut Storage, place: Place, size: u32, reason: DeathReason) {
         self.count_death(reason);
         match self.letter(reason, Traits::NONE) {
-            Some(fate) => self.depart(&mut storage.log, place, size, fate),
+            Some(fate) => {
+                if matches!(reason, DeathReason::Rejected | DeathReason::DeliveryLimit) {
+                    self.given_up.push_back(place.id);
+                }
+                self.depart(&mut storage.log, place, size, fate);
+            }
             None => self.remove(storage, place, size, Outcome::Died(reason)),
         }
     }
@@ -77,13 +122,13 @@ impl Queue {
         let rules = &self.rules;
         let is_guarded = rules.is_guarded() || (self.contents.traits() | traits).has(Traits::OWES_RECEIPT);
         // Without a dead-letter exchange, only what nobody has asked to drop is kept.
-        let is_kept = match reason {
+        let has_refuge = match reason {
+            _ if rules.dead_letters.is_some() => is_guarded,
             DeathReason::DeliveryLimit => rules.pauses.is_some() || (is_guarded && !rules.has_chosen_limit),
-            DeathReason::Rejected => rules.pauses.is_some(),
-            DeathReason::Expired | DeathReason::MaxLength => false,
+            DeathReason::Rejected if rules.pauses.is_some() => true,
+            DeathReason::Rejected | DeathReason::Expired | DeathReason::MaxLength => return None,
         };
-        let fate = if is_guarded { Fate::GuardedLetter(reason) } else { Fate::Letter(reason) };
-        (is_kept || rules.dead_letters.is_some()).then_some(fate)
+        Some(if has_refuge { Fate::GuardedLetter(reason) } else { Fate::Letter(reason) })
     }
 
     pub fn count_death(&mut self, reason: DeathReason) {

@@ -2,25 +2,31 @@
 
 pub(crate) mod contents;
 pub(crate) mod deduplication;
+pub(crate) mod delivery;
 mod departure;
 pub(crate) mod groups;
-mod lapse;
+pub(crate) mod ids;
+pub(crate) mod lapse;
 mod leaving;
 pub(crate) mod level;
 mod occurrences;
+pub(crate) mod outstanding;
 mod rebuild;
 pub(crate) mod retry;
 pub(crate) mod rota;
 pub(crate) mod rules;
 mod schedule;
+mod sources;
 pub(crate) mod tally;
 mod utilisation;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 
 use self::contents::Contents;
 use self::groups::Groups;
+use self::lapse::Lapse;
 use self::level::{MessageState, Place};
+use self::outstanding::Outstanding;
 use self::rota::Rota;
 use self::rules::{Overflow, Rules};
 use self::tally::Tally;
@@ -28,12 +34,12 @@ use self::utilisation::Utilisation;
 use crate::counts::QueueCounts;
 use crate::definitions::{Binding, QueueDefinition, QueueType, Role};
 use crate::fate::{DeathReason, Outcome};
-use crate::ids::{BatchNumber, ChannelId, ConnectionId, Map, MessageId, Set, Time};
+use crate::ids::{BatchNumber, ConnectionId, Map, MessageId, Set, Time};
 use crate::ledger::{Ledger, MAX_RECORDED_ATTEMPTS, Recipient};
 use crate::log::Log;
 use crate::message::{Envelope, Message};
 use crate::policy::{self, PoliciesInForce};
-use crate::record::{Era, Eras, Event, Traits};
+use crate::record::{Era, Eras, Event, LedgerEnd, Traits};
 use crate::routing::delay;
 use crate::rows::Salt;
 use crate::storage::Storage;
@@ -66,7 +72,10 @@ pub(crate) struct Queue {
     pub ledger: Option<Box<Ledger>>,
     pub rota: Rota,
     /// The messages that came back by a timeout and have gone to nobody since, with their late deliveries.
-    pub lapsed: Map<MessageId, (ChannelId, u64)>,
+    pub lapsed: Map<MessageId, Lapse>,
+    pub outstanding: Option<Box<Outstanding>>,
+    /// The leaving messages that consumers have given up, in that order. A restart forgets it.
+    pub given_up: VecDeque<MessageId>,
     pub bound_by: BTreeSet<Binding>,
     pub owner: Option<ConnectionId>,
     pub last_used: Time,
@@ -110,6 +119,8 @@ impl Queue {
             ledger: None,
             rota: Rota::default(),
             lapsed: Map::default(),
+            outstanding: None,
+            given_up: VecDeque::new(),
             bound_by: BTreeSet::new(),
             owner: None,
             last_used: Time::default(),
@@ -141,22 +152,49 @@ impl Queue {
 
     /// The eras that its rules call for, given the one that would begin now.
     pub fn eras_due(&self, new: Era) -> Eras {
-        let (mut eras, rules) = (self.contents.eras, &self.rules);
-        // A longer time to live brings nothing back.
-        if let Some(ledger) = self.ledger.as_ref().filter(|ledger| Some(ledger.ttl_ms) < rules.ledger_ttl_ms)
-        {
-            eras.ledger = Some(Era { since: ledger.kept_since(new.since), ..ledger.era });
-        }
+        let (eras, rules) = (&self.contents.eras, &self.rules);
+        let (ledger, ledger_end) = self.ledger_era_due(new);
         Eras {
             deduplication: rules.deduplication.as_ref().map(|_| eras.deduplication.unwrap_or(new)),
             groups: rules.group_by.as_ref().map(|_| eras.groups.unwrap_or(new)),
-            ledger: rules.ledger_ttl_ms.map(|_| eras.ledger.unwrap_or(new)),
+            ledger,
+            ledger_end,
         }
+    }
+
+    fn ledger_era_due(&self, new: Era) -> (Option<Era>, Option<Box<LedgerEnd>>) {
+        let (Eras { ledger: era, ledger_end: end, .. }, now) = (&self.contents.eras, new.since);
+        if let Some(ttl_ms) = self.rules.ledger_ttl_ms {
+            let since = match &self.ledger {
+                _ if end.is_some() => Some(now),
+                // A longer time to live brings nothing back.
+                Some(ledger) if ledger.ttl_ms < ttl_ms => Some(ledger.kept_since(now)),
+                _ => None,
+            };
+            return (Some(era.map_or(new, |era| Era { since: since.unwrap_or(era.since), ..era })), None);
+        }
+        let ending = self.ledger.as_ref().map(|ledger| Box::new(ledger.end(new.after_sequence)));
+        let Some(mut end) = end.clone().or(ending) else { return (None, None) };
+        if !self.holds_any_through(end.last_sequence) {
+            end.drained_at.get_or_insert(now);
+        }
+        let is_over = end.drained_at.is_some_and(|at| at.plus_ms(end.ttl_ms) <= now);
+        if is_over { (None, None) } else { (*era, Some(end)) }
+    }
+
+    fn holds_any_through(&self, sequence: u64) -> bool {
+        self.contents.id_sets().any(|ids| ids.first().is_some_and(|id| id.sequence() <= sequence))
+    }
+
+    /// Whether its ledger is switched off, and has finished its last history.
+    pub fn has_drained_ledger(&self) -> bool {
+        let end = self.contents.eras.ledger_end.as_ref();
+        end.is_some_and(|end| end.drained_at.is_none() && !self.holds_any_through(end.last_sequence))
     }
 
     /// Gives it the parts that its rules and eras call for.
     pub fn equip(&mut self, salt: Salt) {
-        let eras = self.contents.eras;
+        let eras = &self.contents.eras;
         if self.groups.as_ref().map(|groups| &groups.by) != self.rules.group_by.as_ref() {
             let wanted = self.rules.group_by.clone().zip(eras.groups);
             self.groups = wanted.map(|(by, era)| Box::new(Groups::new(by, era, salt)));
@@ -164,10 +202,14 @@ impl Queue {
         if let Some((image, groups)) = self.groups_image.take().zip(self.groups.as_mut()) {
             groups.adopt(*image);
         }
-        self.ledger = self.rules.ledger_ttl_ms.zip(eras.ledger).map(|(ttl_ms, era)| {
+        let end = eras.ledger_end.as_ref().filter(|end| end.drained_at.is_none());
+        let terms = self.rules.ledger_ttl_ms.map(|ttl_ms| (ttl_ms, &self.rules.ids));
+        let terms = terms.or(end.map(|end| (end.ttl_ms, &end.ids)));
+        self.ledger = terms.zip(eras.ledger).map(|((ttl_ms, ids), era)| {
             let mut ledger =
                 self.ledger.take().unwrap_or_else(|| Box::new(Ledger::new(&self.definition, era, salt)));
-            (ledger.ttl_ms, ledger.era) = (ttl_ms, era);
+            (ledger.ttl_ms, ledger.era, ledger.ids) = (ttl_ms, era, ids.clone());
+            ledger.last_sequence = end.map(|end| end.last_sequence);
             ledger
         });
     }
@@ -213,6 +255,11 @@ impl Queue {
         matches!(self.definition.role, Role::Delays(_))
     }
 
+    /// Whether it can end without anyone deleting it.
+    pub fn is_temporary(&self) -> bool {
+        !self.definition.survives_restart() || self.definition.auto_delete || self.rules.expires_ms.is_some()
+    }
+
     /// Whether this queue needs the message to be in the journal.
     #[inline]
     pub fn stores(&self, envelope: &Envelope<'_>) -> bool {
@@ -244,7 +291,10 @@ impl Queue {
 
     /// The deliveries of a message that is leaving.
     pub fn attempts(&self, id: MessageId, outcome: Outcome) -> u32 {
-        let was_out = matches!(outcome, Outcome::Acked | Outcome::Died(DeathReason::Rejected));
+        let was_out = matches!(
+            outcome,
+            Outcome::Acked | Outcome::Retried | Outcome::SetAside | Outcome::Died(DeathReason::Rejected)
+        );
         self.contents.setback_count(id).saturating_add(was_out.into())
     }
 
@@ -274,8 +324,10 @@ impl Queue {
 
     #[inline]
     pub fn add(&mut self, storage: &mut Storage, id: MessageId, envelope: &Envelope<'_>, now: Time) {
-        if self.holds_delays() {
-            return self.add_delayed(&mut storage.log, id, envelope, now);
+        match self.definition.role {
+            Role::Delays(_) => return self.add_delayed(&mut storage.log, id, envelope, now),
+            Role::Undelivered => return self.add_undelivered(&mut storage.log, id, envelope),
+            _ => {}
         }
         let (level, size) = (envelope.priority.min(self.rules.max_priority), envelope.body.len() as u32);
         self.counts.published += 1;
@@ -294,13 +346,27 @@ impl Queue {
     /// Apart from `add`, to keep that small for the queues that have none of these.
     #[inline(never)]
     fn tell_parts(&mut self, storage: &mut Storage, place: Place, envelope: &Envelope<'_>, now: Time) {
-        self.take_key(storage, place.id, envelope);
+        let lacks_key = self.rules.deduplication.is_some() && !self.take_key(storage, place.id, envelope);
+        self.counts.guarantees.without_key += u64::from(lacks_key);
         if let Some(groups) = self.groups.as_mut().filter(|groups| groups.sorted_through.is_none()) {
             groups.sort(place, MessageState::Ready, Some(envelope), &self.contents);
         }
+        let original = self.original_of(storage, envelope).map(|stamp| stamp.message);
         if let Some(ledger) = &mut self.ledger {
-            ledger.published(storage, place.id, envelope, now);
+            let has_id = ledger.published(storage, place.id, envelope, original, now);
+            self.counts.guarantees.without_id += u64::from(!has_id);
         }
+    }
+
+    /// Its receipt has been sent, and any other is for the queue that it is replayed to.
+    #[inline(never)]
+    fn add_undelivered(&mut self, log: &mut Log, id: MessageId, envelope: &Envelope<'_>) {
+        self.counts.published += 1;
+        self.record(
+            log,
+            id,
+            Event::Arrived { level: 0, size: envelope.body.len() as u32, traits: Traits::NONE },
+        );
     }
 
     /// Its time to live begins only when it is routed on.

@@ -24,6 +24,9 @@ impl Contents {
                     _ = self.apply(id, Event::Postponed { level, size, until });
                 }
                 self.copy_setbacks(&old, id);
+                if old.is_finished_late(id) {
+                    _ = self.apply(id, Event::FinishedLate);
+                }
             }
         }
         for id in old.leaving().ids().filter(|id| old.locate(*id).is_none()) {

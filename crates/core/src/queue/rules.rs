@@ -6,6 +6,7 @@ use leveret_amqp::{Exception, Table, Value};
 
 use super::deduplication::{self, Deduplication};
 use super::groups::GroupBy;
+use super::ids::IdSource;
 use super::retry::{self, Pauses};
 use crate::arguments::Redeclared::{Compared, ComparedAsDurations, ComparedWithDefault, Ignored};
 use crate::arguments::{self, Accepts, Argument, Redeclared};
@@ -23,6 +24,7 @@ const DEAD_LETTER_STRATEGY: &str = "x-dead-letter-strategy";
 const DELIVERY_LIMIT: &str = "x-delivery-limit";
 const EXPIRES: &str = "x-expires";
 const GROUP_BY: &str = "x-group-by";
+const LEDGER_HEADER: &str = "x-ledger-header";
 const LEDGER_TTL: &str = "x-ledger-ttl";
 const MAX_LENGTH: &str = "x-max-length";
 const MAX_LENGTH_BYTES: &str = "x-max-length-bytes";
@@ -84,6 +86,7 @@ pub(crate) const ARGUMENTS: &[Argument] = &[
     argument(deduplication::PLUGIN_WINDOW, Accepts::Duration, Ignored),
     argument(GROUP_BY, Accepts::GroupBy, Compared),
     argument(LEDGER_TTL, Accepts::Duration, ComparedAsDurations),
+    argument(LEDGER_HEADER, Accepts::HeaderName, Compared),
     // The definition has the type with its default filled in, and is compared instead.
     argument(QUEUE_TYPE, Accepts::QueueType, Ignored),
 ];
@@ -136,6 +139,7 @@ pub(crate) struct Rules {
     pub deduplication: Option<Deduplication>,
     pub group_by: Option<GroupBy>,
     pub ledger_ttl_ms: Option<u64>,
+    pub ids: IdSource,
     pub single_active_consumer: bool,
     pub consumer_timeout_ms: Option<u64>,
     /// Whether a timeout takes back one message instead of closing the channel.
@@ -156,6 +160,8 @@ impl Rules {
             pauses.as_ref().and_then(Pauses::default_limit).or(is_quorum.then_some(QUORUM_DELIVERY_LIMIT));
         let has_chosen_limit = integer(DELIVERY_LIMIT).is_some();
         let requeues_late = word(CONSUMER_TIMEOUT_ACTION) == Some(b"requeue");
+        let deduplication = Deduplication::new(arguments);
+        let key_header = deduplication.as_ref().and_then(|it| it.header.clone());
         Self {
             max_priority: count(MAX_PRIORITY).and_then(|value| value.try_into().ok()).unwrap_or(0),
             message_ttl_ms: count(MESSAGE_TTL),
@@ -176,7 +182,8 @@ impl Rules {
             delivery_limit: if has_chosen_limit { count(DELIVERY_LIMIT) } else { default_limit },
             has_chosen_limit,
             pauses,
-            deduplication: Deduplication::new(arguments),
+            deduplication,
+            ids: IdSource { ledger_header: word(LEDGER_HEADER).map(Name::from), key_header },
             group_by: arguments.get(GROUP_BY).and_then(GroupBy::parse),
             ledger_ttl_ms: ms(LEDGER_TTL),
             single_active_consumer: arguments.get(SINGLE_ACTIVE_CONSUMER) == Some(Value::Bool(true)),
@@ -188,6 +195,12 @@ impl Rules {
 
     pub fn longest_lease_ms(&self) -> u64 {
         self.longest_lease_ms.unwrap_or(LONGEST_LEASE_MS)
+    }
+
+    /// Whether it remembers messages by their key or id, and so must know a consumer's copy from a new one.
+    #[inline]
+    pub fn tracks_messages(&self) -> bool {
+        self.deduplication.is_some() || self.ledger_ttl_ms.is_some()
     }
 
     /// Whether the queue uses a guarantee, and so drops no dead letter for want of a place.

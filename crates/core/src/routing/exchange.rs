@@ -6,7 +6,7 @@ use leveret_amqp::Value;
 
 use super::consistent_hash::{self, HASH_HEADER, HASH_PROPERTY, Shares};
 use super::topic::{TopicTree, Walk};
-use super::unroutable::Unroutable;
+use super::unroutable::{OnUnroutable, Unroutable};
 use super::{Destinations, headers};
 use crate::arguments::{Accepts, Argument, Redeclared};
 use crate::counts::ExchangeCounts;
@@ -23,7 +23,7 @@ pub(crate) const ARGUMENTS: &[Argument] = &[
     Argument { name: ALTERNATE_EXCHANGE, accepts: Accepts::ExchangeName, redeclared: Redeclared::Compared },
     Argument {
         name: ON_UNROUTABLE,
-        accepts: Accepts::OneOf(&["ack", "nack"], "\"expected ack or nack\""),
+        accepts: Accepts::OneOf(&["ack", "nack", "drop"], "\"expected ack, nack or drop\""),
         redeclared: Redeclared::Compared,
     },
     Argument { name: HASH_HEADER, accepts: Accepts::Text, redeclared: Redeclared::Ignored },
@@ -50,7 +50,7 @@ pub(crate) struct Exchange {
     pub policy: Option<Name>,
     pub counts: ExchangeCounts,
     /// Without a word of its own, the node's setting holds.
-    pub nacks_unroutable: Option<bool>,
+    pub on_unroutable: Option<OnUnroutable>,
     pub unroutable: Unroutable,
     /// The queue in which its delayed messages wait.
     pub holder: Option<QueueId>,
@@ -75,7 +75,7 @@ impl Exchange {
             alternate: None,
             policy: None,
             counts,
-            nacks_unroutable: None,
+            on_unroutable: None,
             unroutable,
             holder: None,
             bound_by,
@@ -91,8 +91,8 @@ impl Exchange {
         self.policy = policies.and_then(|policies| policies.policy);
         self.alternate =
             arguments.as_table().get(ALTERNATE_EXCHANGE).and_then(Value::as_text).map(Name::from);
-        self.nacks_unroutable =
-            arguments.as_table().get(ON_UNROUTABLE).map(|word| word == Value::text("nack"));
+        self.on_unroutable =
+            arguments.as_table().get(ON_UNROUTABLE).and_then(Value::as_text).map(OnUnroutable::named);
         if let Index::ConsistentHash(shares) = &mut self.index {
             shares.configure(arguments.as_table());
         }

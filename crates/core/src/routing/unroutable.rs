@@ -5,6 +5,27 @@ use crate::name::Name;
 
 const KEYS_KEPT: usize = 10;
 
+/// What an exchange does with a message that it has no route for, and that is not returned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnUnroutable {
+    /// It is acked, and kept as undelivered if it is persistent.
+    Keep,
+    /// It is nacked. Without confirms, it is kept.
+    Nack,
+    /// It is acked and dropped, as in RabbitMQ.
+    Drop,
+}
+
+impl OnUnroutable {
+    pub(super) fn named(word: &[u8]) -> Self {
+        match word {
+            b"nack" => Self::Nack,
+            b"drop" => Self::Drop,
+            _ => Self::Keep,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Unroutable {
     pub count: u64,

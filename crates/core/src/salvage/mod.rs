@@ -161,7 +161,12 @@ impl Salvage {
         }
 
         let Recovery { state, rows, .. } = &self.recovery;
-        let mut queues: Vec<_> = holders(state).map(|queue| self.describe(queue, &losses)).collect();
+        let is_listed = |queue: &&Queue| {
+            let has_losses = losses.get(&queue.definition.id).is_some_and(|(lost, _)| *lost > 0);
+            queue.definition.role != Role::Undelivered || queue.contents.count() > 0 || has_losses
+        };
+        let mut queues: Vec<_> =
+            holders(state).filter(is_listed).map(|queue| self.describe(queue, &losses)).collect();
         queues.sort_by(|one, other| (&one.vhost, &one.name).cmp(&(&other.vhost, &other.name)));
         Ok(Salvaged {
             snapshot: Snapshot::new(state, BatchNumber(0), rows.chunks()),

@@ -4,7 +4,7 @@
 use super::Salvage;
 use crate::definitions::{QueueDefinition, QueueType, Role, VhostDefinition};
 use crate::ids::{QueueId, VhostId};
-use crate::name::Arguments;
+
 use crate::queue::Queue;
 use crate::record::Change;
 
@@ -23,18 +23,14 @@ impl Salvage {
         let mut names = [wanted.clone()].into_iter().chain((2..).map(|number| format!("{wanted}.{number}")));
         let name = names.find(|name| !state.vhosts[&vhost].queues.contains_key(name.as_bytes()));
         let id = lost.unwrap_or(QueueId(state.next_object()));
-        self.declare(Change::QueueDeclared(QueueDefinition {
+        let name = name.unwrap_or(wanted).as_str().into();
+        self.declare(Change::QueueDeclared(QueueDefinition::internal(
             id,
             vhost,
-            name: name.unwrap_or(wanted).as_str().into(),
-            kind: QueueType::Classic,
-            durable: true,
-            auto_delete: false,
-            exclusive: false,
-            arguments: Arguments::default(),
-            role: Role::Refuge,
-            overrides: Arguments::default(),
-        }));
+            name,
+            QueueType::Classic,
+            Role::Refuge,
+        )));
         self.stand_ins.insert(id);
         self.recovery.state.holder(id).expect("it has just been declared")
     }

@@ -156,3 +156,22 @@ fn large_letters_that_wait_do_not_starve_the_queues_consumer() {
     node.restart();
     assert_eq!(node.connect().drain("orders"), numbers(10..20));
 }
+
+#[test]
+fn letters_keep_the_order_of_their_rejects() {
+    for message_memory_bytes in [32 << 20, 16 << 10] {
+        let node = Node::with_message_memory(message_memory_bytes);
+        let client = node.connect();
+        client.declare("dead");
+        client.declare_with("orders", &dead_letters_to("dead", &[]));
+        client.publish_all("", "orders", *PERSISTENT, numbered(0..20, 4000));
+        client.consume("orders");
+        client
+            .deliveries()
+            .iter()
+            .rev()
+            .for_each(|it| client.write(BasicReject { delivery_tag: it.tag(), requeue: false }));
+        node.run();
+        assert_eq!(client.drain("dead"), (0..20).rev().map(|number| number.to_string()).collect::<Vec<_>>());
+    }
+}

@@ -17,7 +17,7 @@ const PAYLOAD_CHARACTERS: usize = 60;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The queue to look into
+    /// The queue to look into. amq.leveret.undelivered has what the broker could not deliver
     #[arg(required_unless_present = "exchange")]
     queue: Option<String>,
     /// Which messages [default: ready]
@@ -152,7 +152,23 @@ fn status(message: &Value) -> String {
     let history = count.map(|count| format!("delivery count {count}"));
     let history = history.or_else(|| (message["redelivered"] == true).then(|| "redelivered".into()));
     let blocked = (message["blocked"] == true).then(|| "blocked by its group".into());
-    [history, blocked, held].into_iter().flatten().collect::<Vec<_>>().join(", ")
+    let late = (message["finished_late"] == true).then(|| "finished late".into());
+    [undelivered(&message["undelivered"]), history, late, blocked, held]
+        .into_iter()
+        .flatten()
+        .collect::<Vec<_>>()
+        .join(", ")
+}
+
+fn undelivered(why: &Value) -> Option<String> {
+    let reason = why["reason"].as_str()?.replace('_', " ");
+    Some(match (why["exchange"].as_str(), why["queues"].as_array()) {
+        (Some(""), _) => format!("{reason} at the default exchange"),
+        (Some(exchange), _) => format!("{reason} at exchange {exchange}"),
+        (None, queues) => {
+            format!("{reason} in queue {}", queues?.iter().map(plain).collect::<Vec<_>>().join(" and "))
+        }
+    })
 }
 
 fn shell_word(text: &str) -> String {

@@ -14,7 +14,7 @@ use crate::{Method, Route};
 #[derive(clap::Args)]
 #[command(after_help = "Exits with 1 if any message was skipped or --id matched nothing, and 2 on an error.")]
 pub struct Arguments {
-    /// The queue that holds the dead letters, such as orders.dead
+    /// The queue that holds the dead letters, such as orders.dead, or amq.leveret.undelivered
     queue: String,
     /// Only the messages with this message_id
     #[arg(long, allow_negative_numbers = true, value_parser = clap::builder::NonEmptyStringValueParser::new())]

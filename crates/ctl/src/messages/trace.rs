@@ -14,7 +14,7 @@ use crate::text::plain;
 #[derive(clap::Args)]
 #[command(after_help = "Exits with 0 if the message is known, 1 if not, and 2 on an error.")]
 pub struct Arguments {
-    /// The message's message_id property
+    /// The message's message_id property, or the header that its queue names in x-ledger-header
     #[arg(allow_negative_numbers = true)]
     id: String,
     #[command(flatten)]
@@ -29,7 +29,8 @@ struct History {
 pub(super) fn run(Arguments { id, options }: &Arguments) -> Result<Verdict, Failure> {
     let route = Route::new(["trace", &options.vhost, id]);
     let Some(answer) = options.client(Some(USUAL_TIMEOUT))?.get(&route).allow_missing()? else {
-        let why = "It never arrived, its queue has no x-ledger-ttl, or its history has expired";
+        let why = "It never arrived, its queue has no x-ledger-ttl, its history has expired, or the id is not in its \
+                   message_id. If it is in a header, as Celery's is, name that in x-ledger-header";
         tell("leveret", &format!("{}. {why}", options.no_such("trace of the message", id)));
         return Ok(Verdict::No);
     };
@@ -64,10 +65,14 @@ fn details(event: &Value) -> String {
     };
     let parts = [
         (event["replayed"] == true).then(|| "replayed".into()),
+        (event["copy"] == true).then(|| "a consumer's copy".into()),
+        (event["late"] == true).then(|| "learnt late".into()),
+        labelled("in", "set_aside_in"),
         labelled("attempt", "attempt"),
         field("cause"),
         field("retry_at").map(retry),
         labelled("the first copy was", "first"),
+        (event["body_differs"] == true).then(|| "with another body".into()),
         labelled("exchange", "exchange").or_else(|| field("exchange").map(|_| "default exchange".into())),
         labelled("routing key", "routing_key"),
         labelled("consumer", "consumer"),

@@ -6,7 +6,7 @@ mod tests;
 mod trend;
 
 use leveret_cluster::Status;
-use leveret_core::{ExchangeView, Time, Unroutable};
+use leveret_core::{ExchangeView, Misspelling, Name, Time, UNDELIVERED, UndeliveredTotals, Unroutable};
 use leveret_server::{Alarms, Vitals, full_node_name};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -88,14 +88,26 @@ pub(crate) enum Trouble {
     FallingBehind { ready: u64, arrived: u64, settled: u64 },
     /// Nobody consumes them. `arrived` is how many came recently.
     DeadLetters { ready: u64, arrived: u64 },
+    /// The broker has kept messages that had no other place. `dropped` is how many it has had to drop from
+    /// there since it started, for their age or for room. Only administrators see this.
+    Undelivered { messages: u64, bytes: u64, dropped: u64 },
+    /// Recent messages had no `message_id`, or lacked the header that is to take its place. Those
+    /// `without_key` are not deduplicated, and those `without_id` have no history in the ledger.
+    MissingIds { without_key: u64, without_id: u64 },
+    /// An argument has no effect, and looks like `suggestion`. `of` is `queue` or `exchange`.
+    MisspeltArgument { of: &'static str, argument: String, suggestion: &'static str },
 }
 
 impl Trouble {
+    fn misspelt(of: &'static str, Misspelling { given, meant }: Misspelling) -> Self {
+        Self::MisspeltArgument { of, argument: given.to_string(), suggestion: meant }
+    }
     fn severity(&self) -> Severity {
         match self {
             Self::Alarm { .. }
             | Self::Full { .. }
             | Self::DeadLettersDropped { .. }
+            | Self::Undelivered { dropped: 1.., .. }
             | Self::Unroutable { .. } => Severity::Critical,
             Self::NoConsumer { arrived: 0, .. } | Self::DeadLetters { arrived: 0, .. } => Severity::Notice,
             _ => Severity::Warning,
@@ -140,8 +152,16 @@ fn descriptors(used: u64, limit: u64) -> Option<Trouble> {
     (used >= limit - limit / 10).then_some(Trouble::Descriptors { used, limit })
 }
 
-pub(crate) fn of_exchange(exchange: &ExchangeView, now: Time) -> Option<Finding> {
-    Some(unroutable(&exchange.unroutable, now)?.at(&exchange.vhost, &exchange.definition.name))
+pub(crate) fn of_exchange(exchange: &ExchangeView, now: Time) -> Vec<Finding> {
+    let misspelt = Misspelling::in_exchange(exchange.definition.arguments.table());
+    let troubles = misspelt.into_iter().map(|it| Trouble::misspelt("exchange", it));
+    let troubles = unroutable(&exchange.unroutable, now).into_iter().chain(troubles);
+    troubles.map(|trouble| trouble.at(&exchange.vhost, &exchange.definition.name)).collect()
+}
+
+pub(crate) fn of_undelivered(vhost: &Name, totals: UndeliveredTotals) -> Option<Finding> {
+    let UndeliveredTotals { messages, bytes, dropped, .. } = totals;
+    (messages > 0).then(|| Trouble::Undelivered { messages, bytes, dropped }.at(vhost, UNDELIVERED))
 }
 
 fn unroutable(publishes: &Unroutable, now: Time) -> Option<Trouble> {

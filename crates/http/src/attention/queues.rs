@@ -1,6 +1,6 @@
 //! The rules by which a queue is said to be in trouble.
 
-use leveret_core::{GroupHead, Holding, Name, QueueView, Symptoms};
+use leveret_core::{GroupHead, Holding, Misspelling, Name, QueueView, Symptoms};
 
 use super::{Client, Finding, Trend, Trouble};
 use crate::Caller;
@@ -32,10 +32,13 @@ impl Patient<'_> {
             self.near_timeout(),
             self.failing().or_else(|| self.redelivering()),
             self.blocked_group(),
+            self.missing_ids(),
         ];
+        let misspelt = Misspelling::in_queue(self.queue.definition.arguments.table());
         troubles
             .into_iter()
             .flatten()
+            .chain(misspelt.into_iter().map(|it| Trouble::misspelt("queue", it)))
             .map(|trouble| trouble.at(&self.queue.vhost, &self.queue.definition.name))
     }
 
@@ -137,6 +140,11 @@ impl Patient<'_> {
             minute.redelivered >= REDELIVERIES && (is_each_repeated || self.trend.redelivers_steadily);
         (is_looping && length > 0 && !self.symptoms.counts_failures)
             .then_some(Trouble::Redelivering { count: minute.redelivered })
+    }
+
+    fn missing_ids(&self) -> Option<Trouble> {
+        let (without_key, without_id) = (self.trend.recent.without_key, self.trend.recent.without_id);
+        (without_key + without_id > 0).then_some(Trouble::MissingIds { without_key, without_id })
     }
 
     fn blocked_group(&self) -> Option<Trouble> {

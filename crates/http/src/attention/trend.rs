@@ -3,7 +3,9 @@
 use leveret_core::QueueView;
 
 use super::RECENT_SECONDS;
-use crate::rates::{DeadLetters, Delivered, Enqueued, History, INTERVAL_SECONDS, Lengths, Measure, Subject};
+use crate::rates::{
+    DeadLetters, Delivered, Enqueued, History, INTERVAL_SECONDS, Lengths, Measure, Subject, Unnamed,
+};
 
 const MINUTE: u64 = 60;
 
@@ -24,6 +26,8 @@ pub(crate) struct Activity {
     pub redelivered: u64,
     pub letters_received: u64,
     pub letters_dropped: u64,
+    pub without_key: u64,
+    pub without_id: u64,
 }
 
 struct Window<'a> {
@@ -48,6 +52,8 @@ impl Window<'_> {
             redelivered: self.rise(delivered, |it| it.redeliver),
             letters_received: self.rise(letters, |it| it.received),
             letters_dropped: self.rise(letters, |it| it.dropped),
+            without_key: self.rise(Unnamed::from(queue.counts), |it| it.without_key),
+            without_id: self.rise(Unnamed::from(queue.counts), |it| it.without_id),
         }
     }
 }

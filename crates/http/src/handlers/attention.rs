@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use leveret_core::{Broker, Holding, QueueId};
+use leveret_core::{Broker, Holding, Name, QueueId, UNDELIVERED};
 
 use crate::attention::{self, Finding, Patient, Trend};
 use crate::reply::List;
@@ -20,10 +20,20 @@ pub(crate) async fn list(request: Request) -> Result<List<Finding>, Error> {
             findings.extend(attention::of_other_nodes(&link.status(), caller.has(Role::Monitoring)));
         }
         let of_exchange = |broker: &Broker, id| {
-            let exchange = broker.exchange_view(id).filter(|it| caller.sees(broker, &it.vhost))?;
-            attention::of_exchange(&exchange, broker.now())
+            let exchange = broker.exchange_view(id).filter(|it| caller.sees(broker, &it.vhost));
+            exchange.map(|exchange| attention::of_exchange(&exchange, broker.now())).unwrap_or_default()
         };
         findings.extend(api.gather(|broker| broker.exchange_ids(vhost), of_exchange).await?);
+        let vhosts = |broker: &Broker| {
+            let names = broker.vhosts().map(|it| it.name.clone());
+            names.filter(|name| vhost.is_none_or(|wanted| wanted.as_bytes() == &**name)).collect()
+        };
+        let undelivered = |broker: &Broker, vhost: Name| {
+            let name = vhost.to_string();
+            let finding = attention::of_undelivered(&vhost, broker.undelivered_totals(&name)?);
+            finding.filter(|_| broker.may_read(caller.actor(), &name, UNDELIVERED))
+        };
+        findings.extend(api.gather(vhosts, undelivered).await?);
         request.read(|broker| broker.queue_ids(vhost))?
     };
     findings.extend(of_queues(&request, queues).await?);

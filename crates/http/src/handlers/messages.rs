@@ -25,6 +25,12 @@ pub(crate) struct Outgoing {
 pub(crate) struct Routing {
     /// Whether a queue took the message, or dropped it as a duplicate.
     routed: bool,
+    /// Present if a queue held the message's deduplication key, and so did not take it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    duplicate: Option<bool>,
+    /// Present if that duplicate has another body than the first, and is in `amq.leveret.undelivered`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    undelivered: Option<bool>,
 }
 
 pub(crate) async fn publish(request: Request, message: Outgoing) -> Result<Whole<Routing>, Error> {
@@ -53,7 +59,14 @@ pub(crate) async fn publish(request: Request, message: Outgoing) -> Result<Whole
         Published::Refused => {
             Err(Error::bad_request("a queue refused the message, as it is at its length limit"))
         }
-        outcome => Ok(Whole(Routing { routed: outcome == Published::Routed })),
+        Published::Duplicate { is_kept_as_undelivered } => Ok(Whole(Routing {
+            routed: true,
+            duplicate: Some(true),
+            undelivered: is_kept_as_undelivered.then_some(true),
+        })),
+        outcome => {
+            Ok(Whole(Routing { routed: outcome == Published::Routed, duplicate: None, undelivered: None }))
+        }
     }
 }
 

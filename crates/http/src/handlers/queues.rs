@@ -1,6 +1,6 @@
 //! Queues.
 
-use leveret_core::{Actor, Broker, Conditions, Put};
+use leveret_core::{Actor, Broker, Conditions, Put, UNDELIVERED};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -27,8 +27,15 @@ pub(crate) async fn list(request: Request) -> Result<List<Queue>, Error> {
 
 pub(crate) async fn show(request: Request) -> Result<One<Queue>, Error> {
     request.visible_vhost()?;
-    let view = request
-        .find(|broker| broker.queue_view(broker.queue_id(request.vhost(), request.segment("queue"))?))?;
+    let (vhost, name) = (request.vhost(), request.segment("queue"));
+    let view = request.find(|broker| {
+        let is_undelivered = name == UNDELIVERED && broker.may_read(request.caller.actor(), vhost, name);
+        broker.queue_view(if is_undelivered {
+            broker.undelivered_id(vhost)
+        } else {
+            broker.queue_id(vhost, name)
+        }?)
+    })?;
     let consumers =
         consumers_among(&request, |broker| broker.consumers_of(view.definition.id).collect()).await?;
     let id = view.definition.id;

@@ -67,7 +67,7 @@ impl From<&Replay> for Replayed {
         }
         Self {
             dry_run: replay.is_dry_run,
-            replayed: by_queue.values().sum(),
+            replayed: replay.moved(),
             duplicates: replay.duplicates,
             skipped: replay.skipped.values().sum(),
             by_queue,

@@ -64,7 +64,10 @@ pub(crate) async fn messages(request: Request) -> Result<Whole<Search>, Error> {
         (length > 0 && broker.may_read(request.caller.actor(), request.vhost(), &name))
             .then(|| (length, name, states.collect::<Vec<_>>()))
     };
-    let mut queues = request.api.gather(|broker| broker.queue_ids(vhost), candidate).await?;
+    let ids = |broker: &Broker| {
+        [broker.queue_ids(vhost), Vec::from_iter(broker.undelivered_id(request.vhost()))].concat()
+    };
+    let mut queues = request.api.gather(ids, candidate).await?;
     queues.sort_unstable_by(|a, b| (a.0, &a.1).cmp(&(b.0, &b.1)));
 
     let mut search = Search::default();

@@ -22,7 +22,7 @@ pub(crate) struct Trace {
 struct Event {
     at: Moment,
     queue: String,
-    /// `published`, `delivered`, `failed`, `duplicate`, or an outcome as in a receipt.
+    /// `published`, `delivered`, `failed`, `duplicate`, `retried`, or an outcome as in a receipt.
     event: &'static str,
     /// Which delivery was made or has failed, from 1.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -45,6 +45,18 @@ struct Event {
     /// Of a duplicate: whether the first copy was `pending` or `acked`.
     #[serde(skip_serializing_if = "Option::is_none")]
     first: Option<&'static str>,
+    /// Of a duplicate: it had another body than the first copy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    body_differs: Option<bool>,
+    /// Of a publish: it is a consumer's copy of an earlier message.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    copy: Option<bool>,
+    /// The error queue that a consumer moved it to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    set_aside_in: Option<String>,
+    /// Of an outcome: it corrects the one before.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    late: Option<bool>,
     /// It left by a replay.
     #[serde(skip_serializing_if = "Option::is_none")]
     replayed: Option<bool>,
@@ -69,6 +81,10 @@ impl From<TraceEvent> for Event {
             cause: event.setback.map(|setback| setback.name()),
             retry_at: event.retry_at.map(Moment),
             first: event.first.map(|first| first.name()),
+            body_differs: event.body_differs.then_some(true),
+            copy: event.is_copy.then_some(true),
+            set_aside_in: event.set_aside_in.map(|queue| queue.to_string()),
+            late: event.is_late.then_some(true),
             replayed: event.replayed.then_some(true),
         }
     }

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use leveret_core::UndeliveredTotals;
+
 use super::Core;
 use super::page::Kind::{Counter, Gauge};
 use super::page::Page;
@@ -22,6 +24,11 @@ pub(super) fn totals(page: &mut Page, core: &Core) -> fmt::Result {
     page.single(Gauge, "leveret_messages_delayed", "Messages that wait in exchanges", totals.delayed.count)?;
     let help = "Delayed messages that found no route, or whose exchange was deleted";
     page.single(Counter, "leveret_delays_dropped", help, counts.delays_dropped)?;
+    let UndeliveredTotals { messages, bytes, kept, dropped } = totals.undelivered;
+    page.single(Gauge, "leveret_undelivered_messages", "Messages in amq.leveret.undelivered", messages)?;
+    page.single(Gauge, "leveret_undelivered_bytes", "What they count towards its size limit", bytes)?;
+    page.single(Counter, "leveret_undelivered_kept", "Messages that came to amq.leveret.undelivered", kept)?;
+    page.single(Counter, "leveret_undelivered_dropped", "Those dropped for their age or for room", dropped)?;
     let attempts = core.webhook_attempts.by_result().map(|(result, count)| ([("result", result)], count));
     page.series(Counter, "leveret_webhook_attempts", "Posts that webhooks have made", attempts)?;
     let help = "Publishes refused, since the queue for their receipt does not exist";

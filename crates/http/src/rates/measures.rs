@@ -66,6 +66,10 @@ measures! {
         received: counts.guarantees.dead_letters_received,
         dropped: counts.guarantees.dead_letters_dropped,
     }
+    Unnamed in Messages from counts: QueueCounts {
+        without_key: counts.guarantees.without_key,
+        without_id: counts.guarantees.without_id,
+    }
     Delivered in Messages from counts: Deliveries {
         deliver: counts.consumed_manual_ack,
         deliver_no_ack: counts.consumed_auto_ack,

@@ -12,7 +12,8 @@ pub(crate) use self::figures::{Figures, PARAMETERS, Rates};
 pub(crate) use self::history::History;
 
 pub(crate) use self::measures::{
-    Churned, DeadLetters, Delivered, DiskTraffic, Enqueued, Lengths, Measure, Octets, Published, Routed, Used,
+    Churned, DeadLetters, Delivered, DiskTraffic, Enqueued, Lengths, Measure, Octets, Published, Routed,
+    Unnamed, Used,
 };
 pub(crate) use self::sampler::sample;
 

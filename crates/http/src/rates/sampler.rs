@@ -8,7 +8,7 @@ use tokio::time::{Instant, MissedTickBehavior, interval};
 
 use super::{
     Churned, DeadLetters, Delivered, DiskTraffic, Enqueued, History, INTERVAL_SECONDS, Lengths, Octets,
-    Published, Routed, Subject, Used,
+    Published, Routed, Subject, Unnamed, Used,
 };
 use crate::Api;
 
@@ -88,6 +88,7 @@ impl Sampler {
             history.record(now, subject, Enqueued::from(counts));
             history.record(now, subject, Delivered::from(counts.deliveries));
             history.record(now, subject, DeadLetters::from(counts));
+            history.record(now, subject, Unnamed::from(counts));
         }
 
         let exchanges = api.gather(

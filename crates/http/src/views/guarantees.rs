@@ -35,7 +35,10 @@ counts! {
     lease_renewals from lease_renewals: "Leases renewed",
     ack_timeouts from ack_timeouts: "Deliveries that were not answered in time",
     sent_to_dead_queue from sent_to_refuge: "Messages that went to NAME.dead",
-    dead_letters_dropped from dead_letters_dropped: "Dead letters that no queue took",
+    sent_to_undelivered from sent_to_undelivered: "Messages that went to amq.leveret.undelivered",
+    dead_letters_dropped from dead_letters_dropped: "Dead letters that no queue took, and that were not kept",
+    messages_without_key from without_key: "Messages that deduplication had no key for",
+    messages_without_id from without_id: "Messages that the ledger had no id for",
     dead_letters_received from dead_letters_received: "Dead letters that came from other queues",
     replayed from replayed: "Messages that a replay took out",
 }

@@ -1,6 +1,6 @@
 //! A message where it lies.
 
-use leveret_core::{MessageState, PeekedMessage};
+use leveret_core::{MessageState, Name, PeekedMessage, UndeliveredOrigin};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -25,12 +25,40 @@ pub(crate) struct Peeked {
     /// Of a dead letter: its deliveries in the queue that it died in, if that counts failures.
     #[serde(skip_serializing_if = "Option::is_none")]
     attempts_before_death: Option<i64>,
+    /// Of a dead letter: its consumer acked it after the timeout, so the work is done.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    finished_late: Option<bool>,
+    /// Of a message in `amq.leveret.undelivered`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    undelivered: Option<Undelivered>,
     /// It waits for an earlier message of its group.
     blocked: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     due_at: Option<Moment>,
     #[serde(skip_serializing_if = "Option::is_none")]
     holder: Option<Holder>,
+}
+
+/// Why a message could not be delivered, and where a replay sends it: to `exchange`, or else to `queues`.
+#[derive(Serialize, JsonSchema)]
+struct Undelivered {
+    /// `unroutable`, `exchange_deleted`, `no_receipt_queue`, `duplicate`, `delivery_limit`,
+    /// `dead_letter_unroutable`, `dead_letter_refused`, `too_many_copies` or `queue_deleted`.
+    reason: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    exchange: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    queues: Option<Vec<String>>,
+}
+
+impl From<leveret_core::Undelivered> for Undelivered {
+    fn from(kept: leveret_core::Undelivered) -> Self {
+        let (exchange, queues) = match kept.origin {
+            UndeliveredOrigin::Exchange(name) => (Some(name.to_string()), None),
+            UndeliveredOrigin::Queues(names) => (None, Some(names.iter().map(Name::to_string).collect())),
+        };
+        Self { reason: kept.reason.name(), exchange, queues }
+    }
 }
 
 /// Who has an unacked message. One that a webhook has shows none.
@@ -56,6 +84,8 @@ impl Peeked {
             redelivered: peeked.redelivered,
             delivery_count: peeked.failure_count,
             attempts_before_death: envelope.attempts_before_death(),
+            finished_late: peeked.is_finished_late.then_some(true),
+            undelivered: leveret_core::Undelivered::of(&envelope).map(Undelivered::from),
             blocked: peeked.is_blocked,
             due_at: peeked.due_at.map(Moment),
             holder: peeked.holder.map(|holder| Holder {

@@ -1,17 +1,18 @@
 //! Getting messages from a queue without a channel, or only looking at them.
 
+use bytes::BytesMut;
 use leveret_amqp::Exception;
 
 use super::walk::Progress;
-use crate::accounts::Access;
 use crate::broker::Broker;
 use crate::broker::access::Caller;
 use crate::broker::dispatch::SLICE;
 use crate::fate::{DeathReason, Outcome};
 use crate::ids::QueueId;
 use crate::ledger::Recipient;
-use crate::message::Message;
+use crate::message::{Envelope, Message};
 use crate::queue::Queue;
+use crate::queue::delivery::Receiver;
 use crate::queue::level::{MessageState, Place};
 use crate::queue::retry::Setback;
 use crate::specs::Actor;
@@ -74,15 +75,16 @@ impl Broker {
     /// Adds to `fetch.messages`. Those stay valid if a later call fails.
     pub fn fetch(&mut self, actor: Actor<'_>, fetch: &mut Fetch) -> Result<Progress, Exception> {
         let (caller, name) = (self.caller_for(actor, &fetch.vhost)?, fetch.queue.as_bytes());
-        self.permit_queue(&caller, Access::Read, name)?;
-        let id = self.existing_queue(&caller, name)?;
+        let id = self.queue_to_read(&caller, name)?;
         if fetch.mode != FetchMode::Look {
             self.touch_queue(id);
         }
         self.revisit(id);
         for _ in 0..SLICE {
+            let is_index_behind = self.storage.rows.is_congested();
             let queue = self.queue(id);
-            if queue.is_sorting_groups() && fetch.mode != FetchMode::Look {
+            let must_wait = queue.is_sorting_groups() || (queue.ledger.is_some() && is_index_behind);
+            if must_wait && fetch.mode != FetchMode::Look {
                 break;
             }
             let next = fetch.upcoming(queue, 1).pop();
@@ -131,6 +133,10 @@ impl Broker {
             );
             queue.counts.deliveries.count_got(fetch.mode == FetchMode::Ack, redelivered);
         }
+        let properties =
+            queue.delivered_properties(storage, place.id, &message, 0, Receiver::Settled, |_| true);
+        let delivered = Envelope { properties: &properties, ..envelope };
+        let message = Message::new(&delivered, message.arrival(), &mut BytesMut::new());
         match fetch.mode {
             FetchMode::Look => {}
             FetchMode::Ack => queue.remove(storage, place, size, Outcome::Acked),

@@ -32,7 +32,7 @@ impl Broker {
         let queues = self.state.queues.values().chain(self.state.remains.values());
         queues
             .filter(|queue| queue.definition.vhost == caller.vhost)
-            .for_each(|queue| vantage.include(queue));
+            .for_each(|queue| vantage.include(queue, self.storage.salt));
         Ok(Trace::new(
             ledger::key(self.storage.salt, caller.vhost, message_id),
             message_id.into(),
@@ -43,14 +43,21 @@ impl Broker {
 
     pub fn begin_census(&self, actor: Actor<'_>, vhost: &str, name: &str) -> Result<Census, Exception> {
         let queue = &self.state.queues[&self.readable_source(actor, vhost, &Source::Queue(name.into()))?];
-        let Some(ledger) = &queue.ledger else {
+        let eras = &queue.contents.eras;
+        let end = eras
+            .ledger_end
+            .as_ref()
+            .filter(|end| end.drained_at.is_none_or(|at| at.plus_ms(end.ttl_ms) > self.now));
+        let Some((era, ttl_ms)) = eras.ledger.zip(queue.rules.ledger_ttl_ms.or(end.map(|end| end.ttl_ms)))
+        else {
             let resource = self.queue_resource(queue.definition.vhost, name.as_bytes());
             return Err(invalid(format!(
                 "{resource} keeps no ledger: give it x-ledger-ttl, or the policy key ledger-ttl"
             )));
         };
         let mut vantage = self.vantage();
-        vantage.include(queue);
-        Ok(Census::new(ledger.kept_since(self.now), ledger.scope, vantage))
+        vantage.include(queue, self.storage.salt);
+        let scope = ledger::scope(self.storage.salt, &queue.definition);
+        Ok(Census::new(era.kept_since(ttl_ms, self.now), scope, vantage))
     }
 }

@@ -64,7 +64,11 @@ impl Broker {
                 count: groups.count() as u64,
                 blocked_messages: contents.ready().count - groups.free_count(),
             }),
-            ledger_kept_since: queue.ledger.as_ref().map(|ledger| ledger.kept_since(self.now)),
+            ledger_kept_since: queue
+                .ledger
+                .as_ref()
+                .filter(|it| it.last_sequence.is_none())
+                .map(|it| it.kept_since(self.now)),
             consumers: members.len(),
             exclusive_consumer_tag: members.first().copied().filter(|_| queue.rota.has_exclusive).map(tag),
             single_active_consumer_tag: queue.rota.active.map(tag),

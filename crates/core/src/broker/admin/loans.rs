@@ -2,7 +2,6 @@
 
 use leveret_amqp::Exception;
 
-use super::walk::Source;
 use crate::broker::Broker;
 use crate::fate::{DeathReason, Outcome};
 use crate::ids::{MessageId, QueueId};
@@ -41,12 +40,17 @@ impl Broker {
         webhook: &str,
         count: usize,
     ) -> Result<Vec<Loan>, Exception> {
-        let id = self.readable_source(Actor::Operator, vhost, &Source::Queue(queue.into()))?;
+        let id = self.existing_queue(&self.caller_for(Actor::Operator, vhost)?, queue.as_bytes())?;
         let (queue, storage) =
             (self.state.queues.get_mut(&id).expect("it has just been found"), &mut self.storage);
         queue.touch(self.now, &mut self.timers);
-        let mut loans = Vec::new();
+        let (mut loans, waits_for_index) =
+            (Vec::new(), queue.ledger.is_some() && storage.rows.is_congested());
+        if waits_for_index {
+            self.agenda.stall(id);
+        }
         while loans.len() < count
+            && !waits_for_index
             && let Some(place) = queue.next()
             && let Some(message) = self.agenda.message_at_head(queue, &storage.bodies, place.id).cloned()
         {

@@ -2,8 +2,19 @@
 
 use crate::broker::Broker;
 use crate::connection::Phase;
-use crate::ids::{Map, Time, VhostId};
-use crate::views::{Overview, Totals};
+use crate::definitions::Role;
+use crate::ids::{Map, QueueId, Time, VhostId};
+use crate::queue::Queue;
+use crate::views::{Overview, Totals, UndeliveredTotals};
+
+fn undelivered_totals(queue: &Queue) -> UndeliveredTotals {
+    UndeliveredTotals {
+        messages: queue.contents.count(),
+        bytes: queue.contents.sources().map_or(0, |sources| sources.bytes()),
+        kept: queue.counts.published,
+        dropped: queue.counts.deaths(),
+    }
+}
 
 impl std::ops::AddAssign for Totals {
     fn add_assign(&mut self, other: Self) {
@@ -17,6 +28,10 @@ impl std::ops::AddAssign for Totals {
         self.unacked += other.unacked;
         self.waiting += other.waiting;
         self.delayed += other.delayed;
+        self.undelivered.messages += other.undelivered.messages;
+        self.undelivered.bytes += other.undelivered.bytes;
+        self.undelivered.kept += other.undelivered.kept;
+        self.undelivered.dropped += other.undelivered.dropped;
         self.traffic += other.traffic;
     }
 }
@@ -26,12 +41,25 @@ impl Broker {
         self.now
     }
 
+    pub fn undelivered_totals(&self, vhost: &str) -> Option<UndeliveredTotals> {
+        Some(undelivered_totals(&self.state.queues[&self.undelivered_id(vhost)?]))
+    }
+
+    /// `queue_id` does not find `amq.leveret.undelivered`. `may_read` says who may be shown it.
+    pub fn undelivered_id(&self, vhost: &str) -> Option<QueueId> {
+        self.state.vhost_named(vhost.as_bytes())?.undelivered
+    }
+
     /// It adds up a few numbers from every queue and channel.
     pub fn overview(&self) -> Overview {
         let mut sums = Map::<VhostId, Totals>::default();
         for queue in self.state.queues.values() {
             let sum = sums.entry(queue.definition.vhost).or_default();
             sum.consumers += queue.rota.members().len() as u64;
+            if queue.definition.role == Role::Undelivered {
+                sum.undelivered = undelivered_totals(queue);
+                continue;
+            }
             sum.ready += queue.contents.ready();
             sum.unacked += queue.contents.unacked();
             *(if queue.holds_delays() { &mut sum.delayed } else { &mut sum.waiting }) +=

@@ -35,6 +35,8 @@ pub struct PeekedMessage {
     pub due_at: Option<Time>,
     /// It waits for an earlier message of its group.
     pub is_blocked: bool,
+    /// It is a dead letter whose consumer has acked after all.
+    pub is_finished_late: bool,
     pub holder: Option<Holder>,
 }
 
@@ -100,6 +102,7 @@ impl Broker {
                 due_at: dues.get(&place.id).copied(),
                 is_blocked: state == MessageState::Ready
                     && queue.groups.as_ref().is_some_and(|it| it.blocks(place)),
+                is_finished_late: queue.contents.is_finished_late(place.id),
                 holder: holders.remove(&place.id),
             });
         }

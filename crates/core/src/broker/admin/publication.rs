@@ -6,10 +6,11 @@ use leveret_amqp::{Content, Exception, Properties, ReplyCode};
 use super::{check_short, invalid};
 use crate::broker::Broker;
 use crate::broker::enqueue::Limits;
-use crate::broker::publish;
-use crate::broker::receipts;
+
+use crate::broker::publish::{self, IfUnroutable};
 use crate::interceptors::intercept;
 use crate::message::Envelope;
+use crate::receipt;
 use crate::specs::Actor;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -27,6 +28,10 @@ pub struct Publication<'a> {
 pub enum Published {
     Routed,
     Unroutable,
+    /// At least one of its queues had its key. With another body, it is kept as undelivered.
+    Duplicate {
+        is_kept_as_undelivered: bool,
+    },
     /// At least one of its queues was full, and did not take it.
     Refused,
     /// The disk is behind, or is being read. Nothing has happened; call again in a moment.
@@ -57,7 +62,7 @@ impl Broker {
         let envelope =
             Envelope { notes: notes.as_table(), ..publish::envelope(method, content, &properties)? };
         if envelope.owes_receipt {
-            let queue = receipts::address_of(&envelope);
+            let queue = receipt::address_of(&envelope);
             self.permit_publish(&caller, b"", queue)?;
             if self.lacks_receipt_queue(caller.vhost, &envelope) {
                 self.vhost_mut(caller.vhost).past_traffic.publishes.without_receipt_queue += 1;
@@ -75,14 +80,18 @@ impl Broker {
         else {
             return Ok(Published::TryAgain);
         };
-        let takers = self.hand_over(id, &envelope, prospect.stored, Limits::Apply);
-        self.vhost_mut(caller.vhost).past_traffic.publishes.count(takers, true);
+        // The answer says that it was not routed, as a return does.
+        let placed = self.hand_over(id, &envelope, IfUnroutable::Return, prospect.stored, Limits::Apply);
+        self.vhost_mut(caller.vhost).past_traffic.publishes.count(placed.takers, true);
         if self.state.traced_vhosts > 0 {
             self.trace_publish(&caller, 0, &envelope);
         }
-        Ok(match takers {
+        Ok(match placed.takers {
             0 => Published::Unroutable,
             _ if prospect.refused => Published::Refused,
+            _ if placed.duplicates > 0 => {
+                Published::Duplicate { is_kept_as_undelivered: placed.is_kept_as_undelivered }
+            }
             _ => Published::Routed,
         })
     }

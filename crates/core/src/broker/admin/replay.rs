@@ -1,9 +1,10 @@
-//! Moving dead letters back to the queue that they last died in. Each move is in one batch.
+//! Moving dead letters back to the queue that they last died in, and routing undelivered messages again.
+//! Each move is in one batch.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use leveret_amqp::Exception;
+use leveret_amqp::{Exception, Properties};
 
 use super::walk::{Progress, Source, parse_cursor};
 use crate::broker::Broker;
@@ -11,12 +12,14 @@ use crate::broker::access::Caller;
 use crate::broker::death::Origin;
 use crate::broker::dispatch::SLICE;
 use crate::broker::enqueue::Limits;
+use crate::broker::publish::parse_expiration;
 use crate::fate::Outcome;
 use crate::ids::{MessageId, QueueId};
 use crate::message::{Envelope, Message};
 use crate::name::{Name, text};
 use crate::queue::level::{MessageState, Place};
 use crate::specs::Actor;
+use crate::undelivered::{self, Undelivered};
 
 /// `x-death` is a header like any other, so its queues are not few. Further ones share a line.
 const MAX_REASONS: usize = 100;
@@ -31,7 +34,7 @@ pub struct Replay {
     /// How many may leave the queue.
     pub limit: Option<u64>,
     pub is_dry_run: bool,
-    /// By the queue that they went to.
+    /// By the queue that they went to. An undelivered message may go to several.
     pub replayed: BTreeMap<Name, u64>,
     /// They left, and their queue dropped them since it holds their key.
     pub duplicates: u64,
@@ -62,6 +65,16 @@ impl Replay {
         Ok(())
     }
 
+    /// How many messages went to some queue.
+    pub fn moved(&self) -> u64 {
+        self.taken - self.duplicates
+    }
+
+    /// Whether the operator has picked single messages.
+    fn is_selective(&self) -> bool {
+        self.chosen.is_some() || self.message_id.is_some()
+    }
+
     fn skip(&mut self, reason: String) {
         let has_line = self.skipped.len() < MAX_REASONS || self.skipped.contains_key(&reason);
         *self.skipped.entry(if has_line { reason } else { "other reasons".into() }).or_default() += 1;
@@ -73,7 +86,7 @@ fn rank(place: Place) -> (Reverse<u8>, MessageId) {
 }
 
 enum Step {
-    Moved(Name),
+    Moved(Vec<Name>),
     Duplicate,
     Skipped(String),
     Wait,
@@ -108,13 +121,15 @@ impl Broker {
                     Step::Duplicate => {
                         (replay.duplicates, replay.taken) = (replay.duplicates + 1, replay.taken + 1)
                     }
-                    Step::Moved(queue) => {
-                        if replay.is_dry_run {
-                            let (messages, bytes) = replay.planned.entry(queue.clone()).or_default();
-                            (*messages, *bytes) =
-                                (*messages + 1, *bytes + message.envelope().body.len() as u64);
+                    Step::Moved(queues) => {
+                        for queue in queues {
+                            if replay.is_dry_run {
+                                let (messages, bytes) = replay.planned.entry(queue.clone()).or_default();
+                                (*messages, *bytes) =
+                                    (*messages + 1, *bytes + message.envelope().body.len() as u64);
+                            }
+                            *replay.replayed.entry(queue).or_default() += 1;
                         }
-                        *replay.replayed.entry(queue).or_default() += 1;
                         replay.taken += 1;
                     }
                 }
@@ -147,40 +162,57 @@ impl Broker {
         replay: &Replay,
         is_only_tried: bool,
     ) -> Step {
-        let letter = message.envelope();
-        let Some(origin) = Origin::of(&letter) else {
+        let kept = message.envelope();
+        if self.state.queues[&id].contents.is_finished_late(place.id) && !replay.is_selective() {
+            return Step::Skipped("its consumer finished it late; name it to replay it all the same".into());
+        }
+        let undelivered = Undelivered::of(&kept);
+        let death =
+            Origin::of(&kept).filter(|_| undelivered.as_ref().is_none_or(|it| it.reason.is_dead_letter()));
+        let (notes, persistent) = (Undelivered::removed_from(&kept), kept.persistent || place.id.is_stored());
+        let (lasting_notes, expiration) =
+            (kept.lasting_notes(), Properties::trusted(kept.properties).expiration);
+        let restored = match &death {
+            Some(death) => Envelope {
+                exchange: death.exchange,
+                routing_key: death.routing_key,
+                properties: &death.properties,
+                notes: lasting_notes.as_table(),
+                ..kept
+            },
+            None => Envelope {
+                notes: notes.as_table(),
+                ttl_ms: expiration.and_then(|it| parse_expiration(it).ok()),
+                ..kept
+            },
+        };
+        let restored = Envelope { persistent, copies_log2: 0, ..restored };
+        let died_in = || death.as_ref().map(|death| undelivered::Origin::Queues(vec![death.queue.into()]));
+        let Some(origin) = undelivered.map(|it| it.origin).or_else(died_in) else {
             return Step::Skipped("it has no x-death header".into());
         };
-        let name = text(origin.queue);
-        let target = match self.find_queue(caller, origin.queue) {
-            // It could be dropped as a duplicate of itself.
-            Ok(Some(target)) if target == id => {
-                return Step::Skipped("it is in the queue that it died in".into());
-            }
-            Ok(Some(target)) => target,
-            Ok(None) => return Step::Skipped(format!("queue '{name}' does not exist")),
-            Err(_) => return Step::Skipped(format!("queue '{name}' is exclusive to a connection")),
-        };
-        let restored = Envelope {
-            exchange: origin.exchange,
-            routing_key: origin.routing_key,
-            properties: &origin.properties,
-            notes: Default::default(),
-            persistent: letter.persistent || place.id.is_stored(),
-            ..letter
-        };
-        self.aim_at(target);
-        let (queue, size) = (&self.state.queues[&target], letter.body.len() as u32);
-        let (messages, bytes) = replay.planned.get(&queue.definition.name).copied().unwrap_or_default();
-        let (stored, is_full) =
-            (queue.stores(&restored), !queue.has_room_for(messages + 1, bytes + u64::from(size)));
-        if !self.screen(&restored) || self.is_congested(stored) || self.is_flooded() {
+        if let Err(reason) = self.route_from(caller, id, &origin, &restored) {
+            return Step::Skipped(reason);
+        }
+        let is_screened = self.screen(&restored);
+        let (stored, size) = (self.any_target_stores(&restored), kept.body.len() as u32);
+        if !is_screened || self.is_congested(stored) || self.is_flooded() {
             return Step::Wait;
         }
-        let step = match self.duplicates.is_empty() {
-            true if is_full => return Step::Skipped(format!("queue '{name}' is full")),
-            true => Step::Moved(origin.queue.into()),
-            false => Step::Duplicate,
+        let name = |id: &QueueId| self.state.queues[id].definition.name.clone();
+        if let Some((queue, _)) = self.duplicates.iter().find(|(_, duplicate)| duplicate.body_differs) {
+            return Step::Skipped(format!("queue '{}' holds its key for another body", name(queue)));
+        }
+        let is_full = |id: &&QueueId| {
+            let (messages, bytes) = replay.planned.get(&name(id)).copied().unwrap_or_default();
+            !self.state.queues[*id].has_room_for(messages + 1, bytes + u64::from(size))
+        };
+        if let Some(queue) = self.targets.iter().find(is_full) {
+            return Step::Skipped(format!("queue '{}' is full", name(queue)));
+        }
+        let step = match self.targets.is_empty() {
+            true => Step::Duplicate,
+            false => Step::Moved(self.targets.iter().map(name).collect()),
         };
         if !replay.is_dry_run && !is_only_tried {
             self.drop_duplicates(&restored);
@@ -191,5 +223,40 @@ impl Broker {
             self.storage.log.seal_if_full();
         }
         step
+    }
+
+    /// Leaves the message's queues in `targets`, or says why it stays in the queue `holder`.
+    fn route_from(
+        &mut self,
+        caller: &Caller,
+        holder: QueueId,
+        origin: &undelivered::Origin,
+        message: &Envelope<'_>,
+    ) -> Result<(), String> {
+        match origin {
+            undelivered::Origin::Exchange(name) => {
+                let exchange = self.find_exchange(caller.vhost, name);
+                let exchange = exchange.ok_or_else(|| format!("exchange '{name}' does not exist"))?;
+                self.permit_publish(caller, name, message.routing_key).map_err(|refusal| refusal.reason)?;
+                self.route(exchange, message);
+                match (self.targets.is_empty(), text(message.routing_key)) {
+                    (false, _) => Ok(()),
+                    (true, key) if name.is_empty() => Err(format!("queue '{key}' does not exist")),
+                    (true, key) => Err(format!("exchange '{name}' has no route for '{key}'")),
+                }
+            }
+            undelivered::Origin::Queues(names) => {
+                let find = |name: &Name| match self.find_queue(caller, name) {
+                    // It could be dropped as a duplicate of itself.
+                    Ok(Some(target)) if target == holder => Err("it is in the queue that it died in".into()),
+                    Ok(Some(target)) => Ok(target),
+                    Ok(None) => Err(format!("queue '{name}' does not exist")),
+                    Err(_) => Err(format!("queue '{name}' is exclusive to a connection")),
+                };
+                self.targets = names.iter().map(find).collect::<Result<_, _>>()?;
+                self.duplicates.clear();
+                Ok(())
+            }
+        }
     }
 }

@@ -79,7 +79,7 @@ impl Broker {
             struggler,
             waiting_head: waiting.take(WAITING_SEARCHED).find_map(|place| self.group_head(queue, place.id)),
             refuses_publishes: queue.refuses(1, 1),
-            holds_dead_letters: queue.definition.role == Role::Refuge
+            holds_dead_letters: matches!(queue.definition.role, Role::Refuge | Role::TemporaryRefuge(_))
                 || queue.counts.guarantees.dead_letters_received > 0
                 || head.is_some_and(|head| head.envelope().note(DEATH_TRAIL).is_some()),
             is_delay_line: has_expired

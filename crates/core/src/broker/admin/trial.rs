@@ -68,7 +68,7 @@ impl Broker {
         let queue = self.state.queues.get(&id)?;
         let may_use =
             queue.rules.is_guarded() || queue.has_webhook() || queue.counts.guarantees.sent_to_refuge > 0;
-        let name = may_use.then(|| self.refuge_name(queue.definition.vhost, &queue.definition.name))?;
+        let name = may_use.then(|| self.refuge_name(queue.definition.vhost, &queue.definition.name))??;
         self.state.vhosts[&queue.definition.vhost].queues.contains_key(&name).then_some(name)
     }
 

@@ -69,6 +69,7 @@ impl Broker {
         if put == Put::Created {
             self.add_vhost_defaults(&spec.name).expect("the defaults are checked with the configuration");
         }
+        self.provide_undelivered(vhost);
         Ok(put)
     }
 
@@ -113,7 +114,12 @@ impl Broker {
         );
         let mut queues: Vec<QueueId> = self.state.vhosts[&id].queues.values().copied().collect();
         queues.sort_unstable();
-        queues.into_iter().for_each(|queue| self.delete_queue(queue));
+        for queue in queues {
+            // A `.dead` queue may have gone with its temporary queue.
+            if self.state.queues.contains_key(&queue) {
+                self.delete_queue(queue);
+            }
+        }
         let mut exchanges: Vec<ExchangeId> = self.state.vhosts[&id].exchanges.values().copied().collect();
         exchanges.sort_unstable();
         exchanges.into_iter().for_each(|exchange| self.remove_holder(exchange));

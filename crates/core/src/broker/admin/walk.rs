@@ -51,10 +51,7 @@ impl Broker {
     ) -> Result<QueueId, Exception> {
         let caller = self.caller_for(actor, vhost)?;
         match source {
-            Source::Queue(name) => {
-                self.permit_queue(&caller, Access::Read, name.as_bytes())?;
-                self.existing_queue(&caller, name.as_bytes())
-            }
+            Source::Queue(name) => self.queue_to_read(&caller, name.as_bytes()),
             Source::Exchange(name) => {
                 self.permit_exchange(&caller, Access::Read, name.as_bytes())?;
                 self.permit_all_topics(&caller, name.as_bytes())?;

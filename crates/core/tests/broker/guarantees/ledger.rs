@@ -108,3 +108,22 @@ fn a_message_that_spins_has_a_history_of_bounded_length() {
     let events = events(&node, "m");
     assert_eq!((events.len(), events.last().unwrap().as_str()), (202, "orders acked"));
 }
+
+#[test]
+fn webhooks_and_http_gets_wait_for_the_index_on_a_full_disk() {
+    let node = Node::start();
+    let client = node.connect();
+    client.declare_with("orders", &[("x-ledger-ttl", text("1h"))]);
+    ["a", "b"].into_iter().for_each(|id| send(&client, "orders", id));
+    let mut fetch = leveret_core::Fetch::new("/", "orders", leveret_core::FetchMode::Ack, 1);
+    let lend = || node.call(|broker| broker.lend("/", "orders", "hook", 1)).unwrap().len();
+
+    node.call(|broker| broker.set_disk_room(0));
+    assert_eq!(node.call(|broker| broker.fetch(Actor::Operator, &mut fetch)).unwrap(), Progress::TryAgain);
+    assert_eq!((fetch.messages.len(), lend(), node.act(Broker::take_loan_call)), (0, 0, false));
+
+    node.call(|broker| broker.set_disk_room(u64::MAX));
+    assert!(node.act(Broker::take_loan_call));
+    finish(&node, |broker| broker.fetch(Actor::Operator, &mut fetch));
+    assert_eq!((fetch.messages.len(), lend()), (1, 1));
+}

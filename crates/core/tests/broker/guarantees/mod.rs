@@ -1,6 +1,7 @@
 //! The end-to-end guarantees, one story at a time. The model tests try them together.
 
 mod clock;
+mod copies;
 mod deduplication;
 mod forecasts;
 mod groups;
@@ -12,10 +13,14 @@ mod repair;
 mod retry;
 mod symptoms;
 mod time;
+mod undelivered;
 mod unroutable;
 
 use leveret_amqp::Exception;
-use leveret_core::{ApplyTo, Broker, Pattern, Policy, PolicyKind, Progress};
+use leveret_core::{
+    Actor, ApplyTo, Broker, MessageState, Pattern, Peek, PeekedMessage, Policy, PolicyKind, Progress, Replay,
+    Source, UNDELIVERED, Undelivered,
+};
 
 use crate::harness::*;
 
@@ -37,6 +42,43 @@ fn send_with(client: &Client, exchange: &str, key: &str, id: &str, headers: &[(&
 
 fn send(client: &Client, queue: &str, id: &str) {
     send_with(client, "", queue, id, &[]);
+}
+
+/// Publishes a delivered message again with all its properties, as a framework does, and `more` headers.
+fn republish(client: &Client, delivery: &Received, queue: &str, more: &[(&str, Value<'_>)]) {
+    let properties = Properties::trusted(&delivery.properties);
+    let kept = properties.headers.unwrap_or_default().entries();
+    let kept: TableBuf = kept.filter(|entry| more.iter().all(|it| it.0.as_bytes() != entry.name)).collect();
+    let headers = more.iter().fold(kept, |headers, (name, value)| headers.with(name, *value));
+    client.publish_all(
+        "",
+        queue,
+        Properties { headers: Some(headers.as_table()), ..properties },
+        [&delivery.body],
+    );
+}
+
+fn peek_ready(node: &Node, queue: &str) -> Vec<PeekedMessage> {
+    let mut page =
+        Peek::new("/", Source::Queue(queue.into()), MessageState::Ready, None, usize::MAX).unwrap();
+    finish(node, |broker| broker.peek(Actor::Operator, &mut page));
+    page.messages
+}
+
+/// The reason and the body of each.
+fn undelivered(node: &Node) -> Vec<String> {
+    let describe = |peeked: &PeekedMessage| {
+        let envelope = peeked.message.envelope();
+        let body = String::from_utf8_lossy(envelope.body.trim_ascii_end());
+        format!("{} {body}", Undelivered::of(&envelope).unwrap().reason.name())
+    };
+    peek_ready(node, UNDELIVERED).iter().map(describe).collect()
+}
+
+fn replay_all(node: &Node, queue: &str) -> Replay {
+    let mut replay = Replay::new("/", queue);
+    finish(node, |broker| broker.replay(Actor::Operator, &mut replay));
+    replay
 }
 
 fn declare_exchange(client: &Client, name: &str, kind: &str, entries: &[(&str, Value<'_>)]) {
@@ -101,6 +143,27 @@ fn a_bad_value_is_refused_with_its_name_and_what_is_accepted() {
         let (code, reason) = node.connect().try_call(declare).unwrap_err();
         assert!(code == 406 && reason.contains(entries[0].0) && reason.contains(accepted), "{code} {reason}");
     }
+}
+
+#[test]
+fn a_misspelt_argument_is_logged_with_the_right_name() {
+    let node = Node::start();
+    let (client, one) = (node.connect(), Value::Integer(1));
+    let misspelt = ["x-deduplication-windw", "X_Message_TTL", "ledger-ttl"];
+    let foreign = ["x-queue-mode", "x-max-age", "x-queue-master-locator", "x-cache-size", "owner"];
+    client.declare_with(
+        "orders",
+        &misspelt.iter().chain(&foreign).map(|name| (*name, one)).collect::<Vec<_>>(),
+    );
+    declare_exchange(&client, "events", "topic", &[("x-alternate-exchange", text("rest"))]);
+    let meant = node.notices().into_iter().filter_map(|notice| match notice {
+        leveret_core::Notice::MisspeltArgument { misspelling, .. } => Some(misspelling.meant),
+        _ => None,
+    });
+    assert_eq!(
+        meant.collect::<Vec<_>>(),
+        ["x-deduplication-window", "x-message-ttl", "x-ledger-ttl", "alternate-exchange"]
+    );
 }
 
 #[test]

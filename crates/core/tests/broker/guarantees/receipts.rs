@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use leveret_core::{Dropped, Notice};
+use leveret_core::{Dropped, Notice, UndeliveredReason};
 use serde_json::json;
 
 use super::*;
@@ -119,6 +119,28 @@ fn a_purge_resumes_after_a_crash() {
 }
 
 #[test]
+fn a_consumer_does_not_see_where_the_receipt_goes() {
+    let (node, client) = start(&[]);
+    client.declare("next");
+    ask(&client, "transfers", "m");
+    let worker = node.connect();
+    let delivery = worker.get("transfers").unwrap();
+    assert_eq!(delivery.header("x-receipt-to"), None);
+    republish(&worker, &delivery, "next", &[]);
+    worker.ack(delivery.tag());
+    assert_eq!(client.drain("next"), ["m"]);
+    assert_eq!(outcomes(&client), ["acked 1"]);
+}
+
+#[test]
+fn a_publish_that_cannot_be_nacked_is_not_dropped_for_want_of_its_receipt_queue() {
+    let (_, client) = start(&[]);
+    client.delete("receipts");
+    ask(&client, "transfers", "m");
+    assert_eq!(client.drain("transfers"), ["m"]);
+}
+
+#[test]
 fn receipts_ignore_length_limits() {
     for overflow in ["drop-head", "reject-publish"] {
         let (_, client) = start(&[]);
@@ -144,5 +166,5 @@ fn without_its_queue_a_publish_is_nacked_and_a_receipt_is_logged() {
     let dropped =
         |notice| if let Notice::Dropped { what, count, .. } = notice { Some((what, count)) } else { None };
     let drops: Vec<_> = node.notices().into_iter().filter_map(dropped).collect();
-    assert_eq!(drops, [(Dropped::Publish, 1), (Dropped::Receipt, 1)]);
+    assert_eq!(drops, [(Dropped::Publish, 1), (Dropped::Kept(UndeliveredReason::NoReceiptQueue), 1)]);
 }

@@ -1,5 +1,7 @@
 //! Nothing is confirmed and then dropped.
 
+use leveret_core::OnUnroutable;
+
 use super::*;
 
 const NACK: [(&str, Value<'_>); 1] = [("x-on-unroutable", Value::Text(b"nack"))];
@@ -21,7 +23,7 @@ fn an_unroutable_publish_is_returned_and_then_nacked() {
 
 #[test]
 fn the_nodes_setting_reaches_the_nameless_exchange_and_fails_a_commit() {
-    let client = Node::with(Settings { nacks_unroutable: true, ..Settings::default() }).connect();
+    let client = Node::with(Settings { on_unroutable: OnUnroutable::Nack, ..Settings::default() }).connect();
     client.declare("orders");
     client.call(TxSelect {});
     send(&client, "orders", "a");
@@ -65,7 +67,7 @@ fn a_policy_drops_nothing_from_the_refuge() {
 }
 
 #[test]
-fn the_default_limit_of_a_quorum_queue_drops_only_without_guarantees() {
+fn the_default_limit_of_a_quorum_queue_uses_a_refuge_only_with_guarantees() {
     let node = Node::start();
     let (client, quorum) = (node.connect(), ("x-queue-type", text("quorum")));
     client.declare_with("plain", &[quorum]);
@@ -76,6 +78,62 @@ fn the_default_limit_of_a_quorum_queue_drops_only_without_guarantees() {
         assert_eq!(client.count(queue), 0);
     }
     assert_eq!((exists(&node, "plain.dead"), client.count("guarded.dead")), (false, 1));
+}
+
+/// Cut, given its checksum and `.dead`, this name is itself again.
+#[test]
+fn a_queue_whose_name_is_that_of_its_own_refuge_keeps_its_letters_as_undelivered() {
+    let name = format!("{:a<241}~00000000.dead", "cacacccaaaaccacaaaacaccccaacacac");
+    assert_eq!(crc32fast::hash(name.as_bytes()), 0);
+    for auto_delete in [true, false] {
+        let node = Node::start();
+        let (client, guarded) =
+            (node.connect(), [("x-ledger-ttl", text("1h")), ("x-message-ttl", Value::Integer(0))]);
+        let table = arguments(&dead_letters_to("missing", &guarded));
+        let (queue, arguments) = (name.as_bytes(), table.as_table());
+        client.call(QueueDeclare { queue, durable: true, auto_delete, arguments, ..Default::default() });
+        send(&client, &name, "m");
+        node.advance(10);
+        node.restart();
+        assert_eq!(undelivered(&node), ["dead_letter_unroutable m"]);
+    }
+}
+
+#[test]
+fn the_refuge_of_a_temporary_queue_goes_with_it_and_loses_nothing() {
+    let endings: [fn(&Node, &Client); 3] =
+        [|_, client| client.vanish(), |_, client| client.delete("anonymous"), |node, _| node.power_cut()];
+    for end in endings {
+        let node = Node::start();
+        set_policy(&node, &[("delayed-retry-intervals", text("1s"))]);
+        let client = node.connect();
+        client.call(QueueDeclare {
+            queue: b"anonymous",
+            exclusive: true,
+            auto_delete: true,
+            ..Default::default()
+        });
+        send(&client, "anonymous", "m");
+        client.reject(client.get("anonymous").unwrap().tag());
+        assert_eq!(client.count("anonymous.dead"), 1);
+        end(&node, &client);
+        assert!(!exists(&node, "anonymous.dead"));
+        assert_eq!(undelivered(&node), ["queue_deleted m"]);
+    }
+}
+
+#[test]
+fn a_full_target_that_dead_letters_what_it_refuses_makes_one_copy() {
+    let node = Node::start();
+    let client = node.connect();
+    client.declare("overflow");
+    let full = [("x-max-length", Value::Integer(0)), ("x-overflow", text("reject-publish-dlx"))];
+    client.declare_with("full", &dead_letters_to("overflow", &full));
+    client.declare_with("orders", &dead_letters_to("full", &[("x-ledger-ttl", text("1h"))]));
+    send(&client, "orders", "m");
+    client.reject(client.get("orders").unwrap().tag());
+    assert_eq!(client.drain("overflow"), ["m"]);
+    assert_eq!((exists(&node, "orders.dead"), undelivered(&node).len()), (false, 0));
 }
 
 #[test]

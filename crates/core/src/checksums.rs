@@ -1,0 +1,24 @@
+//! The checksums of bodies, by which a queue tells a duplicate from another message with the same key.
+
+use crate::ids::{Map, MessageId};
+
+/// From this size on, a body is read once for all the queues that it is in.
+const LARGE_BODY_BYTES: usize = 8 << 10;
+/// More large bodies than the usual budget keeps in memory.
+const MAX_REMEMBERED: usize = 4096;
+
+#[derive(Debug, Default)]
+pub(crate) struct Checksums(Map<MessageId, u32>);
+
+impl Checksums {
+    #[inline]
+    pub fn of(&mut self, id: MessageId, body: &[u8]) -> u32 {
+        if body.len() < LARGE_BODY_BYTES {
+            return crc32fast::hash(body);
+        }
+        if self.0.len() >= MAX_REMEMBERED {
+            self.0.clear();
+        }
+        *self.0.entry(id).or_insert_with(|| crc32fast::hash(body))
+    }
+}

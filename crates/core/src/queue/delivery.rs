@@ -1,0 +1,115 @@
+//! The properties that a consumer sees: those that were published, less the request for a receipt, and with
+//! what the queue has to say about the delivery.
+
+use leveret_amqp::{Properties, TableBuf, Value};
+
+use super::{Offer, Queue};
+use crate::definitions::Role;
+use crate::ids::{ChannelId, MessageId};
+use crate::message::{Envelope, Message};
+use crate::receipt::{RECEIPT_TO, ReceiptRequest};
+use crate::stamp::{self, Stamp, Stamps};
+use crate::storage::Storage;
+use crate::undelivered::Undelivered;
+
+const DELIVERY_COUNT: &str = "x-delivery-count";
+const FINISHED_LATE: &str = "x-finished-late";
+const UNDELIVERED_REASON: &str = "x-undelivered-reason";
+
+/// Who gets a message.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Receiver {
+    /// A channel, which must settle this delivery tag.
+    Holding(ChannelId, u64),
+    /// One that settles at once.
+    Settled,
+}
+
+impl Queue {
+    /// Whether consumers see other properties than the message has.
+    #[inline]
+    pub fn alters(&self, offer: &Offer, envelope: &Envelope<'_>) -> bool {
+        offer.failure_count > 0
+            || envelope.owes_receipt
+            || envelope.is_stamped
+            || !envelope.notes.is_empty()
+            || self.rules.tracks_messages()
+    }
+
+    pub fn stamps(&self, envelope: &Envelope<'_>) -> bool {
+        self.rules.tracks_messages() || (envelope.owes_receipt && self.definition.role != Role::Undelivered)
+    }
+
+    /// The hash of what tells this queue's messages apart, and whether the message has any such thing.
+    pub fn identity(&self, storage: &Storage, envelope: &Envelope<'_>) -> (u64, bool) {
+        let id = self.rules.deduplication.as_ref().and_then(|it| it.key_in(envelope));
+        let id = id.or_else(|| self.rules.ids.of(envelope));
+        let or_else = || Properties::trusted(envelope.properties).correlation_id.unwrap_or_default().into();
+        let has_id = id.is_some();
+        (storage.salt.hash(self.key_scope(storage), &id.unwrap_or_else(or_else)).0, has_id)
+    }
+
+    /// The stamp of this queue's delivery that the message is a copy of.
+    #[inline]
+    pub fn original_of(&self, storage: &Storage, envelope: &Envelope<'_>) -> Option<Stamp> {
+        let stamps = Stamps::of(envelope, storage.salt);
+        let stamp = stamps.of_queue(self.definition.id)?;
+        (stamp.identity == self.identity(storage, envelope).0).then(|| stamp.clone())
+    }
+
+    /// The headers that it adds are left out if the properties would not `fit` a frame.
+    #[inline(never)]
+    pub fn delivered_properties(
+        &mut self,
+        storage: &Storage,
+        id: MessageId,
+        message: &Message,
+        failure_count: u32,
+        receiver: Receiver,
+        fits: impl Fn(&[u8]) -> bool,
+    ) -> Vec<u8> {
+        let envelope = message.envelope();
+        let mut stamps = Stamps::of(&envelope, storage.salt);
+        if self.stamps(&envelope) {
+            let error_route = stamps.of_queue(self.definition.id).and_then(|earlier| earlier.error_route);
+            let stamp = Stamp { error_route, ..self.stamp(storage, id, message) };
+            if let Receiver::Holding(channel, tag) = receiver {
+                self.outstanding.get_or_insert_default().insert(channel, tag, stamp.clone());
+            }
+            stamps.push(stamp);
+        }
+
+        let (stamps, reason) = (stamps.text(storage.salt), Undelivered::of(&envelope).map(|it| it.reason));
+        let added = [
+            (DELIVERY_COUNT, (failure_count > 0).then_some(Value::Integer(failure_count.into()))),
+            (FINISHED_LATE, self.contents.is_finished_late(id).then_some(Value::Bool(true))),
+            (UNDELIVERED_REASON, reason.map(|reason| Value::text(reason.name()))),
+            (stamp::HEADER, (!stamps.is_empty()).then(|| Value::text(&stamps))),
+        ];
+        let added = || added.iter().filter_map(|&(name, value)| Some((name.as_bytes(), value?)));
+        let is_hidden = |name: &[u8]| name == RECEIPT_TO.as_bytes() || added().any(|it| it.0 == name);
+        let properties = Properties::trusted(envelope.properties);
+        let kept: TableBuf = envelope.headers().entries().filter(|entry| !is_hidden(entry.name)).collect();
+        let encode = |headers: &TableBuf| {
+            let headers =
+                Some(headers.as_table()).filter(|it| properties.headers.is_some() || !it.is_empty());
+            Properties { headers, ..properties }.encode()
+        };
+        let whole = encode(&added().fold(kept.clone(), |headers, (name, value)| headers.with(name, value)));
+        if fits(&whole) { whole } else { encode(&kept) }
+    }
+
+    fn stamp(&mut self, storage: &Storage, id: MessageId, message: &Message) -> Stamp {
+        let (envelope, attempts) = (message.envelope(), self.contents.setback_count(id).saturating_add(1));
+        Stamp {
+            queue: self.definition.id,
+            message: id,
+            delivery: self.outstanding.get_or_insert_default().next_delivery(storage.run),
+            identity: self.identity(storage, &envelope).0,
+            is_new: true,
+            errors: stamp::errors_in(envelope.headers()),
+            error_route: None,
+            receipt: ReceiptRequest::of(&envelope, message.arrival(), attempts),
+        }
+    }
+}

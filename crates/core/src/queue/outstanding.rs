@@ -1,0 +1,79 @@
+//! The stamped deliveries that a queue's consumers have not settled, and the copies that they have published.
+
+use std::collections::BTreeSet;
+
+use crate::ids::{ChannelId, Map, MessageId};
+use crate::name::Name;
+use crate::stamp::Stamp;
+
+const IDLE_CAPACITY: usize = 1024;
+
+/// Where a consumer has sent a copy of the message that it holds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Copied {
+    /// To the same queue.
+    Retried,
+    /// To this error queue.
+    SetAside(Name),
+}
+
+#[derive(Debug)]
+struct Delivered {
+    channel: ChannelId,
+    tag: u64,
+    stamp: Stamp,
+    copied: Option<Copied>,
+}
+
+/// None of this is durable: after a restart, each of the messages is delivered again under a new stamp.
+#[derive(Debug, Default)]
+pub(crate) struct Outstanding {
+    stamps_given: u64,
+    /// The latest delivery of each message.
+    by_message: Map<MessageId, Delivered>,
+    by_identity: BTreeSet<(ChannelId, u64, MessageId)>,
+    /// The error queues of acked messages, until their outcome is reported.
+    pub set_aside_in: Map<MessageId, Name>,
+}
+
+impl Outstanding {
+    pub fn next_delivery(&mut self, run: u64) -> u64 {
+        self.stamps_given += 1;
+        run.wrapping_add(self.stamps_given)
+    }
+
+    pub fn insert(&mut self, channel: ChannelId, tag: u64, stamp: Stamp) {
+        let (id, identity) = (stamp.message, stamp.identity);
+        if let Some(earlier) = self.by_message.insert(id, Delivered { channel, tag, stamp, copied: None }) {
+            self.by_identity.remove(&(earlier.channel, earlier.stamp.identity, id));
+        }
+        self.by_identity.insert((channel, identity, id));
+    }
+
+    /// The stamp of the newest message with this identity that the channel holds.
+    pub fn held_by(&self, channel: ChannelId, identity: u64) -> Option<&Stamp> {
+        let all = (channel, identity, MessageId(0))..=(channel, identity, MessageId(u64::MAX));
+        self.by_identity.range(all).next_back().map(|(.., id)| &self.by_message[id].stamp)
+    }
+
+    /// Returns false if that delivery is over. A retry outweighs a copy in an error queue.
+    pub fn note_copy(&mut self, stamp: &Stamp, copied: Copied) -> bool {
+        let found = self.by_message.get_mut(&stamp.message).filter(|it| it.stamp.delivery == stamp.delivery);
+        let Some(delivered) = found else { return false };
+        if delivered.copied != Some(Copied::Retried) {
+            delivered.copied = Some(copied);
+        }
+        true
+    }
+
+    /// The channel has answered a delivery, which need not be the message's latest.
+    pub fn settle(&mut self, id: MessageId, channel: ChannelId, tag: u64) -> Option<Copied> {
+        self.by_message.get(&id).filter(|it| (it.channel, it.tag) == (channel, tag))?;
+        let delivered = self.by_message.remove(&id)?;
+        self.by_identity.remove(&(channel, delivered.stamp.identity, id));
+        if self.by_message.is_empty() {
+            self.by_message.shrink_to(IDLE_CAPACITY);
+        }
+        delivered.copied
+    }
+}
