@@ -31,11 +31,23 @@ pub enum Outcome {
     Replayed,
     /// It was acked by a consumer that had published a copy to the same queue, which takes its place.
     Retried,
+    /// As `Retried`, but the copy first waits elsewhere.
+    RetriedLater,
     /// It was acked by a consumer that had published a copy to an error queue.
     SetAside,
 }
 
 impl Outcome {
+    /// A replayed or retried message goes on, and has its receipt where it does end.
+    pub(crate) fn is_final(self) -> bool {
+        !matches!(self, Self::Replayed | Self::Retried | Self::RetriedLater)
+    }
+
+    /// Whether the message's deduplication key is held for the window. A copy that waits elsewhere cannot hold it.
+    #[inline]
+    pub(crate) fn opens_window(self) -> bool {
+        matches!(self, Self::Acked | Self::RetriedLater)
+    }
     pub fn name(self) -> &'static str {
         match self {
             Self::Acked | Self::Replayed => "acked",
@@ -46,7 +58,7 @@ impl Outcome {
             Self::Purged => "purged",
             Self::Deleted => "deleted",
             Self::Unroutable => "unroutable",
-            Self::Retried => "retried",
+            Self::Retried | Self::RetriedLater => "retried",
             Self::SetAside => "set_aside",
         }
     }
@@ -68,7 +80,7 @@ pub(crate) enum Fate {
 
 impl Fate {
     /// The journal and the checkpoints hold a fate as its position here.
-    const BY_CODE: [Self; 20] = {
+    const BY_CODE: [Self; 21] = {
         use DeathReason::{DeliveryLimit, Expired, MaxLength, Rejected};
         [
             Self::Letter(Rejected),
@@ -89,6 +101,7 @@ impl Fate {
             Self::GuardedLetter(MaxLength),
             Self::GuardedLetter(DeliveryLimit),
             Self::Ended(Outcome::Retried),
+            Self::Ended(Outcome::RetriedLater),
             Self::Ended(Outcome::SetAside),
             Self::Orphaned,
         ]

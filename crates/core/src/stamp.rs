@@ -56,6 +56,9 @@ pub(crate) struct Stamp {
     pub error_route: Option<u32>,
     #[n(7)]
     pub receipt: Option<ReceiptRequest>,
+    /// The checksum of the id by which the ledger and the receipts name the message.
+    #[n(8)]
+    pub id: u32,
 }
 
 /// The checksum of a message's error headers, if it has any.

@@ -1,7 +1,7 @@
 //! The copies that consumers publish of what they were delivered: to retry, to give up, or to pass it on.
 //!
-//! A copy in the same queue takes the place of its original, with its key and its receipt. A copy with error
-//! headers in another queue makes the original's ack count as `set_aside`.
+//! A copy in the same queue, or on a delayed way back to it, takes the place of its original, with its key and
+//! its receipt. A copy with error headers in another queue makes the original's ack count as `set_aside`.
 
 use leveret_amqp::{TableBuf, Value};
 
@@ -14,7 +14,14 @@ use crate::message::{Envelope, RECEIPT_REQUEST, STAMPS};
 use crate::name::Name;
 use crate::queue::outstanding::Copied;
 use crate::receipt::{self, Receipt, ReceiptRequest};
+use crate::routing::round_trip;
 use crate::stamp::{self, Stamp, Stamps};
+
+/// A copy that asks for a receipt elsewhere cannot take over its original's.
+fn shares_receipt(original: &Stamp, copy: &Envelope<'_>) -> bool {
+    let asked = receipt::address_of(copy);
+    asked.is_empty() || original.receipt.as_ref().is_none_or(|request| *request.to == *asked)
+}
 
 impl Broker {
     /// The stamps for a publish that has the id of a message which its channel holds, and no stamp to say so.
@@ -32,7 +39,7 @@ impl Broker {
         Some(stamps.text(self.storage.salt))
     }
 
-    /// As `enqueue_in`, for a message with stamps.
+    /// As `add_to_queues`, for a message with stamps.
     #[cold]
     pub(super) fn enqueue_copy(
         &mut self,
@@ -41,22 +48,18 @@ impl Broker {
         stored: bool,
         limits: Limits,
     ) {
-        let size = copy.body.len() as u64;
-        let takes = |id: &QueueId| limits == Limits::Checked || !self.state.queues[id].refuses(1, size);
-        let Some(first) = targets.iter().copied().find(takes) else {
-            return self.add_to_queues(targets, copy, stored, limits);
+        let takes = |id: &QueueId| {
+            limits == Limits::Checked || !self.state.queues[id].refuses(1, copy.body.len() as u64)
         };
+        let takers: Vec<_> = targets.iter().copied().filter(takes).collect();
         let mut stamps = Stamps::of(copy, self.storage.salt);
-        let is_target = |stamp: &&Stamp| targets.contains(&stamp.queue) && takes(&stamp.queue);
-        let original = stamps.iter().filter(is_target).find(|stamp| self.is_copy_of(stamp, copy, first));
-        // A copy that asks for a receipt of its own elsewhere does not stand in for its original's.
-        let asked = copy.owes_receipt.then(|| receipt::address_of(copy)).filter(|to| !to.is_empty());
-        let original =
-            original.filter(|it| it.receipt.as_ref().zip(asked).is_none_or(|(it, to)| *it.to == *to));
-        let original = original.cloned();
-        let inherited = original.as_ref().and_then(|it| it.receipt.as_ref()).map(ReceiptRequest::encode);
+        let is_retry = |it: &&Stamp| {
+            takers.contains(&it.queue) && self.is_copy_of(it, copy, it.queue) && shares_receipt(it, copy)
+        };
+        let inherited =
+            stamps.iter().find(is_retry).and_then(|it| it.receipt.as_ref()).map(ReceiptRequest::encode);
+        let copied = self.use_latest_stamp(&mut stamps, copy, &takers);
 
-        let set_aside = self.use_up_latest(&mut stamps, copy, targets, first);
         let is_replaced = |name: &[u8]| {
             name == STAMPS.as_bytes() || (name == RECEIPT_REQUEST.as_bytes() && inherited.is_some())
         };
@@ -70,43 +73,46 @@ impl Broker {
             stored,
             limits,
         );
-
-        if let Some(original) = original {
-            self.note_copy(&original, Copied::Retried);
-        }
-        if let Some(original) = set_aside {
-            self.set_aside(&original, copy, self.state.queues[&first].definition.name.clone());
+        if let Some((original, copied)) = copied {
+            self.tell_original(&original, copy, copied);
         }
     }
 
-    /// The error queue drops this copy, since it has one from an earlier delivery. The consumer has given up
-    /// all the same.
+    /// The queue drops this copy as a duplicate. If it is an error queue, with a copy from an earlier
+    /// delivery, the consumer has given up all the same.
     #[cold]
     pub(super) fn note_duplicate_copy(&mut self, copy: &Envelope<'_>, queue: QueueId) {
-        if let Some(original) =
-            self.use_up_latest(&mut Stamps::of(copy, self.storage.salt), copy, &[queue], queue)
-        {
-            self.set_aside(&original, copy, self.state.queues[&queue].definition.name.clone());
+        let copied = self.use_latest_stamp(&mut Stamps::of(copy, self.storage.salt), copy, &[queue]);
+        if let Some((original, copied @ Copied::SetAside(_))) = copied {
+            self.tell_original(&original, copy, copied);
         }
     }
 
-    /// Marks the latest stamp as used, if it is new. Returns it if the copy sets that delivery aside.
-    fn use_up_latest(
+    /// Marks the latest stamp as used, if it is new. Returns it with what the copy means for that delivery.
+    fn use_latest_stamp(
         &self,
         stamps: &mut Stamps,
         copy: &Envelope<'_>,
-        targets: &[QueueId],
-        taker: QueueId,
-    ) -> Option<Stamp> {
-        let latest = stamps.latest_mut().filter(|stamp| stamp.is_new)?;
+        takers: &[QueueId],
+    ) -> Option<(Stamp, Copied)> {
+        let (latest, &first) = stamps.latest_mut().filter(|stamp| stamp.is_new).zip(takers.first())?;
         latest.is_new = false;
-        let is_set_aside = !targets.contains(&latest.queue)
-            && latest.is_set_aside_by(copy)
-            && self.is_copy_of(latest, copy, taker);
-        is_set_aside.then(|| {
+        if !self.is_copy_of(latest, copy, first) {
+            return None;
+        }
+        // Under another id it is a message of its own to the ledger and the producer.
+        let takes_over =
+            latest.id == self.state.queues[&latest.queue].id_checksum(copy) && shares_receipt(latest, copy);
+        let copied = if takers.contains(&latest.queue) {
+            takes_over.then_some(Copied::Retried)
+        } else if latest.is_set_aside_by(copy) {
             latest.error_route = Some(stamp::route_of(copy));
-            latest.clone()
-        })
+            Some(Copied::SetAside(self.state.queues[&first].definition.name.clone()))
+        } else {
+            (takes_over && round_trip::leads_back(&self.state, takers, copy, latest.queue))
+                .then_some(Copied::RetriedLater)
+        };
+        Some((latest.clone(), copied?))
     }
 
     /// Whether the message, which is on its way to `target`, is a copy of the delivery with this stamp.
@@ -117,33 +123,41 @@ impl Broker {
         })
     }
 
-    fn note_copy(&mut self, original: &Stamp, copied: Copied) -> bool {
-        self.queue(original.queue).outstanding.as_mut().is_some_and(|it| it.note_copy(original, copied))
-    }
-
-    /// The ack may have overtaken the copy, on another connection. What it reported is then corrected.
-    fn set_aside(&mut self, original: &Stamp, copy: &Envelope<'_>, error_queue: Name) {
-        if self.note_copy(original, Copied::SetAside(error_queue.clone())) {
-            return;
-        }
+    /// The ack may have come before the copy. What it reported is then corrected.
+    fn tell_original(&mut self, original: &Stamp, copy: &Envelope<'_>, copied: Copied) {
         let queue = self.state.queues.get_mut(&original.queue).expect("the copy has been compared with it");
         let id = original.message;
-        if queue.contents.locate(id).is_some() {
+        let is_held = queue.outstanding.as_mut().is_some_and(|it| it.note_copy(original, &copied));
+        if is_held || queue.contents.locate(id).is_some() {
             return;
         }
         if queue.contents.leaving().fate_of(id).is_some() {
-            return queue.amend_ack(&mut self.storage.log, id, error_queue);
+            return queue.amend_ack(&mut self.storage.log, id, copied);
         }
-        let (message_id, outcome) = (queue.rules.ids.of(copy), Outcome::SetAside);
+        // A retry in the queue has a history of its own, which replaces the original's.
+        if copied != Copied::Retried {
+            self.correct_outcome(original, copy, copied.outcome(), copied.error_queue());
+        }
+    }
+
+    fn correct_outcome(
+        &mut self,
+        original: &Stamp,
+        copy: &Envelope<'_>,
+        outcome: Outcome,
+        set_aside_in: Option<Name>,
+    ) {
+        let queue = self.state.queues.get_mut(&original.queue).expect("the copy has been compared with it");
+        let message_id = queue.rules.ids.of(copy);
         if let Some((ledger, message_id)) = queue.ledger.as_mut().zip(message_id.as_deref()) {
-            let ending = Ending { outcome, set_aside_in: Some(error_queue.clone()) };
-            ledger.corrected(&mut self.storage, id, message_id, ending, self.now);
+            let ending = Ending { outcome, set_aside_in: set_aside_in.clone() };
+            ledger.corrected(&mut self.storage, original.message, message_id, ending, self.now);
         }
-        if let Some(request) = &original.receipt {
+        if let Some(request) = original.receipt.as_ref().filter(|_| outcome.is_final()) {
             let receipt = Receipt {
                 message_id: message_id.as_deref(),
                 outcome: outcome.name(),
-                set_aside_in: Some(&error_queue),
+                set_aside_in: set_aside_in.as_deref(),
                 is_late: true,
                 ..Receipt::default()
             };

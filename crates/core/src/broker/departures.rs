@@ -122,7 +122,7 @@ impl Broker {
     fn report(&mut self, id: QueueId, message_id: MessageId, message: &Message, fate: Fate, moment: Moment) {
         let (queue, storage) = (self.state.holder(id).expect("a letter deletes no queue"), &mut self.storage);
         let (envelope, outcome) = (message.envelope(), fate.outcome());
-        if outcome == Outcome::Acked
+        if outcome.opens_window()
             && queue.keeps_key(message_id)
             && let Some(keys) = queue.keys_of(storage, message_id, &envelope)
         {
@@ -139,8 +139,7 @@ impl Broker {
                 moment,
             );
         }
-        // A replayed or retried message goes on, and reports its end where it does end.
-        let owes_receipt = envelope.owes_receipt && !matches!(outcome, Outcome::Replayed | Outcome::Retried);
+        let owes_receipt = envelope.owes_receipt && outcome.is_final();
         let attempts = owes_receipt.then(|| queue.attempts(message_id, outcome));
         queue.record(&mut storage.log, message_id, Event::SeenOff(fate));
         storage.bodies.release(message_id, envelope.body.len() as u32);

@@ -123,6 +123,7 @@ impl Broker {
             queue.counts.guarantees.ack_timeouts += 1;
             if queue.rules.requeues_late {
                 (delivery.is_late, delivery.deadline) = (true, Time::NEVER);
+                queue.lapsed.insert(delivery.place.id, Lapse { delivery: (at, delivery.tag), death: None });
                 queue.take_back(
                     &mut self.storage,
                     delivery.place,
@@ -130,7 +131,6 @@ impl Broker {
                     Setback::TimedOut,
                     self.now,
                 );
-                queue.lapsed.insert(delivery.place.id, Lapse { delivery: (at, delivery.tag), death: None });
                 self.agenda.add(queue);
             } else {
                 fatal.push(*delivery);

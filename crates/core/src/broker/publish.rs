@@ -96,8 +96,12 @@ pub(super) fn envelope<'a>(
 
 /// The properties as consumers are to see them: without the BCC header.
 pub(super) fn without_blind_copies(properties: Properties<'_>) -> Vec<u8> {
+    without_header(properties, BCC)
+}
+
+pub(super) fn without_header(properties: Properties<'_>, name: &str) -> Vec<u8> {
     let visible =
-        |headers: Table<'_>| headers.entries().filter(|entry| entry.name != BCC.as_bytes()).collect();
+        |headers: Table<'_>| headers.entries().filter(|entry| entry.name != name.as_bytes()).collect();
     let headers: Option<TableBuf> = properties.headers.map(visible);
     Properties { headers: headers.as_ref().map(TableBuf::as_table), ..properties }.encode()
 }

@@ -1,13 +1,15 @@
 //! Direct reply-to: replies that go straight to the channel that asked, through no queue.
 
 use leveret_amqp::method::{BasicDeliver, QueueDeclare, QueueDeclareOk};
-use leveret_amqp::{Exception, ReplyCode};
+use leveret_amqp::{Exception, Properties, ReplyCode};
 
+use super::publish::without_header;
 use super::{Broker, Handled};
 use crate::connection::channel::ReplyConsumer;
 use crate::ids::{BatchNumber, ChannelId, VhostId};
 use crate::message::Envelope;
 use crate::name::Name;
+use crate::receipt::RECEIPT_TO;
 
 pub(super) const PSEUDO_QUEUE: &str = "amq.rabbitmq.reply-to";
 const ADDRESS_PREFIX: &str = "amq.rabbitmq.reply-to.";
@@ -81,7 +83,10 @@ impl Broker {
             routing_key: reply.routing_key,
             ..BasicDeliver::default()
         };
-        self.clients.line(at).send_message(BatchNumber::default(), deliver, reply);
+        let visible =
+            reply.owes_receipt.then(|| without_header(Properties::trusted(reply.properties), RECEIPT_TO));
+        let reply = Envelope { properties: visible.as_deref().unwrap_or(reply.properties), ..*reply };
+        self.clients.line(at).send_message(BatchNumber::default(), deliver, &reply);
         true
     }
 }

@@ -157,8 +157,8 @@ fn standing(stories: &[Story<'_>]) -> (StandingKind, Option<Outcome>) {
             _ => None,
         });
         let kind = match (outcome, &story.lines[0].1) {
-            // The copy of a retried message that is not replaced has another id, and a story of its own.
-            (Some(Outcome::Acked | Outcome::Replayed | Outcome::Retried), _) => StandingKind::Done,
+            (Some(Outcome::Acked | Outcome::Replayed), _) => StandingKind::Done,
+            (Some(Outcome::Retried | Outcome::RetriedLater), _) => StandingKind::Pending,
             (Some(_), _) | (None, Happening::Duplicate(.., true)) => StandingKind::Dead,
             (None, _) => StandingKind::Pending,
         };

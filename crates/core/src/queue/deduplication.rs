@@ -7,7 +7,7 @@ use leveret_amqp::{Table, Value};
 
 use super::Queue;
 use crate::duration;
-use crate::fate::{Fate, Outcome};
+
 use crate::ids::{MessageId, Time};
 use crate::message::Envelope;
 use crate::name::Name;
@@ -134,7 +134,8 @@ impl Queue {
         if ids.iter().any(|&id| self.contents.locate(id).is_some()) {
             return Some(FirstCopy::Pending);
         }
-        let is_acked = |&id| self.contents.leaving().fate_of(id) == Some(Fate::Ended(Outcome::Acked));
+        let is_acked =
+            |&id| self.contents.leaving().fate_of(id).is_some_and(|fate| fate.outcome().opens_window());
         ids.iter().any(|id| self.keeps_key(*id) && is_acked(id)).then_some(FirstCopy::Acked)
     }
 

@@ -49,6 +49,10 @@ impl Queue {
         (storage.salt.hash(self.key_scope(storage), &id.unwrap_or_else(or_else)).0, has_id)
     }
 
+    pub fn id_checksum(&self, envelope: &Envelope<'_>) -> u32 {
+        crc32fast::hash(&self.rules.ids.of(envelope).unwrap_or_default())
+    }
+
     /// The stamp of this queue's delivery that the message is a copy of.
     #[inline]
     pub fn original_of(&self, storage: &Storage, envelope: &Envelope<'_>) -> Option<Stamp> {
@@ -106,6 +110,7 @@ impl Queue {
             message: id,
             delivery: self.outstanding.get_or_insert_default().next_delivery(storage.run),
             identity: self.identity(storage, &envelope).0,
+            id: self.id_checksum(&envelope),
             is_new: true,
             errors: stamp::errors_in(envelope.headers()),
             error_route: None,

@@ -12,7 +12,7 @@ use crate::fate::{DeathReason, Fate, Outcome};
 use crate::id_set::IdSet;
 use crate::ids::{MessageId, Time};
 use crate::log::Log;
-use crate::name::Name;
+
 use crate::record::{Event, Spared, Traits};
 use crate::storage::Storage;
 
@@ -31,7 +31,7 @@ impl Queue {
     /// The message leaves for good.
     #[inline]
     pub fn remove(&mut self, storage: &mut Storage, place: Place, size: u32, outcome: Outcome) {
-        if self.reports_departures() || (outcome == Outcome::Acked && self.keeps_key(place.id)) {
+        if self.reports_departures() || (outcome.opens_window() && self.keeps_key(place.id)) {
             self.depart(&mut storage.log, place, size, Fate::Ended(outcome));
         } else {
             self.remove_unreported(storage, place, size);
@@ -51,23 +51,30 @@ impl Queue {
     /// A consumer has acked the message, after publishing this copy of it.
     #[cold]
     pub fn remove_copied(&mut self, storage: &mut Storage, place: Place, size: u32, copied: Copied) {
-        match copied {
-            Copied::Retried => self.remove(storage, place, size, Outcome::Retried),
-            Copied::SetAside(error_queue) => {
-                if self.reports_departures() {
-                    self.outstanding.get_or_insert_default().set_aside_in.insert(place.id, error_queue);
-                }
-                self.remove(storage, place, size, Outcome::SetAside);
-            }
+        let outcome = if self.reports_departures() {
+            self.note_error_queue(place.id, copied)
+        } else {
+            copied.outcome()
+        };
+        self.remove(storage, place, size, outcome);
+    }
+
+    /// A copy of the message has come after the ack, but before that was reported.
+    pub fn amend_ack(&mut self, log: &mut Log, id: MessageId, copied: Copied) {
+        if self.contents.leaving().fate_of(id) == Some(Fate::Ended(Outcome::Acked)) {
+            let outcome = self.note_error_queue(id, copied);
+            self.record(log, id, Event::Amended(Fate::Ended(outcome)));
         }
     }
 
-    /// A copy of the message has reached this error queue after the ack, but before that was reported.
-    pub fn amend_ack(&mut self, log: &mut Log, id: MessageId, error_queue: Name) {
-        if self.contents.leaving().fate_of(id) == Some(Fate::Ended(Outcome::Acked)) {
-            self.outstanding.get_or_insert_default().set_aside_in.insert(id, error_queue);
-            self.record(log, id, Event::Amended(Fate::Ended(Outcome::SetAside)));
-        }
+    /// Returns the outcome.
+    fn note_error_queue(&mut self, id: MessageId, copied: Copied) -> Outcome {
+        let outcome = copied.outcome();
+        self.outstanding
+            .get_or_insert_default()
+            .set_aside_in
+            .extend(copied.error_queue().map(|name| (id, name)));
+        outcome
     }
 
     /// The next message to see off. Those that consumers have given up go in the order in which they did.
@@ -92,6 +99,10 @@ impl Queue {
                     self.given_up.push_back(place.id);
                 }
                 self.depart(&mut storage.log, place, size, fate);
+            }
+            // A late ack may still come, and will need to know its key.
+            None if self.lapsed.contains_key(&place.id) => {
+                self.depart(&mut storage.log, place, size, Fate::Ended(Outcome::Died(reason)))
             }
             None => self.remove(storage, place, size, Outcome::Died(reason)),
         }

@@ -293,7 +293,11 @@ impl Queue {
     pub fn attempts(&self, id: MessageId, outcome: Outcome) -> u32 {
         let was_out = matches!(
             outcome,
-            Outcome::Acked | Outcome::Retried | Outcome::SetAside | Outcome::Died(DeathReason::Rejected)
+            Outcome::Acked
+                | Outcome::Retried
+                | Outcome::RetriedLater
+                | Outcome::SetAside
+                | Outcome::Died(DeathReason::Rejected)
         );
         self.contents.setback_count(id).saturating_add(was_out.into())
     }

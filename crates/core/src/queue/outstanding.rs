@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::fate::Outcome;
 use crate::ids::{ChannelId, Map, MessageId};
 use crate::name::Name;
 use crate::stamp::Stamp;
@@ -13,8 +14,25 @@ const IDLE_CAPACITY: usize = 1024;
 pub(crate) enum Copied {
     /// To the same queue.
     Retried,
+    /// To where it waits, and then comes back to the same queue.
+    RetriedLater,
     /// To this error queue.
     SetAside(Name),
+}
+
+impl Copied {
+    /// What the ack of the original counts as.
+    pub fn outcome(&self) -> Outcome {
+        match self {
+            Self::Retried => Outcome::Retried,
+            Self::RetriedLater => Outcome::RetriedLater,
+            Self::SetAside(_) => Outcome::SetAside,
+        }
+    }
+
+    pub fn error_queue(self) -> Option<Name> {
+        if let Self::SetAside(name) = self { Some(name) } else { None }
+    }
 }
 
 #[derive(Debug)]
@@ -57,11 +75,11 @@ impl Outstanding {
     }
 
     /// Returns false if that delivery is over. A retry outweighs a copy in an error queue.
-    pub fn note_copy(&mut self, stamp: &Stamp, copied: Copied) -> bool {
+    pub fn note_copy(&mut self, stamp: &Stamp, copied: &Copied) -> bool {
         let found = self.by_message.get_mut(&stamp.message).filter(|it| it.stamp.delivery == stamp.delivery);
         let Some(delivered) = found else { return false };
-        if delivered.copied != Some(Copied::Retried) {
-            delivered.copied = Some(copied);
+        if delivered.copied.as_ref().is_none_or(|earlier| earlier.outcome().is_final()) {
+            delivered.copied = Some(copied.clone());
         }
         true
     }

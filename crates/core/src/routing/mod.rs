@@ -5,6 +5,7 @@ pub(crate) mod consistent_hash;
 pub(crate) mod delay;
 pub(crate) mod exchange;
 pub(crate) mod headers;
+pub(crate) mod round_trip;
 mod topic;
 pub(crate) mod unroutable;
 

@@ -44,12 +44,13 @@ fn a_long_history_is_cut_to_fit_a_frame() {
 }
 
 #[test]
-fn letters_that_would_circle_for_ever_are_dropped() {
+fn letters_that_would_circle_for_ever_end_as_undelivered() {
     let node = Node::start();
     let client = node.connect();
     client.declare_with("ping", &dead_letters_to("pong", &[("x-message-ttl", Value::Integer(0))]));
     client.declare_with("pong", &dead_letters_to("ping", &[("x-max-length", Value::Integer(0))]));
     client.publish("ping", "ball");
+    assert_eq!(client.drain(leveret_core::UNDELIVERED), ["ball"]);
     assert_eq!(live_messages(&node), 0);
 }
 
@@ -133,15 +134,16 @@ fn a_waiting_letter_does_not_keep_the_head_of_its_queue_out_of_memory() {
 }
 
 #[test]
-fn letters_that_have_nowhere_to_go_are_deleted_with_their_queue() {
+fn letters_that_wait_for_a_route_end_as_undelivered_when_their_queue_is_deleted() {
     let node = Node::start();
     let client = node.connect();
     client.declare_with("orders", &dead_letters_to("missing", &[AT_LEAST_ONCE]));
     client.publish("orders", "bad");
     client.reject(client.get("orders").unwrap().tag());
     client.delete("orders");
+    assert_eq!(client.drain(leveret_core::UNDELIVERED), ["bad"]);
     client.vanish();
-    node.advance(1000);
+    node.advance(7 * 86_400_000);
     assert_eq!((live_messages(&node), node.act(|broker| broker.next_deadline())), (0, None));
 }
 

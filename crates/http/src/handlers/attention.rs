@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use leveret_core::{Broker, Holding, Name, QueueId, UNDELIVERED};
+use leveret_core::{Broker, Holding, QueueId, UNDELIVERED};
 
 use crate::attention::{self, Finding, Patient, Trend};
 use crate::reply::List;
@@ -24,16 +24,12 @@ pub(crate) async fn list(request: Request) -> Result<List<Finding>, Error> {
             exchange.map(|exchange| attention::of_exchange(&exchange, broker.now())).unwrap_or_default()
         };
         findings.extend(api.gather(|broker| broker.exchange_ids(vhost), of_exchange).await?);
-        let vhosts = |broker: &Broker| {
-            let names = broker.vhosts().map(|it| it.name.clone());
-            names.filter(|name| vhost.is_none_or(|wanted| wanted.as_bytes() == &**name)).collect()
+        let undelivered = |broker: &Broker, id| {
+            let (vhost, totals) = broker.undelivered_totals(id)?;
+            let finding = attention::of_undelivered(&vhost, totals);
+            finding.filter(|_| broker.may_read(caller.actor(), &vhost.to_string(), UNDELIVERED))
         };
-        let undelivered = |broker: &Broker, vhost: Name| {
-            let name = vhost.to_string();
-            let finding = attention::of_undelivered(&vhost, broker.undelivered_totals(&name)?);
-            finding.filter(|_| broker.may_read(caller.actor(), &name, UNDELIVERED))
-        };
-        findings.extend(api.gather(vhosts, undelivered).await?);
+        findings.extend(api.gather(|broker| broker.undelivered_ids(vhost), undelivered).await?);
         request.read(|broker| broker.queue_ids(vhost))?
     };
     findings.extend(of_queues(&request, queues).await?);

@@ -31,7 +31,7 @@ pub(crate) async fn show(request: Request) -> Result<One<Queue>, Error> {
     let view = request.find(|broker| {
         let is_undelivered = name == UNDELIVERED && broker.may_read(request.caller.actor(), vhost, name);
         broker.queue_view(if is_undelivered {
-            broker.undelivered_id(vhost)
+            broker.undelivered_ids(Some(vhost)).pop()
         } else {
             broker.queue_id(vhost, name)
         }?)

@@ -64,9 +64,7 @@ pub(crate) async fn messages(request: Request) -> Result<Whole<Search>, Error> {
         (length > 0 && broker.may_read(request.caller.actor(), request.vhost(), &name))
             .then(|| (length, name, states.collect::<Vec<_>>()))
     };
-    let ids = |broker: &Broker| {
-        [broker.queue_ids(vhost), Vec::from_iter(broker.undelivered_id(request.vhost()))].concat()
-    };
+    let ids = |broker: &Broker| [broker.queue_ids(vhost), broker.undelivered_ids(vhost)].concat();
     let mut queues = request.api.gather(ids, candidate).await?;
     queues.sort_unstable_by(|a, b| (a.0, &a.1).cmp(&(b.0, &b.1)));
 

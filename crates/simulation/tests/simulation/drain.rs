@@ -1,8 +1,10 @@
 //! The end of a history. A message that is there must also come out, so consumers now take everything.
 
+use leveret_core::{Actor, Progress, Replay, UNDELIVERED};
+
 use crate::clients::Clients;
 use crate::findings::Findings;
-use crate::lanes::Lane;
+use crate::lanes::{self, Lane, VHOST};
 use crate::process::Process;
 use crate::verdict;
 use crate::world::World;
@@ -16,6 +18,14 @@ pub fn drain(world: &World) {
     world.advance(LONG_WAIT_MS);
     let process = Process::start(&world.disk, world.now.get(), &mut world.random()).unwrap();
     process.come_to_rest();
+    if process.broker.borrow().queue_id(VHOST, lanes::RECEIPTS).is_some() {
+        lanes::mend_routes(&mut process.broker.borrow_mut());
+        let mut replay = Replay::new(VHOST, UNDELIVERED);
+        while process.broker.borrow_mut().replay(Actor::Operator, &mut replay).unwrap() != Progress::Done {
+            process.come_to_rest();
+        }
+        world.tally.borrow_mut().add("undelivered messages", "replayed at the end", replay.moved());
+    }
     let mut clients = Clients::draining(&mut process.broker.borrow_mut());
     let mut quiet_turns = 0;
     while quiet_turns < QUIET_TURNS {

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use leveret_core::{Actor, MessageState, Peek, PeekedMessage, Progress, Source, StandingKind};
+use leveret_core::{
+    Actor, MessageState, Peek, PeekedMessage, Progress, Source, StandingKind, UNDELIVERED, Undelivered,
+    UndeliveredReason,
+};
 use serde::Deserialize;
 
 use crate::clients::definitions;
@@ -25,8 +28,9 @@ pub struct Findings {
     pub waiting: Vec<(Place, Vec<PeekedMessage>)>,
     /// In the order in which they were sent.
     pub receipts: Vec<Receipt>,
-    /// What the ledger of `Lane::Work` says.
+    /// What the ledgers of `Lane::Work` and `Lane::Retried` say.
     pub census: BTreeMap<Number, StandingKind>,
+    pub census_of_retried: BTreeMap<Number, StandingKind>,
     pub definitions: String,
 }
 
@@ -34,8 +38,17 @@ impl Findings {
     pub fn of(process: &Process) -> Self {
         process.come_to_rest();
         let in_queue = |name: &str, state| peek(process, Source::Queue(name.into()), state);
-        let everywhere =
-            |state| Place::all().map(|place| (place, in_queue(place.queue(), state))).collect::<Vec<_>>();
+        // Whatever is undelivered for another reason counts as a stray, and the verdict objects to it there.
+        let at = |place: Place, state| {
+            let mut messages = in_queue(place.queue(), state);
+            messages.retain(|it| {
+                let is_letter = Undelivered::of(&it.message.envelope())
+                    .is_some_and(|it| it.reason == UndeliveredReason::DeadLetterUnroutable);
+                place.queue() != UNDELIVERED || is_letter == (place.lane == Lane::Broken)
+            });
+            (place, messages)
+        };
+        let everywhere = |state| Place::all().map(|place| at(place, state)).collect::<Vec<_>>();
         let mut waiting = everywhere(MessageState::Waiting);
         waiting.push((
             Place::home(Lane::Later),
@@ -49,7 +62,8 @@ impl Findings {
                 .iter()
                 .map(|it| serde_json::from_slice(it.message.envelope().body).unwrap())
                 .collect(),
-            census: census(process),
+            census: census(process, Lane::Work),
+            census_of_retried: census(process, Lane::Retried),
             definitions: definitions::describe(&process.broker.borrow()),
         }
     }
@@ -68,9 +82,9 @@ fn peek(process: &Process, source: Source, state: MessageState) -> Vec<PeekedMes
     panic!("a peek never ends");
 }
 
-fn census(process: &Process) -> BTreeMap<Number, StandingKind> {
+fn census(process: &Process, lane: Lane) -> BTreeMap<Number, StandingKind> {
     let mut standings = BTreeMap::new();
-    let census = process.broker.borrow().begin_census(Actor::Operator, VHOST, Lane::Work.queues()[0]);
+    let census = process.broker.borrow().begin_census(Actor::Operator, VHOST, lane.queues()[0]);
     if let Ok(census) = census {
         let counted = process.indexer.census(&census, |standing| {
             standings.insert(number_in(standing.message_id).unwrap_or(Number::MAX), standing.kind);

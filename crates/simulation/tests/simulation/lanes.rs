@@ -1,11 +1,14 @@
 //! The queues and exchanges. A lane is a queue with its own mix of features, and the one for its dead letters.
 
 use leveret_amqp::{TableBuf, Value};
-use leveret_core::{Actor, BindingSpec, Broker, DestinationKind, ExchangeSpec, QueueSpec};
+use leveret_core::{Actor, BindingSpec, Broker, DestinationKind, ExchangeSpec, QueueSpec, UNDELIVERED};
 
 pub const VHOST: &str = "/";
 pub const RECEIPTS: &str = "receipts";
 pub const DELAYS: &str = "delays";
+/// The operator takes away, and puts back, the bindings of these two, and the second itself.
+pub const FLAKY: &str = "flaky";
+pub const LETTERS: &str = "letters";
 /// The broker declares it when it is first needed.
 const REFUGE: &str = "work.dead";
 
@@ -29,12 +32,18 @@ pub enum Lane {
     Hooks,
     /// Its consumers do not ack, so they may lose what they are sent.
     Careless,
+    /// Its route comes and goes, so its messages are often unroutable.
+    Stray,
+    /// The route of its dead letters comes and goes.
+    Broken,
+    /// It deduplicates, and its workers retry by publishing a copy and then acking.
+    Retried,
     /// What workers publish in the transaction that acks its cause.
     Results,
 }
 
 impl Lane {
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 14] = [
         Self::Plain,
         Self::Ranked,
         Self::Work,
@@ -45,10 +54,13 @@ impl Lane {
         Self::Scratch,
         Self::Hooks,
         Self::Careless,
+        Self::Stray,
+        Self::Broken,
+        Self::Retried,
         Self::Results,
     ];
 
-    /// Its own queue, and then the one for its dead letters, if it has one.
+    /// Its own queue, and then those that its messages may go to instead of being acked.
     pub fn queues(self) -> &'static [&'static str] {
         match self {
             Self::Plain => &["plain"],
@@ -61,6 +73,9 @@ impl Lane {
             Self::Scratch => &["scratch"],
             Self::Hooks => &["hooks", "hooks.dead"],
             Self::Careless => &["careless"],
+            Self::Stray => &["stray", UNDELIVERED],
+            Self::Broken => &["broken", "broken.letters", UNDELIVERED],
+            Self::Retried => &["retried"],
             Self::Results => &["results"],
         }
     }
@@ -98,7 +113,13 @@ impl Lane {
             }
             Self::Small => table.with("x-max-length", number(3)).with("x-overflow", text("reject-publish")),
             Self::Hooks => table.with("x-deduplication-window", text("1s")),
-            Self::Plain | Self::Later | Self::Scratch | Self::Careless | Self::Results => table,
+            Self::Broken => {
+                table.with("x-dead-letter-exchange", text(LETTERS)).with("x-delivery-limit", number(1))
+            }
+            Self::Retried => {
+                table.with("x-deduplication-window", text("30d")).with("x-ledger-ttl", text("30d"))
+            }
+            Self::Plain | Self::Stray | Self::Later | Self::Scratch | Self::Careless | Self::Results => table,
         }
     }
 }
@@ -123,9 +144,10 @@ impl Place {
         self.lane.queues()[self.stage]
     }
 
-    /// Where its dead letters go.
+    /// Where its dead letters go. Any but those of `Lane::Broken` are sure to get there.
     pub fn next(self) -> Option<Self> {
-        Some(Self { stage: self.stage + 1, ..self }).filter(|next| next.stage < self.lane.queues().len())
+        let next = Self { stage: self.stage + 1, ..self };
+        self.lane.queues().get(next.stage).is_some_and(|&queue| queue != UNDELIVERED).then_some(next)
     }
 }
 
@@ -144,15 +166,40 @@ impl Route {
         Self { exchange: "events", key: "unheard.of", lanes: &[Lane::Ranked, Lane::Jobs] };
     pub const DELAYED: Self = Self { exchange: DELAYS, key: "", lanes: &[Lane::Later] };
 
+    pub const FLAKY: Self = Self { exchange: FLAKY, key: "", lanes: &[Lane::Stray] };
+
     pub fn straight_to(lane: Lane) -> Self {
         let at = lane as usize;
         Self { exchange: "", key: lane.queues()[0], lanes: &Lane::ALL[at..=at] }
     }
 }
 
+fn flaky_bindings() -> [BindingSpec; 2] {
+    [(FLAKY, Lane::Stray.queues()[0]), (LETTERS, Lane::Broken.queues()[1])].map(|(source, destination)| {
+        let [vhost, source, destination] = [VHOST, source, destination].map(String::from);
+        BindingSpec { vhost, source, destination, ..BindingSpec::default() }
+    })
+}
+
+pub fn mend_routes(broker: &mut Broker) {
+    let [vhost, name, kind] = [VHOST, LETTERS, "fanout"].map(String::from);
+    let letters = ExchangeSpec { vhost, name, kind, durable: true, ..ExchangeSpec::default() };
+    broker.put_exchange(Actor::Operator, &letters).unwrap();
+    flaky_bindings().iter().for_each(|binding| _ = broker.put_binding(Actor::Operator, binding).unwrap());
+}
+
+/// The route may be broken already.
+pub fn break_a_route(broker: &mut Broker, random: &mut fastrand::Rng) {
+    _ = match flaky_bindings().get(random.usize(..3)) {
+        Some(binding) => broker.remove_binding(Actor::Operator, binding),
+        None => broker.remove_exchange(Actor::Operator, VHOST, LETTERS, Default::default()),
+    };
+}
+
 /// Declares all that the lanes need, in one batch.
 pub fn furnish(broker: &mut Broker) {
-    let declared = Place::all().filter(|place| !place.queue().ends_with(".dead"));
+    let declared =
+        Place::all().filter(|place| !place.queue().ends_with(".dead") && place.queue() != UNDELIVERED);
     let queues = declared.map(|place| match place.stage {
         0 => (place.queue(), place.lane.arguments()),
         _ => (place.queue(), TableBuf::default()),
@@ -167,6 +214,7 @@ pub fn furnish(broker: &mut Broker) {
     for (name, kind, arguments) in [
         ("events", "topic", one("alternate-exchange", "copies")),
         ("copies", "fanout", TableBuf::default()),
+        (FLAKY, "fanout", TableBuf::default()),
         (DELAYS, "x-delayed-message", one("x-delayed-type", "fanout")),
     ] {
         let (vhost, name, kind, arguments) =

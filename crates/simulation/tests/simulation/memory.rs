@@ -26,9 +26,11 @@ pub struct Copy {
     /// Whether a client has settled, purged or cancelled it, outside a transaction.
     pub is_gone: Fact,
     /// For each queue of the lane, the turn in which a consumer first got it from there.
-    pub heard_in_turn: [Option<u64>; 2],
+    pub heard_in_turn: [Option<u64>; 3],
     /// Whether one has got it from there without the flag `redelivered`.
-    pub was_heard_as_new: [bool; 2],
+    pub was_heard_as_new: [bool; 3],
+    /// Whether a client has ever settled it, even if that came to nothing.
+    pub was_settled: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -103,8 +105,9 @@ impl Memory {
         let copy = |&lane| Copy {
             lane,
             is_gone: if message.may_vanish_from(lane) { Fact::Maybe } else { Fact::No },
-            heard_in_turn: [None; 2],
-            was_heard_as_new: [false; 2],
+            heard_in_turn: [None; 3],
+            was_heard_as_new: [false; 3],
+            was_settled: false,
         };
         let copies = route.lanes.iter().map(copy).collect();
         self.records.push_mut(Record { message, sending, sender, cause: None, may_be_repeated: true, copies })
@@ -117,8 +120,8 @@ impl Memory {
     }
 
     pub fn note_gone(&mut self, number: Number, lane: Lane, fact: Fact) {
-        let is_gone = &mut self.copy(number, lane).is_gone;
-        *is_gone = fact.max(*is_gone);
+        let copy = self.copy(number, lane);
+        (copy.is_gone, copy.was_settled) = (fact.max(copy.is_gone), true);
     }
 
     /// The numbers of the messages that were sent to this lane and no other.
@@ -159,8 +162,9 @@ impl Memory {
         let was_heard = copy.was_heard_as_new[place.stage]
             || copy.heard_in_turn[place.stage].is_some_and(|heard| heard <= turn_at_fault);
         let Record { message, sender, .. } = &self.records[number];
-        // A replay makes a new arrival. So does a second release of a transient message, which waits for no sync.
-        let may_be_new = place.lane == Lane::Jobs || (place.lane == Lane::Later && !message.is_persistent);
+        // A replay or a copy makes a new arrival. So does a second release of a transient message, which waits for no sync.
+        let may_be_new = matches!(place.lane, Lane::Jobs | Lane::Broken | Lane::Retried)
+            || (place.lane == Lane::Later && !message.is_persistent);
         promise!(is_redelivered || !was_heard || may_be_new, "message {number} is back in {place:?} as new");
 
         if place == Place::home(Lane::Work) && sender.is_some() {

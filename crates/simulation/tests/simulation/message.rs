@@ -46,14 +46,17 @@ impl Message {
         let mut filling = vec![0; random.usize(..=most_bytes)];
         random.fill(&mut filling);
         body.append(&mut filling);
-        let is_persistent = matches!(route.lanes, [Lane::Work | Lane::Results]) || random.u8(..6) > 0;
+        let is_persistent =
+            matches!(route.lanes, [Lane::Work | Lane::Retried | Lane::Results]) || random.u8(..6) > 0;
         Self {
             number,
             route,
             body: body.into(),
             priority: random.u8(..3),
             is_persistent,
-            wants_receipts: is_persistent && !matches!(route.lanes, [Lane::Plain]) && random.bool(),
+            wants_receipts: is_persistent
+                && !matches!(route.lanes, [Lane::Plain | Lane::Stray | Lane::Broken | Lane::Retried])
+                && random.bool(),
             is_poison: random.u8(..5) == 0,
             delay_ms: random.i64(1..3000),
         }

@@ -36,6 +36,7 @@ pub fn judge(memory: &mut Memory, findings: &Findings) {
         }
     }
     check_ledger(memory, findings, &traces);
+    check_retries(memory, findings, &traces);
 
     let found = &findings.definitions;
     let is_known = memory.definitions.iter().any(|(_, definitions)| definitions == found);
@@ -52,7 +53,11 @@ fn gather<'a>(memory: &mut Memory, findings: &'a Findings) -> AllTraces<'a> {
             let number = memory.recognise(envelope.properties, envelope.body);
             memory.check_offer(number, *place, peeked.redelivered);
             let other = traces.entry((number, place.lane)).or_default().place.replace(*place);
-            promise!(other.is_none(), "message {number} is there twice: in {place:?} and in {other:?}");
+            // A crash between a copy and its ack leaves both.
+            promise!(
+                other.is_none() || place.lane == Lane::Retried,
+                "message {number} is there twice: in {place:?} and in {other:?}"
+            );
             if let Some(cause) = memory.records[number].cause {
                 traces.entry(cause).or_default().results += 1;
             }
@@ -123,7 +128,9 @@ fn check_receipts(memory: &Memory, number: Number, lane: Lane, Traces { place, r
 
 fn check_order(memory: &Memory, place: Place, ready: &[PeekedMessage]) {
     // Delays, replays and deaths make an order of their own.
-    if place.stage > 0 || matches!(place.lane, Lane::Later | Lane::Jobs) {
+    if place.stage > 0
+        || matches!(place.lane, Lane::Later | Lane::Jobs | Lane::Stray | Lane::Broken | Lane::Retried)
+    {
         return;
     }
     let has_priorities = matches!(place.lane, Lane::Ranked | Lane::Work);
@@ -136,6 +143,21 @@ fn check_order(memory: &Memory, place: Place, ready: &[PeekedMessage]) {
     }
 }
 
+/// An ack that follows a copy finishes nothing.
+fn check_retries(memory: &Memory, findings: &Findings, traces: &AllTraces<'_>) {
+    for number in memory.sent_to(Lane::Retried) {
+        let record = &memory.records[number];
+        let is_there = traces.get(&(number, Lane::Retried)).is_some_and(|traces| traces.place.is_some());
+        let found = findings.census_of_retried.get(&number).copied();
+        let is_right = match (memory.has_arrived(record.sending), is_there) {
+            (Fact::Yes, true) => found == Some(StandingKind::Pending) || record.copies[0].was_settled,
+            (Fact::Yes, false) => found == Some(StandingKind::Done),
+            _ => found.is_none(),
+        };
+        promise!(is_right, "the ledger has the retried message {number} as {found:?}");
+    }
+}
+
 fn check_ledger(memory: &Memory, findings: &Findings, traces: &AllTraces<'_>) {
     let sent = memory.sent_to(Lane::Work);
     for number in sent.iter().chain(findings.census.keys()).copied().collect::<BTreeSet<_>>() {
@@ -145,7 +167,7 @@ fn check_ledger(memory: &Memory, findings: &Findings, traces: &AllTraces<'_>) {
         let standing =
             arrived.map(|record| match (place.map(|place| place.stage), record.copies[0].heard_in_turn) {
                 (Some(0), _) => StandingKind::Pending,
-                (Some(_), _) | (None, [_, Some(_)]) => StandingKind::Dead,
+                (Some(_), _) | (None, [_, Some(_), _]) => StandingKind::Dead,
                 (None, _) => StandingKind::Done,
             });
         let found = findings.census.get(&number).copied();

@@ -4,6 +4,7 @@ use crate::broker::Broker;
 use crate::connection::Phase;
 use crate::definitions::Role;
 use crate::ids::{Map, QueueId, Time, VhostId};
+use crate::name::Name;
 use crate::queue::Queue;
 use crate::views::{Overview, Totals, UndeliveredTotals};
 
@@ -41,13 +42,15 @@ impl Broker {
         self.now
     }
 
-    pub fn undelivered_totals(&self, vhost: &str) -> Option<UndeliveredTotals> {
-        Some(undelivered_totals(&self.state.queues[&self.undelivered_id(vhost)?]))
+    /// The `amq.leveret.undelivered` of one virtual host, or of all. `may_read` says who may be shown it.
+    pub fn undelivered_ids(&self, vhost: Option<&str>) -> Vec<QueueId> {
+        self.vhosts_within(vhost).filter_map(|vhost| vhost.undelivered).collect()
     }
 
-    /// `queue_id` does not find `amq.leveret.undelivered`. `may_read` says who may be shown it.
-    pub fn undelivered_id(&self, vhost: &str) -> Option<QueueId> {
-        self.state.vhost_named(vhost.as_bytes())?.undelivered
+    /// With the name of its virtual host.
+    pub fn undelivered_totals(&self, id: QueueId) -> Option<(Name, UndeliveredTotals)> {
+        let queue = self.state.queues.get(&id)?;
+        Some((self.state.vhosts[&queue.definition.vhost].definition.name.clone(), undelivered_totals(queue)))
     }
 
     /// It adds up a few numbers from every queue and channel.

@@ -3,12 +3,15 @@
 use std::path::Path;
 
 use super::files::{Files, check, kept_directories};
-use super::story;
+use super::{story, story_of_format_2};
 
 fn opens_whole(files: &Files) {
     assert!(check(&files.disk()).is_sound());
     let node = files.start();
     assert_eq!(story::found_holdings(&node), story::expected_holdings());
+    if files.0["format"] != b"Leveret data format 1\n" {
+        story_of_format_2::expect(&node);
+    }
     story::expect_definitions(&node);
     story::expect_keys_and_ledger(&node);
     story::expect_sequel(&node);
@@ -29,7 +32,7 @@ fn each_kept_directory_opens_whole() {
 /// With `LEVERET_KEEP=NAME` this adds the directory to those that are kept.
 #[test]
 fn so_does_the_one_that_this_version_writes() {
-    let files = story::tell();
+    let files = story::tell_and(story_of_format_2::tell_in);
     for kind in ["format", "journal-", "packed-", "table-", "checkpoint-", "index-", "reached-", "added-"] {
         assert!(files.0.keys().any(|name| name.starts_with(kind)), "{kind}");
     }

@@ -4,6 +4,7 @@ mod files;
 mod kept;
 mod repair;
 mod story;
+mod story_of_format_2;
 mod sweep;
 
 use std::collections::BTreeMap;

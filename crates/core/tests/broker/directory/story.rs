@@ -16,6 +16,11 @@ pub const VHOSTS: [&str; 2] = ["before", "after"];
 const DAY_MS: u64 = 86_400_000;
 
 pub fn tell() -> Files {
+    tell_and(|_, _| ())
+}
+
+/// `more` is told in each virtual host too.
+pub fn tell_and(more: fn(&Node, &str)) -> Files {
     let node = Node::start();
     let client = node.connect();
     client.declare("old");
@@ -26,9 +31,11 @@ pub fn tell() -> Files {
     }
     client.delete("passing");
     tell_in(&node, VHOSTS[0]);
+    more(&node, VHOSTS[0]);
     node.reclaim();
     node.power_cut();
     tell_in(&node, VHOSTS[1]);
+    more(&node, VHOSTS[1]);
     node.rest();
     let mut files = Files::on(&node.disk);
     files.0.retain(|name, _| !name.starts_with("spare-"));
@@ -85,7 +92,7 @@ pub fn connect(node: &Node, vhost: &str) -> Client {
     node.log_in(Login { user: vhost, password: "secret", vhost, ..Login::default() }).unwrap()
 }
 
-fn send(client: &Client, exchange: &str, key: &str, id: &str, headers: &[(&str, Value<'_>)]) {
+pub fn send(client: &Client, exchange: &str, key: &str, id: &str, headers: &[(&str, Value<'_>)]) {
     let headers = arguments(headers);
     let properties =
         Properties { message_id: Some(id.as_bytes()), headers: Some(headers.as_table()), ..*PERSISTENT };

@@ -40,6 +40,7 @@ fn a_retry_is_queued_once_for_each_delivery_and_reports_only_its_end() {
         node.checkpoint();
     }
     assert_eq!(producer.count("receipts"), 0);
+    node.advance(1);
     node.power_cut();
     let client = node.connect();
     assert_eq!(client.drain("work"), ["m"]);
@@ -88,6 +89,41 @@ fn a_copy_without_headers_counts_on_the_channel_that_holds_the_original_and_on_n
         assert_eq!((node.census("work")["m"], producer.drain("work")), (Pending, vec!["m".into()]));
         assert_eq!(receipts(&producer), [json!(["acked", 2, null])]);
     }
+}
+
+/// As Celery does for a countdown in a quorum queue, and NServiceBus and MassTransit for theirs.
+#[test]
+fn a_retry_that_waits_in_other_queues_is_pending_meanwhile() {
+    for acks_first in [false, true] {
+        let (node, [producer, worker, publisher]) = start(&EVERYTHING);
+        let ttl = [("x-message-ttl", Value::Integer(100))];
+        for (queue, next) in [("wait 2", "wait 1"), ("wait 1", "work"), ("wait elsewhere", "errors")] {
+            producer.declare_with(queue, &dead_letters_to(next, &ttl));
+        }
+        send_with(&producer, "", "work", "m", &[ASK]);
+        for (to, standing, attempts) in [("wait 2", Pending, 1), ("wait elsewhere", Done, 2)] {
+            let delivery = worker.get("work").unwrap();
+            acks_first.then(|| worker.ack(delivery.tag()));
+            republish(&publisher, &delivery, to, &[]);
+            (!acks_first).then(|| worker.ack(delivery.tag()));
+            send(&producer, "work", "m");
+            assert_eq!((node.census("work")["m"], producer.count("work")), (standing, 0));
+            let expected = (acks_first || standing == Done).then(|| json!(["acked", attempts, null]));
+            assert_eq!(receipts(&producer), Vec::from_iter(expected));
+            node.advance(200);
+        }
+    }
+}
+
+#[test]
+fn a_retry_under_another_id_has_a_history_of_its_own() {
+    let (node, [producer, worker, _]) = start(&[EVERYTHING[1], ("x-deduplication-header", text("key"))]);
+    let send_as = |client: &Client, id| send_with(client, "", "work", id, &[("key", text("1"))]);
+    send_as(&producer, "first");
+    let tag = worker.get("work").unwrap().tag();
+    send_as(&worker, "second");
+    worker.ack(tag);
+    assert_eq!(node.census("work"), [("first".into(), Done), ("second".into(), Pending)].into());
 }
 
 #[test]
@@ -230,6 +266,7 @@ fn a_delayed_message_that_is_sent_twice_arrives_once_and_its_retry_arrives_too()
     let tag = worker.get("work").unwrap().tag();
     delay(&worker, "a");
     worker.ack(tag);
+    assert_eq!(node.census("work")["a"], Pending);
     node.advance(100);
     assert_eq!(producer.drain("work"), ["b", "a"]);
 }

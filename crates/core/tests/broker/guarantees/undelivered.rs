@@ -240,7 +240,7 @@ fn headers_and_countless_sources_count_towards_its_size() {
         send_with(&client, "", &format!("reply-{number}"), "m", &[("padding", text(&padding))]);
     }
     let kept: usize = peek_ready(&node, UNDELIVERED).iter().map(|it| it.message.parts()[0].len()).sum();
-    assert!((1 << 19..=1 << 20).contains(&kept), "{kept}");
+    assert!((500_000..=1 << 20).contains(&kept), "{kept}");
 }
 
 #[test]

@@ -48,7 +48,7 @@ fn a_key_is_held_while_any_of_its_copies_is_in_the_queue() {
         let [_, letter] = [(); 2].map(|()| client.get("jobs").unwrap());
         client.ack(letter.tag());
         checkpoints.then(|| node.reclaim());
-        send(&client, "jobs", "m", None);
+        send(&client.open_channel(2), "jobs", "m", None);
         assert_eq!(client.count("jobs"), 0);
     }
 }

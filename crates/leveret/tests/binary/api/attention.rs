@@ -30,7 +30,8 @@ fn losses_come_first_and_a_healthy_queue_not_at_all() {
     api.declare("leaky", json!({"x-dead-letter-exchange": "nowhere"}));
     api.declare("guarded", json!({"x-delayed-retry-intervals": "1h"}));
     for queue in ["leaky", "guarded"] {
-        api.publish(queue, "m");
+        // A persistent dead letter would be kept as undelivered.
+        assert!(api.route("amq.default", queue, "m", json!({})));
         api.take(queue, 1, REJECT);
     }
     api.wait_for_messages("guarded.dead", 1);

@@ -13,6 +13,7 @@ mod replay;
 mod routing;
 mod search;
 mod sessions;
+mod undelivered;
 
 use serde_json::json;
 

@@ -8,7 +8,7 @@ mod transactions;
 mod worker;
 
 use fastrand::Rng;
-use leveret_core::Broker;
+use leveret_core::{Broker, UNDELIVERED};
 use leveret_simulation::Received;
 
 use self::link::Link;
@@ -64,13 +64,15 @@ impl Clients {
         let is_consumed = |place: &Place| {
             !matches!(place.lane, Lane::Scratch | Lane::Hooks | Lane::Results)
                 && !place.queue().ends_with(".dead")
+                && place.queue() != UNDELIVERED
         };
         let places: Vec<_> = Place::all().filter(is_consumed).collect();
         for _ in 0..random.usize(..7) {
-            let place = if random.u8(..3) == 0 {
-                Place::home(Lane::Work)
-            } else {
-                places[random.usize(..places.len())]
+            let place = match random.u8(..9) {
+                0..3 => Place::home(Lane::Work),
+                3 => Place::home(Lane::Broken),
+                4 => Place::home(Lane::Retried),
+                _ => places[random.usize(..places.len())],
             };
             roles.push(Role::Worker(place, Manner::chosen(place, random)));
         }

@@ -3,11 +3,13 @@
 use std::collections::VecDeque;
 
 use fastrand::Rng;
-use leveret_core::{Actor, BatchNumber, Broker, Cancellation, Loan, Publication, Published, Replay};
+use leveret_core::{
+    Actor, BatchNumber, Broker, Cancellation, Loan, Publication, Published, Replay, UNDELIVERED,
+};
 
 use super::definitions;
 use super::producer::any_route;
-use crate::lanes::{DELAYS, Lane, Place, VHOST};
+use crate::lanes::{self, DELAYS, Lane, Place, VHOST};
 use crate::memory::{Fact, Memory, Sending};
 use crate::message::Number;
 
@@ -27,12 +29,15 @@ pub struct Operator {
 impl Operator {
     /// A request that takes several calls gets only its first, as if its client had gone.
     pub fn act(&mut self, broker: &mut Broker, memory: &mut Memory, random: &mut Rng) {
-        let answer = match random.u8(..12) {
+        let answer = match random.u8(..16) {
             0..5 => Some(define(broker, memory, random)),
             5 => publish(broker, memory, random),
             6..8 => Some(Answer::Lent(broker.lend(VHOST, Lane::Hooks.queues()[0], "hook", 2).unwrap())),
             8..10 => return self.settle_loans(broker, memory, random),
-            10 => return replay(broker),
+            10 => return replay(broker, Lane::Jobs.queues()[1]),
+            11 => return replay(broker, UNDELIVERED),
+            12 => return lanes::mend_routes(broker),
+            13..15 => return lanes::break_a_route(broker, random),
             _ => return cancel_a_delay(broker, memory),
         };
         self.at_gate.extend(answer.map(|answer| (broker.await_all(), answer)));
@@ -88,8 +93,8 @@ fn publish(broker: &mut Broker, memory: &mut Memory, random: &mut Rng) -> Option
     })
 }
 
-fn replay(broker: &mut Broker) {
-    _ = broker.replay(Actor::Operator, &mut Replay::new(VHOST, Lane::Jobs.queues()[1])).unwrap();
+fn replay(broker: &mut Broker, queue: &str) {
+    _ = broker.replay(Actor::Operator, &mut Replay::new(VHOST, queue)).unwrap();
 }
 
 fn cancel_a_delay(broker: &mut Broker, memory: &mut Memory) {

@@ -17,11 +17,14 @@ use crate::message::{Number, Sender};
 pub fn any_route(random: &mut Rng) -> Route {
     let lanes =
         [Lane::Plain, Lane::Ranked, Lane::Jobs, Lane::Brief, Lane::Small, Lane::Hooks, Lane::Careless];
-    match random.u8(..20) {
+    match random.u8(..26) {
         0..6 => Route::straight_to(Lane::Work),
         6..8 => Route::FANOUT,
         8 => Route::ALTERNATE,
         9..11 => Route::DELAYED,
+        11..13 => Route::FLAKY,
+        13..15 => Route::straight_to(Lane::Broken),
+        15..17 => Route::straight_to(Lane::Retried),
         _ => Route::straight_to(random.choice(lanes).unwrap()),
     }
 }

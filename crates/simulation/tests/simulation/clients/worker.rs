@@ -1,4 +1,4 @@
-//! Consumers, which ack, requeue, reject, renew their leases, or let them run out.
+//! Consumers, which ack, requeue, reject, retry by a copy, renew their leases, or let them run out.
 
 use std::collections::VecDeque;
 
@@ -32,6 +32,7 @@ impl Manner {
         match random.u8(..6) {
             _ if place.lane == Lane::Careless => Self::WithoutAcks,
             0 if place.lane != Lane::Jobs => Self::Getting,
+            _ if place.lane == Lane::Retried => Self::Consuming,
             0..4 => Self::Consuming,
             _ => Self::Transacted,
         }
@@ -42,8 +43,8 @@ pub struct Worker {
     place: Place,
     manner: Manner,
     transactions: Option<Transactions>,
-    /// Delivery tags and numbers.
-    held: VecDeque<(u64, Number)>,
+    /// Delivery tags, numbers and properties.
+    held: VecDeque<(u64, Number, Vec<u8>)>,
     /// Settled since the last question.
     settled: Vec<Number>,
     /// An answer to a question shows that what was settled before it is durable.
@@ -70,17 +71,30 @@ impl Worker {
 
     fn note_settled(&mut self, memory: &mut Memory, number: Number) {
         memory.note_gone(number, self.place.lane, Fact::Maybe);
-        // Under a lease the answer may come too late, and count for nothing.
-        if self.place.lane != Lane::Work && self.transactions.is_none() {
+        // Under a lease the answer may come too late, and a retried message may have a second copy.
+        if !matches!(self.place.lane, Lane::Work | Lane::Retried) && self.transactions.is_none() {
             self.settled.push(number);
         }
     }
 
     fn answer(&mut self, link: &mut Link, memory: &mut Memory, random: &mut Rng) {
-        let Some((delivery_tag, number)) = self.held.remove(random.usize(..self.held.len().max(1))) else {
+        let Some((delivery_tag, number, properties)) =
+            self.held.remove(random.usize(..self.held.len().max(1)))
+        else {
             return;
         };
+        if self.place.lane == Lane::Retried && random.bool() {
+            // Without the stamp, only the channel says that it is a copy.
+            let message = &memory.records[number].message;
+            match random.bool() {
+                true => link.publish_bytes("", self.place.queue(), &properties, &message.body),
+                false => link.publish(message),
+            }
+            return link.send(BasicAck { delivery_tag, multiple: false });
+        }
         let rejects = match self.place.lane {
+            Lane::Retried => false,
+            Lane::Broken => random.bool(),
             Lane::Work => memory.records[number].message.is_poison,
             _ => random.u8(..6) == 0,
         };
@@ -110,7 +124,7 @@ impl Worker {
         }
         if random.u8(..8) == 0 {
             transactions.roll_back(link);
-            self.held.push_back((delivery_tag, number));
+            self.held.push_back((delivery_tag, number, properties));
         } else {
             transactions.commit(link, memory);
         }
@@ -146,7 +160,7 @@ impl Client for Worker {
                         link.send(BasicAck { delivery_tag: received.tag(), multiple: true });
                         self.note_settled(memory, number);
                     }
-                    _ => self.held.push_back((received.tag(), number)),
+                    _ => self.held.push_back((received.tag(), number, received.properties.clone())),
                 }
             }
             Method::QueueDeclareOk(_) => {

@@ -47,9 +47,14 @@ pub fn act(history: &mut History) {
 }
 
 fn publish(history: &mut History, index: usize) {
-    let History { node, random, reference, channels, last_number, .. } = history;
-    *last_number += 1;
-    let (mut message, channel) = (Message::random(random, *last_number), &mut channels[index]);
+    let History { node, random, reference, channels, sent, .. } = history;
+    let (mut message, channel) = (Message::random(random, sent.len() as u64), &mut channels[index]);
+    // With the id or key of a message that the channel holds, it would be a consumer's copy.
+    for held in channel.numbers().map(|number| &sent[number as usize]) {
+        message.id.take_if(|id| held.id.as_ref() == Some(id));
+        message.key.take_if(|key| held.key.as_ref() == Some(key));
+    }
+    sent.push(message.clone());
     let targets = WORK_QUEUES.into_iter().filter(|name| message.is_for(name));
     let rules: Vec<_> = targets.map(|name| &reference.queues[name].rules).collect();
     message.ttl_ms.take_if(|_| rules.iter().any(|rules| rules.drops_head()));

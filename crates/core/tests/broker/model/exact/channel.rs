@@ -22,6 +22,8 @@ pub struct Delivery {
     serial: u64,
     pub queue: &'static str,
     pub stay: u64,
+    /// That of its message.
+    number: u64,
     consumer: Option<Consumer>,
     delivered_at: u64,
     pub renewed_at: u64,
@@ -44,6 +46,9 @@ impl Delivery {
     pub fn settle(&self, reference: &mut Reference, verdict: Verdict) {
         match verdict {
             Verdict::Requeue => self.give_back(reference, Setback::Failure),
+            Verdict::Ack if self.is_stale(reference) => {
+                reference.ack_late(self.queue, self.stay, self.serial)
+            }
             _ if self.is_stale(reference) => {}
             Verdict::Ack => reference.leave(self.queue, self.stay, "acked"),
             Verdict::Reject => reference.leave(self.queue, self.stay, "rejected"),
@@ -91,6 +96,11 @@ impl Channel {
         self.held.values().chain(self.transaction.iter().flat_map(|it| &it.answers).map(|it| &it.1))
     }
 
+    /// The numbers of the messages that it holds.
+    pub fn numbers(&self) -> impl Iterator<Item = u64> {
+        self.unsettled().map(|delivery| delivery.number)
+    }
+
     pub fn uses(&self, queue: &str) -> bool {
         self.consumers.contains_key(queue) || self.unsettled().any(|delivery| delivery.queue == queue)
     }
@@ -120,8 +130,16 @@ impl Channel {
         assert_eq!(count, if counts_failures { it.failures.into() } else { 0 }, "the count of {it:?}");
         (it.state, it.delivery, it.redelivered) = (State::Unacked, serial, Some(true));
         it.attempts += 1;
-        let delivery =
-            Delivery { serial, queue, stay, consumer, delivered_at: now, renewed_at: now, is_late: false };
+        let delivery = Delivery {
+            serial,
+            queue,
+            stay,
+            number: it.message.number,
+            consumer,
+            delivered_at: now,
+            renewed_at: now,
+            is_late: false,
+        };
         self.held.insert(got.tag(), delivery);
     }
 

@@ -1,6 +1,6 @@
 //! Comparing all that the broker holds with the reference.
 
-use leveret_core::{MessageState, PeekedMessage, Source};
+use leveret_core::{MessageState, PeekedMessage, Source, UNDELIVERED};
 
 use super::super::looks::{number_in, peek, receipts};
 use super::history::History;
@@ -28,6 +28,20 @@ impl History {
         let expected: Vec<_> = self.reference.delayed.iter().map(|(at, it)| (*at, it.number)).collect();
         assert_eq!(found, expected, "the delayed messages");
         self.compare_receipts();
+        self.compare_undelivered();
+    }
+
+    fn compare_undelivered(&mut self) {
+        let kept = peek(&self.node, &Source::Queue(UNDELIVERED.into()), MessageState::Ready);
+        let found = kept.iter().map(|it| identity(it).0).collect();
+        let [found, expected] =
+            [found, std::mem::take(&mut self.reference.undelivered)].map(|mut numbers: Vec<_>| {
+                numbers.retain(|number| !self.reference.maybe_undelivered.contains(number));
+                numbers.sort_unstable();
+                numbers
+            });
+        assert_eq!(found, expected, "the undelivered messages");
+        self.operator.purge(UNDELIVERED);
     }
 
     fn compare_queue(&self, name: &str, queue: &Queue) {
@@ -48,6 +62,7 @@ impl History {
             for (found, stay) in found.iter().zip(stays) {
                 let agrees = found.priority == stay.level
                     && found.due_at.is_none_or(|at| stay.state == State::Waiting(at.0))
+                    && found.is_finished_late == stay.is_finished_late
                     && found.is_blocked == queue.is_blocked(stay)
                     && found.holder.is_some() == (stay.state == State::Unacked)
                     && stay.redelivered.is_none_or(|flag| flag == found.redelivered)
@@ -62,10 +77,18 @@ impl History {
         for mut receipt in receipts(&self.node) {
             let published_at = receipt.as_object_mut().unwrap().remove("published_at").unwrap();
             assert!(published_at.as_str() <= receipt["settled_at"].as_str());
-            let mut either = receipt.clone();
-            either["first"] = EITHER.into();
-            match [&receipt, &either].into_iter().find_map(|it| missing.iter().position(|other| other == it))
-            {
+            // What the reference leaves open is `EITHER`, or null.
+            let fits = |expected: &serde_json::Value| {
+                let mut found = receipt.clone();
+                if expected["first"] == EITHER {
+                    found["first"] = EITHER.into();
+                }
+                if expected.get("body_differs").is_some_and(|it| it.is_null()) {
+                    found["body_differs"].take();
+                }
+                found == *expected
+            };
+            match missing.iter().position(|it| *it == receipt).or_else(|| missing.iter().position(fits)) {
                 Some(index) => drop(missing.remove(index)),
                 None => surplus.push(receipt.to_string()),
             }
@@ -82,7 +105,9 @@ impl History {
 
     pub fn compare_ledger(&self) {
         let (ledger, now) = (&self.reference.ledger, self.reference.now);
-        for (id, expected) in ledger.traces(now) {
+        for (id, expected) in
+            ledger.traces(now).into_iter().filter(|(id, _)| !self.reference.revived_ids.contains(*id))
+        {
             let events = self.node.trace(id).into_iter();
             let mut found: Vec<_> = events.map(|it| (it.at.0, it.queue.to_string(), it.event)).collect();
             assert!(found.is_sorted_by_key(|(at, ..)| at), "the trace of {id} is out of order");
@@ -91,7 +116,9 @@ impl History {
         }
         for (name, _) in self.reference.queues.iter().filter(|(_, it)| it.rules.ledger_ttl_ms.is_some()) {
             let [found, expected] = [self.node.census(name), ledger.census(name, now)].map(|mut census| {
-                census.retain(|id, _| !self.reference.doubtful_ids.contains(id));
+                census.retain(|id, _| {
+                    !self.reference.doubtful_ids.contains(id) && !self.reference.revived_ids.contains(id)
+                });
                 census
             });
             assert_eq!(found, expected, "the census of {name}");

@@ -8,7 +8,7 @@ use leveret_core::{MessageState, Source};
 use super::super::looks::{number_in, peek};
 use super::channel::Channel;
 use super::comparison::identity;
-use super::message::{DELAYS, TOPICS};
+use super::message::{DELAYS, Message, TOPICS};
 use super::queue::Queue;
 use super::reference::{REFUGES, Reference};
 use super::rules::{FAILED, Rules, WORK_QUEUES};
@@ -23,7 +23,8 @@ pub struct History {
     pub channels: Vec<Channel>,
     /// It declares, purges and deletes.
     pub operator: Client,
-    pub last_number: u64,
+    /// By number.
+    pub sent: Vec<Message>,
     /// A peek reads bodies back, so some histories do with few.
     pub steps_per_comparison: u8,
 }
@@ -53,7 +54,7 @@ impl History {
         let steps_per_comparison = random.choice([1, 4, 20]).unwrap();
         let rules = Rules::random_for_dead_letters(&mut random);
         let mut history =
-            Self { node, random, reference, channels, operator, last_number: 0, steps_per_comparison };
+            Self { node, random, reference, channels, operator, sent: Vec::new(), steps_per_comparison };
         history.declare(FAILED, rules);
         WORK_QUEUES.into_iter().for_each(|name| history.declare_work_queue(name));
         history

@@ -9,7 +9,7 @@ struct Story {
     id: String,
     queue: &'static str,
     events: Vec<(u64, &'static str)>,
-    /// `None` for a duplicate of a pending message, which leaves the matter to the first copy.
+    /// `None` for a duplicate, which counts only if its id has no other story.
     standing: Option<StandingKind>,
     kept_until: u64,
 }
@@ -32,6 +32,14 @@ impl Ledger {
         self.0.entry(serial).and_modify(|it| (it.standing, it.kept_until) = (standing, kept_until));
     }
 
+    /// A late ack has come. Returns the id if its story had expired, and so may or may not be back.
+    pub fn correct(&mut self, serial: u64, now: u64, kept_until: u64) -> Option<String> {
+        let expired = self.0.get(&serial).filter(|it| it.kept_until <= now).map(|it| it.id.clone());
+        self.note(serial, now, "acked");
+        self.end(serial, Some(StandingKind::Done), kept_until);
+        expired
+    }
+
     /// The sorted events of every id that has ever been in the ledger.
     pub fn traces(&self, now: u64) -> BTreeMap<&str, Vec<(u64, String, &'static str)>> {
         let mut traces = BTreeMap::<_, Vec<_>>::new();
@@ -50,6 +58,6 @@ impl Ledger {
             let standing = best.entry(story.id.clone()).or_default();
             *standing = story.standing.max(*standing);
         }
-        best.into_iter().map(|(id, standing)| (id, standing.unwrap_or(StandingKind::Pending))).collect()
+        best.into_iter().map(|(id, standing)| (id, standing.unwrap_or(StandingKind::Dead))).collect()
     }
 }

@@ -61,6 +61,11 @@ pub fn replay(history: &mut History) {
     let name = random.choice(sources.collect::<Vec<_>>()).unwrap();
     let letters = reference.queues[name].stays.iter().filter(|stay| stay.state == State::Ready);
     let letters: Vec<_> = letters.cloned().collect();
+    let first_copies =
+        letters.iter().filter_map(|it| reference.queues[it.died_in?].first_copy(&it.message, reference.now));
+    if first_copies.into_iter().any(|first| first.body_differs.is_none()) {
+        return;
+    }
     // Between two moves, a delivery may make room and a drop may free a key.
     let meets_limits =
         letters.iter().any(|it| reference.queues[it.died_in.unwrap()].rules.max_length.is_some());
@@ -79,6 +84,12 @@ pub fn replay(history: &mut History) {
         let first = reference.queues[target].first_copy(&letter.message, reference.now);
         match first {
             _ if replay.limit == Some(moved + duplicates) => break,
+            _ if (letter.is_finished_late && replay.message_id.is_none())
+                || first.is_some_and(|it| it.body_differs == Some(true)) =>
+            {
+                skipped += 1;
+                continue;
+            }
             Some(_) => duplicates += 1,
             None if reference.queues[target].refuses(1) || reference.queues[target].would_drop_head() => {
                 skipped += 1;

@@ -16,6 +16,14 @@ pub enum State {
     Unacked,
 }
 
+/// What a queue knows of the first copy of a duplicate.
+#[derive(Clone, Copy, Debug)]
+pub struct FirstCopy {
+    pub state: &'static str,
+    /// `None` if several messages hold the key, and either answer is true.
+    pub body_differs: Option<bool>,
+}
+
 /// One stay of a message in a queue.
 #[derive(Clone, Debug)]
 pub struct Stay {
@@ -23,6 +31,9 @@ pub struct Stay {
     pub serial: u64,
     pub message: Message,
     pub died_in: Option<&'static str>,
+    /// Of a dead letter: the stay that has died, and whether that has been acked since.
+    pub died_as: Option<u64>,
+    pub is_finished_late: bool,
     pub state: State,
     pub arrived_at: u64,
     // These three follow from the rules at its arrival.
@@ -43,8 +54,10 @@ pub struct Queue {
     pub rules: Rules,
     /// In the order of arrival.
     pub stays: Vec<Stay>,
-    /// When the window of each acked key ends.
-    pub windows: BTreeMap<String, u64>,
+    /// For each acked key: when its windows end, and the numbers of their messages.
+    pub windows: BTreeMap<String, Vec<(u64, u64)>>,
+    /// The stays that have died, for their late acks.
+    pub dead: BTreeMap<u64, Stay>,
     /// Since it was last empty.
     pub has_had_receipts: bool,
     pub takes_delayed: bool,
@@ -92,13 +105,21 @@ impl Queue {
 
     /// What has become of the first copy, if this is a duplicate. With one copy acked and another in the
     /// queue, either answer is true.
-    pub fn first_copy(&self, message: &Message, now: u64) -> Option<&'static str> {
+    pub fn first_copy(&self, message: &Message, now: u64) -> Option<FirstCopy> {
         let key = self.rules.key_of(message)?;
-        let is_pending = self.stays.iter().any(|stay| stay.key.as_ref() == Some(&key));
-        match self.windows.get(&key).is_some_and(|&end| end > now) {
-            true => Some(if is_pending { EITHER } else { "acked" }),
-            false => is_pending.then_some("pending"),
-        }
+        let pending = self.stays.iter().filter(|stay| stay.key.as_ref() == Some(&key));
+        let pending: Vec<_> = pending.map(|stay| stay.message.number).collect();
+        let windows = self.windows.get(&key).into_iter().flatten().filter(|(end, _)| *end > now);
+        let acked: Vec<_> = windows.map(|&(_, number)| number).collect();
+        let state = match (acked.is_empty(), pending.is_empty()) {
+            (true, true) => return None,
+            (true, false) => "pending",
+            (false, true) => "acked",
+            (false, false) => EITHER,
+        };
+        let differing: Vec<_> =
+            acked.iter().chain(&pending).map(|&number| number != message.number).collect();
+        Some(FirstCopy { state, body_differs: Some(differing[0]).filter(|it| !differing.contains(&!it)) })
     }
 
     pub fn is_guarded(&self) -> bool {

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::ledger::Ledger;
 use super::message::Message;
-use super::queue::{EITHER, Queue, State, Stay};
+use super::queue::{FirstCopy, Queue, State, Stay};
 use super::rules::{FAILED, Overflow, WORK_QUEUES};
 
 const LOSS_LIMIT: u32 = 20;
@@ -28,7 +28,8 @@ pub enum Setback {
 pub struct Letter {
     pub message: Message,
     pub died_in: &'static str,
-    is_guarded: bool,
+    died_as: Option<u64>,
+    uses_refuge: bool,
 }
 
 #[derive(Debug, Default)]
@@ -44,6 +45,11 @@ pub struct Reference {
     pub ledger: Ledger,
     /// Their standing depends on which first copy a duplicate was told of.
     pub doubtful_ids: BTreeSet<String>,
+    /// Their story may have been dropped before a late ack prolonged it.
+    pub revived_ids: BTreeSet<String>,
+    /// The numbers of the messages that are kept as undelivered, and of those that may be.
+    pub undelivered: Vec<u64>,
+    pub maybe_undelivered: BTreeSet<u64>,
     /// Whether several things have happened at once, with deliveries allowed between them.
     pub is_order_open: bool,
     last_serial: u64,
@@ -76,24 +82,46 @@ impl Reference {
         let (targets, mut is_taken) = (Self::targets(message), true);
         if targets.is_empty() {
             self.report(message, None, "unroutable", 0);
+            self.undelivered
+                .extend((message.is_persistent && !self.nacks_unroutable).then_some(message.number));
             return !self.nacks_unroutable;
         }
-        for name in targets {
+        for name in self.screen(targets, message) {
             let queue = &self.queues[name];
-            if let Some(first) = queue.first_copy(message, self.now) {
-                self.drop_duplicate(name, message, first);
-            } else if !queue.refuses(1) {
+            if !queue.refuses(1) {
                 self.add(name, message, None);
             } else {
                 is_taken = false;
                 if matches!(queue.rules.max_length, Some((_, Overflow::RejectAndDeadLetter))) {
-                    let is_guarded = queue.is_guarded() || message.receipt_to.is_some();
-                    self.letters.push(Letter { message: message.clone(), died_in: name, is_guarded });
+                    let uses_refuge = queue.is_guarded() || message.receipt_to.is_some();
+                    self.letters.push(Letter {
+                        message: message.clone(),
+                        died_in: name,
+                        died_as: None,
+                        uses_refuge,
+                    });
                     self.report(message, Some(name), "maxlen", 0);
                 }
             }
         }
         is_taken
+    }
+
+    /// Drops the message from the queues that have its key, and returns the others.
+    fn screen(&mut self, mut targets: Vec<&'static str>, message: &Message) -> Vec<&'static str> {
+        let mut differing = Vec::new();
+        targets.retain(|name| {
+            let first = self.queues[name].first_copy(message, self.now);
+            first.into_iter().for_each(|first| self.drop_duplicate(name, message, first));
+            differing.extend(first.map(|first| first.body_differs));
+            first.is_none()
+        });
+        if differing.contains(&Some(true)) {
+            self.undelivered.push(message.number);
+        } else if differing.contains(&None) {
+            self.maybe_undelivered.insert(message.number);
+        }
+        targets
     }
 
     /// Whether all of them would be confirmed.
@@ -112,7 +140,7 @@ impl Reference {
             && WORK_QUEUES.into_iter().all(has_room)
     }
 
-    pub fn add(&mut self, name: &'static str, message: &Message, died_in: Option<&'static str>) {
+    pub fn add(&mut self, name: &'static str, message: &Message, letter: Option<&Letter>) {
         let (serial, now) = (self.next_serial(), self.now);
         let queue = self.queues.entry(name).or_default();
         queue.has_had_receipts &= !queue.stays.is_empty();
@@ -120,7 +148,9 @@ impl Reference {
         queue.stays.push(Stay {
             serial,
             message: message.clone(),
-            died_in,
+            died_in: letter.map(|letter| letter.died_in),
+            died_as: letter.and_then(|letter| letter.died_as),
+            is_finished_late: false,
             state: State::Ready,
             arrived_at: now,
             level: message.priority.min(queue.rules.max_priority.unwrap_or(0)),
@@ -132,34 +162,40 @@ impl Reference {
             delivery: 0,
             redelivered: Some(false),
         });
-        if let (Some(id), Some(_)) = (&message.id, queue.rules.ledger_ttl_ms) {
+        if let (Some(id), Some(_)) = (&queue.rules.id_of(message), queue.rules.ledger_ttl_ms) {
             self.ledger.begin(serial, id, name);
             self.ledger.note(serial, now, "published");
         }
     }
 
-    pub fn drop_duplicate(&mut self, name: &'static str, message: &Message, first: &'static str) {
+    pub fn drop_duplicate(&mut self, name: &'static str, message: &Message, first: FirstCopy) {
         if let Some(receipt) = self.report(message, Some(name), "duplicate", 0) {
-            receipt["first"] = first.into();
+            receipt["first"] = first.state.into();
+            if first.body_differs != Some(false) {
+                receipt["body_differs"] = json!(first.body_differs);
+            }
         }
-        if let (Some(id), Some(ttl_ms)) = (&message.id, self.queues[name].rules.ledger_ttl_ms) {
+        let rules = &self.queues[name].rules;
+        if let (Some(id), Some(ttl_ms)) = (&rules.id_of(message), rules.ledger_ttl_ms) {
             let serial = self.next_serial();
             self.ledger.begin(serial, id, name);
             self.ledger.note(serial, self.now, "duplicate");
-            self.doubtful_ids.extend((first == EITHER).then(|| id.clone()));
-            self.ledger.end(serial, (first == "acked").then_some(StandingKind::Done), self.now + ttl_ms);
+            self.doubtful_ids.extend((first.body_differs != Some(true)).then(|| id.clone()));
+            self.ledger.end(serial, None, self.now + ttl_ms);
         }
     }
 
     /// Gives the letters their places, in the order that they are in.
     pub fn bury_letters(&mut self) {
-        for Letter { message, died_in, is_guarded } in std::mem::take(&mut self.letters) {
-            let message = Message { ttl_ms: None, ..message };
+        for letter in std::mem::take(&mut self.letters) {
+            let (message, died_in) = (Message { ttl_ms: None, ..letter.message.clone() }, letter.died_in);
             if self.queues[died_in].rules.dead_letter_exchange == Some("") && !self.queues[FAILED].refuses(1)
             {
-                self.add(FAILED, &message, Some(died_in));
-            } else if is_guarded {
-                self.add(refuge_of(died_in), &message, Some(died_in));
+                self.add(FAILED, &message, Some(&letter));
+            } else if letter.uses_refuge {
+                self.add(refuge_of(died_in), &message, Some(&letter));
+            } else {
+                self.undelivered.push(message.number);
             }
         }
     }
@@ -176,8 +212,9 @@ impl Reference {
     ) -> Option<&mut serde_json::Value> {
         message.receipt_to?;
         let now = Time(self.now).to_string();
+        let id = queue.map_or(message.id.clone(), |name| self.queues[name].rules.id_of(message));
         let mut receipt =
-            json!({"message_id": message.id, "outcome": outcome, "attempts": attempts, "settled_at": now});
+            json!({"message_id": id, "outcome": outcome, "attempts": attempts, "settled_at": now});
         queue.into_iter().for_each(|queue| receipt["queue"] = queue.into());
         self.receipts.push(receipt);
         self.receipts.last_mut()
@@ -195,21 +232,50 @@ impl Reference {
     }
 
     pub fn leave(&mut self, name: &'static str, serial: u64, outcome: &'static str) {
-        let Stay { message, key, attempts, .. } = self.take_out(name, serial, outcome);
-        self.report(&message, Some(name), outcome, attempts);
-        let queue = self.queues.get_mut(name).unwrap();
-        if let (Some(key), Some((_, window_ms)), "acked") = (key, queue.rules.deduplication, outcome) {
-            queue.windows.insert(key, self.now + window_ms);
+        let stay = self.take_out(name, serial, outcome);
+        self.report(&stay.message, Some(name), outcome, stay.attempts);
+        if outcome == "acked" {
+            self.open_window(name, &stay);
         }
+        let queue = self.queues.get_mut(name).unwrap();
         let (rules, is_guarded) = (&queue.rules, queue.is_guarded());
-        let is_kept_anyway = match outcome {
-            "rejected" => rules.pauses.is_some(),
-            "delivery_limit" => rules.pauses.is_some() || rules.delivery_limit.is_none(),
-            "expired" | "maxlen" => false,
+        let has_exchange = rules.dead_letter_exchange.is_some();
+        let (is_kept, uses_refuge) = match outcome {
+            "rejected" | "delivery_limit" | "expired" | "maxlen" if has_exchange => (true, is_guarded),
+            "rejected" => (rules.pauses.is_some(), true),
+            "delivery_limit" => {
+                (true, rules.pauses.is_some() || (is_guarded && rules.delivery_limit.is_none()))
+            }
+            "expired" | "maxlen" => (false, false),
             _ => return,
         };
-        if is_kept_anyway || rules.dead_letter_exchange.is_some() {
-            self.letters.push(Letter { message, died_in: name, is_guarded });
+        if is_kept {
+            let message = stay.message.clone();
+            self.letters.push(Letter { message, died_in: name, died_as: Some(serial), uses_refuge });
+        }
+        queue.dead.insert(serial, stay);
+    }
+
+    fn open_window(&mut self, name: &str, stay: &Stay) {
+        let queue = self.queues.get_mut(name).unwrap();
+        if let (Some(key), Some((_, window_ms))) = (&stay.key, queue.rules.deduplication) {
+            queue.windows.entry(key.clone()).or_default().push((self.now + window_ms, stay.message.number));
+        }
+    }
+
+    /// The ack of this delivery comes after its timeout, and the message is no longer there for it.
+    pub fn ack_late(&mut self, name: &'static str, serial: u64, delivery: u64) {
+        let Some(stay) = self.queue(name).dead.get(&serial).filter(|it| it.delivery == delivery).cloned()
+        else {
+            return;
+        };
+        let letters = self.queues.values_mut().flat_map(|queue| &mut queue.stays);
+        letters.for_each(|letter| letter.is_finished_late |= letter.died_as == Some(serial));
+        self.open_window(name, &stay);
+        let kept_until = self.now + self.queues[name].rules.ledger_ttl_ms.unwrap_or(0);
+        self.revived_ids.extend(self.ledger.correct(serial, self.now, kept_until));
+        if let Some(receipt) = self.report(&stay.message, Some(name), "acked", stay.attempts) {
+            receipt["late"] = true.into();
         }
     }
 
@@ -248,8 +314,9 @@ impl Reference {
             targets.retain(|name| self.queues[name].takes_delayed);
             if targets.is_empty() {
                 self.report(&message, None, "unroutable", 0);
+                self.undelivered.push(message.number);
             }
-            targets.into_iter().for_each(|name| self.add(name, &message, None));
+            self.screen(targets, &message).into_iter().for_each(|name| self.add(name, &message, None));
             self.is_order_open = true;
         }
         for name in WORK_QUEUES {

@@ -159,6 +159,11 @@ impl Rules {
         }
     }
 
+    /// What the ledger and the receipts call it.
+    pub fn id_of(&self, message: &Message) -> Option<String> {
+        message.id.clone().or_else(|| self.key_of(message))
+    }
+
     pub fn group_of(&self, message: &Message) -> Option<String> {
         match self.group_by? {
             Source::Header => message.group.clone(),

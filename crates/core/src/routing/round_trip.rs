@@ -1,0 +1,43 @@
+//! Whether a message that only waits will come back to a queue, as a framework's delayed retry does.
+
+use super::{Router, delay};
+use crate::definitions::Role;
+use crate::ids::QueueId;
+use crate::message::Envelope;
+use crate::name::Name;
+use crate::state::State;
+
+/// Celery and NServiceBus build a delay from up to 28 queues.
+const MAX_WAITS: usize = 64;
+
+/// Follows the message from `targets` through delayed exchanges, and through the dead-letter exchanges of
+/// queues in which it can only expire.
+pub(crate) fn leads_back(state: &State, targets: &[QueueId], message: &Envelope<'_>, home: QueueId) -> bool {
+    let first_key = Name::from(message.routing_key);
+    let mut pending: Vec<_> = targets.iter().take(MAX_WAITS).map(|&id| (id, first_key.clone())).collect();
+    let (mut router, mut reached, mut served) = (Router::default(), Vec::new(), None);
+    for _ in 0..MAX_WAITS {
+        let Some((id, key)) = pending.pop() else { break };
+        let queue = &state.queues[&id];
+        let expires =
+            queue.rules.message_ttl_ms.or(message.ttl_ms).is_some() && queue.rota.members().is_empty();
+        let (exchange, key, properties) = match (queue.definition.role, &queue.rules.dead_letters) {
+            (Role::Delays(exchange), _) => {
+                (Some(exchange), key, &served.get_or_insert_with(|| delay::served(message))[..])
+            }
+            (_, Some(to)) if expires => {
+                let exchange = state.vhosts[&queue.definition.vhost].exchanges.get(&to.exchange).copied();
+                (exchange, to.routing_key.clone().unwrap_or(key), message.properties)
+            }
+            _ => continue,
+        };
+        let Some(exchange) = exchange else { continue };
+        let onward = Envelope { routing_key: &key, properties, ..*message };
+        router.route(state, &state.exchanges[&exchange], &onward, &mut reached);
+        if reached.contains(&home) {
+            return true;
+        }
+        pending.extend(reached.iter().take(MAX_WAITS).map(|&id| (id, key.clone())));
+    }
+    false
+}
