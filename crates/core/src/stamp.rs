@@ -72,6 +72,15 @@ pub(crate) fn errors_in(headers: Table<'_>) -> Option<u32> {
     checksum
 }
 
+/// Celery's count of a task's retries and replacements, if there were any. Celery publishes a replacement
+/// without the stamp, and before version 5.3 a retry too.
+pub(crate) fn celery_attempt(headers: Table<'_>) -> Option<u64> {
+    headers.get("task")?;
+    let count =
+        |name| headers.get(name).and_then(Value::as_integer).map_or(0, |count| u64::from(count as u32));
+    Some(count("replaced_task_nesting") << u32::BITS | count("retries")).filter(|&attempt| attempt > 0)
+}
+
 pub(crate) fn route_of(message: &Envelope<'_>) -> u32 {
     checksum_of([message.exchange, message.routing_key])
 }

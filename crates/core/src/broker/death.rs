@@ -155,8 +155,16 @@ pub(super) struct Origin<'a> {
 }
 
 impl<'a> Origin<'a> {
+    fn latest_death(letter: &Envelope<'a>) -> Option<Table<'a>> {
+        letter.headers().get(DEATHS)?.as_array()?.values().next()?.as_table()
+    }
+
+    pub fn queue_of(letter: &Envelope<'a>) -> Option<&'a [u8]> {
+        Self::latest_death(letter)?.get("queue")?.as_text().filter(|name| name.len() <= u8::MAX.into())
+    }
+
     pub fn of(letter: &Envelope<'a>) -> Option<Self> {
-        let latest = letter.headers().get(DEATHS)?.as_array()?.values().next()?.as_table()?;
+        let latest = Self::latest_death(letter)?;
         let is_short = |name: &&[u8]| name.len() <= u8::MAX.into();
         let name = |field| latest.get(field).and_then(Value::as_text).filter(is_short);
         let routing_key =
@@ -164,7 +172,7 @@ impl<'a> Origin<'a> {
         let headers: TableBuf = letter.headers().entries().filter(|entry| !is_history(entry.name)).collect();
         let headers = Some(headers.as_table()).filter(|headers| !headers.is_empty());
         Some(Self {
-            queue: name("queue")?,
+            queue: Self::queue_of(letter)?,
             exchange: name("exchange").unwrap_or(letter.exchange),
             routing_key: routing_key.unwrap_or(letter.routing_key),
             properties: Properties { headers, ..Properties::trusted(letter.properties) }.encode(),

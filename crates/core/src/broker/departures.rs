@@ -83,9 +83,7 @@ impl Broker {
         let (vhost, name) = (queue.definition.vhost, queue.definition.name.clone());
         let why = match queue.holds_delays() {
             true => Undelivered::at_exchange(Reason::ExchangeDeleted, &name),
-            false => {
-                Undelivered::at_queue(Reason::QueueDeleted, Origin::of(message).map_or(&name, |it| it.queue))
-            }
+            false => Undelivered::at_queue(Reason::QueueDeleted, Origin::queue_of(message).unwrap_or(&name)),
         };
         if message.persistent || message_id.is_stored() {
             self.keep(vhost, message, &why);

@@ -1,7 +1,7 @@
 //! Where each message id in one queue's ledger stands.
 
-use super::Happening;
 use super::story::{Gathered, Story, Vantage};
+use super::{Happening, UNKNOWN_ORIGINAL};
 use crate::fate::Outcome;
 use crate::ids::{Map, Set, Time};
 use crate::rows::Row;
@@ -143,14 +143,13 @@ fn original_of(stories: &[Story<'_>]) -> Option<u64> {
 
 /// A consumer's copy takes the place of its original, and a duplicate counts only if nothing else is known.
 fn standing(stories: &[Story<'_>]) -> (StandingKind, Option<Outcome>) {
-    let replaced: Set<u64> = stories
-        .iter()
-        .filter_map(|story| match story.lines[0].1 {
-            Happening::Published(.., original) => original,
-            _ => None,
-        })
-        .collect();
-    let standings = stories.iter().filter(|story| !replaced.contains(&story.owner)).map(|story| {
+    let original = |story: &Story<'_>| match story.lines[0].1 {
+        Happening::Published(.., original) => original,
+        _ => None,
+    };
+    let replaced: Set<u64> = stories.iter().filter_map(original).collect();
+    let first = stories.iter().rposition(|story| original(story) == Some(UNKNOWN_ORIGINAL)).unwrap_or(0);
+    let standings = stories[first..].iter().filter(|story| !replaced.contains(&story.owner)).map(|story| {
         let outcome = story.lines.iter().rev().find_map(|line| match line.1 {
             Happening::Left(fate, _) => Some(fate.outcome()),
             Happening::Duplicate(_, true, _, false) => Some(Outcome::Acked),

@@ -19,6 +19,7 @@ use crate::ids::{Map, MessageId, Time, VhostId};
 use crate::message::Envelope;
 use crate::name::Name;
 use crate::queue::deduplication::{Duplicate, FirstCopy};
+use crate::queue::delivery::Original;
 use crate::queue::ids::IdSource;
 use crate::queue::retry::Setback;
 use crate::record::{Era, LedgerEnd};
@@ -29,6 +30,9 @@ use crate::storage::Storage;
 pub(crate) const MAX_RECORDED_ATTEMPTS: u32 = 100;
 /// A duplicate gets no id, so its story has an owner from here on, which no message has.
 const DUPLICATE_OWNERS: u64 = 1 << 62;
+
+/// A copy with this original replaces all earlier messages with its id.
+const UNKNOWN_ORIGINAL: u64 = 0;
 
 /// Whom a message was delivered to.
 #[derive(Clone, Debug, Default, Encode, Decode)]
@@ -193,11 +197,11 @@ impl Ledger {
         storage: &mut Storage,
         id: MessageId,
         envelope: &Envelope<'_>,
-        original: Option<MessageId>,
+        original: Option<Original>,
         now: Time,
     ) -> bool {
         self.begin(storage, id.sequence(), envelope, now, |subject, envelope| {
-            let original = original.map(MessageId::sequence);
+            let original = original.map(|it| it.message.map_or(UNKNOWN_ORIGINAL, MessageId::sequence));
             Happening::Published(subject, envelope.exchange.into(), envelope.routing_key.into(), original)
         })
     }

@@ -100,7 +100,7 @@ impl Queue {
         let own =
             storage.salt.hash(self.key_scope(storage), &self.rules.deduplication.as_ref()?.key_in(envelope)?);
         let original = self.original_of(storage, envelope);
-        Some((own, original.map(|stamp| storage.salt.hash(own.1, &stamp.delivery.to_le_bytes()))))
+        Some((own, original.map(|it| storage.salt.hash(own.1, &it.delivery.to_le_bytes()))))
     }
 
     /// The key that makes the message a duplicate, if the queue holds it.

@@ -25,6 +25,14 @@ pub(crate) enum Receiver {
     Settled,
 }
 
+/// The delivery that a copy came from.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Original {
+    /// Only a stamp tells this.
+    pub message: Option<MessageId>,
+    pub delivery: u64,
+}
+
 impl Queue {
     /// Whether consumers see other properties than the message has.
     #[inline]
@@ -53,12 +61,19 @@ impl Queue {
         crc32fast::hash(&self.rules.ids.of(envelope).unwrap_or_default())
     }
 
-    /// The stamp of this queue's delivery that the message is a copy of.
+    /// What the message is a consumer's copy of, in this queue.
     #[inline]
-    pub fn original_of(&self, storage: &Storage, envelope: &Envelope<'_>) -> Option<Stamp> {
+    pub fn original_of(&self, storage: &Storage, envelope: &Envelope<'_>) -> Option<Original> {
         let stamps = Stamps::of(envelope, storage.salt);
-        let stamp = stamps.of_queue(self.definition.id)?;
-        (stamp.identity == self.identity(storage, envelope).0).then(|| stamp.clone())
+        match stamps
+            .of_queue(self.definition.id)
+            .filter(|it| it.identity == self.identity(storage, envelope).0)
+        {
+            Some(stamp) => Some(Original { message: Some(stamp.message), delivery: stamp.delivery }),
+            None => {
+                stamp::celery_attempt(envelope.headers()).map(|delivery| Original { message: None, delivery })
+            }
+        }
     }
 
     /// The headers that it adds are left out if the properties would not `fit` a frame.

@@ -355,7 +355,7 @@ impl Queue {
         if let Some(groups) = self.groups.as_mut().filter(|groups| groups.sorted_through.is_none()) {
             groups.sort(place, MessageState::Ready, Some(envelope), &self.contents);
         }
-        let original = self.original_of(storage, envelope).map(|stamp| stamp.message);
+        let original = self.ledger.as_ref().and_then(|_| self.original_of(storage, envelope));
         if let Some(ledger) = &mut self.ledger {
             let has_id = ledger.published(storage, place.id, envelope, original, now);
             self.counts.guarantees.without_id += u64::from(!has_id);

@@ -77,7 +77,7 @@ impl Peeked {
         Self {
             cursor: peeked.cursor,
             state: state.name(),
-            message_id: envelope.message_id().map(|id| String::from_utf8_lossy(id).into()),
+            message_id: text(peeked.message_id),
             content: Content::new(&envelope, Encoding::String, most_bytes),
             priority: peeked.priority,
             published_at: Moment(peeked.message.arrival()),

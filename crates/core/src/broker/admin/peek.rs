@@ -27,6 +27,8 @@ pub struct Holder {
 #[derive(Clone, Debug)]
 pub struct PeekedMessage {
     pub message: Message,
+    /// Its `message_id`, or the header that the ledger takes for that.
+    pub message_id: Option<Name>,
     /// The `after` of a page that begins behind this message.
     pub cursor: String,
     pub priority: u8,
@@ -94,6 +96,7 @@ impl Broker {
             }
             (peek.last, peek.bytes) = (Some(place), peek.bytes + message.encoded_len());
             peek.messages.push(PeekedMessage {
+                message_id: self.id_in(id, &message.envelope()),
                 message,
                 cursor: cursor(place),
                 priority: place.level,

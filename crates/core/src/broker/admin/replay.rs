@@ -112,7 +112,11 @@ impl Broker {
                 return Ok(Progress::TryAgain);
             }
             let wanted = replay.message_id.as_ref().map(String::as_bytes);
-            if wanted.is_none_or(|wanted| message.envelope().message_id() == Some(wanted)) {
+            let is_named = |wanted| {
+                message.envelope().message_id() == Some(wanted)
+                    || self.id_in(id, &message.envelope()).as_deref() == Some(wanted)
+            };
+            if wanted.is_none_or(is_named) {
                 // Behind one that waits, the others are only tried, so that one lookup has all their keys.
                 match self.replay_one(&caller, id, place, &message, replay, is_waiting) {
                     _ if is_waiting => {}

@@ -5,9 +5,11 @@ use leveret_amqp::Exception;
 use super::invalid;
 use crate::accounts::Access;
 use crate::broker::Broker;
+use crate::broker::death::Origin;
 use crate::broker::dispatch::SLICE;
 use crate::ids::{MessageId, QueueId};
-use crate::message::Message;
+use crate::message::{Envelope, Message};
+use crate::name::Name;
 use crate::queue::level::{MessageState, Place};
 use crate::specs::Actor;
 
@@ -61,6 +63,17 @@ impl Broker {
                 holder.ok_or_else(|| invalid(format!("{resource} is not of the type x-delayed-message")))
             }
         }
+    }
+
+    /// What the ledger calls a message of this queue, or called a dead letter in the queue that it died in.
+    pub(super) fn id_in(&self, queue: QueueId, message: &Envelope<'_>) -> Option<Name> {
+        let holder = &self.state.queues[&queue];
+        let in_origin = || {
+            let origin =
+                self.state.vhosts[&holder.definition.vhost].queues.get(Origin::queue_of(message)?)?;
+            self.state.queues[origin].rules.ids.of(message)
+        };
+        in_origin().or_else(|| holder.rules.ids.of(message)).as_deref().map(Name::from)
     }
 
     /// Up to `count` of the messages after `last`, as far as they are in memory. The next ones are asked

@@ -75,6 +75,33 @@ fn a_retry_after_the_ack_is_queued_too_even_after_a_restart() {
 }
 
 #[test]
+fn celerys_count_of_retries_tells_a_copy_that_has_lost_its_stamp() {
+    let entries = [("x-deduplication-header", text("id")), ("x-delayed-retry-intervals", text("1s"))];
+    let (node, [producer, worker, _]) = start(&[EVERYTHING, entries].concat());
+    let send_task = |retries| {
+        let headers =
+            arguments(&[("task", text("pay")), ("id", text("t-1")), ("retries", Value::Integer(retries))]);
+        producer.publish_all(
+            "",
+            "work",
+            Properties { headers: Some(headers.as_table()), ..*PERSISTENT },
+            ["m"],
+        );
+    };
+    send_task(0);
+    worker.ack(worker.get("work").unwrap().tag());
+    [0, 1, 1].into_iter().for_each(send_task);
+    assert_eq!((producer.count("work"), node.census("work")["t-1"]), (1, Pending));
+
+    worker.reject(worker.get("work").unwrap().tag());
+    assert_eq!(peek_ready(&node, "work.dead")[0].message_id, Some("t-1".into()));
+    let mut replay = Replay::new("/", "work.dead");
+    replay.message_id = Some("t-1".into());
+    finish(&node, |broker| broker.replay(Actor::Operator, &mut replay));
+    assert_eq!((producer.drain("work").len(), node.census("work")["t-1"]), (1, Done));
+}
+
+#[test]
 fn a_copy_without_headers_counts_on_the_channel_that_holds_the_original_and_on_no_other() {
     for is_transacted in [false, true] {
         let (node, [producer, worker, _]) = start(&EVERYTHING);

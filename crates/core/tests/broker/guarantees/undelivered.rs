@@ -203,6 +203,7 @@ fn it_keeps_seven_days() {
     node.advance(DAY_MS);
     send(&client, "typo", "new");
     node.restart();
+    set_policy(&node, &[("max-length", Value::Integer(0))]);
     node.advance(6 * DAY_MS - 1);
     assert_eq!(undelivered(&node).len(), 2);
     node.advance(1);
