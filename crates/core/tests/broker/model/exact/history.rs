@@ -82,7 +82,10 @@ impl History {
     /// Both sides have been told of an action. Lets the reference see to the consequences.
     pub fn follow(&mut self) {
         self.node.run();
-        self.reference.catch_up();
+        self.reference.catch_up(|name, number| {
+            let found = MessageState::ALL.map(|state| peek(&self.node, &Source::Queue(name.into()), state));
+            found.iter().flatten().any(|it| identity(it).0 == number)
+        });
         self.follow_deliveries();
         self.follow_letters();
         for channel in &mut self.channels {

@@ -305,7 +305,8 @@ impl Reference {
 
 /// What the broker does unasked.
 impl Reference {
-    pub fn catch_up(&mut self) {
+    /// `has_arrived` says whether the broker has the message with this number in this queue.
+    pub fn catch_up(&mut self, has_arrived: impl Fn(&str, u64) -> bool) {
         let now = self.now;
         let mut due: Vec<_> = self.delayed.extract_if(.., |(at, _)| *at <= now).collect();
         due.sort_by_key(|(at, _)| *at);
@@ -316,25 +317,35 @@ impl Reference {
                 self.report(&message, None, "unroutable", 0);
                 self.undelivered.push(message.number);
             }
+            // The message that has its key may be due to leave in the same tick, and either may come first.
+            for &name in &targets {
+                if self.queues[name].first_copy(&message, now).is_some() && has_arrived(name, message.number)
+                {
+                    self.catch_up_in(name);
+                }
+            }
             self.screen(targets, &message).into_iter().for_each(|name| self.add(name, &message, None));
             self.is_order_open = true;
         }
-        for name in WORK_QUEUES {
-            for stay in &mut self.queue(name).stays {
-                if matches!(stay.state, State::Waiting(until) if until <= now) {
-                    stay.state = State::Ready;
-                }
+        WORK_QUEUES.into_iter().for_each(|name| self.catch_up_in(name));
+    }
+
+    fn catch_up_in(&mut self, name: &'static str) {
+        let now = self.now;
+        for stay in &mut self.queue(name).stays {
+            if matches!(stay.state, State::Waiting(until) if until <= now) {
+                stay.state = State::Ready;
             }
-            let queue = &self.queues[name];
-            for serial in queue.serials(|stay| queue.has_expired(stay, now)) {
-                self.leave(name, serial, "expired");
-                self.is_order_open |= self.queues[name].rules.group_by.is_some();
-            }
-            if let Some((max, Overflow::DropHead)) = self.queues[name].rules.max_length {
-                let ready = self.queues[name].serials(|stay| stay.state == State::Ready);
-                let excess = &ready[..ready.len().saturating_sub(max)];
-                excess.iter().for_each(|&serial| self.leave(name, serial, "maxlen"));
-            }
+        }
+        let queue = &self.queues[name];
+        for serial in queue.serials(|stay| queue.has_expired(stay, now)) {
+            self.leave(name, serial, "expired");
+            self.is_order_open |= self.queues[name].rules.group_by.is_some();
+        }
+        if let Some((max, Overflow::DropHead)) = self.queues[name].rules.max_length {
+            let ready = self.queues[name].serials(|stay| stay.state == State::Ready);
+            let excess = &ready[..ready.len().saturating_sub(max)];
+            excess.iter().for_each(|&serial| self.leave(name, serial, "maxlen"));
         }
     }
 
