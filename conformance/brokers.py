@@ -18,6 +18,7 @@ class Broker(ABC):
     """One broker on loopback, with AMQP on `port`, HTTP on `port + 10000` and guest/guest."""
 
     name: str
+    home: Path
 
     def __init__(self, port: int, config: tuple[str, ...] = ()) -> None:
         self.host, self.port, self.http_port, self.config = HOST, port, port + 10000, config
@@ -41,6 +42,9 @@ class Broker(ABC):
     @abstractmethod
     def ctl(self, *args: str) -> subprocess.CompletedProcess[str]:
         """Runs `rabbitmqctl ARGS` or `leveret ctl ARGS`."""
+
+    def log(self) -> str:
+        return (self.home / "console.log").read_text()
 
     def kill(self) -> None:
         os.kill(self.pid(), signal.SIGKILL)
@@ -73,6 +77,7 @@ class RabbitMQ(Broker):
     def __init__(self, port: int, config: tuple[str, ...] = (), first_port: int | None = None) -> None:
         """Nodes can form a cluster if they have the same `first_port`."""
         super().__init__(port, config)
+        self.home = Path(tempfile.gettempdir(), f"rabbitmq-peer-{port}")
         self.environment = {**os.environ, "RABBITMQ_PEER_FIRST": str(first_port or port)}
 
     def _peer(self, action: str, *args: str, check: bool = True) -> subprocess.CompletedProcess[str]:
@@ -137,4 +142,4 @@ class Leveret(Broker):
 
     def _check_alive(self) -> None:
         if self.process and self.process.poll() is not None:
-            raise RuntimeError((self.home / "console.log").read_text()[-2000:])
+            raise RuntimeError(self.log()[-2000:])

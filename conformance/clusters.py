@@ -10,6 +10,7 @@ from brokers import HOST, Broker, Leveret, RabbitMQ
 # The other nodes' ports lie this far above the first one's.
 OFFSETS = (0, 100, 200)
 # These act on one node, and the suites mean the whole broker.
+ONE_NODE_ONLY = ("listeners.", "prometheus.")
 FOR_EVERY_NODE = {"stop_app", "start_app", "set_disk_free_limit", "set_vm_memory_high_watermark"}
 
 
@@ -23,17 +24,17 @@ class LeveretCluster(Broker):
         shared += ["cluster.secret = only for these tests"]
         self.nodes = []
         for name, own in ports.items():
-            lines = [line for line in config if own == port or not line.startswith("listeners.")]
+            lines = [line for line in config if own == port or not line.startswith(ONE_NODE_ONLY)]
             lines += [*shared, f"cluster.node = {name}", f"cluster.listener = {HOST}:{own + 20000}"]
             self.nodes.append(Leveret(binary, own, tuple(lines)))
         self.front, self.leader = self.nodes[0], "a" if front_leads else "b"
-        self.data_dir = self.front.data_dir
+        self.home, self.data_dir = self.front.home, self.front.data_dir
 
     def _as_owner(self, *args: str) -> str:
         command = [self.front.binary, "ctl", "--data-dir", str(self.data_dir), "--timeout", "60", *args]
         done = subprocess.run(command, capture_output=True, text=True)
         if done.returncode != 0:
-            raise RuntimeError(done.stderr + (self.front.home / "console.log").read_text()[-2000:])
+            raise RuntimeError(done.stderr + self.log()[-2000:])
         return done.stdout
 
     def seat_leader(self) -> None:
