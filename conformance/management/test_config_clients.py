@@ -16,6 +16,7 @@ def tuned(request, class_broker_with):
         "message_interceptors.incoming.set_header_timestamp.overwrite = false",
         "message_interceptors.incoming.set_header_routing_node.overwrite = true",
         "channel_max_per_node = 5",
+        "consumer_max_per_channel = 2",
         "quorum_queue.property_equivalence.relaxed_checks_on_redeclaration = true",
         "prometheus.tcp.ip = 127.0.0.1",
         f"prometheus.tcp.port = {request.config.option.port + 10008}",
@@ -49,6 +50,13 @@ class TestKeysForClientsAndMonitors:
         ch.queue_declare("routed", durable=True)
         fill(ch, "routed", "m", headers={"x-routed-by": "forged"})
         assert "@" in ch.basic_get("routed", auto_ack=True)[1].headers["x-routed-by"]
+
+    def test_consumers_on_a_channel_are_limited(self, ch):
+        ch.queue_declare("jobs", durable=True)
+        for _ in range(2):
+            ch.basic_consume("jobs", print)
+        with connection_error(530):
+            ch.basic_consume("jobs", print)
 
     def test_channels_on_the_node_are_limited(self, tuned, connect):
         connections = [connect(tuned.amqp_url) for _ in range(2)]

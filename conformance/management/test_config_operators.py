@@ -26,6 +26,9 @@ def tuned(class_broker_with, tmp_path_factory):
         f"management.cors.allow_origins.1 = {ORIGIN}",
         "management.cors.max_age = 60",
         "management.http.max_body_size = 2000",
+        "management.restrictions.operator_policy_changes.disabled = true",
+        "credential_validator.validation_backend = rabbit_credential_validator_password_regexp",
+        "credential_validator.regexp = ^[a-z0-9]{5,}$",
         "vhost_max = 6",
         "default_limits.vhosts.1.pattern = ^team",
         "default_limits.vhosts.1.max_queues = 7",
@@ -65,6 +68,15 @@ class TestKeysForOperators:
         assert api.put("vhosts", "wordy", json={"description": "x" * 3000}).status_code in (400, 413)
         assert not api.exists("vhosts", "wordy")
 
+    def test_operator_policies_cannot_be_changed(self, api):
+        policy = {"pattern": "", "definition": {"max-length": 1}}
+        assert api.put("operator-policies", "/", "short", json=policy).status_code == 405
+        assert api.put("policies", "/", "short", json=policy).status_code == 201
+
+    def test_a_new_password_must_keep_the_rule(self, api):
+        for password, status in (("abc", 400), ("abcdef", 201)):
+            assert api.put("users", "ann", json={"password": password, "tags": ""}).status_code == status
+
     def test_virtual_hosts_are_limited(self, api):
         assert [api.put("vhosts", f"v{number}", json={}).ok for number in range(6)] == [True] * 5 + [False]
 
@@ -83,3 +95,10 @@ class TestKeysForOperators:
         api.write("vhosts", "watched")
         assert Api(tuned, User("watcher", "s3cret")).read("whoami")["tags"] == ["monitoring"]
         assert_like(api.read("users", "watcher", "permissions"), [EVERYTHING | {"vhost": "watched", "write": "^$"}])
+
+    def test_unchanged_definitions_do_not_undo_a_new_password(self, tuned, api):
+        api.write("users", "ops", json={"password": "second", "tags": "administrator"})
+        tuned.restart()
+        ready(tuned)
+        statuses = [Api(tuned, User("ops", password)).get("whoami").status_code for password in ("first", "second")]
+        assert statuses == [401, 200]
