@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use crate::address::EVERY_INTERFACE;
-use crate::{Cluster, Cors, Metrics, Secret, TlsListeners, VhostDefaults};
+use crate::{Cluster, Cors, Metrics, PasswordRules, Secret, TlsListeners, VhostDefaults};
 
 pub(crate) const AMQP_PORT: u16 = 5672;
 pub(crate) const HTTP_PORT: u16 = 15672;
@@ -31,6 +31,8 @@ pub struct Config {
     /// `None` leaves each route its own limit.
     pub http_max_body_bytes: Option<usize>,
     pub cors: Cors,
+    /// Whether only the broker's owner may set and delete operator policies.
+    pub locks_operator_policies: bool,
     /// How long a login to the console lasts.
     pub session_minutes: u32,
     pub prometheus_listener: Option<SocketAddr>,
@@ -82,10 +84,13 @@ pub struct Config {
     pub loopback_users: Vec<String>,
     /// Whether `guest` may also log in from the networks that the machine's interfaces are on.
     pub guest_from_local_networks: bool,
+    /// Whether the default user is confined as `guest` is, for as long as its password is `guest`.
+    pub confines_default_password: bool,
     /// In the order in which they are offered. Never empty.
     pub auth_mechanisms: Vec<AuthMechanism>,
     pub certificate_login: CertificateLogin,
     pub password_hashing: PasswordHashing,
+    pub password_rules: PasswordRules,
 
     /// The node's budget for message bodies in memory.
     pub message_memory_bytes: u64,
@@ -112,6 +117,7 @@ impl Default for Config {
             http_path_prefix: String::new(),
             http_max_body_bytes: None,
             cors: Cors::default(),
+            locks_operator_policies: false,
             session_minutes: 480,
             prometheus_listener: Some(SocketAddr::new(EVERY_INTERFACE, PROMETHEUS_PORT)),
             prometheus_tls: None,
@@ -145,9 +151,11 @@ impl Default for Config {
             cluster_name: None,
             loopback_users: vec![GUEST.into()],
             guest_from_local_networks: false,
+            confines_default_password: false,
             auth_mechanisms: vec![AuthMechanism::Plain, AuthMechanism::AmqPlain],
             certificate_login: CertificateLogin::default(),
             password_hashing: PasswordHashing::default(),
+            password_rules: PasswordRules::default(),
             message_memory_bytes: 32 << 20,
             client_memory_bytes: None,
             memory_high_watermark: Limit::Relative(0.6),

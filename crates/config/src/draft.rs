@@ -5,6 +5,7 @@ use crate::cluster::ClusterDraft;
 use crate::config::GUEST;
 use crate::http::MetricsDraft;
 use crate::listeners::Listeners;
+use crate::password_rules::PasswordRulesDraft;
 use crate::value::Value;
 use crate::{
     AuthMechanism, CertificateLogin, ClientCertificates, Config, Error, InvalidValue, Level, Limit, Loaded,
@@ -17,6 +18,7 @@ pub(crate) struct Draft {
     pub listeners: Listeners,
     pub cluster: ClusterDraft,
     pub metrics: MetricsDraft,
+    pub password_rules: PasswordRulesDraft,
     /// Whether a key or a variable names the data directory.
     pub has_data_dir: bool,
     pub ranch_connection_max: Option<u32>,
@@ -25,8 +27,8 @@ pub(crate) struct Draft {
     pub san_type: SanType,
     pub san_index: usize,
     pub no_loopback_users: bool,
-    /// Whether `loopback_users.guest` is set.
-    pub has_rule_for_guest: bool,
+    /// The users that a `loopback_users` line names, be it to confine or to free them.
+    pub users_with_loopback_rule: Vec<String>,
     pub default_user_tags: Option<Vec<String>>,
     pub console_level: Option<Level>,
     pub default_level: Option<Level>,
@@ -103,11 +105,14 @@ impl Draft {
         if self.no_loopback_users {
             config.loopback_users.clear();
         }
-        config.guest_from_local_networks &= !self.has_rule_for_guest;
+        let has_rule = |user: &str| self.users_with_loopback_rule.iter().any(|name| name == user);
+        config.guest_from_local_networks &= !has_rule(GUEST);
+        config.password_rules = self.password_rules.finish()?;
         if let Some(tags) = self.default_user_tags {
             config.default_user_tags = tags;
         }
         if config.default_user != GUEST && config.default_pass.expose() == GUEST {
+            config.confines_default_password = !self.no_loopback_users && !has_rule(&config.default_user);
             warnings.push("default_user has the password that everyone knows: set default_pass".into());
         }
         config.log.level = self.console_level.or(self.default_level).or(self.file_level).unwrap_or_default();

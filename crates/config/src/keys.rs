@@ -32,8 +32,8 @@ pub(crate) const TLS_PREFIXES: &str =
     "{ssl_options,management.ssl,management.listener.ssl_opts,prometheus.ssl}";
 
 /// An unknown key under one of these may well be a restriction, so it stops the start.
-pub(crate) const SECURITY_FAMILIES: &str =
-    "{TLS,cluster,auth_backends,auth_mechanisms,loopback_users,default_users,prometheus.authentication}.**";
+pub(crate) const SECURITY_FAMILIES: &str = "{TLS,cluster,auth_backends,auth_mechanisms,loopback_users,default_users,credential_validator,\
+    management.restrictions,prometheus.authentication}.**";
 
 const MIB: u64 = 1 << 20;
 const FALSE: &[&str] = &["false", "off", "no"];
@@ -41,7 +41,6 @@ const TRUE: &[&str] = &["true", "on", "yes"];
 
 const OWN_USERS: &str = "Leveret checks logins against its own users only";
 const NO_REVOCATION: &str = "Leveret does not check revocation lists";
-const NO_VALIDATORS: &str = "Leveret does not enforce rules for passwords";
 const LOCAL_DEFINITIONS: &str = "Leveret loads definitions from local files only";
 const CONSOLE_ONLY: &str = "Leveret writes one log, to the console, in a fixed layout";
 const NO_SUCH_LIMIT: &str = "Leveret does not enforce this limit";
@@ -208,7 +207,7 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
         if value.name != "guest" && value.name.eq_ignore_ascii_case("guest") {
             draft.warn(value.place, "user names keep their letter case, so this does not concern guest");
         }
-        draft.has_rule_for_guest |= value.name == "guest";
+        draft.users_with_loopback_rule.push(value.name.into());
         include_name(&mut draft.config.loopback_users, value.name, value)
     })),
     ("guest_from_local_networks", Honoured(|draft, value|
@@ -219,6 +218,13 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
         ("rabbit_password_hashing_sha512", PasswordHashing::Sha512),
         ("rabbit_password_hashing_md5", PasswordHashing::Md5),
     ]).map(|hashing| draft.config.password_hashing = hashing))),
+    ("credential_validator.validation_backend", Honoured(|draft, value| draft.password_rules.set_backend(value))),
+    ("credential_validator.min_length", Honoured(|draft, value|
+        value.integer(0..=65_535).map(|bytes| draft.password_rules.min_bytes = Some(bytes)))),
+    ("credential_validator.regexp", Honoured(|draft, value| {
+        draft.password_rules.pattern = Some(value.text.into());
+        Ok(())
+    })),
     ("ssl_cert_login_from", Honoured(|draft, value| {
         let alternative = CertificateLogin::SubjectAlternativeName { san_type: SanType::Dns, index: 0 };
         value.choice(&[
@@ -268,6 +274,8 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
     ("management.cors.allow_origins.*", Honoured(|draft, value| draft.config.cors.add_origin(value))),
     ("management.cors.max_age", Honoured(|draft, value|
         value.integer(0..=u32::MAX).map(|seconds| draft.config.cors.max_age_seconds = seconds))),
+    ("management.restrictions.operator_policy_changes.disabled", Honoured(|draft, value|
+        value.boolean().map(|on| draft.config.locks_operator_policies = on))),
     ("management.login_session_timeout", Honoured(|draft, value|
         value.integer(1..=u32::MAX).map(|minutes| draft.config.session_minutes = minutes))),
 
@@ -312,9 +320,6 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
         Required(&["internal", "rabbit_auth_backend_internal"], OWN_USERS)),
     ("{auth_ldap,auth_http,auth_oauth2,auth_cache}.**", Refused(OWN_USERS)),
     ("management.{oauth_enabled,disable_basic_auth}", Required(FALSE, OWN_USERS)),
-    ("credential_validator.validation_backend",
-        Required(&["rabbit_credential_validator_accept_everything"], NO_VALIDATORS)),
-    ("credential_validator.**", Refused(NO_VALIDATORS)),
     ("proxy_protocol", Required(FALSE,
         "Leveret does not read the PROXY protocol, so every client would seem to come from the proxy")),
     ("TLS.password", Refused(
@@ -323,16 +328,14 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
     ("TLS.crl_sources.**", Refused(NO_REVOCATION)),
     ("TLS.{cert,key.**,psk_identity}", Refused("Leveret takes certificates and keys from PEM files only")),
     ("trust_store.**", Refused("Leveret trusts the authorities in cacertfile, not a list of certificates")),
-    ("management.require_auth_for_api_reference",
-        Required(FALSE, "Leveret serves the description of its API without a login")),
-    ("management.restrictions.operator_policy_changes.disabled",
-        Required(FALSE, "Leveret lets administrators change operator policies")),
     // Without its definitions, a new broker would create guest.
     ("definitions.import_backend",
         Required(&["local_filesystem", "local", "rabbit_definitions_import_local_filesystem"], LOCAL_DEFINITIONS)),
     ("definitions.https.url", Refused(LOCAL_DEFINITIONS)),
 
     // Keys that mean nothing here
+    ("management.require_auth_for_api_reference",
+        Fixed(TRUE, "Leveret always asks for a login for the description of its API")),
     ("log.console", Fixed(TRUE, CONSOLE_ONLY)),
     ("log.{file,exchange,syslog,journald}", Fixed(FALSE, CONSOLE_ONLY)),
     ("log.{dir,summarize_process_state,error_logger_format_depth}", Ignored(CONSOLE_ONLY)),

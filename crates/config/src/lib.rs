@@ -19,6 +19,7 @@ mod lookup;
 #[cfg(test)]
 mod manual;
 mod overrides;
+mod password_rules;
 mod secret;
 mod size;
 mod sources;
@@ -36,6 +37,7 @@ pub use error::{Error, InvalidValue};
 pub use http::{Cors, Metrics, MetricsAccess};
 pub use load::{Loaded, load};
 pub use overrides::ListenerOverride;
+pub use password_rules::PasswordRules;
 pub use secret::Secret;
 pub use size::{parse_fraction, parse_ratio, parse_size};
 pub use tls::{ClientCertificates, Tls, TlsListeners, TlsVersion};

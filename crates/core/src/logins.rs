@@ -21,6 +21,7 @@ const MAX_ALLOWANCES: usize = 1 << 16;
 pub enum LoginRefusal {
     WrongCredentials,
     NotLoopback,
+    DefaultPassword,
     Unaccepted,
     TooManyFailures,
 }
@@ -30,6 +31,9 @@ impl LoginRefusal {
     pub fn reason(self) -> &'static str {
         match self {
             Self::WrongCredentials => "the user name or the password is wrong",
+            Self::DefaultPassword => {
+                "the password 'guest' is good only from the broker's own machine; change it"
+            }
             Self::NotLoopback => {
                 "this user may log in only from the broker's own machine (see loopback_users)"
             }
@@ -115,6 +119,9 @@ impl Logins {
             let user = user.ok_or(LoginRefusal::WrongCredentials)?;
             if user.is_barred_from(peer) {
                 return Err(LoginRefusal::Unaccepted);
+            }
+            if matches!(proof, Proof::Password(password) if !roll.loopback_users.admit_password(name, password, peer)) {
+                return Err(LoginRefusal::DefaultPassword);
             }
             roll.admits_from(name, peer).then_some(user).ok_or(LoginRefusal::NotLoopback)
         })

@@ -4,6 +4,7 @@ use crate::definitions::QueueType;
 use crate::interceptors::Interceptors;
 use crate::loopback::LoopbackUsers;
 use crate::password::HashAlgorithm;
+use crate::password_rules::PasswordRules;
 use crate::pattern::Pattern;
 use crate::routing::unroutable::OnUnroutable;
 use crate::vhost_defaults::VhostDefaults;
@@ -84,6 +85,7 @@ pub struct Settings {
     pub loopback_users: LoopbackUsers,
     pub mechanisms: Vec<Mechanism>,
     pub password_hashing: HashAlgorithm,
+    pub password_rules: PasswordRules,
     pub furnishing: Option<Furnishing>,
 }
 
@@ -114,6 +116,7 @@ impl Default for Settings {
             loopback_users: LoopbackUsers::default(),
             mechanisms: vec![Mechanism::Plain, Mechanism::AmqPlain],
             password_hashing: HashAlgorithm::default(),
+            password_rules: PasswordRules::default(),
             furnishing: Some(Furnishing::default()),
         }
     }

@@ -2,8 +2,8 @@
 
 use leveret_config::{AuthMechanism, Config, PasswordHashing};
 use leveret_core::{
-    Furnishing, HashAlgorithm, Interceptors, LoopbackUsers, Mechanism, OnUnroutable, Pattern, QueueType,
-    Settings,
+    Furnishing, HashAlgorithm, Interceptors, LoopbackUsers, Mechanism, OnUnroutable, PasswordRules, Pattern,
+    QueueType, Settings,
 };
 
 use crate::{Error, machine, vhost_defaults};
@@ -17,13 +17,22 @@ fn client_memory_bytes(config: &Config) -> u64 {
     config.client_memory_bytes.unwrap_or_else(usual).max(LARGEST_MESSAGES_IN_CLIENT_MEMORY * largest)
 }
 
+fn pattern(key: &'static str, source: &str) -> Result<Pattern, Error> {
+    Pattern::new(source).map_err(|refusal| Error::Setting { key, cause: refusal.reason })
+}
+
+fn password_rules(config: &Config) -> Result<PasswordRules, Error> {
+    let rules = &config.password_rules;
+    let pattern =
+        rules.pattern.as_ref().map(|source| pattern("credential_validator.regexp", source)).transpose()?;
+    Ok(PasswordRules { min_bytes: rules.min_bytes, pattern })
+}
+
 fn furnishing(config: &Config) -> Result<Furnishing, Error> {
     let name = |key, name: &String| match name.len() {
         1..=255 => Ok(name.clone()),
         _ => Err(Error::Setting { key, cause: "a name must have 1 to 255 bytes".into() }),
     };
-    let pattern =
-        |key, source| Pattern::new(source).map_err(|refusal| Error::Setting { key, cause: refusal.reason });
     Ok(Furnishing {
         vhost: name("default_vhost", &config.default_vhost)?,
         user: name("default_user", &config.default_user)?,
@@ -38,7 +47,8 @@ fn furnishing(config: &Config) -> Result<Furnishing, Error> {
 pub(crate) fn loopback_users(config: &Config) -> LoopbackUsers {
     let guest_networks =
         if config.guest_from_local_networks { machine::local_networks() } else { Vec::new() };
-    LoopbackUsers { names: config.loopback_users.clone(), guest_networks }
+    let default_password_user = config.confines_default_password.then(|| config.default_user.clone());
+    LoopbackUsers { names: config.loopback_users.clone(), guest_networks, default_password_user }
 }
 
 pub(crate) fn from_config(config: &Config, loopback_users: &LoopbackUsers) -> Result<Settings, Error> {
@@ -86,6 +96,7 @@ pub(crate) fn from_config(config: &Config, loopback_users: &LoopbackUsers) -> Re
             PasswordHashing::Sha512 => HashAlgorithm::Sha512,
             PasswordHashing::Md5 => HashAlgorithm::Md5,
         },
+        password_rules: password_rules(config)?,
         furnishing: config.definitions_path.is_none().then(|| furnishing(config)).transpose()?,
     })
 }

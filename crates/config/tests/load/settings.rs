@@ -67,8 +67,11 @@ fn the_first_user_gets_the_listed_tags_and_permissions() {
 }
 
 #[test]
-fn a_renamed_first_user_with_the_default_password_gives_a_warning() {
+fn a_renamed_first_user_with_the_default_password_is_confined_unless_it_is_freed() {
     assert_has(&loaded("default_user = admin").warnings[0], "set default_pass");
+    let is_confined = |more| loaded(format!("default_user = admin\n{more}")).config.confines_default_password;
+    let lines = ["", "default_pass = other", "loopback_users.admin = false", "loopback_users = none"];
+    assert_eq!(lines.map(is_confined), [true, false, false, false]);
 }
 
 #[test]

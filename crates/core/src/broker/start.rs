@@ -100,7 +100,7 @@ impl Broker {
         let description = Some("Default virtual host".into());
         self.put_vhost(&VhostSpec { name: vhost, description, ..VhostSpec::default() })?;
         let password = Some(Password::Plain(password, None));
-        self.put_user(&UserSpec { name: user, password, tags: Some(tags), limits: None })?;
+        self.store_user(&UserSpec { name: user, password, tags: Some(tags), limits: None })?;
         self.put_permission(&permission).map(drop)
     }
 

@@ -7,7 +7,11 @@ use crate::harness::*;
 #[test]
 fn only_guest_is_let_in_from_its_networks_and_from_no_others() {
     let guest_networks = vec!["172.17.0.0/16".parse().unwrap()];
-    let loopback_users = LoopbackUsers { names: vec!["guest".into(), "ann".into()], guest_networks };
+    let loopback_users = LoopbackUsers {
+        names: vec!["guest".into(), "ann".into()],
+        guest_networks,
+        ..LoopbackUsers::default()
+    };
     let node = Node::with(Settings { loopback_users, ..Settings::default() });
     let password = Some(Password::Plain("guest".into(), None));
     node.call(|broker| broker.put_user(&UserSpec { name: "ann".into(), password, ..UserSpec::default() }))
@@ -23,6 +27,25 @@ fn only_guest_is_let_in_from_its_networks_and_from_no_others() {
         let outcome =
             node.act(|broker| broker.authenticate(user.as_bytes(), b"guest", peer.parse().unwrap()).is_ok());
         assert_eq!(outcome, is_admitted, "{user} from {peer}");
+    }
+}
+
+#[test]
+fn a_renamed_first_user_is_confined_until_it_has_a_password_of_its_own() {
+    let loopback_users =
+        LoopbackUsers { default_password_user: Some("ann".into()), ..LoopbackUsers::default() };
+    let node = Node::with(Settings { loopback_users, ..Settings::default() });
+    for (password, admitted) in [("guest", [true, false]), ("own", [true, true])] {
+        let spec = UserSpec {
+            name: "ann".into(),
+            password: Some(Password::Plain(password.into(), None)),
+            ..UserSpec::default()
+        };
+        node.call(|broker| broker.put_user(&spec)).unwrap();
+        let admits = |peer: &str| {
+            node.act(|broker| broker.authenticate(b"ann", password.as_bytes(), peer.parse().unwrap()).is_ok())
+        };
+        assert_eq!(["127.0.0.1", "192.0.2.1"].map(admits), admitted);
     }
 }
 

@@ -1,5 +1,6 @@
 //! Policies, and with `IS_OPERATORS` operator policies.
 
+use axum::http::StatusCode;
 use leveret_core::{PolicyKind, Put};
 
 use crate::definitions::settings::Policy;
@@ -35,12 +36,25 @@ pub(super) fn addressed(
     policy.compile(kind)
 }
 
+fn refuse_if_locked(request: &Request, is_operators: bool) -> Result<(), Error> {
+    if is_operators
+        && request.api.handle().config().locks_operator_policies
+        && request.caller.user().is_some()
+    {
+        let reason = "the configuration lets only the broker's owner change operator policies";
+        return Err(Error::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", reason));
+    }
+    Ok(())
+}
+
 pub(crate) async fn put<const IS_OPERATORS: bool>(request: Request, policy: Policy) -> Result<Put, Error> {
+    refuse_if_locked(&request, IS_OPERATORS)?;
     let policy = addressed(&request, policy, kind(IS_OPERATORS))?;
     request.change(|broker| broker.put_policy(&policy)).await
 }
 
 pub(crate) async fn delete<const IS_OPERATORS: bool>(request: Request) -> Result<Done, Error> {
+    refuse_if_locked(&request, IS_OPERATORS)?;
     request.reached_vhost(Role::Administrator)?;
     let (vhost, name) = (request.vhost(), request.segment("policy"));
     request.change(|broker| broker.remove_policy(kind(IS_OPERATORS), vhost, name)).await.map(|()| Done)

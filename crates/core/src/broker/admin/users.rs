@@ -24,6 +24,14 @@ impl Broker {
     }
 
     pub fn put_user(&mut self, spec: &UserSpec) -> Result<Put, Exception> {
+        if let Some(Password::Plain(password, _)) = &spec.password {
+            self.settings.password_rules.check(password)?;
+        }
+        self.store_user(spec)
+    }
+
+    /// As `put_user`, for one that the configuration defines, whose password need not keep the rules.
+    pub(crate) fn store_user(&mut self, spec: &UserSpec) -> Result<Put, Exception> {
         check_name("user", spec.name.as_bytes())?;
         let (current, configured) = (self.user(&spec.name).cloned(), self.settings.password_hashing);
         let put = Put::given(current.is_some());

@@ -81,7 +81,7 @@ impl Broker {
         policies.iter().try_for_each(|policy| self.store_policy(policy).map(drop))?;
         for (user, permission) in users {
             if self.user(&user.name).is_none() {
-                self.put_user(&user)?;
+                self.store_user(&user)?;
             }
             self.put_permission(&permission)?;
         }
