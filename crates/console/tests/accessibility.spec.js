@@ -32,7 +32,7 @@ for (const [look, options] of Object.entries(LOOKS)) {
       await page.locator(".login").waitFor();
       const found = { login: await faults(page) };
       await ui.logIn();
-      await expect(ui.main.locator(".findings li")).toHaveCount(5);
+      await expect(ui.main.locator(".findings li")).toHaveCount(6);
       for (const [name, address] of Object.entries(await shopPages(broker))) {
         await ui.open(address);
         if (name === "queue-dead-letters") await ui.main.locator(".opener").first().click();

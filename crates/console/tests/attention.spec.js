@@ -8,6 +8,7 @@ test("the first page says what is stuck, and each link leads to the cause", asyn
   await expect(ui.main.locator(".findings .what")).toHaveText([
     "Publishes to payments reach no queue",
     "The group ACC-4007 is blocked in accounts.postings",
+    "2 messages could not be delivered",
     "analytics.events is growing, and has no consumer",
     "The consumer of invoices.render is at its prefetch limit",
     "3 new dead letters in payments.failed",
@@ -20,6 +21,7 @@ test("the first page says what is stuck, and each link leads to the cause", asyn
     "See the message": "post-10007",
     "See what waits": "order-10000",
     "See what is held": "pdf-worker-3",
+    "See the reasons": "refund-10000",
     "See why they died": "Out of retries",
   };
   for (const [remedy, evidence] of Object.entries(remedies)) {
@@ -35,7 +37,8 @@ test("it names a message that keeps failing, a full queue and lost dead letters"
   await client.consume("failing", (message) => client.nack(message));
   await client.assertQueue("full", { maxLength: 1, overflow: "reject-publish" });
   await client.assertQueue("leaking", { messageTtl: 0, deadLetterExchange: "nowhere" });
-  for (const queue of ["failing", "full", "leaking"]) await send(client, queue, ["m-1"]);
+  for (const queue of ["failing", "full"]) await send(client, queue, ["m-1"]);
+  await send(client, "leaking", ["m-1"], { persistent: false });
   await ui.logIn();
   for (const sentence of [
     "A message keeps failing in failingm-1 has failed 3 times.",
@@ -44,6 +47,24 @@ test("it names a message that keeps failing, a full queue and lost dead letters"
   ]) {
     await expect(ui.card("Needs attention")).toContainText(sentence);
   }
+});
+
+test("it names messages without an id, and each misspelt argument", async ({ ui, page, client }) => {
+  await client.assertQueue("celery", { arguments: { "x-deduplication-window": "1h", "x-ledger-ttl": "1h" } });
+  await client.assertQueue("typos", { arguments: { "x-deduplication-windw": "1h", "x-mesage-ttl": 5 } });
+  await client.assertExchange("shop", "topic", { arguments: { "x-on-unrouteable": "nack" } });
+  await send(client, "celery", ["a", "b"], { messageId: undefined });
+  await ui.logIn();
+  for (const sentence of [
+    "Messages reach celery without an id2 in the last ten minutes could not be deduplicated. 2 in the last ten",
+    "An argument of typos has no effectx-deduplication-windw looks like a misspelling of x-deduplication-window.",
+    "An argument of typos has no effectx-mesage-ttl looks like a misspelling of x-message-ttl.",
+    "An argument of shop has no effectx-on-unrouteable looks like a misspelling of x-on-unroutable.",
+  ]) {
+    await expect(ui.card("Needs attention")).toContainText(sentence);
+  }
+  await ui.follow("See the exchange");
+  await expect(page).toHaveURL(/#\/exchanges\/%2F\/shop$/);
 });
 
 test("it warns of a delivery near its ack timeout", async ({ ui, broker }) => {

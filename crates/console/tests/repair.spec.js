@@ -46,6 +46,7 @@ test("a header's value finds messages without a ledger, and an unknown id says w
   await expect(ui.main.locator(".opener")).toHaveText(["a", "b"]);
   await ui.open("find?id=nobody");
   await expect(ui.main).toContainText("Nothing was found");
+  await expect(ui.main).toContainText("x-ledger-header");
 });
 
 test("dead letters lead from the overview to their cause, and go back as chosen or all", async ({
@@ -107,4 +108,75 @@ test("delayed messages are shown and cancelled", async ({ ui, broker, client }) 
   await expect(ui.dialog).toContainText("Remove 2 delayed messages?");
   await ui.confirm("Remove for good");
   expect((await broker.api("GET", "exchanges/%2F/later")).messages_delayed).toBe(0);
+});
+
+test("a timeline shows a consumer's copies: a retry, an error queue and a re-drive", async ({ ui, client }) => {
+  await client.assertQueue("work", { arguments: { "x-deduplication-window": "1h", "x-ledger-ttl": "1d" } });
+  await client.assertQueue("errors");
+  const republish = async (message, queue, headers) => {
+    await send(client, queue, ["m"], { headers: { ...message.properties.headers, ...headers } });
+  };
+  const move = async (from, to, headers) => {
+    const message = await client.get(from);
+    await republish(message, to, headers);
+    client.ack(message);
+  };
+  await send(client, "work", ["m"]);
+  await send(client, "work", ["another body"], { messageId: "m" });
+  await move("work", "work");
+  await move("work", "errors", { "x-exception-message": "declined" });
+  await move("errors", "work");
+  await republish(await client.get("work", { noAck: true }), "errors", { "x-exception-message": "declined again" });
+
+  await ui.logIn("find?id=m");
+  const events = ui.card("Timeline").getByRole("listitem");
+  await expect(events).toHaveText([
+    /^Published · work/,
+    /^A duplicate with another body/,
+    /^Delivered/,
+    /^Published again by a consumer/,
+    /^Retried by its consumer/,
+    /^Delivered/,
+    /^Set aside by its consumer · workin errors(?! ·)/,
+    /^Published again by a consumer/,
+    /^Delivered/,
+    /^Acked/,
+    /^Set aside by its consumer · workin errors · this corrects the ack before it/,
+  ]);
+
+  await ui.open("reconcile?queue=work");
+  await ui.upload("File of ids", "message_id\nm\n");
+  await ui.press("Reconcile");
+  await expect(ui.card("Dead")).toContainText("mSet aside by its consumer");
+});
+
+test("a dead letter that was finished late is marked, and stays when all are replayed", async ({
+  ui,
+  broker,
+  client,
+}) => {
+  await client.assertQueue("dead");
+  await client.assertQueue("slow", {
+    deadLetterExchange: "",
+    deadLetterRoutingKey: "dead",
+    arguments: { "x-consumer-timeout": "1s", "x-consumer-timeout-action": "requeue", "x-delivery-limit": 0 },
+  });
+  await send(client, "slow", ["finished", "abandoned"]);
+  const finished = await client.get("slow");
+  await client.get("slow");
+  await expect.poll(() => broker.queue("dead")).toMatchObject({ messages: 2 });
+  client.ack(finished);
+  await client.checkQueue("slow");
+
+  await ui.logIn("queues/%2F/dead/messages");
+  await expect(ui.main.locator(".chip")).toHaveText([
+    "slow · Out of retries · Finished late1",
+    "slow · Out of retries1",
+  ]);
+  await ui.press("finished");
+  await expect(ui.main.locator(".message")).toContainText("so the work is done");
+  await ui.press("Replay all");
+  await ui.confirm("Replay");
+  await expect(ui.main.locator(".opener")).toHaveText(["finished"]);
+  await expect(ui.row("Out of retries Finished late")).toHaveCount(1);
 });

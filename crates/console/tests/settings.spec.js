@@ -81,3 +81,19 @@ test("editing a policy keeps what the form has no field for, and what was not to
   await ui.confirm("Save");
   expect(await broker.api("GET", "operator-policies/%2F/old")).toEqual({ ...policy, vhost: "/", name: "old" });
 });
+
+test("a policy sets the ledger's header, and has an exchange drop what it cannot route", async ({ ui, broker }) => {
+  await ui.logIn("new/policies");
+  await ui.fill({ Name: "p", Pattern: "^celery$", "Ledger header": "id" });
+  await ui.press("Preview");
+  await ui.confirm("Save");
+  expect((await broker.api("GET", "policies/%2F/p")).definition).toEqual({ "ledger-header": "id" });
+
+  const lossy = { pattern: "^metrics$", "apply-to": "exchanges", definition: { "on-unroutable": "nack" } };
+  await broker.api("PUT", "policies/%2F/lossy", lossy);
+  await ui.open("policies/%2F/lossy");
+  await ui.fill({ "If no queue takes a message": "drop" });
+  await ui.press("Preview");
+  await ui.confirm("Save");
+  expect((await broker.api("GET", "policies/%2F/lossy")).definition).toEqual({ "on-unroutable": "drop" });
+});

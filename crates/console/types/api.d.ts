@@ -207,9 +207,25 @@ declare namespace Api {
     published_at: string;
     delivery_count: number;
     attempts_before_death?: number;
+    finished_late?: true;
+    undelivered?: Undelivered;
     blocked: boolean;
     due_at?: string;
     holder?: { connection: string; channel: number; consumer_tag: string | null; since: string };
+  }
+
+  /** It has either `exchange` or `queues`. */
+  interface Undelivered {
+    reason: string;
+    exchange?: string;
+    queues?: string[];
+  }
+
+  /** The answer to a publish. */
+  interface Routing {
+    routed: boolean;
+    duplicate?: true;
+    undelivered?: true;
   }
 
   interface MessagePage {
@@ -245,6 +261,10 @@ declare namespace Api {
     cause?: string;
     retry_at?: string;
     replayed?: boolean;
+    copy?: true;
+    late?: true;
+    body_differs?: true;
+    set_aside_in?: string;
   }
 
   interface ReconciledId {
@@ -285,6 +305,9 @@ declare namespace Api {
         }
       | { kind: "falling_behind"; ready: number; arrived: number; settled: number }
       | { kind: "dead_letters"; ready: number; arrived: number }
+      | { kind: "undelivered"; messages: number; bytes: number; dropped: number }
+      | { kind: "missing_ids"; without_key: number; without_id: number }
+      | { kind: "misspelt_argument"; of: Kind; argument: string; suggestion: string }
     );
 
   type Source = "override" | "argument" | "operator_policy" | "policy" | "default";

@@ -119,6 +119,7 @@ export async function shopPages(broker) {
     "queue-unacked": "queues/%2F/invoices.render/messages?state=unacked",
     "queue-waiting": "queues/%2F/accounts.postings/messages?state=waiting",
     "queue-dead-letters": "queues/%2F/payments.failed/messages",
+    undelivered: "queues/%2F/amq.leveret.undelivered",
     "queue-publish": "queues/%2F/orders.new/publish",
     "queue-get": "queues/%2F/orders.new/get",
     "queue-bindings": "queues/%2F/orders.email/bindings",

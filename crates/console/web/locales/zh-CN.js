@@ -249,7 +249,8 @@ export default {
   "Delete {name} and its {count} bindings?": "删除 {name} 及其 {count} 个绑定？",
   "Publishing to it will fail. Messages that are in queues stay.":
     "此后向它发布消息将会失败。已在队列中的消息不受影响。",
-  "{count} delayed messages are lost with it.": "{count} 条延迟消息将随之丢失。",
+  "{count} delayed messages will not be routed. They are kept as undelivered, unless they are only in memory.":
+    "{count} 条延迟消息将不再路由。除仅存于内存的以外，它们将作为未送达消息保留。",
   "Routing key": "路由键",
   "The latest that no queue took": "最近未能路由的消息",
   Arguments: "参数",
@@ -264,6 +265,14 @@ export default {
   "its ack timeout passed": "确认超时",
   "the consumer’s channel closed": "消费者的通道已关闭",
   "to {exchange} with the key {key}": "发往 {exchange}，路由键为 {key}",
+  "Published again by a consumer": "由消费者重新发布",
+  "The ack came after the timeout.": "确认在超时之后才到达。",
+  "The consumer’s copy takes its place.": "由消费者发布的副本接替。",
+  "in {queue}": "放入 {queue}",
+  "this corrects the ack before it": "此记录更正了之前的确认",
+  "It was not queued.": "它没有进入队列。",
+  "If the id is in a header, as Celery’s is, name that in the queue’s x-ledger-header.":
+    "若 ID 在消息头中（如 Celery），请在队列的 x-ledger-header 中指明该消息头。",
   "Delivered, attempt {attempt}": "第 {attempt} 次投递",
   "to {client}": "投递给 {client}",
   "next try after {time}": "{time}后重试",
@@ -392,6 +401,7 @@ export default {
   "Arguments as declared": "声明时的参数",
   Retries: "重试次数",
   "Duplicates dropped": "已丢弃的重复消息",
+  "Kept as undelivered": "保留为未送达",
   "Ack timeouts": "确认超时次数",
   "Leases renewed": "续租次数",
   "Receipts sent": "已发回执",
@@ -410,7 +420,7 @@ export default {
   Pending: "未完成",
   "Still in the queue": "仍在队列中",
   Dead: "失败",
-  "Left without an ack": "未经确认就离开了队列",
+  "Set aside, or left without an ack": "被搁置，或未经确认就已离开",
   Missing: "缺失",
   "Not in the ledger": "台账中没有",
   Unexpected: "多出",
@@ -500,8 +510,8 @@ export default {
   "Retry pauses": "重试间隔",
   "The pause after the first failure, the second, and so on.": "第一次、第二次……失败后各等待多久。",
   "Retry limit": "重试上限",
-  "Then a message is dead-lettered; without pauses or a dead-letter exchange, dropped. -1 means no end.":
-    "重试用尽后成为死信；若既无重试间隔也无死信交换机，则被丢弃。-1 表示不限。",
+  "Then a message is dead-lettered, or else kept as undelivered if it is persistent. -1 means no end.":
+    "重试用尽后成为死信；若没有死信去处，持久消息将作为未送达消息保留。-1 表示不限。",
   "Dead-letter exchange": "死信交换机",
   "Takes what is rejected, expires or runs out of retries.": "接收被拒绝、过期或重试用尽的消息。",
   "Dead-letter routing key": "死信路由键",
@@ -515,6 +525,9 @@ export default {
   Ledger: "台账",
   "Keeps each message’s history this long, for timelines and reconciliation.":
     "每条消息的历史保留多久，用于时间线和对账。",
+  "Ledger header": "台账消息头",
+  "Takes the id for histories and receipts from this header, not from the message id.":
+    "历史和回执所用的 ID 取自此消息头，而非消息 ID。",
   "Message TTL": "消息 TTL",
   "A message that has waited this long is dropped or dead-lettered.": "等待达到此时长的消息将被丢弃或成为死信。",
   "Queue expiry": "队列过期时间",
@@ -546,7 +559,8 @@ export default {
   "Settings of exchanges": "交换机设置",
   "Takes what no binding matches.": "接收不匹配任何绑定的消息。",
   "If no queue takes a message": "没有队列接收时",
-  "With nack, a publisher that uses confirms hears of it.": "设为 nack 时，启用发布确认的生产者会得到通知。",
+  "ack keeps a persistent one as undelivered. nack tells a publisher that uses confirms. drop discards it.":
+    "ack 将持久消息作为未送达消息保留；nack 会通知启用了发布确认的发布者；drop 直接丢弃。",
   "Queued messages": "队列中的消息",
   Redelivered: "重新投递",
   Confirmed: "发布确认",
@@ -587,8 +601,8 @@ export default {
   "{queue} is full, and refuses publishes": "{queue} 已满，正在拒绝新消息",
   "It holds {count} messages. Add consumers, or raise its limit.": "现有 {count} 条消息。请增加消费者，或调高上限。",
   "Dead letters of {queue} are being lost": "{queue} 的死信正在丢失",
-  "{count} found no queue in the last ten minutes. Bind one to its dead-letter exchange.":
-    "最近十分钟有 {count} 条没有队列接收。请给它的死信交换机绑定一个队列。",
+  "{count} found no queue in the last ten minutes, and were not kept: they were transient, or their exchange is set to drop them. Bind a queue to its dead-letter exchange.":
+    "最近十分钟有 {count} 条没有队列接收，也未被保留：它们是非持久消息，或其交换机设为丢弃。请给它的死信交换机绑定一个队列。",
   "{queue} is growing, and has no consumer": "{queue} 正在堆积，且没有消费者",
   "See what waits": "查看积压",
   "{count} ready; {arrived} arrived in the last ten minutes. Start its consumer.":
@@ -622,6 +636,20 @@ export default {
   "Dead letters wait in {queue}": "{queue} 中有死信待处理",
   "It holds {count} in all. Fix the cause, then replay them.": "共有 {count} 条。请先排除原因，再重放。",
   "See why they died": "查看死信原因",
+  "Persistent ones are kept as undelivered, unless the publisher was told or the exchange is set to drop them.":
+    "持久消息会作为未送达消息保留，除非已通知发布者，或交换机设为丢弃。",
+  "{count} messages could not be delivered": "{count} 条消息未能送达",
+  "{queue} keeps them ({size}). Fix the cause, then replay them.":
+    "它们保留在 {queue} 中，共 {size}。请先排除原因，再重放。",
+  "{count} more were dropped from there, for their age or for room.": "另有 {count} 条因过期或空间不足已从中丢弃。",
+  "See the reasons": "查看原因",
+  "{count} in the last ten minutes could not be deduplicated.": "最近十分钟有 {count} 条无法去重。",
+  "{count} in the last ten minutes got no history in the ledger.": "最近十分钟有 {count} 条未记入台账。",
+  "Give each a message id, or name the header that holds its id.": "请为每条消息设置消息 ID，或指明存放 ID 的消息头。",
+  "Messages reach {queue} without an id": "进入 {queue} 的消息没有 ID",
+  "An argument of {name} has no effect": "{name} 有一个参数不起作用",
+  "{argument} looks like a misspelling of {suggestion}.": "{argument} 疑似 {suggestion} 的拼写错误。",
+  "See the exchange": "查看交换机",
   Critical: "严重",
   Warning: "警告",
   Notice: "提示",
@@ -651,6 +679,24 @@ export default {
   "Deleted with its queue": "随队列删除",
   "Reached no queue": "未进入任何队列",
   "Dropped as a duplicate": "因重复被丢弃",
+  "Retried by its consumer": "由消费者重试",
+  "Set aside by its consumer": "被消费者搁置",
+  "Finished late": "超时后完成",
+  "Its consumer acked it after the timeout, so the work is done. “Replay all” leaves it.":
+    "消费者在超时后确认了它，因此工作已完成。“全部重放”会跳过它。",
+  "Undelivered messages": "未送达的消息",
+  "These had no other place. They are kept for a limited time: fix the cause, then replay them.":
+    "这些消息没有别的去处，只保留有限的时间。请先排除原因，再重放。",
+  "{count} messages in {name}": "{name} 中有 {count} 条消息",
+  "A persistent message comes here if it has nowhere else to go.": "无处可去的持久消息会来到这里。",
+  "Stopped at": "中断于",
+  "Its delayed exchange was deleted": "所在的延迟交换机已删除",
+  "A receipt whose queue was gone": "回执队列已不存在",
+  "A duplicate with another body": "去重键重复，但消息体不同",
+  "A dead letter with no route": "死信无法路由",
+  "A dead letter that a full queue refused": "死信被已满的队列拒收",
+  "Dead-lettered too often": "成为死信的次数过多",
+  "A dead letter of a deleted queue": "已删除队列的死信",
   "The queue has moved on. Refresh, and try again.": "队列已有变化，请刷新后重试。",
   "From the start": "回到开头",
   Next: "下一页",
@@ -669,6 +715,11 @@ export default {
   "Cluster id": "集群 ID",
   "Message {number} was routed to {places}.": "第 {number} 条消息已路由到 {places}。",
   "No queue took the message. Check the routing key and the bindings.": "没有队列接收这条消息。请检查路由键和绑定。",
+  "Message {number} is a duplicate: at least one of {places} has its key, and did not take it.":
+    "第 {number} 条消息重复：{places} 中至少有一个已有它的去重键，未予接收。",
+  "Message {number} is a duplicate: {places} has its key, and did not take it.":
+    "第 {number} 条消息重复：{places} 已有它的去重键，未予接收。",
+  "Its body differs from the first one’s, so it is kept in {queue}.": "它的消息体与第一条不同，因此保留在 {queue} 中。",
   "The body is": "消息体格式",
   Persistent: "持久消息",
   "It survives a restart, in a durable queue.": "在持久化队列中，重启后仍然保留。",
@@ -679,6 +730,9 @@ export default {
   "Left in place: {count} ({reason})": "{count} 条留在原处（{reason}）",
   "Each leaves {name} for the queue that it died in, with its failures reset.":
     "每条消息都会离开 {name}，回到原队列，失败次数清零。",
+  "{count} to {queue}": "{count} 条发往 {queue}",
+  "Each goes on from where it stopped: it is routed again by its exchange, or returns to its queue.":
+    "每条消息从中断处继续：由原交换机重新路由，或回到原队列。",
   "the messages have left the queue": "这些消息已离开队列",
   "Nothing can be replayed: {reason}.": "没有可重放的消息：{reason}。",
   "Replay {count} messages?": "重放 {count} 条消息？",
@@ -733,8 +787,8 @@ export default {
   "the whole broker": "整个服务器",
   "A duration takes a unit, as in 30s, 5m, 2h or 7d. A bare number is milliseconds.":
     "时长可带单位，例如 30s、5m、2h 或 7d；不带单位则按毫秒计。",
-  "Up to {count} delayed messages may lose their route, and be dropped.":
-    "最多 {count} 条延迟消息可能因无法路由而被丢弃。",
+  "Up to {count} delayed messages may lose their route, and reach no queue.":
+    "最多 {count} 条延迟消息可能因无法路由而到不了任何队列。",
   "{source} is deleted with its last binding.": "{source} 会在最后一个绑定移除后被删除。",
   Attempts: "尝试次数",
   Deaths: "死信记录",

@@ -6,8 +6,8 @@ import { page, refresh } from "../app/live.js";
 import { scope, session } from "../app/session.js";
 import { connectionLink, exchangeLink, queueLink } from "../parts/links.js";
 import { MessageTable, peekedColumns, STATES } from "../parts/messages.js";
-import { deathOf, outcomeText } from "../parts/outcomes.js";
-import { askToReplay } from "../parts/replay.js";
+import { outcomeText } from "../parts/outcomes.js";
+import { askToReplay, isReplayable } from "../parts/replay.js";
 import { button } from "../ui/controls.js";
 import { h } from "../ui/dom.js";
 import { dateAndTime, duration } from "../ui/format.js";
@@ -22,6 +22,7 @@ import { t, tx } from "../ui/text.js";
 
 const MOST_VHOSTS = 10;
 const MOST_EVENTS = 500;
+const HEADER_ADVICE = t("If the id is in a header, as Celery’s is, name that in the queue’s x-ledger-header.");
 
 const CAUSES = new Map([
   ["requeued", t("the consumer gave it back")],
@@ -50,7 +51,7 @@ function describe({ event, attempt = 1, ...facts }, vhost) {
     case "published":
       return [
         "notice",
-        t("Published"),
+        facts.copy ? t("Published again by a consumer") : t("Published"),
         tx("to {exchange} with the key {key}", {
           exchange: exchangeLink(vhost, facts.exchange ?? ""),
           key: code(facts.routing_key || '""'),
@@ -73,9 +74,27 @@ function describe({ event, attempt = 1, ...facts }, vhost) {
       ];
     }
     case "acked":
-      return ["good", facts.replayed ? t("Replayed") : outcomeText(event), null];
+      return [
+        "good",
+        facts.replayed ? t("Replayed") : outcomeText(event),
+        facts.late && t("The ack came after the timeout."),
+      ];
+    case "retried":
+      return ["warning", outcomeText(event), t("The consumer’s copy takes its place.")];
+    case "set_aside": {
+      const place = facts.set_aside_in && tx("in {queue}", { queue: queueLink(vhost, facts.set_aside_in) });
+      return [
+        "critical",
+        outcomeText(event),
+        joined([place, facts.late && t("this corrects the ack before it")].filter(Boolean), " · "),
+      ];
+    }
+    case "duplicate":
+      return facts.body_differs
+        ? ["warning", t("A duplicate with another body"), t("It was not queued.")]
+        : ["notice", outcomeText(event), null];
     default:
-      return [event === "duplicate" ? "notice" : "critical", outcomeText(event), null];
+      return ["critical", outcomeText(event), null];
   }
 }
 
@@ -101,9 +120,7 @@ function timeline({ vhost, events }) {
 function whereabouts({ vhost, found }, messages) {
   /** @param {(typeof found)[0]} row */
   const replay = (row) =>
-    row.state === "ready" &&
-    deathOf(row) &&
-    button(t("Replay"), () => askToReplay({ vhost, name: row.queue }, { cursors: [row.cursor] }));
+    isReplayable(row) && button(t("Replay"), () => askToReplay({ vhost, name: row.queue }, { cursors: [row.cursor] }));
   const content = messages.view(found, {
     vhost,
     key: (row) => JSON.stringify([vhost, row.queue, row.cursor]),
@@ -144,6 +161,8 @@ export function findPage() {
         : notice(
             "notice",
             t("A timeline takes one message id, and a queue with a ledger. Open a message to follow its id."),
+            " ",
+            HEADER_ADVICE,
           ),
     );
   return page({
@@ -176,7 +195,14 @@ export function findPage() {
         results.map(unsearched),
         hits.map((result) => section(result, hits.length === 1)),
         hits.length === 0 &&
-          h("div.card", null, emptyState(id ? t("Nothing was found") : t("Paste an id into the search box"), advice)),
+          h(
+            "div.card",
+            null,
+            emptyState(id ? t("Nothing was found") : t("Paste an id into the search box"), [
+              advice,
+              id && [" ", HEADER_ADVICE],
+            ]),
+          ),
       ];
     },
   });

@@ -21,7 +21,7 @@ const MOST_ROWS = 50;
 /** @type {{ kind: Api.Difference, label: string, note: string }[]} */
 const DIFFERENCES = [
   { kind: "pending", label: t("Pending"), note: t("Still in the queue") },
-  { kind: "dead", label: t("Dead"), note: t("Left without an ack") },
+  { kind: "dead", label: t("Dead"), note: t("Set aside, or left without an ack") },
   { kind: "missing", label: t("Missing"), note: t("Not in the ledger") },
   { kind: "unexpected", label: t("Unexpected"), note: t("Not in the file") },
 ];

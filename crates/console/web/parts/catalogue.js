@@ -83,7 +83,7 @@ export const QUEUE_SECTIONS = [
         kind: WHOLE,
         example: "10",
         label: t("Retry limit"),
-        help: t("Then a message is dead-lettered; without pauses or a dead-letter exchange, dropped. -1 means no end."),
+        help: t("Then a message is dead-lettered, or else kept as undelivered if it is persistent. -1 means no end."),
       },
       {
         key: "dead-letter-exchange",
@@ -126,6 +126,12 @@ export const QUEUE_SECTIONS = [
         example: "7d",
         label: t("Ledger"),
         help: t("Keeps each message’s history this long, for timelines and reconciliation."),
+      },
+      {
+        key: "ledger-header",
+        kind: TEXT,
+        label: t("Ledger header"),
+        help: t("Takes the id for histories and receipts from this header, not from the message id."),
       },
     ],
   },
@@ -242,9 +248,11 @@ export const EXCHANGE_SECTION = {
     },
     {
       key: "on-unroutable",
-      kind: oneOf("ack", "nack"),
+      kind: oneOf("ack", "nack", "drop"),
       label: t("If no queue takes a message"),
-      help: t("With nack, a publisher that uses confirms hears of it."),
+      help: t(
+        "ack keeps a persistent one as undelivered. nack tells a publisher that uses confirms. drop discards it.",
+      ),
     },
   ],
 };

@@ -3,12 +3,12 @@
 import { exchangeName, href } from "../app/address.js";
 import { has, showsSeveralVhosts } from "../app/session.js";
 import { h } from "../ui/dom.js";
-import { duration, relative } from "../ui/format.js";
+import { bytes, duration, relative } from "../ui/format.js";
 import { icon } from "../ui/icons.js";
 import { code, faint, joined } from "../ui/layout.js";
 import { t, tx } from "../ui/text.js";
 import { tolerance } from "./cluster.js";
-import { connectionLink, exchangeLink, findHref, namedKey, queueHref, queueLink } from "./links.js";
+import { connectionLink, exchangeHref, exchangeLink, findHref, namedKey, queueHref, queueLink } from "./links.js";
 
 /**
  * @import { Child } from "../ui/dom.js"
@@ -67,7 +67,13 @@ function wording(finding) {
       };
       return {
         what: tx("Publishes to {exchange} reach no queue", { exchange: exchangeLink(vhost, name) }),
-        why: tx("{count} so far, the last {when}. Routing keys: {keys}", facts),
+        why: [
+          tx("{count} so far, the last {when}. Routing keys: {keys}", facts),
+          h("br"),
+          t(
+            "Persistent ones are kept as undelivered, unless the publisher was told or the exchange is set to drop them.",
+          ),
+        ],
         remedy: [
           t("Try the key"),
           href(["routing"], { vhost, exchange: exchangeName(name), to: exchangeName(name), key: keys[0] }),
@@ -90,9 +96,12 @@ function wording(finding) {
       return {
         what: tx("Dead letters of {queue} are being lost", { queue }),
         remedy: [t("See the routing"), href(["routing"], { vhost, queue: name })],
-        why: t("{count} found no queue in the last ten minutes. Bind one to its dead-letter exchange.", {
-          count: finding.count,
-        }),
+        why: t(
+          "{count} found no queue in the last ten minutes, and were not kept: they were transient, or their exchange is set to drop them. Bind a queue to its dead-letter exchange.",
+          {
+            count: finding.count,
+          },
+        ),
       };
     case "no_consumer": {
       const facts = { count: finding.ready, arrived: finding.arrived };
@@ -199,7 +208,57 @@ function wording(finding) {
         why: t("It holds {count} in all. Fix the cause, then replay them.", { count: finding.ready }),
         remedy: [t("See why they died"), messages("ready")],
       };
+    case "undelivered":
+      return {
+        what: t(["{count} message could not be delivered", "{count} messages could not be delivered"], {
+          count: finding.messages,
+        }),
+        why: [
+          tx("{queue} keeps them ({size}). Fix the cause, then replay them.", { queue, size: bytes(finding.bytes) }),
+          finding.dropped > 0 && [
+            " ",
+            t(
+              [
+                "{count} more was dropped from there, for its age or for room.",
+                "{count} more were dropped from there, for their age or for room.",
+              ],
+              { count: finding.dropped },
+            ),
+          ],
+        ],
+        remedy: [t("See the reasons"), queueHref(finding)],
+      };
+    case "missing_ids": {
+      const { without_key: keyless, without_id: nameless } = finding;
+      const sentences = [
+        keyless > 0 && t("{count} in the last ten minutes could not be deduplicated.", { count: keyless }),
+        nameless > 0 && t("{count} in the last ten minutes got no history in the ledger.", { count: nameless }),
+        t("Give each a message id, or name the header that holds its id."),
+      ];
+      return {
+        what: tx("Messages reach {queue} without an id", { queue }),
+        why: joined(sentences.filter(Boolean), " "),
+        remedy: toSettings,
+      };
+    }
+    case "misspelt_argument": {
+      const isQueue = finding.of === "queue";
+      return {
+        what: tx("An argument of {name} has no effect", { name: isQueue ? queue : exchangeLink(vhost, name) }),
+        why: tx("{argument} looks like a misspelling of {suggestion}.", {
+          argument: code(finding.argument),
+          suggestion: code(finding.suggestion),
+        }),
+        remedy: isQueue ? toSettings : [t("See the exchange"), exchangeHref(finding)],
+      };
+    }
   }
+}
+
+/** One queue or exchange can have several misspelt arguments. @param {Api.Finding} finding */
+function findingKey(finding) {
+  const argument = finding.kind === "misspelt_argument" ? `${finding.of} ${finding.argument}` : "";
+  return `${finding.kind} ${namedKey(finding)} ${argument}`;
 }
 
 const SEVERITIES = { critical: t("Critical"), warning: t("Warning"), notice: t("Notice") };
@@ -211,7 +270,7 @@ export function findingsView(findings) {
     const place = showsSeveralVhosts() && finding.vhost && finding.vhost !== "/" && faint(` · ${finding.vhost}`);
     return h(
       "li",
-      { key: `${finding.kind} ${namedKey(finding)}`, class: finding.severity },
+      { key: findingKey(finding), class: finding.severity },
       h("span", { role: "img", "aria-label": SEVERITIES[finding.severity] }, icon(finding.severity)),
       h("div", null, h("p.what", null, what, place), h("p.why", null, why)),
       remedy && h("a.button", { href: remedy[1] }, remedy[0], icon("next")),

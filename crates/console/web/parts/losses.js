@@ -13,8 +13,8 @@ export function delaysAtRisk(sources) {
       "warning",
       t(
         [
-          "{count} delayed message may lose its route, and be dropped.",
-          "Up to {count} delayed messages may lose their route, and be dropped.",
+          "{count} delayed message may lose its route, and reach no queue.",
+          "Up to {count} delayed messages may lose their route, and reach no queue.",
         ],
         { count },
       ),

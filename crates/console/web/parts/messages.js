@@ -10,8 +10,9 @@ import { table } from "../ui/table.js";
 import { t } from "../ui/text.js";
 import { toast } from "../ui/toast.js";
 import { bodyAs, bodyBytes, looksOf } from "./body.js";
-import { connectionLink, exchangeLink, findHref, link, queueLink } from "./links.js";
+import { connectionLink, exchangeLink, findHref, link, placeLink, queueLink } from "./links.js";
 import { deathOf, deathsOf } from "./outcomes.js";
+import { reasonText, stoppedAt } from "./undelivered.js";
 
 /**
  * @import { Child } from "../ui/dom.js"
@@ -33,13 +34,27 @@ function excerpt({ payload, payload_encoding, payload_bytes }) {
   return payload ? h("code.excerpt", null, payload.slice(0, EXCERPT_LENGTH)) : faint(t("Empty"));
 }
 
+/** @param {string} vhost @param {Api.Undelivered} undelivered */
+const stopLinks = (vhost, undelivered) => joined(stoppedAt(undelivered).map((place) => placeLink(vhost, place)));
+
+/** @param {Api.Message} message */
+function why(message) {
+  const reason = message.undelivered ? reasonText(message.undelivered) : deathOf(message)?.reason;
+  return message.finished_late ? [reason, " ", status("good", t("Finished late"))] : reason;
+}
+
 /** The columns that some of these messages have a value for. @param {string} vhost @param {Api.Message[]} messages @param {Api.Consumer[]} [consumers] @returns {Column<Api.Message>[]} */
 export function peekedColumns(vhost, messages, consumers = []) {
   const names = new Map(consumers.map(({ channel_details: it }) => [it.connection_name, it.user_provided_name]));
   /** @type {Column<Api.Message>[]} */
   const columns = [
-    { title: t("Died in"), isMinor: true, cell: (row) => deathOf(row) && queueLink(vhost, deathOf(row)?.queue ?? "") },
-    { title: t("Why"), cell: (row) => deathOf(row)?.reason },
+    {
+      title: t("Died in"),
+      isMinor: true,
+      cell: (row) => !row.undelivered && deathOf(row) && queueLink(vhost, deathOf(row)?.queue ?? ""),
+    },
+    { title: t("Stopped at"), isMinor: true, cell: ({ undelivered }) => undelivered && stopLinks(vhost, undelivered) },
+    { title: t("Why"), cell: why },
     { title: t("Attempts"), look: "number", isMinor: true, cell: (row) => row.attempts_before_death },
     {
       title: t("Held by"),
@@ -151,11 +166,13 @@ export class MessageTable {
 /** @param {string} title @param {[string, Child][]} pairs */
 const section = (title, pairs) => pairs.length > 0 && [h("p.subhead", null, title), facts(pairs)];
 
-/** @param {Api.Content} message @param {string} vhost */
+/** @param {Api.Content & Partial<Api.Message>} message @param {string} vhost */
 function about(message, vhost) {
   const {
     exchange,
     routing_key,
+    undelivered,
+    finished_late,
     properties: { headers = {}, message_id, ...properties },
   } = message;
   /** @type {[string, Child][]} */
@@ -173,6 +190,11 @@ function about(message, vhost) {
       [t("Message id"), message_id && link(findHref(vhost, message_id), message_id)],
       [t("Exchange"), exchangeLink(vhost, exchange)],
       [t("Routing key"), routing_key],
+      [t("Stopped at"), undelivered && stopLinks(vhost, undelivered)],
+      [
+        t("Finished late"),
+        finished_late && t("Its consumer acked it after the timeout, so the work is done. “Replay all” leaves it."),
+      ],
       ...pairs(properties),
     ]),
     section(t("Deaths"), deaths),

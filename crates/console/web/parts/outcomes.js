@@ -5,6 +5,8 @@ import { t } from "../ui/text.js";
 
 const OUTCOMES = new Map([
   ["acked", t("Acked")],
+  ["retried", t("Retried by its consumer")],
+  ["set_aside", t("Set aside by its consumer")],
   ["rejected", t("Rejected")],
   ["delivery_limit", t("Out of retries")],
   ["expired", t("Expired")],

@@ -3,6 +3,7 @@
 import { exchangeName } from "../app/address.js";
 import { post } from "../app/api.js";
 import { refresh } from "../app/live.js";
+import { has } from "../app/session.js";
 import { checkbox, choice, field, fields, folded, group, input } from "../ui/controls.js";
 import { h } from "../ui/dom.js";
 import { Form } from "../ui/form.js";
@@ -11,6 +12,7 @@ import { milliseconds, wholeNumber } from "../ui/parse.js";
 import { TableEditor } from "../ui/table-editor.js";
 import { t, tx } from "../ui/text.js";
 import { exchangeLink, queueLink } from "./links.js";
+import { UNDELIVERED } from "./undelivered.js";
 
 /**
  * @import { Child } from "../ui/dom.js"
@@ -44,6 +46,20 @@ const RARE = [
 
 /** @param {Property} property */
 const propertyField = ({ name, label, help }) => field(label, input(name), { term: name, help });
+
+/** @param {Api.Routing} routing @param {string} vhost @param {number} number @param {Child[]} targets */
+function routedNotice({ duplicate, undelivered }, vhost, number, targets) {
+  const facts = { number, places: joined(targets) };
+  if (!duplicate) return notice("good", tx("Message {number} was routed to {places}.", facts));
+  const queue = has("administrator") ? queueLink(vhost, UNDELIVERED) : UNDELIVERED;
+  return notice(
+    "warning",
+    targets.length > 1
+      ? tx("Message {number} is a duplicate: at least one of {places} has its key, and did not take it.", facts)
+      : tx("Message {number} is a duplicate: {places} has its key, and did not take it.", facts),
+    undelivered && [" ", tx("Its body differs from the first one’s, so it is kept in {queue}.", { queue })],
+  );
+}
 
 export class Publisher {
   #vhost;
@@ -83,13 +99,14 @@ export class Publisher {
     /** @type {Api.Route} */
     const { queues, delayed_in } = await post([...route, "route"], address);
     const body = { payload: values.exact("payload"), payload_encoding: values.text("payload_encoding") };
-    const { routed } = await post([...route, "publish"], { ...address, ...body });
+    /** @type {Api.Routing} */
+    const routing = await post([...route, "publish"], { ...address, ...body });
     const places = [
       ...queues.map((name) => queueLink(vhost, name)),
       ...delayed_in.map((name) => exchangeLink(vhost, name)),
     ];
-    this.#outcome = routed
-      ? notice("good", tx("Message {number} was routed to {places}.", { number: ++this.#sent, places: joined(places) }))
+    this.#outcome = routing.routed
+      ? routedNotice(routing, vhost, ++this.#sent, places)
       : notice("warning", t("No queue took the message. Check the routing key and the bindings."));
     await refresh();
   }

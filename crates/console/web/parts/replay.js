@@ -1,20 +1,34 @@
-// Sending dead letters back: count first, ask, then move no more than were counted.
+// Sending dead letters back, and undelivered messages on: count first, ask, then move no more than were counted.
 
 import { post } from "../app/api.js";
 import { prepareDialog } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
 import { notice } from "../ui/layout.js";
 import { t } from "../ui/text.js";
+import { deathOf } from "./outcomes.js";
+import { UNDELIVERED } from "./undelivered.js";
+
+/** @param {Api.Message} message */
+export const isReplayable = (message) => message.state === "ready" && Boolean(message.undelivered ?? deathOf(message));
 
 /** @param {Api.Replayed} plan @param {string} name */
 function planView({ by_queue, duplicates, skipped_reasons }, name) {
-  const moves = Object.entries(by_queue).map(([queue, count]) => t("{count} back to {queue}", { count, queue }));
+  const isUndelivered = name === UNDELIVERED;
+  const moves = Object.entries(by_queue).map(([queue, count]) =>
+    isUndelivered ? t("{count} to {queue}", { count, queue }) : t("{count} back to {queue}", { count, queue }),
+  );
   if (duplicates) moves.push(t("{count} dropped, as their queue has them already", { count: duplicates }));
   const stays = Object.entries(skipped_reasons).map(([reason, count]) =>
     notice("warning", t("Left in place: {count} ({reason})", { count, reason })),
   );
   return [
-    h("p", null, t("Each leaves {name} for the queue that it died in, with its failures reset.", { name })),
+    h(
+      "p",
+      null,
+      isUndelivered
+        ? t("Each goes on from where it stopped: it is routed again by its exchange, or returns to its queue.")
+        : t("Each leaves {name} for the queue that it died in, with its failures reset.", { name }),
+    ),
     h(
       "ul.points",
       null,

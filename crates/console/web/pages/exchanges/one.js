@@ -39,7 +39,13 @@ function askToDelete({ vhost, name }) {
         count > 0 &&
           notice(
             "warning",
-            t(["{count} delayed message is lost with it.", "{count} delayed messages are lost with it."], { count }),
+            t(
+              [
+                "{count} delayed message will not be routed. It is kept as undelivered, unless it is only in memory.",
+                "{count} delayed messages will not be routed. They are kept as undelivered, unless they are only in memory.",
+              ],
+              { count },
+            ),
           ),
       ],
       async submit() {

@@ -2,22 +2,17 @@
 
 import { current } from "../../app/address.js";
 import { refresh } from "../../app/live.js";
-import { changing } from "../../app/screen.js";
 import { queueHref } from "../../parts/links.js";
 import { MessageTable, peekedColumns, STATES } from "../../parts/messages.js";
-import { deathOf } from "../../parts/outcomes.js";
 import { peek, peekPager } from "../../parts/peek.js";
-import { askToReplay } from "../../parts/replay.js";
 import { button } from "../../ui/controls.js";
 import { h } from "../../ui/dom.js";
 import { number } from "../../ui/format.js";
 import { emptyState, faint, tabs } from "../../ui/layout.js";
 import { t } from "../../ui/text.js";
+import { Letters } from "./letters.js";
 
-/**
- * @import { Tab } from "../../parts/tabbed.js"
- * @import { Column } from "../../ui/table.js"
- */
+/** @import { Tab } from "../../parts/tabbed.js" */
 
 const WHEN_EMPTY = {
   ready: t("A message is ready while it waits for a consumer."),
@@ -38,70 +33,6 @@ function stateChoice(queue, opened) {
     isOpen: state === opened,
   });
   return tabs(/** @type {const} */ (["ready", "unacked", "waiting"]).map(entry), "segments", t("State"));
-}
-
-/** The dead letters of one page, and which of them are chosen. */
-class Letters {
-  #letters;
-  #chosen;
-
-  /** @param {Api.Message[]} messages @param {Set<string>} chosen Cursors. */
-  constructor(messages, chosen) {
-    this.#letters = messages.filter((message) => message.state === "ready" && deathOf(message));
-    this.#chosen = chosen;
-  }
-
-  /** @param {Api.Message[]} letters */
-  #toggle(letters) {
-    const areChosen = letters.every(({ cursor }) => this.#chosen.has(cursor));
-    const act = changing(() =>
-      letters.forEach(({ cursor }) => (areChosen ? this.#chosen.delete(cursor) : this.#chosen.add(cursor))),
-    );
-    return { areChosen, act };
-  }
-
-  /** @returns {Column<Api.Message> | false} */
-  column() {
-    const cell = (/** @type {Api.Message} */ row) => {
-      const { areChosen, act } = this.#toggle([row]);
-      const label = t("Choose {id}", { id: row.properties.message_id ?? row.cursor });
-      return (
-        this.#letters.includes(row) &&
-        h("input", { type: "checkbox", "aria-label": label, checked: areChosen, onchange: act })
-      );
-    };
-    return this.#letters.length > 0 && { title: t("Chosen"), look: "control", cell };
-  }
-
-  /** @param {Api.Named} queue */
-  bar(queue) {
-    const groups = Map.groupBy(this.#letters, (letter) => `${deathOf(letter)?.queue} · ${deathOf(letter)?.reason}`);
-    const chip = (/** @type {[string, Api.Message[]]} */ [cause, letters]) => {
-      const { areChosen, act } = this.#toggle(letters);
-      return h(
-        "button.chip",
-        { key: cause, type: "button", "aria-pressed": areChosen, onclick: act },
-        cause,
-        h("strong", null, letters.length),
-      );
-    };
-    const cursors = this.#letters.map(({ cursor }) => cursor).filter((cursor) => this.#chosen.has(cursor));
-    const replay = (/** @type {{ cursors?: string[] }} */ choice) => () =>
-      askToReplay(queue, choice, () => this.#chosen.clear());
-    return (
-      groups.size > 0 &&
-      h(
-        "div.toolbar",
-        null,
-        faint(t("On this page:")),
-        [...groups].map(chip),
-        h("span.count"),
-        cursors.length > 0 &&
-          button(t("Replay the {count} chosen", { count: cursors.length }), replay({ cursors }), { class: "primary" }),
-        button(t("Replay all"), replay({}), { key: "all" }),
-      )
-    );
-  }
 }
 
 /** @returns {Tab<Api.Queue>} */

@@ -7,6 +7,7 @@ import { queueHref, trail } from "../../parts/links.js";
 import { Publisher } from "../../parts/publish.js";
 import { badges } from "../../parts/settings.js";
 import { plainTab, tabbedPage } from "../../parts/tabbed.js";
+import { UNDELIVERED } from "../../parts/undelivered.js";
 import { Range } from "../../ui/chart.js";
 import { button } from "../../ui/controls.js";
 import { h } from "../../ui/dom.js";
@@ -17,6 +18,7 @@ import { messagesTab } from "./messages.js";
 import { askToDelete, askToPurge } from "./removal.js";
 import { settingsTab } from "./settings.js";
 import { summaryTab } from "./summary.js";
+import { undeliveredPage } from "./undelivered.js";
 
 /** @param {Api.Queue} queue */
 function queueHeading(queue) {
@@ -34,6 +36,7 @@ function queueHeading(queue) {
 
 /** @param {string} vhost @param {string} name */
 export function queuePage(vhost, name, opened = "") {
+  if (name === UNDELIVERED) return undeliveredPage(vhost);
   /** @type {Api.Place} */
   const place = { kind: "queue", name };
   const [range, publisher] = [new Range("object"), new Publisher(vhost, place)];

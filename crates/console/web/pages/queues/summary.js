@@ -25,6 +25,7 @@ const GUARANTEE_COUNTS = {
   ack_timeouts: t("Ack timeouts"),
   lease_renewals: t("Leases renewed"),
   receipts: t("Receipts sent"),
+  sent_to_undelivered: t("Kept as undelivered"),
   dead_letters_dropped: t("Dead letters lost"),
   replayed: t("Replayed"),
 };
