@@ -1,4 +1,4 @@
-"""Checks that each snippet in docs/guarantees.md is still in the example that it was taken from.
+"""Checks that each snippet in the manual is still in the example that it was taken from.
 
 A snippet's first line is a comment that names its files. A blank line stands for lines left out.
 """
@@ -8,34 +8,35 @@ import sys
 from pathlib import Path
 
 EXAMPLES = Path(__file__).resolve().parent
-PAGE = EXAMPLES.parent / "docs/guarantees.md"
+PAGES = [EXAMPLES.parent / "docs" / name for name in ("guarantees.md", "frameworks.md")]
 FOLDERS = {
-    "java": ["spring/src/main/java/guarantees"],
+    "java": ["spring/src/main/java/guarantees", "spring/src/main/java/recoverer"],
+    "properties": ["spring/src/main/resources"],
     "go": ["go/guarantees"],
-    "python": ["python/guarantees", "payments"],
+    "python": ["python/guarantees", "payments", "celery-retries"],
 }
-SNIPPET = re.compile(r"^```(java|go|python)\n(.*?)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+SNIPPET = re.compile(r"^```(java|properties|go|python)\n(.*?)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
 def unindented(text: str) -> str:
     return "".join(f"\n{line.strip()}" for line in text.splitlines()) + "\n"
 
 
-def faults(language: str, label: str, snippet: str) -> list[str]:
-    names = re.findall(r"\w+\.(?:java|go|py)\b", label)
+def faults(page: Path, language: str, label: str, snippet: str) -> list[str]:
+    names = re.findall(r"\w+\.(?:java|properties|go|py)\b", label)
     paths = [EXAMPLES / folder / name for folder in FOLDERS[language] for name in names]
     sources = [unindented(path.read_text()) for path in paths if path.exists()]
     return [
-        f"{PAGE.name}: under `{label}`, this is not in the example:\n{part}"
+        f"{page.name}: under `{label}`, this is not in the example:\n{part}"
         for part in snippet.split("\n\n")
         if not any(unindented(part) in source for source in sources)
     ]
 
 
 if __name__ == "__main__":
-    snippets = SNIPPET.findall(PAGE.read_text())
-    if not snippets:
-        sys.exit(f"{PAGE.name} has no snippets")
+    snippets = [(page, *snippet) for page in PAGES for snippet in SNIPPET.findall(page.read_text())]
+    if bare := set(PAGES) - {page for page, *_ in snippets}:
+        sys.exit(f"{bare.pop().name} has no snippets")
     if found := [fault for snippet in snippets for fault in faults(*snippet)]:
         sys.exit("\n".join(found))
     print(f"all {len(snippets)} snippets match their examples")
