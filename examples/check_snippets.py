@@ -34,9 +34,9 @@ def faults(page: Path, language: str, label: str, snippet: str) -> list[str]:
 
 
 if __name__ == "__main__":
-    snippets = [(page, *snippet) for page in PAGES for snippet in SNIPPET.findall(page.read_text())]
-    if bare := set(PAGES) - {page for page, *_ in snippets}:
-        sys.exit(f"{bare.pop().name} has no snippets")
-    if found := [fault for snippet in snippets for fault in faults(*snippet)]:
+    snippets = {page: SNIPPET.findall(page.read_text()) for page in PAGES}
+    if bare := [page.name for page in PAGES if not snippets[page]]:
+        sys.exit(f"{bare[0]} has no snippets")
+    if found := [fault for page in PAGES for each in snippets[page] for fault in faults(page, *each)]:
         sys.exit("\n".join(found))
-    print(f"all {len(snippets)} snippets match their examples")
+    print(f"all {sum(map(len, snippets.values()))} snippets match their examples")
