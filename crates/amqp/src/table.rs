@@ -134,6 +134,11 @@ pub struct Entry<'a> {
 }
 
 impl Entry<'_> {
+    /// The name and the value as they are encoded.
+    pub fn as_bytes(&self) -> &[u8] {
+        self.encoded
+    }
+
     /// The word for the value's type in RabbitMQ's error texts.
     pub fn type_name(&self) -> &'static str {
         match self.encoded[1 + self.name.len()] {

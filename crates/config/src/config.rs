@@ -96,6 +96,7 @@ pub struct Config {
     pub message_memory_bytes: u64,
     /// The node's budget for what it holds on behalf of connections. `None` is half of the watermark.
     pub client_memory_bytes: Option<u64>,
+    pub quotas: crate::Quotas,
     pub memory_high_watermark: Limit,
     pub disk_free_limit: Limit,
     /// Stands in for the detected memory in relative limits.
@@ -158,6 +159,7 @@ impl Default for Config {
             password_rules: PasswordRules::default(),
             message_memory_bytes: 32 << 20,
             client_memory_bytes: None,
+            quotas: crate::Quotas::default(),
             memory_high_watermark: Limit::Relative(0.6),
             disk_free_limit: Limit::Absolute(50_000_000),
             total_memory_override_bytes: None,

@@ -182,6 +182,28 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
         draft.config.vhost_defaults.set_user(value))),
     ("default_users.*.password", Password(|draft, value| draft.config.vhost_defaults.set_user(value))),
 
+    // What clients can multiply
+    ("cluster_queue_limit", Honoured(|draft, value|
+        value.count_or_infinity().map(|count| draft.config.quotas.cluster_queue_limit = count))),
+    ("cluster_exchange_limit", Honoured(|draft, value|
+        value.count_or_infinity().map(|count| draft.config.quotas.cluster_exchange_limit = count))),
+    ("cluster_binding_limit", Honoured(|draft, value|
+        value.count_or_infinity().map(|count| draft.config.quotas.cluster_binding_limit = count))),
+    ("cluster_consumer_limit", Honoured(|draft, value|
+        value.count_or_infinity().map(|count| draft.config.quotas.cluster_consumer_limit = count))),
+    ("consumer_max_per_channel", Honoured(|draft, value|
+        value.count_or_infinity().map(|count| draft.config.quotas.consumer_max_per_channel = count))),
+    ("max_arguments", Honoured(|draft, value|
+        value.integer(32..=u32::MAX).map(|count| draft.config.quotas.max_arguments = count))),
+    ("publish.max_cc_keys", Honoured(|draft, value|
+        value.integer(0..=u32::MAX).map(|count| draft.config.quotas.max_cc_keys = count))),
+    ("publish.max_copies", Honoured(|draft, value|
+        value.integer(1..=u32::MAX).map(|count| draft.config.quotas.max_copies = count))),
+    ("publish.max_routing_steps", Honoured(|draft, value|
+        value.integer(1000..=u32::MAX).map(|count| draft.config.quotas.max_routing_steps = count))),
+    ("topology_memory", Honoured(|draft, value|
+        value.size(MIB..=u64::MAX).map(|bytes| draft.config.quotas.topology_memory_bytes = Some(bytes)))),
+
     // Accounts
     ("default_vhost", Honoured(DEFAULT_VHOST)),
     ("default_user", Honoured(DEFAULT_USER)),
@@ -366,8 +388,7 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
     ("anonymous_login_{user,pass}", Fixed(&["none"], "Leveret has no anonymous login")),
     ("default_policies.operator.*.{max_in_memory_bytes,max_in_memory_length,classic_queues.**}",
         Ignored("Leveret has one kind of queue, and one store")),
-    ("{consumer_max_per_channel,cluster_queue_limit,\
-        cluster_exchange_limit,runtime_parameters.limits.*,initial_frame_max}",
+    ("{runtime_parameters.limits.*,initial_frame_max}",
         Fixed(&["infinity"], NO_SUCH_LIMIT)),
     ("{session_max_per_connection,link_max_per_session,amqp1_0.**,mqtt.**,stomp.**,web_mqtt.**,web_stomp.**,\
         web_amqp.**,stream.**}", Ignored("Leveret speaks AMQP 0-9-1 only")),

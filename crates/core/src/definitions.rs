@@ -79,11 +79,23 @@ pub enum ExchangeKind {
     ConsistentHash,
     #[n(5)]
     Delayed,
+    #[n(6)]
+    Random,
+    #[n(7)]
+    LocalRandom,
 }
 
 impl ExchangeKind {
-    pub const ALL: [Self; 6] =
-        [Self::Direct, Self::Fanout, Self::Topic, Self::Headers, Self::ConsistentHash, Self::Delayed];
+    pub const ALL: [Self; 8] = [
+        Self::Direct,
+        Self::Fanout,
+        Self::Topic,
+        Self::Headers,
+        Self::ConsistentHash,
+        Self::Delayed,
+        Self::Random,
+        Self::LocalRandom,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -93,6 +105,8 @@ impl ExchangeKind {
             Self::Headers => "headers",
             Self::ConsistentHash => "x-consistent-hash",
             Self::Delayed => "x-delayed-message",
+            Self::Random => "x-random",
+            Self::LocalRandom => "x-local-random",
         }
     }
 

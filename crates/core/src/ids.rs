@@ -10,6 +10,13 @@ use time::UtcDateTime;
 pub(crate) type Map<K, V> = std::collections::HashMap<K, V, foldhash::fast::FixedState>;
 pub(crate) type Set<K> = std::collections::HashSet<K, foldhash::fast::FixedState>;
 
+/// Gives back the room of a map that has lost most of its entries, which no limit would count.
+pub(crate) fn shrink<K: Eq + std::hash::Hash, V>(map: &mut Map<K, V>) {
+    if map.len() <= map.capacity() / 4 {
+        map.shrink_to_fit();
+    }
+}
+
 macro_rules! ids {
     ($($(#[$doc:meta])* $name:ident,)*) => {$(
         $(#[$doc])*

@@ -77,6 +77,11 @@ impl Arguments {
     pub fn table(&self) -> Table<'_> {
         Table::trusted(&self.0)
     }
+
+    /// In bytes.
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
 }
 
 impl From<Table<'_>> for Arguments {

@@ -6,6 +6,7 @@ use crate::loopback::LoopbackUsers;
 use crate::password::HashAlgorithm;
 use crate::password_rules::PasswordRules;
 use crate::pattern::Pattern;
+use crate::quotas::Quotas;
 use crate::routing::unroutable::OnUnroutable;
 use crate::vhost_defaults::VhostDefaults;
 
@@ -73,8 +74,9 @@ pub struct Settings {
     pub undelivered_ttl_ms: u64,
     pub undelivered_max_bytes: u64,
     pub message_memory_bytes: usize,
-    /// For half-sent messages, open transactions and unsent output. It should hold four of the largest messages.
+    /// For all that connections hold. It should have room for four of the largest messages.
     pub client_memory_bytes: usize,
+    pub quotas: Quotas,
     pub default_queue_type: QueueType,
     /// Whether a quorum queue may be declared again as a classic one.
     pub relaxes_quorum_redeclaration: bool,
@@ -107,6 +109,7 @@ impl Default for Settings {
             undelivered_max_bytes: 256 << 20,
             message_memory_bytes: 32 << 20,
             client_memory_bytes: 1 << 30,
+            quotas: Quotas::default(),
             default_queue_type: QueueType::Classic,
             relaxes_quorum_redeclaration: false,
             interceptors: Interceptors::default(),

@@ -1,13 +1,16 @@
 //! All that is declared, and the queues' contents. The live core and replay change it through `apply`.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::accounts::{Permission, TopicPermission, User};
 use crate::counts::Traffic;
 use crate::definitions::{Binding, Cluster, Destination, Parameter, Role, VhostDefinition};
+use crate::footprint::Footprint;
 use crate::id_set::IdSet;
-use crate::ids::{ExchangeId, Map, QueueId, VhostId};
+use crate::ids::{ExchangeId, Map, QueueId, VhostId, shrink};
 use crate::name::Name;
+use crate::policy::index::PolicyIndex;
 use crate::policy::{Policy, PolicyKind};
 use crate::queue::Queue;
 use crate::record::Change;
@@ -24,11 +27,29 @@ pub(crate) struct Vhost {
     /// By user, then by exchange. No inner map is empty.
     pub topic_permissions: BTreeMap<Name, BTreeMap<Name, TopicPermission>>,
     pub policies: BTreeMap<(PolicyKind, Name), Policy>,
+    /// Built when it is first needed after a change, so that an import builds it once.
+    policy_index: OnceCell<PolicyIndex>,
     /// By component and name.
     pub parameters: BTreeMap<(String, String), Parameter>,
     pub connections: usize,
     /// What no open channel and no queue accounts for.
     pub past_traffic: Traffic,
+}
+
+impl Vhost {
+    /// The policies that may match this name.
+    pub fn policies_for(&self, name: &[u8]) -> Vec<&Policy> {
+        if self.policies.is_empty() {
+            return Vec::new();
+        }
+        let build = || PolicyIndex::new(self.policies.values().cloned().collect());
+        self.policy_index.get_or_init(build).candidates(name)
+    }
+
+    fn policies_mut(&mut self) -> &mut BTreeMap<(PolicyKind, Name), Policy> {
+        self.policy_index.take();
+        &mut self.policies
+    }
 }
 
 #[derive(Debug, Default)]
@@ -49,6 +70,8 @@ pub(crate) struct State {
     pub access_epoch: u64,
     /// How many virtual hosts have the firehose on.
     pub traced_vhosts: usize,
+    /// Of all exchanges, queues and bindings.
+    pub footprint: Footprint,
 }
 
 impl State {
@@ -102,6 +125,26 @@ impl State {
         outline
     }
 
+    /// The size of all that `outline` has and this state lacks.
+    pub fn missing_from(&self, outline: &Self) -> Footprint {
+        let mut missing = Footprint::default();
+        for (id, queue) in &outline.queues {
+            if !self.queues.contains_key(id) {
+                missing += Footprint::of_queue(&queue.definition);
+            }
+        }
+        for (id, exchange) in &outline.exchanges {
+            match self.exchanges.get(id) {
+                None => missing += exchange.footprint(),
+                Some(own) => {
+                    let new = exchange.bindings().iter().filter(|it| !own.bindings().contains(it));
+                    new.for_each(|binding| missing += Footprint::of_binding(binding));
+                }
+            }
+        }
+        missing
+    }
+
     /// No record says that the last message has left a deleted queue, so a replay keeps such queues.
     pub fn forget_empty_remains(&mut self) {
         self.remains.retain(|_, queue| !queue.contents.leaving().is_empty());
@@ -149,6 +192,7 @@ impl State {
                     .get_mut(&definition.vhost)?
                     .exchanges
                     .insert(definition.name.clone(), definition.id);
+                self.footprint += Footprint::of_exchange(&definition);
                 self.exchanges.insert(definition.id, Box::new(Exchange::new(definition)));
             }
             Change::ExchangeDeleted(id) => self.delete_exchange(id)?,
@@ -166,13 +210,17 @@ impl State {
                             .insert(definition.name.clone(), definition.id),
                     ),
                 }
+                self.footprint += Footprint::of_queue(&definition);
                 self.queues.insert(definition.id, Box::new(Queue::new(definition)));
             }
             Change::QueueDeleted(id) => return self.delete_queue(id),
             Change::Bound(binding) => {
                 self.bound_by(binding.destination)?.insert(binding.clone());
                 let destination = self.name_of(binding.destination)?;
-                self.exchanges.get_mut(&binding.source)?.bind(binding, &destination);
+                let footprint = Footprint::of_binding(&binding);
+                if self.exchanges.get_mut(&binding.source)?.bind(binding, &destination) {
+                    self.footprint += footprint;
+                }
             }
             Change::Unbound(binding) => self.unbind(&binding)?,
             Change::Purged(id, spared) => return Some(self.queues.get_mut(&id)?.purge(spared)),
@@ -199,10 +247,12 @@ impl State {
                 by_user.retain(|_, held| !held.is_empty());
             }
             Change::PolicySet(policy) => {
-                self.vhost_mut(&policy.vhost)?.policies.insert((policy.kind, policy.name.clone()), policy);
+                self.vhost_mut(&policy.vhost)?
+                    .policies_mut()
+                    .insert((policy.kind, policy.name.clone()), policy);
             }
             Change::PolicyCleared { vhost, kind, name } => {
-                self.vhost_mut(&vhost)?.policies.remove(&(kind, name));
+                self.vhost_mut(&vhost)?.policies_mut().remove(&(kind, name));
             }
             Change::ParameterSet(parameter) => {
                 let key = (parameter.component.clone(), parameter.name.clone());
@@ -241,10 +291,14 @@ impl State {
             self.vhosts.remove(&id).filter(|it| it.queues.is_empty())?;
         self.vhost_names.remove(&definition.name);
         self.traced_vhosts -= usize::from(definition.tracing);
-        exchanges.values().for_each(|exchange| drop(self.exchanges.remove(exchange)));
+        for exchange in exchanges.values().filter_map(|id| self.exchanges.remove(id)) {
+            self.footprint -= exchange.footprint();
+        }
+        let undelivered = undelivered.and_then(|id| self.queues.remove(&id));
+        undelivered.iter().for_each(|queue| self.footprint -= Footprint::of_queue(&queue.definition));
         let remains =
             self.remains.extract_if(|_, queue| queue.definition.vhost == id).map(|(_, queue)| queue);
-        let last = remains.chain(undelivered.and_then(|id| self.queues.remove(&id)));
+        let last = remains.chain(undelivered);
         Some(last.flat_map(|queue| queue.contents.id_sets().cloned().collect::<Vec<_>>()).collect())
     }
 
@@ -254,19 +308,23 @@ impl State {
             self.unbind(&binding)?;
         }
         let definition = self.exchanges.remove(&id)?.definition;
-        self.vhosts.get_mut(&definition.vhost)?.exchanges.remove(&definition.name).map(drop)
+        self.footprint -= Footprint::of_exchange(&definition);
+        let names = &mut self.vhosts.get_mut(&definition.vhost)?.exchanges;
+        names.remove(&definition.name).map(|_| shrink(names))
     }
 
     fn delete_queue(&mut self, id: QueueId) -> Option<Vec<IdSet>> {
         let mut queue = self.queues.remove(&id)?;
         for binding in std::mem::take(&mut queue.bound_by) {
-            self.exchanges.get_mut(&binding.source)?.unbind(&binding);
+            self.unbind_source(&binding)?;
         }
+        self.footprint -= Footprint::of_queue(&queue.definition);
         match queue.definition.role {
             Role::Delays(exchange) => self.exchanges.get_mut(&exchange)?.holder = None,
             Role::Undelivered => self.vhosts.get_mut(&queue.definition.vhost)?.undelivered = None,
             _ => drop(self.vhosts.get_mut(&queue.definition.vhost)?.queues.remove(&queue.definition.name)?),
         }
+        shrink(&mut self.vhosts.get_mut(&queue.definition.vhost)?.queues);
         queue.groups = None;
         let removed = queue.contents.clear();
         if !queue.contents.leaving().is_empty() {
@@ -277,7 +335,14 @@ impl State {
 
     fn unbind(&mut self, binding: &Binding) -> Option<()> {
         self.bound_by(binding.destination)?.remove(binding);
-        self.exchanges.get_mut(&binding.source).map(|source| source.unbind(binding))
+        self.unbind_source(binding)
+    }
+
+    fn unbind_source(&mut self, binding: &Binding) -> Option<()> {
+        if self.exchanges.get_mut(&binding.source)?.unbind(binding) {
+            self.footprint -= Footprint::of_binding(binding);
+        }
+        Some(())
     }
 
     pub fn bound_by(&mut self, destination: Destination) -> Option<&mut BTreeSet<Binding>> {

@@ -237,13 +237,13 @@ fn of_insight() -> Vec<Route> {
         Policymaker POST "/queues/{vhost}/{queue}/overrides/preview" => previews::of_overrides(Settings),
             "What these overrides would do", unlogged();
         Policymaker POST "/policies/{vhost}/{policy}/preview" => previews::of_policy<false>(Settings),
-            "What this policy would do", unlogged();
+            "What this policy would do", unlogged(), taking(&[previews::ALL]);
         Policymaker GET "/policies/{vhost}/{policy}/preview-removal" => previews::of_removal<false>,
-            "What deleting the policy would do";
+            "What deleting the policy would do", taking(&[previews::ALL]);
         Administrator POST "/operator-policies/{vhost}/{policy}/preview" => previews::of_policy<true>(Settings),
-            "What this operator policy would do", unlogged();
+            "What this operator policy would do", unlogged(), taking(&[previews::ALL]);
         Administrator GET "/operator-policies/{vhost}/{policy}/preview-removal" => previews::of_removal<true>,
-            "What deleting the operator policy would do";
+            "What deleting the operator policy would do", taking(&[previews::ALL]);
     }
 }
 
@@ -307,14 +307,15 @@ fn of_settings() -> Vec<Route> {
         Management GET "/policies" => policies::list<false>, "Policies";
         Management GET "/policies/{vhost}" => policies::list<false>, "A virtual host's policies";
         Policymaker GET "/policies/{vhost}/{policy}" => policies::show<false>, "A policy";
-        Policymaker PUT "/policies/{vhost}/{policy}" => policies::put<false>(Settings), "Add or replace a policy";
+        Policymaker PUT "/policies/{vhost}/{policy}" => policies::put<false>(Settings),
+            "Add or replace a policy", taking(&[policies::FORCE]);
         Policymaker DELETE "/policies/{vhost}/{policy}" => policies::delete<false>, "Delete a policy";
         Management GET "/operator-policies" => policies::list<true>, "Operator policies";
         Management GET "/operator-policies/{vhost}" => policies::list<true>,
             "A virtual host's operator policies";
         Administrator GET "/operator-policies/{vhost}/{policy}" => policies::show<true>, "An operator policy";
         Administrator PUT "/operator-policies/{vhost}/{policy}" => policies::put<true>(Settings),
-            "Add or replace an operator policy";
+            "Add or replace an operator policy", taking(&[policies::FORCE]);
         Administrator DELETE "/operator-policies/{vhost}/{policy}" => policies::delete<true>,
             "Delete an operator policy";
 
@@ -324,7 +325,7 @@ fn of_settings() -> Vec<Route> {
             "A component's parameters in a virtual host";
         Policymaker GET "/parameters/{component}/{vhost}/{name}" => parameters::show, "A parameter";
         Administrator PUT "/parameters/{component}/{vhost}/{name}" => parameters::put(Settings),
-            "Set a parameter";
+            "Set a parameter", taking(&[policies::FORCE]);
         Administrator DELETE "/parameters/{component}/{vhost}/{name}" => parameters::delete, "Clear a parameter";
         Policymaker GET "/global-parameters" => parameters::list_global, "Global parameters";
         Policymaker GET "/global-parameters/{name}" => parameters::show_global, "A global parameter";

@@ -137,6 +137,7 @@ impl Watch {
             && std::mem::replace(&mut *node.alarms.lock(), felt) != felt
         {
             let mut shared = node.lock();
+            shared.broker.set_memory_alarm(felt.memory);
             shared.broker.set_alarm(felt.reason().map(String::from));
             node.announce(shared);
         }

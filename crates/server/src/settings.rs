@@ -3,7 +3,7 @@
 use leveret_config::{AuthMechanism, Config, PasswordHashing};
 use leveret_core::{
     Furnishing, HashAlgorithm, Interceptors, LoopbackUsers, Mechanism, OnUnroutable, PasswordRules, Pattern,
-    QueueType, Settings,
+    QueueType, Quotas, Settings,
 };
 
 use crate::{Error, machine, vhost_defaults};
@@ -26,6 +26,27 @@ fn password_rules(config: &Config) -> Result<PasswordRules, Error> {
     let pattern =
         rules.pattern.as_ref().map(|source| pattern("credential_validator.regexp", source)).transpose()?;
     Ok(PasswordRules { min_bytes: rules.min_bytes, pattern })
+}
+
+fn quotas(config: &Config) -> Quotas {
+    /// A watermark of 0 is a way to block publishers, and must not keep clients from declaring.
+    const LEAST_TOPOLOGY_BYTES: u64 = 32 << 20;
+    let half_watermark = config.memory_high_watermark.bytes(machine::memory_bytes(config)) / 2;
+    let given = config.quotas;
+    Quotas {
+        cluster_queue_limit: given.cluster_queue_limit,
+        cluster_exchange_limit: given.cluster_exchange_limit,
+        cluster_binding_limit: given.cluster_binding_limit,
+        cluster_consumer_limit: given.cluster_consumer_limit,
+        consumer_max_per_channel: given.consumer_max_per_channel,
+        max_arguments: given.max_arguments,
+        max_cc_keys: given.max_cc_keys,
+        max_copies: given.max_copies,
+        max_routing_steps: given.max_routing_steps,
+        topology_memory_bytes: given
+            .topology_memory_bytes
+            .unwrap_or(half_watermark.max(LEAST_TOPOLOGY_BYTES)),
+    }
 }
 
 fn furnishing(config: &Config) -> Result<Furnishing, Error> {
@@ -77,6 +98,7 @@ pub(crate) fn from_config(config: &Config, loopback_users: &LoopbackUsers) -> Re
         undelivered_max_bytes: config.undelivered_max_bytes,
         message_memory_bytes: config.message_memory_bytes.try_into().unwrap_or(usize::MAX),
         client_memory_bytes: client_memory_bytes(config).try_into().unwrap_or(usize::MAX),
+        quotas: quotas(config),
         default_queue_type: match config.default_queue_type {
             leveret_config::QueueType::Classic => QueueType::Classic,
             leveret_config::QueueType::Quorum => QueueType::Quorum,

@@ -5,6 +5,26 @@ use leveret_config::{
 use crate::{address, assert_has, config, loaded};
 
 #[test]
+fn limits_on_what_clients_multiply_are_read() {
+    let text = "cluster_queue_limit = 1\ncluster_exchange_limit = infinity\ncluster_binding_limit = 3\n\
+        cluster_consumer_limit = 4\nconsumer_max_per_channel = 5\nmax_arguments = 60\npublish.max_cc_keys = 7\n\
+        publish.max_copies = 8\npublish.max_routing_steps = 9000\ntopology_memory = 1GiB";
+    let expected = leveret_config::Quotas {
+        cluster_queue_limit: Some(1),
+        cluster_exchange_limit: None,
+        cluster_binding_limit: Some(3),
+        cluster_consumer_limit: Some(4),
+        consumer_max_per_channel: Some(5),
+        max_arguments: 60,
+        max_cc_keys: 7,
+        max_copies: 8,
+        max_routing_steps: 9000,
+        topology_memory_bytes: Some(1 << 30),
+    };
+    assert_eq!(config(text).quotas, expected);
+}
+
+#[test]
 fn limits_of_the_protocol_are_read_with_their_units() {
     let text = "channel_max = 0\nframe_max = 16KB\nheartbeat = 7\nmax_message_size = 1MB\n\
         consumer_timeout = 3000\nconnection_max = 9\nmessage_memory = 1GiB\ndefault_queue_type = quorum\n\

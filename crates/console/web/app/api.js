@@ -54,8 +54,8 @@ export async function send(method, segments, options) {
 export const get = (segments, query) => send("GET", segments, { query });
 /** @param {string[]} segments @param {unknown} [body] */
 export const post = (segments, body) => send("POST", segments, { body });
-/** @param {string[]} segments @param {unknown} body */
-export const put = (segments, body) => send("PUT", segments, { body });
+/** @param {string[]} segments @param {unknown} body @param {Query} [query] */
+export const put = (segments, body, query) => send("PUT", segments, { body, query });
 /** @param {string[]} segments @param {Query} [query] */
 export const remove = (segments, query) => send("DELETE", segments, { query });
 

@@ -11,10 +11,11 @@ use super::resources::{check_not_default, clean};
 use super::{Broker, Handled};
 use crate::accounts::Access;
 use crate::definitions::{Binding, Destination, ExchangeKind};
+use crate::footprint::Footprint;
 use crate::ids::{ChannelId, ExchangeId};
 use crate::name::Name;
 use crate::record::Change;
-use crate::routing::{consistent_hash, headers};
+use crate::routing::{consistent_hash, headers, random};
 use crate::specs::DestinationKind::{Exchange, Queue};
 use crate::specs::{DestinationKind, Put};
 
@@ -109,13 +110,23 @@ impl Broker {
             Exchange => Destination::Exchange(self.existing_exchange(caller.vhost, &destination)?),
         };
         let (binding, source) = (link.between(source, destination), &self.state.exchanges[&source]);
+        self.meter.add_each(source.definition.arguments.len());
         match source.definition.routes_as() {
             ExchangeKind::Headers => headers::check(link.arguments)?,
             ExchangeKind::ConsistentHash => consistent_hash::weight(link.routing_key).map(drop)?,
+            ExchangeKind::LocalRandom => {
+                let queue_type = match destination {
+                    Destination::Queue(id) => Some(self.state.queues[&id].definition.kind),
+                    Destination::Exchange(_) => None,
+                };
+                random::check_local(link.routing_key, queue_type)?;
+            }
             _ => {}
         }
         let existed = source.bindings().contains(&binding);
         if !existed {
+            let action = format_args!("bind to {}", self.exchange_resource(caller.vhost, link.source));
+            self.check_room(caller, action, Footprint::of_binding(&binding), link.arguments)?;
             self.commit(Change::Bound(binding));
         }
         Ok(Put::given(existed))

@@ -4,7 +4,7 @@ use leveret_amqp::method::{ChannelClose, ChannelCloseOk, ChannelFlow, ChannelFlo
 use leveret_amqp::{Exception, ReplyCode};
 
 use super::{Broker, Handled};
-use crate::connection::channel::Mode;
+use crate::connection::channel::{CHANNEL_BYTES, Mode};
 use crate::ids::ChannelId;
 use crate::notice::Notice;
 use crate::timers::Timer;
@@ -15,6 +15,7 @@ impl Broker {
             return self.fail_connection(at.connection, exception);
         }
         self.clients.connection(at.connection).channels.insert(at.number, Box::default());
+        self.clients.add_object(at.connection, CHANNEL_BYTES);
         self.clients.usage_of(at.connection).channels += 1;
         self.counts.churn.channels_opened += 1;
         self.reply_at_once(at, ChannelOpenOk::default());
@@ -67,6 +68,7 @@ impl Broker {
             return;
         };
         self.vhost_mut(self.vhost_of(at)).past_traffic.publishes += channel.publishes;
+        self.clients.remove_object(at.connection, CHANNEL_BYTES);
         self.clients.usage_of(at.connection).channels -= 1;
         self.counts.churn.channels_closed += 1;
     }

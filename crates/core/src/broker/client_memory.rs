@@ -1,5 +1,5 @@
 //! One budget for what the node holds on behalf of connections: input that is not yet a command or has to
-//! wait, open transactions, and output that no socket has taken.
+//! wait, open transactions, output that no socket has taken, and their channels and consumers.
 //!
 //! The memory alarm cannot bound these. It stops a connection only at a whole publish, and would leave an
 //! open transaction waiting for the memory that it holds itself. So deliveries wait at a part of the budget,
@@ -39,7 +39,7 @@ struct Holding {
 
 fn holding(id: ConnectionId, connection: &Connection, now: Time) -> Holding {
     let from_client = connection.input_bytes + connection.staged_bytes();
-    let bytes = from_client + connection.outbox.unsent_bytes();
+    let bytes = from_client + connection.outbox.unsent_bytes() + connection.object_bytes;
     // A client cannot be heard while the broker does not read it.
     let is_read = connection.waits_for.is_none_or(|wait| wait == Wait::Reader);
     let silent_ms = if is_read { now.0.saturating_sub(connection.last_heard.0) } else { 0 };
@@ -74,6 +74,11 @@ impl Broker {
         self.clients.held_bytes + self.clients.gate.unsent_bytes()
     }
 
+    /// As `client_memory_bytes`, with channels, consumers and the clients' properties.
+    pub fn connection_bytes(&self) -> usize {
+        self.client_memory_bytes() + self.clients.object_bytes
+    }
+
     /// Output has gone, of which there was `unsent_before`. Whatever that crowded out tries again.
     #[inline]
     pub(super) fn output_released(&mut self, unsent_before: usize) {
@@ -100,7 +105,7 @@ impl Broker {
         let all = self.clients.connections.iter().map(|(&id, connection)| holding(id, connection, self.now));
         let mut holdings: Vec<_> = all.filter(|holding| holding.bytes > 0).collect();
         holdings.sort_unstable_by_key(|holding| (Reverse(holding.rank), holding.id));
-        let mut total = self.client_memory_bytes();
+        let mut total = self.connection_bytes();
         for Holding { id, bytes, .. } in holdings {
             if total <= budget - budget / 8 {
                 break;
@@ -109,7 +114,7 @@ impl Broker {
             if !std::mem::replace(&mut self.clients.connection(id).is_shed, true) {
                 let reason = format!(
                     "connections hold more than client_memory ({budget} bytes) in half-sent messages, open \
-                     transactions and unread output; this one holds {bytes}"
+                     transactions, unread output, channels and consumers; this one holds {bytes}"
                 );
                 self.clients.signals.push((id, Output::Shed));
                 match self.clients.connection(id).phase {

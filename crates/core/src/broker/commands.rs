@@ -7,6 +7,7 @@ use super::{Broker, Handled, Refusal};
 use crate::connection::channel::{Assurance, Mode, Verdict};
 use crate::connection::{Phase, Wait};
 use crate::ids::{ChannelId, ConnectionId};
+use crate::meter::METHOD_STEPS;
 use crate::queue::retry::Setback;
 
 /// A connection is not read while this much output, beyond two of the largest messages, waits for it.
@@ -35,7 +36,15 @@ impl Broker {
         connection.clock.run(self.now);
         connection.last_heard = self.now;
         let (mut handled, mut bytes, mut awaits_key) = (0, 0, false);
+        let turn_end = self.meter.begin_turn();
         for command in commands {
+            if self.meter.is_past(turn_end) {
+                if !awaits_key {
+                    self.clients.park(id, Wait::Turn, self.now);
+                    self.agenda.resumes_turns = true;
+                }
+                break;
+            }
             if awaits_key {
                 if self.ask_ahead(id, command) {
                     continue;
@@ -138,6 +147,7 @@ impl Broker {
             _ => {}
         }
         // Any other method may report on the queues, and so must see the effects of what came before it.
+        self.meter.add(METHOD_STEPS);
         self.send_owed_ack(at.connection);
         self.work_off_agenda();
         if at.number == 0 || phase != Phase::Running {

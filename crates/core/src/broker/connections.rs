@@ -65,9 +65,10 @@ impl Broker {
         self.timers.cancel(Timer::Handshake(id));
         if let Some(connection) = self.clients.connections.remove(&id) {
             if connection.waits_for.is_some() {
-                self.clients.parked.retain(|&other| other != id);
+                self.clients.parked.remove(&connection.parked_as);
             }
             self.clients.held_bytes -= connection.input_bytes;
+            self.clients.object_bytes -= connection.object_bytes;
             let unsent_before = self.clients.gate.unsent_bytes();
             self.clients.gate.forget(connection.outbox);
             self.output_released(unsent_before);
@@ -141,7 +142,7 @@ impl Broker {
         }
         if is_parked {
             // Its answer to the close is behind the command that waits.
-            self.clients.resume(|other, _| other == id);
+            self.clients.resume_one(id);
         }
         true
     }
@@ -162,7 +163,7 @@ impl Broker {
     }
 
     pub(super) fn unblock_publishers(&mut self) {
-        for id in self.clients.parked.clone() {
+        for id in self.clients.parked.clone().into_values() {
             if self.is_blocked(id) && self.clients.connection(id).capabilities.blocked_notify {
                 self.reply_at_once(control(id), ConnectionUnblocked {});
             }

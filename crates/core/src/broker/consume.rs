@@ -1,7 +1,5 @@
 //! Consumers: how they begin and end, and their prefetch.
 
-use std::cmp::Reverse;
-
 use leveret_amqp::method::{BasicCancel, BasicCancelOk, BasicConsume, BasicConsumeOk, BasicQos, BasicQosOk};
 use leveret_amqp::{ReplyCode, Value};
 
@@ -11,6 +9,7 @@ use crate::connection::channel::{Consumer, Turn};
 use crate::definitions::QueueType;
 use crate::duration;
 use crate::ids::{ChannelId, ConsumerId, QueueId};
+use crate::meter::MESSAGE_STEPS;
 use crate::name::Name;
 use crate::queue::rules::CONSUMER_TIMEOUT;
 
@@ -34,6 +33,7 @@ impl Broker {
                 .because(format!("attempt to reuse consumer tag '{tag}'"))
                 .into());
         }
+        self.check_room_for_consumer(at, consume.arguments)?;
         if consume.queue == reply_to::PSEUDO_QUEUE.as_bytes() {
             self.consume_replies(at, tag.clone(), consume.no_ack)?;
         } else {
@@ -52,7 +52,7 @@ impl Broker {
         if queue.rota.has_exclusive || (consume.exclusive && is_shared) {
             return Err(ReplyCode::AccessRefused.because(format!("{resource} in exclusive use")).into());
         }
-        let integer = |name| consume.arguments.get(name).and_then(Value::as_integer);
+        let priority = consume.arguments.get(PRIORITY).and_then(Value::as_integer).unwrap_or(0);
         let id = ConsumerId(self.clients.next_id());
         let recipient = self.clients.connection(at.connection).recipient(tag.clone());
         let channel = self.clients.channel(at);
@@ -62,20 +62,22 @@ impl Broker {
             channel: at,
             queue: queue_id,
             no_ack: consume.no_ack,
-            priority: integer(PRIORITY).unwrap_or(0),
+            priority,
             timeout_ms: consume.arguments.get(CONSUMER_TIMEOUT).and_then(duration::milliseconds),
             prefetch: channel.prefetch,
             held: 0,
             turn: Turn::Standby,
+            last_served: 0,
             arguments: consume.arguments.into(),
             recipient,
         };
+        self.clients.add_object(at.connection, consumer.bytes());
         self.clients.consumers.insert(id, consumer);
         let queue = self.state.queues.get_mut(&queue_id).expect("the queue has just been found");
         if queue.rota.members().is_empty() {
             queue.utilisation.restart(self.now);
         }
-        queue.rota.join(id);
+        queue.rota.join(id, priority);
         queue.rota.has_exclusive = consume.exclusive;
         if queue.rules.single_active_consumer {
             self.elect_active_consumer(queue_id);
@@ -85,27 +87,37 @@ impl Broker {
         Ok(())
     }
 
-    /// The consumer that has waited longest takes over; in a quorum queue, of those with the highest priority.
-    fn elect_active_consumer(&mut self, id: QueueId) {
+    /// The consumer that has waited longest takes over. In a quorum queue, a consumer of higher priority
+    /// displaces the active one, which gets nothing more and first settles what it holds.
+    pub(super) fn elect_active_consumer(&mut self, id: QueueId) {
         let queue = self.state.queues.get_mut(&id).expect("the queue has just been found");
-        if queue.rota.active.is_some() {
-            return;
-        }
-        let mut members = queue.rota.members().iter().copied();
-        let successor = match queue.definition.kind {
-            QueueType::Classic => members.next(),
-            QueueType::Quorum => {
-                members.min_by_key(|member| Reverse(self.clients.consumers[member].priority))
-            }
+        let consumers = &self.clients.consumers;
+        let best = match queue.definition.kind {
+            QueueType::Classic => queue.rota.active.or_else(|| queue.rota.members().first().copied()),
+            QueueType::Quorum => queue.rota.highest_ranked(),
         };
-        queue.rota.active = successor;
-        successor.into_iter().for_each(|successor| self.line_up(successor));
+        let Some(best) = best else { return };
+        let mut elected = queue.rota.active.unwrap_or(best);
+        if consumers[&best].priority > consumers[&elected].priority {
+            let is_busy = consumers[&elected].held > 0;
+            queue.rota.clear_lines();
+            self.stand_down(elected);
+            if is_busy {
+                return;
+            }
+            elected = best;
+        }
+        self.queue(id).rota.active = Some(elected);
+        if self.clients.consumers[&elected].turn == Turn::Standby {
+            self.line_up(elected);
+        }
     }
 
     /// A policy has changed whether the queue has a single active consumer.
     pub(super) fn reseat_consumers(&mut self, id: QueueId) {
         let queue = self.queue(id);
-        queue.rota.disband();
+        queue.rota.clear_lines();
+        queue.rota.active = None;
         let (members, is_single) = (queue.rota.members().clone(), queue.rules.single_active_consumer);
         for member in members {
             self.stand_down(member);
@@ -121,10 +133,10 @@ impl Broker {
     /// The consumer no longer waits for room.
     fn stand_down(&mut self, id: ConsumerId) {
         let consumer = self.clients.consumers.get_mut(&id).expect("the consumer has not ended");
-        let at = consumer.channel;
+        let (at, last_served) = (consumer.channel, consumer.last_served);
         if std::mem::replace(&mut consumer.turn, Turn::Standby) == Turn::Starved {
-            self.clients.channel(at).starved.retain(|&other| other != id);
-            self.clients.connection(at.connection).starved.retain(|&other| other != id);
+            self.clients.channel(at).starved.remove(id, last_served);
+            self.clients.connection(at.connection).starved.remove(id, last_served);
         }
     }
 
@@ -156,9 +168,9 @@ impl Broker {
 
     /// What it holds stays with its channel.
     pub(super) fn remove_consumer(&mut self, id: ConsumerId) {
-        let queue_id = self.detach_consumer(id).queue;
+        let Consumer { queue: queue_id, priority, .. } = self.detach_consumer(id);
         let queue = self.state.queues.get_mut(&queue_id).expect("a queue's consumers end with it");
-        queue.rota.leave(id);
+        queue.rota.leave(id, priority);
         queue.touch(self.now, &mut self.timers);
         if queue.definition.auto_delete && queue.rota.members().is_empty() {
             self.delete_queue(queue_id);
@@ -172,6 +184,8 @@ impl Broker {
         self.stand_down(id);
         let consumer = self.clients.consumers.remove(&id).expect("a consumer ends once");
         self.clients.channel(consumer.channel).consumers.remove(&consumer.tag);
+        self.clients.remove_object(consumer.channel.connection, consumer.bytes());
+        self.meter.add(MESSAGE_STEPS);
         consumer
     }
 
@@ -188,7 +202,9 @@ impl Broker {
             self.feed_starved(at);
         } else {
             channel.prefetch = qos.prefetch_count;
-            let running: Vec<_> = channel.consumers.values().copied().filter(|_| reaches_consumers).collect();
+            let running: Vec<_> =
+                channel.consumers.values().copied().take_while(|_| reaches_consumers).collect();
+            self.meter.add_each(running.len());
             running.into_iter().for_each(|id| self.set_prefetch(id, qos.prefetch_count));
         }
         self.reply_at_once(at, BasicQosOk {});

@@ -109,8 +109,16 @@ impl Broker {
             latest.error_route = Some(stamp::route_of(copy));
             Some(Copied::SetAside(self.state.queues[&first].definition.name.clone()))
         } else {
-            (takes_over && round_trip::leads_back(&self.state, takers, copy, latest.queue))
-                .then_some(Copied::RetriedLater)
+            (takes_over
+                && round_trip::leads_back(
+                    &self.state,
+                    takers,
+                    copy,
+                    latest.queue,
+                    &self.settings.quotas,
+                    &self.meter,
+                ))
+            .then_some(Copied::RetriedLater)
         };
         Some((latest.clone(), copied?))
     }

@@ -48,6 +48,7 @@ impl Broker {
             let Some(message) = message else { return done };
             let properties = delay::served(&message.envelope());
             let released = Envelope { properties: &properties, ..message.envelope() };
+            self.meter.add_rewrite(&properties);
             self.route(exchange, &released);
             if !self.screen(&released) {
                 self.ask_for_due_keys(id, exchange);
@@ -78,6 +79,9 @@ impl Broker {
             }
             self.queue(id).contents.dues.pop();
             self.storage.log.seal_if_full();
+            if self.is_turn_over() {
+                break;
+            }
         }
         self.revisit(id);
         SLICE
@@ -111,6 +115,9 @@ impl Broker {
         for message in messages {
             let properties = delay::served(&message.envelope());
             self.ask_for_keys(exchange, &Envelope { properties: &properties, ..message.envelope() });
+            if self.is_turn_over() {
+                break;
+            }
         }
     }
 }

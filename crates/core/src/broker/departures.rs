@@ -40,6 +40,7 @@ impl Broker {
             let Some(message) = message else { return done };
             // Taken now, so that the ledger has a death before its letter's arrival.
             let moment = Moment::next(&mut self.storage, self.now);
+            self.meter.add_rewrite(message.envelope().properties);
             let first_letter = self.state.last_sequence + 1;
             let burial = match fate {
                 _ if self.is_flooded() => Burial::Congested,
@@ -67,6 +68,9 @@ impl Broker {
                 }
             }
             self.storage.log.seal_if_full();
+            if self.is_turn_over() {
+                break;
+            }
         }
         self.revisit(id);
         SLICE

@@ -4,6 +4,7 @@ use super::Broker;
 use crate::fate::DeathReason;
 use crate::ids::{ExchangeId, MessageId, QueueId};
 use crate::message::Envelope;
+use crate::meter::MESSAGE_STEPS;
 use crate::record::Event;
 
 /// What the queues in `targets` would do with a message.
@@ -27,7 +28,9 @@ impl Broker {
     #[inline]
     pub(super) fn route(&mut self, exchange: ExchangeId, envelope: &Envelope<'_>) {
         self.duplicates.clear();
-        self.router.route(&self.state, &self.state.exchanges[&exchange], envelope, &mut self.targets);
+        let steps =
+            self.router.route(&self.state, &self.state.exchanges[&exchange], envelope, &mut self.targets);
+        self.meter.add(steps + MESSAGE_STEPS * self.targets.len() as u64);
     }
 
     #[inline]

@@ -10,6 +10,7 @@ use super::{Broker, Handled};
 use crate::accounts::Access;
 use crate::arguments::{self, check_same};
 use crate::definitions::{ExchangeDefinition, ExchangeKind};
+use crate::footprint::Footprint;
 use crate::ids::{ChannelId, ExchangeId};
 use crate::misspelling::Misspelling;
 use crate::name::text;
@@ -42,6 +43,10 @@ impl Broker {
         let ExchangeDeclare { durable, auto_delete, internal, arguments, .. } = declare;
         let (vhost, name) = (caller.vhost, clean(declare.exchange)?);
         check_not_default(&name)?;
+        if let Some(id) = self.find_exchange(vhost, &name) {
+            // A short redeclaration is compared with arguments that may be long.
+            self.meter.add_each(self.state.exchanges[&id].definition.arguments.len());
+        }
         let resource = self.exchange_resource(vhost, &name);
         let kind = ExchangeKind::named(declare.kind).ok_or_else(|| {
             ReplyCode::PreconditionFailed.because(format!("unknown exchange type '{}'", text(declare.kind)))
@@ -52,7 +57,7 @@ impl Broker {
             return Err(arguments::invalid(
                 DELAYED_TYPE,
                 resource,
-                "\"expected direct, fanout, topic, headers or x-consistent-hash\"",
+                "\"expected direct, fanout, topic, headers, x-consistent-hash or x-random\"",
             ));
         }
         if let Some(id) = self.find_exchange(vhost, &name) {
@@ -70,8 +75,22 @@ impl Broker {
         consistent_hash::check_arguments(arguments)?;
         self.permit_forwarding(caller, resource, arguments.get(ALTERNATE_EXCHANGE))?;
         let (id, arguments) = (ExchangeId(self.state.next_object()), arguments.into());
-        let definition =
-            ExchangeDefinition { id, vhost, name, kind, durable, auto_delete, internal, arguments };
+        let definition = ExchangeDefinition {
+            id,
+            vhost,
+            name: name.clone(),
+            kind,
+            durable,
+            auto_delete,
+            internal,
+            arguments,
+        };
+        self.check_room(
+            caller,
+            format_args!("declare {resource}"),
+            Footprint::of_exchange(&definition),
+            declare.arguments,
+        )?;
         self.commit(Change::ExchangeDeclared(definition));
         self.govern_exchange(id);
         self.note_misspellings(

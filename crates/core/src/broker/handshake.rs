@@ -100,6 +100,8 @@ impl Broker {
             self.drop_connection(at.connection, Ending::Dropped(cause));
             return Ok(());
         };
+        // Twice, as its name is a copy of a part of them.
+        self.clients.add_object(at.connection, 2 * client_properties.as_bytes().len());
         let connection = self.clients.connection(at.connection);
         let (user, proof) = if mechanism == Mechanism::External {
             let name = connection.tls.as_ref().and_then(|tls| tls.login_name.as_deref());

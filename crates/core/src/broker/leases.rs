@@ -78,7 +78,10 @@ impl Broker {
         };
         match tag {
             Some(tag) => held.get_mut(tag).into_iter().for_each(renew),
-            None => held.iter_mut().for_each(renew),
+            None => {
+                self.meter.add_each(held.len());
+                held.iter_mut().for_each(renew);
+            }
         }
         if !is_renewed && publish.mandatory {
             let (exchange, routing_key) = (publish.exchange, publish.routing_key);
@@ -113,6 +116,7 @@ impl Broker {
     pub(super) fn check_ack_timeout(&mut self, at: ChannelId) {
         let clock = self.clients.connection(at.connection).clock;
         let (now, channel) = (clock.read(self.now), self.clients.channel(at));
+        self.meter.add_each(channel.held.len());
         let mut fatal = Vec::new();
         for delivery in channel.held.iter_mut().filter(|delivery| delivery.deadline < now) {
             let Some(queue) = self.state.queues.get_mut(&delivery.queue) else {

@@ -30,6 +30,7 @@ mod leases;
 mod paging;
 mod publish;
 mod queues;
+mod quotas;
 mod receipts;
 mod refuge;
 mod reply_to;
@@ -39,6 +40,7 @@ mod start;
 mod time_shift;
 mod transaction;
 mod undelivered;
+mod waking;
 mod work;
 
 use std::cell::RefCell;
@@ -63,6 +65,7 @@ use crate::gate::Output;
 use crate::ids::{BatchNumber, ChannelId, ConnectionId, Map, MessageId, QueueId, Set, Time};
 use crate::log::{Batch, Urgency};
 use crate::logins::Logins;
+use crate::meter::{MESSAGE_STEPS, Meter};
 use crate::name::Name;
 use crate::notice::Notice;
 use crate::queue::deduplication::Duplicate;
@@ -106,6 +109,9 @@ pub struct Broker {
     reply_addresses: Map<Name, ChannelId>,
     /// Why publishers are blocked, if they are.
     alarm: Option<String>,
+    /// The size of the topology when the memory alarm was set, while it is.
+    topology_bytes_at_alarm: Option<u64>,
+    meter: Meter,
     notices: Vec<Notice>,
     drops: Drops,
     /// The messages that have lately been kept as undelivered, for having too many copies.
@@ -155,13 +161,11 @@ impl Broker {
         self.output_released(unsent_before);
         let connection = self.clients.connections.get_mut(&id).expect("it has just been found");
         let waits_for_reader = connection.waits_for == Some(Wait::Reader);
-        if self.clients.gate.has_room(&connection.outbox) {
-            for consumer in std::mem::take(&mut connection.starved) {
-                self.line_up(consumer);
-            }
+        if !connection.starved.is_empty() {
+            self.feed_connection(id);
         }
         if waits_for_reader {
-            self.clients.resume(|other, _| other == id);
+            self.clients.resume_one(id);
         }
     }
 
@@ -220,7 +224,9 @@ impl Broker {
             }
             _ => 0,
         };
+        let bindings_before = self.state.footprint.bindings;
         let removed = self.state.apply(change).expect("a change is checked before it is made");
+        self.meter.add(MESSAGE_STEPS * (1 + bindings_before.abs_diff(self.state.footprint.bindings)));
         self.storage.bodies.release_all(&removed, removed_bytes);
     }
 

@@ -65,6 +65,13 @@ fn lacking(queue: &Queue, bodies: &Bodies, now: Time, count: usize) -> Vec<Messa
         let due = contents.dues.upcoming().take(count).take_while(|due| due.at <= now.plus_ms(DELAY_LEAD_MS));
         ids.extend(due.map(|due| due.id).filter(|id| is_absent(id) && contents.locate(*id).is_some()));
     }
+    if let Some(normal) =
+        contents.levels().last().filter(|_| queue.rules.has_two_priorities && contents.levels().len() > 1)
+    {
+        // Normal messages have their turns before the high ones run out.
+        ids.extend(queue.next().map(|it| it.id).filter(is_absent));
+        ids.extend(normal.set(MessageState::Ready).iter().take(count / 2).filter(is_absent));
+    }
     ids.extend(queue.deliverable_after(None).map(|it| it.id).take(2 * count).filter(is_absent).take(count));
     ids
 }

@@ -15,6 +15,7 @@ use crate::interceptors::intercept;
 use crate::message::{Envelope, MORE_KEYS, STAMPS};
 use crate::name::text;
 use crate::notice::Dropped;
+use crate::quotas::Quotas;
 use crate::receipt::{self, Receipt, ReceiptRequest};
 use crate::routing::unroutable::OnUnroutable;
 use crate::stamp;
@@ -56,8 +57,8 @@ pub(super) fn parse_expiration(expiration: &[u8]) -> Result<u64, Exception> {
 }
 
 /// The notes for a message whose headers give further routing keys.
-pub(super) fn more_keys(headers: Table<'_>) -> Result<Option<TableBuf>, Exception> {
-    let mut keys = None;
+pub(super) fn more_keys(headers: Table<'_>, quotas: &Quotas) -> Result<Option<TableBuf>, Exception> {
+    let (mut keys, mut count) = (None, 0);
     for entry in headers.entries().filter(|entry| entry.name == CC.as_bytes() || entry.name == BCC.as_bytes())
     {
         let Value::Array(array) = entry.value else {
@@ -65,6 +66,12 @@ pub(super) fn more_keys(headers: Table<'_>) -> Result<Option<TableBuf>, Exceptio
             let reason = format!("invalid message: {{unacceptable_type_in_header,\"{name}\",{kind}}}");
             return Err(ReplyCode::PreconditionFailed.because(reason));
         };
+        count += array.texts().count();
+        if count > quotas.max_cc_keys as usize {
+            let reason =
+                format!("CC and BCC have more keys than publish.max_cc_keys ({})", quotas.max_cc_keys);
+            return Err(ReplyCode::PreconditionFailed.because(reason));
+        }
         let keys = keys.get_or_insert_with(ArrayBuf::default);
         array.texts().for_each(|key| keys.push(Value::Text(key)));
     }
@@ -133,7 +140,7 @@ impl Broker {
         if envelope.owes_receipt {
             self.clear_publish(at, b"", receipt::address_of(&envelope))?;
         }
-        let notes = properties.headers.map(more_keys).transpose()?.flatten();
+        let notes = properties.headers.map(|it| more_keys(it, &self.settings.quotas)).transpose()?.flatten();
         let asks_for_reply = properties.reply_to == Some(reply_to::PSEUDO_QUEUE.as_bytes());
 
         let stamps = may_be_copy.then(|| self.stamps_of_held_original(at, &envelope)).flatten();
@@ -188,6 +195,7 @@ impl Broker {
             return Ok(());
         }
         self.route(exchange, envelope);
+        self.router.check().map_err(Exception::from)?;
         let prospect = self.screened_prospect(envelope).ok_or(Refusal::Wait(Wait::Key))?;
         let is_unroutable = self.targets.is_empty() && self.duplicates.is_empty();
         let nacks = is_unroutable

@@ -12,8 +12,11 @@ use crate::accounts::{self, Access, MAX_QUEUES};
 use crate::arguments::{self, check_same};
 use crate::counts::GuaranteeCounts;
 use crate::definitions::{QueueDefinition, QueueType, Role};
+use crate::footprint::Footprint;
 use crate::ids::{ChannelId, QueueId, VhostId};
+use crate::meter::{ARGUMENT_STEPS_PER_BYTE, METHOD_STEPS};
 use crate::misspelling::Misspelling;
+use crate::queue::rota::Rota;
 use crate::queue::{Queue, rules};
 use crate::record::Change;
 use crate::specs::{Conditions, Put};
@@ -99,6 +102,10 @@ impl Broker {
         }
         self.permit_queue(caller, Access::Configure, &name)?;
         self.counts.churn.queues_declared += 1;
+        if let Some(id) = self.state.vhosts[&vhost].queues.get(&name) {
+            // A short redeclaration is compared with arguments that may be long.
+            self.meter.add(ARGUMENT_STEPS_PER_BYTE * self.state.queues[id].definition.arguments.len() as u64);
+        }
         let (resource, host) = (self.queue_resource(vhost, &name), &self.state.vhosts[&vhost]);
         rules::check(arguments, resource)?;
         let default_kind = self.default_queue_type(vhost);
@@ -148,6 +155,8 @@ impl Broker {
             role: Role::Ordinary,
             overrides: Default::default(),
         };
+        let action = format_args!("declare queue '{}'", definition.name);
+        self.check_room(caller, action, Footprint::of_queue(&definition), declare.arguments)?;
         self.commit(Change::QueueDeclared(definition));
         self.govern_queue(id);
         self.counts.churn.queues_created += 1;
@@ -189,9 +198,16 @@ impl Broker {
     pub(super) fn queue_delete(&mut self, at: ChannelId, delete: QueueDelete<'_>) -> Handled {
         let name = self.queue_name(at, delete.queue)?;
         let conditions = Conditions { if_unused: delete.if_unused, if_empty: delete.if_empty };
-        let message_count =
-            wire_count(self.delete_queue_if(&self.caller(at), &name, conditions)?.unwrap_or(0));
+        let (mut message_count, mut consumers) = (0, Rota::default());
+        if let Some(id) = self.deletable_queue(&self.caller(at), &name, conditions)? {
+            let queue = self.queue(id);
+            (message_count, consumers) =
+                (wire_count(queue.contents.idle().count), std::mem::take(&mut queue.rota));
+            self.delete_queue(id);
+        }
+        // Before `basic.cancel`, which kombu cannot handle while it waits for this answer.
         self.reply_unless(delete.no_wait, at, QueueDeleteOk { message_count });
+        self.cancel_consumers(&consumers);
         Ok(())
     }
 
@@ -202,18 +218,28 @@ impl Broker {
         name: &[u8],
         conditions: Conditions,
     ) -> Result<Option<u64>, Exception> {
+        let Some(id) = self.deletable_queue(caller, name, conditions)? else { return Ok(None) };
+        let count = self.queue(id).contents.idle().count;
+        self.delete_queue(id);
+        Ok(Some(count))
+    }
+
+    fn deletable_queue(
+        &self,
+        caller: &Caller,
+        name: &[u8],
+        conditions: Conditions,
+    ) -> Result<Option<QueueId>, Exception> {
         self.permit_queue(caller, Access::Configure, name)?;
         let Some(id) = self.find_queue(caller, name)? else { return Ok(None) };
         let (queue, resource) = (&self.state.queues[&id], self.queue_resource(caller.vhost, name));
-        let count = queue.contents.idle().count;
-        if conditions.if_empty && count > 0 {
+        if conditions.if_empty && queue.contents.idle().count > 0 {
             return Err(resource.unmet("not empty"));
         }
         if conditions.if_unused && !queue.rota.members().is_empty() {
             return Err(resource.unmet("in use"));
         }
-        self.delete_queue(id);
-        Ok(Some(count))
+        Ok(Some(id))
     }
 
     /// Deliveries from it stay with their channels, and settling them does nothing.
@@ -254,6 +280,12 @@ impl Broker {
         if let Some(owner) = owner {
             self.clients.connection(owner).exclusive_queues.remove(&id);
         }
+        self.meter.add(METHOD_STEPS);
+        self.cancel_consumers(&rota);
+    }
+
+    /// Their queue has been deleted.
+    fn cancel_consumers(&mut self, rota: &Rota) {
         for &consumer in rota.members() {
             let consumer = self.detach_consumer(consumer);
             if self.clients.connection(consumer.channel.connection).capabilities.cancel_notify {

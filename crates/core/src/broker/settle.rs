@@ -8,6 +8,7 @@ use crate::connection::channel::{Mode, Turn, Verdict};
 use crate::connection::held::Delivery;
 use crate::fate::{DeathReason, Outcome};
 use crate::ids::ChannelId;
+use crate::meter::MESSAGE_STEPS;
 use crate::queue::lapse::LateAnswer;
 use crate::queue::retry::Setback;
 
@@ -53,6 +54,7 @@ impl Broker {
     #[inline]
     pub(super) fn settle(&mut self, at: ChannelId, deliveries: &[Delivery], verdict: Verdict) {
         let (mut from_consumers, mut finished_late) = (0, Vec::new());
+        self.meter.add(MESSAGE_STEPS * deliveries.len() as u64);
         for run in deliveries.chunk_by(|one, next| (one.queue, one.consumer) == (next.queue, next.consumer)) {
             if let Some(queue) = self.state.queues.get_mut(&run[0].queue) {
                 for &Delivery { tag, place, size, is_late, .. } in run {
@@ -98,6 +100,8 @@ impl Broker {
                 consumer.held -= run.len() as u32;
                 if consumer.turn == Turn::Full {
                     self.line_up(id);
+                } else if consumer.turn == Turn::Standby && consumer.held == 0 {
+                    self.elect_active_consumer(run[0].queue);
                 }
             }
         }
@@ -108,19 +112,5 @@ impl Broker {
         channel.held_by_consumers -= from_consumers;
         channel.deliveries.acknowledged += if verdict == Verdict::Ack { deliveries.len() as u64 } else { 0 };
         self.feed_starved(at);
-    }
-
-    /// Lines up the consumers that were waiting for the channel to have room, if it now has.
-    #[inline]
-    pub(super) fn feed_starved(&mut self, at: ChannelId) {
-        let channel = self.clients.channel(at);
-        if !channel.starved.is_empty() && channel.has_room() {
-            let mut starved = std::mem::take(&mut channel.starved);
-            // Their queues are served in this order, so it changes, or the first would take all the room.
-            let turn = channel.last_delivery_tag as usize % starved.len();
-            starved.sort_unstable();
-            starved.rotate_left(turn);
-            starved.into_iter().for_each(|consumer| self.line_up(consumer));
-        }
     }
 }

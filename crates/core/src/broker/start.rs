@@ -11,6 +11,7 @@ use crate::ids::{MessageId, Time};
 use crate::log::Log;
 use crate::random::{Random, Seed};
 use crate::record::Change;
+use crate::routing::Router;
 use crate::rows::{Rows, Salt};
 use crate::settings::{Furnishing, Settings};
 use crate::specs::{Password, UserSpec, VhostSpec};
@@ -56,6 +57,7 @@ impl Broker {
         let log = Log::new(MessageId::new(state.last_sequence, true));
         let (bodies, mut random) = (Bodies::new(settings.message_memory_bytes), Random::new(seed));
         let (lookups, checksums, salt, ledger_events) = Default::default();
+        let router = Router::new(&settings.quotas, now.0);
         Self {
             storage: Storage {
                 log,
@@ -77,7 +79,9 @@ impl Broker {
             reply_addresses: Default::default(),
             alarm: None,
             notices: Vec::new(),
-            router: Default::default(),
+            router,
+            topology_bytes_at_alarm: None,
+            meter: Default::default(),
             targets: Vec::new(),
             duplicates: Vec::new(),
             drops: Default::default(),
@@ -124,7 +128,7 @@ impl Broker {
         for id in self.clients.connections.keys().copied().collect::<Vec<_>>() {
             let connection = self.clients.connection(id);
             connection.channels.clear();
-            connection.starved.clear();
+            connection.starved = Default::default();
             connection.exclusive_queues.clear();
             self.abort_connection(id, exception.clone());
         }

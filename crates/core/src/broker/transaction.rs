@@ -1,7 +1,10 @@
 //! Transactions. Publishes and settlements wait on the channel, and a commit makes all of them in one
 //! batch, or none.
 
+use std::hash::BuildHasher;
+
 use bytes::BytesMut;
+use foldhash::fast::FixedState;
 use leveret_amqp::method::{TxCommitOk, TxRollbackOk, TxSelectOk};
 use leveret_amqp::{Exception, ReplyCode};
 
@@ -21,6 +24,9 @@ use crate::routing::unroutable::OnUnroutable;
 /// A single message is always allowed.
 const MAX_TRANSACTION_BYTES: usize = 256 << 20;
 const STAGING_OVERHEAD_BYTES: usize = 128;
+/// A commit cannot pause, so it may take only this many times the routing steps of one message. By default
+/// that is enough for the largest transaction, if each of its messages goes to one queue.
+const MAX_TRANSACTION_ROUTINGS: u64 = 20;
 
 fn failed(resource: Resource<'_>, condition: &str) -> Exception {
     resource.unmet(&format!("{condition}, so nothing of the transaction was committed"))
@@ -77,15 +83,18 @@ impl Broker {
         }
         // A failed check closes the channel, which undoes the settlements.
         let publishes = std::mem::take(&mut self.transaction(at)?.publishes);
-        let Some(exchanges) = self.check_publishes(at, &publishes)? else {
+        // Random exchanges must choose alike in the check, in its repetitions and in the commit.
+        let seed = FixedState::default().hash_one((at, self.clients.channel(at).publishes.received));
+        let Some(exchanges) = self.check_publishes(at, &publishes, seed)? else {
             self.transaction(at)?.publishes = publishes;
             return Err(Refusal::Wait(Wait::Key));
         };
         self.check_acks(at)?;
         let Transaction { settlements, bytes, .. } = std::mem::take(self.transaction(at)?);
         self.clients.held_bytes -= bytes;
-        for ((message, mandatory), exchange) in publishes.into_iter().zip(exchanges) {
+        for (index, ((message, mandatory), exchange)) in (0..).zip(publishes.into_iter().zip(exchanges)) {
             let envelope = message.envelope();
+            self.router.reseed(seed.wrapping_add(index));
             self.route(exchange, &envelope);
             assert!(self.screen(&envelope), "the check has had every key looked up");
             let stored = self.any_target_stores(&envelope);
@@ -105,11 +114,13 @@ impl Broker {
         &mut self,
         at: ChannelId,
         publishes: &[(Message, bool)],
+        seed: u64,
     ) -> Result<Option<Vec<ExchangeId>>, Exception> {
         let (vhost, mut exchanges) = (self.vhost_of(at), Vec::with_capacity(publishes.len()));
         let (mut arriving, mut are_keys_known) = (Map::<QueueId, (u64, u64)>::default(), true);
-        let mut keys = Set::default();
-        for (message, _) in publishes {
+        let (mut keys, steps_before) = (Set::default(), self.meter.steps());
+        let max_steps = MAX_TRANSACTION_ROUTINGS * u64::from(self.settings.quotas.max_routing_steps);
+        for (index, (message, _)) in (0..).zip(publishes) {
             let envelope = message.envelope();
             let exchange = self.publishable_exchange(vhost, envelope.exchange)?;
             exchanges.push(exchange);
@@ -119,7 +130,14 @@ impl Broker {
                     "is named for a receipt and does not exist",
                 ));
             }
+            self.router.reseed(seed.wrapping_add(index));
             self.route(exchange, &envelope);
+            self.router.check()?;
+            if self.meter.steps() - steps_before > max_steps {
+                let reason =
+                    format!("the transaction takes more than {max_steps} routing steps; commit more often");
+                return Err(ReplyCode::PreconditionFailed.because(reason));
+            }
             if self.targets.is_empty()
                 && self.on_unroutable(exchange) == OnUnroutable::Nack
                 && !reply_to::is_reply(&envelope)
@@ -182,6 +200,7 @@ impl Broker {
         if let Mode::Transacted(transaction) = &mut channel.mode {
             let Transaction { settlements, bytes, .. } = std::mem::take(&mut **transaction);
             channel.held.restore(settlements.into_iter().map(|(delivery, _)| delivery));
+            self.meter.add_each(channel.held.len());
             self.clients.held_bytes -= bytes;
         }
     }

@@ -10,8 +10,9 @@ use super::dispatch::SLICE;
 use crate::bodies::Bodies;
 use crate::connection::Wait;
 use crate::definitions::Role;
-use crate::ids::{MessageId, QueueId, Time};
+use crate::ids::{ChannelId, MessageId, QueueId, Time};
 use crate::message::Message;
+use crate::meter::{MESSAGE_STEPS, TurnEnd};
 use crate::notice::Ending;
 use crate::queue::Queue;
 use crate::timers::Timer;
@@ -37,6 +38,12 @@ pub(super) struct Agenda {
     pub is_pressing: bool,
     /// Whether the webhooks have something to look at.
     pub calls_borrowers: bool,
+    /// Whether a connection has used up its turn, and waits for the next.
+    pub resumes_turns: bool,
+    /// The channels, and by channel 0 the connections, that have room and more consumers to wake.
+    pub waking: BTreeSet<ChannelId>,
+    /// When the queues that are being served must give way.
+    turn_end: TurnEnd,
 }
 
 impl Agenda {
@@ -93,23 +100,46 @@ impl Agenda {
 
 impl Broker {
     pub fn work(&mut self) {
+        let turn_end = self.meter.begin_turn();
         for _ in 0..SLICE {
             let Some(timer) = self.timers.pop_due(self.now) else { break };
             self.fire(timer);
+            if self.meter.is_past(turn_end) {
+                break;
+            }
         }
-        if self.client_memory_bytes() > self.settings.client_memory_bytes {
+        if self.connection_bytes() > self.settings.client_memory_bytes {
             self.shed_connections();
         }
         self.work_off_agenda();
+        if !self.agenda.waking.is_empty() {
+            self.wake_more_consumers();
+        }
         self.storage.bodies.trim(&self.storage.log);
         if std::mem::take(&mut self.agenda.retries_gets) {
             self.clients.resume(|_, wait| wait == Wait::Message);
         }
+        if std::mem::take(&mut self.agenda.resumes_turns) {
+            self.clients.resume(|_, wait| wait == Wait::Turn);
+        }
+    }
+
+    /// All the work that it has done, in the unit of `TURN_STEPS`.
+    pub fn steps_taken(&self) -> u64 {
+        self.meter.steps()
+    }
+
+    /// Whether the queue that is being served must give way, though its slice is not finished.
+    #[inline]
+    pub(super) fn is_turn_over(&self) -> bool {
+        self.meter.is_past(self.agenda.turn_end)
     }
 
     /// When `work` next has something to do, if no input comes first.
     pub fn next_deadline(&self) -> Option<Time> {
-        if self.agenda.due.is_empty() { self.timers.next() } else { Some(self.now) }
+        let is_idle =
+            self.agenda.due.is_empty() && self.agenda.waking.is_empty() && !self.agenda.resumes_turns;
+        if is_idle { self.timers.next() } else { Some(self.now) }
     }
 
     fn fire(&mut self, timer: Timer) {
@@ -132,7 +162,9 @@ impl Broker {
 
     pub(super) fn work_off_agenda(&mut self) {
         let mut done = 0;
+        self.agenda.turn_end = self.meter.begin_turn();
         while done < STEP
+            && !self.is_turn_over()
             && let Some(id) = self.agenda.due.pop_front()
         {
             let Some(queue) = self.state.holder(id) else { continue };
@@ -150,6 +182,7 @@ impl Broker {
             }
             self.storage.log.seal_if_full();
         }
+        self.meter.add(MESSAGE_STEPS * done as u64);
     }
 
     /// The journal or the spill has caught up a little.

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use super::held::{Delivery, Held};
+use super::waiting::WaitingConsumers;
 use crate::counts::{Deliveries, Publishes};
 use crate::ids::{BatchNumber, ChannelId, ConsumerId, QueueId, Time};
 use crate::ledger::Recipient;
@@ -14,6 +15,9 @@ use crate::queue::retry::Setback;
 const MAX_HELD: usize = 1 << 20;
 /// Each publish of a channel is compared with what it holds from this many queues.
 const MAX_STAMPING_QUEUES: usize = 64;
+/// Upper estimates, with their entries in the tables that list them.
+pub(crate) const CHANNEL_BYTES: usize = 600;
+const CONSUMER_BYTES: usize = 900;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Verdict {
@@ -81,7 +85,7 @@ pub(crate) struct Channel {
     pub shared_prefetch: u16,
     pub held_by_consumers: u32,
     /// The consumers that wait for this channel to have room.
-    pub starved: Vec<ConsumerId>,
+    pub starved: WaitingConsumers,
     /// When the ack timeout is next looked at, by the connection's clock.
     pub timer: Option<Time>,
     pub last_declared_queue: Option<Name>,
@@ -144,7 +148,7 @@ pub(crate) enum Turn {
     Full,
     /// It is on its channel's or its connection's list, and waits for that to have room.
     Starved,
-    /// It waits to become the single active consumer.
+    /// It waits to become the single active consumer, or is that and must finish before another takes over.
     Standby,
 }
 
@@ -159,11 +163,17 @@ pub(crate) struct Consumer {
     pub prefetch: u16,
     pub held: u32,
     pub turn: Turn,
+    /// Orders the consumers by their last delivery.
+    pub last_served: u64,
     pub arguments: Arguments,
     pub recipient: Recipient,
 }
 
 impl Consumer {
+    pub fn bytes(&self) -> usize {
+        CONSUMER_BYTES + self.tag.len() + self.arguments.len()
+    }
+
     #[inline]
     pub fn has_room(&self) -> bool {
         within(self.held, self.prefetch)

@@ -5,14 +5,16 @@ pub(crate) mod clearance;
 pub(crate) mod clock;
 pub(crate) mod held;
 pub(crate) mod line;
+pub(crate) mod waiting;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 
 use self::channel::{Channel, Consumer, Mode, Turn};
 use self::clearance::Clearance;
 use self::clock::Clock;
 use self::line::Line;
+use self::waiting::WaitingConsumers;
 use crate::gate::{Gate, Outbox, Output};
 use crate::ids::{BatchNumber, ChannelId, ConnectionId, ConsumerId, Map, QueueId, Time, VhostId};
 use crate::ledger::Recipient;
@@ -57,6 +59,8 @@ pub(crate) enum Wait {
     Key,
     /// The client does not read its replies.
     Reader,
+    /// It has caused much work, and the other connections go first.
+    Turn,
 }
 
 /// What the client has said that it understands or expects.
@@ -101,11 +105,15 @@ pub(crate) struct Connection {
     pub outbox: Outbox,
     pub owed_ack: Option<OwedAck>,
     /// The consumers that wait for the socket to take what it was given.
-    pub starved: Vec<ConsumerId>,
+    pub starved: WaitingConsumers,
     pub waits_for: Option<Wait>,
+    /// Its key among the parked connections, while it waits.
+    pub parked_as: u64,
     pub clock: Clock,
     /// What its socket's owner holds of its input.
     pub input_bytes: usize,
+    /// What its channels, its consumers and its properties take.
+    pub object_bytes: usize,
     pub last_heard: Time,
     /// It is closed for the memory that it holds, which is as good as free.
     pub is_shed: bool,
@@ -137,7 +145,9 @@ impl Connection {
             exclusive_queues: BTreeSet::new(),
             outbox: Outbox::new(id),
             owed_ack: None,
-            starved: Vec::new(),
+            starved: WaitingConsumers::default(),
+            parked_as: 0,
+            object_bytes: 0,
             waits_for: None,
             clock: Clock::default(),
             input_bytes: 0,
@@ -185,10 +195,14 @@ pub(crate) struct Clients {
     /// Outputs that report on nothing, and so need not pass the gate.
     pub signals: Vec<(ConnectionId, Output)>,
     /// The connections that wait, longest first.
-    pub parked: Vec<ConnectionId>,
+    pub parked: BTreeMap<u64, ConnectionId>,
     /// The input and the open transactions of all connections.
     pub held_bytes: usize,
+    /// The `object_bytes` of all connections.
+    pub object_bytes: usize,
     pub last_id: u64,
+    /// Rises with each delivery to a consumer, to tell who was served last.
+    servings: u64,
 }
 
 impl Clients {
@@ -200,6 +214,16 @@ impl Clients {
     #[inline]
     pub fn connection(&mut self, id: ConnectionId) -> &mut Connection {
         self.connections.get_mut(&id).expect("a connection stays until it is disconnected")
+    }
+
+    pub fn add_object(&mut self, id: ConnectionId, bytes: usize) {
+        self.connection(id).object_bytes += bytes;
+        self.object_bytes += bytes;
+    }
+
+    pub fn remove_object(&mut self, id: ConnectionId, bytes: usize) {
+        self.connection(id).object_bytes -= bytes;
+        self.object_bytes -= bytes;
     }
 
     pub fn usage_of(&mut self, id: ConnectionId) -> &mut Usage {
@@ -226,13 +250,15 @@ impl Clients {
         let channel = connection.channels.get_mut(&consumer.channel.number)?;
         if !consumer.has_room() {
             consumer.turn = Turn::Full;
-        } else if !consumer.no_ack && !channel.has_room() {
+        } else if !channel.has_room() {
             consumer.turn = Turn::Starved;
-            channel.starved.push(id);
+            channel.starved.insert(id, consumer);
         } else if !self.gate.has_room(&connection.outbox) {
             consumer.turn = Turn::Starved;
-            connection.starved.push(id);
+            connection.starved.insert(id, consumer);
         } else {
+            self.servings += 1;
+            consumer.last_served = self.servings;
             let line = Line::new(
                 &mut self.gate,
                 &mut connection.outbox,
@@ -250,19 +276,29 @@ impl Clients {
             self.connection(id).clock.stop(now);
         }
         if self.connection(id).waits_for.replace(wait).is_none() {
-            self.parked.push(id);
+            let key = self.parked.last_key_value().map_or(0, |(last, _)| last + 1);
+            self.connection(id).parked_as = key;
+            self.parked.insert(key, id);
         }
     }
 
     /// Lets the connections go on for which `is_over` says so.
     pub fn resume(&mut self, is_over: impl Fn(ConnectionId, Wait) -> bool) {
-        self.parked.retain(|&id| {
+        self.parked.retain(|_, &mut id| {
             let Some(connection) = self.connections.get_mut(&id) else { return false };
             if connection.waits_for.take_if(|wait| is_over(id, *wait)).is_some() {
                 self.signals.push((id, Output::Resume));
             }
             connection.waits_for.is_some()
         });
+    }
+
+    pub fn resume_one(&mut self, id: ConnectionId) {
+        let connection = self.connection(id);
+        if let Some(key) = connection.waits_for.take().map(|_| connection.parked_as) {
+            self.parked.remove(&key);
+            self.signals.push((id, Output::Resume));
+        }
     }
 
     pub fn take_outputs(&mut self, durable: BatchNumber, mut emit: impl FnMut(ConnectionId, Output)) {

@@ -18,6 +18,7 @@ pub(crate) mod rules;
 mod schedule;
 mod sources;
 pub(crate) mod tally;
+mod two_priorities;
 mod utilisation;
 
 use std::collections::{BTreeSet, VecDeque};
@@ -30,6 +31,7 @@ use self::outstanding::Outstanding;
 use self::rota::Rota;
 use self::rules::{Overflow, Rules};
 use self::tally::Tally;
+use self::two_priorities::Round;
 use self::utilisation::Utilisation;
 use crate::counts::QueueCounts;
 use crate::definitions::{Binding, QueueDefinition, QueueType, Role};
@@ -38,7 +40,7 @@ use crate::ids::{BatchNumber, ConnectionId, Map, MessageId, Set, Time};
 use crate::ledger::{Ledger, MAX_RECORDED_ATTEMPTS, Recipient};
 use crate::log::Log;
 use crate::message::{Envelope, Message};
-use crate::policy::{self, PoliciesInForce};
+use crate::policy::{self, PoliciesInForce, Subject};
 use crate::record::{Era, Eras, Event, LedgerEnd, Traits};
 use crate::routing::delay;
 use crate::rows::Salt;
@@ -103,6 +105,7 @@ pub(crate) struct Queue {
     /// The unacked messages that have expired out of turn, and so leave if they come back.
     overdue: Set<MessageId>,
     mark_batch: BatchNumber,
+    round: Round,
 }
 
 impl Queue {
@@ -138,13 +141,17 @@ impl Queue {
             last_expiry: Time::NEVER,
             overdue: Set::default(),
             mark_batch: BatchNumber::default(),
+            round: Round::default(),
         }
     }
 
     /// Puts these policies into effect, and returns the rules that held before.
     pub fn govern(&mut self, policies: Option<Box<PoliciesInForce>>) -> Rules {
-        let arguments =
-            policy::effective_arguments(rules::ARGUMENTS, &self.definition.arguments, policies.as_deref());
+        let arguments = policy::effective_arguments(
+            Subject::Queue(self.definition.kind),
+            &self.definition.arguments,
+            policies.as_deref(),
+        );
         self.policies = policies;
         self.contents.forget_deadlines();
         std::mem::replace(&mut self.rules, Rules::new(&self.definition, arguments.as_table()))
@@ -333,7 +340,7 @@ impl Queue {
             Role::Undelivered => return self.add_undelivered(&mut storage.log, id, envelope),
             _ => {}
         }
-        let (level, size) = (envelope.priority.min(self.rules.max_priority), envelope.body.len() as u32);
+        let (level, size) = (self.rules.level_of(envelope.priority), envelope.body.len() as u32);
         self.counts.published += 1;
         self.record(&mut storage.log, id, Event::Arrived { level, size, traits: envelope.traits() });
         let at = envelope.ttl_ms.map_or(Time::NEVER, |ttl_ms| now.plus_ms(ttl_ms));
@@ -390,6 +397,7 @@ impl Queue {
     #[inline(always)]
     pub fn next(&self) -> Option<Place> {
         match &self.groups {
+            None if self.rules.has_two_priorities => self.round.next(&self.contents),
             None => self.contents.head(),
             Some(groups) if groups.is_restoring() => None,
             // A message that has not been sorted yet may have the highest priority.
@@ -409,6 +417,9 @@ impl Queue {
     #[inline]
     pub fn offer(&mut self, log: &mut Log, place: Place) -> Offer {
         let Place { id, level: priority } = place;
+        if self.rules.has_two_priorities {
+            self.round.advance();
+        }
         let level = self.contents.level(priority);
         let (mut redelivered, mark) = (id <= level.delivered, level.mark);
         level.delivered = level.delivered.max(id);

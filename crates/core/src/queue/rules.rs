@@ -8,6 +8,7 @@ use super::deduplication::{self, Deduplication};
 use super::groups::GroupBy;
 use super::ids::IdSource;
 use super::retry::{self, Pauses};
+use super::two_priorities;
 use crate::arguments::Redeclared::{Compared, ComparedAsDurations, ComparedWithDefault, Ignored};
 use crate::arguments::{self, Accepts, Argument, Redeclared};
 use crate::definitions::{QueueDefinition, QueueType, Role};
@@ -30,7 +31,7 @@ const MAX_LENGTH: &str = "x-max-length";
 const MAX_LENGTH_BYTES: &str = "x-max-length-bytes";
 const MAX_PRIORITY: &str = "x-max-priority";
 const MESSAGE_TTL: &str = "x-message-ttl";
-const OVERFLOW: &str = "x-overflow";
+pub(crate) const OVERFLOW: &str = "x-overflow";
 const SINGLE_ACTIVE_CONSUMER: &str = "x-single-active-consumer";
 
 const QUORUM_DELIVERY_LIMIT: u64 = 20;
@@ -125,6 +126,8 @@ pub(crate) struct DeadLetterTarget {
 #[derive(Clone, Debug)]
 pub(crate) struct Rules {
     pub max_priority: u8,
+    /// Whether messages are high or normal, as in a quorum queue without `x-max-priority`.
+    pub has_two_priorities: bool,
     pub message_ttl_ms: Option<u64>,
     pub expires_ms: Option<u64>,
     pub max_length: u64,
@@ -162,8 +165,12 @@ impl Rules {
         let requeues_late = word(CONSUMER_TIMEOUT_ACTION) == Some(b"requeue");
         let deduplication = Deduplication::new(arguments);
         let key_header = deduplication.as_ref().and_then(|it| it.header.clone());
+        let max_priority = count(MAX_PRIORITY).and_then(|value| value.try_into().ok()).unwrap_or(0);
+        let group_by = arguments.get(GROUP_BY).and_then(GroupBy::parse);
         Self {
-            max_priority: count(MAX_PRIORITY).and_then(|value| value.try_into().ok()).unwrap_or(0),
+            max_priority,
+            // Groups take priorities strictly, which would starve the normal messages.
+            has_two_priorities: is_quorum && max_priority == 0 && group_by.is_none(),
             message_ttl_ms: count(MESSAGE_TTL),
             expires_ms: count(EXPIRES),
             max_length: count(MAX_LENGTH).unwrap_or(u64::MAX),
@@ -184,13 +191,27 @@ impl Rules {
             pauses,
             deduplication,
             ids: IdSource { ledger_header: word(LEDGER_HEADER).map(Name::from), key_header },
-            group_by: arguments.get(GROUP_BY).and_then(GroupBy::parse),
+            group_by,
             ledger_ttl_ms: ms(LEDGER_TTL),
             single_active_consumer: arguments.get(SINGLE_ACTIVE_CONSUMER) == Some(Value::Bool(true)),
             consumer_timeout_ms: ms(CONSUMER_TIMEOUT),
             requeues_late,
             longest_lease_ms: ms(CONSUMER_TIMEOUT_MAX),
         }
+    }
+
+    #[inline]
+    pub fn level_of(&self, priority: u8) -> u8 {
+        if self.has_two_priorities {
+            two_priorities::level_of(priority)
+        } else {
+            priority.min(self.max_priority)
+        }
+    }
+
+    /// Whether the queue may search the headers of each message that arrives.
+    pub fn reads_headers(&self) -> bool {
+        self.deduplication.is_some() || self.group_by.is_some() || self.ledger_ttl_ms.is_some()
     }
 
     pub fn longest_lease_ms(&self) -> u64 {

@@ -9,7 +9,9 @@ use std::num::NonZeroU32;
 
 use leveret_amqp::{Exception, Properties, ReplyCode, Table, Value};
 
-use crate::definitions::{Binding, Destination};
+use super::Search;
+use super::budget::OverLimit;
+use crate::definitions::Binding;
 use crate::message::Envelope;
 use crate::name::{Name, text};
 
@@ -72,10 +74,17 @@ impl Shares {
         self.bound.remove(binding);
     }
 
-    pub fn choose(&self, envelope: &Envelope<'_>) -> Option<Destination> {
+    pub fn route(&self, envelope: &Envelope<'_>, search: &mut Search) -> Result<(), OverLimit> {
+        search.budget.spend(self.bound.len())?;
+        search.budget.spend_on(envelope.routing_key)?;
+        if matches!(self.source, Source::Header(_)) {
+            search.budget.spend_on_entries(envelope.properties)?;
+        }
         let key = self.hash(envelope);
         let scores = self.bound.iter().map(|(binding, &(name, weight))| (score(key, name, weight), binding));
-        scores.max_by(|one, other| one.0.total_cmp(&other.0)).map(|(_, binding)| binding.destination)
+        let best = scores.max_by(|one, other| one.0.total_cmp(&other.0));
+        search.found.extend(best.map(|(_, binding)| binding.destination));
+        Ok(())
     }
 
     /// All messages that lack what is hashed go the same way.

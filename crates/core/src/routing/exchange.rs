@@ -4,17 +4,21 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use leveret_amqp::Value;
 
+use super::budget::OverLimit;
 use super::consistent_hash::{self, HASH_HEADER, HASH_PROPERTY, Shares};
-use super::topic::{TopicTree, Walk};
+use super::destinations::Destinations;
+use super::headers::{Headers, Mode};
+use super::topic::TopicTree;
 use super::unroutable::{OnUnroutable, Unroutable};
-use super::{Destinations, headers};
+use super::{Search, for_each_key, random};
 use crate::arguments::{Accepts, Argument, Redeclared};
 use crate::counts::ExchangeCounts;
-use crate::definitions::{Binding, Destination, ExchangeDefinition, ExchangeKind};
-use crate::ids::{Map, QueueId};
+use crate::definitions::{Binding, ExchangeDefinition, ExchangeKind};
+use crate::footprint::Footprint;
+use crate::ids::{Map, QueueId, shrink};
 use crate::message::Envelope;
 use crate::name::{Arguments, Name};
-use crate::policy::{self, PoliciesInForce};
+use crate::policy::{self, PoliciesInForce, Subject};
 
 pub(crate) const ALTERNATE_EXCHANGE: &str = "alternate-exchange";
 const ON_UNROUTABLE: &str = "x-on-unroutable";
@@ -39,8 +43,9 @@ enum Index {
     Direct(Map<Name, Destinations>),
     Fanout(Destinations),
     Topic(TopicTree),
-    Headers(BTreeMap<Arguments, Destinations>),
+    Headers(BTreeMap<Arguments, (Mode, Destinations)>),
     ConsistentHash(Shares),
+    Random,
 }
 
 #[derive(Debug)]
@@ -68,6 +73,7 @@ impl Exchange {
             ExchangeKind::Topic => Index::Topic(TopicTree::default()),
             ExchangeKind::Headers => Index::Headers(BTreeMap::new()),
             ExchangeKind::ConsistentHash => Index::ConsistentHash(Shares::default()),
+            ExchangeKind::Random | ExchangeKind::LocalRandom => Index::Random,
         };
         let (bound_by, bindings, counts, unroutable) = Default::default();
         Self {
@@ -87,7 +93,7 @@ impl Exchange {
     /// Puts its arguments and these policies into effect.
     pub fn govern(&mut self, policies: Option<Box<PoliciesInForce>>) {
         let arguments =
-            policy::effective_arguments(ARGUMENTS, &self.definition.arguments, policies.as_deref());
+            policy::effective_arguments(Subject::Exchange, &self.definition.arguments, policies.as_deref());
         self.policy = policies.and_then(|policies| policies.policy);
         self.alternate =
             arguments.as_table().get(ALTERNATE_EXCHANGE).and_then(Value::as_text).map(Name::from);
@@ -98,28 +104,42 @@ impl Exchange {
         }
     }
 
+    /// With the bindings of which it is the source.
+    pub fn footprint(&self) -> Footprint {
+        let mut footprint = Footprint::of_exchange(&self.definition);
+        self.bindings.iter().for_each(|binding| footprint += Footprint::of_binding(binding));
+        footprint
+    }
+
     pub fn bindings(&self) -> &BTreeSet<Binding> {
         &self.bindings
     }
 
-    pub fn bind(&mut self, binding: Binding, destination_name: &[u8]) {
+    /// Returns whether the binding is new.
+    pub fn bind(&mut self, binding: Binding, destination_name: &[u8]) -> bool {
         let Binding { destination, routing_key, arguments, .. } = binding.clone();
         if !self.bindings.insert(binding.clone()) {
-            return;
+            return false;
         }
         match &mut self.index {
             Index::Direct(by_key) => by_key.entry(routing_key).or_default().add(destination),
             Index::Fanout(all) => all.add(destination),
             Index::Topic(tree) => tree.add(&routing_key, destination),
-            Index::Headers(by_arguments) => by_arguments.entry(arguments).or_default().add(destination),
+            Index::Headers(by_arguments) => {
+                let mode = Mode::of(arguments.table());
+                by_arguments.entry(arguments).or_insert((mode, Destinations::None)).1.add(destination);
+            }
             Index::ConsistentHash(shares) => shares.add(binding, destination_name),
+            Index::Random => {}
         }
+        true
     }
 
-    pub fn unbind(&mut self, binding: &Binding) {
+    /// Returns whether there was such a binding.
+    pub fn unbind(&mut self, binding: &Binding) -> bool {
         let Binding { destination, routing_key, arguments, .. } = binding;
         if !self.bindings.remove(binding) {
-            return;
+            return false;
         }
         let empties = |destinations: &mut Destinations| {
             destinations.remove(*destination);
@@ -129,34 +149,49 @@ impl Exchange {
             Index::Direct(by_key) => {
                 if by_key.get_mut(routing_key).is_some_and(empties) {
                     by_key.remove(routing_key);
+                    shrink(by_key);
                 }
             }
             Index::Fanout(all) => all.remove(*destination),
             Index::Topic(tree) => tree.remove(routing_key, *destination),
             Index::ConsistentHash(shares) => shares.remove(binding),
             Index::Headers(by_arguments) => {
-                if by_arguments.get_mut(arguments).is_some_and(empties) {
+                if by_arguments.get_mut(arguments).is_some_and(|(_, bound)| empties(bound)) {
                     by_arguments.remove(arguments);
                 }
             }
+            Index::Random => {}
         }
+        true
     }
 
     /// Adds the destinations of the bindings that match. One may be added more than once.
     #[inline]
-    pub(super) fn route(&self, envelope: &Envelope<'_>, walk: &mut Walk, found: &mut Vec<Destination>) {
+    pub(super) fn route<'a>(
+        &self,
+        envelope: &Envelope<'a>,
+        headers: &mut Option<Headers<'a>>,
+        search: &mut Search,
+    ) -> Result<(), OverLimit> {
         match &self.index {
-            Index::Direct(by_key) => super::for_each_key(envelope, |key| {
-                by_key.get(key).into_iter().for_each(|bound| bound.append_to(found));
+            Index::Direct(by_key) => for_each_key(envelope, search, |key, search| {
+                by_key.get(key).map_or(Ok(()), |bound| bound.add_to(search))
             }),
-            Index::Fanout(all) => all.append_to(found),
-            Index::Topic(tree) => super::for_each_key(envelope, |key| tree.route(key, walk, found)),
-            Index::ConsistentHash(shares) => found.extend(shares.choose(envelope)),
+            Index::Fanout(all) => all.add_to(search),
+            Index::Topic(tree) => for_each_key(envelope, search, |key, search| tree.route(key, search)),
+            Index::ConsistentHash(shares) => shares.route(envelope, search),
+            Index::Random => random::route(&self.bindings, search),
             Index::Headers(by_arguments) => {
-                let headers = envelope.headers();
-                let matching =
-                    by_arguments.iter().filter(|(wanted, _)| headers::matches(wanted.table(), headers));
-                matching.for_each(|(_, bound)| bound.append_to(found));
+                let headers = match headers {
+                    Some(headers) => headers,
+                    None => headers.insert(Headers::new(envelope.headers(), &mut search.budget)?),
+                };
+                for (arguments, (mode, bound)) in by_arguments {
+                    if mode.matches(arguments.table(), headers, &mut search.budget)? {
+                        bound.add_to(search)?;
+                    }
+                }
+                Ok(())
             }
         }
     }

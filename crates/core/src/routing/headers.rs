@@ -1,7 +1,8 @@
 //! Bindings of a headers exchange: the arguments that a message's headers must match.
 
-use leveret_amqp::{Entry, Exception, ReplyCode, Table, Value};
+use leveret_amqp::{Exception, ReplyCode, Table, Value};
 
+use super::budget::{Budget, OverLimit};
 use crate::name::text;
 
 const MATCH: &str = "x-match";
@@ -20,14 +21,60 @@ pub(crate) fn check(arguments: Table<'_>) -> Result<(), Exception> {
     }))
 }
 
-pub(super) fn matches(arguments: Table<'_>, headers: Table<'_>) -> bool {
-    let mode = arguments.get(MATCH).and_then(Value::as_text).unwrap_or(b"all");
-    let counts = |entry: &Entry<'_>| {
-        entry.name != MATCH.as_bytes() && (mode.ends_with(b"-with-x") || !entry.name.starts_with(b"x-"))
-    };
-    let is_met = |entry: Entry<'_>| {
-        headers.get(entry.name).is_some_and(|value| entry.value == Value::Void || entry.value == value)
-    };
-    let mut conditions = arguments.entries().filter(counts);
-    if mode.starts_with(b"any") { conditions.any(is_met) } else { conditions.all(is_met) }
+/// A message's headers, sorted by name so that each condition costs one search.
+pub(super) struct Headers<'a>(Vec<(&'a [u8], Value<'a>)>);
+
+impl<'a> Headers<'a> {
+    pub fn new(table: Table<'a>, budget: &mut Budget) -> Result<Self, OverLimit> {
+        budget.spend_on_entries(table.as_bytes())?;
+        let mut entries: Vec<_> = table.entries().map(|entry| (entry.name, entry.value)).collect();
+        entries.sort_by_key(|&(name, _)| name);
+        Ok(Self(entries))
+    }
+
+    /// The first of that name, as the sort is stable.
+    fn get(&self, name: &[u8]) -> Option<Value<'a>> {
+        let &(found, value) = self.0.get(self.0.partition_point(|&(other, _)| other < name))?;
+        (found == name).then_some(value)
+    }
+}
+
+/// What a binding's `x-match` says.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Mode {
+    needs_all: bool,
+    counts_x_names: bool,
+}
+
+impl Mode {
+    pub fn of(arguments: Table<'_>) -> Self {
+        let mode = arguments.get(MATCH).and_then(Value::as_text).unwrap_or(b"all");
+        Self { needs_all: !mode.starts_with(b"any"), counts_x_names: mode.ends_with(b"-with-x") }
+    }
+
+    pub fn matches(
+        self,
+        arguments: Table<'_>,
+        headers: &Headers<'_>,
+        budget: &mut Budget,
+    ) -> Result<bool, OverLimit> {
+        for condition in arguments.entries() {
+            budget.spend_on(condition.name)?;
+            if condition.name == MATCH.as_bytes()
+                || (!self.counts_x_names && condition.name.starts_with(b"x-"))
+            {
+                continue;
+            }
+            let value = headers.get(condition.name);
+            if value.is_some() {
+                budget.spend_on(condition.as_bytes())?;
+            }
+            let is_met =
+                value.is_some_and(|value| condition.value == Value::Void || condition.value == value);
+            if is_met != self.needs_all {
+                return Ok(is_met);
+            }
+        }
+        Ok(self.needs_all)
+    }
 }

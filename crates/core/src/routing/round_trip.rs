@@ -4,7 +4,9 @@ use super::{Router, delay};
 use crate::definitions::Role;
 use crate::ids::QueueId;
 use crate::message::Envelope;
+use crate::meter::Meter;
 use crate::name::Name;
+use crate::quotas::Quotas;
 use crate::state::State;
 
 /// Celery and NServiceBus build a delay from up to 28 queues.
@@ -12,12 +14,20 @@ const MAX_WAITS: usize = 64;
 
 /// Follows the message from `targets` through delayed exchanges, and through the dead-letter exchanges of
 /// queues in which it can only expire.
-pub(crate) fn leads_back(state: &State, targets: &[QueueId], message: &Envelope<'_>, home: QueueId) -> bool {
+pub(crate) fn leads_back(
+    state: &State,
+    targets: &[QueueId],
+    message: &Envelope<'_>,
+    home: QueueId,
+    quotas: &Quotas,
+    meter: &Meter,
+) -> bool {
     let first_key = Name::from(message.routing_key);
     let mut pending: Vec<_> = targets.iter().take(MAX_WAITS).map(|&id| (id, first_key.clone())).collect();
-    let (mut router, mut reached, mut served) = (Router::default(), Vec::new(), None);
+    let (mut router, mut reached, mut served) = (Router::new(quotas, 0), Vec::new(), None);
+    let last_step = meter.steps() + u64::from(quotas.max_routing_steps);
     for _ in 0..MAX_WAITS {
-        let Some((id, key)) = pending.pop() else { break };
+        let Some((id, key)) = pending.pop().filter(|_| meter.steps() < last_step) else { break };
         let queue = &state.queues[&id];
         let expires =
             queue.rules.message_ttl_ms.or(message.ttl_ms).is_some() && queue.rota.members().is_empty();
@@ -33,7 +43,7 @@ pub(crate) fn leads_back(state: &State, targets: &[QueueId], message: &Envelope<
         };
         let Some(exchange) = exchange else { continue };
         let onward = Envelope { routing_key: &key, properties, ..*message };
-        router.route(state, &state.exchanges[&exchange], &onward, &mut reached);
+        meter.add(router.route(state, &state.exchanges[&exchange], &onward, &mut reached));
         if reached.contains(&home) {
             return true;
         }

@@ -1,14 +1,15 @@
 //! Policies and operator policies.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::call::Call;
 use crate::cell::Shape;
 use crate::command::Action::{self, List, Run};
-use crate::command::Argument::{self, Required, Setting};
+use crate::command::Argument::{self, Required, Setting, Switch};
 use crate::command::Command;
 use crate::failure::{Exit, IfMissing, Outcome};
 use crate::listing::Listing;
+use crate::{Method, Route};
 
 const POLICY: &[Argument] = &[
     Required("name"),
@@ -16,6 +17,7 @@ const POLICY: &[Argument] = &[
     Required("definition"),
     Setting("priority", "0", "Of the policies that match, the highest applies"),
     Setting("apply-to", "all", "all, exchanges, queues, classic_queues or quorum_queues"),
+    Switch("force", "Even if it takes a dead-letter exchange or an alternate exchange away"),
 ];
 
 pub(super) const COMMANDS: &[Command] = &[
@@ -81,10 +83,38 @@ fn set(call: &Call, route: &str) -> Outcome {
         "priority": call.number::<i64>("priority")?,
         "apply-to": call.word("apply-to"),
     });
-    call.put(route, policy)
+    let changes = preview(call, Method::POST, call.route(&format!("{route}/preview")), &policy);
+    let target = call.route(route).query("force", if call.switch("force") { "true" } else { "false" });
+    if call.client.send(Method::PUT, &target, &policy).allow_missing()?.is_none() {
+        return Err(call.name_the_missing(route));
+    }
+    changes.iter().try_for_each(|line| call.printer.remark(line))
+}
+
+/// A line for each queue or exchange that gains or loses a setting. If the preview is refused, the change
+/// will be too, and says why.
+fn preview(call: &Call, method: Method, route: Route, body: &Value) -> Vec<String> {
+    let preview = call.client.send(method, &route.query("all", "true"), body).unwrap_or_default();
+    preview["affected"].as_array().into_iter().flatten().filter_map(describe).collect()
+}
+
+fn describe(affected: &Value) -> Option<String> {
+    let describe_change = |change: &Value| {
+        let key = change["key"].as_str().unwrap_or_default();
+        match (&change["before"], &change["after"]) {
+            (Value::Null, after) => format!("gains {key} = {after}"),
+            (before, Value::Null) => format!("loses {key} = {before}"),
+            (before, after) => format!("changes {key} from {before} to {after}"),
+        }
+    };
+    let changes: Vec<_> = affected["changes"].as_array()?.iter().map(describe_change).collect();
+    let (kind, name) = (affected["kind"].as_str()?, affected["name"].as_str()?);
+    (!changes.is_empty()).then(|| format!("{kind} '{name}' {}", changes.join(", ")))
 }
 
 fn clear(call: &Call, route: &str) -> Outcome {
+    let changes = preview(call, Method::GET, call.route(&format!("{route}/preview-removal")), &Value::Null);
     let complaint = call.fill("Policy \"{name}\" does not exist in vhost \"{vhost}\"");
-    call.delete(route).if_missing(Exit::Unavailable, complaint).map(drop)
+    call.delete(route).if_missing(Exit::Unavailable, complaint)?;
+    changes.iter().try_for_each(|line| call.printer.remark(line))
 }

@@ -1,12 +1,16 @@
 //! Policies, and with `IS_OPERATORS` operator policies.
 
 use axum::http::StatusCode;
-use leveret_core::{PolicyKind, Put};
+use leveret_core::{Broker, PolicyKind, Put};
 
 use crate::definitions::settings::Policy;
+use crate::query::Parameter;
 use crate::reply::{Done, List, One};
 use crate::request::Request;
 use crate::{Error, Role};
+
+pub(crate) const FORCE: Parameter =
+    Parameter::flag("force", "Even if it takes a dead-letter exchange or an alternate exchange away.");
 
 pub(super) fn kind(is_operators: bool) -> PolicyKind {
     if is_operators { PolicyKind::Operator } else { PolicyKind::Ordinary }
@@ -50,7 +54,18 @@ fn refuse_if_locked(request: &Request, is_operators: bool) -> Result<(), Error> 
 pub(crate) async fn put<const IS_OPERATORS: bool>(request: Request, policy: Policy) -> Result<Put, Error> {
     refuse_if_locked(&request, IS_OPERATORS)?;
     let policy = addressed(&request, policy, kind(IS_OPERATORS))?;
-    request.change(|broker| broker.put_policy(&policy)).await
+    store(&request, &policy).await
+}
+
+pub(super) async fn store(request: &Request, policy: &leveret_core::Policy) -> Result<Put, Error> {
+    let is_forced = request.query.flag(FORCE)?;
+    let put = |broker: &mut Broker| {
+        if !is_forced {
+            broker.check_policy_keeps_routes(policy)?;
+        }
+        broker.put_policy(policy)
+    };
+    request.change(put).await
 }
 
 pub(crate) async fn delete<const IS_OPERATORS: bool>(request: Request) -> Result<Done, Error> {

@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::policies::{addressed, kind};
 use crate::definitions::settings::Policy;
+use crate::query::Parameter;
 use crate::reply::Whole;
 use crate::request::Request;
 use crate::table::{Fields, json_of};
@@ -17,6 +18,7 @@ use crate::views::text;
 use crate::{Error, Role};
 
 const MOST_SHOWN: usize = 200;
+pub(crate) const ALL: Parameter = Parameter::flag("all", "Lists all that are affected, instead of 200.");
 
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "SettingChange")]
@@ -103,13 +105,14 @@ async fn preview(request: &Request, proposal: &Proposal) -> Result<Whole<Preview
         let Consequences { changes, messages_at_risk } = &it.consequences;
         (Reverse((*messages_at_risk, it.loses_a_setting(), !changes.is_empty())), it.name.clone())
     });
+    let most_shown = if request.query.flag(ALL)? { usize::MAX } else { MOST_SHOWN };
     let is_reached = |it: &&Affected| it.policy_after.as_deref() == Some(request.segment("policy"));
     Ok(Whole(Preview {
         affected_count: affected.len(),
         reached_count: affected.iter().filter(is_reached).count(),
         losing_count: affected.iter().filter(|it| it.loses_a_setting()).count(),
         messages_at_risk: affected.iter().map(|it| it.consequences.messages_at_risk).sum(),
-        affected: affected.into_iter().take(MOST_SHOWN).collect(),
+        affected: affected.into_iter().take(most_shown).collect(),
     }))
 }
 

@@ -249,3 +249,45 @@ async fn declaring_and_deleting_leaves_nothing_behind() {
     trial.expect_service(1000).await;
     assert!(trial.memory_mib("VmRSS") < 90, "the arguments of one kind of object alone come to 91 MiB");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn topic_bindings_of_dots_are_cheap_and_endless_ones_are_refused() {
+    let trial = Trial::begin().await;
+    let mut wire = trial.open();
+    let mut bind = |numbers: std::ops::Range<u32>| {
+        for number in numbers {
+            let key = format!("{number:.<255}");
+            let (exchange, routing_key) = (b"amq.topic", key.as_bytes());
+            let bind =
+                QueueBind { queue: b"usual", exchange, routing_key, no_wait: true, ..Default::default() };
+            wire.write(&written(bind, 1));
+        }
+        wire.catch_up()
+    };
+    bind(0..6000).unwrap();
+    assert!(trial.memory_mib("VmRSS") < 80);
+    let (code, text) = bind(6000..100_000).unwrap_err();
+    assert!(code == 406 && text.contains("topology_memory (80530636 bytes) is used up"), "{text}");
+    trial.expect_service(MIB).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn long_arguments_cannot_fill_the_memory() {
+    let trial = Trial::begin().await;
+    let padding = TableBuf::default().with("padding", Value::Bytes(&[0; 120_000]));
+    let (arguments, durable, no_wait) = (padding.as_table(), true, true);
+    let mut wire = trial.open();
+    for name in (0..3000).map(|number| number.to_string()) {
+        let exchange = name.as_bytes();
+        let declare =
+            ExchangeDeclare { exchange, kind: b"direct", durable, no_wait, arguments, ..Default::default() };
+        wire.write(&written(declare, 1));
+    }
+    assert_eq!(wire.catch_up().unwrap_err().0, 406);
+    let (mut wire, consume) =
+        (trial.open(), BasicConsume { queue: b"usual", no_wait, arguments, ..Default::default() });
+    // A write fails once the broker has closed that socket.
+    _ = (0..3000).try_for_each(|_| wire.try_write(&written(consume, 1)));
+    trial.broker.wait_for_log(OVER_BUDGET);
+    trial.expect_service(MIB).await;
+}

@@ -42,7 +42,8 @@ async function askToSave(route, policy) {
     isDangerous: isHarmful(preview),
     body: () => [h("p", null, reach), previewView(vhost, preview)],
     async submit() {
-      await put([route, vhost, name], policy);
+      // The dialog has shown what is lost, so saving it is the confirmation.
+      await put([route, vhost, name], policy, { force: preview.losing_count > 0 });
       go(href(["policies"]));
       return t("“{name}” is saved.", { name });
     },

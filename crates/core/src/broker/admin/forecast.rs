@@ -27,16 +27,14 @@ impl Proposal {
         &'a self,
         broker: &'a Broker,
         vhost: VhostId,
-    ) -> impl Iterator<Item = &'a Policy> + Clone {
-        let present = broker.state.vhosts[&vhost].policies.values();
+        name: &[u8],
+    ) -> impl Iterator<Item = &'a Policy> + Clone + use<'a> {
+        let present = broker.state.vhosts[&vhost].policies_for(name).into_iter();
         present.filter(|it| (it.kind, &it.name) != (self.kind, &self.name)).chain(&self.policy)
     }
 
     fn holder(&self, policies: Option<&PoliciesInForce>) -> Option<Name> {
-        match self.kind {
-            PolicyKind::Ordinary => policies?.policy.clone(),
-            PolicyKind::Operator => policies?.operator_policy.clone(),
-        }
+        policies?.name_of(self.kind).cloned()
     }
 
     fn matches(&self, subject: Subject, name: &[u8]) -> bool {
@@ -85,7 +83,7 @@ impl Broker {
         {
             return None;
         }
-        let policies = proposal.applied_to(self, definition.vhost);
+        let policies = proposal.applied_to(self, definition.vhost, &definition.name);
         let after = PoliciesInForce::of_queue(policies, definition, &definition.overrides);
         Some(Effect {
             name: definition.name.clone(),
@@ -98,13 +96,15 @@ impl Broker {
     pub fn effect_on_exchange(&self, proposal: &Proposal, id: ExchangeId) -> Option<Effect> {
         let definition = &self.state.exchanges.get(&id)?.definition;
         let (name, vhost) = (&definition.name, definition.vhost);
-        let before = PoliciesInForce::of_exchange(self.state.vhosts[&vhost].policies.values(), name);
-        let after = PoliciesInForce::of_exchange(proposal.applied_to(self, vhost), name);
+        let before =
+            PoliciesInForce::of_exchange(self.state.vhosts[&vhost].policies_for(name).into_iter(), name);
+        let after = PoliciesInForce::of_exchange(proposal.applied_to(self, vhost, name), name);
         let [policy_before, policy_after] = [&before, &after].map(|it| proposal.holder(it.as_deref()));
         let is_matched = policy_after.is_some() && proposal.matches(Subject::Exchange, name);
         let [before, after] = [before, after].map(|policies| {
             let known = exchange::ARGUMENTS;
-            let arguments = policy::effective_arguments(known, &definition.arguments, policies.as_deref());
+            let arguments =
+                policy::effective_arguments(Subject::Exchange, &definition.arguments, policies.as_deref());
             policy::by_key(known, arguments.as_table()).as_table().into()
         });
         (is_matched || policy_before.as_ref() == Some(&proposal.name)).then(|| Effect {
@@ -124,7 +124,8 @@ impl Broker {
         overrides: &Arguments,
     ) -> Result<Forecast, Exception> {
         let queue = &self.state.queues[&self.check_overrides(actor, vhost, queue, overrides)?];
-        let policies = self.state.vhosts[&queue.definition.vhost].policies.values();
+        let policies =
+            self.state.vhosts[&queue.definition.vhost].policies_for(&queue.definition.name).into_iter();
         Ok(self.forecast(queue, PoliciesInForce::of_queue(policies, &queue.definition, overrides).as_deref()))
     }
 

@@ -43,7 +43,16 @@ impl Broker {
             self.random.bytes(),
         );
         understudy.apply_definitions(definitions)?;
-        Ok(self.apply_definitions(definitions).expect("the import has been rehearsed"))
+        if let Some(complaint) = self.lack_of_room(self.state.missing_from(&understudy.state)) {
+            return Err(super::invalid(format!("cannot import the definitions: {complaint}")));
+        }
+        let had_dead_letter_exchange = self.queues_with_dead_letter_exchange();
+        let mut outcome = self.apply_definitions(definitions).expect("the import has been rehearsed");
+        let names = definitions.policies.iter().map(|it| &*it.vhost);
+        let names = names.chain(definitions.queues.iter().map(|it| it.vhost.as_bytes()));
+        let vhosts = names.filter_map(|name| self.state.vhost_names.get(name).copied()).collect();
+        outcome.remarks.extend(self.policy_remarks(&vhosts, &had_dead_letter_exchange));
+        Ok(outcome)
     }
 
     pub fn imported_files(&self) -> &ImportedFiles {

@@ -24,6 +24,7 @@ mod overview;
 mod parameters;
 mod peek;
 mod policies;
+mod policy_losses;
 mod publication;
 mod replay;
 mod revocation;

@@ -6,7 +6,7 @@ use crate::accounts::Access;
 use crate::broker::Broker;
 use crate::ids::QueueId;
 use crate::name::Arguments;
-use crate::policy::{self, PoliciesInForce, PolicyKind};
+use crate::policy::{self, PoliciesInForce, PolicyKind, Subject};
 use crate::queue::rules::{self, Rules};
 use crate::queue::{Queue, retry};
 use crate::record::Change;
@@ -66,7 +66,11 @@ pub(super) struct Governed {
 impl Broker {
     /// The queue as it would be under these policies.
     pub(super) fn governed(&self, queue: &Queue, policies: Option<&PoliciesInForce>) -> Governed {
-        let arguments = policy::effective_arguments(rules::ARGUMENTS, &queue.definition.arguments, policies);
+        let arguments = policy::effective_arguments(
+            Subject::Queue(queue.definition.kind),
+            &queue.definition.arguments,
+            policies,
+        );
         let rules = Rules::new(&queue.definition, arguments.as_table());
         let form = rules.pauses.as_ref().map(retry::Pauses::form);
         let heeded =

@@ -5,9 +5,13 @@ use leveret_amqp::Exception;
 use super::{check_name, missing};
 use crate::broker::Broker;
 use crate::ids::{ExchangeId, QueueId, VhostId};
-use crate::policy::{self, PoliciesInForce, Policy, PolicyKind};
+use crate::name::Name;
+use crate::policy::{self, PoliciesInForce, Policy, PolicyKind, Subject};
 use crate::record::{Change, Era};
 use crate::specs::Put;
+
+/// For trying a name against a pattern.
+const POLICY_STEPS: u64 = 32;
 
 impl Broker {
     /// In one virtual host, or in all.
@@ -19,11 +23,11 @@ impl Broker {
     pub fn put_policy(&mut self, policy: &Policy) -> Result<Put, Exception> {
         policy::check(policy.definition.table(), |_| false)?;
         let (vhost, put) = self.store_policy(policy)?;
-        self.apply_policies(|id| id == vhost);
+        self.apply_change(vhost, policy.kind, &policy.name);
         Ok(put)
     }
 
-    /// `apply_policies` must follow.
+    /// `apply_policies` or `apply_change` must follow.
     pub(super) fn store_policy(&mut self, policy: &Policy) -> Result<(VhostId, Put), Exception> {
         check_name("policy", &policy.name)?;
         let vhost = self.existing_vhost(&policy.vhost)?;
@@ -40,7 +44,7 @@ impl Broker {
         }
         let vhost_id = holder.definition.id;
         self.commit(Change::PolicyCleared { vhost: vhost.into(), kind, name: name.into() });
-        self.apply_policies(|id| id == vhost_id);
+        self.apply_change(vhost_id, kind, &name.into());
         Ok(())
     }
 
@@ -49,6 +53,28 @@ impl Broker {
         let queues: Vec<_> = queues.filter(|it| is_affected(it.vhost)).map(|it| it.id).collect();
         let exchanges = self.state.exchanges.values().map(|it| &it.definition);
         let exchanges: Vec<_> = exchanges.filter(|it| is_affected(it.vhost)).map(|it| it.id).collect();
+        self.govern_all(exchanges, queues);
+    }
+
+    /// This policy has been set or removed. Only what it governed, or matches now, can be affected.
+    fn apply_change(&mut self, vhost: VhostId, kind: PolicyKind, name: &Name) {
+        let holder = &self.state.vhosts[&vhost];
+        let policy = holder.policies.get(&(kind, name.clone()));
+        let matches = |subject, name: &[u8]| policy.is_some_and(|policy| policy.matches(subject, name));
+        let queues = holder.queues.values().map(|id| &self.state.queues[id]);
+        let remains = self.state.remains.values().filter(|queue| queue.definition.vhost == vhost);
+        let queues = queues.chain(remains).filter(|queue| {
+            queue.policies.as_ref().is_some_and(|it| it.name_of(kind) == Some(name))
+                || matches(Subject::Queue(queue.definition.kind), &queue.definition.name)
+        });
+        let exchanges = holder.exchanges.values().map(|id| &self.state.exchanges[id]).filter(|exchange| {
+            exchange.policy.as_ref() == Some(name) || matches(Subject::Exchange, &exchange.definition.name)
+        });
+        let exchanges = exchanges.map(|exchange| exchange.definition.id).collect();
+        self.govern_all(exchanges, queues.map(|queue| queue.definition.id).collect());
+    }
+
+    fn govern_all(&mut self, exchanges: Vec<ExchangeId>, queues: Vec<QueueId>) {
         exchanges.into_iter().for_each(|id| self.govern_exchange(id));
         if queues.into_iter().filter(|&id| self.govern_queue(id)).count() > 0 {
             self.retime_deliveries();
@@ -57,9 +83,10 @@ impl Broker {
 
     pub(crate) fn govern_exchange(&mut self, id: ExchangeId) {
         let exchange = self.state.exchanges.get_mut(&id).expect("the caller has found the exchange");
-        let (name, policies) =
-            (&exchange.definition.name, &self.state.vhosts[&exchange.definition.vhost].policies);
-        exchange.govern(PoliciesInForce::of_exchange(policies.values(), name));
+        let name = &exchange.definition.name;
+        let policies = self.state.vhosts[&exchange.definition.vhost].policies_for(name);
+        self.meter.add(POLICY_STEPS * policies.len() as u64);
+        exchange.govern(PoliciesInForce::of_exchange(policies.into_iter(), name));
     }
 
     /// Returns whether its consumer timeouts have changed.
@@ -83,8 +110,10 @@ impl Broker {
         let state = &mut self.state;
         let queue = state.queues.get_mut(&id).or_else(|| state.remains.get_mut(&id));
         let queue = queue.expect("the caller has found the queue");
-        let (definition, policies) = (&queue.definition, &state.vhosts[&queue.definition.vhost].policies);
-        let found = PoliciesInForce::of_queue(policies.values(), definition, &definition.overrides);
+        let definition = &queue.definition;
+        let policies = state.vhosts[&definition.vhost].policies_for(&definition.name);
+        self.meter.add(POLICY_STEPS * policies.len() as u64);
+        let found = PoliciesInForce::of_queue(policies.into_iter(), definition, &definition.overrides);
         if found == queue.policies {
             return false;
         }

@@ -53,7 +53,12 @@ impl Broker {
         if let Some((user, claimed)) = caller.user.as_ref().zip(properties.user_id) {
             self.permit_user_id(user, claimed)?;
         }
-        let notes = properties.headers.map(publish::more_keys).transpose()?.flatten().unwrap_or_default();
+        let notes = properties
+            .headers
+            .map(|it| publish::more_keys(it, &self.settings.quotas))
+            .transpose()?
+            .flatten()
+            .unwrap_or_default();
         let encoded = publish::without_blind_copies(properties);
         self.check_content(&encoded, body)?;
         let encoded = intercept(encoded, &self.settings, self.now);
@@ -76,6 +81,7 @@ impl Broker {
         }
 
         self.route(id, &envelope);
+        self.router.check()?;
         let Some(prospect) = self.screened_prospect(&envelope).filter(|&it| !self.must_wait(it, &envelope))
         else {
             return Ok(Published::TryAgain);

@@ -36,7 +36,12 @@ impl Broker {
         check_short("routing key", routing_key.as_bytes())?;
         let first = self
             .existing_exchange(self.existing_vhost(vhost.as_bytes())?.definition.id, exchange.as_bytes())?;
-        let notes = properties.headers.map(publish::more_keys).transpose()?.flatten().unwrap_or_default();
+        let notes = properties
+            .headers
+            .map(|it| publish::more_keys(it, &self.settings.quotas))
+            .transpose()?
+            .flatten()
+            .unwrap_or_default();
         let envelope = Envelope {
             routing_key: routing_key.as_bytes(),
             properties: &publish::without_blind_copies(properties),
@@ -44,7 +49,9 @@ impl Broker {
             ..Envelope::default()
         };
         let mut trial = Trial::default();
-        for (source, destination) in Router::hops(&self.state, first, &envelope) {
+        for (source, destination) in
+            Router::new(&self.settings.quotas, self.now.0).hops(&self.state, first, &envelope)?
+        {
             let source = self.state.exchanges[&source].definition.name.clone();
             let destination_kind = destination.kind();
             if matches!(destination, Destination::Queue(id) if self.state.queues[&id].holds_delays()) {
@@ -82,7 +89,7 @@ impl Broker {
         let bound = queue.bound_by.iter().take(LIKELY_KEYS).map(|binding| binding.routing_key.clone());
         let keys =
             given_key.map_or_else(|| bound.chain([queue.definition.name.clone()]).collect(), |key| vec![key]);
-        let (mut router, mut reached) = (Router::default(), Vec::new());
+        let (mut router, mut reached) = (Router::new(&self.settings.quotas, 0), Vec::new());
         for key in keys {
             let letter = Envelope {
                 routing_key: &key,
@@ -90,6 +97,9 @@ impl Broker {
                 ..Envelope::default()
             };
             router.route(&self.state, &self.state.exchanges[&exchange], &letter, &mut reached);
+            if router.check().is_err() {
+                break;
+            }
             found.extend(
                 reached
                     .iter()

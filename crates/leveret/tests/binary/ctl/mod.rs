@@ -4,6 +4,7 @@ mod accounts;
 mod checks;
 mod command_line;
 mod node;
+mod policies;
 mod reaching;
 mod topology;
 

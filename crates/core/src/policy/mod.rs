@@ -1,8 +1,12 @@
 //! Policies: arguments that an operator gives to queues and exchanges from outside.
 //!
 //! Every argument is a policy key, without its `x-`. Where two sources give a limit, the stricter holds.
-//! In anything else an argument beats an operator policy, which beats a policy. A queue's override takes
-//! the place of both its argument and its policy, so only an operator policy's limit still binds it.
+//! In anything else an argument beats an operator policy, which beats a policy, except that the policies
+//! decide a quorum queue's `overflow`. A queue's override takes the place of both its argument and its
+//! policy, so only an operator policy's limit still binds it.
+
+pub(crate) mod index;
+pub(crate) mod keys;
 
 use std::cmp::Reverse;
 
@@ -17,7 +21,7 @@ use crate::pattern::Pattern;
 use crate::queue::{retry, rules};
 use crate::routing::exchange;
 
-/// RabbitMQ's keys on mirroring, placement and storage, which are kept and have no effect.
+/// RabbitMQ's keys on mirroring, placement and storage, which only decide which queues a policy matches.
 const IGNORED_KEYS: [&str; 17] = [
     "ha-mode",
     "ha-params",
@@ -206,23 +210,41 @@ pub struct PoliciesInForce {
 
 impl Policy {
     pub(crate) fn matches(&self, subject: Subject, name: &[u8]) -> bool {
-        let is_barred = self.kind == PolicyKind::Operator && matches!(subject, Subject::Exchange);
-        !is_barred && self.apply_to.covers(subject) && self.pattern.matches(name)
+        let is_barred = || match subject {
+            Subject::Exchange => self.kind == PolicyKind::Operator,
+            Subject::Queue(kind) => keys::is_for_another_type(self.definition.table(), kind),
+        };
+        self.apply_to.covers(subject) && self.pattern.matches(name) && !is_barred()
     }
 }
 
+/// Of each kind, only the policy with the highest priority counts; of equals, the first by name.
+pub(crate) fn best<'a>(
+    policies: impl Iterator<Item = &'a Policy>,
+    kind: PolicyKind,
+    subject: Subject,
+    name: &[u8],
+) -> Option<&'a Policy> {
+    let mut ranked: Vec<_> = policies.filter(|it| it.kind == kind).collect();
+    ranked.sort_by_key(|it| (Reverse(it.priority), &it.name));
+    ranked.into_iter().find(|it| it.matches(subject, name))
+}
+
 impl PoliciesInForce {
-    /// Of each kind, only the policy with the highest priority counts; of equals, the first by name.
+    pub(crate) fn name_of(&self, kind: PolicyKind) -> Option<&Name> {
+        match kind {
+            PolicyKind::Ordinary => self.policy.as_ref(),
+            PolicyKind::Operator => self.operator_policy.as_ref(),
+        }
+    }
+
     fn find<'a>(
         policies: impl Iterator<Item = &'a Policy> + Clone,
         subject: Subject,
         name: &[u8],
         overrides: &Arguments,
     ) -> Option<Box<Self>> {
-        let best = |kind| {
-            let candidates = policies.clone().filter(|it| it.kind == kind && it.matches(subject, name));
-            candidates.min_by_key(|it| (Reverse(it.priority), &it.name))
-        };
+        let best = |kind| best(policies.clone(), kind, subject, name);
         let (policy, operator) = (best(PolicyKind::Ordinary), best(PolicyKind::Operator));
         if policy.or(operator).is_none() && overrides.table().is_empty() {
             return None;
@@ -264,19 +286,24 @@ impl PoliciesInForce {
 
 /// The known arguments that hold, given those that were declared.
 pub(crate) fn effective_arguments(
-    known: &[Argument],
+    subject: Subject,
     declared: &Arguments,
     policies: Option<&PoliciesInForce>,
 ) -> TableBuf {
     let [definition, operators, overrides] = policies
         .map(|it| [&it.definition, &it.operator_definition, &it.overrides].map(Arguments::table))
         .unwrap_or_default();
-    let mut effective = TableBuf::default();
+    let known = if let Subject::Exchange = subject { exchange::ARGUMENTS } else { rules::ARGUMENTS };
+    let (mut effective, is_quorum) =
+        (TableBuf::default(), matches!(subject, Subject::Queue(QueueType::Quorum)));
     for argument in known.iter().filter(|argument| !retry::yields_to(argument.name, overrides)) {
         let [from_policies, from_operator, from_override] =
             [definition, operators, overrides].map(|table| key(argument).and_then(|key| table.get(key)));
         let (own, imposed) = match from_override {
             Some(value) => (Some(value).filter(|&value| value != Value::Void), from_operator),
+            None if is_quorum && argument.name == rules::OVERFLOW && from_policies.is_some() => {
+                (None, from_policies)
+            }
             None => (declared.table().get(argument.name), from_policies),
         };
         if let Some(value) = own.or(imposed) {

@@ -1,14 +1,17 @@
-//! The regular expressions of permissions and policies. They search: only `^` and `$` anchor them.
+//! The regular expressions of permissions and policies, in PCRE's syntax. They search: only `^` and `$` anchor them.
+
+mod literals;
+mod pcre;
 
 use std::fmt;
 use std::sync::Arc;
 
-use fancy_regex::{Regex, RegexBuilder};
+use fancy_regex::{Expr, Regex, RegexBuilder};
 use leveret_amqp::{Exception, ReplyCode};
 use minicbor::encode::Write;
 use minicbor::{Decode, Decoder, Encode, Encoder, decode, encode};
 
-use crate::name::text;
+pub(crate) use self::pcre::subject;
 
 const MAX_SOURCE_BYTES: usize = 8 << 10;
 const MAX_COMPILED_BYTES: usize = 1 << 20;
@@ -19,7 +22,8 @@ const EVERYTHING: &str = ".*";
 
 enum Matcher {
     Everything,
-    Regex(Regex),
+    /// With the texts of which a match must contain one, if there are such.
+    Regex(Regex, Option<Vec<String>>),
     /// A stored expression that this version cannot compile. It must not stop a start.
     Nothing,
 }
@@ -35,16 +39,49 @@ struct Compiled {
 #[derive(Clone)]
 pub struct Pattern(Arc<Compiled>);
 
-fn compile(expression: &str) -> Result<Matcher, fancy_regex::Error> {
+fn compile(expression: &str) -> Result<Matcher, String> {
     if expression == EVERYTHING || expression.is_empty() {
         return Ok(Matcher::Everything);
     }
-    RegexBuilder::new(expression)
+    let translated = pcre::translate(expression)?;
+    let regex = RegexBuilder::new(&translated)
         .backtrack_limit(MAX_BACKTRACKS)
         .delegate_size_limit(MAX_COMPILED_BYTES)
         .max_prog_size(MAX_INSTRUCTIONS)
         .build()
-        .map(Matcher::Regex)
+        .map_err(|error| match error {
+            // Its position is one in the translation.
+            fancy_regex::Error::ParseError(_, cause) => cause.to_string(),
+            other => other.to_string(),
+        })?;
+    let required = Expr::parse_tree(&translated).ok().and_then(|tree| literals::required(&tree.expr));
+    Ok(Matcher::Regex(regex, required))
+}
+
+/// Puts `value` in the place of each `variable`, as plain text.
+fn fill(expression: &str, variable: &str, value: &str) -> String {
+    let (mut filled, mut is_quoted) = (String::new(), false);
+    let escaped = value.chars().fold(String::new(), |mut escaped, letter| {
+        escaped.extend((letter.is_ascii_punctuation() || letter == ' ').then_some('\\'));
+        escaped + letter.encode_utf8(&mut [0; 4])
+    });
+    for (index, part) in expression.split(variable).enumerate() {
+        match index {
+            0 => {}
+            _ if is_quoted => filled += &format!(r"\E{escaped}\Q"),
+            _ => filled += &escaped,
+        }
+        filled += part;
+        let mut letters = part.chars();
+        while let Some(letter) = letters.next() {
+            if letter == '\\' && is_quoted {
+                is_quoted = !letters.as_str().starts_with('E');
+            } else if letter == '\\' {
+                is_quoted = letters.next() == Some('Q');
+            }
+        }
+    }
+    filled
 }
 
 impl Pattern {
@@ -62,7 +99,7 @@ impl Pattern {
         let mut expression = source.to_owned();
         for (variable, value) in variables {
             if expression.len() <= MAX_SOURCE_BYTES {
-                expression = expression.replace(variable, &fancy_regex::escape(value));
+                expression = fill(&expression, variable, value);
             }
         }
         if expression.len() > MAX_SOURCE_BYTES {
@@ -82,9 +119,14 @@ impl Pattern {
     pub fn matches(&self, name: &[u8]) -> bool {
         match &self.0.matcher {
             Matcher::Everything => true,
-            Matcher::Regex(regex) => regex.is_match(&*text(name)).unwrap_or(false),
+            Matcher::Regex(regex, _) => regex.is_match(&*subject(name)).unwrap_or(false),
             Matcher::Nothing => false,
         }
+    }
+
+    /// The `subject` of each name that it matches contains one of these.
+    pub(crate) fn required_texts(&self) -> Option<&[String]> {
+        if let Matcher::Regex(_, required) = &self.0.matcher { required.as_deref() } else { None }
     }
 
     /// In a permission, the empty pattern stands for `^$`.
