@@ -24,6 +24,7 @@ mod path_prefix;
 mod proxy;
 mod query;
 mod rates;
+mod rebinding;
 mod reply;
 mod request;
 mod route;

@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 
 use axum::extract::{Request, State};
 
-use crate::{Api, Peer};
+use crate::{Api, Peer, rebinding};
 
 const PROXY_HEADERS: [&str; 6] =
     ["forwarded", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto", "x-real-ip", "via"];
@@ -12,7 +12,8 @@ const PROXY_HEADERS: [&str; 6] =
 /// Where the proxy's own address would give a privilege, the request counts as from `0.0.0.0`. What the headers
 /// say is never believed, since the client may have written them.
 pub(crate) async fn remove_privilege(State(api): State<Api>, mut request: Request) -> Request {
-    if PROXY_HEADERS.iter().any(|name| request.headers().contains_key(*name))
+    let is_proxied = PROXY_HEADERS.iter().any(|name| request.headers().contains_key(*name));
+    if (is_proxied || rebinding::is_possible(request.headers()))
         && let Some(peer) = request.extensions_mut().get_mut::<Peer>()
     {
         let port = match *peer {

@@ -99,3 +99,15 @@ fn only_a_listed_origin_may_change_things_and_read_the_answer() {
     assert_eq!(put_from("https://other.example"), (403, false));
     assert_eq!(put_from("https://board.example"), (201, true));
 }
+
+#[test]
+fn a_web_site_that_points_its_name_at_loopback_is_not_local() {
+    let broker = Broker::start();
+    let status = |headers: &[(&str, &str)]| broker.api().send_bytes("GET", "whoami", headers, b"").status;
+    let in_browser = |host| status(&[("host", host), ("accept-language", "en")]);
+    assert_eq!(["site.example:15672", "localhost.example", "127.0.0.1.example."].map(in_browser), [401; 3]);
+    let private =
+        ["localhost:15672", "127.0.0.1:15672", "[::1]:15672", "rabbitmq", "mq.localhost", "Laptop.LOCAL"];
+    assert_eq!(private.map(in_browser), [200; 6]);
+    assert_eq!(status(&[("host", "this-machine.example")]), 200, "a tool is no browser");
+}
