@@ -66,3 +66,22 @@ fn parse_url(text: &str) -> Option<(Uri, Option<String>)> {
     let uri = format!("{}://{}", url.scheme(), &url[Position::BeforeHost..Position::AfterQuery]);
     Some((uri.parse().ok()?, authorization))
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_short_secret_is_refused_but_can_still_sign_for_a_stored_webhook() {
+        let encoded = |bytes| format!("whsec_{}", BASE64_STANDARD.encode(vec![7; bytes]));
+        let secrets = ["x".into(), "!".repeat(23), encoded(23), "!".repeat(24), encoded(24)];
+        let is_accepted = |secret: String| {
+            let settings =
+                Settings::parse(&json!({"queue": "q", "url": "http://localhost/", "secret": secret}));
+            settings.unwrap().check_secret().is_ok()
+        };
+        assert_eq!(secrets.map(is_accepted), [false, false, false, true, true]);
+    }
+}
