@@ -54,7 +54,7 @@ pub(crate) async fn list(request: Request) -> Result<List<AnyNode>, Error> {
     let own = AnyNode::Leader(Node::new(&handle.vitals(), churn, &request.rates(1)?).into());
     let status = handle.cluster().map(|link| link.status());
     let others = status.iter().flat_map(|status| status.others()).cloned().map(OtherNode::new);
-    Ok([own].into_iter().chain(others.map(AnyNode::Other)).collect())
+    Ok([own].into_iter().chain(others.map(Box::new).map(AnyNode::Other)).collect())
 }
 
 pub(crate) async fn show(request: Request) -> Result<One<AnyNode>, Error> {

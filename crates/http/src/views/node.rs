@@ -176,7 +176,7 @@ impl Overview {
 #[serde(untagged)]
 pub(crate) enum AnyNode {
     Leader(Box<Node>),
-    Other(OtherNode),
+    Other(Box<OtherNode>),
 }
 
 impl Listed for AnyNode {
