@@ -49,6 +49,14 @@ test("a header's value finds messages without a ledger, and an unknown id says w
   await expect(ui.main).toContainText("x-ledger-header");
 });
 
+test("a message whose id is in a header goes by that, and has a timeline", async ({ ui, client }) => {
+  await client.assertQueue("celery", { arguments: { "x-ledger-ttl": "1d", "x-ledger-header": "id" } });
+  await send(client, "celery", ["body"], { messageId: undefined, headers: { id: "task-1", tenant: "acme" } });
+  await ui.logIn("find?id=acme");
+  await expect(ui.main.locator(".opener")).toHaveText(["task-1"]);
+  await expect(ui.card("Timeline").locator("strong")).toHaveText(["Published"]);
+});
+
 test("dead letters lead from the overview to their cause, and go back as chosen or all", async ({
   ui,
   broker,

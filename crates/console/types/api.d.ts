@@ -202,6 +202,8 @@ declare namespace Api {
 
   interface Message extends Content {
     cursor: string;
+    /** The property, or the header that the queue's ledger takes for it. */
+    message_id: string | null;
     state: State;
     priority: number;
     published_at: string;

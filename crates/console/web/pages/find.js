@@ -40,7 +40,7 @@ async function eventsOf(vhost, id) {
 async function lookIn(vhost, text) {
   /** @type {[Api.TraceEvent[], Api.Search]} */
   const [events, search] = await Promise.all([eventsOf(vhost, text), get(["search", vhost], { text })]);
-  const [id, ...others] = new Set(search.found.map(({ properties }) => properties.message_id));
+  const [id, ...others] = new Set(search.found.map(({ message_id }) => message_id));
   const isFoundOtherwise = id && id !== text && events.length + others.length === 0;
   return { ...search, vhost, events: isFoundOtherwise ? await eventsOf(vhost, id) : events };
 }

@@ -28,6 +28,9 @@ const LOOKS = { json: "JSON", text: t("Text"), hex: t("Hex") };
 
 export const STATES = { ready: t("Ready"), unacked: t("Unacked"), waiting: t("Waiting") };
 
+/** The id that timelines go by, which may come from a header. @param {Api.Content & Partial<Api.Message>} message */
+const idOf = (message) => message.message_id ?? message.properties.message_id;
+
 /** @param {Api.Content} message */
 function excerpt({ payload, payload_encoding, payload_bytes }) {
   if (payload_encoding === "base64") return faint(t("Binary, {size}", { size: bytes(payload_bytes) }));
@@ -109,7 +112,7 @@ export class MessageTable {
         "button.opener",
         { type: "button", "aria-expanded": isOpen, onclick },
         icon("next"),
-        row.properties.message_id || faint(t("No id")),
+        idOf(row) || faint(t("No id")),
       );
     };
     /** @type {(Column<Row> | false)[]} */
@@ -175,6 +178,7 @@ function about(message, vhost) {
     finished_late,
     properties: { headers = {}, message_id, ...properties },
   } = message;
+  const id = idOf(message);
   /** @type {[string, Child][]} */
   const deaths = deathsOf(message).map(({ queue, reason, time, count }) => [
     queue,
@@ -187,7 +191,8 @@ function about(message, vhost) {
     "div",
     null,
     facts([
-      [t("Message id"), message_id && link(findHref(vhost, message_id), message_id)],
+      [t("Message id"), id && link(findHref(vhost, id), id)],
+      ["message_id", message_id !== id && message_id],
       [t("Exchange"), exchangeLink(vhost, exchange)],
       [t("Routing key"), routing_key],
       [t("Stopped at"), undelivered && stopLinks(vhost, undelivered)],

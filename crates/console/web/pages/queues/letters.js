@@ -46,7 +46,7 @@ export class Letters {
   column() {
     const cell = (/** @type {Api.Message} */ row) => {
       const { areChosen, act } = this.#toggle([row]);
-      const label = t("Choose {id}", { id: row.properties.message_id ?? row.cursor });
+      const label = t("Choose {id}", { id: row.message_id ?? row.cursor });
       return (
         this.#letters.includes(row) &&
         h("input", { type: "checkbox", "aria-label": label, checked: areChosen, onchange: act })
