@@ -58,6 +58,8 @@ def next_receipt(receipts: SimpleQueue) -> list[Any]:
 def worker() -> Iterator[None]:
     """Its log has the failures that the tasks are meant to have, so it is shown only if a check fails."""
     command = [sys.executable, "-m", "celery", "--app=tasks", "worker", "--concurrency=1", "--without-mingle"]
+    # A worker stops at once if another has its name.
+    command.append(f"--hostname={uuid.uuid4()}@%h")
     with tempfile.TemporaryFile("w+") as log:
         process = subprocess.Popen(command, cwd=Path(__file__).parent, stdout=log, stderr=log)
         try:
@@ -98,5 +100,7 @@ def check(receipts: SimpleQueue) -> None:
 if __name__ == "__main__":
     leveret("ctl", "set_policy", QUEUE, f"^{QUEUE}$", json.dumps(POLICY), "--apply-to", "queues")
     with app.connection_for_read() as connection, connection.SimpleQueue(RECEIPTS) as inbox:
+        # An interrupted run may have left tasks, whose purge causes receipts.
+        app.control.purge()
         inbox.clear()
         check(inbox)
