@@ -16,8 +16,8 @@ use crate::format::{self, Verdict};
 use crate::meter::{Meter, Progress};
 use crate::name::Name;
 use crate::scan::{Scan, Span};
-use crate::table_file;
 use crate::window::Window;
+use crate::{restored, table_file};
 
 /// The names change a few times for each segment written, and an attempt takes two listings.
 const MAX_ATTEMPTS: usize = 10_000;
@@ -48,9 +48,12 @@ pub fn back_up(
     progress: Progress<'_>,
 ) -> Result<Copied, Error> {
     let mut source = Directory::at(disk.clone(), source);
-    if let Verdict::Damaged(problem) = format::judge_existing(&source, &source.list()?)? {
-        return Err(source.damage(Name::Format, 0, problem));
-    }
+    // The copy keeps the format, so that the version that wrote it can still open it.
+    let version = match format::judge_existing(&source, &source.list()?)? {
+        Verdict::Damaged(problem) => return Err(source.damage(Name::Format, 0, problem)),
+        Verdict::Whole(version) => version,
+        Verdict::Absent | Verdict::Cut => format::VERSION,
+    };
     source.try_direct_io()?;
     let target = claim_target(disk, target)?;
 
@@ -70,8 +73,8 @@ pub fn back_up(
             })?;
         }
     }
-    target.sync()?;
-    format::write(&target)?;
+    restored::mark(&target)?;
+    format::write_version(&target, version)?;
     target.remove(Name::UnfinishedBackup)?;
     target.sync()?;
     Ok(copied)

@@ -23,7 +23,7 @@ pub struct Directory {
     pub access: Access,
     last_sequence: AtomicU64,
     sync_failed: AtomicBool,
-    _lock: Option<DirectoryLock>,
+    lock: Option<DirectoryLock>,
 }
 
 impl Directory {
@@ -34,7 +34,7 @@ impl Directory {
             access: Access::Buffered,
             last_sequence: AtomicU64::new(0),
             sync_failed: AtomicBool::new(false),
-            _lock: None,
+            lock: None,
         }
     }
 
@@ -44,11 +44,23 @@ impl Directory {
         Ok(self)
     }
 
-    pub fn locked(self) -> Result<Self, Error> {
-        match self.disk.lock_directory(&self.path).map_err(failure("lock", &self.path))? {
-            None => Err(Error::Locked { path: self.path }),
-            lock => Ok(Self { _lock: lock, ..self }),
+    pub fn locked(mut self) -> Result<Self, Error> {
+        self.take_lock().map(|()| self)
+    }
+
+    /// Extends the lock to other hosts. It leaves a file, so it is only for a directory that is ours.
+    pub fn add_lock_file(&mut self) -> Result<(), Error> {
+        if self.disk.create_lock_file(&self.path).map_err(failure("create a lock in", &self.path))? {
+            self.take_lock()?;
         }
+        Ok(())
+    }
+
+    fn take_lock(&mut self) -> Result<(), Error> {
+        self.lock = None;
+        let lock = self.disk.lock_directory(&self.path).map_err(failure("lock", &self.path))?;
+        self.lock = Some(lock.ok_or_else(|| Error::Locked { path: self.path.clone() })?);
+        Ok(())
     }
 
     /// Turns direct I/O on if a trial read works: some file systems refuse only the read, not the open.

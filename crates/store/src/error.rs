@@ -23,8 +23,8 @@ pub enum Error {
     Foreign { path: PathBuf, example: String },
 
     #[error(
-        "cannot open {path}: it has format {found}, and this version of Leveret knows only format {known}; \
-         run a newer Leveret"
+        "cannot open {path}: it has format {found}, and this version of Leveret knows only formats up to \
+         {known}; run a newer Leveret"
     )]
     NewerFormat { path: PathBuf, found: u32, known: u32 },
 
@@ -35,6 +35,9 @@ pub enum Error {
         directory_of(path).display()
     )]
     Damaged { path: PathBuf, offset: u64, problem: String },
+
+    #[error("the journal in {path} ends in an unfinished write")]
+    TornTail { path: PathBuf },
 
     #[error("a message cannot be read: {0}")]
     DamagedBody(String),

@@ -1,29 +1,39 @@
-//! The file `format`, which marks a directory as ours. It is one line: `Leveret data format 1`.
+//! The file `format`, which marks a directory as ours. It is one line: `Leveret data format 2`.
 
 use crate::directory::Directory;
+use crate::disk::LOCK_FILE;
 use crate::error::Error;
 use crate::name::Name;
 
-pub const VERSION: u32 = 1;
+/// Each format only adds to the one before, so an older directory is read as it is.
+pub const VERSION: u32 = 2;
 const PREFIX: &str = "Leveret data format ";
 
 /// The state of the file in a directory that is, or may become, ours.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Verdict {
-    Whole,
+    /// With the format that it names.
+    Whole(u32),
     /// There is no data either.
     Absent,
     Cut,
     Damaged(&'static str),
 }
 
-/// Checks that the directory is ours, or marks an empty one as ours. One that is refused stays untouched.
-pub fn claim(directory: &Directory, listing: &[String]) -> Result<(), Error> {
-    match judge(directory, listing)? {
-        Verdict::Whole => Ok(()),
+/// Checks that the directory is ours, or marks an empty one as ours, and returns its format. One that is
+/// refused stays untouched.
+pub fn claim(directory: &mut Directory, listing: &[String]) -> Result<u32, Error> {
+    let verdict = judge(directory, listing)?;
+    if let Verdict::Damaged(problem) = verdict {
+        return Err(directory.damage(Name::Format, 0, problem));
+    }
+    if !listing.iter().any(|name| name == LOCK_FILE) {
+        directory.add_lock_file()?;
+    }
+    match verdict {
+        Verdict::Whole(version) => Ok(version),
         // A cut file is written again: segments and checkpoints state their version too.
-        Verdict::Absent | Verdict::Cut => write(directory),
-        Verdict::Damaged(problem) => Err(directory.damage(Name::Format, 0, problem)),
+        _ => write(directory).map(|()| VERSION),
     }
 }
 
@@ -33,18 +43,19 @@ pub fn judge(directory: &Directory, listing: &[String]) -> Result<Verdict, Error
         return Err(Error::UnfinishedBackup { path: directory.path.clone() });
     }
     let holds_data = listing.iter().any(|name| Name::parse(name).is_some_and(|name| name.sequence() > 0));
-    let stranger = listing.iter().find(|name| *name != "lost+found" && Name::parse(name).is_none());
+    let is_known = |name: &str| ["lost+found", LOCK_FILE].contains(&name) || Name::parse(name).is_some();
+    let stranger = listing.iter().find(|name| !is_known(name));
     let foreign = |example: &str| Error::Foreign { path: directory.path.clone(), example: example.into() };
 
     let verdict = if has(Name::Format) {
         let bytes = directory.read(Name::Format)?;
-        if bytes == line().as_bytes() {
-            return Ok(Verdict::Whole);
+        if let Some(version) = (1..=VERSION).find(|&version| bytes == line(version).as_bytes()) {
+            return Ok(Verdict::Whole(version));
         }
         if let Some(found) = version_in(&bytes) {
             refuse_newer(directory, Name::Format, found)?;
         }
-        if !line().as_bytes().starts_with(&bytes) {
+        if !(1..=VERSION).any(|version| line(version).as_bytes().starts_with(&bytes)) {
             return if holds_data {
                 Ok(Verdict::Damaged("it names no format"))
             } else {
@@ -74,7 +85,11 @@ pub fn judge_existing(directory: &Directory, listing: &[String]) -> Result<Verdi
 }
 
 pub fn write(directory: &Directory) -> Result<(), Error> {
-    directory.write_atomically(Name::Format, &[line().as_bytes()])
+    write_version(directory, VERSION)
+}
+
+pub fn write_version(directory: &Directory, version: u32) -> Result<(), Error> {
+    directory.write_atomically(Name::Format, &[line(version).as_bytes()])
 }
 
 pub fn refuse_newer(directory: &Directory, name: Name, found: u32) -> Result<(), Error> {
@@ -84,8 +99,8 @@ pub fn refuse_newer(directory: &Directory, name: Name, found: u32) -> Result<(),
     Ok(())
 }
 
-fn line() -> String {
-    format!("{PREFIX}{VERSION}\n")
+fn line(version: u32) -> String {
+    format!("{PREFIX}{version}\n")
 }
 
 fn version_in(bytes: &[u8]) -> Option<u32> {

@@ -1,6 +1,7 @@
 //! The maintenance handle: checkpoints, freeing space, and spare segments.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use roaring::RoaringTreemap;
 
@@ -26,12 +27,21 @@ pub struct Keeper {
     checkpoints: Vec<Name>,
     journal: Reclaimer,
     spill: Reclaimer,
+    /// Where a cluster's log began when the journal was last reclaimed.
+    log_start: u64,
 }
 
 impl Keeper {
     pub(crate) fn new(shared: Arc<Shared>, newest: Anchor, checkpoints: Vec<Name>) -> Self {
         let (journal, spill) = (Reclaimer::new(Shelf::Journal), Reclaimer::new(Shelf::Spill));
-        Self { shared, newest, checkpoints, journal, spill }
+        Self {
+            log_start: shared.kept_from.load(Ordering::Relaxed),
+            shared,
+            newest,
+            checkpoints,
+            journal,
+            spill,
+        }
     }
 
     /// Durably stores the state as of entry `at`, which must be synced. The checkpoint before is kept, with
@@ -63,10 +73,18 @@ impl Keeper {
     ) -> Result<Reclaimed, Error> {
         self.shared.directory.check_usable()?;
         let reclaimer = match shelf {
-            Shelf::Journal => &mut self.journal,
+            Shelf::Journal => {
+                self.log_start = self.shared.kept_from.load(Ordering::Relaxed);
+                &mut self.journal
+            }
             Shelf::Spill => &mut self.spill,
         };
         reclaimer.run(&self.shared, self.newest, &Liveness::new(live, last_key))
+    }
+
+    /// Whether [`Entries::keep_from`](crate::Entries::keep_from) has let segments go since the last `reclaim`.
+    pub fn has_released_segments(&self) -> bool {
+        self.log_start != self.shared.kept_from.load(Ordering::Relaxed)
     }
 
     /// Gets spare segments ready, so that the journal need not make its own.

@@ -65,7 +65,7 @@ fn erase(file: &File, bytes: Range<u64>) -> Result<(), Error> {
     file.sync()
 }
 
-fn copy(from: &File, bytes: Range<u64>, to: &File, target: u64) -> Result<(), Error> {
+pub fn copy(from: &File, bytes: Range<u64>, to: &File, target: u64) -> Result<(), Error> {
     let mut window = Window::default();
     for start in bytes.clone().step_by(COPY_BYTES as usize) {
         let piece = start..bytes.end.min(start + COPY_BYTES);

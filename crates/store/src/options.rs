@@ -15,6 +15,8 @@ pub struct Options {
     pub open_segments: usize,
     /// Whether to bypass the page cache where the file system allows it.
     pub direct_io: bool,
+    /// Whether a torn tail is cut off. Otherwise the start fails with [`Error::TornTail`](crate::Error::TornTail).
+    pub cuts_torn_tail: bool,
 }
 
 impl Default for Options {
@@ -25,6 +27,7 @@ impl Default for Options {
             table_cache_bytes: 4 << 20,
             open_segments: 16,
             direct_io: true,
+            cuts_torn_tail: true,
         }
     }
 }

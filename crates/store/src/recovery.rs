@@ -23,7 +23,7 @@ use crate::replay::Replay;
 use crate::shared::Shared;
 use crate::spares::Spares;
 use crate::spill::Spill;
-use crate::{format, mend};
+use crate::{format, mend, restored};
 
 /// What a start hands back to the caller: at most one checkpoint, then the records of each later entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,6 +48,8 @@ pub struct Recovery {
     /// Damage that did not stop the start. The operator should see each of these sentences.
     pub damage: Vec<String>,
     pub direct_io: bool,
+    /// Whether the directory is a copy whose original may have gone on. See [`mark_restored`](crate::mark_restored).
+    pub is_restored: bool,
 }
 
 /// An open data directory. It stays locked until the last of its handles is dropped.
@@ -70,8 +72,9 @@ impl Store {
         replay: &mut dyn FnMut(Recovered<'_>) -> Result<(), String>,
     ) -> Result<Store, Error> {
         let options = options.normalised();
-        let (directory, names) = claim(disk, dir, &options)?;
-        let mut recovery = Recovery { direct_io: directory.access == Access::Direct, ..Recovery::default() };
+        let Claimed { directory, names, version, is_restored } = claim(disk, dir, &options)?;
+        let direct_io = directory.access == Access::Direct;
+        let mut recovery = Recovery { direct_io, is_restored, ..Recovery::default() };
 
         let chain = Chain::load(&directory, &names)?;
         let start = load_checkpoint(&directory, &names, replay, &mut recovery)?;
@@ -84,6 +87,9 @@ impl Store {
         let mut tail = Replay::new(&directory, start.anchor, end_key, replay, &mut recovery)
             .run(&sequences, Mark::among(&names, Marked::Journal))?;
         start.check_reached(&directory, tail.end.last_index)?;
+        if !tail.torn.is_empty() && !options.cuts_torn_tail {
+            return Err(Error::TornTail { path: dir.into() });
+        }
         recovery.bytes_replayed = tail.end.bytes_written;
         segments.append(&mut tail.segments);
 
@@ -100,6 +106,10 @@ impl Store {
             remove_leftovers(&directory, &names, &segments, &chain, &spares)?;
             directory.sync()?;
         }
+        // From here on, records may be written that an older version would take for damage.
+        if version < format::VERSION {
+            spares.making_room(&directory, || format::write(&directory))?;
+        }
 
         let shared = Arc::new(Shared::new(directory, options, spares, segments));
         Ok(Store {
@@ -114,15 +124,22 @@ impl Store {
     }
 }
 
-fn claim(disk: Arc<dyn Disk>, path: &Path, options: &Options) -> Result<(Directory, BTreeSet<Name>), Error> {
+struct Claimed {
+    directory: Directory,
+    names: BTreeSet<Name>,
+    version: u32,
+    is_restored: bool,
+}
+
+fn claim(disk: Arc<dyn Disk>, path: &Path, options: &Options) -> Result<Claimed, Error> {
     let mut directory = Directory::at(disk, path).created()?.locked()?;
     let listing = directory.list()?;
-    format::claim(&directory, &listing)?;
+    let version = format::claim(&mut directory, &listing)?;
     if options.direct_io {
         directory.try_direct_io()?;
     }
     let names = directory.adopt(&listing);
-    Ok((directory, names))
+    Ok(Claimed { directory, names, version, is_restored: restored::is_among(&listing) })
 }
 
 /// The checkpoint that replay starts from.

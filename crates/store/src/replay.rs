@@ -59,7 +59,8 @@ pub struct Replay<'a> {
     /// The place after the last whole entry.
     good_until: Option<(Name, u64)>,
     is_broken: bool,
-    is_cut: bool,
+    /// A segment that is cut short, and its size, until a later entry shows that the cut took none.
+    cut: Option<(Name, u64)>,
     rows: Vec<Row>,
 }
 
@@ -99,7 +100,7 @@ impl<'a> Replay<'a> {
             expected: anchor.tail_first_index.max(1),
             good_until: None,
             is_broken: false,
-            is_cut: false,
+            cut: None,
             rows: Vec::new(),
         }
     }
@@ -114,8 +115,11 @@ impl<'a> Replay<'a> {
             self.read_segment(*sequence, &mut window)?;
         }
         let last_index = self.tail.end.last_index;
-        // What a cut has taken is reported, and does not stop the start.
-        if last_index < mark.value && !self.is_cut {
+        if let Some((name, size)) = self.cut {
+            let problem = format!("it is cut short at {size} bytes, so confirmed entries may be lost");
+            return Err(self.directory.damage(name, 0, problem));
+        }
+        if last_index < mark.value {
             let problem =
                 format!("the journal ends at entry {last_index}, so its newest segment is lost or damaged");
             return Err(self.directory.damage(mark.name(), 0, problem));
@@ -139,10 +143,10 @@ impl<'a> Replay<'a> {
             None => {}
         }
         let is_cut = label.is_none_or(|label| size < label.size);
-        self.is_cut |= is_cut;
         if is_cut {
-            self.note(name, format!("is cut short at {size} bytes; any entries beyond that are lost"));
+            self.note(name, format!("is cut short at {size} bytes"));
         }
+        let may_lack_entries = is_cut && !scan.is_unused();
 
         let first_index = self.expected;
         let mut progress = Progress {
@@ -161,6 +165,11 @@ impl<'a> Replay<'a> {
             }
         }
         self.tail.torn.extend(progress.torn);
+        if may_lack_entries {
+            self.cut = Some((name, size));
+        } else if progress.end > BLOCK {
+            self.cut = None;
+        }
         // A checkpoint names its tail, so that file stays whatever is left of it.
         if progress.end == BLOCK && sequence != self.anchor.tail {
             return Ok(());

@@ -19,6 +19,9 @@ pub enum Access {
     Direct,
 }
 
+/// An empty file that is locked with its directory. On NFS, only the lock of a regular file reaches other hosts.
+pub const LOCK_FILE: &str = "lock";
+
 /// Holds a directory's lock until it is dropped.
 pub type DirectoryLock = Box<dyn Send + Sync>;
 
@@ -28,6 +31,11 @@ pub trait Disk: Send + Sync {
     fn create_directory(&self, path: &Path) -> io::Result<()>;
     /// Returns `None` if someone else holds the lock.
     fn lock_directory(&self, path: &Path) -> io::Result<Option<DirectoryLock>>;
+    /// Creates the directory's lock file, which may exist already. A disk that only one host can reach
+    /// needs none, and returns false.
+    fn create_lock_file(&self, _directory: &Path) -> io::Result<bool> {
+        Ok(false)
+    }
     /// The names in a directory, in any order.
     fn list(&self, path: &Path) -> io::Result<Vec<String>>;
     fn sync_directory(&self, path: &Path) -> io::Result<()>;

@@ -8,7 +8,7 @@ use std::path::Path;
 use rustix::fs::FallocateFlags;
 use rustix::io::{Errno, retry_on_intr};
 
-use super::{Access, DirectoryLock, Disk, DiskFile};
+use super::{Access, DirectoryLock, Disk, DiskFile, LOCK_FILE};
 use crate::buffer::BLOCK;
 
 /// The operating system's file system.
@@ -26,7 +26,33 @@ impl Disk for RealDisk {
     fn lock_directory(&self, path: &Path) -> io::Result<Option<DirectoryLock>> {
         // Locking the directory itself leaves no file behind in one that is then refused.
         let directory = File::open(path)?;
-        Ok(if try_lock(&directory)? { Some(Box::new(directory)) } else { None })
+        if !was_free(directory.try_lock())? {
+            return Ok(None);
+        }
+        let path = path.join(LOCK_FILE);
+        // NFS gives an exclusive lock only to a writer. A check may run where it cannot write.
+        let opened = match open_options(Access::Buffered)?.open(&path) {
+            Ok(file) => Ok((file.try_lock(), file)),
+            Err(error)
+                if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem) =>
+            {
+                File::open(&path).map(|file| (file.try_lock_shared(), file))
+            }
+            Err(error) => Err(error),
+        };
+        match opened {
+            Ok((attempt, file)) => {
+                Ok(if was_free(attempt)? { Some(Box::new((file, directory))) } else { None })
+            }
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+                Ok(Some(Box::new(directory)))
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    fn create_lock_file(&self, directory: &Path) -> io::Result<bool> {
+        open_options(Access::Buffered)?.create(true).open(directory.join(LOCK_FILE)).map(|_| true)
     }
 
     fn list(&self, path: &Path) -> io::Result<Vec<String>> {
@@ -68,8 +94,8 @@ impl Disk for RealDisk {
     }
 }
 
-fn try_lock(file: &File) -> io::Result<bool> {
-    match file.try_lock() {
+fn was_free(attempt: Result<(), TryLockError>) -> io::Result<bool> {
+    match attempt {
         Ok(()) => Ok(true),
         Err(TryLockError::WouldBlock) => Ok(false),
         Err(TryLockError::Error(error)) => Err(error),
@@ -142,6 +168,6 @@ impl DiskFile for RealFile {
     }
 
     fn bar_pins(&self) -> io::Result<bool> {
-        try_lock(&self.file)
+        was_free(self.file.try_lock())
     }
 }

@@ -155,7 +155,7 @@ impl Inspection {
         }
         let mut meter = Meter::new(progress, self.findings.bytes);
         match self.format {
-            Verdict::Whole | Verdict::Absent => {}
+            Verdict::Whole(_) | Verdict::Absent => {}
             Verdict::Cut => self.note(Name::Format, "the file is cut short"),
             Verdict::Damaged(problem) => self.note(Name::Format, problem),
         }

@@ -57,8 +57,10 @@ impl Inspection {
         let mut repaired = Repaired { report: write_report(directory, report)?, kept: Vec::new() };
         let mut keep = |name| directory.set_aside(name).map(|path| repaired.kept.push(path));
 
-        if format != Verdict::Whole {
+        if !matches!(format, Verdict::Whole(_)) {
             names.get(&Name::Format).copied().map_or(Ok(()), &mut keep)?;
+        }
+        if format != Verdict::Whole(format::VERSION) {
             format::write(directory)?;
         }
         for link in damaged_runs {

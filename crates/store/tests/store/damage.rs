@@ -82,7 +82,7 @@ fn a_flipped_bit_is_never_good_data() {
 }
 
 #[test]
-fn a_cut_file_stops_the_start_only_if_synced_entries_follow_the_gap() {
+fn a_cut_file_stops_the_start_if_it_may_have_held_entries_to_replay() {
     let place = lived_in().1;
     let (end_of_journal, _) = place.locate("journal-", &body(619, SIZE));
     let (first_replayed, _) = place.locate("journal-", &body(600, SIZE));
@@ -91,7 +91,15 @@ fn a_cut_file_stops_the_start_only_if_synced_entries_follow_the_gap() {
             println!("{path:?} to {size}");
             let (disk, place, live) = lived_in();
             disk.alter(&path, |bytes| bytes.truncate(size)).unwrap();
-            assert!(starts_honestly(&place, &live) || (path == first_replayed && path != end_of_journal));
+            let has_started = starts_honestly(&place, &live);
+            if path == end_of_journal {
+                assert!(!has_started && place.refusal().to_string().contains("--repair"));
+            } else {
+                // Without its first header, a spare cannot show that it was never used.
+                let may_be_last =
+                    path > end_of_journal && path.to_string_lossy().contains("journal-") && size < 5000;
+                assert!(has_started || path == first_replayed || may_be_last);
+            }
         }
     }
 }

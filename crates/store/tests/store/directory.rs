@@ -1,6 +1,6 @@
 //! Which directories the store takes as its own.
 
-use leveret_store::{Access, Error, Shelf};
+use leveret_store::{Access, Error, Shelf, back_up};
 
 use crate::harness::{Place, as_bodies, bodies, simulated};
 
@@ -37,10 +37,25 @@ fn a_foreign_directory_is_refused_untouched() {
 fn a_newer_format_is_refused_untouched() {
     let (_, place) = simulated(1);
     place.open().publish(0..1, 1, "");
-    put(&place, "format", "Leveret data format 2\nand more\n");
+    put(&place, "format", "Leveret data format 3\nand more\n");
     let before = place.snapshot();
-    assert!(matches!(place.refusal(), Error::NewerFormat { found: 2, known: 1, .. }));
+    assert!(matches!(place.refusal(), Error::NewerFormat { found: 3, known: 2, .. }));
     assert!(place.snapshot() == before);
+}
+
+#[test]
+fn an_older_format_is_raised_by_a_start_and_by_nothing_else() {
+    let (_, place) = simulated(1);
+    place.open().publish(0..1, 1, "old");
+    put(&place, "format", "Leveret data format 1\n");
+    let format_of = |place: &Place| place.contents(&place.path.join("format"));
+    let backup = Place { path: place.path.with_file_name("backup"), ..place.clone() };
+    back_up(place.disk.clone(), &place.path, &backup.path, &mut |_, _| ()).unwrap();
+    assert_eq!(place.inspect().findings.flaws, []);
+    assert_eq!([&place, &backup].map(format_of), [b"Leveret data format 1\n"; 2]);
+
+    assert_eq!(place.open().replayed(), ["old"]);
+    assert_eq!(format_of(&place), b"Leveret data format 2\n");
 }
 
 #[test]

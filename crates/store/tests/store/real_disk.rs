@@ -29,6 +29,30 @@ fn the_directory_is_private_and_locked_until_the_last_handle_drops() {
     place.open();
 }
 
+/// On NFS, this is all that another host sees of the lock.
+#[test]
+fn a_regular_file_is_locked_with_the_directory() {
+    let (_parent, place) = real();
+    let opened = place.open();
+    let other_host = fs::File::open(place.path.join("lock")).unwrap();
+    assert!(matches!(other_host.try_lock(), Err(fs::TryLockError::WouldBlock)));
+    drop(opened);
+    other_host.try_lock().unwrap();
+    assert!(matches!(place.refusal(), Error::Locked { .. }));
+    assert!(matches!(place.try_inspect().map(drop), Err(Error::Locked { .. })));
+    drop(other_host);
+    place.open();
+}
+
+#[test]
+fn a_foreign_directory_gets_no_lock_file() {
+    let (parent, mut place) = real();
+    place.path = parent.path().into();
+    fs::write(place.path.join("notes.txt"), "mine").unwrap();
+    assert!(matches!(place.refusal(), Error::Foreign { .. }));
+    assert!(!place.path.join("lock").exists());
+}
+
 #[test]
 fn a_file_in_place_of_the_directory_is_named_in_the_error() {
     let (parent, mut place) = real();

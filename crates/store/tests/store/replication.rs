@@ -1,6 +1,6 @@
 //! What a cluster needs: reading entries back, keeping them, and dropping the last ones.
 
-use leveret_store::{EntryIndex, Shelf, cut_after};
+use leveret_store::{EntryIndex, Shelf, cut_after, set_aside_after};
 use roaring::RoaringTreemap;
 
 use crate::harness::{Opened, body, simulated};
@@ -53,4 +53,19 @@ fn a_cut_leaves_the_entries_before_it_whenever_the_power_fails() {
         assert_eq!(opened.replayed().len() as u64, last + 1, "seed {seed}");
         opened.expect_bodies(Shelf::Journal, (0..last * 10).chain([1000]), SIZE);
     }
+}
+
+#[test]
+fn the_entries_that_a_cut_would_drop_can_be_set_aside() {
+    let (_, place) = simulated(1);
+    place.open().fill(0..300, SIZE);
+    let set_aside = |last| set_aside_after(place.disk.clone(), &place.path, EntryIndex(last)).unwrap();
+    assert_eq!(set_aside(30).len(), 0);
+    let kept: Vec<_> = set_aside(7).iter().flat_map(|path| place.contents(path)).collect();
+    let is_kept = |key| {
+        let body = body(key, SIZE);
+        kept.windows(SIZE).any(|window| window == body)
+    };
+    assert_eq!([69, 70, 180, 299].map(is_kept), [false, true, true, true]);
+    assert_eq!(place.open().store.journal.last_index(), EntryIndex(30));
 }

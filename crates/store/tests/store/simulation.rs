@@ -65,6 +65,7 @@ impl World {
             table_cache_bytes: random.usize(..2000),
             open_segments: random.usize(..4),
             direct_io: true,
+            cuts_torn_tail: true,
         };
         let (history, mortality) = (vec![State::default()], random.u8(30..100));
         Self { random, disk, place, history, synced: 0, checkpoint: 0, spilled: State::default(), mortality }
