@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use leveret_core::Recovery;
-use leveret_store::{Disk, Entries, Error, Journal, Options, Recovered, Store};
+use leveret_store::{Disk, Entries, Error, Journal, Options, Recovered, Store, clear_restored};
 
 use crate::{Indexer, Pager, Upkeep};
 
@@ -20,7 +20,18 @@ pub struct Chores {
 }
 
 pub fn recover(disk: Arc<dyn Disk>, path: &Path, options: Options) -> Result<(Recovery, Chores), Error> {
-    open(disk, path, options, Recovery::replay)
+    let (mut state, mut chores) = open(Arc::clone(&disk), path, options, Recovery::replay)?;
+    if chores.found.is_restored {
+        // The original may have delivered any of the messages since the copy was made.
+        state.mark_all_delivered();
+        // A start can fall back on the older of two checkpoints, so both must know.
+        for _ in 0..2 {
+            let snapshot = state.snapshot();
+            chores.upkeep.store(&snapshot, snapshot.encode(), || drop(state.indexed()))?;
+        }
+        clear_restored(disk, path)?;
+    }
+    Ok((state, chores))
 }
 
 /// Leaves the state at the checkpoint, for a cluster to say which of the later entries count.

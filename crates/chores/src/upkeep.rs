@@ -120,6 +120,11 @@ impl Upkeep {
         Ok(finished)
     }
 
+    /// Whether a cluster has shortened its log since the last `reclaim`, so that another may free more.
+    pub fn has_released_segments(&self) -> bool {
+        self.keeper.has_released_segments()
+    }
+
     /// Tells the core how much room is left, so that rows for the index do not take the last of it.
     /// Returns whether there is room for any.
     pub fn report_room(&self, host: &impl Host) -> bool {

@@ -193,6 +193,12 @@ impl Recovery {
         self.check_counters()
     }
 
+    /// Has each queued message come as `redelivered`. Only a checkpoint makes that durable.
+    pub fn mark_all_delivered(&mut self) {
+        let newest = MessageId::new(self.state.last_sequence, true);
+        self.state.queues.values_mut().for_each(|queue| queue.contents.restored_through = Some(newest));
+    }
+
     pub fn wants_checkpoint(&self) -> bool {
         self.rows.is_worth_indexing()
     }

@@ -52,6 +52,9 @@ pub(crate) struct Contents {
     /// The dead letters whose consumer has acked after all.
     #[n(12)]
     finished_late: Option<Box<IdSet>>,
+    /// The messages up to this one came back with a restore or a repair, so any may have been delivered.
+    #[n(13)]
+    pub restored_through: Option<MessageId>,
 }
 
 fn locate(levels: &[Level], id: MessageId) -> Option<(Place, MessageState)> {

@@ -438,6 +438,7 @@ impl Queue {
         if let Some(groups) = &self.groups {
             (stamp, redelivered) = (stamp.max(groups.awaited_by(id)), groups.has_returned(id));
         }
+        redelivered |= self.contents.was_restored(id);
         let is_counted = redelivered && self.rules.counts_failures;
         Offer {
             redelivered,
@@ -465,6 +466,7 @@ impl Queue {
     pub fn was_delivered(&self, place: Place, state: MessageState) -> bool {
         match &self.groups {
             _ if state != MessageState::Ready => !self.holds_delays(),
+            _ if self.contents.was_restored(place.id) => !self.holds_delays(),
             Some(groups) if !self.is_sorting_groups() => groups.has_returned(place.id),
             _ => self.contents.is_below_mark(place),
         }

@@ -43,11 +43,8 @@ impl Contents {
         lost
     }
 
-    /// Any of the messages may have been delivered.
-    pub fn mark_all(&mut self, newest: MessageId) {
-        for level in self.levels().iter().map(|level| level.priority).collect::<Vec<_>>() {
-            self.level(level).mark = newest;
-        }
+    pub fn was_restored(&self, id: MessageId) -> bool {
+        Some(id) <= self.restored_through
     }
 
     fn copy_setbacks(&mut self, old: &Self, id: MessageId) {

@@ -152,13 +152,8 @@ impl Salvage {
             losses.insert(id, (lost, around.map(|sequence| Some(measures.of(sequence?)?.arrival))));
         }
 
-        if has_holes {
-            // The word that a message was delivered may be among what is lost.
-            let State { queues, last_sequence, .. } = &mut self.recovery.state;
-            queues
-                .values_mut()
-                .for_each(|queue| queue.contents.mark_all(MessageId::new(*last_sequence, true)));
-        }
+        // The record of a delivery may be among what is lost.
+        self.recovery.mark_all_delivered();
 
         let Recovery { state, rows, .. } = &self.recovery;
         let is_listed = |queue: &&Queue| {

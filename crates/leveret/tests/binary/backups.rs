@@ -4,6 +4,8 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
+use lapin::types::AMQPValue;
+
 use crate::support::*;
 
 /// The exit code, and both outputs.
@@ -101,4 +103,50 @@ async fn a_backup_amid_publishes_restores_all_that_was_confirmed_before_it() {
     let restored = broker.connect().await.drain("orders").await;
     assert!(restored.len() >= AT_ONCE);
     assert_eq!(restored, (0..restored.len()).map(|number| number.to_string()).collect::<Vec<_>>());
+}
+
+#[tokio::test]
+async fn all_that_a_restore_brings_back_is_redelivered_and_nothing_later() {
+    let broker = Broker::start();
+    let client = broker.connect().await;
+    client.declare("plain", &[]).await;
+    client.declare("grouped", &[("x-group-by", AMQPValue::LongString("routing-key".into()))]).await;
+    client.declare("ranked", &[("x-max-priority", AMQPValue::LongInt(5))]).await;
+    let queues = ["plain", "grouped", "ranked"];
+    for queue in queues {
+        client.publish(queue, persistent().with_priority(3), ["one"]).await;
+        client.publish(queue, persistent(), ["two"]).await;
+    }
+    let mut restored = Broker::prepared(&[], |target| {
+        expect(leveret_in(&broker.data_directory(), &["backup"]).arg(target), 0, &["Backed up"]);
+    });
+    for queue in queues {
+        restored.connect().await.publish(queue, persistent(), ["new"]).await;
+    }
+    restored.kill();
+    restored.start_again();
+    for queue in queues {
+        assert_eq!(restored.connect().await.drain_flags(queue).await, [true, true, false], "{queue}");
+    }
+}
+
+#[tokio::test]
+async fn a_last_segment_that_is_cut_short_is_refused_until_it_is_repaired() {
+    let mut broker = Broker::start();
+    let (client, data) = (broker.connect().await, broker.data_directory());
+    client.declare("orders", &[]).await;
+    for body in ["early", "cut off"] {
+        client.publish("orders", persistent(), [body]).await;
+    }
+    broker.kill();
+    for path in fs::read_dir(&data).unwrap().map(|entry| entry.unwrap().path()) {
+        let bytes = fs::read(&path).unwrap_or_default();
+        if let Some(offset) = bytes.windows(7).position(|window| window == b"cut off") {
+            fs::write(path, &bytes[..offset / 4096 * 4096]).unwrap();
+        }
+    }
+    expect(&mut broker.command(), 1, &["cut short", "--repair"]);
+    expect(&mut leveret_in(&data, &["check", "--repair"]), 0, &["cut short"]);
+    broker.start_again();
+    assert_eq!(broker.connect().await.drain_flags("orders").await, [true]);
 }

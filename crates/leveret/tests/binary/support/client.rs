@@ -1,7 +1,7 @@
 //! A `lapin` connection with one channel in confirm mode.
 
 use futures_lite::StreamExt;
-use lapin::options::{BasicConsumeOptions, QueueDeclareOptions};
+use lapin::options::{BasicConsumeOptions, BasicGetOptions, QueueDeclareOptions};
 use lapin::types::{AMQPValue, FieldTable};
 use lapin::{BasicProperties, Channel, Connection, ConnectionProperties, PublisherConfirm};
 
@@ -78,6 +78,16 @@ impl Client {
     /// Consumes all that is ready, and gives the bodies without their padding.
     pub async fn drain(&self, queue: &str) -> Vec<String> {
         self.take(queue, self.count(queue).await as usize).await
+    }
+
+    /// Takes all that is ready, and gives the `redelivered` flags.
+    pub async fn drain_flags(&self, queue: &str) -> Vec<bool> {
+        let (mut flags, options) = (Vec::new(), BasicGetOptions::default());
+        while let Some(message) = in_time(self.channel.basic_get(queue.into(), options)).await.unwrap() {
+            flags.push(message.delivery.redelivered);
+            message.delivery.ack(Default::default()).await.unwrap();
+        }
+        flags
     }
 
     /// As `drain`, but waits for this many.
