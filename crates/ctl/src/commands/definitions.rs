@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 
 use crate::call::Call;
 use crate::client::parse_answer;
@@ -50,11 +50,16 @@ fn export(call: &Call) -> Outcome {
     save(path, &fetch()?).map_err(|cause| Failure::new(Exit::Io, format!("cannot write {path}: {cause}")))
 }
 
-/// The definitions hold password hashes, so a new file is for its owner alone.
+/// The definitions hold password hashes, so the file is for its owner alone.
 fn save(path: &str, definitions: &[u8]) -> io::Result<()> {
     let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(path)?;
+    let is_regular = file.metadata()?.is_file();
+    if is_regular {
+        // A file that exists keeps its mode. Only its owner can change that, and has then chosen it.
+        _ = file.set_permissions(PermissionsExt::from_mode(0o600));
+    }
     file.write_all(definitions)?;
-    if file.metadata()?.is_file() { file.sync_all() } else { Ok(()) }
+    if is_regular { file.sync_all() } else { Ok(()) }
 }
 
 fn import(call: &Call) -> Outcome {
