@@ -30,9 +30,13 @@ class LeveretCluster(Broker):
         self.front, self.leader = self.nodes[0], "a" if front_leads else "b"
         self.home, self.data_dir = self.front.home, self.front.data_dir
 
+    @staticmethod
+    def _through_socket(node: Leveret, *args: str) -> subprocess.CompletedProcess[str]:
+        command = [node.binary, "ctl", "--data-dir", str(node.data_dir), *args]
+        return subprocess.run(command, capture_output=True, text=True)
+
     def _as_owner(self, *args: str) -> str:
-        command = [self.front.binary, "ctl", "--data-dir", str(self.data_dir), "--timeout", "60", *args]
-        done = subprocess.run(command, capture_output=True, text=True)
+        done = self._through_socket(self.front, "--timeout", "60", *args)
         if done.returncode != 0:
             raise RuntimeError(done.stderr + self.log()[-2000:])
         return done.stdout
@@ -69,10 +73,13 @@ class LeveretCluster(Broker):
         return self.front.pid()
 
     def ctl(self, *args: str) -> subprocess.CompletedProcess[str]:
-        done = self.front.ctl(*args)
-        if done.returncode == 0 and FOR_EVERY_NODE.intersection(args):
+        if not FOR_EVERY_NODE.intersection(args):
+            return self.front.ctl(*args)
+        # A node that is stopped, or has no leader, takes no login over the network.
+        done = self._through_socket(self.front, *args)
+        if done.returncode == 0:
             for node in self.nodes[1:]:
-                node.ctl(*args).check_returncode()
+                self._through_socket(node, *args).check_returncode()
             if "start_app" in args:
                 self.seat_leader()
         return done

@@ -3,7 +3,9 @@
 use std::net::TcpListener;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use leveret_store::Options;
 use tokio::runtime::Builder;
@@ -11,7 +13,12 @@ use tokio::runtime::Builder;
 use crate::net::{self, Pass};
 use crate::node::Node;
 use crate::replica::Replica;
-use crate::{Error, Host, Link, PeerTls, Way, formation, office, overseer};
+use crate::{Error, Host, Link, PeerTls, Way, formation, office, overseer, rollback};
+
+/// How long a leader's core or journal may make no progress before the node gives way.
+pub fn stall_limit(config: &leveret_config::Cluster) -> Duration {
+    (10 * config.election_timeout).max(Duration::from_secs(8))
+}
 
 /// Dropping it hands over if the node leads, and closes the store. That blocks.
 pub struct Cluster {
@@ -32,7 +39,7 @@ impl Cluster {
         let failing = Arc::clone(&host);
         let replica =
             Replica::open(data_dir, Options::default(), &config.node, move |error| failing.fail(error))?;
-        let pass = Pass::new(config.secret.expose(), tls);
+        let pass = Pass::new(config.secret.expose(), tls).inspect_err(|_| replica.close())?;
         let mut cluster = Self { node: Arc::new(Node::new(config, host, replica, pass)), thread: None };
         let (node, listener) = (Arc::clone(&cluster.node), listen()?);
         let runtime =
@@ -45,7 +52,8 @@ impl Cluster {
                 let replica = Arc::clone(&node.replica);
                 drop(tokio::task::spawn_blocking(move || replica.dismiss_core()).await);
                 if let Some(raft) = node.raft.get() {
-                    drop(raft.shutdown().await);
+                    // Raft may be waiting for a journal that has failed.
+                    drop(tokio::time::timeout(node.patience(), raft.shutdown()).await);
                 }
             });
         });
@@ -61,6 +69,7 @@ impl Cluster {
 impl Drop for Cluster {
     fn drop(&mut self) {
         self.node.is_leaving.send_replace(true);
+        self.node.replica.is_stopping.store(true, Ordering::Relaxed);
         self.thread.take().into_iter().for_each(|thread| thread.join().expect("a panic ends the process"));
         self.node.replica.close();
     }
@@ -87,5 +96,6 @@ async fn run(node: &Arc<Node>, listener: TcpListener) -> Result<(), Error> {
     tokio::select! {
         result = take_part => result,
         result = overseer::oversee(node) => result,
+        result = rollback::keep_stored(node) => result,
     }
 }

@@ -12,6 +12,8 @@ pub enum Error {
     System { action: &'static str, cause: io::Error },
     #[error("this node's copy of the data is damaged: {0}")]
     Damaged(String),
+    #[error("{0}")]
+    Diverged(&'static str),
     #[error("{path} belongs to the node {found}, but cluster.node is {wanted}")]
     WrongNode { path: PathBuf, found: String, wanted: String },
     #[error("replication has stopped: {0}")]
@@ -32,7 +34,8 @@ impl Error {
     }
 
     pub fn is_damage(&self) -> bool {
-        matches!(self, Self::Damaged(_)) || matches!(self, Self::Store(error) if error.is_damage())
+        matches!(self, Self::Damaged(_) | Self::Diverged(_))
+            || matches!(self, Self::Store(error) if error.is_damage())
     }
 }
 

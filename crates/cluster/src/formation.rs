@@ -129,6 +129,7 @@ mod tests {
     use super::*;
 
     fn fresh(name: &str) -> Report {
+        let start = crate::replica::Progress { run: 1, term: 0, entries: 0 };
         Report {
             name: name.into(),
             id: name.as_bytes()[0].into(),
@@ -137,6 +138,11 @@ mod tests {
             role: Role::Outsider,
             term: 0,
             members: Vec::new(),
+            last_entry: None,
+            start,
+            progress: start,
+            peers: Default::default(),
+            abstains: false,
             health: crate::Health::default(),
         }
     }

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use leveret_chores::{Indexer, Pager, Upkeep};
 use leveret_core::Recovery;
 
-use crate::{Error, Guest, Health, NodeId, Quorum, Stream};
+use crate::{Error, Guest, Health, Lease, NodeId, Quorum, Stream};
 
 /// All that a leader's core starts from.
 pub struct Office {
     pub state: Recovery,
     pub quorum: Quorum,
+    pub lease: Lease,
     pub upkeep: Upkeep,
     pub pager: Pager,
     pub indexer: Arc<Indexer>,

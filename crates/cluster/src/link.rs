@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use crate::net::{Caller, Request};
 use crate::node::Node;
 use crate::types::NodeId;
-use crate::{Guest, Status, Stream, Way, members};
+use crate::{Guest, Lease, Status, Stream, Way, members};
 
 const RETRY_DELAY: Duration = Duration::from_millis(10);
 /// For a change that an operator has asked for.
@@ -55,7 +55,19 @@ impl Link {
         let (mut way, deadline) =
             (self.0.way.subscribe(), *self.0.last_open.lock() + self.election_patience());
         drop(timeout_at(deadline, way.wait_for(|way| !matches!(way, Way::Closed(_)))).await);
-        self.way()
+        let (found, lease) = (self.way(), self.0.lease.lock().clone());
+        match lease {
+            // Another node may lead by now, so this one's state may be stale.
+            Some(lease) if found == Way::Here && !lease.wait().await => {
+                Way::Closed("this node has lost its majority".into())
+            }
+            _ => found,
+        }
+    }
+
+    /// Whether this node has a core, and no other can have been elected since.
+    pub fn has_lease(&self) -> bool {
+        self.0.lease.lock().as_ref().is_some_and(Lease::is_valid)
     }
 
     pub fn has_stopped(&self) -> bool {

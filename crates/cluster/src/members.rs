@@ -104,3 +104,10 @@ pub fn successor(node: &Node, name: Option<&str>) -> Result<NodeId, Refusal> {
     let candidates = metrics.membership_config.voter_ids().filter(is_wanted).filter(is_fit);
     candidates.max_by_key(|&id| matched(&metrics, id)).ok_or(Refusal::NoSuccessor)
 }
+
+/// As `successor`, but only one that has synced more than `entries`.
+pub fn successor_beyond(node: &Node, entries: u64) -> Option<NodeId> {
+    successor(node, None)
+        .ok()
+        .filter(|&id| node.metrics().is_some_and(|metrics| matched(&metrics, id) > entries))
+}

@@ -1,7 +1,6 @@
 //! What the cluster's tasks share.
 
-use std::collections::BTreeMap;
-use std::sync::atomic::AtomicBool;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -14,7 +13,7 @@ use crate::net::{Network, Pass};
 use crate::replica::{Affiliation, Log, Machine, Replica};
 use crate::status::Sighting;
 use crate::types::{Member, Metrics, NodeId, Raft};
-use crate::{Error, Host, Way};
+use crate::{Error, Host, Lease, Way};
 
 pub(crate) struct Node {
     pub id: NodeId,
@@ -33,7 +32,10 @@ pub(crate) struct Node {
     pub sightings: Mutex<BTreeMap<String, Sighting>>,
     /// Why the node is not in a cluster yet.
     pub obstacle: Mutex<String>,
-    pub has_core: AtomicBool,
+    /// The nodes whose report this run has compared with its own progress.
+    pub compared_with: Mutex<BTreeSet<NodeId>>,
+    /// There while the node has a core.
+    pub lease: Mutex<Option<Lease>>,
     /// Set while the leader is to give way to this node.
     pub successor: watch::Sender<Option<NodeId>>,
     pub is_leaving: watch::Sender<bool>,
@@ -63,7 +65,8 @@ impl Node {
             way_bell: Notify::new(),
             sightings: Mutex::default(),
             obstacle: obstacle.into(),
-            has_core: false.into(),
+            compared_with: Mutex::default(),
+            lease: Mutex::default(),
             successor: watch::Sender::new(None),
             is_leaving: watch::Sender::new(false),
             transfer: Default::default(),
@@ -109,8 +112,10 @@ impl Node {
 
     /// Whether this node leads, and a majority has heard from it lately.
     pub fn has_majority(&self, metrics: &Metrics) -> bool {
-        metrics.state.is_leader()
-            && metrics.last_quorum_acked.is_some_and(|at| at.elapsed() < self.patience())
+        // The founder is a majority by itself, and gets no answers until it has admitted a node.
+        let is_sole_voter = metrics.membership_config.voter_ids().eq([self.id]);
+        let was_heard = metrics.last_quorum_acked.is_some_and(|at| at.elapsed() < self.patience());
+        metrics.state.is_leader() && (is_sole_voter || was_heard)
     }
 
     pub async fn start_raft(self: &Arc<Self>) -> Result<&Raft, Error> {
@@ -131,7 +136,7 @@ impl Node {
             // The overseer does both, by bytes.
             snapshot_policy: SnapshotPolicy::Never,
             max_in_snapshot_log_to_keep: u64::MAX / 2,
-            // A flipped bit in a follower's last write looks like a torn write. The leader must send it again.
+            // The leader sends again what a follower has lost. Until then, `rollback` keeps that node from voting.
             allow_log_reversion: Some(true),
             broadcast_submitted_on_append: Some(true),
             ..openraft::Config::default()

@@ -1,23 +1,26 @@
 //! Runs the core for as long as this node leads.
 
+use std::convert::Infallible;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use leveret_config::FEWEST_NODES;
+use openraft::Instant as _;
 use openraft::async_runtime::WatchReceiver;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
-use tracing::{info, warn};
+use tracing::{error, info, warn};
 
 use crate::error::aside;
 use crate::node::Node;
 use crate::replica::{Core, Reopening, Tools};
 use crate::types::{LogId, Metrics, NodeId, Raft, term_of};
-use crate::{Error, Office, Quorum, members};
+use crate::{Error, Lease, Office, Quorum, members, stall_limit};
 
 /// A majority that has fallen silent changes no metric.
 const TICK: Duration = Duration::from_millis(50);
+/// A write gets more time for its size, as if the disk were this slow.
+const SLOWEST_DISK_BYTES_PER_MS: u64 = 16 << 10;
 
 impl Node {
     /// A cluster that is still forming would confirm what only one disk has.
@@ -57,7 +60,18 @@ pub async fn hold(node: &Arc<Node>, raft: &Raft) -> Result<(), Error> {
             sleep(TICK / 5).await;
             continue;
         };
-        serve(node, raft, barrier.log_id).await?;
+        let dismissal = watch::Sender::new(false);
+        let lease = Lease::new(dismissal.subscribe());
+        let served = tokio::select! {
+            biased;
+            never = renew(node, &lease, term_of(&barrier.log_id)) => match never {},
+            served = serve(node, raft, barrier.log_id, &dismissal, &lease) => served,
+        };
+        lease.set_end(None);
+        dismissal.send_replace(true);
+        if let Some(successor) = served? {
+            hand_over(node, raft, successor).await?;
+        }
         if !*is_leaving.borrow() {
             let replica = Arc::clone(&node.replica);
             aside(move || replica.reopen(Reopening::IfLent)).await?;
@@ -65,26 +79,82 @@ pub async fn hold(node: &Arc<Node>, raft: &Raft) -> Result<(), Error> {
     }
 }
 
-async fn serve(node: &Arc<Node>, raft: &Raft, barrier: LogId) -> Result<(), Error> {
-    let (term, dismissal) = (term_of(&barrier), watch::Sender::new(false));
-    let (starting, starting_raft, core_dismissal) = (Arc::clone(node), raft.clone(), dismissal.clone());
-    aside(move || start_core(&starting, starting_raft, barrier, core_dismissal)).await?;
+/// A node that has acknowledged a request votes for no other until an election timeout later.
+async fn renew(node: &Node, lease: &Lease, term: u64) -> Infallible {
+    let (length, mut was_valid) = (node.config.election_timeout, true);
+    loop {
+        let metrics = node.metrics().filter(|it| it.state.is_leader() && it.current_term == term);
+        let (now, acked) = (Instant::now(), metrics.as_ref().and_then(|metrics| metrics.last_quorum_acked));
+        lease.set_end(acked.map(|at| now + length.saturating_sub(at.elapsed())));
+        match (std::mem::replace(&mut was_valid, lease.is_valid()), was_valid) {
+            (true, false) if metrics.is_some() && !lease.is_final() => {
+                warn!(term, "the leader's lease has run out; all output is held")
+            }
+            (false, true) => info!(term, "a majority answers again; output is released"),
+            _ => {}
+        }
+        sleep(TICK.min(length / 16)).await;
+    }
+}
+
+/// Returns once this node's journal has long synced nothing, with a voter whose journal has got further.
+async fn await_stalled_disk(node: &Node) -> NodeId {
+    let (mut last_synced, mut stalled_for) = (0, Duration::ZERO);
+    loop {
+        sleep(TICK).await;
+        let (synced, waiting_bytes) = (node.replica.synced_entries(), node.replica.unsynced_bytes());
+        let has_moved = std::mem::replace(&mut last_synced, synced) != synced || waiting_bytes == 0;
+        // Ticks are counted, so that a pause of the whole process is no stall.
+        stalled_for = if has_moved { Duration::ZERO } else { stalled_for + TICK };
+        let for_size = Duration::from_millis(waiting_bytes / SLOWEST_DISK_BYTES_PER_MS);
+        if stalled_for > stall_limit(&node.config) + for_size
+            && let Some(successor) = members::successor_beyond(node, synced)
+        {
+            return successor;
+        }
+    }
+}
+
+/// Runs a core, and stops it. Returns the node to hand over to, if that is still to be done.
+async fn serve(
+    node: &Arc<Node>,
+    raft: &Raft,
+    barrier: LogId,
+    dismissal: &watch::Sender<bool>,
+    lease: &Lease,
+) -> Result<Option<NodeId>, Error> {
+    let term = term_of(&barrier);
+    let (starting, starting_raft) = (Arc::clone(node), raft.clone());
+    let (core_dismissal, core_lease) = (dismissal.clone(), lease.clone());
+    aside(move || start_core(&starting, starting_raft, barrier, core_dismissal, core_lease)).await?;
     node.successor.send_replace(None);
-    set_has_core(node, true);
+    set_lease(node, Some(lease.clone()));
     info!(term, "this node leads the cluster");
 
     let (mut dismissed, mut is_leaving) = (dismissal.subscribe(), node.is_leaving.subscribe());
     let mut asked = node.successor.subscribe();
+    let mut stalled = None;
     let successor = tokio::select! {
+        successor = await_stalled_disk(node) => {
+            stalled = Some(successor);
+            None
+        }
         () = node.until(raft, TICK, |metrics| metrics.current_term != term || !node.may_serve(metrics)) => None,
         _ = dismissed.wait_for(|&is_dismissed| is_dismissed) => None,
         Ok(successor) = asked.wait_for(Option::is_some) => *successor,
         _ = is_leaving.wait_for(|&is_leaving| is_leaving) => members::successor(node, None).ok(),
     };
-    set_has_core(node, false);
+    set_lease(node, None);
+    if let Some(successor) = stalled {
+        error!(term, "this node's journal makes no progress, so another node must lead");
+        // The hand-over comes first, since the core may be unable to stop.
+        dismissal.send_replace(true);
+        lease.set_end(None);
+        hand_over(node, raft, successor).await?;
+    }
 
     // A core that is not dismissed first tells its clients, and commits what it has.
-    if successor.is_none() {
+    if successor.is_none() && stalled.is_none() {
         warn!(term, "this node no longer leads a majority, and closes its connections");
         dismissal.send_replace(true);
     }
@@ -94,23 +164,26 @@ async fn serve(node: &Arc<Node>, raft: &Raft, barrier: LogId) -> Result<(), Erro
         dismissal.send_replace(true);
         stopping.await.map_err(Error::raft)?;
     }
-    if let Some(successor) = successor {
-        hand_over(node, raft, successor).await?;
-    }
-    Ok(())
+    Ok(successor)
 }
 
-fn set_has_core(node: &Node, has_core: bool) {
-    node.has_core.store(has_core, Ordering::Relaxed);
+fn set_lease(node: &Node, lease: Option<Lease>) {
+    *node.lease.lock() = lease;
     node.update_way();
 }
 
-fn start_core(node: &Node, raft: Raft, barrier: LogId, dismissal: watch::Sender<bool>) -> Result<(), Error> {
+fn start_core(
+    node: &Node,
+    raft: Raft,
+    barrier: LogId,
+    dismissal: watch::Sender<bool>,
+    lease: Lease,
+) -> Result<(), Error> {
     node.replica.lend(|state, applied, Tools { mut upkeep, pager, indexer }| {
         let entries = (barrier, applied.unwrap_or(barrier));
         let quorum;
         (quorum, upkeep.anchors) = Quorum::new(raft, Arc::clone(&node.replica), entries, dismissal.clone());
-        let running = node.host.lead(Office { state, quorum, upkeep, pager, indexer })?;
+        let running = node.host.lead(Office { state, quorum, lease, upkeep, pager, indexer })?;
         Some(Core { running, dismissal })
     })
 }

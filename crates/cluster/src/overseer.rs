@@ -14,7 +14,7 @@ use crate::net::{Caller, Request};
 use crate::node::Node;
 use crate::status::{Report, Sighting};
 use crate::types::{Member, Metrics, Raft};
-use crate::{Error, Way, members};
+use crate::{Error, Way, members, rollback};
 
 const TICK: Duration = Duration::from_millis(50);
 /// Short enough for a follower's disk alarm to block publishers before its reserve is used up.
@@ -23,8 +23,12 @@ const PROBE_INTERVAL: Duration = Duration::from_millis(200);
 const CATCH_UP_FACTOR: u64 = 16;
 
 pub async fn oversee(node: &Arc<Node>) -> Result<(), Error> {
-    let mut changes = None;
+    let (mut changes, mut next_disk_check) = (None, Instant::now());
     loop {
+        if next_disk_check <= Instant::now() {
+            next_disk_check = Instant::now() + PROBE_INTERVAL;
+            node.replica.has_disk_alarm.store(node.host.health().has_disk_alarm, Ordering::Relaxed);
+        }
         let metrics = node.metrics();
         let members =
             metrics.iter().flat_map(|it| it.membership_config.nodes()).map(|(_, member)| member.clone());
@@ -34,6 +38,10 @@ pub async fn oversee(node: &Arc<Node>) -> Result<(), Error> {
             metrics.running_state.clone().map_err(Error::raft)?;
             shorten_log(node, raft, &metrics).await?;
             look_after_followers(node, raft, &metrics);
+            // A leader's log is the one that counts.
+            if node.lease.lock().is_some() {
+                rollback::resume_voting(node);
+            }
             let changes = changes.get_or_insert_with(|| raft.server_metrics());
             tokio::select! {
                 Ok(()) = changes.changed() => {}
@@ -59,6 +67,7 @@ fn watch(node: &Arc<Node>, member: Member) {
 
 async fn probe(node: Arc<Node>, member: Member) {
     let (mut caller, name, mut was_reached) = (Caller::new(&node, &member, None), &member.name, None);
+    let mut last_run = None;
     let is_member =
         || node.metrics().is_some_and(|it| it.membership_config.nodes().any(|(_, it)| *it == member));
     while node.config.peers.contains_key(name) || is_member() {
@@ -67,6 +76,9 @@ async fn probe(node: Arc<Node>, member: Member) {
             found if found == name => Ok(report),
             found => Err(format!("the node at its address calls itself {found}")),
         });
+        if let Some(report) = report.as_ref().ok().filter(|it| it.affiliation == node.replica.affiliation()) {
+            rollback::compare(&node, report, last_run.replace(report.start.run) != Some(report.start.run));
+        }
         match (&report, was_reached.replace(report.is_ok())) {
             (Ok(_), None | Some(false)) => info!(node = name, "a node is within reach"),
             (Err(cause), None | Some(true)) => warn!(node = name, cause, "a node is out of reach"),
@@ -100,8 +112,9 @@ impl Node {
     fn find_way(&self) -> Way {
         let Some(metrics) = self.metrics() else { return Way::Closed(self.obstacle.lock().clone()) };
         let is_heard = metrics.last_leader_contact.is_some_and(|at| at.elapsed() < self.patience());
+        let has_core = self.lease.lock().is_some();
         match metrics.current_leader {
-            _ if self.has_core.load(Ordering::Relaxed) && self.host.takes_clients() => Way::Here,
+            _ if has_core && self.host.takes_clients() => Way::Here,
             Some(leader) if leader != self.id && is_heard => Way::Via { leader, term: metrics.current_term },
             _ => Way::Closed(self.explain(&metrics)),
         }
@@ -130,9 +143,20 @@ impl Node {
             )
         } else if count < FEWEST_NODES {
             format!("the cluster is forming: {count} of at least {FEWEST_NODES} nodes have its data")
+        } else if let Some(name) = self.abstaining_node() {
+            format!("the cluster has no leader: {name} {}", rollback::ABSTAINS)
         } else {
             "the cluster is electing a leader".into()
         }
+    }
+
+    fn abstaining_node(&self) -> Option<String> {
+        if self.replica.abstention.is_active() {
+            return Some(self.config.node.clone());
+        }
+        let sightings = self.sightings.lock();
+        let mut reports = sightings.values().filter_map(|sighting| sighting.report.as_ref().ok());
+        reports.find(|report| report.abstains).map(|report| report.name.clone())
     }
 }
 
@@ -147,10 +171,12 @@ async fn shorten_log(node: &Node, raft: &Raft, metrics: &Metrics) -> Result<(), 
     };
     let followers = metrics.replication.iter().flatten().filter(|(id, _)| **id != node.id && is_there(*id));
     let needed = followers.map(|(_, matched)| matched.next_index()).min().unwrap_or(u64::MAX);
-    let kept = needed.clamp(
-        node.replica.start_of_last(retention_bytes.saturating_mul(CATCH_UP_FACTOR)),
-        node.replica.start_of_last(retention_bytes),
-    );
+    // A node that is away can take a whole copy, but publishers cannot go on until the alarm ends.
+    let for_absent_bytes =
+        if node.replica.has_disk_alarm.load(Ordering::Relaxed) { 0 } else { retention_bytes };
+    let kept = needed
+        .max(node.replica.start_of_last(retention_bytes.saturating_mul(CATCH_UP_FACTOR)))
+        .min(node.replica.start_of_last(for_absent_bytes));
     let kept = kept.min(metrics.snapshot.next_index());
     if kept > metrics.purged.next_index() {
         raft.trigger().purge_log(kept - 1).await.map_err(Error::raft)?;
@@ -169,6 +195,10 @@ fn look_after_followers(node: &Arc<Node>, raft: &Raft, metrics: &Metrics) {
         }
     }
     node.host.heed_peers(&peers);
+    if metrics.state.is_leader() || metrics.last_leader_contact.is_some() {
+        let is_member = |id: &_| metrics.membership_config.membership().get_node(id).is_some();
+        node.replica.progress.lock().peers.retain(|id, _| is_member(id));
+    }
     if metrics.state.is_leader() && metrics.membership_config.membership().get_joint_config().len() > 1 {
         let (node, raft) = (Arc::clone(node), raft.clone());
         tokio::spawn(async move {

@@ -1,5 +1,6 @@
 //! What a node tells the others of itself, and what it makes of their reports.
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
@@ -8,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::members::CAUGHT_UP_BYTES;
 use crate::node::Node;
-use crate::replica::Affiliation;
-use crate::types::{Member, NodeId};
+use crate::replica::{Affiliation, Progress, Runs};
+use crate::types::{LogId, Member, NodeId};
 
 /// Where this node sends a client.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -88,6 +89,13 @@ pub(crate) struct Report {
     pub role: Role,
     pub term: u64,
     pub members: Vec<NodeId>,
+    pub last_entry: Option<LogId>,
+    /// What its run began with, and the committed entries that it has by now.
+    pub start: Progress,
+    pub progress: Progress,
+    /// What it has seen of the others.
+    pub peers: BTreeMap<NodeId, Runs>,
+    pub abstains: bool,
     pub health: Health,
 }
 
@@ -177,6 +185,7 @@ impl Node {
         let members =
             metrics.as_ref().map(|it| it.membership_config.nodes().map(|(id, _)| *id).collect::<Vec<_>>());
         let members = members.unwrap_or_default();
+        let peers = self.replica.progress.lock().peers.clone();
         Report {
             name: identity.name,
             id: self.id,
@@ -191,6 +200,11 @@ impl Node {
             },
             term: metrics.as_ref().map_or(0, |metrics| metrics.current_term),
             members,
+            last_entry: self.replica.last_entry(),
+            start: self.replica.start,
+            progress: self.replica.own_progress(),
+            peers,
+            abstains: self.replica.abstention.is_active(),
             health: self.host.health(),
         }
     }

@@ -10,7 +10,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use leveret_core::{Actor, Broker, ConnectionIdentity, LoginRefusal, Name, PasswordHash, User};
 use tracing::warn;
 
-use crate::{Api, Error, sessions};
+use crate::leader::Identity;
+use crate::{Api, Error, leader, sessions};
 
 /// Where a request came from. Whoever serves the router inserts it as an extension of each request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,7 +72,7 @@ impl Caller {
         let Some(name) = self.user() else { return Ok(self) };
         let look =
             |broker: &Broker| broker.user(name).filter(|it| it.password == self.password).map(Self::from);
-        // A node without a core has nothing newer than what the login was checked against.
+        // A stopped node has nothing newer than what the login was checked against.
         api.handle().read(look).unwrap_or(Some(self)).ok_or_else(Error::login_failed)
     }
 
@@ -153,6 +154,9 @@ impl FromRequestParts<Api> for Caller {
     async fn from_request_parts(parts: &mut Parts, api: &Api) -> Result<Self, Error> {
         match *parts.extensions.get().ok_or_else(Error::login_failed)? {
             Peer::Owner => Ok(Self::owner()),
+            Peer::Network(_) if let Some(Identity { name, tags }) = leader::log_in(api, parts).await? => {
+                Ok(Self { user: Some(name), tags, ..Self::nobody() })
+            }
             Peer::Network(peer) if sessions::is_asked_for(&parts.headers) => {
                 let (user, session) = api.resume_session(&parts.headers, peer)?;
                 if !parts.method.is_safe() {

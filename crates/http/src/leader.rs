@@ -4,18 +4,20 @@ use std::time::Duration;
 
 use axum::body::{Body, Bytes, to_bytes};
 use axum::extract::Request;
-use axum::http::header::{CONNECTION, EXPECT};
-use axum::http::{Method, Version};
+use axum::http::header::{CONNECTION, CONTENT_LENGTH, EXPECT, TRANSFER_ENCODING};
+use axum::http::request::Parts;
+use axum::http::{Method, StatusCode, Version};
 use axum::response::Response;
 use hyper::client::conn::http1::handshake;
 use hyper_util::rt::TokioIo;
 use leveret_cluster::{Guest, Link, Passage, Way};
+use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{Error, Peer};
+use crate::{Api, Error, Peer, sessions};
 
 /// A leader that has given way may still answer, as it does to the request that made it give way.
-const LINGER: Duration = Duration::from_secs(1);
+const LINGER: Duration = Duration::from_secs(3);
 const MAX_ANSWER_BYTES: usize = 64 << 20;
 
 /// Marks a request that another node has passed on. It goes no further.
@@ -82,10 +84,58 @@ async fn forward(link: &Link, mut request: Request) -> Result<Response, Error> {
     Ok(response.map(Body::new))
 }
 
+/// A user whom the leader has admitted.
+#[derive(Deserialize)]
+pub(crate) struct Identity {
+    pub name: String,
+    pub tags: Vec<String>,
+}
+
+/// Has the leader check a request's login, since any other node's copy of the accounts may be stale. Returns
+/// `None` if this node's own accounts are the ones that count.
+pub(crate) async fn log_in(api: &Api, parts: &Parts) -> Result<Option<Identity>, Error> {
+    if api.handle().config().cluster.is_none() {
+        return Ok(None);
+    }
+    let link = api.handle().cluster().ok_or(leveret_server::Stopped)?;
+    let way = match link.way() {
+        _ if link.has_lease() => return Ok(None),
+        Way::Here => link.await_way().await,
+        way => way,
+    };
+    match way {
+        Way::Here => return Ok(None),
+        Way::Closed(reason) => return Err(Error::unavailable(reason)),
+        Way::Via { .. } if parts.extensions.get::<Relayed>().is_some() => return Err(Error::leader_changed()),
+        Way::Via { .. } => {}
+    }
+    let mut request =
+        Request::builder().uri("/api/whoami").body(Body::empty()).map_err(Error::bad_request)?;
+    request.extensions_mut().insert(*parts.extensions.get::<Peer>().ok_or_else(Error::login_failed)?);
+    request.headers_mut().clone_from(&parts.headers);
+    for name in [CONTENT_LENGTH, TRANSFER_ENCODING] {
+        request.headers_mut().remove(name);
+    }
+    let has_session = sessions::is_asked_for(&parts.headers);
+    // Only the leader knows the token that a session needs for a change.
+    if has_session && !parts.method.is_safe() {
+        return Err(Error::no_session("on a node that does not lead, this needs a user name and a password"));
+    }
+    match read_answer(forward(&link, request).await?).await {
+        Ok(answer) => Ok(Some(serde_json::from_value(answer)?)),
+        Err(error) if error.status() != StatusCode::UNAUTHORIZED => Err(error),
+        Err(error) if has_session => Err(Error::no_session(error)),
+        Err(_) => Err(Error::login_failed()),
+    }
+}
+
 /// A request of this node's own, with the rights of its owner. `path` is below `/api`.
 pub(crate) async fn ask(link: &Link, method: Method, path: &str, body: Bytes) -> Result<Value, Error> {
     let request = Request::builder().method(method).uri(format!("/api{path}")).extension(Peer::Owner);
-    let response = forward(link, request.body(body.into()).map_err(Error::bad_request)?).await?;
+    read_answer(forward(link, request.body(body.into()).map_err(Error::bad_request)?).await?).await
+}
+
+async fn read_answer(response: Response) -> Result<Value, Error> {
     let status = response.status();
     let bytes =
         to_bytes(response.into_body(), MAX_ANSWER_BYTES).await.map_err(|_| Error::leader_changed())?;

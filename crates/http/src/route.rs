@@ -164,7 +164,10 @@ impl Route {
         };
         // A client can hold its body back for minutes, to outlast its account.
         if let Some(role) = self.role.filter(|_| self.handler.body.is_some()) {
-            caller = caller.refreshed(&api)?;
+            caller = match api.handle().cluster().filter(|link| !link.has_lease()) {
+                Some(_) => Caller::from_request_parts(&mut parts, &api).await?,
+                None => caller.refreshed(&api)?,
+            };
             caller.require(role)?;
         }
         let user = caller.name().to_owned();

@@ -270,7 +270,7 @@ impl Handle {
 
     /// Changes the core. The result passes the gate: it comes once all that it could report is durable.
     pub async fn call<T>(&self, change: impl FnOnce(&mut Broker) -> T) -> Result<T, Stopped> {
-        let (result, batch, mut durable) = {
+        let (result, batch, mut durable, lease) = {
             let node = self.node()?;
             let mut shared = node.lock();
             if shared.stage != Stage::Running {
@@ -280,10 +280,13 @@ impl Handle {
             shared.broker.work();
             let batch = shared.broker.await_all();
             node.announce(shared);
-            (result, batch, node.durable.subscribe())
+            (result, batch, node.durable.subscribe(), node.lease.clone())
         };
         durable.wait_for(|&durable| durable >= batch).await.map_err(|_| Stopped)?;
-        Ok(result)
+        match lease {
+            Some(lease) if !lease.wait().await => Err(Stopped),
+            _ => Ok(result),
+        }
     }
 
     /// Finishes what `Broker::begin_trace` began. It reads the disk, and blocks.

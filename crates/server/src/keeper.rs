@@ -112,6 +112,7 @@ impl Keeper<'_> {
         let before = self.at_last_round;
         let released_bytes = totals.released_bytes - before.released_bytes;
         let stirred_bytes = released_bytes + totals.written.journal_bytes - before.written.journal_bytes;
+        self.owes_round |= self.upkeep.has_released_segments() && self.node.alarms.lock().disk;
         let has_changed = has_grown
             || released_bytes >= WORTH_RECLAIMING_BYTES
             || (stirred_bytes >= WORTH_RECLAIMING_UNDER_ALARM_BYTES && self.node.alarms.lock().disk)

@@ -26,6 +26,7 @@ mod tls;
 mod vhost_defaults;
 mod vigil;
 mod vitals;
+mod watchdog;
 
 pub use alarms::{Alarms, Resources};
 pub use cluster::{ClusterIdentity, RelayedRequests, Remedy};

@@ -1,11 +1,11 @@
 //! What the threads share: the core, and the ways in which they call on one another.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use foldhash::HashMap;
 use leveret_chores::{Host, Indexer};
-use leveret_cluster::NodeId;
+use leveret_cluster::{Lease, NodeId};
 use leveret_core::{BatchNumber, Broker, ConnectionId, Output, Time, Urgency};
 use mio::Waker;
 use parking_lot::{Condvar, Mutex, MutexGuard};
@@ -85,7 +85,11 @@ pub(crate) struct Node {
     pub indexer: Arc<Indexer>,
     /// What the core was last told.
     pub alarms: Mutex<Alarms>,
+    /// In a cluster, output leaves only while this is valid.
+    pub lease: Option<Lease>,
     shared: Mutex<Shared>,
+    /// How often `shared` has been locked.
+    lock_count: AtomicU64,
     wakers: Vec<Waker>,
     pub journal_bell: Condvar,
     /// Whether a sync is waited for, for threads that watch without the lock.
@@ -132,7 +136,9 @@ impl Node {
             loan_bell: Notify::new(),
             is_running: AtomicBool::new(true),
             alarms: Mutex::default(),
+            lease: None,
             shared: Mutex::new(shared),
+            lock_count: AtomicU64::new(0),
             wakers,
             journal_bell: Condvar::new(),
             sync_is_wanted: AtomicBool::new(false),
@@ -150,6 +156,8 @@ impl Node {
     pub fn lock(&self) -> MutexGuard<'_, Shared> {
         let reading = self.clock.read();
         let mut shared = self.shared.lock();
+        // Only the holder of the lock writes, so no atomic addition is needed.
+        self.lock_count.store(self.lock_count.load(Ordering::Relaxed) + 1, Ordering::Relaxed);
         if let Some(step_ms) = self.clock.follow_system(reading) {
             warn!(step_ms, "the system's clock was set; expiry, delays and retries follow it");
             shared.broker.shift_time(step_ms);
@@ -158,6 +166,11 @@ impl Node {
         }
         shared.broker.set_time(self.clock.to_core_time(reading.monotonic));
         shared
+    }
+
+    /// While the core is locked, a number that stays the same for as long as the same work holds it.
+    pub fn current_work(&self) -> Option<u64> {
+        self.shared.is_locked().then(|| self.lock_count.load(Ordering::Relaxed))
     }
 
     /// Passes on what the core has produced, lets go of the lock, and wakes the threads that have work.

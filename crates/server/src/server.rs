@@ -6,7 +6,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Instant;
 
 use leveret_chores::{Chores, Indexer, Pager, Upkeep};
-use leveret_cluster::Office;
+use leveret_cluster::{Lease, Office, stall_limit};
 use leveret_config::Config;
 use leveret_core::{Broker, LoopbackUsers, Recovery, Seed};
 use leveret_store::{Options, RealDisk};
@@ -20,7 +20,7 @@ use crate::journal::Vault;
 use crate::meters::Meters;
 use crate::network::{self, Network, Ports};
 use crate::node::{Node, OnFailure, Stage};
-use crate::{Error, journal, keeper, merger, pager, settings};
+use crate::{Error, journal, keeper, merger, pager, settings, watchdog};
 
 /// Beyond this the core's lock is the limit, and more threads only wait for it.
 const USUAL_MAX_NETWORK_THREADS: usize = 4;
@@ -48,19 +48,20 @@ impl Server {
     /// Recovers the data directory, and starts every thread that needs no client.
     pub fn start(setting: &Setting) -> Result<Self, Error> {
         let (recovery, Chores { journal, upkeep, pager, indexer, .. }) = recover(&setting.config)?;
-        Self::run(setting, recovery, Vault::Journal(journal.into()), (upkeep, pager, indexer))
+        Self::run(setting, recovery, Vault::Journal(journal.into()), None, (upkeep, pager, indexer))
     }
 
     /// As `start`, on the leader of a cluster.
     pub fn lead(setting: &Setting, office: Office) -> Result<Self, Error> {
-        let Office { state, quorum, upkeep, pager, indexer } = office;
-        Self::run(setting, state, Vault::Quorum(quorum), (upkeep, pager, indexer))
+        let Office { state, quorum, lease, upkeep, pager, indexer } = office;
+        Self::run(setting, state, Vault::Quorum(quorum), Some(lease), (upkeep, pager, indexer))
     }
 
     fn run(
         Setting { config, loopback_users, watch, meters, healing, on_failure }: &Setting,
         recovery: Recovery,
         mut journal: Vault,
+        lease: Option<Lease>,
         (upkeep, pager, indexer): (Upkeep, Pager, Arc<Indexer>),
     ) -> Result<Self, Error> {
         let mut seed = Seed::default();
@@ -73,7 +74,12 @@ impl Server {
         let polls = (0..network_threads(config)).map(|_| network::poll_and_waker());
         let (polls, wakers): (Vec<_>, Vec<_>) = polls.collect::<Result<_, _>>()?;
 
-        let node = Arc::new(Node::new(broker, indexer, clock, wakers, meters.clone(), on_failure.clone()));
+        let mut node = Node::new(broker, indexer, clock, wakers, meters.clone(), on_failure.clone());
+        node.lease = lease;
+        let node = Arc::new(node);
+        if let Some(cluster) = &config.cluster {
+            watchdog::start(&node, stall_limit(cluster))?;
+        }
         watch.look(Some(&node));
         if let Vault::Journal(journal) = &mut journal {
             journal.wait_for_room_with(journal::patience(Arc::clone(&node)));

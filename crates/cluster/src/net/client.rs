@@ -21,7 +21,8 @@ use super::messages::{Addressed, Answer, PieceHeader, Request};
 use super::wire::{Line, Stream, within};
 use crate::error::aside;
 use crate::node::Node;
-use crate::replica::Files;
+use crate::replica::{Files, Progress};
+use crate::rollback;
 use crate::types::{Applied, Member, NodeId, Types, Vote};
 
 /// A request gets more time for its size, as if the link were this slow.
@@ -83,11 +84,19 @@ impl Caller {
         Ok(self.line.take().expect("an answer leaves the line open"))
     }
 
+    /// A candidate counts its own vote.
+    fn may_campaign(&self, request: &VoteRequest<Types>) -> io::Result<()> {
+        let (_, voter) = self.to.ok_or_else(|| io::Error::other("this node has no cluster"))?;
+        rollback::may_vote(&self.node, voter, request.last_log_id).map_err(io::Error::other)
+    }
+
     async fn send_snapshot(&mut self, vote: Vote, meta: Applied) -> io::Result<SnapshotResponse<Types>> {
         let (replica, wanted) = (Arc::clone(&self.node.replica), meta.clone());
         let image = aside(move || Files::image(&replica, &wanted)).await?;
         let mut image = image.ok_or_else(|| io::Error::other("a newer checkpoint has been written"))?;
-        let (mut line, mut sent_bytes) = (self.take_line(Request::Snapshot { vote, meta }).await?, 0);
+        let term_starts = self.node.replica.progress.lock().term_starts();
+        let (mut line, mut sent_bytes) =
+            (self.take_line(Request::Snapshot { vote, meta, term_starts }).await?, 0);
         loop {
             let piece;
             (piece, image) = aside(move || {
@@ -134,16 +143,22 @@ impl RaftNetworkV2<Types> for Caller {
         request: AppendEntriesRequest<Types>,
         _: RPCOption,
     ) -> Called<AppendResult<Types>> {
-        let result: StreamAppendResult<Types> =
-            self.ask(Request::Append(request)).await.map_err(unreachable::<RPCError<_>>)?;
+        let own = rollback::leader_progress(&self.node, request.leader_commit);
+        let (result, theirs): (StreamAppendResult<Types>, Progress) =
+            self.ask(Request::Append(request, own)).await.map_err(unreachable::<RPCError<_>>)?;
+        if let Some((_, follower)) = self.to {
+            self.node.replica.progress.lock().note_peer(follower, theirs);
+        }
         Ok(result.map_err(Into::into))
     }
 
     async fn vote(&mut self, request: VoteRequest<Types>, _: RPCOption) -> Called<VoteResponse<Types>> {
+        self.may_campaign(&request).map_err(unreachable::<RPCError<_>>)?;
         self.ask(Request::Vote(request)).await.map_err(unreachable)
     }
 
     async fn pre_vote(&mut self, request: VoteRequest<Types>, _: RPCOption) -> Called<VoteResponse<Types>> {
+        self.may_campaign(&request).map_err(unreachable::<RPCError<_>>)?;
         self.ask(Request::PreVote(request)).await.map_err(unreachable)
     }
 

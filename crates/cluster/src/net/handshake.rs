@@ -1,5 +1,6 @@
 //! Nodes prove the shared secret to each other without sending it. The caller goes first, so a stranger who
-//! connects learns nothing to guess from. Under TLS a proof holds only within its own session.
+//! connects learns nothing to guess from. A proof holds only within its own TLS session, so a relay that ends
+//! TLS in the middle cannot pass it on.
 
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
@@ -7,17 +8,21 @@ use std::time::Duration;
 
 use ring::hmac;
 use rustls::pki_types::ServerName;
-use rustls::{ClientConfig, ServerConfig};
+use rustls::{AlertDescription, ClientConfig, PeerIncompatible, ServerConfig};
 use serde::{Deserialize, Serialize};
 use tokio::net::TcpStream;
 use tokio_rustls::{TlsAcceptor, TlsConnector, TlsStream};
 
+use super::ephemeral::EphemeralTls;
 use super::wire::{Line, Stream, invalid, within};
+use crate::Error;
 
 /// Rises when nodes of the version before could misread a message.
-const PROTOCOL: u32 = 1;
+const PROTOCOL: u32 = 2;
 const MAX_GREETING_BYTES: u64 = 4 << 10;
 const PATIENCE: Duration = Duration::from_secs(2);
+/// A caller that is silent for this long waits for a greeting without TLS, as version 1 does.
+const HELLO_PATIENCE: Duration = Duration::from_millis(1500);
 const CALLER: &[u8] = b"leveret caller";
 const CALLEE: &[u8] = b"leveret callee";
 
@@ -43,7 +48,7 @@ struct Response {
 
 pub struct Pass {
     key: hmac::Key,
-    tls: Option<Arc<dyn PeerTls>>,
+    tls: Arc<dyn PeerTls>,
 }
 
 fn nonce() -> io::Result<Nonce> {
@@ -55,20 +60,41 @@ fn nonce() -> io::Result<Nonce> {
 fn transcript(role: &[u8], nonces: [Nonce; 2], stream: &Stream) -> io::Result<Vec<u8>> {
     let (empty, label) = ([0; 32], b"EXPORTER-Channel-Binding");
     let session = match stream {
-        Stream::Left(_) => Ok(empty),
-        Stream::Right(TlsStream::Client(tls)) => tls.get_ref().1.export_keying_material(empty, label, None),
-        Stream::Right(TlsStream::Server(tls)) => tls.get_ref().1.export_keying_material(empty, label, None),
+        TlsStream::Client(tls) => tls.get_ref().1.export_keying_material(empty, label, None),
+        TlsStream::Server(tls) => tls.get_ref().1.export_keying_material(empty, label, None),
     };
     Ok([role, nonces.as_flattened(), &session.map_err(invalid)?].concat())
 }
 
 fn wrong_secret() -> io::Error {
-    io::Error::new(ErrorKind::PermissionDenied, "the two nodes differ in cluster.secret")
+    let problem = "the two nodes differ in cluster.secret, or something between them ends TLS";
+    io::Error::new(ErrorKind::PermissionDenied, problem)
+}
+
+fn without_tls() -> io::Error {
+    invalid("it does not speak TLS, so it runs an older version of Leveret, or is no node; upgrade all nodes")
+}
+
+fn explain_tls_failure(error: io::Error) -> io::Error {
+    match error.get_ref().and_then(|cause| cause.downcast_ref()) {
+        Some(rustls::Error::InvalidMessage(_)) => without_tls(),
+        Some(
+            rustls::Error::PeerIncompatible(PeerIncompatible::IncorrectCertificateTypeExtension)
+            | rustls::Error::AlertReceived(AlertDescription::HandshakeFailure),
+        ) => invalid(format!("{error}; cluster.ssl must be set on all nodes or on none")),
+        _ => error,
+    }
 }
 
 impl Pass {
-    pub fn new(secret: &str, tls: Option<Arc<dyn PeerTls>>) -> Self {
-        Self { key: hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()), tls }
+    pub fn new(secret: &str, certificates: Option<Arc<dyn PeerTls>>) -> Result<Self, Error> {
+        let tls = match certificates {
+            Some(certificates) => certificates,
+            None => {
+                Arc::new(EphemeralTls::new().map_err(invalid).map_err(Error::system("make a key for TLS"))?)
+            }
+        };
+        Ok(Self { key: hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()), tls })
     }
 
     fn prove(&self, role: &[u8], nonces: [Nonce; 2], line: &Line) -> io::Result<Vec<u8>> {
@@ -86,15 +112,11 @@ impl Pass {
 
     async fn greet(&self, socket: TcpStream, address: &str) -> io::Result<Line> {
         socket.set_nodelay(true)?;
-        let stream = match &self.tls {
-            None => Stream::Left(socket),
-            Some(tls) => {
-                let host =
-                    address.rsplit_once(':').map_or(address, |(host, _)| host).trim_matches(['[', ']']);
-                let name = ServerName::try_from(host.to_owned()).map_err(invalid)?;
-                Stream::Right(TlsConnector::from(tls.client()).connect(name, socket).await?.into())
-            }
-        };
+        let host = address.rsplit_once(':').map_or(address, |(host, _)| host).trim_matches(['[', ']']);
+        // A resolver takes names that TLS does not, such as one whose label ends in a hyphen.
+        let name = ServerName::try_from(host.to_owned()).unwrap_or(socket.peer_addr()?.ip().into());
+        let session = TlsConnector::from(self.tls.client()).connect(name, socket).await;
+        let stream: Stream = session.map_err(explain_tls_failure)?.into();
         let mut line = Line { stream, max_frame_bytes: MAX_GREETING_BYTES };
         let Challenge { protocol, nonce: theirs } = line.receive().await?;
         if protocol != PROTOCOL {
@@ -112,12 +134,17 @@ impl Pass {
     pub async fn answer(&self, socket: TcpStream) -> io::Result<Line> {
         within(PATIENCE, async {
             socket.set_nodelay(true)?;
-            let stream = match &self.tls {
-                None => Stream::Left(socket),
-                Some(tls) => Stream::Right(TlsAcceptor::from(tls.server()).accept(socket).await?.into()),
-            };
-            let (mut line, ours) = (Line { stream, max_frame_bytes: MAX_GREETING_BYTES }, nonce()?);
-            line.send(&Challenge { protocol: PROTOCOL, nonce: ours }).await?;
+            let ours = nonce()?;
+            let challenge = Challenge { protocol: PROTOCOL, nonce: ours };
+            if within(HELLO_PATIENCE, socket.readable()).await.is_err() {
+                // The caller can then name the cause in its own log.
+                Line { stream: socket, max_frame_bytes: 0 }.send(&challenge).await?;
+                return Err(without_tls());
+            }
+            let session = TlsAcceptor::from(self.tls.server()).accept(socket).await;
+            let stream: Stream = session.map_err(explain_tls_failure)?.into();
+            let mut line = Line { stream, max_frame_bytes: MAX_GREETING_BYTES };
+            line.send(&challenge).await?;
             let Response { nonce: theirs, proof } = line.receive().await?;
             let verdict = self.verify(CALLER, [ours, theirs], &line, &proof);
             let proof = verdict.is_ok().then(|| self.prove(CALLEE, [ours, theirs], &line)).transpose()?;
@@ -125,5 +152,63 @@ impl Pass {
             verdict.map(|()| line.trusted())
         })
         .await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::copy_bidirectional;
+    use tokio::net::TcpListener;
+
+    use super::*;
+
+    fn pass() -> Pass {
+        Pass::new("only for these tests", None).unwrap()
+    }
+
+    async fn listen() -> (TcpListener, String) {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap().to_string();
+        (listener, address)
+    }
+
+    async fn accept(listener: &TcpListener) -> TcpStream {
+        listener.accept().await.unwrap().0
+    }
+
+    #[tokio::test]
+    async fn a_relay_that_ends_tls_cannot_pass_the_proof_on() {
+        let ((callee, callee_address), (relay, relay_address)) = (listen().await, listen().await);
+        tokio::spawn(async move {
+            let tls = EphemeralTls::new().unwrap();
+            let mut near = TlsAcceptor::from(tls.server()).accept(accept(&relay).await).await.unwrap();
+            let (name, far) =
+                ("localhost".try_into().unwrap(), TcpStream::connect(callee_address).await.unwrap());
+            let mut far = TlsConnector::from(tls.client()).connect(name, far).await.unwrap();
+            drop(copy_bidirectional(&mut near, &mut far).await);
+        });
+        let pass = pass();
+        let (called, answered) = tokio::join!(pass.call(&relay_address, PATIENCE), async {
+            pass.answer(accept(&callee).await).await
+        });
+        assert_eq!([called, answered].map(|it| it.err().unwrap().kind()), [ErrorKind::PermissionDenied; 2]);
+    }
+
+    #[tokio::test]
+    async fn a_node_without_tls_is_told_the_version_and_refused_in_both_directions() {
+        let ((listener, address), pass) = (listen().await, pass());
+        let plain = |stream| Line { stream, max_frame_bytes: MAX_GREETING_BYTES };
+        let mut old_caller = plain(TcpStream::connect(&address).await.unwrap());
+        let refusal = pass.answer(accept(&listener).await).await.err().unwrap();
+        assert!(refusal.to_string().contains("older version"), "{refusal}");
+        assert_eq!(old_caller.receive::<Challenge>().await.unwrap().protocol, 2);
+
+        let old_callee = async {
+            let mut line = plain(accept(&listener).await);
+            line.send(&Challenge { protocol: 1, nonce: Nonce::default() }).await.unwrap();
+            line
+        };
+        let refusal = tokio::join!(pass.call(&address, PATIENCE), old_callee).0.err().unwrap();
+        assert!(refusal.to_string().contains("older version"), "{refusal}");
     }
 }

@@ -7,6 +7,7 @@ use openraft::EntryPayload;
 use openraft::raft::{AppendEntriesRequest, TransferLeaderRequest, VoteRequest};
 use serde::{Deserialize, Serialize};
 
+use crate::replica::{Position, Progress};
 use crate::types::{Applied, Member, NodeId, Types, Vote};
 
 pub type Answer<T> = Result<T, String>;
@@ -21,8 +22,8 @@ pub struct Addressed<R> {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Request {
-    /// With a blob for each batch among the entries.
-    Append(AppendEntriesRequest<Types>),
+    /// With a blob for each batch among the entries. It carries the leader's progress, and its answer the follower's.
+    Append(AppendEntriesRequest<Types>, Progress),
     Vote(VoteRequest<Types>),
     PreVote(VoteRequest<Types>),
     TransferLeader(TransferLeaderRequest<Types>),
@@ -30,6 +31,8 @@ pub(crate) enum Request {
     Snapshot {
         vote: Vote,
         meta: Applied,
+        /// Entries that the snapshot covers, by which the node sees whether it contradicts its own.
+        term_starts: Vec<Position>,
     },
     Report,
     /// Is repeated until the node is a voter.
@@ -50,7 +53,7 @@ pub(crate) enum Request {
 
 impl Request {
     pub fn batches(&mut self) -> impl Iterator<Item = &mut Bytes> {
-        let entries = if let Self::Append(request) = self { &mut request.entries[..] } else { &mut [] };
+        let entries = if let Self::Append(request, _) = self { &mut request.entries[..] } else { &mut [] };
         entries.iter_mut().filter_map(|entry| match &mut entry.payload {
             EntryPayload::Normal(batch) => Some(&mut batch.bytes),
             _ => None,

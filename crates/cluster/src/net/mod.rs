@@ -1,6 +1,7 @@
-//! How nodes talk: one port, on which each connection proves the secret and then carries requests.
+//! How nodes talk: one port, on which each connection starts TLS, proves the secret and then carries requests.
 
 mod client;
+mod ephemeral;
 mod handshake;
 mod messages;
 mod service;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use leveret_store::Piece;
 use openraft::Snapshot;
-use openraft::raft::{SnapshotResponse, StreamAppendResult};
+use openraft::raft::{AppendEntriesRequest, SnapshotResponse, StreamAppendResult};
 use serde::Serialize;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpListener, TcpStream};
@@ -18,7 +18,8 @@ use super::messages::{Addressed, Answer, PieceHeader, Request};
 use super::wire::{Line, invalid, within};
 use crate::error::aside;
 use crate::node::Node;
-use crate::replica::{Arriving, Files};
+use crate::replica::{Arriving, Files, Progress, position};
+use crate::rollback::{self, Offer};
 use crate::types::{Applied, NodeId, Raft, Types, Vote};
 use crate::{Way, members};
 
@@ -93,20 +94,25 @@ async fn attend(node: &Arc<Node>, mut line: Line) -> io::Result<()> {
         match (request, raft_for(node, to)) {
             (Request::Report, _) => reply(line_ref, Answer::Ok(node.report())).await?,
             (_, Err(refusal)) => reply::<()>(line_ref, Err(refusal)).await?,
-            (Request::Append(request), Ok(raft)) => {
-                let appended = raft.append_entries(request).await;
-                reply::<StreamAppendResult<Types>>(
-                    line_ref,
-                    appended.map(|result| result.map_err(Into::into)),
-                )
-                .await?;
+            (Request::Append(request, leader), Ok(raft)) => {
+                reply(line_ref, append(node, raft, request, leader).await).await?;
+            }
+            (Request::Vote(request) | Request::PreVote(request), _)
+                if let Err(refusal) =
+                    rollback::may_vote(node, request.vote.leader_id.voted_for, request.last_log_id) =>
+            {
+                reply::<()>(line_ref, Err(refusal)).await?;
             }
             (Request::Vote(request), Ok(raft)) => reply(line_ref, raft.vote(request).await).await?,
             (Request::PreVote(request), Ok(raft)) => reply(line_ref, raft.pre_vote(request).await).await?,
             (Request::TransferLeader(request), Ok(raft)) => {
                 reply(line_ref, raft.handle_transfer_leader(request).await).await?;
             }
-            (Request::Snapshot { vote, meta }, Ok(raft)) => {
+            (Request::Snapshot { vote, meta, term_starts }, Ok(raft)) => {
+                let entries = term_starts.into_iter().chain(meta.last_log_id.map(position));
+                if let Err(refusal) = rollback::check_leader(node, &vote, entries).await {
+                    return reply::<()>(line_ref, Err(refusal)).await;
+                }
                 let installed = receive_snapshot(node, raft, line_ref, vote, meta).await;
                 let installed =
                     installed.inspect_err(|error| warn!(%error, "cannot take a copy of the data"));
@@ -130,6 +136,21 @@ async fn attend(node: &Arc<Node>, mut line: Line) -> io::Result<()> {
             }
         }
     }
+}
+
+async fn append(
+    node: &Node,
+    raft: &Raft,
+    request: AppendEntriesRequest<Types>,
+    leader: Progress,
+) -> Answer<(StreamAppendResult<Types>, Progress)> {
+    node.replica.progress.lock().note_peer(request.vote.leader_id.voted_for, leader);
+    let offer = Offer::check(node, &request).await?;
+    let result = raft.append_entries(request).await.map_err(|error| error.to_string())?;
+    if let Ok(matched) = result {
+        offer.accepted(node, matched);
+    }
+    Ok((result.map_err(Into::into), node.replica.own_progress()))
 }
 
 async fn receive_snapshot(

@@ -9,21 +9,20 @@ use std::time::Duration;
 use bytes::{Buf, BufMut, Bytes};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsStream;
-use tokio_util::either::Either;
 
 const HEADER_BYTES: usize = 16;
 /// An entry has less than 4 GiB, and a request little besides its last one.
 const MAX_FRAME_BYTES: u64 = 5 << 30;
 
 /// A connection between two nodes.
-pub type Stream = Either<TcpStream, TlsStream<TcpStream>>;
+pub type Stream = TlsStream<TcpStream>;
 
 /// It reads no further than a frame's end, so the stream can go on to carry something else.
-pub struct Line {
-    pub stream: Stream,
+pub struct Line<S = Stream> {
+    pub stream: S,
     /// Low until the other side has proved itself.
     pub max_frame_bytes: u64,
 }
@@ -38,7 +37,7 @@ pub async fn within<T>(patience: Duration, work: impl Future<Output = io::Result
     tokio::time::timeout(patience, work).await.map_err(late)?
 }
 
-impl Line {
+impl<S: AsyncRead + AsyncWrite + Unpin> Line<S> {
     pub fn trusted(self) -> Self {
         Self { max_frame_bytes: MAX_FRAME_BYTES, ..self }
     }
@@ -84,7 +83,7 @@ impl Line {
         let mut header = &header[..];
         let (length, blob_count, checksum) = (header.get_u64_le(), header.get_u32_le(), header.get_u32_le());
         if length > self.max_frame_bytes {
-            return Err(invalid("the other side is not a Leveret node, or only one side uses TLS"));
+            return Err(invalid("the other side is not a Leveret node"));
         }
         let (mut frame, mut rest) = (Vec::with_capacity(length as usize), (&mut self.stream).take(length));
         while (frame.len() as u64) < length {

@@ -1,13 +1,13 @@
 //! The file `cluster`: who this node is, and its vote. It is a line of JSON, and a line with its CRC-32.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{ErrorKind, Write};
 use std::path::Path;
 
 use leveret_store::{Disk, RealDisk};
 use serde::{Deserialize, Serialize};
 
-use super::formats::to_json;
+use super::files::{private_file, seal, unseal};
 use crate::Error;
 use crate::types::NodeId;
 
@@ -69,19 +69,16 @@ impl Identity {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             read => read.map_err(Error::file("read", &path))?,
         };
-        let line = bytes.split(|&byte| byte == b'\n').next().filter(|line| sealed(line.to_vec()) == bytes);
-        let identity = line.and_then(|line| serde_json::from_slice(line).ok());
-        identity
+        unseal(&bytes)
             .map(Some)
             .ok_or_else(|| Error::Damaged(format!("the checksum of {} is wrong", path.display())))
     }
 
     pub fn save(&self, directory: &Path) -> Result<(), Error> {
-        let (partial, mut line) = (directory.join(PARTIAL_NAME), Vec::new());
-        to_json(self, &mut line);
+        let partial = directory.join(PARTIAL_NAME);
         let write = || {
-            let mut file = File::create(&partial)?;
-            file.write_all(&sealed(line))?;
+            let mut file = private_file().truncate(true).open(&partial)?;
+            file.write_all(&seal(self))?;
             file.sync_all()?;
             fs::rename(&partial, directory.join(NAME))
         };
@@ -94,9 +91,4 @@ impl Identity {
         fs::remove_file(&path).map_err(Error::file("remove", &path))?;
         sync_directory(directory)
     }
-}
-
-fn sealed(mut line: Vec<u8>) -> Vec<u8> {
-    line.extend_from_slice(format!("\n{:08x}\n", crc32fast::hash(&line)).as_bytes());
-    line
 }

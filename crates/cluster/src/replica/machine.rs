@@ -75,6 +75,7 @@ impl RaftStateMachine<Types> for Machine {
         while let Some((entry, responder)) = entries.try_next().await? {
             // Others may commit an entry before this node has it on disk, where its bodies are looked for.
             self.0.await_synced(entry.log_id.index + 1).await;
+            self.0.progress.lock().note_applied(entry.log_id);
             self.0.state.lock().await.apply(entry)?;
             responder.into_iter().for_each(|responder| responder.send(()));
         }

@@ -3,12 +3,15 @@
 //! The store has one *tenant*. On a follower that is the standby, which keeps it tidy; on a leader it is the
 //! core. Whatever must take the state or the files back evicts the tenant, and opens the store again.
 
+mod abstention;
+mod files;
 mod formats;
 mod identity;
 mod log;
 mod logbook;
 mod machine;
 mod opening;
+mod progress;
 mod standby;
 #[cfg(test)]
 mod tests;
@@ -18,7 +21,7 @@ mod writer;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -29,7 +32,9 @@ use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::{EntryPayload, LogIdOptionExt};
 use parking_lot::{Condvar, Mutex, RwLock};
 use tokio::sync::{Notify, watch};
+use tracing::{debug, error};
 
+use self::abstention::Abstention;
 pub use self::identity::is_member;
 pub(crate) use self::identity::{Affiliation, Identity};
 pub(crate) use self::log::Log;
@@ -38,6 +43,8 @@ pub(crate) use self::machine::Machine;
 use self::machine::State;
 pub(crate) use self::opening::Reopening;
 pub use self::opening::{check_membership, detach, start_over};
+use self::progress::KnownProgress;
+pub(crate) use self::progress::{Position, Progress, Runs, position};
 use self::standby::Standby;
 pub(crate) use self::standby::{Anchoring, Tools};
 pub(crate) use self::transfer::{Arriving, Files};
@@ -94,6 +101,13 @@ pub(crate) struct Replica {
     synced: Notify,
     pub written_bytes: AtomicU64,
     pub wants_spare: AtomicBool,
+    pub has_disk_alarm: AtomicBool,
+    /// Ends the journal's wait for room.
+    pub is_stopping: AtomicBool,
+    pub progress: Mutex<KnownProgress>,
+    pub abstention: Abstention,
+    /// What this run began with.
+    pub start: Progress,
 }
 
 impl Replica {
@@ -104,7 +118,21 @@ impl Replica {
         name: &str,
         on_failure: impl Fn(Error) + Send + Sync + 'static,
     ) -> Result<Arc<Self>, Error> {
-        let (identity, opened) = opening::start(path, name, &options)?;
+        let abstention = Abstention::load(path);
+        let (identity, opened) = opening::start(path, name, &options, &abstention)?;
+        let (term, held) = (identity.vote.map_or(0, |vote| vote.term), opened.book.last.next_index());
+        let start = Progress { run: identity::random_id()?, term, entries: held };
+        let mut progress = KnownProgress::load(path, identity.id);
+        if progress.committed_entries() > held {
+            let had = progress.committed_entries();
+            error!(
+                entries = held,
+                had, "this node's journal has lost committed entries; it fetches them again"
+            );
+            progress.forget_own();
+            abstention.begin();
+        }
+        abstention.save()?;
         let Chores { journal, upkeep, pager, indexer, entries, .. } = opened.chores;
         entries.keep_from(entries.tail);
         let replica = Arc::new(Self {
@@ -126,6 +154,11 @@ impl Replica {
             synced: Notify::new(),
             written_bytes: 0.into(),
             wants_spare: false.into(),
+            has_disk_alarm: false.into(),
+            is_stopping: false.into(),
+            progress: progress.into(),
+            abstention,
+            start,
         });
         let write = |replica: &Arc<Self>| writer::run(replica).unwrap_or_else(|error| replica.fail(error));
         *replica.writer.lock() = Some(replica.spawn("writer", write)?);
@@ -136,6 +169,7 @@ impl Replica {
 
     /// It blocks.
     pub fn close(&self) {
+        self.is_stopping.store(true, Ordering::Relaxed);
         let mut tenant = self.tenant.lock();
         std::mem::replace(&mut *tenant, Tenant::Closed).evict(self);
         self.book.lock().is_closed = true;
@@ -145,6 +179,7 @@ impl Replica {
             .take()
             .into_iter()
             .for_each(|writer| writer.join().expect("a panic ends the process"));
+        self.save_progress();
         (*self.journal.lock(), *self.entries.write()) = (None, None);
     }
 
@@ -172,6 +207,10 @@ impl Replica {
         self.identity.lock().affiliation
     }
 
+    pub fn is_starting_over(&self) -> bool {
+        self.identity.lock().is_starting_over
+    }
+
     /// It blocks until the change is on disk.
     pub fn change_identity(&self, change: impl FnOnce(&mut Identity)) -> Result<(), Error> {
         let (_writing, mut identity) = (self.identity_file.lock(), self.identity());
@@ -183,6 +222,36 @@ impl Replica {
 
     pub fn has_data(&self) -> bool {
         self.book.lock().last.is_some()
+    }
+
+    pub fn last_entry(&self) -> Option<LogId> {
+        self.book.lock().last
+    }
+
+    /// The number of entries that are on this node's disk.
+    pub fn synced_entries(&self) -> u64 {
+        self.book.lock().unsynced
+    }
+
+    /// About what the entries take that wait for the disk.
+    pub fn unsynced_bytes(&self) -> u64 {
+        let book = self.book.lock();
+        book.bytes_from(book.unsynced).unwrap_or(0)
+    }
+
+    pub fn own_progress(&self) -> Progress {
+        let term = self.identity.lock().vote.map_or(0, |vote| vote.term);
+        Progress { run: self.start.run, term, entries: self.progress.lock().committed_entries() }
+    }
+
+    /// It blocks.
+    pub fn save_progress(&self) {
+        let progress = self.progress.lock().clone();
+        if matches!(self.affiliation(), Affiliation::Cluster(_))
+            && let Err(error) = progress.save(&self.path)
+        {
+            debug!(%error, "cannot write the file `progress`; an older one is still true");
+        }
     }
 
     pub fn checkpointed(&self) -> Option<LogId> {

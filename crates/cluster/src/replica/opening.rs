@@ -5,10 +5,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use leveret_chores::{Chores, recover, recover_checkpoint};
-use leveret_store::{Disk, EntryIndex, Options, RealDisk, cut_after, set_all_aside};
+use leveret_store::{
+    Disk, EntryIndex, Options, RealDisk, cut_after, mark_restored, set_all_aside, set_aside_after,
+};
 use openraft::LogIdOptionExt;
 use tracing::{error, warn};
 
+use super::abstention::Abstention;
+use super::files::make_private;
 use super::formats::{self, Parts};
 use super::identity::{Affiliation, Identity, is_member};
 use super::logbook::Logbook;
@@ -48,17 +52,23 @@ fn locked<T>(path: &Path, work: impl FnOnce() -> Result<T, Error>) -> Result<T, 
 }
 
 /// A node whose copy is damaged may have lost what it promised, so it starts over as a new one.
-pub fn start(path: &Path, name: &str, options: &Options) -> Result<(Identity, Opened), Error> {
+pub fn start(
+    path: &Path,
+    name: &str,
+    options: &Options,
+    abstention: &Abstention,
+) -> Result<(Identity, Opened), Error> {
     if !is_member(path) {
+        abstention.end();
         return Ok((Identity::new(name, Affiliation::None)?, alone(path, options)?));
     }
-    locked(path, || finish_installing(path))?;
+    locked(path, || finish_installing(path).and_then(|()| make_private(path)))?;
     let (affiliation, damage) = match Identity::load(path) {
         Ok(Some(Identity { name: found, .. })) if found != name => {
             return Err(Error::WrongNode { path: path.into(), found, wanted: name.into() });
         }
         Ok(Some(identity)) if identity.is_starting_over => (identity.affiliation, None),
-        Ok(Some(identity)) => match as_member(path, options, 0) {
+        Ok(Some(identity)) => match resume(path, options, abstention) {
             Err(damage) if damage.is_damage() => (identity.affiliation, Some(damage)),
             opened => return Ok((identity, opened?)),
         },
@@ -74,7 +84,21 @@ pub fn start(path: &Path, name: &str, options: &Options) -> Result<(Identity, Op
     set_all_aside(disk(), path)?;
     let opened = as_member(path, options, 0)?;
     identity.save(path)?;
+    abstention.end();
     Ok((identity, opened))
+}
+
+/// A flipped bit in the last write looks like a torn write, and that write may have been acknowledged. The
+/// abstention is stored before the cut removes the evidence.
+fn resume(path: &Path, options: &Options, abstention: &Abstention) -> Result<Opened, Error> {
+    match as_member(path, &Options { cuts_torn_tail: false, ..options.clone() }, 0) {
+        Err(Error::Store(leveret_store::Error::TornTail { .. })) => {
+            abstention.begin();
+            abstention.save()?;
+            as_member(path, options, 0)
+        }
+        opened => opened,
+    }
 }
 
 /// Has the next start of a stopped member set its files aside, and fetch the data from the others.
@@ -94,6 +118,8 @@ pub fn check_membership(path: &Path) -> Result<(), Error> {
 pub fn detach(path: &Path) -> Result<(), Error> {
     locked(path, || {
         finish_installing(path)?;
+        // The others may have delivered messages without this node's knowledge.
+        mark_restored(disk(), path)?;
         Identity::remove(path)
     })
 }
@@ -118,7 +144,10 @@ fn as_member(path: &Path, options: &Options, unapplied: u64) -> Result<Opened, E
         return Err(Error::Damaged(found.damage.join("; ")));
     }
     if found.torn_bytes > 0 {
-        warn!(bytes = found.torn_bytes, "the journal ended in a write that was never synced");
+        warn!(
+            bytes = found.torn_bytes,
+            "the journal ended in a write that is not whole; it is kept as torn-…"
+        );
     }
     let checkpoint = found.checkpoint.map(|_| formats::read_postscript(&core.postscript)).transpose()?;
     let checkpoint = checkpoint.unwrap_or_default();
@@ -157,8 +186,15 @@ impl Replica {
         let is_replaced = matches!(reason, Reopening::Replace(_));
         match reason {
             Reopening::IfLent => {}
-            Reopening::CutAfter(last) => cut_after(disk(), &self.path, last)?,
-            Reopening::Replace(snapshot) => locked(&self.path, || snapshot.install(&self.path))?,
+            Reopening::CutAfter(last) => {
+                self.set_aside_after(last)?;
+                cut_after(disk(), &self.path, last)?;
+            }
+            Reopening::Replace(snapshot) => {
+                let committed = self.progress.lock().committed_entries().max(state.last.next_index());
+                self.set_aside_after(EntryIndex(committed))?;
+                locked(&self.path, || snapshot.install(&self.path))?;
+            }
         }
         let opened =
             as_member(&self.path, &self.options, if is_replaced { 0 } else { state.last.next_index() })?;
@@ -173,6 +209,22 @@ impl Replica {
             (Some(opened.chores.journal), Some(opened.chores.entries), opened.state);
         *self.checkpointed.lock() = opened.checkpoint;
         *tenant = Tenant::Follower(Standby::start(self, Tools { upkeep, pager, indexer })?);
+        Ok(())
+    }
+
+    /// Keeps a copy of the entries that the leader's are about to replace.
+    fn set_aside_after(&self, last: EntryIndex) -> Result<(), Error> {
+        match set_aside_after(disk(), &self.path, last) {
+            Ok(files) if files.is_empty() => {}
+            Ok(files) => {
+                warn!(?files, "the leader replaces entries that are not known to be committed; they are kept")
+            }
+            // Replacing them may be what frees the disk.
+            Err(error) if error.is_disk_full() => {
+                error!(%error, "no room to keep the entries that the leader replaces")
+            }
+            Err(error) => return Err(error.into()),
+        }
         Ok(())
     }
 

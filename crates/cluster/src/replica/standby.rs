@@ -19,6 +19,9 @@ const TICK: Duration = Duration::from_millis(100);
 const MERGE_TICK: Duration = Duration::from_secs(1);
 /// A follower cannot tell how much has died, so it looks this long after any change.
 const ROUND_INTERVAL: Duration = Duration::from_secs(10);
+const ROUND_INTERVAL_UNDER_ALARM: Duration = Duration::from_secs(1);
+
+const HAS_STATE: &str = "a follower has its state";
 
 /// The store's handles, other than the journal.
 pub struct Tools {
@@ -111,7 +114,6 @@ fn merge(replica: &Replica, indexer: &Indexer) -> Result<(), Error> {
 
 /// Writes a checkpoint of all that is applied, and returns it with its size.
 pub fn checkpoint(replica: &Arc<Replica>, upkeep: &mut Upkeep) -> Result<(Snapshot, usize), Error> {
-    const HAS_STATE: &str = "a follower has its state";
     let mut state = replica.state.blocking_lock();
     let (last, snapshot) = (state.last, state.core.as_mut().expect(HAS_STATE).snapshot());
     drop(state);
@@ -122,7 +124,13 @@ pub fn checkpoint(replica: &Arc<Replica>, upkeep: &mut Upkeep) -> Result<(Snapsh
         let rows = replica.state.blocking_lock().core.as_mut().expect(HAS_STATE).indexed();
         drop(rows);
     };
-    upkeep.store(&snapshot, encoded, indexed)?;
+    let stored = upkeep.store(&snapshot, encoded, indexed);
+    if stored.as_ref().is_err_and(leveret_store::Error::is_disk_full) {
+        // Dead segments may hold the room that the next attempt needs.
+        let survey = upkeep.survey_without_checkpoint(&snapshot);
+        upkeep.reclaim(&survey, || *replica.is_on_standby.lock())?;
+    }
+    stored?;
     Ok((snapshot, size))
 }
 
@@ -152,7 +160,10 @@ impl Keeper {
     fn turn(&mut self, replica: &Arc<Replica>, upkeep: &mut Upkeep) -> Result<(), Error> {
         let last = replica.state.blocking_lock().last;
         let has_changed = last != self.last;
-        let is_time = self.last_round.elapsed() >= ROUND_INTERVAL;
+        let has_alarm = replica.has_disk_alarm.load(Ordering::Relaxed);
+        let interval = if has_alarm { ROUND_INTERVAL_UNDER_ALARM } else { ROUND_INTERVAL };
+        let is_time = self.last_round.elapsed() >= interval;
+        self.owes_round |= has_alarm && upkeep.has_released_segments();
         if (has_changed && self.has_grown(replica)) || (is_time && (has_changed || self.owes_round)) {
             let written_bytes = replica.written_bytes.load(Ordering::Relaxed);
             let (snapshot, size) = checkpoint(replica, upkeep)?;

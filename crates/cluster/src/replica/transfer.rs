@@ -2,9 +2,9 @@
 //!
 //! They arrive in a folder, whose name says how far they have come, so that a start can go on from there.
 
-use std::fs::{self, File};
+use std::fs::{self, DirBuilder, File};
 use std::io::ErrorKind;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{DirBuilderExt, FileExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -12,6 +12,7 @@ use leveret_store::{EntryIndex, Image, Options, Piece, RealDisk, Store, cut_afte
 use openraft::LogIdOptionExt;
 
 use super::Replica;
+use super::files::private_file;
 use super::identity::sync_directory;
 use crate::Error;
 use crate::types::Applied;
@@ -73,7 +74,7 @@ impl Arriving {
     pub fn begin(replica: &Replica) -> Result<Self, Error> {
         let path = replica.path.join(ARRIVING);
         drop(Folder(path.clone()));
-        fs::create_dir(&path).map_err(Error::file("create", &path))?;
+        DirBuilder::new().mode(0o700).create(&path).map_err(Error::file("create", &path))?;
         Ok(Self { folder: Folder(path), current: None })
     }
 
@@ -84,7 +85,8 @@ impl Arriving {
         let path = self.folder.0.join(name);
         if self.current.as_ref().is_none_or(|(current, _)| *current != path) {
             self.end_file()?;
-            let file = File::create_new(&path).and_then(|file| file.set_len(*file_bytes).map(|()| file));
+            let file = private_file().create_new(true).open(&path);
+            let file = file.and_then(|file| file.set_len(*file_bytes).map(|()| file));
             self.current = Some((path.clone(), file.map_err(Error::file("create", &path))?));
         }
         let (_, file) = self.current.as_ref().expect("it has just been set");

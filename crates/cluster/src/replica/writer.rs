@@ -55,7 +55,7 @@ fn patience(replica: &Arc<Replica>) -> impl FnMut(&leveret_store::Error) -> bool
             error!(%error, "no room for the journal; this node falls behind until there is");
         }
         std::thread::sleep(FULL_DISK_PAUSE);
-        !replica.book.lock().is_closed
+        !replica.is_stopping.load(Ordering::Relaxed)
     }
 }
 

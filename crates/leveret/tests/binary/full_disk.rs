@@ -32,7 +32,7 @@ async fn with_bulk(volume: &Volume, messages: usize) -> (Broker, Client) {
 }
 
 /// Each takes 120 kB of the journal, and of every checkpoint.
-async fn declare_large_queues(client: &Client, count: usize) {
+pub async fn declare_large_queues(client: &Client, count: usize) {
     let arguments = [("padding", AMQPValue::LongString(vec![b' '; 120_000].into()))];
     for queue in numbers(0..count) {
         client.declare(&queue, &arguments).await;

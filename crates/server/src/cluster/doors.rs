@@ -24,6 +24,8 @@ use crate::network::{Arrival, Ports, Security, Transport};
 use crate::{Allowance, Error, Handle, tls};
 
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
+/// For telling the leader that this node stops, which takes a TLS handshake.
+const LEAVE_TIMEOUT: Duration = Duration::from_secs(1);
 /// How long clients have to read why their connection ends.
 const LINGER: Duration = Duration::from_millis(250);
 /// A relay's buffer for each direction grows while reads fill it, so an idle connection costs little.
@@ -59,11 +61,8 @@ impl Doors {
             runtime.block_on(async {
                 drop(closed.await);
                 tasks.shutdown().await;
-                let farewell = async {
-                    link.take_leave().await;
-                    absence.recv().await
-                };
-                drop(timeout(LINGER, farewell).await);
+                drop(timeout(LEAVE_TIMEOUT, link.take_leave()).await);
+                drop(timeout(LINGER, absence.recv()).await);
             });
         });
         Ok(Self { closing: Some(closing), thread: Some(thread.map_err(Error::system("start a thread"))?) })

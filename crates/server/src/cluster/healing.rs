@@ -39,7 +39,12 @@ impl Handle {
         let healing = &self.setting().healing;
         let link = self.cluster().filter(|_| failure.is_damage() && healing.is_possible())?;
         *healing.last.lock() = Some(Instant::now());
-        Some(if link.status().spare_voters() > 0 { Remedy::FetchAnew } else { Remedy::StepBack })
+        let has_diverged = matches!(failure, Error::Cluster(leveret_cluster::Error::Diverged(_)));
+        Some(if has_diverged || link.status().spare_voters() > 0 {
+            Remedy::FetchAnew
+        } else {
+            Remedy::StepBack
+        })
     }
 
     /// The next start sets the files aside. The broker must be stopped.

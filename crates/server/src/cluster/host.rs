@@ -46,16 +46,10 @@ impl Handle {
 }
 
 fn transport(stream: Stream, client: Option<ClientTls>) -> io::Result<Transport> {
-    let (socket, session) = match stream {
-        Stream::Left(socket) => (socket, None),
-        Stream::Right(TlsStream::Server(tls)) => {
-            let (socket, session) = tls.into_inner();
-            (socket, Some(session))
-        }
-        Stream::Right(TlsStream::Client(_)) => {
-            return Err(io::Error::other("a relay is never the called side"));
-        }
+    let TlsStream::Server(tls) = stream else {
+        return Err(io::Error::other("a relay is never the called side"));
     };
+    let (socket, session) = tls.into_inner();
     let client = client.map(|ClientTls { protocol, cipher, peer_subject, peer_issuer, login_name }| {
         TlsDetails { protocol, cipher, peer_subject, peer_issuer, login_name }
     });

@@ -30,7 +30,10 @@ impl Handle {
     pub(crate) fn recollect(&self) {
         let keep = |users: &mut dyn Iterator<Item = &User>, name: &str, id: &str| {
             let mut recollection = self.recollection();
-            recollection.users.replace(users, self.loopback_users());
+            // In a cluster, the others can change the accounts without this node.
+            if self.config().cluster.is_none() {
+                recollection.users.replace(users, self.loopback_users());
+            }
             recollection.identity = ClusterIdentity { name: name.into(), id: id.into() };
         };
         if self.read(|core| keep(&mut core.users(), core.cluster_name(), core.cluster_id())).is_err()
@@ -40,7 +43,7 @@ impl Handle {
         }
     }
 
-    /// Checks a login to the management API.
+    /// Checks a login to the management API. In a cluster, only a node with a core admits anyone.
     pub fn authenticate(&self, user: &[u8], password: &[u8], peer: IpAddr) -> Result<User, LoginRefusal> {
         self.read(|broker| broker.authenticate(user, password, peer).cloned()).unwrap_or_else(|Stopped| {
             self.recollect();

@@ -108,6 +108,10 @@ impl<'a> Network<'a> {
             let mut wake_at = self.exchange();
             if !(self.mail.is_empty() && self.to_flush.is_empty()) {
                 self.open_mail();
+                if self.node.lease.as_ref().is_some_and(|lease| !lease.wait_blocking()) {
+                    // Another node may lead by now. The sockets close, and what was held is never sent.
+                    return Ok(());
+                }
                 self.flush();
                 // Sockets have made room, which the core may fill at once.
                 wake_at = self.exchange();

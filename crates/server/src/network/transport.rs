@@ -58,8 +58,8 @@ impl Transport {
     }
 
     /// `session` is with the other node, and has nothing unread.
-    pub fn relayed(socket: TcpStream, session: Option<ServerConnection>, client: Option<TlsDetails>) -> Self {
-        let tls = session.map(|connection| Session::new(connection, 0));
+    pub fn relayed(socket: TcpStream, session: ServerConnection, client: Option<TlsDetails>) -> Self {
+        let tls = Some(Session::new(session, 0));
         Self { socket, tls, origin: Origin::Relay(client.map(Box::new)) }
     }
 

@@ -16,7 +16,7 @@ async fn fill(cluster: &Cluster) -> Vec<String> {
     numbers
 }
 
-fn files(broker: &Broker, prefix: &str) -> Vec<PathBuf> {
+pub fn files(broker: &Broker, prefix: &str) -> Vec<PathBuf> {
     let entries = fs::read_dir(broker.data_directory()).unwrap().map(Result::unwrap);
     let mut paths: Vec<_> = entries
         .filter(|it| it.file_name().to_string_lossy().starts_with(prefix))
@@ -26,7 +26,7 @@ fn files(broker: &Broker, prefix: &str) -> Vec<PathBuf> {
     paths
 }
 
-fn flip_a_bit_in(broker: &Broker, prefix: &str, text: &str) {
+pub fn flip_a_bit_in(broker: &Broker, prefix: &str, text: &str) {
     for path in files(broker, prefix) {
         let mut bytes = fs::read(&path).unwrap();
         if let Some(offset) = bytes.windows(text.len()).position(|window| window == text.as_bytes()) {

@@ -3,6 +3,7 @@
 use rustix::process::{Signal, kill_process};
 use serde_json::json;
 
+use super::rollback::holds;
 use crate::api::a_days_work;
 use crate::metrics::{self, Page};
 use crate::support::{Cluster, Wire, assert_has, column, connect, in_time, persistent, wait_until};
@@ -91,7 +92,8 @@ async fn a_leader_without_followers_confirms_nothing_and_says_why() {
     assert!(refusal.contains(reason), "{refusal}");
     cluster[0].api().ask("GET", "health/checks/ready-to-serve-clients").refuses(503, reason);
     cluster[0].ctl("await_startup --timeout 1").fails(75, reason);
-    assert_has(&cluster[0].api().get("cluster"), json!({"leader": null, "spare_voters": -1}));
+    cluster[0].api().ask("GET", "cluster").refuses(503, reason);
+    assert_has(&cluster[0].cluster_status(), json!({"leader": null, "spare_voters": -1}));
     assert_eq!(Page::scrape(&cluster[0], "/metrics").value("leveret_cluster_has_leader"), 0.0);
 
     signal_followers(Signal::CONT);
@@ -116,4 +118,21 @@ async fn what_only_a_lost_leader_had_is_dropped_when_it_returns() {
     cluster[0].start_again();
     cluster.lead_from(0);
     assert_eq!(cluster[0].connect().await.drain("q").await, ["before", "after"]);
+    assert!(holds(&cluster[0], "overwritten-", "never confirmed"));
+}
+
+#[tokio::test]
+async fn a_leader_whose_lease_has_run_out_sends_nothing_more() {
+    let cluster = Cluster::start(&["cluster.election_timeout = 3000"]);
+    let [publisher, consumer] = [cluster[0].connect().await, cluster[0].connect().await];
+    publisher.declare("q", &[]).await;
+    // Neither the confirm nor the delivery of a transient message waits for the journal.
+    publisher.publish("q", Default::default(), ["transient"]).await;
+
+    [1, 2].map(|index| kill_process(cluster[index].pid(), Signal::STOP)).into_iter().for_each(Result::unwrap);
+    cluster[0].wait_for_log("lease has run out");
+    let confirm = async { publisher.send("q", "transient too", Default::default()).await?.await };
+    let delivery = consumer.channel.basic_get("q".into(), Default::default());
+    let (confirm, delivery) = in_time(async { tokio::join!(confirm, delivery) }).await;
+    assert!(confirm.is_err() && delivery.is_err(), "{confirm:?} {delivery:?}");
 }

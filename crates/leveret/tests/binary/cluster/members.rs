@@ -72,6 +72,8 @@ async fn the_last_node_can_be_detached_and_found_a_new_cluster() {
     Run::of(&mut cluster[0].command(), "").fails(1, "belongs to a cluster");
     detach(&cluster[0]).succeeds();
     cluster[0].start_again();
+    let peeked = json!({"count": 1, "ackmode": "reject_requeue_true"});
+    assert_eq!(cluster[0].api().send("POST", "queues/%2F/q/get", peeked).json()[0]["redelivered"], true);
     cluster[0].api().publish("q", "alone");
     assert_eq!(column(&cluster[0].cluster_status()["nodes"], "role"), json!(["leader"]));
 

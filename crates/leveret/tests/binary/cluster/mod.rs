@@ -2,8 +2,11 @@
 
 mod catching_up;
 mod failover;
+mod full_disk;
 mod members;
 mod operating;
+mod privacy;
+mod rollback;
 
 /// Numbered bodies, which `Client::drain` gives back without their padding.
 fn padded(count: usize, bytes: usize) -> (Vec<String>, Vec<String>) {

@@ -2,6 +2,7 @@
 
 use std::net::TcpListener;
 use std::ops::{Index, IndexMut};
+use std::path::Path;
 use std::sync::atomic::{AtomicU16, Ordering};
 
 use serde_json::{Value, json};
@@ -30,6 +31,18 @@ impl Cluster {
         let mut cluster = Self::planned(lines);
         cluster.grow_to(3);
         cluster.lead_from(0);
+        cluster
+    }
+
+    /// As `start`, but any node may lead. `prepare` is given each node's index and the path of its data directory.
+    pub fn prepared(lines: &[&str], prepare: impl Fn(usize, &Path)) -> Self {
+        let mut cluster = Self::planned(lines);
+        for index in 0..3 {
+            cluster
+                .nodes
+                .push(Broker::prepared(&[&cluster.configuration(index, 3)], |data| prepare(index, data)));
+        }
+        cluster.await_voters(0, 3);
         cluster
     }
 

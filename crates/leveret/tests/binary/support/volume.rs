@@ -4,7 +4,7 @@
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, ErrorKind, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use tempfile::TempDir;
@@ -43,7 +43,12 @@ impl Volume {
     }
 
     pub fn broker(&self) -> Broker {
-        Broker::prepared(&[], |data| std::os::unix::fs::symlink(self.path("data"), data).unwrap())
+        Broker::prepared(&[], |data| self.hold(data))
+    }
+
+    /// Puts a data directory that is not there yet on this volume.
+    pub fn hold(&self, data: &Path) {
+        std::os::unix::fs::symlink(self.path("data"), data).unwrap();
     }
 
     /// Takes all the room that is left, as another program might.

@@ -1,0 +1,69 @@
+//! The time for which a leader knows that no other node leads. Nothing leaves its core outside that time.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use tokio::sync::watch;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(2);
+
+/// Whoever sends reads the clock, so the lease also ends in time if the process was paused.
+#[derive(Clone)]
+pub struct Lease {
+    origin: Instant,
+    /// Since `origin`.
+    end_us: Arc<AtomicU64>,
+    dismissal: watch::Receiver<bool>,
+}
+
+impl Lease {
+    pub(crate) fn new(dismissal: watch::Receiver<bool>) -> Self {
+        Self { origin: Instant::now(), end_us: Arc::default(), dismissal }
+    }
+
+    /// Whether the core is dismissed, after which the lease can only get shorter.
+    pub(crate) fn is_final(&self) -> bool {
+        *self.dismissal.borrow()
+    }
+
+    /// `None` ends it at once.
+    pub(crate) fn set_end(&self, end: Option<Instant>) {
+        let since_origin = end.map_or(Duration::ZERO, |end| end.saturating_duration_since(self.origin));
+        let end_us = since_origin.as_micros() as u64;
+        if self.is_final() {
+            self.end_us.fetch_min(end_us, Ordering::Relaxed);
+        } else {
+            self.end_us.store(end_us, Ordering::Relaxed);
+        }
+    }
+
+    pub fn is_valid(&self) -> bool {
+        (self.origin.elapsed().as_micros() as u64) < self.end_us.load(Ordering::Relaxed)
+    }
+
+    /// Waits until it is valid. Returns false if it never will be again.
+    pub async fn wait(&self) -> bool {
+        loop {
+            match self.outcome() {
+                Some(is_valid) => return is_valid,
+                None => tokio::time::sleep(POLL_INTERVAL).await,
+            }
+        }
+    }
+
+    /// As `wait`, for a thread.
+    pub fn wait_blocking(&self) -> bool {
+        loop {
+            match self.outcome() {
+                Some(is_valid) => return is_valid,
+                None => std::thread::sleep(POLL_INTERVAL),
+            }
+        }
+    }
+
+    /// `None` while it has run out, and may yet be renewed.
+    fn outcome(&self) -> Option<bool> {
+        if self.is_valid() { Some(true) } else { self.is_final().then_some(false) }
+    }
+}
