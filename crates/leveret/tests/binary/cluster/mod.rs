@@ -3,6 +3,7 @@
 mod catching_up;
 mod failover;
 mod full_disk;
+mod kept;
 mod members;
 mod operating;
 mod privacy;
