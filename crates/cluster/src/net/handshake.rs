@@ -136,7 +136,7 @@ impl Pass {
             socket.set_nodelay(true)?;
             let ours = nonce()?;
             let challenge = Challenge { protocol: PROTOCOL, nonce: ours };
-            if within(HELLO_PATIENCE, socket.readable()).await.is_err() {
+            if within(HELLO_PATIENCE, socket.peek(&mut [0])).await.is_err() {
                 // The caller can then name the cause in its own log.
                 Line { stream: socket, max_frame_bytes: 0 }.send(&challenge).await?;
                 return Err(without_tls());
