@@ -1,5 +1,7 @@
 //! The checksums of bodies, by which a queue tells a duplicate from another message with the same key.
 
+use std::cell::RefCell;
+
 use crate::ids::{Map, MessageId};
 
 /// From this size on, a body is read once for all the queues that it is in.
@@ -8,17 +10,18 @@ const LARGE_BODY_BYTES: usize = 8 << 10;
 const MAX_REMEMBERED: usize = 4096;
 
 #[derive(Debug, Default)]
-pub(crate) struct Checksums(Map<MessageId, u32>);
+pub(crate) struct Checksums(RefCell<Map<MessageId, u32>>);
 
 impl Checksums {
     #[inline]
-    pub fn of(&mut self, id: MessageId, body: &[u8]) -> u32 {
+    pub fn of(&self, id: MessageId, body: &[u8]) -> u32 {
         if body.len() < LARGE_BODY_BYTES {
             return crc32fast::hash(body);
         }
-        if self.0.len() >= MAX_REMEMBERED {
-            self.0.clear();
+        let mut known = self.0.borrow_mut();
+        if known.len() >= MAX_REMEMBERED {
+            known.clear();
         }
-        *self.0.entry(id).or_insert_with(|| crc32fast::hash(body))
+        *known.entry(id).or_insert_with(|| crc32fast::hash(body))
     }
 }

@@ -31,6 +31,8 @@ pub(crate) const DEATH_TRAIL: &str = "trail";
 /// The note with the number of deliveries before a letter's death, in a queue that counts them.
 pub(crate) const DEATH_ATTEMPTS: &str = "attempts";
 
+/// The note of a dead letter that has only ever expired: the sequence number under which it was published.
+pub(crate) const FIRST_SEQUENCE: &str = "first";
 /// The note that replaces the header with a copy's stamps.
 pub(crate) const STAMPS: &str = "stamps";
 /// The note with the request for a receipt that a copy has taken over.

@@ -59,6 +59,9 @@ pub(crate) struct Stamp {
     /// The checksum of the id by which the ledger and the receipts name the message.
     #[n(8)]
     pub id: u32,
+    /// In a queue that deduplicates: the checksum of the body that the producer sent.
+    #[n(9)]
+    pub first_body: Option<u32>,
 }
 
 /// The checksum of a message's error headers, if it has any.
@@ -72,10 +75,14 @@ pub(crate) fn errors_in(headers: Table<'_>) -> Option<u32> {
     checksum
 }
 
+pub(crate) fn is_celery_task(headers: Table<'_>) -> bool {
+    headers.get("task").is_some() && headers.get("retries").is_some()
+}
+
 /// Celery's count of a task's retries and replacements, if there were any. Celery publishes a replacement
 /// without the stamp, and before version 5.3 a retry too.
 pub(crate) fn celery_attempt(headers: Table<'_>) -> Option<u64> {
-    headers.get("task")?;
+    is_celery_task(headers).then_some(())?;
     let count =
         |name| headers.get(name).and_then(Value::as_integer).map_or(0, |count| u64::from(count as u32));
     Some(count("replaced_task_nesting") << u32::BITS | count("retries")).filter(|&attempt| attempt > 0)

@@ -39,6 +39,8 @@ enum Routed {
     Unwanted,
     Kept,
     Congested,
+    /// The index is being asked whether it is a duplicate.
+    AwaitsKeys,
 }
 
 impl Broker {
@@ -57,7 +59,7 @@ impl Broker {
         let attempts = queue.rules.counts_failures.then(|| queue.attempts(message_id, Outcome::Died(reason)));
         let message = message.envelope();
         let message = Envelope { persistent: message.persistent || message_id.is_stored(), ..message };
-        let death = Death { message, queue: &name, reason, time: self.now, attempts };
+        let death = Death { message, id: message_id, queue: &name, reason, time: self.now, attempts };
         let routed = match target {
             // Nobody could see or remove the letters of a deleted queue, so they do not wait for a route.
             Some(to) => self.route_letter(vhost, &death, &to, to.at_least_once && !is_deleted && !is_guarded),
@@ -66,12 +68,16 @@ impl Broker {
         };
         let (burial, fate) = match routed {
             Routed::Congested => return Burial::Congested,
+            Routed::AwaitsKeys => {
+                self.ask_for_keys_of_letters(id);
+                return Burial::Congested;
+            }
             Routed::Taken => (Burial::Done(None), None),
             Routed::Kept => (Burial::Kept, Some(StrayFate::Waits)),
             Routed::Stray(_) | Routed::Unwanted => {
                 let refuge = is_guarded && routed != Routed::Stray(Reason::TooManyCopies);
                 let refuge = refuge.then(|| self.send_to_refuge(id, vhost, &death)).flatten();
-                let place = refuge.or_else(|| self.keep_letter(id, vhost, message_id, &death, routed));
+                let place = refuge.or_else(|| self.keep_letter(id, vhost, &death, routed));
                 let fate = place.map(|place| StrayFate::KeptIn(self.queue(place).definition.name.clone()));
                 (Burial::Done(place), fate.or(Some(StrayFate::Dropped)))
             }
@@ -101,6 +107,7 @@ impl Broker {
             self.route(exchange, letter);
             match self.targets.is_empty() {
                 false => self.send_letter(letter, waits),
+                true if self.router.check().is_err() => Routed::Stray(Reason::TooManyCopies),
                 true if waits => Routed::Kept,
                 true if self.on_unroutable(exchange) == OnUnroutable::Drop => Routed::Unwanted,
                 true => Routed::Stray(Reason::DeadLetterUnroutable),
@@ -123,6 +130,9 @@ impl Broker {
         {
             return Routed::Stray(Reason::TooManyCopies);
         }
+        if !self.screen_letter(letter) {
+            return Routed::AwaitsKeys;
+        }
         let prospect = self.prospect(letter);
         if prospect.refused && waits {
             return Routed::Kept;
@@ -140,6 +150,7 @@ impl Broker {
             }
         }
         self.enqueue(letter, prospect.stored, Limits::Apply);
+        self.drop_duplicates(letter);
         routed
     }
 
@@ -160,7 +171,6 @@ impl Broker {
         &mut self,
         id: QueueId,
         vhost: VhostId,
-        message_id: MessageId,
         death: &Death<'_>,
         routed: Routed,
     ) -> Option<QueueId> {
@@ -171,7 +181,7 @@ impl Broker {
         if self.kept_for_copies.len() >= MAX_REMEMBERED {
             self.kept_for_copies.clear();
         }
-        if reason != Reason::TooManyCopies || self.kept_for_copies.insert(message_id) {
+        if reason != Reason::TooManyCopies || self.kept_for_copies.insert(death.id) {
             death.with_letter(death.message.exchange, None, self.settings.frame_max, |letter| {
                 self.keep(vhost, letter, &Undelivered::at_queue(reason, death.queue));
             });

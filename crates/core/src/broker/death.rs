@@ -4,8 +4,8 @@ use leveret_amqp::{ArrayBuf, Properties, Table, TableBuf, Value, frame};
 
 use super::publish::CC;
 use crate::fate::DeathReason;
-use crate::ids::Time;
-use crate::message::{DEATH_ATTEMPTS, DEATH_TRAIL, Envelope, MORE_KEYS};
+use crate::ids::{MessageId, Time};
+use crate::message::{DEATH_ATTEMPTS, DEATH_TRAIL, Envelope, FIRST_SEQUENCE, MORE_KEYS};
 
 const DEATHS: &str = "x-death";
 const FIRST_DEATH: &str = "x-first-death-";
@@ -19,6 +19,7 @@ fn is_history(header: &[u8]) -> bool {
 /// One death of one message.
 pub(super) struct Death<'a> {
     pub message: Envelope<'a>,
+    pub id: MessageId,
     pub queue: &'a [u8],
     pub reason: DeathReason,
     pub time: Time,
@@ -137,6 +138,13 @@ impl Death<'_> {
         let mut notes = self.message.lasting_notes().with(DEATH_TRAIL, trail.as_value());
         if let Some(keys) = self.message.note(MORE_KEYS).filter(|_| keeps_keys) {
             notes.push(MORE_KEYS, Value::Array(keys));
+        }
+        let first_sequence = match self.message.note(DEATH_TRAIL) {
+            None => Some(Value::Integer(self.id.sequence().cast_signed())),
+            Some(_) => self.message.notes.get(FIRST_SEQUENCE),
+        };
+        if let Some(sequence) = first_sequence.filter(|_| self.reason == DeathReason::Expired) {
+            notes.push(FIRST_SEQUENCE, sequence);
         }
         if let Some(attempts) = self.attempts {
             notes.push(DEATH_ATTEMPTS, Value::Integer(attempts.into()));

@@ -113,7 +113,7 @@ impl Broker {
         let (envelope, attempts) = (message.envelope(), queue.contents.setback_count(message_id));
         let died = Died {
             message_id: queue.rules.ids.of(&envelope).as_deref().map(Into::into),
-            keys: queue.keys_of(&mut self.storage, message_id, &envelope),
+            keys: queue.keys_of(&self.storage, message_id, &envelope),
             receipt: ReceiptRequest::of(&envelope, message.arrival(), attempts),
             queues: self.targets.iter().copied().filter(|_| !letters.is_empty()).chain(fallback).collect(),
             letters,

@@ -1,16 +1,18 @@
 //! Keeping duplicates out of queues. A publish waits until the index has said whether it knows the key.
 
-use leveret_amqp::{Command, Method, Properties, TableBuf};
+use leveret_amqp::{Command, Method, Properties, TableBuf, Value};
 
 use super::Broker;
+use super::dispatch::SLICE;
 use super::enqueue::Prospect;
 use super::publish;
 use crate::connection::Wait;
-use crate::ids::{ConnectionId, ExchangeId};
+use crate::ids::{ConnectionId, ExchangeId, QueueId};
 use crate::lookups::KeyLookup;
-use crate::message::Envelope;
+use crate::message::{Envelope, FIRST_SEQUENCE};
 use crate::queue::deduplication::Duplicate;
 use crate::receipt::{Receipt, ReceiptRequest};
+use crate::stamp;
 use crate::undelivered::{Origin, Reason, Undelivered};
 
 impl Broker {
@@ -48,6 +50,38 @@ impl Broker {
             false
         });
         is_known
+    }
+
+    /// As `screen`, for a dead letter. One that has only expired may have been sent twice through a queue that
+    /// serves as a delay. But it may also be a retry whose consumer left out the stamp, so it is a duplicate
+    /// only where that cannot be.
+    pub(super) fn screen_letter(&mut self, letter: &Envelope<'_>) -> bool {
+        let Some(first_sequence) = letter.notes.get(FIRST_SEQUENCE).and_then(Value::as_integer) else {
+            return true;
+        };
+        if !self.screen(letter) {
+            return false;
+        }
+        let may_be_retry = |(id, duplicate): &mut (QueueId, Duplicate)| {
+            first_sequence.cast_unsigned() > duplicate.original
+                && !stamp::is_celery_task(letter.headers())
+                && self.state.queues[id].original_of(&self.storage, letter).is_none()
+        };
+        self.targets.extend(self.duplicates.extract_if(.., may_be_retry).map(|(id, _)| id));
+        true
+    }
+
+    /// Asks the queues in `targets` for the keys of this queue's next letters, so that one lookup serves them all.
+    pub(super) fn ask_for_keys_of_letters(&mut self, id: QueueId) {
+        let queue = self.state.holder(id).expect("the caller has found the queue");
+        let next: Vec<_> = queue.contents.leaving().ids().take(SLICE / self.targets.len()).collect();
+        for id in next {
+            let Some(message) = self.storage.bodies.get(id).cloned().filter(|_| !self.is_turn_over()) else {
+                break;
+            };
+            self.meter.add_rewrite(message.envelope().properties);
+            self.ask_targets_for_keys(&message.envelope());
+        }
     }
 
     /// Accounts for the queues in `duplicates`. A message with another body than the first is kept as
@@ -113,6 +147,10 @@ impl Broker {
     /// Routes the message, and asks the index for its key in each of its queues.
     pub(super) fn ask_for_keys(&mut self, exchange: ExchangeId, envelope: &Envelope<'_>) {
         self.route(exchange, envelope);
+        self.ask_targets_for_keys(envelope);
+    }
+
+    fn ask_targets_for_keys(&mut self, envelope: &Envelope<'_>) {
         for target in &self.targets {
             if let Some(key) = self.state.queues[target].key_of(&self.storage, envelope) {
                 self.storage.lookups.claim(key);

@@ -6,6 +6,7 @@ use std::borrow::Cow;
 use leveret_amqp::{Table, Value};
 
 use super::Queue;
+use super::delivery::Original;
 use crate::duration;
 
 use crate::ids::{MessageId, Time};
@@ -69,22 +70,26 @@ pub(crate) struct Duplicate {
     pub body_differs: bool,
 }
 
-/// The keys that a message holds, and the checksum of its body.
+/// The keys that a message holds, each with the checksum of the body that a duplicate would have.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Keys {
-    own: Key,
+    /// For a consumer's copy, which may have another body, the checksum is that of the producer's.
+    own: (Key, u32),
     /// A consumer's copy also holds the delivery that it came from, which no second copy may.
-    delivery: Option<Key>,
-    checksum: u32,
+    delivery: Option<(Key, u32)>,
 }
 
 impl Keys {
     fn write(&self, storage: &mut Storage, id: MessageId, until: Option<Time>) {
-        let owner = Owner { sequence: id.sequence(), checksum: Some(self.checksum) };
-        for key in [self.own].into_iter().chain(self.delivery) {
+        for (key, checksum) in [self.own].into_iter().chain(self.delivery) {
+            let owner = Owner { sequence: id.sequence(), checksum: Some(checksum) };
             owner.with_row(key, until, |row| storage.write_row(row));
         }
     }
+}
+
+fn delivery_key(storage: &Storage, own: Key, original: Original) -> Key {
+    storage.salt.hash(own.1, &original.delivery.to_le_bytes())
 }
 
 impl Queue {
@@ -94,24 +99,28 @@ impl Queue {
         self.definition.id.0 ^ if self.definition.survives_restart() { 0 } else { storage.run }
     }
 
-    /// The message's own key and, if it is a consumer's copy, that of the delivery.
     #[inline]
-    fn both_keys(&self, storage: &Storage, envelope: &Envelope<'_>) -> Option<(Key, Option<Key>)> {
-        let own =
-            storage.salt.hash(self.key_scope(storage), &self.rules.deduplication.as_ref()?.key_in(envelope)?);
-        let original = self.original_of(storage, envelope);
-        Some((own, original.map(|it| storage.salt.hash(own.1, &it.delivery.to_le_bytes()))))
+    fn own_key(&self, storage: &Storage, envelope: &Envelope<'_>) -> Option<Key> {
+        Some(
+            storage.salt.hash(self.key_scope(storage), &self.rules.deduplication.as_ref()?.key_in(envelope)?),
+        )
     }
 
     /// The key that makes the message a duplicate, if the queue holds it.
     #[inline]
     pub fn key_of(&self, storage: &Storage, envelope: &Envelope<'_>) -> Option<Key> {
-        self.both_keys(storage, envelope).map(|(own, delivery)| delivery.unwrap_or(own))
+        let own = self.own_key(storage, envelope)?;
+        Some(self.original_of(storage, envelope).map_or(own, |original| delivery_key(storage, own, original)))
     }
 
-    pub fn keys_of(&self, storage: &mut Storage, id: MessageId, envelope: &Envelope<'_>) -> Option<Keys> {
-        let (own, delivery) = self.both_keys(storage, envelope)?;
-        Some(Keys { own, delivery, checksum: storage.checksums.of(id, envelope.body) })
+    pub fn keys_of(&self, storage: &Storage, id: MessageId, envelope: &Envelope<'_>) -> Option<Keys> {
+        let own = self.own_key(storage, envelope)?;
+        let (original, checksum) =
+            (self.original_of(storage, envelope), storage.checksums.of(id, envelope.body));
+        Some(Keys {
+            own: (own, original.and_then(|original| original.first_body).unwrap_or(checksum)),
+            delivery: original.map(|original| (delivery_key(storage, own, original), checksum)),
+        })
     }
 
     /// The claim forgets owners that are gone, so a key that is used again and again stays cheap.
@@ -150,7 +159,7 @@ impl Queue {
     pub(super) fn take_key(&self, storage: &mut Storage, id: MessageId, envelope: &Envelope<'_>) -> bool {
         let Some(keys) = self.keys_of(storage, id, envelope) else { return false };
         keys.write(storage, id, None);
-        storage.lookups.forget(keys.delivery.unwrap_or(keys.own));
+        storage.lookups.forget(keys.delivery.unwrap_or(keys.own).0);
         true
     }
 

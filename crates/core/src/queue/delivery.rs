@@ -31,6 +31,7 @@ pub(crate) struct Original {
     /// Only a stamp tells this.
     pub message: Option<MessageId>,
     pub delivery: u64,
+    pub first_body: Option<u32>,
 }
 
 impl Queue {
@@ -69,10 +70,16 @@ impl Queue {
             .of_queue(self.definition.id)
             .filter(|it| it.identity == self.identity(storage, envelope).0)
         {
-            Some(stamp) => Some(Original { message: Some(stamp.message), delivery: stamp.delivery }),
-            None => {
-                stamp::celery_attempt(envelope.headers()).map(|delivery| Original { message: None, delivery })
-            }
+            Some(stamp) => Some(Original {
+                message: Some(stamp.message),
+                delivery: stamp.delivery,
+                first_body: stamp.first_body,
+            }),
+            None => stamp::celery_attempt(envelope.headers()).map(|delivery| Original {
+                message: None,
+                delivery,
+                first_body: None,
+            }),
         }
     }
 
@@ -90,8 +97,7 @@ impl Queue {
         let envelope = message.envelope();
         let mut stamps = Stamps::of(&envelope, storage.salt);
         if self.stamps(&envelope) {
-            let error_route = stamps.of_queue(self.definition.id).and_then(|earlier| earlier.error_route);
-            let stamp = Stamp { error_route, ..self.stamp(storage, id, message) };
+            let stamp = self.stamp(storage, id, message, &stamps);
             if let Receiver::Holding(channel, tag) = receiver {
                 self.outstanding.get_or_insert_default().insert(channel, tag, stamp.clone());
             }
@@ -118,17 +124,21 @@ impl Queue {
         if fits(&whole) { whole } else { encode(&kept) }
     }
 
-    fn stamp(&mut self, storage: &Storage, id: MessageId, message: &Message) -> Stamp {
+    fn stamp(&mut self, storage: &Storage, id: MessageId, message: &Message, earlier: &Stamps) -> Stamp {
         let (envelope, attempts) = (message.envelope(), self.contents.setback_count(id).saturating_add(1));
+        let identity = self.identity(storage, &envelope).0;
+        let original = earlier.of_queue(self.definition.id).filter(|stamp| stamp.identity == identity);
+        let own_body = || self.rules.deduplication.as_ref().map(|_| storage.checksums.of(id, envelope.body));
         Stamp {
+            first_body: original.and_then(|stamp| stamp.first_body).or_else(own_body),
             queue: self.definition.id,
             message: id,
             delivery: self.outstanding.get_or_insert_default().next_delivery(storage.run),
-            identity: self.identity(storage, &envelope).0,
+            identity,
             id: self.id_checksum(&envelope),
             is_new: true,
             errors: stamp::errors_in(envelope.headers()),
-            error_route: None,
+            error_route: original.and_then(|stamp| stamp.error_route),
             receipt: ReceiptRequest::of(&envelope, message.arrival(), attempts),
         }
     }

@@ -143,6 +143,40 @@ fn a_retry_that_waits_in_other_queues_is_pending_meanwhile() {
 }
 
 #[test]
+fn a_message_that_is_sent_twice_through_an_expiring_queue_arrives_once() {
+    let (node, [producer, ..]) = start(&EVERYTHING);
+    for (queue, next) in [("wait 2", "wait 1"), ("wait 1", "work")] {
+        producer.declare_with(queue, &dead_letters_to(next, &[("x-message-ttl", Value::Integer(100))]));
+    }
+    let task = [("task", text("pay")), ("retries", Value::Integer(0))];
+    let send_both = || {
+        [("plain", &[][..]), ("task", &task)]
+            .map(|(id, headers)| send_with(&producer, "", "wait 2", id, headers))
+    };
+    (send_both(), send_both(), node.advance(200));
+    assert_eq!(producer.drain("work"), ["plain", "task"]);
+
+    // By now the plain one could be a retry, from a consumer that left out the headers.
+    (send_both(), node.advance(200));
+    assert_eq!(producer.drain("work"), ["plain"]);
+}
+
+#[test]
+fn a_producers_second_attempt_is_compared_with_its_first_and_not_with_a_retry() {
+    let (node, [producer, worker, _]) = start(&EVERYTHING);
+    send(&producer, "work", "m");
+    for body in ["second", "third"] {
+        let delivery = worker.get("work").unwrap();
+        republish(&worker, &Received { body: body.into(), ..delivery.clone() }, "work", &[]);
+        worker.ack(delivery.tag());
+        send(&producer, "work", "m");
+    }
+    assert_eq!(producer.drain("work"), ["third"]);
+    send(&producer, "work", "m");
+    assert_eq!((producer.count("work"), undelivered(&node).len()), (0, 0));
+}
+
+#[test]
 fn a_retry_under_another_id_has_a_history_of_its_own() {
     let (node, [producer, worker, _]) = start(&[EVERYTHING[1], ("x-deduplication-header", text("key"))]);
     let send_as = |client: &Client, id| send_with(client, "", "work", id, &[("key", text("1"))]);

@@ -10,7 +10,7 @@ use super::channel::Channel;
 use super::comparison::identity;
 use super::message::{DELAYS, Message, TOPICS};
 use super::queue::Queue;
-use super::reference::{REFUGES, Reference};
+use super::reference::{Letter, REFUGES, Reference};
 use super::rules::{FAILED, Rules, WORK_QUEUES};
 use crate::harness::*;
 
@@ -122,16 +122,17 @@ impl History {
     }
 
     fn follow_letters(&mut self) {
-        if self.reference.letters.len() > 1 {
-            let sources = [FAILED].into_iter().chain(REFUGES).map(|name| Source::Queue(name.into()));
-            let found = sources.flat_map(|source| peek(&self.node, &source, MessageState::Ready));
-            let order: Vec<_> = found.map(|it| identity(&it)).collect();
-            self.reference.letters.sort_by_key(|letter| {
-                let wanted = (letter.message.number, Some(letter.died_in.into()));
-                order.iter().position(|found| *found == wanted).unwrap_or(usize::MAX)
-            });
+        if self.reference.letters.is_empty() {
+            return;
         }
-        self.reference.bury_letters();
+        let sources = [FAILED].into_iter().chain(REFUGES).map(|name| Source::Queue(name.into()));
+        let found = sources.flat_map(|source| peek(&self.node, &source, MessageState::Ready));
+        let order: Vec<_> = found.map(|it| identity(&it)).collect();
+        let position = |letter: &Letter| {
+            order.iter().position(|found| *found == (letter.message.number, Some(letter.died_in.into())))
+        };
+        self.reference.letters.sort_by_key(|letter| position(letter).unwrap_or(usize::MAX));
+        self.reference.bury_letters(|letter| position(letter).is_some());
     }
 
     pub fn reconnect(&mut self, index: usize) {

@@ -30,6 +30,7 @@ pub struct Letter {
     pub died_in: &'static str,
     died_as: Option<u64>,
     uses_refuge: bool,
+    has_expired: bool,
 }
 
 #[derive(Debug, Default)]
@@ -98,6 +99,7 @@ impl Reference {
                         message: message.clone(),
                         died_in: name,
                         died_as: None,
+                        has_expired: false,
                         uses_refuge,
                     });
                     self.report(message, Some(name), "maxlen", 0);
@@ -186,12 +188,16 @@ impl Reference {
     }
 
     /// Gives the letters their places, in the order that they are in.
-    pub fn bury_letters(&mut self) {
+    pub fn bury_letters(&mut self, has_arrived: impl Fn(&Letter) -> bool) {
         for letter in std::mem::take(&mut self.letters) {
             let (message, died_in) = (Message { ttl_ms: None, ..letter.message.clone() }, letter.died_in);
             if self.queues[died_in].rules.dead_letter_exchange == Some("") && !self.queues[FAILED].refuses(1)
             {
-                self.add(FAILED, &message, Some(&letter));
+                // An expired letter is a duplicate if it is older than some message that holds its key.
+                let may_be_dropped = letter.has_expired && !has_arrived(&letter);
+                if !(may_be_dropped && self.screen(vec![FAILED], &message).is_empty()) {
+                    self.add(FAILED, &message, Some(&letter));
+                }
             } else if letter.uses_refuge {
                 self.add(refuge_of(died_in), &message, Some(&letter));
             } else {
@@ -251,7 +257,13 @@ impl Reference {
         };
         if is_kept {
             let message = stay.message.clone();
-            self.letters.push(Letter { message, died_in: name, died_as: Some(serial), uses_refuge });
+            self.letters.push(Letter {
+                message,
+                died_in: name,
+                died_as: Some(serial),
+                has_expired: outcome == "expired",
+                uses_refuge,
+            });
         }
         queue.dead.insert(serial, stay);
     }

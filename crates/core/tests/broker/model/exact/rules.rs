@@ -108,7 +108,9 @@ impl Rules {
 
     pub fn random_for_dead_letters(random: &mut Rng) -> Self {
         let Self { deduplication, ledger_ttl_ms, .. } = Self::random(random);
-        let max_length = maybe(random, 50, |it| (it.usize(1..6), Overflow::Reject));
+        // With both, a letter that is missing could be a duplicate or have been refused.
+        let max_length =
+            maybe(random, 70, |it| (it.usize(1..6), Overflow::Reject)).filter(|_| deduplication.is_none());
         Self { deduplication, ledger_ttl_ms, max_length, ..Self::default() }
     }
 
