@@ -56,6 +56,7 @@ pub(crate) async fn put(request: Request, mut parameter: Parameter) -> Result<Pu
 }
 
 pub(crate) async fn delete(request: Request) -> Result<Done, Error> {
+    super::policies::refuse_if_locked(&request, request.segment("component") == OPERATOR_POLICY)?;
     let (vhost, name) = (request.vhost(), request.segment("name"));
     let remove = |broker: &mut Broker| match request.segment("component") {
         OPERATOR_POLICY => broker.remove_policy(PolicyKind::Operator, vhost, name),

@@ -40,7 +40,7 @@ pub(super) fn addressed(
     policy.compile(kind)
 }
 
-fn refuse_if_locked(request: &Request, is_operators: bool) -> Result<(), Error> {
+pub(super) fn refuse_if_locked(request: &Request, is_operators: bool) -> Result<(), Error> {
     if is_operators
         && request.api.handle().config().locks_operator_policies
         && request.caller.user().is_some()

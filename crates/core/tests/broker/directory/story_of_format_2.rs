@@ -18,7 +18,7 @@ pub fn tell_in(node: &Node, vhost: &str) {
     send(&client, "", "typo", "unroutable", &[]);
     send(&client, "", "leased", "finished late", &[]);
     let tag = client.get("leased").unwrap().tag();
-    node.advance(2);
+    node.advance(1000);
     client.ack(tag);
 
     send(&client, "", "leased", "set aside", &[]);
