@@ -45,7 +45,10 @@ pub(crate) async fn put(request: Request, mut parameter: Parameter) -> Result<Pu
     [parameter.vhost, parameter.component, parameter.name] =
         ["vhost", "component", "name"].map(|segment| request.segment(segment).into());
     match parameter.meaning()? {
-        Meaning::OperatorPolicy(policy) => super::policies::store(&request, &policy).await,
+        Meaning::OperatorPolicy(policy) => {
+            super::policies::refuse_if_locked(&request, true)?;
+            super::policies::store(&request, &policy).await
+        }
         Meaning::Limits(limits) => {
             request.change(|broker| replace_limits(broker, request.vhost(), limits)).await
         }
