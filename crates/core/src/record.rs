@@ -14,7 +14,7 @@ use crate::id_set::IdSet;
 use crate::ids::{ExchangeId, MessageId, QueueId, Time, VhostId};
 use crate::name::{Arguments, Name};
 use crate::policy::{Policy, PolicyKind};
-use crate::queue::ids::IdSource;
+use crate::queue::eras::Eras;
 use crate::rows::Row;
 use crate::varint;
 
@@ -116,54 +116,6 @@ pub(crate) struct Spared {
     /// Whether the others are to be reported as purged.
     #[cbor(n(2), default)]
     pub is_reported: bool,
-}
-
-/// The time since a feature was switched on for a queue. It applies to the messages that came within it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
-pub(crate) struct Era {
-    #[n(0)]
-    pub after_sequence: u64,
-    #[n(1)]
-    pub since: Time,
-}
-
-impl Era {
-    #[inline]
-    pub fn covers(self, id: MessageId) -> bool {
-        id.sequence() > self.after_sequence
-    }
-
-    /// A ledger with this time to live knows of every message that has come since.
-    pub fn kept_since(self, ttl_ms: u64, now: Time) -> Time {
-        self.since.max(Time(now.0.saturating_sub(ttl_ms)))
-    }
-}
-
-/// A ledger that has been switched off. It finishes the histories that it has begun.
-#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
-pub(crate) struct LedgerEnd {
-    /// The last message that can have a history.
-    #[n(0)]
-    pub last_sequence: u64,
-    #[n(1)]
-    pub ttl_ms: u64,
-    #[n(2)]
-    pub ids: IdSource,
-    /// When the last of those messages had left.
-    #[n(3)]
-    pub drained_at: Option<Time>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
-pub(crate) struct Eras {
-    #[n(0)]
-    pub deduplication: Option<Era>,
-    #[n(1)]
-    pub groups: Option<Era>,
-    #[n(2)]
-    pub ledger: Option<Era>,
-    #[n(3)]
-    pub ledger_end: Option<Box<LedgerEnd>>,
 }
 
 /// What a queue must know of a message without reading it.

@@ -135,8 +135,7 @@ impl Broker {
             return true;
         };
         let properties = Properties::trusted(content.properties);
-        let notes =
-            properties.headers.and_then(|headers| publish::more_keys(headers, &self.settings.quotas).ok()?);
+        let notes = publish::more_keys(properties.headers, &self.settings.quotas).ok().flatten();
         if let Ok(envelope) = publish::envelope(publish, content, &properties) {
             let notes = notes.as_ref().map(TableBuf::as_table).unwrap_or_default();
             self.ask_for_keys(exchange, &Envelope { notes, ..envelope });

@@ -57,7 +57,9 @@ pub(super) fn parse_expiration(expiration: &[u8]) -> Result<u64, Exception> {
 }
 
 /// The notes for a message whose headers give further routing keys.
-pub(super) fn more_keys(headers: Table<'_>, quotas: &Quotas) -> Result<Option<TableBuf>, Exception> {
+#[inline]
+pub(super) fn more_keys(headers: Option<Table<'_>>, quotas: &Quotas) -> Result<Option<TableBuf>, Exception> {
+    let Some(headers) = headers else { return Ok(None) };
     let (mut keys, mut count) = (None, 0);
     for entry in headers.entries().filter(|entry| entry.name == CC.as_bytes() || entry.name == BCC.as_bytes())
     {
@@ -140,7 +142,7 @@ impl Broker {
         if envelope.owes_receipt {
             self.clear_publish(at, b"", receipt::address_of(&envelope))?;
         }
-        let notes = properties.headers.map(|it| more_keys(it, &self.settings.quotas)).transpose()?.flatten();
+        let notes = more_keys(properties.headers, &self.settings.quotas)?;
         let asks_for_reply = properties.reply_to == Some(reply_to::PSEUDO_QUEUE.as_bytes());
 
         let stamps = may_be_copy.then(|| self.stamps_of_held_original(at, &envelope)).flatten();

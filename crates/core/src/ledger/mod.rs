@@ -20,9 +20,9 @@ use crate::message::Envelope;
 use crate::name::Name;
 use crate::queue::deduplication::{Duplicate, FirstCopy};
 use crate::queue::delivery::Original;
+use crate::queue::eras::{Era, LedgerEnd};
 use crate::queue::ids::IdSource;
 use crate::queue::retry::Setback;
-use crate::record::{Era, LedgerEnd};
 use crate::rows::{Row, Salt};
 use crate::storage::Storage;
 

@@ -5,6 +5,7 @@
 
 use minicbor::{Decode, Encode};
 
+use super::eras::Eras;
 use super::leaving::Leaving;
 use super::level::{self, Level, MessageState, Place};
 use super::occurrences::Occurrences;
@@ -15,7 +16,7 @@ use crate::contradictions::{MAX_COUNTER, TOO_LARGE};
 use crate::fate::{Fate, Outcome};
 use crate::id_set::IdSet;
 use crate::ids::{MessageId, Time};
-use crate::record::{Eras, Event, Spared, Traits};
+use crate::record::{Event, Spared, Traits};
 
 #[derive(Clone, Debug, Default, Encode, Decode)]
 pub(crate) struct Contents {

@@ -4,6 +4,7 @@ pub(crate) mod contents;
 pub(crate) mod deduplication;
 pub(crate) mod delivery;
 mod departure;
+pub(crate) mod eras;
 pub(crate) mod groups;
 pub(crate) mod ids;
 pub(crate) mod lapse;
@@ -41,7 +42,7 @@ use crate::ledger::{Ledger, MAX_RECORDED_ATTEMPTS, Recipient};
 use crate::log::Log;
 use crate::message::{Envelope, Message};
 use crate::policy::{self, PoliciesInForce, Subject};
-use crate::record::{Era, Eras, Event, LedgerEnd, Traits};
+use crate::record::{Event, Traits};
 use crate::routing::delay;
 use crate::rows::Salt;
 use crate::storage::Storage;
@@ -155,48 +156,6 @@ impl Queue {
         self.policies = policies;
         self.contents.forget_deadlines();
         std::mem::replace(&mut self.rules, Rules::new(&self.definition, arguments.as_table()))
-    }
-
-    /// The eras that its rules call for, given the one that would begin now.
-    pub fn eras_due(&self, new: Era) -> Eras {
-        let (eras, rules) = (&self.contents.eras, &self.rules);
-        let (ledger, ledger_end) = self.ledger_era_due(new);
-        Eras {
-            deduplication: rules.deduplication.as_ref().map(|_| eras.deduplication.unwrap_or(new)),
-            groups: rules.group_by.as_ref().map(|_| eras.groups.unwrap_or(new)),
-            ledger,
-            ledger_end,
-        }
-    }
-
-    fn ledger_era_due(&self, new: Era) -> (Option<Era>, Option<Box<LedgerEnd>>) {
-        let (Eras { ledger: era, ledger_end: end, .. }, now) = (&self.contents.eras, new.since);
-        if let Some(ttl_ms) = self.rules.ledger_ttl_ms {
-            let since = match &self.ledger {
-                _ if end.is_some() => Some(now),
-                // A longer time to live brings nothing back.
-                Some(ledger) if ledger.ttl_ms < ttl_ms => Some(ledger.kept_since(now)),
-                _ => None,
-            };
-            return (Some(era.map_or(new, |era| Era { since: since.unwrap_or(era.since), ..era })), None);
-        }
-        let ending = self.ledger.as_ref().map(|ledger| Box::new(ledger.end(new.after_sequence)));
-        let Some(mut end) = end.clone().or(ending) else { return (None, None) };
-        if !self.holds_any_through(end.last_sequence) {
-            end.drained_at.get_or_insert(now);
-        }
-        let is_over = end.drained_at.is_some_and(|at| at.plus_ms(end.ttl_ms) <= now);
-        if is_over { (None, None) } else { (*era, Some(end)) }
-    }
-
-    fn holds_any_through(&self, sequence: u64) -> bool {
-        self.contents.id_sets().any(|ids| ids.first().is_some_and(|id| id.sequence() <= sequence))
-    }
-
-    /// Whether its ledger is switched off, and has finished its last history.
-    pub fn has_drained_ledger(&self) -> bool {
-        let end = self.contents.eras.ledger_end.as_ref();
-        end.is_some_and(|end| end.drained_at.is_none() && !self.holds_any_through(end.last_sequence))
     }
 
     /// Gives it the parts that its rules and eras call for.

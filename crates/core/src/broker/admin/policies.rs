@@ -7,7 +7,8 @@ use crate::broker::Broker;
 use crate::ids::{ExchangeId, QueueId, VhostId};
 use crate::name::Name;
 use crate::policy::{self, PoliciesInForce, Policy, PolicyKind, Subject};
-use crate::record::{Change, Era};
+use crate::queue::eras::Era;
+use crate::record::Change;
 use crate::specs::Put;
 
 /// For trying a name against a pattern.

@@ -53,12 +53,7 @@ impl Broker {
         if let Some((user, claimed)) = caller.user.as_ref().zip(properties.user_id) {
             self.permit_user_id(user, claimed)?;
         }
-        let notes = properties
-            .headers
-            .map(|it| publish::more_keys(it, &self.settings.quotas))
-            .transpose()?
-            .flatten()
-            .unwrap_or_default();
+        let notes = publish::more_keys(properties.headers, &self.settings.quotas)?.unwrap_or_default();
         let encoded = publish::without_blind_copies(properties);
         self.check_content(&encoded, body)?;
         let encoded = intercept(encoded, &self.settings, self.now);

@@ -36,12 +36,7 @@ impl Broker {
         check_short("routing key", routing_key.as_bytes())?;
         let first = self
             .existing_exchange(self.existing_vhost(vhost.as_bytes())?.definition.id, exchange.as_bytes())?;
-        let notes = properties
-            .headers
-            .map(|it| publish::more_keys(it, &self.settings.quotas))
-            .transpose()?
-            .flatten()
-            .unwrap_or_default();
+        let notes = publish::more_keys(properties.headers, &self.settings.quotas)?.unwrap_or_default();
         let envelope = Envelope {
             routing_key: routing_key.as_bytes(),
             properties: &publish::without_blind_copies(properties),

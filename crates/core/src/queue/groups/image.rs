@@ -12,8 +12,8 @@ use super::{GroupBy, Groups};
 use crate::id_set::IdSet;
 use crate::ids::MessageId;
 use crate::queue::contents::Contents;
+use crate::queue::eras::Era;
 use crate::queue::level::{MessageState, Place};
-use crate::record::Era;
 use crate::varint;
 
 #[derive(Clone, Debug, Encode, Decode)]

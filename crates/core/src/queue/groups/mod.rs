@@ -21,7 +21,7 @@ use crate::id_set::IdSet;
 use crate::ids::{BatchNumber, MessageId};
 use crate::message::Envelope;
 use crate::name::Name;
-use crate::record::Era;
+use crate::queue::eras::Era;
 use crate::rows::Salt;
 
 /// Room for this many groups is kept while there are none.
