@@ -153,11 +153,14 @@ fn a_message_that_is_sent_twice_through_an_expiring_queue_arrives_once() {
         [("plain", &[][..]), ("task", &task)]
             .map(|(id, headers)| send_with(&producer, "", "wait 2", id, headers))
     };
-    (send_both(), send_both(), node.advance(200));
+    send_both();
+    send_both();
+    node.advance(200);
     assert_eq!(producer.drain("work"), ["plain", "task"]);
 
     // By now the plain one could be a retry, from a consumer that left out the headers.
-    (send_both(), node.advance(200));
+    send_both();
+    node.advance(200);
     assert_eq!(producer.drain("work"), ["plain"]);
 }
 
