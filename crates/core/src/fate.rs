@@ -43,6 +43,10 @@ impl Outcome {
         !matches!(self, Self::Replayed | Self::Retried | Self::RetriedLater)
     }
 
+    pub(crate) fn is_failure(self) -> bool {
+        self.is_final() && self != Self::Acked
+    }
+
     /// Whether the message's deduplication key is held for the window. A copy that waits elsewhere cannot hold it.
     #[inline]
     pub(crate) fn opens_window(self) -> bool {

@@ -35,6 +35,8 @@ pub(crate) const DEATH_ATTEMPTS: &str = "attempts";
 pub(crate) const FIRST_SEQUENCE: &str = "first";
 /// The note that replaces the header with a copy's stamps.
 pub(crate) const STAMPS: &str = "stamps";
+/// The note of a consumer's copy that waits elsewhere before it comes back to its queue.
+pub(crate) const WAITING_RETRY: &str = "retry";
 /// The note with the request for a receipt that a copy has taken over.
 pub(crate) const RECEIPT_REQUEST: &str = "receipt";
 /// The most that the flags have room for.
@@ -90,6 +92,12 @@ impl<'a> Envelope<'a> {
         Traits::HAS_TTL.when(self.ttl_ms.is_some())
             | Traits::OWES_RECEIPT.when(self.owes_receipt)
             | Traits::IS_RECEIPT.when(self.is_receipt)
+            | Traits::IS_RETRY.when(self.is_waiting_retry())
+    }
+
+    #[inline]
+    pub(crate) fn is_waiting_retry(&self) -> bool {
+        self.is_stamped && self.notes.get(WAITING_RETRY).is_some()
     }
 
     pub(crate) fn note(&self, name: &str) -> Option<Array<'a>> {
@@ -98,7 +106,7 @@ impl<'a> Envelope<'a> {
 
     /// The notes that hold wherever the message goes.
     pub(crate) fn lasting_notes(&self) -> TableBuf {
-        let lasts = |name| [STAMPS, RECEIPT_REQUEST].map(str::as_bytes).contains(&name);
+        let lasts = |name| [STAMPS, WAITING_RETRY, RECEIPT_REQUEST].map(str::as_bytes).contains(&name);
         self.notes.entries().filter(|note| lasts(note.name)).collect()
     }
 

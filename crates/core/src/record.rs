@@ -128,6 +128,8 @@ impl Traits {
     pub const HAS_TTL: Self = Self(1);
     pub const OWES_RECEIPT: Self = Self(2);
     pub const IS_RECEIPT: Self = Self(4);
+    /// It is a consumer's copy, whose failure is also its original's.
+    pub const IS_RETRY: Self = Self(8);
 
     #[inline]
     pub fn when(self, holds: bool) -> Self {

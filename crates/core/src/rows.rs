@@ -12,8 +12,10 @@ use smallvec::{SmallVec, smallvec};
 use crate::ids::{Map, Time};
 use crate::varint;
 
-/// The first byte of a deduplication key's value. No line of the ledger begins with it.
-const CHECKSUM: u8 = 0;
+/// The first byte of a deduplication key's value. No line of the ledger begins with one of these.
+const TAKEN: u8 = 0;
+const TAKEN_BY_COPY: u8 = 1;
+const RELEASED: u8 = 2;
 const CHUNK_BYTES: usize = 256 << 10;
 /// Whatever makes more rows waits at this many bytes of them, and a checkpoint is wanted at a third.
 const CONGESTED_BYTES: usize = 48 << 20;
@@ -31,7 +33,7 @@ pub struct Row<'a> {
     /// The sequence number of a message.
     pub owner: u64,
     pub until: Option<u64>,
-    /// For a deduplication key, `CHECKSUM` and the checksum of its owner's body. Format 1 has nothing there.
+    /// For a deduplication key, what `Owner::with_row` writes. Format 1 has nothing there.
     pub value: &'a [u8],
 }
 
@@ -59,15 +61,19 @@ impl<'a> Row<'a> {
     }
 
     pub(crate) fn as_claim(&self) -> Option<(Key, Claim)> {
-        let checksum = match *self.value {
-            [] => None,
-            [CHECKSUM, a, b, c, d] => Some(u32::from_le_bytes([a, b, c, d])),
+        let mut owner = Owner { sequence: self.owner, first: self.owner, ..Owner::default() };
+        match *self.value {
+            [] => {}
+            [RELEASED] => owner.has_released = true,
+            [TAKEN | TAKEN_BY_COPY, a, b, c, d, ref first @ ..] => {
+                owner.checksum = Some(u32::from_le_bytes([a, b, c, d]));
+                owner.first = first.try_into().map_or(self.owner, u64::from_le_bytes);
+            }
             _ => return None,
-        };
-        let owner = Owner { sequence: self.owner, checksum };
+        }
         let claim = match self.until {
             None => Claim { owners: smallvec![owner], ..Claim::default() },
-            Some(until) => Claim { until: Time(until), acked: owner, ..Claim::default() },
+            Some(until) => Claim { until: Time(until), last: owner, ..Claim::default() },
         };
         Some((Key(self.key, self.scope), claim))
     }
@@ -99,14 +105,26 @@ pub(crate) struct Owner {
     pub sequence: u64,
     /// That of its body.
     pub checksum: Option<u32>,
+    /// The sequence number of the producer's message that it is a copy of, or else its own.
+    pub first: u64,
+    /// It has failed, which ends the window that an ack before it has opened.
+    pub has_released: bool,
 }
 
 impl Owner {
     #[inline]
     pub fn with_row(self, key: Key, until: Option<Time>, write: impl FnOnce(Row<'_>)) {
-        let value = self.checksum.map(u32::to_le_bytes).map(|[a, b, c, d]| [CHECKSUM, a, b, c, d]);
-        let (until, value) = (until.map(|until| until.0), value.as_ref().map_or(&[][..], |value| value));
-        write(Row { key: key.0, scope: key.1, owner: self.sequence, until, value });
+        let mut value = [TAKEN; 13];
+        value[1..5].copy_from_slice(&self.checksum.unwrap_or_default().to_le_bytes());
+        value[5..].copy_from_slice(&self.first.to_le_bytes());
+        let (kind, length) = match (self.has_released, self.first == self.sequence) {
+            (true, _) => (RELEASED, 1),
+            (false, true) => (TAKEN, 5),
+            (false, false) => (TAKEN_BY_COPY, value.len()),
+        };
+        value[0] = kind;
+        let until = until.map(|until| until.0);
+        write(Row { key: key.0, scope: key.1, owner: self.sequence, until, value: &value[..length] });
     }
 }
 
@@ -116,17 +134,18 @@ pub(crate) struct Claim {
     /// Dead letters and consumers' copies take a key that is held, so several messages may have it at once,
     /// and leave in any order.
     pub owners: SmallVec<[Owner; 1]>,
-    /// The end of the latest window after an ack, and the message that was acked.
+    /// The end of the latest window, and the message that has opened or released it.
     pub until: Time,
-    pub acked: Owner,
+    pub last: Owner,
 }
 
 impl Claim {
     #[inline]
     pub fn absorb(&mut self, other: &Self) {
         self.owners.extend_from_slice(&other.owners);
-        if other.until > self.until {
-            (self.until, self.acked) = (other.until, other.acked);
+        let order = |claim: &Self| (claim.until, claim.last.sequence, claim.last.has_released);
+        if order(other) > order(self) {
+            (self.until, self.last) = (other.until, other.last);
         }
     }
 }
@@ -176,9 +195,10 @@ impl Rows {
         self.frozen.iter().chain([&self.current])
     }
 
+    /// Newest first.
     #[inline]
     pub fn claims(&mut self, key: Key) -> impl Iterator<Item = &mut Claim> {
-        self.frozen.iter_mut().chain([&mut self.current]).filter_map(move |it| it.claims.get_mut(&key))
+        self.frozen.iter_mut().chain([&mut self.current]).rev().filter_map(move |it| it.claims.get_mut(&key))
     }
 
     /// All the rows, for `Row::all_in`.

@@ -10,10 +10,13 @@ use minicbor::{Decode, Encode};
 
 use crate::ids::{MessageId, QueueId};
 use crate::message::{Envelope, STAMPS};
+use crate::name::text;
 use crate::receipt::ReceiptRequest;
 use crate::rows::Salt;
 
 pub(crate) const HEADER: &str = "x-leveret-delivery";
+/// Stands for the first message of a Celery task that came again without a stamp.
+pub(crate) const UNKNOWN_FIRST: u64 = 0;
 const MAX_STAMPS: usize = 16;
 /// A stamp with the longest name of a receipt queue is shorter than this.
 const MAX_STAMP_BYTES: usize = 512;
@@ -30,6 +33,9 @@ const ERROR_HEADERS: [&str; 7] = [
     "NServiceBus.FailedQ",
     "NServiceBus.TimeOfFailure",
 ];
+
+/// What the names of error queues usually contain.
+const ERROR_QUEUE_WORDS: [&str; 6] = ["error", "dlq", "dead", "fail", "park", "poison"];
 
 /// One delivery of one message.
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
@@ -62,6 +68,9 @@ pub(crate) struct Stamp {
     /// In a queue that deduplicates: the checksum of the body that the producer sent.
     #[n(9)]
     pub first_body: Option<u32>,
+    /// The sequence number of the message that the producer sent, or `UNKNOWN_FIRST`.
+    #[n(10)]
+    pub first: u64,
 }
 
 /// The checksum of a message's error headers, if it has any.
@@ -99,11 +108,15 @@ fn checksum_of([first, second]: [&[u8]; 2]) -> u32 {
 }
 
 impl Stamp {
-    /// Whether the consumer of this delivery has given up, by publishing `copy`. A message that is sent back
-    /// from an error queue keeps its error headers, so the same ones count only on the way to that queue.
-    pub fn is_set_aside_by(&self, copy: &Envelope<'_>) -> bool {
+    /// Whether the consumer of this delivery has given up, by publishing `copy` to this queue. A message keeps
+    /// the error headers of an earlier failure when it succeeds and is passed on. So the same ones count only on
+    /// the way that it was set aside by before, or to a queue that is named like an error queue.
+    pub fn is_set_aside_by(&self, copy: &Envelope<'_>, queue: &[u8]) -> bool {
         let errors = errors_in(copy.headers());
-        errors.is_some() && (errors != self.errors || self.error_route == Some(route_of(copy)))
+        let is_error_queue =
+            || ERROR_QUEUE_WORDS.iter().any(|word| text(queue).to_lowercase().contains(word));
+        errors.is_some()
+            && (errors != self.errors || self.error_route == Some(route_of(copy)) || is_error_queue())
     }
 
     fn write(&self, salt: Salt, out: &mut String) {
@@ -148,6 +161,10 @@ impl Stamps {
 
     pub fn of_queue(&self, queue: QueueId) -> Option<&Stamp> {
         self.0.iter().find(|stamp| stamp.queue == queue)
+    }
+
+    pub fn latest(&self) -> Option<&Stamp> {
+        self.0.last()
     }
 
     pub fn latest_mut(&mut self) -> Option<&mut Stamp> {

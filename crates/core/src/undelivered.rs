@@ -32,11 +32,13 @@ pub enum Reason {
     TooManyCopies,
     /// It was a dead letter in a `.dead` queue that was deleted with its temporary queue.
     QueueDeleted,
+    /// It is a consumer's copy that a full queue refused, on a channel without confirms.
+    CopyRefused,
 }
 
 impl Reason {
     /// Messages store these names.
-    const NAMES: [(Self, &str); 9] = [
+    const NAMES: [(Self, &str); 10] = [
         (Self::Unroutable, "unroutable"),
         (Self::ExchangeDeleted, "exchange_deleted"),
         (Self::NoReceiptQueue, "no_receipt_queue"),
@@ -46,6 +48,7 @@ impl Reason {
         (Self::DeadLetterRefused, "dead_letter_refused"),
         (Self::TooManyCopies, "too_many_copies"),
         (Self::QueueDeleted, "queue_deleted"),
+        (Self::CopyRefused, "copy_refused"),
     ];
 
     pub fn name(self) -> &'static str {
@@ -57,7 +60,14 @@ impl Reason {
     }
 
     pub(crate) fn is_dead_letter(self) -> bool {
-        !matches!(self, Self::Unroutable | Self::ExchangeDeleted | Self::NoReceiptQueue | Self::Duplicate)
+        !matches!(
+            self,
+            Self::Unroutable
+                | Self::ExchangeDeleted
+                | Self::NoReceiptQueue
+                | Self::Duplicate
+                | Self::CopyRefused
+        )
     }
 }
 
@@ -65,7 +75,7 @@ impl Reason {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Origin {
     Exchange(Name),
-    /// The one that it died in, or those that had its key.
+    /// The one that it died in, or those that had its key or were full.
     Queues(Vec<Name>),
 }
 
@@ -113,17 +123,19 @@ impl Undelivered {
         match &self.origin {
             Origin::Queues(names) => (SourceKind::Queue, names.first().map_or(&[], |name| name)),
             Origin::Exchange(name) if name.is_empty() && !routing_key.starts_with(b"amq.") => {
-                (SourceKind::Queue, routing_key)
+                (SourceKind::RoutingKey, routing_key)
             }
             Origin::Exchange(name) => (SourceKind::Exchange, name),
         }
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum SourceKind {
     Exchange,
     Queue,
+    /// Of the default exchange.
+    RoutingKey,
 }
 
 #[cfg(test)]

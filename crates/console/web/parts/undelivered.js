@@ -14,6 +14,7 @@ const REASONS = new Map([
   ["dead_letter_refused", t("A dead letter that a full queue refused")],
   ["too_many_copies", t("Dead-lettered too often")],
   ["queue_deleted", t("A dead letter of a deleted queue")],
+  ["copy_refused", t("A copy that a full queue refused")],
 ]);
 
 /** @param {Api.Undelivered} undelivered */

@@ -8,14 +8,15 @@ use leveret_amqp::{TableBuf, Value};
 use super::Broker;
 use super::enqueue::Limits;
 use crate::fate::Outcome;
-use crate::ids::{ChannelId, QueueId};
+use crate::ids::{ChannelId, QueueId, VhostId};
 use crate::ledger::Ending;
-use crate::message::{Envelope, RECEIPT_REQUEST, STAMPS};
+use crate::message::{Envelope, RECEIPT_REQUEST, STAMPS, WAITING_RETRY};
 use crate::name::Name;
 use crate::queue::outstanding::Copied;
 use crate::receipt::{self, Receipt, ReceiptRequest};
 use crate::routing::round_trip;
 use crate::stamp::{self, Stamp, Stamps};
+use crate::undelivered::{Origin, Reason, Undelivered};
 
 /// A copy that asks for a receipt elsewhere cannot take over its original's.
 fn shares_receipt(original: &Stamp, copy: &Envelope<'_>) -> bool {
@@ -39,6 +40,43 @@ impl Broker {
         Some(stamps.text(self.storage.salt))
     }
 
+    /// Whether a client's publish is a copy of a stored message that it has just been delivered. Frameworks drop
+    /// the delivery mode from such a copy, and it may be all that is left after the ack.
+    #[inline(never)]
+    pub(super) fn is_copy_of_stored(&self, publish: &Envelope<'_>) -> bool {
+        let stamps = Stamps::of(publish, self.storage.salt);
+        stamps
+            .latest()
+            .is_some_and(|it| it.is_new && it.message.is_stored() && self.is_copy_of(it, publish, it.queue))
+    }
+
+    /// Full queues in `targets` are about to refuse a publish whose channel has no confirms. If it is a consumer's
+    /// copy, the consumer will ack the original all the same.
+    #[cold]
+    pub(super) fn keep_refused_copy(&mut self, vhost: VhostId, copy: &Envelope<'_>) {
+        let queues = self.targets.iter().map(|id| &self.state.queues[id]);
+        let full = queues.filter(|it| it.refuses(1, copy.body.len() as u64) && !it.dead_letters_refusals());
+        let refusers: Vec<_> = full.map(|queue| queue.definition.name.clone()).collect();
+        if !refusers.is_empty() && self.is_copy_of_stored(copy) {
+            self.keep(
+                vhost,
+                copy,
+                &Undelivered { reason: Reason::CopyRefused, origin: Origin::Queues(refusers) },
+            );
+        }
+    }
+
+    /// A retry has left the place where it waited, and will not come back to its queue.
+    #[cold]
+    pub(super) fn end_waiting_retry(&mut self, copy: &Envelope<'_>, outcome: Outcome) {
+        let stamps = Stamps::of(copy, self.storage.salt);
+        if let Some(original) =
+            stamps.latest().filter(|it| outcome.is_failure() && self.is_copy_of(it, copy, it.queue))
+        {
+            self.correct_outcome(original, copy, outcome, None);
+        }
+    }
+
     /// As `add_to_queues`, for a message with stamps.
     #[cold]
     pub(super) fn enqueue_copy(
@@ -60,12 +98,18 @@ impl Broker {
             stamps.iter().find(is_retry).and_then(|it| it.receipt.as_ref()).map(ReceiptRequest::encode);
         let copied = self.use_latest_stamp(&mut stamps, copy, &takers);
 
+        let is_back = stamps.latest().is_some_and(|latest| takers.contains(&latest.queue));
         let is_replaced = |name: &[u8]| {
-            name == STAMPS.as_bytes() || (name == RECEIPT_REQUEST.as_bytes() && inherited.is_some())
+            name == STAMPS.as_bytes()
+                || (name == WAITING_RETRY.as_bytes() && is_back)
+                || (name == RECEIPT_REQUEST.as_bytes() && inherited.is_some())
         };
         let mut notes: TableBuf = copy.notes.entries().filter(|note| !is_replaced(note.name)).collect();
         notes.push(STAMPS, Value::text(&stamps.text(self.storage.salt)));
         inherited.iter().for_each(|request| notes.push(RECEIPT_REQUEST, Value::Bytes(request)));
+        if matches!(copied, Some((_, Copied::RetriedLater))) {
+            notes.push(WAITING_RETRY, Value::Bool(true));
+        }
         let owes_receipt = copy.owes_receipt || inherited.is_some();
         self.add_to_queues(
             targets,
@@ -103,11 +147,17 @@ impl Broker {
         // Under another id it is a message of its own to the ledger and the producer.
         let takes_over =
             latest.id == self.state.queues[&latest.queue].id_checksum(copy) && shares_receipt(latest, copy);
+        let [own_name, name] = [latest.queue, first].map(|id| &self.state.queues[&id].definition.name);
+        let is_refused_retry = || {
+            Undelivered::of(copy).is_some_and(|it| {
+                it.reason == Reason::CopyRefused && it.origin == Origin::Queues(vec![own_name.clone()])
+            })
+        };
         let copied = if takers.contains(&latest.queue) {
             takes_over.then_some(Copied::Retried)
-        } else if latest.is_set_aside_by(copy) {
+        } else if latest.is_set_aside_by(copy, name) || is_refused_retry() {
             latest.error_route = Some(stamp::route_of(copy));
-            Some(Copied::SetAside(self.state.queues[&first].definition.name.clone()))
+            Some(Copied::SetAside(name.clone()))
         } else {
             (takes_over
                 && round_trip::leads_back(
@@ -156,6 +206,9 @@ impl Broker {
         set_aside_in: Option<Name>,
     ) {
         let queue = self.state.queues.get_mut(&original.queue).expect("the copy has been compared with it");
+        if outcome.is_failure() {
+            queue.close_window(&mut self.storage, original.message, copy, self.now);
+        }
         let message_id = queue.rules.ids.of(copy);
         if let Some((ledger, message_id)) = queue.ledger.as_mut().zip(message_id.as_deref()) {
             let ending = Ending { outcome, set_aside_in: set_aside_in.clone() };

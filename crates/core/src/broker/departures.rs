@@ -55,6 +55,11 @@ impl Broker {
                         self.await_late_ack(id, message_id, &message, first_letter, fallback);
                     }
                     self.report(id, message_id, &message, fate, moment);
+                    if matches!(fate, Fate::Ended(_) | Fate::Orphaned)
+                        && message.envelope().is_waiting_retry()
+                    {
+                        self.end_waiting_retry(&message.envelope(), fate.outcome());
+                    }
                 }
                 Burial::Kept => {
                     let retry_at = self.now.plus_ms(RETRY_MS);
@@ -129,6 +134,11 @@ impl Broker {
             && let Some(keys) = queue.keys_of(storage, message_id, &envelope)
         {
             queue.open_window(storage, message_id, &keys, self.now);
+        } else if outcome.is_failure()
+            && queue.keeps_key(message_id)
+            && queue.original_of(storage, &envelope).is_some()
+        {
+            queue.close_window(storage, message_id, &envelope, self.now);
         }
         let outstanding = queue.outstanding.as_mut().filter(|_| outcome == Outcome::SetAside);
         let set_aside_in = outstanding.and_then(|it| it.set_aside_in.remove(&message_id));

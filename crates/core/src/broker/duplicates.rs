@@ -10,9 +10,9 @@ use crate::connection::Wait;
 use crate::ids::{ConnectionId, ExchangeId, QueueId};
 use crate::lookups::KeyLookup;
 use crate::message::{Envelope, FIRST_SEQUENCE};
-use crate::queue::deduplication::Duplicate;
+use crate::queue::deduplication::{Duplicate, FirstCopy};
 use crate::receipt::{Receipt, ReceiptRequest};
-use crate::stamp;
+use crate::stamp::{self, Stamp, Stamps};
 use crate::undelivered::{Origin, Reason, Undelivered};
 
 impl Broker {
@@ -35,14 +35,18 @@ impl Broker {
         let (mut is_known, mut own_checksum) = (true, None);
         self.targets.retain(|id| {
             let queue = &self.state.queues[id];
-            let Some(key) = queue.key_of(&self.storage, envelope) else { return true };
-            let in_memory = self.storage.rows.claims(key).find_map(|claim| queue.first_copy(claim, self.now));
-            let first = in_memory.or_else(|| {
-                let on_disk = self.storage.lookups.claim(key);
-                is_known &= on_disk.is_some();
-                queue.first_copy(on_disk?, self.now)
-            });
-            let Some((first, owner)) = first else { return true };
+            let holder = queue.holder_for(&mut self.storage, envelope, self.now);
+            is_known &= holder.is_ok();
+            let Ok(Some((first, owner))) = holder else { return true };
+            // An error queue must have each failure, also after an earlier one has been dealt with.
+            let is_failure = |stamp: &Stamp| {
+                stamp.is_new && stamp.queue != *id && stamp.is_set_aside_by(envelope, &queue.definition.name)
+            };
+            if first == FirstCopy::Acked
+                && Stamps::of(envelope, self.storage.salt).latest().is_some_and(is_failure)
+            {
+                return true;
+            }
             let differs =
                 |checksum| checksum != *own_checksum.get_or_insert_with(|| crc32fast::hash(envelope.body));
             let body_differs = owner.checksum.is_some_and(differs);
@@ -151,9 +155,7 @@ impl Broker {
 
     fn ask_targets_for_keys(&mut self, envelope: &Envelope<'_>) {
         for target in &self.targets {
-            if let Some(key) = self.state.queues[target].key_of(&self.storage, envelope) {
-                self.storage.lookups.claim(key);
-            }
+            _ = self.state.queues[target].holder_for(&mut self.storage, envelope, self.now);
         }
     }
 

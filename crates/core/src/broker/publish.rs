@@ -146,7 +146,12 @@ impl Broker {
         let asks_for_reply = properties.reply_to == Some(reply_to::PSEUDO_QUEUE.as_bytes());
 
         let stamps = may_be_copy.then(|| self.stamps_of_held_original(at, &envelope)).flatten();
-        if notes.is_none() && !asks_for_reply && stamps.is_none() && !self.settings.interceptors.any() {
+        if notes.is_none()
+            && !asks_for_reply
+            && stamps.is_none()
+            && !envelope.is_stamped
+            && !self.settings.interceptors.any()
+        {
             return self.accept(at, exchange, &envelope, publish.mandatory, assurance);
         }
 
@@ -158,6 +163,10 @@ impl Broker {
         let properties = intercept(properties, &self.settings, self.now);
         let is_stamped = envelope.is_stamped || stamps.is_some();
         let envelope = Envelope { properties: &properties, notes: notes.as_table(), is_stamped, ..envelope };
+        let envelope = Envelope {
+            persistent: envelope.persistent || (is_stamped && self.is_copy_of_stored(&envelope)),
+            ..envelope
+        };
         self.accept(at, exchange, &envelope, publish.mandatory, assurance)
     }
 
@@ -211,6 +220,9 @@ impl Broker {
             (false, true) => IfUnroutable::Nack,
             (false, false) => IfUnroutable::Silence,
         };
+        if prospect.refused && envelope.is_stamped && assurance == Assurance::None {
+            self.keep_refused_copy(self.vhost_of(at), envelope);
+        }
         let placed = self.place(at, exchange, envelope, if_unroutable, prospect.stored, Limits::Apply);
         if assurance == Assurance::Confirm {
             // The ack of a duplicate vouches for the first copy.

@@ -13,7 +13,7 @@ use crate::message::Envelope;
 use crate::notice::Dropped;
 use crate::queue::level::{MessageState, Place};
 use crate::record::{Change, Event};
-use crate::undelivered::{UNDELIVERED, Undelivered};
+use crate::undelivered::{SourceKind, UNDELIVERED, Undelivered};
 
 /// The least that a message counts for beside its body, which bounds how many are kept.
 const MIN_OVERHEAD_BYTES: usize = 256;
@@ -67,7 +67,8 @@ impl Broker {
         self.enqueue_regardless(id, &kept);
 
         let (kind, name) = why.source(message.routing_key);
-        let source = self.storage.salt.hash(kind as u64, name).0;
+        let source =
+            self.storage.salt.hash(kind as u64, name).0 << 1 | u64::from(kind == SourceKind::RoutingKey);
         let overhead = kept.bytes_beside_body().max(MIN_OVERHEAD_BYTES).next_power_of_two();
         let (size, overhead_log2) = (kept.body.len() as u32, overhead.ilog2() as u8);
         let queue = self.state.queues.get_mut(&id).expect("a virtual host keeps this queue");

@@ -13,6 +13,7 @@ use crate::ids::{MessageId, Time};
 use crate::message::Envelope;
 use crate::name::Name;
 use crate::rows::{Claim, Key, Owner};
+use crate::stamp::UNKNOWN_FIRST;
 use crate::storage::Storage;
 
 pub(super) const WINDOW: &str = "x-deduplication-window";
@@ -61,6 +62,10 @@ impl FirstCopy {
     }
 }
 
+/// The answer has to come from the index on disk.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct IndexAsked;
+
 /// A message whose key its queue holds.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Duplicate {
@@ -77,12 +82,18 @@ pub(crate) struct Keys {
     own: (Key, u32),
     /// A consumer's copy also holds the delivery that it came from, which no second copy may.
     delivery: Option<(Key, u32)>,
+    first: u64,
 }
 
 impl Keys {
     fn write(&self, storage: &mut Storage, id: MessageId, until: Option<Time>) {
         for (key, checksum) in [self.own].into_iter().chain(self.delivery) {
-            let owner = Owner { sequence: id.sequence(), checksum: Some(checksum) };
+            let owner = Owner {
+                sequence: id.sequence(),
+                checksum: Some(checksum),
+                first: self.first,
+                has_released: false,
+            };
             owner.with_row(key, until, |row| storage.write_row(row));
         }
     }
@@ -120,14 +131,54 @@ impl Queue {
         Some(Keys {
             own: (own, original.and_then(|original| original.first_body).unwrap_or(checksum)),
             delivery: original.map(|original| (delivery_key(storage, own, original), checksum)),
+            first: original.map_or(id.sequence(), |original| original.first),
         })
     }
 
-    /// The claim forgets owners that are gone, so a key that is used again and again stays cheap.
+    /// What makes the message a duplicate, if anything does.
     #[inline]
-    pub fn first_copy(&self, claim: &mut Claim, now: Time) -> Option<(FirstCopy, Owner)> {
-        if claim.until > now {
-            return Some((FirstCopy::Acked, claim.acked));
+    pub fn holder_for(
+        &self,
+        storage: &mut Storage,
+        envelope: &Envelope<'_>,
+        now: Time,
+    ) -> Result<Option<(FirstCopy, Owner)>, IndexAsked> {
+        let Some(own) = self.own_key(storage, envelope) else { return Ok(None) };
+        let Some(original) = self.original_of(storage, envelope) else {
+            return self.holder(storage, own, now);
+        };
+        let earlier_copy = self.holder(storage, delivery_key(storage, own, original), now);
+        if original.is_new || original.first == UNKNOWN_FIRST {
+            return earlier_copy;
+        }
+        // While it was away, the producer may have sent the message again.
+        let is_another =
+            |(_, owner): &(FirstCopy, Owner)| ![original.first, UNKNOWN_FIRST].contains(&owner.first);
+        let another = self.holder(storage, own, now)?.filter(is_another);
+        Ok(earlier_copy?.or(another))
+    }
+
+    #[inline]
+    fn holder(
+        &self,
+        storage: &mut Storage,
+        key: Key,
+        now: Time,
+    ) -> Result<Option<(FirstCopy, Owner)>, IndexAsked> {
+        let mut is_released = false;
+        match storage.rows.claims(key).find_map(|claim| self.holder_in(claim, &mut is_released, now)) {
+            None => Ok(self.holder_in(storage.lookups.claim(key).ok_or(IndexAsked)?, &mut is_released, now)),
+            found => Ok(found),
+        }
+    }
+
+    /// `is_released` says whether a newer claim has ended the window. The claim forgets owners that are gone, so
+    /// a key that is used again and again stays cheap.
+    #[inline]
+    fn holder_in(&self, claim: &mut Claim, is_released: &mut bool, now: Time) -> Option<(FirstCopy, Owner)> {
+        *is_released |= claim.last.has_released;
+        if claim.until > now && !*is_released {
+            return Some((FirstCopy::Acked, claim.last));
         }
         loop {
             let owner = *claim.owners.last()?;
@@ -161,6 +212,15 @@ impl Queue {
         keys.write(storage, id, None);
         storage.lookups.forget(keys.delivery.unwrap_or(keys.own).0);
         true
+    }
+
+    /// A retry has failed, so the ack of its original, which opened the window, has finished nothing.
+    pub fn close_window(&self, storage: &mut Storage, id: MessageId, copy: &Envelope<'_>, now: Time) {
+        if let Some((key, deduplication)) = self.own_key(storage, copy).zip(self.rules.deduplication.as_ref())
+        {
+            let owner = Owner { sequence: id.sequence(), has_released: true, ..Owner::default() };
+            owner.with_row(key, Some(now.plus_ms(deduplication.window_ms)), |row| storage.write_row(row));
+        }
     }
 
     /// The message has been acked.

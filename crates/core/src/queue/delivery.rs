@@ -8,7 +8,7 @@ use crate::definitions::Role;
 use crate::ids::{ChannelId, MessageId};
 use crate::message::{Envelope, Message};
 use crate::receipt::{RECEIPT_TO, ReceiptRequest};
-use crate::stamp::{self, Stamp, Stamps};
+use crate::stamp::{self, Stamp, Stamps, UNKNOWN_FIRST};
 use crate::storage::Storage;
 use crate::undelivered::Undelivered;
 
@@ -31,6 +31,9 @@ pub(crate) struct Original {
     /// Only a stamp tells this.
     pub message: Option<MessageId>,
     pub delivery: u64,
+    /// These three are as in the stamp.
+    pub is_new: bool,
+    pub first: u64,
     pub first_body: Option<u32>,
 }
 
@@ -73,11 +76,15 @@ impl Queue {
             Some(stamp) => Some(Original {
                 message: Some(stamp.message),
                 delivery: stamp.delivery,
+                is_new: stamp.is_new,
+                first: stamp.first,
                 first_body: stamp.first_body,
             }),
             None => stamp::celery_attempt(envelope.headers()).map(|delivery| Original {
                 message: None,
                 delivery,
+                is_new: true,
+                first: UNKNOWN_FIRST,
                 first_body: None,
             }),
         }
@@ -130,6 +137,7 @@ impl Queue {
         let original = earlier.of_queue(self.definition.id).filter(|stamp| stamp.identity == identity);
         let own_body = || self.rules.deduplication.as_ref().map(|_| storage.checksums.of(id, envelope.body));
         Stamp {
+            first: self.original_of(storage, &envelope).map_or(id.sequence(), |original| original.first),
             first_body: original.and_then(|stamp| stamp.first_body).or_else(own_body),
             queue: self.definition.id,
             message: id,

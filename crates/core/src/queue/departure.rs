@@ -22,10 +22,10 @@ const UNACKED_EXPIRY_MS: u64 = 500;
 const IDLE_CAPACITY: usize = 16;
 
 impl Queue {
-    /// Whether a receipt or the ledger may have to say how a message left.
+    /// Whether a receipt, the ledger or a deduplication key may have to say how a message left.
     #[inline]
     pub fn reports_departures(&self) -> bool {
-        self.ledger.is_some() || self.contents.traits().has(Traits::OWES_RECEIPT)
+        self.ledger.is_some() || self.contents.traits().has(Traits::OWES_RECEIPT | Traits::IS_RETRY)
     }
 
     /// The message leaves for good.

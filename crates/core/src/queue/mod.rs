@@ -301,7 +301,9 @@ impl Queue {
         }
         let (level, size) = (self.rules.level_of(envelope.priority), envelope.body.len() as u32);
         self.counts.published += 1;
-        self.record(&mut storage.log, id, Event::Arrived { level, size, traits: envelope.traits() });
+        let is_retry = self.rules.deduplication.is_some() && self.original_of(storage, envelope).is_some();
+        let traits = envelope.traits() | Traits::IS_RETRY.when(is_retry);
+        self.record(&mut storage.log, id, Event::Arrived { level, size, traits });
         let at = envelope.ttl_ms.map_or(Time::NEVER, |ttl_ms| now.plus_ms(ttl_ms));
         if at >= self.last_expiry || self.contents.count() == 1 {
             self.last_expiry = at;
@@ -343,7 +345,8 @@ impl Queue {
     #[inline(never)]
     fn add_delayed(&mut self, log: &mut Log, id: MessageId, envelope: &Envelope<'_>, now: Time) {
         let (size, until) = (envelope.body.len() as u32, now.plus_ms(delay::requested_ms(envelope)));
-        let traits = Traits::OWES_RECEIPT.when(envelope.owes_receipt);
+        let traits = Traits::OWES_RECEIPT.when(envelope.owes_receipt)
+            | Traits::IS_RETRY.when(envelope.is_waiting_retry());
         self.record(log, id, Event::Arrived { level: 0, size, traits });
         self.record(log, id, Event::Postponed { level: 0, size, until });
     }

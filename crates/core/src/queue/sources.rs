@@ -7,9 +7,14 @@ use super::occurrences::Occurrences;
 use crate::id_set::IdSet;
 use crate::ids::MessageId;
 
-/// Further sources share one entry, so that finding a message's source stays quick.
+/// Further sources of a class share one entry, so that finding a message's source stays quick.
 const MAX_SOURCES: usize = 256;
-const SHARED_SOURCE: u64 = 0;
+
+/// The lowest bit of a source's key sets routing keys apart, as a client can make up any number of them. It
+/// is also the key of the shared entry.
+fn class(key: u64) -> u64 {
+    key & 1
+}
 
 #[derive(Clone, Debug, Default, Encode, Decode)]
 struct Source {
@@ -47,7 +52,8 @@ impl Sources {
 
     /// Whether a message of this source would be the first in an entry of its own.
     pub fn is_new(&self, key: u64) -> bool {
-        self.sources.len() < MAX_SOURCES && self.position(key).is_none()
+        self.position(key).is_none()
+            && self.sources.iter().filter(|it| class(it.key) == class(key)).count() < MAX_SOURCES
     }
 
     fn position(&self, key: u64) -> Option<usize> {
@@ -55,7 +61,7 @@ impl Sources {
     }
 
     pub(super) fn add(&mut self, id: MessageId, key: u64, size: u32, overhead_log2: u8) {
-        let key = if self.is_new(key) || self.position(key).is_some() { key } else { SHARED_SOURCE };
+        let key = if self.is_new(key) || self.position(key).is_some() { key } else { class(key) };
         let source = match self.position(key) {
             Some(index) => &mut self.sources[index],
             None => self.sources.push_mut(Source { key, ..Source::default() }),

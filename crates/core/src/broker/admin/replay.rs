@@ -257,7 +257,9 @@ impl Broker {
                     Ok(None) => Err(format!("queue '{name}' does not exist")),
                     Err(_) => Err(format!("queue '{name}' is exclusive to a connection")),
                 };
-                self.targets = names.iter().map(find).collect::<Result<_, _>>()?;
+                let (found, mut absent): (Vec<_>, Vec<_>) = names.iter().map(find).partition(Result::is_ok);
+                absent.pop().filter(|_| found.is_empty()).transpose()?;
+                self.targets = found.into_iter().flatten().collect();
                 self.duplicates.clear();
                 Ok(())
             }

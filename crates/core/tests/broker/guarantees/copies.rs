@@ -6,13 +6,13 @@ use serde_json::json;
 
 use super::*;
 
-const EVERYTHING: [(&str, Value<'_>); 2] =
+pub(super) const EVERYTHING: [(&str, Value<'_>); 2] =
     [("x-deduplication-window", Value::Text(b"1h")), ("x-ledger-ttl", Value::Text(b"1h"))];
-const ASK: (&str, Value<'_>) = ("x-receipt-to", Value::Text(b"receipts"));
-const SPRING: [(&str, Value<'_>); 1] = [("x-exception-message", Value::Text(b"card declined"))];
+pub(super) const ASK: (&str, Value<'_>) = ("x-receipt-to", Value::Text(b"receipts"));
+pub(super) const SPRING: [(&str, Value<'_>); 1] = [("x-exception-message", Value::Text(b"card declined"))];
 
 /// A producer, a consumer, and the consumer's connection for publishing.
-fn start(entries: &[(&str, Value<'_>)]) -> (Node, [Client; 3]) {
+pub(super) fn start(entries: &[(&str, Value<'_>)]) -> (Node, [Client; 3]) {
     let node = Node::start();
     let clients = [(); 3].map(|()| node.connect());
     ["receipts", "errors"].into_iter().for_each(|queue| clients[0].declare(queue));
@@ -21,7 +21,7 @@ fn start(entries: &[(&str, Value<'_>)]) -> (Node, [Client; 3]) {
 }
 
 /// The outcome, the attempts and the error queue of each.
-fn receipts(client: &Client) -> Vec<serde_json::Value> {
+pub(super) fn receipts(client: &Client) -> Vec<serde_json::Value> {
     let parsed = client.drain("receipts").into_iter().map(|body| serde_json::from_str(&body).unwrap());
     parsed.map(|it: serde_json::Value| json!([it["outcome"], it["attempts"], it["set_aside_in"]])).collect()
 }

@@ -3,6 +3,7 @@
 mod clock;
 mod copies;
 mod deduplication;
+mod failed_copies;
 mod forecasts;
 mod groups;
 mod leases;

@@ -234,6 +234,17 @@ fn the_source_that_holds_the_most_loses_its_oldest_first() {
 }
 
 #[test]
+fn countless_routing_keys_leave_an_exchange_its_share() {
+    let node = Node::with(Settings { undelivered_max_bytes: 1 << 20, ..Settings::default() });
+    let client = node.connect();
+    for number in 0..1200 {
+        client.publish(&format!("reply-{number}"), padded(number, 1000));
+        (number == 300).then(|| send_with(&client, "amq.topic", "typo", "payment", &[]));
+    }
+    assert!(undelivered(&node).contains(&"unroutable payment".into()));
+}
+
+#[test]
 fn headers_and_countless_sources_count_towards_its_size() {
     let node = Node::with(Settings { undelivered_max_bytes: 1 << 20, ..Settings::default() });
     let (client, padding) = (node.connect(), "x".repeat(4000));

@@ -1,0 +1,120 @@
+//! A consumer's copy that fails, is refused, or comes back after the producer has sent the message again.
+
+use leveret_core::StandingKind::{Dead, Done};
+use serde_json::json;
+
+use super::copies::{ASK, EVERYTHING, SPRING, receipts, start};
+use super::*;
+
+fn declare_wait(client: &Client) {
+    client.declare_with("wait", &dead_letters_to("work", &[("x-message-ttl", Value::Integer(100))]));
+}
+
+/// Takes the next message of `from`, and acks it after publishing a copy.
+fn pass(client: &Client, from: &str, to: &str, more: &[(&str, Value<'_>)]) {
+    let delivery = client.get(from).unwrap();
+    republish(client, &delivery, to, more);
+    client.ack(delivery.tag());
+}
+
+#[test]
+fn a_message_can_be_sent_again_once_its_retry_has_failed() {
+    let cases = [("wait", false, &[][..]), ("work", true, &[]), ("errors", true, &SPRING)];
+    for ((to, acks_first, more), entries) in cases.into_iter().flat_map(|it| [(it, 1), (it, 2)]) {
+        let (node, [producer, worker, _]) = start(&EVERYTHING[..entries]);
+        declare_wait(&producer);
+        send(&producer, "work", "m");
+        let delivery = worker.get("work").unwrap();
+        acks_first.then(|| worker.ack(delivery.tag()));
+        (entries == 1).then(|| node.checkpoint());
+        republish(&worker, &delivery, to, more);
+        (!acks_first).then(|| worker.ack(delivery.tag()));
+        node.advance(100);
+        worker.get("work").into_iter().for_each(|retry| worker.reject(retry.tag()));
+        acks_first.then(|| node.restart());
+
+        let producer = node.connect();
+        send(&producer, "work", "m");
+        assert_eq!(producer.drain("work"), ["m"], "after a copy to {to}");
+        send(&producer, "work", "m");
+        assert_eq!(producer.count("work"), 0);
+    }
+}
+
+#[test]
+fn an_old_copy_is_a_duplicate_once_the_message_has_been_sent_again() {
+    let (node, [producer, worker, _]) = start(&[&EVERYTHING[..], &dead_letters_to("dead", &[])].concat());
+    producer.declare("dead");
+    send(&producer, "work", "m");
+    pass(&worker, "work", "work", &[]);
+    worker.reject(worker.get("work").unwrap().tag());
+    for _ in 0..2 {
+        send(&producer, "work", "m");
+        pass(&worker, "work", "errors", &SPRING);
+    }
+    (0..2).for_each(|_| pass(&worker, "errors", "work", &[]));
+    assert_eq!(producer.drain("work"), ["m"]);
+    node.restart();
+    assert_eq!((replay_all(&node, "dead").duplicates, node.census("work")["m"]), (1, Done));
+}
+
+#[test]
+fn an_error_queue_that_deduplicates_takes_a_later_failure() {
+    let (_, [producer, worker, _]) = start(&EVERYTHING);
+    producer.declare_with("guarded", &EVERYTHING);
+    for _ in 0..2 {
+        send(&producer, "work", "m");
+        pass(&worker, "work", "guarded", &SPRING);
+        assert_eq!(producer.drain("guarded"), ["m"]);
+    }
+}
+
+#[test]
+fn a_copy_that_a_full_queue_refuses_unheard_is_kept() {
+    let full = |length| [("x-max-length", Value::Integer(length)), ("x-overflow", text("reject-publish"))];
+    for (to, more) in [("full", &SPRING[..]), ("work", &[])] {
+        let (node, [producer, worker, _]) = start(&[EVERYTHING, full(1)].concat());
+        producer.declare_with("full", &full(0));
+        send_with(&producer, "", "work", "m", &[ASK]);
+        let delivery = worker.get("work").unwrap();
+        send(&producer, "work", "next");
+        republish(&worker, &delivery, to, more);
+        worker.ack(delivery.tag());
+        assert_eq!((undelivered(&node), node.census("work")["m"]), (vec!["copy_refused m".into()], Dead));
+        assert_eq!(receipts(&producer), [json!(["set_aside", 1, UNDELIVERED])]);
+        producer.purge("work");
+        assert_eq!(replay_all(&node, UNDELIVERED).moved(), u64::from(to == "work"));
+    }
+}
+
+#[test]
+fn a_copy_without_a_delivery_mode_is_stored_as_its_original_was() {
+    let (node, [producer, worker, _]) = start(&EVERYTHING[1..]);
+    send(&producer, "work", "m");
+    let tag = worker.get("work").unwrap().tag();
+    worker.publish_all("", "work", Properties { message_id: Some(b"m"), ..*TRANSIENT }, ["m"]);
+    worker.ack(tag);
+    node.power_cut();
+    assert_eq!(node.connect().drain("work"), ["m"]);
+}
+
+#[test]
+fn the_same_error_counts_on_the_way_to_a_queue_that_is_named_for_errors() {
+    let (node, [producer, worker, _]) = start(&EVERYTHING);
+    producer.declare("Parking-Lot");
+    send(&producer, "work", "m");
+    ["work", "Parking-Lot"].into_iter().for_each(|to| pass(&worker, "work", to, &SPRING));
+    assert_eq!(node.census("work")["m"], Dead);
+}
+
+#[test]
+fn a_retry_that_is_purged_while_it_waits_ends_its_message() {
+    let (node, [producer, worker, _]) = start(&EVERYTHING);
+    declare_wait(&producer);
+    send_with(&producer, "", "work", "m", &[ASK]);
+    pass(&worker, "work", "wait", &[]);
+    producer.purge("wait");
+    assert_eq!((receipts(&producer), node.census("work")["m"]), (vec![json!(["purged", 1, null])], Dead));
+    send(&producer, "work", "m");
+    assert_eq!(producer.count("work"), 1);
+}
