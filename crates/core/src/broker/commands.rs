@@ -4,7 +4,7 @@ use leveret_amqp::method::{AccessRequestOk, BasicPublish, ChannelCloseOk};
 use leveret_amqp::{Command, Exception, Method, MethodId, ReplyCode, WriteMethod, frame};
 
 use super::{Broker, Handled, Refusal};
-use crate::connection::channel::{Assurance, Mode, Verdict};
+use crate::connection::channel::{Mode, Verdict};
 use crate::connection::{Phase, Wait};
 use crate::ids::{ChannelId, ConnectionId};
 use crate::meter::METHOD_STEPS;
@@ -85,13 +85,11 @@ impl Broker {
         }
         // Outside `Running` there are no channels.
         let channel = connection.channels.get(&number);
-        let (mode, may_be_copy) =
-            (channel.map(|it| &it.mode), channel.is_some_and(|it| it.may_hold_stamped()));
-        let (closing, assurance) =
-            (mode.map(|mode| matches!(mode, Mode::Closing)), mode.map_or(Assurance::None, Mode::assurance));
+        let closing = channel.map(|channel| matches!(channel.mode, Mode::Closing));
         let (blames, outcome) = match (command, closing) {
-            (Command::Publish { publish, content, .. }, Some(false)) => {
-                (BasicPublish::ID, self.publish(at, publish, content, assurance, may_be_copy))
+            (Command::Publish { publish, content, .. }, Some(false)) if let Some(channel) = channel => {
+                let publisher = channel.publisher();
+                (BasicPublish::ID, self.publish(at, publish, content, publisher))
             }
             (Command::Fault { exception, .. }, _) if exception.code.closes_connection() => {
                 self.abort_connection(id, exception.clone());
@@ -108,7 +106,7 @@ impl Broker {
                 }
             },
             (_, Some(true)) => return Ok(()),
-            (_, None) => (BasicPublish::ID, Err(not_open(number).into())),
+            _ => (BasicPublish::ID, Err(not_open(number).into())),
         };
         match outcome {
             Ok(()) => {}

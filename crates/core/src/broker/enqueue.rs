@@ -33,19 +33,20 @@ impl Broker {
         self.meter.add(steps + MESSAGE_STEPS * self.targets.len() as u64);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn prospect(&mut self, envelope: &Envelope<'_>) -> Prospect {
         let (mut prospect, size) =
             (Prospect { stored: false, refused: false, keeps_books: false }, envelope.body.len() as u64);
         for index in 0..self.targets.len() {
             let id = self.targets[index];
             let mut queue = &self.state.queues[&id];
-            if queue.refuses(1, size) {
+            let mut refuses = queue.refuses(1, size);
+            if refuses {
                 // Deliveries are made after a run of publishes, so its consumers may still make room.
                 self.dispatch(id);
                 queue = &self.state.queues[&id];
+                refuses = queue.refuses(1, size);
             }
-            let refuses = queue.refuses(1, size);
             prospect.refused |= refuses;
             prospect.keeps_books |= queue.rules.deduplication.is_some() || queue.ledger.is_some();
             prospect.stored |= queue.stores(envelope) && (!refuses || queue.dead_letters_refusals());
@@ -122,10 +123,14 @@ impl Broker {
         }
         if holders > 0 {
             self.state.last_sequence = id.sequence();
-            let multiplied = (holders > 1)
-                .then(|| Envelope { copies_log2: envelope.copies_log2_in(holders as usize), ..*envelope });
-            let message =
-                self.storage.bodies.insert(id, multiplied.as_ref().unwrap_or(envelope), self.now, holders);
+            let multiplied;
+            let envelope = if holders == 1 {
+                envelope
+            } else {
+                multiplied = Envelope { copies_log2: envelope.copies_log2_in(holders as usize), ..*envelope };
+                &multiplied
+            };
+            let message = self.storage.bodies.insert(id, envelope, self.now, holders);
             if stored {
                 self.storage.log.write_message(id, message.clone());
             }

@@ -8,7 +8,7 @@ use super::leases::LEASE_EXCHANGE;
 use super::{Broker, Handled, Refusal, reply_to};
 use crate::arguments::MAX_TTL_MS;
 use crate::connection::Wait;
-use crate::connection::channel::Assurance;
+use crate::connection::channel::{Assurance, Publisher};
 use crate::fate::Outcome;
 use crate::ids::{BatchNumber, ChannelId, ExchangeId, VhostId};
 use crate::interceptors::intercept;
@@ -122,8 +122,7 @@ impl Broker {
         at: ChannelId,
         publish: BasicPublish<'_>,
         content: Content<'_>,
-        assurance: Assurance,
-        may_be_copy: bool,
+        Publisher { assurance, may_copy, last_exchange }: Publisher,
     ) -> Handled {
         if publish.immediate {
             return Err(ReplyCode::NotImplemented.because("immediate=true").into());
@@ -133,7 +132,14 @@ impl Broker {
         }
         self.check_alarm(at.connection)?;
         let vhost = self.clear_publish(at, publish.exchange, publish.routing_key)?;
-        let exchange = self.publishable_exchange(vhost, publish.exchange)?;
+        let exchange = match self.state.exchanges.get(&last_exchange) {
+            Some(last) if *last.definition.name == *publish.exchange => last_exchange,
+            _ => {
+                let found = self.publishable_exchange(vhost, publish.exchange)?;
+                self.clients.channel(at).last_exchange = found;
+                found
+            }
+        };
         let properties = Properties::trusted(content.properties);
         if let Some(claimed) = properties.user_id {
             self.permit_user_id(&self.clients.connections[&at.connection].user, claimed)?;
@@ -142,19 +148,15 @@ impl Broker {
         if envelope.owes_receipt {
             self.clear_publish(at, b"", receipt::address_of(&envelope))?;
         }
+        let is_plain = !(may_copy || envelope.is_stamped || self.settings.interceptors.any());
+
         let notes = more_keys(properties.headers, &self.settings.quotas)?;
         let asks_for_reply = properties.reply_to == Some(reply_to::PSEUDO_QUEUE.as_bytes());
-
-        let stamps = may_be_copy.then(|| self.stamps_of_held_original(at, &envelope)).flatten();
-        if notes.is_none()
-            && !asks_for_reply
-            && stamps.is_none()
-            && !envelope.is_stamped
-            && !self.settings.interceptors.any()
-        {
+        if is_plain && notes.is_none() && !asks_for_reply {
             return self.accept(at, exchange, &envelope, publish.mandatory, assurance);
         }
 
+        let stamps = may_copy.then(|| self.stamps_of_held_original(at, &envelope)).flatten();
         let address = asks_for_reply.then(|| self.reply_address(at)).transpose()?;
         let properties = Properties { reply_to: address.as_deref().or(properties.reply_to), ..properties };
 

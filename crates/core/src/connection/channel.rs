@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use super::held::{Delivery, Held};
 use super::waiting::WaitingConsumers;
 use crate::counts::{Deliveries, Publishes};
-use crate::ids::{BatchNumber, ChannelId, ConsumerId, QueueId, Time};
+use crate::ids::{BatchNumber, ChannelId, ConsumerId, ExchangeId, QueueId, Time};
 use crate::ledger::Recipient;
 use crate::message::Message;
 use crate::name::{Arguments, Name};
@@ -54,9 +54,18 @@ pub(crate) enum Assurance {
     Commit,
 }
 
+/// What a publish needs to know of its channel.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Publisher {
+    pub assurance: Assurance,
+    /// Whether the channel may hold a stamped delivery, which the publish could be a copy of.
+    pub may_copy: bool,
+    pub last_exchange: ExchangeId,
+}
+
 impl Mode {
     #[inline]
-    pub fn assurance(&self) -> Assurance {
+    fn assurance(&self) -> Assurance {
         match self {
             Self::Confirming { .. } => Assurance::Confirm,
             Self::Transacted(_) => Assurance::Commit,
@@ -89,6 +98,8 @@ pub(crate) struct Channel {
     /// When the ack timeout is next looked at, by the connection's clock.
     pub timer: Option<Time>,
     pub last_declared_queue: Option<Name>,
+    /// The one that it last published to, which saves looking up the name. It may have been deleted.
+    pub last_exchange: ExchangeId,
     pub reply_consumer: Option<ReplyConsumer>,
     pub publishes: Publishes,
     pub deliveries: Deliveries,
@@ -103,8 +114,10 @@ impl Channel {
     }
 
     #[inline]
-    pub fn may_hold_stamped(&self) -> bool {
-        !self.stamping_queues.is_empty() && (self.held.len() > 0 || !self.staged_settlements().is_empty())
+    pub fn publisher(&self) -> Publisher {
+        let may_copy = !self.stamping_queues.is_empty()
+            && (self.held.len() > 0 || !self.staged_settlements().is_empty());
+        Publisher { assurance: self.mode.assurance(), may_copy, last_exchange: self.last_exchange }
     }
 
     /// Latest first.

@@ -210,7 +210,9 @@ impl Contents {
             }
             Event::Left { level, size } => {
                 self.forget_setbacks(id);
-                self.forget_marks(id, size);
+                if self.sources.is_some() || self.finished_late.is_some() {
+                    self.forget_marks(id, size);
+                }
                 self.take(Place { id, level }, size)
             }
             _ => self.apply_unusual(id, event),
@@ -277,7 +279,7 @@ impl Contents {
         self.losses.forget(id);
     }
 
-    #[inline]
+    #[inline(never)]
     fn forget_marks(&mut self, id: MessageId, size: u32) {
         if let Some(sources) = &mut self.sources {
             sources.remove(id, size);
