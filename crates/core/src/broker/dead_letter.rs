@@ -60,6 +60,9 @@ impl Broker {
         let message = message.envelope();
         let message = Envelope { persistent: message.persistent || message_id.is_stored(), ..message };
         let death = Death { message, id: message_id, queue: &name, reason, time: self.now, attempts };
+        if death.is_automatic() && self.waits_for_alarm(&message, 1) {
+            return Burial::Congested;
+        }
         let routed = match target {
             // Nobody could see or remove the letters of a deleted queue, so they do not wait for a route.
             Some(to) => self.route_letter(vhost, &death, &to, to.at_least_once && !is_deleted && !is_guarded),
@@ -137,7 +140,9 @@ impl Broker {
         if prospect.refused && waits {
             return Routed::Kept;
         }
-        if self.is_congested(prospect.stored) {
+        if self.is_congested(prospect.stored)
+            || (!trail.is_empty() && self.waits_for_alarm(letter, self.targets.len()))
+        {
             return Routed::Congested;
         }
         let mut routed = Routed::Taken;

@@ -50,7 +50,7 @@ impl Death<'_> {
     }
 
     /// Whether no consumer has caused it.
-    fn is_automatic(&self) -> bool {
+    pub fn is_automatic(&self) -> bool {
         matches!(self.reason, DeathReason::Expired | DeathReason::MaxLength)
     }
 

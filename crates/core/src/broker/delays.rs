@@ -56,7 +56,10 @@ impl Broker {
                 return done;
             }
             let stored = self.any_target_stores(&released);
-            if self.is_congested(stored) || self.is_flooded() {
+            if self.is_congested(stored)
+                || self.is_flooded()
+                || self.waits_for_alarm(&released, self.targets.len())
+            {
                 self.agenda.stall(id);
                 return done;
             }

@@ -7,6 +7,8 @@ use crate::message::Envelope;
 use crate::meter::MESSAGE_STEPS;
 use crate::record::Event;
 
+const MAX_COPIES_LOG2_UNDER_ALARM: u8 = 2;
+
 /// What the queues in `targets` would do with a message.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Prospect {
@@ -63,6 +65,12 @@ impl Broker {
     #[inline]
     pub(super) fn is_congested(&self, stored: bool) -> bool {
         if stored { self.storage.log.is_congested() } else { self.storage.bodies.is_congested() }
+    }
+
+    /// Whether a message that goes on by itself, to this many queues, must wait for an alarm to end. Its copies
+    /// would fill what the alarm protects. Those with few copies go on, as they may free what they take.
+    pub(super) fn waits_for_alarm(&self, envelope: &Envelope<'_>, queues: usize) -> bool {
+        self.alarm.is_some() && envelope.copies_log2_in(queues) > MAX_COPIES_LOG2_UNDER_ALARM
     }
 
     /// As `is_congested`, counting the rows and the receipt that a publish may bring.

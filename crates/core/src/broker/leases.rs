@@ -79,7 +79,8 @@ impl Broker {
         match tag {
             Some(tag) => held.get_mut(tag).into_iter().for_each(renew),
             None => {
-                self.meter.add_each(held.len());
+                // Each takes two lookups.
+                self.meter.add_each(2 * held.len());
                 held.iter_mut().for_each(renew);
             }
         }

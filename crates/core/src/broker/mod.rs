@@ -210,6 +210,7 @@ impl Broker {
         self.alarm = reason;
         if self.alarm.is_none() {
             self.unblock_publishers();
+            self.revisit_stalled();
         }
     }
 

@@ -24,9 +24,8 @@ use crate::routing::unroutable::OnUnroutable;
 /// A single message is always allowed.
 const MAX_TRANSACTION_BYTES: usize = 256 << 20;
 const STAGING_OVERHEAD_BYTES: usize = 128;
-/// A commit cannot pause, so it may take only this many times the routing steps of one message. By default
-/// that is enough for the largest transaction, if each of its messages goes to one queue.
-const MAX_TRANSACTION_ROUTINGS: u64 = 20;
+/// A commit cannot be sliced, so its routing may take only this many times the steps of one message.
+const MAX_TRANSACTION_ROUTINGS: u64 = 5;
 
 fn failed(resource: Resource<'_>, condition: &str) -> Exception {
     resource.unmet(&format!("{condition}, so nothing of the transaction was committed"))
@@ -185,9 +184,11 @@ impl Broker {
     }
 
     pub(super) fn roll_back(&mut self, at: ChannelId) -> Handled {
-        self.transaction(at)?;
+        let has_settled = !self.transaction(at)?.settlements.is_empty();
         self.undo_transaction(at);
-        self.check_ack_timeout(at);
+        if has_settled {
+            self.check_ack_timeout(at);
+        }
         if self.transaction(at).is_ok() {
             self.reply_at_once(at, TxRollbackOk {});
         }
@@ -199,8 +200,10 @@ impl Broker {
         let channel = self.clients.channel(at);
         if let Mode::Transacted(transaction) = &mut channel.mode {
             let Transaction { settlements, bytes, .. } = std::mem::take(&mut **transaction);
-            channel.held.restore(settlements.into_iter().map(|(delivery, _)| delivery));
-            self.meter.add_each(channel.held.len());
+            if !settlements.is_empty() {
+                channel.held.restore(settlements.into_iter().map(|(delivery, _)| delivery));
+                self.meter.add_each(channel.held.len());
+            }
             self.clients.held_bytes -= bytes;
         }
     }

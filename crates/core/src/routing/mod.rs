@@ -156,7 +156,7 @@ impl Router {
         if envelope.properties.len() >= LARGE_PROPERTIES_BYTES {
             let readers = queues.iter().filter(|id| state.queues[id].rules.reads_headers()).count();
             if readers > 0 {
-                let each = envelope.headers().entries().count() + envelope.properties.len() / 64;
+                let each = envelope.headers().entries().count() + envelope.properties.len() / 8;
                 self.search.budget.spend(readers.saturating_mul(each))?;
             }
         }

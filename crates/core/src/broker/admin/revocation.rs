@@ -2,7 +2,6 @@
 
 use leveret_amqp::method::BasicCancel;
 
-use crate::accounts::Access;
 use crate::broker::Broker;
 use crate::ids::ConsumerId;
 
@@ -13,7 +12,7 @@ impl Broker {
             let Some(consumer) = self.clients.consumers.get(&id) else { continue };
             let (at, tag) = (consumer.channel, consumer.tag.clone());
             let queue = &self.state.queues[&consumer.queue].definition.name;
-            if self.permit_queue(&self.caller(at), Access::Read, queue).is_ok() {
+            if self.queue_to_read(&self.caller(at), queue).is_ok() {
                 continue;
             }
             self.remove_consumer(id);

@@ -42,7 +42,9 @@ impl Broker {
             limits: Limits::new(),
             is_unaccepted: false,
         });
+        let was_administrator = user.has_tag("administrator");
         update(&mut user.tags, &spec.tags);
+        let is_demoted = was_administrator && !user.has_tag("administrator");
         update(&mut user.limits, &spec.limits);
         check_limits(&user.limits, [MAX_CONNECTIONS, MAX_CHANNELS])?;
         match &spec.password {
@@ -54,6 +56,9 @@ impl Broker {
             None => {}
         }
         self.commit(Change::UserSet(user));
+        if is_demoted {
+            self.cancel_unpermitted_consumers(spec.name.as_bytes());
+        }
         Ok(put)
     }
 

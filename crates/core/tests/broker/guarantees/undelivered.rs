@@ -276,6 +276,41 @@ fn queues_that_dead_letter_to_each_other_make_a_bounded_number_of_copies() {
 }
 
 #[test]
+fn under_an_alarm_only_the_letters_with_few_copies_go_on() {
+    let (node, client) = start();
+    let ttl = ("x-message-ttl", Value::Integer(10));
+    ["sink", "few sink"].into_iter().for_each(|queue| client.declare(queue));
+    for number in 0..10 {
+        let (expiring, plain) = (format!("expiring {number}"), format!("plain {number}"));
+        client.declare_with(&expiring, &dead_letters_to("sink", &[ttl]));
+        client.bind(&expiring, "amq.direct", "many");
+        client.declare(&plain);
+        client.bind(&plain, "amq.fanout", "");
+    }
+    client.declare_with("spreading", &[ttl, ("x-dead-letter-exchange", text("amq.fanout"))]);
+    client.declare_with("few", &dead_letters_to("few sink", &[ttl]));
+    send_with(&client, "amq.direct", "many", "m", &[]);
+    ["spreading", "few"].into_iter().for_each(|queue| send(&client, queue, "m"));
+    let counts = || ["sink", "plain 0", "few sink"].map(|queue| client.count(queue));
+
+    node.call(|broker| broker.set_alarm(Some("low on disk".into())));
+    node.advance(100);
+    assert_eq!(counts(), [0, 0, 1]);
+    node.call(|broker| broker.set_alarm(None));
+    assert_eq!(counts(), [10, 1, 1]);
+}
+
+#[test]
+fn an_administrator_who_loses_the_tag_stops_consuming_it() {
+    let (node, client) = start();
+    client.consume(UNDELIVERED);
+    let demoted = UserSpec { name: "guest".into(), tags: Some(Vec::new()), ..UserSpec::default() };
+    node.call(|broker| broker.put_user(&demoted)).unwrap();
+    send(&client, "typo", "m");
+    assert_eq!(client.heard(), ["basic.cancel"]);
+}
+
+#[test]
 fn a_chain_of_expiring_queues_ends_after_a_hundred() {
     let (node, client) = start();
     for number in 0..120 {

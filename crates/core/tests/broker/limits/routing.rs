@@ -157,7 +157,7 @@ fn a_transaction_has_a_limit_on_its_routing_and_commits_nothing_beyond_it() {
     client.call(TxSelect {});
     (0..30).for_each(|_| publish_with(&client, "amq.direct", "", &headers));
     client.send(TxCommit {});
-    expect_refusal(&client, 406, "more than 2200000 routing steps; commit more often");
+    expect_refusal(&client, 406, "more than 550000 routing steps; commit more often");
     assert_eq!(node.connect().count("sink"), 0);
 }
 
