@@ -105,7 +105,7 @@ impl Broker {
                 .into_iter()
                 .for_each(|due| self.timers.fire_by(Timer::Messages(id), due.at));
         }
-        if queue.ledger.is_some() && storage.rows.is_congested() {
+        if queue.waits_for_index(storage) {
             self.agenda.stall(id);
             return (prepared, 0);
         }
@@ -218,7 +218,7 @@ impl Broker {
             self.agenda.crowd_out(queue, now);
             return Err(Refusal::Wait(Wait::Capacity));
         }
-        if queue.ledger.is_some() && storage.rows.is_congested() {
+        if queue.waits_for_index(storage) {
             return Err(Refusal::Wait(Wait::Capacity));
         }
         let (offer, size) = (queue.offer(&mut storage.log, place), envelope.body.len() as u32);

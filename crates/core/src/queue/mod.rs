@@ -351,6 +351,12 @@ impl Queue {
         self.record(log, id, Event::Postponed { level: 0, size, until });
     }
 
+    /// Whether deliveries must wait, because each would add a row of the ledger to an index that is behind.
+    #[inline]
+    pub fn waits_for_index(&self, storage: &Storage) -> bool {
+        self.ledger.is_some() && storage.rows.is_congested()
+    }
+
     pub fn is_sorting_groups(&self) -> bool {
         self.groups.as_ref().is_some_and(|groups| groups.sorted_through.is_some())
     }

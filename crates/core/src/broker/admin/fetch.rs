@@ -81,9 +81,8 @@ impl Broker {
         }
         self.revisit(id);
         for _ in 0..SLICE {
-            let is_index_behind = self.storage.rows.is_congested();
-            let queue = self.queue(id);
-            let must_wait = queue.is_sorting_groups() || (queue.ledger.is_some() && is_index_behind);
+            let queue = self.state.queues.get_mut(&id).expect("it has just been found");
+            let must_wait = queue.is_sorting_groups() || queue.waits_for_index(&self.storage);
             if must_wait && fetch.mode != FetchMode::Look {
                 break;
             }

@@ -44,8 +44,7 @@ impl Broker {
         let (queue, storage) =
             (self.state.queues.get_mut(&id).expect("it has just been found"), &mut self.storage);
         queue.touch(self.now, &mut self.timers);
-        let (mut loans, waits_for_index) =
-            (Vec::new(), queue.ledger.is_some() && storage.rows.is_congested());
+        let (mut loans, waits_for_index) = (Vec::new(), queue.waits_for_index(storage));
         if waits_for_index {
             self.agenda.stall(id);
         }

@@ -6,7 +6,6 @@ use leveret_amqp::{Content, Exception, Properties, ReplyCode};
 use super::{check_short, invalid};
 use crate::broker::Broker;
 use crate::broker::enqueue::Limits;
-
 use crate::broker::publish::{self, IfUnroutable};
 use crate::interceptors::intercept;
 use crate::message::Envelope;
