@@ -12,7 +12,9 @@ import { emptyState, faint, tabs } from "../../ui/layout.js";
 import { t } from "../../ui/text.js";
 import { Letters } from "./letters.js";
 
+/** @import { Peeked } from "../../parts/peek.js" */
 /** @import { Tab } from "../../parts/tabbed.js" */
+/** @import { Child } from "../../ui/dom.js" */
 
 const WHEN_EMPTY = {
   ready: t("A message is ready while it waits for a consumer."),
@@ -35,6 +37,39 @@ function stateChoice(queue, opened) {
   return tabs(/** @type {const} */ (["ready", "unacked", "waiting"]).map(entry), "segments", t("State"));
 }
 
+/**
+ * @param {object} parts
+ * @param {Api.Queue} parts.queue
+ * @param {Peeked} parts.peeked
+ * @param {Letters} parts.letters
+ * @param {MessageTable<Api.Message>} parts.messages
+ * @param {Child} parts.lead The start of the toolbar.
+ * @param {string} parts.whenEmpty
+ */
+export function messagesCard({ queue, peeked, letters, messages, lead, whenEmpty }) {
+  return h(
+    "div.card",
+    null,
+    h(
+      "div.toolbar",
+      null,
+      lead,
+      h("span.count", null, faint(t("Looking changes nothing."))),
+      button(t("Refresh"), refresh),
+    ),
+    letters.bar(queue),
+    messages.view(peeked.messages, {
+      vhost: queue.vhost,
+      key: (row) => row.cursor,
+      whole: peeked.whole,
+      before: [letters.column()],
+      columns: peekedColumns(queue.vhost, peeked.messages, queue.consumer_details),
+      empty: emptyState(t("No messages here"), whenEmpty),
+    }),
+    peekPager(peeked),
+  );
+}
+
 /** @returns {Tab<Api.Queue>} */
 export function messagesTab() {
   /** @type {MessageTable<Api.Message>} */
@@ -49,27 +84,14 @@ export function messagesTab() {
       const page = await peek(["queues", vhost, name], state);
       const letters = new Letters(page.messages, chosen);
       return () =>
-        h(
-          "div.card",
-          null,
-          h(
-            "div.toolbar",
-            null,
-            stateChoice(queue, state),
-            h("span.count", null, faint(t("Looking changes nothing."))),
-            button(t("Refresh"), refresh),
-          ),
-          letters.bar(queue),
-          messages.view(page.messages, {
-            vhost,
-            key: (row) => row.cursor,
-            whole: page.whole,
-            before: [letters.column()],
-            columns: peekedColumns(vhost, page.messages, queue.consumer_details),
-            empty: emptyState(t("No messages here"), WHEN_EMPTY[state]),
-          }),
-          peekPager(page),
-        );
+        messagesCard({
+          queue,
+          peeked: page,
+          letters,
+          messages,
+          lead: stateChoice(queue, state),
+          whenEmpty: WHEN_EMPTY[state],
+        });
     },
   };
 }

@@ -1,16 +1,16 @@
 // The messages that a virtual host could not deliver. Their queue has no settings, bindings or publishers.
 
 import { get } from "../../app/api.js";
-import { page, refresh } from "../../app/live.js";
+import { page } from "../../app/live.js";
 import { trail } from "../../parts/links.js";
-import { MessageTable, peekedColumns } from "../../parts/messages.js";
-import { peek, peekPager } from "../../parts/peek.js";
+import { MessageTable } from "../../parts/messages.js";
+import { peek } from "../../parts/peek.js";
 import { UNDELIVERED } from "../../parts/undelivered.js";
 import { button } from "../../ui/controls.js";
-import { h } from "../../ui/dom.js";
-import { emptyState, faint, heading } from "../../ui/layout.js";
+import { heading } from "../../ui/layout.js";
 import { t } from "../../ui/text.js";
 import { Letters } from "./letters.js";
+import { messagesCard } from "./messages.js";
 import { askToPurge } from "./removal.js";
 
 /** @param {string} vhost */
@@ -35,30 +35,17 @@ export function undeliveredPage(vhost) {
         below: t("These had no other place. They are kept for a limited time: fix the cause, then replay them."),
         actions: queue.messages_ready > 0 && button(t("Purge"), () => askToPurge(queue), { class: "danger" }),
       }),
-      h(
-        "div.card",
-        null,
-        h(
-          "div.toolbar",
-          null,
-          t(["{count} message in {name}", "{count} messages in {name}"], {
-            count: queue.messages_ready,
-            name: UNDELIVERED,
-          }),
-          h("span.count", null, faint(t("Looking changes nothing."))),
-          button(t("Refresh"), refresh),
-        ),
-        letters.bar(queue),
-        messages.view(peeked.messages, {
-          vhost,
-          key: (row) => row.cursor,
-          whole: peeked.whole,
-          before: [letters.column()],
-          columns: peekedColumns(vhost, peeked.messages),
-          empty: emptyState(t("No messages here"), t("A persistent message comes here if it has nowhere else to go.")),
+      messagesCard({
+        queue,
+        peeked,
+        letters,
+        messages,
+        lead: t(["{count} message in {name}", "{count} messages in {name}"], {
+          count: queue.messages_ready,
+          name: UNDELIVERED,
         }),
-        peekPager(peeked),
-      ),
+        whenEmpty: t("A persistent message comes here if it has nowhere else to go."),
+      }),
     ],
   });
 }
