@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use leveret_amqp::{Exception, ReplyCode, Value};
+use leveret_amqp::{Exception, ReplyCode, Table, Value};
 
 use super::Broker;
 use super::resources::Resource;
@@ -11,6 +11,7 @@ use crate::connection::clearance::Clearance;
 use crate::definitions::ExchangeKind;
 use crate::ids::{ChannelId, ConnectionId, VhostId};
 use crate::logins::{LoginRefusal, Proof, Roll};
+use crate::message::MORE_KEYS;
 use crate::name::{Name, text};
 use crate::password::PasswordHash;
 use crate::specs::Actor;
@@ -206,6 +207,17 @@ impl Broker {
     ) -> Result<(), Exception> {
         self.permit_exchange(caller, Access::Write, exchange)?;
         self.permit_topic(caller, Access::Write, exchange, key)
+    }
+
+    /// The keys in `CC` and `BCC` route a message too, so each needs the topic permission.
+    pub(super) fn permit_more_keys(
+        &self,
+        caller: &Caller,
+        exchange: &[u8],
+        notes: Table<'_>,
+    ) -> Result<(), Exception> {
+        let keys = notes.get(MORE_KEYS).and_then(Value::as_array).unwrap_or_default();
+        keys.texts().try_for_each(|key| self.permit_topic(caller, Access::Write, exchange, key))
     }
 
     /// As `permit_publish`, from the connection's earlier verdicts if possible. Returns its virtual host.

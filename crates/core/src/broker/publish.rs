@@ -151,6 +151,9 @@ impl Broker {
         let is_plain = !(may_copy || envelope.is_stamped || self.settings.interceptors.any());
 
         let notes = more_keys(properties.headers, &self.settings.quotas)?;
+        if let Some(notes) = &notes {
+            self.permit_more_keys(&self.caller(at), publish.exchange, notes.as_table())?;
+        }
         let asks_for_reply = properties.reply_to == Some(reply_to::PSEUDO_QUEUE.as_bytes());
         if is_plain && notes.is_none() && !asks_for_reply {
             return self.accept(at, exchange, &envelope, publish.mandatory, assurance);

@@ -53,6 +53,7 @@ impl Broker {
             self.permit_user_id(user, claimed)?;
         }
         let notes = publish::more_keys(properties.headers, &self.settings.quotas)?.unwrap_or_default();
+        self.permit_more_keys(&caller, exchange, notes.as_table())?;
         let encoded = publish::without_blind_copies(properties);
         self.check_content(&encoded, body)?;
         let encoded = intercept(encoded, &self.settings, self.now);

@@ -241,7 +241,9 @@ impl Broker {
             undelivered::Origin::Exchange(name) => {
                 let exchange = self.find_exchange(caller.vhost, name);
                 let exchange = exchange.ok_or_else(|| format!("exchange '{name}' does not exist"))?;
-                self.permit_publish(caller, name, message.routing_key).map_err(|refusal| refusal.reason)?;
+                self.permit_publish(caller, name, message.routing_key)
+                    .and_then(|()| self.permit_more_keys(caller, name, message.notes))
+                    .map_err(|refusal| refusal.reason)?;
                 self.route(exchange, message);
                 match (self.targets.is_empty(), text(message.routing_key)) {
                     (false, _) => Ok(()),

@@ -1,6 +1,6 @@
 //! What was confirmed never vanishes unasked: it is kept in `amq.leveret.undelivered`.
 
-use leveret_core::{Password, Permission, UndeliveredOrigin, UserSpec};
+use leveret_core::{Password, Permission, TopicPermission, UndeliveredOrigin, UserSpec};
 
 use super::*;
 
@@ -76,6 +76,21 @@ fn a_replay_routes_a_message_as_it_first_came() {
         ["unroutable", "acked", "expired"]
     );
     assert_eq!(undelivered(&node), ["unroutable stays"]);
+}
+
+#[test]
+fn a_replay_needs_the_topic_permission_for_each_key() {
+    let (node, client) = start();
+    let copies = leveret_amqp::ArrayBuf::from_iter([text("theirs")]);
+    send_with(&client, "amq.topic", "mine", "m", &[("BCC", copies.as_value())]);
+    client.declare("all");
+    client.bind("all", "amq.topic", "#");
+    let permission = TopicPermission::new("/", "guest", "amq.topic", "^mine$", ".*").unwrap();
+    node.call(|broker| broker.put_topic_permission(&permission)).unwrap();
+    let mut replay = Replay::new("/", UNDELIVERED);
+    finish(&node, |broker| broker.replay(Actor::User("guest"), &mut replay));
+    assert!(replay.skipped.keys().any(|reason| reason.contains("topic 'theirs'")), "{replay:?}");
+    assert_eq!(undelivered(&node), ["unroutable m"]);
 }
 
 #[test]
