@@ -84,8 +84,10 @@ pub struct Config {
     pub loopback_users: Vec<String>,
     /// Whether `guest` may also log in from the networks that the machine's interfaces are on.
     pub guest_from_local_networks: bool,
-    /// Whether the default user is confined as `guest` is, for as long as its password is `guest`.
+    /// Whether a user is confined as `guest` is, for as long as its password is `guest`.
     pub confines_default_password: bool,
+    /// The users that a `loopback_users` line names, be it to confine or to free them.
+    pub users_with_loopback_rule: Vec<String>,
     /// In the order in which they are offered. Never empty.
     pub auth_mechanisms: Vec<AuthMechanism>,
     pub certificate_login: CertificateLogin,
@@ -152,7 +154,8 @@ impl Default for Config {
             cluster_name: None,
             loopback_users: vec![GUEST.into()],
             guest_from_local_networks: false,
-            confines_default_password: false,
+            confines_default_password: true,
+            users_with_loopback_rule: Vec::new(),
             auth_mechanisms: vec![AuthMechanism::Plain, AuthMechanism::AmqPlain],
             certificate_login: CertificateLogin::default(),
             password_hashing: PasswordHashing::default(),

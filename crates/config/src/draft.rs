@@ -27,8 +27,6 @@ pub(crate) struct Draft {
     pub san_type: SanType,
     pub san_index: usize,
     pub no_loopback_users: bool,
-    /// The users that a `loopback_users` line names, be it to confine or to free them.
-    pub users_with_loopback_rule: Vec<String>,
     pub default_user_tags: Option<Vec<String>>,
     pub console_level: Option<Level>,
     pub default_level: Option<Level>,
@@ -104,16 +102,19 @@ impl Draft {
         }
         if self.no_loopback_users {
             config.loopback_users.clear();
+            config.confines_default_password = false;
         }
-        let has_rule = |user: &str| self.users_with_loopback_rule.iter().any(|name| name == user);
-        config.guest_from_local_networks &= !has_rule(GUEST);
+        config.guest_from_local_networks &= !config.users_with_loopback_rule.iter().any(|name| name == GUEST);
         config.password_rules = self.password_rules.finish()?;
         if let Some(tags) = self.default_user_tags {
             config.default_user_tags = tags;
         }
         if config.default_user != GUEST && config.default_pass.expose() == GUEST {
-            config.confines_default_password = !self.no_loopback_users && !has_rule(&config.default_user);
-            warnings.push("default_user has the password that everyone knows: set default_pass".into());
+            warnings.push(
+                "default_user has the password that everyone knows: set default_pass, and if the user exists \
+                 already, run `leveret ctl change_password`"
+                    .into(),
+            );
         }
         config.log.level = self.console_level.or(self.default_level).or(self.file_level).unwrap_or_default();
         config.log.json = self.console_json.or(self.file_json).unwrap_or_default();

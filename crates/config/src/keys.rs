@@ -229,7 +229,7 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
         if value.name != "guest" && value.name.eq_ignore_ascii_case("guest") {
             draft.warn(value.place, "user names keep their letter case, so this does not concern guest");
         }
-        draft.users_with_loopback_rule.push(value.name.into());
+        draft.config.users_with_loopback_rule.push(value.name.into());
         include_name(&mut draft.config.loopback_users, value.name, value)
     })),
     ("guest_from_local_networks", Honoured(|draft, value|

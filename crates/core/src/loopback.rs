@@ -11,13 +11,20 @@ pub struct LoopbackUsers {
     pub names: Vec<String>,
     /// Where else `guest` may come from. In a container, no client comes from loopback.
     pub guest_networks: Vec<IpNet>,
-    /// A first user that was given a name and no password, and so has `guest`'s.
-    pub default_password_user: Option<String>,
+    /// Whether any other user is confined as `guest` is, for as long as its password is `guest`.
+    pub confines_default_password: bool,
+    /// The users to whom that does not apply, as the configuration has a rule for each.
+    pub with_own_rule: Vec<String>,
 }
 
 impl Default for LoopbackUsers {
     fn default() -> Self {
-        Self { names: vec![GUEST.into()], guest_networks: Vec::new(), default_password_user: None }
+        Self {
+            names: vec![GUEST.into()],
+            guest_networks: Vec::new(),
+            confines_default_password: true,
+            with_own_rule: Vec::new(),
+        }
     }
 }
 
@@ -30,8 +37,12 @@ impl LoopbackUsers {
 
     /// Everyone knows the password `guest`, so it is good only where that user would be.
     pub(crate) fn admit_password(&self, user: &[u8], password: &[u8], peer: IpAddr) -> bool {
-        let is_first_user = self.default_password_user.as_ref().is_some_and(|name| name.as_bytes() == user);
-        !is_first_user || password != GUEST.as_bytes() || self.is_privileged(peer)
+        let has_own_rule =
+            || user == GUEST.as_bytes() || self.with_own_rule.iter().any(|name| name.as_bytes() == user);
+        password != GUEST.as_bytes()
+            || !self.confines_default_password
+            || has_own_rule()
+            || self.is_privileged(peer)
     }
 
     /// Whether coming from this address lets in a user who would be refused from elsewhere.

@@ -68,8 +68,12 @@ fn furnishing(config: &Config) -> Result<Furnishing, Error> {
 pub(crate) fn loopback_users(config: &Config) -> LoopbackUsers {
     let guest_networks =
         if config.guest_from_local_networks { machine::local_networks() } else { Vec::new() };
-    let default_password_user = config.confines_default_password.then(|| config.default_user.clone());
-    LoopbackUsers { names: config.loopback_users.clone(), guest_networks, default_password_user }
+    LoopbackUsers {
+        names: config.loopback_users.clone(),
+        guest_networks,
+        confines_default_password: config.confines_default_password,
+        with_own_rule: config.users_with_loopback_rule.clone(),
+    }
 }
 
 pub(crate) fn from_config(config: &Config, loopback_users: &LoopbackUsers) -> Result<Settings, Error> {

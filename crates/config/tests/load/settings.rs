@@ -87,11 +87,15 @@ fn the_first_user_gets_the_listed_tags_and_permissions() {
 }
 
 #[test]
-fn a_renamed_first_user_with_the_default_password_is_confined_unless_it_is_freed() {
+fn the_default_password_confines_a_user_unless_it_is_freed() {
     assert_has(&loaded("default_user = admin").warnings[0], "set default_pass");
-    let is_confined = |more| loaded(format!("default_user = admin\n{more}")).config.confines_default_password;
+    let is_confined = |more| {
+        let config = loaded(format!("default_user = admin\n{more}")).config;
+        config.confines_default_password && config.users_with_loopback_rule.is_empty()
+    };
+    // A later `default_pass` does not change the password of a user that exists.
     let lines = ["", "default_pass = other", "loopback_users.admin = false", "loopback_users = none"];
-    assert_eq!(lines.map(is_confined), [true, false, false, false]);
+    assert_eq!(lines.map(is_confined), [true, true, false, false]);
 }
 
 #[test]

@@ -31,10 +31,8 @@ fn only_guest_is_let_in_from_its_networks_and_from_no_others() {
 }
 
 #[test]
-fn a_renamed_first_user_is_confined_until_it_has_a_password_of_its_own() {
-    let loopback_users =
-        LoopbackUsers { default_password_user: Some("ann".into()), ..LoopbackUsers::default() };
-    let node = Node::with(Settings { loopback_users, ..Settings::default() });
+fn a_user_is_confined_until_it_has_a_password_of_its_own() {
+    let node = Node::start();
     for (password, admitted) in [("guest", [true, false]), ("own", [true, true])] {
         let spec = UserSpec {
             name: "ann".into(),
