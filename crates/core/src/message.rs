@@ -28,6 +28,8 @@ pub(crate) const MORE_KEYS: &str = "keys";
 /// The note with the queues that a dead letter has left since a consumer last gave it up.
 /// Every dead letter has it, which tells the broker's own `x-death` from a publisher's.
 pub(crate) const DEATH_TRAIL: &str = "trail";
+/// The note of a message whose `x-death` header is from a publisher who may not write to the queue that it names.
+pub(crate) const UNTRUSTED_DEATH: &str = "untrusted";
 /// The note with the number of deliveries before a letter's death, in a queue that counts them.
 pub(crate) const DEATH_ATTEMPTS: &str = "attempts";
 

@@ -2,16 +2,17 @@
 
 use std::net::IpAddr;
 
-use leveret_amqp::{Exception, ReplyCode, Table, Value};
+use leveret_amqp::{Exception, ReplyCode, Table, TableBuf, Value};
 
 use super::Broker;
+use super::death::DEATHS;
 use super::resources::Resource;
 use crate::accounts::{self, Access, MAX_CHANNELS, MAX_CONNECTIONS, TopicPermission, User};
 use crate::connection::clearance::Clearance;
 use crate::definitions::ExchangeKind;
 use crate::ids::{ChannelId, ConnectionId, VhostId};
 use crate::logins::{LoginRefusal, Proof, Roll};
-use crate::message::MORE_KEYS;
+use crate::message::{MORE_KEYS, UNTRUSTED_DEATH};
 use crate::name::{Name, text};
 use crate::password::PasswordHash;
 use crate::specs::Actor;
@@ -218,6 +219,14 @@ impl Broker {
     ) -> Result<(), Exception> {
         let keys = notes.get(MORE_KEYS).and_then(Value::as_array).unwrap_or_default();
         keys.texts().try_for_each(|key| self.permit_topic(caller, Access::Write, exchange, key))
+    }
+
+    /// A replay sends a message to the queue in its `x-death` header. So that header counts only if its
+    /// publisher could have sent it there itself.
+    pub(super) fn note_untrusted_death(&self, caller: &Caller, headers: Table<'_>, notes: &mut TableBuf) {
+        if headers.get(DEATHS).is_some() && self.permit_exchange(caller, Access::Write, b"").is_err() {
+            notes.push(UNTRUSTED_DEATH, Value::Bool(true));
+        }
     }
 
     /// As `permit_publish`, from the connection's earlier verdicts if possible. Returns its virtual host.

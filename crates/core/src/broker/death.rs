@@ -5,15 +5,22 @@ use leveret_amqp::{ArrayBuf, Properties, Table, TableBuf, Value, frame};
 use super::publish::CC;
 use crate::fate::DeathReason;
 use crate::ids::{MessageId, Time};
-use crate::message::{DEATH_ATTEMPTS, DEATH_TRAIL, Envelope, FIRST_SEQUENCE, MORE_KEYS};
+use crate::message::{DEATH_ATTEMPTS, DEATH_TRAIL, Envelope, FIRST_SEQUENCE, MORE_KEYS, UNTRUSTED_DEATH};
 
-const DEATHS: &str = "x-death";
+pub(super) const DEATHS: &str = "x-death";
 const FIRST_DEATH: &str = "x-first-death-";
 const LAST_DEATH: &str = "x-last-death-";
 
 fn is_history(header: &[u8]) -> bool {
     header == DEATHS.as_bytes()
         || [FIRST_DEATH, LAST_DEATH].iter().any(|prefix| header.starts_with(prefix.as_bytes()))
+}
+
+fn without_history(properties: Properties<'_>) -> Vec<u8> {
+    let entries = properties.headers.unwrap_or_default().entries();
+    let headers: TableBuf = entries.filter(|entry| !is_history(entry.name)).collect();
+    let headers = Some(headers.as_table()).filter(|headers| !headers.is_empty());
+    Properties { headers, ..properties }.encode()
 }
 
 /// One death of one message.
@@ -125,7 +132,7 @@ impl Death<'_> {
         });
         let mut fitting =
             candidates.filter(|bytes| bytes.len() + frame::CONTENT_HEADER_OVERHEAD <= frame_max as usize);
-        fitting.next().unwrap_or_else(|| original.encode())
+        fitting.next().unwrap_or_else(|| without_history(original))
     }
 
     /// A letter may not come back to a queue on its trail, or it would circle with no consumer's doing.
@@ -164,7 +171,8 @@ pub(super) struct Origin<'a> {
 
 impl<'a> Origin<'a> {
     fn latest_death(letter: &Envelope<'a>) -> Option<Table<'a>> {
-        letter.headers().get(DEATHS)?.as_array()?.values().next()?.as_table()
+        let deaths = letter.headers().get(DEATHS).filter(|_| letter.notes.get(UNTRUSTED_DEATH).is_none());
+        deaths?.as_array()?.values().next()?.as_table()
     }
 
     pub fn queue_of(letter: &Envelope<'a>) -> Option<&'a [u8]> {
@@ -177,13 +185,11 @@ impl<'a> Origin<'a> {
         let name = |field| latest.get(field).and_then(Value::as_text).filter(is_short);
         let routing_key =
             latest.get("routing-keys").and_then(|keys| keys.as_array()?.texts().next()).filter(is_short);
-        let headers: TableBuf = letter.headers().entries().filter(|entry| !is_history(entry.name)).collect();
-        let headers = Some(headers.as_table()).filter(|headers| !headers.is_empty());
         Some(Self {
             queue: Self::queue_of(letter)?,
             exchange: name("exchange").unwrap_or(letter.exchange),
             routing_key: routing_key.unwrap_or(letter.routing_key),
-            properties: Properties { headers, ..Properties::trusted(letter.properties) }.encode(),
+            properties: without_history(Properties::trusted(letter.properties)),
         })
     }
 }

@@ -3,6 +3,7 @@
 use leveret_amqp::method::{BasicPublish, BasicReturn};
 use leveret_amqp::{ArrayBuf, Content, Exception, Properties, ReplyCode, Table, TableBuf, Value, frame};
 
+use super::death::DEATHS;
 use super::enqueue::Limits;
 use super::leases::LEASE_EXCHANGE;
 use super::{Broker, Handled, Refusal, reply_to};
@@ -151,19 +152,20 @@ impl Broker {
         let is_plain = !(may_copy || envelope.is_stamped || self.settings.interceptors.any());
 
         let notes = more_keys(properties.headers, &self.settings.quotas)?;
-        if let Some(notes) = &notes {
-            self.permit_more_keys(&self.caller(at), publish.exchange, notes.as_table())?;
-        }
         let asks_for_reply = properties.reply_to == Some(reply_to::PSEUDO_QUEUE.as_bytes());
-        if is_plain && notes.is_none() && !asks_for_reply {
+        let has_deaths = properties.headers.is_some_and(|headers| headers.get(DEATHS).is_some());
+        if is_plain && notes.is_none() && !asks_for_reply && !has_deaths {
             return self.accept(at, exchange, &envelope, publish.mandatory, assurance);
         }
 
+        let (caller, mut notes) = (self.caller(at), notes.unwrap_or_default());
+        self.permit_more_keys(&caller, publish.exchange, notes.as_table())?;
+        self.note_untrusted_death(&caller, properties.headers.unwrap_or_default(), &mut notes);
         let stamps = may_copy.then(|| self.stamps_of_held_original(at, &envelope)).flatten();
         let address = asks_for_reply.then(|| self.reply_address(at)).transpose()?;
         let properties = Properties { reply_to: address.as_deref().or(properties.reply_to), ..properties };
 
-        let (properties, mut notes) = (without_blind_copies(properties), notes.unwrap_or_default());
+        let properties = without_blind_copies(properties);
         stamps.iter().for_each(|stamps| notes.push(STAMPS, Value::text(stamps)));
         let properties = intercept(properties, &self.settings, self.now);
         let is_stamped = envelope.is_stamped || stamps.is_some();

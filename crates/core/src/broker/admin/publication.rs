@@ -52,8 +52,9 @@ impl Broker {
         if let Some((user, claimed)) = caller.user.as_ref().zip(properties.user_id) {
             self.permit_user_id(user, claimed)?;
         }
-        let notes = publish::more_keys(properties.headers, &self.settings.quotas)?.unwrap_or_default();
+        let mut notes = publish::more_keys(properties.headers, &self.settings.quotas)?.unwrap_or_default();
         self.permit_more_keys(&caller, exchange, notes.as_table())?;
+        self.note_untrusted_death(&caller, properties.headers.unwrap_or_default(), &mut notes);
         let encoded = publish::without_blind_copies(properties);
         self.check_content(&encoded, body)?;
         let encoded = intercept(encoded, &self.settings, self.now);

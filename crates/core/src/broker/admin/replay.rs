@@ -15,7 +15,7 @@ use crate::broker::enqueue::Limits;
 use crate::broker::publish::parse_expiration;
 use crate::fate::Outcome;
 use crate::ids::{MessageId, QueueId};
-use crate::message::{Envelope, Message};
+use crate::message::{Envelope, Message, UNTRUSTED_DEATH};
 use crate::name::{Name, text};
 use crate::queue::level::{MessageState, Place};
 use crate::specs::Actor;
@@ -193,7 +193,10 @@ impl Broker {
         let restored = Envelope { persistent, copies_log2: 0, ..restored };
         let died_in = || death.as_ref().map(|death| undelivered::Origin::Queues(vec![death.queue.into()]));
         let Some(origin) = undelivered.map(|it| it.origin).or_else(died_in) else {
-            return Step::Skipped("it has no x-death header".into());
+            return Step::Skipped(match kept.notes.get(UNTRUSTED_DEATH) {
+                Some(_) => "its x-death header is from a publisher who may not write to amq.default".into(),
+                None => "it has no x-death header".into(),
+            });
         };
         if let Err(reason) = self.route_from(caller, id, &origin, &restored) {
             return Step::Skipped(reason);

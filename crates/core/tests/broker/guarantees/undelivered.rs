@@ -185,14 +185,9 @@ fn a_receipt_whose_queue_is_gone_is_kept() {
 #[test]
 fn only_administrators_read_it_and_no_listing_has_it() {
     let (node, client) = start();
-    node.call(|broker| {
-        let password = Some(Password::Plain("secret".into(), None));
-        broker.put_user(&UserSpec { name: "app".into(), password, ..UserSpec::default() }).unwrap();
-        broker.put_permission(&Permission::new("/", "app", ".*", ".*", ".*").unwrap()).unwrap();
-    });
     send(&client, UNDELIVERED, "m");
     let queue = UNDELIVERED.as_bytes();
-    let app = || node.log_in(Login { user: "app", password: "secret", ..Login::default() }).unwrap();
+    let app = || log_in_as_app(&node, ".*");
     let refusals = [
         app().try_call(BasicGet { queue, ..Default::default() }),
         app().try_call(BasicConsume { queue, ..Default::default() }),
@@ -341,4 +336,49 @@ fn a_chain_of_expiring_queues_ends_after_a_hundred() {
     node.advance(1000);
     assert_eq!(client.drain("q120"), ["a hundred"]);
     assert_eq!(undelivered(&node), ["too_many_copies one more"]);
+}
+
+/// Logs in as the user `app`, who may do anything with the names that match.
+fn log_in_as_app(node: &Node, pattern: &str) -> Client {
+    node.call(|broker| {
+        let password = Some(Password::Plain("secret".into(), None));
+        broker.put_user(&UserSpec { name: "app".into(), password, ..UserSpec::default() }).unwrap();
+        broker.put_permission(&Permission::new("/", "app", pattern, pattern, pattern).unwrap()).unwrap();
+    });
+    node.log_in(Login { user: "app", password: "secret", ..Login::default() }).unwrap()
+}
+
+#[test]
+fn a_replay_follows_a_publishers_x_death_only_if_it_could_write_there() {
+    let (node, client) = start();
+    client.declare("payments");
+    client.declare("shop.dead");
+    declare_exchange(&client, "shop.later", "x-delayed-message", &[("x-delayed-type", text("fanout"))]);
+    client.bind("shop.dead", "shop.later", "");
+    let death = arguments(&[("queue", text("payments"))]);
+    let deaths = leveret_amqp::ArrayBuf::from_iter([Value::Table(death.as_table())]);
+    let header = ("x-death", deaths.as_value());
+    let shop = log_in_as_app(&node, "^shop");
+    send_with(&shop, "shop.later", "", "forged", &[header]);
+    send_with(&shop, "shop.later", "", "forged, later", &[header, ("x-delay", Value::Integer(10))]);
+    send_with(&client, "shop.later", "", "moved", &[header]);
+    node.advance(20);
+    node.restart();
+    let reason = "its x-death header is from a publisher who may not write to amq.default";
+    assert_eq!(replay_all(&node, "shop.dead").skipped, [(reason.into(), 2)].into());
+    assert_eq!(node.connect().drain("payments"), ["moved"]);
+}
+
+#[test]
+fn a_letter_with_no_room_for_its_history_does_not_keep_its_publishers() {
+    let (node, client) = start();
+    client.declare("payments");
+    client.declare("failed");
+    client.declare_with("shop", &dead_letters_to("failed", &[("x-message-ttl", Value::Integer(0))]));
+    let death = arguments(&[("queue", text("payments"))]);
+    let deaths = leveret_amqp::ArrayBuf::from_iter([Value::Table(death.as_table())]);
+    let filler = "x".repeat(Settings::default().frame_max as usize - 150);
+    send_with(&client, "", "shop", "m", &[("x-death", deaths.as_value()), ("filler", text(&filler))]);
+    node.advance(10);
+    assert_eq!(replay_all(&node, "failed").skipped, [("it has no x-death header".into(), 1)].into());
 }
