@@ -168,12 +168,21 @@ impl Broker {
 
     /// What it holds stays with its channel.
     pub(super) fn remove_consumer(&mut self, id: ConsumerId) {
+        self.end_consumer(id, Self::delete_queue);
+    }
+
+    /// For a consumer whose client has not asked to end it, and so has not asked to lose an auto-delete queue.
+    pub(super) fn revoke_consumer(&mut self, id: ConsumerId) {
+        self.end_consumer(id, Self::delete_queue_and_keep_messages);
+    }
+
+    fn end_consumer(&mut self, id: ConsumerId, auto_delete: fn(&mut Self, QueueId)) {
         let Consumer { queue: queue_id, priority, .. } = self.detach_consumer(id);
         let queue = self.state.queues.get_mut(&queue_id).expect("a queue's consumers end with it");
         queue.rota.leave(id, priority);
         queue.touch(self.now, &mut self.timers);
         if queue.definition.auto_delete && queue.rota.members().is_empty() {
-            self.delete_queue(queue_id);
+            auto_delete(self, queue_id);
         } else if queue.rules.single_active_consumer {
             self.elect_active_consumer(queue_id);
         }

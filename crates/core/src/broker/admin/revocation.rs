@@ -15,7 +15,7 @@ impl Broker {
             if self.queue_to_read(&self.caller(at), queue).is_ok() {
                 continue;
             }
-            self.remove_consumer(id);
+            self.revoke_consumer(id);
             if self.clients.connection(at.connection).capabilities.cancel_notify {
                 self.reply(at, BasicCancel { consumer_tag: &tag, no_wait: true });
             }

@@ -382,3 +382,19 @@ fn a_letter_with_no_room_for_its_history_does_not_keep_its_publishers() {
     node.advance(10);
     assert_eq!(replay_all(&node, "failed").skipped, [("it has no x-death header".into(), 1)].into());
 }
+
+#[test]
+fn an_auto_delete_queue_that_goes_with_a_permission_leaves_its_messages() {
+    let (node, client) = start();
+    client.call(QueueDeclare { queue: b"jobs", durable: true, auto_delete: true, ..Default::default() });
+    let app = log_in_as_app(&node, ".*");
+    app.set_prefetch(1);
+    app.consume("jobs");
+    send(&client, "jobs", "held");
+    send(&client, "jobs", "ready");
+    node.call(|broker| broker.remove_permission("/", "app")).unwrap();
+    assert!(!exists(&node, "jobs"));
+    let mut kept = undelivered(&node);
+    kept.sort();
+    assert_eq!(kept, ["queue_deleted held", "queue_deleted ready"]);
+}
