@@ -155,8 +155,10 @@ impl Broker {
             }
         }
         self.enqueue(letter, prospect.stored, Limits::Apply);
-        self.drop_duplicates(letter);
-        routed
+        // The letter that holds the key may be another queue's copy of the same publish, which is no duplicate.
+        let may_be_other_copy = letter.copies_log2 > 0 && !self.duplicates.is_empty();
+        let is_kept = self.drop_duplicates(letter);
+        if may_be_other_copy && !is_kept { Routed::Stray(Reason::DeadLetterRefused) } else { routed }
     }
 
     /// Returns the refuge, unless there can be none, or the letter has just left it.

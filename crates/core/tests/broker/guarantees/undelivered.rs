@@ -398,3 +398,17 @@ fn an_auto_delete_queue_that_goes_with_a_permission_leaves_its_messages() {
     kept.sort();
     assert_eq!(kept, ["queue_deleted held", "queue_deleted ready"]);
 }
+
+#[test]
+fn a_deduplicating_dead_letter_queue_loses_no_queues_copy() {
+    let (node, client) = start();
+    client.declare_with("failed", &[("x-deduplication-window", text("1h"))]);
+    for queue in ["ledger", "payout"] {
+        client.declare_with(queue, &dead_letters_to("failed", &[("x-message-ttl", Value::Integer(1000))]));
+        client.bind(queue, "amq.fanout", "");
+    }
+    send_with(&client, "amq.fanout", "", "p-1", &[]);
+    node.advance(1500);
+    assert_eq!([replay_all(&node, "failed").moved(), replay_all(&node, UNDELIVERED).moved()], [1, 1]);
+    assert_eq!([client.drain("ledger"), client.drain("payout")], [["p-1"], ["p-1"]]);
+}
