@@ -233,10 +233,13 @@ impl Broker {
         self.permit_queue(caller, Access::Configure, name)?;
         let Some(id) = self.find_queue(caller, name)? else { return Ok(None) };
         let (queue, resource) = (&self.state.queues[&id], self.queue_resource(caller.vhost, name));
-        if conditions.if_empty && queue.contents.idle().count > 0 {
+        // RabbitMQ passes over a classic queue's unacked messages, and never deletes a quorum queue on a condition.
+        let unacked =
+            if queue.definition.kind == QueueType::Quorum { queue.contents.unacked().count } else { 0 };
+        if conditions.if_empty && queue.contents.idle().count + unacked > 0 {
             return Err(resource.unmet("not empty"));
         }
-        if conditions.if_unused && !queue.rota.members().is_empty() {
+        if conditions.if_unused && (!queue.rota.members().is_empty() || queue.has_webhook()) {
             return Err(resource.unmet("in use"));
         }
         Ok(Some(id))

@@ -41,3 +41,16 @@ fn an_active_consumer_goes_on_if_the_one_that_was_to_take_over_leaves() {
     preferred.vanish();
     assert_eq!(active.delivered(), ["second"]);
 }
+
+#[test]
+fn a_quorum_queue_with_an_unacked_message_is_not_empty() {
+    let node = Node::start();
+    let client = node.connect();
+    client.declare_with("payments", &[("x-queue-type", Value::text("quorum"))]);
+    client.publish("payments", "m");
+    let held = client.get("payments").unwrap();
+    let delete = QueueDelete { queue: b"payments", if_empty: true, ..Default::default() };
+    assert_eq!(client.open_channel(2).try_call(delete).unwrap_err().0, 406);
+    client.ack(held.tag());
+    assert!(client.try_call(delete).is_ok());
+}

@@ -206,3 +206,14 @@ fn a_bad_value_is_refused_by_its_field_and_not_quoted() {
     }
     assert_eq!(api.get("parameters"), json!([]));
 }
+
+#[test]
+fn a_queue_with_a_webhook_is_in_use() {
+    let (broker, receiver) = (Broker::start(), Receiver::start());
+    let api = broker.api();
+    api.declare("out", json!({}));
+    attach(&api, "out", &receiver.url());
+    api.publish("out", "one");
+    let _unanswered = receiver.next_post();
+    api.ask("DELETE", "queues/%2F/out?if-unused=true").refuses(400, "in use");
+}
