@@ -128,9 +128,8 @@ fn only_a_policy_with_leverets_keys_is_kept_from_taking_a_route_away() {
     client.declare("transfers");
     client.declare_with("own", &dead_letters_to("failed", &[]));
     set(&node, &policy("letters", ".*", 0, &[DEAD_LETTERS[0], ("alternate-exchange", Value::text("spare"))]));
-    let refusal = |policy: Policy| {
-        node.act(|broker| broker.check_policy_keeps_routes(&policy)).err().map(|it| it.reason)
-    };
+    let refusal =
+        |policy: Policy| node.act(|broker| broker.check_policy_losses(&[policy])).err().map(|it| it.reason);
     let ledger = ("ledger-ttl", Value::text("7d"));
     for (name, pattern, words) in [
         ("safe", "^transfers$", "dead-letter-exchange away from queue 'transfers', because"),
@@ -195,4 +194,23 @@ fn a_new_queue_gets_each_policy_whose_pattern_matches_it() {
             );
         }
     }
+}
+
+#[test]
+fn a_guarantee_does_not_turn_a_full_queues_refusals_into_drops() {
+    let node = Node::start();
+    node.connect().declare("transfers");
+    let (ledger, refuses) = (("ledger-ttl", Value::text("7d")), ("overflow", Value::text("reject-publish")));
+    let refusal = |policies: &[Policy]| {
+        node.act(|broker| broker.check_policy_losses(policies)).err().map(|it| it.reason)
+    };
+    set(&node, &policy("full", ".*", 0, &[("overflow", Value::text("drop-head"))]));
+    assert_eq!(refusal(&[policy("safe", ".*", 1, &[ledger])]), None);
+    set(&node, &policy("full", ".*", 0, &[refuses]));
+    let reason = refusal(&[policy("safe", ".*", 1, &[ledger])]).unwrap();
+    assert!(reason.contains("'safe' would take the overflow away from queue 'transfers'"), "{reason}");
+    assert_eq!(
+        refusal(&[policy("safe", ".*", 1, &[ledger]), policy("both", ".*", 2, &[ledger, refuses])]),
+        None
+    );
 }

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 
+use super::policies::FORCE;
 use crate::call::Call;
 use crate::client::parse_answer;
 use crate::command::Action::Run;
@@ -27,7 +28,7 @@ pub(super) const COMMANDS: &[Command] = &[
     Command {
         name: "import_definitions",
         about: "Apply a JSON file of definitions, or standard input, wholly or not at all",
-        takes: &[Optional("file"), FORMAT],
+        takes: &[Optional("file"), FORMAT, FORCE],
         banner: "",
         action: Run(import),
     },
@@ -70,7 +71,8 @@ fn import(call: &Call) -> Outcome {
     let definitions =
         definitions.map_err(|cause| Failure::new(Exit::Data, format!("cannot read {source}: {cause}")))?;
     call.printer.remark(&format!("Importing definitions in JSON from {source} ..."))?;
-    let route = call.route("definitions").query("remarks", "true");
+    let route =
+        call.route("definitions").query("remarks", "true").query("force", &call.switch("force").to_string());
     let answer = parse_answer(&call.client.send_bytes(Method::POST, &route, &definitions)?)?;
     for (field, label) in [("skipped", "Not imported"), ("remarks", "Note")] {
         for sentence in answer[field].as_array().into_iter().flatten() {

@@ -11,13 +11,17 @@ use crate::failure::{Exit, IfMissing, Outcome};
 use crate::listing::Listing;
 use crate::{Method, Route};
 
+pub(super) const FORCE: Argument = Switch(
+    "force",
+    "Even if a policy takes away a dead-letter exchange, an alternate exchange or a queue's overflow",
+);
 const POLICY: &[Argument] = &[
     Required("name"),
     Required("pattern"),
     Required("definition"),
     Setting("priority", "0", "Of the policies that match, the highest applies"),
     Setting("apply-to", "all", "all, exchanges, queues, classic_queues or quorum_queues"),
-    Switch("force", "Even if it takes a dead-letter exchange or an alternate exchange away"),
+    FORCE,
 ];
 
 pub(super) const COMMANDS: &[Command] = &[

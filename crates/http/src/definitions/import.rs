@@ -9,7 +9,7 @@ use serde::Serialize;
 use tracing::warn;
 
 use super::Document;
-use super::settings::{GlobalMeaning, Meaning};
+use super::settings::{GlobalMeaning, Meaning, OPERATOR_POLICIES_LOCKED};
 use super::topology::{Binding, DestinationType, Resource};
 use crate::Error;
 use crate::route::aside;
@@ -33,18 +33,27 @@ impl Outcome {
     }
 }
 
-/// Into one virtual host, or wherever the document says. `importer` is `None` for the broker's owner.
+/// Who has sent a document.
+pub(crate) struct Importer {
+    /// `None` for the broker's owner.
+    pub user: Option<String>,
+    /// Whether a policy may take away what keeps messages from being dropped.
+    pub is_forcing: bool,
+    pub may_set_operator_policies: bool,
+}
+
+/// Into one virtual host, or wherever the document says.
 pub(crate) async fn import(
     handle: &Handle,
     document: Document,
     vhost: Option<String>,
-    importer: Option<String>,
+    importer: Importer,
 ) -> Result<Outcome, Error> {
     let hashing = handle.read(|broker| broker.settings().password_hashing)?;
     let plan = aside(move || {
         // Whoever imports as guest is using that account, and must not be locked out by it.
-        let keeps_guest = importer.as_deref() == Some(GUEST) || document.names_user(GUEST);
-        let mut plan = Plan::new(hashing, Source::Request { importer }, keeps_guest);
+        let keeps_guest = importer.user.as_deref() == Some(GUEST) || document.names_user(GUEST);
+        let mut plan = Plan::new(hashing, Source::Request(importer), keeps_guest);
         plan.add(document, vhost.as_deref()).map(|()| plan)
     })
     .await?;
@@ -54,9 +63,7 @@ pub(crate) async fn import(
 }
 
 pub(super) enum Source {
-    Request {
-        importer: Option<String>,
-    },
+    Request(Importer),
     /// The files of `load_definitions`, where a refusal stops the start.
     Start,
 }
@@ -64,7 +71,7 @@ pub(super) enum Source {
 pub(super) struct Plan {
     definitions: Definitions,
     hashing: HashAlgorithm,
-    is_for_start: bool,
+    source: Source,
     keeps_guest: bool,
     skipped: Vec<String>,
     /// Their bindings are left out with them.
@@ -77,14 +84,14 @@ fn naming<T>(kind: &str, name: &str, outcome: Result<T, Error>) -> Result<T, Err
 
 impl Plan {
     pub fn new(hashing: HashAlgorithm, source: Source, keeps_guest: bool) -> Self {
-        let (is_for_start, importer) = match source {
-            Source::Request { importer } => (false, importer),
-            Source::Start => (true, None),
+        let importer = match &source {
+            Source::Request(importer) => importer.user.clone(),
+            Source::Start => None,
         };
         Self {
             definitions: Definitions { importer, ..Definitions::default() },
             hashing,
-            is_for_start,
+            source,
             keeps_guest,
             skipped: Vec::new(),
             skipped_resources: HashSet::new(),
@@ -92,6 +99,9 @@ impl Plan {
     }
 
     pub fn apply(&self, broker: &mut Broker) -> Result<Outcome, Error> {
+        if matches!(self.source, Source::Request(Importer { is_forcing: false, .. })) {
+            broker.check_policy_losses(&self.definitions.policies).map_err(Error::invalid)?;
+        }
         let ImportOutcome { skipped, remarks } = broker.import(&self.definitions).map_err(Error::invalid)?;
         Ok(Outcome { skipped: [self.skipped.clone(), skipped].concat(), remarks })
     }
@@ -155,18 +165,23 @@ impl Plan {
 
     fn add_settings(&mut self, document: &Document) -> Result<(), Error> {
         let all = &mut self.definitions;
+        let is_locked_out =
+            matches!(self.source, Source::Request(Importer { may_set_operator_policies: false, .. }));
         for policy in &document.policies {
             all.policies.push(naming("policy", &policy.name, policy.compile(PolicyKind::Ordinary))?);
         }
         for parameter in &document.parameters {
             let (component, name, vhost) = (&parameter.component, &parameter.name, &parameter.vhost);
             match naming(component, name, parameter.meaning())? {
+                Meaning::OperatorPolicy(_) if is_locked_out => self
+                    .skipped
+                    .push(format!("{component} '{name}' in vhost '{vhost}': {OPERATOR_POLICIES_LOCKED}")),
                 Meaning::OperatorPolicy(policy) => all.policies.push(policy),
                 Meaning::Limits(limits) => all.vhost_limits.push((vhost.clone(), limits)),
                 Meaning::Lacking(why) => {
                     self.skipped.push(format!("{component} '{name}' in vhost '{vhost}': {why}"))
                 }
-                Meaning::Unsafe(why) if self.is_for_start => {
+                Meaning::Unsafe(why) if matches!(self.source, Source::Start) => {
                     self.skipped.push(format!("{component} '{name}' in vhost '{vhost}': {why}"))
                 }
                 Meaning::Unsafe(why) => return naming(component, name, Err(Error::bad_request(why))),

@@ -18,7 +18,7 @@ use self::accounts::{Permission, TopicPermission, User, Vhost};
 pub(crate) use self::changed::NodeFiles;
 pub(crate) use self::export::export;
 pub(crate) use self::files::DefinitionFiles;
-pub(crate) use self::import::{Outcome, import};
+pub(crate) use self::import::{Importer, Outcome, import};
 use self::settings::{GlobalParameter, Parameter, Policy};
 use self::topology::{Binding, Exchange, Queue};
 

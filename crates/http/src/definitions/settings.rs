@@ -10,6 +10,8 @@ use crate::table::Fields;
 use crate::{Error, lenient};
 
 pub(crate) const OPERATOR_POLICY: &str = "operator_policy";
+pub(crate) const OPERATOR_POLICIES_LOCKED: &str =
+    "the configuration lets only the broker's owner change operator policies";
 pub(crate) const VHOST_LIMITS: &str = "vhost-limits";
 pub(crate) const WEBHOOK: &str = leveret_webhook::COMPONENT;
 const CLUSTER_NAME: &str = "cluster_name";

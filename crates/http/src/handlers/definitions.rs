@@ -4,8 +4,9 @@ use axum::http::StatusCode;
 use axum::response::Response;
 use schemars::SchemaGenerator;
 
+use super::policies;
 use crate::Error;
-use crate::definitions::{self, Document, NodeFiles};
+use crate::definitions::{self, Document, Importer, NodeFiles};
 use crate::query::{Parameter, Query};
 use crate::reply::{Done, Outcome, Reply, Whole};
 use crate::request::Request;
@@ -18,7 +19,12 @@ pub(crate) async fn export(request: Request) -> Result<Whole<Document>, Error> {
 
 pub(crate) async fn import(request: Request, document: Document) -> Result<definitions::Outcome, Error> {
     let vhost = request.visible_vhost()?.map(String::from);
-    definitions::import(request.api.handle(), document, vhost, request.caller.user().map(String::from)).await
+    let importer = Importer {
+        user: request.caller.user().map(String::from),
+        is_forcing: request.query.flag(policies::FORCE)?,
+        may_set_operator_policies: !policies::is_locked_out(&request),
+    };
+    definitions::import(request.api.handle(), document, vhost, importer).await
 }
 
 pub(crate) async fn import_files(request: Request, files: NodeFiles) -> Result<Done, Error> {

@@ -3,14 +3,16 @@
 use axum::http::StatusCode;
 use leveret_core::{Broker, PolicyKind, Put};
 
-use crate::definitions::settings::Policy;
+use crate::definitions::settings::{OPERATOR_POLICIES_LOCKED, Policy};
 use crate::query::Parameter;
 use crate::reply::{Done, List, One};
 use crate::request::Request;
 use crate::{Error, Role};
 
-pub(crate) const FORCE: Parameter =
-    Parameter::flag("force", "Even if it takes a dead-letter exchange or an alternate exchange away.");
+pub(crate) const FORCE: Parameter = Parameter::flag(
+    "force",
+    "Even if a policy takes away a dead-letter exchange, an alternate exchange or a queue's overflow.",
+);
 
 pub(super) fn kind(is_operators: bool) -> PolicyKind {
     if is_operators { PolicyKind::Operator } else { PolicyKind::Ordinary }
@@ -41,14 +43,18 @@ pub(super) fn addressed(
 }
 
 pub(super) fn refuse_if_locked(request: &Request, is_operators: bool) -> Result<(), Error> {
-    if is_operators
-        && request.api.handle().config().locks_operator_policies
-        && request.caller.user().is_some()
-    {
-        let reason = "the configuration lets only the broker's owner change operator policies";
-        return Err(Error::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", reason));
+    if is_operators && is_locked_out(request) {
+        return Err(Error::new(
+            StatusCode::METHOD_NOT_ALLOWED,
+            "method_not_allowed",
+            OPERATOR_POLICIES_LOCKED,
+        ));
     }
     Ok(())
+}
+
+pub(super) fn is_locked_out(request: &Request) -> bool {
+    request.api.handle().config().locks_operator_policies && request.caller.user().is_some()
 }
 
 pub(crate) async fn put<const IS_OPERATORS: bool>(request: Request, policy: Policy) -> Result<Put, Error> {
@@ -61,7 +67,7 @@ pub(super) async fn store(request: &Request, policy: &leveret_core::Policy) -> R
     let is_forced = request.query.flag(FORCE)?;
     let put = |broker: &mut Broker| {
         if !is_forced {
-            broker.check_policy_keeps_routes(policy)?;
+            broker.check_policy_losses(std::slice::from_ref(policy))?;
         }
         broker.put_policy(policy)
     };

@@ -212,3 +212,30 @@ fn the_hashes_in_an_export_of_rabbitmq_3_5_are_md5() {
     broker.api().send("POST", "definitions", export).json();
     broker.says("authenticate_user ann old");
 }
+
+#[test]
+fn an_import_takes_a_dead_letter_exchange_away_only_if_forced() {
+    let broker = Broker::start();
+    let api = broker.api();
+    api.declare("transfers", json!({}));
+    let import = |query: &str, name: &str, priority: u32, definition: Value| {
+        let policy = json!({"vhost": "/", "name": name, "pattern": ".*", "priority": priority, "definition": definition});
+        api.send("POST", &format!("definitions{query}"), json!({"policies": [policy]}))
+    };
+    import("", "letters", 0, json!({"dead-letter-exchange": "dead"})).json();
+    import("", "safe", 1, json!({"ledger-ttl": "7d"})).refuses(400, "away from queue 'transfers'");
+    assert_eq!(api.get("queues/%2F/transfers")["policy"], "letters");
+    import("?force=true", "safe", 1, json!({"ledger-ttl": "7d"})).json();
+    assert_eq!(api.get("queues/%2F/transfers")["policy"], "safe");
+}
+
+#[test]
+fn an_import_skips_operator_policies_that_are_locked() {
+    let broker = Broker::configured(&["management.restrictions.operator_policy_changes.disabled = true"]);
+    let api = broker.api();
+    let value = json!({"pattern": ".*", "definition": {"max-length": 1}});
+    let parameter = json!({"vhost": "/", "component": "operator_policy", "name": "short", "value": value});
+    let outcome = api.send("POST", "definitions", json!({"parameters": [parameter]})).json();
+    assert!(outcome["skipped"][0].as_str().unwrap().contains("only the broker's owner"), "{outcome}");
+    assert_eq!(api.get("operator-policies"), json!([]));
+}
