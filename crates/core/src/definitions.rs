@@ -167,6 +167,12 @@ pub enum Role {
     TemporaryRefuge(#[n(0)] QueueId),
 }
 
+impl Role {
+    pub fn is_refuge(self) -> bool {
+        matches!(self, Self::Refuge | Self::TemporaryRefuge(_))
+    }
+}
+
 /// Both are the same queue. The type only chooses defaults that clients can see.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
 #[cbor(index_only)]

@@ -81,6 +81,8 @@ pub struct QueueSpec {
     pub arguments: Arguments,
     /// Only an import sets them, and only on a queue that it creates.
     pub overrides: Arguments,
+    /// For a `.dead` queue that a broker has declared. It counts as `overrides` do.
+    pub ignores_policies: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -68,7 +68,7 @@ impl Broker {
             let name = self.queue_name(at, declare.queue)?;
             self.existing_or_undelivered(&caller, &name)?
         } else {
-            self.declare_queue(&caller, declare)?.0
+            self.declare_queue(&caller, declare, Role::Ordinary)?.0
         };
         let queue = self.touch_queue(id);
         let name = queue.definition.name.clone();
@@ -93,6 +93,7 @@ impl Broker {
         &mut self,
         caller: &Caller,
         declare: QueueDeclare<'_>,
+        role: Role,
     ) -> Result<(QueueId, Put), Exception> {
         let QueueDeclare { durable, exclusive, auto_delete, arguments, .. } = declare;
         let (vhost, mut name) = (caller.vhost, clean(declare.queue)?);
@@ -152,7 +153,7 @@ impl Broker {
             auto_delete,
             exclusive,
             arguments,
-            role: Role::Ordinary,
+            role,
             overrides: Default::default(),
         };
         let action = format_args!("declare queue '{}'", definition.name);

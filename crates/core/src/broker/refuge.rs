@@ -31,9 +31,8 @@ impl Broker {
     /// A client's queue of the usual name will do only if it lasts. Otherwise the suffix is added again.
     pub(super) fn refuge_name(&self, vhost: VhostId, queue: &[u8]) -> Option<Name> {
         candidates(queue).find(|name| {
-            let found =
-                self.state.vhosts[&vhost].queues.get(name).map(|id| &self.state.queues[id].definition);
-            found.is_none_or(|queue| queue.survives_restart() && !queue.auto_delete)
+            let found = self.state.vhosts[&vhost].queues.get(name);
+            found.is_none_or(|id| !self.state.queues[id].is_temporary())
         })
     }
 

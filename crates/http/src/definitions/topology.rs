@@ -86,6 +86,9 @@ pub(crate) struct Queue {
     /// Only an import sets them. RabbitMQ passes over this field.
     #[serde(default, skip_serializing_if = "Fields::is_empty")]
     overrides: Fields,
+    /// True for a `.dead` queue that the broker has declared. Only an import sets it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    ignores_policies: bool,
 }
 
 fn with_type(arguments: Table<'_>, kind: QueueType) -> Fields {
@@ -103,6 +106,7 @@ impl From<&QueueView> for Queue {
             auto_delete: definition.auto_delete,
             arguments: with_type(definition.arguments.table(), definition.kind),
             overrides: Fields(definition.overrides.clone()),
+            ignores_policies: definition.role.is_refuge(),
         }
     }
 }
@@ -119,8 +123,16 @@ impl Queue {
     }
 
     pub fn spec(self) -> QueueSpec {
-        let Self { name, vhost, durable, auto_delete, arguments, overrides } = self;
-        QueueSpec { vhost, name, durable, auto_delete, arguments: arguments.0, overrides: overrides.0 }
+        let Self { name, vhost, durable, auto_delete, arguments, overrides, ignores_policies } = self;
+        QueueSpec {
+            vhost,
+            name,
+            durable,
+            auto_delete,
+            arguments: arguments.0,
+            overrides: overrides.0,
+            ignores_policies,
+        }
     }
 }
 

@@ -239,3 +239,17 @@ fn an_import_skips_operator_policies_that_are_locked() {
     assert!(outcome["skipped"][0].as_str().unwrap().contains("only the broker's owner"), "{outcome}");
     assert_eq!(api.get("operator-policies"), json!([]));
 }
+
+#[test]
+fn no_policy_reaches_a_dead_queue_after_an_export_and_an_import() {
+    let (first, second) = (Broker::start(), Broker::start());
+    let api = first.api();
+    crate::api::a_days_work(&api);
+    api.send("PUT", "policies/%2F/short", json!({"pattern": ".*", "definition": {"message-ttl": 2000}}))
+        .json();
+    second.api().send("POST", "definitions", api.get("definitions")).json();
+    second.api().send("PUT", "queues/%2F/x", json!({"ignores_policies": true})).json();
+    let queues = second.api().get("queues");
+    assert_eq!(column(&queues, "name"), json!(["work", "work.dead", "x"]));
+    assert_eq!(column(&queues, "policy"), json!(["short", null, "short"]));
+}

@@ -10,6 +10,7 @@ use leveret_amqp::{Exception, ReplyCode};
 
 use crate::accounts::{GUEST, Permission};
 use crate::broker::Broker;
+use crate::definitions::Role;
 use crate::ids::Set;
 use crate::imported_files::ImportedFiles;
 use crate::policy;
@@ -152,7 +153,8 @@ impl Broker {
         }
         for queue in &all.queues {
             let existed = self.queue_id(&queue.vhost, &queue.name).is_some();
-            naming(tolerate(existed, self.put_queue(Actor::Operator, queue)), "queue", &queue.name)?;
+            let role = if queue.ignores_policies { Role::Refuge } else { Role::Ordinary };
+            naming(tolerate(existed, self.put_queue_as(Actor::Operator, queue, role)), "queue", &queue.name)?;
             if !existed && !queue.overrides.table().is_empty() {
                 let outcome =
                     self.set_overrides(Actor::Operator, &queue.vhost, &queue.name, &queue.overrides);

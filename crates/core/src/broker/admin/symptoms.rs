@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use crate::broker::Broker;
-use crate::definitions::Role;
 use crate::fate::DeathReason;
 use crate::ids::{ChannelId, MessageId, QueueId, Time};
 use crate::message::DEATH_TRAIL;
@@ -79,7 +78,7 @@ impl Broker {
             struggler,
             waiting_head: waiting.take(WAITING_SEARCHED).find_map(|place| self.group_head(queue, place.id)),
             refuses_publishes: queue.refuses(1, 1),
-            holds_dead_letters: matches!(queue.definition.role, Role::Refuge | Role::TemporaryRefuge(_))
+            holds_dead_letters: queue.definition.role.is_refuge()
                 || queue.counts.guarantees.dead_letters_received > 0
                 || head.is_some_and(|head| head.envelope().note(DEATH_TRAIL).is_some()),
             is_delay_line: has_expired

@@ -6,6 +6,7 @@ use leveret_amqp::method::{ExchangeDeclare, QueueDeclare};
 use super::{check_name, check_short, missing};
 use crate::broker::Broker;
 use crate::broker::bindings::Link;
+use crate::definitions::Role;
 use crate::specs::{Actor, BindingSpec, Conditions, ExchangeSpec, Put, QueueSpec};
 
 fn link(spec: &BindingSpec) -> Result<Link<'_>, Exception> {
@@ -47,6 +48,15 @@ impl Broker {
     }
 
     pub fn put_queue(&mut self, actor: Actor<'_>, spec: &QueueSpec) -> Result<Put, Exception> {
+        self.put_queue_as(actor, spec, Role::Ordinary)
+    }
+
+    pub(super) fn put_queue_as(
+        &mut self,
+        actor: Actor<'_>,
+        spec: &QueueSpec,
+        role: Role,
+    ) -> Result<Put, Exception> {
         check_name("queue", spec.name.replace(['\r', '\n'], "").as_bytes())?;
         let declare = QueueDeclare {
             queue: spec.name.as_bytes(),
@@ -55,7 +65,7 @@ impl Broker {
             arguments: spec.arguments.table(),
             ..QueueDeclare::default()
         };
-        let (id, put) = self.declare_queue(&self.caller_for(actor, &spec.vhost)?, declare)?;
+        let (id, put) = self.declare_queue(&self.caller_for(actor, &spec.vhost)?, declare, role)?;
         self.touch_queue(id);
         Ok(put)
     }

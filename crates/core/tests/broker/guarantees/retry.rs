@@ -81,3 +81,15 @@ fn a_closed_channel_delays_nothing_and_has_a_limit_of_its_own() {
     }
     assert_eq!((client.count("jobs"), client.count("jobs.dead")), (0, 1));
 }
+
+#[test]
+fn a_dead_queue_that_expires_gets_no_letters() {
+    let node = Node::start();
+    let client = node.connect();
+    client.declare_with("transfers", &[("x-delayed-retry-intervals", text("1s"))]);
+    client.declare_with("transfers.dead", &[("x-expires", Value::Integer(2000))]);
+    send(&client, "transfers", "m");
+    client.reject(client.get("transfers").unwrap().tag());
+    node.advance(3000);
+    assert_eq!(client.drain("transfers.dead.dead"), ["m"]);
+}
