@@ -7,7 +7,7 @@ use axum::http::StatusCode;
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use leveret_core::{Actor, Broker, ConnectionIdentity, LoginRefusal, Name, PasswordHash, User};
+use leveret_core::{Actor, Broker, ConnectionIdentity, ExchangeView, LoginRefusal, Name, PasswordHash, User};
 use tracing::warn;
 
 use crate::leader::Identity;
@@ -115,6 +115,12 @@ impl Caller {
 
     pub fn sees(&self, broker: &Broker, vhost: &[u8]) -> bool {
         self.reaches(broker, vhost, Role::Monitoring)
+    }
+
+    /// Routing keys may tell what a message is about, so they take the permission to read.
+    pub(crate) fn sees_routing_keys(&self, broker: &Broker, exchange: &ExchangeView) -> bool {
+        self.has(Role::Administrator)
+            || broker.may_read_exchange(self.actor(), &exchange.vhost.to_string(), &exchange.definition.name)
     }
 
     /// What belongs to another user takes a role.

@@ -597,6 +597,7 @@ export default {
     "已用 {used} 个，上限 {limit} 个。请排查是否有客户端泄漏连接。",
   "Publishes to {exchange} reach no queue": "发往 {exchange} 的消息没有进入任何队列",
   "{count} so far, the last {when}. Routing keys: {keys}": "累计 {count} 条，最近一次：{when}。路由键：{keys}",
+  hidden: "已隐藏",
   "Try the key": "测试路由键",
   "{queue} is full, and refuses publishes": "{queue} 已满，正在拒绝新消息",
   "It holds {count} messages. Add consumers, or raise its limit.": "现有 {count} 条消息。请增加消费者，或调高上限。",

@@ -60,10 +60,12 @@ function wording(finding) {
       const facts = {
         count: finding.count,
         when: relative(finding.latest_at),
-        keys: joined(
-          keys.map((key) => code(key || '""')),
-          " ",
-        ),
+        keys: keys.length
+          ? joined(
+              keys.map((key) => code(key || '""')),
+              " ",
+            )
+          : t("hidden"),
       };
       return {
         what: tx("Publishes to {exchange} reach no queue", { exchange: exchangeLink(vhost, name) }),
@@ -76,7 +78,7 @@ function wording(finding) {
         ],
         remedy: [
           t("Try the key"),
-          href(["routing"], { vhost, exchange: exchangeName(name), to: exchangeName(name), key: keys[0] }),
+          href(["routing"], { vhost, exchange: exchangeName(name), to: exchangeName(name), key: keys[0] ?? "" }),
         ],
       };
     }

@@ -189,7 +189,8 @@ impl Broker {
     }
 
     /// For what shows or takes an exchange's messages whatever their routing keys.
-    pub(super) fn permit_all_topics(&self, caller: &Caller, exchange: &[u8]) -> Result<(), Exception> {
+    pub(super) fn permit_all_messages(&self, caller: &Caller, exchange: &[u8]) -> Result<(), Exception> {
+        self.permit_exchange(caller, Access::Read, exchange)?;
         let Some(permission) =
             self.topic_permission(caller, exchange).filter(|it| !it.read.permits_everything())
         else {

@@ -65,7 +65,7 @@ pub(crate) enum Trouble {
     Descriptors { used: u64, limit: u64 },
     /// A node of the cluster is out of reach. `spare_voters` is how many more may be lost.
     NodeDown { cause: String, spare_voters: i64 },
-    /// No queue took recent publishes. `count` is since the broker started.
+    /// No queue took recent publishes. `count` is since the broker started. The keys take the read permission.
     Unroutable { count: u64, routing_keys: Vec<String>, latest_at: Moment },
     /// It is at its length limit, and refuses publishes.
     Full { messages: u64 },
@@ -152,10 +152,10 @@ fn descriptors(used: u64, limit: u64) -> Option<Trouble> {
     (used >= limit - limit / 10).then_some(Trouble::Descriptors { used, limit })
 }
 
-pub(crate) fn of_exchange(exchange: &ExchangeView, now: Time) -> Vec<Finding> {
+pub(crate) fn of_exchange(exchange: &ExchangeView, shows_keys: bool, now: Time) -> Vec<Finding> {
     let misspelt = Misspelling::in_exchange(exchange.definition.arguments.table());
     let troubles = misspelt.into_iter().map(|it| Trouble::misspelt("exchange", it));
-    let troubles = unroutable(&exchange.unroutable, now).into_iter().chain(troubles);
+    let troubles = unroutable(&exchange.unroutable, shows_keys, now).into_iter().chain(troubles);
     troubles.map(|trouble| trouble.at(&exchange.vhost, &exchange.definition.name)).collect()
 }
 
@@ -164,11 +164,11 @@ pub(crate) fn of_undelivered(vhost: &Name, totals: UndeliveredTotals) -> Option<
     (messages > 0).then(|| Trouble::Undelivered { messages, bytes, dropped }.at(vhost, UNDELIVERED))
 }
 
-fn unroutable(publishes: &Unroutable, now: Time) -> Option<Trouble> {
+fn unroutable(publishes: &Unroutable, shows_keys: bool, now: Time) -> Option<Trouble> {
     let recent = publishes.latest.iter().filter(|(_, at)| at.plus_ms(RECENT_SECONDS * 1000) > now);
     Some(Trouble::Unroutable {
         count: publishes.count,
         latest_at: Moment(recent.clone().next()?.1),
-        routing_keys: recent.map(|(key, _)| key.to_string()).collect(),
+        routing_keys: recent.filter(|_| shows_keys).map(|(key, _)| key.to_string()).collect(),
     })
 }

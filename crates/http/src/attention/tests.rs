@@ -198,8 +198,8 @@ fn losses_are_news_for_ten_minutes() {
     case.expect(&[]);
 
     let publishes = Unroutable { count: 9, latest: vec![("new".into(), Time(1)), ("old".into(), Time(0))] };
-    assert_eq!(json!(unroutable(&publishes, Time(600_000)))["routing_keys"], json!(["new"]));
-    assert_eq!(unroutable(&publishes, Time(600_001)), None);
+    assert_eq!(json!(unroutable(&publishes, true, Time(600_000)))["routing_keys"], json!(["new"]));
+    assert_eq!(unroutable(&publishes, true, Time(600_001)), None);
 }
 
 #[test]

@@ -21,7 +21,8 @@ pub(crate) async fn list(request: Request) -> Result<List<Finding>, Error> {
         }
         let of_exchange = |broker: &Broker, id| {
             let exchange = broker.exchange_view(id).filter(|it| caller.sees(broker, &it.vhost));
-            exchange.map(|exchange| attention::of_exchange(&exchange, broker.now())).unwrap_or_default()
+            let find = |it| attention::of_exchange(&it, caller.sees_routing_keys(broker, &it), broker.now());
+            exchange.map(find).unwrap_or_default()
         };
         findings.extend(api.gather(|broker| broker.exchange_ids(vhost), of_exchange).await?);
         let undelivered = |broker: &Broker, id| {

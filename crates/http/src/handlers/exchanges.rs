@@ -1,20 +1,27 @@
 //! Exchanges.
 
-use leveret_core::{Broker, Conditions, Put};
+use leveret_core::{Broker, Conditions, ExchangeId, ExchangeView, Put};
 
-use crate::Error;
 use crate::definitions::topology as defined;
 use crate::query::Parameter;
 use crate::reply::{Done, List, One};
 use crate::request::Request;
 use crate::views::topology::Exchange;
+use crate::{Caller, Error};
 
 pub(crate) const IF_UNUSED: Parameter = Parameter::flag("if-unused", "Only if nothing is bound to it.");
 
+fn view_for(caller: &Caller, broker: &Broker, id: ExchangeId) -> Option<ExchangeView> {
+    let mut view = broker.exchange_view(id).filter(|it| caller.sees(broker, &it.vhost))?;
+    if !caller.sees_routing_keys(broker, &view) {
+        view.unroutable.latest.clear();
+    }
+    Some(view)
+}
+
 pub(crate) async fn list(request: Request) -> Result<List<Exchange>, Error> {
     let vhost = request.visible_vhost()?;
-    let visible =
-        |broker: &Broker, id| broker.exchange_view(id).filter(|it| request.caller.sees(broker, &it.vhost));
+    let visible = |broker: &Broker, id| view_for(&request.caller, broker, id);
     let mut views = request.api.gather(|broker| broker.exchange_ids(vhost), visible).await?;
     views.sort_by_cached_key(|view| (view.vhost.clone(), view.definition.name.clone()));
     let rates = request.rates(views.len())?;
@@ -24,7 +31,7 @@ pub(crate) async fn list(request: Request) -> Result<List<Exchange>, Error> {
 pub(crate) async fn show(request: Request) -> Result<One<Exchange>, Error> {
     request.visible_vhost()?;
     let view = request.find(|broker| {
-        broker.exchange_view(broker.exchange_id(request.vhost(), request.exchange("exchange"))?)
+        view_for(&request.caller, broker, broker.exchange_id(request.vhost(), request.exchange("exchange"))?)
     })?;
     Ok(One(Exchange::new(view, &request.rates(1)?)))
 }

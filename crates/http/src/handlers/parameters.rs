@@ -19,14 +19,15 @@ pub(crate) async fn list(request: Request) -> Result<List<Parameter>, Error> {
     if request.optional("component") == Some(WEBHOOK) {
         request.caller.require_administrator()?;
     }
-    let vhost = request.visible_vhost()?;
+    // Other values may hold secrets too, so the tag `monitoring` does not reach them.
+    let vhost = request.reached_vhost(Role::Administrator)?;
     request.read(|broker| {
         (Parameter::all(broker, vhost).into_iter())
             .filter(|it| {
                 is_named(&request, "component", &it.component) && is_named(&request, "name", &it.name)
             })
             .filter(|it| it.component != WEBHOOK || request.caller.has(Role::Administrator))
-            .filter(|it| request.caller.sees(broker, it.vhost.as_bytes()))
+            .filter(|it| request.caller.reaches(broker, it.vhost.as_bytes(), Role::Administrator))
             .collect()
     })
 }

@@ -3,6 +3,7 @@
 use leveret_amqp::Exception;
 
 use super::walk::{Progress, Source};
+use crate::accounts::Access;
 use crate::broker::Broker;
 use crate::fate::Outcome;
 use crate::queue::level::{MessageState, Place};
@@ -38,6 +39,14 @@ impl Broker {
         cancellation: &mut Cancellation,
     ) -> Result<Progress, Exception> {
         let id = self.readable_source(actor, &cancellation.vhost, &cancellation.source)?;
+        // Every subscriber may read the exchange, but only those who publish there may take messages back.
+        if let Source::Exchange(name) = &cancellation.source {
+            self.permit_exchange(
+                &self.caller_for(actor, &cancellation.vhost)?,
+                Access::Write,
+                name.as_bytes(),
+            )?;
+        }
         let Some(message_id) = &cancellation.message_id else {
             cancellation.cancelled = self.purge_messages(id);
             return Ok(Progress::Done);

@@ -3,7 +3,6 @@
 use leveret_amqp::Exception;
 
 use super::invalid;
-use crate::accounts::Access;
 use crate::broker::Broker;
 use crate::broker::death::Origin;
 use crate::broker::dispatch::SLICE;
@@ -45,6 +44,11 @@ impl Broker {
         self.readable_source(actor, vhost, &Source::Queue(queue.into())).is_ok()
     }
 
+    /// Whether the actor could bind a queue that gets all of the exchange's messages.
+    pub fn may_read_exchange(&self, actor: Actor<'_>, vhost: &str, exchange: &[u8]) -> bool {
+        self.caller_for(actor, vhost).is_ok_and(|caller| self.permit_all_messages(&caller, exchange).is_ok())
+    }
+
     pub(super) fn readable_source(
         &self,
         actor: Actor<'_>,
@@ -55,8 +59,7 @@ impl Broker {
         match source {
             Source::Queue(name) => self.queue_to_read(&caller, name.as_bytes()),
             Source::Exchange(name) => {
-                self.permit_exchange(&caller, Access::Read, name.as_bytes())?;
-                self.permit_all_topics(&caller, name.as_bytes())?;
+                self.permit_all_messages(&caller, name.as_bytes())?;
                 let holder =
                     self.state.exchanges[&self.existing_exchange(caller.vhost, name.as_bytes())?].holder;
                 let resource = self.exchange_resource(caller.vhost, name.as_bytes());

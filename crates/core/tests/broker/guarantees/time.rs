@@ -119,3 +119,14 @@ fn a_user_who_may_read_only_some_topics_cannot_cancel() {
         node.call(|broker| broker.cancel_delayed(Actor::User("guest"), &mut cancellation)).unwrap_err();
     assert_eq!(refusal.code as u16, 403);
 }
+
+#[test]
+fn a_user_who_only_subscribes_cannot_cancel() {
+    let (node, _) = start();
+    let permission = leveret_core::Permission::new("/", "guest", "", "", ".*").unwrap();
+    node.call(|broker| broker.put_permission(&permission)).unwrap();
+    let mut cancellation = Cancellation::new("/", "later", None);
+    let refusal =
+        node.call(|broker| broker.cancel_delayed(Actor::User("guest"), &mut cancellation)).unwrap_err();
+    assert!(refusal.reason.starts_with("write access"), "{refusal:?}");
+}

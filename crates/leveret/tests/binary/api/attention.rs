@@ -116,3 +116,24 @@ async fn times_run_on_while_the_broker_is_idle() {
         left.zip(std::mem::replace(&mut last, left)).is_some_and(|(left, last)| left < last)
     });
 }
+
+#[test]
+fn routing_keys_and_parameters_take_a_permission() {
+    let broker = Broker::start();
+    let api = broker.api();
+    assert!(!api.route("amq.topic", "iban.DE89", "m", json!({})));
+    api.send("PUT", "parameters/billing/%2F/db", json!({"value": "secret"})).json();
+    let keys_for = |api: &crate::support::Api| {
+        let latest = &api.get("exchanges/%2F/amq.topic")["unroutable"]["latest"];
+        [api.get("attention")[0]["routing_keys"].clone(), column(latest, "routing_key")]
+    };
+    assert_eq!(
+        keys_for(&api.add_user("reader", "management", ".*")),
+        [json!(["iban.DE89"]), json!(["iban.DE89"])]
+    );
+    let watcher = api.add_user("watcher", "monitoring,policymaker", "");
+    assert_eq!(keys_for(&watcher), [json!([]), json!([])]);
+    api.ask("DELETE", "permissions/%2F/watcher").json();
+    assert_eq!(watcher.get("parameters"), json!([]));
+    assert_eq!(watcher.ask("GET", "parameters/billing/%2F/db").status, 401);
+}
