@@ -95,7 +95,9 @@ impl Broker {
             let envelope = message.envelope();
             self.router.reseed(seed.wrapping_add(index));
             self.route(exchange, &envelope);
-            assert!(self.screen(&envelope), "the check has had every key looked up");
+            // The check has looked the keys up. If an earlier copy in this commit has ended a key's window, the
+            // index may be asked anew. A commit cannot wait for that, so the key then counts as free.
+            self.screen(&envelope);
             let stored = self.any_target_stores(&envelope);
             let if_unroutable = if mandatory { IfUnroutable::Return } else { IfUnroutable::Silence };
             self.place(at, exchange, &envelope, if_unroutable, stored, Limits::Checked);

@@ -118,3 +118,16 @@ fn a_retry_that_is_purged_while_it_waits_ends_its_message() {
     send(&producer, "work", "m");
     assert_eq!(producer.count("work"), 1);
 }
+
+#[test]
+fn one_transaction_can_set_a_message_aside_and_send_it_again() {
+    let (_, [producer, worker, publisher]) = start(&EVERYTHING);
+    send(&producer, "work", "m");
+    let delivery = worker.get("work").unwrap();
+    worker.ack(delivery.tag());
+    publisher.call(TxSelect {});
+    republish(&publisher, &delivery, "errors", &SPRING);
+    send(&publisher, "work", "m");
+    publisher.call(TxCommit {});
+    assert_eq!([producer.count("errors"), producer.count("work")], [1, 1]);
+}
