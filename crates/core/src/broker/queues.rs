@@ -14,7 +14,7 @@ use crate::counts::GuaranteeCounts;
 use crate::definitions::{QueueDefinition, QueueType, Role};
 use crate::footprint::Footprint;
 use crate::ids::{ChannelId, QueueId, VhostId};
-use crate::meter::{ARGUMENT_STEPS_PER_BYTE, METHOD_STEPS};
+use crate::meter::{ARGUMENT_STEPS_PER_BYTE, MESSAGE_STEPS, METHOD_STEPS};
 use crate::misspelling::Misspelling;
 use crate::queue::rota::Rota;
 use crate::queue::{Queue, rules};
@@ -190,6 +190,10 @@ impl Broker {
         let queue = &self.state.queues[&id];
         let count = queue.contents.idle().count;
         if count > 0 {
+            if queue.groups.is_some() {
+                // The group of each unacked message is made anew.
+                self.meter.add(MESSAGE_STEPS * queue.contents.unacked().count);
+            }
             self.commit(Change::Purged(id, queue.contents.spared_by_purge(queue.reports_departures())));
             self.revisit(id);
         }

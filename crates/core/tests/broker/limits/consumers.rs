@@ -108,3 +108,15 @@ fn a_channel_that_deletes_its_queue_is_answered_before_its_consumer_is_cancelled
     client.send(QueueDelete { queue: b"jobs", ..Default::default() });
     assert_eq!(client.heard(), ["queue.delete-ok", "basic.cancel"]);
 }
+
+#[test]
+fn a_purge_is_charged_for_the_groups_that_are_held() {
+    let node = Node::start();
+    let client = node.connect();
+    client.declare_with("q", &[("x-group-by", Value::text("routing-key"))]);
+    client.bind("q", "amq.fanout", "");
+    numbers(0..1000).iter().for_each(|key| client.publish_all("amq.fanout", key, *PERSISTENT, ["held"]));
+    client.consume("q");
+    client.publish_all("amq.fanout", "0", *PERSISTENT, ["blocked"]);
+    assert!(cost(&node, || client.purge("q")) > 10_000);
+}
