@@ -16,6 +16,7 @@ use crate::varint;
 const TAKEN: u8 = 0;
 const TAKEN_BY_COPY: u8 = 1;
 const RELEASED: u8 = 2;
+const HELD_FOR_RETRY: u8 = 3;
 const CHUNK_BYTES: usize = 256 << 10;
 /// Whatever makes more rows waits at this many bytes of them, and a checkpoint is wanted at a third.
 const CONGESTED_BYTES: usize = 48 << 20;
@@ -65,7 +66,8 @@ impl<'a> Row<'a> {
         match *self.value {
             [] => {}
             [RELEASED] => owner.has_released = true,
-            [TAKEN | TAKEN_BY_COPY, a, b, c, d, ref first @ ..] => {
+            [kind @ (TAKEN | TAKEN_BY_COPY | HELD_FOR_RETRY), a, b, c, d, ref first @ ..] => {
+                owner.awaits_retry = kind == HELD_FOR_RETRY;
                 owner.checksum = Some(u32::from_le_bytes([a, b, c, d]));
                 owner.first = first.try_into().map_or(self.owner, u64::from_le_bytes);
             }
@@ -73,7 +75,10 @@ impl<'a> Row<'a> {
         }
         let claim = match self.until {
             None => Claim { owners: smallvec![owner], ..Claim::default() },
-            Some(until) => Claim { until: Time(until), last: owner, ..Claim::default() },
+            Some(until) => {
+                let released_by = if owner.has_released { owner.sequence } else { 0 };
+                Claim { until: Time(until), last: owner, released_by, ..Claim::default() }
+            }
         };
         Some((Key(self.key, self.scope), claim))
     }
@@ -109,6 +114,8 @@ pub(crate) struct Owner {
     pub first: u64,
     /// It has failed, which ends the window that an ack before it has opened.
     pub has_released: bool,
+    /// It has opened the window for a copy that waits elsewhere, and so has not been processed.
+    pub awaits_retry: bool,
 }
 
 impl Owner {
@@ -119,6 +126,7 @@ impl Owner {
         value[5..].copy_from_slice(&self.first.to_le_bytes());
         let (kind, length) = match (self.has_released, self.first == self.sequence) {
             (true, _) => (RELEASED, 1),
+            _ if self.awaits_retry => (HELD_FOR_RETRY, value.len()),
             (false, true) => (TAKEN, 5),
             (false, false) => (TAKEN_BY_COPY, value.len()),
         };
@@ -137,13 +145,18 @@ pub(crate) struct Claim {
     /// The end of the latest window, and the message that has opened or released it.
     pub until: Time,
     pub last: Owner,
+    /// The highest sequence number of a message that has released it, or 0.
+    pub released_by: u64,
 }
 
 impl Claim {
     #[inline]
     pub fn absorb(&mut self, other: &Self) {
         self.owners.extend_from_slice(&other.owners);
-        let order = |claim: &Self| (claim.until, claim.last.sequence, claim.last.has_released);
+        self.released_by = self.released_by.max(other.released_by);
+        // The index gives all of an owner's rows its last time, so what an owner writes last must rank highest.
+        let order =
+            |Self { until, last, .. }: &Self| (*until, last.sequence, last.has_released, last.awaits_retry);
         if order(other) > order(self) {
             (self.until, self.last) = (other.until, other.last);
         }

@@ -5,15 +5,16 @@
 
 use leveret_amqp::{TableBuf, Value};
 
-use super::Broker;
 use super::enqueue::Limits;
+use super::{Broker, death};
+use crate::definitions::Role;
 use crate::fate::Outcome;
 use crate::ids::{ChannelId, QueueId, VhostId};
 use crate::ledger::Ending;
 use crate::message::{Envelope, RECEIPT_REQUEST, STAMPS, WAITING_RETRY};
 use crate::name::Name;
 use crate::queue::outstanding::Copied;
-use crate::receipt::{self, Receipt, ReceiptRequest};
+use crate::receipt::{self, Receipt};
 use crate::routing::round_trip;
 use crate::stamp::{self, Stamp, Stamps};
 use crate::undelivered::{Origin, Reason, Undelivered};
@@ -24,12 +25,32 @@ fn shares_receipt(original: &Stamp, copy: &Envelope<'_>) -> bool {
     asked.is_empty() || original.receipt.as_ref().is_none_or(|request| *request.to == *asked)
 }
 
+/// The notes of `copy`, with these stamps and this request for a receipt in the place of its own.
+fn notes_of_copy(copy: &Envelope<'_>, stamps: &str, request: Option<&[u8]>, is_waiting: bool) -> TableBuf {
+    let is_replaced = |name: &[u8]| {
+        name == STAMPS.as_bytes()
+            || name == WAITING_RETRY.as_bytes()
+            || (name == RECEIPT_REQUEST.as_bytes() && request.is_some())
+    };
+    let mut notes: TableBuf = copy.notes.entries().filter(|note| !is_replaced(note.name)).collect();
+    notes.push(STAMPS, Value::text(stamps));
+    request.into_iter().for_each(|request| notes.push(RECEIPT_REQUEST, Value::Bytes(request)));
+    if is_waiting {
+        notes.push(WAITING_RETRY, Value::Bool(true));
+    }
+    notes
+}
+
 impl Broker {
     /// The stamps for a publish that has the id of a message which its channel holds, and no stamp to say so.
     #[inline(never)]
     pub(super) fn stamps_of_held_original(&self, at: ChannelId, publish: &Envelope<'_>) -> Option<String> {
         let channel = &self.clients.connections[&at.connection].channels[&at.number];
         let mut stamps = Stamps::of(publish, self.storage.salt);
+        // The channel may also hold the same message from another queue.
+        if stamps.latest().is_some_and(|it| it.is_new && self.is_copy_of(it, publish, it.queue)) {
+            return None;
+        }
         let held = channel.stamping_queues().find_map(|id| {
             let queue = self.state.queues.get(&id)?;
             let (identity, has_id) = queue.identity(&self.storage, publish);
@@ -91,35 +112,100 @@ impl Broker {
         };
         let takers: Vec<_> = targets.iter().copied().filter(takes).collect();
         let mut stamps = Stamps::of(copy, self.storage.salt);
-        let is_retry = |it: &&Stamp| {
-            takers.contains(&it.queue) && self.is_copy_of(it, copy, it.queue) && shares_receipt(it, copy)
-        };
-        let inherited =
-            stamps.iter().find(is_retry).and_then(|it| it.receipt.as_ref()).map(ReceiptRequest::encode);
+        let heir = self.heir_of_receipt(&stamps, copy, &takers);
         let copied = self.use_latest_stamp(&mut stamps, copy, &takers);
-
-        let is_back = stamps.latest().is_some_and(|latest| takers.contains(&latest.queue));
-        let is_replaced = |name: &[u8]| {
-            name == STAMPS.as_bytes()
-                || (name == WAITING_RETRY.as_bytes() && is_back)
-                || (name == RECEIPT_REQUEST.as_bytes() && inherited.is_some())
+        let waits_in = match &copied {
+            Some((_, Copied::RetriedLater(queue))) => Some(*queue),
+            _ if copy.is_waiting_retry() => self.next_wait(&stamps, copy, targets, &takers),
+            _ => None,
         };
-        let mut notes: TableBuf = copy.notes.entries().filter(|note| !is_replaced(note.name)).collect();
-        notes.push(STAMPS, Value::text(&stamps.text(self.storage.salt)));
-        inherited.iter().for_each(|request| notes.push(RECEIPT_REQUEST, Value::Bytes(request)));
-        if matches!(copied, Some((_, Copied::RetriedLater))) {
-            notes.push(WAITING_RETRY, Value::Bool(true));
+
+        // Only the message that goes on as the retry may report on it, so the other queues get one of their own.
+        let is_apart = |id: &QueueId| waits_in == Some(*id) || heir.as_ref().is_some_and(|it| it.0 == *id);
+        let (apart, others): (Vec<_>, Vec<_>) = targets.iter().copied().partition(is_apart);
+        let stamps = stamps.text(self.storage.salt);
+        for id in &apart {
+            let request = heir.as_ref().filter(|it| it.0 == *id).map(|it| &it.1[..]);
+            let notes = notes_of_copy(copy, &stamps, request, waits_in == Some(*id));
+            let owes_receipt = copy.owes_receipt || request.is_some();
+            self.add_to_queues(
+                &[*id],
+                &Envelope { notes: notes.as_table(), owes_receipt, ..*copy },
+                stored,
+                limits,
+            );
         }
-        let owes_receipt = copy.owes_receipt || inherited.is_some();
-        self.add_to_queues(
-            targets,
-            &Envelope { notes: notes.as_table(), owes_receipt, ..*copy },
-            stored,
-            limits,
-        );
+        if !others.is_empty() {
+            let notes = notes_of_copy(copy, &stamps, None, false);
+            let copies_log2 = copy.copies_log2_in(1 + apart.len());
+            self.add_to_queues(
+                &others,
+                &Envelope { notes: notes.as_table(), copies_log2, ..*copy },
+                stored,
+                limits,
+            );
+        }
         if let Some((original, copied)) = copied {
             self.tell_original(&original, copy, copied);
         }
+    }
+
+    /// The queue in which the copy takes over its original's request for a receipt, and that request. It is the
+    /// queue that delivered the original or, for a dead letter that is re-driven, the one that it died in.
+    fn heir_of_receipt(
+        &self,
+        stamps: &Stamps,
+        copy: &Envelope<'_>,
+        takers: &[QueueId],
+    ) -> Option<(QueueId, Vec<u8>)> {
+        let retry = stamps.iter().find(|it| takers.contains(&it.queue)).map(|it| (it, it.queue));
+        let redrive = || {
+            // One that has expired may only have waited there, and be sent to wait again.
+            let died_in = death::Origin::queue_of(copy).filter(|_| !death::Origin::has_expired(copy))?;
+            let queue = takers.iter().find(|id| *self.state.queues[id].definition.name == *died_in)?;
+            Some((stamps.latest().filter(|it| it.is_new)?, *queue))
+        };
+        let is_heir = |&(stamp, queue): &(&Stamp, QueueId)| {
+            self.is_copy_of(stamp, copy, queue) && shares_receipt(stamp, copy)
+        };
+        let (stamp, queue) = retry.filter(is_heir).or_else(|| redrive().filter(is_heir))?;
+        Some((queue, stamp.receipt.as_ref()?.encode()))
+    }
+
+    /// Where a retry that has left the place where it waited goes on waiting.
+    fn next_wait(
+        &self,
+        stamps: &Stamps,
+        retry: &Envelope<'_>,
+        targets: &[QueueId],
+        takers: &[QueueId],
+    ) -> Option<QueueId> {
+        let home = stamps.latest()?.queue;
+        match *targets {
+            _ if takers.contains(&home) => None,
+            // Spares a chain of many waits a search at each. A queue that keeps letters is no wait.
+            [only] => {
+                let role = self.state.queues[&only].definition.role;
+                (role != Role::Undelivered && !role.is_refuge()).then_some(only)
+            }
+            _ => self.way_back(takers, retry, home),
+        }
+    }
+
+    pub(super) fn way_back(
+        &self,
+        targets: &[QueueId],
+        copy: &Envelope<'_>,
+        home: QueueId,
+    ) -> Option<QueueId> {
+        round_trip::way_back(&self.state, targets, copy, home, &self.settings.quotas, &self.meter)
+    }
+
+    /// The one of `targets` in which a consumer's new copy would wait as a retry.
+    pub(super) fn first_wait(&self, targets: &[QueueId], copy: &Envelope<'_>) -> Option<QueueId> {
+        let stamps = Stamps::of(copy, self.storage.salt);
+        let home = stamps.latest().filter(|it| it.is_new)?.queue;
+        self.way_back(targets, copy, home).filter(|&wait| wait != home)
     }
 
     /// The queue drops this copy as a duplicate. If it is an error queue, with a copy from an earlier
@@ -147,30 +233,28 @@ impl Broker {
         // Under another id it is a message of its own to the ledger and the producer.
         let takes_over =
             latest.id == self.state.queues[&latest.queue].id_checksum(copy) && shares_receipt(latest, copy);
-        let [own_name, name] = [latest.queue, first].map(|id| &self.state.queues[&id].definition.name);
-        let is_refused_retry = || {
-            Undelivered::of(copy).is_some_and(|it| {
-                it.reason == Reason::CopyRefused && it.origin == Origin::Queues(vec![own_name.clone()])
-            })
-        };
+        let name = &self.state.queues[&first].definition.name;
         let copied = if takers.contains(&latest.queue) {
             takes_over.then_some(Copied::Retried)
-        } else if latest.is_set_aside_by(copy, name) || is_refused_retry() {
+        } else if latest.is_set_aside_by(copy, name) || self.is_refused_retry(copy, latest.queue) {
             latest.error_route = Some(stamp::route_of(copy));
             Some(Copied::SetAside(name.clone()))
         } else {
-            (takes_over
-                && round_trip::leads_back(
-                    &self.state,
-                    takers,
-                    copy,
-                    latest.queue,
-                    &self.settings.quotas,
-                    &self.meter,
-                ))
-            .then_some(Copied::RetriedLater)
+            takes_over.then(|| self.way_back(takers, copy, latest.queue)).flatten().map(Copied::RetriedLater)
         };
         Some((latest.clone(), copied?))
+    }
+
+    /// Whether the copy is being kept as undelivered because `home`, or a wait on the way there, was full.
+    fn is_refused_retry(&self, copy: &Envelope<'_>, home: QueueId) -> bool {
+        let Some(Undelivered { reason: Reason::CopyRefused, origin: Origin::Queues(names) }) =
+            Undelivered::of(copy)
+        else {
+            return false;
+        };
+        let queues = &self.state.vhosts[&self.state.queues[&home].definition.vhost].queues;
+        let refusers: Vec<_> = names.iter().filter_map(|name| queues.get(name).copied()).collect();
+        refusers == [home] || self.way_back(&refusers, copy, home).is_some()
     }
 
     /// Whether the message, which is on its way to `target`, is a copy of the delivery with this stamp.

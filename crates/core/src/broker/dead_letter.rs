@@ -63,6 +63,7 @@ impl Broker {
         if death.is_automatic() && self.waits_for_alarm(&message, 1) {
             return Burial::Congested;
         }
+        let last_sequence = self.state.last_sequence;
         let routed = match target {
             // Nobody could see or remove the letters of a deleted queue, so they do not wait for a route.
             Some(to) => self.route_letter(vhost, &death, &to, to.at_least_once && !is_deleted && !is_guarded),
@@ -78,6 +79,10 @@ impl Broker {
             Routed::Taken => (Burial::Done(None), None),
             Routed::Kept => (Burial::Kept, Some(StrayFate::Waits)),
             Routed::Stray(_) | Routed::Unwanted => {
+                let has_gone_on = self.state.last_sequence > last_sequence;
+                if message.is_waiting_retry() && !has_gone_on {
+                    self.end_waiting_retry(&message, Outcome::Died(reason));
+                }
                 let refuge = is_guarded && routed != Routed::Stray(Reason::TooManyCopies);
                 let refuge = refuge.then(|| self.send_to_refuge(id, vhost, &death)).flatten();
                 let place = refuge.or_else(|| self.keep_letter(id, vhost, &death, routed));

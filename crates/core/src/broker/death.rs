@@ -23,6 +23,20 @@ fn without_history(properties: Properties<'_>) -> Vec<u8> {
     Properties { headers, ..properties }.encode()
 }
 
+fn has_reason(death: Table<'_>, reason: DeathReason) -> bool {
+    death.get("reason") == Some(Value::text(reason.name()))
+}
+
+/// Whether the letter has just expired, after it had failed in this queue. That is how many applications retry.
+pub(super) fn has_waited_since_failure(letter: &Envelope<'_>, queue: &[u8]) -> bool {
+    let deaths = letter.headers().get(DEATHS).and_then(Value::as_array).unwrap_or_default();
+    let has_failed_there = |death: Table<'_>| {
+        death.get("queue") == Some(Value::Text(queue))
+            && [DeathReason::Rejected, DeathReason::DeliveryLimit].into_iter().any(|it| has_reason(death, it))
+    };
+    Origin::has_expired(letter) && deaths.values().filter_map(Value::as_table).any(has_failed_there)
+}
+
 /// One death of one message.
 pub(super) struct Death<'a> {
     pub message: Envelope<'a>,
@@ -173,6 +187,10 @@ impl<'a> Origin<'a> {
     fn latest_death(letter: &Envelope<'a>) -> Option<Table<'a>> {
         let deaths = letter.headers().get(DEATHS).filter(|_| letter.notes.get(UNTRUSTED_DEATH).is_none());
         deaths?.as_array()?.values().next()?.as_table()
+    }
+
+    pub fn has_expired(letter: &Envelope<'a>) -> bool {
+        Self::latest_death(letter).is_some_and(|death| has_reason(death, DeathReason::Expired))
     }
 
     pub fn queue_of(letter: &Envelope<'a>) -> Option<&'a [u8]> {

@@ -133,7 +133,7 @@ impl Broker {
             && queue.keeps_key(message_id)
             && let Some(keys) = queue.keys_of(storage, message_id, &envelope)
         {
-            queue.open_window(storage, message_id, &keys, self.now);
+            queue.open_window(storage, message_id, &keys, outcome, self.now);
         } else if outcome.is_failure()
             && queue.keeps_key(message_id)
             && queue.original_of(storage, &envelope).is_some()

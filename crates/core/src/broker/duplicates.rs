@@ -2,15 +2,16 @@
 
 use leveret_amqp::{Command, Method, Properties, TableBuf, Value};
 
-use super::Broker;
 use super::dispatch::SLICE;
 use super::enqueue::Prospect;
 use super::publish;
+use super::{Broker, death};
 use crate::connection::Wait;
 use crate::ids::{ConnectionId, ExchangeId, QueueId};
 use crate::lookups::KeyLookup;
 use crate::message::{Envelope, FIRST_SEQUENCE};
-use crate::queue::deduplication::{Duplicate, FirstCopy};
+use crate::queue::Queue;
+use crate::queue::deduplication::Duplicate;
 use crate::receipt::{Receipt, ReceiptRequest};
 use crate::stamp::{self, Stamp, Stamps};
 use crate::undelivered::{Origin, Reason, Undelivered};
@@ -38,14 +39,16 @@ impl Broker {
             let holder = queue.holder_for(&mut self.storage, envelope, self.now);
             is_known &= holder.is_ok();
             let Ok(Some((first, owner))) = holder else { return true };
-            // An error queue must have each failure, also after an earlier one has been dealt with.
+            // An error queue must have each queue's failure, also after an earlier one has been dealt with.
             let is_failure = |stamp: &Stamp| {
                 stamp.is_new && stamp.queue != *id && stamp.is_set_aside_by(envelope, &queue.definition.name)
             };
-            if first == FirstCopy::Acked
-                && Stamps::of(envelope, self.storage.salt).latest().is_some_and(is_failure)
-            {
-                return true;
+            if Stamps::of(envelope, self.storage.salt).latest().is_some_and(is_failure) {
+                let is_held = queue.holds_failure(&mut self.storage, envelope, self.now);
+                is_known &= is_held.is_ok();
+                if !matches!(is_held, Ok(true)) {
+                    return true;
+                }
             }
             let differs =
                 |checksum| checksum != *own_checksum.get_or_insert_with(|| crc32fast::hash(envelope.body));
@@ -53,25 +56,44 @@ impl Broker {
             self.duplicates.push((*id, Duplicate { first, original: owner.sequence, body_differs }));
             false
         });
+        if envelope.is_stamped && !self.duplicates.is_empty() {
+            self.let_retry_wait(envelope);
+        }
         is_known
     }
 
-    /// As `screen`, for a dead letter. One that has only expired may have been sent twice through a queue that
-    /// serves as a delay. But it may also be a retry whose consumer left out the stamp, so it is a duplicate
-    /// only where that cannot be.
+    /// Retries from several queues may share a wait. Each is checked when it is back in its own queue.
+    #[cold]
+    fn let_retry_wait(&mut self, copy: &Envelope<'_>) {
+        let holders: Vec<_> = self.duplicates.iter().map(|(id, _)| *id).collect();
+        if let Some(wait) = self.first_wait(&holders, copy) {
+            self.duplicates.retain(|(id, _)| *id != wait);
+            self.targets.push(wait);
+        }
+    }
+
+    /// As `screen`, for a dead letter, which is a duplicate in two cases. One that has only expired may have been
+    /// sent twice through a queue that serves as a delay, unless it may be a retry whose consumer left out the
+    /// stamp. And while one that a queue's consumer rejected has waited, its producer may have sent it again.
     pub(super) fn screen_letter(&mut self, letter: &Envelope<'_>) -> bool {
-        let Some(first_sequence) = letter.notes.get(FIRST_SEQUENCE).and_then(Value::as_integer) else {
-            return true;
+        let first_sequence = letter.notes.get(FIRST_SEQUENCE).and_then(Value::as_integer);
+        let returns_to = |queue: &Queue| {
+            queue.rules.deduplication.is_some()
+                && death::has_waited_since_failure(letter, &queue.definition.name)
         };
+        if first_sequence.is_none() && !self.targets.iter().any(|id| returns_to(&self.state.queues[id])) {
+            return true;
+        }
         if !self.screen(letter) {
             return false;
         }
-        let may_be_retry = |(id, duplicate): &mut (QueueId, Duplicate)| {
-            first_sequence.cast_unsigned() > duplicate.original
-                && !stamp::is_celery_task(letter.headers())
-                && self.state.queues[id].original_of(&self.storage, letter).is_none()
+        let is_marked = stamp::is_celery_task(letter.headers())
+            || Stamps::of(letter, self.storage.salt).latest().is_some();
+        let is_no_duplicate = |(id, duplicate): &mut (QueueId, Duplicate)| match first_sequence {
+            Some(sequence) => sequence.cast_unsigned() > duplicate.original && !is_marked,
+            None => !returns_to(&self.state.queues[id]),
         };
-        self.targets.extend(self.duplicates.extract_if(.., may_be_retry).map(|(id, _)| id));
+        self.targets.extend(self.duplicates.extract_if(.., is_no_duplicate).map(|(id, _)| id));
         true
     }
 

@@ -24,7 +24,7 @@ impl Broker {
         }
         let queue = self.state.queues.get_mut(&from).expect("the caller has found the queue");
         if let Some(keys) = &died.keys {
-            queue.open_window(&mut self.storage, id, keys, self.now);
+            queue.open_window(&mut self.storage, id, keys, Outcome::Acked, self.now);
         }
         let (message_id, outcome) = (died.message_id.as_deref(), Outcome::Acked);
         if let Some((ledger, message_id)) = queue.ledger.as_mut().zip(message_id) {

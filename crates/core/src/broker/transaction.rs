@@ -134,6 +134,10 @@ impl Broker {
             self.router.reseed(seed.wrapping_add(index));
             self.route(exchange, &envelope);
             self.router.check()?;
+            if envelope.is_stamped {
+                // The commit will make this search, so its steps count too.
+                self.first_wait(&self.targets, &envelope);
+            }
             if self.meter.steps() - steps_before > max_steps {
                 let reason =
                     format!("the transaction takes more than {max_steps} routing steps; commit more often");

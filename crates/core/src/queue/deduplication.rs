@@ -8,12 +8,12 @@ use leveret_amqp::{Table, Value};
 use super::Queue;
 use super::delivery::Original;
 use crate::duration;
-
+use crate::fate::Outcome;
 use crate::ids::{MessageId, Time};
 use crate::message::Envelope;
 use crate::name::Name;
 use crate::rows::{Claim, Key, Owner};
-use crate::stamp::UNKNOWN_FIRST;
+use crate::stamp::{self, Stamps, UNKNOWN_FIRST};
 use crate::storage::Storage;
 
 pub(super) const WINDOW: &str = "x-deduplication-window";
@@ -80,19 +80,21 @@ pub(crate) struct Duplicate {
 pub(crate) struct Keys {
     /// For a consumer's copy, which may have another body, the checksum is that of the producer's.
     own: (Key, u32),
-    /// A consumer's copy also holds the delivery that it came from, which no second copy may.
+    /// A consumer's copy also holds the delivery that it came from, which no second copy may. In an error
+    /// queue, it holds the queue that it failed in.
     delivery: Option<(Key, u32)>,
     first: u64,
 }
 
 impl Keys {
-    fn write(&self, storage: &mut Storage, id: MessageId, until: Option<Time>) {
+    fn write(&self, storage: &mut Storage, id: MessageId, until: Option<Time>, awaits_retry: bool) {
         for (key, checksum) in [self.own].into_iter().chain(self.delivery) {
             let owner = Owner {
                 sequence: id.sequence(),
                 checksum: Some(checksum),
                 first: self.first,
                 has_released: false,
+                awaits_retry,
             };
             owner.with_row(key, until, |row| storage.write_row(row));
         }
@@ -101,6 +103,19 @@ impl Keys {
 
 fn delivery_key(storage: &Storage, own: Key, original: Original) -> Key {
     storage.salt.hash(own.1, &original.delivery.to_le_bytes())
+}
+
+/// The sequence number of the latest message whose failure has freed the key, or 0.
+fn latest_release(storage: &mut Storage, key: Key) -> Result<u64, IndexAsked> {
+    let on_disk = storage.lookups.claim(key).ok_or(IndexAsked)?.released_by;
+    Ok(storage.rows.claims(key).map(|claim| claim.released_by).fold(on_disk, u64::max))
+}
+
+#[inline]
+fn failure_key(storage: &Storage, own: Key, envelope: &Envelope<'_>) -> Option<Key> {
+    envelope.is_stamped.then(|| stamp::errors_in(envelope.headers()))??;
+    let failed_in = Stamps::of(envelope, storage.salt).latest()?.queue;
+    Some(storage.salt.hash(own.0, &failed_in.0.to_le_bytes()))
 }
 
 impl Queue {
@@ -130,7 +145,9 @@ impl Queue {
             (self.original_of(storage, envelope), storage.checksums.of(id, envelope.body));
         Some(Keys {
             own: (own, original.and_then(|original| original.first_body).unwrap_or(checksum)),
-            delivery: original.map(|original| (delivery_key(storage, own, original), checksum)),
+            delivery: (original.map(|original| delivery_key(storage, own, original)))
+                .or_else(|| failure_key(storage, own, envelope))
+                .map(|key| (key, checksum)),
             first: original.map_or(id.sequence(), |original| original.first),
         })
     }
@@ -148,6 +165,13 @@ impl Queue {
             return self.holder(storage, own, now);
         };
         let earlier_copy = self.holder(storage, delivery_key(storage, own, original), now);
+        // Celery counts a task's attempts from 0 again when it is sent anew after a failure.
+        if let (None, Ok(Some((_, earlier)))) = (original.message, earlier_copy)
+            && self.copy_with(earlier.sequence).is_none()
+            && latest_release(storage, own)? > earlier.sequence
+        {
+            return Ok(None);
+        }
         if original.is_new || original.first == UNKNOWN_FIRST {
             return earlier_copy;
         }
@@ -156,6 +180,18 @@ impl Queue {
             |(_, owner): &(FirstCopy, Owner)| ![original.first, UNKNOWN_FIRST].contains(&owner.first);
         let another = self.holder(storage, own, now)?.filter(is_another);
         Ok(earlier_copy?.or(another))
+    }
+
+    /// Whether it still has a copy that the same queue's consumer has set aside.
+    pub fn holds_failure(
+        &self,
+        storage: &mut Storage,
+        copy: &Envelope<'_>,
+        now: Time,
+    ) -> Result<bool, IndexAsked> {
+        let key = self.own_key(storage, copy).and_then(|own| failure_key(storage, own, copy));
+        let holder = key.map_or(Ok(None), |key| self.holder(storage, key, now))?;
+        Ok(holder.is_some_and(|(first, _)| first == FirstCopy::Pending))
     }
 
     #[inline]
@@ -178,7 +214,8 @@ impl Queue {
     fn holder_in(&self, claim: &mut Claim, is_released: &mut bool, now: Time) -> Option<(FirstCopy, Owner)> {
         *is_released |= claim.last.has_released;
         if claim.until > now && !*is_released {
-            return Some((FirstCopy::Acked, claim.last));
+            let first = if claim.last.awaits_retry { FirstCopy::Pending } else { FirstCopy::Acked };
+            return Some((first, claim.last));
         }
         loop {
             let owner = *claim.owners.last()?;
@@ -209,7 +246,7 @@ impl Queue {
     /// Returns false if the message has no key.
     pub(super) fn take_key(&self, storage: &mut Storage, id: MessageId, envelope: &Envelope<'_>) -> bool {
         let Some(keys) = self.keys_of(storage, id, envelope) else { return false };
-        keys.write(storage, id, None);
+        keys.write(storage, id, None, false);
         storage.lookups.forget(keys.delivery.unwrap_or(keys.own).0);
         true
     }
@@ -224,9 +261,21 @@ impl Queue {
     }
 
     /// The message has been acked.
-    pub fn open_window(&self, storage: &mut Storage, id: MessageId, keys: &Keys, now: Time) {
+    pub fn open_window(
+        &self,
+        storage: &mut Storage,
+        id: MessageId,
+        keys: &Keys,
+        outcome: Outcome,
+        now: Time,
+    ) {
         if let Some(deduplication) = self.rules.deduplication.as_ref().filter(|_| self.keeps_key(id)) {
-            keys.write(storage, id, Some(now.plus_ms(deduplication.window_ms)));
+            keys.write(
+                storage,
+                id,
+                Some(now.plus_ms(deduplication.window_ms)),
+                outcome == Outcome::RetriedLater,
+            );
         }
     }
 }

@@ -23,6 +23,8 @@ pub(crate) enum Receiver {
     Holding(ChannelId, u64),
     /// One that settles at once.
     Settled,
+    /// An operator who only looks. That is no delivery, so it has no stamp.
+    Looking,
 }
 
 /// The delivery that a copy came from.
@@ -103,7 +105,7 @@ impl Queue {
     ) -> Vec<u8> {
         let envelope = message.envelope();
         let mut stamps = Stamps::of(&envelope, storage.salt);
-        if self.stamps(&envelope) {
+        if self.stamps(&envelope) && !matches!(receiver, Receiver::Looking) {
             let stamp = self.stamp(storage, id, message, &stamps);
             if let Receiver::Holding(channel, tag) = receiver {
                 self.outstanding.get_or_insert_default().insert(channel, tag, stamp.clone());

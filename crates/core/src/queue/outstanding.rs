@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::fate::Outcome;
-use crate::ids::{ChannelId, Map, MessageId};
+use crate::ids::{ChannelId, Map, MessageId, QueueId};
 use crate::name::Name;
 use crate::stamp::Stamp;
 
@@ -14,8 +14,8 @@ const IDLE_CAPACITY: usize = 1024;
 pub(crate) enum Copied {
     /// To the same queue.
     Retried,
-    /// To where it waits, and then comes back to the same queue.
-    RetriedLater,
+    /// To this queue, where it waits and then comes back.
+    RetriedLater(QueueId),
     /// To this error queue.
     SetAside(Name),
 }
@@ -25,7 +25,7 @@ impl Copied {
     pub fn outcome(&self) -> Outcome {
         match self {
             Self::Retried => Outcome::Retried,
-            Self::RetriedLater => Outcome::RetriedLater,
+            Self::RetriedLater(_) => Outcome::RetriedLater,
             Self::SetAside(_) => Outcome::SetAside,
         }
     }

@@ -2,7 +2,7 @@
 
 use super::{Router, delay};
 use crate::definitions::Role;
-use crate::ids::QueueId;
+use crate::ids::{QueueId, Set};
 use crate::message::Envelope;
 use crate::meter::Meter;
 use crate::name::Name;
@@ -13,21 +13,25 @@ use crate::state::State;
 const MAX_WAITS: usize = 64;
 
 /// Follows the message from `targets` through delayed exchanges, and through the dead-letter exchanges of
-/// queues in which it can only expire.
-pub(crate) fn leads_back(
+/// queues in which it can only expire. Returns the one of `targets` from which it comes `home`.
+pub(crate) fn way_back(
     state: &State,
     targets: &[QueueId],
     message: &Envelope<'_>,
     home: QueueId,
     quotas: &Quotas,
     meter: &Meter,
-) -> bool {
+) -> Option<QueueId> {
     let first_key = Name::from(message.routing_key);
-    let mut pending: Vec<_> = targets.iter().take(MAX_WAITS).map(|&id| (id, first_key.clone())).collect();
+    let mut pending: Vec<_> = targets.iter().take(MAX_WAITS).map(|&id| (id, id, first_key.clone())).collect();
     let (mut router, mut reached, mut served) = (Router::new(quotas, 0), Vec::new(), None);
     let last_step = meter.steps() + u64::from(quotas.max_routing_steps);
-    for _ in 0..MAX_WAITS {
-        let Some((id, key)) = pending.pop().filter(|_| meter.steps() < last_step) else { break };
+    let mut visited = Set::default();
+    while visited.len() < MAX_WAITS && meter.steps() < last_step {
+        let (target, id, key) = pending.pop()?;
+        if !visited.insert((id, key.clone())) {
+            continue;
+        }
         let queue = &state.queues[&id];
         let expires =
             queue.rules.message_ttl_ms.or(message.ttl_ms).is_some() && queue.rota.members().is_empty();
@@ -45,9 +49,9 @@ pub(crate) fn leads_back(
         let onward = Envelope { routing_key: &key, properties, ..*message };
         meter.add(router.route(state, &state.exchanges[&exchange], &onward, &mut reached));
         if reached.contains(&home) {
-            return true;
+            return Some(target);
         }
-        pending.extend(reached.iter().take(MAX_WAITS).map(|&id| (id, key.clone())));
+        pending.extend(reached.iter().take(MAX_WAITS).map(|&id| (target, id, key.clone())));
     }
-    false
+    None
 }

@@ -132,8 +132,8 @@ impl Broker {
             );
             queue.counts.deliveries.count_got(fetch.mode == FetchMode::Ack, redelivered);
         }
-        let properties =
-            queue.delivered_properties(storage, place.id, &message, 0, Receiver::Settled, |_| true);
+        let receiver = if fetch.mode == FetchMode::Look { Receiver::Looking } else { Receiver::Settled };
+        let properties = queue.delivered_properties(storage, place.id, &message, 0, receiver, |_| true);
         let delivered = Envelope { properties: &properties, ..envelope };
         let message = Message::new(&delivered, message.arrival(), &mut BytesMut::new());
         match fetch.mode {

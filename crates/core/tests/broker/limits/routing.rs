@@ -180,3 +180,24 @@ fn a_transaction_through_a_random_exchange_goes_where_it_was_checked() {
     let counts: Vec<_> = names.iter().map(|name| client.count(name)).collect();
     assert!(counts.iter().sum::<u32>() == 200 && counts.iter().all(|&count| count > 5), "{counts:?}");
 }
+
+#[test]
+fn the_search_for_a_retrys_way_back_counts_towards_a_transactions_limit() {
+    let node = node_with(Quotas { max_routing_steps: 2000, ..Quotas::default() });
+    let client = node.connect();
+    client.declare_with("work", &[("x-ledger-ttl", Value::text("1h"))]);
+    let waits =
+        [("x-dead-letter-exchange", Value::text("amq.fanout")), ("x-message-ttl", Value::Integer(1000))];
+    client.declare_with("wait", &waits);
+    numbers(0..1000).iter().for_each(|key| client.write(binding("wait", "amq.fanout", key)));
+    for name in numbers(0..500) {
+        client.write(exchange(&name, "direct"));
+        client.write(exchange_binding("amq.fanout", &name, ""));
+    }
+    client.publish("work", "m");
+    let delivery = client.get("work").unwrap();
+    client.call(TxSelect {});
+    client.publish_all("", "wait", Properties::trusted(&delivery.properties), vec!["copy"; 100]);
+    client.send(TxCommit {});
+    expect_refusal(&client, 406, "routing steps; commit more often");
+}

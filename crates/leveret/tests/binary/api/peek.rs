@@ -68,3 +68,15 @@ fn a_payload_is_cut_between_characters_and_depth_is_told_by_priority() {
     ]);
     assert_eq!(api.get("queues/%2F/ranked")["priority_levels"], levels);
 }
+
+#[test]
+fn a_message_that_was_only_looked_at_is_a_duplicate_if_it_is_published() {
+    let broker = Broker::start();
+    let api = broker.api();
+    api.declare("work", json!({"x-deduplication-window": "1h"}));
+    api.publish("work", "m");
+    let look = json!({"count": 1, "ackmode": "ack_requeue_true", "encoding": "auto"});
+    let seen = api.send("POST", "queues/%2F/work/get", look).json();
+    api.send("POST", "exchanges/%2F/amq.default/publish", seen[0].clone()).json();
+    assert_eq!(api.get("queues/%2F/work")["messages"], 1);
+}
