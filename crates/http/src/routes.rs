@@ -329,8 +329,8 @@ fn of_settings() -> Vec<Route> {
         Administrator DELETE "/parameters/{component}/{vhost}/{name}" => parameters::delete, "Clear a parameter";
         Policymaker GET "/global-parameters" => parameters::list_global, "Global parameters";
         Policymaker GET "/global-parameters/{name}" => parameters::show_global, "A global parameter";
-        Administrator PUT "/global-parameters/{name}" => parameters::put_global(Settings), "Set a global parameter";
-        Administrator DELETE "/global-parameters/{name}" => parameters::delete_global, "Clear a global parameter";
+        Policymaker PUT "/global-parameters/{name}" => parameters::put_global(Settings), "Set a global parameter";
+        Policymaker DELETE "/global-parameters/{name}" => parameters::delete_global, "Clear a global parameter";
 
         Administrator GET "/definitions" => definitions::export, "Export all definitions";
         Administrator POST "/definitions" => definitions::import(Definitions), "Import, wholly or not at all",

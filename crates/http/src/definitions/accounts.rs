@@ -37,8 +37,10 @@ struct Metadata {
     description: Option<String>,
     #[serde(deserialize_with = "lenient::tags")]
     tags: Option<Vec<String>>,
-    #[serde(alias = "defaultqueuetype")]
     default_queue_type: Option<String>,
+    /// An older spelling. Some tools send both.
+    #[serde(skip_serializing)]
+    defaultqueuetype: Option<String>,
     #[serde(deserialize_with = "lenient::optional")]
     protected_from_deletion: Option<bool>,
 }
@@ -49,6 +51,7 @@ impl Vhost {
             description: Some(vhost.description.clone()),
             tags: Some(vhost.tags.clone()),
             default_queue_type: Some(vhost.default_queue_type.unwrap_or(default_queue_type).name().into()),
+            defaultqueuetype: None,
             protected_from_deletion: Some(vhost.protected_from_deletion),
         };
         Self { name: vhost.name.to_string(), own: metadata.clone(), metadata, tracing: Some(vhost.tracing) }
@@ -56,8 +59,9 @@ impl Vhost {
 
     /// Leaves out the default queue type if that is `stream`, and returns whether it was.
     pub fn drop_stream_default(&mut self) -> bool {
-        let kinds = [&mut self.own.default_queue_type, &mut self.metadata.default_queue_type];
-        kinds.map(|kind| kind.take_if(|kind| kind.contains("stream")).is_some()).contains(&true)
+        let kinds = [&mut self.own, &mut self.metadata].into_iter();
+        let kinds = kinds.flat_map(|it| [&mut it.default_queue_type, &mut it.defaultqueuetype]);
+        kinds.filter_map(|kind| kind.take_if(|kind| kind.contains("stream"))).count() > 0
     }
 
     pub fn spec(self) -> Result<VhostSpec, Error> {
@@ -69,7 +73,12 @@ impl Vhost {
             QueueType::named(name.as_bytes()).ok_or_else(|| Error::bad_request(reason()))
         };
         // RabbitMQ 3 exports the word "undefined" for none.
-        let kind = own.default_queue_type.or(metadata.default_queue_type).filter(|kind| kind != "undefined");
+        let kind = own
+            .default_queue_type
+            .or(own.defaultqueuetype)
+            .or(metadata.default_queue_type)
+            .or(metadata.defaultqueuetype)
+            .filter(|kind| kind != "undefined");
         Ok(VhostSpec {
             name,
             description: own.description.or(metadata.description),

@@ -38,7 +38,9 @@ pub(crate) async fn list(request: Request) -> Result<List<Binding>, Error> {
 pub(crate) async fn from_exchange(request: Request) -> Result<List<Binding>, Error> {
     request.visible_vhost()?;
     let (vhost, name) = (request.vhost(), request.exchange("exchange"));
-    request.find(|broker| Some(broker.bindings_from_exchange(broker.exchange_id(vhost, name)?))).map(sorted)
+    let views =
+        request.read(|broker| Some(broker.bindings_from_exchange(broker.exchange_id(vhost, name)?)))?;
+    Ok(sorted(views.unwrap_or_default()))
 }
 
 /// The path has either a queue or an exchange.
@@ -57,12 +59,14 @@ pub(crate) async fn to_destination(request: Request) -> Result<List<Binding>, Er
 fn leading_to(request: &Request) -> Result<Vec<BindingView>, Error> {
     request.visible_vhost()?;
     let vhost = request.vhost();
-    let mut views = request.find(|broker| match destination(request) {
+    let views = request.read(|broker| match destination(request) {
         (name, DestinationType::Queue) => Some(broker.bindings_to_queue(broker.queue_id(vhost, name)?)),
         (name, DestinationType::Exchange) => {
             Some(broker.bindings_to_exchange(broker.exchange_id(vhost, name)?))
         }
     })?;
+    // As in RabbitMQ, what does not exist has no bindings, and that is no error.
+    let mut views = views.unwrap_or_default();
     if request.optional("source").is_some() {
         views.retain(|view| *view.source == *request.exchange("source").as_bytes());
     }
