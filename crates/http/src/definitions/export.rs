@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use leveret_core::{Broker, PolicyKind};
+use leveret_core::{Broker, PolicyKind, QueueDefinition, Role};
 
 use super::accounts::Vhost;
 use super::settings::{GlobalParameter, Parameter};
@@ -55,7 +55,9 @@ async fn add_topology(api: &Api, vhost: Option<&str>, document: &mut Document) -
     let queues = api.gather(
         |broker| broker.queue_ids(vhost),
         |broker, id| {
-            let queue = broker.queue_view(id).filter(|queue| !queue.definition.exclusive)?;
+            // A `.dead` queue that goes with a temporary queue would outlast it after an import.
+            let lasts = |it: &QueueDefinition| !it.exclusive && !matches!(it.role, Role::TemporaryRefuge(_));
+            let queue = broker.queue_view(id).filter(|queue| lasts(&queue.definition))?;
             Some((Queue::from(&queue), broker.bindings_to_queue(id)))
         },
     );

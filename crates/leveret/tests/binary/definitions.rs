@@ -253,3 +253,14 @@ fn no_policy_reaches_a_dead_queue_after_an_export_and_an_import() {
     assert_eq!(column(&queues, "name"), json!(["work", "work.dead", "x"]));
     assert_eq!(column(&queues, "policy"), json!(["short", null, "short"]));
 }
+
+#[test]
+fn the_dead_queue_of_an_expiring_queue_is_not_exported() {
+    let broker = Broker::start();
+    let api = broker.api();
+    api.declare("work", json!({"x-expires": 600_000, "x-delayed-retry-intervals": ["1h"]}));
+    api.publish("work", "m");
+    api.take("work", 1, "reject_requeue_false");
+    api.wait_for_messages("work.dead", 1);
+    assert_eq!(column(&api.get("definitions")["queues"], "name"), json!(["work"]));
+}
