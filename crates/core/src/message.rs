@@ -14,6 +14,7 @@ use std::borrow::Cow;
 use bytes::{BufMut, Bytes, BytesMut};
 use leveret_amqp::{Array, Properties, Table, TableBuf, Value};
 
+use crate::fate::DeathReason;
 use crate::ids::Time;
 use crate::record::Traits;
 
@@ -22,6 +23,9 @@ const NO_TTL: u64 = u64::MAX;
 /// From this size on, a body has a buffer of its own, which sockets share. Below it, a copy costs
 /// less than the counted reference and the extra piece in a vectored write.
 const LARGE_BODY_BYTES: usize = 8 << 10;
+
+/// The header with a dead letter's history.
+pub(crate) const DEATHS: &str = "x-death";
 
 /// The note with further routing keys, from the CC and BCC headers.
 pub(crate) const MORE_KEYS: &str = "keys";
@@ -35,6 +39,8 @@ pub(crate) const DEATH_ATTEMPTS: &str = "attempts";
 
 /// The note of a dead letter that has only ever expired: the sequence number under which it was published.
 pub(crate) const FIRST_SEQUENCE: &str = "first";
+/// The note of any other dead letter: the sequence number that it had when it last died, other than by expiring.
+pub(crate) const FAILED_SEQUENCE: &str = "failed";
 /// The note that replaces the header with a copy's stamps.
 pub(crate) const STAMPS: &str = "stamps";
 /// The note of a consumer's copy that waits elsewhere before it comes back to its queue.
@@ -104,6 +110,19 @@ impl<'a> Envelope<'a> {
 
     pub(crate) fn note(&self, name: &str) -> Option<Array<'a>> {
         self.notes.get(name).and_then(Value::as_array)
+    }
+
+    pub(crate) fn noted_sequence(&self, name: &str) -> Option<u64> {
+        self.notes.get(name).and_then(Value::as_integer).map(i64::cast_unsigned)
+    }
+
+    /// The queues in which a dead letter has died other than by expiring, latest first.
+    pub(crate) fn failed_queues(&self) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+        let deaths = self.note(DEATH_TRAIL).and_then(|_| self.headers().get(DEATHS)?.as_array());
+        let expired = Some(Value::text(DeathReason::Expired.name()));
+        (deaths.unwrap_or_default().values().filter_map(Value::as_table))
+            .filter(move |death| death.get("reason") != expired)
+            .filter_map(|death| death.get("queue")?.as_text())
     }
 
     /// The notes that hold wherever the message goes.

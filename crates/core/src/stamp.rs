@@ -15,7 +15,7 @@ use crate::receipt::ReceiptRequest;
 use crate::rows::Salt;
 
 pub(crate) const HEADER: &str = "x-leveret-delivery";
-/// Stands for the first message of a Celery task that came again without a stamp.
+/// Stands for the first message of a Celery task that came again without a stamp, and of another queue's failure.
 pub(crate) const UNKNOWN_FIRST: u64 = 0;
 const MAX_STAMPS: usize = 16;
 /// A stamp with the longest name of a receipt queue is shorter than this.

@@ -5,14 +5,13 @@ use std::net::IpAddr;
 use leveret_amqp::{Exception, ReplyCode, Table, TableBuf, Value};
 
 use super::Broker;
-use super::death::DEATHS;
 use super::resources::Resource;
 use crate::accounts::{self, Access, MAX_CHANNELS, MAX_CONNECTIONS, TopicPermission, User};
 use crate::connection::clearance::Clearance;
 use crate::definitions::ExchangeKind;
 use crate::ids::{ChannelId, ConnectionId, VhostId};
 use crate::logins::{LoginRefusal, Proof, Roll};
-use crate::message::{MORE_KEYS, UNTRUSTED_DEATH};
+use crate::message::{DEATHS, MORE_KEYS, UNTRUSTED_DEATH};
 use crate::name::{Name, text};
 use crate::password::PasswordHash;
 use crate::specs::Actor;

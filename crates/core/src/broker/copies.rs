@@ -114,6 +114,10 @@ impl Broker {
         let mut stamps = Stamps::of(copy, self.storage.salt);
         let heir = self.heir_of_receipt(&stamps, copy, &takers);
         let copied = self.use_latest_stamp(&mut stamps, copy, &takers);
+        // Once it is back in its queue, its error headers are old ones to the other queues too.
+        if let Some(latest) = stamps.latest_mut().filter(|it| takers.contains(&it.queue)) {
+            latest.errors = stamp::errors_in(copy.headers());
+        }
         let waits_in = match &copied {
             Some((_, Copied::RetriedLater(queue))) => Some(*queue),
             _ if copy.is_waiting_retry() => self.next_wait(&stamps, copy, targets, &takers),
@@ -161,7 +165,7 @@ impl Broker {
         let retry = stamps.iter().find(|it| takers.contains(&it.queue)).map(|it| (it, it.queue));
         let redrive = || {
             // One that has expired may only have waited there, and be sent to wait again.
-            let died_in = death::Origin::queue_of(copy).filter(|_| !death::Origin::has_expired(copy))?;
+            let died_in = death::failed_in(copy)?;
             let queue = takers.iter().find(|id| *self.state.queues[id].definition.name == *died_in)?;
             Some((stamps.latest().filter(|it| it.is_new)?, *queue))
         };
@@ -170,6 +174,20 @@ impl Broker {
         };
         let (stamp, queue) = retry.filter(is_heir).or_else(|| redrive().filter(is_heir))?;
         Some((queue, stamp.receipt.as_ref()?.encode()))
+    }
+
+    /// Whether a retry that has left the place where it waited, and has been routed, is back or still on its way.
+    #[cold]
+    pub(super) fn retry_goes_on(&self, retry: &Envelope<'_>) -> bool {
+        let takes = |id: &QueueId| {
+            let queue = &self.state.queues[id];
+            !queue.refuses(1, retry.body.len() as u64) || queue.dead_letters_refusals()
+        };
+        let takers: Vec<_> = self.targets.iter().copied().filter(takes).collect();
+        let stamps = Stamps::of(retry, self.storage.salt);
+        let is_back = |home: QueueId| takers.contains(&home) || self.duplicates.iter().any(|it| it.0 == home);
+        stamps.latest().is_some_and(|it| is_back(it.queue))
+            || (!takers.is_empty() && self.next_wait(&stamps, retry, &self.targets, &takers).is_some())
     }
 
     /// Where a retry that has left the place where it waited goes on waiting.
@@ -201,10 +219,9 @@ impl Broker {
         round_trip::way_back(&self.state, targets, copy, home, &self.settings.quotas, &self.meter)
     }
 
-    /// The one of `targets` in which a consumer's new copy would wait as a retry.
-    pub(super) fn first_wait(&self, targets: &[QueueId], copy: &Envelope<'_>) -> Option<QueueId> {
-        let stamps = Stamps::of(copy, self.storage.salt);
-        let home = stamps.latest().filter(|it| it.is_new)?.queue;
+    /// The one of `targets` in which a consumer's copy would wait as a retry.
+    pub(super) fn wait_among(&self, targets: &[QueueId], copy: &Envelope<'_>) -> Option<QueueId> {
+        let home = Stamps::of(copy, self.storage.salt).latest()?.queue;
         self.way_back(targets, copy, home).filter(|&wait| wait != home)
     }
 

@@ -6,7 +6,7 @@ use super::death::Death;
 use super::enqueue::Limits;
 use crate::fate::{DeathReason, Outcome};
 use crate::ids::{MessageId, QueueId, VhostId};
-use crate::message::{DEATH_TRAIL, Envelope, Message};
+use crate::message::{DEATH_TRAIL, Envelope, FIRST_SEQUENCE, Message};
 use crate::name::Name;
 use crate::notice::{Notice, StrayFate};
 use crate::queue::rules::DeadLetterTarget;
@@ -63,7 +63,6 @@ impl Broker {
         if death.is_automatic() && self.waits_for_alarm(&message, 1) {
             return Burial::Congested;
         }
-        let last_sequence = self.state.last_sequence;
         let routed = match target {
             // Nobody could see or remove the letters of a deleted queue, so they do not wait for a route.
             Some(to) => self.route_letter(vhost, &death, &to, to.at_least_once && !is_deleted && !is_guarded),
@@ -79,8 +78,8 @@ impl Broker {
             Routed::Taken => (Burial::Done(None), None),
             Routed::Kept => (Burial::Kept, Some(StrayFate::Waits)),
             Routed::Stray(_) | Routed::Unwanted => {
-                let has_gone_on = self.state.last_sequence > last_sequence;
-                if message.is_waiting_retry() && !has_gone_on {
+                // `send_letter` has seen to a retry that it offered to some queue.
+                if message.is_waiting_retry() && routed != Routed::Stray(Reason::DeadLetterRefused) {
                     self.end_waiting_retry(&message, Outcome::Died(reason));
                 }
                 let refuge = is_guarded && routed != Routed::Stray(Reason::TooManyCopies);
@@ -114,7 +113,7 @@ impl Broker {
         death.with_letter(&to.exchange, to.routing_key.as_deref(), self.settings.frame_max, |letter| {
             self.route(exchange, letter);
             match self.targets.is_empty() {
-                false => self.send_letter(letter, waits),
+                false => self.send_letter(letter, death.reason, waits),
                 true if self.router.check().is_err() => Routed::Stray(Reason::TooManyCopies),
                 true if waits => Routed::Kept,
                 true if self.on_unroutable(exchange) == OnUnroutable::Drop => Routed::Unwanted,
@@ -124,7 +123,7 @@ impl Broker {
     }
 
     /// The letter has been routed to `targets`.
-    fn send_letter(&mut self, letter: &Envelope<'_>, waits: bool) -> Routed {
+    fn send_letter(&mut self, letter: &Envelope<'_>, reason: DeathReason, waits: bool) -> Routed {
         let trail: Vec<_> = letter.note(DEATH_TRAIL).unwrap_or_default().texts().collect();
         let queues = &self.state.queues;
         self.targets.retain(|id| queues[id].holds_delays() || !trail.contains(&&*queues[id].definition.name));
@@ -159,11 +158,16 @@ impl Broker {
                 routed = Routed::Stray(Reason::DeadLetterRefused);
             }
         }
+        let ends_retry = letter.is_waiting_retry() && !self.retry_goes_on(letter);
         self.enqueue(letter, prospect.stored, Limits::Apply);
         // The letter that holds the key may be another queue's copy of the same publish, which is no duplicate.
-        let may_be_other_copy = letter.copies_log2 > 0 && !self.duplicates.is_empty();
+        let published = letter.noted_sequence(FIRST_SEQUENCE);
+        let is_other_copy = self.duplicates.iter().any(|(_, it)| Some(it.published) == published);
         let is_kept = self.drop_duplicates(letter);
-        if may_be_other_copy && !is_kept { Routed::Stray(Reason::DeadLetterRefused) } else { routed }
+        if ends_retry {
+            self.end_waiting_retry(letter, Outcome::Died(reason));
+        }
+        if is_other_copy && !is_kept { Routed::Stray(Reason::DeadLetterRefused) } else { routed }
     }
 
     /// Returns the refuge, unless there can be none, or the letter has just left it.

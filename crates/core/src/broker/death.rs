@@ -5,9 +5,11 @@ use leveret_amqp::{ArrayBuf, Properties, Table, TableBuf, Value, frame};
 use super::publish::CC;
 use crate::fate::DeathReason;
 use crate::ids::{MessageId, Time};
-use crate::message::{DEATH_ATTEMPTS, DEATH_TRAIL, Envelope, FIRST_SEQUENCE, MORE_KEYS, UNTRUSTED_DEATH};
+use crate::message::{
+    DEATH_ATTEMPTS, DEATH_TRAIL, DEATHS, Envelope, FAILED_SEQUENCE, FIRST_SEQUENCE, MORE_KEYS,
+    UNTRUSTED_DEATH,
+};
 
-pub(super) const DEATHS: &str = "x-death";
 const FIRST_DEATH: &str = "x-first-death-";
 const LAST_DEATH: &str = "x-last-death-";
 
@@ -23,18 +25,14 @@ fn without_history(properties: Properties<'_>) -> Vec<u8> {
     Properties { headers, ..properties }.encode()
 }
 
-fn has_reason(death: Table<'_>, reason: DeathReason) -> bool {
-    death.get("reason") == Some(Value::text(reason.name()))
+fn latest_death<'a>(letter: &Envelope<'a>) -> Option<Table<'a>> {
+    letter.headers().get(DEATHS)?.as_array()?.values().next()?.as_table()
 }
 
-/// Whether the letter has just expired, after it had failed in this queue. That is how many applications retry.
-pub(super) fn has_waited_since_failure(letter: &Envelope<'_>, queue: &[u8]) -> bool {
-    let deaths = letter.headers().get(DEATHS).and_then(Value::as_array).unwrap_or_default();
-    let has_failed_there = |death: Table<'_>| {
-        death.get("queue") == Some(Value::Text(queue))
-            && [DeathReason::Rejected, DeathReason::DeliveryLimit].into_iter().any(|it| has_reason(death, it))
-    };
-    Origin::has_expired(letter) && deaths.values().filter_map(Value::as_table).any(has_failed_there)
+/// The queue in which a message's header says that it has just died, unless it only expired there.
+pub(super) fn failed_in<'a>(letter: &Envelope<'a>) -> Option<&'a [u8]> {
+    let expired = Some(Value::text(DeathReason::Expired.name()));
+    latest_death(letter).filter(|death| death.get("reason") != expired)?.get("queue")?.as_text()
 }
 
 /// One death of one message.
@@ -160,12 +158,15 @@ impl Death<'_> {
         if let Some(keys) = self.message.note(MORE_KEYS).filter(|_| keeps_keys) {
             notes.push(MORE_KEYS, Value::Array(keys));
         }
-        let first_sequence = match self.message.note(DEATH_TRAIL) {
-            None => Some(Value::Integer(self.id.sequence().cast_signed())),
-            Some(_) => self.message.notes.get(FIRST_SEQUENCE),
-        };
-        if let Some(sequence) = first_sequence.filter(|_| self.reason == DeathReason::Expired) {
-            notes.push(FIRST_SEQUENCE, sequence);
+        let sequence = Value::Integer(self.id.sequence().cast_signed());
+        match (self.reason, self.message.note(DEATH_TRAIL)) {
+            (DeathReason::Expired, None) => notes.push(FIRST_SEQUENCE, sequence),
+            (DeathReason::Expired, Some(_)) => {
+                for name in [FIRST_SEQUENCE, FAILED_SEQUENCE] {
+                    self.message.notes.get(name).into_iter().for_each(|earlier| notes.push(name, earlier));
+                }
+            }
+            _ => notes.push(FAILED_SEQUENCE, sequence),
         }
         if let Some(attempts) = self.attempts {
             notes.push(DEATH_ATTEMPTS, Value::Integer(attempts.into()));
@@ -184,21 +185,16 @@ pub(super) struct Origin<'a> {
 }
 
 impl<'a> Origin<'a> {
-    fn latest_death(letter: &Envelope<'a>) -> Option<Table<'a>> {
-        let deaths = letter.headers().get(DEATHS).filter(|_| letter.notes.get(UNTRUSTED_DEATH).is_none());
-        deaths?.as_array()?.values().next()?.as_table()
-    }
-
-    pub fn has_expired(letter: &Envelope<'a>) -> bool {
-        Self::latest_death(letter).is_some_and(|death| has_reason(death, DeathReason::Expired))
+    fn trusted_death(letter: &Envelope<'a>) -> Option<Table<'a>> {
+        latest_death(letter).filter(|_| letter.notes.get(UNTRUSTED_DEATH).is_none())
     }
 
     pub fn queue_of(letter: &Envelope<'a>) -> Option<&'a [u8]> {
-        Self::latest_death(letter)?.get("queue")?.as_text().filter(|name| name.len() <= u8::MAX.into())
+        Self::trusted_death(letter)?.get("queue")?.as_text().filter(|name| name.len() <= u8::MAX.into())
     }
 
     pub fn of(letter: &Envelope<'a>) -> Option<Self> {
-        let latest = Self::latest_death(letter)?;
+        let latest = Self::trusted_death(letter)?;
         let is_short = |name: &&[u8]| name.len() <= u8::MAX.into();
         let name = |field| latest.get(field).and_then(Value::as_text).filter(is_short);
         let routing_key =

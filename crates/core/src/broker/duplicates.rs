@@ -1,6 +1,6 @@
 //! Keeping duplicates out of queues. A publish waits until the index has said whether it knows the key.
 
-use leveret_amqp::{Command, Method, Properties, TableBuf, Value};
+use leveret_amqp::{Command, Method, Properties, TableBuf};
 
 use super::dispatch::SLICE;
 use super::enqueue::Prospect;
@@ -9,11 +9,10 @@ use super::{Broker, death};
 use crate::connection::Wait;
 use crate::ids::{ConnectionId, ExchangeId, QueueId};
 use crate::lookups::KeyLookup;
-use crate::message::{Envelope, FIRST_SEQUENCE};
-use crate::queue::Queue;
+use crate::message::{Envelope, FAILED_SEQUENCE, FIRST_SEQUENCE};
 use crate::queue::deduplication::Duplicate;
 use crate::receipt::{Receipt, ReceiptRequest};
-use crate::stamp::{self, Stamp, Stamps};
+use crate::stamp::{self, Stamps};
 use crate::undelivered::{Origin, Reason, Undelivered};
 
 impl Broker {
@@ -34,16 +33,15 @@ impl Broker {
     /// Returns false if some answer is still to come.
     pub(super) fn screen(&mut self, envelope: &Envelope<'_>) -> bool {
         let (mut is_known, mut own_checksum) = (true, None);
+        let stamps = Stamps::of(envelope, self.storage.salt);
+        let left = stamps.latest().filter(|it| it.is_new && !self.targets.contains(&it.queue));
         self.targets.retain(|id| {
             let queue = &self.state.queues[id];
             let holder = queue.holder_for(&mut self.storage, envelope, self.now);
             is_known &= holder.is_ok();
             let Ok(Some((first, owner))) = holder else { return true };
             // An error queue must have each queue's failure, also after an earlier one has been dealt with.
-            let is_failure = |stamp: &Stamp| {
-                stamp.is_new && stamp.queue != *id && stamp.is_set_aside_by(envelope, &queue.definition.name)
-            };
-            if Stamps::of(envelope, self.storage.salt).latest().is_some_and(is_failure) {
+            if left.is_some_and(|stamp| stamp.is_set_aside_by(envelope, &queue.definition.name)) {
                 let is_held = queue.holds_failure(&mut self.storage, envelope, self.now);
                 is_known &= is_held.is_ok();
                 if !matches!(is_held, Ok(true)) {
@@ -53,7 +51,8 @@ impl Broker {
             let differs =
                 |checksum| checksum != *own_checksum.get_or_insert_with(|| crc32fast::hash(envelope.body));
             let body_differs = owner.checksum.is_some_and(differs);
-            self.duplicates.push((*id, Duplicate { first, original: owner.sequence, body_differs }));
+            let (original, published) = (owner.sequence, owner.first);
+            self.duplicates.push((*id, Duplicate { first, original, published, body_differs }));
             false
         });
         if envelope.is_stamped && !self.duplicates.is_empty() {
@@ -66,7 +65,7 @@ impl Broker {
     #[cold]
     fn let_retry_wait(&mut self, copy: &Envelope<'_>) {
         let holders: Vec<_> = self.duplicates.iter().map(|(id, _)| *id).collect();
-        if let Some(wait) = self.first_wait(&holders, copy) {
+        if let Some(wait) = self.wait_among(&holders, copy) {
             self.duplicates.retain(|(id, _)| *id != wait);
             self.targets.push(wait);
         }
@@ -74,14 +73,10 @@ impl Broker {
 
     /// As `screen`, for a dead letter, which is a duplicate in two cases. One that has only expired may have been
     /// sent twice through a queue that serves as a delay, unless it may be a retry whose consumer left out the
-    /// stamp. And while one that a queue's consumer rejected has waited, its producer may have sent it again.
+    /// stamp. And while one that has failed has waited to come back, its producer may have sent it again.
     pub(super) fn screen_letter(&mut self, letter: &Envelope<'_>) -> bool {
-        let first_sequence = letter.notes.get(FIRST_SEQUENCE).and_then(Value::as_integer);
-        let returns_to = |queue: &Queue| {
-            queue.rules.deduplication.is_some()
-                && death::has_waited_since_failure(letter, &queue.definition.name)
-        };
-        if first_sequence.is_none() && !self.targets.iter().any(|id| returns_to(&self.state.queues[id])) {
+        let (published, home) = (letter.noted_sequence(FIRST_SEQUENCE), self.returns_to(letter));
+        if published.is_none() && home.is_none() {
             return true;
         }
         if !self.screen(letter) {
@@ -89,12 +84,34 @@ impl Broker {
         }
         let is_marked = stamp::is_celery_task(letter.headers())
             || Stamps::of(letter, self.storage.salt).latest().is_some();
-        let is_no_duplicate = |(id, duplicate): &mut (QueueId, Duplicate)| match first_sequence {
-            Some(sequence) => sequence.cast_unsigned() > duplicate.original && !is_marked,
-            None => !returns_to(&self.state.queues[id]),
+        let failed = letter.noted_sequence(FAILED_SEQUENCE).unwrap_or(u64::MAX);
+        let is_no_duplicate = |(id, duplicate): &mut (QueueId, Duplicate)| match published {
+            Some(published) => published > duplicate.original && !is_marked,
+            None => home == Some(*id) && duplicate.original < failed,
         };
         self.targets.extend(self.duplicates.extract_if(.., is_no_duplicate).map(|(id, _)| id));
+        self.let_failure_in(letter, home);
         true
+    }
+
+    /// The one of `targets` in which the letter had last failed, before it waited for a TTL.
+    fn returns_to(&self, letter: &Envelope<'_>) -> Option<QueueId> {
+        let name = letter.failed_queues().next().filter(|_| death::failed_in(letter).is_none())?;
+        self.targets.iter().copied().find(|id| *self.state.queues[id].definition.name == *name)
+    }
+
+    /// A queue that collects the failures of others must keep each, whichever holds the key. That is not so
+    /// for the queues that a message only passes on its way back to the one that it failed in.
+    pub(super) fn let_failure_in(&mut self, message: &Envelope<'_>, home: Option<QueueId>) {
+        let stamps = Stamps::of(message, self.storage.salt);
+        let is_routed =
+            |id: &QueueId| self.targets.contains(id) || self.duplicates.iter().any(|it| it.0 == *id);
+        let home = home.or_else(|| stamps.latest().map(|it| it.queue).filter(is_routed));
+        let collects = |(id, _): &mut (QueueId, Duplicate)| {
+            home.is_none_or(|home| home == *id)
+                && self.state.queues[id].is_failure_of_another(&self.storage, message)
+        };
+        self.targets.extend(self.duplicates.extract_if(.., collects).map(|(id, _)| id));
     }
 
     /// Asks the queues in `targets` for the keys of this queue's next letters, so that one lookup serves them all.

@@ -3,7 +3,6 @@
 use leveret_amqp::method::{BasicPublish, BasicReturn};
 use leveret_amqp::{ArrayBuf, Content, Exception, Properties, ReplyCode, Table, TableBuf, Value, frame};
 
-use super::death::DEATHS;
 use super::enqueue::Limits;
 use super::leases::LEASE_EXCHANGE;
 use super::{Broker, Handled, Refusal, reply_to};
@@ -13,7 +12,7 @@ use crate::connection::channel::{Assurance, Publisher};
 use crate::fate::Outcome;
 use crate::ids::{BatchNumber, ChannelId, ExchangeId, VhostId};
 use crate::interceptors::intercept;
-use crate::message::{Envelope, MORE_KEYS, STAMPS};
+use crate::message::{DEATHS, Envelope, MORE_KEYS, STAMPS};
 use crate::name::text;
 use crate::notice::Dropped;
 use crate::quotas::Quotas;

@@ -136,7 +136,7 @@ impl Broker {
             self.router.check()?;
             if envelope.is_stamped {
                 // The commit will make this search, so its steps count too.
-                self.first_wait(&self.targets, &envelope);
+                self.wait_among(&self.targets, &envelope);
             }
             if self.meter.steps() - steps_before > max_steps {
                 let reason =

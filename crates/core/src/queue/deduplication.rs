@@ -72,6 +72,8 @@ pub(crate) struct Duplicate {
     pub first: FirstCopy,
     /// The sequence number of the message that has the key.
     pub original: u64,
+    /// The sequence number under which its producer published that message, or `UNKNOWN_FIRST`.
+    pub published: u64,
     pub body_differs: bool,
 }
 
@@ -148,7 +150,7 @@ impl Queue {
             delivery: (original.map(|original| delivery_key(storage, own, original)))
                 .or_else(|| failure_key(storage, own, envelope))
                 .map(|key| (key, checksum)),
-            first: original.map_or(id.sequence(), |original| original.first),
+            first: original.map_or_else(|| self.first_of(storage, id, envelope), |original| original.first),
         })
     }
 
@@ -176,8 +178,10 @@ impl Queue {
             return earlier_copy;
         }
         // While it was away, the producer may have sent the message again.
-        let is_another =
-            |(_, owner): &(FirstCopy, Owner)| ![original.first, UNKNOWN_FIRST].contains(&owner.first);
+        let is_another = |(_, owner): &(FirstCopy, Owner)| {
+            ![original.first, UNKNOWN_FIRST].contains(&owner.first)
+                && original.message.is_some_and(|message| owner.sequence > message.sequence())
+        };
         let another = self.holder(storage, own, now)?.filter(is_another);
         Ok(earlier_copy?.or(another))
     }

@@ -6,7 +6,7 @@ use leveret_amqp::{Properties, TableBuf, Value};
 use super::{Offer, Queue};
 use crate::definitions::Role;
 use crate::ids::{ChannelId, MessageId};
-use crate::message::{Envelope, Message};
+use crate::message::{Envelope, FIRST_SEQUENCE, Message};
 use crate::receipt::{RECEIPT_TO, ReceiptRequest};
 use crate::stamp::{self, Stamp, Stamps, UNKNOWN_FIRST};
 use crate::storage::Storage;
@@ -92,6 +92,27 @@ impl Queue {
         }
     }
 
+    /// The sequence number under which the producer published a message that is no copy in this queue.
+    #[inline]
+    pub fn first_of(&self, storage: &Storage, id: MessageId, envelope: &Envelope<'_>) -> u64 {
+        if !envelope.is_stamped && envelope.notes.is_empty() {
+            id.sequence()
+        } else if self.is_failure_of_another(storage, envelope) {
+            UNKNOWN_FIRST
+        } else {
+            envelope.noted_sequence(FIRST_SEQUENCE).unwrap_or(id.sequence())
+        }
+    }
+
+    /// Whether the message is here because it failed in another queue. Several of those may have the same key.
+    #[cold]
+    pub fn is_failure_of_another(&self, storage: &Storage, envelope: &Envelope<'_>) -> bool {
+        let (id, name) = (self.definition.id, &*self.definition.name);
+        let stamps = Stamps::of(envelope, storage.salt);
+        envelope.failed_queues().any(|queue| queue != name)
+            || stamps.latest().is_some_and(|it| it.queue != id && it.is_set_aside_by(envelope, name))
+    }
+
     /// The headers that it adds are left out if the properties would not `fit` a frame.
     #[inline(never)]
     pub fn delivered_properties(
@@ -139,7 +160,8 @@ impl Queue {
         let original = earlier.of_queue(self.definition.id).filter(|stamp| stamp.identity == identity);
         let own_body = || self.rules.deduplication.as_ref().map(|_| storage.checksums.of(id, envelope.body));
         Stamp {
-            first: self.original_of(storage, &envelope).map_or(id.sequence(), |original| original.first),
+            first: (self.original_of(storage, &envelope))
+                .map_or_else(|| self.first_of(storage, id, &envelope), |original| original.first),
             first_body: original.and_then(|stamp| stamp.first_body).or_else(own_body),
             queue: self.definition.id,
             message: id,

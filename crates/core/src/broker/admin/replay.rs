@@ -202,6 +202,7 @@ impl Broker {
             return Step::Skipped(reason);
         }
         let is_screened = self.screen(&restored);
+        self.let_failure_in(&kept, None);
         let (stored, size) = (self.any_target_stores(&restored), kept.body.len() as u32);
         if !is_screened || self.is_congested(stored) || self.is_flooded() {
             return Step::Wait;

@@ -6,12 +6,12 @@ use serde_json::json;
 use super::copies::{ASK, EVERYTHING, SPRING, receipts, start};
 use super::*;
 
-fn declare_wait(client: &Client) {
+pub(super) fn declare_wait(client: &Client) {
     client.declare_with("wait", &dead_letters_to("work", &[("x-message-ttl", Value::Integer(100))]));
 }
 
 /// Takes the next message of `from`, and acks it after publishing a copy.
-fn pass(client: &Client, from: &str, to: &str, more: &[(&str, Value<'_>)]) {
+pub(super) fn pass(client: &Client, from: &str, to: &str, more: &[(&str, Value<'_>)]) {
     let delivery = client.get(from).unwrap();
     republish(client, &delivery, to, more);
     client.ack(delivery.tag());
@@ -132,13 +132,13 @@ fn one_transaction_can_set_a_message_aside_and_send_it_again() {
     assert_eq!([producer.count("errors"), producer.count("work")], [1, 1]);
 }
 
-fn declare_fanout(client: &Client, name: &str, queues: &[&str]) {
+pub(super) fn declare_fanout(client: &Client, name: &str, queues: &[&str]) {
     declare_exchange(client, name, "fanout", &[]);
     queues.iter().for_each(|queue| client.bind(queue, name, ""));
 }
 
 /// As `pass`, through an exchange. The routing key is the name of the queue that the message came from.
-fn pass_through(client: &Client, from: &str, exchange: &str) {
+pub(super) fn pass_through(client: &Client, from: &str, exchange: &str) {
     let delivery = client.get(from).unwrap();
     client.publish_all(exchange, from, Properties::trusted(&delivery.properties), [&delivery.body]);
     client.ack(delivery.tag());

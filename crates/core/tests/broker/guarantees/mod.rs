@@ -12,6 +12,7 @@ mod overrides;
 mod receipts;
 mod repair;
 mod retry;
+mod returning_letters;
 mod symptoms;
 mod time;
 mod undelivered;

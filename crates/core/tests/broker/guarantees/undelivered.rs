@@ -339,7 +339,7 @@ fn a_chain_of_expiring_queues_ends_after_a_hundred() {
 }
 
 /// Logs in as the user `app`, who may do anything with the names that match.
-fn log_in_as_app(node: &Node, pattern: &str) -> Client {
+pub(super) fn log_in_as_app(node: &Node, pattern: &str) -> Client {
     node.call(|broker| {
         let password = Some(Password::Plain("secret".into(), None));
         broker.put_user(&UserSpec { name: "app".into(), password, ..UserSpec::default() }).unwrap();
