@@ -15,6 +15,7 @@ mod contradictions;
 mod counts;
 mod definitions;
 mod duration;
+mod failures;
 mod fate;
 mod footprint;
 mod gate;

@@ -14,7 +14,6 @@ use std::borrow::Cow;
 use bytes::{BufMut, Bytes, BytesMut};
 use leveret_amqp::{Array, Properties, Table, TableBuf, Value};
 
-use crate::fate::DeathReason;
 use crate::ids::Time;
 use crate::record::Traits;
 
@@ -39,8 +38,11 @@ pub(crate) const DEATH_ATTEMPTS: &str = "attempts";
 
 /// The note of a dead letter that has only ever expired: the sequence number under which it was published.
 pub(crate) const FIRST_SEQUENCE: &str = "first";
-/// The note of any other dead letter: the sequence number that it had when it last died, other than by expiring.
-pub(crate) const FAILED_SEQUENCE: &str = "failed";
+/// The note of any other dead letter: a table of the queues in which it has died other than by expiring, and
+/// the sequence number that it last had in each.
+pub(crate) const FAILED_SEQUENCES: &str = "failed";
+/// The note that stands for the queues in an `x-death` header which the message has lost.
+pub(crate) const EARLIER_FAILURES: &str = "failures";
 /// The note that replaces the header with a copy's stamps.
 pub(crate) const STAMPS: &str = "stamps";
 /// The note of a consumer's copy that waits elsewhere before it comes back to its queue.
@@ -112,17 +114,8 @@ impl<'a> Envelope<'a> {
         self.notes.get(name).and_then(Value::as_array)
     }
 
-    pub(crate) fn noted_sequence(&self, name: &str) -> Option<u64> {
+    pub(crate) fn noted_number(&self, name: &str) -> Option<u64> {
         self.notes.get(name).and_then(Value::as_integer).map(i64::cast_unsigned)
-    }
-
-    /// The queues in which a dead letter has died other than by expiring, latest first.
-    pub(crate) fn failed_queues(&self) -> impl Iterator<Item = &'a [u8]> + use<'a> {
-        let deaths = self.note(DEATH_TRAIL).and_then(|_| self.headers().get(DEATHS)?.as_array());
-        let expired = Some(Value::text(DeathReason::Expired.name()));
-        (deaths.unwrap_or_default().values().filter_map(Value::as_table))
-            .filter(move |death| death.get("reason") != expired)
-            .filter_map(|death| death.get("queue")?.as_text())
     }
 
     /// The notes that hold wherever the message goes.

@@ -110,7 +110,7 @@ pub(crate) struct Owner {
     pub sequence: u64,
     /// That of its body.
     pub checksum: Option<u32>,
-    /// The sequence number of the producer's message that it is a copy of, or else its own.
+    /// The sequence number of the producer's message that it is a copy of, or else its own. As in a stamp.
     pub first: u64,
     /// It has failed, which ends the window that an ack before it has opened.
     pub has_released: bool,

@@ -15,7 +15,7 @@ use crate::receipt::ReceiptRequest;
 use crate::rows::Salt;
 
 pub(crate) const HEADER: &str = "x-leveret-delivery";
-/// Stands for the first message of a Celery task that came again without a stamp, and of another queue's failure.
+/// Stands for the first message of a Celery task that came again without a stamp.
 pub(crate) const UNKNOWN_FIRST: u64 = 0;
 const MAX_STAMPS: usize = 16;
 /// A stamp with the longest name of a receipt queue is shorter than this.
@@ -68,7 +68,7 @@ pub(crate) struct Stamp {
     /// In a queue that deduplicates: the checksum of the body that the producer sent.
     #[n(9)]
     pub first_body: Option<u32>,
-    /// The sequence number of the message that the producer sent, or `UNKNOWN_FIRST`.
+    /// The sequence number of the message that the producer sent, or `UNKNOWN_FIRST`, or a `failures::checksum`.
     #[n(10)]
     pub first: u64,
 }

@@ -114,10 +114,6 @@ impl Broker {
         let mut stamps = Stamps::of(copy, self.storage.salt);
         let heir = self.heir_of_receipt(&stamps, copy, &takers);
         let copied = self.use_latest_stamp(&mut stamps, copy, &takers);
-        // Once it is back in its queue, its error headers are old ones to the other queues too.
-        if let Some(latest) = stamps.latest_mut().filter(|it| takers.contains(&it.queue)) {
-            latest.errors = stamp::errors_in(copy.headers());
-        }
         let waits_in = match &copied {
             Some((_, Copied::RetriedLater(queue))) => Some(*queue),
             _ if copy.is_waiting_retry() => self.next_wait(&stamps, copy, targets, &takers),

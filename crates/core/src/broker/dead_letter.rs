@@ -4,6 +4,7 @@
 use super::Broker;
 use super::death::Death;
 use super::enqueue::Limits;
+use crate::failures;
 use crate::fate::{DeathReason, Outcome};
 use crate::ids::{MessageId, QueueId, VhostId};
 use crate::message::{DEATH_TRAIL, Envelope, FIRST_SEQUENCE, Message};
@@ -161,8 +162,10 @@ impl Broker {
         let ends_retry = letter.is_waiting_retry() && !self.retry_goes_on(letter);
         self.enqueue(letter, prospect.stored, Limits::Apply);
         // The letter that holds the key may be another queue's copy of the same publish, which is no duplicate.
-        let published = letter.noted_sequence(FIRST_SEQUENCE);
-        let is_other_copy = self.duplicates.iter().any(|(_, it)| Some(it.published) == published);
+        let is_other_copy = letter.noted_number(FIRST_SEQUENCE).is_some_and(|published| {
+            let may_be_same = |first| first == published || failures::is_checksum(first);
+            letter.copies_log2 > 0 && self.duplicates.iter().any(|(_, it)| may_be_same(it.published))
+        });
         let is_kept = self.drop_duplicates(letter);
         if ends_retry {
             self.end_waiting_retry(letter, Outcome::Died(reason));

@@ -3,11 +3,12 @@
 use leveret_amqp::{ArrayBuf, Properties, Table, TableBuf, Value, frame};
 
 use super::publish::CC;
+use crate::failures;
 use crate::fate::DeathReason;
 use crate::ids::{MessageId, Time};
 use crate::message::{
-    DEATH_ATTEMPTS, DEATH_TRAIL, DEATHS, Envelope, FAILED_SEQUENCE, FIRST_SEQUENCE, MORE_KEYS,
-    UNTRUSTED_DEATH,
+    DEATH_ATTEMPTS, DEATH_TRAIL, DEATHS, EARLIER_FAILURES, Envelope, FAILED_SEQUENCES, FIRST_SEQUENCE,
+    MORE_KEYS, UNTRUSTED_DEATH,
 };
 
 const FIRST_DEATH: &str = "x-first-death-";
@@ -162,11 +163,21 @@ impl Death<'_> {
         match (self.reason, self.message.note(DEATH_TRAIL)) {
             (DeathReason::Expired, None) => notes.push(FIRST_SEQUENCE, sequence),
             (DeathReason::Expired, Some(_)) => {
-                for name in [FIRST_SEQUENCE, FAILED_SEQUENCE] {
+                for name in [FIRST_SEQUENCE, FAILED_SEQUENCES] {
                     self.message.notes.get(name).into_iter().for_each(|earlier| notes.push(name, earlier));
                 }
             }
-            _ => notes.push(FAILED_SEQUENCE, sequence),
+            _ => {
+                let earlier = self.message.notes.get(FAILED_SEQUENCES).and_then(Value::as_table);
+                let mut table = TableBuf::default().with(self.queue, sequence);
+                let others = earlier.unwrap_or_default().entries().filter(|it| it.name != self.queue);
+                others.take(failures::MAX_DEATHS - 1).for_each(|it| table.push(it.name, it.value));
+                notes.push(FAILED_SEQUENCES, Value::Table(table.as_table()));
+            }
+        }
+        match (self.message.note(DEATH_TRAIL), self.message.notes.get(EARLIER_FAILURES)) {
+            (None, _) => failures::note_deaths(&self.message, self.queue, &mut notes),
+            (Some(_), earlier) => earlier.into_iter().for_each(|it| notes.push(EARLIER_FAILURES, it)),
         }
         if let Some(attempts) = self.attempts {
             notes.push(DEATH_ATTEMPTS, Value::Integer(attempts.into()));

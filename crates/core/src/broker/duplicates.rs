@@ -1,15 +1,16 @@
 //! Keeping duplicates out of queues. A publish waits until the index has said whether it knows the key.
 
-use leveret_amqp::{Command, Method, Properties, TableBuf};
+use leveret_amqp::{Command, Method, Properties, TableBuf, Value};
 
 use super::dispatch::SLICE;
 use super::enqueue::Prospect;
 use super::publish;
 use super::{Broker, death};
 use crate::connection::Wait;
+use crate::failures;
 use crate::ids::{ConnectionId, ExchangeId, QueueId};
 use crate::lookups::KeyLookup;
-use crate::message::{Envelope, FAILED_SEQUENCE, FIRST_SEQUENCE};
+use crate::message::{Envelope, FAILED_SEQUENCES, FIRST_SEQUENCE};
 use crate::queue::deduplication::Duplicate;
 use crate::receipt::{Receipt, ReceiptRequest};
 use crate::stamp::{self, Stamps};
@@ -55,10 +56,35 @@ impl Broker {
             self.duplicates.push((*id, Duplicate { first, original, published, body_differs }));
             false
         });
+        if !self.duplicates.is_empty() {
+            self.let_failure_in(envelope);
+        }
         if envelope.is_stamped && !self.duplicates.is_empty() {
             self.let_retry_wait(envelope);
         }
         is_known
+    }
+
+    /// A message is no duplicate of one that has failed in other queues than it has. That is not so in a queue
+    /// which it only passes on its way back to one that it has failed in.
+    #[cold]
+    fn let_failure_in(&mut self, message: &Envelope<'_>) {
+        if !self.duplicates.iter().any(|(_, it)| failures::is_checksum(it.published)) {
+            return;
+        }
+        let (queues, salt) = (&self.state.queues, self.storage.salt);
+        let names = &self.state.vhosts[&queues[&self.duplicates[0].0].definition.vhost].queues;
+        let mut homes = failures::delivered_by(message, salt);
+        homes.extend(failures::died_in(message).filter_map(|name| names.get(name)));
+        homes.retain(|id| self.targets.contains(id) || self.duplicates.iter().any(|it| it.0 == *id));
+        let differs = |(id, duplicate): &mut (QueueId, Duplicate)| {
+            let (queue, holder) = (&queues[id], duplicate.published);
+            homes.iter().all(|home| home == id)
+                && queue.original_of(&self.storage, message).is_none()
+                && failures::checksum(message, &queue.definition, salt)
+                    .is_some_and(|it| failures::differ(it, holder))
+        };
+        self.targets.extend(self.duplicates.extract_if(.., differs).map(|(id, _)| id));
     }
 
     /// Retries from several queues may share a wait. Each is checked when it is back in its own queue.
@@ -75,8 +101,8 @@ impl Broker {
     /// sent twice through a queue that serves as a delay, unless it may be a retry whose consumer left out the
     /// stamp. And while one that has failed has waited to come back, its producer may have sent it again.
     pub(super) fn screen_letter(&mut self, letter: &Envelope<'_>) -> bool {
-        let (published, home) = (letter.noted_sequence(FIRST_SEQUENCE), self.returns_to(letter));
-        if published.is_none() && home.is_none() {
+        let (published, homes) = (letter.noted_number(FIRST_SEQUENCE), self.returns_to(letter));
+        if published.is_none() && homes.is_empty() {
             return true;
         }
         if !self.screen(letter) {
@@ -84,34 +110,20 @@ impl Broker {
         }
         let is_marked = stamp::is_celery_task(letter.headers())
             || Stamps::of(letter, self.storage.salt).latest().is_some();
-        let failed = letter.noted_sequence(FAILED_SEQUENCE).unwrap_or(u64::MAX);
         let is_no_duplicate = |(id, duplicate): &mut (QueueId, Duplicate)| match published {
             Some(published) => published > duplicate.original && !is_marked,
-            None => home == Some(*id) && duplicate.original < failed,
+            None => homes.iter().any(|&(home, sequence)| home == *id && duplicate.original < sequence),
         };
         self.targets.extend(self.duplicates.extract_if(.., is_no_duplicate).map(|(id, _)| id));
-        self.let_failure_in(letter, home);
         true
     }
 
-    /// The one of `targets` in which the letter had last failed, before it waited for a TTL.
-    fn returns_to(&self, letter: &Envelope<'_>) -> Option<QueueId> {
-        let name = letter.failed_queues().next().filter(|_| death::failed_in(letter).is_none())?;
-        self.targets.iter().copied().find(|id| *self.state.queues[id].definition.name == *name)
-    }
-
-    /// A queue that collects the failures of others must keep each, whichever holds the key. That is not so
-    /// for the queues that a message only passes on its way back to the one that it failed in.
-    pub(super) fn let_failure_in(&mut self, message: &Envelope<'_>, home: Option<QueueId>) {
-        let stamps = Stamps::of(message, self.storage.salt);
-        let is_routed =
-            |id: &QueueId| self.targets.contains(id) || self.duplicates.iter().any(|it| it.0 == *id);
-        let home = home.or_else(|| stamps.latest().map(|it| it.queue).filter(is_routed));
-        let collects = |(id, _): &mut (QueueId, Duplicate)| {
-            home.is_none_or(|home| home == *id)
-                && self.state.queues[id].is_failure_of_another(&self.storage, message)
-        };
-        self.targets.extend(self.duplicates.extract_if(.., collects).map(|(id, _)| id));
+    /// Those of `targets` in which the letter had failed before it waited for a TTL, with its sequence number there.
+    fn returns_to(&self, letter: &Envelope<'_>) -> Vec<(QueueId, u64)> {
+        let failed = letter.notes.get(FAILED_SEQUENCES).filter(|_| death::failed_in(letter).is_none());
+        let Some(failed) = failed.and_then(Value::as_table) else { return Vec::new() };
+        let sequence_in = |id: &QueueId| failed.get(&*self.state.queues[id].definition.name)?.as_integer();
+        self.targets.iter().filter_map(|id| Some((*id, sequence_in(id)?.cast_unsigned()))).collect()
     }
 
     /// Asks the queues in `targets` for the keys of this queue's next letters, so that one lookup serves them all.

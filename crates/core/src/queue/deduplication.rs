@@ -8,6 +8,7 @@ use leveret_amqp::{Table, Value};
 use super::Queue;
 use super::delivery::Original;
 use crate::duration;
+use crate::failures;
 use crate::fate::Outcome;
 use crate::ids::{MessageId, Time};
 use crate::message::Envelope;
@@ -72,7 +73,7 @@ pub(crate) struct Duplicate {
     pub first: FirstCopy,
     /// The sequence number of the message that has the key.
     pub original: u64,
-    /// The sequence number under which its producer published that message, or `UNKNOWN_FIRST`.
+    /// That message's `first`, as in a stamp.
     pub published: u64,
     pub body_differs: bool,
 }
@@ -180,6 +181,7 @@ impl Queue {
         // While it was away, the producer may have sent the message again.
         let is_another = |(_, owner): &(FirstCopy, Owner)| {
             ![original.first, UNKNOWN_FIRST].contains(&owner.first)
+                && !failures::differ(original.first, owner.first)
                 && original.message.is_some_and(|message| owner.sequence > message.sequence())
         };
         let another = self.holder(storage, own, now)?.filter(is_another);

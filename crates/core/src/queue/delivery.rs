@@ -5,6 +5,7 @@ use leveret_amqp::{Properties, TableBuf, Value};
 
 use super::{Offer, Queue};
 use crate::definitions::Role;
+use crate::failures;
 use crate::ids::{ChannelId, MessageId};
 use crate::message::{Envelope, FIRST_SEQUENCE, Message};
 use crate::receipt::{RECEIPT_TO, ReceiptRequest};
@@ -92,25 +93,11 @@ impl Queue {
         }
     }
 
-    /// The sequence number under which the producer published a message that is no copy in this queue.
+    /// What a stamp's `first` is for a message that is no copy in this queue.
     #[inline]
     pub fn first_of(&self, storage: &Storage, id: MessageId, envelope: &Envelope<'_>) -> u64 {
-        if !envelope.is_stamped && envelope.notes.is_empty() {
-            id.sequence()
-        } else if self.is_failure_of_another(storage, envelope) {
-            UNKNOWN_FIRST
-        } else {
-            envelope.noted_sequence(FIRST_SEQUENCE).unwrap_or(id.sequence())
-        }
-    }
-
-    /// Whether the message is here because it failed in another queue. Several of those may have the same key.
-    #[cold]
-    pub fn is_failure_of_another(&self, storage: &Storage, envelope: &Envelope<'_>) -> bool {
-        let (id, name) = (self.definition.id, &*self.definition.name);
-        let stamps = Stamps::of(envelope, storage.salt);
-        envelope.failed_queues().any(|queue| queue != name)
-            || stamps.latest().is_some_and(|it| it.queue != id && it.is_set_aside_by(envelope, name))
+        let failures = failures::checksum(envelope, &self.definition, storage.salt);
+        failures.or_else(|| envelope.noted_number(FIRST_SEQUENCE)).unwrap_or(id.sequence())
     }
 
     /// The headers that it adds are left out if the properties would not `fit` a frame.

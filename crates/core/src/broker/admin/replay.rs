@@ -13,6 +13,7 @@ use crate::broker::death::Origin;
 use crate::broker::dispatch::SLICE;
 use crate::broker::enqueue::Limits;
 use crate::broker::publish::parse_expiration;
+use crate::failures;
 use crate::fate::Outcome;
 use crate::ids::{MessageId, QueueId};
 use crate::message::{Envelope, Message, UNTRUSTED_DEATH};
@@ -174,8 +175,9 @@ impl Broker {
         let death =
             Origin::of(&kept).filter(|_| undelivered.as_ref().is_none_or(|it| it.reason.is_dead_letter()));
         let (notes, persistent) = (Undelivered::removed_from(&kept), kept.persistent || place.id.is_stored());
-        let (lasting_notes, expiration) =
+        let (mut lasting_notes, expiration) =
             (kept.lasting_notes(), Properties::trusted(kept.properties).expiration);
+        death.iter().for_each(|death| failures::note_deaths(&kept, death.queue, &mut lasting_notes));
         let restored = match &death {
             Some(death) => Envelope {
                 exchange: death.exchange,
@@ -202,7 +204,6 @@ impl Broker {
             return Step::Skipped(reason);
         }
         let is_screened = self.screen(&restored);
-        self.let_failure_in(&kept, None);
         let (stored, size) = (self.any_target_stores(&restored), kept.body.len() as u32);
         if !is_screened || self.is_congested(stored) || self.is_flooded() {
             return Step::Wait;

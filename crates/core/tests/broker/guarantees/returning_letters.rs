@@ -171,3 +171,41 @@ fn failures_that_are_sent_back_through_the_first_exchange_reach_each_queue_once(
         assert_eq!(FEEDERS.map(|queue| producer.count(queue)), [1, 1]);
     }
 }
+
+#[test]
+fn a_client_can_move_each_queues_failure_to_a_shared_queue() {
+    for (is_rejected, stamps) in [(false, 0), (false, 2), (true, 0), (true, 2)] {
+        let (node, [producer, worker, _]) = start_rejecting_into("wait");
+        declare_wait(&producer);
+        producer.declare_with("first", &EVERYTHING[..stamps]);
+        fail_twice_into(&producer, "first", is_rejected);
+        for delivery in [(); 2].map(|()| worker.get("first").unwrap()) {
+            (0..2).for_each(|_| republish(&worker, &delivery, "work", &[]));
+        }
+        assert_eq!(producer.count("work"), 2, "{is_rejected} {stamps}");
+        worker.reject(worker.get("work").unwrap().tag());
+        node.checkpoint();
+        node.advance(100);
+        assert_eq!(producer.count("work"), 2, "{is_rejected} {stamps}");
+    }
+}
+
+#[test]
+fn a_message_that_has_also_failed_elsewhere_is_a_duplicate_once_it_was_sent_again() {
+    let (node, [producer, worker, _]) = start_rejecting_into("review");
+    declare_wait(&producer);
+    producer.declare_with("review", &dead_letters_to("wait", &[]));
+    let reject = |queue| worker.reject(worker.get(queue).unwrap().tag());
+    send(&producer, "work", "m");
+    ["work", "review"].into_iter().for_each(reject);
+    node.advance(100);
+    reject("work");
+    send(&producer, "work", "m");
+    reject("work");
+    send(&producer, "work", "m");
+    assert_eq!(producer.drain("work"), ["m"]);
+    reject("review");
+    node.advance(100);
+    assert_eq!(producer.count("work"), 0);
+    assert_eq!(replay_all(&node, "review").duplicates, 1);
+}
