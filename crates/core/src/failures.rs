@@ -4,7 +4,7 @@
 //! needs its own copy back. So in such a queue a message goes by a checksum of the queues that it has failed
 //! in, in the place of the sequence number under which its producer published it.
 
-use leveret_amqp::{TableBuf, Value};
+use leveret_amqp::{Table, TableBuf, Value};
 
 use crate::definitions::QueueDefinition;
 use crate::fate::DeathReason;
@@ -18,14 +18,16 @@ const IS_CHECKSUM: u64 = 1 << 63;
 /// How many of the latest deaths count.
 pub(crate) const MAX_DEATHS: usize = 16;
 
+/// The queue of an entry in `x-death`, unless the message only expired there.
+pub(crate) fn failed_queue(death: Table<'_>) -> Option<&[u8]> {
+    let has_expired = death.get("reason") == Some(Value::text(DeathReason::Expired.name()));
+    death.get("queue").filter(|_| !has_expired)?.as_text()
+}
+
 /// The queues in which the message has died other than by expiring, latest first.
 pub(crate) fn died_in<'a>(message: &Envelope<'a>) -> impl Iterator<Item = &'a [u8]> + use<'a> {
     let deaths = message.headers().get(DEATHS).and_then(Value::as_array).unwrap_or_default();
-    let expired = Some(Value::text(DeathReason::Expired.name()));
-    (deaths.values().filter_map(Value::as_table))
-        .filter(move |death| death.get("reason") != expired)
-        .filter_map(|death| death.get("queue")?.as_text())
-        .take(MAX_DEATHS)
+    deaths.values().filter_map(Value::as_table).filter_map(failed_queue).take(MAX_DEATHS)
 }
 
 /// The queues that a message with error headers has come through.

@@ -117,9 +117,10 @@ impl Caller {
         self.reaches(broker, vhost, Role::Monitoring)
     }
 
-    /// Routing keys may tell what a message is about, so they take the permission to read.
+    /// Routing keys may tell what a message is about, so they take the permission to read, if there are any.
     pub(crate) fn sees_routing_keys(&self, broker: &Broker, exchange: &ExchangeView) -> bool {
-        self.has(Role::Administrator)
+        exchange.unroutable.latest.is_empty()
+            || self.has(Role::Administrator)
             || broker.may_read_exchange(self.actor(), &exchange.vhost.to_string(), &exchange.definition.name)
     }
 

@@ -76,7 +76,7 @@ impl Broker {
     #[cold]
     pub(super) fn keep_refused_copy(&mut self, vhost: VhostId, copy: &Envelope<'_>) {
         let queues = self.targets.iter().map(|id| &self.state.queues[id]);
-        let full = queues.filter(|it| it.refuses(1, copy.body.len() as u64) && !it.dead_letters_refusals());
+        let full = queues.filter(|it| it.refuses_outright(copy.body.len() as u64));
         let refusers: Vec<_> = full.map(|queue| queue.definition.name.clone()).collect();
         if !refusers.is_empty() && self.is_copy_of_stored(copy) {
             self.keep(
@@ -175,10 +175,7 @@ impl Broker {
     /// Whether a retry that has left the place where it waited, and has been routed, is back or still on its way.
     #[cold]
     pub(super) fn retry_goes_on(&self, retry: &Envelope<'_>) -> bool {
-        let takes = |id: &QueueId| {
-            let queue = &self.state.queues[id];
-            !queue.refuses(1, retry.body.len() as u64) || queue.dead_letters_refusals()
-        };
+        let takes = |id: &QueueId| !self.state.queues[id].refuses_outright(retry.body.len() as u64);
         let takers: Vec<_> = self.targets.iter().copied().filter(takes).collect();
         let stamps = Stamps::of(retry, self.storage.salt);
         let is_back = |home: QueueId| takers.contains(&home) || self.duplicates.iter().any(|it| it.0 == home);

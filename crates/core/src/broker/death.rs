@@ -32,8 +32,7 @@ fn latest_death<'a>(letter: &Envelope<'a>) -> Option<Table<'a>> {
 
 /// The queue in which a message's header says that it has just died, unless it only expired there.
 pub(super) fn failed_in<'a>(letter: &Envelope<'a>) -> Option<&'a [u8]> {
-    let expired = Some(Value::text(DeathReason::Expired.name()));
-    latest_death(letter).filter(|death| death.get("reason") != expired)?.get("queue")?.as_text()
+    failures::failed_queue(latest_death(letter)?)
 }
 
 /// One death of one message.
@@ -159,30 +158,36 @@ impl Death<'_> {
         if let Some(keys) = self.message.note(MORE_KEYS).filter(|_| keeps_keys) {
             notes.push(MORE_KEYS, Value::Array(keys));
         }
-        let sequence = Value::Integer(self.id.sequence().cast_signed());
-        match (self.reason, self.message.note(DEATH_TRAIL)) {
-            (DeathReason::Expired, None) => notes.push(FIRST_SEQUENCE, sequence),
-            (DeathReason::Expired, Some(_)) => {
-                for name in [FIRST_SEQUENCE, FAILED_SEQUENCES] {
-                    self.message.notes.get(name).into_iter().for_each(|earlier| notes.push(name, earlier));
-                }
-            }
-            _ => {
-                let earlier = self.message.notes.get(FAILED_SEQUENCES).and_then(Value::as_table);
-                let mut table = TableBuf::default().with(self.queue, sequence);
-                let others = earlier.unwrap_or_default().entries().filter(|it| it.name != self.queue);
-                others.take(failures::MAX_DEATHS - 1).for_each(|it| table.push(it.name, it.value));
-                notes.push(FAILED_SEQUENCES, Value::Table(table.as_table()));
-            }
-        }
-        match (self.message.note(DEATH_TRAIL), self.message.notes.get(EARLIER_FAILURES)) {
-            (None, _) => failures::note_deaths(&self.message, self.queue, &mut notes),
-            (Some(_), earlier) => earlier.into_iter().for_each(|it| notes.push(EARLIER_FAILURES, it)),
-        }
+        self.note_failures(&mut notes);
         if let Some(attempts) = self.attempts {
             notes.push(DEATH_ATTEMPTS, Value::Integer(attempts.into()));
         }
         notes
+    }
+
+    /// What deduplication needs to know of the letter's past.
+    fn note_failures(&self, notes: &mut TableBuf) {
+        let (earlier, sequence) = (self.message.notes, Value::Integer(self.id.sequence().cast_signed()));
+        let carry_over =
+            |name, notes: &mut TableBuf| earlier.get(name).into_iter().for_each(|it| notes.push(name, it));
+        let is_first_death = self.message.note(DEATH_TRAIL).is_none();
+        if self.reason != DeathReason::Expired {
+            let failed = earlier.get(FAILED_SEQUENCES).and_then(Value::as_table).unwrap_or_default();
+            let others = failed.entries().filter(|it| it.name != self.queue).take(failures::MAX_DEATHS - 1);
+            let mut table = TableBuf::default().with(self.queue, sequence);
+            others.for_each(|it| table.push(it.name, it.value));
+            notes.push(FAILED_SEQUENCES, Value::Table(table.as_table()));
+        } else if is_first_death {
+            notes.push(FIRST_SEQUENCE, sequence);
+        } else {
+            carry_over(FIRST_SEQUENCE, notes);
+            carry_over(FAILED_SEQUENCES, notes);
+        }
+        if is_first_death {
+            failures::note_deaths(&self.message, self.queue, notes);
+        } else {
+            carry_over(EARLIER_FAILURES, notes);
+        }
     }
 }
 

@@ -56,7 +56,7 @@ impl Broker {
             self.duplicates.push((*id, Duplicate { first, original, published, body_differs }));
             false
         });
-        if !self.duplicates.is_empty() {
+        if self.duplicates.iter().any(|(_, it)| failures::is_checksum(it.published)) {
             self.let_failure_in(envelope);
         }
         if envelope.is_stamped && !self.duplicates.is_empty() {
@@ -69,9 +69,6 @@ impl Broker {
     /// which it only passes on its way back to one that it has failed in.
     #[cold]
     fn let_failure_in(&mut self, message: &Envelope<'_>) {
-        if !self.duplicates.iter().any(|(_, it)| failures::is_checksum(it.published)) {
-            return;
-        }
         let (queues, salt) = (&self.state.queues, self.storage.salt);
         let names = &self.state.vhosts[&queues[&self.duplicates[0].0].definition.vhost].queues;
         let mut homes = failures::delivered_by(message, salt);

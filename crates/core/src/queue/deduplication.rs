@@ -151,7 +151,7 @@ impl Queue {
             delivery: (original.map(|original| delivery_key(storage, own, original)))
                 .or_else(|| failure_key(storage, own, envelope))
                 .map(|key| (key, checksum)),
-            first: original.map_or_else(|| self.first_of(storage, id, envelope), |original| original.first),
+            first: self.first_of(storage, id, envelope, original),
         })
     }
 

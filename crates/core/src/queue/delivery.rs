@@ -93,9 +93,18 @@ impl Queue {
         }
     }
 
-    /// What a stamp's `first` is for a message that is no copy in this queue.
+    /// What a stamp's `first` is for this message, given what it is a copy of.
     #[inline]
-    pub fn first_of(&self, storage: &Storage, id: MessageId, envelope: &Envelope<'_>) -> u64 {
+    pub fn first_of(
+        &self,
+        storage: &Storage,
+        id: MessageId,
+        envelope: &Envelope<'_>,
+        original: Option<Original>,
+    ) -> u64 {
+        if let Some(original) = original {
+            return original.first;
+        }
         let failures = failures::checksum(envelope, &self.definition, storage.salt);
         failures.or_else(|| envelope.noted_number(FIRST_SEQUENCE)).unwrap_or(id.sequence())
     }
@@ -147,8 +156,7 @@ impl Queue {
         let original = earlier.of_queue(self.definition.id).filter(|stamp| stamp.identity == identity);
         let own_body = || self.rules.deduplication.as_ref().map(|_| storage.checksums.of(id, envelope.body));
         Stamp {
-            first: (self.original_of(storage, &envelope))
-                .map_or_else(|| self.first_of(storage, id, &envelope), |original| original.first),
+            first: self.first_of(storage, id, &envelope, self.original_of(storage, &envelope)),
             first_body: original.and_then(|stamp| stamp.first_body).or_else(own_body),
             queue: self.definition.id,
             message: id,

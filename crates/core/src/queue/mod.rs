@@ -276,6 +276,11 @@ impl Queue {
         self.rules.overflow == Overflow::RejectAndDeadLetter && self.rules.dead_letters.is_some()
     }
 
+    /// Whether it would neither queue nor dead-letter a message of this size.
+    pub fn refuses_outright(&self, bytes: u64) -> bool {
+        self.refuses(1, bytes) && !self.dead_letters_refusals()
+    }
+
     pub fn must_drop_head(&self) -> bool {
         self.rules.overflow == Overflow::DropHead
             && self.exceeds_limits(self.contents.ready(), 0, 0)

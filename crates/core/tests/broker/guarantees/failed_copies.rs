@@ -205,24 +205,38 @@ fn only_the_copy_that_leads_back_decides_a_retrys_outcome() {
 
 #[test]
 fn a_retry_is_pending_while_it_waits_and_fails_if_its_queue_is_full() {
-    let full = [("x-max-length", Value::Integer(1)), ("x-overflow", text("reject-publish"))];
-    let (node, [producer, worker, _]) = start(&[EVERYTHING, full].concat());
-    declare_wait(&producer);
-    send_with(&producer, "", "work", "m", &[ASK]);
-    pass(&worker, "work", "wait", &[]);
-    node.checkpoint();
-    send_with(&producer, "", "work", "m", &[ASK]);
-    let receipt = producer.drain("receipts").concat();
-    assert!(receipt.contains(r#""first":"pending""#), "{receipt}");
+    for has_tap in [false, true] {
+        let full = [("x-max-length", Value::Integer(1)), ("x-overflow", text("reject-publish"))];
+        let (node, [producer, worker, _]) = start(&[EVERYTHING, full].concat());
+        if has_tap {
+            producer.declare("tap");
+            declare_fanout(&producer, "orders", &["work", "tap"]);
+            producer.declare_with(
+                "wait",
+                &[("x-dead-letter-exchange", text("orders")), ("x-message-ttl", Value::Integer(100))],
+            );
+        } else {
+            declare_wait(&producer);
+        }
+        send_with(&producer, "", "work", "m", &[ASK]);
+        pass(&worker, "work", "wait", &[]);
+        node.checkpoint();
+        send_with(&producer, "", "work", "m", &[ASK]);
+        let receipt = producer.drain("receipts").concat();
+        assert!(receipt.contains(r#""first":"pending""#), "{receipt}");
 
-    send(&producer, "work", "next");
-    node.advance(100);
-    assert_eq!((receipts(&producer), node.census("work")["m"]), (vec![json!(["expired", 1, null])], Dead));
-    producer.purge("work");
-    send(&producer, "work", "m");
-    assert_eq!(producer.drain("work"), ["m"]);
-    producer.purge(UNDELIVERED);
-    assert_eq!((producer.count("receipts"), node.census("work")["m"]), (0, Done));
+        send(&producer, "work", "next");
+        node.advance(100);
+        assert_eq!(
+            (receipts(&producer), node.census("work")["m"]),
+            (vec![json!(["expired", 1, null])], Dead)
+        );
+        producer.purge("work");
+        send(&producer, "work", "m");
+        assert_eq!(producer.drain("work"), ["m"]);
+        producer.purge(UNDELIVERED);
+        assert_eq!((producer.count("receipts"), node.census("work")["m"]), (0, Done));
+    }
 }
 
 #[test]

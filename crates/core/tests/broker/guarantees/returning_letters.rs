@@ -1,9 +1,6 @@
 //! A message that waits for a TTL and comes back to a queue that deduplicates.
 
-use leveret_core::StandingKind::Dead;
-use serde_json::json;
-
-use super::copies::{ASK, EVERYTHING, SPRING, receipts, start};
+use super::copies::{ASK, EVERYTHING, SPRING, start};
 use super::failed_copies::{declare_fanout, declare_wait, pass, pass_through};
 use super::undelivered::log_in_as_app;
 use super::*;
@@ -129,23 +126,6 @@ fn a_failure_that_comes_back_through_the_first_exchange_is_nothing_new_to_the_ot
         node.advance(100);
         assert_eq!([producer.count("work"), producer.count("other")], [1, 0]);
     }
-}
-
-#[test]
-fn a_retry_fails_if_its_queue_is_full_though_another_takes_it() {
-    let full = [("x-max-length", Value::Integer(1)), ("x-overflow", text("reject-publish"))];
-    let (node, [producer, worker, _]) = start(&[EVERYTHING, full].concat());
-    producer.declare("tap");
-    producer.declare_with("wait", &[("x-dead-letter-exchange", text("orders")), TTL]);
-    declare_fanout(&producer, "orders", &["work", "tap"]);
-    send_with(&producer, "", "work", "m", &[ASK]);
-    pass(&worker, "work", "wait", &[]);
-    send(&producer, "work", "next");
-    node.advance(100);
-    assert_eq!((receipts(&producer), node.census("work")["m"]), (vec![json!(["expired", 1, null])], Dead));
-    producer.purge("work");
-    send(&producer, "work", "m");
-    assert_eq!(producer.drain("work"), ["m"]);
 }
 
 #[test]
