@@ -3,9 +3,9 @@
 //!
 //! An input is the sizes of four reads, which repeat, and then the stream.
 
-use leveret_amqp::frame::{self, Frame};
-use leveret_amqp::method::{BasicPublish, QueueDeclare};
-use leveret_amqp::{Command, Commands, Limits, Method, Properties, Splitter, WriteMethod};
+use leveret_amqp091::frame::{self, Frame};
+use leveret_amqp091::method::{BasicPublish, QueueDeclare};
+use leveret_amqp091::{Command, Commands, Limits, Method, Properties, Splitter, WriteMethod};
 
 use crate::tables;
 

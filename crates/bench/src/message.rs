@@ -4,8 +4,8 @@
 
 use anyhow::Result;
 use fastrand::Rng;
-use leveret_amqp::method::BasicPublish;
-use leveret_amqp::{Properties, TableBuf, Value, WriteMethod, frame};
+use leveret_amqp091::method::BasicPublish;
+use leveret_amqp091::{Properties, TableBuf, Value, WriteMethod, frame};
 
 use crate::client::{CHANNEL, Connection};
 use crate::plan::{Plan, Routing};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
-use leveret_amqp::{TableBuf, Value};
+use leveret_amqp091::{TableBuf, Value};
 
 #[derive(Clone, Debug, Default)]
 pub struct QueueArguments(BTreeMap<String, String>);

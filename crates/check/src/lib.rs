@@ -4,7 +4,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use leveret_core::{Row, Salvage, Salvaged};
+use leveret_engine::{Row, Salvage, Salvaged};
 use leveret_store::{Disk, Error, Findings, Inspection, Progress, Recovered, Repaired};
 
 /// A directory that has been read to the end, and not changed. It stays locked until this is dropped.

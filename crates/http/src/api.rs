@@ -9,9 +9,9 @@ use axum::http::{HeaderValue, StatusCode};
 use axum::middleware::{from_fn_with_state, map_request_with_state, map_response_with_state};
 use axum::response::Response;
 use axum::routing::{MethodFilter, on};
-use leveret_core::Broker;
-use leveret_server::{Handle, Stopped};
-use leveret_webhook::Attempts;
+use leveret_connectors::Attempts;
+use leveret_engine::Broker;
+use leveret_node::{Handle, Stopped};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Semaphore;
 

@@ -7,7 +7,9 @@ use axum::http::StatusCode;
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use leveret_core::{Actor, Broker, ConnectionIdentity, ExchangeView, LoginRefusal, Name, PasswordHash, User};
+use leveret_engine::{
+    Actor, Broker, ConnectionIdentity, ExchangeView, LoginRefusal, Name, PasswordHash, User,
+};
 use tracing::warn;
 
 use crate::leader::Identity;

@@ -6,8 +6,8 @@ use axum::Json;
 use axum::http::header::WWW_AUTHENTICATE;
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
-use leveret_amqp::{Exception, ReplyCode};
-use leveret_server::Stopped;
+use leveret_amqp091::{Exception, ReplyCode};
+use leveret_node::Stopped;
 use schemars::JsonSchema;
 use serde::Serialize;
 

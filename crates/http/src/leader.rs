@@ -10,7 +10,7 @@ use axum::http::{Method, StatusCode, Version};
 use axum::response::Response;
 use hyper::client::conn::http1::handshake;
 use hyper_util::rt::TokioIo;
-use leveret_cluster::{Guest, Link, Passage, Way};
+use leveret_replication::{Guest, Link, Passage, Way};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -97,7 +97,7 @@ pub(crate) async fn log_in(api: &Api, parts: &Parts) -> Result<Option<Identity>,
     if api.handle().config().cluster.is_none() {
         return Ok(None);
     }
-    let link = api.handle().cluster().ok_or(leveret_server::Stopped)?;
+    let link = api.handle().cluster().ok_or(leveret_node::Stopped)?;
     let way = match link.way() {
         _ if link.has_lease() => return Ok(None),
         Way::Here => link.await_way().await,

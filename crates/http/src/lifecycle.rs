@@ -1,6 +1,6 @@
 //! Starting and stopping the broker within a process that goes on.
 
-use leveret_server::Handle;
+use leveret_node::Handle;
 use tracing::info;
 
 use crate::definitions::DefinitionFiles;
@@ -64,6 +64,6 @@ impl Api {
             let _turn = turn;
             work.await
         });
-        task.await.map_err(|_| leveret_server::Stopped)?
+        task.await.map_err(|_| leveret_node::Stopped)?
     }
 }

@@ -2,8 +2,8 @@
 
 use axum::extract::RawPathParams;
 use axum::http::HeaderMap;
-use leveret_amqp::Exception;
-use leveret_core::{Actor, Broker};
+use leveret_amqp091::Exception;
+use leveret_engine::{Actor, Broker};
 
 use crate::query::Query;
 use crate::rates::Rates;

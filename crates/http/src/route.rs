@@ -75,7 +75,7 @@ impl Handler {
 pub(crate) async fn aside<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Error> {
-    tokio::task::spawn_blocking(work).await.map_err(|_| leveret_server::Stopped)?
+    tokio::task::spawn_blocking(work).await.map_err(|_| leveret_node::Stopped)?
 }
 
 pub(crate) struct Route {
@@ -123,7 +123,7 @@ impl Route {
         request: axum::extract::Request,
     ) -> Result<Response, Error> {
         if self.needs_running_broker && !api.handle().is_started() {
-            return Err(leveret_server::Stopped.into());
+            return Err(leveret_node::Stopped.into());
         }
         if self.venue == Venue::Leader {
             api.handle().await_definitions().await.map_err(Error::unavailable)?;

@@ -12,7 +12,7 @@ use axum::http::header::{COOKIE, HOST, ORIGIN};
 use axum::http::uri::Authority;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use cookie::{Cookie, SameSite};
-use leveret_core::{PasswordHash, User};
+use leveret_engine::{PasswordHash, User};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 

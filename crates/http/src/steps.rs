@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use leveret_amqp::Exception;
-use leveret_core::{Actor, Broker, Progress};
+use leveret_amqp091::Exception;
+use leveret_engine::{Actor, Broker, Progress};
 use tokio::time::{Instant, sleep};
 
 use crate::Error;

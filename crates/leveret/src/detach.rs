@@ -6,9 +6,9 @@ use crate::data_directory::DataDirectory;
 
 pub fn run(directory: DataDirectory) -> anyhow::Result<()> {
     let path = directory.path()?;
-    anyhow::ensure!(leveret_cluster::is_member(&path), "{} does not belong to a cluster", path.display());
+    anyhow::ensure!(leveret_replication::is_member(&path), "{} does not belong to a cluster", path.display());
     DataDirectory::refuse_other_owner(&path)?;
-    leveret_cluster::detach(&path)?;
+    leveret_replication::detach(&path)?;
     let advice =
         "Start it alone, or with empty nodes to found a new cluster. Never start the old nodes again.";
     Ok(writeln!(io::stdout(), "{} is now that of a single node.\n{advice}", path.display())?)

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use leveret_config::{Config, ListenerOverride, Loaded};
+use leveret_connectors::Attempts;
 use leveret_http::{Api, Listeners, start_broker};
-use leveret_server::{Error, Handle, Remedy};
-use leveret_webhook::Attempts;
+use leveret_node::{Error, Handle, Remedy};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::mpsc::{self, UnboundedReceiver};
 use tracing::{error, info, warn};
@@ -87,7 +87,7 @@ async fn start(broker: &Handle) -> anyhow::Result<(Api, Listeners)> {
     let attempts = Arc::new(Attempts::default());
     let api = Api::new(broker.clone(), attempts.clone());
     let listeners = Listeners::open(&api)?;
-    tokio::spawn(leveret_webhook::supervise(broker.clone(), attempts));
+    tokio::spawn(leveret_connectors::supervise(broker.clone(), attempts));
     Ok((api, listeners))
 }
 

@@ -23,7 +23,7 @@ impl Signals {
         tokio::spawn(async move {
             while hangup.recv().await.is_some() {
                 info!("SIGHUP: reading any TLS certificates again; other settings change only at a start");
-                leveret_server::reload_certificates();
+                leveret_node::reload_certificates();
             }
         });
         Ok(Self {

@@ -1,7 +1,7 @@
 //! Short runs of a real broker, for the checkpoints, records and messages that they leave.
 
-use leveret_amqp::{Properties, TableBuf, Value};
-use leveret_core::{
+use leveret_amqp091::{Properties, TableBuf, Value};
+use leveret_engine::{
     Actor, ApplyTo, Arguments, BindingSpec, Broker, Conditions, ExchangeSpec, Fetch, FetchMode, Pattern,
     Permission, Policy, PolicyKind, Publication, QueueSpec, Recovery, Settings, UserSpec, VhostSpec,
 };

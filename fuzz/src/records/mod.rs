@@ -7,7 +7,7 @@
 mod history;
 
 use bytes::Bytes;
-use leveret_core::{Broker, Message, Recovery, Settings, Time};
+use leveret_engine::{Broker, Message, Recovery, Settings, Time};
 
 const SEPARATOR: &[u8] = b"<records>";
 const NOW: Time = Time(1_800_000_000_000);

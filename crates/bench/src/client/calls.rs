@@ -1,8 +1,8 @@
 //! The requests that more than one workload makes.
 
 use anyhow::{Context, Result};
-use leveret_amqp::method::{BasicConsume, BasicQos, ConfirmSelect, QueueDeclare};
-use leveret_amqp::{Method, Table};
+use leveret_amqp091::method::{BasicConsume, BasicQos, ConfirmSelect, QueueDeclare};
+use leveret_amqp091::{Method, Table};
 
 use super::Connection;
 use crate::plan::Acks;

@@ -6,10 +6,10 @@ use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use leveret_amqp::method::{
+use leveret_amqp091::method::{
     ChannelClose, ChannelOpen, ConnectionClose, ConnectionOpen, ConnectionStartOk, ConnectionTuneOk,
 };
-use leveret_amqp::{LongString, Method, MethodId, TableBuf, Value, WriteMethod, frame};
+use leveret_amqp091::{LongString, Method, MethodId, TableBuf, Value, WriteMethod, frame};
 use rustix::event::{PollFd, PollFlags};
 
 use super::inbox::{Event, Inbox};

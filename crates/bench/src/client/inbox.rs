@@ -4,9 +4,9 @@ use std::io::{self, Read};
 use std::ops::Range;
 
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
-use leveret_amqp::Method;
-use leveret_amqp::frame::{self, ContentHeader, Frame};
-use leveret_amqp::method::{ChannelClose, ConnectionClose};
+use leveret_amqp091::Method;
+use leveret_amqp091::frame::{self, ContentHeader, Frame};
+use leveret_amqp091::method::{ChannelClose, ConnectionClose};
 
 use super::FRAME_MAX;
 use crate::checker::Fault;
@@ -138,8 +138,8 @@ fn subscription(consumer_tag: &[u8]) -> Option<usize> {
 
 #[cfg(test)]
 mod tests {
-    use leveret_amqp::WriteMethod;
-    use leveret_amqp::method::BasicDeliver;
+    use leveret_amqp091::WriteMethod;
+    use leveret_amqp091::method::BasicDeliver;
 
     use super::*;
 

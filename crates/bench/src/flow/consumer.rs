@@ -3,8 +3,8 @@
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use leveret_amqp::Method;
-use leveret_amqp::method::BasicAck;
+use leveret_amqp091::Method;
+use leveret_amqp091::method::BasicAck;
 
 use super::latency::Latency;
 use crate::checker::{Checker, Fault};

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use anyhow::Result;
-use leveret_amqp::Method;
+use leveret_amqp091::Method;
 
 use super::latency::Latency;
 use super::unconfirmed::Unconfirmed;

@@ -1,7 +1,7 @@
 //! The connection that reads the receipts of a run.
 
 use anyhow::{Result, ensure};
-use leveret_amqp::method::BasicAck;
+use leveret_amqp091::method::BasicAck;
 
 use crate::checker::Fault;
 use crate::client::{Connection, Delivery, Event};

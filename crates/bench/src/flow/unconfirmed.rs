@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use leveret_amqp::method::BasicAck;
+use leveret_amqp091::method::BasicAck;
 
 use crate::checker::Fault;
 

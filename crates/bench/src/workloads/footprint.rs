@@ -1,8 +1,8 @@
 //! What connections and queues cost while nothing happens.
 
 use anyhow::Result;
-use leveret_amqp::Method;
-use leveret_amqp::method::BasicAck;
+use leveret_amqp091::Method;
+use leveret_amqp091::method::BasicAck;
 
 use crate::checker::Checker;
 use crate::client::{Connection, Event};

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use std::sync::mpsc;
 
 use clap::{Args, Command, FromArgMatches};
-use leveret_amqp::Properties;
+use leveret_amqp091::Properties;
 use leveret_bench::Arguments;
 
 /// Sends 300 messages. However the run ends, it must leave no queue.

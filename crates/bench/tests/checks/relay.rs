@@ -5,7 +5,7 @@ use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
-use leveret_amqp::{Command, Commands, Limits, Method, Splitter, WriteMethod, frame, method};
+use leveret_amqp091::{Command, Commands, Limits, Method, Splitter, WriteMethod, frame, method};
 
 const LIMITS: Limits = Limits { frame_max: 128 << 10, max_message_size: 16 << 20 };
 

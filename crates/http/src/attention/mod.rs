@@ -5,9 +5,9 @@ mod queues;
 mod tests;
 mod trend;
 
-use leveret_cluster::Status;
-use leveret_core::{ExchangeView, Misspelling, Name, Time, UNDELIVERED, UndeliveredTotals, Unroutable};
-use leveret_server::{Alarms, Vitals, full_node_name};
+use leveret_engine::{ExchangeView, Misspelling, Name, Time, UNDELIVERED, UndeliveredTotals, Unroutable};
+use leveret_node::{Alarms, Vitals, full_node_name};
+use leveret_replication::Status;
 use schemars::JsonSchema;
 use serde::Serialize;
 

@@ -1,6 +1,6 @@
 //! The rules by which a queue is said to be in trouble.
 
-use leveret_core::{GroupHead, Holding, Misspelling, Name, QueueView, Symptoms};
+use leveret_engine::{GroupHead, Holding, Misspelling, Name, QueueView, Symptoms};
 
 use super::{Client, Finding, Trend, Trouble};
 use crate::Caller;

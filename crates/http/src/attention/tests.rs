@@ -1,6 +1,6 @@
 //! The rules whose thresholds take too long to wait for.
 
-use leveret_core::{
+use leveret_engine::{
     ConnectionId, ConnectionIdentity, GroupHead, GroupsView, Holding, MessageState, QueueDefinition, QueueId,
     QueueType, QueueView, Role, Struggler, Symptoms, VhostId,
 };

@@ -1,6 +1,6 @@
 //! What has lately happened to a queue: its exact counts now, less those in the history.
 
-use leveret_core::QueueView;
+use leveret_engine::QueueView;
 
 use super::RECENT_SECONDS;
 use crate::rates::{

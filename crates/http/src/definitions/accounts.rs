@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use leveret_core::{
+use leveret_engine::{
     self as core, HashAlgorithm, Limits, Password, PasswordHash, QueueType, UserSpec, VhostDefinition,
     VhostSpec,
 };

@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
-use leveret_core::{Broker, GUEST, HashAlgorithm};
-use leveret_server::Handle;
+use leveret_engine::{Broker, GUEST, HashAlgorithm};
+use leveret_node::Handle;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

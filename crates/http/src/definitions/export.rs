@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use leveret_core::{Broker, PolicyKind, QueueDefinition, Role};
+use leveret_engine::{Broker, PolicyKind, QueueDefinition, Role};
 
 use super::accounts::Vhost;
 use super::settings::{GlobalParameter, Parameter};

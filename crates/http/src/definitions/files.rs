@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use axum::http::{Method, StatusCode};
-use leveret_cluster::{Link, Way};
 use leveret_config::Config;
-use leveret_server::Handle;
+use leveret_node::Handle;
+use leveret_replication::{Link, Way};
 use serde::de::DeserializeOwned;
 use tokio::time::sleep;
 use tracing::{info, warn};
@@ -81,7 +81,7 @@ impl DefinitionFiles {
                 Ok(()) => return handle.note_definitions_imported(),
                 Err(error) if error.status() == StatusCode::SERVICE_UNAVAILABLE => sleep(RETRY_DELAY).await,
                 Err(error) => {
-                    return handle.fail(leveret_server::Error::Setting {
+                    return handle.fail(leveret_node::Error::Setting {
                         key: "load_definitions",
                         cause: error.to_string(),
                     });

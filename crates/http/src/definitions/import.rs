@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use leveret_core::{Broker, Definitions, GUEST, HashAlgorithm, ImportOutcome, PolicyKind};
-use leveret_server::Handle;
+use leveret_engine::{Broker, Definitions, GUEST, HashAlgorithm, ImportOutcome, PolicyKind};
+use leveret_node::Handle;
 use schemars::JsonSchema;
 use serde::Serialize;
 use tracing::warn;

@@ -1,6 +1,6 @@
 //! Policies and parameters. RabbitMQ also shows operator policies, limits and the cluster's name as parameters.
 
-use leveret_core::{self as core, ApplyTo, Broker, Limits, Pattern, PolicyKind};
+use leveret_engine::{self as core, ApplyTo, Broker, Limits, Pattern, PolicyKind};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -13,7 +13,7 @@ pub(crate) const OPERATOR_POLICY: &str = "operator_policy";
 pub(crate) const OPERATOR_POLICIES_LOCKED: &str =
     "the configuration lets only the broker's owner change operator policies";
 pub(crate) const VHOST_LIMITS: &str = "vhost-limits";
-pub(crate) const WEBHOOK: &str = leveret_webhook::COMPONENT;
+pub(crate) const WEBHOOK: &str = leveret_connectors::COMPONENT;
 const CLUSTER_NAME: &str = "cluster_name";
 const CLUSTER_ID: &str = "internal_cluster_id";
 
@@ -128,7 +128,7 @@ impl Parameter {
             component => {
                 if component == WEBHOOK {
                     let webhook =
-                        leveret_webhook::Settings::parse(&self.value).map_err(Error::bad_request)?;
+                        leveret_connectors::Settings::parse(&self.value).map_err(Error::bad_request)?;
                     if let Err(reason) = webhook.check_secret() {
                         return Ok(Meaning::Unsafe(reason.to_string()));
                     }

@@ -1,7 +1,7 @@
 //! Exchanges, queues and bindings.
 
-use leveret_amqp::{Table, TableBuf, Value};
-use leveret_core::{
+use leveret_amqp091::{Table, TableBuf, Value};
+use leveret_engine::{
     BindingSpec, BindingView, DestinationKind, ExchangeKind, ExchangeSpec, ExchangeView, QueueSpec,
     QueueType, QueueView,
 };

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use leveret_core::{Broker, Holding, QueueId, UNDELIVERED};
+use leveret_engine::{Broker, Holding, QueueId, UNDELIVERED};
 
 use crate::attention::{self, Finding, Patient, Trend};
 use crate::reply::List;

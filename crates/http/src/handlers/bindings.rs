@@ -1,6 +1,6 @@
 //! Bindings. One has no name: its two ends and its `properties_key` stand in for one.
 
-use leveret_core::{BindingView, Broker};
+use leveret_engine::{BindingView, Broker};
 use schemars::JsonSchema;
 use serde::Deserialize;
 

@@ -1,6 +1,6 @@
 //! Channels and consumers.
 
-use leveret_core::{Broker, ChannelId, ConsumerId};
+use leveret_engine::{Broker, ChannelId, ConsumerId};
 
 use super::connections;
 use crate::reply::{List, One};

@@ -1,8 +1,8 @@
 //! The nodes of a cluster: their roles, and an operator's changes to them.
 
 use axum::http::StatusCode;
-use leveret_cluster::{Link, Refusal};
-use leveret_server::short_node_name;
+use leveret_node::short_node_name;
+use leveret_replication::{Link, Refusal};
 use schemars::JsonSchema;
 use serde::Deserialize;
 

@@ -1,6 +1,6 @@
 //! Connections. Seeing another user's takes `monitoring`, and closing it `administrator`.
 
-use leveret_core::{Broker, ConnectionId};
+use leveret_engine::{Broker, ConnectionId};
 
 use crate::reply::{Done, List, One};
 use crate::request::Request;

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use axum::body::Bytes;
 use axum::http::Method;
-use leveret_cluster::{Link, Way};
-use leveret_core::Broker;
+use leveret_engine::Broker;
+use leveret_replication::{Link, Way};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;

@@ -1,6 +1,6 @@
 //! Exchanges.
 
-use leveret_core::{Broker, Conditions, ExchangeId, ExchangeView, Put};
+use leveret_engine::{Broker, Conditions, ExchangeId, ExchangeView, Put};
 
 use crate::definitions::topology as defined;
 use crate::query::Parameter;

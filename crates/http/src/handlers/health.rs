@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use leveret_server::{Alarms, Certificates, Protocol, full_node_name};
+use leveret_node::{Alarms, Certificates, Protocol, full_node_name};
 use schemars::{JsonSchema, SchemaGenerator, json_schema};
 use serde::Serialize;
 

@@ -1,6 +1,6 @@
 //! The limits of virtual hosts and users.
 
-use leveret_core::{Broker, Limits, Name};
+use leveret_engine::{Broker, Limits, Name};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

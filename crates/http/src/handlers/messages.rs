@@ -1,7 +1,7 @@
 //! Publishing and getting messages.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use leveret_core::{Actor, Broker, Fetch, FetchMode, FetchedMessage, Progress, Publication, Published};
+use leveret_engine::{Actor, Broker, Fetch, FetchMode, FetchedMessage, Progress, Publication, Published};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

@@ -1,6 +1,6 @@
 //! The broker as a whole.
 
-use leveret_core::{Broker, Totals};
+use leveret_engine::{Broker, Totals};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

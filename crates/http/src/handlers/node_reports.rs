@@ -1,8 +1,8 @@
 //! The smaller pages about one node, which monitoring agents read.
 
-use leveret_cluster::Health;
-use leveret_core::{Broker, LoginCounts};
-use leveret_server::full_node_name;
+use leveret_engine::{Broker, LoginCounts};
+use leveret_node::full_node_name;
+use leveret_replication::Health;
 use schemars::JsonSchema;
 use serde::Serialize;
 

@@ -1,7 +1,7 @@
 //! Parameters and global parameters.
 
-use leveret_amqp::Exception;
-use leveret_core::{Broker, Limits, PolicyKind, Put, VhostSpec};
+use leveret_amqp091::Exception;
+use leveret_engine::{Broker, Limits, PolicyKind, Put, VhostSpec};
 
 use crate::definitions::settings::{
     GlobalMeaning, GlobalParameter, Meaning, OPERATOR_POLICY, Parameter, VHOST_LIMITS, WEBHOOK,

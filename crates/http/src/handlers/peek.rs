@@ -1,6 +1,6 @@
 //! Paging through the messages of a queue or of a delayed exchange.
 
-use leveret_core::{MessageState, Peek, Progress, Source};
+use leveret_engine::{MessageState, Peek, Progress, Source};
 use schemars::JsonSchema;
 use serde::Serialize;
 

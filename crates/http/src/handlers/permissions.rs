@@ -1,6 +1,6 @@
 //! Permissions and topic permissions.
 
-use leveret_core::{Name, Put};
+use leveret_engine::{Name, Put};
 
 use crate::Error;
 use crate::definitions::accounts::{Permission, TopicPermission};

@@ -1,7 +1,7 @@
 //! Policies, and with `IS_OPERATORS` operator policies.
 
 use axum::http::StatusCode;
-use leveret_core::{Broker, PolicyKind, Put};
+use leveret_engine::{Broker, PolicyKind, Put};
 
 use crate::definitions::settings::{OPERATOR_POLICIES_LOCKED, Policy};
 use crate::query::Parameter;
@@ -36,7 +36,7 @@ pub(super) fn addressed(
     request: &Request,
     mut policy: Policy,
     kind: PolicyKind,
-) -> Result<leveret_core::Policy, Error> {
+) -> Result<leveret_engine::Policy, Error> {
     request.reached_vhost(Role::Administrator)?;
     (policy.vhost, policy.name) = (request.vhost().into(), request.segment("policy").into());
     policy.compile(kind)
@@ -63,7 +63,7 @@ pub(crate) async fn put<const IS_OPERATORS: bool>(request: Request, policy: Poli
     store(&request, &policy).await
 }
 
-pub(super) async fn store(request: &Request, policy: &leveret_core::Policy) -> Result<Put, Error> {
+pub(super) async fn store(request: &Request, policy: &leveret_engine::Policy) -> Result<Put, Error> {
     let is_forced = request.query.flag(FORCE)?;
     let put = |broker: &mut Broker| {
         if !is_forced {

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use leveret_core::{Broker, DestinationKind, Effect, Forecast, Proposal};
+use leveret_engine::{Broker, DestinationKind, Effect, Forecast, Proposal};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;

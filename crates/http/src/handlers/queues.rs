@@ -1,6 +1,6 @@
 //! Queues.
 
-use leveret_core::{Actor, Broker, Conditions, Put, UNDELIVERED};
+use leveret_engine::{Actor, Broker, Conditions, Put, UNDELIVERED};
 use schemars::JsonSchema;
 use serde::Serialize;
 

@@ -2,9 +2,9 @@
 
 use axum::body::Bytes;
 use axum::http::StatusCode;
-use leveret_core::{Census, Outcome, StandingKind, Time};
+use leveret_engine::{Census, Outcome, StandingKind, Time};
+use leveret_node::Handle;
 use leveret_reconcile::{Comparison, Finding, List, ListOptions, Period, Report, State};
-use leveret_server::Handle;
 use schemars::JsonSchema;
 use serde::Serialize;
 use time::{Duration, OffsetDateTime};

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use leveret_core::{Cancellation, Replay};
+use leveret_engine::{Cancellation, Replay};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tracing::info;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use leveret_core::{BindingView, Broker, DestinationKind, Name, Publication, QueueId, QueueView};
+use leveret_engine::{BindingView, Broker, DestinationKind, Name, Publication, QueueId, QueueView};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use leveret_amqp::{Properties, Value};
-use leveret_core::{Broker, Envelope, MessageState, Peek, Source};
+use leveret_amqp091::{Properties, Value};
+use leveret_engine::{Broker, Envelope, MessageState, Peek, Source};
 use schemars::JsonSchema;
 use serde::Serialize;
 

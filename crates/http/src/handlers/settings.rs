@@ -1,6 +1,6 @@
 //! A queue's settings, and its overrides.
 
-use leveret_core::{QueueSettings, SettingSource};
+use leveret_engine::{QueueSettings, SettingSource};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;

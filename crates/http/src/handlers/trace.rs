@@ -1,6 +1,6 @@
 //! The history of one message id.
 
-use leveret_core::{Name, TraceEvent};
+use leveret_engine::{Name, TraceEvent};
 use schemars::JsonSchema;
 use serde::Serialize;
 

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use axum::http::StatusCode;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use leveret_core::{Broker, HashAlgorithm, PasswordHash, Put};
+use leveret_engine::{Broker, HashAlgorithm, PasswordHash, Put};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

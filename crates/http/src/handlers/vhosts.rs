@@ -1,6 +1,6 @@
 //! Virtual hosts.
 
-use leveret_core::{Broker, Permission, Put, VhostSpec};
+use leveret_engine::{Broker, Permission, Put, VhostSpec};
 
 use crate::Error;
 use crate::definitions::accounts as defined;

@@ -13,7 +13,7 @@ use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use leveret_config::{Config, TlsListeners};
-use leveret_server::{Allowance, Certificates, Error, Handle, Protocol, explain_tls_failure};
+use leveret_node::{Allowance, Certificates, Error, Handle, Protocol, explain_tls_failure};
 use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};

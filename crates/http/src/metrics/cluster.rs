@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use leveret_cluster::{NodeStatus, Role, Status};
-use leveret_server::full_node_name;
+use leveret_node::full_node_name;
+use leveret_replication::{NodeStatus, Role, Status};
 
 use super::page::Kind::Gauge;
 use super::page::Page;

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use leveret_core::{Broker, ExchangeKind, ExchangeView};
-use leveret_server::Stopped;
+use leveret_engine::{Broker, ExchangeKind, ExchangeView};
+use leveret_node::Stopped;
 
 use super::page::Kind::{self, Counter, Gauge};
 use super::page::Page;

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use leveret_core::UndeliveredTotals;
+use leveret_engine::UndeliveredTotals;
 
 use super::Core;
 use super::page::Kind::{Counter, Gauge};

@@ -20,10 +20,10 @@ use axum::http::request::Parts;
 use axum::middleware::map_request_with_state;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use leveret_cluster::Status;
-use leveret_core::{Broker, Overview};
-use leveret_server::{ClusterIdentity, Vitals};
-use leveret_webhook::Attempts;
+use leveret_connectors::Attempts;
+use leveret_engine::{Broker, Overview};
+use leveret_node::{ClusterIdentity, Vitals};
+use leveret_replication::Status;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, prometheus_text};
 use prometheus_client::registry::Registry;
@@ -149,7 +149,7 @@ async fn scrape(
         prometheus_text::encode(&mut text, &registry).expect("a string takes any text");
         Text { text, _place: place }
     };
-    let text = tokio::task::spawn_blocking(write).await.map_err(|_| leveret_server::Stopped)?;
+    let text = tokio::task::spawn_blocking(write).await.map_err(|_| leveret_node::Stopped)?;
     Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], Bytes::from_owner(text))
         .into_response())
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use leveret_server::{Latencies, Vitals};
+use leveret_node::{Latencies, Vitals};
 
 use super::page::Kind::{Counter, Fraction, Gauge};
 use super::page::{Buckets, Page};

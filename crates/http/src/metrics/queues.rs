@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use leveret_core::{DeathReason, GuaranteeCounts, QueueView};
-use leveret_server::{Handle, Stopped};
+use leveret_engine::{DeathReason, GuaranteeCounts, QueueView};
+use leveret_node::{Handle, Stopped};
 
 use super::page::Kind::{self, Counter, Fraction, Gauge};
 use super::page::{Labels, Page};

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use leveret_core::{DeadLetterStrategy, DeathReason, Deliveries, Histogram, Overview, QueueType};
+use leveret_engine::{DeadLetterStrategy, DeathReason, Deliveries, Histogram, Overview, QueueType};
 
 use super::page::Kind::{Counter, Gauge};
 use super::page::{Buckets, Page};

@@ -1,9 +1,9 @@
 //! The core's counts under RabbitMQ's names, in groups that change together.
 
-use leveret_core::{
+use leveret_engine::{
     Churn, ConnectionView, Deliveries, DiskCounts, ExchangeCounts, Publishes, QueueCounts, Tally,
 };
-use leveret_server::Vitals;
+use leveret_node::Vitals;
 
 use super::figures::Family;
 

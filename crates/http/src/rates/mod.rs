@@ -6,7 +6,7 @@ mod measures;
 mod sampler;
 mod series;
 
-use leveret_core::{ChannelId, ConnectionId, ExchangeId, QueueId, VhostId};
+use leveret_engine::{ChannelId, ConnectionId, ExchangeId, QueueId, VhostId};
 
 pub(crate) use self::figures::{Figures, PARAMETERS, Rates};
 pub(crate) use self::history::History;

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use leveret_core::{Broker, ChannelId, Churn, Time, Totals};
-use leveret_server::Stopped;
+use leveret_engine::{Broker, ChannelId, Churn, Time, Totals};
+use leveret_node::Stopped;
 use tokio::time::{Instant, MissedTickBehavior, interval};
 
 use super::{

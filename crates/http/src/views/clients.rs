@@ -1,6 +1,6 @@
 //! Connections, channels and consumers.
 
-use leveret_core::{ChannelView, ConnectionIdentity, ConnectionView, ConsumerView};
+use leveret_engine::{ChannelView, ConnectionIdentity, ConnectionView, ConsumerView};
 use schemars::JsonSchema;
 use serde::Serialize;
 

@@ -1,7 +1,7 @@
 //! The nodes of a cluster. A single node is shown as a cluster of one.
 
-use leveret_cluster::{Health, NodeStatus, Status};
-use leveret_server::{Alarms, full_node_name};
+use leveret_node::{Alarms, full_node_name};
+use leveret_replication::{Health, NodeStatus, Status};
 use schemars::JsonSchema;
 use serde::Serialize;
 

@@ -1,6 +1,6 @@
 //! What a queue's guarantees have done, under the names that the API and the metrics share.
 
-use leveret_core::GuaranteeCounts;
+use leveret_engine::GuaranteeCounts;
 use schemars::JsonSchema;
 use serde::Serialize;
 

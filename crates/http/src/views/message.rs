@@ -1,8 +1,8 @@
 //! A message as JSON: its content, and its properties in both directions.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use leveret_amqp::Properties as Wire;
-use leveret_core::Envelope;
+use leveret_amqp091::Properties as Wire;
+use leveret_engine::Envelope;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

@@ -10,7 +10,7 @@ pub(crate) mod routing;
 pub(crate) mod status;
 pub(crate) mod topology;
 
-use leveret_core::{Deliveries, Name, Time};
+use leveret_engine::{Deliveries, Name, Time};
 use schemars::JsonSchema;
 use serde::Serialize;
 

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use leveret_cluster::{Endpoint, NodeStatus};
-use leveret_core::{Churn, DiskCounts, ExchangeKind, Totals};
-use leveret_server::{Vitals, full_node_name};
+use leveret_engine::{Churn, DiskCounts, ExchangeKind, Totals};
+use leveret_node::{Vitals, full_node_name};
+use leveret_replication::{Endpoint, NodeStatus};
 use schemars::JsonSchema;
 use serde::Serialize;
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 
-use leveret_core::{DestinationKind, Hop, Name};
+use leveret_engine::{DestinationKind, Hop, Name};
 use schemars::JsonSchema;
 use serde::Serialize;
 

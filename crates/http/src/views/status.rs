@@ -1,7 +1,7 @@
 //! The state of the process, in the shape of `rabbitmqctl status --formatter json`.
 
-use leveret_core::Overview;
-use leveret_server::{Alarms, Vitals};
+use leveret_engine::Overview;
+use leveret_node::{Alarms, Vitals};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -126,7 +126,7 @@ impl Status {
         refusal: Option<String>,
     ) -> Self {
         let Vitals { node_name: node, resources, .. } = vitals;
-        let endpoint = |leveret_server::Listener { protocol, address }| Endpoint {
+        let endpoint = |leveret_node::Listener { protocol, address }| Endpoint {
             node: node.clone(),
             interface: address.ip().to_string(),
             port: address.port(),

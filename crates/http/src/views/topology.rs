@@ -1,7 +1,7 @@
 //! Exchanges, queues and bindings.
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use leveret_core::{
+use leveret_engine::{
     BindingView, Broker, ExchangeKind, ExchangeView, LevelView, Name, QueueId, QueueType, QueueView,
 };
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};

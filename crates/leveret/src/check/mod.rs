@@ -38,7 +38,7 @@ pub fn run(arguments: Arguments) -> ExitCode {
 
 fn check(Arguments { directory, repair }: Arguments) -> anyhow::Result<ExitCode> {
     let (path, mut gauge) = (directory.path()?, Gauge::new("read"));
-    let is_member = leveret_cluster::is_member(&path);
+    let is_member = leveret_replication::is_member(&path);
     if repair {
         anyhow::ensure!(!is_member, "{} belongs to a cluster. {ADVICE_FOR_MEMBERS}", path.display());
         DataDirectory::refuse_other_owner(&path)?;
@@ -50,7 +50,7 @@ fn check(Arguments { directory, repair }: Arguments) -> anyhow::Result<ExitCode>
     })?;
     let (report, mut out) = (report::findings(&checkup), io::stdout());
     write!(out, "{report}")?;
-    let membership = leveret_cluster::check_membership(&path);
+    let membership = leveret_replication::check_membership(&path);
     if checkup.is_sound() && membership.is_ok() {
         return Ok(ExitCode::SUCCESS);
     }

@@ -1,8 +1,8 @@
 //! What a check has found, in an operator's words.
 
 use leveret_check::Checkup;
-use leveret_core::{Account, SHELTER, Salvaged, SalvagedQueue};
 use leveret_ctl::{counted, printable, size};
+use leveret_engine::{Account, SHELTER, Salvaged, SalvagedQueue};
 use leveret_store::{Findings, Flaw, Repaired};
 
 /// A file that was overwritten can have thousands.

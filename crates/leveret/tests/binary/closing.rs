@@ -1,6 +1,6 @@
 //! Who closes the socket at the end of a connection.
 
-use leveret_amqp::method::ConnectionClose;
+use leveret_amqp091::method::ConnectionClose;
 
 use crate::support::{Broker, Wire, written};
 

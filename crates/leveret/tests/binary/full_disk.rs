@@ -4,8 +4,8 @@
 use std::ops::Range;
 
 use lapin::types::AMQPValue;
-use leveret_amqp::Method;
-use leveret_amqp::method::*;
+use leveret_amqp091::Method;
+use leveret_amqp091::method::*;
 
 use crate::support::*;
 

@@ -3,8 +3,8 @@
 //! Each broker is told that it has `MEMORY_MIB`, and the kernel refuses it more, which would end it.
 
 use lapin::BasicProperties;
-use leveret_amqp::method::*;
-use leveret_amqp::{TableBuf, Value, frame};
+use leveret_amqp091::method::*;
+use leveret_amqp091::{TableBuf, Value, frame};
 use rustix::process::{Resource, Rlimit, getrlimit, prlimit, setrlimit};
 use serde_json::json;
 
@@ -119,7 +119,7 @@ async fn without_descriptors_new_clients_are_refused_and_the_store_goes_on() {
 async fn clients_that_stall_in_the_handshake_keep_nobody_out() {
     let trial = Trial::begin().await;
     let mut most_of_a_frame = frame::PROTOCOL_HEADER.to_vec();
-    let response = leveret_amqp::LongString(&[0; 120_000]);
+    let response = leveret_amqp091::LongString(&[0; 120_000]);
     most_of_a_frame.extend(written(ConnectionStartOk { response, ..Default::default() }, 0));
     most_of_a_frame.pop();
     let stall = |_| {

@@ -1,7 +1,7 @@
 //! Clients that fall silent. The moments at which this happens are tested in the core's virtual time.
 
-use leveret_amqp::method::{BasicConsume, BasicGet};
-use leveret_amqp::{Method, frame};
+use leveret_amqp091::method::{BasicConsume, BasicGet};
+use leveret_amqp091::{Method, frame};
 
 use crate::support::*;
 

@@ -3,11 +3,11 @@
 use std::io::{self, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 
-use leveret_amqp::frame::{self, Frame};
-use leveret_amqp::method::{
+use leveret_amqp091::frame::{self, Frame};
+use leveret_amqp091::method::{
     BasicPublish, BasicQos, ChannelOpen, ConnectionOpen, ConnectionStartOk, ConnectionTuneOk,
 };
-use leveret_amqp::{LongString, Method, WriteMethod};
+use leveret_amqp091::{LongString, Method, WriteMethod};
 
 use super::{Broker, PATIENCE};
 

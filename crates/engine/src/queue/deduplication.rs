@@ -1,0 +1,287 @@
+//! A queue's deduplication keys. A key is held while its message is in the queue, and for a window after
+//! its ack. So a message that leaves in any other way frees its key without a record.
+
+use std::borrow::Cow;
+
+use leveret_amqp091::{Table, Value};
+
+use super::Queue;
+use super::delivery::Original;
+use crate::duration;
+use crate::failures;
+use crate::fate::Outcome;
+use crate::ids::{MessageId, Time};
+use crate::message::Envelope;
+use crate::name::Name;
+use crate::rows::{Claim, Key, Owner};
+use crate::stamp::{self, Stamps, UNKNOWN_FIRST};
+use crate::storage::Storage;
+
+pub(super) const WINDOW: &str = "x-deduplication-window";
+/// As an argument it names the header that holds the key. In the plugin's form it is that header.
+pub(super) const HEADER: &str = "x-deduplication-header";
+pub(super) const PLUGIN_SWITCH: &str = "x-message-deduplication";
+pub(super) const PLUGIN_WINDOW: &str = "x-cache-ttl";
+
+#[derive(Clone, Debug)]
+pub(crate) struct Deduplication {
+    /// Without one, the key is the `message_id`.
+    pub header: Option<Name>,
+    pub window_ms: u64,
+}
+
+impl Deduplication {
+    pub(super) fn new(arguments: Table<'_>) -> Option<Self> {
+        let ms = |name| arguments.get(name).and_then(duration::milliseconds);
+        let (mut header, mut window_ms) = (arguments.get(HEADER).and_then(Value::as_text), ms(WINDOW));
+        if arguments.get(PLUGIN_SWITCH) == Some(Value::Bool(true)) {
+            (header, window_ms) = (header.or(Some(HEADER.as_bytes())), window_ms.or(ms(PLUGIN_WINDOW)));
+        }
+        (header.is_some() || window_ms.is_some())
+            .then(|| Self { header: header.map(Name::from), window_ms: window_ms.unwrap_or(0) })
+    }
+
+    #[inline]
+    pub fn key_in<'a>(&self, envelope: &Envelope<'a>) -> Option<Cow<'a, [u8]>> {
+        match &self.header {
+            Some(name) => envelope.header_as_key(name),
+            None => envelope.message_id().map(Cow::from),
+        }
+    }
+}
+
+/// What has become of the first copy of a duplicate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FirstCopy {
+    Pending,
+    Acked,
+}
+
+impl FirstCopy {
+    pub fn name(self) -> &'static str {
+        ["pending", "acked"][self as usize]
+    }
+}
+
+/// The answer has to come from the index on disk.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct IndexAsked;
+
+/// A message whose key its queue holds.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Duplicate {
+    pub first: FirstCopy,
+    /// The sequence number of the message that has the key.
+    pub original: u64,
+    /// That message's `first`, as in a stamp.
+    pub published: u64,
+    pub body_differs: bool,
+}
+
+/// The keys that a message holds, each with the checksum of the body that a duplicate would have.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Keys {
+    /// For a consumer's copy, which may have another body, the checksum is that of the producer's.
+    own: (Key, u32),
+    /// A consumer's copy also holds the delivery that it came from, which no second copy may. In an error
+    /// queue, it holds the queue that it failed in.
+    delivery: Option<(Key, u32)>,
+    first: u64,
+}
+
+impl Keys {
+    fn write(&self, storage: &mut Storage, id: MessageId, until: Option<Time>, awaits_retry: bool) {
+        for (key, checksum) in [self.own].into_iter().chain(self.delivery) {
+            let owner = Owner {
+                sequence: id.sequence(),
+                checksum: Some(checksum),
+                first: self.first,
+                has_released: false,
+                awaits_retry,
+            };
+            owner.with_row(key, until, |row| storage.write_row(row));
+        }
+    }
+}
+
+fn delivery_key(storage: &Storage, own: Key, original: Original) -> Key {
+    storage.salt.hash(own.1, &original.delivery.to_le_bytes())
+}
+
+/// The sequence number of the latest message whose failure has freed the key, or 0.
+fn latest_release(storage: &mut Storage, key: Key) -> Result<u64, IndexAsked> {
+    let on_disk = storage.lookups.claim(key).ok_or(IndexAsked)?.released_by;
+    Ok(storage.rows.claims(key).map(|claim| claim.released_by).fold(on_disk, u64::max))
+}
+
+#[inline]
+fn failure_key(storage: &Storage, own: Key, envelope: &Envelope<'_>) -> Option<Key> {
+    envelope.is_stamped.then(|| stamp::errors_in(envelope.headers()))??;
+    let failed_in = Stamps::of(envelope, storage.salt).latest()?.queue;
+    Some(storage.salt.hash(own.0, &failed_in.0.to_le_bytes()))
+}
+
+impl Queue {
+    /// The id of a queue that no restart finds may be given to another, which must not inherit its keys.
+    #[inline]
+    pub(super) fn key_scope(&self, storage: &Storage) -> u64 {
+        self.definition.id.0 ^ if self.definition.survives_restart() { 0 } else { storage.run }
+    }
+
+    #[inline]
+    fn own_key(&self, storage: &Storage, envelope: &Envelope<'_>) -> Option<Key> {
+        Some(
+            storage.salt.hash(self.key_scope(storage), &self.rules.deduplication.as_ref()?.key_in(envelope)?),
+        )
+    }
+
+    /// The key that makes the message a duplicate, if the queue holds it.
+    #[inline]
+    pub fn key_of(&self, storage: &Storage, envelope: &Envelope<'_>) -> Option<Key> {
+        let own = self.own_key(storage, envelope)?;
+        Some(self.original_of(storage, envelope).map_or(own, |original| delivery_key(storage, own, original)))
+    }
+
+    pub fn keys_of(&self, storage: &Storage, id: MessageId, envelope: &Envelope<'_>) -> Option<Keys> {
+        let own = self.own_key(storage, envelope)?;
+        let (original, checksum) =
+            (self.original_of(storage, envelope), storage.checksums.of(id, envelope.body));
+        Some(Keys {
+            own: (own, original.and_then(|original| original.first_body).unwrap_or(checksum)),
+            delivery: (original.map(|original| delivery_key(storage, own, original)))
+                .or_else(|| failure_key(storage, own, envelope))
+                .map(|key| (key, checksum)),
+            first: self.first_of(storage, id, envelope, original),
+        })
+    }
+
+    /// What makes the message a duplicate, if anything does.
+    #[inline]
+    pub fn holder_for(
+        &self,
+        storage: &mut Storage,
+        envelope: &Envelope<'_>,
+        now: Time,
+    ) -> Result<Option<(FirstCopy, Owner)>, IndexAsked> {
+        let Some(own) = self.own_key(storage, envelope) else { return Ok(None) };
+        let Some(original) = self.original_of(storage, envelope) else {
+            return self.holder(storage, own, now);
+        };
+        let earlier_copy = self.holder(storage, delivery_key(storage, own, original), now);
+        // Celery counts a task's attempts from 0 again when it is sent anew after a failure.
+        if let (None, Ok(Some((_, earlier)))) = (original.message, earlier_copy)
+            && self.copy_with(earlier.sequence).is_none()
+            && latest_release(storage, own)? > earlier.sequence
+        {
+            return Ok(None);
+        }
+        if original.is_new || original.first == UNKNOWN_FIRST {
+            return earlier_copy;
+        }
+        // While it was away, the producer may have sent the message again.
+        let is_another = |(_, owner): &(FirstCopy, Owner)| {
+            ![original.first, UNKNOWN_FIRST].contains(&owner.first)
+                && !failures::differ(original.first, owner.first)
+                && original.message.is_some_and(|message| owner.sequence > message.sequence())
+        };
+        let another = self.holder(storage, own, now)?.filter(is_another);
+        Ok(earlier_copy?.or(another))
+    }
+
+    /// Whether it still has a copy that the same queue's consumer has set aside.
+    pub fn holds_failure(
+        &self,
+        storage: &mut Storage,
+        copy: &Envelope<'_>,
+        now: Time,
+    ) -> Result<bool, IndexAsked> {
+        let key = self.own_key(storage, copy).and_then(|own| failure_key(storage, own, copy));
+        let holder = key.map_or(Ok(None), |key| self.holder(storage, key, now))?;
+        Ok(holder.is_some_and(|(first, _)| first == FirstCopy::Pending))
+    }
+
+    #[inline]
+    fn holder(
+        &self,
+        storage: &mut Storage,
+        key: Key,
+        now: Time,
+    ) -> Result<Option<(FirstCopy, Owner)>, IndexAsked> {
+        let mut is_released = false;
+        match storage.rows.claims(key).find_map(|claim| self.holder_in(claim, &mut is_released, now)) {
+            None => Ok(self.holder_in(storage.lookups.claim(key).ok_or(IndexAsked)?, &mut is_released, now)),
+            found => Ok(found),
+        }
+    }
+
+    /// `is_released` says whether a newer claim has ended the window. The claim forgets owners that are gone, so
+    /// a key that is used again and again stays cheap.
+    #[inline]
+    fn holder_in(&self, claim: &mut Claim, is_released: &mut bool, now: Time) -> Option<(FirstCopy, Owner)> {
+        *is_released |= claim.last.has_released;
+        if claim.until > now && !*is_released {
+            let first = if claim.last.awaits_retry { FirstCopy::Pending } else { FirstCopy::Acked };
+            return Some((first, claim.last));
+        }
+        loop {
+            let owner = *claim.owners.last()?;
+            if let Some(first) = self.copy_with(owner.sequence) {
+                return Some((first, owner));
+            }
+            claim.owners.pop();
+        }
+    }
+
+    fn copy_with(&self, sequence: u64) -> Option<FirstCopy> {
+        let ids = [true, false].map(|is_stored| MessageId::new(sequence, is_stored));
+        if ids.iter().any(|&id| self.contents.locate(id).is_some()) {
+            return Some(FirstCopy::Pending);
+        }
+        let is_acked =
+            |&id| self.contents.leaving().fate_of(id).is_some_and(|fate| fate.outcome().opens_window());
+        ids.iter().any(|id| self.keeps_key(*id) && is_acked(id)).then_some(FirstCopy::Acked)
+    }
+
+    /// Whether the message's key outlasts its ack.
+    #[inline]
+    pub fn keeps_key(&self, id: MessageId) -> bool {
+        self.rules.deduplication.as_ref().is_some_and(|it| it.window_ms > 0)
+            && self.contents.eras.deduplication.is_some_and(|era| era.covers(id))
+    }
+
+    /// Returns false if the message has no key.
+    pub(super) fn take_key(&self, storage: &mut Storage, id: MessageId, envelope: &Envelope<'_>) -> bool {
+        let Some(keys) = self.keys_of(storage, id, envelope) else { return false };
+        keys.write(storage, id, None, false);
+        storage.lookups.forget(keys.delivery.unwrap_or(keys.own).0);
+        true
+    }
+
+    /// A retry has failed, so the ack of its original, which opened the window, has finished nothing.
+    pub fn close_window(&self, storage: &mut Storage, id: MessageId, copy: &Envelope<'_>, now: Time) {
+        if let Some((key, deduplication)) = self.own_key(storage, copy).zip(self.rules.deduplication.as_ref())
+        {
+            let owner = Owner { sequence: id.sequence(), has_released: true, ..Owner::default() };
+            owner.with_row(key, Some(now.plus_ms(deduplication.window_ms)), |row| storage.write_row(row));
+        }
+    }
+
+    /// The message has been acked.
+    pub fn open_window(
+        &self,
+        storage: &mut Storage,
+        id: MessageId,
+        keys: &Keys,
+        outcome: Outcome,
+        now: Time,
+    ) {
+        if let Some(deduplication) = self.rules.deduplication.as_ref().filter(|_| self.keeps_key(id)) {
+            keys.write(
+                storage,
+                id,
+                Some(now.plus_ms(deduplication.window_ms)),
+                outcome == Outcome::RetriedLater,
+            );
+        }
+    }
+}

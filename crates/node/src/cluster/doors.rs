@@ -1,0 +1,190 @@
+//! The AMQP ports of a node in a cluster. They stay open whoever leads.
+//!
+//! On the leader a connection goes to the core's own threads. Elsewhere this thread copies its bytes to the
+//! leader and back, and closes it when that leader is gone.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use leveret_engine::TlsDetails;
+use leveret_replication::{ClientTls, Guest, Link, Passage, Stream, Way};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+use tracing::{debug, warn};
+
+use super::refusal::refuse;
+use crate::network::{Arrival, Ports, Security, Transport};
+use crate::{Allowance, Error, Handle, tls};
+
+const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
+/// For telling the leader that this node stops, which takes a TLS handshake.
+const LEAVE_TIMEOUT: Duration = Duration::from_secs(1);
+/// How long clients have to read why their connection ends.
+const LINGER: Duration = Duration::from_millis(250);
+/// A relay's buffer for each direction grows while reads fill it, so an idle connection costs little.
+const SMALLEST_BUFFER_BYTES: usize = 1 << 10;
+const LARGEST_BUFFER_BYTES: usize = 256 << 10;
+
+pub(super) struct Doors {
+    closing: Option<oneshot::Sender<()>>,
+    thread: Option<JoinHandle<()>>,
+}
+
+struct Porter {
+    handle: Handle,
+    link: Link,
+    /// Closes when the last porter is dropped, which tells that all connections have ended.
+    _presence: mpsc::Sender<()>,
+}
+
+impl Doors {
+    pub fn open(handle: Handle, link: Link, ports: Ports) -> Result<Self, Error> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let runtime = runtime.map_err(Error::system("start a runtime"))?;
+        let ((closing, closed), (presence, mut absence)) = (oneshot::channel(), mpsc::channel(1));
+        let (porter, mut tasks) =
+            (Arc::new(Porter { handle, link: link.clone(), _presence: presence }), JoinSet::new());
+        for (listener, security) in ports.listeners {
+            let _entered = runtime.enter();
+            let listener =
+                TcpListener::from_std(listener.into()).map_err(Error::system("watch a listener"))?;
+            tasks.spawn(Arc::clone(&porter).accept(listener, security));
+        }
+        let thread = thread::Builder::new().name("doors".into()).spawn(move || {
+            runtime.block_on(async {
+                drop(closed.await);
+                tasks.shutdown().await;
+                drop(timeout(LEAVE_TIMEOUT, link.take_leave()).await);
+                drop(timeout(LINGER, absence.recv()).await);
+            });
+        });
+        Ok(Self { closing: Some(closing), thread: Some(thread.map_err(Error::system("start a thread"))?) })
+    }
+}
+
+impl Drop for Doors {
+    fn drop(&mut self) {
+        self.closing = None;
+        self.thread.take().into_iter().for_each(|thread| thread.join().expect("a panic ends the process"));
+    }
+}
+
+impl Porter {
+    async fn accept(self: Arc<Self>, listener: TcpListener, security: Option<Security>) {
+        let mut has_failed = false;
+        loop {
+            match listener.accept().await {
+                Ok((socket, peer)) => {
+                    let (porter, security) = (Arc::clone(&self), security.clone());
+                    has_failed = false;
+                    tokio::spawn(async move {
+                        if let Err(error) = porter.attend(socket, peer, security).await {
+                            debug!(%peer, %error, "a connection through this node has ended");
+                        }
+                    });
+                }
+                Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+                Err(error) => {
+                    if !std::mem::replace(&mut has_failed, true) {
+                        warn!(%error, "cannot accept connections; if descriptors ran out, raise `ulimit -n`");
+                    }
+                    sleep(ACCEPT_RETRY_DELAY).await;
+                }
+            }
+        }
+    }
+
+    async fn attend(
+        &self,
+        socket: TcpStream,
+        peer: SocketAddr,
+        security: Option<Security>,
+    ) -> io::Result<()> {
+        let (local, allowance) = (socket.local_addr()?, Allowance::of(&socket));
+        if allowance < Allowance::AmqpRefusal {
+            return Err(io::Error::other("the node is out of file descriptors"));
+        }
+        if self.link.await_way().await == Way::Here {
+            let transport =
+                Transport::new(mio::net::TcpStream::from_std(socket.into_std()?), security.as_ref())?;
+            self.handle.admit(Arrival { transport, peer, local, allowance, via: None });
+            return Ok(());
+        }
+        let Some(Security { certificates, login, handshake_timeout_ms }) = security else {
+            return self.pass_on(socket, allowance, Guest::Amqp { peer, local, tls: None }).await;
+        };
+        let handshake = TlsAcceptor::from(certificates.current()).accept(socket);
+        let client =
+            timeout(Duration::from_millis(handshake_timeout_ms), handshake).await?.inspect_err(|error| {
+                if let Some(cause) = error.get_ref().and_then(|cause| cause.downcast_ref()) {
+                    warn!(%peer, reason = tls::explain_tls_failure(cause), "connection lost");
+                }
+            })?;
+        let TlsDetails { protocol, cipher, peer_subject, peer_issuer, login_name } =
+            tls::details(client.get_ref().1, login);
+        let tls = Some(ClientTls { protocol, cipher, peer_subject, peer_issuer, login_name });
+        self.pass_on(client, allowance, Guest::Amqp { peer, local, tls }).await
+    }
+
+    async fn pass_on(
+        &self,
+        client: impl AsyncRead + AsyncWrite + Unpin,
+        allowance: Allowance,
+        guest: Guest,
+    ) -> io::Result<()> {
+        let passage = match allowance {
+            Allowance::Anything => match self.handle.await_definitions().await {
+                Ok(()) => self.link.relay(guest).await,
+                Err(reason) => Err(reason),
+            },
+            _ => Err(crate::network::lack_of_descriptors()),
+        };
+        match passage {
+            Ok(Passage { stream, ended }) => tokio::select! {
+                copied = copy_both_ways(client, stream) => copied,
+                // The leader's last words may still be on their way.
+                () = async { ended.await; sleep(LINGER).await } => Ok(()),
+            },
+            Err(reason) => {
+                let config = self.handle.config();
+                timeout(Duration::from_millis(config.handshake_timeout_ms), refuse(client, config, &reason))
+                    .await?
+            }
+        }
+    }
+}
+
+async fn copy_both_ways(client: impl AsyncRead + AsyncWrite + Unpin, leader: Stream) -> io::Result<()> {
+    let ((from_client, to_client), (from_leader, to_leader)) =
+        (tokio::io::split(client), tokio::io::split(leader));
+    let (inward, outward) = (copy(from_client, to_leader), copy(from_leader, to_client));
+    tokio::pin!(inward, outward);
+    // The leader decides when a connection is over. Until then, what either side has sent is passed on.
+    tokio::select! {
+        _ = &mut inward => outward.await,
+        copied = &mut outward => timeout(LINGER, inward).await.unwrap_or(copied),
+    }
+}
+
+async fn copy(mut from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin) -> io::Result<()> {
+    let mut buffer = Vec::with_capacity(SMALLEST_BUFFER_BYTES);
+    // A reset, too, must reach the other side as the end.
+    while let Ok(count @ 1..) = from.read_buf(&mut buffer).await {
+        to.write_all(&buffer).await?;
+        to.flush().await?;
+        let (size, wanted) =
+            (buffer.capacity(), (count * 4).clamp(SMALLEST_BUFFER_BYTES, LARGEST_BUFFER_BYTES));
+        if (count == size && wanted > size) || wanted < size / 4 {
+            buffer = Vec::with_capacity(wanted);
+        }
+        buffer.clear();
+    }
+    to.shutdown().await
+}

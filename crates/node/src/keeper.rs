@@ -1,0 +1,163 @@
+//! The keeper's thread: it writes checkpoints, which keep a start short, and gives dead space back.
+
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use leveret_engine::Snapshot;
+use leveret_persistence::{SURVEY_TIME_SHARE, Upkeep, checkpoint_interval_bytes};
+use tracing::{info, warn};
+
+use crate::Error;
+use crate::node::{Node, Stage, Written};
+
+/// With this much newly dead, a round is worth it even if little has been written.
+const WORTH_RECLAIMING_BYTES: u64 = 16 << 20;
+/// Under the disk alarm, this much is enough, dead or written: little more may come until the alarm ends.
+const WORTH_RECLAIMING_UNDER_ALARM_BYTES: u64 = 1 << 20;
+const TICK: Duration = Duration::from_secs(1);
+
+/// The running totals at some moment.
+#[derive(Clone, Copy, Default)]
+struct Totals {
+    written: Written,
+    released_bytes: u64,
+}
+
+struct Keeper<'a> {
+    node: &'a Node,
+    upkeep: Upkeep,
+    is_leader: bool,
+    at_last_round: Totals,
+    last_round: Instant,
+    next_survey: Instant,
+    /// Space is left that another round would free.
+    owes_round: bool,
+    has_room_for_rows: bool,
+}
+
+pub(crate) fn run(node: &Node, upkeep: Upkeep, is_leader: bool) -> Result<(), Error> {
+    let now = Instant::now();
+    let mut keeper = Keeper {
+        node,
+        upkeep,
+        is_leader,
+        at_last_round: Totals::default(),
+        last_round: now,
+        next_survey: now,
+        owes_round: true,
+        has_room_for_rows: true,
+    };
+    node.lock().written.checkpoint_at_bytes = checkpoint_interval_bytes(0);
+    let mut disk_is_full = false;
+    loop {
+        match keeper.turn() {
+            Ok(Stage::Running | Stage::EndingNetwork) => disk_is_full = false,
+            Ok(_) => return Ok(()),
+            Err(Error::Store(error)) if error.is_disk_full() => {
+                if !std::mem::replace(&mut disk_is_full, true) {
+                    warn!(%error, "no room for a checkpoint or a compaction; trying again");
+                }
+                if node.lock().stage >= Stage::EndingUpkeep {
+                    return Ok(());
+                }
+                keeper.owes_round = true;
+                std::thread::sleep(TICK);
+            }
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+impl Keeper<'_> {
+    fn turn(&mut self) -> Result<Stage, Error> {
+        self.report_room();
+        let mut shared = self.node.lock();
+        if shared.stage < Stage::EndingUpkeep
+            && !shared.written.wants_spare
+            && !shared.is_due_for_checkpoint()
+        {
+            self.node.keeper_bell.wait_for(&mut shared, TICK);
+        }
+        let (stage, has_grown) = (shared.stage, shared.is_due_for_checkpoint());
+        let totals = Totals { written: shared.written, released_bytes: shared.broker.released_disk_bytes() };
+        shared.written.wants_spare = false;
+        drop(shared);
+
+        // A leader's clients wait while it stops, and its successor needs no checkpoint.
+        if stage == Stage::EndingUpkeep && !self.is_leader {
+            self.checkpoint()?;
+        } else if stage < Stage::EndingUpkeep {
+            self.round_if_due(totals, has_grown)?;
+            if totals.written.wants_spare {
+                self.upkeep.prepare_spares()?;
+            }
+        }
+        Ok(stage)
+    }
+
+    fn report_room(&mut self) {
+        let has_room = self.upkeep.report_room(self.node);
+        match (std::mem::replace(&mut self.has_room_for_rows, has_room), has_room) {
+            (true, false) => {
+                warn!("no room for ledgers, deduplication keys, dead letters or receipts; they wait")
+            }
+            (false, true) => {
+                info!("there is room again for ledgers, deduplication keys, dead letters and receipts")
+            }
+            _ => {}
+        }
+    }
+
+    fn round_if_due(&mut self, totals: Totals, has_grown: bool) -> Result<(), Error> {
+        let before = self.at_last_round;
+        let released_bytes = totals.released_bytes - before.released_bytes;
+        let stirred_bytes = released_bytes + totals.written.journal_bytes - before.written.journal_bytes;
+        self.owes_round |= self.upkeep.has_released_segments() && self.node.alarms.lock().disk;
+        let has_changed = has_grown
+            || released_bytes >= WORTH_RECLAIMING_BYTES
+            || (stirred_bytes >= WORTH_RECLAIMING_UNDER_ALARM_BYTES && self.node.alarms.lock().disk)
+            || totals.written.spill_bytes - before.written.spill_bytes >= checkpoint_interval_bytes(0);
+        if !(has_grown || ((has_changed || self.owes_round) && self.last_round.elapsed() >= TICK)) {
+            return Ok(());
+        }
+        let Some(snapshot) = self.checkpoint()? else { return Ok(()) };
+        (self.at_last_round, self.last_round) = (totals, Instant::now());
+        // The journal is kept back to the checkpoint before this one, so one more round frees more.
+        self.owes_round = !self.reclaim(&snapshot)? || has_changed;
+        Ok(())
+    }
+
+    /// Returns `None` if the journal failed first.
+    fn checkpoint(&mut self) -> Result<Option<Snapshot>, Error> {
+        // Something else may have filled the disk since this turn began.
+        self.report_room();
+        let mut shared = self.node.lock();
+        let (snapshot, journal_bytes) = (shared.broker.snapshot(), shared.written.journal_bytes);
+        self.node.announce(shared);
+        let state = snapshot.encode();
+        self.node.meters.checkpoint_bytes.store(state.len() as u64, Ordering::Relaxed);
+        self.node.lock().written.checkpoint_at_bytes = journal_bytes + checkpoint_interval_bytes(state.len());
+        let written = self.upkeep.checkpoint(self.node, &snapshot, state);
+        if written.as_ref().is_err_and(leveret_store::Error::is_disk_full) {
+            // Or not even deleting every queue would free the room that the checkpoint lacks.
+            let survey = self.upkeep.survey_without_checkpoint(&snapshot);
+            self.upkeep.reclaim(&survey, || self.node.is_running())?;
+        }
+        Ok(written?.then_some(snapshot))
+    }
+
+    /// Returns whether it got to the end.
+    fn reclaim(&mut self, snapshot: &Snapshot) -> Result<bool, Error> {
+        let began = Instant::now();
+        if began < self.next_survey {
+            return Ok(false);
+        }
+        let survey = self.upkeep.survey(snapshot, self.at_last_round.written.spill_bytes > 0);
+        self.next_survey = began + began.elapsed() * SURVEY_TIME_SHARE;
+        let goes_on = || {
+            let shared = self.node.lock();
+            shared.stage == Stage::Running && !shared.is_due_for_checkpoint()
+        };
+        Ok(self.upkeep.reclaim(&survey, goes_on)?)
+    }
+}

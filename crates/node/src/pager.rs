@@ -1,0 +1,37 @@
+//! The pager's thread: it takes a turn whenever the core has bodies to spill or read, or keys to look up.
+
+use std::time::Duration;
+
+use leveret_persistence::{Paged, Pager};
+use tracing::warn;
+
+use crate::Error;
+use crate::cluster::Healing;
+use crate::node::{Node, Stage};
+
+const FULL_DISK_PAUSE: Duration = Duration::from_millis(100);
+
+pub(crate) fn run(node: &Node, mut pager: Pager, healing: &Healing) -> Result<(), Error> {
+    let (mut disk_is_full, mut uncounted_bytes) = (false, 0);
+    loop {
+        let mut shared = node.lock();
+        shared.written.spill_bytes += uncounted_bytes;
+        node.pager_bell.wait_while(&mut shared, |shared| {
+            shared.stage < Stage::EndingUpkeep && !shared.broker.wants_paging()
+        });
+        if shared.stage >= Stage::EndingUpkeep {
+            return Ok(());
+        }
+        drop(shared);
+
+        pager.has_other_copies = healing.is_possible();
+        let Paged { has_answered, spilled_bytes, lack_of_room } = pager.turn(node)?;
+        if let Some(error) = lack_of_room.as_ref().filter(|_| !disk_is_full) {
+            warn!(%error, "transient messages cannot be written; their publishers wait");
+        }
+        (disk_is_full, uncounted_bytes) = (lack_of_room.is_some(), spilled_bytes);
+        if disk_is_full && !has_answered {
+            std::thread::sleep(FULL_DISK_PAUSE);
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! Writes transient messages that no longer fit in memory, reads back messages of either kind before their
+//! consumers need them, and looks up deduplication keys.
+
+use std::sync::Arc;
+
+use leveret_engine::{Message, MessageId, ReadRequest};
+use leveret_store::{Error, Found, Reader, Shelf, Spill};
+
+use crate::journal::bodies;
+use crate::{Host, Indexer};
+
+type Answers = Vec<(MessageId, Result<Message, String>)>;
+
+pub struct Pager {
+    reader: Reader,
+    spill: Spill,
+    indexer: Arc<Indexer>,
+    /// Whether an unreadable body fails the turn, and so is not given up.
+    pub has_other_copies: bool,
+}
+
+/// What one turn came to.
+#[derive(Default)]
+pub struct Paged {
+    /// Whether it read bodies or looked up keys.
+    pub has_answered: bool,
+    pub spilled_bytes: u64,
+    /// Set if the spill found the disk full. The messages stay in memory, where they hold up their
+    /// publishers and no consumer.
+    pub lack_of_room: Option<Error>,
+}
+
+fn refuse_losses(host: &impl Host, request: &ReadRequest, answers: &Answers) -> Result<(), Error> {
+    let mut faults = answers.iter().filter_map(|(id, answer)| Some((*id, answer.as_ref().err()?)));
+    match faults.find(|&(id, _)| id.is_stored() && host.with_core(|broker| broker.still_needs(request, id))) {
+        Some((_, cause)) => Err(Error::DamagedBody(cause.clone())),
+        None => Ok(()),
+    }
+}
+
+impl Pager {
+    pub(crate) fn new(reader: Reader, spill: Spill, indexer: Arc<Indexer>) -> Self {
+        Self { reader, spill, indexer, has_other_copies: false }
+    }
+
+    /// Does what `Broker::wants_paging` stands for.
+    pub fn turn(&mut self, host: &impl Host) -> Result<Paged, Error> {
+        let (evicted, request, lookup) =
+            host.with_core(|broker| (broker.to_spill(), broker.take_read(), broker.take_lookup()));
+        let mut paged = Paged { has_answered: request.is_some() || lookup.is_some(), ..Paged::default() };
+        if let Some(lookup) = lookup {
+            // Answered apart, so that publishers need not wait for the bodies.
+            let lookup = self.indexer.look_up(lookup)?;
+            host.with_core(|broker| broker.looked_up(lookup));
+            if request.is_none() && evicted.is_empty() {
+                return Ok(paged);
+            }
+        }
+
+        let answers = request.as_ref().map(|request| self.read(request)).transpose()?;
+        if let Some((request, answers)) =
+            request.as_ref().zip(answers.as_ref()).filter(|_| self.has_other_copies)
+        {
+            refuse_losses(host, request, answers)?;
+        }
+        let spilled = match self.spill.write(bodies(&evicted)) {
+            Ok(()) => &evicted[..],
+            Err(error) if error.is_disk_full() => {
+                paged.lack_of_room = Some(error);
+                &[]
+            }
+            Err(error) => return Err(error),
+        };
+        paged.spilled_bytes = bodies(spilled).flat_map(|body| body.parts).map(|part| part.len() as u64).sum();
+        host.with_core(|broker| {
+            if !spilled.is_empty() {
+                broker.spilled(spilled.len());
+            }
+            if let Some((request, answers)) = request.zip(answers) {
+                broker.loaded(request, answers);
+            }
+            // At once, so that what was read is used before a later read can push it out.
+            broker.work();
+        });
+        Ok(paged)
+    }
+
+    /// The answers for `Broker::loaded`.
+    pub fn read(&mut self, request: &ReadRequest) -> Result<Answers, Error> {
+        let mut answers = Vec::with_capacity(request.ids.len());
+        for (shelf, stored) in [(Shelf::Journal, true), (Shelf::Spill, false)] {
+            let ids = || request.ids.iter().copied().filter(|id| id.is_stored() == stored);
+            let keys: Vec<u64> = ids().map(MessageId::sequence).collect();
+            if keys.is_empty() {
+                continue;
+            }
+            let found = self.reader.read(shelf, &keys, request.max_bytes)?;
+            answers.extend(ids().zip(found).map(|(id, (_, found))| match found {
+                Found::Body(bytes) => (id, Message::decode(bytes).ok_or_else(|| "it is malformed".into())),
+                Found::Missing => (id, Err("no segment holds it".into())),
+                Found::Damaged(damage) => (id, Err(damage)),
+            }));
+        }
+        Ok(answers)
+    }
+}

@@ -1,0 +1,240 @@
+//! Opening the store: at a start, and again whenever the state or the files must go back.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use leveret_persistence::{Chores, recover, recover_checkpoint};
+use leveret_store::{
+    Disk, EntryIndex, Options, RealDisk, cut_after, mark_restored, set_all_aside, set_aside_after,
+};
+use openraft::LogIdOptionExt;
+use tracing::{error, warn};
+
+use super::abstention::Abstention;
+use super::files::make_private;
+use super::formats::{self, Parts};
+use super::identity::{Affiliation, Identity, is_member};
+use super::logbook::Logbook;
+use super::machine::State;
+use super::standby::{Standby, Tools};
+use super::transfer::{Arrived, finish_installing};
+use super::{Replica, Tenant};
+use crate::Error;
+use crate::types::{Applied, log_id};
+
+/// A request that reads the ledger holds the store for a moment after its core has stopped.
+const LOCK_PATIENCE: Duration = Duration::from_secs(30);
+
+pub enum Reopening {
+    /// A leader's state has run ahead of what is committed.
+    IfLent,
+    CutAfter(EntryIndex),
+    Replace(Arrived),
+}
+
+pub struct Opened {
+    pub chores: Chores,
+    pub state: State,
+    pub book: Logbook,
+    pub checkpoint: Applied,
+}
+
+fn disk() -> Arc<dyn Disk> {
+    Arc::new(RealDisk)
+}
+
+/// Holds off another process while files are moved, as the store's own lock does while it is open.
+fn locked<T>(path: &Path, work: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
+    let lock = RealDisk.lock_directory(path).map_err(Error::file("lock", path))?;
+    let _lock = lock.ok_or_else(|| leveret_store::Error::Locked { path: path.into() })?;
+    work()
+}
+
+/// A node whose copy is damaged may have lost what it promised, so it starts over as a new one.
+pub fn start(
+    path: &Path,
+    name: &str,
+    options: &Options,
+    abstention: &Abstention,
+) -> Result<(Identity, Opened), Error> {
+    if !is_member(path) {
+        abstention.end();
+        return Ok((Identity::new(name, Affiliation::None)?, alone(path, options)?));
+    }
+    locked(path, || finish_installing(path).and_then(|()| make_private(path)))?;
+    let (affiliation, damage) = match Identity::load(path) {
+        Ok(Some(Identity { name: found, .. })) if found != name => {
+            return Err(Error::WrongNode { path: path.into(), found, wanted: name.into() });
+        }
+        Ok(Some(identity)) if identity.is_starting_over => (identity.affiliation, None),
+        Ok(Some(identity)) => match resume(path, options, abstention) {
+            Err(damage) if damage.is_damage() => (identity.affiliation, Some(damage)),
+            opened => return Ok((identity, opened?)),
+        },
+        Ok(None) => (Affiliation::Lost, None),
+        Err(damage) if damage.is_damage() => (Affiliation::Lost, Some(damage)),
+        Err(error) => return Err(error),
+    };
+    if let Some(damage) = damage {
+        error!(%damage, "the files are kept as damaged-…, and this node fetches the data from the others");
+    }
+    let identity = Identity::new(name, affiliation)?;
+    locked(path, || Identity { is_starting_over: true, ..identity.clone() }.save(path))?;
+    set_all_aside(disk(), path)?;
+    let opened = as_member(path, options, 0)?;
+    identity.save(path)?;
+    abstention.end();
+    Ok((identity, opened))
+}
+
+/// A flipped bit in the last write looks like a torn write, and that write may have been acknowledged. The
+/// abstention is stored before the cut removes the evidence.
+fn resume(path: &Path, options: &Options, abstention: &Abstention) -> Result<Opened, Error> {
+    match as_member(path, &Options { cuts_torn_tail: false, ..options.clone() }, 0) {
+        Err(Error::Store(leveret_store::Error::TornTail { .. })) => {
+            abstention.begin();
+            abstention.save()?;
+            as_member(path, options, 0)
+        }
+        opened => opened,
+    }
+}
+
+/// Has the next start of a stopped member set its files aside, and fetch the data from the others.
+pub fn start_over(path: &Path) -> Result<(), Error> {
+    locked(path, || match Identity::load(path)? {
+        Some(identity) => Identity { is_starting_over: true, ..identity }.save(path),
+        None => Err(Error::Damaged("it has the only copy, since no cluster has formed yet".into())),
+    })
+}
+
+/// Whether the file that makes the directory a member's is whole, if there is one.
+pub fn check_membership(path: &Path) -> Result<(), Error> {
+    Identity::load(path).map(drop)
+}
+
+/// Makes a single node of a stopped member. All that its journal holds then counts as committed.
+pub fn detach(path: &Path) -> Result<(), Error> {
+    locked(path, || {
+        finish_installing(path)?;
+        // The others may have delivered messages without this node's knowledge.
+        mark_restored(disk(), path)?;
+        Identity::remove(path)
+    })
+}
+
+/// The data of a single node, or none. It is all there is, so all of it counts.
+fn alone(path: &Path, options: &Options) -> Result<Opened, Error> {
+    let (core, chores) = recover(disk(), path, options.clone())?;
+    chores.found.damage.iter().for_each(|damage| error!(damage, "the data directory is damaged"));
+    let last_log_id = chores.journal.last_index().0.checked_sub(1).map(|index| log_id(0, index));
+    let (book, checkpoint) = (Logbook::after(last_log_id, chores.entries.tail), Applied::default());
+    let state = State::new(core, Applied { last_log_id, ..Applied::default() });
+    Ok(Opened { chores, state, book, checkpoint })
+}
+
+/// Applies the entries before `unapplied`.
+fn as_member(path: &Path, options: &Options, unapplied: u64) -> Result<Opened, Error> {
+    let (core, chores) = recover_checkpoint(disk(), path, options.clone())?;
+    let found = &chores.found;
+    // A torn tail was never synced, so it is no loss if a full disk had no room for its copy.
+    let harmless = usize::from(found.torn_bytes > 0 && found.torn_files.is_empty());
+    if found.damage.len() > harmless {
+        return Err(Error::Damaged(found.damage.join("; ")));
+    }
+    if found.torn_bytes > 0 {
+        warn!(
+            bytes = found.torn_bytes,
+            "the journal ended in a write that is not whole; it is kept as torn-…"
+        );
+    }
+    let checkpoint = found.checkpoint.map(|_| formats::read_postscript(&core.postscript)).transpose()?;
+    let checkpoint = checkpoint.unwrap_or_default();
+    let (tail, last) = (chores.entries.tail, chores.journal.last_index());
+    let (mut book, mut state) =
+        (Logbook::after(checkpoint.last_log_id, tail), State::new(core, checkpoint.clone()));
+
+    let mut result = Ok(());
+    let mut take = |stored: leveret_store::Entry<'_>| {
+        let entry = formats::decode(&stored, Parts::WithoutBodies)?;
+        let index = entry.log_id.index;
+        (book.last, book.held.end) = (Some(entry.log_id), index + 1);
+        book.note_synced(index..index + 1, stored.place, stored.bytes);
+        if index < unapplied { state.apply(entry) } else { Ok(()) }
+    };
+    chores.entries.read(tail, (EntryIndex(checkpoint.last_log_id.next_index() + 1), last), |stored| {
+        result = take(stored);
+        result.is_ok()
+    })?;
+    result.map(|()| Opened { chores, state, book, checkpoint })
+}
+
+impl Replica {
+    /// It blocks. Meanwhile Raft may append, but nothing is synced or applied.
+    pub fn reopen(self: &Arc<Self>, reason: Reopening) -> Result<(), Error> {
+        let mut tenant = self.tenant.lock();
+        if matches!((&reason, &*tenant), (Reopening::IfLent, Tenant::Follower(_)) | (_, Tenant::Closed)) {
+            return Ok(());
+        }
+        std::mem::replace(&mut *tenant, Tenant::Nobody).evict(self);
+        let (mut journal, mut entries) = (self.journal.lock(), self.entries.write());
+        let mut state = self.state.blocking_lock();
+        (*journal, *entries, state.core) = (None, None, None);
+        self.await_lock()?;
+
+        let is_replaced = matches!(reason, Reopening::Replace(_));
+        match reason {
+            Reopening::IfLent => {}
+            Reopening::CutAfter(last) => {
+                self.set_aside_after(last)?;
+                cut_after(disk(), &self.path, last)?;
+            }
+            Reopening::Replace(snapshot) => {
+                let committed = self.progress.lock().committed_entries().max(state.last.next_index());
+                self.set_aside_after(EntryIndex(committed))?;
+                locked(&self.path, || snapshot.install(&self.path))?;
+            }
+        }
+        let opened =
+            as_member(&self.path, &self.options, if is_replaced { 0 } else { state.last.next_index() })?;
+        let Chores { upkeep, pager, indexer, .. } = opened.chores;
+        let mut book = self.book.lock();
+        if is_replaced {
+            book.waiting = std::mem::replace(&mut *book, opened.book).waiting;
+        }
+        opened.chores.entries.keep_from(book.place_before(0));
+        drop(book);
+        (*journal, *entries, *state) =
+            (Some(opened.chores.journal), Some(opened.chores.entries), opened.state);
+        *self.checkpointed.lock() = opened.checkpoint;
+        *tenant = Tenant::Follower(Standby::start(self, Tools { upkeep, pager, indexer })?);
+        Ok(())
+    }
+
+    /// Keeps a copy of the entries that the leader's are about to replace.
+    fn set_aside_after(&self, last: EntryIndex) -> Result<(), Error> {
+        match set_aside_after(disk(), &self.path, last) {
+            Ok(files) if files.is_empty() => {}
+            Ok(files) => {
+                warn!(?files, "the leader replaces entries that are not known to be committed; they are kept")
+            }
+            // Replacing them may be what frees the disk.
+            Err(error) if error.is_disk_full() => {
+                error!(%error, "no room to keep the entries that the leader replaces")
+            }
+            Err(error) => return Err(error.into()),
+        }
+        Ok(())
+    }
+
+    fn await_lock(&self) -> Result<(), Error> {
+        let began = Instant::now();
+        loop {
+            match locked(&self.path, || Ok(())) {
+                Err(_) if began.elapsed() < LOCK_PATIENCE => std::thread::sleep(Duration::from_millis(2)),
+                result => return result,
+            }
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! A follower's upkeep. It writes its own checkpoints and frees its own space, as a leader's keeper does.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant, SystemTime};
+
+use leveret_engine::{BatchNumber, Snapshot, Time};
+use leveret_persistence::{Anchors, Indexer, Pager, SURVEY_TIME_SHARE, Upkeep, checkpoint_interval_bytes};
+use leveret_store::EntryIndex;
+use openraft::LogIdOptionExt;
+use tracing::warn;
+
+use super::{Replica, formats};
+use crate::Error;
+use crate::types::{Applied, LogId};
+
+const TICK: Duration = Duration::from_millis(100);
+const MERGE_TICK: Duration = Duration::from_secs(1);
+/// A follower cannot tell how much has died, so it looks this long after any change.
+const ROUND_INTERVAL: Duration = Duration::from_secs(10);
+const ROUND_INTERVAL_UNDER_ALARM: Duration = Duration::from_secs(1);
+
+const HAS_STATE: &str = "a follower has its state";
+
+/// The store's handles, other than the journal.
+pub struct Tools {
+    pub upkeep: Upkeep,
+    pub pager: Pager,
+    pub indexer: Arc<Indexer>,
+}
+
+/// Anchors a checkpoint at the entry that `entry_of` gives for its batch.
+pub struct Anchoring<F> {
+    replica: Arc<Replica>,
+    entry_of: F,
+    pending: Applied,
+}
+
+impl<F: FnMut(BatchNumber) -> Option<LogId> + Send + 'static> Anchoring<F> {
+    pub fn boxed(replica: &Arc<Replica>, entry_of: F) -> Box<dyn Anchors> {
+        Box::new(Self { replica: Arc::clone(replica), entry_of, pending: Applied::default() })
+    }
+}
+
+impl<F: FnMut(BatchNumber) -> Option<LogId> + Send> Anchors for Anchoring<F> {
+    fn anchor(&mut self, batch: BatchNumber, state: &mut Vec<u8>) -> EntryIndex {
+        self.pending = self.replica.state.blocking_lock().as_of((self.entry_of)(batch));
+        formats::write_postscript(&self.pending, state);
+        EntryIndex(self.pending.last_log_id.next_index())
+    }
+
+    fn stored(&mut self) {
+        *self.replica.checkpointed.lock() = self.pending.clone();
+    }
+}
+
+pub struct Standby {
+    keeper: JoinHandle<Tools>,
+    merger: JoinHandle<()>,
+}
+
+impl Standby {
+    pub fn start(replica: &Arc<Replica>, mut tools: Tools) -> Result<Self, Error> {
+        *replica.is_on_standby.lock() = true;
+        let indexer = Arc::clone(&tools.indexer);
+        let merger = replica.spawn("merger", move |replica| {
+            repeat(replica, MERGE_TICK, || merge(replica, &indexer));
+        })?;
+        let keeper = replica.spawn("keeper", move |replica| {
+            let mut keeper = Keeper::new(replica);
+            repeat(replica, TICK, || keeper.turn(replica, &mut tools.upkeep));
+            tools
+        })?;
+        Ok(Self { keeper, merger })
+    }
+
+    pub fn stop(self, replica: &Replica) -> Tools {
+        *replica.is_on_standby.lock() = false;
+        replica.standby_bell.notify_all();
+        self.merger.join().and(self.keeper.join()).expect("a panic ends the process")
+    }
+}
+
+fn repeat(replica: &Replica, pause: Duration, mut step: impl FnMut() -> Result<(), Error>) {
+    let mut disk_is_full = false;
+    loop {
+        let mut is_on_standby = replica.is_on_standby.lock();
+        if *is_on_standby {
+            replica.standby_bell.wait_for(&mut is_on_standby, if disk_is_full { MERGE_TICK } else { pause });
+        }
+        if !*is_on_standby {
+            return;
+        }
+        drop(is_on_standby);
+        match step() {
+            Ok(()) => disk_is_full = false,
+            Err(Error::Store(error)) if error.is_disk_full() => {
+                if !std::mem::replace(&mut disk_is_full, true) {
+                    warn!(%error, "no room for a checkpoint, a compaction or a merge; trying again");
+                }
+            }
+            Err(error) => return replica.fail(error),
+        }
+    }
+}
+
+fn merge(replica: &Replica, indexer: &Indexer) -> Result<(), Error> {
+    let now = Time(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64);
+    let goes_on = || *replica.is_on_standby.lock();
+    while goes_on() && indexer.merge(now, goes_on)? {}
+    Ok(())
+}
+
+/// Writes a checkpoint of all that is applied, and returns it with its size.
+pub fn checkpoint(replica: &Arc<Replica>, upkeep: &mut Upkeep) -> Result<(Snapshot, usize), Error> {
+    let mut state = replica.state.blocking_lock();
+    let (last, snapshot) = (state.last, state.core.as_mut().expect(HAS_STATE).snapshot());
+    drop(state);
+    upkeep.anchors = Anchoring::boxed(replica, move |_| last);
+    let encoded = snapshot.encode();
+    let size = encoded.len();
+    let indexed = || {
+        let rows = replica.state.blocking_lock().core.as_mut().expect(HAS_STATE).indexed();
+        drop(rows);
+    };
+    let stored = upkeep.store(&snapshot, encoded, indexed);
+    if stored.as_ref().is_err_and(leveret_store::Error::is_disk_full) {
+        // Dead segments may hold the room that the next attempt needs.
+        let survey = upkeep.survey_without_checkpoint(&snapshot);
+        upkeep.reclaim(&survey, || *replica.is_on_standby.lock())?;
+    }
+    stored?;
+    Ok((snapshot, size))
+}
+
+struct Keeper {
+    checkpoint_at_bytes: u64,
+    /// What was applied at the last round.
+    last: Option<LogId>,
+    last_round: Instant,
+    next_survey: Instant,
+    /// Space is left that another round would free.
+    owes_round: bool,
+}
+
+impl Keeper {
+    fn new(replica: &Replica) -> Self {
+        let (now, last) = (Instant::now(), replica.checkpointed.lock().last_log_id);
+        let checkpoint_at_bytes =
+            replica.written_bytes.load(Ordering::Relaxed) + checkpoint_interval_bytes(0);
+        Self { checkpoint_at_bytes, last, last_round: now, next_survey: now, owes_round: false }
+    }
+
+    fn has_grown(&self, replica: &Replica) -> bool {
+        replica.written_bytes.load(Ordering::Relaxed) >= self.checkpoint_at_bytes
+            || replica.state.blocking_lock().core.as_ref().is_some_and(|core| core.wants_checkpoint())
+    }
+
+    fn turn(&mut self, replica: &Arc<Replica>, upkeep: &mut Upkeep) -> Result<(), Error> {
+        let last = replica.state.blocking_lock().last;
+        let has_changed = last != self.last;
+        let has_alarm = replica.has_disk_alarm.load(Ordering::Relaxed);
+        let interval = if has_alarm { ROUND_INTERVAL_UNDER_ALARM } else { ROUND_INTERVAL };
+        let is_time = self.last_round.elapsed() >= interval;
+        self.owes_round |= has_alarm && upkeep.has_released_segments();
+        if (has_changed && self.has_grown(replica)) || (is_time && (has_changed || self.owes_round)) {
+            let written_bytes = replica.written_bytes.load(Ordering::Relaxed);
+            let (snapshot, size) = checkpoint(replica, upkeep)?;
+            self.checkpoint_at_bytes = written_bytes + checkpoint_interval_bytes(size);
+            (self.last, self.last_round, self.owes_round) = (last, Instant::now(), true);
+            // The journal is kept back to the checkpoint before this one, so one more round frees more.
+            self.owes_round = !self.reclaim(replica, upkeep, &snapshot)? || has_changed;
+        }
+        if replica.wants_spare.swap(false, Ordering::Relaxed) {
+            upkeep.prepare_spares()?;
+        }
+        Ok(())
+    }
+
+    /// Returns whether it got to the end.
+    fn reclaim(
+        &mut self,
+        replica: &Replica,
+        upkeep: &mut Upkeep,
+        snapshot: &Snapshot,
+    ) -> Result<bool, Error> {
+        let began = Instant::now();
+        if began < self.next_survey {
+            return Ok(false);
+        }
+        let survey = upkeep.survey(snapshot, false);
+        self.next_survey = began + began.elapsed() * SURVEY_TIME_SHARE;
+        let goes_on = || {
+            let is_on_standby = *replica.is_on_standby.lock();
+            is_on_standby && !self.has_grown(replica)
+        };
+        Ok(upkeep.reclaim(&survey, goes_on)?)
+    }
+}

@@ -1,0 +1,48 @@
+//! The transactions of one channel.
+
+use std::collections::VecDeque;
+
+use leveret_amqp091::Method;
+use leveret_amqp091::method::{TxCommit, TxRollback, TxSelect};
+use leveret_testkit::Received;
+
+use super::link::Link;
+use crate::memory::{Fact, Memory, Sending};
+
+pub struct Transactions {
+    open: Option<Sending>,
+    unanswered: VecDeque<Sending>,
+}
+
+impl Transactions {
+    pub fn select(link: &mut Link) -> Self {
+        link.send(TxSelect {});
+        Self { open: None, unanswered: VecDeque::new() }
+    }
+
+    /// What is published now belongs to this sending.
+    pub fn open(&mut self, memory: &mut Memory) -> Sending {
+        *self.open.get_or_insert_with(|| memory.begin_sending(Fact::No))
+    }
+
+    pub fn commit(&mut self, link: &mut Link, memory: &mut Memory) {
+        let sending = self.open(memory);
+        self.open = None;
+        memory.set_arrived(sending, Fact::Maybe);
+        self.unanswered.push_back(sending);
+        link.send(TxCommit {});
+    }
+
+    pub fn roll_back(&mut self, link: &mut Link) {
+        self.open = None;
+        link.send(TxRollback {});
+    }
+
+    pub fn hear(&mut self, memory: &mut Memory, received: &Received) {
+        match received.method() {
+            Method::TxCommitOk(_) => memory.set_arrived(self.unanswered.pop_front().unwrap(), Fact::Yes),
+            Method::ChannelClose(_) => self.unanswered.drain(..).for_each(|sending| memory.refuse(sending)),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! The end of a history. A message that is there must also come out, so consumers now take everything.
+
+use leveret_engine::{Actor, Progress, Replay, UNDELIVERED};
+
+use crate::clients::Clients;
+use crate::findings::Findings;
+use crate::lanes::{self, Lane, VHOST};
+use crate::process::Process;
+use crate::verdict;
+use crate::world::World;
+
+/// Longer than any delay or pause, even one that began before the clock jumped back.
+const LONG_WAIT_MS: u64 = 24 * 3_600_000;
+/// Nothing is heard while a body is read or a group waits for its sync.
+const QUIET_TURNS: u8 = 3;
+
+pub fn drain(world: &World) {
+    world.advance(LONG_WAIT_MS);
+    let process = Process::start(&world.disk, world.now.get(), &mut world.random()).unwrap();
+    process.come_to_rest();
+    if process.broker.borrow().queue_id(VHOST, lanes::RECEIPTS).is_some() {
+        lanes::mend_routes(&mut process.broker.borrow_mut());
+        let mut replay = Replay::new(VHOST, UNDELIVERED);
+        while process.broker.borrow_mut().replay(Actor::Operator, &mut replay).unwrap() != Progress::Done {
+            process.come_to_rest();
+        }
+        world.tally.borrow_mut().add("undelivered messages", "replayed at the end", replay.moved());
+    }
+    let mut clients = Clients::draining(&mut process.broker.borrow_mut());
+    let mut quiet_turns = 0;
+    while quiet_turns < QUIET_TURNS {
+        quiet_turns = if clients.exchange(&process, world) { 0 } else { quiet_turns + 1 };
+        process.come_to_rest();
+    }
+
+    let findings = Findings::of(&process);
+    for (place, messages) in findings.ready.iter().chain(&findings.waiting) {
+        promise!(
+            messages.is_empty() || place.lane == Lane::Results,
+            "{place:?} does not give up its messages"
+        );
+    }
+    verdict::judge(&mut world.memory.borrow_mut(), &findings);
+}

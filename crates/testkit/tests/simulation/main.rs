@@ -1,0 +1,67 @@
+//! The real core, gate, chores and store, on a simulated disk and clock, with random clients and faults.
+//!
+//! The clients remember what they were told. After each fault a copy of the disk is started, and what it
+//! holds must agree with that memory. A seed decides everything. `docs/reliability.md` has the method.
+
+/// Fails the history unless the condition holds. The tests of sabotage look for these words.
+macro_rules! promise {
+    ($holds:expr, $($complaint:tt)+) => {
+        assert!($holds, "broken promise: {}", format_args!($($complaint)+))
+    };
+}
+
+mod clients;
+mod drain;
+mod findings;
+mod history;
+mod lanes;
+mod memory;
+mod message;
+mod others;
+mod process;
+mod run;
+mod tally;
+mod verdict;
+mod world;
+
+use leveret_testkit::for_each_seed;
+
+use self::tally::Tally;
+use self::world::Sabotage;
+
+#[test]
+fn no_fault_breaks_a_promise() {
+    let mut tally = Tally::default();
+    for_each_seed(0..100, |seed| tally.absorb(history::play(seed, None)));
+    println!("{tally}");
+}
+
+#[test]
+fn a_seed_replays_the_same_history() {
+    assert_eq!(history::play(1, None), history::play(1, None));
+    assert_ne!(history::play(1, None), history::play(2, None));
+}
+
+fn sabotage(sabotage: Sabotage) {
+    for seed in 0..10 {
+        history::play(seed, Some(sabotage));
+    }
+}
+
+#[test]
+#[should_panic(expected = "broken promise")]
+fn a_missing_sync_is_caught() {
+    sabotage(Sabotage::SkipFileSyncs);
+}
+
+#[test]
+#[should_panic(expected = "broken promise")]
+fn a_missing_directory_sync_is_caught() {
+    sabotage(Sabotage::SkipDirectorySyncs);
+}
+
+#[test]
+#[should_panic(expected = "broken promise")]
+fn a_missing_gate_is_caught() {
+    sabotage(Sabotage::BypassGate);
+}

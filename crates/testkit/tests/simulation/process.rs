@@ -1,0 +1,248 @@
+//! One process of the broker. Each method is a step that one of the server's threads would take.
+
+use std::cell::{Cell, RefCell};
+use std::path::Path;
+use std::sync::Arc;
+
+use fastrand::Rng;
+use leveret_engine::{Batch, BatchNumber, Broker, Notice, Settings, Snapshot, Time, Urgency};
+use leveret_persistence::{Chores, Host, Indexer, Pager, Survey, Upkeep, recover, write_batches};
+use leveret_store::{Error, Journal, Options, SimulatedDisk};
+
+use crate::others::pause;
+
+pub const DATA_DIRECTORY: &str = "/data";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Chore {
+    Recovery,
+    Journal,
+    Paging,
+    Checkpoint,
+    Compaction,
+    Spares,
+    Merge,
+}
+
+impl Chore {
+    pub fn name(self) -> &'static str {
+        ["recovery", "the journal", "paging", "a checkpoint", "compaction", "making spares", "an index merge"]
+            [self as usize]
+    }
+}
+
+/// How far the keeper has come.
+enum Round {
+    Idle,
+    Taken(Snapshot),
+    Stored(Survey),
+}
+
+/// A thread's own state is borrowed while it is in a step, and is `None` once it has failed.
+type Thread<T> = RefCell<Option<T>>;
+
+pub struct Process {
+    pub broker: RefCell<Broker>,
+    pub indexer: Arc<Indexer>,
+    /// Takes the gate away.
+    pub tells_before_writing: bool,
+    /// Every error that a chore has met.
+    pub errors: RefCell<Vec<(Chore, Error)>>,
+    journal: Thread<Journal>,
+    keeper: Thread<(Upkeep, Round)>,
+    pager: Thread<Pager>,
+    merger: Thread<()>,
+    /// An add and a merge share a lock that is held across I/O, so neither can step on top of the other.
+    may_hold_index: Cell<bool>,
+}
+
+impl Host for Process {
+    fn with_core<T>(&self, act: impl FnOnce(&mut Broker) -> T) -> T {
+        pause();
+        let result = act(&mut self.broker.borrow_mut());
+        pause();
+        result
+    }
+
+    fn await_durable(&self, batch: BatchNumber) -> bool {
+        if self.durable() < batch {
+            self.sync();
+        }
+        self.durable() >= batch
+    }
+}
+
+impl Process {
+    /// Segments and caches are tiny, so that a few messages fill them.
+    pub fn start(disk: &SimulatedDisk, now: Time, random: &mut Rng) -> Result<Self, Error> {
+        let options = Options {
+            segment_bytes: random.u64(16 << 10..=48 << 10),
+            spare_segments: random.usize(..=3),
+            table_cache_bytes: if random.bool() { 0 } else { 1 << 20 },
+            open_segments: random.usize(1..=16),
+            ..Options::default()
+        };
+        let message_memory_bytes = random.choice([0, 4 << 10, 1 << 20]).unwrap();
+        let settings = Settings { message_memory_bytes, ..Settings::default() };
+        let (state, Chores { mut journal, upkeep, pager, indexer, found, .. }) =
+            recover(Arc::new(disk.clone()), Path::new(DATA_DIRECTORY), options)?;
+        let (full_disk, mut patience) = (disk.clone(), random.fork());
+        journal.wait_for_room_with(move |_| {
+            full_disk.set_capacity(full_disk.used_bytes() + patience.u64(..8 << 10));
+            patience.bool()
+        });
+        // A full disk has no room for the copy of a torn tail, and the broker says so.
+        let damage = found.damage.iter().find(|damage| !damage.starts_with("a torn tail was not kept"));
+        promise!(damage.is_none(), "a crash is taken for damage: {damage:?}");
+        Ok(Self {
+            broker: Broker::start(state, settings, now, std::array::from_fn(|_| random.u8(..))).into(),
+            indexer,
+            tells_before_writing: false,
+            errors: RefCell::default(),
+            journal: Some(journal).into(),
+            keeper: Some((upkeep, Round::Idle)).into(),
+            pager: Some(pager).into(),
+            merger: Some(()).into(),
+            may_hold_index: false.into(),
+        })
+    }
+
+    pub fn durable(&self) -> BatchNumber {
+        self.broker.borrow().durable()
+    }
+
+    /// Does nothing if the thread is in a step already, or has failed.
+    fn step<T>(&self, thread: &Thread<T>, take: impl FnOnce(&mut T) -> Result<(), (Chore, Error)>) {
+        let Ok(mut thread) = thread.try_borrow_mut() else { return };
+        let Some(Err((chore, error))) = thread.as_mut().map(take) else { return };
+        if chore == Chore::Journal || !error.is_disk_full() {
+            *thread = None;
+        }
+        self.errors.borrow_mut().push((chore, error));
+    }
+
+    pub fn sync(&self) {
+        self.step(&self.journal, |journal| {
+            self.write_journal(journal).map_err(|error| (Chore::Journal, error))
+        });
+    }
+
+    fn write_journal(&self, journal: &mut Journal) -> Result<(), Error> {
+        let mut batches = Vec::new();
+        self.with_core(|broker| broker.take_batches(&mut batches));
+        if batches.is_empty() {
+            return journal.rest();
+        }
+        if self.tells_before_writing {
+            let mut decoys: Vec<_> = batches.iter().map(|_| Batch::default()).collect();
+            decoys.iter_mut().zip(&batches).for_each(|(decoy, batch)| decoy.number = batch.number);
+            self.with_core(|broker| broker.synced(&mut decoys));
+            return write_batches(journal, &mut batches).map(drop);
+        }
+        let synced = write_batches(journal, &mut batches)?;
+        self.with_core(|broker| synced.open_gate(broker));
+        Ok(())
+    }
+
+    pub fn page(&self) {
+        if self.broker.borrow().wants_paging() {
+            self.step(&self.pager, |pager| {
+                pager.turn(self).map(drop).map_err(|error| (Chore::Paging, error))
+            });
+        }
+    }
+
+    /// Takes a snapshot, stores it, or frees what it shows to be dead: whichever is next.
+    pub fn keep(&self) {
+        self.step(&self.keeper, |(upkeep, round)| {
+            *round = match std::mem::replace(round, Round::Idle) {
+                Round::Idle => {
+                    upkeep.report_room(self);
+                    Round::Taken(self.with_core(Broker::snapshot))
+                }
+                Round::Taken(snapshot) if self.would_block(&snapshot) => Round::Taken(snapshot),
+                Round::Taken(snapshot) => {
+                    let is_stored =
+                        self.holding_index(true, || upkeep.checkpoint(self, &snapshot, snapshot.encode()));
+                    if is_stored.as_ref().is_err_and(Error::is_disk_full) {
+                        let survey = upkeep.survey_without_checkpoint(&snapshot);
+                        upkeep.reclaim(&survey, || true).map_err(|error| (Chore::Compaction, error))?;
+                    }
+                    match is_stored.map_err(|error| (Chore::Checkpoint, error))? {
+                        true => Round::Stored(upkeep.survey(&snapshot, true)),
+                        false => Round::Idle,
+                    }
+                }
+                Round::Stored(survey) => {
+                    upkeep.reclaim(&survey, || true).map_err(|error| (Chore::Compaction, error))?;
+                    Round::Idle
+                }
+            };
+            Ok(())
+        });
+    }
+
+    /// Whether a checkpoint would have to wait for a step that is below it on the stack.
+    fn would_block(&self, snapshot: &Snapshot) -> bool {
+        self.may_hold_index.get() || (self.durable() < snapshot.batch && self.journal.try_borrow().is_err())
+    }
+
+    pub fn prepare_spares(&self) {
+        self.step(&self.keeper, |(upkeep, _)| {
+            upkeep.prepare_spares().map_err(|error| (Chore::Spares, error))
+        });
+    }
+
+    pub fn merge(&self) {
+        if self.may_hold_index.get() {
+            return;
+        }
+        self.step(&self.merger, |()| {
+            let now = self.broker.borrow().now();
+            let goes_on = || {
+                self.holding_index(false, pause);
+                true
+            };
+            let merged = self.holding_index(true, || self.indexer.merge(now, goes_on));
+            merged.map(drop).map_err(|error| (Chore::Merge, error))
+        });
+    }
+
+    fn holding_index<T>(&self, holds: bool, body: impl FnOnce() -> T) -> T {
+        let before = self.may_hold_index.replace(holds);
+        let result = body();
+        self.may_hold_index.set(before);
+        result
+    }
+
+    /// Lets the core do what is due, and checks that it has lost no body.
+    pub fn work(&self) {
+        let (mut broker, mut notices) = (self.broker.borrow_mut(), Vec::new());
+        broker.work();
+        broker.take_notices(&mut notices);
+        for notice in notices {
+            promise!(!matches!(notice, Notice::MessageLost { .. }), "{notice:?}");
+        }
+    }
+
+    /// Works, syncs and pages until nothing is left to do. The disk must have no fault.
+    pub fn come_to_rest(&self) {
+        for _ in 0..10_000 {
+            self.work();
+            let broker = self.broker.borrow();
+            let (wants_sync, wants_paging) = (broker.urgency() != Urgency::Nothing, broker.wants_paging());
+            if !wants_sync && !wants_paging && broker.next_deadline().is_none_or(|due| due > broker.now()) {
+                return;
+            }
+            drop(broker);
+            if wants_sync {
+                self.sync();
+            }
+            self.page();
+            if let Some((chore, error)) = self.errors.borrow().first() {
+                promise!(false, "{} fails on a sound disk: {error}", chore.name());
+            }
+        }
+        promise!(false, "the broker never comes to rest");
+    }
+}
