@@ -54,8 +54,8 @@ pub(crate) enum Vault {
 }
 
 impl Vault {
-    fn rest(&mut self) -> Result<(), Error> {
-        if let Self::Journal(journal) = self { Ok(journal.rest()?) } else { Ok(()) }
+    fn write_sync_marker(&mut self) -> Result<(), Error> {
+        if let Self::Journal(journal) = self { Ok(journal.write_sync_marker()?) } else { Ok(()) }
     }
 
     fn bytes_written(&self) -> u64 {
@@ -86,10 +86,10 @@ pub(crate) fn run(node: &Node, mut journal: Vault) -> Result<(), Error> {
                 vigil.watch(|| node.sync_is_wanted.load(Ordering::Relaxed));
             }
             Chore::Rest => {
-                journal.rest()?;
+                journal.write_sync_marker()?;
                 rest_at = None;
             }
-            Chore::End => return journal.rest(),
+            Chore::End => return journal.write_sync_marker(),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use leveret_engine::Snapshot;
-use leveret_persistence::{SURVEY_TIME_SHARE, Upkeep, checkpoint_interval_bytes};
+use leveret_persistence::{Checkpointer, LIVE_SET_TIME_SHARE, checkpoint_interval_bytes};
 use tracing::{info, warn};
 
 use crate::Error;
@@ -25,25 +25,25 @@ struct Totals {
 
 struct Keeper<'a> {
     node: &'a Node,
-    upkeep: Upkeep,
+    checkpointer: Checkpointer,
     is_leader: bool,
     at_last_round: Totals,
     last_round: Instant,
-    next_survey: Instant,
+    next_live_set: Instant,
     /// Space is left that another round would free.
     owes_round: bool,
     has_room_for_rows: bool,
 }
 
-pub(crate) fn run(node: &Node, upkeep: Upkeep, is_leader: bool) -> Result<(), Error> {
+pub(crate) fn run(node: &Node, checkpointer: Checkpointer, is_leader: bool) -> Result<(), Error> {
     let now = Instant::now();
     let mut keeper = Keeper {
         node,
-        upkeep,
+        checkpointer,
         is_leader,
         at_last_round: Totals::default(),
         last_round: now,
-        next_survey: now,
+        next_live_set: now,
         owes_round: true,
         has_room_for_rows: true,
     };
@@ -89,14 +89,14 @@ impl Keeper<'_> {
         } else if stage < Stage::EndingUpkeep {
             self.round_if_due(totals, has_grown)?;
             if totals.written.wants_spare {
-                self.upkeep.prepare_spares()?;
+                self.checkpointer.prepare_spares()?;
             }
         }
         Ok(stage)
     }
 
     fn report_room(&mut self) {
-        let has_room = self.upkeep.report_room(self.node);
+        let has_room = self.checkpointer.report_room(self.node);
         match (std::mem::replace(&mut self.has_room_for_rows, has_room), has_room) {
             (true, false) => {
                 warn!("no room for ledgers, deduplication keys, dead letters or receipts; they wait")
@@ -112,7 +112,7 @@ impl Keeper<'_> {
         let before = self.at_last_round;
         let released_bytes = totals.released_bytes - before.released_bytes;
         let stirred_bytes = released_bytes + totals.written.journal_bytes - before.written.journal_bytes;
-        self.owes_round |= self.upkeep.has_released_segments() && self.node.alarms.lock().disk;
+        self.owes_round |= self.checkpointer.has_released_segments() && self.node.alarms.lock().disk;
         let has_changed = has_grown
             || released_bytes >= WORTH_RECLAIMING_BYTES
             || (stirred_bytes >= WORTH_RECLAIMING_UNDER_ALARM_BYTES && self.node.alarms.lock().disk)
@@ -137,11 +137,11 @@ impl Keeper<'_> {
         let state = snapshot.encode();
         self.node.meters.checkpoint_bytes.store(state.len() as u64, Ordering::Relaxed);
         self.node.lock().written.checkpoint_at_bytes = journal_bytes + checkpoint_interval_bytes(state.len());
-        let written = self.upkeep.checkpoint(self.node, &snapshot, state);
+        let written = self.checkpointer.checkpoint(self.node, &snapshot, state);
         if written.as_ref().is_err_and(leveret_store::Error::is_disk_full) {
             // Or not even deleting every queue would free the room that the checkpoint lacks.
-            let survey = self.upkeep.survey_without_checkpoint(&snapshot);
-            self.upkeep.reclaim(&survey, || self.node.is_running())?;
+            let live_set = self.checkpointer.live_set_without_checkpoint(&snapshot);
+            self.checkpointer.reclaim(&live_set, || self.node.is_running())?;
         }
         Ok(written?.then_some(snapshot))
     }
@@ -149,15 +149,15 @@ impl Keeper<'_> {
     /// Returns whether it got to the end.
     fn reclaim(&mut self, snapshot: &Snapshot) -> Result<bool, Error> {
         let began = Instant::now();
-        if began < self.next_survey {
+        if began < self.next_live_set {
             return Ok(false);
         }
-        let survey = self.upkeep.survey(snapshot, self.at_last_round.written.spill_bytes > 0);
-        self.next_survey = began + began.elapsed() * SURVEY_TIME_SHARE;
-        let goes_on = || {
+        let live_set = self.checkpointer.live_set(snapshot, self.at_last_round.written.spill_bytes > 0);
+        self.next_live_set = began + began.elapsed() * LIVE_SET_TIME_SHARE;
+        let should_continue = || {
             let shared = self.node.lock();
             shared.stage == Stage::Running && !shared.is_due_for_checkpoint()
         };
-        Ok(self.upkeep.reclaim(&survey, goes_on)?)
+        Ok(self.checkpointer.reclaim(&live_set, should_continue)?)
     }
 }

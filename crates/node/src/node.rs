@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use foldhash::HashMap;
 use leveret_engine::{BatchNumber, Broker, ConnectionId, Output, Time, Urgency};
-use leveret_persistence::{Host, Indexer};
+use leveret_persistence::{EngineAccess, Indexer};
 use leveret_replication::{Lease, NodeId};
 use mio::Waker;
 use parking_lot::{Condvar, Mutex, MutexGuard};
@@ -263,8 +263,8 @@ impl Node {
     }
 }
 
-impl Host for Node {
-    fn with_core<T>(&self, act: impl FnOnce(&mut Broker) -> T) -> T {
+impl EngineAccess for Node {
+    fn with_engine<T>(&self, act: impl FnOnce(&mut Broker) -> T) -> T {
         let mut shared = self.lock();
         let result = act(&mut shared.broker);
         self.announce(shared);

@@ -24,12 +24,12 @@ pub(crate) fn run(node: &Node, mut pager: Pager, healing: &Healing) -> Result<()
         }
         drop(shared);
 
-        pager.has_other_copies = healing.is_possible();
-        let Paged { has_answered, spilled_bytes, lack_of_room } = pager.turn(node)?;
-        if let Some(error) = lack_of_room.as_ref().filter(|_| !disk_is_full) {
+        pager.fails_on_damage = healing.is_possible();
+        let Paged { has_answered, spilled_bytes, disk_full } = pager.turn(node)?;
+        if let Some(error) = disk_full.as_ref().filter(|_| !disk_is_full) {
             warn!(%error, "transient messages cannot be written; their publishers wait");
         }
-        (disk_is_full, uncounted_bytes) = (lack_of_room.is_some(), spilled_bytes);
+        (disk_is_full, uncounted_bytes) = (disk_full.is_some(), spilled_bytes);
         if disk_is_full && !has_answered {
             std::thread::sleep(FULL_DISK_PAUSE);
         }

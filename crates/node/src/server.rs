@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use leveret_config::Config;
 use leveret_engine::{Broker, LoopbackUsers, Recovery, Seed};
-use leveret_persistence::{Chores, Indexer, Pager, Upkeep};
+use leveret_persistence::{Checkpointer, Indexer, Pager, StoreHandles};
 use leveret_replication::{Lease, Office, stall_limit};
 use leveret_store::{Options, RealDisk};
 use mio::Poll;
@@ -47,14 +47,15 @@ pub(crate) struct Server {
 impl Server {
     /// Recovers the data directory, and starts every thread that needs no client.
     pub fn start(setting: &Setting) -> Result<Self, Error> {
-        let (recovery, Chores { journal, upkeep, pager, indexer, .. }) = recover(&setting.config)?;
-        Self::run(setting, recovery, Vault::Journal(journal.into()), None, (upkeep, pager, indexer))
+        let (recovery, StoreHandles { journal, checkpointer, pager, indexer, .. }) =
+            recover(&setting.config)?;
+        Self::run(setting, recovery, Vault::Journal(journal.into()), None, (checkpointer, pager, indexer))
     }
 
     /// As `start`, on the leader of a cluster.
     pub fn lead(setting: &Setting, office: Office) -> Result<Self, Error> {
-        let Office { state, quorum, lease, upkeep, pager, indexer } = office;
-        Self::run(setting, state, Vault::Quorum(quorum), Some(lease), (upkeep, pager, indexer))
+        let Office { state, quorum, lease, checkpointer, pager, indexer } = office;
+        Self::run(setting, state, Vault::Quorum(quorum), Some(lease), (checkpointer, pager, indexer))
     }
 
     fn run(
@@ -62,7 +63,7 @@ impl Server {
         recovery: Recovery,
         mut journal: Vault,
         lease: Option<Lease>,
-        (upkeep, pager, indexer): (Upkeep, Pager, Arc<Indexer>),
+        (checkpointer, pager, indexer): (Checkpointer, Pager, Arc<Indexer>),
     ) -> Result<Self, Error> {
         let mut seed = Seed::default();
         getrandom::fill(&mut seed)
@@ -88,7 +89,8 @@ impl Server {
         let mut server = Self { node, threads: Vec::new(), polls };
 
         server.spawn("journal", Stage::EndingJournal, move |node| journal::run(node, journal))?;
-        server.spawn("keeper", Stage::EndingUpkeep, move |node| keeper::run(node, upkeep, is_leader))?;
+        server
+            .spawn("keeper", Stage::EndingUpkeep, move |node| keeper::run(node, checkpointer, is_leader))?;
         server.spawn("pager", Stage::EndingUpkeep, move |node| pager::run(node, pager, &healing))?;
         server.spawn("merger", Stage::EndingNetwork, merger::run)?;
         server.spawn("alarms", Stage::EndingNetwork, move |node| {
@@ -150,14 +152,14 @@ impl Drop for Server {
     }
 }
 
-fn recover(config: &Config) -> Result<(Recovery, Chores), Error> {
+fn recover(config: &Config) -> Result<(Recovery, StoreHandles), Error> {
     if leveret_replication::is_member(&config.data_dir) {
         return Err(Error::Member(config.data_dir.clone()));
     }
     let began = Instant::now();
-    let (recovery, chores) =
+    let (recovery, handles) =
         leveret_persistence::recover(Arc::new(RealDisk), &config.data_dir, Options::default())?;
-    let found = &chores.found;
+    let found = &handles.found;
     found.damage.iter().for_each(|damage| error!(damage, "the data directory is damaged"));
     if found.torn_bytes > 0 {
         warn!(
@@ -171,7 +173,7 @@ fn recover(config: &Config) -> Result<(Recovery, Chores), Error> {
         took_ms = began.elapsed().as_millis() as u64,
         "data directory opened",
     );
-    Ok((recovery, chores))
+    Ok((recovery, handles))
 }
 
 /// Half of the processors, which leaves the rest to the disk's threads and the kernel.

@@ -1,4 +1,4 @@
-//! Between the core's rows and the store's index: adding, finding and merging.
+//! Connects the engine's rows to the store's index: adding, finding and merging.
 
 use std::sync::Arc;
 
@@ -9,14 +9,16 @@ use roaring::RoaringTreemap;
 
 /// The messages that some queue held at a checkpoint, among those up to `last_sequence`.
 #[derive(Default)]
-struct Owners {
+struct LiveMessages {
     live: RoaringTreemap,
     last_sequence: u64,
 }
 
+/// The on-disk index of deduplication keys and ledgers, shared between threads. The checkpointer adds rows,
+/// the pager looks up keys, and one background thread calls [`Self::merge`] from time to time.
 pub struct Indexer {
     index: Index,
-    owners: Mutex<Arc<Owners>>,
+    live_messages: Mutex<Arc<LiveMessages>>,
 }
 
 fn from_store(leveret_store::Row { key, scope, owner, until, value }: leveret_store::Row<'_>) -> Row<'_> {
@@ -29,7 +31,7 @@ fn to_store(Row { key, scope, owner, until, value }: Row<'_>) -> leveret_store::
 
 impl Indexer {
     pub(crate) fn new(index: Index) -> Self {
-        Self { index, owners: Mutex::default() }
+        Self { index, live_messages: Mutex::default() }
     }
 
     pub fn bytes(&self) -> u64 {
@@ -40,9 +42,10 @@ impl Indexer {
         self.index.add(snapshot.rows().map(to_store))
     }
 
-    /// The rows of the snapshot that these are from have been added.
-    pub(crate) fn set_owners(&self, live: RoaringTreemap, last_sequence: u64) {
-        *self.owners.lock() = Arc::new(Owners { live, last_sequence });
+    /// Lets merges drop the rows of dead messages. The rows of the snapshot that `live` is from must have
+    /// been added already.
+    pub(crate) fn set_live_messages(&self, live: RoaringTreemap, last_sequence: u64) {
+        *self.live_messages.lock() = Arc::new(LiveMessages { live, last_sequence });
     }
 
     pub(crate) fn look_up(&self, mut lookup: KeyLookup) -> Result<KeyLookup, Error> {
@@ -59,9 +62,10 @@ impl Indexer {
         census.run(|visit| self.index.scan(census.scope(), |row| visit(from_store(row))), emit)
     }
 
-    /// Does one merge if any is due, and returns whether it did. It gives up when `goes_on` says no.
-    pub fn merge(&self, now: Time, goes_on: impl Fn() -> bool) -> Result<bool, Error> {
-        let owners = Arc::clone(&self.owners.lock());
-        self.index.merge(now.0, &owners.live, owners.last_sequence, goes_on)
+    /// Does one merge if any is due, and returns whether it did. It gives up when `should_continue` returns
+    /// false.
+    pub fn merge(&self, now: Time, should_continue: impl Fn() -> bool) -> Result<bool, Error> {
+        let live_messages = Arc::clone(&self.live_messages.lock());
+        self.index.merge(now.0, &live_messages.live, live_messages.last_sequence, should_continue)
     }
 }

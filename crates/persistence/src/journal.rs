@@ -1,9 +1,9 @@
-//! Write, sync, and only then tell the core.
+//! Write, sync, and only then tell the engine.
 
 use leveret_engine::{Batch, Broker, Message, MessageId};
 use leveret_store::{Body, Error, Journal};
 
-/// Batches that are on disk.
+/// Proof that batches are on disk. Only this can open the engine's gate for them.
 #[must_use = "the gate stays shut until the core is told"]
 pub struct Synced<'a>(&'a mut Vec<Batch>);
 

@@ -7,19 +7,21 @@ use leveret_engine::{Message, MessageId, ReadRequest};
 use leveret_store::{Error, Found, Reader, Shelf, Spill};
 
 use crate::journal::bodies;
-use crate::{Host, Indexer};
+use crate::{EngineAccess, Indexer};
 
 type Answers = Vec<(MessageId, Result<Message, String>)>;
 
+/// Serves the engine's requests for the disk. Call [`Self::turn`] whenever `Broker::wants_paging` is true.
 pub struct Pager {
     reader: Reader,
     spill: Spill,
     indexer: Arc<Indexer>,
-    /// Whether an unreadable body fails the turn, and so is not given up.
-    pub has_other_copies: bool,
+    /// Whether an unreadable body fails the turn. Set it if another node has a good copy; otherwise the
+    /// engine drops the message.
+    pub fails_on_damage: bool,
 }
 
-/// What one turn came to.
+/// The outcome of one turn.
 #[derive(Default)]
 pub struct Paged {
     /// Whether it read bodies or looked up keys.
@@ -27,12 +29,14 @@ pub struct Paged {
     pub spilled_bytes: u64,
     /// Set if the spill found the disk full. The messages stay in memory, where they hold up their
     /// publishers and no consumer.
-    pub lack_of_room: Option<Error>,
+    pub disk_full: Option<Error>,
 }
 
-fn refuse_losses(host: &impl Host, request: &ReadRequest, answers: &Answers) -> Result<(), Error> {
+fn fail_on_damage(engine: &impl EngineAccess, request: &ReadRequest, answers: &Answers) -> Result<(), Error> {
     let mut faults = answers.iter().filter_map(|(id, answer)| Some((*id, answer.as_ref().err()?)));
-    match faults.find(|&(id, _)| id.is_stored() && host.with_core(|broker| broker.still_needs(request, id))) {
+    match faults
+        .find(|&(id, _)| id.is_stored() && engine.with_engine(|broker| broker.still_needs(request, id)))
+    {
         Some((_, cause)) => Err(Error::DamagedBody(cause.clone())),
         None => Ok(()),
     }
@@ -40,18 +44,18 @@ fn refuse_losses(host: &impl Host, request: &ReadRequest, answers: &Answers) -> 
 
 impl Pager {
     pub(crate) fn new(reader: Reader, spill: Spill, indexer: Arc<Indexer>) -> Self {
-        Self { reader, spill, indexer, has_other_copies: false }
+        Self { reader, spill, indexer, fails_on_damage: false }
     }
 
-    /// Does what `Broker::wants_paging` stands for.
-    pub fn turn(&mut self, host: &impl Host) -> Result<Paged, Error> {
+    /// Does one round of key lookups, reads and spilling, and gives the results to the engine.
+    pub fn turn(&mut self, engine: &impl EngineAccess) -> Result<Paged, Error> {
         let (evicted, request, lookup) =
-            host.with_core(|broker| (broker.to_spill(), broker.take_read(), broker.take_lookup()));
+            engine.with_engine(|broker| (broker.to_spill(), broker.take_read(), broker.take_lookup()));
         let mut paged = Paged { has_answered: request.is_some() || lookup.is_some(), ..Paged::default() };
         if let Some(lookup) = lookup {
-            // Answered apart, so that publishers need not wait for the bodies.
+            // Lookups are answered first, so that publishers need not wait for the bodies to be read.
             let lookup = self.indexer.look_up(lookup)?;
-            host.with_core(|broker| broker.looked_up(lookup));
+            engine.with_engine(|broker| broker.looked_up(lookup));
             if request.is_none() && evicted.is_empty() {
                 return Ok(paged);
             }
@@ -59,33 +63,33 @@ impl Pager {
 
         let answers = request.as_ref().map(|request| self.read(request)).transpose()?;
         if let Some((request, answers)) =
-            request.as_ref().zip(answers.as_ref()).filter(|_| self.has_other_copies)
+            request.as_ref().zip(answers.as_ref()).filter(|_| self.fails_on_damage)
         {
-            refuse_losses(host, request, answers)?;
+            fail_on_damage(engine, request, answers)?;
         }
         let spilled = match self.spill.write(bodies(&evicted)) {
             Ok(()) => &evicted[..],
             Err(error) if error.is_disk_full() => {
-                paged.lack_of_room = Some(error);
+                paged.disk_full = Some(error);
                 &[]
             }
             Err(error) => return Err(error),
         };
         paged.spilled_bytes = bodies(spilled).flat_map(|body| body.parts).map(|part| part.len() as u64).sum();
-        host.with_core(|broker| {
+        engine.with_engine(|broker| {
             if !spilled.is_empty() {
                 broker.spilled(spilled.len());
             }
             if let Some((request, answers)) = request.zip(answers) {
                 broker.loaded(request, answers);
             }
-            // At once, so that what was read is used before a later read can push it out.
+            // Delivers at once, so that the bodies are used before a later read can evict them.
             broker.work();
         });
         Ok(paged)
     }
 
-    /// The answers for `Broker::loaded`.
+    /// Reads the requested bodies, in the form that `Broker::loaded` takes.
     pub fn read(&mut self, request: &ReadRequest) -> Result<Answers, Error> {
         let mut answers = Vec::with_capacity(request.ids.len());
         for (shelf, stored) in [(Shelf::Journal, true), (Shelf::Spill, false)] {

@@ -1,4 +1,4 @@
-//! From a data directory to a state for the core, and a handle for each chore.
+//! Opens a data directory, which gives the engine's durable state and the handles for disk work.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -6,40 +6,45 @@ use std::sync::Arc;
 use leveret_engine::Recovery;
 use leveret_store::{Disk, Entries, Error, Journal, Options, Recovered, Store, clear_restored};
 
-use crate::{Indexer, Pager, Upkeep};
+use crate::{Checkpointer, Indexer, Pager};
 
-/// Each may be driven by a thread of its own.
-pub struct Chores {
+/// The handles of an open store. Each may be driven by a thread of its own.
+pub struct StoreHandles {
     pub journal: Journal,
-    pub upkeep: Upkeep,
+    pub checkpointer: Checkpointer,
     pub pager: Pager,
     pub indexer: Arc<Indexer>,
     pub entries: Entries,
-    /// What the store met on the way.
+    /// What recovery found, such as damage or a torn write.
     pub found: leveret_store::Recovery,
 }
 
-pub fn recover(disk: Arc<dyn Disk>, path: &Path, options: Options) -> Result<(Recovery, Chores), Error> {
-    let (mut state, mut chores) = open(Arc::clone(&disk), path, options, Recovery::replay)?;
-    if chores.found.is_restored {
-        // The original may have delivered any of the messages since the copy was made.
+/// Loads the newest checkpoint, and replays all journal entries after it.
+pub fn recover(
+    disk: Arc<dyn Disk>,
+    path: &Path,
+    options: Options,
+) -> Result<(Recovery, StoreHandles), Error> {
+    let (mut state, mut handles) = open(Arc::clone(&disk), path, options, Recovery::replay)?;
+    if handles.found.is_restored {
+        // This directory is a backup, and the original broker may have delivered any of its messages since.
         state.mark_all_delivered();
-        // A start can fall back on the older of two checkpoints, so both must know.
+        // A start can fall back on the older of two checkpoints, so both must have the change.
         for _ in 0..2 {
             let snapshot = state.snapshot();
-            chores.upkeep.store(&snapshot, snapshot.encode(), || drop(state.indexed()))?;
+            handles.checkpointer.store(&snapshot, snapshot.encode(), || drop(state.indexed()))?;
         }
         clear_restored(disk, path)?;
     }
-    Ok((state, chores))
+    Ok((state, handles))
 }
 
-/// Leaves the state at the checkpoint, for a cluster to say which of the later entries count.
+/// As [`recover`], but replays nothing: in a cluster, Raft decides which of the later entries are committed.
 pub fn recover_checkpoint(
     disk: Arc<dyn Disk>,
     path: &Path,
     options: Options,
-) -> Result<(Recovery, Chores), Error> {
+) -> Result<(Recovery, StoreHandles), Error> {
     open(disk, path, options, |_, _| Ok(()))
 }
 
@@ -48,7 +53,7 @@ fn open(
     path: &Path,
     options: Options,
     replay: fn(&mut Recovery, &[u8]) -> Result<(), String>,
-) -> Result<(Recovery, Chores), Error> {
+) -> Result<(Recovery, StoreHandles), Error> {
     let mut state = Recovery::default();
     let Store { journal, keeper, reader, spill, index, entries, recovery: found } =
         Store::open(disk, path, options, &mut |found| match found {
@@ -56,7 +61,7 @@ fn open(
             Recovered::Records(records) => replay(&mut state, records),
         })?;
     let indexer = Arc::new(Indexer::new(index));
-    let upkeep = Upkeep::new(keeper, journal.last_index(), Arc::clone(&indexer));
+    let checkpointer = Checkpointer::new(keeper, journal.last_index(), Arc::clone(&indexer));
     let pager = Pager::new(reader, spill, Arc::clone(&indexer));
-    Ok((state, Chores { journal, upkeep, pager, indexer, entries, found }))
+    Ok((state, StoreHandles { journal, checkpointer, pager, indexer, entries, found }))
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use leveret_engine::Recovery;
-use leveret_persistence::{Indexer, Pager, Upkeep};
+use leveret_persistence::{Checkpointer, Indexer, Pager};
 
 use crate::{Error, Guest, Health, Lease, NodeId, Quorum, Stream};
 
@@ -12,7 +12,7 @@ pub struct Office {
     pub state: Recovery,
     pub quorum: Quorum,
     pub lease: Lease,
-    pub upkeep: Upkeep,
+    pub checkpointer: Checkpointer,
     pub pager: Pager,
     pub indexer: Arc<Indexer>,
 }

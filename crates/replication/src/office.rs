@@ -179,11 +179,12 @@ fn start_core(
     dismissal: watch::Sender<bool>,
     lease: Lease,
 ) -> Result<(), Error> {
-    node.replica.lend(|state, applied, Tools { mut upkeep, pager, indexer }| {
+    node.replica.lend(|state, applied, Tools { mut checkpointer, pager, indexer }| {
         let entries = (barrier, applied.unwrap_or(barrier));
         let quorum;
-        (quorum, upkeep.anchors) = Quorum::new(raft, Arc::clone(&node.replica), entries, dismissal.clone());
-        let running = node.host.lead(Office { state, quorum, lease, upkeep, pager, indexer })?;
+        (quorum, checkpointer.batch_to_index) =
+            Quorum::new(raft, Arc::clone(&node.replica), entries, dismissal.clone());
+        let running = node.host.lead(Office { state, quorum, lease, checkpointer, pager, indexer })?;
         Some(Core { running, dismissal })
     })
 }

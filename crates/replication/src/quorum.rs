@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures_lite::StreamExt;
 use leveret_engine::{Batch, BatchNumber};
-use leveret_persistence::{Anchors, Synced, bodies};
+use leveret_persistence::{BatchToLogIndex, Synced, bodies};
 use openraft::errors::ClientWriteError;
 use openraft::raft::WriteOption;
 use parking_lot::Mutex;
@@ -49,12 +49,12 @@ impl Quorum {
         replica: Arc<Replica>,
         (barrier, applied): (LogId, LogId),
         dismissal: watch::Sender<bool>,
-    ) -> (Self, Box<dyn Anchors>) {
+    ) -> (Self, Box<dyn BatchToLogIndex>) {
         let stretches = Stretches::new(vec![(BatchNumber(0), applied)].into());
         let shared = Arc::clone(&stretches);
-        let anchors = Anchoring::boxed(&replica, move |batch| entry_of(&shared.lock(), batch));
+        let batch_to_index = Anchoring::boxed(&replica, move |batch| entry_of(&shared.lock(), batch));
         let (runtime, bytes_before) = (Handle::current(), replica.written_bytes.load(Ordering::Relaxed));
-        (Self { raft, replica, runtime, barrier, stretches, dismissal, bytes_before }, anchors)
+        (Self { raft, replica, runtime, barrier, stretches, dismissal, bytes_before }, batch_to_index)
     }
 
     /// Blocks until the batches are synced here and on a majority.

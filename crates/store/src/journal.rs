@@ -107,7 +107,7 @@ impl Journal {
 
     /// Syncs, and leaves a witness that the last entry was synced, so that recovery can tell damage to it
     /// from a torn write. Call it when the journal falls idle, and at a stop.
-    pub fn rest(&mut self) -> Result<(), Error> {
+    pub fn write_sync_marker(&mut self) -> Result<(), Error> {
         self.sync()?;
         if self.end.witnessed < self.synced {
             self.stage(Header::new(Kind::Witness, self.synced, self.synced), iter::empty(), &[])?;

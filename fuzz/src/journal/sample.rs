@@ -86,7 +86,7 @@ impl Sample {
                 _ => {}
             }
         }
-        store.journal.rest()?;
+        store.journal.write_sync_marker()?;
         store.keeper.prepare()?;
         let mut names = disk.list(Path::new(DIRECTORY)).unwrap();
         names.sort();

@@ -26,7 +26,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use leveret_engine::Recovery;
-use leveret_persistence::Chores;
+use leveret_persistence::StoreHandles;
 use leveret_store::{Entries, Journal, Options};
 use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::{EntryPayload, LogIdOptionExt};
@@ -133,7 +133,7 @@ impl Replica {
             abstention.begin();
         }
         abstention.save()?;
-        let Chores { journal, upkeep, pager, indexer, entries, .. } = opened.chores;
+        let StoreHandles { journal, checkpointer, pager, indexer, entries, .. } = opened.handles;
         entries.keep_from(entries.tail);
         let replica = Arc::new(Self {
             path: path.into(),
@@ -163,7 +163,7 @@ impl Replica {
         let write = |replica: &Arc<Self>| writer::run(replica).unwrap_or_else(|error| replica.fail(error));
         *replica.writer.lock() = Some(replica.spawn("writer", write)?);
         *replica.tenant.lock() =
-            Tenant::Follower(Standby::start(&replica, Tools { upkeep, pager, indexer })?);
+            Tenant::Follower(Standby::start(&replica, Tools { checkpointer, pager, indexer })?);
         Ok(replica)
     }
 
@@ -308,7 +308,7 @@ impl Replica {
                 writer::pad(journal, applied)?;
                 journal.sync()?;
             }
-            standby::checkpoint(self, &mut tools.upkeep)?;
+            standby::checkpoint(self, &mut tools.checkpointer)?;
             Standby::start(self, tools).map(Tenant::Follower)
         })
     }

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use leveret_persistence::{Chores, recover, recover_checkpoint};
+use leveret_persistence::{StoreHandles, recover, recover_checkpoint};
 use leveret_store::{
     Disk, EntryIndex, Options, RealDisk, cut_after, mark_restored, set_all_aside, set_aside_after,
 };
@@ -34,7 +34,7 @@ pub enum Reopening {
 }
 
 pub struct Opened {
-    pub chores: Chores,
+    pub handles: StoreHandles,
     pub state: State,
     pub book: Logbook,
     pub checkpoint: Applied,
@@ -126,18 +126,18 @@ pub fn detach(path: &Path) -> Result<(), Error> {
 
 /// The data of a single node, or none. It is all there is, so all of it counts.
 fn alone(path: &Path, options: &Options) -> Result<Opened, Error> {
-    let (core, chores) = recover(disk(), path, options.clone())?;
-    chores.found.damage.iter().for_each(|damage| error!(damage, "the data directory is damaged"));
-    let last_log_id = chores.journal.last_index().0.checked_sub(1).map(|index| log_id(0, index));
-    let (book, checkpoint) = (Logbook::after(last_log_id, chores.entries.tail), Applied::default());
+    let (core, handles) = recover(disk(), path, options.clone())?;
+    handles.found.damage.iter().for_each(|damage| error!(damage, "the data directory is damaged"));
+    let last_log_id = handles.journal.last_index().0.checked_sub(1).map(|index| log_id(0, index));
+    let (book, checkpoint) = (Logbook::after(last_log_id, handles.entries.tail), Applied::default());
     let state = State::new(core, Applied { last_log_id, ..Applied::default() });
-    Ok(Opened { chores, state, book, checkpoint })
+    Ok(Opened { handles, state, book, checkpoint })
 }
 
 /// Applies the entries before `unapplied`.
 fn as_member(path: &Path, options: &Options, unapplied: u64) -> Result<Opened, Error> {
-    let (core, chores) = recover_checkpoint(disk(), path, options.clone())?;
-    let found = &chores.found;
+    let (core, handles) = recover_checkpoint(disk(), path, options.clone())?;
+    let found = &handles.found;
     // A torn tail was never synced, so it is no loss if a full disk had no room for its copy.
     let harmless = usize::from(found.torn_bytes > 0 && found.torn_files.is_empty());
     if found.damage.len() > harmless {
@@ -151,7 +151,7 @@ fn as_member(path: &Path, options: &Options, unapplied: u64) -> Result<Opened, E
     }
     let checkpoint = found.checkpoint.map(|_| formats::read_postscript(&core.postscript)).transpose()?;
     let checkpoint = checkpoint.unwrap_or_default();
-    let (tail, last) = (chores.entries.tail, chores.journal.last_index());
+    let (tail, last) = (handles.entries.tail, handles.journal.last_index());
     let (mut book, mut state) =
         (Logbook::after(checkpoint.last_log_id, tail), State::new(core, checkpoint.clone()));
 
@@ -163,11 +163,11 @@ fn as_member(path: &Path, options: &Options, unapplied: u64) -> Result<Opened, E
         book.note_synced(index..index + 1, stored.place, stored.bytes);
         if index < unapplied { state.apply(entry) } else { Ok(()) }
     };
-    chores.entries.read(tail, (EntryIndex(checkpoint.last_log_id.next_index() + 1), last), |stored| {
+    handles.entries.read(tail, (EntryIndex(checkpoint.last_log_id.next_index() + 1), last), |stored| {
         result = take(stored);
         result.is_ok()
     })?;
-    result.map(|()| Opened { chores, state, book, checkpoint })
+    result.map(|()| Opened { handles, state, book, checkpoint })
 }
 
 impl Replica {
@@ -198,17 +198,17 @@ impl Replica {
         }
         let opened =
             as_member(&self.path, &self.options, if is_replaced { 0 } else { state.last.next_index() })?;
-        let Chores { upkeep, pager, indexer, .. } = opened.chores;
+        let StoreHandles { checkpointer, pager, indexer, .. } = opened.handles;
         let mut book = self.book.lock();
         if is_replaced {
             book.waiting = std::mem::replace(&mut *book, opened.book).waiting;
         }
-        opened.chores.entries.keep_from(book.place_before(0));
+        opened.handles.entries.keep_from(book.place_before(0));
         drop(book);
         (*journal, *entries, *state) =
-            (Some(opened.chores.journal), Some(opened.chores.entries), opened.state);
+            (Some(opened.handles.journal), Some(opened.handles.entries), opened.state);
         *self.checkpointed.lock() = opened.checkpoint;
-        *tenant = Tenant::Follower(Standby::start(self, Tools { upkeep, pager, indexer })?);
+        *tenant = Tenant::Follower(Standby::start(self, Tools { checkpointer, pager, indexer })?);
         Ok(())
     }
 

@@ -6,7 +6,9 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant, SystemTime};
 
 use leveret_engine::{BatchNumber, Snapshot, Time};
-use leveret_persistence::{Anchors, Indexer, Pager, SURVEY_TIME_SHARE, Upkeep, checkpoint_interval_bytes};
+use leveret_persistence::{
+    BatchToLogIndex, Checkpointer, Indexer, LIVE_SET_TIME_SHARE, Pager, checkpoint_interval_bytes,
+};
 use leveret_store::EntryIndex;
 use openraft::LogIdOptionExt;
 use tracing::warn;
@@ -25,7 +27,7 @@ const HAS_STATE: &str = "a follower has its state";
 
 /// The store's handles, other than the journal.
 pub struct Tools {
-    pub upkeep: Upkeep,
+    pub checkpointer: Checkpointer,
     pub pager: Pager,
     pub indexer: Arc<Indexer>,
 }
@@ -38,13 +40,13 @@ pub struct Anchoring<F> {
 }
 
 impl<F: FnMut(BatchNumber) -> Option<LogId> + Send + 'static> Anchoring<F> {
-    pub fn boxed(replica: &Arc<Replica>, entry_of: F) -> Box<dyn Anchors> {
+    pub fn boxed(replica: &Arc<Replica>, entry_of: F) -> Box<dyn BatchToLogIndex> {
         Box::new(Self { replica: Arc::clone(replica), entry_of, pending: Applied::default() })
     }
 }
 
-impl<F: FnMut(BatchNumber) -> Option<LogId> + Send> Anchors for Anchoring<F> {
-    fn anchor(&mut self, batch: BatchNumber, state: &mut Vec<u8>) -> EntryIndex {
+impl<F: FnMut(BatchNumber) -> Option<LogId> + Send> BatchToLogIndex for Anchoring<F> {
+    fn index_of(&mut self, batch: BatchNumber, state: &mut Vec<u8>) -> EntryIndex {
         self.pending = self.replica.state.blocking_lock().as_of((self.entry_of)(batch));
         formats::write_postscript(&self.pending, state);
         EntryIndex(self.pending.last_log_id.next_index())
@@ -69,7 +71,7 @@ impl Standby {
         })?;
         let keeper = replica.spawn("keeper", move |replica| {
             let mut keeper = Keeper::new(replica);
-            repeat(replica, TICK, || keeper.turn(replica, &mut tools.upkeep));
+            repeat(replica, TICK, || keeper.turn(replica, &mut tools.checkpointer));
             tools
         })?;
         Ok(Self { keeper, merger })
@@ -107,28 +109,31 @@ fn repeat(replica: &Replica, pause: Duration, mut step: impl FnMut() -> Result<(
 
 fn merge(replica: &Replica, indexer: &Indexer) -> Result<(), Error> {
     let now = Time(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64);
-    let goes_on = || *replica.is_on_standby.lock();
-    while goes_on() && indexer.merge(now, goes_on)? {}
+    let should_continue = || *replica.is_on_standby.lock();
+    while should_continue() && indexer.merge(now, should_continue)? {}
     Ok(())
 }
 
 /// Writes a checkpoint of all that is applied, and returns it with its size.
-pub fn checkpoint(replica: &Arc<Replica>, upkeep: &mut Upkeep) -> Result<(Snapshot, usize), Error> {
+pub fn checkpoint(
+    replica: &Arc<Replica>,
+    checkpointer: &mut Checkpointer,
+) -> Result<(Snapshot, usize), Error> {
     let mut state = replica.state.blocking_lock();
     let (last, snapshot) = (state.last, state.core.as_mut().expect(HAS_STATE).snapshot());
     drop(state);
-    upkeep.anchors = Anchoring::boxed(replica, move |_| last);
+    checkpointer.batch_to_index = Anchoring::boxed(replica, move |_| last);
     let encoded = snapshot.encode();
     let size = encoded.len();
     let indexed = || {
         let rows = replica.state.blocking_lock().core.as_mut().expect(HAS_STATE).indexed();
         drop(rows);
     };
-    let stored = upkeep.store(&snapshot, encoded, indexed);
+    let stored = checkpointer.store(&snapshot, encoded, indexed);
     if stored.as_ref().is_err_and(leveret_store::Error::is_disk_full) {
         // Dead segments may hold the room that the next attempt needs.
-        let survey = upkeep.survey_without_checkpoint(&snapshot);
-        upkeep.reclaim(&survey, || *replica.is_on_standby.lock())?;
+        let live_set = checkpointer.live_set_without_checkpoint(&snapshot);
+        checkpointer.reclaim(&live_set, || *replica.is_on_standby.lock())?;
     }
     stored?;
     Ok((snapshot, size))
@@ -139,7 +144,7 @@ struct Keeper {
     /// What was applied at the last round.
     last: Option<LogId>,
     last_round: Instant,
-    next_survey: Instant,
+    next_live_set: Instant,
     /// Space is left that another round would free.
     owes_round: bool,
 }
@@ -149,7 +154,7 @@ impl Keeper {
         let (now, last) = (Instant::now(), replica.checkpointed.lock().last_log_id);
         let checkpoint_at_bytes =
             replica.written_bytes.load(Ordering::Relaxed) + checkpoint_interval_bytes(0);
-        Self { checkpoint_at_bytes, last, last_round: now, next_survey: now, owes_round: false }
+        Self { checkpoint_at_bytes, last, last_round: now, next_live_set: now, owes_round: false }
     }
 
     fn has_grown(&self, replica: &Replica) -> bool {
@@ -157,23 +162,23 @@ impl Keeper {
             || replica.state.blocking_lock().core.as_ref().is_some_and(|core| core.wants_checkpoint())
     }
 
-    fn turn(&mut self, replica: &Arc<Replica>, upkeep: &mut Upkeep) -> Result<(), Error> {
+    fn turn(&mut self, replica: &Arc<Replica>, checkpointer: &mut Checkpointer) -> Result<(), Error> {
         let last = replica.state.blocking_lock().last;
         let has_changed = last != self.last;
         let has_alarm = replica.has_disk_alarm.load(Ordering::Relaxed);
         let interval = if has_alarm { ROUND_INTERVAL_UNDER_ALARM } else { ROUND_INTERVAL };
         let is_time = self.last_round.elapsed() >= interval;
-        self.owes_round |= has_alarm && upkeep.has_released_segments();
+        self.owes_round |= has_alarm && checkpointer.has_released_segments();
         if (has_changed && self.has_grown(replica)) || (is_time && (has_changed || self.owes_round)) {
             let written_bytes = replica.written_bytes.load(Ordering::Relaxed);
-            let (snapshot, size) = checkpoint(replica, upkeep)?;
+            let (snapshot, size) = checkpoint(replica, checkpointer)?;
             self.checkpoint_at_bytes = written_bytes + checkpoint_interval_bytes(size);
             (self.last, self.last_round, self.owes_round) = (last, Instant::now(), true);
             // The journal is kept back to the checkpoint before this one, so one more round frees more.
-            self.owes_round = !self.reclaim(replica, upkeep, &snapshot)? || has_changed;
+            self.owes_round = !self.reclaim(replica, checkpointer, &snapshot)? || has_changed;
         }
         if replica.wants_spare.swap(false, Ordering::Relaxed) {
-            upkeep.prepare_spares()?;
+            checkpointer.prepare_spares()?;
         }
         Ok(())
     }
@@ -182,19 +187,19 @@ impl Keeper {
     fn reclaim(
         &mut self,
         replica: &Replica,
-        upkeep: &mut Upkeep,
+        checkpointer: &mut Checkpointer,
         snapshot: &Snapshot,
     ) -> Result<bool, Error> {
         let began = Instant::now();
-        if began < self.next_survey {
+        if began < self.next_live_set {
             return Ok(false);
         }
-        let survey = upkeep.survey(snapshot, false);
-        self.next_survey = began + began.elapsed() * SURVEY_TIME_SHARE;
-        let goes_on = || {
+        let live_set = checkpointer.live_set(snapshot, false);
+        self.next_live_set = began + began.elapsed() * LIVE_SET_TIME_SHARE;
+        let should_continue = || {
             let is_on_standby = *replica.is_on_standby.lock();
             is_on_standby && !self.has_grown(replica)
         };
-        Ok(upkeep.reclaim(&survey, goes_on)?)
+        Ok(checkpointer.reclaim(&live_set, should_continue)?)
     }
 }

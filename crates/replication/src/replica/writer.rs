@@ -36,7 +36,7 @@ pub fn run(replica: &Arc<Replica>) -> Result<(), Error> {
         is_rested = entries.is_empty();
         journal.wait_for_room_with(patience(replica));
         if is_rested {
-            journal.rest()?
+            journal.write_sync_marker()?
         } else {
             write(replica, journal, &entries)?
         }

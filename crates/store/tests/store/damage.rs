@@ -30,7 +30,7 @@ fn lived_in() -> (SimulatedDisk, Place, RoaringTreemap) {
     opened.store.keeper.prepare().unwrap();
     opened.reclaim(Shelf::Journal, &live, 599);
     opened.fill(600..620, SIZE);
-    opened.store.journal.rest().unwrap();
+    opened.store.journal.write_sync_marker().unwrap();
     for kind in ["format", "journal-", "packed-", "table-", "checkpoint-", "spare-"] {
         assert!(!place.files(kind).is_empty(), "{kind}");
     }
@@ -110,7 +110,7 @@ fn damage_to_a_witnessed_entry_refuses_the_start() {
         let (disk, place) = simulated(1);
         let mut opened = place.open();
         opened.publish(0..1, 10, "only");
-        opened.store.journal.rest().unwrap();
+        opened.store.journal.write_sync_marker().unwrap();
         drop(opened);
         let path = &place.files("journal-")[0];
         flip(&disk, path, offset);
@@ -141,7 +141,7 @@ fn a_damaged_witness_hides_no_entry() {
     let mut opened = place.open();
     opened.store.keeper.prepare().unwrap();
     opened.publish(0..1, 10, "first");
-    opened.store.journal.rest().unwrap();
+    opened.store.journal.write_sync_marker().unwrap();
     opened.publish(1..2, 10, "second");
     drop(opened);
     flip(&disk, &place.files("journal-")[0], 8192 + 20);

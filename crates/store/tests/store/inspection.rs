@@ -58,7 +58,7 @@ fn work(place: &Place, random: &mut Rng, next_key: &mut u64) -> Result<(), Error
         store.journal.sync()?;
         let live = (0..*next_key).step_by(9).collect();
         match random.u8(..8) {
-            0 => store.journal.rest()?,
+            0 => store.journal.write_sync_marker()?,
             1 => store.keeper.prepare()?,
             2 => store.index.add((first_key..*next_key).map(row))?,
             3 => _ = store.index.merge(0, &live, *next_key, || true)?,
@@ -99,7 +99,7 @@ fn with_one_entry() -> (SimulatedDisk, Place) {
     let (disk, place) = simulated(1);
     let mut opened = place.open();
     opened.publish(0..3, 8, "records");
-    opened.store.journal.rest().unwrap();
+    opened.store.journal.write_sync_marker().unwrap();
     (disk, place)
 }
 

@@ -102,7 +102,7 @@ fn after_a_failed_sync_every_call_fails() {
     disk.fail_after(1);
     assert!(journal.sync().unwrap_err().to_string().contains("cannot sync /data/journal-"));
     assert!(matches!(journal.sync(), Err(Error::Failed { .. })));
-    assert!(matches!(journal.rest(), Err(Error::Failed { .. })));
+    assert!(matches!(journal.write_sync_marker(), Err(Error::Failed { .. })));
     assert!(matches!(journal.append(iter::empty(), b""), Err(Error::Failed { .. })));
 }
 
@@ -110,17 +110,17 @@ fn after_a_failed_sync_every_call_fails() {
 fn a_witness_is_written_once_and_takes_no_index() {
     let (_, place) = simulated(1);
     let mut opened = place.open();
-    opened.store.journal.rest().unwrap();
+    opened.store.journal.write_sync_marker().unwrap();
     assert_eq!(opened.store.journal.bytes_written(), 0);
     opened.publish(0..1, 10, "only");
-    opened.store.journal.rest().unwrap();
-    opened.store.journal.rest().unwrap();
+    opened.store.journal.write_sync_marker().unwrap();
+    opened.store.journal.write_sync_marker().unwrap();
     assert_eq!(opened.store.journal.bytes_written(), 8192);
     drop(opened);
 
     let mut journal = place.open().store.journal;
     let before = journal.bytes_written();
-    journal.rest().unwrap();
+    journal.write_sync_marker().unwrap();
     assert_eq!((journal.bytes_written(), journal.last_index()), (before, EntryIndex(1)));
 }
 

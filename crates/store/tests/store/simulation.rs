@@ -156,7 +156,7 @@ impl World {
             }
             step @ 8..14 => {
                 if step == 8 {
-                    store.journal.rest()?
+                    store.journal.write_sync_marker()?
                 } else {
                     store.journal.sync()?
                 }

@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use leveret_engine::{Batch, BatchNumber, Broker, Notice, Settings, Snapshot, Time, Urgency};
-use leveret_persistence::{Chores, Host, Indexer, Pager, Survey, Upkeep, recover, write_batches};
+use leveret_persistence::{
+    Checkpointer, EngineAccess, Indexer, LiveSet, Pager, StoreHandles, recover, write_batches,
+};
 use leveret_store::{Error, Journal, Options, SimulatedDisk};
 
 use crate::others::pause;
@@ -35,7 +37,7 @@ impl Chore {
 enum Round {
     Idle,
     Taken(Snapshot),
-    Stored(Survey),
+    Stored(LiveSet),
 }
 
 /// A thread's own state is borrowed while it is in a step, and is `None` once it has failed.
@@ -49,15 +51,15 @@ pub struct Process {
     /// Every error that a chore has met.
     pub errors: RefCell<Vec<(Chore, Error)>>,
     journal: Thread<Journal>,
-    keeper: Thread<(Upkeep, Round)>,
+    keeper: Thread<(Checkpointer, Round)>,
     pager: Thread<Pager>,
     merger: Thread<()>,
     /// An add and a merge share a lock that is held across I/O, so neither can step on top of the other.
     may_hold_index: Cell<bool>,
 }
 
-impl Host for Process {
-    fn with_core<T>(&self, act: impl FnOnce(&mut Broker) -> T) -> T {
+impl EngineAccess for Process {
+    fn with_engine<T>(&self, act: impl FnOnce(&mut Broker) -> T) -> T {
         pause();
         let result = act(&mut self.broker.borrow_mut());
         pause();
@@ -84,7 +86,7 @@ impl Process {
         };
         let message_memory_bytes = random.choice([0, 4 << 10, 1 << 20]).unwrap();
         let settings = Settings { message_memory_bytes, ..Settings::default() };
-        let (state, Chores { mut journal, upkeep, pager, indexer, found, .. }) =
+        let (state, StoreHandles { mut journal, checkpointer, pager, indexer, found, .. }) =
             recover(Arc::new(disk.clone()), Path::new(DATA_DIRECTORY), options)?;
         let (full_disk, mut patience) = (disk.clone(), random.fork());
         journal.wait_for_room_with(move |_| {
@@ -100,7 +102,7 @@ impl Process {
             tells_before_writing: false,
             errors: RefCell::default(),
             journal: Some(journal).into(),
-            keeper: Some((upkeep, Round::Idle)).into(),
+            keeper: Some((checkpointer, Round::Idle)).into(),
             pager: Some(pager).into(),
             merger: Some(()).into(),
             may_hold_index: false.into(),
@@ -129,18 +131,18 @@ impl Process {
 
     fn write_journal(&self, journal: &mut Journal) -> Result<(), Error> {
         let mut batches = Vec::new();
-        self.with_core(|broker| broker.take_batches(&mut batches));
+        self.with_engine(|broker| broker.take_batches(&mut batches));
         if batches.is_empty() {
-            return journal.rest();
+            return journal.write_sync_marker();
         }
         if self.tells_before_writing {
             let mut decoys: Vec<_> = batches.iter().map(|_| Batch::default()).collect();
             decoys.iter_mut().zip(&batches).for_each(|(decoy, batch)| decoy.number = batch.number);
-            self.with_core(|broker| broker.synced(&mut decoys));
+            self.with_engine(|broker| broker.synced(&mut decoys));
             return write_batches(journal, &mut batches).map(drop);
         }
         let synced = write_batches(journal, &mut batches)?;
-        self.with_core(|broker| synced.open_gate(broker));
+        self.with_engine(|broker| synced.open_gate(broker));
         Ok(())
     }
 
@@ -154,27 +156,29 @@ impl Process {
 
     /// Takes a snapshot, stores it, or frees what it shows to be dead: whichever is next.
     pub fn keep(&self) {
-        self.step(&self.keeper, |(upkeep, round)| {
+        self.step(&self.keeper, |(checkpointer, round)| {
             *round = match std::mem::replace(round, Round::Idle) {
                 Round::Idle => {
-                    upkeep.report_room(self);
-                    Round::Taken(self.with_core(Broker::snapshot))
+                    checkpointer.report_room(self);
+                    Round::Taken(self.with_engine(Broker::snapshot))
                 }
                 Round::Taken(snapshot) if self.would_block(&snapshot) => Round::Taken(snapshot),
                 Round::Taken(snapshot) => {
-                    let is_stored =
-                        self.holding_index(true, || upkeep.checkpoint(self, &snapshot, snapshot.encode()));
+                    let is_stored = self
+                        .holding_index(true, || checkpointer.checkpoint(self, &snapshot, snapshot.encode()));
                     if is_stored.as_ref().is_err_and(Error::is_disk_full) {
-                        let survey = upkeep.survey_without_checkpoint(&snapshot);
-                        upkeep.reclaim(&survey, || true).map_err(|error| (Chore::Compaction, error))?;
+                        let live_set = checkpointer.live_set_without_checkpoint(&snapshot);
+                        checkpointer
+                            .reclaim(&live_set, || true)
+                            .map_err(|error| (Chore::Compaction, error))?;
                     }
                     match is_stored.map_err(|error| (Chore::Checkpoint, error))? {
-                        true => Round::Stored(upkeep.survey(&snapshot, true)),
+                        true => Round::Stored(checkpointer.live_set(&snapshot, true)),
                         false => Round::Idle,
                     }
                 }
-                Round::Stored(survey) => {
-                    upkeep.reclaim(&survey, || true).map_err(|error| (Chore::Compaction, error))?;
+                Round::Stored(live_set) => {
+                    checkpointer.reclaim(&live_set, || true).map_err(|error| (Chore::Compaction, error))?;
                     Round::Idle
                 }
             };
@@ -188,8 +192,8 @@ impl Process {
     }
 
     pub fn prepare_spares(&self) {
-        self.step(&self.keeper, |(upkeep, _)| {
-            upkeep.prepare_spares().map_err(|error| (Chore::Spares, error))
+        self.step(&self.keeper, |(checkpointer, _)| {
+            checkpointer.prepare_spares().map_err(|error| (Chore::Spares, error))
         });
     }
 
@@ -199,11 +203,11 @@ impl Process {
         }
         self.step(&self.merger, |()| {
             let now = self.broker.borrow().now();
-            let goes_on = || {
+            let should_continue = || {
                 self.holding_index(false, pause);
                 true
             };
-            let merged = self.holding_index(true, || self.indexer.merge(now, goes_on));
+            let merged = self.holding_index(true, || self.indexer.merge(now, should_continue));
             merged.map(drop).map_err(|error| (Chore::Merge, error))
         });
     }

@@ -75,7 +75,7 @@ fn assert_nothing_invented(found: &Holdings) {
 fn start_without_repair(files: &Files) {
     let disk = files.disk();
     let warnings = match recover(Arc::new(disk.clone()), Path::new(DATA_DIRECTORY), Options::default()) {
-        Ok((_, chores)) => chores.found.damage,
+        Ok((_, handles)) => handles.found.damage,
         Err(Error::NewerFormat { .. }) => return,
         Err(error) => {
             assert!(error.to_string().contains("leveret check --data-dir /data --repair"), "{error}");

@@ -171,7 +171,7 @@ impl Node {
     /// What the ledger of the virtual host `/` says of this id.
     pub fn trace(&self, message_id: &str) -> Vec<TraceEvent> {
         let trace = self.act(|broker| broker.begin_trace(Actor::Operator, "/", message_id.as_bytes()));
-        self.machine().chores.indexer.trace(trace.unwrap()).unwrap()
+        self.machine().handles.indexer.trace(trace.unwrap()).unwrap()
     }
 
     /// Where each id in the queue's ledger stands.
@@ -182,7 +182,7 @@ impl Node {
     pub fn census_in(&self, vhost: &str, queue: &str) -> BTreeMap<String, StandingKind> {
         let census = self.act(|broker| broker.begin_census(Actor::Operator, vhost, queue)).unwrap();
         let mut standings = BTreeMap::new();
-        let counted = self.machine().chores.indexer.census(&census, |standing| {
+        let counted = self.machine().handles.indexer.census(&census, |standing| {
             let earlier =
                 standings.insert(String::from_utf8_lossy(standing.message_id).into(), standing.kind);
             assert_eq!(earlier, None, "an id is counted twice");
@@ -194,8 +194,8 @@ impl Node {
 
     /// Does what an idle broker does: it witnesses the last entry, and gets spare segments ready.
     pub fn rest(&self) {
-        let chores = &mut self.machine().chores;
-        chores.journal.rest().and_then(|()| chores.upkeep.prepare_spares()).unwrap();
+        let handles = &mut self.machine().handles;
+        handles.journal.write_sync_marker().and_then(|()| handles.checkpointer.prepare_spares()).unwrap();
     }
 
     pub fn checkpoint(&self) {
