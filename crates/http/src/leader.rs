@@ -10,7 +10,7 @@ use axum::http::{Method, StatusCode, Version};
 use axum::response::Response;
 use hyper::client::conn::http1::handshake;
 use hyper_util::rt::TokioIo;
-use leveret_replication::{Guest, Link, Passage, Way};
+use leveret_replication::{ClusterHandle, LeaderRoute, ProxiedClient, ProxyStream};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -40,19 +40,19 @@ pub(crate) enum Passed {
 }
 
 impl Venue {
-    pub async fn pass_on(self, link: Option<Link>, request: Request) -> Result<Passed, Error> {
-        let Some(link) = link.filter(|_| request.extensions().get::<Relayed>().is_none()) else {
+    pub async fn pass_on(self, cluster: Option<ClusterHandle>, request: Request) -> Result<Passed, Error> {
+        let Some(cluster) = cluster.filter(|_| request.extensions().get::<Relayed>().is_none()) else {
             return Ok(Passed::Kept(request));
         };
         match self {
-            Self::Leader => match link.await_way().await {
-                Way::Here => Ok(Passed::Kept(request)),
-                Way::Via { .. } => forward(&link, request).await.map(Passed::Answered),
-                Way::Closed(reason) => Err(Error::unavailable(reason)),
+            Self::Leader => match cluster.await_leader_route().await {
+                LeaderRoute::Local => Ok(Passed::Kept(request)),
+                LeaderRoute::Remote { .. } => forward(&cluster, request).await.map(Passed::Answered),
+                LeaderRoute::Unavailable(reason) => Err(Error::unavailable(reason)),
             },
-            Self::LeaderIfAny if matches!(link.way(), Way::Via { .. }) => {
+            Self::LeaderIfAny if matches!(cluster.leader_route(), LeaderRoute::Remote { .. }) => {
                 let bare = request.map(drop);
-                let answer = forward(&link, bare.clone().map(|()| Body::empty())).await;
+                let answer = forward(&cluster, bare.clone().map(|()| Body::empty())).await;
                 Ok(answer.map_or_else(|_| Passed::Kept(bare.map(|()| Body::empty())), Passed::Answered))
             }
             Self::LeaderIfAny | Self::ThisNode => Ok(Passed::Kept(request)),
@@ -60,12 +60,13 @@ impl Venue {
     }
 }
 
-async fn forward(link: &Link, mut request: Request) -> Result<Response, Error> {
+async fn forward(cluster: &ClusterHandle, mut request: Request) -> Result<Response, Error> {
     let peer = match request.extensions().get().ok_or_else(Error::login_failed)? {
         Peer::Network(address) => Some(*address),
         Peer::Owner => None,
     };
-    let Passage { stream, ended } = link.relay(Guest::Http { peer }).await.map_err(Error::unavailable)?;
+    let ProxyStream { stream, ended } =
+        cluster.proxy(ProxiedClient::Http { peer }).await.map_err(Error::unavailable)?;
     let (mut sender, connection) =
         handshake(TokioIo::new(stream)).await.map_err(|_| Error::leader_changed())?;
     tokio::spawn(async move {
@@ -97,17 +98,19 @@ pub(crate) async fn log_in(api: &Api, parts: &Parts) -> Result<Option<Identity>,
     if api.handle().config().cluster.is_none() {
         return Ok(None);
     }
-    let link = api.handle().cluster().ok_or(leveret_node::Stopped)?;
-    let way = match link.way() {
-        _ if link.has_lease() => return Ok(None),
-        Way::Here => link.await_way().await,
-        way => way,
+    let cluster = api.handle().cluster().ok_or(leveret_node::Stopped)?;
+    let route = match cluster.leader_route() {
+        _ if cluster.has_lease() => return Ok(None),
+        LeaderRoute::Local => cluster.await_leader_route().await,
+        route => route,
     };
-    match way {
-        Way::Here => return Ok(None),
-        Way::Closed(reason) => return Err(Error::unavailable(reason)),
-        Way::Via { .. } if parts.extensions.get::<Relayed>().is_some() => return Err(Error::leader_changed()),
-        Way::Via { .. } => {}
+    match route {
+        LeaderRoute::Local => return Ok(None),
+        LeaderRoute::Unavailable(reason) => return Err(Error::unavailable(reason)),
+        LeaderRoute::Remote { .. } if parts.extensions.get::<Relayed>().is_some() => {
+            return Err(Error::leader_changed());
+        }
+        LeaderRoute::Remote { .. } => {}
     }
     let mut request =
         Request::builder().uri("/api/whoami").body(Body::empty()).map_err(Error::bad_request)?;
@@ -121,7 +124,7 @@ pub(crate) async fn log_in(api: &Api, parts: &Parts) -> Result<Option<Identity>,
     if has_session && !parts.method.is_safe() {
         return Err(Error::no_session("on a node that does not lead, this needs a user name and a password"));
     }
-    match read_answer(forward(&link, request).await?).await {
+    match read_answer(forward(&cluster, request).await?).await {
         Ok(answer) => Ok(Some(serde_json::from_value(answer)?)),
         Err(error) if error.status() != StatusCode::UNAUTHORIZED => Err(error),
         Err(error) if has_session => Err(Error::no_session(error)),
@@ -130,9 +133,14 @@ pub(crate) async fn log_in(api: &Api, parts: &Parts) -> Result<Option<Identity>,
 }
 
 /// A request of this node's own, with the rights of its owner. `path` is below `/api`.
-pub(crate) async fn ask(link: &Link, method: Method, path: &str, body: Bytes) -> Result<Value, Error> {
+pub(crate) async fn ask(
+    cluster: &ClusterHandle,
+    method: Method,
+    path: &str,
+    body: Bytes,
+) -> Result<Value, Error> {
     let request = Request::builder().method(method).uri(format!("/api{path}")).extension(Peer::Owner);
-    read_answer(forward(link, request.body(body.into()).map_err(Error::bad_request)?).await?).await
+    read_answer(forward(cluster, request.body(body.into()).map_err(Error::bad_request)?).await?).await
 }
 
 async fn read_answer(response: Response) -> Result<Value, Error> {

@@ -18,7 +18,7 @@ pub async fn start_broker(handle: &Handle) -> Result<(), Error> {
         files.check().map_err(Error::unavailable)?;
         match handle.cluster() {
             None => files.import(handle).await.map_err(Error::unavailable)?,
-            Some(link) => drop(tokio::spawn(files.import_once_led(handle.clone(), link))),
+            Some(cluster) => drop(tokio::spawn(files.import_once_led(handle.clone(), cluster))),
         }
     }
     handle.open_ports().map_err(Error::unavailable)

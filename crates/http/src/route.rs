@@ -128,9 +128,9 @@ impl Route {
         if self.venue == Venue::Leader {
             api.handle().await_definitions().await.map_err(Error::unavailable)?;
         }
-        let link = api.handle().cluster();
-        let is_clustered = link.is_some();
-        match self.venue.pass_on(link, request).await? {
+        let cluster = api.handle().cluster();
+        let is_clustered = cluster.is_some();
+        match self.venue.pass_on(cluster, request).await? {
             Passed::Answered(response) => Ok(response),
             Passed::Kept(request) => match self.answer(api, request).await {
                 Err(error) if is_clustered && error.is_stopped() => Err(Error::leader_changed()),
@@ -164,7 +164,7 @@ impl Route {
         };
         // A client can hold its body back for minutes, to outlast its account.
         if let Some(role) = self.role.filter(|_| self.handler.body.is_some()) {
-            caller = match api.handle().cluster().filter(|link| !link.has_lease()) {
+            caller = match api.handle().cluster().filter(|cluster| !cluster.has_lease()) {
                 Some(_) => Caller::from_request_parts(&mut parts, &api).await?,
                 None => caller.refreshed(&api)?,
             };

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use leveret_config::{Config, Limit, SocketOptions};
 use leveret_engine::{Broker, Census, LoopbackUsers, Standing, Trace, TraceEvent};
-use leveret_replication::Link;
+use leveret_replication::ClusterHandle;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{Notify, watch};
 use tracing::info;
@@ -43,7 +43,7 @@ struct Host {
     running: Mutex<Option<Running>>,
     /// There while this process has a core.
     node: Mutex<Option<Arc<Node>>>,
-    cluster: Mutex<Option<Link>>,
+    cluster: Mutex<Option<ClusterHandle>>,
     relayed_requests: RelayedRequests,
     recollection: Mutex<Recollection>,
     /// As the operator last set it. It outlasts a stop.
@@ -99,7 +99,7 @@ impl Handle {
                 // A bad setting must not wait to show until this node leads.
                 settings::from_config(self.config(), self.loopback_users())?;
                 let member = Member::start(self, cluster)?;
-                *self.0.cluster.lock() = Some(member.link());
+                *self.0.cluster.lock() = Some(member.cluster_handle());
                 *running = Some(Running::Together(member));
             }
         }
@@ -151,7 +151,7 @@ impl Handle {
     }
 
     /// `None` on a single node, and while the broker is stopped.
-    pub fn cluster(&self) -> Option<Link> {
+    pub fn cluster(&self) -> Option<ClusterHandle> {
         self.0.cluster.lock().clone()
     }
 

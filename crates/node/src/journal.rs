@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use leveret_engine::{Batch, Urgency};
 use leveret_persistence::write_batches;
-use leveret_replication::{Dismissed, Quorum};
+use leveret_replication::{NotLeader, ReplicatedLog};
 use leveret_store::Journal;
 use tracing::error;
 
@@ -50,7 +50,7 @@ pub(crate) fn patience(node: Arc<Node>) -> impl FnMut(&leveret_store::Error) -> 
 pub(crate) enum Vault {
     Journal(Box<Journal>),
     /// This node's journal, and those of a majority.
-    Quorum(Quorum),
+    Replicated(ReplicatedLog),
 }
 
 impl Vault {
@@ -61,14 +61,14 @@ impl Vault {
     fn bytes_written(&self) -> u64 {
         match self {
             Self::Journal(journal) => journal.bytes_written(),
-            Self::Quorum(quorum) => quorum.bytes_written(),
+            Self::Replicated(replicated_log) => replicated_log.bytes_written(),
         }
     }
 
     fn wants_spare(&self) -> bool {
         match self {
             Self::Journal(journal) => journal.wants_spare(),
-            Self::Quorum(quorum) => quorum.wants_spare(),
+            Self::Replicated(replicated_log) => replicated_log.wants_spare(),
         }
     }
 }
@@ -130,9 +130,9 @@ fn write(node: &Node, journal: &mut Vault, batches: &mut Vec<Batch>) -> Result<(
     let (began, bytes_before) = (Instant::now(), journal.bytes_written());
     let synced = match journal {
         Vault::Journal(journal) => write_batches(journal, batches)?,
-        Vault::Quorum(quorum) => match quorum.commit(batches) {
+        Vault::Replicated(replicated_log) => match replicated_log.commit(batches) {
             Ok(synced) => synced,
-            Err(Dismissed) => {
+            Err(NotLeader) => {
                 node.enter(Stage::Failed);
                 return Ok(());
             }

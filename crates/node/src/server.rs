@@ -8,7 +8,7 @@ use std::time::Instant;
 use leveret_config::Config;
 use leveret_engine::{Broker, LoopbackUsers, Recovery, Seed};
 use leveret_persistence::{Checkpointer, Indexer, Pager, StoreHandles};
-use leveret_replication::{Lease, Office, stall_limit};
+use leveret_replication::{LeaderResources, Lease, stall_limit};
 use leveret_store::{Options, RealDisk};
 use mio::Poll;
 use tracing::{error, info, warn};
@@ -53,9 +53,15 @@ impl Server {
     }
 
     /// As `start`, on the leader of a cluster.
-    pub fn lead(setting: &Setting, office: Office) -> Result<Self, Error> {
-        let Office { state, quorum, lease, checkpointer, pager, indexer } = office;
-        Self::run(setting, state, Vault::Quorum(quorum), Some(lease), (checkpointer, pager, indexer))
+    pub fn lead(setting: &Setting, resources: LeaderResources) -> Result<Self, Error> {
+        let LeaderResources { state, replicated_log, lease, checkpointer, pager, indexer } = resources;
+        Self::run(
+            setting,
+            state,
+            Vault::Replicated(replicated_log),
+            Some(lease),
+            (checkpointer, pager, indexer),
+        )
     }
 
     fn run(

@@ -13,7 +13,7 @@ use tokio::runtime::Builder;
 use crate::net::{self, Pass};
 use crate::node::Node;
 use crate::replica::Replica;
-use crate::{Error, Host, Link, PeerTls, Way, formation, office, overseer, rollback};
+use crate::{ClusterHandle, ClusterHost, Error, LeaderRoute, PeerTls, formation, office, overseer, rollback};
 
 /// How long a leader's core or journal may make no progress before the node gives way.
 pub fn stall_limit(config: &leveret_config::Cluster) -> Duration {
@@ -33,7 +33,7 @@ impl Cluster {
         config: leveret_config::Cluster,
         data_dir: &Path,
         tls: Option<Arc<dyn PeerTls>>,
-        host: Arc<dyn Host>,
+        host: Arc<dyn ClusterHost>,
         listen: impl FnOnce() -> Result<TcpListener, E>,
     ) -> Result<Self, E> {
         let failing = Arc::clone(&host);
@@ -47,7 +47,7 @@ impl Cluster {
         let thread = thread::Builder::new().name("raft".into()).spawn(move || {
             runtime.block_on(async {
                 run(&node, listener).await.unwrap_or_else(|error| node.host.fail(error));
-                node.way.send_replace(Way::Closed("this node is stopping".into()));
+                node.way.send_replace(LeaderRoute::Unavailable("this node is stopping".into()));
                 // A core that is still there needs this runtime in order to give up.
                 let replica = Arc::clone(&node.replica);
                 drop(tokio::task::spawn_blocking(move || replica.dismiss_core()).await);
@@ -61,8 +61,8 @@ impl Cluster {
         Ok(cluster)
     }
 
-    pub fn link(&self) -> Link {
-        Link(Arc::clone(&self.node))
+    pub fn handle(&self) -> ClusterHandle {
+        ClusterHandle(Arc::clone(&self.node))
     }
 }
 

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use leveret_engine::Recovery;
 use leveret_persistence::{Checkpointer, Indexer, Pager};
 
-use crate::{Error, Guest, Health, Lease, NodeId, Quorum, Stream};
+use crate::{Error, Health, Lease, NodeId, PeerSocket, ProxiedClient, ReplicatedLog};
 
 /// All that a leader's core starts from.
-pub struct Office {
+pub struct LeaderResources {
     pub state: Recovery,
-    pub quorum: Quorum,
+    pub replicated_log: ReplicatedLog,
     pub lease: Lease,
     pub checkpointer: Checkpointer,
     pub pager: Pager,
@@ -18,23 +18,23 @@ pub struct Office {
 }
 
 /// Only `lead` may block.
-pub trait Host: Send + Sync + 'static {
+pub trait ClusterHost: Send + Sync + 'static {
     /// Starts the core, which dropping the result stops. `None` is a failure that the host has dealt with.
-    fn lead(&self, office: Office) -> Option<Box<dyn Send>>;
+    fn lead(&self, office: LeaderResources) -> Option<Box<dyn Send>>;
 
     /// Whether a running core would take clients.
-    fn takes_clients(&self) -> bool;
+    fn accepts_clients(&self) -> bool;
 
     /// Takes a client that has come through the node `via`.
-    fn welcome(&self, guest: Guest, via: NodeId, stream: Stream);
+    fn accept_proxied(&self, client: ProxiedClient, via: NodeId, stream: PeerSocket);
 
     /// Closes the connections that have come through the node `via`.
-    fn evict_guests(&self, via: NodeId, reason: &str);
+    fn close_proxied(&self, via: NodeId, reason: &str);
 
     fn health(&self) -> Health;
 
     /// Publishers must wait while another node has an alarm.
-    fn heed_peers(&self, peers: &[Health]);
+    fn apply_peer_alarms(&self, peers: &[Health]);
 
     /// The process is to stop.
     fn fail(&self, error: Error);

@@ -2,32 +2,32 @@
 //!
 //! `replica` is this node's copy of the data, and `net` the way to the others. `formation` gets a node into
 //! a cluster, `members` lets it in, `office` starts and stops the core, and `overseer` keeps the rest in order.
-//! The server is their [`Host`]. `docs/cluster.md` is the manual.
+//! The server is their [`ClusterHost`]. `docs/cluster.md` is the manual.
 
 mod cluster;
 mod error;
 mod formation;
+mod handle;
 mod host;
 mod lease;
-mod link;
 mod members;
 mod net;
 mod node;
 mod office;
 mod overseer;
-mod quorum;
 mod replica;
+mod replicated_log;
 mod rollback;
 mod status;
 mod types;
 
 pub use cluster::{Cluster, stall_limit};
 pub use error::Error;
-pub use host::{Host, Office};
+pub use handle::{ClusterHandle, ProxyStream, Refusal};
+pub use host::{ClusterHost, LeaderResources};
 pub use lease::Lease;
-pub use link::{Link, Passage, Refusal};
-pub use net::{ClientTls, Guest, PeerTls, Stream};
-pub use quorum::{Dismissed, Quorum};
-pub use replica::{check_membership, detach, is_member, start_over};
-pub use status::{Endpoint, Health, NodeStatus, Role, Status, Way};
+pub use net::{ClientTls, PeerSocket, PeerTls, ProxiedClient};
+pub use replica::{check_membership, detach, is_member, schedule_resync};
+pub use replicated_log::{NotLeader, ReplicatedLog};
+pub use status::{Endpoint, Health, LeaderRoute, NodeStatus, Role, Status};
 pub use types::NodeId;

@@ -13,17 +13,17 @@ use crate::net::{Network, Pass};
 use crate::replica::{Affiliation, Log, Machine, Replica};
 use crate::status::Sighting;
 use crate::types::{Member, Metrics, NodeId, Raft};
-use crate::{Error, Host, Lease, Way};
+use crate::{ClusterHost, Error, LeaderRoute, Lease};
 
 pub(crate) struct Node {
     pub id: NodeId,
     pub config: leveret_config::Cluster,
-    pub host: Arc<dyn Host>,
+    pub host: Arc<dyn ClusterHost>,
     pub replica: Arc<Replica>,
     pub pass: Pass,
     /// Set once the node knows its cluster.
     pub raft: OnceLock<Raft>,
-    pub way: watch::Sender<Way>,
+    pub way: watch::Sender<LeaderRoute>,
     /// When the way was last open, or the node started.
     pub last_open: Mutex<tokio::time::Instant>,
     /// Has the way looked at again without delay.
@@ -48,7 +48,7 @@ pub(crate) struct Node {
 impl Node {
     pub fn new(
         config: leveret_config::Cluster,
-        host: Arc<dyn Host>,
+        host: Arc<dyn ClusterHost>,
         replica: Arc<Replica>,
         pass: Pass,
     ) -> Self {
@@ -60,7 +60,7 @@ impl Node {
             replica,
             pass,
             raft: OnceLock::new(),
-            way: watch::Sender::new(Way::Closed(obstacle.clone())),
+            way: watch::Sender::new(LeaderRoute::Unavailable(obstacle.clone())),
             last_open: tokio::time::Instant::now().into(),
             way_bell: Notify::new(),
             sightings: Mutex::default(),

@@ -15,7 +15,7 @@ use crate::error::aside;
 use crate::node::Node;
 use crate::replica::{Core, Reopening, Tools};
 use crate::types::{LogId, Metrics, NodeId, Raft, term_of};
-use crate::{Error, Lease, Office, Quorum, members, stall_limit};
+use crate::{Error, LeaderResources, Lease, ReplicatedLog, members, stall_limit};
 
 /// A majority that has fallen silent changes no metric.
 const TICK: Duration = Duration::from_millis(50);
@@ -181,10 +181,11 @@ fn start_core(
 ) -> Result<(), Error> {
     node.replica.lend(|state, applied, Tools { mut checkpointer, pager, indexer }| {
         let entries = (barrier, applied.unwrap_or(barrier));
-        let quorum;
-        (quorum, checkpointer.batch_to_index) =
-            Quorum::new(raft, Arc::clone(&node.replica), entries, dismissal.clone());
-        let running = node.host.lead(Office { state, quorum, lease, checkpointer, pager, indexer })?;
+        let replicated_log;
+        (replicated_log, checkpointer.batch_to_index) =
+            ReplicatedLog::new(raft, Arc::clone(&node.replica), entries, dismissal.clone());
+        let running =
+            node.host.lead(LeaderResources { state, replicated_log, lease, checkpointer, pager, indexer })?;
         Some(Core { running, dismissal })
     })
 }

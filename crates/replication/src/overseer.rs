@@ -14,7 +14,7 @@ use crate::net::{Caller, Request};
 use crate::node::Node;
 use crate::status::{Report, Sighting};
 use crate::types::{Member, Metrics, Raft};
-use crate::{Error, Way, members, rollback};
+use crate::{Error, LeaderRoute, members, rollback};
 
 const TICK: Duration = Duration::from_millis(50);
 /// Short enough for a follower's disk alarm to block publishers before its reserve is used up.
@@ -97,26 +97,30 @@ impl Node {
     pub fn update_way(&self) {
         let way = self.find_way();
         self.way.send_if_modified(|known| {
-            if !matches!(known, Way::Closed(_)) {
+            if !matches!(known, LeaderRoute::Unavailable(_)) {
                 *self.last_open.lock() = tokio::time::Instant::now();
             }
             match (&*known, &way) {
-                (Way::Closed(before), Way::Closed(reason)) if before == reason => {}
-                (_, Way::Closed(reason)) => info!(reason, "clients must wait"),
+                (LeaderRoute::Unavailable(before), LeaderRoute::Unavailable(reason)) if before == reason => {}
+                (_, LeaderRoute::Unavailable(reason)) => info!(reason, "clients must wait"),
                 _ => {}
             }
             std::mem::replace(known, way.clone()) != way
         });
     }
 
-    fn find_way(&self) -> Way {
-        let Some(metrics) = self.metrics() else { return Way::Closed(self.obstacle.lock().clone()) };
+    fn find_way(&self) -> LeaderRoute {
+        let Some(metrics) = self.metrics() else {
+            return LeaderRoute::Unavailable(self.obstacle.lock().clone());
+        };
         let is_heard = metrics.last_leader_contact.is_some_and(|at| at.elapsed() < self.patience());
         let has_core = self.lease.lock().is_some();
         match metrics.current_leader {
-            _ if has_core && self.host.takes_clients() => Way::Here,
-            Some(leader) if leader != self.id && is_heard => Way::Via { leader, term: metrics.current_term },
-            _ => Way::Closed(self.explain(&metrics)),
+            _ if has_core && self.host.accepts_clients() => LeaderRoute::Local,
+            Some(leader) if leader != self.id && is_heard => {
+                LeaderRoute::Remote { leader, term: metrics.current_term }
+            }
+            _ => LeaderRoute::Unavailable(self.explain(&metrics)),
         }
     }
 
@@ -191,10 +195,10 @@ fn look_after_followers(node: &Arc<Node>, raft: &Raft, metrics: &Metrics) {
         peers.extend(report.map(|report| report.health));
         // Its clients have gone elsewhere by now, and what they held must come free.
         if silent_for > node.patience() + PROBE_INTERVAL {
-            node.host.evict_guests(id, "the node that this connection came through is out of reach");
+            node.host.close_proxied(id, "the node that this connection came through is out of reach");
         }
     }
-    node.host.heed_peers(&peers);
+    node.host.apply_peer_alarms(&peers);
     if metrics.state.is_leader() || metrics.last_leader_contact.is_some() {
         let is_member = |id: &_| metrics.membership_config.membership().get_node(id).is_some();
         node.replica.progress.lock().peers.retain(|id, _| is_member(id));

@@ -14,19 +14,19 @@ use crate::types::{LogId, Member, NodeId};
 
 /// Where this node sends a client.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Way {
-    Here,
-    Via {
+pub enum LeaderRoute {
+    Local,
+    Remote {
         leader: NodeId,
         term: u64,
     },
     /// With the reason, in words for the client.
-    Closed(String),
+    Unavailable(String),
 }
 
-impl Way {
+impl LeaderRoute {
     pub fn refusal(&self) -> Option<String> {
-        if let Self::Closed(reason) = self { Some(reason.clone()) } else { None }
+        if let Self::Unavailable(reason) = self { Some(reason.clone()) } else { None }
     }
 }
 
@@ -236,9 +236,9 @@ impl Node {
         let metrics = self.metrics();
         let roster = metrics.as_ref().map(|metrics| &metrics.membership_config);
         let leader = match *self.way.borrow() {
-            Way::Here => Some(self.id),
-            Way::Via { leader, .. } => Some(leader),
-            Way::Closed(_) => None,
+            LeaderRoute::Local => Some(self.id),
+            LeaderRoute::Remote { leader, .. } => Some(leader),
+            LeaderRoute::Unavailable(_) => None,
         };
         let members =
             roster.iter().flat_map(|roster| roster.nodes()).map(|(id, member)| (Some(*id), member.clone()));

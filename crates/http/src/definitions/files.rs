@@ -8,7 +8,7 @@ use std::time::Duration;
 use axum::http::{Method, StatusCode};
 use leveret_config::Config;
 use leveret_node::Handle;
-use leveret_replication::{Link, Way};
+use leveret_replication::{ClusterHandle, LeaderRoute};
 use serde::de::DeserializeOwned;
 use tokio::time::sleep;
 use tracing::{info, warn};
@@ -70,11 +70,11 @@ impl DefinitionFiles {
     }
 
     /// Definitions that the leader refuses end this process, as they do a single node's start.
-    pub async fn import_once_led(self, handle: Handle, link: Link) {
-        while !link.has_stopped() {
-            let outcome = match link.way() {
+    pub async fn import_once_led(self, handle: Handle, cluster: ClusterHandle) {
+        while !cluster.has_stopped() {
+            let outcome = match cluster.leader_route() {
                 _ if handle.read(|_| ()).is_ok() => self.import(&handle).await,
-                Way::Via { .. } => self.send(&link, handle.config()).await,
+                LeaderRoute::Remote { .. } => self.send(&cluster, handle.config()).await,
                 _ => Err(Error::leader_changed()),
             };
             match outcome {
@@ -90,9 +90,9 @@ impl DefinitionFiles {
         }
     }
 
-    async fn send(&self, link: &Link, config: &Config) -> Result<(), Error> {
+    async fn send(&self, cluster: &ClusterHandle, config: &Config) -> Result<(), Error> {
         let body = serde_json::to_vec(&self.of_node(config)?)?.into();
-        match leader::ask(link, Method::POST, "/control/definition-files", body).await {
+        match leader::ask(cluster, Method::POST, "/control/definition-files", body).await {
             // A cluster is upgraded node by node, and that must not stop the first of them.
             Err(error) if error.status() == StatusCode::NOT_FOUND => {
                 warn!("definitions are not imported at this start: the leader runs an older version");

@@ -16,8 +16,8 @@ pub(crate) async fn list(request: Request) -> Result<List<Finding>, Error> {
         vec![request.find(|broker| broker.queue_id(request.vhost(), name))?]
     } else {
         findings.extend(attention::of_node(&api.handle().vitals(), caller.has(Role::Monitoring)));
-        if let Some(link) = api.handle().cluster() {
-            findings.extend(attention::of_other_nodes(&link.status(), caller.has(Role::Monitoring)));
+        if let Some(cluster) = api.handle().cluster() {
+            findings.extend(attention::of_other_nodes(&cluster.status(), caller.has(Role::Monitoring)));
         }
         let of_exchange = |broker: &Broker, id| {
             let exchange = broker.exchange_view(id).filter(|it| caller.sees(broker, &it.vhost));

@@ -2,7 +2,7 @@
 
 use axum::http::StatusCode;
 use leveret_node::short_node_name;
-use leveret_replication::{Link, Refusal};
+use leveret_replication::{ClusterHandle, Refusal};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -16,12 +16,12 @@ pub(crate) async fn show(request: Request) -> Result<Whole<Cluster>, Error> {
     Ok(Whole(Cluster::new(handle.cluster_identity().name, handle.cluster_status())))
 }
 
-fn link(request: &Request) -> Result<Link, Error> {
+fn cluster(request: &Request) -> Result<ClusterHandle, Error> {
     request.api.handle().cluster().ok_or_else(|| Error::bad_request("this node is not in a cluster"))
 }
 
 pub(crate) async fn forget(request: Request) -> Result<Done, Error> {
-    link(&request)?.forget(&short_node_name(request.segment("node"))).await?;
+    cluster(&request)?.forget(&short_node_name(request.segment("node"))).await?;
     Ok(Done)
 }
 
@@ -33,7 +33,7 @@ pub(crate) struct Successor {
 }
 
 pub(crate) async fn hand_over(request: Request, successor: Successor) -> Result<Done, Error> {
-    link(&request)?.hand_over(successor.node.as_deref().map(short_node_name).as_deref()).await?;
+    cluster(&request)?.hand_over(successor.node.as_deref().map(short_node_name).as_deref()).await?;
     Ok(Done)
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use axum::body::Bytes;
 use axum::http::Method;
 use leveret_engine::Broker;
-use leveret_replication::{Link, Way};
+use leveret_replication::{ClusterHandle, LeaderRoute};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -20,16 +20,20 @@ use crate::{Error, leader, lenient};
 const LEADER_PATIENCE: Duration = Duration::from_millis(500);
 
 /// The way to the leader, if that is another node and the request is not from one.
-fn other_leader(request: &Request) -> Option<Link> {
-    request.api.handle().cluster().filter(|link| !request.is_relayed && matches!(link.way(), Way::Via { .. }))
+fn other_leader(request: &Request) -> Option<ClusterHandle> {
+    request
+        .api
+        .handle()
+        .cluster()
+        .filter(|cluster| !request.is_relayed && matches!(cluster.leader_route(), LeaderRoute::Remote { .. }))
 }
 
 pub(crate) async fn status(request: Request) -> Result<Whole<Status>, Error> {
     let handle = request.api.handle();
     let totals = match other_leader(&request) {
         // A probe of this node must not wait for a leader that has just died.
-        Some(link) => {
-            timeout(LEADER_PATIENCE, leader::ask(&link, Method::GET, "/control/status", Bytes::new()))
+        Some(cluster) => {
+            timeout(LEADER_PATIENCE, leader::ask(&cluster, Method::GET, "/control/status", Bytes::new()))
                 .await
                 .ok()
                 .and_then(|status| Counts::deserialize(&status.ok()?["totals"]).ok())
@@ -93,9 +97,9 @@ pub(crate) async fn adjust(request: Request, adjustment: Adjustment) -> Result<D
     let handle = request.api.handle();
     if let Some(timeout_ms) = consumer_timeout {
         // It is the leader that times the consumers.
-        if let Some(link) = other_leader(&request) {
+        if let Some(cluster) = other_leader(&request) {
             let body = json!({"consumer_timeout": timeout_ms}).to_string();
-            leader::ask(&link, Method::PATCH, "/control/settings", body.into()).await?;
+            leader::ask(&cluster, Method::PATCH, "/control/settings", body.into()).await?;
         }
         handle.set_consumer_timeout(timeout_ms.map(NonZero::get)).await;
     }

@@ -108,7 +108,7 @@ pub(crate) async fn cluster_is_complete(request: Request) -> Result<Health, Erro
 }
 
 pub(crate) async fn quorum_critical(request: Request) -> Result<Health, Error> {
-    let is_critical = request.api.handle().cluster().map(|link| link.status()).is_some_and(|status| {
+    let is_critical = request.api.handle().cluster().map(|cluster| cluster.status()).is_some_and(|status| {
         status.spare_voters() < 1
             && status.nodes.iter().any(|node| node.name == status.seen_by && node.role.votes())
     });

@@ -137,12 +137,12 @@ async fn scrape(
 ) -> Result<Response, Error> {
     access::admit(&api, &endpoint, &mut request).await?;
     let place = places.acquire_owned().await.expect("the semaphore is never closed");
-    let (handle, link) = (api.handle().clone(), api.handle().cluster());
+    let (handle, cluster) = (api.handle().clone(), api.handle().cluster());
     let core = sample_core(&api, &endpoint).await;
-    let core = if link.is_some() { core.ok() } else { Some(core?) };
+    let core = if cluster.is_some() { core.ok() } else { Some(core?) };
     let write = move || {
         let (vitals, identity, cluster) =
-            (handle.vitals(), handle.cluster_identity(), link.map(|link| link.status()));
+            (handle.vitals(), handle.cluster_identity(), cluster.map(|cluster| cluster.status()));
         let scrape = Scrape { endpoint, vitals, identity, cluster, core };
         let (mut registry, mut text) = (Registry::default(), String::new());
         registry.register_collector(Box::new(scrape));

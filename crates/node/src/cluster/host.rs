@@ -3,7 +3,7 @@
 use std::io;
 
 use leveret_engine::TlsDetails;
-use leveret_replication::{ClientTls, Guest, Health, NodeId, Office, Stream};
+use leveret_replication::{ClientTls, Health, LeaderResources, NodeId, PeerSocket, ProxiedClient};
 use tokio_rustls::TlsStream;
 use tracing::{debug, info, warn};
 
@@ -45,7 +45,7 @@ impl Handle {
     }
 }
 
-fn transport(stream: Stream, client: Option<ClientTls>) -> io::Result<Transport> {
+fn transport(stream: PeerSocket, client: Option<ClientTls>) -> io::Result<Transport> {
     let TlsStream::Server(tls) = stream else {
         return Err(io::Error::other("a relay is never the called side"));
     };
@@ -56,24 +56,24 @@ fn transport(stream: Stream, client: Option<ClientTls>) -> io::Result<Transport>
     Ok(Transport::relayed(mio::net::TcpStream::from_std(socket.into_std()?), session, client))
 }
 
-impl leveret_replication::Host for Host {
-    fn lead(&self, office: Office) -> Option<Box<dyn Send>> {
+impl leveret_replication::ClusterHost for Host {
+    fn lead(&self, resources: LeaderResources) -> Option<Box<dyn Send>> {
         let setting = self.handle.setting();
-        let started = Server::lead(setting, office)
+        let started = Server::lead(setting, resources)
             .and_then(|mut server| server.open(Ports::default()).map(|()| server));
         let server = started.map_err(|error| self.handle.fail(error)).ok()?;
         self.handle.adopt_core(server.node());
         Some(Box::new(Reign { handle: self.handle.clone(), _server: server }))
     }
 
-    fn takes_clients(&self) -> bool {
+    fn accepts_clients(&self) -> bool {
         !self.handle.awaits_definitions()
     }
 
-    fn welcome(&self, guest: Guest, via: NodeId, stream: Stream) {
-        match guest {
-            Guest::Http { peer } => self.handle.relayed_requests().push((stream, peer)),
-            Guest::Amqp { peer, local, tls } => match transport(stream, tls) {
+    fn accept_proxied(&self, proxied_client: ProxiedClient, via: NodeId, stream: PeerSocket) {
+        match proxied_client {
+            ProxiedClient::Http { peer } => self.handle.relayed_requests().push((stream, peer)),
+            ProxiedClient::Amqp { peer, local, tls } => match transport(stream, tls) {
                 Ok(transport) => {
                     let allowance = Allowance::of(&transport.socket);
                     if allowance >= Allowance::AmqpRefusal {
@@ -85,11 +85,11 @@ impl leveret_replication::Host for Host {
         }
     }
 
-    fn evict_guests(&self, via: NodeId, reason: &str) {
+    fn close_proxied(&self, via: NodeId, reason: &str) {
         let Ok(node) = self.handle.node() else { return };
         let mut shared = node.lock();
-        let guests: Vec<_> = shared.relays.extract_if(|_, relay| *relay == via).map(|(id, _)| id).collect();
-        guests.into_iter().for_each(|id| _ = shared.broker.close_connection(id, reason));
+        let proxied: Vec<_> = shared.relays.extract_if(|_, relay| *relay == via).map(|(id, _)| id).collect();
+        proxied.into_iter().for_each(|id| _ = shared.broker.close_connection(id, reason));
         node.announce(shared);
     }
 
@@ -97,7 +97,7 @@ impl leveret_replication::Host for Host {
         self.handle.health()
     }
 
-    fn heed_peers(&self, peers: &[Health]) {
+    fn apply_peer_alarms(&self, peers: &[Health]) {
         let alarms = peers.iter().map(Alarms::from).fold(Alarms::default(), Alarms::or);
         if std::mem::replace(&mut *self.handle.setting().watch.of_peers.lock(), alarms) != alarms {
             match alarms.reason() {

@@ -10,7 +10,7 @@ mod requests;
 
 use std::sync::Arc;
 
-use leveret_replication::{Cluster, Link, PeerTls};
+use leveret_replication::{Cluster, ClusterHandle, PeerTls};
 
 use self::doors::Doors;
 pub(crate) use self::healing::Healing;
@@ -37,13 +37,13 @@ impl Member {
         Ok(Self { doors: None, cluster })
     }
 
-    pub fn link(&self) -> Link {
-        self.cluster.link()
+    pub fn cluster_handle(&self) -> ClusterHandle {
+        self.cluster.handle()
     }
 
     pub fn open(&mut self, handle: &Handle) -> Result<(), Error> {
         if self.doors.is_none() {
-            self.doors = Some(Doors::open(handle.clone(), self.link(), Ports::open(handle)?)?);
+            self.doors = Some(Doors::open(handle.clone(), self.cluster_handle(), Ports::open(handle)?)?);
         }
         Ok(())
     }

@@ -18,18 +18,18 @@ impl Handle {
 
     pub fn note_definitions_imported(&self) {
         self.definitions_pending().send_replace(false);
-        self.cluster().inspect(|link| link.reconsider());
+        self.cluster().inspect(|cluster| cluster.refresh_leader_route());
     }
 
     /// Why this node of a cluster cannot serve clients now.
     pub fn refusal(&self) -> Option<String> {
-        self.cluster()?.way().refusal().or_else(|| self.awaits_definitions().then(|| PENDING.into()))
+        self.cluster()?.leader_route().refusal().or_else(|| self.awaits_definitions().then(|| PENDING.into()))
     }
 
     /// The error is for the client.
     pub async fn await_definitions(&self) -> Result<(), String> {
-        let Some(link) = self.cluster().filter(|_| self.awaits_definitions()) else { return Ok(()) };
-        link.await_way().await.refusal().map_or(Ok(()), Err)?;
+        let Some(cluster) = self.cluster().filter(|_| self.awaits_definitions()) else { return Ok(()) };
+        cluster.await_leader_route().await.refusal().map_or(Ok(()), Err)?;
         let mut is_pending = self.definitions_pending().subscribe();
         timeout(PATIENCE, is_pending.wait_for(|is_pending| !is_pending))
             .await

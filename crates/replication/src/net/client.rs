@@ -18,7 +18,7 @@ use serde::de::DeserializeOwned;
 use tracing::{info, warn};
 
 use super::messages::{Addressed, Answer, PieceHeader, Request};
-use super::wire::{Line, Stream, within};
+use super::wire::{Line, PeerSocket, within};
 use crate::error::aside;
 use crate::node::Node;
 use crate::replica::{Files, Progress};
@@ -75,7 +75,7 @@ impl Caller {
     }
 
     /// Makes a request after which the connection is the caller's.
-    pub async fn open(mut self, request: Request) -> io::Result<Stream> {
+    pub async fn open(mut self, request: Request) -> io::Result<PeerSocket> {
         Ok(self.take_line(request).await?.stream)
     }
 

@@ -14,7 +14,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::{TlsAcceptor, TlsConnector, TlsStream};
 
 use super::ephemeral::EphemeralTls;
-use super::wire::{Line, Stream, invalid, within};
+use super::wire::{Line, PeerSocket, invalid, within};
 use crate::Error;
 
 /// Rises when nodes of the version before could misread a message.
@@ -57,7 +57,7 @@ fn nonce() -> io::Result<Nonce> {
     Ok(nonce)
 }
 
-fn transcript(role: &[u8], nonces: [Nonce; 2], stream: &Stream) -> io::Result<Vec<u8>> {
+fn transcript(role: &[u8], nonces: [Nonce; 2], stream: &PeerSocket) -> io::Result<Vec<u8>> {
     let (empty, label) = ([0; 32], b"EXPORTER-Channel-Binding");
     let session = match stream {
         TlsStream::Client(tls) => tls.get_ref().1.export_keying_material(empty, label, None),
@@ -116,7 +116,7 @@ impl Pass {
         // A resolver takes names that TLS does not, such as one whose label ends in a hyphen.
         let name = ServerName::try_from(host.to_owned()).unwrap_or(socket.peer_addr()?.ip().into());
         let session = TlsConnector::from(self.tls.client()).connect(name, socket).await;
-        let stream: Stream = session.map_err(explain_tls_failure)?.into();
+        let stream: PeerSocket = session.map_err(explain_tls_failure)?.into();
         let mut line = Line { stream, max_frame_bytes: MAX_GREETING_BYTES };
         let Challenge { protocol, nonce: theirs } = line.receive().await?;
         if protocol != PROTOCOL {
@@ -142,7 +142,7 @@ impl Pass {
                 return Err(without_tls());
             }
             let session = TlsAcceptor::from(self.tls.server()).accept(socket).await;
-            let stream: Stream = session.map_err(explain_tls_failure)?.into();
+            let stream: PeerSocket = session.map_err(explain_tls_failure)?.into();
             let mut line = Line { stream, max_frame_bytes: MAX_GREETING_BYTES };
             line.send(&challenge).await?;
             let Response { nonce: theirs, proof } = line.receive().await?;

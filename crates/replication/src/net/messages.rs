@@ -45,9 +45,11 @@ pub(crate) enum Request {
         id: NodeId,
     },
     /// After the answer, the connection carries the client's bytes.
-    Relay {
+    #[serde(rename = "relay")]
+    Proxy {
         via: NodeId,
-        guest: Guest,
+        #[serde(rename = "guest")]
+        client: ProxiedClient,
     },
 }
 
@@ -72,7 +74,7 @@ pub struct PieceHeader {
 /// A client that has come to another node, as that node saw it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Guest {
+pub enum ProxiedClient {
     Amqp {
         peer: SocketAddr,
         local: SocketAddr,

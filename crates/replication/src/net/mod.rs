@@ -11,6 +11,6 @@ pub(crate) use self::client::{Caller, Network};
 pub(crate) use self::handshake::Pass;
 pub use self::handshake::PeerTls;
 pub(crate) use self::messages::Request;
-pub use self::messages::{ClientTls, Guest};
+pub use self::messages::{ClientTls, ProxiedClient};
 pub(crate) use self::service::serve;
-pub use self::wire::Stream;
+pub use self::wire::PeerSocket;

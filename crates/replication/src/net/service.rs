@@ -21,7 +21,7 @@ use crate::node::Node;
 use crate::replica::{Arriving, Files, Progress, position};
 use crate::rollback::{self, Offer};
 use crate::types::{Applied, NodeId, Raft, Types, Vote};
-use crate::{Way, members};
+use crate::{LeaderRoute, members};
 
 /// Of connections that have yet to prove themselves. Others wait in the listener's backlog.
 const MAX_STRANGERS: usize = 256;
@@ -122,16 +122,16 @@ async fn attend(node: &Arc<Node>, mut line: Line) -> io::Result<()> {
                 reply(line_ref, members::admit(node, raft, id, member).await).await?
             }
             (Request::Leave { id }, Ok(_)) => {
-                node.host.evict_guests(id, "broker forced connection closure with reason 'shutdown'");
+                node.host.close_proxied(id, "broker forced connection closure with reason 'shutdown'");
                 reply(line_ref, Answer::Ok(())).await?;
             }
-            (Request::Relay { via, guest }, Ok(_)) => {
-                if *node.way.borrow() != Way::Here {
+            (Request::Proxy { via, client }, Ok(_)) => {
+                if *node.way.borrow() != LeaderRoute::Local {
                     return reply::<()>(line_ref, Err("that node is not the leader now")).await;
                 }
                 reply(line_ref, Answer::Ok(())).await?;
                 node.note_sign_of_life(via);
-                node.host.welcome(guest, via, line.stream);
+                node.host.accept_proxied(client, via, line.stream);
                 return Ok(());
             }
         }

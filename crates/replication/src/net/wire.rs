@@ -18,10 +18,10 @@ const HEADER_BYTES: usize = 16;
 const MAX_FRAME_BYTES: u64 = 5 << 30;
 
 /// A connection between two nodes.
-pub type Stream = TlsStream<TcpStream>;
+pub type PeerSocket = TlsStream<TcpStream>;
 
 /// It reads no further than a frame's end, so the stream can go on to carry something else.
-pub struct Line<S = Stream> {
+pub struct Line<S = PeerSocket> {
     pub stream: S,
     /// Low until the other side has proved itself.
     pub max_frame_bytes: u64,

@@ -42,7 +42,7 @@ use self::logbook::Logbook;
 pub(crate) use self::machine::Machine;
 use self::machine::State;
 pub(crate) use self::opening::Reopening;
-pub use self::opening::{check_membership, detach, start_over};
+pub use self::opening::{check_membership, detach, schedule_resync};
 use self::progress::KnownProgress;
 pub(crate) use self::progress::{Position, Progress, Runs, position};
 use self::standby::Standby;

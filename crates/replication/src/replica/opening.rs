@@ -102,7 +102,7 @@ fn resume(path: &Path, options: &Options, abstention: &Abstention) -> Result<Ope
 }
 
 /// Has the next start of a stopped member set its files aside, and fetch the data from the others.
-pub fn start_over(path: &Path) -> Result<(), Error> {
+pub fn schedule_resync(path: &Path) -> Result<(), Error> {
     locked(path, || match Identity::load(path)? {
         Some(identity) => Identity { is_starting_over: true, ..identity }.save(path),
         None => Err(Error::Damaged("it has the only copy, since no cluster has formed yet".into())),

@@ -37,9 +37,9 @@ impl Handle {
             recollection.identity = ClusterIdentity { name: name.into(), id: id.into() };
         };
         if self.read(|core| keep(&mut core.users(), core.cluster_name(), core.cluster_id())).is_err()
-            && let Some(link) = self.cluster()
+            && let Some(cluster) = self.cluster()
         {
-            link.with_state(|copy| keep(&mut copy.users(), copy.cluster_name(), copy.cluster_id()));
+            cluster.with_state(|copy| keep(&mut copy.users(), copy.cluster_name(), copy.cluster_id()));
         }
     }
 
@@ -65,7 +65,7 @@ impl Handle {
         let alone = || {
             Status::alone(self.node_name().split_once('@').map_or("", |(_, host)| host).into(), self.health())
         };
-        self.cluster().map_or_else(alone, |link| link.status())
+        self.cluster().map_or_else(alone, |cluster| cluster.status())
     }
 
     pub(crate) fn health(&self) -> Health {

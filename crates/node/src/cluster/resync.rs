@@ -37,10 +37,10 @@ impl Handle {
     /// `None` if the failure must end the process.
     pub fn begin_healing(&self, failure: &Error) -> Option<Remedy> {
         let healing = &self.setting().healing;
-        let link = self.cluster().filter(|_| failure.is_damage() && healing.is_possible())?;
+        let cluster = self.cluster().filter(|_| failure.is_damage() && healing.is_possible())?;
         *healing.last.lock() = Some(Instant::now());
         let has_diverged = matches!(failure, Error::Cluster(leveret_replication::Error::Diverged(_)));
-        Some(if has_diverged || link.status().spare_voters() > 0 {
+        Some(if has_diverged || cluster.status().spare_voters() > 0 {
             Remedy::FetchAnew
         } else {
             Remedy::StepBack
@@ -49,6 +49,6 @@ impl Handle {
 
     /// The next start sets the files aside. The broker must be stopped.
     pub fn give_up_data(&self) -> Result<(), Error> {
-        Ok(leveret_replication::start_over(&self.config().data_dir)?)
+        Ok(leveret_replication::schedule_resync(&self.config().data_dir)?)
     }
 }

@@ -10,7 +10,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use leveret_engine::TlsDetails;
-use leveret_replication::{ClientTls, Guest, Link, Passage, Stream, Way};
+use leveret_replication::{ClientTls, ClusterHandle, LeaderRoute, PeerSocket, ProxiedClient, ProxyStream};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{mpsc, oneshot};
@@ -39,18 +39,18 @@ pub(super) struct Doors {
 
 struct Porter {
     handle: Handle,
-    link: Link,
+    cluster: ClusterHandle,
     /// Closes when the last porter is dropped, which tells that all connections have ended.
     _presence: mpsc::Sender<()>,
 }
 
 impl Doors {
-    pub fn open(handle: Handle, link: Link, ports: Ports) -> Result<Self, Error> {
+    pub fn open(handle: Handle, cluster: ClusterHandle, ports: Ports) -> Result<Self, Error> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(Error::system("start a runtime"))?;
         let ((closing, closed), (presence, mut absence)) = (oneshot::channel(), mpsc::channel(1));
         let (porter, mut tasks) =
-            (Arc::new(Porter { handle, link: link.clone(), _presence: presence }), JoinSet::new());
+            (Arc::new(Porter { handle, cluster: cluster.clone(), _presence: presence }), JoinSet::new());
         for (listener, security) in ports.listeners {
             let _entered = runtime.enter();
             let listener =
@@ -61,7 +61,7 @@ impl Doors {
             runtime.block_on(async {
                 drop(closed.await);
                 tasks.shutdown().await;
-                drop(timeout(LEAVE_TIMEOUT, link.take_leave()).await);
+                drop(timeout(LEAVE_TIMEOUT, cluster.announce_shutdown()).await);
                 drop(timeout(LINGER, absence.recv()).await);
             });
         });
@@ -111,14 +111,14 @@ impl Porter {
         if allowance < Allowance::AmqpRefusal {
             return Err(io::Error::other("the node is out of file descriptors"));
         }
-        if self.link.await_way().await == Way::Here {
+        if self.cluster.await_leader_route().await == LeaderRoute::Local {
             let transport =
                 Transport::new(mio::net::TcpStream::from_std(socket.into_std()?), security.as_ref())?;
             self.handle.admit(Arrival { transport, peer, local, allowance, via: None });
             return Ok(());
         }
         let Some(Security { certificates, login, handshake_timeout_ms }) = security else {
-            return self.pass_on(socket, allowance, Guest::Amqp { peer, local, tls: None }).await;
+            return self.pass_on(socket, allowance, ProxiedClient::Amqp { peer, local, tls: None }).await;
         };
         let handshake = TlsAcceptor::from(certificates.current()).accept(socket);
         let client =
@@ -130,24 +130,24 @@ impl Porter {
         let TlsDetails { protocol, cipher, peer_subject, peer_issuer, login_name } =
             tls::details(client.get_ref().1, login);
         let tls = Some(ClientTls { protocol, cipher, peer_subject, peer_issuer, login_name });
-        self.pass_on(client, allowance, Guest::Amqp { peer, local, tls }).await
+        self.pass_on(client, allowance, ProxiedClient::Amqp { peer, local, tls }).await
     }
 
     async fn pass_on(
         &self,
         client: impl AsyncRead + AsyncWrite + Unpin,
         allowance: Allowance,
-        guest: Guest,
+        proxied_client: ProxiedClient,
     ) -> io::Result<()> {
-        let passage = match allowance {
+        let proxied = match allowance {
             Allowance::Anything => match self.handle.await_definitions().await {
-                Ok(()) => self.link.relay(guest).await,
+                Ok(()) => self.cluster.proxy(proxied_client).await,
                 Err(reason) => Err(reason),
             },
             _ => Err(crate::network::lack_of_descriptors()),
         };
-        match passage {
-            Ok(Passage { stream, ended }) => tokio::select! {
+        match proxied {
+            Ok(ProxyStream { stream, ended }) => tokio::select! {
                 copied = copy_both_ways(client, stream) => copied,
                 // The leader's last words may still be on their way.
                 () = async { ended.await; sleep(LINGER).await } => Ok(()),
@@ -161,7 +161,7 @@ impl Porter {
     }
 }
 
-async fn copy_both_ways(client: impl AsyncRead + AsyncWrite + Unpin, leader: Stream) -> io::Result<()> {
+async fn copy_both_ways(client: impl AsyncRead + AsyncWrite + Unpin, leader: PeerSocket) -> io::Result<()> {
     let ((from_client, to_client), (from_leader, to_leader)) =
         (tokio::io::split(client), tokio::io::split(leader));
     let (inward, outward) = (copy(from_client, to_leader), copy(from_leader, to_client));

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use crate::net::{Caller, Request};
 use crate::node::Node;
 use crate::types::NodeId;
-use crate::{Guest, Lease, Status, Stream, Way, members};
+use crate::{LeaderRoute, Lease, PeerSocket, ProxiedClient, Status, members};
 
 const RETRY_DELAY: Duration = Duration::from_millis(10);
 /// For a change that an operator has asked for.
@@ -36,30 +36,30 @@ pub enum Refusal {
 }
 
 /// A connection that the leader takes for a client's own.
-pub struct Passage {
-    pub stream: Stream,
+pub struct ProxyStream {
+    pub stream: PeerSocket,
     /// Ready once that node leads no more, or is out of reach.
     pub ended: Pin<Box<dyn Future<Output = ()> + Send>>,
 }
 
 #[derive(Clone)]
-pub struct Link(pub(crate) Arc<Node>);
+pub struct ClusterHandle(pub(crate) Arc<Node>);
 
-impl Link {
-    pub fn way(&self) -> Way {
+impl ClusterHandle {
+    pub fn leader_route(&self) -> LeaderRoute {
         self.0.way.borrow().clone()
     }
 
     /// As `way`, but waits out an election. A way that has long been closed is not waited for.
-    pub async fn await_way(&self) -> Way {
+    pub async fn await_leader_route(&self) -> LeaderRoute {
         let (mut way, deadline) =
             (self.0.way.subscribe(), *self.0.last_open.lock() + self.election_patience());
-        drop(timeout_at(deadline, way.wait_for(|way| !matches!(way, Way::Closed(_)))).await);
-        let (found, lease) = (self.way(), self.0.lease.lock().clone());
+        drop(timeout_at(deadline, way.wait_for(|way| !matches!(way, LeaderRoute::Unavailable(_)))).await);
+        let (found, lease) = (self.leader_route(), self.0.lease.lock().clone());
         match lease {
             // Another node may lead by now, so this one's state may be stale.
-            Some(lease) if found == Way::Here && !lease.wait().await => {
-                Way::Closed("this node has lost its majority".into())
+            Some(lease) if found == LeaderRoute::Local && !lease.wait().await => {
+                LeaderRoute::Unavailable("this node has lost its majority".into())
             }
             _ => found,
         }
@@ -74,8 +74,8 @@ impl Link {
         *self.0.is_leaving.borrow()
     }
 
-    /// Something that `Host::takes_clients` depends on has changed.
-    pub fn reconsider(&self) {
+    /// Something that `ClusterHost::accepts_clients` depends on has changed.
+    pub fn refresh_leader_route(&self) {
         self.0.way_bell.notify_one();
     }
 
@@ -100,21 +100,21 @@ impl Link {
     }
 
     /// Connects a client to the leader, even if that has become this node meanwhile. The error is for the client.
-    pub async fn relay(&self, guest: Guest) -> Result<Passage, String> {
+    pub async fn proxy(&self, client: ProxiedClient) -> Result<ProxyStream, String> {
         let deadline = Instant::now() + self.election_patience();
         loop {
-            let found = self.await_way().await;
+            let found = self.await_leader_route().await;
             let leader = match found {
-                Way::Here => self.0.id,
-                Way::Via { leader, .. } => leader,
-                Way::Closed(reason) => return Err(reason),
+                LeaderRoute::Local => self.0.id,
+                LeaderRoute::Remote { leader, .. } => leader,
+                LeaderRoute::Unavailable(reason) => return Err(reason),
             };
             let mut way = self.0.way.subscribe();
             let mut ended = Box::pin(async move { drop(way.wait_for(|way| *way != found).await) });
-            let request = Request::Relay { via: self.0.id, guest: guest.clone() };
+            let request = Request::Proxy { via: self.0.id, client: client.clone() };
             tokio::select! {
                 opened = async { self.caller(leader)?.open(request).await } => match opened {
-                    Ok(stream) => return Ok(Passage { stream, ended }),
+                    Ok(stream) => return Ok(ProxyStream { stream, ended }),
                     Err(error) if Instant::now() >= deadline => return Err(format!("cannot reach the leader: {error}")),
                     Err(_) => sleep(RETRY_DELAY).await,
                 },
@@ -124,8 +124,8 @@ impl Link {
     }
 
     /// Has the leader tell this node's clients that it is stopping, if it can be reached.
-    pub async fn take_leave(&self) {
-        if let Way::Via { leader, .. } = self.way()
+    pub async fn announce_shutdown(&self) {
+        if let LeaderRoute::Remote { leader, .. } = self.leader_route()
             && let Ok(mut caller) = self.caller(leader)
         {
             drop(caller.ask::<()>(Request::Leave { id: self.0.id }).await);
@@ -158,7 +158,7 @@ impl Link {
         let mut way = self.0.way.subscribe();
         self.0.successor.send_replace(Some(successor));
         let has_taken_over =
-            way.wait_for(|way| matches!(way, Way::Via { leader, .. } if *leader == successor));
+            way.wait_for(|way| matches!(way, LeaderRoute::Remote { leader, .. } if *leader == successor));
         match timeout(CHANGE_PATIENCE, has_taken_over).await {
             Ok(Ok(_)) => Ok(()),
             _ => Err(Refusal::Unfinished("that node has not taken over".into())),

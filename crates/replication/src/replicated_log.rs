@@ -21,7 +21,7 @@ const RETRY_DELAY: Duration = Duration::from_millis(10);
 
 /// The node leads no more. What it was committing may or may not count, and nothing later ever will.
 #[derive(Clone, Copy, Debug)]
-pub struct Dismissed;
+pub struct NotLeader;
 
 /// Batches and entries go in step, except where Raft has put an entry of its own between two.
 type Stretches = Arc<Mutex<Vec<(BatchNumber, LogId)>>>;
@@ -31,7 +31,7 @@ fn entry_of(stretches: &[(BatchNumber, LogId)], batch: BatchNumber) -> Option<Lo
     Some(log_id(term_of(entry), entry.index + (batch.0 - first.0)))
 }
 
-pub struct Quorum {
+pub struct ReplicatedLog {
     raft: Raft,
     replica: Arc<Replica>,
     runtime: Handle,
@@ -42,7 +42,7 @@ pub struct Quorum {
     bytes_before: u64,
 }
 
-impl Quorum {
+impl ReplicatedLog {
     /// `applied` is the entry whose state the core starts from.
     pub(crate) fn new(
         raft: Raft,
@@ -61,7 +61,7 @@ impl Quorum {
     ///
     /// Raft takes one call's batches together or not at all, and the next call waits for this one. So no
     /// batch can enter the log without those before it.
-    pub fn commit<'a>(&mut self, batches: &'a mut Vec<Batch>) -> Result<Synced<'a>, Dismissed> {
+    pub fn commit<'a>(&mut self, batches: &'a mut Vec<Batch>) -> Result<Synced<'a>, NotLeader> {
         let propose = |batch: &Batch| Proposal::new(bodies(&batch.messages), &batch.records);
         let Some(proposals) = batches.iter().map(propose).collect::<Option<Vec<_>>>() else {
             warn!("a batch has 4 GiB, which no entry can hold; the core starts again");
@@ -98,9 +98,9 @@ impl Quorum {
         }
     }
 
-    fn resign(&self) -> Dismissed {
+    fn resign(&self) -> NotLeader {
         self.dismissal.send_replace(true);
-        Dismissed
+        NotLeader
     }
 
     /// To this node's journal, since the core started.

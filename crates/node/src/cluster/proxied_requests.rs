@@ -2,11 +2,11 @@
 
 use std::net::SocketAddr;
 
-use leveret_replication::Stream;
+use leveret_replication::PeerSocket;
 use tokio::sync::{Mutex, mpsc};
 
 /// A connection with one request, and its client's address. `None` is the owner of the other node.
-type Relayed = (Stream, Option<SocketAddr>);
+type Relayed = (PeerSocket, Option<SocketAddr>);
 
 pub struct RelayedRequests {
     sender: mpsc::UnboundedSender<Relayed>,
