@@ -7,7 +7,7 @@ use anyhow::Context;
 use leveret_config::{Config, ListenerOverride, Loaded};
 use leveret_connectors::Attempts;
 use leveret_http::{Api, Listeners, start_broker};
-use leveret_node::{Error, Handle, Remedy};
+use leveret_node::{Error, Handle, RecoveryAction};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::mpsc::{self, UnboundedReceiver};
 use tracing::{error, info, warn};
@@ -62,8 +62,8 @@ async fn serve(config: Config) -> anyhow::Result<()> {
             () = signals.stop_requested() => None,
             () = broker.shutdown_requested() => None,
         };
-        match failure.as_ref().and_then(|failure| Some((failure, broker.begin_healing(failure)?))) {
-            Some((damage, remedy)) => heal(&api, damage, remedy, &mut failures).await?,
+        match failure.as_ref().and_then(|failure| Some((failure, broker.begin_recovery(failure)?))) {
+            Some((damage, action)) => recover_from_damage(&api, damage, action, &mut failures).await?,
             None => break failure,
         }
     };
@@ -91,25 +91,25 @@ async fn start(broker: &Handle) -> anyhow::Result<(Api, Listeners)> {
     Ok((api, listeners))
 }
 
-async fn heal(
+async fn recover_from_damage(
     api: &Api,
     damage: &Error,
-    remedy: Remedy,
+    action: RecoveryAction,
     failures: &mut UnboundedReceiver<Error>,
 ) -> anyhow::Result<()> {
-    match remedy {
-        Remedy::FetchAnew => {
+    match action {
+        RecoveryAction::Resync => {
             error!(%damage, "the files are kept as damaged-…, and this node fetches the data from the others")
         }
-        Remedy::StepBack => {
+        RecoveryAction::StepDown => {
             error!(%damage, "another node must lead; once all are back, empty this data directory")
         }
     }
     api.stop_app().await?;
     // Other threads may have met the same damage.
     while failures.try_recv().is_ok() {}
-    if remedy == Remedy::FetchAnew {
-        api.handle().give_up_data()?;
+    if action == RecoveryAction::Resync {
+        api.handle().schedule_resync()?;
     }
     Ok(api.start_app().await?)
 }

@@ -11,18 +11,19 @@ use parking_lot::Mutex;
 use tracing::{info, warn};
 
 use crate::machine;
-use crate::node::{Node, Stage};
+use crate::shard::{Shard, Stage};
 
-/// The next look comes before the room that is left could be used up at this rate.
+/// The next check comes before the remaining room could be used up at this rate.
 const FASTEST_BYTES_PER_MS: u64 = 2_000_000;
-const SHORTEST_PAUSE_MS: u64 = 5;
-const LONGEST_PAUSE_MS: u64 = 1000;
-const PAUSE_UNDER_ALARM_MS: u64 = 200;
-/// One for the acks that drain the queues, and one for a compaction or a start.
+const SHORTEST_INTERVAL_MS: u64 = 5;
+const LONGEST_INTERVAL_MS: u64 = 1000;
+const INTERVAL_UNDER_ALARM_MS: u64 = 200;
+/// One segment for the acks that drain the queues, and one for a compaction or a start.
 const RESERVED_SEGMENTS: u64 = 2;
 /// What publishers have sent and the journal has yet to write when an alarm goes off.
 const RESERVED_IN_FLIGHT_BYTES: u64 = 32 << 20;
-/// Space is freed only when two more have been written, and the oldest goes after the newest is whole.
+/// Space is freed only after two more checkpoints, and the oldest is deleted only once the newest is
+/// complete.
 const RESERVED_CHECKPOINTS: u64 = 2;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -42,7 +43,7 @@ impl Alarms {
         Self { memory: self.memory || other.memory, disk: self.disk || other.disk }
     }
 
-    /// What RabbitMQ's API calls those that are raised.
+    /// The raised alarms, by their names in RabbitMQ's API.
     pub fn resources(self) -> impl Iterator<Item = &'static str> {
         [self.memory.then_some("memory"), self.disk.then_some("disk")].into_iter().flatten()
     }
@@ -85,11 +86,11 @@ impl Resources {
         }
     }
 
-    fn pause(&self) -> Duration {
+    fn check_interval(&self) -> Duration {
         let in_memory = self.memory_limit_bytes.checked_sub(self.resident_bytes);
         let on_disk = self.disk_free_bytes.unwrap_or(u64::MAX).checked_sub(self.disk_floor_bytes());
-        Duration::from_millis(in_memory.min(on_disk).map_or(PAUSE_UNDER_ALARM_MS, |room| {
-            (room / FASTEST_BYTES_PER_MS).clamp(SHORTEST_PAUSE_MS, LONGEST_PAUSE_MS)
+        Duration::from_millis(in_memory.min(on_disk).map_or(INTERVAL_UNDER_ALARM_MS, |room| {
+            (room / FASTEST_BYTES_PER_MS).clamp(SHORTEST_INTERVAL_MS, LONGEST_INTERVAL_MS)
         }))
     }
 }
@@ -100,19 +101,22 @@ pub(crate) struct Limits {
     pub disk: Limit,
 }
 
-/// It outlives a stop of the broker, and so do the limits.
-pub(crate) struct Watch {
+/// Compares memory and disk with their limits. The alarms thread calls [`Self::run`]; anyone who needs fresh
+/// figures calls [`Self::check`]. It outlives `stop_app`, so limits that an operator has set stay in force.
+pub(crate) struct AlarmMonitor {
     data_dir: PathBuf,
     total_memory_bytes: u64,
     fixed_reserve_bytes: u64,
     pub limits: Mutex<Limits>,
-    /// Those of the cluster's other nodes, which must store whatever is published here.
-    pub of_peers: Mutex<Alarms>,
-    /// Locked from a measurement until the core knows of it, so that an older one never wins.
+    /// The alarms of the other nodes. They block publishers here too, since every node stores what is
+    /// published.
+    pub peer_alarms: Mutex<Alarms>,
+    /// This node's own alarms. Locked from a measurement until the engine is told, so that an older
+    /// measurement cannot overwrite a newer one.
     raised: Mutex<Alarms>,
 }
 
-impl Watch {
+impl AlarmMonitor {
     pub fn new(config: &Config) -> Self {
         Self {
             data_dir: config.data_dir.clone(),
@@ -121,32 +125,32 @@ impl Watch {
                 + RESERVED_IN_FLIGHT_BYTES
                 + config.max_message_size,
             limits: Mutex::new(Limits { memory: config.memory_high_watermark, disk: config.disk_free_limit }),
-            of_peers: Mutex::default(),
+            peer_alarms: Mutex::default(),
             raised: Mutex::default(),
         }
     }
 
-    /// Measures, and raises or clears the alarms. `node` is there unless the broker is stopped.
-    pub fn look(&self, node: Option<&Node>) -> (Resources, Alarms) {
+    /// Measures, and raises or clears the alarms. `shard` is there unless the broker is stopped.
+    pub fn check(&self, shard: Option<&Shard>) -> (Resources, Alarms) {
         let mut raised = self.raised.lock();
-        let resources = self.measure(node);
+        let resources = self.measure(shard);
         let alarms = resources.alarms();
         log_changes(std::mem::replace(&mut raised, alarms), &resources);
-        let felt = alarms.or(*self.of_peers.lock());
-        if let Some(node) = node
-            && std::mem::replace(&mut *node.alarms.lock(), felt) != felt
+        let in_force = alarms.or(*self.peer_alarms.lock());
+        if let Some(shard) = shard
+            && std::mem::replace(&mut *shard.alarms.lock(), in_force) != in_force
         {
-            let mut shared = node.lock();
-            shared.broker.set_memory_alarm(felt.memory);
-            shared.broker.set_alarm(felt.reason().map(String::from));
-            node.announce(shared);
+            let mut shared = shard.lock();
+            shared.broker.set_memory_alarm(in_force.memory);
+            shared.broker.set_alarm(in_force.reason().map(String::from));
+            shard.flush_outputs(shared);
         }
         (resources, alarms)
     }
 
-    fn measure(&self, node: Option<&Node>) -> Resources {
+    fn measure(&self, shard: Option<&Shard>) -> Resources {
         let limits = *self.limits.lock();
-        let checkpoint_bytes = node.map_or(0, |node| node.meters.checkpoint_bytes.load(Ordering::Relaxed));
+        let checkpoint_bytes = shard.map_or(0, |shard| shard.meters.checkpoint_bytes.load(Ordering::Relaxed));
         Resources {
             resident_bytes: machine::resident_bytes(),
             total_memory_bytes: self.total_memory_bytes,
@@ -158,14 +162,14 @@ impl Watch {
         }
     }
 
-    pub fn run(&self, node: &Node) {
+    pub fn run(&self, shard: &Shard) {
         loop {
-            let pause = self.look(Some(node)).0.pause();
-            let mut shared = node.lock();
+            let check_interval = self.check(Some(shard)).0.check_interval();
+            let mut shared = shard.lock();
             if shared.stage != Stage::Running {
                 return;
             }
-            node.watch_bell.wait_for(&mut shared, pause);
+            shard.alarms_wakeup.wait_for(&mut shared, check_interval);
         }
     }
 }
@@ -192,7 +196,7 @@ mod tests {
 
     fn with_free_disk(bytes: u64) -> Resources {
         let config = Config { total_memory_override_bytes: Some(1 << 50), ..Config::default() };
-        Resources { disk_free_bytes: Some(bytes), ..Watch::new(&config).measure(None) }
+        Resources { disk_free_bytes: Some(bytes), ..AlarmMonitor::new(&config).measure(None) }
     }
 
     #[test]
@@ -204,9 +208,10 @@ mod tests {
     }
 
     #[test]
-    fn looks_come_sooner_as_the_limit_nears() {
+    fn checks_come_sooner_as_the_limit_nears() {
         let floor = with_free_disk(0).disk_floor_bytes();
-        let pauses = [0, 200_000_000, 1 << 40].map(|room| with_free_disk(floor + room).pause().as_millis());
-        assert_eq!(pauses, [5, 100, 1000]);
+        let intervals =
+            [0, 200_000_000, 1 << 40].map(|room| with_free_disk(floor + room).check_interval().as_millis());
+        assert_eq!(intervals, [5, 100, 1000]);
     }
 }

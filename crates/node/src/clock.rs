@@ -1,6 +1,7 @@
-//! Two clocks: a monotonic one for the server's own timeouts, and the system's for the core, which stores times.
+//! Two clocks: a monotonic one for the node's own timeouts, and the system's for the engine, which stores
+//! times.
 //!
-//! The core's time is the monotonic time plus an offset, so that the setting of the system's clock shows as a
+//! The engine's time is the monotonic time plus an offset, so that the setting of the system's clock shows as a
 //! change of that offset, and is not taken for time that has passed.
 
 use std::sync::atomic::{AtomicI64, Ordering};
@@ -15,7 +16,7 @@ const SMALLEST_STEP_MS: u64 = 50;
 pub(crate) struct Clock {
     started: Instant,
     started_since_epoch: Duration,
-    /// It changes only under the core's lock.
+    /// The engine's time minus the monotonic time. It changes only under the engine's lock.
     offset_ms: AtomicI64,
 }
 
@@ -41,7 +42,7 @@ impl Clock {
         Self { started: Instant::now(), started_since_epoch: since_epoch(), offset_ms: AtomicI64::new(0) }
     }
 
-    /// Monotonic. It starts at the system's time.
+    /// The monotonic time, which starts at the system's time.
     pub fn now(&self) -> Time {
         Time((self.started_since_epoch + self.started.elapsed()).as_millis() as u64)
     }
@@ -50,16 +51,16 @@ impl Clock {
         Reading { monotonic: self.now(), system: Time(since_epoch().as_millis() as u64) }
     }
 
-    pub fn to_core_time(&self, monotonic: Time) -> Time {
+    pub fn to_engine_time(&self, monotonic: Time) -> Time {
         monotonic.shifted(self.offset_ms.load(Ordering::Relaxed))
     }
 
-    pub fn to_monotonic(&self, core_time: Time) -> Time {
-        core_time.shifted(-self.offset_ms.load(Ordering::Relaxed))
+    pub fn to_monotonic(&self, engine_time: Time) -> Time {
+        engine_time.shifted(-self.offset_ms.load(Ordering::Relaxed))
     }
 
     /// Returns by how much the system's clock has been set since the last call, if at all. The caller holds the
-    /// core's lock, and must shift the core's time by that.
+    /// engine's lock, and must shift the engine's time by that.
     pub fn follow_system(&self, reading: Reading) -> Option<i64> {
         self.follow(reading, || [self.read(), self.read()])
     }
@@ -93,14 +94,14 @@ mod tests {
     }
 
     #[test]
-    fn each_step_is_reported_once_and_moves_only_the_cores_time() {
+    fn each_step_is_reported_once_and_moves_only_the_engines_time() {
         let clock = Clock::new();
         for (offset_ms, step_ms) in
             [(1, None), (HOUR_MS, Some(HOUR_MS)), (HOUR_MS, None), (-HOUR_MS, Some(-2 * HOUR_MS))]
         {
             assert_eq!(clock.follow(off_by(offset_ms), || [off_by(offset_ms); 2]), step_ms);
         }
-        assert_eq!(clock.to_core_time(NOW), NOW.shifted(-HOUR_MS));
+        assert_eq!(clock.to_engine_time(NOW), NOW.shifted(-HOUR_MS));
         assert_eq!(clock.to_monotonic(NOW), NOW.shifted(HOUR_MS));
     }
 

@@ -13,7 +13,7 @@ pub enum Error {
         "{0} belongs to a cluster, and the configuration has none. Add the cluster's settings; or, if the other \
          nodes are lost for good, run `leveret detach --data-dir {0}`"
     )]
-    Member(PathBuf),
+    BelongsToCluster(PathBuf),
     #[error(transparent)]
     Tls(#[from] crate::TlsFileError),
     #[error("cannot listen on {address}: {cause}. Stop what uses that port, or choose another")]

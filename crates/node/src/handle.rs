@@ -1,4 +1,4 @@
-//! The way into a broker for everything but AMQP.
+//! The interface to a node for everything but AMQP: the API, webhooks and the binary.
 
 use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
@@ -11,29 +11,33 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{Notify, watch};
 use tracing::info;
 
-use crate::alarms::Watch;
-use crate::cluster::{Healing, Member, Recollection, RelayedRequests};
+use crate::alarms::AlarmMonitor;
+use crate::cluster::{CachedMetadata, ClusterMember, ProxiedRequests, ResyncPolicy};
 use crate::listener::listen;
 use crate::network::Ports;
-use crate::node::{Node, Stage};
-use crate::server::{Server, Setting};
-use crate::{Alarms, Error, Listener, Protocol, Resources, Vitals, machine, settings};
+use crate::server::{ProcessContext, Server};
+use crate::shard::{Shard, Stage};
+use crate::{Alarms, Error, Listener, NodeStats, Protocol, Resources, machine, settings};
 
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 #[error("the broker is stopped")]
 pub struct Stopped;
 
-/// A broker that can be stopped and started again within one process.
+/// A node, whose broker can be stopped and started again within one process. Clones share it.
+///
+/// To start it, call [`Self::recover`], import any definitions, and call [`Self::open_ports`]. Then
+/// [`Self::read`] inspects the engine and [`Self::call`] changes it; both fail with [`Stopped`] while there
+/// is none, as on a follower. [`Self::stop`] undoes the start.
 #[derive(Clone)]
-pub struct Handle(Arc<Host>);
+pub struct Handle(Arc<NodeInner>);
 
 enum Running {
-    Alone(Server),
-    Together(Member),
+    Standalone(Server),
+    Clustered(ClusterMember),
 }
 
-struct Host {
-    setting: Setting,
+struct NodeInner {
+    context: ProcessContext,
     node_name: String,
     created: Instant,
     listeners: Mutex<Vec<Listener>>,
@@ -41,95 +45,98 @@ struct Host {
     definitions_pending: watch::Sender<bool>,
     /// Locked for the whole of a start or a stop.
     running: Mutex<Option<Running>>,
-    /// There while this process has a core.
-    node: Mutex<Option<Arc<Node>>>,
+    /// Set while this process runs an engine.
+    shard: Mutex<Option<Arc<Shard>>>,
     cluster: Mutex<Option<ClusterHandle>>,
-    relayed_requests: RelayedRequests,
-    recollection: Mutex<Recollection>,
-    /// As the operator last set it. It outlasts a stop.
+    proxied_requests: ProxiedRequests,
+    cached_metadata: Mutex<CachedMetadata>,
+    /// The timeout as the operator last set it. It outlasts a stop.
     consumer_timeout_ms: Mutex<Option<u64>>,
 }
 
 impl Handle {
-    /// `on_failure` is called if the machine fails a running broker, which from then on confirms nothing.
+    /// `on_failure` is called on a fault of the machine, such as a failed write. From then on the broker
+    /// confirms nothing.
     pub fn new(config: Config, on_failure: impl Fn(Error) + Send + Sync + 'static) -> Self {
-        Self(Arc::new(Host {
+        Self(Arc::new(NodeInner {
             node_name: machine::node_name(&config),
             created: Instant::now(),
             listeners: Mutex::default(),
             shutdown: Notify::new(),
             definitions_pending: watch::Sender::new(false),
-            recollection: Mutex::default(),
+            cached_metadata: Mutex::default(),
             consumer_timeout_ms: Mutex::new(config.consumer_timeout_ms),
-            setting: Setting {
-                watch: Arc::new(Watch::new(&config)),
+            context: ProcessContext {
+                alarm_monitor: Arc::new(AlarmMonitor::new(&config)),
                 meters: Arc::default(),
-                healing: Arc::new(Healing::new(config.cluster.is_some())),
+                resync_policy: Arc::new(ResyncPolicy::new(config.cluster.is_some())),
                 loopback_users: settings::loopback_users(&config),
                 config,
                 on_failure: Arc::new(on_failure),
             },
             running: Mutex::new(None),
-            node: Mutex::new(None),
+            shard: Mutex::new(None),
             cluster: Mutex::new(None),
-            relayed_requests: RelayedRequests::default(),
+            proxied_requests: ProxiedRequests::default(),
         }))
     }
 
     pub fn config(&self) -> &Config {
-        &self.0.setting.config
+        &self.0.context.config
     }
 
     pub fn loopback_users(&self) -> &LoopbackUsers {
-        &self.0.setting.loopback_users
+        &self.0.context.loopback_users
     }
 
-    /// The first half of a start: the core can then be read and changed, but no client can reach it.
-    /// In a cluster, the node takes part, and has a core whenever it leads. It blocks, and does nothing if running.
+    /// The first half of a start: the engine can then be read and changed, but no client can reach it. In a
+    /// cluster, the node joins Raft, and has an engine whenever it leads. It blocks, and does nothing if
+    /// already running.
     pub fn recover(&self) -> Result<(), Error> {
         let mut running = self.0.running.lock();
         match (&*running, &self.config().cluster) {
             (Some(_), _) => {}
             (None, None) => {
-                let server = Server::start(self.setting())?;
-                self.adopt_core(server.node());
-                *running = Some(Running::Alone(server));
+                let server = Server::start(self.context())?;
+                self.attach_shard(server.shard());
+                *running = Some(Running::Standalone(server));
             }
             (None, Some(cluster)) => {
-                // A bad setting must not wait to show until this node leads.
+                // Checks the settings now, so that a bad one does not show only when this node becomes the
+                // leader.
                 settings::from_config(self.config(), self.loopback_users())?;
-                let member = Member::start(self, cluster)?;
+                let member = ClusterMember::start(self, cluster)?;
                 *self.0.cluster.lock() = Some(member.cluster_handle());
-                *running = Some(Running::Together(member));
+                *running = Some(Running::Clustered(member));
             }
         }
         Ok(())
     }
 
-    pub(crate) fn setting(&self) -> &Setting {
-        &self.0.setting
+    pub(crate) fn context(&self) -> &ProcessContext {
+        &self.0.context
     }
 
-    pub(crate) fn adopt_core(&self, node: Arc<Node>) {
+    pub(crate) fn attach_shard(&self, shard: Arc<Shard>) {
         let timeout_ms = self.consumer_timeout_ms();
-        node.lock().broker.set_consumer_timeout(timeout_ms);
-        *self.0.node.lock() = Some(node);
+        shard.lock().broker.set_consumer_timeout(timeout_ms);
+        *self.0.shard.lock() = Some(shard);
     }
 
-    pub(crate) fn abandon_core(&self) {
-        self.recollect();
-        *self.0.node.lock() = None;
+    pub(crate) fn detach_shard(&self) {
+        self.refresh_cached_metadata();
+        *self.0.shard.lock() = None;
     }
 
-    pub(crate) fn recollection(&self) -> MutexGuard<'_, Recollection> {
-        self.0.recollection.lock()
+    pub(crate) fn cached_metadata(&self) -> MutexGuard<'_, CachedMetadata> {
+        self.0.cached_metadata.lock()
     }
 
-    /// The second half of a start.
+    /// The second half of a start: accepts AMQP clients.
     pub fn open_ports(&self) -> Result<(), Error> {
         match &mut *self.0.running.lock() {
-            Some(Running::Alone(server)) if !server.is_open() => server.open(Ports::open(self)?),
-            Some(Running::Together(member)) => member.open(self),
+            Some(Running::Standalone(server)) if !server.is_open() => server.open(Ports::open(self)?),
+            Some(Running::Clustered(member)) => member.open(self),
             _ => Ok(()),
         }
     }
@@ -138,12 +145,13 @@ impl Handle {
         &self.0.definitions_pending
     }
 
-    /// Tells the clients, syncs everything and writes a checkpoint; in a cluster it hands over instead. It blocks.
+    /// Closes the connections, syncs everything and writes a checkpoint; a leader hands over in place of the
+    /// checkpoint. It blocks.
     pub fn stop(&self) {
         let mut running = self.0.running.lock();
         match *running {
-            Some(Running::Alone(_)) => self.abandon_core(),
-            _ => self.recollect(),
+            Some(Running::Standalone(_)) => self.detach_shard(),
+            _ => self.refresh_cached_metadata(),
         }
         self.0.listeners.lock().retain(|it| !it.protocol.is_amqp() && it.protocol != Protocol::Clustering);
         *running = None;
@@ -155,13 +163,13 @@ impl Handle {
         self.0.cluster.lock().clone()
     }
 
-    pub fn relayed_requests(&self) -> &RelayedRequests {
-        &self.0.relayed_requests
+    pub fn proxied_requests(&self) -> &ProxiedRequests {
+        &self.0.proxied_requests
     }
 
     /// Ends the process, as a fault of the machine does.
     pub fn fail(&self, error: Error) {
-        (self.0.setting.on_failure)(error);
+        (self.0.context.on_failure)(error);
     }
 
     /// Asks whoever runs the process to stop the broker and exit.
@@ -173,10 +181,10 @@ impl Handle {
         self.0.shutdown.notified().await;
     }
 
-    /// Opens a port that does not block, and lists it among the node's listeners.
+    /// Opens a non-blocking listener, and lists it among the node's listeners.
     pub fn listen(&self, protocol: Protocol, address: SocketAddr) -> Result<TcpListener, Error> {
         let options =
-            if protocol.is_amqp() { self.0.setting.config.socket_options } else { SocketOptions::default() };
+            if protocol.is_amqp() { self.0.context.config.socket_options } else { SocketOptions::default() };
         let socket = listen(address, &options)?;
         let address = socket.local_addr().map_err(Error::system("find a listener's address"))?;
         info!(%address, "listening for {}", protocol.purpose());
@@ -193,9 +201,9 @@ impl Handle {
         plain.map(|listener| listener.address).collect()
     }
 
-    /// Whether it has a core, or takes part in a cluster.
+    /// Whether it has an engine, or takes part in a cluster.
     pub fn is_started(&self) -> bool {
-        self.node().is_ok() || self.cluster().is_some()
+        self.shard().is_ok() || self.cluster().is_some()
     }
 
     pub(crate) fn uptime(&self) -> Duration {
@@ -206,11 +214,11 @@ impl Handle {
         &self.0.node_name
     }
 
-    /// Measures afresh, and may tell the core of an alarm: never call it inside `read` or `call`.
-    pub fn vitals(&self) -> Vitals {
-        let (resources, alarms) = self.look();
-        let data_dir = &self.0.setting.config.data_dir;
-        Vitals {
+    /// Measures afresh, and may tell the engine of an alarm: never call it inside `read` or `call`.
+    pub fn node_stats(&self) -> NodeStats {
+        let (resources, alarms) = self.check_alarms();
+        let data_dir = &self.0.context.config.data_dir;
+        NodeStats {
             node_name: self.0.node_name.clone(),
             pid: std::process::id(),
             uptime: self.0.created.elapsed(),
@@ -221,66 +229,66 @@ impl Handle {
             alarms,
             open_descriptors: machine::open_descriptors(),
             descriptor_limit: machine::descriptor_limit(),
-            journal: *self.0.setting.meters.journal.lock(),
+            journal: *self.0.context.meters.journal.lock(),
         }
     }
 
-    /// It holds at once, and until the process ends.
+    /// Takes effect at once, and lasts until the process ends.
     pub fn set_memory_high_watermark(&self, limit: Limit) {
-        self.0.setting.watch.limits.lock().memory = limit;
-        info!(limit_bytes = self.look().0.memory_limit_bytes, "memory high watermark set");
-        self.replan_watch();
+        self.0.context.alarm_monitor.limits.lock().memory = limit;
+        info!(limit_bytes = self.check_alarms().0.memory_limit_bytes, "memory high watermark set");
+        self.wake_alarm_monitor();
     }
 
-    /// It holds at once, and until the process ends.
+    /// Takes effect at once, and lasts until the process ends.
     pub fn set_disk_free_limit(&self, limit: Limit) {
-        self.0.setting.watch.limits.lock().disk = limit;
-        info!(limit_bytes = self.look().0.disk_free_limit_bytes, "disk free limit set");
-        self.replan_watch();
+        self.0.context.alarm_monitor.limits.lock().disk = limit;
+        info!(limit_bytes = self.check_alarms().0.disk_free_limit_bytes, "disk free limit set");
+        self.wake_alarm_monitor();
     }
 
     pub fn consumer_timeout_ms(&self) -> Option<u64> {
         *self.0.consumer_timeout_ms.lock()
     }
 
-    /// It holds at once, and until the process ends.
+    /// Takes effect at once, and lasts until the process ends.
     pub async fn set_consumer_timeout(&self, timeout_ms: Option<u64>) {
         *self.0.consumer_timeout_ms.lock() = timeout_ms;
-        // A core that starts later is told then.
+        // If there is no engine now, `attach_shard` tells the next one.
         _ = self.call(|broker| broker.set_consumer_timeout(timeout_ms)).await;
         info!(timeout_ms, "consumer timeout set");
     }
 
-    pub(crate) fn look(&self) -> (Resources, Alarms) {
-        self.0.setting.watch.look(self.node().ok().as_deref())
+    pub(crate) fn check_alarms(&self) -> (Resources, Alarms) {
+        self.0.context.alarm_monitor.check(self.shard().ok().as_deref())
     }
 
-    pub(crate) fn replan_watch(&self) {
-        if let Ok(node) = self.node() {
-            node.watch_bell.notify_one();
+    pub(crate) fn wake_alarm_monitor(&self) {
+        if let Ok(shard) = self.shard() {
+            shard.alarms_wakeup.notify_one();
         }
     }
 
-    /// Looks at the core. All traffic waits meanwhile, so `look` must be brief.
-    pub fn read<T>(&self, look: impl FnOnce(&Broker) -> T) -> Result<T, Stopped> {
-        let node = self.node()?;
-        let shared = node.lock();
-        Ok(look(&shared.broker))
+    /// Runs `inspect` under the engine's lock. All traffic waits meanwhile, so it must be brief.
+    pub fn read<T>(&self, inspect: impl FnOnce(&Broker) -> T) -> Result<T, Stopped> {
+        let shard = self.shard()?;
+        let shared = shard.lock();
+        Ok(inspect(&shared.broker))
     }
 
-    /// Changes the core. The result passes the gate: it comes once all that it could report is durable.
+    /// Changes the engine. The result passes the gate: it comes once all that it could report is durable.
     pub async fn call<T>(&self, change: impl FnOnce(&mut Broker) -> T) -> Result<T, Stopped> {
         let (result, batch, mut durable, lease) = {
-            let node = self.node()?;
-            let mut shared = node.lock();
+            let shard = self.shard()?;
+            let mut shared = shard.lock();
             if shared.stage != Stage::Running {
                 return Err(Stopped);
             }
             let result = change(&mut shared.broker);
             shared.broker.work();
             let batch = shared.broker.await_all();
-            node.announce(shared);
-            (result, batch, node.durable.subscribe(), node.lease.clone())
+            shard.flush_outputs(shared);
+            (result, batch, shard.durable.subscribe(), shard.lease.clone())
         };
         durable.wait_for(|&durable| durable >= batch).await.map_err(|_| Stopped)?;
         match lease {
@@ -291,7 +299,7 @@ impl Handle {
 
     /// Finishes what `Broker::begin_trace` began. It reads the disk, and blocks.
     pub fn trace(&self, trace: Trace) -> Result<Result<Vec<TraceEvent>, Error>, Stopped> {
-        Ok(self.node()?.indexer.trace(trace).map_err(Error::from))
+        Ok(self.shard()?.indexer.trace(trace).map_err(Error::from))
     }
 
     /// Finishes what `Broker::begin_census` began. It reads the disk, and blocks until `emit` has had
@@ -301,23 +309,23 @@ impl Handle {
         census: &Census,
         mut emit: impl FnMut(Standing<'_>) -> bool,
     ) -> Result<Result<(), Error>, Stopped> {
-        let node = self.node()?;
-        let counted = node.indexer.census(census, |standing| node.is_running() && emit(standing));
-        if node.is_running() { Ok(counted.map_err(Error::from)) } else { Err(Stopped) }
+        let shard = self.shard()?;
+        let counted = shard.indexer.census(census, |standing| shard.is_running() && emit(standing));
+        if shard.is_running() { Ok(counted.map_err(Error::from)) } else { Err(Stopped) }
     }
 
     /// What deduplication keys and the ledger take on disk.
     pub fn index_bytes(&self) -> Result<u64, Stopped> {
-        Ok(self.node()?.indexer.bytes())
+        Ok(self.shard()?.indexer.bytes())
     }
 
-    /// Waits until `Broker::take_loan_call` has said yes, or the broker stops. It is for one task only.
+    /// Waits until the engine has work for the webhooks, or stops. Only one task may wait.
     pub async fn loan_call(&self) -> Result<(), Stopped> {
-        self.node()?.loan_bell.notified().await;
+        self.shard()?.webhook_wakeup.notified().await;
         Ok(())
     }
 
-    pub(crate) fn node(&self) -> Result<Arc<Node>, Stopped> {
-        self.0.node.lock().clone().ok_or(Stopped)
+    pub(crate) fn shard(&self) -> Result<Arc<Shard>, Stopped> {
+        self.0.shard.lock().clone().ok_or(Stopped)
     }
 }

@@ -1,8 +1,8 @@
-//! The threads and sockets that join Leveret's core and store.
+//! The threads and sockets that join Leveret's engine and store.
 //!
-//! The core is one state machine behind one lock, which a thread takes once for a whole batch of work.
-//! Network threads read, split and write outside it; so do the journal, the pager and the keeper with
-//! the disk. No thread holds the lock across a system call.
+//! The engine is one state machine behind one lock, which a thread takes once for a whole batch of work.
+//! Network threads read, split and write outside it, and the journal, pager and maintenance threads use the
+//! disk outside it. No thread holds the lock across a system call.
 
 mod alarms;
 mod clock;
@@ -11,29 +11,29 @@ mod descriptors;
 mod error;
 mod handle;
 mod journal;
-mod keeper;
 mod listener;
 mod machine;
+mod maintenance;
 mod merger;
 mod meters;
 mod network;
-mod node;
 mod notices;
 mod pager;
 mod server;
 mod settings;
+mod shard;
+mod spin;
+mod stats;
 mod tls;
 mod vhost_defaults;
-mod vigil;
-mod vitals;
 mod watchdog;
 
 pub use alarms::{Alarms, Resources};
-pub use cluster::{ClusterIdentity, RelayedRequests, Remedy};
-pub use descriptors::Allowance;
+pub use cluster::{ClusterIdentity, ProxiedRequests, RecoveryAction};
+pub use descriptors::DescriptorBudget;
 pub use error::Error;
 pub use handle::{Handle, Stopped};
 pub use machine::{full_node_name, short_node_name};
 pub use meters::{JournalTotals, Latencies};
+pub use stats::{Listener, NodeStats, Protocol};
 pub use tls::{Certificates, TlsFileError, explain_tls_failure, reload_certificates};
-pub use vitals::{Listener, Protocol, Vitals};

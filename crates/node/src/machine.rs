@@ -15,7 +15,7 @@ pub(crate) fn resident_bytes() -> u64 {
     pages * rustix::param::page_size() as u64
 }
 
-/// What relative limits are a share of.
+/// The total memory that relative limits are a share of.
 pub(crate) fn memory_bytes(config: &Config) -> u64 {
     config.total_memory_override_bytes.unwrap_or_else(total_memory_bytes)
 }
@@ -48,7 +48,7 @@ fn group_limit_bytes(membership: &str, mount: &Path) -> Option<u64> {
     membership.lines().filter_map(limit_of).min()
 }
 
-/// The room for a process without privileges.
+/// The free space that a process without privileges may use.
 pub(crate) fn free_disk_bytes(path: &Path) -> Option<u64> {
     rustix::fs::statvfs(path).ok().map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize))
 }
@@ -85,12 +85,12 @@ pub(crate) fn node_name(config: &Config) -> String {
     full_node_name(&config.cluster.as_ref().map_or_else(host, |cluster| cluster.node.clone()))
 }
 
-/// As RabbitMQ's tools expect a node's name.
+/// A node's name in the form that RabbitMQ's tools expect.
 pub fn full_node_name(name: &str) -> String {
     format!("leveret@{name}")
 }
 
-/// As the configuration has it.
+/// A node's name in the form that the configuration uses.
 pub fn short_node_name(name: &str) -> String {
     name.rsplit_once('@').map_or(name, |(_, short)| short).to_ascii_lowercase()
 }

@@ -1,4 +1,4 @@
-//! The keeper's thread: it writes checkpoints, which keep a start short, and gives dead space back.
+//! The maintenance thread: it writes checkpoints, which keep a start short, and reclaims dead space.
 
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
@@ -8,7 +8,7 @@ use leveret_persistence::{Checkpointer, LIVE_SET_TIME_SHARE, checkpoint_interval
 use tracing::{info, warn};
 
 use crate::Error;
-use crate::node::{Node, Stage, Written};
+use crate::shard::{Shard, Stage, Written};
 
 /// With this much newly dead, a round is worth it even if little has been written.
 const WORTH_RECLAIMING_BYTES: u64 = 16 << 20;
@@ -23,8 +23,8 @@ struct Totals {
     released_bytes: u64,
 }
 
-struct Keeper<'a> {
-    node: &'a Node,
+struct Maintenance<'a> {
+    shard: &'a Shard,
     checkpointer: Checkpointer,
     is_leader: bool,
     at_last_round: Totals,
@@ -35,10 +35,10 @@ struct Keeper<'a> {
     has_room_for_rows: bool,
 }
 
-pub(crate) fn run(node: &Node, checkpointer: Checkpointer, is_leader: bool) -> Result<(), Error> {
+pub(crate) fn run(shard: &Shard, checkpointer: Checkpointer, is_leader: bool) -> Result<(), Error> {
     let now = Instant::now();
-    let mut keeper = Keeper {
-        node,
+    let mut maintenance = Maintenance {
+        shard,
         checkpointer,
         is_leader,
         at_last_round: Totals::default(),
@@ -47,20 +47,20 @@ pub(crate) fn run(node: &Node, checkpointer: Checkpointer, is_leader: bool) -> R
         owes_round: true,
         has_room_for_rows: true,
     };
-    node.lock().written.checkpoint_at_bytes = checkpoint_interval_bytes(0);
+    shard.lock().written.checkpoint_at_bytes = checkpoint_interval_bytes(0);
     let mut disk_is_full = false;
     loop {
-        match keeper.turn() {
-            Ok(Stage::Running | Stage::EndingNetwork) => disk_is_full = false,
+        match maintenance.turn() {
+            Ok(Stage::Running | Stage::StoppingNetwork) => disk_is_full = false,
             Ok(_) => return Ok(()),
             Err(Error::Store(error)) if error.is_disk_full() => {
                 if !std::mem::replace(&mut disk_is_full, true) {
                     warn!(%error, "no room for a checkpoint or a compaction; trying again");
                 }
-                if node.lock().stage >= Stage::EndingUpkeep {
+                if shard.lock().stage >= Stage::StoppingMaintenance {
                     return Ok(());
                 }
-                keeper.owes_round = true;
+                maintenance.owes_round = true;
                 std::thread::sleep(TICK);
             }
             Err(error) => return Err(error),
@@ -68,15 +68,15 @@ pub(crate) fn run(node: &Node, checkpointer: Checkpointer, is_leader: bool) -> R
     }
 }
 
-impl Keeper<'_> {
+impl Maintenance<'_> {
     fn turn(&mut self) -> Result<Stage, Error> {
         self.report_room();
-        let mut shared = self.node.lock();
-        if shared.stage < Stage::EndingUpkeep
+        let mut shared = self.shard.lock();
+        if shared.stage < Stage::StoppingMaintenance
             && !shared.written.wants_spare
             && !shared.is_due_for_checkpoint()
         {
-            self.node.keeper_bell.wait_for(&mut shared, TICK);
+            self.shard.maintenance_wakeup.wait_for(&mut shared, TICK);
         }
         let (stage, has_grown) = (shared.stage, shared.is_due_for_checkpoint());
         let totals = Totals { written: shared.written, released_bytes: shared.broker.released_disk_bytes() };
@@ -84,9 +84,9 @@ impl Keeper<'_> {
         drop(shared);
 
         // A leader's clients wait while it stops, and its successor needs no checkpoint.
-        if stage == Stage::EndingUpkeep && !self.is_leader {
+        if stage == Stage::StoppingMaintenance && !self.is_leader {
             self.checkpoint()?;
-        } else if stage < Stage::EndingUpkeep {
+        } else if stage < Stage::StoppingMaintenance {
             self.round_if_due(totals, has_grown)?;
             if totals.written.wants_spare {
                 self.checkpointer.prepare_spares()?;
@@ -96,7 +96,7 @@ impl Keeper<'_> {
     }
 
     fn report_room(&mut self) {
-        let has_room = self.checkpointer.report_room(self.node);
+        let has_room = self.checkpointer.report_room(self.shard);
         match (std::mem::replace(&mut self.has_room_for_rows, has_room), has_room) {
             (true, false) => {
                 warn!("no room for ledgers, deduplication keys, dead letters or receipts; they wait")
@@ -112,10 +112,10 @@ impl Keeper<'_> {
         let before = self.at_last_round;
         let released_bytes = totals.released_bytes - before.released_bytes;
         let stirred_bytes = released_bytes + totals.written.journal_bytes - before.written.journal_bytes;
-        self.owes_round |= self.checkpointer.has_released_segments() && self.node.alarms.lock().disk;
+        self.owes_round |= self.checkpointer.has_released_segments() && self.shard.alarms.lock().disk;
         let has_changed = has_grown
             || released_bytes >= WORTH_RECLAIMING_BYTES
-            || (stirred_bytes >= WORTH_RECLAIMING_UNDER_ALARM_BYTES && self.node.alarms.lock().disk)
+            || (stirred_bytes >= WORTH_RECLAIMING_UNDER_ALARM_BYTES && self.shard.alarms.lock().disk)
             || totals.written.spill_bytes - before.written.spill_bytes >= checkpoint_interval_bytes(0);
         if !(has_grown || ((has_changed || self.owes_round) && self.last_round.elapsed() >= TICK)) {
             return Ok(());
@@ -131,17 +131,18 @@ impl Keeper<'_> {
     fn checkpoint(&mut self) -> Result<Option<Snapshot>, Error> {
         // Something else may have filled the disk since this turn began.
         self.report_room();
-        let mut shared = self.node.lock();
+        let mut shared = self.shard.lock();
         let (snapshot, journal_bytes) = (shared.broker.snapshot(), shared.written.journal_bytes);
-        self.node.announce(shared);
+        self.shard.flush_outputs(shared);
         let state = snapshot.encode();
-        self.node.meters.checkpoint_bytes.store(state.len() as u64, Ordering::Relaxed);
-        self.node.lock().written.checkpoint_at_bytes = journal_bytes + checkpoint_interval_bytes(state.len());
-        let written = self.checkpointer.checkpoint(self.node, &snapshot, state);
+        self.shard.meters.checkpoint_bytes.store(state.len() as u64, Ordering::Relaxed);
+        self.shard.lock().written.checkpoint_at_bytes =
+            journal_bytes + checkpoint_interval_bytes(state.len());
+        let written = self.checkpointer.checkpoint(self.shard, &snapshot, state);
         if written.as_ref().is_err_and(leveret_store::Error::is_disk_full) {
             // Or not even deleting every queue would free the room that the checkpoint lacks.
             let live_set = self.checkpointer.live_set_without_checkpoint(&snapshot);
-            self.checkpointer.reclaim(&live_set, || self.node.is_running())?;
+            self.checkpointer.reclaim(&live_set, || self.shard.is_running())?;
         }
         Ok(written?.then_some(snapshot))
     }
@@ -155,7 +156,7 @@ impl Keeper<'_> {
         let live_set = self.checkpointer.live_set(snapshot, self.at_last_round.written.spill_bytes > 0);
         self.next_live_set = began + began.elapsed() * LIVE_SET_TIME_SHARE;
         let should_continue = || {
-            let shared = self.node.lock();
+            let shared = self.shard.lock();
             shared.stage == Stage::Running && !shared.is_due_for_checkpoint()
         };
         Ok(self.checkpointer.reclaim(&live_set, should_continue)?)

@@ -5,23 +5,23 @@ use std::time::Duration;
 use tracing::warn;
 
 use crate::Error;
-use crate::node::{Node, Stage};
+use crate::shard::{Shard, Stage};
 
 const TICK: Duration = Duration::from_secs(1);
 
-pub(crate) fn run(node: &Node) -> Result<(), Error> {
+pub(crate) fn run(shard: &Shard) -> Result<(), Error> {
     let (mut disk_is_full, mut has_merged) = (false, false);
     loop {
-        let mut shared = node.lock();
+        let mut shared = shard.lock();
         if shared.stage == Stage::Running && !has_merged {
-            node.merger_bell.wait_for(&mut shared, TICK);
+            shard.merger_wakeup.wait_for(&mut shared, TICK);
         }
         if shared.stage != Stage::Running {
             return Ok(());
         }
         let now = shared.broker.now();
         drop(shared);
-        (disk_is_full, has_merged) = match node.indexer.merge(now, || node.is_running()) {
+        (disk_is_full, has_merged) = match shard.indexer.merge(now, || shard.is_running()) {
             Ok(has_merged) => (false, has_merged),
             Err(error) if error.is_disk_full() => {
                 if !disk_is_full {

@@ -7,7 +7,8 @@ use parking_lot::Mutex;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Latencies {
-    /// How many fell at or below each bound and above the one before; and last, above them all.
+    /// For each bound, the count at or below it and above the previous one. The last count is of those above
+    /// all bounds.
     pub counts: [u64; Self::BOUNDS_MICROS.len() + 1],
     pub sum: Duration,
 }

@@ -1,4 +1,4 @@
-//! The core's notices as log lines. What clients chose is quoted, so that it cannot pass for a line.
+//! The engine's notices as log lines. What clients chose is quoted, so that it cannot pass for a line.
 
 use leveret_amqp091::ReplyCode;
 use leveret_engine::{Dropped, Ending, Misspelling, Notice, StrayFate, UNDELIVERED};

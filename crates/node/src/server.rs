@@ -1,4 +1,4 @@
-//! Starting and stopping a broker.
+//! Starts and stops one engine with its threads.
 
 use std::num::NonZero;
 use std::sync::Arc;
@@ -13,61 +13,63 @@ use leveret_store::{Options, RealDisk};
 use mio::Poll;
 use tracing::{error, info, warn};
 
-use crate::alarms::Watch;
+use crate::alarms::AlarmMonitor;
 use crate::clock::Clock;
-use crate::cluster::Healing;
-use crate::journal::Vault;
+use crate::cluster::ResyncPolicy;
+use crate::journal::CommitLog;
 use crate::meters::Meters;
 use crate::network::{self, Network, Ports};
-use crate::node::{Node, OnFailure, Stage};
-use crate::{Error, journal, keeper, merger, pager, settings, watchdog};
+use crate::shard::{OnFailure, Shard, Stage};
+use crate::{Error, journal, maintenance, merger, pager, settings, watchdog};
 
-/// Beyond this the core's lock is the limit, and more threads only wait for it.
+/// Beyond this the engine's lock is the limit, and more threads only wait for it.
 const USUAL_MAX_NETWORK_THREADS: usize = 4;
 const MAX_NETWORK_THREADS: usize = u64::BITS as usize;
 
 /// What each start of the broker within one process has in common.
-pub(crate) struct Setting {
+pub(crate) struct ProcessContext {
     pub config: Config,
     pub loopback_users: LoopbackUsers,
-    pub watch: Arc<Watch>,
+    pub alarm_monitor: Arc<AlarmMonitor>,
     pub meters: Arc<Meters>,
-    pub healing: Arc<Healing>,
+    pub resync_policy: Arc<ResyncPolicy>,
     pub on_failure: OnFailure,
 }
 
+/// Owns the threads of one [`Shard`]. [`Self::start`] or [`Self::lead`] starts those for the disk,
+/// [`Self::open`] those for the network, and dropping it stops them all.
 pub(crate) struct Server {
-    node: Arc<Node>,
-    /// Each with the stage at which it ends.
+    shard: Arc<Shard>,
+    /// Each thread, with the stage at which it stops.
     threads: Vec<(Stage, JoinHandle<()>)>,
-    /// For the network threads, until they are started.
+    /// The network threads' event loops, until `open` starts those threads.
     polls: Vec<Poll>,
 }
 
 impl Server {
     /// Recovers the data directory, and starts every thread that needs no client.
-    pub fn start(setting: &Setting) -> Result<Self, Error> {
+    pub fn start(context: &ProcessContext) -> Result<Self, Error> {
         let (recovery, StoreHandles { journal, checkpointer, pager, indexer, .. }) =
-            recover(&setting.config)?;
-        Self::run(setting, recovery, Vault::Journal(journal.into()), None, (checkpointer, pager, indexer))
+            recover(&context.config)?;
+        Self::run(context, recovery, CommitLog::Journal(journal.into()), None, (checkpointer, pager, indexer))
     }
 
     /// As `start`, on the leader of a cluster.
-    pub fn lead(setting: &Setting, resources: LeaderResources) -> Result<Self, Error> {
+    pub fn lead(context: &ProcessContext, resources: LeaderResources) -> Result<Self, Error> {
         let LeaderResources { state, replicated_log, lease, checkpointer, pager, indexer } = resources;
         Self::run(
-            setting,
+            context,
             state,
-            Vault::Replicated(replicated_log),
+            CommitLog::Replicated(replicated_log),
             Some(lease),
             (checkpointer, pager, indexer),
         )
     }
 
     fn run(
-        Setting { config, loopback_users, watch, meters, healing, on_failure }: &Setting,
+        ProcessContext { config, loopback_users, alarm_monitor, meters, resync_policy, on_failure }: &ProcessContext,
         recovery: Recovery,
-        mut journal: Vault,
+        mut journal: CommitLog,
         lease: Option<Lease>,
         (checkpointer, pager, indexer): (Checkpointer, Pager, Arc<Indexer>),
     ) -> Result<Self, Error> {
@@ -81,26 +83,30 @@ impl Server {
         let polls = (0..network_threads(config)).map(|_| network::poll_and_waker());
         let (polls, wakers): (Vec<_>, Vec<_>) = polls.collect::<Result<_, _>>()?;
 
-        let mut node = Node::new(broker, indexer, clock, wakers, meters.clone(), on_failure.clone());
-        node.lease = lease;
-        let node = Arc::new(node);
+        let mut shard = Shard::new(broker, indexer, clock, wakers, meters.clone(), on_failure.clone());
+        shard.lease = lease;
+        let shard = Arc::new(shard);
         if let Some(cluster) = &config.cluster {
-            watchdog::start(&node, stall_limit(cluster))?;
+            watchdog::start(&shard, stall_limit(cluster))?;
         }
-        watch.look(Some(&node));
-        if let Vault::Journal(journal) = &mut journal {
-            journal.wait_for_room_with(journal::patience(Arc::clone(&node)));
+        alarm_monitor.check(Some(&shard));
+        if let CommitLog::Journal(journal) = &mut journal {
+            journal.wait_for_room_with(journal::retry_on_full_disk(Arc::clone(&shard)));
         }
-        let (watch, healing, is_leader) = (Arc::clone(watch), Arc::clone(healing), config.cluster.is_some());
-        let mut server = Self { node, threads: Vec::new(), polls };
+        let (alarm_monitor, resync_policy, is_leader) =
+            (Arc::clone(alarm_monitor), Arc::clone(resync_policy), config.cluster.is_some());
+        let mut server = Self { shard, threads: Vec::new(), polls };
 
-        server.spawn("journal", Stage::EndingJournal, move |node| journal::run(node, journal))?;
-        server
-            .spawn("keeper", Stage::EndingUpkeep, move |node| keeper::run(node, checkpointer, is_leader))?;
-        server.spawn("pager", Stage::EndingUpkeep, move |node| pager::run(node, pager, &healing))?;
-        server.spawn("merger", Stage::EndingNetwork, merger::run)?;
-        server.spawn("alarms", Stage::EndingNetwork, move |node| {
-            watch.run(node);
+        server.spawn("journal", Stage::StoppingJournal, move |shard| journal::run(shard, journal))?;
+        server.spawn("maintenance", Stage::StoppingMaintenance, move |shard| {
+            maintenance::run(shard, checkpointer, is_leader)
+        })?;
+        server.spawn("pager", Stage::StoppingMaintenance, move |shard| {
+            pager::run(shard, pager, &resync_policy)
+        })?;
+        server.spawn("merger", Stage::StoppingNetwork, merger::run)?;
+        server.spawn("alarms", Stage::StoppingNetwork, move |shard| {
+            alarm_monitor.run(shard);
             Ok(())
         })?;
         Ok(server)
@@ -110,31 +116,31 @@ impl Server {
         self.polls.is_empty()
     }
 
-    /// Lets clients in.
+    /// Starts the network threads, which accept clients.
     pub fn open(&mut self, mut ports: Ports) -> Result<(), Error> {
         for (index, poll) in std::mem::take(&mut self.polls).into_iter().enumerate() {
             let ports = std::mem::take(&mut ports);
-            self.spawn(&format!("network-{index}"), Stage::EndingNetwork, move |node| {
-                Network::new(node, index, poll, ports)?.run()
+            self.spawn(&format!("network-{index}"), Stage::StoppingNetwork, move |shard| {
+                Network::new(shard, index, poll, ports)?.run()
             })?;
         }
         Ok(())
     }
 
-    pub fn node(&self) -> Arc<Node> {
-        Arc::clone(&self.node)
+    pub fn shard(&self) -> Arc<Shard> {
+        Arc::clone(&self.shard)
     }
 
     fn spawn(
         &mut self,
         name: &str,
         ends_at: Stage,
-        run: impl FnOnce(&Node) -> Result<(), Error> + Send + 'static,
+        run: impl FnOnce(&Shard) -> Result<(), Error> + Send + 'static,
     ) -> Result<(), Error> {
-        let node = Arc::clone(&self.node);
+        let shard = Arc::clone(&self.shard);
         let thread = thread::Builder::new().name(name.into()).spawn(move || {
-            if let Err(error) = run(&node) {
-                node.fail(error);
+            if let Err(error) = run(&shard) {
+                shard.fail(error);
             }
         });
         self.threads.push((ends_at, thread.map_err(Error::system("start a thread"))?));
@@ -145,12 +151,12 @@ impl Server {
 /// Dropping a server stops it: clients are told, all is synced, and a checkpoint is written.
 impl Drop for Server {
     fn drop(&mut self) {
-        let mut shared = self.node.lock();
-        shared.stage = shared.stage.max(Stage::EndingNetwork);
+        let mut shared = self.shard.lock();
+        shared.stage = shared.stage.max(Stage::StoppingNetwork);
         shared.broker.stop();
-        self.node.announce(shared);
-        for stage in [Stage::EndingNetwork, Stage::EndingUpkeep, Stage::EndingJournal] {
-            self.node.enter(stage);
+        self.shard.flush_outputs(shared);
+        for stage in [Stage::StoppingNetwork, Stage::StoppingMaintenance, Stage::StoppingJournal] {
+            self.shard.enter(stage);
             for (_, thread) in self.threads.extract_if(.., |(ends_at, _)| *ends_at == stage) {
                 thread.join().expect("a panic ends the process");
             }
@@ -160,7 +166,7 @@ impl Drop for Server {
 
 fn recover(config: &Config) -> Result<(Recovery, StoreHandles), Error> {
     if leveret_replication::is_member(&config.data_dir) {
-        return Err(Error::Member(config.data_dir.clone()));
+        return Err(Error::BelongsToCluster(config.data_dir.clone()));
     }
     let began = Instant::now();
     let (recovery, handles) =

@@ -1,4 +1,4 @@
-//! The part of the configuration that the core needs.
+//! The part of the configuration that the engine needs.
 
 use leveret_config::{AuthMechanism, Config, PasswordHashing};
 use leveret_engine::{
@@ -8,7 +8,8 @@ use leveret_engine::{
 
 use crate::{Error, machine, vhost_defaults};
 
-/// With less, the deliveries on their way could leave no room to publish one.
+/// `client_memory` holds at least this many of the largest messages. With less, deliveries in flight could
+/// leave no room to publish one.
 const LARGEST_MESSAGES_IN_CLIENT_MEMORY: u64 = 4;
 
 fn client_memory_bytes(config: &Config) -> u64 {

@@ -1,4 +1,4 @@
-//! What the threads share: the core, and the ways in which they call on one another.
+//! What the threads of one engine share: its lock, and the means to wake one another.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -17,18 +17,19 @@ use crate::meters::Meters;
 use crate::network::Transport;
 use crate::{Alarms, Error, notices};
 
-/// The network thread that also keeps the core's time, and accepts connections.
+/// The network thread that also keeps the engine's time, and accepts connections.
 pub(crate) const FIRST_THREAD: usize = 0;
 
 pub(crate) type OnFailure = Arc<dyn Fn(Error) + Send + Sync>;
 
-/// Threads end in this order, because each may still give work to those after it.
+/// How far a shutdown has got. Threads stop in this order, because each may still give work to those after
+/// it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Stage {
     Running,
-    EndingNetwork,
-    EndingUpkeep,
-    EndingJournal,
+    StoppingNetwork,
+    StoppingMaintenance,
+    StoppingJournal,
     /// A thread has failed, or the node leads no more. Nothing more becomes durable.
     Failed,
 }
@@ -42,11 +43,11 @@ pub(crate) enum Mail {
 #[derive(Debug, Default)]
 pub(crate) struct Mailbox {
     pub mail: Vec<(ConnectionId, Mail)>,
-    /// Whether its thread is sure to look here before it sleeps, and so needs no waking.
+    /// Whether its thread will check the mailbox before it sleeps, and so needs no waking.
     pub awake: bool,
 }
 
-/// Running totals that tell the keeper when it has work.
+/// Running totals that tell the maintenance thread when it has work.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Written {
     pub journal_bytes: u64,
@@ -56,17 +57,18 @@ pub(crate) struct Written {
     pub checkpoint_at_bytes: u64,
 }
 
+/// All that the engine's lock guards.
 pub(crate) struct Shared {
     pub broker: Broker,
     pub stage: Stage,
     pub mailboxes: Vec<Mailbox>,
     /// The network thread of each connection.
     pub owners: HashMap<ConnectionId, usize>,
-    /// For a connection that another node passes on, that node.
-    pub relays: HashMap<ConnectionId, NodeId>,
+    /// For each proxied connection, the node that it comes through.
+    pub proxied_via: HashMap<ConnectionId, NodeId>,
     /// How many connections have been dealt out to the network threads.
     pub accepted: usize,
-    /// When the first network thread will next let the core work, at the latest.
+    /// When the first network thread will next let the engine work, at the latest.
     pub planned_work: Option<Time>,
     /// Set while the journal thread sleeps: the urgency for which it wants to be woken.
     pub journal_wakes_for: Option<Urgency>,
@@ -79,11 +81,16 @@ impl Shared {
     }
 }
 
-pub(crate) struct Node {
+/// One running engine, as its threads share it.
+///
+/// A thread calls [`Self::lock`], does a batch of work on the engine, and gives the guard to
+/// [`Self::flush_outputs`], which wakes whoever now has work. A thread with nothing to do waits on its
+/// `*_wakeup`. [`Self::enter`] stops the threads stage by stage.
+pub(crate) struct Shard {
     pub clock: Clock,
     pub meters: Arc<Meters>,
     pub indexer: Arc<Indexer>,
-    /// What the core was last told.
+    /// The alarms that the engine was last told of.
     pub alarms: Mutex<Alarms>,
     /// In a cluster, output leaves only while this is valid.
     pub lease: Option<Lease>,
@@ -91,25 +98,25 @@ pub(crate) struct Node {
     /// How often `shared` has been locked.
     lock_count: AtomicU64,
     wakers: Vec<Waker>,
-    pub journal_bell: Condvar,
-    /// Whether a sync is waited for, for threads that watch without the lock.
+    pub journal_wakeup: Condvar,
+    /// Whether anyone waits for a sync. The journal thread spins on this without the lock.
     pub sync_is_wanted: AtomicBool,
-    pub pager_bell: Condvar,
-    pub keeper_bell: Condvar,
-    pub merger_bell: Condvar,
-    pub watch_bell: Condvar,
-    /// Rings after each sync.
-    pub durable_bell: Condvar,
-    /// The same news, for tasks.
+    pub pager_wakeup: Condvar,
+    pub maintenance_wakeup: Condvar,
+    pub merger_wakeup: Condvar,
+    pub alarms_wakeup: Condvar,
+    /// Notified after each sync.
+    pub durable_wakeup: Condvar,
+    /// The last durable batch, for async tasks.
     pub durable: watch::Sender<BatchNumber>,
-    /// Rings when the webhooks have something to look at.
-    pub loan_bell: Notify,
-    /// Whether the stage is `Running`, for threads that watch without the lock.
+    /// Notified when the engine has work for the webhooks.
+    pub webhook_wakeup: Notify,
+    /// Whether the stage is `Running`, readable without the lock.
     is_running: AtomicBool,
     on_failure: OnFailure,
 }
 
-impl Node {
+impl Shard {
     pub fn new(
         broker: Broker,
         indexer: Arc<Indexer>,
@@ -123,7 +130,7 @@ impl Node {
             stage: Stage::Running,
             mailboxes: wakers.iter().map(|_| Mailbox::default()).collect(),
             owners: HashMap::default(),
-            relays: HashMap::default(),
+            proxied_via: HashMap::default(),
             accepted: 0,
             planned_work: None,
             journal_wakes_for: None,
@@ -133,26 +140,27 @@ impl Node {
             clock,
             meters,
             indexer,
-            loan_bell: Notify::new(),
+            webhook_wakeup: Notify::new(),
             is_running: AtomicBool::new(true),
             alarms: Mutex::default(),
             lease: None,
             shared: Mutex::new(shared),
             lock_count: AtomicU64::new(0),
             wakers,
-            journal_bell: Condvar::new(),
+            journal_wakeup: Condvar::new(),
             sync_is_wanted: AtomicBool::new(false),
-            pager_bell: Condvar::new(),
-            keeper_bell: Condvar::new(),
-            merger_bell: Condvar::new(),
-            watch_bell: Condvar::new(),
-            durable_bell: Condvar::new(),
+            pager_wakeup: Condvar::new(),
+            maintenance_wakeup: Condvar::new(),
+            merger_wakeup: Condvar::new(),
+            alarms_wakeup: Condvar::new(),
+            durable_wakeup: Condvar::new(),
             durable: watch::Sender::default(),
             on_failure,
         }
     }
 
-    /// Whoever changes the core must then call `announce`, now or with a later lock.
+    /// Locks the engine and updates its time. Whoever changes it must then call `flush_outputs`, now or with
+    /// a later lock.
     pub fn lock(&self) -> MutexGuard<'_, Shared> {
         let reading = self.clock.read();
         let mut shared = self.shared.lock();
@@ -161,28 +169,28 @@ impl Node {
         if let Some(step_ms) = self.clock.follow_system(reading) {
             warn!(step_ms, "the system's clock was set; expiry, delays and retries follow it");
             shared.broker.shift_time(step_ms);
-            // It may sleep until a deadline that has come nearer.
+            // The first network thread may be asleep until a deadline that has now come nearer.
             self.wake(FIRST_THREAD);
         }
-        shared.broker.set_time(self.clock.to_core_time(reading.monotonic));
+        shared.broker.set_time(self.clock.to_engine_time(reading.monotonic));
         shared
     }
 
-    /// While the core is locked, a number that stays the same for as long as the same work holds it.
+    /// Identifies the current hold of the engine's lock, for the watchdog. `None` if it is not locked.
     pub fn current_work(&self) -> Option<u64> {
         self.shared.is_locked().then(|| self.lock_count.load(Ordering::Relaxed))
     }
 
-    /// Passes on what the core has produced, lets go of the lock, and wakes the threads that have work.
-    pub fn announce(&self, shared: MutexGuard<'_, Shared>) {
-        self.announce_and(shared, |_| ());
+    /// Moves the engine's outputs to the mailboxes, releases the lock, and wakes the threads that have work.
+    pub fn flush_outputs(&self, shared: MutexGuard<'_, Shared>) {
+        self.flush_outputs_and(shared, |_| ());
     }
 
-    /// `look` sees the mailboxes filled, before the lock goes.
-    pub fn announce_and<T>(
+    /// As `flush_outputs`. `inspect` runs after the mailboxes are filled, and before the lock is released.
+    pub fn flush_outputs_and<T>(
         &self,
         mut guard: MutexGuard<'_, Shared>,
-        look: impl FnOnce(&mut Shared) -> T,
+        inspect: impl FnOnce(&mut Shared) -> T,
     ) -> T {
         let shared = &mut *guard;
         let (mailboxes, owners) = (&mut shared.mailboxes, &shared.owners);
@@ -191,7 +199,7 @@ impl Node {
                 mailboxes[owner].mail.push((id, Mail::Output(output)));
             }
         });
-        let seen = look(shared);
+        let seen = inspect(shared);
 
         let is_sooner = |deadline| shared.planned_work.is_none_or(|planned| deadline < planned);
         let must_replan = shared.broker.next_deadline().is_some_and(is_sooner);
@@ -205,20 +213,20 @@ impl Node {
         let urgency = shared.broker.urgency();
         let wakes_journal = shared.journal_wakes_for.take_if(|wanted| urgency >= *wanted).is_some();
         let wakes_pager = shared.broker.wants_paging();
-        let calls_borrowers = shared.broker.take_loan_call();
+        let wakes_webhooks = shared.broker.take_loan_call();
         let mut notices = Vec::new();
         shared.broker.take_notices(&mut notices);
         drop(guard);
 
         self.sync_is_wanted.store(urgency == Urgency::Now, Ordering::Relaxed);
         if wakes_journal {
-            self.journal_bell.notify_one();
+            self.journal_wakeup.notify_one();
         }
         if wakes_pager {
-            self.pager_bell.notify_one();
+            self.pager_wakeup.notify_one();
         }
-        if calls_borrowers {
-            self.loan_bell.notify_one();
+        if wakes_webhooks {
+            self.webhook_wakeup.notify_one();
         }
         (0..self.wakers.len())
             .filter(|thread| sleepers & (1 << thread) != 0)
@@ -233,22 +241,22 @@ impl Node {
         }
     }
 
-    /// Moves on to a later stage, and has every thread notice.
+    /// Advances to a later stage, and wakes every thread so that it notices.
     pub fn enter(&self, stage: Stage) {
         let mut shared = self.lock();
         shared.stage = shared.stage.max(stage);
         drop(shared);
         self.is_running.store(false, Ordering::Relaxed);
-        self.loan_bell.notify_one();
-        for bell in [
-            &self.merger_bell,
-            &self.journal_bell,
-            &self.pager_bell,
-            &self.keeper_bell,
-            &self.watch_bell,
-            &self.durable_bell,
+        self.webhook_wakeup.notify_one();
+        for wakeup in [
+            &self.merger_wakeup,
+            &self.journal_wakeup,
+            &self.pager_wakeup,
+            &self.maintenance_wakeup,
+            &self.alarms_wakeup,
+            &self.durable_wakeup,
         ] {
-            bell.notify_all();
+            wakeup.notify_all();
         }
         (0..self.wakers.len()).for_each(|thread| self.wake(thread));
     }
@@ -263,17 +271,17 @@ impl Node {
     }
 }
 
-impl EngineAccess for Node {
+impl EngineAccess for Shard {
     fn with_engine<T>(&self, act: impl FnOnce(&mut Broker) -> T) -> T {
         let mut shared = self.lock();
         let result = act(&mut shared.broker);
-        self.announce(shared);
+        self.flush_outputs(shared);
         result
     }
 
     fn await_durable(&self, batch: BatchNumber) -> bool {
         let mut shared = self.lock();
-        self.durable_bell.wait_while(&mut shared, |shared| {
+        self.durable_wakeup.wait_while(&mut shared, |shared| {
             shared.broker.durable() < batch && shared.stage != Stage::Failed
         });
         shared.stage != Stage::Failed

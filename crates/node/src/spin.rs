@@ -1,32 +1,32 @@
-//! Staying awake for work that is about to come.
+//! Spinning briefly for work that is about to come.
 //!
-//! Waking a sleeping thread takes 30 to 50 µs on a virtual machine, a third of a fast disk's sync, and
-//! a confirm needs two such hand-offs. So a thread first watches for a moment, yielding to any other that
-//! can run. It stops doing so while that does not pay, as with a slow disk, a quiet broker or a
-//! busy machine.
+//! Waking a sleeping thread takes 30 to 50 µs on a virtual machine, a third of a fast disk's sync, and a
+//! confirm needs two such hand-offs. So a thread first spins for a moment, yielding to any other that can
+//! run. It backs off while that does not pay, as with a slow disk, a quiet broker or a busy machine.
 
 use std::time::{Duration, Instant};
 
-const LONGEST_WATCH: Duration = Duration::from_micros(250);
+const LONGEST_SPIN: Duration = Duration::from_micros(250);
 const MOST_SKIPPED: u32 = 1024;
 
 #[derive(Debug, Default)]
-pub(crate) struct Vigil {
-    /// How many watches to skip now, and after the next one that is in vain.
+pub(crate) struct AdaptiveSpin {
+    /// How many spins to skip now.
     skip: u32,
+    /// How many spins to skip after the next one that times out.
     penalty: u32,
 }
 
-impl Vigil {
-    /// Returns whether `has_come` came true.
-    pub fn watch(&mut self, mut has_come: impl FnMut() -> bool) -> bool {
+impl AdaptiveSpin {
+    /// Returns whether `condition` came true. If not, the caller goes on to sleep as usual.
+    pub fn spin_until(&mut self, mut condition: impl FnMut() -> bool) -> bool {
         if self.skip > 0 {
             self.skip -= 1;
             return false;
         }
         let began = Instant::now();
-        while began.elapsed() < LONGEST_WATCH {
-            if has_come() {
+        while began.elapsed() < LONGEST_SPIN {
+            if condition() {
                 self.penalty /= 2;
                 return true;
             }
@@ -43,12 +43,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn watches_ever_more_rarely_while_nothing_comes() {
-        let (mut vigil, mut watched) = (Vigil::default(), 0);
+    fn spins_ever_more_rarely_while_nothing_comes() {
+        let (mut spin, mut spun) = (AdaptiveSpin::default(), 0);
         for _ in 0..5000 {
-            watched += u32::from(vigil.skip == 0);
-            assert!(!vigil.watch(|| false));
+            spun += u32::from(spin.skip == 0);
+            assert!(!spin.spin_until(|| false));
         }
-        assert!((10..20).contains(&watched), "it watched {watched} times");
+        assert!((10..20).contains(&spun), "it spun {spun} times");
     }
 }

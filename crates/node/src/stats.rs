@@ -1,4 +1,4 @@
-//! The state of the process and its machine, which is there also while the broker is stopped.
+//! Figures of the process and its machine, which are available also while the broker is stopped.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -7,10 +7,10 @@ use std::time::Duration;
 use crate::{Alarms, JournalTotals, Resources, descriptors};
 
 #[derive(Clone, Debug)]
-pub struct Vitals {
+pub struct NodeStats {
     pub node_name: String,
     pub pid: u32,
-    /// Of the process.
+    /// The uptime of the process, not of the engine.
     pub uptime: Duration,
     pub is_running: bool,
     /// An absolute path.
@@ -23,7 +23,7 @@ pub struct Vitals {
     pub journal: JournalTotals,
 }
 
-impl Vitals {
+impl NodeStats {
     /// With this many descriptors open, AMQP connections are refused.
     pub fn descriptors_for_clients(&self) -> u64 {
         descriptors::limit_for_clients(self.descriptor_limit)

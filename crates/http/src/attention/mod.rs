@@ -6,7 +6,7 @@ mod tests;
 mod trend;
 
 use leveret_engine::{ExchangeView, Misspelling, Name, Time, UNDELIVERED, UndeliveredTotals, Unroutable};
-use leveret_node::{Alarms, Vitals, full_node_name};
+use leveret_node::{Alarms, NodeStats, full_node_name};
 use leveret_replication::Status;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -120,10 +120,10 @@ impl Trouble {
 }
 
 /// Every user's publishers are blocked by an alarm, but only some users may see the node's figures.
-pub(crate) fn of_node(vitals: &Vitals, shows_figures: bool) -> Vec<Finding> {
-    let lack =
-        descriptors(vitals.open_descriptors, vitals.descriptors_for_clients()).filter(|_| shows_figures);
-    alarms(vitals.alarms).chain(lack).map(|trouble| trouble.at("", &vitals.node_name)).collect()
+pub(crate) fn of_node(node_stats: &NodeStats, shows_figures: bool) -> Vec<Finding> {
+    let lack = descriptors(node_stats.open_descriptors, node_stats.descriptors_for_clients())
+        .filter(|_| shows_figures);
+    alarms(node_stats.alarms).chain(lack).map(|trouble| trouble.at("", &node_stats.node_name)).collect()
 }
 
 pub(crate) fn of_other_nodes(status: &Status, shows_figures: bool) -> Vec<Finding> {

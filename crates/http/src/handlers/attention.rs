@@ -15,7 +15,7 @@ pub(crate) async fn list(request: Request) -> Result<List<Finding>, Error> {
     let queues = if let Some(name) = request.optional("queue") {
         vec![request.find(|broker| broker.queue_id(request.vhost(), name))?]
     } else {
-        findings.extend(attention::of_node(&api.handle().vitals(), caller.has(Role::Monitoring)));
+        findings.extend(attention::of_node(&api.handle().node_stats(), caller.has(Role::Monitoring)));
         if let Some(cluster) = api.handle().cluster() {
             findings.extend(attention::of_other_nodes(&cluster.status(), caller.has(Role::Monitoring)));
         }

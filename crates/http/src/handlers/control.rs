@@ -41,7 +41,7 @@ pub(crate) async fn status(request: Request) -> Result<Whole<Status>, Error> {
         None => request.read(Broker::overview).ok().map(Counts::from),
     };
     let refusal = handle.refusal();
-    Ok(Whole(Status::new(handle.vitals(), handle.cluster_identity().name, totals, refusal)))
+    Ok(Whole(Status::new(handle.node_stats(), handle.cluster_identity().name, totals, refusal)))
 }
 
 pub(crate) async fn stop(request: Request) -> Result<Done, Error> {
@@ -67,7 +67,7 @@ pub(crate) struct Settings {
 
 pub(crate) async fn settings(request: Request) -> Result<Whole<Settings>, Error> {
     let handle = request.api.handle();
-    let resources = handle.vitals().resources;
+    let resources = handle.node_stats().resources;
     Ok(Whole(Settings {
         consumer_timeout: handle.consumer_timeout_ms(),
         vm_memory_high_watermark: resources.memory_high_watermark.into(),

@@ -89,7 +89,7 @@ pub(crate) async fn alarms(request: Request) -> Result<Health, Error> {
 }
 
 pub(crate) async fn local_alarms(request: Request) -> Result<Health, Error> {
-    Health::of_alarms(vec![(request.node().into(), request.api.handle().vitals().alarms)])
+    Health::of_alarms(vec![(request.node().into(), request.api.handle().node_stats().alarms)])
 }
 
 pub(crate) async fn of_node(request: Request) -> Result<Health, Error> {

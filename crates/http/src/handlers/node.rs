@@ -51,7 +51,7 @@ fn outlook(broker: &Broker, caller: &Caller, vhost: Option<&str>) -> Outlook {
 
 pub(crate) async fn list(request: Request) -> Result<List<AnyNode>, Error> {
     let (handle, churn) = (request.api.handle(), request.read(Broker::overview)?.churn);
-    let own = AnyNode::Leader(Node::new(&handle.vitals(), churn, &request.rates(1)?).into());
+    let own = AnyNode::Leader(Node::new(&handle.node_stats(), churn, &request.rates(1)?).into());
     let status = handle.cluster().map(|cluster| cluster.status());
     let others = status.iter().flat_map(|status| status.others()).cloned().map(OtherNode::new);
     Ok([own].into_iter().chain(others.map(Box::new).map(AnyNode::Other)).collect())

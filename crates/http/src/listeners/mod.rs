@@ -13,7 +13,7 @@ use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use leveret_config::{Config, TlsListeners};
-use leveret_node::{Allowance, Certificates, Error, Handle, Protocol, explain_tls_failure};
+use leveret_node::{Certificates, DescriptorBudget, Error, Handle, Protocol, explain_tls_failure};
 use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
@@ -116,7 +116,7 @@ impl Site {
         let (places, mut is_full) = (Arc::new(Semaphore::new(MAX_CONNECTIONS)), false);
         loop {
             let (socket, peer) = accept(|| listener.accept()).await;
-            let lacks_descriptors = Allowance::of(&socket) < Allowance::Http;
+            let lacks_descriptors = DescriptorBudget::of(&socket) < DescriptorBudget::Http;
             let Some(place) = Arc::clone(&places).try_acquire_owned().ok().filter(|_| !lacks_descriptors)
             else {
                 if !std::mem::replace(&mut is_full, true) {
@@ -155,7 +155,7 @@ impl Site {
 
 async fn serve_other_nodes(handle: Handle, router: Router) {
     loop {
-        let (stream, client) = handle.relayed_requests().next().await;
+        let (stream, client) = handle.proxied_requests().next().await;
         let answered = answer(stream, router.clone(), client.map_or(Peer::Owner, Peer::Network));
         tokio::spawn(async {
             answered.await.inspect_err(|error| debug!(%error, "relayed HTTP connection lost"))

@@ -22,7 +22,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use leveret_connectors::Attempts;
 use leveret_engine::{Broker, Overview};
-use leveret_node::{ClusterIdentity, Vitals};
+use leveret_node::{ClusterIdentity, NodeStats};
 use leveret_replication::Status;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, prometheus_text};
@@ -58,7 +58,7 @@ enum Endpoint {
 #[derive(Debug)]
 struct Scrape {
     endpoint: Endpoint,
-    vitals: Vitals,
+    node_stats: NodeStats,
     identity: ClusterIdentity,
     cluster: Option<Status>,
     /// Only the leader of a cluster has one, so that sums over the nodes are right.
@@ -141,9 +141,9 @@ async fn scrape(
     let core = sample_core(&api, &endpoint).await;
     let core = if cluster.is_some() { core.ok() } else { Some(core?) };
     let write = move || {
-        let (vitals, identity, cluster) =
-            (handle.vitals(), handle.cluster_identity(), cluster.map(|cluster| cluster.status()));
-        let scrape = Scrape { endpoint, vitals, identity, cluster, core };
+        let (node_stats, identity, cluster) =
+            (handle.node_stats(), handle.cluster_identity(), cluster.map(|cluster| cluster.status()));
+        let scrape = Scrape { endpoint, node_stats, identity, cluster, core };
         let (mut registry, mut text) = (Registry::default(), String::new());
         registry.register_collector(Box::new(scrape));
         prometheus_text::encode(&mut text, &registry).expect("a string takes any text");
@@ -161,10 +161,10 @@ impl Collector for Scrape {
         if let Endpoint::Detailed { families, .. } = &self.endpoint {
             page.choose(families);
         }
-        node::resources(&mut page, &self.vitals)?;
+        node::resources(&mut page, &self.node_stats)?;
         self.cluster.iter().try_for_each(|status| cluster::view(&mut page, status))?;
         let Some(core) = &self.core else { return Ok(()) };
-        node::journal(&mut page, &self.vitals)?;
+        node::journal(&mut page, &self.node_stats)?;
         traffic::objects(&mut page, &core.overview)?;
         traffic::messages(&mut page, &core.overview)?;
         guarantees::totals(&mut page, core)?;

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use leveret_node::{Latencies, Vitals};
+use leveret_node::{Latencies, NodeStats};
 
 use super::page::Kind::{Counter, Fraction, Gauge};
 use super::page::{Buckets, Page};
@@ -17,7 +17,7 @@ pub(super) fn identity(page: &mut Page, scrape: &Scrape) -> fmt::Result {
         Endpoint::Detailed { .. } => "detailed",
     };
     let identity = [
-        ("rabbitmq_node", scrape.vitals.node_name.as_str()),
+        ("rabbitmq_node", scrape.node_stats.node_name.as_str()),
         ("rabbitmq_cluster", &scrape.identity.name),
         ("rabbitmq_cluster_permanent_id", &scrape.identity.id),
         ("rabbitmq_endpoint", endpoint),
@@ -32,11 +32,11 @@ pub(super) fn identity(page: &mut Page, scrape: &Scrape) -> fmt::Result {
     )
 }
 
-pub(super) fn resources(page: &mut Page, vitals: &Vitals) -> fmt::Result {
+pub(super) fn resources(page: &mut Page, node_stats: &NodeStats) -> fmt::Result {
     page.begin(&["node_coarse_metrics"]);
-    let (resources, alarms) = (&vitals.resources, vitals.alarms);
-    let lacks_descriptors = vitals.open_descriptors >= vitals.descriptors_for_clients();
-    let uptime_ms = vitals.uptime.as_millis() as u64;
+    let (resources, alarms) = (&node_stats.resources, node_stats.alarms);
+    let lacks_descriptors = node_stats.open_descriptors >= node_stats.descriptors_for_clients();
+    let uptime_ms = node_stats.uptime.as_millis() as u64;
     page.single(Fraction, "rabbitmq_erlang_uptime_seconds", "Age of the process", uptime_ms)?;
     if let Some(bytes) = resources.disk_free_bytes {
         page.single(
@@ -54,8 +54,8 @@ pub(super) fn resources(page: &mut Page, vitals: &Vitals) -> fmt::Result {
             "Level of the disk alarm",
             resources.disk_floor_bytes(),
         ),
-        ("rabbitmq_process_open_fds", "Open descriptors", vitals.open_descriptors),
-        ("rabbitmq_process_max_fds", "Limit on descriptors", vitals.descriptor_limit),
+        ("rabbitmq_process_open_fds", "Open descriptors", node_stats.open_descriptors),
+        ("rabbitmq_process_max_fds", "Limit on descriptors", node_stats.descriptor_limit),
         ("rabbitmq_alarms_memory_used_watermark", "1 under the memory alarm", alarms.memory.into()),
         ("rabbitmq_alarms_free_disk_space_watermark", "1 under the disk alarm", alarms.disk.into()),
         (
@@ -68,15 +68,15 @@ pub(super) fn resources(page: &mut Page, vitals: &Vitals) -> fmt::Result {
     .try_for_each(|(name, help, value)| page.single(Gauge, name, help, value))
 }
 
-pub(super) fn journal(page: &mut Page, vitals: &Vitals) -> fmt::Result {
+pub(super) fn journal(page: &mut Page, node_stats: &NodeStats) -> fmt::Result {
     page.begin(&["node_persister_metrics"]);
     page.single(
         Counter,
         "leveret_journal_written_bytes",
         "Bytes written to the journal",
-        vitals.journal.bytes,
+        node_stats.journal.bytes,
     )?;
-    let Latencies { counts, sum } = &vitals.journal.sync_latency;
+    let Latencies { counts, sum } = &node_stats.journal.sync_latency;
     let buckets =
         Buckets { bounds: &Latencies::BOUNDS_MICROS, counts, sum: sum.as_micros() as u64, per_unit: 1e6 };
     page.histogram("leveret_sync_latency_seconds", "Time to write and sync the journal", [], buckets)

@@ -3,7 +3,7 @@
 use leveret_engine::{
     Churn, ConnectionView, Deliveries, DiskCounts, ExchangeCounts, Publishes, QueueCounts, Tally,
 };
-use leveret_node::Vitals;
+use leveret_node::NodeStats;
 
 use super::figures::Family;
 
@@ -101,9 +101,9 @@ measures! {
         queue_created: churn.queues_created,
         queue_deleted: churn.queues_deleted,
     }
-    Used in Node from vitals: &Vitals {
-        mem_used: vitals.resources.resident_bytes,
-        fd_used: vitals.open_descriptors,
-        disk_free: vitals.resources.disk_free_bytes.unwrap_or_default(),
+    Used in Node from node_stats: &NodeStats {
+        mem_used: node_stats.resources.resident_bytes,
+        fd_used: node_stats.open_descriptors,
+        disk_free: node_stats.resources.disk_free_bytes.unwrap_or_default(),
     }
 }

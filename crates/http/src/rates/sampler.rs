@@ -51,9 +51,9 @@ impl Sampler {
             self.sample_objects(now).await?;
         }
 
-        let vitals = self.api.handle().vitals();
+        let node_stats = self.api.handle().node_stats();
         let mut history = self.api.history();
-        history.record(now, Subject::Broker, Used::from(&vitals));
+        history.record(now, Subject::Broker, Used::from(&node_stats));
         history.record(now, Subject::Broker, Churned::from(overview.churn));
         history.record(now, Subject::Broker, DiskTraffic::from(overview.disk));
         let vhosts = overview.by_vhost.iter().map(|(id, _, totals)| (Subject::Vhost(*id), totals));

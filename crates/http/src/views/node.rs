@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use leveret_engine::{Churn, DiskCounts, ExchangeKind, Totals};
-use leveret_node::{Vitals, full_node_name};
+use leveret_node::{NodeStats, full_node_name};
 use leveret_replication::{Endpoint, NodeStatus};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -240,28 +240,28 @@ pub(crate) struct Node {
 }
 
 impl Node {
-    pub fn new(vitals: &Vitals, churn: Churn, rates: &Rates) -> Self {
-        let syncs = vitals.journal.sync_latency;
+    pub fn new(node_stats: &NodeStats, churn: Churn, rates: &Rates) -> Self {
+        let syncs = node_stats.journal.sync_latency;
         Self {
-            name: vitals.node_name.clone(),
+            name: node_stats.node_name.clone(),
             software: Software::new(),
             r#type: "disc",
-            running: vitals.is_running,
+            running: node_stats.is_running,
             being_drained: false,
             partitions: Vec::new(),
             runtime: Runtime::new(),
-            os_pid: vitals.pid.to_string(),
-            uptime: vitals.uptime.as_millis() as u64,
+            os_pid: node_stats.pid.to_string(),
+            uptime: node_stats.uptime.as_millis() as u64,
             processors: std::thread::available_parallelism().map_or(1, usize::from),
-            db_dir: vitals.data_dir.display().to_string(),
-            mem_limit: vitals.resources.memory_limit_bytes,
-            mem_alarm: vitals.alarms.memory,
-            disk_free_limit: vitals.resources.disk_free_limit_bytes,
-            disk_free_alarm: vitals.alarms.disk,
-            fd_total: vitals.descriptor_limit,
-            used: rates.of(&[Subject::Broker], vitals),
+            db_dir: node_stats.data_dir.display().to_string(),
+            mem_limit: node_stats.resources.memory_limit_bytes,
+            mem_alarm: node_stats.alarms.memory,
+            disk_free_limit: node_stats.resources.disk_free_limit_bytes,
+            disk_free_alarm: node_stats.alarms.disk,
+            fd_total: node_stats.descriptor_limit,
+            used: rates.of(&[Subject::Broker], node_stats),
             churn: rates.of(&[Subject::Broker], churn),
-            io_write_bytes: vitals.journal.bytes,
+            io_write_bytes: node_stats.journal.bytes,
             io_sync_count: syncs.count(),
             io_sync_avg_time: syncs.sum.as_secs_f64() * 1000.0 / syncs.count().max(1) as f64,
         }

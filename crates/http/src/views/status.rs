@@ -1,7 +1,7 @@
 //! The state of the process, in the shape of `rabbitmqctl status --formatter json`.
 
 use leveret_engine::Overview;
-use leveret_node::{Alarms, Vitals};
+use leveret_node::{Alarms, NodeStats};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -120,12 +120,12 @@ struct Endpoint {
 
 impl Status {
     pub fn new(
-        vitals: Vitals,
+        node_stats: NodeStats,
         cluster_name: String,
         totals: Option<Counts>,
         refusal: Option<String>,
     ) -> Self {
-        let Vitals { node_name: node, resources, .. } = vitals;
+        let NodeStats { node_name: node, resources, .. } = node_stats;
         let endpoint = |leveret_node::Listener { protocol, address }| Endpoint {
             node: node.clone(),
             interface: address.ip().to_string(),
@@ -134,28 +134,28 @@ impl Status {
             purpose: protocol.purpose(),
         };
         Self {
-            pid: vitals.pid,
-            uptime: vitals.uptime.as_secs(),
-            running: vitals.is_running,
+            pid: node_stats.pid,
+            uptime: node_stats.uptime.as_secs(),
+            running: node_stats.is_running,
             refusal,
             is_under_maintenance: false,
             product_name: PRODUCT,
             product_version: PRODUCT_VERSION,
             rabbitmq_version: RABBITMQ_VERSION,
-            cluster_name: vitals.is_running.then_some(cluster_name),
-            data_directory: vitals.data_dir.display().to_string(),
-            alarms: Alarm::all(vitals.alarms, &node),
+            cluster_name: node_stats.is_running.then_some(cluster_name),
+            data_directory: node_stats.data_dir.display().to_string(),
+            alarms: Alarm::all(node_stats.alarms, &node),
             memory: Memory { total: MemoryTotal { rss: resources.resident_bytes } },
             vm_memory_high_watermark_setting: resources.memory_high_watermark.into(),
             vm_memory_high_watermark_limit: resources.memory_limit_bytes,
             disk_free: resources.disk_free_bytes,
             disk_free_limit: resources.disk_free_limit_bytes,
             file_descriptors: Descriptors {
-                total_limit: vitals.descriptor_limit,
-                total_used: vitals.open_descriptors,
+                total_limit: node_stats.descriptor_limit,
+                total_used: node_stats.open_descriptors,
             },
             totals,
-            listeners: vitals.listeners.into_iter().map(endpoint).collect(),
+            listeners: node_stats.listeners.into_iter().map(endpoint).collect(),
             node,
         }
     }

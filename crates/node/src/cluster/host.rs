@@ -1,4 +1,4 @@
-//! What the server does when the cluster asks.
+//! This node's implementation of the callbacks that replication needs.
 
 use std::io;
 
@@ -9,25 +9,25 @@ use tracing::{debug, info, warn};
 
 use crate::network::{Arrival, Ports, Transport, admit};
 use crate::server::Server;
-use crate::{Alarms, Allowance, Handle};
+use crate::{Alarms, DescriptorBudget, Handle};
 
-pub(super) struct Host {
+pub(super) struct NodeHost {
     handle: Handle,
 }
 
-/// A core that the handle leads to for as long as it runs.
-struct Reign {
+/// Keeps the leader's engine running, and reachable through the handle, until it is dropped.
+struct LeaderGuard {
     handle: Handle,
     _server: Server,
 }
 
-impl Drop for Reign {
+impl Drop for LeaderGuard {
     fn drop(&mut self) {
-        self.handle.abandon_core();
+        self.handle.detach_shard();
     }
 }
 
-impl Host {
+impl NodeHost {
     pub fn new(handle: Handle) -> Self {
         handle.definitions_pending().send_replace(handle.config().definitions_path.is_some());
         Self { handle }
@@ -35,19 +35,19 @@ impl Host {
 }
 
 impl Handle {
-    /// Gives a connection to the core, if there is one.
+    /// Gives a connection to the engine, if there is one.
     pub(super) fn admit(&self, arrival: Arrival) {
-        if let Ok(node) = self.node() {
-            let mut shared = node.lock();
+        if let Ok(shard) = self.shard() {
+            let mut shared = shard.lock();
             admit(&mut shared, [arrival]);
-            node.announce(shared);
+            shard.flush_outputs(shared);
         }
     }
 }
 
 fn transport(stream: PeerSocket, client: Option<ClientTls>) -> io::Result<Transport> {
     let TlsStream::Server(tls) = stream else {
-        return Err(io::Error::other("a relay is never the called side"));
+        return Err(io::Error::other("a proxied connection must be an incoming one"));
     };
     let (socket, session) = tls.into_inner();
     let client = client.map(|ClientTls { protocol, cipher, peer_subject, peer_issuer, login_name }| {
@@ -56,14 +56,14 @@ fn transport(stream: PeerSocket, client: Option<ClientTls>) -> io::Result<Transp
     Ok(Transport::relayed(mio::net::TcpStream::from_std(socket.into_std()?), session, client))
 }
 
-impl leveret_replication::ClusterHost for Host {
+impl leveret_replication::ClusterHost for NodeHost {
     fn lead(&self, resources: LeaderResources) -> Option<Box<dyn Send>> {
-        let setting = self.handle.setting();
-        let started = Server::lead(setting, resources)
+        let context = self.handle.context();
+        let started = Server::lead(context, resources)
             .and_then(|mut server| server.open(Ports::default()).map(|()| server));
         let server = started.map_err(|error| self.handle.fail(error)).ok()?;
-        self.handle.adopt_core(server.node());
-        Some(Box::new(Reign { handle: self.handle.clone(), _server: server }))
+        self.handle.attach_shard(server.shard());
+        Some(Box::new(LeaderGuard { handle: self.handle.clone(), _server: server }))
     }
 
     fn accepts_clients(&self) -> bool {
@@ -72,12 +72,12 @@ impl leveret_replication::ClusterHost for Host {
 
     fn accept_proxied(&self, proxied_client: ProxiedClient, via: NodeId, stream: PeerSocket) {
         match proxied_client {
-            ProxiedClient::Http { peer } => self.handle.relayed_requests().push((stream, peer)),
+            ProxiedClient::Http { peer } => self.handle.proxied_requests().push((stream, peer)),
             ProxiedClient::Amqp { peer, local, tls } => match transport(stream, tls) {
                 Ok(transport) => {
-                    let allowance = Allowance::of(&transport.socket);
-                    if allowance >= Allowance::AmqpRefusal {
-                        self.handle.admit(Arrival { transport, peer, local, allowance, via: Some(via) });
+                    let budget = DescriptorBudget::of(&transport.socket);
+                    if budget >= DescriptorBudget::AmqpRefusal {
+                        self.handle.admit(Arrival { transport, peer, local, budget, via: Some(via) });
                     }
                 }
                 Err(error) => debug!(%peer, %error, "cannot take a connection from another node"),
@@ -86,11 +86,12 @@ impl leveret_replication::ClusterHost for Host {
     }
 
     fn close_proxied(&self, via: NodeId, reason: &str) {
-        let Ok(node) = self.handle.node() else { return };
-        let mut shared = node.lock();
-        let proxied: Vec<_> = shared.relays.extract_if(|_, relay| *relay == via).map(|(id, _)| id).collect();
+        let Ok(shard) = self.handle.shard() else { return };
+        let mut shared = shard.lock();
+        let proxied: Vec<_> =
+            shared.proxied_via.extract_if(|_, relay| *relay == via).map(|(id, _)| id).collect();
         proxied.into_iter().for_each(|id| _ = shared.broker.close_connection(id, reason));
-        node.announce(shared);
+        shard.flush_outputs(shared);
     }
 
     fn health(&self) -> Health {
@@ -99,12 +100,12 @@ impl leveret_replication::ClusterHost for Host {
 
     fn apply_peer_alarms(&self, peers: &[Health]) {
         let alarms = peers.iter().map(Alarms::from).fold(Alarms::default(), Alarms::or);
-        if std::mem::replace(&mut *self.handle.setting().watch.of_peers.lock(), alarms) != alarms {
+        if std::mem::replace(&mut *self.handle.context().alarm_monitor.peer_alarms.lock(), alarms) != alarms {
             match alarms.reason() {
                 Some(reason) => warn!("another node is {reason}: publishers are blocked"),
                 None => info!("no other node has an alarm any more"),
             }
-            self.handle.replan_watch();
+            self.handle.wake_alarm_monitor();
         }
     }
 

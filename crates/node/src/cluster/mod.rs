@@ -1,40 +1,42 @@
-//! The server as one node of several: it runs the core while it leads, and else passes its clients on.
+//! A node as a member of a cluster: it runs the engine while it leads, and otherwise proxies its clients to
+//! the leader.
 
-mod doors;
-mod healing;
+mod client_proxy;
 mod host;
-mod outlook;
+mod node_status;
+mod proxied_requests;
 mod readiness;
 mod refusal;
-mod requests;
+mod resync;
 
 use std::sync::Arc;
 
 use leveret_replication::{Cluster, ClusterHandle, PeerTls};
 
-use self::doors::Doors;
-pub(crate) use self::healing::Healing;
-pub use self::healing::Remedy;
-use self::host::Host;
-pub use self::outlook::ClusterIdentity;
-pub(crate) use self::outlook::Recollection;
-pub use self::requests::RelayedRequests;
+use self::client_proxy::ClientListeners;
+use self::host::NodeHost;
+pub(crate) use self::node_status::CachedMetadata;
+pub use self::node_status::ClusterIdentity;
+pub use self::proxied_requests::ProxiedRequests;
+pub use self::resync::RecoveryAction;
+pub(crate) use self::resync::ResyncPolicy;
 use crate::network::Ports;
 use crate::{Certificates, Error, Handle, Protocol};
 
-/// Dropping it first closes the doors, so that the clients who are then told to go come back through another node.
-pub(crate) struct Member {
-    doors: Option<Doors>,
+/// Call [`Self::start`] to take part in Raft, and then [`Self::open`] to accept clients. The listeners are
+/// dropped first, so that clients who are told to go reconnect through another node.
+pub(crate) struct ClusterMember {
+    listeners: Option<ClientListeners>,
     cluster: Cluster,
 }
 
-impl Member {
+impl ClusterMember {
     pub fn start(handle: &Handle, config: &leveret_config::Cluster) -> Result<Self, Error> {
         let tls = config.tls.as_ref().map(Certificates::load).transpose()?.map(|tls| tls as Arc<dyn PeerTls>);
-        let host = Arc::new(Host::new(handle.clone()));
+        let host = Arc::new(NodeHost::new(handle.clone()));
         let listen = || handle.listen(Protocol::Clustering, config.listener);
         let cluster = Cluster::start(config.clone(), &handle.config().data_dir, tls, host, listen)?;
-        Ok(Self { doors: None, cluster })
+        Ok(Self { listeners: None, cluster })
     }
 
     pub fn cluster_handle(&self) -> ClusterHandle {
@@ -42,8 +44,9 @@ impl Member {
     }
 
     pub fn open(&mut self, handle: &Handle) -> Result<(), Error> {
-        if self.doors.is_none() {
-            self.doors = Some(Doors::open(handle.clone(), self.cluster_handle(), Ports::open(handle)?)?);
+        if self.listeners.is_none() {
+            self.listeners =
+                Some(ClientListeners::open(handle.clone(), self.cluster_handle(), Ports::open(handle)?)?);
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! What a node can tell of itself and its cluster, whether or not it has a core.
+//! What a node can tell of itself and its cluster, whether or not it has an engine.
 
 use std::net::IpAddr;
 use std::sync::LazyLock;
@@ -8,7 +8,8 @@ use leveret_replication::{Endpoint, Health, Status};
 
 use crate::{Handle, Listener, Protocol, Stopped};
 
-/// Asking reads files of the control group, and a node reports its health several times a second.
+/// Cached, because finding it out reads the control group's files, and a node reports its health several
+/// times a second.
 static PROCESSORS: LazyLock<usize> =
     LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
 
@@ -18,46 +19,49 @@ pub struct ClusterIdentity {
     pub id: String,
 }
 
-/// The state as it was last seen.
+/// The users and the cluster's identity as last seen, for requests that arrive while there is no engine.
 #[derive(Default)]
-pub(crate) struct Recollection {
+pub(crate) struct CachedMetadata {
     users: ApiUsers,
     identity: ClusterIdentity,
 }
 
 impl Handle {
-    /// From the core, or else from a follower's copy.
-    pub(crate) fn recollect(&self) {
+    /// Refreshes the cache from the engine, or on a follower from its copy of the state.
+    pub(crate) fn refresh_cached_metadata(&self) {
         let keep = |users: &mut dyn Iterator<Item = &User>, name: &str, id: &str| {
-            let mut recollection = self.recollection();
-            // In a cluster, the others can change the accounts without this node.
+            let mut cached_metadata = self.cached_metadata();
+            // Users are not cached in a cluster, since the other nodes can change them without this one.
             if self.config().cluster.is_none() {
-                recollection.users.replace(users, self.loopback_users());
+                cached_metadata.users.replace(users, self.loopback_users());
             }
-            recollection.identity = ClusterIdentity { name: name.into(), id: id.into() };
+            cached_metadata.identity = ClusterIdentity { name: name.into(), id: id.into() };
         };
-        if self.read(|core| keep(&mut core.users(), core.cluster_name(), core.cluster_id())).is_err()
+        if self.read(|engine| keep(&mut engine.users(), engine.cluster_name(), engine.cluster_id())).is_err()
             && let Some(cluster) = self.cluster()
         {
             cluster.with_state(|copy| keep(&mut copy.users(), copy.cluster_name(), copy.cluster_id()));
         }
     }
 
-    /// Checks a login to the management API. In a cluster, only a node with a core admits anyone.
+    /// Checks a login to the management API. In a cluster, only a node with an engine admits anyone.
     pub fn authenticate(&self, user: &[u8], password: &[u8], peer: IpAddr) -> Result<User, LoginRefusal> {
         self.read(|broker| broker.authenticate(user, password, peer).cloned()).unwrap_or_else(|Stopped| {
-            self.recollect();
+            self.refresh_cached_metadata();
             let now = Time(self.uptime().as_millis() as u64);
-            self.recollection().users.authenticate(user, password, peer, now).cloned()
+            self.cached_metadata().users.authenticate(user, password, peer, now).cloned()
         })
     }
 
     pub fn cluster_identity(&self) -> ClusterIdentity {
-        self.read(|core| ClusterIdentity { name: core.cluster_name().into(), id: core.cluster_id().into() })
-            .unwrap_or_else(|Stopped| {
-                self.recollect();
-                self.recollection().identity.clone()
-            })
+        self.read(|engine| ClusterIdentity {
+            name: engine.cluster_name().into(),
+            id: engine.cluster_id().into(),
+        })
+        .unwrap_or_else(|Stopped| {
+            self.refresh_cached_metadata();
+            self.cached_metadata().identity.clone()
+        })
     }
 
     /// A single node is a cluster of one. Never call it inside `read` or `call`.
@@ -69,7 +73,7 @@ impl Handle {
     }
 
     pub(crate) fn health(&self) -> Health {
-        let (resources, alarms) = self.look();
+        let (resources, alarms) = self.check_alarms();
         let endpoint = |Listener { protocol, address }| Endpoint {
             protocol: protocol.name().into(),
             address,

@@ -8,8 +8,8 @@ use tokio::time::timeout;
 use crate::Handle;
 
 const PENDING: &str = "this node has not imported its definitions yet";
-/// For a client that comes between the election and the import.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// How long a client waits that connects between the election and the import.
+const IMPORT_TIMEOUT: Duration = Duration::from_secs(10);
 
 impl Handle {
     pub(crate) fn awaits_definitions(&self) -> bool {
@@ -26,12 +26,12 @@ impl Handle {
         self.cluster()?.leader_route().refusal().or_else(|| self.awaits_definitions().then(|| PENDING.into()))
     }
 
-    /// The error is for the client.
+    /// Waits until this node's definitions are imported. The error is a text for the client.
     pub async fn await_definitions(&self) -> Result<(), String> {
         let Some(cluster) = self.cluster().filter(|_| self.awaits_definitions()) else { return Ok(()) };
         cluster.await_leader_route().await.refusal().map_or(Ok(()), Err)?;
         let mut is_pending = self.definitions_pending().subscribe();
-        timeout(PATIENCE, is_pending.wait_for(|is_pending| !is_pending))
+        timeout(IMPORT_TIMEOUT, is_pending.wait_for(|is_pending| !is_pending))
             .await
             .map(drop)
             .map_err(|_| PENDING.into())

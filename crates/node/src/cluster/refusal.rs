@@ -9,7 +9,8 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 const FRAME_HEADER_BYTES: usize = 7;
 
-/// Clients take a close only after they have answered `connection.start`. Their answer is not looked at.
+/// Clients accept a `connection.close` only after they have answered `connection.start`. Their answer is
+/// ignored.
 pub(super) async fn refuse(
     mut client: impl AsyncRead + AsyncWrite + Unpin,
     config: &Config,

@@ -1,4 +1,4 @@
-//! A node in a cluster need not lose what its own disk has damaged, since the others have it too.
+//! Recovery from disk damage in a cluster: the node resyncs, which means taking a whole copy from the leader.
 
 use std::time::{Duration, Instant};
 
@@ -6,49 +6,52 @@ use parking_lot::Mutex;
 
 use crate::{Error, Handle};
 
-/// A copy that was fetched can have the same damage, and must not be fetched for ever.
+/// The least time between resyncs. The leader's copy can have the same damage, and must not be fetched in a
+/// loop.
 const INTERVAL: Duration = Duration::from_secs(3600);
 
-pub(crate) struct Healing {
+pub(crate) struct ResyncPolicy {
     is_member: bool,
     last: Mutex<Option<Instant>>,
 }
 
-impl Healing {
+impl ResyncPolicy {
     pub fn new(is_member: bool) -> Self {
         Self { is_member, last: Mutex::default() }
     }
 
-    pub fn is_possible(&self) -> bool {
+    pub fn is_allowed(&self) -> bool {
         self.is_member && self.last.lock().is_none_or(|last| last.elapsed() >= INTERVAL)
     }
 }
 
 /// What to do between stopping a damaged node and starting it again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Remedy {
-    /// Call [`Handle::give_up_data`].
-    FetchAnew,
-    /// Nothing: the majority needs this node. The stop makes another the leader, whose copy is then used.
-    StepBack,
+pub enum RecoveryAction {
+    /// Call [`Handle::schedule_resync`].
+    Resync,
+    /// Keep the files, since the majority needs this node. The stop makes another node the leader, whose copy
+    /// is then used.
+    StepDown,
 }
 
 impl Handle {
-    /// `None` if the failure must end the process.
-    pub fn begin_healing(&self, failure: &Error) -> Option<Remedy> {
-        let healing = &self.setting().healing;
-        let cluster = self.cluster().filter(|_| failure.is_damage() && healing.is_possible())?;
-        *healing.last.lock() = Some(Instant::now());
+    /// Decides how to recover from `failure`. `None` means that it must end the process.
+    pub fn begin_recovery(&self, failure: &Error) -> Option<RecoveryAction> {
+        let resync_policy = &self.context().resync_policy;
+        let cluster = self.cluster().filter(|_| failure.is_damage() && resync_policy.is_allowed())?;
+        *resync_policy.last.lock() = Some(Instant::now());
         let has_diverged = matches!(failure, Error::Cluster(leveret_replication::Error::Diverged(_)));
         Some(if has_diverged || cluster.status().spare_voters() > 0 {
-            Remedy::FetchAnew
+            RecoveryAction::Resync
         } else {
-            Remedy::StepBack
+            RecoveryAction::StepDown
         })
     }
 
-    /// The next start sets the files aside. The broker must be stopped.
-    pub fn give_up_data(&self) -> Result<(), Error> {
+    /// Makes the next start set the files aside and fetch the data from the leader. The broker must be
+    /// stopped.
+    pub fn schedule_resync(&self) -> Result<(), Error> {
         Ok(leveret_replication::schedule_resync(&self.config().data_dir)?)
     }
 }

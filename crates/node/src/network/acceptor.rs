@@ -10,8 +10,8 @@ use mio::{Interest, Registry, Token};
 use tracing::warn;
 
 use super::transport::{Security, Transport};
-use crate::node::{Mail, Node, Shared, Stage};
-use crate::{Allowance, Certificates, Error, Handle, Protocol, machine};
+use crate::shard::{Mail, Shard, Shared, Stage};
+use crate::{Certificates, DescriptorBudget, Error, Handle, Protocol, machine};
 
 pub(super) const TOKEN: Token = Token(usize::MAX - 1);
 /// So many are taken in one turn, so that a crowd at the door does not hold up those inside.
@@ -23,26 +23,26 @@ pub(crate) struct Arrival {
     pub transport: Transport,
     pub peer: SocketAddr,
     pub local: SocketAddr,
-    pub allowance: Allowance,
+    pub budget: DescriptorBudget,
     /// The node that passes it on.
     pub via: Option<NodeId>,
 }
 
-/// Tells the core of the connections, and gives each to a network thread. The caller must `announce`.
+/// Tells the core of the connections, and gives each to a network thread. The caller must `flush_outputs`.
 pub(crate) fn admit(shared: &mut Shared, arrivals: impl IntoIterator<Item = Arrival>) {
     let canonical = |address: SocketAddr| SocketAddr::new(address.ip().to_canonical(), address.port());
     if shared.stage != Stage::Running {
         return;
     }
-    for Arrival { transport, peer, local, allowance, via } in arrivals {
+    for Arrival { transport, peer, local, budget, via } in arrivals {
         let id = shared.broker.connect(canonical(peer), canonical(local));
-        if allowance < Allowance::Anything {
+        if budget < DescriptorBudget::Anything {
             shared.broker.turn_away(id, &lack_of_descriptors());
         }
         let owner = shared.accepted % shared.mailboxes.len();
         shared.accepted += 1;
         shared.owners.insert(id, owner);
-        shared.relays.extend(via.map(|via| (id, via)));
+        shared.proxied_via.extend(via.map(|via| (id, via)));
         shared.mailboxes[owner].mail.push((id, Mail::Adopt(transport)));
     }
 }
@@ -95,11 +95,11 @@ impl Acceptor {
         Ok(Self { ports, ..Self::default() })
     }
 
-    pub fn accept(&mut self, node: &Node, now: Time) {
+    pub fn accept(&mut self, node: &Shard, now: Time) {
         self.due = None;
         let mut arrivals = Vec::new();
         (0..self.ports.listeners.len()).for_each(|index| self.accept_from(index, now, &mut arrivals));
-        let closed = arrivals.extract_if(.., |it| it.allowance < Allowance::AmqpRefusal).count();
+        let closed = arrivals.extract_if(.., |it| it.budget < DescriptorBudget::AmqpRefusal).count();
         if closed > 0 && self.next_complaint <= now {
             self.next_complaint = now.plus_ms(COMPLAINT_INTERVAL_MS);
             warn!(reason = lack_of_descriptors(), "new AMQP connections are closed");
@@ -110,12 +110,12 @@ impl Acceptor {
     fn accept_from(&mut self, index: usize, now: Time, arrivals: &mut Vec<Arrival>) {
         let (listener, security) = &self.ports.listeners[index];
         let arrive = |(socket, peer): (mio::net::TcpStream, _)| {
-            let (local, allowance) = (socket.local_addr()?, Allowance::of(&socket));
+            let (local, budget) = (socket.local_addr()?, DescriptorBudget::of(&socket));
             Ok(Arrival {
                 transport: Transport::new(socket, security.as_ref())?,
                 peer,
                 local,
-                allowance,
+                budget,
                 via: None,
             })
         };

@@ -8,7 +8,7 @@ use std::io::{self, Read};
 use leveret_amqp091::{Commands, Limits, Splitter, frame};
 use leveret_engine::ConnectionId;
 
-use crate::node::Node;
+use crate::shard::Shard;
 
 pub(super) const READ_BYTES: usize = 256 << 10;
 pub(super) const SMALLEST_READ_BYTES: usize = 4 << 10;
@@ -29,7 +29,7 @@ impl Intake {
     }
 
     /// Gives the commands to the core. Returns a copy of those that have to wait, if any do.
-    pub fn offer(&mut self, node: &Node, id: ConnectionId, greets: bool) -> Option<Box<Self>> {
+    pub fn offer(&mut self, node: &Shard, id: ConnectionId, greets: bool) -> Option<Box<Self>> {
         let mut shared = node.lock();
         if greets {
             shared.broker.greet(id);

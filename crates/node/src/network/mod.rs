@@ -24,8 +24,8 @@ use self::inlet::{Intake, READ_BYTES, SMALLEST_READ_BYTES};
 use self::link::Link;
 pub(crate) use self::transport::{Security, Transport};
 use crate::Error;
-use crate::node::{FIRST_THREAD, Mail, Node, Stage};
-use crate::vigil::Vigil;
+use crate::shard::{FIRST_THREAD, Mail, Shard, Stage};
+use crate::spin::AdaptiveSpin;
 
 const WAKER: Token = Token(usize::MAX);
 const EVENTS_PER_TURN: usize = 1024;
@@ -46,14 +46,14 @@ pub(crate) fn poll_and_waker() -> Result<(Poll, Waker), Error> {
 }
 
 pub(crate) struct Network<'a> {
-    node: &'a Node,
+    node: &'a Shard,
     index: usize,
     poll: Poll,
     acceptor: Acceptor,
     limits: Limits,
     stage: Stage,
     awaits_sync: bool,
-    vigil: Vigil,
+    spin: AdaptiveSpin,
     now: Time,
     links: HashMap<ConnectionId, Link>,
     timers: BTreeSet<(Time, ConnectionId)>,
@@ -72,7 +72,7 @@ pub(crate) struct Network<'a> {
 }
 
 impl<'a> Network<'a> {
-    pub fn new(node: &'a Node, index: usize, poll: Poll, ports: Ports) -> Result<Self, Error> {
+    pub fn new(node: &'a Shard, index: usize, poll: Poll, ports: Ports) -> Result<Self, Error> {
         let shared = node.lock();
         let settings = shared.broker.settings();
         let limits = Limits { frame_max: settings.frame_max, max_message_size: settings.max_message_size };
@@ -85,7 +85,7 @@ impl<'a> Network<'a> {
             limits,
             stage: Stage::Running,
             awaits_sync: false,
-            vigil: Vigil::default(),
+            spin: AdaptiveSpin::default(),
             now: node.clock.now(),
             links: HashMap::default(),
             timers: BTreeSet::new(),
@@ -136,7 +136,7 @@ impl<'a> Network<'a> {
 
     fn wait(&mut self, events: &mut Events, timeout: Option<Duration>) -> io::Result<()> {
         let has_news = || self.poll.poll(events, Some(Duration::ZERO)).is_ok() && !events.is_empty();
-        if self.awaits_sync && timeout != Some(Duration::ZERO) && self.vigil.watch(has_news) {
+        if self.awaits_sync && timeout != Some(Duration::ZERO) && self.spin.spin_until(has_news) {
             return Ok(());
         }
         self.poll.poll(events, timeout)
@@ -154,13 +154,13 @@ impl<'a> Network<'a> {
         self.sent.drain(..).for_each(|(id, parcel)| shared.broker.sent(id, parcel));
         for (id, cause) in self.gone.drain(..) {
             shared.owners.remove(&id);
-            shared.relays.remove(&id);
+            shared.proxied_via.remove(&id);
             shared.broker.disconnect(id, cause);
         }
         shared.broker.work();
         self.read_bytes = shared.broker.read_allowance_bytes().clamp(SMALLEST_READ_BYTES, READ_BYTES);
         let node = self.node;
-        let (stage, wake_at) = node.announce_and(shared, |shared| {
+        let (stage, wake_at) = node.flush_outputs_and(shared, |shared| {
             let mailbox = &mut shared.mailboxes[self.index];
             self.mail.append(&mut mailbox.mail);
             mailbox.awake = !(self.mail.is_empty() && self.to_read.is_empty() && self.to_flush.is_empty());

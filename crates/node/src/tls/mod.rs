@@ -30,7 +30,7 @@ const RELOAD_INTERVAL: Duration = Duration::from_secs(1);
 static RELOAD_REQUESTS: Mutex<u64> = Mutex::new(0);
 static RELOAD_WAKEUP: Condvar = Condvar::new();
 
-/// Has all certificates read again at once, whether or not their files have changed.
+/// Reloads all certificates at once, whether or not their files have changed.
 pub fn reload_certificates() {
     *RELOAD_REQUESTS.lock() += 1;
     RELOAD_WAKEUP.notify_all();
@@ -74,7 +74,7 @@ impl Certificates {
         Ok(())
     }
 
-    /// For one new session, which keeps them to its end.
+    /// The settings for one new TLS session, which keeps them to its end.
     pub fn current(&self) -> Arc<ServerConfig> {
         Arc::clone(&self.current.lock().server)
     }
