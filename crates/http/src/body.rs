@@ -15,7 +15,7 @@ const ORDINARY_BYTES: usize = 1 << 20;
 pub(crate) const DEFINITIONS_BYTES: usize = 64 << 20;
 const LOGIN_BYTES: usize = 16 << 10;
 const LIST_BYTES: usize = 48 << 20;
-const PATIENCE: Duration = Duration::from_secs(120);
+const READ_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// What a body holds, which decides how large it may be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,12 +57,13 @@ impl Payload {
     }
 
     pub async fn read(self, body: Body, headers: &HeaderMap, config: &Config) -> Result<Bytes, Error> {
-        let bytes = tokio::time::timeout(PATIENCE, collect(body, self.limit_bytes(config))).await.map_err(
-            |_| {
-                let reason = format_args!("the body did not arrive within {} seconds", PATIENCE.as_secs());
+        let bytes = tokio::time::timeout(READ_TIMEOUT, collect(body, self.limit_bytes(config)))
+            .await
+            .map_err(|_| {
+                let reason =
+                    format_args!("the body did not arrive within {} seconds", READ_TIMEOUT.as_secs());
                 Error::new(StatusCode::REQUEST_TIMEOUT, "request_timeout", reason)
-            },
-        )??;
+            })??;
         match headers.get(CONTENT_TYPE).and_then(|kind| multer::parse_boundary(kind.to_str().ok()?).ok()) {
             Some(boundary) if self.is_file() => uploaded_file(bytes, boundary).await,
             _ if bytes.is_empty() && self == Self::Settings => Ok(Bytes::from_static(b"{}")),

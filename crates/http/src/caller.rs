@@ -55,7 +55,7 @@ pub struct Caller {
     /// `None` for the owner.
     user: Option<String>,
     tags: Vec<String>,
-    /// The user's at the login.
+    /// The user's password hash at the time of the login.
     password: PasswordHash,
 }
 

@@ -1,4 +1,4 @@
-//! In a cluster only the leader has a core, so the other nodes pass requests on to it.
+//! In a cluster only the leader has an engine, so the other nodes proxy requests to it.
 
 use std::time::Duration;
 
@@ -16,51 +16,56 @@ use serde_json::Value;
 
 use crate::{Api, Error, Peer, sessions};
 
-/// A leader that has given way may still answer, as it does to the request that made it give way.
+/// How long to wait for the answer of a leader that has stepped down. It still answers the request that made
+/// it do so.
 const LINGER: Duration = Duration::from_secs(3);
 const MAX_ANSWER_BYTES: usize = 64 << 20;
 
-/// Marks a request that another node has passed on. It goes no further.
+/// Marks a request that another node has proxied. It is never proxied a second time.
 #[derive(Clone, Copy)]
-pub(crate) struct Relayed;
+pub(crate) struct Proxied;
 
 /// Which node of a cluster answers a route.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Venue {
+pub(crate) enum ServedBy {
     Leader,
-    /// Without a leader, the node that was asked. Such a route takes no body.
+    /// The leader, or without one the node that was asked. Such a route takes no body.
     LeaderIfAny,
     ThisNode,
 }
 
-pub(crate) enum Passed {
+pub(crate) enum Routed {
     Answered(Response),
     /// This node is to answer it.
-    Kept(Request),
+    Local(Request),
 }
 
-impl Venue {
-    pub async fn pass_on(self, cluster: Option<ClusterHandle>, request: Request) -> Result<Passed, Error> {
-        let Some(cluster) = cluster.filter(|_| request.extensions().get::<Relayed>().is_none()) else {
-            return Ok(Passed::Kept(request));
+impl ServedBy {
+    pub async fn route_request(
+        self,
+        cluster: Option<ClusterHandle>,
+        request: Request,
+    ) -> Result<Routed, Error> {
+        let Some(cluster) = cluster.filter(|_| request.extensions().get::<Proxied>().is_none()) else {
+            return Ok(Routed::Local(request));
         };
         match self {
             Self::Leader => match cluster.await_leader_route().await {
-                LeaderRoute::Local => Ok(Passed::Kept(request)),
-                LeaderRoute::Remote { .. } => forward(&cluster, request).await.map(Passed::Answered),
+                LeaderRoute::Local => Ok(Routed::Local(request)),
+                LeaderRoute::Remote { .. } => proxy_to_leader(&cluster, request).await.map(Routed::Answered),
                 LeaderRoute::Unavailable(reason) => Err(Error::unavailable(reason)),
             },
             Self::LeaderIfAny if matches!(cluster.leader_route(), LeaderRoute::Remote { .. }) => {
                 let bare = request.map(drop);
-                let answer = forward(&cluster, bare.clone().map(|()| Body::empty())).await;
-                Ok(answer.map_or_else(|_| Passed::Kept(bare.map(|()| Body::empty())), Passed::Answered))
+                let answer = proxy_to_leader(&cluster, bare.clone().map(|()| Body::empty())).await;
+                Ok(answer.map_or_else(|_| Routed::Local(bare.map(|()| Body::empty())), Routed::Answered))
             }
-            Self::LeaderIfAny | Self::ThisNode => Ok(Passed::Kept(request)),
+            Self::LeaderIfAny | Self::ThisNode => Ok(Routed::Local(request)),
         }
     }
 }
 
-async fn forward(cluster: &ClusterHandle, mut request: Request) -> Result<Response, Error> {
+async fn proxy_to_leader(cluster: &ClusterHandle, mut request: Request) -> Result<Response, Error> {
     let peer = match request.extensions().get().ok_or_else(Error::login_failed)? {
         Peer::Network(address) => Some(*address),
         Peer::Owner => None,
@@ -75,7 +80,7 @@ async fn forward(cluster: &ClusterHandle, mut request: Request) -> Result<Respon
             () = async { ended.await; tokio::time::sleep(LINGER).await } => {}
         }
     });
-    // These concern only the client's own connection.
+    // Hop-by-hop details concern only the client's own connection.
     *request.version_mut() = Version::HTTP_11;
     for name in [CONNECTION, EXPECT] {
         request.headers_mut().remove(name);
@@ -107,7 +112,7 @@ pub(crate) async fn log_in(api: &Api, parts: &Parts) -> Result<Option<Identity>,
     match route {
         LeaderRoute::Local => return Ok(None),
         LeaderRoute::Unavailable(reason) => return Err(Error::unavailable(reason)),
-        LeaderRoute::Remote { .. } if parts.extensions.get::<Relayed>().is_some() => {
+        LeaderRoute::Remote { .. } if parts.extensions.get::<Proxied>().is_some() => {
             return Err(Error::leader_changed());
         }
         LeaderRoute::Remote { .. } => {}
@@ -124,7 +129,7 @@ pub(crate) async fn log_in(api: &Api, parts: &Parts) -> Result<Option<Identity>,
     if has_session && !parts.method.is_safe() {
         return Err(Error::no_session("on a node that does not lead, this needs a user name and a password"));
     }
-    match read_answer(forward(&cluster, request).await?).await {
+    match read_answer(proxy_to_leader(&cluster, request).await?).await {
         Ok(answer) => Ok(Some(serde_json::from_value(answer)?)),
         Err(error) if error.status() != StatusCode::UNAUTHORIZED => Err(error),
         Err(error) if has_session => Err(Error::no_session(error)),
@@ -132,7 +137,8 @@ pub(crate) async fn log_in(api: &Api, parts: &Parts) -> Result<Option<Identity>,
     }
 }
 
-/// A request of this node's own, with the rights of its owner. `path` is below `/api`.
+/// Sends the leader a request of this node's own, with the rights of the control socket. `path` is below
+/// `/api`.
 pub(crate) async fn ask(
     cluster: &ClusterHandle,
     method: Method,
@@ -140,7 +146,7 @@ pub(crate) async fn ask(
     body: Bytes,
 ) -> Result<Value, Error> {
     let request = Request::builder().method(method).uri(format!("/api{path}")).extension(Peer::Owner);
-    read_answer(forward(cluster, request.body(body.into()).map_err(Error::bad_request)?).await?).await
+    read_answer(proxy_to_leader(cluster, request.body(body.into()).map_err(Error::bad_request)?).await?).await
 }
 
 async fn read_answer(response: Response) -> Result<Value, Error> {

@@ -4,28 +4,28 @@ use leveret_node::Handle;
 use tracing::info;
 
 use crate::definitions::DefinitionFiles;
-use crate::route::aside;
+use crate::route::run_blocking;
 use crate::{Api, Error};
 
 /// Recovers the data directory, imports the configured definitions, and only then lets clients in.
 /// A cluster imports them once it has a leader. After a failure the broker is to be stopped.
 pub async fn start_broker(handle: &Handle) -> Result<(), Error> {
     let recovering = handle.clone();
-    aside(move || recovering.recover().map_err(Error::unavailable)).await?;
+    run_blocking(move || recovering.recover().map_err(Error::unavailable)).await?;
     let definitions = handle.config().definitions_path.as_deref().map(DefinitionFiles::read).transpose();
     if let Some(files) = definitions.map_err(Error::unavailable)? {
         // A malformed file stops the start, and does not wait for a leader.
         files.check().map_err(Error::unavailable)?;
         match handle.cluster() {
             None => files.import(handle).await.map_err(Error::unavailable)?,
-            Some(cluster) => drop(tokio::spawn(files.import_once_led(handle.clone(), cluster))),
+            Some(cluster) => drop(tokio::spawn(files.import_after_election(handle.clone(), cluster))),
         }
     }
     handle.open_ports().map_err(Error::unavailable)
 }
 
 async fn stop_broker(handle: Handle) -> Result<(), Error> {
-    aside(move || {
+    run_blocking(move || {
         handle.stop();
         Ok(())
     })
@@ -35,7 +35,7 @@ async fn stop_broker(handle: Handle) -> Result<(), Error> {
 impl Api {
     pub async fn start_app(&self) -> Result<(), Error> {
         let handle = self.handle().clone();
-        self.to_the_end(async move {
+        self.run_exclusively(async move {
             if handle.is_started() {
                 return Ok(());
             }
@@ -49,13 +49,14 @@ impl Api {
     }
 
     pub async fn stop_app(&self) -> Result<(), Error> {
-        self.to_the_end(stop_broker(self.handle().clone())).await?;
+        self.run_exclusively(stop_broker(self.handle().clone())).await?;
         info!("the broker is stopped, and the process goes on");
         Ok(())
     }
 
-    /// One at a time, and in a task of its own: a client that hangs up must not leave it half done.
-    async fn to_the_end(
+    /// Runs starts and stops one at a time, and in a task of their own, so that a client that hangs up cannot
+    /// leave one half done.
+    async fn run_exclusively(
         &self,
         work: impl Future<Output = Result<(), Error>> + Send + 'static,
     ) -> Result<(), Error> {

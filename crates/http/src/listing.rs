@@ -1,4 +1,4 @@
-//! Filtering, sorting, paging and the choice of columns. None of it runs under the core's lock.
+//! Filtering, sorting, paging and the choice of columns. None of it runs under the engine's lock.
 
 use std::cmp::Ordering;
 

@@ -13,14 +13,14 @@ pub(crate) struct Request {
     pub api: Api,
     pub caller: Caller,
     pub peer: Option<Peer>,
-    /// Another node has passed it on.
-    pub is_relayed: bool,
+    /// Whether another node has proxied it.
+    pub is_proxied: bool,
     pub query: Query,
     pub headers: HeaderMap,
     pub segments: RawPathParams,
 }
 
-/// An address cannot well hold the empty name of the default exchange.
+/// A URL cannot hold the default exchange's empty name, so `amq.default` stands for it.
 pub(crate) fn exchange_name(given: &str) -> &str {
     if given == "amq.default" { "" } else { given }
 }

@@ -13,7 +13,7 @@ use tracing::info;
 
 use crate::body::Payload;
 use crate::caller::{Role, refuse_other_sites};
-use crate::leader::{Passed, Relayed, Venue};
+use crate::leader::{Proxied, Routed, ServedBy};
 use crate::query::{Parameter, Query};
 use crate::reply::{Outcome, Reply};
 use crate::request::Request;
@@ -57,7 +57,7 @@ impl Handler {
         F: Future<Output = Result<R, Error>> + Send + 'static,
     {
         let run = move |request, bytes: Bytes| -> Pending<R> {
-            Box::pin(async move { handle(request, aside(move || json::parse(&bytes)).await?).await })
+            Box::pin(async move { handle(request, run_blocking(move || json::parse(&bytes)).await?).await })
         };
         Self { body: Some((payload, SchemaGenerator::subschema_for::<B>)), ..Self::new(run) }
     }
@@ -71,8 +71,9 @@ impl Handler {
     }
 }
 
-/// Keeps work that grows with a request or an answer from delaying other requests.
-pub(crate) async fn aside<T: Send + 'static>(
+/// Runs `work` on a thread for blocking work, so that a large request or answer does not delay other
+/// requests.
+pub(crate) async fn run_blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Error> {
     tokio::task::spawn_blocking(work).await.map_err(|_| leveret_node::Stopped)?
@@ -86,10 +87,10 @@ pub(crate) struct Route {
     pub role: Option<Role>,
     pub summary: &'static str,
     pub handler: Handler,
-    /// Those that only this route has.
+    /// The error responses that only this route has.
     pub refusals: Vec<(StatusCode, &'static str)>,
     pub needs_running_broker: bool,
-    pub venue: Venue,
+    pub served_by: ServedBy,
     pub is_logged: bool,
 }
 
@@ -108,11 +109,12 @@ impl Route {
         Self { needs_running_broker: false, ..self }
     }
 
-    pub fn answered_by(self, venue: Venue) -> Self {
-        Self { venue, ..self }
+    pub fn served_by(self, served_by: ServedBy) -> Self {
+        Self { served_by, ..self }
     }
 
-    /// For a publish, and for a POST that changes nothing in the broker.
+    /// Leaves the route out of the log of changes: for a publish, and for a POST that changes nothing in the
+    /// broker.
     pub fn unlogged(self) -> Self {
         Self { is_logged: false, ..self }
     }
@@ -125,14 +127,14 @@ impl Route {
         if self.needs_running_broker && !api.handle().is_started() {
             return Err(leveret_node::Stopped.into());
         }
-        if self.venue == Venue::Leader {
+        if self.served_by == ServedBy::Leader {
             api.handle().await_definitions().await.map_err(Error::unavailable)?;
         }
         let cluster = api.handle().cluster();
         let is_clustered = cluster.is_some();
-        match self.venue.pass_on(cluster, request).await? {
-            Passed::Answered(response) => Ok(response),
-            Passed::Kept(request) => match self.answer(api, request).await {
+        match self.served_by.route_request(cluster, request).await? {
+            Routed::Answered(response) => Ok(response),
+            Routed::Local(request) => match self.answer(api, request).await {
                 Err(error) if is_clustered && error.is_stopped() => Err(Error::leader_changed()),
                 answer => answer,
             },
@@ -171,14 +173,14 @@ impl Route {
             caller.require(role)?;
         }
         let user = caller.name().to_owned();
-        let (peer, is_relayed) =
-            (parts.extensions.get().copied(), parts.extensions.get::<Relayed>().is_some());
+        let (peer, is_proxied) =
+            (parts.extensions.get().copied(), parts.extensions.get::<Proxied>().is_some());
         let request =
-            Request { api, caller, peer, is_relayed, query: query.clone(), headers: parts.headers, segments };
+            Request { api, caller, peer, is_proxied, query: query.clone(), headers: parts.headers, segments };
         let render = (self.handler.run)(request, bytes).await?;
         if self.is_logged && !self.method.is_safe() {
             info!(user, method = %self.method, path = parts.uri.path(), "change made over HTTP");
         }
-        aside(move || render(&query)).await
+        run_blocking(move || render(&query)).await
     }
 }

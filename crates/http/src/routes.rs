@@ -9,7 +9,7 @@ use crate::handlers::{
     ledger, limits, messages, node, node_reports, parameters, peek, permissions, policies, previews, queues,
     reconcile, repair, routing, search, session, settings, trace, users, vhosts,
 };
-use crate::leader::Venue::{Leader, LeaderIfAny, ThisNode};
+use crate::leader::ServedBy::{Leader, LeaderIfAny, ThisNode};
 use crate::rates;
 use crate::route::{Handler, Route};
 
@@ -25,7 +25,7 @@ macro_rules! table {
             handler: table!(@handler $module::$handler $(::<$flag>)? $(, $payload)?),
             refusals: Vec::new(),
             needs_running_broker: true,
-            venue: Leader,
+            served_by: Leader,
             is_logged: true,
         }$(.$extra($($argument),*))*),*]
     };
@@ -77,7 +77,7 @@ fn of_the_node() -> Vec<Route> {
         Anyone GET "/session" => session::show, "The cookie's user, and the token that changes need",
             refusing(StatusCode::UNAUTHORIZED, "There is no session.");
         Anyone DELETE "/session" => session::end, "Log out", unlogged(), also_when_stopped(),
-            answered_by(LeaderIfAny);
+            served_by(LeaderIfAny);
         Management GET "/openapi.json" => node::openapi, "This document";
         Management GET "/extensions" => features::none, "Plugins of the console: there are none";
         Management GET "/feature-flags" => features::flags, "Feature flags, all enabled";
@@ -89,23 +89,23 @@ fn of_the_node() -> Vec<Route> {
         Management GET "/health/checks/is-in-service" => health::running, "Passes while the broker runs";
         Management GET "/health/checks/virtual-hosts" => health::running, "Passes while all virtual hosts run";
         Management GET "/health/checks/node-is-quorum-critical" => health::quorum_critical,
-            "Fails if the cluster has no majority without this node", answered_by(ThisNode);
+            "Fails if the cluster has no majority without this node", served_by(ThisNode);
         Management GET "/health/checks/metadata-store/initialized" => health::running, "Passes after recovery";
         Management GET "/health/checks/metadata-store/initialized/with-data" => health::running,
             "Passes after recovery";
         Management GET "/health/checks/alarms" => health::alarms, "Fails under an alarm on any node";
         Management GET "/health/checks/local-alarms" => health::local_alarms, "Fails under an alarm on this node",
-            answered_by(ThisNode);
+            served_by(ThisNode);
         Management GET "/health/checks/below-node-connection-limit" => health::below_connection_limit,
             "Fails at `connection_max`";
         Management GET "/health/checks/port-listener/{port}" => health::port, "Fails unless the port is open",
-            answered_by(ThisNode);
+            served_by(ThisNode);
         Management GET "/health/checks/protocol-listener/{protocols}" => health::protocols,
-            "Fails unless each of the protocols has a listener", answered_by(ThisNode);
+            "Fails unless each of the protocols has a listener", served_by(ThisNode);
         Management GET "/health/checks/certificate-expiration/{within}/{unit}" => health::certificates,
-            "Fails if a listener's certificate ends within so many days, weeks, months or years", answered_by(ThisNode);
+            "Fails if a listener's certificate ends within so many days, weeks, months or years", served_by(ThisNode);
         Management GET "/healthchecks/node" => health::local_alarms, "The older name of `local-alarms`",
-            answered_by(ThisNode);
+            served_by(ThisNode);
         Management GET "/healthchecks/node/{node}" => health::of_node, "The same for any node";
         Anyone GET "/health/checks/reached-target-cluster-size" => health::cluster_is_complete,
             "Passes while all configured nodes are online";
@@ -124,7 +124,7 @@ fn of_the_node() -> Vec<Route> {
 /// Leveret's own.
 fn of_the_cluster() -> Vec<Route> {
     table! {
-        Monitoring GET "/cluster" => cluster::show, "The nodes' roles and lag", answered_by(LeaderIfAny);
+        Monitoring GET "/cluster" => cluster::show, "The nodes' roles and lag", served_by(LeaderIfAny);
         Administrator POST "/cluster/leader" => cluster::hand_over(Settings), "Make another node the leader",
             refusing(StatusCode::NOT_FOUND, "The cluster has no such node.");
         Administrator DELETE "/cluster/nodes/{node}" => cluster::forget, "Remove a node from the cluster";
@@ -347,18 +347,18 @@ fn of_settings() -> Vec<Route> {
 fn of_control() -> Vec<Route> {
     table! {
         Administrator GET "/control/status" => control::status, "The state of the process", also_when_stopped(),
-            answered_by(ThisNode);
+            served_by(ThisNode);
         Administrator POST "/control/stop-app" => control::stop, "Stop the broker, and keep the process",
-            also_when_stopped(), answered_by(ThisNode);
+            also_when_stopped(), served_by(ThisNode);
         Administrator POST "/control/start-app" => control::start, "Start the stopped broker",
-            also_when_stopped(), answered_by(ThisNode),
+            also_when_stopped(), served_by(ThisNode),
             refusing(StatusCode::SERVICE_UNAVAILABLE, "It cannot start; `reason` says why.");
         Administrator POST "/control/shutdown" => control::shut_down, "End the process", also_when_stopped(),
-            answered_by(ThisNode);
+            served_by(ThisNode);
         Administrator GET "/control/settings" => control::settings, "The settings that can be changed",
-            answered_by(ThisNode);
+            served_by(ThisNode);
         Administrator PATCH "/control/settings" => control::adjust(Settings),
-            "Change settings, until the process ends", answered_by(ThisNode);
+            "Change settings, until the process ends", served_by(ThisNode);
 
         Administrator POST "/control/definition-files" => definitions::import_files(Definitions),
             "Import those of a starting node's definition files that have changed", unlogged();

@@ -1,4 +1,4 @@
-//! Work that the core does a step at a time, with traffic and reads from disk in between.
+//! Work that the engine does a step at a time, with traffic and reads from disk in between.
 
 use std::time::Duration;
 
@@ -9,36 +9,37 @@ use tokio::time::{Instant, sleep};
 use crate::Error;
 use crate::request::Request;
 
-const PAUSE: Duration = Duration::from_millis(1);
-const PATIENCE: Duration = Duration::from_secs(30);
+const POLL_INTERVAL: Duration = Duration::from_millis(1);
+const RETRY_TIMEOUT: Duration = Duration::from_secs(30);
 
 impl Request {
-    /// For work of any length. It ends early only if the client goes, which drops the future.
+    /// Repeats a step until the work is done, however long it takes. It ends early only if the client
+    /// disconnects, which drops the future.
     pub async fn finish(
         &self,
         mut step: impl FnMut(&mut Broker, Actor<'_>) -> Result<Progress, Exception>,
     ) -> Result<(), Error> {
         while self.act(&mut step).await? == Progress::TryAgain {
-            sleep(PAUSE).await;
+            sleep(POLL_INTERVAL).await;
         }
         Ok(())
     }
 
-    /// For brief work: repeats a step for as long as the core waits for its disk, within reason.
-    pub async fn persist<T>(
+    /// Repeats a step while the engine waits for its disk, for up to `RETRY_TIMEOUT`.
+    pub async fn retry<T>(
         &self,
         mut step: impl FnMut(&mut Broker, Actor<'_>) -> Result<Option<T>, Exception>,
     ) -> Result<T, Error> {
         let began = Instant::now();
-        while began.elapsed() < PATIENCE {
+        while began.elapsed() < RETRY_TIMEOUT {
             match self.act(&mut step).await? {
                 Some(result) => return Ok(result),
-                None => sleep(PAUSE).await,
+                None => sleep(POLL_INTERVAL).await,
             }
         }
         Err(Error::unavailable(format_args!(
             "the disk kept the broker waiting for {} seconds",
-            PATIENCE.as_secs()
+            RETRY_TIMEOUT.as_secs()
         )))
     }
 }

@@ -11,7 +11,7 @@ use leveret_replication::Status;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-pub(crate) use self::queues::Patient;
+pub(crate) use self::queues::QueueUnderCheck;
 pub(crate) use self::trend::Trend;
 use crate::listing::Listed;
 use crate::views::Moment;

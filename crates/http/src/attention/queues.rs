@@ -12,7 +12,7 @@ const LAG_MS: u64 = 30_000;
 const FAILURES: u32 = 3;
 const REDELIVERIES: u64 = 10;
 
-pub(crate) struct Patient<'a> {
+pub(crate) struct QueueUnderCheck<'a> {
     pub queue: &'a QueueView,
     pub symptoms: &'a Symptoms,
     pub holdings: &'a [Holding],
@@ -21,7 +21,7 @@ pub(crate) struct Patient<'a> {
     pub may_read: bool,
 }
 
-impl Patient<'_> {
+impl QueueUnderCheck<'_> {
     pub fn findings(&self) -> impl Iterator<Item = Finding> {
         let (messages, dropped) = (self.length(), self.trend.recent.letters_dropped);
         let troubles = [

@@ -128,8 +128,8 @@ impl Case {
     fn expect(&self, expected: &[Value]) {
         let (queue, symptoms, holdings) = (&self.queue, &self.symptoms, &self.holdings);
         let (trend, caller) = (Trend::new(&self.history, queue), &Caller::nobody());
-        let patient = Patient { queue, symptoms, holdings, trend, caller, may_read: self.may_read };
-        let found: Vec<_> = patient.findings().map(|finding| json!(finding)).collect();
+        let checked = QueueUnderCheck { queue, symptoms, holdings, trend, caller, may_read: self.may_read };
+        let found: Vec<_> = checked.findings().map(|finding| json!(finding)).collect();
         assert_eq!(found.len(), expected.len(), "{found:?}");
         for (finding, expected) in found.iter().zip(expected) {
             for (name, value) in expected.as_object().unwrap() {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use leveret_engine::{
-    self as core, HashAlgorithm, Limits, Password, PasswordHash, QueueType, UserSpec, VhostDefinition,
+    self as engine, HashAlgorithm, Limits, Password, PasswordHash, QueueType, UserSpec, VhostDefinition,
     VhostSpec,
 };
 use schemars::JsonSchema;
@@ -136,8 +136,8 @@ pub(crate) struct User {
     unaccepted: bool,
 }
 
-impl From<&core::User> for User {
-    fn from(user: &core::User) -> Self {
+impl From<&engine::User> for User {
+    fn from(user: &engine::User) -> Self {
         Self {
             name: user.name.to_string(),
             password_hash: Some(BASE64_STANDARD.encode(&user.password.salted)),
@@ -176,9 +176,9 @@ impl User {
         self.password_hash.take().map(|_| reason)
     }
 
-    pub fn permissions(&self) -> Result<Vec<core::Permission>, Error> {
+    pub fn permissions(&self) -> Result<Vec<engine::Permission>, Error> {
         let compile = |(vhost, it): (&String, &Patterns)| {
-            Ok(core::Permission::new(vhost, &self.name, &it.configure, &it.write, &it.read)?)
+            Ok(engine::Permission::new(vhost, &self.name, &it.configure, &it.write, &it.read)?)
         };
         self.permissions.iter().flatten().map(compile).collect()
     }
@@ -227,16 +227,16 @@ pub(crate) struct Permission {
     read: String,
 }
 
-impl From<&core::Permission> for Permission {
-    fn from(core::Permission { vhost, user, configure, write, read }: &core::Permission) -> Self {
+impl From<&engine::Permission> for Permission {
+    fn from(engine::Permission { vhost, user, configure, write, read }: &engine::Permission) -> Self {
         let [configure, write, read] = [configure, write, read].map(|pattern| pattern.as_str().into());
         Self { user: user.to_string(), vhost: vhost.to_string(), configure, write, read }
     }
 }
 
 impl Permission {
-    pub fn compile(&self) -> Result<core::Permission, Error> {
-        Ok(core::Permission::new(&self.vhost, &self.user, &self.configure, &self.write, &self.read)?)
+    pub fn compile(&self) -> Result<engine::Permission, Error> {
+        Ok(engine::Permission::new(&self.vhost, &self.user, &self.configure, &self.write, &self.read)?)
     }
 }
 
@@ -252,8 +252,8 @@ pub(crate) struct TopicPermission {
     read: String,
 }
 
-impl From<&core::TopicPermission> for TopicPermission {
-    fn from(permission: &core::TopicPermission) -> Self {
+impl From<&engine::TopicPermission> for TopicPermission {
+    fn from(permission: &engine::TopicPermission) -> Self {
         Self {
             user: permission.user.to_string(),
             vhost: permission.vhost.to_string(),
@@ -265,7 +265,7 @@ impl From<&core::TopicPermission> for TopicPermission {
 }
 
 impl TopicPermission {
-    pub fn compile(&self) -> Result<core::TopicPermission, Error> {
-        Ok(core::TopicPermission::new(&self.vhost, &self.user, &self.exchange, &self.write, &self.read)?)
+    pub fn compile(&self) -> Result<engine::TopicPermission, Error> {
+        Ok(engine::TopicPermission::new(&self.vhost, &self.user, &self.exchange, &self.write, &self.read)?)
     }
 }

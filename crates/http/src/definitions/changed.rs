@@ -16,7 +16,7 @@ use super::Document;
 use super::import::{Plan, Source};
 use super::topology::{DestinationType, Resource};
 use crate::Error;
-use crate::route::aside;
+use crate::route::run_blocking;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub(crate) struct NodeFiles {
@@ -27,9 +27,9 @@ pub(crate) struct NodeFiles {
     pub files: Vec<Value>,
 }
 
-/// What a plan depends on. It is made outside the core's lock, and is void if this changes meanwhile.
+/// What a plan depends on. It is made outside the engine's lock, and is void if this changes meanwhile.
 #[derive(Clone, PartialEq)]
-struct Premises {
+struct PlanInputs {
     /// For each file.
     is_wanted: Vec<bool>,
     vhosts: HashSet<String>,
@@ -44,25 +44,25 @@ fn digest(file: &mut Value) -> String {
 
 impl NodeFiles {
     pub async fn import(mut self, handle: &Handle) -> Result<(), Error> {
-        let (own, digests): (_, Vec<_>) = aside(move || {
+        let (own, digests): (_, Vec<_>) = run_blocking(move || {
             let digests = self.files.iter_mut().map(digest).collect();
             Ok((Arc::new(self), digests))
         })
         .await?;
         loop {
-            let premises = handle.read(|broker| own.premises(broker, &digests))?;
-            let (files, assumed) = (Arc::clone(&own), premises.clone());
-            let plan = aside(move || files.plan(&assumed)).await?;
+            let plan_inputs = handle.read(|broker| own.plan_inputs(broker, &digests))?;
+            let (files, assumed) = (Arc::clone(&own), plan_inputs.clone());
+            let plan = run_blocking(move || files.plan(&assumed)).await?;
             let apply = |broker: &mut Broker| {
-                if own.premises(broker, &digests) != premises {
+                if own.plan_inputs(broker, &digests) != plan_inputs {
                     return Ok(None);
                 }
-                let outcome = plan.apply(broker).map_err(|error| premises.explain(error))?;
+                let outcome = plan.apply(broker).map_err(|error| plan_inputs.explain(error))?;
                 broker.note_imported_files(&own.node, digests.iter().cloned().collect());
                 Ok::<_, Error>(Some(outcome))
             };
             if let Some(outcome) = handle.call(apply).await?? {
-                let imported = premises.is_wanted.iter().filter(|is_wanted| **is_wanted).count();
+                let imported = plan_inputs.is_wanted.iter().filter(|is_wanted| **is_wanted).count();
                 let unchanged = digests.len() - imported;
                 outcome.log();
                 tracing::info!(node = own.node, imported, unchanged, "definition files compared");
@@ -71,31 +71,31 @@ impl NodeFiles {
         }
     }
 
-    fn premises(&self, broker: &Broker, digests: &[String]) -> Premises {
+    fn plan_inputs(&self, broker: &Broker, digests: &[String]) -> PlanInputs {
         let is_wanted =
             |digest: &String| !self.skip_if_unchanged || broker.imported_files().is_new(&self.node, digest);
-        Premises {
+        PlanInputs {
             is_wanted: digests.iter().map(is_wanted).collect(),
             vhosts: broker.vhosts().map(|vhost| vhost.name.to_string()).collect(),
             hashing: broker.settings().password_hashing,
         }
     }
 
-    fn plan(&self, premises: &Premises) -> Result<Plan, Error> {
+    fn plan(&self, plan_inputs: &PlanInputs) -> Result<Plan, Error> {
         let documents = self.files.iter().map(Document::deserialize).collect::<Result<Vec<_>, _>>()?;
         let keeps_guest = documents.iter().any(|document| document.names_user(GUEST));
         let temporary: HashSet<_> = documents.iter().flat_map(temporary_resources).collect();
-        let mut plan = Plan::new(premises.hashing, Source::Start, keeps_guest);
-        for (document, &is_wanted) in documents.into_iter().zip(&premises.is_wanted) {
+        let mut plan = Plan::new(plan_inputs.hashing, Source::Start, keeps_guest);
+        for (document, &is_wanted) in documents.into_iter().zip(&plan_inputs.is_wanted) {
             let part =
-                if is_wanted { document } else { temporary_part(document, &temporary, &premises.vhosts) };
+                if is_wanted { document } else { temporary_part(document, &temporary, &plan_inputs.vhosts) };
             plan.add(part, None)?;
         }
         Ok(plan)
     }
 }
 
-impl Premises {
+impl PlanInputs {
     fn explain(&self, error: Error) -> Error {
         if self.is_wanted.contains(&false) && self.is_wanted.contains(&true) {
             return error.within("with only the changed files (see definitions.skip_if_unchanged)");

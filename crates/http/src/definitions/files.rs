@@ -25,16 +25,16 @@ pub(crate) struct DefinitionFiles {
     contents: Vec<(PathBuf, Vec<u8>)>,
 }
 
-fn blame(error: Error, path: &Path) -> Error {
+fn name_file(error: Error, path: &Path) -> Error {
     error.within(format_args!("cannot import the definitions in {}", path.display()))
 }
 
 impl DefinitionFiles {
     pub fn read(path: &Path) -> Result<Self, Error> {
-        let files = files(path).map_err(|cause| blame(Error::bad_request(cause), path))?;
+        let files = files(path).map_err(|cause| name_file(Error::bad_request(cause), path))?;
         let contents = files.into_iter().map(|file| match read(&file) {
             Ok(bytes) => Ok((file, bytes)),
-            Err(error) => Err(blame(error, &file)),
+            Err(error) => Err(name_file(error, &file)),
         });
         Ok(Self { path: path.into(), contents: contents.collect::<Result<_, _>>()? })
     }
@@ -47,7 +47,7 @@ impl DefinitionFiles {
     fn parse<T: DeserializeOwned>(&self) -> Result<Vec<T>, Error> {
         self.contents
             .iter()
-            .map(|(file, bytes)| json::parse(bytes).map_err(|error| blame(error, file)))
+            .map(|(file, bytes)| json::parse(bytes).map_err(|error| name_file(error, file)))
             .collect()
     }
 
@@ -64,13 +64,13 @@ impl DefinitionFiles {
     }
 
     fn conclude(&self, outcome: Result<(), Error>) -> Result<(), Error> {
-        outcome.map_err(|error| blame(error, &self.path))?;
+        outcome.map_err(|error| name_file(error, &self.path))?;
         info!(path = %self.path.display(), files = self.contents.len(), "definitions imported");
         Ok(())
     }
 
     /// Definitions that the leader refuses end this process, as they do a single node's start.
-    pub async fn import_once_led(self, handle: Handle, cluster: ClusterHandle) {
+    pub async fn import_after_election(self, handle: Handle, cluster: ClusterHandle) {
         while !cluster.has_stopped() {
             let outcome = match cluster.leader_route() {
                 _ if handle.read(|_| ()).is_ok() => self.import(&handle).await,

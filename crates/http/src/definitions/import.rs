@@ -1,4 +1,4 @@
-//! Turning documents into one import, which the core applies wholly or not at all.
+//! Turning documents into one import, which the engine applies wholly or not at all.
 
 use std::collections::HashSet;
 
@@ -12,7 +12,7 @@ use super::Document;
 use super::settings::{GlobalMeaning, Meaning, OPERATOR_POLICIES_LOCKED};
 use super::topology::{Binding, DestinationType, Resource};
 use crate::Error;
-use crate::route::aside;
+use crate::route::run_blocking;
 
 const NO_STREAMS: &str = "Leveret has no streams";
 
@@ -50,7 +50,7 @@ pub(crate) async fn import(
     importer: Importer,
 ) -> Result<Outcome, Error> {
     let hashing = handle.read(|broker| broker.settings().password_hashing)?;
-    let plan = aside(move || {
+    let plan = run_blocking(move || {
         // Whoever imports as guest is using that account, and must not be locked out by it.
         let keeps_guest = importer.user.as_deref() == Some(GUEST) || document.names_user(GUEST);
         let mut plan = Plan::new(hashing, Source::Request(importer), keeps_guest);

@@ -1,6 +1,6 @@
 //! Definitions: what an operator declares, in the JSON shapes that exports and single routes share.
 //!
-//! Each shape converts from what the core holds, and to what the core takes. On a single route the
+//! Each shape converts from what the engine holds, and to what the engine takes. On a single route the
 //! path supplies the names, which is why they may be absent.
 
 pub(crate) mod accounts;

@@ -1,6 +1,6 @@
 //! Policies and parameters. RabbitMQ also shows operator policies, limits and the cluster's name as parameters.
 
-use leveret_engine::{self as core, ApplyTo, Broker, Limits, Pattern, PolicyKind};
+use leveret_engine::{self as engine, ApplyTo, Broker, Limits, Pattern, PolicyKind};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -34,8 +34,8 @@ pub(crate) struct Policy {
     priority: i64,
 }
 
-impl From<&core::Policy> for Policy {
-    fn from(policy: &core::Policy) -> Self {
+impl From<&engine::Policy> for Policy {
+    fn from(policy: &engine::Policy) -> Self {
         Self {
             vhost: policy.vhost.to_string(),
             name: policy.name.to_string(),
@@ -48,7 +48,7 @@ impl From<&core::Policy> for Policy {
 }
 
 impl Policy {
-    pub fn compile(&self, kind: PolicyKind) -> Result<core::Policy, Error> {
+    pub fn compile(&self, kind: PolicyKind) -> Result<engine::Policy, Error> {
         let apply_to =
             self.apply_to.as_deref().map_or(Some(ApplyTo::All), ApplyTo::named).ok_or_else(|| {
                 Error::bad_request(format_args!(
@@ -56,7 +56,7 @@ impl Policy {
                     ApplyTo::ALL.map(ApplyTo::name).join(", ")
                 ))
             })?;
-        Ok(core::Policy {
+        Ok(engine::Policy {
             vhost: self.vhost.as_str().into(),
             kind,
             name: self.name.as_str().into(),
@@ -81,13 +81,13 @@ pub(crate) struct Parameter {
 
 /// What a parameter stands for.
 pub(crate) enum Meaning {
-    OperatorPolicy(core::Policy),
+    OperatorPolicy(engine::Policy),
     Limits(Limits),
     /// Something that would move messages, and must not seem to be in place.
     Lacking(&'static str),
     /// Something that is well formed, and is refused for this reason.
     Unsafe(String),
-    Plain(core::Parameter),
+    Plain(engine::Parameter),
 }
 
 impl Parameter {
@@ -133,7 +133,7 @@ impl Parameter {
                         return Ok(Meaning::Unsafe(reason.to_string()));
                     }
                 }
-                Meaning::Plain(core::Parameter {
+                Meaning::Plain(engine::Parameter {
                     vhost: vhost.as_str().into(),
                     component: component.into(),
                     name,
@@ -144,7 +144,7 @@ impl Parameter {
     }
 }
 
-/// The core keeps values as the JSON text that it was given.
+/// The engine keeps values as the JSON text that it was given.
 fn stored(text: &str) -> Value {
     serde_json::from_str(text).unwrap_or_else(|_| text.into())
 }
@@ -164,7 +164,7 @@ pub(crate) enum GlobalMeaning {
 }
 
 impl GlobalParameter {
-    /// A single node that has not been named lends its own name, which is no parameter.
+    /// An unnamed single node uses its own name as the cluster's, and that is not listed as a parameter.
     pub fn all(broker: &Broker) -> Vec<Self> {
         let settings = broker.settings();
         let name =

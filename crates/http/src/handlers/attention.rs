@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use leveret_engine::{Broker, Holding, QueueId, UNDELIVERED};
 
-use crate::attention::{self, Finding, Patient, Trend};
+use crate::attention::{self, Finding, QueueUnderCheck, Trend};
 use crate::reply::List;
 use crate::request::Request;
 use crate::{Error, Role};
@@ -59,7 +59,8 @@ async fn of_queues(request: &Request, ids: Vec<QueueId>) -> Result<Vec<Finding>,
         let holdings = holdings.get(&queue.definition.id).map(Vec::as_slice).unwrap_or_default();
         let trend = Trend::new(&api.history(), &queue);
         findings.extend(
-            Patient { queue: &queue, symptoms: &symptoms, holdings, trend, caller, may_read }.findings(),
+            QueueUnderCheck { queue: &queue, symptoms: &symptoms, holdings, trend, caller, may_read }
+                .findings(),
         );
     }
     Ok(findings)

@@ -17,15 +17,15 @@ use crate::request::Request;
 use crate::views::status::{Counts, Limit, Status};
 use crate::{Error, leader, lenient};
 
-const LEADER_PATIENCE: Duration = Duration::from_millis(500);
+const LEADER_TIMEOUT: Duration = Duration::from_millis(500);
 
-/// The way to the leader, if that is another node and the request is not from one.
+/// The cluster, if another node leads it and the request has not been proxied already.
 fn other_leader(request: &Request) -> Option<ClusterHandle> {
     request
         .api
         .handle()
         .cluster()
-        .filter(|cluster| !request.is_relayed && matches!(cluster.leader_route(), LeaderRoute::Remote { .. }))
+        .filter(|cluster| !request.is_proxied && matches!(cluster.leader_route(), LeaderRoute::Remote { .. }))
 }
 
 pub(crate) async fn status(request: Request) -> Result<Whole<Status>, Error> {
@@ -33,7 +33,7 @@ pub(crate) async fn status(request: Request) -> Result<Whole<Status>, Error> {
     let totals = match other_leader(&request) {
         // A probe of this node must not wait for a leader that has just died.
         Some(cluster) => {
-            timeout(LEADER_PATIENCE, leader::ask(&cluster, Method::GET, "/control/status", Bytes::new()))
+            timeout(LEADER_TIMEOUT, leader::ask(&cluster, Method::GET, "/control/status", Bytes::new()))
                 .await
                 .ok()
                 .and_then(|status| Counts::deserialize(&status.ok()?["totals"]).ok())

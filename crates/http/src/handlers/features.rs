@@ -56,19 +56,19 @@ pub(crate) struct Feature {
     doc_url: &'static str,
     provided_by: &'static str,
     #[serde(flatten)]
-    standing: Standing,
+    standing: FeatureState,
 }
 
 #[derive(Clone, Copy, Serialize, JsonSchema)]
 #[serde(tag = "state", rename_all = "lowercase")]
-enum Standing {
+enum FeatureState {
     Enabled { stability: &'static str },
     Permitted { deprecation_phase: &'static str },
 }
 
 listed_by!(name: Feature);
 
-fn list(features: &[(&'static str, &'static str)], standing: Standing) -> List<Feature> {
+fn list(features: &[(&'static str, &'static str)], standing: FeatureState) -> List<Feature> {
     features
         .iter()
         .map(|&(name, desc)| Feature { name, desc, doc_url: "", provided_by: "leveret", standing })
@@ -84,7 +84,7 @@ fn all_flags() -> Vec<(&'static str, &'static str)> {
 }
 
 pub(crate) async fn flags(_: Request) -> Result<List<Feature>, Error> {
-    Ok(list(&all_flags(), Standing::Enabled { stability: "required" }))
+    Ok(list(&all_flags(), FeatureState::Enabled { stability: "required" }))
 }
 
 pub(crate) async fn enable(request: Request) -> Result<Done, Error> {
@@ -96,7 +96,7 @@ pub(crate) async fn enable(request: Request) -> Result<Done, Error> {
 }
 
 pub(crate) async fn deprecated(_: Request) -> Result<List<Feature>, Error> {
-    Ok(list(&DEPRECATED, Standing::Permitted { deprecation_phase: "permitted_by_default" }))
+    Ok(list(&DEPRECATED, FeatureState::Permitted { deprecation_phase: "permitted_by_default" }))
 }
 
 pub(crate) async fn none(_: Request) -> Result<List<Feature>, Error> {

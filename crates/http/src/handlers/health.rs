@@ -14,7 +14,7 @@ use crate::error::Problem;
 use crate::query::Query;
 use crate::reply::{Outcome, Reply, Whole};
 use crate::request::Request;
-use crate::route::aside;
+use crate::route::run_blocking;
 use crate::views::status::Alarm;
 
 #[derive(Serialize, JsonSchema)]
@@ -76,7 +76,7 @@ impl Reply for Health {
     }
 }
 
-/// It passes if the core can be reached, which it can only once everything has been recovered.
+/// It passes if the engine can be reached, which it can only once everything has been recovered.
 pub(crate) async fn running(request: Request) -> Result<Health, Error> {
     request.visible_vhost()?;
     request.read(|_| Health::Ok)
@@ -168,7 +168,7 @@ pub(crate) async fn certificates(request: Request) -> Result<Health, Error> {
         _ => return Err(Error::bad_request("the unit must be days, weeks, months or years")),
     };
     let horizon = SystemTime::now() + Duration::from_secs(u64::from(count) * days * 86_400);
-    aside(move || {
+    run_blocking(move || {
         let config = request.api.handle().config();
         let listeners = config
             .amqp_tls

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::reply::Whole;
 use crate::request::Request;
-use crate::route::aside;
+use crate::route::run_blocking;
 use crate::views::message::{Content, Encoding, Properties};
 use crate::{Error, lenient};
 
@@ -52,7 +52,7 @@ pub(crate) async fn publish(request: Request, message: Outgoing) -> Result<Whole
         properties: message.properties.wire()?,
         body: &body,
     };
-    let published = request.persist(|broker, actor| {
+    let published = request.retry(|broker, actor| {
         Ok(Some(broker.publish_as(actor, &publication)?).filter(|&outcome| outcome != Published::TryAgain))
     });
     match published.await? {
@@ -126,12 +126,14 @@ pub(crate) async fn get(request: Request, wanted: Wanted) -> Result<Whole<Vec<Me
     let step = |broker: &mut Broker, actor: Actor<'_>| {
         Ok((broker.fetch(actor, &mut fetch)? == Progress::Done).then_some(()))
     };
-    match request.persist(step).await {
+    match request.retry(step).await {
         // What has left the queue must reach the caller, whatever went wrong afterwards.
         Err(error) if fetch.messages.is_empty() => Err(error),
         _ => {
-            aside(move || Ok(Whole(fetch.messages.iter().map(|each| Message::new(each, &wanted)).collect())))
-                .await
+            run_blocking(move || {
+                Ok(Whole(fetch.messages.iter().map(|each| Message::new(each, &wanted)).collect()))
+            })
+            .await
         }
     }
 }

@@ -9,23 +9,23 @@ use crate::listing::Listed;
 use crate::rates::Subject;
 use crate::reply::{Done, List, One, Whole};
 use crate::request::Request;
-use crate::route::aside;
+use crate::route::run_blocking;
 use crate::views::RABBITMQ_VERSION;
 use crate::views::cluster::OtherNode;
-use crate::views::node::{AnyNode, Node, Outlook, Overview};
+use crate::views::node::{AnyNode, Node, Overview, VisibleState};
 use crate::{Caller, Error, Role, openapi, routes};
 
 pub(crate) async fn overview(request: Request) -> Result<One<Overview>, Error> {
     let vhost = request.visible_vhost()?;
-    let mut outlook = request.read(|broker| outlook(broker, &request.caller, vhost))?;
+    let mut visible_state = request.read(|broker| visible_state(broker, &request.caller, vhost))?;
     if request.caller.has(Role::Monitoring) {
-        outlook.nodes = request.api.handle().cluster_status().nodes;
+        visible_state.nodes = request.api.handle().cluster_status().nodes;
     }
-    let rates = request.rates(outlook.subjects.len())?;
-    Ok(One(Overview::new(outlook, request.node(), &rates)))
+    let rates = request.rates(visible_state.subjects.len())?;
+    Ok(One(Overview::new(visible_state, request.node(), &rates)))
 }
 
-fn outlook(broker: &Broker, caller: &Caller, vhost: Option<&str>) -> Outlook {
+fn visible_state(broker: &Broker, caller: &Caller, vhost: Option<&str>) -> VisibleState {
     let overview = broker.overview();
     let (mut totals, mut subjects) = (overview.totals, vec![Subject::Broker]);
     let is_whole = vhost.is_none() && caller.has(Role::Monitoring);
@@ -38,7 +38,7 @@ fn outlook(broker: &Broker, caller: &Caller, vhost: Option<&str>) -> Outlook {
             subjects.push(Subject::Vhost(id));
         }
     }
-    Outlook {
+    VisibleState {
         cluster_name: broker.cluster_name().into(),
         default_queue_type: broker.settings().default_queue_type.name(),
         totals,
@@ -80,5 +80,5 @@ pub(crate) async fn version(_: Request) -> Result<Whole<&'static str>, Error> {
 }
 
 pub(crate) async fn openapi(_: Request) -> Result<Whole<Value>, Error> {
-    aside(|| Ok(Whole(openapi::document(&routes::all())))).await
+    run_blocking(|| Ok(Whole(openapi::document(&routes::all())))).await
 }

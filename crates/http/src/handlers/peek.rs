@@ -8,7 +8,7 @@ use crate::Error;
 use crate::query::Parameter;
 use crate::reply::Whole;
 use crate::request::Request;
-use crate::route::aside;
+use crate::route::run_blocking;
 use crate::views::peeked::Peeked;
 
 const USUAL_LIMIT: u32 = 100;
@@ -48,7 +48,7 @@ async fn page(request: &Request, source: Source, state: MessageState) -> Result<
     let most_bytes = request.query.number(TRUNCATE)?.map_or(usize::MAX, |bytes| bytes as usize);
     let mut peek = Peek::new(request.vhost(), source, state, request.query.text(AFTER), limit as usize)?;
     fill(request, &mut peek).await?;
-    aside(move || {
+    run_blocking(move || {
         let next = peek.messages.last().filter(|_| peek.has_more).map(|last| last.cursor.clone());
         let messages =
             peek.messages.into_iter().map(|message| Peeked::new(message, state, most_bytes)).collect();
@@ -58,5 +58,5 @@ async fn page(request: &Request, source: Source, state: MessageState) -> Result<
 }
 
 pub(super) async fn fill(request: &Request, peek: &mut Peek) -> Result<(), Error> {
-    request.persist(|broker, actor| Ok((broker.peek(actor, peek)? == Progress::Done).then_some(()))).await
+    request.retry(|broker, actor| Ok((broker.peek(actor, peek)? == Progress::Done).then_some(()))).await
 }

@@ -14,7 +14,7 @@ use crate::Error;
 use crate::query::Parameter;
 use crate::reply::Whole;
 use crate::request::Request;
-use crate::route::aside;
+use crate::route::run_blocking;
 
 const MOST_LINES: usize = 1_100_000;
 const MOST_NAMED: usize = 10_000;
@@ -88,7 +88,7 @@ pub(crate) async fn compare(request: Request, file: Bytes) -> Result<Whole<Recon
     let options =
         ListOptions { column: query.text(COLUMN).map(String::from), no_header: query.flag(NO_HEADER)? };
     let (handle, (census, turn)) = (request.api.handle().clone(), begin_scan(&request).await?);
-    aside(move || {
+    run_blocking(move || {
         let _turn = turn;
         let list = read_list(file, &options)?;
         let notes = list.notes().iter().cloned().chain(period.note()).collect();

@@ -10,7 +10,7 @@ use crate::query::Parameter;
 use crate::rates::{DeadLetters, Delivered, Enqueued, Routed, Subject};
 use crate::reply::Whole;
 use crate::request::{Request, exchange_name};
-use crate::route::aside;
+use crate::route::run_blocking;
 use crate::views::message::Properties;
 use crate::views::routing::{Figures, Graph, Path, Place, RoutingMap, Step};
 use crate::{Api, Error, lenient};
@@ -60,7 +60,7 @@ pub(crate) async fn map(request: Request) -> Result<Whole<RoutingMap>, Error> {
     if focus.as_ref().is_some_and(|focus| !graph.nodes.contains_key(focus)) {
         return Err(Error::not_found());
     }
-    aside(move || Ok(Whole(graph.into_map(focus.as_ref())))).await
+    run_blocking(move || Ok(Whole(graph.into_map(focus.as_ref())))).await
 }
 
 fn add_bindings(graph: &mut Graph, bindings: Vec<BindingView>) {

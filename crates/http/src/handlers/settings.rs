@@ -19,23 +19,23 @@ pub(crate) struct Setting {
     /// `override`, `argument`, `operator_policy`, `policy` or `default`. Null if another key displaces it.
     source: Option<&'static str>,
     /// What each source asks for, whether or not that holds.
-    asked: Vec<Wish>,
+    asked: Vec<RequestedValue>,
 }
 
 #[derive(Serialize, JsonSchema)]
 #[schemars(inline)]
-struct Wish {
+struct RequestedValue {
     source: &'static str,
     value: Value,
 }
 
 impl Setting {
     fn new(settings: &QueueSettings, key: &'static str) -> Option<Self> {
-        let wish = |source: SettingSource| {
+        let requested = |source: SettingSource| {
             let value = json_of(settings.asked[source as usize].table().get(key)?);
-            Some(Wish { source: source.name(), value })
+            Some(RequestedValue { source: source.name(), value })
         };
-        let asked: Vec<_> = SettingSource::ALL.into_iter().filter_map(wish).collect();
+        let asked: Vec<_> = SettingSource::ALL.into_iter().filter_map(requested).collect();
         (!asked.is_empty()).then(|| Self {
             key,
             value: settings.in_force.table().get(key).map(json_of).unwrap_or_default(),

@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::Error;
 use crate::reply::Whole;
 use crate::request::Request;
-use crate::route::aside;
+use crate::route::run_blocking;
 use crate::views::Moment;
 
 #[derive(Serialize, JsonSchema)]
@@ -95,7 +95,7 @@ pub(crate) async fn show(request: Request) -> Result<Whole<Trace>, Error> {
     let trace = request
         .act(|broker, actor| broker.begin_trace(actor, request.vhost(), message_id.as_bytes()))
         .await?;
-    aside(move || match handle.trace(trace)?.map_err(Error::unavailable)? {
+    run_blocking(move || match handle.trace(trace)?.map_err(Error::unavailable)? {
         events if events.is_empty() => Err(Error::not_found()),
         events => Ok(Whole(Trace { message_id, events: events.into_iter().map(Event::from).collect() })),
     })

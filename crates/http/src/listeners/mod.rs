@@ -24,7 +24,7 @@ use tokio_rustls::TlsAcceptor;
 use tracing::{debug, warn};
 
 use self::control::ControlSocket;
-use crate::leader::Relayed;
+use crate::leader::Proxied;
 use crate::{Api, Peer, metrics, path_prefix};
 
 /// On each port. The control socket has no limit, so its owner always gets in.
@@ -63,7 +63,7 @@ impl Listeners {
             Err(error) => warn!(%error, "cannot create the control socket; ctl will need LEVERET_URL"),
         }
         if config.cluster.is_some() {
-            listeners.tasks.spawn(serve_other_nodes(handle.clone(), api.router().layer(Extension(Relayed))));
+            listeners.tasks.spawn(serve_proxied(handle.clone(), api.router().layer(Extension(Proxied))));
         }
         if let Some(address) = config.http_listener {
             listeners.add(handle, Protocol::Http, address, plain.clone())?;
@@ -79,7 +79,7 @@ impl Listeners {
             let is_usual =
                 Config::default().prometheus_listener.is_some_and(|usual| usual.port() == address.port());
             match listeners.add(handle, Protocol::Prometheus, address, site) {
-                // Nobody may have asked for it, and a second broker on the machine should start.
+                // This port may be only a default, and a second broker on the machine should still start.
                 Err(error) if is_usual => warn!(%error, "metrics are not served"),
                 added => added?,
             }
@@ -130,7 +130,7 @@ impl Site {
             is_full &= places.available_permits() < MAX_CONNECTIONS / 2;
             let (site, peer) = (self.clone(), SocketAddr::new(peer.ip().to_canonical(), peer.port()));
             tokio::spawn(async move {
-                if let Err(error) = site.attend(socket, peer).await {
+                if let Err(error) = site.serve_connection(socket, peer).await {
                     match error.get_ref().and_then(|cause| cause.downcast_ref()) {
                         Some(cause) => {
                             warn!(%peer, reason = explain_tls_failure(cause), "HTTP connection lost")
@@ -143,7 +143,7 @@ impl Site {
         }
     }
 
-    async fn attend(self, socket: TcpStream, peer: SocketAddr) -> io::Result<()> {
+    async fn serve_connection(self, socket: TcpStream, peer: SocketAddr) -> io::Result<()> {
         SockRef::from(&socket).set_tcp_user_timeout(Some(SEND_TIMEOUT))?;
         let Some(certificates) = self.certificates else {
             return answer(socket, self.router, Peer::Network(peer)).await;
@@ -153,17 +153,17 @@ impl Site {
     }
 }
 
-async fn serve_other_nodes(handle: Handle, router: Router) {
+async fn serve_proxied(handle: Handle, router: Router) {
     loop {
         let (stream, client) = handle.proxied_requests().next().await;
         let answered = answer(stream, router.clone(), client.map_or(Peer::Owner, Peer::Network));
         tokio::spawn(async {
-            answered.await.inspect_err(|error| debug!(%error, "relayed HTTP connection lost"))
+            answered.await.inspect_err(|error| debug!(%error, "proxied HTTP connection lost"))
         });
     }
 }
 
-/// Waits out a lack of descriptors.
+/// Retries while the process is out of file descriptors.
 async fn accept<T, Attempt: Future<Output = io::Result<T>>>(attempt: impl Fn() -> Attempt) -> T {
     let mut has_failed = false;
     loop {

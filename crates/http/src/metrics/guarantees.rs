@@ -4,18 +4,18 @@ use std::fmt;
 
 use leveret_engine::UndeliveredTotals;
 
-use super::Core;
+use super::EngineSample;
 use super::page::Kind::{Counter, Gauge};
 use super::page::Page;
 use crate::views::guarantees::COUNTS;
 
-pub(super) fn totals(page: &mut Page, core: &Core) -> fmt::Result {
-    let totals = &core.overview.totals;
+pub(super) fn totals(page: &mut Page, engine: &EngineSample) -> fmt::Result {
+    let totals = &engine.overview.totals;
     let [mut counts, quorum] = totals.traffic.by_queue_type.map(|counts| counts.guarantees);
     counts += quorum;
 
     page.begin(&["node_persister_metrics"]);
-    page.single(Gauge, "leveret_index_bytes", "Disk taken by keys and ledgers", core.index_bytes)?;
+    page.single(Gauge, "leveret_index_bytes", "Disk taken by keys and ledgers", engine.index_bytes)?;
 
     page.begin(&[]);
     for count in COUNTS {
@@ -29,7 +29,7 @@ pub(super) fn totals(page: &mut Page, core: &Core) -> fmt::Result {
     page.single(Gauge, "leveret_undelivered_bytes", "What they count towards its size limit", bytes)?;
     page.single(Counter, "leveret_undelivered_kept", "Messages that came to amq.leveret.undelivered", kept)?;
     page.single(Counter, "leveret_undelivered_dropped", "Those dropped for their age or for room", dropped)?;
-    let attempts = core.webhook_attempts.by_result().map(|(result, count)| ([("result", result)], count));
+    let attempts = engine.webhook_attempts.by_result().map(|(result, count)| ([("result", result)], count));
     page.series(Counter, "leveret_webhook_attempts", "Posts that webhooks have made", attempts)?;
     let help = "Publishes refused, since the queue for their receipt does not exist";
     let refused = totals.traffic.publishes.without_receipt_queue;

@@ -62,11 +62,11 @@ struct Scrape {
     identity: ClusterIdentity,
     cluster: Option<Status>,
     /// Only the leader of a cluster has one, so that sums over the nodes are right.
-    core: Option<Core>,
+    engine: Option<EngineSample>,
 }
 
 #[derive(Debug)]
-struct Core {
+struct EngineSample {
     overview: Overview,
     index_bytes: u64,
     webhook_attempts: Arc<Attempts>,
@@ -74,7 +74,7 @@ struct Core {
     exchanges: Vec<ExchangeSample>,
 }
 
-/// Keeps its place until the last byte is sent.
+/// Holds its permit until the last byte is sent.
 struct Text {
     text: String,
     _place: OwnedSemaphorePermit,
@@ -115,10 +115,10 @@ async fn detailed(
     scrape(metrics, Endpoint::Detailed { families: all("family"), vhosts }, request).await
 }
 
-async fn sample_core(api: &Api, endpoint: &Endpoint) -> Result<Core, Error> {
+async fn sample_engine(api: &Api, endpoint: &Endpoint) -> Result<EngineSample, Error> {
     let vhosts = if let Endpoint::Detailed { vhosts, .. } = endpoint { &vhosts[..] } else { &[] };
     let handle = api.handle();
-    Ok(Core {
+    Ok(EngineSample {
         queues: queues::sample(handle, vhosts).await?,
         exchanges: match endpoint {
             Endpoint::Aggregated => Vec::new(),
@@ -138,12 +138,12 @@ async fn scrape(
     access::admit(&api, &endpoint, &mut request).await?;
     let place = places.acquire_owned().await.expect("the semaphore is never closed");
     let (handle, cluster) = (api.handle().clone(), api.handle().cluster());
-    let core = sample_core(&api, &endpoint).await;
-    let core = if cluster.is_some() { core.ok() } else { Some(core?) };
+    let engine = sample_engine(&api, &endpoint).await;
+    let engine = if cluster.is_some() { engine.ok() } else { Some(engine?) };
     let write = move || {
         let (node_stats, identity, cluster) =
             (handle.node_stats(), handle.cluster_identity(), cluster.map(|cluster| cluster.status()));
-        let scrape = Scrape { endpoint, node_stats, identity, cluster, core };
+        let scrape = Scrape { endpoint, node_stats, identity, cluster, engine };
         let (mut registry, mut text) = (Registry::default(), String::new());
         registry.register_collector(Box::new(scrape));
         prometheus_text::encode(&mut text, &registry).expect("a string takes any text");
@@ -163,16 +163,16 @@ impl Collector for Scrape {
         }
         node::resources(&mut page, &self.node_stats)?;
         self.cluster.iter().try_for_each(|status| cluster::view(&mut page, status))?;
-        let Some(core) = &self.core else { return Ok(()) };
+        let Some(engine) = &self.engine else { return Ok(()) };
         node::journal(&mut page, &self.node_stats)?;
-        traffic::objects(&mut page, &core.overview)?;
-        traffic::messages(&mut page, &core.overview)?;
-        guarantees::totals(&mut page, core)?;
+        traffic::objects(&mut page, &engine.overview)?;
+        traffic::messages(&mut page, &engine.overview)?;
+        guarantees::totals(&mut page, engine)?;
         match self.endpoint {
-            Endpoint::Aggregated => queues::aggregated(&mut page, &core.queues),
+            Endpoint::Aggregated => queues::aggregated(&mut page, &engine.queues),
             _ => {
-                queues::each(&mut page, &core.queues)?;
-                exchanges::each(&mut page, &core.exchanges)
+                queues::each(&mut page, &engine.queues)?;
+                exchanges::each(&mut page, &engine.exchanges)
             }
         }
     }

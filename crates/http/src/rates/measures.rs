@@ -1,4 +1,4 @@
-//! The core's counts under RabbitMQ's names, in groups that change together.
+//! The engine's counts under RabbitMQ's names, in groups that change together.
 
 use leveret_engine::{
     Churn, ConnectionView, Deliveries, DiskCounts, ExchangeCounts, Publishes, QueueCounts, Tally,

@@ -117,7 +117,7 @@ impl Listener {
 }
 
 /// What one user may know of the broker.
-pub(crate) struct Outlook {
+pub(crate) struct VisibleState {
     pub cluster_name: String,
     pub default_queue_type: &'static str,
     pub totals: Totals,
@@ -130,7 +130,7 @@ pub(crate) struct Outlook {
 }
 
 impl Overview {
-    pub fn new(outlook: Outlook, node: &str, rates: &Rates) -> Self {
+    pub fn new(visible_state: VisibleState, node: &str, rates: &Rates) -> Self {
         let Totals {
             connections,
             channels,
@@ -142,31 +142,31 @@ impl Overview {
             waiting,
             traffic,
             ..
-        } = outlook.totals;
+        } = visible_state.totals;
         Self {
             software: Software::new(),
             management_version: RABBITMQ_VERSION,
-            cluster_name: outlook.cluster_name,
+            cluster_name: visible_state.cluster_name,
             node: node.into(),
-            default_queue_type: outlook.default_queue_type,
+            default_queue_type: visible_state.default_queue_type,
             disable_stats: false,
             enable_queue_totals: false,
             is_op_policy_updating_enabled: true,
             statistics_db_event_queue: 0,
             object_totals: ObjectTotals { connections, channels, consumers, exchanges, queues },
-            queue_totals: rates.of(&outlook.subjects, [ready, unacked, waiting]),
+            queue_totals: rates.of(&visible_state.subjects, [ready, unacked, waiting]),
             message_stats: MessageStats::new(
                 rates,
-                &outlook.subjects,
+                &visible_state.subjects,
                 traffic.publishes,
                 traffic.deliveries(),
             )
             .map(|messages| OverviewStats {
                 messages,
-                disk: outlook.disk.map(|disk| rates.of(&[Subject::Broker], disk)),
+                disk: visible_state.disk.map(|disk| rates.of(&[Subject::Broker], disk)),
             }),
-            churn_rates: rates.of(&[Subject::Broker], outlook.churn),
-            listeners: outlook.nodes.into_iter().flat_map(Listener::of).collect(),
+            churn_rates: rates.of(&[Subject::Broker], visible_state.churn),
+            listeners: visible_state.nodes.into_iter().flat_map(Listener::of).collect(),
         }
     }
 }

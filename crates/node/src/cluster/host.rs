@@ -89,7 +89,7 @@ impl leveret_replication::ClusterHost for NodeHost {
         let Ok(shard) = self.handle.shard() else { return };
         let mut shared = shard.lock();
         let proxied: Vec<_> =
-            shared.proxied_via.extract_if(|_, relay| *relay == via).map(|(id, _)| id).collect();
+            shared.proxied_via.extract_if(|_, node| *node == via).map(|(id, _)| id).collect();
         proxied.into_iter().for_each(|id| _ = shared.broker.close_connection(id, reason));
         shard.flush_outputs(shared);
     }
