@@ -39,7 +39,7 @@ impl Checkup {
 
     pub fn is_sound(&self) -> bool {
         let Salvaged { misfits, queues, .. } = &self.salvaged;
-        self.findings().flaws.is_empty() && *misfits == 0 && queues.iter().all(|queue| queue.lost == 0)
+        self.findings().corruptions.is_empty() && *misfits == 0 && queues.iter().all(|queue| queue.lost == 0)
     }
 
     /// `report` is kept in the directory.

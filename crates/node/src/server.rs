@@ -91,7 +91,7 @@ impl Server {
         }
         alarm_monitor.check(Some(&shard));
         if let CommitLog::Journal(journal) = &mut journal {
-            journal.wait_for_room_with(journal::retry_on_full_disk(Arc::clone(&shard)));
+            journal.on_full_disk(journal::retry_on_full_disk(Arc::clone(&shard)));
         }
         let (alarm_monitor, resync_policy, is_leader) =
             (Arc::clone(alarm_monitor), Arc::clone(resync_policy), config.cluster.is_some());

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use leveret_engine::{BatchNumber, Broker, Snapshot};
-use leveret_store::{EntryIndex, Error, Keeper, Shelf};
+use leveret_store::{EntryIndex, Error, Maintenance, SegmentSet};
 use roaring::{MultiOps, RoaringTreemap};
 
 use crate::{EngineAccess, Indexer};
@@ -44,20 +44,20 @@ impl BatchToLogIndex for EntryIndex {
 ///
 /// If step 2 finds the disk full, reclaim with [`Self::live_set_without_checkpoint`], and try again later.
 pub struct Checkpointer {
-    keeper: Keeper,
+    maintenance: Maintenance,
     pub batch_to_index: Box<dyn BatchToLogIndex>,
     indexer: Arc<Indexer>,
 }
 
 /// The messages that were live at a checkpoint.
 pub struct LiveSet {
-    shelves: Vec<(Shelf, RoaringTreemap)>,
+    sets: Vec<(SegmentSet, RoaringTreemap)>,
     last_sequence: u64,
 }
 
 impl Checkpointer {
-    pub(crate) fn new(keeper: Keeper, base: EntryIndex, indexer: Arc<Indexer>) -> Self {
-        Self { keeper, batch_to_index: Box::new(base), indexer }
+    pub(crate) fn new(maintenance: Maintenance, base: EntryIndex, indexer: Arc<Indexer>) -> Self {
+        Self { maintenance, batch_to_index: Box::new(base), indexer }
     }
 
     /// Stores `state`, the encoded snapshot. Returns false if the journal failed first.
@@ -88,7 +88,7 @@ impl Checkpointer {
         self.indexer.add(snapshot)?;
         indexed();
         let at = self.batch_to_index.index_of(snapshot.batch, &mut state);
-        self.keeper.checkpoint(at, &state)?;
+        self.maintenance.checkpoint(at, &state)?;
         self.batch_to_index.stored();
         Ok(())
     }
@@ -98,23 +98,24 @@ impl Checkpointer {
     pub fn live_set(&self, snapshot: &Snapshot, has_spilled: bool) -> LiveSet {
         let has_rows = self.indexer.bytes() > 0;
         // The index's rows can belong to transient messages too, wherever those are.
-        let in_spill = (has_spilled || has_rows).then(|| (Shelf::Spill, snapshot.live_in_spill()));
-        let shelves: Vec<_> =
-            in_spill.into_iter().chain([(Shelf::Journal, snapshot.live_in_journal())]).collect();
+        let in_spill = (has_spilled || has_rows).then(|| (SegmentSet::Spill, snapshot.live_in_spill()));
+        let sets: Vec<_> =
+            in_spill.into_iter().chain([(SegmentSet::Journal, snapshot.live_in_journal())]).collect();
         if has_rows {
-            self.indexer
-                .set_live_messages(shelves.iter().map(|(_, live)| live).union(), snapshot.last_sequence);
+            self.indexer.set_live_messages(sets.iter().map(|(_, live)| live).union(), snapshot.last_sequence);
         }
-        LiveSet { shelves, last_sequence: snapshot.last_sequence }
+        LiveSet { sets, last_sequence: snapshot.last_sequence }
     }
 
     /// As `live_set`, for a snapshot whose checkpoint found the disk full. Its batch is durable, so every
     /// start will find the same messages dead, and their space can go to the next attempt. The index is not
     /// told which messages are dead, since it may lack their final rows.
     pub fn live_set_without_checkpoint(&self, snapshot: &Snapshot) -> LiveSet {
-        let shelves =
-            vec![(Shelf::Spill, snapshot.live_in_spill()), (Shelf::Journal, snapshot.live_in_journal())];
-        LiveSet { shelves, last_sequence: snapshot.last_sequence }
+        let sets = vec![
+            (SegmentSet::Spill, snapshot.live_in_spill()),
+            (SegmentSet::Journal, snapshot.live_in_journal()),
+        ];
+        LiveSet { sets, last_sequence: snapshot.last_sequence }
     }
 
     /// Deletes and compacts segments while `should_continue` returns true. Returns whether it finished.
@@ -124,8 +125,8 @@ impl Checkpointer {
         mut should_continue: impl FnMut() -> bool,
     ) -> Result<bool, Error> {
         let mut finished = true;
-        for (shelf, live) in &live_set.shelves {
-            while self.keeper.reclaim(*shelf, live, live_set.last_sequence)?.more {
+        for (set, live) in &live_set.sets {
+            while self.maintenance.reclaim(*set, live, live_set.last_sequence)?.more {
                 if !should_continue() {
                     finished = false;
                     break;
@@ -137,18 +138,18 @@ impl Checkpointer {
 
     /// Whether a cluster has shortened its log since the last `reclaim`, so that another may free more.
     pub fn has_released_segments(&self) -> bool {
-        self.keeper.has_released_segments()
+        self.maintenance.has_released_segments()
     }
 
     /// Tells the engine how much room is left, so that rows for the index do not take the last of it.
     /// Returns whether there is room for any.
     pub fn report_room(&self, engine: &impl EngineAccess) -> bool {
-        let bytes = self.keeper.room_bytes().unwrap_or(u64::MAX);
+        let bytes = self.maintenance.room_bytes().unwrap_or(u64::MAX);
         engine.with_engine(|broker| broker.set_disk_room(bytes))
     }
 
     /// Gets spare segments ready, so that the journal need not make its own.
     pub fn prepare_spares(&mut self) -> Result<(), Error> {
-        self.keeper.prepare()
+        self.maintenance.prepare()
     }
 }

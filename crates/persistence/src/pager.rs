@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use leveret_engine::{Message, MessageId, ReadRequest};
-use leveret_store::{Error, Found, Reader, Shelf, Spill};
+use leveret_store::{Error, Found, Reader, SegmentSet, Spill};
 
 use crate::journal::bodies;
 use crate::{EngineAccess, Indexer};
@@ -92,13 +92,13 @@ impl Pager {
     /// Reads the requested bodies, in the form that `Broker::loaded` takes.
     pub fn read(&mut self, request: &ReadRequest) -> Result<Answers, Error> {
         let mut answers = Vec::with_capacity(request.ids.len());
-        for (shelf, stored) in [(Shelf::Journal, true), (Shelf::Spill, false)] {
+        for (set, stored) in [(SegmentSet::Journal, true), (SegmentSet::Spill, false)] {
             let ids = || request.ids.iter().copied().filter(|id| id.is_stored() == stored);
             let keys: Vec<u64> = ids().map(MessageId::sequence).collect();
             if keys.is_empty() {
                 continue;
             }
-            let found = self.reader.read(shelf, &keys, request.max_bytes)?;
+            let found = self.reader.read(set, &keys, request.max_bytes)?;
             answers.extend(ids().zip(found).map(|(id, (_, found))| match found {
                 Found::Body(bytes) => (id, Message::decode(bytes).ok_or_else(|| "it is malformed".into())),
                 Found::Missing => (id, Err("no segment holds it".into())),

@@ -55,13 +55,13 @@ fn open(
     replay: fn(&mut Recovery, &[u8]) -> Result<(), String>,
 ) -> Result<(Recovery, StoreHandles), Error> {
     let mut state = Recovery::default();
-    let Store { journal, keeper, reader, spill, index, entries, recovery: found } =
+    let Store { journal, maintenance, reader, spill, index, entries, recovery: found } =
         Store::open(disk, path, options, &mut |found| match found {
             Recovered::Checkpoint(checkpoint) => state.restore(checkpoint),
             Recovered::Records(records) => replay(&mut state, records),
         })?;
     let indexer = Arc::new(Indexer::new(index));
-    let checkpointer = Checkpointer::new(keeper, journal.last_index(), Arc::clone(&indexer));
+    let checkpointer = Checkpointer::new(maintenance, journal.last_index(), Arc::clone(&indexer));
     let pager = Pager::new(reader, spill, Arc::clone(&indexer));
     Ok((state, StoreHandles { journal, checkpointer, pager, indexer, entries, found }))
 }

@@ -1,4 +1,4 @@
-//! Measures the store on a real disk, with a journal thread and a keeper thread as a broker has them:
+//! Measures the store on a real disk, with a journal thread and a maintenance thread as a broker has them:
 //! `cargo run --release -p leveret-store --example measure -- PARENT_DIRECTORY`. It needs 4 GB there.
 
 use std::error::Error;
@@ -7,7 +7,7 @@ use std::sync::{Arc, mpsc};
 use std::time::Instant;
 use std::{env, fs, thread};
 
-use leveret_store::{Body, EntryIndex, Found, Keeper, Options, RealDisk, Shelf, Store};
+use leveret_store::{Body, EntryIndex, Found, Maintenance, Options, RealDisk, SegmentSet, Store};
 use roaring::RoaringTreemap;
 
 type Outcome<T = ()> = Result<T, Box<dyn Error + Send + Sync>>;
@@ -61,11 +61,11 @@ fn open(path: &Path) -> Outcome<Store> {
 }
 
 fn write(store: Store, path: &Path, load: &Load) -> Outcome {
-    let Store { mut journal, keeper, .. } = store;
+    let Store { mut journal, maintenance, .. } = store;
     let content = vec![7; load.body_bytes];
     thread::scope(|scope| {
         let (sender, receiver) = mpsc::sync_channel(1);
-        let keeper = scope.spawn(|| keep(keeper, receiver, path, load.live_one_in));
+        let maintenance = scope.spawn(|| keep(maintenance, receiver, path, load.live_one_in));
         let (start, mut checkpointed) = (Instant::now(), 0);
         for first in (0..load.bodies).step_by(load.bodies_per_sync as usize) {
             let end = first + load.bodies_per_sync;
@@ -77,18 +77,18 @@ fn write(store: Store, path: &Path, load: &Load) -> Outcome {
                     checkpointed = journal.bytes_written();
                 }
             } else if journal.wants_spare() {
-                // A keeper with a job waiting prepares spares after it anyway.
+                // A maintenance thread with a job waiting prepares spares after it anyway.
                 _ = sender.try_send(None);
             }
         }
         println!("  write: {:.0} bodies a second", load.bodies as f64 / start.elapsed().as_secs_f64());
         drop(sender);
-        keeper.join().map_err(|_| "the keeper panicked")?
+        maintenance.join().map_err(|_| "the maintenance thread panicked")?
     })
 }
 
 fn keep(
-    mut keeper: Keeper,
+    mut maintenance: Maintenance,
     jobs: mpsc::Receiver<Option<(EntryIndex, u64)>>,
     path: &Path,
     one_in: usize,
@@ -104,10 +104,10 @@ fn keep(
             let sizes: Vec<_> =
                 fs::read_dir(path)?.flatten().filter_map(|file| file.metadata().ok()).collect();
             peak = peak.max((sizes.iter().map(fs::Metadata::len).sum(), sizes.len()));
-            keeper.checkpoint(index, &[0; 4096])?;
-            while keeper.reclaim(Shelf::Journal, &live, end - 1)?.more {}
+            maintenance.checkpoint(index, &[0; 4096])?;
+            while maintenance.reclaim(SegmentSet::Journal, &live, end - 1)?.more {}
         }
-        keeper.prepare()?;
+        maintenance.prepare()?;
     }
     println!("  directory before a checkpoint: at most {} MiB, in {} files", peak.0 >> 20, peak.1);
     Ok(())
@@ -117,7 +117,7 @@ fn read(store: &mut Store, bodies: u64, one_in: u64) -> Outcome {
     let (start, mut next) = (Instant::now(), 0);
     while next < bodies {
         let keys: Vec<_> = (next..bodies).step_by(one_in as usize).take(4096).collect();
-        for (key, found) in store.reader.read(Shelf::Journal, &keys, 1 << 20)? {
+        for (key, found) in store.reader.read(SegmentSet::Journal, &keys, 1 << 20)? {
             assert!(matches!(found, Found::Body(_)), "body {key} is {found:?}");
             next = key + one_in;
         }

@@ -26,7 +26,7 @@ fn main() -> Outcome {
     };
     let values: &[&[u8]] = if kind == "history" { &[&[1; 80], &[2; 20], &[3; 50]] } else { &[&[], &[]] };
     let rows_per_key = values.len() as u64;
-    let story = |owner| {
+    let versions = |owner| {
         values.iter().zip(1..).map(move |(value, number)| {
             let until = (number == rows_per_key).then_some(START_MS + owner / 100);
             Row { key: hash(owner), scope: 7, owner, until, value }
@@ -37,7 +37,7 @@ fn main() -> Outcome {
     let (keys_per_add, mut adding, mut merging) = (rows_per_add.parse::<u64>()? / rows_per_key, 0.0, 0.0);
     let mut most_runs = 0;
     for start in (0..KEYS).step_by(keys_per_add as usize) {
-        adding += cpu_ns(|| Ok(index.add((start..KEYS.min(start + keys_per_add)).flat_map(story))?))?;
+        adding += cpu_ns(|| Ok(index.add((start..KEYS.min(start + keys_per_add)).flat_map(versions))?))?;
         most_runs = most_runs.max(fs::read_dir(directory.path())?.count() - 1);
         merging += cpu_ns(|| {
             while index.merge(0, &live, 0, || true)? {}

@@ -12,17 +12,19 @@ use crate::buffer::BLOCK;
 use crate::directory::{Directory, File};
 use crate::disk::{Access, Disk};
 use crate::error::Error;
-use crate::format::{self, Verdict};
+use crate::format::{self, FormatFile};
 use crate::meter::{Meter, Progress};
 use crate::name::Name;
 use crate::scan::{Scan, Span};
 use crate::window::Window;
 use crate::{restored, table_file};
 
-/// The names change a few times for each segment written, and an attempt takes two listings.
+/// How often to list the directory before giving up. The names change a few times for each segment written,
+/// and an attempt takes two listings.
 const MAX_ATTEMPTS: usize = 10_000;
 const COPY_BYTES: u64 = 1 << 20;
-/// A sync of the journal may have to wait for all that is unsynced on its file system.
+/// The copy is synced this often, since a sync of the journal may have to wait for all that is unsynced on
+/// its file system.
 const SYNC_BYTES: u64 = 16 << 20;
 
 /// What a backup holds.
@@ -32,10 +34,11 @@ pub struct Copied {
     pub bytes: u64,
 }
 
-pub struct Held {
+/// An open file that the store will not reuse while it is being copied.
+pub struct PinnedFile {
     pub file: File,
     pub size: u64,
-    /// Beyond this the copy has zeros.
+    /// Beyond this offset the copy has zeros.
     pub used_bytes: u64,
 }
 
@@ -49,21 +52,21 @@ pub fn back_up(
 ) -> Result<Copied, Error> {
     let mut source = Directory::at(disk.clone(), source);
     // The copy keeps the format, so that the version that wrote it can still open it.
-    let version = match format::judge_existing(&source, &source.list()?)? {
-        Verdict::Damaged(problem) => return Err(source.damage(Name::Format, 0, problem)),
-        Verdict::Whole(version) => version,
-        Verdict::Absent | Verdict::Cut => format::VERSION,
+    let version = match format::check_existing(&source, &source.list()?)? {
+        FormatFile::Damaged(problem) => return Err(source.damage(Name::Format, 0, problem)),
+        FormatFile::Whole(version) => version,
+        FormatFile::Absent | FormatFile::Cut => format::VERSION,
     };
     source.try_direct_io()?;
     let target = claim_target(disk, target)?;
 
-    let files = end_journal(hold(&source)?)?;
-    let copied = Copied { files: files.len(), bytes: files.values().map(|held| held.used_bytes).sum() };
+    let files = end_journal(pin_files(&source)?)?;
+    let copied = Copied { files: files.len(), bytes: files.values().map(|pinned| pinned.used_bytes).sum() };
     let mut meter = Meter::new(progress, copied.bytes);
     // Each file is let go once it is copied, which frees its space if the broker has deleted it meanwhile.
-    for (name, held) in files {
-        target.write(name, Access::Buffered, |file| copy(&held, &file, &mut meter))?;
-        // A table that is gone is rebuilt.
+    for (name, pinned) in files {
+        target.write(name, Access::Buffered, |file| copy(&pinned, &file, &mut meter))?;
+        // A missing table is skipped, since it can be rebuilt.
         if matches!(name, Name::Journal(_) | Name::Packed(..))
             && let Some(table) = table_file::read(&source, name.sequence())?
         {
@@ -73,7 +76,7 @@ pub fn back_up(
             })?;
         }
     }
-    restored::mark(&target)?;
+    restored::create(&target)?;
     format::write_version(&target, version)?;
     target.remove(Name::UnfinishedBackup)?;
     target.sync()?;
@@ -92,7 +95,7 @@ fn claim_target(disk: Arc<dyn Disk>, path: &Path) -> Result<Directory, Error> {
             None => Ok(()),
         }
     };
-    // First without the lock, which a broker holds if the two directories were swapped.
+    // Checked first without the lock, which a broker holds if source and target were swapped.
     refuse_unless_empty(&target)?;
     let target = target.locked()?;
     refuse_unless_empty(&target)?;
@@ -103,10 +106,10 @@ fn claim_target(disk: Arc<dyn Disk>, path: &Path) -> Result<Directory, Error> {
 
 /// Opens and pins files until two listings in a row show just those. A name is never used twice, so a file
 /// that still has its name after it was pinned has not been reused.
-pub fn hold(source: &Directory) -> Result<BTreeMap<Name, File>, Error> {
+pub fn pin_files(source: &Directory) -> Result<BTreeMap<Name, File>, Error> {
     let (mut files, mut before) = (BTreeMap::new(), None);
     for _ in 0..MAX_ATTEMPTS {
-        let mut names: BTreeSet<_> = source.adopt(&source.list()?);
+        let mut names: BTreeSet<_> = source.parse_listing(&source.list()?);
         names.retain(|name| !name.is_scratch() && !matches!(name, Name::Format | Name::Table(_)));
         if before.as_ref() == Some(&names) && files.keys().eq(&names) {
             return Ok(files);
@@ -129,13 +132,13 @@ pub fn hold(source: &Directory) -> Result<BTreeMap<Name, File>, Error> {
         }
         before = Some(names);
     }
-    Err(Error::Restless { path: source.path.clone() })
+    Err(Error::KeepsChanging { path: source.path.clone() })
 }
 
 /// Ends the journal at the newest entry that can be seen now. All that this entry calls synced is on the
 /// disk before any of it is copied, so the copy can have a torn tail but no gap.
-pub fn end_journal(files: BTreeMap<Name, File>) -> Result<BTreeMap<Name, Held>, Error> {
-    let (mut held, mut has_end, mut window) = (BTreeMap::new(), false, Window::default());
+pub fn end_journal(files: BTreeMap<Name, File>) -> Result<BTreeMap<Name, PinnedFile>, Error> {
+    let (mut pinned, mut has_end, mut window) = (BTreeMap::new(), false, Window::default());
     for (name, file) in files.into_iter().rev() {
         let mut used_bytes = None;
         if matches!(name, Name::Journal(_)) && !has_end {
@@ -144,28 +147,31 @@ pub fn end_journal(files: BTreeMap<Name, File>) -> Result<BTreeMap<Name, Held>, 
             }
             used_bytes = Span::of(&file, name.sequence())?.map(|span| span.end);
             has_end = used_bytes.is_some();
-            // It may fill up before it is copied, and so may the one before it.
+            // A segment without entries may fill up before it is copied, and so may the one before it.
             used_bytes = used_bytes.or(Some(BLOCK));
         }
         let size = file.size()?;
-        held.insert(name, Held { file, size, used_bytes: used_bytes.map_or(size, |used| used.min(size)) });
+        pinned.insert(
+            name,
+            PinnedFile { file, size, used_bytes: used_bytes.map_or(size, |used| used.min(size)) },
+        );
     }
-    Ok(held)
+    Ok(pinned)
 }
 
-pub fn copy(held: &Held, to: &File, meter: &mut Meter<'_>) -> Result<(), Error> {
-    if held.used_bytes < held.size {
-        to.allocate(held.size)?;
+pub fn copy(pinned: &PinnedFile, to: &File, meter: &mut Meter<'_>) -> Result<(), Error> {
+    if pinned.used_bytes < pinned.size {
+        to.allocate(pinned.size)?;
     }
     let mut window = Window::default();
-    for start in (0..held.used_bytes).step_by(COPY_BYTES as usize) {
-        let piece = start..held.used_bytes.min(start + COPY_BYTES);
-        window.load(&held.file, piece.clone())?;
-        to.write_at(window.get(piece.clone()), start)?;
-        if piece.end.is_multiple_of(SYNC_BYTES) {
+    for start in (0..pinned.used_bytes).step_by(COPY_BYTES as usize) {
+        let chunk = start..pinned.used_bytes.min(start + COPY_BYTES);
+        window.load(&pinned.file, chunk.clone())?;
+        to.write_at(window.get(chunk.clone()), start)?;
+        if chunk.end.is_multiple_of(SYNC_BYTES) {
             to.sync()?;
         }
-        meter.advance(piece.end - start);
+        meter.advance(chunk.end - start);
     }
     to.sync()?;
     to.forget_cache()

@@ -13,7 +13,7 @@ pub fn round_down(offset: u64) -> u64 {
     offset - offset % BLOCK
 }
 
-/// A growing row of bytes whose first one lies on a block boundary in memory.
+/// A growable buffer that starts on a block boundary in memory.
 #[derive(Default)]
 pub struct AlignedBuffer {
     memory: Vec<u8>,

@@ -1,4 +1,4 @@
-//! Which segments a shelf has, in the order of their keys, and which of them are open or have their table
+//! Which segments a segment set has, in the order of their keys, and which of them are open or have their table
 //! in memory. Nothing here does I/O: files are handed back to be closed after the lock is released.
 
 use std::collections::VecDeque;
@@ -11,9 +11,9 @@ use crate::name::{Keys, Name};
 use crate::options::Options;
 use crate::table::{Row, Table};
 
-/// One of the two sets of bodies. Each has keys of its own.
+/// One of the store's two sets of segments. Each has its own range of keys.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Shelf {
+pub enum SegmentSet {
     /// Bodies that came with the journal's entries.
     Journal,
     /// Transient bodies, which the next start deletes.

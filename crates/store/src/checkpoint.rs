@@ -11,16 +11,17 @@
 //! ```
 
 use crate::directory::Directory;
-use crate::encoding::{Decoder, put_u64s, unseal};
+use crate::encoding::{Decoder, put_u64s, verify_checksum};
 use crate::error::Error;
 use crate::format::VERSION;
 use crate::name::{Keys, Name};
 
 const MAGIC: &[u8] = b"LVRTCKPT";
 
-/// A checkpoint's place in the journal. The default is the journal's beginning.
+/// Where replay starts from a checkpoint. The default is the journal's beginning.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Anchor {
+pub struct ReplayPoint {
+    /// The last entry that the checkpoint covers.
     pub at: u64,
     /// The sequence of the segment where replay starts, or 0 for the first that there is.
     pub tail: u64,
@@ -32,19 +33,19 @@ pub struct Anchor {
 #[derive(Default)]
 pub struct Checkpoint<'a> {
     pub version: u32,
-    pub anchor: Anchor,
+    pub replay_point: ReplayPoint,
     /// The journal segments before the tail, in order, by sequence.
     pub segments: Vec<(u64, Keys)>,
     pub state: &'a [u8],
 }
 
 impl<'a> Checkpoint<'a> {
-    pub fn new(anchor: Anchor, segments: Vec<(u64, Keys)>, state: &'a [u8]) -> Self {
-        Self { version: VERSION, anchor, segments, state }
+    pub fn new(replay_point: ReplayPoint, segments: Vec<(u64, Keys)>, state: &'a [u8]) -> Self {
+        Self { version: VERSION, replay_point, segments, state }
     }
 
     pub fn write(&self, directory: &Directory) -> Result<Name, Error> {
-        let Anchor { at, tail, tail_first_index, floor } = self.anchor;
+        let ReplayPoint { at, tail, tail_first_index, floor } = self.replay_point;
         let mut head = MAGIC.to_vec();
         put_u64s(
             &mut head,
@@ -62,9 +63,9 @@ impl<'a> Checkpoint<'a> {
     }
 
     pub fn decode(bytes: &'a [u8], at: u64) -> Option<Self> {
-        let mut decoder = Decoder(unseal(bytes)?.strip_prefix(MAGIC)?);
+        let mut decoder = Decoder(verify_checksum(bytes)?.strip_prefix(MAGIC)?);
         let version = decoder.u64()?.try_into().ok()?;
-        let anchor = Anchor {
+        let replay_point = ReplayPoint {
             at: decoder.u64().filter(|found| *found == at)?,
             tail: decoder.u64()?,
             tail_first_index: decoder.u64()?,
@@ -78,6 +79,6 @@ impl<'a> Checkpoint<'a> {
                 ))
             })
             .collect::<Option<_>>()?;
-        Some(Self { version, anchor, segments, state: decoder.0 })
+        Some(Self { version, replay_point, segments, state: decoder.0 })
     }
 }

@@ -2,12 +2,12 @@
 
 use crate::batch::Batch;
 use crate::buffer::BLOCK;
-use crate::catalogue::{Segment, Shelf};
+use crate::catalogue::{Segment, SegmentSet};
 use crate::directory::File;
 use crate::error::Error;
 use crate::liveness::Liveness;
 use crate::name::{Keys, Name};
-use crate::segment::{Label, OpenSegment};
+use crate::segment::{OpenSegment, SegmentHeader};
 use crate::shared::Shared;
 use crate::table::{Row, Table};
 use crate::table_file;
@@ -16,36 +16,36 @@ use crate::window::Window;
 const WRITE_BYTES: usize = 1 << 20;
 const ROWS_AT_ONCE: usize = 8192;
 
-/// Returns the new segment, which is durable if its shelf is, or `None` if no body was live.
+/// Returns the new segment, which is durable if its segment set is, or `None` if no body was live.
 pub fn compact(
     shared: &Shared,
-    shelf: Shelf,
+    set: SegmentSet,
     inputs: &[&Segment],
     liveness: &Liveness<'_>,
 ) -> Result<Option<Segment>, Error> {
     let (Some(first), Some(last)) = (inputs.first(), inputs.last()) else { return Ok(None) };
     let directory = &shared.directory;
-    let label = Label::new(directory, 0)?;
-    let sequence = label.sequence;
-    let draft = match shelf {
-        Shelf::Journal => Name::Partial(sequence),
-        Shelf::Spill => Name::Spill(sequence),
+    let segment_header = SegmentHeader::new(directory, 0)?;
+    let sequence = segment_header.sequence;
+    let draft = match set {
+        SegmentSet::Journal => Name::Partial(sequence),
+        SegmentSet::Spill => Name::Spill(sequence),
     };
     let write = |file: File| {
-        file.write_at(&label.encode(), 0)?;
-        let mut output = Output::new(OpenSegment { file, label, position: BLOCK });
+        file.write_at(&segment_header.encode(), 0)?;
+        let mut output = Output::new(OpenSegment { file, segment_header, position: BLOCK });
         for input in inputs {
-            let table = shared.table(shelf, input)?;
-            output.copy(&*shared.file(shelf, input.name)?, liveness.rows(input.keys, &table.read()))?;
+            let table = shared.table(set, input)?;
+            output.copy(&*shared.file(set, input.name)?, liveness.rows(input.keys, &table.read()))?;
         }
         output.flush()?;
         if output.table.count() == 0 {
             return directory.remove(draft).map(|()| None);
         }
-        table_file::write(directory, shelf, sequence, &output.table.encode(sequence))?;
+        table_file::write(directory, set, sequence, &output.table.encode(sequence))?;
         // The range covers the inputs' dead keys too: that is how a start knows which files this replaces.
         let keys = Keys { start: first.keys.start, end: last.keys.end, count: output.table.count() };
-        if shelf == Shelf::Spill {
+        if set == SegmentSet::Spill {
             return Ok(Some(Segment::sealed(draft, keys)));
         }
         output.segment.file.sync()?;
@@ -54,7 +54,7 @@ pub fn compact(
     };
     let written = directory.write(draft, directory.access_for(draft), write);
     let packed = written.inspect_err(|_| _ = directory.remove(Name::Table(sequence)))?;
-    if shelf == Shelf::Journal {
+    if set == SegmentSet::Journal {
         directory.sync()?;
     }
     Ok(packed)
@@ -97,8 +97,8 @@ impl Output {
         if self.batch.is_empty() {
             return Ok(());
         }
-        let OpenSegment { file, label, position } = &mut self.segment;
-        file.write_at(self.batch.finish(label.salt, BLOCK as usize), *position)?;
+        let OpenSegment { file, segment_header, position } = &mut self.segment;
+        file.write_at(self.batch.finish(segment_header.salt, BLOCK as usize), *position)?;
         self.batch.rows_at(*position).for_each(|row| self.table.push(row));
         *position += self.batch.bytes();
         self.batch.clear(4 * WRITE_BYTES);

@@ -6,16 +6,16 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::backup::{Held, copy};
+use crate::backup::{PinnedFile, copy};
 use crate::directory::{Directory, File};
 use crate::disk::{Access, Disk};
 use crate::entry::{EntryIndex, Kind};
 use crate::error::Error;
-use crate::mark::Mark;
-use crate::mend;
+use crate::finish_recovery;
+use crate::high_water::HighWaterFile;
 use crate::meter::Meter;
-use crate::name::{Marked, Name};
-use crate::scan::{Scan, Sighting, Span};
+use crate::name::{HighWaterOf, Name};
+use crate::scan::{FoundEntry, Scan, Span};
 use crate::window::Window;
 
 /// Copies the entries after `last` to files that the store leaves alone, and returns their paths, oldest
@@ -23,14 +23,14 @@ use crate::window::Window;
 pub fn set_aside_after(disk: Arc<dyn Disk>, path: &Path, last: EntryIndex) -> Result<Vec<PathBuf>, Error> {
     let mut directory = Directory::at(disk, path).locked()?;
     directory.try_direct_io()?;
-    let (names, mut kept) = (directory.adopt(&directory.list()?), Vec::new());
+    let (names, mut kept) = (directory.parse_listing(&directory.list()?), Vec::new());
     for &name in names.iter().rev().filter(|name| matches!(name, Name::Journal(_))) {
         let file = directory.open(name, directory.access)?;
         let Some(span) = Span::of(&file, name.sequence())? else { continue };
         if let Some(start) = offset_after(&file, name, last)? {
             let copy = directory.unused_name(&format!("overwritten-{name}-{start}"))?;
             directory.write(&copy, Access::Buffered, |copy| {
-                mend::copy(&file, start..span.end, &copy, 0)?;
+                finish_recovery::copy(&file, start..span.end, &copy, 0)?;
                 copy.sync()
             })?;
             kept.insert(0, directory.path_of(copy));
@@ -47,9 +47,9 @@ pub fn set_aside_after(disk: Arc<dyn Disk>, path: &Path, last: EntryIndex) -> Re
 pub fn cut_after(disk: Arc<dyn Disk>, path: &Path, last: EntryIndex) -> Result<(), Error> {
     let mut directory = Directory::at(disk, path).locked()?;
     directory.try_direct_io()?;
-    let names = directory.adopt(&directory.list()?);
-    if Mark::among(&names, Marked::Journal).value > last.0 {
-        Mark::restore(&directory, &names, Marked::Journal, 0)?;
+    let names = directory.parse_listing(&directory.list()?);
+    if HighWaterFile::among(&names, HighWaterOf::Journal).value > last.0 {
+        HighWaterFile::restore(&directory, &names, HighWaterOf::Journal, 0)?;
     }
     for &name in names.iter().rev().filter(|name| matches!(name, Name::Journal(_))) {
         match Span::of(&directory.open(name, directory.access)?, name.sequence())? {
@@ -71,10 +71,10 @@ fn offset_after(file: &File, name: Name, last: EntryIndex) -> Result<Option<u64>
     loop {
         match scan.next_entry()? {
             None => return Ok(None),
-            Some(Sighting { offset, header: Some(header) }) if header.index > last.0 => {
+            Some(FoundEntry { offset, header: Some(header) }) if header.index > last.0 => {
                 return Ok(Some(offset));
             }
-            Some(Sighting { header: Some(header), .. }) if header.kind == Kind::Unused => return Ok(None),
+            Some(FoundEntry { header: Some(header), .. }) if header.kind == Kind::Unused => return Ok(None),
             Some(_) => {}
         }
     }
@@ -83,9 +83,10 @@ fn offset_after(file: &File, name: Name, last: EntryIndex) -> Result<Option<u64>
 fn shorten(directory: &Directory, name: Name, last: EntryIndex) -> Result<(), Error> {
     let file = directory.open(name, directory.access)?;
     let Some(used_bytes) = offset_after(&file, name, last)? else { return Ok(()) };
-    let (held, partial) = (Held { size: file.size()?, file, used_bytes }, Name::Partial(name.sequence()));
+    let (pinned, partial) =
+        (PinnedFile { size: file.size()?, file, used_bytes }, Name::Partial(name.sequence()));
     directory.write(partial, Access::Buffered, |file| {
-        copy(&held, &file, &mut Meter::new(&mut |_, _| (), used_bytes))?;
+        copy(&pinned, &file, &mut Meter::new(&mut |_, _| (), used_bytes))?;
         directory.rename(partial, name)
     })?;
     directory.sync()

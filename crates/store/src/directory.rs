@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use crate::buffer::{AlignedBuffer, BLOCK};
 use crate::disk::{Access, DirectoryLock, Disk, DiskFile};
-use crate::error::{Error, Flaw};
+use crate::error::{Corruption, Error};
 use crate::name::Name;
 
 fn failure(operation: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Error {
@@ -38,7 +38,7 @@ impl Directory {
         }
     }
 
-    /// It may exist already.
+    /// Creates the directory, unless it exists.
     pub fn created(self) -> Result<Self, Error> {
         self.disk.create_directory(&self.path).map_err(failure("create the directory", &self.path))?;
         Ok(self)
@@ -91,20 +91,20 @@ impl Directory {
         self.disk.free_bytes(&self.path).map_err(failure("find the free space of", &self.path))
     }
 
-    /// The names in a listing that are ours. New files get sequences above theirs.
-    pub fn adopt(&self, listing: &[String]) -> BTreeSet<Name> {
+    /// Picks the store's files from a listing. New files get sequence numbers above theirs.
+    pub fn parse_listing(&self, listing: &[String]) -> BTreeSet<Name> {
         let names: BTreeSet<_> = listing.iter().filter_map(|name| Name::parse(name)).collect();
         let used = names.iter().map(|name| name.sequence()).max().unwrap_or(0);
         self.last_sequence.fetch_max(used, Ordering::Relaxed);
         names
     }
 
-    pub fn flaw(&self, name: impl Display, offset: u64, problem: impl Into<String>) -> Flaw {
-        Flaw { path: self.path_of(name), offset, problem: problem.into() }
+    pub fn corruption(&self, name: impl Display, offset: u64, problem: impl Into<String>) -> Corruption {
+        Corruption { path: self.path_of(name), offset, problem: problem.into() }
     }
 
     pub fn damage(&self, name: impl Display, offset: u64, problem: impl Into<String>) -> Error {
-        self.flaw(name, offset, problem).into()
+        self.corruption(name, offset, problem).into()
     }
 
     pub fn next_sequence(&self) -> u64 {
@@ -247,12 +247,12 @@ impl File {
         self.file.pin().map_err(failure("lock", &self.path))
     }
 
-    pub fn bar_pins(&self) -> Result<bool, Error> {
-        self.file.bar_pins().map_err(failure("lock", &self.path))
+    pub fn try_block_pins(&self) -> Result<bool, Error> {
+        self.file.try_block_pins().map_err(failure("lock", &self.path))
     }
 
-    pub fn flaw(&self, offset: u64, problem: impl Into<String>) -> Flaw {
-        Flaw { path: self.path.clone(), offset, problem: problem.into() }
+    pub fn corruption(&self, offset: u64, problem: impl Into<String>) -> Corruption {
+        Corruption { path: self.path.clone(), offset, problem: problem.into() }
     }
 
     pub fn forget_cache(&self) -> Result<(), Error> {

@@ -57,13 +57,13 @@ pub fn put_u64s(bytes: &mut Vec<u8>, values: impl IntoIterator<Item = u64>) {
 }
 
 /// Overwrites the last four bytes with the CRC-32 of all before them.
-pub fn seal(bytes: &mut [u8]) {
+pub fn write_checksum(bytes: &mut [u8]) {
     let (content, checksum) = bytes.split_at_mut(bytes.len() - 4);
     checksum.copy_from_slice(&crc32fast::hash(content).to_le_bytes());
 }
 
 /// The bytes before the checksum, if it is right.
-pub fn unseal(bytes: &[u8]) -> Option<&[u8]> {
+pub fn verify_checksum(bytes: &[u8]) -> Option<&[u8]> {
     let (content, checksum) = bytes.split_last_chunk()?;
     (crc32fast::hash(content) == u32::from_le_bytes(*checksum)).then_some(content)
 }

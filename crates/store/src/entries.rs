@@ -4,22 +4,22 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use crate::buffer::BLOCK;
-use crate::catalogue::Shelf;
+use crate::catalogue::SegmentSet;
 use crate::entry::{Body, EntryIndex, FRAME_HEADER_BYTES, Header, Kind};
 use crate::error::Error;
 use crate::name::Name;
-use crate::scan::{Scan, Sighting};
+use crate::scan::{FoundEntry, Scan};
 use crate::shared::Shared;
 use crate::window::Window;
 
-/// Where an entry starts. It stays true from one start to the next.
+/// The segment and offset at which an entry starts. It stays valid across restarts.
 #[derive(Clone, Copy, Debug)]
-pub struct Place {
+pub struct JournalPosition {
     pub(crate) segment: u64,
     pub(crate) offset: u64,
 }
 
-impl Place {
+impl JournalPosition {
     pub(crate) fn start_of(segment: u64) -> Self {
         Self { segment, offset: BLOCK }
     }
@@ -29,50 +29,52 @@ impl Place {
 pub struct Entry<'a> {
     pub index: EntryIndex,
     pub term: u64,
-    pub place: Place,
-    /// What it takes on disk.
+    pub position: JournalPosition,
+    /// The entry's size on disk.
     pub bytes: u64,
     pub bodies: Vec<Body<'a>>,
     pub records: &'a [u8],
 }
 
+/// Reads the journal's entries back, from any thread. Call [`Self::keep_from`] to protect entries from
+/// compaction, and [`Self::read`] to visit them.
 #[derive(Clone)]
 pub struct Entries {
     shared: Arc<Shared>,
-    /// No entry after the checkpoint that the start used lies before this.
-    pub tail: Place,
+    /// Where to start looking for the entries after the checkpoint that the store was opened with.
+    pub tail: JournalPosition,
 }
 
 impl Entries {
-    pub(crate) fn new(shared: Arc<Shared>, tail: Place) -> Self {
+    pub(crate) fn new(shared: Arc<Shared>, tail: JournalPosition) -> Self {
         Self { shared, tail }
     }
 
-    /// From now on nothing at or after `place` is compacted or deleted, whatever the checkpoints cover.
-    pub fn keep_from(&self, place: Place) {
-        self.shared.kept_from.store(place.segment, Ordering::Relaxed);
+    /// From now on nothing at or after `position` is compacted or deleted, whatever the checkpoints cover.
+    pub fn keep_from(&self, position: JournalPosition) {
+        self.shared.kept_from.store(position.segment, Ordering::Relaxed);
     }
 
     /// Passes on the entries `first..=last` for as long as `visit` returns true. They must be synced, and
     /// lie at or after `from`.
     pub fn read(
         &self,
-        from: Place,
+        from: JournalPosition,
         (first, last): (EntryIndex, EntryIndex),
         mut visit: impl FnMut(Entry<'_>) -> bool,
     ) -> Result<(), Error> {
         let (mut window, mut rows, mut next) = (Window::default(), Vec::new(), first);
         let mut reached = from;
         for segment in self.segments_from(from.segment).into_iter().filter(|_| first <= last) {
-            let file = self.shared.file(Shelf::Journal, Name::Journal(segment))?;
+            let file = self.shared.file(SegmentSet::Journal, Name::Journal(segment))?;
             let mut scan = Scan::start(&file, segment, &mut window)?;
             if segment == from.segment {
                 scan.skip_to(from.offset);
             }
-            while let Some(Sighting { offset, header }) = scan.next_entry()? {
+            while let Some(FoundEntry { offset, header }) = scan.next_entry()? {
                 let is_next = |header: &Header| header.kind == Kind::Data && header.index == next.0;
                 let Some(header) = header.filter(is_next) else { continue };
-                reached = Place { segment, offset };
+                reached = JournalPosition { segment, offset };
                 let Some(records) = scan.contents(offset, &header, &mut rows)?.map(<[u8]>::to_vec) else {
                     break;
                 };
@@ -81,7 +83,7 @@ impl Entries {
                     Body { key: row.key, parts: [&frame[FRAME_HEADER_BYTES..], &[]] }
                 });
                 let (term, bytes, bodies) = (header.term, header.entry_bytes(), bodies.collect());
-                if !visit(Entry { index: next, term, place: reached, bytes, bodies, records: &records })
+                if !visit(Entry { index: next, term, position: reached, bytes, bodies, records: &records })
                     || next == last
                 {
                     return Ok(());
@@ -97,7 +99,7 @@ impl Entries {
     }
 
     fn segments_from(&self, first: u64) -> Vec<u64> {
-        let catalogue = self.shared.catalogue(Shelf::Journal);
+        let catalogue = self.shared.catalogue(SegmentSet::Journal);
         let sequences = catalogue.segments().iter().filter_map(|segment| match segment.name {
             Name::Journal(sequence) if sequence >= first => Some(sequence),
             _ => None,

@@ -15,7 +15,7 @@
 
 use std::fmt;
 
-use crate::encoding::{Decoder, seal, unseal};
+use crate::encoding::{Decoder, verify_checksum, write_checksum};
 
 pub const HEADER_BYTES: usize = 64;
 pub const FRAME_HEADER_BYTES: usize = 16;
@@ -34,7 +34,7 @@ impl fmt::Display for EntryIndex {
 /// A blob to store under a key. It is stored as its two parts joined.
 #[derive(Clone, Copy, Debug)]
 pub struct Body<'a> {
-    /// Above every key before it on the same shelf, and below `u64::MAX`.
+    /// Above every key before it on the same segment set, and below `u64::MAX`.
     pub key: u64,
     pub parts: [&'a [u8]; 2],
 }
@@ -43,9 +43,9 @@ pub struct Body<'a> {
 pub enum Kind {
     /// An entry of the journal.
     Data = 1,
-    /// Only says what was synced. It repeats the last index.
-    Witness = 2,
-    /// Stands where the first entry of a spare segment will go.
+    /// An empty entry that records what was synced. It repeats the last index.
+    SyncMarker = 2,
+    /// A placeholder in a spare segment, which the first entry overwrites.
     Unused = 3,
     /// Bodies outside the journal's order: compacted or spilled.
     Bodies = 4,
@@ -92,7 +92,7 @@ impl Header {
         ];
         bytes[..40].copy_from_slice(wide.map(u64::to_le_bytes).as_flattened());
         bytes[40..60].copy_from_slice(narrow.map(u32::to_le_bytes).as_flattened());
-        seal(&mut bytes);
+        write_checksum(&mut bytes);
         bytes
     }
 
@@ -107,7 +107,7 @@ impl Header {
     }
 
     pub fn decode(bytes: &[u8], salt: u64) -> Option<Self> {
-        let mut decoder = Decoder(unseal(bytes.get(..HEADER_BYTES)?)?);
+        let mut decoder = Decoder(verify_checksum(bytes.get(..HEADER_BYTES)?)?);
         if decoder.u64()? != salt {
             return None;
         }
@@ -122,7 +122,7 @@ impl Header {
             records_checksum: decoder.u32()?,
             kind: match decoder.u32()? {
                 1 => Kind::Data,
-                2 => Kind::Witness,
+                2 => Kind::SyncMarker,
                 3 => Kind::Unused,
                 4 => Kind::Bodies,
                 _ => return None,
@@ -131,7 +131,7 @@ impl Header {
     }
 
     /// The index that follows the entries before this one.
-    pub fn place(&self) -> u64 {
+    pub fn next_index(&self) -> u64 {
         self.index + u64::from(self.kind != Kind::Data)
     }
 

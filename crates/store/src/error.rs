@@ -67,19 +67,19 @@ pub enum Error {
     NotEmpty { path: PathBuf, example: String },
 
     #[error("cannot back up {path}: its files never stop changing for long enough to list them; try again")]
-    Restless { path: PathBuf },
+    KeepsChanging { path: PathBuf },
 }
 
 /// Damage to one place in a file.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Flaw {
+pub struct Corruption {
     pub path: PathBuf,
-    /// 0 if it concerns the whole file.
+    /// The offset in the file, or 0 if the whole file is affected.
     pub offset: u64,
     pub problem: String,
 }
 
-impl fmt::Display for Flaw {
+impl fmt::Display for Corruption {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let name = self.path.file_name().unwrap_or_default().display();
         match self.offset {
@@ -89,8 +89,8 @@ impl fmt::Display for Flaw {
     }
 }
 
-impl From<Flaw> for Error {
-    fn from(Flaw { path, offset, problem }: Flaw) -> Self {
+impl From<Corruption> for Error {
+    fn from(Corruption { path, offset, problem }: Corruption) -> Self {
         Self::Damaged { path, offset, problem }
     }
 }
@@ -105,10 +105,10 @@ impl Error {
         matches!(self, Self::Io { cause, .. } if is_full(cause))
     }
 
-    /// Sets damage apart from the errors that must end an inspection.
-    pub(crate) fn into_flaw(self) -> Result<Flaw, Self> {
+    /// Separates damage, which an inspection notes, from the errors that must end it.
+    pub(crate) fn into_corruption(self) -> Result<Corruption, Self> {
         match self {
-            Self::Damaged { path, offset, problem } => Ok(Flaw { path, offset, problem }),
+            Self::Damaged { path, offset, problem } => Ok(Corruption { path, offset, problem }),
             other => Err(other),
         }
     }

@@ -11,10 +11,10 @@ const PREFIX: &str = "Leveret data format ";
 
 /// The state of the file in a directory that is, or may become, ours.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Verdict {
-    /// With the format that it names.
+pub enum FormatFile {
+    /// Undamaged, with the format number that it names.
     Whole(u32),
-    /// There is no data either.
+    /// Missing, in a directory that has no data either.
     Absent,
     Cut,
     Damaged(&'static str),
@@ -23,64 +23,64 @@ pub enum Verdict {
 /// Checks that the directory is ours, or marks an empty one as ours, and returns its format. One that is
 /// refused stays untouched.
 pub fn claim(directory: &mut Directory, listing: &[String]) -> Result<u32, Error> {
-    let verdict = judge(directory, listing)?;
-    if let Verdict::Damaged(problem) = verdict {
+    let found_format = check(directory, listing)?;
+    if let FormatFile::Damaged(problem) = found_format {
         return Err(directory.damage(Name::Format, 0, problem));
     }
     if !listing.iter().any(|name| name == LOCK_FILE) {
         directory.add_lock_file()?;
     }
-    match verdict {
-        Verdict::Whole(version) => Ok(version),
+    match found_format {
+        FormatFile::Whole(version) => Ok(version),
         // A cut file is written again: segments and checkpoints state their version too.
         _ => write(directory).map(|()| VERSION),
     }
 }
 
-pub fn judge(directory: &Directory, listing: &[String]) -> Result<Verdict, Error> {
+pub fn check(directory: &Directory, listing: &[String]) -> Result<FormatFile, Error> {
     let has = |name: Name| listing.contains(&name.to_string());
     if has(Name::UnfinishedBackup) {
         return Err(Error::UnfinishedBackup { path: directory.path.clone() });
     }
     let holds_data = listing.iter().any(|name| Name::parse(name).is_some_and(|name| name.sequence() > 0));
     let is_known = |name: &str| ["lost+found", LOCK_FILE].contains(&name) || Name::parse(name).is_some();
-    let stranger = listing.iter().find(|name| !is_known(name));
+    let unknown_file = listing.iter().find(|name| !is_known(name));
     let foreign = |example: &str| Error::Foreign { path: directory.path.clone(), example: example.into() };
 
-    let verdict = if has(Name::Format) {
+    let found_format = if has(Name::Format) {
         let bytes = directory.read(Name::Format)?;
         if let Some(version) = (1..=VERSION).find(|&version| bytes == line(version).as_bytes()) {
-            return Ok(Verdict::Whole(version));
+            return Ok(FormatFile::Whole(version));
         }
         if let Some(found) = version_in(&bytes) {
             refuse_newer(directory, Name::Format, found)?;
         }
         if !(1..=VERSION).any(|version| line(version).as_bytes().starts_with(&bytes)) {
             return if holds_data {
-                Ok(Verdict::Damaged("it names no format"))
+                Ok(FormatFile::Damaged("it names no format"))
             } else {
                 Err(foreign("format"))
             };
         }
-        Verdict::Cut
+        FormatFile::Cut
     } else if holds_data {
-        Verdict::Damaged("the file is missing")
+        FormatFile::Damaged("the file is missing")
     } else {
-        Verdict::Absent
+        FormatFile::Absent
     };
-    match stranger {
+    match unknown_file {
         Some(name) if !holds_data => Err(foreign(name)),
-        _ => Ok(verdict),
+        _ => Ok(found_format),
     }
 }
 
-/// As `judge`, for work that makes no new directory.
-pub fn judge_existing(directory: &Directory, listing: &[String]) -> Result<Verdict, Error> {
-    match judge(directory, listing) {
-        Ok(Verdict::Absent) | Err(Error::Foreign { .. }) => {
+/// As `check`, for work that makes no new directory.
+pub fn check_existing(directory: &Directory, listing: &[String]) -> Result<FormatFile, Error> {
+    match check(directory, listing) {
+        Ok(FormatFile::Absent) | Err(Error::Foreign { .. }) => {
             Err(Error::NoData { path: directory.path.clone() })
         }
-        verdict => verdict,
+        found_format => found_format,
     }
 }
 

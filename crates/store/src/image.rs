@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::backup::{Held, end_journal, hold};
+use crate::backup::{PinnedFile, end_journal, pin_files};
 use crate::directory::Directory;
 use crate::disk::{Access, Disk};
 use crate::entry::EntryIndex;
@@ -13,21 +13,22 @@ use crate::format;
 use crate::name::Name;
 use crate::window::Window;
 
-const PIECE_BYTES: u64 = 1 << 20;
+const CHUNK_BYTES: u64 = 1 << 20;
 
-/// Part of a file. What no piece covers is zeros.
-pub struct Piece<'a> {
+/// Part of a file. What no chunk covers is zeros.
+pub struct Chunk<'a> {
     pub name: String,
     pub file_bytes: u64,
     pub offset: u64,
     pub bytes: &'a [u8],
 }
 
-/// It keeps each file from being reused until that has been read.
+/// A consistent copy of a directory that is in use. Call [`Self::take`], and then [`Self::next_chunk`] until
+/// it returns `None`. Each file stays pinned against reuse until it has been read.
 pub struct Image {
     source: Directory,
-    files: BTreeMap<Name, Held>,
-    /// Within the first of `files`.
+    files: BTreeMap<Name, PinnedFile>,
+    /// The offset reached in the first of `files`.
     offset: u64,
     window: Window,
 }
@@ -36,13 +37,13 @@ impl Image {
     pub fn take(disk: Arc<dyn Disk>, path: &Path) -> Result<Self, Error> {
         let mut source = Directory::at(disk, path);
         source.try_direct_io()?;
-        let files = end_journal(hold(&source)?)?;
+        let files = end_journal(pin_files(&source)?)?;
         let mut image = Self { source, files, offset: 0, window: Window::default() };
         image.add(Name::Format)?;
         Ok(image)
     }
 
-    /// The entry of the newest checkpoint. Ask before the first piece is read.
+    /// The entry of the newest checkpoint. Ask before the first chunk is read.
     pub fn checkpoint(&self) -> Option<EntryIndex> {
         self.files.keys().rev().find_map(|name| match name {
             Name::Checkpoint { at, .. } => Some(EntryIndex(*at)),
@@ -50,11 +51,11 @@ impl Image {
         })
     }
 
-    /// The pieces of one file come together, in order. An empty file has one.
-    pub fn next_piece(&mut self) -> Result<Option<Piece<'_>>, Error> {
+    /// The chunks of one file come together, in order. An empty file has one.
+    pub fn next_chunk(&mut self) -> Result<Option<Chunk<'_>>, Error> {
         let Some(first) = self.files.first_entry() else { return Ok(None) };
-        let (name, Held { file, size, used_bytes }) = (*first.key(), first.get());
-        let (file_bytes, range) = (*size, self.offset..(*used_bytes).min(self.offset + PIECE_BYTES));
+        let (name, PinnedFile { file, size, used_bytes }) = (*first.key(), first.get());
+        let (file_bytes, range) = (*size, self.offset..(*used_bytes).min(self.offset + CHUNK_BYTES));
         self.window.load(file, range.clone())?;
         self.offset = range.end;
         if range.end == *used_bytes {
@@ -64,7 +65,7 @@ impl Image {
                 self.add_table(name.sequence())?;
             }
         }
-        Ok(Some(Piece {
+        Ok(Some(Chunk {
             name: name.to_string(),
             file_bytes,
             offset: range.start,
@@ -81,7 +82,7 @@ impl Image {
     fn add(&mut self, name: Name) -> Result<(), Error> {
         let file = self.source.open_to_read(name, Access::Buffered)?;
         let size = file.size()?;
-        self.files.insert(name, Held { file, size, used_bytes: size });
+        self.files.insert(name, PinnedFile { file, size, used_bytes: size });
         Ok(())
     }
 }
@@ -94,7 +95,7 @@ pub fn is_own_file(name: &str) -> bool {
 /// Makes an empty store of a damaged one. Its files are kept, under names that the store leaves alone.
 pub fn set_all_aside(disk: Arc<dyn Disk>, path: &Path) -> Result<(), Error> {
     let directory = Directory::at(disk, path).locked()?;
-    for name in directory.adopt(&directory.list()?) {
+    for name in directory.parse_listing(&directory.list()?) {
         match name {
             Name::Format => {}
             _ if name.is_scratch() => directory.remove(name)?,

@@ -6,18 +6,18 @@ use std::sync::Arc;
 
 use crate::batch::Batch;
 use crate::buffer::{BLOCK, round_up};
-use crate::catalogue::Shelf;
-use crate::entries::Place;
+use crate::catalogue::SegmentSet;
+use crate::entries::JournalPosition;
 use crate::entry::{Body, EntryIndex, Header, Kind};
 use crate::error::Error;
-use crate::mark::Mark;
+use crate::high_water::HighWaterFile;
 use crate::name::Name;
 use crate::segment::OpenSegment;
 use crate::shared::Shared;
 
-/// The staging memory that is kept between syncs, and at rest.
+/// The staging memory that is kept between syncs, and while idle.
 const BUSY_BUFFER_BYTES: usize = 32 << 20;
-const RESTING_BUFFER_BYTES: usize = 1 << 20;
+const IDLE_BUFFER_BYTES: usize = 1 << 20;
 /// Below this size a write spends more time on the file system's metadata than on its bytes.
 const SMALL_WRITE_BYTES: u64 = 64 << 10;
 
@@ -27,46 +27,50 @@ pub struct JournalEnd {
     pub segment: Option<OpenSegment>,
     pub last_index: u64,
     /// The highest index that some header says was synced.
-    pub witnessed: u64,
+    pub recorded_synced: u64,
     /// The key after the last one.
     pub end_key: u64,
     pub bytes_written: u64,
 }
 
-/// Told that the disk is full, it waits a while, and returns whether to try again.
-type Patience = Box<dyn FnMut(&Error) -> bool + Send>;
+/// Called when the disk is full. It waits a while, and returns whether to try again.
+type ShouldRetry = Box<dyn FnMut(&Error) -> bool + Send>;
 
-/// Appends entries and makes them durable.
+/// Appends entries and makes them durable, on one thread.
+///
+/// Call [`Self::append`] for each entry, and then [`Self::sync`] once for all; nothing is durable or readable
+/// before that. Call [`Self::write_sync_marker`] when no more has come for a while, and at a stop. When
+/// [`Self::wants_spare`], have the maintenance thread prepare spare segments.
 pub struct Journal {
     shared: Arc<Shared>,
     end: JournalEnd,
-    mark: Mark,
+    high_water: HighWaterFile,
     batch: Batch,
     synced: u64,
-    last_write: Option<Place>,
+    last_write: Option<JournalPosition>,
     average_write_bytes: u64,
     failed: bool,
-    patience: Patience,
+    should_retry: ShouldRetry,
 }
 
 impl Journal {
-    pub(crate) fn new(shared: Arc<Shared>, end: JournalEnd, mark: Mark) -> Self {
+    pub(crate) fn new(shared: Arc<Shared>, end: JournalEnd, high_water: HighWaterFile) -> Self {
         Self {
             shared,
             synced: end.last_index,
             end,
-            mark,
+            high_water,
             batch: Batch::default(),
             last_write: None,
             average_write_bytes: 0,
             failed: false,
-            patience: Box::new(|_| false),
+            should_retry: Box::new(|_| false),
         }
     }
 
-    /// A write that finds the disk full is tried again for as long as `patience` says so. A sync never is.
-    pub fn wait_for_room_with(&mut self, patience: impl FnMut(&Error) -> bool + Send + 'static) {
-        self.patience = Box::new(patience);
+    /// A write that finds the disk full is tried again for as long as `should_retry` says so. A sync never is.
+    pub fn on_full_disk(&mut self, should_retry: impl FnMut(&Error) -> bool + Send + 'static) {
+        self.should_retry = Box::new(should_retry);
     }
 
     /// Stages one entry. It is atomic: after a crash it is there whole or not at all.
@@ -81,7 +85,7 @@ impl Journal {
         self.append_in_term(0, bodies, records)
     }
 
-    /// As [`Self::append`], for an entry that a cluster's leader has made in its term of office.
+    /// As [`Self::append`], for an entry of a cluster, with its Raft term.
     pub fn append_in_term<'a>(
         &mut self,
         term: u64,
@@ -105,15 +109,15 @@ impl Journal {
         self.write_batch().inspect_err(|_| self.failed = true)
     }
 
-    /// Syncs, and leaves a witness that the last entry was synced, so that recovery can tell damage to it
+    /// Syncs, and leaves a sync marker that the last entry was synced, so that recovery can tell damage to it
     /// from a torn write. Call it when the journal falls idle, and at a stop.
     pub fn write_sync_marker(&mut self) -> Result<(), Error> {
         self.sync()?;
-        if self.end.witnessed < self.synced {
-            self.stage(Header::new(Kind::Witness, self.synced, self.synced), iter::empty(), &[])?;
+        if self.end.recorded_synced < self.synced {
+            self.stage(Header::new(Kind::SyncMarker, self.synced, self.synced), iter::empty(), &[])?;
             self.sync()?;
         }
-        self.batch.clear(RESTING_BUFFER_BYTES);
+        self.batch.clear(IDLE_BUFFER_BYTES);
         Ok(())
     }
 
@@ -123,7 +127,7 @@ impl Journal {
     }
 
     /// Where the entries of the last sync begin.
-    pub fn last_write(&self) -> Option<Place> {
+    pub fn last_write(&self) -> Option<JournalPosition> {
         self.last_write
     }
 
@@ -132,7 +136,7 @@ impl Journal {
         self.end.bytes_written
     }
 
-    /// Whether [`Keeper::prepare`](crate::Keeper::prepare) is due.
+    /// Whether [`Maintenance::prepare`](crate::Maintenance::prepare) is due.
     pub fn wants_spare(&self) -> bool {
         self.shared.spares.is_short()
     }
@@ -157,24 +161,25 @@ impl Journal {
         let length = round_up(self.batch.bytes());
         let mut segment = self.segment_for(length)?;
         let Shared { directory, spares, .. } = &*self.shared;
-        let bytes = self.batch.finish(segment.label.salt, BLOCK as usize);
+        let bytes = self.batch.finish(segment.segment_header.salt, BLOCK as usize);
         let write = || segment.file.write_at(bytes, segment.position);
-        patiently(&mut self.patience, || spares.making_room(directory, write))?;
+        retry_on_full_disk(&mut self.should_retry, || spares.retry_freeing_spares(directory, write))?;
         segment.file.sync()?;
-        // No other file tells of a new segment until a checkpoint does.
+        // Until the next checkpoint, only the high-water file would show that this new segment is missing.
         if segment.position == BLOCK {
-            self.mark.raise(&self.shared.directory, self.end.last_index)?;
+            self.high_water.raise(&self.shared.directory, self.end.last_index)?;
         }
 
-        let name = Name::Journal(segment.label.sequence);
+        let name = Name::Journal(segment.segment_header.sequence);
         let rows = self.batch.rows_at(segment.position);
-        self.shared.catalogue(Shelf::Journal).append(name, Some(self.synced + 1), rows);
+        self.shared.catalogue(SegmentSet::Journal).append(name, Some(self.synced + 1), rows);
         self.batch.clear(BUSY_BUFFER_BYTES);
-        self.last_write = Some(Place { segment: segment.label.sequence, offset: segment.position });
+        self.last_write =
+            Some(JournalPosition { segment: segment.segment_header.sequence, offset: segment.position });
         segment.position += length;
         self.end.segment = Some(segment);
         self.end.bytes_written += length;
-        self.end.witnessed = self.synced;
+        self.end.recorded_synced = self.synced;
         self.synced = self.end.last_index;
         self.average_write_bytes = (self.average_write_bytes * 7 + length) / 8;
         self.shared.spares.set_writes_are_small(self.average_write_bytes < SMALL_WRITE_BYTES);
@@ -184,26 +189,33 @@ impl Journal {
     fn segment_for(&mut self, length: u64) -> Result<OpenSegment, Error> {
         let Shared { directory, options, spares, .. } = &*self.shared;
         let wanted_bytes = match self.end.segment.take() {
-            Some(segment) if segment.position + length <= segment.label.size => return Ok(segment),
+            Some(segment) if segment.position + length <= segment.segment_header.size => return Ok(segment),
             // Growing the file costs one slow sync; leaving it now would waste over a quarter of it.
             Some(segment)
-                if segment.position < segment.label.size / 4 * 3 && length > options.segment_bytes / 4 =>
+                if segment.position < segment.segment_header.size / 4 * 3
+                    && length > options.segment_bytes / 4 =>
             {
                 return Ok(segment);
             }
             Some(_) => options.segment_bytes,
-            // The first write comes before any spare is ready. A short segment is soon left for a zeroed one.
+            // The first write comes before any spare is ready, so it gets a short segment, which is soon left
+            // for a zeroed one.
             None => options.segment_bytes / 64,
         };
-        // Room for the label, the write and its witness.
-        patiently(&mut self.patience, || spares.take(directory, wanted_bytes, length + 2 * BLOCK))
+        // Room for the segment header, the write and its sync marker.
+        retry_on_full_disk(&mut self.should_retry, || {
+            spares.take(directory, wanted_bytes, length + 2 * BLOCK)
+        })
     }
 }
 
-fn patiently<T>(patience: &mut Patience, mut attempt: impl FnMut() -> Result<T, Error>) -> Result<T, Error> {
+fn retry_on_full_disk<T>(
+    should_retry: &mut ShouldRetry,
+    mut attempt: impl FnMut() -> Result<T, Error>,
+) -> Result<T, Error> {
     loop {
         match attempt() {
-            Err(error) if error.is_disk_full() && patience(&error) => {}
+            Err(error) if error.is_disk_full() && should_retry(&error) => {}
             result => return result,
         }
     }

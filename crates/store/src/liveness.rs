@@ -18,7 +18,8 @@ impl<'a> Liveness<'a> {
         Self { bitmaps: live.bitmaps().collect(), last_key }
     }
 
-    /// Whether the fate of all these keys is known. Later ones are live without being in the set.
+    /// Whether the live set is recent enough to judge all these keys. Later ones are live without being in
+    /// it.
     pub fn covers(&self, keys: Keys) -> bool {
         keys.count == 0 || keys.end.saturating_sub(1) <= self.last_key
     }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 const UNFINISHED_BACKUP: &str = "unfinished-backup";
-/// Counting on from any number in a name cannot overflow.
+/// Numbers in names are at most this, so that counting on from one cannot overflow.
 const MAX_COUNT: u64 = (1 << 63) - 1;
 
 /// Which bodies a segment holds: `count` of them, with keys in `start..end`.
@@ -15,7 +15,7 @@ pub struct Keys {
 }
 
 impl Keys {
-    /// Those of a segment without bodies, which keeps its place after the keys below `end`.
+    /// The keys of a segment without bodies, which sorts after the keys below `end`.
     pub fn none(end: u64) -> Self {
         Self { start: end, end, count: 0 }
     }
@@ -29,9 +29,9 @@ pub struct RunName {
     pub last: u64,
 }
 
-/// What a mark is about: the journal's entries, or the index's adds.
+/// What a high-water file counts: the journal's entries, or the index's adds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Marked {
+pub enum HighWaterOf {
     Journal,
     Index,
 }
@@ -54,15 +54,15 @@ pub enum Name {
     Spare(u64),
     /// A file that is being written, and gets its real name when it is whole.
     Partial(u64),
-    Mark(Marked, u64),
-    /// Stands in a backup until that is whole.
+    HighWater(HighWaterOf, u64),
+    /// Marks a backup until it is complete.
     UnfinishedBackup,
 }
 
 impl Name {
     pub fn sequence(self) -> u64 {
         match self {
-            Self::Format | Self::Mark(..) | Self::UnfinishedBackup => 0,
+            Self::Format | Self::HighWater(..) | Self::UnfinishedBackup => 0,
             Self::Journal(sequence)
             | Self::Packed(sequence, _)
             | Self::Spill(sequence)
@@ -98,8 +98,8 @@ impl Name {
             }
             ("spare", &[sequence]) => Self::Spare(sequence),
             ("partial", &[sequence]) => Self::Partial(sequence),
-            ("reached", &[index @ 1..=MAX_COUNT]) => Self::Mark(Marked::Journal, index),
-            ("added", &[add @ 1..=MAX_COUNT]) => Self::Mark(Marked::Index, add),
+            ("reached", &[index @ 1..=MAX_COUNT]) => Self::HighWater(HighWaterOf::Journal, index),
+            ("added", &[add @ 1..=MAX_COUNT]) => Self::HighWater(HighWaterOf::Index, add),
             _ => return None,
         };
         (name.sequence() <= MAX_COUNT && name.to_string() == text).then_some(name)
@@ -122,8 +122,8 @@ impl fmt::Display for Name {
             }
             Self::Spare(sequence) => write!(formatter, "spare-{sequence:010}"),
             Self::Partial(sequence) => write!(formatter, "partial-{sequence:010}"),
-            Self::Mark(Marked::Journal, index) => write!(formatter, "reached-{index}"),
-            Self::Mark(Marked::Index, add) => write!(formatter, "added-{add}"),
+            Self::HighWater(HighWaterOf::Journal, index) => write!(formatter, "reached-{index}"),
+            Self::HighWater(HighWaterOf::Index, add) => write!(formatter, "added-{add}"),
             Self::UnfinishedBackup => formatter.write_str(UNFINISHED_BACKUP),
         }
     }

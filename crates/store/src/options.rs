@@ -11,7 +11,7 @@ pub struct Options {
     pub spare_segments: usize,
     /// Memory for the tables of segments that were read lately.
     pub table_cache_bytes: usize,
-    /// How many segments are kept open for reading, on each shelf.
+    /// How many segments are kept open for reading, on each segment set.
     pub open_segments: usize,
     /// Whether to bypass the page cache where the file system allows it.
     pub direct_io: bool,

@@ -1,13 +1,13 @@
 //! Reads bodies by key.
 //!
-//! A read takes no lock against the keeper, so its segment may be compacted or reused under it. Each frame
+//! A read takes no lock against maintenance, so its segment may be compacted or reused under it. Each frame
 //! carries its key and a checksum, so such a read is either right or seen to be wrong, and is then done again.
 
 use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::catalogue::{Segment, Shelf};
+use crate::catalogue::{Segment, SegmentSet};
 use crate::disk::Access;
 use crate::entry::{FRAME_HEADER_BYTES, decode_frame};
 use crate::error::Error;
@@ -24,13 +24,13 @@ const ROWS_AT_ONCE: usize = 4096;
 pub enum Found {
     /// The body, checked, in memory of its own.
     Body(Bytes),
-    /// The shelf holds no such key.
+    /// The segment set holds no such key.
     Missing,
     /// The body is lost. The text names the file, the offset, and where the bytes were set aside.
     Damaged(String),
 }
 
-/// Reads bodies from either shelf.
+/// Reads bodies from either segment set.
 pub struct Reader {
     shared: Arc<Shared>,
     window: Window,
@@ -56,21 +56,26 @@ impl Reader {
 
     /// Answers the first of `keys` and those after it, in order, until the bodies add up to `max_bytes`.
     /// Keys may come in any order; neighbours that ascend share one read.
-    pub fn read(&mut self, shelf: Shelf, keys: &[u64], max_bytes: usize) -> Result<Vec<(u64, Found)>, Error> {
+    pub fn read(
+        &mut self,
+        set: SegmentSet,
+        keys: &[u64],
+        max_bytes: usize,
+    ) -> Result<Vec<(u64, Found)>, Error> {
         let mut answers = Answers { found: Vec::new(), bytes_left: max_bytes.max(1) };
         while answers.bytes_left > 0
             && let rest @ [key, ..] = &keys[answers.found.len()..]
         {
-            let Some(segment) = self.shared.catalogue(shelf).find(*key) else {
+            let Some(segment) = self.shared.catalogue(set).find(*key) else {
                 answers.found.push((*key, Found::Missing));
                 continue;
             };
-            let fault = match self.read_segment(shelf, &segment, rest, &mut answers) {
+            let fault = match self.read_segment(set, &segment, rest, &mut answers) {
                 Err(error) if error.is_not_found() => Some(Fault::NoFile),
                 fault => fault?,
             };
             if let Some(fault) = fault
-                && self.shared.catalogue(shelf).contains(segment.name)
+                && self.shared.catalogue(set).contains(segment.name)
             {
                 let key = keys[answers.found.len()];
                 answers.found.push((key, Found::Damaged(self.report(segment.name, key, fault))));
@@ -84,12 +89,12 @@ impl Reader {
     /// that is left unanswered.
     fn read_segment(
         &mut self,
-        shelf: Shelf,
+        set: SegmentSet,
         segment: &Segment,
         keys: &[u64],
         answers: &mut Answers,
     ) -> Result<Option<Fault>, Error> {
-        let table = self.shared.table(shelf, segment)?;
+        let table = self.shared.table(set, segment)?;
         let is_complete = {
             let table = table.read();
             let (mut cursor, mut bytes_left) = (table.cursor(), answers.bytes_left);
@@ -112,7 +117,7 @@ impl Reader {
             return Ok(None);
         }
 
-        let file = self.shared.file(shelf, segment.name)?;
+        let file = self.shared.file(set, segment.name)?;
         answers.found.reserve(self.rows.len());
         let mut rows = self.rows.as_slice();
         while !rows.is_empty() {
@@ -144,10 +149,10 @@ impl Reader {
             return format!("body {key} is lost: {path} ends before offset {offset}");
         }
         let copy = format!("damaged-{segment}-{offset}");
-        let fate = match directory.write(&copy, Access::Buffered, |file| file.write_at(bytes, 0)) {
+        let outcome = match directory.write(&copy, Access::Buffered, |file| file.write_at(bytes, 0)) {
             Ok(()) => format!("its bytes are set aside in {}", directory.path_of(&copy).display()),
             Err(error) => format!("its bytes could not be set aside: {error}"),
         };
-        format!("body {key} at offset {offset} of {path} is damaged; {fate}")
+        format!("body {key} at offset {offset} of {path} is damaged; {outcome}")
     }
 }

@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::sync::atomic::Ordering;
 
 use crate::buffer::BLOCK;
-use crate::catalogue::{Segment, Shelf};
-use crate::checkpoint::Anchor;
+use crate::catalogue::{Segment, SegmentSet};
+use crate::checkpoint::ReplayPoint;
 use crate::compaction;
 use crate::error::Error;
 use crate::liveness::Liveness;
@@ -18,10 +18,10 @@ use crate::table_file;
 const MAX_REMOVED: usize = 16;
 const MAX_MEASURED: usize = 64;
 const MAX_MERGED: usize = 16;
-/// So many mostly dead segments are compacted however little they waste.
+/// With this many mostly dead segments, they are compacted however little they waste.
 const MAX_WASTEFUL: usize = 4;
 
-/// What one call of [`Keeper::reclaim`](crate::Keeper::reclaim) did.
+/// What one call of [`Maintenance::reclaim`](crate::Maintenance::reclaim) did.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Reclaimed {
     /// Whether another call would do more.
@@ -51,34 +51,34 @@ impl Usage {
 }
 
 pub struct Reclaimer {
-    shelf: Shelf,
+    set: SegmentSet,
     /// Measuring reads a table, so it is done again only when keys have died.
     usage: BTreeMap<Name, Usage>,
 }
 
 impl Reclaimer {
-    pub fn new(shelf: Shelf) -> Self {
-        Self { shelf, usage: BTreeMap::new() }
+    pub fn new(set: SegmentSet) -> Self {
+        Self { set, usage: BTreeMap::new() }
     }
 
     pub fn run(
         &mut self,
         shared: &Shared,
-        anchor: Anchor,
+        replay_point: ReplayPoint,
         liveness: &Liveness<'_>,
     ) -> Result<Reclaimed, Error> {
-        let mut segments = shared.catalogue(self.shelf).segments().to_vec();
-        // The last one may still grow.
+        let mut segments = shared.catalogue(self.set).segments().to_vec();
+        // The last segment may still grow.
         segments.pop();
         let is_below =
             |segment: &Segment, limit: u64| !matches!(segment.name, Name::Journal(own) if own >= limit);
-        let floor = anchor.floor.min(shared.kept_from.load(Ordering::Relaxed));
+        let floor = replay_point.floor.min(shared.kept_from.load(Ordering::Relaxed));
         let (dead, living): (Vec<_>, Vec<_>) = segments
             .iter()
             .take_while(|segment| is_below(segment, floor) && liveness.covers(segment.keys))
             .partition(|segment| liveness.count(segment.keys) == 0);
 
-        // First what needs no space, so that a full disk can recover.
+        // Deleting comes first, since it needs no space, and so lets a full disk recover.
         let removed: Vec<_> = dead.iter().take(MAX_REMOVED).map(|segment| segment.name).collect();
         self.replace(shared, &removed, None)?;
         let mut reclaimed = Reclaimed { more: true, segments_removed: removed.len(), bytes_copied: 0 };
@@ -89,17 +89,17 @@ impl Reclaimer {
         let Some(mut usage) = self.measure_all(shared, &living, liveness)? else { return Ok(reclaimed) };
         if let Some(group) = choose(&usage, shared.options.segment_bytes) {
             let inputs = &living[group.clone()];
-            let compact = || compaction::compact(shared, self.shelf, inputs, liveness);
-            let packed = shared.spares.making_room(&shared.directory, compact)?;
+            let compact = || compaction::compact(shared, self.set, inputs, liveness);
+            let packed = shared.spares.retry_freeing_spares(&shared.directory, compact)?;
             self.replace(shared, &inputs.iter().map(|segment| segment.name).collect::<Vec<_>>(), packed)?;
             reclaimed.segments_removed += inputs.len();
             reclaimed.bytes_copied = usage.drain(group).map(|usage| usage.live_bytes).sum();
         }
         reclaimed.more = choose(&usage, shared.options.segment_bytes).is_some();
 
-        // A start reads these no more, so it will need their tables. The spill writes its own.
-        if self.shelf == Shelf::Journal {
-            for segment in segments.iter().filter(|segment| is_below(segment, anchor.tail)) {
+        // A start no longer replays these segments, so it will need their tables. The spill writes its own.
+        if self.set == SegmentSet::Journal {
+            for segment in segments.iter().filter(|segment| is_below(segment, replay_point.tail)) {
                 write_table_if_live(shared, segment, liveness)?;
             }
         }
@@ -133,8 +133,8 @@ impl Reclaimer {
     }
 
     fn measure(&self, shared: &Shared, segment: &Segment, liveness: &Liveness<'_>) -> Result<Usage, Error> {
-        let size = shared.file(self.shelf, segment.name)?.size()?;
-        let table = shared.table(self.shelf, segment)?;
+        let size = shared.file(self.set, segment.name)?.size()?;
+        let table = shared.table(self.set, segment)?;
         let table = table.read();
         let Range { start, end } = segment.keys.start..segment.keys.end;
         let live_bytes = if liveness.count(segment.keys) == end.saturating_sub(start) {
@@ -145,7 +145,7 @@ impl Reclaimer {
         Ok(Usage {
             live_keys: 0,
             live_bytes,
-            // A copy would have a label and padding too.
+            // A copy would have a segment header and padding too.
             wasted_bytes: size.saturating_sub(live_bytes).saturating_sub(3 * BLOCK),
             is_damaged: table.count() != segment.keys.count || table.end_offset() > size,
         })
@@ -153,7 +153,7 @@ impl Reclaimer {
 
     /// Readers stop finding the old segments before their files change.
     fn replace(&mut self, shared: &Shared, old: &[Name], new: Option<Segment>) -> Result<(), Error> {
-        let closed = shared.catalogue(self.shelf).replace(old, new);
+        let closed = shared.catalogue(self.set).replace(old, new);
         drop(closed);
         let (reusable, others): (Vec<_>, Vec<_>) =
             old.iter().partition(|name| matches!(name, Name::Journal(_)));
@@ -168,11 +168,11 @@ impl Reclaimer {
 fn write_table_if_live(shared: &Shared, segment: &Segment, liveness: &Liveness<'_>) -> Result<(), Error> {
     let Some(table) = &segment.unwritten_table else { return Ok(()) };
     let is_live = !liveness.covers(segment.keys) || liveness.count(segment.keys) > 0;
-    if is_live && shared.catalogue(Shelf::Journal).contains(segment.name) {
+    if is_live && shared.catalogue(SegmentSet::Journal).contains(segment.name) {
         let sequence = segment.name.sequence();
         let encoded = table.read().encode(sequence);
-        table_file::write(&shared.directory, Shelf::Journal, sequence, &encoded)?;
-        shared.catalogue(Shelf::Journal).table_was_written(segment.name);
+        table_file::write(&shared.directory, SegmentSet::Journal, sequence, &encoded)?;
+        shared.catalogue(SegmentSet::Journal).table_was_written(segment.name);
     }
     Ok(())
 }

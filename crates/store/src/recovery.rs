@@ -6,24 +6,24 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::catalogue::Segment;
-use crate::checkpoint::{Anchor, Checkpoint};
+use crate::checkpoint::{Checkpoint, ReplayPoint};
 use crate::directory::Directory;
 use crate::disk::{Access, Disk};
-use crate::entries::{Entries, Place};
+use crate::entries::{Entries, JournalPosition};
 use crate::entry::EntryIndex;
 use crate::error::Error;
+use crate::high_water::HighWaterFile;
 use crate::index::{Chain, Index};
 use crate::journal::Journal;
-use crate::keeper::Keeper;
-use crate::mark::Mark;
-use crate::name::{Keys, Marked, Name};
+use crate::maintenance::Maintenance;
+use crate::name::{HighWaterOf, Keys, Name};
 use crate::options::Options;
 use crate::reader::Reader;
 use crate::replay::Replay;
 use crate::shared::Shared;
 use crate::spares::Spares;
 use crate::spill::Spill;
-use crate::{format, mend, restored};
+use crate::{finish_recovery, format, restored};
 
 /// What a start hands back to the caller: at most one checkpoint, then the records of each later entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,7 +55,7 @@ pub struct Recovery {
 /// An open data directory. It stays locked until the last of its handles is dropped.
 pub struct Store {
     pub journal: Journal,
-    pub keeper: Keeper,
+    pub maintenance: Maintenance,
     pub reader: Reader,
     pub spill: Spill,
     pub index: Index,
@@ -81,11 +81,11 @@ impl Store {
         let mut segments = segments_before_tail(&names, &start.segments);
         let end_key = segments.last().map_or(0, |segment| segment.keys.end);
         let sequences: Vec<_> = names
-            .range(Name::Journal(start.anchor.tail)..=Name::Journal(u64::MAX))
+            .range(Name::Journal(start.replay_point.tail)..=Name::Journal(u64::MAX))
             .map(|name| name.sequence())
             .collect();
-        let mut tail = Replay::new(&directory, start.anchor, end_key, replay, &mut recovery)
-            .run(&sequences, Mark::among(&names, Marked::Journal))?;
+        let mut tail = Replay::new(&directory, start.replay_point, end_key, replay, &mut recovery)
+            .run(&sequences, HighWaterFile::among(&names, HighWaterOf::Journal))?;
         start.check_reached(&directory, tail.end.last_index)?;
         if !tail.torn.is_empty() && !options.cuts_torn_tail {
             return Err(Error::TornTail { path: dir.into() });
@@ -97,10 +97,10 @@ impl Store {
         if !names.is_empty() {
             // The last run may have died before it synced the names that this one now relies on.
             directory.sync()?;
-            mend::mend(&directory, &tail, &mut recovery)?;
+            finish_recovery::finish_recovery(&directory, &tail, &mut recovery)?;
         }
-        let reached = Mark::restore(&directory, &names, Marked::Journal, tail.end.last_index)?;
-        let added = Mark::restore(&directory, &names, Marked::Index, chain.last_add())?;
+        let reached = HighWaterFile::restore(&directory, &names, HighWaterOf::Journal, tail.end.last_index)?;
+        let added = HighWaterFile::restore(&directory, &names, HighWaterOf::Index, chain.last_add())?;
         if !names.is_empty() {
             start.damaged.iter().try_for_each(|name| directory.set_aside(*name).map(drop))?;
             remove_leftovers(&directory, &names, &segments, &chain, &spares)?;
@@ -108,16 +108,16 @@ impl Store {
         }
         // From here on, records may be written that an older version would take for damage.
         if version < format::VERSION {
-            spares.making_room(&directory, || format::write(&directory))?;
+            spares.retry_freeing_spares(&directory, || format::write(&directory))?;
         }
 
         let shared = Arc::new(Shared::new(directory, options, spares, segments));
         Ok(Store {
             journal: Journal::new(shared.clone(), tail.end, reached),
-            keeper: Keeper::new(shared.clone(), start.anchor, start.checkpoints),
+            maintenance: Maintenance::new(shared.clone(), start.replay_point, start.checkpoints),
             reader: Reader::new(shared.clone()),
             spill: Spill::new(shared.clone()),
-            entries: Entries::new(shared.clone(), Place::start_of(start.anchor.tail)),
+            entries: Entries::new(shared.clone(), JournalPosition::start_of(start.replay_point.tail)),
             index: Index::new(shared, chain, added),
             recovery,
         })
@@ -138,14 +138,14 @@ fn claim(disk: Arc<dyn Disk>, path: &Path, options: &Options) -> Result<Claimed,
     if options.direct_io {
         directory.try_direct_io()?;
     }
-    let names = directory.adopt(&listing);
+    let names = directory.parse_listing(&listing);
     Ok(Claimed { directory, names, version, is_restored: restored::is_among(&listing) })
 }
 
 /// The checkpoint that replay starts from.
 #[derive(Default)]
 struct Start {
-    anchor: Anchor,
+    replay_point: ReplayPoint,
     segments: Vec<(u64, Keys)>,
     /// That one and those before it, oldest first.
     checkpoints: Vec<Name>,
@@ -178,7 +178,7 @@ fn load_checkpoint(
     let mut start = Start { checkpoints, ..Start::default() };
     while let Some(&name @ Name::Checkpoint { at, .. }) = start.checkpoints.last() {
         let (path, bytes) = (directory.path_of(name), directory.read(name)?);
-        if let Some(Checkpoint { version, anchor, segments, state }) = Checkpoint::decode(&bytes, at) {
+        if let Some(Checkpoint { version, replay_point, segments, state }) = Checkpoint::decode(&bytes, at) {
             format::refuse_newer(directory, name, version)?;
             replay(Recovered::Checkpoint(state)).map_err(|problem| Error::Replay {
                 path,
@@ -186,7 +186,7 @@ fn load_checkpoint(
                 problem,
             })?;
             recovery.checkpoint = Some(EntryIndex(at));
-            return Ok(Start { anchor, segments, ..start });
+            return Ok(Start { replay_point, segments, ..start });
         }
         recovery.used_older_checkpoint = true;
         recovery.damage.push(format!("{} is damaged; it is kept as damaged-{name}", path.display()));
@@ -235,7 +235,7 @@ fn remove_leftovers(
     let mut reusable = Vec::new();
     for name in names.difference(&needed) {
         match name {
-            Name::Format | Name::Checkpoint { .. } | Name::Mark(..) | Name::UnfinishedBackup => {}
+            Name::Format | Name::Checkpoint { .. } | Name::HighWater(..) | Name::UnfinishedBackup => {}
             // An unused segment may hold part of a torn write, so it gets a new salt before it is used.
             Name::Journal(_) | Name::Spare(_) => reusable.push(*name),
             Name::Packed(..) | Name::Spill(_) | Name::Table(_) | Name::Run(_) | Name::Partial(_) => {

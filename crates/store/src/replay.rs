@@ -10,18 +10,18 @@ use parking_lot::RwLock;
 
 use crate::buffer::{BLOCK, round_down, round_up};
 use crate::catalogue::Segment;
-use crate::checkpoint::Anchor;
+use crate::checkpoint::ReplayPoint;
 use crate::directory::Directory;
 use crate::disk::Access;
 use crate::entry::{Header, Kind};
 use crate::error::Error;
 use crate::format;
+use crate::high_water::HighWaterFile;
 use crate::journal::JournalEnd;
-use crate::mark::Mark;
 use crate::name::{Keys, Name};
 use crate::recovery::{Recovered, Recovery};
-use crate::scan::{Scan, Sighting};
-use crate::segment::{Label, OpenSegment};
+use crate::scan::{FoundEntry, Scan};
+use crate::segment::{OpenSegment, SegmentHeader};
 use crate::table::{Row, Table};
 use crate::window::Window;
 
@@ -43,14 +43,14 @@ pub struct Tail {
     pub end: JournalEnd,
     /// The blocks of the last write, which may not have been synced.
     pub last_write: Range<u64>,
-    /// Those that hold a whole entry.
+    /// The segments that hold a whole entry.
     pub segments: Vec<Segment>,
     pub torn: Vec<Torn>,
 }
 
 pub struct Replay<'a> {
     directory: &'a Directory,
-    anchor: Anchor,
+    replay_point: ReplayPoint,
     apply: &'a mut dyn FnMut(Recovered<'_>) -> Result<(), String>,
     recovery: &'a mut Recovery,
     tail: Tail,
@@ -85,19 +85,19 @@ impl<'a> Replay<'a> {
     /// `end_key` follows the keys of all segments before the tail.
     pub fn new(
         directory: &'a Directory,
-        anchor: Anchor,
+        replay_point: ReplayPoint,
         end_key: u64,
         apply: &'a mut dyn FnMut(Recovered<'_>) -> Result<(), String>,
         recovery: &'a mut Recovery,
     ) -> Self {
-        let end = JournalEnd { last_index: anchor.at, end_key, ..JournalEnd::default() };
+        let end = JournalEnd { last_index: replay_point.at, end_key, ..JournalEnd::default() };
         Self {
             directory,
-            anchor,
+            replay_point,
             apply,
             recovery,
             tail: Tail { end, ..Tail::default() },
-            expected: anchor.tail_first_index.max(1),
+            expected: replay_point.tail_first_index.max(1),
             good_until: None,
             is_broken: false,
             cut: None,
@@ -106,9 +106,13 @@ impl<'a> Replay<'a> {
     }
 
     /// Replays the segments with these sequences, which ascend.
-    pub fn run(mut self, sequences: &[u64], mark: Mark) -> Result<Tail, Error> {
-        if self.anchor.tail > 0 && sequences.first() != Some(&self.anchor.tail) {
-            return Err(self.directory.damage(Name::Journal(self.anchor.tail), 0, "the file is missing"));
+    pub fn run(mut self, sequences: &[u64], high_water: HighWaterFile) -> Result<Tail, Error> {
+        if self.replay_point.tail > 0 && sequences.first() != Some(&self.replay_point.tail) {
+            return Err(self.directory.damage(
+                Name::Journal(self.replay_point.tail),
+                0,
+                "the file is missing",
+            ));
         }
         let mut window = Window::default();
         for sequence in sequences {
@@ -119,12 +123,12 @@ impl<'a> Replay<'a> {
             let problem = format!("it is cut short at {size} bytes, so confirmed entries may be lost");
             return Err(self.directory.damage(name, 0, problem));
         }
-        if last_index < mark.value {
+        if last_index < high_water.value {
             let problem =
                 format!("the journal ends at entry {last_index}, so its newest segment is lost or damaged");
-            return Err(self.directory.damage(mark.name(), 0, problem));
+            return Err(self.directory.damage(high_water.name(), 0, problem));
         }
-        self.note_covered_gap(self.anchor.at + 1, Name::Journal(self.anchor.tail));
+        self.note_covered_gap(self.replay_point.at + 1, Name::Journal(self.replay_point.tail));
         Ok(self.tail)
     }
 
@@ -136,13 +140,15 @@ impl<'a> Replay<'a> {
             file.forget_cache()?;
         }
         let mut scan = Scan::start(&file, sequence, window)?;
-        let (label, size) = (scan.label, scan.size);
-        match label {
-            Some(label) => format::refuse_newer(self.directory, name, label.version)?,
-            None if size > BLOCK => return Err(self.directory.damage(name, 0, "its label is unreadable")),
+        let (segment_header, size) = (scan.segment_header, scan.size);
+        match segment_header {
+            Some(segment_header) => format::refuse_newer(self.directory, name, segment_header.version)?,
+            None if size > BLOCK => {
+                return Err(self.directory.damage(name, 0, "its segment header is unreadable"));
+            }
             None => {}
         }
-        let is_cut = label.is_none_or(|label| size < label.size);
+        let is_cut = segment_header.is_none_or(|segment_header| size < segment_header.size);
         if is_cut {
             self.note(name, format!("is cut short at {size} bytes"));
         }
@@ -157,7 +163,7 @@ impl<'a> Replay<'a> {
             last_write_start: BLOCK,
             torn: None,
         };
-        while let Some(Sighting { offset, header }) = scan.next_entry()? {
+        while let Some(FoundEntry { offset, header }) = scan.next_entry()? {
             match header {
                 Some(header) if header.kind == Kind::Unused => break,
                 Some(header) => self.read_entry(&mut scan, &mut progress, offset, header)?,
@@ -171,7 +177,7 @@ impl<'a> Replay<'a> {
             self.cut = None;
         }
         // A checkpoint names its tail, so that file stays whatever is left of it.
-        if progress.end == BLOCK && sequence != self.anchor.tail {
+        if progress.end == BLOCK && sequence != self.replay_point.tail {
             return Ok(());
         }
 
@@ -183,8 +189,12 @@ impl<'a> Replay<'a> {
         let position = round_up(progress.end);
         self.tail.last_write = round_down(progress.last_write_start)..position;
         // With no room left, a cut segment is not written to again.
-        let label = label.map(|label| Label { size: if is_cut { 0 } else { label.size }, ..label });
-        self.tail.end.segment = label.map(|label| OpenSegment { file, label, position });
+        let segment_header = segment_header.map(|segment_header| SegmentHeader {
+            size: if is_cut { 0 } else { segment_header.size },
+            ..segment_header
+        });
+        self.tail.end.segment =
+            segment_header.map(|segment_header| OpenSegment { file, segment_header, position });
         Ok(())
     }
 
@@ -203,7 +213,7 @@ impl<'a> Replay<'a> {
             return Err(self.directory.damage(name, offset, problem));
         }
         let is_data = header.kind == Kind::Data;
-        let is_covered = header.index <= self.anchor.at;
+        let is_covered = header.index <= self.replay_point.at;
         let records = scan.contents(offset, &header, &mut self.rows)?;
         self.is_broken |= is_data && !is_covered && (header.index != next || records.is_none());
         if self.is_broken {
@@ -214,7 +224,7 @@ impl<'a> Replay<'a> {
         if progress.torn.take().is_some() {
             self.note(name, format!("has a damaged header before offset {offset}; replay did not need it"));
         }
-        self.note_covered_gap(header.place(), name);
+        self.note_covered_gap(header.next_index(), name);
         self.expected = header.index + 1;
         match records {
             Some(records) if is_data && !is_covered => {
@@ -247,7 +257,7 @@ impl<'a> Replay<'a> {
         }
         progress.end = end;
         self.good_until = Some((name, end));
-        self.tail.end.witnessed = self.tail.end.witnessed.max(header.synced);
+        self.tail.end.recorded_synced = self.tail.end.recorded_synced.max(header.synced);
         Ok(())
     }
 

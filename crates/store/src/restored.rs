@@ -9,9 +9,9 @@ use crate::error::Error;
 
 const NAME: &str = "restored";
 
-/// Each start reports this, until [`clear_restored`].
+/// Marks the directory as a copy. Each start reports that, until [`clear_restored`].
 pub fn mark_restored(disk: Arc<dyn Disk>, path: &Path) -> Result<(), Error> {
-    mark(&Directory::at(disk, path))
+    create(&Directory::at(disk, path))
 }
 
 pub fn clear_restored(disk: Arc<dyn Disk>, path: &Path) -> Result<(), Error> {
@@ -20,7 +20,7 @@ pub fn clear_restored(disk: Arc<dyn Disk>, path: &Path) -> Result<(), Error> {
     directory.sync()
 }
 
-pub(crate) fn mark(directory: &Directory) -> Result<(), Error> {
+pub(crate) fn create(directory: &Directory) -> Result<(), Error> {
     directory.create(NAME, Access::Buffered)?;
     directory.sync()
 }

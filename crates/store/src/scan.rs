@@ -9,7 +9,7 @@ use crate::encoding::Decoder;
 use crate::entry::{self, ENTRY_ALIGNMENT, HEADER_BYTES, Header, Kind};
 use crate::error::Error;
 use crate::format::VERSION;
-use crate::segment::Label;
+use crate::segment::SegmentHeader;
 use crate::table::Row;
 use crate::window::Window;
 
@@ -20,12 +20,12 @@ pub struct Scan<'a> {
     window: &'a mut Window,
     pub size: u64,
     /// `None` if both copies are unreadable; the scan then finds nothing.
-    pub label: Option<Label>,
+    pub segment_header: Option<SegmentHeader>,
     position: u64,
 }
 
 /// A place where an entry starts.
-pub struct Sighting {
+pub struct FoundEntry {
     pub offset: u64,
     /// `None` if it is torn or damaged.
     pub header: Option<Header>,
@@ -46,13 +46,13 @@ impl Span {
     pub fn of(file: &File, sequence: u64) -> Result<Option<Self>, Error> {
         let (mut window, mut span) = (Window::default(), None);
         let mut scan = Scan::start(file, sequence, &mut window)?;
-        scan.guess_label();
-        while let Some(Sighting { offset, header }) = scan.next_entry()? {
+        scan.guess_segment_header();
+        while let Some(FoundEntry { offset, header }) = scan.next_entry()? {
             let Some(header) = header.or_else(|| scan.correct_header(offset)) else { continue };
             if header.kind == Kind::Unused {
                 break;
             }
-            let span = span.get_or_insert(Self { first_index: header.place(), synced: 0, end: 0 });
+            let span = span.get_or_insert(Self { first_index: header.next_index(), synced: 0, end: 0 });
             (span.synced, span.end) = (span.synced.max(header.synced), offset + header.entry_bytes());
         }
         Ok(span)
@@ -62,32 +62,40 @@ impl Span {
 impl<'a> Scan<'a> {
     pub fn start(file: &'a File, sequence: u64, window: &'a mut Window) -> Result<Self, Error> {
         window.load(file, 0..2 * BLOCK)?;
-        let label = Label::decode(window.get(0..BLOCK), sequence);
-        Ok(Self { file, window, size: file.size()?, label, position: BLOCK })
+        let segment_header = SegmentHeader::decode(window.get(0..BLOCK), sequence);
+        Ok(Self { file, window, size: file.size()?, segment_header, position: BLOCK })
     }
 
-    /// Call it before the first entry is read, as also `guess_label` and `is_unused`.
-    pub fn has_both_labels(&self) -> bool {
-        self.label.is_some_and(|label| label.is_twice_in(self.window.get(0..BLOCK)))
+    /// This, `guess_segment_header` and `is_unused` must be called before the first entry is read.
+    pub fn has_both_segment_headers(&self) -> bool {
+        self.segment_header
+            .is_some_and(|segment_header| segment_header.is_twice_in(self.window.get(0..BLOCK)))
     }
 
-    /// Takes the salt from the first header, if both labels are lost. Later ones could be those of an
+    /// Takes the salt from the first header, if both segment headers are lost. Later ones could be those of an
     /// earlier use of the file, or part of a body.
-    pub fn guess_label(&mut self) {
+    pub fn guess_segment_header(&mut self) {
         let first = self.window.get(BLOCK..2 * BLOCK);
         let salt = Decoder(first).u64().filter(|salt| Header::decode(first, *salt).is_some());
-        self.label = self.label.or(salt.map(|salt| Label { sequence: 0, salt, size: 0, version: VERSION }));
+        self.segment_header = self.segment_header.or(salt.map(|salt| SegmentHeader {
+            sequence: 0,
+            salt,
+            size: 0,
+            version: VERSION,
+        }));
     }
 
     pub fn is_unused(&self) -> bool {
-        let first =
-            self.label.and_then(|label| Header::decode(self.window.get(BLOCK..2 * BLOCK), label.salt));
+        let first = self.segment_header.and_then(|segment_header| {
+            Header::decode(self.window.get(BLOCK..2 * BLOCK), segment_header.salt)
+        });
         first.is_some_and(|header| header.kind == Kind::Unused)
     }
 
-    /// The bad header just sighted, if only one bit of it is wrong. The scan then goes on after its entry.
+    /// Corrects the bad header just found, if only one bit of it is wrong. The scan then goes on after its
+    /// entry.
     pub fn correct_header(&mut self, offset: u64) -> Option<Header> {
-        let header = Header::correct(self.window.get(offset..u64::MAX), self.label?.salt)?;
+        let header = Header::correct(self.window.get(offset..u64::MAX), self.segment_header?.salt)?;
         self.position = offset + header.entry_bytes();
         Some(header)
     }
@@ -102,8 +110,8 @@ impl<'a> Scan<'a> {
         self.window.get(range)
     }
 
-    pub fn next_entry(&mut self) -> Result<Option<Sighting>, Error> {
-        let Some(Label { salt, .. }) = self.label else { return Ok(None) };
+    pub fn next_entry(&mut self) -> Result<Option<FoundEntry>, Error> {
+        let Some(SegmentHeader { salt, .. }) = self.segment_header else { return Ok(None) };
         loop {
             let offset = self.position;
             let bytes = self.view(offset, HEADER_BYTES as u64)?;
@@ -117,7 +125,7 @@ impl<'a> Scan<'a> {
                 Some(0) => {
                     let header = Header::decode(bytes, salt);
                     self.position += header.map_or(HEADER_BYTES as u64, |header| header.entry_bytes());
-                    return Ok(Some(Sighting { offset, header }));
+                    return Ok(Some(FoundEntry { offset, header }));
                 }
                 None if words.is_empty() => return Ok(None),
                 found => self.position += (found.unwrap_or(words.len()) * ENTRY_ALIGNMENT) as u64,
@@ -125,7 +133,7 @@ impl<'a> Scan<'a> {
         }
     }
 
-    /// Puts the undamaged bodies of the entry just sighted in `rows`. Returns its records if all of it is whole.
+    /// Puts the undamaged bodies of the entry just found in `rows`. Returns its records if all of it is whole.
     pub fn contents(
         &mut self,
         offset: u64,
@@ -149,7 +157,7 @@ impl<'a> Scan<'a> {
         Ok(records.filter(|records| frames_are_whole && crc32fast::hash(records) == header.records_checksum))
     }
 
-    /// Where the records of the entry just sighted are, if they are whole. Its bodies need not be.
+    /// Where the records of the entry just found are, if they are whole. Its bodies need not be.
     pub fn undamaged_records(&mut self, offset: u64, header: &Header) -> Result<Option<Range<u64>>, Error> {
         let start = offset + HEADER_BYTES as u64 + u64::from(header.frames_bytes);
         let length = u64::from(header.records_bytes);

@@ -10,23 +10,23 @@
 
 use crate::buffer::{AlignedBuffer, BLOCK};
 use crate::directory::{Directory, File};
-use crate::encoding::{Decoder, put_u64s, seal, unseal};
+use crate::encoding::{Decoder, put_u64s, verify_checksum, write_checksum};
 use crate::error::Error;
 use crate::format::VERSION;
 
 const MAGIC: &[u8] = b"LVRTSEGM";
-const LABEL_BYTES: usize = 40;
+const SEGMENT_HEADER_BYTES: usize = 40;
 const COPIES: [usize; 2] = [0, 2048];
 
 #[derive(Clone, Copy, Debug)]
-pub struct Label {
+pub struct SegmentHeader {
     pub sequence: u64,
     pub salt: u64,
     pub size: u64,
     pub version: u32,
 }
 
-impl Label {
+impl SegmentHeader {
     pub fn new(directory: &Directory, size: u64) -> Result<Self, Error> {
         // Two set bits keep zeros from looking like the salt with one bit flipped.
         let salt = directory.random()? | 0b11;
@@ -37,11 +37,11 @@ impl Label {
         let mut bytes = MAGIC.to_vec();
         put_u64s(&mut bytes, [self.sequence, self.salt, self.size]);
         bytes.extend_from_slice(&self.version.to_le_bytes());
-        bytes.resize(LABEL_BYTES, 0);
-        seal(&mut bytes);
+        bytes.resize(SEGMENT_HEADER_BYTES, 0);
+        write_checksum(&mut bytes);
         let mut block = AlignedBuffer::zeroed(BLOCK as usize);
         for start in COPIES {
-            block[start..][..LABEL_BYTES].copy_from_slice(&bytes);
+            block[start..][..SEGMENT_HEADER_BYTES].copy_from_slice(&bytes);
         }
         block
     }
@@ -51,13 +51,15 @@ impl Label {
         let expected = self.encode();
         COPIES
             .into_iter()
-            .map(|start| start..start + LABEL_BYTES)
+            .map(|start| start..start + SEGMENT_HEADER_BYTES)
             .all(|at| block.get(at.clone()) == expected.get(at))
     }
 
     pub fn decode(block: &[u8], sequence: u64) -> Option<Self> {
         COPIES.into_iter().find_map(|start| {
-            let mut decoder = Decoder(unseal(block.get(start..start + LABEL_BYTES)?)?.strip_prefix(MAGIC)?);
+            let mut decoder = Decoder(
+                verify_checksum(block.get(start..start + SEGMENT_HEADER_BYTES)?)?.strip_prefix(MAGIC)?,
+            );
             Some(Self {
                 sequence: decoder.u64().filter(|found| *found == sequence)?,
                 salt: decoder.u64()?,
@@ -71,7 +73,7 @@ impl Label {
 /// A segment that is open for writing.
 pub struct OpenSegment {
     pub file: File,
-    pub label: Label,
+    pub segment_header: SegmentHeader,
     /// Where the next write goes.
     pub position: u64,
 }

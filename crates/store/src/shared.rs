@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU64;
 
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::catalogue::{Catalogue, Segment, SharedTable, Shelf};
+use crate::catalogue::{Catalogue, Segment, SegmentSet, SharedTable};
 use crate::directory::{Directory, File};
 use crate::error::Error;
 use crate::name::Name;
@@ -30,43 +30,43 @@ impl Shared {
         Self { directory, options, spares, kept_from: u64::MAX.into(), journal, spill }
     }
 
-    pub fn catalogue(&self, shelf: Shelf) -> MutexGuard<'_, Catalogue> {
-        match shelf {
-            Shelf::Journal => self.journal.lock(),
-            Shelf::Spill => self.spill.lock(),
+    pub fn catalogue(&self, set: SegmentSet) -> MutexGuard<'_, Catalogue> {
+        match set {
+            SegmentSet::Journal => self.journal.lock(),
+            SegmentSet::Spill => self.spill.lock(),
         }
     }
 
-    pub fn file(&self, shelf: Shelf, name: Name) -> Result<Arc<File>, Error> {
-        if let Some(file) = self.catalogue(shelf).cached_file(name) {
+    pub fn file(&self, set: SegmentSet, name: Name) -> Result<Arc<File>, Error> {
+        if let Some(file) = self.catalogue(set).cached_file(name) {
             return Ok(file);
         }
         let file = Arc::new(self.directory.open(name, self.directory.access_for(name))?);
-        let closed = self.catalogue(shelf).cache_file(name, &file);
+        let closed = self.catalogue(set).cache_file(name, &file);
         drop(closed);
         Ok(file)
     }
 
     /// A segment's table: from memory, from its file, or else from the segment itself.
-    pub fn table(&self, shelf: Shelf, segment: &Segment) -> Result<SharedTable, Error> {
+    pub fn table(&self, set: SegmentSet, segment: &Segment) -> Result<SharedTable, Error> {
         let Segment { name, keys, .. } = *segment;
-        let in_memory = segment.unwritten_table.clone().or_else(|| self.catalogue(shelf).cached_table(name));
+        let in_memory = segment.unwritten_table.clone().or_else(|| self.catalogue(set).cached_table(name));
         if let Some(table) = in_memory {
             return Ok(table);
         }
         let sequence = name.sequence();
         if let Some(table) = table_file::read(&self.directory, sequence)? {
-            return Ok(self.catalogue(shelf).cache_table(name, table));
+            return Ok(self.catalogue(set).cache_table(name, table));
         }
-        let table = table_file::rebuild(&*self.file(shelf, name)?, sequence, keys)?;
+        let table = table_file::rebuild(&*self.file(set, name)?, sequence, keys)?;
         // A table with holes is not kept, so that restoring the segment from a backup is enough.
-        if table.count() == keys.count && self.catalogue(shelf).contains(name) {
+        if table.count() == keys.count && self.catalogue(set).contains(name) {
             tracing::info!(segment = %name, "rebuilt a table that was missing or damaged");
             // Consumers must be able to drain a full disk.
-            if let Err(error) = table_file::write(&self.directory, shelf, sequence, &table.encode(sequence)) {
+            if let Err(error) = table_file::write(&self.directory, set, sequence, &table.encode(sequence)) {
                 tracing::warn!(%error, "a rebuilt table is kept only in memory");
             }
         }
-        Ok(self.catalogue(shelf).cache_table(name, table))
+        Ok(self.catalogue(set).cache_table(name, table))
     }
 }

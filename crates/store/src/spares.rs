@@ -12,11 +12,11 @@ use crate::entry::{HEADER_BYTES, Header, Kind};
 use crate::error::Error;
 use crate::name::Name;
 use crate::options::Options;
-use crate::segment::{Label, OpenSegment};
+use crate::segment::{OpenSegment, SegmentHeader};
 
-/// So many are kept ready even if new files are needed for it.
+/// This many spares are kept ready, even if new files must be created for it.
 const MIN_READY: usize = 2;
-/// Small enough that a sync does not wait long behind one.
+/// Zeros are written in pieces this small, so that a sync does not wait long behind one.
 const ZEROING_WRITE_BYTES: u64 = 256 << 10;
 
 pub struct Spares {
@@ -29,14 +29,14 @@ pub struct Spares {
 
 #[derive(Default)]
 struct Pool {
-    /// Labelled, synced and durably named as journal segments, in ascending order.
+    /// Spares that have a synced segment header and a durable journal name, in ascending order.
     ready: VecDeque<OpenSegment>,
     /// Files whose contents no longer matter.
     dead: Vec<Name>,
     /// The sequence of the journal's newest segment. It never goes back to a lower one.
     newest_taken: u64,
-    /// While the journal labels a segment itself, its sequence is not yet known.
-    journal_is_labelling: bool,
+    /// Set while the journal initialises a segment itself, whose sequence is not yet known.
+    journal_is_initialising: bool,
 }
 
 impl Spares {
@@ -76,7 +76,7 @@ impl Spares {
             };
             let fits = (self.segment_bytes..=2 * self.segment_bytes).contains(&file.size()?);
             // A backup can go on reading a file that is deleted, but not one that is written over.
-            if held + kept.len() < self.limit && fits && file.bar_pins()? {
+            if held + kept.len() < self.limit && fits && file.try_block_pins()? {
                 let spare = Name::Spare(directory.next_sequence());
                 directory.rename(*name, spare)?;
                 kept.push(spare);
@@ -84,7 +84,7 @@ impl Spares {
                 directory.remove(name)?;
             }
         }
-        // A file must not come back under its old name with a new label.
+        // A file must not come back under its old name with a new segment header.
         if !kept.is_empty() {
             directory.sync()?;
         }
@@ -93,7 +93,7 @@ impl Spares {
     }
 
     /// Runs `write`, and gives up one spare after another for as long as it finds the disk full.
-    pub fn making_room<T>(
+    pub fn retry_freeing_spares<T>(
         &self,
         directory: &Directory,
         mut write: impl FnMut() -> Result<T, Error>,
@@ -106,7 +106,7 @@ impl Spares {
             let dead = self.pool.lock().dead.pop();
             let ready = || {
                 let segment = self.pool.lock().ready.pop_back();
-                Some(Name::Journal(segment?.label.sequence))
+                Some(Name::Journal(segment?.segment_header.sequence))
             };
             directory.remove(dead.or_else(ready).ok_or(error)?)?;
         }
@@ -114,7 +114,8 @@ impl Spares {
 
     /// Makes every dead file ready, and new files if those are too few.
     pub fn prepare(&self, directory: &Directory) -> Result<(), Error> {
-        // The journal may take them as fast as they come, and the keeper has other work too.
+        // The loop is bounded: the journal may take spares as fast as they come, and maintenance has other
+        // work too.
         for _ in 0..self.limit {
             let dead = self.pool.lock().dead.pop();
             let name = match dead {
@@ -124,10 +125,10 @@ impl Spares {
                 }
                 None => break,
             };
-            let segment = label(directory, name)?;
-            let sequence = segment.label.sequence;
+            let segment = initialise(directory, name)?;
+            let sequence = segment.segment_header.sequence;
             let mut pool = self.pool.lock();
-            if sequence > pool.newest_taken && !pool.journal_is_labelling {
+            if sequence > pool.newest_taken && !pool.journal_is_initialising {
                 pool.ready.push_back(segment);
             } else {
                 drop(pool);
@@ -147,16 +148,16 @@ impl Spares {
     ) -> Result<OpenSegment, Error> {
         let mut pool = self.pool.lock();
         if let Some(segment) = pool.ready.pop_front() {
-            pool.newest_taken = segment.label.sequence;
+            pool.newest_taken = segment.segment_header.sequence;
             return Ok(segment);
         }
-        pool.journal_is_labelling = true;
+        pool.journal_is_initialising = true;
         let dead = pool.dead.pop();
         drop(pool);
         let name = dead.map_or_else(|| create_what_fits(directory, wanted_bytes, needed_bytes), Ok)?;
-        let segment = label(directory, name)?;
+        let segment = initialise(directory, name)?;
         let mut pool = self.pool.lock();
-        (pool.newest_taken, pool.journal_is_labelling) = (segment.label.sequence, false);
+        (pool.newest_taken, pool.journal_is_initialising) = (segment.segment_header.sequence, false);
         Ok(segment)
     }
 }
@@ -188,21 +189,23 @@ pub fn write_zeros(file: &File, start: u64, end: u64) -> Result<(), Error> {
     })
 }
 
-/// Turns a spare into an empty journal segment. The label is synced before the file gets its name, so a
-/// journal segment with a bad label is damaged, never merely torn.
-fn label(directory: &Directory, spare: Name) -> Result<OpenSegment, Error> {
+/// Turns a spare into an empty journal segment. The segment header is synced before the file gets its name,
+/// so a journal segment with a bad segment header is damaged, never merely torn.
+fn initialise(directory: &Directory, spare: Name) -> Result<OpenSegment, Error> {
     let write = || {
         let mut file = directory.open(spare, directory.access)?;
-        let label = Label::new(directory, round_down(file.size()?))?;
-        let mut blocks = label.encode();
-        blocks.extend(HEADER_BYTES).copy_from_slice(&Header::new(Kind::Unused, 0, 0).encode(label.salt));
+        let segment_header = SegmentHeader::new(directory, round_down(file.size()?))?;
+        let mut blocks = segment_header.encode();
+        blocks
+            .extend(HEADER_BYTES)
+            .copy_from_slice(&Header::new(Kind::Unused, 0, 0).encode(segment_header.salt));
         blocks.pad(BLOCK as usize);
         file.write_at(&blocks, 0)?;
         file.sync()?;
-        let name = Name::Journal(label.sequence);
+        let name = Name::Journal(segment_header.sequence);
         directory.rename(spare, name)?;
         file.path = directory.path_of(name);
-        Ok(OpenSegment { file, label, position: BLOCK })
+        Ok(OpenSegment { file, segment_header, position: BLOCK })
     };
     let segment = write().inspect_err(|_: &Error| _ = directory.remove(spare))?;
     directory.sync()?;

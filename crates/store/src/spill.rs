@@ -5,19 +5,19 @@ use std::sync::Arc;
 
 use crate::batch::Batch;
 use crate::buffer::BLOCK;
-use crate::catalogue::Shelf;
+use crate::catalogue::SegmentSet;
 use crate::disk::Access;
 use crate::entry::{Body, ENTRY_ALIGNMENT, Header, Kind};
 use crate::error::Error;
 use crate::name::Name;
-use crate::segment::{Label, OpenSegment};
+use crate::segment::{OpenSegment, SegmentHeader};
 use crate::shared::Shared;
 use crate::table_file;
 
 /// The staging memory that is kept between writes.
 const BUFFER_BYTES: usize = 2 << 20;
 
-/// Writes to [`Shelf::Spill`]. The next start deletes it all.
+/// Writes to [`SegmentSet::Spill`]. The next start deletes it all.
 pub struct Spill {
     shared: Arc<Shared>,
     segment: Option<OpenSegment>,
@@ -49,9 +49,11 @@ impl Spill {
             Some(segment) => segment,
             none => none.insert(create(&self.shared)?),
         };
-        segment.file.write_at(self.batch.finish(segment.label.salt, ENTRY_ALIGNMENT), segment.position)?;
-        let name = Name::Spill(segment.label.sequence);
-        self.shared.catalogue(Shelf::Spill).append(name, None, self.batch.rows_at(segment.position));
+        segment
+            .file
+            .write_at(self.batch.finish(segment.segment_header.salt, ENTRY_ALIGNMENT), segment.position)?;
+        let name = Name::Spill(segment.segment_header.sequence);
+        self.shared.catalogue(SegmentSet::Spill).append(name, None, self.batch.rows_at(segment.position));
         segment.position += self.batch.bytes();
         self.end_key = end_key;
         Ok(())
@@ -61,14 +63,14 @@ impl Spill {
         if self.segment.as_ref().is_none_or(|segment| segment.position < self.shared.options.segment_bytes) {
             return Ok(());
         }
-        let last = self.shared.catalogue(Shelf::Spill).segments().last().cloned();
+        let last = self.shared.catalogue(SegmentSet::Spill).segments().last().cloned();
         if let Some(last) = last
             && let Some(table) = last.unwritten_table
         {
             let sequence = last.name.sequence();
             let encoded = table.read().encode(sequence);
-            table_file::write(&self.shared.directory, Shelf::Spill, sequence, &encoded)?;
-            self.shared.catalogue(Shelf::Spill).table_was_written(last.name);
+            table_file::write(&self.shared.directory, SegmentSet::Spill, sequence, &encoded)?;
+            self.shared.catalogue(SegmentSet::Spill).table_was_written(last.name);
         }
         self.segment = None;
         Ok(())
@@ -76,9 +78,9 @@ impl Spill {
 }
 
 fn create(shared: &Shared) -> Result<OpenSegment, Error> {
-    let label = Label::new(&shared.directory, 0)?;
-    shared.directory.write(Name::Spill(label.sequence), Access::Buffered, |file| {
-        file.write_at(&label.encode(), 0)?;
-        Ok(OpenSegment { file, label, position: BLOCK })
+    let segment_header = SegmentHeader::new(&shared.directory, 0)?;
+    shared.directory.write(Name::Spill(segment_header.sequence), Access::Buffered, |file| {
+        file.write_at(&segment_header.encode(), 0)?;
+        Ok(OpenSegment { file, segment_header, position: BLOCK })
     })
 }

@@ -1,19 +1,19 @@
 //! A segment's table: the key, offset and size of each of its bodies, in about two bytes a body.
 //!
 //! ```text
-//! file    "LVRTTABL", then as u64: sequence of the segment, rows, sum of their sizes, end key, end offset;
-//!         a signpost for every 64 rows; the rows; the CRC-32 of all that, u32
-//! signpost  as u64: the key and the offset of its first row, and that row's position among the rows' bytes
-//! row     a varint: size * 2 + j. If j is 1, two more follow: the keys and the bytes that were skipped
-//!         since the row before, or since the signpost
+//! file     "LVRTTABL", then as u64: sequence of the segment, rows, sum of their sizes, end key, end offset;
+//!          a restart point for every 64 rows; the rows; the CRC-32 of all that, u32
+//! restart  as u64: the key and the offset of its first row, and that row's position among the rows' bytes
+//! row      a varint: size * 2 + j. If j is 1, two more follow: the keys and the bytes that were skipped
+//!          since the row before, or since the restart point
 //! ```
 
 use std::ops::Range;
 
-use crate::encoding::{Decoder, put_u64s, put_varint, seal, unseal};
+use crate::encoding::{Decoder, put_u64s, put_varint, verify_checksum, write_checksum};
 
 const MAGIC: &[u8] = b"LVRTTABL";
-const ROWS_PER_SIGNPOST: u64 = 64;
+const ROWS_PER_RESTART_POINT: u64 = 64;
 
 /// Where a body's frame lies in its segment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,7 +30,7 @@ impl Row {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Signpost {
+struct RestartPoint {
     key: u64,
     offset: u64,
     position: u64,
@@ -38,7 +38,7 @@ struct Signpost {
 
 #[derive(Default)]
 pub struct Table {
-    signposts: Vec<Signpost>,
+    restart_points: Vec<RestartPoint>,
     rows: Vec<u8>,
     count: u64,
     frames_bytes: u64,
@@ -49,8 +49,8 @@ pub struct Table {
 impl Table {
     /// Keys and offsets must rise.
     pub fn push(&mut self, row: Row) {
-        if self.count.is_multiple_of(ROWS_PER_SIGNPOST) {
-            self.signposts.push(Signpost {
+        if self.count.is_multiple_of(ROWS_PER_RESTART_POINT) {
+            self.restart_points.push(RestartPoint {
                 key: row.key,
                 offset: row.offset,
                 position: self.rows.len() as u64,
@@ -76,7 +76,7 @@ impl Table {
     }
 
     pub fn keys(&self) -> impl Iterator<Item = u64> {
-        (0..self.signposts.len()).flat_map(|number| {
+        (0..self.restart_points.len()).flat_map(|number| {
             let mut cursor = self.cursor();
             cursor.go_to(number);
             std::iter::from_fn(move || Some(cursor.next_row()?.key))
@@ -92,7 +92,7 @@ impl Table {
     }
 
     pub fn first_key(&self) -> Option<u64> {
-        self.signposts.first().map(|signpost| signpost.key)
+        self.restart_points.first().map(|restart_point| restart_point.key)
     }
 
     /// The key after the last one.
@@ -106,42 +106,47 @@ impl Table {
     }
 
     pub fn memory_bytes(&self) -> usize {
-        size_of::<Self>() + self.rows.capacity() + self.signposts.capacity() * size_of::<Signpost>()
+        size_of::<Self>() + self.rows.capacity() + self.restart_points.capacity() * size_of::<RestartPoint>()
     }
 
     pub fn cursor(&self) -> Cursor<'_> {
-        Cursor { table: self, next_signpost: 0, rows: Decoder(&[]), key: u64::MAX, offset: 0 }
+        Cursor { table: self, next_restart_point: 0, rows: Decoder(&[]), key: u64::MAX, offset: 0 }
     }
 
     pub fn encode(&self, sequence: u64) -> Vec<u8> {
         let mut bytes = MAGIC.to_vec();
         put_u64s(&mut bytes, [sequence, self.count, self.frames_bytes, self.end_key, self.end_offset]);
-        put_u64s(&mut bytes, self.signposts.iter().flat_map(|post| [post.key, post.offset, post.position]));
+        put_u64s(
+            &mut bytes,
+            self.restart_points.iter().flat_map(|point| [point.key, point.offset, point.position]),
+        );
         bytes.extend_from_slice(&self.rows);
         bytes.extend_from_slice(&[0; 4]);
-        seal(&mut bytes);
+        write_checksum(&mut bytes);
         bytes
     }
 
     pub fn decode(bytes: &[u8], sequence: u64) -> Option<Self> {
-        let mut decoder = Decoder(unseal(bytes)?.strip_prefix(MAGIC)?);
+        let mut decoder = Decoder(verify_checksum(bytes)?.strip_prefix(MAGIC)?);
         if decoder.u64()? != sequence {
             return None;
         }
         let (count, frames_bytes) = (decoder.u64()?, decoder.u64()?);
         let (end_key, end_offset) = (decoder.u64()?, decoder.u64()?);
-        let signposts = (0..count.div_ceil(ROWS_PER_SIGNPOST))
-            .map(|_| Some(Signpost { key: decoder.u64()?, offset: decoder.u64()?, position: decoder.u64()? }))
+        let restart_points = (0..count.div_ceil(ROWS_PER_RESTART_POINT))
+            .map(|_| {
+                Some(RestartPoint { key: decoder.u64()?, offset: decoder.u64()?, position: decoder.u64()? })
+            })
             .collect::<Option<_>>()?;
-        Some(Self { signposts, rows: decoder.0.to_vec(), count, frames_bytes, end_key, end_offset })
+        Some(Self { restart_points, rows: decoder.0.to_vec(), count, frames_bytes, end_key, end_offset })
     }
 }
 
 /// Finds rows, fastest when their keys ascend.
 pub struct Cursor<'a> {
     table: &'a Table,
-    next_signpost: usize,
-    /// What is left of the rows under the current signpost.
+    next_restart_point: usize,
+    /// What is left of the rows under the current restart point.
     rows: Decoder<'a>,
     /// The key and the offset that follow the last row read.
     key: u64,
@@ -150,9 +155,11 @@ pub struct Cursor<'a> {
 
 impl Cursor<'_> {
     pub fn find(&mut self, key: u64) -> Option<Row> {
-        let signposts = &self.table.signposts;
-        if key < self.key || signposts.get(self.next_signpost).is_some_and(|next| next.key <= key) {
-            self.go_to(signposts.partition_point(|signpost| signpost.key <= key).checked_sub(1)?)?;
+        let restart_points = &self.table.restart_points;
+        if key < self.key || restart_points.get(self.next_restart_point).is_some_and(|next| next.key <= key) {
+            self.go_to(
+                restart_points.partition_point(|restart_point| restart_point.key <= key).checked_sub(1)?,
+            )?;
         }
         loop {
             let row = self.next_row()?;
@@ -163,11 +170,12 @@ impl Cursor<'_> {
     }
 
     fn go_to(&mut self, number: usize) -> Option<()> {
-        let Table { signposts, rows, .. } = self.table;
-        let signpost = signposts.get(number)?;
-        let end = signposts.get(number + 1).map_or(rows.len(), |next| next.position as usize);
-        self.rows = Decoder(rows.get(signpost.position as usize..end)?);
-        (self.next_signpost, self.key, self.offset) = (number + 1, signpost.key, signpost.offset);
+        let Table { restart_points, rows, .. } = self.table;
+        let restart_point = restart_points.get(number)?;
+        let end = restart_points.get(number + 1).map_or(rows.len(), |next| next.position as usize);
+        self.rows = Decoder(rows.get(restart_point.position as usize..end)?);
+        (self.next_restart_point, self.key, self.offset) =
+            (number + 1, restart_point.key, restart_point.offset);
         Some(())
     }
 
@@ -223,7 +231,7 @@ mod tests {
             let mut bytes = table.encode(1);
             let start = random.usize(16..bytes.len() - 12);
             bytes[start..start + random.usize(1..12)].fill(random.u8(..) | 0x80);
-            seal(&mut bytes);
+            write_checksum(&mut bytes);
             if let Some(table) = Table::decode(&bytes, 1) {
                 let mut cursor = table.cursor();
                 (0..400).step_by(7).for_each(|key| _ = cursor.find(key));

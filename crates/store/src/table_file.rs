@@ -1,20 +1,20 @@
 //! Tables on disk. They are derived from their segments, so a power cut may take one away.
 
-use crate::catalogue::Shelf;
+use crate::catalogue::SegmentSet;
 use crate::directory::{Directory, File};
 use crate::disk::Access;
 use crate::error::Error;
 use crate::name::{Keys, Name};
-use crate::scan::{Scan, Sighting};
+use crate::scan::{FoundEntry, Scan};
 use crate::table::Table;
 use crate::window::Window;
 
-pub fn write(directory: &Directory, shelf: Shelf, sequence: u64, encoded: &[u8]) -> Result<(), Error> {
+pub fn write(directory: &Directory, set: SegmentSet, sequence: u64, encoded: &[u8]) -> Result<(), Error> {
     let partial = Name::Partial(directory.next_sequence());
     directory.write(partial, Access::Buffered, |file| {
         file.write_at(encoded, 0)?;
         // A power cut must not leave a torn table, which a check could not tell from a damaged one.
-        if shelf == Shelf::Journal {
+        if set == SegmentSet::Journal {
             file.sync()?;
         }
         directory.rename(partial, Name::Table(sequence))
@@ -34,7 +34,7 @@ pub fn read(directory: &Directory, sequence: u64) -> Result<Option<Table>, Error
 pub fn rebuild(segment: &File, sequence: u64, keys: Keys) -> Result<Table, Error> {
     let (mut table, mut rows, mut window) = (Table::default(), Vec::new(), Window::default());
     let mut scan = Scan::start(segment, sequence, &mut window)?;
-    while let Some(Sighting { offset, header }) = scan.next_entry()? {
+    while let Some(FoundEntry { offset, header }) = scan.next_entry()? {
         let Some(header) = header else { continue };
         scan.contents(offset, &header, &mut rows)?;
         rows.iter().for_each(|row| table.push_within(*row, keys.start..keys.end));

@@ -7,7 +7,7 @@ use crate::directory::File;
 use crate::error::Error;
 use crate::table::Row;
 
-/// Reading this much for nothing costs less than another read.
+/// Reading through a gap of this size costs less than a second read.
 const MAX_GAP_BYTES: u64 = 16 << 10;
 /// The most that one read fetches, unless a single body is larger.
 const MAX_SPAN_BYTES: u64 = 1 << 20;

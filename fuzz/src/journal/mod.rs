@@ -12,7 +12,7 @@ mod seals;
 use std::path::Path;
 use std::sync::Arc;
 
-use leveret_store::{Access, Disk, Error, Found, Recovered, Shelf, SimulatedDisk, Store};
+use leveret_store::{Access, Disk, Error, Found, Recovered, SegmentSet, SimulatedDisk, Store};
 
 use self::edit::Edit;
 use self::sample::{DIRECTORY, KEYS, SAMPLE, SCOPE};
@@ -80,7 +80,7 @@ fn exercise(disk: &SimulatedDisk, is_genuine: bool) -> Result<(), Error> {
 
 fn read_everything(store: &mut Store, is_genuine: bool) -> Result<(), Error> {
     let keys: Vec<_> = (0..=KEYS).collect();
-    for (key, found) in store.reader.read(Shelf::Journal, &keys, usize::MAX)? {
+    for (key, found) in store.reader.read(SegmentSet::Journal, &keys, usize::MAX)? {
         if let (Found::Body(body), true) = (found, is_genuine) {
             assert_eq!(body, sample::body(key));
         }

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use leveret_store::{Error, Found, Inspection, Recovered, Shelf, SimulatedDisk};
+use leveret_store::{Error, Found, Inspection, Recovered, SegmentSet, SimulatedDisk};
 
 use super::sample::{self, DIRECTORY};
 
@@ -29,11 +29,11 @@ pub fn exercise(disk: &SimulatedDisk, is_genuine: bool) -> Result<(), Error> {
         return repaired.and_then(|_| super::exercise(disk, false));
     }
     repaired.expect("what can be inspected can be repaired");
-    assert_eq!(inspect(disk, true).unwrap().findings.flaws, []);
+    assert_eq!(inspect(disk, true).unwrap().findings.corruptions, []);
     let (mut store, found) = super::open(disk).expect("a repaired directory opens");
     assert_eq!(found, [STATE]);
     let keys: Vec<_> = saved.iter().collect();
-    let bodies = store.reader.read(Shelf::Journal, &keys, usize::MAX).unwrap();
+    let bodies = store.reader.read(SegmentSet::Journal, &keys, usize::MAX).unwrap();
     assert_eq!(bodies.len(), keys.len());
     for (key, found) in bodies {
         assert!(matches!(found, Found::Body(body) if body == sample::body(key)), "body {key} was not saved");

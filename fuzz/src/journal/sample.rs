@@ -4,7 +4,7 @@
 use std::path::Path;
 use std::sync::LazyLock;
 
-use leveret_store::{Access, Body, Disk, Error, Options, Row, Shelf, SimulatedDisk, Store};
+use leveret_store::{Access, Body, Disk, Error, Options, Row, SegmentSet, SimulatedDisk, Store};
 use roaring::RoaringTreemap;
 
 use super::seals::Seals;
@@ -49,14 +49,14 @@ pub fn row(owner: u64) -> Row<'static> {
 
 fn checkpoint(store: &mut Store) -> Result<(), Error> {
     let at = store.journal.last_index();
-    store.keeper.checkpoint(at, &records(at.0))
+    store.maintenance.checkpoint(at, &records(at.0))
 }
 
 /// The second checkpoint lets go of the segments that the older one needed.
 pub fn tidy(store: &mut Store, live: &RoaringTreemap, last_key: u64) -> Result<(), Error> {
     (0..2).try_for_each(|_| checkpoint(store))?;
     for _ in 0..100 {
-        if !store.keeper.reclaim(Shelf::Journal, live, last_key)?.more {
+        if !store.maintenance.reclaim(SegmentSet::Journal, live, last_key)?.more {
             return Ok(());
         }
     }
@@ -81,13 +81,13 @@ impl Sample {
                 16 => tidy(&mut store, &(1..end).step_by(3).collect(), end - 1)?,
                 18 => {
                     checkpoint(&mut store)?;
-                    store.keeper.reclaim(Shelf::Journal, &(1..end).collect(), 0)?;
+                    store.maintenance.reclaim(SegmentSet::Journal, &(1..end).collect(), 0)?;
                 }
                 _ => {}
             }
         }
         store.journal.write_sync_marker()?;
-        store.keeper.prepare()?;
+        store.maintenance.prepare()?;
         let mut names = disk.list(Path::new(DIRECTORY)).unwrap();
         names.sort();
         Ok(Self { files: names.into_iter().map(|name| File::read(&disk, name)).collect() })

@@ -4,7 +4,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-const LABELS: [Range<usize>; 2] = [0..40, 2048..2088];
+const SEGMENT_HEADERS: [Range<usize>; 2] = [0..40, 2048..2088];
 const FIRST_ENTRY: usize = 4096;
 const HEADER_BYTES: usize = 64;
 const FRAME_HEADER_BYTES: usize = 16;
@@ -26,7 +26,7 @@ impl Seals {
     pub fn find(bytes: &[u8]) -> Self {
         let (spans, entries): (Vec<_>, Vec<_>) = if bytes.starts_with(b"LVRTSEGM") {
             let has_salt = |at: &usize| bytes[*at..].starts_with(&bytes[16..24]);
-            (LABELS.into(), (FIRST_ENTRY..bytes.len()).step_by(8).filter(has_salt).collect())
+            (SEGMENT_HEADERS.into(), (FIRST_ENTRY..bytes.len()).step_by(8).filter(has_salt).collect())
         } else {
             (spans_in_a_row(bytes), Vec::new())
         };
@@ -37,7 +37,7 @@ impl Seals {
     }
 
     pub fn landmark(&self, number: usize) -> usize {
-        // A mark is an empty file.
+        // A high-water file is an empty file.
         number.checked_rem(self.landmarks.len()).map_or(0, |index| self.landmarks[index])
     }
 

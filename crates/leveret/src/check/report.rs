@@ -3,10 +3,10 @@
 use leveret_check::Checkup;
 use leveret_ctl::{counted, printable, size};
 use leveret_engine::{Account, SHELTER, Salvaged, SalvagedQueue};
-use leveret_store::{Findings, Flaw, Repaired};
+use leveret_store::{Corruption, Findings, Repaired};
 
 /// A file that was overwritten can have thousands.
-const MAX_FLAWS_OF_A_FILE: usize = 10;
+const MAX_CORRUPTIONS_OF_A_FILE: usize = 10;
 
 pub fn findings(checkup: &Checkup) -> String {
     let (findings, salvaged) = (checkup.findings(), checkup.salvaged());
@@ -46,14 +46,14 @@ fn section(title: &str, lines: Vec<String>) -> impl Iterator<Item = String> {
 }
 
 fn damage(checkup: &Checkup) -> Vec<String> {
-    let (flaws, mut lines) = (&checkup.findings().flaws, Vec::new());
-    for of_file in flaws.chunk_by(|one, other| one.path == other.path) {
-        lines.extend(of_file.iter().take(MAX_FLAWS_OF_A_FILE).map(Flaw::to_string));
-        if let more @ 1.. = of_file.len().saturating_sub(MAX_FLAWS_OF_A_FILE) {
+    let (corruptions, mut lines) = (&checkup.findings().corruptions, Vec::new());
+    for of_file in corruptions.chunk_by(|one, other| one.path == other.path) {
+        lines.extend(of_file.iter().take(MAX_CORRUPTIONS_OF_A_FILE).map(Corruption::to_string));
+        if let more @ 1.. = of_file.len().saturating_sub(MAX_CORRUPTIONS_OF_A_FILE) {
             lines.push(format!("and {} in that file", counted(more as u64, "more place")));
         }
     }
-    if flaws.is_empty() {
+    if corruptions.is_empty() {
         lines.push("the journal contradicts itself or the checkpoint".into());
     }
     lines

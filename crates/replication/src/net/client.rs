@@ -17,7 +17,7 @@ use openraft::{RaftNetworkFactory, RaftNetworkV2};
 use serde::de::DeserializeOwned;
 use tracing::{info, warn};
 
-use super::messages::{Addressed, Answer, PieceHeader, Request};
+use super::messages::{Addressed, Answer, ChunkHeader, Request};
 use super::wire::{Line, PeerSocket, within};
 use crate::error::aside;
 use crate::node::Node;
@@ -27,7 +27,7 @@ use crate::types::{Applied, Member, NodeId, Types, Vote};
 
 /// A request gets more time for its size, as if the link were this slow.
 const SLOWEST_BYTES_PER_MS: usize = 4 << 10;
-pub(super) const PIECE_PATIENCE: Duration = Duration::from_secs(30);
+pub(super) const CHUNK_TIMEOUT: Duration = Duration::from_secs(30);
 const INSTALL_PATIENCE: Duration = Duration::from_secs(600);
 
 /// It connects when it must, and drops a connection whose request was not answered.
@@ -98,18 +98,18 @@ impl Caller {
         let (mut line, mut sent_bytes) =
             (self.take_line(Request::Snapshot { vote, meta, term_starts }).await?, 0);
         loop {
-            let piece;
-            (piece, image) = aside(move || {
-                let piece = image.next_piece()?.map(|it| {
-                    let header = PieceHeader { name: it.name, file_bytes: it.file_bytes, offset: it.offset };
+            let chunk;
+            (chunk, image) = aside(move || {
+                let chunk = image.next_chunk()?.map(|it| {
+                    let header = ChunkHeader { name: it.name, file_bytes: it.file_bytes, offset: it.offset };
                     (header, Bytes::copy_from_slice(it.bytes))
                 });
-                Ok((piece, image))
+                Ok((chunk, image))
             })
             .await?;
-            let (header, bytes) = piece.unzip();
+            let (header, bytes) = chunk.unzip();
             sent_bytes += bytes.as_ref().map_or(0, Bytes::len);
-            within(PIECE_PATIENCE, line.send_with(&header, bytes.as_slice())).await?;
+            within(CHUNK_TIMEOUT, line.send_with(&header, bytes.as_slice())).await?;
             if header.is_none() {
                 let response = within(INSTALL_PATIENCE, answer(&mut line)).await?;
                 info!(to = self.address, bytes = sent_bytes, "a copy of the data was sent");

@@ -65,7 +65,7 @@ impl Request {
 
 /// With its bytes as a blob.
 #[derive(Serialize, Deserialize)]
-pub struct PieceHeader {
+pub struct ChunkHeader {
     pub name: String,
     pub file_bytes: u64,
     pub offset: u64,

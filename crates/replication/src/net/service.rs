@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use leveret_store::Piece;
+use leveret_store::Chunk;
 use openraft::Snapshot;
 use openraft::raft::{AppendEntriesRequest, SnapshotResponse, StreamAppendResult};
 use serde::Serialize;
@@ -13,8 +13,8 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tracing::{debug, info, warn};
 
-use super::client::PIECE_PATIENCE;
-use super::messages::{Addressed, Answer, PieceHeader, Request};
+use super::client::CHUNK_TIMEOUT;
+use super::messages::{Addressed, Answer, ChunkHeader, Request};
 use super::wire::{Line, invalid, within};
 use crate::error::aside;
 use crate::node::Node;
@@ -166,12 +166,12 @@ async fn receive_snapshot(
     let mut arriving = aside(move || Arriving::begin(&replica)).await?;
     reply(line, Answer::Ok(())).await?;
     info!("taking a copy of the data from the leader");
-    while let (Some(PieceHeader { name, file_bytes, offset }), blobs) =
-        within(PIECE_PATIENCE, line.receive_with()).await?
+    while let (Some(ChunkHeader { name, file_bytes, offset }), blobs) =
+        within(CHUNK_TIMEOUT, line.receive_with()).await?
     {
         let bytes = blobs.into_iter().next().unwrap_or_default();
         let write =
-            move || arriving.write(&Piece { name, file_bytes, offset, bytes: &bytes }).map(|()| arriving);
+            move || arriving.write(&Chunk { name, file_bytes, offset, bytes: &bytes }).map(|()| arriving);
         arriving = aside(write).await?;
     }
     let wanted = meta.clone();

@@ -91,7 +91,7 @@ impl Replica {
 
     fn read_stored(
         &self,
-        place: leveret_store::Place,
+        place: leveret_store::JournalPosition,
         indexes: Range<u64>,
         most_bytes: usize,
         parts: Parts,

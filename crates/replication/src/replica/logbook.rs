@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use leveret_store::Place;
+use leveret_store::JournalPosition;
 use openraft::LogIdOptionExt;
 use openraft::storage::IOFlushed;
 
@@ -17,7 +17,7 @@ const SIGNPOST_BYTES: u64 = 256 << 10;
 #[derive(Clone, Copy)]
 struct Signpost {
     index: u64,
-    place: Place,
+    place: JournalPosition,
     /// The journal's bytes before it, from any origin.
     bytes: u64,
 }
@@ -44,7 +44,7 @@ pub struct Logbook {
 
 impl Logbook {
     /// An empty log after a checkpoint. Later entries lie at or after `tail`.
-    pub fn after(checkpoint: Option<LogId>, tail: Place) -> Self {
+    pub fn after(checkpoint: Option<LogId>, tail: JournalPosition) -> Self {
         let next = checkpoint.next_index();
         let signposts = [Signpost { index: next, place: tail, bytes: 0 }].into();
         Self {
@@ -72,7 +72,7 @@ impl Logbook {
     }
 
     /// The entries `indexes` are on disk, and take `bytes` from `place` on.
-    pub fn note_synced(&mut self, indexes: Range<u64>, place: Place, bytes: u64) {
+    pub fn note_synced(&mut self, indexes: Range<u64>, place: JournalPosition, bytes: u64) {
         if self.signposts.back().is_none_or(|last| self.bytes - last.bytes >= SIGNPOST_BYTES) {
             self.signposts.push_back(Signpost { index: indexes.start, place, bytes: self.bytes });
         }
@@ -100,7 +100,7 @@ impl Logbook {
         self.signposts[self.signposts.partition_point(|it| it.index <= index).saturating_sub(1)]
     }
 
-    pub fn place_before(&self, index: u64) -> Place {
+    pub fn place_before(&self, index: u64) -> JournalPosition {
         self.signpost_before(index).place
     }
 

@@ -160,7 +160,7 @@ fn as_member(path: &Path, options: &Options, unapplied: u64) -> Result<Opened, E
         let entry = formats::decode(&stored, Parts::WithoutBodies)?;
         let index = entry.log_id.index;
         (book.last, book.held.end) = (Some(entry.log_id), index + 1);
-        book.note_synced(index..index + 1, stored.place, stored.bytes);
+        book.note_synced(index..index + 1, stored.position, stored.bytes);
         if index < unapplied { state.apply(entry) } else { Ok(()) }
     };
     handles.entries.read(tail, (EntryIndex(checkpoint.last_log_id.next_index() + 1), last), |stored| {

@@ -8,7 +8,7 @@ use std::os::unix::fs::{DirBuilderExt, FileExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use leveret_store::{EntryIndex, Image, Options, Piece, RealDisk, Store, cut_after, is_own_file};
+use leveret_store::{Chunk, EntryIndex, Image, Options, RealDisk, Store, cut_after, is_own_file};
 use openraft::LogIdOptionExt;
 
 use super::Replica;
@@ -45,8 +45,8 @@ impl Files {
         let mut image =
             Self::image(&source, meta)?.ok_or_else(|| Error::raft("the snapshot is out of date"))?;
         let mut arriving = Arriving::begin(replica)?;
-        while let Some(piece) = image.next_piece()? {
-            arriving.write(&piece)?;
+        while let Some(chunk) = image.next_chunk()? {
+            arriving.write(&chunk)?;
         }
         arriving.finish(meta)
     }
@@ -78,7 +78,7 @@ impl Arriving {
         Ok(Self { folder: Folder(path), current: None })
     }
 
-    pub fn write(&mut self, Piece { name, file_bytes, offset, bytes }: &Piece<'_>) -> Result<(), Error> {
+    pub fn write(&mut self, Chunk { name, file_bytes, offset, bytes }: &Chunk<'_>) -> Result<(), Error> {
         if !is_own_file(name) {
             return Err(Error::Raft(format!("a snapshot may not have the file {name:?}")));
         }

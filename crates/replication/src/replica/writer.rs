@@ -34,7 +34,7 @@ pub fn run(replica: &Arc<Replica>) -> Result<(), Error> {
         let mut journal = replica.journal.lock();
         let Some(journal) = journal.as_mut() else { return Ok(()) };
         is_rested = entries.is_empty();
-        journal.wait_for_room_with(patience(replica));
+        journal.on_full_disk(patience(replica));
         if is_rested {
             journal.write_sync_marker()?
         } else {

@@ -74,7 +74,7 @@ pub trait DiskFile: Send + Sync {
         Ok(())
     }
     /// Returns false if the file is pinned. Otherwise [`DiskFile::pin`] waits until this is dropped.
-    fn bar_pins(&self) -> io::Result<bool> {
+    fn try_block_pins(&self) -> io::Result<bool> {
         Ok(true)
     }
 }

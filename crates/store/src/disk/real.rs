@@ -167,7 +167,7 @@ impl DiskFile for RealFile {
         self.file.lock_shared()
     }
 
-    fn bar_pins(&self) -> io::Result<bool> {
+    fn try_block_pins(&self) -> io::Result<bool> {
         was_free(self.file.try_lock())
     }
 }

@@ -1,5 +1,5 @@
 //! Finds the current runs at a start. Adds are numbered from 1, and a run's name says which of them it holds,
-//! so the current runs form a chain without gaps, at least as far as the mark says.
+//! so the current runs form a chain without gaps, at least as far as the high-water file says.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -9,18 +9,18 @@ use super::run::Run;
 use crate::directory::Directory;
 use crate::disk::Access;
 use crate::error::Error;
-use crate::mark::Mark;
-use crate::name::{Marked, Name, RunName};
+use crate::high_water::HighWaterFile;
+use crate::name::{HighWaterOf, Name, RunName};
 
 /// The adds `first..=last`, and the file that should hold just those.
 #[derive(Clone, Copy)]
-pub struct Link {
+pub struct RunSlot {
     pub first: u64,
     pub last: u64,
     pub file: Option<RunName>,
 }
 
-impl Link {
+impl RunSlot {
     /// The whole chain, oldest first.
     pub fn all(names: &BTreeSet<Name>) -> Vec<Self> {
         let mut runs: Vec<RunName> = names
@@ -29,10 +29,10 @@ impl Link {
             .collect();
         // Ranges nest or are apart, so this order puts each run after any that replaced it.
         runs.sort_by_key(|name| (name.first, Reverse((name.last, name.sequence))));
-        let (mut links, mut reached) = (Vec::new(), 0);
+        let (mut slots, mut reached) = (Vec::new(), 0);
         let mut extend = |last, file| {
             if last > reached {
-                links.push(Self { first: reached + 1, last, file });
+                slots.push(Self { first: reached + 1, last, file });
                 reached = last;
             }
         };
@@ -40,8 +40,8 @@ impl Link {
             extend(run.first - 1, None);
             extend(run.last, Some(run));
         }
-        extend(Mark::among(names, Marked::Index).value, None);
-        links
+        extend(HighWaterFile::among(names, HighWaterOf::Index).value, None);
+        slots
     }
 
     pub(super) fn load(self, directory: &Directory) -> Result<Run, Error> {
@@ -60,9 +60,9 @@ impl Link {
 pub struct Chain(pub(super) Vec<Arc<Run>>);
 
 impl Chain {
-    /// Changes nothing.
+    /// Opens the current runs, and changes no file.
     pub fn load(directory: &Directory, names: &BTreeSet<Name>) -> Result<Self, Error> {
-        let runs = Link::all(names).into_iter().map(|link| link.load(directory).map(Arc::new));
+        let runs = RunSlot::all(names).into_iter().map(|slot| slot.load(directory).map(Arc::new));
         runs.collect::<Result<_, _>>().map(Self)
     }
 

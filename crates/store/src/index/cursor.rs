@@ -5,12 +5,13 @@ use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
 use std::ops::Range;
 
-use super::row::{Codec, Row, StoryId};
+use super::row::{Codec, Row, RowId};
 use super::run::Run;
 use crate::encoding::Decoder;
 use crate::error::Error;
 
-/// Visits the rows of `runs`, or only those of `scope`, story by story. Returns false if `visit` did.
+/// Visits the rows of `runs`, or only those of `scope`, in the order of their ids. Returns false if `visit`
+/// did.
 pub fn walk<'a>(
     runs: impl Iterator<Item = &'a Run>,
     scope: Option<u64>,
@@ -19,17 +20,17 @@ pub fn walk<'a>(
     let mut cursors: Vec<_> = runs.map(Cursor::new).collect();
     let mut heads = BinaryHeap::new();
     for (number, cursor) in cursors.iter_mut().enumerate() {
-        heads.extend(cursor.advance(scope)?.map(|story| Reverse((story, number))));
+        heads.extend(cursor.advance(scope)?.map(|row_id| Reverse((row_id, number))));
     }
     while let Some(mut head) = heads.peek_mut() {
-        let Reverse((story @ (key, row_scope, owner), number)) = *head;
+        let Reverse((row_id @ (key, row_scope, owner), number)) = *head;
         let cursor = &mut cursors[number];
         let value = &cursor.rows[cursor.value.clone()];
         if !visit(Row { key, scope: row_scope, owner, until: cursor.until, value })? {
             return Ok(false);
         }
         match cursor.advance(scope)? {
-            Some(next) if next == story => {}
+            Some(next) if next == row_id => {}
             Some(next) => *head = Reverse((next, number)),
             None => _ = PeekMut::pop(head),
         }
@@ -56,9 +57,9 @@ impl<'a> Cursor<'a> {
     }
 
     #[inline(always)]
-    fn advance(&mut self, scope: Option<u64>) -> Result<Option<StoryId>, Error> {
+    fn advance(&mut self, scope: Option<u64>) -> Result<Option<RowId>, Error> {
         loop {
-            if self.value.end == self.rows.len() && !self.turn_page()? {
+            if self.value.end == self.rows.len() && !self.load_next_page()? {
                 return Ok(None);
             }
             let mut decoder = Decoder(&self.rows[self.value.end..]);
@@ -66,12 +67,12 @@ impl<'a> Cursor<'a> {
             let end = self.rows.len() - decoder.0.len();
             (self.until, self.value) = (row.until, end - row.value.len()..end);
             if scope.is_none_or(|scope| scope == row.scope) {
-                return Ok(Some(row.story()));
+                return Ok(Some(row.row_id()));
             }
         }
     }
 
-    fn turn_page(&mut self) -> Result<bool, Error> {
+    fn load_next_page(&mut self) -> Result<bool, Error> {
         while let Some(part) = self.run.parts.get(self.part) {
             if let Some(page) = part.page(self.next_page) {
                 (self.page_offset, self.codec, self.value) = (page.start, Codec::default(), 0..0);

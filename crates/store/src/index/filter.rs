@@ -34,24 +34,24 @@ impl Block {
 pub struct Filter(Box<[Block]>);
 
 impl Filter {
-    /// Takes each key with its `mark`: 32 uniform bits, which choose the block.
+    /// Takes each key with its `prefix`: 32 uniform bits, which choose the block.
     pub fn new(keys: impl ExactSizeIterator<Item = (u64, u32)>) -> Self {
         let mut filter = Self(vec![Block::default(); keys.len().div_ceil(KEYS_PER_BLOCK)].into());
-        for (key, mark) in keys {
-            let block = &mut filter.0[filter.position(mark)];
+        for (key, prefix) in keys {
+            let block = &mut filter.0[filter.position(prefix)];
             block.0.iter_mut().zip(Block::of(key).0).for_each(|(word, bit)| *word |= bit);
         }
         filter
     }
 
     #[inline]
-    pub fn block(&self, mark: u32) -> &Block {
-        self.0.get(self.position(mark)).unwrap_or(&Block([0; 8]))
+    pub fn block(&self, prefix: u32) -> &Block {
+        self.0.get(self.position(prefix)).unwrap_or(&Block([0; 8]))
     }
 
     #[inline]
-    fn position(&self, mark: u32) -> usize {
-        ((u64::from(mark) * self.0.len() as u64) >> 32) as usize
+    fn position(&self, prefix: u32) -> usize {
+        ((u64::from(prefix) * self.0.len() as u64) >> 32) as usize
     }
 
     pub fn encode(&self, bytes: &mut Vec<u8>) {
@@ -78,7 +78,7 @@ mod tests {
         let (held, absent) = keys.split_at(20_000);
         let filter = Filter::new(held.iter().copied());
         let passing = |keys: &[(u64, u32)]| {
-            keys.iter().filter(|(key, mark)| filter.block(*mark).contains(&Block::of(*key))).count()
+            keys.iter().filter(|(key, prefix)| filter.block(*prefix).contains(&Block::of(*key))).count()
         };
         assert_eq!(passing(held), held.len());
         assert!(passing(absent) < 150);

@@ -8,9 +8,9 @@
 
 use std::ops::Range;
 
-use super::garbage::Lease;
+use super::garbage::Retention;
 use super::row::{Codec, Row};
-use crate::encoding::{Decoder, put_u64s, seal, unseal};
+use crate::encoding::{Decoder, put_u64s, verify_checksum, write_checksum};
 use crate::name::RunName;
 
 const MAGIC: &[u8] = b"LVRTINDX";
@@ -36,7 +36,7 @@ pub struct Footer {
     pub keys: u64,
     pub scopes: Scopes,
     pub summaries: Vec<Range<u64>>,
-    pub sample: Vec<Lease>,
+    pub sample: Vec<Retention>,
 }
 
 impl Footer {
@@ -47,18 +47,18 @@ impl Footer {
         put_u64s(bytes, self.scopes.0);
         put_u64s(bytes, self.summaries.iter().flat_map(|summary| [summary.start, summary.end]));
         let mut codec = Codec::default();
-        for &Lease { owner, until } in &self.sample {
+        for &Retention { owner, until } in &self.sample {
             codec.put(bytes, Row { key: 0, scope: 0, owner, until, value: &[] });
         }
         bytes.extend_from_slice(&[0; 4]);
-        seal(&mut bytes[start..]);
+        write_checksum(&mut bytes[start..]);
         let size = (bytes.len() - start) as u32;
         bytes.extend_from_slice(&size.to_le_bytes());
     }
 
     /// `bytes` end with the checksum.
     pub fn decode(bytes: &[u8], name: RunName) -> Option<Self> {
-        let mut decoder = Decoder(unseal(bytes)?.strip_prefix(MAGIC)?);
+        let mut decoder = Decoder(verify_checksum(bytes)?.strip_prefix(MAGIC)?);
         if [decoder.u64()?, decoder.u64()?, decoder.u64()?] != [name.sequence, name.first, name.last] {
             return None;
         }
@@ -71,7 +71,7 @@ impl Footer {
         let mut codec = Codec::default();
         while !decoder.0.is_empty() {
             let Row { owner, until, .. } = codec.take(&mut decoder)?;
-            footer.sample.push(Lease { owner, until });
+            footer.sample.push(Retention { owner, until });
         }
         Some(footer)
     }

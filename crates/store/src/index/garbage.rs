@@ -5,9 +5,9 @@ use roaring::RoaringTreemap;
 /// A sample is thinned to half when it gets so large.
 const MAX_SAMPLE: usize = 256;
 
-/// All that decides how long a row is kept.
+/// The fields of a row that decide how long it is kept.
 #[derive(Clone, Copy)]
-pub struct Lease {
+pub struct Retention {
     pub owner: u64,
     pub until: Option<u64>,
 }
@@ -22,7 +22,7 @@ pub struct Garbage<'a> {
 
 impl Garbage<'_> {
     #[inline]
-    pub fn includes(&self, Lease { owner, until }: Lease) -> bool {
+    pub fn includes(&self, Retention { owner, until }: Retention) -> bool {
         match until {
             Some(until) => until <= self.now_ms,
             None => Some(owner) <= self.last_owner && !self.live.contains(owner),
@@ -30,15 +30,15 @@ impl Garbage<'_> {
     }
 
     /// How many of the `bytes` that `sample` stands for are still needed.
-    pub fn kept_bytes(&self, sample: &[Lease], bytes: u64) -> u64 {
-        let kept = sample.iter().filter(|lease| !self.includes(**lease)).count();
+    pub fn kept_bytes(&self, sample: &[Retention], bytes: u64) -> u64 {
+        let kept = sample.iter().filter(|retention| !self.includes(**retention)).count();
         bytes * kept as u64 / sample.len().max(1) as u64
     }
 }
 
 /// Picks the rows at evenly spread bytes of a run whose size is not yet known.
 pub struct Sampler {
-    pub sample: Vec<Lease>,
+    pub sample: Vec<Retention>,
     stride_bytes: u64,
     next_byte: u64,
     random: fastrand::Rng,
@@ -51,14 +51,14 @@ impl Sampler {
 
     /// `end` counts the bytes of all rows so far, with this one.
     #[inline]
-    pub fn offer(&mut self, lease: Lease, end: u64) {
+    pub fn offer(&mut self, retention: Retention, end: u64) {
         while self.next_byte < end {
-            self.sample.push(lease);
+            self.sample.push(retention);
             if self.sample.len() == MAX_SAMPLE {
                 self.sample = self.sample.iter().copied().step_by(2).collect();
                 self.stride_bytes *= 2;
             }
-            // A fixed stride could hit the same row of every story.
+            // A fixed stride could hit the same version of every row.
             self.next_byte += self.stride_bytes / 2 + self.random.u64(..=self.stride_bytes);
         }
     }

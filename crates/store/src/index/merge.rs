@@ -7,7 +7,7 @@ use roaring::RoaringTreemap;
 
 use super::garbage::Garbage;
 use super::run::Run;
-use super::stories::Stories;
+use super::versions::RowVersions;
 use super::writer::Writer;
 use super::{Index, cursor, tiers};
 use crate::disk::Access;
@@ -27,7 +27,7 @@ struct Plan<'a> {
 
 impl<'a> Plan<'a> {
     fn new(runs: &[Arc<Run>], inputs: Range<usize>, mut garbage: Garbage<'a>) -> Self {
-        // The row that closes a dead owner's story may lie in any run.
+        // The closing row of a dead owner may lie in any run, so only a merge of all runs may drop open rows.
         garbage.last_owner = garbage.last_owner.filter(|_| inputs.len() == runs.len());
         let kept = runs[inputs.clone()].iter().map(|run| garbage.kept_bytes(&run.footer.sample, run.bytes));
         Self { kept_bytes: kept.sum(), inputs, garbage }
@@ -36,17 +36,17 @@ impl<'a> Plan<'a> {
 
 impl Index {
     /// Does one merge if one is worth it and fits on the disk, and returns whether it did. It gives up, leaving
-    /// no trace, as soon as `go_on` returns false.
+    /// no trace, as soon as `should_continue` returns false.
     ///
-    /// A merge drops the closed rows whose `until` is at most `now_ms`. A merge of all runs also drops the open
-    /// rows of dead owners: those up to `last_owner` that are not in `live`. Whatever closes their stories must
+    /// A merge drops the closed rows whose `until` is at most `now_ms`. A merge of all runs also drops the
+    /// open rows of dead owners: those up to `last_owner` that are not in `live`. Their closing rows must
     /// have been added before this call.
     pub fn merge(
         &self,
         now_ms: u64,
         live: &RoaringTreemap,
         last_owner: u64,
-        go_on: impl Fn() -> bool,
+        should_continue: impl Fn() -> bool,
     ) -> Result<bool, Error> {
         let Shared { directory, spares, .. } = &*self.0.shared;
         let mut replaced = self.0.merging.lock();
@@ -55,9 +55,10 @@ impl Index {
             return Ok(false);
         };
         directory.check_usable()?;
-        let mut attempt = || self.carry_out(&plan, &mut replaced, &go_on);
+        let mut attempt = || self.carry_out(&plan, &mut replaced, &should_continue);
         // The journal's reserve is given up only for a merge that frees all that it reads.
-        let merged = if plan.kept_bytes == 0 { spares.making_room(directory, attempt) } else { attempt() }?;
+        let merged =
+            if plan.kept_bytes == 0 { spares.retry_freeing_spares(directory, attempt) } else { attempt() }?;
         self.delete_leftovers(&mut replaced)?;
         Ok(merged)
     }
@@ -81,9 +82,9 @@ impl Index {
         &self,
         plan: &Plan,
         replaced: &mut Vec<Name>,
-        go_on: &impl Fn() -> bool,
+        should_continue: &impl Fn() -> bool,
     ) -> Result<bool, Error> {
-        if !go_on() {
+        if !should_continue() {
             return Ok(false);
         }
         let directory = &self.0.shared.directory;
@@ -93,17 +94,17 @@ impl Index {
         let partial = Name::Partial(name.sequence);
         directory.write(partial, Access::Buffered, |file| {
             let most_keys = inputs.iter().map(|run| run.footer.keys).sum();
-            let (mut stories, mut count) =
-                (Stories::new(Writer::new(file, most_keys), Some(plan.garbage)), 0);
+            let (mut versions, mut count) =
+                (RowVersions::new(Writer::new(file, most_keys), Some(plan.garbage)), 0);
             let finished = cursor::walk(inputs.iter().map(Arc::as_ref), None, |row| {
-                stories.push(row)?;
+                versions.push(row)?;
                 count += 1;
-                Ok(count % ROWS_PER_POLL != 0 || go_on())
+                Ok(count % ROWS_PER_POLL != 0 || should_continue())
             })?;
             if !finished {
                 return directory.remove(partial).map(|()| false);
             }
-            let file = stories.finish(name)?;
+            let file = versions.finish(name)?;
 
             // Only now are the new filters in memory beside the old ones, and no add has its rows there too.
             let _changing = self.0.changing.lock();
@@ -131,12 +132,12 @@ impl Index {
         }
         // Without the empty run, any replaced one that a power cut brought back would count again.
         directory.sync()?;
-        let mut mark = self.0.changing.lock();
+        let mut high_water = self.0.changing.lock();
         if let Some(name) = lone_empty_run() {
-            mark.clear(directory)?;
+            high_water.clear(directory)?;
             directory.remove(name)?;
             self.set_runs([]);
-            // If it came back, it would seem to replace the next adds.
+            // If a power cut brought the empty run back, it would seem to replace the next adds.
             directory.sync()?;
         }
         Ok(())

@@ -13,36 +13,38 @@ mod row;
 mod run;
 mod salvage;
 mod sorter;
-mod stories;
 mod tiers;
+mod versions;
 mod writer;
 
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-pub use self::chain::{Chain, Link};
+pub use self::chain::{Chain, RunSlot};
 use self::filter::Block;
 pub use self::row::Row;
 use self::run::Run;
 use self::sorter::Sorter;
-use self::stories::Stories;
+use self::versions::RowVersions;
 use self::writer::Writer;
 use crate::directory::File;
 use crate::disk::Access;
 use crate::error::Error;
-use crate::mark::Mark;
+use crate::high_water::HighWaterFile;
 use crate::name::{Name, RunName};
 use crate::shared::Shared;
 
-/// So few that their blocks of all filters stay in the nearest cache.
+/// Keys are tested in groups this small, so that their filter blocks stay in the processor's first-level
+/// cache.
 const KEYS_PER_FETCH: usize = 32;
 
 /// A multimap on disk, for deduplication keys and message history. Clones share one index.
 ///
-/// Whenever rows of one story meet, in [`Index::add`] or in a merge, its open rows take the latest `until` of
-/// its closed rows, and identical rows become one. Until then a reader may see both forms, and repeats. It may
-/// also see expired rows, and open ones whose owner is dead. Readers never wait for a writer's I/O.
+/// Rows with the same key, scope and owner are *versions* of one row. Whenever versions meet, in
+/// [`Index::add`] or in a merge, the open ones take the latest `until` of the closed ones, and identical ones
+/// become one. Until then a reader may see both forms, and repeats. It may also see expired rows, and open
+/// ones whose owner is dead. Readers never wait for a writer's I/O.
 #[derive(Clone)]
 pub struct Index(Arc<State>);
 
@@ -51,21 +53,21 @@ struct State {
     /// Oldest first. Locked only to take or swap the pointer.
     runs: Mutex<Arc<[Arc<Run>]>>,
     /// Held by whoever changes `runs`, and throughout an add.
-    changing: Mutex<Mark>,
+    changing: Mutex<HighWaterFile>,
     /// Held throughout a merge. The files that merges have replaced and not yet deleted.
     merging: Mutex<Vec<Name>>,
 }
 
 impl Index {
-    pub(crate) fn new(shared: Arc<Shared>, chain: Chain, mark: Mark) -> Self {
+    pub(crate) fn new(shared: Arc<Shared>, chain: Chain, high_water: HighWaterFile) -> Self {
         let runs = Mutex::new(chain.0.into());
-        Self(Arc::new(State { shared, runs, changing: Mutex::new(mark), merging: Mutex::default() }))
+        Self(Arc::new(State { shared, runs, changing: Mutex::new(high_water), merging: Mutex::default() }))
     }
 
     /// Durably adds all of the rows or none. They may come in any order. A call that failed for a full disk may
     /// be repeated.
     pub fn add<'a>(&self, rows: impl Iterator<Item = Row<'a>>) -> Result<(), Error> {
-        let mut mark = self.0.changing.lock();
+        let mut high_water = self.0.changing.lock();
         let rows = Sorter::new(rows);
         if rows.count == 0 {
             return Ok(());
@@ -75,15 +77,15 @@ impl Index {
         let runs = self.runs();
         let number = runs.last().map_or(0, |run| run.name.last) + 1;
         let name = RunName { sequence: directory.next_sequence(), first: number, last: number };
-        let run = spares.making_room(directory, || {
+        let run = spares.retry_freeing_spares(directory, || {
             directory.write(Name::Partial(name.sequence), Access::Buffered, |file| {
-                let mut stories = Stories::new(Writer::new(file, rows.count), None);
-                rows.walk(|row| stories.push(row))?;
-                self.name_run(stories.finish(name)?, name)
+                let mut versions = RowVersions::new(Writer::new(file, rows.count), None);
+                rows.walk(|row| versions.push(row))?;
+                self.name_run(versions.finish(name)?, name)
             })
         })?;
         self.set_runs(runs.iter().cloned().chain([run]));
-        mark.raise(directory, number)
+        high_water.raise(directory, number)
     }
 
     /// Visits every row that has one of these keys, in any order. A key that is given twice counts once.

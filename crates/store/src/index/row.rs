@@ -14,7 +14,7 @@ const NEW_OWNER: u8 = 4;
 const CLOSED: u8 = 8;
 const HAS_VALUE: u8 = 16;
 
-/// A row of the [`Index`](super::Index). Rows with the same key, scope and owner are one *story*.
+/// A row of the [`Index`](super::Index). Rows with the same key, scope and owner are *versions* of one row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Row<'a> {
     /// A uniform hash.
@@ -28,11 +28,11 @@ pub struct Row<'a> {
     pub value: &'a [u8],
 }
 
-/// Key, scope and owner: the order of a run.
-pub type StoryId = (u64, u64, u64);
+/// Key, scope and owner, which the versions of a row share. A run is sorted by this.
+pub type RowId = (u64, u64, u64);
 
 impl Row<'_> {
-    pub(super) fn story(&self) -> StoryId {
+    pub(super) fn row_id(&self) -> RowId {
         (self.key, self.scope, self.owner)
     }
 }
@@ -73,7 +73,7 @@ impl Codec {
             put_varint(bytes, row.value.len() as u64);
             bytes.extend_from_slice(row.value);
         }
-        (self.key, self.scope, self.owner) = row.story();
+        (self.key, self.scope, self.owner) = row.row_id();
     }
 
     /// As `take`, for bytes that may be no row at all. Zeros would otherwise pass for endless repeats.

@@ -8,7 +8,7 @@ use super::footer::{self, Footer};
 use super::part::{Part, Split};
 use super::row::{Codec, Row};
 use crate::directory::File;
-use crate::encoding::{Decoder, unseal};
+use crate::encoding::{Decoder, verify_checksum};
 use crate::error::Error;
 use crate::name::RunName;
 
@@ -54,16 +54,16 @@ impl Run {
 
     #[inline]
     pub fn filter_block(&self, key: u64) -> &Block {
-        let (part, mark) = self.split.locate(key);
-        self.parts[part].filter.block(mark)
+        let (part, prefix) = self.split.locate(key);
+        self.parts[part].filter.block(prefix)
     }
 
     /// `keys` must rise. A page is read once, however many of them it holds.
     pub fn find(&self, keys: &[u64], visit: &mut impl FnMut(Row<'_>)) -> Result<(), Error> {
         let (mut rows, mut done) = (Vec::new(), 0);
         for (number, key) in keys.iter().enumerate() {
-            let (part, mark) = self.split.locate(*key);
-            for page in self.parts[part].pages_for(mark) {
+            let (part, prefix) = self.split.locate(*key);
+            for page in self.parts[part].pages_for(prefix) {
                 if page.start < done {
                     continue;
                 }
@@ -78,7 +78,7 @@ impl Run {
     /// Leaves the page's rows in `buffer`, without the checksum.
     pub fn read_page(&self, page: Range<u64>, buffer: &mut Vec<u8>) -> Result<(), Error> {
         read(&self.file, page.clone(), buffer)?;
-        let size = unseal(buffer).ok_or_else(|| self.bad_page(page.start))?.len();
+        let size = verify_checksum(buffer).ok_or_else(|| self.bad_page(page.start))?.len();
         buffer.truncate(size);
         Ok(())
     }
@@ -112,5 +112,5 @@ fn read(file: &File, range: Range<u64>, buffer: &mut Vec<u8>) -> Result<(), Erro
 }
 
 fn damaged(file: &File, offset: u64, problem: &str) -> Error {
-    file.flaw(offset, problem).into()
+    file.corruption(offset, problem).into()
 }

@@ -34,7 +34,7 @@ impl<'a> Sorter<'a> {
         Self { buckets, count }
     }
 
-    /// Visits the rows story by story.
+    /// Visits the rows in the order of their ids.
     pub fn walk(&self, mut visit: impl FnMut(Row<'_>) -> Result<(), Error>) -> Result<(), Error> {
         let (mut rows, mut order) = (Vec::new(), Vec::new());
         for bucket in &self.buckets {
@@ -46,7 +46,7 @@ impl<'a> Sorter<'a> {
             order.sort_unstable();
             let row = |number: &u64| &rows[(number & low) as usize];
             for ties in order.chunk_by_mut(|left, right| left & !low == right & !low) {
-                ties.sort_unstable_by_key(|number| row(number).story());
+                ties.sort_unstable_by_key(|number| row(number).row_id());
                 ties.iter().try_for_each(|number| visit(*row(number)))?;
             }
         }

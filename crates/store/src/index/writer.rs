@@ -2,18 +2,19 @@
 
 use super::filter::Filter;
 use super::footer::Footer;
-use super::garbage::{Lease, Sampler};
+use super::garbage::{Retention, Sampler};
 use super::part::{Part, Split};
 use super::row::{Codec, Row};
 use crate::directory::File;
-use crate::encoding::seal;
+use crate::encoding::write_checksum;
 use crate::error::Error;
 use crate::name::RunName;
 
 /// A page ends with the row that takes it to this size.
 const PAGE_BYTES: usize = 4000;
 const WRITE_BYTES: usize = 256 << 10;
-/// A sync of the journal may have to wait for all that is unsynced on its file system.
+/// The file is synced this often, since a sync of the journal may have to wait for all that is unsynced on
+/// its file system.
 const SYNC_BYTES: u64 = 4 << 20;
 
 pub struct Writer {
@@ -23,10 +24,10 @@ pub struct Writer {
     buffer: Vec<u8>,
     written: u64,
     synced: u64,
-    /// Where the unfinished page starts in the buffer, and the mark of its first key.
+    /// Where the unfinished page starts in the buffer, and the prefix of its first key.
     page: Option<(usize, u32)>,
     codec: Codec,
-    /// The marks and sizes of the unfinished part's pages.
+    /// The prefixes and sizes of the unfinished part's pages.
     pages: Vec<(u32, usize)>,
     /// The distinct keys of the unfinished part.
     keys: Vec<u64>,
@@ -56,7 +57,7 @@ impl Writer {
     /// Rows must come in order.
     #[inline]
     pub fn push(&mut self, row: Row<'_>) -> Result<(), Error> {
-        let (part, mark) = self.split.locate(row.key);
+        let (part, prefix) = self.split.locate(row.key);
         while self.footer.summaries.len() < part {
             self.end_part()?;
         }
@@ -65,10 +66,10 @@ impl Writer {
         }
         self.footer.scopes.insert(row.scope);
         let row_start = self.buffer.len();
-        let (page_start, _) = *self.page.get_or_insert((row_start, mark));
+        let (page_start, _) = *self.page.get_or_insert((row_start, prefix));
         self.codec.put(&mut self.buffer, row);
         self.row_bytes += (self.buffer.len() - row_start) as u64;
-        self.sampler.offer(Lease { owner: row.owner, until: row.until }, self.row_bytes);
+        self.sampler.offer(Retention { owner: row.owner, until: row.until }, self.row_bytes);
         if self.buffer.len() - page_start >= PAGE_BYTES { self.end_page() } else { Ok(()) }
     }
 
@@ -85,10 +86,10 @@ impl Writer {
     }
 
     fn end_page(&mut self) -> Result<(), Error> {
-        if let Some((start, mark)) = self.page.take() {
+        if let Some((start, prefix)) = self.page.take() {
             self.buffer.extend_from_slice(&[0; 4]);
-            seal(&mut self.buffer[start..]);
-            self.pages.push((mark, self.buffer.len() - start));
+            write_checksum(&mut self.buffer[start..]);
+            self.pages.push((prefix, self.buffer.len() - start));
             self.codec = Codec::default();
         }
         if self.buffer.len() >= WRITE_BYTES {

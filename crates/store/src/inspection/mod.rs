@@ -1,8 +1,8 @@
 //! Reads every byte that a stopped store relies on, and says what is wrong. Only `repair` changes a file.
 
 mod carve;
-mod reading;
 mod repair;
+mod scanned;
 mod tail;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,21 +12,21 @@ use std::sync::Arc;
 
 use roaring::RoaringTreemap;
 
-use self::reading::Reading;
 pub use self::repair::Repaired;
+use self::scanned::ScannedSegment;
 use self::tail::Tail;
 use crate::catalogue::Segment;
-use crate::checkpoint::{Anchor, Checkpoint};
+use crate::checkpoint::{Checkpoint, ReplayPoint};
 use crate::directory::Directory;
 use crate::disk::{Access, Disk};
 use crate::entry::decode_frame;
-use crate::error::{Error, Flaw};
-use crate::format::{self, Verdict};
-use crate::index::Link;
+use crate::error::{Corruption, Error};
+use crate::format::{self, FormatFile};
+use crate::high_water::HighWaterFile;
+use crate::index::RunSlot;
 use crate::liveness::Liveness;
-use crate::mark::Mark;
 use crate::meter::{Meter, Progress};
-use crate::name::{Keys, Marked, Name};
+use crate::name::{HighWaterOf, Keys, Name};
 use crate::recovery::{Recovered, segments_before_tail};
 use crate::table::Table;
 use crate::table_file;
@@ -39,8 +39,8 @@ type Apply<'a> = &'a mut dyn FnMut(Recovered<'_>) -> Result<(), String>;
 pub struct Findings {
     pub files: usize,
     pub bytes: u64,
-    pub flaws: Vec<Flaw>,
-    /// The size of a last write that is not whole and that nothing vouches for, as a power cut leaves.
+    pub corruptions: Vec<Corruption>,
+    /// The size of an incomplete last write that nothing records as synced, as a power cut leaves.
     pub torn_bytes: u64,
     /// The entries after the checkpoint whose records are lost.
     pub lost_entries: Vec<Range<u64>>,
@@ -56,7 +56,7 @@ impl Findings {
     }
 }
 
-/// A segment whose bodies count.
+/// A current segment, with the bodies that were found in it.
 struct Examined {
     keys: Keys,
     bodies: RoaringTreemap,
@@ -64,20 +64,21 @@ struct Examined {
     salvaged: Option<Table>,
 }
 
-/// A data directory that has been read to the end. It stays locked until this is dropped.
+/// A data directory that has been read to the end. [`Self::run`] reads it, `findings` says what is wrong, and
+/// [`Self::repair`] fixes that. It stays locked until this is dropped.
 pub struct Inspection {
     pub findings: Findings,
     directory: Directory,
     names: BTreeSet<Name>,
-    anchor: Anchor,
+    replay_point: ReplayPoint,
     /// The journal segments before the tail, as the checkpoint knew them.
     listed: Vec<(u64, Keys)>,
     last_index: u64,
     segments: BTreeMap<Name, Examined>,
-    damaged_runs: Vec<Link>,
+    damaged_runs: Vec<RunSlot>,
     /// The damaged files of which nothing is needed.
     useless: Vec<Name>,
-    format: Verdict,
+    format: FormatFile,
 }
 
 impl Inspection {
@@ -90,14 +91,15 @@ impl Inspection {
     ) -> Result<Self, Error> {
         let directory = Directory::at(disk, path).locked()?;
         let listing = directory.list()?;
-        let format = format::judge_existing(&directory, &listing)?;
-        let names = directory.adopt(&listing);
-        let (findings, anchor, listed, last_index, segments, damaged_runs, useless) = Default::default();
+        let format = format::check_existing(&directory, &listing)?;
+        let names = directory.parse_listing(&listing);
+        let (findings, replay_point, listed, last_index, segments, damaged_runs, useless) =
+            Default::default();
         let mut inspection = Self {
             findings,
             directory,
             names,
-            anchor,
+            replay_point,
             listed,
             last_index,
             segments,
@@ -127,15 +129,15 @@ impl Inspection {
                 window.load(&file, row.offset..row.end())?;
                 let frame = decode_frame(window.get(row.offset..row.end()));
                 let (key, body) =
-                    frame.ok_or_else(|| file.flaw(row.offset, "a body changed between two reads"))?;
+                    frame.ok_or_else(|| file.corruption(row.offset, "a body changed between two reads"))?;
                 visit(key, body);
             }
         }
         Ok(())
     }
 
-    /// Adds a flaw for each missing file that held some of these keys. Only the caller knows that they are
-    /// live, and a file without live keys may be gone for good reason.
+    /// Adds a corruption for each missing file that held some of these keys. Only the caller knows that they
+    /// are live, and a file without live keys may be gone for good reason.
     pub fn account_for(&mut self, mut lost: RoaringTreemap) {
         self.segments.values().for_each(|it| _ = lost.remove_range(it.keys.start..it.keys.end));
         for (sequence, keys) in self.listed.clone() {
@@ -143,8 +145,8 @@ impl Inspection {
                 self.note(Name::Journal(sequence), "the file is missing, or a packed file that replaced it");
             }
         }
-        if !lost.is_empty() && self.findings.flaws.is_empty() {
-            self.findings.flaws.push(self.directory.flaw("packed-…", 0, "a file is missing"));
+        if !lost.is_empty() && self.findings.corruptions.is_empty() {
+            self.findings.corruptions.push(self.directory.corruption("packed-…", 0, "a file is missing"));
         }
     }
 
@@ -155,9 +157,9 @@ impl Inspection {
         }
         let mut meter = Meter::new(progress, self.findings.bytes);
         match self.format {
-            Verdict::Whole(_) | Verdict::Absent => {}
-            Verdict::Cut => self.note(Name::Format, "the file is cut short"),
-            Verdict::Damaged(problem) => self.note(Name::Format, problem),
+            FormatFile::Whole(_) | FormatFile::Absent => {}
+            FormatFile::Cut => self.note(Name::Format, "the file is cut short"),
+            FormatFile::Damaged(problem) => self.note(Name::Format, problem),
         }
 
         self.listed = self.read_checkpoints(apply, &mut meter)?;
@@ -165,11 +167,14 @@ impl Inspection {
             self.read_sealed(&segment, &mut meter)?;
         }
         let at = |name: &Name| if let Name::Checkpoint { at, .. } = name { *at } else { 0 };
-        let vouched =
-            self.names.iter().map(at).fold(Mark::among(&self.names, Marked::Journal).value, u64::max);
-        let tail = self.names.range(Name::Journal(self.anchor.tail)..=Name::Journal(u64::MAX));
+        let known_synced = self
+            .names
+            .iter()
+            .map(at)
+            .fold(HighWaterFile::among(&self.names, HighWaterOf::Journal).value, u64::max);
+        let tail = self.names.range(Name::Journal(self.replay_point.tail)..=Name::Journal(u64::MAX));
         let tail: Vec<_> = tail.copied().collect();
-        self.last_index = Tail::new(self, vouched, apply).follow(&tail, &mut meter)?;
+        self.last_index = Tail::new(self, known_synced, apply).follow(&tail, &mut meter)?;
 
         // Without a checkpoint, the tail can hold segments that compaction had replaced.
         let listed = self.journal_segments();
@@ -181,7 +186,7 @@ impl Inspection {
         Ok(())
     }
 
-    /// Returns the earlier segments that the newest undamaged one lists.
+    /// Verifies all checkpoints. Returns the earlier segments that the newest undamaged one lists.
     fn read_checkpoints(
         &mut self,
         apply: Apply<'_>,
@@ -192,7 +197,8 @@ impl Inspection {
             let Name::Checkpoint { at, .. } = name else { continue };
             let bytes = self.directory.read(name)?;
             meter.advance(bytes.len() as u64);
-            let Some(Checkpoint { version, anchor, segments, state }) = Checkpoint::decode(&bytes, at) else {
+            let Some(Checkpoint { version, replay_point, segments, state }) = Checkpoint::decode(&bytes, at)
+            else {
                 self.discard(name, "the checkpoint is damaged");
                 continue;
             };
@@ -204,7 +210,7 @@ impl Inspection {
                     offset: 0,
                     problem,
                 })?;
-                (self.anchor, listed) = (anchor, Some(segments));
+                (self.replay_point, listed) = (replay_point, Some(segments));
             }
         }
         Ok(listed.unwrap_or_default())
@@ -213,39 +219,41 @@ impl Inspection {
     /// Reads a segment that no start replays.
     fn read_sealed(&mut self, segment: &Segment, meter: &mut Meter<'_>) -> Result<(), Error> {
         let Segment { name, keys, .. } = *segment;
-        let mut reading = Reading::of(&self.directory, name)?;
-        let bad = reading.entries.iter().filter_map(|it| Some(reading.file.flaw(it.offset, it.problem()?)));
-        reading.flaws.extend(bad);
-        let mut table = reading.table(keys.start..keys.end);
-        if table.count() != keys.count && reading.flaws.is_empty() {
-            reading.note(0, format!("it holds {} of its {} bodies", table.count(), keys.count));
+        let mut scanned = ScannedSegment::of(&self.directory, name)?;
+        let bad =
+            scanned.entries.iter().filter_map(|it| Some(scanned.file.corruption(it.offset, it.problem()?)));
+        scanned.corruptions.extend(bad);
+        let mut table = scanned.table(keys.start..keys.end);
+        if table.count() != keys.count && scanned.corruptions.is_empty() {
+            scanned.note(0, format!("it holds {} of its {} bodies", table.count(), keys.count));
         }
-        let is_damaged = !reading.flaws.is_empty();
+        let is_damaged = !scanned.corruptions.is_empty();
         if is_damaged {
-            table = reading.salvaged_table(keys.start..keys.end)?;
+            table = scanned.salvaged_table(keys.start..keys.end)?;
         }
-        self.findings.flaws.append(&mut reading.flaws);
+        self.findings.corruptions.append(&mut scanned.corruptions);
         self.add_segment(name, keys, table, is_damaged)?;
-        meter.advance(reading.size);
+        meter.advance(scanned.size);
         Ok(())
     }
 
     fn read_index(&mut self, meter: &mut Meter<'_>) -> Result<(), Error> {
-        for link in Link::all(&self.names) {
-            let mut flaws = link.read_pages(&self.directory, &mut |_, bytes| {
+        for slot in RunSlot::all(&self.names) {
+            let mut corruptions = slot.read_pages(&self.directory, &mut |_, bytes| {
                 meter.advance(bytes);
                 Ok(())
             })?;
-            if !flaws.is_empty() {
-                self.damaged_runs.push(link);
+            if !corruptions.is_empty() {
+                self.damaged_runs.push(slot);
                 self.findings.lacks_rows = true;
-                self.findings.flaws.append(&mut flaws);
+                self.findings.corruptions.append(&mut corruptions);
             }
         }
         Ok(())
     }
 
-    /// Also verifies its stored table. One of the tail has that if the newest checkpoint is lost.
+    /// Notes a segment, and verifies its stored table. A segment of the tail has a table if the newest
+    /// checkpoint is lost.
     fn add_segment(&mut self, name: Name, keys: Keys, table: Table, is_rewritten: bool) -> Result<(), Error> {
         let stored = Name::Table(name.sequence());
         if self.names.contains(&stored) {
@@ -269,7 +277,7 @@ impl Inspection {
 
     /// Without a checkpoint, packed segments may lie anywhere among those of the tail.
     fn end_key_before_tail(&self) -> u64 {
-        self.segments.values().filter(|_| self.anchor.tail > 0).map(|it| it.keys.end).max().unwrap_or(0)
+        self.segments.values().filter(|_| self.replay_point.tail > 0).map(|it| it.keys.end).max().unwrap_or(0)
     }
 
     fn discard(&mut self, name: Name, problem: &str) {
@@ -278,6 +286,6 @@ impl Inspection {
     }
 
     fn note(&mut self, name: Name, problem: &str) {
-        self.findings.flaws.push(self.directory.flaw(name, 0, problem));
+        self.findings.corruptions.push(self.directory.corruption(name, 0, problem));
     }
 }

@@ -12,24 +12,24 @@ use roaring::RoaringTreemap;
 
 use super::Inspection;
 use crate::buffer::BLOCK;
-use crate::catalogue::{Segment, Shelf};
-use crate::checkpoint::{Anchor, Checkpoint};
+use crate::catalogue::{Segment, SegmentSet};
+use crate::checkpoint::{Checkpoint, ReplayPoint};
 use crate::compaction;
 use crate::directory::Directory;
 use crate::disk::Access;
 use crate::error::Error;
-use crate::format::{self, Verdict};
+use crate::format::{self, FormatFile};
+use crate::high_water::HighWaterFile;
 use crate::index::{Chain, Index, Row};
-use crate::keeper::CHECKPOINTS_KEPT;
 use crate::liveness::Liveness;
-use crate::mark::Mark;
-use crate::name::{Marked, Name};
+use crate::maintenance::CHECKPOINTS_KEPT;
+use crate::name::{HighWaterOf, Name};
 use crate::options::Options;
-use crate::segment::Label;
+use crate::segment::SegmentHeader;
 use crate::shared::Shared;
 use crate::spares::Spares;
 
-/// The journal soon leaves this for a segment of the usual size.
+/// The new tail is small, since the journal soon moves on to a segment of the usual size.
 const NEW_TAIL_BYTES: u64 = 16 * BLOCK;
 
 /// The files that a repair has left for people to look at.
@@ -57,27 +57,31 @@ impl Inspection {
         let mut repaired = Repaired { report: write_report(directory, report)?, kept: Vec::new() };
         let mut keep = |name| directory.set_aside(name).map(|path| repaired.kept.push(path));
 
-        if !matches!(format, Verdict::Whole(_)) {
+        if !matches!(format, FormatFile::Whole(_)) {
             names.get(&Name::Format).copied().map_or(Ok(()), &mut keep)?;
         }
-        if format != Verdict::Whole(format::VERSION) {
+        if format != FormatFile::Whole(format::VERSION) {
             format::write(directory)?;
         }
-        for link in damaged_runs {
-            link.rewrite(directory)?;
-            link.file.map(Name::Run).map_or(Ok(()), &mut keep)?;
+        for slot in damaged_runs {
+            slot.rewrite(directory)?;
+            slot.file.map(Name::Run).map_or(Ok(()), &mut keep)?;
         }
-        let listed = directory.adopt(&directory.list()?);
-        Index::new(shared.clone(), Chain::load(directory, &listed)?, Mark::among(&listed, Marked::Index))
-            .add(rows)?;
+        let listed = directory.parse_listing(&directory.list()?);
+        Index::new(
+            shared.clone(),
+            Chain::load(directory, &listed)?,
+            HighWaterFile::among(&listed, HighWaterOf::Index),
+        )
+        .add(rows)?;
 
         // The last run may have died before it synced what the checkpoint is about to cover.
-        for (name, _) in segments.range(Name::Journal(self.anchor.tail)..=Name::Journal(u64::MAX)) {
+        for (name, _) in segments.range(Name::Journal(self.replay_point.tail)..=Name::Journal(u64::MAX)) {
             directory.open(*name, Access::Buffered)?.sync()?;
         }
         let tail = write_empty_tail(directory)?;
         let checkpoint =
-            Checkpoint::new(Anchor { at, tail, tail_first_index: at + 1, floor: tail }, earlier, state);
+            Checkpoint::new(ReplayPoint { at, tail, tail_first_index: at + 1, floor: tail }, earlier, state);
         (0..CHECKPOINTS_KEPT).try_for_each(|_| checkpoint.write(directory).map(drop))?;
         useless.into_iter().try_for_each(&mut keep)?;
         for name in names.iter().filter(|name| matches!(name, Name::Checkpoint { .. })) {
@@ -89,7 +93,7 @@ impl Inspection {
             let Some(table) = segment.salvaged else { continue };
             let unwritten_table = Some(Arc::new(RwLock::new(table)));
             let input = Segment { unwritten_table, ..Segment::sealed(name, segment.keys) };
-            compaction::compact(&shared, Shelf::Journal, &[&input], &liveness)?;
+            compaction::compact(&shared, SegmentSet::Journal, &[&input], &liveness)?;
             keep(name)?;
             directory.remove(Name::Table(name.sequence()))?;
         }
@@ -108,10 +112,12 @@ fn write_report(directory: &Directory, report: &str) -> Result<PathBuf, Error> {
     Ok(directory.path_of(name))
 }
 
-/// It is not marked as unused, or a start would not look for a torn write in it. Returns its sequence.
+/// Writes an empty journal segment, and returns its sequence. It is not marked as unused, or a start would
+/// not look for a torn write in it.
 fn write_empty_tail(directory: &Directory) -> Result<u64, Error> {
-    let label = Label::new(directory, NEW_TAIL_BYTES)?;
+    let segment_header = SegmentHeader::new(directory, NEW_TAIL_BYTES)?;
     let zeros = vec![0; (NEW_TAIL_BYTES - BLOCK) as usize];
-    directory.write_atomically(Name::Journal(label.sequence), &[&label.encode(), &zeros])?;
-    Ok(label.sequence)
+    directory
+        .write_atomically(Name::Journal(segment_header.sequence), &[&segment_header.encode(), &zeros])?;
+    Ok(segment_header.sequence)
 }

@@ -1,11 +1,11 @@
 //! Follows the journal from a checkpoint to its end as a start does, but goes on past damage.
 //!
 //! An entry must be whole if anything says that it was synced. After the last of those, the first bad one
-//! begins a torn write, which is no flaw.
+//! begins a torn write, which is no corruption.
 
 use std::ops::Range;
 
-use super::reading::{Entry, Reading};
+use super::scanned::{Entry, ScannedSegment};
 use super::{Apply, Inspection};
 use crate::buffer::{BLOCK, round_up};
 use crate::disk::Access;
@@ -34,19 +34,19 @@ pub struct Tail<'a, 'b> {
 }
 
 impl<'a, 'b> Tail<'a, 'b> {
-    /// `vouched` is the highest index that the name of a checkpoint or a mark gives.
-    pub fn new(inspection: &'a mut Inspection, vouched: u64, apply: Apply<'b>) -> Self {
-        let next_index = inspection.anchor.tail_first_index.max(1);
+    /// `known_synced` is the highest index that the name of a checkpoint or of a high-water file gives.
+    pub fn new(inspection: &'a mut Inspection, known_synced: u64, apply: Apply<'b>) -> Self {
+        let next_index = inspection.replay_point.tail_first_index.max(1);
         let (good_until, is_torn, end_key, window) = Default::default();
-        Self { inspection, apply, synced: vouched, next_index, good_until, is_torn, end_key, window }
+        Self { inspection, apply, synced: known_synced, next_index, good_until, is_torn, end_key, window }
     }
 
     /// Returns the index of the journal's last entry, whether or not that is lost.
     pub fn follow(mut self, segments: &[Name], meter: &mut Meter<'_>) -> Result<u64, Error> {
-        let Inspection { directory, anchor, findings, .. } = &mut *self.inspection;
-        let first = Name::Journal(anchor.tail);
-        if anchor.tail > 0 && segments.first() != Some(&first) {
-            findings.flaws.push(directory.flaw(first, 0, "the file is missing"));
+        let Inspection { directory, replay_point, findings, .. } = &mut *self.inspection;
+        let first = Name::Journal(replay_point.tail);
+        if replay_point.tail > 0 && segments.first() != Some(&first) {
+            findings.corruptions.push(directory.corruption(first, 0, "the file is missing"));
             findings.may_lack_more |= segments.is_empty();
         }
         let span = |name: &Name| Span::of(&directory.open_to_read(*name, Access::Buffered)?, name.sequence());
@@ -54,97 +54,109 @@ impl<'a, 'b> Tail<'a, 'b> {
         self.synced = spans.iter().flatten().map(|span| span.synced).fold(self.synced, u64::max);
 
         for (position, name) in segments.iter().enumerate() {
-            let follower = spans[position + 1..].iter().flatten().next().map(|span| span.first_index);
-            let reading = Reading::of(&self.inspection.directory, *name)?;
-            let size = reading.size;
-            self.take_segment(*name, reading, follower)?;
+            let next_segment_index =
+                spans[position + 1..].iter().flatten().next().map(|span| span.first_index);
+            let scanned = ScannedSegment::of(&self.inspection.directory, *name)?;
+            let size = scanned.size;
+            self.take_segment(*name, scanned, next_segment_index)?;
             meter.advance(size);
         }
-        // A name tells only how far the journal went at the least.
+        // A file's name gives only a lower bound on how far the journal went.
         let lacks_end = self.skip_to(self.synced + 1);
         self.inspection.findings.may_lack_more |= lacks_end;
         Ok(self.next_index - 1)
     }
 
-    /// `follower` is the first index in the later segments.
-    fn take_segment(&mut self, name: Name, mut reading: Reading, follower: Option<u64>) -> Result<(), Error> {
+    /// `next_segment_index` is the first index in the later segments.
+    fn take_segment(
+        &mut self,
+        name: Name,
+        mut scanned: ScannedSegment,
+        next_segment_index: Option<u64>,
+    ) -> Result<(), Error> {
         let (mut doubtful, mut has_gap) = (Vec::<Entry>::new(), false);
-        for entry in std::mem::take(&mut reading.entries) {
+        for entry in std::mem::take(&mut scanned.entries) {
             let Some(header) = entry.header.filter(|header| !self.tears(header, &entry)) else {
                 match entry.problem() {
                     Some(problem) if !self.is_torn && self.next_index <= self.synced => {
-                        reading.note(entry.offset, problem);
+                        scanned.note(entry.offset, problem);
                     }
                     _ => doubtful.push(entry),
                 }
                 continue;
             };
-            doubtful.drain(..).for_each(|bad| reading.note(bad.offset, "a witness is damaged"));
-            if header.place() < self.next_index {
-                reading.note(entry.offset, format!("entry {} is out of order", header.index));
+            doubtful.drain(..).for_each(|bad| scanned.note(bad.offset, "a sync marker is damaged"));
+            if header.next_index() < self.next_index {
+                scanned.note(entry.offset, format!("entry {} is out of order", header.index));
                 continue;
             }
-            has_gap |= self.skip_to(header.place()) && entry.offset > BLOCK;
-            self.take_entry(&mut reading, &entry, header)?;
+            has_gap |= self.skip_to(header.next_index()) && entry.offset > BLOCK;
+            self.take_entry(&mut scanned, &entry, header)?;
             self.good_until = Some((name, entry.end()));
-            reading.entries.push(entry);
+            scanned.entries.push(entry);
         }
         let findings = &mut self.inspection.findings;
         findings.torn_bytes += doubtful.iter().map(|entry| entry.end() - entry.offset).sum::<u64>();
         // The next write would have begun on the block after the last.
-        let next_write = reading.entries.last().map_or(BLOCK, |entry| round_up(entry.end()));
-        let ends_early = reading.size < next_write + HEADER_BYTES as u64 || !doubtful.is_empty();
-        findings.may_lack_more |= reading.is_cut && ends_early && follower.is_none();
+        let next_write = scanned.entries.last().map_or(BLOCK, |entry| round_up(entry.end()));
+        let ends_early = scanned.size < next_write + HEADER_BYTES as u64 || !doubtful.is_empty();
+        findings.may_lack_more |= scanned.is_cut && ends_early && next_segment_index.is_none();
         findings.may_lack_more |=
-            !reading.flaws.is_empty() && reading.entries.is_empty() && !reading.is_unused;
-        has_gap |= !reading.is_unused && self.next_index < follower.unwrap_or(u64::MAX).min(self.synced + 1);
+            !scanned.corruptions.is_empty() && scanned.entries.is_empty() && !scanned.is_unused;
+        has_gap |= !scanned.is_unused
+            && self.next_index < next_segment_index.unwrap_or(u64::MAX).min(self.synced + 1);
 
-        let is_damaged = has_gap || !reading.flaws.is_empty();
-        let table = if is_damaged && !reading.is_unused {
+        let is_damaged = has_gap || !scanned.corruptions.is_empty();
+        let table = if is_damaged && !scanned.is_unused {
             let lowest = self.end_key.max(self.inspection.end_key_before_tail());
-            let last_whole = reading.table(self.end_key..u64::MAX).end_key();
-            let first_whole = reading.table(self.end_key..u64::MAX).first_key().unwrap_or(u64::MAX);
-            reading.salvaged_table(
+            let last_whole = scanned.table(self.end_key..u64::MAX).end_key();
+            let first_whole = scanned.table(self.end_key..u64::MAX).first_key().unwrap_or(u64::MAX);
+            scanned.salvaged_table(
                 lowest.min(first_whole)..lowest.max(last_whole).saturating_add(MAX_KEY_STEP),
             )?
         } else {
-            reading.table(self.end_key..u64::MAX)
+            scanned.table(self.end_key..u64::MAX)
         };
         let some_keys = |start| Keys { start, end: table.end_key(), count: table.count() };
         let keys = table.first_key().map_or(Keys::none(self.end_key), some_keys);
         self.end_key = keys.end;
         // Once a checkpoint covers it, a torn write would look like damage.
         let is_rewritten = is_damaged || !doubtful.is_empty();
-        if is_rewritten || !reading.entries.is_empty() {
+        if is_rewritten || !scanned.entries.is_empty() {
             self.inspection.add_segment(name, keys, table, is_rewritten)?;
         }
-        self.inspection.findings.flaws.append(&mut reading.flaws);
+        self.inspection.findings.corruptions.append(&mut scanned.corruptions);
         Ok(())
     }
 
     /// Whether the entry belongs to a torn write.
     fn tears(&mut self, header: &Header, entry: &Entry) -> bool {
         let follows_on = header.index == self.next_index.max(self.synced + 1);
-        let is_unvouched = header.kind == Kind::Data && header.index > self.synced;
-        self.is_torn |= is_unvouched && !(follows_on && entry.problem().is_none());
+        let may_be_unsynced = header.kind == Kind::Data && header.index > self.synced;
+        self.is_torn |= may_be_unsynced && !(follows_on && entry.problem().is_none());
         self.is_torn
     }
 
-    fn take_entry(&mut self, reading: &mut Reading, entry: &Entry, header: Header) -> Result<(), Error> {
+    fn take_entry(
+        &mut self,
+        scanned: &mut ScannedSegment,
+        entry: &Entry,
+        header: Header,
+    ) -> Result<(), Error> {
         self.next_index = header.index + 1;
         if let Some(problem) = entry.problem() {
-            reading.note(entry.offset, problem);
+            scanned.note(entry.offset, problem);
         }
-        if header.kind != Kind::Data || header.index <= self.inspection.anchor.at {
+        if header.kind != Kind::Data || header.index <= self.inspection.replay_point.at {
             return Ok(());
         }
         let Some(records) = entry.records.clone() else {
             self.lose(header.index..header.index + 1);
             return Ok(());
         };
-        self.window.load(&reading.file, records.clone())?;
+        self.window.load(&scanned.file, records.clone())?;
         (self.apply)(Recovered::Records(self.window.get(records))).map_err(|problem| Error::Replay {
-            path: reading.file.path.clone(),
+            path: scanned.file.path.clone(),
             offset: entry.offset,
             problem,
         })
@@ -161,11 +173,11 @@ impl<'a, 'b> Tail<'a, 'b> {
             last if last == missing.start => format!("entry {last} is"),
             last => format!("entries {} to {last} are", missing.start),
         };
-        findings.flaws.push(match self.good_until {
+        findings.corruptions.push(match self.good_until {
             Some((name, offset)) => {
-                directory.flaw(name, offset, format!("{entries} missing after this point"))
+                directory.corruption(name, offset, format!("{entries} missing after this point"))
             }
-            None => directory.flaw("journal-…", 0, format!("{entries} missing")),
+            None => directory.corruption("journal-…", 0, format!("{entries} missing")),
         });
         self.next_index = index;
         self.lose(missing);
@@ -174,7 +186,7 @@ impl<'a, 'b> Tail<'a, 'b> {
 
     /// The checkpoint has all that the entries before it recorded.
     fn lose(&mut self, entries: Range<u64>) {
-        let entries = entries.start.max(self.inspection.anchor.at + 1)..entries.end;
+        let entries = entries.start.max(self.inspection.replay_point.at + 1)..entries.end;
         let lost = &mut self.inspection.findings.lost_entries;
         match lost.last_mut() {
             _ if entries.is_empty() => {}

@@ -3,19 +3,19 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::thread;
 
-use leveret_store::{Copied, Error, Progress, Shelf, back_up};
+use leveret_store::{Copied, Error, Progress, SegmentSet, back_up};
 use roaring::RoaringTreemap;
 
-use crate::harness::{Opened, Place, simulated};
+use crate::harness::{JournalPosition, Opened, simulated};
 use crate::real_disk::real;
 
 const SIZE: usize = 2000;
 
-fn beside(place: &Place, name: &str) -> Place {
-    Place { path: place.path.with_file_name(name), ..place.clone() }
+fn beside(place: &JournalPosition, name: &str) -> JournalPosition {
+    JournalPosition { path: place.path.with_file_name(name), ..place.clone() }
 }
 
-fn copy(from: &Place, to: &Place, progress: Progress<'_>) -> Result<Copied, Error> {
+fn copy(from: &JournalPosition, to: &JournalPosition, progress: Progress<'_>) -> Result<Copied, Error> {
     back_up(from.disk.clone(), &from.path, &to.path, progress)
 }
 
@@ -29,17 +29,17 @@ fn churn(opened: &mut Opened, first_key: u64) -> u64 {
     let end_key = first_key + 50;
     opened.fill(first_key..end_key, SIZE);
     opened.tidy(&live_at(end_key), end_key - 1);
-    opened.store.keeper.prepare().unwrap();
+    opened.store.maintenance.prepare().unwrap();
     end_key
 }
 
 /// Returns the key after the last. Each entry has ten.
-fn expect_whole(backup: &Place) -> u64 {
-    assert_eq!(backup.inspect().findings.flaws, []);
+fn expect_whole(backup: &JournalPosition) -> u64 {
+    assert_eq!(backup.inspect().findings.corruptions, []);
     let mut opened = backup.open();
     assert_eq!(opened.store.recovery.damage, [""; 0]);
     let end_key = opened.store.journal.last_index().0 * 10;
-    opened.expect_bodies(Shelf::Journal, live_at(end_key), SIZE);
+    opened.expect_bodies(SegmentSet::Journal, live_at(end_key), SIZE);
     end_key
 }
 
@@ -56,7 +56,7 @@ fn a_backup_keeps_its_moment_although_every_file_is_replaced_meanwhile() {
     let Copied { bytes, .. } = copy(&place, &backup, &mut meanwhile).unwrap();
     assert!(steps.len() > 3 && steps.is_sorted() && steps.last() == Some(&(bytes, bytes)), "{steps:?}");
     assert_eq!(expect_whole(&backup), moment);
-    opened.expect_bodies(Shelf::Journal, live_at(end_key), SIZE);
+    opened.expect_bodies(SegmentSet::Journal, live_at(end_key), SIZE);
 }
 
 #[test]

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use leveret_store::{Error, Found, Shelf, SimulatedDisk};
+use leveret_store::{Error, Found, SegmentSet, SimulatedDisk};
 use roaring::RoaringTreemap;
 
-use crate::harness::{Place, body, simulated};
+use crate::harness::{JournalPosition, body, simulated};
 
 const SIZE: usize = 700;
 
@@ -13,13 +13,13 @@ fn flip(disk: &SimulatedDisk, path: &Path, offset: usize) {
     disk.alter(path, |bytes| bytes[offset] ^= 1 << (offset % 8)).unwrap();
 }
 
-/// A mark is only a name.
+/// A high-water file is only a name.
 fn has_bytes((bytes, _): &(Vec<u8>, PathBuf)) -> bool {
     !bytes.is_empty()
 }
 
 /// A cleanly stopped store with a file of every kind, and its live keys.
-fn lived_in() -> (SimulatedDisk, Place, RoaringTreemap) {
+fn lived_in() -> (SimulatedDisk, JournalPosition, RoaringTreemap) {
     let (disk, place) = simulated(1);
     let live = RoaringTreemap::from_iter((0..300).step_by(20).chain(300..620));
     let mut opened = place.open();
@@ -27,8 +27,8 @@ fn lived_in() -> (SimulatedDisk, Place, RoaringTreemap) {
     opened.checkpoint("older");
     opened.fill(500..600, SIZE);
     opened.checkpoint("newer");
-    opened.store.keeper.prepare().unwrap();
-    opened.reclaim(Shelf::Journal, &live, 599);
+    opened.store.maintenance.prepare().unwrap();
+    opened.reclaim(SegmentSet::Journal, &live, 599);
     opened.fill(600..620, SIZE);
     opened.store.journal.write_sync_marker().unwrap();
     for kind in ["format", "journal-", "packed-", "table-", "checkpoint-", "spare-"] {
@@ -38,7 +38,7 @@ fn lived_in() -> (SimulatedDisk, Place, RoaringTreemap) {
 }
 
 /// Returns whether the store started. Whatever it has lost, it must have said so.
-fn starts_honestly(place: &Place, live: &RoaringTreemap) -> bool {
+fn starts_honestly(place: &JournalPosition, live: &RoaringTreemap) -> bool {
     let before = place.snapshot();
     let mut opened = match place.try_open() {
         Ok(opened) => opened,
@@ -53,7 +53,7 @@ fn starts_honestly(place: &Place, live: &RoaringTreemap) -> bool {
     assert!(matches!(opened.checkpoint.as_deref(), Some(b"older" | b"newer")));
     assert!(opened.records.iter().all(|records| records == b"fill"));
     let keys: Vec<_> = live.iter().collect();
-    for (key, found) in opened.store.reader.read(Shelf::Journal, &keys, usize::MAX).unwrap() {
+    for (key, found) in opened.store.reader.read(SegmentSet::Journal, &keys, usize::MAX).unwrap() {
         match found {
             Found::Body(bytes) => assert!(bytes == body(key, SIZE)),
             Found::Missing => assert!(has_warned, "body {key} went missing in silence"),
@@ -63,7 +63,7 @@ fn starts_honestly(place: &Place, live: &RoaringTreemap) -> bool {
     opened.publish(620..621, SIZE, "more");
     opened.tidy(&(live | RoaringTreemap::from_iter([620])), 620);
     drop(opened);
-    place.open().expect_bodies(Shelf::Journal, [620], SIZE);
+    place.open().expect_bodies(SegmentSet::Journal, [620], SIZE);
     true
 }
 
@@ -105,7 +105,7 @@ fn a_cut_file_stops_the_start_if_it_may_have_held_entries_to_replay() {
 }
 
 #[test]
-fn damage_to_a_witnessed_entry_refuses_the_start() {
+fn damage_to_an_entry_with_a_sync_marker_refuses_the_start() {
     for offset in 4096..4096 + 64 + 16 + 10 + 4 {
         let (disk, place) = simulated(1);
         let mut opened = place.open();
@@ -120,11 +120,11 @@ fn damage_to_a_witnessed_entry_refuses_the_start() {
 }
 
 #[test]
-fn a_bad_last_entry_without_a_witness_is_cut_and_kept() {
+fn a_bad_last_entry_without_a_sync_marker_is_cut_and_kept() {
     for offset in [0, 9, 70, 85] {
         let (disk, place) = simulated(1);
         let mut opened = place.open();
-        opened.store.keeper.prepare().unwrap();
+        opened.store.maintenance.prepare().unwrap();
         opened.publish(0..1, 10, "first");
         opened.publish(1..2, 10, "second");
         drop(opened);
@@ -136,10 +136,10 @@ fn a_bad_last_entry_without_a_witness_is_cut_and_kept() {
 }
 
 #[test]
-fn a_damaged_witness_hides_no_entry() {
+fn a_damaged_sync_marker_hides_no_entry() {
     let (disk, place) = simulated(1);
     let mut opened = place.open();
-    opened.store.keeper.prepare().unwrap();
+    opened.store.maintenance.prepare().unwrap();
     opened.publish(0..1, 10, "first");
     opened.store.journal.write_sync_marker().unwrap();
     opened.publish(1..2, 10, "second");
@@ -158,7 +158,7 @@ fn a_damaged_checkpoint_gives_way_to_the_older_one() {
     assert!(opened.store.recovery.used_older_checkpoint);
     assert_eq!((opened.checkpoint.as_deref(), opened.records.len()), (Some(&b"older"[..]), 12));
     assert_eq!(place.files("damaged-checkpoint-").len(), 1);
-    opened.expect_bodies(Shelf::Journal, &live, SIZE);
+    opened.expect_bodies(SegmentSet::Journal, &live, SIZE);
 }
 
 #[test]
@@ -190,7 +190,7 @@ fn missing_tables_are_rebuilt() {
     let tables: Vec<_> =
         place.files("table-").into_iter().map(|path| (place.contents(&path), path)).collect();
     tables.iter().for_each(|(_, path)| place.disk.remove(path).unwrap());
-    place.open().expect_bodies(Shelf::Journal, &live, SIZE);
+    place.open().expect_bodies(SegmentSet::Journal, &live, SIZE);
     assert!(tables.iter().all(|(bytes, path)| place.contents(path) == *bytes));
 }
 
@@ -200,13 +200,13 @@ fn a_damaged_body_is_set_aside_and_stays_damaged_through_compaction() {
     let (path, offset) = place.locate("journal-", &body(400, SIZE));
     flip(&disk, &path, offset + 5);
     let mut opened = place.open();
-    let Found::Damaged(text) = opened.read(Shelf::Journal, 400) else { panic!("the damage was missed") };
+    let Found::Damaged(text) = opened.read(SegmentSet::Journal, 400) else { panic!("the damage was missed") };
     let copy = &place.files("damaged-")[0];
     assert!(text.contains(&format!("offset {} of {}", offset - 16, path.display())), "{text}");
     assert!(text.contains(copy.to_str().unwrap()) && place.contents(copy).len() == 16 + SIZE);
 
     opened.tidy(&RoaringTreemap::from_iter((300..620).step_by(10).chain([401])), 619);
     assert!(!place.files("journal-").contains(&path));
-    assert!(matches!(opened.read(Shelf::Journal, 400), Found::Damaged(_)));
-    opened.expect_bodies(Shelf::Journal, [390, 401], SIZE);
+    assert!(matches!(opened.read(SegmentSet::Journal, 400), Found::Damaged(_)));
+    opened.expect_bodies(SegmentSet::Journal, [390, 401], SIZE);
 }

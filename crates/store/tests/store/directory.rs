@@ -1,10 +1,10 @@
 //! Which directories the store takes as its own.
 
-use leveret_store::{Access, Error, Shelf, back_up};
+use leveret_store::{Access, Error, SegmentSet, back_up};
 
-use crate::harness::{Place, as_bodies, bodies, simulated};
+use crate::harness::{JournalPosition, as_bodies, bodies, simulated};
 
-fn put(place: &Place, name: &str, text: &str) {
+fn put(place: &JournalPosition, name: &str, text: &str) {
     place.disk.create_directory(&place.path).unwrap();
     place
         .disk
@@ -48,10 +48,10 @@ fn an_older_format_is_raised_by_a_start_and_by_nothing_else() {
     let (_, place) = simulated(1);
     place.open().publish(0..1, 1, "old");
     put(&place, "format", "Leveret data format 1\n");
-    let format_of = |place: &Place| place.contents(&place.path.join("format"));
-    let backup = Place { path: place.path.with_file_name("backup"), ..place.clone() };
+    let format_of = |place: &JournalPosition| place.contents(&place.path.join("format"));
+    let backup = JournalPosition { path: place.path.with_file_name("backup"), ..place.clone() };
     back_up(place.disk.clone(), &place.path, &backup.path, &mut |_, _| ()).unwrap();
-    assert_eq!(place.inspect().findings.flaws, []);
+    assert_eq!(place.inspect().findings.corruptions, []);
     assert_eq!([&place, &backup].map(format_of), [b"Leveret data format 1\n"; 2]);
 
     assert_eq!(place.open().replayed(), ["old"]);
@@ -74,7 +74,7 @@ fn a_start_deletes_the_spill() {
     for start in (0..200).step_by(10) {
         opened.store.spill.write(as_bodies(&bodies(start..start + 10, 1000))).unwrap();
     }
-    opened.expect_bodies(Shelf::Spill, 0..200, 1000);
+    opened.expect_bodies(SegmentSet::Spill, 0..200, 1000);
     drop(opened);
     drop(place.open());
     assert_eq!(place.files(""), [place.path.join("format")]);

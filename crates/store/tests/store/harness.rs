@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use leveret_store::{Body, Disk, Error, Found, Options, Recovered, Shelf, SimulatedDisk, Store};
+use leveret_store::{Body, Disk, Error, Found, Options, Recovered, SegmentSet, SimulatedDisk, Store};
 use roaring::RoaringTreemap;
 
 pub const SEGMENT_BYTES: u64 = 64 << 10;
@@ -30,18 +30,18 @@ pub fn bodies(keys: Range<u64>, size: usize) -> Vec<(u64, Vec<u8>)> {
 
 /// A data directory on some disk.
 #[derive(Clone)]
-pub struct Place {
+pub struct JournalPosition {
     pub disk: Arc<dyn Disk>,
     pub path: PathBuf,
     pub options: Options,
 }
 
-pub fn simulated(seed: u64) -> (SimulatedDisk, Place) {
+pub fn simulated(seed: u64) -> (SimulatedDisk, JournalPosition) {
     let disk = SimulatedDisk::new(seed);
-    (disk.clone(), Place { disk: Arc::new(disk), path: "/data".into(), options: small() })
+    (disk.clone(), JournalPosition { disk: Arc::new(disk), path: "/data".into(), options: small() })
 }
 
-impl Place {
+impl JournalPosition {
     pub fn try_open(&self) -> Result<Opened, Error> {
         let (mut checkpoint, mut records) = (None, Vec::new());
         let store = Store::open(self.disk.clone(), &self.path, self.options.clone(), &mut |recovered| {
@@ -111,11 +111,11 @@ impl Opened {
     }
 
     pub fn checkpoint(&mut self, state: &str) {
-        self.store.keeper.checkpoint(self.store.journal.last_index(), state.as_bytes()).unwrap();
+        self.store.maintenance.checkpoint(self.store.journal.last_index(), state.as_bytes()).unwrap();
     }
 
-    pub fn reclaim(&mut self, shelf: Shelf, live: &RoaringTreemap, last_key: u64) {
-        let finished = (0..1000).any(|_| !self.store.keeper.reclaim(shelf, live, last_key).unwrap().more);
+    pub fn reclaim(&mut self, set: SegmentSet, live: &RoaringTreemap, last_key: u64) {
+        let finished = (0..1000).any(|_| !self.store.maintenance.reclaim(set, live, last_key).unwrap().more);
         assert!(finished, "reclaiming never ends");
     }
 
@@ -123,16 +123,16 @@ impl Opened {
     pub fn tidy(&mut self, live: &RoaringTreemap, last_key: u64) {
         self.checkpoint("tidy");
         self.checkpoint("tidy");
-        self.reclaim(Shelf::Journal, live, last_key);
+        self.reclaim(SegmentSet::Journal, live, last_key);
     }
 
-    pub fn read(&mut self, shelf: Shelf, key: u64) -> Found {
-        self.store.reader.read(shelf, &[key], 0).unwrap().remove(0).1
+    pub fn read(&mut self, set: SegmentSet, key: u64) -> Found {
+        self.store.reader.read(set, &[key], 0).unwrap().remove(0).1
     }
 
-    pub fn expect_bodies(&mut self, shelf: Shelf, keys: impl IntoIterator<Item = u64>, size: usize) {
+    pub fn expect_bodies(&mut self, set: SegmentSet, keys: impl IntoIterator<Item = u64>, size: usize) {
         let keys: Vec<_> = keys.into_iter().collect();
-        let answers = self.store.reader.read(shelf, &keys, usize::MAX).unwrap();
+        let answers = self.store.reader.read(set, &keys, usize::MAX).unwrap();
         assert_eq!(answers.len(), keys.len());
         for (answer, key) in answers.into_iter().zip(keys) {
             assert_eq!(answer, (key, Found::Body(body(key, size).into())));

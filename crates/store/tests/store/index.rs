@@ -1,4 +1,4 @@
-//! The index: its stories, its space, and what it does about damage.
+//! The index: the versions of its rows, its space, and what it does about damage.
 
 use std::cell::Cell;
 use std::ops::Range;
@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use leveret_store::{Disk, Error, Index, Row};
 use roaring::RoaringTreemap;
 
-use crate::harness::{Place, simulated};
+use crate::harness::{JournalPosition, simulated};
 
 const SCOPE: u64 = 7;
 
@@ -29,7 +29,7 @@ fn count(index: &Index, owners: Range<u64>) -> Result<usize, Error> {
     Ok(count)
 }
 
-fn story(index: &Index, owner: u64) -> Vec<(Option<u64>, Vec<u8>)> {
+fn versions(index: &Index, owner: u64) -> Vec<(Option<u64>, Vec<u8>)> {
     let mut rows = Vec::new();
     index.find(&[hash(owner)], |row| rows.push((row.until, row.value.to_vec()))).unwrap();
     rows.sort();
@@ -42,7 +42,7 @@ fn settle(index: &Index, now_ms: u64, last_dead: u64) -> usize {
     (0..100).position(|_| !merge()).expect("merging never ends")
 }
 
-fn open(place: &Place) -> Index {
+fn open(place: &JournalPosition) -> Index {
     place.open().store.index
 }
 
@@ -51,7 +51,7 @@ fn open_rows_take_the_latest_until_and_repeats_collapse() {
     let index = open(&simulated(1).1);
     let rows = [row(1, Some(9), b"b"), row(1, None, b"a"), row(1, Some(5), b"c"), row(1, None, b"b")];
     index.add(rows.into_iter().chain(rows)).unwrap();
-    assert_eq!(story(&index, 1), [(Some(5), b"c".into()), (Some(9), b"a".into()), (Some(9), b"b".into())]);
+    assert_eq!(versions(&index, 1), [(Some(5), b"c".into()), (Some(9), b"a".into()), (Some(9), b"b".into())]);
 }
 
 #[test]
@@ -69,7 +69,7 @@ fn a_merge_of_some_runs_keeps_the_open_rows_of_dead_owners() {
     add(&index, 1..20_000, Some(100));
     add(&index, 20_000..20_001, Some(100));
     assert_eq!(settle(&index, 0, 9), 1);
-    assert_eq!(story(&index, 1), [(None, vec![]), (Some(100), vec![])]);
+    assert_eq!(versions(&index, 1), [(None, vec![]), (Some(100), vec![])]);
 }
 
 #[test]
@@ -131,7 +131,7 @@ fn a_full_disk_fails_an_add_cleanly_and_puts_off_merges() {
 fn expired_rows_leave_a_disk_that_is_quite_full() {
     let (disk, place) = simulated(1);
     let mut store = place.open().store;
-    store.keeper.prepare().unwrap();
+    store.maintenance.prepare().unwrap();
     add(&store.index, 0..1000, Some(100));
     disk.set_capacity(disk.used_bytes());
     assert_eq!((settle(&store.index, 100, 0), store.index.bytes()), (1, 0));

@@ -7,7 +7,7 @@ use fastrand::Rng;
 use leveret_store::{Index, Row, SimulatedDisk};
 use roaring::RoaringTreemap;
 
-use crate::harness::{Place, simulated};
+use crate::harness::{JournalPosition, simulated};
 use crate::index::hash;
 
 const KEYS: u64 = 40;
@@ -22,11 +22,11 @@ fn owned(row: Row<'_>) -> Owned {
 
 fn meet(rows: Vec<Owned>) -> BTreeSet<Owned> {
     let mut latest = BTreeMap::new();
-    for (story, until, _) in &rows {
-        let entry = latest.entry(*story).or_insert(None);
+    for (row_id, until, _) in &rows {
+        let entry = latest.entry(*row_id).or_insert(None);
         *entry = (*entry).max(*until);
     }
-    rows.into_iter().map(|(story, until, value)| (story, until.or(latest[&story]), value)).collect()
+    rows.into_iter().map(|(row_id, until, value)| (row_id, until.or(latest[&row_id]), value)).collect()
 }
 
 /// With the lowest and the highest, and two that differ in the last bit only.
@@ -37,7 +37,7 @@ fn key(number: u64) -> u64 {
 struct History {
     random: Rng,
     disk: SimulatedDisk,
-    place: Place,
+    place: JournalPosition,
     /// By the name of their file.
     runs: BTreeMap<String, BTreeSet<Owned>>,
     now_ms: u64,
@@ -65,9 +65,9 @@ impl History {
 
     fn random_row(&mut self) -> Owned {
         let random = &mut self.random;
-        let story = (key(random.u64(..KEYS)), hash(random.u64(..SCOPES)), self.last_owner + random.u64(..3));
+        let row_id = (key(random.u64(..KEYS)), hash(random.u64(..SCOPES)), self.last_owner + random.u64(..3));
         let size = [0, 0, 1, 30, 1000][random.usize(..5)];
-        (story, random.bool().then(|| self.now_ms + random.u64(..30)), vec![random.u8(..2); size])
+        (row_id, random.bool().then(|| self.now_ms + random.u64(..30)), vec![random.u8(..2); size])
     }
 
     fn arm_fault(&mut self) {

@@ -3,15 +3,15 @@
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
-use leveret_store::{Error, Inspection, Row, Shelf, SimulatedDisk};
+use leveret_store::{Error, Inspection, Row, SegmentSet, SimulatedDisk};
 use roaring::RoaringTreemap;
 
-use crate::harness::{Opened, Place, as_bodies, bodies, body, simulated};
+use crate::harness::{JournalPosition, Opened, as_bodies, bodies, body, simulated};
 use crate::index::hash;
 
 const SIZE: usize = 700;
 
-impl Place {
+impl JournalPosition {
     pub fn try_inspect(&self) -> Result<Inspection, Error> {
         Inspection::run(self.disk.clone(), &self.path, &mut |_| Ok(()), &mut |_, _| ())
     }
@@ -20,8 +20,8 @@ impl Place {
         self.try_inspect().unwrap()
     }
 
-    fn flaws(&self) -> Vec<String> {
-        self.inspect().findings.flaws.iter().map(ToString::to_string).collect()
+    fn corruptions(&self) -> Vec<String> {
+        self.inspect().findings.corruptions.iter().map(ToString::to_string).collect()
     }
 
     /// Returns the bodies that it has saved.
@@ -29,7 +29,7 @@ impl Place {
         let inspection = self.inspect();
         let saved = inspection.bodies();
         inspection.repair("report", b"repaired", &saved, std::iter::empty()).unwrap();
-        assert_eq!(self.flaws(), [""; 0]);
+        assert_eq!(self.corruptions(), [""; 0]);
         saved
     }
 }
@@ -46,7 +46,7 @@ fn owners(opened: &Opened) -> BTreeSet<u64> {
 }
 
 /// Writes files of every kind, until the disk stops.
-fn work(place: &Place, random: &mut Rng, next_key: &mut u64) -> Result<(), Error> {
+fn work(place: &JournalPosition, random: &mut Rng, next_key: &mut u64) -> Result<(), Error> {
     let mut store = place.try_open()?.store;
     loop {
         let first_key = *next_key;
@@ -59,12 +59,12 @@ fn work(place: &Place, random: &mut Rng, next_key: &mut u64) -> Result<(), Error
         let live = (0..*next_key).step_by(9).collect();
         match random.u8(..8) {
             0 => store.journal.write_sync_marker()?,
-            1 => store.keeper.prepare()?,
+            1 => store.maintenance.prepare()?,
             2 => store.index.add((first_key..*next_key).map(row))?,
             3 => _ = store.index.merge(0, &live, *next_key, || true)?,
             4 | 5 => {
-                store.keeper.checkpoint(store.journal.last_index(), b"state")?;
-                store.keeper.reclaim(Shelf::Journal, &live, next_key.saturating_sub(1))?;
+                store.maintenance.checkpoint(store.journal.last_index(), b"state")?;
+                store.maintenance.reclaim(SegmentSet::Journal, &live, next_key.saturating_sub(1))?;
             }
             _ => {}
         }
@@ -84,7 +84,10 @@ fn what_a_power_cut_leaves_is_no_damage() {
             assert!(work(&place, &mut random, &mut next_key).is_err() && disk.is_stopped(), "seed {seed}");
             disk.power_cut();
             let findings = place.inspect().findings;
-            assert!(findings.flaws.is_empty() && !findings.lacks_records(), "{seed}, {round}: {findings:?}");
+            assert!(
+                findings.corruptions.is_empty() && !findings.lacks_records(),
+                "{seed}, {round}: {findings:?}"
+            );
             torn_tails += u32::from(findings.torn_bytes > 0);
         }
     }
@@ -95,7 +98,7 @@ fn seeds(usual: u64) -> u64 {
     std::env::var("LEVERET_CHECK_SEEDS").map_or(usual, |count| count.parse().unwrap())
 }
 
-fn with_one_entry() -> (SimulatedDisk, Place) {
+fn with_one_entry() -> (SimulatedDisk, JournalPosition) {
     let (disk, place) = simulated(1);
     let mut opened = place.open();
     opened.publish(0..3, 8, "records");
@@ -109,11 +112,11 @@ fn one_bit_of_an_entry_is_always_found_and_costs_one_body_at_most() {
         let (disk, place) = with_one_entry();
         disk.alter(&place.files("journal-")[0], |bytes| bytes[4096 + offset] ^= 1 << (offset % 8)).unwrap();
         let findings = place.inspect().findings;
-        assert!(!findings.flaws.is_empty(), "{offset}");
+        assert!(!findings.corruptions.is_empty(), "{offset}");
         assert_eq!(findings.lacks_records(), offset >= 64 + 3 * 24, "{offset}");
         let saved = place.repair();
         assert_eq!(saved.len(), if (64..64 + 3 * 24).contains(&offset) { 2 } else { 3 }, "{offset}");
-        place.open().expect_bodies(Shelf::Journal, &saved, 8);
+        place.open().expect_bodies(SegmentSet::Journal, &saved, 8);
         assert_eq!(place.files("damaged-journal-").len(), 1);
     }
 }
@@ -127,10 +130,10 @@ fn bodies_are_found_again_behind_a_header_that_is_gone() {
     drop(opened);
     let (path, offset) = place.locate("journal-", &body(10, SIZE));
     disk.alter(&path, |bytes| bytes[offset - 80..offset + 10].fill(0)).unwrap();
-    assert!(place.flaws()[0].contains("bodies"), "{:?}", place.flaws());
+    assert!(place.corruptions()[0].contains("bodies"), "{:?}", place.corruptions());
     let saved = place.repair();
     assert_eq!(saved, (0..200).filter(|key| *key != 10).collect());
-    place.open().expect_bodies(Shelf::Journal, &saved, SIZE);
+    place.open().expect_bodies(SegmentSet::Journal, &saved, SIZE);
 }
 
 #[test]
@@ -143,7 +146,7 @@ fn a_bad_table_is_found_although_a_lost_checkpoint_puts_its_segment_in_the_tail(
     for path in place.files("checkpoint-").iter().chain(&place.files("table-")[..1]) {
         disk.alter(path, |bytes| bytes[20] ^= 1).unwrap();
     }
-    assert_eq!(place.flaws().len(), 3);
+    assert_eq!(place.corruptions().len(), 3);
     assert_eq!(place.repair(), (0..200).collect());
 }
 
@@ -174,7 +177,7 @@ fn a_missing_run_costs_only_its_own_rows() {
         let (_, place) = simulated(1);
         (0..3).for_each(|owner| place.open().store.index.add([row(owner)].into_iter()).unwrap());
         place.disk.remove(&place.files("index-")[missing as usize]).unwrap();
-        assert_eq!(place.flaws(), [format!("index-…-{0}-{0}: the file is missing", missing + 1)]);
+        assert_eq!(place.corruptions(), [format!("index-…-{0}-{0}: the file is missing", missing + 1)]);
         place.repair();
         assert_eq!(owners(&place.open()), (0..3).filter(|owner| *owner != missing).collect());
     }

@@ -2,7 +2,7 @@
 
 use std::iter;
 
-use leveret_store::{Body, EntryIndex, Error, Found, Shelf, Store};
+use leveret_store::{Body, EntryIndex, Error, Found, SegmentSet, Store};
 
 use crate::harness::{SEGMENT_BYTES, as_bodies, bodies, simulated};
 
@@ -14,7 +14,7 @@ fn a_start_gets_the_newest_checkpoint_and_the_entries_after_it() {
     opened.checkpoint("old");
     opened.publish(3..5, 100, "two");
     opened.publish(5..6, 100, "three");
-    opened.store.keeper.checkpoint(EntryIndex(2), b"new").unwrap();
+    opened.store.maintenance.checkpoint(EntryIndex(2), b"new").unwrap();
     disk.power_cut();
 
     let mut opened = place.open();
@@ -22,7 +22,7 @@ fn a_start_gets_the_newest_checkpoint_and_the_entries_after_it() {
     assert_eq!(opened.replayed(), ["three"]);
     assert_eq!(opened.store.journal.last_index(), EntryIndex(3));
     assert!(opened.store.journal.bytes_written() > 0);
-    opened.expect_bodies(Shelf::Journal, 1..6, 100);
+    opened.expect_bodies(SegmentSet::Journal, 1..6, 100);
 }
 
 #[test]
@@ -33,7 +33,7 @@ fn a_checkpoint_may_come_before_any_entry() {
     disk.power_cut();
     let mut opened = place.open();
     assert_eq!((opened.checkpoint.is_some(), opened.replayed()), (true, vec![""]));
-    opened.expect_bodies(Shelf::Journal, [0], 0);
+    opened.expect_bodies(SegmentSet::Journal, [0], 0);
 }
 
 #[test]
@@ -42,7 +42,7 @@ fn a_second_crash_finds_what_was_written_after_a_torn_tail() {
     for seed in 0..60 {
         let (disk, place) = simulated(seed);
         let mut opened = place.open();
-        opened.store.keeper.prepare().unwrap();
+        opened.store.maintenance.prepare().unwrap();
         opened.publish(0..1, 4016, "first");
         for key in 1..5 {
             // Each fills a block, so that a stale one lies just where the next would go.
@@ -62,7 +62,7 @@ fn a_second_crash_finds_what_was_written_after_a_torn_tail() {
         let mut opened = place.open();
         assert_eq!(opened.replayed()[kept..], ["second"], "seed {seed}");
         assert_eq!(opened.store.recovery.torn_bytes, 0);
-        opened.expect_bodies(Shelf::Journal, [9], 4008);
+        opened.expect_bodies(SegmentSet::Journal, [9], 4008);
     }
     assert!(torn > 0);
 }
@@ -71,7 +71,7 @@ fn a_second_crash_finds_what_was_written_after_a_torn_tail() {
 fn a_sync_is_one_write_and_one_sync_that_leave_synced_blocks_alone() {
     let (disk, place) = simulated(1);
     let mut opened = place.open();
-    opened.store.keeper.prepare().unwrap();
+    opened.store.maintenance.prepare().unwrap();
     opened.publish(0..1, 10, "first");
     let path = &place.files("journal-")[0];
     let (before, operations) = (place.contents(path), disk.operations());
@@ -87,9 +87,9 @@ fn bodies_are_readable_only_once_synced() {
     let (_, place) = simulated(1);
     let mut opened = place.open();
     opened.store.journal.append(as_bodies(&bodies(1..2, 5)), b"").unwrap();
-    assert_eq!(opened.read(Shelf::Journal, 1), Found::Missing);
+    assert_eq!(opened.read(SegmentSet::Journal, 1), Found::Missing);
     opened.store.journal.sync().unwrap();
-    opened.expect_bodies(Shelf::Journal, [1], 5);
+    opened.expect_bodies(SegmentSet::Journal, [1], 5);
 }
 
 #[test]
@@ -107,7 +107,7 @@ fn after_a_failed_sync_every_call_fails() {
 }
 
 #[test]
-fn a_witness_is_written_once_and_takes_no_index() {
+fn a_sync_marker_is_written_once_and_takes_no_index() {
     let (_, place) = simulated(1);
     let mut opened = place.open();
     opened.store.journal.write_sync_marker().unwrap();
@@ -129,13 +129,13 @@ fn an_entry_may_be_larger_than_a_segment() {
     let (disk, place) = simulated(1);
     let size = 40 * SEGMENT_BYTES as usize;
     let mut opened = place.open();
-    opened.store.keeper.prepare().unwrap();
+    opened.store.maintenance.prepare().unwrap();
     opened.publish(0..2, size, "large");
     opened.publish(2..3, 1, "small");
     disk.power_cut();
     let mut opened = place.open();
     assert_eq!(opened.replayed(), ["large", "small"]);
-    opened.expect_bodies(Shelf::Journal, 0..2, size);
+    opened.expect_bodies(SegmentSet::Journal, 0..2, size);
 }
 
 #[test]
@@ -180,7 +180,7 @@ fn what_a_start_has_replayed_survives_a_power_cut() {
         let (disk, mut place) = simulated(seed);
         place.options.direct_io = seed % 2 == 0;
         let mut opened = place.open();
-        opened.store.keeper.prepare().unwrap();
+        opened.store.maintenance.prepare().unwrap();
         opened.publish(0..1, 10, "synced");
         opened.store.journal.append(as_bodies(&bodies(1..9, 999)), b"written").unwrap();
         if seed % 4 < 2 {
@@ -210,7 +210,7 @@ fn a_whole_frame_from_an_earlier_write_does_not_complete_a_torn_entry() {
     let (path, offset) = earlier.locate("journal-", b"old body");
     let frame = offset - 16..offset + 8;
     disk.alter(&path, |bytes| bytes[frame.clone()].copy_from_slice(&earlier.contents(&path)[frame])).unwrap();
-    // A write that is torn does not get as far as its mark.
+    // A write that is torn does not get as far as raising the high-water file.
     place.disk.remove(&place.files("reached-")[0]).unwrap();
     assert!(place.open().records.is_empty());
 }

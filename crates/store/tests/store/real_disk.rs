@@ -6,24 +6,24 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, mpsc};
 use std::thread;
 
-use leveret_store::{Error, Found, RealDisk, Shelf, Store};
+use leveret_store::{Error, Found, RealDisk, SegmentSet, Store};
 use roaring::RoaringTreemap;
 use tempfile::TempDir;
 
-use crate::harness::{Place, as_bodies, bodies, body, small};
+use crate::harness::{JournalPosition, as_bodies, bodies, body, small};
 
-pub fn real() -> (TempDir, Place) {
+pub fn real() -> (TempDir, JournalPosition) {
     let parent = TempDir::new().unwrap();
     let path = parent.path().join("new/data");
-    (parent, Place { disk: Arc::new(RealDisk), path, options: small() })
+    (parent, JournalPosition { disk: Arc::new(RealDisk), path, options: small() })
 }
 
 #[test]
 fn the_directory_is_private_and_locked_until_the_last_handle_drops() {
     let (_parent, place) = real();
-    let Store { journal, keeper, reader, spill, .. } = place.open().store;
+    let Store { journal, maintenance, reader, spill, .. } = place.open().store;
     assert_eq!(fs::metadata(&place.path).unwrap().permissions().mode() & 0o777, 0o700);
-    drop((journal, keeper, spill));
+    drop((journal, maintenance, spill));
     assert!(matches!(place.refusal(), Error::Locked { .. }));
     drop(reader);
     place.open();
@@ -69,8 +69,8 @@ fn a_directory_can_change_between_direct_and_buffered_io() {
         place.options.direct_io = round % 2 == 0;
         let mut opened = place.open();
         assert!(place.options.direct_io || !opened.store.recovery.direct_io);
-        opened.expect_bodies(Shelf::Journal, &live, 999);
-        opened.store.keeper.prepare().unwrap();
+        opened.expect_bodies(SegmentSet::Journal, &live, 999);
+        opened.store.maintenance.prepare().unwrap();
         opened.fill(start..start + 290, 999);
         live.extend((start..start + 300).step_by(7));
         opened.tidy(&live, start + 289);
@@ -83,7 +83,7 @@ fn a_directory_can_change_between_direct_and_buffered_io() {
 fn a_reader_outruns_reuse_and_compaction() {
     const KEYS: u64 = 6000;
     let (_parent, place) = real();
-    let Store { mut journal, mut keeper, mut reader, .. } = place.open().store;
+    let Store { mut journal, mut maintenance, mut reader, .. } = place.open().store;
     let (synced, (sender, receiver)) = (&AtomicU64::new(0), mpsc::sync_channel(1));
     thread::scope(|scope| {
         let writer = scope.spawn(move || {
@@ -98,22 +98,22 @@ fn a_reader_outruns_reuse_and_compaction() {
         });
         scope.spawn(move || {
             for (index, end) in receiver {
-                keeper.checkpoint(index, b"").unwrap();
+                maintenance.checkpoint(index, b"").unwrap();
                 let live = RoaringTreemap::from_iter((0..end).step_by(10));
-                while keeper.reclaim(Shelf::Journal, &live, end - 1).unwrap().more {}
-                keeper.prepare().unwrap();
+                while maintenance.reclaim(SegmentSet::Journal, &live, end - 1).unwrap().more {}
+                maintenance.prepare().unwrap();
             }
         });
         while !writer.is_finished() {
             let end = synced.load(Ordering::Acquire);
             let keys: Vec<_> = (end.saturating_sub(600)..end).step_by(10).collect();
-            for (key, found) in reader.read(Shelf::Journal, &keys, usize::MAX).unwrap() {
+            for (key, found) in reader.read(SegmentSet::Journal, &keys, usize::MAX).unwrap() {
                 assert_eq!(found, Found::Body(body(key, 1000).into()));
             }
         }
     });
     drop(reader);
-    place.open().expect_bodies(Shelf::Journal, (0..KEYS).step_by(10), 1000);
+    place.open().expect_bodies(SegmentSet::Journal, (0..KEYS).step_by(10), 1000);
 }
 
 #[test]
@@ -123,5 +123,5 @@ fn an_entry_of_a_gibibyte_comes_back() {
     place.open().publish(0..1, 1 << 30, "huge");
     let mut opened = place.open();
     assert_eq!(opened.replayed(), ["huge"]);
-    assert!(opened.read(Shelf::Journal, 0) == Found::Body(body(0, 1 << 30).into()));
+    assert!(opened.read(SegmentSet::Journal, 0) == Found::Body(body(0, 1 << 30).into()));
 }

@@ -1,6 +1,6 @@
 //! What a cluster needs: reading entries back, keeping them, and dropping the last ones.
 
-use leveret_store::{EntryIndex, Shelf, cut_after, set_aside_after};
+use leveret_store::{EntryIndex, SegmentSet, cut_after, set_aside_after};
 use roaring::RoaringTreemap;
 
 use crate::harness::{Opened, body, simulated};
@@ -51,7 +51,7 @@ fn a_cut_leaves_the_entries_before_it_whenever_the_power_fails() {
 
         let mut opened = place.open();
         assert_eq!(opened.replayed().len() as u64, last + 1, "seed {seed}");
-        opened.expect_bodies(Shelf::Journal, (0..last * 10).chain([1000]), SIZE);
+        opened.expect_bodies(SegmentSet::Journal, (0..last * 10).chain([1000]), SIZE);
     }
 }
 

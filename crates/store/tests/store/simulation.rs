@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use fastrand::Rng;
-use leveret_store::{EntryIndex, Error, Found, Options, Shelf, SimulatedDisk};
+use leveret_store::{EntryIndex, Error, Found, Options, SegmentSet, SimulatedDisk};
 use roaring::RoaringTreemap;
 
-use crate::harness::{Opened, Place, as_bodies, body, simulated};
+use crate::harness::{JournalPosition, Opened, as_bodies, body, simulated};
 
 const LIVES: usize = 12;
 
@@ -42,7 +42,7 @@ fn ensure(holds: bool, complaint: impl FnOnce() -> String) -> Result<(), Stop> {
 struct World {
     random: Rng,
     disk: SimulatedDisk,
-    place: Place,
+    place: JournalPosition,
     /// The state after each entry, by index.
     history: Vec<State>,
     synced: usize,
@@ -101,7 +101,7 @@ impl World {
     fn live(&mut self) -> Result<(), Stop> {
         let mut opened = self.place.try_open()?;
         self.check_recovery(&opened)?;
-        self.check_bodies(&mut opened, Shelf::Journal, 1)?;
+        self.check_bodies(&mut opened, SegmentSet::Journal, 1)?;
         for _ in 0..self.random.usize(..120) {
             match self.step(&mut opened) {
                 // A broker outlives a full disk, unless its journal meets it.
@@ -130,12 +130,12 @@ impl World {
         Ok(())
     }
 
-    fn check_bodies(&mut self, opened: &mut Opened, shelf: Shelf, one_in: u8) -> Result<(), Stop> {
-        let state = if shelf == Shelf::Spill { &self.spilled } else { &self.history[self.synced] };
+    fn check_bodies(&mut self, opened: &mut Opened, set: SegmentSet, one_in: u8) -> Result<(), Stop> {
+        let state = if set == SegmentSet::Spill { &self.spilled } else { &self.history[self.synced] };
         let keys: Vec<_> = state.live.keys().copied().filter(|_| self.random.u8(..one_in) == 0).collect();
         let mut rest = keys.as_slice();
         while !rest.is_empty() {
-            for (key, found) in opened.store.reader.read(shelf, rest, self.random.usize(..50_000))? {
+            for (key, found) in opened.store.reader.read(set, rest, self.random.usize(..50_000))? {
                 let (size, pattern) = state.live[&key];
                 let is_right =
                     rest.split_off_first() == Some(&key) && found == Found::Body(body(pattern, size).into());
@@ -164,19 +164,23 @@ impl World {
             }
             14..16 => {
                 let at = self.random.usize(self.checkpoint..=self.synced).max(self.synced.saturating_sub(3));
-                store.keeper.checkpoint(EntryIndex(at as u64), &self.history[at].records)?;
+                store.maintenance.checkpoint(EntryIndex(at as u64), &self.history[at].records)?;
                 self.checkpoint = at;
             }
             step @ 16..19 => {
-                let (shelf, state) = match step {
-                    16 => (Shelf::Spill, &self.spilled),
-                    _ => (Shelf::Journal, &self.history[self.checkpoint]),
+                let (set, state) = match step {
+                    16 => (SegmentSet::Spill, &self.spilled),
+                    _ => (SegmentSet::Journal, &self.history[self.checkpoint]),
                 };
-                store.keeper.reclaim(shelf, &RoaringTreemap::from_iter(state.live.keys()), state.last_key)?;
+                store.maintenance.reclaim(
+                    set,
+                    &RoaringTreemap::from_iter(state.live.keys()),
+                    state.last_key,
+                )?;
             }
-            19 => store.keeper.prepare()?,
-            20 => self.check_bodies(opened, Shelf::Journal, 8)?,
-            21 => self.check_bodies(opened, Shelf::Spill, 2)?,
+            19 => store.maintenance.prepare()?,
+            20 => self.check_bodies(opened, SegmentSet::Journal, 8)?,
+            21 => self.check_bodies(opened, SegmentSet::Spill, 2)?,
             _ => {
                 let (state, bodies) = self.next_state(self.spilled.clone());
                 // A failed write leaves the spill usable.

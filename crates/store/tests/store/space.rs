@@ -1,6 +1,6 @@
 //! Disk use follows the live bodies.
 
-use leveret_store::Shelf;
+use leveret_store::SegmentSet;
 use roaring::RoaringTreemap;
 
 use crate::harness::{SEGMENT_BYTES, as_bodies, bodies, simulated};
@@ -14,16 +14,16 @@ fn a_few_old_bodies_do_not_pin_their_segments() {
     for start in (0..30_000).step_by(150) {
         for start in (start..start + 150).step_by(50) {
             opened.fill(start..start + 50, 1000);
-            opened.store.keeper.prepare().unwrap();
+            opened.store.maintenance.prepare().unwrap();
             assert!(disk.used_bytes() < 2 * 1000 * live.len() + 16 * SEGMENT_BYTES);
         }
         live.extend([start, start + 70, start + 140]);
         opened.checkpoint("state");
-        opened.reclaim(Shelf::Journal, &live, start + 149);
+        opened.reclaim(SegmentSet::Journal, &live, start + 149);
     }
     assert!(place.files("packed-").len() < 30, "{:?}", place.files(""));
     disk.power_cut();
-    place.open().expect_bodies(Shelf::Journal, &live, 1000);
+    place.open().expect_bodies(SegmentSet::Journal, &live, 1000);
 }
 
 #[test]
@@ -38,7 +38,7 @@ fn small_live_bodies_do_not_pin_large_dead_ones() {
     let live = RoaringTreemap::from_iter((0..5000).filter(|key| key % 50 != 49));
     opened.tidy(&live, 4999);
     assert!(disk.used_bytes() < 8 * SEGMENT_BYTES);
-    opened.expect_bodies(Shelf::Journal, &live, 10);
+    opened.expect_bodies(SegmentSet::Journal, &live, 10);
 }
 
 #[test]
@@ -48,12 +48,12 @@ fn the_journal_stays_back_to_the_older_checkpoint() {
     opened.fill(0..500, 1000);
     let segments = place.files("journal-");
     opened.checkpoint("first");
-    opened.reclaim(Shelf::Journal, &RoaringTreemap::new(), 499);
+    opened.reclaim(SegmentSet::Journal, &RoaringTreemap::new(), 499);
     assert_eq!(place.files("journal-"), segments);
     opened.checkpoint("second");
     drop(opened);
 
-    place.open().reclaim(Shelf::Journal, &RoaringTreemap::new(), 499);
+    place.open().reclaim(SegmentSet::Journal, &RoaringTreemap::new(), 499);
     assert_eq!(place.files("journal-"), segments[segments.len() - 1..]);
     assert!(place.files("table-").is_empty());
 }
@@ -64,7 +64,7 @@ fn keys_above_the_last_known_one_are_live() {
     let mut opened = place.open();
     opened.fill(0..500, 1000);
     opened.tidy(&RoaringTreemap::new(), 222);
-    opened.expect_bodies(Shelf::Journal, 223..500, 1000);
+    opened.expect_bodies(SegmentSet::Journal, 223..500, 1000);
 }
 
 #[test]
@@ -75,7 +75,7 @@ fn dead_segments_are_reused() {
     opened.tidy(&RoaringTreemap::new(), 499);
     let used = disk.used_bytes();
     assert!(opened.store.journal.wants_spare());
-    opened.store.keeper.prepare().unwrap();
+    opened.store.maintenance.prepare().unwrap();
     assert!(!opened.store.journal.wants_spare());
     opened.fill(500..700, 1000);
     assert_eq!(disk.used_bytes(), used);
@@ -90,7 +90,7 @@ fn spares_are_zeroed_only_while_writes_are_small() {
         let mut opened = place.open();
         opened.fill(0..100, size);
         let before = disk.operations();
-        opened.store.keeper.prepare().unwrap();
+        opened.store.maintenance.prepare().unwrap();
         disk.operations() - before
     };
     assert!(operations(100) > operations(50_000));
@@ -104,10 +104,10 @@ fn the_spill_is_compacted_too() {
         opened.store.spill.write(as_bodies(&bodies(start..start + 10, 1000))).unwrap();
     }
     let live = RoaringTreemap::from_iter((0..3000).step_by(50));
-    opened.expect_bodies(Shelf::Spill, &live, 1000);
-    opened.reclaim(Shelf::Spill, &live, 2999);
+    opened.expect_bodies(SegmentSet::Spill, &live, 1000);
+    opened.reclaim(SegmentSet::Spill, &live, 2999);
     assert!(disk.used_bytes() < 5 * SEGMENT_BYTES);
-    opened.expect_bodies(Shelf::Spill, &live, 1000);
+    opened.expect_bodies(SegmentSet::Spill, &live, 1000);
 }
 
 #[test]
@@ -118,11 +118,11 @@ fn a_reused_file_never_comes_back_under_its_old_name() {
         opened.fill(0..200, 1000);
         opened.tidy(&RoaringTreemap::new(), 199);
         disk.stop_after(seed % 6);
-        opened.store.keeper.prepare().unwrap_err();
+        opened.store.maintenance.prepare().unwrap_err();
         disk.power_cut();
         for path in place.files("journal-") {
-            let labelled = u64::from_le_bytes(place.contents(&path)[8..16].try_into().unwrap());
-            assert!(path.ends_with(format!("journal-{labelled:010}")), "seed {seed}");
+            let in_header = u64::from_le_bytes(place.contents(&path)[8..16].try_into().unwrap());
+            assert!(path.ends_with(format!("journal-{in_header:010}")), "seed {seed}");
         }
     }
 }

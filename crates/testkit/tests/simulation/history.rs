@@ -140,7 +140,9 @@ fn check(world: &World, disk: &SimulatedDisk) {
         // The very first start has not got far enough.
         Err(Error::NoData { .. }) => promise!(world.memory.borrow().records.is_empty(), "the data are gone"),
         Err(error) => promise!(false, "the check fails: {error}"),
-        Ok(checkup) => promise!(checkup.is_sound(), "the check finds damage: {:?}", checkup.findings().flaws),
+        Ok(checkup) => {
+            promise!(checkup.is_sound(), "the check finds damage: {:?}", checkup.findings().corruptions)
+        }
     }
     world.count("directories", "checked");
 }

@@ -89,7 +89,7 @@ impl Process {
         let (state, StoreHandles { mut journal, checkpointer, pager, indexer, found, .. }) =
             recover(Arc::new(disk.clone()), Path::new(DATA_DIRECTORY), options)?;
         let (full_disk, mut patience) = (disk.clone(), random.fork());
-        journal.wait_for_room_with(move |_| {
+        journal.on_full_disk(move |_| {
             full_disk.set_capacity(full_disk.used_bytes() + patience.u64(..8 << 10));
             patience.bool()
         });

@@ -60,7 +60,9 @@ fn a_deleted_segment_is_named_if_a_queue_needs_it() {
     let name = files.0.keys().filter(|name| name.starts_with("journal-")).nth(2).unwrap().clone();
     files.0.remove(&name);
     let checkup = check(&files.disk());
-    assert!(checkup.findings().flaws[0].to_string().starts_with(&format!("{name}: the file is missing")));
+    assert!(
+        checkup.findings().corruptions[0].to_string().starts_with(&format!("{name}: the file is missing"))
+    );
     assert_eq!(checkup.salvaged().queues[0].lost, 2, "a segment takes two of them");
 }
 

@@ -120,7 +120,9 @@ fn check_and_repair(files: &Files, is_one_bit: bool) {
         assert!(check(&disk).is_sound(), "{:?}", check(&disk).findings());
     }
     let repaired = Files::on(&disk);
-    for name in findings.flaws.iter().map(|flaw| flaw.path.file_name().unwrap().to_str().unwrap()) {
+    for name in
+        findings.corruptions.iter().map(|corruption| corruption.path.file_name().unwrap().to_str().unwrap())
+    {
         let is_kept = |bytes| repaired.0.values().any(|kept| kept == bytes);
         assert!(files.0.get(name).is_none_or(is_kept), "{name} is not kept");
     }

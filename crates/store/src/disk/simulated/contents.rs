@@ -82,7 +82,8 @@ impl Contents {
         }
     }
 
-    /// Gives each unsynced change its fate. Reads still show them all, as Linux's do after a failed sync.
+    /// Keeps, drops or tears each unsynced change. Reads still show them all, as Linux's do after a failed
+    /// sync.
     pub fn abandon_unsynced(&mut self, random: &mut Rng) {
         let mut changes = std::mem::take(&mut self.unsynced);
         if changes.len() > 1 && random.bool() {

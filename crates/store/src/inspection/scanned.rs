@@ -7,10 +7,10 @@ use crate::buffer::BLOCK;
 use crate::directory::{Directory, File};
 use crate::disk::Access;
 use crate::entry::{HEADER_BYTES, Header, Kind};
-use crate::error::{Error, Flaw};
+use crate::error::{Corruption, Error};
 use crate::format;
 use crate::name::Name;
-use crate::scan::{Scan, Sighting};
+use crate::scan::{FoundEntry, Scan};
 use crate::table::{Row, Table};
 use crate::window::Window;
 
@@ -39,42 +39,43 @@ impl Entry {
     }
 }
 
-pub struct Reading {
+pub struct ScannedSegment {
     pub file: File,
     pub size: u64,
     pub entries: Vec<Entry>,
     pub is_unused: bool,
     pub is_cut: bool,
-    /// Whether a bad entry is a flaw or a torn write is for the caller to say.
-    pub flaws: Vec<Flaw>,
+    /// Whether a bad entry is a corruption or a torn write is for the caller to say.
+    pub corruptions: Vec<Corruption>,
 }
 
-impl Reading {
+impl ScannedSegment {
     pub fn of(directory: &Directory, name: Name) -> Result<Self, Error> {
         let file = directory.open_to_read(name, Access::Buffered)?;
         file.forget_cache()?;
-        let (mut window, mut entries, mut flaws) = (Window::default(), Vec::new(), Vec::new());
+        let (mut window, mut entries, mut corruptions) = (Window::default(), Vec::new(), Vec::new());
         let mut scan = Scan::start(&file, name.sequence(), &mut window)?;
         let size = scan.size;
-        if let Some(label) = scan.label {
-            format::refuse_newer(directory, name, label.version)?;
+        if let Some(segment_header) = scan.segment_header {
+            format::refuse_newer(directory, name, segment_header.version)?;
         }
-        // A torn write can leave a journal segment longer than its label says, by any number of bytes.
+        // A torn write can leave a journal segment longer than its segment header says, by any number of bytes.
         let is_ragged = matches!(name, Name::Packed(..)) && size % BLOCK > 0;
-        let is_cut = is_ragged || size < scan.label.map_or(0, |label| label.size).max(2 * BLOCK);
+        let is_cut = is_ragged
+            || size < scan.segment_header.map_or(0, |segment_header| segment_header.size).max(2 * BLOCK);
         if is_cut {
-            flaws.push(file.flaw(size, "the file is cut short"));
+            corruptions.push(file.corruption(size, "the file is cut short"));
         }
-        if size >= BLOCK && !scan.has_both_labels() {
-            flaws.push(file.flaw(0, "the label is damaged"));
+        if size >= BLOCK && !scan.has_both_segment_headers() {
+            corruptions.push(file.corruption(0, "the segment header is damaged"));
         }
-        scan.guess_label();
+        scan.guess_segment_header();
 
         let mut is_unused = false;
-        while let Some(Sighting { offset, header: found }) = scan.next_entry()? {
+        while let Some(FoundEntry { offset, header: found }) = scan.next_entry()? {
             let header = found.or_else(|| scan.correct_header(offset));
             if header != found {
-                flaws.push(file.flaw(offset, "a bit of an entry's header is flipped"));
+                corruptions.push(file.corruption(offset, "a bit of an entry's header is flipped"));
             }
             let mut entry = Entry { offset, header, records: None, rows: None };
             match header {
@@ -91,11 +92,11 @@ impl Reading {
             }
             entries.push(entry);
         }
-        Ok(Self { file, size, entries, is_unused, is_cut, flaws })
+        Ok(Self { file, size, entries, is_unused, is_cut, corruptions })
     }
 
     pub fn note(&mut self, offset: u64, problem: impl Into<String>) {
-        self.flaws.push(self.file.flaw(offset, problem));
+        self.corruptions.push(self.file.corruption(offset, problem));
     }
 
     /// The bodies of the whole entries.

@@ -1,36 +1,36 @@
-//! What happens when rows of one story meet: open rows take the latest `until` of the closed ones, identical
-//! rows become one, and only then is garbage dropped.
+//! Merges the versions of a row: open ones take the latest `until` of the closed ones, identical ones become
+//! one, and only then is garbage dropped.
 
 use std::ops::Range;
 
-use super::garbage::{Garbage, Lease};
-use super::row::{Row, StoryId};
+use super::garbage::{Garbage, Retention};
+use super::row::{Row, RowId};
 use super::writer::Writer;
 use crate::directory::File;
 use crate::error::Error;
 use crate::name::RunName;
 
-/// Gathers one story at a time, and passes what is left of it to a writer.
-pub struct Stories<'a> {
+/// Gathers the versions of one row at a time, and passes those that remain to a writer.
+pub struct RowVersions<'a> {
     writer: Writer,
     garbage: Option<Garbage<'a>>,
-    story: StoryId,
+    row_id: RowId,
     /// Each row's `until`, and where its value lies in `values`.
     rows: Vec<(Option<u64>, Range<usize>)>,
     values: Vec<u8>,
 }
 
-impl<'a> Stories<'a> {
+impl<'a> RowVersions<'a> {
     pub fn new(writer: Writer, garbage: Option<Garbage<'a>>) -> Self {
-        Self { writer, garbage, story: (0, 0, 0), rows: Vec::new(), values: Vec::new() }
+        Self { writer, garbage, row_id: (0, 0, 0), rows: Vec::new(), values: Vec::new() }
     }
 
-    /// Stories must come in order. The rows within one need not.
+    /// Rows must come in the order of their ids. The versions of one may come in any order.
     #[inline]
     pub fn push(&mut self, row: Row<'_>) -> Result<(), Error> {
-        if row.story() != self.story {
-            self.settle()?;
-            self.story = row.story();
+        if row.row_id() != self.row_id {
+            self.flush()?;
+            self.row_id = row.row_id();
         }
         let start = self.values.len();
         self.values.extend_from_slice(row.value);
@@ -39,12 +39,12 @@ impl<'a> Stories<'a> {
     }
 
     pub fn finish(mut self, name: RunName) -> Result<File, Error> {
-        self.settle()?;
+        self.flush()?;
         self.writer.finish(name)
     }
 
-    fn settle(&mut self) -> Result<(), Error> {
-        let Self { writer, garbage, story: (key, scope, owner), rows, values } = self;
+    fn flush(&mut self) -> Result<(), Error> {
+        let Self { writer, garbage, row_id: (key, scope, owner), rows, values } = self;
         if rows.len() > 1 {
             let latest = rows.iter().filter_map(|(until, _)| *until).max();
             rows.iter_mut().for_each(|(until, _)| *until = until.or(latest));
@@ -54,7 +54,7 @@ impl<'a> Stories<'a> {
             rows.dedup_by_key(|(until, range)| (*until, value(range)));
         }
         for (until, range) in rows.drain(..) {
-            if !garbage.as_ref().is_some_and(|garbage| garbage.includes(Lease { owner: *owner, until })) {
+            if !garbage.as_ref().is_some_and(|garbage| garbage.includes(Retention { owner: *owner, until })) {
                 writer.push(Row { key: *key, scope: *scope, owner: *owner, until, value: &values[range] })?;
             }
         }

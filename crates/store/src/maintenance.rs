@@ -5,8 +5,8 @@ use std::sync::atomic::Ordering;
 
 use roaring::RoaringTreemap;
 
-use crate::catalogue::Shelf;
-use crate::checkpoint::{Anchor, Checkpoint};
+use crate::catalogue::SegmentSet;
+use crate::checkpoint::{Checkpoint, ReplayPoint};
 use crate::entry::EntryIndex;
 use crate::error::Error;
 use crate::liveness::Liveness;
@@ -14,15 +14,17 @@ use crate::name::Name;
 use crate::reclaim::{Reclaimed, Reclaimer};
 use crate::shared::Shared;
 
-/// The newest, and one to fall back on.
+/// The newest checkpoint, and one to fall back on.
 pub const CHECKPOINTS_KEPT: usize = 2;
 
 /// Does the store's slow work, without ever making the journal or the reader wait for its I/O.
 ///
+/// Drive it from one thread. Call [`Self::checkpoint`] from time to time, and after it [`Self::reclaim`] for
+/// each segment set until that reports no more to do. Call [`Self::prepare`] when the journal wants a spare.
 /// A call that failed for a full disk may be repeated.
-pub struct Keeper {
+pub struct Maintenance {
     shared: Arc<Shared>,
-    newest: Anchor,
+    newest: ReplayPoint,
     /// The checkpoint files, oldest first.
     checkpoints: Vec<Name>,
     journal: Reclaimer,
@@ -31,9 +33,9 @@ pub struct Keeper {
     log_start: u64,
 }
 
-impl Keeper {
-    pub(crate) fn new(shared: Arc<Shared>, newest: Anchor, checkpoints: Vec<Name>) -> Self {
-        let (journal, spill) = (Reclaimer::new(Shelf::Journal), Reclaimer::new(Shelf::Spill));
+impl Maintenance {
+    pub(crate) fn new(shared: Arc<Shared>, newest: ReplayPoint, checkpoints: Vec<Name>) -> Self {
+        let (journal, spill) = (Reclaimer::new(SegmentSet::Journal), Reclaimer::new(SegmentSet::Spill));
         Self {
             log_start: shared.kept_from.load(Ordering::Relaxed),
             shared,
@@ -54,8 +56,8 @@ impl Keeper {
         let Shared { directory, spares, .. } = &*self.shared;
         directory.check_usable()?;
         let checkpoint = self.describe(at.0, state);
-        self.checkpoints.push(spares.making_room(directory, || checkpoint.write(directory))?);
-        self.newest = checkpoint.anchor;
+        self.checkpoints.push(spares.retry_freeing_spares(directory, || checkpoint.write(directory))?);
+        self.newest = checkpoint.replay_point;
         while self.checkpoints.len() > CHECKPOINTS_KEPT {
             directory.remove(self.checkpoints[0])?;
             self.checkpoints.remove(0);
@@ -63,21 +65,21 @@ impl Keeper {
         Ok(())
     }
 
-    /// Frees space. Keys up to `last_key` that are not in `live` are dead; on the journal's shelf they must
-    /// be so as of a synced entry. One call copies about one segment at most.
+    /// Frees space. Keys up to `last_key` that are not in `live` are dead; on the journal's segment set they
+    /// must be so as of a synced entry. One call copies about one segment at most.
     pub fn reclaim(
         &mut self,
-        shelf: Shelf,
+        set: SegmentSet,
         live: &RoaringTreemap,
         last_key: u64,
     ) -> Result<Reclaimed, Error> {
         self.shared.directory.check_usable()?;
-        let reclaimer = match shelf {
-            Shelf::Journal => {
+        let reclaimer = match set {
+            SegmentSet::Journal => {
                 self.log_start = self.shared.kept_from.load(Ordering::Relaxed);
                 &mut self.journal
             }
-            Shelf::Spill => &mut self.spill,
+            SegmentSet::Spill => &mut self.spill,
         };
         reclaimer.run(&self.shared, self.newest, &Liveness::new(live, last_key))
     }
@@ -99,7 +101,7 @@ impl Keeper {
     }
 
     fn describe<'a>(&self, at: u64, state: &'a [u8]) -> Checkpoint<'a> {
-        let catalogue = self.shared.catalogue(Shelf::Journal);
+        let catalogue = self.shared.catalogue(SegmentSet::Journal);
         let tail = catalogue.segments().iter().rev().find_map(|segment| {
             Some((segment.name.sequence(), segment.first_index.filter(|first| *first <= at + 1)?))
         });
@@ -109,7 +111,7 @@ impl Keeper {
             _ => None,
         });
         Checkpoint::new(
-            Anchor { at, tail, tail_first_index, floor: self.newest.tail },
+            ReplayPoint { at, tail, tail_first_index, floor: self.newest.tail },
             earlier.collect(),
             state,
         )

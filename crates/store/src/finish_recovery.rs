@@ -14,7 +14,7 @@ use crate::window::Window;
 
 const COPY_BYTES: u64 = 1 << 20;
 
-pub fn mend(directory: &Directory, tail: &Tail, recovery: &mut Recovery) -> Result<(), Error> {
+pub fn finish_recovery(directory: &Directory, tail: &Tail, recovery: &mut Recovery) -> Result<(), Error> {
     // The last run may have died between a write and its sync, and the next header will call that synced.
     if let Some(segment) = &tail.end.segment {
         // Linux marks pages clean when their sync fails; only a new write sends them to the disk.
@@ -68,9 +68,9 @@ fn erase(file: &File, bytes: Range<u64>) -> Result<(), Error> {
 pub fn copy(from: &File, bytes: Range<u64>, to: &File, target: u64) -> Result<(), Error> {
     let mut window = Window::default();
     for start in bytes.clone().step_by(COPY_BYTES as usize) {
-        let piece = start..bytes.end.min(start + COPY_BYTES);
-        window.load(from, piece.clone())?;
-        to.write_at(window.get(piece), target + (start - bytes.start))?;
+        let chunk = start..bytes.end.min(start + COPY_BYTES);
+        window.load(from, chunk.clone())?;
+        to.write_at(window.get(chunk), target + (start - bytes.start))?;
     }
     Ok(())
 }

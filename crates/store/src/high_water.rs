@@ -1,48 +1,50 @@
 //! Empty files whose names say how far the journal and the index have got. Each of those is a chain of files,
-//! and without a mark nothing would show that the last link is gone.
+//! and without a high-water file nothing would show that the last one is gone.
 //!
-//! A mark is raised only to what is durable, and is not synced itself: an older one, or none, is still true.
+//! The value is raised only to what is durable, and is not synced itself: an older one, or none, is still
+//! true.
 
 use std::collections::BTreeSet;
 
 use crate::directory::Directory;
 use crate::disk::Access;
 use crate::error::Error;
-use crate::name::{Marked, Name};
+use crate::name::{HighWaterOf, Name};
 
 #[derive(Clone, Copy)]
-pub struct Mark {
-    subject: Marked,
+pub struct HighWaterFile {
+    subject: HighWaterOf,
     /// 0 while there is no file.
     pub value: u64,
 }
 
-impl Mark {
+impl HighWaterFile {
     /// A power cut can leave several, of which the highest counts.
-    pub fn among(names: &BTreeSet<Name>, subject: Marked) -> Self {
+    pub fn among(names: &BTreeSet<Name>, subject: HighWaterOf) -> Self {
         Self { subject, value: values(names, subject).max().unwrap_or(0) }
     }
 
-    /// Leaves one mark, at what a start has found. That is lower only after a loss that was reported.
+    /// Leaves one file, with the value that a start has found. That is lower only after a loss that was
+    /// reported.
     pub fn restore(
         directory: &Directory,
         names: &BTreeSet<Name>,
-        subject: Marked,
+        subject: HighWaterOf,
         found: u64,
     ) -> Result<Self, Error> {
-        let mut mark = Self::among(names, subject);
-        for value in values(names, subject).filter(|value| *value != mark.value) {
-            directory.remove(Name::Mark(subject, value))?;
+        let mut high_water = Self::among(names, subject);
+        for value in values(names, subject).filter(|value| *value != high_water.value) {
+            directory.remove(Name::HighWater(subject, value))?;
         }
-        if mark.value > found {
-            mark.clear(directory)?;
+        if high_water.value > found {
+            high_water.clear(directory)?;
         }
-        mark.raise(directory, found)?;
-        Ok(mark)
+        high_water.raise(directory, found)?;
+        Ok(high_water)
     }
 
     pub fn name(self) -> Name {
-        Name::Mark(self.subject, self.value)
+        Name::HighWater(self.subject, self.value)
     }
 
     pub fn raise(&mut self, directory: &Directory, value: u64) -> Result<(), Error> {
@@ -66,7 +68,7 @@ impl Mark {
         Ok(())
     }
 
-    /// Durably removes it, which must come before the removal of what it vouches for.
+    /// Durably removes the file, which must come before the removal of the data that it points to.
     pub fn clear(&mut self, directory: &Directory) -> Result<(), Error> {
         directory.remove(self.name())?;
         self.value = 0;
@@ -74,9 +76,9 @@ impl Mark {
     }
 }
 
-fn values(names: &BTreeSet<Name>, subject: Marked) -> impl Iterator<Item = u64> {
+fn values(names: &BTreeSet<Name>, subject: HighWaterOf) -> impl Iterator<Item = u64> {
     names.iter().filter_map(move |name| match name {
-        Name::Mark(found, value) if *found == subject => Some(*value),
+        Name::HighWater(found, value) if *found == subject => Some(*value),
         _ => None,
     })
 }
