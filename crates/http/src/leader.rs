@@ -70,10 +70,10 @@ async fn proxy_to_leader(cluster: &ClusterHandle, mut request: Request) -> Resul
         Peer::Network(address) => Some(*address),
         Peer::Owner => None,
     };
-    let ProxyStream { stream, ended } =
+    let ProxyStream { socket, ended } =
         cluster.proxy(ProxiedClient::Http { peer }).await.map_err(Error::unavailable)?;
     let (mut sender, connection) =
-        handshake(TokioIo::new(stream)).await.map_err(|_| Error::leader_changed())?;
+        handshake(TokioIo::new(socket)).await.map_err(|_| Error::leader_changed())?;
     tokio::spawn(async move {
         tokio::select! {
             _ = connection => {}

@@ -10,19 +10,25 @@ use std::time::Duration;
 use leveret_store::Options;
 use tokio::runtime::Builder;
 
-use crate::net::{self, Pass};
-use crate::node::Node;
+use crate::net::{self, Authenticator};
+use crate::node::RaftNode;
 use crate::replica::Replica;
-use crate::{ClusterHandle, ClusterHost, Error, LeaderRoute, PeerTls, formation, office, overseer, rollback};
+use crate::{
+    ClusterHandle, ClusterHost, Error, LeaderRoute, PeerTls, formation, leadership, peer_monitor, rollback,
+};
 
-/// How long a leader's core or journal may make no progress before the node gives way.
+/// How long a leader's engine or journal may make no progress before the node steps down.
 pub fn stall_limit(config: &leveret_config::Cluster) -> Duration {
     (10 * config.election_timeout).max(Duration::from_secs(8))
 }
 
-/// Dropping it hands over if the node leads, and closes the store. That blocks.
+/// This node's part in a cluster, which runs on a thread of its own.
+///
+/// [`Self::start`] it, and use it through [`Self::handle`]. From then on it forms or joins the cluster by
+/// itself, and asks its [`ClusterHost`] to start an engine whenever the node leads. Dropping it hands over if
+/// the node leads, and closes the store. That blocks.
 pub struct Cluster {
-    node: Arc<Node>,
+    node: Arc<RaftNode>,
     thread: Option<JoinHandle<()>>,
 }
 
@@ -39,21 +45,23 @@ impl Cluster {
         let failing = Arc::clone(&host);
         let replica =
             Replica::open(data_dir, Options::default(), &config.node, move |error| failing.fail(error))?;
-        let pass = Pass::new(config.secret.expose(), tls).inspect_err(|_| replica.close())?;
-        let mut cluster = Self { node: Arc::new(Node::new(config, host, replica, pass)), thread: None };
+        let authenticator =
+            Authenticator::new(config.secret.expose(), tls).inspect_err(|_| replica.close())?;
+        let mut cluster =
+            Self { node: Arc::new(RaftNode::new(config, host, replica, authenticator)), thread: None };
         let (node, listener) = (Arc::clone(&cluster.node), listen()?);
         let runtime =
             Builder::new_current_thread().enable_all().build().map_err(Error::system("start a runtime"))?;
         let thread = thread::Builder::new().name("raft".into()).spawn(move || {
             runtime.block_on(async {
                 run(&node, listener).await.unwrap_or_else(|error| node.host.fail(error));
-                node.way.send_replace(LeaderRoute::Unavailable("this node is stopping".into()));
-                // A core that is still there needs this runtime in order to give up.
+                node.route.send_replace(LeaderRoute::Unavailable("this node is stopping".into()));
+                // An engine that is still running needs this runtime in order to abort its commit.
                 let replica = Arc::clone(&node.replica);
-                drop(tokio::task::spawn_blocking(move || replica.dismiss_core()).await);
+                drop(tokio::task::spawn_blocking(move || replica.abort_engine()).await);
                 if let Some(raft) = node.raft.get() {
                     // Raft may be waiting for a journal that has failed.
-                    drop(tokio::time::timeout(node.patience(), raft.shutdown()).await);
+                    drop(tokio::time::timeout(node.leader_timeout(), raft.shutdown()).await);
                 }
             });
         });
@@ -68,21 +76,21 @@ impl Cluster {
 
 impl Drop for Cluster {
     fn drop(&mut self) {
-        self.node.is_leaving.send_replace(true);
+        self.node.is_stopping.send_replace(true);
         self.node.replica.is_stopping.store(true, Ordering::Relaxed);
         self.thread.take().into_iter().for_each(|thread| thread.join().expect("a panic ends the process"));
         self.node.replica.close();
     }
 }
 
-async fn run(node: &Arc<Node>, listener: TcpListener) -> Result<(), Error> {
+async fn run(node: &Arc<RaftNode>, listener: TcpListener) -> Result<(), Error> {
     let listener = tokio::net::TcpListener::from_std(listener).map_err(Error::system("watch a listener"))?;
     tokio::spawn(net::serve(Arc::clone(node), listener));
     let take_part = async {
-        let mut is_leaving = node.is_leaving.subscribe();
+        let mut is_stopping = node.is_stopping.subscribe();
         let has_founded = tokio::select! {
-            has_founded = formation::affiliate(node) => has_founded?,
-            _ = is_leaving.wait_for(|&is_leaving| is_leaving) => return Ok(()),
+            has_founded = formation::find_cluster(node) => has_founded?,
+            _ = is_stopping.wait_for(|&is_stopping| is_stopping) => return Ok(()),
         };
         let raft = node.start_raft().await?;
         if has_founded {
@@ -90,12 +98,12 @@ async fn run(node: &Arc<Node>, listener: TcpListener) -> Result<(), Error> {
         }
         tokio::select! {
             Err(error) = formation::join(node) => Err(error),
-            held = office::hold(node, raft) => held,
+            result = leadership::run_leadership(node, raft) => result,
         }
     };
     tokio::select! {
         result = take_part => result,
-        result = overseer::oversee(node) => result,
-        result = rollback::keep_stored(node) => result,
+        result = peer_monitor::run(node) => result,
+        result = rollback::save_periodically(node) => result,
     }
 }

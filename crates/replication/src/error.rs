@@ -46,7 +46,7 @@ impl From<Error> for io::Error {
 }
 
 /// Runs work that blocks without holding up Raft's thread.
-pub(crate) async fn aside<T: Send + 'static>(
+pub(crate) async fn run_blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Error> {
     tokio::task::spawn_blocking(work).await.map_err(Error::raft)?

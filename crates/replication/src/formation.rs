@@ -9,15 +9,15 @@ use std::time::Duration;
 use tokio::time::sleep;
 use tracing::{debug, info};
 
-use crate::error::aside;
-use crate::net::{Caller, Request};
-use crate::node::Node;
-use crate::replica::Affiliation;
+use crate::error::run_blocking;
+use crate::net::{PeerClient, Request};
+use crate::node::RaftNode;
+use crate::replica::ClusterMembership;
 use crate::status::Report;
 use crate::types::Member;
 use crate::{Error, Role};
 
-const PAUSE: Duration = Duration::from_millis(50);
+const RETRY_DELAY: Duration = Duration::from_millis(50);
 
 #[derive(Debug, PartialEq)]
 enum Step {
@@ -29,11 +29,11 @@ enum Step {
 /// `others` has the report of each other listed node, or why there is none.
 fn next_step(own: &Report, others: &[(String, Result<Report, String>)]) -> Step {
     let reports = || others.iter().filter_map(|(_, report)| report.as_ref().ok());
-    let led = reports().find_map(|report| match report.affiliation {
-        Affiliation::Cluster(id) if report.role == Role::Leader => Some(id),
+    let led = reports().find_map(|report| match report.cluster_membership {
+        ClusterMembership::Cluster(id) if report.role == Role::Leader => Some(id),
         _ => None,
     });
-    let is_new = |report: &Report| report.affiliation == Affiliation::None;
+    let is_new = |report: &Report| report.cluster_membership == ClusterMembership::None;
     if own.has_data && !reports().all(is_new) {
         return Step::Wait(
             "the others have a cluster, and this node has data of its own; empty its data directory".into(),
@@ -61,11 +61,11 @@ fn next_step(own: &Report, others: &[(String, Result<Report, String>)]) -> Step 
     }
 }
 
-/// Returns once the node knows its cluster, with whether it has founded it.
-pub async fn affiliate(node: &Arc<Node>) -> Result<bool, Error> {
+/// Waits until the node knows its cluster. Returns whether it has founded it.
+pub async fn find_cluster(node: &Arc<RaftNode>) -> Result<bool, Error> {
     while node.cluster_id().is_none() {
         let others = node.config.peers.keys().filter(|name| **name != node.config.node);
-        let others: Vec<_> = others.map(|name| (name.clone(), node.heard_from(None, name).0)).collect();
+        let others: Vec<_> = others.map(|name| (name.clone(), node.last_report(None, name).0)).collect();
         match next_step(&node.report(), &others) {
             Step::Found => {
                 node.replica.found_cluster(node.own_member()).await?;
@@ -74,26 +74,29 @@ pub async fn affiliate(node: &Arc<Node>) -> Result<bool, Error> {
             }
             Step::Join(id) => {
                 let replica = Arc::clone(&node.replica);
-                aside(move || {
-                    replica.change_identity(|identity| identity.affiliation = Affiliation::Cluster(id))
+                run_blocking(move || {
+                    replica.change_identity(|identity| {
+                        identity.cluster_membership = ClusterMembership::Cluster(id)
+                    })
                 })
                 .await?;
             }
             Step::Wait(reason) => {
-                *node.obstacle.lock() = reason;
-                sleep(PAUSE).await;
+                *node.unavailable_reason.lock() = reason;
+                sleep(RETRY_DELAY).await;
             }
         }
     }
     Ok(false)
 }
 
-impl Node {
-    /// The leader of this node's cluster, by its own account.
+impl RaftNode {
+    /// The peer that reports itself as the leader of this node's cluster, with the highest term.
     pub fn reported_leader(&self) -> Option<(Member, Report)> {
-        let (sightings, own) = (self.sightings.lock(), self.replica.affiliation());
-        let reports = sightings.values().filter_map(|it| Some((&it.member, it.report.as_ref().ok()?)));
-        let leaders = reports.filter(|(_, report)| report.role == Role::Leader && report.affiliation == own);
+        let (peer_statuses, own) = (self.peer_statuses.lock(), self.replica.cluster_membership());
+        let reports = peer_statuses.values().filter_map(|it| Some((&it.member, it.report.as_ref().ok()?)));
+        let leaders =
+            reports.filter(|(_, report)| report.role == Role::Leader && report.cluster_membership == own);
         leaders.max_by_key(|(_, report)| report.term).map(|(member, report)| (member.clone(), report.clone()))
     }
 
@@ -105,23 +108,23 @@ impl Node {
     }
 }
 
-/// Asks to be let in, until the node is a voter.
-pub async fn join(node: &Arc<Node>) -> Result<(), Error> {
+/// Asks the leader to admit this node, until it is a voter.
+pub async fn join(node: &Arc<RaftNode>) -> Result<(), Error> {
     if node.replica.identity().was_admitted {
         return Ok(());
     }
     while !node.is_voter() {
         if let Some((leader, report)) = node.reported_leader() {
             let request = Request::Join { id: node.id, member: node.own_member() };
-            if let Err(error) = Caller::new(node, &leader, Some(report.id)).ask::<()>(request).await {
+            if let Err(error) = PeerClient::new(node, &leader, Some(report.id)).ask::<()>(request).await {
                 debug!(%error, "not admitted yet");
             }
         }
-        sleep(PAUSE).await;
+        sleep(RETRY_DELAY).await;
     }
     info!("this node is a voter in the cluster");
     let replica = Arc::clone(&node.replica);
-    aside(move || replica.change_identity(|identity| identity.was_admitted = true)).await
+    run_blocking(move || replica.change_identity(|identity| identity.was_admitted = true)).await
 }
 
 #[cfg(test)]
@@ -133,7 +136,7 @@ mod tests {
         Report {
             name: name.into(),
             id: name.as_bytes()[0].into(),
-            affiliation: Affiliation::None,
+            cluster_membership: ClusterMembership::None,
             has_data: false,
             role: Role::Outsider,
             term: 0,
@@ -152,7 +155,7 @@ mod tests {
     }
 
     fn member(name: &str, role: Role) -> Report {
-        Report { affiliation: Affiliation::Cluster(7), role, ..with_data(name) }
+        Report { cluster_membership: ClusterMembership::Cluster(7), role, ..with_data(name) }
     }
 
     fn step(own: Report, others: [Option<Report>; 2]) -> Step {
@@ -178,7 +181,7 @@ mod tests {
     fn nobody_founds_while_a_cluster_could_exist() {
         assert!(waits(step(fresh("a"), [Some(fresh("b")), None]), "x does not: refused"));
         assert!(waits(step(fresh("a"), [Some(fresh("b")), Some(member("c", Role::Candidate))]), "no leader"));
-        let damaged = Report { affiliation: Affiliation::Lost, ..fresh("a") };
+        let damaged = Report { cluster_membership: ClusterMembership::Lost, ..fresh("a") };
         assert!(waits(step(damaged, [Some(fresh("b")), Some(fresh("c"))]), "no leader"));
     }
 

@@ -1,4 +1,4 @@
-//! What the cluster needs of the process that it runs in.
+//! What replication needs from the process that it runs in.
 
 use std::sync::Arc;
 
@@ -7,7 +7,7 @@ use leveret_persistence::{Checkpointer, Indexer, Pager};
 
 use crate::{Error, Health, Lease, NodeId, PeerSocket, ProxiedClient, ReplicatedLog};
 
-/// All that a leader's core starts from.
+/// All that a leader's engine starts from.
 pub struct LeaderResources {
     pub state: Recovery,
     pub replicated_log: ReplicatedLog,
@@ -17,25 +17,26 @@ pub struct LeaderResources {
     pub indexer: Arc<Indexer>,
 }
 
-/// Only `lead` may block.
+/// Callbacks from the cluster's thread. Only `lead` may block.
 pub trait ClusterHost: Send + Sync + 'static {
-    /// Starts the core, which dropping the result stops. `None` is a failure that the host has dealt with.
-    fn lead(&self, office: LeaderResources) -> Option<Box<dyn Send>>;
+    /// Starts the engine, and returns a guard that stops it when dropped. `None` is a failure that the host
+    /// has reported.
+    fn lead(&self, leadership: LeaderResources) -> Option<Box<dyn Send>>;
 
-    /// Whether a running core would take clients.
+    /// Whether a running engine would accept clients.
     fn accepts_clients(&self) -> bool;
 
-    /// Takes a client that has come through the node `via`.
-    fn accept_proxied(&self, client: ProxiedClient, via: NodeId, stream: PeerSocket);
+    /// Accepts a client that the node `via` proxies.
+    fn accept_proxied(&self, client: ProxiedClient, via: NodeId, socket: PeerSocket);
 
-    /// Closes the connections that have come through the node `via`.
+    /// Closes the connections that the node `via` proxies.
     fn close_proxied(&self, via: NodeId, reason: &str);
 
     fn health(&self) -> Health;
 
-    /// Publishers must wait while another node has an alarm.
+    /// Blocks publishers while any of these nodes has an alarm.
     fn apply_peer_alarms(&self, peers: &[Health]);
 
-    /// The process is to stop.
+    /// Reports a fault after which this node must stop.
     fn fail(&self, error: Error);
 }

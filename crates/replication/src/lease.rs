@@ -1,4 +1,4 @@
-//! The time for which a leader knows that no other node leads. Nothing leaves its core outside that time.
+//! The time for which a leader knows that no other node leads. Nothing leaves its engine outside that time.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -8,26 +8,27 @@ use tokio::sync::watch;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(2);
 
-/// Whoever sends reads the clock, so the lease also ends in time if the process was paused.
+/// Check [`Self::is_valid`], or wait for it, just before sending anything. The sender reads the clock itself,
+/// so the lease also ends in time if the process was paused.
 #[derive(Clone)]
 pub struct Lease {
     origin: Instant,
-    /// Since `origin`.
+    /// When the lease ends, in microseconds since `origin`.
     end_us: Arc<AtomicU64>,
-    dismissal: watch::Receiver<bool>,
+    step_down: watch::Receiver<bool>,
 }
 
 impl Lease {
-    pub(crate) fn new(dismissal: watch::Receiver<bool>) -> Self {
-        Self { origin: Instant::now(), end_us: Arc::default(), dismissal }
+    pub(crate) fn new(step_down: watch::Receiver<bool>) -> Self {
+        Self { origin: Instant::now(), end_us: Arc::default(), step_down }
     }
 
-    /// Whether the core is dismissed, after which the lease can only get shorter.
+    /// Whether the leader has stepped down, after which the lease can only get shorter.
     pub(crate) fn is_final(&self) -> bool {
-        *self.dismissal.borrow()
+        *self.step_down.borrow()
     }
 
-    /// `None` ends it at once.
+    /// Moves the end of the lease. `None` ends it at once.
     pub(crate) fn set_end(&self, end: Option<Instant>) {
         let since_origin = end.map_or(Duration::ZERO, |end| end.saturating_duration_since(self.origin));
         let end_us = since_origin.as_micros() as u64;

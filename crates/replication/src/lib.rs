@@ -1,20 +1,23 @@
-//! Replication. The journal is the log of `openraft`, and only the leader runs a core.
+//! Replication. The journal is the log of `openraft`, and only the leader runs an engine.
 //!
-//! `replica` is this node's copy of the data, and `net` the way to the others. `formation` gets a node into
-//! a cluster, `members` lets it in, `office` starts and stops the core, and `overseer` keeps the rest in order.
-//! The server is their [`ClusterHost`]. `docs/cluster.md` is the manual.
+//! `replica` is this node's copy of the data, and `net` the connections to the others. `formation` gets a
+//! node into a cluster, `members` admits it on the leader, `leadership` starts and stops the engine, and
+//! `peer_monitor` polls the other nodes. The process implements [`ClusterHost`]. `docs/cluster.md` is the
+//! manual.
 
 mod cluster;
 mod error;
 mod formation;
 mod handle;
 mod host;
+mod leader_route;
+mod leadership;
 mod lease;
+mod log_retention;
 mod members;
 mod net;
 mod node;
-mod office;
-mod overseer;
+mod peer_monitor;
 mod replica;
 mod replicated_log;
 mod rollback;

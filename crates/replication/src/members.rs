@@ -7,15 +7,16 @@ use openraft::{ChangeMembers, LogIdOptionExt};
 use tracing::info;
 
 use crate::Refusal;
-use crate::node::Node;
+use crate::node::RaftNode;
 use crate::types::{Member, Metrics, NodeId, Raft};
 
-/// A learner gets its vote once it lacks no more than this. Until it has them, it could hold up confirms.
+/// A learner becomes a voter once it lacks no more than this. A voter that is further behind could hold up
+/// confirms.
 pub const CAUGHT_UP_BYTES: u64 = 16 << 20;
 
 type Change = ChangeMembers<NodeId, Member>;
 
-fn leading(node: &Node) -> Result<Metrics, Refusal> {
+fn leading(node: &RaftNode) -> Result<Metrics, Refusal> {
     node.metrics().filter(|metrics| node.has_majority(metrics)).ok_or(Refusal::NotLeader)
 }
 
@@ -28,13 +29,13 @@ async fn change(raft: &Raft, changes: Vec<Change>) -> Result<(), Refusal> {
     changed.map(drop).map_err(|error| Refusal::Unfinished(error.to_string()))
 }
 
-/// Takes the next step for a node that asks to join: first it learns, and then it votes in the place of
-/// any other with its name.
-pub async fn admit(node: &Node, raft: &Raft, id: NodeId, member: Member) -> Result<(), Refusal> {
-    let Ok(_turn) = node.reshuffle.try_lock() else { return Ok(()) };
+/// Takes the next step for a node that asks to join: first it becomes a learner, and once it has caught up a
+/// voter, in the place of any other with its name.
+pub async fn admit(node: &RaftNode, raft: &Raft, id: NodeId, member: Member) -> Result<(), Refusal> {
+    let Ok(_changing) = node.membership_lock.try_lock() else { return Ok(()) };
     let metrics = leading(node)?;
-    let (roster, name) = (&metrics.membership_config, member.name.clone());
-    let (mut namesakes, voters) = (named(&metrics, &name), roster.voter_ids().collect::<BTreeSet<_>>());
+    let (membership, name) = (&metrics.membership_config, member.name.clone());
+    let (mut namesakes, voters) = (named(&metrics, &name), membership.voter_ids().collect::<BTreeSet<_>>());
     if !namesakes.remove(&id) {
         change(
             raft,
@@ -53,37 +54,38 @@ fn matched(metrics: &Metrics, id: NodeId) -> u64 {
     metrics.replication.as_ref().and_then(|progress| progress.get(&id)).map_or(0, LogIdOptionExt::next_index)
 }
 
-fn has_caught_up(node: &Node, metrics: &Metrics, id: NodeId) -> bool {
+fn has_caught_up(node: &RaftNode, metrics: &Metrics, id: NodeId) -> bool {
     node.replica.bytes_from(matched(metrics, id)).is_some_and(|bytes| bytes <= CAUGHT_UP_BYTES)
 }
 
-pub fn is_reachable(node: &Node, metrics: &Metrics, id: NodeId) -> bool {
+pub fn is_reachable(node: &RaftNode, metrics: &Metrics, id: NodeId) -> bool {
     let member = metrics.membership_config.membership().get_node(&id);
-    id == node.id || member.is_some_and(|member| node.heard_from(Some(id), &member.name).0.is_ok())
+    id == node.id || member.is_some_and(|member| node.last_report(Some(id), &member.name).0.is_ok())
 }
 
-pub async fn forget(node: &Node, raft: &Raft, name: &str) -> Result<(), Refusal> {
-    let _turn = node.reshuffle.lock().await;
+pub async fn forget(node: &RaftNode, raft: &Raft, name: &str) -> Result<(), Refusal> {
+    let _changing = node.membership_lock.lock().await;
     let metrics = leading(node)?;
-    let (doomed, voters) =
+    let (removed, voters) =
         (named(&metrics, name), metrics.membership_config.voter_ids().collect::<BTreeSet<_>>());
-    let staying = &voters - &doomed;
-    if doomed.is_empty() {
+    let staying = &voters - &removed;
+    if removed.is_empty() {
         return Err(Refusal::NoSuchNode(name.into()));
     } else if staying.len() < FEWEST_NODES && staying != voters {
         return Err(Refusal::TooFew);
     } else if staying.iter().filter(|&&id| is_reachable(node, &metrics, id)).count() <= staying.len() / 2 {
         return Err(Refusal::NoMajorityLeft);
     }
-    change(raft, vec![Change::RemoveNodes(&doomed - &voters), Change::RemoveVoters(&doomed & &voters)])
+    change(raft, vec![Change::RemoveNodes(&removed - &voters), Change::RemoveVoters(&removed & &voters)])
         .await?;
     info!(node = name, "a node is removed from the cluster");
     Ok(())
 }
 
-/// A change of voters takes two entries, and a leader may have fallen between them.
-pub async fn finish_change(node: &Node, raft: &Raft) -> Result<(), Refusal> {
-    let Ok(_turn) = node.reshuffle.try_lock() else { return Ok(()) };
+/// Completes a joint configuration. A change of voters takes two entries, and the last leader may have failed
+/// between them.
+pub async fn finish_change(node: &RaftNode, raft: &Raft) -> Result<(), Refusal> {
+    let Ok(_changing) = node.membership_lock.try_lock() else { return Ok(()) };
     match &leading(node)?.committed_membership_config.membership().get_joint_config()[..] {
         [_, goal] => change(raft, vec![Change::ReplaceAllVoters(goal.clone())]).await,
         _ => Ok(()),
@@ -91,7 +93,7 @@ pub async fn finish_change(node: &Node, raft: &Raft) -> Result<(), Refusal> {
 }
 
 /// The voter to hand over to: the one of that name, or else the one that lacks least.
-pub fn successor(node: &Node, name: Option<&str>) -> Result<NodeId, Refusal> {
+pub fn successor(node: &RaftNode, name: Option<&str>) -> Result<NodeId, Refusal> {
     let metrics = leading(node)?;
     let wanted = name.map(|name| named(&metrics, name));
     if let Some(name) = name.filter(|_| wanted.as_ref().is_some_and(BTreeSet::is_empty)) {
@@ -106,7 +108,7 @@ pub fn successor(node: &Node, name: Option<&str>) -> Result<NodeId, Refusal> {
 }
 
 /// As `successor`, but only one that has synced more than `entries`.
-pub fn successor_beyond(node: &Node, entries: u64) -> Option<NodeId> {
+pub fn successor_beyond(node: &RaftNode, entries: u64) -> Option<NodeId> {
     successor(node, None)
         .ok()
         .filter(|&id| node.metrics().is_some_and(|metrics| matched(&metrics, id) > entries))

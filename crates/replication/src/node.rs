@@ -9,73 +9,73 @@ use openraft::{Instant, SnapshotPolicy};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
-use crate::net::{Network, Pass};
-use crate::replica::{Affiliation, Log, Machine, Replica};
-use crate::status::Sighting;
+use crate::net::{Authenticator, Network};
+use crate::replica::{ClusterMembership, Log, Replica, StateMachine};
+use crate::status::PeerStatus;
 use crate::types::{Member, Metrics, NodeId, Raft};
 use crate::{ClusterHost, Error, LeaderRoute, Lease};
 
-pub(crate) struct Node {
+pub(crate) struct RaftNode {
     pub id: NodeId,
     pub config: leveret_config::Cluster,
     pub host: Arc<dyn ClusterHost>,
     pub replica: Arc<Replica>,
-    pub pass: Pass,
+    pub authenticator: Authenticator,
     /// Set once the node knows its cluster.
     pub raft: OnceLock<Raft>,
-    pub way: watch::Sender<LeaderRoute>,
-    /// When the way was last open, or the node started.
-    pub last_open: Mutex<tokio::time::Instant>,
-    /// Has the way looked at again without delay.
-    pub way_bell: Notify,
-    /// By name.
-    pub sightings: Mutex<BTreeMap<String, Sighting>>,
+    pub route: watch::Sender<LeaderRoute>,
+    /// When there last was a route to a leader, or else when the node started.
+    pub last_available: Mutex<tokio::time::Instant>,
+    /// Wakes the task that looks for the leader.
+    pub route_wakeup: Notify,
+    /// The latest report of each other node, by name.
+    pub peer_statuses: Mutex<BTreeMap<String, PeerStatus>>,
     /// Why the node is not in a cluster yet.
-    pub obstacle: Mutex<String>,
+    pub unavailable_reason: Mutex<String>,
     /// The nodes whose report this run has compared with its own progress.
     pub compared_with: Mutex<BTreeSet<NodeId>>,
-    /// There while the node has a core.
+    /// Set while the node runs an engine.
     pub lease: Mutex<Option<Lease>>,
-    /// Set while the leader is to give way to this node.
+    /// The node that an operator has asked the leader to hand over to.
     pub successor: watch::Sender<Option<NodeId>>,
-    pub is_leaving: watch::Sender<bool>,
+    pub is_stopping: watch::Sender<bool>,
     /// Held while a snapshot arrives.
-    pub transfer: tokio::sync::Mutex<()>,
+    pub snapshot_lock: tokio::sync::Mutex<()>,
     /// Held while the members change.
-    pub reshuffle: tokio::sync::Mutex<()>,
+    pub membership_lock: tokio::sync::Mutex<()>,
 }
 
-impl Node {
+impl RaftNode {
     pub fn new(
         config: leveret_config::Cluster,
         host: Arc<dyn ClusterHost>,
         replica: Arc<Replica>,
-        pass: Pass,
+        authenticator: Authenticator,
     ) -> Self {
-        let obstacle = String::from("this node is starting");
+        let unavailable_reason = String::from("this node is starting");
         Self {
             id: replica.identity().id,
             config,
             host,
             replica,
-            pass,
+            authenticator,
             raft: OnceLock::new(),
-            way: watch::Sender::new(LeaderRoute::Unavailable(obstacle.clone())),
-            last_open: tokio::time::Instant::now().into(),
-            way_bell: Notify::new(),
-            sightings: Mutex::default(),
-            obstacle: obstacle.into(),
+            route: watch::Sender::new(LeaderRoute::Unavailable(unavailable_reason.clone())),
+            last_available: tokio::time::Instant::now().into(),
+            route_wakeup: Notify::new(),
+            peer_statuses: Mutex::default(),
+            unavailable_reason: unavailable_reason.into(),
             compared_with: Mutex::default(),
             lease: Mutex::default(),
             successor: watch::Sender::new(None),
-            is_leaving: watch::Sender::new(false),
-            transfer: Default::default(),
-            reshuffle: Default::default(),
+            is_stopping: watch::Sender::new(false),
+            snapshot_lock: Default::default(),
+            membership_lock: Default::default(),
         }
     }
 
     pub fn cluster_id(&self) -> Option<u64> {
-        if let Affiliation::Cluster(id) = self.replica.affiliation() { Some(id) } else { None }
+        if let ClusterMembership::Cluster(id) = self.replica.cluster_membership() { Some(id) } else { None }
     }
 
     pub fn metrics(&self) -> Option<Metrics> {
@@ -86,12 +86,12 @@ impl Node {
         self.metrics()?.membership_config.membership().get_node(&id).cloned()
     }
 
-    /// The configuration may know of a move.
+    /// A member's address. The configuration wins over the log, since the node may have moved.
     pub fn address_of(&self, member: &Member) -> String {
         self.config.peers.get(&member.name).unwrap_or(&member.address).clone()
     }
 
-    /// Those of the configuration, this node included.
+    /// The nodes that the configuration lists, this one included.
     pub fn listed_members(&self) -> impl Iterator<Item = Member> {
         self.config
             .peers
@@ -106,7 +106,7 @@ impl Node {
     }
 
     /// After this much silence, the others have begun to elect another leader.
-    pub fn patience(&self) -> Duration {
+    pub fn leader_timeout(&self) -> Duration {
         2 * self.config.election_timeout
     }
 
@@ -114,7 +114,7 @@ impl Node {
     pub fn has_majority(&self, metrics: &Metrics) -> bool {
         // The founder is a majority by itself, and gets no answers until it has admitted a node.
         let is_sole_voter = metrics.membership_config.voter_ids().eq([self.id]);
-        let was_heard = metrics.last_quorum_acked.is_some_and(|at| at.elapsed() < self.patience());
+        let was_heard = metrics.last_quorum_acked.is_some_and(|at| at.elapsed() < self.leader_timeout());
         metrics.state.is_leader() && (is_sole_voter || was_heard)
     }
 
@@ -133,7 +133,7 @@ impl Node {
             install_snapshot_timeout: u32::MAX.into(),
             max_payload_entries: 4096,
             backoff: Some("10ms 20ms 40ms ...200ms".into()),
-            // The overseer does both, by bytes.
+            // `log_retention` triggers snapshots and purges, by bytes.
             snapshot_policy: SnapshotPolicy::Never,
             max_in_snapshot_log_to_keep: u64::MAX / 2,
             // The leader sends again what a follower has lost. Until then, `rollback` keeps that node from voting.
@@ -142,7 +142,7 @@ impl Node {
             ..openraft::Config::default()
         };
         let settings = Arc::new(settings.validate().map_err(Error::raft)?);
-        let (log, machine) = (Log(Arc::clone(&self.replica)), Machine(Arc::clone(&self.replica)));
+        let (log, machine) = (Log(Arc::clone(&self.replica)), StateMachine(Arc::clone(&self.replica)));
         let raft = Raft::new(self.id, settings, Network(Arc::clone(self)), log, machine)
             .await
             .map_err(Error::raft)?;

@@ -13,8 +13,8 @@ use tokio::time::sleep;
 use tracing::{error, info};
 
 use crate::Error;
-use crate::error::aside;
-use crate::node::Node;
+use crate::error::run_blocking;
+use crate::node::RaftNode;
 use crate::replica::{Position, Progress, position};
 use crate::status::Report;
 use crate::types::{LogId, NodeId, Types, Vote};
@@ -23,8 +23,9 @@ const SAVE_INTERVAL: Duration = Duration::from_millis(50);
 
 pub const ABSTAINS: &str = "may have lost entries, and votes only once it has caught up or all voters answer";
 
-/// Compares notes with a node whose report has come. `is_new_run` is true for the first report of each run.
-pub fn compare(node: &Node, report: &Report, is_new_run: bool) {
+/// Checks a peer's report for signs that it, or this node, has lost entries. `is_new_run` is true for the
+/// first report since the peer started.
+pub fn compare(node: &RaftNode, report: &Report, is_new_run: bool) {
     let (replica, start) = (&node.replica, node.replica.start);
     let mut known = replica.progress.lock();
     known.note_peer(report.id, report.progress);
@@ -51,7 +52,7 @@ pub fn compare(node: &Node, report: &Report, is_new_run: bool) {
 }
 
 /// Whether this node may vote for `peer`, or ask for its vote. `candidate` is the candidate's last entry.
-pub fn may_vote(node: &Node, peer: NodeId, candidate: Option<LogId>) -> Result<(), String> {
+pub fn may_vote(node: &RaftNode, peer: NodeId, candidate: Option<LogId>) -> Result<(), String> {
     // A peer that this node's log does not list yet is not asked for reports.
     if node.member(peer).is_some() && !node.compared_with.lock().contains(&peer) {
         return Err("the two nodes have not compared their progress yet".into());
@@ -62,29 +63,29 @@ pub fn may_vote(node: &Node, peer: NodeId, candidate: Option<LogId>) -> Result<(
     let members = node.metrics().map(|metrics| metrics.membership_config).unwrap_or_default();
     let mut others = members.voter_ids().filter(|&id| id != node.id);
     let has_no_newer_log = |id| {
-        let report = node.member(id).and_then(|member| node.heard_from(None, &member.name).0.ok());
+        let report = node.member(id).and_then(|member| node.last_report(None, &member.name).0.ok());
         // A voter with a new directory has nothing left to ask for.
         report.is_some_and(|report| report.id != id || report.last_entry <= candidate)
     };
     if others.all(has_no_newer_log) { Ok(()) } else { Err(format!("the node {ABSTAINS}")) }
 }
 
-/// What a leader's request says of its log. It outlasts the request, which Raft takes.
-pub struct Offer {
+/// What a leader's request says is committed. It is copied out, since Raft consumes the request.
+pub struct LeaderCommit {
     leader: Vote,
     committed: Option<LogId>,
 }
 
-impl Offer {
+impl LeaderCommit {
     /// Fails if the leader's log lacks what this node knows to be committed.
-    pub async fn check(node: &Node, request: &AppendEntriesRequest<Types>) -> Result<Self, String> {
+    pub async fn check(node: &RaftNode, request: &AppendEntriesRequest<Types>) -> Result<Self, String> {
         let entries = request.prev_log_id.into_iter().chain(request.entries.iter().map(|entry| entry.log_id));
         check_leader(node, &request.vote, entries.map(position)).await?;
         Ok(Self { leader: request.vote, committed: request.leader_commit })
     }
 
     /// This node's synced log now matches the leader's up to `matched`.
-    pub fn accepted(self, node: &Node, matched: Option<LogId>) {
+    pub fn accepted(self, node: &RaftNode, matched: Option<LogId>) {
         node.replica.progress.lock().note_committed(matched.min(self.committed));
         if node.replica.abstention.has_caught_up(&self.leader, self.committed, matched) {
             resume_voting(node);
@@ -92,10 +93,11 @@ impl Offer {
     }
 }
 
-/// Only nodes that had gone back can have elected a leader without a committed entry. This node's state may
-/// already build on that entry, so it keeps all its files for the operator, and starts again as a new node.
+/// Fails if the leader lacks an entry that this node knows to be committed. Only nodes that had lost entries
+/// can have elected such a leader. This node's state may already build on that entry, so it keeps all its
+/// files for the operator, and resyncs as a new node.
 pub async fn check_leader(
-    node: &Node,
+    node: &RaftNode,
     leader: &Vote,
     mut entries: impl Iterator<Item = Position>,
 ) -> Result<(), String> {
@@ -105,7 +107,7 @@ pub async fn check_leader(
     };
     // A deposed leader may well lack it.
     let is_current = leader.leader_id.term >= node.replica.own_progress().term;
-    let was_reported = node.replica.is_starting_over();
+    let was_reported = node.replica.needs_resync();
     if !(was_reported || (is_current && is_contradicted)) {
         return Ok(());
     }
@@ -113,35 +115,36 @@ pub async fn check_leader(
                    older copy of its data; confirmed messages may now be only in this node's files";
     if !was_reported {
         let replica = Arc::clone(&node.replica);
-        let saved = aside(move || replica.change_identity(|identity| identity.is_starting_over = true)).await;
+        let saved =
+            run_blocking(move || replica.change_identity(|identity| identity.needs_resync = true)).await;
         node.host.fail(saved.err().unwrap_or(Error::Diverged(problem)));
     }
     Err(problem.into())
 }
 
 /// The leader's own progress, for a follower that is sent `committed`.
-pub fn leader_progress(node: &Node, committed: Option<LogId>) -> Progress {
+pub fn leader_progress(node: &RaftNode, committed: Option<LogId>) -> Progress {
     if committed.next_index() <= node.replica.synced_entries() {
         node.replica.progress.lock().note_committed(committed);
     }
     node.replica.own_progress()
 }
 
-pub fn resume_voting(node: &Node) {
+pub fn resume_voting(node: &RaftNode) {
     if node.replica.abstention.end() {
         info!("this node has caught up, and votes again");
     }
 }
 
-/// Stores what has been learnt, for the next start.
-pub async fn keep_stored(node: &Node) -> Result<(), Error> {
+/// Keeps the files `progress` and `catching-up` current, for the next start.
+pub async fn save_periodically(node: &RaftNode) -> Result<(), Error> {
     let mut stored = None;
     loop {
         sleep(SAVE_INTERVAL).await;
         let current = Some((node.replica.progress.lock().clone(), node.replica.abstention.is_active()));
         if current != stored {
             let replica = Arc::clone(&node.replica);
-            aside(move || {
+            run_blocking(move || {
                 replica.save_progress();
                 replica.abstention.save()
             })

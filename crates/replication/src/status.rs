@@ -8,8 +8,8 @@ use openraft::{LogIdOptionExt, LogIndexOptionExt, ServerState};
 use serde::{Deserialize, Serialize};
 
 use crate::members::CAUGHT_UP_BYTES;
-use crate::node::Node;
-use crate::replica::{Affiliation, Progress, Runs};
+use crate::node::RaftNode;
+use crate::replica::{ClusterMembership, Progress, Runs};
 use crate::types::{LogId, Member, NodeId};
 
 /// Where this node sends a client.
@@ -20,7 +20,7 @@ pub enum LeaderRoute {
         leader: NodeId,
         term: u64,
     },
-    /// With the reason, in words for the client.
+    /// There is no leader to serve it. The reason is in words for the client.
     Unavailable(String),
 }
 
@@ -84,13 +84,14 @@ pub struct Endpoint {
 pub(crate) struct Report {
     pub name: String,
     pub id: NodeId,
-    pub affiliation: Affiliation,
+    #[serde(rename = "affiliation")]
+    pub cluster_membership: ClusterMembership,
     pub has_data: bool,
     pub role: Role,
     pub term: u64,
     pub members: Vec<NodeId>,
     pub last_entry: Option<LogId>,
-    /// What its run began with, and the committed entries that it has by now.
+    /// Its progress when it started, and its progress now.
     pub start: Progress,
     pub progress: Progress,
     /// What it has seen of the others.
@@ -99,10 +100,10 @@ pub(crate) struct Report {
     pub health: Health,
 }
 
-/// What came of asking a node for its report.
-pub(crate) struct Sighting {
+/// The latest result of asking a node for its report.
+pub(crate) struct PeerStatus {
     pub member: Member,
-    /// Of the last report or client that came from it, or else of the first question.
+    /// When the last report or proxied client came from it, or else when it was first asked.
     pub heard_at: Instant,
     pub report: Result<Report, String>,
 }
@@ -114,10 +115,10 @@ pub struct NodeStatus {
     pub role: Role,
     /// The entries that it lacks. Only the leader knows.
     pub lag_entries: Option<u64>,
-    /// About what those entries take.
+    /// About how many bytes those entries take.
     pub lag_bytes: Option<u64>,
     pub silent_for: Duration,
-    /// Or why it cannot be reached.
+    /// Its health, or why it cannot be reached.
     pub health: Result<Health, String>,
 }
 
@@ -141,7 +142,7 @@ pub struct Status {
     pub committed: u64,
     /// Why that node takes no clients.
     pub refusal: Option<String>,
-    /// By name. While a node is replaced, two have one name.
+    /// Sorted by name. While a node is replaced, two have the same name.
     pub nodes: Vec<NodeStatus>,
 }
 
@@ -179,7 +180,7 @@ impl Status {
     }
 }
 
-impl Node {
+impl RaftNode {
     pub fn report(&self) -> Report {
         let (metrics, identity) = (self.metrics(), self.replica.identity());
         let members =
@@ -189,7 +190,7 @@ impl Node {
         Report {
             name: identity.name,
             id: self.id,
-            affiliation: identity.affiliation,
+            cluster_membership: identity.cluster_membership,
             has_data: self.replica.has_data(),
             role: match metrics.as_ref().map(|metrics| metrics.state) {
                 Some(ServerState::Leader) => Role::Leader,
@@ -209,10 +210,11 @@ impl Node {
         }
     }
 
-    /// The last report of a member, if it is that very node that has answered, and for how long none has.
-    pub fn heard_from(&self, id: Option<NodeId>, name: &str) -> (Result<Report, String>, Duration) {
-        let sightings = self.sightings.lock();
-        let Some(Sighting { heard_at, report, .. }) = sightings.get(name) else {
+    /// The last report of the node called `name`, and how long it has been silent. With `id`, a report from
+    /// another id is an error.
+    pub fn last_report(&self, id: Option<NodeId>, name: &str) -> (Result<Report, String>, Duration) {
+        let peer_statuses = self.peer_statuses.lock();
+        let Some(PeerStatus { heard_at, report, .. }) = peer_statuses.get(name) else {
             return (Err("it has not been asked yet".into()), Duration::ZERO);
         };
         match report {
@@ -223,25 +225,28 @@ impl Node {
         }
     }
 
-    /// A probe may still be waiting on a connection from before the network was mended.
-    pub fn note_sign_of_life(&self, id: NodeId) {
+    /// Counts a proxied client as contact, since a probe may still be waiting on a connection from before the
+    /// network recovered.
+    pub fn note_contact(&self, id: NodeId) {
         let member = self.member(id);
-        let mut sightings = self.sightings.lock();
-        if let Some(sighting) = member.and_then(|member| sightings.get_mut(&member.name)) {
-            sighting.heard_at = Instant::now();
+        let mut peer_statuses = self.peer_statuses.lock();
+        if let Some(status) = member.and_then(|member| peer_statuses.get_mut(&member.name)) {
+            status.heard_at = Instant::now();
         }
     }
 
     pub fn status(&self) -> Status {
         let metrics = self.metrics();
-        let roster = metrics.as_ref().map(|metrics| &metrics.membership_config);
-        let leader = match *self.way.borrow() {
+        let membership = metrics.as_ref().map(|metrics| &metrics.membership_config);
+        let leader = match *self.route.borrow() {
             LeaderRoute::Local => Some(self.id),
             LeaderRoute::Remote { leader, .. } => Some(leader),
             LeaderRoute::Unavailable(_) => None,
         };
-        let members =
-            roster.iter().flat_map(|roster| roster.nodes()).map(|(id, member)| (Some(*id), member.clone()));
+        let members = membership
+            .iter()
+            .flat_map(|membership| membership.nodes())
+            .map(|(id, member)| (Some(*id), member.clone()));
         let mut listed: Vec<_> = members.collect();
         for member in self.listed_members() {
             if listed.iter().all(|(_, known)| known.name != member.name) {
@@ -254,11 +259,14 @@ impl Node {
             let (address, name) = (self.address_of(&member), member.name);
             let is_own = id.map_or(name == self.config.node, |id| id == self.id);
             let (report, silent_for) =
-                if is_own { (Ok(self.report()), Duration::ZERO) } else { self.heard_from(id, &name) };
+                if is_own { (Ok(self.report()), Duration::ZERO) } else { self.last_report(id, &name) };
             let role = match id {
                 None => Role::Outsider,
                 Some(_) if id == leader => Role::Leader,
-                Some(id) if roster.is_none_or(|roster| roster.voter_ids().all(|voter| voter != id)) => {
+                Some(id)
+                    if membership
+                        .is_none_or(|membership| membership.voter_ids().all(|voter| voter != id)) =>
+                {
                     Role::Learner
                 }
                 Some(_) if report.as_ref().is_ok_and(|report| report.role == Role::Candidate) => {
@@ -289,7 +297,7 @@ impl Node {
             leader: nodes.iter().find(|node| node.role == Role::Leader).map(|node| node.name.clone()),
             term: metrics.as_ref().map_or(0, |metrics| metrics.current_term),
             committed: metrics.as_ref().map_or(0, |metrics| metrics.local_committed.next_index()),
-            refusal: self.way.borrow().refusal(),
+            refusal: self.route.borrow().refusal(),
             nodes,
         }
     }

@@ -12,17 +12,17 @@ openraft::declare_raft_types!(
     pub(crate) Types: D = Proposal, R = (), Node = Member, LeaderId = LeaderId<u64, NodeId>
 );
 
-/// Random, and new with each data directory. A node that has lost its disk is thus a stranger to Raft, and
-/// nothing that it once promised is counted on.
+/// Random, and new with each data directory. A node that has lost its disk is thus a new node to Raft, and
+/// none of its old votes or entries is counted on.
 pub type NodeId = u64;
 
-pub(crate) type Raft = openraft::Raft<Types, crate::replica::Machine>;
+pub(crate) type Raft = openraft::Raft<Types, crate::replica::StateMachine>;
 pub(crate) type Metrics = openraft::RaftMetrics<Types>;
 pub(crate) type Entry = EntryOf<Types>;
 pub(crate) type LogId = LogIdOf<Types>;
 pub(crate) type Vote = VoteOf<Types>;
 pub(crate) type Membership = openraft::Membership<NodeId, Member>;
-pub(crate) type Roster = StoredMembershipOf<Types>;
+pub(crate) type StoredMembership = StoredMembershipOf<Types>;
 /// An entry, and the members at that entry.
 pub(crate) type Applied = SnapshotMetaOf<Types>;
 
@@ -45,7 +45,7 @@ pub(crate) struct Member {
     pub address: String,
 }
 
-/// One batch of the core: the length of its records (u32), the records, and for each body its key (u64),
+/// One batch of the engine: the length of its records (u32), the records, and for each body its key (u64),
 /// its length (u32) and its bytes. It travels beside the message that carries its entry.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Proposal {
@@ -95,7 +95,7 @@ impl fmt::Display for Proposal {
     }
 }
 
-/// Messages stay out of the log.
+/// Shows only the size, so that message bodies stay out of the process's log.
 impl fmt::Debug for Proposal {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, out)

@@ -147,8 +147,8 @@ impl ClientProxy {
             _ => Err(crate::network::lack_of_descriptors()),
         };
         match proxied {
-            Ok(ProxyStream { stream, ended }) => tokio::select! {
-                copied = copy_both_ways(client, stream) => copied,
+            Ok(ProxyStream { socket, ended }) => tokio::select! {
+                copied = copy_both_ways(client, socket) => copied,
                 // The leader's `connection.close` may still be on its way to the client.
                 () = async { ended.await; sleep(LINGER).await } => Ok(()),
             },

@@ -45,8 +45,8 @@ impl Handle {
     }
 }
 
-fn transport(stream: PeerSocket, client: Option<ClientTls>) -> io::Result<Transport> {
-    let TlsStream::Server(tls) = stream else {
+fn transport(socket: PeerSocket, client: Option<ClientTls>) -> io::Result<Transport> {
+    let TlsStream::Server(tls) = socket else {
         return Err(io::Error::other("a proxied connection must be an incoming one"));
     };
     let (socket, session) = tls.into_inner();
@@ -70,10 +70,10 @@ impl leveret_replication::ClusterHost for NodeHost {
         !self.handle.awaits_definitions()
     }
 
-    fn accept_proxied(&self, proxied_client: ProxiedClient, via: NodeId, stream: PeerSocket) {
+    fn accept_proxied(&self, proxied_client: ProxiedClient, via: NodeId, socket: PeerSocket) {
         match proxied_client {
-            ProxiedClient::Http { peer } => self.handle.proxied_requests().push((stream, peer)),
-            ProxiedClient::Amqp { peer, local, tls } => match transport(stream, tls) {
+            ProxiedClient::Http { peer } => self.handle.proxied_requests().push((socket, peer)),
+            ProxiedClient::Amqp { peer, local, tls } => match transport(socket, tls) {
                 Ok(transport) => {
                     let budget = DescriptorBudget::of(&transport.socket);
                     if budget >= DescriptorBudget::AmqpRefusal {

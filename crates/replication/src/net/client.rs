@@ -1,4 +1,4 @@
-//! Calling another node, for Raft and for the rest.
+//! The client side of requests to another node, Raft's and Leveret's own.
 
 use std::io;
 use std::pin::pin;
@@ -18,73 +18,77 @@ use serde::de::DeserializeOwned;
 use tracing::{info, warn};
 
 use super::messages::{Addressed, Answer, ChunkHeader, Request};
-use super::wire::{Line, PeerSocket, within};
-use crate::error::aside;
-use crate::node::Node;
-use crate::replica::{Files, Progress};
+use super::wire::{FramedConnection, PeerSocket, with_timeout};
+use crate::error::run_blocking;
+use crate::node::RaftNode;
+use crate::replica::{Progress, SnapshotFiles};
 use crate::rollback;
 use crate::types::{Applied, Member, NodeId, Types, Vote};
 
-/// A request gets more time for its size, as if the link were this slow.
+/// A request gets more time for its size, as if the network were this slow.
 const SLOWEST_BYTES_PER_MS: usize = 4 << 10;
 pub(super) const CHUNK_TIMEOUT: Duration = Duration::from_secs(30);
-const INSTALL_PATIENCE: Duration = Duration::from_secs(600);
+const INSTALL_TIMEOUT: Duration = Duration::from_secs(600);
 
-/// It connects when it must, and drops a connection whose request was not answered.
-pub struct Caller {
-    node: Arc<Node>,
+/// Sends requests to one node, one at a time. It connects on demand, and drops a connection whose request was
+/// not answered.
+pub struct PeerClient {
+    node: Arc<RaftNode>,
     address: String,
     to: Option<(u64, NodeId)>,
-    line: Option<Line>,
+    connection: Option<FramedConnection>,
 }
 
-async fn answer<T: DeserializeOwned>(line: &mut Line) -> io::Result<T> {
-    line.receive::<Answer<T>>().await?.map_err(io::Error::other)
+async fn answer<T: DeserializeOwned>(connection: &mut FramedConnection) -> io::Result<T> {
+    connection.receive::<Answer<T>>().await?.map_err(io::Error::other)
 }
 
-impl Caller {
-    /// Without `id`, whichever node has the address is meant.
-    pub fn new(node: &Arc<Node>, member: &Member, id: Option<NodeId>) -> Self {
+impl PeerClient {
+    /// Without `id`, requests go to whichever node has the address.
+    pub fn new(node: &Arc<RaftNode>, member: &Member, id: Option<NodeId>) -> Self {
         let address = node.address_of(member);
-        Self { node: Arc::clone(node), address, to: node.cluster_id().zip(id), line: None }
+        Self { node: Arc::clone(node), address, to: node.cluster_id().zip(id), connection: None }
     }
 
     pub async fn ask<T: DeserializeOwned>(&mut self, mut request: Request) -> io::Result<T> {
         let blobs: Vec<_> = request.batches().map(std::mem::take).collect();
         let size_ms = blobs.iter().map(Bytes::len).sum::<usize>() / SLOWEST_BYTES_PER_MS;
-        let patience = self.node.patience() + Duration::from_millis(size_ms as u64);
+        let time_limit = self.node.leader_timeout() + Duration::from_millis(size_ms as u64);
         let request = Addressed { to: self.to, request };
         loop {
-            let (is_old, mut line) = match self.line.take() {
-                Some(line) => (true, line),
-                None => (false, self.node.pass.call(&self.address, self.node.config.election_timeout).await?),
+            let (is_old, mut connection) = match self.connection.take() {
+                Some(connection) => (true, connection),
+                None => (
+                    false,
+                    self.node.authenticator.connect(&self.address, self.node.config.election_timeout).await?,
+                ),
             };
             let exchange = async {
-                line.send_with(&request, &blobs).await?;
-                line.receive::<Answer<T>>().await
+                connection.send_with(&request, &blobs).await?;
+                connection.receive::<Answer<T>>().await
             };
-            match within(patience, exchange).await {
+            match with_timeout(time_limit, exchange).await {
                 // The other node may have started again since the last request.
                 Err(error) if is_old && error.kind() != io::ErrorKind::TimedOut => {}
                 answered => {
-                    self.line = answered.is_ok().then_some(line);
+                    self.connection = answered.is_ok().then_some(connection);
                     return answered?.map_err(io::Error::other);
                 }
             }
         }
     }
 
-    /// Makes a request after which the connection is the caller's.
+    /// Makes a request, and returns the connection for other use.
     pub async fn open(mut self, request: Request) -> io::Result<PeerSocket> {
-        Ok(self.take_line(request).await?.stream)
+        Ok(self.take_connection(request).await?.socket)
     }
 
-    async fn take_line(&mut self, request: Request) -> io::Result<Line> {
+    async fn take_connection(&mut self, request: Request) -> io::Result<FramedConnection> {
         self.ask::<()>(request).await?;
-        Ok(self.line.take().expect("an answer leaves the line open"))
+        Ok(self.connection.take().expect("an answer leaves the line open"))
     }
 
-    /// A candidate counts its own vote.
+    /// A candidate counts its own vote, so it must pass the same check as a voter.
     fn may_campaign(&self, request: &VoteRequest<Types>) -> io::Result<()> {
         let (_, voter) = self.to.ok_or_else(|| io::Error::other("this node has no cluster"))?;
         rollback::may_vote(&self.node, voter, request.last_log_id).map_err(io::Error::other)
@@ -92,14 +96,14 @@ impl Caller {
 
     async fn send_snapshot(&mut self, vote: Vote, meta: Applied) -> io::Result<SnapshotResponse<Types>> {
         let (replica, wanted) = (Arc::clone(&self.node.replica), meta.clone());
-        let image = aside(move || Files::image(&replica, &wanted)).await?;
+        let image = run_blocking(move || SnapshotFiles::image(&replica, &wanted)).await?;
         let mut image = image.ok_or_else(|| io::Error::other("a newer checkpoint has been written"))?;
         let term_starts = self.node.replica.progress.lock().term_starts();
-        let (mut line, mut sent_bytes) =
-            (self.take_line(Request::Snapshot { vote, meta, term_starts }).await?, 0);
+        let (mut connection, mut sent_bytes) =
+            (self.take_connection(Request::Snapshot { vote, meta, term_starts }).await?, 0);
         loop {
             let chunk;
-            (chunk, image) = aside(move || {
+            (chunk, image) = run_blocking(move || {
                 let chunk = image.next_chunk()?.map(|it| {
                     let header = ChunkHeader { name: it.name, file_bytes: it.file_bytes, offset: it.offset };
                     (header, Bytes::copy_from_slice(it.bytes))
@@ -109,9 +113,9 @@ impl Caller {
             .await?;
             let (header, bytes) = chunk.unzip();
             sent_bytes += bytes.as_ref().map_or(0, Bytes::len);
-            within(CHUNK_TIMEOUT, line.send_with(&header, bytes.as_slice())).await?;
+            with_timeout(CHUNK_TIMEOUT, connection.send_with(&header, bytes.as_slice())).await?;
             if header.is_none() {
-                let response = within(INSTALL_PATIENCE, answer(&mut line)).await?;
+                let response = with_timeout(INSTALL_TIMEOUT, answer(&mut connection)).await?;
                 info!(to = self.address, bytes = sent_bytes, "a copy of the data was sent");
                 return Ok(response);
             }
@@ -123,20 +127,20 @@ fn unreachable<E: From<Unreachable<Types>>>(error: io::Error) -> E {
     Unreachable::new(&error).into()
 }
 
-pub struct Network(pub Arc<Node>);
+pub struct Network(pub Arc<RaftNode>);
 
 impl RaftNetworkFactory<Types> for Network {
-    type Network = Caller;
+    type Network = PeerClient;
 
-    async fn new_client(&mut self, target: NodeId, member: &Member) -> Caller {
-        Caller::new(&self.0, member, Some(target))
+    async fn new_client(&mut self, target: NodeId, member: &Member) -> PeerClient {
+        PeerClient::new(&self.0, member, Some(target))
     }
 }
 
 type Called<T> = Result<T, RPCError<Types>>;
 
-impl RaftNetworkV2<Types> for Caller {
-    type SnapshotData = Files;
+impl RaftNetworkV2<Types> for PeerClient {
+    type SnapshotData = SnapshotFiles;
 
     async fn append_entries(
         &mut self,
@@ -173,7 +177,7 @@ impl RaftNetworkV2<Types> for Caller {
     async fn full_snapshot(
         &mut self,
         vote: Vote,
-        snapshot: SnapshotOf<Types, Files>,
+        snapshot: SnapshotOf<Types, SnapshotFiles>,
         cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
         _: RPCOption,
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {

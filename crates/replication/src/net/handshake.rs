@@ -1,4 +1,4 @@
-//! Nodes prove the shared secret to each other without sending it. The caller goes first, so a stranger who
+//! Nodes prove the shared secret to each other without sending it. The caller goes first, so an attacker who
 //! connects learns nothing to guess from. A proof holds only within its own TLS session, so a relay that ends
 //! TLS in the middle cannot pass it on.
 
@@ -14,15 +14,16 @@ use tokio::net::TcpStream;
 use tokio_rustls::{TlsAcceptor, TlsConnector, TlsStream};
 
 use super::ephemeral::EphemeralTls;
-use super::wire::{Line, PeerSocket, invalid, within};
+use super::wire::{FramedConnection, PeerSocket, invalid, with_timeout};
 use crate::Error;
 
-/// Rises when nodes of the version before could misread a message.
+/// The version of the protocol between nodes. It rises when nodes of the version before could misread a
+/// message.
 const PROTOCOL: u32 = 2;
 const MAX_GREETING_BYTES: u64 = 4 << 10;
-const PATIENCE: Duration = Duration::from_secs(2);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(2);
 /// A caller that is silent for this long waits for a greeting without TLS, as version 1 does.
-const HELLO_PATIENCE: Duration = Duration::from_millis(1500);
+const HELLO_TIMEOUT: Duration = Duration::from_millis(1500);
 const CALLER: &[u8] = b"leveret caller";
 const CALLEE: &[u8] = b"leveret callee";
 
@@ -46,7 +47,9 @@ struct Response {
     proof: Vec<u8>,
 }
 
-pub struct Pass {
+/// Opens authenticated connections: [`Self::connect`] on the calling node, and [`Self::accept`] on the called
+/// one.
+pub struct Authenticator {
     key: hmac::Key,
     tls: Arc<dyn PeerTls>,
 }
@@ -57,9 +60,9 @@ fn nonce() -> io::Result<Nonce> {
     Ok(nonce)
 }
 
-fn transcript(role: &[u8], nonces: [Nonce; 2], stream: &PeerSocket) -> io::Result<Vec<u8>> {
+fn transcript(role: &[u8], nonces: [Nonce; 2], tls_socket: &PeerSocket) -> io::Result<Vec<u8>> {
     let (empty, label) = ([0; 32], b"EXPORTER-Channel-Binding");
-    let session = match stream {
+    let session = match tls_socket {
         TlsStream::Client(tls) => tls.get_ref().1.export_keying_material(empty, label, None),
         TlsStream::Server(tls) => tls.get_ref().1.export_keying_material(empty, label, None),
     };
@@ -86,7 +89,7 @@ fn explain_tls_failure(error: io::Error) -> io::Error {
     }
 }
 
-impl Pass {
+impl Authenticator {
     pub fn new(secret: &str, certificates: Option<Arc<dyn PeerTls>>) -> Result<Self, Error> {
         let tls = match certificates {
             Some(certificates) => certificates,
@@ -97,59 +100,69 @@ impl Pass {
         Ok(Self { key: hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()), tls })
     }
 
-    fn prove(&self, role: &[u8], nonces: [Nonce; 2], line: &Line) -> io::Result<Vec<u8>> {
-        Ok(hmac::sign(&self.key, &transcript(role, nonces, &line.stream)?).as_ref().into())
+    fn prove(&self, role: &[u8], nonces: [Nonce; 2], connection: &FramedConnection) -> io::Result<Vec<u8>> {
+        Ok(hmac::sign(&self.key, &transcript(role, nonces, &connection.socket)?).as_ref().into())
     }
 
-    fn verify(&self, role: &[u8], nonces: [Nonce; 2], line: &Line, proof: &[u8]) -> io::Result<()> {
-        hmac::verify(&self.key, &transcript(role, nonces, &line.stream)?, proof).map_err(|_| wrong_secret())
+    fn verify(
+        &self,
+        role: &[u8],
+        nonces: [Nonce; 2],
+        connection: &FramedConnection,
+        proof: &[u8],
+    ) -> io::Result<()> {
+        hmac::verify(&self.key, &transcript(role, nonces, &connection.socket)?, proof)
+            .map_err(|_| wrong_secret())
     }
 
-    pub async fn call(&self, address: &str, patience: Duration) -> io::Result<Line> {
-        let socket = within(patience, TcpStream::connect(address)).await?;
-        within(PATIENCE.max(patience), self.greet(socket, address)).await
+    pub async fn connect(&self, address: &str, time_limit: Duration) -> io::Result<FramedConnection> {
+        let socket = with_timeout(time_limit, TcpStream::connect(address)).await?;
+        with_timeout(HANDSHAKE_TIMEOUT.max(time_limit), self.greet(socket, address)).await
     }
 
-    async fn greet(&self, socket: TcpStream, address: &str) -> io::Result<Line> {
+    async fn greet(&self, socket: TcpStream, address: &str) -> io::Result<FramedConnection> {
         socket.set_nodelay(true)?;
         let host = address.rsplit_once(':').map_or(address, |(host, _)| host).trim_matches(['[', ']']);
         // A resolver takes names that TLS does not, such as one whose label ends in a hyphen.
         let name = ServerName::try_from(host.to_owned()).unwrap_or(socket.peer_addr()?.ip().into());
         let session = TlsConnector::from(self.tls.client()).connect(name, socket).await;
-        let stream: PeerSocket = session.map_err(explain_tls_failure)?.into();
-        let mut line = Line { stream, max_frame_bytes: MAX_GREETING_BYTES };
-        let Challenge { protocol, nonce: theirs } = line.receive().await?;
+        let tls_socket: PeerSocket = session.map_err(explain_tls_failure)?.into();
+        let mut connection = FramedConnection { socket: tls_socket, max_frame_bytes: MAX_GREETING_BYTES };
+        let Challenge { protocol, nonce: theirs } = connection.receive().await?;
         if protocol != PROTOCOL {
             return Err(invalid(format!(
                 "it speaks version {protocol} between nodes, and this one {PROTOCOL}"
             )));
         }
         let nonces = [theirs, nonce()?];
-        line.send(&Response { nonce: nonces[1], proof: self.prove(CALLER, nonces, &line)? }).await?;
-        let proof: Option<Vec<u8>> = line.receive().await?;
-        self.verify(CALLEE, nonces, &line, &proof.ok_or_else(wrong_secret)?)?;
-        Ok(line.trusted())
+        connection
+            .send(&Response { nonce: nonces[1], proof: self.prove(CALLER, nonces, &connection)? })
+            .await?;
+        let proof: Option<Vec<u8>> = connection.receive().await?;
+        self.verify(CALLEE, nonces, &connection, &proof.ok_or_else(wrong_secret)?)?;
+        Ok(connection.trusted())
     }
 
-    pub async fn answer(&self, socket: TcpStream) -> io::Result<Line> {
-        within(PATIENCE, async {
+    pub async fn accept(&self, socket: TcpStream) -> io::Result<FramedConnection> {
+        with_timeout(HANDSHAKE_TIMEOUT, async {
             socket.set_nodelay(true)?;
             let ours = nonce()?;
             let challenge = Challenge { protocol: PROTOCOL, nonce: ours };
-            if within(HELLO_PATIENCE, socket.peek(&mut [0])).await.is_err() {
+            if with_timeout(HELLO_TIMEOUT, socket.peek(&mut [0])).await.is_err() {
                 // The caller can then name the cause in its own log.
-                Line { stream: socket, max_frame_bytes: 0 }.send(&challenge).await?;
+                FramedConnection { socket, max_frame_bytes: 0 }.send(&challenge).await?;
                 return Err(without_tls());
             }
             let session = TlsAcceptor::from(self.tls.server()).accept(socket).await;
-            let stream: PeerSocket = session.map_err(explain_tls_failure)?.into();
-            let mut line = Line { stream, max_frame_bytes: MAX_GREETING_BYTES };
-            line.send(&challenge).await?;
-            let Response { nonce: theirs, proof } = line.receive().await?;
-            let verdict = self.verify(CALLER, [ours, theirs], &line, &proof);
-            let proof = verdict.is_ok().then(|| self.prove(CALLEE, [ours, theirs], &line)).transpose()?;
-            line.send(&proof).await?;
-            verdict.map(|()| line.trusted())
+            let tls_socket: PeerSocket = session.map_err(explain_tls_failure)?.into();
+            let mut connection = FramedConnection { socket: tls_socket, max_frame_bytes: MAX_GREETING_BYTES };
+            connection.send(&challenge).await?;
+            let Response { nonce: theirs, proof } = connection.receive().await?;
+            let verified = self.verify(CALLER, [ours, theirs], &connection, &proof);
+            let proof =
+                verified.is_ok().then(|| self.prove(CALLEE, [ours, theirs], &connection)).transpose()?;
+            connection.send(&proof).await?;
+            verified.map(|()| connection.trusted())
         })
         .await
     }
@@ -162,8 +175,8 @@ mod tests {
 
     use super::*;
 
-    fn pass() -> Pass {
-        Pass::new("only for these tests", None).unwrap()
+    fn authenticator() -> Authenticator {
+        Authenticator::new("only for these tests", None).unwrap()
     }
 
     async fn listen() -> (TcpListener, String) {
@@ -187,28 +200,30 @@ mod tests {
             let mut far = TlsConnector::from(tls.client()).connect(name, far).await.unwrap();
             drop(copy_bidirectional(&mut near, &mut far).await);
         });
-        let pass = pass();
-        let (called, answered) = tokio::join!(pass.call(&relay_address, PATIENCE), async {
-            pass.answer(accept(&callee).await).await
-        });
+        let authenticator = authenticator();
+        let (called, answered) =
+            tokio::join!(authenticator.connect(&relay_address, HANDSHAKE_TIMEOUT), async {
+                authenticator.accept(accept(&callee).await).await
+            });
         assert_eq!([called, answered].map(|it| it.err().unwrap().kind()), [ErrorKind::PermissionDenied; 2]);
     }
 
     #[tokio::test]
     async fn a_node_without_tls_is_told_the_version_and_refused_in_both_directions() {
-        let ((listener, address), pass) = (listen().await, pass());
-        let plain = |stream| Line { stream, max_frame_bytes: MAX_GREETING_BYTES };
+        let ((listener, address), authenticator) = (listen().await, authenticator());
+        let plain = |tls_socket| FramedConnection { socket: tls_socket, max_frame_bytes: MAX_GREETING_BYTES };
         let mut old_caller = plain(TcpStream::connect(&address).await.unwrap());
-        let refusal = pass.answer(accept(&listener).await).await.err().unwrap();
+        let refusal = authenticator.accept(accept(&listener).await).await.err().unwrap();
         assert!(refusal.to_string().contains("older version"), "{refusal}");
         assert_eq!(old_caller.receive::<Challenge>().await.unwrap().protocol, 2);
 
         let old_callee = async {
-            let mut line = plain(accept(&listener).await);
-            line.send(&Challenge { protocol: 1, nonce: Nonce::default() }).await.unwrap();
-            line
+            let mut connection = plain(accept(&listener).await);
+            connection.send(&Challenge { protocol: 1, nonce: Nonce::default() }).await.unwrap();
+            connection
         };
-        let refusal = tokio::join!(pass.call(&address, PATIENCE), old_callee).0.err().unwrap();
+        let refusal =
+            tokio::join!(authenticator.connect(&address, HANDSHAKE_TIMEOUT), old_callee).0.err().unwrap();
         assert!(refusal.to_string().contains("older version"), "{refusal}");
     }
 }

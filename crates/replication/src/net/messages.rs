@@ -22,12 +22,13 @@ pub struct Addressed<R> {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Request {
-    /// With a blob for each batch among the entries. It carries the leader's progress, and its answer the follower's.
+    /// Comes with a blob for each batch among the entries. It carries the leader's progress, and its answer
+    /// the follower's.
     Append(AppendEntriesRequest<Types>, Progress),
     Vote(VoteRequest<Types>),
     PreVote(VoteRequest<Types>),
     TransferLeader(TransferLeaderRequest<Types>),
-    /// Is answered when the node is ready. Pieces follow, then `None`, and then the second answer.
+    /// Answered when the node is ready. Chunks follow, then `None`, and then a second answer.
     Snapshot {
         vote: Vote,
         meta: Applied,
@@ -35,7 +36,7 @@ pub(crate) enum Request {
         term_starts: Vec<Position>,
     },
     Report,
-    /// Is repeated until the node is a voter.
+    /// Repeated until the node is a voter.
     Join {
         id: NodeId,
         member: Member,
@@ -63,7 +64,7 @@ impl Request {
     }
 }
 
-/// With its bytes as a blob.
+/// Describes one chunk of a snapshot's file. The bytes come with it as a blob.
 #[derive(Serialize, Deserialize)]
 pub struct ChunkHeader {
     pub name: String,
@@ -71,7 +72,7 @@ pub struct ChunkHeader {
     pub offset: u64,
 }
 
-/// A client that has come to another node, as that node saw it.
+/// A client of another node, as that node saw it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ProxiedClient {
@@ -80,7 +81,7 @@ pub enum ProxiedClient {
         local: SocketAddr,
         tls: Option<ClientTls>,
     },
-    /// `None` is the owner of that node's control socket.
+    /// `peer` is `None` for a client of that node's control socket.
     Http {
         peer: Option<SocketAddr>,
     },

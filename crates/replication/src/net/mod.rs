@@ -7,8 +7,8 @@ mod messages;
 mod service;
 mod wire;
 
-pub(crate) use self::client::{Caller, Network};
-pub(crate) use self::handshake::Pass;
+pub(crate) use self::client::{Network, PeerClient};
+pub(crate) use self::handshake::Authenticator;
 pub use self::handshake::PeerTls;
 pub(crate) use self::messages::Request;
 pub use self::messages::{ClientTls, ProxiedClient};

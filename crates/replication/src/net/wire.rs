@@ -14,16 +14,17 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsStream;
 
 const HEADER_BYTES: usize = 16;
-/// An entry has less than 4 GiB, and a request little besides its last one.
+/// An entry is smaller than 4 GiB, and a request holds little besides its last entry.
 const MAX_FRAME_BYTES: u64 = 5 << 30;
 
 /// A connection between two nodes.
 pub type PeerSocket = TlsStream<TcpStream>;
 
-/// It reads no further than a frame's end, so the stream can go on to carry something else.
-pub struct Line<S = PeerSocket> {
-    pub stream: S,
-    /// Low until the other side has proved itself.
+/// Sends and receives frames. It reads no further than a frame's end, so the socket can go on to carry
+/// something else.
+pub struct FramedConnection<S = PeerSocket> {
+    pub socket: S,
+    /// Low until the other side has proved the secret.
     pub max_frame_bytes: u64,
 }
 
@@ -31,13 +32,16 @@ pub fn invalid(problem: impl ToString) -> io::Error {
     io::Error::new(ErrorKind::InvalidData, problem.to_string())
 }
 
-pub async fn within<T>(patience: Duration, work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+pub async fn with_timeout<T>(
+    time_limit: Duration,
+    work: impl Future<Output = io::Result<T>>,
+) -> io::Result<T> {
     let late =
-        |_| io::Error::new(ErrorKind::TimedOut, format!("no answer within {} ms", patience.as_millis()));
-    tokio::time::timeout(patience, work).await.map_err(late)?
+        |_| io::Error::new(ErrorKind::TimedOut, format!("no answer within {} ms", time_limit.as_millis()));
+    tokio::time::timeout(time_limit, work).await.map_err(late)?
 }
 
-impl<S: AsyncRead + AsyncWrite + Unpin> Line<S> {
+impl<S: AsyncRead + AsyncWrite + Unpin> FramedConnection<S> {
     pub fn trusted(self) -> Self {
         Self { max_frame_bytes: MAX_FRAME_BYTES, ..self }
     }
@@ -65,12 +69,12 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Line<S> {
         let mut slices: Vec<_> = parts.filter(|part| !part.is_empty()).map(IoSlice::new).collect();
         let mut unsent = &mut slices[..];
         while !unsent.is_empty() {
-            match self.stream.write_vectored(unsent).await? {
+            match self.socket.write_vectored(unsent).await? {
                 0 => return Err(ErrorKind::WriteZero.into()),
                 count => IoSlice::advance_slices(&mut unsent, count),
             }
         }
-        self.stream.flush().await
+        self.socket.flush().await
     }
 
     pub async fn receive<T: DeserializeOwned>(&mut self) -> io::Result<T> {
@@ -79,13 +83,13 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Line<S> {
 
     pub async fn receive_with<T: DeserializeOwned>(&mut self) -> io::Result<(T, Vec<Bytes>)> {
         let mut header = [0; HEADER_BYTES];
-        self.stream.read_exact(&mut header).await?;
+        self.socket.read_exact(&mut header).await?;
         let mut header = &header[..];
         let (length, blob_count, checksum) = (header.get_u64_le(), header.get_u32_le(), header.get_u32_le());
         if length > self.max_frame_bytes {
             return Err(invalid("the other side is not a Leveret node"));
         }
-        let (mut frame, mut rest) = (Vec::with_capacity(length as usize), (&mut self.stream).take(length));
+        let (mut frame, mut rest) = (Vec::with_capacity(length as usize), (&mut self.socket).take(length));
         while (frame.len() as u64) < length {
             if rest.read_buf(&mut frame).await? == 0 {
                 return Err(ErrorKind::UnexpectedEof.into());

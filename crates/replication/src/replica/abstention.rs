@@ -44,7 +44,7 @@ impl Abstention {
         *self.stage.lock() = Stage::AwaitingLeader;
     }
 
-    /// Returns whether it was active.
+    /// Lets the node vote again. Returns whether it was abstaining.
     pub fn end(&self) -> bool {
         std::mem::replace(&mut *self.stage.lock(), Stage::Voting) != Stage::Voting
     }

@@ -36,13 +36,13 @@ pub fn make_private(directory: &Path) -> Result<(), Error> {
 }
 
 /// A line of JSON, and a line with its CRC-32.
-pub fn seal(value: &impl Serialize) -> Vec<u8> {
+pub fn encode_checksummed(value: &impl Serialize) -> Vec<u8> {
     let mut line = Vec::new();
     to_json(value, &mut line);
     with_checksum(line)
 }
 
-pub fn unseal<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
+pub fn decode_checksummed<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
     let line =
         bytes.split(|&byte| byte == b'\n').next().filter(|line| with_checksum(line.to_vec()) == bytes)?;
     serde_json::from_slice(line).ok()

@@ -10,11 +10,13 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
-use crate::types::{Applied, Entry, LogId, Member, Membership, NodeId, Proposal, Roster, log_id, term_of};
+use crate::types::{
+    Applied, Entry, LogId, Member, Membership, NodeId, Proposal, StoredMembership, log_id, term_of,
+};
 
 #[derive(Serialize, Deserialize)]
 struct Members {
-    /// Two sets while one gives way to the other.
+    /// One set of voters, or two in a joint configuration.
     voters: Vec<BTreeSet<NodeId>>,
     nodes: BTreeMap<NodeId, Member>,
 }
@@ -33,9 +35,9 @@ impl Members {
     }
 }
 
-/// Entries are given as a term and an index.
+/// What a cluster's checkpoint has after the engine's state. Entries are given as a term and an index.
 #[derive(Serialize, Deserialize)]
-struct Postscript {
+struct RaftMetadata {
     entry: Option<(u64, u64)>,
     members_since: Option<(u64, u64)>,
     members: Members,
@@ -49,19 +51,20 @@ fn from_json<T: DeserializeOwned>(bytes: &[u8], what: &str) -> Result<T, Error> 
     serde_json::from_slice(bytes).map_err(|cause| Error::Damaged(format!("{what} is malformed: {cause}")))
 }
 
-pub fn write_postscript(applied: &Applied, state: &mut Vec<u8>) {
+pub fn write_metadata(applied: &Applied, state: &mut Vec<u8>) {
     let pair = |id: &Option<LogId>| id.as_ref().map(|id| (term_of(id), id.index));
     let (entry, members_since) = (pair(&applied.last_log_id), pair(applied.last_membership.log_id()));
     to_json(
-        &Postscript { entry, members_since, members: Members::of(applied.last_membership.membership()) },
+        &RaftMetadata { entry, members_since, members: Members::of(applied.last_membership.membership()) },
         state,
     );
 }
 
-pub fn read_postscript(bytes: &[u8]) -> Result<Applied, Error> {
-    let Postscript { entry, members_since, members } = from_json(bytes, "the checkpoint's list of members")?;
+pub fn read_metadata(bytes: &[u8]) -> Result<Applied, Error> {
+    let RaftMetadata { entry, members_since, members } =
+        from_json(bytes, "the checkpoint's list of members")?;
     let id = |pair: Option<(u64, u64)>| pair.map(|(term, index)| log_id(term, index));
-    let last_membership = Roster::new(id(members_since), members.into_membership()?);
+    let last_membership = StoredMembership::new(id(members_since), members.into_membership()?);
     Ok(Applied { last_log_id: id(entry), last_membership })
 }
 
@@ -82,7 +85,7 @@ pub fn append(journal: &mut Journal, entry: &Entry) -> Result<(), leveret_store:
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Parts {
     Whole,
-    /// All that the state needs.
+    /// Only the records, which is all that applying an entry needs.
     WithoutBodies,
 }
 
@@ -101,8 +104,8 @@ pub fn decode(stored: &leveret_store::Entry<'_>, parts: Parts) -> Result<Entry, 
     Ok(Entry { log_id: log_id(stored.term, stored.index.0 - 1), payload })
 }
 
-/// What an entry costs in memory or on the wire.
-pub fn weight(entry: &Entry) -> usize {
+/// About how many bytes an entry takes in memory or on the wire.
+pub fn size_bytes(entry: &Entry) -> usize {
     const OVERHEAD_BYTES: usize = 128;
     match &entry.payload {
         EntryPayload::Normal(batch) => OVERHEAD_BYTES + batch.bytes.len(),

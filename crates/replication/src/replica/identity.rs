@@ -7,7 +7,7 @@ use std::path::Path;
 use leveret_store::{Disk, RealDisk};
 use serde::{Deserialize, Serialize};
 
-use super::files::{private_file, seal, unseal};
+use super::files::{decode_checksummed, encode_checksummed, private_file};
 use crate::Error;
 use crate::types::NodeId;
 
@@ -16,7 +16,7 @@ const PARTIAL_NAME: &str = "cluster.partial";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Affiliation {
+pub enum ClusterMembership {
     /// It has never been in a cluster, and may found one.
     None,
     /// It has been in a cluster, and damage has taken the knowledge of which.
@@ -25,7 +25,7 @@ pub enum Affiliation {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Ballot {
+pub struct StoredVote {
     pub term: u64,
     pub node: NodeId,
     pub is_committed: bool,
@@ -35,12 +35,14 @@ pub struct Ballot {
 pub struct Identity {
     pub name: String,
     pub id: NodeId,
-    pub affiliation: Affiliation,
-    pub vote: Option<Ballot>,
+    #[serde(rename = "affiliation")]
+    pub cluster_membership: ClusterMembership,
+    pub vote: Option<StoredVote>,
     /// It has been a voter. If it is none now, it was removed, and does not ask to come back.
     pub was_admitted: bool,
-    /// The files beside this one are damaged, and are being set aside.
-    pub is_starting_over: bool,
+    /// The files beside this one are damaged, and the next start sets them aside and takes a whole copy.
+    #[serde(rename = "is_starting_over")]
+    pub needs_resync: bool,
 }
 
 /// 53 bits, which any reader of JSON keeps whole.
@@ -58,9 +60,9 @@ pub fn sync_directory(directory: &Path) -> Result<(), Error> {
 }
 
 impl Identity {
-    pub fn new(name: &str, affiliation: Affiliation) -> Result<Self, Error> {
+    pub fn new(name: &str, cluster_membership: ClusterMembership) -> Result<Self, Error> {
         let (name, id) = (name.to_owned(), random_id()?);
-        Ok(Self { name, id, affiliation, vote: None, was_admitted: false, is_starting_over: false })
+        Ok(Self { name, id, cluster_membership, vote: None, was_admitted: false, needs_resync: false })
     }
 
     pub fn load(directory: &Path) -> Result<Option<Self>, Error> {
@@ -69,7 +71,7 @@ impl Identity {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             read => read.map_err(Error::file("read", &path))?,
         };
-        unseal(&bytes)
+        decode_checksummed(&bytes)
             .map(Some)
             .ok_or_else(|| Error::Damaged(format!("the checksum of {} is wrong", path.display())))
     }
@@ -78,7 +80,7 @@ impl Identity {
         let partial = directory.join(PARTIAL_NAME);
         let write = || {
             let mut file = private_file().truncate(true).open(&partial)?;
-            file.write_all(&seal(self))?;
+            file.write_all(&encode_checksummed(self))?;
             file.sync_all()?;
             fs::rename(&partial, directory.join(NAME))
         };

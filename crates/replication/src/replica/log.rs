@@ -10,11 +10,11 @@ use leveret_store::EntryIndex;
 use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::{LogIdOptionExt, LogState, RaftLogReader};
 
-use super::formats::{self, Parts, weight};
-use super::identity::Ballot;
+use super::formats::{self, Parts, size_bytes};
+use super::identity::StoredVote;
 use super::{Reopening, Replica};
 use crate::Error;
-use crate::error::aside;
+use crate::error::run_blocking;
 use crate::types::{Entry, LogId, Types, Vote, in_journal};
 
 /// A request to a follower ends with the entry that takes it past this.
@@ -33,7 +33,7 @@ fn indexes(range: impl RangeBounds<u64>) -> Range<u64> {
 }
 
 impl Log {
-    /// Those of `wanted` that the log has. It stops early once it has `most_bytes`.
+    /// Reads the entries of `wanted` that the log has. It stops early once it has `most_bytes`.
     pub async fn read(
         &self,
         wanted: Range<u64>,
@@ -43,33 +43,33 @@ impl Log {
         let (mut entries, mut bytes) = (Vec::<Entry>::new(), 0);
         loop {
             let next = entries.last().map_or(wanted.start, |last| last.log_id.index + 1);
-            let (on_disk, place) = {
-                let book = self.0.book.lock();
-                if next < book.held.start {
+            let (on_disk, position) = {
+                let log_index = self.0.log_index.lock();
+                if next < log_index.range.start {
                     // What was read before a purge is of no more use.
                     entries.clear();
                 }
-                let rest = next.max(book.held.start)..wanted.end.min(book.held.end);
-                if rest.is_empty() || rest.start >= book.first_recent() {
+                let rest = next.max(log_index.range.start)..wanted.end.min(log_index.range.end);
+                if rest.is_empty() || rest.start >= log_index.first_recent() {
                     let has_room = |entry: &&Entry| {
-                        bytes += weight(entry);
-                        bytes - weight(entry) < most_bytes
+                        bytes += size_bytes(entry);
+                        bytes - size_bytes(entry) < most_bytes
                     };
-                    entries.extend(book.recent(rest).take_while(has_room).cloned());
+                    entries.extend(log_index.recent(rest).take_while(has_room).cloned());
                     return Ok(entries);
                 }
-                (rest.start..rest.end.min(book.first_recent()), book.place_before(rest.start))
+                (rest.start..rest.end.min(log_index.first_recent()), log_index.position_before(rest.start))
             };
             let (replica, room, sought) = (Arc::clone(&self.0), most_bytes - bytes, on_disk.clone());
-            match aside(move || replica.read_stored(place, sought, room, parts)).await {
+            match run_blocking(move || replica.read_stored(position, sought, room, parts)).await {
                 Ok(read) => {
-                    bytes += read.iter().map(weight).sum::<usize>();
+                    bytes += read.iter().map(size_bytes).sum::<usize>();
                     entries.extend(read);
                 }
                 // A purge or a truncation has overtaken the read.
                 Err(_) if !self.0.holds(&on_disk) => {}
                 Err(error) => {
-                    // Raft would pass it on only as text.
+                    // Damage is reported from here, since Raft would pass the error on only as text.
                     if error.is_damage() {
                         self.0.fail(Error::Damaged(error.to_string()));
                     }
@@ -85,22 +85,22 @@ impl Log {
 
 impl Replica {
     fn holds(&self, indexes: &Range<u64>) -> bool {
-        let held = &self.book.lock().held;
-        held.start <= indexes.start && indexes.end <= held.end
+        let range = &self.log_index.lock().range;
+        range.start <= indexes.start && indexes.end <= range.end
     }
 
     fn read_stored(
         &self,
-        place: leveret_store::JournalPosition,
+        position: leveret_store::JournalPosition,
         indexes: Range<u64>,
         most_bytes: usize,
         parts: Parts,
     ) -> Result<Vec<Entry>, Error> {
         let (stored, mut entries, mut bytes) = (self.entries.read(), Vec::new(), 0);
         let stored = stored.as_ref().ok_or_else(|| Error::raft("the journal is closed"))?;
-        stored.read(place, (in_journal(indexes.start), in_journal(indexes.end - 1)), |entry| {
+        stored.read(position, (in_journal(indexes.start), in_journal(indexes.end - 1)), |entry| {
             let entry = entries.push_mut(formats::decode(&entry, parts));
-            bytes += entry.as_ref().map_or(0, weight);
+            bytes += entry.as_ref().map_or(0, size_bytes);
             bytes < most_bytes
         })?;
         entries.into_iter().collect()
@@ -111,8 +111,8 @@ impl Replica {
         loop {
             let news = self.synced.notified();
             let is_synced = {
-                let book = self.book.lock();
-                book.unsynced >= next.min(book.held.end)
+                let log_index = self.log_index.lock();
+                log_index.unsynced >= next.min(log_index.range.end)
             };
             if is_synced {
                 return;
@@ -147,7 +147,7 @@ impl RaftLogReader<Types> for Log {
     }
 
     async fn read_vote(&mut self) -> io::Result<Option<Vote>> {
-        Ok(self.0.identity().vote.map(|Ballot { term, node, is_committed }| match is_committed {
+        Ok(self.0.identity().vote.map(|StoredVote { term, node, is_committed }| match is_committed {
             true => Vote::new_committed(term, node),
             false => Vote::new(term, node),
         }))
@@ -158,8 +158,8 @@ impl RaftLogStorage<Types> for Log {
     type LogReader = Self;
 
     async fn get_log_state(&mut self) -> io::Result<LogState<Types>> {
-        let book = self.0.book.lock();
-        Ok(LogState { last_purged_log_id: book.purged, last_log_id: book.last })
+        let log_index = self.0.log_index.lock();
+        Ok(LogState { last_purged_log_id: log_index.purged, last_log_id: log_index.last })
     }
 
     async fn get_log_reader(&mut self) -> Self {
@@ -170,8 +170,10 @@ impl RaftLogStorage<Types> for Log {
         // Raft wants its writes to reach the disk in their order.
         self.0.await_synced(u64::MAX).await;
         let (term, node) = (vote.leader_id.term, vote.leader_id.voted_for);
-        let (replica, ballot) = (Arc::clone(&self.0), Ballot { term, node, is_committed: vote.committed });
-        Ok(aside(move || replica.change_identity(|identity| identity.vote = Some(ballot))).await?)
+        let (replica, stored_vote) =
+            (Arc::clone(&self.0), StoredVote { term, node, is_committed: vote.committed });
+        Ok(run_blocking(move || replica.change_identity(|identity| identity.vote = Some(stored_vote)))
+            .await?)
     }
 
     async fn append<I: IntoIterator<Item = Entry> + Send>(
@@ -179,31 +181,31 @@ impl RaftLogStorage<Types> for Log {
         entries: I,
         callback: IOFlushed<Types>,
     ) -> io::Result<()> {
-        let mut book = self.0.book.lock();
-        entries.into_iter().try_for_each(|entry| book.push(entry)).map_err(io::Error::other)?;
-        book.waiting.push(callback);
-        drop(book);
-        self.0.writer_bell.notify_one();
+        let mut log_index = self.0.log_index.lock();
+        entries.into_iter().try_for_each(|entry| log_index.push(entry)).map_err(io::Error::other)?;
+        log_index.waiting.push(callback);
+        drop(log_index);
+        self.0.writer_wakeup.notify_one();
         Ok(())
     }
 
     async fn truncate_after(&mut self, last: Option<LogId>) -> io::Result<()> {
         self.0.await_synced(u64::MAX).await;
-        if last.next_index() >= self.0.book.lock().held.end {
+        if last.next_index() >= self.0.log_index.lock().range.end {
             return Ok(());
         }
-        self.0.book.lock().truncate_after(last);
+        self.0.log_index.lock().truncate_after(last);
         let replica = Arc::clone(&self.0);
-        Ok(aside(move || replica.reopen(Reopening::CutAfter(EntryIndex(last.next_index())))).await?)
+        Ok(run_blocking(move || replica.reopen(Reopening::CutAfter(EntryIndex(last.next_index())))).await?)
     }
 
     /// Nothing is written: a start begins the log at its checkpoint, which lies no earlier.
     async fn purge(&mut self, last: LogId) -> io::Result<()> {
         self.0.await_synced(last.index + 1).await;
-        self.0.book.lock().purge(last);
+        self.0.log_index.lock().purge(last);
         // While the store is being opened again, the next purge will do.
         if let Some(Some(entries)) = self.0.entries.try_read().as_deref() {
-            entries.keep_from(self.0.book.lock().place_before(0));
+            entries.keep_from(self.0.log_index.lock().position_before(0));
         }
         Ok(())
     }

@@ -1,18 +1,19 @@
 //! This node's copy of the data: the store, as Raft's log and state machine.
 //!
-//! The store has one *tenant*. On a follower that is the standby, which keeps it tidy; on a leader it is the
-//! core. Whatever must take the state or the files back evicts the tenant, and opens the store again.
+//! The replica has one *role* at a time, whose holder owns the maintenance handles: on a follower the
+//! maintenance threads, and on a leader the engine. Whatever must roll the state or the files back stops that
+//! holder, and opens the store again.
 
 mod abstention;
 mod files;
 mod formats;
 mod identity;
 mod log;
-mod logbook;
-mod machine;
+mod log_index;
+mod maintenance;
 mod opening;
 mod progress;
-mod standby;
+mod state_machine;
 #[cfg(test)]
 mod tests;
 mod transfer;
@@ -36,68 +37,75 @@ use tracing::{debug, error};
 
 use self::abstention::Abstention;
 pub use self::identity::is_member;
-pub(crate) use self::identity::{Affiliation, Identity};
+pub(crate) use self::identity::{ClusterMembership, Identity};
 pub(crate) use self::log::Log;
-use self::logbook::Logbook;
-pub(crate) use self::machine::Machine;
-use self::machine::State;
+use self::log_index::LogIndex;
+use self::maintenance::FollowerMaintenance;
+pub(crate) use self::maintenance::{MaintenanceHandles, RaftBatchToLogIndex};
 pub(crate) use self::opening::Reopening;
 pub use self::opening::{check_membership, detach, schedule_resync};
 use self::progress::KnownProgress;
 pub(crate) use self::progress::{Position, Progress, Runs, position};
-use self::standby::Standby;
-pub(crate) use self::standby::{Anchoring, Tools};
-pub(crate) use self::transfer::{Arriving, Files};
+use self::state_machine::State;
+pub(crate) use self::state_machine::StateMachine;
+pub(crate) use self::transfer::{IncomingSnapshot, SnapshotFiles};
 use crate::Error;
-use crate::error::aside;
+use crate::error::run_blocking;
 use crate::types::{Applied, Entry, LogId, Member, Membership, log_id};
 
-const STATE_PATIENCE: Duration = Duration::from_millis(20);
+const STATE_LOCK_TIMEOUT: Duration = Duration::from_millis(20);
 
-/// A leader's running core.
-pub(crate) struct Core {
-    /// Dropping it stops it.
+/// A leader's running engine.
+pub(crate) struct RunningEngine {
+    /// Dropping this stops the engine.
     pub running: Box<dyn Send>,
-    /// Makes it give up on what is not yet committed.
-    pub dismissal: watch::Sender<bool>,
+    /// Set to true, this makes the engine abort what is not yet committed.
+    pub step_down: watch::Sender<bool>,
 }
 
-enum Tenant {
-    Follower(Standby),
-    Leader(Core),
-    Nobody,
+enum ReplicaRole {
+    Follower(FollowerMaintenance),
+    Leader(RunningEngine),
+    Idle,
     Closed,
 }
 
-impl Tenant {
-    fn evict(self, replica: &Replica) {
+impl ReplicaRole {
+    fn stop(self, replica: &Replica) {
         match self {
-            Self::Follower(standby) => drop(standby.stop(replica)),
-            Self::Leader(core) => _ = core.dismissal.send_replace(true),
-            Self::Nobody | Self::Closed => {}
+            Self::Follower(maintenance) => drop(maintenance.stop(replica)),
+            Self::Leader(engine) => _ = engine.step_down.send_replace(true),
+            Self::Idle | Self::Closed => {}
         }
     }
 }
 
+/// This node's store, shared by Raft and the leader's engine.
+///
+/// [`Self::open`] starts it as a follower. Raft then drives it through [`Log`] and [`StateMachine`]. On an
+/// election, [`Self::promote`] moves the state into an engine. After stepping down, call
+/// [`Self::stop_engine`], and then [`Self::reopen`], which rebuilds the committed state from disk.
+/// [`Self::close`] ends it.
+///
 /// Whoever takes several locks takes them in the order of these fields.
 pub(crate) struct Replica {
     path: PathBuf,
     options: Options,
     on_failure: Box<dyn Fn(Error) + Send + Sync>,
-    tenant: Mutex<Tenant>,
+    role: Mutex<ReplicaRole>,
     /// These two are `None` while the store is closed.
     journal: Mutex<Option<Journal>>,
     entries: RwLock<Option<Entries>>,
     state: tokio::sync::Mutex<State>,
-    book: Mutex<Logbook>,
+    log_index: Mutex<LogIndex>,
     checkpointed: Mutex<Applied>,
-    /// Locked while the file is written, which `identity` never is.
+    /// Locked while the file is written, so that `identity` need not be.
     identity_file: Mutex<()>,
     identity: Mutex<Identity>,
-    is_on_standby: Mutex<bool>,
+    is_following: Mutex<bool>,
     writer: Mutex<Option<JoinHandle<()>>>,
-    writer_bell: Condvar,
-    standby_bell: Condvar,
+    writer_wakeup: Condvar,
+    maintenance_wakeup: Condvar,
     synced: Notify,
     pub written_bytes: AtomicU64,
     pub wants_spare: AtomicBool,
@@ -106,12 +114,12 @@ pub(crate) struct Replica {
     pub is_stopping: AtomicBool,
     pub progress: Mutex<KnownProgress>,
     pub abstention: Abstention,
-    /// What this run began with.
+    /// This node's progress when the process started.
     pub start: Progress,
 }
 
 impl Replica {
-    /// It blocks. Its threads run until `close`.
+    /// Opens the data directory, and starts threads that run until `close`. It blocks.
     pub fn open(
         path: &Path,
         options: Options,
@@ -120,13 +128,14 @@ impl Replica {
     ) -> Result<Arc<Self>, Error> {
         let abstention = Abstention::load(path);
         let (identity, opened) = opening::start(path, name, &options, &abstention)?;
-        let (term, held) = (identity.vote.map_or(0, |vote| vote.term), opened.book.last.next_index());
-        let start = Progress { run: identity::random_id()?, term, entries: held };
+        let (term, entries_held) =
+            (identity.vote.map_or(0, |vote| vote.term), opened.log_index.last.next_index());
+        let start = Progress { run: identity::random_id()?, term, entries: entries_held };
         let mut progress = KnownProgress::load(path, identity.id);
-        if progress.committed_entries() > held {
+        if progress.committed_entries() > entries_held {
             let had = progress.committed_entries();
             error!(
-                entries = held,
+                entries = entries_held,
                 had, "this node's journal has lost committed entries; it fetches them again"
             );
             progress.forget_own();
@@ -139,18 +148,18 @@ impl Replica {
             path: path.into(),
             options,
             on_failure: Box::new(on_failure),
-            tenant: Tenant::Nobody.into(),
+            role: ReplicaRole::Idle.into(),
             journal: Some(journal).into(),
             entries: Some(entries).into(),
             state: opened.state.into(),
-            book: opened.book.into(),
+            log_index: opened.log_index.into(),
             checkpointed: opened.checkpoint.into(),
             identity_file: Mutex::default(),
             identity: identity.into(),
-            is_on_standby: false.into(),
+            is_following: false.into(),
             writer: Mutex::default(),
-            writer_bell: Condvar::new(),
-            standby_bell: Condvar::new(),
+            writer_wakeup: Condvar::new(),
+            maintenance_wakeup: Condvar::new(),
             synced: Notify::new(),
             written_bytes: 0.into(),
             wants_spare: false.into(),
@@ -162,18 +171,20 @@ impl Replica {
         });
         let write = |replica: &Arc<Self>| writer::run(replica).unwrap_or_else(|error| replica.fail(error));
         *replica.writer.lock() = Some(replica.spawn("writer", write)?);
-        *replica.tenant.lock() =
-            Tenant::Follower(Standby::start(&replica, Tools { checkpointer, pager, indexer })?);
+        *replica.role.lock() = ReplicaRole::Follower(FollowerMaintenance::start(
+            &replica,
+            MaintenanceHandles { checkpointer, pager, indexer },
+        )?);
         Ok(replica)
     }
 
-    /// It blocks.
+    /// Stops the threads, and releases the data directory. It blocks.
     pub fn close(&self) {
         self.is_stopping.store(true, Ordering::Relaxed);
-        let mut tenant = self.tenant.lock();
-        std::mem::replace(&mut *tenant, Tenant::Closed).evict(self);
-        self.book.lock().is_closed = true;
-        self.writer_bell.notify_one();
+        let mut role = self.role.lock();
+        std::mem::replace(&mut *role, ReplicaRole::Closed).stop(self);
+        self.log_index.lock().is_closed = true;
+        self.writer_wakeup.notify_one();
         self.writer
             .lock()
             .take()
@@ -203,12 +214,12 @@ impl Replica {
         self.identity.lock().clone()
     }
 
-    pub fn affiliation(&self) -> Affiliation {
-        self.identity.lock().affiliation
+    pub fn cluster_membership(&self) -> ClusterMembership {
+        self.identity.lock().cluster_membership
     }
 
-    pub fn is_starting_over(&self) -> bool {
-        self.identity.lock().is_starting_over
+    pub fn needs_resync(&self) -> bool {
+        self.identity.lock().needs_resync
     }
 
     /// It blocks until the change is on disk.
@@ -221,22 +232,22 @@ impl Replica {
     }
 
     pub fn has_data(&self) -> bool {
-        self.book.lock().last.is_some()
+        self.log_index.lock().last.is_some()
     }
 
     pub fn last_entry(&self) -> Option<LogId> {
-        self.book.lock().last
+        self.log_index.lock().last
     }
 
     /// The number of entries that are on this node's disk.
     pub fn synced_entries(&self) -> u64 {
-        self.book.lock().unsynced
+        self.log_index.lock().unsynced
     }
 
-    /// About what the entries take that wait for the disk.
+    /// About how many bytes wait for the disk.
     pub fn unsynced_bytes(&self) -> u64 {
-        let book = self.book.lock();
-        book.bytes_from(book.unsynced).unwrap_or(0)
+        let log_index = self.log_index.lock();
+        log_index.bytes_from(log_index.unsynced).unwrap_or(0)
     }
 
     pub fn own_progress(&self) -> Progress {
@@ -244,10 +255,10 @@ impl Replica {
         Progress { run: self.start.run, term, entries: self.progress.lock().committed_entries() }
     }
 
-    /// It blocks.
+    /// Writes the file `progress`. It blocks.
     pub fn save_progress(&self) {
         let progress = self.progress.lock().clone();
-        if matches!(self.affiliation(), Affiliation::Cluster(_))
+        if matches!(self.cluster_membership(), ClusterMembership::Cluster(_))
             && let Err(error) = progress.save(&self.path)
         {
             debug!(%error, "cannot write the file `progress`; an older one is still true");
@@ -260,20 +271,21 @@ impl Replica {
 
     /// The first index of about the last `bytes` of the log.
     pub fn start_of_last(&self, bytes: u64) -> u64 {
-        self.book.lock().start_of_last(bytes)
+        self.log_index.lock().start_of_last(bytes)
     }
 
-    /// About what the entries from `index` on take. `None` if the log does not go back so far.
+    /// About how many bytes the entries from `index` on take. `None` if the log does not go back so far.
     pub fn bytes_from(&self, index: u64) -> Option<u64> {
-        self.book.lock().bytes_from(index)
+        self.log_index.lock().bytes_from(index)
     }
 
-    /// `None` while the state is lent, or busy for more than a moment.
-    pub fn with_state<T>(&self, look: impl FnOnce(&Recovery) -> T) -> Option<T> {
+    /// Runs `inspect` on the state. `None` while a leader's engine has it, or if it stays locked for more
+    /// than a moment.
+    pub fn with_state<T>(&self, inspect: impl FnOnce(&Recovery) -> T) -> Option<T> {
         let began = Instant::now();
-        while began.elapsed() < STATE_PATIENCE {
+        while began.elapsed() < STATE_LOCK_TIMEOUT {
             match self.state.try_lock() {
-                Ok(state) => return state.core.as_ref().map(look),
+                Ok(state) => return state.engine.as_ref().map(inspect),
                 Err(_) => thread::yield_now(),
             }
         }
@@ -282,7 +294,7 @@ impl Replica {
 
     /// Begins a cluster of this node alone, with all its data as the first snapshot.
     pub async fn found_cluster(self: &Arc<Self>, member: Member) -> Result<(), Error> {
-        let (id, first) = (self.identity().id, log_id(1, self.book.lock().last.next_index()));
+        let (id, first) = (self.identity().id, log_id(1, self.log_index.lock().last.next_index()));
         let members = Membership::new(vec![[id].into()], BTreeMap::from([(id, member)]));
         let entry = Entry { log_id: first, payload: EntryPayload::Membership(members.map_err(Error::raft)?) };
         let mut log = Log(Arc::clone(self));
@@ -290,64 +302,71 @@ impl Replica {
         self.await_synced(u64::MAX).await;
         self.state.lock().await.apply(entry)?;
         log.purge(first).await.map_err(Error::raft)?;
-        let (replica, affiliation) = (Arc::clone(self), Affiliation::Cluster(identity::random_id()?));
-        let vote = Some(identity::Ballot { term: 1, node: id, is_committed: false });
-        aside(move || {
+        let (replica, cluster_membership) =
+            (Arc::clone(self), ClusterMembership::Cluster(identity::random_id()?));
+        let vote = Some(identity::StoredVote { term: 1, node: id, is_committed: false });
+        run_blocking(move || {
             replica.checkpoint_now()?;
-            replica.change_identity(|identity| (identity.affiliation, identity.vote) = (affiliation, vote))
+            replica.change_identity(|identity| {
+                (identity.cluster_membership, identity.vote) = (cluster_membership, vote)
+            })
         })
         .await
     }
 
-    /// It blocks.
+    /// Writes a checkpoint of all that is applied, whatever the schedule says. It blocks.
     fn checkpoint_now(self: &Arc<Self>) -> Result<(), Error> {
-        self.reopen(Reopening::IfLent)?;
-        self.without_standby(|mut tools| {
+        self.reopen(Reopening::AfterLeading)?;
+        self.without_maintenance(|mut handles| {
             let applied = self.state.blocking_lock().last.next_index();
             if let Some(journal) = self.journal.lock().as_mut() {
                 writer::pad(journal, applied)?;
                 journal.sync()?;
             }
-            standby::checkpoint(self, &mut tools.checkpointer)?;
-            Standby::start(self, tools).map(Tenant::Follower)
+            maintenance::checkpoint(self, &mut handles.checkpointer)?;
+            FollowerMaintenance::start(self, handles).map(ReplicaRole::Follower)
         })
     }
 
-    /// Gives the state, as of the entry that is passed with it, to a leader's core. It blocks.
-    pub fn lend(
+    /// Stops the follower's maintenance, and has `start` make an engine from the state and its last applied
+    /// entry. It blocks.
+    pub fn promote(
         self: &Arc<Self>,
-        start: impl FnOnce(Recovery, Option<LogId>, Tools) -> Option<Core>,
+        start: impl FnOnce(Recovery, Option<LogId>, MaintenanceHandles) -> Option<RunningEngine>,
     ) -> Result<(), Error> {
-        self.without_standby(|tools| {
+        self.without_maintenance(|handles| {
             let mut state = self.state.blocking_lock();
-            let (last, core) = (state.last, state.core.take().expect("a follower has its state"));
+            let (last, engine) = (state.last, state.engine.take().expect("a follower has its state"));
             drop(state);
-            Ok(start(core, last, tools).map_or(Tenant::Nobody, Tenant::Leader))
+            Ok(start(engine, last, handles).map_or(ReplicaRole::Idle, ReplicaRole::Leader))
         })
     }
 
-    /// Stops the leader's core, which commits what it has unless it is dismissed. It blocks.
-    pub fn stop_core(&self) {
-        let mut tenant = self.tenant.lock();
-        if matches!(*tenant, Tenant::Leader(_))
-            && let Tenant::Leader(core) = std::mem::replace(&mut *tenant, Tenant::Nobody)
+    /// Stops the leader's engine, which commits what it has unless the leader has stepped down. It blocks.
+    pub fn stop_engine(&self) {
+        let mut role = self.role.lock();
+        if matches!(*role, ReplicaRole::Leader(_))
+            && let ReplicaRole::Leader(engine) = std::mem::replace(&mut *role, ReplicaRole::Idle)
         {
-            drop(core.running);
+            drop(engine.running);
         }
     }
 
-    /// As `stop_core`, but commits nothing more.
-    pub fn dismiss_core(&self) {
-        if let Tenant::Leader(core) = &*self.tenant.lock() {
-            core.dismissal.send_replace(true);
+    /// As `stop_engine`, but commits nothing more.
+    pub fn abort_engine(&self) {
+        if let ReplicaRole::Leader(engine) = &*self.role.lock() {
+            engine.step_down.send_replace(true);
         }
-        self.stop_core();
+        self.stop_engine();
     }
 
-    fn without_standby(&self, next: impl FnOnce(Tools) -> Result<Tenant, Error>) -> Result<(), Error> {
-        let mut tenant = self.tenant.lock();
-        *tenant = match std::mem::replace(&mut *tenant, Tenant::Nobody) {
-            Tenant::Follower(standby) => next(standby.stop(self))?,
+    fn without_maintenance(
+        &self,
+        next: impl FnOnce(MaintenanceHandles) -> Result<ReplicaRole, Error>,
+    ) -> Result<(), Error> {
+        let mut role = self.role.lock();
+        *role = match std::mem::replace(&mut *role, ReplicaRole::Idle) {
+            ReplicaRole::Follower(maintenance) => next(maintenance.stop(self))?,
             other => other,
         };
         Ok(())

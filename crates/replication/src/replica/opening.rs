@@ -14,29 +14,29 @@ use tracing::{error, warn};
 use super::abstention::Abstention;
 use super::files::make_private;
 use super::formats::{self, Parts};
-use super::identity::{Affiliation, Identity, is_member};
-use super::logbook::Logbook;
-use super::machine::State;
-use super::standby::{Standby, Tools};
-use super::transfer::{Arrived, finish_installing};
-use super::{Replica, Tenant};
+use super::identity::{ClusterMembership, Identity, is_member};
+use super::log_index::LogIndex;
+use super::maintenance::{FollowerMaintenance, MaintenanceHandles};
+use super::state_machine::State;
+use super::transfer::{ReceivedSnapshot, finish_installing};
+use super::{Replica, ReplicaRole};
 use crate::Error;
 use crate::types::{Applied, log_id};
 
-/// A request that reads the ledger holds the store for a moment after its core has stopped.
-const LOCK_PATIENCE: Duration = Duration::from_secs(30);
+/// A request that reads the ledger holds the store for a moment after its engine has stopped.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub enum Reopening {
-    /// A leader's state has run ahead of what is committed.
-    IfLent,
+    /// Only if the node has led, since an engine's state runs ahead of what is committed.
+    AfterLeading,
     CutAfter(EntryIndex),
-    Replace(Arrived),
+    Replace(ReceivedSnapshot),
 }
 
 pub struct Opened {
     pub handles: StoreHandles,
     pub state: State,
-    pub book: Logbook,
+    pub log_index: LogIndex,
     pub checkpoint: Applied,
 }
 
@@ -51,7 +51,8 @@ fn locked<T>(path: &Path, work: impl FnOnce() -> Result<T, Error>) -> Result<T, 
     work()
 }
 
-/// A node whose copy is damaged may have lost what it promised, so it starts over as a new one.
+/// Opens the directory at a start. A node whose copy is damaged may have lost what it acknowledged, so it
+/// resyncs under a new id.
 pub fn start(
     path: &Path,
     name: &str,
@@ -60,27 +61,27 @@ pub fn start(
 ) -> Result<(Identity, Opened), Error> {
     if !is_member(path) {
         abstention.end();
-        return Ok((Identity::new(name, Affiliation::None)?, alone(path, options)?));
+        return Ok((Identity::new(name, ClusterMembership::None)?, alone(path, options)?));
     }
     locked(path, || finish_installing(path).and_then(|()| make_private(path)))?;
-    let (affiliation, damage) = match Identity::load(path) {
+    let (cluster_membership, damage) = match Identity::load(path) {
         Ok(Some(Identity { name: found, .. })) if found != name => {
             return Err(Error::WrongNode { path: path.into(), found, wanted: name.into() });
         }
-        Ok(Some(identity)) if identity.is_starting_over => (identity.affiliation, None),
+        Ok(Some(identity)) if identity.needs_resync => (identity.cluster_membership, None),
         Ok(Some(identity)) => match resume(path, options, abstention) {
-            Err(damage) if damage.is_damage() => (identity.affiliation, Some(damage)),
+            Err(damage) if damage.is_damage() => (identity.cluster_membership, Some(damage)),
             opened => return Ok((identity, opened?)),
         },
-        Ok(None) => (Affiliation::Lost, None),
-        Err(damage) if damage.is_damage() => (Affiliation::Lost, Some(damage)),
+        Ok(None) => (ClusterMembership::Lost, None),
+        Err(damage) if damage.is_damage() => (ClusterMembership::Lost, Some(damage)),
         Err(error) => return Err(error),
     };
     if let Some(damage) = damage {
         error!(%damage, "the files are kept as damaged-…, and this node fetches the data from the others");
     }
-    let identity = Identity::new(name, affiliation)?;
-    locked(path, || Identity { is_starting_over: true, ..identity.clone() }.save(path))?;
+    let identity = Identity::new(name, cluster_membership)?;
+    locked(path, || Identity { needs_resync: true, ..identity.clone() }.save(path))?;
     set_all_aside(disk(), path)?;
     let opened = as_member(path, options, 0)?;
     identity.save(path)?;
@@ -104,7 +105,7 @@ fn resume(path: &Path, options: &Options, abstention: &Abstention) -> Result<Ope
 /// Has the next start of a stopped member set its files aside, and fetch the data from the others.
 pub fn schedule_resync(path: &Path) -> Result<(), Error> {
     locked(path, || match Identity::load(path)? {
-        Some(identity) => Identity { is_starting_over: true, ..identity }.save(path),
+        Some(identity) => Identity { needs_resync: true, ..identity }.save(path),
         None => Err(Error::Damaged("it has the only copy, since no cluster has formed yet".into())),
     })
 }
@@ -124,19 +125,20 @@ pub fn detach(path: &Path) -> Result<(), Error> {
     })
 }
 
-/// The data of a single node, or none. It is all there is, so all of it counts.
+/// Opens a single node's directory, or an empty one. No other copy exists, so all its entries count as
+/// committed.
 fn alone(path: &Path, options: &Options) -> Result<Opened, Error> {
-    let (core, handles) = recover(disk(), path, options.clone())?;
+    let (engine, handles) = recover(disk(), path, options.clone())?;
     handles.found.damage.iter().for_each(|damage| error!(damage, "the data directory is damaged"));
     let last_log_id = handles.journal.last_index().0.checked_sub(1).map(|index| log_id(0, index));
-    let (book, checkpoint) = (Logbook::after(last_log_id, handles.entries.tail), Applied::default());
-    let state = State::new(core, Applied { last_log_id, ..Applied::default() });
-    Ok(Opened { handles, state, book, checkpoint })
+    let (log_index, checkpoint) = (LogIndex::after(last_log_id, handles.entries.tail), Applied::default());
+    let state = State::new(engine, Applied { last_log_id, ..Applied::default() });
+    Ok(Opened { handles, state, log_index, checkpoint })
 }
 
-/// Applies the entries before `unapplied`.
+/// Opens a member's directory at its checkpoint, and applies the entries before `unapplied`.
 fn as_member(path: &Path, options: &Options, unapplied: u64) -> Result<Opened, Error> {
-    let (core, handles) = recover_checkpoint(disk(), path, options.clone())?;
+    let (engine, handles) = recover_checkpoint(disk(), path, options.clone())?;
     let found = &handles.found;
     // A torn tail was never synced, so it is no loss if a full disk had no room for its copy.
     let harmless = usize::from(found.torn_bytes > 0 && found.torn_files.is_empty());
@@ -149,43 +151,47 @@ fn as_member(path: &Path, options: &Options, unapplied: u64) -> Result<Opened, E
             "the journal ended in a write that is not whole; it is kept as torn-…"
         );
     }
-    let checkpoint = found.checkpoint.map(|_| formats::read_postscript(&core.postscript)).transpose()?;
+    let checkpoint = found.checkpoint.map(|_| formats::read_metadata(&engine.postscript)).transpose()?;
     let checkpoint = checkpoint.unwrap_or_default();
     let (tail, last) = (handles.entries.tail, handles.journal.last_index());
-    let (mut book, mut state) =
-        (Logbook::after(checkpoint.last_log_id, tail), State::new(core, checkpoint.clone()));
+    let (mut log_index, mut state) =
+        (LogIndex::after(checkpoint.last_log_id, tail), State::new(engine, checkpoint.clone()));
 
     let mut result = Ok(());
     let mut take = |stored: leveret_store::Entry<'_>| {
         let entry = formats::decode(&stored, Parts::WithoutBodies)?;
         let index = entry.log_id.index;
-        (book.last, book.held.end) = (Some(entry.log_id), index + 1);
-        book.note_synced(index..index + 1, stored.position, stored.bytes);
+        (log_index.last, log_index.range.end) = (Some(entry.log_id), index + 1);
+        log_index.note_synced(index..index + 1, stored.position, stored.bytes);
         if index < unapplied { state.apply(entry) } else { Ok(()) }
     };
     handles.entries.read(tail, (EntryIndex(checkpoint.last_log_id.next_index() + 1), last), |stored| {
         result = take(stored);
         result.is_ok()
     })?;
-    result.map(|()| Opened { handles, state, book, checkpoint })
+    result.map(|()| Opened { handles, state, log_index, checkpoint })
 }
 
 impl Replica {
-    /// It blocks. Meanwhile Raft may append, but nothing is synced or applied.
+    /// Closes the store and opens it again, as a follower. It blocks. Meanwhile Raft may append, but nothing
+    /// is synced or applied.
     pub fn reopen(self: &Arc<Self>, reason: Reopening) -> Result<(), Error> {
-        let mut tenant = self.tenant.lock();
-        if matches!((&reason, &*tenant), (Reopening::IfLent, Tenant::Follower(_)) | (_, Tenant::Closed)) {
+        let mut role = self.role.lock();
+        if matches!(
+            (&reason, &*role),
+            (Reopening::AfterLeading, ReplicaRole::Follower(_)) | (_, ReplicaRole::Closed)
+        ) {
             return Ok(());
         }
-        std::mem::replace(&mut *tenant, Tenant::Nobody).evict(self);
+        std::mem::replace(&mut *role, ReplicaRole::Idle).stop(self);
         let (mut journal, mut entries) = (self.journal.lock(), self.entries.write());
         let mut state = self.state.blocking_lock();
-        (*journal, *entries, state.core) = (None, None, None);
+        (*journal, *entries, state.engine) = (None, None, None);
         self.await_lock()?;
 
         let is_replaced = matches!(reason, Reopening::Replace(_));
         match reason {
-            Reopening::IfLent => {}
+            Reopening::AfterLeading => {}
             Reopening::CutAfter(last) => {
                 self.set_aside_after(last)?;
                 cut_after(disk(), &self.path, last)?;
@@ -199,16 +205,19 @@ impl Replica {
         let opened =
             as_member(&self.path, &self.options, if is_replaced { 0 } else { state.last.next_index() })?;
         let StoreHandles { checkpointer, pager, indexer, .. } = opened.handles;
-        let mut book = self.book.lock();
+        let mut log_index = self.log_index.lock();
         if is_replaced {
-            book.waiting = std::mem::replace(&mut *book, opened.book).waiting;
+            log_index.waiting = std::mem::replace(&mut *log_index, opened.log_index).waiting;
         }
-        opened.handles.entries.keep_from(book.place_before(0));
-        drop(book);
+        opened.handles.entries.keep_from(log_index.position_before(0));
+        drop(log_index);
         (*journal, *entries, *state) =
             (Some(opened.handles.journal), Some(opened.handles.entries), opened.state);
         *self.checkpointed.lock() = opened.checkpoint;
-        *tenant = Tenant::Follower(Standby::start(self, Tools { checkpointer, pager, indexer })?);
+        *role = ReplicaRole::Follower(FollowerMaintenance::start(
+            self,
+            MaintenanceHandles { checkpointer, pager, indexer },
+        )?);
         Ok(())
     }
 
@@ -232,7 +241,7 @@ impl Replica {
         let began = Instant::now();
         loop {
             match locked(&self.path, || Ok(())) {
-                Err(_) if began.elapsed() < LOCK_PATIENCE => std::thread::sleep(Duration::from_millis(2)),
+                Err(_) if began.elapsed() < LOCK_TIMEOUT => std::thread::sleep(Duration::from_millis(2)),
                 result => return result,
             }
         }

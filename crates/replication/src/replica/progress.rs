@@ -10,18 +10,18 @@ use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 
-use super::files::{private_file, seal, unseal};
+use super::files::{decode_checksummed, encode_checksummed, private_file};
 use crate::types::{LogId, NodeId, term_of};
 
 const NAME: &str = "progress";
 const MAX_TERMS: usize = 32;
 
-/// What a node can never have less of again.
+/// How far a node has got. Neither number can fall, unless the node has lost data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Progress {
     /// Random, and new at each start.
     pub run: u64,
-    /// That of its vote.
+    /// The term of its vote.
     pub term: u64,
     /// How many entries its log has, counting those that a checkpoint covers.
     pub entries: u64,
@@ -76,12 +76,12 @@ pub struct KnownProgress {
 
 impl KnownProgress {
     pub fn load(directory: &Path, owner: NodeId) -> Self {
-        let stored = fs::read(directory.join(NAME)).ok().and_then(|bytes| unseal::<Self>(&bytes));
+        let stored = fs::read(directory.join(NAME)).ok().and_then(|bytes| decode_checksummed::<Self>(&bytes));
         stored.filter(|stored| stored.owner == owner).unwrap_or(Self { owner, ..Self::default() })
     }
 
     pub fn save(&self, directory: &Path) -> io::Result<()> {
-        let (mut file, bytes) = (private_file().open(directory.join(NAME))?, seal(self));
+        let (mut file, bytes) = (private_file().open(directory.join(NAME))?, encode_checksummed(self));
         file.write_all(&bytes)?;
         file.set_len(bytes.len() as u64)
     }
@@ -90,7 +90,7 @@ impl KnownProgress {
         self.committed.map_or(0, |(_, index)| index + 1)
     }
 
-    /// For a log that no longer has what this node knew to be committed.
+    /// Forgets what this node knew to be committed, when its log no longer has those entries.
     pub fn forget_own(&mut self) {
         (self.committed, self.term_starts) = (None, Vec::new());
     }

@@ -46,11 +46,11 @@ fn copy(from: &Path, to: &Path) {
 
 struct Builder;
 
-impl StoreBuilder<Types, Log, Machine, Opened> for Builder {
-    async fn build(&self) -> Result<(Opened, Log, Machine), StorageError<Types>> {
+impl StoreBuilder<Types, Log, StateMachine, Opened> for Builder {
+    async fn build(&self) -> Result<(Opened, Log, StateMachine), StorageError<Types>> {
         let opened = Opened::new(TempDir::new().unwrap());
         let replica = Arc::clone(&opened.replica);
-        Ok((opened, Log(replica.clone()), Machine(replica)))
+        Ok((opened, Log(replica.clone()), StateMachine(replica)))
     }
 }
 
@@ -80,12 +80,12 @@ fn entries() -> Vec<Entry> {
 async fn expect_whole(path: &Path) {
     let opened = Opened::copy_of(path);
     let (mut log, identity) = (Log(opened.replica.clone()), opened.replica.identity());
-    assert!(matches!(identity.affiliation, Affiliation::Cluster(_)));
+    assert!(matches!(identity.cluster_membership, ClusterMembership::Cluster(_)));
     assert_eq!(log.read_vote().await.unwrap(), Some(Vote::new_committed(2, 7)));
 
-    let (applied, roster) = Machine(opened.replica.clone()).applied_state().await.unwrap();
+    let (applied, membership) = StateMachine(opened.replica.clone()).applied_state().await.unwrap();
     assert_eq!(applied, Some(log_id(1, 0)));
-    assert_eq!(roster.nodes().collect::<Vec<_>>(), [(&identity.id, &member("a"))]);
+    assert_eq!(membership.nodes().collect::<Vec<_>>(), [(&identity.id, &member("a"))]);
 
     let whole = |entry: &Entry| match &entry.payload {
         EntryPayload::Normal(batch) => format!("{} {:?}", entry.log_id, batch.bytes),

@@ -21,34 +21,35 @@ const ARRIVING: &str = "snapshot-arriving";
 /// The old files are being removed.
 const WHOLE: &str = "snapshot-whole";
 const MOVING: &str = "snapshot-moving";
-/// A sync of the journal may have to wait for all that is unsynced on its file system.
+/// A file is synced this often, since a sync of the journal may have to wait for all that is unsynced on its
+/// file system.
 const SYNC_BYTES: u64 = 16 << 20;
 
-pub enum Files {
-    /// They are not opened until they are sent.
-    Of(Arc<Replica>),
-    Arrived(Arrived),
+pub enum SnapshotFiles {
+    /// A replica's own files, which are not opened until they are sent.
+    Local(Arc<Replica>),
+    Received(ReceivedSnapshot),
 }
 
-impl Files {
-    /// `None` if the node has written a newer checkpoint than `meta` since.
+impl SnapshotFiles {
+    /// Pins the files of the checkpoint `meta`. `None` if the node has written a newer one since.
     pub fn image(replica: &Replica, meta: &Applied) -> Result<Option<Image>, Error> {
         let image = Image::take(Arc::new(RealDisk), &replica.path)?;
         Ok((image.checkpoint() == Some(EntryIndex(meta.last_log_id.next_index()))).then_some(image))
     }
 
-    pub(super) fn here(self, replica: &Replica, meta: &Applied) -> Result<Arrived, Error> {
+    pub(super) fn here(self, replica: &Replica, meta: &Applied) -> Result<ReceivedSnapshot, Error> {
         let source = match self {
-            Self::Arrived(arrived) => return Ok(arrived),
-            Self::Of(source) => source,
+            Self::Received(arrived) => return Ok(arrived),
+            Self::Local(source) => source,
         };
         let mut image =
             Self::image(&source, meta)?.ok_or_else(|| Error::raft("the snapshot is out of date"))?;
-        let mut arriving = Arriving::begin(replica)?;
+        let mut incoming = IncomingSnapshot::begin(replica)?;
         while let Some(chunk) = image.next_chunk()? {
-            arriving.write(&chunk)?;
+            incoming.write(&chunk)?;
         }
-        arriving.finish(meta)
+        incoming.finish(meta)
     }
 }
 
@@ -62,15 +63,15 @@ impl Drop for Folder {
     }
 }
 
-pub struct Arriving {
+pub struct IncomingSnapshot {
     folder: Folder,
     current: Option<(PathBuf, File)>,
 }
 
-pub struct Arrived(Folder);
+pub struct ReceivedSnapshot(Folder);
 
-impl Arriving {
-    /// One at a time.
+impl IncomingSnapshot {
+    /// Only one snapshot may be arriving at a time.
     pub fn begin(replica: &Replica) -> Result<Self, Error> {
         let path = replica.path.join(ARRIVING);
         drop(Folder(path.clone()));
@@ -100,7 +101,7 @@ impl Arriving {
     }
 
     /// Drops the entries after the checkpoint, which may never be committed, and tries a start on the rest.
-    pub fn finish(mut self, meta: &Applied) -> Result<Arrived, Error> {
+    pub fn finish(mut self, meta: &Applied) -> Result<ReceivedSnapshot, Error> {
         self.end_file()?;
         let (path, at) = (&self.folder.0, EntryIndex(meta.last_log_id.next_index()));
         sync_directory(path)?;
@@ -115,11 +116,11 @@ impl Arriving {
                 store.recovery.damage
             )));
         }
-        Ok(Arrived(self.folder))
+        Ok(ReceivedSnapshot(self.folder))
     }
 }
 
-impl Arrived {
+impl ReceivedSnapshot {
     /// From here on the snapshot counts, and not the files beside it. The store must be closed.
     pub(super) fn install(self, directory: &Path) -> Result<(), Error> {
         rename(&self.0.0, &directory.join(WHOLE))?;
@@ -132,7 +133,7 @@ impl Arrived {
 pub(super) fn finish_installing(directory: &Path) -> Result<(), Error> {
     let (whole, moving) = (directory.join(WHOLE), directory.join(MOVING));
     if whole.exists() {
-        // Without `format` the directory would be taken for a stranger's.
+        // The file `format` stays, or a start would refuse the directory as not Leveret's.
         for name in own_files(directory)?.into_iter().filter(|name| name != "format") {
             let path = directory.join(name);
             fs::remove_file(&path).map_err(Error::file("remove", &path))?;

@@ -1,4 +1,4 @@
-//! A follower's upkeep. It writes its own checkpoints and frees its own space, as a leader's keeper does.
+//! A follower's maintenance. It writes its own checkpoints and frees its own space, as a leader does.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -26,29 +26,29 @@ const ROUND_INTERVAL_UNDER_ALARM: Duration = Duration::from_secs(1);
 const HAS_STATE: &str = "a follower has its state";
 
 /// The store's handles, other than the journal.
-pub struct Tools {
+pub struct MaintenanceHandles {
     pub checkpointer: Checkpointer,
     pub pager: Pager,
     pub indexer: Arc<Indexer>,
 }
 
-/// Anchors a checkpoint at the entry that `entry_of` gives for its batch.
-pub struct Anchoring<F> {
+/// Places a checkpoint at the entry that `entry_of` gives for its batch, and appends Raft's metadata to it.
+pub struct RaftBatchToLogIndex<F> {
     replica: Arc<Replica>,
     entry_of: F,
     pending: Applied,
 }
 
-impl<F: FnMut(BatchNumber) -> Option<LogId> + Send + 'static> Anchoring<F> {
+impl<F: FnMut(BatchNumber) -> Option<LogId> + Send + 'static> RaftBatchToLogIndex<F> {
     pub fn boxed(replica: &Arc<Replica>, entry_of: F) -> Box<dyn BatchToLogIndex> {
         Box::new(Self { replica: Arc::clone(replica), entry_of, pending: Applied::default() })
     }
 }
 
-impl<F: FnMut(BatchNumber) -> Option<LogId> + Send> BatchToLogIndex for Anchoring<F> {
+impl<F: FnMut(BatchNumber) -> Option<LogId> + Send> BatchToLogIndex for RaftBatchToLogIndex<F> {
     fn index_of(&mut self, batch: BatchNumber, state: &mut Vec<u8>) -> EntryIndex {
         self.pending = self.replica.state.blocking_lock().as_of((self.entry_of)(batch));
-        formats::write_postscript(&self.pending, state);
+        formats::write_metadata(&self.pending, state);
         EntryIndex(self.pending.last_log_id.next_index())
     }
 
@@ -57,44 +57,46 @@ impl<F: FnMut(BatchNumber) -> Option<LogId> + Send> BatchToLogIndex for Anchorin
     }
 }
 
-pub struct Standby {
-    keeper: JoinHandle<Tools>,
+pub struct FollowerMaintenance {
+    checkpoints: JoinHandle<MaintenanceHandles>,
     merger: JoinHandle<()>,
 }
 
-impl Standby {
-    pub fn start(replica: &Arc<Replica>, mut tools: Tools) -> Result<Self, Error> {
-        *replica.is_on_standby.lock() = true;
-        let indexer = Arc::clone(&tools.indexer);
+impl FollowerMaintenance {
+    pub fn start(replica: &Arc<Replica>, mut handles: MaintenanceHandles) -> Result<Self, Error> {
+        *replica.is_following.lock() = true;
+        let indexer = Arc::clone(&handles.indexer);
         let merger = replica.spawn("merger", move |replica| {
             repeat(replica, MERGE_TICK, || merge(replica, &indexer));
         })?;
-        let keeper = replica.spawn("keeper", move |replica| {
-            let mut keeper = Keeper::new(replica);
-            repeat(replica, TICK, || keeper.turn(replica, &mut tools.checkpointer));
-            tools
+        let checkpoints = replica.spawn("keeper", move |replica| {
+            let mut checkpoints = Keeper::new(replica);
+            repeat(replica, TICK, || checkpoints.turn(replica, &mut handles.checkpointer));
+            handles
         })?;
-        Ok(Self { keeper, merger })
+        Ok(Self { checkpoints, merger })
     }
 
-    pub fn stop(self, replica: &Replica) -> Tools {
-        *replica.is_on_standby.lock() = false;
-        replica.standby_bell.notify_all();
-        self.merger.join().and(self.keeper.join()).expect("a panic ends the process")
+    pub fn stop(self, replica: &Replica) -> MaintenanceHandles {
+        *replica.is_following.lock() = false;
+        replica.maintenance_wakeup.notify_all();
+        self.merger.join().and(self.checkpoints.join()).expect("a panic ends the process")
     }
 }
 
 fn repeat(replica: &Replica, pause: Duration, mut step: impl FnMut() -> Result<(), Error>) {
     let mut disk_is_full = false;
     loop {
-        let mut is_on_standby = replica.is_on_standby.lock();
-        if *is_on_standby {
-            replica.standby_bell.wait_for(&mut is_on_standby, if disk_is_full { MERGE_TICK } else { pause });
+        let mut is_following = replica.is_following.lock();
+        if *is_following {
+            replica
+                .maintenance_wakeup
+                .wait_for(&mut is_following, if disk_is_full { MERGE_TICK } else { pause });
         }
-        if !*is_on_standby {
+        if !*is_following {
             return;
         }
-        drop(is_on_standby);
+        drop(is_following);
         match step() {
             Ok(()) => disk_is_full = false,
             Err(Error::Store(error)) if error.is_disk_full() => {
@@ -109,7 +111,7 @@ fn repeat(replica: &Replica, pause: Duration, mut step: impl FnMut() -> Result<(
 
 fn merge(replica: &Replica, indexer: &Indexer) -> Result<(), Error> {
     let now = Time(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64);
-    let should_continue = || *replica.is_on_standby.lock();
+    let should_continue = || *replica.is_following.lock();
     while should_continue() && indexer.merge(now, should_continue)? {}
     Ok(())
 }
@@ -120,20 +122,20 @@ pub fn checkpoint(
     checkpointer: &mut Checkpointer,
 ) -> Result<(Snapshot, usize), Error> {
     let mut state = replica.state.blocking_lock();
-    let (last, snapshot) = (state.last, state.core.as_mut().expect(HAS_STATE).snapshot());
+    let (last, snapshot) = (state.last, state.engine.as_mut().expect(HAS_STATE).snapshot());
     drop(state);
-    checkpointer.batch_to_index = Anchoring::boxed(replica, move |_| last);
+    checkpointer.batch_to_index = RaftBatchToLogIndex::boxed(replica, move |_| last);
     let encoded = snapshot.encode();
     let size = encoded.len();
     let indexed = || {
-        let rows = replica.state.blocking_lock().core.as_mut().expect(HAS_STATE).indexed();
+        let rows = replica.state.blocking_lock().engine.as_mut().expect(HAS_STATE).indexed();
         drop(rows);
     };
     let stored = checkpointer.store(&snapshot, encoded, indexed);
     if stored.as_ref().is_err_and(leveret_store::Error::is_disk_full) {
         // Dead segments may hold the room that the next attempt needs.
         let live_set = checkpointer.live_set_without_checkpoint(&snapshot);
-        checkpointer.reclaim(&live_set, || *replica.is_on_standby.lock())?;
+        checkpointer.reclaim(&live_set, || *replica.is_following.lock())?;
     }
     stored?;
     Ok((snapshot, size))
@@ -159,7 +161,7 @@ impl Keeper {
 
     fn has_grown(&self, replica: &Replica) -> bool {
         replica.written_bytes.load(Ordering::Relaxed) >= self.checkpoint_at_bytes
-            || replica.state.blocking_lock().core.as_ref().is_some_and(|core| core.wants_checkpoint())
+            || replica.state.blocking_lock().engine.as_ref().is_some_and(|engine| engine.wants_checkpoint())
     }
 
     fn turn(&mut self, replica: &Arc<Replica>, checkpointer: &mut Checkpointer) -> Result<(), Error> {
@@ -197,8 +199,8 @@ impl Keeper {
         let live_set = checkpointer.live_set(snapshot, false);
         self.next_live_set = began + began.elapsed() * LIVE_SET_TIME_SHARE;
         let should_continue = || {
-            let is_on_standby = *replica.is_on_standby.lock();
-            is_on_standby && !self.has_grown(replica)
+            let is_following = *replica.is_following.lock();
+            is_following && !self.has_grown(replica)
         };
         Ok(checkpointer.reclaim(&live_set, should_continue)?)
     }

@@ -1,4 +1,4 @@
-//! Runs the core for as long as this node leads.
+//! Runs the engine for as long as this node leads.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -11,24 +11,25 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tracing::{error, info, warn};
 
-use crate::error::aside;
-use crate::node::Node;
-use crate::replica::{Core, Reopening, Tools};
+use crate::error::run_blocking;
+use crate::node::RaftNode;
+use crate::replica::{MaintenanceHandles, Reopening, RunningEngine};
 use crate::types::{LogId, Metrics, NodeId, Raft, term_of};
 use crate::{Error, LeaderResources, Lease, ReplicatedLog, members, stall_limit};
 
-/// A majority that has fallen silent changes no metric.
+/// Raft's metrics are polled this often, since a majority that falls silent changes none of them.
 const TICK: Duration = Duration::from_millis(50);
 /// A write gets more time for its size, as if the disk were this slow.
 const SLOWEST_DISK_BYTES_PER_MS: u64 = 16 << 10;
 
-impl Node {
-    /// A cluster that is still forming would confirm what only one disk has.
+impl RaftNode {
+    /// Whether this node may run an engine. A cluster that is still forming may not, as it would confirm what
+    /// only one disk has.
     fn may_serve(&self, metrics: &Metrics) -> bool {
         self.has_majority(metrics) && metrics.membership_config.voter_ids().count() >= FEWEST_NODES
     }
 
-    /// Waits until the condition holds. It is looked at when a role or a vote changes, and at each tick.
+    /// Waits until the condition holds. It is checked when a role or a vote changes, and at each tick.
     async fn until(&self, raft: &Raft, tick: Duration, condition: impl Fn(&Metrics) -> bool) {
         let mut changes = raft.server_metrics();
         while !self.metrics().is_some_and(|metrics| condition(&metrics)) {
@@ -39,9 +40,10 @@ impl Node {
     }
 }
 
-/// Returns when the node is leaving, and has handed over.
-pub async fn hold(node: &Arc<Node>, raft: &Raft) -> Result<(), Error> {
-    let mut is_leaving = node.is_leaving.subscribe();
+/// Starts an engine each time that this node is elected, and stops it when the node steps down. Returns when
+/// the node is stopping, and has handed over.
+pub async fn run_leadership(node: &Arc<RaftNode>, raft: &Raft) -> Result<(), Error> {
+    let mut is_stopping = node.is_stopping.subscribe();
     loop {
         // Once this entry is applied, so is all that earlier leaders have left in the log.
         let barrier = async {
@@ -53,34 +55,35 @@ pub async fn hold(node: &Arc<Node>, raft: &Raft) -> Result<(), Error> {
         };
         let barrier = tokio::select! {
             biased;
-            _ = is_leaving.wait_for(|&is_leaving| is_leaving) => return Ok(()),
+            _ = is_stopping.wait_for(|&is_stopping| is_stopping) => return Ok(()),
             barrier = barrier => barrier,
         };
         let Some(barrier) = barrier else {
             sleep(TICK / 5).await;
             continue;
         };
-        let dismissal = watch::Sender::new(false);
-        let lease = Lease::new(dismissal.subscribe());
+        let step_down = watch::Sender::new(false);
+        let lease = Lease::new(step_down.subscribe());
         let served = tokio::select! {
             biased;
             never = renew(node, &lease, term_of(&barrier.log_id)) => match never {},
-            served = serve(node, raft, barrier.log_id, &dismissal, &lease) => served,
+            served = serve(node, raft, barrier.log_id, &step_down, &lease) => served,
         };
         lease.set_end(None);
-        dismissal.send_replace(true);
+        step_down.send_replace(true);
         if let Some(successor) = served? {
             hand_over(node, raft, successor).await?;
         }
-        if !*is_leaving.borrow() {
+        if !*is_stopping.borrow() {
             let replica = Arc::clone(&node.replica);
-            aside(move || replica.reopen(Reopening::IfLent)).await?;
+            run_blocking(move || replica.reopen(Reopening::AfterLeading)).await?;
         }
     }
 }
 
-/// A node that has acknowledged a request votes for no other until an election timeout later.
-async fn renew(node: &Node, lease: &Lease, term: u64) -> Infallible {
+/// Keeps extending the lease to one election timeout after a majority last answered. A node that has
+/// acknowledged a request votes for no other until then.
+async fn renew(node: &RaftNode, lease: &Lease, term: u64) -> Infallible {
     let (length, mut was_valid) = (node.config.election_timeout, true);
     loop {
         let metrics = node.metrics().filter(|it| it.state.is_leader() && it.current_term == term);
@@ -98,7 +101,7 @@ async fn renew(node: &Node, lease: &Lease, term: u64) -> Infallible {
 }
 
 /// Returns once this node's journal has long synced nothing, with a voter whose journal has got further.
-async fn await_stalled_disk(node: &Node) -> NodeId {
+async fn await_stalled_disk(node: &RaftNode) -> NodeId {
     let (mut last_synced, mut stalled_for) = (0, Duration::ZERO);
     loop {
         sleep(TICK).await;
@@ -115,23 +118,24 @@ async fn await_stalled_disk(node: &Node) -> NodeId {
     }
 }
 
-/// Runs a core, and stops it. Returns the node to hand over to, if that is still to be done.
+/// Runs an engine, and stops it. Returns the node to hand over to, if that is still to be done.
 async fn serve(
-    node: &Arc<Node>,
+    node: &Arc<RaftNode>,
     raft: &Raft,
     barrier: LogId,
-    dismissal: &watch::Sender<bool>,
+    step_down: &watch::Sender<bool>,
     lease: &Lease,
 ) -> Result<Option<NodeId>, Error> {
     let term = term_of(&barrier);
     let (starting, starting_raft) = (Arc::clone(node), raft.clone());
-    let (core_dismissal, core_lease) = (dismissal.clone(), lease.clone());
-    aside(move || start_core(&starting, starting_raft, barrier, core_dismissal, core_lease)).await?;
+    let (engine_step_down, engine_lease) = (step_down.clone(), lease.clone());
+    run_blocking(move || start_engine(&starting, starting_raft, barrier, engine_step_down, engine_lease))
+        .await?;
     node.successor.send_replace(None);
     set_lease(node, Some(lease.clone()));
     info!(term, "this node leads the cluster");
 
-    let (mut dismissed, mut is_leaving) = (dismissal.subscribe(), node.is_leaving.subscribe());
+    let (mut stepped_down, mut is_stopping) = (step_down.subscribe(), node.is_stopping.subscribe());
     let mut asked = node.successor.subscribe();
     let mut stalled = None;
     let successor = tokio::select! {
@@ -140,62 +144,63 @@ async fn serve(
             None
         }
         () = node.until(raft, TICK, |metrics| metrics.current_term != term || !node.may_serve(metrics)) => None,
-        _ = dismissed.wait_for(|&is_dismissed| is_dismissed) => None,
+        _ = stepped_down.wait_for(|&has_stepped_down| has_stepped_down) => None,
         Ok(successor) = asked.wait_for(Option::is_some) => *successor,
-        _ = is_leaving.wait_for(|&is_leaving| is_leaving) => members::successor(node, None).ok(),
+        _ = is_stopping.wait_for(|&is_stopping| is_stopping) => members::successor(node, None).ok(),
     };
     set_lease(node, None);
     if let Some(successor) = stalled {
         error!(term, "this node's journal makes no progress, so another node must lead");
-        // The hand-over comes first, since the core may be unable to stop.
-        dismissal.send_replace(true);
+        // The hand-over comes first, since the engine may be unable to stop.
+        step_down.send_replace(true);
         lease.set_end(None);
         hand_over(node, raft, successor).await?;
     }
 
-    // A core that is not dismissed first tells its clients, and commits what it has.
+    // In an orderly hand-over the engine first tells its clients, and commits what it has. Without a majority
+    // it must abort.
     if successor.is_none() && stalled.is_none() {
         warn!(term, "this node no longer leads a majority, and closes its connections");
-        dismissal.send_replace(true);
+        step_down.send_replace(true);
     }
     let replica = Arc::clone(&node.replica);
-    let mut stopping = tokio::task::spawn_blocking(move || replica.stop_core());
-    if timeout(node.patience(), &mut stopping).await.is_err() {
-        dismissal.send_replace(true);
+    let mut stopping = tokio::task::spawn_blocking(move || replica.stop_engine());
+    if timeout(node.leader_timeout(), &mut stopping).await.is_err() {
+        step_down.send_replace(true);
         stopping.await.map_err(Error::raft)?;
     }
     Ok(successor)
 }
 
-fn set_lease(node: &Node, lease: Option<Lease>) {
+fn set_lease(node: &RaftNode, lease: Option<Lease>) {
     *node.lease.lock() = lease;
-    node.update_way();
+    node.update_route();
 }
 
-fn start_core(
-    node: &Node,
+fn start_engine(
+    node: &RaftNode,
     raft: Raft,
     barrier: LogId,
-    dismissal: watch::Sender<bool>,
+    step_down: watch::Sender<bool>,
     lease: Lease,
 ) -> Result<(), Error> {
-    node.replica.lend(|state, applied, Tools { mut checkpointer, pager, indexer }| {
+    node.replica.promote(|state, applied, MaintenanceHandles { mut checkpointer, pager, indexer }| {
         let entries = (barrier, applied.unwrap_or(barrier));
         let replicated_log;
         (replicated_log, checkpointer.batch_to_index) =
-            ReplicatedLog::new(raft, Arc::clone(&node.replica), entries, dismissal.clone());
+            ReplicatedLog::new(raft, Arc::clone(&node.replica), entries, step_down.clone());
         let running =
             node.host.lead(LeaderResources { state, replicated_log, lease, checkpointer, pager, indexer })?;
-        Some(Core { running, dismissal })
+        Some(RunningEngine { running, step_down })
     })
 }
 
-async fn hand_over(node: &Node, raft: &Raft, successor: NodeId) -> Result<(), Error> {
+async fn hand_over(node: &RaftNode, raft: &Raft, successor: NodeId) -> Result<(), Error> {
     raft.trigger().transfer_leader(successor).await.map_err(Error::raft)?;
     let has_taken_over = |metrics: &Metrics| metrics.current_leader.is_some_and(|id| id != node.id);
     let is_over =
         |metrics: &Metrics| has_taken_over(metrics) || !members::is_reachable(node, metrics, successor);
-    _ = timeout(node.patience(), node.until(raft, TICK, is_over)).await;
+    _ = timeout(node.leader_timeout(), node.until(raft, TICK, is_over)).await;
     if node.metrics().as_ref().is_some_and(has_taken_over) {
         info!("another node has taken over");
     } else {

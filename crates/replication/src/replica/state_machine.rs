@@ -1,4 +1,5 @@
-//! Raft's state machine: the core's durable state, which a follower keeps up to date and a leader lends out.
+//! Raft's state machine: the engine's durable state, which a follower keeps up to date, and a leader moves
+//! into its engine.
 
 use std::io;
 use std::sync::Arc;
@@ -10,32 +11,38 @@ use openraft::type_config::alias::SnapshotOf;
 use openraft::{EntryPayload, LogIdOptionExt, RaftSnapshotBuilder};
 
 use super::formats::Parts;
-use super::{Files, Log, Reopening, Replica};
+use super::{Log, Reopening, Replica, SnapshotFiles};
 use crate::Error;
-use crate::error::aside;
-use crate::types::{Applied, Entry, LogId, Roster, Types};
+use crate::error::run_blocking;
+use crate::types::{Applied, Entry, LogId, StoredMembership, Types};
 
 #[derive(Default)]
 pub struct State {
     pub last: Option<LogId>,
-    /// Each change of members since the checkpoint that the store was opened with, after those that it had.
-    rosters: Vec<Roster>,
-    /// `None` while a leader's core has it, and runs ahead of what is applied.
-    pub core: Option<Recovery>,
+    /// The members at the checkpoint that the store was opened with, and then each change since.
+    memberships: Vec<StoredMembership>,
+    /// `None` while a leader's engine has it, and runs ahead of what is applied.
+    pub engine: Option<Recovery>,
 }
 
 impl State {
-    pub fn new(core: Recovery, checkpoint: Applied) -> Self {
-        Self { last: checkpoint.last_log_id, rosters: vec![checkpoint.last_membership], core: Some(core) }
+    pub fn new(engine: Recovery, checkpoint: Applied) -> Self {
+        Self {
+            last: checkpoint.last_log_id,
+            memberships: vec![checkpoint.last_membership],
+            engine: Some(engine),
+        }
     }
 
     pub fn apply(&mut self, entry: Entry) -> Result<(), Error> {
-        match (entry.payload, &mut self.core) {
-            (EntryPayload::Normal(batch), Some(core)) => core.replay(batch.records()).map_err(|problem| {
-                Error::Raft(format!("cannot apply entry {}: {problem}", entry.log_id.index))
-            })?,
+        match (entry.payload, &mut self.engine) {
+            (EntryPayload::Normal(batch), Some(engine)) => {
+                engine.replay(batch.records()).map_err(|problem| {
+                    Error::Raft(format!("cannot apply entry {}: {problem}", entry.log_id.index))
+                })?
+            }
             (EntryPayload::Membership(members), _) => {
-                self.rosters.push(Roster::new(Some(entry.log_id), members))
+                self.memberships.push(StoredMembership::new(Some(entry.log_id), members))
             }
             _ => {}
         }
@@ -44,26 +51,30 @@ impl State {
     }
 
     pub fn as_of(&self, entry: Option<LogId>) -> Applied {
-        let roster = self.rosters.iter().rfind(|roster| roster.log_id().next_index() <= entry.next_index());
-        Applied { last_log_id: entry, last_membership: roster.cloned().unwrap_or_default() }
+        let membership = self
+            .memberships
+            .iter()
+            .rfind(|membership| membership.log_id().next_index() <= entry.next_index());
+        Applied { last_log_id: entry, last_membership: membership.cloned().unwrap_or_default() }
     }
 }
 
-pub struct Machine(pub Arc<Replica>);
+pub struct StateMachine(pub Arc<Replica>);
 
 pub struct Builder {
     replica: Arc<Replica>,
-    /// Otherwise the newest checkpoint will do: the keeper knows best when to write one.
+    /// Whether to write a checkpoint now. Otherwise the newest one will do, and the scheduler decides when to
+    /// write the next.
     must_be_fresh: bool,
 }
 
-type Snapshot = SnapshotOf<Types, Files>;
+type Snapshot = SnapshotOf<Types, SnapshotFiles>;
 
-impl RaftStateMachine<Types> for Machine {
-    type SnapshotData = Files;
+impl RaftStateMachine<Types> for StateMachine {
+    type SnapshotData = SnapshotFiles;
     type SnapshotBuilder = Builder;
 
-    async fn applied_state(&mut self) -> io::Result<(Option<LogId>, Roster)> {
+    async fn applied_state(&mut self) -> io::Result<(Option<LogId>, StoredMembership)> {
         let state = self.0.state.lock().await;
         Ok((state.last, state.as_of(state.last).last_membership))
     }
@@ -90,14 +101,17 @@ impl RaftStateMachine<Types> for Machine {
         Builder { replica: Arc::clone(&self.0), must_be_fresh: true }
     }
 
-    async fn install_snapshot(&mut self, meta: &Applied, files: Files) -> io::Result<()> {
+    async fn install_snapshot(&mut self, meta: &Applied, files: SnapshotFiles) -> io::Result<()> {
         let (replica, log) = (Arc::clone(&self.0), Log(Arc::clone(&self.0)));
         let next = meta.last_log_id.next_index();
         replica.await_synced(u64::MAX).await;
         let own = log.read(next.saturating_sub(1)..next, usize::MAX, Parts::WithoutBodies).await?;
         if own.first().map(|entry| entry.log_id) != meta.last_log_id {
             let meta = meta.clone();
-            return Ok(aside(move || replica.reopen(Reopening::Replace(files.here(&replica, &meta)?))).await?);
+            return Ok(run_blocking(move || {
+                replica.reopen(Reopening::Replace(files.here(&replica, &meta)?))
+            })
+            .await?);
         }
         // The log has that entry, and Raft counts on those after it to stay.
         let mut state = self.0.state.lock().await;
@@ -107,7 +121,7 @@ impl RaftStateMachine<Types> for Machine {
         state = self.0.state.lock().await;
         missed.into_iter().try_for_each(|entry| state.apply(entry))?;
         drop(state);
-        Ok(aside(move || replica.checkpoint_now()).await?)
+        Ok(run_blocking(move || replica.checkpoint_now()).await?)
     }
 
     async fn get_current_snapshot(&mut self) -> io::Result<Option<Snapshot>> {
@@ -117,16 +131,19 @@ impl RaftStateMachine<Types> for Machine {
 }
 
 fn current(replica: &Arc<Replica>) -> Snapshot {
-    Snapshot { meta: replica.checkpointed.lock().clone(), snapshot: Files::Of(Arc::clone(replica)) }
+    Snapshot {
+        meta: replica.checkpointed.lock().clone(),
+        snapshot: SnapshotFiles::Local(Arc::clone(replica)),
+    }
 }
 
 impl RaftSnapshotBuilder<Types> for Builder {
-    type SnapshotData = Files;
+    type SnapshotData = SnapshotFiles;
 
     async fn build_snapshot(&mut self) -> io::Result<Snapshot> {
         if self.must_be_fresh {
             let replica = Arc::clone(&self.replica);
-            aside(move || replica.checkpoint_now()).await?;
+            run_blocking(move || replica.checkpoint_now()).await?;
         }
         Ok(current(&self.replica))
     }

@@ -1,0 +1,80 @@
+//! Decides where this node sends its clients, and if nowhere, says why.
+
+use leveret_config::FEWEST_NODES;
+use openraft::Instant as _;
+use tracing::info;
+
+use crate::node::RaftNode;
+use crate::types::Metrics;
+use crate::{LeaderRoute, rollback};
+
+impl RaftNode {
+    pub fn update_route(&self) {
+        let route = self.find_route();
+        self.route.send_if_modified(|known| {
+            if !matches!(known, LeaderRoute::Unavailable(_)) {
+                *self.last_available.lock() = tokio::time::Instant::now();
+            }
+            match (&*known, &route) {
+                (LeaderRoute::Unavailable(before), LeaderRoute::Unavailable(reason)) if before == reason => {}
+                (_, LeaderRoute::Unavailable(reason)) => info!(reason, "clients must wait"),
+                _ => {}
+            }
+            std::mem::replace(known, route.clone()) != route
+        });
+    }
+
+    fn find_route(&self) -> LeaderRoute {
+        let Some(metrics) = self.metrics() else {
+            return LeaderRoute::Unavailable(self.unavailable_reason.lock().clone());
+        };
+        let is_heard = metrics.last_leader_contact.is_some_and(|at| at.elapsed() < self.leader_timeout());
+        let has_engine = self.lease.lock().is_some();
+        match metrics.current_leader {
+            _ if has_engine && self.host.accepts_clients() => LeaderRoute::Local,
+            Some(leader) if leader != self.id && is_heard => {
+                LeaderRoute::Remote { leader, term: metrics.current_term }
+            }
+            _ => LeaderRoute::Unavailable(self.explain(&metrics)),
+        }
+    }
+
+    fn explain(&self, metrics: &Metrics) -> String {
+        let membership = metrics.membership_config.membership();
+        let voters = membership.voter_ids().filter_map(|id| Some((id, &membership.get_node(&id)?.name)));
+        let is_missing =
+            |&(id, name): &(_, &String)| id != self.id && self.last_report(Some(id), name).0.is_err();
+        let mut missing: Vec<_> = voters.filter(is_missing).map(|(_, name)| name.as_str()).collect();
+        missing.sort_unstable();
+        let (count, was_admitted) = (membership.voter_ids().count(), self.replica.identity().was_admitted);
+        if was_admitted
+            && self.reported_leader().is_some_and(|(_, leader)| !leader.members.contains(&self.id))
+        {
+            "this node was removed from the cluster; empty its data directory to have it join again".into()
+        } else if count == 0 {
+            "this node has no data yet, and waits for a leader to send them".into()
+        } else if count - missing.len() <= count / 2 {
+            format!(
+                "no majority: this node reaches {} of the cluster's {count} nodes, and needs {}; it does not reach {}",
+                count - missing.len(),
+                count / 2 + 1,
+                missing.join(", ")
+            )
+        } else if count < FEWEST_NODES {
+            format!("the cluster is forming: {count} of at least {FEWEST_NODES} nodes have its data")
+        } else if let Some(name) = self.abstaining_node() {
+            format!("the cluster has no leader: {name} {}", rollback::ABSTAINS)
+        } else {
+            "the cluster is electing a leader".into()
+        }
+    }
+
+    fn abstaining_node(&self) -> Option<String> {
+        if self.replica.abstention.is_active() {
+            return Some(self.config.node.clone());
+        }
+        let peer_statuses = self.peer_statuses.lock();
+        let mut reports = peer_statuses.values().filter_map(|status| status.report.as_ref().ok());
+        reports.find(|report| report.abstains).map(|report| report.name.clone())
+    }
+}
