@@ -58,7 +58,7 @@ pub fn increase(before: Option<f64>, after: Option<f64>, per: f64) -> Option<f64
 
 /// The counters at one end of a measured interval.
 #[derive(Clone, Copy)]
-pub struct Mark {
+pub struct Counters {
     pub at: Instant,
     pub messages: u64,
     broker_cpu_seconds: Option<f64>,
@@ -66,7 +66,7 @@ pub struct Mark {
     client_cpu_seconds: Option<f64>,
 }
 
-impl Mark {
+impl Counters {
     pub fn now(broker: Option<Process>, messages: u64) -> Self {
         Self {
             broker_cpu_seconds: broker.and_then(Process::cpu_seconds),

@@ -20,7 +20,7 @@ pub struct Session {
     pub broker: Option<Process>,
     pub time: Duration,
     pub warmup: Duration,
-    pub patience: Duration,
+    pub stall_timeout: Duration,
     pub keep: bool,
     prefix: String,
     /// Remembered, so that opening many connections measures the broker and not the resolver.
@@ -43,7 +43,7 @@ impl Session {
             broker: arguments.pid.map(Process::find).transpose()?,
             time: arguments.time,
             warmup: arguments.warmup,
-            patience: arguments.patience,
+            stall_timeout: arguments.patience,
             keep: arguments.keep,
             prefix: match &arguments.run_id {
                 Some(id) => format!("bench.{id}"),
@@ -75,7 +75,7 @@ impl Session {
         };
         let mut failure = anyhow!("the host has no address");
         for candidate in candidates {
-            match TcpStream::connect_timeout(&candidate, self.patience) {
+            match TcpStream::connect_timeout(&candidate, self.stall_timeout) {
                 Ok(socket) => {
                     self.reached_at.get_or_init(|| candidate);
                     return Ok(socket);
@@ -99,7 +99,7 @@ impl Session {
         }
     }
 
-    pub fn rest(&self, time: Duration) -> Result<()> {
+    pub fn idle(&self, time: Duration) -> Result<()> {
         let start = Instant::now();
         while let Some(left) = time.checked_sub(start.elapsed()) {
             self.advance("resting", 0)?;

@@ -1,5 +1,5 @@
 //! Verifies a data directory that is not in use, and repairs it. The store says which bytes are damaged,
-//! and the core what that costs the queues.
+//! and the engine what that costs the queues.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -7,7 +7,9 @@ use std::sync::Arc;
 use leveret_engine::{Row, Salvage, Salvaged};
 use leveret_store::{Disk, Error, Findings, Inspection, Progress, Recovered, Repaired};
 
-/// A directory that has been read to the end, and not changed. It stays locked until this is dropped.
+/// A check of a data directory. [`Self::run`] reads all of it and changes nothing, [`Self::is_sound`] says
+/// whether all is well, and [`Self::repair`] saves what can be saved. The directory stays locked until this
+/// is dropped.
 pub struct Checkup {
     inspection: Inspection,
     salvaged: Salvaged,
@@ -42,7 +44,7 @@ impl Checkup {
         self.findings().corruptions.is_empty() && *misfits == 0 && queues.iter().all(|queue| queue.lost == 0)
     }
 
-    /// `report` is kept in the directory.
+    /// Repairs the directory, and stores `report` in it.
     pub fn repair(self, report: &str) -> Result<Repaired, Error> {
         let snapshot = &self.salvaged.snapshot;
         let rows = snapshot.rows().map(|Row { key, scope, owner, until, value }| leveret_store::Row {

@@ -9,7 +9,7 @@ use crate::tls::TlsDraft;
 use crate::value::Value;
 use crate::{Error, InvalidValue, Secret, Tls};
 
-/// With two, the loss of either would stop the other.
+/// The smallest cluster. With two nodes, the loss of either would stop the other.
 pub const FEWEST_NODES: usize = 3;
 const MOST_NODES: usize = 9;
 const USUAL_PORT: u16 = 25672;
@@ -32,7 +32,7 @@ pub struct Cluster {
 
 #[derive(Default)]
 pub(crate) struct ClusterDraft {
-    /// That of a key which only a cluster has.
+    /// The file and line of a key that only a cluster has, for error messages.
     place: Option<String>,
     node: Option<String>,
     peers: BTreeMap<String, (String, u16)>,

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use crate::Error;
 use crate::syntax::{self, Key, Line, Written};
 
-/// For all files together.
+/// The size limit, for all files together.
 const MAX_BYTES: usize = 1 << 20;
 const MAX_FILES: usize = 256;
 /// Each unknown key is compared with every known one, so their number bounds the time of a start.

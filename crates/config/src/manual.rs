@@ -1,4 +1,4 @@
-//! Holds `docs/configuration.md` true against the tables of keys and variables.
+//! Checks `docs/configuration.md` against the tables of keys and variables.
 
 use std::collections::BTreeSet;
 

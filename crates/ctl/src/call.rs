@@ -1,4 +1,4 @@
-//! One run of a command: its arguments, its way to the broker, and its output.
+//! One run of a command: its arguments, its client, and its output.
 
 use std::str::FromStr;
 use std::thread::sleep;
@@ -42,7 +42,7 @@ impl<'a> Call<'a> {
         self.words(name).next()
     }
 
-    /// Empty if it was left out.
+    /// The argument of that name, or the empty string if it was left out.
     pub fn word(&self, name: &str) -> &'a str {
         self.optional(name).unwrap_or_default()
     }
@@ -80,7 +80,7 @@ impl<'a> Call<'a> {
         text
     }
 
-    /// From a template such as `queues/{vhost}/{queue}`.
+    /// Makes a route from a template such as `queues/{vhost}/{queue}`.
     pub fn route(&self, template: &str) -> Route {
         Route::new(template.split('/').map(|segment| self.fill(segment)))
     }
@@ -113,7 +113,7 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// After a 404 from that route.
+    /// After a 404 from the route of `template`, finds out whether its virtual host or user is what is missing.
     pub fn name_the_missing(&self, template: &str) -> Failure {
         let unknown = || Failure::new(Exit::Data, format!("the broker has no /api/{}", self.fill(template)));
         self.check_owners(template).err().unwrap_or_else(unknown)
@@ -131,12 +131,16 @@ impl<'a> Call<'a> {
         Ok(())
     }
 
-    /// Asks again and again, until `obstacle` finds none or the time is up.
-    pub fn wait(&self, complaint: &str, obstacle: impl Fn() -> Result<Option<String>, Error>) -> Outcome {
+    /// Asks again and again, until `not_ready_reason` finds none or the time is up.
+    pub fn wait(
+        &self,
+        complaint: &str,
+        not_ready_reason: impl Fn() -> Result<Option<String>, Error>,
+    ) -> Outcome {
         let start = Instant::now();
-        while let Some(obstacle) = obstacle()? {
+        while let Some(not_ready_reason) = not_ready_reason()? {
             if self.timeout.is_some_and(|timeout| start.elapsed() >= timeout) {
-                return Err(Failure::new(Exit::Timeout, format!("{complaint}: {obstacle}")));
+                return Err(Failure::new(Exit::Timeout, format!("{complaint}: {not_ready_reason}")));
             }
             sleep(POLL_INTERVAL);
         }
@@ -145,7 +149,7 @@ impl<'a> Call<'a> {
 
     /// Why the broker cannot serve clients yet. This needs no login: a node that has no data knows no
     /// user, and asking it with a password would only use up the allowance of failed logins.
-    pub fn unreadiness(&self) -> Result<Option<String>, Error> {
+    pub fn why_not_ready(&self) -> Result<Option<String>, Error> {
         match self.get("health/checks/ready-to-serve-clients") {
             Err(error) if error.is_temporary() => Ok(Some(error.to_string())),
             answer => answer.map(|_| None),

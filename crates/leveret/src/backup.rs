@@ -8,7 +8,7 @@ use leveret_ctl::{counted, size};
 use leveret_store::{Copied, RealDisk, back_up};
 
 use crate::data_directory::DataDirectory;
-use crate::gauge::Gauge;
+use crate::progress_bar::ProgressBar;
 use crate::serve::allow_every_descriptor;
 
 #[derive(clap::Args)]
@@ -23,9 +23,10 @@ pub struct Arguments {
 pub fn run(Arguments { source, target }: Arguments) -> anyhow::Result<()> {
     // Every file is held open until it is copied.
     allow_every_descriptor();
-    let (source, mut gauge) = (source.path()?, Gauge::new("copied"));
-    let Copied { files, bytes } =
-        back_up(Arc::new(RealDisk), &source, &target, &mut move |done, total| gauge.show(done, total))?;
+    let (source, mut progress_bar) = (source.path()?, ProgressBar::new("copied"));
+    let Copied { files, bytes } = back_up(Arc::new(RealDisk), &source, &target, &mut move |done, total| {
+        progress_bar.show(done, total)
+    })?;
     let (files, bytes) = (counted(files as u64, "file"), size(bytes));
     Ok(writeln!(io::stdout(), "Backed up {} to {}: {files}, {bytes}.", source.display(), target.display())?)
 }

@@ -114,7 +114,7 @@ async fn recover_from_damage(
     Ok(api.start_app().await?)
 }
 
-/// A thread that panicked may have left the core half changed. The journal is the truth: start again.
+/// A thread that panicked may have left the engine half changed. The journal is the truth: start again.
 fn stop_on_panic() {
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
@@ -123,7 +123,7 @@ fn stop_on_panic() {
     }));
 }
 
-/// Each connection needs one, and the soft limit is often only 1024.
+/// Raises the limit on file descriptors: each connection needs one, and the soft limit is often only 1024.
 pub fn allow_every_descriptor() {
     let limit = getrlimit(Resource::Nofile);
     if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }) {

@@ -4,7 +4,7 @@ use leveret_engine::{Batch, Broker, Message, MessageId};
 use leveret_store::{Body, Error, Journal};
 
 /// Proof that batches are on disk. Only this can open the engine's gate for them.
-#[must_use = "the gate stays shut until the core is told"]
+#[must_use = "the gate stays shut until the engine is told"]
 pub struct Synced<'a>(&'a mut Vec<Batch>);
 
 impl<'a> Synced<'a> {

@@ -1,4 +1,4 @@
-//! Sorts ids by what became of them. The ledger streams past; only the list and the strangers are held.
+//! Sorts ids by what became of them. The ledger streams past; only the list and the unexpected ids are held.
 
 use foldhash::{HashMap, HashMapExt};
 use time::OffsetDateTime;

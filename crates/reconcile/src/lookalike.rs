@@ -12,10 +12,11 @@ pub(crate) fn note(missing: &[Finding], unexpected: &[String]) -> Option<String>
     if missing.is_empty() || unexpected.is_empty() {
         return None;
     }
-    let by_essence: HashMap<_, _> = missing.iter().map(|finding| (essence(&finding.id), finding)).collect();
-    let (finding, twin) = unexpected
-        .iter()
-        .find_map(|id| Some((by_essence.get(&essence(id)).or_else(|| by_essence.get(&rounded(id)?))?, id)))?;
+    let by_essence: HashMap<_, _> =
+        missing.iter().map(|finding| (normalised(&finding.id), finding)).collect();
+    let (finding, twin) = unexpected.iter().find_map(|id| {
+        Some((by_essence.get(&normalised(id)).or_else(|| by_essence.get(&rounded(id)?))?, id))
+    })?;
     Some(format!(
         "line {}: \"{}\" is missing, but \"{twin}\" arrived. Ids are compared exactly; a spreadsheet or an \
          export may have changed those in the list",
@@ -23,7 +24,7 @@ pub(crate) fn note(missing: &[Finding], unexpected: &[String]) -> Option<String>
     ))
 }
 
-fn essence(id: &str) -> String {
+fn normalised(id: &str) -> String {
     let id = id.strip_suffix(".0").or_else(|| id.strip_suffix(".00")).unwrap_or(id);
     let kept = id.chars().filter(|character| !(character.is_whitespace() || ",.'{}".contains(*character)));
     kept.skip_while(|character| matches!(character, '0' | '+')).flat_map(char::to_lowercase).collect()

@@ -25,19 +25,25 @@ pub struct Connection {
     pub frame_max: u32,
     socket: TcpStream,
     written: usize,
-    patience: Duration,
+    stall_timeout: Duration,
 }
 
 impl Connection {
-    /// Logs in and opens the channel. The socket blocks, for at most the session's patience.
+    /// Logs in and opens the channel. The socket blocks, for at most the run's stall timeout.
     pub fn open(session: &Session) -> Result<Self> {
         let socket = session.connect()?;
         socket.set_nodelay(true)?;
-        socket.set_read_timeout(Some(session.patience))?;
-        socket.set_write_timeout(Some(session.patience))?;
+        socket.set_read_timeout(Some(session.stall_timeout))?;
+        socket.set_write_timeout(Some(session.stall_timeout))?;
         let (inbox, out) = (Inbox::new(), frame::PROTOCOL_HEADER.to_vec());
-        let mut connection =
-            Self { inbox, out, frame_max: FRAME_MAX, socket, written: 0, patience: session.patience };
+        let mut connection = Self {
+            inbox,
+            out,
+            frame_max: FRAME_MAX,
+            socket,
+            written: 0,
+            stall_timeout: session.stall_timeout,
+        };
         connection.log_in(session).with_context(|| format!("cannot log in to {}", session.address))?;
         Ok(connection)
     }
@@ -61,7 +67,7 @@ impl Connection {
         if tune.frame_max != 0 {
             self.frame_max = tune.frame_max.clamp(frame::MIN_FRAME_MAX, FRAME_MAX);
         }
-        // Heartbeats are off: idle and stuck connections must stay silent, and patience finds a dead peer.
+        // Heartbeats are off: idle and stuck connections must stay silent, and the stall timeout finds a dead peer.
         self.send(&ConnectionTuneOk { channel_max: CHANNEL, frame_max: self.frame_max, heartbeat: 0 });
         self.call(&ConnectionOpen { virtual_host: &address.virtual_host, ..Default::default() })?;
         self.call(&ChannelOpen::default())
@@ -112,7 +118,11 @@ impl Connection {
                 bail!("the broker blocks publishers: {reason}");
             }
             // A timed read may end a clock tick early.
-            ensure!(last_progress.elapsed() < self.patience * 9 / 10, "no answer in {:?}", self.patience);
+            ensure!(
+                last_progress.elapsed() < self.stall_timeout * 9 / 10,
+                "no answer in {:?}",
+                self.stall_timeout
+            );
         }
     }
 

@@ -155,15 +155,15 @@ impl<'a> Engine<'a> {
             .collect())
     }
 
-    /// Says why nothing has moved for `patience`.
-    pub fn explain_stall(&self, patience: Duration) -> Error {
+    /// Says why nothing has moved for `stall_timeout`.
+    pub fn explain_stall(&self, stall_timeout: Duration) -> Error {
         if let Some(reason) =
             self.producers.iter().find_map(|producer| producer.connection.inbox.blocked.as_ref())
         {
             return anyhow!("the broker blocks publishers: {reason}");
         }
         let Totals { sent, confirmed, delivered, receipted } = self.totals();
-        let stall = format!("nothing moved for {patience:?}");
+        let stall = format!("nothing moved for {stall_timeout:?}");
         match self.checker.check_complete() {
             Err(loss) if confirmed == sent && delivered < sent && !self.is_writing() => {
                 Error::new(loss).context(stall)

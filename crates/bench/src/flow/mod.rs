@@ -14,7 +14,7 @@ use anyhow::Result;
 use self::engine::{Engine, Totals};
 use self::latency::Schedule;
 use crate::plan::Plan;
-use crate::process::Mark;
+use crate::process::Counters;
 use crate::report::Report;
 use crate::session::Session;
 
@@ -39,7 +39,7 @@ pub fn run(session: &Session, plan: &Plan, source: Source) -> Result<Measurement
     let count = plan.count.or(plan.rate.map(|rate| Schedule { rate }.count_due_by(warmup + session.time)));
     let mut limit = count.unwrap_or(u64::MAX);
     let mut engine = Engine::connect(session, plan, source, warmup)?;
-    let mark = |done| Mark::now(session.broker, done);
+    let mark = |done| Counters::now(session.broker, done);
     let outset = mark(0);
     let (mut first, mut last) = (warmup.is_zero().then_some(outset), None);
     engine.start = outset.at;
@@ -56,7 +56,8 @@ pub fn run(session: &Session, plan: &Plan, source: Source) -> Result<Measurement
             return Ok(Measurement { report, time: last.elapsed_since(&first) });
         }
         // A slow broker finishes messages in bursts, so both intervals stretch to outlast what is in flight.
-        let is_over = |first: Mark| now - first.at >= session.time && done - first.messages >= 3 * in_flight;
+        let is_over =
+            |first: Counters| now - first.at >= session.time && done - first.messages >= 3 * in_flight;
         match first {
             None if now - engine.start >= warmup && done >= in_flight => first = Some(mark(done)),
             Some(first) if count.is_none() && last.is_none() && is_over(first) => {
@@ -66,8 +67,8 @@ pub fn run(session: &Session, plan: &Plan, source: Source) -> Result<Measurement
         }
         if totals != last_change.0 || (in_flight == 0 && !engine.is_writing()) {
             last_change = (totals, now);
-        } else if now - last_change.1 > session.patience {
-            return Err(engine.explain_stall(session.patience));
+        } else if now - last_change.1 > session.stall_timeout {
+            return Err(engine.explain_stall(session.stall_timeout));
         }
         let phase = match (first, last) {
             (None, _) => "warming up",

@@ -10,7 +10,7 @@ use crate::client::Connection;
 use crate::flow::{self, Source};
 use crate::message::{Messages, Stamp};
 use crate::plan::Plan;
-use crate::process::Mark;
+use crate::process::Counters;
 use crate::report::Report;
 use crate::session::Session;
 use crate::topology::{Ending, Topology};
@@ -33,7 +33,7 @@ pub fn run(session: &Session, plan: &Plan) -> Result<Report> {
     };
     Topology::scope(session, plan, Ending::Drained, |topology| {
         topology.declare()?;
-        let first = Mark::now(session.broker, 0);
+        let first = Counters::now(session.broker, 0);
         thread::scope(|scope| {
             let spawn = |_| thread::Builder::new().spawn_scoped(scope, || cycle(first.at));
             let threads: Result<Vec<_>, _> = (0..plan.producers).map(spawn).collect();
@@ -41,7 +41,7 @@ pub fn run(session: &Session, plan: &Plan) -> Result<Report> {
             threads.into_iter().try_for_each(|thread| thread.join().expect("a producer panicked"))
         })?;
         let count = next.load(Relaxed);
-        let report = Mark::now(session.broker, count).report_since(&first, "connections");
+        let report = Counters::now(session.broker, count).report_since(&first, "connections");
         // AMQP promises no order between connections, so each message is checked as a key of its own.
         let keys = Some(u32::try_from(count.max(1))?);
         let unordered = Plan { count: Some(count), keys, ..series.clone() };

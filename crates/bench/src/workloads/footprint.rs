@@ -8,12 +8,12 @@ use crate::checker::Checker;
 use crate::client::{Connection, Event};
 use crate::message::{Messages, Stamp};
 use crate::plan::{Acks, Plan};
-use crate::process::{Mark, Process, increase};
+use crate::process::{Counters, Process, increase};
 use crate::report::Report;
 use crate::session::Session;
 use crate::topology::{Ending, Topology};
 
-/// Calls `create` `count` times, then rests. Reports the rate, the memory for each and the CPU at rest.
+/// Calls `create` `count` times, then idles. Reports the rate, the memory for each and the idle CPU.
 fn cost_of(
     session: &Session,
     noun: &str,
@@ -22,12 +22,12 @@ fn cost_of(
 ) -> Result<Report> {
     let memory = || session.broker.and_then(Process::resident_kib);
     let cpu = || session.broker.and_then(Process::cpu_seconds);
-    let (memory_before, first) = (memory(), Mark::now(session.broker, 0));
+    let (memory_before, first) = (memory(), Counters::now(session.broker, 0));
     (0..count).try_for_each(create)?;
-    let report = Mark::now(session.broker, count as u64).report_since(&first, noun);
-    session.rest(session.warmup)?;
+    let report = Counters::now(session.broker, count as u64).report_since(&first, noun);
+    session.idle(session.warmup)?;
     let cpu_before = cpu();
-    session.rest(session.time)?;
+    session.idle(session.time)?;
     Ok(report
         .with(
             "kib_each",

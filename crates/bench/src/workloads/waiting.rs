@@ -30,11 +30,11 @@ pub fn for_fill(session: &Session, plan: &Plan) -> Result<Report> {
 fn retry(session: &Session, attempt: impl Fn() -> Result<()>) -> Result<Report> {
     let start = Instant::now();
     while let Err(error) = attempt() {
-        if start.elapsed() >= session.patience {
+        if start.elapsed() >= session.stall_timeout {
             return Err(error);
         }
         session.advance("waiting", 0)?;
-        // The answer is then late by a hundredth at most.
+        // Polling at this pace makes the measured time at most 1% too long.
         thread::sleep(start.elapsed() / 100);
     }
     Ok(Report::default().with("waited_ms", "ms of waiting", start.elapsed().as_secs_f64() * 1e3).with(

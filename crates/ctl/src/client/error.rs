@@ -34,7 +34,7 @@ impl Error {
         matches!(self, Self::NoSocket(_) | Self::Unreachable { .. })
     }
 
-    /// Whether a broker that is starting, or a cluster that is forming, gives it.
+    /// Whether the error may pass, as those of a starting broker or a forming cluster do.
     pub fn is_temporary(&self) -> bool {
         self.is_absent() || matches!(self, Self::Refused { status: 503, .. })
     }

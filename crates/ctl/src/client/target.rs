@@ -73,7 +73,8 @@ impl Target {
     }
 }
 
-/// A directory that was asked for never gives way: the command would reach a broker that was not meant.
+/// There is no fallback from a directory that was asked for: the command would reach a broker that was not
+/// meant.
 fn or_service(directory: PathBuf, service: &Path) -> PathBuf {
     let is_default = directory == Config::default().data_dir;
     if is_default && !directory.exists() && service.exists() { service.into() } else { directory }

@@ -126,8 +126,8 @@ fn check_port_connectivity(call: &Call) -> Outcome {
 fn connect(call: &Call, place: &str) -> io::Result<()> {
     let mut outcome = Err(io::ErrorKind::AddrNotAvailable.into());
     for address in place.to_socket_addrs()? {
-        let patience = call.timeout.unwrap_or(USUAL_TIMEOUT);
-        outcome = outcome.or_else(|_| TcpStream::connect_timeout(&address, patience).map(drop));
+        let timeout = call.timeout.unwrap_or(USUAL_TIMEOUT);
+        outcome = outcome.or_else(|_| TcpStream::connect_timeout(&address, timeout).map(drop));
     }
     outcome
 }

@@ -64,7 +64,7 @@ fn await_online_nodes(call: &Call) -> Outcome {
         Err(error) => Err(error),
     };
     call.wait("the nodes were not online in time", || {
-        call.unreadiness()?.map_or_else(shortfall, |reason| Ok(Some(reason)))
+        call.why_not_ready()?.map_or_else(shortfall, |reason| Ok(Some(reason)))
     })
 }
 

@@ -89,7 +89,7 @@ pub(super) const COMMANDS: &[Command] = &[
     },
 ];
 
-/// False if it had gone by itself.
+/// Returns false if the connection had already closed.
 fn close(call: &Call, route: Route) -> Result<bool, Failure> {
     let route = route.header("x-reason", &printable(call.word("explanation")));
     Ok(call.client.send(Method::DELETE, &route, &Value::Null).allow_missing()?.is_some())

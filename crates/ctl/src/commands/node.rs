@@ -93,7 +93,7 @@ fn await_startup(call: &Call) -> Outcome {
         answer => answer.map(|_| None),
     };
     call.wait("the broker did not start in time", || {
-        call.unreadiness()?.map_or_else(refusal, |reason| Ok(Some(reason)))
+        call.why_not_ready()?.map_or_else(refusal, |reason| Ok(Some(reason)))
     })
 }
 

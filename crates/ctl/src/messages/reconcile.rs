@@ -15,7 +15,7 @@ use super::{Options, Verdict, ledger, note, print, print_json};
 use crate::Route;
 use crate::failure::{Exit, Failure, IfMissing};
 
-/// Of each kind, without `--json`.
+/// How many ids of each kind are shown without `--json`.
 const MAX_SHOWN: usize = 20;
 
 #[derive(clap::Args)]

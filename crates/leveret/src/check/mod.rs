@@ -11,7 +11,7 @@ use leveret_check::Checkup;
 use leveret_store::RealDisk;
 
 use crate::data_directory::DataDirectory;
-use crate::gauge::Gauge;
+use crate::progress_bar::ProgressBar;
 
 /// Progress is shown only for a larger directory.
 const QUICKLY_READ_BYTES: u64 = 128 << 20;
@@ -37,7 +37,7 @@ pub fn run(arguments: Arguments) -> ExitCode {
 }
 
 fn check(Arguments { directory, repair }: Arguments) -> anyhow::Result<ExitCode> {
-    let (path, mut gauge) = (directory.path()?, Gauge::new("read"));
+    let (path, mut progress_bar) = (directory.path()?, ProgressBar::new("read"));
     let is_member = leveret_replication::is_member(&path);
     if repair {
         anyhow::ensure!(!is_member, "{} belongs to a cluster. {ADVICE_FOR_MEMBERS}", path.display());
@@ -45,7 +45,7 @@ fn check(Arguments { directory, repair }: Arguments) -> anyhow::Result<ExitCode>
     }
     let checkup = Checkup::run(Arc::new(RealDisk), &path, &mut move |done_bytes, total_bytes| {
         if total_bytes > QUICKLY_READ_BYTES {
-            gauge.show(done_bytes, total_bytes);
+            progress_bar.show(done_bytes, total_bytes);
         }
     })?;
     let (report, mut out) = (report::findings(&checkup), io::stdout());

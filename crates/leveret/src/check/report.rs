@@ -5,7 +5,7 @@ use leveret_ctl::{counted, printable, size};
 use leveret_engine::{Account, SHELTER, Salvaged, SalvagedQueue};
 use leveret_store::{Corruption, Findings, Repaired};
 
-/// A file that was overwritten can have thousands.
+/// The most corruptions listed for one file. One that was overwritten can have thousands.
 const MAX_CORRUPTIONS_OF_A_FILE: usize = 10;
 
 pub fn findings(checkup: &Checkup) -> String {

@@ -11,7 +11,7 @@ const SAMPLE_CONFIGURATION: &str = include_str!("../../../../packaging/leveret.c
 
 fn next_report(manager: &UnixDatagram) -> String {
     let mut report = [0; 64];
-    manager.set_read_timeout(Some(PATIENCE)).unwrap();
+    manager.set_read_timeout(Some(TIMEOUT)).unwrap();
     let size = manager.recv(&mut report).unwrap();
     String::from_utf8_lossy(&report[..size]).into()
 }

@@ -1,4 +1,4 @@
-//! Clients that fall silent. The moments at which this happens are tested in the core's virtual time.
+//! Clients that fall silent. The moments at which this happens are tested in the engine's virtual time.
 
 use leveret_amqp091::method::{BasicConsume, BasicGet};
 use leveret_amqp091::{Method, frame};

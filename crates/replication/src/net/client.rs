@@ -85,7 +85,7 @@ impl PeerClient {
 
     async fn take_connection(&mut self, request: Request) -> io::Result<FramedConnection> {
         self.ask::<()>(request).await?;
-        Ok(self.connection.take().expect("an answer leaves the line open"))
+        Ok(self.connection.take().expect("an answer leaves the connection open"))
     }
 
     /// A candidate counts its own vote, so it must pass the same check as a voter.

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use ureq::Agent;
 use ureq::http::{HeaderMap, Request};
 
-use super::{Broker, PATIENCE, wait_until};
+use super::{Broker, TIMEOUT, wait_until};
 
 #[derive(Debug)]
 pub struct Answer {
@@ -18,7 +18,7 @@ pub fn fetch(method: &str, url: &str, headers: &[(&str, &str)], body: &[u8]) -> 
     let settings = Agent::config_builder().proxy(None).http_status_as_error(false);
     let request = Request::builder().method(method).uri(url);
     let request = headers.iter().fold(request, |request, &(name, value)| request.header(name, value));
-    let agent = settings.timeout_global(Some(PATIENCE)).build().new_agent();
+    let agent = settings.timeout_global(Some(TIMEOUT)).build().new_agent();
     let (head, mut body) = agent.run(request.body(body).unwrap()).unwrap().into_parts();
     Answer { status: head.status.as_u16(), headers: head.headers, text: body.read_to_string().unwrap() }
 }

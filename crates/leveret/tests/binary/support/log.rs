@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::net::SocketAddr;
 use std::sync::{Arc, Condvar, Mutex};
 
-use super::PATIENCE;
+use super::TIMEOUT;
 
 #[derive(Default)]
 struct Lines {
@@ -46,7 +46,7 @@ impl Log {
     pub fn wait_for(&self, words: &str) -> String {
         let (lines, changed) = &*self.0;
         let is_awaited = |lines: &mut Lines| !lines.has_ended && !lines.text.contains(words);
-        let (lines, _) = changed.wait_timeout_while(lines.lock().unwrap(), PATIENCE, is_awaited).unwrap();
+        let (lines, _) = changed.wait_timeout_while(lines.lock().unwrap(), TIMEOUT, is_awaited).unwrap();
         let line = lines.text.lines().find(|line| line.contains(words)).map(String::from);
         drop(lines);
         match line {

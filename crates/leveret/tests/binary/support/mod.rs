@@ -21,18 +21,18 @@ pub use self::volume::Volume;
 pub use self::wire::{Wire, message, written};
 
 /// Only a failing test waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(120);
+pub const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Asks again and again, for what announces itself in no other way.
 #[track_caller]
 pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     let began = Instant::now();
     while !holds() {
-        assert!(began.elapsed() < PATIENCE, "waited in vain until {what}");
+        assert!(began.elapsed() < TIMEOUT, "waited in vain until {what}");
         std::thread::park_timeout(Duration::from_millis(10));
     }
 }
 
 pub async fn in_time<T>(future: impl Future<Output = T>) -> T {
-    tokio::time::timeout(PATIENCE, future).await.expect("the broker should have answered by now")
+    tokio::time::timeout(TIMEOUT, future).await.expect("the broker should have answered by now")
 }

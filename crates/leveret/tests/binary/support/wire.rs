@@ -9,7 +9,7 @@ use leveret_amqp091::method::{
 };
 use leveret_amqp091::{LongString, Method, WriteMethod};
 
-use super::{Broker, PATIENCE};
+use super::{Broker, TIMEOUT};
 
 const FRAME_MAX: u32 = 131_072;
 
@@ -42,8 +42,8 @@ pub struct Wire(TcpStream);
 impl Wire {
     pub fn connect(broker: &Broker) -> Self {
         let socket = TcpStream::connect(broker.address("AMQP")).unwrap();
-        socket.set_read_timeout(Some(PATIENCE)).unwrap();
-        socket.set_write_timeout(Some(PATIENCE)).unwrap();
+        socket.set_read_timeout(Some(TIMEOUT)).unwrap();
+        socket.set_write_timeout(Some(TIMEOUT)).unwrap();
         Self(socket)
     }
 

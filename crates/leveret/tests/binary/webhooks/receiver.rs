@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::mpsc;
 
-use crate::support::PATIENCE;
+use crate::support::TIMEOUT;
 
 pub struct Receiver {
     pub address: SocketAddr,
@@ -34,8 +34,8 @@ impl Receiver {
 
     #[track_caller]
     pub fn next_post(&self) -> Post {
-        let socket = self.connections.recv_timeout(PATIENCE).expect("a webhook should have called by now");
-        socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        let socket = self.connections.recv_timeout(TIMEOUT).expect("a webhook should have called by now");
+        socket.set_read_timeout(Some(TIMEOUT)).unwrap();
         let mut reader = BufReader::new(&socket);
         let mut head = reader.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty());
         let line = head.next().unwrap();

@@ -7,13 +7,13 @@ use leveret_ctl::size;
 
 const ERASE_LINE: &str = "\r\x1b[K";
 
-pub struct Gauge {
+pub struct ProgressBar {
     verb: &'static str,
     is_terminal: bool,
     shown_step: Option<u64>,
 }
 
-impl Gauge {
+impl ProgressBar {
     pub fn new(verb: &'static str) -> Self {
         Self { verb, is_terminal: io::stderr().is_terminal(), shown_step: None }
     }
@@ -30,7 +30,7 @@ impl Gauge {
     }
 }
 
-impl Drop for Gauge {
+impl Drop for ProgressBar {
     fn drop(&mut self) {
         if self.is_terminal {
             let _ = write!(io::stderr(), "{ERASE_LINE}");
