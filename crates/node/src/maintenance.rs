@@ -3,51 +3,27 @@
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use leveret_engine::Snapshot;
-use leveret_persistence::{Checkpointer, LIVE_SET_TIME_SHARE, checkpoint_interval_bytes};
+use leveret_engine::{Broker, Snapshot};
+use leveret_persistence::{Activity, CheckpointScheduler, Checkpointer, EngineAccess};
 use tracing::{info, warn};
 
 use crate::Error;
-use crate::shard::{Shard, Stage, Written};
+use crate::shard::{Shard, Stage};
 
-/// With this much newly dead, a round is worth it even if little has been written.
-const WORTH_RECLAIMING_BYTES: u64 = 16 << 20;
-/// Under the disk alarm, this much is enough, dead or written: little more may come until the alarm ends.
-const WORTH_RECLAIMING_UNDER_ALARM_BYTES: u64 = 1 << 20;
 const TICK: Duration = Duration::from_secs(1);
-
-/// The running totals at some moment.
-#[derive(Clone, Copy, Default)]
-struct Totals {
-    written: Written,
-    released_bytes: u64,
-}
 
 struct Maintenance<'a> {
     shard: &'a Shard,
     checkpointer: Checkpointer,
     is_leader: bool,
-    at_last_round: Totals,
-    last_round: Instant,
-    next_live_set: Instant,
-    /// Space is left that another round would free.
-    owes_round: bool,
+    scheduler: CheckpointScheduler,
     has_room_for_rows: bool,
 }
 
 pub(crate) fn run(shard: &Shard, checkpointer: Checkpointer, is_leader: bool) -> Result<(), Error> {
-    let now = Instant::now();
-    let mut maintenance = Maintenance {
-        shard,
-        checkpointer,
-        is_leader,
-        at_last_round: Totals::default(),
-        last_round: now,
-        next_live_set: now,
-        owes_round: true,
-        has_room_for_rows: true,
-    };
-    shard.lock().written.checkpoint_at_bytes = checkpoint_interval_bytes(0);
+    let scheduler = CheckpointScheduler::for_engine(Instant::now());
+    shard.lock().written.checkpoint_at_bytes = scheduler.checkpoint_at_bytes();
+    let mut maintenance = Maintenance { shard, checkpointer, is_leader, scheduler, has_room_for_rows: true };
     let mut disk_is_full = false;
     loop {
         match maintenance.turn() {
@@ -60,7 +36,7 @@ pub(crate) fn run(shard: &Shard, checkpointer: Checkpointer, is_leader: bool) ->
                 if shard.lock().stage >= Stage::StoppingMaintenance {
                     return Ok(());
                 }
-                maintenance.owes_round = true;
+                maintenance.scheduler.disk_was_full();
                 std::thread::sleep(TICK);
             }
             Err(error) => return Err(error),
@@ -78,17 +54,26 @@ impl Maintenance<'_> {
         {
             self.shard.maintenance_wakeup.wait_for(&mut shared, TICK);
         }
-        let (stage, has_grown) = (shared.stage, shared.is_due_for_checkpoint());
-        let totals = Totals { written: shared.written, released_bytes: shared.broker.released_disk_bytes() };
-        shared.written.wants_spare = false;
+        let (stage, wants_spare) = (shared.stage, std::mem::take(&mut shared.written.wants_spare));
+        let mut activity = Activity {
+            journal_bytes: shared.written.journal_bytes,
+            spill_bytes: shared.written.spill_bytes,
+            released_bytes: shared.broker.released_disk_bytes(),
+            wants_checkpoint: shared.broker.wants_checkpoint(),
+            has_released_segments: self.checkpointer.has_released_segments(),
+            ..Activity::default()
+        };
         drop(shared);
+        activity.has_disk_alarm = self.shard.alarms.lock().disk;
 
         // A leader's clients wait while it stops, and its successor needs no checkpoint.
         if stage == Stage::StoppingMaintenance && !self.is_leader {
             self.checkpoint()?;
         } else if stage < Stage::StoppingMaintenance {
-            self.round_if_due(totals, has_grown)?;
-            if totals.written.wants_spare {
+            if self.scheduler.is_due(Instant::now(), &activity) {
+                self.round(&activity)?;
+            }
+            if wants_spare {
                 self.checkpointer.prepare_spares()?;
             }
         }
@@ -108,57 +93,31 @@ impl Maintenance<'_> {
         }
     }
 
-    fn round_if_due(&mut self, totals: Totals, has_grown: bool) -> Result<(), Error> {
-        let before = self.at_last_round;
-        let released_bytes = totals.released_bytes - before.released_bytes;
-        let stirred_bytes = released_bytes + totals.written.journal_bytes - before.written.journal_bytes;
-        self.owes_round |= self.checkpointer.has_released_segments() && self.shard.alarms.lock().disk;
-        let has_changed = has_grown
-            || released_bytes >= WORTH_RECLAIMING_BYTES
-            || (stirred_bytes >= WORTH_RECLAIMING_UNDER_ALARM_BYTES && self.shard.alarms.lock().disk)
-            || totals.written.spill_bytes - before.written.spill_bytes >= checkpoint_interval_bytes(0);
-        if !(has_grown || ((has_changed || self.owes_round) && self.last_round.elapsed() >= TICK)) {
-            return Ok(());
-        }
-        let Some(snapshot) = self.checkpoint()? else { return Ok(()) };
-        (self.at_last_round, self.last_round) = (totals, Instant::now());
-        // The journal is kept back to the checkpoint before this one, so one more round frees more.
-        self.owes_round = !self.reclaim(&snapshot)? || has_changed;
-        Ok(())
-    }
-
-    /// Returns `None` if the journal failed first.
-    fn checkpoint(&mut self) -> Result<Option<Snapshot>, Error> {
-        // Something else may have filled the disk since this turn began.
-        self.report_room();
-        let mut shared = self.shard.lock();
-        let (snapshot, journal_bytes) = (shared.broker.snapshot(), shared.written.journal_bytes);
-        self.shard.flush_outputs(shared);
-        let state = snapshot.encode();
-        self.shard.meters.checkpoint_bytes.store(state.len() as u64, Ordering::Relaxed);
-        self.shard.lock().written.checkpoint_at_bytes =
-            journal_bytes + checkpoint_interval_bytes(state.len());
-        let written = self.checkpointer.checkpoint(self.shard, &snapshot, state);
-        if written.as_ref().is_err_and(leveret_store::Error::is_disk_full) {
-            // Or not even deleting every queue would free the room that the checkpoint lacks.
-            let live_set = self.checkpointer.live_set_without_checkpoint(&snapshot);
-            self.checkpointer.reclaim(&live_set, || self.shard.is_running())?;
-        }
-        Ok(written?.then_some(snapshot))
-    }
-
-    /// Returns whether it got to the end.
-    fn reclaim(&mut self, snapshot: &Snapshot) -> Result<bool, Error> {
-        let began = Instant::now();
-        if began < self.next_live_set {
-            return Ok(false);
-        }
-        let live_set = self.checkpointer.live_set(snapshot, self.at_last_round.written.spill_bytes > 0);
-        self.next_live_set = began + began.elapsed() * LIVE_SET_TIME_SHARE;
+    fn round(&mut self, activity: &Activity) -> Result<(), Error> {
+        let Some((snapshot, state_bytes)) = self.checkpoint()? else { return Ok(()) };
+        self.scheduler.checkpoint_stored(Instant::now(), activity, state_bytes);
+        self.shard.lock().written.checkpoint_at_bytes = self.scheduler.checkpoint_at_bytes();
         let should_continue = || {
             let shared = self.shard.lock();
             shared.stage == Stage::Running && !shared.is_due_for_checkpoint()
         };
-        Ok(self.checkpointer.reclaim(&live_set, should_continue)?)
+        Ok(self.checkpointer.finish_round(&mut self.scheduler, &snapshot, Instant::now, should_continue)?)
+    }
+
+    /// Returns the snapshot with its encoded size, or `None` if the journal failed first.
+    fn checkpoint(&mut self) -> Result<Option<(Snapshot, usize)>, Error> {
+        // Something else may have filled the disk since this turn began.
+        self.report_room();
+        let snapshot = self.shard.with_engine(Broker::snapshot);
+        let state = snapshot.encode();
+        let state_bytes = state.len();
+        self.shard.meters.checkpoint_bytes.store(state_bytes as u64, Ordering::Relaxed);
+        let written = self.checkpointer.checkpoint(self.shard, &snapshot, state);
+        if written.as_ref().is_err_and(leveret_store::Error::is_disk_full) {
+            // Dead segments may hold the room that the next attempt needs.
+            let live_set = self.checkpointer.live_set_without_checkpoint(&snapshot);
+            self.checkpointer.reclaim(&live_set, || self.shard.is_running())?;
+        }
+        Ok(written?.then_some((snapshot, state_bytes)))
     }
 }

@@ -53,7 +53,7 @@ pub(crate) struct Written {
     pub journal_bytes: u64,
     pub spill_bytes: u64,
     pub wants_spare: bool,
-    /// The journal's size at which the next checkpoint is due.
+    /// A copy of the scheduler's `checkpoint_at_bytes`, by which the journal thread wakes the maintenance thread.
     pub checkpoint_at_bytes: u64,
 }
 

@@ -1,23 +1,13 @@
 //! Writes checkpoints, and frees the space of the messages that they show to be dead.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use leveret_engine::{BatchNumber, Broker, Snapshot};
 use leveret_store::{EntryIndex, Error, Maintenance, SegmentSet};
 use roaring::{MultiOps, RoaringTreemap};
 
-use crate::{EngineAccess, Indexer};
-
-/// A checkpoint is due after this much journal, or after a few times its own size if that is more.
-const CHECKPOINT_INTERVAL_BYTES: u64 = 48 << 20;
-const JOURNAL_PER_CHECKPOINT_BYTE: u64 = 4;
-/// Finding the live messages of a huge backlog takes at most one part in this many of the time.
-pub const LIVE_SET_TIME_SHARE: u32 = 10;
-
-/// How much journal may follow a checkpoint of this size.
-pub fn checkpoint_interval_bytes(state_bytes: usize) -> u64 {
-    CHECKPOINT_INTERVAL_BYTES.max(JOURNAL_PER_CHECKPOINT_BYTE * state_bytes as u64)
-}
+use crate::{CheckpointScheduler, EngineAccess, Indexer};
 
 /// Maps the engine's batch numbers to the journal entries that hold them.
 pub trait BatchToLogIndex: Send {
@@ -36,11 +26,11 @@ impl BatchToLogIndex for EntryIndex {
     }
 }
 
-/// Writes checkpoints and reclaims space, on one thread. A round is:
+/// Writes checkpoints and reclaims space, on one thread, when the [`CheckpointScheduler`] says so. A round is:
 ///
 /// 1. Take a snapshot of the engine, and encode it.
 /// 2. [`Self::checkpoint`] it; or [`Self::store`] it, if all that it covers is already durable.
-/// 3. Compute its [`Self::live_set`], and [`Self::reclaim`] the rest.
+/// 3. Compute its [`Self::live_set`], and [`Self::reclaim`] the rest. [`Self::finish_round`] does both.
 ///
 /// If step 2 finds the disk full, reclaim with [`Self::live_set_without_checkpoint`], and try again later.
 pub struct Checkpointer {
@@ -134,6 +124,26 @@ impl Checkpointer {
             }
         }
         Ok(finished)
+    }
+
+    /// Reclaims space after the checkpoint of `snapshot`, unless the scheduler puts that off, and tells it
+    /// whether all was freed.
+    pub fn finish_round(
+        &mut self,
+        scheduler: &mut CheckpointScheduler,
+        snapshot: &Snapshot,
+        clock: impl Fn() -> Instant,
+        should_continue: impl FnMut() -> bool,
+    ) -> Result<(), Error> {
+        let began = clock();
+        if scheduler.may_find_live_set(began) {
+            let live_set = self.live_set(snapshot, scheduler.has_spilled());
+            scheduler.found_live_set(began, clock());
+            if self.reclaim(&live_set, should_continue)? {
+                scheduler.reclaimed_all();
+            }
+        }
+        Ok(())
     }
 
     /// Whether a cluster has shortened its log since the last `reclaim`, so that another may free more.

@@ -10,12 +10,12 @@ mod index;
 mod journal;
 mod pager;
 mod recovery;
+mod scheduler;
 
-pub use checkpointer::{
-    BatchToLogIndex, Checkpointer, LIVE_SET_TIME_SHARE, LiveSet, checkpoint_interval_bytes,
-};
+pub use checkpointer::{BatchToLogIndex, Checkpointer, LiveSet};
 pub use engine::EngineAccess;
 pub use index::Indexer;
 pub use journal::{Synced, bodies, write_batches};
 pub use pager::{Paged, Pager};
 pub use recovery::{StoreHandles, recover, recover_checkpoint};
+pub use scheduler::{Activity, CheckpointScheduler};

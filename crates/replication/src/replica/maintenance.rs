@@ -6,9 +6,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant, SystemTime};
 
 use leveret_engine::{BatchNumber, Snapshot, Time};
-use leveret_persistence::{
-    BatchToLogIndex, Checkpointer, Indexer, LIVE_SET_TIME_SHARE, Pager, checkpoint_interval_bytes,
-};
+use leveret_persistence::{Activity, BatchToLogIndex, CheckpointScheduler, Checkpointer, Indexer, Pager};
 use leveret_store::EntryIndex;
 use openraft::LogIdOptionExt;
 use tracing::warn;
@@ -19,9 +17,6 @@ use crate::types::{Applied, LogId};
 
 const TICK: Duration = Duration::from_millis(100);
 const MERGE_TICK: Duration = Duration::from_secs(1);
-/// A follower cannot tell how much has died, so it looks this long after any change.
-const ROUND_INTERVAL: Duration = Duration::from_secs(10);
-const ROUND_INTERVAL_UNDER_ALARM: Duration = Duration::from_secs(1);
 
 const HAS_STATE: &str = "a follower has its state";
 
@@ -69,9 +64,18 @@ impl FollowerMaintenance {
         let merger = replica.spawn("merger", move |replica| {
             repeat(replica, MERGE_TICK, || merge(replica, &indexer));
         })?;
-        let checkpoints = replica.spawn("keeper", move |replica| {
-            let mut checkpoints = Keeper::new(replica);
-            repeat(replica, TICK, || checkpoints.turn(replica, &mut handles.checkpointer));
+        let checkpoints = replica.spawn("maintenance", move |replica| {
+            let journal_bytes = replica.written_bytes.load(Ordering::Relaxed);
+            let checkpointed = replica.checkpointed().next_index();
+            let mut scheduler =
+                CheckpointScheduler::for_follower(Instant::now(), journal_bytes, checkpointed);
+            repeat(replica, TICK, || {
+                let result = turn(replica, &mut handles.checkpointer, &mut scheduler);
+                if matches!(&result, Err(Error::Store(error)) if error.is_disk_full()) {
+                    scheduler.disk_was_full();
+                }
+                result
+            });
             handles
         })?;
         Ok(Self { checkpoints, merger })
@@ -141,67 +145,38 @@ pub fn checkpoint(
     Ok((snapshot, size))
 }
 
-struct Keeper {
-    checkpoint_at_bytes: u64,
-    /// What was applied at the last round.
-    last: Option<LogId>,
-    last_round: Instant,
-    next_live_set: Instant,
-    /// Space is left that another round would free.
-    owes_round: bool,
+fn activity(replica: &Replica) -> Activity {
+    let state = replica.state.blocking_lock();
+    Activity {
+        journal_bytes: replica.written_bytes.load(Ordering::Relaxed),
+        applied_entries: state.last.next_index(),
+        wants_checkpoint: state.engine.as_ref().is_some_and(|engine| engine.wants_checkpoint()),
+        has_disk_alarm: replica.has_disk_alarm.load(Ordering::Relaxed),
+        ..Activity::default()
+    }
 }
 
-impl Keeper {
-    fn new(replica: &Replica) -> Self {
-        let (now, last) = (Instant::now(), replica.checkpointed.lock().last_log_id);
-        let checkpoint_at_bytes =
-            replica.written_bytes.load(Ordering::Relaxed) + checkpoint_interval_bytes(0);
-        Self { checkpoint_at_bytes, last, last_round: now, next_live_set: now, owes_round: false }
-    }
-
-    fn has_grown(&self, replica: &Replica) -> bool {
-        replica.written_bytes.load(Ordering::Relaxed) >= self.checkpoint_at_bytes
-            || replica.state.blocking_lock().engine.as_ref().is_some_and(|engine| engine.wants_checkpoint())
-    }
-
-    fn turn(&mut self, replica: &Arc<Replica>, checkpointer: &mut Checkpointer) -> Result<(), Error> {
-        let last = replica.state.blocking_lock().last;
-        let has_changed = last != self.last;
-        let has_alarm = replica.has_disk_alarm.load(Ordering::Relaxed);
-        let interval = if has_alarm { ROUND_INTERVAL_UNDER_ALARM } else { ROUND_INTERVAL };
-        let is_time = self.last_round.elapsed() >= interval;
-        self.owes_round |= has_alarm && checkpointer.has_released_segments();
-        if (has_changed && self.has_grown(replica)) || (is_time && (has_changed || self.owes_round)) {
-            let written_bytes = replica.written_bytes.load(Ordering::Relaxed);
-            let (snapshot, size) = checkpoint(replica, checkpointer)?;
-            self.checkpoint_at_bytes = written_bytes + checkpoint_interval_bytes(size);
-            (self.last, self.last_round, self.owes_round) = (last, Instant::now(), true);
-            // The journal is kept back to the checkpoint before this one, so one more round frees more.
-            self.owes_round = !self.reclaim(replica, checkpointer, &snapshot)? || has_changed;
-        }
-        if replica.wants_spare.swap(false, Ordering::Relaxed) {
-            checkpointer.prepare_spares()?;
-        }
-        Ok(())
-    }
-
-    /// Returns whether it got to the end.
-    fn reclaim(
-        &mut self,
-        replica: &Replica,
-        checkpointer: &mut Checkpointer,
-        snapshot: &Snapshot,
-    ) -> Result<bool, Error> {
-        let began = Instant::now();
-        if began < self.next_live_set {
-            return Ok(false);
-        }
-        let live_set = checkpointer.live_set(snapshot, false);
-        self.next_live_set = began + began.elapsed() * LIVE_SET_TIME_SHARE;
+fn turn(
+    replica: &Arc<Replica>,
+    checkpointer: &mut Checkpointer,
+    scheduler: &mut CheckpointScheduler,
+) -> Result<(), Error> {
+    let before =
+        Activity { has_released_segments: checkpointer.has_released_segments(), ..activity(replica) };
+    if scheduler.is_due(Instant::now(), &before) {
+        let (snapshot, state_bytes) = checkpoint(replica, checkpointer)?;
+        scheduler.checkpoint_stored(Instant::now(), &before, state_bytes);
+        let checkpoint_at_bytes = scheduler.checkpoint_at_bytes();
         let should_continue = || {
-            let is_following = *replica.is_following.lock();
-            is_following && !self.has_grown(replica)
+            let current = activity(replica);
+            *replica.is_following.lock()
+                && current.journal_bytes < checkpoint_at_bytes
+                && !current.wants_checkpoint
         };
-        Ok(checkpointer.reclaim(&live_set, should_continue)?)
+        checkpointer.finish_round(scheduler, &snapshot, Instant::now, should_continue)?;
     }
+    if replica.wants_spare.swap(false, Ordering::Relaxed) {
+        checkpointer.prepare_spares()?;
+    }
+    Ok(())
 }
