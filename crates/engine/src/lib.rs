@@ -17,6 +17,7 @@ mod definitions;
 mod duration;
 mod failures;
 mod fate;
+mod feature_level;
 mod footprint;
 mod gate;
 mod id_set;
@@ -71,6 +72,7 @@ pub use definitions::{
     ExchangeDefinition, ExchangeKind, Parameter, QueueDefinition, QueueType, Role, VhostDefinition,
 };
 pub use fate::{DeathReason, Outcome};
+pub use feature_level::FeatureLevel;
 pub use gate::Output;
 pub use ids::{
     BatchNumber, ChannelId, ConnectionId, ConsumerId, ExchangeId, MessageId, QueueId, Time, VhostId,

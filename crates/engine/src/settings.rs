@@ -1,6 +1,7 @@
 //! What the operator has chosen for the node.
 
 use crate::definitions::QueueType;
+use crate::feature_level::FeatureLevel;
 use crate::interceptors::Interceptors;
 use crate::loopback::LoopbackUsers;
 use crate::password::HashAlgorithm;
@@ -61,6 +62,8 @@ pub struct Settings {
     pub cluster_name: Option<String>,
     /// The next start may be on a node of another name.
     pub is_clustered: bool,
+    /// The level in force. In a cluster it rises with `Broker::raise_feature_level`.
+    pub feature_level: FeatureLevel,
     pub connection_max: Option<u32>,
     pub channel_max: u16,
     pub frame_max: u32,
@@ -97,6 +100,7 @@ impl Default for Settings {
             node_name: "leveret".into(),
             cluster_name: None,
             is_clustered: false,
+            feature_level: FeatureLevel::HIGHEST,
             connection_max: None,
             channel_max: 2047,
             frame_max: 128 << 10,

@@ -7,7 +7,7 @@ use anyhow::Context;
 use leveret_config::{Config, ListenerOverride, Loaded};
 use leveret_connectors::Attempts;
 use leveret_http::{Api, Listeners, start_broker};
-use leveret_node::{Error, Handle, RecoveryAction};
+use leveret_node::{Error, FeatureLevel, Handle, RecoveryAction};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::mpsc::{self, UnboundedReceiver};
 use tracing::{error, info, warn};
@@ -49,7 +49,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<()> {
 async fn serve(config: Config) -> anyhow::Result<()> {
     let mut signals = Signals::listen()?;
     let (failed, mut failures) = mpsc::unbounded_channel();
-    let broker = Handle::new(config, move |error| drop(failed.send(error)));
+    let broker = Handle::new(config, FeatureLevel::HIGHEST, move |error| drop(failed.send(error)));
     let (api, _listeners) = start(&broker).await.inspect_err(|_| broker.stop())?;
     info!(version = env!("CARGO_PKG_VERSION"), "Leveret is ready");
     // Testcontainers and many scripts wait for these words of RabbitMQ's.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use leveret_config::{Config, Limit, SocketOptions};
-use leveret_engine::{Broker, Census, LoopbackUsers, Standing, Trace, TraceEvent};
+use leveret_engine::{Broker, Census, FeatureLevel, LoopbackUsers, Standing, Trace, TraceEvent};
 use leveret_replication::ClusterHandle;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{Notify, watch};
@@ -55,9 +55,16 @@ struct NodeInner {
 }
 
 impl Handle {
+    /// `max_feature_level` is the highest level that the node supports, as a rule [`FeatureLevel::HIGHEST`]. A
+    /// single node runs at that level, and a cluster at the lowest of its members'.
+    ///
     /// `on_failure` is called on a fault of the machine, such as a failed write. From then on the broker
     /// confirms nothing.
-    pub fn new(config: Config, on_failure: impl Fn(Error) + Send + Sync + 'static) -> Self {
+    pub fn new(
+        config: Config,
+        max_feature_level: FeatureLevel,
+        on_failure: impl Fn(Error) + Send + Sync + 'static,
+    ) -> Self {
         Self(Arc::new(NodeInner {
             node_name: machine::node_name(&config),
             created: Instant::now(),
@@ -72,6 +79,7 @@ impl Handle {
                 resync_policy: Arc::new(ResyncPolicy::new(config.cluster.is_some())),
                 loopback_users: settings::loopback_users(&config),
                 config,
+                max_feature_level,
                 on_failure: Arc::new(on_failure),
             },
             running: Mutex::new(None),
@@ -104,7 +112,11 @@ impl Handle {
             (None, Some(cluster)) => {
                 // Checks the settings now, so that a bad one does not show only when this node becomes the
                 // leader.
-                settings::from_config(self.config(), self.loopback_users())?;
+                settings::from_config(
+                    self.config(),
+                    self.loopback_users(),
+                    self.context().max_feature_level,
+                )?;
                 let member = ClusterMember::start(self, cluster)?;
                 *self.0.cluster.lock() = Some(member.cluster_handle());
                 *running = Some(Running::Clustered(member));

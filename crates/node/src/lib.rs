@@ -33,6 +33,7 @@ pub use cluster::{ClusterIdentity, ProxiedRequests, RecoveryAction};
 pub use descriptors::DescriptorBudget;
 pub use error::Error;
 pub use handle::{Handle, Stopped};
+pub use leveret_engine::FeatureLevel;
 pub use machine::{full_node_name, short_node_name};
 pub use meters::{JournalTotals, Latencies};
 pub use stats::{Listener, NodeStats, Protocol};

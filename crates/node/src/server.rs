@@ -6,7 +6,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Instant;
 
 use leveret_config::Config;
-use leveret_engine::{Broker, LoopbackUsers, Recovery, Seed};
+use leveret_engine::{Broker, FeatureLevel, LoopbackUsers, Recovery, Seed};
 use leveret_persistence::{Checkpointer, Indexer, Pager, StoreHandles};
 use leveret_replication::{LeaderResources, Lease, stall_limit};
 use leveret_store::{Options, RealDisk};
@@ -29,6 +29,7 @@ const MAX_NETWORK_THREADS: usize = u64::BITS as usize;
 /// What each start of the broker within one process has in common.
 pub(crate) struct ProcessContext {
     pub config: Config,
+    pub max_feature_level: FeatureLevel,
     pub loopback_users: LoopbackUsers,
     pub alarm_monitor: Arc<AlarmMonitor>,
     pub meters: Arc<Meters>,
@@ -51,15 +52,24 @@ impl Server {
     pub fn start(context: &ProcessContext) -> Result<Self, Error> {
         let (recovery, StoreHandles { journal, checkpointer, pager, indexer, .. }) =
             recover(&context.config)?;
-        Self::run(context, recovery, CommitLog::Journal(journal.into()), None, (checkpointer, pager, indexer))
+        Self::run(
+            context,
+            recovery,
+            context.max_feature_level,
+            CommitLog::Journal(journal.into()),
+            None,
+            (checkpointer, pager, indexer),
+        )
     }
 
     /// As `start`, on the leader of a cluster.
     pub fn lead(context: &ProcessContext, resources: LeaderResources) -> Result<Self, Error> {
-        let LeaderResources { state, replicated_log, lease, checkpointer, pager, indexer } = resources;
+        let LeaderResources { state, feature_level, replicated_log, lease, checkpointer, pager, indexer } =
+            resources;
         Self::run(
             context,
             state,
+            feature_level,
             CommitLog::Replicated(replicated_log),
             Some(lease),
             (checkpointer, pager, indexer),
@@ -67,18 +77,22 @@ impl Server {
     }
 
     fn run(
-        ProcessContext { config, loopback_users, alarm_monitor, meters, resync_policy, on_failure }: &ProcessContext,
+        context: &ProcessContext,
         recovery: Recovery,
+        feature_level: FeatureLevel,
         mut journal: CommitLog,
         lease: Option<Lease>,
         (checkpointer, pager, indexer): (Checkpointer, Pager, Arc<Indexer>),
     ) -> Result<Self, Error> {
+        let ProcessContext {
+            config, loopback_users, alarm_monitor, meters, resync_policy, on_failure, ..
+        } = context;
         let mut seed = Seed::default();
         getrandom::fill(&mut seed)
             .map_err(|cause| Error::system("get random bytes")(std::io::Error::other(cause.to_string())))?;
         let clock = Clock::new();
-        let broker =
-            Broker::start(recovery, settings::from_config(config, loopback_users)?, clock.now(), seed);
+        let settings = settings::from_config(config, loopback_users, feature_level)?;
+        let broker = Broker::start(recovery, settings, clock.now(), seed);
 
         let polls = (0..network_threads(config)).map(|_| network::poll_and_waker());
         let (polls, wakers): (Vec<_>, Vec<_>) = polls.collect::<Result<_, _>>()?;

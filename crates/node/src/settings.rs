@@ -2,8 +2,8 @@
 
 use leveret_config::{AuthMechanism, Config, PasswordHashing};
 use leveret_engine::{
-    Furnishing, HashAlgorithm, Interceptors, LoopbackUsers, Mechanism, OnUnroutable, PasswordRules, Pattern,
-    QueueType, Quotas, Settings,
+    FeatureLevel, Furnishing, HashAlgorithm, Interceptors, LoopbackUsers, Mechanism, OnUnroutable,
+    PasswordRules, Pattern, QueueType, Quotas, Settings,
 };
 
 use crate::{Error, machine, vhost_defaults};
@@ -77,7 +77,11 @@ pub(crate) fn loopback_users(config: &Config) -> LoopbackUsers {
     }
 }
 
-pub(crate) fn from_config(config: &Config, loopback_users: &LoopbackUsers) -> Result<Settings, Error> {
+pub(crate) fn from_config(
+    config: &Config,
+    loopback_users: &LoopbackUsers,
+    feature_level: FeatureLevel,
+) -> Result<Settings, Error> {
     let mechanism = |mechanism: &AuthMechanism| match mechanism {
         AuthMechanism::Plain => Mechanism::Plain,
         AuthMechanism::AmqPlain => Mechanism::AmqPlain,
@@ -87,6 +91,7 @@ pub(crate) fn from_config(config: &Config, loopback_users: &LoopbackUsers) -> Re
         node_name: machine::node_name(config),
         cluster_name: config.cluster_name.clone(),
         is_clustered: config.cluster.is_some(),
+        feature_level,
         connection_max: config.connection_max,
         channel_max: config.channel_max,
         frame_max: config.frame_max,

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use leveret_engine::FeatureLevel;
 use leveret_store::Options;
 use tokio::runtime::Builder;
 
@@ -34,17 +35,20 @@ pub struct Cluster {
 
 impl Cluster {
     /// Opens the data directory, and returns without waiting for other nodes. `listen` is called once the
-    /// directory is locked.
+    /// directory is locked. `max_feature_level` is the highest level whose records this node can read.
     pub fn start<E: From<Error>>(
         config: leveret_config::Cluster,
         data_dir: &Path,
+        max_feature_level: FeatureLevel,
         tls: Option<Arc<dyn PeerTls>>,
         host: Arc<dyn ClusterHost>,
         listen: impl FnOnce() -> Result<TcpListener, E>,
     ) -> Result<Self, E> {
         let failing = Arc::clone(&host);
         let replica =
-            Replica::open(data_dir, Options::default(), &config.node, move |error| failing.fail(error))?;
+            Replica::open(data_dir, Options::default(), &config.node, max_feature_level, move |error| {
+                failing.fail(error)
+            })?;
         let authenticator =
             Authenticator::new(config.secret.expose(), tls).inspect_err(|_| replica.close())?;
         let mut cluster =

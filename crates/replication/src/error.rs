@@ -16,6 +16,8 @@ pub enum Error {
     Diverged(&'static str),
     #[error("{path} belongs to the node {found}, but cluster.node is {wanted}")]
     WrongNode { path: PathBuf, found: String, wanted: String },
+    #[error(transparent)]
+    UnsupportedLevel(#[from] crate::UnsupportedLevel),
     #[error("replication has stopped: {0}")]
     Raft(String),
 }

@@ -15,7 +15,7 @@ use crate::node::RaftNode;
 use crate::replica::ClusterMembership;
 use crate::status::Report;
 use crate::types::Member;
-use crate::{Error, Role};
+use crate::{Error, Role, feature_level};
 
 const RETRY_DELAY: Duration = Duration::from_millis(50);
 
@@ -66,13 +66,19 @@ pub async fn find_cluster(node: &Arc<RaftNode>) -> Result<bool, Error> {
     while node.cluster_id().is_none() {
         let others = node.config.peers.keys().filter(|name| **name != node.config.node);
         let others: Vec<_> = others.map(|name| (name.clone(), node.last_report(None, name).0)).collect();
-        match next_step(&node.report(), &others) {
+        let (own, reports) = (node.report(), others.iter().filter_map(|(_, report)| report.as_ref().ok()));
+        match next_step(&own, &others) {
             Step::Found => {
-                node.replica.found_cluster(node.own_member()).await?;
-                info!("this node has founded the cluster");
+                let feature_level = feature_level::at_founding(&own, reports);
+                node.replica.found_cluster(Member { feature_level, ..node.own_member() }).await?;
+                info!(%feature_level, "this node has founded the cluster");
                 return Ok(true);
             }
             Step::Join(id) => {
+                // Before anything is stored, so that a node which is refused stays empty.
+                for report in reports.filter(|it| it.cluster_membership == ClusterMembership::Cluster(id)) {
+                    feature_level::check(report.feature_level, own.max_feature_level)?;
+                }
                 let replica = Arc::clone(&node.replica);
                 run_blocking(move || {
                     replica.change_identity(|identity| {
@@ -115,7 +121,8 @@ pub async fn join(node: &Arc<RaftNode>) -> Result<(), Error> {
     }
     while !node.is_voter() {
         if let Some((leader, report)) = node.reported_leader() {
-            let request = Request::Join { id: node.id, member: node.own_member() };
+            let max_feature_level = node.replica.max_feature_level;
+            let request = Request::Join { id: node.id, member: node.own_member(), max_feature_level };
             if let Err(error) = PeerClient::new(node, &leader, Some(report.id)).ask::<()>(request).await {
                 debug!(%error, "not admitted yet");
             }
@@ -129,6 +136,8 @@ pub async fn join(node: &Arc<RaftNode>) -> Result<(), Error> {
 
 #[cfg(test)]
 mod tests {
+    use leveret_engine::FeatureLevel;
+
     use super::*;
 
     fn fresh(name: &str) -> Report {
@@ -146,6 +155,8 @@ mod tests {
             progress: start,
             peers: Default::default(),
             abstains: false,
+            feature_level: FeatureLevel::FIRST,
+            max_feature_level: FeatureLevel::FIRST,
             health: crate::Health::default(),
         }
     }
@@ -183,6 +194,22 @@ mod tests {
         assert!(waits(step(fresh("a"), [Some(fresh("b")), Some(member("c", Role::Candidate))]), "no leader"));
         let damaged = Report { cluster_membership: ClusterMembership::Lost, ..fresh("a") };
         assert!(waits(step(damaged, [Some(fresh("b")), Some(fresh("c"))]), "no leader"));
+    }
+
+    #[test]
+    fn a_cluster_is_founded_at_the_lowest_level_unless_the_founder_has_data() {
+        let at = |level, report| Report { max_feature_level: FeatureLevel(level), ..report };
+        let others = [at(2, fresh("b")), at(4, fresh("c"))];
+        assert_eq!(feature_level::at_founding(&at(3, fresh("a")), others.iter()), FeatureLevel(2));
+        assert_eq!(feature_level::at_founding(&at(3, with_data("a")), others.iter()), FeatureLevel(3));
+    }
+
+    #[test]
+    fn a_node_that_announces_no_level_is_at_the_first() {
+        let mut sent =
+            serde_json::to_value(Report { max_feature_level: FeatureLevel(7), ..fresh("a") }).unwrap();
+        assert_eq!(sent.as_object_mut().unwrap().remove("max_feature_level"), Some(7.into()));
+        assert_eq!(serde_json::from_value::<Report>(sent).unwrap().max_feature_level, FeatureLevel::FIRST);
     }
 
     #[test]

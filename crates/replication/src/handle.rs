@@ -31,6 +31,8 @@ pub enum Refusal {
     NoMajorityLeft,
     #[error("no such node is within reach and up to date")]
     NoSuccessor,
+    #[error(transparent)]
+    UnsupportedLevel(#[from] crate::UnsupportedLevel),
     #[error("the change has not finished, and may yet: {0}")]
     Unfinished(String),
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use leveret_engine::Recovery;
+use leveret_engine::{FeatureLevel, Recovery};
 use leveret_persistence::{Checkpointer, Indexer, Pager};
 
 use crate::{Error, Health, Lease, NodeId, PeerSocket, ProxiedClient, ReplicatedLog};
@@ -10,6 +10,8 @@ use crate::{Error, Health, Lease, NodeId, PeerSocket, ProxiedClient, ReplicatedL
 /// All that a leader's engine starts from.
 pub struct LeaderResources {
     pub state: Recovery,
+    /// The cluster's committed level.
+    pub feature_level: FeatureLevel,
     pub replicated_log: ReplicatedLog,
     pub lease: Lease,
     pub checkpointer: Checkpointer,
@@ -21,7 +23,10 @@ pub struct LeaderResources {
 pub trait ClusterHost: Send + Sync + 'static {
     /// Starts the engine, and returns a guard that stops it when dropped. `None` is a failure that the host
     /// has reported.
-    fn lead(&self, leadership: LeaderResources) -> Option<Box<dyn Send>>;
+    fn lead(&self, resources: LeaderResources) -> Option<Box<dyn Send>>;
+
+    /// Tells the running engine that a higher level is committed.
+    fn raise_feature_level(&self, level: FeatureLevel);
 
     /// Whether a running engine would accept clients.
     fn accepts_clients(&self) -> bool;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use leveret_config::FEWEST_NODES;
+use leveret_engine::FeatureLevel;
 use openraft::Instant as _;
 use openraft::async_runtime::WatchReceiver;
 use tokio::sync::watch;
@@ -15,7 +16,7 @@ use crate::error::run_blocking;
 use crate::node::RaftNode;
 use crate::replica::{MaintenanceHandles, Reopening, RunningEngine};
 use crate::types::{LogId, Metrics, NodeId, Raft, term_of};
-use crate::{Error, LeaderResources, Lease, ReplicatedLog, members, stall_limit};
+use crate::{Error, LeaderResources, Lease, ReplicatedLog, feature_level, members, stall_limit};
 
 /// Raft's metrics are polled this often, since a majority that falls silent changes none of them.
 const TICK: Duration = Duration::from_millis(50);
@@ -129,8 +130,12 @@ async fn serve(
     let term = term_of(&barrier);
     let (starting, starting_raft) = (Arc::clone(node), raft.clone());
     let (engine_step_down, engine_lease) = (step_down.clone(), lease.clone());
-    run_blocking(move || start_engine(&starting, starting_raft, barrier, engine_step_down, engine_lease))
-        .await?;
+    // The barrier is committed, and with it any raise by an earlier leader.
+    let level = node.feature_level().unwrap_or(FeatureLevel::FIRST);
+    run_blocking(move || {
+        start_engine(&starting, starting_raft, barrier, level, engine_step_down, engine_lease)
+    })
+    .await?;
     node.successor.send_replace(None);
     set_lease(node, Some(lease.clone()));
     info!(term, "this node leads the cluster");
@@ -139,6 +144,7 @@ async fn serve(
     let mut asked = node.successor.subscribe();
     let mut stalled = None;
     let successor = tokio::select! {
+        never = feature_level::keep_raising(node, raft, level) => match never {},
         successor = await_stalled_disk(node) => {
             stalled = Some(successor);
             None
@@ -181,6 +187,7 @@ fn start_engine(
     node: &RaftNode,
     raft: Raft,
     barrier: LogId,
+    feature_level: FeatureLevel,
     step_down: watch::Sender<bool>,
     lease: Lease,
 ) -> Result<(), Error> {
@@ -189,8 +196,15 @@ fn start_engine(
         let replicated_log;
         (replicated_log, checkpointer.batch_to_index) =
             ReplicatedLog::new(raft, Arc::clone(&node.replica), entries, step_down.clone());
-        let running =
-            node.host.lead(LeaderResources { state, replicated_log, lease, checkpointer, pager, indexer })?;
+        let running = node.host.lead(LeaderResources {
+            state,
+            feature_level,
+            replicated_log,
+            lease,
+            checkpointer,
+            pager,
+            indexer,
+        })?;
         Some(RunningEngine { running, step_down })
     })
 }

@@ -7,6 +7,7 @@
 
 mod cluster;
 mod error;
+mod feature_level;
 mod formation;
 mod handle;
 mod host;
@@ -26,6 +27,7 @@ mod types;
 
 pub use cluster::{Cluster, stall_limit};
 pub use error::Error;
+pub use feature_level::UnsupportedLevel;
 pub use handle::{ClusterHandle, ProxyStream, Refusal};
 pub use host::{ClusterHost, LeaderResources};
 pub use lease::Lease;

@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 
 use leveret_config::FEWEST_NODES;
+use leveret_engine::FeatureLevel;
 use openraft::{ChangeMembers, LogIdOptionExt};
 use tracing::info;
 
-use crate::Refusal;
 use crate::node::RaftNode;
 use crate::types::{Member, Metrics, NodeId, Raft};
+use crate::{Refusal, feature_level};
 
 /// A learner becomes a voter once it lacks no more than this. A voter that is further behind could hold up
 /// confirms.
@@ -31,10 +32,19 @@ async fn change(raft: &Raft, changes: Vec<Change>) -> Result<(), Refusal> {
 
 /// Takes the next step for a node that asks to join: first it becomes a learner, and once it has caught up a
 /// voter, in the place of any other with its name.
-pub async fn admit(node: &RaftNode, raft: &Raft, id: NodeId, member: Member) -> Result<(), Refusal> {
+pub async fn admit(
+    node: &RaftNode,
+    raft: &Raft,
+    id: NodeId,
+    member: Member,
+    max_feature_level: FeatureLevel,
+) -> Result<(), Refusal> {
     let Ok(_changing) = node.membership_lock.try_lock() else { return Ok(()) };
     let metrics = leading(node)?;
     let (membership, name) = (&metrics.membership_config, member.name.clone());
+    // Even a raise that is not committed yet counts, since it may be.
+    let member = Member { feature_level: feature_level::of(membership.membership()), ..member };
+    feature_level::check(member.feature_level, max_feature_level)?;
     let (mut namesakes, voters) = (named(&metrics, &name), membership.voter_ids().collect::<BTreeSet<_>>());
     if !namesakes.remove(&id) {
         change(

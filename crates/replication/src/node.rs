@@ -93,10 +93,7 @@ impl RaftNode {
 
     /// The nodes that the configuration lists, this one included.
     pub fn listed_members(&self) -> impl Iterator<Item = Member> {
-        self.config
-            .peers
-            .iter()
-            .map(|(name, address)| Member { name: name.clone(), address: address.clone() })
+        self.config.peers.iter().map(|(name, address)| Member::new(name, address))
     }
 
     pub fn own_member(&self) -> Member {

@@ -12,7 +12,7 @@ use crate::net::{PeerClient, Request};
 use crate::node::RaftNode;
 use crate::status::{PeerStatus, Report};
 use crate::types::{Member, Metrics, Raft};
-use crate::{Error, log_retention, members, rollback};
+use crate::{Error, feature_level, log_retention, members, rollback};
 
 const TICK: Duration = Duration::from_millis(50);
 /// Short enough for a follower's disk alarm to block publishers before its reserve is used up.
@@ -65,8 +65,9 @@ async fn probe(node: Arc<RaftNode>, member: Member) {
     let (mut peer_client, name, mut was_reached) =
         (PeerClient::new(&node, &member, None), &member.name, None);
     let mut last_run = None;
+    let is_same = |other: &Member| other.name == member.name && other.address == member.address;
     let is_member =
-        || node.metrics().is_some_and(|it| it.membership_config.nodes().any(|(_, it)| *it == member));
+        || node.metrics().is_some_and(|it| it.membership_config.nodes().any(|(_, it)| is_same(it)));
     while node.config.peers.contains_key(name) || is_member() {
         let report = peer_client.ask::<Report>(Request::Report).await.map_err(|error| error.to_string());
         let report = report.and_then(|report| match &report.name {
@@ -76,6 +77,9 @@ async fn probe(node: Arc<RaftNode>, member: Member) {
         if let Some(report) =
             report.as_ref().ok().filter(|it| it.cluster_membership == node.replica.cluster_membership())
         {
+            if let Err(error) = feature_level::check(report.feature_level, node.replica.max_feature_level) {
+                return node.host.fail(error.into());
+            }
             rollback::compare(&node, report, last_run.replace(report.start.run) != Some(report.start.run));
         }
         match (&report, was_reached.replace(report.is_ok())) {

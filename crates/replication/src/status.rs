@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
+use leveret_engine::FeatureLevel;
 use openraft::{LogIdOptionExt, LogIndexOptionExt, ServerState};
 use serde::{Deserialize, Serialize};
 
+use crate::feature_level::json;
 use crate::members::CAUGHT_UP_BYTES;
 use crate::node::RaftNode;
 use crate::replica::{ClusterMembership, Progress, Runs};
@@ -97,6 +99,12 @@ pub(crate) struct Report {
     /// What it has seen of the others.
     pub peers: BTreeMap<NodeId, Runs>,
     pub abstains: bool,
+    /// The level that it knows its cluster to have committed.
+    #[serde(default = "json::first", with = "json")]
+    pub feature_level: FeatureLevel,
+    /// The highest level that it supports.
+    #[serde(default = "json::first", with = "json")]
+    pub max_feature_level: FeatureLevel,
     pub health: Health,
 }
 
@@ -118,6 +126,8 @@ pub struct NodeStatus {
     /// About how many bytes those entries take.
     pub lag_bytes: Option<u64>,
     pub silent_for: Duration,
+    /// The highest level that it supports. `None` if it cannot be reached.
+    pub max_feature_level: Option<FeatureLevel>,
     /// Its health, or why it cannot be reached.
     pub health: Result<Health, String>,
 }
@@ -140,6 +150,8 @@ pub struct Status {
     pub term: u64,
     /// The number of entries that a majority has.
     pub committed: u64,
+    /// `None` on a node that has no data yet.
+    pub feature_level: Option<FeatureLevel>,
     /// Why that node takes no clients.
     pub refusal: Option<String>,
     /// Sorted by name. While a node is replaced, two have the same name.
@@ -148,7 +160,7 @@ pub struct Status {
 
 impl Status {
     /// A single node, as a cluster of one.
-    pub fn alone(name: String, health: Health) -> Self {
+    pub fn alone(name: String, feature_level: FeatureLevel, health: Health) -> Self {
         let node = NodeStatus {
             name: name.clone(),
             address: String::new(),
@@ -156,6 +168,7 @@ impl Status {
             lag_entries: None,
             lag_bytes: None,
             silent_for: Duration::ZERO,
+            max_feature_level: Some(feature_level),
             health: Ok(health),
         };
         Self {
@@ -163,6 +176,7 @@ impl Status {
             leader: Some(name),
             term: 0,
             committed: 0,
+            feature_level: Some(feature_level),
             refusal: None,
             nodes: vec![node],
         }
@@ -206,6 +220,8 @@ impl RaftNode {
             progress: self.replica.own_progress(),
             peers,
             abstains: self.replica.abstention.is_active(),
+            feature_level: self.feature_level().unwrap_or(FeatureLevel::FIRST),
+            max_feature_level: self.replica.max_feature_level,
             health: self.host.health(),
         }
     }
@@ -288,6 +304,7 @@ impl RaftNode {
                 lag_entries,
                 lag_bytes,
                 silent_for,
+                max_feature_level: report.as_ref().ok().map(|it| it.max_feature_level),
                 health: report.map(|it| it.health),
             }
         };
@@ -297,6 +314,7 @@ impl RaftNode {
             leader: nodes.iter().find(|node| node.role == Role::Leader).map(|node| node.name.clone()),
             term: metrics.as_ref().map_or(0, |metrics| metrics.current_term),
             committed: metrics.as_ref().map_or(0, |metrics| metrics.local_committed.next_index()),
+            feature_level: self.feature_level(),
             refusal: self.route.borrow().refusal(),
             nodes,
         }

@@ -3,10 +3,13 @@
 use std::fmt;
 
 use bytes::{BufMut, Bytes};
+use leveret_engine::FeatureLevel;
 use leveret_store::{Body, EntryIndex};
 use openraft::impls::leader_id_std::LeaderId;
 use openraft::type_config::alias::{EntryOf, LogIdOf, SnapshotMetaOf, StoredMembershipOf, VoteOf};
 use serde::{Deserialize, Serialize};
+
+use crate::feature_level::json;
 
 openraft::declare_raft_types!(
     pub(crate) Types: D = Proposal, R = (), Node = Member, LeaderId = LeaderId<u64, NodeId>
@@ -39,10 +42,20 @@ pub(crate) fn in_journal(index: u64) -> EntryIndex {
     EntryIndex(index + 1)
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Member {
     pub name: String,
     pub address: String,
+    /// The cluster's level, which this member must support. All members have the same.
+    #[serde(default = "json::first", with = "json", skip_serializing_if = "json::is_first")]
+    pub feature_level: FeatureLevel,
+}
+
+impl Member {
+    /// As the configuration lists it. The level is set when it founds or joins a cluster.
+    pub fn new(name: &str, address: &str) -> Self {
+        Self { name: name.into(), address: address.into(), feature_level: FeatureLevel::FIRST }
+    }
 }
 
 /// One batch of the engine: the length of its records (u32), the records, and for each body its key (u64),

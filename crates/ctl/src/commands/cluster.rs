@@ -68,10 +68,13 @@ fn await_online_nodes(call: &Call) -> Outcome {
     })
 }
 
-fn describe(node: &Value) -> String {
+fn describe(node: &Value, feature_level: &Value) -> String {
     let mut facts = vec![plain(&node["role"])];
     facts.extend(node["address"].as_str().filter(|address| !address.is_empty()).map(String::from));
     facts.extend(node["product_version"].as_str().map(|version| format!("Leveret {version}")));
+    let higher_level =
+        node["max_feature_level"].as_u64().filter(|&level| Some(level) > feature_level.as_u64());
+    facts.extend(higher_level.map(|level| format!("ready for feature level {level}")));
     facts.extend(node["lag_entries"].as_u64().filter(|_| node["role"] != "leader").map(|entries| {
         match (entries, node["lag_bytes"].as_u64()) {
             (0, _) => "up to date".into(),
@@ -102,19 +105,20 @@ fn show(call: &Call) -> Outcome {
     let leader = cluster["leader"]
         .as_str()
         .map_or_else(|| format!("none: {}", plain(&cluster["refusal"])), String::from);
-    let basics = vec![
+    let mut basics = vec![
         format!("Cluster name: {}", plain(&cluster["name"])),
         format!("Leader: {leader}"),
         format!("Term: {}", cluster["term"]),
         format!("Committed entries: {}", cluster["committed"]),
         format!("Nodes that may still be lost: {}", cluster["spare_voters"].as_u64().unwrap_or(0)),
     ];
+    basics.extend(cluster["feature_level"].as_u64().map(|level| format!("Feature level: {level}")));
     let mut lines = Vec::new();
     for (heading, section) in [
         ("Basics", basics),
         ("Disk Nodes", all.clone()),
         ("Running Nodes", running.clone()),
-        ("Roles", nodes(&cluster).map(describe).collect()),
+        ("Roles", nodes(&cluster).map(|node| describe(node, &cluster["feature_level"])).collect()),
         ("Alarms", alarms.iter().map(alarm).collect()),
     ] {
         lines.extend([String::new(), heading.to_owned(), String::new()]);

@@ -143,6 +143,11 @@ impl Broker {
         &self.settings
     }
 
+    /// Every member of the cluster can now read the records of `level`.
+    pub fn raise_feature_level(&mut self, level: crate::FeatureLevel) {
+        self.settings.feature_level = self.settings.feature_level.max(level);
+    }
+
     pub fn take_outputs(&mut self, emit: impl FnMut(ConnectionId, Output)) {
         self.clients.take_outputs(self.storage.log.durable(), emit);
     }

@@ -42,7 +42,10 @@ impl From<Refusal> for Error {
         match refusal {
             Refusal::NotLeader | Refusal::Unfinished(_) => Self::unavailable(refusal),
             Refusal::NoSuchNode(_) => Self::new(StatusCode::NOT_FOUND, "not_found", refusal),
-            Refusal::TooFew | Refusal::NoMajorityLeft | Refusal::NoSuccessor => Self::bad_request(refusal),
+            Refusal::TooFew
+            | Refusal::NoMajorityLeft
+            | Refusal::NoSuccessor
+            | Refusal::UnsupportedLevel(_) => Self::bad_request(refusal),
         }
     }
 }

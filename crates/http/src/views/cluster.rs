@@ -20,6 +20,9 @@ pub(crate) struct Cluster {
     term: u64,
     /// The number of journal entries that a majority has.
     committed: u64,
+    /// Which kinds of record the cluster writes. It rises once all nodes support a higher one, and never falls.
+    /// Null on a node that has no data yet.
+    feature_level: Option<u32>,
     /// How many more nodes may be lost. Negative without a majority.
     spare_voters: i64,
     nodes: Vec<Member>,
@@ -43,6 +46,8 @@ struct Member {
     /// About what those take. Null also if it needs a whole copy.
     lag_bytes: Option<u64>,
     product_version: Option<String>,
+    /// The highest feature level that it supports. Null if it cannot be reached.
+    max_feature_level: Option<u32>,
     /// `memory` and `disk`.
     alarms: Vec<&'static str>,
 }
@@ -50,17 +55,19 @@ struct Member {
 impl Cluster {
     pub fn new(name: String, status: Status) -> Self {
         let spare_voters = status.spare_voters();
-        let Status { seen_by, leader, term, committed, refusal, nodes } = status;
+        let Status { seen_by, leader, term, committed, feature_level, refusal, nodes } = status;
+        let feature_level = feature_level.map(|level| level.0);
         let (seen_by, leader) = (full_node_name(&seen_by), leader.as_deref().map(full_node_name));
         let nodes = nodes.into_iter().map(Member::new).collect();
-        Self { name, seen_by, leader, refusal, term, committed, spare_voters, nodes }
+        Self { name, seen_by, leader, refusal, term, committed, feature_level, spare_voters, nodes }
     }
 }
 
 impl Member {
     fn new(node: NodeStatus) -> Self {
         let caught_up = node.has_caught_up();
-        let NodeStatus { name, address, role, lag_entries, lag_bytes, silent_for, health } = node;
+        let NodeStatus { name, address, role, lag_entries, lag_bytes, silent_for, max_feature_level, health } =
+            node;
         Self {
             name: full_node_name(&name),
             address,
@@ -71,6 +78,7 @@ impl Member {
             lag_entries,
             lag_bytes,
             product_version: health.as_ref().ok().map(|health| health.version.clone()),
+            max_feature_level: max_feature_level.map(|level| level.0),
             alarms: health.iter().flat_map(|health| Alarms::from(health).resources()).collect(),
             fault: health.err(),
         }

@@ -2,7 +2,8 @@
 
 use std::io;
 
-use leveret_engine::TlsDetails;
+use leveret_engine::{FeatureLevel, TlsDetails};
+use leveret_persistence::EngineAccess;
 use leveret_replication::{ClientTls, Health, LeaderResources, NodeId, PeerSocket, ProxiedClient};
 use tokio_rustls::TlsStream;
 use tracing::{debug, info, warn};
@@ -64,6 +65,12 @@ impl leveret_replication::ClusterHost for NodeHost {
         let server = started.map_err(|error| self.handle.fail(error)).ok()?;
         self.handle.attach_shard(server.shard());
         Some(Box::new(LeaderGuard { handle: self.handle.clone(), _server: server }))
+    }
+
+    fn raise_feature_level(&self, level: FeatureLevel) {
+        if let Ok(shard) = self.handle.shard() {
+            shard.with_engine(|broker| broker.raise_feature_level(level));
+        }
     }
 
     fn accepts_clients(&self) -> bool {

@@ -35,7 +35,8 @@ impl ClusterMember {
         let tls = config.tls.as_ref().map(Certificates::load).transpose()?.map(|tls| tls as Arc<dyn PeerTls>);
         let host = Arc::new(NodeHost::new(handle.clone()));
         let listen = || handle.listen(Protocol::Clustering, config.listener);
-        let cluster = Cluster::start(config.clone(), &handle.config().data_dir, tls, host, listen)?;
+        let (data_dir, max_level) = (&handle.config().data_dir, handle.context().max_feature_level);
+        let cluster = Cluster::start(config.clone(), data_dir, max_level, tls, host, listen)?;
         Ok(Self { listeners: None, cluster })
     }
 

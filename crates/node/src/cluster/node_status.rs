@@ -67,7 +67,8 @@ impl Handle {
     /// A single node is a cluster of one. Never call it inside `read` or `call`.
     pub fn cluster_status(&self) -> Status {
         let alone = || {
-            Status::alone(self.node_name().split_once('@').map_or("", |(_, host)| host).into(), self.health())
+            let name = self.node_name().split_once('@').map_or("", |(_, host)| host);
+            Status::alone(name.into(), self.context().max_feature_level, self.health())
         };
         self.cluster().map_or_else(alone, |cluster| cluster.status())
     }

@@ -3,10 +3,12 @@
 use std::net::SocketAddr;
 
 use bytes::Bytes;
+use leveret_engine::FeatureLevel;
 use openraft::EntryPayload;
 use openraft::raft::{AppendEntriesRequest, TransferLeaderRequest, VoteRequest};
 use serde::{Deserialize, Serialize};
 
+use crate::feature_level::json;
 use crate::replica::{Position, Progress};
 use crate::types::{Applied, Member, NodeId, Types, Vote};
 
@@ -40,6 +42,8 @@ pub(crate) enum Request {
     Join {
         id: NodeId,
         member: Member,
+        #[serde(default = "json::first", with = "json")]
+        max_feature_level: FeatureLevel,
     },
     /// The node is about to stop, so its clients should be told.
     Leave {

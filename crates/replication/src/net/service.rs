@@ -123,8 +123,9 @@ async fn serve_peer(node: &Arc<RaftNode>, mut connection: FramedConnection) -> i
                     installed.inspect_err(|error| warn!(%error, "cannot take a copy of the data"));
                 return reply(peer_connection, installed).await;
             }
-            (Request::Join { id, member }, Ok(raft)) => {
-                reply(peer_connection, members::admit(node, raft, id, member).await).await?
+            (Request::Join { id, member, max_feature_level }, Ok(raft)) => {
+                reply(peer_connection, members::admit(node, raft, id, member, max_feature_level).await)
+                    .await?
             }
             (Request::Leave { id }, Ok(_)) => {
                 node.host.close_proxied(id, "broker forced connection closure with reason 'shutdown'");
@@ -167,6 +168,7 @@ async fn receive_snapshot(
 ) -> io::Result<SnapshotResponse<Types>> {
     let _only_one =
         node.snapshot_lock.try_lock().map_err(|_| io::Error::other("another copy is still arriving"))?;
+    node.replica.require_feature_level(meta.last_membership.membership()).await?;
     let replica = Arc::clone(&node.replica);
     let mut incoming = run_blocking(move || IncomingSnapshot::begin(&replica)).await?;
     reply(connection, Answer::Ok(())).await?;

@@ -4,11 +4,13 @@ use std::fs;
 use std::io::{ErrorKind, Write};
 use std::path::Path;
 
+use leveret_engine::FeatureLevel;
 use leveret_store::{Disk, RealDisk};
 use serde::{Deserialize, Serialize};
 
 use super::files::{decode_checksummed, encode_checksummed, private_file};
 use crate::Error;
+use crate::feature_level::json;
 use crate::types::NodeId;
 
 const NAME: &str = "cluster";
@@ -43,6 +45,10 @@ pub struct Identity {
     /// The files beside this one are damaged, and the next start sets them aside and takes a whole copy.
     #[serde(rename = "is_starting_over")]
     pub needs_resync: bool,
+    /// The highest level in any entry or snapshot that it has accepted. A start checks this before it reads
+    /// records that it may not know.
+    #[serde(default = "json::first", with = "json", skip_serializing_if = "json::is_first")]
+    pub feature_level: FeatureLevel,
 }
 
 /// 53 bits, which any reader of JSON keeps whole.
@@ -62,7 +68,15 @@ pub fn sync_directory(directory: &Path) -> Result<(), Error> {
 impl Identity {
     pub fn new(name: &str, cluster_membership: ClusterMembership) -> Result<Self, Error> {
         let (name, id) = (name.to_owned(), random_id()?);
-        Ok(Self { name, id, cluster_membership, vote: None, was_admitted: false, needs_resync: false })
+        Ok(Self {
+            name,
+            id,
+            cluster_membership,
+            vote: None,
+            was_admitted: false,
+            needs_resync: false,
+            feature_level: FeatureLevel::FIRST,
+        })
     }
 
     pub fn load(directory: &Path) -> Result<Option<Self>, Error> {

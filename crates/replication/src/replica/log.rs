@@ -8,7 +8,7 @@ use std::sync::Arc;
 use futures_lite::{Stream, stream};
 use leveret_store::EntryIndex;
 use openraft::storage::{IOFlushed, RaftLogStorage};
-use openraft::{LogIdOptionExt, LogState, RaftLogReader};
+use openraft::{EntryPayload, LogIdOptionExt, LogState, RaftLogReader};
 
 use super::formats::{self, Parts, size_bytes};
 use super::identity::StoredVote;
@@ -181,6 +181,12 @@ impl RaftLogStorage<Types> for Log {
         entries: I,
         callback: IOFlushed<Types>,
     ) -> io::Result<()> {
+        let entries: Vec<_> = entries.into_iter().collect();
+        for entry in &entries {
+            if let EntryPayload::Membership(members) = &entry.payload {
+                self.0.require_feature_level(members).await?;
+            }
+        }
         let mut log_index = self.0.log_index.lock();
         entries.into_iter().try_for_each(|entry| log_index.push(entry)).map_err(io::Error::other)?;
         log_index.waiting.push(callback);

@@ -26,7 +26,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use leveret_engine::Recovery;
+use leveret_engine::{FeatureLevel, Recovery};
 use leveret_persistence::StoreHandles;
 use leveret_store::{Entries, Journal, Options};
 use openraft::storage::{IOFlushed, RaftLogStorage};
@@ -49,9 +49,9 @@ pub(crate) use self::progress::{Position, Progress, Runs, position};
 use self::state_machine::State;
 pub(crate) use self::state_machine::StateMachine;
 pub(crate) use self::transfer::{IncomingSnapshot, SnapshotFiles};
-use crate::Error;
 use crate::error::run_blocking;
 use crate::types::{Applied, Entry, LogId, Member, Membership, log_id};
+use crate::{Error, feature_level};
 
 const STATE_LOCK_TIMEOUT: Duration = Duration::from_millis(20);
 
@@ -116,6 +116,8 @@ pub(crate) struct Replica {
     pub abstention: Abstention,
     /// This node's progress when the process started.
     pub start: Progress,
+    /// The highest level whose records this node can read.
+    pub max_feature_level: FeatureLevel,
 }
 
 impl Replica {
@@ -124,10 +126,11 @@ impl Replica {
         path: &Path,
         options: Options,
         name: &str,
+        max_feature_level: FeatureLevel,
         on_failure: impl Fn(Error) + Send + Sync + 'static,
     ) -> Result<Arc<Self>, Error> {
         let abstention = Abstention::load(path);
-        let (identity, opened) = opening::start(path, name, &options, &abstention)?;
+        let (identity, opened) = opening::start(path, name, max_feature_level, &options, &abstention)?;
         let (term, entries_held) =
             (identity.vote.map_or(0, |vote| vote.term), opened.log_index.last.next_index());
         let start = Progress { run: identity::random_id()?, term, entries: entries_held };
@@ -168,6 +171,7 @@ impl Replica {
             progress: progress.into(),
             abstention,
             start,
+            max_feature_level,
         });
         let write = |replica: &Arc<Self>| writer::run(replica).unwrap_or_else(|error| replica.fail(error));
         *replica.writer.lock() = Some(replica.spawn("writer", write)?);
@@ -229,6 +233,20 @@ impl Replica {
         identity.save(&self.path)?;
         *self.identity.lock() = identity;
         Ok(())
+    }
+
+    /// Call it before storing an entry or a snapshot with these members. It notes their level on disk, or else
+    /// stops the node, if that cannot read the level's records.
+    pub async fn require_feature_level(self: &Arc<Self>, members: &Membership) -> Result<(), Error> {
+        let level = feature_level::of(members);
+        // It is reported from here, since Raft would pass the error on only as text.
+        feature_level::check(level, self.max_feature_level).inspect_err(|&error| self.fail(error.into()))?;
+        if level <= self.identity.lock().feature_level {
+            return Ok(());
+        }
+        let replica = Arc::clone(self);
+        run_blocking(move || replica.change_identity(|it| it.feature_level = it.feature_level.max(level)))
+            .await
     }
 
     pub fn has_data(&self) -> bool {
@@ -295,6 +313,8 @@ impl Replica {
     /// Begins a cluster of this node alone, with all its data as the first snapshot.
     pub async fn found_cluster(self: &Arc<Self>, member: Member) -> Result<(), Error> {
         let (id, first) = (self.identity().id, log_id(1, self.log_index.lock().last.next_index()));
+        // It is saved last, with the rest: the file would make a member of this directory too soon.
+        self.identity.lock().feature_level = member.feature_level;
         let members = Membership::new(vec![[id].into()], BTreeMap::from([(id, member)]));
         let entry = Entry { log_id: first, payload: EntryPayload::Membership(members.map_err(Error::raft)?) };
         let mut log = Log(Arc::clone(self));

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use leveret_engine::FeatureLevel;
 use leveret_persistence::{StoreHandles, recover, recover_checkpoint};
 use leveret_store::{
     Disk, EntryIndex, Options, RealDisk, cut_after, mark_restored, set_all_aside, set_aside_after,
@@ -20,8 +21,8 @@ use super::maintenance::{FollowerMaintenance, MaintenanceHandles};
 use super::state_machine::State;
 use super::transfer::{ReceivedSnapshot, finish_installing};
 use super::{Replica, ReplicaRole};
-use crate::Error;
 use crate::types::{Applied, log_id};
+use crate::{Error, feature_level};
 
 /// A request that reads the ledger holds the store for a moment after its engine has stopped.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(30);
@@ -56,6 +57,7 @@ fn locked<T>(path: &Path, work: impl FnOnce() -> Result<T, Error>) -> Result<T, 
 pub fn start(
     path: &Path,
     name: &str,
+    max_feature_level: FeatureLevel,
     options: &Options,
     abstention: &Abstention,
 ) -> Result<(Identity, Opened), Error> {
@@ -67,6 +69,11 @@ pub fn start(
     let (cluster_membership, damage) = match Identity::load(path) {
         Ok(Some(Identity { name: found, .. })) if found != name => {
             return Err(Error::WrongNode { path: path.into(), found, wanted: name.into() });
+        }
+        Ok(Some(identity))
+            if let Err(error) = feature_level::check(identity.feature_level, max_feature_level) =>
+        {
+            return Err(error.into());
         }
         Ok(Some(identity)) if identity.needs_resync => (identity.cluster_membership, None),
         Ok(Some(identity)) => match resume(path, options, abstention) {

@@ -20,7 +20,10 @@ impl Opened {
     fn new(directory: TempDir) -> Self {
         let options = Options { segment_bytes: 16 << 10, ..Options::default() };
         Self {
-            replica: Replica::open(directory.path(), options, "a", |error| panic!("{error}")).unwrap(),
+            replica: Replica::open(directory.path(), options, "a", FeatureLevel::HIGHEST, |error| {
+                panic!("{error}")
+            })
+            .unwrap(),
             directory,
         }
     }
@@ -61,7 +64,14 @@ async fn passes_the_storage_suite_of_openraft() {
 }
 
 fn member(name: &str) -> Member {
-    Member { name: name.into(), address: format!("{name}.example:25672") }
+    Member::new(name, &format!("{name}.example:25672"))
+}
+
+/// The storage suite of openraft makes up its members with this.
+impl Default for Member {
+    fn default() -> Self {
+        Self::new("", "")
+    }
 }
 
 /// One of each kind.
@@ -120,4 +130,26 @@ async fn so_does_the_one_that_this_version_writes() {
         fs::create_dir(&path).unwrap();
         copy(opened.directory.path(), &path);
     }
+}
+
+#[tokio::test]
+async fn an_entry_that_raises_the_level_too_high_is_not_stored() {
+    let (directory, (failed, failures)) = (TempDir::new().unwrap(), std::sync::mpsc::channel());
+    let on_failure = move |error| failed.send(error).unwrap();
+    let replica =
+        Replica::open(directory.path(), Options::default(), "a", FeatureLevel(2), on_failure).unwrap();
+    let opened = Opened { replica, directory };
+    opened.replica.found_cluster(member("a")).await.unwrap();
+    let raise = |index, level| {
+        let nodes = BTreeMap::from([(7, Member { feature_level: FeatureLevel(level), ..member("a") })]);
+        let members = Membership::new(vec![[7].into()], nodes).unwrap();
+        [Entry { log_id: log_id(1, index), payload: EntryPayload::Membership(members) }]
+    };
+    let mut log = Log(opened.replica.clone());
+    log.append(raise(1, 2), IOFlushed::noop()).await.unwrap();
+    log.append(raise(2, 3), IOFlushed::noop()).await.unwrap_err();
+
+    assert!(matches!(failures.try_recv(), Ok(Error::UnsupportedLevel(_))));
+    assert_eq!(opened.replica.last_entry(), Some(log_id(1, 1)));
+    assert_eq!(Identity::load(opened.directory.path()).unwrap().unwrap().feature_level, FeatureLevel(2));
 }

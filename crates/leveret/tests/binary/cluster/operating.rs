@@ -23,6 +23,9 @@ fn roles_and_lag_show_in_ctl_the_api_and_the_metrics() {
     let status = api.get("cluster");
     assert_has(&status, json!({"leader": "leveret@a", "seen_by": "leveret@a", "spare_voters": 0}));
     assert_eq!(column(&status["nodes"], "role"), json!(["leader", "follower", "follower"]));
+    let level = status["nodes"][0]["max_feature_level"].as_u64().unwrap();
+    assert_eq!(status["feature_level"], level);
+    assert_eq!(column(&status["nodes"], "max_feature_level"), json!([level, level, null]));
     assert!(status["nodes"][2]["lag_entries"].as_u64() > Some(0));
     assert_eq!(column(&api.get("nodes"), "running"), json!([true, true, false]));
     assert!(api.get("nodes/leveret@b")["mem_used"].as_u64() > Some(0));
@@ -36,6 +39,7 @@ fn roles_and_lag_show_in_ctl_the_api_and_the_metrics() {
         text.contains("Running Nodes\n\nleveret@a\nleveret@b\n\n") && text.contains("behind, OUT OF REACH"),
         "{text}"
     );
+    assert!(text.contains(&format!("Feature level: {level}\n")), "{text}");
     wait_until("the follower misses the node too", || {
         cluster[1].ctl("check_if_node_is_quorum_critical").code == 69
     });
