@@ -115,8 +115,10 @@ impl Cluster {
     }
 
     fn stop(&mut self, index: usize) {
-        if let Some(node) = self.nodes[index].take() {
-            node.failures.try_iter().for_each(|failure| panic!("{} has failed: {failure}", NAMES[index]));
+        if let Some(node) = self.nodes[index].take()
+            && let Ok(failure) = node.failures.try_recv()
+        {
+            panic!("{} has failed: {failure}", NAMES[index]);
         }
     }
 

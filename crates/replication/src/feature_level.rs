@@ -71,10 +71,8 @@ impl RaftNode {
 /// Runs beside a leader's engine, which has started at `level`. It raises the cluster's level when it can, and
 /// tells the engine once that is committed.
 pub(crate) async fn keep_raising(node: &RaftNode, raft: &Raft, mut level: FeatureLevel) -> Infallible {
-    loop {
-        if level < node.replica.max_feature_level {
-            try_to_raise(node, raft).await;
-        }
+    while level < node.replica.max_feature_level {
+        try_to_raise(node, raft).await;
         if let Some(committed) = node.feature_level().filter(|&committed| committed > level) {
             level = committed;
             node.host.raise_feature_level(level);
@@ -82,6 +80,7 @@ pub(crate) async fn keep_raising(node: &RaftNode, raft: &Raft, mut level: Featur
         }
         sleep(TICK).await;
     }
+    std::future::pending().await
 }
 
 async fn try_to_raise(node: &RaftNode, raft: &Raft) {
