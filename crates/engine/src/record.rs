@@ -367,7 +367,7 @@ mod tests {
         (record[0], (record[0] == CHANGE).then(|| decoder.array().and_then(|_| decoder.u8()).unwrap()))
     }
 
-    /// `docs/format.md` says what to do for a new kind.
+    /// `docs/internals/format.md` says what to do for a new kind.
     #[test]
     fn a_start_replays_each_kind_of_record_from_some_kept_directory() {
         let mut kinds = BTreeSet::new();

@@ -5,7 +5,8 @@
 //! checkpoints and frees space, the [`Reader`] fetches bodies, and the [`Spill`] takes transient bodies that
 //! do not fit in memory. A fifth, the [`Index`], keeps rows by key and may be shared between threads.
 //! An [`Inspection`] verifies and repairs a directory that is not in use, and [`back_up`] copies one that may be.
-//! `docs/format.md` describes the files, and `docs/storage.md` the rules of writing and recovery.
+//! `docs/internals/format.md` describes the files, and `docs/internals/storage.md` the rules of writing and
+//! recovery.
 
 mod backup;
 mod batch;

@@ -1,5 +1,5 @@
 //! Where a file's checksums are, and how to put them right after an edit. The layout is that of
-//! `docs/format.md`, written a second time on purpose.
+//! `docs/internals/format.md`, written a second time on purpose.
 
 use std::ops::Range;
 use std::sync::Arc;

@@ -1,4 +1,4 @@
-//! Raft's entries and members as the data directory holds them. `docs/format.md` describes this.
+//! Raft's entries and members as the data directory holds them. `docs/internals/format.md` describes this.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::iter;
