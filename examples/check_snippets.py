@@ -8,7 +8,11 @@ import sys
 from pathlib import Path
 
 EXAMPLES = Path(__file__).resolve().parent
-PAGES = [EXAMPLES.parent / "docs" / name for name in ("guarantees.md", "frameworks.md")]
+GUARANTEES = ("confirms", "delayed-messages", "duplicates", "ordering", "receipts", "retries", "timeouts")
+PAGES = [
+    EXAMPLES.parent / "docs/frameworks.md",
+    *(EXAMPLES.parent / f"docs/guarantees/{name}.md" for name in GUARANTEES),
+]
 FOLDERS = {
     "java": ["spring/src/main/java/guarantees", "spring/src/main/java/recoverer"],
     "properties": ["spring/src/main/resources"],
