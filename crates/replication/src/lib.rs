@@ -2,7 +2,7 @@
 //!
 //! `replica` is this node's copy of the data, and `net` the connections to the others. `formation` gets a
 //! node into a cluster, `members` admits it on the leader, `leadership` starts and stops the engine, and
-//! `peer_monitor` polls the other nodes. The process implements [`ClusterHost`]. `docs/cluster.md` is the
+//! `peer_monitor` polls the other nodes. The process implements [`ClusterHost`]. `docs/internals/replication.md` is the
 //! manual.
 
 mod cluster;

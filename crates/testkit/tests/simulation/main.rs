@@ -1,7 +1,8 @@
 //! The real core, gate, chores and store, on a simulated disk and clock, with random clients and faults.
 //!
 //! The clients remember what they were told. After each fault a copy of the disk is started, and what it
-//! holds must agree with that memory. A seed decides everything. `docs/reliability.md` has the method.
+//! holds must agree with that memory. A seed decides everything. `docs/internals/testing.md` has
+//! the method.
 
 /// Fails the history unless the condition holds. The tests of sabotage look for these words.
 macro_rules! promise {
