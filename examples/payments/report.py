@@ -18,9 +18,9 @@ def summary(tally: Tally) -> None:
     print()
     for count, meaning in (
         (tally.broker_kills, "times the broker was killed"),
-        (tally.resent, "transfers were sent again for want of a confirm"),
+        (tally.resent, "transfers were sent again because no confirm came"),
         (tally.duplicates, "of those had arrived before, and were dropped as duplicates"),
-        (tally.retries, "deliveries failed, and were retried after a pause"),
+        (tally.retries, "deliveries failed, and were retried after a delay"),
         (tally.consumer_deaths, "consumers died between their work and their ack"),
         (tally.repeats, "deliveries were of work already done, which the database recognised"),
     ):
