@@ -1,14 +1,14 @@
 //! Durations, points in time and sizes, as people type them. Durations and sizes are compared with a second,
 //! plainer reading of the same text.
 
-use leveret_amqp091::Value;
 use leveret_config::{parse_fraction, parse_ratio, parse_size};
+use leveret_model::Value;
 use leveret_reconcile::Period;
 use time::OffsetDateTime;
 
-// The core keeps its parser to itself.
+// The engine keeps its parser to itself.
 #[expect(dead_code)]
-#[path = "../../crates/engine/src/duration.rs"]
+#[path = "../../crates/engine/src/catalog/arguments/duration.rs"]
 mod duration;
 
 pub fn check(input: &[u8]) {

@@ -1,7 +1,7 @@
 //! Field tables, and the properties that carry them. What is accepted must read to its end, and come out as
 //! it went in.
 
-use leveret_amqp091::{ArrayBuf, MAX_TABLE_DEPTH, Properties, Table, TableBuf, Value};
+use leveret_model::{ArrayBuf, MAX_TABLE_DEPTH, Properties, Table, TableBuf, Value};
 
 pub fn check(input: &[u8]) {
     let copy: TableBuf = Table::trusted(input).entries().collect();

@@ -5,7 +5,8 @@
 use anyhow::Result;
 use fastrand::Rng;
 use leveret_amqp091::method::BasicPublish;
-use leveret_amqp091::{Properties, TableBuf, Value, WriteMethod, frame};
+use leveret_amqp091::{WriteMethod, frame};
+use leveret_model::{Properties, TableBuf, Value};
 
 use crate::client::{CHANNEL, Connection};
 use crate::plan::{Plan, Routing};

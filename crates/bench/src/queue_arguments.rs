@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
-use leveret_amqp091::{TableBuf, Value};
+use leveret_model::{TableBuf, Value};
 
 #[derive(Clone, Debug, Default)]
 pub struct QueueArguments(BTreeMap<String, String>);

@@ -1,8 +1,9 @@
 //! Declares a run's queues and exchange, and deletes them however the run ends.
 
 use anyhow::{Context, Result};
+use leveret_amqp091::Method;
 use leveret_amqp091::method::{ExchangeDeclare, ExchangeDelete, QueueBind, QueueDelete, QueuePurge};
-use leveret_amqp091::{Method, Table};
+use leveret_model::Table;
 
 use crate::checker::Fault;
 use crate::client::Connection;

@@ -40,8 +40,10 @@ impl Checkup {
     }
 
     pub fn is_sound(&self) -> bool {
-        let Salvaged { misfits, queues, .. } = &self.salvaged;
-        self.findings().corruptions.is_empty() && *misfits == 0 && queues.iter().all(|queue| queue.lost == 0)
+        let Salvaged { skipped_records, queues, .. } = &self.salvaged;
+        self.findings().corruptions.is_empty()
+            && *skipped_records == 0
+            && queues.iter().all(|queue| queue.lost == 0)
     }
 
     /// Repairs the directory, and stores `report` in it.

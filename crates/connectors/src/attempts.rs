@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use ureq::http::StatusCode;
+use hyper::StatusCode;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Failure {

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant, SystemTime};
 
-use ureq::http::StatusCode;
+use hyper::StatusCode;
 
 use crate::endpoint::POSTS_AT_ONCE;
 
@@ -37,6 +37,10 @@ impl Pause {
         let before = self.until;
         self.until = before.max(Some(now + length));
         before.is_none()
+    }
+
+    pub fn ends_at(&self, now: Instant) -> Option<Instant> {
+        self.until.filter(|until| *until > now)
     }
 
     /// For any other result of a request. Returns whether this ends the pause.

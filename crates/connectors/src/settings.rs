@@ -1,9 +1,9 @@
 //! The value of a webhook's parameter.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use hyper::Uri;
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
-use ureq::http::Uri;
 use url::{Position, Url};
 
 use crate::signature::Secret;

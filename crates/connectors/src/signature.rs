@@ -1,7 +1,7 @@
 //! The id and the symmetric signature of the Standard Webhooks specification.
 
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD, Engine};
-use leveret_engine::Loan;
+use leveret_model::{Delivery, QueueId};
 use ring::{digest, hmac};
 
 const ID_BYTES: usize = 18;
@@ -41,9 +41,9 @@ impl Secret {
 
 /// The same for every attempt. A receiver drops what it has seen, so the time of arrival is in it too:
 /// the numbers of a transient message or queue may be given out again after a restart.
-pub(crate) fn webhook_id(cluster_id: &str, loan: &Loan) -> String {
-    let (queue, message) = loan.identity();
-    let identity = format!("{cluster_id} {} {} {}", queue.0, message.0, loan.message.arrival().0);
+pub(crate) fn webhook_id(cluster_id: &str, queue: QueueId, delivery: &Delivery) -> String {
+    let identity =
+        format!("{cluster_id} {} {} {}", queue.0, delivery.message_id.0, delivery.message.arrival().0);
     let hash = digest::digest(&digest::SHA256, identity.as_bytes());
     format!("msg_{}", BASE64_URL_SAFE_NO_PAD.encode(&hash.as_ref()[..ID_BYTES]))
 }

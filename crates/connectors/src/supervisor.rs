@@ -1,21 +1,21 @@
-//! Keeping one courier for each webhook, and waking them.
+//! Keeping one worker for each webhook.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use leveret_engine::{Broker, Parameter};
+use leveret_model::Parameter;
 use leveret_node::{Handle, Stopped};
 use tokio::sync::watch;
-use tokio::task::JoinHandle;
-use tokio::time::{sleep, timeout};
+use tokio::task::JoinSet;
+use tokio::time::sleep;
 use tracing::warn;
 
-use crate::courier::Courier;
+use crate::worker::Worker;
 use crate::{Attempts, COMPONENT, Settings};
 
-/// For what the core does not announce: a queue that appears, an import, a start.
-const TICK: Duration = Duration::from_secs(1);
+/// How often a node without an engine is checked for one.
+const START_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 /// A parameter. With another value it is another webhook.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,18 +26,21 @@ pub(crate) struct Webhook {
 }
 
 impl Webhook {
-    fn all(broker: &Broker) -> BTreeSet<Self> {
+    fn all(handle: &Handle) -> Result<BTreeSet<Self>, Stopped> {
         let copy = |it: &Parameter| Self {
             vhost: it.vhost.to_string(),
             name: it.name.clone(),
             value: it.value.clone(),
         };
-        broker.parameters(None).filter(|it| it.component == COMPONENT).map(copy).collect()
+        handle.read(|engine| {
+            engine.catalog().parameters(None).filter(|it| it.component == COMPONENT).map(copy).collect()
+        })
     }
 
-    pub fn is_set_in(&self, broker: &Broker) -> bool {
-        let mut parameters = broker.parameters(Some(&self.vhost));
-        parameters.any(|it| it.component == COMPONENT && it.name == self.name && it.value == self.value)
+    pub fn is_set(&self, handle: &Handle) -> Result<bool, Stopped> {
+        let is_same =
+            |it: &Parameter| it.component == COMPONENT && it.name == self.name && it.value == self.value;
+        handle.read(|engine| engine.catalog().parameters(Some(&self.vhost)).any(is_same))
     }
 
     fn settings(&self) -> Option<Settings> {
@@ -54,25 +57,29 @@ impl Webhook {
 
 /// Runs for the life of the process, through every stop and start of the broker.
 pub async fn supervise(handle: Handle, attempts: Arc<Attempts>) {
-    let calls = watch::Sender::new(());
-    // One whose value is invalid has no courier.
-    let mut couriers = BTreeMap::<Webhook, Option<JoinHandle<()>>>::new();
+    let (changes, mut workers) = (watch::Sender::new(()), JoinSet::new());
+    let (mut running, mut invalid) = (BTreeSet::new(), BTreeSet::new());
     loop {
-        if let Ok(webhooks) = handle.read(Webhook::all) {
-            couriers.retain(|webhook, courier| match courier {
-                Some(courier) => !courier.is_finished(),
-                None => webhooks.contains(webhook),
-            });
-            for webhook in webhooks {
-                couriers.entry(webhook).or_insert_with_key(|webhook| {
-                    let courier = Courier::new(webhook.clone(), webhook.settings()?, attempts.clone());
-                    Some(tokio::spawn(courier.run(handle.clone(), calls.subscribe())))
-                });
+        let Ok(webhooks) = Webhook::all(&handle) else {
+            sleep(START_CHECK_INTERVAL).await;
+            continue;
+        };
+        invalid.retain(|webhook| webhooks.contains(webhook));
+        for webhook in &(&webhooks - &running) - &invalid {
+            if let Some(settings) = webhook.settings() {
+                workers.spawn(
+                    Worker::new(handle.clone(), webhook.clone(), settings, attempts.clone())
+                        .run(changes.subscribe()),
+                );
+                running.insert(webhook);
+            } else {
+                invalid.insert(webhook);
             }
-            calls.send_replace(());
         }
-        if let Ok(Err(Stopped)) = timeout(TICK, handle.loan_call()).await {
-            sleep(TICK).await;
+        changes.send_replace(());
+        tokio::select! {
+            _ = handle.parameters_changed() => {}
+            Some(Ok(ended)) = workers.join_next() => { running.remove(&ended); }
         }
     }
 }

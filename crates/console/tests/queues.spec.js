@@ -33,7 +33,7 @@ test("the form reads values as people type them, and names a mistake without los
   await ui.fill({
     Name: " mail ",
     "Message TTL": "soon",
-    "Retry pauses": "1 min; 5M 2 hours",
+    "Retry delays": "1 min; 5M 2 hours",
     "Maximum length": "10,000",
   });
   await ui.press("Add");

@@ -1,116 +1,92 @@
-//! Leveret's broker rules, as a state machine without I/O.
+//! Leveret's broker rules, as a state machine without I/O that knows no protocol.
 //!
-//! Commands and the time go in; batches of records, read requests and outputs come out. There is no
-//! socket, file, clock or lock here, so a seed replays any test. `Broker` says how to drive it.
+//! Requests, commands and the time go in; batches of records, read requests and events come out. There is no
+//! socket, file, clock or lock here, so a seed replays any test. [`Engine`] says how to drive it.
+//!
+//! A module imports only from those below it in this list:
+//!
+//! | Module | Owns |
+//! |---|---|
+//! | `engine`, `disk_port` | The parts below, and the order of a step |
+//! | `inspect` | Nothing: it reads for operators |
+//! | `admin` | Operators' commands, and the jobs that do long ones in slices |
+//! | `session` | Connections, sessions, consumers, credit and the gate |
+//! | `enqueue` | The way of a message into its queues: routes, duplicates, dead letters, receipts |
+//! | `topology` | Declaring, binding and deleting, with their permission checks |
+//! | `state` | All that survives a restart, with checkpoints and replay |
+//! | `queue` | One queue's messages, rules and consumers |
+//! | `runtime` | The context that all of the above act in: time, scheduler, counts, log |
+//! | `routing` | Exchanges and their bindings |
+//! | `catalog` | Users, virtual hosts, policies, and the arguments that are known |
+//! | `storage` | The body cache and the index rows in memory |
+//! | `journal` | Records, and the batches on their way to disk |
 
-mod accounts;
-mod arguments;
-mod arrivals;
-mod bodies;
-mod broker;
-mod checkpoint;
-mod checksums;
-mod connection;
-mod contradictions;
-mod counts;
-mod definitions;
-mod duration;
-mod failures;
-mod fate;
-mod feature_level;
-mod footprint;
-mod gate;
-mod id_set;
-mod ids;
-mod imported_files;
-mod interceptors;
-mod ledger;
-mod log;
-mod logins;
-mod lookups;
-mod loopback;
-mod message;
+mod admin;
+mod catalog;
+mod disk_port;
+mod engine;
+mod enqueue;
+mod inspect;
+mod journal;
 mod meter;
-mod misspelling;
-mod name;
-mod notice;
-mod password;
-mod password_rules;
-mod pattern;
-mod policy;
 mod queue;
-mod quotas;
-mod random;
-mod receipt;
-mod record;
 mod routing;
-mod rows;
-mod salvage;
+mod runtime;
+mod session;
 mod settings;
-mod specs;
-mod stamp;
 mod state;
 mod storage;
-mod timers;
-mod undelivered;
-mod varint;
-mod vhost_defaults;
-mod views;
+mod topology;
 
-pub use accounts::{GUEST, Limits, Permission, TopicPermission, User};
-pub use broker::{
-    Broker, Cancellation, Effect, Fetch, FetchMode, FetchedMessage, Forecast, GroupHead, Holder, Holding,
-    Hop, Loan, Peek, PeekedMessage, Progress, Proposal, Publication, Published, QueueSettings, ReadRequest,
-    Replay, SettingSource, Source, Struggler, Symptoms, Trial,
+pub use admin::jobs::{Execution, FinishedJob};
+pub use catalog::arguments::misspelling::Misspelling;
+pub use catalog::interceptors::Interceptors;
+pub use catalog::logins::{ApiUsers, LoginCounts, LoginRefusal};
+pub use catalog::loopback::LoopbackUsers;
+pub use catalog::password_rules::PasswordRules;
+pub use catalog::policy::PoliciesInForce;
+pub use catalog::quotas::Quotas;
+pub use catalog::vhost_defaults::VhostDefaults;
+pub use disk_port::DiskPort;
+pub use engine::Engine;
+pub use inspect::catalog::CatalogReader;
+pub use inspect::diagnostics::{MostRedelivered, QueueDiagnostics};
+pub use inspect::ledger::LedgerReader;
+pub use inspect::overview::OverviewScan;
+pub use inspect::policy_preview::{Effect, PolicyPreview, Proposal};
+pub use inspect::previews::PreviewReader;
+pub use inspect::queue_settings::{QueueSettings, SettingSource};
+pub use inspect::route_preview::{Hop, RoutePreview};
+pub use inspect::status::StatusReader;
+pub use inspect::topology::{BindingCursor, TopologyReader};
+pub use inspect::views::{
+    BindingView, ExchangeView, GroupsView, LevelView, Overview, QueueView, Totals, UndeliveredTotals,
 };
-pub use checkpoint::{Recovery, Snapshot};
-pub use counts::{
-    Churn, DeadLetterStrategy, Deliveries, DiskCounts, ExchangeCounts, GuaranteeCounts, Histogram,
-    LoginCounts, Publishes, QueueCounts, Traffic,
-};
-pub use definitions::{
-    ExchangeDefinition, ExchangeKind, Parameter, QueueDefinition, QueueType, Role, VhostDefinition,
-};
-pub use fate::{DeathReason, Outcome};
-pub use feature_level::FeatureLevel;
-pub use gate::Output;
-pub use ids::{
-    BatchNumber, ChannelId, ConnectionId, ConsumerId, ExchangeId, MessageId, QueueId, Time, VhostId,
-};
-pub use imported_files::ImportedFiles;
-pub use interceptors::Interceptors;
-pub use ledger::{Census, Recipient, Standing, StandingKind, Trace, TraceEvent};
-pub use log::{Batch, Urgency};
-pub use logins::{ApiUsers, LoginRefusal};
-pub use lookups::KeyLookup;
-pub use loopback::LoopbackUsers;
-pub use message::{Envelope, Message};
+pub use journal::batches::{Batch, Urgency};
+pub use journal::record::CLUSTER_RECORD;
+pub use journal::row::Row;
 pub use meter::TURN_STEPS;
-pub use misspelling::Misspelling;
-pub use name::{Arguments, Name};
-pub use notice::{Dropped, Ending, Notice, StrayFate};
-pub use password::{HashAlgorithm, PasswordHash};
-pub use password_rules::PasswordRules;
-pub use pattern::Pattern;
-pub use policy::{ApplyTo, PoliciesInForce, Policy, PolicyKind};
-pub use queue::deduplication::FirstCopy;
-pub use queue::level::MessageState;
-pub use queue::retry::Setback;
+pub use queue::groups::head::GroupHead;
+pub use queue::ledger::line::Recipient;
+pub use queue::ledger::scan::{LedgerScan, MessageStatus, StatusKind};
+pub use queue::ledger::trace::{Trace, TraceEvent};
+pub use queue::paging::ReadRequest;
+pub use queue::retry::RedeliveryCause;
 pub use queue::tally::Tally;
-pub use quotas::Quotas;
-pub use random::Seed;
-pub use record::CLUSTER_RECORD;
+pub use routing::exchange::ExchangeCounts;
 pub use routing::unroutable::{OnUnroutable, Unroutable};
-pub use rows::Row;
-pub use salvage::{Account, SHELTER, Salvage, Salvaged, SalvagedQueue};
-pub use settings::{Furnishing, Mechanism, Settings};
-pub use specs::{
-    Actor, BindingSpec, Conditions, Definitions, DestinationKind, ExchangeSpec, ImportOutcome, Password, Put,
-    QueueSpec, UserSpec, VhostSpec,
+pub use runtime::counts::{
+    Churn, DeadLetterStrategy, DeliveryCounts, DiskCounts, GuaranteeCounts, Histogram, PublishCounts,
+    QueueCounts, Traffic,
 };
-pub use undelivered::{Origin as UndeliveredOrigin, Reason as UndeliveredReason, UNDELIVERED, Undelivered};
-pub use vhost_defaults::VhostDefaults;
-pub use views::{
-    BindingView, ChannelView, ConnectionIdentity, ConnectionView, ConsumerView, ExchangeView, GroupsView,
-    LevelView, Overview, QueueView, TlsDetails, Totals, UndeliveredTotals,
-};
+pub use runtime::log_event::{CloseCause, DeadLetterFallback, Dropped, LogEvent};
+pub use runtime::random::Seed;
+pub use session::listing::ClientsReader;
+pub use session::views::{ConnectionView, ConsumerView, SessionView, UnackedSummary};
+pub use settings::{DefaultAccount, Settings};
+pub use state::checkpoint::DurableState;
+pub use state::salvage::accounts::Account;
+pub use state::salvage::lost_and_found::LOST_AND_FOUND;
+pub use state::salvage::{Salvage, Salvaged, SalvagedQueue};
+pub use state::snapshot::{PendingSnapshot, Snapshot};
+pub use storage::index::lookups::KeyLookup;

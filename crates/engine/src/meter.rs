@@ -4,26 +4,28 @@
 
 use std::cell::Cell;
 
-/// One call of `Broker::handle`, or one round of serving queues, starts nothing new after this much.
+/// One call of `Engine::submit`, or one round of serving queues, starts nothing new after this much.
 pub const TURN_STEPS: u64 = 1 << 20;
 /// For putting one message in a queue, or taking one out.
 pub(crate) const MESSAGE_STEPS: u64 = 16;
-/// For a method other than a publish or an ack, beside what it is charged for its size.
-pub(crate) const METHOD_STEPS: u64 = 128;
+/// For a request other than a publish or a settlement, beside what it is charged for its size.
+pub(crate) const REQUEST_STEPS: u64 = 128;
 /// Each known argument is searched for in a table.
 pub(crate) const ARGUMENT_STEPS_PER_BYTE: u64 = 4;
 
 #[derive(Debug, Default)]
-pub(crate) struct Meter {
+pub(crate) struct WorkMeter {
     /// In a cell, because work that changes nothing counts too.
     steps: Cell<u64>,
+    /// When the queues that are being served must give way.
+    slice_end: TurnEnd,
 }
 
 /// The count at which a turn is over.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct TurnEnd(u64);
 
-impl Meter {
+impl WorkMeter {
     pub fn steps(&self) -> u64 {
         self.steps.get()
     }
@@ -47,6 +49,17 @@ impl Meter {
     #[inline]
     pub fn begin_turn(&self) -> TurnEnd {
         TurnEnd(self.steps() + TURN_STEPS)
+    }
+
+    /// A round of serving queues begins.
+    pub fn begin_slice(&mut self) {
+        self.slice_end = self.begin_turn();
+    }
+
+    /// Whether the queue that is being served must give way, though it has more to do.
+    #[inline]
+    pub fn is_slice_over(&self) -> bool {
+        self.is_past(self.slice_end)
     }
 
     #[inline]

@@ -1,37 +1,17 @@
 //! What the operator has chosen for the node.
 
-use crate::definitions::QueueType;
-use crate::feature_level::FeatureLevel;
-use crate::interceptors::Interceptors;
-use crate::loopback::LoopbackUsers;
-use crate::password::HashAlgorithm;
-use crate::password_rules::PasswordRules;
-use crate::pattern::Pattern;
-use crate::quotas::Quotas;
+use leveret_model::{Cluster, FeatureLevel, HashAlgorithm, Pattern, QueueType, VhostDefinition};
+
+use crate::catalog::interceptors::Interceptors;
+use crate::catalog::loopback::LoopbackUsers;
+use crate::catalog::password_rules::PasswordRules;
+use crate::catalog::quotas::Quotas;
+use crate::catalog::vhost_defaults::VhostDefaults;
 use crate::routing::unroutable::OnUnroutable;
-use crate::vhost_defaults::VhostDefaults;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Mechanism {
-    #[default]
-    Plain,
-    AmqPlain,
-    External,
-}
-
-impl Mechanism {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Plain => "PLAIN",
-            Self::AmqPlain => "AMQPLAIN",
-            Self::External => "EXTERNAL",
-        }
-    }
-}
 
 /// The virtual host and the user that a new data directory starts with.
 #[derive(Clone)]
-pub struct Furnishing {
+pub struct DefaultAccount {
     pub vhost: String,
     pub user: String,
     pub password: String,
@@ -41,7 +21,7 @@ pub struct Furnishing {
     pub read: Pattern,
 }
 
-impl Default for Furnishing {
+impl Default for DefaultAccount {
     fn default() -> Self {
         Self {
             vhost: "/".into(),
@@ -62,12 +42,11 @@ pub struct Settings {
     pub cluster_name: Option<String>,
     /// The next start may be on a node of another name.
     pub is_clustered: bool,
-    /// The level in force. In a cluster it rises with `Broker::raise_feature_level`.
+    /// The level in force. In a cluster it rises with `Engine::raise_feature_level`.
     pub feature_level: FeatureLevel,
     pub connection_max: Option<u32>,
-    pub channel_max: u16,
-    pub frame_max: u32,
-    pub heartbeat_seconds: u16,
+    /// The engine adds no header that would make properties longer than this, as no client could be sent them.
+    pub max_properties_bytes: usize,
     pub max_message_size: u64,
     pub handshake_timeout_ms: u64,
     pub consumer_timeout_ms: Option<u64>,
@@ -88,10 +67,20 @@ pub struct Settings {
     pub vhost_max: Option<u32>,
     pub vhost_defaults: VhostDefaults,
     pub loopback_users: LoopbackUsers,
-    pub mechanisms: Vec<Mechanism>,
     pub password_hashing: HashAlgorithm,
     pub password_rules: PasswordRules,
-    pub furnishing: Option<Furnishing>,
+    pub default_account: Option<DefaultAccount>,
+}
+
+impl Settings {
+    pub(crate) fn name_of<'a>(&'a self, cluster: &'a Cluster) -> &'a str {
+        cluster.name.as_ref().unwrap_or(&self.node_name)
+    }
+
+    /// The type of a lasting queue that is declared without one.
+    pub(crate) fn default_queue_type_in(&self, vhost: &VhostDefinition) -> QueueType {
+        vhost.default_queue_type.unwrap_or(self.default_queue_type)
+    }
 }
 
 impl Default for Settings {
@@ -102,9 +91,7 @@ impl Default for Settings {
             is_clustered: false,
             feature_level: FeatureLevel::HIGHEST,
             connection_max: None,
-            channel_max: 2047,
-            frame_max: 128 << 10,
-            heartbeat_seconds: 60,
+            max_properties_bytes: (128 << 10) - 20,
             max_message_size: 16 << 20,
             handshake_timeout_ms: 10_000,
             consumer_timeout_ms: Some(1_800_000),
@@ -121,10 +108,9 @@ impl Default for Settings {
             vhost_max: None,
             vhost_defaults: VhostDefaults::default(),
             loopback_users: LoopbackUsers::default(),
-            mechanisms: vec![Mechanism::Plain, Mechanism::AmqPlain],
             password_hashing: HashAlgorithm::default(),
             password_rules: PasswordRules::default(),
-            furnishing: Some(Furnishing::default()),
+            default_account: Some(DefaultAccount::default()),
         }
     }
 }

@@ -10,7 +10,7 @@ use axum::middleware::{from_fn_with_state, map_request_with_state, map_response_
 use axum::response::Response;
 use axum::routing::{MethodFilter, on};
 use leveret_connectors::Attempts;
-use leveret_engine::Broker;
+use leveret_engine::{Engine, Overview};
 use leveret_node::{Handle, Stopped};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Semaphore;
@@ -21,7 +21,7 @@ use crate::sessions::Sessions;
 use crate::{Error, console, cors, proxy, routes};
 
 /// How many objects are read while traffic waits.
-const SLICE: usize = 128;
+pub(crate) const SLICE: usize = 128;
 
 #[derive(Clone)]
 pub struct Api {
@@ -29,6 +29,8 @@ pub struct Api {
     history: Arc<Mutex<History>>,
     /// Held for the whole of a start or a stop.
     pub(crate) transition: Arc<tokio::sync::Mutex<()>>,
+    /// Held while an overview is added up.
+    overview_turn: Arc<tokio::sync::Mutex<()>>,
     pub(crate) ledger_scans: Arc<Semaphore>,
     pub(crate) webhook_attempts: Arc<Attempts>,
     pub(crate) sessions: Arc<Mutex<Sessions>>,
@@ -42,6 +44,7 @@ impl Api {
             handle,
             history: Arc::default(),
             transition: Arc::default(),
+            overview_turn: Arc::default(),
             ledger_scans,
             webhook_attempts,
             sessions: Arc::default(),
@@ -81,15 +84,28 @@ impl Api {
             .with_state(self.clone())
     }
 
+    /// Adds up the queues a slice at a time, so that messages flow in between.
+    pub(crate) async fn overview(&self) -> Result<Overview, Stopped> {
+        let _turn = self.overview_turn.lock().await;
+        let mut scan = self.handle.read(|engine| engine.status().begin_overview())?;
+        while !self.handle.read(|engine| engine.status().continue_overview(&mut scan))? {
+            tokio::task::yield_now().await;
+        }
+        Ok(scan.finish())
+    }
+
     /// Looks objects up a slice at a time, so that messages flow in between.
     pub(crate) async fn gather<Id: Copy, Found: IntoIterator>(
         &self,
-        ids: impl FnOnce(&Broker) -> Vec<Id>,
-        look_up: impl Fn(&Broker, Id) -> Found,
+        ids: impl FnOnce(&Engine) -> Vec<Id>,
+        look_up: impl Fn(&Engine, Id) -> Found,
     ) -> Result<Vec<Found::Item>, Stopped> {
         let mut found = Vec::new();
         for slice in self.handle.read(ids)?.chunks(SLICE) {
-            self.handle.read(|broker| found.extend(slice.iter().flat_map(|&id| look_up(broker, id))))?;
+            // `found` grows outside the lock, as moving it can take milliseconds.
+            let part: Vec<_> =
+                self.handle.read(|engine| slice.iter().flat_map(|&id| look_up(engine, id)).collect())?;
+            found.extend(part);
             tokio::task::yield_now().await;
         }
         Ok(found)

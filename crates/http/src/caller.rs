@@ -6,10 +6,9 @@ use axum::extract::FromRequestParts;
 use axum::http::StatusCode;
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
-use base64::prelude::{BASE64_STANDARD, Engine};
-use leveret_engine::{
-    Actor, Broker, ConnectionIdentity, ExchangeView, LoginRefusal, Name, PasswordHash, User,
-};
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use leveret_engine::{Engine, ExchangeView, LoginRefusal};
+use leveret_model::{Actor, ConnectionIdentity, Name, PasswordHash, User};
 use tracing::warn;
 
 use crate::leader::Identity;
@@ -72,8 +71,9 @@ impl Caller {
     /// The same caller with the tags that it has now, unless it has been deleted or has a new password.
     pub(crate) fn refreshed(self, api: &Api) -> Result<Self, Error> {
         let Some(name) = self.user() else { return Ok(self) };
-        let look =
-            |broker: &Broker| broker.user(name).filter(|it| it.password == self.password).map(Self::from);
+        let look = |engine: &Engine| {
+            engine.catalog().user(name).filter(|it| it.password == self.password).map(Self::from)
+        };
         // A stopped node has nothing newer than what the login was checked against.
         api.handle().read(look).unwrap_or(Some(self)).ok_or_else(Error::login_failed)
     }
@@ -91,8 +91,8 @@ impl Caller {
         &self.tags
     }
 
-    pub fn actor(&self) -> Actor<'_> {
-        self.user().map_or(Actor::Operator, Actor::User)
+    pub fn actor(&self) -> Actor {
+        self.user().map_or(Actor::Operator, |name| Actor::User(name.into()))
     }
 
     pub fn has(&self, role: Role) -> bool {
@@ -110,20 +110,25 @@ impl Caller {
     }
 
     /// Whether it has a permission in the virtual host, or a role that needs none.
-    pub fn reaches(&self, broker: &Broker, vhost: &[u8], everywhere: Role) -> bool {
+    pub fn reaches(&self, engine: &Engine, vhost: &[u8], everywhere: Role) -> bool {
         let names = str::from_utf8(vhost).ok().zip(self.user());
-        self.has(everywhere) || names.is_some_and(|(vhost, user)| broker.permission(vhost, user).is_some())
+        self.has(everywhere)
+            || names.is_some_and(|(vhost, user)| engine.catalog().permission(vhost, user).is_some())
     }
 
-    pub fn sees(&self, broker: &Broker, vhost: &[u8]) -> bool {
-        self.reaches(broker, vhost, Role::Monitoring)
+    pub fn sees(&self, engine: &Engine, vhost: &[u8]) -> bool {
+        self.reaches(engine, vhost, Role::Monitoring)
     }
 
     /// Routing keys may tell what a message is about, so they take the permission to read, if there are any.
-    pub(crate) fn sees_routing_keys(&self, broker: &Broker, exchange: &ExchangeView) -> bool {
+    pub(crate) fn sees_routing_keys(&self, engine: &Engine, exchange: &ExchangeView) -> bool {
         exchange.unroutable.latest.is_empty()
             || self.has(Role::Administrator)
-            || broker.may_read_exchange(self.actor(), &exchange.vhost.to_string(), &exchange.definition.name)
+            || engine.catalog().may_read_exchange(
+                &self.actor(),
+                &exchange.vhost.to_string(),
+                &exchange.definition.name,
+            )
     }
 
     /// What belongs to another user takes a role.

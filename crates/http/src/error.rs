@@ -6,8 +6,8 @@ use axum::Json;
 use axum::http::header::WWW_AUTHENTICATE;
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
-use leveret_amqp091::{Exception, ReplyCode};
-use leveret_node::Stopped;
+use leveret_model::ErrorKind;
+use leveret_node::{SessionError, Stopped};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -74,7 +74,7 @@ impl Error {
     }
 
     /// For where RabbitMQ takes any refusal, even for something missing, as a fault of the request.
-    pub(crate) fn invalid(refusal: Exception) -> Self {
+    pub(crate) fn invalid(refusal: leveret_model::Error) -> Self {
         Self::bad_request(refusal.reason)
     }
 
@@ -103,16 +103,26 @@ impl From<Stopped> for Error {
     }
 }
 
-impl From<Exception> for Error {
-    fn from(Exception { code, reason, .. }: Exception) -> Self {
-        match code {
-            ReplyCode::NotFound => Self::new(StatusCode::NOT_FOUND, "not_found", reason),
-            ReplyCode::AccessRefused => Self::not_authorised(reason),
-            ReplyCode::NotAllowed => {
+impl From<leveret_model::Error> for Error {
+    fn from(leveret_model::Error { kind, reason }: leveret_model::Error) -> Self {
+        match kind {
+            ErrorKind::NotFound => Self::new(StatusCode::NOT_FOUND, "not_found", reason),
+            ErrorKind::AccessRefused => Self::not_authorised(reason),
+            ErrorKind::NotAllowed => {
                 Self::new(StatusCode::PRECONDITION_FAILED, "precondition_failed", reason)
             }
-            ReplyCode::ResourceError => Self::unavailable(reason),
+            ErrorKind::ResourceExhausted => Self::unavailable(reason),
             _ => Self::bad_request(reason),
+        }
+    }
+}
+
+impl From<SessionError> for Error {
+    fn from(error: SessionError) -> Self {
+        match error {
+            SessionError::Closed(error) => error.into(),
+            SessionError::Stopped(stopped) => stopped.into(),
+            SessionError::TimedOut => Self::unavailable(error),
         }
     }
 }

@@ -30,7 +30,6 @@ mod request;
 mod route;
 mod routes;
 mod sessions;
-mod steps;
 mod table;
 mod views;
 

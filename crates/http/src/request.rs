@@ -2,8 +2,10 @@
 
 use axum::extract::RawPathParams;
 use axum::http::HeaderMap;
-use leveret_amqp091::Exception;
-use leveret_engine::{Actor, Broker};
+use leveret_engine::Engine;
+use leveret_model::{Actor, Command, FromAnswer, LocalClient, LocalKind, Page, Peek};
+use leveret_node::{DISK_TIMEOUT, LocalConnection, SessionError};
+use tokio::time::timeout;
 
 use crate::query::Query;
 use crate::rates::Rates;
@@ -46,9 +48,9 @@ impl Request {
     /// The path's virtual host, if it has one. It must exist, and be within the caller's reach.
     pub fn reached_vhost(&self, everywhere: Role) -> Result<Option<&str>, Error> {
         let Some(name) = self.optional("vhost") else { return Ok(None) };
-        match self
-            .find(|broker| broker.vhost(name).map(|it| self.caller.reaches(broker, &it.name, everywhere)))?
-        {
+        match self.find(|engine| {
+            engine.catalog().vhost(name).map(|it| self.caller.reaches(engine, &it.name, everywhere))
+        })? {
             true => Ok(Some(name)),
             false => Err(Error::not_authorised(format_args!("the user has no permission in vhost '{name}'"))),
         }
@@ -60,32 +62,51 @@ impl Request {
 
     /// The path's user, if it has one. It must exist.
     pub fn existing_user(&self) -> Result<Option<&str>, Error> {
-        self.optional("user").map(|name| self.find(|broker| broker.user(name).map(|_| name))).transpose()
+        self.optional("user")
+            .map(|name| self.find(|engine| engine.catalog().user(name).map(|_| name)))
+            .transpose()
     }
 
-    pub fn read<T>(&self, look: impl FnOnce(&Broker) -> T) -> Result<T, Error> {
+    pub fn read<T>(&self, look: impl FnOnce(&Engine) -> T) -> Result<T, Error> {
         Ok(self.api.handle().read(look)?)
     }
 
-    pub fn find<T>(&self, look: impl FnOnce(&Broker) -> Option<T>) -> Result<T, Error> {
+    pub fn find<T>(&self, look: impl FnOnce(&Engine) -> Option<T>) -> Result<T, Error> {
         self.read(look)?.ok_or_else(Error::not_found)
     }
 
-    /// Returns once the change is durable.
-    pub async fn change<T>(
-        &self,
-        change: impl FnOnce(&mut Broker) -> Result<T, Exception>,
-    ) -> Result<T, Error> {
-        Ok(self.api.handle().call(change).await??)
+    /// Has the engine carry out a command that no permission of the caller's binds. It returns once the change
+    /// is durable.
+    pub async fn change<T: FromAnswer>(&self, command: Command) -> Result<T, Error> {
+        Ok(self.api.handle().execute(Actor::Operator, command).await??)
     }
 
-    /// A change to which the caller's permissions apply.
-    pub async fn act<T>(
+    /// As `change`, within the path's virtual host and under the caller's permissions.
+    pub async fn act<T: FromAnswer>(&self, command: Command) -> Result<T, Error> {
+        self.reached_vhost(Role::Administrator)?;
+        Ok(self.api.handle().execute(self.caller.actor(), command).await??)
+    }
+
+    pub async fn peek(&self, peek: Peek) -> Result<Page, Error> {
+        timeout(DISK_TIMEOUT, self.act(Command::Peek(peek))).await.map_err(|_| SessionError::TimedOut)?
+    }
+
+    /// As `read`, under the caller's permissions. It returns once all that it has seen is durable.
+    pub async fn read_as_caller<T>(
         &self,
-        act: impl FnOnce(&mut Broker, Actor<'_>) -> Result<T, Exception>,
+        look: impl FnOnce(&Engine, &Actor) -> Result<T, leveret_model::Error>,
     ) -> Result<T, Error> {
         self.reached_vhost(Role::Administrator)?;
-        self.change(|broker| act(broker, self.caller.actor())).await
+        let seen = self.read(|engine| look(engine, &self.caller.actor()))??;
+        self.change(Command::AwaitDurable).await.map(|()| seen)
+    }
+
+    /// Opens a session as the caller, in the path's virtual host.
+    pub fn connect(&self) -> Result<LocalConnection, Error> {
+        self.reached_vhost(Role::Administrator)?;
+        let client =
+            LocalClient { kind: LocalKind::Http, actor: self.caller.actor(), vhost: self.vhost().into() };
+        Ok(self.api.handle().connect(&client)?)
     }
 
     pub fn node(&self) -> &str {

@@ -1,5 +1,6 @@
 //! One row of the route table: what it is, who may call it, and the way from a request to its answer.
 
+use std::any::Any;
 use std::pin::Pin;
 use std::sync::Arc;
 
@@ -76,7 +77,11 @@ impl Handler {
 pub(crate) async fn run_blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Error> {
-    tokio::task::spawn_blocking(work).await.map_err(|_| leveret_node::Stopped)?
+    // One type of task for all callers, as Tokio's code is compiled anew for each.
+    let work: Box<dyn FnOnce() -> Result<Box<dyn Any + Send>, Error> + Send> =
+        Box::new(|| Ok(Box::new(work()?)));
+    let done = tokio::task::spawn_blocking(work).await.map_err(|_| leveret_node::Stopped)??;
+    Ok(*done.downcast().expect("it is what `work` returned"))
 }
 
 pub(crate) struct Route {

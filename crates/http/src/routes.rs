@@ -228,7 +228,7 @@ fn of_insight() -> Vec<Route> {
         Management GET "/queues/{vhost}/{queue}/attention" => attention::list, "What needs attention in a queue";
         Management GET "/routing/{vhost}" => routing::map, "Exchanges, queues and the paths between them",
             taking(&[routing::EXCHANGE, routing::QUEUE]);
-        Management POST "/exchanges/{vhost}/{exchange}/route" => routing::trial(Settings),
+        Management POST "/exchanges/{vhost}/{exchange}/route" => routing::preview(Settings),
             "Where a message would go", unlogged();
 
         Management GET "/queues/{vhost}/{queue}/settings" => settings::show, "The values in force, and their sources";

@@ -12,7 +12,7 @@ use axum::http::header::{COOKIE, HOST, ORIGIN};
 use axum::http::uri::Authority;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use cookie::{Cookie, SameSite};
-use leveret_engine::{PasswordHash, User};
+use leveret_model::{PasswordHash, User};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
@@ -129,7 +129,7 @@ impl Api {
         let session = session.ok_or_else(ended)?;
         let user = self
             .handle()
-            .read(|broker| broker.readmit(&session.user, &session.password, peer.ip()).cloned())?;
+            .read(|engine| engine.catalog().readmit(&session.user, &session.password, peer.ip()).cloned())?;
         Ok((user.ok_or_else(ended)?, session))
     }
 

@@ -3,8 +3,7 @@
 use std::borrow::Cow;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use leveret_amqp091::{ArrayBuf, Table, TableBuf, Value};
-use leveret_engine::Arguments;
+use leveret_model::{Arguments, ArrayBuf, Table, TableBuf, Value};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::ser::{SerializeMap, Serializer};
 use serde::{Deserialize, Deserializer, Serialize, de};

@@ -32,7 +32,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> anyhow::Result<()> {
-    allocator::return_large_blocks();
+    allocator::configure();
     let Loaded { mut config, warnings } =
         leveret_config::load(arguments.config.as_deref(), &|name| std::env::var(name).ok())?;
     config.data_dir = arguments.data_dir.unwrap_or(config.data_dir);

@@ -141,8 +141,8 @@ impl AlarmMonitor {
             && std::mem::replace(&mut *shard.alarms.lock(), in_force) != in_force
         {
             let mut shared = shard.lock();
-            shared.broker.set_memory_alarm(in_force.memory);
-            shared.broker.set_alarm(in_force.reason().map(String::from));
+            shared.engine.set_memory_alarm(in_force.memory);
+            shared.engine.set_alarm(in_force.reason().map(String::from));
             shard.flush_outputs(shared);
         }
         (resources, alarms)

@@ -7,7 +7,7 @@
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 
-use leveret_engine::Time;
+use leveret_model::Time;
 
 /// Slewing moves both clocks alike, so a larger difference means that the system's was set.
 const SMALLEST_STEP_MS: u64 = 50;

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use leveret_config::{Config, Limit, SocketOptions};
-use leveret_engine::{Broker, Census, FeatureLevel, LoopbackUsers, Standing, Trace, TraceEvent};
+use leveret_engine::{Engine, LedgerScan, LoopbackUsers, MessageStatus, Trace, TraceEvent};
+use leveret_model::{Actor, Command, FeatureLevel, FromAnswer, LocalClient};
+use leveret_persistence::EngineAccess;
 use leveret_replication::ClusterHandle;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{Notify, watch};
@@ -16,8 +18,11 @@ use crate::cluster::{CachedMetadata, ClusterMember, ProxiedRequests, ResyncPolic
 use crate::listener::listen;
 use crate::network::Ports;
 use crate::server::{ProcessContext, Server};
-use crate::shard::{Shard, Stage};
-use crate::{Alarms, Error, Listener, NodeStats, Protocol, Resources, machine, settings};
+use crate::shard::Shard;
+use crate::{
+    Alarms, Error, Listener, LocalConnection, NodeStats, Protocol, Resources, SessionError, commands,
+    machine, settings,
+};
 
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 #[error("the broker is stopped")]
@@ -26,8 +31,9 @@ pub struct Stopped;
 /// A node, whose broker can be stopped and started again within one process. Clones share it.
 ///
 /// To start it, call [`Self::recover`], import any definitions, and call [`Self::open_ports`]. Then
-/// [`Self::read`] inspects the engine and [`Self::call`] changes it; both fail with [`Stopped`] while there
-/// is none, as on a follower. [`Self::stop`] undoes the start.
+/// [`Self::read`] inspects the engine, [`Self::execute`] gives it a command, and [`Self::connect`] opens a
+/// session. All fail with [`Stopped`] while there is no engine, as on a follower.
+/// [`Self::stop`] undoes the start.
 #[derive(Clone)]
 pub struct Handle(Arc<NodeInner>);
 
@@ -131,7 +137,8 @@ impl Handle {
 
     pub(crate) fn attach_shard(&self, shard: Arc<Shard>) {
         let timeout_ms = self.consumer_timeout_ms();
-        shard.lock().broker.set_consumer_timeout(timeout_ms);
+        _ = shard
+            .with_engine(|engine| engine.execute(Actor::Operator, Command::SetConsumerTimeout(timeout_ms)));
         *self.0.shard.lock() = Some(shard);
     }
 
@@ -148,9 +155,10 @@ impl Handle {
     pub fn open_ports(&self) -> Result<(), Error> {
         match &mut *self.0.running.lock() {
             Some(Running::Standalone(server)) if !server.is_open() => server.open(Ports::open(self)?),
-            Some(Running::Clustered(member)) => member.open(self),
-            _ => Ok(()),
+            Some(Running::Clustered(member)) => member.open(self)?,
+            _ => {}
         }
+        Ok(())
     }
 
     pub(crate) fn definitions_pending(&self) -> &watch::Sender<bool> {
@@ -226,7 +234,7 @@ impl Handle {
         &self.0.node_name
     }
 
-    /// Measures afresh, and may tell the engine of an alarm: never call it inside `read` or `call`.
+    /// Measures afresh, and may tell the engine of an alarm: never call it inside `read`.
     pub fn node_stats(&self) -> NodeStats {
         let (resources, alarms) = self.check_alarms();
         let data_dir = &self.0.context.config.data_dir;
@@ -267,7 +275,7 @@ impl Handle {
     pub async fn set_consumer_timeout(&self, timeout_ms: Option<u64>) {
         *self.0.consumer_timeout_ms.lock() = timeout_ms;
         // If there is no engine now, `attach_shard` tells the next one.
-        _ = self.call(|broker| broker.set_consumer_timeout(timeout_ms)).await;
+        _ = self.execute::<()>(Actor::Operator, Command::SetConsumerTimeout(timeout_ms)).await;
         info!(timeout_ms, "consumer timeout set");
     }
 
@@ -282,47 +290,43 @@ impl Handle {
     }
 
     /// Runs `inspect` under the engine's lock. All traffic waits meanwhile, so it must be brief.
-    pub fn read<T>(&self, inspect: impl FnOnce(&Broker) -> T) -> Result<T, Stopped> {
+    pub fn read<T>(&self, inspect: impl FnOnce(&Engine) -> T) -> Result<T, Stopped> {
         let shard = self.shard()?;
         let shared = shard.lock();
-        Ok(inspect(&shared.broker))
+        let found = inspect(&shared.engine);
+        // A listing reads slice after slice, and would take the lock again before a waiting thread had woken.
+        MutexGuard::unlock_fair(shared);
+        Ok(found)
     }
 
-    /// Changes the engine. The result passes the gate: it comes once all that it could report is durable.
-    pub async fn call<T>(&self, change: impl FnOnce(&mut Broker) -> T) -> Result<T, Stopped> {
-        let (result, batch, mut durable, lease) = {
-            let shard = self.shard()?;
-            let mut shared = shard.lock();
-            if shared.stage != Stage::Running {
-                return Err(Stopped);
-            }
-            let result = change(&mut shared.broker);
-            shared.broker.work();
-            let batch = shared.broker.await_all();
-            shard.flush_outputs(shared);
-            (result, batch, shard.durable.subscribe(), shard.lease.clone())
-        };
-        durable.wait_for(|&durable| durable >= batch).await.map_err(|_| Stopped)?;
-        match lease {
-            Some(lease) if !lease.wait().await => Err(Stopped),
-            _ => Ok(result),
-        }
+    /// Has the engine carry out a command, in slices if it is long. The answer passes the gate: it comes once
+    /// all that it could report is durable. `T` is the type of answer that the command has.
+    pub async fn execute<T: FromAnswer>(
+        &self,
+        actor: Actor,
+        command: Command,
+    ) -> Result<Result<T, leveret_model::Error>, Stopped> {
+        Ok(commands::execute(self.shard()?, actor, command).await?.map(T::from_answer))
     }
 
-    /// Finishes what `Broker::begin_trace` began. It reads the disk, and blocks.
+    pub fn connect(&self, client: &LocalClient) -> Result<LocalConnection, SessionError> {
+        LocalConnection::open(&self.shard()?, client)
+    }
+
+    /// Finishes what `LedgerReader::begin_trace` began. It reads the disk, and blocks.
     pub fn trace(&self, trace: Trace) -> Result<Result<Vec<TraceEvent>, Error>, Stopped> {
         Ok(self.shard()?.indexer.trace(trace).map_err(Error::from))
     }
 
-    /// Finishes what `Broker::begin_census` began. It reads the disk, and blocks until `emit` has had
+    /// Finishes what `LedgerReader::begin_scan` began. It reads the disk, and blocks until `emit` has had
     /// every id or has returned false.
-    pub fn census(
+    pub fn scan(
         &self,
-        census: &Census,
-        mut emit: impl FnMut(Standing<'_>) -> bool,
+        scan: &LedgerScan,
+        mut emit: impl FnMut(MessageStatus<'_>) -> bool,
     ) -> Result<Result<(), Error>, Stopped> {
         let shard = self.shard()?;
-        let counted = shard.indexer.census(census, |standing| shard.is_running() && emit(standing));
+        let counted = shard.indexer.scan(scan, |status| shard.is_running() && emit(status));
         if shard.is_running() { Ok(counted.map_err(Error::from)) } else { Err(Stopped) }
     }
 
@@ -331,9 +335,9 @@ impl Handle {
         Ok(self.shard()?.indexer.bytes())
     }
 
-    /// Waits until the engine has work for the webhooks, or stops. Only one task may wait.
-    pub async fn loan_call(&self) -> Result<(), Stopped> {
-        self.shard()?.webhook_wakeup.notified().await;
+    /// Waits until a runtime parameter may have changed, or the engine stops. Only one task may wait.
+    pub async fn parameters_changed(&self) -> Result<(), Stopped> {
+        self.shard()?.parameters_wakeup.notified().await;
         Ok(())
     }
 

@@ -99,7 +99,7 @@ pub(crate) fn run(shard: &Shard, mut journal: CommitLog) -> Result<(), Error> {
 fn next_task(shard: &Shard, batches: &mut Vec<Batch>, marker_at: Option<Instant>) -> Task {
     let (mut shared, mut lazy_until) = (shard.lock(), None);
     loop {
-        let (wakes_for, deadline) = match shared.broker.urgency() {
+        let (wakes_for, deadline) = match shared.engine.status().urgency() {
             _ if shared.stage == Stage::Failed => return Task::End,
             Urgency::Now => break,
             Urgency::Soon if shared.stage == Stage::StoppingJournal => break,
@@ -118,13 +118,13 @@ fn next_task(shard: &Shard, batches: &mut Vec<Batch>, marker_at: Option<Instant>
             }
         };
         shared.journal_wakes_for = None;
-        match (timed_out, shared.broker.urgency()) {
+        match (timed_out, shared.engine.status().urgency()) {
             (true, Urgency::Nothing) => return Task::WriteSyncMarker,
             (true, _) => break,
             (false, _) => {}
         }
     }
-    shared.broker.take_batches(batches);
+    shared.engine.disk().take_batches(batches);
     Task::Write
 }
 
@@ -144,10 +144,10 @@ fn write(shard: &Shard, journal: &mut CommitLog, batches: &mut Vec<Batch>) -> Re
 
     let (journal_bytes, wants_spare) = (journal.bytes_written(), journal.wants_spare());
     let mut shared = shard.lock();
-    synced.open_gate(&mut shared.broker);
+    synced.open_gate(&mut shared.engine);
     (shared.written.journal_bytes, shared.written.wants_spare) = (journal_bytes, wants_spare);
     let wakes_maintenance = wants_spare || shared.is_due_for_checkpoint();
-    let durable = shared.broker.durable();
+    let durable = shared.engine.status().durable();
     shard.flush_outputs(shared);
     shard.durable.send_replace(durable);
     shard.durable_wakeup.notify_all();

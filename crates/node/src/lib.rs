@@ -1,23 +1,25 @@
 //! The threads and sockets that join Leveret's engine and store.
 //!
 //! The engine is one state machine behind one lock, which a thread takes once for a whole batch of work.
-//! Network threads read, split and write outside it, and the journal, pager and maintenance threads use the
+//! Network threads read, parse, encode and write outside it, and the journal, pager and maintenance threads use the
 //! disk outside it. No thread holds the lock across a system call.
 
 mod alarms;
 mod clock;
 mod cluster;
+mod commands;
 mod descriptors;
 mod error;
+mod event_log;
 mod handle;
 mod journal;
 mod listener;
+mod local;
 mod machine;
 mod maintenance;
 mod merger;
 mod meters;
 mod network;
-mod notices;
 mod pager;
 mod server;
 mod settings;
@@ -33,7 +35,8 @@ pub use cluster::{ClusterIdentity, ProxiedRequests, RecoveryAction};
 pub use descriptors::DescriptorBudget;
 pub use error::Error;
 pub use handle::{Handle, Stopped};
-pub use leveret_engine::FeatureLevel;
+pub use leveret_model::FeatureLevel;
+pub use local::{DISK_TIMEOUT, LocalConnection, SessionError};
 pub use machine::{full_node_name, short_node_name};
 pub use meters::{JournalTotals, Latencies};
 pub use stats::{Listener, NodeStats, Protocol};

@@ -3,8 +3,8 @@
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use leveret_engine::{Broker, Snapshot};
-use leveret_persistence::{Activity, CheckpointScheduler, Checkpointer, EngineAccess};
+use leveret_engine::Snapshot;
+use leveret_persistence::{Activity, CheckpointScheduler, Checkpointer};
 use tracing::{info, warn};
 
 use crate::Error;
@@ -58,8 +58,8 @@ impl Maintenance<'_> {
         let mut activity = Activity {
             journal_bytes: shared.written.journal_bytes,
             spill_bytes: shared.written.spill_bytes,
-            released_bytes: shared.broker.released_disk_bytes(),
-            wants_checkpoint: shared.broker.wants_checkpoint(),
+            released_bytes: shared.engine.status().released_disk_bytes(),
+            wants_checkpoint: shared.engine.status().wants_checkpoint(),
             has_released_segments: self.checkpointer.has_released_segments(),
             ..Activity::default()
         };
@@ -108,7 +108,7 @@ impl Maintenance<'_> {
     fn checkpoint(&mut self) -> Result<Option<(Snapshot, usize)>, Error> {
         // Something else may have filled the disk since this turn began.
         self.report_room();
-        let snapshot = self.shard.with_engine(Broker::snapshot);
+        let snapshot = Checkpointer::take_snapshot(self.shard);
         let state = snapshot.encode();
         let state_bytes = state.len();
         self.shard.meters.checkpoint_bytes.store(state_bytes as u64, Ordering::Relaxed);

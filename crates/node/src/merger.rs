@@ -19,7 +19,7 @@ pub(crate) fn run(shard: &Shard) -> Result<(), Error> {
         if shared.stage != Stage::Running {
             return Ok(());
         }
-        let now = shared.broker.now();
+        let now = shared.engine.now();
         drop(shared);
         (disk_is_full, has_merged) = match shard.indexer.merge(now, || shard.is_running()) {
             Ok(has_merged) => (false, has_merged),

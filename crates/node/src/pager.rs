@@ -17,7 +17,7 @@ pub(crate) fn run(shard: &Shard, mut pager: Pager, resync_policy: &ResyncPolicy)
         let mut shared = shard.lock();
         shared.written.spill_bytes += uncounted_bytes;
         shard.pager_wakeup.wait_while(&mut shared, |shared| {
-            shared.stage < Stage::StoppingMaintenance && !shared.broker.wants_paging()
+            shared.stage < Stage::StoppingMaintenance && !shared.engine.status().wants_paging()
         });
         if shared.stage >= Stage::StoppingMaintenance {
             return Ok(());

@@ -6,11 +6,11 @@ use std::thread::{self, JoinHandle};
 use std::time::Instant;
 
 use leveret_config::Config;
-use leveret_engine::{Broker, FeatureLevel, LoopbackUsers, Recovery, Seed};
+use leveret_engine::{DurableState, Engine, LoopbackUsers, Seed};
+use leveret_model::FeatureLevel;
 use leveret_persistence::{Checkpointer, Indexer, Pager, StoreHandles};
 use leveret_replication::{LeaderResources, Lease, stall_limit};
 use leveret_store::{Options, RealDisk};
-use mio::Poll;
 use tracing::{error, info, warn};
 
 use crate::alarms::AlarmMonitor;
@@ -19,7 +19,7 @@ use crate::cluster::ResyncPolicy;
 use crate::journal::CommitLog;
 use crate::meters::Meters;
 use crate::network::{self, Network, Ports};
-use crate::shard::{OnFailure, Shard, Stage};
+use crate::shard::{FIRST_THREAD, Mail, OnFailure, Shard, Stage};
 use crate::{Error, journal, maintenance, merger, pager, settings, watchdog};
 
 /// Beyond this the engine's lock is the limit, and more threads only wait for it.
@@ -37,18 +37,17 @@ pub(crate) struct ProcessContext {
     pub on_failure: OnFailure,
 }
 
-/// Owns the threads of one [`Shard`]. [`Self::start`] or [`Self::lead`] starts those for the disk,
-/// [`Self::open`] those for the network, and dropping it stops them all.
+/// Owns the threads of one [`Shard`]. [`Self::start`] or [`Self::lead`] starts them,
+/// [`Self::open`] lets clients in, and dropping it stops them all.
 pub(crate) struct Server {
     shard: Arc<Shard>,
     /// Each thread, with the stage at which it stops.
     threads: Vec<(Stage, JoinHandle<()>)>,
-    /// The network threads' event loops, until `open` starts those threads.
-    polls: Vec<Poll>,
+    is_open: bool,
 }
 
 impl Server {
-    /// Recovers the data directory, and starts every thread that needs no client.
+    /// Recovers the data directory, and starts the threads.
     pub fn start(context: &ProcessContext) -> Result<Self, Error> {
         let (recovery, StoreHandles { journal, checkpointer, pager, indexer, .. }) =
             recover(&context.config)?;
@@ -78,7 +77,7 @@ impl Server {
 
     fn run(
         context: &ProcessContext,
-        recovery: Recovery,
+        recovery: DurableState,
         feature_level: FeatureLevel,
         mut journal: CommitLog,
         lease: Option<Lease>,
@@ -92,12 +91,12 @@ impl Server {
             .map_err(|cause| Error::system("get random bytes")(std::io::Error::other(cause.to_string())))?;
         let clock = Clock::new();
         let settings = settings::from_config(config, loopback_users, feature_level)?;
-        let broker = Broker::start(recovery, settings, clock.now(), seed);
+        let engine = Engine::start(recovery, settings, clock.now(), seed);
 
         let polls = (0..network_threads(config)).map(|_| network::poll_and_waker());
         let (polls, wakers): (Vec<_>, Vec<_>) = polls.collect::<Result<_, _>>()?;
 
-        let mut shard = Shard::new(broker, indexer, clock, wakers, meters.clone(), on_failure.clone());
+        let mut shard = Shard::new(engine, indexer, clock, wakers, meters.clone(), on_failure.clone());
         shard.lease = lease;
         let shard = Arc::new(shard);
         if let Some(cluster) = &config.cluster {
@@ -109,7 +108,7 @@ impl Server {
         }
         let (alarm_monitor, resync_policy, is_leader) =
             (Arc::clone(alarm_monitor), Arc::clone(resync_policy), config.cluster.is_some());
-        let mut server = Self { shard, threads: Vec::new(), polls };
+        let mut server = Self { shard, threads: Vec::new(), is_open: false };
 
         server.spawn("journal", Stage::StoppingJournal, move |shard| journal::run(shard, journal))?;
         server.spawn("maintenance", Stage::StoppingMaintenance, move |shard| {
@@ -123,22 +122,26 @@ impl Server {
             alarm_monitor.run(shard);
             Ok(())
         })?;
+        let amqp091 = Arc::new(settings::amqp091(config));
+        for (index, poll) in polls.into_iter().enumerate() {
+            let amqp091 = Arc::clone(&amqp091);
+            server.spawn(&format!("network-{index}"), Stage::StoppingNetwork, move |shard| {
+                Network::new(shard, index, poll, amqp091).run()
+            })?;
+        }
         Ok(server)
     }
 
     pub fn is_open(&self) -> bool {
-        self.polls.is_empty()
+        self.is_open
     }
 
-    /// Starts the network threads, which accept clients.
-    pub fn open(&mut self, mut ports: Ports) -> Result<(), Error> {
-        for (index, poll) in std::mem::take(&mut self.polls).into_iter().enumerate() {
-            let ports = std::mem::take(&mut ports);
-            self.spawn(&format!("network-{index}"), Stage::StoppingNetwork, move |shard| {
-                Network::new(shard, index, poll, ports)?.run()
-            })?;
-        }
-        Ok(())
+    /// Has the first network thread accept clients.
+    pub fn open(&mut self, ports: Ports) {
+        let mut shared = self.shard.lock();
+        shared.mailboxes[FIRST_THREAD].mail.push(Mail::Listen(ports));
+        self.shard.flush_outputs(shared);
+        self.is_open = true;
     }
 
     pub fn shard(&self) -> Arc<Shard> {
@@ -167,7 +170,7 @@ impl Drop for Server {
     fn drop(&mut self) {
         let mut shared = self.shard.lock();
         shared.stage = shared.stage.max(Stage::StoppingNetwork);
-        shared.broker.stop();
+        shared.engine.stop();
         self.shard.flush_outputs(shared);
         for stage in [Stage::StoppingNetwork, Stage::StoppingMaintenance, Stage::StoppingJournal] {
             self.shard.enter(stage);
@@ -178,7 +181,7 @@ impl Drop for Server {
     }
 }
 
-fn recover(config: &Config) -> Result<(Recovery, StoreHandles), Error> {
+fn recover(config: &Config) -> Result<(DurableState, StoreHandles), Error> {
     if leveret_replication::is_member(&config.data_dir) {
         return Err(Error::BelongsToCluster(config.data_dir.clone()));
     }

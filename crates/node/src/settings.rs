@@ -1,10 +1,11 @@
-//! The part of the configuration that the engine needs.
+//! The part of the configuration that the engine and the protocols need.
 
+use leveret_amqp091::Mechanism;
 use leveret_config::{AuthMechanism, Config, PasswordHashing};
 use leveret_engine::{
-    FeatureLevel, Furnishing, HashAlgorithm, Interceptors, LoopbackUsers, Mechanism, OnUnroutable,
-    PasswordRules, Pattern, QueueType, Quotas, Settings,
+    DefaultAccount, Interceptors, LoopbackUsers, OnUnroutable, PasswordRules, Quotas, Settings,
 };
+use leveret_model::{FeatureLevel, HashAlgorithm, Pattern, QueueType};
 
 use crate::{Error, machine, vhost_defaults};
 
@@ -50,12 +51,12 @@ fn quotas(config: &Config) -> Quotas {
     }
 }
 
-fn furnishing(config: &Config) -> Result<Furnishing, Error> {
+fn default_account(config: &Config) -> Result<DefaultAccount, Error> {
     let name = |key, name: &String| match name.len() {
         1..=255 => Ok(name.clone()),
         _ => Err(Error::Setting { key, cause: "a name must have 1 to 255 bytes".into() }),
     };
-    Ok(Furnishing {
+    Ok(DefaultAccount {
         vhost: name("default_vhost", &config.default_vhost)?,
         user: name("default_user", &config.default_user)?,
         password: config.default_pass.expose().into(),
@@ -77,25 +78,33 @@ pub(crate) fn loopback_users(config: &Config) -> LoopbackUsers {
     }
 }
 
-pub(crate) fn from_config(
-    config: &Config,
-    loopback_users: &LoopbackUsers,
-    feature_level: FeatureLevel,
-) -> Result<Settings, Error> {
+pub(crate) fn amqp091(config: &Config) -> leveret_amqp091::Settings {
     let mechanism = |mechanism: &AuthMechanism| match mechanism {
         AuthMechanism::Plain => Mechanism::Plain,
         AuthMechanism::AmqPlain => Mechanism::AmqPlain,
         AuthMechanism::External => Mechanism::External,
     };
+    leveret_amqp091::Settings {
+        channel_max: config.channel_max,
+        frame_max: config.frame_max,
+        heartbeat_seconds: config.heartbeat_seconds,
+        max_message_size: config.max_message_size,
+        mechanisms: config.auth_mechanisms.iter().map(mechanism).collect(),
+    }
+}
+
+pub(crate) fn from_config(
+    config: &Config,
+    loopback_users: &LoopbackUsers,
+    feature_level: FeatureLevel,
+) -> Result<Settings, Error> {
     Ok(Settings {
         node_name: machine::node_name(config),
         cluster_name: config.cluster_name.clone(),
         is_clustered: config.cluster.is_some(),
         feature_level,
         connection_max: config.connection_max,
-        channel_max: config.channel_max,
-        frame_max: config.frame_max,
-        heartbeat_seconds: config.heartbeat_seconds,
+        max_properties_bytes: amqp091(config).max_properties_bytes(),
         max_message_size: config.max_message_size,
         handshake_timeout_ms: config.handshake_timeout_ms,
         consumer_timeout_ms: config.consumer_timeout_ms,
@@ -122,13 +131,12 @@ pub(crate) fn from_config(
         vhost_max: config.vhost_max,
         vhost_defaults: vhost_defaults::compile(&config.vhost_defaults)?,
         loopback_users: loopback_users.clone(),
-        mechanisms: config.auth_mechanisms.iter().map(mechanism).collect(),
         password_hashing: match config.password_hashing {
             PasswordHashing::Sha256 => HashAlgorithm::Sha256,
             PasswordHashing::Sha512 => HashAlgorithm::Sha512,
             PasswordHashing::Md5 => HashAlgorithm::Md5,
         },
         password_rules: password_rules(config)?,
-        furnishing: config.definitions_path.is_none().then(|| furnishing(config)).transpose()?,
+        default_account: config.definitions_path.is_none().then(|| default_account(config)).transpose()?,
     })
 }

@@ -4,18 +4,20 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use foldhash::HashMap;
-use leveret_engine::{BatchNumber, Broker, ConnectionId, Output, Time, Urgency};
+use leveret_engine::{Engine, FinishedJob, Urgency};
+use leveret_model::{BatchNumber, ConnectionId, JobId, Output, Time};
 use leveret_persistence::{EngineAccess, Indexer};
 use leveret_replication::{Lease, NodeId};
 use mio::Waker;
 use parking_lot::{Condvar, Mutex, MutexGuard};
-use tokio::sync::{Notify, watch};
+use tokio::sync::{Notify, oneshot, watch};
 use tracing::warn;
 
 use crate::clock::Clock;
+use crate::local::LocalMailbox;
 use crate::meters::Meters;
-use crate::network::Transport;
-use crate::{Alarms, Error, notices};
+use crate::network::{Ports, Transport};
+use crate::{Alarms, Error, Stopped, event_log};
 
 /// The network thread that also keeps the engine's time, and accepts connections.
 pub(crate) const FIRST_THREAD: usize = 0;
@@ -36,13 +38,14 @@ pub(crate) enum Stage {
 
 #[derive(Debug)]
 pub(crate) enum Mail {
-    Adopt(Transport),
-    Output(Output),
+    Listen(Ports),
+    Adopt(ConnectionId, Transport),
+    Output(ConnectionId, Output),
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Mailbox {
-    pub mail: Vec<(ConnectionId, Mail)>,
+    pub mail: Vec<Mail>,
     /// Whether its thread will check the mailbox before it sleeps, and so needs no waking.
     pub awake: bool,
 }
@@ -59,11 +62,16 @@ pub(crate) struct Written {
 
 /// All that the engine's lock guards.
 pub(crate) struct Shared {
-    pub broker: Broker,
+    pub engine: Engine,
     pub stage: Stage,
     pub mailboxes: Vec<Mailbox>,
     /// The network thread of each connection.
     pub owners: HashMap<ConnectionId, usize>,
+    pub local_mailboxes: HashMap<ConnectionId, LocalMailbox>,
+    /// Who waits for each job. It gets the batch that must be durable before it may pass the answer on.
+    pub job_waiters: HashMap<JobId, oneshot::Sender<(FinishedJob, BatchNumber)>>,
+    /// The catalog's `parameters_version` when `parameters_wakeup` was last notified.
+    parameters_version: u64,
     /// For each proxied connection, the node that it comes through.
     pub proxied_via: HashMap<ConnectionId, NodeId>,
     /// How many connections have been dealt out to the network threads.
@@ -77,7 +85,8 @@ pub(crate) struct Shared {
 
 impl Shared {
     pub fn is_due_for_checkpoint(&self) -> bool {
-        self.written.journal_bytes >= self.written.checkpoint_at_bytes || self.broker.wants_checkpoint()
+        self.written.journal_bytes >= self.written.checkpoint_at_bytes
+            || self.engine.status().wants_checkpoint()
     }
 }
 
@@ -109,8 +118,8 @@ pub(crate) struct Shard {
     pub durable_wakeup: Condvar,
     /// The last durable batch, for async tasks.
     pub durable: watch::Sender<BatchNumber>,
-    /// Notified when the engine has work for the webhooks.
-    pub webhook_wakeup: Notify,
+    /// Notified when a runtime parameter, such as a webhook, may have changed, and at a stop.
+    pub parameters_wakeup: Notify,
     /// Whether the stage is `Running`, readable without the lock.
     is_running: AtomicBool,
     on_failure: OnFailure,
@@ -118,7 +127,7 @@ pub(crate) struct Shard {
 
 impl Shard {
     pub fn new(
-        broker: Broker,
+        engine: Engine,
         indexer: Arc<Indexer>,
         clock: Clock,
         wakers: Vec<Waker>,
@@ -126,10 +135,13 @@ impl Shard {
         on_failure: OnFailure,
     ) -> Self {
         let shared = Shared {
-            broker,
+            engine,
             stage: Stage::Running,
             mailboxes: wakers.iter().map(|_| Mailbox::default()).collect(),
             owners: HashMap::default(),
+            local_mailboxes: HashMap::default(),
+            job_waiters: HashMap::default(),
+            parameters_version: 0,
             proxied_via: HashMap::default(),
             accepted: 0,
             planned_work: None,
@@ -140,7 +152,7 @@ impl Shard {
             clock,
             meters,
             indexer,
-            webhook_wakeup: Notify::new(),
+            parameters_wakeup: Notify::new(),
             is_running: AtomicBool::new(true),
             alarms: Mutex::default(),
             lease: None,
@@ -168,11 +180,11 @@ impl Shard {
         self.lock_count.store(self.lock_count.load(Ordering::Relaxed) + 1, Ordering::Relaxed);
         if let Some(step_ms) = self.clock.follow_system(reading) {
             warn!(step_ms, "the system's clock was set; expiry, delays and retries follow it");
-            shared.broker.shift_time(step_ms);
+            shared.engine.shift_time(step_ms);
             // The first network thread may be asleep until a deadline that has now come nearer.
             self.wake(FIRST_THREAD);
         }
-        shared.broker.set_time(self.clock.to_engine_time(reading.monotonic));
+        shared.engine.set_time(self.clock.to_engine_time(reading.monotonic));
         shared
     }
 
@@ -193,16 +205,22 @@ impl Shard {
         inspect: impl FnOnce(&mut Shared) -> T,
     ) -> T {
         let shared = &mut *guard;
-        let (mailboxes, owners) = (&mut shared.mailboxes, &shared.owners);
-        shared.broker.take_outputs(|id, output| {
-            if let Some(&owner) = owners.get(&id) {
-                mailboxes[owner].mail.push((id, Mail::Output(output)));
+        let mut local_wakeups = Vec::new();
+        shared.engine.take_outputs(|id, output| {
+            if let Some(&owner) = shared.owners.get(&id) {
+                shared.mailboxes[owner].mail.push(Mail::Output(id, output));
+            } else if let Some(mailbox) = shared.local_mailboxes.get_mut(&id) {
+                local_wakeups.extend(mailbox.push(output));
             }
         });
+        let finished = shared.engine.take_finished().into_iter();
+        let finished: Vec<_> = finished
+            .map(|job| (shared.job_waiters.remove(&job.id), job, shared.engine.disk().await_all()))
+            .collect();
         let seen = inspect(shared);
 
         let is_sooner = |deadline| shared.planned_work.is_none_or(|planned| deadline < planned);
-        let must_replan = shared.broker.next_deadline().is_some_and(is_sooner);
+        let must_replan = shared.engine.next_deadline().is_some_and(is_sooner);
         let mut sleepers = 0_u64;
         for (thread, mailbox) in shared.mailboxes.iter_mut().enumerate() {
             if !mailbox.awake && (!mailbox.mail.is_empty() || (must_replan && thread == FIRST_THREAD)) {
@@ -210,12 +228,13 @@ impl Shard {
                 sleepers |= 1 << thread;
             }
         }
-        let urgency = shared.broker.urgency();
+        let urgency = shared.engine.status().urgency();
         let wakes_journal = shared.journal_wakes_for.take_if(|wanted| urgency >= *wanted).is_some();
-        let wakes_pager = shared.broker.wants_paging();
-        let wakes_webhooks = shared.broker.take_loan_call();
-        let mut notices = Vec::new();
-        shared.broker.take_notices(&mut notices);
+        let wakes_pager = shared.engine.status().wants_paging();
+        let version = shared.engine.catalog().parameters_version();
+        let parameters_changed = std::mem::replace(&mut shared.parameters_version, version) != version;
+        let mut log_events = Vec::new();
+        shared.engine.take_log_events(&mut log_events);
         drop(guard);
 
         self.sync_is_wanted.store(urgency == Urgency::Now, Ordering::Relaxed);
@@ -225,13 +244,17 @@ impl Shard {
         if wakes_pager {
             self.pager_wakeup.notify_one();
         }
-        if wakes_webhooks {
-            self.webhook_wakeup.notify_one();
+        if parameters_changed {
+            self.parameters_wakeup.notify_one();
         }
         (0..self.wakers.len())
             .filter(|thread| sleepers & (1 << thread) != 0)
             .for_each(|thread| self.wake(thread));
-        notices.into_iter().for_each(notices::log);
+        local_wakeups.into_iter().for_each(|wakeup| wakeup.notify_one());
+        for (waiter, job, batch) in finished {
+            _ = waiter.map(|waiter| waiter.send((job, batch)));
+        }
+        log_events.into_iter().for_each(event_log::log);
         seen
     }
 
@@ -245,9 +268,12 @@ impl Shard {
     pub fn enter(&self, stage: Stage) {
         let mut shared = self.lock();
         shared.stage = shared.stage.max(stage);
+        let waiting = (std::mem::take(&mut shared.local_mailboxes), std::mem::take(&mut shared.job_waiters));
         drop(shared);
+        // This wakes them, and they find that the engine has stopped.
+        drop(waiting);
         self.is_running.store(false, Ordering::Relaxed);
-        self.webhook_wakeup.notify_one();
+        self.parameters_wakeup.notify_one();
         for wakeup in [
             &self.merger_wakeup,
             &self.journal_wakeup,
@@ -261,6 +287,19 @@ impl Shard {
         (0..self.wakers.len()).for_each(|thread| self.wake(thread));
     }
 
+    /// As `lock`, for those who bring new work.
+    pub fn lock_if_running(&self) -> Result<MutexGuard<'_, Shared>, Stopped> {
+        Some(self.lock()).filter(|shared| shared.stage == Stage::Running).ok_or(Stopped)
+    }
+
+    /// In a cluster, waits until this node is sure that it still leads, and so may pass outputs on.
+    pub async fn confirm_leadership(&self) -> Result<(), Stopped> {
+        match &self.lease {
+            Some(lease) if !lease.wait().await => Err(Stopped),
+            _ => Ok(()),
+        }
+    }
+
     pub fn is_running(&self) -> bool {
         self.is_running.load(Ordering::Relaxed)
     }
@@ -272,9 +311,9 @@ impl Shard {
 }
 
 impl EngineAccess for Shard {
-    fn with_engine<T>(&self, act: impl FnOnce(&mut Broker) -> T) -> T {
+    fn with_engine<T>(&self, act: impl FnOnce(&mut Engine) -> T) -> T {
         let mut shared = self.lock();
-        let result = act(&mut shared.broker);
+        let result = act(&mut shared.engine);
         self.flush_outputs(shared);
         result
     }
@@ -282,7 +321,7 @@ impl EngineAccess for Shard {
     fn await_durable(&self, batch: BatchNumber) -> bool {
         let mut shared = self.lock();
         self.durable_wakeup.wait_while(&mut shared, |shared| {
-            shared.broker.durable() < batch && shared.stage != Stage::Failed
+            shared.engine.status().durable() < batch && shared.stage != Stage::Failed
         });
         shared.stage != Stage::Failed
     }

@@ -1,8 +1,8 @@
 //! Compiles and checks what the configuration gives to new virtual hosts.
 
-use leveret_amqp091::{Exception, TableBuf, Value};
 use leveret_config::{DefaultLimits, DefaultPolicy, DefaultUser, Permissions};
-use leveret_engine::{ApplyTo, Password, Pattern, Permission, Policy, PolicyKind, UserSpec, VhostDefaults};
+use leveret_engine::VhostDefaults;
+use leveret_model::{ApplyTo, Password, Pattern, Permission, Policy, PolicyKind, TableBuf, UserSpec, Value};
 
 use crate::Error;
 
@@ -22,11 +22,15 @@ pub(crate) fn compile(configured: &leveret_config::VhostDefaults) -> Result<Vhos
     Ok(defaults)
 }
 
-fn fault_in(key: &'static str, name: &str) -> impl FnOnce(Exception) -> Error {
+fn fault_in(key: &'static str, name: &str) -> impl FnOnce(leveret_model::Error) -> Error {
     move |refusal| Error::Setting { key, cause: format!("{name}: {}", refusal.reason) }
 }
 
-fn add_policy(defaults: &mut VhostDefaults, name: &str, given: &DefaultPolicy) -> Result<(), Exception> {
+fn add_policy(
+    defaults: &mut VhostDefaults,
+    name: &str,
+    given: &DefaultPolicy,
+) -> Result<(), leveret_model::Error> {
     let mut definition = TableBuf::default();
     given.definition.iter().for_each(|(key, &number)| definition.push(key, Value::Integer(number)));
     let policy = Policy {
@@ -41,7 +45,11 @@ fn add_policy(defaults: &mut VhostDefaults, name: &str, given: &DefaultPolicy) -
     defaults.add_policy(Pattern::new(&given.vhost_pattern)?, policy)
 }
 
-fn add_user(defaults: &mut VhostDefaults, name: &str, given: &DefaultUser) -> Result<(), Exception> {
+fn add_user(
+    defaults: &mut VhostDefaults,
+    name: &str,
+    given: &DefaultUser,
+) -> Result<(), leveret_model::Error> {
     let password = given.password.as_ref().map(|secret| Password::Plain(secret.expose().into(), None));
     let user =
         UserSpec { name: name.into(), password, tags: Some(given.tags.clone()), ..UserSpec::default() };

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use leveret_engine::{BatchNumber, Broker, Snapshot};
+use leveret_engine::Snapshot;
+use leveret_model::BatchNumber;
 use leveret_store::{EntryIndex, Error, Maintenance, SegmentSet};
 use roaring::{MultiOps, RoaringTreemap};
 
@@ -28,7 +29,7 @@ impl BatchToLogIndex for EntryIndex {
 
 /// Writes checkpoints and reclaims space, on one thread, when the [`CheckpointScheduler`] says so. A round is:
 ///
-/// 1. Take a snapshot of the engine, and encode it.
+/// 1. [`Self::take_snapshot`] of the engine, and encode it.
 /// 2. [`Self::checkpoint`] it; or [`Self::store`] it, if all that it covers is already durable.
 /// 3. Compute its [`Self::live_set`], and [`Self::reclaim`] the rest. [`Self::finish_round`] does both.
 ///
@@ -50,6 +51,13 @@ impl Checkpointer {
         Self { maintenance, batch_to_index: Box::new(base), indexer }
     }
 
+    /// Holds the engine's lock for one slice of the queues at a time.
+    pub fn take_snapshot(engine: &impl EngineAccess) -> Snapshot {
+        let mut pending = engine.with_engine(|engine| engine.disk().begin_snapshot());
+        while !engine.with_engine(|engine| engine.disk().continue_snapshot(&mut pending)) {}
+        pending.finish()
+    }
+
     /// Stores `state`, the encoded snapshot. Returns false if the journal failed first.
     pub fn checkpoint(
         &mut self,
@@ -62,7 +70,7 @@ impl Checkpointer {
             return Ok(false);
         }
         // The rows are freed outside the engine's lock.
-        self.store(snapshot, state, || drop(engine.with_engine(Broker::indexed)))?;
+        self.store(snapshot, state, || drop(engine.with_engine(|engine| engine.disk().indexed())))?;
         Ok(true)
     }
 
@@ -155,7 +163,7 @@ impl Checkpointer {
     /// Returns whether there is room for any.
     pub fn report_room(&self, engine: &impl EngineAccess) -> bool {
         let bytes = self.maintenance.room_bytes().unwrap_or(u64::MAX);
-        engine.with_engine(|broker| broker.set_disk_room(bytes))
+        engine.with_engine(|engine| engine.disk().set_room(bytes))
     }
 
     /// Gets spare segments ready, so that the journal need not make its own.

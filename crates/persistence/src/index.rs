@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use leveret_engine::{Census, KeyLookup, Row, Snapshot, Standing, Time, Trace, TraceEvent};
+use leveret_engine::{KeyLookup, LedgerScan, MessageStatus, Row, Snapshot, Trace, TraceEvent};
+use leveret_model::Time;
 use leveret_store::{Error, Index};
 use parking_lot::Mutex;
 use roaring::RoaringTreemap;
@@ -58,8 +59,8 @@ impl Indexer {
         Ok(trace.events())
     }
 
-    pub fn census(&self, census: &Census, emit: impl FnMut(Standing<'_>) -> bool) -> Result<(), Error> {
-        census.run(|visit| self.index.scan(census.scope(), |row| visit(from_store(row))), emit)
+    pub fn scan(&self, scan: &LedgerScan, emit: impl FnMut(MessageStatus<'_>) -> bool) -> Result<(), Error> {
+        scan.run(|visit| self.index.scan(scan.scope(), |row| visit(from_store(row))), emit)
     }
 
     /// Does one merge if any is due, and returns whether it did. It gives up when `should_continue` returns

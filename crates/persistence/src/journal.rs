@@ -1,6 +1,7 @@
 //! Write, sync, and only then tell the engine.
 
-use leveret_engine::{Batch, Broker, Message, MessageId};
+use leveret_engine::{Batch, Engine};
+use leveret_model::{Message, MessageId};
 use leveret_store::{Body, Error, Journal};
 
 /// Proof that batches are on disk. Only this can open the engine's gate for them.
@@ -13,12 +14,12 @@ impl<'a> Synced<'a> {
         Self(batches)
     }
 
-    pub fn open_gate(self, broker: &mut Broker) {
-        broker.synced(self.0);
+    pub fn open_gate(self, engine: &mut Engine) {
+        engine.disk().synced(self.0);
     }
 }
 
-/// Makes one entry of each batch that `Broker::take_batches` gave, with one sync for all.
+/// Makes one entry of each batch that `DiskPort::take_batches` gave, with one sync for all.
 pub fn write_batches<'a>(journal: &mut Journal, batches: &'a mut Vec<Batch>) -> Result<Synced<'a>, Error> {
     for batch in batches.iter() {
         journal.append(bodies(&batch.messages), &batch.records)?;

@@ -3,7 +3,8 @@
 
 use std::sync::Arc;
 
-use leveret_engine::{Message, MessageId, ReadRequest};
+use leveret_engine::ReadRequest;
+use leveret_model::{Message, MessageId};
 use leveret_store::{Error, Found, Reader, SegmentSet, Spill};
 
 use crate::journal::bodies;
@@ -11,7 +12,7 @@ use crate::{EngineAccess, Indexer};
 
 type Answers = Vec<(MessageId, Result<Message, String>)>;
 
-/// Serves the engine's requests for the disk. Call [`Self::turn`] whenever `Broker::wants_paging` is true.
+/// Serves the engine's requests for the disk. Call [`Self::turn`] whenever `StatusReader::wants_paging` is true.
 pub struct Pager {
     reader: Reader,
     spill: Spill,
@@ -34,9 +35,9 @@ pub struct Paged {
 
 fn fail_on_damage(engine: &impl EngineAccess, request: &ReadRequest, answers: &Answers) -> Result<(), Error> {
     let mut faults = answers.iter().filter_map(|(id, answer)| Some((*id, answer.as_ref().err()?)));
-    match faults
-        .find(|&(id, _)| id.is_stored() && engine.with_engine(|broker| broker.still_needs(request, id)))
-    {
+    match faults.find(|&(id, _)| {
+        id.is_stored() && engine.with_engine(|engine| engine.disk().still_needs(request, id))
+    }) {
         Some((_, cause)) => Err(Error::DamagedBody(cause.clone())),
         None => Ok(()),
     }
@@ -49,13 +50,14 @@ impl Pager {
 
     /// Does one round of key lookups, reads and spilling, and gives the results to the engine.
     pub fn turn(&mut self, engine: &impl EngineAccess) -> Result<Paged, Error> {
-        let (evicted, request, lookup) =
-            engine.with_engine(|broker| (broker.to_spill(), broker.take_read(), broker.take_lookup()));
+        let (evicted, request, lookup) = engine.with_engine(|engine| {
+            (engine.disk().to_spill(), engine.disk().take_read(), engine.disk().take_lookup())
+        });
         let mut paged = Paged { has_answered: request.is_some() || lookup.is_some(), ..Paged::default() };
         if let Some(lookup) = lookup {
             // Lookups are answered first, so that publishers need not wait for the bodies to be read.
             let lookup = self.indexer.look_up(lookup)?;
-            engine.with_engine(|broker| broker.looked_up(lookup));
+            engine.with_engine(|engine| engine.disk().looked_up(lookup));
             if request.is_none() && evicted.is_empty() {
                 return Ok(paged);
             }
@@ -76,20 +78,20 @@ impl Pager {
             Err(error) => return Err(error),
         };
         paged.spilled_bytes = bodies(spilled).flat_map(|body| body.parts).map(|part| part.len() as u64).sum();
-        engine.with_engine(|broker| {
+        engine.with_engine(|engine| {
             if !spilled.is_empty() {
-                broker.spilled(spilled.len());
+                engine.disk().spilled(spilled.len());
             }
             if let Some((request, answers)) = request.zip(answers) {
-                broker.loaded(request, answers);
+                engine.disk().loaded(request, answers);
             }
             // Delivers at once, so that the bodies are used before a later read can evict them.
-            broker.work();
+            engine.work();
         });
         Ok(paged)
     }
 
-    /// Reads the requested bodies, in the form that `Broker::loaded` takes.
+    /// Reads the requested bodies, in the form that `DiskPort::loaded` takes.
     pub fn read(&mut self, request: &ReadRequest) -> Result<Answers, Error> {
         let mut answers = Vec::with_capacity(request.ids.len());
         for (set, stored) in [(SegmentSet::Journal, true), (SegmentSet::Spill, false)] {

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use leveret_engine::Recovery;
+use leveret_engine::DurableState;
 use leveret_store::{Disk, Entries, Error, Journal, Options, Recovered, Store, clear_restored};
 
 use crate::{Checkpointer, Indexer, Pager};
@@ -24,8 +24,8 @@ pub fn recover(
     disk: Arc<dyn Disk>,
     path: &Path,
     options: Options,
-) -> Result<(Recovery, StoreHandles), Error> {
-    let (mut state, mut handles) = open(Arc::clone(&disk), path, options, Recovery::replay)?;
+) -> Result<(DurableState, StoreHandles), Error> {
+    let (mut state, mut handles) = open(Arc::clone(&disk), path, options, DurableState::replay)?;
     if handles.found.is_restored {
         // This directory is a backup, and the original broker may have delivered any of its messages since.
         state.mark_all_delivered();
@@ -44,7 +44,7 @@ pub fn recover_checkpoint(
     disk: Arc<dyn Disk>,
     path: &Path,
     options: Options,
-) -> Result<(Recovery, StoreHandles), Error> {
+) -> Result<(DurableState, StoreHandles), Error> {
     open(disk, path, options, |_, _| Ok(()))
 }
 
@@ -52,9 +52,9 @@ fn open(
     disk: Arc<dyn Disk>,
     path: &Path,
     options: Options,
-    replay: fn(&mut Recovery, &[u8]) -> Result<(), String>,
-) -> Result<(Recovery, StoreHandles), Error> {
-    let mut state = Recovery::default();
+    replay: fn(&mut DurableState, &[u8]) -> Result<(), String>,
+) -> Result<(DurableState, StoreHandles), Error> {
+    let mut state = DurableState::default();
     let Store { journal, maintenance, reader, spill, index, entries, recovery: found } =
         Store::open(disk, path, options, &mut |found| match found {
             Recovered::Checkpoint(checkpoint) => state.restore(checkpoint),

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use leveret_engine::FeatureLevel;
+use leveret_model::FeatureLevel;
 use leveret_store::Options;
 use tokio::runtime::Builder;
 
@@ -51,9 +51,14 @@ impl Cluster {
             })?;
         let authenticator =
             Authenticator::new(config.secret.expose(), tls).inspect_err(|_| replica.close())?;
-        let mut cluster =
+        let cluster =
             Self { node: Arc::new(RaftNode::new(config, host, replica, authenticator)), thread: None };
-        let (node, listener) = (Arc::clone(&cluster.node), listen()?);
+        Ok(cluster.spawn(listen()?)?)
+    }
+
+    /// Not generic, or all of Raft would be compiled again in the caller's crate.
+    fn spawn(mut self, listener: TcpListener) -> Result<Self, Error> {
+        let node = Arc::clone(&self.node);
         let runtime =
             Builder::new_current_thread().enable_all().build().map_err(Error::system("start a runtime"))?;
         let thread = thread::Builder::new().name("raft".into()).spawn(move || {
@@ -69,8 +74,8 @@ impl Cluster {
                 }
             });
         });
-        cluster.thread = Some(thread.map_err(Error::system("start a thread"))?);
-        Ok(cluster)
+        self.thread = Some(thread.map_err(Error::system("start a thread"))?);
+        Ok(self)
     }
 
     pub fn handle(&self) -> ClusterHandle {

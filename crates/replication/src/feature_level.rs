@@ -11,7 +11,7 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use leveret_engine::FeatureLevel;
+use leveret_model::FeatureLevel;
 use openraft::{ChangeMembers, LogIdOptionExt, Precondition};
 use tokio::time::sleep;
 use tracing::{debug, info};
@@ -101,7 +101,7 @@ async fn try_to_raise(node: &RaftNode, raft: &Raft) {
 
 /// A level in JSON, as a number. Versions from before feature levels leave it out, and are at the first.
 pub(crate) mod json {
-    use leveret_engine::FeatureLevel;
+    use leveret_model::FeatureLevel;
     use serde::{Deserialize, Deserializer, Serializer};
 
     pub fn first() -> FeatureLevel {

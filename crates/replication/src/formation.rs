@@ -136,7 +136,7 @@ pub async fn join(node: &Arc<RaftNode>) -> Result<(), Error> {
 
 #[cfg(test)]
 mod tests {
-    use leveret_engine::FeatureLevel;
+    use leveret_model::FeatureLevel;
 
     use super::*;
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use leveret_config::FEWEST_NODES;
-use leveret_engine::Recovery;
+use leveret_engine::DurableState;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::net::{PeerClient, Request};
@@ -17,6 +17,9 @@ use crate::{LeaderRoute, Lease, PeerSocket, ProxiedClient, Status, members};
 const RETRY_DELAY: Duration = Duration::from_millis(10);
 /// How long to wait for a change that an operator has asked for.
 const CHANGE_TIMEOUT: Duration = Duration::from_secs(15);
+
+/// An `async fn` is compiled again in each crate that awaits it, with all that it calls. A boxed future is not.
+type Boxed<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
 /// Why an operator's request was not carried out.
 #[derive(Debug, thiserror::Error)]
@@ -97,7 +100,7 @@ impl ClusterHandle {
     }
 
     /// Runs `inspect` on a follower's copy of the state. `None` on a leader, or if the state stays locked.
-    pub fn with_state<T>(&self, inspect: impl FnOnce(&Recovery) -> T) -> Option<T> {
+    pub fn with_state<T>(&self, inspect: impl FnOnce(&DurableState) -> T) -> Option<T> {
         self.0.replica.with_state(inspect)
     }
 
@@ -109,7 +112,11 @@ impl ClusterHandle {
     }
 
     /// Connects a client to the leader, even if that has become this node meanwhile. The error is for the client.
-    pub async fn proxy(&self, client: ProxiedClient) -> Result<ProxyStream, String> {
+    pub fn proxy(&self, client: ProxiedClient) -> Boxed<'_, Result<ProxyStream, String>> {
+        Box::pin(self.connect_to_leader(client))
+    }
+
+    async fn connect_to_leader(&self, client: ProxiedClient) -> Result<ProxyStream, String> {
         let deadline = Instant::now() + self.election_wait();
         loop {
             let found = self.await_leader_route().await;
@@ -133,15 +140,21 @@ impl ClusterHandle {
     }
 
     /// Asks the leader, if it can be reached, to close this node's clients because the node is stopping.
-    pub async fn announce_shutdown(&self) {
-        if let LeaderRoute::Remote { leader, .. } = self.leader_route()
-            && let Ok(mut peer_client) = self.peer_client(leader)
-        {
-            drop(peer_client.ask::<()>(Request::Leave { id: self.0.id }).await);
-        }
+    pub fn announce_shutdown(&self) -> Boxed<'_, ()> {
+        Box::pin(async {
+            if let LeaderRoute::Remote { leader, .. } = self.leader_route()
+                && let Ok(mut peer_client) = self.peer_client(leader)
+            {
+                drop(peer_client.ask::<()>(Request::Leave { id: self.0.id }).await);
+            }
+        })
     }
 
-    pub async fn forget(&self, name: &str) -> Result<(), Refusal> {
+    pub fn forget<'a>(&'a self, name: &'a str) -> Boxed<'a, Result<(), Refusal>> {
+        Box::pin(self.remove_member(name))
+    }
+
+    async fn remove_member(&self, name: &str) -> Result<(), Refusal> {
         let (node, name) = (Arc::clone(&self.0), name.to_owned());
         // Spawned, so that the change goes on if the operator hangs up.
         let change = tokio::spawn(async move {

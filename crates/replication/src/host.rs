@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use leveret_engine::{FeatureLevel, Recovery};
+use leveret_engine::DurableState;
+use leveret_model::FeatureLevel;
 use leveret_persistence::{Checkpointer, Indexer, Pager};
 
 use crate::{Error, Health, Lease, NodeId, PeerSocket, ProxiedClient, ReplicatedLog};
 
 /// All that a leader's engine starts from.
 pub struct LeaderResources {
-    pub state: Recovery,
+    pub state: DurableState,
     /// The cluster's committed level.
     pub feature_level: FeatureLevel,
     pub replicated_log: ReplicatedLog,

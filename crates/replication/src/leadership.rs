@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use leveret_config::FEWEST_NODES;
-use leveret_engine::FeatureLevel;
+use leveret_model::FeatureLevel;
 use openraft::Instant as _;
 use openraft::async_runtime::WatchReceiver;
 use tokio::sync::watch;

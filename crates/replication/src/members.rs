@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use leveret_config::FEWEST_NODES;
-use leveret_engine::FeatureLevel;
+use leveret_model::FeatureLevel;
 use openraft::{ChangeMembers, LogIdOptionExt};
 use tracing::info;
 

@@ -5,7 +5,8 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures_lite::StreamExt;
-use leveret_engine::{Batch, BatchNumber};
+use leveret_engine::Batch;
+use leveret_model::BatchNumber;
 use leveret_persistence::{BatchToLogIndex, Synced, bodies};
 use openraft::errors::ClientWriteError;
 use openraft::raft::WriteOption;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
-use leveret_engine::FeatureLevel;
+use leveret_model::FeatureLevel;
 use openraft::{LogIdOptionExt, LogIndexOptionExt, ServerState};
 use serde::{Deserialize, Serialize};
 

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use bytes::{BufMut, Bytes};
-use leveret_engine::FeatureLevel;
+use leveret_model::FeatureLevel;
 use leveret_store::{Body, EntryIndex};
 use openraft::impls::leader_id_std::LeaderId;
 use openraft::type_config::alias::{EntryOf, LogIdOf, SnapshotMetaOf, StoredMembershipOf, VoteOf};

@@ -1,9 +1,14 @@
-//! Sockets in memory, and seeds, for tests that drive the core. The simulation itself is in `tests`.
+//! Sockets in memory, an operator's shorthands, and seeds, for tests that drive the engine. `tests/broker` has
+//! the tests in virtual time, and `tests/simulation` those under seeded faults.
 
+mod local;
+mod operator;
 mod received;
 mod seeds;
 mod socket;
 
+pub use local::LocalSession;
+pub use operator::Operator;
 pub use received::Received;
 pub use seeds::for_each_seed;
 pub use socket::Socket;

@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use leveret_amqp091::{Method, Properties, Value};
+use leveret_amqp091::Method;
+use leveret_model::{Properties, Value};
 
 #[derive(Clone, Default)]
 pub struct Received {

@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 /// Names its seed if the test fails.
-struct Witness(u64);
+struct SeedReporter(u64);
 
-impl Drop for Witness {
+impl Drop for SeedReporter {
     fn drop(&mut self) {
         if std::thread::panicking() {
             eprintln!("To repeat this failure, set LEVERET_SEEDS={}..{}", self.0, self.0 + 1);
@@ -20,7 +20,7 @@ pub fn for_each_seed(usual: Range<u64>, mut test: impl FnMut(u64)) {
         first.parse().unwrap()..end.parse().unwrap()
     });
     for seed in seeds {
-        let _witness = Witness(seed);
+        let _reporter = SeedReporter(seed);
         test(seed);
     }
 }

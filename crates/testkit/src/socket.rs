@@ -1,10 +1,12 @@
 //! Both ends of one connection: it does what a network thread does, and decodes what the client gets.
 
 use std::collections::VecDeque;
+use std::net::SocketAddr;
 
 use leveret_amqp091::frame::{self, ContentHeader, Frame};
-use leveret_amqp091::{Commands, Limits, Outbound, Splitter};
-use leveret_engine::{Broker, ConnectionId, Output};
+use leveret_amqp091::{Commands, Connection, Outbound, Settings, Splitter};
+use leveret_engine::Engine;
+use leveret_model::{ConnectionId, Flow, Output};
 
 use crate::Received;
 
@@ -15,94 +17,90 @@ pub struct Socket {
     pub is_read: bool,
     pub inbox: VecDeque<Received>,
     splitter: Splitter,
-    /// The commands that the broker has not taken yet, and the bytes that they point into.
-    offered: (Commands, Vec<u8>),
-    is_parked: bool,
-    unread: VecDeque<Outbound>,
+    protocol: Connection,
+    flow: Flow,
+    /// Frames, each with what its events count for.
+    unread: VecDeque<(Outbound, usize)>,
     closes: bool,
 }
 
 impl Socket {
-    pub fn new(id: ConnectionId, limits: Limits) -> Self {
-        Self {
-            id: Some(id),
-            input: Vec::new(),
-            is_read: true,
-            inbox: VecDeque::new(),
-            splitter: Splitter::new(limits),
-            offered: Default::default(),
-            is_parked: false,
-            unread: VecDeque::new(),
-            closes: false,
-        }
+    /// A client connects, and sends the protocol header.
+    pub fn connect(engine: &mut Engine, peer: SocketAddr, settings: Settings) -> Self {
+        let id = engine.accept(peer, ([127, 0, 0, 1], 5672).into(), None);
+        let (splitter, mut protocol) = (Splitter::new(settings.limits()), Connection::new(settings.into()));
+        let flow = engine.submit(id, &[protocol.greet(None)], 0);
+        let (input, inbox, unread) = Default::default();
+        Self { id: Some(id), input, is_read: true, inbox, splitter, protocol, flow, unread, closes: false }
     }
 
-    pub fn is_parked(&self) -> bool {
-        self.is_parked
+    /// Whether the broker has stopped reading it.
+    pub fn is_paused(&self) -> bool {
+        self.flow != Flow::Open
     }
 
     pub fn unread_bytes(&self) -> usize {
-        self.unread.iter().map(Outbound::len).sum()
+        self.unread.iter().map(|(frames, _)| frames.len()).sum()
     }
 
-    /// Offers the client's commands. Returns whether there were any.
-    pub fn offer(&mut self, broker: &mut Broker) -> bool {
+    /// Gives the engine the requests of one read. Returns whether anything was read.
+    pub fn submit(&mut self, engine: &mut Engine) -> bool {
         /// As much as one read of a real socket gives, and enough for any frame.
         const READ_BYTES: usize = 256 << 10;
-        let Some(id) = self.id.filter(|_| !self.is_parked && !self.closes) else { return false };
-        let (commands, bytes) = &mut self.offered;
-        if commands.is_empty() {
-            let used = self.splitter.split(&self.input[..self.input.len().min(READ_BYTES)], commands);
-            if used == 0 {
-                return false;
-            }
-            *bytes = self.input[..used].to_vec();
-            self.input.drain(..used);
+        let Some(id) = self.id.filter(|_| !self.is_paused() && !self.closes) else { return false };
+        let mut commands = Commands::default();
+        let used = self.splitter.split(&self.input[..self.input.len().min(READ_BYTES)], &mut commands);
+        if used == 0 {
+            return false;
         }
-        let handled = broker.handle(id, commands.iter(bytes));
-        *commands = commands.split_off(handled);
-        self.is_parked = !commands.is_empty();
-        broker.hold_input(id, self.splitter.held_bytes() + commands.held_bytes());
+        let requests: Vec<_> =
+            commands.iter(&self.input).filter_map(|it| self.protocol.request(it)).collect();
+        self.splitter.limits.frame_max = self.protocol.negotiated().frame_max;
+        self.flow = engine.submit(id, &requests, used);
+        self.input.drain(..used);
+        engine.hold_input(id, self.splitter.held_bytes());
         true
     }
 
     pub fn take(&mut self, output: Output) {
         match output {
-            Output::Send(parcel) => self.unread.push_back(parcel),
-            Output::Tuned { frame_max, .. } => self.splitter.limits.frame_max = frame_max,
-            Output::Resume => self.is_parked = false,
+            Output::Events(group) => {
+                let mut frames = Outbound::default();
+                self.protocol.encode(&group.events, &mut frames);
+                self.unread.push_back((frames, group.bytes));
+            }
+            Output::Flow(flow) => self.flow = flow,
             Output::Shed => self.is_read = true,
-            Output::ClientCloses => {}
             Output::Close => self.closes = true,
         }
     }
 
     /// Lets the client read. Returns whether the broker was told anything.
-    pub fn flush(&mut self, broker: &mut Broker) -> bool {
+    pub fn flush(&mut self, engine: &mut Engine) -> bool {
         let Some(id) = self.id.filter(|_| self.is_read) else { return false };
         let has_news = self.closes || !self.unread.is_empty();
-        while let Some(parcel) = self.unread.pop_front() {
-            let mut bytes = Vec::with_capacity(parcel.len());
-            parcel.slices(0).for_each(|slice| bytes.extend_from_slice(&slice));
+        while let Some((frames, event_bytes)) = self.unread.pop_front() {
+            let mut bytes = Vec::with_capacity(frames.len());
+            frames.slices(0).for_each(|slice| bytes.extend_from_slice(&slice));
             self.decode(&bytes);
-            broker.sent(id, parcel);
+            engine.sent(id, event_bytes, frames.len());
         }
         if self.closes {
-            self.close(broker);
+            self.close(engine);
         }
         has_news
     }
 
-    pub fn close(&mut self, broker: &mut Broker) {
+    pub fn close(&mut self, engine: &mut Engine) {
         if let Some(id) = self.id.take() {
-            broker.disconnect(id, None);
+            engine.disconnect(id, None);
         }
     }
 
     fn decode(&mut self, mut bytes: &[u8]) {
         let frame_max = self.splitter.limits.frame_max;
         let next = |bytes: &mut &[u8], kind| {
-            let frame = Frame::parse(bytes, u32::MAX).unwrap().expect("a parcel holds whole messages");
+            let frame = Frame::parse(bytes, u32::MAX).unwrap().expect("a buffer holds whole messages");
             assert!(frame.wire_size() <= frame_max as usize, "a frame exceeds the client's frame_max");
             assert_eq!(frame.kind, kind);
             let found = (frame.channel, frame.payload.to_vec());

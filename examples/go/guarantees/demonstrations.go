@@ -29,8 +29,8 @@ func retries(c *client) string {
 		check(inbox.next().Nack(multiple, requeue))
 	}
 	expect("the dead letter", dead.take().MessageId, "m-1")
-	expect("both pauses were kept", time.Since(started) >= 390*time.Millisecond, true)
-	return "a message failed three times, with two pauses, and was kept in .dead"
+	expect("both retry delays were kept", time.Since(started) >= 390*time.Millisecond, true)
+	return "a message failed three times, with two retry delays, and was kept in .dead"
 }
 
 func duplicates(c *client) string {

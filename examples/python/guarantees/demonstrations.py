@@ -22,8 +22,8 @@ def retries(client: Client) -> str:
     for _ in range(3):
         inbox.channel.basic_nack(inbox.next().tag, requeue=True)
     expect("the dead letter", dead.take().properties.message_id, "m-1")
-    expect("both pauses were kept", time.monotonic() - started >= 0.39, True)
-    return "a message failed three times, with two pauses, and was kept in .dead"
+    expect("both retry delays were kept", time.monotonic() - started >= 0.39, True)
+    return "a message failed three times, with two retry delays, and was kept in .dead"
 
 
 def duplicates(client: Client) -> str:

@@ -1,17 +1,19 @@
 //! Short runs of a real broker, for the checkpoints, records and messages that they leave.
 
-use leveret_amqp091::{Properties, TableBuf, Value};
-use leveret_engine::{
-    Actor, ApplyTo, Arguments, BindingSpec, Broker, Conditions, ExchangeSpec, Fetch, FetchMode, Pattern,
-    Permission, Policy, PolicyKind, Publication, QueueSpec, Recovery, Settings, UserSpec, VhostSpec,
+use leveret_engine::{DurableState, Engine, Settings};
+use leveret_model::{
+    Actor, ApplyTo, Arguments, BindingSpec, Conditions, Disposition, ExchangeSpec, LocalKind, Operation,
+    Pattern, Permission, Policy, PolicyKind, Properties, Publish, QueueRef, QueueSpec, SessionRequest,
+    TableBuf, TagRange, UserSpec, Value, VhostSpec,
 };
+use leveret_testkit::{LocalSession, Operator};
 
 use super::{NOW, SEPARATOR};
 
 /// The arguments of the queue that a run is about.
-pub type Story = &'static [(&'static str, Value<'static>)];
+pub type Scenario = &'static [(&'static str, Value<'static>)];
 
-pub const STORIES: [Story; 5] = [
+pub const SCENARIOS: [Scenario; 5] = [
     &[],
     &[("x-max-priority", Value::Integer(3)), ("x-message-ttl", Value::Integer(9000))],
     &[("x-delayed-retry-intervals", Value::Text(b"1s,1m")), ("x-delivery-limit", Value::Integer(2))],
@@ -19,22 +21,22 @@ pub const STORIES: [Story; 5] = [
     &[("x-deduplication-window", Value::Text(b"1h")), ("x-ledger-ttl", Value::Text(b"1d"))],
 ];
 
-const OPERATOR: Actor<'_> = Actor::Operator;
+const OPERATOR: Actor = Actor::Operator;
 
 /// After each step, the checkpoint before it with its records. Then all records, and a message.
-pub fn inputs(story: Story) -> Vec<Vec<u8>> {
-    let mut broker = Broker::start(Recovery::default(), Settings::default(), NOW, [0; 32]);
+pub fn inputs(scenario: Scenario) -> Vec<Vec<u8>> {
+    let mut engine = Engine::start(DurableState::default(), Settings::default(), NOW, [0; 32]);
     let (mut inputs, mut checkpoint, mut all, mut message) =
         (Vec::new(), Vec::new(), SEPARATOR.to_vec(), None);
     for step in [declare, publish, consume, wait, delete] {
-        step(&mut broker, story);
-        broker.work();
-        let (snapshot, mut batches) = (broker.snapshot(), Vec::new());
-        broker.take_batches(&mut batches);
+        step(&mut engine, scenario);
+        engine.work();
+        let (snapshot, mut batches) = (engine.disk().snapshot(), Vec::new());
+        engine.disk().take_batches(&mut batches);
         let records: Vec<u8> = batches.iter().flat_map(|batch| batch.records.iter().copied()).collect();
         let stored = batches.iter().flat_map(|batch| &batch.messages).next();
         message = stored.map(|(_, message)| message.parts().concat()).or(message);
-        broker.synced(&mut batches);
+        engine.disk().synced(&mut batches);
         inputs.push([&checkpoint, SEPARATOR, &records].concat());
         all.extend(records);
         checkpoint = snapshot.encode();
@@ -60,9 +62,9 @@ fn binding() -> BindingSpec {
     }
 }
 
-fn declare(broker: &mut Broker, story: Story) {
+fn declare(engine: &mut Engine, scenario: Scenario) {
     let queue = QueueSpec { vhost: "/".into(), name: "q".into(), durable: true, ..QueueSpec::default() };
-    broker.put_queue(OPERATOR, &QueueSpec { arguments: arguments(story), ..queue }).unwrap();
+    engine.put_queue(OPERATOR, &QueueSpec { arguments: arguments(scenario), ..queue }).unwrap();
     let exchange = ExchangeSpec {
         vhost: "/".into(),
         name: "later".into(),
@@ -71,8 +73,8 @@ fn declare(broker: &mut Broker, story: Story) {
         arguments: arguments(&[("x-delayed-type", Value::text("topic"))]),
         ..ExchangeSpec::default()
     };
-    broker.put_exchange(OPERATOR, &exchange).unwrap();
-    broker.put_binding(OPERATOR, &binding()).unwrap();
+    engine.put_exchange(OPERATOR, &exchange).unwrap();
+    engine.put_binding(OPERATOR, &binding()).unwrap();
     let policy = Policy {
         vhost: "/".into(),
         kind: PolicyKind::Ordinary,
@@ -82,10 +84,11 @@ fn declare(broker: &mut Broker, story: Story) {
         priority: 0,
         definition: arguments(&[("max-length", Value::Integer(5))]),
     };
-    broker.put_policy(&policy).unwrap();
+    engine.put_policy(&policy).unwrap();
 }
 
-fn publish(broker: &mut Broker, _: Story) {
+fn publish(engine: &mut Engine, _: Scenario) {
+    let session = LocalSession::open(engine, LocalKind::Http, OPERATOR, "/").unwrap();
     for number in 0..7_u8 {
         let headers = TableBuf::default().with("account", Value::Integer((number % 3).into()));
         let headers = headers.with("x-delay", Value::Integer(5000));
@@ -98,33 +101,37 @@ fn publish(broker: &mut Broker, _: Story) {
             ..Properties::default()
         };
         let (exchange, routing_key) = if number == 0 { ("later", "") } else { ("", "q") };
-        let publication = Publication { vhost: "/", exchange, routing_key, properties, body: b"body" };
-        _ = broker.publish_as(OPERATOR, &publication).unwrap();
-        broker.work();
+        let properties = properties.encode();
+        let publish = Publish::new(exchange.as_bytes(), routing_key.as_bytes(), &properties, b"body");
+        session.send(engine, Operation::Publish(publish));
+        engine.disk().take_lookup().into_iter().for_each(|lookup| engine.disk().looked_up(lookup));
+        engine.work();
     }
 }
 
-fn consume(broker: &mut Broker, _: Story) {
-    for mode in [FetchMode::Ack, FetchMode::Reject, FetchMode::Requeue] {
-        _ = broker.fetch(OPERATOR, &mut Fetch::new("/", "q", mode, 1)).unwrap();
+fn consume(engine: &mut Engine, _: Scenario) {
+    let session = LocalSession::open(engine, LocalKind::Http, OPERATOR, "/").unwrap();
+    for disposition in [Disposition::Accepted, Disposition::Rejected, Disposition::Failed] {
+        session.ask(engine, SessionRequest::Get { queue: QueueRef::Named("q".into()), no_ack: false });
+        session.send(engine, Operation::Session(SessionRequest::Settle(TagRange::All, disposition)));
     }
 }
 
-fn wait(broker: &mut Broker, _: Story) {
-    broker.set_time(NOW.plus_ms(6000));
+fn wait(engine: &mut Engine, _: Scenario) {
+    engine.set_time(NOW.plus_ms(6000));
 }
 
-fn delete(broker: &mut Broker, _: Story) {
-    broker.put_vhost(&VhostSpec { name: "v".into(), ..VhostSpec::default() }).unwrap();
-    broker.put_user(&UserSpec { name: "u".into(), ..UserSpec::default() }).unwrap();
-    let granted = broker.permission("/", "guest").unwrap().clone();
-    broker.put_permission(&Permission { user: "u".into(), ..granted }).unwrap();
-    broker.remove_permission("/", "u").unwrap();
-    broker.remove_user("u").unwrap();
-    broker.remove_vhost("v").unwrap();
-    broker.remove_policy(PolicyKind::Ordinary, "/", "p").unwrap();
-    broker.remove_binding(OPERATOR, &binding()).unwrap();
-    broker.purge(OPERATOR, "/", "q").unwrap();
-    broker.remove_queue(OPERATOR, "/", "q", Conditions::default()).unwrap();
-    broker.remove_exchange(OPERATOR, "/", "later", Conditions::default()).unwrap();
+fn delete(engine: &mut Engine, _: Scenario) {
+    engine.put_vhost(&VhostSpec { name: "v".into(), ..VhostSpec::default() }).unwrap();
+    engine.put_user(&UserSpec { name: "u".into(), ..UserSpec::default() }).unwrap();
+    let granted = engine.catalog().permission("/", "guest").unwrap().clone();
+    engine.put_permission(&Permission { user: "u".into(), ..granted }).unwrap();
+    engine.remove_permission("/", "u").unwrap();
+    engine.remove_user("u").unwrap();
+    engine.remove_vhost("v").unwrap();
+    engine.remove_policy(PolicyKind::Ordinary, "/", "p").unwrap();
+    engine.remove_binding(OPERATOR, &binding()).unwrap();
+    engine.purge(OPERATOR, "/", "q").unwrap();
+    engine.remove_queue(OPERATOR, "/", "q", Conditions::default()).unwrap();
+    engine.remove_exchange(OPERATOR, "/", "later", Conditions::default()).unwrap();
 }

@@ -1,13 +1,14 @@
-//! What the store hands to the core: a checkpoint, records and messages. Here they have no checksum to pass.
+//! What the store hands to the engine: a checkpoint, records and messages. Here they have no checksum to pass.
 //!
-//! The core may refuse them. If it takes them, it must start, and write a checkpoint that it takes again.
+//! The engine may refuse them. If it takes them, it must start, and write a checkpoint that it takes again.
 //! It does no work meanwhile: that would subtract sizes which only the bodies could confirm.
 //! An input is a checkpoint, or nothing, then `SEPARATOR`, then records.
 
 mod history;
 
 use bytes::Bytes;
-use leveret_engine::{Broker, Message, Recovery, Settings, Time};
+use leveret_engine::{DurableState, Engine, Settings};
+use leveret_model::{Message, Time};
 
 const SEPARATOR: &[u8] = b"<records>";
 const NOW: Time = Time(1_800_000_000_000);
@@ -17,19 +18,19 @@ pub fn check(input: &[u8]) {
         return check_message(input);
     };
     let (checkpoint, records) = (&input[..at], &input[at + SEPARATOR.len()..]);
-    let mut recovery = Recovery::default();
-    if (checkpoint.is_empty() || recovery.restore(checkpoint).is_ok()) && recovery.replay(records).is_ok() {
-        let snapshot = start(recovery).snapshot();
+    let mut recovered = DurableState::default();
+    if (checkpoint.is_empty() || recovered.restore(checkpoint).is_ok()) && recovered.replay(records).is_ok() {
+        let snapshot = start(recovered).disk().snapshot();
         snapshot.live_in_journal();
         // A counter that was just below its limit may be above it now.
-        if let Err(problem) = Recovery::default().restore(&snapshot.encode()) {
-            assert!(problem.contains("too large"), "the core refuses its own checkpoint: {problem}");
+        if let Err(problem) = DurableState::default().restore(&snapshot.encode()) {
+            assert!(problem.contains("too large"), "the engine refuses its own checkpoint: {problem}");
         }
     }
 }
 
-fn start(recovery: Recovery) -> Broker {
-    Broker::start(recovery, Settings { furnishing: None, ..Settings::default() }, NOW, [0; 32])
+fn start(recovered: DurableState) -> Engine {
+    Engine::start(recovered, Settings { default_account: None, ..Settings::default() }, NOW, [0; 32])
 }
 
 fn check_message(input: &[u8]) {
@@ -43,5 +44,5 @@ fn check_message(input: &[u8]) {
 }
 
 pub fn seeds() -> Vec<Vec<u8>> {
-    history::STORIES.into_iter().flat_map(history::inputs).collect()
+    history::SCENARIOS.into_iter().flat_map(history::inputs).collect()
 }

@@ -1,8 +1,9 @@
 //! The requests that more than one workload makes.
 
 use anyhow::{Context, Result};
+use leveret_amqp091::Method;
 use leveret_amqp091::method::{BasicConsume, BasicQos, ConfirmSelect, QueueDeclare};
-use leveret_amqp091::{Method, Table};
+use leveret_model::Table;
 
 use super::Connection;
 use crate::plan::Acks;

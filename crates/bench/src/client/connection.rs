@@ -9,7 +9,8 @@ use anyhow::{Context, Result, bail, ensure};
 use leveret_amqp091::method::{
     ChannelClose, ChannelOpen, ConnectionClose, ConnectionOpen, ConnectionStartOk, ConnectionTuneOk,
 };
-use leveret_amqp091::{LongString, Method, MethodId, TableBuf, Value, WriteMethod, frame};
+use leveret_amqp091::{LongString, Method, MethodId, WriteMethod, frame};
+use leveret_model::{TableBuf, Value};
 use rustix::event::{PollFd, PollFlags};
 
 use super::inbox::{Event, Inbox};

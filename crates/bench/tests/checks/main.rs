@@ -7,8 +7,8 @@ use std::process::ExitCode;
 use std::sync::mpsc;
 
 use clap::{Args, Command, FromArgMatches};
-use leveret_amqp091::Properties;
 use leveret_bench::Arguments;
+use leveret_model::Properties;
 
 /// Sends 300 messages. However the run ends, it must leave no queue.
 fn run(flags: &str, fault: impl FnMut(u64, &[u8], &mut Vec<u8>) -> usize + Send + 'static) -> ExitCode {

@@ -346,7 +346,7 @@ export default {
   "Remove them (ack)": "移除（确认）",
   "They leave the queue for good. This page then has the only copy.": "它们将永久离开队列，此后只有本页留有副本。",
   "Fail them (requeue)": "记为失败（重新入队）",
-  "It counts as a failure, which may start a pause or use up their last retry.":
+  "It counts as a failure, which may start a retry delay or use up their last retry.":
     "这算一次失败，可能触发重试等待，或用掉最后一次重试。",
   "Reject them": "拒绝",
   "They are dead-lettered, or dropped if the queue has no place for dead letters.":
@@ -365,7 +365,7 @@ export default {
   Oldest: "最久等待",
   "A message is ready while it waits for a consumer.": "等待消费者的消息处于就绪状态。",
   "A message is unacked while a consumer holds it.": "消费者正持有的消息处于未确认状态。",
-  "A message is waiting during the pause before a retry.": "重试前暂停的消息处于等待状态。",
+  "A message is waiting until its retry delay is over.": "重试间隔结束前，消息处于等待状态。",
   "Choose {id}": "选择 {id}",
   Chosen: "已选",
   "On this page:": "本页：",
@@ -507,8 +507,8 @@ export default {
   "Longest lease": "最长租期",
   "Renewals cannot extend a delivery beyond this.": "续租不能使一次投递超过此时长。",
   "Retries and dead letters": "重试与死信",
-  "Retry pauses": "重试间隔",
-  "The pause after the first failure, the second, and so on.": "第一次、第二次……失败后各等待多久。",
+  "Retry delays": "重试间隔",
+  "The delay after the first failure, the second, and so on.": "第一次、第二次……失败后各等待多久。",
   "Retry limit": "重试上限",
   "Then a message is dead-lettered, or else kept as undelivered if it is persistent. -1 means no end.":
     "重试用尽后成为死信；若没有死信去处，持久消息将作为未送达消息保留。-1 表示不限。",
@@ -541,14 +541,14 @@ export default {
   "drop-head, the default, drops the oldest. The others refuse the newest.":
     "默认的 drop-head 丢弃最早的消息，其余选项拒绝新消息。",
   "Less common settings": "不常用的设置",
-  "First retry pause": "首次重试间隔",
-  "Instead of a list of pauses: this, times the number of failures.": "可代替间隔列表：等待此时长乘以失败次数。",
+  "First retry delay": "首次重试间隔",
+  "Instead of a list of delays: this, times the number of failures.": "可代替间隔列表：等待此时长乘以失败次数。",
   "Retry multiplier": "重试倍数",
-  "Makes each pause so many times the one before.": "每次间隔是上一次的多少倍。",
-  "Longest retry pause": "最长重试间隔",
-  "The growing pauses stop at this.": "间隔增长到此值为止。",
+  "Makes each delay so many times the one before.": "每次间隔是上一次的多少倍。",
+  "Longest retry delay": "最长重试间隔",
+  "The growing delays stop at this.": "间隔增长到此值为止。",
   "Retry type": "重试类型",
-  "disabled turns pauses off. The others do not differ.": "disabled 关闭重试间隔，其余取值效果相同。",
+  "disabled turns retry delays off. The others do not differ.": "disabled 关闭重试间隔，其余取值效果相同。",
   "Dead-letter strategy": "死信策略",
   "As in RabbitMQ. Either way a dead letter moves in one commit.":
     "与 RabbitMQ 相同。无论哪种，死信都在一次提交中转移。",
@@ -622,7 +622,7 @@ export default {
   "It has failed {count} times.": "它已失败 {count} 次。",
   "See the message": "查看消息",
   "Messages keep coming back to {queue}": "消息不断退回 {queue}",
-  "{count} redeliveries in the last minute. Retry pauses would end the loop.":
+  "{count} redeliveries in the last minute. Retry delays would end the loop.":
     "最近一分钟重新投递了 {count} 次。设置重试间隔可以打破这个循环。",
   "The group {group} is blocked in {queue}": "{queue} 中的分组 {group} 被阻塞",
   "A group is blocked in {queue}": "{queue} 中有分组被阻塞",

@@ -64,13 +64,13 @@ function describe({ event, attempt = 1, ...facts }, vhost) {
         facts.connection && tx("to {client}", { client: connectionLink(facts.connection, facts.consumer) }),
       ];
     case "failed": {
-      const pause =
+      const nextTry =
         facts.retry_at &&
         t("next try after {time}", { time: duration(Date.parse(facts.retry_at) - Date.parse(facts.at)) });
       return [
         "warning",
         t("Attempt {attempt} failed", { attempt }),
-        joined([CAUSES.get(facts.cause ?? ""), pause].filter(Boolean), " · "),
+        joined([CAUSES.get(facts.cause ?? ""), nextTry].filter(Boolean), " · "),
       ];
     }
     case "acked":

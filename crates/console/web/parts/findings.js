@@ -170,7 +170,7 @@ function wording(finding) {
       return {
         what: tx("Messages keep coming back to {queue}", { queue }),
         remedy: toSettings,
-        why: t("{count} redeliveries in the last minute. Retry pauses would end the loop.", { count: finding.count }),
+        why: t("{count} redeliveries in the last minute. Retry delays would end the loop.", { count: finding.count }),
       };
     case "blocked_group": {
       const { group, client, blocked, message_id: id } = finding;

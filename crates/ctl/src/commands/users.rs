@@ -1,7 +1,7 @@
 //! Users, their passwords and their tags.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use leveret_engine::{HashAlgorithm, PasswordHash};
+use leveret_model::{HashAlgorithm, PasswordHash};
 use serde_json::{Value, json};
 
 use crate::call::Call;

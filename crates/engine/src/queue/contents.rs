@@ -1,28 +1,29 @@
 //! The messages of a queue, as ids. This is what the journal and the checkpoints keep of it.
 //!
-//! `apply`, `purge` and `clear` are the only durable changes, and serve the live core and replay alike.
+//! `apply`, `purge` and `clear` are the only durable changes, and serve the live engine and replay alike.
 //! Whether a message is ready or unacked is not durable: after a restart it is ready.
 
+use leveret_model::{MessageId, MessageState, Outcome, Time};
 use minicbor::{Decode, Encode};
 
-use super::eras::Eras;
-use super::leaving::Leaving;
-use super::level::{self, Level, MessageState, Place};
+use super::finalizing::Finalizing;
+use super::level;
+use super::level::{Position, PriorityLevel};
 use super::occurrences::Occurrences;
-use super::schedule::{Entry, Schedule};
+use super::schedule::{Due, Schedule};
 use super::sources::Sources;
 use super::tally::Tally;
-use crate::contradictions::{MAX_COUNTER, TOO_LARGE};
-use crate::fate::{Fate, Outcome};
-use crate::id_set::IdSet;
-use crate::ids::{MessageId, Time};
-use crate::record::{Event, Spared, Traits};
+use crate::journal::action::PendingAction;
+use crate::journal::features::Features;
+use crate::journal::id_set::IdSet;
+use crate::journal::record::{KeptByPurge, MessageFlags, QueueEvent};
+use crate::journal::record::{MAX_COUNTER, TOO_LARGE};
 
 #[derive(Clone, Debug, Default, Encode, Decode)]
 pub(crate) struct Contents {
     /// The levels that have had a message, highest priority first.
     #[n(0)]
-    levels: Vec<Level>,
+    levels: Vec<PriorityLevel>,
     #[n(1)]
     ready: Tally,
     #[n(2)]
@@ -30,10 +31,10 @@ pub(crate) struct Contents {
     #[n(3)]
     failures: Occurrences,
     #[n(4)]
-    leaving: Leaving,
+    finalizing: Finalizing,
     /// Those of all messages that have come since the queue was last empty.
     #[n(5)]
-    traits: Traits,
+    flags: MessageFlags,
     #[cbor(n(6), default)]
     waiting: Tally,
     /// Deliveries that ended with their channel, where those are not failures.
@@ -41,12 +42,12 @@ pub(crate) struct Contents {
     losses: Occurrences,
     /// When the waiting messages are due.
     #[cbor(n(8), default)]
-    pub dues: Schedule,
+    pub(super) dues: Schedule,
     /// The messages that expire sooner than one before them. The others do so as the first of a set.
     #[cbor(n(9), default)]
-    pub expiries: Schedule,
+    pub(super) expiries: Schedule,
     #[cbor(n(10), default)]
-    pub eras: Eras,
+    pub(super) features: Features,
     /// Only in the queue of the undelivered.
     #[n(11)]
     sources: Option<Box<Sources>>,
@@ -55,13 +56,13 @@ pub(crate) struct Contents {
     finished_late: Option<Box<IdSet>>,
     /// The messages up to this one came back with a restore or a repair, so any may have been delivered.
     #[n(13)]
-    pub restored_through: Option<MessageId>,
+    pub(super) restored_through: Option<MessageId>,
 }
 
-fn locate(levels: &[Level], id: MessageId) -> Option<(Place, MessageState)> {
+fn locate(levels: &[PriorityLevel], id: MessageId) -> Option<(Position, MessageState)> {
     levels.iter().find_map(|level| {
         let state = MessageState::ALL.into_iter().find(|&state| level.set(state).contains(id))?;
-        Some((Place { id, level: level.priority }, state))
+        Some((Position { id, level: level.priority }, state))
     })
 }
 
@@ -92,13 +93,32 @@ impl Contents {
     }
 
     #[inline]
-    pub fn traits(&self) -> Traits {
-        self.traits
+    pub fn flags(&self) -> MessageFlags {
+        self.flags
     }
 
     #[inline]
-    pub fn leaving(&self) -> &Leaving {
-        &self.leaving
+    pub fn finalizing(&self) -> &Finalizing {
+        &self.finalizing
+    }
+
+    /// When the waiting messages are due.
+    pub fn dues(&self) -> &Schedule {
+        &self.dues
+    }
+
+    /// Drops the first of `dues`, once its message has left.
+    pub fn pop_due(&mut self) {
+        self.dues.pop();
+    }
+
+    pub fn features(&self) -> &Features {
+        &self.features
+    }
+
+    /// Has each message up to this one come as redelivered.
+    pub fn mark_restored(&mut self, newest: MessageId) {
+        self.restored_through = Some(newest);
     }
 
     pub fn sources(&self) -> Option<&Sources> {
@@ -109,12 +129,12 @@ impl Contents {
         self.finished_late.as_ref().is_some_and(|ids| ids.contains(id))
     }
 
-    pub fn levels(&self) -> &[Level] {
+    pub fn levels(&self) -> &[PriorityLevel] {
         &self.levels
     }
 
     #[inline]
-    pub fn level(&mut self, priority: u8) -> &mut Level {
+    pub fn level(&mut self, priority: u8) -> &mut PriorityLevel {
         // Most queues have one level, and every message comes here four times.
         if self.levels.first().is_some_and(|highest| highest.priority == priority) {
             return &mut self.levels[0];
@@ -123,11 +143,11 @@ impl Contents {
     }
 
     #[inline(never)]
-    fn lower_or_new_level(&mut self, priority: u8) -> &mut Level {
+    fn lower_or_new_level(&mut self, priority: u8) -> &mut PriorityLevel {
         let index =
             self.levels.binary_search_by(|level| priority.cmp(&level.priority)).unwrap_or_else(|index| {
                 self.levels.reserve_exact(1);
-                self.levels.insert(index, Level { priority, ..Level::default() });
+                self.levels.insert(index, PriorityLevel { priority, ..PriorityLevel::default() });
                 index
             });
         &mut self.levels[index]
@@ -135,23 +155,27 @@ impl Contents {
 
     /// The oldest ready message of the highest priority.
     #[inline]
-    pub fn head(&self) -> Option<Place> {
+    pub fn head(&self) -> Option<Position> {
         self.levels.iter().find_map(|level| level.first(MessageState::Ready))
     }
 
     /// The messages in this state that come after `last`, by priority and then by age.
-    pub fn places_after(&self, state: MessageState, last: Option<Place>) -> impl Iterator<Item = Place> {
-        level::places_after(self.levels.iter().map(move |level| (level.priority, level.set(state))), last)
+    pub fn positions_after(
+        &self,
+        state: MessageState,
+        last: Option<Position>,
+    ) -> impl Iterator<Item = Position> {
+        level::positions_after(self.levels.iter().map(move |level| (level.priority, level.set(state))), last)
     }
 
     /// The first messages that came after `last`, whatever their priority and state.
-    pub fn arrivals_after(&self, last: MessageId, count: usize) -> Vec<(Place, MessageState)> {
+    pub fn arrivals_after(&self, last: MessageId, count: usize) -> Vec<(Position, MessageState)> {
         let mut found = Vec::new();
         for (level, state) in self.levels.iter().flat_map(|level| MessageState::ALL.map(|it| (level, it))) {
             let ids = level.set(state).iter_from(MessageId(last.0.saturating_add(1))).take(count);
-            found.extend(ids.map(|id| (Place { id, level: level.priority }, state)));
+            found.extend(ids.map(|id| (Position { id, level: level.priority }, state)));
         }
-        found.sort_by_key(|(place, _)| place.id);
+        found.sort_by_key(|(position, _)| position.id);
         found.truncate(count);
         found
     }
@@ -166,11 +190,11 @@ impl Contents {
 
     /// Whether the message, or a later one of its level, may have been delivered.
     #[inline]
-    pub fn is_below_mark(&self, place: Place) -> bool {
-        self.levels.iter().any(|level| level.priority == place.level && place.id <= level.delivered)
+    pub fn is_below_mark(&self, position: Position) -> bool {
+        self.levels.iter().any(|level| level.priority == position.level && position.id <= level.delivered)
     }
 
-    pub fn locate(&self, id: MessageId) -> Option<(Place, MessageState)> {
+    pub fn locate(&self, id: MessageId) -> Option<(Position, MessageState)> {
         locate(&self.levels, id)
     }
 
@@ -184,82 +208,84 @@ impl Contents {
     }
 
     /// The deliveries of the message that have come to nothing.
-    pub fn setback_count(&self, id: MessageId) -> u32 {
+    pub fn redelivery_count(&self, id: MessageId) -> u32 {
         self.failures.of(id).saturating_add(self.losses.of(id))
     }
 
     /// The message that has failed, or been lost, most often.
-    pub fn most_set_back(&self) -> Option<MessageId> {
+    pub fn most_redelivered(&self) -> Option<MessageId> {
         self.failures.highest().max(self.losses.highest()).map(|(_, id)| id)
     }
 
     pub fn id_sets(&self) -> impl Iterator<Item = &IdSet> {
         let held = self.levels.iter().flat_map(|level| MessageState::ALL.map(|state| level.set(state)));
-        held.chain(self.leaving.sets())
+        held.chain(self.finalizing.sets())
     }
 
     /// Returns false if the event cannot have happened to this queue.
     #[inline(always)]
     #[must_use]
-    pub fn apply(&mut self, id: MessageId, event: Event) -> bool {
+    pub fn apply(&mut self, id: MessageId, event: QueueEvent) -> bool {
         match event {
-            Event::Arrived { level, size, traits } => {
-                self.traits = if self.count() == 0 { traits } else { self.traits | traits };
+            QueueEvent::Arrived { level, size, flags } => {
+                self.flags = if self.count() == 0 { flags } else { self.flags | flags };
                 self.ready.add(id, size);
                 self.level(level).ready.insert(id)
             }
-            Event::Left { level, size } => {
-                self.forget_setbacks(id);
+            QueueEvent::Left { level, size } => {
+                self.forget_redeliveries(id);
                 if self.sources.is_some() || self.finished_late.is_some() {
                     self.forget_marks(id, size);
                 }
-                self.take(Place { id, level }, size)
+                self.take(Position { id, level }, size)
             }
             _ => self.apply_unusual(id, event),
         }
     }
 
     #[inline(never)]
-    fn apply_unusual(&mut self, id: MessageId, event: Event) -> bool {
+    fn apply_unusual(&mut self, id: MessageId, event: QueueEvent) -> bool {
         match event {
-            Event::Arrived { .. } | Event::Left { .. } => return self.apply(id, event),
-            Event::Departed { level, size, fate } => {
+            QueueEvent::Arrived { .. } | QueueEvent::Left { .. } => return self.apply(id, event),
+            QueueEvent::LeftWithAction { level, size, action } => {
                 self.forget_marks(id, size);
-                return self.take(Place { id, level }, size) && self.leaving.insert(id, fate);
+                return self.take(Position { id, level }, size) && self.finalizing.insert(id, action);
             }
-            Event::Condemned(fate) => return self.leaving.insert(id, fate),
-            Event::SeenOff(fate) => {
-                self.forget_setbacks(id);
-                return self.leaving.remove(id, fate);
+            QueueEvent::RejectedOnArrival(action) => return self.finalizing.insert(id, action),
+            QueueEvent::Finalized(action) => {
+                self.forget_redeliveries(id);
+                return self.finalizing.remove(id, action);
             }
-            Event::Postponed { level, size, until } => {
-                return self.postpone(Place { id, level }, size, until);
+            QueueEvent::Postponed { level, size, until } => {
+                return self.postpone(Position { id, level }, size, until);
             }
-            Event::Woke { level, size } => return self.wake(Place { id, level }, size),
-            Event::Expires { size, at } => {
-                self.expiries.push(Entry { at, id, size });
+            QueueEvent::Woke { level, size } => return self.wake(Position { id, level }, size),
+            QueueEvent::Expires { size, at } => {
+                self.expiries.push(Due { at, id, size });
                 self.expiries.weed(self.count(), |id| locate(&self.levels, id).is_some());
             }
-            Event::Amended(fate) => {
-                let earlier = self.leaving.fate_of(id);
-                return earlier.is_some_and(|it| self.leaving.remove(id, it))
-                    && self.leaving.insert(id, fate);
+            QueueEvent::Amended(action) => {
+                let earlier = self.finalizing.action_for(id);
+                return earlier.is_some_and(|it| self.finalizing.remove(id, it))
+                    && self.finalizing.insert(id, action);
             }
-            Event::Charged { .. } | Event::FinishedLate if self.locate(id).is_none() => return false,
-            Event::Charged { source, size, overhead_log2 } => {
+            QueueEvent::Charged { .. } | QueueEvent::FinishedLate if self.locate(id).is_none() => {
+                return false;
+            }
+            QueueEvent::Charged { source, size, overhead_log2 } => {
                 self.sources.get_or_insert_default().add(id, source, size, overhead_log2);
             }
-            Event::FinishedLate => _ = self.finished_late.get_or_insert_default().insert(id),
-            Event::Failed { count } => self.failures.set(id, count),
-            Event::Lost { count } => self.losses.set(id, count),
-            Event::Marked { level } => self.level(level).mark = id,
+            QueueEvent::FinishedLate => _ = self.finished_late.get_or_insert_default().insert(id),
+            QueueEvent::Failed { count } => self.failures.set(id, count),
+            QueueEvent::Lost { count } => self.losses.set(id, count),
+            QueueEvent::Marked { level } => self.level(level).mark = id,
         }
         true
     }
 
     /// Takes the message out of whichever state it is in.
     #[inline]
-    fn take(&mut self, Place { id, level }: Place, size: u32) -> bool {
+    fn take(&mut self, Position { id, level }: Position, size: u32) -> bool {
         let level = self.level(level);
         if level.unacked.remove(id) {
             self.unacked.subtract(id, size);
@@ -274,7 +300,7 @@ impl Contents {
     }
 
     #[inline]
-    fn forget_setbacks(&mut self, id: MessageId) {
+    fn forget_redeliveries(&mut self, id: MessageId) {
         self.failures.forget(id);
         self.losses.forget(id);
     }
@@ -287,17 +313,17 @@ impl Contents {
         self.finished_late.take_if(|ids| ids.remove(id) && ids.is_empty());
     }
 
-    fn postpone(&mut self, place: Place, size: u32, until: Time) -> bool {
-        if !(self.take(place, size) && self.level(place.level).waiting.insert(place.id)) {
+    fn postpone(&mut self, position: Position, size: u32, until: Time) -> bool {
+        if !(self.take(position, size) && self.level(position.level).waiting.insert(position.id)) {
             return false;
         }
-        self.waiting.add(place.id, size);
-        self.dues.push(Entry { at: until, id: place.id, size });
+        self.waiting.add(position.id, size);
+        self.dues.push(Due { at: until, id: position.id, size });
         self.dues.weed(self.waiting.count, |id| locate(&self.levels, id).is_some());
         true
     }
 
-    fn wake(&mut self, Place { id, level }: Place, size: u32) -> bool {
+    fn wake(&mut self, Position { id, level }: Position, size: u32) -> bool {
         // Messages wake in order. In replay, the entries of those that have left still come before.
         while self.dues.pop().is_some_and(|entry| entry.id != id) {}
         let level = self.level(level);
@@ -311,7 +337,7 @@ impl Contents {
 
     /// Makes a ready message unacked.
     #[inline]
-    pub(super) fn hold(&mut self, Place { id, level }: Place, size: u32) {
+    pub(super) fn hold(&mut self, Position { id, level }: Position, size: u32) {
         let level = self.level(level);
         assert!(level.ready.remove(id) && level.unacked.insert(id), "only a ready message is delivered");
         self.ready.subtract(id, size);
@@ -319,25 +345,30 @@ impl Contents {
     }
 
     /// Makes an unacked message ready, in its old place.
-    pub(super) fn requeue(&mut self, Place { id, level }: Place, size: u32) {
+    pub(super) fn requeue(&mut self, Position { id, level }: Position, size: u32) {
         let level = self.level(level);
         assert!(level.unacked.remove(id) && level.ready.insert(id), "only an unacked message is requeued");
         self.unacked.subtract(id, size);
         self.ready.add(id, size);
     }
 
-    pub fn spared_by_purge(&self, is_reported: bool) -> Spared {
+    pub fn kept_by_purge(&self, is_reported: bool) -> KeptByPurge {
         let by_level = self.levels.iter().map(|level| (level.priority, level.unacked.clone())).collect();
-        Spared { by_level, stored_bytes: self.unacked.stored_bytes, is_reported }
+        KeptByPurge { by_level, stored_bytes: self.unacked.stored_bytes, is_reported }
     }
 
-    /// Returns the sets that need nothing more. In replay, which has nothing unacked, the spared stay ready.
-    pub fn purge(&mut self, spared: Spared) -> Vec<IdSet> {
+    pub fn was_restored(&self, id: MessageId) -> bool {
+        Some(id) <= self.restored_through
+    }
+
+    /// Returns the sets that need nothing more. In replay, which has nothing unacked, the survivors stay ready.
+    pub fn purge(&mut self, survivors: KeptByPurge) -> Vec<IdSet> {
         let is_replay = self.unacked.count == 0;
-        let spared_ids = || spared.by_level.iter().flat_map(|(_, ids)| ids.iter());
+        let surviving_ids = || survivors.by_level.iter().flat_map(|(_, ids)| ids.iter());
         let mut removed = Vec::new();
         for level in &mut self.levels {
-            let kept = spared.by_level.iter().find(|(priority, _)| is_replay && *priority == level.priority);
+            let kept =
+                survivors.by_level.iter().find(|(priority, _)| is_replay && *priority == level.priority);
             let mut ready =
                 std::mem::replace(&mut level.ready, kept.map(|it| it.1.clone()).unwrap_or_default());
             level.ready.iter().for_each(|id| _ = ready.remove(id));
@@ -345,21 +376,23 @@ impl Contents {
         }
         (self.ready, self.waiting, self.dues, self.sources) = Default::default();
         if let Some(marked) = self.finished_late.take() {
-            self.finished_late = Some(Box::new(spared_ids().filter(|&id| marked.contains(id)).collect()));
+            self.finished_late = Some(Box::new(surviving_ids().filter(|&id| marked.contains(id)).collect()));
         }
         if is_replay {
-            self.ready = Tally::all_stored(spared_ids().count() as u64, spared.stored_bytes);
+            self.ready = Tally::all_stored(surviving_ids().count() as u64, survivors.stored_bytes);
         }
-        if spared.is_reported {
-            removed.drain(..).for_each(|ids| self.leaving.insert_all(ids, Fate::Ended(Outcome::Purged)));
+        if survivors.is_reported {
+            removed
+                .drain(..)
+                .for_each(|ids| self.finalizing.insert_all(ids, PendingAction::Report(Outcome::Purged)));
         } else {
-            self.failures.keep_only(spared_ids().chain(self.leaving.ids()));
-            self.losses.keep_only(spared_ids().chain(self.leaving.ids()));
+            self.failures.keep_only(surviving_ids().chain(self.finalizing.ids()));
+            self.losses.keep_only(surviving_ids().chain(self.finalizing.ids()));
         }
         removed
     }
 
-    /// Drops all but the messages that are leaving, and returns the sets.
+    /// Drops all but the messages that are finalizing, and returns the sets.
     pub fn clear(&mut self) -> Vec<IdSet> {
         (self.ready, self.unacked, self.waiting, self.dues, self.expiries) = Default::default();
         let levels = std::mem::take(&mut self.levels).into_iter();
@@ -368,8 +401,9 @@ impl Contents {
 
     /// Every message leaves, and is to be reported as deleted. They may be kept as undelivered too.
     pub fn abandon(&mut self, are_kept: bool) {
-        let fate = if are_kept { Fate::Orphaned } else { Fate::Ended(Outcome::Deleted) };
-        self.clear().into_iter().for_each(|ids| self.leaving.insert_all(ids, fate));
+        let action =
+            if are_kept { PendingAction::KeepAsUndelivered } else { PendingAction::Report(Outcome::Deleted) };
+        self.clear().into_iter().for_each(|ids| self.finalizing.insert_all(ids, action));
     }
 
     /// For what was read from disk, and so has stored messages only.
@@ -385,11 +419,11 @@ impl Contents {
 
     /// Whether a replayed event fits the tallies, which `apply` takes on trust.
     #[inline]
-    pub fn can_count(&self, id: MessageId, event: Event) -> bool {
+    pub fn can_count(&self, id: MessageId, event: QueueEvent) -> bool {
         let size = match event {
-            Event::Marked { .. } => return true,
-            Event::Left { size, .. } | Event::Departed { size, .. } => size,
-            Event::Postponed { size, .. } | Event::Woke { size, .. } => size,
+            QueueEvent::Marked { .. } => return true,
+            QueueEvent::Left { size, .. } | QueueEvent::LeftWithAction { size, .. } => size,
+            QueueEvent::Postponed { size, .. } | QueueEvent::Woke { size, .. } => size,
             _ => 0,
         };
         let fits = |tally: Tally, state| {

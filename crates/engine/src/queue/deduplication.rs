@@ -1,67 +1,15 @@
 //! A queue's deduplication keys. A key is held while its message is in the queue, and for a window after
 //! its ack. So a message that leaves in any other way frees its key without a record.
 
-use std::borrow::Cow;
+use leveret_model::{Envelope, FirstCopy, MessageId, Outcome, QueueDefinition, Time};
 
-use leveret_amqp091::{Table, Value};
-
-use super::Queue;
-use super::delivery::Original;
-use crate::duration;
-use crate::failures;
-use crate::fate::Outcome;
-use crate::ids::{MessageId, Time};
-use crate::message::Envelope;
-use crate::name::Name;
-use crate::rows::{Claim, Key, Owner};
-use crate::stamp::{self, Stamps, UNKNOWN_FIRST};
+use super::contents::Contents;
+use super::identity::{Identities, Original};
+use super::rules::Rules;
+use super::stamp::{Stamps, UNKNOWN_FIRST};
+use super::{failures, stamp};
 use crate::storage::Storage;
-
-pub(super) const WINDOW: &str = "x-deduplication-window";
-/// As an argument it names the header that holds the key. In the plugin's form it is that header.
-pub(super) const HEADER: &str = "x-deduplication-header";
-pub(super) const PLUGIN_SWITCH: &str = "x-message-deduplication";
-pub(super) const PLUGIN_WINDOW: &str = "x-cache-ttl";
-
-#[derive(Clone, Debug)]
-pub(crate) struct Deduplication {
-    /// Without one, the key is the `message_id`.
-    pub header: Option<Name>,
-    pub window_ms: u64,
-}
-
-impl Deduplication {
-    pub(super) fn new(arguments: Table<'_>) -> Option<Self> {
-        let ms = |name| arguments.get(name).and_then(duration::milliseconds);
-        let (mut header, mut window_ms) = (arguments.get(HEADER).and_then(Value::as_text), ms(WINDOW));
-        if arguments.get(PLUGIN_SWITCH) == Some(Value::Bool(true)) {
-            (header, window_ms) = (header.or(Some(HEADER.as_bytes())), window_ms.or(ms(PLUGIN_WINDOW)));
-        }
-        (header.is_some() || window_ms.is_some())
-            .then(|| Self { header: header.map(Name::from), window_ms: window_ms.unwrap_or(0) })
-    }
-
-    #[inline]
-    pub fn key_in<'a>(&self, envelope: &Envelope<'a>) -> Option<Cow<'a, [u8]>> {
-        match &self.header {
-            Some(name) => envelope.header_as_key(name),
-            None => envelope.message_id().map(Cow::from),
-        }
-    }
-}
-
-/// What has become of the first copy of a duplicate.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FirstCopy {
-    Pending,
-    Acked,
-}
-
-impl FirstCopy {
-    pub fn name(self) -> &'static str {
-        ["pending", "acked"][self as usize]
-    }
-}
+use crate::storage::index::key::{Claim, Key, Owner};
 
 /// The answer has to come from the index on disk.
 #[derive(Clone, Copy, Debug)]
@@ -111,7 +59,7 @@ fn delivery_key(storage: &Storage, own: Key, original: Original) -> Key {
 /// The sequence number of the latest message whose failure has freed the key, or 0.
 fn latest_release(storage: &mut Storage, key: Key) -> Result<u64, IndexAsked> {
     let on_disk = storage.lookups.claim(key).ok_or(IndexAsked)?.released_by;
-    Ok(storage.rows.claims(key).map(|claim| claim.released_by).fold(on_disk, u64::max))
+    Ok(storage.memtable.claims(key).map(|claim| claim.released_by).fold(on_disk, u64::max))
 }
 
 #[inline]
@@ -121,17 +69,27 @@ fn failure_key(storage: &Storage, own: Key, envelope: &Envelope<'_>) -> Option<K
     Some(storage.salt.hash(own.0, &failed_in.0.to_le_bytes()))
 }
 
-impl Queue {
-    /// The id of a queue that no restart finds may be given to another, which must not inherit its keys.
+/// The parts of a queue by which it tells a duplicate.
+#[derive(Clone, Copy)]
+pub(crate) struct Deduplicator<'a> {
+    identities: Identities<'a>,
+    rules: &'a Rules,
+    contents: &'a Contents,
+}
+
+impl<'a> Deduplicator<'a> {
     #[inline]
-    pub(super) fn key_scope(&self, storage: &Storage) -> u64 {
-        self.definition.id.0 ^ if self.definition.survives_restart() { 0 } else { storage.run }
+    pub(super) fn new(definition: &'a QueueDefinition, rules: &'a Rules, contents: &'a Contents) -> Self {
+        Self { identities: Identities::new(definition, rules), rules, contents }
     }
 
     #[inline]
     fn own_key(&self, storage: &Storage, envelope: &Envelope<'_>) -> Option<Key> {
         Some(
-            storage.salt.hash(self.key_scope(storage), &self.rules.deduplication.as_ref()?.key_in(envelope)?),
+            storage.salt.hash(
+                self.identities.key_scope(storage),
+                &self.rules.deduplication.as_ref()?.key_in(envelope)?,
+            ),
         )
     }
 
@@ -139,19 +97,23 @@ impl Queue {
     #[inline]
     pub fn key_of(&self, storage: &Storage, envelope: &Envelope<'_>) -> Option<Key> {
         let own = self.own_key(storage, envelope)?;
-        Some(self.original_of(storage, envelope).map_or(own, |original| delivery_key(storage, own, original)))
+        Some(
+            self.identities
+                .original_of(storage, envelope)
+                .map_or(own, |original| delivery_key(storage, own, original)),
+        )
     }
 
     pub fn keys_of(&self, storage: &Storage, id: MessageId, envelope: &Envelope<'_>) -> Option<Keys> {
         let own = self.own_key(storage, envelope)?;
         let (original, checksum) =
-            (self.original_of(storage, envelope), storage.checksums.of(id, envelope.body));
+            (self.identities.original_of(storage, envelope), storage.checksums.of(id, envelope.body));
         Some(Keys {
             own: (own, original.and_then(|original| original.first_body).unwrap_or(checksum)),
             delivery: (original.map(|original| delivery_key(storage, own, original)))
                 .or_else(|| failure_key(storage, own, envelope))
                 .map(|key| (key, checksum)),
-            first: self.first_of(storage, id, envelope, original),
+            first: self.identities.first_of(storage, id, envelope, original),
         })
     }
 
@@ -164,7 +126,7 @@ impl Queue {
         now: Time,
     ) -> Result<Option<(FirstCopy, Owner)>, IndexAsked> {
         let Some(own) = self.own_key(storage, envelope) else { return Ok(None) };
-        let Some(original) = self.original_of(storage, envelope) else {
+        let Some(original) = self.identities.original_of(storage, envelope) else {
             return self.holder(storage, own, now);
         };
         let earlier_copy = self.holder(storage, delivery_key(storage, own, original), now);
@@ -208,7 +170,7 @@ impl Queue {
         now: Time,
     ) -> Result<Option<(FirstCopy, Owner)>, IndexAsked> {
         let mut is_released = false;
-        match storage.rows.claims(key).find_map(|claim| self.holder_in(claim, &mut is_released, now)) {
+        match storage.memtable.claims(key).find_map(|claim| self.holder_in(claim, &mut is_released, now)) {
             None => Ok(self.holder_in(storage.lookups.claim(key).ok_or(IndexAsked)?, &mut is_released, now)),
             found => Ok(found),
         }
@@ -237,8 +199,9 @@ impl Queue {
         if ids.iter().any(|&id| self.contents.locate(id).is_some()) {
             return Some(FirstCopy::Pending);
         }
-        let is_acked =
-            |&id| self.contents.leaving().fate_of(id).is_some_and(|fate| fate.outcome().opens_window());
+        let is_acked = |&id| {
+            self.contents.finalizing().action_for(id).is_some_and(|action| action.outcome().opens_window())
+        };
         ids.iter().any(|id| self.keeps_key(*id) && is_acked(id)).then_some(FirstCopy::Acked)
     }
 
@@ -246,7 +209,7 @@ impl Queue {
     #[inline]
     pub fn keeps_key(&self, id: MessageId) -> bool {
         self.rules.deduplication.as_ref().is_some_and(|it| it.window_ms > 0)
-            && self.contents.eras.deduplication.is_some_and(|era| era.covers(id))
+            && self.contents.features.deduplication.is_some_and(|enabled| enabled.covers(id))
     }
 
     /// Returns false if the message has no key.

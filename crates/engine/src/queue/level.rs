@@ -1,57 +1,38 @@
 //! The messages of one priority, by their state.
 
+use leveret_model::{MessageId, MessageState, Time};
 use minicbor::{Decode, Encode};
 
-use crate::id_set::IdSet;
-use crate::ids::{MessageId, Time};
+use crate::journal::id_set::IdSet;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum MessageState {
-    #[default]
-    Ready,
-    /// For a retry, or for its delay to pass.
-    Waiting,
-    Unacked,
-}
-
-impl MessageState {
-    pub const ALL: [Self; 3] = [Self::Ready, Self::Waiting, Self::Unacked];
-    /// The states in which a message can expire.
-    pub(crate) const IDLE: [Self; 2] = [Self::Ready, Self::Waiting];
-
-    pub fn name(self) -> &'static str {
-        ["ready", "waiting", "unacked"][self as usize]
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Place {
+pub(crate) struct Position {
     pub id: MessageId,
     pub level: u8,
 }
 
-/// The places that come after `last`, given a set for each level, highest priority first.
-pub(super) fn places_after<'a>(
+/// The positions that come after `last`, given a set for each level, highest priority first.
+pub(super) fn positions_after<'a>(
     sets: impl Iterator<Item = (u8, &'a IdSet)>,
-    last: Option<Place>,
-) -> impl Iterator<Item = Place> {
+    last: Option<Position>,
+) -> impl Iterator<Item = Position> {
     sets.filter(move |&(level, _)| last.is_none_or(|last| level <= last.level)).flat_map(
         move |(level, ids)| {
             let first = last.filter(|last| last.level == level).map_or(0, |last| last.id.0.saturating_add(1));
-            ids.iter_from(MessageId(first)).map(move |id| Place { id, level })
+            ids.iter_from(MessageId(first)).map(move |id| Position { id, level })
         },
     )
 }
 
 #[derive(Clone, Debug, Default, Encode, Decode)]
-pub(crate) struct Level {
+pub(crate) struct PriorityLevel {
     #[n(0)]
     pub priority: u8,
     #[n(1)]
     pub(super) ready: IdSet,
     #[n(2)]
     pub(super) unacked: IdSet,
-    /// The journal's word on `delivered`, which runs ahead of it.
+    /// The journalled delivery mark, which runs ahead of `delivered`.
     #[n(3)]
     pub(super) mark: MessageId,
     #[cbor(n(4), default)]
@@ -65,7 +46,7 @@ pub(crate) struct Level {
     pub(super) deadlines: [Option<(MessageId, Time)>; 2],
 }
 
-impl Level {
+impl PriorityLevel {
     #[inline]
     pub fn set(&self, state: MessageState) -> &IdSet {
         match state {
@@ -76,8 +57,8 @@ impl Level {
     }
 
     #[inline]
-    pub fn first(&self, state: MessageState) -> Option<Place> {
-        self.set(state).first().map(|id| Place { id, level: self.priority })
+    pub fn first(&self, state: MessageState) -> Option<Position> {
+        self.set(state).first().map(|id| Position { id, level: self.priority })
     }
 
     /// When the first message in this idle state expires, if that is known.

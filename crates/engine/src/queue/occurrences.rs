@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use leveret_model::MessageId;
 use minicbor::{Decode, Encode};
 
-use crate::id_set::IdSet;
-use crate::ids::MessageId;
+use crate::journal::id_set::IdSet;
 
 #[derive(Clone, Debug, Default, Encode, Decode)]
 #[cbor(transparent)]

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use crate::fate::Outcome;
-use crate::ids::{ChannelId, Map, MessageId, QueueId};
-use crate::name::Name;
-use crate::stamp::Stamp;
+use leveret_model::{DeliveryTag, Map, MessageId, Name, Outcome, QueueId, SessionId};
+
+use super::stamp::Stamp;
 
 const IDLE_CAPACITY: usize = 1024;
 
@@ -36,9 +35,9 @@ impl Copied {
 }
 
 #[derive(Debug)]
-struct Delivered {
-    channel: ChannelId,
-    tag: u64,
+struct Stamped {
+    session: SessionId,
+    tag: DeliveryTag,
     stamp: Stamp,
     copied: Option<Copied>,
 }
@@ -48,10 +47,10 @@ struct Delivered {
 pub(crate) struct Outstanding {
     stamps_given: u64,
     /// The latest delivery of each message.
-    by_message: Map<MessageId, Delivered>,
-    by_identity: BTreeSet<(ChannelId, u64, MessageId)>,
+    by_message: Map<MessageId, Stamped>,
+    by_identity: BTreeSet<(SessionId, u64, MessageId)>,
     /// The error queues of acked messages, until their outcome is reported.
-    pub set_aside_in: Map<MessageId, Name>,
+    set_aside_in: Map<MessageId, Name>,
 }
 
 impl Outstanding {
@@ -60,17 +59,17 @@ impl Outstanding {
         run.wrapping_add(self.stamps_given)
     }
 
-    pub fn insert(&mut self, channel: ChannelId, tag: u64, stamp: Stamp) {
+    pub fn insert(&mut self, session: SessionId, tag: DeliveryTag, stamp: Stamp) {
         let (id, identity) = (stamp.message, stamp.identity);
-        if let Some(earlier) = self.by_message.insert(id, Delivered { channel, tag, stamp, copied: None }) {
-            self.by_identity.remove(&(earlier.channel, earlier.stamp.identity, id));
+        if let Some(earlier) = self.by_message.insert(id, Stamped { session, tag, stamp, copied: None }) {
+            self.by_identity.remove(&(earlier.session, earlier.stamp.identity, id));
         }
-        self.by_identity.insert((channel, identity, id));
+        self.by_identity.insert((session, identity, id));
     }
 
-    /// The stamp of the newest message with this identity that the channel holds.
-    pub fn held_by(&self, channel: ChannelId, identity: u64) -> Option<&Stamp> {
-        let all = (channel, identity, MessageId(0))..=(channel, identity, MessageId(u64::MAX));
+    /// The stamp of the newest message with this identity that the session holds.
+    pub fn held_by(&self, session: SessionId, identity: u64) -> Option<&Stamp> {
+        let all = (session, identity, MessageId(0))..=(session, identity, MessageId(u64::MAX));
         self.by_identity.range(all).next_back().map(|(.., id)| &self.by_message[id].stamp)
     }
 
@@ -84,11 +83,19 @@ impl Outstanding {
         true
     }
 
-    /// The channel has answered a delivery, which need not be the message's latest.
-    pub fn settle(&mut self, id: MessageId, channel: ChannelId, tag: u64) -> Option<Copied> {
-        self.by_message.get(&id).filter(|it| (it.channel, it.tag) == (channel, tag))?;
+    pub(super) fn note_error_queue(&mut self, id: MessageId, copied: Copied) {
+        self.set_aside_in.extend(copied.error_queue().map(|name| (id, name)));
+    }
+
+    pub(super) fn take_error_queue(&mut self, id: MessageId) -> Option<Name> {
+        self.set_aside_in.remove(&id)
+    }
+
+    /// The session has settled a delivery, which need not be the message's latest.
+    pub fn settle(&mut self, id: MessageId, session: SessionId, tag: DeliveryTag) -> Option<Copied> {
+        self.by_message.get(&id).filter(|it| (it.session, it.tag) == (session, tag))?;
         let delivered = self.by_message.remove(&id)?;
-        self.by_identity.remove(&(channel, delivered.stamp.identity, id));
+        self.by_identity.remove(&(session, delivered.stamp.identity, id));
         if self.by_message.is_empty() {
             self.by_message.shrink_to(IDLE_CAPACITY);
         }

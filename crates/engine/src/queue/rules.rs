@@ -1,112 +1,25 @@
 //! What a queue's arguments ask of it.
 
-use std::fmt::Display;
+use leveret_model::{Message, Name, QueueDefinition, QueueType, Role, Table, Time, Value};
 
-use leveret_amqp091::{Exception, Table, Value};
-
-use super::deduplication::{self, Deduplication};
-use super::groups::GroupBy;
-use super::ids::IdSource;
-use super::retry::{self, Pauses};
+use super::contents::Contents;
+use super::deduplication_rule::Deduplication;
+use super::retry::RetryDelays;
 use super::two_priorities;
-use crate::arguments::Redeclared::{Compared, ComparedAsDurations, ComparedWithDefault, Ignored};
-use crate::arguments::{self, Accepts, Argument, Redeclared};
-use crate::definitions::{QueueDefinition, QueueType, Role};
-use crate::duration;
-use crate::name::Name;
-
-pub(crate) const QUEUE_TYPE: &str = "x-queue-type";
-pub(crate) const CONSUMER_TIMEOUT: &str = "x-consumer-timeout";
-pub(crate) const DEAD_LETTER_EXCHANGE: &str = "x-dead-letter-exchange";
-const CONSUMER_TIMEOUT_ACTION: &str = "x-consumer-timeout-action";
-const CONSUMER_TIMEOUT_MAX: &str = "x-consumer-timeout-max";
-const DEAD_LETTER_ROUTING_KEY: &str = "x-dead-letter-routing-key";
-const DEAD_LETTER_STRATEGY: &str = "x-dead-letter-strategy";
-const DELIVERY_LIMIT: &str = "x-delivery-limit";
-const EXPIRES: &str = "x-expires";
-const GROUP_BY: &str = "x-group-by";
-const LEDGER_HEADER: &str = "x-ledger-header";
-const LEDGER_TTL: &str = "x-ledger-ttl";
-const MAX_LENGTH: &str = "x-max-length";
-const MAX_LENGTH_BYTES: &str = "x-max-length-bytes";
-const MAX_PRIORITY: &str = "x-max-priority";
-const MESSAGE_TTL: &str = "x-message-ttl";
-pub(crate) const OVERFLOW: &str = "x-overflow";
-const SINGLE_ACTIVE_CONSUMER: &str = "x-single-active-consumer";
+use crate::catalog::arguments::duration;
+use crate::catalog::arguments::group_by::GroupBy;
+use crate::catalog::arguments::queue::{
+    CONSUMER_TIMEOUT, CONSUMER_TIMEOUT_ACTION, CONSUMER_TIMEOUT_MAX, DEAD_LETTER_EXCHANGE,
+    DEAD_LETTER_ROUTING_KEY, DEAD_LETTER_STRATEGY, DELIVERY_LIMIT, EXPIRES, GROUP_BY, LEDGER_HEADER,
+    LEDGER_TTL, MAX_LENGTH, MAX_LENGTH_BYTES, MAX_PRIORITY, MESSAGE_TTL, OVERFLOW, SINGLE_ACTIVE_CONSUMER,
+};
+use crate::catalog::policy;
+use crate::catalog::policy::{PoliciesInForce, Subject};
+use crate::journal::id_source::IdSource;
+use crate::journal::record::MessageFlags;
 
 const QUORUM_DELIVERY_LIMIT: u64 = 20;
 const LONGEST_LEASE_MS: u64 = 24 * 3_600_000;
-
-const fn argument(name: &'static str, accepts: Accepts, redeclared: Redeclared) -> Argument {
-    Argument { name, accepts, redeclared }
-}
-
-/// Any other argument is kept and ignored, such as RabbitMQ's hints on storage and placement.
-pub(crate) const ARGUMENTS: &[Argument] = &[
-    argument(EXPIRES, Accepts::PositiveTtl, Compared),
-    argument(MESSAGE_TTL, Accepts::Ttl, Compared),
-    argument(DEAD_LETTER_EXCHANGE, Accepts::ExchangeName, Compared),
-    argument(DEAD_LETTER_ROUTING_KEY, Accepts::Text, Compared),
-    argument(
-        DEAD_LETTER_STRATEGY,
-        Accepts::OneOf(&["at-most-once", "at-least-once"], "invalid_dlx_strategy"),
-        ComparedWithDefault(Value::Text(b"at-most-once")),
-    ),
-    argument(MAX_LENGTH, Accepts::Count, Compared),
-    argument(MAX_LENGTH_BYTES, Accepts::Count, Compared),
-    argument(MAX_PRIORITY, Accepts::Priority, ComparedWithDefault(Value::Integer(0))),
-    argument(
-        OVERFLOW,
-        Accepts::OneOf(&["drop-head", "reject-publish", "reject-publish-dlx"], "invalid_overflow"),
-        ComparedWithDefault(Value::Text(b"drop-head")),
-    ),
-    argument(SINGLE_ACTIVE_CONSUMER, Accepts::Flag, ComparedWithDefault(Value::Bool(false))),
-    argument(DELIVERY_LIMIT, Accepts::Integer, Compared),
-    argument(CONSUMER_TIMEOUT, Accepts::Timeout, Ignored),
-    argument(
-        CONSUMER_TIMEOUT_ACTION,
-        Accepts::OneOf(&["close", "requeue"], "\"expected close or requeue\""),
-        ComparedWithDefault(Value::Text(b"close")),
-    ),
-    argument(CONSUMER_TIMEOUT_MAX, Accepts::Timeout, Ignored),
-    argument(retry::INTERVALS, Accepts::Durations, ComparedAsDurations),
-    argument(retry::MIN, Accepts::Duration, ComparedAsDurations),
-    argument(retry::MAX, Accepts::Duration, ComparedAsDurations),
-    argument(retry::MULTIPLIER, Accepts::Factor, Compared),
-    argument(
-        retry::TYPE,
-        Accepts::OneOf(
-            &["all", "failed", "returned", "disabled"],
-            "\"expected all, failed, returned or disabled\"",
-        ),
-        ComparedWithDefault(Value::Text(b"all")),
-    ),
-    argument(deduplication::WINDOW, Accepts::Duration, ComparedAsDurations),
-    argument(deduplication::HEADER, Accepts::HeaderName, Compared),
-    argument(deduplication::PLUGIN_SWITCH, Accepts::Flag, Ignored),
-    argument(deduplication::PLUGIN_WINDOW, Accepts::Duration, Ignored),
-    argument(GROUP_BY, Accepts::GroupBy, Compared),
-    argument(LEDGER_TTL, Accepts::Duration, ComparedAsDurations),
-    argument(LEDGER_HEADER, Accepts::HeaderName, Compared),
-    // The definition has the type with its default filled in, and is compared instead.
-    argument(QUEUE_TYPE, Accepts::QueueType, Ignored),
-];
-
-pub(crate) fn check(given: Table<'_>, resource: impl Display) -> Result<(), Exception> {
-    arguments::check(ARGUMENTS, given, &resource)?;
-    if let Some((name, complaint)) = retry::complaint(given) {
-        return Err(arguments::invalid(name, resource, &complaint));
-    }
-    if given.get(DEAD_LETTER_ROUTING_KEY).is_some() && given.get(DEAD_LETTER_EXCHANGE).is_none() {
-        return Err(arguments::invalid(DEAD_LETTER_ROUTING_KEY, resource, "routing_key_but_no_dlx_defined"));
-    }
-    match given.get(DEAD_LETTER_ROUTING_KEY).and_then(Value::as_text) {
-        Some(key) if key.len() > usize::from(u8::MAX) => {
-            Err(arguments::invalid(DEAD_LETTER_ROUTING_KEY, resource, "\"longer than 255 bytes\""))
-        }
-        _ => Ok(()),
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Overflow {
@@ -119,7 +32,7 @@ pub(crate) enum Overflow {
 pub(crate) struct DeadLetterTarget {
     pub exchange: Name,
     pub routing_key: Option<Name>,
-    /// A letter that no queue takes waits until one does.
+    /// A dead letter that no queue takes waits until one does.
     pub at_least_once: bool,
 }
 
@@ -138,7 +51,7 @@ pub(crate) struct Rules {
     pub delivery_limit: Option<u64>,
     /// Whether `x-delivery-limit` is given.
     pub has_chosen_limit: bool,
-    pub pauses: Option<Pauses>,
+    pub retry_delays: Option<RetryDelays>,
     pub deduplication: Option<Deduplication>,
     pub group_by: Option<GroupBy>,
     pub ledger_ttl_ms: Option<u64>,
@@ -157,10 +70,12 @@ impl Rules {
         let count = |name| integer(name).and_then(|value| u64::try_from(value).ok());
         let word = |name| arguments.get(name).and_then(Value::as_text);
         let ms = |name| arguments.get(name).and_then(duration::milliseconds);
-        let pauses = Pauses::new(arguments, queue.arguments.table());
+        let retry_delays = RetryDelays::new(arguments, queue.arguments.table());
         let is_quorum = queue.kind == QueueType::Quorum && queue.role == Role::Ordinary;
-        let default_limit =
-            pauses.as_ref().and_then(Pauses::default_limit).or(is_quorum.then_some(QUORUM_DELIVERY_LIMIT));
+        let default_limit = retry_delays
+            .as_ref()
+            .and_then(RetryDelays::default_limit)
+            .or(is_quorum.then_some(QUORUM_DELIVERY_LIMIT));
         let has_chosen_limit = integer(DELIVERY_LIMIT).is_some();
         let requeues_late = word(CONSUMER_TIMEOUT_ACTION) == Some(b"requeue");
         let deduplication = Deduplication::new(arguments);
@@ -185,10 +100,13 @@ impl Rules {
                 routing_key: word(DEAD_LETTER_ROUTING_KEY).map(Name::from),
                 at_least_once: word(DEAD_LETTER_STRATEGY) == Some(b"at-least-once"),
             }),
-            counts_failures: has_chosen_limit || default_limit.is_some() || pauses.is_some() || requeues_late,
+            counts_failures: has_chosen_limit
+                || default_limit.is_some()
+                || retry_delays.is_some()
+                || requeues_late,
             delivery_limit: if has_chosen_limit { count(DELIVERY_LIMIT) } else { default_limit },
             has_chosen_limit,
-            pauses,
+            retry_delays,
             deduplication,
             ids: IdSource { ledger_header: word(LEDGER_HEADER).map(Name::from), key_header },
             group_by,
@@ -198,6 +116,31 @@ impl Rules {
             requeues_late,
             longest_lease_ms: ms(CONSUMER_TIMEOUT_MAX),
         }
+    }
+
+    /// The rules that the queue has under these policies.
+    pub fn under(queue: &QueueDefinition, policies: Option<&PoliciesInForce>) -> Self {
+        Self::new(
+            queue,
+            policy::effective_arguments(Subject::Queue(queue.kind), &queue.arguments, policies).as_table(),
+        )
+    }
+
+    pub fn dead_letters_refusals(&self) -> bool {
+        self.overflow == Overflow::RejectAndDeadLetter && self.dead_letters.is_some()
+    }
+
+    /// Whether any of these messages can expire.
+    #[inline]
+    pub fn expires_messages(&self, contents: &Contents) -> bool {
+        self.message_ttl_ms.is_some() || contents.flags().has(MessageFlags::HAS_TTL)
+    }
+
+    /// When the message expires.
+    #[inline]
+    pub fn deadline(&self, message: &Message, own_ttl_ms: Option<u64>) -> Time {
+        let ttl_ms = own_ttl_ms.into_iter().chain(self.message_ttl_ms).min();
+        ttl_ms.map_or(Time::NEVER, |ttl_ms| message.arrival().plus_ms(ttl_ms))
     }
 
     #[inline]
@@ -226,7 +169,7 @@ impl Rules {
 
     /// Whether the queue uses a guarantee, and so drops no dead letter for want of a place.
     pub fn is_guarded(&self) -> bool {
-        self.pauses.is_some()
+        self.retry_delays.is_some()
             || self.deduplication.is_some()
             || self.group_by.is_some()
             || self.ledger_ttl_ms.is_some()
@@ -236,11 +179,12 @@ impl Rules {
 
     /// The rules for a message that a webhook did not take.
     pub fn for_webhook(&self) -> Self {
-        if self.pauses.is_some() {
+        if self.retry_delays.is_some() {
             return self.clone();
         }
-        let pauses = Pauses::of_webhooks();
-        let delivery_limit = if self.has_chosen_limit { self.delivery_limit } else { pauses.default_limit() };
-        Self { pauses: Some(pauses), delivery_limit, counts_failures: true, ..self.clone() }
+        let retry_delays = RetryDelays::of_webhooks();
+        let delivery_limit =
+            if self.has_chosen_limit { self.delivery_limit } else { retry_delays.default_limit() };
+        Self { retry_delays: Some(retry_delays), delivery_limit, counts_failures: true, ..self.clone() }
     }
 }

@@ -6,19 +6,18 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use leveret_model::{MessageId, Name, Time};
 use minicbor::encode::Write;
 use minicbor::{Decode, Decoder, Encode, Encoder, decode, encode};
 
-use crate::ids::{MessageId, Time};
-use crate::name::Name;
-use crate::varint;
+use crate::journal::varint;
 
 const RUN_ENTRIES: usize = 4096;
-/// One run is weeded for this many new entries, which outpaces them.
+/// One run is cleaned for this many new entries, which outpaces them.
 const ENTRIES_PER_WEEDING: u64 = RUN_ENTRIES as u64 / 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
-pub(crate) struct Entry {
+pub(crate) struct Due {
     #[n(0)]
     pub at: Time,
     #[n(1)]
@@ -31,7 +30,7 @@ pub(crate) struct Entry {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
 struct Run {
     #[n(0)]
-    first: Entry,
+    first: Due,
     /// Three varints lead from each entry to the next: the step in time, the zigzagged step in id, and
     /// the XOR of the sizes. Those before `offset` are used up.
     #[n(1)]
@@ -46,14 +45,14 @@ struct Run {
     packed_at_push: u64,
 }
 
-fn step(entry: Entry, steps: &mut &[u8]) -> Option<Entry> {
+fn step(entry: Due, steps: &mut &[u8]) -> Option<Due> {
     let (ms, zigzag, size) = (varint::read(steps)?, varint::read(steps)?, varint::read(steps)?);
     let id = MessageId(entry.id.0.wrapping_add((zigzag >> 1) ^ (zigzag & 1).wrapping_neg()));
-    Some(Entry { at: entry.at.plus_ms(ms), id, size: entry.size ^ size as u32 })
+    Some(Due { at: entry.at.plus_ms(ms), id, size: entry.size ^ size as u32 })
 }
 
 impl Run {
-    fn pack(entries: impl Iterator<Item = Entry>, packed_at_push: u64) -> Option<Self> {
+    fn pack(entries: impl Iterator<Item = Due>, packed_at_push: u64) -> Option<Self> {
         let mut entries: Vec<_> = entries.collect();
         entries.sort_unstable();
         let mut steps = Vec::with_capacity(6 * entries.len());
@@ -77,7 +76,7 @@ impl Run {
         self.len == 1 + varint::count(self.unused_steps()) / 3
     }
 
-    fn entries(&self) -> impl Iterator<Item = Entry> {
+    fn entries(&self) -> impl Iterator<Item = Due> {
         let mut steps = self.unused_steps();
         std::iter::successors(Some(self.first), move |&entry| step(entry, &mut steps))
     }
@@ -98,7 +97,7 @@ impl Run {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Schedule {
-    recent: BinaryHeap<Reverse<Entry>>,
+    recent: BinaryHeap<Reverse<Due>>,
     runs: BinaryHeap<Reverse<Run>>,
     len: usize,
     pushes: u64,
@@ -111,17 +110,17 @@ impl Schedule {
     }
 
     #[inline]
-    pub fn first(&self) -> Option<Entry> {
+    pub fn first(&self) -> Option<Due> {
         let packed = self.runs.peek().map(|run| run.0.first);
         self.recent.peek().map(|entry| entry.0).into_iter().chain(packed).min()
     }
 
-    pub fn push(&mut self, entry: Entry) {
+    pub fn push(&mut self, entry: Due) {
         self.pushes += 1;
         self.add(entry);
     }
 
-    fn add(&mut self, entry: Entry) {
+    fn add(&mut self, entry: Due) {
         self.recent.push(Reverse(entry));
         self.len += 1;
         if self.recent.len() == RUN_ENTRIES {
@@ -129,7 +128,7 @@ impl Schedule {
         }
     }
 
-    pub fn pop(&mut self) -> Option<Entry> {
+    pub fn pop(&mut self) -> Option<Due> {
         let first = self.first()?;
         if self.recent.peek() == Some(&Reverse(first)) {
             self.recent.pop();
@@ -144,13 +143,13 @@ impl Schedule {
     }
 
     /// The entries in order, taken from a copy.
-    pub fn upcoming(&self) -> impl Iterator<Item = Entry> {
+    pub fn upcoming(&self) -> impl Iterator<Item = Due> {
         let mut copy = self.clone();
         std::iter::from_fn(move || copy.pop())
     }
 
     /// At least the entries with ids in the range, in no order.
-    pub fn around(&self, lowest: MessageId, highest: MessageId) -> impl Iterator<Item = Entry> {
+    pub fn around(&self, lowest: MessageId, highest: MessageId) -> impl Iterator<Item = Due> {
         let runs = self
             .runs
             .iter()
@@ -207,7 +206,7 @@ mod tests {
         let (mut random, mut schedule, mut plain) =
             (fastrand::Rng::with_seed(1), Schedule::default(), BTreeSet::new());
         for id in 0..30_000 {
-            let entry = Entry { at: Time(random.u64(..100_000)), id: MessageId(id), size: random.u32(..) };
+            let entry = Due { at: Time(random.u64(..100_000)), id: MessageId(id), size: random.u32(..) };
             schedule.push(entry);
             plain.insert(entry);
             if random.u8(..4) == 0 {
@@ -222,7 +221,7 @@ mod tests {
     fn entries_of_messages_that_have_left_do_not_pile_up() {
         let (mut schedule, is_present) = (Schedule::default(), |id: MessageId| id.0.is_multiple_of(1000));
         for id in 0..100_000 {
-            schedule.push(Entry { at: Time(id), id: MessageId(id), size: 1 });
+            schedule.push(Due { at: Time(id), id: MessageId(id), size: 1 });
             schedule.weed(id / 1000, is_present);
         }
         assert!(schedule.len < 3 * RUN_ENTRIES);
@@ -231,7 +230,7 @@ mod tests {
 
     #[test]
     fn a_run_with_a_wrong_length_is_refused() {
-        let entries = (0..3).map(|number| Entry { at: Time(number), id: MessageId(number), size: 500 });
+        let entries = (0..3).map(|number| Due { at: Time(number), id: MessageId(number), size: 500 });
         let run = Run::pack(entries, 0).unwrap();
         for len in [0, 2, 3, 4, usize::MAX] {
             let bytes = minicbor::to_vec([Run { len, ..run.clone() }].as_slice()).unwrap();

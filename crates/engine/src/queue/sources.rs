@@ -1,11 +1,11 @@
 //! How much of `amq.leveret.undelivered` each exchange or queue fills, so that a flood from one cannot push
 //! out the messages of the others.
 
+use leveret_model::MessageId;
 use minicbor::{Decode, Encode};
 
 use super::occurrences::Occurrences;
-use crate::id_set::IdSet;
-use crate::ids::MessageId;
+use crate::journal::id_set::IdSet;
 
 /// Further sources of a class share one entry, so that finding a message's source stays quick.
 const MAX_SOURCES: usize = 256;
@@ -31,7 +31,7 @@ pub(crate) struct Sources {
     /// None is empty.
     #[n(0)]
     sources: Vec<Source>,
-    /// What each message takes beside its body, as a power of two. Its departure only tells the body's size.
+    /// What each message takes beside its body, as a power of two. The record of its removal only tells the body's size.
     #[n(1)]
     overheads: Occurrences,
 }

@@ -1,8 +1,7 @@
 //! Counting messages and their bytes.
 
+use leveret_model::MessageId;
 use minicbor::{Decode, Encode};
-
-use crate::ids::MessageId;
 
 /// Messages and the bytes of their bodies: all of them, and those that are in the journal.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]

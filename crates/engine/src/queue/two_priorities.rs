@@ -2,8 +2,10 @@
 //!
 //! Every third delivery is of the oldest message of either kind, so that the normal ones are never starved.
 
+use leveret_model::MessageState;
+
 use super::contents::Contents;
-use super::level::{MessageState, Place};
+use super::level::Position;
 
 /// The lowest priority that counts as high, and the level of all such messages.
 const HIGH: u8 = 5;
@@ -25,7 +27,7 @@ impl Round {
     }
 
     #[inline]
-    pub fn next(&self, contents: &Contents) -> Option<Place> {
+    pub fn next(&self, contents: &Contents) -> Option<Position> {
         let head = contents.head()?;
         if self.0 < ROUND - 1 || head.level != HIGH {
             return Some(head);

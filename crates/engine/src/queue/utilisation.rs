@@ -1,6 +1,6 @@
 //! The share of the recent past in which a queue had a consumer with room.
 
-use crate::ids::Time;
+use leveret_model::Time;
 
 /// What happened this long ago weighs about a third of what happens now.
 const MEMORY_MS: f64 = 10_000.0;

@@ -1,6 +1,6 @@
 //! The work that routing one message may take.
 
-use leveret_amqp091::{Exception, ReplyCode};
+use leveret_model::Error;
 
 /// Each delayed exchange stores the message again and routes it anew, which multiplies the other limits.
 pub(super) const MAX_DELAYED_EXCHANGES: usize = 32;
@@ -18,9 +18,9 @@ pub(crate) enum OverLimit {
     TopicWords,
 }
 
-impl From<OverLimit> for Exception {
+impl From<OverLimit> for Error {
     fn from(limit: OverLimit) -> Self {
-        ReplyCode::PreconditionFailed.because(match limit {
+        Error::invalid(match limit {
             OverLimit::Steps(limit) => {
                 format!("routing the message takes more steps than publish.max_routing_steps ({limit})")
             }

@@ -1,9 +1,8 @@
 //! The exchanges that every virtual host has.
 
-use crate::definitions::{ExchangeDefinition, ExchangeKind};
-use crate::ids::{ExchangeId, VhostId};
-use crate::name::Arguments;
-use crate::state::State;
+use leveret_model::{Arguments, ExchangeDefinition, ExchangeId, ExchangeKind};
+
+use crate::catalog::vhost::Vhost;
 
 pub(crate) const TRACE_EXCHANGE: &str = "amq.rabbitmq.trace";
 
@@ -17,21 +16,18 @@ const BUILT_IN_EXCHANGES: [(&str, ExchangeKind); 7] = [
     ("amq.topic", ExchangeKind::Topic),
 ];
 
-impl State {
-    /// The first of them that is still to be declared in this virtual host.
-    pub fn lacking_exchange(&self, vhost: VhostId) -> Option<ExchangeDefinition> {
-        let declared = &self.vhosts.get(&vhost)?.exchanges;
-        let (name, kind) =
-            BUILT_IN_EXCHANGES.into_iter().find(|(name, _)| !declared.contains_key(name.as_bytes()))?;
-        Some(ExchangeDefinition {
-            id: ExchangeId(self.next_object()),
-            vhost,
-            name: name.into(),
-            kind,
-            durable: true,
-            auto_delete: false,
-            internal: name == TRACE_EXCHANGE,
-            arguments: Arguments::default(),
-        })
-    }
+/// The first of them that is still to be declared in this virtual host, under the given id.
+pub(crate) fn missing_exchange(vhost: &Vhost, id: ExchangeId) -> Option<ExchangeDefinition> {
+    let (name, kind) =
+        BUILT_IN_EXCHANGES.into_iter().find(|(name, _)| vhost.exchange(name.as_bytes()).is_none())?;
+    Some(ExchangeDefinition {
+        id,
+        vhost: vhost.id(),
+        name: name.into(),
+        kind,
+        durable: true,
+        auto_delete: false,
+        internal: name == TRACE_EXCHANGE,
+        arguments: Arguments::default(),
+    })
 }

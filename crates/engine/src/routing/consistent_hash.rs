@@ -7,33 +7,16 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 
-use leveret_amqp091::{Exception, Properties, ReplyCode, Table, Value};
+use leveret_model::{Binding, Envelope, Error, Name, Properties, Table, Value, text};
 
-use super::Search;
 use super::budget::OverLimit;
-use crate::definitions::Binding;
-use crate::message::Envelope;
-use crate::name::{Name, text};
-
-pub(crate) const HASH_HEADER: &str = "hash-header";
-pub(crate) const HASH_PROPERTY: &str = "hash-property";
-pub(crate) const PROPERTIES: &[&str] = &["correlation_id", "message_id", "timestamp"];
-
-pub(crate) fn check_arguments(arguments: Table<'_>) -> Result<(), Exception> {
-    if arguments.get(HASH_HEADER).is_some() && arguments.get(HASH_PROPERTY).is_some() {
-        return Err(
-            ReplyCode::PreconditionFailed.because("hash-header and hash-property are mutually exclusive")
-        );
-    }
-    Ok(())
-}
+use super::search::Search;
+use crate::catalog::arguments::exchange::{HASH_HEADER, HASH_PROPERTY};
 
 /// A binding's key is its weight.
-pub(crate) fn weight(routing_key: &[u8]) -> Result<NonZeroU32, Exception> {
+pub(crate) fn weight(routing_key: &[u8]) -> Result<NonZeroU32, Error> {
     let key = text(routing_key);
-    key.parse().map_err(|_| {
-        ReplyCode::PreconditionFailed.because(format!("The binding key must be an integer above 0: '{key}'"))
-    })
+    key.parse().map_err(|_| Error::invalid(format!("The binding key must be an integer above 0: '{key}'")))
 }
 
 #[derive(Debug, Default)]
@@ -92,7 +75,7 @@ impl Shares {
         let properties = || Properties::trusted(envelope.properties);
         let value = match &self.source {
             Source::RoutingKey => Some(Value::Text(envelope.routing_key)),
-            Source::Header(name) => envelope.headers().get(&**name),
+            Source::Header(name) => envelope.header(&**name),
             Source::CorrelationId => properties().correlation_id.map(Value::Text),
             Source::MessageId => properties().message_id.map(Value::Text),
             Source::Timestamp => properties().timestamp.map(Value::Timestamp),

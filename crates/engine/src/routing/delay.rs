@@ -1,12 +1,9 @@
 //! The `x-delayed-message` exchange type, and the header that asks it for a delay.
 
-use leveret_amqp091::{Properties, TableBuf, Value};
+use leveret_model::{Envelope, MAX_TTL_MS, Properties, TableBuf, Value};
 
-use crate::arguments::MAX_TTL_MS;
-use crate::duration;
-use crate::message::Envelope;
+use crate::catalog::arguments::duration;
 
-pub(crate) const DELAYED_TYPE: &str = "x-delayed-type";
 const DELAY: &str = "x-delay";
 
 /// Zero if the message asks for no delay. As in RabbitMQ's plugin, any kind of number will do.

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::Search;
+use leveret_model::Destination;
+
 use super::budget::OverLimit;
-use crate::definitions::Destination;
+use super::search::Search;
 
 /// A destination that is found is later sorted among the others.
 const STEPS_EACH: usize = 4;

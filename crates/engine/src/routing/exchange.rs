@@ -1,81 +1,69 @@
 //! An exchange: its bindings, and an index of them that suits its type.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use leveret_amqp091::Value;
+use leveret_model::{
+    Arguments, Binding, Envelope, ExchangeDefinition, ExchangeKind, Map, Name, QueueId, Time, Value, shrink,
+};
 
 use super::budget::OverLimit;
-use super::consistent_hash::{self, HASH_HEADER, HASH_PROPERTY, Shares};
+use super::consistent_hash::Shares;
 use super::destinations::Destinations;
-use super::headers::{Headers, Mode};
+use super::headers::{Headers, MatchMode};
+use super::random;
+use super::search::{Search, for_each_key};
 use super::topic::TopicTree;
 use super::unroutable::{OnUnroutable, Unroutable};
-use super::{Search, for_each_key, random};
-use crate::arguments::{Accepts, Argument, Redeclared};
-use crate::counts::ExchangeCounts;
-use crate::definitions::{Binding, ExchangeDefinition, ExchangeKind};
-use crate::footprint::Footprint;
-use crate::ids::{Map, QueueId, shrink};
-use crate::message::Envelope;
-use crate::name::{Arguments, Name};
-use crate::policy::{self, PoliciesInForce, Subject};
-
-pub(crate) const ALTERNATE_EXCHANGE: &str = "alternate-exchange";
-const ON_UNROUTABLE: &str = "x-on-unroutable";
-
-pub(crate) const ARGUMENTS: &[Argument] = &[
-    Argument { name: ALTERNATE_EXCHANGE, accepts: Accepts::ExchangeName, redeclared: Redeclared::Compared },
-    Argument {
-        name: ON_UNROUTABLE,
-        accepts: Accepts::OneOf(&["ack", "nack", "drop"], "\"expected ack, nack or drop\""),
-        redeclared: Redeclared::Compared,
-    },
-    Argument { name: HASH_HEADER, accepts: Accepts::Text, redeclared: Redeclared::Ignored },
-    Argument {
-        name: HASH_PROPERTY,
-        accepts: Accepts::OneOf(consistent_hash::PROPERTIES, "unsupported_property"),
-        redeclared: Redeclared::Ignored,
-    },
-];
+use crate::catalog::arguments::exchange::{ALTERNATE_EXCHANGE, ON_UNROUTABLE};
+use crate::catalog::footprint::Footprint;
+use crate::catalog::policy;
+use crate::catalog::policy::{PoliciesInForce, Subject};
 
 #[derive(Debug)]
-enum Index {
+enum BindingIndex {
     Direct(Map<Name, Destinations>),
     Fanout(Destinations),
     Topic(TopicTree),
-    Headers(BTreeMap<Arguments, (Mode, Destinations)>),
+    Headers(BTreeMap<Arguments, (MatchMode, Destinations)>),
     ConsistentHash(Shares),
     Random,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ExchangeCounts {
+    pub published_in: u64,
+    /// Once for each queue.
+    pub published_out: u64,
+}
+
 #[derive(Debug)]
 pub(crate) struct Exchange {
-    pub definition: ExchangeDefinition,
-    pub alternate: Option<Name>,
-    pub policy: Option<Name>,
-    pub counts: ExchangeCounts,
-    /// Without a word of its own, the node's setting holds.
-    pub on_unroutable: Option<OnUnroutable>,
-    pub unroutable: Unroutable,
+    definition: ExchangeDefinition,
+    alternate: Option<Name>,
+    policy: Option<Name>,
+    counts: ExchangeCounts,
+    /// Without this argument, the node's setting holds.
+    on_unroutable: Option<OnUnroutable>,
+    unroutable: Unroutable,
     /// The queue in which its delayed messages wait.
-    pub holder: Option<QueueId>,
-    /// The bindings that have this exchange as their destination.
-    pub bound_by: BTreeSet<Binding>,
-    bindings: BTreeSet<Binding>,
-    index: Index,
+    delay_queue: Option<QueueId>,
+    /// A snapshot shares them.
+    bindings: Arc<BTreeSet<Binding>>,
+    index: BindingIndex,
 }
 
 impl Exchange {
-    pub fn new(definition: ExchangeDefinition) -> Self {
+    pub(super) fn new(definition: ExchangeDefinition) -> Self {
         let index = match definition.routes_as() {
-            ExchangeKind::Direct | ExchangeKind::Delayed => Index::Direct(Map::default()),
-            ExchangeKind::Fanout => Index::Fanout(Destinations::default()),
-            ExchangeKind::Topic => Index::Topic(TopicTree::default()),
-            ExchangeKind::Headers => Index::Headers(BTreeMap::new()),
-            ExchangeKind::ConsistentHash => Index::ConsistentHash(Shares::default()),
-            ExchangeKind::Random | ExchangeKind::LocalRandom => Index::Random,
+            ExchangeKind::Direct | ExchangeKind::Delayed => BindingIndex::Direct(Map::default()),
+            ExchangeKind::Fanout => BindingIndex::Fanout(Destinations::default()),
+            ExchangeKind::Topic => BindingIndex::Topic(TopicTree::default()),
+            ExchangeKind::Headers => BindingIndex::Headers(BTreeMap::new()),
+            ExchangeKind::ConsistentHash => BindingIndex::ConsistentHash(Shares::default()),
+            ExchangeKind::Random | ExchangeKind::LocalRandom => BindingIndex::Random,
         };
-        let (bound_by, bindings, counts, unroutable) = Default::default();
+        let (bindings, counts, unroutable) = Default::default();
         Self {
             definition,
             alternate: None,
@@ -83,15 +71,60 @@ impl Exchange {
             counts,
             on_unroutable: None,
             unroutable,
-            holder: None,
-            bound_by,
+            delay_queue: None,
             bindings,
             index,
         }
     }
 
+    #[inline]
+    pub fn definition(&self) -> &ExchangeDefinition {
+        &self.definition
+    }
+
+    #[inline]
+    pub fn alternate(&self) -> Option<&Name> {
+        self.alternate.as_ref()
+    }
+
+    pub fn policy(&self) -> Option<&Name> {
+        self.policy.as_ref()
+    }
+
+    pub fn counts(&self) -> ExchangeCounts {
+        self.counts
+    }
+
+    /// A publish has been routed to this many queues.
+    #[inline]
+    pub fn count_publish(&mut self, queues: usize) {
+        self.counts.published_in += 1;
+        self.counts.published_out += queues as u64;
+    }
+
+    pub fn on_unroutable(&self, of_node: OnUnroutable) -> OnUnroutable {
+        self.on_unroutable.unwrap_or(of_node)
+    }
+
+    pub fn unroutable(&self) -> &Unroutable {
+        &self.unroutable
+    }
+
+    pub fn count_unroutable(&mut self, routing_key: &[u8], now: Time) {
+        self.unroutable.note(routing_key, now);
+    }
+
+    #[inline]
+    pub fn delay_queue(&self) -> Option<QueueId> {
+        self.delay_queue
+    }
+
+    pub fn set_delay_queue(&mut self, queue: Option<QueueId>) {
+        self.delay_queue = queue;
+    }
+
     /// Puts its arguments and these policies into effect.
-    pub fn govern(&mut self, policies: Option<Box<PoliciesInForce>>) {
+    pub fn apply_policies(&mut self, policies: Option<Box<PoliciesInForce>>) {
         let arguments =
             policy::effective_arguments(Subject::Exchange, &self.definition.arguments, policies.as_deref());
         self.policy = policies.and_then(|policies| policies.policy);
@@ -99,7 +132,7 @@ impl Exchange {
             arguments.as_table().get(ALTERNATE_EXCHANGE).and_then(Value::as_text).map(Name::from);
         self.on_unroutable =
             arguments.as_table().get(ON_UNROUTABLE).and_then(Value::as_text).map(OnUnroutable::named);
-        if let Index::ConsistentHash(shares) = &mut self.index {
+        if let BindingIndex::ConsistentHash(shares) = &mut self.index {
             shares.configure(arguments.as_table());
         }
     }
@@ -111,34 +144,38 @@ impl Exchange {
         footprint
     }
 
+    pub fn shared_bindings(&self) -> Arc<BTreeSet<Binding>> {
+        Arc::clone(&self.bindings)
+    }
+
     pub fn bindings(&self) -> &BTreeSet<Binding> {
         &self.bindings
     }
 
     /// Returns whether the binding is new.
-    pub fn bind(&mut self, binding: Binding, destination_name: &[u8]) -> bool {
+    pub(super) fn bind(&mut self, binding: Binding, destination_name: &[u8]) -> bool {
         let Binding { destination, routing_key, arguments, .. } = binding.clone();
-        if !self.bindings.insert(binding.clone()) {
+        if !Arc::make_mut(&mut self.bindings).insert(binding.clone()) {
             return false;
         }
         match &mut self.index {
-            Index::Direct(by_key) => by_key.entry(routing_key).or_default().add(destination),
-            Index::Fanout(all) => all.add(destination),
-            Index::Topic(tree) => tree.add(&routing_key, destination),
-            Index::Headers(by_arguments) => {
-                let mode = Mode::of(arguments.table());
+            BindingIndex::Direct(by_key) => by_key.entry(routing_key).or_default().add(destination),
+            BindingIndex::Fanout(all) => all.add(destination),
+            BindingIndex::Topic(tree) => tree.add(&routing_key, destination),
+            BindingIndex::Headers(by_arguments) => {
+                let mode = MatchMode::of(arguments.table());
                 by_arguments.entry(arguments).or_insert((mode, Destinations::None)).1.add(destination);
             }
-            Index::ConsistentHash(shares) => shares.add(binding, destination_name),
-            Index::Random => {}
+            BindingIndex::ConsistentHash(shares) => shares.add(binding, destination_name),
+            BindingIndex::Random => {}
         }
         true
     }
 
     /// Returns whether there was such a binding.
-    pub fn unbind(&mut self, binding: &Binding) -> bool {
+    pub(super) fn unbind(&mut self, binding: &Binding) -> bool {
         let Binding { destination, routing_key, arguments, .. } = binding;
-        if !self.bindings.remove(binding) {
+        if !Arc::make_mut(&mut self.bindings).remove(binding) {
             return false;
         }
         let empties = |destinations: &mut Destinations| {
@@ -146,21 +183,21 @@ impl Exchange {
             destinations.is_empty()
         };
         match &mut self.index {
-            Index::Direct(by_key) => {
+            BindingIndex::Direct(by_key) => {
                 if by_key.get_mut(routing_key).is_some_and(empties) {
                     by_key.remove(routing_key);
                     shrink(by_key);
                 }
             }
-            Index::Fanout(all) => all.remove(*destination),
-            Index::Topic(tree) => tree.remove(routing_key, *destination),
-            Index::ConsistentHash(shares) => shares.remove(binding),
-            Index::Headers(by_arguments) => {
+            BindingIndex::Fanout(all) => all.remove(*destination),
+            BindingIndex::Topic(tree) => tree.remove(routing_key, *destination),
+            BindingIndex::ConsistentHash(shares) => shares.remove(binding),
+            BindingIndex::Headers(by_arguments) => {
                 if by_arguments.get_mut(arguments).is_some_and(|(_, bound)| empties(bound)) {
                     by_arguments.remove(arguments);
                 }
             }
-            Index::Random => {}
+            BindingIndex::Random => {}
         }
         true
     }
@@ -174,17 +211,19 @@ impl Exchange {
         search: &mut Search,
     ) -> Result<(), OverLimit> {
         match &self.index {
-            Index::Direct(by_key) => for_each_key(envelope, search, |key, search| {
+            BindingIndex::Direct(by_key) => for_each_key(envelope, search, |key, search| {
                 by_key.get(key).map_or(Ok(()), |bound| bound.add_to(search))
             }),
-            Index::Fanout(all) => all.add_to(search),
-            Index::Topic(tree) => for_each_key(envelope, search, |key, search| tree.route(key, search)),
-            Index::ConsistentHash(shares) => shares.route(envelope, search),
-            Index::Random => random::route(&self.bindings, search),
-            Index::Headers(by_arguments) => {
+            BindingIndex::Fanout(all) => all.add_to(search),
+            BindingIndex::Topic(tree) => {
+                for_each_key(envelope, search, |key, search| tree.route(key, search))
+            }
+            BindingIndex::ConsistentHash(shares) => shares.route(envelope, search),
+            BindingIndex::Random => random::route(&self.bindings, search),
+            BindingIndex::Headers(by_arguments) => {
                 let headers = match headers {
                     Some(headers) => headers,
-                    None => headers.insert(Headers::new(envelope.headers(), &mut search.budget)?),
+                    None => headers.insert(Headers::new(envelope, &mut search.budget)?),
                 };
                 for (arguments, (mode, bound)) in by_arguments {
                     if mode.matches(arguments.table(), headers, &mut search.budget)? {

@@ -1,15 +1,14 @@
 //! Bindings of a headers exchange: the arguments that a message's headers must match.
 
-use leveret_amqp091::{Exception, ReplyCode, Table, Value};
+use leveret_model::{Envelope, Error, Table, Value, text};
 
 use super::budget::{Budget, OverLimit};
-use crate::name::text;
 
 const MATCH: &str = "x-match";
 
-pub(crate) fn check(arguments: Table<'_>) -> Result<(), Exception> {
+pub(crate) fn check(arguments: Table<'_>) -> Result<(), Error> {
     let Some(entry) = arguments.entry(MATCH) else { return Ok(()) };
-    Err(ReplyCode::PreconditionFailed.because(match entry.value {
+    Err(Error::invalid(match entry.value {
         Value::Text(b"all" | b"any" | b"all-with-x" | b"any-with-x") => return Ok(()),
         Value::Text(other) => format!(
             "Invalid x-match field value <<\"{}\">>; expected all, any, all-with-x, or any-with-x",
@@ -25,9 +24,11 @@ pub(crate) fn check(arguments: Table<'_>) -> Result<(), Exception> {
 pub(super) struct Headers<'a>(Vec<(&'a [u8], Value<'a>)>);
 
 impl<'a> Headers<'a> {
-    pub fn new(table: Table<'a>, budget: &mut Budget) -> Result<Self, OverLimit> {
-        budget.spend_on_entries(table.as_bytes())?;
-        let mut entries: Vec<_> = table.entries().map(|entry| (entry.name, entry.value)).collect();
+    pub fn new(message: &Envelope<'a>, budget: &mut Budget) -> Result<Self, OverLimit> {
+        let (own, deaths) = (message.headers(), message.death_headers());
+        budget.spend_on_entries(own.as_bytes())?;
+        let mut entries: Vec<_> =
+            own.entries().chain(deaths.entries()).map(|entry| (entry.name, entry.value)).collect();
         entries.sort_by_key(|&(name, _)| name);
         Ok(Self(entries))
     }
@@ -41,12 +42,12 @@ impl<'a> Headers<'a> {
 
 /// What a binding's `x-match` says.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Mode {
+pub(super) struct MatchMode {
     needs_all: bool,
     counts_x_names: bool,
 }
 
-impl Mode {
+impl MatchMode {
     pub fn of(arguments: Table<'_>) -> Self {
         let mode = arguments.get(MATCH).and_then(Value::as_text).unwrap_or(b"all");
         Self { needs_all: !mode.starts_with(b"any"), counts_x_names: mode.ends_with(b"-with-x") }

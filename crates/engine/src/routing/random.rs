@@ -4,16 +4,14 @@
 
 use std::collections::BTreeSet;
 
-use leveret_amqp091::{Exception, ReplyCode};
+use leveret_model::{Binding, Error, QueueType, text};
 
-use super::Search;
 use super::budget::OverLimit;
-use crate::definitions::{Binding, QueueType};
-use crate::name::text;
+use super::search::Search;
 
 /// `queue` is `None` if the destination is an exchange.
-pub(crate) fn check_local(routing_key: &[u8], queue: Option<QueueType>) -> Result<(), Exception> {
-    Err(ReplyCode::PreconditionFailed.because(match queue {
+pub(crate) fn check_local(routing_key: &[u8], queue: Option<QueueType>) -> Result<(), Error> {
+    Err(Error::invalid(match queue {
         _ if !routing_key.is_empty() => {
             format!("Non empty binding '{}' key not permitted", text(routing_key))
         }

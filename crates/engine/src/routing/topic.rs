@@ -5,13 +5,12 @@
 
 use std::cell::OnceCell;
 
+use leveret_model::{Destination, Map, shrink};
 use smallvec::SmallVec;
 
-use super::Search;
 use super::budget::{MAX_TOPIC_WORDS, OverLimit};
 use super::destinations::Destinations;
-use crate::definitions::Destination;
-use crate::ids::{Map, shrink};
+use super::search::Search;
 
 /// The empty key has no words, where "." has two empty ones.
 fn words(key: &[u8]) -> impl Iterator<Item = &[u8]> {
@@ -282,8 +281,8 @@ impl TopicTree {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::ids::QueueId;
     use crate::routing::budget::Budget;
+    use leveret_model::QueueId;
 
     fn plainly_matches(pattern: &[&[u8]], key: &[&[u8]]) -> bool {
         match (pattern, key) {

@@ -1,7 +1,6 @@
 //! The publishes to an exchange that no queue took.
 
-use crate::ids::Time;
-use crate::name::Name;
+use leveret_model::{Name, Time};
 
 const KEYS_KEPT: usize = 10;
 

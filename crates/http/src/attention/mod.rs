@@ -5,7 +5,8 @@ mod queues;
 mod tests;
 mod trend;
 
-use leveret_engine::{ExchangeView, Misspelling, Name, Time, UNDELIVERED, UndeliveredTotals, Unroutable};
+use leveret_engine::{ExchangeView, Misspelling, UndeliveredTotals, Unroutable};
+use leveret_model::{Name, Time, UNDELIVERED};
 use leveret_node::{Alarms, NodeStats, full_node_name};
 use leveret_replication::Status;
 use schemars::JsonSchema;

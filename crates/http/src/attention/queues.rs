@@ -1,6 +1,7 @@
 //! The rules by which a queue is said to be in trouble.
 
-use leveret_engine::{GroupHead, Holding, Misspelling, Name, QueueView, Symptoms};
+use leveret_engine::{GroupHead, Misspelling, QueueDiagnostics, QueueView, UnackedSummary};
+use leveret_model::Name;
 
 use super::{Client, Finding, Trend, Trouble};
 use crate::Caller;
@@ -14,8 +15,8 @@ const REDELIVERIES: u64 = 10;
 
 pub(crate) struct QueueUnderCheck<'a> {
     pub queue: &'a QueueView,
-    pub symptoms: &'a Symptoms,
-    pub holdings: &'a [Holding],
+    pub diagnostics: &'a QueueDiagnostics,
+    pub unacked_summaries: &'a [UnackedSummary],
     pub trend: Trend,
     pub caller: &'a Caller,
     pub may_read: bool,
@@ -25,7 +26,7 @@ impl QueueUnderCheck<'_> {
     pub fn findings(&self) -> impl Iterator<Item = Finding> {
         let (messages, dropped) = (self.length(), self.trend.recent.letters_dropped);
         let troubles = [
-            self.symptoms.refuses_publishes.then_some(Trouble::Full { messages }),
+            self.diagnostics.refuses_publishes.then_some(Trouble::Full { messages }),
             (dropped > 0).then_some(Trouble::DeadLettersDropped { count: dropped }),
             self.unattended(),
             self.prefetch_full().or_else(|| self.falling_behind()),
@@ -51,19 +52,19 @@ impl QueueUnderCheck<'_> {
     }
 
     fn is_consumed(&self) -> bool {
-        self.queue.consumers > 0 || self.symptoms.has_webhook
+        self.queue.consumers > 0 || self.diagnostics.has_webhook
     }
 
     fn is_old(&self) -> bool {
         self.queue.oldest_ready_age_ms >= Some(LAG_MS)
     }
 
-    fn client(&self, holding: &Holding) -> Client {
+    fn client(&self, summary: &UnackedSummary) -> Client {
         Client {
-            connection: holding.connection.name(),
-            channel: channel_name(&holding.connection.name(), holding.channel),
-            user_provided_name: self.caller.client_name(&holding.connection),
-            consumer_tag: text(holding.consumer_tag.clone()),
+            connection: summary.connection.name(),
+            channel: channel_name(&summary.connection.name(), summary.channel),
+            user_provided_name: self.caller.client_name(&summary.connection),
+            consumer_tag: text(summary.consumer_tag.clone()),
         }
     }
 
@@ -73,10 +74,10 @@ impl QueueUnderCheck<'_> {
 
     fn unattended(&self) -> Option<Trouble> {
         let (ready, recent) = (self.queue.ready.count, self.trend.recent);
-        if ready == 0 || self.is_consumed() || self.symptoms.is_delay_line {
+        if ready == 0 || self.is_consumed() || self.diagnostics.is_delay_line {
             return None;
         }
-        if self.symptoms.holds_dead_letters && recent.arrived <= recent.letters_received {
+        if self.diagnostics.holds_dead_letters && recent.arrived <= recent.letters_received {
             return Some(Trouble::DeadLetters { ready, arrived: recent.letters_received });
         }
         let minute = self.trend.last_minute;
@@ -88,17 +89,17 @@ impl QueueUnderCheck<'_> {
     /// Busy consumers are full all the time, so this takes a pause in their deliveries too.
     fn prefetch_full(&self) -> Option<Trouble> {
         let ready = self.queue.ready.count;
-        let of_consumers = self.holdings.iter().filter(|holding| holding.consumer_tag.is_some());
-        let stalled_ms = of_consumers.map(|holding| holding.since_last_delivery_ms).min()?;
-        let full = || self.holdings.iter().filter(|holding| holding.is_full);
-        let slowest = full().max_by_key(|holding| holding.since_last_delivery_ms)?;
+        let of_consumers = self.unacked_summaries.iter().filter(|summary| summary.consumer_tag.is_some());
+        let stalled_ms = of_consumers.map(|summary| summary.since_last_delivery_ms).min()?;
+        let full = || self.unacked_summaries.iter().filter(|summary| summary.is_full);
+        let slowest = full().max_by_key(|summary| summary.since_last_delivery_ms)?;
         // A consumer without acks holds nothing, and is never full.
         let active = if self.queue.single_active_consumer_tag.is_some() { 1 } else { self.queue.consumers };
         (ready > self.blocked() && stalled_ms >= STALL_MS && full().count() >= active).then(|| {
             Trouble::PrefetchFull {
                 ready,
                 consumers: full().count(),
-                held: full().map(|holding| holding.count).sum(),
+                held: full().map(|summary| summary.count).sum(),
                 stalled_ms,
                 client: self.client(slowest),
             }
@@ -117,17 +118,17 @@ impl QueueUnderCheck<'_> {
     }
 
     fn near_timeout(&self) -> Option<Trouble> {
-        let near = || self.holdings.iter().filter(|holding| holding.near_timeout > 0);
-        let nearest = near().min_by_key(|holding| holding.time_left_ms)?;
+        let near = || self.unacked_summaries.iter().filter(|summary| summary.near_timeout > 0);
+        let nearest = near().min_by_key(|summary| summary.time_left_ms)?;
         Some(Trouble::NearTimeout {
-            count: near().map(|holding| holding.near_timeout).sum(),
+            count: near().map(|summary| summary.near_timeout).sum(),
             time_left_ms: nearest.time_left_ms,
             client: self.client(nearest),
         })
     }
 
     fn failing(&self) -> Option<Trouble> {
-        let worst = self.symptoms.struggler.as_ref().filter(|it| it.failures >= FAILURES)?;
+        let worst = self.diagnostics.most_redelivered.as_ref().filter(|it| it.failures >= FAILURES)?;
         let message_id = self.content(&worst.message_id);
         Some(Trouble::Failing { failures: worst.failures, state: worst.state.name(), message_id })
     }
@@ -138,7 +139,7 @@ impl QueueUnderCheck<'_> {
         let is_each_repeated = minute.redelivered >= u64::from(FAILURES) * (length + minute.settled);
         let is_looping =
             minute.redelivered >= REDELIVERIES && (is_each_repeated || self.trend.redelivers_steadily);
-        (is_looping && length > 0 && !self.symptoms.counts_failures)
+        (is_looping && length > 0 && !self.diagnostics.counts_failures)
             .then_some(Trouble::Redelivering { count: minute.redelivered })
     }
 
@@ -148,10 +149,12 @@ impl QueueUnderCheck<'_> {
     }
 
     fn blocked_group(&self) -> Option<Trouble> {
-        let held =
-            self.holdings.iter().find_map(|it| Some((it.blocking_head.as_ref()?, Some(self.client(it)))));
+        let held = self
+            .unacked_summaries
+            .iter()
+            .find_map(|it| Some((it.blocking_head.as_ref()?, Some(self.client(it)))));
         let (GroupHead { key, message_id }, client) =
-            held.or(self.symptoms.waiting_head.as_ref().zip(Some(None)))?;
+            held.or(self.diagnostics.waiting_head.as_ref().zip(Some(None)))?;
         let (blocked, group, message_id) = (self.blocked(), self.content(key), self.content(message_id));
         (blocked > 0).then_some(Trouble::BlockedGroup { blocked, group, message_id, client })
     }

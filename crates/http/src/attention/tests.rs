@@ -1,8 +1,8 @@
 //! The rules whose thresholds take too long to wait for.
 
-use leveret_engine::{
-    ConnectionId, ConnectionIdentity, GroupHead, GroupsView, Holding, MessageState, QueueDefinition, QueueId,
-    QueueType, QueueView, Role, Struggler, Symptoms, VhostId,
+use leveret_engine::{GroupHead, GroupsView, MostRedelivered, QueueDiagnostics, QueueView, UnackedSummary};
+use leveret_model::{
+    ConnectionId, ConnectionIdentity, MessageState, QueueDefinition, QueueId, QueueType, Role, VhostId,
 };
 use serde_json::{Value, json};
 
@@ -12,8 +12,8 @@ use crate::rates::{DeadLetters, Delivered, Enqueued, History, INTERVAL_SECONDS, 
 
 struct Case {
     queue: QueueView,
-    symptoms: Symptoms,
-    holdings: Vec<Holding>,
+    diagnostics: QueueDiagnostics,
+    unacked_summaries: Vec<UnackedSummary>,
     history: History,
     may_read: bool,
 }
@@ -54,7 +54,7 @@ fn empty_queue() -> QueueView {
     }
 }
 
-fn full_consumer() -> Holding {
+fn full_consumer() -> UnackedSummary {
     let address = ([127, 0, 0, 1], 5672).into();
     let connection = ConnectionIdentity {
         id: ConnectionId(1),
@@ -64,7 +64,7 @@ fn full_consumer() -> Holding {
         vhost: "/".into(),
         client_name: Some("billing".into()),
     };
-    Holding {
+    UnackedSummary {
         queue: QueueId(1),
         connection,
         channel: 1,
@@ -86,9 +86,9 @@ fn work(queue: &mut QueueView, arrived: u64, acked: u64) {
 
 impl Case {
     fn idle() -> Self {
-        let symptoms = Symptoms {
+        let diagnostics = QueueDiagnostics {
             counts_failures: false,
-            struggler: None,
+            most_redelivered: None,
             waiting_head: None,
             refuses_publishes: false,
             holds_dead_letters: false,
@@ -97,12 +97,12 @@ impl Case {
         };
         let mut history = History::default();
         history.end_round(Time(1_000_000));
-        Self { queue: empty_queue(), symptoms, holdings: Vec::new(), history, may_read: true }
+        Self { queue: empty_queue(), diagnostics, unacked_summaries: Vec::new(), history, may_read: true }
     }
 
     /// Its one consumer keeps up with a short backlog.
     fn busy() -> Self {
-        let mut case = Self { holdings: vec![full_consumer()], ..Self::idle() };
+        let mut case = Self { unacked_summaries: vec![full_consumer()], ..Self::idle() };
         (case.queue.consumers, case.queue.oldest_ready_age_ms) = (1, Some(200));
         (case.queue.ready.count, case.queue.unacked.count) = (40, 10);
         case.pass(120, |queue| work(queue, 1000, 1000));
@@ -126,9 +126,11 @@ impl Case {
     /// Each of `expected` has some of the fields of one finding.
     #[track_caller]
     fn expect(&self, expected: &[Value]) {
-        let (queue, symptoms, holdings) = (&self.queue, &self.symptoms, &self.holdings);
+        let (queue, diagnostics, unacked_summaries) =
+            (&self.queue, &self.diagnostics, &self.unacked_summaries);
         let (trend, caller) = (Trend::new(&self.history, queue), &Caller::nobody());
-        let checked = QueueUnderCheck { queue, symptoms, holdings, trend, caller, may_read: self.may_read };
+        let checked =
+            QueueUnderCheck { queue, diagnostics, unacked_summaries, trend, caller, may_read: self.may_read };
         let found: Vec<_> = checked.findings().map(|finding| json!(finding)).collect();
         assert_eq!(found.len(), expected.len(), "{found:?}");
         for (finding, expected) in found.iter().zip(expected) {
@@ -156,7 +158,7 @@ fn a_backlog_without_a_consumer_is_a_warning_for_ten_minutes() {
     case.expect(&[json!({"kind": "no_consumer", "severity": "warning", "ready": 7, "arrived": 7})]);
     case.pass(5, |_| ());
     case.expect(&[json!({"kind": "no_consumer", "severity": "notice", "arrived": 0})]);
-    case.symptoms.has_webhook = true;
+    case.diagnostics.has_webhook = true;
     case.expect(&[]);
 }
 
@@ -177,7 +179,7 @@ fn a_polled_queue_needs_no_consumer_while_it_keeps_up() {
 #[test]
 fn dead_letters_need_attention_unless_they_only_wait_out_a_delay() {
     let mut case = Case::idle();
-    case.symptoms.holds_dead_letters = true;
+    case.diagnostics.holds_dead_letters = true;
     case.pass(5, |queue| {
         work(queue, 3, 0);
         queue.counts.guarantees.dead_letters_received += 3;
@@ -185,7 +187,7 @@ fn dead_letters_need_attention_unless_they_only_wait_out_a_delay() {
     case.expect(&[json!({"kind": "dead_letters", "severity": "warning", "ready": 3, "arrived": 3})]);
     case.pass(600, |_| ());
     case.expect(&[json!({"kind": "dead_letters", "severity": "notice", "arrived": 0})]);
-    case.symptoms.is_delay_line = true;
+    case.diagnostics.is_delay_line = true;
     case.expect(&[]);
 }
 
@@ -206,9 +208,9 @@ fn losses_are_news_for_ten_minutes() {
 fn a_stall_takes_five_seconds_in_which_no_active_consumer_has_room() {
     let (mut case, stall) =
         (Case::busy(), [json!({"kind": "prefetch_full", "held": 10, "stalled_ms": 5000})]);
-    case.holdings[0].since_last_delivery_ms = 4999;
+    case.unacked_summaries[0].since_last_delivery_ms = 4999;
     case.expect(&[]);
-    case.holdings[0].since_last_delivery_ms = 5000;
+    case.unacked_summaries[0].since_last_delivery_ms = 5000;
     case.expect(&stall);
     // The second one needs no acks, and so holds nothing.
     case.queue.consumers = 2;
@@ -235,11 +237,12 @@ fn steady_redeliveries_stand_in_for_failures_that_are_not_counted() {
     let mut case = Case::busy();
     case.pass(15, |queue| queue.counts.deliveries.redelivered += 4);
     case.expect(&[json!({"kind": "redelivering", "count": 12})]);
-    case.symptoms.counts_failures = true;
-    let struggler = |failures| Struggler { failures, state: MessageState::Ready, message_id: None };
-    case.symptoms.struggler = Some(struggler(2));
+    case.diagnostics.counts_failures = true;
+    let most_redelivered =
+        |failures| MostRedelivered { failures, state: MessageState::Ready, message_id: None };
+    case.diagnostics.most_redelivered = Some(most_redelivered(2));
     case.expect(&[]);
-    case.symptoms.struggler = Some(struggler(3));
+    case.diagnostics.most_redelivered = Some(most_redelivered(3));
     case.expect(&[json!({"kind": "failing", "failures": 3})]);
 }
 
@@ -248,8 +251,9 @@ fn a_held_group_is_named_only_to_one_who_may_read_it() {
     let mut case = Case::busy();
     case.queue.groups = Some(GroupsView { count: 1, blocked_messages: 40 });
     case.expect(&[]);
-    case.holdings[0].since_last_delivery_ms = 30_000;
-    case.holdings[0].blocking_head = Some(GroupHead { key: Some("k".into()), message_id: Some("m".into()) });
+    case.unacked_summaries[0].since_last_delivery_ms = 30_000;
+    case.unacked_summaries[0].blocking_head =
+        Some(GroupHead { key: Some("k".into()), message_id: Some("m".into()) });
     case.expect(&[json!({"kind": "blocked_group", "blocked": 40, "group": "k", "message_id": "m"})]);
     case.may_read = false;
     let connection = "127.0.0.1:5672 -> 127.0.0.1:5672";

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use leveret_engine::{
-    self as engine, HashAlgorithm, Limits, Password, PasswordHash, QueueType, UserSpec, VhostDefinition,
+use leveret_model::{
+    self as model, HashAlgorithm, Limits, Password, PasswordHash, QueueType, UserSpec, VhostDefinition,
     VhostSpec,
 };
 use schemars::JsonSchema;
@@ -136,8 +136,8 @@ pub(crate) struct User {
     unaccepted: bool,
 }
 
-impl From<&engine::User> for User {
-    fn from(user: &engine::User) -> Self {
+impl From<&model::User> for User {
+    fn from(user: &model::User) -> Self {
         Self {
             name: user.name.to_string(),
             password_hash: Some(BASE64_STANDARD.encode(&user.password.salted)),
@@ -176,9 +176,9 @@ impl User {
         self.password_hash.take().map(|_| reason)
     }
 
-    pub fn permissions(&self) -> Result<Vec<engine::Permission>, Error> {
+    pub fn permissions(&self) -> Result<Vec<model::Permission>, Error> {
         let compile = |(vhost, it): (&String, &Patterns)| {
-            Ok(engine::Permission::new(vhost, &self.name, &it.configure, &it.write, &it.read)?)
+            Ok(model::Permission::new(vhost, &self.name, &it.configure, &it.write, &it.read)?)
         };
         self.permissions.iter().flatten().map(compile).collect()
     }
@@ -227,16 +227,16 @@ pub(crate) struct Permission {
     read: String,
 }
 
-impl From<&engine::Permission> for Permission {
-    fn from(engine::Permission { vhost, user, configure, write, read }: &engine::Permission) -> Self {
+impl From<&model::Permission> for Permission {
+    fn from(model::Permission { vhost, user, configure, write, read }: &model::Permission) -> Self {
         let [configure, write, read] = [configure, write, read].map(|pattern| pattern.as_str().into());
         Self { user: user.to_string(), vhost: vhost.to_string(), configure, write, read }
     }
 }
 
 impl Permission {
-    pub fn compile(&self) -> Result<engine::Permission, Error> {
-        Ok(engine::Permission::new(&self.vhost, &self.user, &self.configure, &self.write, &self.read)?)
+    pub fn compile(&self) -> Result<model::Permission, Error> {
+        Ok(model::Permission::new(&self.vhost, &self.user, &self.configure, &self.write, &self.read)?)
     }
 }
 
@@ -252,8 +252,8 @@ pub(crate) struct TopicPermission {
     read: String,
 }
 
-impl From<&engine::TopicPermission> for TopicPermission {
-    fn from(permission: &engine::TopicPermission) -> Self {
+impl From<&model::TopicPermission> for TopicPermission {
+    fn from(permission: &model::TopicPermission) -> Self {
         Self {
             user: permission.user.to_string(),
             vhost: permission.vhost.to_string(),
@@ -265,7 +265,7 @@ impl From<&engine::TopicPermission> for TopicPermission {
 }
 
 impl TopicPermission {
-    pub fn compile(&self) -> Result<engine::TopicPermission, Error> {
-        Ok(engine::TopicPermission::new(&self.vhost, &self.user, &self.exchange, &self.write, &self.read)?)
+    pub fn compile(&self) -> Result<model::TopicPermission, Error> {
+        Ok(model::TopicPermission::new(&self.vhost, &self.user, &self.exchange, &self.write, &self.read)?)
     }
 }

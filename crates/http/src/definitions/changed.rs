@@ -4,8 +4,9 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
-use leveret_engine::{Broker, GUEST, HashAlgorithm};
+use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine as _};
+use leveret_engine::Engine;
+use leveret_model::{GUEST, HashAlgorithm};
 use leveret_node::Handle;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -27,8 +28,11 @@ pub(crate) struct NodeFiles {
     pub files: Vec<Value>,
 }
 
-/// What a plan depends on. It is made outside the engine's lock, and is void if this changes meanwhile.
-#[derive(Clone, PartialEq)]
+/// Held from reading a plan's inputs to its import, so that two nodes do not both import the same new file.
+static IMPORTING: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+
+/// What a plan depends on. It is made outside the engine's lock.
+#[derive(Clone)]
 struct PlanInputs {
     /// For each file.
     is_wanted: Vec<bool>,
@@ -49,35 +53,30 @@ impl NodeFiles {
             Ok((Arc::new(self), digests))
         })
         .await?;
-        loop {
-            let plan_inputs = handle.read(|broker| own.plan_inputs(broker, &digests))?;
-            let (files, assumed) = (Arc::clone(&own), plan_inputs.clone());
-            let plan = run_blocking(move || files.plan(&assumed)).await?;
-            let apply = |broker: &mut Broker| {
-                if own.plan_inputs(broker, &digests) != plan_inputs {
-                    return Ok(None);
-                }
-                let outcome = plan.apply(broker).map_err(|error| plan_inputs.explain(error))?;
-                broker.note_imported_files(&own.node, digests.iter().cloned().collect());
-                Ok::<_, Error>(Some(outcome))
-            };
-            if let Some(outcome) = handle.call(apply).await?? {
-                let imported = plan_inputs.is_wanted.iter().filter(|is_wanted| **is_wanted).count();
-                let unchanged = digests.len() - imported;
-                outcome.log();
-                tracing::info!(node = own.node, imported, unchanged, "definition files compared");
-                return Ok(());
-            }
-        }
+        let _turn = IMPORTING.lock().await;
+        let plan_inputs = handle.read(|engine| own.plan_inputs(engine, &digests))?;
+        let (files, inputs) = (Arc::clone(&own), plan_inputs.clone());
+        let mut plan = run_blocking(move || files.plan(&inputs)).await?;
+        plan.note_files(own.node.clone(), digests.iter().cloned().collect());
+        plan.apply(handle).await.map_err(|error| plan_inputs.explain(error))?.log();
+        let imported = plan_inputs.is_wanted.iter().filter(|is_wanted| **is_wanted).count();
+        tracing::info!(
+            node = own.node,
+            imported,
+            unchanged = digests.len() - imported,
+            "definition files compared"
+        );
+        Ok(())
     }
 
-    fn plan_inputs(&self, broker: &Broker, digests: &[String]) -> PlanInputs {
-        let is_wanted =
-            |digest: &String| !self.skip_if_unchanged || broker.imported_files().is_new(&self.node, digest);
+    fn plan_inputs(&self, engine: &Engine, digests: &[String]) -> PlanInputs {
+        let is_wanted = |digest: &String| {
+            !self.skip_if_unchanged || engine.catalog().imported_files().is_new(&self.node, digest)
+        };
         PlanInputs {
             is_wanted: digests.iter().map(is_wanted).collect(),
-            vhosts: broker.vhosts().map(|vhost| vhost.name.to_string()).collect(),
-            hashing: broker.settings().password_hashing,
+            vhosts: engine.catalog().vhosts().map(|vhost| vhost.name.to_string()).collect(),
+            hashing: engine.settings().password_hashing,
         }
     }
 
@@ -97,7 +96,7 @@ impl NodeFiles {
 
 impl PlanInputs {
     fn explain(&self, error: Error) -> Error {
-        if self.is_wanted.contains(&false) && self.is_wanted.contains(&true) {
+        if !error.is_stopped() && self.is_wanted.contains(&false) && self.is_wanted.contains(&true) {
             return error.within("with only the changed files (see definitions.skip_if_unchanged)");
         }
         error

@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 
-use leveret_engine::{Broker, PolicyKind, QueueDefinition, Role};
+use leveret_engine::Engine;
+use leveret_model::{PolicyKind, QueueDefinition, Role};
 
 use super::accounts::Vhost;
 use super::settings::{GlobalParameter, Parameter};
@@ -13,7 +14,7 @@ use crate::{Api, Error};
 
 /// Of one virtual host, or of the whole broker.
 pub(crate) async fn export(api: &Api, vhost: Option<&str>) -> Result<Document, Error> {
-    let mut document = api.handle().read(|broker| settings(broker, vhost))?;
+    let mut document = api.handle().read(|engine| settings(engine, vhost))?;
     add_topology(api, vhost, &mut document).await?;
     if vhost.is_some() {
         document.vhost_fields().for_each(String::clear);
@@ -21,44 +22,47 @@ pub(crate) async fn export(api: &Api, vhost: Option<&str>) -> Result<Document, E
     Ok(document)
 }
 
-fn settings(broker: &Broker, vhost: Option<&str>) -> Document {
+fn settings(engine: &Engine, vhost: Option<&str>) -> Document {
     let origin = Origin {
         rabbitmq_version: RABBITMQ_VERSION,
         product_name: PRODUCT,
         product_version: PRODUCT_VERSION,
         rabbitmq_definition_format: if vhost.is_some() { "single_virtual_host" } else { "cluster" },
     };
-    let (is_whole, queue_type) = (vhost.is_none(), broker.settings().default_queue_type);
+    let (is_whole, queue_type) = (vhost.is_none(), engine.settings().default_queue_type);
     Document {
         origin,
         rabbit_version: RABBITMQ_VERSION.into(),
-        users: is_whole.then(|| broker.users().map(Into::into).collect()),
-        vhosts: is_whole.then(|| broker.vhosts().map(|vhost| Vhost::new(vhost, queue_type)).collect()),
-        permissions: is_whole.then(|| broker.permissions(None).map(Into::into).collect()),
-        topic_permissions: is_whole.then(|| broker.topic_permissions(None).map(Into::into).collect()),
-        global_parameters: is_whole.then(|| GlobalParameter::all(broker)),
-        parameters: Parameter::all(broker, vhost),
-        policies: broker.policies(PolicyKind::Ordinary, vhost).map(Into::into).collect(),
+        users: is_whole.then(|| engine.catalog().users().map(Into::into).collect()),
+        vhosts: is_whole
+            .then(|| engine.catalog().vhosts().map(|vhost| Vhost::new(vhost, queue_type)).collect()),
+        permissions: is_whole.then(|| engine.catalog().permissions(None).map(Into::into).collect()),
+        topic_permissions: is_whole
+            .then(|| engine.catalog().topic_permissions(None).map(Into::into).collect()),
+        global_parameters: is_whole.then(|| GlobalParameter::all(engine)),
+        parameters: Parameter::all(engine, vhost),
+        policies: engine.catalog().policies(PolicyKind::Ordinary, vhost).map(Into::into).collect(),
         ..Document::default()
     }
 }
 
 async fn add_topology(api: &Api, vhost: Option<&str>, document: &mut Document) -> Result<(), Error> {
     let exchanges = api.gather(
-        |broker| broker.exchange_ids(vhost),
-        |broker, id| Some((broker.exchange_view(id)?, broker.bindings_to_exchange(id))),
+        |engine| engine.topology().exchange_ids(vhost),
+        |engine, id| Some((engine.topology().exchange_view(id)?, engine.topology().bindings_to_exchange(id))),
     );
     for (exchange, bindings) in exchanges.await? {
         document.exchanges.push(Exchange::from(&exchange));
         document.bindings.extend(bindings.into_iter().map(Binding::from));
     }
     let queues = api.gather(
-        |broker| broker.queue_ids(vhost),
-        |broker, id| {
+        |engine| engine.topology().queue_ids(vhost),
+        |engine, id| {
             // A `.dead` queue that goes with a temporary queue would outlast it after an import.
-            let lasts = |it: &QueueDefinition| !it.exclusive && !matches!(it.role, Role::TemporaryRefuge(_));
-            let queue = broker.queue_view(id).filter(|queue| lasts(&queue.definition))?;
-            Some((Queue::from(&queue), broker.bindings_to_queue(id)))
+            let lasts =
+                |it: &QueueDefinition| !it.exclusive && !matches!(it.role, Role::TemporaryFallback(_));
+            let queue = engine.topology().queue_view(id).filter(|queue| lasts(&queue.definition))?;
+            Some((Queue::from(&queue), engine.topology().bindings_to_queue(id)))
         },
     );
     for (queue, bindings) in queues.await? {

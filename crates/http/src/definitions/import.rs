@@ -2,10 +2,11 @@
 
 use std::collections::HashSet;
 
-use leveret_engine::{Broker, Definitions, GUEST, HashAlgorithm, ImportOutcome, PolicyKind};
+use leveret_model::{Actor, Command, Definitions, GUEST, HashAlgorithm, ImportOutcome, PolicyKind};
 use leveret_node::Handle;
 use schemars::JsonSchema;
 use serde::Serialize;
+use std::collections::BTreeSet;
 use tracing::warn;
 
 use super::Document;
@@ -49,7 +50,7 @@ pub(crate) async fn import(
     vhost: Option<String>,
     importer: Importer,
 ) -> Result<Outcome, Error> {
-    let hashing = handle.read(|broker| broker.settings().password_hashing)?;
+    let hashing = handle.read(|engine| engine.settings().password_hashing)?;
     let plan = run_blocking(move || {
         // Whoever imports as guest is using that account, and must not be locked out by it.
         let keeps_guest = importer.user.as_deref() == Some(GUEST) || document.names_user(GUEST);
@@ -57,7 +58,7 @@ pub(crate) async fn import(
         plan.add(document, vhost.as_deref()).map(|()| plan)
     })
     .await?;
-    let outcome = handle.call(|broker| plan.apply(broker)).await??;
+    let outcome = plan.apply(handle).await?;
     outcome.log();
     Ok(outcome)
 }
@@ -98,12 +99,17 @@ impl Plan {
         }
     }
 
-    pub fn apply(&self, broker: &mut Broker) -> Result<Outcome, Error> {
-        if matches!(self.source, Source::Request(Importer { is_forcing: false, .. })) {
-            broker.check_policy_losses(&self.definitions.policies).map_err(Error::invalid)?;
-        }
-        let ImportOutcome { skipped, remarks } = broker.import(&self.definitions).map_err(Error::invalid)?;
-        Ok(Outcome { skipped: [self.skipped.clone(), skipped].concat(), remarks })
+    /// Has the import note that it stands for this node's definition files.
+    pub fn note_files(&mut self, node: String, digests: BTreeSet<String>) {
+        self.definitions.files = Some((node, digests));
+    }
+
+    pub async fn apply(mut self, handle: &Handle) -> Result<Outcome, Error> {
+        self.definitions.is_forced =
+            !matches!(self.source, Source::Request(Importer { is_forcing: false, .. }));
+        let imported = handle.execute(Actor::Operator, Command::Import(self.definitions.into())).await?;
+        let ImportOutcome { skipped, remarks } = imported.map_err(Error::invalid)?;
+        Ok(Outcome { skipped: [self.skipped, skipped].concat(), remarks })
     }
 
     pub fn add(&mut self, mut document: Document, vhost: Option<&str>) -> Result<(), Error> {

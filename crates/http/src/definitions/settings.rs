@@ -1,6 +1,7 @@
 //! Policies and parameters. RabbitMQ also shows operator policies, limits and the cluster's name as parameters.
 
-use leveret_engine::{self as engine, ApplyTo, Broker, Limits, Pattern, PolicyKind};
+use leveret_engine::Engine;
+use leveret_model::{self as model, ApplyTo, Limits, Pattern, PolicyKind};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -34,8 +35,8 @@ pub(crate) struct Policy {
     priority: i64,
 }
 
-impl From<&engine::Policy> for Policy {
-    fn from(policy: &engine::Policy) -> Self {
+impl From<&model::Policy> for Policy {
+    fn from(policy: &model::Policy) -> Self {
         Self {
             vhost: policy.vhost.to_string(),
             name: policy.name.to_string(),
@@ -48,7 +49,7 @@ impl From<&engine::Policy> for Policy {
 }
 
 impl Policy {
-    pub fn compile(&self, kind: PolicyKind) -> Result<engine::Policy, Error> {
+    pub fn compile(&self, kind: PolicyKind) -> Result<model::Policy, Error> {
         let apply_to =
             self.apply_to.as_deref().map_or(Some(ApplyTo::All), ApplyTo::named).ok_or_else(|| {
                 Error::bad_request(format_args!(
@@ -56,7 +57,7 @@ impl Policy {
                     ApplyTo::ALL.map(ApplyTo::name).join(", ")
                 ))
             })?;
-        Ok(engine::Policy {
+        Ok(model::Policy {
             vhost: self.vhost.as_str().into(),
             kind,
             name: self.name.as_str().into(),
@@ -81,24 +82,24 @@ pub(crate) struct Parameter {
 
 /// What a parameter stands for.
 pub(crate) enum Meaning {
-    OperatorPolicy(engine::Policy),
+    OperatorPolicy(model::Policy),
     Limits(Limits),
     /// Something that would move messages, and must not seem to be in place.
     Lacking(&'static str),
     /// Something that is well formed, and is refused for this reason.
     Unsafe(String),
-    Plain(engine::Parameter),
+    Plain(model::Parameter),
 }
 
 impl Parameter {
     /// In one virtual host, or in all.
-    pub fn all(broker: &Broker, vhost: Option<&str>) -> Vec<Self> {
-        let policies = broker.policies(PolicyKind::Operator, vhost).map(|policy| {
+    pub fn all(engine: &Engine, vhost: Option<&str>) -> Vec<Self> {
+        let policies = engine.catalog().policies(PolicyKind::Operator, vhost).map(|policy| {
             let mut policy = Policy::from(policy);
             let (vhost, name) = (std::mem::take(&mut policy.vhost), std::mem::take(&mut policy.name));
             Self { vhost, component: OPERATOR_POLICY.into(), name, value: json!(policy) }
         });
-        let limited = broker.vhosts().filter(|it| !it.limits.is_empty());
+        let limited = engine.catalog().vhosts().filter(|it| !it.limits.is_empty());
         let limits =
             limited.filter(|it| vhost.is_none_or(|vhost| *it.name == *vhost.as_bytes())).map(|it| Self {
                 vhost: it.name.to_string(),
@@ -106,7 +107,7 @@ impl Parameter {
                 name: "limits".into(),
                 value: json!(it.limits),
             });
-        let plain = broker.parameters(vhost).map(|it| Self {
+        let plain = engine.catalog().parameters(vhost).map(|it| Self {
             vhost: it.vhost.to_string(),
             component: it.component.clone(),
             name: it.name.clone(),
@@ -133,7 +134,7 @@ impl Parameter {
                         return Ok(Meaning::Unsafe(reason.to_string()));
                     }
                 }
-                Meaning::Plain(engine::Parameter {
+                Meaning::Plain(model::Parameter {
                     vhost: vhost.as_str().into(),
                     component: component.into(),
                     name,
@@ -165,13 +166,13 @@ pub(crate) enum GlobalMeaning {
 
 impl GlobalParameter {
     /// An unnamed single node uses its own name as the cluster's, and that is not listed as a parameter.
-    pub fn all(broker: &Broker) -> Vec<Self> {
-        let settings = broker.settings();
-        let name =
-            Some(broker.cluster_name()).filter(|name| settings.is_clustered || *name != settings.node_name);
+    pub fn all(engine: &Engine) -> Vec<Self> {
+        let settings = engine.settings();
+        let name = Some(engine.catalog().cluster_name())
+            .filter(|name| settings.is_clustered || *name != settings.node_name);
         let name = name.map(|name| (CLUSTER_NAME, name.into()));
-        let plain = broker.global_parameters().map(|(name, value)| (name, stored(value)));
-        let all = name.into_iter().chain([(CLUSTER_ID, broker.cluster_id().into())]).chain(plain);
+        let plain = engine.catalog().global_parameters().map(|(name, value)| (name, stored(value)));
+        let all = name.into_iter().chain([(CLUSTER_ID, engine.catalog().cluster_id().into())]).chain(plain);
         all.map(|(name, value)| Self { name: name.into(), value }).collect()
     }
 

@@ -1,9 +1,8 @@
 //! Exchanges, queues and bindings.
 
-use leveret_amqp091::{Table, TableBuf, Value};
-use leveret_engine::{
-    BindingSpec, BindingView, DestinationKind, ExchangeKind, ExchangeSpec, ExchangeView, QueueSpec,
-    QueueType, QueueView,
+use leveret_engine::{BindingView, ExchangeView, QueueView};
+use leveret_model::{
+    BindingSpec, DestinationKind, ExchangeKind, ExchangeSpec, QueueSpec, QueueType, Table, TableBuf, Value,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -106,7 +105,7 @@ impl From<&QueueView> for Queue {
             auto_delete: definition.auto_delete,
             arguments: with_type(definition.arguments.table(), definition.kind),
             overrides: Fields(definition.overrides.clone()),
-            ignores_policies: definition.role.is_refuge(),
+            ignores_policies: definition.role.is_fallback(),
         }
     }
 }

@@ -1,10 +1,12 @@
 //! Bindings. One has no name: its two ends and its `properties_key` stand in for one.
 
-use leveret_engine::{BindingView, Broker};
+use leveret_engine::{BindingCursor, BindingView, Engine};
+use leveret_model::Command;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::Error;
+use crate::api::SLICE;
 use crate::definitions::topology::{self as defined, DestinationType};
 use crate::reply::{Created, Done, List, One};
 use crate::request::Request;
@@ -19,17 +21,20 @@ fn sorted(views: impl IntoIterator<Item = BindingView>) -> List<Binding> {
 
 pub(crate) async fn list(request: Request) -> Result<List<Binding>, Error> {
     let (api, vhost) = (&request.api, request.visible_vhost()?);
-    let visible = |broker: &Broker, views: Vec<BindingView>| {
-        let is_visible = views.first().is_some_and(|view| request.caller.sees(broker, &view.vhost));
+    let visible = |engine: &Engine, views: Vec<BindingView>| {
+        let is_visible = views.first().is_some_and(|view| request.caller.sees(engine, &view.vhost));
         if is_visible { views } else { Vec::new() }
     };
     let to_queues = api
-        .gather(|broker| broker.queue_ids(vhost), |broker, id| visible(broker, broker.bindings_to_queue(id)))
+        .gather(
+            |engine| engine.topology().queue_ids(vhost),
+            |engine, id| visible(engine, engine.topology().bindings_to_queue(id)),
+        )
         .await?;
     let to_exchanges = api
         .gather(
-            |broker| broker.exchange_ids(vhost),
-            |broker, id| visible(broker, broker.bindings_to_exchange(id)),
+            |engine| engine.topology().exchange_ids(vhost),
+            |engine, id| visible(engine, engine.topology().bindings_to_exchange(id)),
         )
         .await?;
     Ok(sorted(to_queues.into_iter().chain(to_exchanges)))
@@ -38,9 +43,24 @@ pub(crate) async fn list(request: Request) -> Result<List<Binding>, Error> {
 pub(crate) async fn from_exchange(request: Request) -> Result<List<Binding>, Error> {
     request.visible_vhost()?;
     let (vhost, name) = (request.vhost(), request.exchange("exchange"));
-    let views =
-        request.read(|broker| Some(broker.bindings_from_exchange(broker.exchange_id(vhost, name)?)))?;
-    Ok(sorted(views.unwrap_or_default()))
+    let Some(id) = request.read(|engine| engine.topology().exchange_id(vhost, name))? else {
+        return Ok(sorted([]));
+    };
+    if name.is_empty() {
+        let default_binding = |engine: &Engine, queue| engine.topology().default_binding(queue);
+        return Ok(sorted(
+            request.api.gather(|engine| engine.topology().queue_ids(Some(vhost)), default_binding).await?,
+        ));
+    }
+    let (mut views, mut cursor) = (Vec::new(), BindingCursor::default());
+    loop {
+        let page = request.read(|engine| engine.topology().bindings_from_exchange(id, &mut cursor, SLICE))?;
+        if page.is_empty() {
+            return Ok(sorted(views));
+        }
+        views.extend(page);
+        tokio::task::yield_now().await;
+    }
 }
 
 /// The path has either a queue or an exchange.
@@ -59,10 +79,12 @@ pub(crate) async fn to_destination(request: Request) -> Result<List<Binding>, Er
 fn leading_to(request: &Request) -> Result<Vec<BindingView>, Error> {
     request.visible_vhost()?;
     let vhost = request.vhost();
-    let views = request.read(|broker| match destination(request) {
-        (name, DestinationType::Queue) => Some(broker.bindings_to_queue(broker.queue_id(vhost, name)?)),
+    let views = request.read(|engine| match destination(request) {
+        (name, DestinationType::Queue) => {
+            Some(engine.topology().bindings_to_queue(engine.topology().queue_id(vhost, name)?))
+        }
         (name, DestinationType::Exchange) => {
-            Some(broker.bindings_to_exchange(broker.exchange_id(vhost, name)?))
+            Some(engine.topology().bindings_to_exchange(engine.topology().exchange_id(vhost, name)?))
         }
     })?;
     // As in RabbitMQ, what does not exist has no bindings, and that is no error.
@@ -98,11 +120,11 @@ pub(crate) async fn bind(request: Request, Link { routing_key, arguments }: Link
     let destination = destination.into();
     let spec =
         defined::Binding { source, vhost, destination, destination_type, routing_key, arguments }.spec();
-    request.act(|broker, actor| broker.put_binding(actor, &spec)).await?;
+    request.act::<()>(Command::PutBinding(spec)).await?;
     Ok(Created(address))
 }
 
 pub(crate) async fn unbind(request: Request) -> Result<Done, Error> {
     let spec = addressed(&request)?.definition.spec();
-    request.act(|broker, actor| broker.remove_binding(actor, &spec)).await.map(|()| Done)
+    request.act(Command::DeleteBinding(spec)).await.map(|()| Done)
 }

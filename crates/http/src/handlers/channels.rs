@@ -1,6 +1,7 @@
 //! Channels and consumers.
 
-use leveret_engine::{Broker, ChannelId, ConsumerId};
+use leveret_engine::Engine;
+use leveret_model::{ConsumerId, SessionId};
 
 use super::connections;
 use crate::reply::{List, One};
@@ -10,16 +11,16 @@ use crate::{Error, Role};
 
 pub(crate) async fn list(request: Request) -> Result<List<Channel>, Error> {
     let connections = connections::chosen(&request, Role::Monitoring).await?;
-    let ids = request.api.gather(|_| connections, Broker::channel_ids).await?;
+    let ids = request.api.gather(|_| connections, |engine, id| engine.clients().session_ids(id)).await?;
     let rates = request.rates(ids.len())?;
-    let views = request.api.gather(|_| ids, Broker::channel_view).await?;
+    let views = request.api.gather(|_| ids, |engine, id| engine.clients().session_view(id)).await?;
     Ok(views.into_iter().map(|view| Channel::new(view, request.node(), &rates)).collect())
 }
 
 pub(crate) async fn show(request: Request) -> Result<One<Channel>, Error> {
     let (connection, number) = split_channel_name(request.segment("channel")).ok_or_else(Error::not_found)?;
     let connection = connections::named(&request, connection, Role::Monitoring)?;
-    let view = request.find(|broker| broker.channel_view(ChannelId { connection, number }))?;
+    let view = request.find(|engine| engine.clients().session_view(SessionId { connection, number }))?;
     let consumers = consumers_among(&request, |_| view.consumers.clone()).await?;
     let mut channel = Channel::new(view, request.node(), &request.rates(1)?);
     channel.consumer_details = Some(consumers);
@@ -28,15 +29,15 @@ pub(crate) async fn show(request: Request) -> Result<One<Channel>, Error> {
 
 pub(crate) async fn consumers(request: Request) -> Result<List<Consumer>, Error> {
     let vhost = request.visible_vhost()?;
-    consumers_among(&request, |broker| broker.consumer_ids(vhost)).await.map(List)
+    consumers_among(&request, |engine| engine.clients().consumer_ids(vhost)).await.map(List)
 }
 
 pub(super) async fn consumers_among(
     request: &Request,
-    ids: impl FnOnce(&Broker) -> Vec<ConsumerId>,
+    ids: impl FnOnce(&Engine) -> Vec<ConsumerId>,
 ) -> Result<Vec<Consumer>, Error> {
-    let visible = |broker: &Broker, id| {
-        broker.consumer_view(id).filter(|it| request.caller.sees(broker, &it.connection.vhost))
+    let visible = |engine: &Engine, id| {
+        engine.clients().consumer_view(id).filter(|it| request.caller.sees(engine, &it.connection.vhost))
     };
     let views = request.api.gather(ids, visible).await?;
     Ok(views.into_iter().map(|view| Consumer::new(view, request.node(), &request.caller)).collect())

@@ -1,6 +1,7 @@
 //! Connections. Seeing another user's takes `monitoring`, and closing it `administrator`.
 
-use leveret_engine::{Broker, ConnectionId};
+use leveret_engine::Engine;
+use leveret_model::{Command, ConnectionId};
 
 use crate::reply::{Done, List, One};
 use crate::request::Request;
@@ -9,7 +10,8 @@ use crate::{Error, Role};
 
 /// The one with that name, if it is the caller's own or the caller has the role.
 pub(super) fn named(request: &Request, name: &str, role: Role) -> Result<ConnectionId, Error> {
-    let identity = request.find(|broker| broker.connection_identity(broker.connection_id(name)?))?;
+    let identity =
+        request.find(|engine| engine.clients().connection_identity(engine.clients().connection_id(name)?))?;
     request.caller.require_own(&identity.user, role).map(|()| identity.id)
 }
 
@@ -21,16 +23,20 @@ pub(super) async fn chosen(request: &Request, role: Role) -> Result<Vec<Connecti
     let (vhost, user) = (request.visible_vhost()?, request.optional("user").map(str::as_bytes));
     user.map(|user| request.caller.require_own(user, role)).transpose()?;
     let user = user.or(request.caller.user().map(str::as_bytes).filter(|_| !request.caller.has(role)));
-    let keep = |broker: &Broker, id| {
-        broker.connection_identity(id).filter(|it| user.is_none_or(|user| *it.user == *user)).map(|it| it.id)
+    let keep = |engine: &Engine, id| {
+        engine
+            .clients()
+            .connection_identity(id)
+            .filter(|it| user.is_none_or(|user| *it.user == *user))
+            .map(|it| it.id)
     };
-    Ok(request.api.gather(|broker| broker.connection_ids(vhost), keep).await?)
+    Ok(request.api.gather(|engine| engine.clients().connection_ids(vhost), keep).await?)
 }
 
 pub(crate) async fn list(request: Request) -> Result<List<Connection>, Error> {
     let ids = chosen(&request, Role::Monitoring).await?;
     let rates = request.rates(ids.len())?;
-    let views = request.api.gather(|_| ids, Broker::connection_view).await?;
+    let views = request.api.gather(|_| ids, |engine, id| engine.clients().connection_view(id)).await?;
     Ok(views.into_iter().map(|view| Connection::new(view, request.node(), &rates)).collect())
 }
 
@@ -42,7 +48,5 @@ pub(crate) async fn close(request: Request) -> Result<Done, Error> {
     let ids = chosen(&request, Role::Administrator).await?;
     let reason = request.headers.get("x-reason").map(|reason| String::from_utf8_lossy(reason.as_bytes()));
     let reason = reason.unwrap_or("Closed via management plugin".into());
-    let close = |broker: &mut Broker| ids.into_iter().for_each(|id| _ = broker.close_connection(id, &reason));
-    request.api.handle().call(close).await?;
-    Ok(Done)
+    request.change(Command::CloseConnections { connections: ids, reason: reason.into() }).await.map(|()| Done)
 }

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use axum::body::Bytes;
 use axum::http::Method;
-use leveret_engine::Broker;
 use leveret_replication::{ClusterHandle, LeaderRoute};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -38,7 +37,7 @@ pub(crate) async fn status(request: Request) -> Result<Whole<Status>, Error> {
                 .ok()
                 .and_then(|status| Counts::deserialize(&status.ok()?["totals"]).ok())
         }
-        None => request.read(Broker::overview).ok().map(Counts::from),
+        None => request.api.overview().await.ok().map(Counts::from),
     };
     let refusal = handle.refusal();
     Ok(Whole(Status::new(handle.node_stats(), handle.cluster_identity().name, totals, refusal)))

@@ -120,7 +120,7 @@ pub(crate) async fn quorum_critical(request: Request) -> Result<Health, Error> {
 }
 
 pub(crate) async fn below_connection_limit(request: Request) -> Result<Health, Error> {
-    let open = request.read(|broker| broker.overview().totals.connections)?;
+    let open = request.api.overview().await?.totals.connections;
     let is_full = request.api.handle().config().connection_max.is_some_and(|limit| open >= limit.into());
     Health::unless(is_full, "the node's connection limit is reached", None)
 }

@@ -11,7 +11,8 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use futures_lite::stream;
-use leveret_engine::{Census, Outcome, Standing, Time};
+use leveret_engine::{LedgerScan, MessageStatus};
+use leveret_model::{Outcome, Time};
 use leveret_node::Handle;
 use schemars::SchemaGenerator;
 use serde::Serialize;
@@ -42,13 +43,13 @@ enum Line<'a> {
     Last { end: bool, count: u64 },
 }
 
-impl<'a> From<Standing<'a>> for Line<'a> {
-    fn from(standing: Standing<'a>) -> Self {
+impl<'a> From<MessageStatus<'a>> for Line<'a> {
+    fn from(status: MessageStatus<'a>) -> Self {
         Self::Entry {
-            message_id: String::from_utf8_lossy(standing.message_id),
-            state: standing.kind.name(),
-            outcome: standing.outcome.map(Outcome::name),
-            published_at: standing.published_at,
+            message_id: String::from_utf8_lossy(status.message_id),
+            state: status.kind.name(),
+            outcome: status.outcome.map(Outcome::name),
+            published_at: status.published_at,
         }
     }
 }
@@ -77,20 +78,20 @@ impl Reply for Lines {
 }
 
 /// The scan may run for as long as the permit is held.
-pub(super) async fn begin_scan(request: &Request) -> Result<(Census, OwnedSemaphorePermit), Error> {
+pub(super) async fn begin_scan(request: &Request) -> Result<(LedgerScan, OwnedSemaphorePermit), Error> {
     let turn = timeout(TURN_TIMEOUT, request.api.ledger_scans.clone().acquire_owned()).await;
     let turn = turn.ok().and_then(Result::ok);
     let turn = turn.ok_or_else(|| Error::unavailable("other ledgers are being read; try again later"))?;
     let (vhost, queue) = (request.vhost(), request.segment("queue"));
-    Ok((request.act(|broker, actor| broker.begin_census(actor, vhost, queue)).await?, turn))
+    Ok((request.read_as_caller(|engine, actor| engine.ledger().begin_scan(actor, vhost, queue)).await?, turn))
 }
 
 pub(crate) async fn list(request: Request) -> Result<Lines, Error> {
-    let (queue, (census, turn)) = (request.segment("queue").to_owned(), begin_scan(&request).await?);
+    let (queue, (scan, turn)) = (request.segment("queue").to_owned(), begin_scan(&request).await?);
     let (chunks, receiver) = channel(CHUNKS_AHEAD);
     let writer = Writer { handle: request.api.handle().clone(), chunks, chunk: Vec::new() };
     tokio::task::spawn_blocking(move || {
-        writer.write_all(&queue, &census);
+        writer.write_all(&queue, &scan);
         drop(turn);
     });
     Ok(Lines(receiver))
@@ -104,16 +105,16 @@ struct Writer {
 }
 
 impl Writer {
-    fn write_all(mut self, queue: &str, census: &Census) -> Option<()> {
+    fn write_all(mut self, queue: &str, scan: &LedgerScan) -> Option<()> {
         // The first line waits for the first chunk, whose share of the whole gives the estimate.
         let mut opening =
-            Some(|entries_estimate| Line::First { queue, kept_since: census.kept_since, entries_estimate });
+            Some(|entries_estimate| Line::First { queue, kept_since: scan.kept_since, entries_estimate });
         let (mut count, mut written) = (0, Some(()));
-        let scanned = self.handle.clone().census(census, |standing| {
+        let scanned = self.handle.clone().scan(scan, |status| {
             count += 1;
-            Line::from(standing).append_to(&mut self.chunk);
+            Line::from(status).append_to(&mut self.chunk);
             if self.chunk.len() >= CHUNK_BYTES {
-                self.begin_with(opening.take().map(|line| line((count as f64 / standing.progress) as u64)));
+                self.begin_with(opening.take().map(|line| line((count as f64 / status.progress) as u64)));
                 written = self.flush();
             }
             written.is_some()

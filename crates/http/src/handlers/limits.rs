@@ -1,6 +1,6 @@
 //! The limits of virtual hosts and users.
 
-use leveret_engine::{Broker, Limits, Name};
+use leveret_model::{Command, Limits, Name};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -37,18 +37,19 @@ fn is_shown(name: &Name, limits: &Limits, wanted: Option<&str>) -> bool {
 
 pub(crate) async fn of_vhosts(request: Request) -> Result<List<VhostLimits>, Error> {
     let wanted = request.visible_vhost()?;
-    request.read(|broker| {
-        let shown = broker
+    request.read(|engine| {
+        let shown = engine
+            .catalog()
             .vhosts()
-            .filter(|it| is_shown(&it.name, &it.limits, wanted) && request.caller.sees(broker, &it.name));
+            .filter(|it| is_shown(&it.name, &it.limits, wanted) && request.caller.sees(engine, &it.name));
         shown.map(|it| VhostLimits { vhost: it.name.to_string(), value: it.limits.clone() }).collect()
     })
 }
 
 pub(crate) async fn of_users(request: Request) -> Result<List<UserLimits>, Error> {
     let wanted = request.existing_user()?;
-    request.read(|broker| {
-        let shown = broker.users().filter(|it| is_shown(&it.name, &it.limits, wanted));
+    request.read(|engine| {
+        let shown = engine.catalog().users().filter(|it| is_shown(&it.name, &it.limits, wanted));
         shown.map(|it| UserLimits { user: it.name.to_string(), value: it.limits.clone() }).collect()
     })
 }
@@ -63,10 +64,10 @@ pub(crate) async fn clear(request: Request) -> Result<Done, Error> {
 
 /// The path has either a user or a virtual host.
 async fn change(request: Request, value: Option<i64>) -> Result<Done, Error> {
-    let limit = request.segment("limit");
-    let change = |broker: &mut Broker| match request.optional("user") {
-        Some(user) => broker.set_user_limit(user, limit, value),
-        None => broker.set_vhost_limit(request.vhost(), limit, value),
+    let limit = request.segment("limit").into();
+    let command = match request.optional("user") {
+        Some(user) => Command::SetUserLimit { user: user.into(), limit, value },
+        None => Command::SetVhostLimit { vhost: request.vhost().into(), limit, value },
     };
-    request.change(change).await.map(|()| Done)
+    request.change(command).await.map(|()| Done)
 }

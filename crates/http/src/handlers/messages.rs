@@ -1,15 +1,25 @@
 //! Publishing and getting messages.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use leveret_engine::{Actor, Broker, Fetch, FetchMode, FetchedMessage, Progress, Publication, Published};
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use leveret_engine::Settings;
+use leveret_model::{
+    Delivery, DeliveryAnnotations, Disposition, Envelope, Event, MessageHolder, MessageState, Operation,
+    Peek, PeekedMessage, Publish, PublishOutcome, QueueRef, RECEIPT_TO, Reply, SessionRequest, TagRange,
+    Value, text,
+};
+use leveret_node::LocalConnection;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::api::SLICE;
 use crate::reply::Whole;
 use crate::request::Request;
 use crate::route::run_blocking;
 use crate::views::message::{Content, Encoding, Properties};
 use crate::{Error, lenient};
+
+/// A request for messages ends early once it has this much.
+const MAX_GET_BYTES: usize = 64 << 20;
 
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct Outgoing {
@@ -45,27 +55,62 @@ pub(crate) async fn publish(request: Request, message: Outgoing) -> Result<Whole
                 .map_err(|cause| Error::bad_request(cause).within("payload is not base64"))?
         }
     };
-    let publication = Publication {
-        vhost: request.vhost(),
-        exchange: request.exchange("exchange"),
-        routing_key: &message.routing_key,
-        properties: message.properties.wire()?,
-        body: &body,
-    };
-    let published = request.retry(|broker, actor| {
-        Ok(Some(broker.publish_as(actor, &publication)?).filter(|&outcome| outcome != Published::TryAgain))
-    });
-    match published.await? {
-        Published::Refused => {
-            Err(Error::bad_request("a queue refused the message, as it is at its length limit"))
-        }
-        Published::Duplicate { is_kept_as_undelivered } => Ok(Whole(Routing {
-            routed: true,
+    let (mut connection, properties) = (request.connect()?, message.properties.wire()?.encode());
+    let (exchange, routing_key) = (request.exchange("exchange").as_bytes(), message.routing_key.as_bytes());
+    request.read(|engine| check_sizes(engine.settings(), routing_key, &properties, &body))??;
+    // The answer says if it was not routed, as a return does.
+    let publish = Publish { mandatory: true, ..Publish::new(exchange, routing_key, &properties, &body) };
+    connection.send(Operation::Session(SessionRequest::EnableConfirms))?;
+    connection.send(Operation::Publish(publish))?;
+    let routing = |routed| Routing { routed, duplicate: None, undelivered: None };
+    Ok(Whole(match confirmation(&mut connection).await? {
+        PublishOutcome::Routed => routing(true),
+        PublishOutcome::Unroutable | PublishOutcome::RefusedAsUnroutable => routing(false),
+        PublishOutcome::Duplicate { is_kept_as_undelivered } => Routing {
             duplicate: Some(true),
             undelivered: is_kept_as_undelivered.then_some(true),
-        })),
-        outcome => {
-            Ok(Whole(Routing { routed: outcome == Published::Routed, duplicate: None, undelivered: None }))
+            ..routing(true)
+        },
+        PublishOutcome::QueueFull => {
+            return Err(Error::bad_request("a queue refused the message, as it is at its length limit"));
+        }
+        PublishOutcome::NoReceiptQueue => {
+            let queue =
+                publish.envelope.headers().get(RECEIPT_TO).and_then(Value::as_text).unwrap_or_default();
+            let (queue, vhost) = (text(queue), request.vhost());
+            return Err(Error::bad_request(format_args!(
+                "queue '{queue}' in vhost '{vhost}' is named for a receipt and does not exist"
+            )));
+        }
+    }))
+}
+
+/// What the framing checks for a message that comes by AMQP.
+fn check_sizes(settings: &Settings, routing_key: &[u8], properties: &[u8], body: &[u8]) -> Result<(), Error> {
+    let (size, max) = (body.len() as u64, settings.max_message_size);
+    Err(Error::bad_request(match leveret_model::Properties::parse(properties) {
+        _ if routing_key.len() > u8::MAX.into() => "the routing key is longer than 255 bytes".into(),
+        _ if size > max => format!("message size {size} is larger than configured max size {max}"),
+        _ if properties.len() > settings.max_properties_bytes => {
+            format!(
+                "the properties do not fit a frame, which has room for {} bytes",
+                settings.max_properties_bytes
+            )
+        }
+        Err(cause) => format!("invalid properties: {cause}"),
+        Ok(_) => return Ok(()),
+    }))
+}
+
+async fn confirmation(connection: &mut LocalConnection) -> Result<PublishOutcome, Error> {
+    loop {
+        match connection.next_event_or_give_up().await? {
+            Event::Confirm { outcome, .. } => return Ok(outcome),
+            // Dropping the connection takes the publish back.
+            Event::Blocked(reason) => {
+                return Err(Error::unavailable(format_args!("publishers are blocked: {reason}")));
+            }
+            _ => {}
         }
     }
 }
@@ -104,36 +149,89 @@ pub(crate) struct Message {
     message_count: u64,
 }
 
+/// A message as a consumer would get it, and the number of ready messages behind it.
+struct Got {
+    delivery: Delivery,
+    remaining: u64,
+}
+
 impl Message {
-    fn new(fetched: &FetchedMessage, wanted: &Wanted) -> Self {
-        let most_bytes = wanted.truncate.unwrap_or(usize::MAX);
+    fn new(Got { delivery, remaining }: &Got, wanted: &Wanted) -> Self {
+        let stored = delivery.message.envelope();
+        let properties = delivery.annotations.as_ref().map(|it| it.as_properties(&stored, usize::MAX));
+        let shown = properties.as_deref().map_or(stored, |properties| Envelope {
+            properties,
+            annotations: Default::default(),
+            ..stored
+        });
         Self {
-            content: Content::new(&fetched.message.envelope(), wanted.encoding, most_bytes),
-            redelivered: fetched.redelivered,
-            message_count: fetched.remaining,
+            content: Content::new(&shown, wanted.encoding, wanted.truncate.unwrap_or(usize::MAX)),
+            redelivered: delivery.redelivered,
+            message_count: *remaining,
         }
     }
 }
 
 pub(crate) async fn get(request: Request, wanted: Wanted) -> Result<Whole<Vec<Message>>, Error> {
-    let mode = match wanted.ackmode {
-        AckMode::AckRequeueTrue => FetchMode::Look,
-        AckMode::AckRequeueFalse => FetchMode::Ack,
-        AckMode::RejectRequeueTrue => FetchMode::Requeue,
-        AckMode::RejectRequeueFalse => FetchMode::Reject,
+    let mut got = Vec::new();
+    let outcome = match wanted.ackmode {
+        AckMode::AckRequeueTrue => look(&request, wanted.count, &mut got).await,
+        mode => take(&request, mode, wanted.count, &mut got).await,
     };
-    let mut fetch = Fetch::new(request.vhost(), request.segment("queue"), mode, wanted.count);
-    let step = |broker: &mut Broker, actor: Actor<'_>| {
-        Ok((broker.fetch(actor, &mut fetch)? == Progress::Done).then_some(()))
-    };
-    match request.retry(step).await {
+    match outcome {
         // What has left the queue must reach the caller, whatever went wrong afterwards.
-        Err(error) if fetch.messages.is_empty() => Err(error),
+        Err(error) if got.is_empty() => Err(error),
         _ => {
-            run_blocking(move || {
-                Ok(Whole(fetch.messages.iter().map(|each| Message::new(each, &wanted)).collect()))
-            })
-            .await
+            run_blocking(move || Ok(Whole(got.iter().map(|each| Message::new(each, &wanted)).collect())))
+                .await
         }
     }
+}
+
+async fn look(request: &Request, count: usize, got: &mut Vec<Got>) -> Result<(), Error> {
+    let (vhost, holder) = (request.vhost().into(), MessageHolder::Queue(request.segment("queue").into()));
+    let peek = Peek {
+        vhost,
+        holder,
+        state: MessageState::Ready,
+        after: None,
+        limit: count,
+        max_bytes: MAX_GET_BYTES,
+    };
+    let page = request.peek(peek).await?;
+    for (peeked, passed) in page.messages.into_iter().zip(1..).filter(|(peeked, _)| !peeked.is_expired) {
+        let PeekedMessage { message, redelivered, is_finished_late, stamps, .. } = peeked;
+        let annotations = Some(Box::new(DeliveryAnnotations { failure_count: 0, is_finished_late, stamps }));
+        let (tag, message_id) = Default::default();
+        let delivery = Delivery { tag, message_id, message, redelivered, annotations };
+        got.push(Got { delivery, remaining: page.total.saturating_sub(passed) });
+    }
+    Ok(())
+}
+
+async fn take(request: &Request, mode: AckMode, mut count: usize, got: &mut Vec<Got>) -> Result<(), Error> {
+    let (mut connection, mut bytes) = (request.connect()?, 0);
+    let (queue, no_ack) =
+        (QueueRef::Named(request.segment("queue").into()), matches!(mode, AckMode::AckRequeueFalse));
+    let settle_all = |disposition| Operation::Session(SessionRequest::Settle(TagRange::All, disposition));
+    while got.len() < count && bytes < MAX_GET_BYTES {
+        let reply = connection.ask(SessionRequest::Get { queue: queue.clone(), no_ack }).await?;
+        let Reply::Message { delivery, remaining } = reply else { break };
+        bytes += delivery.bytes() + size_of::<Got>();
+        got.push(Got { delivery, remaining });
+        if got.len() == 1 {
+            // Only those that were there at first, as a rejected one may come back as a dead letter.
+            count = count.min((remaining as usize).saturating_add(1));
+        }
+        if got.len().is_multiple_of(SLICE) {
+            // Lets the server notice a client that has hung up, for which no more must be taken.
+            tokio::task::yield_now().await;
+        }
+        // At once, so that the next message of its group can follow.
+        if matches!(mode, AckMode::RejectRequeueFalse) {
+            connection.send(settle_all(Disposition::Rejected))?;
+        }
+    }
+    connection.send(settle_all(Disposition::Failed))?;
+    Ok(connection.ask(SessionRequest::Close).await.map(drop)?)
 }

@@ -1,6 +1,7 @@
 //! The broker as a whole.
 
-use leveret_engine::{Broker, Totals};
+use leveret_engine::{Engine, Totals};
+use leveret_model::Command;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -17,7 +18,8 @@ use crate::{Caller, Error, Role, openapi, routes};
 
 pub(crate) async fn overview(request: Request) -> Result<One<Overview>, Error> {
     let vhost = request.visible_vhost()?;
-    let mut visible_state = request.read(|broker| visible_state(broker, &request.caller, vhost))?;
+    let overview = request.api.overview().await?;
+    let mut visible_state = request.read(|engine| visible_state(engine, &request.caller, vhost, overview))?;
     if request.caller.has(Role::Monitoring) {
         visible_state.nodes = request.api.handle().cluster_status().nodes;
     }
@@ -25,13 +27,17 @@ pub(crate) async fn overview(request: Request) -> Result<One<Overview>, Error> {
     Ok(One(Overview::new(visible_state, request.node(), &rates)))
 }
 
-fn visible_state(broker: &Broker, caller: &Caller, vhost: Option<&str>) -> VisibleState {
-    let overview = broker.overview();
+fn visible_state(
+    engine: &Engine,
+    caller: &Caller,
+    vhost: Option<&str>,
+    overview: leveret_engine::Overview,
+) -> VisibleState {
     let (mut totals, mut subjects) = (overview.totals, vec![Subject::Broker]);
     let is_whole = vhost.is_none() && caller.has(Role::Monitoring);
     if !is_whole {
         let is_counted =
-            |name: &[u8]| vhost.is_none_or(|it| it.as_bytes() == name) && caller.sees(broker, name);
+            |name: &[u8]| vhost.is_none_or(|it| it.as_bytes() == name) && caller.sees(engine, name);
         (totals, subjects) = (Totals::default(), Vec::new());
         for (id, _, part) in overview.by_vhost.into_iter().filter(|(_, name, _)| is_counted(name)) {
             totals += part;
@@ -39,8 +45,8 @@ fn visible_state(broker: &Broker, caller: &Caller, vhost: Option<&str>) -> Visib
         }
     }
     VisibleState {
-        cluster_name: broker.cluster_name().into(),
-        default_queue_type: broker.settings().default_queue_type.name(),
+        cluster_name: engine.catalog().cluster_name().into(),
+        default_queue_type: engine.settings().default_queue_type.name(),
         totals,
         subjects,
         churn: overview.churn,
@@ -50,7 +56,7 @@ fn visible_state(broker: &Broker, caller: &Caller, vhost: Option<&str>) -> Visib
 }
 
 pub(crate) async fn list(request: Request) -> Result<List<AnyNode>, Error> {
-    let (handle, churn) = (request.api.handle(), request.read(Broker::overview)?.churn);
+    let (handle, churn) = (request.api.handle(), request.api.overview().await?.churn);
     let own = AnyNode::Leader(Node::new(&handle.node_stats(), churn, &request.rates(1)?).into());
     let status = handle.cluster().map(|cluster| cluster.status());
     let others = status.iter().flat_map(|status| status.others()).cloned().map(OtherNode::new);
@@ -68,11 +74,11 @@ pub(crate) struct ClusterName {
 }
 
 pub(crate) async fn cluster_name(request: Request) -> Result<Whole<ClusterName>, Error> {
-    request.read(|broker| Whole(ClusterName { name: broker.cluster_name().into() }))
+    request.read(|engine| Whole(ClusterName { name: engine.catalog().cluster_name().into() }))
 }
 
 pub(crate) async fn rename_cluster(request: Request, cluster: ClusterName) -> Result<Done, Error> {
-    request.change(|broker| broker.set_cluster_name(&cluster.name)).await.map(|()| Done)
+    request.change(Command::SetClusterName(cluster.name)).await.map(|()| Done)
 }
 
 pub(crate) async fn version(_: Request) -> Result<Whole<&'static str>, Error> {

@@ -1,6 +1,6 @@
 //! The smaller pages about one node, which monitoring agents read.
 
-use leveret_engine::{Broker, LoginCounts};
+use leveret_engine::LoginCounts;
 use leveret_node::full_node_name;
 use leveret_replication::Health;
 use schemars::JsonSchema;
@@ -74,7 +74,7 @@ pub(crate) struct LoginAttempts {
 /// The leader checks the logins of a whole cluster, so the other nodes have none.
 pub(crate) async fn logins(request: Request) -> Result<Whole<Vec<LoginAttempts>>, Error> {
     health_of(&request)?;
-    let overview = request.read(Broker::overview)?;
+    let overview = request.api.overview().await?;
     let describe = |(protocol, LoginCounts { attempts, failed })| LoginAttempts {
         protocol,
         auth_attempts: attempts,

@@ -1,7 +1,6 @@
 //! Parameters and global parameters.
 
-use leveret_amqp091::Exception;
-use leveret_engine::{Broker, Limits, PolicyKind, Put, VhostSpec};
+use leveret_model::{Command, Limits, PolicyKind, Put};
 
 use crate::definitions::settings::{
     GlobalMeaning, GlobalParameter, Meaning, OPERATOR_POLICY, Parameter, VHOST_LIMITS, WEBHOOK,
@@ -21,13 +20,13 @@ pub(crate) async fn list(request: Request) -> Result<List<Parameter>, Error> {
     }
     // Other values may hold secrets too, so the tag `monitoring` does not reach them.
     let vhost = request.reached_vhost(Role::Administrator)?;
-    request.read(|broker| {
-        (Parameter::all(broker, vhost).into_iter())
+    request.read(|engine| {
+        (Parameter::all(engine, vhost).into_iter())
             .filter(|it| {
                 is_named(&request, "component", &it.component) && is_named(&request, "name", &it.name)
             })
             .filter(|it| it.component != WEBHOOK || request.caller.has(Role::Administrator))
-            .filter(|it| request.caller.reaches(broker, it.vhost.as_bytes(), Role::Administrator))
+            .filter(|it| request.caller.reaches(engine, it.vhost.as_bytes(), Role::Administrator))
             .collect()
     })
 }
@@ -36,38 +35,32 @@ pub(crate) async fn show(request: Request) -> Result<One<Parameter>, Error> {
     list(request).await?.into_one()
 }
 
-fn replace_limits(broker: &mut Broker, vhost: &str, limits: Limits) -> Result<Put, Exception> {
-    let had_some = broker.vhost(vhost).is_some_and(|vhost| !vhost.limits.is_empty());
-    broker.update_vhost(&VhostSpec { name: vhost.into(), limits: Some(limits), ..VhostSpec::default() })?;
-    Ok(if had_some { Put::Existed } else { Put::Created })
-}
-
 pub(crate) async fn put(request: Request, mut parameter: Parameter) -> Result<Put, Error> {
     [parameter.vhost, parameter.component, parameter.name] =
         ["vhost", "component", "name"].map(|segment| request.segment(segment).into());
     match parameter.meaning()? {
         Meaning::OperatorPolicy(policy) => {
             super::policies::refuse_if_locked(&request, true)?;
-            super::policies::store(&request, &policy).await
+            super::policies::store(&request, policy).await
         }
         Meaning::Limits(limits) => {
-            request.change(|broker| replace_limits(broker, request.vhost(), limits)).await
+            request.change(Command::PutVhostLimits { vhost: request.vhost().into(), limits }).await
         }
         Meaning::Lacking(why) => Err(Error::bad_request(why)),
         Meaning::Unsafe(why) => Err(Error::bad_request(why)),
-        Meaning::Plain(parameter) => request.change(|broker| broker.put_parameter(&parameter)).await,
+        Meaning::Plain(parameter) => request.change(Command::PutParameter(parameter)).await,
     }
 }
 
 pub(crate) async fn delete(request: Request) -> Result<Done, Error> {
     super::policies::refuse_if_locked(&request, request.segment("component") == OPERATOR_POLICY)?;
-    let (vhost, name) = (request.vhost(), request.segment("name"));
-    let remove = |broker: &mut Broker| match request.segment("component") {
-        OPERATOR_POLICY => broker.remove_policy(PolicyKind::Operator, vhost, name),
-        VHOST_LIMITS => replace_limits(broker, vhost, Limits::new()).map(drop),
-        component => broker.remove_parameter(vhost, component, name),
+    let (vhost, name) = (request.vhost().into(), request.segment("name").into());
+    let command = match request.segment("component") {
+        OPERATOR_POLICY => Command::DeletePolicy { kind: PolicyKind::Operator, vhost, name },
+        VHOST_LIMITS => Command::PutVhostLimits { vhost, limits: Limits::new() },
+        component => Command::DeleteParameter { vhost, component: component.into(), name },
     };
-    request.change(remove).await.map(|()| Done)
+    request.change(command).await.map(|()| Done)
 }
 
 pub(crate) async fn list_global(request: Request) -> Result<List<GlobalParameter>, Error> {
@@ -86,15 +79,15 @@ pub(crate) async fn put_global(request: Request, mut parameter: GlobalParameter)
     parameter.name = request.segment("name").into();
     match parameter.meaning()? {
         GlobalMeaning::ClusterName(name) => {
-            request.change(|broker| broker.set_cluster_name(&name)).await.map(|()| Put::Existed)
+            request.change(Command::SetClusterName(name)).await.map(|()| Put::Existed)
         }
         GlobalMeaning::ClusterId => Err(Error::bad_request("the cluster's id cannot be changed")),
         GlobalMeaning::Plain(value) => {
-            request.change(|broker| broker.put_global_parameter(&parameter.name, &value)).await
+            request.change(Command::PutGlobalParameter { name: parameter.name, value }).await
         }
     }
 }
 
 pub(crate) async fn delete_global(request: Request) -> Result<Done, Error> {
-    request.change(|broker| broker.remove_global_parameter(request.segment("name"))).await.map(|()| Done)
+    request.change(Command::DeleteGlobalParameter(request.segment("name").into())).await.map(|()| Done)
 }

@@ -1,6 +1,6 @@
 //! Paging through the messages of a queue or of a delayed exchange.
 
-use leveret_engine::{MessageState, Peek, Progress, Source};
+use leveret_model::{MessageHolder, MessageState, Page, Peek};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -13,6 +13,7 @@ use crate::views::peeked::Peeked;
 
 const USUAL_LIMIT: u32 = 100;
 const MAX_LIMIT: u32 = 1000;
+const MAX_PAGE_BYTES: usize = 16 << 20;
 
 pub(crate) const STATE: Parameter =
     Parameter::text("state", "`ready` (the default), `unacked` or `waiting`.");
@@ -33,21 +34,25 @@ pub(crate) async fn in_queue(request: Request) -> Result<Whole<MessagePage>, Err
     let named = |name| MessageState::ALL.into_iter().find(|state| state.name() == name);
     let state = request.query.text(STATE).map_or(Some(MessageState::Ready), named);
     let state = state.ok_or_else(|| Error::bad_request("state must be ready, unacked or waiting"))?;
-    page(&request, Source::Queue(request.segment("queue").into()), state).await
+    page(&request, MessageHolder::Queue(request.segment("queue").into()), state).await
 }
 
 pub(crate) async fn in_exchange(request: Request) -> Result<Whole<MessagePage>, Error> {
-    page(&request, Source::Exchange(request.exchange("exchange").into()), MessageState::Waiting).await
+    page(&request, MessageHolder::Exchange(request.exchange("exchange").into()), MessageState::Waiting).await
 }
 
-async fn page(request: &Request, source: Source, state: MessageState) -> Result<Whole<MessagePage>, Error> {
+async fn page(
+    request: &Request,
+    holder: MessageHolder,
+    state: MessageState,
+) -> Result<Whole<MessagePage>, Error> {
     let limit = request.query.number(LIMIT)?.unwrap_or(USUAL_LIMIT);
     if !(1..=MAX_LIMIT).contains(&limit) {
         return Err(Error::bad_request(format_args!("limit must be from 1 to {MAX_LIMIT}")));
     }
     let most_bytes = request.query.number(TRUNCATE)?.map_or(usize::MAX, |bytes| bytes as usize);
-    let mut peek = Peek::new(request.vhost(), source, state, request.query.text(AFTER), limit as usize)?;
-    fill(request, &mut peek).await?;
+    let peek = read_page(request, holder, state, request.query.text(AFTER).map(String::from), limit as usize)
+        .await?;
     run_blocking(move || {
         let next = peek.messages.last().filter(|_| peek.has_more).map(|last| last.cursor.clone());
         let messages =
@@ -57,6 +62,13 @@ async fn page(request: &Request, source: Source, state: MessageState) -> Result<
     .await
 }
 
-pub(super) async fn fill(request: &Request, peek: &mut Peek) -> Result<(), Error> {
-    request.retry(|broker, actor| Ok((broker.peek(actor, peek)? == Progress::Done).then_some(()))).await
+pub(super) async fn read_page(
+    request: &Request,
+    holder: MessageHolder,
+    state: MessageState,
+    after: Option<String>,
+    limit: usize,
+) -> Result<Page, Error> {
+    let peek = Peek { vhost: request.vhost().into(), holder, state, after, limit, max_bytes: MAX_PAGE_BYTES };
+    request.peek(peek).await
 }

@@ -1,6 +1,6 @@
 //! Permissions and topic permissions.
 
-use leveret_engine::{Name, Put};
+use leveret_model::{Actor, Command, Name, Put};
 
 use crate::Error;
 use crate::definitions::accounts::{Permission, TopicPermission};
@@ -15,8 +15,9 @@ fn scope(request: &Request) -> Result<(Option<&str>, impl Fn(&Name) -> bool), Er
 
 pub(crate) async fn list(request: Request) -> Result<List<Permission>, Error> {
     let (vhost, is_wanted) = scope(&request)?;
-    request
-        .read(|broker| broker.permissions(vhost).filter(|it| is_wanted(&it.user)).map(Into::into).collect())
+    request.read(|engine| {
+        engine.catalog().permissions(vhost).filter(|it| is_wanted(&it.user)).map(Into::into).collect()
+    })
 }
 
 pub(crate) async fn show(request: Request) -> Result<One<Permission>, Error> {
@@ -26,20 +27,28 @@ pub(crate) async fn show(request: Request) -> Result<One<Permission>, Error> {
 pub(crate) async fn grant(request: Request, mut permission: Permission) -> Result<Put, Error> {
     (permission.vhost, permission.user) = (request.vhost().into(), request.segment("user").into());
     let permission = permission.compile()?;
-    request.api.handle().call(|broker| broker.put_permission(&permission)).await?.map_err(Error::invalid)
+    request
+        .api
+        .handle()
+        .execute(Actor::Operator, Command::PutPermission(permission))
+        .await?
+        .map_err(Error::invalid)
 }
 
 pub(crate) async fn revoke(request: Request) -> Result<Done, Error> {
     request
-        .change(|broker| broker.remove_permission(request.vhost(), request.segment("user")))
+        .change(Command::DeletePermission {
+            vhost: request.vhost().into(),
+            user: request.segment("user").into(),
+        })
         .await
         .map(|()| Done)
 }
 
 pub(crate) async fn list_topics(request: Request) -> Result<List<TopicPermission>, Error> {
     let (vhost, is_wanted) = scope(&request)?;
-    request.read(|broker| {
-        broker.topic_permissions(vhost).filter(|it| is_wanted(&it.user)).map(Into::into).collect()
+    request.read(|engine| {
+        engine.catalog().topic_permissions(vhost).filter(|it| is_wanted(&it.user)).map(Into::into).collect()
     })
 }
 
@@ -53,12 +62,13 @@ pub(crate) async fn grant_topics(request: Request, mut permission: TopicPermissi
     request
         .api
         .handle()
-        .call(|broker| broker.put_topic_permission(&permission))
+        .execute(Actor::Operator, Command::PutTopicPermission(permission))
         .await?
         .map_err(Error::invalid)
 }
 
 pub(crate) async fn revoke_topics(request: Request) -> Result<Done, Error> {
-    let (vhost, user, exchange) = (request.vhost(), request.segment("user"), request.optional("exchange"));
-    request.change(|broker| broker.remove_topic_permissions(vhost, user, exchange)).await.map(|()| Done)
+    let (vhost, user) = (request.vhost().into(), request.segment("user").into());
+    let exchange = request.optional("exchange").map(String::from);
+    request.change(Command::DeleteTopicPermissions { vhost, user, exchange }).await.map(|()| Done)
 }

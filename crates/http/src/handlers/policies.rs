@@ -1,7 +1,7 @@
 //! Policies, and with `IS_OPERATORS` operator policies.
 
 use axum::http::StatusCode;
-use leveret_engine::{Broker, PolicyKind, Put};
+use leveret_model::{Command, PolicyKind, Put};
 
 use crate::definitions::settings::{OPERATOR_POLICIES_LOCKED, Policy};
 use crate::query::Parameter;
@@ -20,10 +20,12 @@ pub(super) fn kind(is_operators: bool) -> PolicyKind {
 
 pub(crate) async fn list<const IS_OPERATORS: bool>(request: Request) -> Result<List<Policy>, Error> {
     let (vhost, name) = (request.visible_vhost()?, request.optional("policy").map(str::as_bytes));
-    request.read(|broker| {
-        let named =
-            broker.policies(kind(IS_OPERATORS), vhost).filter(|it| name.is_none_or(|name| *it.name == *name));
-        named.filter(|it| request.caller.sees(broker, &it.vhost)).map(Policy::from).collect()
+    request.read(|engine| {
+        let named = engine
+            .catalog()
+            .policies(kind(IS_OPERATORS), vhost)
+            .filter(|it| name.is_none_or(|name| *it.name == *name));
+        named.filter(|it| request.caller.sees(engine, &it.vhost)).map(Policy::from).collect()
     })
 }
 
@@ -36,7 +38,7 @@ pub(super) fn addressed(
     request: &Request,
     mut policy: Policy,
     kind: PolicyKind,
-) -> Result<leveret_engine::Policy, Error> {
+) -> Result<leveret_model::Policy, Error> {
     request.reached_vhost(Role::Administrator)?;
     (policy.vhost, policy.name) = (request.vhost().into(), request.segment("policy").into());
     policy.compile(kind)
@@ -60,23 +62,16 @@ pub(super) fn is_locked_out(request: &Request) -> bool {
 pub(crate) async fn put<const IS_OPERATORS: bool>(request: Request, policy: Policy) -> Result<Put, Error> {
     refuse_if_locked(&request, IS_OPERATORS)?;
     let policy = addressed(&request, policy, kind(IS_OPERATORS))?;
-    store(&request, &policy).await
+    store(&request, policy).await
 }
 
-pub(super) async fn store(request: &Request, policy: &leveret_engine::Policy) -> Result<Put, Error> {
-    let is_forced = request.query.flag(FORCE)?;
-    let put = |broker: &mut Broker| {
-        if !is_forced {
-            broker.check_policy_losses(std::slice::from_ref(policy))?;
-        }
-        broker.put_policy(policy)
-    };
-    request.change(put).await
+pub(super) async fn store(request: &Request, policy: leveret_model::Policy) -> Result<Put, Error> {
+    request.change(Command::PutPolicy { policy, is_forced: request.query.flag(FORCE)? }).await
 }
 
 pub(crate) async fn delete<const IS_OPERATORS: bool>(request: Request) -> Result<Done, Error> {
     refuse_if_locked(&request, IS_OPERATORS)?;
     request.reached_vhost(Role::Administrator)?;
-    let (vhost, name) = (request.vhost(), request.segment("policy"));
-    request.change(|broker| broker.remove_policy(kind(IS_OPERATORS), vhost, name)).await.map(|()| Done)
+    let (vhost, name) = (request.vhost().into(), request.segment("policy").into());
+    request.change(Command::DeletePolicy { kind: kind(IS_OPERATORS), vhost, name }).await.map(|()| Done)
 }

@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use leveret_engine::{Broker, DestinationKind, Effect, Forecast, Proposal};
+use leveret_engine::{Effect, Engine, PolicyPreview, Proposal};
+use leveret_model::DestinationKind;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
@@ -36,8 +37,8 @@ pub(crate) struct Consequences {
     messages_at_risk: u64,
 }
 
-impl From<Forecast> for Consequences {
-    fn from(Forecast { before, after, messages_at_risk }: Forecast) -> Self {
+impl From<PolicyPreview> for Consequences {
+    fn from(PolicyPreview { before, after, messages_at_risk }: PolicyPreview) -> Self {
         let tables = [before.table(), after.table()];
         let keys: BTreeSet<_> =
             tables.iter().flat_map(|table| table.entries()).map(|entry| entry.name).collect();
@@ -68,7 +69,7 @@ impl Affected {
             kind: kind.name(),
             policy_before: text(effect.policy_before),
             policy_after: text(effect.policy_after),
-            consequences: effect.forecast.into(),
+            consequences: effect.preview.into(),
         }
     }
 
@@ -93,11 +94,15 @@ pub(crate) struct Preview {
 
 async fn preview(request: &Request, proposal: &Proposal) -> Result<Whole<Preview>, Error> {
     let (api, vhost) = (&request.api, Some(request.vhost()));
-    let queues =
-        api.gather(|broker| broker.queue_ids(vhost), |broker, id| broker.effect_on_queue(proposal, id));
+    let queues = api.gather(
+        |engine| engine.topology().queue_ids(vhost),
+        |engine, id| engine.previews().effect_on_queue(proposal, id),
+    );
     let queues = queues.await?.into_iter().map(|effect| Affected::new(DestinationKind::Queue, effect));
-    let exchanges =
-        api.gather(|broker| broker.exchange_ids(vhost), |broker, id| broker.effect_on_exchange(proposal, id));
+    let exchanges = api.gather(
+        |engine| engine.topology().exchange_ids(vhost),
+        |engine, id| engine.previews().effect_on_exchange(proposal, id),
+    );
     let exchanges =
         exchanges.await?.into_iter().map(|effect| Affected::new(DestinationKind::Exchange, effect));
     let mut affected: Vec<_> = queues.chain(exchanges).collect();
@@ -121,18 +126,22 @@ pub(crate) async fn of_policy<const IS_OPERATORS: bool>(
     policy: Policy,
 ) -> Result<Whole<Preview>, Error> {
     let policy = addressed(&request, policy, kind(IS_OPERATORS))?;
-    preview(&request, &request.read(|broker| broker.propose_policy(policy))??).await
+    preview(&request, &request.read(|engine| engine.previews().propose_policy(policy))??).await
 }
 
 pub(crate) async fn of_removal<const IS_OPERATORS: bool>(request: Request) -> Result<Whole<Preview>, Error> {
     request.reached_vhost(Role::Administrator)?;
     let (vhost, name) = (request.vhost(), request.segment("policy"));
-    preview(&request, &request.read(|broker| broker.propose_removal(kind(IS_OPERATORS), vhost, name))??).await
+    preview(
+        &request,
+        &request.read(|engine| engine.previews().propose_removal(kind(IS_OPERATORS), vhost, name))??,
+    )
+    .await
 }
 
 pub(crate) async fn of_overrides(request: Request, overrides: Fields) -> Result<Whole<Consequences>, Error> {
     request.reached_vhost(Role::Administrator)?;
     let (actor, vhost, queue) = (request.caller.actor(), request.vhost(), request.segment("queue"));
-    let forecast = |broker: &Broker| broker.forecast_overrides(actor, vhost, queue, &overrides.0);
-    Ok(Whole(request.read(forecast)??.into()))
+    let preview = |engine: &Engine| engine.previews().preview_overrides(&actor, vhost, queue, &overrides.0);
+    Ok(Whole(request.read(preview)??.into()))
 }

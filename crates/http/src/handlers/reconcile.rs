@@ -2,7 +2,8 @@
 
 use axum::body::Bytes;
 use axum::http::StatusCode;
-use leveret_engine::{Census, Outcome, StandingKind, Time};
+use leveret_engine::{LedgerScan, StatusKind};
+use leveret_model::{Outcome, Time};
 use leveret_node::Handle;
 use leveret_reconcile::{Comparison, Finding, List, ListOptions, Period, Report, State};
 use schemars::JsonSchema;
@@ -87,12 +88,12 @@ pub(crate) async fn compare(request: Request, file: Bytes) -> Result<Whole<Recon
     let period = period.map_err(Error::bad_request)?;
     let options =
         ListOptions { column: query.text(COLUMN).map(String::from), no_header: query.flag(NO_HEADER)? };
-    let (handle, (census, turn)) = (request.api.handle().clone(), begin_scan(&request).await?);
+    let (handle, (scan, turn)) = (request.api.handle().clone(), begin_scan(&request).await?);
     run_blocking(move || {
         let _turn = turn;
         let list = read_list(file, &options)?;
         let notes = list.notes().iter().cloned().chain(period.note()).collect();
-        let report = run(&handle, &census, Comparison::new(list, period).keeping(MOST_NAMED))?;
+        let report = run(&handle, &scan, Comparison::new(list, period).keeping(MOST_NAMED))?;
         Ok(Whole(Reconciliation::new(report, notes)))
     })
     .await
@@ -107,19 +108,19 @@ fn read_list(file: Bytes, options: &ListOptions) -> Result<List, Error> {
     List::read(&file, options).map_err(Error::bad_request)
 }
 
-fn run(handle: &Handle, census: &Census, mut comparison: Comparison) -> Result<Report, Error> {
+fn run(handle: &Handle, scan: &LedgerScan, mut comparison: Comparison) -> Result<Report, Error> {
     let moment =
         |time: Time| OffsetDateTime::UNIX_EPOCH.saturating_add(Duration::milliseconds(time.0.cast_signed()));
-    let scanned = handle.census(census, |standing| {
-        let state = match standing.kind {
-            StandingKind::Done => State::Done,
-            StandingKind::Pending => State::Pending,
-            StandingKind::Dead => State::Dead,
+    let scanned = handle.scan(scan, |status| {
+        let state = match status.kind {
+            StatusKind::Done => State::Done,
+            StatusKind::Pending => State::Pending,
+            StatusKind::Dead => State::Dead,
         };
-        let id = String::from_utf8_lossy(standing.message_id);
-        comparison.add(&id, state, standing.outcome.map(Outcome::name), moment(standing.published_at));
+        let id = String::from_utf8_lossy(status.message_id);
+        comparison.add(&id, state, status.outcome.map(Outcome::name), moment(status.published_at));
         true
     });
     scanned?.map_err(Error::unavailable)?;
-    comparison.finish(moment(census.kept_since)).map_err(Error::bad_request)
+    comparison.finish(moment(scan.kept_since)).map_err(Error::bad_request)
 }

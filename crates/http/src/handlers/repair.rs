@@ -1,12 +1,11 @@
 //! Replaying dead letters and cancelling delayed messages. Neither can be undone, so a request with
-//! anything in it that is not understood is refused, and what was done is logged however it ends.
+//! anything in it that is not understood is refused.
 
 use std::collections::BTreeMap;
 
-use leveret_engine::{Cancellation, Replay};
+use leveret_model::{Command, Replay, ReplayOutcome};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tracing::info;
 
 use crate::query::Parameter;
 use crate::reply::Whole;
@@ -14,23 +13,6 @@ use crate::request::Request;
 use crate::{Error, lenient};
 
 pub(crate) const ID: Parameter = Parameter::text("id", "Only the messages with this `message_id`.");
-
-/// Work that is logged when it is dropped, as it is if the client hangs up halfway.
-struct Logged<'a, Work> {
-    request: &'a Request,
-    work: Work,
-    log: fn(&Request, &Work),
-}
-
-impl<Work> Drop for Logged<'_, Work> {
-    fn drop(&mut self) {
-        (self.log)(self.request, &self.work);
-    }
-}
-
-fn after(count: u64, verb: &str, error: Error) -> Error {
-    if count == 0 { error } else { error.within(format_args!("after {count} messages were {verb}")) }
-}
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -59,19 +41,19 @@ pub(crate) struct Replayed {
     skipped_reasons: BTreeMap<String, u64>,
 }
 
-impl From<&Replay> for Replayed {
-    fn from(replay: &Replay) -> Self {
+impl Replayed {
+    fn new(replay: ReplayOutcome, dry_run: bool) -> Self {
         let mut by_queue = BTreeMap::new();
         for (queue, count) in &replay.replayed {
             *by_queue.entry(queue.to_string()).or_default() += count;
         }
         Self {
-            dry_run: replay.is_dry_run,
-            replayed: replay.moved(),
+            dry_run,
+            replayed: replay.moved,
             duplicates: replay.duplicates,
             skipped: replay.skipped.values().sum(),
             by_queue,
-            skipped_reasons: replay.skipped.clone(),
+            skipped_reasons: replay.skipped,
         }
     }
 }
@@ -81,22 +63,10 @@ pub(crate) async fn replay(request: Request, choice: Choice) -> Result<Whole<Rep
     if choice.id.as_deref() == Some("") {
         return Err(Error::bad_request("id is empty"));
     }
-    let mut work = Replay::new(request.vhost(), request.segment("queue"));
-    (work.message_id, work.limit, work.is_dry_run) = (choice.id, choice.limit, choice.dry_run);
-    choice.cursors.iter().try_for_each(|cursors| work.choose(cursors))?;
-    let mut replay = Logged { request: &request, work, log: log_replay };
-    let ending = request.finish(|broker, actor| broker.replay(actor, &mut replay.work)).await;
-    let outcome = Replayed::from(&replay.work);
-    ending.map_err(|error| after(if outcome.dry_run { 0 } else { outcome.replayed }, "replayed", error))?;
-    Ok(Whole(outcome))
-}
-
-fn log_replay(request: &Request, replay: &Replay) {
-    let Replayed { dry_run, replayed, duplicates, skipped, .. } = replay.into();
-    if !dry_run && replayed + duplicates > 0 {
-        let (user, vhost, queue) = (request.caller.name(), &replay.vhost, &replay.queue);
-        info!(user, vhost, queue, replayed, duplicates, skipped, "dead letters replayed");
-    }
+    let (Choice { id, cursors, limit, dry_run }, vhost, queue) =
+        (choice, request.vhost().into(), request.segment("queue").into());
+    let replay = Replay { vhost, queue, message_id: id, cursors, limit, is_dry_run: dry_run };
+    Ok(Whole(Replayed::new(request.act(Command::Replay(replay)).await?, dry_run)))
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -106,18 +76,9 @@ pub(crate) struct Cancelled {
 
 pub(crate) async fn cancel(request: Request) -> Result<Whole<Cancelled>, Error> {
     request.query.allow_only(&[ID])?;
-    let id = request.query.text(ID).map(String::from);
-    let work = Cancellation::new(request.vhost(), request.exchange("exchange"), id);
-    let mut cancellation = Logged { request: &request, work, log: log_cancellation };
-    let ending = request.finish(|broker, actor| broker.cancel_delayed(actor, &mut cancellation.work)).await;
-    let cancelled = cancellation.work.cancelled;
-    ending.map_err(|error| after(cancelled, "cancelled", error))?;
-    Ok(Whole(Cancelled { cancelled }))
-}
-
-fn log_cancellation(request: &Request, &Cancellation { cancelled, .. }: &Cancellation) {
-    if cancelled > 0 {
-        let (user, vhost, exchange) = (request.caller.name(), request.vhost(), request.segment("exchange"));
-        info!(user, vhost, exchange, cancelled, "delayed messages cancelled");
-    }
+    let (vhost, exchange) = (request.vhost().into(), request.exchange("exchange").into());
+    let message_id = request.query.text(ID).map(String::from);
+    Ok(Whole(Cancelled {
+        cancelled: request.act(Command::CancelDelayed { vhost, exchange, message_id }).await?,
+    }))
 }

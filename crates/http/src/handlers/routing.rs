@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use leveret_engine::{BindingView, Broker, DestinationKind, Name, Publication, QueueId, QueueView};
+use leveret_engine::{BindingView, Engine, QueueView};
+use leveret_model::{DestinationKind, Name, QueueId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -21,8 +22,8 @@ pub(crate) const QUEUE: Parameter = Parameter::text("queue", "Only the paths thr
 pub(crate) async fn map(request: Request) -> Result<Whole<RoutingMap>, Error> {
     let (api, vhost, mut graph) = (&request.api, request.visible_vhost()?, Graph::default());
     let exchanges = api.gather(
-        |broker| broker.exchange_ids(vhost),
-        |broker, id| Some((broker.exchange_view(id)?, broker.bindings_to_exchange(id))),
+        |engine| engine.topology().exchange_ids(vhost),
+        |engine, id| Some((engine.topology().exchange_view(id)?, engine.topology().bindings_to_exchange(id))),
     );
     for (view, bindings) in exchanges.await? {
         let (place, subject) =
@@ -41,9 +42,13 @@ pub(crate) async fn map(request: Request) -> Result<Whole<RoutingMap>, Error> {
         graph.nodes.insert(place, figures);
     }
     let queues = api.gather(
-        |broker| broker.queue_ids(vhost),
-        |broker, id| {
-            Some((broker.queue_view(id)?, broker.bindings_to_queue(id), dead_letter_paths(broker, id)))
+        |engine| engine.topology().queue_ids(vhost),
+        |engine, id| {
+            Some((
+                engine.topology().queue_view(id)?,
+                engine.topology().bindings_to_queue(id),
+                dead_letter_paths(engine, id),
+            ))
         },
     );
     for (view, bindings, dead_letter_paths) in queues.await? {
@@ -71,12 +76,15 @@ fn add_bindings(graph: &mut Graph, bindings: Vec<BindingView>) {
 }
 
 /// Through the default exchange, a routing key leads straight to its queue.
-fn dead_letter_paths(broker: &Broker, id: QueueId) -> Vec<(Place, Option<Name>)> {
-    let declared = broker.dead_letter_route(id).map(|route| match route {
+fn dead_letter_paths(engine: &Engine, id: QueueId) -> Vec<(Place, Option<Name>)> {
+    let declared = engine.previews().dead_letter_route(id).map(|route| match route {
         (exchange, Some(key)) if exchange.is_empty() => (Place::queue(&key), None),
         (exchange, key) => (Place::exchange(&exchange), key),
     });
-    declared.into_iter().chain(broker.existing_refuge(id).map(|name| (Place::queue(&name), None))).collect()
+    declared
+        .into_iter()
+        .chain(engine.previews().existing_fallback(id).map(|name| (Place::queue(&name), None)))
+        .collect()
 }
 
 fn queue_figures(api: &Api, view: &QueueView) -> Figures {
@@ -107,20 +115,16 @@ pub(crate) struct Route {
     delayed_in: Vec<String>,
 }
 
-pub(crate) async fn trial(request: Request, message: Candidate) -> Result<Whole<Route>, Error> {
+pub(crate) async fn preview(request: Request, message: Candidate) -> Result<Whole<Route>, Error> {
     request.visible_vhost()?;
-    let publication = Publication {
-        vhost: request.vhost(),
-        exchange: request.exchange("exchange"),
-        routing_key: &message.routing_key,
-        properties: message.properties.wire()?,
-        body: &[],
-    };
-    let trial = request.read(|broker| broker.try_route(&publication))??;
-    let to_queues = trial.hops.iter().filter(|hop| hop.destination_kind == DestinationKind::Queue);
+    let (exchange, properties) = (request.exchange("exchange"), message.properties.wire()?);
+    let preview = request.read(|engine| {
+        engine.previews().route(request.vhost(), exchange, &message.routing_key, properties)
+    })??;
+    let to_queues = preview.hops.iter().filter(|hop| hop.destination_kind == DestinationKind::Queue);
     Ok(Whole(Route {
         queues: to_queues.map(|hop| hop.destination.to_string()).collect(),
-        steps: trial.hops.iter().map(Step::from).collect(),
-        delayed_in: trial.delayed_in.iter().map(Name::to_string).collect(),
+        steps: preview.hops.iter().map(Step::from).collect(),
+        delayed_in: preview.delayed_in.iter().map(Name::to_string).collect(),
     }))
 }

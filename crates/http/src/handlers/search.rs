@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use leveret_amqp091::{Properties, Value};
-use leveret_engine::{Broker, Envelope, MessageState, Peek, Source};
+use leveret_engine::Engine;
+use leveret_model::{Envelope, MessageHolder, MessageState, Properties, Value};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -50,21 +50,27 @@ fn matches(envelope: &Envelope<'_>, text: &str) -> bool {
         _ => false,
     };
     [properties.message_id, properties.correlation_id].contains(&Some(text.as_bytes()))
-        || properties.headers.unwrap_or_default().entries().any(|header| is_it(header.value))
+        || envelope
+            .headers()
+            .entries()
+            .chain(envelope.death_headers().entries())
+            .any(|header| is_it(header.value))
 }
 
 pub(crate) async fn messages(request: Request) -> Result<Whole<Search>, Error> {
     let text = request.query.text(TEXT).ok_or_else(|| Error::bad_request("text is missing"))?;
     let (vhost, deadline) = (request.visible_vhost()?, Instant::now() + BUDGET);
-    let candidate = |broker: &Broker, id| {
-        let queue = broker.queue_view(id)?;
+    let candidate = |engine: &Engine, id| {
+        let queue = engine.topology().queue_view(id)?;
         let (name, counts) = (queue.definition.name.to_string(), [queue.ready, queue.waiting, queue.unacked]);
         let length: u64 = counts.iter().map(|tally| tally.count).sum();
         let states = MessageState::ALL.into_iter().filter(|&state| counts[state as usize].count > 0);
-        (length > 0 && broker.may_read(request.caller.actor(), request.vhost(), &name))
+        (length > 0 && engine.catalog().may_read(&request.caller.actor(), request.vhost(), &name))
             .then(|| (length, name, states.collect::<Vec<_>>()))
     };
-    let ids = |broker: &Broker| [broker.queue_ids(vhost), broker.undelivered_ids(vhost)].concat();
+    let ids = |engine: &Engine| {
+        [engine.topology().queue_ids(vhost), engine.topology().undelivered_ids(vhost)].concat()
+    };
     let mut queues = request.api.gather(ids, candidate).await?;
     queues.sort_unstable_by(|a, b| (a.0, &a.1).cmp(&(b.0, &b.1)));
 
@@ -95,9 +101,9 @@ impl Search {
     ) -> Result<bool, Error> {
         let mut after = None;
         while Instant::now() < deadline && self.found.len() < MOST_FOUND {
-            let mut peek =
-                Peek::new(request.vhost(), Source::Queue(queue.into()), state, after.as_deref(), PAGE)?;
-            peek::fill(request, &mut peek).await?;
+            let peek =
+                peek::read_page(request, MessageHolder::Queue(queue.into()), state, after.clone(), PAGE)
+                    .await?;
             self.searched += peek.messages.len() as u64;
             after = peek.messages.last().map(|last| last.cursor.clone());
             for message in peek.messages.into_iter().filter(|it| matches(&it.message.envelope(), text)) {

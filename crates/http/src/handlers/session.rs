@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use axum::http::header::SET_COOKIE;
 use axum::response::{IntoResponse, Response};
 use cookie::Cookie;
-use leveret_engine::User;
+use leveret_model::User;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 use tracing::info;

@@ -1,6 +1,7 @@
 //! A queue's settings, and its overrides.
 
 use leveret_engine::{QueueSettings, SettingSource};
+use leveret_model::Command;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
@@ -48,11 +49,12 @@ impl Setting {
 pub(crate) async fn show(request: Request) -> Result<Whole<Vec<Setting>>, Error> {
     request.visible_vhost()?;
     let (vhost, queue) = (request.vhost(), request.segment("queue"));
-    let settings = request.find(|broker| broker.queue_settings(broker.queue_id(vhost, queue)?))?;
+    let settings =
+        request.find(|engine| engine.topology().queue_settings(engine.topology().queue_id(vhost, queue)?))?;
     Ok(Whole(QueueSettings::keys().filter_map(|key| Setting::new(&settings, key)).collect()))
 }
 
 pub(crate) async fn set_overrides(request: Request, overrides: Fields) -> Result<Done, Error> {
-    let (vhost, queue) = (request.vhost(), request.segment("queue"));
-    request.act(|broker, actor| broker.set_overrides(actor, vhost, queue, &overrides.0)).await.map(|()| Done)
+    let (vhost, queue) = (request.vhost().into(), request.segment("queue").into());
+    request.act(Command::SetOverrides { vhost, queue, overrides: overrides.0 }).await.map(|()| Done)
 }

@@ -1,6 +1,7 @@
 //! The history of one message id.
 
-use leveret_engine::{Name, TraceEvent};
+use leveret_engine::TraceEvent;
+use leveret_model::Name;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -78,7 +79,7 @@ impl From<TraceEvent> for Event {
             user: known(recipient.user),
             exchange,
             routing_key,
-            cause: event.setback.map(|setback| setback.name()),
+            cause: event.cause.map(|cause| cause.name()),
             retry_at: event.retry_at.map(Moment),
             first: event.first.map(|first| first.name()),
             body_differs: event.body_differs.then_some(true),
@@ -93,7 +94,9 @@ impl From<TraceEvent> for Event {
 pub(crate) async fn show(request: Request) -> Result<Whole<Trace>, Error> {
     let (handle, message_id) = (request.api.handle().clone(), request.segment("id").to_owned());
     let trace = request
-        .act(|broker, actor| broker.begin_trace(actor, request.vhost(), message_id.as_bytes()))
+        .read_as_caller(|engine, actor| {
+            engine.ledger().begin_trace(actor, request.vhost(), message_id.as_bytes())
+        })
         .await?;
     run_blocking(move || match handle.trace(trace)?.map_err(Error::unavailable)? {
         events if events.is_empty() => Err(Error::not_found()),

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use axum::http::StatusCode;
-use base64::prelude::{BASE64_STANDARD, Engine};
-use leveret_engine::{Broker, HashAlgorithm, PasswordHash, Put};
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use leveret_model::{Command, HashAlgorithm, Name, PasswordHash, Put};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -27,22 +27,23 @@ pub(crate) async fn whoami(Request { caller, .. }: Request) -> Result<Whole<Iden
 }
 
 pub(crate) async fn list(request: Request) -> Result<List<User>, Error> {
-    request.read(|broker| broker.users().map(User::from).collect())
+    request.read(|engine| engine.catalog().users().map(User::from).collect())
 }
 
 pub(crate) async fn without_permissions(request: Request) -> Result<List<User>, Error> {
-    request.read(|broker| {
-        let permitted: HashSet<_> = broker.permissions(None).map(|permission| &permission.user).collect();
-        broker.users().filter(|user| !permitted.contains(&user.name)).map(User::from).collect()
+    request.read(|engine| {
+        let permitted: HashSet<_> =
+            engine.catalog().permissions(None).map(|permission| &permission.user).collect();
+        engine.catalog().users().filter(|user| !permitted.contains(&user.name)).map(User::from).collect()
     })
 }
 
 pub(crate) async fn show(request: Request) -> Result<One<User>, Error> {
-    request.find(|broker| broker.user(request.segment("user")).map(User::from)).map(One)
+    request.find(|engine| engine.catalog().user(request.segment("user")).map(User::from)).map(One)
 }
 
 fn hashing(request: &Request) -> Result<HashAlgorithm, Error> {
-    request.read(|broker| broker.settings().password_hashing)
+    request.read(|engine| engine.settings().password_hashing)
 }
 
 fn named(request: &Request, mut user: User) -> User {
@@ -54,28 +55,19 @@ fn named(request: &Request, mut user: User) -> User {
 pub(crate) async fn put(request: Request, user: User) -> Result<Put, Error> {
     let user = named(&request, user);
     let (permissions, spec) = (user.permissions()?, user.replacement(hashing(&request)?)?);
-    let put = |broker: &mut Broker| {
-        let put = broker.put_user(&spec)?;
-        if put == Put::Created {
-            permissions.iter().try_for_each(|permission| broker.put_permission(permission).map(drop))?;
-        }
-        Ok(put)
-    };
-    request.change(put).await
+    request.change(Command::PutUser(spec, permissions)).await
 }
 
 pub(crate) async fn add(request: Request, user: User) -> Result<Done, Error> {
     let spec = named(&request, user).replacement(hashing(&request)?)?;
-    let add =
-        |broker: &mut Broker| broker.user(&spec.name).is_none().then(|| broker.put_user(&spec)).transpose();
-    request.change(add).await?.map(|_| Done).ok_or_else(|| {
-        Error::new(StatusCode::CONFLICT, "conflict", format_args!("User \"{}\" already exists", spec.name))
-    })
+    let exists =
+        Error::new(StatusCode::CONFLICT, "conflict", format_args!("User \"{}\" already exists", spec.name));
+    if request.change::<Put>(Command::AddUser(spec)).await? == Put::Created { Ok(Done) } else { Err(exists) }
 }
 
 pub(crate) async fn update(request: Request, user: User) -> Result<Done, Error> {
     let spec = named(&request, user).update(hashing(&request)?)?;
-    request.change(|broker| broker.update_user(&spec)).await.map(|()| Done)
+    request.change(Command::UpdateUser(spec)).await.map(|()| Done)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -92,8 +84,8 @@ pub(crate) struct Verdict {
 
 /// This is no login: an administrator can read the hash anyway.
 pub(crate) async fn check_password(request: Request, attempt: Attempt) -> Result<Whole<Verdict>, Error> {
-    let hash =
-        request.read(|broker| broker.user(request.segment("user")).map(|user| user.password.clone()))?;
+    let hash = request
+        .read(|engine| engine.catalog().user(request.segment("user")).map(|user| user.password.clone()))?;
     let valid = hash.zip(attempt.password).is_some_and(|(hash, password)| hash.matches(password.as_bytes()));
     Ok(Whole(Verdict { valid }))
 }
@@ -120,12 +112,12 @@ pub(crate) struct Acceptance {
 
 /// Gives the users that had not been accepted before.
 pub(crate) async fn accept(request: Request, acceptance: Acceptance) -> Result<Whole<Vec<String>>, Error> {
-    let accepted = request.change(|broker| broker.accept_users(&acceptance.users)).await?;
+    let accepted: Vec<Name> = request.change(Command::AcceptUsers(acceptance.users)).await?;
     Ok(Whole(accepted.iter().map(ToString::to_string).collect()))
 }
 
 pub(crate) async fn delete(request: Request) -> Result<Done, Error> {
-    request.change(|broker| broker.remove_user(request.segment("user"))).await?;
+    request.change::<()>(Command::DeleteUser(request.segment("user").into())).await?;
     request.api.sessions.lock().end_all_of(request.segment("user"));
     Ok(Done)
 }
@@ -137,10 +129,7 @@ pub(crate) struct Names {
 }
 
 pub(crate) async fn delete_many(request: Request, Names { users }: Names) -> Result<Done, Error> {
-    let remove = |broker: &mut Broker, name| {
-        if broker.user(name).is_some() { broker.remove_user(name) } else { Ok(()) }
-    };
-    request.change(|broker| users.iter().try_for_each(|name| remove(broker, name))).await?;
+    request.change::<()>(Command::DeleteUsers(users.clone())).await?;
     users.iter().for_each(|name| request.api.sessions.lock().end_all_of(name));
     Ok(Done)
 }

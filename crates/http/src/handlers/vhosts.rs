@@ -1,6 +1,6 @@
 //! Virtual hosts.
 
-use leveret_engine::{Broker, Permission, Put, VhostSpec};
+use leveret_model::{Command, Put, VhostSpec};
 
 use crate::Error;
 use crate::definitions::accounts as defined;
@@ -11,14 +11,16 @@ use crate::views::node::Vhost;
 
 pub(crate) async fn list(request: Request) -> Result<List<Vhost>, Error> {
     let wanted = request.optional("vhost").map(str::as_bytes);
-    let found: Vec<_> = request.read(|broker| {
-        let (queue_type, all) =
-            (broker.settings().default_queue_type, broker.vhosts().zip(broker.overview().by_vhost));
-        all.filter(|(it, _)| {
-            wanted.is_none_or(|name| *it.name == *name) && request.caller.sees(broker, &it.name)
-        })
-        .map(|(it, (id, _, totals))| (defined::Vhost::new(it, queue_type), (Subject::Vhost(id), totals)))
-        .collect()
+    let by_vhost = request.api.overview().await?.by_vhost.into_iter();
+    let found: Vec<_> = request.read(|engine| {
+        let queue_type = engine.settings().default_queue_type;
+        by_vhost
+            .filter(|(_, name, _)| wanted.is_none_or(|it| **name == *it) && request.caller.sees(engine, name))
+            .filter_map(|(id, name, totals)| {
+                let definition = engine.catalog().vhost(&name.to_string())?;
+                Some((defined::Vhost::new(definition, queue_type), (Subject::Vhost(id), totals)))
+            })
+            .collect()
     })?;
     let rates = request.rates(found.len())?;
     Ok(found
@@ -37,37 +39,21 @@ fn spec(request: &Request, vhost: defined::Vhost) -> Result<VhostSpec, Error> {
 
 /// Whoever adds one may do anything in it.
 pub(crate) async fn put(request: Request, vhost: defined::Vhost) -> Result<Put, Error> {
-    let spec = spec(&request, vhost)?;
-    let creator =
-        request.caller.user().map(|user| Permission::new(&spec.name, user, ".*", ".*", ".*")).transpose()?;
-    request
-        .change(|broker| {
-            let put = broker.put_vhost(&spec)?;
-            creator
-                .filter(|_| put == Put::Created)
-                .map(|permission| broker.put_permission(&permission))
-                .transpose()?;
-            Ok(put)
-        })
-        .await
+    let command = Command::PutVhost(spec(&request, vhost)?);
+    Ok(request.api.handle().execute(request.caller.actor(), command).await??)
 }
 
 pub(crate) async fn add(request: Request, vhost: defined::Vhost) -> Result<Put, Error> {
-    let spec = spec(&request, vhost)?;
-    let add = |broker: &mut Broker| match broker.vhost(&spec.name) {
-        Some(_) => Ok(Put::Existed),
-        None => broker.put_vhost(&spec),
-    };
-    request.change(add).await
+    request.change(Command::AddVhost(spec(&request, vhost)?)).await
 }
 
 pub(crate) async fn update(request: Request, vhost: defined::Vhost) -> Result<Done, Error> {
     let spec = spec(&request, vhost)?;
-    request.change(|broker| broker.update_vhost(&spec)).await.map(|()| Done)
+    request.change(Command::UpdateVhost(spec)).await.map(|()| Done)
 }
 
 pub(crate) async fn delete(request: Request) -> Result<Done, Error> {
-    request.change(|broker| broker.remove_vhost(request.vhost())).await.map(|()| Done)
+    request.change(Command::DeleteVhost(request.vhost().into())).await.map(|()| Done)
 }
 
 pub(crate) async fn set_protection<const IS_PROTECTED: bool>(request: Request) -> Result<Done, Error> {
@@ -76,5 +62,5 @@ pub(crate) async fn set_protection<const IS_PROTECTED: bool>(request: Request) -
         protected_from_deletion: Some(IS_PROTECTED),
         ..VhostSpec::default()
     };
-    request.change(|broker| broker.update_vhost(&spec)).await.map(|()| Done)
+    request.change(Command::UpdateVhost(spec)).await.map(|()| Done)
 }

@@ -48,7 +48,7 @@ impl ControlSocket {
             let (socket, _) = accept(|| self.listener.accept()).await;
             let router = router.clone();
             tokio::spawn(async move {
-                if let Err(error) = answer(socket, router, Peer::Owner).await {
+                if let Err(error) = answer(Box::new(socket), router, Peer::Owner).await {
                     debug!(%error, "control connection lost");
                 }
             });

@@ -146,17 +146,18 @@ impl Site {
     async fn serve_connection(self, socket: TcpStream, peer: SocketAddr) -> io::Result<()> {
         SockRef::from(&socket).set_tcp_user_timeout(Some(SEND_TIMEOUT))?;
         let Some(certificates) = self.certificates else {
-            return answer(socket, self.router, Peer::Network(peer)).await;
+            return answer(Box::new(socket), self.router, Peer::Network(peer)).await;
         };
         let handshake = TlsAcceptor::from(certificates.current()).accept(socket);
-        answer(timeout(self.handshake_timeout, handshake).await??, self.router, Peer::Network(peer)).await
+        let stream = timeout(self.handshake_timeout, handshake).await??;
+        answer(Box::new(stream), self.router, Peer::Network(peer)).await
     }
 }
 
 async fn serve_proxied(handle: Handle, router: Router) {
     loop {
         let (stream, client) = handle.proxied_requests().next().await;
-        let answered = answer(stream, router.clone(), client.map_or(Peer::Owner, Peer::Network));
+        let answered = answer(Box::new(stream), router.clone(), client.map_or(Peer::Owner, Peer::Network));
         tokio::spawn(async {
             answered.await.inspect_err(|error| debug!(%error, "proxied HTTP connection lost"))
         });
@@ -180,7 +181,12 @@ async fn accept<T, Attempt: Future<Output = io::Result<T>>>(attempt: impl Fn() -
     }
 }
 
-async fn answer(stream: impl AsyncRead + AsyncWrite + Unpin, router: Router, peer: Peer) -> io::Result<()> {
+/// Boxed, so that `hyper` is compiled once for all kinds of socket.
+trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Socket for T {}
+
+async fn answer(stream: Box<dyn Socket>, router: Router, peer: Peer) -> io::Result<()> {
     let router = TowerToHyperService::new(router);
     let service = service_fn(move |mut request| {
         request.extensions_mut().insert(peer);

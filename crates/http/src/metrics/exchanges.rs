@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use leveret_engine::{Broker, ExchangeKind, ExchangeView};
+use leveret_engine::{Engine, ExchangeView};
+use leveret_model::ExchangeKind;
 use leveret_node::Stopped;
 
 use super::page::Kind::{self, Counter, Gauge};
@@ -34,9 +35,9 @@ pub(super) struct ExchangeSample {
 
 /// The exchanges of the given virtual hosts, or of all if none is given.
 pub(super) async fn sample(api: &Api, vhosts: &[String]) -> Result<Vec<ExchangeSample>, Stopped> {
-    let ids = |broker: &Broker| match vhosts {
-        [] => broker.exchange_ids(None),
-        _ => vhosts.iter().flat_map(|vhost| broker.exchange_ids(Some(vhost))).collect(),
+    let ids = |engine: &Engine| match vhosts {
+        [] => engine.topology().exchange_ids(None),
+        _ => vhosts.iter().flat_map(|vhost| engine.topology().exchange_ids(Some(vhost))).collect(),
     };
     let sample = |view: ExchangeView| ExchangeSample {
         vhost: view.vhost.to_string(),
@@ -48,7 +49,7 @@ pub(super) async fn sample(api: &Api, vhosts: &[String]) -> Result<Vec<ExchangeS
         },
         values: COLUMNS.map(|(.., read)| read(&view)),
     };
-    api.gather(ids, |broker, id| broker.exchange_view(id).map(sample)).await
+    api.gather(ids, |engine, id| engine.topology().exchange_view(id).map(sample)).await
 }
 
 pub(super) fn each(page: &mut Page, exchanges: &[ExchangeSample]) -> fmt::Result {

@@ -21,7 +21,7 @@ use axum::middleware::map_request_with_state;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use leveret_connectors::Attempts;
-use leveret_engine::{Broker, Overview};
+use leveret_engine::Overview;
 use leveret_node::{ClusterIdentity, NodeStats};
 use leveret_replication::Status;
 use prometheus_client::collector::Collector;
@@ -125,7 +125,7 @@ async fn sample_engine(api: &Api, endpoint: &Endpoint) -> Result<EngineSample, E
             _ => exchanges::sample(api, vhosts).await?,
         },
         index_bytes: handle.index_bytes()?,
-        overview: handle.read(Broker::overview)?,
+        overview: api.overview().await?,
         webhook_attempts: Arc::clone(&api.webhook_attempts),
     })
 }

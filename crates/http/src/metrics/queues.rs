@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use leveret_engine::{DeathReason, GuaranteeCounts, QueueView};
+use leveret_engine::{GuaranteeCounts, QueueView};
+use leveret_model::DeathReason;
 use leveret_node::{Handle, Stopped};
 
 use super::page::Kind::{self, Counter, Fraction, Gauge};
@@ -128,14 +129,14 @@ impl QueueSample {
 
 /// The queues of the given virtual hosts, or of all if none is given.
 pub(super) async fn sample(handle: &Handle, vhosts: &[String]) -> Result<Vec<QueueSample>, Stopped> {
-    let ids = handle.read(|broker| match vhosts {
-        [] => broker.queue_ids(None),
-        _ => vhosts.iter().flat_map(|vhost| broker.queue_ids(Some(vhost))).collect(),
+    let ids = handle.read(|engine| match vhosts {
+        [] => engine.topology().queue_ids(None),
+        _ => vhosts.iter().flat_map(|vhost| engine.topology().queue_ids(Some(vhost))).collect(),
     })?;
     let mut samples = Vec::with_capacity(ids.len());
     for slice in ids.chunks(QUEUES_PER_SLICE) {
-        let views: Vec<_> =
-            handle.read(|broker| slice.iter().filter_map(|&id| broker.queue_view(id)).collect())?;
+        let views: Vec<_> = handle
+            .read(|engine| slice.iter().filter_map(|&id| engine.topology().queue_view(id)).collect())?;
         samples.extend(views.iter().map(|view| QueueSample {
             vhost: view.vhost.to_string(),
             name: view.definition.name.to_string(),

@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use leveret_engine::{DeadLetterStrategy, DeathReason, Deliveries, Histogram, Overview, QueueType};
+use leveret_engine::{DeadLetterStrategy, DeliveryCounts, Histogram, Overview};
+use leveret_model::{DeathReason, QueueType};
 
 use super::page::Kind::{Counter, Gauge};
 use super::page::{Buckets, Page};
@@ -11,10 +12,10 @@ const PROTOCOL: (&str, &str) = ("protocol", "amqp091");
 const QUEUE_TYPES: [(QueueType, &str); 2] =
     [(QueueType::Classic, "rabbit_classic_queue"), (QueueType::Quorum, "rabbit_quorum_queue")];
 
-type Count = fn(&Deliveries) -> u64;
+type Count = fn(&DeliveryCounts) -> u64;
 
 const DELIVERIES: [(&str, &str, Count); 8] = [
-    ("delivered", "Deliveries of any kind", Deliveries::total),
+    ("delivered", "Deliveries of any kind", DeliveryCounts::total),
     ("delivered_consume_manual_ack", "Deliveries to consumers that ack", |it| it.consumed_manual_ack),
     ("delivered_consume_auto_ack", "Deliveries to consumers that do not ack", |it| it.consumed_auto_ack),
     ("delivered_get_manual_ack", "Gets that need an ack", |it| it.got_manual_ack),

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use leveret_engine::Time;
+use leveret_model::Time;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::{Map, json};

@@ -3,7 +3,7 @@
 use std::any::TypeId;
 use std::collections::HashMap;
 
-use leveret_engine::Time;
+use leveret_model::Time;
 
 use super::series::{Retention, Series};
 use super::{INTERVAL_SECONDS, Measure, Subject};

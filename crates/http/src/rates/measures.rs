@@ -1,7 +1,7 @@
 //! The engine's counts under RabbitMQ's names, in groups that change together.
 
 use leveret_engine::{
-    Churn, ConnectionView, Deliveries, DiskCounts, ExchangeCounts, Publishes, QueueCounts, Tally,
+    Churn, ConnectionView, DeliveryCounts, DiskCounts, ExchangeCounts, PublishCounts, QueueCounts, Tally,
 };
 use leveret_node::NodeStats;
 
@@ -52,7 +52,7 @@ measures! {
         messages_unacknowledged: unacked.count,
         messages_waiting: waiting.count,
     }
-    Published in Messages from counts: Publishes {
+    Published in Messages from counts: PublishCounts {
         publish: counts.received,
         confirm: counts.confirmed,
         drop_unroutable: counts.unroutable_dropped,
@@ -70,7 +70,7 @@ measures! {
         without_key: counts.guarantees.without_key,
         without_id: counts.guarantees.without_id,
     }
-    Delivered in Messages from counts: Deliveries {
+    Delivered in Messages from counts: DeliveryCounts {
         deliver: counts.consumed_manual_ack,
         deliver_no_ack: counts.consumed_auto_ack,
         get: counts.got_manual_ack,

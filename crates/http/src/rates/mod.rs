@@ -6,7 +6,7 @@ mod measures;
 mod sampler;
 mod series;
 
-use leveret_engine::{ChannelId, ConnectionId, ExchangeId, QueueId, VhostId};
+use leveret_model::{ConnectionId, ExchangeId, QueueId, SessionId, VhostId};
 
 pub(crate) use self::figures::{Figures, PARAMETERS, Rates};
 pub(crate) use self::history::History;
@@ -27,5 +27,5 @@ pub(crate) enum Subject {
     Exchange(ExchangeId),
     Queue(QueueId),
     Connection(ConnectionId),
-    Channel(ChannelId),
+    Channel(SessionId),
 }

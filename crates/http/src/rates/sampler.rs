@@ -2,7 +2,8 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use leveret_engine::{Broker, ChannelId, Churn, Time, Totals};
+use leveret_engine::{Churn, Totals};
+use leveret_model::{SessionId, Time};
 use leveret_node::Stopped;
 use tokio::time::{Instant, MissedTickBehavior, interval};
 
@@ -40,7 +41,7 @@ pub(crate) async fn sample(api: Api) {
 
 impl Sampler {
     async fn round(&mut self, now: Time) -> Result<(), Stopped> {
-        let overview = self.api.handle().read(Broker::overview)?;
+        let overview = self.api.overview().await?;
         let found = Some((overview.started_at, overview.totals, overview.churn));
         let last = std::mem::replace(&mut self.last, found);
         if last.is_some_and(|(started_at, ..)| started_at != overview.started_at) {
@@ -75,9 +76,9 @@ impl Sampler {
     async fn sample_objects(&self, now: Time) -> Result<(), Stopped> {
         let api = &self.api;
         let queues = api.gather(
-            |broker| broker.queue_ids(None),
-            |broker, id| {
-                let queue = broker.queue_view(id)?;
+            |engine| engine.topology().queue_ids(None),
+            |engine, id| {
+                let queue = engine.topology().queue_view(id)?;
                 let lengths = Lengths::from([queue.ready, queue.unacked, queue.waiting]);
                 Some((Subject::Queue(id), lengths, queue.counts))
             },
@@ -92,18 +93,24 @@ impl Sampler {
         }
 
         let exchanges = api.gather(
-            |broker| broker.exchange_ids(None),
-            |broker, id| Some((id, broker.exchange_view(id)?.counts)),
+            |engine| engine.topology().exchange_ids(None),
+            |engine, id| Some((id, engine.topology().exchange_view(id)?.counts)),
         );
         for (id, counts) in exchanges.await? {
             api.history().record(now, Subject::Exchange(id), Routed::from(counts));
         }
 
         let connections = api.gather(
-            |broker| broker.connection_ids(None),
-            |broker, id| Some((id, Octets::from(&broker.connection_view(id)?), broker.channel_ids(id))),
+            |engine| engine.clients().connection_ids(None),
+            |engine, id| {
+                Some((
+                    id,
+                    Octets::from(&engine.clients().connection_view(id)?),
+                    engine.clients().session_ids(id),
+                ))
+            },
         );
-        let mut channels: Vec<ChannelId> = Vec::new();
+        let mut channels: Vec<SessionId> = Vec::new();
         for (id, octets, its_channels) in connections.await? {
             api.history().record(now, Subject::Connection(id), octets);
             channels.extend(its_channels);
@@ -111,8 +118,11 @@ impl Sampler {
 
         let channels = api.gather(
             |_| channels,
-            |broker, id| {
-                broker.channel_view(id).map(|it| (Subject::Channel(id), it.publishes, it.deliveries))
+            |engine, id| {
+                engine
+                    .clients()
+                    .session_view(id)
+                    .map(|it| (Subject::Channel(id), it.publishes, it.deliveries))
             },
         );
         for (subject, publishes, deliveries) in channels.await? {

@@ -1,6 +1,6 @@
 //! The past of a few numbers that are sampled together. Only changes are kept, so idleness is free.
 
-use leveret_engine::Time;
+use leveret_model::Time;
 
 /// Up to which age there is a point how often, both in seconds.
 pub(crate) type Retention = &'static [(u64, u64)];

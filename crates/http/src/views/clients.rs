@@ -1,6 +1,7 @@
 //! Connections, channels and consumers.
 
-use leveret_engine::{ChannelView, ConnectionIdentity, ConnectionView, ConsumerView};
+use leveret_engine::{ConnectionView, ConsumerView, SessionView};
+use leveret_model::ConnectionIdentity;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -137,7 +138,7 @@ pub(crate) struct Channel {
 }
 
 impl Channel {
-    pub fn new(view: ChannelView, node: &str, rates: &Rates) -> Self {
+    pub fn new(view: SessionView, node: &str, rates: &Rates) -> Self {
         let connection_details = ConnectionDetails::from(&view.connection);
         Self {
             name: channel_name(&connection_details.name, view.id.number),

@@ -28,13 +28,13 @@ macro_rules! counts {
 }
 
 counts! {
-    retries from retries: "Failures that were followed by a pause",
+    retries from retries: "Failures that were followed by a retry delay",
     duplicates from duplicates: "Duplicates dropped",
     receipts from receipts: "Receipts sent",
     receipts_dropped from receipts_dropped: "Receipts whose queue was gone",
     lease_renewals from lease_renewals: "Leases renewed",
     ack_timeouts from ack_timeouts: "Deliveries that were not answered in time",
-    sent_to_dead_queue from sent_to_refuge: "Messages that went to NAME.dead",
+    sent_to_dead_queue from sent_to_fallback: "Messages that went to NAME.dead",
     sent_to_undelivered from sent_to_undelivered: "Messages that went to amq.leveret.undelivered",
     dead_letters_dropped from dead_letters_dropped: "Dead letters that no queue took, and that were not kept",
     messages_without_key from without_key: "Messages that deduplication had no key for",

@@ -1,8 +1,8 @@
 //! A message as JSON: its content, and its properties in both directions.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use leveret_amqp091::Properties as Wire;
-use leveret_engine::Envelope;
+use leveret_model::Envelope;
+use leveret_model::Properties as Wire;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -42,7 +42,7 @@ impl Content {
         Self {
             exchange: String::from_utf8_lossy(envelope.exchange).into(),
             routing_key: String::from_utf8_lossy(envelope.routing_key).into(),
-            properties: Wire::trusted(envelope.properties).into(),
+            properties: Wire::trusted(&envelope.properties_with_deaths()).into(),
             payload,
             payload_bytes: body.len(),
             payload_encoding,

@@ -10,7 +10,8 @@ pub(crate) mod routing;
 pub(crate) mod status;
 pub(crate) mod topology;
 
-use leveret_engine::{Deliveries, Name, Time};
+use leveret_engine::DeliveryCounts;
+use leveret_model::{Name, Time};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -36,7 +37,7 @@ impl<Incoming: Measure> MessageStats<Incoming> {
         rates: &Rates,
         subjects: &[Subject],
         incoming: impl Into<Incoming>,
-        outgoing: Deliveries,
+        outgoing: DeliveryCounts,
     ) -> Option<Self> {
         rates
             .are_wanted()

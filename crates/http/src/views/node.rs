@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use leveret_engine::{Churn, DiskCounts, ExchangeKind, Totals};
+use leveret_engine::{Churn, DiskCounts, Totals};
+use leveret_model::ExchangeKind;
 use leveret_node::{NodeStats, full_node_name};
 use leveret_replication::{Endpoint, NodeStatus};
 use schemars::JsonSchema;

@@ -1,6 +1,6 @@
 //! A message where it lies.
 
-use leveret_engine::{MessageState, Name, PeekedMessage, UndeliveredOrigin};
+use leveret_model::{MessageState, Name, PeekedMessage, UndeliveredOrigin};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -51,8 +51,8 @@ struct Undelivered {
     queues: Option<Vec<String>>,
 }
 
-impl From<leveret_engine::Undelivered> for Undelivered {
-    fn from(kept: leveret_engine::Undelivered) -> Self {
+impl From<leveret_model::Undelivered> for Undelivered {
+    fn from(kept: leveret_model::Undelivered) -> Self {
         let (exchange, queues) = match kept.origin {
             UndeliveredOrigin::Exchange(name) => (Some(name.to_string()), None),
             UndeliveredOrigin::Queues(names) => (None, Some(names.iter().map(Name::to_string).collect())),
@@ -85,10 +85,10 @@ impl Peeked {
             delivery_count: peeked.failure_count,
             attempts_before_death: envelope.attempts_before_death(),
             finished_late: peeked.is_finished_late.then_some(true),
-            undelivered: leveret_engine::Undelivered::of(&envelope).map(Undelivered::from),
+            undelivered: leveret_model::Undelivered::of(&envelope).map(Undelivered::from),
             blocked: peeked.is_blocked,
             due_at: peeked.due_at.map(Moment),
-            holder: peeked.holder.map(|holder| Holder {
+            holder: peeked.held_by.map(|holder| Holder {
                 connection: holder.connection.name(),
                 channel: holder.channel,
                 consumer_tag: text(holder.consumer_tag),

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 
-use leveret_engine::{DestinationKind, Hop, Name};
+use leveret_engine::Hop;
+use leveret_model::{DestinationKind, Name};
 use schemars::JsonSchema;
 use serde::Serialize;
 

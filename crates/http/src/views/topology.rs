@@ -1,9 +1,8 @@
 //! Exchanges, queues and bindings.
 
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use leveret_engine::{
-    BindingView, Broker, ExchangeKind, ExchangeView, LevelView, Name, QueueId, QueueType, QueueView,
-};
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine as _};
+use leveret_engine::{BindingView, Engine, ExchangeView, LevelView, QueueView};
+use leveret_model::{ExchangeKind, Name, QueueId, QueueType};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -150,13 +149,18 @@ struct Level {
 }
 
 impl Particulars {
-    pub fn new(broker: &Broker, id: QueueId) -> Self {
+    pub fn new(engine: &Engine, id: QueueId) -> Self {
         let level =
             |LevelView { priority, ready, waiting, unacked }| Level { priority, ready, waiting, unacked };
         Self {
-            priority_levels: broker.priority_levels(id).into_iter().map(level).collect(),
-            dead_letter_queues: broker.dead_letter_queues(id).iter().map(Name::to_string).collect(),
-            holds_dead_letters: broker.symptoms(id).is_some_and(|it| it.holds_dead_letters),
+            priority_levels: engine.topology().priority_levels(id).into_iter().map(level).collect(),
+            dead_letter_queues: engine
+                .previews()
+                .dead_letter_queues(id)
+                .iter()
+                .map(Name::to_string)
+                .collect(),
+            holds_dead_letters: engine.topology().diagnostics(id).is_some_and(|it| it.holds_dead_letters),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use leveret_check::Checkup;
 use leveret_ctl::{counted, printable, size};
-use leveret_engine::{Account, SHELTER, Salvaged, SalvagedQueue};
+use leveret_engine::{Account, LOST_AND_FOUND, Salvaged, SalvagedQueue};
 use leveret_store::{Corruption, Findings, Repaired};
 
 /// The most corruptions listed for one file. One that was overwritten can have thousands.
@@ -68,10 +68,13 @@ fn losses(findings: &Findings, salvaged: &Salvaged) -> Vec<String> {
     if findings.may_lack_more {
         lines.push("whatever was written after the last readable entry of the journal".into());
     }
-    if salvaged.misfits > 0 {
-        lines.push(format!("{} about things that are unknown", counted(salvaged.misfits, "later record")));
+    if salvaged.skipped_records > 0 {
+        lines.push(format!(
+            "{} about things that are unknown",
+            counted(salvaged.skipped_records, "later record")
+        ));
     }
-    if findings.lacks_records() || salvaged.misfits > 0 {
+    if findings.lacks_records() || salvaged.skipped_records > 0 {
         lines.push("  Messages may be missing, and acknowledged ones may come again.".into());
         lines.push("  Changes to queues, bindings, policies, users and permissions may be undone.".into());
     }
@@ -97,12 +100,15 @@ fn lost_messages(queue: &SalvagedQueue) -> String {
 
 fn saved(salvaged: &Salvaged) -> Vec<String> {
     let mut lines = vec![contents(salvaged)];
-    let stand_ins = salvaged.queues.iter().filter(|queue| queue.is_stand_in && queue.kept > 0);
+    let placeholders = salvaged.queues.iter().filter(|queue| queue.is_placeholder && queue.kept > 0);
     lines.extend(
-        stand_ins.map(|it| format!("{} of unknown place, now in {}", counted(it.kept, "message"), title(it))),
+        placeholders
+            .map(|it| format!("{} of unknown place, now in {}", counted(it.kept, "message"), title(it))),
     );
     if lines.len() > 1 {
-        lines.push(format!("to read those: leveret ctl set_permissions -p {SHELTER} USER '.*' '.*' '.*'"));
+        lines.push(format!(
+            "to read those: leveret ctl set_permissions -p {LOST_AND_FOUND} USER '.*' '.*' '.*'"
+        ));
     }
     if salvaged.users == 0 {
         lines.push("nobody can log in until `leveret ctl import_definitions` or `add_user` is run".into());

@@ -1,7 +1,8 @@
 //! A bad frame ends its own connection, and no other.
 
 use leveret_amqp091::method::{BasicGet, BasicPublish, QueueDeclare};
-use leveret_amqp091::{MAX_TABLE_DEPTH, Method, TableBuf, Value, frame};
+use leveret_amqp091::{Method, frame};
+use leveret_model::{MAX_TABLE_DEPTH, TableBuf, Value};
 
 use crate::support::*;
 

@@ -3,7 +3,7 @@
 use std::fs;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use leveret_engine::{HashAlgorithm, PasswordHash};
+use leveret_model::{HashAlgorithm, PasswordHash};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 

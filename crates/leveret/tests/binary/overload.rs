@@ -3,8 +3,9 @@
 //! Each broker is told that it has `MEMORY_MIB`, and the kernel refuses it more, which would end it.
 
 use lapin::BasicProperties;
+use leveret_amqp091::frame;
 use leveret_amqp091::method::*;
-use leveret_amqp091::{TableBuf, Value, frame};
+use leveret_model::{TableBuf, Value};
 use rustix::process::{Resource, Rlimit, getrlimit, prlimit, setrlimit};
 use serde_json::json;
 

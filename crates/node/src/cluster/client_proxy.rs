@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use leveret_engine::TlsDetails;
+use leveret_model::TlsDetails;
 use leveret_replication::{ClientTls, ClusterHandle, LeaderRoute, PeerSocket, ProxiedClient, ProxyStream};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};

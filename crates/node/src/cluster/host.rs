@@ -2,13 +2,13 @@
 
 use std::io;
 
-use leveret_engine::{FeatureLevel, TlsDetails};
+use leveret_model::{Actor, Command, FeatureLevel, TlsDetails};
 use leveret_persistence::EngineAccess;
 use leveret_replication::{ClientTls, Health, LeaderResources, NodeId, PeerSocket, ProxiedClient};
 use tokio_rustls::TlsStream;
 use tracing::{debug, info, warn};
 
-use crate::network::{Arrival, Ports, Transport, admit};
+use crate::network::{Arrival, Transport, admit};
 use crate::server::Server;
 use crate::{Alarms, DescriptorBudget, Handle};
 
@@ -60,16 +60,14 @@ fn transport(socket: PeerSocket, client: Option<ClientTls>) -> io::Result<Transp
 impl leveret_replication::ClusterHost for NodeHost {
     fn lead(&self, resources: LeaderResources) -> Option<Box<dyn Send>> {
         let context = self.handle.context();
-        let started = Server::lead(context, resources)
-            .and_then(|mut server| server.open(Ports::default()).map(|()| server));
-        let server = started.map_err(|error| self.handle.fail(error)).ok()?;
+        let server = Server::lead(context, resources).map_err(|error| self.handle.fail(error)).ok()?;
         self.handle.attach_shard(server.shard());
         Some(Box::new(LeaderGuard { handle: self.handle.clone(), _server: server }))
     }
 
     fn raise_feature_level(&self, level: FeatureLevel) {
         if let Ok(shard) = self.handle.shard() {
-            shard.with_engine(|broker| broker.raise_feature_level(level));
+            shard.with_engine(|engine| engine.raise_feature_level(level));
         }
     }
 
@@ -97,7 +95,10 @@ impl leveret_replication::ClusterHost for NodeHost {
         let mut shared = shard.lock();
         let proxied: Vec<_> =
             shared.proxied_via.extract_if(|_, node| *node == via).map(|(id, _)| id).collect();
-        proxied.into_iter().for_each(|id| _ = shared.broker.close_connection(id, reason));
+        _ = shared.engine.execute(
+            Actor::Operator,
+            Command::CloseConnections { connections: proxied, reason: reason.into() },
+        );
         shard.flush_outputs(shared);
     }
 

@@ -3,7 +3,8 @@
 use std::net::IpAddr;
 use std::sync::LazyLock;
 
-use leveret_engine::{ApiUsers, LoginRefusal, Time, User};
+use leveret_engine::{ApiUsers, LoginRefusal};
+use leveret_model::{Time, User};
 use leveret_replication::{Endpoint, Health, Status};
 
 use crate::{Handle, Listener, Protocol, Stopped};
@@ -37,7 +38,15 @@ impl Handle {
             }
             cached_metadata.identity = ClusterIdentity { name: name.into(), id: id.into() };
         };
-        if self.read(|engine| keep(&mut engine.users(), engine.cluster_name(), engine.cluster_id())).is_err()
+        if self
+            .read(|engine| {
+                keep(
+                    &mut engine.catalog().users(),
+                    engine.catalog().cluster_name(),
+                    engine.catalog().cluster_id(),
+                )
+            })
+            .is_err()
             && let Some(cluster) = self.cluster()
         {
             cluster.with_state(|copy| keep(&mut copy.users(), copy.cluster_name(), copy.cluster_id()));
@@ -46,17 +55,19 @@ impl Handle {
 
     /// Checks a login to the management API. In a cluster, only a node with an engine admits anyone.
     pub fn authenticate(&self, user: &[u8], password: &[u8], peer: IpAddr) -> Result<User, LoginRefusal> {
-        self.read(|broker| broker.authenticate(user, password, peer).cloned()).unwrap_or_else(|Stopped| {
-            self.refresh_cached_metadata();
-            let now = Time(self.uptime().as_millis() as u64);
-            self.cached_metadata().users.authenticate(user, password, peer, now).cloned()
-        })
+        self.read(|engine| engine.catalog().authenticate(user, password, peer).cloned()).unwrap_or_else(
+            |Stopped| {
+                self.refresh_cached_metadata();
+                let now = Time(self.uptime().as_millis() as u64);
+                self.cached_metadata().users.authenticate(user, password, peer, now).cloned()
+            },
+        )
     }
 
     pub fn cluster_identity(&self) -> ClusterIdentity {
         self.read(|engine| ClusterIdentity {
-            name: engine.cluster_name().into(),
-            id: engine.cluster_id().into(),
+            name: engine.catalog().cluster_name().into(),
+            id: engine.catalog().cluster_id().into(),
         })
         .unwrap_or_else(|Stopped| {
             self.refresh_cached_metadata();

@@ -3,7 +3,7 @@
 use std::io;
 use std::net::SocketAddr;
 
-use leveret_engine::Time;
+use leveret_model::Time;
 use leveret_replication::NodeId;
 use mio::net::TcpListener;
 use mio::{Interest, Registry, Token};
@@ -14,7 +14,7 @@ use crate::shard::{Mail, Shard, Shared, Stage};
 use crate::{Certificates, DescriptorBudget, Error, Handle, Protocol, machine};
 
 pub(super) const TOKEN: Token = Token(usize::MAX - 1);
-/// So many are taken in one turn, so that a crowd at the door does not hold up those inside.
+/// So many are taken in one turn, so that a burst of new connections does not hold up the open ones.
 const ACCEPTS_PER_TURN: usize = 64;
 const RETRY_MS: u64 = 100;
 const COMPLAINT_INTERVAL_MS: u64 = 10_000;
@@ -28,22 +28,20 @@ pub(crate) struct Arrival {
     pub via: Option<NodeId>,
 }
 
-/// Tells the core of the connections, and gives each to a network thread. The caller must `flush_outputs`.
+/// Tells the engine of the connections, and gives each to a network thread. The caller must `flush_outputs`.
 pub(crate) fn admit(shared: &mut Shared, arrivals: impl IntoIterator<Item = Arrival>) {
     let canonical = |address: SocketAddr| SocketAddr::new(address.ip().to_canonical(), address.port());
     if shared.stage != Stage::Running {
         return;
     }
     for Arrival { transport, peer, local, budget, via } in arrivals {
-        let id = shared.broker.connect(canonical(peer), canonical(local));
-        if budget < DescriptorBudget::Anything {
-            shared.broker.turn_away(id, &lack_of_descriptors());
-        }
+        let refusal = (budget < DescriptorBudget::Anything).then(lack_of_descriptors);
+        let id = shared.engine.accept(canonical(peer), canonical(local), refusal.as_deref());
         let owner = shared.accepted % shared.mailboxes.len();
         shared.accepted += 1;
         shared.owners.insert(id, owner);
         shared.proxied_via.extend(via.map(|via| (id, via)));
-        shared.mailboxes[owner].mail.push((id, Mail::Adopt(transport)));
+        shared.mailboxes[owner].mail.push(Mail::Adopt(id, transport));
     }
 }
 
@@ -95,7 +93,7 @@ impl Acceptor {
         Ok(Self { ports, ..Self::default() })
     }
 
-    pub fn accept(&mut self, node: &Shard, now: Time) {
+    pub fn accept(&mut self, shard: &Shard, now: Time) {
         self.due = None;
         let mut arrivals = Vec::new();
         (0..self.ports.listeners.len()).for_each(|index| self.accept_from(index, now, &mut arrivals));
@@ -104,7 +102,7 @@ impl Acceptor {
             self.next_complaint = now.plus_ms(COMPLAINT_INTERVAL_MS);
             warn!(reason = lack_of_descriptors(), "new AMQP connections are closed");
         }
-        admit(&mut node.lock(), arrivals);
+        admit(&mut shard.lock(), arrivals);
     }
 
     fn accept_from(&mut self, index: usize, now: Time, arrivals: &mut Vec<Arrival>) {

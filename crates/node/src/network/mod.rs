@@ -1,35 +1,37 @@
 //! A network thread: an event loop over its share of the connections.
 //!
-//! One turn reads each ready socket once and gives the commands to the core, lets the core work, and
-//! then writes all that has passed the gate, one vectored write for each socket.
+//! One turn reads each ready socket once and gives its requests to the engine, lets the engine work, and
+//! then encodes and writes all that has passed the gate, one vectored write for each socket.
 
 mod acceptor;
-mod inlet;
-mod link;
-mod outlet;
+mod connection;
+mod reader;
 mod transport;
+mod writer;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use leveret_amqp091::{Limits, Outbound, frame};
-use leveret_engine::{ConnectionId, Output, Time};
+use leveret_amqp091::{self as amqp091, frame};
+use leveret_model::{ConnectionId, Event, Flow, Output, Time};
 use mio::{Events, Interest, Poll, Token, Waker};
 
 use self::acceptor::Acceptor;
 pub(crate) use self::acceptor::{Arrival, Ports, admit, lack_of_descriptors};
-use self::inlet::{Intake, READ_BYTES, SMALLEST_READ_BYTES};
-use self::link::Link;
+use self::connection::Connection;
+use self::reader::{READ_BYTES, ReadBuffer, SMALLEST_READ_BYTES};
 pub(crate) use self::transport::{Security, Transport};
+use self::writer::{BufferPool, Encoded};
 use crate::Error;
 use crate::shard::{FIRST_THREAD, Mail, Shard, Stage};
 use crate::spin::AdaptiveSpin;
 
 const WAKER: Token = Token(usize::MAX);
 const EVENTS_PER_TURN: usize = 1024;
-/// After reading this much, a turn goes on to the core's work, so that the journal can begin.
+/// After reading this much, a turn goes on to the engine's work, so that the journal can begin.
 const BYTES_PER_TURN: usize = 256 << 10;
 /// How long a closed connection has to read its last frames: as a rule, and when the broker stops.
 const LINGER_MS: u64 = 10_000;
@@ -46,51 +48,51 @@ pub(crate) fn poll_and_waker() -> Result<(Poll, Waker), Error> {
 }
 
 pub(crate) struct Network<'a> {
-    node: &'a Shard,
+    shard: &'a Shard,
     index: usize,
     poll: Poll,
     acceptor: Acceptor,
-    limits: Limits,
+    amqp091: Arc<amqp091::Settings>,
     stage: Stage,
     awaits_sync: bool,
     spin: AdaptiveSpin,
     now: Time,
-    links: HashMap<ConnectionId, Link>,
+    connections: HashMap<ConnectionId, Connection>,
     timers: BTreeSet<(Time, ConnectionId)>,
     /// When to look for clients that do not read. Set while some socket may be full.
     next_sweep: Option<Time>,
-    intake: Intake,
+    buffer: ReadBuffer,
+    pool: BufferPool,
     read_bytes: usize,
     to_read: VecDeque<ConnectionId>,
     to_flush: Vec<ConnectionId>,
-    mail: Vec<(ConnectionId, Mail)>,
-    /// What the core is told at the next exchange: input that is held, parcels that are through, and
-    /// sockets that are gone.
+    mail: Vec<Mail>,
+    /// What the engine is told at the next exchange: input that is held, events that are sent (with their size
+    /// in the window and on the wire), lists that it can use again, and sockets that are gone.
     held: Vec<(ConnectionId, usize)>,
-    sent: Vec<(ConnectionId, Outbound)>,
+    sent: Vec<(ConnectionId, usize, usize)>,
+    emptied: Vec<Vec<Event>>,
     gone: Vec<(ConnectionId, Option<String>)>,
 }
 
 impl<'a> Network<'a> {
-    pub fn new(node: &'a Shard, index: usize, poll: Poll, ports: Ports) -> Result<Self, Error> {
-        let shared = node.lock();
-        let settings = shared.broker.settings();
-        let limits = Limits { frame_max: settings.frame_max, max_message_size: settings.max_message_size };
-        drop(shared);
-        Ok(Self {
-            node,
+    pub fn new(shard: &'a Shard, index: usize, poll: Poll, amqp091: Arc<amqp091::Settings>) -> Self {
+        Self {
+            shard,
             index,
-            acceptor: Acceptor::new(ports, poll.registry()).map_err(Error::system("watch a listener"))?,
+            acceptor: Acceptor::default(),
             poll,
-            limits,
+            amqp091,
+            pool: BufferPool::default(),
+            emptied: Vec::new(),
             stage: Stage::Running,
             awaits_sync: false,
             spin: AdaptiveSpin::default(),
-            now: node.clock.now(),
-            links: HashMap::default(),
+            now: shard.clock.now(),
+            connections: HashMap::default(),
             timers: BTreeSet::new(),
             next_sweep: None,
-            intake: Intake::default(),
+            buffer: ReadBuffer::default(),
             read_bytes: READ_BYTES,
             to_read: VecDeque::new(),
             to_flush: Vec::new(),
@@ -98,7 +100,7 @@ impl<'a> Network<'a> {
             held: Vec::new(),
             sent: Vec::new(),
             gone: Vec::new(),
-        })
+        }
     }
 
     pub fn run(mut self) -> Result<(), Error> {
@@ -107,25 +109,25 @@ impl<'a> Network<'a> {
             self.read_ready();
             let mut wake_at = self.exchange();
             if !(self.mail.is_empty() && self.to_flush.is_empty()) {
-                self.open_mail();
-                if self.node.lease.as_ref().is_some_and(|lease| !lease.wait_blocking()) {
+                self.take_mail()?;
+                if self.shard.lease.as_ref().is_some_and(|lease| !lease.wait_blocking()) {
                     // Another node may lead by now. The sockets close, and what was held is never sent.
                     return Ok(());
                 }
                 self.flush();
-                // Sockets have made room, which the core may fill at once.
+                // Sockets have made room, which the engine may fill at once.
                 wake_at = self.exchange();
             }
-            if self.stage == Stage::Failed || (self.stage > Stage::Running && self.is_deserted()) {
+            if self.stage == Stage::Failed || (self.stage > Stage::Running && self.is_idle()) {
                 return Ok(());
             }
             let timeout =
-                wake_at.map(|at| Duration::from_millis(at.0.saturating_sub(self.node.clock.now().0)));
+                wake_at.map(|at| Duration::from_millis(at.0.saturating_sub(self.shard.clock.now().0)));
             match self.wait(&mut events, timeout) {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
                 polled => polled.map_err(Error::system("wait for sockets"))?,
             }
-            self.now = self.node.clock.now();
+            self.now = self.shard.clock.now();
             self.note(&events);
             self.fire_timers();
             if self.next_sweep.take_if(|at| *at <= self.now).is_some() {
@@ -142,43 +144,49 @@ impl<'a> Network<'a> {
         self.poll.poll(events, timeout)
     }
 
-    fn is_deserted(&self) -> bool {
-        self.links.is_empty() && self.mail.is_empty()
+    fn is_idle(&self) -> bool {
+        self.connections.is_empty() && self.mail.is_empty()
     }
 
-    /// Reports to the core, lets it work, and collects this thread's mail. Returns when to go on if no
+    /// Reports to the engine, lets it work, and collects this thread's mail. Returns when to go on if no
     /// socket has news.
     fn exchange(&mut self) -> Option<Time> {
-        let mut shared = self.node.lock();
-        self.held.drain(..).for_each(|(id, bytes)| shared.broker.hold_input(id, bytes));
-        self.sent.drain(..).for_each(|(id, parcel)| shared.broker.sent(id, parcel));
+        let mut shared = self.shard.lock();
+        self.held.drain(..).for_each(|(id, bytes)| shared.engine.hold_input(id, bytes));
+        self.sent.drain(..).for_each(|(id, bytes, wire_bytes)| shared.engine.sent(id, bytes, wire_bytes));
+        self.emptied.drain(..).for_each(|events| shared.engine.recycle(events));
         for (id, cause) in self.gone.drain(..) {
             shared.owners.remove(&id);
             shared.proxied_via.remove(&id);
-            shared.broker.disconnect(id, cause);
+            shared.engine.disconnect(id, cause);
         }
-        shared.broker.work();
-        self.read_bytes = shared.broker.read_allowance_bytes().clamp(SMALLEST_READ_BYTES, READ_BYTES);
-        let node = self.node;
-        let (stage, wake_at) = node.flush_outputs_and(shared, |shared| {
+        shared.engine.work();
+        self.read_bytes =
+            shared.engine.status().read_allowance_bytes().clamp(SMALLEST_READ_BYTES, READ_BYTES);
+        let shard = self.shard;
+        let (stage, wake_at) = shard.flush_outputs_and(shared, |shared| {
             let mailbox = &mut shared.mailboxes[self.index];
             self.mail.append(&mut mailbox.mail);
             mailbox.awake = !(self.mail.is_empty() && self.to_read.is_empty() && self.to_flush.is_empty());
             let (at_once, timer) =
                 (mailbox.awake.then_some(self.now), self.timers.first().map(|(at, _)| *at));
-            self.awaits_sync = shared.broker.awaits_sync();
+            self.awaits_sync = shared.engine.status().awaits_sync();
             let mut work = None;
             if self.index == FIRST_THREAD {
-                shared.planned_work = shared.broker.next_deadline();
-                work = shared.planned_work.map(|at| node.clock.to_monotonic(at));
+                shared.planned_work = shared.engine.next_deadline();
+                work = shared.planned_work.map(|at| shard.clock.to_monotonic(at));
             }
             let deadlines = [at_once, timer, work, self.next_sweep, self.acceptor.due];
             (shared.stage, deadlines.into_iter().flatten().min())
         });
         if std::mem::replace(&mut self.stage, stage) == Stage::Running && stage > Stage::Running {
             self.acceptor = Acceptor::default();
-            let closing: Vec<_> =
-                self.links.iter().filter(|(_, link)| link.closing).map(|(id, _)| *id).collect();
+            let closing: Vec<_> = self
+                .connections
+                .iter()
+                .filter(|(_, connection)| connection.closing)
+                .map(|(id, _)| *id)
+                .collect();
             closing.into_iter().for_each(|id| self.set_timer(id, STOP_LINGER_MS));
             return Some(self.now);
         }
@@ -191,28 +199,28 @@ impl<'a> Network<'a> {
                 self.acceptor.due = Some(self.now);
             }
             let id = ConnectionId(event.token().0 as u64);
-            let Some(link) = self.links.get_mut(&id) else { continue };
-            link.hung_up |= event.is_read_closed() || event.is_error();
-            link.readable |= event.is_readable() || link.hung_up;
-            if event.is_writable() && !std::mem::replace(&mut link.writable, true) {
-                link.sweeps_full = 0;
+            let Some(connection) = self.connections.get_mut(&id) else { continue };
+            connection.hung_up |= event.is_read_closed() || event.is_error();
+            connection.readable |= event.is_readable() || connection.hung_up;
+            if event.is_writable() && !std::mem::replace(&mut connection.writable, true) {
+                connection.sweeps_full = 0;
                 self.to_flush.push(id);
             }
             self.enqueue(id);
         }
         if self.acceptor.due.is_some_and(|due| due <= self.now) {
-            self.acceptor.accept(self.node, self.now);
+            self.acceptor.accept(self.shard, self.now);
         }
     }
 
-    /// Gives the link a turn at reading, if it has something to read and may.
+    /// Gives the connection a turn at reading, if it has something to read and may.
     fn enqueue(&mut self, id: ConnectionId) {
-        let Some(link) = self.links.get_mut(&id) else { return };
-        if link.parked.is_none() {
-            if link.readable && !std::mem::replace(&mut link.queued, true) {
+        let Some(connection) = self.connections.get_mut(&id) else { return };
+        if connection.flow == Flow::Open {
+            if connection.readable && !std::mem::replace(&mut connection.queued, true) {
                 self.to_read.push_back(id);
             }
-        } else if link.hung_up && self.node.lock().broker.is_blocked(id) {
+        } else if connection.hung_up && connection.flow == Flow::Blocked {
             // An alarm can last for hours. Any other wait is short, and its publishes are still taken.
             self.remove(id, Some("the client went away while it was blocked".into()));
         }
@@ -229,72 +237,91 @@ impl<'a> Network<'a> {
 
     /// Returns the number of bytes read.
     fn read(&mut self, id: ConnectionId) -> usize {
-        let Some(link) = self.links.get_mut(&id) else { return 0 };
-        link.queued = false;
-        if link.parked.is_some() {
+        let Some(connection) = self.connections.get_mut(&id) else { return 0 };
+        connection.queued = false;
+        if connection.flow != Flow::Open {
             return 0;
         }
-        let received = match link.read(&mut self.intake, self.read_bytes, self.now) {
+        let received = match connection.read(&mut self.buffer, self.read_bytes, self.now) {
             Ok(None) => {
-                self.held.extend(link.input_to_report().map(|bytes| (id, bytes)));
+                self.held.extend(connection.input_to_report().map(|bytes| (id, bytes)));
                 return 0;
             }
             Ok(Some(received)) if received.bytes > 0 => received,
             ended => {
-                self.remove(id, ended.err().map(|error| error.to_string()));
+                // Requests that wait are still carried out. The end of the stream is read again after them.
+                if !connection.closing {
+                    connection.flow = self.shard.lock().engine.end_input(id);
+                }
+                if connection.flow != Flow::Paused {
+                    self.remove(id, ended.err().map(|error| error.to_string()));
+                }
                 return 0;
             }
         };
         if received.greeting == Some(false) {
-            link.outlet.push_own(frame::PROTOCOL_HEADER);
-            link.is_foreign = true;
+            connection.writer.push_own(frame::PROTOCOL_HEADER);
+            connection.is_foreign = true;
             self.close(id);
             return received.bytes;
         }
-        if !link.closing && (received.greeting.is_some() || !self.intake.commands.is_empty()) {
-            if let Some(details) = received.greeting.and_then(|_| link.transport.tls_details()) {
-                self.node.lock().broker.secure(id, details);
+        let heartbeat_before = connection.heartbeat_ms();
+        if !connection.closing {
+            let requests = connection.requests(&self.buffer, received.greeting.is_some());
+            if !requests.is_empty() {
+                let wire_bytes = std::mem::take(&mut connection.unsubmitted_bytes);
+                connection.flow = self.shard.lock().engine.submit(id, &requests, wire_bytes);
             }
-            link.parked = self.intake.offer(self.node, id, received.greeting.is_some());
         }
-        self.held.extend(link.input_to_report().map(|bytes| (id, bytes)));
+        self.held.extend(connection.input_to_report().map(|bytes| (id, bytes)));
+        if let heartbeat_ms @ 1.. = connection.heartbeat_ms() - heartbeat_before {
+            self.set_timer(id, heartbeat_ms / 2);
+        }
         received.bytes
     }
 
-    fn open_mail(&mut self) {
+    fn take_mail(&mut self) -> Result<(), Error> {
         let mut mail = std::mem::take(&mut self.mail);
-        for (id, letter) in mail.drain(..) {
-            match (letter, self.links.get_mut(&id)) {
-                (Mail::Adopt(transport), _) => self.adopt(id, transport),
-                (Mail::Output(_), None) => {}
-                (Mail::Output(Output::Send(parcel)), Some(link)) => {
-                    if link.outlet.is_empty() {
-                        self.to_flush.push(id);
-                    }
-                    link.outlet.push(parcel);
+        for item in mail.drain(..) {
+            match item {
+                Mail::Listen(_) if self.stage != Stage::Running => {}
+                Mail::Listen(ports) => {
+                    self.acceptor = Acceptor::new(ports, self.poll.registry())
+                        .map_err(Error::system("watch a listener"))?;
                 }
-                (Mail::Output(Output::Tuned { frame_max, heartbeat_seconds }), Some(link)) => {
-                    link.inlet.splitter.limits.frame_max = frame_max;
-                    link.heartbeat_ms = u64::from(heartbeat_seconds) * 1000;
-                    if let half_interval @ 1.. = link.heartbeat_ms / 2 {
-                        self.set_timer(id, half_interval);
-                    }
-                }
-                (Mail::Output(Output::Resume), Some(link)) => {
-                    link.parked =
-                        link.parked.take().and_then(|mut waiting| waiting.offer(self.node, id, false));
-                    self.held.extend(link.input_to_report().map(|bytes| (id, bytes)));
-                    self.enqueue(id);
-                }
-                (Mail::Output(Output::Shed), Some(link)) => {
-                    link.is_shed = true;
-                    self.drop_input(id);
-                }
-                (Mail::Output(Output::ClientCloses), Some(link)) => link.awaits_hang_up = true,
-                (Mail::Output(Output::Close), Some(_)) => self.close(id),
+                Mail::Adopt(id, transport) => self.adopt(id, transport),
+                Mail::Output(id, output) => self.on_output(id, output),
             }
         }
         self.mail = mail;
+        Ok(())
+    }
+
+    fn on_output(&mut self, id: ConnectionId, output: Output) {
+        let Some(connection) = self.connections.get_mut(&id) else { return };
+        match output {
+            Output::Events(mut group) => {
+                if connection.writer.is_empty() {
+                    self.to_flush.push(id);
+                }
+                connection.encode(&mut group, &mut self.pool);
+                self.emptied.push(group.events);
+            }
+            // Its input is being thrown away.
+            Output::Flow(_) if connection.closing || connection.is_shed => {}
+            Output::Flow(flow) => {
+                connection.flow = flow;
+                self.enqueue(id);
+            }
+            Output::Shed => {
+                connection.is_shed = true;
+                self.drop_input(id);
+            }
+            Output::Close => {
+                connection.awaits_hang_up = connection.is_closed_by_client();
+                self.close(id);
+            }
+        }
     }
 
     fn adopt(&mut self, id: ConnectionId, mut transport: Transport) {
@@ -302,7 +329,7 @@ impl<'a> Network<'a> {
         match self.poll.registry().register(&mut transport.socket, Token(id.0 as usize), interests) {
             Ok(()) => {
                 let timeout_ms = transport.handshake_timeout_ms();
-                self.links.insert(id, Link::new(transport, self.limits, self.now));
+                self.connections.insert(id, Connection::new(transport, &self.amqp091, self.now));
                 timeout_ms.into_iter().for_each(|timeout_ms| self.set_timer(id, timeout_ms));
             }
             Err(error) => self.gone.push((id, Some(format!("cannot watch the socket: {error}")))),
@@ -312,12 +339,16 @@ impl<'a> Network<'a> {
     fn flush(&mut self) {
         let mut ids = std::mem::take(&mut self.to_flush);
         for id in ids.drain(..) {
-            let Some(link) = self.links.get_mut(&id) else { continue };
-            if let Err(error) = link.flush(|parcel| self.sent.push((id, parcel))) {
+            let Some(connection) = self.connections.get_mut(&id) else { continue };
+            let sent = |Encoded { frames, event_bytes }| {
+                self.sent.push((id, event_bytes, frames.len()));
+                self.pool.put(frames);
+            };
+            if let Err(error) = connection.flush(sent) {
                 self.remove(id, Some(error.to_string()));
-            } else if link.is_shed && (!link.writable || link.transport.held_bytes() > 0) {
+            } else if connection.is_shed && (!connection.writable || connection.transport.held_bytes() > 0) {
                 self.remove(id, None);
-            } else if !link.writable {
+            } else if !connection.writable {
                 self.next_sweep.get_or_insert(self.now.plus_ms(SWEEP_MS));
             }
         }
@@ -327,12 +358,13 @@ impl<'a> Network<'a> {
     /// Closes the sockets that have long been full, if their output keeps others from getting theirs.
     fn sweep(&mut self) {
         let mut stuck = Vec::new();
-        for (&id, link) in self.links.iter_mut().filter(|(_, link)| !link.writable) {
+        for (&id, connection) in self.connections.iter_mut().filter(|(_, connection)| !connection.writable) {
             self.next_sweep = Some(self.now.plus_ms(SWEEP_MS));
-            link.sweeps_full += 1;
-            stuck.extend((link.sweeps_full > SECONDS_FULL).then_some(id));
+            connection.sweeps_full += 1;
+            stuck.extend((connection.sweeps_full > SECONDS_FULL).then_some(id));
         }
-        if !stuck.is_empty() && self.node.lock().broker.crowded_out_ms() >= u64::from(SECONDS_FULL) * SWEEP_MS
+        if !stuck.is_empty()
+            && self.shard.lock().engine.status().output_wait_ms() >= u64::from(SECONDS_FULL) * SWEEP_MS
         {
             let cause = format!("the client has not read for {SECONDS_FULL} s, and client_memory is short");
             stuck.into_iter().for_each(|id| self.remove(id, Some(cause.clone())));
@@ -340,18 +372,18 @@ impl<'a> Network<'a> {
     }
 
     fn drop_input(&mut self, id: ConnectionId) {
-        let Some(link) = self.links.get_mut(&id) else { return };
-        link.drop_input();
-        self.held.extend(link.input_to_report().map(|bytes| (id, bytes)));
+        let Some(connection) = self.connections.get_mut(&id) else { return };
+        connection.drop_input();
+        self.held.extend(connection.input_to_report().map(|bytes| (id, bytes)));
         self.to_flush.push(id);
         self.enqueue(id);
     }
 
     fn close(&mut self, id: ConnectionId) {
-        let Some(link) = self.links.get_mut(&id) else { return };
-        link.closing = true;
+        let Some(connection) = self.connections.get_mut(&id) else { return };
+        connection.closing = true;
         let delay_ms = match self.stage {
-            Stage::Running if link.awaits_hang_up => HANG_UP_MS,
+            Stage::Running if connection.awaits_hang_up => HANG_UP_MS,
             Stage::Running => LINGER_MS,
             _ => STOP_LINGER_MS,
         };
@@ -360,18 +392,18 @@ impl<'a> Network<'a> {
     }
 
     fn remove(&mut self, id: ConnectionId, cause: Option<String>) {
-        let Some(link) = self.links.remove(&id) else { return };
-        if let Some(at) = link.timer {
+        let Some(connection) = self.connections.remove(&id) else { return };
+        if let Some(at) = connection.timer {
             self.timers.remove(&(at, id));
         }
-        let fault = link.is_foreign.then(|| "the client does not speak AMQP 0-9-1".into());
+        let fault = connection.is_foreign.then(|| "the client does not speak AMQP 0-9-1".into());
         self.gone.push((id, fault.or(cause)));
     }
 
     fn set_timer(&mut self, id: ConnectionId, delay_ms: u64) {
-        let Some(link) = self.links.get_mut(&id) else { return };
+        let Some(connection) = self.connections.get_mut(&id) else { return };
         let at = self.now.plus_ms(delay_ms);
-        if let Some(earlier) = link.timer.replace(at) {
+        if let Some(earlier) = connection.timer.replace(at) {
             self.timers.remove(&(earlier, id));
         }
         self.timers.insert((at, id));
@@ -379,19 +411,19 @@ impl<'a> Network<'a> {
 
     fn fire_timers(&mut self) {
         while let Some(&(at, id)) = self.timers.first().filter(|(at, _)| *at <= self.now) {
-            let link = self.links.get_mut(&id).expect("a link's timer goes with it");
-            let heartbeat_ms = link.heartbeat_ms;
-            if link.closing && link.awaits_hang_up && self.stage == Stage::Running {
-                link.awaits_hang_up = false;
+            let connection = self.connections.get_mut(&id).expect("a connection's timer goes with it");
+            let heartbeat_ms = connection.heartbeat_ms();
+            if connection.closing && connection.awaits_hang_up && self.stage == Stage::Running {
+                connection.awaits_hang_up = false;
                 self.close(id);
-            } else if link.closing {
+            } else if connection.closing {
                 self.remove(id, None);
-            } else if link.transport.handshake_timeout_ms().is_some() {
+            } else if connection.transport.handshake_timeout_ms().is_some() {
                 self.remove(id, Some("the TLS handshake timed out".into()));
             } else if heartbeat_ms == 0 {
-                link.timer = None;
+                connection.timer = None;
                 self.timers.remove(&(at, id));
-            } else if let Err(error) = link.beat(self.now) {
+            } else if let Err(error) = connection.beat(self.now) {
                 self.remove(id, Some(error.to_string()));
             } else {
                 self.set_timer(id, heartbeat_ms / 2);

@@ -5,7 +5,7 @@ use std::net::Shutdown;
 use std::sync::Arc;
 
 use leveret_config::CertificateLogin;
-use leveret_engine::TlsDetails;
+use leveret_model::TlsDetails;
 use mio::net::TcpStream;
 use rustls::ServerConnection;
 

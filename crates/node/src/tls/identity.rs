@@ -4,7 +4,7 @@
 use std::net::IpAddr;
 
 use leveret_config::{CertificateLogin, SanType};
-use leveret_engine::TlsDetails;
+use leveret_model::TlsDetails;
 use rustls::{CipherSuite, ProtocolVersion, ServerConnection};
 use x509_cert::attr::AttributeTypeAndValue;
 use x509_cert::der::asn1::{Any, BmpString};

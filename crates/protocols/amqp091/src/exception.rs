@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use leveret_model::{Error, ErrorKind};
+
 use crate::method::MethodId;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,13 +16,43 @@ pub enum ReplyCode {
     ResourceLocked = 405,
     PreconditionFailed = 406,
     FrameError = 501,
-    SyntaxError = 502,
     CommandInvalid = 503,
     ChannelError = 504,
     UnexpectedFrame = 505,
     ResourceError = 506,
     NotAllowed = 530,
     NotImplemented = 540,
+}
+
+const CODES: [(ErrorKind, ReplyCode); 12] = [
+    (ErrorKind::Forced, ReplyCode::ConnectionForced),
+    (ErrorKind::AccessRefused, ReplyCode::AccessRefused),
+    (ErrorKind::NotFound, ReplyCode::NotFound),
+    (ErrorKind::Locked, ReplyCode::ResourceLocked),
+    (ErrorKind::PreconditionFailed, ReplyCode::PreconditionFailed),
+    (ErrorKind::Malformed, ReplyCode::FrameError),
+    (ErrorKind::InvalidCommand, ReplyCode::CommandInvalid),
+    (ErrorKind::InvalidSession, ReplyCode::ChannelError),
+    (ErrorKind::UnexpectedInput, ReplyCode::UnexpectedFrame),
+    (ErrorKind::ResourceExhausted, ReplyCode::ResourceError),
+    (ErrorKind::NotAllowed, ReplyCode::NotAllowed),
+    (ErrorKind::NotImplemented, ReplyCode::NotImplemented),
+];
+
+impl From<Error> for Exception {
+    fn from(Error { kind, reason }: Error) -> Self {
+        CODES.iter().find(|(known, _)| *known == kind).expect("each kind has a code").1.because(reason)
+    }
+}
+
+impl From<Exception> for Error {
+    fn from(Exception { code, reason, .. }: Exception) -> Self {
+        CODES
+            .iter()
+            .find(|(_, known)| *known == code)
+            .map_or(ErrorKind::NotFound, |(kind, _)| *kind)
+            .because(reason)
+    }
 }
 
 impl ReplyCode {
@@ -33,7 +65,6 @@ impl ReplyCode {
             Self::ResourceLocked => "RESOURCE_LOCKED",
             Self::PreconditionFailed => "PRECONDITION_FAILED",
             Self::FrameError => "FRAME_ERROR",
-            Self::SyntaxError => "SYNTAX_ERROR",
             Self::CommandInvalid => "COMMAND_INVALID",
             Self::ChannelError => "CHANNEL_ERROR",
             Self::UnexpectedFrame => "UNEXPECTED_FRAME",

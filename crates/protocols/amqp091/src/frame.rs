@@ -1,6 +1,8 @@
 //! Frames: a type, a channel, a 32-bit length, the payload and an end marker.
 
 pub const PROTOCOL_HEADER: &[u8; 8] = b"AMQP\x00\x00\x09\x01";
+/// What old py-amqp opens with.
+pub const PROTOCOL_HEADER_0_9: &[u8; 8] = b"AMQP\x01\x01\x00\x09";
 pub const HEARTBEAT: &[u8; 8] = b"\x08\x00\x00\x00\x00\x00\x00\xce";
 /// The bytes of a frame that are not payload.
 pub const OVERHEAD: usize = 8;

@@ -7,12 +7,11 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use bytes::Bytes;
+use leveret_model::{Malformed, Properties};
 
 use crate::exception::{Exception, ReplyCode};
-use crate::field::Malformed;
 use crate::frame::{self, BASIC_CLASS, ContentHeader, Frame};
 use crate::method::{BasicPublish, WriteMethod};
-use crate::properties::Properties;
 
 const PUBLISH_ID: [u8; 4] = [0, 60, 0, 40];
 /// A connection's half-sent messages may add up to this many of the largest size.
@@ -84,21 +83,6 @@ impl Commands {
 
     pub fn clear(&mut self) {
         self.0.clear();
-    }
-
-    /// The memory that they take, beside the bytes that they point into.
-    pub fn held_bytes(&self) -> usize {
-        let own_bytes = |(_, span): &(u16, Span)| match span {
-            Span::Gathered(it) => it.method.len() + it.properties.len() + it.body.len(),
-            _ => 0,
-        };
-        size_of_val(&self.0[..]) + self.0.iter().map(own_bytes).sum::<usize>()
-    }
-
-    /// Takes out the commands from `index` on.
-    #[must_use]
-    pub fn split_off(&mut self, index: usize) -> Self {
-        Self(self.0.split_off(index))
     }
 
     /// `bytes` is what was given to `Splitter::split`.
@@ -302,7 +286,7 @@ fn parse_header(payload: &[u8]) -> Result<ContentHeader<'_>, Exception> {
     if header.class != BASIC_CLASS {
         return Err(expected_header(&format!("one for class {}", header.class)));
     }
-    Properties::parse(header.properties).map_err(|cause| malformed("content header", cause))?;
+    Properties::check(header.properties).map_err(|cause| malformed("content header", cause))?;
     Ok(header)
 }
 

@@ -1,21 +1,25 @@
-//! The AMQP 0-9-1 wire format, as RabbitMQ speaks it.
+//! AMQP 0-9-1, as RabbitMQ speaks it: the wire format, and a [`Connection`] that turns frames into the engine's
+//! requests, and its events into frames. There is no I/O here, and no queue.
 //!
-//! Decoding borrows from the read buffer and allocates nothing. Properties and tables stay bytes, so
-//! that a message leaves exactly as it came.
+//! Decoding borrows from the read buffer. Properties and tables stay bytes, so that a message leaves exactly as
+//! it came.
 
+mod channel_methods;
+mod channels;
+mod connection;
+mod events;
 mod exception;
-mod field;
 pub mod frame;
+mod handshake;
 mod inbound;
 pub mod method;
 mod outbound;
-mod properties;
-mod table;
+mod settings;
 
+pub use connection::Connection;
 pub use exception::{Exception, ReplyCode};
-pub use field::{LongString, Malformed};
 pub use inbound::{Command, Commands, Content, Limits, Splitter};
+pub use leveret_model::codec::LongString;
 pub use method::{Method, MethodId, WriteMethod};
 pub use outbound::Outbound;
-pub use properties::Properties;
-pub use table::{Array, ArrayBuf, Entry, MAX_TABLE_DEPTH, Table, TableBuf, Value};
+pub use settings::{Mechanism, Settings};

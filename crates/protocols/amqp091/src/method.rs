@@ -1,8 +1,9 @@
 //! Every method of AMQP 0-9-1 and of RabbitMQ's extensions, as one table.
 
-use crate::field::{LongString, Malformed, Reader, Writer};
+use leveret_model::codec::{LongString, Malformed, Reader, Writer};
+use leveret_model::{Table, Token};
+
 use crate::frame;
-use crate::table::Table;
 
 /// A class and a method within it. The default, 0 and 0, is what an error blames when no method caused it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -21,6 +22,20 @@ impl MethodId {
     }
 }
 
+/// A request carries the id of its method, by which its reply is chosen or its error is blamed.
+impl From<MethodId> for Token {
+    #[inline]
+    fn from(id: MethodId) -> Self {
+        Self(u32::from(id.class) << 16 | u32::from(id.method))
+    }
+}
+
+impl From<Token> for MethodId {
+    fn from(Token(bits): Token) -> Self {
+        Self { class: (bits >> 16) as u16, method: bits as u16 }
+    }
+}
+
 pub trait WriteMethod {
     const ID: MethodId;
 
@@ -33,7 +48,7 @@ fn write_frame(out: &mut Vec<u8>, channel: u16, id: MethodId, fields: impl FnOnc
     frame::write_prefix(out, frame::TYPE_METHOD, channel, 0);
     let start = out.len();
     let mut writer = Writer::new(out);
-    writer.write(u32::from(id.class) << 16 | u32::from(id.method));
+    writer.write(Token::from(id).0);
     fields(&mut writer);
     let size = (out.len() - start) as u32;
     out[start - 4..start].copy_from_slice(&size.to_be_bytes());

@@ -15,6 +15,10 @@ pub struct Outbound {
 }
 
 impl Outbound {
+    pub fn with_capacity(bytes: usize) -> Self {
+        Self { frames: Vec::with_capacity(bytes), ..Self::default() }
+    }
+
     /// Where frames are appended.
     #[inline]
     pub fn frames(&mut self) -> &mut Vec<u8> {

@@ -4,7 +4,7 @@ use std::fs;
 use std::io::{ErrorKind, Write};
 use std::path::Path;
 
-use leveret_engine::FeatureLevel;
+use leveret_model::FeatureLevel;
 use leveret_store::{Disk, RealDisk};
 use serde::{Deserialize, Serialize};
 

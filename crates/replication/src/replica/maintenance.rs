@@ -5,7 +5,8 @@ use std::sync::atomic::Ordering;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant, SystemTime};
 
-use leveret_engine::{BatchNumber, Snapshot, Time};
+use leveret_engine::Snapshot;
+use leveret_model::{BatchNumber, Time};
 use leveret_persistence::{Activity, BatchToLogIndex, CheckpointScheduler, Checkpointer, Indexer, Pager};
 use leveret_store::EntryIndex;
 use openraft::LogIdOptionExt;

@@ -26,7 +26,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use leveret_engine::{FeatureLevel, Recovery};
+use leveret_engine::DurableState;
+use leveret_model::FeatureLevel;
 use leveret_persistence::StoreHandles;
 use leveret_store::{Entries, Journal, Options};
 use openraft::storage::{IOFlushed, RaftLogStorage};
@@ -299,7 +300,7 @@ impl Replica {
 
     /// Runs `inspect` on the state. `None` while a leader's engine has it, or if it stays locked for more
     /// than a moment.
-    pub fn with_state<T>(&self, inspect: impl FnOnce(&Recovery) -> T) -> Option<T> {
+    pub fn with_state<T>(&self, inspect: impl FnOnce(&DurableState) -> T) -> Option<T> {
         let began = Instant::now();
         while began.elapsed() < STATE_LOCK_TIMEOUT {
             match self.state.try_lock() {
@@ -352,7 +353,7 @@ impl Replica {
     /// entry. It blocks.
     pub fn promote(
         self: &Arc<Self>,
-        start: impl FnOnce(Recovery, Option<LogId>, MaintenanceHandles) -> Option<RunningEngine>,
+        start: impl FnOnce(DurableState, Option<LogId>, MaintenanceHandles) -> Option<RunningEngine>,
     ) -> Result<(), Error> {
         self.without_maintenance(|handles| {
             let mut state = self.state.blocking_lock();

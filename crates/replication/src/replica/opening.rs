@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use leveret_engine::FeatureLevel;
+use leveret_model::FeatureLevel;
 use leveret_persistence::{StoreHandles, recover, recover_checkpoint};
 use leveret_store::{
     Disk, EntryIndex, Options, RealDisk, cut_after, mark_restored, set_all_aside, set_aside_after,
@@ -158,7 +158,7 @@ fn as_member(path: &Path, options: &Options, unapplied: u64) -> Result<Opened, E
             "the journal ended in a write that is not whole; it is kept as torn-…"
         );
     }
-    let checkpoint = found.checkpoint.map(|_| formats::read_metadata(&engine.postscript)).transpose()?;
+    let checkpoint = found.checkpoint.map(|_| formats::read_metadata(&engine.raft_metadata)).transpose()?;
     let checkpoint = checkpoint.unwrap_or_default();
     let (tail, last) = (handles.entries.tail, handles.journal.last_index());
     let (mut log_index, mut state) =

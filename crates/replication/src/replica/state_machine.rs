@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Arc;
 
 use futures_lite::{Stream, StreamExt};
-use leveret_engine::Recovery;
+use leveret_engine::DurableState;
 use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::type_config::alias::SnapshotOf;
 use openraft::{EntryPayload, LogIdOptionExt, RaftSnapshotBuilder};
@@ -22,11 +22,11 @@ pub struct State {
     /// The members at the checkpoint that the store was opened with, and then each change since.
     memberships: Vec<StoredMembership>,
     /// `None` while a leader's engine has it, and runs ahead of what is applied.
-    pub engine: Option<Recovery>,
+    pub engine: Option<DurableState>,
 }
 
 impl State {
-    pub fn new(engine: Recovery, checkpoint: Applied) -> Self {
+    pub fn new(engine: DurableState, checkpoint: Applied) -> Self {
         Self {
             last: checkpoint.last_log_id,
             memberships: vec![checkpoint.last_membership],

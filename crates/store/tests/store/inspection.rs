@@ -1,4 +1,4 @@
-//! Checking and repairing a directory. `crates/engine/tests/broker/directory` does so with a broker's records.
+//! Checking and repairing a directory. `crates/testkit/tests/broker/directory` does so with a broker's records.
 
 use std::collections::BTreeSet;
 

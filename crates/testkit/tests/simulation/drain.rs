@@ -1,12 +1,12 @@
 //! The end of a history. A message that is there must also come out, so consumers now take everything.
 
-use leveret_engine::{Actor, Progress, Replay, UNDELIVERED};
+use leveret_model::{ReplayOutcome, UNDELIVERED};
 
 use crate::clients::Clients;
 use crate::findings::Findings;
 use crate::lanes::{self, Lane, VHOST};
 use crate::process::Process;
-use crate::verdict;
+use crate::promises;
 use crate::world::World;
 
 /// Longer than any delay or pause, even one that began before the clock jumped back.
@@ -18,15 +18,12 @@ pub fn drain(world: &World) {
     world.advance(LONG_WAIT_MS);
     let process = Process::start(&world.disk, world.now.get(), &mut world.random()).unwrap();
     process.come_to_rest();
-    if process.broker.borrow().queue_id(VHOST, lanes::RECEIPTS).is_some() {
-        lanes::mend_routes(&mut process.broker.borrow_mut());
-        let mut replay = Replay::new(VHOST, UNDELIVERED);
-        while process.broker.borrow_mut().replay(Actor::Operator, &mut replay).unwrap() != Progress::Done {
-            process.come_to_rest();
-        }
-        world.tally.borrow_mut().add("undelivered messages", "replayed at the end", replay.moved());
+    if process.engine.borrow().topology().queue_id(VHOST, lanes::RECEIPTS).is_some() {
+        lanes::restore_routes(&mut process.engine.borrow_mut());
+        let replay: ReplayOutcome = process.complete(lanes::replay(UNDELIVERED)).unwrap();
+        world.tally.borrow_mut().add("undelivered messages", "replayed at the end", replay.moved);
     }
-    let mut clients = Clients::draining(&mut process.broker.borrow_mut());
+    let mut clients = Clients::draining(&mut process.engine.borrow_mut());
     let mut quiet_turns = 0;
     while quiet_turns < QUIET_TURNS {
         quiet_turns = if clients.exchange(&process, world) { 0 } else { quiet_turns + 1 };
@@ -40,5 +37,5 @@ pub fn drain(world: &World) {
             "{place:?} does not give up its messages"
         );
     }
-    verdict::judge(&mut world.memory.borrow_mut(), &findings);
+    promises::check(&mut world.memory.borrow_mut(), &findings);
 }

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use leveret_engine::{
-    Actor, MessageState, Peek, PeekedMessage, Progress, Source, StandingKind, UNDELIVERED, Undelivered,
+use leveret_engine::StatusKind;
+use leveret_model::{
+    Actor, Command, MessageHolder, MessageState, Page, Peek, PeekedMessage, UNDELIVERED, Undelivered,
     UndeliveredReason,
 };
 use serde::Deserialize;
@@ -29,16 +30,16 @@ pub struct Findings {
     /// In the order in which they were sent.
     pub receipts: Vec<Receipt>,
     /// What the ledgers of `Lane::Work` and `Lane::Retried` say.
-    pub census: BTreeMap<Number, StandingKind>,
-    pub census_of_retried: BTreeMap<Number, StandingKind>,
+    pub work_ledger: BTreeMap<Number, StatusKind>,
+    pub retried_ledger: BTreeMap<Number, StatusKind>,
     pub definitions: String,
 }
 
 impl Findings {
     pub fn of(process: &Process) -> Self {
         process.come_to_rest();
-        let in_queue = |name: &str, state| peek(process, Source::Queue(name.into()), state);
-        // Whatever is undelivered for another reason counts as a stray, and the verdict objects to it there.
+        let in_queue = |name: &str, state| peek(process, MessageHolder::Queue(name.into()), state);
+        // Whatever is undelivered for another reason counts as a stray, and the checks object to it there.
         let at = |place: Place, state| {
             let mut messages = in_queue(place.queue(), state);
             messages.retain(|it| {
@@ -52,7 +53,7 @@ impl Findings {
         let mut waiting = everywhere(MessageState::Waiting);
         waiting.push((
             Place::home(Lane::Later),
-            peek(process, Source::Exchange(DELAYS.into()), MessageState::Waiting),
+            peek(process, MessageHolder::Exchange(DELAYS.into()), MessageState::Waiting),
         ));
         let receipts = in_queue(RECEIPTS, MessageState::Ready);
         Self {
@@ -62,35 +63,29 @@ impl Findings {
                 .iter()
                 .map(|it| serde_json::from_slice(it.message.envelope().body).unwrap())
                 .collect(),
-            census: census(process, Lane::Work),
-            census_of_retried: census(process, Lane::Retried),
-            definitions: definitions::describe(&process.broker.borrow()),
+            work_ledger: scan_ledger(process, Lane::Work),
+            retried_ledger: scan_ledger(process, Lane::Retried),
+            definitions: definitions::describe(&process.engine.borrow()),
         }
     }
 }
 
 /// A queue that does not exist holds nothing.
-fn peek(process: &Process, source: Source, state: MessageState) -> Vec<PeekedMessage> {
-    let mut page = Peek::new(VHOST, source, state, None, usize::MAX).unwrap();
-    for _ in 0..10_000 {
-        let progress = process.broker.borrow_mut().peek(Actor::Operator, &mut page);
-        if !matches!(progress, Ok(Progress::TryAgain)) {
-            return page.messages;
-        }
-        process.come_to_rest();
-    }
-    panic!("a peek never ends");
+fn peek(process: &Process, holder: MessageHolder, state: MessageState) -> Vec<PeekedMessage> {
+    let peek =
+        Peek { vhost: VHOST.into(), holder, state, after: None, limit: usize::MAX, max_bytes: usize::MAX };
+    process.complete::<Page>(Command::Peek(peek)).unwrap_or_default().messages
 }
 
-fn census(process: &Process, lane: Lane) -> BTreeMap<Number, StandingKind> {
-    let mut standings = BTreeMap::new();
-    let census = process.broker.borrow().begin_census(Actor::Operator, VHOST, lane.queues()[0]);
-    if let Ok(census) = census {
-        let counted = process.indexer.census(&census, |standing| {
-            standings.insert(number_in(standing.message_id).unwrap_or(Number::MAX), standing.kind);
+fn scan_ledger(process: &Process, lane: Lane) -> BTreeMap<Number, StatusKind> {
+    let mut statuses = BTreeMap::new();
+    let scan = process.engine.borrow().ledger().begin_scan(&Actor::Operator, VHOST, lane.queues()[0]);
+    if let Ok(scan) = scan {
+        let counted = process.indexer.scan(&scan, |status| {
+            statuses.insert(number_in(status.message_id).unwrap_or(Number::MAX), status.kind);
             true
         });
         promise!(counted.is_ok(), "the ledger cannot be read: {counted:?}");
     }
-    standings
+    statuses
 }

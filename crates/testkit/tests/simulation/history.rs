@@ -9,11 +9,11 @@ use leveret_check::Checkup;
 use leveret_store::{Error, SimulatedDisk};
 
 use crate::findings::Findings;
-use crate::process::{Chore, DATA_DIRECTORY, Process};
+use crate::process::{DATA_DIRECTORY, Process, Task};
 use crate::run::Run;
 use crate::tally::Tally;
 use crate::world::{Sabotage, World};
-use crate::{drain, verdict};
+use crate::{drain, promises};
 
 const RUNS: usize = 25;
 
@@ -61,13 +61,13 @@ pub fn play(seed: u64, sabotage: Option<Sabotage>) -> Tally {
             _ => Fault::FullDisk,
         };
         let errors = run(&world, fault, &mut random);
-        for (chore, error) in &errors {
-            promise!(fault.explains(error), "{} fails without cause: {error}", chore.name());
+        for (task, error) in &errors {
+            promise!(fault.explains(error), "{} fails without cause: {error}", task.name());
         }
-        let struck = errors.first().map(|(chore, _)| chore.name());
+        let struck = errors.first().map(|(task, _)| task.name());
         match (fault, struck) {
-            (Fault::IoError, Some(chore)) => world.count("I/O errors in", chore),
-            (Fault::FullDisk, Some(chore)) => world.count("full disks in", chore),
+            (Fault::IoError, Some(task)) => world.count("I/O errors in", task),
+            (Fault::FullDisk, Some(task)) => world.count("full disks in", task),
             _ => {}
         }
 
@@ -91,14 +91,14 @@ pub fn play(seed: u64, sabotage: Option<Sabotage>) -> Tally {
 }
 
 /// Starts a process, and lets it live until the fault. Returns the errors that it met.
-fn run(world: &Rc<World>, fault: Fault, random: &mut Rng) -> Vec<(Chore, Error)> {
+fn run(world: &Rc<World>, fault: Fault, random: &mut Rng) -> Vec<(Task, Error)> {
     let strikes_at_start = random.u8(..5) == 0;
     if strikes_at_start {
         fault.arm(world, random);
     }
     let run = match Process::start(&world.disk, world.now.get(), random) {
         Ok(process) => Run::new(Rc::clone(world), process),
-        Err(error) => return vec![(Chore::Recovery, error)],
+        Err(error) => return vec![(Task::Recovery, error)],
     };
     if !strikes_at_start {
         let scale = random.u32(4..9);
@@ -128,9 +128,9 @@ fn inspect(world: &World, is_power_cut: bool) {
     let mut memory = world.memory.borrow_mut();
     if is_power_cut {
         // All that is left is durable, so doubts end here: what is there must stay, and what is not may not come.
-        verdict::judge(&mut memory, &findings);
+        promises::check(&mut memory, &findings);
     } else {
-        verdict::judge(&mut memory.clone(), &findings);
+        promises::check(&mut memory.clone(), &findings);
     }
 }
 

@@ -1,7 +1,11 @@
 //! The queues and exchanges. A lane is a queue with its own mix of features, and the one for its dead letters.
 
-use leveret_amqp091::{TableBuf, Value};
-use leveret_engine::{Actor, BindingSpec, Broker, DestinationKind, ExchangeSpec, QueueSpec, UNDELIVERED};
+use leveret_engine::Engine;
+use leveret_model::{
+    Actor, BindingSpec, Command, DestinationKind, ExchangeSpec, QueueSpec, Replay, TableBuf, UNDELIVERED,
+    Value,
+};
+use leveret_testkit::Operator;
 
 pub const VHOST: &str = "/";
 pub const RECEIPTS: &str = "receipts";
@@ -10,7 +14,7 @@ pub const DELAYS: &str = "delays";
 pub const FLAKY: &str = "flaky";
 pub const LETTERS: &str = "letters";
 /// The broker declares it when it is first needed.
-const REFUGE: &str = "work.dead";
+const FALLBACK: &str = "work.dead";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Lane {
@@ -28,7 +32,7 @@ pub enum Lane {
     Later,
     /// It is purged and deleted.
     Scratch,
-    /// A webhook borrows its messages.
+    /// A webhook consumes its messages.
     Hooks,
     /// Its consumers do not ack, so they may lose what they are sent.
     Careless,
@@ -65,7 +69,7 @@ impl Lane {
         match self {
             Self::Plain => &["plain"],
             Self::Ranked => &["ranked"],
-            Self::Work => &["work", REFUGE],
+            Self::Work => &["work", FALLBACK],
             Self::Jobs => &["jobs", "jobs.failed"],
             Self::Brief => &["brief", "brief.gone"],
             Self::Small => &["small"],
@@ -181,23 +185,27 @@ fn flaky_bindings() -> [BindingSpec; 2] {
     })
 }
 
-pub fn mend_routes(broker: &mut Broker) {
+pub fn restore_routes(engine: &mut Engine) {
     let [vhost, name, kind] = [VHOST, LETTERS, "fanout"].map(String::from);
     let letters = ExchangeSpec { vhost, name, kind, durable: true, ..ExchangeSpec::default() };
-    broker.put_exchange(Actor::Operator, &letters).unwrap();
-    flaky_bindings().iter().for_each(|binding| _ = broker.put_binding(Actor::Operator, binding).unwrap());
+    engine.put_exchange(Actor::Operator, &letters).unwrap();
+    flaky_bindings().iter().for_each(|binding| _ = engine.put_binding(Actor::Operator, binding).unwrap());
 }
 
 /// The route may be broken already.
-pub fn break_a_route(broker: &mut Broker, random: &mut fastrand::Rng) {
+pub fn break_a_route(engine: &mut Engine, random: &mut fastrand::Rng) {
     _ = match flaky_bindings().get(random.usize(..3)) {
-        Some(binding) => broker.remove_binding(Actor::Operator, binding),
-        None => broker.remove_exchange(Actor::Operator, VHOST, LETTERS, Default::default()),
+        Some(binding) => engine.remove_binding(Actor::Operator, binding),
+        None => engine.remove_exchange(Actor::Operator, VHOST, LETTERS, Default::default()),
     };
 }
 
+pub fn replay(queue: &str) -> Command {
+    Command::Replay(Replay { vhost: VHOST.into(), queue: queue.into(), ..Replay::default() })
+}
+
 /// Declares all that the lanes need, in one batch.
-pub fn furnish(broker: &mut Broker) {
+pub fn declare_all(engine: &mut Engine) {
     let declared =
         Place::all().filter(|place| !place.queue().ends_with(".dead") && place.queue() != UNDELIVERED);
     let queues = declared.map(|place| match place.stage {
@@ -207,7 +215,7 @@ pub fn furnish(broker: &mut Broker) {
     for (name, arguments) in queues.chain([(RECEIPTS, TableBuf::default())]) {
         let (vhost, name, arguments) = (VHOST.into(), name.into(), arguments.as_table().into());
         let spec = QueueSpec { vhost, name, durable: true, arguments, ..QueueSpec::default() };
-        broker.put_queue(Actor::Operator, &spec).unwrap();
+        engine.put_queue(Actor::Operator, &spec).unwrap();
     }
 
     let one = |name, value| TableBuf::default().with(name, Value::text(value));
@@ -220,7 +228,7 @@ pub fn furnish(broker: &mut Broker) {
         let (vhost, name, kind, arguments) =
             (VHOST.into(), name.into(), kind.into(), arguments.as_table().into());
         let spec = ExchangeSpec { vhost, name, kind, durable: true, arguments, ..ExchangeSpec::default() };
-        broker.put_exchange(Actor::Operator, &spec).unwrap();
+        engine.put_exchange(Actor::Operator, &spec).unwrap();
     }
 
     for (source, key, destination_kind, destination) in [
@@ -239,6 +247,6 @@ pub fn furnish(broker: &mut Broker) {
             routing_key,
             ..BindingSpec::default()
         };
-        broker.put_binding(Actor::Operator, &spec).unwrap();
+        engine.put_binding(Actor::Operator, &spec).unwrap();
     }
 }

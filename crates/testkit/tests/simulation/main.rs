@@ -1,4 +1,4 @@
-//! The real core, gate, chores and store, on a simulated disk and clock, with random clients and faults.
+//! The real protocol, engine, persistence and store, on a simulated disk and clock, with random clients and faults.
 //!
 //! The clients remember what they were told. After each fault a copy of the disk is started, and what it
 //! holds must agree with that memory. A seed decides everything. `docs/internals/testing.md` has
@@ -20,9 +20,9 @@ mod memory;
 mod message;
 mod others;
 mod process;
+mod promises;
 mod run;
 mod tally;
-mod verdict;
 mod world;
 
 use leveret_testkit::for_each_seed;

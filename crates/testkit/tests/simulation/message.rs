@@ -4,7 +4,7 @@ use std::fmt;
 use std::rc::Rc;
 
 use fastrand::Rng;
-use leveret_amqp091::{Properties, TableBuf, Value};
+use leveret_model::{Properties, TableBuf, Value};
 
 use crate::lanes::{Lane, RECEIPTS, Route};
 

@@ -1,5 +1,5 @@
 //! Threads, without threads. Wherever one could be overtaken, which is before each disk operation and each
-//! time that it takes the core's lock, it calls `pause`, and the others take steps on top of its stack.
+//! time that it takes the engine's lock, it calls `pause`, and the others take steps on top of its stack.
 
 use std::cell::RefCell;
 use std::rc::Rc;

@@ -5,7 +5,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use fastrand::Rng;
-use leveret_engine::{Batch, BatchNumber, Broker, Notice, Settings, Snapshot, Time, Urgency};
+use leveret_engine::{Batch, Engine, Execution, LogEvent, Settings, Snapshot, Urgency};
+use leveret_model::{Actor, BatchNumber, Command, FromAnswer, Time};
 use leveret_persistence::{
     Checkpointer, EngineAccess, Indexer, LiveSet, Pager, StoreHandles, recover, write_batches,
 };
@@ -16,7 +17,7 @@ use crate::others::pause;
 pub const DATA_DIRECTORY: &str = "/data";
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Chore {
+pub enum Task {
     Recovery,
     Journal,
     Paging,
@@ -26,14 +27,14 @@ pub enum Chore {
     Merge,
 }
 
-impl Chore {
+impl Task {
     pub fn name(self) -> &'static str {
         ["recovery", "the journal", "paging", "a checkpoint", "compaction", "making spares", "an index merge"]
             [self as usize]
     }
 }
 
-/// How far the keeper has come.
+/// How far the checkpoint thread has come.
 enum Round {
     Idle,
     Taken(Snapshot),
@@ -44,14 +45,14 @@ enum Round {
 type Thread<T> = RefCell<Option<T>>;
 
 pub struct Process {
-    pub broker: RefCell<Broker>,
+    pub engine: RefCell<Engine>,
     pub indexer: Arc<Indexer>,
     /// Takes the gate away.
     pub tells_before_writing: bool,
-    /// Every error that a chore has met.
-    pub errors: RefCell<Vec<(Chore, Error)>>,
+    /// Every error that a task has met.
+    pub errors: RefCell<Vec<(Task, Error)>>,
     journal: Thread<Journal>,
-    keeper: Thread<(Checkpointer, Round)>,
+    checkpointer: Thread<(Checkpointer, Round)>,
     pager: Thread<Pager>,
     merger: Thread<()>,
     /// An add and a merge share a lock that is held across I/O, so neither can step on top of the other.
@@ -59,9 +60,9 @@ pub struct Process {
 }
 
 impl EngineAccess for Process {
-    fn with_engine<T>(&self, act: impl FnOnce(&mut Broker) -> T) -> T {
+    fn with_engine<T>(&self, act: impl FnOnce(&mut Engine) -> T) -> T {
         pause();
-        let result = act(&mut self.broker.borrow_mut());
+        let result = act(&mut self.engine.borrow_mut());
         pause();
         result
     }
@@ -88,21 +89,21 @@ impl Process {
         let settings = Settings { message_memory_bytes, ..Settings::default() };
         let (state, StoreHandles { mut journal, checkpointer, pager, indexer, found, .. }) =
             recover(Arc::new(disk.clone()), Path::new(DATA_DIRECTORY), options)?;
-        let (full_disk, mut patience) = (disk.clone(), random.fork());
+        let (full_disk, mut retries) = (disk.clone(), random.fork());
         journal.on_full_disk(move |_| {
-            full_disk.set_capacity(full_disk.used_bytes() + patience.u64(..8 << 10));
-            patience.bool()
+            full_disk.set_capacity(full_disk.used_bytes() + retries.u64(..8 << 10));
+            retries.bool()
         });
         // A full disk has no room for the copy of a torn tail, and the broker says so.
         let damage = found.damage.iter().find(|damage| !damage.starts_with("a torn tail was not kept"));
         promise!(damage.is_none(), "a crash is taken for damage: {damage:?}");
         Ok(Self {
-            broker: Broker::start(state, settings, now, std::array::from_fn(|_| random.u8(..))).into(),
+            engine: Engine::start(state, settings, now, std::array::from_fn(|_| random.u8(..))).into(),
             indexer,
             tells_before_writing: false,
             errors: RefCell::default(),
             journal: Some(journal).into(),
-            keeper: Some((checkpointer, Round::Idle)).into(),
+            checkpointer: Some((checkpointer, Round::Idle)).into(),
             pager: Some(pager).into(),
             merger: Some(()).into(),
             may_hold_index: false.into(),
@@ -110,57 +111,55 @@ impl Process {
     }
 
     pub fn durable(&self) -> BatchNumber {
-        self.broker.borrow().durable()
+        self.engine.borrow().status().durable()
     }
 
     /// Does nothing if the thread is in a step already, or has failed.
-    fn step<T>(&self, thread: &Thread<T>, take: impl FnOnce(&mut T) -> Result<(), (Chore, Error)>) {
+    fn step<T>(&self, thread: &Thread<T>, take: impl FnOnce(&mut T) -> Result<(), (Task, Error)>) {
         let Ok(mut thread) = thread.try_borrow_mut() else { return };
-        let Some(Err((chore, error))) = thread.as_mut().map(take) else { return };
-        if chore == Chore::Journal || !error.is_disk_full() {
+        let Some(Err((task, error))) = thread.as_mut().map(take) else { return };
+        if task == Task::Journal || !error.is_disk_full() {
             *thread = None;
         }
-        self.errors.borrow_mut().push((chore, error));
+        self.errors.borrow_mut().push((task, error));
     }
 
     pub fn sync(&self) {
         self.step(&self.journal, |journal| {
-            self.write_journal(journal).map_err(|error| (Chore::Journal, error))
+            self.write_journal(journal).map_err(|error| (Task::Journal, error))
         });
     }
 
     fn write_journal(&self, journal: &mut Journal) -> Result<(), Error> {
         let mut batches = Vec::new();
-        self.with_engine(|broker| broker.take_batches(&mut batches));
+        self.with_engine(|engine| engine.disk().take_batches(&mut batches));
         if batches.is_empty() {
             return journal.write_sync_marker();
         }
         if self.tells_before_writing {
             let mut decoys: Vec<_> = batches.iter().map(|_| Batch::default()).collect();
             decoys.iter_mut().zip(&batches).for_each(|(decoy, batch)| decoy.number = batch.number);
-            self.with_engine(|broker| broker.synced(&mut decoys));
+            self.with_engine(|engine| engine.disk().synced(&mut decoys));
             return write_batches(journal, &mut batches).map(drop);
         }
         let synced = write_batches(journal, &mut batches)?;
-        self.with_engine(|broker| synced.open_gate(broker));
+        self.with_engine(|engine| synced.open_gate(engine));
         Ok(())
     }
 
     pub fn page(&self) {
-        if self.broker.borrow().wants_paging() {
-            self.step(&self.pager, |pager| {
-                pager.turn(self).map(drop).map_err(|error| (Chore::Paging, error))
-            });
+        if self.engine.borrow().status().wants_paging() {
+            self.step(&self.pager, |pager| pager.turn(self).map(drop).map_err(|error| (Task::Paging, error)));
         }
     }
 
     /// Takes a snapshot, stores it, or frees what it shows to be dead: whichever is next.
     pub fn keep(&self) {
-        self.step(&self.keeper, |(checkpointer, round)| {
+        self.step(&self.checkpointer, |(checkpointer, round)| {
             *round = match std::mem::replace(round, Round::Idle) {
                 Round::Idle => {
                     checkpointer.report_room(self);
-                    Round::Taken(self.with_engine(Broker::snapshot))
+                    Round::Taken(self.with_engine(|engine| engine.disk().snapshot()))
                 }
                 Round::Taken(snapshot) if self.would_block(&snapshot) => Round::Taken(snapshot),
                 Round::Taken(snapshot) => {
@@ -170,15 +169,15 @@ impl Process {
                         let live_set = checkpointer.live_set_without_checkpoint(&snapshot);
                         checkpointer
                             .reclaim(&live_set, || true)
-                            .map_err(|error| (Chore::Compaction, error))?;
+                            .map_err(|error| (Task::Compaction, error))?;
                     }
-                    match is_stored.map_err(|error| (Chore::Checkpoint, error))? {
+                    match is_stored.map_err(|error| (Task::Checkpoint, error))? {
                         true => Round::Stored(checkpointer.live_set(&snapshot, true)),
                         false => Round::Idle,
                     }
                 }
                 Round::Stored(live_set) => {
-                    checkpointer.reclaim(&live_set, || true).map_err(|error| (Chore::Compaction, error))?;
+                    checkpointer.reclaim(&live_set, || true).map_err(|error| (Task::Compaction, error))?;
                     Round::Idle
                 }
             };
@@ -192,8 +191,8 @@ impl Process {
     }
 
     pub fn prepare_spares(&self) {
-        self.step(&self.keeper, |(checkpointer, _)| {
-            checkpointer.prepare_spares().map_err(|error| (Chore::Spares, error))
+        self.step(&self.checkpointer, |(checkpointer, _)| {
+            checkpointer.prepare_spares().map_err(|error| (Task::Spares, error))
         });
     }
 
@@ -202,13 +201,13 @@ impl Process {
             return;
         }
         self.step(&self.merger, |()| {
-            let now = self.broker.borrow().now();
+            let now = self.engine.borrow().now();
             let should_continue = || {
                 self.holding_index(false, pause);
                 true
             };
             let merged = self.holding_index(true, || self.indexer.merge(now, should_continue));
-            merged.map(drop).map_err(|error| (Chore::Merge, error))
+            merged.map(drop).map_err(|error| (Task::Merge, error))
         });
     }
 
@@ -219,32 +218,47 @@ impl Process {
         result
     }
 
-    /// Lets the core do what is due, and checks that it has lost no body.
+    /// Lets the engine do what is due, and checks that it has lost no body.
     pub fn work(&self) {
-        let (mut broker, mut notices) = (self.broker.borrow_mut(), Vec::new());
-        broker.work();
-        broker.take_notices(&mut notices);
-        for notice in notices {
-            promise!(!matches!(notice, Notice::MessageLost { .. }), "{notice:?}");
+        let (mut engine, mut events) = (self.engine.borrow_mut(), Vec::new());
+        engine.work();
+        engine.take_log_events(&mut events);
+        for event in events {
+            promise!(!matches!(event, LogEvent::MessageLost { .. }), "{event:?}");
         }
+    }
+
+    /// Carries out an operator's command, with all the disk work that it needs.
+    pub fn complete<T: FromAnswer>(&self, command: Command) -> Result<T, leveret_model::Error> {
+        let execution = self.engine.borrow_mut().execute(Actor::Operator, command);
+        let answer = match execution {
+            Execution::Done(answer) => answer,
+            Execution::Started(id) => {
+                self.come_to_rest();
+                let finished = self.engine.borrow_mut().take_finished().into_iter().find(|job| job.id == id);
+                finished.expect("a job ends before the broker comes to rest").answer
+            }
+        };
+        answer.map(T::from_answer)
     }
 
     /// Works, syncs and pages until nothing is left to do. The disk must have no fault.
     pub fn come_to_rest(&self) {
         for _ in 0..10_000 {
             self.work();
-            let broker = self.broker.borrow();
-            let (wants_sync, wants_paging) = (broker.urgency() != Urgency::Nothing, broker.wants_paging());
-            if !wants_sync && !wants_paging && broker.next_deadline().is_none_or(|due| due > broker.now()) {
+            let engine = self.engine.borrow();
+            let (wants_sync, wants_paging) =
+                (engine.status().urgency() != Urgency::Nothing, engine.status().wants_paging());
+            if !wants_sync && !wants_paging && engine.next_deadline().is_none_or(|due| due > engine.now()) {
                 return;
             }
-            drop(broker);
+            drop(engine);
             if wants_sync {
                 self.sync();
             }
             self.page();
-            if let Some((chore, error)) = self.errors.borrow().first() {
-                promise!(false, "{} fails on a sound disk: {error}", chore.name());
+            if let Some((task, error)) = self.errors.borrow().first() {
+                promise!(false, "{} fails on a sound disk: {error}", task.name());
             }
         }
         promise!(false, "the broker never comes to rest");

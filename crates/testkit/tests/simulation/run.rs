@@ -25,9 +25,9 @@ impl Run {
     pub fn new(world: Rc<World>, mut process: Process) -> Rc<Self> {
         let mut random = world.random();
         process.tells_before_writing = world.sabotage == Some(Sabotage::BypassGate);
-        let broker = process.broker.get_mut();
-        if broker.queue_id(VHOST, RECEIPTS).is_none() {
-            lanes::furnish(broker);
+        let engine = process.engine.get_mut();
+        if engine.topology().queue_id(VHOST, RECEIPTS).is_none() {
+            lanes::declare_all(engine);
         }
         let (clients, restlessness) =
             (Clients::chosen(&mut random).into(), random.choice([0, 16, 64]).unwrap());
@@ -61,7 +61,7 @@ impl Run {
 
     /// As on SIGTERM.
     pub fn stop(&self) {
-        self.process.broker.borrow_mut().stop();
+        self.process.engine.borrow_mut().stop();
         self.process.sync();
         (0..3).for_each(|_| self.process.keep());
         self.process.sync();
@@ -91,13 +91,13 @@ impl Run {
             88..90 => self.process.prepare_spares(),
             90..93 => self.process.merge(),
             93..99 => self.world.let_time_pass(),
-            _ => self.process.broker.borrow_mut().set_alarm(random.bool().then(|| "low on disk".into())),
+            _ => self.process.engine.borrow_mut().set_alarm(random.bool().then(|| "low on disk".into())),
         }
         // The network's thread is not always the next to run.
         if !self.world.disk.is_stopped() && random.u8(..4) > 0 {
             self.clients.borrow_mut().exchange(&self.process, &self.world);
             if random.u8(..8) == 0 {
-                self.process.broker.borrow().audit();
+                self.process.engine.borrow().audit();
             }
         }
     }

@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 
 use fastrand::Rng;
-use leveret_engine::Time;
+use leveret_model::Time;
 use leveret_store::SimulatedDisk;
 
 use crate::memory::Memory;

@@ -24,7 +24,7 @@ const MODES = {
   },
   reject_requeue_true: {
     label: t("Fail them (requeue)"),
-    warning: t("It counts as a failure, which may start a pause or use up their last retry."),
+    warning: t("It counts as a failure, which may start a retry delay or use up their last retry."),
   },
   reject_requeue_false: {
     label: t("Reject them"),

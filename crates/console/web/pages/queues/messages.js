@@ -19,7 +19,7 @@ import { Letters } from "./letters.js";
 const WHEN_EMPTY = {
   ready: t("A message is ready while it waits for a consumer."),
   unacked: t("A message is unacked while a consumer holds it."),
-  waiting: t("A message is waiting during the pause before a retry."),
+  waiting: t("A message is waiting until its retry delay is over."),
 };
 
 /** @param {Api.Queue} queue @param {Api.State} opened */

@@ -1,11 +1,11 @@
 //! The messages that share a key, in a byte or a few for each.
 
+use leveret_model::{BatchNumber, MessageId, MessageState};
 use smallvec::SmallVec;
 
-use crate::ids::{BatchNumber, MessageId};
+use crate::journal::varint;
 use crate::queue::contents::Contents;
-use crate::queue::level::{MessageState, Place};
-use crate::varint;
+use crate::queue::level::Position;
 
 /// The default stands for no group.
 #[derive(Debug, Default)]
@@ -31,7 +31,7 @@ impl Group {
     }
 
     /// Moves on to the next message that is still in the queue.
-    pub fn advance(&mut self, contents: &Contents) -> Option<(Place, MessageState)> {
+    pub fn advance(&mut self, contents: &Contents) -> Option<(Position, MessageState)> {
         let (mut rest, mut id) = (self.unused_steps(), self.first);
         let next = loop {
             id.0 += varint::read(&mut rest)?;

@@ -4,24 +4,25 @@
 //! messages that came later are read again, so the journal needs no record of groups.
 
 use hashbrown::HashTable;
+use leveret_model::{MessageId, MessageState};
 use minicbor::{Decode, Encode};
 use smallvec::SmallVec;
 
+use super::Groups;
 use super::group::Group;
-use super::{GroupBy, Groups};
-use crate::id_set::IdSet;
-use crate::ids::MessageId;
+use crate::catalog::arguments::group_by::GroupBy;
+use crate::journal::features::EnabledSince;
+use crate::journal::id_set::IdSet;
+use crate::journal::varint;
 use crate::queue::contents::Contents;
-use crate::queue::eras::Era;
-use crate::queue::level::{MessageState, Place};
-use crate::varint;
+use crate::queue::level::Position;
 
 #[derive(Clone, Debug, Encode, Decode)]
-pub(crate) struct Image {
+pub(crate) struct GroupsImage {
     #[n(0)]
     by: GroupBy,
     #[n(1)]
-    era: Era,
+    enabled: EnabledSince,
     /// It covers the messages up to this one.
     #[n(2)]
     through: MessageId,
@@ -39,7 +40,7 @@ pub(crate) struct Image {
 /// An image, and how much of it has been restored.
 #[derive(Debug)]
 pub(super) struct Restoration {
-    image: Image,
+    image: GroupsImage,
     group_bytes: usize,
     last_read: MessageId,
     unblocked_set: usize,
@@ -61,7 +62,7 @@ fn read_group(bytes: &mut &[u8], before: MessageId) -> Option<Group> {
 
 impl Groups {
     /// It takes time in proportion to the groups. `newest` is the broker's newest message.
-    pub fn image(&self, contents: &Contents, newest: MessageId) -> Image {
+    pub fn image(&self, contents: &Contents, newest: MessageId) -> GroupsImage {
         if let Some(restoration) = &self.restoration {
             return restoration.image.clone();
         }
@@ -77,9 +78,9 @@ impl Groups {
         let through = self.sorted_through.unwrap_or(newest);
         let out = contents.levels().iter().flat_map(|level| [&level.unacked, &level.waiting]);
         let unblocked = self.free.iter().map(|(_, ids)| ids).chain(out).filter(|ids| !ids.is_empty());
-        Image {
+        GroupsImage {
             by: self.by.clone(),
-            era: self.era,
+            enabled: self.enabled,
             through,
             groups,
             unblocked: unblocked.cloned().collect(),
@@ -88,8 +89,8 @@ impl Groups {
     }
 
     /// For groups that are new. An image that was made under another rule is of no use.
-    pub fn adopt(&mut self, image: Image) {
-        if (&image.by, image.era) == (&self.by, self.era) {
+    pub fn adopt(&mut self, image: GroupsImage) {
+        if (&image.by, image.enabled) == (&self.by, self.enabled) {
             self.sorted_through = Some(image.through);
             let room = image.group_count.min(image.groups.len() / MIN_HEAD_BYTES);
             self.groups.reserve(room);
@@ -115,10 +116,10 @@ impl Groups {
             done += 1;
             at.last_read = group.first;
             let first = contents.locate(group.first).or_else(|| group.advance(contents));
-            if let Some((place, state)) = first {
+            if let Some((position, state)) = first {
                 self.insert(group);
-                if place.id != at.last_read {
-                    self.unblock(place, state, contents);
+                if position.id != at.last_read {
+                    self.unblock(position, state, contents);
                 }
             }
         }
@@ -132,8 +133,8 @@ impl Groups {
                 .take(count)
                 .collect();
             done += slice.len();
-            for (place, state) in slice.iter().filter_map(|&id| contents.locate(id)) {
-                self.unblock(place, state, contents);
+            for (position, state) in slice.iter().filter_map(|&id| contents.locate(id)) {
+                self.unblock(position, state, contents);
             }
             (at.unblocked_set, at.next_unblocked) = match slice.last() {
                 Some(last) => (at.unblocked_set, MessageId(last.0.saturating_add(1))),
@@ -144,10 +145,10 @@ impl Groups {
     }
 
     /// A message from before the start waits for no other.
-    pub(super) fn unblock(&mut self, place: Place, state: MessageState, contents: &Contents) {
+    pub(super) fn unblock(&mut self, position: Position, state: MessageState, contents: &Contents) {
         match state {
-            MessageState::Ready if contents.is_below_mark(place) => self.give_back(place),
-            MessageState::Ready => self.free(place),
+            MessageState::Ready if contents.is_below_mark(position) => self.requeue(position),
+            MessageState::Ready => self.free(position),
             MessageState::Waiting | MessageState::Unacked => {}
         }
     }

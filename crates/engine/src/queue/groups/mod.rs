@@ -3,58 +3,27 @@
 //! A checkpoint has an image of the groups. Messages that it lacks are read again after a start, in
 //! their order of arrival. Keys are hashes: two that collide only wait for each other.
 
-mod group;
-mod image;
-
-use std::borrow::Cow;
+pub(crate) mod group;
+pub(crate) mod head;
+pub(crate) mod image;
 
 use hashbrown::HashTable;
-use leveret_amqp091::Value;
-use minicbor::{Decode, Encode};
+use leveret_model::{BatchNumber, Envelope, MessageId, MessageState};
 
 use self::group::Group;
-pub(crate) use self::image::Image;
 use self::image::Restoration;
 use super::contents::Contents;
-use super::level::{self, MessageState, Place};
-use crate::id_set::IdSet;
-use crate::ids::{BatchNumber, MessageId};
-use crate::message::Envelope;
-use crate::name::Name;
-use crate::queue::eras::Era;
-use crate::rows::Salt;
+use super::level;
+use super::level::Position;
+use crate::catalog::arguments::group_by::GroupBy;
+use crate::journal::batches::PendingBatches;
+use crate::journal::features::EnabledSince;
+use crate::journal::id_set::IdSet;
+use crate::journal::record::QueueEvent;
+use crate::storage::index::key::Salt;
 
 /// Room for this many groups is kept while there are none.
 const IDLE_CAPACITY: usize = 4096;
-
-#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
-pub(crate) enum GroupBy {
-    #[n(0)]
-    RoutingKey,
-    #[n(1)]
-    Header(#[n(0)] Name),
-}
-
-impl GroupBy {
-    pub fn parse(value: Value<'_>) -> Option<Self> {
-        match value.as_text()? {
-            b"routing-key" => Some(Self::RoutingKey),
-            text => text
-                .strip_prefix(b"header:")
-                .filter(|name| !name.is_empty())
-                .map(|it| Self::Header(it.into())),
-        }
-    }
-
-    /// `None` for a message of no group.
-    #[inline]
-    pub fn key<'a>(&self, envelope: &Envelope<'a>) -> Option<Cow<'a, [u8]>> {
-        match self {
-            Self::RoutingKey => (!envelope.routing_key.is_empty()).then(|| envelope.routing_key.into()),
-            Self::Header(name) => envelope.header_as_key(name),
-        }
-    }
-}
 
 fn scatter(id: MessageId) -> u64 {
     id.0.wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(26)
@@ -62,18 +31,18 @@ fn scatter(id: MessageId) -> u64 {
 
 #[derive(Debug)]
 pub(crate) struct Groups {
-    pub by: GroupBy,
-    era: Era,
+    by: GroupBy,
+    enabled: EnabledSince,
     salt: Salt,
     /// While the queue is being read: the last message that has been sorted.
-    pub sorted_through: Option<MessageId>,
+    sorted_through: Option<MessageId>,
     /// It comes before the reading.
     restoration: Option<Restoration>,
     /// The ready messages that may be delivered, highest priority first.
     free: Vec<(u8, IdSet)>,
     /// The messages that may have been delivered before. Groups overtake each other, so no mark can tell.
     returned: IdSet,
-    /// The last departure during the sorting, which may be that of a group's earlier message.
+    /// The last removal during the sorting, which may be that of a group's earlier message.
     awaited_by_unsorted: BatchNumber,
     groups: Vec<Group>,
     vacant: Vec<u32>,
@@ -83,11 +52,11 @@ pub(crate) struct Groups {
 }
 
 impl Groups {
-    pub fn new(by: GroupBy, era: Era, salt: Salt) -> Self {
+    pub fn new(by: GroupBy, enabled: EnabledSince, salt: Salt) -> Self {
         let (free, returned, awaited_by_unsorted, groups, vacant, by_key, by_first) = Default::default();
         Self {
             by,
-            era,
+            enabled,
             salt,
             sorted_through: Some(MessageId(0)),
             restoration: None,
@@ -101,6 +70,42 @@ impl Groups {
         }
     }
 
+    pub fn by(&self) -> &GroupBy {
+        &self.by
+    }
+
+    pub fn sorted_through(&self) -> Option<MessageId> {
+        self.sorted_through
+    }
+
+    #[inline]
+    pub fn is_sorting(&self) -> bool {
+        self.sorted_through.is_some()
+    }
+
+    pub fn finish_sorting(&mut self) {
+        self.sorted_through = None;
+    }
+
+    /// Follows an event that `contents` has just applied. `journal` is there if the event was journalled.
+    #[inline(never)]
+    pub fn follow(
+        &mut self,
+        contents: &Contents,
+        mut journal: Option<&mut PendingBatches>,
+        id: MessageId,
+        event: QueueEvent,
+    ) {
+        match event {
+            QueueEvent::Left { level, .. } | QueueEvent::LeftWithAction { level, .. } => {
+                let batch = || journal.as_mut().map(|journal| journal.await_all()).unwrap_or_default();
+                self.left(Position { id, level }, contents, batch);
+            }
+            QueueEvent::Woke { level, .. } => self.requeue(Position { id, level }),
+            _ => {}
+        }
+    }
+
     pub fn count(&self) -> usize {
         self.by_key.len()
     }
@@ -110,22 +115,22 @@ impl Groups {
     }
 
     #[inline]
-    pub fn next(&self) -> Option<Place> {
-        self.free.iter().find_map(|&(level, ref ids)| Some(Place { id: ids.first()?, level }))
+    pub fn next(&self) -> Option<Position> {
+        self.free.iter().find_map(|&(level, ref ids)| Some(Position { id: ids.first()?, level }))
     }
 
-    pub fn free_after(&self, last: Option<Place>) -> impl Iterator<Item = Place> {
-        level::places_after(self.free.iter().map(|(level, ids)| (*level, ids)), last)
+    pub fn free_after(&self, last: Option<Position>) -> impl Iterator<Item = Position> {
+        level::positions_after(self.free.iter().map(|(level, ids)| (*level, ids)), last)
     }
 
     /// Whether the ready message is known to wait for an earlier one of its group.
-    pub fn blocks(&self, place: Place) -> bool {
-        self.has_sorted(place.id) && !self.free.iter().any(|(_, ids)| ids.contains(place.id))
+    pub fn blocks(&self, position: Position) -> bool {
+        self.has_sorted(position.id) && !self.free.iter().any(|(_, ids)| ids.contains(position.id))
     }
 
     /// Whether sorting the message takes its body.
     pub fn covers(&self, id: MessageId) -> bool {
-        self.era.covers(id)
+        self.enabled.covers(id)
     }
 
     fn has_sorted(&self, id: MessageId) -> bool {
@@ -148,26 +153,26 @@ impl Groups {
     #[inline]
     pub fn sort(
         &mut self,
-        place: Place,
+        position: Position,
         state: MessageState,
         envelope: Option<&Envelope<'_>>,
         contents: &Contents,
     ) {
-        self.sorted_through = self.sorted_through.map(|_| place.id);
+        self.sorted_through = self.sorted_through.map(|_| position.id);
         if let Some(key) = envelope.and_then(|envelope| self.key(envelope)) {
             match self.by_key.find(key, |&index| self.groups[index as usize].key == key) {
-                None => self.found(key, place.id),
+                None => self.start_group(key, position.id),
                 Some(&index) if state == MessageState::Ready => {
-                    return self.groups[index as usize].push(place.id);
+                    return self.groups[index as usize].push(position.id);
                 }
                 // It went out under another rule, and cannot be put behind anything.
                 Some(_) => {}
             }
         }
-        self.unblock(place, state, contents);
+        self.unblock(position, state, contents);
     }
 
-    fn found(&mut self, key: u64, first: MessageId) {
+    fn start_group(&mut self, key: u64, first: MessageId) {
         self.insert(Group { key, first, last: first, ..Group::default() });
     }
 
@@ -188,15 +193,15 @@ impl Groups {
     }
 
     #[inline]
-    fn free(&mut self, place: Place) {
-        self.free_set(place.level).insert(place.id);
+    fn free(&mut self, position: Position) {
+        self.free_set(position.level).insert(position.id);
     }
 
     /// A message that was delivered has become ready again.
-    pub fn give_back(&mut self, place: Place) {
-        if self.has_sorted(place.id) {
-            self.free(place);
-            self.returned.insert(place.id);
+    pub fn requeue(&mut self, position: Position) {
+        if self.has_sorted(position.id) {
+            self.free(position);
+            self.returned.insert(position.id);
         }
     }
 
@@ -207,9 +212,9 @@ impl Groups {
 
     /// The message is being delivered.
     #[inline]
-    pub fn take(&mut self, place: Place) {
-        self.free_set(place.level).remove(place.id);
-        self.returned.remove(place.id);
+    pub fn take(&mut self, position: Position) {
+        self.free_set(position.level).remove(position.id);
+        self.returned.remove(position.id);
     }
 
     /// The batch that a delivery of this message must wait for, lest a crash bring back the one before it.
@@ -229,21 +234,21 @@ impl Groups {
         Some(&self.groups[*index as usize])
     }
 
-    /// The message has left `contents`, in the batch that `stamp` gives.
+    /// The message has left `contents`, in the batch that `batch` gives.
     #[inline]
-    pub fn left(&mut self, place: Place, contents: &Contents, mut stamp: impl FnMut() -> BatchNumber) {
-        self.take(place);
+    fn left(&mut self, position: Position, contents: &Contents, mut batch: impl FnMut() -> BatchNumber) {
+        self.take(position);
         if self.sorted_through.is_some() {
-            self.awaited_by_unsorted = self.awaited_by_unsorted.max(stamp());
+            self.awaited_by_unsorted = self.awaited_by_unsorted.max(batch());
         }
-        let is_its_group = |&index: &u32| self.groups[index as usize].first == place.id;
-        let Ok(entry) = self.by_first.find_entry(scatter(place.id), is_its_group) else { return };
+        let is_its_group = |&index: &u32| self.groups[index as usize].first == position.id;
+        let Ok(entry) = self.by_first.find_entry(scatter(position.id), is_its_group) else { return };
         let (index, _) = entry.remove();
         let group = &mut self.groups[index as usize];
         let Some((next, state)) = group.advance(contents) else {
             return self.dissolve(index);
         };
-        group.awaits = group.awaits.max(stamp());
+        group.awaits = group.awaits.max(batch());
         self.list_first(index);
         if state == MessageState::Ready {
             self.free(next);
@@ -263,24 +268,24 @@ impl Groups {
     pub fn purged(&mut self, contents: &Contents) {
         let (groups, by_first) = (std::mem::take(&mut self.groups), std::mem::take(&mut self.by_first));
         (self.free, self.returned, self.vacant, self.by_key) = Default::default();
-        for Place { id, .. } in contents.places_after(MessageState::Unacked, None) {
+        for Position { id, .. } in contents.positions_after(MessageState::Unacked, None) {
             if let Some(&index) = by_first.find(scatter(id), |&index| groups[index as usize].first == id) {
-                self.found(groups[index as usize].key, id);
+                self.start_group(groups[index as usize].key, id);
             }
         }
     }
 
     /// Checks that only ready messages are free, and that every group's first message is in the queue.
     pub fn audit(&self, contents: &Contents) {
-        for place in self.free_after(None) {
-            assert_eq!(contents.locate(place.id), Some((place, MessageState::Ready)));
+        for position in self.free_after(None) {
+            assert_eq!(contents.locate(position.id), Some((position, MessageState::Ready)));
         }
         for group in
             self.by_key.iter().filter(|_| !self.is_restoring()).map(|&index| &self.groups[index as usize])
         {
-            let (place, state) =
+            let (position, state) =
                 contents.locate(group.first).expect("a group moves on when its first leaves");
-            assert!(state != MessageState::Ready || !self.blocks(place), "{place:?} waits for nothing");
+            assert!(state != MessageState::Ready || !self.blocks(position), "{position:?} waits for nothing");
         }
     }
 }

@@ -4,6 +4,7 @@ mod attention;
 mod commands;
 mod console_files;
 mod delays;
+mod get;
 mod ledger;
 mod overrides;
 mod peek;

@@ -217,3 +217,15 @@ fn a_queue_with_a_webhook_is_in_use() {
     let _unanswered = receiver.next_post();
     api.ask("DELETE", "queues/%2F/out?if-unused=true").refuses(400, "in use");
 }
+
+#[test]
+fn a_webhook_is_not_named_as_the_active_consumer_and_its_pause_needs_attention() {
+    let (broker, receiver) = (Broker::start(), Receiver::start());
+    let api = broker.api();
+    api.declare("out", json!({"x-single-active-consumer": true}));
+    attach(&api, "out", &receiver.url());
+    api.publish("out", "one");
+    receiver.next_post().answer("410 Gone");
+    wait_until("the backlog is reported", || api.get("attention").to_string().contains("no_consumer"));
+    assert_eq!(api.get("queues/%2F/out")["single_active_consumer_tag"], Value::Null);
+}

@@ -1,8 +1,9 @@
 //! No input may cause a panic, and whatever is accepted must be consistent.
 
 use fastrand::Rng;
+use leveret_amqp091::Method;
 use leveret_amqp091::frame::Frame;
-use leveret_amqp091::{ArrayBuf, Method, Properties, Table, TableBuf, Value};
+use leveret_model::{ArrayBuf, Properties, Table, TableBuf, Value};
 
 use crate::methods;
 use crate::streams::{random_stream, split};

@@ -6,7 +6,8 @@ use amq_protocol::protocol::{self, AMQPClass};
 use amq_protocol::types::{self, AMQPValue, FieldTable, ShortString};
 use fastrand::Rng;
 use leveret_amqp091::frame::Frame;
-use leveret_amqp091::{LongString, Malformed, Method, Table, TableBuf, Value, method};
+use leveret_amqp091::{LongString, Method, method};
+use leveret_model::{Malformed, Table, TableBuf, Value};
 
 use crate::second_opinion;
 

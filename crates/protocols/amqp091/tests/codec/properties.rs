@@ -2,7 +2,7 @@ use amq_protocol::frame::{AMQPContentHeader, AMQPFrame};
 use amq_protocol::protocol::basic::AMQPProperties;
 use amq_protocol::types::{AMQPValue, FieldTable};
 use leveret_amqp091::frame::{self, ContentHeader, Frame};
-use leveret_amqp091::{Malformed, Properties, Table};
+use leveret_model::{Malformed, Properties, Table};
 
 use crate::second_opinion;
 

@@ -2,9 +2,8 @@
 
 use fastrand::Rng;
 use leveret_amqp091::method::{BasicAck, BasicPublish};
-use leveret_amqp091::{
-    Command, Commands, Limits, Properties, ReplyCode, Splitter, TableBuf, Value, WriteMethod, frame,
-};
+use leveret_amqp091::{Command, Commands, Limits, ReplyCode, Splitter, WriteMethod, frame};
+use leveret_model::{Properties, TableBuf, Value};
 
 pub const LIMITS: Limits = Limits { frame_max: 4096, max_message_size: 10_000 };
 

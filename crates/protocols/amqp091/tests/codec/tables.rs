@@ -1,6 +1,6 @@
 use amq_protocol::types::parsing::parse_field_table;
 use amq_protocol::types::{AMQPValue, DecimalValue, FieldTable};
-use leveret_amqp091::{ArrayBuf, MAX_TABLE_DEPTH, Malformed, Table, TableBuf, Value};
+use leveret_model::{ArrayBuf, MAX_TABLE_DEPTH, Malformed, Table, TableBuf, Value};
 
 use crate::second_opinion;
 

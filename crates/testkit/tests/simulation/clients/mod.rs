@@ -1,17 +1,18 @@
-//! The clients of one run, and the network's thread between them and the core.
+//! The clients of one run, and the network's thread between them and the engine.
 
+mod connection;
 pub mod definitions;
-mod link;
 mod operator;
 mod producer;
 mod transactions;
 mod worker;
 
 use fastrand::Rng;
-use leveret_engine::{Broker, UNDELIVERED};
+use leveret_engine::Engine;
+use leveret_model::UNDELIVERED;
 use leveret_testkit::Received;
 
-use self::link::Link;
+use self::connection::Connection;
 use self::operator::Operator;
 use self::producer::{Producer, TransactedProducer};
 use self::worker::{Manner, Worker};
@@ -23,8 +24,8 @@ use crate::world::World;
 
 /// The owner of one connection. It never waits for an answer, so it runs ahead of the disk.
 trait Client {
-    fn act(&mut self, link: &mut Link, memory: &mut Memory, random: &mut Rng);
-    fn hear(&mut self, link: &mut Link, memory: &mut Memory, received: &Received);
+    fn act(&mut self, connection: &mut Connection, memory: &mut Memory, random: &mut Rng);
+    fn hear(&mut self, connection: &mut Connection, memory: &mut Memory, received: &Received);
 }
 
 #[derive(Clone, Copy)]
@@ -34,25 +35,25 @@ enum Role {
 }
 
 /// A client that connects when it first acts, and again when it has lost its connection.
-struct Seat {
+struct Slot {
     role: Role,
-    connected: Option<(Link, Box<dyn Client>)>,
+    connected: Option<(Connection, Box<dyn Client>)>,
 }
 
-impl Seat {
-    fn connect(role: Role, broker: &mut Broker) -> (Link, Box<dyn Client>) {
-        let mut link = Link::open(broker);
+impl Slot {
+    fn connect(role: Role, engine: &mut Engine) -> (Connection, Box<dyn Client>) {
+        let mut connection = Connection::open(engine);
         let client: Box<dyn Client> = match role {
-            Role::Producer(Sender::Transacted) => Box::new(TransactedProducer::new(&mut link)),
-            Role::Producer(sender) => Box::new(Producer::new(&mut link, sender)),
-            Role::Worker(place, manner) => Box::new(Worker::new(&mut link, place, manner)),
+            Role::Producer(Sender::Transacted) => Box::new(TransactedProducer::new(&mut connection)),
+            Role::Producer(sender) => Box::new(Producer::new(&mut connection, sender)),
+            Role::Worker(place, manner) => Box::new(Worker::new(&mut connection, place, manner)),
         };
-        (link, client)
+        (connection, client)
     }
 }
 
 pub struct Clients {
-    seats: Vec<Seat>,
+    slots: Vec<Slot>,
     operator: Operator,
 }
 
@@ -77,76 +78,80 @@ impl Clients {
             roles.push(Role::Worker(place, Manner::chosen(place, random)));
         }
         Self {
-            seats: roles.into_iter().map(|role| Seat { role, connected: None }).collect(),
+            slots: roles.into_iter().map(|role| Slot { role, connected: None }).collect(),
             operator: Operator::default(),
         }
     }
 
-    pub fn draining(broker: &mut Broker) -> Self {
-        let mut seats = Vec::new();
+    pub fn draining(engine: &mut Engine) -> Self {
+        let mut slots = Vec::new();
         for place in Place::all().filter(|place| place.lane != Lane::Results) {
-            if broker.queue_id(VHOST, place.queue()).is_some() {
+            if engine.topology().queue_id(VHOST, place.queue()).is_some() {
                 let role = Role::Worker(place, Manner::Draining);
-                seats.push(Seat { role, connected: Some(Seat::connect(role, broker)) });
+                slots.push(Slot { role, connected: Some(Slot::connect(role, engine)) });
             }
         }
-        Self { seats, operator: Operator::default() }
+        Self { slots, operator: Operator::default() }
     }
 
     /// One of them does one thing.
     pub fn act(&mut self, process: &Process, world: &World) {
-        let (broker, memory) = (&mut *process.broker.borrow_mut(), &mut *world.memory.borrow_mut());
+        let (engine, memory) = (&mut *process.engine.borrow_mut(), &mut *world.memory.borrow_mut());
         let mut random = world.random();
-        let chosen = random.usize(..=self.seats.len());
-        let Some(seat) = self.seats.get_mut(chosen) else {
-            return self.operator.act(broker, memory, &mut random);
+        let chosen = random.usize(..=self.slots.len());
+        let Some(slot) = self.slots.get_mut(chosen) else {
+            return self.operator.act(engine, memory, &mut random);
         };
-        let (link, client) = seat.connected.get_or_insert_with(|| Seat::connect(seat.role, broker));
+        let (connection, client) = slot.connected.get_or_insert_with(|| Slot::connect(slot.role, engine));
         match random.u8(..40) {
-            0 => link.socket.close(broker),
-            _ => client.act(link, memory, &mut random),
+            0 => connection.socket.close(engine),
+            _ => client.act(connection, memory, &mut random),
         }
     }
 
-    /// Passes commands in, and what the gate lets through out. Returns whether any client heard anything.
+    /// Passes requests in, and what the gate lets through out. Returns whether any client heard anything.
     pub fn exchange(&mut self, process: &Process, world: &World) -> bool {
         let mut connected: Vec<_> =
-            self.seats.iter_mut().filter_map(|seat| seat.connected.as_mut()).collect();
-        let mut broker = process.broker.borrow_mut();
-        broker.set_time(world.now.get());
-        connected.iter_mut().for_each(|(link, _)| _ = link.socket.offer(&mut broker));
-        drop(broker);
+            self.slots.iter_mut().filter_map(|slot| slot.connected.as_mut()).collect();
+        let mut engine = process.engine.borrow_mut();
+        engine.set_time(world.now.get());
+        connected.iter_mut().for_each(|(connection, _)| _ = connection.socket.submit(&mut engine));
+        drop(engine);
         process.work();
 
-        let (broker, memory) = (&mut *process.broker.borrow_mut(), &mut *world.memory.borrow_mut());
-        broker.take_outputs(|id, output| {
-            if let Some((link, _)) = connected.iter_mut().find(|(link, _)| link.socket.id == Some(id)) {
-                link.socket.take(output);
+        let (engine, memory) = (&mut *process.engine.borrow_mut(), &mut *world.memory.borrow_mut());
+        engine.take_outputs(|id, output| {
+            if let Some((connection, _)) =
+                connected.iter_mut().find(|(connection, _)| connection.socket.id == Some(id))
+            {
+                connection.socket.take(output);
+            } else {
+                self.operator.take(id, output);
             }
         });
         memory.turn += 1;
         let mut has_news = false;
-        for (link, client) in connected {
-            link.socket.flush(broker);
-            while let Some(received) = link.socket.inbox.pop_front() {
+        for (connection, client) in connected {
+            connection.socket.flush(engine);
+            while let Some(received) = connection.socket.inbox.pop_front() {
                 has_news = true;
                 world.count("clients heard", received.name());
-                client.hear(link, memory, &received);
+                client.hear(connection, memory, &received);
                 if let Some((code, text)) = received.refusal() {
                     assert!(
                         ["timed out", "is full", "timeout"].iter().any(|it| text.contains(it)),
                         "{code} {text}"
                     );
-                    link.socket.close(broker);
+                    connection.socket.close(engine);
                 }
             }
         }
-        self.operator.listen(broker, memory);
-        for seat in &mut self.seats {
-            seat.connected.take_if(|(link, _)| link.socket.id.is_none());
+        self.operator.listen(engine, memory);
+        for slot in &mut self.slots {
+            slot.connected.take_if(|(connection, _)| connection.socket.id.is_none());
         }
-        // What the clients have just set off must be done before the core is audited.
-        broker.work();
+        // What the clients have just set off must be done before the engine is audited.
+        engine.work();
         has_news
     }
 }

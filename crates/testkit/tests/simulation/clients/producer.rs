@@ -8,7 +8,7 @@ use leveret_amqp091::method::{ConfirmSelect, QueueDeclare, QueueDelete, QueuePur
 use leveret_testkit::Received;
 
 use super::Client;
-use super::link::Link;
+use super::connection::Connection;
 use super::transactions::Transactions;
 use crate::lanes::{Lane, Route};
 use crate::memory::{Fact, Memory, Sending};
@@ -35,17 +35,16 @@ pub struct Producer {
     /// By the number that their confirm will have.
     unanswered: BTreeMap<u64, Sending>,
     /// What each purge or deletion that is under way removes.
-    clearances: VecDeque<Vec<Number>>,
+    removals: VecDeque<Vec<Number>>,
 }
 
 impl Producer {
-    pub fn new(link: &mut Link, sender: Sender) -> Self {
-        link.send(ConfirmSelect { no_wait: true });
-        let producer =
-            Self { sender, published: 0, unanswered: BTreeMap::new(), clearances: VecDeque::new() };
+    pub fn new(connection: &mut Connection, sender: Sender) -> Self {
+        connection.send(ConfirmSelect { no_wait: true });
+        let producer = Self { sender, published: 0, unanswered: BTreeMap::new(), removals: VecDeque::new() };
         // A crash may have come between a deletion and the declaration after it.
         if producer.owns_scratch() {
-            declare_scratch(link);
+            declare_scratch(connection);
         }
         producer
     }
@@ -55,21 +54,27 @@ impl Producer {
         self.sender == Sender::Confirmed
     }
 
-    fn publish(&mut self, link: &mut Link, memory: &Memory, number: Number) {
+    fn publish(&mut self, connection: &mut Connection, memory: &Memory, number: Number) {
         let record = &memory.records[number];
-        link.publish(&record.message);
+        connection.publish(&record.message);
         self.published += 1;
         self.unanswered.insert(self.published, record.sending);
     }
 
-    fn publish_new(&mut self, link: &mut Link, memory: &mut Memory, route: Route, random: &mut Rng) {
+    fn publish_new(
+        &mut self,
+        connection: &mut Connection,
+        memory: &mut Memory,
+        route: Route,
+        random: &mut Rng,
+    ) {
         let sending = memory.begin_sending(Fact::Maybe);
         let number = memory.compose(route, sending, Some(self.sender), random).message.number;
-        self.publish(link, memory, number);
+        self.publish(connection, memory, number);
     }
 
     /// As a producer does that is in doubt, or has forgotten. The first copy may be another producer's.
-    fn publish_again(&mut self, link: &mut Link, memory: &mut Memory, random: &mut Rng) {
+    fn publish_again(&mut self, connection: &mut Connection, memory: &mut Memory, random: &mut Rng) {
         let sent = memory.sent_to(Lane::Work);
         let age = if random.bool() { random.usize(..3) } else { random.usize(..=sent.len()) };
         let Some(&number) = sent.iter().rev().nth(age) else { return };
@@ -82,18 +87,18 @@ impl Producer {
             memory.set_arrived(sending, Fact::Maybe);
             memory.records[number].sender = None;
         }
-        self.publish(link, memory, number);
+        self.publish(connection, memory, number);
     }
 
-    fn clear_scratch(&mut self, link: &mut Link, memory: &mut Memory, random: &mut Rng) {
+    fn clear_scratch(&mut self, connection: &mut Connection, memory: &mut Memory, random: &mut Rng) {
         let (queue, doomed) = (Lane::Scratch.queues()[0].as_bytes(), memory.sent_to(Lane::Scratch));
         doomed.iter().for_each(|&number| memory.note_gone(number, Lane::Scratch, Fact::Maybe));
-        self.clearances.push_back(doomed);
+        self.removals.push_back(doomed);
         if random.bool() {
-            link.send(QueuePurge { queue, ..Default::default() });
+            connection.send(QueuePurge { queue, ..Default::default() });
         } else {
-            link.send(QueueDelete { queue, ..Default::default() });
-            declare_scratch(link);
+            connection.send(QueueDelete { queue, ..Default::default() });
+            declare_scratch(connection);
         }
     }
 
@@ -104,24 +109,24 @@ impl Producer {
     }
 }
 
-fn declare_scratch(link: &mut Link) {
+fn declare_scratch(connection: &mut Connection) {
     let queue = Lane::Scratch.queues()[0].as_bytes();
-    link.send(QueueDeclare { queue, durable: true, no_wait: true, ..Default::default() });
+    connection.send(QueueDeclare { queue, durable: true, no_wait: true, ..Default::default() });
 }
 
 impl Client for Producer {
-    fn act(&mut self, link: &mut Link, memory: &mut Memory, random: &mut Rng) {
+    fn act(&mut self, connection: &mut Connection, memory: &mut Memory, random: &mut Rng) {
         match random.u8(..16) {
             0..3 if self.owns_scratch() => {
-                self.publish_new(link, memory, Route::straight_to(Lane::Scratch), random)
+                self.publish_new(connection, memory, Route::straight_to(Lane::Scratch), random)
             }
-            3 if self.owns_scratch() => self.clear_scratch(link, memory, random),
-            0..7 => self.publish_again(link, memory, random),
-            _ => self.publish_new(link, memory, any_route(random), random),
+            3 if self.owns_scratch() => self.clear_scratch(connection, memory, random),
+            0..7 => self.publish_again(connection, memory, random),
+            _ => self.publish_new(connection, memory, any_route(random), random),
         }
     }
 
-    fn hear(&mut self, _: &mut Link, memory: &mut Memory, received: &Received) {
+    fn hear(&mut self, _: &mut Connection, memory: &mut Memory, received: &Received) {
         match received.method() {
             Method::BasicAck(ack) => {
                 self.take_answered(ack.delivery_tag, ack.multiple)
@@ -131,7 +136,7 @@ impl Client for Producer {
                 self.take_answered(nack.delivery_tag, nack.multiple).for_each(|it| memory.refuse(it))
             }
             Method::QueuePurgeOk(_) | Method::QueueDeleteOk(_) => {
-                let removed = self.clearances.pop_front().unwrap();
+                let removed = self.removals.pop_front().unwrap();
                 removed.into_iter().for_each(|number| memory.note_gone(number, Lane::Scratch, Fact::Yes));
             }
             _ => {}
@@ -142,27 +147,27 @@ impl Client for Producer {
 pub struct TransactedProducer(Transactions);
 
 impl TransactedProducer {
-    pub fn new(link: &mut Link) -> Self {
-        Self(Transactions::select(link))
+    pub fn new(connection: &mut Connection) -> Self {
+        Self(Transactions::select(connection))
     }
 }
 
 impl Client for TransactedProducer {
-    fn act(&mut self, link: &mut Link, memory: &mut Memory, random: &mut Rng) {
+    fn act(&mut self, connection: &mut Connection, memory: &mut Memory, random: &mut Rng) {
         let sending = self.0.open(memory);
         for _ in 0..random.u8(..3) {
             let record = memory.compose(any_route(random), sending, Some(Sender::Transacted), random);
             record.may_be_repeated = false;
-            link.publish(&record.message);
+            connection.publish(&record.message);
         }
         match random.u8(..10) {
-            0 => self.0.roll_back(link),
-            1..7 => self.0.commit(link, memory),
+            0 => self.0.roll_back(connection),
+            1..7 => self.0.commit(connection, memory),
             _ => {}
         }
     }
 
-    fn hear(&mut self, _: &mut Link, memory: &mut Memory, received: &Received) {
+    fn hear(&mut self, _: &mut Connection, memory: &mut Memory, received: &Received) {
         self.0.hear(memory, received);
     }
 }

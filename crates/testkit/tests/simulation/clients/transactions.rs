@@ -6,7 +6,7 @@ use leveret_amqp091::Method;
 use leveret_amqp091::method::{TxCommit, TxRollback, TxSelect};
 use leveret_testkit::Received;
 
-use super::link::Link;
+use super::connection::Connection;
 use crate::memory::{Fact, Memory, Sending};
 
 pub struct Transactions {
@@ -15,8 +15,8 @@ pub struct Transactions {
 }
 
 impl Transactions {
-    pub fn select(link: &mut Link) -> Self {
-        link.send(TxSelect {});
+    pub fn select(connection: &mut Connection) -> Self {
+        connection.send(TxSelect {});
         Self { open: None, unanswered: VecDeque::new() }
     }
 
@@ -25,17 +25,17 @@ impl Transactions {
         *self.open.get_or_insert_with(|| memory.begin_sending(Fact::No))
     }
 
-    pub fn commit(&mut self, link: &mut Link, memory: &mut Memory) {
+    pub fn commit(&mut self, connection: &mut Connection, memory: &mut Memory) {
         let sending = self.open(memory);
         self.open = None;
         memory.set_arrived(sending, Fact::Maybe);
         self.unanswered.push_back(sending);
-        link.send(TxCommit {});
+        connection.send(TxCommit {});
     }
 
-    pub fn roll_back(&mut self, link: &mut Link) {
+    pub fn roll_back(&mut self, connection: &mut Connection) {
         self.open = None;
-        link.send(TxRollback {});
+        connection.send(TxRollback {});
     }
 
     pub fn hear(&mut self, memory: &mut Memory, received: &Received) {

@@ -3,14 +3,15 @@
 use std::collections::VecDeque;
 
 use fastrand::Rng;
+use leveret_amqp091::Method;
 use leveret_amqp091::method::{
     BasicAck, BasicConsume, BasicGet, BasicNack, BasicQos, BasicReject, QueueDeclare,
 };
-use leveret_amqp091::{Method, Properties};
+use leveret_model::Properties;
 use leveret_testkit::Received;
 
 use super::Client;
-use super::link::Link;
+use super::connection::Connection;
 use super::transactions::Transactions;
 use crate::lanes::{Lane, Place, Route};
 use crate::memory::{Fact, Memory};
@@ -52,12 +53,12 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn new(link: &mut Link, place: Place, manner: Manner) -> Self {
-        let transactions = (manner == Manner::Transacted).then(|| Transactions::select(link));
+    pub fn new(connection: &mut Connection, place: Place, manner: Manner) -> Self {
+        let transactions = (manner == Manner::Transacted).then(|| Transactions::select(connection));
         if manner != Manner::Getting {
             let (queue, no_ack) = (place.queue().as_bytes(), manner == Manner::WithoutAcks);
-            link.send(BasicQos { prefetch_count: 3, ..Default::default() });
-            link.send(BasicConsume { queue, no_ack, ..Default::default() });
+            connection.send(BasicQos { prefetch_count: 3, ..Default::default() });
+            connection.send(BasicConsume { queue, no_ack, ..Default::default() });
         }
         Self {
             place,
@@ -77,7 +78,7 @@ impl Worker {
         }
     }
 
-    fn answer(&mut self, link: &mut Link, memory: &mut Memory, random: &mut Rng) {
+    fn answer(&mut self, connection: &mut Connection, memory: &mut Memory, random: &mut Rng) {
         let Some((delivery_tag, number, properties)) =
             self.held.remove(random.usize(..self.held.len().max(1)))
         else {
@@ -87,10 +88,10 @@ impl Worker {
             // Without the stamp, only the channel says that it is a copy.
             let message = &memory.records[number].message;
             match random.bool() {
-                true => link.publish_bytes("", self.place.queue(), &properties, &message.body),
-                false => link.publish(message),
+                true => connection.publish_bytes("", self.place.queue(), &properties, &message.body),
+                false => connection.publish(message),
             }
-            return link.send(BasicAck { delivery_tag, multiple: false });
+            return connection.send(BasicAck { delivery_tag, multiple: false });
         }
         let rejects = match self.place.lane {
             Lane::Retried => false,
@@ -100,14 +101,14 @@ impl Worker {
         };
         let mut is_acked = false;
         if random.u8(..5) == 0 {
-            link.send(BasicNack { delivery_tag, multiple: false, requeue: true });
+            connection.send(BasicNack { delivery_tag, multiple: false, requeue: true });
         } else if rejects {
-            link.send(BasicReject { delivery_tag, requeue: false });
+            connection.send(BasicReject { delivery_tag, requeue: false });
             if self.place.next().is_none() {
                 self.note_settled(memory, number);
             }
         } else {
-            link.send(BasicAck { delivery_tag, multiple: false });
+            connection.send(BasicAck { delivery_tag, multiple: false });
             is_acked = true;
         }
 
@@ -120,35 +121,35 @@ impl Worker {
             let sending = transactions.open(memory);
             let result = memory.compose(Route::straight_to(Lane::Results), sending, None, random);
             result.cause = Some((number, self.place.lane));
-            link.publish(&result.message);
+            connection.publish(&result.message);
         }
         if random.u8(..8) == 0 {
-            transactions.roll_back(link);
+            transactions.roll_back(connection);
             self.held.push_back((delivery_tag, number, properties));
         } else {
-            transactions.commit(link, memory);
+            transactions.commit(connection, memory);
         }
     }
 }
 
 impl Client for Worker {
-    fn act(&mut self, link: &mut Link, memory: &mut Memory, random: &mut Rng) {
+    fn act(&mut self, connection: &mut Connection, memory: &mut Memory, random: &mut Rng) {
         let queue = self.place.queue().as_bytes();
-        (0..random.u8(1..4)).for_each(|_| self.answer(link, memory, random));
+        (0..random.u8(1..4)).for_each(|_| self.answer(connection, memory, random));
         if self.manner == Manner::Getting {
-            link.send(BasicGet { queue, ..Default::default() });
+            connection.send(BasicGet { queue, ..Default::default() });
         }
         match random.u8(..6) {
             0 => {
-                link.send(QueueDeclare { queue, passive: true, ..Default::default() });
+                connection.send(QueueDeclare { queue, passive: true, ..Default::default() });
                 self.questions.push_back(std::mem::take(&mut self.settled));
             }
-            1 => link.publish_bytes("amq.leveret.lease", "*", &Properties::default().encode(), b""),
+            1 => connection.publish_bytes("amq.leveret.lease", "*", &Properties::default().encode(), b""),
             _ => {}
         }
     }
 
-    fn hear(&mut self, link: &mut Link, memory: &mut Memory, received: &Received) {
+    fn hear(&mut self, connection: &mut Connection, memory: &mut Memory, received: &Received) {
         self.transactions.iter_mut().for_each(|transactions| transactions.hear(memory, received));
         match received.method() {
             Method::BasicDeliver(_) | Method::BasicGetOk(_) => {
@@ -157,7 +158,7 @@ impl Client for Worker {
                 match self.manner {
                     Manner::WithoutAcks => {}
                     Manner::Draining => {
-                        link.send(BasicAck { delivery_tag: received.tag(), multiple: true });
+                        connection.send(BasicAck { delivery_tag: received.tag(), multiple: true });
                         self.note_settled(memory, number);
                     }
                     _ => self.held.push_back((received.tag(), number, received.properties.clone())),

@@ -10,7 +10,7 @@ import org.springframework.boot.CommandLineRunner;
 import org.springframework.core.annotation.Order;
 import org.springframework.stereotype.Component;
 
-/** When a listener throws, Spring nacks with requeue. The broker adds the pauses. */
+/** When a listener throws, Spring nacks with requeue. The broker adds the retry delays. */
 @Component
 @Order(2)
 record Retries(Client client, Queue mail) implements CommandLineRunner {
@@ -30,7 +30,7 @@ record Retries(Client client, Queue mail) implements CommandLineRunner {
         client.send(client.bind(mail), "m-1", Map.of("x-receipt-to", outcomes));
 
         expect("the mail's end", Receipt.of(client.take(outcomes)), new Receipt("m-1", "acked", 3));
-        expect("both pauses were kept", System.nanoTime() - started >= 390_000_000, true);
-        System.out.println("retries     a message failed twice, paused each time, and then succeeded");
+        expect("both retry delays were kept", System.nanoTime() - started >= 390_000_000, true);
+        System.out.println("retries     a message failed twice, waited each time, and then succeeded");
     }
 }

@@ -1,0 +1,224 @@
+//! From each command to the code that carries it out.
+
+use std::collections::VecDeque;
+
+use leveret_model::{Actor, Answer, Command, ConnectionId, Error, Put};
+
+use super::apply_policies::ApplyPolicies;
+use super::cancel::Cancellation;
+use super::import::Import;
+use super::peek::PeekJob;
+use super::policy_change::PolicyChange;
+use super::replay::ReplayJob;
+use super::slice::{Slice, Step};
+use super::vhost_deletion::VhostDeletion;
+use super::{parameters, permissions, resources, users, vhosts};
+use crate::journal::record::Change;
+use crate::runtime::Context;
+use crate::runtime::event_log::EventLog;
+use crate::session::clients::Clients;
+use crate::session::close::force_close;
+use crate::session::subscribe::cancel_orphaned;
+use crate::state::State;
+use crate::topology::caller::Caller;
+use crate::topology::exchanges::delete_exchange_if;
+use crate::topology::queues::{DeclareAs, delete_queue_if, purge_queue};
+use crate::topology::{bindings, policies};
+
+pub(super) enum Started {
+    Done(Answer),
+    Job(Job),
+}
+
+pub(super) enum Job {
+    ChangePolicy(Box<PolicyChange>),
+    UpdateDeadlines(ApplyPolicies),
+    DeleteVhost(VhostDeletion),
+    Import(Box<Import>),
+    CloseConnections { connections: VecDeque<ConnectionId>, reason: String, closed: u64 },
+    Peek(Box<PeekJob>),
+    Replay(Box<ReplayJob>),
+    CancelDelayed(Cancellation),
+}
+
+pub(super) fn changes_definitions(command: &Command) -> bool {
+    use Command::{AwaitDurable, CancelDelayed, CloseConnections, Peek, PurgeQueue, Replay};
+    !matches!(
+        command,
+        AwaitDurable
+            | Peek(_)
+            | Replay(_)
+            | CancelDelayed { .. }
+            | PurgeQueue { .. }
+            | CloseConnections { .. }
+    )
+}
+
+/// The actor's permissions bind the commands about queues, exchanges, bindings and messages. Whether it may give
+/// the others is for the caller to check.
+pub(super) fn start(
+    clients: &mut Clients,
+    state: &mut State,
+    cx: &mut Context,
+    actor: &Actor,
+    command: Command,
+) -> Result<Started, Error> {
+    let job = |job| Ok(Started::Job(job));
+    let caller = |state: &State, vhost: &str| Caller::of(&state.catalog, actor, vhost);
+    Ok(Started::Done(match command {
+        Command::AwaitDurable => Answer::Done,
+        Command::PutVhost(spec) => vhosts::put_as(clients, state, cx, actor, &spec)?.into(),
+        Command::AddVhost(spec) if state.catalog.vhost_named(spec.name.as_bytes()).is_some() => {
+            Put::Existed.into()
+        }
+        Command::AddVhost(spec) => vhosts::put(clients, state, cx, &spec)?.into(),
+        Command::PutVhostLimits { vhost, limits } => {
+            vhosts::put_limits(clients, state, cx, vhost, limits)?.into()
+        }
+        Command::UpdateVhost(spec) => vhosts::update(clients, state, cx, &spec)?.into(),
+        Command::SetVhostLimit { vhost, limit, value } => {
+            vhosts::set_limit(clients, state, cx, vhost, &limit, value)?.into()
+        }
+        Command::DeleteVhost(name) => {
+            return job(Job::DeleteVhost(VhostDeletion::new(&state.catalog, &name)?));
+        }
+        Command::PutUser(spec, permissions) => {
+            let put = users::put(clients, state, cx, &spec)?;
+            for permission in permissions.iter().filter(|_| put == Put::Created) {
+                permissions::put(clients, state, cx, permission)?;
+            }
+            put.into()
+        }
+        Command::AddUser(spec) if state.catalog.existing_user(spec.name.as_bytes()).is_ok() => {
+            Put::Existed.into()
+        }
+        Command::AddUser(spec) => users::put(clients, state, cx, &spec)?.into(),
+        Command::DeleteUsers(names) => {
+            // The only error is that the user does not exist.
+            names.iter().for_each(|name| _ = users::delete(clients, state, cx, name));
+            Answer::Done
+        }
+        Command::UpdateUser(spec) => users::update(clients, state, cx, &spec)?.into(),
+        Command::SetUserLimit { user, limit, value } => {
+            users::set_limit(clients, state, cx, user, &limit, value)?.into()
+        }
+        Command::AcceptUsers(names) => users::accept(state, cx, &names)?.into(),
+        Command::DeleteUser(name) => users::delete(clients, state, cx, &name)?.into(),
+        Command::PutPermission(permission) => permissions::put(clients, state, cx, &permission)?.into(),
+        Command::DeletePermission { vhost, user } => {
+            permissions::delete(clients, state, cx, &vhost, &user)?.into()
+        }
+        Command::PutTopicPermission(permission) => {
+            permissions::put_for_topics(state, cx, &permission)?.into()
+        }
+        Command::DeleteTopicPermissions { vhost, user, exchange } => {
+            permissions::delete_for_topics(state, cx, &vhost, &user, exchange.as_deref())?.into()
+        }
+        Command::PutPolicy { policy, is_forced } => {
+            return job(Job::ChangePolicy(PolicyChange::put(state, policy, is_forced)?.into()));
+        }
+        Command::DeletePolicy { kind, vhost, name } => {
+            return job(Job::ChangePolicy(PolicyChange::delete(state, cx, kind, &vhost, &name)?.into()));
+        }
+        Command::SetOverrides { vhost, queue, overrides } => {
+            let id = policies::check_overrides(state, &caller(state, &vhost)?, &queue, &overrides)?;
+            state.commit(cx, Change::OverridesSet(id, overrides));
+            return job(Job::UpdateDeadlines(ApplyPolicies::to_queue(id)));
+        }
+        Command::SetConsumerTimeout(timeout_ms) => {
+            cx.settings.consumer_timeout_ms = timeout_ms;
+            return job(Job::UpdateDeadlines(ApplyPolicies::to_deliveries()));
+        }
+        Command::PutParameter(parameter) => parameters::put(state, cx, &parameter)?.into(),
+        Command::DeleteParameter { vhost, component, name } => {
+            parameters::delete(state, cx, &vhost, component, name)?.into()
+        }
+        Command::PutGlobalParameter { name, value } => {
+            parameters::put_global(state, cx, &name, &value)?.into()
+        }
+        Command::DeleteGlobalParameter(name) => parameters::delete_global(state, cx, name)?.into(),
+        Command::SetClusterName(name) => parameters::set_cluster_name(state, cx, &name)?.into(),
+        Command::PutExchange(spec) => resources::put_exchange(state, cx, actor, &spec)?.into(),
+        Command::DeleteExchange { vhost, name, conditions } => {
+            let caller = caller(state, &vhost)?;
+            state.catalog[caller.vhost].existing_exchange(name.as_bytes())?;
+            delete_exchange_if(state, cx, &caller, name.as_bytes(), conditions.if_unused)?.into()
+        }
+        Command::PutQueue(spec) => {
+            resources::put_queue(state, cx, actor, &spec, DeclareAs::default())?.1.into()
+        }
+        Command::DeleteQueue { vhost, name, conditions } => {
+            let caller = caller(state, &vhost)?;
+            let deleted = delete_queue_if(state, cx, &caller, name.as_bytes(), conditions)?;
+            let (count, orphaned) = deleted
+                .ok_or_else(|| state.catalog[caller.vhost].queue_resource(name.as_bytes()).not_found())?;
+            cancel_orphaned(clients, cx, orphaned);
+            count.into()
+        }
+        Command::PurgeQueue { vhost, name } => {
+            let id = caller(state, &vhost)?.queue_to_read(state, name.as_bytes())?;
+            purge_queue(state, cx, id).into()
+        }
+        Command::PutBinding(spec) => {
+            bindings::bind(state, cx, &caller(state, &spec.vhost)?, &resources::binding_request(&spec))?
+                .into()
+        }
+        Command::DeleteBinding(spec) => {
+            let existed = bindings::unbind(
+                state,
+                cx,
+                &caller(state, &spec.vhost)?,
+                &resources::binding_request(&spec),
+            )?;
+            existed
+                .then_some(Answer::Done)
+                .ok_or_else(|| Error::missing("binding with key", spec.routing_key.as_bytes()))?
+        }
+        Command::CloseConnections { connections, reason } => {
+            return job(Job::CloseConnections { connections: connections.into(), reason, closed: 0 });
+        }
+        Command::Import(definitions) => return job(Job::Import(Import::new(state, cx, *definitions).into())),
+        Command::Peek(peek) => return job(Job::Peek(PeekJob::new(actor.clone(), peek)?.into())),
+        Command::Replay(replay) => return job(Job::Replay(ReplayJob::new(actor.clone(), replay)?.into())),
+        Command::CancelDelayed { vhost, exchange, message_id } => {
+            return job(Job::CancelDelayed(Cancellation::new(actor.clone(), vhost, exchange, message_id)));
+        }
+    }))
+}
+
+impl Job {
+    /// Logs the messages that it has moved or removed, however it has ended, since that cannot be undone.
+    pub fn end(&self, log: &mut EventLog) {
+        match self {
+            Self::Replay(replay) => replay.log_event().into_iter().for_each(|event| log.push(event)),
+            Self::CancelDelayed(cancellation) => {
+                cancellation.log_event().into_iter().for_each(|event| log.push(event))
+            }
+            _ => {}
+        }
+    }
+
+    pub fn step(
+        &mut self,
+        clients: &mut Clients,
+        state: &mut State,
+        cx: &mut Context,
+    ) -> Result<Step<Answer>, Error> {
+        let slice = &mut Slice::new(&cx.meter);
+        Ok(match self {
+            Self::ChangePolicy(change) => change.step(clients, state, cx, slice)?,
+            Self::UpdateDeadlines(apply) => apply.step(clients, state, cx, slice).map(Answer::from),
+            Self::DeleteVhost(deletion) => deletion.step(clients, state, cx, slice).map(Answer::from),
+            Self::Import(import) => import.step(clients, state, cx, slice)?.map(Answer::from),
+            Self::CloseConnections { connections, reason, closed } => {
+                while let Some(id) = slice.next(&cx.meter, connections) {
+                    *closed += u64::from(force_close(clients, state, cx, id, reason));
+                }
+                if connections.is_empty() { Step::Done((*closed).into()) } else { Step::Continue }
+            }
+            Self::Peek(peek) => peek.step(clients, state, cx)?.map(Answer::from),
+            Self::Replay(replay) => replay.step(state, cx)?.map(Answer::from),
+            Self::CancelDelayed(cancellation) => cancellation.step(state, cx)?.map(Answer::from),
+        })
+    }
+}

@@ -1,0 +1,32 @@
+//! Operators' commands. Each checks all that can fail before it changes anything. One whose work grows with
+//! the broker becomes a job, which takes a slice at each step of the engine.
+//!
+//! | Error | Meaning |
+//! |---|---|
+//! | `NotFound` | Something that is named does not exist |
+//! | `AccessRefused` | A permission is missing, or a name is reserved |
+//! | `NotAllowed` | The virtual host is protected from deletion |
+//! | any other | The command is invalid |
+
+pub(crate) mod apply_policies;
+pub(crate) mod cancel;
+pub(crate) mod commands;
+pub(crate) mod dry_run;
+pub(crate) mod import;
+pub(crate) mod import_remarks;
+pub(crate) mod import_step;
+pub(crate) mod jobs;
+pub(crate) mod limits;
+pub(crate) mod parameters;
+pub(crate) mod peek;
+pub(crate) mod permissions;
+pub(crate) mod policy_change;
+pub(crate) mod policy_losses;
+pub(crate) mod replay;
+pub(crate) mod resources;
+pub(crate) mod slice;
+pub(crate) mod start;
+pub(crate) mod users;
+pub(crate) mod vhost_deletion;
+pub(crate) mod vhosts;
+pub(crate) mod walk;

@@ -1,0 +1,122 @@
+//! What a start does to the state that it has recovered, before any client is let in.
+
+use leveret_model::{Cluster, Error, MessageId, Password, Permission, Role, UserSpec, VhostSpec};
+
+use super::import::take_staged;
+use super::import_step::ImportProgress;
+use super::slice::{Slice, Step};
+use super::vhost_deletion::VhostDeletion;
+use super::{permissions, users, vhosts};
+use crate::catalog::vhost::Vhost;
+use crate::enqueue::undelivered;
+use crate::journal::record::Change;
+use crate::queue::checkout::tighten_marks;
+use crate::queue::table::Queues;
+use crate::queue::{Queue, expiry};
+use crate::runtime::Context;
+use crate::session::clients::Clients;
+use crate::settings::DefaultAccount;
+use crate::state::State;
+use crate::storage::index::key::Salt;
+use crate::topology::policies;
+use crate::topology::queues::{OnDelete, delete_queue};
+
+/// Each run skips this many sequence numbers, and so also those that the last run used and did not journal.
+const SEQUENCES_SKIPPED: u64 = 1 << 36;
+
+pub(crate) fn start(clients: &mut Clients, state: &mut State, cx: &mut Context) {
+    state.queues.forget_finalized();
+    let Cluster { mut id, name, mut salt, imported_files } = state.catalog.cluster().clone();
+    if salt == (0, 0) {
+        salt = (cx.random.number(), cx.random.number());
+    }
+    cx.storage.salt = Salt(salt.0, salt.1);
+    apply_all_policies(state, cx);
+    for vhost in state.catalog.vhosts_within(None).map(Vhost::id).collect::<Vec<_>>() {
+        undelivered::provide(state, cx, vhost);
+    }
+    wake_queues(&mut state.queues, cx);
+    if id.is_empty() {
+        id = cx.random.name("leveret-cluster-id-").to_string();
+    } else {
+        state.commit(cx, Change::SequenceReserved(state.queues.last_sequence() + SEQUENCES_SKIPPED));
+    }
+    let first_leader = cx.settings.is_clustered.then(|| cx.settings.node_name.clone());
+    let name = cx.settings.cluster_name.clone().or(name).or(first_leader);
+    state.commit(cx, Change::ClusterSet(Cluster { id, name, salt, imported_files }));
+    delete_orphaned_fallbacks(state, cx);
+    finish_jobs(clients, state, cx);
+    if let Some(account) = cx.settings.default_account.clone().filter(|_| state.next_object() == 1) {
+        add_default_account(clients, state, cx, account)
+            .expect("its names are checked with the configuration");
+    }
+}
+
+fn apply_all_policies(state: &mut State, cx: &mut Context) {
+    state.exchanges.ids().into_iter().for_each(|id| policies::apply_to_exchange(state, cx, id));
+    for id in state.queues.all().map(Queue::id).collect::<Vec<_>>() {
+        // There is no consumer yet.
+        _ = policies::apply_to_queue(state, cx, id);
+    }
+}
+
+/// Counts all below each delivery mark as delivered, and starts the queues' timers.
+fn wake_queues(queues: &mut Queues, cx: &mut Context) {
+    let newest = MessageId::new(queues.last_sequence(), true);
+    for queue in queues.all_mut() {
+        queue.contents_mut().presume_delivered(newest);
+        tighten_marks(queue, &mut cx.storage.journal);
+        expiry::touch(queue, cx);
+        cx.scheduler.schedule(queue.id());
+    }
+}
+
+/// Deletes the `.dead` queues whose temporary queue has not survived the restart.
+fn delete_orphaned_fallbacks(state: &mut State, cx: &mut Context) {
+    let is_orphaned = |queue: &&Queue| matches!(queue.definition().role, Role::TemporaryFallback(of) if !state.queues.is_live(of));
+    let mut orphans: Vec<_> = state.queues.live().filter(is_orphaned).map(Queue::id).collect();
+    orphans.sort_unstable();
+    for id in orphans {
+        if state.queues.is_live(id) {
+            // There is no consumer yet.
+            _ = delete_queue(state, cx, id, OnDelete::Keep);
+        }
+    }
+}
+
+/// Finishes the import and the deletions of virtual hosts that the last run had begun.
+fn finish_jobs(clients: &mut Clients, state: &mut State, cx: &mut Context) {
+    let staged = state.import().steps().len() as u64;
+    if staged > 0 && !state.import().has_begun() {
+        state.commit(cx, Change::ImportAdvanced(staged));
+    } else if staged > 0 {
+        while !state.import().steps().is_empty() {
+            take_staged(&mut ImportProgress::default(), clients, state, cx, &mut Slice::new(&cx.meter));
+            cx.storage.journal.seal_if_full();
+        }
+        apply_all_policies(state, cx);
+    }
+    for id in state.catalog.deleted_vhosts().collect::<Vec<_>>() {
+        let mut deletion = VhostDeletion::of(id);
+        while deletion.step(clients, state, cx, &mut Slice::new(&cx.meter)) != Step::Done(()) {
+            cx.storage.journal.seal_if_full();
+        }
+    }
+}
+
+/// Gives a new data directory its first virtual host and user.
+fn add_default_account(
+    clients: &mut Clients,
+    state: &mut State,
+    cx: &mut Context,
+    account: DefaultAccount,
+) -> Result<(), Error> {
+    let DefaultAccount { vhost, user, password, tags, configure, write, read } = account;
+    let permission =
+        Permission { vhost: vhost.as_str().into(), user: user.as_str().into(), configure, write, read };
+    let description = Some("Default virtual host".into());
+    vhosts::put(clients, state, cx, &VhostSpec { name: vhost, description, ..VhostSpec::default() })?;
+    let password = Some(Password::Plain(password, None));
+    users::store(clients, state, cx, &UserSpec { name: user, password, tags: Some(tags), limits: None })?;
+    permissions::put(clients, state, cx, &permission).map(drop)
+}

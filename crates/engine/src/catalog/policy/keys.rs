@@ -1,0 +1,61 @@
+//! What RabbitMQ 4.2 makes of each policy key.
+
+use leveret_model::{QueueType, Table};
+
+/// The keys that mean the same to both brokers.
+pub(super) const SHARED: [&str; 11] = [
+    "alternate-exchange",
+    "consumer-timeout",
+    "dead-letter-exchange",
+    "dead-letter-routing-key",
+    "dead-letter-strategy",
+    "delivery-limit",
+    "expires",
+    "max-length",
+    "max-length-bytes",
+    "message-ttl",
+    "overflow",
+];
+
+const NOT_FOR_CLASSIC: [&str; 6] = [
+    "initial-cluster-size",
+    "max-age",
+    "max-in-memory-bytes",
+    "max-in-memory-length",
+    "stream-max-segment-size-bytes",
+    "target-group-size",
+];
+
+const NOT_FOR_QUORUM: [&str; 10] = [
+    "ha-mode",
+    "ha-params",
+    "ha-promote-on-failure",
+    "ha-promote-on-shutdown",
+    "ha-sync-mode",
+    "initial-cluster-size",
+    "max-age",
+    "queue-master-locator",
+    "queue-mode",
+    "stream-max-segment-size-bytes",
+];
+
+fn first_of(keys: &[&'static str], definition: Table<'_>) -> Option<&'static str> {
+    keys.iter().copied().find(|key| definition.get(key).is_some())
+}
+
+/// Whether a key is only for another type, which keeps the whole policy from matching such a queue.
+pub(super) fn is_for_another_type(definition: Table<'_>, kind: QueueType) -> bool {
+    let keys: &[_] = match kind {
+        QueueType::Classic => &NOT_FOR_CLASSIC,
+        QueueType::Quorum => &NOT_FOR_QUORUM,
+    };
+    first_of(keys, definition).is_some()
+}
+
+/// A key that keeps the policy from matching such a queue in RabbitMQ, but not here.
+pub(crate) fn barred_in_rabbitmq(definition: Table<'_>, kind: QueueType) -> Option<&'static str> {
+    match kind {
+        QueueType::Classic => first_of(&["delivery-limit", "dead-letter-strategy"], definition),
+        QueueType::Quorum => first_of(&["max-priority"], definition),
+    }
+}

@@ -1,0 +1,136 @@
+//! Seeing users, virtual hosts, permissions, policies and parameters, and checking a login against them.
+
+use std::net::IpAddr;
+
+use leveret_model::{
+    Actor, ImportedFiles, MessageHolder, Parameter, PasswordHash, Permission, Policy, PolicyKind,
+    TopicPermission, User, VhostDefinition,
+};
+
+use crate::catalog::logins::{LoginRefusal, Proof, UserDirectory};
+use crate::catalog::vhost::Vhost;
+use crate::runtime::Context;
+use crate::session::clients::Clients;
+use crate::state::State;
+use crate::topology::caller::Caller;
+
+/// Where a method takes an optional virtual host, `None` means all of them.
+#[derive(Clone, Copy)]
+pub struct CatalogReader<'a> {
+    clients: &'a Clients,
+    state: &'a State,
+    cx: &'a Context,
+}
+
+impl<'a> CatalogReader<'a> {
+    pub(crate) fn new(clients: &'a Clients, state: &'a State, cx: &'a Context) -> Self {
+        Self { clients, state, cx }
+    }
+
+    fn directory(self) -> UserDirectory<'a> {
+        UserDirectory { users: self.state.catalog.users(), loopback_users: &self.cx.settings.loopback_users }
+    }
+
+    fn vhosts_within(self, vhost: Option<&str>) -> impl Iterator<Item = &'a Vhost> + use<'a> {
+        self.state.catalog.vhosts_within(vhost)
+    }
+
+    /// Checks a login to the management API. The caller logs a refusal.
+    pub fn authenticate(self, user: &[u8], password: &[u8], peer: IpAddr) -> Result<&'a User, LoginRefusal> {
+        let mut logins = self.clients.logins();
+        let outcome = logins.identify(self.directory(), user, Proof::Password(password), peer, self.cx.now);
+        logins.http.count(outcome.is_ok());
+        outcome
+    }
+
+    /// The user, if a login that once matched `password` would still be let in from there.
+    pub fn readmit(self, user: &str, password: &PasswordHash, peer: IpAddr) -> Option<&'a User> {
+        let user = self.user(user).filter(|user| !user.is_barred_from(peer));
+        user.filter(|user| user.password == *password && self.directory().admits_from(&user.name, peer))
+    }
+
+    pub fn may_read(self, actor: &Actor, vhost: &str, queue: &str) -> bool {
+        let caller = Caller::of(&self.state.catalog, actor, vhost);
+        caller
+            .and_then(|caller| caller.holder_to_read(self.state, &MessageHolder::Queue(queue.into())))
+            .is_ok()
+    }
+
+    /// Whether the actor could bind a queue that gets all of the exchange's messages.
+    pub fn may_read_exchange(self, actor: &Actor, vhost: &str, exchange: &[u8]) -> bool {
+        let catalog = &self.state.catalog;
+        Caller::of(catalog, actor, vhost)
+            .and_then(|caller| caller.permit_all_messages(catalog, exchange))
+            .is_ok()
+    }
+
+    pub fn users(self) -> impl Iterator<Item = &'a User> {
+        self.state.catalog.users().values()
+    }
+
+    pub fn user(self, name: &str) -> Option<&'a User> {
+        self.state.catalog.users().get(name.as_bytes())
+    }
+
+    pub fn vhosts(self) -> impl Iterator<Item = &'a VhostDefinition> {
+        self.vhosts_within(None).map(Vhost::definition)
+    }
+
+    pub fn vhost(self, name: &str) -> Option<&'a VhostDefinition> {
+        self.state.catalog.vhost_named(name.as_bytes()).map(Vhost::definition)
+    }
+
+    pub fn permissions(self, vhost: Option<&str>) -> impl Iterator<Item = &'a Permission> + use<'a> {
+        self.vhosts_within(vhost).flat_map(|vhost| vhost.permissions().values())
+    }
+
+    /// A user may enter the virtual hosts in which it has one.
+    pub fn permission(self, vhost: &str, user: &str) -> Option<&'a Permission> {
+        self.state.catalog.vhost_named(vhost.as_bytes())?.permissions().get(user.as_bytes())
+    }
+
+    pub fn topic_permissions(
+        self,
+        vhost: Option<&str>,
+    ) -> impl Iterator<Item = &'a TopicPermission> + use<'a> {
+        let by_user = self.vhosts_within(vhost).flat_map(|vhost| vhost.topic_permissions().values());
+        by_user.flat_map(|by_exchange| by_exchange.values())
+    }
+
+    pub fn policies(
+        self,
+        kind: PolicyKind,
+        vhost: Option<&str>,
+    ) -> impl Iterator<Item = &'a Policy> + use<'a> {
+        let all = self.vhosts_within(vhost).flat_map(|vhost| vhost.policies().values());
+        all.filter(move |policy| policy.kind == kind)
+    }
+
+    /// Policies and limits are not among them.
+    pub fn parameters(self, vhost: Option<&str>) -> impl Iterator<Item = &'a Parameter> + use<'a> {
+        self.vhosts_within(vhost).flat_map(|vhost| vhost.parameters().values())
+    }
+
+    /// Rises whenever `parameters` may have changed.
+    pub fn parameters_version(self) -> u64 {
+        self.state.catalog.parameters_version()
+    }
+
+    /// Names and values. The cluster's name and id are not among them.
+    pub fn global_parameters(self) -> impl Iterator<Item = (&'a str, &'a str)> {
+        self.state.catalog.global_parameters().iter().map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
+    pub fn cluster_name(self) -> &'a str {
+        self.state.catalog.cluster().name.as_ref().unwrap_or(&self.cx.settings.node_name)
+    }
+
+    /// It stays the same for the life of the data directory.
+    pub fn cluster_id(self) -> &'a str {
+        &self.state.catalog.cluster().id
+    }
+
+    pub fn imported_files(self) -> &'a ImportedFiles {
+        &self.state.catalog.cluster().imported_files
+    }
+}

@@ -1,0 +1,199 @@
+//! The records on their way to the journal, in batches. A batch becomes one entry, and so is atomic.
+//!
+//! Only `seal` and `seal_if_full` end a batch. They are called between commands, never within one.
+
+use std::collections::VecDeque;
+
+use leveret_model::{BatchNumber, Message, MessageId, QueueId};
+
+use super::record::{Change, QueueEvent, ROW};
+
+const FULL_BATCH_BYTES: usize = 1 << 20;
+/// Publishers wait while this much is not yet durable.
+const SOFT_LIMIT_BYTES: usize = 4 << 20;
+/// From this much on, declarations wait too. Publishers alone seldom get here.
+const HARD_LIMIT_BYTES: usize = 16 << 20;
+const SPARE_BATCHES: usize = 4;
+
+#[derive(Debug, Default)]
+pub struct Batch {
+    pub number: BatchNumber,
+    pub messages: Vec<(MessageId, Message)>,
+    pub records: Vec<u8>,
+    message_bytes: usize,
+}
+
+impl Batch {
+    fn bytes(&self) -> usize {
+        self.message_bytes + self.records.len()
+    }
+}
+
+/// How soon the journal should take the pending batches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Urgency {
+    Nothing,
+    /// There are records that nobody waits for, such as acks. They can join the next sync.
+    Soon,
+    Now,
+}
+
+#[derive(Debug)]
+struct Unsynced {
+    number: BatchNumber,
+    newest_message: MessageId,
+    bytes: usize,
+}
+
+#[derive(Debug)]
+pub(crate) struct PendingBatches {
+    open: Batch,
+    sealed: Vec<Batch>,
+    spares: Vec<Batch>,
+    /// The sealed batches that are not yet durable, whether or not the journal has taken them.
+    unsynced: VecDeque<Unsynced>,
+    unsynced_bytes: usize,
+    awaited: bool,
+    newest_message: MessageId,
+    durable: BatchNumber,
+    durable_message: MessageId,
+}
+
+impl PendingBatches {
+    pub fn new(newest_recovered: MessageId) -> Self {
+        Self {
+            open: Batch { number: BatchNumber(1), ..Batch::default() },
+            sealed: Vec::new(),
+            spares: Vec::new(),
+            unsynced: VecDeque::new(),
+            unsynced_bytes: 0,
+            awaited: false,
+            newest_message: newest_recovered,
+            durable: BatchNumber(0),
+            durable_message: newest_recovered,
+        }
+    }
+
+    pub fn write_change(&mut self, change: &Change) {
+        change.write(&mut self.open.records);
+    }
+
+    #[inline(always)]
+    pub fn write_event(&mut self, queue: QueueId, id: MessageId, event: QueueEvent) {
+        event.write(&mut self.open.records, queue, id);
+    }
+
+    #[inline]
+    pub fn write_row(&mut self, encoded: &[u8]) {
+        self.open.records.push(ROW);
+        self.open.records.extend_from_slice(encoded);
+    }
+
+    #[inline]
+    pub fn write_message(&mut self, id: MessageId, message: Message) {
+        self.open.message_bytes += message.encoded_len();
+        self.open.messages.push((id, message));
+        self.newest_message = id;
+    }
+
+    /// The batch that an output must wait for, if it reports on all that has happened so far.
+    #[inline]
+    pub fn await_all(&mut self) -> BatchNumber {
+        if self.open.records.is_empty() {
+            return BatchNumber(self.open.number.0 - 1);
+        }
+        self.awaited = true;
+        self.open.number
+    }
+
+    /// The batch that a delivery of this message must wait for.
+    #[inline]
+    pub fn await_message(&mut self, id: MessageId) -> BatchNumber {
+        if self.has_synced(id) {
+            return BatchNumber(0);
+        }
+        match self.unsynced.iter().find(|batch| batch.newest_message >= id) {
+            Some(batch) => batch.number,
+            None => self.await_all(),
+        }
+    }
+
+    /// Whether nothing about this message is still on its way to the journal.
+    #[inline]
+    pub fn has_synced(&self, id: MessageId) -> bool {
+        !id.is_stored() || id <= self.durable_message
+    }
+
+    pub fn durable(&self) -> BatchNumber {
+        self.durable
+    }
+
+    #[inline]
+    pub fn is_behind(&self) -> bool {
+        self.unsynced_bytes >= SOFT_LIMIT_BYTES
+    }
+
+    /// Work in the background waits from here on, so that publishers need not.
+    pub fn is_half_behind(&self) -> bool {
+        self.unsynced_bytes >= SOFT_LIMIT_BYTES / 2
+    }
+
+    pub fn is_far_behind(&self) -> bool {
+        self.unsynced_bytes >= HARD_LIMIT_BYTES
+    }
+
+    pub fn urgency(&self) -> Urgency {
+        if self.awaited || !self.sealed.is_empty() {
+            Urgency::Now
+        } else if self.open.records.is_empty() {
+            Urgency::Nothing
+        } else {
+            Urgency::Soon
+        }
+    }
+
+    #[inline]
+    pub fn seal_if_full(&mut self) {
+        if self.open.bytes() >= FULL_BATCH_BYTES {
+            self.seal();
+        }
+    }
+
+    /// Ends the open batch, if it holds anything. Returns the newest batch that does.
+    pub fn seal(&mut self) -> BatchNumber {
+        let number = self.await_all();
+        if self.open.number == number {
+            let next = Batch { number: BatchNumber(number.0 + 1), ..self.spares.pop().unwrap_or_default() };
+            let batch = std::mem::replace(&mut self.open, next);
+            self.unsynced.push_back(Unsynced {
+                number,
+                newest_message: self.newest_message,
+                bytes: batch.bytes(),
+            });
+            self.unsynced_bytes += batch.bytes();
+            self.sealed.push(batch);
+        }
+        self.awaited = false;
+        number
+    }
+
+    pub fn take(&mut self, batches: &mut Vec<Batch>) {
+        self.seal();
+        batches.append(&mut self.sealed);
+    }
+
+    /// Takes back the oldest batches, now durable, to use their buffers again.
+    pub fn synced(&mut self, batches: &mut Vec<Batch>) {
+        for mut batch in batches.drain(..) {
+            let synced = self.unsynced.pop_front().filter(|oldest| oldest.number == batch.number);
+            let synced = synced.expect("batches are synced in order");
+            (self.durable, self.durable_message) = (synced.number, synced.newest_message);
+            self.unsynced_bytes -= synced.bytes;
+            if self.spares.len() < SPARE_BATCHES && batch.records.capacity() <= FULL_BATCH_BYTES {
+                batch.messages.clear();
+                batch.records.clear();
+                self.spares.push(Batch { message_bytes: 0, ..batch });
+            }
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! A message enters one queue.
+
+use leveret_model::{DeathReason, Envelope, MessageId, MessageState, Role, Time};
+
+use super::level::Position;
+use super::{Queue, removal};
+use crate::journal::batches::PendingBatches;
+use crate::journal::record::{MessageFlags, QueueEvent};
+use crate::routing::delay;
+use crate::runtime::Context;
+use crate::storage::Storage;
+
+/// Takes the message, however full the queue is.
+#[inline]
+pub(crate) fn add(queue: &mut Queue, cx: &mut Context, id: MessageId, envelope: &Envelope<'_>) {
+    let (storage, now) = (&mut cx.storage, cx.now);
+    match queue.definition.role {
+        Role::Delays(_) => return add_delayed(queue, &mut storage.journal, id, envelope, now),
+        Role::Undelivered => return add_undelivered(queue, &mut storage.journal, id, envelope),
+        _ => {}
+    }
+    let (level, size) = (queue.rules.level_of(envelope.priority), envelope.body.len() as u32);
+    queue.counts.published += 1;
+    let is_retry =
+        queue.rules.deduplication.is_some() && queue.identities().original_of(storage, envelope).is_some();
+    let flags = MessageFlags::of(envelope) | MessageFlags::IS_RETRY.when(is_retry);
+    queue.record(&mut storage.journal, id, QueueEvent::Arrived { level, size, flags });
+    let at = envelope.ttl_ms.map_or(Time::NEVER, |ttl_ms| now.plus_ms(ttl_ms));
+    if queue.expiry.is_out_of_turn(at, queue.contents.count() == 1) {
+        queue.record(&mut storage.journal, id, QueueEvent::Expires { size, at });
+    }
+    if queue.rules.deduplication.is_some() || queue.groups.is_some() || queue.ledger.is_some() {
+        tell_features(queue, storage, Position { id, level }, envelope, now);
+    }
+}
+
+/// The queue is full. Returns whether it dead-letters the message, and so holds it for now.
+#[cold]
+pub(crate) fn refuse(queue: &mut Queue, cx: &mut Context, id: MessageId, envelope: &Envelope<'_>) -> bool {
+    let action = removal::action_at_death(queue, DeathReason::MaxLength, MessageFlags::of(envelope));
+    let Some(action) = action.filter(|_| queue.rules.dead_letters_refusals()) else { return false };
+    removal::count_death(queue, DeathReason::MaxLength);
+    queue.record(&mut cx.storage.journal, id, QueueEvent::RejectedOnArrival(action));
+    true
+}
+
+/// Apart from `add`, to keep that small for the queues that have none of these.
+#[inline(never)]
+fn tell_features(
+    queue: &mut Queue,
+    storage: &mut Storage,
+    position: Position,
+    envelope: &Envelope<'_>,
+    now: Time,
+) {
+    let lacks_key =
+        queue.rules.deduplication.is_some() && !queue.deduplicator().take_key(storage, position.id, envelope);
+    queue.counts.guarantees.without_key += u64::from(lacks_key);
+    if let Some(groups) = queue.groups.as_mut().filter(|groups| !groups.is_sorting()) {
+        groups.sort(position, MessageState::Ready, Some(envelope), &queue.contents);
+    }
+    let original = queue.ledger.as_ref().and_then(|_| queue.identities().original_of(storage, envelope));
+    if let Some(ledger) = &mut queue.ledger {
+        let has_id = ledger.published(storage, position.id, envelope, original, now);
+        queue.counts.guarantees.without_id += u64::from(!has_id);
+    }
+}
+
+/// It has no flags: its receipt has been sent, and any other is for the queue that it is replayed to.
+#[inline(never)]
+fn add_undelivered(queue: &mut Queue, journal: &mut PendingBatches, id: MessageId, envelope: &Envelope<'_>) {
+    queue.counts.published += 1;
+    let size = envelope.body.len() as u32;
+    queue.record(journal, id, QueueEvent::Arrived { level: 0, size, flags: MessageFlags::NONE });
+}
+
+/// Its time to live begins only when it is routed on.
+#[inline(never)]
+fn add_delayed(
+    queue: &mut Queue,
+    journal: &mut PendingBatches,
+    id: MessageId,
+    envelope: &Envelope<'_>,
+    now: Time,
+) {
+    let (size, until) = (envelope.body.len() as u32, now.plus_ms(delay::requested_ms(envelope)));
+    let flags = MessageFlags::OWES_RECEIPT.when(envelope.owes_receipt)
+        | MessageFlags::IS_RETRY.when(envelope.is_waiting_retry());
+    queue.record(journal, id, QueueEvent::Arrived { level: 0, size, flags });
+    queue.record(journal, id, QueueEvent::Postponed { level: 0, size, until });
+}

@@ -1,0 +1,106 @@
+//! What the engine has to tell the operator. The node turns these into log lines.
+
+use std::net::SocketAddr;
+
+use leveret_model::{Actor, DeathReason, Error, Name, UndeliveredReason};
+
+use crate::catalog::arguments::misspelling::Misspelling;
+
+#[derive(Debug)]
+pub enum LogEvent {
+    Opened {
+        peer: SocketAddr,
+        user: Name,
+        vhost: Name,
+        client_name: Option<Name>,
+    },
+    Closed {
+        peer: SocketAddr,
+        user: Name,
+        cause: CloseCause,
+    },
+    LoginRefused {
+        peer: SocketAddr,
+        user: Name,
+        reason: &'static str,
+    },
+    SessionClosed {
+        peer: SocketAddr,
+        user: Name,
+        session: u16,
+        error: Error,
+    },
+    /// Logged once, until a dead letter of that queue is taken again.
+    UnroutableDeadLetters {
+        vhost: Name,
+        queue: Name,
+        reason: DeathReason,
+        fallback: DeadLetterFallback,
+    },
+    /// Logged when the queue or exchange is declared.
+    MisspeltArgument {
+        vhost: Name,
+        name: Name,
+        misspelling: Misspelling,
+    },
+    /// Logged at most once a second for each kind. `count` includes those since the last line.
+    Dropped {
+        vhost: Name,
+        what: Dropped,
+        name: Name,
+        count: u64,
+    },
+    Replayed {
+        actor: Actor,
+        vhost: String,
+        queue: String,
+        replayed: u64,
+        duplicates: u64,
+        skipped: u64,
+    },
+    DelayedCancelled {
+        actor: Actor,
+        vhost: String,
+        exchange: String,
+        cancelled: u64,
+    },
+    MessageLost {
+        vhost: Name,
+        queue: Name,
+        sequence: u64,
+        cause: String,
+    },
+}
+
+/// Why a connection ended.
+#[derive(Debug)]
+pub enum CloseCause {
+    ByClient,
+    ByBroker(Error),
+    /// The socket closed, failed or fell silent.
+    Dropped(String),
+    /// It closed before it had sent anything, as a load balancer's probe does.
+    Probe,
+}
+
+/// What becomes of dead letters that their dead-letter exchange has no place for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum DeadLetterFallback {
+    /// They wait until it has.
+    Waits,
+    KeptIn(Name),
+    Dropped,
+}
+
+/// What the broker could not deliver. The name beside it is that of a queue or an exchange.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dropped {
+    /// The first message of its source in `amq.leveret.undelivered`.
+    Kept(UndeliveredReason),
+    /// It was in that queue, and was dropped for its age or for room.
+    Undelivered,
+    /// The queue that it names for its receipt does not exist.
+    Publish,
+    /// The exchange has no route for it, and it is not kept.
+    DelayedMessage,
+}

@@ -1,0 +1,155 @@
+//! The requests of one connection that cannot be carried out yet.
+//!
+//! A request that waits for a read from disk holds up only its own session. One that waits because the broker
+//! is behind holds up the whole connection, which is then not read: that is the back-pressure on a client.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use bytes::BytesMut;
+use leveret_model::{
+    ConnectionRequest, Error, Message, Operation, Publish, Request, RequestHeader, SessionRequest, Time,
+};
+
+const MAX_ARENA_BYTES: usize = 64 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Wait {
+    /// A message is being read, or expired ones are being cleared away.
+    Message,
+    /// The index is being asked for a deduplication key.
+    Key,
+    /// The disk is behind, or other connections are with their output.
+    Capacity,
+    Alarm,
+    /// The client does not read its replies.
+    Reader,
+    /// The connection has caused much work, and the others go first.
+    Turn,
+    /// A request to the connection comes after all that its sessions have waiting.
+    Sessions,
+}
+
+impl Wait {
+    pub(super) fn holds_connection(self) -> bool {
+        !matches!(self, Self::Message | Self::Key)
+    }
+}
+
+/// Why a request was not carried out.
+#[derive(Debug)]
+pub(super) enum Refusal {
+    Error(Error),
+    /// Nothing has changed, and the request is to be tried again.
+    Wait(Wait),
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        Self::Error(error)
+    }
+}
+
+/// A request that no longer borrows from a read buffer.
+#[derive(Debug)]
+pub(super) struct StoredRequest {
+    header: RequestHeader,
+    operation: StoredOperation,
+}
+
+#[derive(Debug)]
+enum StoredOperation {
+    Publish { message: Message, mandatory: bool, is_plain: bool },
+    Session(SessionRequest),
+    Connection(ConnectionRequest),
+}
+
+impl StoredRequest {
+    pub fn request(&self) -> Request<'_> {
+        let operation = match &self.operation {
+            &StoredOperation::Publish { ref message, mandatory, is_plain } => {
+                Operation::Publish(Publish { envelope: message.envelope(), mandatory, is_plain })
+            }
+            StoredOperation::Session(request) => Operation::Session(request.clone()),
+            StoredOperation::Connection(request) => Operation::Connection(request.clone()),
+        };
+        Request { header: self.header, operation }
+    }
+
+    fn bytes(&self) -> usize {
+        size_of::<Self>()
+            + match &self.operation {
+                StoredOperation::Publish { message, .. } => message.encoded_len(),
+                StoredOperation::Session(request) => request.heap_bytes(),
+                StoredOperation::Connection(_) => 0,
+            }
+    }
+}
+
+/// Requests in their order, and what the first of them waits for.
+#[derive(Debug, Default)]
+pub(super) struct Waiting {
+    pub requests: VecDeque<StoredRequest>,
+    /// `None` once that is over.
+    pub wait: Option<Wait>,
+    /// How many of the first requests have had their deduplication keys asked for.
+    pub prefetched: usize,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Backlog {
+    /// The sessions that wait alone. All their requests came before those in `shared`.
+    pub sessions: BTreeMap<u16, Waiting>,
+    /// What came after the connection as a whole had to wait.
+    pub shared: Waiting,
+    bytes: usize,
+    arena: BytesMut,
+}
+
+impl Backlog {
+    pub fn is_empty(&self) -> bool {
+        self.sessions.is_empty() && self.shared.requests.is_empty()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Copies the request, which counts until it is given to `discard`.
+    pub fn store(&mut self, request: &Request<'_>) -> StoredRequest {
+        let operation = match &request.operation {
+            &Operation::Publish(Publish { ref envelope, mandatory, is_plain }) => {
+                if self.arena.capacity() < envelope.arena_bytes() {
+                    self.arena =
+                        BytesMut::with_capacity(envelope.arena_bytes().max(self.bytes.min(MAX_ARENA_BYTES)));
+                }
+                let message = Message::new(envelope, Time::default(), &mut self.arena);
+                StoredOperation::Publish { message, mandatory, is_plain }
+            }
+            Operation::Session(request) => StoredOperation::Session(request.clone()),
+            Operation::Connection(request) => StoredOperation::Connection(request.clone()),
+        };
+        let stored = StoredRequest { header: request.header, operation };
+        self.bytes += stored.bytes();
+        stored
+    }
+
+    /// The request has been carried out.
+    pub fn discard(&mut self, request: StoredRequest) {
+        self.bytes -= request.bytes();
+    }
+
+    pub fn waits(&self) -> impl Iterator<Item = Wait> {
+        self.sessions.values().chain([&self.shared]).filter_map(|waiting| waiting.wait)
+    }
+
+    /// Returns whether any wait has ended.
+    pub fn end_waits(&mut self, is_over: impl Fn(Wait) -> bool) -> bool {
+        let all = self.sessions.values_mut().chain([&mut self.shared]);
+        all.filter_map(|waiting| waiting.wait.take_if(|wait| is_over(*wait))).count() > 0
+    }
+
+    /// Whether a new request of any session must go behind `shared`.
+    pub fn holds_connection(&self) -> bool {
+        !self.shared.requests.is_empty() || self.waits().any(Wait::holds_connection)
+    }
+}

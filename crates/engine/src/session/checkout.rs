@@ -1,0 +1,222 @@
+//! Giving a queue's messages to sessions: to its consumers, and for a `Get`.
+
+use leveret_model::{BatchNumber, ConsumerId, Delivery, QueueId, QueueRef, Reply, SessionId, Time};
+
+use super::backlog::{Refusal, Wait};
+use super::clients::{Clients, ReadyConsumer};
+use super::clock::Clock;
+use super::session_state::Session;
+use super::unacked::Held;
+use crate::enqueue::firehose::trace_delivery;
+use crate::queue::checkout::{Checkout, Taker, Unavailable, checkout, prepare};
+use crate::queue::level::Position;
+use crate::queue::{Queue, expiry, order, paging};
+use crate::runtime::Context;
+use crate::runtime::scheduler::SLICE;
+use crate::runtime::timers::Timer;
+use crate::settings::Settings;
+use crate::state::State;
+
+/// A larger delivery waits sooner for output memory, so that small ones go on while large ones are stuck.
+const SMALL_DELIVERY_BYTES: usize = 128 << 10;
+
+/// The largest body that may be delivered while so much output is unsent. `None` if none may.
+#[inline]
+pub(super) fn max_body_bytes(settings: &Settings, unsent_bytes: usize) -> Option<usize> {
+    if unsent_bytes < settings.client_memory_bytes / 4 {
+        return Some(usize::MAX);
+    }
+    (unsent_bytes < settings.client_memory_bytes / 2).then_some(SMALL_DELIVERY_BYTES)
+}
+
+/// The receiving end of one delivery.
+struct Receiver<'a> {
+    session: &'a mut Session,
+    taker: Taker<'a>,
+    consumer: Option<ConsumerId>,
+    /// The consumer's own ack timeout.
+    timeout_ms: Option<u64>,
+    /// `None` for a local client, which has no ack timeouts.
+    connection_clock: Option<Clock>,
+}
+
+/// Checks the message out of its queue, and has the session hold it unless it needs no ack.
+#[inline(always)]
+fn take(
+    queue: &mut Queue,
+    cx: &mut Context,
+    position: Position,
+    receiver: Receiver<'_>,
+) -> Result<(Delivery, BatchNumber), Unavailable> {
+    let Receiver { session, taker, consumer, timeout_ms, connection_clock } = receiver;
+    let Checkout { delivery, size, durable_after, is_tracked } = checkout(queue, cx, position, &taker)?;
+    session.last_tag = taker.tag;
+    session.deliveries.count(taker.is_get, taker.no_ack, delivery.redelivered);
+    if is_tracked {
+        session.note_tracking_queue(queue.id());
+    }
+    if !taker.no_ack {
+        let timeout_ms = connection_clock
+            .and(timeout_ms.or(queue.rules().consumer_timeout_ms).or(cx.settings.consumer_timeout_ms));
+        let now = session.clock.read(connection_clock.unwrap_or_default().read(cx.now));
+        let deadline = timeout_ms.map_or(Time::NEVER, |ms| now.plus_ms(ms));
+        if deadline < session.next_timeout_check.unwrap_or(Time::NEVER) {
+            session.next_timeout_check = Some(deadline);
+            cx.scheduler.timers.fire_by(Timer::AckTimeout(taker.session), cx.now.plus_ms(deadline.0 - now.0));
+        }
+        session.unacked.push(Held {
+            tag: taker.tag,
+            queue: queue.id(),
+            position,
+            size,
+            consumer,
+            delivered_at: now,
+            renewed_at: now,
+            deadline,
+            is_late: false,
+        });
+    }
+    Ok((delivery, durable_after))
+}
+
+/// Does one slice of what is due in the queue: deliveries, expiry and overflow. Returns how many messages that
+/// was. If there is more, the queue is scheduled or waits for a read.
+pub(super) fn dispatch(clients: &mut Clients, state: &mut State, cx: &mut Context, id: QueueId) -> usize {
+    let mut traced = state.catalog.is_tracing().then(Vec::new);
+    let queue = &mut state.queues[id];
+    let prepared = prepare(queue, cx);
+    let delivered = deliver(clients, queue, cx, traced.as_mut());
+    traced.into_iter().flatten().for_each(|(at, delivery)| trace(clients, state, cx, at, id, &delivery));
+    let (queue, mut done) = (&mut state.queues[id], delivered);
+    // What a consumer is about to take is neither too much nor, with a time to live of 0, too late.
+    if delivered < SLICE {
+        done += expiry::expire(queue, cx) + expiry::drop_overflow(queue, cx);
+    }
+    if done >= SLICE {
+        cx.scheduler.schedule(id);
+    }
+    prepared + done
+}
+
+/// Returns how many messages it has delivered or found expired.
+fn deliver(
+    clients: &mut Clients,
+    queue: &mut Queue,
+    cx: &mut Context,
+    mut traced: Option<&mut Vec<(SessionId, Delivery)>>,
+) -> usize {
+    let mut done = 0;
+    while done < SLICE
+        && let Some(id) = queue.consumers().first()
+        && let Some(position) = order::next(queue)
+    {
+        let Some(ReadyConsumer { consumer, session, outbox, gate, connection_clock }) =
+            clients.ready_consumer(id)
+        else {
+            queue.consumers_mut().skip_first();
+            continue;
+        };
+        let taker = Taker {
+            session: consumer.session,
+            tag: session.next_tag(),
+            no_ack: consumer.no_ack,
+            is_get: false,
+            recipient: &consumer.recipient,
+            max_body_bytes: max_body_bytes(&cx.settings, gate.unsent_bytes()),
+        };
+        let receiver = Receiver {
+            session,
+            taker,
+            consumer: Some(id),
+            timeout_ms: consumer.timeout_ms,
+            connection_clock,
+        };
+        let (delivery, durable_after) = match take(queue, cx, position, receiver) {
+            Ok(taken) => taken,
+            Err(Unavailable::Expired) => {
+                done += 1;
+                continue;
+            }
+            Err(Unavailable::Reading | Unavailable::Backpressure) => break,
+        };
+        done += 1;
+        consumer.unsettled += u32::from(!consumer.no_ack);
+        session.unsettled_by_consumers += u32::from(!consumer.no_ack);
+        queue.consumers_mut().rotate();
+        if let Some(traced) = &mut traced {
+            traced.push((consumer.session, delivery.clone()));
+        }
+        gate.deliver(outbox, durable_after, id, consumer, delivery);
+    }
+    queue.consumers_mut().observe_utilisation(cx.now);
+    done
+}
+
+/// Returns the reply, with the batch that it waits for.
+pub(super) fn get(
+    clients: &mut Clients,
+    state: &mut State,
+    cx: &mut Context,
+    at: SessionId,
+    queue: &QueueRef,
+    no_ack: bool,
+) -> Result<(Reply, BatchNumber), Refusal> {
+    let max_body_bytes = max_body_bytes(&cx.settings, clients.gate.unsent_bytes());
+    let connection = clients.connection(at.connection);
+    let (caller, connection_clock) =
+        (connection.caller(), (!connection.is_local()).then_some(connection.clock));
+    let session = connection.sessions.get_mut(&at.number).expect("the session is open");
+    let id = caller.queue_to_read(state, &session.queue_name(queue)?)?;
+    let queue = &mut state.queues[id];
+    expiry::touch(queue, cx);
+    let Some(position) = order::next(queue) else {
+        if order::is_sorting_groups(queue) {
+            return Err(Refusal::Wait(Wait::Message));
+        }
+        queue.counts_mut().deliveries.got_empty += 1;
+        session.deliveries.got_empty += 1;
+        return Ok((Reply::Empty, cx.storage.journal.await_all()));
+    };
+    if queue.length_limits().must_drop_head() {
+        // While the head is being read, it is the read that lets this try again.
+        if !paging::is_reading(queue) {
+            cx.scheduler.schedule(id);
+            cx.scheduler.retry_gets();
+        }
+        return Err(Refusal::Wait(Wait::Message));
+    }
+    let recipient = &connection.recipient;
+    let taker =
+        Taker { session: at, tag: session.next_tag(), no_ack, is_get: true, recipient, max_body_bytes };
+    let taken = take(
+        queue,
+        cx,
+        position,
+        Receiver { session, taker, consumer: None, timeout_ms: None, connection_clock },
+    );
+    let (delivery, durable_after) = taken.map_err(|cause| {
+        if cause == Unavailable::Expired {
+            cx.scheduler.retry_gets();
+        }
+        Refusal::Wait(if cause == Unavailable::Backpressure { Wait::Capacity } else { Wait::Message })
+    })?;
+    let remaining = queue.contents().ready().count;
+    // The new head may be one that expires.
+    cx.scheduler.schedule(id);
+    if state.catalog.is_tracing() {
+        trace(clients, state, cx, at, id, &delivery);
+    }
+    Ok((Reply::Message { delivery, remaining }, durable_after))
+}
+
+fn trace(
+    clients: &Clients,
+    state: &mut State,
+    cx: &mut Context,
+    at: SessionId,
+    queue: QueueId,
+    delivery: &Delivery,
+) {
+    let client = clients.connections[&at.connection].traced_as(&state.catalog, at.number);
+    trace_delivery(state, cx, &client, queue, delivery);
+}

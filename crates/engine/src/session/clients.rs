@@ -1,0 +1,212 @@
+//! All connections and consumers, and the way to send them events.
+
+use std::cell::{RefCell, RefMut};
+use std::collections::BTreeSet;
+
+use bytes::BytesMut;
+use leveret_model::{
+    BatchNumber, ConnectionId, ConsumerId, Envelope, Event, IdMap, Map, Message, Name, Output,
+    PublishOutcome, SessionId, Time,
+};
+
+use super::backlog::Wait;
+use super::clock::Clock;
+use super::connection::Connection;
+use super::consumer::{Consumer, ConsumerStatus};
+use super::gate::{Gate, Outbox};
+use super::session_state::{PublishMode, Session};
+use super::unacked::Held;
+use super::usage::Usage;
+use super::waitlist::Waitlist;
+use crate::catalog::logins::Logins;
+use crate::runtime::Context;
+
+/// The other modules of `session` change it. The rest of the engine goes through their functions.
+#[derive(Debug, Default)]
+pub(crate) struct Clients {
+    pub(super) connections: IdMap<ConnectionId, Box<Connection>>,
+    pub(super) consumers: IdMap<ConsumerId, Consumer>,
+    pub(super) gate: Gate,
+    pub(super) usage: Usage,
+    pub(super) waitlist: Waitlist,
+    /// In a cell, so that a login to the management API is only a read, which waits for no disk.
+    logins: RefCell<Logins>,
+    /// Outputs that report on nothing, and so need not pass the gate.
+    pub(super) signals: Vec<(ConnectionId, Output)>,
+    /// The sessions that wait for direct replies.
+    pub(super) reply_addresses: Map<Name, SessionId>,
+    /// The connections, and with a number the sessions, that have room and more blocked consumers to wake.
+    pub(super) unblocking: BTreeSet<(ConnectionId, Option<u16>)>,
+    /// The `held_bytes` and the `object_bytes` of all connections.
+    pub(super) held_bytes: usize,
+    pub(super) object_bytes: usize,
+    /// Empty between requests. It is kept for its memory.
+    pub(super) settle_buffer: Vec<Held>,
+    last_id: u64,
+    /// Rises with each delivery to a consumer, to tell who was served last.
+    deliveries: u64,
+}
+
+/// A consumer that has credit for a message, with all that a delivery to it changes.
+pub(super) struct ReadyConsumer<'a> {
+    pub consumer: &'a mut Consumer,
+    pub session: &'a mut Session,
+    pub outbox: &'a mut Outbox,
+    pub gate: &'a mut Gate,
+    /// `None` for a local client, which has no ack timeouts.
+    pub connection_clock: Option<Clock>,
+}
+
+impl Clients {
+    pub(super) fn next_id(&mut self) -> u64 {
+        self.last_id += 1;
+        self.last_id
+    }
+
+    pub fn logins(&self) -> RefMut<'_, Logins> {
+        self.logins.borrow_mut()
+    }
+
+    #[inline]
+    pub(super) fn connection(&mut self, id: ConnectionId) -> &mut Connection {
+        self.connections.get_mut(&id).expect("a connection stays until it is disconnected")
+    }
+
+    #[inline]
+    pub(super) fn session(&mut self, at: SessionId) -> &mut Session {
+        self.connection(at.connection).session(at.number)
+    }
+
+    pub(super) fn add_object(&mut self, id: ConnectionId, bytes: usize) {
+        self.connection(id).object_bytes += bytes;
+        self.object_bytes += bytes;
+    }
+
+    pub(super) fn remove_object(&mut self, id: ConnectionId, bytes: usize) {
+        self.connection(id).object_bytes -= bytes;
+        self.object_bytes -= bytes;
+    }
+
+    /// Sends the event once `batch` is durable.
+    pub(super) fn send(&mut self, id: ConnectionId, batch: BatchNumber, event: Event) {
+        let connection = self.connections.get_mut(&id).expect("a connection stays until it is disconnected");
+        self.gate.push(&mut connection.outbox, batch, event);
+    }
+
+    /// For an event that reports on the broker's state.
+    pub(super) fn send_when_durable(&mut self, cx: &mut Context, id: ConnectionId, event: Event) {
+        self.send(id, cx.storage.journal.await_all(), event);
+    }
+
+    /// For an event that concerns only the connection, which no restart could take back.
+    pub(super) fn send_at_once(&mut self, id: ConnectionId, event: Event) {
+        self.send(id, BatchNumber::default(), event);
+    }
+
+    /// Does nothing unless the session has confirms.
+    #[inline]
+    pub(super) fn confirm(
+        &mut self,
+        cx: &mut Context,
+        at: SessionId,
+        outcome: PublishOutcome,
+        batch: BatchNumber,
+    ) {
+        let connection = self.connections.get_mut(&at.connection).expect("the connection is open");
+        let (is_counted, durable) = (!connection.is_local(), cx.storage.journal.durable());
+        let session = connection.sessions.get_mut(&at.number).expect("the session is open");
+        let PublishMode::Confirmed { published } = &mut session.mode else { return };
+        *published += 1;
+        self.gate.confirm(&mut connection.outbox, batch, at.number, *published, outcome);
+        session.publishes.received_for_confirm += u64::from(is_counted);
+        if is_counted && outcome.is_accepted() {
+            session.publishes.confirmed += 1;
+            if batch > durable {
+                cx.counts.await_confirms(batch, cx.now, 1);
+                session.await_confirm(batch, durable);
+            }
+        }
+    }
+
+    #[cold]
+    pub(super) fn return_unroutable(&mut self, at: SessionId, envelope: &Envelope<'_>) {
+        let message = Message::new(envelope, Time::default(), &mut BytesMut::new());
+        self.send_at_once(at.connection, Event::Returned { session: at.number, message });
+    }
+
+    /// Returns `None` if the consumer has ended or has no room. Whatever it then waits for marks it ready again.
+    #[inline]
+    pub(super) fn ready_consumer(&mut self, id: ConsumerId) -> Option<ReadyConsumer<'_>> {
+        let consumer = self.consumers.get_mut(&id)?;
+        let connection = self.connections.get_mut(&consumer.session.connection)?;
+        let connection_clock = (!connection.is_local()).then_some(connection.clock);
+        let session = connection.sessions.get_mut(&consumer.session.number)?;
+        if !consumer.has_credit() {
+            consumer.status = ConsumerStatus::NoCredit;
+        } else if !session.has_credit() {
+            consumer.status = ConsumerStatus::Blocked;
+            session.blocked_consumers.insert(id, consumer.last_served);
+        } else if !self.gate.has_room(&connection.outbox) {
+            consumer.status = ConsumerStatus::Blocked;
+            connection.blocked_consumers.insert(id, consumer.last_served);
+        } else {
+            self.deliveries += 1;
+            consumer.last_served = self.deliveries;
+            let (outbox, gate) = (&mut connection.outbox, &mut self.gate);
+            return Some(ReadyConsumer { consumer, session, outbox, gate, connection_clock });
+        }
+        None
+    }
+
+    /// Lets the requests that wait for this be tried again, at the next `requests::resume`.
+    pub fn end_wait(&mut self, wait: Wait) {
+        self.waitlist.resume_where(|id| {
+            let backlog = self.connections.get_mut(&id).and_then(|it| it.backlog.as_mut());
+            backlog.is_some_and(|backlog| backlog.end_waits(|it| it == wait))
+        });
+    }
+
+    /// The others have had their turn, so those that had used up theirs may go on.
+    pub fn end_turn(&mut self) {
+        if std::mem::take(&mut self.waitlist.awaits_turn) {
+            self.end_wait(Wait::Turn);
+        }
+    }
+
+    /// As `end_wait`, for one connection.
+    pub(super) fn end_waits_of(&mut self, id: ConnectionId, is_over: impl Fn(Wait) -> bool) {
+        if self.connection(id).backlog.as_mut().is_some_and(|backlog| backlog.end_waits(is_over)) {
+            self.waitlist.resume(id);
+        }
+    }
+
+    /// Whether the next step has something to do for clients, with no further input.
+    pub fn has_work(&self) -> bool {
+        self.waitlist.has_resumable() || self.waitlist.awaits_turn || !self.unblocking.is_empty()
+    }
+
+    pub fn awaits_sync(&self) -> bool {
+        self.gate.holds_events()
+    }
+
+    pub fn recycle(&mut self, events: Vec<Event>) {
+        self.gate.recycle(events);
+    }
+
+    pub fn take_outputs(&mut self, durable: BatchNumber, mut emit: impl FnMut(ConnectionId, Output)) {
+        self.signals.drain(..).for_each(|(id, output)| emit(id, output));
+        self.gate.retain_listed(|&id| {
+            let connection = self.connections.get_mut(&id);
+            connection.is_some_and(|it| it.outbox.release(durable, |output| emit(id, output)))
+        });
+    }
+
+    /// The system's clock has been set, which no timeout follows.
+    pub fn shift_time(&mut self, ms: i64) {
+        self.logins.get_mut().shift(ms);
+        for connection in self.connections.values_mut() {
+            connection.clock.shift(ms);
+            connection.last_heard = connection.last_heard.shifted(ms);
+        }
+    }
+}

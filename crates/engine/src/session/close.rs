@@ -1,0 +1,227 @@
+//! The ways in which sessions and connections end. All of them meet in `release_session` and `release`.
+
+use leveret_model::{ConnectionId, Error, ErrorKind, Event, SessionId, Token};
+
+use super::clients::Clients;
+use super::connection::Phase;
+use super::session_state::{PublishMode, SESSION_BYTES};
+use super::waiting_consumers::WaitingConsumers;
+use super::{output, reply_to, settle, staging, subscribe};
+use crate::runtime::Context;
+use crate::runtime::log_event::{CloseCause, LogEvent};
+use crate::runtime::timers::Timer;
+use crate::state::State;
+use crate::topology::queues::{OnDelete, delete_queue};
+
+/// How long a client has to answer when it is told that its connection is closed.
+const CLOSE_TIMEOUT_MS: u64 = 30_000;
+
+/// Closes the session, or its whole connection if the error asks for that.
+pub(super) fn fail(
+    clients: &mut Clients,
+    state: &mut State,
+    cx: &mut Context,
+    at: SessionId,
+    token: Token,
+    error: Error,
+) {
+    if error.kind.ends_connection() {
+        return fail_connection(clients, state, cx, at.connection, token, error);
+    }
+    release_session(clients, state, cx, at);
+    let connection = clients.connection(at.connection);
+    if let Some(peer) = connection.peer() {
+        cx.log.push(LogEvent::SessionClosed {
+            peer,
+            user: connection.user_name(),
+            session: at.number,
+            error: error.clone(),
+        });
+    }
+    clients.send_when_durable(cx, at.connection, Event::SessionClosed { session: at.number, token, error });
+}
+
+/// Ends the session's consumers and its open transaction, and requeues what it holds.
+fn release_session(clients: &mut Clients, state: &mut State, cx: &mut Context, at: SessionId) {
+    staging::undo(clients, cx, at);
+    let session = clients.session(at);
+    (session.is_closed, session.mode) = (true, PublishMode::Unconfirmed);
+    reply_to::cancel(clients, at);
+    // Before the consumers go, because the last may take its queue along, and a message at its delivery limit is
+    // to be dead-lettered first.
+    settle::requeue_all(clients, state, cx, at);
+    while let Some((_, &consumer)) = clients.session(at).consumers.first_key_value() {
+        subscribe::end_consumer(clients, state, cx, consumer, OnDelete::Drop);
+    }
+    cx.scheduler.timers.cancel(Timer::AckTimeout(at));
+}
+
+/// Releases the session, if there is one, and frees its number.
+pub(super) fn close_session(clients: &mut Clients, state: &mut State, cx: &mut Context, at: SessionId) {
+    if !clients.connection(at.connection).sessions.contains_key(&at.number) {
+        return;
+    }
+    release_session(clients, state, cx, at);
+    let connection = clients.connections.get_mut(&at.connection).expect("it has just been found");
+    let session = connection.sessions.remove(&at.number).expect("it has just been found");
+    cx.counts.past_traffic_mut(connection.vhost).publishes += session.publishes;
+    if !connection.is_local() {
+        clients.usage.remove_session(&mut cx.counts.churn, &connection.user_name());
+    }
+    clients.remove_object(at.connection, SESSION_BYTES);
+}
+
+/// Gives up all that the connection has. Returns false if that was done before.
+pub(super) fn release(
+    clients: &mut Clients,
+    state: &mut State,
+    cx: &mut Context,
+    id: ConnectionId,
+    cause: CloseCause,
+) -> bool {
+    let connection = clients.connection(id);
+    if matches!(connection.phase, Phase::Closing | Phase::Closed) {
+        return false;
+    }
+    let was_open = std::mem::replace(&mut connection.phase, Phase::Closing) == Phase::Open;
+    let (peer, user, vhost) = (connection.peer(), connection.user_name(), connection.vhost);
+    if let Some(peer) = peer {
+        cx.log.push(LogEvent::Closed { peer, user: user.clone(), cause });
+    }
+    for number in connection.sessions.keys().copied().collect::<Vec<_>>() {
+        close_session(clients, state, cx, SessionId { connection: id, number });
+    }
+    while let Some(queue) = state.queues.first_owned_by(id) {
+        let orphaned = delete_queue(state, cx, queue, OnDelete::Drop);
+        subscribe::cancel_orphaned(clients, cx, orphaned);
+    }
+    if was_open && peer.is_some() {
+        clients.usage.remove_connection(&mut cx.counts.churn, &user, vhost);
+    }
+    // The client's answer to the close is behind the requests that wait.
+    clients.end_waits_of(id, |_| true);
+    true
+}
+
+/// Tells the client why it is closed, and waits for its answer.
+pub(super) fn fail_connection(
+    clients: &mut Clients,
+    state: &mut State,
+    cx: &mut Context,
+    id: ConnectionId,
+    token: Token,
+    error: Error,
+) {
+    let has_spoken = clients.connection(id).phase != Phase::Accepted;
+    let cause = if has_spoken {
+        CloseCause::ByBroker(error.clone())
+    } else {
+        CloseCause::Dropped(error.reason.clone())
+    };
+    if release(clients, state, cx, id, cause) && has_spoken {
+        clients.send_when_durable(cx, id, Event::ConnectionClosed { token, error });
+        cx.scheduler.timers.fire_by(Timer::Handshake(id), cx.now.plus_ms(CLOSE_TIMEOUT_MS));
+    }
+}
+
+/// Tells the client why it is closed, and waits for no answer.
+pub(super) fn abort(
+    clients: &mut Clients,
+    state: &mut State,
+    cx: &mut Context,
+    id: ConnectionId,
+    token: Token,
+    error: Error,
+) {
+    fail_connection(clients, state, cx, id, token, error);
+    hang_up(clients, id);
+}
+
+/// Closes the socket and tells the client nothing.
+pub(crate) fn drop_connection(
+    clients: &mut Clients,
+    state: &mut State,
+    cx: &mut Context,
+    id: ConnectionId,
+    cause: &str,
+) {
+    release(clients, state, cx, id, CloseCause::Dropped(cause.into()));
+    hang_up(clients, id);
+}
+
+pub(super) fn hang_up(clients: &mut Clients, id: ConnectionId) {
+    let connection = clients.connections.get_mut(&id).expect("a connection stays until it is disconnected");
+    if std::mem::replace(&mut connection.phase, Phase::Closed) != Phase::Closed {
+        clients.gate.close(&mut connection.outbox);
+    }
+}
+
+/// An operator closes the connection. Returns whether it was open.
+pub(crate) fn force_close(
+    clients: &mut Clients,
+    state: &mut State,
+    cx: &mut Context,
+    id: ConnectionId,
+    reason: &str,
+) -> bool {
+    let Some(phase) = clients.connections.get(&id).map(|connection| connection.phase) else { return false };
+    fail_connection(clients, state, cx, id, Token::default(), ErrorKind::Forced.because(reason));
+    phase == Phase::Open
+}
+
+/// The socket is gone. `cause` is for the log, if the connection had not been closed before.
+pub(crate) fn disconnect(
+    clients: &mut Clients,
+    state: &mut State,
+    cx: &mut Context,
+    id: ConnectionId,
+    cause: Option<String>,
+) {
+    let cause = match (clients.connection(id).phase, cause) {
+        (_, Some(cause)) => CloseCause::Dropped(cause),
+        (Phase::Accepted, None) => CloseCause::Probe,
+        (_, None) => {
+            CloseCause::Dropped("the client closed its socket without closing the connection".into())
+        }
+    };
+    release(clients, state, cx, id, cause);
+    cx.scheduler.timers.cancel(Timer::Handshake(id));
+    let connection = clients.connections.remove(&id).expect("it has just been found");
+    clients.waitlist.remove(id);
+    clients.held_bytes -= connection.held_bytes();
+    clients.object_bytes -= connection.object_bytes;
+    let unsent_before = clients.gate.unsent_bytes();
+    clients.gate.forget(&connection.outbox);
+    output::released(clients, cx, unsent_before);
+}
+
+/// Closes every connection because the broker stops. What consumers held stays as it is: a stop is nobody's
+/// failure, and deletes no queue.
+pub(crate) fn close_all(clients: &mut Clients, cx: &mut Context) {
+    let error = ErrorKind::Forced.because("broker forced connection closure with reason 'shutdown'");
+    clients.consumers.clear();
+    clients.reply_addresses.clear();
+    for id in clients.connections.keys().copied().collect::<Vec<_>>() {
+        clients.end_waits_of(id, |_| true);
+        let connection = clients.connection(id);
+        let staged_bytes = connection.held_bytes() - connection.input_bytes - connection.backlog_bytes;
+        connection.sessions.clear();
+        connection.blocked_consumers = WaitingConsumers::default();
+        if matches!(connection.phase, Phase::Greeted | Phase::LoggedIn | Phase::Open) {
+            if let Some(peer) = connection.peer() {
+                cx.log.push(LogEvent::Closed {
+                    peer,
+                    user: connection.user_name(),
+                    cause: CloseCause::ByBroker(error.clone()),
+                });
+            }
+            clients.send_when_durable(
+                cx,
+                id,
+                Event::ConnectionClosed { token: Token::default(), error: error.clone() },
+            );
+        }
+        clients.held_bytes -= staged_bytes;
+        hang_up(clients, id);
+    }
+}

@@ -1,0 +1,163 @@
+//! One connection: who the client is, its sessions, and what the broker holds on its behalf.
+
+use std::net::SocketAddr;
+
+use leveret_model::{
+    Arguments, ConnectionId, ConnectionIdentity, Flow, IdMap, LocalKind, Name, Negotiated, Time, TlsDetails,
+    VhostId,
+};
+
+use super::backlog::{Backlog, Wait};
+use super::clock::Clock;
+use super::gate::Outbox;
+use super::permission_cache::PermissionCache;
+use super::session_state::Session;
+use super::waiting_consumers::WaitingConsumers;
+use crate::catalog::Catalog;
+use crate::enqueue::firehose::TracedClient;
+use crate::queue::ledger::line::Recipient;
+use crate::topology::caller::Caller;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Phase {
+    /// The socket is there, and the client has said nothing yet.
+    Accepted,
+    Greeted,
+    LoggedIn,
+    Open,
+    /// It has given up all that it had, and its socket is still open.
+    Closing,
+    Closed,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Endpoint {
+    Network { peer: SocketAddr, local: SocketAddr },
+    Local(LocalKind),
+}
+
+/// What only operators see.
+#[derive(Debug, Default)]
+pub(super) struct ConnectionDetails {
+    pub connected_at: Time,
+    pub tls: Option<Box<TlsDetails>>,
+    pub mechanism: &'static str,
+    pub client_name: Option<Name>,
+    pub client_properties: Arguments,
+    pub negotiated: Negotiated,
+    pub received_bytes: u64,
+    pub sent_bytes: u64,
+}
+
+#[derive(Debug)]
+pub(super) struct Connection {
+    pub id: ConnectionId,
+    pub endpoint: Endpoint,
+    pub phase: Phase,
+    /// `None` before the login, and for the operator.
+    pub user: Option<Name>,
+    pub vhost: VhostId,
+    pub details: ConnectionDetails,
+    /// What the ledger says of a delivery by `Get`.
+    pub recipient: Recipient,
+    /// Why it may not open a virtual host.
+    pub refusal: Option<Box<str>>,
+    pub permissions: PermissionCache,
+    pub sessions: IdMap<u16, Box<Session>>,
+    pub outbox: Outbox,
+    /// The consumers that wait for the socket to take what it was given.
+    pub blocked_consumers: WaitingConsumers,
+    /// There while any request waits.
+    pub backlog: Option<Box<Backlog>>,
+    /// What its owner was last told.
+    pub flow: Flow,
+    /// The client has been told that an alarm blocks it.
+    pub is_blocked: bool,
+    /// The client sends no more, so its owner waits for the backlog to empty.
+    pub has_ended_input: bool,
+    pub clock: Clock,
+    pub last_heard: Time,
+    /// What its socket's owner holds of its input.
+    pub input_bytes: usize,
+    /// What its backlog was last counted as.
+    pub backlog_bytes: usize,
+    /// What its sessions, its consumers and its properties take.
+    pub object_bytes: usize,
+    /// It is closed for the memory that it holds, which is as good as free.
+    pub is_shed: bool,
+}
+
+impl Connection {
+    pub fn new(id: ConnectionId, endpoint: Endpoint, now: Time) -> Self {
+        Self {
+            id,
+            endpoint,
+            phase: Phase::Accepted,
+            user: None,
+            vhost: VhostId::default(),
+            details: ConnectionDetails { connected_at: now, ..ConnectionDetails::default() },
+            recipient: Recipient::default(),
+            refusal: None,
+            permissions: PermissionCache::default(),
+            sessions: IdMap::default(),
+            outbox: Outbox::new(id),
+            blocked_consumers: WaitingConsumers::default(),
+            backlog: None,
+            flow: Flow::Open,
+            is_blocked: false,
+            has_ended_input: false,
+            clock: Clock::default(),
+            last_heard: now,
+            input_bytes: 0,
+            backlog_bytes: 0,
+            object_bytes: 0,
+            is_shed: false,
+        }
+    }
+
+    #[inline]
+    pub fn is_local(&self) -> bool {
+        matches!(self.endpoint, Endpoint::Local(_))
+    }
+
+    pub fn peer(&self) -> Option<SocketAddr> {
+        if let Endpoint::Network { peer, .. } = self.endpoint { Some(peer) } else { None }
+    }
+
+    pub fn user_name(&self) -> Name {
+        self.user.clone().unwrap_or_default()
+    }
+
+    pub fn caller(&self) -> Caller {
+        Caller { vhost: self.vhost, user: self.user.clone(), connection: Some(self.id) }
+    }
+
+    /// `None` unless it is an open connection from the network, which are those that operators see.
+    pub fn identity(&self, catalog: &Catalog) -> Option<ConnectionIdentity> {
+        let (Endpoint::Network { peer, local }, Phase::Open) = (self.endpoint, self.phase) else {
+            return None;
+        };
+        let (vhost, client_name) = (catalog[self.vhost].name().clone(), self.details.client_name.clone());
+        Some(ConnectionIdentity { id: self.id, peer, local, user: self.user_name(), vhost, client_name })
+    }
+
+    pub fn traced_as(&self, catalog: &Catalog, session: u16) -> TracedClient {
+        let connection_name = self.identity(catalog).map(|it| it.name()).unwrap_or_default();
+        TracedClient { vhost: self.vhost, connection_name, session, user: self.user_name() }
+    }
+
+    #[inline]
+    pub fn session(&mut self, number: u16) -> &mut Session {
+        self.sessions.get_mut(&number).expect("the session is open")
+    }
+
+    pub fn waits_for(&self, wait: Wait) -> bool {
+        self.backlog.as_ref().is_some_and(|backlog| backlog.waits().any(|it| it == wait))
+    }
+
+    /// What it has sent that is not yet carried out: unparsed, waiting, or in an open transaction.
+    pub fn held_bytes(&self) -> usize {
+        let staged = self.sessions.values().filter_map(|session| session.transaction()).map(|it| it.bytes);
+        self.input_bytes + self.backlog_bytes + staged.sum::<usize>()
+    }
+}

@@ -1,0 +1,50 @@
+//! One consumer: a session's subscription to a queue.
+
+use leveret_model::{Arguments, Credit, Name, QueueId, SessionId};
+
+use crate::queue::consumers::ConsumerKind;
+use crate::queue::ledger::line::Recipient;
+
+/// An upper estimate, with its entries in the tables that list it.
+const CONSUMER_BYTES: usize = 900;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum ConsumerStatus {
+    /// It is among its queue's ready consumers.
+    Ready,
+    /// It waits until it settles a delivery.
+    NoCredit,
+    /// It is on its session's or its connection's list, and waits for that to have room.
+    Blocked,
+    /// It waits to become the single active consumer, or is that and must finish before another takes over.
+    Inactive,
+}
+
+#[derive(Debug)]
+pub(super) struct Consumer {
+    pub tag: Name,
+    pub session: SessionId,
+    pub queue: QueueId,
+    pub kind: ConsumerKind,
+    pub no_ack: bool,
+    pub priority: i64,
+    pub timeout_ms: Option<u64>,
+    pub credit: Credit,
+    pub unsettled: u32,
+    pub status: ConsumerStatus,
+    /// Orders the consumers by their last delivery.
+    pub last_served: u64,
+    pub arguments: Arguments,
+    pub recipient: Recipient,
+}
+
+impl Consumer {
+    pub fn bytes(&self) -> usize {
+        CONSUMER_BYTES + self.tag.len() + self.arguments.len()
+    }
+
+    #[inline]
+    pub fn has_credit(&self) -> bool {
+        self.unsettled < self.credit.0
+    }
+}

@@ -1,0 +1,59 @@
+//! A session's requests about queues, exchanges and bindings.
+
+use leveret_model::{BindingRequest, Error, Name, QueueDeclaration, QueueRef, Reply, SessionId};
+
+use super::clients::Clients;
+use super::leases::LEASE_EXCHANGE;
+use super::reply_to;
+use super::session_state::Session;
+use crate::catalog::resource::{check_not_default, clean_name};
+use crate::catalog::vhost::Vhost;
+use crate::queue::expiry;
+use crate::runtime::Context;
+use crate::state::State;
+use crate::topology::queues::{DeclareAs, declare_queue};
+
+/// Without a `declaration`, the queue must exist.
+pub(super) fn declare_or_find_queue(
+    clients: &mut Clients,
+    state: &mut State,
+    cx: &mut Context,
+    at: SessionId,
+    queue: &QueueRef,
+    declaration: Option<&QueueDeclaration>,
+) -> Result<Reply, Error> {
+    let caller = clients.connection(at.connection).caller();
+    if let QueueRef::Named(name) = queue
+        && reply_to::is_pseudo_queue(name)
+    {
+        return reply_to::declare(clients, &state.catalog[caller.vhost], name);
+    }
+    let id = match declaration {
+        Some(declaration) => declare_queue(state, cx, &caller, declaration, DeclareAs::default())?.0,
+        None => caller.existing_or_undelivered(state, &clients.session(at).queue_name(queue)?)?,
+    };
+    let queue = &mut state.queues[id];
+    expiry::touch(queue, cx);
+    clients.session(at).last_declared_queue = Some(queue.name().clone());
+    let (ready, consumers) = (queue.contents().ready().count, queue.consumers().count() as u64);
+    Ok(Reply::Queue { name: queue.name().clone(), ready, consumers })
+}
+
+pub(super) fn find_exchange(vhost: &Vhost, name: &Name) -> Result<(), Error> {
+    let name = clean_name(name)?;
+    check_not_default(&name)?;
+    if *name == *LEASE_EXCHANGE { Ok(()) } else { vhost.existing_exchange(&name).map(drop) }
+}
+
+/// Fills in the queue that the session declared last, if the request asks for that.
+pub(super) fn resolve_binding(session: &Session, request: &BindingRequest) -> Result<BindingRequest, Error> {
+    let mut request = request.clone();
+    if request.destination.is_none() {
+        let name = session.queue_name(&QueueRef::LastDeclared)?;
+        if request.routing_key.is_empty() {
+            request.routing_key = name.clone();
+        }
+        request.destination = Some(name);
+    }
+    Ok(request)
+}

@@ -1,0 +1,259 @@
+//! Carrying out one request, and answering it.
+
+use leveret_model::{
+    BatchNumber, ConnectionId, ConnectionRequest, Error, ErrorKind, Event, Operation, QueueRef, Reply,
+    Request, RequestHeader, SessionId, SessionRequest,
+};
+
+use super::backlog::{Refusal, Wait};
+use super::clients::Clients;
+use super::connection::Phase;
+use super::{checkout, close, credit, declare, open, publish, serve, settle, subscribe, transaction};
+use crate::catalog::resource::clean_name;
+use crate::meter::REQUEST_STEPS;
+use crate::runtime::Context;
+use crate::runtime::log_event::CloseCause;
+use crate::state::State;
+use crate::topology::bindings;
+use crate::topology::exchanges::{declare_exchange, delete_exchange_if};
+use crate::topology::queues::{delete_queue_if, purge_queue};
+
+/// A connection is not read while this much output, beyond two of the largest messages, waits for it. Deliveries
+/// stop far earlier, so only replies and returns that nobody reads can come to this.
+const UNREAD_BYTES: u64 = 16 << 20;
+
+/// Where a request's reply goes.
+#[derive(Clone, Copy)]
+struct Responder {
+    at: SessionId,
+    header: RequestHeader,
+}
+
+impl Responder {
+    fn reply_after(self, clients: &mut Clients, batch: BatchNumber, reply: Reply) {
+        if self.header.wants_reply {
+            clients.send(
+                self.at.connection,
+                batch,
+                Event::Reply { session: self.at.number, token: self.header.token, reply },
+            );
+        }
+    }
+
+    /// For a reply that reports on the broker's state.
+    fn reply(self, clients: &mut Clients, cx: &mut Context, reply: Reply) {
+        if self.header.wants_reply {
+            self.reply_after(clients, cx.storage.journal.await_all(), reply);
+        }
+    }
+
+    /// For a reply that concerns only the connection, which no restart could take back.
+    fn reply_at_once(self, clients: &mut Clients, reply: Reply) {
+        self.reply_after(clients, BatchNumber::default(), reply);
+    }
+}
+
+/// An error is the client's, and closes its session or its connection.
+#[inline]
+pub(super) fn execute(
+    clients: &mut Clients,
+    state: &mut State,
+    cx: &mut Context,
+    id: ConnectionId,
+    request: &Request<'_>,
+) -> Result<(), Wait> {
+    let (at, connection) =
+        (SessionId { connection: id, number: request.header.session }, clients.connection(id));
+    if connection.outbox.unsent_bytes() as u64 > UNREAD_BYTES + 2 * cx.settings.max_message_size
+        && connection.phase == Phase::Open
+    {
+        return Err(Wait::Reader);
+    }
+    let is_open = connection.sessions.get(&at.number).map(|session| !session.is_closed);
+    let outcome = match (&request.operation, is_open) {
+        (Operation::Publish(message), Some(true)) => publish::publish(clients, state, cx, at, message),
+        (&Operation::Session(SessionRequest::Settle(range, disposition)), Some(true)) => {
+            settle::on_request(clients, state, cx, at, range, disposition.into()).map_err(Refusal::from)
+        }
+        _ => execute_other(clients, state, cx, Responder { at, header: request.header }, &request.operation),
+    };
+    match outcome {
+        Ok(()) => {}
+        Err(Refusal::Wait(wait)) => return Err(wait),
+        Err(Refusal::Error(error)) if request.session().is_some() => {
+            close::fail(clients, state, cx, at, request.header.token, error)
+        }
+        Err(Refusal::Error(error)) => {
+            close::fail_connection(clients, state, cx, id, request.header.token, error)
+        }
+    }
+    cx.storage.journal.seal_if_full();
+    Ok(())
+}
+
+#[inline(never)]
+fn execute_other(
+    clients: &mut Clients,
+    state: &mut State,
+    cx: &mut Context,
+    to: Responder,
+    operation: &Operation<'_>,
+) -> Result<(), Refusal> {
+    // These requests may report on the queues, and so must see the effects of what came before them.
+    cx.meter.add(REQUEST_STEPS);
+    serve::run_ready(clients, state, cx);
+    let is_open =
+        clients.connection(to.at.connection).sessions.get(&to.at.number).map(|session| !session.is_closed);
+    match (operation, is_open) {
+        (Operation::Connection(request), _) => on_connection(clients, state, cx, to, request)?,
+        (Operation::Session(SessionRequest::Close), _) => {
+            close::close_session(clients, state, cx, to.at);
+            to.reply(clients, cx, Reply::Done);
+        }
+        (Operation::Session(SessionRequest::Open), None) => {
+            open::open_session(clients, &state.catalog, cx, to.at)?;
+            to.reply_at_once(clients, Reply::Done);
+        }
+        (Operation::Session(request), Some(true)) => on_session(clients, state, cx, to, request)?,
+        (_, Some(_)) => {}
+        (_, None) => return Err(ErrorKind::InvalidSession.because("the session is not open").into()),
+    }
+    Ok(())
+}
+
+fn on_connection(
+    clients: &mut Clients,
+    state: &mut State,
+    cx: &mut Context,
+    to: Responder,
+    request: &ConnectionRequest,
+) -> Result<(), Error> {
+    let id = to.at.connection;
+    match (request, clients.connection(id).phase) {
+        (_, Phase::Closed) => {}
+        (ConnectionRequest::Close, _) => {
+            close::release(clients, state, cx, id, CloseCause::ByClient);
+            to.reply(clients, cx, Reply::Done);
+            close::hang_up(clients, id);
+        }
+        (ConnectionRequest::Abort(error), _) => {
+            close::abort(clients, state, cx, id, to.header.token, error.clone())
+        }
+        (ConnectionRequest::HangUp(cause), _) => close::drop_connection(clients, state, cx, id, cause),
+        (_, Phase::Closing) => {}
+        (ConnectionRequest::Fail(error), _) => return Err(error.clone()),
+        (ConnectionRequest::Echo, _) => to.reply_at_once(clients, Reply::Done),
+        (ConnectionRequest::Greet(tls), _) => {
+            open::greet(clients.connection(id), tls.clone())?;
+            to.reply_at_once(
+                clients,
+                Reply::Greeting { cluster_name: cx.settings.name_of(state.catalog.cluster()).into() },
+            );
+        }
+        (ConnectionRequest::LogIn(login), _) => {
+            if open::log_in(clients, &state.catalog, cx, id, login)? {
+                to.reply_at_once(clients, Reply::Done);
+            } else {
+                to.reply(clients, cx, Reply::LoginRefused);
+                close::hang_up(clients, id);
+            }
+        }
+        (ConnectionRequest::Open { vhost, negotiated }, _) => {
+            open::open_vhost(clients, &state.catalog, cx, id, vhost, *negotiated)?;
+            to.reply_at_once(clients, Reply::Done);
+        }
+    }
+    Ok(())
+}
+
+/// The session is open, and the request is not `Close` or `Settle`.
+fn on_session(
+    clients: &mut Clients,
+    state: &mut State,
+    cx: &mut Context,
+    to: Responder,
+    request: &SessionRequest,
+) -> Result<(), Refusal> {
+    use SessionRequest as Wanted;
+    let (at, connection) = (to.at, clients.connection(to.at.connection));
+    let (caller, session) = (connection.caller(), connection.session(at.number));
+    let done = |()| Reply::Done;
+    let reply = match request {
+        Wanted::DeclareExchange(_) | Wanted::DeclareQueue(_) | Wanted::Bind(_)
+            if cx.storage.journal.is_far_behind() =>
+        {
+            return Err(Refusal::Wait(Wait::Capacity));
+        }
+        Wanted::Open | Wanted::Close | Wanted::Settle(..) => {
+            return Err(ErrorKind::InvalidSession.because("the session is open already").into());
+        }
+        Wanted::Echo => Reply::Done,
+        Wanted::EnableConfirms => session.enable_confirms().map(done)?,
+        Wanted::EnableTransactions => session.enable_transactions().map(done)?,
+        Wanted::SetCredit(scope, amount) => {
+            credit::set(clients, &mut state.queues, cx, at, *scope, *amount);
+            Reply::Done
+        }
+        Wanted::Rollback => transaction::roll_back(clients, state, cx, at).map(done)?,
+        Wanted::Fail(error) => return Err(error.clone().into()),
+        Wanted::DeclareExchange(declaration) => {
+            declare_exchange(state, cx, &caller, declaration).map(|_| Reply::Done)?
+        }
+        Wanted::FindExchange(name) => declare::find_exchange(&state.catalog[caller.vhost], name).map(done)?,
+        Wanted::DeleteExchange { name, if_unused } => {
+            delete_exchange_if(state, cx, &caller, &clean_name(name)?, *if_unused).map(done)?
+        }
+        Wanted::DeclareQueue(declaration) => {
+            let queue = QueueRef::Named(declaration.name.clone());
+            declare::declare_or_find_queue(clients, state, cx, at, &queue, Some(declaration))?
+        }
+        Wanted::FindQueue(queue) => declare::declare_or_find_queue(clients, state, cx, at, queue, None)?,
+        Wanted::PurgeQueue(queue) => {
+            let id = caller.queue_to_read(state, &session.queue_name(queue)?)?;
+            Reply::Count(purge_queue(state, cx, id))
+        }
+        Wanted::DeleteQueue(queue, conditions) => {
+            let deleted = delete_queue_if(state, cx, &caller, &session.queue_name(queue)?, *conditions)?;
+            let (count, orphaned) = deleted.unwrap_or_default();
+            // Before the cancellations, which kombu cannot handle while it waits for this reply.
+            to.reply(clients, cx, Reply::Count(count));
+            subscribe::cancel_orphaned(clients, cx, orphaned);
+            return Ok(());
+        }
+        Wanted::Bind(binding) => {
+            bindings::bind(state, cx, &caller, &declare::resolve_binding(session, binding)?)
+                .map(|_| Reply::Done)?
+        }
+        Wanted::Unbind(binding) => {
+            bindings::unbind(state, cx, &caller, &declare::resolve_binding(session, binding)?)
+                .map(|_| Reply::Done)?
+        }
+        Wanted::Subscribe(subscription) => subscribe::subscribe(clients, state, cx, at, subscription)?,
+        Wanted::Cancel(tag) => {
+            subscribe::cancel(clients, state, cx, at, tag);
+            Reply::Cancelled(tag.clone())
+        }
+        Wanted::Get { queue, no_ack } => {
+            let (reply, batch) = checkout::get(clients, state, cx, at, queue, *no_ack)?;
+            to.reply_after(clients, batch, reply);
+            return Ok(());
+        }
+        Wanted::Recover => {
+            settle::requeue_all(clients, state, cx, at);
+            Reply::Done
+        }
+        Wanted::Commit => transaction::commit(clients, state, cx, at).map(done)?,
+    };
+    match request {
+        _ if clients.session(at).is_closed => {}
+        Wanted::Echo
+        | Wanted::EnableConfirms
+        | Wanted::EnableTransactions
+        | Wanted::SetCredit(..)
+        | Wanted::Rollback => {
+            to.reply_at_once(clients, reply);
+        }
+        _ => to.reply(clients, cx, reply),
+    }
+    Ok(())
+}

@@ -1,0 +1,38 @@
+//! The clients' side of the engine: connections, their sessions and consumers, the requests that they make, and
+//! the gate through which events go back.
+//!
+//! A network client, the HTTP API and a webhook all get here the same way, through `requests::submit`. So there
+//! is one `publish`, one `checkout` and one `settle`, and every guarantee holds for each of them.
+
+pub(crate) mod audit;
+pub(crate) mod backlog;
+pub(crate) mod checkout;
+pub(crate) mod clients;
+pub(crate) mod clock;
+pub(crate) mod close;
+pub(crate) mod connection;
+pub(crate) mod consumer;
+pub(crate) mod credit;
+pub(crate) mod declare;
+pub(crate) mod execute;
+pub(crate) mod gate;
+pub(crate) mod leases;
+pub(crate) mod listing;
+pub(crate) mod memory;
+pub(crate) mod open;
+pub(crate) mod output;
+pub(crate) mod permission_cache;
+pub(crate) mod publish;
+pub(crate) mod reply_to;
+pub(crate) mod requests;
+pub(crate) mod serve;
+pub(crate) mod session_state;
+pub(crate) mod settle;
+pub(crate) mod staging;
+pub(crate) mod subscribe;
+pub(crate) mod transaction;
+pub(crate) mod unacked;
+pub(crate) mod usage;
+pub(crate) mod views;
+pub(crate) mod waiting_consumers;
+pub(crate) mod waitlist;

@@ -1,0 +1,291 @@
+//! From a client's publish to a message that is in its queues, or returned.
+
+use leveret_model::{
+    Access, BCC, BatchNumber, DEATHS, DIRECT_REPLY_TO, Envelope, Error, ExchangeId, Properties, Publish,
+    PublishOutcome, STAMP_HEADER, STAMPS, SessionId, UNTRUSTED_DEATH, Value, VhostId, parse_expiration,
+    receipt_queue, receipt_queue_of,
+};
+
+use super::backlog::{Refusal, Wait};
+use super::checkout::dispatch;
+use super::clients::Clients;
+use super::connection::Connection;
+use super::leases::LEASE_EXCHANGE;
+use super::session_state::{PublishMode, Session};
+use super::{leases, reply_to, staging};
+use crate::catalog::vhost::Vhost;
+use crate::enqueue::firehose::trace_publish;
+use crate::enqueue::insert::IfFull;
+use crate::enqueue::put::{end_unroutable, keep_refused_copy};
+use crate::enqueue::targets::{Admission, MakeRoom, Targets};
+use crate::enqueue::{copies, duplicates, put, receipts, targets};
+use crate::routing::more_keys::more_keys;
+use crate::routing::unroutable::OnUnroutable;
+use crate::runtime::Context;
+use crate::runtime::log_event::Dropped;
+use crate::settings::Settings;
+use crate::state::State;
+use crate::topology::exchanges::publishable_exchange;
+
+/// Where a routed message has gone.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Placed {
+    /// The queues and requesters that it has reached, with the queues that had its key.
+    takers: usize,
+    is_kept_as_undelivered: bool,
+}
+
+/// A message that has passed all checks, with its queues.
+pub(super) struct RoutedPublish<'a> {
+    pub exchange: ExchangeId,
+    pub envelope: &'a Envelope<'a>,
+    pub targets: &'a Targets,
+    pub stored: bool,
+    pub if_full: IfFull,
+    pub mandatory: bool,
+    /// The publisher gets a nack if the message reaches no queue.
+    pub nacks_unroutable: bool,
+}
+
+#[inline]
+pub(super) fn publish(
+    clients: &mut Clients,
+    state: &mut State,
+    cx: &mut Context,
+    at: SessionId,
+    publish: &Publish<'_>,
+) -> Result<(), Refusal> {
+    let (envelope, connection) = (&publish.envelope, clients.connection(at.connection));
+    if envelope.exchange == LEASE_EXCHANGE && !connection.is_local() {
+        return Ok(leases::renew(clients, &mut state.queues, cx, at, publish)?);
+    }
+    if cx.alarms.reason.is_some() {
+        return Err(Refusal::Wait(Wait::Alarm));
+    }
+    permit(connection, state, envelope.exchange, envelope.routing_key)?;
+    let (vhost, session) = (connection.vhost, connection.session(at.number));
+    // Comparing slices calls `memcmp` even for the default exchange's empty name.
+    let is_named =
+        |name: &[u8]| name.len() == envelope.exchange.len() && (name.is_empty() || name == envelope.exchange);
+    if !state.exchanges.get(session.last_exchange).is_some_and(|last| is_named(&last.definition().name)) {
+        session.last_exchange = publishable_exchange(state, vhost, envelope.exchange)?;
+    }
+    if publish.is_plain && !session.may_publish_copy() && !cx.settings.interceptors.any() {
+        let (exchange, mode) = (session.last_exchange, ConfirmMode::of(session));
+        return accept(clients, state, cx, at, exchange, publish, mode);
+    }
+    check_and_accept(clients, state, cx, at, publish)
+}
+
+#[inline]
+fn permit(connection: &mut Connection, state: &State, exchange: &[u8], key: &[u8]) -> Result<(), Error> {
+    if connection.permissions.permits(&state.catalog, exchange, key) {
+        return Ok(());
+    }
+    let caller = connection.caller();
+    connection.permissions.check(state, &caller, exchange, key)
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum ConfirmMode {
+    None,
+    Confirm,
+    Commit,
+}
+
+impl ConfirmMode {
+    #[inline]
+    fn of(session: &Session) -> Self {
+        match session.mode {
+            PublishMode::Unconfirmed => Self::None,
+            PublishMode::Confirmed { .. } => Self::Confirm,
+            PublishMode::Transacted(_) => Self::Commit,
+        }
+    }
+}
+
+/// For a message whose properties need permission checks, annotations or a rewrite.
+#[inline(never)]
+fn check_and_accept(
+    clients: &mut Clients,
+    state: &mut State,
+    cx: &mut Context,
+    at: SessionId,
+    publish: &Publish<'_>,
+) -> Result<(), Refusal> {
+    let (connection, properties) =
+        (clients.connection(at.connection), Properties::trusted(publish.envelope.properties));
+    let (caller, headers) = (connection.caller(), properties.headers.unwrap_or_default());
+    properties.user_id.map_or(Ok(()), |claimed| caller.permit_user_id(&state.catalog, claimed))?;
+    properties.expiration.map(parse_expiration).transpose()?;
+    let receipt_queue = receipt_queue(headers)?;
+    receipt_queue.map_or(Ok(()), |queue| permit(connection, state, b"", queue))?;
+    let (owes_receipt, is_stamped) = (receipt_queue.is_some(), headers.get(STAMP_HEADER).is_some());
+    let envelope = Envelope { owes_receipt, is_stamped, ..publish.envelope };
+    let (session, more_keys) =
+        (connection.session(at.number), more_keys(properties.headers, &cx.settings.quotas)?);
+    let (exchange, mode) = (session.last_exchange, ConfirmMode::of(session));
+    let (has_deaths, asks_for_reply) =
+        (headers.get(DEATHS).is_some(), properties.reply_to == Some(DIRECT_REPLY_TO.as_bytes()));
+    let may_be_copy = is_stamped || session.may_publish_copy();
+    if !(may_be_copy || has_deaths || asks_for_reply || more_keys.is_some() || cx.settings.interceptors.any())
+    {
+        return accept(clients, state, cx, at, exchange, &Publish { envelope, ..*publish }, mode);
+    }
+
+    let mut annotations = more_keys.unwrap_or_default();
+    caller.permit_more_keys(state, envelope.exchange, annotations.as_table())?;
+    // A replay sends a message to the queue in its `x-death` header. So that header counts only if its publisher
+    // could have sent it there itself.
+    if has_deaths && caller.permit_exchange(&state.catalog, Access::Write, b"").is_err() {
+        annotations.push(UNTRUSTED_DEATH, Value::Bool(true));
+    }
+    let held_original = || {
+        copies::stamps_of_held_original(&state.queues, &cx.storage, at, session.tracking_queues(), &envelope)
+    };
+    let stamps = session.may_publish_copy().then(held_original).flatten();
+    stamps.iter().for_each(|stamps| annotations.push(STAMPS, Value::text(stamps)));
+    let address = asks_for_reply.then(|| reply_to::address_of(session)).transpose()?;
+    let rewritten =
+        Properties { reply_to: address.as_deref().or(properties.reply_to), ..properties }.encode_without(BCC);
+    let Settings { interceptors, node_name, max_properties_bytes, .. } = &cx.settings;
+    let properties = &interceptors.apply(rewritten, node_name, cx.now, *max_properties_bytes);
+    let is_stamped = is_stamped || stamps.is_some();
+    let mut envelope = Envelope { properties, annotations: annotations.as_table(), is_stamped, ..envelope };
+    envelope.persistent = envelope.persistent
+        || (is_stamped && copies::is_copy_of_stored(&state.queues, &cx.storage, &envelope));
+    accept(clients, state, cx, at, exchange, &Publish { envelope, ..*publish }, mode)
+}
+
+#[inline]
+fn accept(
+    clients: &mut Clients,
+    state: &mut State,
+    cx: &mut Context,
+    at: SessionId,
+    exchange: ExchangeId,
+    publish: &Publish<'_>,
+    mode: ConfirmMode,
+) -> Result<(), Refusal> {
+    let (envelope, mandatory) = (&publish.envelope, publish.mandatory);
+    if mode == ConfirmMode::Commit {
+        return Ok(staging::stage(clients, cx, at, envelope, mandatory)?);
+    }
+    let vhost = |state: &State| state.exchanges[exchange].definition().vhost;
+    // Without confirms nobody would hear of a refusal, so it is the receipt that ends as undelivered.
+    if envelope.owes_receipt
+        && mode == ConfirmMode::Confirm
+        && receipts::lacks_queue(&state.catalog[vhost(state)], envelope)
+    {
+        refuse_without_receipt_queue(clients, &state.catalog[vhost(state)], cx, at, publish);
+        return Ok(());
+    }
+    let mut targets = targets::route(state, cx, exchange, envelope).map_err(Error::from)?;
+    let make_room: MakeRoom<'_> = &mut |state, cx, full| _ = dispatch(clients, state, cx, full);
+    let mut admission = targets.admission(state, cx, envelope, make_room);
+    if admission.writes_index {
+        duplicates::filter(state, cx, &mut targets, envelope).map_err(|_| Refusal::Wait(Wait::Key))?;
+        if !targets.duplicates.is_empty() {
+            admission = Admission { writes_index: true, ..targets.admission(state, cx, envelope, make_room) };
+        }
+    }
+    let is_unroutable = targets.is_unroutable();
+    if admission.must_wait(&cx.storage, envelope)
+        || (is_unroutable && cx.storage.is_behind(envelope.persistent))
+    {
+        return Err(Refusal::Wait(Wait::Capacity));
+    }
+    if admission.refused && envelope.is_stamped && mode == ConfirmMode::None {
+        keep_refused_copy(state, cx, vhost(state), &targets, envelope);
+    }
+    let nacks_unroutable = is_unroutable
+        && mode == ConfirmMode::Confirm
+        && targets::on_unroutable(&state.exchanges, cx, exchange) == OnUnroutable::Nack;
+    let (stored, if_full) = (admission.stored, IfFull::Refuse);
+    let routed =
+        RoutedPublish { exchange, envelope, targets: &targets, stored, if_full, mandatory, nacks_unroutable };
+    let Placed { takers, is_kept_as_undelivered } = place(clients, state, cx, at, &routed);
+    if mode == ConfirmMode::Confirm {
+        let is_duplicate = !targets.duplicates.is_empty();
+        let outcome = match takers {
+            0 if nacks_unroutable => PublishOutcome::RefusedAsUnroutable,
+            0 => PublishOutcome::Unroutable,
+            _ if admission.refused => PublishOutcome::QueueFull,
+            _ if is_duplicate => PublishOutcome::Duplicate { is_kept_as_undelivered },
+            _ => PublishOutcome::Routed,
+        };
+        // The ack of a duplicate vouches for the first copy.
+        let reports_on_disk = stored || envelope.owes_receipt || is_duplicate || is_kept_as_undelivered;
+        let batch = if reports_on_disk { cx.storage.journal.await_all() } else { BatchNumber::default() };
+        clients.confirm(cx, at, outcome, batch);
+    }
+    Ok(())
+}
+
+#[cold]
+fn refuse_without_receipt_queue(
+    clients: &mut Clients,
+    vhost: &Vhost,
+    cx: &mut Context,
+    at: SessionId,
+    publish: &Publish<'_>,
+) {
+    cx.log.count_drops(vhost.name(), Dropped::Publish, receipt_queue_of(&publish.envelope), 1, cx.now);
+    let counts = &mut clients.session(at).publishes;
+    counts.received += 1;
+    counts.without_receipt_queue += 1;
+    if publish.mandatory {
+        clients.return_unroutable(at, &publish.envelope);
+    }
+    clients.confirm(cx, at, PublishOutcome::NoReceiptQueue, BatchNumber::default());
+}
+
+/// Gives the message to its queues, to a waiting requester, or back to the client. It cannot fail.
+#[inline]
+pub(super) fn place(
+    clients: &mut Clients,
+    state: &mut State,
+    cx: &mut Context,
+    at: SessionId,
+    routed: &RoutedPublish<'_>,
+) -> Placed {
+    let &RoutedPublish { exchange, envelope, targets, stored, if_full, mandatory, nacks_unroutable } = routed;
+    let source = &mut state.exchanges[exchange];
+    source.count_publish(targets.queues.len());
+    cx.counts.message_size_bytes.observe(envelope.body.len() as u64, 1);
+    let is_replied =
+        reply_to::is_reply(envelope) && reply_to::deliver(clients, source.definition().vhost, envelope);
+    put::enqueue(state, cx, &targets.queues, envelope, stored, if_full);
+    let takers = targets.queues.len() + targets.duplicates.len() + usize::from(is_replied);
+    let is_kept_as_undelivered = match takers {
+        0 => end_unroutable(state, cx, exchange, envelope, mandatory || nacks_unroutable),
+        _ => !targets.duplicates.is_empty() && duplicates::drop_all(state, cx, targets, envelope),
+    };
+    let connection = clients.connection(at.connection);
+    connection.session(at.number).publishes.count(takers, mandatory);
+    if state.catalog.is_tracing() {
+        let client = connection.traced_as(&state.catalog, at.number);
+        trace_publish(state, cx, &client, &targets.queues, envelope);
+    }
+    if takers == 0 && mandatory {
+        clients.return_unroutable(at, envelope);
+    }
+    Placed { takers, is_kept_as_undelivered }
+}
+
+/// Asks the index for the keys of a publish behind one that waits, so that one lookup serves them all.
+pub(super) fn prefetch_keys(state: &State, cx: &mut Context, vhost: VhostId, publish: &Publish<'_>) {
+    let Some(exchange) = state.catalog[vhost].exchange(publish.envelope.exchange) else { return };
+    if publish.is_plain {
+        return duplicates::prefetch(state, cx, exchange, &publish.envelope);
+    }
+    let headers = publish.envelope.headers();
+    let annotations = more_keys(Some(headers), &cx.settings.quotas).ok().flatten().unwrap_or_default();
+    let is_stamped = headers.get(STAMP_HEADER).is_some();
+    duplicates::prefetch(
+        state,
+        cx,
+        exchange,
+        &Envelope { annotations: annotations.as_table(), is_stamped, ..publish.envelope },
+    );
+}

@@ -1,0 +1,257 @@
+//! Taking a connection's requests in order, and keeping those that must wait until they can go on.
+
+use leveret_model::{BatchNumber, ConnectionId, Event, Flow, Operation, Output, Request, VhostId};
+
+use super::backlog::{Backlog, Wait, Waiting};
+use super::clients::Clients;
+use super::connection::{Connection, Phase};
+use super::execute::execute;
+use super::{memory, publish, serve};
+use crate::meter::TurnEnd;
+use crate::runtime::Context;
+use crate::state::State;
+
+/// A connection whose sessions wait alone is read until they have this much waiting.
+const MAX_BACKLOG_BYTES: usize = 1 << 20;
+
+/// Takes all the requests. Returns whether the connection is to be read further. If not, `Output::Flow` follows.
+pub(crate) fn submit(
+    clients: &mut Clients,
+    state: &mut State,
+    cx: &mut Context,
+    id: ConnectionId,
+    requests: &[Request<'_>],
+    wire_bytes: usize,
+) -> Flow {
+    let connection = clients.connection(id);
+    connection.last_heard = cx.now;
+    connection.details.received_bytes += wire_bytes as u64;
+    let (turn_end, mut backlog) = (cx.meter.begin_turn(), connection.backlog.take());
+    let mut is_held = backlog.as_ref().is_some_and(|it| it.holds_connection());
+    for request in requests {
+        let wait = match &backlog {
+            Some(backlog) if is_held || is_behind_session(backlog, request) => None,
+            _ => match attempt(clients, state, cx, id, backlog.as_deref(), request, turn_end) {
+                Ok(()) => continue,
+                Err(wait) => Some(wait),
+            },
+        };
+        let backlog = backlog.get_or_insert_default();
+        let stored = backlog.store(request);
+        is_held |= wait.is_some_and(Wait::holds_connection);
+        let waiting = if is_held {
+            &mut backlog.shared
+        } else {
+            backlog.sessions.entry(request.header.session).or_default()
+        };
+        waiting.wait = wait.or(waiting.wait);
+        waiting.requests.push_back(stored);
+    }
+    let flow = finish(clients, state, cx, id, backlog, turn_end);
+    clients.connection(id).flow = flow;
+    flow
+}
+
+/// The client has closed its side. Its requests are still carried out, unless an alarm blocks them, so the
+/// connection is to be disconnected only once its flow is not `Paused`.
+pub(crate) fn end_input(clients: &mut Clients, id: ConnectionId) -> Flow {
+    let connection = clients.connection(id);
+    connection.has_ended_input = true;
+    connection.flow = flow_of(connection, 0);
+    connection.flow
+}
+
+/// Goes on with the connections whose wait has ended, for one turn.
+pub(crate) fn resume(clients: &mut Clients, state: &mut State, cx: &mut Context) {
+    let turn_end = cx.meter.begin_turn();
+    while !cx.meter.is_past(turn_end)
+        && let Some(id) = clients.waitlist.take_resumable()
+    {
+        let mut backlog = clients.connection(id).backlog.take();
+        if let Some(backlog) = &mut backlog {
+            resume_sessions(clients, state, cx, id, backlog, turn_end);
+            resume_shared(clients, state, cx, id, backlog, turn_end);
+        }
+        let flow = finish(clients, state, cx, id, backlog, turn_end);
+        // Only `submit` begins a pause, so that its answer cannot cross an output.
+        let connection = clients.connection(id);
+        if connection.flow != Flow::Open && std::mem::replace(&mut connection.flow, flow) != flow {
+            clients.signals.push((id, Output::Flow(flow)));
+        }
+    }
+}
+
+fn is_behind_session(backlog: &Backlog, request: &Request<'_>) -> bool {
+    request.session().is_some_and(|number| backlog.sessions.contains_key(&number))
+}
+
+#[inline]
+fn attempt(
+    clients: &mut Clients,
+    state: &mut State,
+    cx: &mut Context,
+    id: ConnectionId,
+    backlog: Option<&Backlog>,
+    request: &Request<'_>,
+    turn_end: TurnEnd,
+) -> Result<(), Wait> {
+    if cx.meter.is_past(turn_end) {
+        return Err(Wait::Turn);
+    }
+    if backlog.is_some_and(|it| !it.sessions.is_empty()) && request.session().is_none() {
+        return Err(Wait::Sessions);
+    }
+    execute(clients, state, cx, id, request)
+}
+
+fn resume_sessions(
+    clients: &mut Clients,
+    state: &mut State,
+    cx: &mut Context,
+    id: ConnectionId,
+    backlog: &mut Backlog,
+    turn_end: TurnEnd,
+) {
+    for (number, mut waiting) in std::mem::take(&mut backlog.sessions) {
+        while waiting.wait.is_none()
+            && let Some(stored) = waiting.requests.front()
+        {
+            waiting.wait = attempt(clients, state, cx, id, None, &stored.request(), turn_end).err();
+            if let Some(done) = waiting.requests.pop_front_if(|_| waiting.wait.is_none()) {
+                backlog.discard(done);
+                waiting.prefetched = waiting.prefetched.saturating_sub(1);
+            }
+        }
+        if !waiting.requests.is_empty() {
+            backlog.sessions.insert(number, waiting);
+            continue;
+        }
+        let connection = clients.connection(id);
+        let now = connection.clock.read(cx.now);
+        connection.sessions.get_mut(&number).into_iter().for_each(|session| session.clock.run(now));
+    }
+    if backlog.sessions.is_empty() {
+        backlog.shared.wait.take_if(|wait| *wait == Wait::Sessions);
+    }
+}
+
+fn resume_shared(
+    clients: &mut Clients,
+    state: &mut State,
+    cx: &mut Context,
+    id: ConnectionId,
+    backlog: &mut Backlog,
+    turn_end: TurnEnd,
+) {
+    if backlog.waits().any(Wait::holds_connection) {
+        return;
+    }
+    while let Some(stored) = backlog.shared.requests.pop_front() {
+        let request = stored.request();
+        let (session, is_behind) = (request.header.session, is_behind_session(backlog, &request));
+        let wait = if is_behind {
+            None
+        } else {
+            attempt(clients, state, cx, id, Some(backlog), &request, turn_end).err()
+        };
+        if wait.is_some_and(Wait::holds_connection) {
+            backlog.shared.wait = wait;
+            return backlog.shared.requests.push_front(stored);
+        }
+        if is_behind || wait.is_some() {
+            let waiting = backlog.sessions.entry(session).or_default();
+            waiting.wait = wait.or(waiting.wait);
+            waiting.requests.push_back(stored);
+        } else {
+            backlog.discard(stored);
+        }
+    }
+}
+
+/// Puts the backlog back after a run of requests, and brings all that depends on it up to date.
+fn finish(
+    clients: &mut Clients,
+    state: &mut State,
+    cx: &mut Context,
+    id: ConnectionId,
+    backlog: Option<Box<Backlog>>,
+    turn_end: TurnEnd,
+) -> Flow {
+    let allowance_bytes = memory::read_allowance_bytes(clients, &cx.settings);
+    let connection = clients.connections.get_mut(&id).expect("a connection stays until it is disconnected");
+    let mut backlog = backlog.filter(|backlog| !backlog.is_empty());
+    let bytes = backlog.as_ref().map_or(0, |backlog| backlog.bytes());
+    clients.held_bytes = clients.held_bytes + bytes - std::mem::replace(&mut connection.backlog_bytes, bytes);
+    if let Some(backlog) = &mut backlog {
+        clients.waitlist.add(id);
+        clients.waitlist.awaits_turn |= backlog.waits().any(|wait| wait == Wait::Turn);
+        let now = connection.clock.read(cx.now);
+        for (number, waiting) in &mut backlog.sessions {
+            connection.sessions.get_mut(number).into_iter().for_each(|session| session.clock.stop(now));
+            if waiting.wait == Some(Wait::Key) && connection.phase == Phase::Open {
+                prefetch(state, cx, connection.vhost, waiting, turn_end);
+            }
+        }
+        // One of these requests may have closed the connection, and nothing else would end its waits then.
+        if connection.phase != Phase::Open && backlog.end_waits(|wait| wait != Wait::Turn) {
+            clients.waitlist.resume(id);
+        }
+    }
+    connection.backlog = backlog;
+    let flow = flow_of(connection, allowance_bytes.min(MAX_BACKLOG_BYTES));
+    // A client that does not read has itself to blame for its timeouts.
+    if flow == Flow::Open || connection.waits_for(Wait::Reader) {
+        connection.clock.run(cx.now)
+    } else {
+        connection.clock.stop(cx.now)
+    }
+    if let Some(reason) =
+        cx.alarms.reason.as_ref().filter(|_| flow == Flow::Blocked && !connection.is_blocked)
+    {
+        connection.is_blocked = true;
+        clients.send_at_once(id, Event::Blocked(reason.clone()));
+    }
+    if cx.scheduler.take_urgency() {
+        serve::run_ready(clients, state, cx);
+    }
+    flow
+}
+
+fn flow_of(connection: &Connection, max_backlog_bytes: usize) -> Flow {
+    match &connection.backlog {
+        None => Flow::Open,
+        Some(_) if connection.waits_for(Wait::Alarm) => Flow::Blocked,
+        Some(backlog)
+            if connection.has_ended_input
+                || backlog.holds_connection()
+                || backlog.bytes() >= max_backlog_bytes =>
+        {
+            Flow::Paused
+        }
+        Some(_) => Flow::Open,
+    }
+}
+
+fn prefetch(state: &State, cx: &mut Context, vhost: VhostId, waiting: &mut Waiting, turn_end: TurnEnd) {
+    // The first has asked for its own key.
+    waiting.prefetched = waiting.prefetched.max(1);
+    while !cx.meter.is_past(turn_end)
+        && let Some(stored) = waiting.requests.get(waiting.prefetched)
+    {
+        if let Operation::Publish(message) = stored.request().operation {
+            publish::prefetch_keys(state, cx, vhost, &message);
+        }
+        waiting.prefetched += 1;
+    }
+}
+
+/// The alarm is over. Blocked clients are told, and go on.
+pub(crate) fn end_alarm(clients: &mut Clients) {
+    for connection in clients.connections.values_mut().filter(|it| it.is_blocked) {
+        connection.is_blocked = false;
+        if connection.phase == Phase::Open {
+            clients.gate.push(&mut connection.outbox, BatchNumber::default(), Event::Unblocked);
+        }
+    }
+    clients.end_wait(Wait::Alarm);
+}

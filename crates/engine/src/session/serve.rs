@@ -1,0 +1,59 @@
+//! Serving the queues that the scheduler has: deliveries, expiry, delayed messages and dead letters.
+
+use leveret_model::{QueueId, Role, UNDELIVERED};
+
+use super::checkout::dispatch;
+use super::clients::Clients;
+use crate::enqueue::{delays, finalize};
+use crate::meter::MESSAGE_STEPS;
+use crate::queue::expiry;
+use crate::runtime::Context;
+use crate::runtime::log_event::Dropped;
+use crate::runtime::scheduler::SLICE;
+use crate::state::State;
+
+/// How many messages one round deals with, over all queues.
+const ROUND: usize = 8 * SLICE;
+
+pub(crate) fn run_ready(clients: &mut Clients, state: &mut State, cx: &mut Context) {
+    let mut done = 0;
+    cx.meter.begin_slice();
+    while done < ROUND
+        && !cx.meter.is_slice_over()
+        && let Some(id) = cx.scheduler.next_ready()
+    {
+        let Some(queue) = state.queues.live_or_deleted(id) else { continue };
+        let (role, is_finalizing) = (queue.definition().role, !queue.contents().finalizing().is_empty());
+        let is_live = state.queues.is_live(id);
+        done += match role {
+            _ if !is_live => 0,
+            Role::Delays(exchange) => 1 + delays::release(state, cx, id, exchange),
+            Role::Undelivered => 1 + serve_undelivered(clients, state, cx, id),
+            Role::Ordinary | Role::Fallback | Role::TemporaryFallback(_) => {
+                1 + dispatch(clients, state, cx, id)
+            }
+        };
+        if is_finalizing || !is_live {
+            done +=
+                finalize::run(state, cx, id, &mut |state, cx, full| _ = dispatch(clients, state, cx, full));
+        }
+        cx.storage.journal.seal_if_full();
+    }
+    cx.meter.add(MESSAGE_STEPS * done as u64);
+}
+
+/// As `dispatch`, and then drops one slice of what is over the size.
+fn serve_undelivered(clients: &mut Clients, state: &mut State, cx: &mut Context, id: QueueId) -> usize {
+    let dropped_before = state.queues[id].counts().deaths();
+    let done = dispatch(clients, state, cx, id) + expiry::drop_excess(&mut state.queues[id], cx);
+    if let count @ 1.. = state.queues[id].counts().deaths() - dropped_before {
+        cx.log.count_drops(
+            state.vhost_of(id).name(),
+            Dropped::Undelivered,
+            UNDELIVERED.as_bytes(),
+            count,
+            cx.now,
+        );
+    }
+    done
+}

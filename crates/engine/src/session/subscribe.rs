@@ -1,0 +1,188 @@
+//! How consumers begin and end.
+
+use leveret_model::{
+    ConsumerId, DIRECT_REPLY_TO, Error, ErrorKind, Event, LocalKind, Name, QueueRef, Reply, SessionId,
+    Subscription, Value,
+};
+
+use super::clients::Clients;
+use super::connection::Endpoint;
+use super::consumer::{Consumer, ConsumerStatus};
+use super::{credit, reply_to};
+use crate::catalog::arguments::queue::CONSUMER_TIMEOUT;
+use crate::catalog::arguments::{Accepts, Argument, Redeclared, check_arguments, duration};
+use crate::catalog::quotas::{Quotas, quota_reached};
+use crate::meter::MESSAGE_STEPS;
+use crate::queue::consumers::ConsumerKind;
+use crate::queue::expiry;
+use crate::queue::ledger::line::Recipient;
+use crate::runtime::Context;
+use crate::state::State;
+use crate::topology::queues::{OnDelete, OrphanedConsumers, delete_queue};
+
+const PRIORITY: &str = "x-priority";
+const ARGUMENTS: &[Argument] = &[
+    Argument { name: PRIORITY, accepts: Accepts::Integer, redeclared: Redeclared::Ignored },
+    Argument { name: CONSUMER_TIMEOUT, accepts: Accepts::Timeout, redeclared: Redeclared::Ignored },
+];
+
+pub(super) fn subscribe(
+    clients: &mut Clients,
+    state: &mut State,
+    cx: &mut Context,
+    at: SessionId,
+    subscription: &Subscription,
+) -> Result<Reply, Error> {
+    let tag = subscription.tag.clone().unwrap_or_else(|| cx.random.name("amq.ctag-"));
+    let session = clients.session(at);
+    if session.consumers.contains_key(&tag) || session.reply_consumer.as_ref().is_some_and(|it| it.tag == tag)
+    {
+        return Err(ErrorKind::NotAllowed.because(format!("attempt to reuse consumer tag '{tag}'")));
+    }
+    check_quotas(&cx.settings.quotas, session.consumers.len(), clients.consumers.len(), subscription)?;
+    if matches!(&subscription.queue, QueueRef::Named(name) if **name == *DIRECT_REPLY_TO.as_bytes()) {
+        reply_to::subscribe(clients, cx, at, tag.clone(), subscription.no_ack)?;
+        return Ok(Reply::Subscribed { tag, queue: None });
+    }
+    let connection = clients.connection(at.connection);
+    let name = connection.session(at.number).queue_name(&subscription.queue)?;
+    let queue_id = connection.caller().queue_to_read(state, &name)?;
+    let (queue, arguments) = (&state.queues[queue_id], subscription.arguments.table());
+    let resource = state.vhost_of(queue_id).queue_resource(queue.name());
+    check_arguments(ARGUMENTS, arguments, resource)?;
+    let is_shared = queue.rules().single_active_consumer || !queue.consumers().members().is_empty();
+    if queue.consumers().has_exclusive() || (subscription.exclusive && is_shared) {
+        return Err(ErrorKind::AccessRefused.because(format!("{resource} in exclusive use")));
+    }
+
+    let consumer = Consumer {
+        tag: tag.clone(),
+        session: at,
+        queue: queue_id,
+        kind: match connection.endpoint {
+            Endpoint::Local(LocalKind::Webhook) => ConsumerKind::Webhook,
+            _ if subscription.exclusive => ConsumerKind::Exclusive,
+            _ => ConsumerKind::Shared,
+        },
+        no_ack: subscription.no_ack,
+        priority: arguments.get(PRIORITY).and_then(Value::as_integer).unwrap_or(0),
+        timeout_ms: arguments.get(CONSUMER_TIMEOUT).and_then(duration::milliseconds),
+        credit: connection.session(at.number).consumer_credit,
+        unsettled: 0,
+        status: ConsumerStatus::Inactive,
+        last_served: 0,
+        arguments: subscription.arguments.clone(),
+        recipient: Recipient { consumer_tag: tag.clone(), ..connection.recipient.clone() },
+    };
+    let id = ConsumerId(clients.next_id());
+    clients.session(at).consumers.insert(tag.clone(), id);
+    clients.add_object(at.connection, consumer.bytes());
+    state.queues[queue_id].consumers_mut().add(id, consumer.priority, consumer.kind, cx.now);
+    clients.consumers.insert(id, consumer);
+    if state.queues[queue_id].rules().single_active_consumer {
+        credit::elect_active(clients, &mut state.queues, cx, queue_id);
+    } else {
+        credit::mark_ready(clients, &mut state.queues, cx, id);
+    }
+    Ok(Reply::Subscribed { tag, queue: Some(queue_id) })
+}
+
+/// A consumer's memory is a part of `client_memory`, so that no topology can keep consumers from draining it.
+fn check_quotas(
+    quotas: &Quotas,
+    in_session: usize,
+    on_node: usize,
+    subscription: &Subscription,
+) -> Result<(), Error> {
+    if let Some(limit) = quota_reached(quotas.consumer_max_per_channel, in_session) {
+        return Err(
+            ErrorKind::NotAllowed.because(format!("reached maximum ({limit}) of consumers per channel"))
+        );
+    }
+    let too_many = quota_reached(quotas.cluster_consumer_limit, on_node)
+        .map(|limit| format!("cluster_consumer_limit ({limit}) is reached"));
+    match too_many.or_else(|| quotas.too_many_arguments(subscription.arguments.table())) {
+        Some(complaint) => Err(Error::invalid(format!("cannot add a consumer: {complaint}"))),
+        None => Ok(()),
+    }
+}
+
+/// It is no error if the session has no such consumer.
+pub(super) fn cancel(clients: &mut Clients, state: &mut State, cx: &mut Context, at: SessionId, tag: &Name) {
+    let session = clients.session(at);
+    if let Some(&id) = session.consumers.get(tag) {
+        end_consumer(clients, state, cx, id, OnDelete::Drop);
+    } else if session.reply_consumer.as_ref().is_some_and(|consumer| consumer.tag == *tag) {
+        reply_to::cancel(clients, at);
+    }
+}
+
+/// What it holds stays with its session. `on_delete` is for an auto-delete queue of which it is the last.
+pub(super) fn end_consumer(
+    clients: &mut Clients,
+    state: &mut State,
+    cx: &mut Context,
+    id: ConsumerId,
+    on_delete: OnDelete,
+) {
+    let Consumer { queue: queue_id, priority, kind, .. } = detach(clients, cx, id);
+    let queue = &mut state.queues[queue_id];
+    queue.consumers_mut().remove(id, priority, kind);
+    expiry::touch(queue, cx);
+    if queue.definition().auto_delete && kind != ConsumerKind::Webhook && queue.consumers().count() == 0 {
+        let orphaned = delete_queue(state, cx, queue_id, on_delete);
+        cancel_orphaned(clients, cx, orphaned);
+    } else if queue.rules().single_active_consumer {
+        credit::elect_active(clients, &mut state.queues, cx, queue_id);
+    }
+}
+
+/// Removes the consumer from the client's side.
+fn detach(clients: &mut Clients, cx: &Context, id: ConsumerId) -> Consumer {
+    credit::deactivate(clients, id);
+    let consumer = clients.consumers.remove(&id).expect("a consumer ends once");
+    clients.session(consumer.session).consumers.remove(&consumer.tag);
+    clients.remove_object(consumer.session.connection, consumer.bytes());
+    cx.meter.add(MESSAGE_STEPS);
+    consumer
+}
+
+pub(crate) fn cancel_orphaned(clients: &mut Clients, cx: &mut Context, orphaned: OrphanedConsumers) {
+    for id in orphaned.0 {
+        let Consumer { session: at, tag, .. } = detach(clients, cx, id);
+        clients.send_when_durable(
+            cx,
+            at.connection,
+            Event::Cancelled { session: at.number, consumer_tag: tag },
+        );
+    }
+}
+
+/// Ends the user's consumers on queues that it may no longer read, as deliveries themselves check no permission.
+/// The client hears what it would if the queue were deleted, and can still settle what it holds.
+pub(crate) fn cancel_unpermitted(clients: &mut Clients, state: &mut State, cx: &mut Context, user: &[u8]) {
+    if !clients.usage.has_connections(user) {
+        return;
+    }
+    let connections = clients.connections.values().filter(|it| it.user.as_deref() == Some(user));
+    let sessions = connections.flat_map(|connection| connection.sessions.values());
+    let mut ids: Vec<_> = sessions.flat_map(|session| session.consumers.values().copied()).collect();
+    ids.sort_unstable();
+    for id in ids {
+        let Some(Consumer { session: at, tag, queue, .. }) = clients.consumers.get(&id) else { continue };
+        let (at, consumer_tag) = (*at, tag.clone());
+        if clients.connections[&at.connection]
+            .caller()
+            .queue_to_read(state, state.queues[*queue].name())
+            .is_err()
+        {
+            // The client has not asked to end it, and so has not asked to lose an auto-delete queue's messages.
+            end_consumer(clients, state, cx, id, OnDelete::Keep);
+            clients.send_when_durable(
+                cx,
+                at.connection,
+                Event::Cancelled { session: at.number, consumer_tag },
+            );
+        }
+    }
+}

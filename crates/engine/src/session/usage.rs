@@ -1,0 +1,98 @@
+//! How many connections and sessions each user and virtual host has open, and the limits on those. Local
+//! clients do not count.
+
+use leveret_model::{Error, ErrorKind, MAX_CHANNELS, MAX_CONNECTIONS, Map, Name, VhostId, limit_reached};
+
+use crate::catalog::Catalog;
+use crate::runtime::Context;
+use crate::runtime::counts::Churn;
+
+#[derive(Clone, Copy, Debug, Default)]
+struct UserUsage {
+    connections: usize,
+    sessions: usize,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Usage {
+    by_user: Map<Name, UserUsage>,
+    by_vhost: Map<VhostId, usize>,
+}
+
+impl Usage {
+    /// Counts one more connection and returns its virtual host, if the user may open it.
+    pub fn add_connection(
+        &mut self,
+        catalog: &Catalog,
+        cx: &mut Context,
+        user: &Name,
+        name: &Name,
+    ) -> Result<VhostId, Error> {
+        let refuse = |reason: String| Err(ErrorKind::NotAllowed.because(reason));
+        let Some(vhost) = catalog.vhost_named(name) else { return refuse(format!("vhost {name} not found")) };
+        let refused = format!("access to vhost '{name}' refused for user '{user}'");
+        let Some(account) = catalog.users().get(user).filter(|_| vhost.permissions().contains_key(user))
+        else {
+            return refuse(refused);
+        };
+        let on_node = cx.counts.churn.connections_opened - cx.counts.churn.connections_closed;
+        if let Some(limit) = cx.settings.connection_max.filter(|&limit| on_node >= limit.into()) {
+            return refuse(format!("connection refused: node connection limit ({limit}) is reached"));
+        }
+        let in_vhost = self.by_vhost.get(&vhost.id()).copied().unwrap_or(0);
+        if let Some(limit) = limit_reached(&vhost.definition().limits, MAX_CONNECTIONS, in_vhost) {
+            return refuse(format!("{refused}: connection limit ({limit}) is reached"));
+        }
+        let of_user = self.by_user.get(user).map_or(0, |usage| usage.connections);
+        if let Some(limit) = limit_reached(&account.limits, MAX_CONNECTIONS, of_user) {
+            return refuse(format!(
+                "connection refused for user '{user}': user connection limit ({limit}) is reached"
+            ));
+        }
+        self.by_vhost.insert(vhost.id(), in_vhost + 1);
+        self.by_user.entry(user.clone()).or_default().connections += 1;
+        cx.counts.churn.connections_opened += 1;
+        Ok(vhost.id())
+    }
+
+    /// Its sessions have been removed.
+    pub fn remove_connection(&mut self, churn: &mut Churn, user: &Name, vhost: VhostId) {
+        churn.connections_closed += 1;
+        self.by_user.entry(user.clone()).or_default().connections -= 1;
+        *self.by_vhost.entry(vhost).or_default() -= 1;
+        if self.by_user[user].connections == 0 {
+            self.by_user.remove(user);
+        }
+        if self.by_vhost[&vhost] == 0 {
+            self.by_vhost.remove(&vhost);
+        }
+    }
+
+    /// Counts one more session, if the user may open it.
+    pub fn add_session(&mut self, catalog: &Catalog, cx: &mut Context, user: &Name) -> Result<(), Error> {
+        let (usage, churn) = (self.by_user.entry(user.clone()).or_default(), &mut cx.counts.churn);
+        if let Some(limit) = limit_reached(&catalog.users()[user].limits, MAX_CHANNELS, usage.sessions) {
+            return Err(ErrorKind::NotAllowed.because(format!(
+                "number of channels opened for user '{user}' has reached the maximum allowed user limit of ({limit})"
+            )));
+        }
+        let (on_node, node) = (churn.channels_opened - churn.channels_closed, &cx.settings.node_name);
+        if let Some(limit) = cx.settings.channel_max_per_node.filter(|&limit| on_node >= limit.into()) {
+            return Err(ErrorKind::NotAllowed.because(format!(
+                "number of channels opened on node '{node}' has reached the maximum allowed limit of ({limit})"
+            )));
+        }
+        usage.sessions += 1;
+        churn.channels_opened += 1;
+        Ok(())
+    }
+
+    pub fn remove_session(&mut self, churn: &mut Churn, user: &Name) {
+        self.by_user.entry(user.clone()).or_default().sessions -= 1;
+        churn.channels_closed += 1;
+    }
+
+    pub fn has_connections(&self, user: &[u8]) -> bool {
+        self.by_user.contains_key(user)
+    }
+}

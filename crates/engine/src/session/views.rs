@@ -1,0 +1,79 @@
+//! Copies of what the engine knows of clients, to be shown once its lock is released.
+
+use leveret_model::{Arguments, ConnectionIdentity, ConsumerId, Name, QueueId, SessionId, Time, TlsDetails};
+
+use crate::queue::groups::head::GroupHead;
+use crate::runtime::counts::{DeliveryCounts, PublishCounts};
+
+#[derive(Clone, Debug)]
+pub struct ConnectionView {
+    pub identity: ConnectionIdentity,
+    /// `running`; `flow` while it waits for the disk; `blocking` or `blocked` under an alarm.
+    pub state: &'static str,
+    pub connected_at: Time,
+    pub mechanism: &'static str,
+    pub client_properties: Arguments,
+    pub tls: Option<TlsDetails>,
+    pub heartbeat_seconds: u16,
+    pub frame_max: u32,
+    pub channel_max: u16,
+    pub channels: usize,
+    /// Without heartbeats and TLS.
+    pub received_bytes: u64,
+    pub sent_bytes: u64,
+    pub unsent_bytes: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct SessionView {
+    pub id: SessionId,
+    pub connection: ConnectionIdentity,
+    pub state: &'static str,
+    pub confirm: bool,
+    pub transactional: bool,
+    pub prefetch: u16,
+    pub global_prefetch: u16,
+    pub consumers: Vec<ConsumerId>,
+    pub unacked: usize,
+    pub unconfirmed: u64,
+    pub uncommitted_messages: usize,
+    pub uncommitted_acks: usize,
+    pub publishes: PublishCounts,
+    pub deliveries: DeliveryCounts,
+}
+
+#[derive(Clone, Debug)]
+pub struct ConsumerView {
+    pub id: ConsumerId,
+    pub tag: Name,
+    pub channel: u16,
+    pub connection: ConnectionIdentity,
+    pub queue: Name,
+    pub ack_required: bool,
+    pub exclusive: bool,
+    pub prefetch: u16,
+    pub unacked: u32,
+    pub active: bool,
+    /// `up`, `single_active` or `waiting`.
+    pub activity_status: &'static str,
+    /// The one in force, from whatever source.
+    pub timeout_ms: Option<u64>,
+    pub arguments: Arguments,
+}
+
+/// What one consumer, or the `Get`s of one session, have not settled.
+#[derive(Clone, Debug)]
+pub struct UnackedSummary {
+    pub queue: QueueId,
+    pub connection: ConnectionIdentity,
+    pub channel: u16,
+    pub consumer_tag: Option<Name>,
+    pub count: u64,
+    /// A prefetch limit keeps it from getting more.
+    pub is_full: bool,
+    pub since_last_delivery_ms: u64,
+    /// The deliveries that have used three quarters of their time, and what the first of them has left.
+    pub near_timeout: u64,
+    pub time_left_ms: u64,
+    pub blocking_head: Option<GroupHead>,
+}

@@ -1,0 +1,191 @@
+//! All that survives a restart: the catalog, the exchanges and the queues. The live engine and replay change
+//! it through the same `apply`, and a checkpoint is a copy of it.
+
+pub(crate) mod checkpoint;
+pub(crate) mod contradictions;
+pub(crate) mod salvage;
+pub(crate) mod snapshot;
+pub(crate) mod staged_import;
+
+use leveret_model::{
+    Binding, Destination, ExchangeDefinition, Name, QueueId, Role, VhostDefinition, VhostId,
+};
+
+use self::staged_import::StagedImport;
+use crate::catalog::Catalog;
+use crate::catalog::footprint::Footprint;
+use crate::catalog::vhost::Vhost;
+use crate::journal::features::EnabledSince;
+use crate::journal::id_set::IdSet;
+use crate::journal::record::{Change, KeptByPurge};
+use crate::meter::MESSAGE_STEPS;
+use crate::queue::table::Queues;
+use crate::queue::{features, order};
+use crate::routing::exchanges::Exchanges;
+use crate::routing::router::Topology;
+use crate::runtime::Context;
+
+#[derive(Debug, Default)]
+pub(crate) struct State {
+    pub catalog: Catalog,
+    pub exchanges: Exchanges,
+    pub queues: Queues,
+    /// The highest id of any virtual host, exchange or queue.
+    last_object: u64,
+    import: StagedImport,
+}
+
+impl State {
+    pub fn next_object(&self) -> u64 {
+        self.last_object + 1
+    }
+
+    pub fn import(&self) -> &StagedImport {
+        &self.import
+    }
+
+    /// Of all exchanges, queues and bindings.
+    pub fn footprint(&self) -> Footprint {
+        let mut footprint = self.exchanges.footprint();
+        footprint += self.queues.footprint();
+        footprint
+    }
+
+    /// The virtual host of a queue, which may have been deleted.
+    pub fn vhost_of(&self, queue: QueueId) -> &Vhost {
+        &self.catalog[self.queues[queue].vhost()]
+    }
+
+    pub fn name_of(&self, destination: Destination) -> Option<&Name> {
+        Some(match destination {
+            Destination::Queue(id) => self.queues.get(id)?.name(),
+            Destination::Exchange(id) => &self.exchanges.get(id)?.definition().name,
+        })
+    }
+
+    /// Gives `route` what routing reads.
+    #[inline]
+    pub fn with_topology<T>(&self, route: impl FnOnce(&Topology<'_>) -> T) -> T {
+        let reads_headers = &|id| self.queues[id].rules().reads_headers();
+        route(&Topology { catalog: &self.catalog, exchanges: &self.exchanges, reads_headers })
+    }
+
+    /// Journals the change if it is durable, and makes it. The caller has checked that it can be made.
+    pub fn commit(&mut self, cx: &mut Context, change: Change) {
+        if self.is_durable(&change) {
+            cx.storage.journal.write_change(&change);
+        }
+        let removed_bytes = match change {
+            Change::QueueDeleted(id) | Change::Purged(id, KeptByPurge { is_reported: false, .. }) => {
+                self.queues[id].contents().idle().bytes
+            }
+            _ => 0,
+        };
+        let bindings_before = self.exchanges.footprint().bindings;
+        let removed = self.apply(change).expect("a change is checked before it is made");
+        cx.meter.add(MESSAGE_STEPS * (1 + bindings_before.abs_diff(self.exchanges.footprint().bindings)));
+        cx.storage.cache.release_all(&removed, removed_bytes);
+    }
+
+    /// Journals which of the queue's features are on, if its rules have changed that, and sets them up.
+    pub fn update_features(&mut self, cx: &mut Context, id: QueueId) {
+        let now = EnabledSince { after_sequence: self.queues.last_sequence(), since: cx.now };
+        let due = self.queues.get(id).map(|queue| features::features_due(queue, now));
+        if let Some(due) = due.filter(|due| due != self.queues[id].contents().features()) {
+            self.commit(cx, Change::FeaturesSet(id, due));
+        }
+        features::init_features(&mut self.queues[id], cx.storage.salt);
+        if order::is_sorting_groups(&self.queues[id]) {
+            cx.scheduler.schedule(id);
+        }
+    }
+
+    /// Whether the change concerns only things that survive a restart.
+    fn is_durable(&self, change: &Change) -> bool {
+        match change {
+            Change::ExchangeDeclared(definition) => definition.durable,
+            Change::ExchangeDeleted(id) => self.exchanges[*id].definition().durable,
+            Change::QueueDeclared(definition) => definition.survives_restart(),
+            Change::QueueDeleted(id)
+            | Change::Purged(id, _)
+            | Change::Abandoned(id, _)
+            | Change::FeaturesSet(id, _)
+            | Change::OverridesSet(id, _) => self.queues[*id].definition().survives_restart(),
+            Change::Bound(binding) | Change::Unbound(binding) => self.survives_restart(binding),
+            _ => true,
+        }
+    }
+
+    fn survives_restart(&self, binding: &Binding) -> bool {
+        self.exchanges[binding.source].definition().durable
+            && match binding.destination {
+                Destination::Queue(id) => self.queues[id].definition().survives_restart(),
+                Destination::Exchange(id) => self.exchanges[id].definition().durable,
+            }
+    }
+
+    /// Returns the ids that the change took out of a queue, or `None` if it names something unknown.
+    #[must_use]
+    pub fn apply(&mut self, change: Change) -> Option<Vec<IdSet>> {
+        match change {
+            Change::SequenceReserved(sequence) => self.queues.reserve_sequence(sequence),
+            Change::VhostSet(VhostDefinition { id, .. }) => {
+                self.last_object = self.last_object.max(id.0);
+                self.catalog.apply(change)?;
+            }
+            Change::VhostDeleted(id) => return self.delete_vhost(id),
+            Change::ExchangeDeclared(definition) => {
+                self.last_object = self.last_object.max(definition.id.0);
+                self.catalog.vhost_mut(definition.vhost)?.add_exchange(&definition);
+                self.exchanges.declare(definition);
+            }
+            Change::ExchangeDeleted(id) => {
+                let exchange = self.exchanges.delete(id)?;
+                let ExchangeDefinition { vhost, name, .. } = exchange.definition();
+                self.catalog.vhost_mut(*vhost)?.remove_exchange(name);
+            }
+            Change::QueueDeclared(definition) => {
+                self.last_object = self.last_object.max(definition.id.0);
+                if let Role::Delays(exchange) = definition.role {
+                    self.exchanges.get_mut(exchange)?.set_delay_queue(Some(definition.id));
+                }
+                self.catalog.vhost_mut(definition.vhost)?.add_queue(&definition);
+                self.queues.declare(definition);
+            }
+            Change::QueueDeleted(id) => {
+                let definition = self.queues.get(id)?.definition();
+                if let Role::Delays(exchange) = definition.role {
+                    self.exchanges.get_mut(exchange)?.set_delay_queue(None);
+                }
+                self.catalog.vhost_mut(definition.vhost)?.remove_queue(definition);
+                self.exchanges.unbind_all(Destination::Queue(id));
+                return self.queues.delete(id);
+            }
+            Change::Bound(binding) => {
+                let destination = self.name_of(binding.destination)?.clone();
+                self.exchanges.bind(binding, &destination)?;
+            }
+            Change::Unbound(binding) => {
+                self.name_of(binding.destination)?;
+                self.exchanges.unbind(&binding)?;
+            }
+            Change::Purged(id, _)
+            | Change::Abandoned(id, _)
+            | Change::FeaturesSet(id, _)
+            | Change::OverridesSet(id, _) => return self.queues.get_mut(id)?.apply(change),
+            Change::ImportStaged(steps) => self.import.stage(steps),
+            Change::ImportAdvanced(count) => self.import.advance(count)?,
+            _ => self.catalog.apply(change)?,
+        }
+        Some(Vec::new())
+    }
+
+    fn delete_vhost(&mut self, id: VhostId) -> Option<Vec<IdSet>> {
+        self.catalog.vhost(id).filter(|vhost| vhost.queues().is_empty())?;
+        let vhost = self.catalog.remove_vhost(id)?;
+        vhost.exchanges().values().for_each(|&exchange| drop(self.exchanges.delete(exchange)));
+        let mut removed = vhost.undelivered().and_then(|queue| self.queues.delete(queue)).unwrap_or_default();
+        removed.extend(self.queues.forget_deleted_in(id));
+        Some(removed)
+    }
+}

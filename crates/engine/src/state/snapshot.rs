@@ -1,0 +1,153 @@
+//! Taking a copy of the state for a checkpoint, without holding up the engine.
+
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use leveret_model::{BatchNumber, Binding, Destination, Set};
+use minicbor::{Decode, Encode};
+use roaring::{MultiOps, RoaringTreemap};
+
+use super::State;
+use super::staged_import::StagedImport;
+use crate::journal::record::Change;
+use crate::journal::row::Row;
+use crate::queue::contents::Contents;
+use crate::queue::image::QueueImage;
+
+/// A snapshot whose queues are still being copied. It shows the moment of `DiskPort::begin_snapshot`.
+///
+/// Call `DiskPort::continue_snapshot` until that returns true, and then [`Self::finish`] outside the engine's lock.
+/// Only one can be under way.
+pub struct PendingSnapshot {
+    snapshot: Snapshot,
+    import: StagedImport,
+    /// Those of each durable exchange, shared with it until it changes them.
+    bindings: Vec<Arc<BTreeSet<Binding>>>,
+}
+
+impl PendingSnapshot {
+    pub(crate) fn begin(state: &mut State, batch: BatchNumber, rows: Vec<Bytes>) -> Self {
+        let last_sequence = state.queues.last_sequence();
+        let mut changes = vec![Change::SequenceReserved(last_sequence)];
+        changes.extend(state.catalog.as_changes());
+        let mut bindings = Vec::new();
+        for exchange in state.exchanges.iter().filter(|exchange| exchange.definition().durable) {
+            changes.push(Change::ExchangeDeclared(exchange.definition().clone()));
+            bindings.push(exchange.shared_bindings());
+        }
+        state.queues.begin_images();
+        let checkpoint =
+            Checkpoint { last_object: state.last_object, changes, queues: Vec::new(), bindings: Vec::new() };
+        let snapshot = Snapshot { batch, last_sequence, checkpoint, transient_queues: Vec::new(), rows };
+        Self { snapshot, import: state.import.clone(), bindings }
+    }
+
+    /// Copies one slice of the queues. Returns whether it has all of them.
+    pub(crate) fn advance(&mut self, state: &mut State) -> bool {
+        state.queues.continue_images().map(|images| self.snapshot.checkpoint.queues = images).is_some()
+    }
+
+    /// Leaves out what no restart may find.
+    pub fn finish(mut self) -> Snapshot {
+        let Checkpoint { changes, queues, bindings, .. } = &mut self.snapshot.checkpoint;
+        let transient = queues.extract_if(.., |queue| !queue.definition.survives_restart());
+        self.snapshot.transient_queues = transient.map(|queue| queue.contents).collect();
+        queues.sort_unstable_by_key(|queue| queue.definition.id);
+        let exchanges = changes.iter().filter_map(|change| match change {
+            Change::ExchangeDeclared(exchange) => Some(exchange.id),
+            _ => None,
+        });
+        let exchanges: Set<_> = exchanges.collect();
+        let survives = |binding: &&Binding| match binding.destination {
+            Destination::Queue(id) => queues.binary_search_by_key(&id, |queue| queue.definition.id).is_ok(),
+            Destination::Exchange(id) => exchanges.contains(&id),
+        };
+        bindings.extend(self.bindings.iter().flat_map(|of_one| of_one.iter()).filter(survives).cloned());
+        changes.extend(self.import.as_changes());
+        self.snapshot
+    }
+}
+
+#[derive(Debug, Encode, Decode)]
+pub(super) struct Checkpoint {
+    #[n(0)]
+    pub last_object: u64,
+    /// What rebuilds everything but the queues and the bindings.
+    #[n(1)]
+    pub changes: Vec<Change>,
+    #[n(2)]
+    pub queues: Vec<QueueImage>,
+    #[n(3)]
+    pub bindings: Vec<Binding>,
+}
+
+struct Length(usize);
+
+impl minicbor::encode::Write for Length {
+    type Error = Infallible;
+
+    fn write_all(&mut self, bytes: &[u8]) -> Result<(), Infallible> {
+        self.0 += bytes.len();
+        Ok(())
+    }
+}
+
+/// A copy of the state. The slow work on it is for another thread.
+#[derive(Debug)]
+pub struct Snapshot {
+    /// It may be written, and may decide what is dead, once this batch is durable.
+    pub batch: BatchNumber,
+    /// The newest message that it knows of.
+    pub last_sequence: u64,
+    checkpoint: Checkpoint,
+    /// The queues that no restart finds. Until then their messages must stay readable.
+    transient_queues: Vec<Contents>,
+    rows: Vec<Bytes>,
+}
+
+impl Snapshot {
+    /// In one call, which takes time in proportion to the queues.
+    pub(crate) fn new(state: &mut State, batch: BatchNumber, rows: Vec<Bytes>) -> Self {
+        let mut pending = PendingSnapshot::begin(state, batch, rows);
+        while !pending.advance(state) {}
+        pending.finish()
+    }
+
+    /// The index must have these before the checkpoint is written. `DiskPort::indexed` says that it has.
+    pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {
+        self.rows.iter().flat_map(|chunk| Row::all_in(chunk))
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        // It can have tens of megabytes, and growing would leave the allocator with as many again.
+        let mut length = Length(0);
+        minicbor::encode(&self.checkpoint, &mut length).expect("counting cannot fail");
+        let mut bytes = Vec::with_capacity(length.0);
+        minicbor::encode(&self.checkpoint, &mut bytes).expect("a vector takes any number of bytes");
+        bytes
+    }
+
+    /// The sequence numbers of the messages in the journal that some queue still holds.
+    pub fn live_in_journal(&self) -> RoaringTreemap {
+        self.live(true)
+    }
+
+    pub fn live_in_spill(&self) -> RoaringTreemap {
+        self.live(false)
+    }
+
+    fn live(&self, stored: bool) -> RoaringTreemap {
+        let contents =
+            self.checkpoint.queues.iter().map(|queue| &queue.contents).chain(&self.transient_queues);
+        let sets = contents.flat_map(Contents::id_sets).filter(|ids| !ids.is_empty());
+        // In groups, because sparse sets take far more room apart than together.
+        let mut sets = sets.map(|ids| ids.sequences(stored)).peekable();
+        let mut live = RoaringTreemap::new();
+        while sets.peek().is_some() {
+            live |= sets.by_ref().take(64).union();
+        }
+        live
+    }
+}

@@ -1,0 +1,68 @@
+//! Where the queues' changes, bodies and index rows are kept until the disk has them, and afterwards.
+
+pub(crate) mod cache;
+pub(crate) mod checksums;
+pub(crate) mod index;
+
+use leveret_model::MessageId;
+
+use self::cache::BodyCache;
+use self::checksums::Checksums;
+use self::index::key::Salt;
+use self::index::lookups::Lookups;
+use self::index::memtable::Memtable;
+use crate::journal::batches::PendingBatches;
+use crate::journal::row::Row;
+
+#[derive(Debug)]
+pub(crate) struct Storage {
+    pub journal: PendingBatches,
+    pub cache: BodyCache,
+    pub memtable: Memtable,
+    pub lookups: Lookups,
+    pub checksums: Checksums,
+    pub salt: Salt,
+    run: u64,
+    ledger_events: u64,
+}
+
+impl Storage {
+    pub fn new(memtable: Memtable, newest: MessageId, cache_bytes: usize, run: u64) -> Self {
+        let (lookups, checksums, salt) = Default::default();
+        let (journal, cache) = (PendingBatches::new(newest), BodyCache::new(cache_bytes));
+        Self { journal, cache, memtable, lookups, checksums, salt, run, ledger_events: 0 }
+    }
+
+    /// A random number that tells this run of the broker from others.
+    #[inline]
+    pub fn run(&self) -> u64 {
+        self.run
+    }
+
+    /// Counts the events that this run has put in a ledger.
+    pub fn next_ledger_event(&mut self) -> u64 {
+        self.ledger_events += 1;
+        self.ledger_events
+    }
+
+    pub fn ledger_events(&self) -> u64 {
+        self.ledger_events
+    }
+
+    #[inline]
+    pub fn write_row(&mut self, row: Row<'_>) {
+        self.journal.write_row(self.memtable.add(row));
+    }
+
+    /// Whether messages must wait for the disk that they would go to: the journal, or else the spill.
+    #[inline]
+    pub fn is_behind(&self, stored: bool) -> bool {
+        if stored { self.journal.is_behind() } else { self.cache.is_behind() }
+    }
+
+    /// Whether even the work that finishes messages must wait. Publishers stop far earlier.
+    #[inline]
+    pub fn is_far_behind(&self) -> bool {
+        self.journal.is_far_behind() || self.memtable.is_behind()
+    }
+}

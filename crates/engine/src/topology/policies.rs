@@ -1,0 +1,69 @@
+//! Bringing one queue or exchange into line with the policies.
+
+use leveret_model::{Access, Arguments, Error, ExchangeDefinition, ExchangeId, QueueId};
+
+use super::caller::Caller;
+use crate::catalog::policy;
+use crate::catalog::policy::PoliciesInForce;
+use crate::queue::{expiry, features};
+use crate::runtime::Context;
+use crate::state::State;
+
+/// For trying a name against a pattern.
+const POLICY_STEPS: u64 = 32;
+
+/// What new rules mean for a queue's consumers.
+#[derive(Clone, Copy, Debug, Default)]
+#[must_use]
+pub(crate) struct ConsumerChanges {
+    pub ack_timeouts: bool,
+    pub single_active_consumer: bool,
+}
+
+pub(crate) fn apply_to_exchange(state: &mut State, cx: &Context, id: ExchangeId) {
+    let ExchangeDefinition { vhost, name, .. } = state.exchanges[id].definition();
+    let candidates = state.catalog[*vhost].policies_for(name);
+    cx.meter.add(POLICY_STEPS * candidates.len() as u64);
+    let found = PoliciesInForce::of_exchange(candidates.into_iter(), name);
+    state.exchanges[id].apply_policies(found);
+}
+
+/// The queue may be a deleted one.
+pub(crate) fn apply_to_queue(state: &mut State, cx: &mut Context, id: QueueId) -> ConsumerChanges {
+    let queue = &mut state.queues[id];
+    let candidates = state.catalog[queue.vhost()].policies_for(queue.name());
+    cx.meter.add(POLICY_STEPS * candidates.len() as u64);
+    let found =
+        PoliciesInForce::of_queue(candidates.into_iter(), queue.definition(), &queue.definition().overrides);
+    let mut changes = ConsumerChanges::default();
+    if let Some(before) = features::set_policies(queue, found) {
+        if queue.rules().expires_ms != before.expires_ms {
+            expiry::touch(queue, cx);
+        }
+        let rules = queue.rules();
+        changes.single_active_consumer = rules.single_active_consumer != before.single_active_consumer;
+        changes.ack_timeouts = queue.contents().unacked().count > 0
+            && (rules.consumer_timeout_ms != before.consumer_timeout_ms
+                || rules.longest_lease_ms() != before.longest_lease_ms());
+        // A `Get` may be waiting for groups that are no more.
+        cx.scheduler.retry_gets();
+        cx.scheduler.schedule(id);
+    }
+    state.update_features(cx, id);
+    changes
+}
+
+/// Returns the queue, if the caller may give it these overrides.
+pub(crate) fn check_overrides(
+    state: &State,
+    caller: &Caller,
+    queue: &str,
+    overrides: &Arguments,
+) -> Result<QueueId, Error> {
+    let (catalog, name) = (&state.catalog, queue.as_bytes());
+    caller.permit_queue(catalog, Access::Configure, name)?;
+    let id = caller.existing_queue(state, name)?;
+    policy::check_overrides(overrides.table())?;
+    let onward = overrides.table().get("dead-letter-exchange");
+    caller.permit_forwarding(catalog, catalog[caller.vhost].queue_resource(name), onward).map(|()| id)
+}

@@ -1,0 +1,124 @@
+//! Users, and what they may do. These types are journalled, so their field numbers never change.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use minicbor::{Decode, Encode};
+
+use crate::error::Error;
+use crate::name::Name;
+use crate::password::PasswordHash;
+use crate::pattern::Pattern;
+
+/// The name and the password of the user that a new data directory has by default.
+pub const GUEST: &str = "guest";
+
+pub const MAX_CONNECTIONS: &str = "max-connections";
+pub const MAX_CHANNELS: &str = "max-channels";
+pub const MAX_QUEUES: &str = "max-queues";
+
+/// By RabbitMQ's names: `max-connections`, and `max-queues` for a virtual host or `max-channels` for a
+/// user. A negative value is no limit.
+pub type Limits = BTreeMap<String, i64>;
+
+/// The limit, if `count` leaves no room under it.
+pub fn limit_reached(limits: &Limits, name: &str, count: usize) -> Option<usize> {
+    usize::try_from(*limits.get(name)?).ok().filter(|&limit| count >= limit)
+}
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct User {
+    #[n(0)]
+    pub name: Name,
+    #[n(1)]
+    pub password: PasswordHash,
+    #[n(2)]
+    pub tags: Vec<String>,
+    #[cbor(n(3), default)]
+    pub limits: Limits,
+    /// A repair may have undone its deletion or a change to it. It can log in only from the broker's machine.
+    #[cbor(n(4), default)]
+    pub is_unaccepted: bool,
+}
+
+impl User {
+    pub fn is_barred_from(&self, peer: IpAddr) -> bool {
+        self.is_unaccepted && !peer.to_canonical().is_loopback()
+    }
+
+    pub fn has_tag(&self, tag: &str) -> bool {
+        self.tags.iter().any(|own| own == tag)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    Configure,
+    Write,
+    Read,
+}
+
+impl Access {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Configure => "configure",
+            Self::Write => "write",
+            Self::Read => "read",
+        }
+    }
+}
+
+/// The queues and exchanges that a user may touch in one virtual host.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Permission {
+    #[n(0)]
+    pub vhost: Name,
+    #[n(1)]
+    pub user: Name,
+    #[n(2)]
+    pub configure: Pattern,
+    #[n(3)]
+    pub write: Pattern,
+    #[n(4)]
+    pub read: Pattern,
+}
+
+impl Permission {
+    pub fn new(vhost: &str, user: &str, configure: &str, write: &str, read: &str) -> Result<Self, Error> {
+        let (configure, write, read) = (Pattern::new(configure)?, Pattern::new(write)?, Pattern::new(read)?);
+        Ok(Self { vhost: vhost.into(), user: user.into(), configure, write, read })
+    }
+
+    pub fn pattern(&self, access: Access) -> &Pattern {
+        match access {
+            Access::Configure => &self.configure,
+            Access::Write => &self.write,
+            Access::Read => &self.read,
+        }
+    }
+}
+
+/// The routing keys that a user may publish with and bind with, at one topic exchange.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+#[non_exhaustive]
+pub struct TopicPermission {
+    #[n(0)]
+    pub vhost: Name,
+    #[n(1)]
+    pub user: Name,
+    #[n(2)]
+    pub exchange: Name,
+    #[n(3)]
+    pub write: Pattern,
+    #[n(4)]
+    pub read: Pattern,
+}
+
+impl TopicPermission {
+    /// The patterns may use the variables `{username}` and `{vhost}`.
+    pub fn new(vhost: &str, user: &str, exchange: &str, write: &str, read: &str) -> Result<Self, Error> {
+        let pattern = |source| Pattern::with_variables(source, &[("{username}", user), ("{vhost}", vhost)]);
+        let (write, read) = (pattern(write)?, pattern(read)?);
+        Ok(Self { vhost: vhost.into(), user: user.into(), exchange: exchange.into(), write, read })
+    }
+}

@@ -1,0 +1,191 @@
+//! What an operator asks the engine to do, and what comes of it. The engine does a long command in slices,
+//! between clients' requests.
+
+use crate::accounts::{Limits, Permission, TopicPermission};
+use crate::browse::{Page, Peek, Replay, ReplayOutcome};
+use crate::definitions::Parameter;
+use crate::ids::ConnectionId;
+use crate::name::{Arguments, Name};
+use crate::policy::{Policy, PolicyKind};
+use crate::specs::{
+    BindingSpec, Conditions, Definitions, ExchangeSpec, ImportOutcome, Put, QueueSpec, UserSpec, VhostSpec,
+};
+
+#[derive(Clone, Debug)]
+pub enum Command {
+    /// Does nothing. As any answer, its own comes once all that has happened so far is durable.
+    AwaitDurable,
+    /// The answer is `Put`, as for each command of that name. A user who creates one may do anything in it.
+    PutVhost(VhostSpec),
+    /// As `PutVhost`, but leaves one that exists as it is.
+    AddVhost(VhostSpec),
+    /// As `PutVhost`, for one that must exist.
+    UpdateVhost(VhostSpec),
+    /// Without a value, the limit is cleared.
+    SetVhostLimit {
+        vhost: String,
+        limit: String,
+        value: Option<i64>,
+    },
+    /// Replaces all its limits. The answer is `Put`, and it counts as created if there was none.
+    PutVhostLimits {
+        vhost: String,
+        limits: Limits,
+    },
+    /// Closes its connections, and deletes all that is in it.
+    DeleteVhost(String),
+    /// A new user gets the permissions too.
+    PutUser(UserSpec, Vec<Permission>),
+    /// As `PutUser`, but leaves one that exists as it is.
+    AddUser(UserSpec),
+    /// As `PutUser`, for one that must exist.
+    UpdateUser(UserSpec),
+    /// Without a value, the limit is cleared.
+    SetUserLimit {
+        user: String,
+        limit: String,
+        value: Option<i64>,
+    },
+    /// Lets users that a repair has left log in from other machines again: those named, or else all. The
+    /// answer is `Names`, of those that had not been accepted before.
+    AcceptUsers(Vec<String>),
+    /// Closes its connections. Its permissions go with it.
+    DeleteUser(String),
+    /// As `DeleteUser`, for those of them that exist.
+    DeleteUsers(Vec<String>),
+    PutPermission(Permission),
+    DeletePermission {
+        vhost: String,
+        user: String,
+    },
+    /// It counts as created if the user had none in that virtual host.
+    PutTopicPermission(TopicPermission),
+    /// For one exchange, or for all.
+    DeleteTopicPermissions {
+        vhost: String,
+        user: String,
+        exchange: Option<String>,
+    },
+    /// Unless it is forced, a policy is refused if it would displace one that keeps messages from being lost.
+    PutPolicy {
+        policy: Policy,
+        is_forced: bool,
+    },
+    DeletePolicy {
+        kind: PolicyKind,
+        vhost: String,
+        name: String,
+    },
+    /// Replaces the policy keys that are set on this queue alone.
+    SetOverrides {
+        vhost: String,
+        queue: String,
+        overrides: Arguments,
+    },
+    /// The default ack timeout. It reaches deliveries that are already held, and lasts until the broker stops.
+    SetConsumerTimeout(Option<u64>),
+    PutParameter(Parameter),
+    DeleteParameter {
+        vhost: String,
+        component: String,
+        name: String,
+    },
+    PutGlobalParameter {
+        name: String,
+        value: String,
+    },
+    DeleteGlobalParameter(String),
+    SetClusterName(String),
+    PutExchange(ExchangeSpec),
+    DeleteExchange {
+        vhost: String,
+        name: String,
+        conditions: Conditions,
+    },
+    PutQueue(QueueSpec),
+    /// The answer is the `Count` of its ready and waiting messages.
+    DeleteQueue {
+        vhost: String,
+        name: String,
+        conditions: Conditions,
+    },
+    /// The answer is the `Count` of the messages that went.
+    PurgeQueue {
+        vhost: String,
+        name: String,
+    },
+    PutBinding(BindingSpec),
+    DeleteBinding(BindingSpec),
+    /// Tells the clients the reason. The answer is the `Count` of those that were open.
+    CloseConnections {
+        connections: Vec<ConnectionId>,
+        reason: String,
+    },
+    /// Applies wholly or not at all, also across a crash. Queues and exchanges that exist stay as they are;
+    /// anything else is overwritten. The answer is `Imported`.
+    Import(Box<Definitions>),
+    /// The answer is a `Page`.
+    Peek(Peek),
+    /// The answer is `Replayed`.
+    Replay(Replay),
+    /// Takes messages out of a delayed exchange: those with this id, or else all. The answer is their `Count`.
+    CancelDelayed {
+        vhost: String,
+        exchange: String,
+        message_id: Option<String>,
+    },
+}
+
+#[derive(Debug)]
+pub enum Answer {
+    Done,
+    Put(Put),
+    Count(u64),
+    Names(Vec<Name>),
+    Imported(ImportOutcome),
+    Page(Page),
+    Replayed(ReplayOutcome),
+}
+
+/// A type that some commands answer with.
+pub trait FromAnswer: Sized {
+    /// Panics if the command has an answer of another type, which is a mistake of the caller's.
+    fn from_answer(answer: Answer) -> Self;
+}
+
+/// For a caller that only needs to know that the command has succeeded.
+impl FromAnswer for () {
+    fn from_answer(_: Answer) {}
+}
+
+macro_rules! answers {
+    ($($variant:ident($inner:ty)),*) => {$(
+        impl From<$inner> for Answer {
+            fn from(inner: $inner) -> Self {
+                Self::$variant(inner)
+            }
+        }
+
+        impl FromAnswer for $inner {
+            fn from_answer(answer: Answer) -> Self {
+                let Answer::$variant(inner) = answer else { panic!("the command answers with {answer:?}") };
+                inner
+            }
+        }
+    )*};
+}
+
+answers!(
+    Put(Put),
+    Count(u64),
+    Names(Vec<Name>),
+    Imported(ImportOutcome),
+    Page(Page),
+    Replayed(ReplayOutcome)
+);
+
+impl From<()> for Answer {
+    fn from((): ()) -> Self {
+        Self::Done
+    }
+}

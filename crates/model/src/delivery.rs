@@ -1,0 +1,69 @@
+//! A message on its way to a consumer, and what its queue has to say about it.
+
+use crate::ids::{DeliveryTag, MessageId};
+use crate::message::{Envelope, Message};
+use crate::properties::Properties;
+use crate::publish::STAMP_HEADER;
+use crate::receipt::RECEIPT_TO;
+use crate::table::{TableBuf, Value};
+use crate::undelivered::Undelivered;
+
+const DELIVERY_COUNT: &str = "x-delivery-count";
+const FINISHED_LATE: &str = "x-finished-late";
+const UNDELIVERED_REASON: &str = "x-undelivered-reason";
+
+#[derive(Clone, Debug)]
+pub struct Delivery {
+    pub tag: DeliveryTag,
+    /// With the ids of the queue and the cluster, it names the message for good. Direct replies have none.
+    pub message_id: MessageId,
+    pub message: Message,
+    pub redelivered: bool,
+    /// `None` if the consumer is to get the message exactly as it is stored.
+    pub annotations: Option<Box<DeliveryAnnotations>>,
+}
+
+impl Delivery {
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        let annotations = self.annotations.as_ref();
+        self.message.encoded_len() + annotations.map_or(0, |it| size_of_val(&**it) + it.stamps.len())
+    }
+}
+
+/// They belong to one delivery and are not stored. The protocol shows them in its own way.
+#[derive(Clone, Debug, Default)]
+pub struct DeliveryAnnotations {
+    /// The earlier deliveries that have failed, in a queue that counts them.
+    pub failure_count: u32,
+    /// It is a dead letter whose consumer has acked after all.
+    pub is_finished_late: bool,
+    /// The signed text by which the queue recognises a consumer's copy of the message. It may be empty.
+    pub stamps: String,
+}
+
+impl DeliveryAnnotations {
+    /// The message's properties with the annotations as headers, and without the request for a receipt. The
+    /// annotations are left out if the result would be longer than `max_bytes`.
+    pub fn as_properties(&self, message: &Envelope<'_>, max_bytes: usize) -> Vec<u8> {
+        let reason = Undelivered::of(message).map(|it| it.reason);
+        let added = [
+            (DELIVERY_COUNT, (self.failure_count > 0).then_some(Value::Integer(self.failure_count.into()))),
+            (FINISHED_LATE, self.is_finished_late.then_some(Value::Bool(true))),
+            (UNDELIVERED_REASON, reason.map(|reason| Value::text(reason.name()))),
+            (STAMP_HEADER, (!self.stamps.is_empty()).then(|| Value::text(&self.stamps))),
+        ];
+        let added = || added.iter().filter_map(|&(name, value)| Some((name.as_bytes(), value?)));
+        let is_hidden = |name: &[u8]| name == RECEIPT_TO.as_bytes() || added().any(|it| it.0 == name);
+        let properties = Properties::trusted(message.properties);
+        let headers = message.headers().entries().chain(message.death_headers().entries());
+        let kept: TableBuf = headers.filter(|entry| !is_hidden(entry.name)).collect();
+        let encode = |headers: &TableBuf| {
+            let headers =
+                Some(headers.as_table()).filter(|it| properties.headers.is_some() || !it.is_empty());
+            Properties { headers, ..properties }.encode()
+        };
+        let whole = encode(&added().fold(kept.clone(), |headers, (name, value)| headers.with(name, value)));
+        if whole.len() <= max_bytes { whole } else { encode(&kept) }
+    }
+}

@@ -1,0 +1,80 @@
+//! The plain data that Leveret's engine, protocols and APIs share. It depends on no other crate of Leveret's.
+//!
+//! A protocol gives the engine each client's [`Request`]s, and gets [`Event`]s back. An operator gives it a
+//! [`Command`], and gets an [`Answer`].
+
+mod accounts;
+mod browse;
+mod client;
+pub mod codec;
+mod collections;
+mod command;
+mod definitions;
+mod delivery;
+mod error;
+mod event;
+mod feature_level;
+mod id_map;
+mod ids;
+mod imported_files;
+mod message;
+mod name;
+mod outcome;
+mod password;
+mod pattern;
+mod policy;
+mod properties;
+mod publish;
+mod receipt;
+mod request;
+mod specs;
+mod table;
+mod time;
+mod undelivered;
+
+pub use accounts::{
+    Access, GUEST, Limits, MAX_CHANNELS, MAX_CONNECTIONS, MAX_QUEUES, Permission, TopicPermission, User,
+    limit_reached,
+};
+pub use browse::{HeldBy, MessageHolder, MessageState, Page, Peek, PeekedMessage, Replay, ReplayOutcome};
+pub use client::{ConnectionIdentity, Credentials, LocalClient, LocalKind, Login, Negotiated, TlsDetails};
+pub use codec::{MAX_TABLE_DEPTH, Malformed};
+pub use collections::{Map, Set, shrink};
+pub use command::{Answer, Command, FromAnswer};
+pub use definitions::{
+    Binding, Cluster, DELAYED_TYPE, Destination, ExchangeDefinition, ExchangeKind, Parameter,
+    QueueDefinition, QueueType, Role, VhostDefinition,
+};
+pub use delivery::{Delivery, DeliveryAnnotations};
+pub use error::{Error, ErrorKind};
+pub use event::{Event, Events, Flow, Output, PublishOutcome, Reply};
+pub use feature_level::FeatureLevel;
+pub use id_map::IdMap;
+pub use ids::{
+    BatchNumber, ConnectionId, ConsumerId, DeliveryTag, ExchangeId, JobId, MessageId, QueueId, SessionId,
+    VhostId,
+};
+pub use imported_files::ImportedFiles;
+pub use message::{
+    DEATH_ATTEMPTS, DEATH_HISTORY, DEATH_TRAIL, DEATHS, EARLIER_FAILURES, Envelope, FAILED_SEQUENCES,
+    FIRST_SEQUENCE, Format, MORE_KEYS, Message, RECEIPT_REQUEST, STAMPS, UNTRUSTED_DEATH, WAITING_RETRY,
+};
+pub use name::{Arguments, Name, text};
+pub use outcome::{DeathReason, FirstCopy, Outcome};
+pub use password::{HashAlgorithm, PasswordHash};
+pub use pattern::Pattern;
+pub use policy::{ApplyTo, Policy, PolicyKind};
+pub use properties::Properties;
+pub use publish::{BCC, CC, DIRECT_REPLY_TO, MAX_TTL_MS, Publish, STAMP_HEADER, parse_expiration};
+pub use receipt::{RECEIPT_TO, Receipt, ReceiptRequest, ReceiptWriter, receipt_queue, receipt_queue_of};
+pub use request::{
+    BindingRequest, ConnectionRequest, Credit, CreditScope, Disposition, ExchangeDeclaration, Operation,
+    QueueDeclaration, QueueRef, Request, RequestHeader, SessionRequest, Subscription, TagRange, Token,
+};
+pub use specs::{
+    Actor, BindingSpec, Conditions, Definitions, DestinationKind, ExchangeSpec, ImportOutcome, Password, Put,
+    QueueSpec, UserSpec, VhostSpec,
+};
+pub use table::{Array, ArrayBuf, Entry, Table, TableBuf, Value};
+pub use time::Time;
+pub use undelivered::{SourceKind, UNDELIVERED, Undelivered, UndeliveredOrigin, UndeliveredReason};

@@ -1,0 +1,103 @@
+//! The engine's log events as log lines. What clients chose is quoted, so that it cannot pass for a line.
+
+use leveret_amqp091::Exception;
+use leveret_engine::{CloseCause, DeadLetterFallback, Dropped, LogEvent, Misspelling};
+use leveret_model::Actor;
+use leveret_model::{ErrorKind, UNDELIVERED};
+use tracing::{debug, error, info, warn};
+
+pub(crate) fn log(event: LogEvent) {
+    match event {
+        LogEvent::Opened { peer, user, vhost, client_name } => {
+            info!(%peer, ?user, ?vhost, name = client_name.map(tracing::field::debug), "connection opened");
+        }
+        LogEvent::Closed { peer, user, cause } => match cause {
+            CloseCause::Probe => debug!(%peer, "socket closed before a protocol header"),
+            CloseCause::ByClient => info!(%peer, ?user, "connection closed by the client"),
+            CloseCause::ByBroker(error) if error.kind == ErrorKind::Forced => {
+                info!(%peer, ?user, reason = error.reason, "connection closed by the broker");
+            }
+            CloseCause::ByBroker(error) => {
+                let exception = Exception::from(error);
+                let (code, reason) = (exception.code as u16, exception.to_string());
+                warn!(%peer, ?user, code, reason, "connection closed for an error");
+            }
+            CloseCause::Dropped(reason) => warn!(%peer, ?user, reason, "connection lost"),
+        },
+        LogEvent::LoginRefused { peer, user, reason } => warn!(%peer, ?user, reason, "login refused"),
+        LogEvent::SessionClosed { peer, user, session: channel, error } => {
+            let exception = Exception::from(error);
+            let (code, reason) = (exception.code as u16, exception.to_string());
+            warn!(%peer, ?user, channel, code, reason, "channel closed for an error");
+        }
+        LogEvent::UnroutableDeadLetters { vhost, queue, reason, fallback } => {
+            let reason = reason.name();
+            match fallback {
+                DeadLetterFallback::KeptIn(kept_in) => {
+                    warn!(
+                        ?vhost,
+                        ?queue,
+                        ?kept_in,
+                        reason,
+                        "dead letters have no other place, and are kept aside"
+                    );
+                }
+                DeadLetterFallback::Waits => {
+                    warn!(
+                        ?vhost,
+                        ?queue,
+                        reason,
+                        "no queue takes this queue's dead letters; they wait until one does"
+                    );
+                }
+                DeadLetterFallback::Dropped => {
+                    warn!(
+                        ?vhost,
+                        ?queue,
+                        reason,
+                        "no queue takes this queue's dead letters; they are dropped"
+                    );
+                }
+            }
+        }
+        LogEvent::MisspeltArgument { vhost, name, misspelling: Misspelling { given, meant } } => {
+            warn!(?vhost, ?name, argument = ?given, "an unknown argument has no effect; did you mean {meant}?");
+        }
+        LogEvent::Dropped { vhost, what, name, count } => match what {
+            Dropped::Kept(reason) => {
+                warn!(?vhost, source = ?name, reason = reason.name(), "messages are kept in {UNDELIVERED}");
+            }
+            Dropped::Undelivered => {
+                warn!(?vhost, count, "messages dropped from {UNDELIVERED}, for their age or for room");
+            }
+            Dropped::Publish => {
+                warn!(?vhost, queue = ?name, count, "publishes refused: no such queue for receipts")
+            }
+            Dropped::DelayedMessage => {
+                warn!(?vhost, exchange = ?name, count, "delayed messages dropped: no route")
+            }
+        },
+        LogEvent::Replayed { actor, vhost, queue, replayed, duplicates, skipped } => {
+            info!(
+                user = name_of(&actor),
+                vhost, queue, replayed, duplicates, skipped, "dead letters replayed"
+            );
+        }
+        LogEvent::DelayedCancelled { actor, vhost, exchange, cancelled } => {
+            info!(user = name_of(&actor), vhost, exchange, cancelled, "delayed messages cancelled");
+        }
+        LogEvent::MessageLost { vhost, queue, sequence, cause } => {
+            error!(
+                ?vhost,
+                ?queue,
+                sequence,
+                cause,
+                "a message cannot be read from disk, and has left its queue"
+            );
+        }
+    }
+}
+
+fn name_of(actor: &Actor) -> String {
+    actor.user().map_or("(owner)".into(), ToString::to_string)
+}

@@ -1,0 +1,47 @@
+//! A session within the process, such as the HTTP API and webhooks have.
+
+use std::collections::VecDeque;
+
+use leveret_engine::Engine;
+use leveret_model::{
+    Actor, ConnectionId, Error, Event, LocalClient, LocalKind, Operation, Output, Request, RequestHeader,
+    SessionRequest,
+};
+
+/// Give `take` the engine's outputs for `id`, and call `flush` after each step.
+pub struct LocalSession {
+    pub id: ConnectionId,
+    /// Those that have passed the gate.
+    pub events: VecDeque<Event>,
+    unreported_bytes: usize,
+}
+
+impl LocalSession {
+    pub fn open(engine: &mut Engine, kind: LocalKind, actor: Actor, vhost: &str) -> Result<Self, Error> {
+        let id = engine.open_local(&LocalClient { kind, actor, vhost: vhost.into() })?;
+        let session = Self { id, events: VecDeque::new(), unreported_bytes: 0 };
+        session.send(engine, Operation::Session(SessionRequest::Open));
+        Ok(session)
+    }
+
+    /// Asks for no reply.
+    pub fn send(&self, engine: &mut Engine, operation: Operation<'_>) {
+        engine.submit(self.id, &[Request { header: RequestHeader::default(), operation }], 0);
+    }
+
+    pub fn ask(&self, engine: &mut Engine, request: SessionRequest) {
+        let header = RequestHeader { wants_reply: true, ..RequestHeader::default() };
+        engine.submit(self.id, &[Request { header, operation: Operation::Session(request) }], 0);
+    }
+
+    pub fn take(&mut self, output: Output) {
+        if let Output::Events(group) = output {
+            self.unreported_bytes += group.bytes;
+            self.events.extend(group.events);
+        }
+    }
+
+    pub fn flush(&mut self, engine: &mut Engine) {
+        engine.sent(self.id, std::mem::take(&mut self.unreported_bytes), 0);
+    }
+}

@@ -1,0 +1,90 @@
+//! The directories in `crates/engine/tests/kept` were written by earlier versions. They never change, and must
+//! open whole.
+
+use std::path::Path;
+
+use super::files::{Files, KEPT, check, kept_directories};
+use super::{scenario, scenario_of_format_2};
+use crate::harness::*;
+use crate::jobs;
+
+fn opens_whole(files: &Files) {
+    assert!(check(&files.disk()).is_sound());
+    let node = files.start();
+    assert_eq!(scenario::found_contents(&node), scenario::expected_contents());
+    if files.0["format"] != b"Leveret data format 1\n" {
+        scenario_of_format_2::expect(&node);
+    }
+    scenario::expect_definitions(&node);
+    scenario::expect_keys_and_ledger(&node);
+    scenario::expect_sequel(&node);
+    let dead_letter = scenario::connect(&node, "before").get("dead").unwrap();
+    assert_eq!(dead_letter.header("x-first-death-queue"), Some(Value::text("full")));
+    assert!(
+        node.log_events().iter().all(|event| !matches!(event, leveret_engine::LogEvent::MessageLost { .. }))
+    );
+}
+
+#[test]
+fn each_kept_directory_opens_whole() {
+    for directory in kept_directories("format-") {
+        let mut files = Files::read(&directory);
+        opens_whole(&files);
+        // The first versions wrote no marks.
+        files.0.retain(|name, _| !name.starts_with("reached-") && !name.starts_with("added-"));
+        opens_whole(&files);
+    }
+}
+
+/// With `LEVERET_KEEP=format-NAME` this adds the directory to those that are kept.
+#[test]
+fn so_does_the_one_that_this_version_writes() {
+    let files = scenario::tell_and(scenario_of_format_2::tell_in);
+    for kind in ["format", "journal-", "packed-", "table-", "checkpoint-", "index-", "reached-", "added-"] {
+        assert!(files.0.keys().any(|name| name.starts_with(kind)), "{kind}");
+    }
+    opens_whole(&files);
+    keep_if_asked(&files, "format-");
+}
+
+/// The directory is kept if `LEVERET_KEEP` names it, with this prefix.
+fn keep_if_asked(files: &Files, prefix: &str) {
+    if let Some(name) = std::env::var("LEVERET_KEEP").ok().filter(|name| name.starts_with(prefix)) {
+        let directory = Path::new(KEPT).join(name);
+        std::fs::create_dir(&directory).unwrap();
+        files.0.iter().for_each(|(name, bytes)| std::fs::write(directory.join(name), bytes).unwrap());
+    }
+}
+
+/// Beside the import, it has a dead letter whose history is an annotation.
+fn is_finished_by_a_start(files: &Files) {
+    assert!(check(&files.disk()).is_sound());
+    let node = files.start();
+    jobs::expect_imported(&node);
+    let dead_letter = node.connect().get("dead").unwrap();
+    assert_eq!(dead_letter.header("x-last-death-reason"), Some(Value::text("rejected")));
+}
+
+#[test]
+fn each_kept_import_is_finished_by_a_start() {
+    kept_directories("import-").iter().for_each(|it| is_finished_by_a_start(&Files::read(it)));
+}
+
+#[test]
+fn so_is_the_import_that_this_version_writes() {
+    let node = Node::start();
+    let client = node.connect();
+    client.declare("dead");
+    client.declare_with("work", &dead_letters_to("dead", &[]));
+    client.publish("work", "rejected");
+    client.reject(client.get("work").unwrap().tag());
+    node.begin(jobs::import());
+    while jobs::delivery_limits(&node).is_empty() {
+        node.step();
+    }
+    node.rest();
+    let mut files = Files::on(&node.disk);
+    files.0.retain(|name, _| !name.starts_with("spare-"));
+    is_finished_by_a_start(&files);
+    keep_if_asked(&files, "import-");
+}
