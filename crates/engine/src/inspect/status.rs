@@ -6,6 +6,7 @@ use super::overview::OverviewScan;
 use super::views::Overview;
 use crate::journal::batches::Urgency;
 use crate::runtime::Context;
+use crate::runtime::counts::Churn;
 use crate::session::clients::Clients;
 use crate::session::memory;
 use crate::state::State;
@@ -88,6 +89,10 @@ impl<'a> StatusReader<'a> {
     /// All the work that the engine has done, in the unit of `TURN_STEPS`.
     pub fn steps_taken(self) -> u64 {
         self.cx.meter.steps()
+    }
+
+    pub fn churn(self) -> Churn {
+        self.cx.counts.churn
     }
 
     pub fn begin_overview(self) -> OverviewScan {

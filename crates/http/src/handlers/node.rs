@@ -56,7 +56,7 @@ fn visible_state(
 }
 
 pub(crate) async fn list(request: Request) -> Result<List<AnyNode>, Error> {
-    let (handle, churn) = (request.api.handle(), request.api.overview().await?.churn);
+    let (handle, churn) = (request.api.handle(), request.read(|engine| engine.status().churn())?);
     let own = AnyNode::Leader(Node::new(&handle.node_stats(), churn, &request.rates(1)?).into());
     let status = handle.cluster().map(|cluster| cluster.status());
     let others = status.iter().flat_map(|status| status.others()).cloned().map(OtherNode::new);

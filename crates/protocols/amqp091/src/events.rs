@@ -136,7 +136,7 @@ impl ChannelWriter<'_> {
     #[inline]
     fn delivered_content(&mut self, delivery: &Delivery, message: &Envelope<'_>) {
         match &delivery.annotations {
-            None => self.content(&message.properties_with_deaths(), message),
+            None => self.content(message.properties, message),
             Some(annotations) => {
                 let max_bytes = self.frame_max as usize - frame::CONTENT_HEADER_OVERHEAD;
                 self.content(&annotations.as_properties(message, max_bytes), message);
