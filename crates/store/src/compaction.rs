@@ -16,12 +16,14 @@ use crate::window::Window;
 const WRITE_BYTES: usize = 1 << 20;
 const ROWS_AT_ONCE: usize = 8192;
 
-/// Returns the new segment, which is durable if its segment set is, or `None` if no body was live.
+/// Returns the new segment, which is durable if its segment set is, or `None` if no body was live. `pace`
+/// is given the size of each read and write, and may wait.
 pub fn compact(
     shared: &Shared,
     set: SegmentSet,
     inputs: &[&Segment],
     liveness: &Liveness<'_>,
+    pace: &dyn Fn(u64),
 ) -> Result<Option<Segment>, Error> {
     let (Some(first), Some(last)) = (inputs.first(), inputs.last()) else { return Ok(None) };
     let directory = &shared.directory;
@@ -33,7 +35,7 @@ pub fn compact(
     };
     let write = |file: File| {
         file.write_at(&segment_header.encode(), 0)?;
-        let mut output = Output::new(OpenSegment { file, segment_header, position: BLOCK });
+        let mut output = Output::new(OpenSegment { file, segment_header, position: BLOCK }, pace);
         for input in inputs {
             let table = shared.table(set, input)?;
             output.copy(&*shared.file(set, input.name)?, liveness.rows(input.keys, &table.read()))?;
@@ -60,16 +62,17 @@ pub fn compact(
     Ok(packed)
 }
 
-struct Output {
+struct Output<'a> {
     segment: OpenSegment,
     table: Table,
     batch: Batch,
     window: Window,
+    pace: &'a dyn Fn(u64),
 }
 
-impl Output {
-    fn new(segment: OpenSegment) -> Self {
-        Self { segment, table: Table::default(), batch: Batch::default(), window: Window::default() }
+impl<'a> Output<'a> {
+    fn new(segment: OpenSegment, pace: &'a dyn Fn(u64)) -> Self {
+        Self { segment, table: Table::default(), batch: Batch::default(), window: Window::default(), pace }
     }
 
     /// Frames are copied as they are, so a damaged one is still known as such when it is read.
@@ -81,6 +84,7 @@ impl Output {
                 return Ok(());
             }
             let count = self.window.load_rows(input, waiting.iter().copied())?;
+            (self.pace)(self.window.end().saturating_sub(waiting[0].offset));
             // A large body gets an entry of its own, which it is known to fit.
             if waiting[0].size as usize >= WRITE_BYTES {
                 self.flush()?;
@@ -97,6 +101,7 @@ impl Output {
         if self.batch.is_empty() {
             return Ok(());
         }
+        (self.pace)(self.batch.bytes());
         let OpenSegment { file, segment_header, position } = &mut self.segment;
         file.write_at(self.batch.finish(segment_header.salt, BLOCK as usize), *position)?;
         self.batch.rows_at(*position).for_each(|row| self.table.push(row));

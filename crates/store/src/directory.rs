@@ -6,11 +6,15 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::Duration;
+
+use parking_lot::Mutex;
 
 use crate::buffer::{AlignedBuffer, BLOCK};
 use crate::disk::{Access, DirectoryLock, Disk, DiskFile};
 use crate::error::{Corruption, Error};
 use crate::name::Name;
+use crate::pacing::BackgroundPacer;
 
 fn failure(operation: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Error {
     move |cause| Error::Io { operation, path: path.into(), cause }
@@ -24,6 +28,7 @@ pub struct Directory {
     last_sequence: AtomicU64,
     sync_failed: AtomicBool,
     lock: Option<DirectoryLock>,
+    background: Mutex<BackgroundPacer>,
 }
 
 impl Directory {
@@ -35,6 +40,7 @@ impl Directory {
             last_sequence: AtomicU64::new(0),
             sync_failed: AtomicBool::new(false),
             lock: None,
+            background: Mutex::default(),
         }
     }
 
@@ -113,6 +119,20 @@ impl Directory {
 
     pub fn random(&self) -> Result<u64, Error> {
         self.disk.random().map_err(failure("draw a random salt for", &self.path))
+    }
+
+    pub fn now(&self) -> Duration {
+        self.disk.now()
+    }
+
+    pub fn journal_wrote(&self, now: Duration, bytes: u64) {
+        self.background.lock().journal_wrote(now, bytes);
+    }
+
+    /// Waits until background work may read or write so many bytes without getting in the journal's way.
+    pub fn yield_to_journal(&self, bytes: u64) {
+        let delay = self.background.lock().delay(self.now(), bytes);
+        self.disk.sleep(delay);
     }
 
     pub fn create(&self, name: impl Display, access: Access) -> Result<File, Error> {

@@ -3,6 +3,7 @@
 
 use std::iter;
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::batch::Batch;
 use crate::buffer::{BLOCK, round_up};
@@ -12,6 +13,7 @@ use crate::entry::{Body, EntryIndex, Header, Kind};
 use crate::error::Error;
 use crate::high_water::HighWaterFile;
 use crate::name::Name;
+use crate::pacing::SyncPacer;
 use crate::segment::OpenSegment;
 use crate::shared::Shared;
 
@@ -49,6 +51,7 @@ pub struct Journal {
     synced: u64,
     last_write: Option<JournalPosition>,
     average_write_bytes: u64,
+    pacer: SyncPacer,
     failed: bool,
     should_retry: ShouldRetry,
 }
@@ -63,6 +66,7 @@ impl Journal {
             batch: Batch::default(),
             last_write: None,
             average_write_bytes: 0,
+            pacer: SyncPacer::default(),
             failed: false,
             should_retry: Box::new(|_| false),
         }
@@ -121,6 +125,11 @@ impl Journal {
         Ok(())
     }
 
+    /// How long the next sync should wait, so as to stay within the disk's quota. What comes meanwhile can join it.
+    pub fn sync_delay(&self) -> Duration {
+        self.pacer.delay(self.shared.directory.now())
+    }
+
     /// The index of the last entry, staged or synced.
     pub fn last_index(&self) -> EntryIndex {
         EntryIndex(self.end.last_index)
@@ -162,9 +171,19 @@ impl Journal {
         let mut segment = self.segment_for(length)?;
         let Shared { directory, spares, .. } = &*self.shared;
         let bytes = self.batch.finish(segment.segment_header.salt, BLOCK as usize);
+        let began = directory.now();
         let write = || segment.file.write_at(bytes, segment.position);
         retry_on_full_disk(&mut self.should_retry, || spares.retry_freeing_spares(directory, write))?;
         segment.file.sync()?;
+        let ended = directory.now();
+        directory.journal_wrote(ended, length);
+        if let Some(interval) = self.pacer.synced(began, ended, length) {
+            let syncs_per_second = interval.as_secs_f64().recip() as u64;
+            tracing::info!(
+                syncs_per_second,
+                "the disk has a quota of operations; syncs are spaced to fit it"
+            );
+        }
         // Until the next checkpoint, only the high-water file would show that this new segment is missing.
         if segment.position == BLOCK {
             self.high_water.raise(&self.shared.directory, self.end.last_index)?;

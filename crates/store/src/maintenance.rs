@@ -81,7 +81,12 @@ impl Maintenance {
             }
             SegmentSet::Spill => &mut self.spill,
         };
-        reclaimer.run(&self.shared, self.newest, &Liveness::new(live, last_key))
+        let reclaimed = reclaimer.run(&self.shared, self.newest, &Liveness::new(live, last_key))?;
+        // Much may be left to copy, and the journal uses up its spares meanwhile.
+        if reclaimed.more && reclaimed.bytes_copied > 0 {
+            self.shared.spares.prepare_dead(&self.shared.directory)?;
+        }
+        Ok(reclaimed)
     }
 
     /// Whether [`Entries::keep_from`](crate::Entries::keep_from) has let segments go since the last `reclaim`.

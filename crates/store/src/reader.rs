@@ -19,10 +19,15 @@ use crate::window::Window;
 /// Bounds the time for which a table is locked, and so the journal's wait for it.
 const ROWS_AT_ONCE: usize = 4096;
 
+/// Bodies that are read together share their memory if their keys, divided by this, are the same,
+pub const SHARING_KEYS: u64 = 64;
+/// and they are no longer than this.
+pub const MAX_SHARING_BYTES: usize = 2 << 10;
+
 /// The answer for one key.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Found {
-    /// The body, checked, in memory of its own.
+    /// The body, checked.
     Body(Bytes),
     /// The segment set holds no such key.
     Missing,
@@ -40,6 +45,28 @@ pub struct Reader {
 struct Answers {
     found: Vec<(u64, Found)>,
     bytes_left: usize,
+}
+
+impl Answers {
+    /// Copies the bodies of sound frames into one buffer.
+    fn add(&mut self, rows: &[Row], window: &Window) {
+        let mut memory = Vec::with_capacity(rows.iter().map(body_bytes).sum());
+        for row in rows {
+            memory.extend_from_slice(window.get(row.offset + FRAME_HEADER_BYTES as u64..row.end()));
+        }
+        self.bytes_left = self.bytes_left.saturating_sub(memory.len());
+        let mut memory = Bytes::from(memory);
+        self.found.extend(rows.iter().map(|row| (row.key, Found::Body(memory.split_to(body_bytes(row))))));
+    }
+}
+
+fn body_bytes(row: &Row) -> usize {
+    (row.size as usize).saturating_sub(FRAME_HEADER_BYTES)
+}
+
+fn may_share_memory(one: &Row, next: &Row) -> bool {
+    one.key / SHARING_KEYS == next.key / SHARING_KEYS
+        && body_bytes(one).max(body_bytes(next)) <= MAX_SHARING_BYTES
 }
 
 /// Why a key of a segment has no body.
@@ -101,8 +128,7 @@ impl Reader {
             self.rows.clear();
             for row in keys.iter().take(ROWS_AT_ONCE).map_while(|key| cursor.find(*key)) {
                 self.rows.push(row);
-                bytes_left =
-                    bytes_left.saturating_sub((row.size as usize).saturating_sub(FRAME_HEADER_BYTES));
+                bytes_left = bytes_left.saturating_sub(body_bytes(&row));
                 if bytes_left == 0 {
                     break;
                 }
@@ -122,13 +148,13 @@ impl Reader {
         let mut rows = self.rows.as_slice();
         while !rows.is_empty() {
             let (loaded, later) = rows.split_at(self.window.load_rows(&file, rows.iter().copied())?);
-            for row in loaded {
-                let frame = decode_frame(self.window.get(row.offset..row.end()));
-                let Some((key, body)) = frame.filter(|(key, _)| *key == row.key) else {
-                    return Ok(Some(Fault::BadFrame(*row)));
-                };
-                answers.bytes_left = answers.bytes_left.saturating_sub(body.len());
-                answers.found.push((key, Found::Body(Bytes::copy_from_slice(body))));
+            let is_sound = |row: &&Row| {
+                decode_frame(self.window.get(row.offset..row.end())).is_some_and(|(key, _)| key == row.key)
+            };
+            let (sound, rest) = loaded.split_at(loaded.iter().take_while(is_sound).count());
+            sound.chunk_by(may_share_memory).for_each(|neighbours| answers.add(neighbours, &self.window));
+            if let Some(bad) = rest.first() {
+                return Ok(Some(Fault::BadFrame(*bad)));
             }
             rows = later;
         }

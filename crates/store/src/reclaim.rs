@@ -89,7 +89,13 @@ impl Reclaimer {
         let Some(mut usage) = self.measure_all(shared, &living, liveness)? else { return Ok(reclaimed) };
         if let Some(group) = choose(&usage, shared.options.segment_bytes) {
             let inputs = &living[group.clone()];
-            let compact = || compaction::compact(shared, self.set, inputs, liveness);
+            let is_urgent = is_mostly_waste(&usage, shared.options.segment_bytes);
+            let pace = |bytes| {
+                if !is_urgent && shared.spares.has_ready() {
+                    shared.directory.yield_to_journal(bytes);
+                }
+            };
+            let compact = || compaction::compact(shared, self.set, inputs, liveness, &pace);
             let packed = shared.spares.retry_freeing_spares(&shared.directory, compact)?;
             self.replace(shared, &inputs.iter().map(|segment| segment.name).collect::<Vec<_>>(), packed)?;
             reclaimed.segments_removed += inputs.len();
@@ -175,6 +181,12 @@ fn write_table_if_live(shared: &Shared, segment: &Segment, liveness: &Liveness<'
         shared.catalogue(SegmentSet::Journal).table_was_written(segment.name);
     }
     Ok(())
+}
+
+/// Whether compaction has fallen so far behind that the directory is more than twice its live bytes.
+fn is_mostly_waste(usage: &[Usage], segment_bytes: u64) -> bool {
+    let sum = |bytes: fn(&Usage) -> u64| usage.iter().map(bytes).sum::<u64>();
+    sum(|it| it.wasted_bytes) > sum(|it| it.live_bytes) + MAX_WASTEFUL as u64 * segment_bytes
 }
 
 /// The neighbouring segments to merge into one, if that is worth it yet.

@@ -2,6 +2,7 @@
 //! file system then has no metadata to commit: so dead segments are reused, and new ones may be zeroed.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
@@ -55,6 +56,11 @@ impl Spares {
 
     pub fn is_short(&self) -> bool {
         self.pool.lock().ready.len() < MIN_READY.min(self.limit)
+    }
+
+    /// Without one, the journal will soon have to make its own, so maintenance must not give way to it.
+    pub fn has_ready(&self) -> bool {
+        !self.pool.lock().ready.is_empty()
     }
 
     pub fn bytes(&self) -> u64 {
@@ -114,14 +120,23 @@ impl Spares {
 
     /// Makes every dead file ready, and new files if those are too few.
     pub fn prepare(&self, directory: &Directory) -> Result<(), Error> {
+        self.prepare_all(directory, true)
+    }
+
+    /// As `prepare`, without taking any more space.
+    pub fn prepare_dead(&self, directory: &Directory) -> Result<(), Error> {
+        self.prepare_all(directory, false)
+    }
+
+    fn prepare_all(&self, directory: &Directory, may_create: bool) -> Result<(), Error> {
         // The loop is bounded: the journal may take spares as fast as they come, and maintenance has other
         // work too.
         for _ in 0..self.limit {
             let dead = self.pool.lock().dead.pop();
             let name = match dead {
                 Some(name) => name,
-                None if self.is_short() => {
-                    create(directory, self.segment_bytes, self.writes_are_small.load(Ordering::Relaxed))?
+                None if may_create && self.is_short() => {
+                    create(directory, self.segment_bytes, |file| self.zero(directory, file))?
                 }
                 None => break,
             };
@@ -136,6 +151,17 @@ impl Spares {
             }
         }
         Ok(())
+    }
+
+    /// Fills a new file with zeros, for as long as that pays.
+    fn zero(&self, directory: &Directory, file: &File) -> Result<(), Error> {
+        write_zeros_while(file, 0..self.segment_bytes, || {
+            let pays = self.writes_are_small.load(Ordering::Relaxed);
+            if pays && self.has_ready() {
+                directory.yield_to_journal(ZEROING_WRITE_BYTES);
+            }
+            pays
+        })
     }
 
     /// The journal's next segment. With none ready this makes one of `wanted_bytes`, or on a disk that is
@@ -165,26 +191,36 @@ impl Spares {
 fn create_what_fits(directory: &Directory, wanted_bytes: u64, needed_bytes: u64) -> Result<Name, Error> {
     let mut size = wanted_bytes;
     loop {
-        match create(directory, round_up(size.max(needed_bytes)), false) {
+        match create(directory, round_up(size.max(needed_bytes)), |_| Ok(())) {
             Err(error) if error.is_disk_full() && size > needed_bytes => size /= 4,
             result => return result,
         }
     }
 }
 
-fn create(directory: &Directory, size: u64, zeroed: bool) -> Result<Name, Error> {
+fn create(
+    directory: &Directory,
+    size: u64,
+    fill: impl FnOnce(&File) -> Result<(), Error>,
+) -> Result<Name, Error> {
     let name = Name::Spare(directory.next_sequence());
     directory.write(name, directory.access, |file| {
         file.allocate(size)?;
-        if zeroed { write_zeros(&file, 0, size) } else { Ok(()) }
+        fill(&file)
     })?;
     Ok(name)
 }
 
 /// Both offsets are block boundaries.
 pub fn write_zeros(file: &File, start: u64, end: u64) -> Result<(), Error> {
+    write_zeros_while(file, start..end, || true)
+}
+
+/// Asks `goes_on` before each write.
+fn write_zeros_while(file: &File, range: Range<u64>, mut goes_on: impl FnMut() -> bool) -> Result<(), Error> {
+    let Range { start, end } = range;
     let zeros = AlignedBuffer::zeroed(ZEROING_WRITE_BYTES.min(end - start) as usize);
-    (start..end).step_by(ZEROING_WRITE_BYTES as usize).try_for_each(|offset| {
+    range.step_by(ZEROING_WRITE_BYTES as usize).take_while(|_| goes_on()).try_for_each(|offset| {
         file.write_at(&zeros[..ZEROING_WRITE_BYTES.min(end - offset) as usize], offset)
     })
 }

@@ -42,6 +42,7 @@ pub fn run(replica: &Arc<Replica>) -> Result<(), Error> {
             write(replica, journal, &entries)?
         }
         waiting.into_iter().for_each(|callback| callback.io_completed(Ok(())));
+        std::thread::sleep(journal.sync_delay());
         if is_closed && is_idle {
             return Ok(());
         }

@@ -2,12 +2,15 @@
 
 mod real;
 mod simulated;
+mod throttled;
 
 use std::io;
 use std::path::Path;
+use std::time::Duration;
 
 pub use real::RealDisk;
 pub use simulated::SimulatedDisk;
+pub use throttled::ThrottledDisk;
 
 /// How a file's data travels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,6 +57,9 @@ pub trait Disk: Send + Sync {
     fn free_bytes(&self, path: &Path) -> io::Result<u64>;
     /// A number that no client can guess. It comes from the disk so that a simulation can seed it.
     fn random(&self) -> io::Result<u64>;
+    /// A monotonic clock, by which work is paced. It comes from the disk so that a simulation need not wait.
+    fn now(&self) -> Duration;
+    fn sleep(&self, time: Duration);
 }
 
 /// An open file. Its data and its size survive a power cut only after [`DiskFile::sync`].

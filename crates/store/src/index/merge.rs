@@ -16,6 +16,11 @@ use crate::name::{Name, RunName};
 use crate::shared::Shared;
 
 const ROWS_PER_POLL: u64 = 1024;
+/// A merge gives way to the journal after reading and writing this much, while the runs are this few.
+const PACING_BYTES: u64 = 256 << 10;
+const MAX_RUNS_WHILE_PACED: usize = 10;
+/// About what a row takes in a run beside its value.
+const ROW_BYTES: u64 = 16;
 
 struct Plan<'a> {
     /// Positions among the runs. Adds do not move them, as they only append.
@@ -96,9 +101,14 @@ impl Index {
             let most_keys = inputs.iter().map(|run| run.footer.keys).sum();
             let (mut versions, mut count) =
                 (RowVersions::new(Writer::new(file, most_keys), Some(plan.garbage)), 0);
+            let mut unpaced_bytes = 0;
             let finished = cursor::walk(inputs.iter().map(Arc::as_ref), None, |row| {
                 versions.push(row)?;
                 count += 1;
+                unpaced_bytes += 2 * (ROW_BYTES + row.value.len() as u64);
+                if unpaced_bytes >= PACING_BYTES {
+                    self.pace(std::mem::take(&mut unpaced_bytes));
+                }
                 Ok(count % ROWS_PER_POLL != 0 || should_continue())
             })?;
             if !finished {
@@ -114,6 +124,12 @@ impl Index {
             replaced.extend(inputs.into_iter().map(|run| Name::Run(run.name)));
             Ok(true)
         })
+    }
+
+    fn pace(&self, bytes: u64) {
+        if self.runs().len() <= MAX_RUNS_WHILE_PACED {
+            self.0.shared.directory.yield_to_journal(bytes);
+        }
     }
 
     /// Deletes replaced runs, and then the only run if it is empty, after which adds count from 1 again.

@@ -93,7 +93,7 @@ impl Inspection {
             let Some(table) = segment.salvaged else { continue };
             let unwritten_table = Some(Arc::new(RwLock::new(table)));
             let input = Segment { unwritten_table, ..Segment::sealed(name, segment.keys) };
-            compaction::compact(&shared, SegmentSet::Journal, &[&input], &liveness)?;
+            compaction::compact(&shared, SegmentSet::Journal, &[&input], &liveness, &|_| ())?;
             keep(name)?;
             directory.remove(Name::Table(name.sequence()))?;
         }

@@ -9,6 +9,7 @@ mod index;
 mod index_model;
 mod inspection;
 mod journal;
+mod quota;
 mod reading;
 mod real_disk;
 mod replication;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use fastrand::Rng;
 use parking_lot::{Mutex, MutexGuard};
@@ -47,6 +48,7 @@ pub(super) struct Machine {
     next_inode: Inode,
     /// Rises with each power cut, which ends all handles and locks.
     pub boot: u64,
+    pub now: Duration,
     pub operations: u64,
     pub bytes_read: u64,
     pub stop_at: Option<u64>,
@@ -71,6 +73,7 @@ impl Machine {
             open: BTreeMap::new(),
             next_inode: 0,
             boot: 0,
+            now: Duration::ZERO,
             operations: 0,
             bytes_read: 0,
             stop_at: None,

@@ -7,6 +7,7 @@ mod machine;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 
@@ -22,6 +23,7 @@ use super::{Access, DirectoryLock, Disk, DiskFile};
 /// - A failed write may have been done in part. A failed sync treats its writes as a power cut does, but
 ///   buffered reads go on showing them, and a second sync reports success.
 /// - Synced data changes only through [`SimulatedDisk::alter`]. Directories are never lost.
+/// - Its clock moves only by [`Disk::sleep`], which returns at once.
 #[derive(Clone)]
 pub struct SimulatedDisk {
     machine: Arc<Mutex<Machine>>,
@@ -135,6 +137,14 @@ impl SimulatedDisk {
 }
 
 impl Disk for SimulatedDisk {
+    fn now(&self) -> Duration {
+        self.machine.lock().now
+    }
+
+    fn sleep(&self, time: Duration) {
+        self.machine.lock().now += time;
+    }
+
     fn create_directory(&self, path: &Path) -> io::Result<()> {
         self.operate()?.directories.extend(path.ancestors().map(PathBuf::from));
         Ok(())
