@@ -3,8 +3,8 @@
 use std::net::SocketAddr;
 
 use leveret_model::{
-    Actor, Command, ConnectionId, Error, Event, FeatureLevel, Flow, JobId, LocalClient, MessageId, Output,
-    Request, Time,
+    Actor, Command, ConnectionId, Error, Event, FeatureLevel, Flow, Input, JobId, LocalClient, MessageId,
+    Output, Time,
 };
 
 use crate::admin::jobs::{Execution, FinishedJob, Jobs};
@@ -129,8 +129,8 @@ impl Engine {
 
     /// Takes a connection's requests, which came in `wire_bytes`. Unless the answer is `Flow::Open`, the
     /// connection is not to be read until an `Output::Flow` says so.
-    pub fn submit(&mut self, id: ConnectionId, requests: &[Request<'_>], wire_bytes: usize) -> Flow {
-        requests::submit(&mut self.clients, &mut self.state, &mut self.cx, id, requests, wire_bytes)
+    pub fn submit(&mut self, id: ConnectionId, inputs: &mut [Input<'_>], wire_bytes: usize) -> Flow {
+        requests::submit(&mut self.clients, &mut self.state, &mut self.cx, id, inputs, wire_bytes)
     }
 
     /// The connection's owner holds this much of its input, which counts towards `client_memory`.

@@ -23,6 +23,7 @@
 
 mod admin;
 mod catalog;
+mod cpu_cache;
 mod disk_port;
 mod engine;
 mod enqueue;
@@ -47,6 +48,7 @@ pub use catalog::password_rules::PasswordRules;
 pub use catalog::policy::PoliciesInForce;
 pub use catalog::quotas::Quotas;
 pub use catalog::vhost_defaults::VhostDefaults;
+pub use cpu_cache::prefetch;
 pub use disk_port::DiskPort;
 pub use engine::Engine;
 pub use inspect::catalog::CatalogReader;
@@ -89,4 +91,5 @@ pub use state::salvage::accounts::Account;
 pub use state::salvage::lost_and_found::LOST_AND_FOUND;
 pub use state::salvage::{Salvage, Salvaged, SalvagedQueue};
 pub use state::snapshot::{PendingSnapshot, Snapshot};
+pub use storage::cache::read_back::{BUCKET_SEQUENCES, MAX_SHARING_BYTES};
 pub use storage::index::lookups::KeyLookup;

@@ -66,6 +66,14 @@ impl<K: Copy + Eq + Hash, V> IdMap<K, V> {
         None
     }
 
+    pub fn get_or_insert_default(&mut self, key: K) -> &mut V
+    where
+        V: Default,
+    {
+        let entry = self.table.entry(hash_of(key), |entry| entry.0 == key, |entry| hash_of(entry.0));
+        &mut entry.or_insert_with(|| (key, V::default())).into_mut().1
+    }
+
     pub fn remove(&mut self, key: &K) -> Option<V> {
         let ((_, value), _) = self.table.get_bucket_entry(self.bucket_of(*key)?).ok()?.remove();
         Some(value)

@@ -25,6 +25,7 @@ mod pattern;
 mod policy;
 mod properties;
 mod publish;
+mod publish_run;
 mod receipt;
 mod request;
 mod specs;
@@ -66,6 +67,7 @@ pub use pattern::Pattern;
 pub use policy::{ApplyTo, Policy, PolicyKind};
 pub use properties::Properties;
 pub use publish::{BCC, CC, DIRECT_REPLY_TO, MAX_TTL_MS, Publish, STAMP_HEADER, parse_expiration};
+pub use publish_run::{Input, PublishRun};
 pub use receipt::{RECEIPT_TO, Receipt, ReceiptRequest, ReceiptWriter, receipt_queue, receipt_queue_of};
 pub use request::{
     BindingRequest, ConnectionRequest, Credit, CreditScope, Disposition, ExchangeDeclaration, Operation,

@@ -27,7 +27,7 @@ const MAX_ARRIVAL: u64 = (1 << 48) - 1;
 const NO_TTL: u64 = u64::MAX;
 /// From this size on, a body has a buffer of its own, which sockets share. Below it, a copy costs
 /// less than the counted reference and the extra piece in a vectored write.
-const LARGE_BODY_BYTES: usize = 8 << 10;
+pub(crate) const LARGE_BODY_BYTES: usize = 8 << 10;
 
 /// The header with a dead letter's history.
 pub const DEATHS: &str = "x-death";
@@ -187,6 +187,37 @@ impl<'a> Envelope<'a> {
         self.exchange.len().max(self.routing_key.len()) > u8::MAX.into()
     }
 
+    /// Writes the message, without its body if that is large.
+    #[inline(always)]
+    pub(crate) fn encode(&self, arrival: Time, mut write: impl FnMut(&[u8])) {
+        let Self { exchange, routing_key, properties, .. } = *self;
+        let (annotations, is_long) = (self.annotations.as_bytes(), self.has_long_names());
+        let mut fixed = [0; FIXED_BYTES];
+        let mut out = &mut fixed[..];
+        out.put_u64_le(arrival.0.min(MAX_ARRIVAL) | u64::from(is_long) << 48 | (self.format as u64) << 56);
+        out.put_u64_le(self.ttl_ms.unwrap_or(NO_TTL));
+        let flags = u8::from(self.persistent)
+            | u8::from(self.owes_receipt) << 1
+            | u8::from(self.is_receipt) << 2
+            | u8::from(self.is_stamped) << 3
+            | self.copies_log2.min(MAX_COPIES_LOG2) << 4;
+        out.put_slice(&[self.priority, flags]);
+        out.put_slice(&if is_long { [0, 0] } else { [exchange.len() as u8, routing_key.len() as u8] });
+        out.put_u32_le(properties.len() as u32);
+        out.put_u32_le(annotations.len() as u32);
+        write(&fixed);
+        if is_long {
+            write(&(exchange.len() as u32).to_le_bytes());
+            write(&(routing_key.len() as u32).to_le_bytes());
+        }
+        let small_body = if self.body.len() < LARGE_BODY_BYTES { self.body } else { &[] };
+        for part in [exchange, routing_key, properties, annotations, small_body] {
+            if !part.is_empty() {
+                write(part);
+            }
+        }
+    }
+
     /// The bytes that `Message::new` takes from its arena.
     #[inline]
     pub fn arena_bytes(&self) -> usize {
@@ -201,7 +232,8 @@ impl<'a> Envelope<'a> {
     }
 }
 
-#[derive(Clone, Debug)]
+/// The default is empty. It only holds the place of a message, and has no envelope.
+#[derive(Clone, Debug, Default)]
 pub struct Message {
     encoded: Bytes,
     /// The body, if it is not at the end of `encoded`.
@@ -211,45 +243,24 @@ pub struct Message {
 impl Message {
     #[inline]
     pub fn new(envelope: &Envelope<'_>, arrival: Time, arena: &mut BytesMut) -> Self {
-        let Envelope { exchange, routing_key, properties, .. } = *envelope;
-        let (annotations, large_body) =
-            (envelope.annotations.as_bytes(), envelope.large_body().map(Box::new));
-        let (mut fixed, is_long) = ([0; FIXED_BYTES], envelope.has_long_names());
-        let mut out = &mut fixed[..];
-        out.put_u64_le(
-            arrival.0.min(MAX_ARRIVAL) | u64::from(is_long) << 48 | (envelope.format as u64) << 56,
-        );
-        out.put_u64_le(envelope.ttl_ms.unwrap_or(NO_TTL));
-        let flags = u8::from(envelope.persistent)
-            | u8::from(envelope.owes_receipt) << 1
-            | u8::from(envelope.is_receipt) << 2
-            | u8::from(envelope.is_stamped) << 3
-            | envelope.copies_log2.min(MAX_COPIES_LOG2) << 4;
-        out.put_slice(&[envelope.priority, flags]);
-        out.put_slice(&if is_long { [0, 0] } else { [exchange.len() as u8, routing_key.len() as u8] });
-        out.put_u32_le(properties.len() as u32);
-        out.put_u32_le(annotations.len() as u32);
-        let small_body = if large_body.is_none() { envelope.body } else { &[] };
         arena.reserve(envelope.arena_bytes());
-        arena.extend_from_slice(&fixed);
-        if is_long {
-            arena.put_u32_le(exchange.len() as u32);
-            arena.put_u32_le(routing_key.len() as u32);
-        }
-        for part in [exchange, routing_key, properties, annotations, small_body] {
-            if !part.is_empty() {
-                arena.extend_from_slice(part);
-            }
-        }
-        Self { encoded: arena.split().freeze(), large_body }
+        envelope.encode(arrival, |bytes| arena.extend_from_slice(bytes));
+        Self { encoded: arena.split().freeze(), large_body: envelope.large_body().map(Box::new) }
+    }
+
+    /// For what `Envelope::encode` has written, if the body is not large.
+    #[inline]
+    pub(crate) fn encoded(encoded: Bytes) -> Self {
+        Self { encoded, large_body: None }
     }
 
     /// Takes the two `parts` joined, as the store returns them.
     pub fn decode(encoded: Bytes) -> Option<Self> {
-        let message = Self { encoded, large_body: None };
+        let message = Self::encoded(encoded);
         message.try_envelope().is_some().then_some(message)
     }
 
+    #[inline]
     pub fn parts(&self) -> [&[u8]; 2] {
         [&self.encoded, self.large_body.as_deref().map_or(&[], |body| body)]
     }
@@ -263,12 +274,12 @@ impl Message {
         Time(self.encoded.first_chunk().copied().map_or(0, u64::from_le_bytes) & MAX_ARRIVAL)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn envelope(&self) -> Envelope<'_> {
         self.try_envelope().expect("a message is checked when it is made")
     }
 
-    #[inline]
+    #[inline(always)]
     fn try_envelope(&self) -> Option<Envelope<'_>> {
         let (fixed, mut rest) = self.encoded.split_first_chunk::<FIXED_BYTES>()?;
         let length = |bytes: &[u8]| bytes.first_chunk().map(|bytes| u32::from_le_bytes(*bytes) as usize);

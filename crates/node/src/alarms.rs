@@ -169,7 +169,7 @@ impl AlarmMonitor {
             if shared.stage != Stage::Running {
                 return;
             }
-            shard.alarms_wakeup.wait_for(&mut shared, check_interval);
+            shared.wait(|lock| shard.alarms_wakeup.wait_for(lock, check_interval));
         }
     }
 }

@@ -250,6 +250,7 @@ impl Handle {
             open_descriptors: machine::open_descriptors(),
             descriptor_limit: machine::descriptor_limit(),
             journal: *self.0.context.meters.journal.lock(),
+            lock_busy: self.0.context.meters.lock_busy(),
         }
     }
 
@@ -295,7 +296,7 @@ impl Handle {
         let shared = shard.lock();
         let found = inspect(&shared.engine);
         // A listing reads slice after slice, and would take the lock again before a waiting thread had woken.
-        MutexGuard::unlock_fair(shared);
+        shared.unlock_fair();
         Ok(found)
     }
 

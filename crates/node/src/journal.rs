@@ -67,6 +67,11 @@ impl CommitLog {
         }
     }
 
+    /// In a cluster, it is the writer of each node's journal that waits.
+    fn sync_delay(&self) -> Duration {
+        if let Self::Journal(journal) = self { journal.sync_delay() } else { Duration::ZERO }
+    }
+
     fn wants_spare(&self) -> bool {
         match self {
             Self::Journal(journal) => journal.wants_spare(),
@@ -84,6 +89,7 @@ pub(crate) fn run(shard: &Shard, mut journal: CommitLog) -> Result<(), Error> {
                 if journal.wants_spare() && shard.alarms.lock().disk {
                     std::thread::sleep(SYNC_INTERVAL_WITHOUT_ROOM);
                 }
+                std::thread::sleep(journal.sync_delay());
                 marker_at = Some(Instant::now() + SYNC_MARKER_DELAY);
                 spin.spin_until(|| shard.sync_is_wanted.load(Ordering::Relaxed));
             }
@@ -111,9 +117,9 @@ fn next_task(shard: &Shard, batches: &mut Vec<Batch>, marker_at: Option<Instant>
         };
         shared.journal_wakes_for = Some(wakes_for);
         let timed_out = match deadline {
-            Some(deadline) => shard.journal_wakeup.wait_until(&mut shared, deadline).timed_out(),
+            Some(deadline) => shared.wait(|lock| shard.journal_wakeup.wait_until(lock, deadline)).timed_out(),
             None => {
-                shard.journal_wakeup.wait(&mut shared);
+                shared.wait(|lock| shard.journal_wakeup.wait(lock));
                 false
             }
         };

@@ -26,6 +26,7 @@ mod settings;
 mod shard;
 mod spin;
 mod stats;
+mod timed_mutex;
 mod tls;
 mod vhost_defaults;
 mod watchdog;

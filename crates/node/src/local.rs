@@ -93,7 +93,7 @@ impl LocalConnection {
         let shard = self.shard.upgrade().ok_or(Stopped)?;
         let mut shared = shard.lock_if_running()?;
         shared.local_mailboxes.get(&self.id).ok_or(Stopped)?;
-        shared.engine.submit(self.id, &[request], 0);
+        shared.engine.submit(self.id, &mut [request.into()], 0);
         shared.engine.work();
         shard.flush_outputs(shared);
         Ok(())

@@ -52,7 +52,7 @@ impl Maintenance<'_> {
             && !shared.written.wants_spare
             && !shared.is_due_for_checkpoint()
         {
-            self.shard.maintenance_wakeup.wait_for(&mut shared, TICK);
+            shared.wait(|lock| self.shard.maintenance_wakeup.wait_for(lock, TICK));
         }
         let (stage, wants_spare) = (shared.stage, std::mem::take(&mut shared.written.wants_spare));
         let mut activity = Activity {

@@ -14,7 +14,7 @@ pub(crate) fn run(shard: &Shard) -> Result<(), Error> {
     loop {
         let mut shared = shard.lock();
         if shared.stage == Stage::Running && !has_merged {
-            shard.merger_wakeup.wait_for(&mut shared, TICK);
+            shared.wait(|lock| shard.merger_wakeup.wait_for(lock, TICK));
         }
         if shared.stage != Stage::Running {
             return Ok(());

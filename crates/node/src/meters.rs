@@ -1,6 +1,7 @@
-//! What the journal has done since the process started. It is counted once for each sync.
+//! What the journal and the engine's lock have done since the process started.
 
-use std::sync::atomic::AtomicU64;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -42,9 +43,14 @@ pub(crate) struct Meters {
     pub journal: Mutex<JournalTotals>,
     /// The size of the newest checkpoint.
     pub checkpoint_bytes: AtomicU64,
+    pub lock_busy_nanos: Arc<AtomicU64>,
 }
 
 impl Meters {
+    pub fn lock_busy(&self) -> Duration {
+        Duration::from_nanos(self.lock_busy_nanos.load(Ordering::Relaxed))
+    }
+
     pub fn synced(&self, latency: Duration, bytes: u64) {
         let mut totals = self.journal.lock();
         totals.bytes += bytes;

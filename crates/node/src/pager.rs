@@ -16,9 +16,9 @@ pub(crate) fn run(shard: &Shard, mut pager: Pager, resync_policy: &ResyncPolicy)
     loop {
         let mut shared = shard.lock();
         shared.written.spill_bytes += uncounted_bytes;
-        shard.pager_wakeup.wait_while(&mut shared, |shared| {
-            shared.stage < Stage::StoppingMaintenance && !shared.engine.status().wants_paging()
-        });
+        while shared.stage < Stage::StoppingMaintenance && !shared.engine.status().wants_paging() {
+            shared.wait(|lock| shard.pager_wakeup.wait(lock));
+        }
         if shared.stage >= Stage::StoppingMaintenance {
             return Ok(());
         }

@@ -9,7 +9,7 @@ use leveret_model::{BatchNumber, ConnectionId, JobId, Output, Time};
 use leveret_persistence::{EngineAccess, Indexer};
 use leveret_replication::{Lease, NodeId};
 use mio::Waker;
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use parking_lot::{Condvar, Mutex};
 use tokio::sync::{Notify, oneshot, watch};
 use tracing::warn;
 
@@ -17,6 +17,7 @@ use crate::clock::Clock;
 use crate::local::LocalMailbox;
 use crate::meters::Meters;
 use crate::network::{Ports, Transport};
+use crate::timed_mutex::{TimedGuard, TimedMutex};
 use crate::{Alarms, Error, Stopped, event_log};
 
 /// The network thread that also keeps the engine's time, and accepts connections.
@@ -103,7 +104,7 @@ pub(crate) struct Shard {
     pub alarms: Mutex<Alarms>,
     /// In a cluster, output leaves only while this is valid.
     pub lease: Option<Lease>,
-    shared: Mutex<Shared>,
+    shared: TimedMutex<Shared>,
     /// How often `shared` has been locked.
     lock_count: AtomicU64,
     wakers: Vec<Waker>,
@@ -150,13 +151,13 @@ impl Shard {
         };
         Self {
             clock,
+            shared: TimedMutex::new(shared, Arc::clone(&meters.lock_busy_nanos)),
             meters,
             indexer,
             parameters_wakeup: Notify::new(),
             is_running: AtomicBool::new(true),
             alarms: Mutex::default(),
             lease: None,
-            shared: Mutex::new(shared),
             lock_count: AtomicU64::new(0),
             wakers,
             journal_wakeup: Condvar::new(),
@@ -173,7 +174,7 @@ impl Shard {
 
     /// Locks the engine and updates its time. Whoever changes it must then call `flush_outputs`, now or with
     /// a later lock.
-    pub fn lock(&self) -> MutexGuard<'_, Shared> {
+    pub fn lock(&self) -> TimedGuard<'_, Shared> {
         let reading = self.clock.read();
         let mut shared = self.shared.lock();
         // Only the holder of the lock writes, so no atomic addition is needed.
@@ -194,14 +195,14 @@ impl Shard {
     }
 
     /// Moves the engine's outputs to the mailboxes, releases the lock, and wakes the threads that have work.
-    pub fn flush_outputs(&self, shared: MutexGuard<'_, Shared>) {
+    pub fn flush_outputs(&self, shared: TimedGuard<'_, Shared>) {
         self.flush_outputs_and(shared, |_| ());
     }
 
     /// As `flush_outputs`. `inspect` runs after the mailboxes are filled, and before the lock is released.
     pub fn flush_outputs_and<T>(
         &self,
-        mut guard: MutexGuard<'_, Shared>,
+        mut guard: TimedGuard<'_, Shared>,
         inspect: impl FnOnce(&mut Shared) -> T,
     ) -> T {
         let shared = &mut *guard;
@@ -288,7 +289,7 @@ impl Shard {
     }
 
     /// As `lock`, for those who bring new work.
-    pub fn lock_if_running(&self) -> Result<MutexGuard<'_, Shared>, Stopped> {
+    pub fn lock_if_running(&self) -> Result<TimedGuard<'_, Shared>, Stopped> {
         Some(self.lock()).filter(|shared| shared.stage == Stage::Running).ok_or(Stopped)
     }
 
@@ -320,9 +321,9 @@ impl EngineAccess for Shard {
 
     fn await_durable(&self, batch: BatchNumber) -> bool {
         let mut shared = self.lock();
-        self.durable_wakeup.wait_while(&mut shared, |shared| {
-            shared.engine.status().durable() < batch && shared.stage != Stage::Failed
-        });
+        while shared.engine.status().durable() < batch && shared.stage != Stage::Failed {
+            shared.wait(|lock| self.durable_wakeup.wait(lock));
+        }
         shared.stage != Stage::Failed
     }
 }

@@ -21,6 +21,8 @@ pub struct NodeStats {
     pub open_descriptors: u64,
     pub descriptor_limit: u64,
     pub journal: JournalTotals,
+    /// For how long the engine has been locked.
+    pub lock_busy: Duration,
 }
 
 impl NodeStats {

@@ -10,6 +10,12 @@ use leveret_store::{Error, Found, Reader, SegmentSet, Spill};
 use crate::journal::bodies;
 use crate::{EngineAccess, Indexer};
 
+// The engine counts the memory of bodies by the store's rule for which of them share it.
+const _: () = assert!(
+    leveret_store::SHARING_KEYS == leveret_engine::BUCKET_SEQUENCES
+        && leveret_store::MAX_SHARING_BYTES == leveret_engine::MAX_SHARING_BYTES
+);
+
 type Answers = Vec<(MessageId, Result<Message, String>)>;
 
 /// Serves the engine's requests for the disk. Call [`Self::turn`] whenever `StatusReader::wants_paging` is true.

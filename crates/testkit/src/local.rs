@@ -26,12 +26,12 @@ impl LocalSession {
 
     /// Asks for no reply.
     pub fn send(&self, engine: &mut Engine, operation: Operation<'_>) {
-        engine.submit(self.id, &[Request { header: RequestHeader::default(), operation }], 0);
+        engine.submit(self.id, &mut [Request { header: RequestHeader::default(), operation }.into()], 0);
     }
 
     pub fn ask(&self, engine: &mut Engine, request: SessionRequest) {
         let header = RequestHeader { wants_reply: true, ..RequestHeader::default() };
-        engine.submit(self.id, &[Request { header, operation: Operation::Session(request) }], 0);
+        engine.submit(self.id, &mut [Request { header, operation: Operation::Session(request) }.into()], 0);
     }
 
     pub fn take(&mut self, output: Output) {

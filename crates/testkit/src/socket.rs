@@ -29,7 +29,7 @@ impl Socket {
     pub fn connect(engine: &mut Engine, peer: SocketAddr, settings: Settings) -> Self {
         let id = engine.accept(peer, ([127, 0, 0, 1], 5672).into(), None);
         let (splitter, mut protocol) = (Splitter::new(settings.limits()), Connection::new(settings.into()));
-        let flow = engine.submit(id, &[protocol.greet(None)], 0);
+        let flow = engine.submit(id, &mut [protocol.greet(None).into()], 0);
         let (input, inbox, unread) = Default::default();
         Self { id: Some(id), input, is_read: true, inbox, splitter, protocol, flow, unread, closes: false }
     }
@@ -53,10 +53,9 @@ impl Socket {
         if used == 0 {
             return false;
         }
-        let requests: Vec<_> =
-            commands.iter(&self.input).filter_map(|it| self.protocol.request(it)).collect();
+        let mut inputs = self.protocol.inputs(&commands, &self.input, engine.now());
         self.splitter.limits.frame_max = self.protocol.negotiated().frame_max;
-        self.flow = engine.submit(id, &requests, used);
+        self.flow = engine.submit(id, &mut inputs, used);
         self.input.drain(..used);
         engine.hold_input(id, self.splitter.held_bytes());
         true

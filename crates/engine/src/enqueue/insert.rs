@@ -1,9 +1,9 @@
 //! One arrival of a message: it gets an id, enters its queues, and goes to the cache and the journal.
 
-use leveret_model::{Envelope, MessageId, QueueId};
+use leveret_model::{Envelope, MessageId, PublishRun, QueueId};
 
-use crate::queue::arrival;
 use crate::queue::table::Queues;
+use crate::queue::{Queue, arrival};
 use crate::runtime::Context;
 use crate::state::State;
 
@@ -39,10 +39,7 @@ pub(super) fn insert_into(
             continue;
         }
         holders += 1;
-        if queue.rules().expires_messages(queue.contents()) {
-            cx.scheduler.hurry();
-        }
-        cx.scheduler.schedule(target);
+        schedule(queue, cx);
     }
     if holders == 0 {
         return;
@@ -59,6 +56,37 @@ pub(super) fn insert_into(
     if stored {
         cx.storage.journal.write_message(id, message.clone());
     }
+}
+
+/// As `insert_into`, for messages that are encoded already. `arrival::takes_run` must have agreed.
+pub(crate) fn insert_run(
+    queues: &mut Queues,
+    cx: &mut Context,
+    target: QueueId,
+    run: &mut PublishRun,
+    stored: bool,
+) {
+    let first = queues.last_sequence() + 1;
+    queues.reserve_sequence(queues.last_sequence() + run.messages().len() as u64);
+    let queue = &mut queues[target];
+    for (sequence, message) in (first..).zip(run.messages()) {
+        let (id, envelope) = (MessageId::new(sequence, stored), message.envelope());
+        cx.counts.message_size_bytes.observe(envelope.body.len() as u64, 1);
+        arrival::add(queue, cx, id, &envelope);
+        if stored {
+            cx.storage.journal.write_message(id, message.clone());
+        }
+    }
+    cx.storage.cache.insert_run(MessageId::new(first, stored), run.take_messages());
+    schedule(queue, cx);
+}
+
+#[inline]
+fn schedule(queue: &Queue, cx: &mut Context) {
+    if queue.rules().expires_messages(queue.contents()) {
+        cx.scheduler.hurry();
+    }
+    cx.scheduler.schedule(queue.id());
 }
 
 /// Puts a message without stamps into this queue, however full.

@@ -118,6 +118,15 @@ impl PendingBatches {
         }
     }
 
+    /// The newest message for which `await_message` gives the same batch as for this stored one.
+    pub fn last_synced_with(&self, id: MessageId) -> MessageId {
+        let ends = self.unsynced.iter().map(|batch| batch.newest_message);
+        std::iter::once(self.durable_message)
+            .chain(ends)
+            .find(|&end| end >= id)
+            .unwrap_or(self.newest_message)
+    }
+
     /// Whether nothing about this message is still on its way to the journal.
     #[inline]
     pub fn has_synced(&self, id: MessageId) -> bool {

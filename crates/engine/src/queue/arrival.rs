@@ -1,6 +1,6 @@
 //! A message enters one queue.
 
-use leveret_model::{DeathReason, Envelope, MessageId, MessageState, Role, Time};
+use leveret_model::{DeathReason, Envelope, MessageId, MessageState, PublishRun, Role, Time};
 
 use super::level::Position;
 use super::{Queue, removal};
@@ -10,8 +10,21 @@ use crate::routing::delay;
 use crate::runtime::Context;
 use crate::storage::Storage;
 
+/// A run's messages have the time at which they were encoded as that of their arrival. It may be this far back.
+const MAX_RUN_AGE_MS: u64 = 10;
+
+/// Whether each message of the run can simply be given to `add`.
+pub(crate) fn takes_run(queue: &Queue, run: &PublishRun, now: Time) -> bool {
+    let max_age_ms = if queue.rules.message_ttl_ms.is_some() { 0 } else { MAX_RUN_AGE_MS };
+    let is_recent = |arrival: Time| (arrival..=arrival.plus_ms(max_age_ms)).contains(&now);
+    run.messages().first().is_some_and(|first| is_recent(first.arrival()))
+        && queue.rules.deduplication.is_none()
+        && queue.ledger.is_none()
+        && !queue.length_limits().refuse(run.messages().len() as u64, run.body_bytes())
+}
+
 /// Takes the message, however full the queue is.
-#[inline]
+#[inline(always)]
 pub(crate) fn add(queue: &mut Queue, cx: &mut Context, id: MessageId, envelope: &Envelope<'_>) {
     let (storage, now) = (&mut cx.storage, cx.now);
     match queue.definition.role {

@@ -1,8 +1,8 @@
 //! A message leaves the ready ones for a client. Every kind of consumer gets its messages through `checkout`.
 
 use leveret_model::{
-    BatchNumber, DeathReason, Delivery, DeliveryAnnotations, DeliveryTag, Message, MessageId, MessageState,
-    Outcome, SessionId, Time,
+    BatchNumber, DeathReason, Delivery, DeliveryAnnotations, DeliveryTag, Envelope, Message, MessageId,
+    MessageState, Outcome, SessionId, Time,
 };
 
 use super::ledger::MAX_RECORDED_ATTEMPTS;
@@ -15,6 +15,7 @@ use crate::journal::record::QueueEvent;
 use crate::runtime::Context;
 use crate::runtime::scheduler::SLICE;
 use crate::runtime::timers::Timer;
+use crate::storage::Storage;
 
 /// How many arrivals the journalled delivery mark runs ahead of the deliveries. A longer lead saves syncs; a
 /// shorter one flags fewer messages as redelivered for nothing after a crash.
@@ -84,11 +85,7 @@ pub(crate) fn checkout(
     let (redelivered, durable_after) = mark_delivered(queue, &mut cx.storage.journal, position);
     let is_counted = redelivered && queue.rules.counts_failures;
     let failure_count = if is_counted { queue.contents.failure_count(position.id) } else { 0 };
-    let is_annotated = failure_count > 0
-        || envelope.owes_receipt
-        || envelope.is_stamped
-        || !envelope.annotations.is_empty()
-        || queue.rules.tracks_messages();
+    let is_annotated = failure_count > 0 || needs_annotations(&envelope) || queue.rules.tracks_messages();
     let is_tracked = is_annotated && !taker.no_ack && queue.identities().are_stamped(&envelope);
     let annotations = is_annotated.then(|| annotate(queue, cx, taker, position.id, failure_count));
     queue.counts.deliveries.count(taker.is_get, taker.no_ack, redelivered);
@@ -101,14 +98,80 @@ pub(crate) fn checkout(
         queue.contents.hold(position, size);
         queue.groups.iter_mut().for_each(|groups| groups.take(position));
     }
-    let message = released.unwrap_or_else(|| loaded(cx, position.id));
+    let message = released.unwrap_or_else(|| loaded(&cx.storage, position.id));
     let delivery = Delivery { tag: taker.tag, message_id: position.id, message, redelivered, annotations };
     Ok(Checkout { delivery, size, durable_after, is_tracked })
 }
 
+#[inline(always)]
+fn needs_annotations(envelope: &Envelope<'_>) -> bool {
+    envelope.owes_receipt || envelope.is_stamped || !envelope.annotations.is_empty()
+}
+
+/// A message that `checkout_followers` has taken.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Follower {
+    pub id: MessageId,
+    /// That of the body.
+    pub size: u32,
+}
+
+/// Goes on after a `checkout` of `first`, which was not a redelivery, for the same consumer. It takes the messages
+/// that wait for the same batch as `first` and need nothing but to be marked as delivered. `wants_more` is told the
+/// encoded length of each. With `no_ack`, the caller must release them from the cache.
+#[inline(always)]
+pub(crate) fn checkout_followers(
+    queue: &mut Queue,
+    storage: &mut Storage,
+    first: Position,
+    no_ack: bool,
+    followers: &mut Vec<Follower>,
+    mut wants_more: impl FnMut(usize) -> bool,
+) {
+    let has_features = queue.groups.is_some()
+        || queue.rules.tracks_messages()
+        || queue.rules.expires_messages(&queue.contents)
+        || queue.reports_outcomes();
+    if has_features || queue.contents.levels().len() > 1 {
+        return;
+    }
+    let last = last_follower(queue, &storage.journal, first);
+    while let Some(id) = queue.contents.level(first.level).ready.first()
+        && (id <= last && id.is_stored() == first.id.is_stored())
+        && let Some(message) = storage.cache.get(id)
+        && let envelope = message.envelope()
+        && !needs_annotations(&envelope)
+    {
+        let size = envelope.body.len() as u32;
+        if no_ack {
+            queue.record(&mut storage.journal, id, QueueEvent::Left { level: first.level, size });
+        } else {
+            queue.contents.hold(Position { id, ..first }, size);
+        }
+        followers.push(Follower { id, size });
+        if !wants_more(message.encoded_len()) {
+            break;
+        }
+    }
+    queue.contents.level(first.level).delivered = followers.last().map_or(first.id, |last| last.id);
+    queue.counts.deliveries.count_consumed(followers.len() as u64, no_ack);
+    if queue.rules.has_two_priorities {
+        queue.round.advance(followers.len() as u64);
+    }
+}
+
+/// A later message needs a delivery mark, waits for another batch, or starts a read.
+fn last_follower(queue: &mut Queue, journal: &PendingBatches, first: Position) -> MessageId {
+    let mut last = queue.paging.read_ahead_at.filter(|at| *at > first.id).map_or(u64::MAX, |at| at.0 - 1);
+    if first.id.is_stored() && queue.definition.survives_restart() {
+        last = last.min(queue.contents.level(first.level).mark.0).min(journal.last_synced_with(first.id).0);
+    }
+    MessageId(last)
+}
+
 #[inline]
-fn loaded(cx: &Context, id: MessageId) -> Message {
-    cx.storage.cache.get(id).expect("nothing is evicted during a checkout").clone()
+pub(crate) fn loaded(storage: &Storage, id: MessageId) -> Message {
+    storage.cache.get(id).expect("nothing is evicted during a checkout").clone()
 }
 
 /// Returns whether it is a redelivery, and the batch that it waits for. That covers the delivery mark as
@@ -121,7 +184,7 @@ fn mark_delivered(
 ) -> (bool, BatchNumber) {
     let Position { id, level: priority } = position;
     if queue.rules.has_two_priorities {
-        queue.round.advance();
+        queue.round.advance(1);
     }
     let level = queue.contents.level(priority);
     let (mut redelivered, mark) = (id <= level.delivered, level.mark);
@@ -151,7 +214,7 @@ fn annotate(
     id: MessageId,
     failure_count: u32,
 ) -> Box<DeliveryAnnotations> {
-    let message = &loaded(cx, id);
+    let message = &loaded(&cx.storage, id);
     let (envelope, storage) = (message.envelope(), &mut cx.storage);
     let (mut stamps, redeliveries) =
         (Stamps::of(&envelope, storage.salt), queue.contents.redelivery_count(id));

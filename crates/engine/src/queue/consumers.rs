@@ -140,6 +140,12 @@ impl Consumers {
         self.ready.front().copied()
     }
 
+    /// Whether the first also has the next turn.
+    #[inline]
+    pub fn has_one_ready(&self) -> bool {
+        self.ready.len() == 1
+    }
+
     /// The first has had its turn.
     #[inline]
     pub fn rotate(&mut self) {

@@ -284,7 +284,7 @@ impl Contents {
     }
 
     /// Takes the message out of whichever state it is in.
-    #[inline]
+    #[inline(always)]
     fn take(&mut self, Position { id, level }: Position, size: u32) -> bool {
         let level = self.level(level);
         if level.unacked.remove(id) {

@@ -61,6 +61,13 @@ impl PriorityLevel {
         self.set(state).first().map(|id| Position { id, level: self.priority })
     }
 
+    /// Has the processor fetch where the next ids will be put.
+    #[inline]
+    pub fn prefetch_ids(&self) {
+        self.ready.prefetch_end();
+        self.unacked.prefetch_end();
+    }
+
     /// When the first message in this idle state expires, if that is known.
     pub fn deadline(&self, state: MessageState) -> Option<Time> {
         let (id, deadline) = self.deadlines[state as usize]?;

@@ -22,8 +22,8 @@ pub(super) struct Round(u8);
 
 impl Round {
     #[inline]
-    pub fn advance(&mut self) {
-        self.0 = (self.0 + 1) % ROUND;
+    pub fn advance(&mut self, deliveries: u64) {
+        self.0 = ((u64::from(self.0) + deliveries) % u64::from(ROUND)) as u8;
     }
 
     #[inline]

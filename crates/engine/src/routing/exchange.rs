@@ -97,9 +97,9 @@ impl Exchange {
 
     /// A publish has been routed to this many queues.
     #[inline]
-    pub fn count_publish(&mut self, queues: usize) {
-        self.counts.published_in += 1;
-        self.counts.published_out += queues as u64;
+    pub fn count_publishes(&mut self, messages: u64, queues_each: usize) {
+        self.counts.published_in += messages;
+        self.counts.published_out += messages * queues_each as u64;
     }
 
     pub fn on_unroutable(&self, of_node: OnUnroutable) -> OnUnroutable {
@@ -200,6 +200,13 @@ impl Exchange {
             BindingIndex::Random => {}
         }
         true
+    }
+
+    /// Whether all messages with the same routing keys go the same way from here.
+    #[inline]
+    pub(super) fn routes_by_key(&self) -> bool {
+        use BindingIndex::{Direct, Fanout, Topic};
+        self.delay_queue.is_none() && matches!(self.index, Direct(_) | Fanout(_) | Topic(_))
     }
 
     /// Adds the destinations of the bindings that match. One may be added more than once.

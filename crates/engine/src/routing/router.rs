@@ -39,6 +39,7 @@ pub(crate) struct Router {
     search: Search,
     visited: Set<ExchangeId>,
     delayed_exchanges: usize,
+    went_by_key_alone: bool,
     max_steps: u32,
     max_copies: u32,
 }
@@ -50,6 +51,7 @@ impl Router {
             search: Search { budget: Budget::default(), found: Vec::new(), random },
             visited: Set::default(),
             delayed_exchanges: 0,
+            went_by_key_alone: true,
             max_steps: quotas.max_routing_steps,
             max_copies: quotas.max_copies,
         }
@@ -70,6 +72,7 @@ impl Router {
         meter: &WorkMeter,
     ) -> Result<QueueIds, OverLimit> {
         (self.search.budget, self.delayed_exchanges) = (Budget::new(self.max_steps), 0);
+        self.went_by_key_alone = true;
         let mut queues = QueueIds::new();
         let found = self.find_queues(topology, &topology.exchanges[first], envelope, &mut queues);
         if found.is_err() {
@@ -81,6 +84,11 @@ impl Router {
         }
         meter.add(self.search.budget.spent());
         found.map(|()| queues)
+    }
+
+    /// Whether any message with the same routing keys would have had the result of the last `route`.
+    pub fn went_by_key_alone(&self) -> bool {
+        self.went_by_key_alone
     }
 
     #[inline]
@@ -163,6 +171,7 @@ impl Router {
         headers: &mut Option<Headers<'a>>,
     ) -> Result<(), OverLimit> {
         let search = &mut self.search;
+        self.went_by_key_alone &= exchange.routes_by_key();
         if let Some(delay_queue) = exchange.delay_queue() {
             search.budget.spend_on_entries(envelope.properties)?;
             if delay::requested_ms(envelope) > 0 {

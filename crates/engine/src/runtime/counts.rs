@@ -57,13 +57,13 @@ counters! {
         /// Messages that went to `<name>.dead`.
         sent_to_fallback,
         /// Dead letters, delayed messages and duplicates that went to `amq.leveret.undelivered`.
-sent_to_undelivered,
-/// Those that were transient, or whose exchange is set to drop them.
-dead_letters_dropped,
-/// Arrivals that deduplication had no key for.
-without_key,
-/// Arrivals that the ledger had no id for.
-without_id,
+        sent_to_undelivered,
+        /// Those that were transient, or whose exchange is set to drop them.
+        dead_letters_dropped,
+        /// Arrivals that deduplication had no key for.
+        without_key,
+        /// Arrivals that the ledger had no id for.
+        without_id,
         /// Those of other queues that came to this one.
         dead_letters_received,
         /// Messages that a replay took out.
@@ -98,6 +98,11 @@ impl DeliveryCounts {
         self.consumed_manual_ack + self.consumed_auto_ack + self.got_manual_ack + self.got_auto_ack
     }
 
+    /// For first deliveries to a consumer.
+    pub(crate) fn count_consumed(&mut self, count: u64, no_ack: bool) {
+        *(if no_ack { &mut self.consumed_auto_ack } else { &mut self.consumed_manual_ack }) += count;
+    }
+
     #[inline]
     pub(crate) fn count(&mut self, is_get: bool, no_ack: bool, redelivered: bool) {
         *(match (is_get, no_ack) {
@@ -111,13 +116,13 @@ impl DeliveryCounts {
 }
 
 impl PublishCounts {
-    /// One message, which was routed to this many queues.
     #[inline]
-    pub(crate) fn count(&mut self, queues: usize, mandatory: bool) {
-        self.received += 1;
-        self.routed += queues as u64;
-        if queues == 0 {
-            *(if mandatory { &mut self.unroutable_returned } else { &mut self.unroutable_dropped }) += 1;
+    pub(crate) fn count(&mut self, messages: u64, queues_each: usize, mandatory: bool) {
+        self.received += messages;
+        self.routed += messages * queues_each as u64;
+        if queues_each == 0 {
+            *(if mandatory { &mut self.unroutable_returned } else { &mut self.unroutable_dropped }) +=
+                messages;
         }
     }
 }

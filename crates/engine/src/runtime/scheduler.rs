@@ -66,6 +66,10 @@ impl Scheduler {
         self.ready.pop()
     }
 
+    pub fn ready_count(&self) -> usize {
+        self.ready.order.len()
+    }
+
     pub fn has_ready(&self) -> bool {
         !self.ready.order.is_empty()
     }

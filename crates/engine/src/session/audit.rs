@@ -2,9 +2,9 @@
 
 use leveret_model::{Flow, Map, QueueId};
 
-use super::checkout::max_body_bytes;
 use super::clients::Clients;
 use super::consumer::ConsumerStatus;
+use super::gate::max_body_bytes;
 use crate::catalog::footprint::Footprint;
 use crate::queue::{order, paging};
 use crate::runtime::Context;

@@ -5,6 +5,8 @@ use leveret_model::{BatchNumber, ConsumerId, Delivery, QueueId, QueueRef, Reply,
 use super::backlog::{Refusal, Wait};
 use super::clients::{Clients, ReadyConsumer};
 use super::clock::Clock;
+use super::followers;
+use super::gate::max_body_bytes;
 use super::session_state::Session;
 use super::unacked::Held;
 use crate::enqueue::firehose::trace_delivery;
@@ -14,20 +16,7 @@ use crate::queue::{Queue, expiry, order, paging};
 use crate::runtime::Context;
 use crate::runtime::scheduler::SLICE;
 use crate::runtime::timers::Timer;
-use crate::settings::Settings;
 use crate::state::State;
-
-/// A larger delivery waits sooner for output memory, so that small ones go on while large ones are stuck.
-const SMALL_DELIVERY_BYTES: usize = 128 << 10;
-
-/// The largest body that may be delivered while so much output is unsent. `None` if none may.
-#[inline]
-pub(super) fn max_body_bytes(settings: &Settings, unsent_bytes: usize) -> Option<usize> {
-    if unsent_bytes < settings.client_memory_bytes / 4 {
-        return Some(usize::MAX);
-    }
-    (unsent_bytes < settings.client_memory_bytes / 2).then_some(SMALL_DELIVERY_BYTES)
-}
 
 /// The receiving end of one delivery.
 struct Receiver<'a> {
@@ -146,7 +135,12 @@ fn deliver(
         if let Some(traced) = &mut traced {
             traced.push((consumer.session, delivery.clone()));
         }
+        let may_go_on = !delivery.redelivered && traced.is_none() && queue.consumers().has_one_ready();
         gate.deliver(outbox, durable_after, id, consumer, delivery);
+        if may_go_on && queue.contents().ready().count > 0 {
+            let ready = ReadyConsumer { consumer, session, outbox, gate, connection_clock };
+            done += followers::deliver(queue, cx, ready, position, SLICE - done);
+        }
     }
     queue.consumers_mut().observe_utilisation(cx.now);
     done

@@ -103,12 +103,13 @@ impl Clients {
         self.send(id, BatchNumber::default(), event);
     }
 
-    /// Does nothing unless the session has confirms.
+    /// Answers the next `count` publishes. Does nothing unless the session has confirms.
     #[inline]
     pub(super) fn confirm(
         &mut self,
         cx: &mut Context,
         at: SessionId,
+        count: u64,
         outcome: PublishOutcome,
         batch: BatchNumber,
     ) {
@@ -116,14 +117,14 @@ impl Clients {
         let (is_counted, durable) = (!connection.is_local(), cx.storage.journal.durable());
         let session = connection.sessions.get_mut(&at.number).expect("the session is open");
         let PublishMode::Confirmed { published } = &mut session.mode else { return };
-        *published += 1;
-        self.gate.confirm(&mut connection.outbox, batch, at.number, *published, outcome);
-        session.publishes.received_for_confirm += u64::from(is_counted);
+        *published += count;
+        self.gate.confirm(&mut connection.outbox, batch, at.number, *published, count, outcome);
+        session.publishes.received_for_confirm += if is_counted { count } else { 0 };
         if is_counted && outcome.is_accepted() {
-            session.publishes.confirmed += 1;
+            session.publishes.confirmed += count;
             if batch > durable {
-                cx.counts.await_confirms(batch, cx.now, 1);
-                session.await_confirm(batch, durable);
+                cx.counts.await_confirms(batch, cx.now, count);
+                session.await_confirms(batch, durable, count);
             }
         }
     }

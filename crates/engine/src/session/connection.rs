@@ -16,7 +16,12 @@ use super::waiting_consumers::WaitingConsumers;
 use crate::catalog::Catalog;
 use crate::enqueue::firehose::TracedClient;
 use crate::queue::ledger::line::Recipient;
+use crate::settings::Settings;
 use crate::topology::caller::Caller;
+
+/// A connection is not read while this much output, beyond two of the largest messages, waits for it. Deliveries
+/// stop far earlier, so only replies and returns that nobody reads can come to this.
+const UNREAD_BYTES: u64 = 16 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Phase {
@@ -88,6 +93,13 @@ pub(super) struct Connection {
 }
 
 impl Connection {
+    /// Whether so much output waits for it that its requests must wait too.
+    #[inline]
+    pub fn does_not_read(&self, settings: &Settings) -> bool {
+        self.outbox.unsent_bytes() as u64 > UNREAD_BYTES + 2 * settings.max_message_size
+            && self.phase == Phase::Open
+    }
+
     pub fn new(id: ConnectionId, endpoint: Endpoint, now: Time) -> Self {
         Self {
             id,

@@ -45,6 +45,11 @@ impl Consumer {
 
     #[inline]
     pub fn has_credit(&self) -> bool {
-        self.unsettled < self.credit.0
+        self.credit_left() > 0
+    }
+
+    #[inline]
+    pub fn credit_left(&self) -> usize {
+        self.credit.0.saturating_sub(self.unsettled) as usize
     }
 }

@@ -18,10 +18,6 @@ use crate::topology::bindings;
 use crate::topology::exchanges::{declare_exchange, delete_exchange_if};
 use crate::topology::queues::{delete_queue_if, purge_queue};
 
-/// A connection is not read while this much output, beyond two of the largest messages, waits for it. Deliveries
-/// stop far earlier, so only replies and returns that nobody reads can come to this.
-const UNREAD_BYTES: u64 = 16 << 20;
-
 /// Where a request's reply goes.
 #[derive(Clone, Copy)]
 struct Responder {
@@ -64,9 +60,7 @@ pub(super) fn execute(
 ) -> Result<(), Wait> {
     let (at, connection) =
         (SessionId { connection: id, number: request.header.session }, clients.connection(id));
-    if connection.outbox.unsent_bytes() as u64 > UNREAD_BYTES + 2 * cx.settings.max_message_size
-        && connection.phase == Phase::Open
-    {
+    if connection.does_not_read(&cx.settings) {
         return Err(Wait::Reader);
     }
     let is_open = connection.sessions.get(&at.number).map(|session| !session.is_closed);

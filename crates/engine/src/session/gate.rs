@@ -7,6 +7,7 @@ use std::collections::VecDeque;
 use leveret_model::{BatchNumber, ConnectionId, ConsumerId, Delivery, Event, Events, Output, PublishOutcome};
 
 use super::consumer::Consumer;
+use crate::settings::Settings;
 
 /// Deliveries to a connection pause while it has this much output that its socket has not taken.
 const WINDOW_BYTES: usize = 2 << 20;
@@ -16,6 +17,18 @@ const SMALL_WINDOW_BYTES: usize = 16 << 10;
 /// Events are given out, encoded and reported as sent in groups of about this size.
 const GROUP_BYTES: usize = 240 << 10;
 const SPARE_GROUPS: usize = 16;
+
+/// A larger delivery waits sooner for output memory, so that small ones go on while large ones are stuck.
+const SMALL_DELIVERY_BYTES: usize = 128 << 10;
+
+/// The largest body that may be delivered while so much output is unsent. `None` if none may.
+#[inline]
+pub(super) fn max_body_bytes(settings: &Settings, unsent_bytes: usize) -> Option<usize> {
+    if unsent_bytes < settings.client_memory_bytes / 4 {
+        return Some(usize::MAX);
+    }
+    (unsent_bytes < settings.client_memory_bytes / 2).then_some(SMALL_DELIVERY_BYTES)
+}
 
 /// One connection's side of the gate.
 #[derive(Debug)]
@@ -94,6 +107,30 @@ impl Gate {
         self.append(outbox, bytes, Event::Deliver { session: to.session.number, consumer_tag, delivery });
     }
 
+    /// The bytes of deliveries that may join the newest group, whatever their sizes. The last may go beyond them.
+    pub fn room_in_group(&self, outbox: &Outbox, settings: &Settings) -> usize {
+        let in_group = outbox.groups.back().map_or(0, |(_, group)| GROUP_BYTES.saturating_sub(group.bytes));
+        let room = in_group.min(self.window_bytes().saturating_sub(outbox.unsent_bytes));
+        if max_body_bytes(settings, self.unsent_bytes + room) == Some(usize::MAX) { room } else { 0 }
+    }
+
+    /// Puts events behind the newest one, to wait for the same batch, and returns them. They count for `bytes`.
+    #[inline(always)]
+    pub fn extend_group<'a>(
+        &mut self,
+        outbox: &'a mut Outbox,
+        bytes: usize,
+        events: impl Iterator<Item = Event>,
+    ) -> &'a mut [Event] {
+        let (_, group) = outbox.groups.back_mut().expect("a group has been opened");
+        group.bytes += bytes;
+        outbox.unsent_bytes += bytes;
+        self.unsent_bytes += bytes;
+        let before = group.events.len();
+        group.events.extend(events);
+        &mut group.events[before..]
+    }
+
     #[inline(always)]
     fn append(&mut self, outbox: &mut Outbox, bytes: usize, event: Event) {
         let (_, group) = outbox.groups.back_mut().expect("a group has been opened");
@@ -110,16 +147,17 @@ impl Gate {
         outbox: &mut Outbox,
         batch: BatchNumber,
         session: u16,
-        number: u64,
+        last: u64,
+        count: u64,
         outcome: PublishOutcome,
     ) {
         match self.open_group(outbox, batch).events.last_mut() {
-            Some(Event::Confirm { session: same, last, count, outcome: before })
+            Some(Event::Confirm { session: same, last: end, count: total, outcome: before })
                 if (*same, *before) == (session, outcome) && outcome.is_accepted() =>
             {
-                (*last, *count) = (number, *count + 1);
+                (*end, *total) = (last, *total + count);
             }
-            _ => self.push(outbox, batch, Event::Confirm { session, last: number, count: 1, outcome }),
+            _ => self.push(outbox, batch, Event::Confirm { session, last, count, outcome }),
         }
     }
 
@@ -153,8 +191,12 @@ impl Gate {
 
     #[inline]
     pub fn has_room(&self, outbox: &Outbox) -> bool {
-        outbox.unsent_bytes
-            < if self.unsent_bytes < SHARED_WINDOW_BYTES { WINDOW_BYTES } else { SMALL_WINDOW_BYTES }
+        outbox.unsent_bytes < self.window_bytes()
+    }
+
+    #[inline]
+    fn window_bytes(&self) -> usize {
+        if self.unsent_bytes < SHARED_WINDOW_BYTES { WINDOW_BYTES } else { SMALL_WINDOW_BYTES }
     }
 
     #[inline]

@@ -91,7 +91,7 @@ pub(super) fn renew(
     if !is_renewed && publish.mandatory {
         clients.return_unroutable(at, &publish.envelope);
     }
-    clients.confirm(cx, at, PublishOutcome::Routed, BatchNumber::default());
+    clients.confirm(cx, at, 1, PublishOutcome::Routed, BatchNumber::default());
     Ok(())
 }
 

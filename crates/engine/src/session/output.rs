@@ -3,9 +3,9 @@
 use leveret_model::ConnectionId;
 
 use super::backlog::Wait;
-use super::checkout::max_body_bytes;
 use super::clients::Clients;
 use super::credit;
+use super::gate::max_body_bytes;
 use crate::queue::table::Queues;
 use crate::runtime::Context;
 

@@ -62,19 +62,32 @@ pub(super) fn publish(
     if cx.alarms.reason.is_some() {
         return Err(Refusal::Wait(Wait::Alarm));
     }
+    let exchange = permitted_exchange(connection, state, at.number, envelope)?;
+    let session = connection.session(at.number);
+    if publish.is_plain && !session.may_publish_copy() && !cx.settings.interceptors.any() {
+        let mode = ConfirmMode::of(session);
+        return accept(clients, state, cx, at, exchange, publish, mode);
+    }
+    check_and_accept(clients, state, cx, at, publish)
+}
+
+/// The message's exchange, which the session remembers as its last.
+#[inline(always)]
+pub(super) fn permitted_exchange(
+    connection: &mut Connection,
+    state: &State,
+    number: u16,
+    envelope: &Envelope<'_>,
+) -> Result<ExchangeId, Error> {
     permit(connection, state, envelope.exchange, envelope.routing_key)?;
-    let (vhost, session) = (connection.vhost, connection.session(at.number));
+    let (vhost, session) = (connection.vhost, connection.session(number));
     // Comparing slices calls `memcmp` even for the default exchange's empty name.
     let is_named =
         |name: &[u8]| name.len() == envelope.exchange.len() && (name.is_empty() || name == envelope.exchange);
     if !state.exchanges.get(session.last_exchange).is_some_and(|last| is_named(&last.definition().name)) {
         session.last_exchange = publishable_exchange(state, vhost, envelope.exchange)?;
     }
-    if publish.is_plain && !session.may_publish_copy() && !cx.settings.interceptors.any() {
-        let (exchange, mode) = (session.last_exchange, ConfirmMode::of(session));
-        return accept(clients, state, cx, at, exchange, publish, mode);
-    }
-    check_and_accept(clients, state, cx, at, publish)
+    Ok(session.last_exchange)
 }
 
 #[inline]
@@ -217,7 +230,7 @@ fn accept(
         // The ack of a duplicate vouches for the first copy.
         let reports_on_disk = stored || envelope.owes_receipt || is_duplicate || is_kept_as_undelivered;
         let batch = if reports_on_disk { cx.storage.journal.await_all() } else { BatchNumber::default() };
-        clients.confirm(cx, at, outcome, batch);
+        clients.confirm(cx, at, 1, outcome, batch);
     }
     Ok(())
 }
@@ -237,7 +250,7 @@ fn refuse_without_receipt_queue(
     if publish.mandatory {
         clients.return_unroutable(at, &publish.envelope);
     }
-    clients.confirm(cx, at, PublishOutcome::NoReceiptQueue, BatchNumber::default());
+    clients.confirm(cx, at, 1, PublishOutcome::NoReceiptQueue, BatchNumber::default());
 }
 
 /// Gives the message to its queues, to a waiting requester, or back to the client. It cannot fail.
@@ -251,7 +264,7 @@ pub(super) fn place(
 ) -> Placed {
     let &RoutedPublish { exchange, envelope, targets, stored, if_full, mandatory, nacks_unroutable } = routed;
     let source = &mut state.exchanges[exchange];
-    source.count_publish(targets.queues.len());
+    source.count_publishes(1, targets.queues.len());
     cx.counts.message_size_bytes.observe(envelope.body.len() as u64, 1);
     let is_replied =
         reply_to::is_reply(envelope) && reply_to::deliver(clients, source.definition().vhost, envelope);
@@ -262,7 +275,7 @@ pub(super) fn place(
         _ => !targets.duplicates.is_empty() && duplicates::drop_all(state, cx, targets, envelope),
     };
     let connection = clients.connection(at.connection);
-    connection.session(at.number).publishes.count(takers, mandatory);
+    connection.session(at.number).publishes.count(1, takers, mandatory);
     if state.catalog.is_tracing() {
         let client = connection.traced_as(&state.catalog, at.number);
         trace_publish(state, cx, &client, &targets.queues, envelope);

@@ -1,12 +1,13 @@
 //! Taking a connection's requests in order, and keeping those that must wait until they can go on.
 
-use leveret_model::{BatchNumber, ConnectionId, Event, Flow, Operation, Output, Request, VhostId};
+use leveret_model::{BatchNumber, ConnectionId, Event, Flow, Input, Operation, Output, Request, VhostId};
 
 use super::backlog::{Backlog, Wait, Waiting};
 use super::clients::Clients;
 use super::connection::{Connection, Phase};
 use super::execute::execute;
-use super::{memory, publish, serve};
+use super::publish_run::publish_run;
+use super::{look_ahead, memory, publish, serve};
 use crate::meter::TurnEnd;
 use crate::runtime::Context;
 use crate::state::State;
@@ -20,26 +21,76 @@ pub(crate) fn submit(
     state: &mut State,
     cx: &mut Context,
     id: ConnectionId,
-    requests: &[Request<'_>],
+    inputs: &mut [Input<'_>],
     wire_bytes: usize,
 ) -> Flow {
     let connection = clients.connection(id);
     connection.last_heard = cx.now;
     connection.details.received_bytes += wire_bytes as u64;
-    let (turn_end, mut backlog) = (cx.meter.begin_turn(), connection.backlog.take());
-    let mut is_held = backlog.as_ref().is_some_and(|it| it.holds_connection());
-    for request in requests {
-        let wait = match &backlog {
-            Some(backlog) if is_held || is_behind_session(backlog, request) => None,
-            _ => match attempt(clients, state, cx, id, backlog.as_deref(), request, turn_end) {
-                Ok(()) => continue,
+    let (turn_end, backlog) = (cx.meter.begin_turn(), connection.backlog.take());
+    let is_held = backlog.as_ref().is_some_and(|it| it.holds_connection());
+    let mut submission = Submission { id, turn_end, backlog, is_held };
+    if look_ahead::is_worthwhile(state, inputs) {
+        for group in inputs.chunks_mut(look_ahead::GROUP) {
+            look_ahead::prefetch_queues(clients, state, id, group);
+            submission.take_all(clients, state, cx, group);
+            // The queues are served while they are still in the processor's cache.
+            if cx.scheduler.ready_count() >= look_ahead::QUEUES_PER_ROUND && !cx.meter.is_past(turn_end) {
+                serve::run_ready(clients, state, cx);
+            }
+        }
+    } else {
+        submission.take_all(clients, state, cx, inputs);
+    }
+    let flow = finish(clients, state, cx, id, submission.backlog, turn_end);
+    clients.connection(id).flow = flow;
+    flow
+}
+
+/// One call of `submit`.
+struct Submission {
+    id: ConnectionId,
+    turn_end: TurnEnd,
+    backlog: Option<Box<Backlog>>,
+    /// Whether the whole connection waits.
+    is_held: bool,
+}
+
+impl Submission {
+    fn take_all(
+        &mut self,
+        clients: &mut Clients,
+        state: &mut State,
+        cx: &mut Context,
+        inputs: &mut [Input<'_>],
+    ) {
+        for input in inputs {
+            match input {
+                Input::Request(request) => self.take(clients, state, cx, request),
+                Input::Run(run) => {
+                    let may_go_on = self.backlog.is_none() && !cx.meter.is_past(self.turn_end);
+                    if !(may_go_on && publish_run(clients, state, cx, self.id, run)) {
+                        run.requests().for_each(|request| self.take(clients, state, cx, &request));
+                    }
+                }
+            }
+        }
+    }
+
+    /// Carries the request out, or puts it in the backlog.
+    #[inline]
+    fn take(&mut self, clients: &mut Clients, state: &mut State, cx: &mut Context, request: &Request<'_>) {
+        let wait = match self.backlog.as_deref() {
+            Some(backlog) if self.is_held || is_behind_session(backlog, request) => None,
+            backlog => match attempt(clients, state, cx, self.id, backlog, request, self.turn_end) {
+                Ok(()) => return,
                 Err(wait) => Some(wait),
             },
         };
-        let backlog = backlog.get_or_insert_default();
+        let backlog = self.backlog.get_or_insert_default();
         let stored = backlog.store(request);
-        is_held |= wait.is_some_and(Wait::holds_connection);
-        let waiting = if is_held {
+        self.is_held |= wait.is_some_and(Wait::holds_connection);
+        let waiting = if self.is_held {
             &mut backlog.shared
         } else {
             backlog.sessions.entry(request.header.session).or_default()
@@ -47,9 +98,6 @@ pub(crate) fn submit(
         waiting.wait = wait.or(waiting.wait);
         waiting.requests.push_back(stored);
     }
-    let flow = finish(clients, state, cx, id, backlog, turn_end);
-    clients.connection(id).flow = flow;
-    flow
 }
 
 /// The client has closed its side. Its requests are still carried out, unless an alarm blocks them, so the

@@ -78,7 +78,13 @@ pub(super) struct Session {
 impl Session {
     #[inline]
     pub fn has_credit(&self) -> bool {
-        self.unsettled_by_consumers < self.credit.0 && self.unacked.len() < MAX_UNACKED
+        self.credit_left() > 0
+    }
+
+    #[inline]
+    pub fn credit_left(&self) -> usize {
+        let granted = self.credit.0.saturating_sub(self.unsettled_by_consumers);
+        MAX_UNACKED.saturating_sub(self.unacked.len()).min(granted as usize)
     }
 
     /// Whether it may hold a stamped delivery, which a publish could be a copy of.
@@ -100,6 +106,10 @@ impl Session {
             }
             self.tracking_queues.push(queue);
         }
+    }
+
+    pub fn has_confirms(&self) -> bool {
+        matches!(self.mode, PublishMode::Confirmed { .. })
     }
 
     pub fn transaction(&self) -> Option<&Transaction> {
@@ -128,12 +138,12 @@ impl Session {
     }
 
     #[inline]
-    pub fn await_confirm(&mut self, batch: BatchNumber, durable: BatchNumber) {
+    pub fn await_confirms(&mut self, batch: BatchNumber, durable: BatchNumber, more: u64) {
         match self.awaited_confirms.back_mut() {
-            Some((last, count)) if *last == batch => *count += 1,
+            Some((last, count)) if *last == batch => *count += more,
             _ => {
                 self.awaited_confirms.retain(|(earlier, _)| *earlier > durable);
-                self.awaited_confirms.push_back((batch, 1));
+                self.awaited_confirms.push_back((batch, more));
             }
         }
     }

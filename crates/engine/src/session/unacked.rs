@@ -44,6 +44,10 @@ impl Unacked {
         self.len
     }
 
+    pub fn newest(&self) -> Option<&Held> {
+        self.slots.back()?.1.as_ref()
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &Held> {
         self.slots.iter().filter_map(|(_, delivery)| delivery.as_ref())
     }
@@ -61,6 +65,12 @@ impl Unacked {
     pub fn push(&mut self, delivery: Held) {
         self.slots.push_back((delivery.tag, Some(delivery)));
         self.len += 1;
+    }
+
+    #[inline]
+    pub fn extend(&mut self, deliveries: impl ExactSizeIterator<Item = Held>) {
+        self.len += deliveries.len();
+        self.slots.extend(deliveries.map(|delivery| (delivery.tag, Some(delivery))));
     }
 
     /// Puts back deliveries that were taken.

@@ -4,7 +4,7 @@ use std::fmt;
 
 use leveret_node::{Latencies, NodeStats};
 
-use super::page::Kind::{Counter, Fraction, Gauge};
+use super::page::Kind::{Counter, Fraction, Gauge, Microseconds};
 use super::page::{Buckets, Page};
 use super::{Endpoint, Scrape};
 use crate::views::RABBITMQ_VERSION;
@@ -65,7 +65,9 @@ pub(super) fn resources(page: &mut Page, node_stats: &NodeStats) -> fmt::Result 
         ),
     ]
     .into_iter()
-    .try_for_each(|(name, help, value)| page.single(Gauge, name, help, value))
+    .try_for_each(|(name, help, value)| page.single(Gauge, name, help, value))?;
+    let busy_micros = node_stats.lock_busy.as_micros() as u64;
+    page.single(Microseconds, "leveret_engine_busy_seconds", "Time under the engine's lock", busy_micros)
 }
 
 pub(super) fn journal(page: &mut Page, node_stats: &NodeStats) -> fmt::Result {

@@ -12,6 +12,8 @@ pub(super) type Labels<'a, const N: usize> = [(&'static str, &'a str); N];
 pub(super) enum Kind {
     /// Its name gets the ending `_total`.
     Counter,
+    /// A counter of seconds, whose values are given in millionths.
+    Microseconds,
     Gauge,
     /// A gauge whose values are given in thousandths.
     Fraction,
@@ -58,7 +60,10 @@ impl<'a> Page<'a> {
             return Ok(());
         }
         let name = self.full_name(name);
-        let metric_type = if kind == Kind::Counter { MetricType::Counter } else { MetricType::Gauge };
+        let metric_type = match kind {
+            Kind::Counter | Kind::Microseconds => MetricType::Counter,
+            Kind::Gauge | Kind::Fraction => MetricType::Gauge,
+        };
         let mut metric = self.encoder.encode_descriptor(&name, help, None, metric_type)?;
         series.into_iter().try_for_each(|(labels, value)| {
             let mut line = metric.encode_family(&labels)?;
@@ -66,6 +71,7 @@ impl<'a> Page<'a> {
                 Kind::Counter => line.encode_counter::<NoLabelSet, _, u64>(&value, None),
                 // The encoder takes whole gauges only as far as the signed range.
                 Kind::Gauge => line.encode_gauge(&i64::try_from(value).unwrap_or(i64::MAX)),
+                Kind::Microseconds => line.encode_counter::<NoLabelSet, _, f64>(&(value as f64 / 1e6), None),
                 Kind::Fraction => line.encode_gauge(&(value as f64 / 1000.0)),
             }
         })

@@ -72,6 +72,7 @@ async fn traffic_is_counted_under_the_names_of_rabbitmq() {
         assert_eq!(page.value(&format!("rabbitmq_{series}")), f64::from(expected), "{series}");
     }
     assert!(page.value("leveret_sync_latency_seconds_sum") > 0.0);
+    assert!(page.value("leveret_engine_busy_seconds_total") > 0.0);
     assert!(page.value("leveret_confirm_latency_seconds_count") >= 4.0);
     assert!(page.value("rabbitmq_process_resident_memory_bytes") > 1e6);
     assert!(page.0.contains(r#"rabbitmq_endpoint="aggregated"} 1"#));

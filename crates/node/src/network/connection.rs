@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use leveret_amqp091::{self as amqp091, frame};
-use leveret_model::{Events, Flow, Request, Time};
+use leveret_engine::prefetch;
+use leveret_model::{Event, Events, Flow, Input, Time};
 
 use super::reader::{ReadBuffer, Reader, Received};
 use super::transport::Transport;
@@ -79,24 +80,26 @@ impl Connection {
         u64::from(self.protocol.negotiated().heartbeat_seconds) * 1000
     }
 
-    /// The requests for what has just been read into `buffer`.
-    pub fn requests<'a>(&mut self, buffer: &'a ReadBuffer, has_greeted: bool) -> Vec<Request<'a>> {
-        let mut requests = Vec::with_capacity(buffer.len() + usize::from(has_greeted));
-        if has_greeted {
-            requests.push(self.protocol.greet(self.transport.tls_details()));
-        }
-        for command in buffer.commands() {
-            if let Some(request) = self.protocol.request(command) {
-                requests.push(request);
-            }
+    /// The engine's inputs for what has just been read into `buffer`. `now` is the engine's time.
+    pub fn inputs<'a>(&mut self, buffer: &'a ReadBuffer, has_greeted: bool, now: Time) -> Vec<Input<'a>> {
+        let greeting = has_greeted.then(|| self.protocol.greet(self.transport.tls_details()));
+        let mut inputs = self.protocol.inputs(buffer.commands(), buffer.bytes(), now);
+        if let Some(greeting) = greeting {
+            inputs.insert(0, greeting.into());
         }
         self.reader.splitter.limits.frame_max = self.protocol.negotiated().frame_max;
-        requests
+        inputs
     }
 
     /// Encodes the events for the socket, and empties their list.
     pub fn encode(&mut self, group: &mut Events, pool: &mut BufferPool) {
         let mut frames = pool.take(group.bytes);
+        // With thousands of consumers their tags have left the processor's cache, and are fetched together.
+        for event in &group.events {
+            if let Event::Deliver { consumer_tag: Some(tag), .. } = event {
+                prefetch(&**tag);
+            }
+        }
         self.protocol.encode(&group.events, &mut frames);
         group.events.clear();
         self.writer.push(Encoded { frames, event_bytes: group.bytes });

@@ -267,10 +267,11 @@ impl<'a> Network<'a> {
         }
         let heartbeat_before = connection.heartbeat_ms();
         if !connection.closing {
-            let requests = connection.requests(&self.buffer, received.greeting.is_some());
-            if !requests.is_empty() {
+            let now = self.shard.clock.to_engine_time(self.shard.clock.now());
+            let mut inputs = connection.inputs(&self.buffer, received.greeting.is_some(), now);
+            if !inputs.is_empty() {
                 let wire_bytes = std::mem::take(&mut connection.unsubmitted_bytes);
-                connection.flow = self.shard.lock().engine.submit(id, &requests, wire_bytes);
+                connection.flow = self.shard.lock().engine.submit(id, &mut inputs, wire_bytes);
             }
         }
         self.held.extend(connection.input_to_report().map(|bytes| (id, bytes)));

@@ -5,7 +5,7 @@
 
 use std::io::{self, Read};
 
-use leveret_amqp091::{Command, Commands, Limits, Splitter, frame};
+use leveret_amqp091::{Commands, Limits, Splitter, frame};
 
 pub(super) const READ_BYTES: usize = 256 << 10;
 pub(super) const SMALLEST_READ_BYTES: usize = 4 << 10;
@@ -18,12 +18,12 @@ pub(super) struct ReadBuffer {
 }
 
 impl ReadBuffer {
-    pub fn len(&self) -> usize {
-        self.commands.len()
+    pub fn commands(&self) -> &Commands {
+        &self.commands
     }
 
-    pub fn commands(&self) -> impl Iterator<Item = Command<'_>> {
-        self.commands.iter(&self.bytes)
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
     }
 }
 

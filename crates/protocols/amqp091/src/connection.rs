@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use leveret_model::{
-    ConnectionRequest, Error, ErrorKind, Event, Negotiated, Operation, Reply, Request, RequestHeader,
-    SessionRequest, TlsDetails,
+    ConnectionRequest, Error, ErrorKind, Event, Input, Negotiated, Operation, PublishRun, Reply, Request,
+    RequestHeader, SessionRequest, Time, TlsDetails,
 };
 
 use crate::channel_methods;
 use crate::channels::{ChannelState, Channels};
 use crate::events::ChannelWriter;
 use crate::handshake::{self, Capabilities};
-use crate::inbound::Command;
+use crate::inbound::{Command, Commands};
 use crate::method::{
     BasicCancel, BasicPublish, ChannelClose, ConnectionBlocked, ConnectionClose, ConnectionStartOk,
     ConnectionTune, ConnectionUnblocked, Method, MethodId, WriteMethod,
@@ -35,7 +35,7 @@ enum Phase {
 /// The broker's end of one AMQP 0-9-1 connection, without I/O.
 ///
 /// Once the client has sent its protocol header, give the engine the request from [`Self::greet`]. Then pass
-/// each command that a [`Splitter`](crate::Splitter) finds to [`Self::request`], and give the engine the results
+/// the commands that a [`Splitter`](crate::Splitter) finds to [`Self::inputs`], and give the engine the results
 /// in order. Pass each list of the engine's events to [`Self::encode`], in order too, and send the frames.
 ///
 /// Even an error that is found here goes to the engine as a request, so that it keeps its place among the replies.
@@ -100,9 +100,30 @@ impl Connection {
         to_connection(MethodId::default(), ConnectionRequest::Greet(tls.map(Box::new)))
     }
 
+    /// What the engine is to be given for the commands in `bytes`. `now` is the engine's time.
+    pub fn inputs<'a>(&mut self, commands: &'a Commands, bytes: &'a [u8], now: Time) -> Vec<Input<'a>> {
+        let mut inputs = Vec::with_capacity(commands.len());
+        for mut series in commands.series(bytes) {
+            while let Some(command) = series.first() {
+                let request = self.request(command);
+                if series.len() >= PublishRun::MIN_WORTHWHILE
+                    && let Some(Request { header, operation: Operation::Publish(like) }) = &request
+                    && let Some(run) = PublishRun::gather(*header, like, series.contents(), now)
+                {
+                    series.skip(run.messages().len());
+                    inputs.push(Input::Run(run));
+                } else {
+                    series.skip(1);
+                    inputs.extend(request.map(Input::Request));
+                }
+            }
+        }
+        inputs
+    }
+
     /// `None` if the engine need not know of the command.
     #[inline(always)]
-    pub fn request<'a>(&mut self, command: Command<'a>) -> Option<Request<'a>> {
+    fn request<'a>(&mut self, command: Command<'a>) -> Option<Request<'a>> {
         match command {
             Command::Publish { channel, publish, content } => match self.channels.state(channel) {
                 Some(ChannelState::Open) => Some(request(

@@ -56,7 +56,13 @@ pub enum Command<'a> {
 #[derive(Debug)]
 enum Span {
     Method(Range<u32>),
-    Publish { method: Range<u32>, properties: Range<u32>, body: Range<u32> },
+    /// `repeats` says that the command before it is a `Publish` with the same channel and method.
+    Publish {
+        method: Range<u32>,
+        properties: Range<u32>,
+        body: Range<u32>,
+        repeats: bool,
+    },
     Gathered(Box<Gathered>),
     Fault(Box<Exception>),
 }
@@ -86,24 +92,80 @@ impl Commands {
     }
 
     /// `bytes` is what was given to `Splitter::split`.
-    #[inline]
     pub fn iter<'a>(&'a self, bytes: &'a [u8]) -> impl Iterator<Item = Command<'a>> {
-        let at = |range: &Range<u32>| &bytes[range.start as usize..range.end as usize];
-        self.0.iter().map(move |&(channel, ref span)| {
-            let (method, content) = match span {
-                Span::Method(payload) => return Command::Method { channel, payload: at(payload) },
-                Span::Fault(exception) => return Command::Fault { channel, exception },
-                Span::Publish { method, properties, body } => {
-                    (at(method), Content { properties: at(properties), body: at(body), shared_body: None })
-                }
-                Span::Gathered(gathered) => {
-                    let Gathered { method, properties, body } = &**gathered;
-                    (&method[..], Content { properties, body, shared_body: Some(body) })
-                }
-            };
-            let publish = BasicPublish::parse(method).expect("the splitter has parsed it");
-            Command::Publish { channel, publish, content }
+        self.0.iter().map(|(channel, span)| span.command(*channel, bytes))
+    }
+
+    /// As `iter`, with the publishes in a row that have the same channel and method as one item.
+    #[inline]
+    pub(crate) fn series<'a>(&'a self, bytes: &'a [u8]) -> impl Iterator<Item = Series<'a>> {
+        let is_repeat =
+            |_: &(u16, Span), next: &(u16, Span)| matches!(next.1, Span::Publish { repeats: true, .. });
+        self.0.chunk_by(is_repeat).map(|spans| Series { spans, bytes })
+    }
+
+    /// Whether the last command is a whole publish with this method frame.
+    #[inline]
+    fn ends_with_publish(&self, frame: Frame<'_>, bytes: &[u8]) -> bool {
+        matches!(self.0.last(), Some((channel, Span::Publish { method, .. }))
+            if *channel == frame.channel && part(bytes, method) == frame.payload)
+    }
+}
+
+/// One command, or several publishes that differ only in their content.
+pub(crate) struct Series<'a> {
+    spans: &'a [(u16, Span)],
+    bytes: &'a [u8],
+}
+
+impl<'a> Series<'a> {
+    #[inline]
+    pub fn first(&self) -> Option<Command<'a>> {
+        self.spans.first().map(|(channel, span)| span.command(*channel, self.bytes))
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.spans.len()
+    }
+
+    #[inline]
+    pub fn skip(&mut self, count: usize) {
+        self.spans = &self.spans[count..];
+    }
+
+    /// The properties and the body of each publish.
+    #[inline]
+    pub fn contents(&self) -> impl ExactSizeIterator<Item = (&'a [u8], &'a [u8])> {
+        self.spans.iter().map(|(_, span)| match span {
+            Span::Publish { properties, body, .. } => (part(self.bytes, properties), part(self.bytes, body)),
+            _ => unreachable!("only whole publishes repeat"),
         })
+    }
+}
+
+#[inline]
+fn part<'a>(bytes: &'a [u8], range: &Range<u32>) -> &'a [u8] {
+    &bytes[range.start as usize..range.end as usize]
+}
+
+impl Span {
+    #[inline(always)]
+    fn command<'a>(&'a self, channel: u16, bytes: &'a [u8]) -> Command<'a> {
+        let (method, content) = match self {
+            Self::Method(payload) => return Command::Method { channel, payload: part(bytes, payload) },
+            Self::Fault(exception) => return Command::Fault { channel, exception },
+            Self::Publish { method, properties, body, .. } => {
+                let (properties, body) = (part(bytes, properties), part(bytes, body));
+                (part(bytes, method), Content { properties, body, shared_body: None })
+            }
+            Self::Gathered(gathered) => {
+                let Gathered { method, properties, body } = &**gathered;
+                (&method[..], Content { properties, body, shared_body: Some(body) })
+            }
+        };
+        let publish = BasicPublish::parse(method).expect("the splitter has parsed it");
+        Command::Publish { channel, publish, content }
     }
 }
 
@@ -153,9 +215,10 @@ impl Splitter {
         *self = Self { failed: true, ..Self::new(self.limits) };
     }
 
-    /// Adds the commands in `bytes` to `commands`. Returns how many bytes it used; the rest is the start
+    /// Puts the commands in `bytes` into `commands`. Returns how many bytes it used; the rest is the start
     /// of a frame, and must be given again with what follows it.
     pub fn split(&mut self, bytes: &[u8], commands: &mut Commands) -> usize {
+        commands.clear();
         let mut used = 0;
         while !self.failed {
             match self.split_one(bytes, used, commands) {
@@ -180,8 +243,11 @@ impl Splitter {
                 commands.0.push((frame.channel, Span::Method(payload_range(at, frame))));
                 return Ok(frame.wire_size());
             }
-            BasicPublish::parse(frame.payload).map_err(|cause| malformed("basic.publish", cause))?;
-            if let Some((span, end)) = self.whole_publish(bytes, at, frame) {
+            let repeats = commands.ends_with_publish(frame, bytes);
+            if !repeats {
+                BasicPublish::parse(frame.payload).map_err(|cause| malformed("basic.publish", cause))?;
+            }
+            if let Some((span, end)) = self.whole_publish(bytes, at, frame, repeats) {
                 commands.0.push((frame.channel, span));
                 return Ok(end - at);
             }
@@ -194,7 +260,13 @@ impl Splitter {
 
     /// The usual case: a sound header and at most one body frame follow the method directly.
     #[inline]
-    fn whole_publish(&self, bytes: &[u8], at: usize, method: Frame<'_>) -> Option<(Span, usize)> {
+    fn whole_publish(
+        &self,
+        bytes: &[u8],
+        at: usize,
+        method: Frame<'_>,
+        repeats: bool,
+    ) -> Option<(Span, usize)> {
         let next = |at: usize, kind: u8| {
             let frame = Frame::parse(&bytes[at..], self.limits.frame_max).ok()??;
             (frame.kind == kind && frame.channel == method.channel).then_some(frame)
@@ -211,7 +283,7 @@ impl Splitter {
         let header_end = payload_range(header_at, header_frame).end;
         let properties = header_end - header.properties.len() as u32..header_end;
         (body.len() as u64 == header.body_size && header.body_size <= self.limits.max_message_size)
-            .then_some((Span::Publish { method: payload_range(at, method), properties, body }, end))
+            .then_some((Span::Publish { method: payload_range(at, method), properties, body, repeats }, end))
     }
 
     fn gather(&mut self, frame: Frame<'_>) -> Result<Option<Span>, Exception> {

@@ -20,6 +20,7 @@ mod protocol;
 mod quorum;
 mod readmission;
 mod restarts;
+mod runs;
 mod slices;
 mod timeouts;
 mod transactions;

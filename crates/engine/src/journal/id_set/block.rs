@@ -1,4 +1,5 @@
-//! A run of neighbouring ids of a set: open while it is being changed, and packed otherwise.
+//! A run of neighbouring ids of a set: open while it is being changed, and packed otherwise. Consecutive ids stay
+//! packed while they join at the back and leave at the front.
 
 use std::collections::VecDeque;
 
@@ -7,6 +8,9 @@ use minicbor::{Decode, Encode};
 
 use super::BLOCK_IDS;
 use crate::journal::varint;
+
+/// From the id of one arrival to that of the next, if both are stored or both transient.
+const DENSE_STEP: u64 = 2;
 
 #[derive(Clone, Debug)]
 pub(super) enum Block {
@@ -57,6 +61,36 @@ impl Packed {
         (1..2 * BLOCK_IDS).contains(&(self.len as usize))
             && (self.first.is_stored() && self.stored_count == self.len)
             && span.is_some_and(|span| walked == Some(span))
+    }
+
+    /// Whether the ids are those of consecutive arrivals, all of them stored or all transient.
+    #[inline]
+    fn is_dense(&self) -> bool {
+        self.steps.is_none() && self.last.0 - self.first.0 == DENSE_STEP * u64::from(self.len - 1)
+    }
+
+    /// Adds an id that keeps it dense, which needs no unpacking. Returns false for any other.
+    #[inline]
+    pub fn push_dense(&mut self, id: MessageId) -> bool {
+        let fits = id.0 == self.last.0.wrapping_add(DENSE_STEP)
+            && (self.len as usize) < BLOCK_IDS
+            && self.is_dense();
+        if fits {
+            (self.last, self.len) = (id, self.len + 1);
+            self.stored_count += u32::from(id.is_stored());
+        }
+        fits
+    }
+
+    /// Removes this id if it is the first of several dense ones.
+    #[inline]
+    pub fn pop_dense(&mut self, id: MessageId) -> bool {
+        let fits = id == self.first && self.len > 1 && self.is_dense();
+        if fits {
+            (self.first, self.len) = (MessageId(id.0 + DENSE_STEP), self.len - 1);
+            self.stored_count -= u32::from(id.is_stored());
+        }
+        fits
     }
 
     fn even_step(&self) -> u64 {
@@ -117,9 +151,8 @@ impl Block {
         }
     }
 
-    /// Whether the ids are those of consecutive arrivals, all of them stored or all transient.
     pub fn is_dense(&self) -> bool {
-        matches!(self, Self::Packed(packed) if packed.steps.is_none() && packed.even_step() == 2)
+        matches!(self, Self::Packed(packed) if packed.is_dense())
     }
 
     #[inline]
@@ -134,6 +167,13 @@ impl Block {
     pub fn pack(&mut self) {
         if let Self::Open(ids) = self {
             *self = Self::Packed(Packed::new(ids.make_contiguous()));
+        }
+    }
+
+    pub fn has_stored(&self) -> bool {
+        match self {
+            Self::Open(ids) => ids.iter().any(|id| id.is_stored()),
+            Self::Packed(packed) => packed.stored_count > 0,
         }
     }
 

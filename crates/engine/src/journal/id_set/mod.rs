@@ -13,6 +13,7 @@ use minicbor::{Decode, Decoder, Encode, Encoder, decode, encode};
 use roaring::RoaringTreemap;
 
 use self::block::{Block, Packed};
+use crate::cpu_cache::prefetch;
 
 const BLOCK_IDS: usize = 512;
 /// How many blocks may be opened before those between the two ends are packed again.
@@ -42,6 +43,14 @@ impl IdSet {
         self.blocks.front()?.first()
     }
 
+    #[inline]
+    pub fn prefetch_end(&self) {
+        if let Some(Block::Open(ids)) = self.blocks.back() {
+            let (front, _) = ids.as_slices();
+            prefetch(&front[front.len()..]);
+        }
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = MessageId> {
         self.blocks.iter().flat_map(Block::ids)
     }
@@ -60,11 +69,25 @@ impl IdSet {
     }
 
     /// Returns false if the id was there already.
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, id: MessageId) -> bool {
+        let is_appended = match self.blocks.back_mut() {
+            Some(Block::Packed(packed)) => packed.push_dense(id),
+            Some(Block::Open(ids)) if ids.len() < BLOCK_IDS && ids.back() < Some(&id) => {
+                ids.push_back(id);
+                true
+            }
+            _ => false,
+        };
+        self.len += usize::from(is_appended);
+        is_appended || self.insert_elsewhere(id)
+    }
+
+    #[inline(never)]
+    fn insert_elsewhere(&mut self, id: MessageId) -> bool {
         match self.blocks.back_mut() {
-            Some(Block::Open(ids)) if ids.len() < BLOCK_IDS && ids.back() < Some(&id) => ids.push_back(id),
             Some(back) if back.last() >= Some(id) => return self.insert_within(id),
+            Some(back) if back.len() < BLOCK_IDS => back.open().push_back(id),
             _ => self.begin_block(id),
         }
         self.len += 1;
@@ -77,7 +100,7 @@ impl IdSet {
             1 => {}
             count => self.blocks[count - 1].pack(),
         }
-        self.blocks.push_back(Block::Open([id].into()));
+        self.blocks.push_back(Block::Packed(Packed::new(&[id])));
     }
 
     fn insert_within(&mut self, id: MessageId) -> bool {
@@ -95,20 +118,21 @@ impl IdSet {
     }
 
     /// Returns false if the id was not there.
-    #[inline]
+    #[inline(always)]
     pub fn remove(&mut self, id: MessageId) -> bool {
-        if let Some(Block::Open(ids)) = self.blocks.front_mut()
-            && ids.front() == Some(&id)
-        {
-            ids.pop_front();
-            self.removed_from(0);
-            return true;
-        }
-        self.first().is_some_and(|first| first <= id) && self.remove_within(id)
+        let is_popped = match self.blocks.front_mut() {
+            _ if self.len == 0 => return false,
+            Some(Block::Packed(packed)) => packed.pop_dense(id),
+            Some(Block::Open(ids)) => ids.len() > 1 && ids.pop_front_if(|first| *first == id).is_some(),
+            None => false,
+        };
+        self.len -= usize::from(is_popped);
+        is_popped || self.remove_elsewhere(id)
     }
 
-    fn remove_within(&mut self, id: MessageId) -> bool {
-        let position = self.position(id);
+    #[inline(never)]
+    fn remove_elsewhere(&mut self, id: MessageId) -> bool {
+        let position = if self.first() >= Some(id) { 0 } else { self.position(id) };
         if self.blocks.get(position).is_none_or(|block| block.first() > Some(id)) {
             return false;
         }
@@ -177,7 +201,9 @@ impl<C> Encode<C> for IdSet {
         encoder: &mut Encoder<W>,
         context: &mut C,
     ) -> Result<(), encode::Error<W::Error>> {
-        self.blocks.iter().filter_map(Block::stored).collect::<Vec<_>>().encode(encoder, context)
+        // A list of them would take as much memory again as the set.
+        encoder.array(self.blocks.iter().filter(|block| block.has_stored()).count() as u64)?;
+        self.blocks.iter().filter_map(Block::stored).try_for_each(|block| block.encode(encoder, context))
     }
 }
 
@@ -229,6 +255,30 @@ mod tests {
             assert!(set.sequences(true).iter().eq(stored().map(MessageId::sequence)), "seed {seed}");
             let restored: IdSet = minicbor::decode(&minicbor::to_vec(&set).unwrap()).unwrap();
             assert!(restored.iter().eq(stored()), "seed {seed}");
+        }
+    }
+
+    #[test]
+    fn consecutive_ids_may_join_and_leave_at_the_ends_and_in_between() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let (mut set, mut plain, mut sequence) = (IdSet::default(), BTreeSet::new(), 0);
+        for _ in 0..200 {
+            let stored = random.bool();
+            for _ in 0..random.u32(..1500) {
+                sequence += 1;
+                assert!(
+                    set.insert(MessageId::new(sequence, stored))
+                        && plain.insert(MessageId::new(sequence, stored))
+                );
+            }
+            for id in plain.iter().copied().take(random.usize(..1500)).collect::<Vec<_>>() {
+                assert!(set.first() == Some(id) && set.remove(id) && plain.remove(&id));
+            }
+            let other = MessageId::new(sequence.saturating_sub(random.u64(..600)), stored);
+            assert_eq!(set.remove(other), plain.remove(&other));
+            assert!(set.len() == plain.len() && set.iter().eq(plain.iter().copied()));
+            let restored: IdSet = minicbor::decode(&minicbor::to_vec(&set).unwrap()).unwrap();
+            assert!(restored.iter().eq(plain.iter().copied().filter(|id| id.is_stored())));
         }
     }
 

@@ -77,6 +77,11 @@ impl BodyCache {
         self.recent.insert(id, envelope, arrival, references)
     }
 
+    /// For messages with consecutive ids, each of which one queue holds.
+    pub fn insert_run(&mut self, first: MessageId, messages: impl Iterator<Item = Message>) {
+        self.recent.insert_run(first, messages);
+    }
+
     #[inline]
     pub fn get(&self, id: MessageId) -> Option<&Message> {
         self.recent.get(id).or_else(|| self.read_back.get(id)).or_else(|| {
@@ -93,6 +98,16 @@ impl BodyCache {
             self.released_disk_bytes += u64::from(size) + OVERHEAD_BYTES as u64;
         }
         recent.unwrap_or_else(|| self.read_back.remove(id))
+    }
+
+    /// As `release`, for a message that is in memory and is still needed. `message` must be empty.
+    #[inline(always)]
+    pub fn release_into(&mut self, id: MessageId, size: u32, message: &mut Message) {
+        if self.recent.hand_over(id, message) {
+            self.released_disk_bytes += u64::from(id.is_stored()) * (u64::from(size) + OVERHEAD_BYTES as u64);
+        } else {
+            *message = self.release(id, size).or_else(|| self.get(id).cloned()).expect("it is in memory");
+        }
     }
 
     /// Takes time in proportion to what is in memory, however large the sets are.

@@ -55,6 +55,20 @@ impl Recent {
         self.slots.push_back_mut(slot).message.insert(message)
     }
 
+    /// `first` follows the id before it directly. The messages share one buffer, as those of an arena do.
+    pub fn insert_run(&mut self, first: MessageId, messages: impl Iterator<Item = Message>) {
+        if self.slots.is_empty() {
+            self.first_sequence = first.sequence();
+        }
+        let mut bytes = 0;
+        self.slots.extend(messages.map(|message| {
+            let arena_bytes = message.encoded_len() as u32;
+            bytes += size_of::<Slot>() + arena_bytes as usize;
+            Slot { message: Some(message), references: 1, arena_bytes, stored: first.is_stored() }
+        }));
+        self.bytes += bytes;
+    }
+
     #[inline]
     fn index(&self, id: MessageId) -> Option<usize> {
         let index = usize::try_from(id.sequence().checked_sub(self.first_sequence)?).ok()?;
@@ -74,6 +88,22 @@ impl Recent {
         Some(if self.slots[index].references == 0 { self.vacate(index) } else { None })
     }
 
+    /// Releases the message into `target`, if it is here and only one queue holds it.
+    #[inline(always)]
+    pub fn hand_over(&mut self, id: MessageId, target: &mut Message) -> bool {
+        let slot = self.index(id).map(|index| &mut self.slots[index]);
+        let Some(Slot { message: place @ Some(_), references: 1, arena_bytes, .. }) = slot else {
+            return false;
+        };
+        if let Some(message) = place {
+            self.bytes -= message.encoded_len() - *arena_bytes as usize;
+            std::mem::swap(message, target);
+        }
+        *place = None;
+        self.drop_empty_slots();
+        true
+    }
+
     pub fn oldest(&self) -> Option<MessageId> {
         self.slots.front().map(|slot| MessageId::new(self.first_sequence, slot.stored))
     }
@@ -85,12 +115,17 @@ impl Recent {
     #[inline(always)]
     fn vacate(&mut self, index: usize) -> Option<Message> {
         let slot = self.slots.get_mut(index)?;
-        let message = slot.message.take()?;
-        self.bytes -= message.encoded_len() - slot.arena_bytes as usize;
+        self.bytes -= slot.message.as_ref()?.encoded_len() - slot.arena_bytes as usize;
+        let message = slot.message.take();
+        self.drop_empty_slots();
+        message
+    }
+
+    #[inline(always)]
+    fn drop_empty_slots(&mut self) {
         while let Some(empty) = self.slots.pop_front_if(|slot| slot.message.is_none()) {
             self.bytes -= size_of::<Slot>() + empty.arena_bytes as usize;
             self.first_sequence += 1;
         }
-        Some(message)
     }
 }

@@ -58,7 +58,7 @@ impl Operator {
         session.send(engine, Operation::Session(SessionRequest::EnableConfirms));
         let request = Request { header: RequestHeader::default(), operation: Operation::Publish(publish) };
         // The API gives up at an alarm, and then the message must never arrive.
-        if engine.submit(session.id, &[request], 0) == Flow::Blocked {
+        if engine.submit(session.id, &mut [request.into()], 0) == Flow::Blocked {
             return engine.disconnect(session.id, None);
         }
         memory.set_arrived(sending, Fact::Maybe);

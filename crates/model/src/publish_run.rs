@@ -1,0 +1,103 @@
+//! Publishes in a row that go the same way, so that the engine can check and route them once.
+//!
+//! A protocol encodes their messages outside the engine's lock, all in one buffer.
+
+use bytes::Bytes;
+
+use crate::message::{LARGE_BODY_BYTES, Message};
+use crate::publish::Publish;
+use crate::request::{Operation, Request, RequestHeader};
+use crate::time::Time;
+
+/// One message that stays in memory keeps the whole buffer of its run.
+const MAX_RUN_BYTES: usize = 64 << 10;
+
+/// What a connection gives the engine.
+#[derive(Debug)]
+pub enum Input<'a> {
+    Request(Request<'a>),
+    Run(PublishRun),
+}
+
+impl<'a> From<Request<'a>> for Input<'a> {
+    #[inline]
+    fn from(request: Request<'a>) -> Self {
+        Self::Request(request)
+    }
+}
+
+/// It means the same as its [`Self::requests`]. Its messages share their exchange, routing key and delivery
+/// mode, and each [is plain](Publish::is_plain) and has no time to live.
+#[derive(Debug)]
+pub struct PublishRun {
+    header: RequestHeader,
+    mandatory: bool,
+    messages: Vec<Message>,
+    body_bytes: u64,
+}
+
+impl PublishRun {
+    /// Fewer publishes are cheaper one by one.
+    pub const MIN_WORTHWHILE: usize = 4;
+
+    /// Takes the first of `contents`, each of which is well-formed properties and a body, for as long as they
+    /// fit. Gives `None` if the very first does not.
+    #[inline]
+    pub fn gather<'a>(
+        header: RequestHeader,
+        like: &Publish<'_>,
+        contents: impl ExactSizeIterator<Item = (&'a [u8], &'a [u8])>,
+        arrival: Time,
+    ) -> Option<Self> {
+        let (exchange, routing_key) = (like.envelope.exchange, like.envelope.routing_key);
+        let (mut buffer, mut lengths, mut body_bytes) = (Vec::new(), Vec::new(), 0);
+        let count = contents.len();
+        for (properties, body) in contents {
+            let Publish { envelope, is_plain, .. } = Publish::new(exchange, routing_key, properties, body);
+            let length = envelope.arena_bytes();
+            let is_alike =
+                is_plain && envelope.ttl_ms.is_none() && envelope.persistent == like.envelope.persistent;
+            if !is_alike || body.len() >= LARGE_BODY_BYTES || buffer.len() + length > MAX_RUN_BYTES {
+                break;
+            }
+            if lengths.is_empty() {
+                let expected = count.min(MAX_RUN_BYTES / length);
+                buffer.reserve_exact(expected * length);
+                lengths.reserve_exact(expected);
+            }
+            envelope.encode(arrival, |bytes| buffer.extend_from_slice(bytes));
+            lengths.push(length as u32);
+            body_bytes += body.len() as u64;
+        }
+        if lengths.is_empty() {
+            return None;
+        }
+        let mut buffer = Bytes::from(buffer.into_boxed_slice());
+        let messages = lengths.iter().map(|&length| Message::encoded(buffer.split_to(length as usize)));
+        Some(Self { header, mandatory: like.mandatory, messages: messages.collect(), body_bytes })
+    }
+
+    pub fn session(&self) -> u16 {
+        self.header.session
+    }
+
+    /// There is at least one, until they are taken.
+    pub fn messages(&self) -> &[Message] {
+        &self.messages
+    }
+
+    pub fn body_bytes(&self) -> u64 {
+        self.body_bytes
+    }
+
+    pub fn take_messages(&mut self) -> impl Iterator<Item = Message> {
+        self.messages.drain(..)
+    }
+
+    pub fn requests(&self) -> impl Iterator<Item = Request<'_>> {
+        self.messages.iter().map(|message| {
+            let publish = Publish { envelope: message.envelope(), mandatory: self.mandatory, is_plain: true };
+            Request { header: self.header, operation: Operation::Publish(publish) }
+        })
+    }
+}
