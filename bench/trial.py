@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import urllib.request
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ import brokers  # noqa: E402
 import wire  # noqa: E402
 
 MILLION = 1_000_000
+METRICS_PORT = 15692
 Figures = dict[str, float]
 
 
@@ -28,6 +30,29 @@ def figures_of(process: subprocess.Popen[str]) -> Figures:
     return {field: value for field, value in json.loads(output).items() if field != "workload"}
 
 
+class Tls:
+    """A certificate for a broker on loopback. Its files go with this object."""
+
+    def __init__(self) -> None:
+        self.folder = tempfile.TemporaryDirectory()
+        self.certificate, self.key = Path(self.folder.name, "cert.pem"), Path(self.folder.name, "key.pem")
+        command = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=bench"]
+        command += ["-addext", f"subjectAltName=IP:{brokers.HOST}", "-addext", "basicConstraints=CA:FALSE"]
+        command += ["-out", str(self.certificate), "-keyout", str(self.key)]
+        subprocess.run(command, check=True, capture_output=True)
+
+    def config(self, plain_port: int) -> tuple[str, ...]:
+        return (
+            f"listeners.ssl.default = {brokers.HOST}:{plain_port + 1}",
+            f"ssl_options.certfile = {self.certificate}",
+            f"ssl_options.keyfile = {self.key}",
+        )
+
+    def flags(self, plain_port: int) -> list[str]:
+        url = f"amqps://{brokers.HOST}:{plain_port + 1}"
+        return ["--url", url, "--tls-ca-cert-file", str(self.certificate)]
+
+
 @dataclass
 class Trial:
     """One broker, and the generator aimed at it."""
@@ -36,10 +61,12 @@ class Trial:
     binary: str
     queue_type: str
     seconds: float
+    tls: Tls | None = None
 
     @contextmanager
     def spawn(self, *arguments: str, run_id: str = "trial") -> Iterator[subprocess.Popen[str]]:
-        command = [self.binary, "bench", *arguments, "--json", "--url", self.broker.amqp_url]
+        command = [self.binary, "bench", *arguments, "--json"]
+        command += self.tls.flags(self.broker.port) if self.tls else ["--url", self.broker.amqp_url]
         command += ["--queue-type", self.queue_type, "--run-id", run_id, "--keep", "--patience", "300"]
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
             try:
@@ -67,6 +94,12 @@ class Trial:
     def cpu_seconds(self) -> float:
         tasks = Path(f"/proc/{self.broker.pid()}/task").glob("*/schedstat")
         return sum(int(task.read_text().split()[0]) for task in tasks) / 1e9
+
+    def locked_seconds(self) -> float:
+        """For how long Leveret's engine has been locked."""
+        with urllib.request.urlopen(f"http://{self.broker.host}:{METRICS_PORT}/metrics") as answer:
+            lines = answer.read().decode().splitlines()
+        return next(float(line.split()[1]) for line in lines if line.startswith("leveret_engine_busy"))
 
     def disk_mib(self, pattern: str = "*") -> float:
         peer_dir = Path(tempfile.gettempdir(), f"rabbitmq-peer-{self.broker.port}", "data")

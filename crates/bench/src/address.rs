@@ -4,14 +4,18 @@ use std::fmt;
 
 use anyhow::{Context, Result, ensure};
 use percent_encoding::percent_decode_str;
+use rustls::pki_types::ServerName;
 use url::Url;
 
 const DEFAULT_PORT: u16 = 5672;
+const DEFAULT_TLS_PORT: u16 = 5671;
 
+#[derive(Clone)]
 pub struct Address {
     /// As in a URL: an IPv6 address has its brackets.
     host: String,
     port: u16,
+    pub uses_tls: bool,
     pub user: Vec<u8>,
     pub password: Vec<u8>,
     pub virtual_host: Vec<u8>,
@@ -20,10 +24,10 @@ pub struct Address {
 impl Address {
     /// Errors never quote `text`, which holds a password.
     pub fn parse(text: &str) -> Result<Self> {
-        const FORM: &str = "--url must look like amqp://USER:PASSWORD@HOST:PORT/VHOST";
+        const FORM: &str = "--url must look like amqp://USER:PASSWORD@HOST:PORT/VHOST, or amqps:// for TLS";
         let url = Url::parse(text).context(FORM)?;
-        ensure!(url.scheme() != "amqps", "TLS is not supported: use an amqp:// URL");
-        ensure!(url.scheme() == "amqp", FORM);
+        let uses_tls = url.scheme() == "amqps";
+        ensure!(uses_tls || url.scheme() == "amqp", FORM);
         ensure!(
             url.query().or(url.fragment()).is_none(),
             "--url takes no options; write ? as %3F and # as %23"
@@ -39,11 +43,18 @@ impl Address {
         };
         Ok(Self {
             host: url.host_str().context(FORM)?.into(),
-            port: url.port().unwrap_or(DEFAULT_PORT),
+            port: url.port().unwrap_or(if uses_tls { DEFAULT_TLS_PORT } else { DEFAULT_PORT }),
+            uses_tls,
             user: decode(user),
             password: decode(password),
             virtual_host,
         })
+    }
+
+    /// The name that the broker's certificate must have.
+    pub fn server_name(&self) -> Result<ServerName<'static>> {
+        let host = self.host.trim_matches(['[', ']']).to_owned();
+        ServerName::try_from(host).with_context(|| format!("no certificate can name the host {}", self.host))
     }
 }
 
@@ -71,6 +82,7 @@ mod tests {
     #[test]
     fn missing_parts_take_the_usual_defaults() {
         assert_eq!(parts("amqp://broker"), "broker:5672 guest guest /");
+        assert_eq!(parts("amqps://broker"), "broker:5671 guest guest /");
         assert_eq!(parts("amqp://[::1]/"), "[::1]:5672 guest guest /");
     }
 
@@ -81,7 +93,6 @@ mod tests {
             "broker:5672",
             "amqp:",
             "http://me:secret@broker",
-            "amqps://me:secret@broker",
             "amqp://me:secret@broker:99999",
             "amqp://me:secret@broker/a/b",
             "amqp://me:secret@broker/?heartbeat=5",

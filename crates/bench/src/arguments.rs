@@ -8,6 +8,7 @@ use clap::{Args, ValueEnum, value_parser};
 use crate::message::STAMP_SIZE;
 use crate::plan::{Acks, Confirms, Plan, Routing};
 use crate::queue_arguments::QueueArguments;
+use crate::tls::TlsFiles;
 use crate::workloads::Workload;
 
 const LOAD: &str = "Load (each flag overrides the workload's own value)";
@@ -20,12 +21,12 @@ pub struct Arguments {
     /// What to measure
     #[arg(value_enum, default_value = "reliable")]
     pub(crate) workload: Workload,
-    /// The broker. Percent-encode the user, the password and the virtual host
+    /// The broker, with amqps:// for TLS. Percent-encode the user, the password and the virtual host
     #[arg(long, visible_alias = "uri", default_value = "amqp://guest:guest@localhost:5672/%2F")]
     pub(crate) url: String,
-    /// How long to measure
-    #[arg(short = 'z', long, value_name = "SECONDS", default_value = "5", value_parser = positive_seconds)]
-    pub(crate) time: Duration,
+    /// How long to measure [default: 5]
+    #[arg(short = 'z', long, value_name = "SECONDS", value_parser = positive_seconds)]
+    pub(crate) time: Option<Duration>,
     /// How long to run before measuring
     #[arg(long, value_name = "SECONDS", default_value = "1", value_parser = seconds)]
     pub(crate) warmup: Duration,
@@ -74,7 +75,7 @@ pub struct Arguments {
     #[arg(short, long, help_heading = LOAD, value_enum, value_name = "MODE")]
     flag: Option<DeliveryMode>,
     /// Send this many messages from each producer, in place of a timed run
-    #[arg(short = 'C', long, help_heading = LOAD, value_name = "N", conflicts_with = "time")]
+    #[arg(short = 'C', long, help_heading = LOAD, value_name = "N")]
     #[arg(value_parser = value_parser!(u32).range(1..))]
     pmessages: Option<u32>,
     /// The most that each producer may be ahead of the consumers
@@ -98,6 +99,9 @@ pub struct Arguments {
     /// Spread the messages over this many values of the header `key`
     #[arg(long, help_heading = LOAD, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     keys: Option<u32>,
+
+    #[command(flatten)]
+    pub(crate) tls: TlsFiles,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -174,7 +178,8 @@ impl Arguments {
     /// A flag that was silently ignored would put a wrong label on the result.
     fn check_flags_apply(&self) -> Result<()> {
         use Workload::{
-            AwaitFill, Backlog, Churn, ConfirmStyles, Drain, Fill, Idle, Queues, Ready, StuckConsumer,
+            AwaitFill, Backlog, Churn, ConfirmStyles, Drain, Fill, Idle, Neighbour, Queues, Ready,
+            StuckConsumer,
         };
         let workload = self.workload;
         let flows = !matches!(workload, Churn | Idle | Queues | Ready);
@@ -189,11 +194,16 @@ impl Arguments {
             ("--autoack", self.autoack, consumes),
             ("--pmessages", self.pmessages.is_some(), flows),
             ("--in-flight", self.in_flight.is_some(), consumes),
+            ("--receipts", self.receipts, workload != Neighbour),
             ("--queues", self.queues.is_some(), flows || workload == Queues),
         ] {
             ensure!(applies || !given, "{flag} does not apply to the workload {workload}");
         }
-        let needs_consumer = matches!(workload, Backlog | Drain | ConfirmStyles | Idle);
+        ensure!(
+            self.time.is_none() || self.pmessages.is_none() || workload == Neighbour,
+            "--time and --pmessages each say when the run ends: give only one"
+        );
+        let needs_consumer = matches!(workload, Backlog | Drain | ConfirmStyles | Idle | Neighbour);
         ensure!(!needs_consumer || self.consumers != Some(0), "the workload {workload} needs a consumer");
         let spans_runs = matches!(workload, Fill | AwaitFill | Drain);
         ensure!(

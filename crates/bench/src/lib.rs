@@ -16,6 +16,7 @@ mod queue_arguments;
 mod report;
 mod routes;
 mod session;
+mod tls;
 mod topology;
 mod workloads;
 

@@ -33,6 +33,16 @@ impl Report {
         )
     }
 
+    pub fn with_all(mut self, figures: Self) -> Self {
+        self.0.extend(figures.0);
+        self
+    }
+
+    pub fn only(mut self, key: &str) -> Self {
+        self.0.retain(|figure| figure.key == key);
+        self
+    }
+
     /// Adds the figures of one phase of a run, under the phase's name.
     pub fn with_phase(self, phase: &str, figures: Self) -> Self {
         figures.0.into_iter().fold(self, |report, Figure { key, label, value }| {

@@ -8,6 +8,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use rustls::ClientConfig;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::address::Address;
@@ -15,8 +16,12 @@ use crate::arguments::Arguments;
 use crate::process::{self, Process};
 use crate::progress::Progress;
 
+const DEFAULT_TIME: Duration = Duration::from_secs(5);
+
+#[derive(Clone)]
 pub struct Session {
     pub address: Address,
+    pub tls: Option<Arc<ClientConfig>>,
     pub broker: Option<Process>,
     pub time: Duration,
     pub warmup: Duration,
@@ -26,7 +31,7 @@ pub struct Session {
     /// Remembered, so that opening many connections measures the broker and not the resolver.
     reached_at: OnceLock<SocketAddr>,
     interrupted: Arc<AtomicBool>,
-    progress: Option<Progress>,
+    progress: Option<Arc<Progress>>,
 }
 
 impl Session {
@@ -38,10 +43,13 @@ impl Session {
         for signal in [SIGINT, SIGTERM] {
             signal_hook::flag::register(signal, Arc::clone(&interrupted))?;
         }
+        let address = Address::parse(&arguments.url)?;
+        ensure!(address.uses_tls || !arguments.tls.are_given(), "the flags for TLS need an amqps:// URL");
         Ok(Self {
-            address: Address::parse(&arguments.url)?,
+            tls: address.uses_tls.then(|| arguments.tls.load()).transpose()?,
+            address,
             broker: arguments.pid.map(Process::find).transpose()?,
-            time: arguments.time,
+            time: arguments.time.unwrap_or(DEFAULT_TIME),
             warmup: arguments.warmup,
             stall_timeout: arguments.patience,
             keep: arguments.keep,
@@ -51,8 +59,13 @@ impl Session {
             },
             reached_at: OnceLock::new(),
             interrupted,
-            progress: io::stderr().is_terminal().then(Progress::new),
+            progress: io::stderr().is_terminal().then(|| Progress::new().into()),
         })
+    }
+
+    /// For a part of the run that has queues of its own, and never keeps them.
+    pub fn part(&self, name: &str) -> Self {
+        Self { prefix: format!("{}.{name}", self.prefix), keep: false, ..self.clone() }
     }
 
     pub fn queue(&self, index: usize) -> String {

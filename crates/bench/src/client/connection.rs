@@ -1,8 +1,7 @@
 //! A socket with its buffers, from login to close.
 
+use std::io;
 use std::io::ErrorKind::{Interrupted, TimedOut, WouldBlock};
-use std::io::{self, Write};
-use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -14,6 +13,7 @@ use leveret_model::{TableBuf, Value};
 use rustix::event::{PollFd, PollFlags};
 
 use super::inbox::{Event, Inbox};
+use super::stream::Stream;
 use super::{CHANNEL, FRAME_MAX};
 use crate::session::Session;
 
@@ -24,7 +24,7 @@ pub struct Connection {
     /// Frames for the next `flush`.
     pub out: Vec<u8>,
     pub frame_max: u32,
-    socket: TcpStream,
+    stream: Stream,
     written: usize,
     stall_timeout: Duration,
 }
@@ -32,16 +32,13 @@ pub struct Connection {
 impl Connection {
     /// Logs in and opens the channel. The socket blocks, for at most the run's stall timeout.
     pub fn open(session: &Session) -> Result<Self> {
-        let socket = session.connect()?;
-        socket.set_nodelay(true)?;
-        socket.set_read_timeout(Some(session.stall_timeout))?;
-        socket.set_write_timeout(Some(session.stall_timeout))?;
+        let stream = Stream::connect(session)?;
         let (inbox, out) = (Inbox::new(), frame::PROTOCOL_HEADER.to_vec());
         let mut connection = Self {
             inbox,
             out,
             frame_max: FRAME_MAX,
-            socket,
+            stream,
             written: 0,
             stall_timeout: session.stall_timeout,
         };
@@ -76,12 +73,12 @@ impl Connection {
 
     /// Fails if anything more arrives first, such as a duplicate of the last message.
     pub fn close(mut self) -> Result<()> {
-        self.socket.set_nonblocking(false)?;
+        self.stream.socket.set_nonblocking(false)?;
         self.call(&ChannelClose { reply_code: REPLY_SUCCESS, ..Default::default() })?;
         self.call(&ConnectionClose { reply_code: REPLY_SUCCESS, ..Default::default() })?;
         // A reset avoids TIME_WAIT, where thousands of connections would use up the machine's ports.
         // It can fail only if the broker has reset the connection first, which does as well.
-        let _ = rustix::net::sockopt::set_socket_linger(&self.socket, Some(Duration::ZERO));
+        let _ = rustix::net::sockopt::set_socket_linger(&self.stream.socket, Some(Duration::ZERO));
         Ok(())
     }
 
@@ -129,7 +126,7 @@ impl Connection {
 
     /// Reads once. Says whether anything came.
     pub fn fill(&mut self) -> Result<bool> {
-        match self.inbox.read_from(&self.socket) {
+        match self.stream.read_into(&mut self.inbox) {
             Ok(0) => bail!("the broker closed the connection"),
             Ok(_) => Ok(true),
             Err(error) if passing(&error) => Ok(false),
@@ -139,25 +136,29 @@ impl Connection {
 
     /// Writes as much as the socket takes.
     pub fn flush(&mut self) -> Result<()> {
-        while self.written < self.out.len() {
-            match self.socket.write(&self.out[self.written..]) {
-                Ok(count) => self.written += count,
-                Err(error) if passing(&error) => return Ok(()),
-                Err(error) => return Err(error).context("the connection to the broker broke"),
-            }
+        match self.write_all() {
+            Err(error) if passing(&error) => Ok(()),
+            written => written.context("the connection to the broker broke"),
         }
+    }
+
+    fn write_all(&mut self) -> io::Result<()> {
+        while self.written < self.out.len() {
+            self.written += self.stream.write(&self.out[self.written..])?;
+        }
+        self.stream.flush()?;
         self.out.clear();
         self.written = 0;
         Ok(())
     }
 
     pub fn stop_blocking(&self) -> io::Result<()> {
-        self.socket.set_nonblocking(true)
+        self.stream.socket.set_nonblocking(true)
     }
 
     pub fn interest(&self) -> PollFd<'_> {
         PollFd::new(
-            &self.socket,
+            &self.stream.socket,
             if self.out.is_empty() { PollFlags::IN } else { PollFlags::IN | PollFlags::OUT },
         )
     }

@@ -79,6 +79,16 @@ impl Inbox {
         Ok(count)
     }
 
+    pub fn push(&mut self, bytes: &[u8]) {
+        if self.buffer.len() - self.unread.end < bytes.len() {
+            self.buffer.copy_within(self.unread.clone(), 0);
+            self.unread = 0..self.unread.len();
+            self.buffer.resize(self.buffer.len().max(self.unread.end + bytes.len()), 0);
+        }
+        self.buffer[self.unread.end..][..bytes.len()].copy_from_slice(bytes);
+        self.unread.end += bytes.len();
+    }
+
     /// The next whole event among the bytes already read.
     #[inline(always)]
     pub fn next_event(&mut self) -> Result<Option<Event<'_>>> {

@@ -3,6 +3,7 @@
 mod calls;
 mod connection;
 mod inbox;
+mod stream;
 
 pub use connection::Connection;
 pub use inbox::{Delivery, Event};

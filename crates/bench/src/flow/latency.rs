@@ -28,18 +28,42 @@ impl Schedule {
     }
 }
 
+/// Times, from a nanosecond to a day.
+pub struct Percentiles(Histogram<u64>);
+
+impl Percentiles {
+    pub fn new() -> Self {
+        const DAY_NANOSECONDS: u64 = 86_400 * 1_000_000_000;
+        Self(Histogram::new_with_max(DAY_NANOSECONDS, 3).expect("the bounds are valid"))
+    }
+
+    #[inline]
+    pub fn record(&mut self, time: Duration) {
+        self.0.saturating_record(time.as_nanos() as u64);
+    }
+
+    /// `span` names the two ends of the time.
+    pub fn add_to(&self, mut report: Report, key: &str, span: &str) -> Report {
+        for (name, quantile) in [("p50", 0.5), ("p99", 0.99), ("p999", 0.999), ("max", 1.0)] {
+            let nanoseconds = (!self.0.is_empty()).then(|| self.0.value_at_quantile(quantile));
+            let label = format!("µs from {span}, {}", name.replace("p999", "p99.9"));
+            report =
+                report.with(&format!("{key}_{name}_us"), &label, nanoseconds.map(|time| time as f64 / 1e3));
+        }
+        report
+    }
+}
+
 pub struct Latency {
     /// Without one, nothing is recorded.
     schedule: Option<Schedule>,
     warmup: Duration,
-    nanoseconds: Histogram<u64>,
+    times: Percentiles,
 }
 
 impl Latency {
     pub fn new(schedule: Option<Schedule>, warmup: Duration) -> Self {
-        const DAY_NANOSECONDS: u64 = 86_400 * 1_000_000_000;
-        let nanoseconds = Histogram::new_with_max(DAY_NANOSECONDS, 3).expect("the bounds are valid");
-        Self { schedule, warmup, nanoseconds }
+        Self { schedule, warmup, times: Percentiles::new() }
     }
 
     #[inline]
@@ -47,19 +71,12 @@ impl Latency {
         if let Some(due) =
             self.schedule.map(|schedule| schedule.due(number)).filter(|&due| due >= self.warmup)
         {
-            self.nanoseconds.saturating_record(now.saturating_sub(due).as_nanos() as u64);
+            self.times.record(now.saturating_sub(due));
         }
     }
 
-    pub fn add_to(&self, mut report: Report, key: &str, until: &str) -> Report {
-        for (name, quantile) in [("p50", 0.5), ("p99", 0.99), ("p999", 0.999), ("max", 1.0)] {
-            let nanoseconds =
-                (!self.nanoseconds.is_empty()).then(|| self.nanoseconds.value_at_quantile(quantile));
-            let label = format!("µs from due to {until}, {}", name.replace("p999", "p99.9"));
-            report =
-                report.with(&format!("{key}_{name}_us"), &label, nanoseconds.map(|time| time as f64 / 1e3));
-        }
-        report
+    pub fn add_to(&self, report: Report, key: &str, until: &str) -> Report {
+        self.times.add_to(report, key, &format!("due to {until}"))
     }
 }
 
@@ -75,7 +92,7 @@ mod tests {
         for number in 0..2000 {
             latency.record(number, schedule.due(number).max(Duration::from_millis(1100)));
         }
-        let milliseconds = |quantile| latency.nanoseconds.value_at_quantile(quantile) / 1_000_000;
+        let milliseconds = |quantile| latency.times.0.value_at_quantile(quantile) / 1_000_000;
         assert_eq!([0.5, 0.95, 1.0].map(milliseconds), [0, 50, 100]);
     }
 

@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use self::engine::{Engine, Totals};
+pub use self::latency::Percentiles;
 use self::latency::Schedule;
 use crate::plan::Plan;
 use crate::process::Counters;

@@ -9,7 +9,7 @@ use crate::report::Report;
 use crate::session::Session;
 use crate::topology::{Ending, Topology};
 
-fn publish_only(session: &Session, plan: &Plan) -> Result<Report> {
+pub fn publish_only(session: &Session, plan: &Plan) -> Result<Report> {
     Ok(flow::run(session, &Plan { consumers: 0, ..plan.clone() }, Source::Producers)?.report)
 }
 

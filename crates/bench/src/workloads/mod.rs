@@ -4,6 +4,7 @@ mod backlog;
 mod churn;
 mod confirm_styles;
 mod footprint;
+mod neighbour;
 mod waiting;
 
 use std::fmt;
@@ -56,6 +57,8 @@ pub enum Workload {
     AwaitFill,
     /// The second half of backlog; give it the flags of the fill
     Drain,
+    /// One publisher waits for each confirm, while one backlog fills and another drains
+    Neighbour,
     /// 300,000 messages of 1 KiB, while the consumer never reads its socket
     StuckConsumer,
     /// 5000 connections with a consumer each, at rest
@@ -122,7 +125,7 @@ impl Workload {
             Self::LatencyConfirm => Plan { rate: Some(10_000), ..wide },
             Self::Churn => Plan { producers: 8, ..transient },
             Self::ConfirmStyles => Plan { count: Some(1000), ..small },
-            Self::Backlog | Self::Fill | Self::AwaitFill | Self::Drain => {
+            Self::Backlog | Self::Fill | Self::AwaitFill | Self::Drain | Self::Neighbour => {
                 Plan { size: 256, count: Some(1_000_000), ..wide }
             }
             Self::StuckConsumer => Plan { count: Some(300_000), ..wide },
@@ -138,6 +141,7 @@ impl Workload {
             Self::Backlog => backlog::fill_and_drain,
             Self::Fill => backlog::fill,
             Self::Drain => backlog::drain,
+            Self::Neighbour => neighbour::run,
             Self::StuckConsumer => backlog::stuck_consumer,
             Self::Idle => footprint::idle_connections,
             Self::Queues => footprint::queues,

@@ -4,6 +4,7 @@ mod alarms;
 mod api;
 mod backups;
 mod bad_frames;
+mod bench;
 mod closing;
 mod cluster;
 mod container;

@@ -1,5 +1,6 @@
 //! AMQP and HTTP over TLS.
 
+mod bench;
 mod cluster;
 mod files;
 mod pki;

@@ -92,6 +92,10 @@ impl Folder {
         folder
     }
 
+    pub fn path(&self) -> &std::path::Path {
+        self.0.path()
+    }
+
     pub fn install(&self, identity: &Identity) {
         self.write("server.pem", &identity.chain);
         self.write("server.key", &identity.key);
