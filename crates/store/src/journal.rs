@@ -13,7 +13,7 @@ use crate::entry::{Body, EntryIndex, Header, Kind};
 use crate::error::Error;
 use crate::high_water::HighWaterFile;
 use crate::name::Name;
-use crate::pacing::SyncPacer;
+use crate::pacing::{Rates, SyncPacer};
 use crate::segment::OpenSegment;
 use crate::shared::Shared;
 
@@ -177,12 +177,8 @@ impl Journal {
         segment.file.sync()?;
         let ended = directory.now();
         directory.journal_wrote(ended, length);
-        if let Some(interval) = self.pacer.synced(began, ended, length) {
-            let syncs_per_second = interval.as_secs_f64().recip() as u64;
-            tracing::info!(
-                syncs_per_second,
-                "the disk has a quota of operations; syncs are spaced to fit it"
-            );
+        if let Some(rates) = self.pacer.synced(began, ended, length) {
+            log_rates(rates);
         }
         // Until the next checkpoint, only the high-water file would show that this new segment is missing.
         if segment.position == BLOCK {
@@ -225,6 +221,19 @@ impl Journal {
         retry_on_full_disk(&mut self.should_retry, || {
             spares.take(directory, wanted_bytes, length + 2 * BLOCK)
         })
+    }
+}
+
+fn log_rates(rates: Rates) {
+    let [syncs_per_second, bytes_per_second] = [rates.syncs, rates.bytes].map(|rate| Some(rate? as u64));
+    if rates == Rates::default() {
+        tracing::warn!("the disk stalls at regular times, and spacing the syncs does not help");
+    } else {
+        tracing::info!(
+            syncs_per_second,
+            bytes_per_second,
+            "the disk has a quota; syncs are spaced to fit it"
+        );
     }
 }
 

@@ -60,7 +60,7 @@ impl<'a> StatusReader<'a> {
 
     /// How much one read of a socket should take at most.
     pub fn read_allowance_bytes(self) -> usize {
-        memory::read_allowance_bytes(self.clients, &self.cx.settings)
+        memory::read_bytes(self.clients, &self.cx.settings, self.cx.now)
     }
 
     /// For how long deliveries have had to wait for other connections to take their output.

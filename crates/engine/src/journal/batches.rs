@@ -53,6 +53,7 @@ pub(crate) struct PendingBatches {
     /// The sealed batches that are not yet durable, whether or not the journal has taken them.
     unsynced: VecDeque<Unsynced>,
     unsynced_bytes: usize,
+    total_message_bytes: u64,
     awaited: bool,
     newest_message: MessageId,
     durable: BatchNumber,
@@ -67,6 +68,7 @@ impl PendingBatches {
             spares: Vec::new(),
             unsynced: VecDeque::new(),
             unsynced_bytes: 0,
+            total_message_bytes: 0,
             awaited: false,
             newest_message: newest_recovered,
             durable: BatchNumber(0),
@@ -92,6 +94,7 @@ impl PendingBatches {
     #[inline]
     pub fn write_message(&mut self, id: MessageId, message: Message) {
         self.open.message_bytes += message.encoded_len();
+        self.total_message_bytes += message.encoded_len() as u64;
         self.open.messages.push((id, message));
         self.newest_message = id;
     }
@@ -135,6 +138,16 @@ impl PendingBatches {
 
     pub fn durable(&self) -> BatchNumber {
         self.durable
+    }
+
+    /// A running total of what `write_message` has been given.
+    pub fn total_message_bytes(&self) -> u64 {
+        self.total_message_bytes
+    }
+
+    /// All that is not yet durable.
+    pub fn pending_bytes(&self) -> usize {
+        self.unsynced_bytes + self.open.bytes()
     }
 
     #[inline]

@@ -107,7 +107,7 @@ pub(super) struct Backlog {
 
 impl Backlog {
     pub fn is_empty(&self) -> bool {
-        self.sessions.is_empty() && self.shared.requests.is_empty()
+        self.sessions.is_empty() && self.shared.requests.is_empty() && self.shared.wait.is_none()
     }
 
     pub fn bytes(&self) -> usize {

@@ -14,6 +14,7 @@ use super::clock::Clock;
 use super::connection::Connection;
 use super::consumer::{Consumer, ConsumerStatus};
 use super::gate::{Gate, Outbox};
+use super::journal_share::JournalShare;
 use super::session_state::{PublishMode, Session};
 use super::unacked::Held;
 use super::usage::Usage;
@@ -29,6 +30,7 @@ pub(crate) struct Clients {
     pub(super) gate: Gate,
     pub(super) usage: Usage,
     pub(super) waitlist: Waitlist,
+    pub(super) journal_share: JournalShare,
     /// In a cell, so that a login to the management API is only a read, which waits for no disk.
     logins: RefCell<Logins>,
     /// Outputs that report on nothing, and so need not pass the gate.

@@ -10,6 +10,7 @@ use leveret_model::{
 use super::backlog::{Backlog, Wait};
 use super::clock::Clock;
 use super::gate::Outbox;
+use super::journal_share::Lately;
 use super::permission_cache::PermissionCache;
 use super::session_state::Session;
 use super::waiting_consumers::WaitingConsumers;
@@ -72,7 +73,7 @@ pub(super) struct Connection {
     pub outbox: Outbox,
     /// The consumers that wait for the socket to take what it was given.
     pub blocked_consumers: WaitingConsumers,
-    /// There while any request waits.
+    /// There while any request waits, or the next must.
     pub backlog: Option<Box<Backlog>>,
     /// What its owner was last told.
     pub flow: Flow,
@@ -82,6 +83,7 @@ pub(super) struct Connection {
     pub has_ended_input: bool,
     pub clock: Clock,
     pub last_heard: Time,
+    pub bulk_publish: Lately,
     /// What its socket's owner holds of its input.
     pub input_bytes: usize,
     /// What its backlog was last counted as.
@@ -122,6 +124,7 @@ impl Connection {
             last_heard: now,
             input_bytes: 0,
             backlog_bytes: 0,
+            bulk_publish: Lately::default(),
             object_bytes: 0,
             is_shed: false,
         }

@@ -35,6 +35,11 @@ pub(crate) fn read_allowance_bytes(clients: &Clients, settings: &Settings) -> us
     settings.client_memory_bytes / READ_SHARE / (clients.waitlist.len() + 1)
 }
 
+/// As `read_allowance_bytes`, and no more than a bulk publisher's share of the journal.
+pub(crate) fn read_bytes(clients: &Clients, settings: &Settings, now: Time) -> usize {
+    read_allowance_bytes(clients, settings).min(clients.journal_share.read_bytes(clients.waitlist.len(), now))
+}
+
 /// Requests, open transactions and output.
 pub(crate) fn traffic_bytes(clients: &Clients) -> usize {
     clients.held_bytes + clients.gate.unsent_bytes()

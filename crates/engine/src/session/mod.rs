@@ -17,6 +17,7 @@ pub(crate) mod declare;
 pub(crate) mod execute;
 pub(crate) mod followers;
 mod gate;
+mod journal_share;
 pub(crate) mod leases;
 pub(crate) mod listing;
 pub(crate) mod look_ahead;

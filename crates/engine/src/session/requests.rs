@@ -29,6 +29,7 @@ pub(crate) fn submit(
     connection.details.received_bytes += wire_bytes as u64;
     let (turn_end, backlog) = (cx.meter.begin_turn(), connection.backlog.take());
     let is_held = backlog.as_ref().is_some_and(|it| it.holds_connection());
+    let journalled_before = cx.storage.journal.total_message_bytes();
     let mut submission = Submission { id, turn_end, backlog, is_held };
     if look_ahead::is_worthwhile(state, inputs) {
         for group in inputs.chunks_mut(look_ahead::GROUP) {
@@ -41,6 +42,9 @@ pub(crate) fn submit(
         }
     } else {
         submission.take_all(clients, state, cx, inputs);
+    }
+    if let bytes @ 1.. = cx.storage.journal.total_message_bytes() - journalled_before {
+        submission.share_journal(clients, cx, bytes);
     }
     let flow = finish(clients, state, cx, id, submission.backlog, turn_end);
     clients.connection(id).flow = flow;
@@ -74,6 +78,19 @@ impl Submission {
                     }
                 }
             }
+        }
+    }
+
+    /// Has the connection wait for a sync, if the `bytes` that it has journalled have used up its share.
+    fn share_journal(&mut self, clients: &mut Clients, cx: &mut Context, bytes: u64) {
+        let connection =
+            clients.connections.get_mut(&self.id).expect("a connection stays until it is disconnected");
+        if clients.journal_share.published(&mut connection.bulk_publish, bytes, &cx.storage.journal, cx.now)
+            && self.backlog.is_none()
+        {
+            // The sync must begin even if no confirm waits for it.
+            cx.storage.journal.await_all();
+            self.backlog.insert(Box::default()).shared.wait = Some(Wait::Capacity);
         }
     }
 

@@ -8,4 +8,4 @@ mod background;
 mod syncs;
 
 pub use background::BackgroundPacer;
-pub use syncs::SyncPacer;
+pub use syncs::{Rates, SyncPacer};

@@ -141,3 +141,26 @@ fn a_long_backlog_expires_in_slices_between_other_traffic() {
     node.advance(1000);
     assert_eq!(client.count("backlog"), 0);
 }
+
+#[test]
+fn a_bulk_publisher_gets_a_share_of_each_sync_only_while_a_light_one_is_about() {
+    let node = Node::start();
+    let (bulk, light) = (node.connect(), node.connect());
+    bulk.declare("q");
+    node.set_syncing(false);
+    let is_held_after_burst = || {
+        bulk.publish_all("", "q", *PERSISTENT, numbered(0..100, 1024));
+        let is_held_up = bulk.is_held_up();
+        light.publish("q", "light");
+        assert!(!light.is_held_up());
+        node.sync();
+        assert!(!bulk.is_held_up());
+        is_held_up
+    };
+    assert!(!is_held_after_burst());
+    assert!(is_held_after_burst());
+    node.advance(1000);
+    assert!(!is_held_after_burst());
+    node.power_cut();
+    assert_eq!(node.connect().count("q"), 303);
+}
