@@ -42,7 +42,9 @@ impl TlsFiles {
         let Some(file) = &self.tls_cert_file else { return Ok(config.with_no_client_auth().into()) };
         let chain = from_pem(file, certificates)?;
         let key = from_pem(self.tls_key_file.as_ref().unwrap_or(file), |pem| {
-            PrivateKeyDer::from_pem_slice(pem).context("it holds no private key in PEM")
+            PrivateKeyDer::from_pem_slice(pem)
+                .ok()
+                .context("it holds no whole, unencrypted private key in PEM")
         })?;
         let config = config.with_client_auth_cert(chain, key);
         Ok(config.with_context(|| format!("cannot use {} with its key", file.display()))?.into())
@@ -50,7 +52,8 @@ impl TlsFiles {
 }
 
 fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>> {
-    let found = CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>()?;
+    let found = CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>();
+    let found = found.ok().context("its PEM is cut short or damaged")?;
     ensure!(!found.is_empty(), "it holds no certificate in PEM");
     Ok(found)
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use leveret_config::{Config, Limit};
 use leveret_replication::Health;
@@ -18,6 +18,8 @@ const FASTEST_BYTES_PER_MS: u64 = 2_000_000;
 const SHORTEST_INTERVAL_MS: u64 = 5;
 const LONGEST_INTERVAL_MS: u64 = 1000;
 const INTERVAL_UNDER_ALARM_MS: u64 = 200;
+/// Releasing free memory holds up the threads that allocate, so it is done no more often than this.
+const RELEASE_INTERVAL: Duration = Duration::from_secs(1);
 /// One segment for the acks that drain the queues, and one for a compaction or a start.
 const RESERVED_SEGMENTS: u64 = 2;
 /// What publishers have sent and the journal has yet to write when an alarm goes off.
@@ -163,8 +165,15 @@ impl AlarmMonitor {
     }
 
     pub fn run(&self, shard: &Shard) {
+        let mut next_release = Instant::now();
         loop {
-            let check_interval = self.check(Some(shard)).0.check_interval();
+            let (resources, alarms) = self.check(Some(shard));
+            if alarms.memory && next_release <= Instant::now() {
+                // Memory that the allocator keeps would hold the alarm up after the queues have emptied.
+                machine::release_free_memory();
+                next_release = Instant::now() + RELEASE_INTERVAL;
+            }
+            let check_interval = resources.check_interval();
             let mut shared = shard.lock();
             if shared.stage != Stage::Running {
                 return;

@@ -15,6 +15,17 @@ pub(crate) fn resident_bytes() -> u64 {
     pages * rustix::param::page_size() as u64
 }
 
+/// Has glibc give back the free memory that lies between blocks in use. Left alone, it keeps that for good.
+#[cfg(target_env = "gnu")]
+#[expect(unsafe_code, reason = "the call has no safe wrapper")]
+pub(crate) fn release_free_memory() {
+    // SAFETY: it takes only a number, and may be called from any thread.
+    unsafe { libc::malloc_trim(0) };
+}
+
+#[cfg(not(target_env = "gnu"))]
+pub(crate) fn release_free_memory() {}
+
 /// The total memory that relative limits are a share of.
 pub(crate) fn memory_bytes(config: &Config) -> u64 {
     config.total_memory_override_bytes.unwrap_or_else(total_memory_bytes)

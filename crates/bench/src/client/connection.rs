@@ -47,7 +47,9 @@ impl Connection {
     }
 
     fn log_in(&mut self, Session { address, .. }: &Session) -> Result<()> {
-        self.expect(|method| matches!(method, Method::ConnectionStart(_)).then_some(()))?;
+        let started = self.expect(|method| matches!(method, Method::ConnectionStart(_)).then_some(()));
+        ensure!(!self.inbox.has_tls_alert(), "this port speaks TLS: use an amqps:// URL");
+        started?;
         let capabilities = ["authentication_failure_close", "connection.blocked", "consumer_cancel_notify"]
             .into_iter()
             .fold(TableBuf::default(), |table, name| table.with(name, Value::Bool(true)));

@@ -79,6 +79,11 @@ impl Inbox {
         Ok(count)
     }
 
+    /// Whether what has come is a TLS alert, which a port for TLS answers plain text with.
+    pub fn has_tls_alert(&self) -> bool {
+        self.buffer[self.unread.clone()].starts_with(&[21, 3])
+    }
+
     pub fn push(&mut self, bytes: &[u8]) {
         if self.buffer.len() - self.unread.end < bytes.len() {
             self.buffer.copy_within(self.unread.clone(), 0);

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::io::{self, BufRead, Read, Write};
 use std::net::TcpStream;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use rustls::ClientConnection;
 
 use super::inbox::Inbox;
@@ -33,7 +33,14 @@ impl Stream {
         let mut tls = ClientConnection::new(config.clone(), session.address.server_name()?)?;
         tls.set_buffer_limit(Some(BATCH_BYTES));
         while tls.is_handshaking() {
+            let explain = |error: io::Error| match error.get_ref().and_then(|cause| cause.downcast_ref()) {
+                Some(rustls::Error::InvalidMessage(_)) => {
+                    anyhow!("this port does not speak TLS: try amqp://")
+                }
+                _ => error.into(),
+            };
             tls.complete_io(&mut socket)
+                .map_err(explain)
                 .with_context(|| format!("the TLS handshake with {} failed", session.address))?;
         }
         Ok(Self { socket, tls: Some(tls.into()) })

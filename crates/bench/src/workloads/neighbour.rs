@@ -18,7 +18,8 @@ use crate::topology::{Ending, Topology};
 /// The plan is that of each backlog. Confirms count only while both are busy, so a quick broker gets several rounds.
 pub fn run(session: &Session, plan: &Plan) -> Result<Report> {
     let (filled, drained) = (session.part("filled"), session.part("drained"));
-    let quiet_plan = Plan { queues: 1, producers: 1, consumers: 1, rate: None, ..plan.clone() };
+    let quiet_plan =
+        Plan { queues: 1, producers: 1, consumers: 1, persistent: true, rate: None, ..plan.clone() };
     Topology::scope(session, &quiet_plan, Ending::Drained, |topology| {
         topology.declare()?;
         let mut publisher = QuietPublisher::connect(session, &quiet_plan)?;

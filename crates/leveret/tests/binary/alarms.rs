@@ -26,3 +26,17 @@ async fn an_alarm_blocks_publishers_and_no_consumer() {
         assert!(broker.terminate().success());
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_memory_alarm_ends_once_the_messages_that_raised_it_are_gone() {
+    let broker = Broker::configured(&[LISTENER]);
+    let metric = |name| Page::scrape(&broker, "/metrics").value(name);
+    let client = broker.connect().await;
+    client.declare("q", &[]).await;
+    let limit_bytes = metric("rabbitmq_process_resident_memory_bytes") as u64 + 20_000_000;
+    client.publish("q", persistent(), vec![[b' '; 4000]; 7500]).await;
+    broker.says(&format!("set_vm_memory_high_watermark absolute {limit_bytes}"));
+    wait_until("the alarm is raised", || metric("rabbitmq_alarms_memory_used_watermark") == 1.0);
+    broker.says("purge_queue q");
+    wait_until("the alarm ends", || metric("rabbitmq_alarms_memory_used_watermark") == 0.0);
+}
