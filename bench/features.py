@@ -16,7 +16,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from trial import Trial, open_channel
+from trial import Trial, fetch, open_channel
 
 # isort: split
 import wire  # `trial` has put it on the path.
@@ -99,12 +99,6 @@ class Stage:
         channel = open_channel(self.trial)
         yield channel
         channel.connection.close()
-
-
-def fetch(request: urllib.request.Request | str) -> bytes:
-    without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with without_proxy.open(request, timeout=wire.PATIENCE) as answer:
-        return bytes(answer.read())
 
 
 def streams(stage: Stage) -> None:

@@ -30,6 +30,12 @@ def figures_of(process: subprocess.Popen[str]) -> Figures:
     return {field: value for field, value in json.loads(output).items() if field != "workload"}
 
 
+def fetch(request: urllib.request.Request | str) -> bytes:
+    without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with without_proxy.open(request, timeout=wire.PATIENCE) as answer:
+        return bytes(answer.read())
+
+
 class Tls:
     """A certificate for a broker on loopback. Its files go with this object."""
 
@@ -97,8 +103,7 @@ class Trial:
 
     def locked_seconds(self) -> float:
         """For how long Leveret's engine has been locked."""
-        with urllib.request.urlopen(f"http://{self.broker.host}:{METRICS_PORT}/metrics") as answer:
-            lines = answer.read().decode().splitlines()
+        lines = fetch(f"http://{self.broker.host}:{METRICS_PORT}/metrics").decode().splitlines()
         return next(float(line.split()[1]) for line in lines if line.startswith("leveret_engine_busy"))
 
     def disk_mib(self, pattern: str = "*") -> float:

@@ -72,8 +72,7 @@ impl Inbox {
         if self.unread.end == self.buffer.len() && self.buffer.len() < LARGEST_BUFFER {
             self.buffer.resize(self.buffer.len() * 2, 0);
         }
-        self.buffer.copy_within(self.unread.clone(), 0);
-        self.unread = 0..self.unread.len();
+        self.move_unread_to_front();
         let count = source.read(&mut self.buffer[self.unread.end..])?;
         self.unread.end += count;
         Ok(count)
@@ -86,12 +85,16 @@ impl Inbox {
 
     pub fn push(&mut self, bytes: &[u8]) {
         if self.buffer.len() - self.unread.end < bytes.len() {
-            self.buffer.copy_within(self.unread.clone(), 0);
-            self.unread = 0..self.unread.len();
+            self.move_unread_to_front();
             self.buffer.resize(self.buffer.len().max(self.unread.end + bytes.len()), 0);
         }
         self.buffer[self.unread.end..][..bytes.len()].copy_from_slice(bytes);
         self.unread.end += bytes.len();
+    }
+
+    fn move_unread_to_front(&mut self) {
+        self.buffer.copy_within(self.unread.clone(), 0);
+        self.unread = 0..self.unread.len();
     }
 
     /// The next whole event among the bytes already read.

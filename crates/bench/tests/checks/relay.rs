@@ -79,7 +79,6 @@ fn serve(mut socket: TcpStream, relay: &Mutex<Relay>) -> io::Result<()> {
             method::BasicAck { delivery_tag: published, multiple: true }.write(&mut replies, 1);
         }
         deliveries.clear();
-        commands.clear();
         buffer.copy_within(used..filled, 0);
         filled -= used;
     }

@@ -12,7 +12,6 @@ use super::backlog::Wait;
 use super::clients::Clients;
 use super::connection::{Connection, Endpoint, Phase};
 use super::consumer::Consumer;
-use super::session_state::PublishMode;
 use super::views::{ConnectionView, ConsumerView, SessionView, UnackedSummary};
 use crate::catalog::vhost::Vhost;
 use crate::queue::Queue;
@@ -115,7 +114,7 @@ impl<'a> ClientsReader<'a> {
             id,
             connection: identity,
             state: if session.is_closed { "closing" } else { "running" },
-            confirm: matches!(session.mode, PublishMode::Confirmed { .. }),
+            confirm: session.has_confirms(),
             transactional: transaction.is_some(),
             prefetch: session.consumer_credit.to_prefetch(),
             global_prefetch: session.credit.to_prefetch(),

@@ -79,12 +79,8 @@ struct Gathered {
 pub struct Commands(Vec<(u16, Span)>);
 
 impl Commands {
-    pub fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.0.len()
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
     }
 
     pub fn clear(&mut self) {

@@ -95,7 +95,7 @@ impl BodyCache {
     pub fn release(&mut self, id: MessageId, size: u32) -> Option<Message> {
         let recent = self.recent.release(id);
         if id.is_stored() || recent.is_none() {
-            self.released_disk_bytes += u64::from(size) + OVERHEAD_BYTES as u64;
+            self.count_released_on_disk(size);
         }
         recent.unwrap_or_else(|| self.read_back.remove(id))
     }
@@ -103,11 +103,16 @@ impl BodyCache {
     /// As `release`, for a message that is in memory and is still needed. `message` must be empty.
     #[inline(always)]
     pub fn release_into(&mut self, id: MessageId, size: u32, message: &mut Message) {
-        if self.recent.hand_over(id, message) {
-            self.released_disk_bytes += u64::from(id.is_stored()) * (u64::from(size) + OVERHEAD_BYTES as u64);
-        } else {
+        if !self.recent.hand_over(id, message) {
             *message = self.release(id, size).or_else(|| self.get(id).cloned()).expect("it is in memory");
+        } else if id.is_stored() {
+            self.count_released_on_disk(size);
         }
+    }
+
+    #[inline(always)]
+    fn count_released_on_disk(&mut self, size: u32) {
+        self.released_disk_bytes += u64::from(size) + OVERHEAD_BYTES as u64;
     }
 
     /// Takes time in proportion to what is in memory, however large the sets are.

@@ -91,7 +91,6 @@ pub fn split(mut stream: &[u8], mut read_size: impl FnMut() -> usize) -> Vec<See
         buffer.extend_from_slice(stream.split_off(..read_size().min(stream.len())).unwrap());
         let used = splitter.split(&buffer, &mut commands);
         seen.extend(commands.iter(&buffer).map(to_seen));
-        commands.clear();
         buffer.drain(..used);
     }
     let fatal = matches!(seen.last(), Some(Seen::Fault { code, .. }) if code.closes_connection());
