@@ -18,6 +18,7 @@ RUN apt-get update \
     && install -d -o rabbitmq -g rabbitmq -m 1777 /var/lib/rabbitmq /var/lib/rabbitmq/mnesia \
     && ln -s leveret /usr/local/bin/rabbitmqctl \
     && ln -s leveret /usr/local/bin/rabbitmq-diagnostics \
+    && ln -s leveret /usr/local/bin/rabbitmq-upgrade \
     && ln -s docker-entrypoint.sh /usr/local/bin/rabbitmq-server
 COPY packaging/container/entrypoint /usr/local/bin/docker-entrypoint.sh
 COPY packaging/container/10-defaults.conf /etc/rabbitmq/conf.d/

@@ -18,6 +18,8 @@ class Broker(ABC):
     """One broker on loopback, with AMQP on `port`, HTTP on `port + 10000` and guest/guest."""
 
     name: str
+    # Whether transient queues and messages outlast a restart.
+    keeps_transient = False
     home: Path
 
     def __init__(self, port: int, config: tuple[str, ...] = ()) -> None:

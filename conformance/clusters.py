@@ -16,6 +16,7 @@ FOR_EVERY_NODE = {"stop_app", "start_app", "set_disk_free_limit", "set_vm_memory
 
 class LeveretCluster(Broker):
     name = "leveret"
+    keeps_transient = True
 
     def __init__(self, binary: str, port: int, config: tuple[str, ...], *, front_leads: bool) -> None:
         super().__init__(port, config)

@@ -5,6 +5,7 @@ pub mod configuration;
 pub mod durations;
 pub mod frames;
 pub mod journal;
+pub mod peers;
 pub mod records;
 pub mod tables;
 
@@ -21,7 +22,7 @@ macro_rules! targets {
     };
 }
 
-targets!(configuration, durations, frames, journal, records, tables);
+targets!(configuration, durations, frames, journal, peers, records, tables);
 
 #[cfg(test)]
 mod tests {

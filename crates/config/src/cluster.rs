@@ -24,8 +24,12 @@ pub struct Cluster {
     pub peers: BTreeMap<String, String>,
     pub listener: SocketAddr,
     pub secret: Secret,
+    /// It is accepted too, and offered, so that the secret can change node by node.
+    pub previous_secret: Option<Secret>,
     pub tls: Option<Tls>,
     pub election_timeout: Duration,
+    /// How long a node keeps its clients connected without a leader.
+    pub failover_timeout: Duration,
     /// How much journal is kept for a node that is away.
     pub log_retention_bytes: u64,
 }
@@ -37,9 +41,11 @@ pub(crate) struct ClusterDraft {
     node: Option<String>,
     peers: BTreeMap<String, (String, u16)>,
     secret: Option<Secret>,
+    previous_secret: Option<Secret>,
     tls: Option<TlsDraft>,
     pub listener: Option<SocketAddr>,
     pub election_timeout_ms: Option<u64>,
+    pub failover_timeout_ms: Option<u64>,
     pub log_retention_bytes: Option<u64>,
 }
 
@@ -61,6 +67,15 @@ fn host_and_port(text: &str) -> Option<(String, u16)> {
     };
     let is_bracketed = host.starts_with('[') && parse_ip(host).is_ok();
     (is_bracketed || is_host_name(host)).then(|| (host.to_ascii_lowercase(), port))
+}
+
+fn secret(value: &Value) -> Result<Secret, InvalidValue> {
+    if value.text.len() < MIN_SECRET_BYTES {
+        return Err(InvalidValue::expected(format!(
+            "at least {MIN_SECRET_BYTES} characters; `openssl rand -hex 16` makes a good secret"
+        )));
+    }
+    value.secret()
 }
 
 impl ClusterDraft {
@@ -94,12 +109,11 @@ impl ClusterDraft {
     }
 
     pub fn set_secret(&mut self, value: &Value) -> Result<(), InvalidValue> {
-        if value.text.len() < MIN_SECRET_BYTES {
-            return Err(InvalidValue::expected(format!(
-                "at least {MIN_SECRET_BYTES} characters; `openssl rand -hex 16` makes a good secret"
-            )));
-        }
-        value.secret().map(|secret| self.at(value).secret = Some(secret))
+        secret(value).map(|secret| self.at(value).secret = Some(secret))
+    }
+
+    pub fn set_previous_secret(&mut self, value: &Value) -> Result<(), InvalidValue> {
+        secret(value).map(|secret| self.at(value).previous_secret = Some(secret))
     }
 
     pub fn finish(self) -> Result<Option<Cluster>, Error> {
@@ -115,6 +129,12 @@ impl ClusterDraft {
             .peers
             .get(&node)
             .ok_or_else(|| needs(&format!("cluster.peers.{node}, as that is this node")))?;
+        let election_timeout = Duration::from_millis(self.election_timeout_ms.unwrap_or(500));
+        let usual = (10 * election_timeout).max(Duration::from_secs(5));
+        let failover_timeout = self.failover_timeout_ms.map_or(usual, Duration::from_millis);
+        if failover_timeout < 4 * election_timeout {
+            return Err(needs("a cluster.failover_timeout of at least four times cluster.election_timeout"));
+        }
         let mut tls = self.tls;
         tls.iter_mut().for_each(|tls| tls.verify_peer = true);
         Ok(Some(Cluster {
@@ -127,7 +147,9 @@ impl ClusterDraft {
                 .collect(),
             secret: self.secret.ok_or_else(|| needs("cluster.secret, the same on all nodes"))?,
             tls: tls.map(|tls| tls.finish(place, "cluster.ssl")).transpose()?,
-            election_timeout: Duration::from_millis(self.election_timeout_ms.unwrap_or(800)),
+            previous_secret: self.previous_secret,
+            election_timeout,
+            failover_timeout,
             log_retention_bytes: self.log_retention_bytes.unwrap_or(256 << 20),
         }))
     }

@@ -77,6 +77,7 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
     ("cluster.node", Honoured(|draft, value| draft.cluster.set_node(value))),
     ("cluster.peers.*", Honoured(|draft, value| draft.cluster.add_peer(value))),
     ("cluster.secret", Password(|draft, value| draft.cluster.set_secret(value))),
+    ("cluster.previous_secret", Password(|draft, value| draft.cluster.set_previous_secret(value))),
     ("cluster.listener", Honoured(|draft, value|
         value.address().map(|address| draft.cluster.at(value).listener = Some(address)))),
     ("cluster.ssl.certfile", Honoured(|draft, value|
@@ -87,6 +88,8 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
         value.existing_path().map(|path| draft.cluster.tls(value).authority_file = Some(path)))),
     ("cluster.election_timeout", Honoured(|draft, value|
         value.integer(100..=60_000).map(|ms| draft.cluster.election_timeout_ms = Some(ms)))),
+    ("cluster.failover_timeout", Honoured(|draft, value|
+        value.integer(400..=3_600_000).map(|ms| draft.cluster.failover_timeout_ms = Some(ms)))),
     ("cluster.log_retention", Honoured(|draft, value|
         value.size(MIB..=1 << 40).map(|bytes| draft.cluster.log_retention_bytes = Some(bytes)))),
 

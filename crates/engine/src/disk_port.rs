@@ -9,6 +9,7 @@ use crate::queue::paging::ReadRequest;
 use crate::runtime::Context;
 use crate::session::backlog::Wait;
 use crate::session::clients::Clients;
+use crate::session::image;
 use crate::state::State;
 use crate::state::snapshot::{PendingSnapshot, Snapshot};
 use crate::storage::index::lookups::KeyLookup;
@@ -44,8 +45,15 @@ impl<'a> DiskPort<'a> {
         counts.disk.writes += batches.iter().map(|batch| batch.messages.len() as u64).sum::<u64>();
         storage.journal.synced(batches);
         storage.cache.trim(&storage.journal);
-        counts.synced(storage.journal.durable(), *now);
+        counts.synced(storage.journal.committed(), *now);
         self.capacity_returned();
+    }
+
+    /// Other nodes have committed all up to this batch, so the gate opens for it. Its bodies stay in memory until
+    /// it is `synced` here too.
+    pub fn committed(self, batch: BatchNumber) {
+        self.cx.storage.journal.commit(batch);
+        self.cx.counts.synced(batch, self.cx.now);
     }
 
     /// The batch that must be durable before anyone is told of the present state.
@@ -55,7 +63,13 @@ impl<'a> DiskPort<'a> {
 
     /// [`PendingSnapshot`] says how to go on.
     pub fn begin_snapshot(self) -> PendingSnapshot {
-        PendingSnapshot::begin(self.state, self.cx.storage.journal.seal(), self.cx.storage.memtable.freeze())
+        let connections = image::of_all(self.clients, &self.state.queues);
+        PendingSnapshot::begin(
+            self.state,
+            connections,
+            self.cx.storage.journal.seal(),
+            self.cx.storage.memtable.freeze(),
+        )
     }
 
     /// Copies one slice. Returns whether the snapshot is complete.
@@ -65,7 +79,13 @@ impl<'a> DiskPort<'a> {
 
     /// A whole snapshot in one call, which takes time in proportion to the queues.
     pub fn snapshot(self) -> Snapshot {
-        Snapshot::new(self.state, self.cx.storage.journal.seal(), self.cx.storage.memtable.freeze())
+        let connections = image::of_all(self.clients, &self.state.queues);
+        Snapshot::new(
+            self.state,
+            connections,
+            self.cx.storage.journal.seal(),
+            self.cx.storage.memtable.freeze(),
+        )
     }
 
     /// The index has the rows of the latest snapshot. The result is slow to free, so it is best dropped

@@ -24,9 +24,10 @@ use crate::runtime::scheduler::SLICE;
 use crate::runtime::timers::{Timer, Timers};
 use crate::session::backlog::Wait;
 use crate::session::clients::Clients;
+use crate::session::gateway_port::GatewayPort;
 use crate::session::listing::ClientsReader;
 use crate::session::subscribe::cancel_orphaned;
-use crate::session::{audit, close, credit, leases, memory, open, output, requests, serve};
+use crate::session::{audit, close, credit, leases, memory, open, output, requests, resend, serve};
 use crate::settings::Settings;
 use crate::state::State;
 use crate::state::checkpoint::DurableState;
@@ -54,11 +55,11 @@ pub struct Engine {
 impl Engine {
     /// Starts on recovered state. The first batch must be durable before any client is let in.
     pub fn start(recovered: DurableState, settings: Settings, now: Time, seed: Seed) -> Self {
-        let (mut state, memtable) = recovered.into_parts();
+        let (mut state, memtable, connections) = recovered.into_parts();
         let newest = MessageId::new(state.queues.last_sequence(), true);
         let (mut clients, mut cx) = (Clients::default(), Context::new(settings, now, seed, memtable, newest));
         cx.arrivals.sample(state.queues.last_sequence(), now);
-        start::start(&mut clients, &mut state, &mut cx);
+        start::start(&mut clients, &mut state, &mut cx, connections);
         cx.storage.journal.await_all();
         Self { clients, state, cx, jobs: Jobs::default() }
     }
@@ -105,7 +106,7 @@ impl Engine {
     pub fn set_alarm(&mut self, reason: Option<String>) {
         self.cx.alarms.reason = reason;
         if self.cx.alarms.reason.is_none() {
-            requests::end_alarm(&mut self.clients);
+            requests::end_alarm(&mut self.clients, &mut self.cx);
             self.cx.scheduler.capacity_returned();
             self.jobs.wake();
         }
@@ -180,6 +181,7 @@ impl Engine {
             memory::shed(clients, state, cx);
         }
         requests::resume(clients, state, cx);
+        resend::resend_all(clients, state, cx);
         jobs.run(clients, state, cx);
         serve::run_ready(clients, state, cx);
         credit::unblock_more(clients, &mut state.queues, cx);
@@ -223,7 +225,7 @@ impl Engine {
 
     /// Gives out all that reports only on what is durable.
     pub fn take_outputs(&mut self, emit: impl FnMut(ConnectionId, Output)) {
-        self.clients.take_outputs(self.cx.storage.journal.durable(), emit);
+        self.clients.take_outputs(self.cx.storage.journal.committed(), emit);
     }
 
     pub fn take_finished(&mut self) -> Vec<FinishedJob> {
@@ -236,6 +238,10 @@ impl Engine {
 
     pub fn disk(&mut self) -> DiskPort<'_> {
         DiskPort::new(&mut self.clients, &mut self.state, &mut self.cx, &mut self.jobs)
+    }
+
+    pub fn gateways(&mut self) -> GatewayPort<'_> {
+        GatewayPort { clients: &mut self.clients, state: &mut self.state, cx: &mut self.cx }
     }
 
     pub fn now(&self) -> Time {

@@ -10,7 +10,7 @@
 //! | `engine`, `disk_port` | The parts below, and the order of a step |
 //! | `inspect` | Nothing: it reads for operators |
 //! | `admin` | Operators' commands, and the jobs that do long ones in slices |
-//! | `session` | Connections, sessions, consumers, credit and the gate |
+//! | `session` | Connections, sessions, consumers, credit and the gate; resuming them in a cluster |
 //! | `enqueue` | The way of a message into its queues: routes, duplicates, dead letters, receipts |
 //! | `topology` | Declaring, binding and deleting, with their permission checks |
 //! | `state` | All that survives a restart, with checkpoints and replay |
@@ -83,6 +83,7 @@ pub use runtime::counts::{
 };
 pub use runtime::log_event::{CloseCause, DeadLetterFallback, Dropped, LogEvent};
 pub use runtime::random::Seed;
+pub use session::gateway_port::{GatewayPort, NotResumable};
 pub use session::listing::ClientsReader;
 pub use session::views::{ConnectionView, ConsumerView, SessionView, UnackedSummary};
 pub use settings::{DefaultAccount, Settings};

@@ -40,7 +40,8 @@ pub struct Settings {
     pub node_name: String,
     /// It is set at each start. A cluster that has never been given a name has the node's.
     pub cluster_name: Option<String>,
-    /// The next start may be on a node of another name.
+    /// The next start may be on a node of another name, with clients that have stayed connected. So connections
+    /// and all that is transient are journalled too.
     pub is_clustered: bool,
     /// The level in force. In a cluster it rises with `Engine::raise_feature_level`.
     pub feature_level: FeatureLevel,

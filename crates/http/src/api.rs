@@ -17,7 +17,6 @@ use tokio::sync::Semaphore;
 
 use crate::handlers::ledger;
 use crate::rates::{self, History};
-use crate::sessions::Sessions;
 use crate::{Error, console, cors, proxy, routes};
 
 /// How many objects are read while traffic waits.
@@ -33,7 +32,6 @@ pub struct Api {
     overview_turn: Arc<tokio::sync::Mutex<()>>,
     pub(crate) ledger_scans: Arc<Semaphore>,
     pub(crate) webhook_attempts: Arc<Attempts>,
-    pub(crate) sessions: Arc<Mutex<Sessions>>,
 }
 
 impl Api {
@@ -47,7 +45,6 @@ impl Api {
             overview_turn: Arc::default(),
             ledger_scans,
             webhook_attempts,
-            sessions: Arc::default(),
         };
         tokio::spawn(rates::sample(api.clone()));
         api

@@ -10,7 +10,8 @@ use axum::http::{Method, StatusCode, Version};
 use axum::response::Response;
 use hyper::client::conn::http1::handshake;
 use hyper_util::rt::TokioIo;
-use leveret_replication::{ClusterHandle, LeaderRoute, ProxiedClient, ProxyStream};
+use leveret_node::Handle;
+use leveret_replication::{ClusterHandle, LeaderRoute, ProxyStream};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -31,6 +32,8 @@ pub(crate) enum ServedBy {
     Leader,
     /// The leader, or without one the node that was asked. Such a route takes no body.
     LeaderIfAny,
+    /// As `Leader`, but a node that is drained answers with 503.
+    LeaderUnlessDrained,
     ThisNode,
 }
 
@@ -41,16 +44,16 @@ pub(crate) enum Routed {
 }
 
 impl ServedBy {
-    pub async fn route_request(
-        self,
-        cluster: Option<ClusterHandle>,
-        request: Request,
-    ) -> Result<Routed, Error> {
-        let Some(cluster) = cluster.filter(|_| request.extensions().get::<Proxied>().is_none()) else {
+    pub async fn route_request(self, handle: &Handle, request: Request) -> Result<Routed, Error> {
+        let is_own = request.extensions().get::<Proxied>().is_none();
+        if is_own && self == Self::LeaderUnlessDrained && handle.is_drained() {
+            return Err(Error::unavailable("this node is drained for maintenance"));
+        }
+        let Some(cluster) = handle.cluster().filter(|_| is_own) else {
             return Ok(Routed::Local(request));
         };
         match self {
-            Self::Leader => match cluster.await_leader_route().await {
+            Self::Leader | Self::LeaderUnlessDrained => match cluster.await_leader_route().await {
                 LeaderRoute::Local => Ok(Routed::Local(request)),
                 LeaderRoute::Remote { .. } => proxy_to_leader(&cluster, request).await.map(Routed::Answered),
                 LeaderRoute::Unavailable(reason) => Err(Error::unavailable(reason)),
@@ -70,8 +73,7 @@ async fn proxy_to_leader(cluster: &ClusterHandle, mut request: Request) -> Resul
         Peer::Network(address) => Some(*address),
         Peer::Owner => None,
     };
-    let ProxyStream { socket, ended } =
-        cluster.proxy(ProxiedClient::Http { peer }).await.map_err(Error::unavailable)?;
+    let ProxyStream { socket, ended } = cluster.proxy(peer).await.map_err(Error::unavailable)?;
     let (mut sender, connection) =
         handshake(TokioIo::new(socket)).await.map_err(|_| Error::leader_changed())?;
     tokio::spawn(async move {

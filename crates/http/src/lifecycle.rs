@@ -54,6 +54,34 @@ impl Api {
         Ok(())
     }
 
+    /// Returns once this node has no clients, and leads only if no other node can.
+    pub async fn drain(&self) -> Result<(), Error> {
+        let handle = self.handle().clone();
+        self.run_exclusively(async move {
+            let draining = handle.clone();
+            run_blocking(move || Ok(draining.drain()?)).await?;
+            info!("this node is drained, and takes no clients until it is revived or started again");
+            if let Some(cluster) = handle.cluster() {
+                cluster.await_drained().await;
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    pub async fn revive(&self) -> Result<(), Error> {
+        let handle = self.handle().clone();
+        self.run_exclusively(run_blocking(move || {
+            handle.is_started().then_some(()).ok_or(leveret_node::Stopped)?;
+            if handle.is_drained() {
+                handle.open_ports().map_err(Error::unavailable)?;
+                info!("this node is revived, and takes clients again");
+            }
+            Ok(())
+        }))
+        .await
+    }
+
     /// Runs starts and stops one at a time, and in a task of their own, so that a client that hangs up cannot
     /// leave one half done.
     async fn run_exclusively(

@@ -132,12 +132,11 @@ impl Route {
         if self.needs_running_broker && !api.handle().is_started() {
             return Err(leveret_node::Stopped.into());
         }
-        if self.served_by == ServedBy::Leader {
+        if matches!(self.served_by, ServedBy::Leader | ServedBy::LeaderUnlessDrained) {
             api.handle().await_definitions().await.map_err(Error::unavailable)?;
         }
-        let cluster = api.handle().cluster();
-        let is_clustered = cluster.is_some();
-        match self.served_by.route_request(cluster, request).await? {
+        let is_clustered = api.handle().cluster().is_some();
+        match self.served_by.route_request(api.handle(), request).await? {
             Routed::Answered(response) => Ok(response),
             Routed::Local(request) => match self.answer(api, request).await {
                 Err(error) if is_clustered && error.is_stopped() => Err(Error::leader_changed()),

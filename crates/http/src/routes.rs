@@ -9,7 +9,7 @@ use crate::handlers::{
     ledger, limits, messages, node, node_reports, parameters, peek, permissions, policies, previews, queues,
     reconcile, repair, routing, search, session, settings, trace, users, vhosts,
 };
-use crate::leader::ServedBy::{Leader, LeaderIfAny, ThisNode};
+use crate::leader::ServedBy::{Leader, LeaderIfAny, LeaderUnlessDrained, ThisNode};
 use crate::rates;
 use crate::route::{Handler, Route};
 
@@ -85,8 +85,10 @@ fn of_the_node() -> Vec<Route> {
         Management GET "/deprecated-features" => features::deprecated, "What RabbitMQ deprecates, and works here";
         Management GET "/deprecated-features/used" => features::none, "Features in use that will go: none";
 
-        Anyone GET "/health/checks/ready-to-serve-clients" => health::running, "Passes while the broker runs";
-        Management GET "/health/checks/is-in-service" => health::running, "Passes while the broker runs";
+        Anyone GET "/health/checks/ready-to-serve-clients" => health::running,
+            "Passes while the broker runs, and is not drained", served_by(LeaderUnlessDrained);
+        Management GET "/health/checks/is-in-service" => health::running,
+            "Passes while the broker runs, and is not drained", served_by(LeaderUnlessDrained);
         Management GET "/health/checks/virtual-hosts" => health::running, "Passes while all virtual hosts run";
         Management GET "/health/checks/node-is-quorum-critical" => health::quorum_critical,
             "Fails if the cluster has no majority without this node", served_by(ThisNode);
@@ -353,6 +355,10 @@ fn of_control() -> Vec<Route> {
         Administrator POST "/control/start-app" => control::start, "Start the stopped broker",
             also_when_stopped(), served_by(ThisNode),
             refusing(StatusCode::SERVICE_UNAVAILABLE, "It cannot start; `reason` says why.");
+        Administrator POST "/control/drain" => control::drain, "Send this node's clients away, for maintenance",
+            served_by(ThisNode);
+        Administrator POST "/control/revive" => control::revive, "Take clients again after a drain",
+            served_by(ThisNode);
         Administrator POST "/control/shutdown" => control::shut_down, "End the process", also_when_stopped(),
             served_by(ThisNode);
         Administrator GET "/control/settings" => control::settings, "The settings that can be changed",

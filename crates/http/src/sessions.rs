@@ -1,39 +1,27 @@
-//! Logins that a cookie stands for. They live in memory, so a restart of the process ends them.
+//! Logins that a cookie stands for. They outlast a change of leader, and end when a single node starts again.
 //!
 //! The cookie counts only beside the header `X-CSRF-Token`, which no other site can make a browser send.
 //! For a change, the header must also hold the session's token.
 
-use std::collections::HashMap;
 use std::net::SocketAddr;
-use std::time::{Duration, Instant};
 
 use axum::http::HeaderMap;
 use axum::http::header::{COOKIE, HOST, ORIGIN};
 use axum::http::uri::Authority;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use cookie::{Cookie, SameSite};
-use leveret_model::{PasswordHash, User};
+use leveret_model::{Command, ConsoleLogin, Name, User};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
 use crate::{Api, Error};
 
 const TOKEN_HEADER: &str = "x-csrf-token";
-/// One more login ends the user's oldest.
-const SESSIONS_PER_USER: usize = 100;
 
-#[derive(Clone)]
 pub(crate) struct Session {
-    user: String,
-    /// A new password ends the session.
-    password: PasswordHash,
+    /// A digest of the cookie's value, and not the one by which the login is found.
     pub token: String,
-    ends: Instant,
 }
-
-/// By the digest of the cookie's value, so that the time of a lookup says nothing about that.
-#[derive(Default)]
-pub(crate) struct Sessions(HashMap<[u8; 32], Session>);
 
 pub(crate) fn is_asked_for(headers: &HeaderMap) -> bool {
     headers.contains_key(TOKEN_HEADER)
@@ -55,14 +43,16 @@ fn cookie(headers: &HeaderMap, value: String) -> Cookie<'static> {
         .build()
 }
 
-fn presented(headers: &HeaderMap) -> Option<[u8; 32]> {
+fn presented(headers: &HeaderMap) -> Option<String> {
     let (name, lines) = (cookie_name(headers), headers.get_all(COOKIE));
     // Another application's cookie need not be ASCII.
     let mut cookies =
         lines.iter().flat_map(|line| Cookie::split_parse(String::from_utf8_lossy(line.as_bytes())));
-    cookies
-        .find_map(|cookie| cookie.ok().filter(|it| it.name() == name))
-        .map(|it| Sha256::digest(it.value()).into())
+    cookies.find_map(|cookie| cookie.ok().filter(|it| it.name() == name)).map(|it| it.value().into())
+}
+
+fn digest(cookie_value: &str) -> Name {
+    Sha256::digest(cookie_value)[..].into()
 }
 
 fn secret() -> Result<String, Error> {
@@ -72,6 +62,10 @@ fn secret() -> Result<String, Error> {
 }
 
 impl Session {
+    fn of(cookie_value: &str) -> Self {
+        Self { token: BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(format!("token {cookie_value}"))) }
+    }
+
     pub fn check_token(&self, headers: &HeaderMap) -> Result<(), Error> {
         let is_right =
             headers.get(TOKEN_HEADER).is_some_and(|it| it.as_bytes().ct_eq(self.token.as_bytes()).into());
@@ -81,40 +75,19 @@ impl Session {
     }
 }
 
-impl Sessions {
-    fn add(&mut self, key: [u8; 32], session: Session, now: Instant) {
-        self.0.retain(|_, other| other.ends > now);
-        let own = || self.0.iter().filter(|(_, other)| other.user == session.user);
-        let oldest = own().min_by_key(|(_, other)| other.ends).map(|(&key, _)| key);
-        if let Some(oldest) = oldest.filter(|_| own().count() >= SESSIONS_PER_USER) {
-            self.0.remove(&oldest);
-        }
-        self.0.insert(key, session);
-    }
-
-    /// A user of that name and password hash may be imported again, and must not find them open.
-    pub fn end_all_of(&mut self, user: &str) {
-        self.0.retain(|_, session| session.user != user);
-    }
-
-    fn get(&self, key: [u8; 32], now: Instant) -> Option<&Session> {
-        self.0.get(&key).filter(|session| session.ends > now)
-    }
-}
-
 impl Api {
-    pub(crate) fn begin_session(
+    pub(crate) async fn begin_session(
         &self,
         user: &User,
         headers: &HeaderMap,
     ) -> Result<(Session, Cookie<'static>), Error> {
-        let (value, now) = (secret()?, Instant::now());
-        let ends = now + Duration::from_mins(self.handle().config().session_minutes.into());
-        let session =
-            Session { user: user.name.to_string(), password: user.password.clone(), token: secret()?, ends };
-        self.end_session(headers);
-        self.sessions.lock().add(Sha256::digest(&value).into(), session.clone(), now);
-        Ok((session, cookie(headers, value)))
+        let (value, lifetime_ms) = (secret()?, u64::from(self.handle().config().session_minutes) * 60_000);
+        let ends = self.handle().read(|engine| engine.now().plus_ms(lifetime_ms))?;
+        let (cookie_digest, password) = (digest(&value), user.password.clone());
+        self.end_session(headers).await?;
+        let login = ConsoleLogin { cookie_digest, user: user.name.clone(), password, ends };
+        self.handle().change_console_logins(Command::BeginConsoleLogin(login)).await?;
+        Ok((Session::of(&value), cookie(headers, value)))
     }
 
     /// The user is looked up afresh, so that new tags hold at once.
@@ -124,23 +97,21 @@ impl Api {
         peer: SocketAddr,
     ) -> Result<(User, Session), Error> {
         let ended = || Error::no_session("the session has ended; log in again");
-        let session =
-            presented(headers).and_then(|key| self.sessions.lock().get(key, Instant::now()).cloned());
-        let session = session.ok_or_else(ended)?;
-        let user = self
-            .handle()
-            .read(|engine| engine.catalog().readmit(&session.user, &session.password, peer.ip()).cloned())?;
-        Ok((user.ok_or_else(ended)?, session))
+        let value = presented(headers).ok_or_else(ended)?;
+        let cookie_digest = digest(&value);
+        let user =
+            self.handle().read(|engine| engine.catalog().readmit(&cookie_digest, peer.ip()).cloned())?;
+        Ok((user.ok_or_else(ended)?, Session::of(&value)))
     }
 
     /// Returns the cookie that makes a browser forget it.
-    pub(crate) fn end_session(&self, headers: &HeaderMap) -> Cookie<'static> {
-        if let Some(key) = presented(headers) {
-            self.sessions.lock().0.remove(&key);
+    pub(crate) async fn end_session(&self, headers: &HeaderMap) -> Result<Cookie<'static>, Error> {
+        if let Some(value) = presented(headers) {
+            self.handle().change_console_logins(Command::EndConsoleLogin(digest(&value))).await?;
         }
         let mut removal = cookie(headers, String::new());
         removal.make_removal();
-        removal
+        Ok(removal)
     }
 }
 
@@ -154,23 +125,6 @@ mod tests {
         let mut headers = HeaderMap::new();
         headers.insert(HOST, "[::1]:2".parse().unwrap());
         headers.insert(COOKIE, cookies[..].try_into().unwrap());
-        assert_eq!(presented(&headers), Some(Sha256::digest("ours").into()));
-    }
-
-    #[test]
-    fn a_session_ends_with_its_time_or_when_its_user_has_too_many() {
-        let (mut sessions, start) = (Sessions::default(), Instant::now());
-        let after = |seconds: u8| start + Duration::from_secs(seconds.into());
-        for (number, user) in (1..).zip(["other"].into_iter().chain(["busy"; SESSIONS_PER_USER + 1])) {
-            let (password, token) = Default::default();
-            sessions.add(
-                [number; 32],
-                Session { user: user.into(), password, token, ends: after(number) },
-                start,
-            );
-        }
-        let is_open = |number, now| sessions.get([number; 32], now).is_some();
-        assert_eq!([1, 2, 3].map(|number| is_open(number, start)), [true, false, true]);
-        assert_eq!([3, 4].map(|number| is_open(number, after(3))), [false, true]);
+        assert_eq!(presented(&headers), Some("ours".into()));
     }
 }

@@ -9,6 +9,7 @@ use crate::error::Error;
 use crate::name::Name;
 use crate::password::PasswordHash;
 use crate::pattern::Pattern;
+use crate::time::Time;
 
 /// The name and the password of the user that a new data directory has by default.
 pub const GUEST: &str = "guest";
@@ -121,4 +122,18 @@ impl TopicPermission {
         let (write, read) = (pattern(write)?, pattern(read)?);
         Ok(Self { vhost: vhost.into(), user: user.into(), exchange: exchange.into(), write, read })
     }
+}
+
+/// A login to the web console. It holds nothing from which its cookie could be made.
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct ConsoleLogin {
+    #[n(0)]
+    pub cookie_digest: Name,
+    #[n(1)]
+    pub user: Name,
+    /// A new password ends it.
+    #[n(2)]
+    pub password: PasswordHash,
+    #[n(3)]
+    pub ends: Time,
 }

@@ -3,25 +3,42 @@
 use std::fmt;
 use std::net::SocketAddr;
 
+use minicbor::{Decode, Encode};
+
 use crate::ids::ConnectionId;
 use crate::name::{Arguments, Name};
 use crate::specs::Actor;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Encode, Decode)]
 pub struct Login {
+    #[n(0)]
     pub user: Name,
+    #[n(1)]
     pub credentials: Credentials,
     /// The name of the SASL mechanism.
-    pub mechanism: &'static str,
+    #[n(2)]
+    pub mechanism: String,
     /// The name that the client has given its connection.
+    #[n(3)]
     pub client_name: Option<Name>,
+    #[n(4)]
     pub client_properties: Arguments,
 }
 
-#[derive(Clone)]
+impl Login {
+    pub(crate) fn bytes(&self) -> usize {
+        let password =
+            if let Credentials::Password(password) = &self.credentials { password.len() } else { 0 };
+        self.user.len() + password + 2 * self.client_properties.len()
+    }
+}
+
+#[derive(Clone, Encode, Decode)]
 pub enum Credentials {
-    Password(Vec<u8>),
+    #[n(0)]
+    Password(#[cbor(n(0), with = "minicbor::bytes")] Vec<u8>),
     /// TLS has verified a certificate that names the user.
+    #[n(1)]
     Certificate,
 }
 
@@ -32,20 +49,28 @@ impl fmt::Debug for Credentials {
 }
 
 /// What the protocol has agreed with the client. The engine only shows it to operators.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Encode, Decode)]
 pub struct Negotiated {
+    #[n(0)]
     pub heartbeat_seconds: u16,
+    #[n(1)]
     pub frame_max: u32,
+    #[n(2)]
     pub session_max: u16,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub struct TlsDetails {
+    #[n(0)]
     pub protocol: String,
+    #[n(1)]
     pub cipher: String,
+    #[n(2)]
     pub peer_subject: Option<String>,
+    #[n(3)]
     pub peer_issuer: Option<String>,
     /// The user that a verified certificate stands for in an EXTERNAL login.
+    #[n(4)]
     pub login_name: Option<String>,
 }
 

@@ -1,7 +1,7 @@
 //! What an operator asks the engine to do, and what comes of it. The engine does a long command in slices,
 //! between clients' requests.
 
-use crate::accounts::{Limits, Permission, TopicPermission};
+use crate::accounts::{ConsoleLogin, Limits, Permission, TopicPermission};
 use crate::browse::{Page, Peek, Replay, ReplayOutcome};
 use crate::definitions::Parameter;
 use crate::ids::ConnectionId;
@@ -116,6 +116,10 @@ pub enum Command {
     },
     PutBinding(BindingSpec),
     DeleteBinding(BindingSpec),
+    /// Beyond a limit for each user, it ends that user's oldest.
+    BeginConsoleLogin(ConsoleLogin),
+    /// By the digest of its cookie. It is no error if there is none.
+    EndConsoleLogin(Name),
     /// Tells the clients the reason. The answer is the `Count` of those that were open.
     CloseConnections {
         connections: Vec<ConnectionId>,

@@ -3,7 +3,7 @@
 use minicbor::{Decode, Encode};
 
 use crate::accounts::Limits;
-use crate::ids::{ExchangeId, QueueId, VhostId};
+use crate::ids::{ConnectionId, ExchangeId, QueueId, VhostId};
 use crate::imported_files::ImportedFiles;
 use crate::name::{Arguments, Name};
 use crate::specs::DestinationKind;
@@ -144,9 +144,16 @@ pub struct ExchangeDefinition {
     pub internal: bool,
     #[n(7)]
     pub arguments: Arguments,
+    /// A cluster has declared it, so it is journalled even if it is not durable.
+    #[cbor(n(8), default)]
+    pub is_replicated: bool,
 }
 
 impl ExchangeDefinition {
+    pub fn is_journalled(&self) -> bool {
+        self.durable || self.is_replicated
+    }
+
     pub fn routes_as(&self) -> ExchangeKind {
         self.kind.routes_as(self.arguments.table())
     }
@@ -225,6 +232,12 @@ pub struct QueueDefinition {
     /// Policy keys that an operator has set on this queue alone. A redeclaration is not compared with them.
     #[cbor(n(9), default)]
     pub overrides: Arguments,
+    /// A cluster has declared it, so it is journalled even if it is not durable.
+    #[cbor(n(10), default)]
+    pub is_replicated: bool,
+    /// The connection of an exclusive queue.
+    #[n(11)]
+    pub owner: Option<ConnectionId>,
 }
 
 impl QueueDefinition {
@@ -242,8 +255,11 @@ impl QueueDefinition {
             arguments,
             role,
             overrides,
+            is_replicated: false,
+            owner: None,
         }
     }
+
     /// Whether it holds the waiting messages of a delayed exchange.
     #[inline]
     pub fn holds_delays(&self) -> bool {
@@ -253,6 +269,11 @@ impl QueueDefinition {
     /// An exclusive queue ends with its connection, so no restart can find it.
     pub fn survives_restart(&self) -> bool {
         self.durable && !self.exclusive
+    }
+
+    #[inline]
+    pub fn is_journalled(&self) -> bool {
+        self.survives_restart() || self.is_replicated
     }
 }
 

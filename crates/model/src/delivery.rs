@@ -1,5 +1,7 @@
 //! A message on its way to a consumer, and what its queue has to say about it.
 
+use minicbor::{Decode, Encode};
+
 use crate::ids::{DeliveryTag, MessageId};
 use crate::message::{Envelope, Message};
 use crate::properties::Properties;
@@ -12,14 +14,19 @@ const DELIVERY_COUNT: &str = "x-delivery-count";
 const FINISHED_LATE: &str = "x-finished-late";
 const UNDELIVERED_REASON: &str = "x-undelivered-reason";
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Encode, Decode)]
 pub struct Delivery {
+    #[n(0)]
     pub tag: DeliveryTag,
     /// With the ids of the queue and the cluster, it names the message for good. Direct replies have none.
+    #[n(1)]
     pub message_id: MessageId,
+    #[n(2)]
     pub message: Message,
+    #[n(3)]
     pub redelivered: bool,
     /// `None` if the consumer is to get the message exactly as it is stored.
+    #[n(4)]
     pub annotations: Option<Box<DeliveryAnnotations>>,
 }
 
@@ -32,13 +39,16 @@ impl Delivery {
 }
 
 /// They belong to one delivery and are not stored. The protocol shows them in its own way.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Encode, Decode)]
 pub struct DeliveryAnnotations {
     /// The earlier deliveries that have failed, in a queue that counts them.
+    #[n(0)]
     pub failure_count: u32,
     /// It is a dead letter whose consumer has acked after all.
+    #[n(1)]
     pub is_finished_late: bool,
     /// The signed text by which the queue recognises a consumer's copy of the message. It may be empty.
+    #[n(2)]
     pub stamps: String,
 }
 

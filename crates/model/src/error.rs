@@ -1,29 +1,44 @@
 //! Why a request was refused. Each protocol maps the kind to a code of its own.
 
+use minicbor::{Decode, Encode};
+
 use crate::name::text;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[cbor(index_only)]
 pub enum ErrorKind {
     /// A permission is missing, or a name is reserved.
+    #[n(0)]
     AccessRefused,
+    #[n(1)]
     NotFound,
     /// The queue is exclusive to another connection.
+    #[n(2)]
     Locked,
     /// The request is invalid, or does not agree with what exists.
+    #[n(3)]
     PreconditionFailed,
     /// The broker closes the connection through no fault of the client's.
+    #[n(4)]
     Forced,
     /// The input cannot be decoded.
+    #[n(5)]
     Malformed,
+    #[n(6)]
     InvalidCommand,
     /// The session is not in a state that allows the request.
+    #[n(7)]
     InvalidSession,
     /// The input is well-formed, but out of order.
+    #[n(8)]
     UnexpectedInput,
     /// Memory is short, or an alarm is set.
+    #[n(9)]
     ResourceExhausted,
     /// A limit is reached, or the object is protected.
+    #[n(10)]
     NotAllowed,
+    #[n(11)]
     NotImplemented,
 }
 
@@ -40,10 +55,12 @@ impl ErrorKind {
 }
 
 /// The reason uses RabbitMQ's words where RabbitMQ has the same error, because clients match on them.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode, thiserror::Error)]
 #[error("{reason}")]
 pub struct Error {
+    #[n(0)]
     pub kind: ErrorKind,
+    #[n(1)]
     pub reason: String,
 }
 

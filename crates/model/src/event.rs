@@ -1,92 +1,156 @@
 //! What the engine tells a client, in no protocol's terms. An event is given out only when all that it
 //! reports is durable, and a connection's events keep their order.
+//!
+//! A cluster journals events, so their field numbers never change.
+
+use minicbor::{Decode, Encode};
 
 use crate::delivery::Delivery;
 use crate::error::Error;
+use crate::gateway::RequestProgress;
 use crate::ids::QueueId;
 use crate::message::Message;
 use crate::name::Name;
 use crate::request::Token;
 
 /// What whoever runs a connection is to do.
-#[derive(Debug)]
+#[derive(Debug, Encode, Decode)]
 pub enum Output {
     /// Pass these on to the client, and then report their `bytes` as sent.
-    Events(Events),
+    #[n(0)]
+    Events(#[n(0)] Events),
     /// A connection whose last `Flow` was not `Open` has a new one.
-    Flow(Flow),
+    #[n(1)]
+    Flow(#[n(0)] Flow),
     /// It is being closed for the memory that it holds. Throw its input away, and close the socket as soon as
     /// that is full. `Close` follows.
+    #[n(2)]
     Shed,
     /// Close the socket after what was sent, and report the connection as disconnected.
+    #[n(3)]
     Close,
 }
 
 /// Whether the engine wants more requests from a connection.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
+#[cbor(index_only)]
 pub enum Flow {
     #[default]
+    #[n(0)]
     Open,
     /// Not until those that it has have been carried out, which is soon.
+    #[n(1)]
     Paused,
     /// Not until an alarm ends, which may take hours.
+    #[n(2)]
     Blocked,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Encode, Decode)]
 pub struct Events {
+    #[n(0)]
     pub events: Vec<Event>,
     /// What they count for in the connection's output window. It is about their size on the wire.
+    #[n(1)]
     pub bytes: usize,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug, Encode, Decode)]
 pub enum Event {
+    #[n(0)]
     Deliver {
+        #[n(0)]
         session: u16,
         /// `None` if the event before it in the same list is a delivery to the same consumer. That saves two atomic
         /// operations for each message.
+        #[n(1)]
         consumer_tag: Option<Name>,
+        #[n(2)]
         delivery: Delivery,
     },
     /// The same outcome for `count` publishes in a row. A session numbers its publishes from 1.
+    #[n(1)]
     Confirm {
+        #[n(0)]
         session: u16,
+        #[n(1)]
         last: u64,
+        #[n(2)]
         count: u64,
+        #[n(3)]
         outcome: PublishOutcome,
     },
     /// A mandatory publish has reached no queue. Its confirm follows.
+    #[n(2)]
     Returned {
+        #[n(0)]
         session: u16,
+        #[n(1)]
         message: Message,
     },
     /// The broker has ended the consumer, because its queue or its permission is gone.
+    #[n(3)]
     Cancelled {
+        #[n(0)]
         session: u16,
+        #[n(1)]
         consumer_tag: Name,
     },
+    #[n(4)]
     Reply {
+        #[n(0)]
         session: u16,
+        #[n(1)]
         token: Token,
+        #[n(2)]
         reply: Reply,
     },
     /// The session's later requests are ignored, up to its `Close`. The token is that of the request at fault.
+    #[n(5)]
     SessionClosed {
+        #[n(0)]
         session: u16,
+        #[n(1)]
         token: Token,
+        #[n(2)]
         error: Error,
     },
+    #[n(6)]
     ConnectionClosed {
+        #[n(0)]
         token: Token,
+        #[n(1)]
         error: Error,
     },
     /// A publish waits for this alarm to end, and so does all behind it.
-    Blocked(String),
+    #[n(7)]
+    Blocked(#[n(0)] String),
+    #[n(8)]
     Unblocked,
+    /// For the connection's gateway, which does not pass it on: how far a session's requests have got.
+    #[n(9)]
+    Progress {
+        #[n(0)]
+        session: u16,
+        #[n(1)]
+        requests: RequestProgress,
+    },
+    /// For the gateway too. It stands for a delivery that was lost on its way, and can no longer be made.
+    #[n(10)]
+    Skipped,
 }
 
 impl Event {
+    /// What it adds to the count of events by which a connection is resumed. The count does not depend on how
+    /// confirms are merged.
+    pub fn weight(&self) -> u64 {
+        match self {
+            Self::Confirm { count, .. } => *count,
+            Self::Progress { .. } => 0,
+            _ => 1,
+        }
+    }
+
     /// What it counts for in the connection's output window.
     #[inline]
     pub fn bytes(&self) -> usize {
@@ -111,49 +175,73 @@ impl Event {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug, Encode, Decode)]
 pub enum Reply {
+    #[n(0)]
     Done,
+    #[n(1)]
     Greeting {
+        #[n(0)]
         cluster_name: String,
     },
     /// `Output::Close` follows. The client is not to be told which part of the login was wrong.
+    #[n(2)]
     LoginRefused,
+    #[n(3)]
     Queue {
+        #[n(0)]
         name: Name,
+        #[n(1)]
         ready: u64,
+        #[n(2)]
         consumers: u64,
     },
     /// The messages that were purged or deleted.
-    Count(u64),
+    #[n(4)]
+    Count(#[n(0)] u64),
     /// Direct reply-to has no queue.
+    #[n(5)]
     Subscribed {
+        #[n(0)]
         tag: Name,
+        #[n(1)]
         queue: Option<QueueId>,
     },
-    Cancelled(Name),
+    #[n(6)]
+    Cancelled(#[n(0)] Name),
     /// `remaining` is the number of ready messages behind it.
+    #[n(7)]
     Message {
+        #[n(0)]
         delivery: Delivery,
+        #[n(1)]
         remaining: u64,
     },
+    #[n(8)]
     Empty,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 pub enum PublishOutcome {
+    #[n(0)]
     Routed,
     /// It reached no queue.
+    #[n(1)]
     Unroutable,
     /// At least one of its queues had its deduplication key. With another body, it is kept as undelivered.
+    #[n(2)]
     Duplicate {
+        #[n(0)]
         is_kept_as_undelivered: bool,
     },
     /// At least one of its queues was full, and did not take it.
+    #[n(3)]
     QueueFull,
     /// It reached no queue, and its exchange is set to refuse such messages.
+    #[n(4)]
     RefusedAsUnroutable,
     /// The queue that it names for its receipt does not exist.
+    #[n(5)]
     NoReceiptQueue,
 }
 

@@ -14,6 +14,7 @@ mod delivery;
 mod error;
 mod event;
 mod feature_level;
+mod gateway;
 mod id_map;
 mod ids;
 mod imported_files;
@@ -29,13 +30,14 @@ mod publish_run;
 mod receipt;
 mod request;
 mod specs;
+mod stored_request;
 mod table;
 mod time;
 mod undelivered;
 
 pub use accounts::{
-    Access, GUEST, Limits, MAX_CHANNELS, MAX_CONNECTIONS, MAX_QUEUES, Permission, TopicPermission, User,
-    limit_reached,
+    Access, ConsoleLogin, GUEST, Limits, MAX_CHANNELS, MAX_CONNECTIONS, MAX_QUEUES, Permission,
+    TopicPermission, User, limit_reached,
 };
 pub use browse::{HeldBy, MessageHolder, MessageState, Page, Peek, PeekedMessage, Replay, ReplayOutcome};
 pub use client::{ConnectionIdentity, Credentials, LocalClient, LocalKind, Login, Negotiated, TlsDetails};
@@ -50,6 +52,7 @@ pub use delivery::{Delivery, DeliveryAnnotations};
 pub use error::{Error, ErrorKind};
 pub use event::{Event, Events, Flow, Output, PublishOutcome, Reply};
 pub use feature_level::FeatureLevel;
+pub use gateway::{Attachment, GatewayId, RequestProgress};
 pub use id_map::IdMap;
 pub use ids::{
     BatchNumber, ConnectionId, ConsumerId, DeliveryTag, ExchangeId, JobId, MessageId, QueueId, SessionId,
@@ -77,6 +80,7 @@ pub use specs::{
     Actor, BindingSpec, Conditions, Definitions, DestinationKind, ExchangeSpec, ImportOutcome, Password, Put,
     QueueSpec, UserSpec, VhostSpec,
 };
+pub use stored_request::StoredRequest;
 pub use table::{Array, ArrayBuf, Entry, Table, TableBuf, Value};
 pub use time::Time;
 pub use undelivered::{SourceKind, UNDELIVERED, Undelivered, UndeliveredOrigin, UndeliveredReason};

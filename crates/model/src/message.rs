@@ -15,6 +15,8 @@
 use std::borrow::Cow;
 
 use bytes::{BufMut, Bytes, BytesMut};
+use minicbor::encode::Write;
+use minicbor::{Decode, Decoder, Encode, Encoder, decode, encode};
 
 use crate::properties::Properties;
 use crate::table::{Array, Table, TableBuf, Value};
@@ -305,6 +307,20 @@ impl Message {
             is_stamped: fixed[17] & 8 != 0,
             copies_log2: fixed[17] >> 4,
         })
+    }
+}
+
+impl<C> Encode<C> for Message {
+    fn encode<W: Write>(&self, encoder: &mut Encoder<W>, _: &mut C) -> Result<(), encode::Error<W::Error>> {
+        let writer = encoder.bytes_len(self.encoded_len() as u64)?.writer_mut();
+        self.parts().into_iter().try_for_each(|part| writer.write_all(part)).map_err(encode::Error::write)
+    }
+}
+
+impl<C> Decode<'_, C> for Message {
+    fn decode(decoder: &mut Decoder<'_>, _: &mut C) -> Result<Self, decode::Error> {
+        let encoded = Bytes::copy_from_slice(decoder.bytes()?);
+        Self::decode(encoded).ok_or_else(|| decode::Error::message("a message is malformed"))
     }
 }
 

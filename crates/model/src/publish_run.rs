@@ -3,6 +3,7 @@
 //! A protocol encodes their messages outside the engine's lock, all in one buffer.
 
 use bytes::Bytes;
+use minicbor::{Decode, Encode};
 
 use crate::message::{LARGE_BODY_BYTES, Message};
 use crate::publish::Publish;
@@ -19,6 +20,20 @@ pub enum Input<'a> {
     Run(PublishRun),
 }
 
+impl Input<'_> {
+    /// The number that its requests are counted under. Those to the connection have one too.
+    pub fn session(&self) -> u16 {
+        match self {
+            Self::Request(request) => request.header.session,
+            Self::Run(run) => run.session(),
+        }
+    }
+
+    pub fn request_count(&self) -> u64 {
+        if let Self::Run(run) = self { run.messages.len() as u64 } else { 1 }
+    }
+}
+
 impl<'a> From<Request<'a>> for Input<'a> {
     #[inline]
     fn from(request: Request<'a>) -> Self {
@@ -28,11 +43,15 @@ impl<'a> From<Request<'a>> for Input<'a> {
 
 /// It means the same as its [`Self::requests`]. Its messages share their exchange, routing key and delivery
 /// mode, and each [is plain](Publish::is_plain) and has no time to live.
-#[derive(Debug)]
+#[derive(Clone, Debug, Encode, Decode)]
 pub struct PublishRun {
+    #[n(0)]
     header: RequestHeader,
+    #[n(1)]
     mandatory: bool,
+    #[n(2)]
     messages: Vec<Message>,
+    #[n(3)]
     body_bytes: u64,
 }
 

@@ -3,6 +3,8 @@
 //! A connection has sessions. The requests of one session are carried out in order, and one that has to wait
 //! for a read from disk holds up only its own session. A request to the connection waits for all before it.
 
+use minicbor::{Decode, Encode};
+
 use crate::client::{Login, Negotiated, TlsDetails};
 use crate::error::Error;
 use crate::ids::DeliveryTag;
@@ -11,14 +13,18 @@ use crate::publish::Publish;
 use crate::specs::{Conditions, DestinationKind};
 
 /// A value of the protocol's own. The engine returns it with the request's reply or error.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Token(pub u32);
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
+#[cbor(transparent)]
+pub struct Token(#[n(0)] pub u32);
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Encode, Decode)]
 pub struct RequestHeader {
-    /// Ignored in a request to the connection.
+    /// In a request to the connection, it is a number that no session has.
+    #[n(0)]
     pub session: u16,
+    #[n(1)]
     pub token: Token,
+    #[n(2)]
     pub wants_reply: bool,
 }
 
@@ -45,73 +51,110 @@ impl Request<'_> {
 }
 
 /// A connection from the network begins with `Greet`, `LogIn` and `Open`, in that order.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Encode, Decode)]
 pub enum ConnectionRequest {
     /// The client speaks a known protocol. The reply is `Reply::Greeting`.
-    Greet(Option<Box<TlsDetails>>),
+    #[n(0)]
+    Greet(#[n(0)] Option<Box<TlsDetails>>),
     /// The reply is `Reply::Done` or `Reply::LoginRefused`.
-    LogIn(Box<Login>),
+    #[n(1)]
+    LogIn(#[n(0)] Box<Login>),
+    #[n(2)]
     Open {
+        #[n(0)]
         vhost: Name,
+        #[n(1)]
         negotiated: Negotiated,
     },
     /// Does nothing. It lets the protocol put an answer of its own in order with the engine's.
+    #[n(3)]
     Echo,
     /// The client closes the connection. The reply comes once its settlements are durable.
+    #[n(4)]
     Close,
     /// The protocol has found an error. The client is told, and has a while to answer with `HangUp`.
-    Fail(Error),
+    #[n(5)]
+    Fail(#[n(0)] Error),
     /// As `Fail`, but the socket is closed without waiting for an answer.
-    Abort(Error),
+    #[n(6)]
+    Abort(#[n(0)] Error),
     /// Closes the socket and tells the client nothing. The text is the cause, for the log.
-    HangUp(String),
+    #[n(7)]
+    HangUp(#[n(0)] String),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Encode, Decode)]
 pub enum SessionRequest {
+    #[n(0)]
     Open,
     /// Requeues what the session holds, and frees its number. The reply comes once its settlements are
     /// durable. A session that the engine has closed needs this too.
+    #[n(1)]
     Close,
     /// Does nothing. It lets the protocol put an answer of its own in order with the engine's.
+    #[n(2)]
     Echo,
     /// The protocol has found an error in this session.
-    Fail(Error),
-    DeclareExchange(Box<ExchangeDeclaration>),
+    #[n(3)]
+    Fail(#[n(0)] Error),
+    #[n(4)]
+    DeclareExchange(#[n(0)] Box<ExchangeDeclaration>),
     /// Fails unless the exchange exists.
-    FindExchange(Name),
+    #[n(5)]
+    FindExchange(#[n(0)] Name),
+    #[n(6)]
     DeleteExchange {
+        #[n(0)]
         name: Name,
+        #[n(1)]
         if_unused: bool,
     },
     /// The reply is `Reply::Queue`.
-    DeclareQueue(Box<QueueDeclaration>),
+    #[n(7)]
+    DeclareQueue(#[n(0)] Box<QueueDeclaration>),
     /// As `DeclareQueue`, for a queue that must exist.
-    FindQueue(QueueRef),
+    #[n(8)]
+    FindQueue(#[n(0)] QueueRef),
     /// The reply is `Reply::Count`.
-    PurgeQueue(QueueRef),
+    #[n(9)]
+    PurgeQueue(#[n(0)] QueueRef),
     /// The reply is `Reply::Count`.
-    DeleteQueue(QueueRef, Conditions),
-    Bind(Box<BindingRequest>),
-    Unbind(Box<BindingRequest>),
+    #[n(10)]
+    DeleteQueue(#[n(0)] QueueRef, #[n(1)] Conditions),
+    #[n(11)]
+    Bind(#[n(0)] Box<BindingRequest>),
+    #[n(12)]
+    Unbind(#[n(0)] Box<BindingRequest>),
     /// The reply is `Reply::Subscribed`, and `Event::Deliver` follows.
-    Subscribe(Box<Subscription>),
+    #[n(13)]
+    Subscribe(#[n(0)] Box<Subscription>),
     /// Ends the consumer with this tag. Its deliveries stay with the session.
-    Cancel(Name),
-    SetCredit(CreditScope, Credit),
+    #[n(14)]
+    Cancel(#[n(0)] Name),
+    #[n(15)]
+    SetCredit(#[n(0)] CreditScope, #[n(1)] Credit),
     /// Takes one message. The reply is `Reply::Message` or `Reply::Empty`.
+    #[n(16)]
     Get {
+        #[n(0)]
         queue: QueueRef,
+        #[n(1)]
         no_ack: bool,
     },
-    Settle(TagRange, Disposition),
+    #[n(17)]
+    Settle(#[n(0)] TagRange, #[n(1)] Disposition),
     /// Requeues all deliveries as closing the session would, even within a transaction.
+    #[n(18)]
     Recover,
     /// From now on each publish is answered by `Event::Confirm`.
+    #[n(19)]
     EnableConfirms,
     /// From now on publishes and settlements wait for `Commit`.
+    #[n(20)]
     EnableTransactions,
+    #[n(21)]
     Commit,
+    #[n(22)]
     Rollback,
 }
 
@@ -138,58 +181,82 @@ impl SessionRequest {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Encode, Decode)]
 pub enum QueueRef {
-    Named(Name),
+    #[n(0)]
+    Named(#[n(0)] Name),
     /// The queue that the session declared last. A client can use it before it has heard a generated name.
+    #[n(1)]
     LastDeclared,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Encode, Decode)]
 pub struct ExchangeDeclaration {
+    #[n(0)]
     pub name: Name,
+    #[n(1)]
     pub kind: Name,
+    #[n(2)]
     pub durable: bool,
+    #[n(3)]
     pub auto_delete: bool,
+    #[n(4)]
     pub internal: bool,
+    #[n(5)]
     pub arguments: Arguments,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Encode, Decode)]
 pub struct QueueDeclaration {
     /// If it is empty, the engine generates a name.
+    #[n(0)]
     pub name: Name,
+    #[n(1)]
     pub durable: bool,
+    #[n(2)]
     pub exclusive: bool,
+    #[n(3)]
     pub auto_delete: bool,
+    #[n(4)]
     pub arguments: Arguments,
 }
 
 /// A binding, by the names of its ends.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Encode, Decode)]
 pub struct BindingRequest {
+    #[n(0)]
     pub source: Name,
     /// `None` is the queue that the session declared last. An empty routing key then stands for its name.
+    #[n(1)]
     pub destination: Option<Name>,
+    #[n(2)]
     pub destination_kind: DestinationKind,
+    #[n(3)]
     pub routing_key: Name,
+    #[n(4)]
     pub arguments: Arguments,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Encode, Decode)]
 pub struct Subscription {
+    #[n(0)]
     pub queue: QueueRef,
     /// Names the consumer within its session. Without one, the engine generates it.
+    #[n(1)]
     pub tag: Option<Name>,
     /// Each message is settled as it is delivered.
+    #[n(2)]
     pub no_ack: bool,
+    #[n(3)]
     pub exclusive: bool,
+    #[n(4)]
     pub arguments: Arguments,
 }
 
 /// How many deliveries may be unsettled at once. Settling one makes room for the next.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Credit(pub u32);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[cbor(transparent)]
+pub struct Credit(#[n(0)] pub u32);
 
 impl Credit {
     pub const UNLIMITED: Self = Self(u32::MAX);
@@ -210,34 +277,46 @@ impl Default for Credit {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[cbor(index_only)]
 pub enum CreditScope {
     /// All the session's consumers together.
+    #[n(0)]
     Session,
     /// Each consumer that the session starts from now on.
+    #[n(1)]
     NewConsumers,
     /// Each of those, and each that is running.
+    #[n(2)]
     AllConsumers,
 }
 
 /// Some of a session's unsettled deliveries, by their tags.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 pub enum TagRange {
-    One(DeliveryTag),
+    #[n(0)]
+    One(#[n(0)] DeliveryTag),
     /// This one and all before it.
-    Through(DeliveryTag),
+    #[n(1)]
+    Through(#[n(0)] DeliveryTag),
+    #[n(2)]
     All,
 }
 
 /// What a consumer has made of a delivery.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[cbor(index_only)]
 pub enum Disposition {
     /// The message is done, and leaves the queue.
+    #[n(0)]
     Accepted,
     /// The message cannot be processed, and is dead-lettered.
+    #[n(1)]
     Rejected,
     /// The attempt has failed. The message is requeued, after the queue's retry delay if it has one.
+    #[n(2)]
     Failed,
     /// The message was not tried. It is requeued at once, and no failure is counted.
+    #[n(3)]
     Released,
 }

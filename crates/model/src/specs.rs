@@ -162,10 +162,12 @@ pub struct BindingSpec {
 }
 
 /// What must hold for a deletion to go ahead.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Encode, Decode)]
 pub struct Conditions {
+    #[n(0)]
     pub if_unused: bool,
     /// For queues only.
+    #[n(1)]
     pub if_empty: bool,
 }
 

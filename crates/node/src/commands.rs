@@ -43,7 +43,7 @@ pub(crate) async fn execute(
     };
     // A stop must be able to drop the shard meanwhile, which is what ends the wait for a sync.
     let (mut durable, weak) = (shard.durable.subscribe(), Arc::downgrade(&shard));
-    let lease = shard.lease.clone();
+    let lease = shard.leadership.as_ref().map(|leadership| leadership.lease.clone());
     drop(shard);
     let (answer, batch) = match execution {
         Execution::Done(answer) => (answer, batch),

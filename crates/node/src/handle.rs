@@ -1,7 +1,8 @@
 //! The interface to a node for everything but AMQP: the API, webhooks and the binary.
 
 use std::net::{SocketAddr, TcpListener};
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use leveret_config::{Config, Limit, SocketOptions};
@@ -24,6 +25,9 @@ use crate::{
     machine, settings,
 };
 
+/// RabbitMQ's words.
+const DRAINED: &str = "Node was put into maintenance mode";
+
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 #[error("the broker is stopped")]
 pub struct Stopped;
@@ -42,6 +46,15 @@ enum Running {
     Clustered(ClusterMember),
 }
 
+impl Running {
+    fn listen(&self, ports: Ports) {
+        match self {
+            Self::Standalone(server) => server.listen(ports),
+            Self::Clustered(member) => member.listen(ports),
+        }
+    }
+}
+
 struct NodeInner {
     context: ProcessContext,
     node_name: String,
@@ -51,6 +64,9 @@ struct NodeInner {
     definitions_pending: watch::Sender<bool>,
     /// Locked for the whole of a start or a stop.
     running: Mutex<Option<Running>>,
+    /// Set while the AMQP ports are open. It ends when they have closed.
+    ports_closed: Mutex<Option<mpsc::Receiver<()>>>,
+    is_drained: AtomicBool,
     /// Set while this process runs an engine.
     shard: Mutex<Option<Arc<Shard>>>,
     cluster: Mutex<Option<ClusterHandle>>,
@@ -89,6 +105,8 @@ impl Handle {
                 on_failure: Arc::new(on_failure),
             },
             running: Mutex::new(None),
+            ports_closed: Mutex::new(None),
+            is_drained: false.into(),
             shard: Mutex::new(None),
             cluster: Mutex::new(None),
             proxied_requests: ProxiedRequests::default(),
@@ -142,23 +160,53 @@ impl Handle {
         *self.0.shard.lock() = Some(shard);
     }
 
-    pub(crate) fn detach_shard(&self) {
+    pub(crate) fn detach_shard(&self, shard: &Arc<Shard>) {
         self.refresh_cached_metadata();
-        *self.0.shard.lock() = None;
+        self.0.shard.lock().take_if(|attached| Arc::ptr_eq(attached, shard));
     }
 
     pub(crate) fn cached_metadata(&self) -> MutexGuard<'_, CachedMetadata> {
         self.0.cached_metadata.lock()
     }
 
-    /// The second half of a start: accepts AMQP clients.
+    /// The second half of a start: accepts AMQP clients. It also ends a drain.
     pub fn open_ports(&self) -> Result<(), Error> {
-        match &mut *self.0.running.lock() {
-            Some(Running::Standalone(server)) if !server.is_open() => server.open(Ports::open(self)?),
-            Some(Running::Clustered(member)) => member.open(self)?,
-            _ => {}
+        let (running, mut ports_closed) = (self.0.running.lock(), self.0.ports_closed.lock());
+        if let Some(running) = running.as_ref().filter(|_| ports_closed.is_none()) {
+            let (ports, on_close) = Ports::open(self).inspect_err(|_| self.unlist_amqp_listeners())?;
+            running.listen(ports);
+            *ports_closed = Some(on_close);
+            self.set_drained(false);
         }
         Ok(())
+    }
+
+    /// Closes the AMQP ports and this node's clients, and in a cluster has another node lead. It blocks.
+    pub fn drain(&self) -> Result<(), Stopped> {
+        let running = self.0.running.lock();
+        let running = running.as_ref().ok_or(Stopped)?;
+        self.set_drained(true);
+        running.listen(Ports::default());
+        self.0.ports_closed.lock().take().into_iter().for_each(|on_close| _ = on_close.recv());
+        self.unlist_amqp_listeners();
+        match running {
+            Running::Standalone(server) => server.close_clients(DRAINED),
+            Running::Clustered(member) => member.close_clients(DRAINED),
+        }
+        Ok(())
+    }
+
+    fn unlist_amqp_listeners(&self) {
+        self.0.listeners.lock().retain(|listener| !listener.protocol.is_amqp());
+    }
+
+    fn set_drained(&self, is_drained: bool) {
+        self.0.is_drained.store(is_drained, Ordering::Relaxed);
+        self.cluster().inspect(|cluster| cluster.set_drained(is_drained));
+    }
+
+    pub fn is_drained(&self) -> bool {
+        self.0.is_drained.load(Ordering::Relaxed)
     }
 
     pub(crate) fn definitions_pending(&self) -> &watch::Sender<bool> {
@@ -169,12 +217,14 @@ impl Handle {
     /// checkpoint. It blocks.
     pub fn stop(&self) {
         let mut running = self.0.running.lock();
-        match *running {
-            Some(Running::Standalone(_)) => self.detach_shard(),
+        match &*running {
+            Some(Running::Standalone(server)) => self.detach_shard(&server.shard()),
             _ => self.refresh_cached_metadata(),
         }
         self.0.listeners.lock().retain(|it| !it.protocol.is_amqp() && it.protocol != Protocol::Clustering);
         *running = None;
+        *self.0.ports_closed.lock() = None;
+        self.set_drained(false);
         *self.0.cluster.lock() = None;
     }
 
@@ -243,6 +293,7 @@ impl Handle {
             pid: std::process::id(),
             uptime: self.0.created.elapsed(),
             is_running: self.is_started(),
+            is_drained: self.is_drained(),
             data_dir: std::path::absolute(data_dir).unwrap_or_else(|_| data_dir.clone()),
             listeners: self.listeners(),
             resources,
@@ -308,6 +359,17 @@ impl Handle {
         command: Command,
     ) -> Result<Result<T, leveret_model::Error>, Stopped> {
         Ok(commands::execute(self.shard()?, actor, command).await?.map(T::from_answer))
+    }
+
+    /// As `execute`, for a login to the console or its end. Only a cluster waits for the disk, so that an operator
+    /// can log in to a single node whose disk is full.
+    pub async fn change_console_logins(&self, command: Command) -> Result<(), Stopped> {
+        let shard = self.shard()?;
+        if shard.leadership.is_some() {
+            return commands::execute(shard, Actor::Operator, command).await.map(drop);
+        }
+        _ = shard.with_engine(|engine| engine.execute(Actor::Operator, command));
+        Ok(())
     }
 
     pub fn connect(&self, client: &LocalClient) -> Result<LocalConnection, SessionError> {

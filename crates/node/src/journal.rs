@@ -1,4 +1,4 @@
-//! The journal's thread.
+//! The journal's thread on a single node.
 //!
 //! It takes all that has gathered since its last sync, so one sync serves every publisher, and an idle
 //! broker waits for nothing.
@@ -9,7 +9,6 @@ use std::time::{Duration, Instant};
 
 use leveret_engine::{Batch, Urgency};
 use leveret_persistence::write_batches;
-use leveret_replication::{NotLeader, ReplicatedLog};
 use leveret_store::Journal;
 use tracing::error;
 
@@ -48,39 +47,7 @@ pub(crate) fn retry_on_full_disk(shard: Arc<Shard>) -> impl FnMut(&leveret_store
     }
 }
 
-/// Where batches become durable.
-pub(crate) enum CommitLog {
-    Journal(Box<Journal>),
-    /// This node's journal, and those of a majority.
-    Replicated(ReplicatedLog),
-}
-
-impl CommitLog {
-    fn write_sync_marker(&mut self) -> Result<(), Error> {
-        if let Self::Journal(journal) = self { Ok(journal.write_sync_marker()?) } else { Ok(()) }
-    }
-
-    fn bytes_written(&self) -> u64 {
-        match self {
-            Self::Journal(journal) => journal.bytes_written(),
-            Self::Replicated(replicated_log) => replicated_log.bytes_written(),
-        }
-    }
-
-    /// In a cluster, it is the writer of each node's journal that waits.
-    fn sync_delay(&self) -> Duration {
-        if let Self::Journal(journal) = self { journal.sync_delay() } else { Duration::ZERO }
-    }
-
-    fn wants_spare(&self) -> bool {
-        match self {
-            Self::Journal(journal) => journal.wants_spare(),
-            Self::Replicated(replicated_log) => replicated_log.wants_spare(),
-        }
-    }
-}
-
-pub(crate) fn run(shard: &Shard, mut journal: CommitLog) -> Result<(), Error> {
+pub(crate) fn run(shard: &Shard, mut journal: Journal) -> Result<(), Error> {
     let (mut batches, mut marker_at, mut spin) = (Vec::new(), None, AdaptiveSpin::default());
     loop {
         match next_task(shard, &mut batches, marker_at) {
@@ -97,7 +64,7 @@ pub(crate) fn run(shard: &Shard, mut journal: CommitLog) -> Result<(), Error> {
                 journal.write_sync_marker()?;
                 marker_at = None;
             }
-            Task::End => return journal.write_sync_marker(),
+            Task::End => return Ok(journal.write_sync_marker()?),
         }
     }
 }
@@ -134,31 +101,18 @@ fn next_task(shard: &Shard, batches: &mut Vec<Batch>, marker_at: Option<Instant>
     Task::Write
 }
 
-fn write(shard: &Shard, journal: &mut CommitLog, batches: &mut Vec<Batch>) -> Result<(), Error> {
+fn write(shard: &Shard, journal: &mut Journal, batches: &mut Vec<Batch>) -> Result<(), Error> {
     let (began, bytes_before) = (Instant::now(), journal.bytes_written());
-    let synced = match journal {
-        CommitLog::Journal(journal) => write_batches(journal, batches)?,
-        CommitLog::Replicated(replicated_log) => match replicated_log.commit(batches) {
-            Ok(synced) => synced,
-            Err(NotLeader) => {
-                shard.enter(Stage::Failed);
-                return Ok(());
-            }
-        },
-    };
+    let synced = write_batches(journal, batches)?;
     shard.meters.synced(began.elapsed(), journal.bytes_written() - bytes_before);
 
     let (journal_bytes, wants_spare) = (journal.bytes_written(), journal.wants_spare());
     let mut shared = shard.lock();
     synced.open_gate(&mut shared.engine);
-    (shared.written.journal_bytes, shared.written.wants_spare) = (journal_bytes, wants_spare);
-    let wakes_maintenance = wants_spare || shared.is_due_for_checkpoint();
+    let wakes_maintenance = shared.note_written(journal_bytes, wants_spare);
     let durable = shared.engine.status().durable();
     shard.flush_outputs(shared);
     shard.durable.send_replace(durable);
-    shard.durable_wakeup.notify_all();
-    if wakes_maintenance {
-        shard.maintenance_wakeup.notify_one();
-    }
+    shard.announce_sync(wakes_maintenance);
     Ok(())
 }

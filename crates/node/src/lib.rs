@@ -2,7 +2,8 @@
 //!
 //! The engine is one state machine behind one lock, which a thread takes once for a whole batch of work.
 //! Network threads read, parse, encode and write outside it, and the journal, pager and maintenance threads use the
-//! disk outside it. No thread holds the lock across a system call.
+//! disk outside it. No thread holds the lock across a system call. In a cluster, the network threads serve the node's
+//! gateway instead.
 
 mod alarms;
 mod clock;

@@ -15,15 +15,14 @@ const TICK: Duration = Duration::from_secs(1);
 struct Maintenance<'a> {
     shard: &'a Shard,
     checkpointer: Checkpointer,
-    is_leader: bool,
     scheduler: CheckpointScheduler,
     has_room_for_rows: bool,
 }
 
-pub(crate) fn run(shard: &Shard, checkpointer: Checkpointer, is_leader: bool) -> Result<(), Error> {
+pub(crate) fn run(shard: &Shard, checkpointer: Checkpointer) -> Result<(), Error> {
     let scheduler = CheckpointScheduler::for_engine(Instant::now());
     shard.lock().written.checkpoint_at_bytes = scheduler.checkpoint_at_bytes();
-    let mut maintenance = Maintenance { shard, checkpointer, is_leader, scheduler, has_room_for_rows: true };
+    let mut maintenance = Maintenance { shard, checkpointer, scheduler, has_room_for_rows: true };
     let mut disk_is_full = false;
     loop {
         match maintenance.turn() {
@@ -66,8 +65,7 @@ impl Maintenance<'_> {
         drop(shared);
         activity.has_disk_alarm = self.shard.alarms.lock().disk;
 
-        // A leader's clients wait while it stops, and its successor needs no checkpoint.
-        if stage == Stage::StoppingMaintenance && !self.is_leader {
+        if stage == Stage::StoppingMaintenance {
             self.checkpoint()?;
         } else if stage < Stage::StoppingMaintenance {
             if self.scheduler.is_due(Instant::now(), &activity) {

@@ -1,30 +1,25 @@
 //! Starts and stops one engine with its threads.
 
-use std::num::NonZero;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Instant;
 
 use leveret_config::Config;
 use leveret_engine::{DurableState, Engine, LoopbackUsers, Seed};
-use leveret_model::FeatureLevel;
-use leveret_persistence::{Checkpointer, Indexer, Pager, StoreHandles};
-use leveret_replication::{LeaderResources, Lease, stall_limit};
+use leveret_model::{Actor, Command, FeatureLevel};
+use leveret_persistence::{Checkpointer, EngineAccess, Indexer, Pager, StoreHandles};
+use leveret_replication::{LeaderResources, stall_limit};
 use leveret_store::{Options, RealDisk};
+use mio::Waker;
 use tracing::{error, info, warn};
 
 use crate::alarms::AlarmMonitor;
 use crate::clock::Clock;
 use crate::cluster::ResyncPolicy;
-use crate::journal::CommitLog;
 use crate::meters::Meters;
 use crate::network::{self, Network, Ports};
-use crate::shard::{FIRST_THREAD, Mail, OnFailure, Shard, Stage};
+use crate::shard::{Leadership, OnFailure, Shard, Stage};
 use crate::{Error, journal, maintenance, merger, pager, settings, watchdog};
-
-/// Beyond this the engine's lock is the limit, and more threads only wait for it.
-const USUAL_MAX_NETWORK_THREADS: usize = 4;
-const MAX_NETWORK_THREADS: usize = u64::BITS as usize;
 
 /// What each start of the broker within one process has in common.
 pub(crate) struct ProcessContext {
@@ -38,91 +33,24 @@ pub(crate) struct ProcessContext {
 }
 
 /// Owns the threads of one [`Shard`]. [`Self::start`] or [`Self::lead`] starts them,
-/// [`Self::open`] lets clients in, and dropping it stops them all.
+/// [`Self::listen`] lets clients in, and dropping it stops them all.
 pub(crate) struct Server {
     shard: Arc<Shard>,
     /// Each thread, with the stage at which it stops.
     threads: Vec<(Stage, JoinHandle<()>)>,
-    is_open: bool,
 }
 
 impl Server {
     /// Recovers the data directory, and starts the threads.
     pub fn start(context: &ProcessContext) -> Result<Self, Error> {
-        let (recovery, StoreHandles { journal, checkpointer, pager, indexer, .. }) =
+        let (state, StoreHandles { mut journal, checkpointer, pager, indexer, .. }) =
             recover(&context.config)?;
-        Self::run(
-            context,
-            recovery,
-            context.max_feature_level,
-            CommitLog::Journal(journal.into()),
-            None,
-            (checkpointer, pager, indexer),
-        )
-    }
-
-    /// As `start`, on the leader of a cluster.
-    pub fn lead(context: &ProcessContext, resources: LeaderResources) -> Result<Self, Error> {
-        let LeaderResources { state, feature_level, replicated_log, lease, checkpointer, pager, indexer } =
-            resources;
-        Self::run(
-            context,
-            state,
-            feature_level,
-            CommitLog::Replicated(replicated_log),
-            Some(lease),
-            (checkpointer, pager, indexer),
-        )
-    }
-
-    fn run(
-        context: &ProcessContext,
-        recovery: DurableState,
-        feature_level: FeatureLevel,
-        mut journal: CommitLog,
-        lease: Option<Lease>,
-        (checkpointer, pager, indexer): (Checkpointer, Pager, Arc<Indexer>),
-    ) -> Result<Self, Error> {
-        let ProcessContext {
-            config, loopback_users, alarm_monitor, meters, resync_policy, on_failure, ..
-        } = context;
-        let mut seed = Seed::default();
-        getrandom::fill(&mut seed)
-            .map_err(|cause| Error::system("get random bytes")(std::io::Error::other(cause.to_string())))?;
-        let clock = Clock::new();
-        let settings = settings::from_config(config, loopback_users, feature_level)?;
-        let engine = Engine::start(recovery, settings, clock.now(), seed);
-
-        let polls = (0..network_threads(config)).map(|_| network::poll_and_waker());
-        let (polls, wakers): (Vec<_>, Vec<_>) = polls.collect::<Result<_, _>>()?;
-
-        let mut shard = Shard::new(engine, indexer, clock, wakers, meters.clone(), on_failure.clone());
-        shard.lease = lease;
-        let shard = Arc::new(shard);
-        if let Some(cluster) = &config.cluster {
-            watchdog::start(&shard, stall_limit(cluster))?;
-        }
-        alarm_monitor.check(Some(&shard));
-        if let CommitLog::Journal(journal) = &mut journal {
-            journal.on_full_disk(journal::retry_on_full_disk(Arc::clone(&shard)));
-        }
-        let (alarm_monitor, resync_policy, is_leader) =
-            (Arc::clone(alarm_monitor), Arc::clone(resync_policy), config.cluster.is_some());
-        let mut server = Self { shard, threads: Vec::new(), is_open: false };
-
+        let (polls, wakers) = network::polls_and_wakers(&context.config)?;
+        let shard = start_engine(context, state, context.max_feature_level, indexer, wakers)?;
+        let mut server = Self::run(context, shard, checkpointer, pager)?;
+        journal.on_full_disk(journal::retry_on_full_disk(server.shard()));
         server.spawn("journal", Stage::StoppingJournal, move |shard| journal::run(shard, journal))?;
-        server.spawn("maintenance", Stage::StoppingMaintenance, move |shard| {
-            maintenance::run(shard, checkpointer, is_leader)
-        })?;
-        server.spawn("pager", Stage::StoppingMaintenance, move |shard| {
-            pager::run(shard, pager, &resync_policy)
-        })?;
-        server.spawn("merger", Stage::StoppingNetwork, merger::run)?;
-        server.spawn("alarms", Stage::StoppingNetwork, move |shard| {
-            alarm_monitor.run(shard);
-            Ok(())
-        })?;
-        let amqp091 = Arc::new(settings::amqp091(config));
+        let amqp091 = Arc::new(settings::amqp091(&context.config));
         for (index, poll) in polls.into_iter().enumerate() {
             let amqp091 = Arc::clone(&amqp091);
             server.spawn(&format!("network-{index}"), Stage::StoppingNetwork, move |shard| {
@@ -132,16 +60,53 @@ impl Server {
         Ok(server)
     }
 
-    pub fn is_open(&self) -> bool {
-        self.is_open
+    /// As `start`, on the leader of a cluster. There it is replication that takes batches and brings clients.
+    pub fn lead(context: &ProcessContext, resources: LeaderResources) -> Result<Self, Error> {
+        let LeaderResources { state, feature_level, lease, wakeup, checkpointer, pager, indexer } = resources;
+        let mut shard = start_engine(context, state, feature_level, indexer, Vec::new())?;
+        shard.leadership = Some(Leadership { lease, wakeup });
+        let server = Self::run(context, shard, checkpointer, pager)?;
+        context.config.cluster.iter().try_for_each(|it| watchdog::start(&server.shard, stall_limit(it)))?;
+        Ok(server)
     }
 
-    /// Has the first network thread accept clients.
-    pub fn open(&mut self, ports: Ports) {
+    fn run(
+        context: &ProcessContext,
+        shard: Shard,
+        checkpointer: Checkpointer,
+        pager: Pager,
+    ) -> Result<Self, Error> {
+        let (alarm_monitor, resync_policy) =
+            (Arc::clone(&context.alarm_monitor), Arc::clone(&context.resync_policy));
+        alarm_monitor.check(Some(&shard));
+        let mut server = Self { shard: Arc::new(shard), threads: Vec::new() };
+        server.spawn("maintenance", Stage::StoppingMaintenance, move |shard| {
+            maintenance::run(shard, checkpointer)
+        })?;
+        server.spawn("pager", Stage::StoppingMaintenance, move |shard| {
+            pager::run(shard, pager, &resync_policy)
+        })?;
+        server.spawn("merger", Stage::StoppingNetwork, merger::run)?;
+        server.spawn("alarms", Stage::StoppingNetwork, move |shard| {
+            alarm_monitor.run(shard);
+            Ok(())
+        })?;
+        Ok(server)
+    }
+
+    /// Has the first network thread accept clients on these ports, and no others.
+    pub fn listen(&self, ports: Ports) {
         let mut shared = self.shard.lock();
-        shared.mailboxes[FIRST_THREAD].mail.push(Mail::Listen(ports));
+        shared.mailboxes.listen(ports);
         self.shard.flush_outputs(shared);
-        self.is_open = true;
+    }
+
+    pub fn close_clients(&self, reason: &str) {
+        self.shard.with_engine(|engine| {
+            let connections = engine.clients().connection_ids(None);
+            _ = engine
+                .execute(Actor::Operator, Command::CloseConnections { connections, reason: reason.into() });
+        });
     }
 
     pub fn shard(&self) -> Arc<Shard> {
@@ -165,12 +130,18 @@ impl Server {
     }
 }
 
-/// Dropping a server stops it: clients are told, all is synced, and a checkpoint is written.
+/// Dropping a server stops it: clients are told, all is synced, and a checkpoint is written. A leader's
+/// clients go on with the next leader, so its engine is only abandoned.
 impl Drop for Server {
     fn drop(&mut self) {
         let mut shared = self.shard.lock();
-        shared.stage = shared.stage.max(Stage::StoppingNetwork);
-        shared.engine.stop();
+        // Without a journal thread, nothing more could become durable.
+        if self.threads.iter().all(|(stage, _)| *stage != Stage::StoppingJournal) {
+            shared.stage = Stage::Failed;
+        } else {
+            shared.stage = shared.stage.max(Stage::StoppingNetwork);
+            shared.engine.stop();
+        }
         self.shard.flush_outputs(shared);
         for stage in [Stage::StoppingNetwork, Stage::StoppingMaintenance, Stage::StoppingJournal] {
             self.shard.enter(stage);
@@ -179,6 +150,29 @@ impl Drop for Server {
             }
         }
     }
+}
+
+fn start_engine(
+    context: &ProcessContext,
+    state: DurableState,
+    level: FeatureLevel,
+    indexer: Arc<Indexer>,
+    wakers: Vec<Waker>,
+) -> Result<Shard, Error> {
+    let mut seed = Seed::default();
+    getrandom::fill(&mut seed)
+        .map_err(|cause| Error::system("get random bytes")(std::io::Error::other(cause.to_string())))?;
+    let (clock, settings) =
+        (Clock::new(), settings::from_config(&context.config, &context.loopback_users, level)?);
+    let engine = Engine::start(state, settings, clock.now(), seed);
+    Ok(Shard::new(
+        engine,
+        indexer,
+        clock,
+        wakers,
+        Arc::clone(&context.meters),
+        Arc::clone(&context.on_failure),
+    ))
 }
 
 fn recover(config: &Config) -> Result<(DurableState, StoreHandles), Error> {
@@ -203,10 +197,4 @@ fn recover(config: &Config) -> Result<(DurableState, StoreHandles), Error> {
         "data directory opened",
     );
     Ok((recovery, handles))
-}
-
-/// Half of the processors, which leaves the rest to the disk's threads and the kernel.
-fn network_threads(config: &Config) -> usize {
-    let usual = (thread::available_parallelism().map_or(1, NonZero::get) / 2).min(USUAL_MAX_NETWORK_THREADS);
-    config.network_threads.unwrap_or(usual).clamp(1, MAX_NETWORK_THREADS)
 }

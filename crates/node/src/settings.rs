@@ -93,6 +93,14 @@ pub(crate) fn amqp091(config: &Config) -> leveret_amqp091::Settings {
     }
 }
 
+pub(crate) fn gateway(config: &Config, cluster: &leveret_config::Cluster) -> leveret_gateway::Settings {
+    leveret_gateway::Settings {
+        failover_timeout_ms: cluster.failover_timeout.as_millis() as u64,
+        handshake_timeout_ms: config.handshake_timeout_ms,
+        memory_bytes: client_memory_bytes(config).try_into().unwrap_or(usize::MAX),
+    }
+}
+
 pub(crate) fn from_config(
     config: &Config,
     loopback_users: &LoopbackUsers,

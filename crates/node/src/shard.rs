@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use foldhash::HashMap;
 use leveret_engine::{Engine, FinishedJob, Urgency};
-use leveret_model::{BatchNumber, ConnectionId, JobId, Output, Time};
+use leveret_model::{BatchNumber, ConnectionId, Flow, Input, JobId};
 use leveret_persistence::{EngineAccess, Indexer};
-use leveret_replication::{Lease, NodeId};
+use leveret_replication::{Lease, Outputs};
 use mio::Waker;
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::{Notify, oneshot, watch};
@@ -16,12 +16,9 @@ use tracing::warn;
 use crate::clock::Clock;
 use crate::local::LocalMailbox;
 use crate::meters::Meters;
-use crate::network::{Ports, Transport};
+use crate::network::{Arrival, Backend, BackendState, Instructions, Mail, Mailboxes, News, Sleepers};
 use crate::timed_mutex::{TimedGuard, TimedMutex};
 use crate::{Alarms, Error, Stopped, event_log};
-
-/// The network thread that also keeps the engine's time, and accepts connections.
-pub(crate) const FIRST_THREAD: usize = 0;
 
 pub(crate) type OnFailure = Arc<dyn Fn(Error) + Send + Sync>;
 
@@ -37,18 +34,12 @@ pub(crate) enum Stage {
     Failed,
 }
 
-#[derive(Debug)]
-pub(crate) enum Mail {
-    Listen(Ports),
-    Adopt(ConnectionId, Transport),
-    Output(ConnectionId, Output),
-}
-
-#[derive(Debug, Default)]
-pub(crate) struct Mailbox {
-    pub mail: Vec<Mail>,
-    /// Whether its thread will check the mailbox before it sleeps, and so needs no waking.
-    pub awake: bool,
+/// What an engine has in a cluster.
+pub(crate) struct Leadership {
+    /// Operators and local clients are answered only while this is valid.
+    pub lease: Lease,
+    /// Wakes the task that lets the engine work, and takes its batches and its forwarded outputs.
+    pub wakeup: Arc<Notify>,
 }
 
 /// Running totals that tell the maintenance thread when it has work.
@@ -65,26 +56,27 @@ pub(crate) struct Written {
 pub(crate) struct Shared {
     pub engine: Engine,
     pub stage: Stage,
-    pub mailboxes: Vec<Mailbox>,
-    /// The network thread of each connection.
-    pub owners: HashMap<ConnectionId, usize>,
+    /// A leader has no network threads, since they serve its node's gateway.
+    pub mailboxes: Mailboxes,
     pub local_mailboxes: HashMap<ConnectionId, LocalMailbox>,
     /// Who waits for each job. It gets the batch that must be durable before it may pass the answer on.
     pub job_waiters: HashMap<JobId, oneshot::Sender<(FinishedJob, BatchNumber)>>,
     /// The catalog's `parameters_version` when `parameters_wakeup` was last notified.
     parameters_version: u64,
-    /// For each proxied connection, the node that it comes through.
-    pub proxied_via: HashMap<ConnectionId, NodeId>,
-    /// How many connections have been dealt out to the network threads.
-    pub accepted: usize,
-    /// When the first network thread will next let the engine work, at the latest.
-    pub planned_work: Option<Time>,
+    /// On a leader, the outputs for connections that come through gateways.
+    pub forwarded: Outputs,
     /// Set while the journal thread sleeps: the urgency for which it wants to be woken.
     pub journal_wakes_for: Option<Urgency>,
     pub written: Written,
 }
 
 impl Shared {
+    /// Returns whether the maintenance thread has work.
+    pub fn note_written(&mut self, journal_bytes: u64, wants_spare: bool) -> bool {
+        (self.written.journal_bytes, self.written.wants_spare) = (journal_bytes, wants_spare);
+        wants_spare || self.is_due_for_checkpoint()
+    }
+
     pub fn is_due_for_checkpoint(&self) -> bool {
         self.written.journal_bytes >= self.written.checkpoint_at_bytes
             || self.engine.status().wants_checkpoint()
@@ -102,8 +94,7 @@ pub(crate) struct Shard {
     pub indexer: Arc<Indexer>,
     /// The alarms that the engine was last told of.
     pub alarms: Mutex<Alarms>,
-    /// In a cluster, output leaves only while this is valid.
-    pub lease: Option<Lease>,
+    pub leadership: Option<Leadership>,
     shared: TimedMutex<Shared>,
     /// How often `shared` has been locked.
     lock_count: AtomicU64,
@@ -117,7 +108,7 @@ pub(crate) struct Shard {
     pub alarms_wakeup: Condvar,
     /// Notified after each sync.
     pub durable_wakeup: Condvar,
-    /// The last durable batch, for async tasks.
+    /// The last batch that nothing can undo, for async tasks.
     pub durable: watch::Sender<BatchNumber>,
     /// Notified when a runtime parameter, such as a webhook, may have changed, and at a stop.
     pub parameters_wakeup: Notify,
@@ -138,14 +129,11 @@ impl Shard {
         let shared = Shared {
             engine,
             stage: Stage::Running,
-            mailboxes: wakers.iter().map(|_| Mailbox::default()).collect(),
-            owners: HashMap::default(),
+            mailboxes: Mailboxes::new(wakers.len()),
             local_mailboxes: HashMap::default(),
             job_waiters: HashMap::default(),
             parameters_version: 0,
-            proxied_via: HashMap::default(),
-            accepted: 0,
-            planned_work: None,
+            forwarded: Outputs::new(),
             journal_wakes_for: None,
             written: Written::default(),
         };
@@ -157,7 +145,7 @@ impl Shard {
             parameters_wakeup: Notify::new(),
             is_running: AtomicBool::new(true),
             alarms: Mutex::default(),
-            lease: None,
+            leadership: None,
             lock_count: AtomicU64::new(0),
             wakers,
             journal_wakeup: Condvar::new(),
@@ -183,7 +171,7 @@ impl Shard {
             warn!(step_ms, "the system's clock was set; expiry, delays and retries follow it");
             shared.engine.shift_time(step_ms);
             // The first network thread may be asleep until a deadline that has now come nearer.
-            self.wake(FIRST_THREAD);
+            self.wake(Sleepers::ALL);
         }
         shared.engine.set_time(self.clock.to_engine_time(reading.monotonic));
         shared
@@ -197,9 +185,10 @@ impl Shard {
     /// Moves the engine's outputs to the mailboxes, releases the lock, and wakes the threads that have work.
     pub fn flush_outputs(&self, shared: TimedGuard<'_, Shared>) {
         self.flush_outputs_and(shared, |_| ());
+        self.leadership.iter().for_each(|leadership| leadership.wakeup.notify_one());
     }
 
-    /// As `flush_outputs`. `inspect` runs after the mailboxes are filled, and before the lock is released.
+    /// As `flush_outputs`, for the thread that lets the engine work. `inspect` runs after the mailboxes are filled, and before the lock is released.
     pub fn flush_outputs_and<T>(
         &self,
         mut guard: TimedGuard<'_, Shared>,
@@ -208,10 +197,10 @@ impl Shard {
         let shared = &mut *guard;
         let mut local_wakeups = Vec::new();
         shared.engine.take_outputs(|id, output| {
-            if let Some(&owner) = shared.owners.get(&id) {
-                shared.mailboxes[owner].mail.push(Mail::Output(id, output));
-            } else if let Some(mailbox) = shared.local_mailboxes.get_mut(&id) {
-                local_wakeups.extend(mailbox.push(output));
+            let Some(output) = shared.mailboxes.push(id, output) else { return };
+            match shared.local_mailboxes.get_mut(&id) {
+                Some(mailbox) => local_wakeups.extend(mailbox.push(output)),
+                None => shared.forwarded.extend(self.leadership.is_some().then_some((id, output))),
             }
         });
         let finished = shared.engine.take_finished().into_iter();
@@ -220,15 +209,7 @@ impl Shard {
             .collect();
         let seen = inspect(shared);
 
-        let is_sooner = |deadline| shared.planned_work.is_none_or(|planned| deadline < planned);
-        let must_replan = shared.engine.next_deadline().is_some_and(is_sooner);
-        let mut sleepers = 0_u64;
-        for (thread, mailbox) in shared.mailboxes.iter_mut().enumerate() {
-            if !mailbox.awake && (!mailbox.mail.is_empty() || (must_replan && thread == FIRST_THREAD)) {
-                mailbox.awake = true;
-                sleepers |= 1 << thread;
-            }
-        }
+        let sleepers = shared.mailboxes.take_sleepers(shared.engine.next_deadline());
         let urgency = shared.engine.status().urgency();
         let wakes_journal = shared.journal_wakes_for.take_if(|wanted| urgency >= *wanted).is_some();
         let wakes_pager = shared.engine.status().wants_paging();
@@ -248,9 +229,7 @@ impl Shard {
         if parameters_changed {
             self.parameters_wakeup.notify_one();
         }
-        (0..self.wakers.len())
-            .filter(|thread| sleepers & (1 << thread) != 0)
-            .for_each(|thread| self.wake(thread));
+        self.wake(sleepers);
         local_wakeups.into_iter().for_each(|wakeup| wakeup.notify_one());
         for (waiter, job, batch) in finished {
             _ = waiter.map(|waiter| waiter.send((job, batch)));
@@ -259,9 +238,15 @@ impl Shard {
         seen
     }
 
-    fn wake(&self, thread: usize) {
-        if let Err(cause) = self.wakers[thread].wake() {
-            (self.on_failure)(Error::System { action: "wake a network thread", cause });
+    fn wake(&self, sleepers: Sleepers) {
+        sleepers.wake(&self.wakers).unwrap_or_else(|error| (self.on_failure)(error));
+    }
+
+    /// Wakes the threads that wait for this node's journal.
+    pub fn announce_sync(&self, wakes_maintenance: bool) {
+        self.durable_wakeup.notify_all();
+        if wakes_maintenance {
+            self.maintenance_wakeup.notify_one();
         }
     }
 
@@ -285,7 +270,8 @@ impl Shard {
         ] {
             wakeup.notify_all();
         }
-        (0..self.wakers.len()).for_each(|thread| self.wake(thread));
+        self.wake(Sleepers::ALL);
+        self.leadership.iter().for_each(|leadership| leadership.wakeup.notify_one());
     }
 
     /// As `lock`, for those who bring new work.
@@ -295,8 +281,8 @@ impl Shard {
 
     /// In a cluster, waits until this node is sure that it still leads, and so may pass outputs on.
     pub async fn confirm_leadership(&self) -> Result<(), Stopped> {
-        match &self.lease {
-            Some(lease) if !lease.wait().await => Err(Stopped),
+        match &self.leadership {
+            Some(Leadership { lease, .. }) if !lease.wait().await => Err(Stopped),
             _ => Ok(()),
         }
     }
@@ -308,6 +294,55 @@ impl Shard {
     pub fn fail(&self, error: Error) {
         self.enter(Stage::Failed);
         (self.on_failure)(error);
+    }
+}
+
+impl Backend for Shard {
+    fn clock(&self) -> &Clock {
+        &self.clock
+    }
+
+    fn admit(&self, arrivals: Vec<Arrival>) {
+        if let Ok(mut shared) = self.lock_if_running() {
+            let Shared { mailboxes, engine, .. } = &mut *shared;
+            mailboxes.admit(arrivals, |peer, local, refusal| engine.accept(peer, local, refusal));
+        }
+    }
+
+    fn submit(&self, id: ConnectionId, mut inputs: Vec<Input<'_>>, wire_bytes: usize) -> Flow {
+        self.lock().engine.submit(id, &mut inputs, wire_bytes)
+    }
+
+    fn end_input(&self, id: ConnectionId) -> Flow {
+        self.lock().engine.end_input(id)
+    }
+
+    fn output_wait_ms(&self) -> u64 {
+        self.lock().engine.status().output_wait_ms()
+    }
+
+    fn exchange(&self, news: &mut News, mail: &mut Vec<Mail>) -> Instructions {
+        let mut shared = self.lock();
+        news.held.drain(..).for_each(|(id, bytes)| shared.engine.hold_input(id, bytes));
+        news.sent.drain(..).for_each(|(id, bytes, wire_bytes)| shared.engine.sent(id, bytes, wire_bytes));
+        news.emptied.drain(..).for_each(|events| shared.engine.recycle(events));
+        for (id, cause) in news.gone.drain(..) {
+            shared.mailboxes.forget(id);
+            shared.engine.disconnect(id, cause);
+        }
+        shared.engine.work();
+        self.flush_outputs_and(shared, |Shared { engine, mailboxes, stage, .. }| Instructions {
+            state: match stage {
+                Stage::Running => BackendState::Running,
+                Stage::Failed => BackendState::Failed,
+                _ => BackendState::Stopping,
+            },
+            read_bytes: engine.status().read_allowance_bytes(),
+            awaits_sync: engine.status().awaits_sync(),
+            work_at: mailboxes
+                .collect(news, mail, engine.next_deadline())
+                .map(|at| self.clock.to_monotonic(at)),
+        })
     }
 }
 

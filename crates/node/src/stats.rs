@@ -13,6 +13,7 @@ pub struct NodeStats {
     /// The uptime of the process, not of the engine.
     pub uptime: Duration,
     pub is_running: bool,
+    pub is_drained: bool,
     /// An absolute path.
     pub data_dir: PathBuf,
     pub listeners: Vec<Listener>,

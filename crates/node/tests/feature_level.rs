@@ -103,6 +103,8 @@ impl Cluster {
         let peers =
             NAMES.iter().zip(self.addresses).map(|(name, address)| (name.to_string(), address.to_string()));
         let cluster = leveret_config::Cluster {
+            failover_timeout: Duration::from_secs(20),
+            previous_secret: None,
             node: NAMES[index].into(),
             peers: peers.collect(),
             listener: self.addresses[index],

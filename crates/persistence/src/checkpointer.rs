@@ -154,6 +154,11 @@ impl Checkpointer {
         Ok(())
     }
 
+    /// For scrubbing and healing.
+    pub fn maintenance(&mut self) -> &mut Maintenance {
+        &mut self.maintenance
+    }
+
     /// Whether a cluster has shortened its log since the last `reclaim`, so that another may free more.
     pub fn has_released_segments(&self) -> bool {
         self.maintenance.has_released_segments()

@@ -4,98 +4,143 @@ use std::net::TcpListener;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 use std::time::Duration;
 
+use futures_lite::FutureExt;
 use leveret_model::FeatureLevel;
 use leveret_store::Options;
-use tokio::runtime::Builder;
+use tokio::sync::{mpsc, oneshot};
 
-use crate::net::{self, Authenticator};
+use crate::machine::{RealMachine, spawn_thread};
+use crate::net::{self, Authenticator, TlsTransport};
 use crate::node::RaftNode;
-use crate::replica::Replica;
+use crate::replica::{Replica, is_member, make_private};
 use crate::{
-    ClusterHandle, ClusterHost, Error, LeaderRoute, PeerTls, formation, leadership, peer_monitor, rollback,
+    ClusterHandle, ClusterHost, Error, LeaderRoute, Machine, PeerTls, Task, Transport, formation, forwarding,
+    leadership, peer_monitor, rollback, scrubbing,
 };
 
-/// How long a leader's engine or journal may make no progress before the node steps down.
+/// How long a leader's engine may make no progress before the process ends.
 pub fn stall_limit(config: &leveret_config::Cluster) -> Duration {
     (10 * config.election_timeout).max(Duration::from_secs(8))
 }
 
-/// This node's part in a cluster, which runs on a thread of its own.
-///
-/// [`Self::start`] it, and use it through [`Self::handle`]. From then on it forms or joins the cluster by
-/// itself, and asks its [`ClusterHost`] to start an engine whenever the node leads. Dropping it hands over if
-/// the node leads, and closes the store. That blocks.
-pub struct Cluster {
-    node: Arc<RaftNode>,
-    thread: Option<JoinHandle<()>>,
+/// Where a node keeps its data, and what it can read.
+pub struct Storage<'a> {
+    pub path: &'a Path,
+    pub options: Options,
+    /// The highest level whose records this node can read.
+    pub max_feature_level: FeatureLevel,
 }
 
-impl Cluster {
-    /// Opens the data directory, and returns without waiting for other nodes. `listen` is called once the
-    /// directory is locked. `max_feature_level` is the highest level whose records this node can read.
-    pub fn start<E: From<Error>>(
+/// A node's part in a cluster, on any machine.
+///
+/// While [`Self::run`] is polled, it forms or joins the cluster by itself, keeps the host's gateway linked to the
+/// leader, and asks the host for an engine whenever it leads. After [`Self::stop`] it hands over, and `run` ends.
+/// Then drop its runtime, and [`Self::close`] it.
+pub struct Participant {
+    node: Arc<RaftNode>,
+    gateway_tasks: Option<mpsc::UnboundedReceiver<Task<'static>>>,
+}
+
+impl Participant {
+    /// Opens the data directory. `transport` is called once that is locked.
+    pub fn open<E: From<Error>>(
         config: leveret_config::Cluster,
-        data_dir: &Path,
-        max_feature_level: FeatureLevel,
-        tls: Option<Arc<dyn PeerTls>>,
+        (machine, Storage { path, options, max_feature_level }): (Arc<dyn Machine>, Storage<'_>),
         host: Arc<dyn ClusterHost>,
-        listen: impl FnOnce() -> Result<TcpListener, E>,
+        transport: impl FnOnce() -> Result<Arc<dyn Transport>, E>,
     ) -> Result<Self, E> {
         let failing = Arc::clone(&host);
-        let replica =
-            Replica::open(data_dir, Options::default(), &config.node, max_feature_level, move |error| {
-                failing.fail(error)
-            })?;
-        let authenticator =
-            Authenticator::new(config.secret.expose(), tls).inspect_err(|_| replica.close())?;
-        let cluster =
-            Self { node: Arc::new(RaftNode::new(config, host, replica, authenticator)), thread: None };
-        Ok(cluster.spawn(listen()?)?)
-    }
-
-    /// Not generic, or all of Raft would be compiled again in the caller's crate.
-    fn spawn(mut self, listener: TcpListener) -> Result<Self, Error> {
-        let node = Arc::clone(&self.node);
-        let runtime =
-            Builder::new_current_thread().enable_all().build().map_err(Error::system("start a runtime"))?;
-        let thread = thread::Builder::new().name("raft".into()).spawn(move || {
-            runtime.block_on(async {
-                run(&node, listener).await.unwrap_or_else(|error| node.host.fail(error));
-                node.route.send_replace(LeaderRoute::Unavailable("this node is stopping".into()));
-                // An engine that is still running needs this runtime in order to abort its commit.
-                let replica = Arc::clone(&node.replica);
-                drop(tokio::task::spawn_blocking(move || replica.abort_engine()).await);
-                if let Some(raft) = node.raft.get() {
-                    // Raft may be waiting for a journal that has failed.
-                    drop(tokio::time::timeout(node.leader_timeout(), raft.shutdown()).await);
-                }
-            });
-        });
-        self.thread = Some(thread.map_err(Error::system("start a thread"))?);
-        Ok(self)
+        let replica = Replica::open(machine, path, options, &config.node, max_feature_level, move |it| {
+            failing.fail(it)
+        })?;
+        let (transport, (sender, tasks)) =
+            (transport().inspect_err(|_| replica.close())?, mpsc::unbounded_channel());
+        Ok(Self {
+            node: Arc::new(RaftNode::new(config, host, replica, transport, sender)),
+            gateway_tasks: Some(tasks),
+        })
     }
 
     pub fn handle(&self) -> ClusterHandle {
         ClusterHandle(Arc::clone(&self.node))
     }
-}
 
-impl Drop for Cluster {
-    fn drop(&mut self) {
+    /// Call it once. A failure goes to the host.
+    pub fn run(&mut self) -> Task<'static> {
+        let (node, tasks) = (Arc::clone(&self.node), self.gateway_tasks.take().expect("it runs once"));
+        Box::pin(async move {
+            let ((keeps_forwarding, stop), (ends, has_ended)) =
+                (oneshot::channel::<()>(), oneshot::channel::<()>());
+            let forwarding = Box::pin(run_gateway(Arc::clone(&node), tasks, stop, ends));
+            let started = node
+                .replica
+                .machine
+                .run_apart("gateway", forwarding)
+                .map_err(Error::system("start a thread"));
+            let work = async { Err(node.replica.run().await) };
+            let result = async {
+                started?;
+                take_part(&node).await
+            };
+            result.or(work).await.unwrap_or_else(|error| node.host.fail(error));
+
+            node.engine.send_replace(None);
+            node.route.send_replace(LeaderRoute::Unavailable("this node is stopping".into()));
+            drop(keeps_forwarding);
+            drop(has_ended.await);
+            _ = node
+                .replica
+                .block(|replica| {
+                    replica.stop_engine();
+                    Ok(())
+                })
+                .await;
+            if let Some(raft) = node.raft.get() {
+                // Raft may be waiting for the journal, which writes no more.
+                drop(tokio::time::timeout(node.heartbeat_interval(), raft.shutdown()).await);
+            }
+        })
+    }
+
+    pub fn stop(&self) {
         self.node.is_stopping.send_replace(true);
         self.node.replica.is_stopping.store(true, Ordering::Relaxed);
-        self.thread.take().into_iter().for_each(|thread| thread.join().expect("a panic ends the process"));
+    }
+
+    /// After `close`, has the next start set the files aside, and fetch the data from the others.
+    pub fn schedule_resync(&self) -> Result<(), Error> {
+        self.node.replica.schedule_resync()
+    }
+
+    /// Releases the data directory. It blocks.
+    pub fn close(&self) {
         self.node.replica.close();
     }
 }
 
-async fn run(node: &Arc<RaftNode>, listener: TcpListener) -> Result<(), Error> {
-    let listener = tokio::net::TcpListener::from_std(listener).map_err(Error::system("watch a listener"))?;
-    tokio::spawn(net::serve(Arc::clone(node), listener));
-    let take_part = async {
+/// Ends at `stop`, with all tasks that it has taken on, and then drops `_ends`.
+async fn run_gateway(
+    node: Arc<RaftNode>,
+    mut tasks: mpsc::UnboundedReceiver<Task<'static>>,
+    stop: oneshot::Receiver<()>,
+    _ends: oneshot::Sender<()>,
+) {
+    let mut running = tokio::task::JoinSet::new();
+    let spawning = async {
+        while let Some(task) = tasks.recv().await {
+            while running.try_join_next().is_some() {}
+            running.spawn(task);
+        }
+    };
+    async { drop(stop.await) }.or(spawning).or(async { match forwarding::run(&node).await {} }).await;
+    running.shutdown().await;
+}
+
+async fn take_part(node: &Arc<RaftNode>) -> Result<(), Error> {
+    let lead_or_follow = async {
         let mut is_stopping = node.is_stopping.subscribe();
         let has_founded = tokio::select! {
             has_founded = formation::find_cluster(node) => has_founded?,
@@ -111,8 +156,59 @@ async fn run(node: &Arc<RaftNode>, listener: TcpListener) -> Result<(), Error> {
         }
     };
     tokio::select! {
-        result = take_part => result,
-        result = peer_monitor::run(node) => result,
-        result = rollback::save_periodically(node) => result,
+           result = lead_or_follow => result,
+           error = net::serve(node) => Err(error),
+           result = peer_monitor::run(node) => result,
+           result = rollback::save_periodically(node) => result,
+    Err(error) = scrubbing::run(node) => Err(error),
+       }
+}
+
+/// A [`Participant`] on this machine, with a thread of its own. Dropping it hands over if the node leads, and
+/// closes the store. That blocks.
+pub struct Cluster {
+    participant: Participant,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Cluster {
+    /// Opens the data directory, and returns without waiting for other nodes. `listen` is called once the
+    /// directory is locked.
+    pub fn start<E: From<Error>>(
+        config: leveret_config::Cluster,
+        path: &Path,
+        max_feature_level: FeatureLevel,
+        tls: Option<Arc<dyn PeerTls>>,
+        host: Arc<dyn ClusterHost>,
+        listen: impl FnOnce() -> Result<TcpListener, E>,
+    ) -> Result<Self, E> {
+        let secrets =
+            [&config.secret].into_iter().chain(&config.previous_secret).map(|secret| secret.expose());
+        let authenticator = Arc::new(Authenticator::new(secrets, tls)?);
+        let transport = || {
+            Ok::<_, E>(Arc::new(TlsTransport { authenticator, listener: Some(listen()?).into() })
+                as Arc<dyn Transport>)
+        };
+        let storage = Storage { path, options: Options::default(), max_feature_level };
+        let participant = Participant::open(config, (Arc::new(RealMachine), storage), host, transport)?;
+        let mut cluster = Self { participant, thread: None };
+        if is_member(path) {
+            make_private(path)?;
+        }
+        let thread = spawn_thread("raft", cluster.participant.run());
+        cluster.thread = Some(thread.map_err(Error::system("start a thread"))?);
+        Ok(cluster)
+    }
+
+    pub fn handle(&self) -> ClusterHandle {
+        self.participant.handle()
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        self.participant.stop();
+        self.thread.take().into_iter().for_each(|thread| thread.join().expect("a panic ends the process"));
+        self.participant.close();
     }
 }

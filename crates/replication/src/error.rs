@@ -1,4 +1,3 @@
-use std::any::Any;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -46,15 +45,4 @@ impl From<Error> for io::Error {
     fn from(error: Error) -> Self {
         Self::other(error)
     }
-}
-
-/// Runs work that blocks without holding up Raft's thread.
-pub(crate) async fn run_blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, Error> + Send + 'static,
-) -> Result<T, Error> {
-    // One type of task for all callers, as Tokio's code is compiled anew for each.
-    let work: Box<dyn FnOnce() -> Result<Box<dyn Any + Send>, Error> + Send> =
-        Box::new(|| Ok(Box::new(work()?)));
-    let done = tokio::task::spawn_blocking(work).await.map_err(Error::raft)??;
-    Ok(*done.downcast().expect("it is what `work` returned"))
 }

@@ -16,6 +16,7 @@ use openraft::{ChangeMembers, LogIdOptionExt, Precondition};
 use tokio::time::sleep;
 use tracing::{debug, info};
 
+use crate::LeaderEngine;
 use crate::node::RaftNode;
 use crate::status::Report;
 use crate::types::{Member, Membership, Metrics, Raft};
@@ -70,12 +71,17 @@ impl RaftNode {
 
 /// Runs beside a leader's engine, which has started at `level`. It raises the cluster's level when it can, and
 /// tells the engine once that is committed.
-pub(crate) async fn keep_raising(node: &RaftNode, raft: &Raft, mut level: FeatureLevel) -> Infallible {
+pub(crate) async fn keep_raising(
+    node: &RaftNode,
+    raft: &Raft,
+    engine: &dyn LeaderEngine,
+    mut level: FeatureLevel,
+) -> Infallible {
     while level < node.replica.max_feature_level {
         try_to_raise(node, raft).await;
         if let Some(committed) = node.feature_level().filter(|&committed| committed > level) {
             level = committed;
-            node.host.raise_feature_level(level);
+            engine.raise_feature_level(level);
             info!(%level, "the cluster's feature level is raised; versions that lack it can no longer run in it");
         }
         sleep(TICK).await;

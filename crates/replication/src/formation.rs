@@ -9,7 +9,6 @@ use std::time::Duration;
 use tokio::time::sleep;
 use tracing::{debug, info};
 
-use crate::error::run_blocking;
 use crate::net::{PeerClient, Request};
 use crate::node::RaftNode;
 use crate::replica::ClusterMembership;
@@ -79,13 +78,9 @@ pub async fn find_cluster(node: &Arc<RaftNode>) -> Result<bool, Error> {
                 for report in reports.filter(|it| it.cluster_membership == ClusterMembership::Cluster(id)) {
                     feature_level::check(report.feature_level, own.max_feature_level)?;
                 }
-                let replica = Arc::clone(&node.replica);
-                run_blocking(move || {
-                    replica.change_identity(|identity| {
-                        identity.cluster_membership = ClusterMembership::Cluster(id)
-                    })
-                })
-                .await?;
+                node.replica
+                    .update_identity(move |it| it.cluster_membership = ClusterMembership::Cluster(id))
+                    .await?;
             }
             Step::Wait(reason) => {
                 *node.unavailable_reason.lock() = reason;
@@ -130,8 +125,7 @@ pub async fn join(node: &Arc<RaftNode>) -> Result<(), Error> {
         sleep(RETRY_DELAY).await;
     }
     info!("this node is a voter in the cluster");
-    let replica = Arc::clone(&node.replica);
-    run_blocking(move || replica.change_identity(|identity| identity.was_admitted = true)).await
+    node.replica.update_identity(|identity| identity.was_admitted = true).await
 }
 
 #[cfg(test)]

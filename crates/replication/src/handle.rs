@@ -1,25 +1,21 @@
 //! The handle through which the node and the API use the cluster.
 
-use std::io;
-use std::pin::Pin;
+use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use leveret_config::FEWEST_NODES;
 use leveret_engine::DurableState;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use crate::net::{PeerClient, Request};
+use crate::net::Request;
 use crate::node::RaftNode;
-use crate::types::NodeId;
-use crate::{LeaderRoute, Lease, PeerSocket, ProxiedClient, Status, members};
+use crate::{LeaderRoute, PeerSocket, Status, Task, members};
 
 const RETRY_DELAY: Duration = Duration::from_millis(10);
 /// How long to wait for a change that an operator has asked for.
 const CHANGE_TIMEOUT: Duration = Duration::from_secs(15);
-
-/// An `async fn` is compiled again in each crate that awaits it, with all that it calls. A boxed future is not.
-type Boxed<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
 /// Why an operator's request was not carried out.
 #[derive(Debug, thiserror::Error)]
@@ -40,16 +36,16 @@ pub enum Refusal {
     Unfinished(String),
 }
 
-/// A connection to the leader, which treats its bytes as those of the proxied client.
+/// A connection to the leader, which takes its bytes as an HTTP request of the proxied client.
 pub struct ProxyStream {
     pub socket: PeerSocket,
     /// Ready once that node leads no more, or is out of reach.
-    pub ended: Pin<Box<dyn Future<Output = ()> + Send>>,
+    pub ended: Task<'static>,
 }
 
 /// Gives any thread or task access to a running [`Cluster`](crate::Cluster). Clones are cheap.
 ///
-/// For each new client, [`Self::await_leader_route`] says who serves it, and [`Self::proxy`] connects it to
+/// For each HTTP request, [`Self::await_leader_route`] says who serves it, and [`Self::proxy`] connects it to
 /// the leader. [`Self::status`], [`Self::forget`] and [`Self::hand_over`] are for operators; the last two
 /// work only on the leader.
 #[derive(Clone)]
@@ -67,7 +63,8 @@ impl ClusterHandle {
         drop(
             timeout_at(deadline, route.wait_for(|route| !matches!(route, LeaderRoute::Unavailable(_)))).await,
         );
-        let (found, lease) = (self.leader_route(), self.0.lease.lock().clone());
+        let (found, lease) =
+            (self.leader_route(), self.0.engine.borrow().as_ref().map(|it| it.lease.clone()));
         match lease {
             // Another node may lead by now, so this one's state may be stale.
             Some(lease) if found == LeaderRoute::Local && !lease.wait().await => {
@@ -79,14 +76,14 @@ impl ClusterHandle {
 
     /// Whether this node has an engine, and no other can have been elected since.
     pub fn has_lease(&self) -> bool {
-        self.0.lease.lock().as_ref().is_some_and(Lease::is_valid)
+        self.0.engine.borrow().as_ref().is_some_and(|engine| engine.lease.is_valid())
     }
 
     pub fn has_stopped(&self) -> bool {
         *self.0.is_stopping.borrow()
     }
 
-    /// Wakes the task that looks for the leader. Call it when `accepts_clients` of the host may have changed.
+    /// Wakes the task that looks for the leader. Call it when `unreadiness` of the host may have changed.
     pub fn refresh_leader_route(&self) {
         self.0.route_wakeup.notify_one();
     }
@@ -104,19 +101,12 @@ impl ClusterHandle {
         self.0.replica.with_state(inspect)
     }
 
-    fn peer_client(&self, leader: NodeId) -> io::Result<PeerClient> {
-        // A node that is still catching up knows the leader's name only from its report.
-        let member = self.0.member(leader).or_else(|| self.0.reported_leader().map(|(member, _)| member));
-        let member = member.ok_or_else(|| io::Error::other("its address is not known yet"))?;
-        Ok(PeerClient::new(&self.0, &member, Some(leader)))
+    /// Connects an HTTP client to the leader, even if that has become this node meanwhile. The error is for the client.
+    pub fn proxy(&self, peer: Option<SocketAddr>) -> Task<'_, Result<ProxyStream, String>> {
+        Box::pin(self.connect_to_leader(peer))
     }
 
-    /// Connects a client to the leader, even if that has become this node meanwhile. The error is for the client.
-    pub fn proxy(&self, client: ProxiedClient) -> Boxed<'_, Result<ProxyStream, String>> {
-        Box::pin(self.connect_to_leader(client))
-    }
-
-    async fn connect_to_leader(&self, client: ProxiedClient) -> Result<ProxyStream, String> {
+    async fn connect_to_leader(&self, peer: Option<SocketAddr>) -> Result<ProxyStream, String> {
         let deadline = Instant::now() + self.election_wait();
         loop {
             let found = self.await_leader_route().await;
@@ -127,9 +117,9 @@ impl ClusterHandle {
             };
             let mut route = self.0.route.subscribe();
             let mut ended = Box::pin(async move { drop(route.wait_for(|route| *route != found).await) });
-            let request = Request::Proxy { via: self.0.id, client: client.clone() };
+            let request = Request::Http { peer };
             tokio::select! {
-                opened = async { self.peer_client(leader)?.open(request).await } => match opened {
+                opened = async { self.0.peer_client(leader)?.open(request).await } => match opened {
                     Ok(socket) => return Ok(ProxyStream { socket, ended }),
                     Err(error) if Instant::now() >= deadline => return Err(format!("cannot reach the leader: {error}")),
                     Err(_) => sleep(RETRY_DELAY).await,
@@ -139,18 +129,21 @@ impl ClusterHandle {
         }
     }
 
-    /// Asks the leader, if it can be reached, to close this node's clients because the node is stopping.
-    pub fn announce_shutdown(&self) -> Boxed<'_, ()> {
+    /// A drained node leads only while no other can.
+    pub fn set_drained(&self, is_drained: bool) {
+        self.0.is_drained.store(is_drained, Ordering::Relaxed);
+    }
+
+    /// Waits until a drained node has handed over, or for a while if no other node can lead.
+    pub fn await_drained(&self) -> Task<'_> {
         Box::pin(async {
-            if let LeaderRoute::Remote { leader, .. } = self.leader_route()
-                && let Ok(mut peer_client) = self.peer_client(leader)
-            {
-                drop(peer_client.ask::<()>(Request::Leave { id: self.0.id }).await);
-            }
+            let mut route = self.0.route.subscribe();
+            let is_elsewhere = route.wait_for(|route| matches!(route, LeaderRoute::Remote { .. }));
+            drop(timeout(2 * self.0.leader_timeout(), is_elsewhere).await);
         })
     }
 
-    pub fn forget<'a>(&'a self, name: &'a str) -> Boxed<'a, Result<(), Refusal>> {
+    pub fn forget<'a>(&'a self, name: &'a str) -> Task<'a, Result<(), Refusal>> {
         Box::pin(self.remove_member(name))
     }
 

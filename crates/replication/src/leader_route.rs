@@ -29,11 +29,18 @@ impl RaftNode {
             return LeaderRoute::Unavailable(self.unavailable_reason.lock().clone());
         };
         let is_heard = metrics.last_leader_contact.is_some_and(|at| at.elapsed() < self.leader_timeout());
-        let has_engine = self.lease.lock().is_some();
+        let has_engine = self.engine.borrow().is_some();
         match metrics.current_leader {
-            _ if has_engine && self.host.accepts_clients() => LeaderRoute::Local,
+            _ if has_engine && self.host.unreadiness().is_none() => LeaderRoute::Local,
             Some(leader) if leader != self.id && is_heard => {
                 LeaderRoute::Remote { leader, term: metrics.current_term }
+            }
+            // Raft learns of no new leader while this node's disk hangs, and the clients need not wait for that.
+            _ if let Some((_, leader)) = self.reported_leader()
+                && leader.term >= metrics.current_term
+                && leader.members.contains(&self.id) =>
+            {
+                LeaderRoute::Remote { leader: leader.id, term: leader.term }
             }
             _ => LeaderRoute::Unavailable(self.explain(&metrics)),
         }

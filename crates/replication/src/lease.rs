@@ -1,10 +1,12 @@
-//! The time for which a leader knows that no other node leads. Nothing leaves its engine outside that time.
+//! The time for which a leader knows that no other node leads. Outside that time it answers no operator, and sends
+//! no heartbeat to a gateway. Events need no lease, as each waits for its own commit.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tokio::sync::watch;
+use tokio::time::Instant;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(2);
 
@@ -49,16 +51,6 @@ impl Lease {
             match self.outcome() {
                 Some(is_valid) => return is_valid,
                 None => tokio::time::sleep(POLL_INTERVAL).await,
-            }
-        }
-    }
-
-    /// As `wait`, for a thread.
-    pub fn wait_blocking(&self) -> bool {
-        loop {
-            match self.outcome() {
-                Some(is_valid) => return is_valid,
-                None => std::thread::sleep(POLL_INTERVAL),
             }
         }
     }

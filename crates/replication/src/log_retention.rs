@@ -23,9 +23,10 @@ pub async fn purge_log(node: &RaftNode, raft: &Raft, metrics: &Metrics) -> Resul
     };
     let followers = metrics.replication.iter().flatten().filter(|(id, _)| **id != node.id && is_there(*id));
     let needed = followers.map(|(_, matched)| matched.next_index()).min().unwrap_or(u64::MAX);
-    // A node that is away can take a whole copy, but publishers cannot go on until the alarm ends.
-    let for_absent_bytes =
-        if node.replica.has_disk_alarm.load(Ordering::Relaxed) { 0 } else { retention_bytes };
+    // A node that is away can take a whole copy, but an alarm and a repair wait for the log to be cut.
+    let is_urgent =
+        [&node.replica.has_disk_alarm, &node.replica.has_damage_in_log].map(|it| it.load(Ordering::Relaxed));
+    let for_absent_bytes = if is_urgent.contains(&true) { 0 } else { retention_bytes };
     let kept = needed
         .max(node.replica.start_of_last(retention_bytes.saturating_mul(CATCH_UP_FACTOR)))
         .min(node.replica.start_of_last(for_absent_bytes));

@@ -73,6 +73,11 @@ pub fn is_reachable(node: &RaftNode, metrics: &Metrics, id: NodeId) -> bool {
     id == node.id || member.is_some_and(|member| node.last_report(Some(id), &member.name).0.is_ok())
 }
 
+pub fn is_drained(node: &RaftNode, id: NodeId) -> bool {
+    let report = node.member(id).and_then(|member| node.last_report(Some(id), &member.name).0.ok());
+    report.is_some_and(|report| report.health.is_drained)
+}
+
 pub async fn forget(node: &RaftNode, raft: &Raft, name: &str) -> Result<(), Refusal> {
     let _changing = node.membership_lock.lock().await;
     let metrics = leading(node)?;
@@ -102,7 +107,8 @@ pub async fn finish_change(node: &RaftNode, raft: &Raft) -> Result<(), Refusal> 
     }
 }
 
-/// The voter to hand over to: the one of that name, or else the one that lacks least.
+/// The voter to hand over to: the one of that name, or else the one that lacks least, if possible one that is
+/// not drained.
 pub fn successor(node: &RaftNode, name: Option<&str>) -> Result<NodeId, Refusal> {
     let metrics = leading(node)?;
     let wanted = name.map(|name| named(&metrics, name));
@@ -114,7 +120,7 @@ pub fn successor(node: &RaftNode, name: Option<&str>) -> Result<NodeId, Refusal>
         id == node.id || (is_reachable(node, &metrics, id) && has_caught_up(node, &metrics, id))
     };
     let candidates = metrics.membership_config.voter_ids().filter(is_wanted).filter(is_fit);
-    candidates.max_by_key(|&id| matched(&metrics, id)).ok_or(Refusal::NoSuccessor)
+    candidates.max_by_key(|&id| (!is_drained(node, id), matched(&metrics, id))).ok_or(Refusal::NoSuccessor)
 }
 
 /// As `successor`, but only one that has synced more than `entries`.

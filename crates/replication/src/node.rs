@@ -1,26 +1,31 @@
 //! What the cluster's tasks share.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use leveret_model::GatewayId;
 use openraft::async_runtime::WatchReceiver;
 use openraft::{Instant, SnapshotPolicy};
 use parking_lot::Mutex;
-use tokio::sync::{Notify, watch};
+use tokio::sync::{Notify, mpsc, watch};
+use tokio::time::timeout;
 
-use crate::net::{Authenticator, Network};
+use crate::leader::OwnEngine;
+use crate::net::{Network, PeerClient};
 use crate::replica::{ClusterMembership, Log, Replica, StateMachine};
 use crate::status::PeerStatus;
 use crate::types::{Member, Metrics, NodeId, Raft};
-use crate::{ClusterHost, Error, LeaderRoute, Lease};
+use crate::{ClusterHost, Error, LeaderRoute, Task, Transport};
 
 pub(crate) struct RaftNode {
     pub id: NodeId,
     pub config: leveret_config::Cluster,
     pub host: Arc<dyn ClusterHost>,
     pub replica: Arc<Replica>,
-    pub authenticator: Authenticator,
+    pub transport: Arc<dyn Transport>,
     /// Set once the node knows its cluster.
     pub raft: OnceLock<Raft>,
     pub route: watch::Sender<LeaderRoute>,
@@ -34,8 +39,9 @@ pub(crate) struct RaftNode {
     pub unavailable_reason: Mutex<String>,
     /// The nodes whose report this run has compared with its own progress.
     pub compared_with: Mutex<BTreeSet<NodeId>>,
-    /// Set while the node runs an engine.
-    pub lease: Mutex<Option<Lease>>,
+    pub engine: watch::Sender<Option<OwnEngine>>,
+    gateway_tasks: mpsc::UnboundedSender<Task<'static>>,
+    pub is_drained: AtomicBool,
     /// The node that an operator has asked the leader to hand over to.
     pub successor: watch::Sender<Option<NodeId>>,
     pub is_stopping: watch::Sender<bool>,
@@ -50,7 +56,8 @@ impl RaftNode {
         config: leveret_config::Cluster,
         host: Arc<dyn ClusterHost>,
         replica: Arc<Replica>,
-        authenticator: Authenticator,
+        transport: Arc<dyn Transport>,
+        gateway_tasks: mpsc::UnboundedSender<Task<'static>>,
     ) -> Self {
         let unavailable_reason = String::from("this node is starting");
         Self {
@@ -58,7 +65,7 @@ impl RaftNode {
             config,
             host,
             replica,
-            authenticator,
+            transport,
             raft: OnceLock::new(),
             route: watch::Sender::new(LeaderRoute::Unavailable(unavailable_reason.clone())),
             last_available: tokio::time::Instant::now().into(),
@@ -66,7 +73,9 @@ impl RaftNode {
             peer_statuses: Mutex::default(),
             unavailable_reason: unavailable_reason.into(),
             compared_with: Mutex::default(),
-            lease: Mutex::default(),
+            engine: watch::Sender::new(None),
+            gateway_tasks,
+            is_drained: false.into(),
             successor: watch::Sender::new(None),
             is_stopping: watch::Sender::new(false),
             snapshot_lock: Default::default(),
@@ -76,6 +85,37 @@ impl RaftNode {
 
     pub fn cluster_id(&self) -> Option<u64> {
         if let ClusterMembership::Cluster(id) = self.replica.cluster_membership() { Some(id) } else { None }
+    }
+
+    pub fn gateway_id(&self) -> GatewayId {
+        GatewayId { node: self.id, run: self.replica.start.run }
+    }
+
+    pub fn is_drained(&self) -> bool {
+        self.is_drained.load(Ordering::Relaxed)
+    }
+
+    /// Runs the task on the gateway's thread, so that no load of clients can hold up Raft's heartbeats.
+    pub fn spawn_beside_gateway(&self, task: Task<'static>) {
+        drop(self.gateway_tasks.send(task));
+    }
+
+    /// This node's engine, if it takes clients. Others can know of its election a moment before it does.
+    pub async fn await_own_engine(&self) -> Option<OwnEngine> {
+        let mut route = self.route.subscribe();
+        if self.metrics()?.state.is_leader() {
+            _ = timeout(self.config.election_timeout, route.wait_for(|route| *route == LeaderRoute::Local))
+                .await;
+        }
+        let is_local = *route.borrow() == LeaderRoute::Local;
+        self.engine.borrow().clone().filter(|_| is_local)
+    }
+
+    pub fn peer_client(self: &Arc<Self>, leader: NodeId) -> io::Result<PeerClient> {
+        // A node that is still catching up knows the leader's name only from its report.
+        let member = self.member(leader).or_else(|| self.reported_leader().map(|(member, _)| member));
+        let member = member.ok_or_else(|| io::Error::other("its address is not known yet"))?;
+        Ok(PeerClient::new(self, &member, Some(leader)))
     }
 
     pub fn metrics(&self) -> Option<Metrics> {
@@ -107,6 +147,11 @@ impl RaftNode {
         2 * self.config.election_timeout
     }
 
+    /// For Raft, and for the links between gateways and the leader.
+    pub fn heartbeat_interval(&self) -> Duration {
+        self.config.election_timeout / 8
+    }
+
     /// Whether this node leads, and a majority has heard from it lately.
     pub fn has_majority(&self, metrics: &Metrics) -> bool {
         // The founder is a majority by itself, and gets no answers until it has admitted a node.
@@ -120,9 +165,9 @@ impl RaftNode {
         let settings = openraft::Config {
             cluster_name: "leveret".into(),
             // A follower waits out the leader's lease, which is the maximum, and then a time between the two.
-            election_timeout_min: timeout_ms / 4,
+            election_timeout_min: timeout_ms / 6,
             election_timeout_max: timeout_ms,
-            heartbeat_interval: timeout_ms / 8,
+            heartbeat_interval: self.heartbeat_interval().as_millis() as u64,
             enable_pre_vote: Some(true),
             // A leader that comes back must not unseat its successor.
             enable_leader_restore: Some(false),
@@ -136,6 +181,8 @@ impl RaftNode {
             // The leader sends again what a follower has lost. Until then, `rollback` keeps that node from voting.
             allow_log_reversion: Some(true),
             broadcast_submitted_on_append: Some(true),
+            // Applying waits for this node's disk, and Raft must not. The engine's back-pressure is the bound.
+            enable_unbounded_state_machine_buffer: Some(true),
             ..openraft::Config::default()
         };
         let settings = Arc::new(settings.validate().map_err(Error::raft)?);

@@ -1,11 +1,12 @@
 //! The periodic work: polling the other nodes for their reports, and acting on those.
 
+use std::io::ErrorKind;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use openraft::async_runtime::WatchReceiver;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tracing::{debug, info, warn};
 
 use crate::net::{PeerClient, Request};
@@ -35,11 +36,12 @@ pub async fn run(node: &Arc<RaftNode>) -> Result<(), Error> {
             log_retention::purge_log(node, raft, &metrics).await?;
             check_peers(node, raft, &metrics);
             // A leader's log is the one that counts.
-            if node.lease.lock().is_some() {
+            if node.engine.borrow().is_some() {
                 rollback::resume_voting(node);
             }
             let changes = changes.get_or_insert_with(|| raft.server_metrics());
             tokio::select! {
+                biased;
                 Ok(()) = changes.changed() => {}
                 _ = timeout(TICK, node.route_wakeup.notified()) => {}
             }
@@ -55,7 +57,13 @@ fn start_probe(node: &Arc<RaftNode>, member: Member) {
         let report = Err("it has not answered yet".into());
         peer_statuses.insert(
             member.name.clone(),
-            PeerStatus { member: member.clone(), heard_at: Instant::now(), report },
+            PeerStatus {
+                member: member.clone(),
+                heard_at: Instant::now(),
+                report,
+                asked_at: Instant::now(),
+                is_refused: false,
+            },
         );
         tokio::spawn(probe(Arc::clone(node), member));
     }
@@ -69,8 +77,9 @@ async fn probe(node: Arc<RaftNode>, member: Member) {
     let is_member =
         || node.metrics().is_some_and(|it| it.membership_config.nodes().any(|(_, it)| is_same(it)));
     while node.config.peers.contains_key(name) || is_member() {
-        let report = peer_client.ask::<Report>(Request::Report).await.map_err(|error| error.to_string());
-        let report = report.and_then(|report| match &report.name {
+        let (asked_at, report) = (Instant::now(), peer_client.ask::<Report>(Request::Report).await);
+        let is_refused = report.as_ref().is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused);
+        let report = report.map_err(|error| error.to_string()).and_then(|report| match &report.name {
             found if found == name => Ok(report),
             found => Err(format!("the node at its address calls itself {found}")),
         });
@@ -89,7 +98,7 @@ async fn probe(node: Arc<RaftNode>, member: Member) {
         }
         if let Some(status) = node.peer_statuses.lock().get_mut(name) {
             status.heard_at = if report.is_ok() { Instant::now() } else { status.heard_at };
-            status.report = report;
+            (status.report, status.asked_at, status.is_refused) = (report, asked_at, is_refused);
         }
         sleep(if node.replica.has_data() { PROBE_INTERVAL } else { TICK }).await;
     }
@@ -99,12 +108,7 @@ async fn probe(node: Arc<RaftNode>, member: Member) {
 fn check_peers(node: &Arc<RaftNode>, raft: &Raft, metrics: &Metrics) {
     let mut peers = Vec::new();
     for (&id, member) in metrics.membership_config.nodes().filter(|(id, _)| **id != node.id) {
-        let (report, silent_for) = node.last_report(Some(id), &member.name);
-        peers.extend(report.map(|report| report.health));
-        // Its clients have gone elsewhere by now, and what they held must come free.
-        if silent_for > node.leader_timeout() + PROBE_INTERVAL {
-            node.host.close_proxied(id, "the node that this connection came through is out of reach");
-        }
+        peers.extend(node.last_report(Some(id), &member.name).0.map(|report| report.health));
     }
     node.host.apply_peer_alarms(&peers);
     if metrics.state.is_leader() || metrics.last_leader_contact.is_some() {

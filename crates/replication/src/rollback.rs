@@ -4,7 +4,6 @@
 //! that. Such a node abstains from elections until a leader has sent it what it lacks. If all voters answer, it
 //! supports only a candidate with the newest log among them.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use openraft::LogIdOptionExt;
@@ -13,7 +12,6 @@ use tokio::time::sleep;
 use tracing::{error, info};
 
 use crate::Error;
-use crate::error::run_blocking;
 use crate::node::RaftNode;
 use crate::replica::{Position, Progress, position};
 use crate::status::Report;
@@ -114,9 +112,7 @@ pub async fn check_leader(
     let problem = "the leader lacks committed entries that this node has, so a node must have started from an \
                    older copy of its data; confirmed messages may now be only in this node's files";
     if !was_reported {
-        let replica = Arc::clone(&node.replica);
-        let saved =
-            run_blocking(move || replica.change_identity(|identity| identity.needs_resync = true)).await;
+        let saved = node.replica.update_identity(|identity| identity.needs_resync = true).await;
         node.host.fail(saved.err().unwrap_or(Error::Diverged(problem)));
     }
     Err(problem.into())
@@ -143,12 +139,12 @@ pub async fn save_periodically(node: &RaftNode) -> Result<(), Error> {
         sleep(SAVE_INTERVAL).await;
         let current = Some((node.replica.progress.lock().clone(), node.replica.abstention.is_active()));
         if current != stored {
-            let replica = Arc::clone(&node.replica);
-            run_blocking(move || {
-                replica.save_progress();
-                replica.abstention.save()
-            })
-            .await?;
+            node.replica
+                .block(|replica| {
+                    replica.save_progress();
+                    replica.abstention.save()
+                })
+                .await?;
             stored = current;
         }
     }

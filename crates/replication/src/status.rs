@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use leveret_model::FeatureLevel;
+use leveret_model::{FeatureLevel, GatewayId};
 use openraft::{LogIdOptionExt, LogIndexOptionExt, ServerState};
 use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
 
 use crate::feature_level::json;
 use crate::members::CAUGHT_UP_BYTES;
@@ -71,6 +72,8 @@ pub struct Health {
     pub has_disk_alarm: bool,
     /// It has definition files that are not imported yet.
     pub awaits_definitions: bool,
+    /// An operator has sent its clients away.
+    pub is_drained: bool,
     pub listeners: Vec<Endpoint>,
 }
 
@@ -111,9 +114,12 @@ pub(crate) struct Report {
 /// The latest result of asking a node for its report.
 pub(crate) struct PeerStatus {
     pub member: Member,
-    /// When the last report or proxied client came from it, or else when it was first asked.
+    /// When the last report came from it, or else when it was first asked.
     pub heard_at: Instant,
     pub report: Result<Report, String>,
+    /// When the last report was asked for, and whether its machine said that nothing listens.
+    pub asked_at: Instant,
+    pub is_refused: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -241,14 +247,16 @@ impl RaftNode {
         }
     }
 
-    /// Counts a proxied client as contact, since a probe may still be waiting on a connection from before the
-    /// network recovered.
-    pub fn note_contact(&self, id: NodeId) {
-        let member = self.member(id);
-        let mut peer_statuses = self.peer_statuses.lock();
-        if let Some(status) = member.and_then(|member| peer_statuses.get_mut(&member.name)) {
-            status.heard_at = Instant::now();
+    /// Whether the gateway's process is known to have ended, by what has been asked of its node after `since`.
+    pub fn has_ended(&self, gateway: GatewayId, since: Instant) -> bool {
+        if gateway.node == self.id {
+            return gateway != self.gateway_id();
         }
+        let (member, peer_statuses) = (self.member(gateway.node), self.peer_statuses.lock());
+        let status =
+            member.and_then(|member| peer_statuses.get(&member.name)).filter(|it| it.asked_at >= since);
+        let is_another = |report: &Report| (report.id, report.start.run) != (gateway.node, gateway.run);
+        status.is_some_and(|status| status.is_refused || status.report.as_ref().is_ok_and(is_another))
     }
 
     pub fn status(&self) -> Status {

@@ -10,9 +10,11 @@ use openraft::type_config::alias::{EntryOf, LogIdOf, SnapshotMetaOf, StoredMembe
 use serde::{Deserialize, Serialize};
 
 use crate::feature_level::json;
+use crate::runtime::SeededRuntime;
 
 openraft::declare_raft_types!(
-    pub(crate) Types: D = Proposal, R = (), Node = Member, LeaderId = LeaderId<u64, NodeId>
+    pub(crate) Types: D = Proposal, R = (), Node = Member, LeaderId = LeaderId<u64, NodeId>,
+    AsyncRuntime = SeededRuntime
 );
 
 /// Random, and new with each data directory. A node that has lost its disk is thus a new node to Raft, and

@@ -4,6 +4,7 @@ use crate::batch::Batch;
 use crate::buffer::BLOCK;
 use crate::catalogue::{Segment, SegmentSet};
 use crate::directory::File;
+use crate::entry::{Body, FRAME_HEADER_BYTES, encode_frame};
 use crate::error::Error;
 use crate::liveness::Liveness;
 use crate::name::{Keys, Name};
@@ -25,6 +26,22 @@ pub fn compact(
     liveness: &Liveness<'_>,
     pace: &dyn Fn(u64),
 ) -> Result<Option<Segment>, Error> {
+    pack(shared, set, inputs, pace, |output| {
+        inputs.iter().try_for_each(|input| {
+            let table = shared.table(set, input)?;
+            output.copy(&*shared.file(set, input.name)?, liveness.rows(input.keys, &table.read()))
+        })
+    })
+}
+
+/// Writes the segment that takes the place of `inputs`, with the bodies that `fill` adds.
+pub fn pack(
+    shared: &Shared,
+    set: SegmentSet,
+    inputs: &[&Segment],
+    pace: &dyn Fn(u64),
+    fill: impl Fn(&mut Output<'_>) -> Result<(), Error>,
+) -> Result<Option<Segment>, Error> {
     let (Some(first), Some(last)) = (inputs.first(), inputs.last()) else { return Ok(None) };
     let directory = &shared.directory;
     let segment_header = SegmentHeader::new(directory, 0)?;
@@ -36,10 +53,7 @@ pub fn compact(
     let write = |file: File| {
         file.write_at(&segment_header.encode(), 0)?;
         let mut output = Output::new(OpenSegment { file, segment_header, position: BLOCK }, pace);
-        for input in inputs {
-            let table = shared.table(set, input)?;
-            output.copy(&*shared.file(set, input.name)?, liveness.rows(input.keys, &table.read()))?;
-        }
+        fill(&mut output)?;
         output.flush()?;
         if output.table.count() == 0 {
             return directory.remove(draft).map(|()| None);
@@ -62,7 +76,7 @@ pub fn compact(
     Ok(packed)
 }
 
-struct Output<'a> {
+pub struct Output<'a> {
     segment: OpenSegment,
     table: Table,
     batch: Batch,
@@ -76,7 +90,7 @@ impl<'a> Output<'a> {
     }
 
     /// Frames are copied as they are, so a damaged one is still known as such when it is read.
-    fn copy(&mut self, input: &File, mut rows: impl Iterator<Item = Row>) -> Result<(), Error> {
+    pub fn copy(&mut self, input: &File, mut rows: impl Iterator<Item = Row>) -> Result<(), Error> {
         let mut waiting = Vec::new();
         loop {
             waiting.extend(rows.by_ref().take(ROWS_AT_ONCE - waiting.len()));
@@ -95,6 +109,16 @@ impl<'a> Output<'a> {
                 self.flush()?;
             }
         }
+    }
+
+    pub fn add(&mut self, key: u64, body: &[u8]) -> Result<(), Error> {
+        let mut frame = vec![0; FRAME_HEADER_BYTES + body.len()];
+        encode_frame(&mut frame, &Body { key, parts: [body, &[]] });
+        if self.batch.bytes() as usize + frame.len() >= WRITE_BYTES {
+            self.flush()?;
+        }
+        self.batch.push_frames([(key, &frame[..])].into_iter());
+        Ok(())
     }
 
     fn flush(&mut self) -> Result<(), Error> {

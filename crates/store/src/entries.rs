@@ -8,6 +8,7 @@ use crate::catalogue::SegmentSet;
 use crate::entry::{Body, EntryIndex, FRAME_HEADER_BYTES, Header, Kind};
 use crate::error::Error;
 use crate::name::Name;
+use crate::reader::Reader;
 use crate::scan::{FoundEntry, Scan};
 use crate::shared::Shared;
 use crate::window::Window;
@@ -48,6 +49,10 @@ pub struct Entries {
 impl Entries {
     pub(crate) fn new(shared: Arc<Shared>, tail: JournalPosition) -> Self {
         Self { shared, tail }
+    }
+
+    pub fn reader(&self) -> Reader {
+        Reader::new(Arc::clone(&self.shared))
     }
 
     /// From now on nothing at or after `position` is compacted or deleted, whatever the checkpoints cover.

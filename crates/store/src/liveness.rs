@@ -31,9 +31,13 @@ impl<'a> Liveness<'a> {
 
     pub fn rows(&self, keys: Keys, table: &Table) -> impl Iterator<Item = Row> {
         let mut cursor = table.cursor();
+        self.among(keys).filter_map(move |key| cursor.find(key))
+    }
+
+    /// The live keys in the range of `keys`, in order.
+    pub fn among(&self, keys: Keys) -> impl Iterator<Item = u64> {
         self.parts(keys)
             .flat_map(|(base, bitmap, range)| bitmap.range(range).map(move |low| base + u64::from(low)))
-            .filter_map(move |key| cursor.find(key))
     }
 
     fn parts(&self, keys: Keys) -> impl Iterator<Item = (u64, &RoaringBitmap, RangeInclusive<u32>)> {

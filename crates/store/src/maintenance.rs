@@ -1,8 +1,10 @@
 //! The maintenance handle: checkpoints, freeing space, and spare segments.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use bytes::Bytes;
 use roaring::RoaringTreemap;
 
 use crate::catalogue::SegmentSet;
@@ -12,6 +14,7 @@ use crate::error::Error;
 use crate::liveness::Liveness;
 use crate::name::Name;
 use crate::reclaim::{Reclaimed, Reclaimer};
+use crate::scrub::{Scrubbed, Scrubber};
 use crate::shared::Shared;
 
 /// The newest checkpoint, and one to fall back on.
@@ -29,6 +32,7 @@ pub struct Maintenance {
     checkpoints: Vec<Name>,
     journal: Reclaimer,
     spill: Reclaimer,
+    scrubber: Scrubber,
     /// Where a cluster's log began when the journal was last reclaimed.
     log_start: u64,
 }
@@ -43,6 +47,7 @@ impl Maintenance {
             checkpoints,
             journal,
             spill,
+            scrubber: Scrubber::default(),
         }
     }
 
@@ -87,6 +92,25 @@ impl Maintenance {
             self.shared.spares.prepare_dead(&self.shared.directory)?;
         }
         Ok(reclaimed)
+    }
+
+    /// Reads the next megabyte of the segments that no start would replay. After [`Scrubbed::Damaged`], call
+    /// [`Self::lost_keys`] and then [`Self::heal`].
+    pub fn scrub(&mut self) -> Scrubbed {
+        self.scrubber.step(&self.shared, self.newest.floor, self.shared.kept_from.load(Ordering::Relaxed))
+    }
+
+    /// The live keys of the damaged segment whose bodies cannot be read. The arguments are those of `reclaim`.
+    pub fn lost_keys(&mut self, live: &RoaringTreemap, last_key: u64) -> Option<Vec<u64>> {
+        self.scrubber.lost_keys(&self.shared, &Liveness::new(live, last_key))
+    }
+
+    /// Replaces the damaged segment, if `bodies` has all that were lost. Returns whether it has.
+    pub fn heal(&mut self, bodies: &BTreeMap<u64, Bytes>) -> Result<bool, Error> {
+        self.shared.directory.check_usable()?;
+        let Some((old, new)) = self.scrubber.rewrite(&self.shared, bodies)? else { return Ok(false) };
+        self.journal.replace_damaged(&self.shared, old, new)?;
+        Ok(true)
     }
 
     /// Whether [`Entries::keep_from`](crate::Entries::keep_from) has let segments go since the last `reclaim`.

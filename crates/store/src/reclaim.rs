@@ -157,6 +157,14 @@ impl Reclaimer {
         })
     }
 
+    /// The old file is not reused, since it may be missing or lie on bad sectors.
+    pub fn replace_damaged(&mut self, shared: &Shared, old: Name, new: Option<Segment>) -> Result<(), Error> {
+        let closed = shared.catalogue(self.set).replace(&[old], new);
+        drop(closed);
+        self.usage.remove(&old);
+        [old, Name::Table(old.sequence())].into_iter().try_for_each(|name| shared.directory.remove(name))
+    }
+
     /// Readers stop finding the old segments before their files change.
     fn replace(&mut self, shared: &Shared, old: &[Name], new: Option<Segment>) -> Result<(), Error> {
         let closed = shared.catalogue(self.set).replace(old, new);

@@ -76,11 +76,18 @@ impl Table {
     }
 
     pub fn keys(&self) -> impl Iterator<Item = u64> {
-        (0..self.restart_points.len()).flat_map(|number| {
+        self.rows_from(0).map(|row| row.key)
+    }
+
+    /// The rows whose keys are `key` or higher.
+    pub fn rows_from(&self, key: u64) -> impl Iterator<Item = Row> {
+        let first = self.restart_points.partition_point(|point| point.key <= key).saturating_sub(1);
+        let rows = (first..self.restart_points.len()).flat_map(|number| {
             let mut cursor = self.cursor();
             cursor.go_to(number);
-            std::iter::from_fn(move || Some(cursor.next_row()?.key))
-        })
+            std::iter::from_fn(move || cursor.next_row())
+        });
+        rows.skip_while(move |row| row.key < key)
     }
 
     pub fn count(&self) -> u64 {

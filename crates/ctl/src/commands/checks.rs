@@ -17,7 +17,7 @@ pub(super) const COMMANDS: &[Command] = &[
         about: "Fail unless the broker serves clients",
         takes: &[],
         banner: "",
-        action: Run(|call| ask(call, "is-in-service", "The broker is running")),
+        action: Run(|call| ask(call, "virtual-hosts", "The broker is running")),
     },
     Command {
         name: "check_virtual_hosts",
@@ -53,7 +53,7 @@ pub(super) const COMMANDS: &[Command] = &[
         takes: &[],
         banner: "",
         action: Run(|call| {
-            call.get("health/checks/is-in-service")?;
+            call.get("health/checks/virtual-hosts")?;
             check_alarms(call)
         }),
     },
@@ -120,7 +120,7 @@ fn check_port_connectivity(call: &Call) -> Outcome {
         })?;
     }
     // A stopped broker has no AMQP port that could fail.
-    ask(call, "is-in-service", "Each of the broker's ports takes a connection")
+    ask(call, "virtual-hosts", "Each of the broker's ports takes a connection")
 }
 
 fn connect(call: &Call, place: &str) -> io::Result<()> {

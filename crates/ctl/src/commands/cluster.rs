@@ -27,12 +27,33 @@ pub(super) const COMMANDS: &[Command] = &[
     },
     Command {
         name: "transfer_leadership",
-        about: "Make the node the leader, or else any other. Clients reconnect",
+        about: "Make the node the leader, or else any other",
         takes: &[Optional("successor")],
         banner: "Handing over ...",
         action: Run(|call| {
             change(call, Method::POST, "cluster/leader", json!({"node": call.optional("successor")}))
         }),
+    },
+    Command {
+        name: "drain",
+        about: "Close this node's AMQP ports and its clients' connections, and have another node lead",
+        takes: &[],
+        banner: "Will put the node into maintenance mode. The node will no longer serve any client traffic!",
+        action: Run(|call| change(call, Method::POST, "control/drain", Value::Null)),
+    },
+    Command {
+        name: "revive",
+        about: "End a drain, so that this node takes clients again",
+        takes: &[],
+        banner: "Will put the node back into regular operating mode ...",
+        action: Run(|call| change(call, Method::POST, "control/revive", Value::Null)),
+    },
+    Command {
+        name: "await_online_quorum_plus_one",
+        about: "Wait until the cluster would have a majority without this node",
+        takes: &[],
+        banner: "Will wait until the cluster can do without this node ...",
+        action: Run(await_spare_voter),
     },
     Command {
         name: "forget_cluster_node",
@@ -68,6 +89,15 @@ fn await_online_nodes(call: &Call) -> Outcome {
     })
 }
 
+fn await_spare_voter(call: &Call) -> Outcome {
+    call.wait("the cluster still needs this node", || {
+        match call.get("health/checks/node-is-quorum-critical") {
+            Err(error) if error.is_temporary() => Ok(Some(error.to_string())),
+            answer => answer.map(|_| None),
+        }
+    })
+}
+
 fn describe(node: &Value, feature_level: &Value) -> String {
     let mut facts = vec![plain(&node["role"])];
     facts.extend(node["address"].as_str().filter(|address| !address.is_empty()).map(String::from));
@@ -82,6 +112,7 @@ fn describe(node: &Value, feature_level: &Value) -> String {
             (_, None) => "needs a whole copy".into(),
         }
     }));
+    facts.extend((node["drained"] == true).then(|| "drained".into()));
     facts.extend(node["fault"].as_str().map(|fault| format!("OUT OF REACH: {fault}")));
     format!("{}: {}", plain(&node["name"]), facts.join(", "))
 }

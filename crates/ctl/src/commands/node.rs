@@ -88,7 +88,7 @@ pub(super) const COMMANDS: &[Command] = &[
 
 fn await_startup(call: &Call) -> Outcome {
     // The second request checks the login, so that a wrong password does not pass for a success.
-    let refusal = || match call.get("health/checks/is-in-service") {
+    let refusal = || match call.get("health/checks/virtual-hosts") {
         Err(error) if error.is_temporary() => Ok(Some(error.to_string())),
         answer => answer.map(|_| None),
     };

@@ -12,7 +12,7 @@ use super::policy_change::PolicyChange;
 use super::replay::ReplayJob;
 use super::slice::{Slice, Step};
 use super::vhost_deletion::VhostDeletion;
-use super::{parameters, permissions, resources, users, vhosts};
+use super::{console_logins, parameters, permissions, resources, users, vhosts};
 use crate::journal::record::Change;
 use crate::runtime::Context;
 use crate::runtime::event_log::EventLog;
@@ -51,6 +51,8 @@ pub(super) fn changes_definitions(command: &Command) -> bool {
             | CancelDelayed { .. }
             | PurgeQueue { .. }
             | CloseConnections { .. }
+            | Command::BeginConsoleLogin(_)
+            | Command::EndConsoleLogin(_)
     )
 }
 
@@ -173,6 +175,14 @@ pub(super) fn start(
             existed
                 .then_some(Answer::Done)
                 .ok_or_else(|| Error::missing("binding with key", spec.routing_key.as_bytes()))?
+        }
+        Command::BeginConsoleLogin(login) => {
+            console_logins::begin(state, cx, login);
+            ().into()
+        }
+        Command::EndConsoleLogin(digest) => {
+            console_logins::end_where(state, cx, |it| it.cookie_digest == digest);
+            ().into()
         }
         Command::CloseConnections { connections, reason } => {
             return job(Job::CloseConnections { connections: connections.into(), reason, closed: 0 });

@@ -11,7 +11,8 @@
 pub(crate) mod apply_policies;
 pub(crate) mod cancel;
 pub(crate) mod commands;
-pub(crate) mod dry_run;
+pub(crate) mod console_logins;
+mod dry_run;
 pub(crate) mod import;
 pub(crate) mod import_remarks;
 pub(crate) mod import_step;

@@ -176,7 +176,7 @@ impl ReplayJob {
             let restored = &Envelope { persistent, copies_log2: 0, ..*restored };
             let mut targets = moving.route(state, cx, origin, restored)?;
             let are_keys_known = duplicates::filter(state, cx, &mut targets, restored).is_ok();
-            let (stored, size) = (targets.any_stores(&state.queues, restored), kept.body.len() as u32);
+            let (stored, size) = (targets.any_stores(&state.queues, cx, restored), kept.body.len() as u32);
             if !are_keys_known || cx.storage.is_behind(stored) || cx.storage.is_far_behind() {
                 return Ok(Attempt::Wait);
             }

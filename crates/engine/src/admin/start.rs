@@ -2,11 +2,12 @@
 
 use leveret_model::{Cluster, Error, MessageId, Password, Permission, Role, UserSpec, VhostSpec};
 
+use super::apply_policies::ApplyPolicies;
 use super::import::take_staged;
 use super::import_step::ImportProgress;
 use super::slice::{Slice, Step};
 use super::vhost_deletion::VhostDeletion;
-use super::{permissions, users, vhosts};
+use super::{console_logins, permissions, users, vhosts};
 use crate::catalog::vhost::Vhost;
 use crate::enqueue::undelivered;
 use crate::journal::record::Change;
@@ -15,16 +16,26 @@ use crate::queue::table::Queues;
 use crate::queue::{Queue, expiry};
 use crate::runtime::Context;
 use crate::session::clients::Clients;
+use crate::session::listing::ClientsReader;
+use crate::session::restore::restore;
+use crate::session::subscribe::cancel_orphaned;
 use crate::settings::DefaultAccount;
 use crate::state::State;
+use crate::state::connections::{ConnectionChange, ConnectionImages};
 use crate::storage::index::key::Salt;
+use crate::topology::exchanges::delete_exchange;
 use crate::topology::policies;
 use crate::topology::queues::{OnDelete, delete_queue};
 
 /// Each run skips this many sequence numbers, and so also those that the last run used and did not journal.
 const SEQUENCES_SKIPPED: u64 = 1 << 36;
 
-pub(crate) fn start(clients: &mut Clients, state: &mut State, cx: &mut Context) {
+pub(crate) fn start(
+    clients: &mut Clients,
+    state: &mut State,
+    cx: &mut Context,
+    connections: ConnectionImages,
+) {
     state.queues.forget_finalized();
     let Cluster { mut id, name, mut salt, imported_files } = state.catalog.cluster().clone();
     if salt == (0, 0) {
@@ -44,7 +55,15 @@ pub(crate) fn start(clients: &mut Clients, state: &mut State, cx: &mut Context) 
     let first_leader = cx.settings.is_clustered.then(|| cx.settings.node_name.clone());
     let name = cx.settings.cluster_name.clone().or(name).or(first_leader);
     state.commit(cx, Change::ClusterSet(Cluster { id, name, salt, imported_files }));
-    delete_orphaned_fallbacks(state, cx);
+    if cx.settings.is_clustered {
+        restore(clients, &mut state.queues, cx, connections);
+    } else {
+        console_logins::end_where(state, cx, |_| true);
+        connections
+            .into_images()
+            .for_each(|it| ConnectionChange::Disconnected.write(&mut cx.storage.journal, it.id));
+    }
+    delete_leftovers(clients, state, cx);
     finish_jobs(clients, state, cx);
     if let Some(account) = cx.settings.default_account.clone().filter(|_| state.next_object() == 1) {
         add_default_account(clients, state, cx, account)
@@ -71,15 +90,31 @@ fn wake_queues(queues: &mut Queues, cx: &mut Context) {
     }
 }
 
-/// Deletes the `.dead` queues whose temporary queue has not survived the restart.
-fn delete_orphaned_fallbacks(state: &mut State, cx: &mut Context) {
-    let is_orphaned = |queue: &&Queue| matches!(queue.definition().role, Role::TemporaryFallback(of) if !state.queues.is_live(of));
-    let mut orphans: Vec<_> = state.queues.live().filter(is_orphaned).map(Queue::id).collect();
-    orphans.sort_unstable();
-    for id in orphans {
+/// Deletes what has outlived its reason: a cluster's transient queues and exchanges on a single node, exclusive
+/// queues without their connection, and `.dead` queues without their temporary queue.
+fn delete_leftovers(clients: &mut Clients, state: &mut State, cx: &mut Context) {
+    let (connections, is_clustered) =
+        (ClientsReader::new(clients, state, cx).all_connections(|_, _| true), cx.settings.is_clustered);
+    let on_delete_of = |queue: &Queue| match (queue.definition(), queue.owner()) {
+        (_, Some(owner)) => connections.binary_search(&owner).is_err().then_some(OnDelete::Drop),
+        (definition, None) if !definition.durable && !is_clustered => Some(OnDelete::Drop),
+        (definition, None) => {
+            matches!(definition.role, Role::TemporaryFallback(of) if !state.queues.is_live(of))
+                .then_some(OnDelete::Keep)
+        }
+    };
+    let mut leftovers: Vec<_> =
+        state.queues.live().filter_map(|queue| Some((queue.id(), on_delete_of(queue)?))).collect();
+    leftovers.sort_unstable_by_key(|&(id, _)| id);
+    for (id, on_delete) in leftovers {
         if state.queues.is_live(id) {
-            // There is no consumer yet.
-            _ = delete_queue(state, cx, id, OnDelete::Keep);
+            let orphaned = delete_queue(state, cx, id, on_delete);
+            cancel_orphaned(clients, cx, orphaned);
+        }
+    }
+    for id in state.exchanges.ids().into_iter().filter(|_| !is_clustered) {
+        if state.exchanges.get(id).is_some_and(|exchange| !exchange.definition().durable) {
+            delete_exchange(state, cx, id);
         }
     }
 }
@@ -94,7 +129,9 @@ fn finish_jobs(clients: &mut Clients, state: &mut State, cx: &mut Context) {
             take_staged(&mut ImportProgress::default(), clients, state, cx, &mut Slice::new(&cx.meter));
             cx.storage.journal.seal_if_full();
         }
-        apply_all_policies(state, cx);
+        let vhosts = state.catalog.vhosts_within(None).map(Vhost::id).collect();
+        let mut policies = ApplyPolicies::to_vhosts(state, &vhosts);
+        while policies.step(clients, state, cx, &mut Slice::new(&cx.meter)) != Step::Done(()) {}
     }
     for id in state.catalog.deleted_vhosts().collect::<Vec<_>>() {
         let mut deletion = VhostDeletion::of(id);

@@ -17,8 +17,8 @@ use std::collections::BTreeMap;
 use std::ops::{Bound, Index};
 
 use leveret_model::{
-    Cluster, Error, IdMap, Name, Parameter, Permission, Policy, TopicPermission, User, VhostDefinition,
-    VhostId,
+    Cluster, ConsoleLogin, Error, IdMap, Name, Parameter, Permission, Policy, TopicPermission, User,
+    VhostDefinition, VhostId,
 };
 
 use self::vhost::Vhost;
@@ -33,6 +33,8 @@ pub(crate) struct Catalog {
     vhosts: IdMap<VhostId, Vhost>,
     cluster: Cluster,
     global_parameters: BTreeMap<String, String>,
+    /// By the digest of their cookie, so that the time of a lookup says nothing about that.
+    console_logins: BTreeMap<Name, ConsoleLogin>,
     permissions_version: u64,
     parameters_version: u64,
     traced_vhosts: usize,
@@ -50,6 +52,10 @@ impl Index<VhostId> for Catalog {
 impl Catalog {
     pub fn users(&self) -> &BTreeMap<Name, User> {
         &self.users
+    }
+
+    pub fn console_logins(&self) -> &BTreeMap<Name, ConsoleLogin> {
+        &self.console_logins
     }
 
     pub fn existing_user(&self, name: &[u8]) -> Result<&User, Error> {
@@ -122,6 +128,7 @@ impl Catalog {
         let globals = self.global_parameters.clone().into_iter();
         changes.extend(globals.map(|(name, value)| Change::GlobalParameterSet(name, Some(value))));
         changes.extend(self.users.values().cloned().map(Change::UserSet));
+        changes.extend(self.console_logins.values().cloned().map(Change::ConsoleLoginBegun));
         self.vhosts.values().for_each(|vhost| vhost.add_as_changes(&mut changes));
         changes
     }
@@ -134,11 +141,19 @@ impl Catalog {
             Change::UserSet(user) => drop(self.users.insert(user.name.clone(), user)),
             Change::UserDeleted(name) => {
                 self.users.remove(&name)?;
+                // A user of that name and password hash may be imported again, and must not find them open.
+                self.console_logins.retain(|_, login| login.user != name);
                 self.vhosts.values_mut().for_each(|vhost| vhost.forget_user(&name));
                 self.permissions_version += 1;
             }
             Change::GlobalParameterSet(name, Some(value)) => drop(self.global_parameters.insert(name, value)),
             Change::GlobalParameterSet(name, None) => drop(self.global_parameters.remove(&name)),
+            Change::ConsoleLoginBegun(login) => {
+                drop(self.console_logins.insert(login.cookie_digest.clone(), login))
+            }
+            Change::ConsoleLoginsEnded(digests) => {
+                digests.iter().for_each(|it| drop(self.console_logins.remove(it)))
+            }
             Change::ClusterSet(cluster) => self.cluster = cluster,
             Change::PermissionSet(Permission { ref vhost, .. })
             | Change::TopicPermissionSet(TopicPermission { ref vhost, .. })

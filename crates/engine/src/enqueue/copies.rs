@@ -19,7 +19,7 @@ use crate::queue::table::Queues;
 use crate::queue::{removal, reporting, stamp};
 use crate::routing::router::QueueIds;
 use crate::runtime::Context;
-use crate::state::State;
+use crate::state::{State, connections};
 use crate::storage::Storage;
 
 /// A copy that asks for a receipt elsewhere cannot take over its original's.
@@ -273,6 +273,7 @@ fn is_refused_retry(state: &State, cx: &Context, copy: &Envelope<'_>, home: Queu
 fn tell_original(state: &mut State, cx: &mut Context, original: &Stamp, copy: &Envelope<'_>, copied: Copied) {
     let is_in_time =
         removal::note_copy(&mut state.queues[original.queue], &mut cx.storage.journal, original, &copied);
+    connections::record_tracking(&mut cx.storage.journal, &state.queues[original.queue], original.message);
     // A retry in the queue has a history of its own, which replaces the original's.
     if !is_in_time && copied != Copied::Retried {
         let ending = Ending { outcome: copied.outcome(), set_aside_in: copied.error_queue() };

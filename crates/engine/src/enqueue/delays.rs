@@ -39,7 +39,7 @@ pub(crate) fn release(state: &mut State, cx: &mut Context, id: QueueId, exchange
         if !are_keys_known {
             prefetch_keys(state, cx, id, exchange);
         }
-        let stored = targets.any_stores(&state.queues, &released);
+        let stored = targets.any_stores(&state.queues, cx, &released);
         if !are_keys_known
             || cx.storage.is_behind(stored)
             || cx.storage.is_far_behind()

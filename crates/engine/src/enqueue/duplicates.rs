@@ -135,7 +135,7 @@ pub(crate) fn drop_all(
     for &(id, duplicate) in targets.duplicates.iter().rev() {
         let queue = &mut state.queues[id];
         reporting::report_duplicate(queue, cx, envelope, duplicate);
-        if duplicate.body_differs && (envelope.persistent || queue.stores(envelope)) {
+        if duplicate.body_differs && (envelope.persistent || queue.stores(&cx.storage.journal, envelope)) {
             queue.counts_mut().guarantees.sent_to_undelivered += 1;
             conflicts.push(queue.name().clone());
         }

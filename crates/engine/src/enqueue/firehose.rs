@@ -106,7 +106,7 @@ fn trace(
         ..Envelope::default()
     };
     let targets = targets::route(state, cx, exchange, &copy).unwrap_or_default();
-    let stored = targets.any_stores(&state.queues, &copy);
+    let stored = targets.any_stores(&state.queues, cx, &copy);
     if !cx.storage.is_behind(stored) {
         put::enqueue(state, cx, &targets.queues, &copy, stored, IfFull::Refuse);
     }

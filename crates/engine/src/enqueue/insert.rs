@@ -96,6 +96,6 @@ pub(super) fn insert_regardless(
     queue: QueueId,
     envelope: &Envelope<'_>,
 ) {
-    let stored = state.queues[queue].stores(envelope);
+    let stored = state.queues[queue].stores(&cx.storage.journal, envelope);
     insert_into(&mut state.queues, cx, &[queue], envelope, stored, IfFull::Accept);
 }

@@ -36,7 +36,7 @@ pub(super) fn enqueue_regardless(
     queue: QueueId,
     envelope: &Envelope<'_>,
 ) {
-    let stored = state.queues[queue].stores(envelope);
+    let stored = state.queues[queue].stores(&cx.storage.journal, envelope);
     enqueue(state, cx, &[queue], envelope, stored, IfFull::Accept);
 }
 

@@ -74,14 +74,15 @@ impl Targets {
             }
             admission.refused |= refuses;
             admission.writes_index |= queue.rules().deduplication.is_some() || queue.ledger().is_some();
-            admission.stored |= queue.stores(envelope) && (!refuses || queue.rules().dead_letters_refusals());
+            admission.stored |= queue.stores(&cx.storage.journal, envelope)
+                && (!refuses || queue.rules().dead_letters_refusals());
         }
         admission
     }
 
     /// What `admission` says of `stored`, where no queue is to refuse the message.
-    pub fn any_stores(&self, queues: &Queues, envelope: &Envelope<'_>) -> bool {
-        self.queues.iter().any(|&id| queues[id].stores(envelope))
+    pub fn any_stores(&self, queues: &Queues, cx: &Context, envelope: &Envelope<'_>) -> bool {
+        self.queues.iter().any(|&id| queues[id].stores(&cx.storage.journal, envelope))
     }
 }
 

@@ -3,8 +3,8 @@
 use std::net::IpAddr;
 
 use leveret_model::{
-    Actor, ImportedFiles, MessageHolder, Parameter, PasswordHash, Permission, Policy, PolicyKind,
-    TopicPermission, User, VhostDefinition,
+    Actor, ImportedFiles, MessageHolder, Parameter, Permission, Policy, PolicyKind, TopicPermission, User,
+    VhostDefinition,
 };
 
 use crate::catalog::logins::{LoginRefusal, Proof, UserDirectory};
@@ -43,10 +43,12 @@ impl<'a> CatalogReader<'a> {
         outcome
     }
 
-    /// The user, if a login that once matched `password` would still be let in from there.
-    pub fn readmit(self, user: &str, password: &PasswordHash, peer: IpAddr) -> Option<&'a User> {
-        let user = self.user(user).filter(|user| !user.is_barred_from(peer));
-        user.filter(|user| user.password == *password && self.directory().admits_from(&user.name, peer))
+    /// The user of a login to the console, if that has not ended and would still be let in from there.
+    pub fn readmit(self, cookie_digest: &[u8], peer: IpAddr) -> Option<&'a User> {
+        let login =
+            self.state.catalog.console_logins().get(cookie_digest).filter(|it| it.ends > self.cx.now)?;
+        let user = self.state.catalog.users().get(&login.user).filter(|user| !user.is_barred_from(peer));
+        user.filter(|user| user.password == login.password && self.directory().admits_from(&user.name, peer))
     }
 
     pub fn may_read(self, actor: &Actor, vhost: &str, queue: &str) -> bool {

@@ -32,6 +32,11 @@ impl<'a> StatusReader<'a> {
         self.cx.storage.journal.durable()
     }
 
+    /// As `durable`, or further if other nodes have committed what this one has not synced yet.
+    pub fn committed(self) -> BatchNumber {
+        self.cx.storage.journal.committed()
+    }
+
     /// Whether some output is held at the gate.
     pub fn awaits_sync(self) -> bool {
         self.clients.awaits_sync()

@@ -5,8 +5,9 @@
 use std::collections::VecDeque;
 
 use leveret_model::{BatchNumber, Message, MessageId, QueueId};
+use minicbor::Encode;
 
-use super::record::{Change, QueueEvent, ROW};
+use super::record::{self, Change, QueueEvent, ROW};
 
 const FULL_BATCH_BYTES: usize = 1 << 20;
 /// Publishers wait while this much is not yet durable.
@@ -58,10 +59,13 @@ pub(crate) struct PendingBatches {
     newest_message: MessageId,
     durable: BatchNumber,
     durable_message: MessageId,
+    committed: BatchNumber,
+    /// A client of a cluster outlives the leader, and could not know that a transient message was lost with it.
+    takes_transient: bool,
 }
 
 impl PendingBatches {
-    pub fn new(newest_recovered: MessageId) -> Self {
+    pub fn new(newest_recovered: MessageId, takes_transient: bool) -> Self {
         Self {
             open: Batch { number: BatchNumber(1), ..Batch::default() },
             sealed: Vec::new(),
@@ -73,7 +77,19 @@ impl PendingBatches {
             newest_message: newest_recovered,
             durable: BatchNumber(0),
             durable_message: newest_recovered,
+            committed: BatchNumber(0),
+            takes_transient,
         }
+    }
+
+    /// Whether every message, queue and exchange is journalled, as in a cluster.
+    #[inline]
+    pub fn takes_transient(&self) -> bool {
+        self.takes_transient
+    }
+
+    pub fn write_connection_change(&mut self, change: &impl Encode<()>) {
+        record::write_connection_change(change, &mut self.open.records);
     }
 
     pub fn write_change(&mut self, change: &Change) {
@@ -109,6 +125,11 @@ impl PendingBatches {
         self.open.number
     }
 
+    /// As `await_all`, for an output that can wait until something else needs a sync.
+    pub fn newest(&self) -> BatchNumber {
+        BatchNumber(self.open.number.0 - u64::from(self.open.records.is_empty()))
+    }
+
     /// The batch that a delivery of this message must wait for.
     #[inline]
     pub fn await_message(&mut self, id: MessageId) -> BatchNumber {
@@ -136,8 +157,19 @@ impl PendingBatches {
         !id.is_stored() || id <= self.durable_message
     }
 
+    /// The last batch that this node's own disk has.
     pub fn durable(&self) -> BatchNumber {
         self.durable
+    }
+
+    /// The last batch that nothing can undo, which is what opens the gate. In a cluster, other nodes may have
+    /// committed more than is [`Self::durable`] here.
+    pub fn committed(&self) -> BatchNumber {
+        self.committed.max(self.durable)
+    }
+
+    pub fn commit(&mut self, batch: BatchNumber) {
+        self.committed = batch;
     }
 
     /// A running total of what `write_message` has been given.

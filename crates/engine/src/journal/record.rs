@@ -1,13 +1,14 @@
 //! The records of the journal. Each states an outcome, so replay needs no routing, clock or rule.
 //!
-//! A record begins with a tag byte. Tag 0 is followed by a `Change` in CBOR, and tag 255 by a `Row`. The
+//! A record begins with a tag byte. Tag 0 is followed by a `Change` in CBOR, tag 253 by a length (u32,
+//! little-endian) and a `ConnectionChange` in CBOR, and tag 255 by a `Row`. The
 //! others happen once or more for each message, so they are written by hand: a queue id, a message id, a
 //! byte, a number and, from tag 10 on, a second number. The ids and the numbers are varints.
 
 use leveret_model::{
-    Arguments, Binding, Cluster, Envelope, ExchangeDefinition, ExchangeId, MessageId, Name, Parameter,
-    Permission, Policy, PolicyKind, QueueDefinition, QueueId, Time, TopicPermission, User, VhostDefinition,
-    VhostId,
+    Arguments, Binding, Cluster, ConsoleLogin, Envelope, ExchangeDefinition, ExchangeId, MessageId, Name,
+    Parameter, Permission, Policy, PolicyKind, QueueDefinition, QueueId, Time, TopicPermission, User,
+    VhostDefinition, VhostId,
 };
 use minicbor::data::Type;
 use minicbor::{Decode, Decoder, Encode, decode};
@@ -115,6 +116,11 @@ pub(crate) enum Change {
     /// So many of the staged steps have been taken, by the records in the same entry.
     #[n(26)]
     ImportAdvanced(#[n(0)] u64),
+    #[n(27)]
+    ConsoleLoginBegun(#[n(0)] ConsoleLogin),
+    /// By the digests of their cookies.
+    #[n(28)]
+    ConsoleLoginsEnded(#[n(0)] Vec<Name>),
 }
 
 /// What a purge leaves: the messages that were unacked. Replay cannot tell those from the ready ones.
@@ -242,8 +248,14 @@ pub(crate) enum QueueEvent {
 #[derive(Clone, Debug)]
 pub(crate) enum Record<'a> {
     Change(Change),
-    Message { queue: QueueId, id: MessageId, event: QueueEvent },
+    Message {
+        queue: QueueId,
+        id: MessageId,
+        event: QueueEvent,
+    },
     Row(Row<'a>),
+    /// A `ConnectionChange`, which only a cluster writes.
+    Connection(&'a [u8]),
     OfCluster,
 }
 
@@ -265,6 +277,7 @@ const EXPIRES: u8 = 13;
 const CHARGED: u8 = 14;
 const FINISHED_LATE: u8 = 15;
 const AMENDED: u8 = 16;
+const CONNECTION: u8 = 253;
 /// The rest of its entry is for the cluster, and says nothing to the engine.
 pub const CLUSTER_RECORD: u8 = 254;
 pub(crate) const ROW: u8 = 255;
@@ -274,6 +287,19 @@ impl Change {
         out.push(CHANGE);
         minicbor::encode(self, out).expect("a vector takes any number of bytes");
     }
+}
+
+pub(super) fn write_connection_change(change: &impl Encode<()>, out: &mut Vec<u8>) {
+    out.extend_from_slice(&[CONNECTION, 0, 0, 0, 0]);
+    let start = out.len();
+    minicbor::encode(change, &mut *out).expect("a vector takes any number of bytes");
+    let length = (out.len() - start) as u32;
+    out[start - size_of::<u32>()..start].copy_from_slice(&length.to_le_bytes());
+}
+
+fn take_counted<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let length = u32::from_le_bytes(bytes.split_off(..size_of::<u32>())?.try_into().ok()?);
+    bytes.split_off(..length as usize)
 }
 
 impl QueueEvent {
@@ -319,6 +345,9 @@ impl<'a> Record<'a> {
                 let change = decoder.decode().map_err(|error| format!("a record is malformed: {error}"))?;
                 *bytes = &bytes[decoder.position()..];
                 Ok(Self::Change(change))
+            }
+            Some(&CONNECTION) => {
+                take_counted(bytes).map(Self::Connection).ok_or_else(|| "a record is cut short".into())
             }
             Some(&CLUSTER_RECORD) => {
                 *bytes = &[];
@@ -410,7 +439,7 @@ mod tests {
             Inspection::run(Arc::new(RealDisk), &entry.unwrap().path(), &mut note, &mut |_, _| ()).unwrap();
         }
         // The cluster keeps directories of its own.
-        kinds.insert((CLUSTER_RECORD, None));
+        kinds.extend([(CLUSTER_RECORD, None), (CONNECTION, None)]);
         assert_eq!(kinds, readable_kinds());
     }
 }

@@ -8,6 +8,7 @@ use leveret_model::{
 use super::ledger::MAX_RECORDED_ATTEMPTS;
 use super::ledger::line::Recipient;
 use super::level::Position;
+use super::outstanding::Tracking;
 use super::stamp::Stamps;
 use super::{Queue, order, paging, removal};
 use crate::journal::batches::PendingBatches;
@@ -26,6 +27,8 @@ pub(crate) struct Taker<'a> {
     pub session: SessionId,
     pub tag: DeliveryTag,
     pub no_ack: bool,
+    /// The message stays in the queue, unacked. With `no_ack`, that is so only until a gateway has received it.
+    pub holds: bool,
     /// It asks for one message, and is not a consumer.
     pub is_get: bool,
     pub recipient: &'a Recipient,
@@ -91,7 +94,7 @@ pub(crate) fn checkout(
     queue.counts.deliveries.count(taker.is_get, taker.no_ack, redelivered);
     // Taking the cache's own reference saves two atomic operations.
     let mut released = None;
-    if taker.no_ack {
+    if !taker.holds {
         released = removal::remove(queue, &mut cx.storage, position, size, Outcome::Acked);
         removal::schedule_if_finalizing(queue, &mut cx.scheduler);
     } else {
@@ -163,7 +166,7 @@ pub(crate) fn checkout_followers(
 /// A later message needs a delivery mark, waits for another batch, or starts a read.
 fn last_follower(queue: &mut Queue, journal: &PendingBatches, first: Position) -> MessageId {
     let mut last = queue.paging.read_ahead_at.filter(|at| *at > first.id).map_or(u64::MAX, |at| at.0 - 1);
-    if first.id.is_stored() && queue.definition.survives_restart() {
+    if first.id.is_stored() && queue.definition.is_journalled() {
         last = last.min(queue.contents.level(first.level).mark.0).min(journal.last_synced_with(first.id).0);
     }
     MessageId(last)
@@ -190,9 +193,11 @@ fn mark_delivered(
     let (mut redelivered, mark) = (id <= level.delivered, level.mark);
     level.delivered = level.delivered.max(id);
     let mut durable_after = BatchNumber::default();
-    if id.is_stored() && queue.definition.survives_restart() {
+    if id.is_stored() && queue.definition.is_journalled() {
         if id > mark {
-            let ahead = MessageId::new(id.sequence() + MARK_LEAD, true);
+            // A cluster journals each delivery anyway, so its mark can be exact.
+            let lead = if journal.takes_transient() { 0 } else { MARK_LEAD };
+            let ahead = MessageId::new(id.sequence() + lead, true);
             queue.record(journal, ahead, QueueEvent::Marked { level: priority });
             queue.mark_batch = journal.await_all();
         }
@@ -222,7 +227,11 @@ fn annotate(
         let delivery = queue.outstanding.get_or_insert_default().next_delivery(storage.run());
         let stamp = queue.identities().stamp(storage, id, message, &stamps, delivery, redeliveries);
         if !taker.no_ack {
-            queue.outstanding.get_or_insert_default().insert(taker.session, taker.tag, stamp.clone());
+            queue.outstanding_mut().insert(
+                taker.session,
+                taker.tag,
+                Tracking { stamp: stamp.clone(), copied: None },
+            );
         }
         stamps.push(stamp);
     }
@@ -231,6 +240,15 @@ fn annotate(
     }
     let is_finished_late = queue.contents.is_finished_late(id);
     Box::new(DeliveryAnnotations { failure_count, is_finished_late, stamps: stamps.text(storage.salt) })
+}
+
+/// For a delivery that an earlier leader has made. Returns false if the queue has no such ready message.
+pub(crate) fn hold_again(queue: &mut Queue, position: Position, size: u32) -> bool {
+    let is_ready = queue.contents.locate(position.id) == Some((position, MessageState::Ready));
+    if is_ready {
+        queue.contents.hold(position, size);
+    }
+    is_ready
 }
 
 /// Makes one slice of the messages deliverable whose group is not yet known or whose retry delay is over.

@@ -36,7 +36,7 @@ impl<'a> Identities<'a> {
     /// The id of a queue that no restart finds may be given to another, which must not inherit its keys.
     #[inline]
     pub(super) fn key_scope(&self, storage: &Storage) -> u64 {
-        self.definition.id.0 ^ if self.definition.survives_restart() { 0 } else { storage.run() }
+        self.definition.id.0 ^ if self.definition.is_journalled() { 0 } else { storage.run() }
     }
 
     /// Whether deliveries of this message get a stamp.

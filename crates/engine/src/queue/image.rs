@@ -55,7 +55,7 @@ impl Imaging {
     pub fn copy(&mut self, queue: &mut Queue, deleted: bool) {
         self.leave_out(queue);
         let (definition, contents) = (queue.definition.clone(), queue.contents.clone());
-        let lasting_groups = queue.groups().filter(|_| definition.survives_restart());
+        let lasting_groups = queue.groups().filter(|_| definition.is_journalled());
         let groups = lasting_groups.map(|groups| groups.image(&contents, self.newest).into());
         self.images.push(QueueImage { definition, contents, deleted, groups });
     }

@@ -5,9 +5,11 @@ use minicbor::{Decode, Encode};
 
 use crate::journal::id_set::IdSet;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub(crate) struct Position {
+    #[n(0)]
     pub id: MessageId,
+    #[n(1)]
     pub level: u8,
 }
 

@@ -85,8 +85,6 @@ pub(crate) struct Queue {
     groups_image: Option<Box<GroupsImage>>,
     ledger: Option<Box<Ledger>>,
     outstanding: Option<Box<Outstanding>>,
-    /// The connection of an exclusive queue.
-    owner: Option<ConnectionId>,
     /// The batch with the latest delivery mark.
     mark_batch: BatchNumber,
     round: Round,
@@ -110,7 +108,6 @@ impl Queue {
             imaged_in_round: 0,
             ledger: None,
             outstanding: None,
-            owner: None,
             mark_batch: BatchNumber::default(),
             round: Round::default(),
         }
@@ -178,12 +175,16 @@ impl Queue {
         self.outstanding.as_deref()
     }
 
+    pub fn outstanding_mut(&mut self) -> &mut Outstanding {
+        self.outstanding.get_or_insert_default()
+    }
+
     pub fn dead_letters_mut(&mut self) -> &mut DeadLetters {
         &mut self.dead_letters
     }
 
     pub fn owner(&self) -> Option<ConnectionId> {
-        self.owner
+        self.definition.owner
     }
 
     #[inline]
@@ -208,13 +209,14 @@ impl Queue {
 
     /// Whether this queue needs the message to be in the journal.
     #[inline]
-    pub fn stores(&self, envelope: &Envelope<'_>) -> bool {
+    pub fn stores(&self, journal: &PendingBatches, envelope: &Envelope<'_>) -> bool {
         let stores_all = || {
             self.definition.kind == QueueType::Quorum
                 || self.rules.deduplication.is_some()
                 || self.definition.holds_delays()
         };
-        self.definition.survives_restart() && (envelope.persistent || stores_all())
+        journal.takes_transient()
+            || (self.definition.survives_restart() && (envelope.persistent || stores_all()))
     }
 
     /// Whether a receipt, the ledger or a deduplication key may have to say how a message left.
@@ -227,7 +229,7 @@ impl Queue {
     /// Inlined, so that each caller has only the code for its own event.
     #[inline(always)]
     pub fn record(&mut self, journal: &mut PendingBatches, id: MessageId, event: QueueEvent) {
-        let is_journalled = id.is_stored() && self.definition.survives_restart();
+        let is_journalled = id.is_stored() && self.definition.is_journalled();
         if is_journalled {
             journal.write_event(self.definition.id, id, event);
         }

@@ -26,7 +26,7 @@ const DELAY_LEAD_MS: u64 = 1000;
 pub struct ReadRequest {
     pub ids: Vec<MessageId>,
     pub max_bytes: usize,
-    /// Each queue, with the first message that it lacks.
+    /// Each queue, with the first message that it lacks. There is none if the messages have left their queues.
     queues: Vec<(QueueId, MessageId)>,
 }
 
@@ -124,6 +124,11 @@ pub(crate) fn is_readable(queue: &Queue, id: MessageId) -> bool {
 pub(crate) fn plan_read(queues: &mut Queues, cx: &mut Context) -> Option<ReadRequest> {
     let (bytes_each, bytes_for_all) = cx.storage.cache.read_allowance(cx.scheduler.reader_count());
     let mut request = ReadRequest { ids: Vec::new(), max_bytes: 0, queues: Vec::new() };
+    request.ids.extend(std::mem::take(&mut cx.scheduler.unqueued.wanted));
+    request.ids.retain(|id| cx.storage.cache.get(*id).is_none());
+    if !request.ids.is_empty() {
+        return Some(ReadRequest { max_bytes: bytes_each, ..request });
+    }
     while request.max_bytes <= bytes_for_all
         && let Some(id) = cx.scheduler.next_reader()
     {
@@ -170,6 +175,7 @@ pub(crate) fn finish_read(
     for (id, answer) in answers {
         match answer {
             Ok(message) => messages.push((id, message)),
+            Err(_) if request.queues.is_empty() => _ = cx.scheduler.unqueued.unreadable.insert(id),
             Err(cause) => request.queues.iter().for_each(|&(queue, _)| {
                 queues
                     .live_or_deleted(queue)

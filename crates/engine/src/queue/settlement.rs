@@ -1,6 +1,7 @@
 //! What becomes of a message in its queue when a delivery of it is settled.
 
-use leveret_model::{DeathReason, DeliveryTag, Disposition, Outcome, SessionId, Time};
+use leveret_model::{DeathReason, DeliveryTag, Disposition, MessageState, Outcome, SessionId, Time};
+use minicbor::{Decode, Encode};
 
 use super::level::Position;
 use super::retry::RedeliveryCause;
@@ -15,12 +16,16 @@ use crate::storage::Storage;
 /// How often a message in a queue with retry delays may be lost with its session.
 const LOSS_LIMIT: u32 = 20;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 pub(crate) enum Settlement {
+    #[n(0)]
     Ack,
+    #[n(1)]
     Reject,
-    Requeue(RedeliveryCause),
+    #[n(2)]
+    Requeue(#[n(0)] RedeliveryCause),
     /// It is requeued, and no failure is counted.
+    #[n(3)]
     Release,
 }
 
@@ -84,6 +89,13 @@ pub(crate) fn time_out(queue: &mut Queue, cx: &mut Context, delivered: Delivered
     queue.timed_out.insert(delivered.position.id, (delivered.session, delivered.tag));
     fail(queue, &mut cx.storage, delivered.position, delivered.size, RedeliveryCause::TimedOut, cx.now);
     cx.scheduler.schedule(queue.id());
+}
+
+/// For a delivery that has timed out under an earlier leader. Its ack counts, unless somebody else holds the message.
+pub(crate) fn await_late(queue: &mut Queue, Delivered { session, tag, position, .. }: Delivered) {
+    if queue.contents.locate(position.id).is_some_and(|(_, state)| state != MessageState::Unacked) {
+        queue.timed_out.insert(position.id, (session, tag));
+    }
 }
 
 /// Whether the message of a timed-out delivery is still here, and has been given to nobody since.

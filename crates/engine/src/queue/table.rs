@@ -130,6 +130,7 @@ impl Queues {
 
     pub fn declare(&mut self, definition: QueueDefinition) {
         self.footprint += Footprint::of_queue(&definition);
+        self.by_owner.extend(definition.owner.map(|owner| (owner, definition.id)));
         let mut queue = Box::new(Queue::new(definition));
         self.imaging.leave_out(&mut queue);
         self.live.insert(queue.id(), queue);
@@ -145,7 +146,7 @@ impl Queues {
         let mut queue = self.live.remove(&id)?;
         self.imaging.copy_once(&mut queue);
         self.footprint -= Footprint::of_queue(&queue.definition);
-        if let Some(owner) = queue.owner {
+        if let Some(owner) = queue.owner() {
             self.by_owner.remove(&(owner, id));
         }
         queue.groups = None;
@@ -183,12 +184,6 @@ impl Queues {
             return &mut by_type[deleted.definition.kind as usize].guarantees;
         }
         &mut self[id].counts.guarantees
-    }
-
-    /// Makes the queue exclusive to the connection.
-    pub fn set_owner(&mut self, id: QueueId, owner: ConnectionId) {
-        self[id].owner = Some(owner);
-        self.by_owner.insert((owner, id));
     }
 
     pub fn first_owned_by(&self, owner: ConnectionId) -> Option<QueueId> {

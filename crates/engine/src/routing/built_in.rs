@@ -21,6 +21,7 @@ pub(crate) fn missing_exchange(vhost: &Vhost, id: ExchangeId) -> Option<Exchange
     let (name, kind) =
         BUILT_IN_EXCHANGES.into_iter().find(|(name, _)| vhost.exchange(name.as_bytes()).is_none())?;
     Some(ExchangeDefinition {
+        is_replicated: false,
         id,
         vhost: vhost.id(),
         name: name.into(),

@@ -16,6 +16,7 @@ use self::counts::NodeCounts;
 use self::event_log::EventLog;
 use self::random::{Random, Seed};
 use self::scheduler::Scheduler;
+use crate::journal::batches::PendingBatches;
 use crate::meter::WorkMeter;
 use crate::routing::router::Router;
 use crate::settings::Settings;
@@ -49,9 +50,9 @@ pub(crate) struct Context {
 
 impl Context {
     pub fn new(settings: Settings, now: Time, seed: Seed, memtable: Memtable, newest: MessageId) -> Self {
-        let mut random = Random::new(seed);
+        let (mut random, journal) = (Random::new(seed), PendingBatches::new(newest, settings.is_clustered));
         Self {
-            storage: Storage::new(memtable, newest, settings.message_memory_bytes, random.number()),
+            storage: Storage::new(memtable, journal, settings.message_memory_bytes, random.number()),
             router: Router::new(&settings.quotas, now.0),
             now,
             started_at: now,

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use leveret_model::{QueueId, Set, Time};
+use leveret_model::{MessageId, QueueId, Set, Time};
 
 use super::timers::Timers;
 
@@ -46,6 +46,7 @@ pub(crate) struct Scheduler {
     ready: QueueList,
     /// The queues that need messages from disk.
     awaiting_read: QueueList,
+    pub unqueued: UnqueuedReads,
     /// The queues whose deliveries, dead letters, receipts or delayed messages wait for the disk or an alarm.
     awaiting_capacity: BTreeSet<QueueId>,
     /// The queues whose next delivery waits for sockets to take their output.
@@ -54,6 +55,13 @@ pub(crate) struct Scheduler {
     output_short_since: Option<Time>,
     retries_gets: bool,
     is_urgent: bool,
+}
+
+/// Messages that have left their queue, and whose delivery a gateway still lacks.
+#[derive(Debug, Default)]
+pub(crate) struct UnqueuedReads {
+    pub wanted: BTreeSet<MessageId>,
+    pub unreadable: BTreeSet<MessageId>,
 }
 
 impl Scheduler {
@@ -107,7 +115,7 @@ impl Scheduler {
     }
 
     pub fn reader_count(&self) -> usize {
-        self.awaiting_read.order.len()
+        self.awaiting_read.order.len() + usize::from(!self.unqueued.wanted.is_empty())
     }
 
     pub fn await_capacity(&mut self, id: QueueId) {

@@ -22,6 +22,8 @@ pub(crate) fn audit(clients: &Clients, state: &State, cx: &Context) {
     let (mut held_by_queue, mut held_by_consumer) = (Map::<QueueId, u64>::default(), Map::default());
     for (&connection, open) in clients.connections.iter() {
         assert!(open.flow == Flow::Open || open.backlog.is_some(), "{connection:?} is paused for nothing");
+        let logged = open.forwarded.iter().flat_map(|it| it.events.events()).filter_map(|it| it.delivery());
+        logged.filter(|it| it.no_ack).for_each(|sent| *held_by_queue.entry(sent.queue).or_default() += 1);
         for (&number, session) in open.sessions.iter() {
             let held = || session.unsettled();
             held()

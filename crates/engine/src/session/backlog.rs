@@ -6,9 +6,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use bytes::BytesMut;
-use leveret_model::{
-    ConnectionRequest, Error, Message, Operation, Publish, Request, RequestHeader, SessionRequest, Time,
-};
+use leveret_model::{Error, Operation, Publish, Request, StoredRequest};
 
 const MAX_ARENA_BYTES: usize = 64 << 10;
 
@@ -49,42 +47,6 @@ impl From<Error> for Refusal {
     }
 }
 
-/// A request that no longer borrows from a read buffer.
-#[derive(Debug)]
-pub(super) struct StoredRequest {
-    header: RequestHeader,
-    operation: StoredOperation,
-}
-
-#[derive(Debug)]
-enum StoredOperation {
-    Publish { message: Message, mandatory: bool, is_plain: bool },
-    Session(SessionRequest),
-    Connection(ConnectionRequest),
-}
-
-impl StoredRequest {
-    pub fn request(&self) -> Request<'_> {
-        let operation = match &self.operation {
-            &StoredOperation::Publish { ref message, mandatory, is_plain } => {
-                Operation::Publish(Publish { envelope: message.envelope(), mandatory, is_plain })
-            }
-            StoredOperation::Session(request) => Operation::Session(request.clone()),
-            StoredOperation::Connection(request) => Operation::Connection(request.clone()),
-        };
-        Request { header: self.header, operation }
-    }
-
-    fn bytes(&self) -> usize {
-        size_of::<Self>()
-            + match &self.operation {
-                StoredOperation::Publish { message, .. } => message.encoded_len(),
-                StoredOperation::Session(request) => request.heap_bytes(),
-                StoredOperation::Connection(_) => 0,
-            }
-    }
-}
-
 /// Requests in their order, and what the first of them waits for.
 #[derive(Debug, Default)]
 pub(super) struct Waiting {
@@ -116,19 +78,12 @@ impl Backlog {
 
     /// Copies the request, which counts until it is given to `discard`.
     pub fn store(&mut self, request: &Request<'_>) -> StoredRequest {
-        let operation = match &request.operation {
-            &Operation::Publish(Publish { ref envelope, mandatory, is_plain }) => {
-                if self.arena.capacity() < envelope.arena_bytes() {
-                    self.arena =
-                        BytesMut::with_capacity(envelope.arena_bytes().max(self.bytes.min(MAX_ARENA_BYTES)));
-                }
-                let message = Message::new(envelope, Time::default(), &mut self.arena);
-                StoredOperation::Publish { message, mandatory, is_plain }
-            }
-            Operation::Session(request) => StoredOperation::Session(request.clone()),
-            Operation::Connection(request) => StoredOperation::Connection(request.clone()),
-        };
-        let stored = StoredRequest { header: request.header, operation };
+        if let Operation::Publish(Publish { envelope, .. }) = &request.operation
+            && self.arena.capacity() < envelope.arena_bytes()
+        {
+            self.arena = BytesMut::with_capacity(envelope.arena_bytes().max(self.bytes.min(MAX_ARENA_BYTES)));
+        }
+        let stored = StoredRequest::new(request, &mut self.arena);
         self.bytes += stored.bytes();
         stored
     }

@@ -1,11 +1,14 @@
 //! Giving a queue's messages to sessions: to its consumers, and for a `Get`.
 
-use leveret_model::{BatchNumber, ConsumerId, Delivery, QueueId, QueueRef, Reply, SessionId, Time};
+use leveret_model::{
+    BatchNumber, ConsumerId, Delivery, Event, QueueId, QueueRef, Reply, RequestHeader, SessionId, Time,
+};
 
 use super::backlog::{Refusal, Wait};
 use super::clients::{Clients, ReadyConsumer};
 use super::clock::Clock;
 use super::followers;
+use super::forwarded::Forwarded;
 use super::gate::max_body_bytes;
 use super::session_state::Session;
 use super::unacked::Held;
@@ -16,7 +19,8 @@ use crate::queue::{Queue, expiry, order, paging};
 use crate::runtime::Context;
 use crate::runtime::scheduler::SLICE;
 use crate::runtime::timers::Timer;
-use crate::state::State;
+use crate::state::connections::event_log::{Addressee, SentDelivery, SentEvent};
+use crate::state::{State, connections};
 
 /// The receiving end of one delivery.
 struct Receiver<'a> {
@@ -68,6 +72,32 @@ fn take(
     Ok((delivery, durable_after))
 }
 
+/// Logs a delivery that goes through a gateway. Returns what `Forwarded::log` does.
+#[inline(never)]
+fn log(
+    forwarded: &mut Forwarded,
+    queue: &Queue,
+    cx: &mut Context,
+    (session, addressee, no_ack): (u16, Addressee, bool),
+    position: Position,
+    delivery: &Delivery,
+) -> Option<BatchNumber> {
+    let sent = SentDelivery {
+        session,
+        tag: delivery.tag,
+        queue: queue.id(),
+        position,
+        size: delivery.message.envelope().body.len() as u32,
+        addressee,
+        no_ack,
+        redelivered: delivery.redelivered,
+        annotations: delivery.annotations.clone(),
+    };
+    let batch = forwarded.log(&mut cx.storage.journal, BatchNumber::default(), SentEvent::Delivery(sent));
+    connections::record_tracking(&mut cx.storage.journal, queue, position.id);
+    batch
+}
+
 /// Does one slice of what is due in the queue: deliveries, expiry and overflow. Returns how many messages that
 /// was. If there is more, the queue is scheduled or waits for a read.
 pub(super) fn dispatch(clients: &mut Clients, state: &mut State, cx: &mut Context, id: QueueId) -> usize {
@@ -99,7 +129,7 @@ fn deliver(
         && let Some(id) = queue.consumers().first()
         && let Some(position) = order::next(queue)
     {
-        let Some(ReadyConsumer { consumer, session, outbox, gate, connection_clock }) =
+        let Some(ReadyConsumer { consumer, session, outbox, gate, forwarded, connection_clock }) =
             clients.ready_consumer(id)
         else {
             queue.consumers_mut().skip_first();
@@ -109,6 +139,7 @@ fn deliver(
             session: consumer.session,
             tag: session.next_tag(),
             no_ack: consumer.no_ack,
+            holds: !consumer.no_ack || forwarded.is_some(),
             is_get: false,
             recipient: &consumer.recipient,
             max_body_bytes: max_body_bytes(&cx.settings, gate.unsent_bytes()),
@@ -135,10 +166,16 @@ fn deliver(
         if let Some(traced) = &mut traced {
             traced.push((consumer.session, delivery.clone()));
         }
+        if let Some(forwarded) = forwarded {
+            let to = (consumer.session.number, Addressee::Consumer(id), consumer.no_ack);
+            let batch = log(forwarded, queue, cx, to, position, &delivery).expect("a ready consumer is live");
+            gate.deliver(outbox, batch, id, consumer, delivery);
+            continue;
+        }
         let may_go_on = !delivery.redelivered && traced.is_none() && queue.consumers().has_one_ready();
         gate.deliver(outbox, durable_after, id, consumer, delivery);
         if may_go_on && queue.contents().ready().count > 0 {
-            let ready = ReadyConsumer { consumer, session, outbox, gate, connection_clock };
+            let ready = ReadyConsumer { consumer, session, outbox, gate, forwarded: None, connection_clock };
             done += followers::deliver(queue, cx, ready, position, SLICE - done);
         }
     }
@@ -146,15 +183,16 @@ fn deliver(
     done
 }
 
-/// Returns the reply, with the batch that it waits for.
+/// Sends the reply too, which a `Get` always has.
 pub(super) fn get(
     clients: &mut Clients,
     state: &mut State,
     cx: &mut Context,
-    at: SessionId,
+    (at, RequestHeader { token, .. }): (SessionId, RequestHeader),
     queue: &QueueRef,
     no_ack: bool,
-) -> Result<(Reply, BatchNumber), Refusal> {
+) -> Result<(), Refusal> {
+    let reply = |reply| Event::Reply { session: at.number, token, reply };
     let max_body_bytes = max_body_bytes(&cx.settings, clients.gate.unsent_bytes());
     let connection = clients.connection(at.connection);
     let (caller, connection_clock) =
@@ -169,7 +207,8 @@ pub(super) fn get(
         }
         queue.counts_mut().deliveries.got_empty += 1;
         session.deliveries.got_empty += 1;
-        return Ok((Reply::Empty, cx.storage.journal.await_all()));
+        clients.send_when_durable(cx, at.connection, reply(Reply::Empty));
+        return Ok(());
     };
     if queue.length_limits().must_drop_head() {
         // While the head is being read, it is the read that lets this try again.
@@ -179,9 +218,16 @@ pub(super) fn get(
         }
         return Err(Refusal::Wait(Wait::Message));
     }
-    let recipient = &connection.recipient;
-    let taker =
-        Taker { session: at, tag: session.next_tag(), no_ack, is_get: true, recipient, max_body_bytes };
+    let (recipient, holds) = (&connection.recipient, !no_ack || connection.forwarded.is_some());
+    let taker = Taker {
+        session: at,
+        tag: session.next_tag(),
+        no_ack,
+        holds,
+        is_get: true,
+        recipient,
+        max_body_bytes,
+    };
     let taken = take(
         queue,
         cx,
@@ -197,10 +243,24 @@ pub(super) fn get(
     let remaining = queue.contents().ready().count;
     // The new head may be one that expires.
     cx.scheduler.schedule(id);
+    let gated = match &mut connection.forwarded {
+        None => Some(durable_after),
+        Some(forwarded) => log(
+            forwarded,
+            queue,
+            cx,
+            (at.number, Addressee::Get { token, remaining }, no_ack),
+            position,
+            &delivery,
+        ),
+    };
     if state.catalog.is_tracing() {
         trace(clients, state, cx, at, id, &delivery);
     }
-    Ok((Reply::Message { delivery, remaining }, durable_after))
+    if let Some(batch) = gated {
+        clients.send_logged(at.connection, batch, reply(Reply::Message { delivery, remaining }));
+    }
+    Ok(())
 }
 
 fn trace(

@@ -1,7 +1,7 @@
 //! All connections and consumers, and the way to send them events.
 
 use std::cell::{RefCell, RefMut};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::BytesMut;
 use leveret_model::{
@@ -13,6 +13,7 @@ use super::backlog::Wait;
 use super::clock::Clock;
 use super::connection::Connection;
 use super::consumer::{Consumer, ConsumerStatus};
+use super::forwarded::Forwarded;
 use super::gate::{Gate, Outbox};
 use super::journal_share::JournalShare;
 use super::session_state::{PublishMode, Session};
@@ -21,6 +22,9 @@ use super::usage::Usage;
 use super::waitlist::Waitlist;
 use crate::catalog::logins::Logins;
 use crate::runtime::Context;
+use crate::state::connections::event_log::SentEvent;
+use crate::state::connections::image::Origin;
+use crate::state::connections::{ConnectionChange, SessionChange};
 
 /// The other modules of `session` change it. The rest of the engine goes through their functions.
 #[derive(Debug, Default)]
@@ -39,6 +43,9 @@ pub(crate) struct Clients {
     pub(super) reply_addresses: Map<Name, SessionId>,
     /// The connections, and with a number the sessions, that have room and more blocked consumers to wake.
     pub(super) unblocking: BTreeSet<(ConnectionId, Option<u16>)>,
+    /// The connections that come through gateways, and those of them that are being sent events again.
+    pub(super) by_origin: BTreeMap<Origin, ConnectionId>,
+    pub(super) resending: BTreeSet<ConnectionId>,
     /// The `held_bytes` and the `object_bytes` of all connections.
     pub(super) held_bytes: usize,
     pub(super) object_bytes: usize,
@@ -55,6 +62,7 @@ pub(super) struct ReadyConsumer<'a> {
     pub session: &'a mut Session,
     pub outbox: &'a mut Outbox,
     pub gate: &'a mut Gate,
+    pub forwarded: Option<&'a mut Forwarded>,
     /// `None` for a local client, which has no ack timeouts.
     pub connection_clock: Option<Clock>,
 }
@@ -63,6 +71,56 @@ impl Clients {
     pub(super) fn next_id(&mut self) -> u64 {
         self.last_id += 1;
         self.last_id
+    }
+
+    /// No later connection or consumer gets this id.
+    pub(super) fn reserve_id(&mut self, id: u64) {
+        self.last_id = self.last_id.max(id);
+    }
+
+    /// Journals the change, if the connection is replicated.
+    #[inline]
+    pub(super) fn record(&self, cx: &mut Context, id: ConnectionId, change: ConnectionChange) {
+        if cx.settings.is_clustered
+            && let Some(forwarded) = &self.connections[&id].forwarded
+        {
+            forwarded.record(&mut cx.storage.journal, &change);
+        }
+    }
+
+    #[inline]
+    pub(super) fn record_in(
+        &self,
+        cx: &mut Context,
+        at: SessionId,
+        changes: impl IntoIterator<Item = SessionChange>,
+    ) {
+        if cx.settings.is_clustered {
+            for change in changes {
+                self.record(cx, at.connection, ConnectionChange::Session(at.number, change));
+            }
+        }
+    }
+
+    /// Journals the settings of the session, if it is there and is replicated.
+    pub(super) fn record_settings(&self, cx: &mut Context, at: SessionId) {
+        if cx.settings.is_clustered
+            && let Some(session) = self.connections[&at.connection].sessions.get(&at.number)
+        {
+            self.record(cx, at.connection, ConnectionChange::SessionSet(at.number, session.settings()));
+        }
+    }
+
+    /// So many more requests with the session's number are done. No batch may end between their effects and this.
+    #[inline]
+    pub(super) fn count_requests(&mut self, cx: &mut Context, at: SessionId, count: u64) {
+        if cx.settings.is_clustered
+            && let Connection { forwarded: Some(forwarded), sessions, .. } = self.connection(at.connection)
+        {
+            let transaction = sessions.get(&at.number).and_then(|session| session.transaction());
+            let has_staged = transaction.is_some_and(|it| !it.publishes.is_empty());
+            forwarded.count(&mut cx.storage.journal, at.number, count, has_staged);
+        }
     }
 
     pub fn logins(&self) -> RefMut<'_, Logins> {
@@ -90,19 +148,32 @@ impl Clients {
     }
 
     /// Sends the event once `batch` is durable.
-    pub(super) fn send(&mut self, id: ConnectionId, batch: BatchNumber, event: Event) {
+    pub(super) fn send(&mut self, cx: &mut Context, id: ConnectionId, batch: BatchNumber, event: Event) {
+        let connection = self.connections.get_mut(&id).expect("a connection stays until it is disconnected");
+        let gated = match &mut connection.forwarded {
+            None => Some(batch),
+            Some(forwarded) => forwarded.log(&mut cx.storage.journal, batch, SentEvent::Other(event.clone())),
+        };
+        if let Some(batch) = gated {
+            self.gate.push(&mut connection.outbox, batch, event);
+        }
+    }
+
+    /// For an event that the connection has logged already.
+    pub(super) fn send_logged(&mut self, id: ConnectionId, batch: BatchNumber, event: Event) {
         let connection = self.connections.get_mut(&id).expect("a connection stays until it is disconnected");
         self.gate.push(&mut connection.outbox, batch, event);
     }
 
     /// For an event that reports on the broker's state.
     pub(super) fn send_when_durable(&mut self, cx: &mut Context, id: ConnectionId, event: Event) {
-        self.send(id, cx.storage.journal.await_all(), event);
+        let batch = cx.storage.journal.await_all();
+        self.send(cx, id, batch, event);
     }
 
     /// For an event that concerns only the connection, which no restart could take back.
-    pub(super) fn send_at_once(&mut self, id: ConnectionId, event: Event) {
-        self.send(id, BatchNumber::default(), event);
+    pub(super) fn send_at_once(&mut self, cx: &mut Context, id: ConnectionId, event: Event) {
+        self.send(cx, id, BatchNumber::default(), event);
     }
 
     /// Answers the next `count` publishes. Does nothing unless the session has confirms.
@@ -116,11 +187,19 @@ impl Clients {
         batch: BatchNumber,
     ) {
         let connection = self.connections.get_mut(&at.connection).expect("the connection is open");
-        let (is_counted, durable) = (!connection.is_local(), cx.storage.journal.durable());
+        let (is_counted, durable) = (!connection.is_local(), cx.storage.journal.committed());
         let session = connection.sessions.get_mut(&at.number).expect("the session is open");
         let PublishMode::Confirmed { published } = &mut session.mode else { return };
         *published += count;
-        self.gate.confirm(&mut connection.outbox, batch, at.number, *published, count, outcome);
+        let last = *published;
+        let event = || SentEvent::Other(Event::Confirm { session: at.number, last, count, outcome });
+        let gated = match &mut connection.forwarded {
+            None => Some(batch),
+            Some(forwarded) => forwarded.log(&mut cx.storage.journal, batch, event()),
+        };
+        if let Some(batch) = gated {
+            self.gate.confirm(&mut connection.outbox, batch, at.number, last, count, outcome);
+        }
         session.publishes.received_for_confirm += if is_counted { count } else { 0 };
         if is_counted && outcome.is_accepted() {
             session.publishes.confirmed += count;
@@ -132,9 +211,9 @@ impl Clients {
     }
 
     #[cold]
-    pub(super) fn return_unroutable(&mut self, at: SessionId, envelope: &Envelope<'_>) {
+    pub(super) fn return_unroutable(&mut self, cx: &mut Context, at: SessionId, envelope: &Envelope<'_>) {
         let message = Message::new(envelope, Time::default(), &mut BytesMut::new());
-        self.send_at_once(at.connection, Event::Returned { session: at.number, message });
+        self.send_at_once(cx, at.connection, Event::Returned { session: at.number, message });
     }
 
     /// Returns `None` if the consumer has ended or has no room. Whatever it then waits for marks it ready again.
@@ -156,7 +235,8 @@ impl Clients {
             self.deliveries += 1;
             consumer.last_served = self.deliveries;
             let (outbox, gate) = (&mut connection.outbox, &mut self.gate);
-            return Some(ReadyConsumer { consumer, session, outbox, gate, connection_clock });
+            let forwarded = connection.forwarded.as_deref_mut();
+            return Some(ReadyConsumer { consumer, session, outbox, gate, forwarded, connection_clock });
         }
         None
     }

@@ -3,18 +3,20 @@
 use leveret_model::{ConnectionId, Error, ErrorKind, Event, SessionId, Token};
 
 use super::clients::Clients;
-use super::connection::Phase;
 use super::session_state::{PublishMode, SESSION_BYTES};
 use super::waiting_consumers::WaitingConsumers;
 use super::{output, reply_to, settle, staging, subscribe};
+use crate::queue::settlement::Settlement;
 use crate::runtime::Context;
 use crate::runtime::log_event::{CloseCause, LogEvent};
 use crate::runtime::timers::Timer;
 use crate::state::State;
+use crate::state::connections::ConnectionChange;
+use crate::state::connections::image::Phase;
 use crate::topology::queues::{OnDelete, delete_queue};
 
 /// How long a client has to answer when it is told that its connection is closed.
-const CLOSE_TIMEOUT_MS: u64 = 30_000;
+pub(super) const CLOSE_TIMEOUT_MS: u64 = 30_000;
 
 /// Closes the session, or its whole connection if the error asks for that.
 pub(super) fn fail(
@@ -54,6 +56,7 @@ fn release_session(clients: &mut Clients, state: &mut State, cx: &mut Context, a
         subscribe::end_consumer(clients, state, cx, consumer, OnDelete::Drop);
     }
     cx.scheduler.timers.cancel(Timer::AckTimeout(at));
+    clients.record_settings(cx, at);
 }
 
 /// Releases the session, if there is one, and frees its number.
@@ -69,6 +72,7 @@ pub(super) fn close_session(clients: &mut Clients, state: &mut State, cx: &mut C
         clients.usage.remove_session(&mut cx.counts.churn, &connection.user_name());
     }
     clients.remove_object(at.connection, SESSION_BYTES);
+    clients.record(cx, at.connection, ConnectionChange::SessionClosed(at.number));
 }
 
 /// Gives up all that the connection has. Returns false if that was done before.
@@ -98,6 +102,7 @@ pub(super) fn release(
     if was_open && peer.is_some() {
         clients.usage.remove_connection(&mut cx.counts.churn, &user, vhost);
     }
+    clients.record(cx, id, ConnectionChange::PhaseSet(Phase::Closing));
     // The client's answer to the close is behind the requests that wait.
     clients.end_waits_of(id, |_| true);
     true
@@ -134,7 +139,7 @@ pub(super) fn abort(
     error: Error,
 ) {
     fail_connection(clients, state, cx, id, token, error);
-    hang_up(clients, id);
+    hang_up(clients, cx, id);
 }
 
 /// Closes the socket and tells the client nothing.
@@ -146,14 +151,19 @@ pub(crate) fn drop_connection(
     cause: &str,
 ) {
     release(clients, state, cx, id, CloseCause::Dropped(cause.into()));
-    hang_up(clients, id);
+    hang_up(clients, cx, id);
 }
 
-pub(super) fn hang_up(clients: &mut Clients, id: ConnectionId) {
-    let connection = clients.connections.get_mut(&id).expect("a connection stays until it is disconnected");
-    if std::mem::replace(&mut connection.phase, Phase::Closed) != Phase::Closed {
-        clients.gate.close(&mut connection.outbox);
+pub(super) fn hang_up(clients: &mut Clients, cx: &mut Context, id: ConnectionId) {
+    clients.record(cx, id, ConnectionChange::PhaseSet(Phase::Closed));
+    if std::mem::replace(&mut clients.connection(id).phase, Phase::Closed) != Phase::Closed {
+        close_socket(clients, id);
     }
+}
+
+pub(super) fn close_socket(clients: &mut Clients, id: ConnectionId) {
+    let connection = clients.connections.get_mut(&id).expect("a connection stays until it is disconnected");
+    clients.gate.close(&mut connection.outbox);
 }
 
 /// An operator closes the connection. Returns whether it was open.
@@ -186,7 +196,16 @@ pub(crate) fn disconnect(
     };
     release(clients, state, cx, id, cause);
     cx.scheduler.timers.cancel(Timer::Handshake(id));
+    clients.record(cx, id, ConnectionChange::Disconnected);
     let connection = clients.connections.remove(&id).expect("it has just been found");
+    if let Some(forwarded) = &connection.forwarded {
+        clients.by_origin.remove(&forwarded.origin);
+        clients.resending.remove(&id);
+        // The client may have got them, and has not asked to get any twice.
+        for event in forwarded.events.events() {
+            settle::finish_sent(&mut state.queues, cx, id, event, Settlement::Ack);
+        }
+    }
     clients.waitlist.remove(id);
     clients.held_bytes -= connection.held_bytes();
     clients.object_bytes -= connection.object_bytes;
@@ -222,6 +241,6 @@ pub(crate) fn close_all(clients: &mut Clients, cx: &mut Context) {
             );
         }
         clients.held_bytes -= staged_bytes;
-        hang_up(clients, id);
+        hang_up(clients, cx, id);
     }
 }

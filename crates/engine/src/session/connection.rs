@@ -2,13 +2,11 @@
 
 use std::net::SocketAddr;
 
-use leveret_model::{
-    Arguments, ConnectionId, ConnectionIdentity, Flow, IdMap, LocalKind, Name, Negotiated, Time, TlsDetails,
-    VhostId,
-};
+use leveret_model::{ConnectionId, ConnectionIdentity, Flow, IdMap, LocalKind, Name, Time, VhostId};
 
 use super::backlog::{Backlog, Wait};
 use super::clock::Clock;
+use super::forwarded::Forwarded;
 use super::gate::Outbox;
 use super::journal_share::Lately;
 use super::permission_cache::PermissionCache;
@@ -18,41 +16,17 @@ use crate::catalog::Catalog;
 use crate::enqueue::firehose::TracedClient;
 use crate::queue::ledger::line::Recipient;
 use crate::settings::Settings;
+use crate::state::connections::image::{ConnectionDetails, Phase};
 use crate::topology::caller::Caller;
 
 /// A connection is not read while this much output, beyond two of the largest messages, waits for it. Deliveries
 /// stop far earlier, so only replies and returns that nobody reads can come to this.
 const UNREAD_BYTES: u64 = 16 << 20;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Phase {
-    /// The socket is there, and the client has said nothing yet.
-    Accepted,
-    Greeted,
-    LoggedIn,
-    Open,
-    /// It has given up all that it had, and its socket is still open.
-    Closing,
-    Closed,
-}
-
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Endpoint {
     Network { peer: SocketAddr, local: SocketAddr },
     Local(LocalKind),
-}
-
-/// What only operators see.
-#[derive(Debug, Default)]
-pub(super) struct ConnectionDetails {
-    pub connected_at: Time,
-    pub tls: Option<Box<TlsDetails>>,
-    pub mechanism: &'static str,
-    pub client_name: Option<Name>,
-    pub client_properties: Arguments,
-    pub negotiated: Negotiated,
-    pub received_bytes: u64,
-    pub sent_bytes: u64,
 }
 
 #[derive(Debug)]
@@ -71,6 +45,8 @@ pub(super) struct Connection {
     pub permissions: PermissionCache,
     pub sessions: IdMap<u16, Box<Session>>,
     pub outbox: Outbox,
+    /// In a cluster.
+    pub forwarded: Option<Box<Forwarded>>,
     /// The consumers that wait for the socket to take what it was given.
     pub blocked_consumers: WaitingConsumers,
     /// There while any request waits, or the next must.
@@ -115,6 +91,7 @@ impl Connection {
             permissions: PermissionCache::default(),
             sessions: IdMap::default(),
             outbox: Outbox::new(id),
+            forwarded: None,
             blocked_consumers: WaitingConsumers::default(),
             backlog: None,
             flow: Flow::Open,
@@ -141,6 +118,13 @@ impl Connection {
 
     pub fn user_name(&self) -> Name {
         self.user.clone().unwrap_or_default()
+    }
+
+    /// What the ledger is to say of its deliveries, once it is open.
+    pub fn name_recipient(&mut self, peer: SocketAddr) {
+        let name = self.details.client_name.clone().unwrap_or_else(|| peer.to_string().as_str().into());
+        self.recipient =
+            Recipient { consumer_tag: Name::default(), connection: name, user: self.user_name() };
     }
 
     pub fn caller(&self) -> Caller {

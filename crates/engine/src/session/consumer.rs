@@ -4,6 +4,7 @@ use leveret_model::{Arguments, Credit, Name, QueueId, SessionId};
 
 use crate::queue::consumers::ConsumerKind;
 use crate::queue::ledger::line::Recipient;
+use crate::state::connections::image::ConsumerImage;
 
 /// An upper estimate, with its entries in the tables that list it.
 const CONSUMER_BYTES: usize = 900;
@@ -39,6 +40,17 @@ pub(super) struct Consumer {
 }
 
 impl Consumer {
+    pub fn image(&self) -> ConsumerImage {
+        ConsumerImage {
+            tag: self.tag.clone(),
+            queue: self.queue,
+            no_ack: self.no_ack,
+            exclusive: self.kind == ConsumerKind::Exclusive,
+            credit: self.credit,
+            arguments: self.arguments.clone(),
+        }
+    }
+
     pub fn bytes(&self) -> usize {
         CONSUMER_BYTES + self.tag.len() + self.arguments.len()
     }

@@ -1,11 +1,14 @@
 //! Which consumers may be given a message: credit, the single active consumer, and waking those that have waited.
 
+use std::iter::once_with;
+
 use leveret_model::{ConnectionId, ConsumerId, Credit, CreditScope, QueueId, QueueType, SessionId};
 
 use super::clients::Clients;
 use super::consumer::ConsumerStatus;
 use crate::queue::table::Queues;
 use crate::runtime::Context;
+use crate::state::connections::SessionChange;
 
 /// The consumer, which is not among its queue's ready ones, may have credit now.
 #[inline]
@@ -88,6 +91,11 @@ pub(super) fn set(
             if consumer.status == ConsumerStatus::NoCredit {
                 mark_ready(clients, queues, cx, id);
             }
+            clients.record_in(
+                cx,
+                at,
+                once_with(|| SessionChange::ConsumerSet(id, clients.consumers[&id].image())),
+            );
         }
     }
 }

@@ -1,19 +1,19 @@
 //! Carrying out one request, and answering it.
 
 use leveret_model::{
-    BatchNumber, ConnectionId, ConnectionRequest, Error, ErrorKind, Event, Operation, QueueRef, Reply,
-    Request, RequestHeader, SessionId, SessionRequest,
+    ConnectionId, ConnectionRequest, Error, ErrorKind, Event, Operation, QueueRef, Reply, Request,
+    RequestHeader, SessionId, SessionRequest,
 };
 
 use super::backlog::{Refusal, Wait};
 use super::clients::Clients;
-use super::connection::Phase;
-use super::{checkout, close, credit, declare, open, publish, serve, settle, subscribe, transaction};
+use super::{checkout, close, credit, declare, image, open, publish, serve, settle, subscribe, transaction};
 use crate::catalog::resource::clean_name;
 use crate::meter::REQUEST_STEPS;
 use crate::runtime::Context;
 use crate::runtime::log_event::CloseCause;
 use crate::state::State;
+use crate::state::connections::image::Phase;
 use crate::topology::bindings;
 use crate::topology::exchanges::{declare_exchange, delete_exchange_if};
 use crate::topology::queues::{delete_queue_if, purge_queue};
@@ -26,26 +26,22 @@ struct Responder {
 }
 
 impl Responder {
-    fn reply_after(self, clients: &mut Clients, batch: BatchNumber, reply: Reply) {
-        if self.header.wants_reply {
-            clients.send(
-                self.at.connection,
-                batch,
-                Event::Reply { session: self.at.number, token: self.header.token, reply },
-            );
-        }
+    fn event(self, reply: Reply) -> Event {
+        Event::Reply { session: self.at.number, token: self.header.token, reply }
     }
 
     /// For a reply that reports on the broker's state.
     fn reply(self, clients: &mut Clients, cx: &mut Context, reply: Reply) {
         if self.header.wants_reply {
-            self.reply_after(clients, cx.storage.journal.await_all(), reply);
+            clients.send_when_durable(cx, self.at.connection, self.event(reply));
         }
     }
 
     /// For a reply that concerns only the connection, which no restart could take back.
-    fn reply_at_once(self, clients: &mut Clients, reply: Reply) {
-        self.reply_after(clients, BatchNumber::default(), reply);
+    fn reply_at_once(self, clients: &mut Clients, cx: &mut Context, reply: Reply) {
+        if self.header.wants_reply {
+            clients.send_at_once(cx, self.at.connection, self.event(reply));
+        }
     }
 }
 
@@ -81,6 +77,7 @@ pub(super) fn execute(
             close::fail_connection(clients, state, cx, id, request.header.token, error)
         }
     }
+    clients.count_requests(cx, at, 1);
     cx.storage.journal.seal_if_full();
     Ok(())
 }
@@ -106,7 +103,8 @@ fn execute_other(
         }
         (Operation::Session(SessionRequest::Open), None) => {
             open::open_session(clients, &state.catalog, cx, to.at)?;
-            to.reply_at_once(clients, Reply::Done);
+            clients.record_settings(cx, to.at);
+            to.reply_at_once(clients, cx, Reply::Done);
         }
         (Operation::Session(request), Some(true)) => on_session(clients, state, cx, to, request)?,
         (_, Some(_)) => {}
@@ -128,33 +126,39 @@ fn on_connection(
         (ConnectionRequest::Close, _) => {
             close::release(clients, state, cx, id, CloseCause::ByClient);
             to.reply(clients, cx, Reply::Done);
-            close::hang_up(clients, id);
+            close::hang_up(clients, cx, id);
         }
         (ConnectionRequest::Abort(error), _) => {
+            // Only a gateway forces a close, when its node stops or is drained.
+            if let Some(forwarded) = &mut clients.connection(id).forwarded {
+                forwarded.ends_with_node = error.kind == ErrorKind::Forced;
+            }
             close::abort(clients, state, cx, id, to.header.token, error.clone())
         }
         (ConnectionRequest::HangUp(cause), _) => close::drop_connection(clients, state, cx, id, cause),
         (_, Phase::Closing) => {}
         (ConnectionRequest::Fail(error), _) => return Err(error.clone()),
-        (ConnectionRequest::Echo, _) => to.reply_at_once(clients, Reply::Done),
+        (ConnectionRequest::Echo, _) => to.reply_at_once(clients, cx, Reply::Done),
         (ConnectionRequest::Greet(tls), _) => {
             open::greet(clients.connection(id), tls.clone())?;
             to.reply_at_once(
                 clients,
+                cx,
                 Reply::Greeting { cluster_name: cx.settings.name_of(state.catalog.cluster()).into() },
             );
         }
         (ConnectionRequest::LogIn(login), _) => {
             if open::log_in(clients, &state.catalog, cx, id, login)? {
-                to.reply_at_once(clients, Reply::Done);
+                to.reply_at_once(clients, cx, Reply::Done);
             } else {
                 to.reply(clients, cx, Reply::LoginRefused);
-                close::hang_up(clients, id);
+                close::hang_up(clients, cx, id);
             }
         }
         (ConnectionRequest::Open { vhost, negotiated }, _) => {
             open::open_vhost(clients, &state.catalog, cx, id, vhost, *negotiated)?;
-            to.reply_at_once(clients, Reply::Done);
+            image::begin_journalling(clients, &state.queues, cx, id);
+            to.reply_at_once(clients, cx, Reply::Done);
         }
     }
     Ok(())
@@ -228,9 +232,7 @@ fn on_session(
             Reply::Cancelled(tag.clone())
         }
         Wanted::Get { queue, no_ack } => {
-            let (reply, batch) = checkout::get(clients, state, cx, at, queue, *no_ack)?;
-            to.reply_after(clients, batch, reply);
-            return Ok(());
+            return checkout::get(clients, state, cx, (at, to.header), queue, *no_ack);
         }
         Wanted::Recover => {
             settle::requeue_all(clients, state, cx, at);
@@ -238,6 +240,7 @@ fn on_session(
         }
         Wanted::Commit => transaction::commit(clients, state, cx, at).map(done)?,
     };
+    clients.record_settings(cx, at);
     match request {
         _ if clients.session(at).is_closed => {}
         Wanted::Echo
@@ -245,7 +248,7 @@ fn on_session(
         | Wanted::EnableTransactions
         | Wanted::SetCredit(..)
         | Wanted::Rollback => {
-            to.reply_at_once(clients, reply);
+            to.reply_at_once(clients, cx, reply);
         }
         _ => to.reply(clients, cx, reply),
     }

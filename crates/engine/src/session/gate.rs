@@ -42,6 +42,8 @@ pub(super) struct Outbox {
     last_consumer: Option<ConsumerId>,
     closes: bool,
     is_listed: bool,
+    /// Its gateway is away, or lacks earlier events. Its consumers get nothing meanwhile.
+    pub is_paused: bool,
 }
 
 impl Outbox {
@@ -53,6 +55,7 @@ impl Outbox {
             last_consumer: None,
             closes: false,
             is_listed: false,
+            is_paused: false,
         }
     }
 
@@ -177,9 +180,9 @@ impl Gate {
         self.list(outbox);
     }
 
-    /// Has the socket closed once all that is in the outbox has left.
+    /// Has the socket closed once all that is in the outbox has left. For a paused one, call it again later.
     pub fn close(&mut self, outbox: &mut Outbox) {
-        outbox.closes = true;
+        outbox.closes = !outbox.is_paused;
         self.list(outbox);
     }
 
@@ -191,6 +194,11 @@ impl Gate {
 
     #[inline]
     pub fn has_room(&self, outbox: &Outbox) -> bool {
+        !outbox.is_paused && self.is_within_window(outbox)
+    }
+
+    #[inline]
+    pub fn is_within_window(&self, outbox: &Outbox) -> bool {
         outbox.unsent_bytes < self.window_bytes()
     }
 
@@ -223,6 +231,17 @@ impl Gate {
         if self.spares.len() < SPARE_GROUPS && events.is_empty() {
             self.spares.push(events);
         }
+    }
+
+    /// Drops what waits, and pauses the outbox. `unsent_bytes` is what has left and may yet be reported as sent.
+    pub fn reset(&mut self, outbox: &mut Outbox, unsent_bytes: usize) {
+        self.unsent_bytes = self.unsent_bytes - outbox.unsent_bytes + unsent_bytes;
+        *outbox = Outbox {
+            unsent_bytes,
+            is_listed: outbox.is_listed,
+            is_paused: true,
+            ..Outbox::new(outbox.connection)
+        };
     }
 
     pub fn forget(&mut self, outbox: &Outbox) {

@@ -17,6 +17,7 @@ use crate::runtime::Context;
 use crate::runtime::timers::Timer;
 use crate::settings::Settings;
 use crate::state::State;
+use crate::state::connections::SessionChange;
 
 pub(super) const LEASE_EXCHANGE: &[u8] = b"amq.leveret.lease";
 /// A check of a session's deliveries takes time in proportion to them, so checks are this far apart.
@@ -89,7 +90,7 @@ pub(super) fn renew(
         }
     }
     if !is_renewed && publish.mandatory {
-        clients.return_unroutable(at, &publish.envelope);
+        clients.return_unroutable(cx, at, &publish.envelope);
     }
     clients.confirm(cx, at, 1, PublishOutcome::Routed, BatchNumber::default());
     Ok(())
@@ -112,7 +113,7 @@ pub(crate) fn check_timeouts(clients: &mut Clients, state: &mut State, cx: &mut 
     let connection = clients.connection(at.connection);
     let (connection_clock, session) = (connection.clock, connection.session(at.number));
     let outer = connection_clock.read(cx.now);
-    let (now, mut fatal) = (session.clock.read(outer), Vec::new());
+    let (now, mut fatal, mut late) = (session.clock.read(outer), Vec::new(), Vec::new());
     cx.meter.add_each(session.unacked.len());
     for delivery in session.unacked.iter_mut().filter(|delivery| delivery.deadline < now) {
         let Some(queue) = state.queues.get_mut(delivery.queue) else {
@@ -124,6 +125,7 @@ pub(crate) fn check_timeouts(clients: &mut Clients, state: &mut State, cx: &mut 
         if queue.rules().requeues_late {
             (delivery.is_late, delivery.deadline) = (true, Time::NEVER);
             settlement::time_out(queue, cx, delivery.in_queue(at));
+            late.push(SessionChange::TimedOut(delivery.tag));
         } else {
             fatal.push(*delivery);
         }
@@ -136,6 +138,7 @@ pub(crate) fn check_timeouts(clients: &mut Clients, state: &mut State, cx: &mut 
             connection_clock.when(session.clock.when(reading, outer), cx.now),
         );
     }
+    clients.record_in(cx, at, late);
     if !fatal.is_empty() {
         close_for_timeout(clients, state, cx, at, &fatal);
     }

@@ -10,7 +10,7 @@ use leveret_model::{
 
 use super::backlog::Wait;
 use super::clients::Clients;
-use super::connection::{Connection, Endpoint, Phase};
+use super::connection::{Connection, Endpoint};
 use super::consumer::Consumer;
 use super::views::{ConnectionView, ConsumerView, SessionView, UnackedSummary};
 use crate::catalog::vhost::Vhost;
@@ -20,6 +20,7 @@ use crate::queue::groups::head::GroupHead;
 use crate::runtime::Context;
 use crate::runtime::counts::PublishCounts;
 use crate::state::State;
+use crate::state::connections::image::Phase;
 
 /// A consumer that holds a group's first message for this long is said to block the group.
 const LONG_HOLD_MS: u64 = 30_000;
@@ -87,7 +88,7 @@ impl<'a> ClientsReader<'a> {
                 () => "running",
             },
             connected_at: details.connected_at,
-            mechanism: details.mechanism,
+            mechanism: details.mechanism.clone(),
             client_properties: details.client_properties.clone(),
             tls: details.tls.as_deref().cloned(),
             heartbeat_seconds: details.negotiated.heartbeat_seconds,
@@ -109,7 +110,7 @@ impl<'a> ClientsReader<'a> {
         let (connection, identity) = self.find(id.connection)?;
         let session = connection.sessions.get(&id.number)?;
         let (transaction, unconfirmed) =
-            (session.transaction(), session.unconfirmed(self.cx.storage.journal.durable()));
+            (session.transaction(), session.unconfirmed(self.cx.storage.journal.committed()));
         Some(SessionView {
             id,
             connection: identity,

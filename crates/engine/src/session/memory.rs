@@ -12,10 +12,11 @@ use leveret_model::{ConnectionId, ErrorKind, Output, Time, Token};
 use super::backlog::Wait;
 use super::clients::Clients;
 use super::close;
-use super::connection::{Connection, Phase};
+use super::connection::Connection;
 use crate::runtime::Context;
 use crate::settings::Settings;
 use crate::state::State;
+use crate::state::connections::image::Phase;
 
 /// A byte counts once more for each such time that its client has been silent.
 const SILENCE_MS: u64 = 1000;

@@ -8,7 +8,7 @@ use leveret_model::{
 };
 
 use super::clients::Clients;
-use super::connection::{Connection, Endpoint, Phase};
+use super::connection::{Connection, Endpoint};
 use super::session_state::SESSION_BYTES;
 use crate::catalog::Catalog;
 use crate::catalog::logins::{Proof, UserDirectory};
@@ -16,6 +16,7 @@ use crate::queue::ledger::line::Recipient;
 use crate::runtime::Context;
 use crate::runtime::log_event::LogEvent;
 use crate::runtime::timers::Timer;
+use crate::state::connections::image::Phase;
 
 /// A socket has been accepted. With a `refusal`, the client is told that when it opens a virtual host, which is
 /// where clients expect one.
@@ -89,7 +90,7 @@ pub(super) fn log_in(
         return Ok(false);
     }
     let Connection { phase, user: own, details, .. } = clients.connection(id);
-    (*phase, *own, details.mechanism) = (Phase::LoggedIn, Some(user), login.mechanism);
+    (*phase, *own, details.mechanism) = (Phase::LoggedIn, Some(user), login.mechanism.clone());
     (details.client_name, details.client_properties) =
         (login.client_name.clone(), login.client_properties.clone());
     Ok(true)
@@ -111,8 +112,7 @@ pub(super) fn open_vhost(
     connection.vhost = clients.usage.add_connection(catalog, cx, &user, vhost)?;
     (connection.phase, connection.details.negotiated) = (Phase::Open, negotiated);
     let client_name = connection.details.client_name.clone();
-    let name = client_name.clone().unwrap_or_else(|| peer.to_string().as_str().into());
-    connection.recipient = Recipient { consumer_tag: Name::default(), connection: name, user: user.clone() };
+    connection.name_recipient(peer);
     cx.log.push(LogEvent::Opened { peer, user, vhost: vhost.clone(), client_name });
     cx.scheduler.timers.cancel(Timer::Handshake(id));
     Ok(())

@@ -71,6 +71,24 @@ pub(super) fn publish(
     check_and_accept(clients, state, cx, at, publish)
 }
 
+/// Stages a publish of the open transaction, as an earlier leader has. No alarm holds it up, since its client has
+/// sent it long before, and the requests behind it have been carried out.
+pub(super) fn stage_again(
+    clients: &mut Clients,
+    state: &mut State,
+    cx: &mut Context,
+    at: SessionId,
+    publish: &Publish<'_>,
+) -> Result<(), Refusal> {
+    let connection = clients.connection(at.connection);
+    let is_in_transaction = connection.sessions.get(&at.number).is_some_and(|it| it.transaction().is_some());
+    if !is_in_transaction || publish.envelope.exchange == LEASE_EXCHANGE {
+        return Ok(());
+    }
+    permitted_exchange(connection, state, at.number, &publish.envelope)?;
+    check_and_accept(clients, state, cx, at, publish)
+}
+
 /// The message's exchange, which the session remembers as its last.
 #[inline(always)]
 pub(super) fn permitted_exchange(
@@ -248,7 +266,7 @@ fn refuse_without_receipt_queue(
     counts.received += 1;
     counts.without_receipt_queue += 1;
     if publish.mandatory {
-        clients.return_unroutable(at, &publish.envelope);
+        clients.return_unroutable(cx, at, &publish.envelope);
     }
     clients.confirm(cx, at, 1, PublishOutcome::NoReceiptQueue, BatchNumber::default());
 }
@@ -267,7 +285,7 @@ pub(super) fn place(
     source.count_publishes(1, targets.queues.len());
     cx.counts.message_size_bytes.observe(envelope.body.len() as u64, 1);
     let is_replied =
-        reply_to::is_reply(envelope) && reply_to::deliver(clients, source.definition().vhost, envelope);
+        reply_to::is_reply(envelope) && reply_to::deliver(clients, cx, source.definition().vhost, envelope);
     put::enqueue(state, cx, &targets.queues, envelope, stored, if_full);
     let takers = targets.queues.len() + targets.duplicates.len() + usize::from(is_replied);
     let is_kept_as_undelivered = match takers {
@@ -281,7 +299,7 @@ pub(super) fn place(
         trace_publish(state, cx, &client, &targets.queues, envelope);
     }
     if takers == 0 && mandatory {
-        clients.return_unroutable(at, envelope);
+        clients.return_unroutable(cx, at, envelope);
     }
     Placed { takers, is_kept_as_undelivered }
 }

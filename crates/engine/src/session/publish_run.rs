@@ -30,7 +30,8 @@ pub(super) fn publish_run(
     let Some((exchange, target)) = common_route(connection, state, cx, at.number, &envelope) else {
         return false;
     };
-    let (count, stored) = (run.messages().len() as u64, state.queues[target].stores(&envelope));
+    let (count, stored) =
+        (run.messages().len() as u64, state.queues[target].stores(&cx.storage.journal, &envelope));
     if cx.storage.is_behind(stored) || !arrival::takes_run(&state.queues[target], run, cx.now) {
         return false;
     }
@@ -45,6 +46,7 @@ pub(super) fn publish_run(
         BatchNumber::default()
     };
     clients.confirm(cx, at, count, PublishOutcome::Routed, batch);
+    clients.count_requests(cx, at, count);
     cx.storage.journal.seal_if_full();
     true
 }

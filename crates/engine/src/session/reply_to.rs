@@ -7,9 +7,10 @@ use leveret_model::{
 };
 
 use super::clients::Clients;
-use super::session_state::{ReplyConsumer, Session};
+use super::session_state::Session;
 use crate::catalog::vhost::Vhost;
 use crate::runtime::Context;
+use crate::state::connections::image::ReplyConsumer;
 
 const ADDRESS_PREFIX: &str = "amq.rabbitmq.reply-to.";
 /// A requester that has this much unread loses further replies, as there is no queue to keep them in.
@@ -71,9 +72,11 @@ fn requester(clients: &Clients, vhost: VhostId, address: &[u8]) -> Option<Sessio
 }
 
 /// Returns whether a requester got the reply.
-pub(super) fn deliver(clients: &mut Clients, vhost: VhostId, reply: &Envelope<'_>) -> bool {
+pub(super) fn deliver(clients: &mut Clients, cx: &mut Context, vhost: VhostId, reply: &Envelope<'_>) -> bool {
     let Some(at) = requester(clients, vhost, reply.routing_key) else { return false };
-    if clients.connection(at.connection).outbox.unsent_bytes() > UNREAD_BYTES {
+    let connection = clients.connection(at.connection);
+    let withheld_bytes = connection.forwarded.as_ref().map_or(0, |it| it.withheld_bytes);
+    if connection.outbox.unsent_bytes() + withheld_bytes > UNREAD_BYTES {
         return false;
     }
     let session = clients.session(at);
@@ -90,6 +93,7 @@ pub(super) fn deliver(clients: &mut Clients, vhost: VhostId, reply: &Envelope<'_
         annotations: reply.owes_receipt.then(Box::default),
     };
     clients.send_at_once(
+        cx,
         at.connection,
         Event::Deliver { session: at.number, consumer_tag: Some(consumer_tag), delivery },
     );

@@ -1,16 +1,18 @@
 //! Taking a connection's requests in order, and keeping those that must wait until they can go on.
 
-use leveret_model::{BatchNumber, ConnectionId, Event, Flow, Input, Operation, Output, Request, VhostId};
+use leveret_model::{ConnectionId, Event, Flow, Input, Operation, Output, Request, VhostId};
 
 use super::backlog::{Backlog, Wait, Waiting};
 use super::clients::Clients;
-use super::connection::{Connection, Phase};
+use super::connection::Connection;
 use super::execute::execute;
+use super::forwarded::Attached;
 use super::publish_run::publish_run;
 use super::{look_ahead, memory, publish, serve};
 use crate::meter::TurnEnd;
 use crate::runtime::Context;
 use crate::state::State;
+use crate::state::connections::image::Phase;
 
 /// A connection whose sessions wait alone is read until they have this much waiting.
 const MAX_BACKLOG_BYTES: usize = 1 << 20;
@@ -47,7 +49,11 @@ pub(crate) fn submit(
         submission.share_journal(clients, cx, bytes);
     }
     let flow = finish(clients, state, cx, id, submission.backlog, turn_end);
-    clients.connection(id).flow = flow;
+    let connection = clients.connection(id);
+    // A gateway cannot wait for the answer.
+    if std::mem::replace(&mut connection.flow, flow) != flow && connection.forwarded.is_some() {
+        clients.signals.push((id, Output::Flow(flow)));
+    }
     flow
 }
 
@@ -274,12 +280,28 @@ fn finish(
         cx.alarms.reason.as_ref().filter(|_| flow == Flow::Blocked && !connection.is_blocked)
     {
         connection.is_blocked = true;
-        clients.send_at_once(id, Event::Blocked(reason.clone()));
+        let event = Event::Blocked(reason.clone());
+        clients.send_at_once(cx, id, event);
     }
     if cx.scheduler.take_urgency() {
         serve::run_ready(clients, state, cx);
     }
+    report_progress(clients, cx, id);
     flow
+}
+
+/// Tells the connection's gateway, if it has one, which requests are done.
+pub(super) fn report_progress(clients: &mut Clients, cx: &Context, id: ConnectionId) {
+    let Some(connection) = clients.connections.get_mut(&id) else { return };
+    let Some(forwarded) =
+        connection.forwarded.as_mut().filter(|it| it.is_journalled && it.attached == Attached::Live)
+    else {
+        return;
+    };
+    while let Some(session) = forwarded.unreported.pop_first() {
+        let event = Event::Progress { session, requests: forwarded.requests[&session].progress };
+        clients.gate.push(&mut connection.outbox, cx.storage.journal.newest(), event);
+    }
 }
 
 fn flow_of(connection: &Connection, max_backlog_bytes: usize) -> Flow {
@@ -311,12 +333,15 @@ fn prefetch(state: &State, cx: &mut Context, vhost: VhostId, waiting: &mut Waiti
 }
 
 /// The alarm is over. Blocked clients are told, and go on.
-pub(crate) fn end_alarm(clients: &mut Clients) {
-    for connection in clients.connections.values_mut().filter(|it| it.is_blocked) {
-        connection.is_blocked = false;
-        if connection.phase == Phase::Open {
-            clients.gate.push(&mut connection.outbox, BatchNumber::default(), Event::Unblocked);
-        }
-    }
+pub(crate) fn end_alarm(clients: &mut Clients, cx: &mut Context) {
+    let blocked = clients.connections.values().filter(|it| it.is_blocked).map(|it| it.id);
+    blocked.collect::<Vec<_>>().into_iter().for_each(|id| unblock(clients, cx, id));
     clients.end_wait(Wait::Alarm);
+}
+
+pub(super) fn unblock(clients: &mut Clients, cx: &mut Context, id: ConnectionId) {
+    let connection = clients.connection(id);
+    if std::mem::take(&mut connection.is_blocked) && connection.phase == Phase::Open {
+        clients.send_at_once(cx, id, Event::Unblocked);
+    }
 }

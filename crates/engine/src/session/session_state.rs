@@ -13,6 +13,7 @@ use super::waiting_consumers::WaitingConsumers;
 use crate::catalog::resource::clean_name;
 use crate::queue::settlement::Settlement;
 use crate::runtime::counts::{DeliveryCounts, PublishCounts};
+use crate::state::connections::image::{ReplyConsumer, SessionSettings};
 
 /// A session gets no more deliveries while it holds this many, whatever its credit.
 const MAX_UNACKED: usize = 1 << 20;
@@ -27,6 +28,8 @@ pub(super) struct Transaction {
     pub publishes: Vec<(Message, bool)>,
     pub bytes: usize,
     pub settlements: Vec<(Held, Settlement)>,
+    /// Why a new leader could not stage one of its publishes again. The commit fails with it.
+    pub error: Option<Error>,
 }
 
 /// How a publisher learns that its message was taken.
@@ -38,12 +41,6 @@ pub(super) enum PublishMode {
         published: u64,
     },
     Transacted(Box<Transaction>),
-}
-
-#[derive(Debug)]
-pub(super) struct ReplyConsumer {
-    pub tag: Name,
-    pub address: Name,
 }
 
 #[derive(Debug, Default)]
@@ -76,6 +73,18 @@ pub(super) struct Session {
 }
 
 impl Session {
+    pub fn settings(&self) -> SessionSettings {
+        SessionSettings {
+            is_closed: self.is_closed,
+            has_confirms: self.has_confirms(),
+            has_transactions: self.transaction().is_some(),
+            consumer_credit: self.consumer_credit,
+            credit: self.credit,
+            last_declared_queue: self.last_declared_queue.clone(),
+            reply_consumer: self.reply_consumer.clone(),
+        }
+    }
+
     #[inline]
     pub fn has_credit(&self) -> bool {
         self.credit_left() > 0

@@ -1,6 +1,6 @@
 //! Settling a session's deliveries: acks, requeues and rejections.
 
-use leveret_model::{Error, LocalKind, SessionId, TagRange};
+use leveret_model::{ConnectionId, Error, LocalKind, SessionId, TagRange};
 
 use super::clients::Clients;
 use super::connection::Endpoint;
@@ -11,10 +11,13 @@ use super::unacked::Held;
 use crate::enqueue::finalize;
 use crate::meter::MESSAGE_STEPS;
 use crate::queue::retry::RedeliveryCause;
-use crate::queue::settlement::{Settlement, with_webhook_rules};
+use crate::queue::settlement::{Delivered, Settlement, with_webhook_rules};
+use crate::queue::table::Queues;
 use crate::queue::{Queue, removal, settlement};
 use crate::runtime::Context;
 use crate::state::State;
+use crate::state::connections::SessionChange;
+use crate::state::connections::event_log::SentEvent;
 
 /// A client's `Settle`. In a transaction it waits for the commit.
 #[inline]
@@ -34,7 +37,8 @@ pub(super) fn on_request(
         .map_err(|tag| Error::invalid(format!("unknown delivery tag {}", tag.0)))?;
     match &mut session.mode {
         PublishMode::Transacted(transaction) => {
-            transaction.settlements.extend(taken.iter().map(|&it| (it, settlement)))
+            transaction.settlements.extend(taken.iter().map(|&it| (it, settlement)));
+            clients.record_in(cx, at, taken.iter().map(|it| SessionChange::Staged(it.tag, settlement)));
         }
         _ => settle(clients, state, cx, at, &taken, settlement),
     }
@@ -48,6 +52,24 @@ pub(super) fn requeue_all(clients: &mut Clients, state: &mut State, cx: &mut Con
     let mut taken = Vec::new();
     _ = clients.session(at).unacked.take(TagRange::All, &mut taken);
     settle(clients, state, cx, at, &taken, Settlement::Requeue(RedeliveryCause::Lost));
+}
+
+/// Settles the event's message, if it is a delivery without ack that was kept for its gateway.
+pub(super) fn finish_sent(
+    queues: &mut Queues,
+    cx: &mut Context,
+    connection: ConnectionId,
+    event: &SentEvent,
+    settlement: Settlement,
+) {
+    if let Some(sent) = event.delivery().filter(|sent| sent.no_ack)
+        && let Some(queue) = queues.get_mut(sent.queue)
+    {
+        let session = SessionId { connection, number: sent.session };
+        let delivered = Delivered { session, tag: sent.tag, position: sent.position, size: sent.size };
+        settlement::settle(queue, cx, delivered, settlement, false);
+        cx.scheduler.schedule(sent.queue);
+    }
 }
 
 /// The deliveries have been taken from the session's unacked ones.
@@ -64,6 +86,7 @@ pub(super) fn settle(
     let has_webhook_rules = settlement == Settlement::Requeue(RedeliveryCause::Requeued)
         && matches!(clients.connection(at.connection).endpoint, Endpoint::Local(LocalKind::Webhook));
     cx.meter.add(MESSAGE_STEPS * deliveries.len() as u64);
+    clients.record_in(cx, at, deliveries.iter().map(|it| SessionChange::Settled(it.tag)));
     for run in deliveries.chunk_by(|one, next| (one.queue, one.consumer) == (next.queue, next.consumer)) {
         let (queue_id, count) = (run[0].queue, run.len() as u32);
         if let Some(queue) = state.queues.get_mut(queue_id) {

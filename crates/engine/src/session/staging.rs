@@ -6,6 +6,7 @@ use leveret_model::{Envelope, Error, Message, SessionId};
 use super::clients::Clients;
 use super::session_state::{PublishMode, Transaction};
 use crate::runtime::Context;
+use crate::state::connections::SessionChange;
 
 /// A transaction may hold this much, and no more than half of the clients' memory, since a commit copies it. A
 /// single message is always allowed.
@@ -35,13 +36,14 @@ pub(super) fn stage(
 }
 
 /// Drops the publishes. The deliveries that the transaction would have settled are held again, under their tags.
-pub(super) fn undo(clients: &mut Clients, cx: &Context, at: SessionId) {
+pub(super) fn undo(clients: &mut Clients, cx: &mut Context, at: SessionId) {
     let session = clients.session(at);
     let PublishMode::Transacted(transaction) = &mut session.mode else { return };
     let Transaction { settlements, bytes, .. } = std::mem::take(&mut **transaction);
     if !settlements.is_empty() {
         session.unacked.restore(settlements.into_iter().map(|(delivery, _)| delivery));
         cx.meter.add_each(session.unacked.len());
+        clients.record_in(cx, at, [SessionChange::RolledBack]);
     }
     clients.held_bytes -= bytes;
 }

@@ -1,5 +1,7 @@
 //! How consumers begin and end.
 
+use std::iter::once_with;
+
 use leveret_model::{
     ConsumerId, DIRECT_REPLY_TO, Error, ErrorKind, Event, LocalKind, Name, QueueRef, Reply, SessionId,
     Subscription, Value,
@@ -16,8 +18,11 @@ use crate::meter::MESSAGE_STEPS;
 use crate::queue::consumers::ConsumerKind;
 use crate::queue::expiry;
 use crate::queue::ledger::line::Recipient;
+use crate::queue::table::Queues;
 use crate::runtime::Context;
 use crate::state::State;
+use crate::state::connections::image::ConsumerImage;
+use crate::state::connections::{ConnectionChange, SessionChange};
 use crate::topology::queues::{OnDelete, OrphanedConsumers, delete_queue};
 
 const PRIORITY: &str = "x-priority";
@@ -55,36 +60,54 @@ pub(super) fn subscribe(
         return Err(ErrorKind::AccessRefused.because(format!("{resource} in exclusive use")));
     }
 
-    let consumer = Consumer {
-        tag: tag.clone(),
-        session: at,
-        queue: queue_id,
-        kind: match connection.endpoint {
-            Endpoint::Local(LocalKind::Webhook) => ConsumerKind::Webhook,
-            _ if subscription.exclusive => ConsumerKind::Exclusive,
-            _ => ConsumerKind::Shared,
-        },
-        no_ack: subscription.no_ack,
-        priority: arguments.get(PRIORITY).and_then(Value::as_integer).unwrap_or(0),
-        timeout_ms: arguments.get(CONSUMER_TIMEOUT).and_then(duration::milliseconds),
-        credit: connection.session(at.number).consumer_credit,
-        unsettled: 0,
-        status: ConsumerStatus::Inactive,
-        last_served: 0,
-        arguments: subscription.arguments.clone(),
-        recipient: Recipient { consumer_tag: tag.clone(), ..connection.recipient.clone() },
-    };
+    let &Subscription { no_ack, exclusive, .. } = subscription;
+    let (credit, arguments) = (connection.session(at.number).consumer_credit, subscription.arguments.clone());
+    let image = ConsumerImage { tag: tag.clone(), queue: queue_id, no_ack, exclusive, credit, arguments };
     let id = ConsumerId(clients.next_id());
-    clients.session(at).consumers.insert(tag.clone(), id);
-    clients.add_object(at.connection, consumer.bytes());
-    state.queues[queue_id].consumers_mut().add(id, consumer.priority, consumer.kind, cx.now);
-    clients.consumers.insert(id, consumer);
+    clients.record_in(cx, at, once_with(|| SessionChange::ConsumerSet(id, image.clone())));
+    add_consumer(clients, &mut state.queues, cx, at, id, image);
     if state.queues[queue_id].rules().single_active_consumer {
         credit::elect_active(clients, &mut state.queues, cx, queue_id);
     } else {
         credit::mark_ready(clients, &mut state.queues, cx, id);
     }
     Ok(Reply::Subscribed { tag, queue: Some(queue_id) })
+}
+
+/// The consumer is inactive until it is marked ready or elected.
+pub(super) fn add_consumer(
+    clients: &mut Clients,
+    queues: &mut Queues,
+    cx: &Context,
+    at: SessionId,
+    id: ConsumerId,
+    image: ConsumerImage,
+) {
+    let (ConsumerImage { tag, queue, no_ack, exclusive, credit, arguments }, connection) =
+        (image, clients.connection(at.connection));
+    let consumer = Consumer {
+        tag: tag.clone(),
+        session: at,
+        queue,
+        kind: match connection.endpoint {
+            Endpoint::Local(LocalKind::Webhook) => ConsumerKind::Webhook,
+            _ if exclusive => ConsumerKind::Exclusive,
+            _ => ConsumerKind::Shared,
+        },
+        no_ack,
+        priority: arguments.table().get(PRIORITY).and_then(Value::as_integer).unwrap_or(0),
+        timeout_ms: arguments.table().get(CONSUMER_TIMEOUT).and_then(duration::milliseconds),
+        credit,
+        unsettled: 0,
+        status: ConsumerStatus::Inactive,
+        last_served: 0,
+        arguments,
+        recipient: Recipient { consumer_tag: tag.clone(), ..connection.recipient.clone() },
+    };
+    clients.session(at).consumers.insert(tag, id);
+    clients.add_object(at.connection, consumer.bytes());
+    queues[queue].consumers_mut().add(id, consumer.priority, consumer.kind, cx.now);
+    clients.consumers.insert(id, consumer);
 }
 
 /// A consumer's memory is a part of `client_memory`, so that no topology can keep consumers from draining it.
@@ -125,11 +148,16 @@ pub(super) fn end_consumer(
     id: ConsumerId,
     on_delete: OnDelete,
 ) {
-    let Consumer { queue: queue_id, priority, kind, .. } = detach(clients, cx, id);
+    let Consumer { queue: queue_id, priority, kind, session, .. } = detach(clients, cx, id);
     let queue = &mut state.queues[queue_id];
     queue.consumers_mut().remove(id, priority, kind);
     expiry::touch(queue, cx);
-    if queue.definition().auto_delete && kind != ConsumerKind::Webhook && queue.consumers().count() == 0 {
+    // A node's end must not cost a durable queue its messages, as a restart of a single node does not.
+    let ends_with_node =
+        clients.connection(session.connection).forwarded.as_ref().is_some_and(|it| it.ends_with_node);
+    let is_spared =
+        kind == ConsumerKind::Webhook || (ends_with_node && queue.definition().survives_restart());
+    if queue.definition().auto_delete && !is_spared && queue.consumers().count() == 0 {
         let orphaned = delete_queue(state, cx, queue_id, on_delete);
         cancel_orphaned(clients, cx, orphaned);
     } else if queue.rules().single_active_consumer {
@@ -138,11 +166,19 @@ pub(super) fn end_consumer(
 }
 
 /// Removes the consumer from the client's side.
-fn detach(clients: &mut Clients, cx: &Context, id: ConsumerId) -> Consumer {
+fn detach(clients: &mut Clients, cx: &mut Context, id: ConsumerId) -> Consumer {
     credit::deactivate(clients, id);
     let consumer = clients.consumers.remove(&id).expect("a consumer ends once");
     clients.session(consumer.session).consumers.remove(&consumer.tag);
     clients.remove_object(consumer.session.connection, consumer.bytes());
+    clients.record_in(cx, consumer.session, [SessionChange::ConsumerEnded(id)]);
+    if let Some(forwarded) = &mut clients.connection(consumer.session.connection).forwarded {
+        cx.meter.add_each(forwarded.events.events().len());
+        if forwarded.events.readdress(id, &consumer.tag) {
+            forwarded
+                .record(&mut cx.storage.journal, &ConnectionChange::Readdressed(id, consumer.tag.clone()));
+        }
+    }
     cx.meter.add(MESSAGE_STEPS);
     consumer
 }

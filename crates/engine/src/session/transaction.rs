@@ -42,6 +42,7 @@ pub(super) fn commit(
     // Random exchanges must choose alike in the check, in its repetitions and in the commit.
     let seed = FixedState::default().hash_one((at, session.publishes.received));
     let (transaction, storage) = (session.transaction_mut()?, &cx.storage);
+    transaction.error.take().map_or(Ok(()), Err)?;
     if !transaction.publishes.is_empty()
         && (storage.is_behind(true) || storage.is_behind(false) || storage.is_far_behind())
     {
@@ -51,7 +52,7 @@ pub(super) fn commit(
         check_publishes(state, cx, vhost, &transaction.publishes, seed)?.ok_or(Refusal::Wait(Wait::Key))?;
     check_acks(state, at, &transaction.settlements)?;
 
-    let Transaction { publishes, settlements, bytes } = std::mem::take(transaction);
+    let Transaction { publishes, settlements, bytes, .. } = std::mem::take(transaction);
     clients.held_bytes -= bytes;
     for (index, ((message, mandatory), exchange)) in (0..).zip(publishes.into_iter().zip(exchanges)) {
         let envelope = &message.envelope();
@@ -61,7 +62,7 @@ pub(super) fn commit(
         // may be asked anew. A commit cannot wait for that, so the key then counts as free.
         _ = duplicates::filter(state, cx, &mut targets, envelope);
         let (stored, targets, if_full) =
-            (targets.any_stores(&state.queues, envelope), &targets, IfFull::Accept);
+            (targets.any_stores(&state.queues, cx, envelope), &targets, IfFull::Accept);
         let routed = RoutedPublish {
             exchange,
             envelope,

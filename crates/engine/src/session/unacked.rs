@@ -56,6 +56,10 @@ impl Unacked {
         self.slots.iter_mut().filter_map(|(_, delivery)| delivery.as_mut())
     }
 
+    pub fn get(&self, tag: DeliveryTag) -> Option<&Held> {
+        self.index(tag).and_then(|index| self.slots[index].1.as_ref())
+    }
+
     pub fn get_mut(&mut self, tag: DeliveryTag) -> Option<&mut Held> {
         self.index(tag).and_then(|index| self.slots[index].1.as_mut())
     }

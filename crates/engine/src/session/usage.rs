@@ -49,10 +49,17 @@ impl Usage {
                 "connection refused for user '{user}': user connection limit ({limit}) is reached"
             ));
         }
-        self.by_vhost.insert(vhost.id(), in_vhost + 1);
-        self.by_user.entry(user.clone()).or_default().connections += 1;
-        cx.counts.churn.connections_opened += 1;
+        self.count_connection(&mut cx.counts.churn, user, vhost.id(), 0);
         Ok(vhost.id())
+    }
+
+    /// Counts one more connection with so many sessions, whatever the limits.
+    pub fn count_connection(&mut self, churn: &mut Churn, user: &Name, vhost: VhostId, sessions: usize) {
+        *self.by_vhost.entry(vhost).or_default() += 1;
+        let usage = self.by_user.entry(user.clone()).or_default();
+        (usage.connections, usage.sessions) = (usage.connections + 1, usage.sessions + sessions);
+        churn.connections_opened += 1;
+        churn.channels_opened += sessions as u64;
     }
 
     /// Its sessions have been removed.

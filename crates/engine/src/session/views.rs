@@ -11,7 +11,7 @@ pub struct ConnectionView {
     /// `running`; `flow` while it waits for the disk; `blocking` or `blocked` under an alarm.
     pub state: &'static str,
     pub connected_at: Time,
-    pub mechanism: &'static str,
+    pub mechanism: String,
     pub client_properties: Arguments,
     pub tls: Option<TlsDetails>,
     pub heartbeat_seconds: u16,

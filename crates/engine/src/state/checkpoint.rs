@@ -6,6 +6,7 @@
 use leveret_model::{BatchNumber, MessageId, User};
 use minicbor::Decoder;
 
+use super::connections::ConnectionImages;
 use super::snapshot::{Checkpoint, Snapshot};
 use super::{State, contradictions};
 use crate::journal::record::{Change, MAX_COUNTER, QueueEvent, Record, TOO_LARGE};
@@ -18,21 +19,23 @@ use crate::storage::index::memtable::Memtable;
 pub struct DurableState {
     pub(super) state: State,
     pub(super) memtable: Memtable,
+    connections: ConnectionImages,
     /// What the checkpoint had after its state.
     pub raft_metadata: Vec<u8>,
 }
 
 impl DurableState {
-    pub(crate) fn into_parts(self) -> (State, Memtable) {
-        (self.state, self.memtable)
+    pub(crate) fn into_parts(self) -> (State, Memtable, ConnectionImages) {
+        (self.state, self.memtable, self.connections)
     }
 
     pub fn restore(&mut self, checkpoint: &[u8]) -> Result<(), String> {
         let mut decoder = Decoder::new(checkpoint);
-        let Checkpoint { last_object, changes, queues, bindings } =
+        let Checkpoint { last_object, changes, queues, bindings, connections } =
             decoder.decode().map_err(|error| format!("the checkpoint is malformed: {error}"))?;
         self.raft_metadata = checkpoint[decoder.position()..].to_vec();
         self.state = State { last_object, ..State::default() };
+        self.connections = connections.into_iter().flatten().collect();
         changes.into_iter().try_for_each(|change| self.apply(change))?;
         for QueueImage { definition, mut contents, deleted, groups } in queues {
             let id = definition.id;
@@ -55,6 +58,7 @@ impl DurableState {
         while !records.is_empty() {
             match Record::read(&mut records)? {
                 Record::Change(change) => self.apply(change)?,
+                Record::Connection(change) => self.connections.replay(change)?,
                 Record::OfCluster => {}
                 Record::Row(row) => _ = self.memtable.add(row),
                 Record::Message { queue, id, event } => {
@@ -75,6 +79,8 @@ impl DurableState {
 
     /// Has each queued message come as `redelivered`. Only a checkpoint makes that durable.
     pub fn mark_all_delivered(&mut self) {
+        // They were another cluster's, and none will be resumed here.
+        self.connections = ConnectionImages::default();
         let newest = MessageId::new(self.state.queues.last_sequence(), true);
         self.state.queues.all_mut().for_each(|queue| queue.contents_mut().mark_restored(newest));
     }
@@ -86,7 +92,7 @@ impl DurableState {
     /// As `DiskPort::snapshot`. All that it holds is durable already.
     pub fn snapshot(&mut self) -> Snapshot {
         self.state.queues.forget_finalized();
-        Snapshot::new(&mut self.state, BatchNumber(0), self.memtable.freeze())
+        Snapshot::new(&mut self.state, self.connections.to_vec(), BatchNumber(0), self.memtable.freeze())
     }
 
     /// As `DiskPort::indexed`.

@@ -57,8 +57,8 @@ fn has_free_name(state: &State, new: &QueueDefinition) -> bool {
 /// Whether it declares something that no journal holds, as no restart may find it.
 pub(super) fn is_transient(change: &Change) -> bool {
     match change {
-        Change::ExchangeDeclared(new) => !new.durable,
-        Change::QueueDeclared(new) => !new.survives_restart(),
+        Change::ExchangeDeclared(new) => !new.is_journalled(),
+        Change::QueueDeclared(new) => !new.is_journalled(),
         _ => false,
     }
 }
@@ -91,6 +91,7 @@ mod tests {
             auto_delete: false,
             internal: false,
             arguments: Arguments::default(),
+            is_replicated: false,
         })
     }
 
@@ -106,6 +107,8 @@ mod tests {
             arguments: Arguments::default(),
             role: Role::Ordinary,
             overrides: Arguments::default(),
+            is_replicated: false,
+            owner: None,
         };
         edit(&mut definition);
         Change::QueueDeclared(definition)
@@ -170,7 +173,8 @@ mod tests {
 
     #[test]
     fn a_checkpoint_whose_counts_differ_from_its_messages_is_refused() {
-        let mut checkpoint = Snapshot::new(&mut sound().state, BatchNumber(0), Vec::new()).encode();
+        let mut checkpoint =
+            Snapshot::new(&mut sound().state, Vec::new(), BatchNumber(0), Vec::new()).encode();
         assert_eq!(DurableState::default().restore(&checkpoint), Ok(()));
         let tally = minicbor::to_vec((2, 200)).unwrap();
         let at = checkpoint.windows(tally.len()).position(|bytes| bytes == tally).unwrap();

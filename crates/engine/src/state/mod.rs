@@ -2,6 +2,7 @@
 //! it through the same `apply`, and a checkpoint is a copy of it.
 
 pub(crate) mod checkpoint;
+pub(crate) mod connections;
 pub(crate) mod contradictions;
 pub(crate) mod salvage;
 pub(crate) mod snapshot;
@@ -70,9 +71,9 @@ impl State {
         route(&Topology { catalog: &self.catalog, exchanges: &self.exchanges, reads_headers })
     }
 
-    /// Journals the change if it is durable, and makes it. The caller has checked that it can be made.
+    /// Journals the change unless it is transient, and makes it. The caller has checked that it can be made.
     pub fn commit(&mut self, cx: &mut Context, change: Change) {
-        if self.is_durable(&change) {
+        if self.is_journalled(&change) {
             cx.storage.journal.write_change(&change);
         }
         let removed_bytes = match change {
@@ -100,27 +101,27 @@ impl State {
         }
     }
 
-    /// Whether the change concerns only things that survive a restart.
-    fn is_durable(&self, change: &Change) -> bool {
+    /// Whether the change concerns only things that the journal has.
+    fn is_journalled(&self, change: &Change) -> bool {
         match change {
-            Change::ExchangeDeclared(definition) => definition.durable,
-            Change::ExchangeDeleted(id) => self.exchanges[*id].definition().durable,
-            Change::QueueDeclared(definition) => definition.survives_restart(),
+            Change::ExchangeDeclared(definition) => definition.is_journalled(),
+            Change::ExchangeDeleted(id) => self.exchanges[*id].definition().is_journalled(),
+            Change::QueueDeclared(definition) => definition.is_journalled(),
             Change::QueueDeleted(id)
             | Change::Purged(id, _)
             | Change::Abandoned(id, _)
             | Change::FeaturesSet(id, _)
-            | Change::OverridesSet(id, _) => self.queues[*id].definition().survives_restart(),
-            Change::Bound(binding) | Change::Unbound(binding) => self.survives_restart(binding),
+            | Change::OverridesSet(id, _) => self.queues[*id].definition().is_journalled(),
+            Change::Bound(binding) | Change::Unbound(binding) => self.has_journalled_ends(binding),
             _ => true,
         }
     }
 
-    fn survives_restart(&self, binding: &Binding) -> bool {
-        self.exchanges[binding.source].definition().durable
+    fn has_journalled_ends(&self, binding: &Binding) -> bool {
+        self.exchanges[binding.source].definition().is_journalled()
             && match binding.destination {
-                Destination::Queue(id) => self.queues[id].definition().survives_restart(),
-                Destination::Exchange(id) => self.exchanges[id].definition().durable,
+                Destination::Queue(id) => self.queues[id].definition().is_journalled(),
+                Destination::Exchange(id) => self.exchanges[id].definition().is_journalled(),
             }
     }
 

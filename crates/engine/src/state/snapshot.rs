@@ -10,6 +10,7 @@ use minicbor::{Decode, Encode};
 use roaring::{MultiOps, RoaringTreemap};
 
 use super::State;
+use super::connections::image::ConnectionImage;
 use super::staged_import::StagedImport;
 use crate::journal::record::Change;
 use crate::journal::row::Row;
@@ -28,18 +29,29 @@ pub struct PendingSnapshot {
 }
 
 impl PendingSnapshot {
-    pub(crate) fn begin(state: &mut State, batch: BatchNumber, rows: Vec<Bytes>) -> Self {
+    pub(crate) fn begin(
+        state: &mut State,
+        connections: Vec<ConnectionImage>,
+        batch: BatchNumber,
+        rows: Vec<Bytes>,
+    ) -> Self {
         let last_sequence = state.queues.last_sequence();
         let mut changes = vec![Change::SequenceReserved(last_sequence)];
         changes.extend(state.catalog.as_changes());
         let mut bindings = Vec::new();
-        for exchange in state.exchanges.iter().filter(|exchange| exchange.definition().durable) {
+        for exchange in state.exchanges.iter().filter(|exchange| exchange.definition().is_journalled()) {
             changes.push(Change::ExchangeDeclared(exchange.definition().clone()));
             bindings.push(exchange.shared_bindings());
         }
         state.queues.begin_images();
-        let checkpoint =
-            Checkpoint { last_object: state.last_object, changes, queues: Vec::new(), bindings: Vec::new() };
+        let connections = Some(connections).filter(|all| !all.is_empty());
+        let checkpoint = Checkpoint {
+            last_object: state.last_object,
+            changes,
+            queues: Vec::new(),
+            bindings: Vec::new(),
+            connections,
+        };
         let snapshot = Snapshot { batch, last_sequence, checkpoint, transient_queues: Vec::new(), rows };
         Self { snapshot, import: state.import.clone(), bindings }
     }
@@ -52,7 +64,7 @@ impl PendingSnapshot {
     /// Leaves out what no restart may find.
     pub fn finish(mut self) -> Snapshot {
         let Checkpoint { changes, queues, bindings, .. } = &mut self.snapshot.checkpoint;
-        let transient = queues.extract_if(.., |queue| !queue.definition.survives_restart());
+        let transient = queues.extract_if(.., |queue| !queue.definition.is_journalled());
         self.snapshot.transient_queues = transient.map(|queue| queue.contents).collect();
         queues.sort_unstable_by_key(|queue| queue.definition.id);
         let exchanges = changes.iter().filter_map(|change| match change {
@@ -81,6 +93,9 @@ pub(super) struct Checkpoint {
     pub queues: Vec<QueueImage>,
     #[n(3)]
     pub bindings: Vec<Binding>,
+    /// Only in a cluster.
+    #[n(4)]
+    pub connections: Option<Vec<ConnectionImage>>,
 }
 
 struct Length(usize);
@@ -109,8 +124,13 @@ pub struct Snapshot {
 
 impl Snapshot {
     /// In one call, which takes time in proportion to the queues.
-    pub(crate) fn new(state: &mut State, batch: BatchNumber, rows: Vec<Bytes>) -> Self {
-        let mut pending = PendingSnapshot::begin(state, batch, rows);
+    pub(crate) fn new(
+        state: &mut State,
+        connections: Vec<ConnectionImage>,
+        batch: BatchNumber,
+        rows: Vec<Bytes>,
+    ) -> Self {
+        let mut pending = PendingSnapshot::begin(state, connections, batch, rows);
         while !pending.advance(state) {}
         pending.finish()
     }
@@ -129,7 +149,7 @@ impl Snapshot {
         bytes
     }
 
-    /// The sequence numbers of the messages in the journal that some queue still holds.
+    /// The sequence numbers of the messages in the journal that some queue still holds, or some gateway lacks.
     pub fn live_in_journal(&self) -> RoaringTreemap {
         self.live(true)
     }
@@ -144,7 +164,10 @@ impl Snapshot {
         let sets = contents.flat_map(Contents::id_sets).filter(|ids| !ids.is_empty());
         // In groups, because sparse sets take far more room apart than together.
         let mut sets = sets.map(|ids| ids.sequences(stored)).peekable();
-        let mut live = RoaringTreemap::new();
+        let events = self.checkpoint.connections.iter().flatten().flat_map(|it| it.events.events());
+        let unreceived = events.filter_map(|event| Some(event.delivery()?.position.id));
+        let mut live: RoaringTreemap =
+            unreceived.filter(|id| id.is_stored() == stored).map(|id| id.sequence()).collect();
         while sets.peek().is_some() {
             live |= sets.by_ref().take(64).union();
         }

@@ -4,8 +4,6 @@ pub(crate) mod cache;
 pub(crate) mod checksums;
 pub(crate) mod index;
 
-use leveret_model::MessageId;
-
 use self::cache::BodyCache;
 use self::checksums::Checksums;
 use self::index::key::Salt;
@@ -27,9 +25,9 @@ pub(crate) struct Storage {
 }
 
 impl Storage {
-    pub fn new(memtable: Memtable, newest: MessageId, cache_bytes: usize, run: u64) -> Self {
+    pub fn new(memtable: Memtable, journal: PendingBatches, cache_bytes: usize, run: u64) -> Self {
         let (lookups, checksums, salt) = Default::default();
-        let (journal, cache) = (PendingBatches::new(newest), BodyCache::new(cache_bytes));
+        let cache = BodyCache::new(cache_bytes);
         Self { journal, cache, memtable, lookups, checksums, salt, run, ledger_events: 0 }
     }
 
@@ -57,7 +55,11 @@ impl Storage {
     /// Whether messages must wait for the disk that they would go to: the journal, or else the spill.
     #[inline]
     pub fn is_behind(&self, stored: bool) -> bool {
-        if stored { self.journal.is_behind() } else { self.cache.is_behind() }
+        if stored || self.journal.takes_transient() {
+            self.journal.is_behind()
+        } else {
+            self.cache.is_behind()
+        }
     }
 
     /// Whether even the work that finishes messages must wait. Publishers stop far earlier.

@@ -55,6 +55,7 @@ pub(crate) fn declare_exchange(
 
     let id = ExchangeId(state.next_object());
     let definition = ExchangeDefinition {
+        is_replicated: cx.settings.is_clustered,
         id,
         vhost: caller.vhost,
         name: name.clone(),
@@ -78,7 +79,14 @@ pub(crate) fn declare_exchange(
         let queue = QueueId(state.next_object());
         let definition =
             QueueDefinition::internal(queue, caller.vhost, name, QueueType::Classic, Role::Delays(id));
-        state.commit(cx, Change::QueueDeclared(QueueDefinition { durable, ..definition }));
+        state.commit(
+            cx,
+            Change::QueueDeclared(QueueDefinition {
+                durable,
+                is_replicated: cx.settings.is_clustered,
+                ..definition
+            }),
+        );
     }
     Ok(Put::Created)
 }

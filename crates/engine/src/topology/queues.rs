@@ -110,6 +110,8 @@ pub(crate) fn declare_queue(
         auto_delete,
         exclusive,
         arguments: declaration.arguments.clone(),
+        is_replicated: cx.settings.is_clustered,
+        owner: caller.connection.filter(|_| exclusive),
         ..QueueDefinition::internal(id, caller.vhost, name.clone(), kind, declare_as.role)
     };
     caller.check_room(
@@ -125,9 +127,6 @@ pub(crate) fn declare_queue(
     _ = policies::apply_to_queue(state, cx, id);
     expiry::touch(&mut state.queues[id], cx);
     cx.counts.churn.queues_created += 1;
-    if let Some(owner) = caller.connection.filter(|_| exclusive) {
-        state.queues.set_owner(id, owner);
-    }
     Ok((id, Put::Created))
 }
 

@@ -20,6 +20,8 @@ struct Case {
 
 fn empty_queue() -> QueueView {
     let definition = QueueDefinition {
+        is_replicated: false,
+        owner: None,
         id: QueueId(1),
         vhost: VhostId(0),
         name: "jobs".into(),

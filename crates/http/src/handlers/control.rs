@@ -51,6 +51,14 @@ pub(crate) async fn start(request: Request) -> Result<Done, Error> {
     request.api.start_app().await.map(|()| Done)
 }
 
+pub(crate) async fn drain(request: Request) -> Result<Done, Error> {
+    request.api.drain().await.map(|()| Done)
+}
+
+pub(crate) async fn revive(request: Request) -> Result<Done, Error> {
+    request.api.revive().await.map(|()| Done)
+}
+
 pub(crate) async fn shut_down(request: Request) -> Result<Done, Error> {
     request.api.handle().request_shutdown();
     Ok(Done)

@@ -61,7 +61,7 @@ pub(crate) async fn begin(request: Request, given: Credentials) -> Result<WithCo
     let user = request.api.log_in(given.username.as_bytes(), password.as_bytes(), peer);
     let user = user.map_err(Error::without_challenge)?;
     Caller::from(&user).require(Role::Management)?;
-    let (session, cookie) = request.api.begin_session(&user, &request.headers)?;
+    let (session, cookie) = request.api.begin_session(&user, &request.headers).await?;
     info!(%peer, user = given.username, "logged in to the console");
     Ok(WithCookie(Whole(Login::new(user, session)), cookie))
 }
@@ -75,7 +75,7 @@ pub(crate) async fn show(request: Request) -> Result<Whole<Login>, Error> {
 
 pub(crate) async fn end(request: Request) -> Result<WithCookie<Done>, Error> {
     require_header(&request)?;
-    Ok(WithCookie(Done, request.api.end_session(&request.headers)))
+    Ok(WithCookie(Done, request.api.end_session(&request.headers).await?))
 }
 
 fn require_header(request: &Request) -> Result<(), Error> {

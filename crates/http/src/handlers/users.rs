@@ -118,7 +118,6 @@ pub(crate) async fn accept(request: Request, acceptance: Acceptance) -> Result<W
 
 pub(crate) async fn delete(request: Request) -> Result<Done, Error> {
     request.change::<()>(Command::DeleteUser(request.segment("user").into())).await?;
-    request.api.sessions.lock().end_all_of(request.segment("user"));
     Ok(Done)
 }
 
@@ -129,7 +128,6 @@ pub(crate) struct Names {
 }
 
 pub(crate) async fn delete_many(request: Request, Names { users }: Names) -> Result<Done, Error> {
-    request.change::<()>(Command::DeleteUsers(users.clone())).await?;
-    users.iter().for_each(|name| request.api.sessions.lock().end_all_of(name));
+    request.change::<()>(Command::DeleteUsers(users)).await?;
     Ok(Done)
 }

@@ -43,7 +43,7 @@ pub(crate) struct Connection {
     state: &'static str,
     r#type: &'static str,
     protocol: &'static str,
-    auth_mechanism: &'static str,
+    auth_mechanism: String,
     host: String,
     port: u16,
     peer_host: String,

@@ -38,6 +38,8 @@ struct Member {
     running: bool,
     /// It runs, votes, and lacks 16 MiB or less. False if there is no leader to tell.
     caught_up: bool,
+    /// An operator has sent its clients away.
+    drained: bool,
     /// Why it cannot be reached.
     fault: Option<String>,
     silent_ms: Option<u64>,
@@ -69,6 +71,7 @@ impl Member {
         let NodeStatus { name, address, role, lag_entries, lag_bytes, silent_for, max_feature_level, health } =
             node;
         Self {
+            drained: health.as_ref().is_ok_and(|health| health.is_drained),
             name: full_node_name(&name),
             address,
             role: role.name(),
@@ -118,6 +121,7 @@ struct NodeFigures {
 
 impl OtherNode {
     pub fn new(node: NodeStatus) -> Self {
+        let being_drained = node.health.as_ref().is_ok_and(|health| health.is_drained);
         let figures = node.health.ok().map(|health: Health| NodeFigures {
             product_version: health.version,
             rates_mode: "basic",
@@ -137,7 +141,7 @@ impl OtherNode {
             name: full_node_name(&node.name),
             r#type: "disc",
             running: figures.is_some(),
-            being_drained: false,
+            being_drained,
             partitions: Vec::new(),
             figures,
         }

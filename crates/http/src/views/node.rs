@@ -248,7 +248,7 @@ impl Node {
             software: Software::new(),
             r#type: "disc",
             running: node_stats.is_running,
-            being_drained: false,
+            being_drained: node_stats.is_drained,
             partitions: Vec::new(),
             runtime: Runtime::new(),
             os_pid: node_stats.pid.to_string(),

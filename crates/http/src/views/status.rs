@@ -138,7 +138,7 @@ impl Status {
             uptime: node_stats.uptime.as_secs(),
             running: node_stats.is_running,
             refusal,
-            is_under_maintenance: false,
+            is_under_maintenance: node_stats.is_drained,
             product_name: PRODUCT,
             product_version: PRODUCT_VERSION,
             rabbitmq_version: RABBITMQ_VERSION,

@@ -1,105 +1,102 @@
 //! This node's implementation of the callbacks that replication needs.
 
-use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
-use leveret_model::{Actor, Command, FeatureLevel, TlsDetails};
+use leveret_engine::Engine;
+use leveret_gateway::Gateway;
+use leveret_model::FeatureLevel;
 use leveret_persistence::EngineAccess;
-use leveret_replication::{ClientTls, Health, LeaderResources, NodeId, PeerSocket, ProxiedClient};
-use tokio_rustls::TlsStream;
-use tracing::{debug, info, warn};
+use leveret_replication::{
+    ClusterHost, Health, JournalReport, LeaderEngine, LeaderResources, Outputs, PeerSocket,
+};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tracing::{info, warn};
 
-use crate::network::{Arrival, Transport, admit};
+use super::gateway::SharedGateway;
 use crate::server::Server;
-use crate::{Alarms, DescriptorBudget, Handle};
+use crate::shard::{Shard, Shared, Stage};
+use crate::{Alarms, Handle};
 
 pub(super) struct NodeHost {
     handle: Handle,
+    gateway: Arc<SharedGateway>,
 }
 
-/// Keeps the leader's engine running, and reachable through the handle, until it is dropped.
-struct LeaderGuard {
+/// The leader's engine. It can be reached through the handle until it is abandoned.
+struct Leader {
     handle: Handle,
-    _server: Server,
-}
-
-impl Drop for LeaderGuard {
-    fn drop(&mut self) {
-        self.handle.detach_shard();
-    }
+    shard: Arc<Shard>,
+    server: Mutex<Option<Server>>,
+    metered_bytes: AtomicU64,
 }
 
 impl NodeHost {
-    pub fn new(handle: Handle) -> Self {
+    pub fn new(handle: Handle, gateway: Arc<SharedGateway>) -> Self {
         handle.definitions_pending().send_replace(handle.config().definitions_path.is_some());
-        Self { handle }
+        Self { handle, gateway }
     }
 }
 
-impl Handle {
-    /// Gives a connection to the engine, if there is one.
-    pub(super) fn admit(&self, arrival: Arrival) {
-        if let Ok(shard) = self.shard() {
-            let mut shared = shard.lock();
-            admit(&mut shared, [arrival]);
-            shard.flush_outputs(shared);
-        }
+impl LeaderEngine for Leader {
+    fn step(&self, outputs: &mut Outputs, act: &mut dyn FnMut(&mut Engine, &mut Outputs)) -> bool {
+        let Ok(mut shared) = self.shard.lock_if_running() else { return false };
+        outputs.append(&mut shared.forwarded);
+        act(&mut shared.engine, outputs);
+        let committed = self.shard.flush_outputs_and(shared, |Shared { engine, forwarded, .. }| {
+            outputs.append(forwarded);
+            engine.status().committed()
+        });
+        self.shard.durable.send_if_modified(|known| std::mem::replace(known, committed) != committed);
+        true
     }
-}
 
-fn transport(socket: PeerSocket, client: Option<ClientTls>) -> io::Result<Transport> {
-    let TlsStream::Server(tls) = socket else {
-        return Err(io::Error::other("a proxied connection must be an incoming one"));
-    };
-    let (socket, session) = tls.into_inner();
-    let client = client.map(|ClientTls { protocol, cipher, peer_subject, peer_issuer, login_name }| {
-        TlsDetails { protocol, cipher, peer_subject, peer_issuer, login_name }
-    });
-    Ok(Transport::relayed(mio::net::TcpStream::from_std(socket.into_std()?), session, client))
-}
-
-impl leveret_replication::ClusterHost for NodeHost {
-    fn lead(&self, resources: LeaderResources) -> Option<Box<dyn Send>> {
-        let context = self.handle.context();
-        let server = Server::lead(context, resources).map_err(|error| self.handle.fail(error)).ok()?;
-        self.handle.attach_shard(server.shard());
-        Some(Box::new(LeaderGuard { handle: self.handle.clone(), _server: server }))
+    fn journal_synced(&self, JournalReport { bytes, wants_spare, commit_time }: JournalReport) {
+        self.shard.meters.synced(commit_time, bytes - self.metered_bytes.swap(bytes, Ordering::Relaxed));
+        let wakes_maintenance = self.shard.lock().note_written(bytes, wants_spare);
+        self.shard.announce_sync(wakes_maintenance);
     }
 
     fn raise_feature_level(&self, level: FeatureLevel) {
-        if let Ok(shard) = self.handle.shard() {
-            shard.with_engine(|engine| engine.raise_feature_level(level));
-        }
+        self.shard.with_engine(|engine| engine.raise_feature_level(level));
     }
 
-    fn accepts_clients(&self) -> bool {
-        !self.handle.awaits_definitions()
+    fn abandon(&self) {
+        self.handle.detach_shard(&self.shard);
+        self.shard.enter(Stage::Failed);
     }
 
-    fn accept_proxied(&self, proxied_client: ProxiedClient, via: NodeId, socket: PeerSocket) {
-        match proxied_client {
-            ProxiedClient::Http { peer } => self.handle.proxied_requests().push((socket, peer)),
-            ProxiedClient::Amqp { peer, local, tls } => match transport(socket, tls) {
-                Ok(transport) => {
-                    let budget = DescriptorBudget::of(&transport.socket);
-                    if budget >= DescriptorBudget::AmqpRefusal {
-                        self.handle.admit(Arrival { transport, peer, local, budget, via: Some(via) });
-                    }
-                }
-                Err(error) => debug!(%peer, %error, "cannot take a connection from another node"),
-            },
-        }
+    fn stop(&self) {
+        self.abandon();
+        *self.server.lock() = None;
+    }
+}
+
+impl ClusterHost for NodeHost {
+    fn lead(&self, resources: LeaderResources) -> Option<Arc<dyn LeaderEngine>> {
+        let server =
+            Server::lead(self.handle.context(), resources).map_err(|error| self.handle.fail(error)).ok()?;
+        let (handle, shard) = (self.handle.clone(), server.shard());
+        handle.attach_shard(Arc::clone(&shard));
+        Some(Arc::new(Leader { handle, shard, server: Some(server).into(), metered_bytes: 0.into() }))
     }
 
-    fn close_proxied(&self, via: NodeId, reason: &str) {
-        let Ok(shard) = self.handle.shard() else { return };
-        let mut shared = shard.lock();
-        let proxied: Vec<_> =
-            shared.proxied_via.extract_if(|_, node| *node == via).map(|(id, _)| id).collect();
-        _ = shared.engine.execute(
-            Actor::Operator,
-            Command::CloseConnections { connections: proxied, reason: reason.into() },
-        );
-        shard.flush_outputs(shared);
+    fn with_gateway(&self, act: &mut dyn FnMut(&mut Gateway)) {
+        self.gateway.for_link(act);
+    }
+
+    fn gateway_wakeup(&self) -> &Notify {
+        &self.gateway.link_wakeup
+    }
+
+    fn unreadiness(&self) -> Option<&'static str> {
+        self.handle.unreadiness()
+    }
+
+    fn accept_http(&self, peer: Option<SocketAddr>, socket: PeerSocket) {
+        self.handle.proxied_requests().push((socket, peer));
     }
 
     fn health(&self) -> Health {

@@ -104,6 +104,7 @@ impl Handle {
             has_memory_alarm: alarms.memory,
             has_disk_alarm: alarms.disk,
             awaits_definitions: self.awaits_definitions(),
+            is_drained: self.is_drained(),
             listeners: self.listeners().into_iter().map(endpoint).collect(),
         }
     }

@@ -21,9 +21,13 @@ impl Handle {
         self.cluster().inspect(|cluster| cluster.refresh_leader_route());
     }
 
+    pub(super) fn unreadiness(&self) -> Option<&'static str> {
+        self.awaits_definitions().then_some(PENDING)
+    }
+
     /// Why this node of a cluster cannot serve clients now.
     pub fn refusal(&self) -> Option<String> {
-        self.cluster()?.leader_route().refusal().or_else(|| self.awaits_definitions().then(|| PENDING.into()))
+        self.cluster()?.leader_route().refusal().or_else(|| self.unreadiness().map(Into::into))
     }
 
     /// Waits until this node's definitions are imported. The error is a text for the client.

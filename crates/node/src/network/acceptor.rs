@@ -1,16 +1,15 @@
-//! Accepting connections, and dealing them out to the network threads.
+//! Accepting connections.
 
 use std::io;
 use std::net::SocketAddr;
+use std::sync::mpsc;
 
 use leveret_model::Time;
-use leveret_replication::NodeId;
 use mio::net::TcpListener;
 use mio::{Interest, Registry, Token};
 use tracing::warn;
 
 use super::transport::{Security, Transport};
-use crate::shard::{Mail, Shard, Shared, Stage};
 use crate::{Certificates, DescriptorBudget, Error, Handle, Protocol, machine};
 
 pub(super) const TOKEN: Token = Token(usize::MAX - 1);
@@ -24,39 +23,22 @@ pub(crate) struct Arrival {
     pub peer: SocketAddr,
     pub local: SocketAddr,
     pub budget: DescriptorBudget,
-    /// The node that passes it on.
-    pub via: Option<NodeId>,
 }
 
-/// Tells the engine of the connections, and gives each to a network thread. The caller must `flush_outputs`.
-pub(crate) fn admit(shared: &mut Shared, arrivals: impl IntoIterator<Item = Arrival>) {
-    let canonical = |address: SocketAddr| SocketAddr::new(address.ip().to_canonical(), address.port());
-    if shared.stage != Stage::Running {
-        return;
-    }
-    for Arrival { transport, peer, local, budget, via } in arrivals {
-        let refusal = (budget < DescriptorBudget::Anything).then(lack_of_descriptors);
-        let id = shared.engine.accept(canonical(peer), canonical(local), refusal.as_deref());
-        let owner = shared.accepted % shared.mailboxes.len();
-        shared.accepted += 1;
-        shared.owners.insert(id, owner);
-        shared.proxied_via.extend(via.map(|via| (id, via)));
-        shared.mailboxes[owner].mail.push(Mail::Adopt(id, transport));
-    }
-}
-
-pub(crate) fn lack_of_descriptors() -> String {
+pub(super) fn lack_of_descriptors() -> String {
     format!("the node is out of file descriptors; raise its limit of {}", machine::descriptor_limit())
 }
 
 /// The AMQP listeners.
 #[derive(Debug, Default)]
 pub(crate) struct Ports {
-    pub listeners: Vec<(TcpListener, Option<Security>)>,
+    listeners: Vec<(TcpListener, Option<Security>)>,
+    /// Dropped after them, which tells its receiver that the ports are free.
+    _closed: Option<mpsc::Sender<()>>,
 }
 
 impl Ports {
-    pub fn open(handle: &Handle) -> Result<Self, Error> {
+    pub fn open(handle: &Handle) -> Result<(Self, mpsc::Receiver<()>), Error> {
         let (config, mut listeners) = (handle.config(), Vec::new());
         let listen = |protocol, address| handle.listen(protocol, address).map(TcpListener::from_std);
         if let Some(secure) = &config.amqp_tls {
@@ -72,7 +54,8 @@ impl Ports {
         for &address in &config.amqp_listeners {
             listeners.push((listen(Protocol::Amqp, address)?, None));
         }
-        Ok(Self { listeners })
+        let (closed, on_close) = mpsc::channel();
+        Ok((Self { listeners, _closed: Some(closed) }, on_close))
     }
 }
 
@@ -93,7 +76,7 @@ impl Acceptor {
         Ok(Self { ports, ..Self::default() })
     }
 
-    pub fn accept(&mut self, shard: &Shard, now: Time) {
+    pub fn accept(&mut self, now: Time) -> Vec<Arrival> {
         self.due = None;
         let mut arrivals = Vec::new();
         (0..self.ports.listeners.len()).for_each(|index| self.accept_from(index, now, &mut arrivals));
@@ -102,20 +85,14 @@ impl Acceptor {
             self.next_complaint = now.plus_ms(COMPLAINT_INTERVAL_MS);
             warn!(reason = lack_of_descriptors(), "new AMQP connections are closed");
         }
-        admit(&mut shard.lock(), arrivals);
+        arrivals
     }
 
     fn accept_from(&mut self, index: usize, now: Time, arrivals: &mut Vec<Arrival>) {
         let (listener, security) = &self.ports.listeners[index];
         let arrive = |(socket, peer): (mio::net::TcpStream, _)| {
             let (local, budget) = (socket.local_addr()?, DescriptorBudget::of(&socket));
-            Ok(Arrival {
-                transport: Transport::new(socket, security.as_ref())?,
-                peer,
-                local,
-                budget,
-                via: None,
-            })
+            Ok(Arrival { transport: Transport::new(socket, security.as_ref())?, peer, local, budget })
         };
         for _ in 0..ACCEPTS_PER_TURN {
             match listener.accept().and_then(arrive) {

@@ -1,9 +1,10 @@
 //! A network thread: an event loop over its share of the connections.
 //!
-//! One turn reads each ready socket once and gives its requests to the engine, lets the engine work, and
+//! One turn reads each ready socket once and gives its requests to the backend, lets that work, and
 //! then encodes and writes all that has passed the gate, one vectored write for each socket.
 
 mod acceptor;
+mod backend;
 mod connection;
 mod reader;
 mod transport;
@@ -11,24 +12,30 @@ mod writer;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::io;
+use std::num::NonZero;
 use std::sync::Arc;
+use std::thread;
 use std::time::Duration;
 
 use foldhash::HashMap;
 use leveret_amqp091::{self as amqp091, frame};
-use leveret_model::{ConnectionId, Event, Flow, Output, Time};
+use leveret_config::Config;
+use leveret_model::{ConnectionId, Flow, Output, Time};
 use mio::{Events, Interest, Poll, Token, Waker};
 
 use self::acceptor::Acceptor;
-pub(crate) use self::acceptor::{Arrival, Ports, admit, lack_of_descriptors};
+pub(crate) use self::acceptor::{Arrival, Ports};
+pub(crate) use self::backend::{Backend, BackendState, Instructions, Mail, Mailboxes, News, Sleepers};
 use self::connection::Connection;
 use self::reader::{READ_BYTES, ReadBuffer, SMALLEST_READ_BYTES};
-pub(crate) use self::transport::{Security, Transport};
+use self::transport::Transport;
 use self::writer::{BufferPool, Encoded};
 use crate::Error;
-use crate::shard::{FIRST_THREAD, Mail, Shard, Stage};
 use crate::spin::AdaptiveSpin;
 
+/// Beyond this the backend's lock is the limit, and more threads only wait for it.
+const USUAL_MAX_THREADS: usize = 4;
+const MAX_THREADS: usize = u64::BITS as usize;
 const WAKER: Token = Token(usize::MAX);
 const EVENTS_PER_TURN: usize = 1024;
 /// After reading this much, a turn goes on to the engine's work, so that the journal can begin.
@@ -42,18 +49,21 @@ const HANG_UP_MS: u64 = 1000;
 const SECONDS_FULL: u32 = 5;
 const SWEEP_MS: u64 = 1000;
 
-pub(crate) fn poll_and_waker() -> Result<(Poll, Waker), Error> {
-    let pair = Poll::new().and_then(|poll| Waker::new(poll.registry(), WAKER).map(|waker| (poll, waker)));
-    pair.map_err(Error::system("create an event loop"))
+/// An event loop for each thread, and what wakes it.
+pub(crate) fn polls_and_wakers(config: &Config) -> Result<(Vec<Poll>, Vec<Waker>), Error> {
+    // Half of the processors, which leaves the rest to the disk's threads and the kernel.
+    let usual = (thread::available_parallelism().map_or(1, NonZero::get) / 2).min(USUAL_MAX_THREADS);
+    let pair = |_| Poll::new().and_then(|poll| Waker::new(poll.registry(), WAKER).map(|waker| (poll, waker)));
+    let pairs = (0..config.network_threads.unwrap_or(usual).clamp(1, MAX_THREADS)).map(pair);
+    pairs.collect::<io::Result<_>>().map_err(Error::system("create an event loop"))
 }
 
 pub(crate) struct Network<'a> {
-    shard: &'a Shard,
-    index: usize,
+    backend: &'a dyn Backend,
     poll: Poll,
     acceptor: Acceptor,
     amqp091: Arc<amqp091::Settings>,
-    stage: Stage,
+    state: BackendState,
     awaits_sync: bool,
     spin: AdaptiveSpin,
     now: Time,
@@ -67,28 +77,21 @@ pub(crate) struct Network<'a> {
     to_read: VecDeque<ConnectionId>,
     to_flush: Vec<ConnectionId>,
     mail: Vec<Mail>,
-    /// What the engine is told at the next exchange: input that is held, events that are sent (with their size
-    /// in the window and on the wire), lists that it can use again, and sockets that are gone.
-    held: Vec<(ConnectionId, usize)>,
-    sent: Vec<(ConnectionId, usize, usize)>,
-    emptied: Vec<Vec<Event>>,
-    gone: Vec<(ConnectionId, Option<String>)>,
+    news: News,
 }
 
 impl<'a> Network<'a> {
-    pub fn new(shard: &'a Shard, index: usize, poll: Poll, amqp091: Arc<amqp091::Settings>) -> Self {
+    pub fn new(backend: &'a dyn Backend, thread: usize, poll: Poll, amqp091: Arc<amqp091::Settings>) -> Self {
         Self {
-            shard,
-            index,
+            backend,
             acceptor: Acceptor::default(),
             poll,
             amqp091,
             pool: BufferPool::default(),
-            emptied: Vec::new(),
-            stage: Stage::Running,
+            state: BackendState::Running,
             awaits_sync: false,
             spin: AdaptiveSpin::default(),
-            now: shard.clock.now(),
+            now: backend.clock().now(),
             connections: HashMap::default(),
             timers: BTreeSet::new(),
             next_sweep: None,
@@ -97,9 +100,7 @@ impl<'a> Network<'a> {
             to_read: VecDeque::new(),
             to_flush: Vec::new(),
             mail: Vec::new(),
-            held: Vec::new(),
-            sent: Vec::new(),
-            gone: Vec::new(),
+            news: News { thread, ..News::default() },
         }
     }
 
@@ -110,24 +111,21 @@ impl<'a> Network<'a> {
             let mut wake_at = self.exchange();
             if !(self.mail.is_empty() && self.to_flush.is_empty()) {
                 self.take_mail()?;
-                if self.shard.lease.as_ref().is_some_and(|lease| !lease.wait_blocking()) {
-                    // Another node may lead by now. The sockets close, and what was held is never sent.
-                    return Ok(());
-                }
                 self.flush();
                 // Sockets have made room, which the engine may fill at once.
                 wake_at = self.exchange();
             }
-            if self.stage == Stage::Failed || (self.stage > Stage::Running && self.is_idle()) {
+            if self.state == BackendState::Failed || (self.state == BackendState::Stopping && self.is_idle())
+            {
                 return Ok(());
             }
             let timeout =
-                wake_at.map(|at| Duration::from_millis(at.0.saturating_sub(self.shard.clock.now().0)));
+                wake_at.map(|at| Duration::from_millis(at.0.saturating_sub(self.backend.clock().now().0)));
             match self.wait(&mut events, timeout) {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
                 polled => polled.map_err(Error::system("wait for sockets"))?,
             }
-            self.now = self.shard.clock.now();
+            self.now = self.backend.clock().now();
             self.note(&events);
             self.fire_timers();
             if self.next_sweep.take_if(|at| *at <= self.now).is_some() {
@@ -148,38 +146,21 @@ impl<'a> Network<'a> {
         self.connections.is_empty() && self.mail.is_empty()
     }
 
-    /// Reports to the engine, lets it work, and collects this thread's mail. Returns when to go on if no
+    /// Reports to the backend, lets it work, and collects this thread's mail. Returns when to go on if no
     /// socket has news.
     fn exchange(&mut self) -> Option<Time> {
-        let mut shared = self.shard.lock();
-        self.held.drain(..).for_each(|(id, bytes)| shared.engine.hold_input(id, bytes));
-        self.sent.drain(..).for_each(|(id, bytes, wire_bytes)| shared.engine.sent(id, bytes, wire_bytes));
-        self.emptied.drain(..).for_each(|events| shared.engine.recycle(events));
-        for (id, cause) in self.gone.drain(..) {
-            shared.owners.remove(&id);
-            shared.proxied_via.remove(&id);
-            shared.engine.disconnect(id, cause);
-        }
-        shared.engine.work();
-        self.read_bytes =
-            shared.engine.status().read_allowance_bytes().clamp(SMALLEST_READ_BYTES, READ_BYTES);
-        let shard = self.shard;
-        let (stage, wake_at) = shard.flush_outputs_and(shared, |shared| {
-            let mailbox = &mut shared.mailboxes[self.index];
-            self.mail.append(&mut mailbox.mail);
-            mailbox.awake = !(self.mail.is_empty() && self.to_read.is_empty() && self.to_flush.is_empty());
-            let (at_once, timer) =
-                (mailbox.awake.then_some(self.now), self.timers.first().map(|(at, _)| *at));
-            self.awaits_sync = shared.engine.status().awaits_sync();
-            let mut work = None;
-            if self.index == FIRST_THREAD {
-                shared.planned_work = shared.engine.next_deadline();
-                work = shared.planned_work.map(|at| shard.clock.to_monotonic(at));
-            }
-            let deadlines = [at_once, timer, work, self.next_sweep, self.acceptor.due];
-            (shared.stage, deadlines.into_iter().flatten().min())
-        });
-        if std::mem::replace(&mut self.stage, stage) == Stage::Running && stage > Stage::Running {
+        self.news.is_busy = !(self.to_read.is_empty() && self.to_flush.is_empty());
+        let Instructions { state, read_bytes, awaits_sync, work_at } =
+            self.backend.exchange(&mut self.news, &mut self.mail);
+        (self.read_bytes, self.awaits_sync) =
+            (read_bytes.clamp(SMALLEST_READ_BYTES, READ_BYTES), awaits_sync);
+        let at_once = (self.news.is_busy || !self.mail.is_empty()).then_some(self.now);
+        let deadlines =
+            [at_once, self.timers.first().map(|(at, _)| *at), work_at, self.next_sweep, self.acceptor.due];
+        let wake_at = deadlines.into_iter().flatten().min();
+        if std::mem::replace(&mut self.state, state) == BackendState::Running
+            && state != BackendState::Running
+        {
             self.acceptor = Acceptor::default();
             let closing: Vec<_> = self
                 .connections
@@ -209,7 +190,7 @@ impl<'a> Network<'a> {
             self.enqueue(id);
         }
         if self.acceptor.due.is_some_and(|due| due <= self.now) {
-            self.acceptor.accept(self.shard, self.now);
+            self.backend.admit(self.acceptor.accept(self.now));
         }
     }
 
@@ -244,14 +225,14 @@ impl<'a> Network<'a> {
         }
         let received = match connection.read(&mut self.buffer, self.read_bytes, self.now) {
             Ok(None) => {
-                self.held.extend(connection.input_to_report().map(|bytes| (id, bytes)));
+                self.news.held.extend(connection.input_to_report().map(|bytes| (id, bytes)));
                 return 0;
             }
             Ok(Some(received)) if received.bytes > 0 => received,
             ended => {
                 // Requests that wait are still carried out. The end of the stream is read again after them.
                 if !connection.closing {
-                    connection.flow = self.shard.lock().engine.end_input(id);
+                    connection.flow = self.backend.end_input(id);
                 }
                 if connection.flow != Flow::Paused {
                     self.remove(id, ended.err().map(|error| error.to_string()));
@@ -267,14 +248,14 @@ impl<'a> Network<'a> {
         }
         let heartbeat_before = connection.heartbeat_ms();
         if !connection.closing {
-            let now = self.shard.clock.to_engine_time(self.shard.clock.now());
-            let mut inputs = connection.inputs(&self.buffer, received.greeting.is_some(), now);
+            let now = self.backend.clock().to_engine_time(self.backend.clock().now());
+            let inputs = connection.inputs(&self.buffer, received.greeting.is_some(), now);
             if !inputs.is_empty() {
                 let wire_bytes = std::mem::take(&mut connection.unsubmitted_bytes);
-                connection.flow = self.shard.lock().engine.submit(id, &mut inputs, wire_bytes);
+                connection.flow = self.backend.submit(id, inputs, wire_bytes);
             }
         }
-        self.held.extend(connection.input_to_report().map(|bytes| (id, bytes)));
+        self.news.held.extend(connection.input_to_report().map(|bytes| (id, bytes)));
         if let heartbeat_ms @ 1.. = connection.heartbeat_ms() - heartbeat_before {
             self.set_timer(id, heartbeat_ms / 2);
         }
@@ -285,7 +266,7 @@ impl<'a> Network<'a> {
         let mut mail = std::mem::take(&mut self.mail);
         for item in mail.drain(..) {
             match item {
-                Mail::Listen(_) if self.stage != Stage::Running => {}
+                Mail::Listen(_) if self.state != BackendState::Running => {}
                 Mail::Listen(ports) => {
                     self.acceptor = Acceptor::new(ports, self.poll.registry())
                         .map_err(Error::system("watch a listener"))?;
@@ -306,7 +287,7 @@ impl<'a> Network<'a> {
                     self.to_flush.push(id);
                 }
                 connection.encode(&mut group, &mut self.pool);
-                self.emptied.push(group.events);
+                self.news.emptied.push(group.events);
             }
             // Its input is being thrown away.
             Output::Flow(_) if connection.closing || connection.is_shed => {}
@@ -333,7 +314,7 @@ impl<'a> Network<'a> {
                 self.connections.insert(id, Connection::new(transport, &self.amqp091, self.now));
                 timeout_ms.into_iter().for_each(|timeout_ms| self.set_timer(id, timeout_ms));
             }
-            Err(error) => self.gone.push((id, Some(format!("cannot watch the socket: {error}")))),
+            Err(error) => self.news.gone.push((id, Some(format!("cannot watch the socket: {error}")))),
         }
     }
 
@@ -342,7 +323,7 @@ impl<'a> Network<'a> {
         for id in ids.drain(..) {
             let Some(connection) = self.connections.get_mut(&id) else { continue };
             let sent = |Encoded { frames, event_bytes }| {
-                self.sent.push((id, event_bytes, frames.len()));
+                self.news.sent.push((id, event_bytes, frames.len()));
                 self.pool.put(frames);
             };
             if let Err(error) = connection.flush(sent) {
@@ -364,9 +345,7 @@ impl<'a> Network<'a> {
             connection.sweeps_full += 1;
             stuck.extend((connection.sweeps_full > SECONDS_FULL).then_some(id));
         }
-        if !stuck.is_empty()
-            && self.shard.lock().engine.status().output_wait_ms() >= u64::from(SECONDS_FULL) * SWEEP_MS
-        {
+        if !stuck.is_empty() && self.backend.output_wait_ms() >= u64::from(SECONDS_FULL) * SWEEP_MS {
             let cause = format!("the client has not read for {SECONDS_FULL} s, and client_memory is short");
             stuck.into_iter().for_each(|id| self.remove(id, Some(cause.clone())));
         }
@@ -375,7 +354,7 @@ impl<'a> Network<'a> {
     fn drop_input(&mut self, id: ConnectionId) {
         let Some(connection) = self.connections.get_mut(&id) else { return };
         connection.drop_input();
-        self.held.extend(connection.input_to_report().map(|bytes| (id, bytes)));
+        self.news.held.extend(connection.input_to_report().map(|bytes| (id, bytes)));
         self.to_flush.push(id);
         self.enqueue(id);
     }
@@ -383,9 +362,9 @@ impl<'a> Network<'a> {
     fn close(&mut self, id: ConnectionId) {
         let Some(connection) = self.connections.get_mut(&id) else { return };
         connection.closing = true;
-        let delay_ms = match self.stage {
-            Stage::Running if connection.awaits_hang_up => HANG_UP_MS,
-            Stage::Running => LINGER_MS,
+        let delay_ms = match self.state {
+            BackendState::Running if connection.awaits_hang_up => HANG_UP_MS,
+            BackendState::Running => LINGER_MS,
             _ => STOP_LINGER_MS,
         };
         self.drop_input(id);
@@ -398,7 +377,7 @@ impl<'a> Network<'a> {
             self.timers.remove(&(at, id));
         }
         let fault = connection.is_foreign.then(|| "the client does not speak AMQP 0-9-1".into());
-        self.gone.push((id, fault.or(cause)));
+        self.news.gone.push((id, fault.or(cause)));
     }
 
     fn set_timer(&mut self, id: ConnectionId, delay_ms: u64) {
@@ -414,7 +393,7 @@ impl<'a> Network<'a> {
         while let Some(&(at, id)) = self.timers.first().filter(|(at, _)| *at <= self.now) {
             let connection = self.connections.get_mut(&id).expect("a connection's timer goes with it");
             let heartbeat_ms = connection.heartbeat_ms();
-            if connection.closing && connection.awaits_hang_up && self.stage == Stage::Running {
+            if connection.closing && connection.awaits_hang_up && self.state == BackendState::Running {
                 connection.awaits_hang_up = false;
                 self.close(id);
             } else if connection.closing {

@@ -26,14 +26,7 @@ pub(crate) struct Security {
 pub(crate) struct Transport {
     pub socket: TcpStream,
     tls: Option<Box<Session>>,
-    origin: Origin,
-}
-
-#[derive(Debug)]
-enum Origin {
-    Client(CertificateLogin),
-    /// Another node, whose TLS says nothing of the client's. That node has sent these details instead.
-    Relay(Option<Box<TlsDetails>>),
+    login: CertificateLogin,
 }
 
 /// rustls holds at most 64 KiB of records to send, and one record or handshake message received.
@@ -53,14 +46,8 @@ impl Transport {
                 ServerConnection::new(security.certificates.current()).map_err(io::Error::other)?;
             io::Result::Ok(Session::new(connection, security.handshake_timeout_ms))
         };
-        let origin = Origin::Client(security.map(|security| security.login).unwrap_or_default());
-        Ok(Self { socket, tls: security.map(session).transpose()?, origin })
-    }
-
-    /// `session` is with the other node, and has nothing unread.
-    pub fn relayed(socket: TcpStream, session: ServerConnection, client: Option<TlsDetails>) -> Self {
-        let tls = Some(Session::new(session, 0));
-        Self { socket, tls, origin: Origin::Relay(client.map(Box::new)) }
+        let login = security.map(|security| security.login).unwrap_or_default();
+        Ok(Self { socket, tls: security.map(session).transpose()?, login })
     }
 
     /// The time allowed for the TLS handshake, until that is over.
@@ -69,10 +56,7 @@ impl Transport {
     }
 
     pub fn tls_details(&self) -> Option<TlsDetails> {
-        match &self.origin {
-            Origin::Client(login) => self.tls.as_ref().map(|tls| tls::details(&tls.connection, *login)),
-            Origin::Relay(details) => details.as_deref().cloned(),
-        }
+        self.tls.as_ref().map(|tls| tls::details(&tls.connection, self.login))
     }
 
     /// The most that an unfinished TLS handshake holds of the client's input.

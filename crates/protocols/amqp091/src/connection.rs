@@ -45,7 +45,7 @@ pub struct Connection {
     phase: Phase,
     /// The user that the client's certificate names.
     certified_user: Option<String>,
-    mechanism: &'static str,
+    mechanism: String,
     client: Capabilities,
     negotiated: Negotiated,
     channels: Channels,
@@ -79,7 +79,7 @@ impl Connection {
             settings,
             phase: Phase::Starting,
             certified_user: None,
-            mechanism: "",
+            mechanism: String::new(),
             client: Capabilities::default(),
             channels: Channels::default(),
             has_sent_close: false,
@@ -217,7 +217,7 @@ impl Connection {
                 handshake::login(&self.settings, start_ok, self.certified_user.as_deref()).map_or_else(
                     ConnectionRequest::HangUp,
                     |login| {
-                        self.mechanism = login.mechanism;
+                        self.mechanism.clone_from(&login.mechanism);
                         ConnectionRequest::LogIn(login.into())
                     },
                 )
@@ -281,6 +281,7 @@ impl Connection {
             }
             Event::Unblocked if self.client.blocked_notify => on(0).method(ConnectionUnblocked {}),
             Event::Deliver { .. } | Event::Cancelled { .. } | Event::Blocked(_) | Event::Unblocked => {}
+            Event::Progress { .. } | Event::Skipped => {}
         }
     }
 
@@ -295,7 +296,7 @@ impl Connection {
                 handshake::write_start(writer.out.frames(), &self.settings, cluster_name)
             }
             Reply::LoginRefused if self.client.login_failure_close => {
-                writer.close(&handshake::login_refused(self.mechanism), MethodId::default())
+                writer.close(&handshake::login_refused(&self.mechanism), MethodId::default())
             }
             Reply::LoginRefused => {}
             _ if to == ConnectionStartOk::ID => {

@@ -85,7 +85,7 @@ pub(crate) fn login(
     Ok(Login {
         user: user.into(),
         credentials,
-        mechanism: mechanism.name(),
+        mechanism: mechanism.name().into(),
         client_name: client_properties.get("connection_name").and_then(Value::as_text).map(Name::from),
         client_properties: client_properties.into(),
     })

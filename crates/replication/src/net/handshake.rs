@@ -14,7 +14,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::{TlsAcceptor, TlsConnector, TlsStream};
 
 use super::ephemeral::EphemeralTls;
-use super::wire::{FramedConnection, PeerSocket, invalid, with_timeout};
+use super::wire::{FramedConnection, invalid, with_timeout};
 use crate::Error;
 
 /// The version of the protocol between nodes. It rises when nodes of the version before could misread a
@@ -24,9 +24,11 @@ const MAX_GREETING_BYTES: u64 = 4 << 10;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(2);
 /// A caller that is silent for this long waits for a greeting without TLS, as version 1 does.
 const HELLO_TIMEOUT: Duration = Duration::from_millis(1500);
+const MAX_SECRETS: usize = 2;
 const CALLER: &[u8] = b"leveret caller";
 const CALLEE: &[u8] = b"leveret callee";
 
+type TlsSocket = TlsStream<TcpStream>;
 type Nonce = [u8; 16];
 
 /// The settings for new sessions, which may change as certificates are renewed.
@@ -44,13 +46,15 @@ struct Challenge {
 #[derive(Serialize, Deserialize)]
 struct Response {
     nonce: Nonce,
-    proof: Vec<u8>,
+    /// One for each secret that the caller has.
+    proofs: Vec<Vec<u8>>,
 }
 
 /// Opens authenticated connections: [`Self::connect`] on the calling node, and [`Self::accept`] on the called
 /// one.
 pub struct Authenticator {
-    key: hmac::Key,
+    /// The secret, and while that is being changed the one before.
+    keys: Vec<hmac::Key>,
     tls: Arc<dyn PeerTls>,
 }
 
@@ -60,13 +64,17 @@ fn nonce() -> io::Result<Nonce> {
     Ok(nonce)
 }
 
-fn transcript(role: &[u8], nonces: [Nonce; 2], tls_socket: &PeerSocket) -> io::Result<Vec<u8>> {
+fn transcript(role: &[u8], nonces: [Nonce; 2], tls_socket: &TlsSocket) -> io::Result<Vec<u8>> {
     let (empty, label) = ([0; 32], b"EXPORTER-Channel-Binding");
     let session = match tls_socket {
         TlsStream::Client(tls) => tls.get_ref().1.export_keying_material(empty, label, None),
         TlsStream::Server(tls) => tls.get_ref().1.export_keying_material(empty, label, None),
     };
     Ok([role, nonces.as_flattened(), &session.map_err(invalid)?].concat())
+}
+
+fn prove(key: &hmac::Key, transcript: &[u8]) -> Vec<u8> {
+    hmac::sign(key, transcript).as_ref().into()
 }
 
 fn wrong_secret() -> io::Error {
@@ -90,44 +98,44 @@ fn explain_tls_failure(error: io::Error) -> io::Error {
 }
 
 impl Authenticator {
-    pub fn new(secret: &str, certificates: Option<Arc<dyn PeerTls>>) -> Result<Self, Error> {
+    pub fn new<'a>(
+        secrets: impl IntoIterator<Item = &'a str>,
+        certificates: Option<Arc<dyn PeerTls>>,
+    ) -> Result<Self, Error> {
         let tls = match certificates {
             Some(certificates) => certificates,
             None => {
                 Arc::new(EphemeralTls::new().map_err(invalid).map_err(Error::system("make a key for TLS"))?)
             }
         };
-        Ok(Self { key: hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()), tls })
+        let keys = secrets.into_iter().map(|secret| hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()));
+        Ok(Self { keys: keys.collect(), tls })
     }
 
-    fn prove(&self, role: &[u8], nonces: [Nonce; 2], connection: &FramedConnection) -> io::Result<Vec<u8>> {
-        Ok(hmac::sign(&self.key, &transcript(role, nonces, &connection.socket)?).as_ref().into())
+    /// The key with which one of the proofs was made. Only so many are tried as a node can have secrets.
+    fn key_of(&self, transcript: &[u8], proofs: &[Vec<u8>]) -> Option<&hmac::Key> {
+        self.keys
+            .iter()
+            .find(|key| proofs.iter().take(MAX_SECRETS).any(|it| hmac::verify(key, transcript, it).is_ok()))
     }
 
-    fn verify(
-        &self,
-        role: &[u8],
-        nonces: [Nonce; 2],
-        connection: &FramedConnection,
-        proof: &[u8],
-    ) -> io::Result<()> {
-        hmac::verify(&self.key, &transcript(role, nonces, &connection.socket)?, proof)
-            .map_err(|_| wrong_secret())
-    }
-
-    pub async fn connect(&self, address: &str, time_limit: Duration) -> io::Result<FramedConnection> {
+    pub async fn connect(&self, address: &str, time_limit: Duration) -> io::Result<TlsSocket> {
         let socket = with_timeout(time_limit, TcpStream::connect(address)).await?;
         with_timeout(HANDSHAKE_TIMEOUT.max(time_limit), self.greet(socket, address)).await
     }
 
-    async fn greet(&self, socket: TcpStream, address: &str) -> io::Result<FramedConnection> {
+    async fn greet(&self, socket: TcpStream, address: &str) -> io::Result<TlsSocket> {
         socket.set_nodelay(true)?;
         let host = address.rsplit_once(':').map_or(address, |(host, _)| host).trim_matches(['[', ']']);
         // A resolver takes names that TLS does not, such as one whose label ends in a hyphen.
         let name = ServerName::try_from(host.to_owned()).unwrap_or(socket.peer_addr()?.ip().into());
         let session = TlsConnector::from(self.tls.client()).connect(name, socket).await;
-        let tls_socket: PeerSocket = session.map_err(explain_tls_failure)?.into();
-        let mut connection = FramedConnection { socket: tls_socket, max_frame_bytes: MAX_GREETING_BYTES };
+        let tls_socket: TlsSocket = session.map_err(explain_tls_failure)?.into();
+        let mut connection = FramedConnection {
+            socket: tls_socket,
+            max_frame_bytes: MAX_GREETING_BYTES,
+            max_silence: HANDSHAKE_TIMEOUT,
+        };
         let Challenge { protocol, nonce: theirs } = connection.receive().await?;
         if protocol != PROTOCOL {
             return Err(invalid(format!(
@@ -135,34 +143,38 @@ impl Authenticator {
             )));
         }
         let nonces = [theirs, nonce()?];
-        connection
-            .send(&Response { nonce: nonces[1], proof: self.prove(CALLER, nonces, &connection)? })
-            .await?;
+        let own = transcript(CALLER, nonces, &connection.socket)?;
+        let proofs = self.keys.iter().map(|key| prove(key, &own)).collect();
+        connection.send(&Response { nonce: nonces[1], proofs }).await?;
         let proof: Option<Vec<u8>> = connection.receive().await?;
-        self.verify(CALLEE, nonces, &connection, &proof.ok_or_else(wrong_secret)?)?;
-        Ok(connection.trusted())
+        self.key_of(&transcript(CALLEE, nonces, &connection.socket)?, proof.as_slice())
+            .ok_or_else(wrong_secret)?;
+        Ok(connection.socket)
     }
 
-    pub async fn accept(&self, socket: TcpStream) -> io::Result<FramedConnection> {
+    pub async fn accept(&self, socket: TcpStream) -> io::Result<TlsSocket> {
         with_timeout(HANDSHAKE_TIMEOUT, async {
             socket.set_nodelay(true)?;
             let ours = nonce()?;
             let challenge = Challenge { protocol: PROTOCOL, nonce: ours };
             if with_timeout(HELLO_TIMEOUT, socket.peek(&mut [0])).await.is_err() {
                 // The caller can then name the cause in its own log.
-                FramedConnection { socket, max_frame_bytes: 0 }.send(&challenge).await?;
+                FramedConnection::new(socket).send(&challenge).await?;
                 return Err(without_tls());
             }
             let session = TlsAcceptor::from(self.tls.server()).accept(socket).await;
-            let tls_socket: PeerSocket = session.map_err(explain_tls_failure)?.into();
-            let mut connection = FramedConnection { socket: tls_socket, max_frame_bytes: MAX_GREETING_BYTES };
+            let tls_socket: TlsSocket = session.map_err(explain_tls_failure)?.into();
+            let mut connection = FramedConnection {
+                socket: tls_socket,
+                max_frame_bytes: MAX_GREETING_BYTES,
+                max_silence: HANDSHAKE_TIMEOUT,
+            };
             connection.send(&challenge).await?;
-            let Response { nonce: theirs, proof } = connection.receive().await?;
-            let verified = self.verify(CALLER, [ours, theirs], &connection, &proof);
-            let proof =
-                verified.is_ok().then(|| self.prove(CALLEE, [ours, theirs], &connection)).transpose()?;
-            connection.send(&proof).await?;
-            verified.map(|()| connection.trusted())
+            let Response { nonce: theirs, proofs } = connection.receive().await?;
+            let key = self.key_of(&transcript(CALLER, [ours, theirs], &connection.socket)?, &proofs);
+            let own = transcript(CALLEE, [ours, theirs], &connection.socket)?;
+            connection.send(&key.map(|key| prove(key, &own))).await?;
+            key.map(|_| connection.socket).ok_or_else(wrong_secret)
         })
         .await
     }
@@ -176,7 +188,7 @@ mod tests {
     use super::*;
 
     fn authenticator() -> Authenticator {
-        Authenticator::new("only for these tests", None).unwrap()
+        Authenticator::new(["only for these tests"], None).unwrap()
     }
 
     async fn listen() -> (TcpListener, String) {
@@ -187,6 +199,25 @@ mod tests {
 
     async fn accept(listener: &TcpListener) -> TcpStream {
         listener.accept().await.unwrap().0
+    }
+
+    #[tokio::test]
+    async fn two_nodes_connect_if_they_share_any_secret() {
+        let (listener, address) = listen().await;
+        let pairs: [(&[&str], &[&str], bool); 4] = [
+            (&["new", "old"], &["old"], true),
+            (&["old"], &["new", "old"], true),
+            (&["new"], &["new", "old"], true),
+            (&["new"], &["old"], false),
+        ];
+        for (caller, callee, connects) in pairs {
+            let [caller, callee] =
+                [caller, callee].map(|it| Authenticator::new(it.iter().copied(), None).unwrap());
+            let (called, answered) = tokio::join!(caller.connect(&address, HANDSHAKE_TIMEOUT), async {
+                callee.accept(accept(&listener).await).await
+            });
+            assert_eq!([called.is_ok(), answered.is_ok()], [connects; 2]);
+        }
     }
 
     #[tokio::test]
@@ -211,7 +242,11 @@ mod tests {
     #[tokio::test]
     async fn a_node_without_tls_is_told_the_version_and_refused_in_both_directions() {
         let ((listener, address), authenticator) = (listen().await, authenticator());
-        let plain = |tls_socket| FramedConnection { socket: tls_socket, max_frame_bytes: MAX_GREETING_BYTES };
+        let plain = |tls_socket| FramedConnection {
+            socket: tls_socket,
+            max_frame_bytes: MAX_GREETING_BYTES,
+            max_silence: HANDSHAKE_TIMEOUT,
+        };
         let mut old_caller = plain(TcpStream::connect(&address).await.unwrap());
         let refusal = authenticator.accept(accept(&listener).await).await.err().unwrap();
         assert!(refusal.to_string().contains("older version"), "{refusal}");

@@ -1,5 +1,6 @@
 //! What nodes ask of each other. Each request has one answer, a `Result` whose error is a sentence.
 
+use std::io;
 use std::net::SocketAddr;
 
 use bytes::Bytes;
@@ -8,8 +9,9 @@ use openraft::EntryPayload;
 use openraft::raft::{AppendEntriesRequest, TransferLeaderRequest, VoteRequest};
 use serde::{Deserialize, Serialize};
 
+use super::wire::{FramedConnection, invalid};
 use crate::feature_level::json;
-use crate::replica::{Position, Progress};
+use crate::replica::{LostBodies, Position, Progress};
 use crate::types::{Applied, Member, NodeId, Types, Vote};
 
 pub type Answer<T> = Result<T, String>;
@@ -25,7 +27,7 @@ pub struct Addressed<R> {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Request {
     /// Comes with a blob for each batch among the entries. It carries the leader's progress, and its answer
-    /// the follower's.
+    /// the follower's. From the first on, a connection carries only these, and several can be unanswered.
     Append(AppendEntriesRequest<Types>, Progress),
     Vote(VoteRequest<Types>),
     PreVote(VoteRequest<Types>),
@@ -38,6 +40,8 @@ pub(crate) enum Request {
         term_starts: Vec<Position>,
     },
     Report,
+    /// The answer says of the first keys whether each has a body. Those come with it, as blobs.
+    Bodies(LostBodies),
     /// Repeated until the node is a voter.
     Join {
         id: NodeId,
@@ -45,20 +49,28 @@ pub(crate) enum Request {
         #[serde(default = "json::first", with = "json")]
         max_feature_level: FeatureLevel,
     },
-    /// The node is about to stop, so its clients should be told.
-    Leave {
-        id: NodeId,
+    /// Answered once this node's engine takes clients. The connection is then the gateway's link to it.
+    Attach {
+        node: NodeId,
+        run: u64,
     },
-    /// After the answer, the connection carries the client's bytes.
-    #[serde(rename = "relay")]
-    Proxy {
-        via: NodeId,
-        #[serde(rename = "guest")]
-        client: ProxiedClient,
+    /// After the answer, the connection carries one HTTP request of the client at `peer`. That is `None` for a
+    /// client of the other node's control socket.
+    Http {
+        peer: Option<SocketAddr>,
     },
 }
 
 impl Request {
+    /// Takes the blobs that have come with it.
+    pub fn with_batches(mut self, blobs: Vec<Bytes>) -> io::Result<Self> {
+        if self.batches().count() != blobs.len() {
+            return Err(invalid("a request lacks its batches"));
+        }
+        self.batches().zip(blobs).for_each(|(batch, blob)| *batch = blob);
+        Ok(self)
+    }
+
     pub fn batches(&mut self) -> impl Iterator<Item = &mut Bytes> {
         let entries = if let Self::Append(request, _) = self { &mut request.entries[..] } else { &mut [] };
         entries.iter_mut().filter_map(|entry| match &mut entry.payload {
@@ -76,26 +88,11 @@ pub struct ChunkHeader {
     pub offset: u64,
 }
 
-/// A client of another node, as that node saw it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum ProxiedClient {
-    Amqp {
-        peer: SocketAddr,
-        local: SocketAddr,
-        tls: Option<ClientTls>,
-    },
-    /// `peer` is `None` for a client of that node's control socket.
-    Http {
-        peer: Option<SocketAddr>,
-    },
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct ClientTls {
-    pub protocol: String,
-    pub cipher: String,
-    pub peer_subject: Option<String>,
-    pub peer_issuer: Option<String>,
-    pub login_name: Option<String>,
+/// Reads the frame of a request as a node does, and writes it again. It is the fuzzer's way in.
+pub async fn reencode_request(frame: &[u8]) -> io::Result<Vec<u8>> {
+    let (Addressed::<Request> { to, request }, blobs) = FramedConnection::new(frame).receive_with().await?;
+    let (mut request, mut written) = (request.with_batches(blobs)?, FramedConnection::new(Vec::new()));
+    let blobs: Vec<_> = request.batches().map(std::mem::take).collect();
+    written.send_with(&Addressed { to, request }, &blobs).await?;
+    Ok(written.socket)
 }

@@ -2,73 +2,37 @@
 
 use std::io;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
+use leveret_model::GatewayId;
 use leveret_store::Chunk;
 use openraft::Snapshot;
-use openraft::raft::{AppendEntriesRequest, SnapshotResponse, StreamAppendResult};
+use openraft::raft::SnapshotResponse;
 use serde::Serialize;
-use socket2::{SockRef, TcpKeepalive};
-use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::Semaphore;
 use tracing::{debug, info, warn};
 
+use super::appends;
 use super::client::CHUNK_TIMEOUT;
 use super::messages::{Addressed, Answer, ChunkHeader, Request};
-use super::wire::{FramedConnection, invalid, with_timeout};
-use crate::error::run_blocking;
+use super::wire::{FramedConnection, with_timeout};
 use crate::node::RaftNode;
-use crate::replica::{IncomingSnapshot, Progress, SnapshotFiles, position};
-use crate::rollback::{self, LeaderCommit};
+use crate::replica::{IncomingSnapshot, SnapshotFiles, position};
 use crate::types::{Applied, NodeId, Raft, Types, Vote};
-use crate::{LeaderRoute, members};
+use crate::{Error, members, rollback};
 
-/// The most connections that have yet to prove the secret. Others wait in the listener's backlog.
-const MAX_UNAUTHENTICATED: usize = 256;
-const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
-const LOG_INTERVAL: Duration = Duration::from_secs(10);
-/// Finds the connections of a node that has vanished.
-const KEEPALIVE: TcpKeepalive = TcpKeepalive::new().with_time(Duration::from_secs(30));
+const NOT_LEADER: &str = "that node is not the leader now";
 
-pub async fn serve(node: Arc<RaftNode>, listener: TcpListener) {
-    let unauthenticated = Arc::new(Semaphore::new(MAX_UNAUTHENTICATED));
-    let next_log = Arc::new(parking_lot::Mutex::new(Instant::now()));
-    while let Ok(permit) = Arc::clone(&unauthenticated).acquire_owned().await {
-        let Ok((socket, peer)) = listener.accept().await else {
-            tokio::time::sleep(ACCEPT_RETRY_DELAY).await;
-            continue;
-        };
-        let (node, next_log) = (Arc::clone(&node), Arc::clone(&next_log));
+/// Returns only if it cannot listen.
+pub async fn serve(node: &Arc<RaftNode>) -> Error {
+    let serving = Arc::clone(node);
+    let on_accept = move |socket| {
+        let node = Arc::clone(&serving);
         tokio::spawn(async move {
-            let admitted = admit(&node, socket).await;
-            drop(permit);
-            match admitted {
-                Ok(connection) => {
-                    _ = serve_peer(&node, connection)
-                        .await
-                        .inspect_err(|error| debug!(%peer, %error, "a node has hung up"))
-                }
-                // A health probe of the port closes without sending anything, and is not worth a log line.
-                Err(error)
-                    if matches!(
-                        error.kind(),
-                        io::ErrorKind::UnexpectedEof | io::ErrorKind::ConnectionReset
-                    ) => {}
-                Err(error) => {
-                    let mut next_log = next_log.lock();
-                    if *next_log <= Instant::now() {
-                        *next_log = Instant::now() + LOG_INTERVAL;
-                        warn!(%peer, %error, "a connection to the cluster's port is refused");
-                    }
-                }
+            if let Err(error) = serve_peer(&node, FramedConnection::new(socket)).await {
+                debug!(%error, "a node has hung up");
             }
         });
-    }
-}
-
-async fn admit(node: &RaftNode, socket: TcpStream) -> io::Result<FramedConnection> {
-    SockRef::from(&socket).set_tcp_keepalive(&KEEPALIVE)?;
-    node.authenticator.accept(socket).await
+    };
+    Error::system("watch a listener")(node.transport.listen(Arc::new(on_accept)).await)
 }
 
 async fn reply<T: Serialize>(
@@ -88,17 +52,14 @@ fn raft_for(node: &RaftNode, to: Option<(u64, NodeId)>) -> Answer<&Raft> {
 
 async fn serve_peer(node: &Arc<RaftNode>, mut connection: FramedConnection) -> io::Result<()> {
     loop {
-        let (Addressed::<Request> { to, mut request }, blobs) = connection.receive_with().await?;
-        if request.batches().count() != blobs.len() {
-            return Err(invalid("a request lacks its batches"));
-        }
-        request.batches().zip(blobs).for_each(|(batch, blob)| *batch = blob);
+        let (Addressed::<Request> { to, request }, blobs) = connection.receive_with().await?;
+        let request = request.with_batches(blobs)?;
         let peer_connection = &mut connection;
         match (request, raft_for(node, to)) {
             (Request::Report, _) => reply(peer_connection, Answer::Ok(node.report())).await?,
             (_, Err(refusal)) => reply::<()>(peer_connection, Err(refusal)).await?,
-            (Request::Append(request, leader), Ok(raft)) => {
-                reply(peer_connection, append(node, raft, request, leader).await).await?;
+            (first @ Request::Append(..), Ok(raft)) => {
+                return appends::serve(node, raft, connection.socket, first).await;
             }
             (Request::Vote(request) | Request::PreVote(request), _)
                 if let Err(refusal) =
@@ -123,40 +84,34 @@ async fn serve_peer(node: &Arc<RaftNode>, mut connection: FramedConnection) -> i
                     installed.inspect_err(|error| warn!(%error, "cannot take a copy of the data"));
                 return reply(peer_connection, installed).await;
             }
+            (Request::Bodies(lost), Ok(_)) => {
+                let bodies = node.replica.block(move |replica| replica.read_bodies(&lost)).await?;
+                let found: Vec<_> = bodies.iter().map(Option::is_some).collect();
+                let blobs: Vec<_> = bodies.into_iter().flatten().collect();
+                peer_connection.send_with(&Answer::Ok(found), &blobs).await?;
+            }
             (Request::Join { id, member, max_feature_level }, Ok(raft)) => {
                 reply(peer_connection, members::admit(node, raft, id, member, max_feature_level).await)
                     .await?
             }
-            (Request::Leave { id }, Ok(_)) => {
-                node.host.close_proxied(id, "broker forced connection closure with reason 'shutdown'");
+            (Request::Attach { node: id, run }, Ok(_)) => {
+                let Some(engine) = node.await_own_engine().await else {
+                    return reply::<()>(peer_connection, Err(NOT_LEADER)).await;
+                };
                 reply(peer_connection, Answer::Ok(())).await?;
+                engine.serve_remote(node, GatewayId { node: id, run }, connection.socket);
+                return Ok(());
             }
-            (Request::Proxy { via, client }, Ok(_)) => {
-                if *node.route.borrow() != LeaderRoute::Local {
-                    return reply::<()>(peer_connection, Err("that node is not the leader now")).await;
+            (Request::Http { peer }, Ok(_)) => {
+                if node.await_own_engine().await.is_none() {
+                    return reply::<()>(peer_connection, Err(NOT_LEADER)).await;
                 }
                 reply(peer_connection, Answer::Ok(())).await?;
-                node.note_contact(via);
-                node.host.accept_proxied(client, via, connection.socket);
+                node.host.accept_http(peer, connection.socket);
                 return Ok(());
             }
         }
     }
-}
-
-async fn append(
-    node: &RaftNode,
-    raft: &Raft,
-    request: AppendEntriesRequest<Types>,
-    leader: Progress,
-) -> Answer<(StreamAppendResult<Types>, Progress)> {
-    node.replica.progress.lock().note_peer(request.vote.leader_id.voted_for, leader);
-    let leader_commit = LeaderCommit::check(node, &request).await?;
-    let result = raft.append_entries(request).await.map_err(|error| error.to_string())?;
-    if let Ok(matched) = result {
-        leader_commit.accepted(node, matched);
-    }
-    Ok((result.map_err(Into::into), node.replica.own_progress()))
 }
 
 async fn receive_snapshot(
@@ -169,8 +124,7 @@ async fn receive_snapshot(
     let _only_one =
         node.snapshot_lock.try_lock().map_err(|_| io::Error::other("another copy is still arriving"))?;
     node.replica.require_feature_level(meta.last_membership.membership()).await?;
-    let replica = Arc::clone(&node.replica);
-    let mut incoming = run_blocking(move || IncomingSnapshot::begin(&replica)).await?;
+    let mut incoming = node.replica.block(|replica| IncomingSnapshot::begin(replica)).await?;
     reply(connection, Answer::Ok(())).await?;
     info!("taking a copy of the data from the leader");
     while let (Some(ChunkHeader { name, file_bytes, offset }), blobs) =
@@ -179,9 +133,9 @@ async fn receive_snapshot(
         let bytes = blobs.into_iter().next().unwrap_or_default();
         let write =
             move || incoming.write(&Chunk { name, file_bytes, offset, bytes: &bytes }).map(|()| incoming);
-        incoming = run_blocking(write).await?;
+        incoming = node.replica.machine.block(write).await?;
     }
     let wanted = meta.clone();
-    let snapshot = SnapshotFiles::Received(run_blocking(move || incoming.finish(&wanted)).await?);
+    let snapshot = SnapshotFiles::Received(node.replica.block(move |_| incoming.finish(&wanted)).await?);
     raft.install_full_snapshot(vote, Snapshot { meta, snapshot }).await.map_err(io::Error::other)
 }

@@ -9,16 +9,15 @@ use std::time::Duration;
 use bytes::{Buf, BufMut, Bytes};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::net::TcpStream;
-use tokio_rustls::TlsStream;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadHalf, WriteHalf};
+
+use super::transport::PeerSocket;
 
 const HEADER_BYTES: usize = 16;
 /// An entry is smaller than 4 GiB, and a request holds little besides its last entry.
 const MAX_FRAME_BYTES: u64 = 5 << 30;
-
-/// A connection between two nodes.
-pub type PeerSocket = TlsStream<TcpStream>;
+/// A length may be damaged, so no more than this is set aside before the bytes have come.
+const RESERVED_BYTES: u64 = 16 << 20;
 
 /// Sends and receives frames. It reads no further than a frame's end, so the socket can go on to carry
 /// something else.
@@ -26,6 +25,8 @@ pub struct FramedConnection<S = PeerSocket> {
     pub socket: S,
     /// Low until the other side has proved the secret.
     pub max_frame_bytes: u64,
+    /// A frame may take any time to arrive, but no longer than this may pass without a byte.
+    pub max_silence: Duration,
 }
 
 pub fn invalid(problem: impl ToString) -> io::Error {
@@ -36,16 +37,30 @@ pub async fn with_timeout<T>(
     time_limit: Duration,
     work: impl Future<Output = io::Result<T>>,
 ) -> io::Result<T> {
+    if time_limit == Duration::MAX {
+        return work.await;
+    }
     let late =
         |_| io::Error::new(ErrorKind::TimedOut, format!("no answer within {} ms", time_limit.as_millis()));
     tokio::time::timeout(time_limit, work).await.map_err(late)?
 }
 
-impl<S: AsyncRead + AsyncWrite + Unpin> FramedConnection<S> {
-    pub fn trusted(self) -> Self {
-        Self { max_frame_bytes: MAX_FRAME_BYTES, ..self }
+impl<S> FramedConnection<S> {
+    /// For a socket whose other side has proved the secret.
+    pub fn new(socket: S) -> Self {
+        Self { socket, max_frame_bytes: MAX_FRAME_BYTES, max_silence: Duration::MAX }
     }
+}
 
+pub type Receiver = FramedConnection<ReadHalf<PeerSocket>>;
+pub type Sender = FramedConnection<WriteHalf<PeerSocket>>;
+
+pub fn halves(socket: PeerSocket) -> (Receiver, Sender) {
+    let (reading, writing) = tokio::io::split(socket);
+    (FramedConnection::new(reading), FramedConnection::new(writing))
+}
+
+impl<S: AsyncWrite + Unpin> FramedConnection<S> {
     pub async fn send(&mut self, message: &impl Serialize) -> io::Result<()> {
         self.send_with(message, &[]).await
     }
@@ -76,22 +91,25 @@ impl<S: AsyncRead + AsyncWrite + Unpin> FramedConnection<S> {
         }
         self.socket.flush().await
     }
+}
 
+impl<S: AsyncRead + Unpin> FramedConnection<S> {
     pub async fn receive<T: DeserializeOwned>(&mut self) -> io::Result<T> {
         Ok(self.receive_with().await?.0)
     }
 
     pub async fn receive_with<T: DeserializeOwned>(&mut self) -> io::Result<(T, Vec<Bytes>)> {
         let mut header = [0; HEADER_BYTES];
-        self.socket.read_exact(&mut header).await?;
+        with_timeout(self.max_silence, self.socket.read_exact(&mut header)).await?;
         let mut header = &header[..];
         let (length, blob_count, checksum) = (header.get_u64_le(), header.get_u32_le(), header.get_u32_le());
         if length > self.max_frame_bytes {
             return Err(invalid("the other side is not a Leveret node"));
         }
-        let (mut frame, mut rest) = (Vec::with_capacity(length as usize), (&mut self.socket).take(length));
+        let (mut frame, mut rest) =
+            (Vec::with_capacity(length.min(RESERVED_BYTES) as usize), (&mut self.socket).take(length));
         while (frame.len() as u64) < length {
-            if rest.read_buf(&mut frame).await? == 0 {
+            if with_timeout(self.max_silence, rest.read_buf(&mut frame)).await? == 0 {
                 return Err(ErrorKind::UnexpectedEof.into());
             }
         }

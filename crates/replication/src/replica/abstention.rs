@@ -1,14 +1,9 @@
 //! The empty file `catching-up`. While it is there, this node may have lost entries that it had acknowledged,
 //! so its vote could elect a leader without them.
 
-use std::fs;
-use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
-
 use parking_lot::Mutex;
 
-use super::files::private_file;
-use super::identity::sync_directory;
+use super::files::Directory;
 use crate::Error;
 use crate::types::{LogId, Vote, term_of};
 
@@ -23,17 +18,17 @@ enum Stage {
 }
 
 pub struct Abstention {
-    directory: PathBuf,
+    directory: Directory,
     stage: Mutex<Stage>,
     /// Locked while the file changes.
     is_stored: Mutex<bool>,
 }
 
 impl Abstention {
-    pub fn load(directory: &Path) -> Self {
-        let is_stored = directory.join(NAME).exists();
+    pub fn load(directory: &Directory) -> Result<Self, Error> {
+        let is_stored = directory.has(NAME)?;
         let stage = if is_stored { Stage::AwaitingLeader } else { Stage::Voting };
-        Self { directory: directory.into(), stage: stage.into(), is_stored: is_stored.into() }
+        Ok(Self { directory: directory.clone(), stage: stage.into(), is_stored: is_stored.into() })
     }
 
     pub fn is_active(&self) -> bool {
@@ -64,15 +59,16 @@ impl Abstention {
     /// Makes the last `begin` or `end` durable. It blocks.
     pub fn save(&self) -> Result<(), Error> {
         let mut is_stored = self.is_stored.lock();
-        let (is_active, path) = (self.is_active(), self.directory.join(NAME));
+        let is_active = self.is_active();
         if is_active == *is_stored {
             return Ok(());
         }
-        match if is_active { private_file().open(&path).map(drop) } else { fs::remove_file(&path) } {
-            Err(error) if error.kind() == ErrorKind::NotFound && !is_active => {}
-            changed => changed.map_err(Error::file("write", &path))?,
+        if is_active {
+            self.directory.write(NAME, &[], true)?
+        } else {
+            self.directory.remove(NAME)?
         }
-        sync_directory(&self.directory)?;
+        self.directory.sync()?;
         *is_stored = is_active;
         Ok(())
     }

@@ -1,14 +1,11 @@
 //! The file `cluster`: who this node is, and its vote. It is a line of JSON, and a line with its CRC-32.
 
-use std::fs;
-use std::io::{ErrorKind, Write};
 use std::path::Path;
 
 use leveret_model::FeatureLevel;
-use leveret_store::{Disk, RealDisk};
 use serde::{Deserialize, Serialize};
 
-use super::files::{decode_checksummed, encode_checksummed, private_file};
+use super::files::{Directory, decode_checksummed, encode_checksummed};
 use crate::Error;
 use crate::feature_level::json;
 use crate::types::NodeId;
@@ -51,23 +48,18 @@ pub struct Identity {
     pub feature_level: FeatureLevel,
 }
 
-/// 53 bits, which any reader of JSON keeps whole.
-pub fn random_id() -> Result<u64, Error> {
-    getrandom::u64().map(|bits| bits >> 11).map_err(Error::raft)
-}
-
 /// Whether the directory is that of a node in a cluster.
 pub fn is_member(directory: &Path) -> bool {
     directory.join(NAME).exists()
 }
 
-pub fn sync_directory(directory: &Path) -> Result<(), Error> {
-    RealDisk.sync_directory(directory).map_err(Error::file("sync", directory))
-}
-
 impl Identity {
-    pub fn new(name: &str, cluster_membership: ClusterMembership) -> Result<Self, Error> {
-        let (name, id) = (name.to_owned(), random_id()?);
+    pub fn new(
+        directory: &Directory,
+        name: &str,
+        cluster_membership: ClusterMembership,
+    ) -> Result<Self, Error> {
+        let (name, id) = (name.to_owned(), directory.random_id()?);
         Ok(Self {
             name,
             id,
@@ -79,32 +71,24 @@ impl Identity {
         })
     }
 
-    pub fn load(directory: &Path) -> Result<Option<Self>, Error> {
-        let path = directory.join(NAME);
-        let bytes = match fs::read(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-            read => read.map_err(Error::file("read", &path))?,
-        };
-        decode_checksummed(&bytes)
-            .map(Some)
-            .ok_or_else(|| Error::Damaged(format!("the checksum of {} is wrong", path.display())))
+    pub fn exists(directory: &Directory) -> Result<bool, Error> {
+        directory.has(NAME)
     }
 
-    pub fn save(&self, directory: &Path) -> Result<(), Error> {
-        let partial = directory.join(PARTIAL_NAME);
-        let write = || {
-            let mut file = private_file().truncate(true).open(&partial)?;
-            file.write_all(&encode_checksummed(self))?;
-            file.sync_all()?;
-            fs::rename(&partial, directory.join(NAME))
-        };
-        write().map_err(Error::file("write", &partial))?;
-        sync_directory(directory)
+    pub fn load(directory: &Directory) -> Result<Option<Self>, Error> {
+        let damaged =
+            || Error::Damaged(format!("the checksum of {} is wrong", directory.path.join(NAME).display()));
+        directory.read(NAME)?.map(|bytes| decode_checksummed(&bytes).ok_or_else(damaged)).transpose()
     }
 
-    pub fn remove(directory: &Path) -> Result<(), Error> {
-        let path = directory.join(NAME);
-        fs::remove_file(&path).map_err(Error::file("remove", &path))?;
-        sync_directory(directory)
+    pub fn save(&self, directory: &Directory) -> Result<(), Error> {
+        directory.write(PARTIAL_NAME, &encode_checksummed(self), true)?;
+        directory.rename(&directory.path.join(PARTIAL_NAME), NAME)?;
+        directory.sync()
+    }
+
+    pub fn remove(directory: &Directory) -> Result<(), Error> {
+        directory.remove(NAME)?;
+        directory.sync()
     }
 }

@@ -14,7 +14,6 @@ use super::formats::{self, Parts, size_bytes};
 use super::identity::StoredVote;
 use super::{Reopening, Replica};
 use crate::Error;
-use crate::error::run_blocking;
 use crate::types::{Entry, LogId, Types, Vote, in_journal};
 
 /// A request to a follower ends with the entry that takes it past this.
@@ -60,8 +59,8 @@ impl Log {
                 }
                 (rest.start..rest.end.min(log_index.first_recent()), log_index.position_before(rest.start))
             };
-            let (replica, room, sought) = (Arc::clone(&self.0), most_bytes - bytes, on_disk.clone());
-            match run_blocking(move || replica.read_stored(position, sought, room, parts)).await {
+            let (room, sought) = (most_bytes - bytes, on_disk.clone());
+            match self.0.block(move |replica| replica.read_stored(position, sought, room, parts)).await {
                 Ok(read) => {
                     bytes += read.iter().map(size_bytes).sum::<usize>();
                     entries.extend(read);
@@ -170,10 +169,8 @@ impl RaftLogStorage<Types> for Log {
         // Raft wants its writes to reach the disk in their order.
         self.0.await_synced(u64::MAX).await;
         let (term, node) = (vote.leader_id.term, vote.leader_id.voted_for);
-        let (replica, stored_vote) =
-            (Arc::clone(&self.0), StoredVote { term, node, is_committed: vote.committed });
-        Ok(run_blocking(move || replica.change_identity(|identity| identity.vote = Some(stored_vote)))
-            .await?)
+        let stored_vote = StoredVote { term, node, is_committed: vote.committed };
+        Ok(self.0.update_identity(move |identity| identity.vote = Some(stored_vote)).await?)
     }
 
     async fn append<I: IntoIterator<Item = Entry> + Send>(
@@ -187,11 +184,16 @@ impl RaftLogStorage<Types> for Log {
                 self.0.require_feature_level(members).await?;
             }
         }
+        let last_batch =
+            entries.iter().rfind(|it| matches!(it.payload, EntryPayload::Normal(_))).map(|it| it.log_id);
         let mut log_index = self.0.log_index.lock();
         entries.into_iter().try_for_each(|entry| log_index.push(entry)).map_err(io::Error::other)?;
         log_index.waiting.push(callback);
         drop(log_index);
         self.0.writer_wakeup.notify_one();
+        if last_batch.is_some() {
+            self.0.last_batch.send_replace(last_batch);
+        }
         Ok(())
     }
 
@@ -201,8 +203,10 @@ impl RaftLogStorage<Types> for Log {
             return Ok(());
         }
         self.0.log_index.lock().truncate_after(last);
-        let replica = Arc::clone(&self.0);
-        Ok(run_blocking(move || replica.reopen(Reopening::CutAfter(EntryIndex(last.next_index())))).await?)
+        Ok(self
+            .0
+            .block(move |replica| replica.reopen(Reopening::CutAfter(EntryIndex(last.next_index()))))
+            .await?)
     }
 
     /// Nothing is written: a start begins the log at its checkpoint, which lies no earlier.

@@ -33,7 +33,6 @@ pub struct LogIndex {
     pub unsynced: u64,
     /// Raft's callbacks, to call when all that is unsynced now has been synced.
     pub waiting: Vec<IOFlushed<Types>>,
-    pub is_closed: bool,
     /// The last entries, with all that are unsynced.
     recent: VecDeque<Entry>,
     recent_bytes: usize,

@@ -1,15 +1,18 @@
 //! A follower's maintenance. It writes its own checkpoints and frees its own space, as a leader does.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
-use std::thread::JoinHandle;
-use std::time::{Duration, Instant, SystemTime};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
+use futures_lite::FutureExt;
 use leveret_engine::Snapshot;
-use leveret_model::{BatchNumber, Time};
+use leveret_model::BatchNumber;
 use leveret_persistence::{Activity, BatchToLogIndex, CheckpointScheduler, Checkpointer, Indexer, Pager};
 use leveret_store::EntryIndex;
 use openraft::LogIdOptionExt;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, timeout};
 use tracing::warn;
 
 use super::{Replica, formats};
@@ -43,7 +46,7 @@ impl<F: FnMut(BatchNumber) -> Option<LogId> + Send + 'static> RaftBatchToLogInde
 
 impl<F: FnMut(BatchNumber) -> Option<LogId> + Send> BatchToLogIndex for RaftBatchToLogIndex<F> {
     fn index_of(&mut self, batch: BatchNumber, state: &mut Vec<u8>) -> EntryIndex {
-        self.pending = self.replica.state.blocking_lock().as_of((self.entry_of)(batch));
+        self.pending = self.replica.lock_state().as_of((self.entry_of)(batch));
         formats::write_metadata(&self.pending, state);
         EntryIndex(self.pending.last_log_id.next_index())
     }
@@ -53,72 +56,95 @@ impl<F: FnMut(BatchNumber) -> Option<LogId> + Send> BatchToLogIndex for RaftBatc
     }
 }
 
+/// A follower's handles, and its schedule. Each is locked for a whole turn of work.
+#[derive(Default)]
 pub struct FollowerMaintenance {
-    checkpoints: JoinHandle<MaintenanceHandles>,
-    merger: JoinHandle<()>,
+    /// Long work gives way once this is false.
+    is_on: AtomicBool,
+    checkpoints: Mutex<Option<(MaintenanceHandles, CheckpointScheduler)>>,
+    indexer: Mutex<Option<Arc<Indexer>>>,
+    pub wakeup: Notify,
 }
 
 impl FollowerMaintenance {
-    pub fn start(replica: &Arc<Replica>, mut handles: MaintenanceHandles) -> Result<Self, Error> {
-        *replica.is_following.lock() = true;
-        let indexer = Arc::clone(&handles.indexer);
-        let merger = replica.spawn("merger", move |replica| {
-            repeat(replica, MERGE_TICK, || merge(replica, &indexer));
-        })?;
-        let checkpoints = replica.spawn("maintenance", move |replica| {
-            let journal_bytes = replica.written_bytes.load(Ordering::Relaxed);
-            let checkpointed = replica.checkpointed().next_index();
-            let mut scheduler =
-                CheckpointScheduler::for_follower(Instant::now(), journal_bytes, checkpointed);
-            repeat(replica, TICK, || {
-                let result = turn(replica, &mut handles.checkpointer, &mut scheduler);
-                if matches!(&result, Err(Error::Store(error)) if error.is_disk_full()) {
-                    scheduler.disk_was_full();
-                }
-                result
-            });
-            handles
-        })?;
-        Ok(Self { checkpoints, merger })
+    pub fn start(&self, replica: &Replica, handles: MaintenanceHandles) {
+        let (journal_bytes, checkpointed) =
+            (replica.written_bytes.load(Ordering::Relaxed), replica.checkpointed().next_index());
+        let scheduler = CheckpointScheduler::for_follower(now(), journal_bytes, checkpointed);
+        self.is_on.store(true, Ordering::Relaxed);
+        *self.indexer.lock() = Some(Arc::clone(&handles.indexer));
+        *self.checkpoints.lock() = Some((handles, scheduler));
     }
 
-    pub fn stop(self, replica: &Replica) -> MaintenanceHandles {
-        *replica.is_following.lock() = false;
-        replica.maintenance_wakeup.notify_all();
-        self.merger.join().and(self.checkpoints.join()).expect("a panic ends the process")
+    /// It blocks until the work under way has given way.
+    pub fn stop(&self) -> Option<MaintenanceHandles> {
+        self.is_on.store(false, Ordering::Relaxed);
+        *self.indexer.lock() = None;
+        self.checkpoints.lock().take().map(|(handles, _)| handles)
+    }
+
+    /// `None` unless the node is a follower. It blocks.
+    pub fn with_checkpointer<T>(&self, work: impl FnOnce(&mut Checkpointer) -> T) -> Option<T> {
+        self.checkpoints.lock().as_mut().map(|(handles, _)| work(&mut handles.checkpointer))
+    }
+
+    pub fn is_on(&self) -> bool {
+        self.is_on.load(Ordering::Relaxed)
     }
 }
 
-fn repeat(replica: &Replica, pause: Duration, mut step: impl FnMut() -> Result<(), Error>) {
+fn now() -> std::time::Instant {
+    Instant::now().into_std()
+}
+
+/// Does a follower's maintenance whenever the node is one, until that fails.
+pub async fn run(replica: &Arc<Replica>) -> Error {
+    let checkpoints = |replica: &Arc<Replica>| {
+        let Some((handles, scheduler)) = &mut *replica.maintenance.checkpoints.lock() else { return Ok(()) };
+        let result = turn(replica, &mut handles.checkpointer, scheduler);
+        if matches!(&result, Err(Error::Store(error)) if error.is_disk_full()) {
+            scheduler.disk_was_full();
+        }
+        result
+    };
+    let merges = |replica: &Arc<Replica>| {
+        let Some(indexer) = &*replica.maintenance.indexer.lock() else { return Ok(()) };
+        let (now, should_continue) = (replica.machine.system_time(), || replica.maintenance.is_on());
+        while should_continue() && indexer.merge(now, should_continue)? {}
+        Ok(())
+    };
+    let never_woken = Notify::new();
+    repeat(replica, TICK, &replica.maintenance.wakeup, checkpoints)
+        .or(repeat(replica, MERGE_TICK, &never_woken, merges))
+        .await
+}
+
+async fn repeat(
+    replica: &Arc<Replica>,
+    pause: Duration,
+    wakeup: &Notify,
+    step: fn(&Arc<Replica>) -> Result<(), Error>,
+) -> Error {
     let mut disk_is_full = false;
     loop {
-        let mut is_following = replica.is_following.lock();
-        if *is_following {
-            replica
-                .maintenance_wakeup
-                .wait_for(&mut is_following, if disk_is_full { MERGE_TICK } else { pause });
+        if disk_is_full {
+            sleep(MERGE_TICK).await
+        } else {
+            _ = timeout(pause, wakeup.notified()).await
         }
-        if !*is_following {
-            return;
+        if !replica.maintenance.is_on() {
+            continue;
         }
-        drop(is_following);
-        match step() {
+        match replica.block(step).await {
             Ok(()) => disk_is_full = false,
             Err(Error::Store(error)) if error.is_disk_full() => {
                 if !std::mem::replace(&mut disk_is_full, true) {
                     warn!(%error, "no room for a checkpoint, a compaction or a merge; trying again");
                 }
             }
-            Err(error) => return replica.fail(error),
+            Err(error) => return error,
         }
     }
-}
-
-fn merge(replica: &Replica, indexer: &Indexer) -> Result<(), Error> {
-    let now = Time(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64);
-    let should_continue = || *replica.is_following.lock();
-    while should_continue() && indexer.merge(now, should_continue)? {}
-    Ok(())
 }
 
 /// Writes a checkpoint of all that is applied, and returns it with its size.
@@ -126,28 +152,28 @@ pub fn checkpoint(
     replica: &Arc<Replica>,
     checkpointer: &mut Checkpointer,
 ) -> Result<(Snapshot, usize), Error> {
-    let mut state = replica.state.blocking_lock();
+    let mut state = replica.lock_state();
     let (last, snapshot) = (state.last, state.engine.as_mut().expect(HAS_STATE).snapshot());
     drop(state);
     checkpointer.batch_to_index = RaftBatchToLogIndex::boxed(replica, move |_| last);
     let encoded = snapshot.encode();
     let size = encoded.len();
     let indexed = || {
-        let rows = replica.state.blocking_lock().engine.as_mut().expect(HAS_STATE).indexed();
+        let rows = replica.lock_state().engine.as_mut().expect(HAS_STATE).indexed();
         drop(rows);
     };
     let stored = checkpointer.store(&snapshot, encoded, indexed);
     if stored.as_ref().is_err_and(leveret_store::Error::is_disk_full) {
         // Dead segments may hold the room that the next attempt needs.
         let live_set = checkpointer.live_set_without_checkpoint(&snapshot);
-        checkpointer.reclaim(&live_set, || *replica.is_following.lock())?;
+        checkpointer.reclaim(&live_set, || replica.maintenance.is_on())?;
     }
     stored?;
     Ok((snapshot, size))
 }
 
 fn activity(replica: &Replica) -> Activity {
-    let state = replica.state.blocking_lock();
+    let state = replica.lock_state();
     Activity {
         journal_bytes: replica.written_bytes.load(Ordering::Relaxed),
         applied_entries: state.last.next_index(),
@@ -164,17 +190,17 @@ fn turn(
 ) -> Result<(), Error> {
     let before =
         Activity { has_released_segments: checkpointer.has_released_segments(), ..activity(replica) };
-    if scheduler.is_due(Instant::now(), &before) {
+    if scheduler.is_due(now(), &before) {
         let (snapshot, state_bytes) = checkpoint(replica, checkpointer)?;
-        scheduler.checkpoint_stored(Instant::now(), &before, state_bytes);
+        scheduler.checkpoint_stored(now(), &before, state_bytes);
         let checkpoint_at_bytes = scheduler.checkpoint_at_bytes();
         let should_continue = || {
             let current = activity(replica);
-            *replica.is_following.lock()
+            replica.maintenance.is_on()
                 && current.journal_bytes < checkpoint_at_bytes
                 && !current.wants_checkpoint
         };
-        checkpointer.finish_round(scheduler, &snapshot, Instant::now, should_continue)?;
+        checkpointer.finish_round(scheduler, &snapshot, now, should_continue)?;
     }
     if replica.wants_spare.swap(false, Ordering::Relaxed) {
         checkpointer.prepare_spares()?;

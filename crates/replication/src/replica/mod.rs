@@ -1,7 +1,7 @@
 //! This node's copy of the data: the store, as Raft's log and state machine.
 //!
 //! The replica has one *role* at a time, whose holder owns the maintenance handles: on a follower the
-//! maintenance threads, and on a leader the engine. Whatever must roll the state or the files back stops that
+//! maintenance tasks, and on a leader the engine. Whatever must roll the state or the files back stops that
 //! holder, and opens the store again.
 
 mod abstention;
@@ -13,6 +13,7 @@ mod log_index;
 mod maintenance;
 mod opening;
 mod progress;
+mod scrub;
 mod state_machine;
 #[cfg(test)]
 mod tests;
@@ -20,23 +21,27 @@ mod transfer;
 mod writer;
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::thread::{self, JoinHandle};
+use std::thread;
 use std::time::{Duration, Instant};
 
+use futures_lite::FutureExt;
 use leveret_engine::DurableState;
 use leveret_model::FeatureLevel;
 use leveret_persistence::StoreHandles;
 use leveret_store::{Entries, Journal, Options};
 use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::{EntryPayload, LogIdOptionExt};
-use parking_lot::{Condvar, Mutex, RwLock};
+use parking_lot::{Mutex, RwLock};
 use tokio::sync::{Notify, watch};
+use tokio::task::JoinSet;
 use tracing::{debug, error};
 
 use self::abstention::Abstention;
+use self::files::Directory;
+pub(crate) use self::files::make_private;
 pub use self::identity::is_member;
 pub(crate) use self::identity::{ClusterMembership, Identity};
 pub(crate) use self::log::Log;
@@ -47,26 +52,18 @@ pub(crate) use self::opening::Reopening;
 pub use self::opening::{check_membership, detach, schedule_resync};
 use self::progress::KnownProgress;
 pub(crate) use self::progress::{Position, Progress, Runs, position};
+pub(crate) use self::scrub::LostBodies;
 use self::state_machine::State;
 pub(crate) use self::state_machine::StateMachine;
 pub(crate) use self::transfer::{IncomingSnapshot, SnapshotFiles};
-use crate::error::run_blocking;
 use crate::types::{Applied, Entry, LogId, Member, Membership, log_id};
-use crate::{Error, feature_level};
+use crate::{Error, LeaderEngine, Machine, feature_level};
 
 const STATE_LOCK_TIMEOUT: Duration = Duration::from_millis(20);
 
-/// A leader's running engine.
-pub(crate) struct RunningEngine {
-    /// Dropping this stops the engine.
-    pub running: Box<dyn Send>,
-    /// Set to true, this makes the engine abort what is not yet committed.
-    pub step_down: watch::Sender<bool>,
-}
-
 enum ReplicaRole {
-    Follower(FollowerMaintenance),
-    Leader(RunningEngine),
+    Follower,
+    Leader(Arc<dyn LeaderEngine>),
     Idle,
     Closed,
 }
@@ -74,8 +71,8 @@ enum ReplicaRole {
 impl ReplicaRole {
     fn stop(self, replica: &Replica) {
         match self {
-            Self::Follower(maintenance) => drop(maintenance.stop(replica)),
-            Self::Leader(engine) => _ = engine.step_down.send_replace(true),
+            Self::Follower => drop(replica.maintenance.stop()),
+            Self::Leader(engine) => engine.stop(),
             Self::Idle | Self::Closed => {}
         }
     }
@@ -83,17 +80,19 @@ impl ReplicaRole {
 
 /// This node's store, shared by Raft and the leader's engine.
 ///
-/// [`Self::open`] starts it as a follower. Raft then drives it through [`Log`] and [`StateMachine`]. On an
+/// [`Self::open`] starts it as a follower. While [`Self::run`] is polled, Raft drives it through [`Log`] and [`StateMachine`]. On an
 /// election, [`Self::promote`] moves the state into an engine. After stepping down, call
 /// [`Self::stop_engine`], and then [`Self::reopen`], which rebuilds the committed state from disk.
 /// [`Self::close`] ends it.
 ///
 /// Whoever takes several locks takes them in the order of these fields.
 pub(crate) struct Replica {
-    path: PathBuf,
+    pub machine: Arc<dyn Machine>,
+    directory: Directory,
     options: Options,
     on_failure: Box<dyn Fn(Error) + Send + Sync>,
     role: Mutex<ReplicaRole>,
+    maintenance: FollowerMaintenance,
     /// These two are `None` while the store is closed.
     journal: Mutex<Option<Journal>>,
     entries: RwLock<Option<Entries>>,
@@ -103,14 +102,15 @@ pub(crate) struct Replica {
     /// Locked while the file is written, so that `identity` need not be.
     identity_file: Mutex<()>,
     identity: Mutex<Identity>,
-    is_following: Mutex<bool>,
-    writer: Mutex<Option<JoinHandle<()>>>,
-    writer_wakeup: Condvar,
-    maintenance_wakeup: Condvar,
+    writer_wakeup: Notify,
+    /// The last entry with an engine's batch that Raft has appended.
+    pub last_batch: watch::Sender<Option<LogId>>,
     synced: Notify,
     pub written_bytes: AtomicU64,
     pub wants_spare: AtomicBool,
     pub has_disk_alarm: AtomicBool,
+    /// A damaged segment cannot be rewritten until it has left Raft's log.
+    pub has_damage_in_log: AtomicBool,
     /// Ends the journal's wait for room.
     pub is_stopping: AtomicBool,
     pub progress: Mutex<KnownProgress>,
@@ -122,20 +122,22 @@ pub(crate) struct Replica {
 }
 
 impl Replica {
-    /// Opens the data directory, and starts threads that run until `close`. It blocks.
+    /// Opens the data directory. It blocks.
     pub fn open(
+        machine: Arc<dyn Machine>,
         path: &Path,
         options: Options,
         name: &str,
         max_feature_level: FeatureLevel,
         on_failure: impl Fn(Error) + Send + Sync + 'static,
     ) -> Result<Arc<Self>, Error> {
-        let abstention = Abstention::load(path);
-        let (identity, opened) = opening::start(path, name, max_feature_level, &options, &abstention)?;
+        let directory = Directory { disk: machine.disk(), path: path.into() };
+        let abstention = Abstention::load(&directory)?;
+        let (identity, opened) = opening::start(&directory, name, max_feature_level, &options, &abstention)?;
         let (term, entries_held) =
             (identity.vote.map_or(0, |vote| vote.term), opened.log_index.last.next_index());
-        let start = Progress { run: identity::random_id()?, term, entries: entries_held };
-        let mut progress = KnownProgress::load(path, identity.id);
+        let start = Progress { run: directory.random_id()?, term, entries: entries_held };
+        let mut progress = KnownProgress::load(&directory, identity.id);
         if progress.committed_entries() > entries_held {
             let had = progress.committed_entries();
             error!(
@@ -149,7 +151,9 @@ impl Replica {
         let StoreHandles { journal, checkpointer, pager, indexer, entries, .. } = opened.handles;
         entries.keep_from(entries.tail);
         let replica = Arc::new(Self {
-            path: path.into(),
+            machine,
+            directory,
+            maintenance: FollowerMaintenance::default(),
             options,
             on_failure: Box::new(on_failure),
             role: ReplicaRole::Idle.into(),
@@ -160,55 +164,65 @@ impl Replica {
             checkpointed: opened.checkpoint.into(),
             identity_file: Mutex::default(),
             identity: identity.into(),
-            is_following: false.into(),
-            writer: Mutex::default(),
-            writer_wakeup: Condvar::new(),
-            maintenance_wakeup: Condvar::new(),
+            writer_wakeup: Notify::new(),
+            last_batch: watch::Sender::default(),
             synced: Notify::new(),
             written_bytes: 0.into(),
             wants_spare: false.into(),
             has_disk_alarm: false.into(),
+            has_damage_in_log: false.into(),
             is_stopping: false.into(),
             progress: progress.into(),
             abstention,
             start,
             max_feature_level,
         });
-        let write = |replica: &Arc<Self>| writer::run(replica).unwrap_or_else(|error| replica.fail(error));
-        *replica.writer.lock() = Some(replica.spawn("writer", write)?);
-        *replica.role.lock() = ReplicaRole::Follower(FollowerMaintenance::start(
-            &replica,
-            MaintenanceHandles { checkpointer, pager, indexer },
-        )?);
+        *replica.role.lock() = replica.follow(MaintenanceHandles { checkpointer, pager, indexer });
         Ok(replica)
     }
 
-    /// Stops the threads, and releases the data directory. It blocks.
-    pub fn close(&self) {
+    /// Writes the journal, and does a follower's maintenance. Returns only when one of those has failed.
+    pub async fn run(self: &Arc<Self>) -> Error {
+        // The writer wakes for each sync. As a task of its own, it does not have the caller's futures polled too.
+        let (mut tasks, replica) = (JoinSet::new(), Arc::clone(self));
+        tasks.spawn(async move { writer::run(&replica).await });
+        let writing = async { tasks.join_next().await.expect("it has a task").unwrap_or_else(Error::raft) };
+        writing.or(maintenance::run(self)).await
+    }
+
+    /// Releases the data directory, once `run` has been dropped. It blocks.
+    pub fn close(self: &Arc<Self>) {
         self.is_stopping.store(true, Ordering::Relaxed);
         let mut role = self.role.lock();
         std::mem::replace(&mut *role, ReplicaRole::Closed).stop(self);
-        self.log_index.lock().is_closed = true;
-        self.writer_wakeup.notify_one();
-        self.writer
-            .lock()
-            .take()
-            .into_iter()
-            .for_each(|writer| writer.join().expect("a panic ends the process"));
+        // Without it, damage to the last entry would look like a torn write. A failed journal takes none.
+        drop(writer::write_sync_marker(self));
         self.save_progress();
         (*self.journal.lock(), *self.entries.write()) = (None, None);
     }
 
-    fn spawn<T: Send + 'static>(
+    /// Runs work that uses the disk, or takes a lock that such work holds.
+    pub async fn block<T: Send + 'static>(
         self: &Arc<Self>,
-        name: &str,
-        run: impl FnOnce(&Arc<Self>) -> T + Send + 'static,
-    ) -> Result<JoinHandle<T>, Error> {
+        work: impl FnOnce(&Arc<Self>) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
         let replica = Arc::clone(self);
-        thread::Builder::new()
-            .name(name.into())
-            .spawn(move || run(&replica))
-            .map_err(Error::system("start a thread"))
+        self.machine.block(move || work(&replica)).await
+    }
+
+    /// A task that has used up its budget would yield with the lock held, and so hold up the maintenance.
+    async fn state(&self) -> tokio::sync::MutexGuard<'_, State> {
+        tokio::task::coop::unconstrained(self.state.lock()).await
+    }
+
+    /// For work that is given to `block`, which a simulation runs within a task.
+    fn lock_state(&self) -> tokio::sync::MutexGuard<'_, State> {
+        futures_lite::future::block_on(self.state())
+    }
+
+    fn follow(&self, handles: MaintenanceHandles) -> ReplicaRole {
+        self.maintenance.start(self, handles);
+        ReplicaRole::Follower
     }
 
     pub fn fail(&self, error: Error) {
@@ -227,11 +241,18 @@ impl Replica {
         self.identity.lock().needs_resync
     }
 
-    /// It blocks until the change is on disk.
-    pub fn change_identity(&self, change: impl FnOnce(&mut Identity)) -> Result<(), Error> {
+    /// Returns once the change is on disk.
+    pub async fn update_identity(
+        self: &Arc<Self>,
+        change: impl FnOnce(&mut Identity) + Send + 'static,
+    ) -> Result<(), Error> {
+        self.block(|replica| replica.change_identity(change)).await
+    }
+
+    fn change_identity(&self, change: impl FnOnce(&mut Identity)) -> Result<(), Error> {
         let (_writing, mut identity) = (self.identity_file.lock(), self.identity());
         change(&mut identity);
-        identity.save(&self.path)?;
+        identity.save(&self.directory)?;
         *self.identity.lock() = identity;
         Ok(())
     }
@@ -245,9 +266,7 @@ impl Replica {
         if level <= self.identity.lock().feature_level {
             return Ok(());
         }
-        let replica = Arc::clone(self);
-        run_blocking(move || replica.change_identity(|it| it.feature_level = it.feature_level.max(level)))
-            .await
+        self.update_identity(move |it| it.feature_level = it.feature_level.max(level)).await
     }
 
     pub fn has_data(&self) -> bool {
@@ -278,7 +297,7 @@ impl Replica {
     pub fn save_progress(&self) {
         let progress = self.progress.lock().clone();
         if matches!(self.cluster_membership(), ClusterMembership::Cluster(_))
-            && let Err(error) = progress.save(&self.path)
+            && let Err(error) = progress.save(&self.directory)
         {
             debug!(%error, "cannot write the file `progress`; an older one is still true");
         }
@@ -321,12 +340,11 @@ impl Replica {
         let mut log = Log(Arc::clone(self));
         log.append([entry.clone()], IOFlushed::noop()).await.map_err(Error::raft)?;
         self.await_synced(u64::MAX).await;
-        self.state.lock().await.apply(entry)?;
+        self.state().await.apply(entry)?;
         log.purge(first).await.map_err(Error::raft)?;
-        let (replica, cluster_membership) =
-            (Arc::clone(self), ClusterMembership::Cluster(identity::random_id()?));
+        let cluster_membership = ClusterMembership::Cluster(self.directory.random_id()?);
         let vote = Some(identity::StoredVote { term: 1, node: id, is_committed: false });
-        run_blocking(move || {
+        self.block(move |replica| {
             replica.checkpoint_now()?;
             replica.change_identity(|identity| {
                 (identity.cluster_membership, identity.vote) = (cluster_membership, vote)
@@ -339,13 +357,13 @@ impl Replica {
     fn checkpoint_now(self: &Arc<Self>) -> Result<(), Error> {
         self.reopen(Reopening::AfterLeading)?;
         self.without_maintenance(|mut handles| {
-            let applied = self.state.blocking_lock().last.next_index();
+            let applied = self.lock_state().last.next_index();
             if let Some(journal) = self.journal.lock().as_mut() {
                 writer::pad(journal, applied)?;
                 journal.sync()?;
             }
             maintenance::checkpoint(self, &mut handles.checkpointer)?;
-            FollowerMaintenance::start(self, handles).map(ReplicaRole::Follower)
+            Ok(self.follow(handles))
         })
     }
 
@@ -353,32 +371,22 @@ impl Replica {
     /// entry. It blocks.
     pub fn promote(
         self: &Arc<Self>,
-        start: impl FnOnce(DurableState, Option<LogId>, MaintenanceHandles) -> Option<RunningEngine>,
+        start: impl FnOnce(DurableState, Option<LogId>, MaintenanceHandles) -> Option<Arc<dyn LeaderEngine>>,
     ) -> Result<(), Error> {
         self.without_maintenance(|handles| {
-            let mut state = self.state.blocking_lock();
+            let mut state = self.lock_state();
             let (last, engine) = (state.last, state.engine.take().expect("a follower has its state"));
             drop(state);
             Ok(start(engine, last, handles).map_or(ReplicaRole::Idle, ReplicaRole::Leader))
         })
     }
 
-    /// Stops the leader's engine, which commits what it has unless the leader has stepped down. It blocks.
+    /// Stops the leader's engine, if there is one. It blocks.
     pub fn stop_engine(&self) {
         let mut role = self.role.lock();
-        if matches!(*role, ReplicaRole::Leader(_))
-            && let ReplicaRole::Leader(engine) = std::mem::replace(&mut *role, ReplicaRole::Idle)
-        {
-            drop(engine.running);
+        if matches!(*role, ReplicaRole::Leader(_)) {
+            std::mem::replace(&mut *role, ReplicaRole::Idle).stop(self);
         }
-    }
-
-    /// As `stop_engine`, but commits nothing more.
-    pub fn abort_engine(&self) {
-        if let ReplicaRole::Leader(engine) = &*self.role.lock() {
-            engine.step_down.send_replace(true);
-        }
-        self.stop_engine();
     }
 
     fn without_maintenance(
@@ -386,10 +394,10 @@ impl Replica {
         next: impl FnOnce(MaintenanceHandles) -> Result<ReplicaRole, Error>,
     ) -> Result<(), Error> {
         let mut role = self.role.lock();
-        *role = match std::mem::replace(&mut *role, ReplicaRole::Idle) {
-            ReplicaRole::Follower(maintenance) => next(maintenance.stop(self))?,
-            other => other,
-        };
+        if let Some(handles) = self.maintenance.stop() {
+            *role = ReplicaRole::Idle;
+            *role = next(handles)?;
+        }
         Ok(())
     }
 }

@@ -2,22 +2,20 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use leveret_model::FeatureLevel;
 use leveret_persistence::{StoreHandles, recover, recover_checkpoint};
-use leveret_store::{
-    Disk, EntryIndex, Options, RealDisk, cut_after, mark_restored, set_all_aside, set_aside_after,
-};
+use leveret_store::{EntryIndex, Options, cut_after, mark_restored, set_all_aside, set_aside_after};
 use openraft::LogIdOptionExt;
 use tracing::{error, warn};
 
 use super::abstention::Abstention;
-use super::files::make_private;
+use super::files::Directory;
 use super::formats::{self, Parts};
-use super::identity::{ClusterMembership, Identity, is_member};
+use super::identity::{ClusterMembership, Identity};
 use super::log_index::LogIndex;
-use super::maintenance::{FollowerMaintenance, MaintenanceHandles};
+use super::maintenance::MaintenanceHandles;
 use super::state_machine::State;
 use super::transfer::{ReceivedSnapshot, finish_installing};
 use super::{Replica, ReplicaRole};
@@ -41,34 +39,23 @@ pub struct Opened {
     pub checkpoint: Applied,
 }
 
-fn disk() -> Arc<dyn Disk> {
-    Arc::new(RealDisk)
-}
-
-/// Holds off another process while files are moved, as the store's own lock does while it is open.
-fn locked<T>(path: &Path, work: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
-    let lock = RealDisk.lock_directory(path).map_err(Error::file("lock", path))?;
-    let _lock = lock.ok_or_else(|| leveret_store::Error::Locked { path: path.into() })?;
-    work()
-}
-
 /// Opens the directory at a start. A node whose copy is damaged may have lost what it acknowledged, so it
 /// resyncs under a new id.
 pub fn start(
-    path: &Path,
+    directory: &Directory,
     name: &str,
     max_feature_level: FeatureLevel,
     options: &Options,
     abstention: &Abstention,
 ) -> Result<(Identity, Opened), Error> {
-    if !is_member(path) {
+    if !Identity::exists(directory)? {
         abstention.end();
-        return Ok((Identity::new(name, ClusterMembership::None)?, alone(path, options)?));
+        return Ok((Identity::new(directory, name, ClusterMembership::None)?, alone(directory, options)?));
     }
-    locked(path, || finish_installing(path).and_then(|()| make_private(path)))?;
-    let (cluster_membership, damage) = match Identity::load(path) {
+    directory.locked(|| finish_installing(directory))?;
+    let (cluster_membership, damage) = match Identity::load(directory) {
         Ok(Some(Identity { name: found, .. })) if found != name => {
-            return Err(Error::WrongNode { path: path.into(), found, wanted: name.into() });
+            return Err(Error::WrongNode { path: directory.path.clone(), found, wanted: name.into() });
         }
         Ok(Some(identity))
             if let Err(error) = feature_level::check(identity.feature_level, max_feature_level) =>
@@ -76,7 +63,7 @@ pub fn start(
             return Err(error.into());
         }
         Ok(Some(identity)) if identity.needs_resync => (identity.cluster_membership, None),
-        Ok(Some(identity)) => match resume(path, options, abstention) {
+        Ok(Some(identity)) => match resume(directory, options, abstention) {
             Err(damage) if damage.is_damage() => (identity.cluster_membership, Some(damage)),
             opened => return Ok((identity, opened?)),
         },
@@ -87,23 +74,23 @@ pub fn start(
     if let Some(damage) = damage {
         error!(%damage, "the files are kept as damaged-…, and this node fetches the data from the others");
     }
-    let identity = Identity::new(name, cluster_membership)?;
-    locked(path, || Identity { needs_resync: true, ..identity.clone() }.save(path))?;
-    set_all_aside(disk(), path)?;
-    let opened = as_member(path, options, 0)?;
-    identity.save(path)?;
+    let identity = Identity::new(directory, name, cluster_membership)?;
+    directory.locked(|| Identity { needs_resync: true, ..identity.clone() }.save(directory))?;
+    set_all_aside(Arc::clone(&directory.disk), &directory.path)?;
+    let opened = as_member(directory, options, 0)?;
+    identity.save(directory)?;
     abstention.end();
     Ok((identity, opened))
 }
 
 /// A flipped bit in the last write looks like a torn write, and that write may have been acknowledged. The
 /// abstention is stored before the cut removes the evidence.
-fn resume(path: &Path, options: &Options, abstention: &Abstention) -> Result<Opened, Error> {
-    match as_member(path, &Options { cuts_torn_tail: false, ..options.clone() }, 0) {
+fn resume(directory: &Directory, options: &Options, abstention: &Abstention) -> Result<Opened, Error> {
+    match as_member(directory, &Options { cuts_torn_tail: false, ..options.clone() }, 0) {
         Err(Error::Store(leveret_store::Error::TornTail { .. })) => {
             abstention.begin();
             abstention.save()?;
-            as_member(path, options, 0)
+            as_member(directory, options, 0)
         }
         opened => opened,
     }
@@ -111,31 +98,37 @@ fn resume(path: &Path, options: &Options, abstention: &Abstention) -> Result<Ope
 
 /// Has the next start of a stopped member set its files aside, and fetch the data from the others.
 pub fn schedule_resync(path: &Path) -> Result<(), Error> {
-    locked(path, || match Identity::load(path)? {
-        Some(identity) => Identity { needs_resync: true, ..identity }.save(path),
+    mark_for_resync(&Directory::real(path))
+}
+
+fn mark_for_resync(directory: &Directory) -> Result<(), Error> {
+    directory.locked(|| match Identity::load(directory)? {
+        Some(identity) => Identity { needs_resync: true, ..identity }.save(directory),
         None => Err(Error::Damaged("it has the only copy, since no cluster has formed yet".into())),
     })
 }
 
 /// Whether the file that makes the directory a member's is whole, if there is one.
 pub fn check_membership(path: &Path) -> Result<(), Error> {
-    Identity::load(path).map(drop)
+    let directory = &Directory::real(path);
+    Identity::load(directory).map(drop)
 }
 
 /// Makes a single node of a stopped member. All that its journal holds then counts as committed.
 pub fn detach(path: &Path) -> Result<(), Error> {
-    locked(path, || {
-        finish_installing(path)?;
+    let directory = &Directory::real(path);
+    directory.locked(|| {
+        finish_installing(directory)?;
         // The others may have delivered messages without this node's knowledge.
-        mark_restored(disk(), path)?;
-        Identity::remove(path)
+        mark_restored(Arc::clone(&directory.disk), &directory.path)?;
+        Identity::remove(directory)
     })
 }
 
 /// Opens a single node's directory, or an empty one. No other copy exists, so all its entries count as
 /// committed.
-fn alone(path: &Path, options: &Options) -> Result<Opened, Error> {
-    let (engine, handles) = recover(disk(), path, options.clone())?;
+fn alone(directory: &Directory, options: &Options) -> Result<Opened, Error> {
+    let (engine, handles) = recover(Arc::clone(&directory.disk), &directory.path, options.clone())?;
     handles.found.damage.iter().for_each(|damage| error!(damage, "the data directory is damaged"));
     let last_log_id = handles.journal.last_index().0.checked_sub(1).map(|index| log_id(0, index));
     let (log_index, checkpoint) = (LogIndex::after(last_log_id, handles.entries.tail), Applied::default());
@@ -144,8 +137,9 @@ fn alone(path: &Path, options: &Options) -> Result<Opened, Error> {
 }
 
 /// Opens a member's directory at its checkpoint, and applies the entries before `unapplied`.
-fn as_member(path: &Path, options: &Options, unapplied: u64) -> Result<Opened, Error> {
-    let (engine, handles) = recover_checkpoint(disk(), path, options.clone())?;
+fn as_member(directory: &Directory, options: &Options, unapplied: u64) -> Result<Opened, Error> {
+    let (engine, handles) =
+        recover_checkpoint(Arc::clone(&directory.disk), &directory.path, options.clone())?;
     let found = &handles.found;
     // A torn tail was never synced, so it is no loss if a full disk had no room for its copy.
     let harmless = usize::from(found.torn_bytes > 0 && found.torn_files.is_empty());
@@ -180,19 +174,23 @@ fn as_member(path: &Path, options: &Options, unapplied: u64) -> Result<Opened, E
 }
 
 impl Replica {
+    pub fn schedule_resync(&self) -> Result<(), Error> {
+        mark_for_resync(&self.directory)
+    }
+
     /// Closes the store and opens it again, as a follower. It blocks. Meanwhile Raft may append, but nothing
     /// is synced or applied.
     pub fn reopen(self: &Arc<Self>, reason: Reopening) -> Result<(), Error> {
         let mut role = self.role.lock();
         if matches!(
             (&reason, &*role),
-            (Reopening::AfterLeading, ReplicaRole::Follower(_)) | (_, ReplicaRole::Closed)
+            (Reopening::AfterLeading, ReplicaRole::Follower) | (_, ReplicaRole::Closed)
         ) {
             return Ok(());
         }
         std::mem::replace(&mut *role, ReplicaRole::Idle).stop(self);
         let (mut journal, mut entries) = (self.journal.lock(), self.entries.write());
-        let mut state = self.state.blocking_lock();
+        let mut state = self.lock_state();
         (*journal, *entries, state.engine) = (None, None, None);
         self.await_lock()?;
 
@@ -201,16 +199,16 @@ impl Replica {
             Reopening::AfterLeading => {}
             Reopening::CutAfter(last) => {
                 self.set_aside_after(last)?;
-                cut_after(disk(), &self.path, last)?;
+                cut_after(self.machine.disk(), &self.directory.path, last)?;
             }
             Reopening::Replace(snapshot) => {
                 let committed = self.progress.lock().committed_entries().max(state.last.next_index());
                 self.set_aside_after(EntryIndex(committed))?;
-                locked(&self.path, || snapshot.install(&self.path))?;
+                self.directory.locked(|| snapshot.install(&self.directory))?;
             }
         }
         let opened =
-            as_member(&self.path, &self.options, if is_replaced { 0 } else { state.last.next_index() })?;
+            as_member(&self.directory, &self.options, if is_replaced { 0 } else { state.last.next_index() })?;
         let StoreHandles { checkpointer, pager, indexer, .. } = opened.handles;
         let mut log_index = self.log_index.lock();
         if is_replaced {
@@ -221,16 +219,14 @@ impl Replica {
         (*journal, *entries, *state) =
             (Some(opened.handles.journal), Some(opened.handles.entries), opened.state);
         *self.checkpointed.lock() = opened.checkpoint;
-        *role = ReplicaRole::Follower(FollowerMaintenance::start(
-            self,
-            MaintenanceHandles { checkpointer, pager, indexer },
-        )?);
+        drop(state);
+        *role = self.follow(MaintenanceHandles { checkpointer, pager, indexer });
         Ok(())
     }
 
     /// Keeps a copy of the entries that the leader's are about to replace.
     fn set_aside_after(&self, last: EntryIndex) -> Result<(), Error> {
-        match set_aside_after(disk(), &self.path, last) {
+        match set_aside_after(self.machine.disk(), &self.directory.path, last) {
             Ok(files) if files.is_empty() => {}
             Ok(files) => {
                 warn!(?files, "the leader replaces entries that are not known to be committed; they are kept")
@@ -245,10 +241,14 @@ impl Replica {
     }
 
     fn await_lock(&self) -> Result<(), Error> {
-        let began = Instant::now();
+        let (disk, began) = (&self.directory.disk, self.directory.disk.now());
         loop {
-            match locked(&self.path, || Ok(())) {
-                Err(_) if began.elapsed() < LOCK_TIMEOUT => std::thread::sleep(Duration::from_millis(2)),
+            match self.directory.locked(|| Ok(())) {
+                Err(Error::Store(leveret_store::Error::Locked { .. }))
+                    if disk.now() - began < LOCK_TIMEOUT =>
+                {
+                    disk.sleep(Duration::from_millis(2))
+                }
                 result => return result,
             }
         }

@@ -4,13 +4,12 @@
 //! The file is written in place and never synced, since an older one, or none, claims nothing false.
 
 use std::collections::BTreeMap;
-use std::io::Write;
-use std::path::Path;
-use std::{fs, io};
 
+use leveret_store::Access;
 use serde::{Deserialize, Serialize};
 
-use super::files::{decode_checksummed, encode_checksummed, private_file};
+use super::files::{Directory, decode_checksummed, encode_checksummed};
+use crate::Error;
 use crate::types::{LogId, NodeId, term_of};
 
 const NAME: &str = "progress";
@@ -75,15 +74,21 @@ pub struct KnownProgress {
 }
 
 impl KnownProgress {
-    pub fn load(directory: &Path, owner: NodeId) -> Self {
-        let stored = fs::read(directory.join(NAME)).ok().and_then(|bytes| decode_checksummed::<Self>(&bytes));
+    pub fn load(directory: &Directory, owner: NodeId) -> Self {
+        let bytes = directory.read(NAME).ok().flatten().unwrap_or_default();
+        let stored = decode_checksummed::<Self>(bytes.split(|&byte| byte == 0).next().unwrap_or_default());
         stored.filter(|stored| stored.owner == owner).unwrap_or(Self { owner, ..Self::default() })
     }
 
-    pub fn save(&self, directory: &Path) -> io::Result<()> {
-        let (mut file, bytes) = (private_file().open(directory.join(NAME))?, encode_checksummed(self));
-        file.write_all(&bytes)?;
-        file.set_len(bytes.len() as u64)
+    /// What is left of a longer file is overwritten with zeros. Emptying it first would leave nothing after a kill.
+    pub fn save(&self, Directory { disk, path }: &Directory) -> Result<(), Error> {
+        let (path, mut bytes) = (path.join(NAME), encode_checksummed(self));
+        let file = disk.open(&path, Access::Buffered).or_else(|_| disk.create(&path, Access::Buffered));
+        let written = file.and_then(|file| {
+            bytes.resize(bytes.len().max(file.size()? as usize), 0);
+            file.write_at(&bytes, 0)
+        });
+        written.map_err(Error::file("write", &path))
     }
 
     pub fn committed_entries(&self) -> u64 {

@@ -13,7 +13,6 @@ use openraft::{EntryPayload, LogIdOptionExt, RaftSnapshotBuilder};
 use super::formats::Parts;
 use super::{Log, Reopening, Replica, SnapshotFiles};
 use crate::Error;
-use crate::error::run_blocking;
 use crate::types::{Applied, Entry, LogId, StoredMembership, Types};
 
 #[derive(Default)]
@@ -75,7 +74,7 @@ impl RaftStateMachine<Types> for StateMachine {
     type SnapshotBuilder = Builder;
 
     async fn applied_state(&mut self) -> io::Result<(Option<LogId>, StoredMembership)> {
-        let state = self.0.state.lock().await;
+        let state = self.0.state().await;
         Ok((state.last, state.as_of(state.last).last_membership))
     }
 
@@ -87,7 +86,7 @@ impl RaftStateMachine<Types> for StateMachine {
             // Others may commit an entry before this node has it on disk, where its bodies are looked for.
             self.0.await_synced(entry.log_id.index + 1).await;
             self.0.progress.lock().note_applied(entry.log_id);
-            self.0.state.lock().await.apply(entry)?;
+            self.0.state().await.apply(entry)?;
             responder.into_iter().for_each(|responder| responder.send(()));
         }
         Ok(())
@@ -108,20 +107,19 @@ impl RaftStateMachine<Types> for StateMachine {
         let own = log.read(next.saturating_sub(1)..next, usize::MAX, Parts::WithoutBodies).await?;
         if own.first().map(|entry| entry.log_id) != meta.last_log_id {
             let meta = meta.clone();
-            return Ok(run_blocking(move || {
-                replica.reopen(Reopening::Replace(files.here(&replica, &meta)?))
-            })
-            .await?);
+            return Ok(replica
+                .block(move |replica| replica.reopen(Reopening::Replace(files.here(replica, &meta)?)))
+                .await?);
         }
         // The log has that entry, and Raft counts on those after it to stay.
-        let mut state = self.0.state.lock().await;
+        let mut state = self.0.state().await;
         let missed = state.last.next_index()..next;
         drop(state);
         let missed = log.read(missed, usize::MAX, Parts::WithoutBodies).await?;
-        state = self.0.state.lock().await;
+        state = self.0.state().await;
         missed.into_iter().try_for_each(|entry| state.apply(entry))?;
         drop(state);
-        Ok(run_blocking(move || replica.checkpoint_now()).await?)
+        Ok(replica.block(Replica::checkpoint_now).await?)
     }
 
     async fn get_current_snapshot(&mut self) -> io::Result<Option<Snapshot>> {
@@ -142,8 +140,7 @@ impl RaftSnapshotBuilder<Types> for Builder {
 
     async fn build_snapshot(&mut self) -> io::Result<Snapshot> {
         if self.must_be_fresh {
-            let replica = Arc::clone(&self.replica);
-            run_blocking(move || replica.checkpoint_now()).await?;
+            self.replica.block(Replica::checkpoint_now).await?;
         }
         Ok(current(&self.replica))
     }

@@ -7,6 +7,7 @@ use openraft::{RaftLogReader, StorageError};
 use tempfile::TempDir;
 
 use super::*;
+use crate::machine::RealMachine;
 use crate::types::{Proposal, Types, Vote};
 
 const KEPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/kept");
@@ -14,18 +15,31 @@ const KEPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/kept");
 struct Opened {
     replica: Arc<Replica>,
     directory: TempDir,
+    work: tokio::task::AbortHandle,
 }
 
 impl Opened {
     fn new(directory: TempDir) -> Self {
         let options = Options { segment_bytes: 16 << 10, ..Options::default() };
-        Self {
-            replica: Replica::open(directory.path(), options, "a", FeatureLevel::HIGHEST, |error| {
-                panic!("{error}")
-            })
-            .unwrap(),
-            directory,
-        }
+        Self::with(directory, options, FeatureLevel::HIGHEST, |error| panic!("{error}"))
+    }
+
+    fn with(
+        directory: TempDir,
+        options: Options,
+        level: FeatureLevel,
+        on_failure: impl Fn(Error) + Send + Sync + 'static,
+    ) -> Self {
+        let replica =
+            Replica::open(Arc::new(RealMachine), directory.path(), options, "a", level, on_failure).unwrap();
+        let running = Arc::clone(&replica);
+        let work = tokio::spawn(async move { running.fail(running.run().await) }).abort_handle();
+        Self { replica, directory, work }
+    }
+
+    fn close(&self) {
+        self.work.abort();
+        self.replica.close();
     }
 
     fn copy_of(path: &Path) -> Self {
@@ -37,7 +51,7 @@ impl Opened {
 
 impl Drop for Opened {
     fn drop(&mut self) {
-        self.replica.close();
+        self.close();
     }
 }
 
@@ -123,7 +137,7 @@ async fn so_does_the_one_that_this_version_writes() {
     let mut log = Log(opened.replica.clone());
     log.append(entries(), IOFlushed::noop()).await.unwrap();
     log.save_vote(&Vote::new_committed(2, 7)).await.unwrap();
-    opened.replica.close();
+    opened.close();
     expect_whole(opened.directory.path()).await;
     if let Ok(name) = std::env::var("LEVERET_KEEP") {
         let path = Path::new(KEPT).join(name);
@@ -136,9 +150,7 @@ async fn so_does_the_one_that_this_version_writes() {
 async fn an_entry_that_raises_the_level_too_high_is_not_stored() {
     let (directory, (failed, failures)) = (TempDir::new().unwrap(), std::sync::mpsc::channel());
     let on_failure = move |error| failed.send(error).unwrap();
-    let replica =
-        Replica::open(directory.path(), Options::default(), "a", FeatureLevel(2), on_failure).unwrap();
-    let opened = Opened { replica, directory };
+    let opened = Opened::with(directory, Options::default(), FeatureLevel(2), on_failure);
     opened.replica.found_cluster(member("a")).await.unwrap();
     let raise = |index, level| {
         let nodes = BTreeMap::from([(7, Member { feature_level: FeatureLevel(level), ..member("a") })]);
@@ -151,5 +163,5 @@ async fn an_entry_that_raises_the_level_too_high_is_not_stored() {
 
     assert!(matches!(failures.try_recv(), Ok(Error::UnsupportedLevel(_))));
     assert_eq!(opened.replica.last_entry(), Some(log_id(1, 1)));
-    assert_eq!(Identity::load(opened.directory.path()).unwrap().unwrap().feature_level, FeatureLevel(2));
+    assert_eq!(Identity::load(&opened.replica.directory).unwrap().unwrap().feature_level, FeatureLevel(2));
 }

@@ -2,18 +2,14 @@
 //!
 //! They arrive in a folder, whose name says how far they have come, so that a start can go on from there.
 
-use std::fs::{self, DirBuilder, File};
-use std::io::ErrorKind;
-use std::os::unix::fs::{DirBuilderExt, FileExt};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use leveret_store::{Chunk, EntryIndex, Image, Options, RealDisk, Store, cut_after, is_own_file};
+use leveret_store::{Access, Chunk, DiskFile, EntryIndex, Image, Options, Store, cut_after, is_own_file};
 use openraft::LogIdOptionExt;
 
 use super::Replica;
-use super::files::private_file;
-use super::identity::sync_directory;
+use super::files::Directory;
 use crate::Error;
 use crate::types::Applied;
 
@@ -34,7 +30,7 @@ pub enum SnapshotFiles {
 impl SnapshotFiles {
     /// Pins the files of the checkpoint `meta`. `None` if the node has written a newer one since.
     pub fn image(replica: &Replica, meta: &Applied) -> Result<Option<Image>, Error> {
-        let image = Image::take(Arc::new(RealDisk), &replica.path)?;
+        let image = Image::take(replica.machine.disk(), &replica.directory.path)?;
         Ok((image.checkpoint() == Some(EntryIndex(meta.last_log_id.next_index()))).then_some(image))
     }
 
@@ -54,18 +50,19 @@ impl SnapshotFiles {
 }
 
 /// Removes its folder when it is dropped.
-struct Folder(PathBuf);
+struct Folder(Directory);
 
 impl Drop for Folder {
     fn drop(&mut self) {
         // If it stays, the next transfer or start removes it.
-        drop(fs::remove_dir_all(&self.0));
+        drop(self.0.remove_all());
     }
 }
 
 pub struct IncomingSnapshot {
     folder: Folder,
-    current: Option<(PathBuf, File)>,
+    current: Option<(PathBuf, Box<dyn DiskFile>)>,
+    options: Options,
 }
 
 pub struct ReceivedSnapshot(Folder);
@@ -73,40 +70,41 @@ pub struct ReceivedSnapshot(Folder);
 impl IncomingSnapshot {
     /// Only one snapshot may be arriving at a time.
     pub fn begin(replica: &Replica) -> Result<Self, Error> {
-        let path = replica.path.join(ARRIVING);
-        drop(Folder(path.clone()));
-        DirBuilder::new().mode(0o700).create(&path).map_err(Error::file("create", &path))?;
-        Ok(Self { folder: Folder(path), current: None })
+        let folder = replica.directory.folder(ARRIVING);
+        folder.remove_all()?;
+        folder.disk.create_directory(&folder.path).map_err(Error::file("create", &folder.path))?;
+        Ok(Self { folder: Folder(folder), current: None, options: replica.options.clone() })
     }
 
     pub fn write(&mut self, Chunk { name, file_bytes, offset, bytes }: &Chunk<'_>) -> Result<(), Error> {
         if !is_own_file(name) {
             return Err(Error::Raft(format!("a snapshot may not have the file {name:?}")));
         }
-        let path = self.folder.0.join(name);
+        let path = self.folder.0.path.join(name);
         if self.current.as_ref().is_none_or(|(current, _)| *current != path) {
             self.end_file()?;
-            let file = private_file().create_new(true).open(&path);
-            let file = file.and_then(|file| file.set_len(*file_bytes).map(|()| file));
+            let file = self.folder.0.disk.create(&path, Access::Buffered);
+            let file = file.and_then(|file| {
+                (*file_bytes > 0).then(|| file.allocate(*file_bytes)).transpose().map(|_| file)
+            });
             self.current = Some((path.clone(), file.map_err(Error::file("create", &path))?));
         }
         let (_, file) = self.current.as_ref().expect("it has just been set");
-        let sync_if_due =
-            |()| if offset % SYNC_BYTES == 0 && *offset > 0 { file.sync_data() } else { Ok(()) };
-        file.write_all_at(bytes, *offset).and_then(sync_if_due).map_err(Error::file("write", &path))
+        let sync_if_due = |()| if offset % SYNC_BYTES == 0 && *offset > 0 { file.sync() } else { Ok(()) };
+        file.write_at(bytes, *offset).and_then(sync_if_due).map_err(Error::file("write", &path))
     }
 
     fn end_file(&mut self) -> Result<(), Error> {
-        self.current.take().map_or(Ok(()), |(path, file)| file.sync_all().map_err(Error::file("sync", &path)))
+        self.current.take().map_or(Ok(()), |(path, file)| file.sync().map_err(Error::file("sync", &path)))
     }
 
     /// Drops the entries after the checkpoint, which may never be committed, and tries a start on the rest.
     pub fn finish(mut self, meta: &Applied) -> Result<ReceivedSnapshot, Error> {
         self.end_file()?;
-        let (path, at) = (&self.folder.0, EntryIndex(meta.last_log_id.next_index()));
-        sync_directory(path)?;
-        cut_after(Arc::new(RealDisk), path, at)?;
-        let store = Store::open(Arc::new(RealDisk), path, Options::default(), &mut |_| Ok(()))?;
+        let (Directory { disk, path }, at) = (&self.folder.0, EntryIndex(meta.last_log_id.next_index()));
+        self.folder.0.sync()?;
+        cut_after(Arc::clone(disk), path, at)?;
+        let store = Store::open(Arc::clone(disk), path, self.options, &mut |_| Ok(()))?;
         if store.recovery.checkpoint != Some(at)
             || store.journal.last_index() != at
             || !store.recovery.damage.is_empty()
@@ -122,44 +120,32 @@ impl IncomingSnapshot {
 
 impl ReceivedSnapshot {
     /// From here on the snapshot counts, and not the files beside it. The store must be closed.
-    pub(super) fn install(self, directory: &Path) -> Result<(), Error> {
-        rename(&self.0.0, &directory.join(WHOLE))?;
-        sync_directory(directory)?;
+    pub(super) fn install(self, directory: &Directory) -> Result<(), Error> {
+        directory.rename(&self.0.0.path, WHOLE)?;
+        directory.sync()?;
         finish_installing(directory)
     }
 }
 
 /// Each step can be cut short and done again.
-pub(super) fn finish_installing(directory: &Path) -> Result<(), Error> {
-    let (whole, moving) = (directory.join(WHOLE), directory.join(MOVING));
-    if whole.exists() {
+pub(super) fn finish_installing(directory: &Directory) -> Result<(), Error> {
+    if directory.has(WHOLE)? {
         // The file `format` stays, or a start would refuse the directory as not Leveret's.
-        for name in own_files(directory)?.into_iter().filter(|name| name != "format") {
-            let path = directory.join(name);
-            fs::remove_file(&path).map_err(Error::file("remove", &path))?;
-        }
-        sync_directory(directory)?;
-        rename(&whole, &moving)?;
-        sync_directory(directory)?;
+        own_files(directory)?.filter(|name| name != "format").try_for_each(|name| directory.remove(&name))?;
+        directory.sync()?;
+        directory.rename(&directory.path.join(WHOLE), MOVING)?;
+        directory.sync()?;
     }
-    if moving.exists() {
-        own_files(&moving)?.iter().try_for_each(|name| rename(&moving.join(name), &directory.join(name)))?;
-        sync_directory(directory)?;
-        fs::remove_dir_all(&moving).map_err(Error::file("remove", &moving))?;
-        sync_directory(directory)?;
+    if directory.has(MOVING)? {
+        let moving = directory.folder(MOVING);
+        own_files(&moving)?.try_for_each(|name| directory.rename(&moving.path.join(&name), &name))?;
+        directory.sync()?;
+        moving.remove_all()?;
+        directory.sync()?;
     }
-    match fs::remove_dir_all(directory.join(ARRIVING)) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-        removed => removed.map_err(Error::file("remove a snapshot from", directory)),
-    }
+    directory.folder(ARRIVING).remove_all()
 }
 
-fn rename(from: &Path, to: &Path) -> Result<(), Error> {
-    fs::rename(from, to).map_err(Error::file("rename", from))
-}
-
-fn own_files(directory: &Path) -> Result<Vec<String>, Error> {
-    let listing = fs::read_dir(directory).and_then(Iterator::collect::<Result<Vec<_>, _>>);
-    let names = listing.map_err(Error::file("list", directory))?.into_iter().map(|entry| entry.file_name());
-    Ok(names.filter_map(|name| name.into_string().ok()).filter(|name| is_own_file(name)).collect())
+fn own_files(directory: &Directory) -> Result<impl Iterator<Item = String> + use<>, Error> {
+    Ok(directory.names()?.into_iter().filter(|name| is_own_file(name)))
 }

@@ -1,11 +1,12 @@
-//! The journal's thread in a cluster. It writes all that Raft has appended since its last sync.
+//! Writes the journal in a cluster: all that Raft has appended since the last sync.
 
 use std::iter;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use leveret_store::Journal;
+use leveret_store::{Journal, JournalPosition};
+use tokio::time::timeout;
 use tracing::error;
 
 use super::{Replica, formats};
@@ -17,66 +18,95 @@ use crate::types::Entry;
 const SYNC_MARKER_DELAY: Duration = Duration::from_millis(100);
 const FULL_DISK_RETRY_DELAY: Duration = Duration::from_millis(100);
 
-pub fn run(replica: &Arc<Replica>) -> Result<(), Error> {
-    let mut is_idle = true;
-    loop {
-        let mut log_index = replica.log_index.lock();
-        if log_index.waiting.is_empty() && !log_index.is_closed {
-            if is_idle {
-                replica.writer_wakeup.wait(&mut log_index);
-            } else {
-                replica.writer_wakeup.wait_for(&mut log_index, SYNC_MARKER_DELAY);
-            }
-        }
-        let entries: Vec<_> = log_index.recent(log_index.unsynced..u64::MAX).cloned().collect();
-        let (waiting, is_closed) = (std::mem::take(&mut log_index.waiting), log_index.is_closed);
-        drop(log_index);
+struct Written {
+    position: JournalPosition,
+    bytes: u64,
+    wants_spare: bool,
+}
 
-        let mut journal = replica.journal.lock();
-        let Some(journal) = journal.as_mut() else { return Ok(()) };
-        is_idle = entries.is_empty();
-        journal.on_full_disk(retry_on_full_disk(replica));
-        if is_idle {
-            journal.write_sync_marker()?
-        } else {
-            write(replica, journal, &entries)?
+/// Returns only when a write has failed.
+pub async fn run(replica: &Arc<Replica>) -> Error {
+    let mut needs_marker = false;
+    loop {
+        if replica.log_index.lock().waiting.is_empty() {
+            let appended = replica.writer_wakeup.notified();
+            if !needs_marker {
+                appended.await;
+            } else if timeout(SYNC_MARKER_DELAY, appended).await.is_err() {
+                needs_marker = false;
+                if let Err(error) = replica.block(write_sync_marker).await {
+                    return error;
+                }
+            }
+            continue;
         }
-        waiting.into_iter().for_each(|callback| callback.io_completed(Ok(())));
-        std::thread::sleep(journal.sync_delay());
-        if is_closed && is_idle {
-            return Ok(());
+        needs_marker = true;
+        if let Err(error) = write_appended(replica).await {
+            return error;
         }
     }
+}
+
+async fn write_appended(replica: &Arc<Replica>) -> Result<(), Error> {
+    let (entries, waiting) = {
+        let mut log_index = replica.log_index.lock();
+        (
+            log_index.recent(log_index.unsynced..u64::MAX).cloned().collect::<Vec<_>>(),
+            std::mem::take(&mut log_index.waiting),
+        )
+    };
+    if let Some(first) = entries.first().map(|entry| entry.log_id.index) {
+        let indexes = first..first + entries.len() as u64;
+        let Written { position, bytes, wants_spare } =
+            replica.block(move |replica| write(replica, &entries)).await?;
+        replica.log_index.lock().note_synced(indexes, position, bytes);
+        replica.written_bytes.fetch_add(bytes, Ordering::Relaxed);
+        replica.wants_spare.store(wants_spare, Ordering::Relaxed);
+        replica.synced.notify_waiters();
+        if wants_spare {
+            replica.maintenance.wakeup.notify_one();
+        }
+    }
+    waiting.into_iter().for_each(|callback| callback.io_completed(Ok(())));
+    Ok(())
 }
 
 /// On a full disk a write waits for room, until the node stops.
-fn retry_on_full_disk(replica: &Arc<Replica>) -> impl FnMut(&leveret_store::Error) -> bool + use<> {
-    let (replica, mut has_complained) = (Arc::clone(replica), false);
-    move |error| {
+fn with_journal<T>(
+    replica: &Arc<Replica>,
+    work: impl FnOnce(&mut Journal) -> Result<T, Error>,
+) -> Result<T, Error> {
+    let mut journal = replica.journal.lock();
+    let journal = journal.as_mut().ok_or_else(|| Error::raft("the journal is closed"))?;
+    let (waiting, mut has_complained) = (Arc::clone(replica), false);
+    journal.on_full_disk(move |error| {
         if !std::mem::replace(&mut has_complained, true) {
             error!(%error, "no room for the journal; this node falls behind until there is");
         }
-        std::thread::sleep(FULL_DISK_RETRY_DELAY);
-        !replica.is_stopping.load(Ordering::Relaxed)
-    }
+        waiting.directory.disk.sleep(FULL_DISK_RETRY_DELAY);
+        !waiting.is_stopping.load(Ordering::Relaxed)
+    });
+    let result = work(journal);
+    // The journal must not keep its replica alive.
+    journal.on_full_disk(|_| false);
+    result
 }
 
-fn write(replica: &Replica, journal: &mut Journal, entries: &[Entry]) -> Result<(), Error> {
-    let (first, bytes_before) = (entries[0].log_id.index, journal.bytes_written());
-    pad(journal, first)?;
-    entries.iter().try_for_each(|entry| formats::append(journal, entry))?;
-    journal.sync()?;
+pub fn write_sync_marker(replica: &Arc<Replica>) -> Result<(), Error> {
+    with_journal(replica, |journal| Ok(journal.write_sync_marker()?))
+}
 
-    let (next, bytes) = (first + entries.len() as u64, journal.bytes_written() - bytes_before);
-    let position = journal.last_write().expect("it has just written");
-    replica.log_index.lock().note_synced(first..next, position, bytes);
-    replica.written_bytes.fetch_add(bytes, Ordering::Relaxed);
-    replica.wants_spare.store(journal.wants_spare(), Ordering::Relaxed);
-    replica.synced.notify_waiters();
-    if journal.wants_spare() {
-        replica.maintenance_wakeup.notify_all();
-    }
-    Ok(())
+fn write(replica: &Arc<Replica>, entries: &[Entry]) -> Result<Written, Error> {
+    with_journal(replica, |journal| {
+        replica.directory.disk.sleep(journal.sync_delay());
+        let bytes_before = journal.bytes_written();
+        pad(journal, entries[0].log_id.index)?;
+        entries.iter().try_for_each(|entry| formats::append(journal, entry))?;
+        journal.sync()?;
+        let (position, bytes) =
+            (journal.last_write().expect("it has just written"), journal.bytes_written() - bytes_before);
+        Ok(Written { position, bytes, wants_spare: journal.wants_spare() })
+    })
 }
 
 /// Appends empty entries until the journal has `entries`. Raft lets an empty log begin at any index, but the

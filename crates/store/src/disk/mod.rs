@@ -50,9 +50,11 @@ pub trait Disk: Send + Sync {
     fn open_to_read(&self, path: &Path, access: Access) -> io::Result<Box<dyn DiskFile>> {
         self.open(path, access)
     }
-    /// Renames in one step within a directory, replacing any file at `to`.
+    /// Renames a file or a directory in one step, replacing any file at `to`.
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
     fn remove(&self, path: &Path) -> io::Result<()>;
+    /// Removes a directory with the files in it.
+    fn remove_directory(&self, path: &Path) -> io::Result<()>;
     /// The space that is left for an ordinary user on the file system of `path`.
     fn free_bytes(&self, path: &Path) -> io::Result<u64>;
     /// A number that no client can guess. It comes from the disk so that a simulation can seed it.

@@ -104,6 +104,10 @@ impl Disk for ThrottledDisk {
         self.0.disk.rename(from, to)
     }
 
+    fn remove_directory(&self, path: &Path) -> io::Result<()> {
+        self.0.disk.remove_directory(path)
+    }
+
     fn remove(&self, path: &Path) -> io::Result<()> {
         self.0.disk.remove(path)
     }

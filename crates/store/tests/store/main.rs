@@ -13,5 +13,6 @@ mod quota;
 mod reading;
 mod real_disk;
 mod replication;
+mod scrub;
 mod simulation;
 mod space;

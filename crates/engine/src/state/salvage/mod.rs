@@ -150,8 +150,12 @@ impl Salvage {
         // The record of a delivery may be among what is lost.
         self.recovered.mark_all_delivered();
 
-        let snapshot =
-            Snapshot::new(&mut self.recovered.state, BatchNumber(0), self.recovered.memtable.chunks());
+        let snapshot = Snapshot::new(
+            &mut self.recovered.state,
+            Vec::new(),
+            BatchNumber(0),
+            self.recovered.memtable.chunks(),
+        );
         let state = &self.recovered.state;
         let is_listed = |queue: &&Queue| {
             let has_losses = losses.get(&queue.definition().id).is_some_and(|(lost, _)| *lost > 0);

@@ -19,7 +19,7 @@ impl Salvage {
             let fits = match Record::read(&mut records)? {
                 Record::Change(change) => apply_change(&mut self.recovered.state, change),
                 Record::Message { queue, id, event } => self.apply_event(queue, id, event),
-                Record::OfCluster => true,
+                Record::Connection(_) | Record::OfCluster => true,
                 Record::Row(row) => {
                     self.recovered.memtable.add(row);
                     true

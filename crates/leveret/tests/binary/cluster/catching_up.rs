@@ -97,6 +97,21 @@ async fn a_node_that_starts_with_damage_keeps_its_files_and_fetches_the_data() {
 }
 
 #[tokio::test]
+async fn a_follower_heals_an_old_segment_without_a_whole_copy() {
+    let mut cluster = Cluster::start(&[]);
+    let held = fill(&cluster).await;
+    wait_until("a start would not replay the message", || !files(&cluster[1], "table").is_empty());
+    assert!(cluster[1].terminate().success());
+    flip_a_bit_in(&cluster[1], "journal", &held[0]);
+    cluster[1].start_again();
+
+    assert!(cluster[1].wait_for_log("has been healed").contains("messages=1"));
+    cluster.lead_from(1);
+    assert_eq!(cluster[1].connect().await.drain("q").await, held);
+    assert!(!cluster[1].log().contains("taking a copy of the data"));
+}
+
+#[tokio::test]
 async fn a_leader_that_cannot_read_a_message_gives_way_and_does_not_drop_it() {
     let mut cluster = Cluster::start(&[]);
     let held = fill(&cluster).await;
@@ -110,7 +125,9 @@ async fn a_leader_that_cannot_read_a_message_gives_way_and_does_not_drop_it() {
     cluster.lead_from(0);
 
     let client = cluster[1].connect().await;
-    assert!(client.channel.basic_get("q".into(), Default::default()).await.is_err());
+    let got = client.channel.basic_get("q".into(), Default::default()).await.unwrap().unwrap();
+    assert!(got.delivery.data.starts_with(held[0].as_bytes()), "the next leader answers");
+    client.connection.close(200, "".into()).await.unwrap();
     assert!(cluster[0].wait_for_log("fetches the data from the others").contains("is damaged"));
     cluster[0].wait_for_log("this node is a voter");
     cluster.lead_from(0);

@@ -8,6 +8,9 @@ use crate::api::a_days_work;
 use crate::metrics::{self, Page};
 use crate::support::{Cluster, Wire, assert_has, column, connect, in_time, persistent, wait_until};
 
+/// For tests that wait until clients are given up.
+const QUICK: &str = "cluster.election_timeout = 1000\ncluster.failover_timeout = 5000";
+
 #[test]
 fn all_that_is_durable_outlives_the_leader() {
     let mut cluster = Cluster::start(&[]);
@@ -53,11 +56,12 @@ async fn sigterm_hands_over_so_that_no_election_is_waited_for() {
         let other = (leader + 1) % 3;
         sent.push(format!("before {leader} stopped"));
         cluster[other].connect().await.publish("q", persistent(), sent.last()).await;
-        let wires = [Wire::open(&cluster[leader], 0), Wire::open(&cluster[other], 0)];
+        let [mut going, mut staying] = [leader, other].map(|index| Wire::open(&cluster[index], 0));
 
         assert!(cluster[leader].terminate().success());
         cluster[leader].wait_for_log("another node has taken over");
-        wires.into_iter().for_each(|mut wire| assert_eq!(wire.wait_for_refusal().0, 320));
+        assert_eq!(going.wait_for_refusal().0, 320);
+        staying.catch_up().unwrap();
         cluster[leader].start_again();
     }
     cluster.await_voters(0, 3);
@@ -75,15 +79,17 @@ fn a_follower_that_stops_tells_its_clients_and_disturbs_no_others() {
 
 #[tokio::test]
 async fn a_leader_without_followers_confirms_nothing_and_says_why() {
-    let cluster = Cluster::start(&[metrics::LISTENER, "cluster.election_timeout = 1000"]);
+    let cluster = Cluster::start(&[metrics::LISTENER, QUICK]);
     let client = cluster[0].connect().await;
     client.declare("q", &[]).await;
     client.publish("q", persistent(), ["safe"]).await;
 
+    let mut idle = Wire::open(&cluster[0], 0);
     let signal_followers = |signal| [1, 2].map(|index| kill_process(cluster[index].pid(), signal).unwrap());
     signal_followers(Signal::STOP);
     let confirm = async { client.send("q", "in doubt", persistent()).await?.await };
     assert!(in_time(confirm).await.is_err());
+    assert_eq!(idle.wait_for_refusal().0, 320);
 
     let reason =
         "no majority: this node reaches 1 of the cluster's 3 nodes, and needs 2; it does not reach b, c";
@@ -103,7 +109,7 @@ async fn a_leader_without_followers_confirms_nothing_and_says_why() {
 
 #[tokio::test]
 async fn what_only_a_lost_leader_had_is_dropped_when_it_returns() {
-    let mut cluster = Cluster::start(&[]);
+    let mut cluster = Cluster::start(&[QUICK]);
     let client = cluster[0].connect().await;
     client.declare("q", &[]).await;
     client.publish("q", persistent(), ["before"]).await;
@@ -123,10 +129,9 @@ async fn what_only_a_lost_leader_had_is_dropped_when_it_returns() {
 
 #[tokio::test]
 async fn a_leader_whose_lease_has_run_out_sends_nothing_more() {
-    let cluster = Cluster::start(&["cluster.election_timeout = 3000"]);
+    let cluster = Cluster::start(&[QUICK]);
     let [publisher, consumer] = [cluster[0].connect().await, cluster[0].connect().await];
     publisher.declare("q", &[]).await;
-    // Neither the confirm nor the delivery of a transient message waits for the journal.
     publisher.publish("q", Default::default(), ["transient"]).await;
 
     [1, 2].map(|index| kill_process(cluster[index].pid(), Signal::STOP)).into_iter().for_each(Result::unwrap);

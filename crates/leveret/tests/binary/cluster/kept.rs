@@ -1,6 +1,4 @@
-//! The archive in `tests/kept` has the directories of three nodes that an earlier version wrote. It never changes.
-//!
-//! Node c was stopped before the last changes, and a and b were killed after them.
+//! Each archive in `tests/kept` has the directories of three nodes that an earlier version wrote. It never changes.
 
 use std::fs;
 use std::process::Command;
@@ -8,17 +6,32 @@ use std::process::Command;
 use serde_json::json;
 
 use super::privacy::assert_private;
-use crate::support::{Cluster, Run, column};
+use crate::support::{Cluster, Run, column, wait_until};
 
-const ARCHIVE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/kept/cluster-format-1.tar.gz");
+fn started_from(archive: &str) -> Cluster {
+    let archive = format!("{}/tests/kept/{archive}.tar.gz", env!("CARGO_MANIFEST_DIR"));
+    Cluster::prepared(&[], |index, data| {
+        let (name, parent) = (["a", "b", "c"][index], data.parent().unwrap());
+        Run::of(Command::new("tar").args(["-xzf", &archive, name]).current_dir(parent), "").succeeds();
+        fs::rename(parent.join(name), data).unwrap();
+    })
+}
 
+/// All nodes were killed while a client held the first of three transient messages. It also had an exclusive queue
+/// and an open transaction with a fourth.
+#[tokio::test]
+async fn the_connections_in_three_directories_of_format_2_are_ended() {
+    let cluster = started_from("cluster-format-2");
+    let api = cluster[0].api();
+    wait_until("the connection has been given up", || api.get("connections") == json!([]));
+    assert_eq!(column(&api.get("queues"), "name"), json!(["work"]));
+    assert_eq!(cluster[0].connect().await.drain_flags("work").await, [true, false, false]);
+}
+
+/// Node c was stopped before the last changes, and a and b were killed after them.
 #[tokio::test]
 async fn three_directories_of_format_1_form_their_cluster_and_hold_everything() {
-    let cluster = Cluster::prepared(&[], |index, data| {
-        let (name, parent) = (["a", "b", "c"][index], data.parent().unwrap());
-        Run::of(Command::new("tar").args(["-xzf", ARCHIVE, name]).current_dir(parent), "").succeeds();
-        fs::rename(parent.join(name), data).unwrap();
-    });
+    let cluster = started_from("cluster-format-1");
     for leader in 0..3 {
         cluster.lead_from(leader);
         let api = cluster[leader].api();

@@ -1,9 +1,11 @@
 //! Several nodes. `bench/faults` adds a network that can be cut.
 
 mod catching_up;
+mod clients;
 mod failover;
 mod full_disk;
 mod kept;
+mod maintenance;
 mod members;
 mod operating;
 mod privacy;

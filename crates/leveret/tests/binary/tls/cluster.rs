@@ -31,3 +31,32 @@ async fn a_certificate_logs_in_through_a_follower() {
     let stranger = Broker::configured(&[&configuration]);
     assert!(stranger.wait_for_log("a node is out of reach").contains("certificate"));
 }
+
+#[tokio::test]
+async fn the_authority_and_the_certificates_are_changed_node_by_node() {
+    let (old, new) = (Authority::new("old"), Authority::new("new"));
+    let (folders, mut cluster) = ([(); 3].map(|()| Folder::new(&old)), Cluster::planned(&[]));
+    for (index, folder) in folders.iter().enumerate() {
+        cluster
+            .nodes
+            .push(Broker::configured(&[&cluster.configuration(index, 3), &folder.settings("cluster.ssl")]));
+    }
+    cluster.await_voters(0, 3);
+    cluster[0].connect().await.declare("q", &[]).await;
+
+    let steps: [&dyn Fn(&Folder); 3] = [
+        &|folder| folder.write("ca.pem", old.pem() + &new.pem()),
+        &|folder| folder.install(&new.issue("server")),
+        &|folder| folder.write("ca.pem", new.pem()),
+    ];
+    for step in steps {
+        for (index, folder) in folders.iter().enumerate() {
+            let client = cluster[(index + 1) % 3].connect().await;
+            step(folder);
+            cluster[index].restart();
+            cluster.await_voters(index, 3);
+            client.publish("q", persistent(), ["meanwhile"]).await;
+        }
+    }
+    assert_eq!(cluster[0].connect().await.count("q").await, 9);
+}

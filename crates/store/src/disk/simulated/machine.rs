@@ -29,7 +29,7 @@ impl NameChange {
     }
 
     fn is_in(&self, directory: &Path) -> bool {
-        let path = self.remove.as_ref().or(self.add.as_ref().map(|(path, _)| path));
+        let path = self.add.as_ref().map(|(path, _)| path).or(self.remove.as_ref());
         path.and_then(|path| path.parent()) == Some(directory)
     }
 }
@@ -54,6 +54,7 @@ pub(super) struct Machine {
     pub stop_at: Option<u64>,
     pub fail_at: Option<u64>,
     pub capacity: u64,
+    pub capacity_ends: Option<Duration>,
     pub direct_io: bool,
     pub ignores_file_syncs: bool,
     pub ignores_directory_syncs: bool,
@@ -79,6 +80,7 @@ impl Machine {
             stop_at: None,
             fail_at: None,
             capacity: u64::MAX,
+            capacity_ends: None,
             direct_io: true,
             ignores_file_syncs: false,
             ignores_directory_syncs: false,
@@ -131,6 +133,27 @@ impl Machine {
     pub fn sync_directory(&mut self, directory: &Path) {
         for change in self.unsynced_names.extract_if(.., |change| change.is_in(directory)) {
             change.apply(&mut self.durable_names);
+        }
+        self.drop_unreachable_files();
+    }
+
+    /// Without `to`, it is removed with its files.
+    pub fn move_directory(&mut self, from: &Path, to: Option<&Path>) {
+        let moved = |path: PathBuf| match path.strip_prefix(from) {
+            Ok(inside) => to.map(|to| to.join(inside)),
+            Err(_) => Some(path),
+        };
+        self.directories.remove(from);
+        self.directories.extend(to.map(PathBuf::from));
+        for names in [&mut self.names, &mut self.durable_names] {
+            *names = std::mem::take(names)
+                .into_iter()
+                .filter_map(|(path, inode)| Some((moved(path)?, inode)))
+                .collect();
+        }
+        for NameChange { remove, add } in &mut self.unsynced_names {
+            *remove = remove.take().and_then(moved);
+            *add = add.take().and_then(|(path, inode)| Some((moved(path)?, inode)));
         }
         self.drop_unreachable_files();
     }

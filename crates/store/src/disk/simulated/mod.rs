@@ -22,7 +22,8 @@ use super::{Access, DirectoryLock, Disk, DiskFile};
 /// - Each unsynced creation, rename or removal is kept or dropped, whatever happens to the others.
 /// - A failed write may have been done in part. A failed sync treats its writes as a power cut does, but
 ///   buffered reads go on showing them, and a second sync reports success.
-/// - Synced data changes only through [`SimulatedDisk::alter`]. Directories are never lost.
+/// - Synced data changes only through [`SimulatedDisk::alter`]. A directory is made, renamed or
+///   removed for good at once.
 /// - Its clock moves only by [`Disk::sleep`], which returns at once.
 #[derive(Clone)]
 pub struct SimulatedDisk {
@@ -76,6 +77,13 @@ impl SimulatedDisk {
     /// Limits [`Self::used_bytes`].
     pub fn set_capacity(&self, bytes: u64) {
         self.machine.lock().capacity = bytes;
+    }
+
+    /// Leaves only so much room, until the disk's clock has gone on by `time`.
+    pub fn fill_for(&self, free_bytes: u64, time: Duration) {
+        let mut machine = self.machine.lock();
+        (machine.capacity, machine.capacity_ends) =
+            (machine.used_bytes() + free_bytes, Some(machine.now + time));
     }
 
     /// Makes this a file system without direct I/O.
@@ -142,7 +150,11 @@ impl Disk for SimulatedDisk {
     }
 
     fn sleep(&self, time: Duration) {
-        self.machine.lock().now += time;
+        let mut machine = self.machine.lock();
+        machine.now += time;
+        if machine.capacity_ends.is_some_and(|end| end <= machine.now) {
+            (machine.capacity, machine.capacity_ends) = (u64::MAX, None);
+        }
     }
 
     fn create_directory(&self, path: &Path) -> io::Result<()> {
@@ -196,6 +208,10 @@ impl Disk for SimulatedDisk {
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
         let mut machine = self.operate()?;
+        if machine.directories.contains(from) {
+            machine.move_directory(from, Some(to));
+            return Ok(());
+        }
         let inode = machine.inode(from)?;
         machine.change_names(NameChange { remove: Some(from.into()), add: Some((to.into(), inode)) });
         Ok(())
@@ -205,6 +221,15 @@ impl Disk for SimulatedDisk {
         let mut machine = self.operate()?;
         machine.inode(path)?;
         machine.change_names(NameChange { remove: Some(path.into()), add: None });
+        Ok(())
+    }
+
+    fn remove_directory(&self, path: &Path) -> io::Result<()> {
+        let mut machine = self.operate()?;
+        if !machine.directories.contains(path) {
+            return Err(ErrorKind::NotFound.into());
+        }
+        machine.move_directory(path, None);
         Ok(())
     }
 

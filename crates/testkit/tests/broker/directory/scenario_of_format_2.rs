@@ -1,6 +1,8 @@
-//! What format 2 has added to the scenario: undelivered messages, and outcomes that are corrected.
+//! What format 2 has added to the scenario: undelivered messages, outcomes that are corrected, and console logins.
 
-use leveret_model::{MessageHolder, MessageState, UNDELIVERED, Undelivered};
+use leveret_model::{
+    Actor, Command, ConsoleLogin, MessageHolder, MessageState, Time, UNDELIVERED, Undelivered,
+};
 
 use super::scenario::{VHOSTS, connect, send};
 use crate::harness::*;
@@ -33,6 +35,12 @@ pub fn tell_in(node: &Node, vhost: &str) {
         ["set aside"],
     );
     client.delete("leased");
+
+    let (user, ends) = (vhost.into(), Time(u64::MAX));
+    let login = ConsoleLogin { cookie_digest: "digest".into(), user, password: Default::default(), ends };
+    for command in [Command::BeginConsoleLogin(login), Command::EndConsoleLogin("digest".into())] {
+        node.call(|engine| drop(engine.execute(Actor::Operator, command)));
+    }
 }
 
 pub fn expect(node: &Node) {

@@ -1,0 +1,27 @@
+//! Logins to the web console. They are journalled, so that they outlast a change of leader.
+
+use leveret_model::{ConsoleLogin, Name};
+
+use crate::journal::record::Change;
+use crate::runtime::Context;
+use crate::state::State;
+
+const MAX_PER_USER: usize = 100;
+
+/// Also ends those whose time is over.
+pub(super) fn begin(state: &mut State, cx: &mut Context, new: ConsoleLogin) {
+    let now = cx.now;
+    let own = || state.catalog.console_logins().values().filter(|it| it.user == new.user && it.ends > now);
+    let oldest = own().min_by_key(|login| login.ends).filter(|_| own().count() >= MAX_PER_USER);
+    let oldest: Option<Name> = oldest.map(|login| login.cookie_digest.clone());
+    end_where(state, cx, |login| login.ends <= now || Some(&login.cookie_digest) == oldest.as_ref());
+    state.commit(cx, Change::ConsoleLoginBegun(new));
+}
+
+pub(super) fn end_where(state: &mut State, cx: &mut Context, ends: impl Fn(&ConsoleLogin) -> bool) {
+    let ended = state.catalog.console_logins().values().filter(|login| ends(login));
+    let digests: Vec<_> = ended.map(|login| login.cookie_digest.clone()).collect();
+    if !digests.is_empty() {
+        state.commit(cx, Change::ConsoleLoginsEnded(digests));
+    }
+}

@@ -1,0 +1,71 @@
+//! From the running engine's connections to their images. Replaying the journal must give the same.
+
+use leveret_model::{ConnectionId, SessionId};
+
+use super::clients::Clients;
+use super::connection::{Connection, Endpoint};
+use super::session_state::{PublishMode, Session};
+use super::unacked::Held;
+use crate::queue::settlement::Settlement;
+use crate::queue::table::Queues;
+use crate::runtime::Context;
+use crate::state::connections::ConnectionChange;
+use crate::state::connections::image::{ConnectionImage, HeldImage, SessionImage};
+
+/// It takes time in proportion to the unsettled deliveries.
+pub(crate) fn of_all(clients: &Clients, queues: &Queues) -> Vec<ConnectionImage> {
+    clients
+        .by_origin
+        .values()
+        .filter_map(|id| of_connection(clients, queues, &clients.connections[id]))
+        .collect()
+}
+
+/// The connection has been opened. If it comes through a gateway, it is replicated from now on.
+pub(super) fn begin_journalling(clients: &mut Clients, queues: &Queues, cx: &mut Context, id: ConnectionId) {
+    clients.connection(id).forwarded.iter_mut().for_each(|forwarded| forwarded.is_journalled = true);
+    if let Some(image) = of_connection(clients, queues, &clients.connections[&id]) {
+        clients.record(cx, id, ConnectionChange::Opened(image.into()));
+    }
+}
+
+fn of_connection(clients: &Clients, queues: &Queues, connection: &Connection) -> Option<ConnectionImage> {
+    let forwarded = connection.forwarded.as_ref().filter(|it| it.is_journalled)?;
+    let Endpoint::Network { peer, local } = connection.endpoint else { return None };
+    let sessions = connection.sessions.iter().map(|(&number, session)| {
+        (number, of_session(clients, queues, SessionId { connection: connection.id, number }, session))
+    });
+    Some(ConnectionImage {
+        id: connection.id,
+        origin: forwarded.origin,
+        peer,
+        local,
+        phase: connection.phase,
+        user: connection.user_name(),
+        vhost: connection.vhost,
+        details: connection.details.clone(),
+        is_blocked: connection.is_blocked,
+        requests: forwarded.requests.iter().map(|(&number, requests)| (number, requests.progress)).collect(),
+        events: forwarded.events.clone(),
+        sessions: sessions.collect(),
+    })
+}
+
+fn of_session(clients: &Clients, queues: &Queues, at: SessionId, session: &Session) -> SessionImage {
+    let of_held = |&Held { tag, queue, position, size, consumer, is_late, .. }: &Held,
+                   staged: Option<Settlement>| {
+        let latest = queues.get(queue).and_then(|queue| queue.outstanding()?.latest(position.id));
+        let tracking =
+            latest.filter(|it| (it.session, it.tag) == (at, tag)).map(|it| it.tracking.clone().into());
+        (tag, HeldImage { queue, position, size, consumer, is_late, staged, tracking })
+    };
+    let staged =
+        session.staged_settlements().iter().map(|(held, settlement)| of_held(held, Some(*settlement)));
+    SessionImage {
+        settings: session.settings(),
+        published: if let PublishMode::Confirmed { published } = session.mode { published } else { 0 },
+        last_tag: session.last_tag,
+        consumers: session.consumers.values().map(|&id| (id, clients.consumers[&id].image())).collect(),
+        held: session.unacked.iter().map(|held| of_held(held, None)).chain(staged).collect(),
+    }
+}

@@ -1,0 +1,173 @@
+//! A connection as a cluster's checkpoints and followers have it: all that another leader needs to resume it.
+//!
+//! Field numbers never change.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+
+use leveret_model::{
+    Arguments, ConnectionId, ConsumerId, Credit, DeliveryTag, GatewayId, Name, Negotiated, QueueId,
+    RequestProgress, Time, TlsDetails, VhostId,
+};
+use minicbor::{Decode, Encode};
+
+use super::event_log::UnreceivedEvents;
+use crate::queue::level::Position;
+use crate::queue::outstanding::Tracking;
+use crate::queue::settlement::Settlement;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[cbor(index_only)]
+pub(crate) enum Phase {
+    /// The socket is there, and the client has said nothing yet.
+    #[n(0)]
+    Accepted,
+    #[n(1)]
+    Greeted,
+    #[n(2)]
+    LoggedIn,
+    #[n(3)]
+    Open,
+    /// It has given up all that it had, and its socket is still open.
+    #[n(4)]
+    Closing,
+    #[n(5)]
+    Closed,
+}
+
+/// What only operators see.
+#[derive(Clone, Debug, Default, Encode, Decode)]
+pub(crate) struct ConnectionDetails {
+    #[n(0)]
+    pub connected_at: Time,
+    #[n(1)]
+    pub tls: Option<Box<TlsDetails>>,
+    #[n(2)]
+    pub mechanism: String,
+    #[n(3)]
+    pub client_name: Option<Name>,
+    #[n(4)]
+    pub client_properties: Arguments,
+    #[n(5)]
+    pub negotiated: Negotiated,
+    #[n(6)]
+    pub received_bytes: u64,
+    #[n(7)]
+    pub sent_bytes: u64,
+}
+
+/// Who has a connection's socket, and its number there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+pub(crate) struct Origin {
+    #[n(0)]
+    pub gateway: GatewayId,
+    #[n(1)]
+    pub connection: ConnectionId,
+}
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub(crate) struct ConnectionImage {
+    #[n(0)]
+    pub id: ConnectionId,
+    #[n(1)]
+    pub origin: Origin,
+    #[n(2)]
+    pub peer: SocketAddr,
+    #[n(3)]
+    pub local: SocketAddr,
+    #[n(4)]
+    pub phase: Phase,
+    #[n(5)]
+    pub user: Name,
+    #[n(6)]
+    pub vhost: VhostId,
+    #[n(7)]
+    pub details: ConnectionDetails,
+    #[n(8)]
+    pub is_blocked: bool,
+    /// By session number. An entry outlasts its session.
+    #[n(9)]
+    pub requests: BTreeMap<u16, RequestProgress>,
+    #[n(10)]
+    pub events: UnreceivedEvents,
+    #[n(11)]
+    pub sessions: BTreeMap<u16, SessionImage>,
+}
+
+#[derive(Clone, Debug, Default, Encode, Decode)]
+pub(crate) struct SessionImage {
+    #[n(0)]
+    pub settings: SessionSettings,
+    /// The publishes that have been confirmed or refused.
+    #[n(1)]
+    pub published: u64,
+    #[n(2)]
+    pub last_tag: DeliveryTag,
+    #[n(3)]
+    pub consumers: BTreeMap<ConsumerId, ConsumerImage>,
+    #[n(4)]
+    pub held: BTreeMap<DeliveryTag, HeldImage>,
+}
+
+/// The parts of a session that seldom change.
+#[derive(Clone, Debug, Default, Encode, Decode)]
+pub(crate) struct SessionSettings {
+    #[n(0)]
+    pub is_closed: bool,
+    #[n(1)]
+    pub has_confirms: bool,
+    #[n(2)]
+    pub has_transactions: bool,
+    #[n(3)]
+    pub consumer_credit: Credit,
+    #[n(4)]
+    pub credit: Credit,
+    #[n(5)]
+    pub last_declared_queue: Option<Name>,
+    #[n(6)]
+    pub reply_consumer: Option<ReplyConsumer>,
+}
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub(crate) struct ReplyConsumer {
+    #[n(0)]
+    pub tag: Name,
+    #[n(1)]
+    pub address: Name,
+}
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub(crate) struct ConsumerImage {
+    #[n(0)]
+    pub tag: Name,
+    #[n(1)]
+    pub queue: QueueId,
+    #[n(2)]
+    pub no_ack: bool,
+    #[n(3)]
+    pub exclusive: bool,
+    #[n(4)]
+    pub credit: Credit,
+    #[n(5)]
+    pub arguments: Arguments,
+}
+
+/// A delivery that has not been settled.
+#[derive(Clone, Debug, Encode, Decode)]
+pub(crate) struct HeldImage {
+    #[n(0)]
+    pub queue: QueueId,
+    #[n(1)]
+    pub position: Position,
+    #[n(2)]
+    pub size: u32,
+    #[n(3)]
+    pub consumer: Option<ConsumerId>,
+    #[n(4)]
+    pub is_late: bool,
+    /// What the open transaction is to do with it.
+    #[n(5)]
+    pub staged: Option<Settlement>,
+    #[n(6)]
+    pub tracking: Option<Box<Tracking>>,
+}

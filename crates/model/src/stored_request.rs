@@ -1,0 +1,72 @@
+//! A request that no longer borrows from a read buffer, so that it can wait, or be sent again.
+
+use bytes::BytesMut;
+use minicbor::{Decode, Encode};
+
+use crate::message::Message;
+use crate::publish::Publish;
+use crate::request::{ConnectionRequest, Operation, Request, RequestHeader, SessionRequest};
+use crate::time::Time;
+
+#[derive(Debug, Encode, Decode)]
+pub struct StoredRequest {
+    #[n(0)]
+    header: RequestHeader,
+    #[n(1)]
+    operation: StoredOperation,
+}
+
+#[derive(Debug, Encode, Decode)]
+enum StoredOperation {
+    #[n(0)]
+    Publish {
+        #[n(0)]
+        message: Message,
+        #[n(1)]
+        mandatory: bool,
+        #[n(2)]
+        is_plain: bool,
+    },
+    #[n(1)]
+    Session(#[n(0)] SessionRequest),
+    #[n(2)]
+    Connection(#[n(0)] ConnectionRequest),
+}
+
+impl StoredRequest {
+    /// A small message is copied to `arena`.
+    pub fn new(request: &Request<'_>, arena: &mut BytesMut) -> Self {
+        let operation = match &request.operation {
+            &Operation::Publish(Publish { ref envelope, mandatory, is_plain }) => StoredOperation::Publish {
+                message: Message::new(envelope, Time::default(), arena),
+                mandatory,
+                is_plain,
+            },
+            Operation::Session(request) => StoredOperation::Session(request.clone()),
+            Operation::Connection(request) => StoredOperation::Connection(request.clone()),
+        };
+        Self { header: request.header, operation }
+    }
+
+    pub fn request(&self) -> Request<'_> {
+        let operation = match &self.operation {
+            &StoredOperation::Publish { ref message, mandatory, is_plain } => {
+                Operation::Publish(Publish { envelope: message.envelope(), mandatory, is_plain })
+            }
+            StoredOperation::Session(request) => Operation::Session(request.clone()),
+            StoredOperation::Connection(request) => Operation::Connection(request.clone()),
+        };
+        Request { header: self.header, operation }
+    }
+
+    /// Roughly the memory that it takes.
+    pub fn bytes(&self) -> usize {
+        size_of::<Self>()
+            + match &self.operation {
+                StoredOperation::Publish { message, .. } => message.encoded_len(),
+                StoredOperation::Session(request) => request.heap_bytes(),
+                StoredOperation::Connection(ConnectionRequest::LogIn(login)) => login.bytes(),
+                StoredOperation::Connection(_) => 0,
+            }
+    }
+}

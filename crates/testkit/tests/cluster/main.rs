@@ -1,0 +1,84 @@
+//! Three and five real nodes in a seeded simulation: Raft, the stores, the engine and the gateways, on simulated
+//! disks, clocks and wires. `docs/internals/testing.md` describes it.
+//!
+//! A seed takes forty times as long without optimisation. With `LEVERET_LOG` set, it prints the faults and the
+//! nodes' logs.
+
+mod client;
+mod faults;
+mod history;
+mod host;
+mod machine;
+mod network;
+mod node;
+mod promises;
+mod roles;
+mod world;
+
+use std::panic::catch_unwind;
+
+use leveret_testkit::for_each_seed;
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use self::history::Tally;
+use self::node::Sabotage;
+
+fn play(seeds: std::ops::Range<u64>, sabotage: Sabotage) -> Tally {
+    let mut tally = Tally::default();
+    seeds.for_each(|seed| history::run(seed, sabotage, &mut tally));
+    tally
+}
+
+#[test]
+#[ignore = "needs --profile search"]
+fn no_fault_breaks_a_promise() {
+    if std::env::var_os("LEVERET_LOG").is_some() {
+        let only_ours = Targets::new()
+            .with_targets(["cluster", "leveret_replication", "leveret_store"].map(|it| (it, Level::DEBUG)));
+        tracing_subscriber::registry()
+            .with(tracing_subscriber::fmt::layer().without_time().with_target(false))
+            .with(only_ours)
+            .init();
+    }
+    let mut tally = Tally::default();
+    for_each_seed(0..120, |seed| history::run(seed, Sabotage::None, &mut tally));
+    println!("{} faults: {tally:#?}", tally.fault_count());
+}
+
+/// Tokio takes a seed only with this setting, which `.cargo/config.toml` has.
+#[cfg(tokio_unstable)]
+#[test]
+#[ignore = "needs --profile search"]
+fn a_seed_replays_the_same_history() {
+    assert_eq!(play(1..2, Sabotage::None).digest, play(1..2, Sabotage::None).digest);
+}
+
+/// A defect can break other promises first, so the seeds are searched for this one.
+fn expect_broken(sabotage: Sabotage, promise: &str) {
+    let breaks = |seed| {
+        let panic = catch_unwind(|| play(seed..seed + 1, sabotage)).err();
+        panic.and_then(|it| it.downcast::<String>().ok()).is_some_and(|message| message.contains(promise))
+    };
+    assert!((0..100).any(breaks));
+}
+
+#[test]
+#[ignore = "needs --profile search"]
+fn disks_that_ignore_syncs_are_caught() {
+    // The nodes find the damage themselves, and refuse to go on.
+    expect_broken(Sabotage::DisksIgnoreSyncs, "is stuck");
+}
+
+#[test]
+#[ignore = "needs --profile search"]
+fn a_confirm_before_its_commit_is_caught() {
+    expect_broken(Sabotage::GateSkipsCommits, "is lost");
+}
+
+#[test]
+#[ignore = "needs --profile search"]
+fn a_gateway_that_outstays_its_time_is_caught() {
+    expect_broken(Sabotage::GatewaysNeverGiveUp, "is held by two consumers");
+}
