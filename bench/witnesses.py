@@ -152,10 +152,6 @@ class Witnesses:
         if self.failure:
             raise self.failure
 
-    def longest_silence_since(self, moment: float) -> float:
-        times = sorted([moment, *(at for at in self.memory.confirm_times if at > moment)])
-        return max(later - earlier for earlier, later in zip(times, times[1:], strict=False))
-
     def finish(self) -> None:
         """Lets the clients end, and takes all that is in the queues."""
         self.is_done.set()
