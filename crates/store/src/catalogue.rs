@@ -36,6 +36,11 @@ impl Segment {
     pub fn sealed(name: Name, keys: Keys) -> Self {
         Self { name, keys, first_index: None, unwritten_table: None }
     }
+
+    /// False for the journal segment with this sequence number, and for later ones.
+    pub fn is_below(&self, sequence: u64) -> bool {
+        !matches!(self.name, Name::Journal(own) if own >= sequence)
+    }
 }
 
 pub struct Catalogue {

@@ -9,7 +9,7 @@ use bytes::Bytes;
 
 use crate::catalogue::{Segment, SegmentSet};
 use crate::disk::Access;
-use crate::entry::{FRAME_HEADER_BYTES, decode_frame};
+use crate::entry::FRAME_HEADER_BYTES;
 use crate::error::Error;
 use crate::name::Name;
 use crate::shared::Shared;
@@ -148,10 +148,8 @@ impl Reader {
         let mut rows = self.rows.as_slice();
         while !rows.is_empty() {
             let (loaded, later) = rows.split_at(self.window.load_rows(&file, rows.iter().copied())?);
-            let is_sound = |row: &&Row| {
-                decode_frame(self.window.get(row.offset..row.end())).is_some_and(|(key, _)| key == row.key)
-            };
-            let (sound, rest) = loaded.split_at(loaded.iter().take_while(is_sound).count());
+            let (sound, rest) =
+                loaded.split_at(loaded.iter().take_while(|row| self.window.has_sound_frame(row)).count());
             sound.chunk_by(may_share_memory).for_each(|neighbours| answers.add(neighbours, &self.window));
             if let Some(bad) = rest.first() {
                 return Ok(Some(Fault::BadFrame(*bad)));

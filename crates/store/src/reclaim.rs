@@ -70,12 +70,10 @@ impl Reclaimer {
         let mut segments = shared.catalogue(self.set).segments().to_vec();
         // The last segment may still grow.
         segments.pop();
-        let is_below =
-            |segment: &Segment, limit: u64| !matches!(segment.name, Name::Journal(own) if own >= limit);
         let floor = replay_point.floor.min(shared.kept_from.load(Ordering::Relaxed));
         let (dead, living): (Vec<_>, Vec<_>) = segments
             .iter()
-            .take_while(|segment| is_below(segment, floor) && liveness.covers(segment.keys))
+            .take_while(|segment| segment.is_below(floor) && liveness.covers(segment.keys))
             .partition(|segment| liveness.count(segment.keys) == 0);
 
         // Deleting comes first, since it needs no space, and so lets a full disk recover.
@@ -105,7 +103,7 @@ impl Reclaimer {
 
         // A start no longer replays these segments, so it will need their tables. The spill writes its own.
         if self.set == SegmentSet::Journal {
-            for segment in segments.iter().filter(|segment| is_below(segment, replay_point.tail)) {
+            for segment in segments.iter().filter(|segment| segment.is_below(replay_point.tail)) {
                 write_table_if_live(shared, segment, liveness)?;
             }
         }

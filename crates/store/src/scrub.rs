@@ -7,7 +7,6 @@ use roaring::RoaringTreemap;
 
 use crate::catalogue::{Segment, SegmentSet};
 use crate::compaction::{self, Output};
-use crate::entry::decode_frame;
 use crate::error::Error;
 use crate::liveness::Liveness;
 use crate::name::Name;
@@ -65,10 +64,7 @@ fn sound_keys(shared: &Shared, segment: Name, mut rows: &[Row]) -> RoaringTreema
     while let Some(first) = rows.first() {
         let loaded = window.load_rows(&file, rows.iter().copied());
         let count = loaded.or_else(|_| window.load_rows(&file, [*first])).unwrap_or(0);
-        let is_sound = |row: &&Row| {
-            decode_frame(window.get(row.offset..row.end())).is_some_and(|(key, _)| key == row.key)
-        };
-        sound.extend(rows[..count].iter().filter(is_sound).map(|row| row.key));
+        sound.extend(rows[..count].iter().filter(|row| window.has_sound_frame(row)).map(|row| row.key));
         rows = &rows[count.max(1)..];
     }
     sound
@@ -78,10 +74,9 @@ impl Scrubber {
     /// `floor` is the first journal segment that a start may replay, and `kept_from` that of a cluster's log.
     pub fn step(&mut self, shared: &Shared, floor: u64, kept_from: u64) -> Scrubbed {
         (self.found, self.damage) = (None, None);
-        let is_below = |segment: &Segment, limit| !matches!(segment.name, Name::Journal(own) if own >= limit);
         let catalogue = shared.catalogue(SET);
         // The last segment may still grow.
-        let old = catalogue.segments().iter().rev().skip(1).rev().take_while(|it| is_below(it, floor));
+        let old = catalogue.segments().iter().rev().skip(1).rev().take_while(|it| it.is_below(floor));
         let next = old.filter(|it| it.keys.count > 0).find(|it| it.keys.end > self.next_key).cloned();
         drop(catalogue);
         let Some(segment) = next else {
@@ -93,7 +88,7 @@ impl Scrubber {
             self.next_key = rows.last().map_or(segment.keys.end, |last| last.key + 1);
             return Scrubbed::Sound(rows.iter().map(|row| u64::from(row.size)).sum());
         }
-        if !is_below(&segment, kept_from) {
+        if !segment.is_below(kept_from) {
             return Scrubbed::DamagedAndKept;
         }
         self.next_key = segment.keys.end;

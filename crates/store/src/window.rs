@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use crate::buffer::{AlignedBuffer, round_down, round_up};
 use crate::directory::File;
+use crate::entry::decode_frame;
 use crate::error::Error;
 use crate::table::Row;
 
@@ -28,6 +29,11 @@ impl Window {
     pub fn get(&self, range: Range<u64>) -> &[u8] {
         let position = |offset: u64| (offset.min(self.end()) - self.start) as usize;
         &self.buffer[position(range.start)..position(range.end)]
+    }
+
+    /// Whether the row's frame is in view, undamaged, and has the row's key.
+    pub fn has_sound_frame(&self, row: &Row) -> bool {
+        decode_frame(self.get(row.offset..row.end())).is_some_and(|(key, _)| key == row.key)
     }
 
     /// Reads `range` afresh, as far as the file has it.

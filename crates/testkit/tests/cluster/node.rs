@@ -19,7 +19,7 @@ use crate::network::{Network, Port};
 
 pub const DATA: &str = "/data";
 pub const FAILOVER_TIMEOUT_MS: u64 = 5000;
-const EPOCH: Time = Time(1_800_000_000_000);
+pub const EPOCH: Time = Time(1_800_000_000_000);
 
 /// A defect that is put in on purpose, to show that the simulation notices.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,11 +4,11 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
 use fastrand::Rng;
-use leveret_model::{Output, Time};
+use leveret_model::Output;
 
 use crate::client::Connection;
 use crate::network::Network;
-use crate::node::{Node, Sabotage};
+use crate::node::{EPOCH, Node, Sabotage};
 use crate::promises::Promises;
 use crate::roles::{Client, Role, Turn};
 
@@ -16,6 +16,7 @@ const TICK_MS: u64 = 4;
 /// No wait for a cluster without faults takes this long.
 const PATIENCE_MS: u64 = 120_000;
 
+#[derive(Default)]
 pub struct World {
     pub now_ms: u64,
     pub nodes: Vec<Node>,
@@ -35,33 +36,7 @@ pub struct World {
 
 impl World {
     pub fn new(count: usize, sabotage: Sabotage) -> Self {
-        let (
-            now_ms,
-            network,
-            promises,
-            clients,
-            unconnected,
-            is_ending,
-            resyncs,
-            closed_count,
-            digest,
-            connection_count,
-        ) = Default::default();
-        let (nodes, random) = ((0..count).map(|index| Node::new(index, sabotage)).collect(), Rng::new());
-        Self {
-            now_ms,
-            nodes,
-            network,
-            promises,
-            clients,
-            unconnected,
-            is_ending,
-            resyncs,
-            closed_count,
-            digest,
-            connection_count,
-            random,
-        }
+        Self { nodes: (0..count).map(|index| Node::new(index, sabotage)).collect(), ..Self::default() }
     }
 
     pub fn digest(&self) -> u64 {
@@ -113,8 +88,7 @@ impl World {
         self.drop_closed();
         self.connect();
         for client in &mut self.clients {
-            let (promises, now, is_ending) =
-                (&mut self.promises, Time(1_800_000_000_000 + self.now_ms), self.is_ending);
+            let (promises, now, is_ending) = (&mut self.promises, EPOCH.plus_ms(self.now_ms), self.is_ending);
             self.nodes[client.connection.node]
                 .with_gateway(|gateway| client.act(&mut Turn { gateway, promises, now, is_ending }));
         }
