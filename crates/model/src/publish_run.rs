@@ -2,8 +2,9 @@
 //!
 //! A protocol encodes their messages outside the engine's lock, all in one buffer.
 
-use bytes::Bytes;
-use minicbor::{Decode, Encode};
+use bytes::{Bytes, BytesMut};
+use minicbor::bytes::ByteSlice;
+use minicbor::{Decode, Decoder, Encode, decode};
 
 use crate::message::{LARGE_BODY_BYTES, Message};
 use crate::publish::Publish;
@@ -49,10 +50,21 @@ pub struct PublishRun {
     header: RequestHeader,
     #[n(1)]
     mandatory: bool,
-    #[n(2)]
+    #[cbor(n(2), decode_with = "decode_into_one_buffer")]
     messages: Vec<Message>,
     #[n(3)]
     body_bytes: u64,
+}
+
+fn decode_into_one_buffer<C>(decoder: &mut Decoder<'_>, _: &mut C) -> Result<Vec<Message>, decode::Error> {
+    let parts: Vec<&ByteSlice> = decoder.decode()?;
+    let mut buffer = BytesMut::with_capacity(parts.iter().map(|part| part.len()).sum());
+    let message = |part: &ByteSlice| {
+        buffer.extend_from_slice(part);
+        Message::decode(buffer.split().freeze())
+            .ok_or_else(|| decode::Error::message("a message is malformed"))
+    };
+    parts.into_iter().map(message).collect()
 }
 
 impl PublishRun {

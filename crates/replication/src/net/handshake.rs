@@ -10,6 +10,7 @@ use ring::hmac;
 use rustls::pki_types::ServerName;
 use rustls::{AlertDescription, ClientConfig, PeerIncompatible, ServerConfig};
 use serde::{Deserialize, Serialize};
+use tokio::io::BufReader;
 use tokio::net::TcpStream;
 use tokio_rustls::{TlsAcceptor, TlsConnector, TlsStream};
 
@@ -28,7 +29,10 @@ const MAX_SECRETS: usize = 2;
 const CALLER: &[u8] = b"leveret caller";
 const CALLEE: &[u8] = b"leveret callee";
 
-type TlsSocket = TlsStream<TcpStream>;
+/// Rustls reads 4 KiB at a time, which without a buffer is a system call each.
+const READ_BYTES: usize = 64 << 10;
+
+type TlsSocket = TlsStream<BufReader<TcpStream>>;
 type Nonce = [u8; 16];
 
 /// The settings for new sessions, which may change as certificates are renewed.
@@ -129,6 +133,7 @@ impl Authenticator {
         let host = address.rsplit_once(':').map_or(address, |(host, _)| host).trim_matches(['[', ']']);
         // A resolver takes names that TLS does not, such as one whose label ends in a hyphen.
         let name = ServerName::try_from(host.to_owned()).unwrap_or(socket.peer_addr()?.ip().into());
+        let socket = BufReader::with_capacity(READ_BYTES, socket);
         let session = TlsConnector::from(self.tls.client()).connect(name, socket).await;
         let tls_socket: TlsSocket = session.map_err(explain_tls_failure)?.into();
         let mut connection = FramedConnection {
@@ -162,6 +167,7 @@ impl Authenticator {
                 FramedConnection::new(socket).send(&challenge).await?;
                 return Err(without_tls());
             }
+            let socket = BufReader::with_capacity(READ_BYTES, socket);
             let session = TlsAcceptor::from(self.tls.server()).accept(socket).await;
             let tls_socket: TlsSocket = session.map_err(explain_tls_failure)?.into();
             let mut connection = FramedConnection {
