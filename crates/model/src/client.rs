@@ -108,6 +108,8 @@ pub struct ConnectionIdentity {
     pub user: Name,
     pub vhost: Name,
     pub client_name: Option<Name>,
+    /// In a cluster, the id of the node that has its socket.
+    pub node: Option<u64>,
 }
 
 impl ConnectionIdentity {

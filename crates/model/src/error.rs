@@ -4,6 +4,9 @@ use minicbor::{Decode, Encode};
 
 use crate::name::text;
 
+/// What clients are told when their node stops, in RabbitMQ's words.
+pub const SHUTDOWN_REASON: &str = "broker forced connection closure with reason 'shutdown'";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 #[cbor(index_only)]
 pub enum ErrorKind {

@@ -49,7 +49,7 @@ pub use definitions::{
     QueueDefinition, QueueType, Role, VhostDefinition,
 };
 pub use delivery::{Delivery, DeliveryAnnotations};
-pub use error::{Error, ErrorKind};
+pub use error::{Error, ErrorKind, SHUTDOWN_REASON};
 pub use event::{Event, Events, Flow, Output, PublishOutcome, Reply};
 pub use feature_level::FeatureLevel;
 pub use gateway::{Attachment, GatewayId, RequestProgress};

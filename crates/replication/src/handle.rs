@@ -1,5 +1,6 @@
 //! The handle through which the node and the API use the cluster.
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -90,6 +91,11 @@ impl ClusterHandle {
 
     fn election_wait(&self) -> Duration {
         2 * self.0.leader_timeout()
+    }
+
+    pub fn names_by_id(&self) -> BTreeMap<u64, String> {
+        let Some(metrics) = self.0.metrics() else { return BTreeMap::new() };
+        metrics.membership_config.nodes().map(|(&id, member)| (id, member.name.clone())).collect()
     }
 
     pub fn status(&self) -> Status {

@@ -17,7 +17,7 @@ use crate::routing::router::QueueIds;
 use crate::runtime::Context;
 use crate::runtime::scheduler::SLICE;
 use crate::runtime::timers::Timer;
-use crate::state::State;
+use crate::state::{State, connections};
 
 /// How often a dead letter that must not be dropped looks for a queue again.
 const RETRY_MS: u64 = 1000;
@@ -95,6 +95,7 @@ fn finalize_one(
     let dead_letters = first_sequence..=state.queues.last_sequence();
     if let (Outcome::Died(_), Some(live)) = (action.outcome(), state.queues.get_mut(queue)) {
         reporting::await_late_ack(live, &cx.storage, id, message, dead_letters, targets);
+        connections::record_death(&mut cx.storage.journal, live, id);
     }
     let due = reporting::finalize(&mut state.queues[queue], cx, id, message, action, moment);
     receipts::send_due(state, cx, queue, due);

@@ -2,6 +2,7 @@
 //! its ack. So a message that leaves in any other way frees its key without a record.
 
 use leveret_model::{Envelope, FirstCopy, MessageId, Outcome, QueueDefinition, Time};
+use minicbor::{Decode, Encode};
 
 use super::contents::Contents;
 use super::identity::{Identities, Original};
@@ -27,13 +28,16 @@ pub(crate) struct Duplicate {
 }
 
 /// The keys that a message holds, each with the checksum of the body that a duplicate would have.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Encode, Decode)]
 pub(crate) struct Keys {
     /// For a consumer's copy, which may have another body, the checksum is that of the producer's.
+    #[n(0)]
     own: (Key, u32),
     /// A consumer's copy also holds the delivery that it came from, which no second copy may. In an error
     /// queue, it holds the queue that it failed in.
+    #[n(1)]
     delivery: Option<(Key, u32)>,
+    #[n(2)]
     first: u64,
 }
 

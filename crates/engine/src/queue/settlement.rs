@@ -1,6 +1,8 @@
 //! What becomes of a message in its queue when a delivery of it is settled.
 
-use leveret_model::{DeathReason, DeliveryTag, Disposition, MessageState, Outcome, SessionId, Time};
+use leveret_model::{
+    DeathReason, DeliveryTag, Disposition, MessageId, MessageState, Outcome, SessionId, Time,
+};
 use minicbor::{Decode, Encode};
 
 use super::level::Position;
@@ -92,10 +94,18 @@ pub(crate) fn time_out(queue: &mut Queue, cx: &mut Context, delivered: Delivered
 }
 
 /// For a delivery that has timed out under an earlier leader. Its ack counts, unless somebody else holds the message.
-pub(crate) fn await_late(queue: &mut Queue, Delivered { session, tag, position, .. }: Delivered) {
-    if queue.contents.locate(position.id).is_some_and(|(_, state)| state != MessageState::Unacked) {
-        queue.timed_out.insert(position.id, (session, tag));
+pub(crate) fn await_late(queue: &mut Queue, delivered: Delivered, dead: Option<Box<DeadMessage>>) {
+    let id = delivered.position.id;
+    let is_waiting = queue.contents.locate(id).is_some_and(|(_, state)| state != MessageState::Unacked);
+    if dead.is_some() || is_waiting || queue.contents.finalizing().action_for(id).is_some() {
+        queue.timed_out.insert(id, (delivered.session, delivered.tag));
+        dead.into_iter().for_each(|dead| queue.timed_out.note_death(*dead));
     }
+}
+
+/// If the message has died while a late ack may still come: that delivery, and what its ack will need.
+pub(crate) fn dead_message(queue: &Queue, id: MessageId) -> Option<((SessionId, DeliveryTag), &DeadMessage)> {
+    queue.timed_out.dead(id)
 }
 
 /// Whether the message of a timed-out delivery is still here, and has been given to nobody since.

@@ -4,18 +4,25 @@
 use std::ops::RangeInclusive;
 
 use leveret_model::{DeliveryTag, Map, MessageId, Name, QueueId, ReceiptRequest, SessionId};
+use minicbor::{Decode, Encode};
 
 use super::deduplication::Keys;
 
-/// What an ack needs that comes after its message has died.
-#[derive(Debug)]
+/// What an ack needs that comes after its message has died. A cluster journals it with the delivery's connection.
+#[derive(Clone, Debug, Encode, Decode)]
 pub(crate) struct DeadMessage {
+    #[n(0)]
     pub id: MessageId,
+    #[n(1)]
     pub message_id: Option<Name>,
+    #[n(2)]
     pub keys: Option<Keys>,
+    #[n(3)]
     pub receipt: Option<ReceiptRequest>,
     /// Its dead letters have these sequence numbers, and are in some of these queues.
+    #[n(4)]
     pub dead_letters: RangeInclusive<u64>,
+    #[n(5)]
     pub queues: Vec<QueueId>,
 }
 
@@ -35,6 +42,10 @@ impl TimedOutDeliveries {
 
     pub fn is_latest(&self, id: MessageId, delivery: (SessionId, DeliveryTag)) -> bool {
         self.0.get(&id).is_some_and(|it| it.delivery == delivery)
+    }
+
+    pub fn dead(&self, id: MessageId) -> Option<((SessionId, DeliveryTag), &DeadMessage)> {
+        self.0.get(&id).and_then(|it| Some((it.delivery, it.dead.as_deref()?)))
     }
 
     pub fn insert(&mut self, id: MessageId, delivery: (SessionId, DeliveryTag)) {

@@ -1,6 +1,6 @@
 //! The ways in which sessions and connections end. All of them meet in `release_session` and `release`.
 
-use leveret_model::{ConnectionId, Error, ErrorKind, Event, SessionId, Token};
+use leveret_model::{ConnectionId, Error, ErrorKind, Event, SHUTDOWN_REASON, SessionId, Token};
 
 use super::clients::Clients;
 use super::session_state::{PublishMode, SESSION_BYTES};
@@ -217,7 +217,7 @@ pub(crate) fn disconnect(
 /// Closes every connection because the broker stops. What consumers held stays as it is: a stop is nobody's
 /// failure, and deletes no queue.
 pub(crate) fn close_all(clients: &mut Clients, cx: &mut Context) {
-    let error = ErrorKind::Forced.because("broker forced connection closure with reason 'shutdown'");
+    let error = ErrorKind::Forced.because(SHUTDOWN_REASON);
     clients.consumers.clear();
     clients.reply_addresses.clear();
     for id in clients.connections.keys().copied().collect::<Vec<_>>() {

@@ -137,7 +137,16 @@ impl Connection {
             return None;
         };
         let (vhost, client_name) = (catalog[self.vhost].name().clone(), self.details.client_name.clone());
-        Some(ConnectionIdentity { id: self.id, peer, local, user: self.user_name(), vhost, client_name })
+        let node = self.forwarded.as_ref().map(|it| it.origin.gateway.node);
+        Some(ConnectionIdentity {
+            id: self.id,
+            peer,
+            local,
+            user: self.user_name(),
+            vhost,
+            client_name,
+            node,
+        })
     }
 
     pub fn traced_as(&self, catalog: &Catalog, session: u16) -> TracedClient {

@@ -6,7 +6,7 @@ use super::clients::Clients;
 use super::connection::{Connection, Endpoint};
 use super::session_state::{PublishMode, Session};
 use super::unacked::Held;
-use crate::queue::settlement::Settlement;
+use crate::queue::settlement::{self, Settlement};
 use crate::queue::table::Queues;
 use crate::runtime::Context;
 use crate::state::connections::ConnectionChange;
@@ -52,12 +52,15 @@ fn of_connection(clients: &Clients, queues: &Queues, connection: &Connection) ->
 }
 
 fn of_session(clients: &Clients, queues: &Queues, at: SessionId, session: &Session) -> SessionImage {
-    let of_held = |&Held { tag, queue, position, size, consumer, is_late, .. }: &Held,
-                   staged: Option<Settlement>| {
+    let of_held = |held: &Held, staged: Option<Settlement>| {
+        let Held { tag, queue, position, size, consumer, is_late, .. } = *held;
+        let dead =
+            queues.get(queue).filter(|_| is_late).and_then(|it| settlement::dead_message(it, position.id));
+        let dead = dead.filter(|(delivery, _)| *delivery == (at, tag)).map(|(_, dead)| dead.clone().into());
         let latest = queues.get(queue).and_then(|queue| queue.outstanding()?.latest(position.id));
         let tracking =
             latest.filter(|it| (it.session, it.tag) == (at, tag)).map(|it| it.tracking.clone().into());
-        (tag, HeldImage { queue, position, size, consumer, is_late, staged, tracking })
+        (tag, HeldImage { queue, position, size, consumer, is_late, staged, tracking, dead })
     };
     let staged =
         session.staged_settlements().iter().map(|(held, settlement)| of_held(held, Some(*settlement)));

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use leveret_model::{ConnectionId, QueueId, SessionId, Time};
+use leveret_model::{QueueId, SessionId, Time};
 
 use super::clients::Clients;
 use super::close::CLOSE_TIMEOUT_MS;
@@ -14,12 +14,20 @@ use super::session_state::{PublishMode, SESSION_BYTES, Session};
 use super::unacked::Held;
 use super::{credit, leases, subscribe};
 use crate::queue::checkout::hold_again;
-use crate::queue::settlement;
+use crate::queue::settlement::{self, Delivered};
 use crate::queue::table::Queues;
+use crate::queue::timed_out::DeadMessage;
 use crate::runtime::Context;
 use crate::runtime::timers::Timer;
 use crate::state::connections::ConnectionImages;
 use crate::state::connections::image::{ConnectionImage, HeldImage, Phase, SessionImage, SessionSettings};
+
+/// A delivery that has timed out. It is restored last, since another session may hold its message by now.
+struct LateDelivery {
+    queue: QueueId,
+    delivered: Delivered,
+    dead: Option<Box<DeadMessage>>,
+}
 
 /// It comes before any queue is served.
 pub(crate) fn restore(
@@ -28,23 +36,24 @@ pub(crate) fn restore(
     cx: &mut Context,
     images: ConnectionImages,
 ) {
-    images.into_images().for_each(|image| restore_connection(clients, queues, cx, image));
-    for (&connection, sessions) in clients.connections.iter().map(|(id, it)| (id, &it.sessions)) {
-        for (&number, session) in sessions.iter() {
-            for late in session.unsettled().filter(|held| held.is_late) {
-                let delivered = late.in_queue(SessionId { connection, number });
-                queues
-                    .get_mut(late.queue)
-                    .into_iter()
-                    .for_each(|queue| settlement::await_late(queue, delivered));
-            }
+    let mut late = Vec::new();
+    images.into_images().for_each(|image| restore_connection(clients, queues, cx, image, &mut late));
+    for LateDelivery { queue, delivered, dead } in late {
+        if let Some(queue) = queues.get_mut(queue) {
+            settlement::await_late(queue, delivered, dead);
         }
     }
     let consumed: BTreeSet<_> = clients.consumers.values().map(|consumer| consumer.queue).collect();
     consumed.into_iter().for_each(|queue| activate_consumers(clients, queues, cx, queue));
 }
 
-fn restore_connection(clients: &mut Clients, queues: &mut Queues, cx: &mut Context, image: ConnectionImage) {
+fn restore_connection(
+    clients: &mut Clients,
+    queues: &mut Queues,
+    cx: &mut Context,
+    image: ConnectionImage,
+    late: &mut Vec<LateDelivery>,
+) {
     let ConnectionImage {
         id,
         origin,
@@ -90,9 +99,9 @@ fn restore_connection(clients: &mut Clients, queues: &mut Queues, cx: &mut Conte
     clients.connections.insert(id, connection.into());
     clients.by_origin.insert(origin, id);
     clients.add_object(id, property_bytes);
-    sessions
-        .into_iter()
-        .for_each(|(number, session)| restore_session(clients, queues, cx, id, number, session));
+    sessions.into_iter().for_each(|(number, session)| {
+        restore_session(clients, queues, cx, SessionId { connection: id, number }, session, late)
+    });
     leases::update_deadlines(clients, queues, cx, id);
 }
 
@@ -112,12 +121,11 @@ fn restore_session(
     clients: &mut Clients,
     queues: &mut Queues,
     cx: &Context,
-    connection: ConnectionId,
-    number: u16,
+    at: SessionId,
     image: SessionImage,
+    late: &mut Vec<LateDelivery>,
 ) {
-    let (at, SessionImage { settings, published, last_tag, consumers, held }) =
-        (SessionId { connection, number }, image);
+    let SessionImage { settings, published, last_tag, consumers, held } = image;
     let SessionSettings {
         is_closed,
         has_confirms,
@@ -137,8 +145,8 @@ fn restore_session(
     } else if has_transactions {
         session.mode = PublishMode::Transacted(Box::default());
     }
-    clients.connection(connection).sessions.insert(number, session);
-    clients.add_object(connection, SESSION_BYTES);
+    clients.connection(at.connection).sessions.insert(at.number, session);
+    clients.add_object(at.connection, SESSION_BYTES);
     for (id, consumer) in consumers {
         clients.reserve_id(id.0);
         if queues.is_live(consumer.queue) {
@@ -146,7 +154,7 @@ fn restore_session(
         }
     }
 
-    for (tag, HeldImage { queue, position, size, consumer, mut is_late, staged, tracking }) in held {
+    for (tag, HeldImage { queue, position, size, consumer, mut is_late, staged, tracking, dead }) in held {
         if let Some(id) = consumer {
             clients.reserve_id(id.0);
             clients.consumers.get_mut(&id).into_iter().for_each(|consumer| consumer.unsettled += 1);
@@ -162,6 +170,7 @@ fn restore_session(
         }
         let (delivered_at, renewed_at, deadline) = (cx.now, cx.now, Time::NEVER);
         let held = Held { tag, queue, position, size, consumer, delivered_at, renewed_at, deadline, is_late };
+        late.extend(is_late.then(|| LateDelivery { queue, delivered: held.in_queue(at), dead }));
         match (staged, session.transaction_mut()) {
             (Some(settlement), Ok(transaction)) => transaction.settlements.push((held, settlement)),
             _ => session.unacked.push(held),

@@ -65,6 +65,7 @@ fn full_consumer() -> UnackedSummary {
         user: "worker".into(),
         vhost: "/".into(),
         client_name: Some("billing".into()),
+        node: None,
     };
     UnackedSummary {
         queue: QueueId(1),

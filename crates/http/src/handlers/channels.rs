@@ -6,15 +6,15 @@ use leveret_model::{ConsumerId, SessionId};
 use super::connections;
 use crate::reply::{List, One};
 use crate::request::Request;
-use crate::views::clients::{Channel, Consumer, split_channel_name};
+use crate::views::clients::{Channel, Consumer, NodeNames, split_channel_name};
 use crate::{Error, Role};
 
 pub(crate) async fn list(request: Request) -> Result<List<Channel>, Error> {
     let connections = connections::chosen(&request, Role::Monitoring).await?;
     let ids = request.api.gather(|_| connections, |engine, id| engine.clients().session_ids(id)).await?;
-    let rates = request.rates(ids.len())?;
+    let (rates, nodes) = (request.rates(ids.len())?, NodeNames::new(request.api.handle()));
     let views = request.api.gather(|_| ids, |engine, id| engine.clients().session_view(id)).await?;
-    Ok(views.into_iter().map(|view| Channel::new(view, request.node(), &rates)).collect())
+    Ok(views.into_iter().map(|view| Channel::new(view, &nodes, &rates)).collect())
 }
 
 pub(crate) async fn show(request: Request) -> Result<One<Channel>, Error> {
@@ -22,7 +22,7 @@ pub(crate) async fn show(request: Request) -> Result<One<Channel>, Error> {
     let connection = connections::named(&request, connection, Role::Monitoring)?;
     let view = request.find(|engine| engine.clients().session_view(SessionId { connection, number }))?;
     let consumers = consumers_among(&request, |_| view.consumers.clone()).await?;
-    let mut channel = Channel::new(view, request.node(), &request.rates(1)?);
+    let mut channel = Channel::new(view, &NodeNames::new(request.api.handle()), &request.rates(1)?);
     channel.consumer_details = Some(consumers);
     Ok(One(channel))
 }
@@ -39,6 +39,6 @@ pub(super) async fn consumers_among(
     let visible = |engine: &Engine, id| {
         engine.clients().consumer_view(id).filter(|it| request.caller.sees(engine, &it.connection.vhost))
     };
-    let views = request.api.gather(ids, visible).await?;
-    Ok(views.into_iter().map(|view| Consumer::new(view, request.node(), &request.caller)).collect())
+    let (views, nodes) = (request.api.gather(ids, visible).await?, NodeNames::new(request.api.handle()));
+    Ok(views.into_iter().map(|view| Consumer::new(view, &nodes, &request.caller)).collect())
 }

@@ -5,7 +5,7 @@ use leveret_model::{Command, ConnectionId};
 
 use crate::reply::{Done, List, One};
 use crate::request::Request;
-use crate::views::clients::Connection;
+use crate::views::clients::{Connection, NodeNames};
 use crate::{Error, Role};
 
 /// The one with that name, if it is the caller's own or the caller has the role.
@@ -35,9 +35,9 @@ pub(super) async fn chosen(request: &Request, role: Role) -> Result<Vec<Connecti
 
 pub(crate) async fn list(request: Request) -> Result<List<Connection>, Error> {
     let ids = chosen(&request, Role::Monitoring).await?;
-    let rates = request.rates(ids.len())?;
+    let (rates, nodes) = (request.rates(ids.len())?, NodeNames::new(request.api.handle()));
     let views = request.api.gather(|_| ids, |engine, id| engine.clients().connection_view(id)).await?;
-    Ok(views.into_iter().map(|view| Connection::new(view, request.node(), &rates)).collect())
+    Ok(views.into_iter().map(|view| Connection::new(view, &nodes, &rates)).collect())
 }
 
 pub(crate) async fn show(request: Request) -> Result<One<Connection>, Error> {

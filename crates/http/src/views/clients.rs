@@ -1,7 +1,10 @@
 //! Connections, channels and consumers.
 
+use std::collections::BTreeMap;
+
 use leveret_engine::{ConnectionView, ConsumerView, SessionView};
 use leveret_model::ConnectionIdentity;
+use leveret_node::{Handle, full_node_name};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -67,13 +70,13 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    pub fn new(view: ConnectionView, node: &str, rates: &Rates) -> Self {
+    pub fn new(view: ConnectionView, nodes: &NodeNames, rates: &Rates) -> Self {
         let octets = rates.of(&[Subject::Connection(view.identity.id)], &view);
         let ConnectionDetails { name, peer_host, peer_port } = (&view.identity).into();
         let (identity, tls) = (view.identity, view.tls.as_ref());
         Self {
             name,
-            node: node.into(),
+            node: nodes.of(&identity),
             vhost: identity.vhost.to_string(),
             user: identity.user.to_string(),
             user_provided_name: text(identity.client_name),
@@ -138,12 +141,12 @@ pub(crate) struct Channel {
 }
 
 impl Channel {
-    pub fn new(view: SessionView, node: &str, rates: &Rates) -> Self {
+    pub fn new(view: SessionView, nodes: &NodeNames, rates: &Rates) -> Self {
         let connection_details = ConnectionDetails::from(&view.connection);
         Self {
             name: channel_name(&connection_details.name, view.id.number),
             number: view.id.number,
-            node: node.into(),
+            node: nodes.of(&view.connection),
             vhost: view.connection.vhost.to_string(),
             user: view.connection.user.to_string(),
             state: view.state,
@@ -206,7 +209,7 @@ struct ChannelDetails {
 }
 
 impl Consumer {
-    pub fn new(view: ConsumerView, node: &str, caller: &Caller) -> Self {
+    pub fn new(view: ConsumerView, nodes: &NodeNames, caller: &Caller) -> Self {
         let ConnectionDetails { name: connection_name, peer_host, peer_port } = (&view.connection).into();
         Self {
             consumer_tag: view.tag.to_string(),
@@ -214,7 +217,7 @@ impl Consumer {
             channel_details: ChannelDetails {
                 name: channel_name(&connection_name, view.channel),
                 number: view.channel,
-                node: node.into(),
+                node: nodes.of(&view.connection),
                 user: view.connection.user.to_string(),
                 connection_name,
                 user_provided_name: caller.client_name(&view.connection),
@@ -230,5 +233,23 @@ impl Consumer {
             consumer_timeout: view.timeout_ms.unwrap_or_default(),
             arguments: Fields(view.arguments),
         }
+    }
+}
+
+/// Names the node that a client is connected to.
+pub(crate) struct NodeNames {
+    own: String,
+    members: BTreeMap<u64, String>,
+}
+
+impl NodeNames {
+    pub fn new(handle: &Handle) -> Self {
+        let members = handle.cluster().map(|cluster| cluster.names_by_id()).unwrap_or_default();
+        Self { own: handle.node_name().into(), members }
+    }
+
+    fn of(&self, connection: &ConnectionIdentity) -> String {
+        let member = connection.node.and_then(|id| self.members.get(&id));
+        member.map_or_else(|| self.own.clone(), |name| full_node_name(name))
     }
 }

@@ -11,6 +11,7 @@ mod resync;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
+use leveret_model::SHUTDOWN_REASON;
 use leveret_replication::{Cluster, ClusterHandle, PeerTls};
 
 use self::gateway::SharedGateway;
@@ -22,8 +23,6 @@ pub use self::resync::RecoveryAction;
 pub(crate) use self::resync::ResyncPolicy;
 use crate::network::{self, Network, Ports};
 use crate::{Certificates, Error, Handle, Protocol, settings};
-
-const SHUTDOWN: &str = "broker forced connection closure with reason 'shutdown'";
 
 /// Call [`Self::start`] to take part in Raft, and then [`Self::listen`] to accept clients. Dropping it closes
 /// the clients first, while there is still a leader to answer them, and then hands over.
@@ -85,8 +84,8 @@ impl Drop for ClusterMember {
     fn drop(&mut self) {
         // First, so that clients who are told to go reconnect through another node.
         self.listen(Ports::default());
-        self.close_clients(SHUTDOWN);
-        self.gateway.stop(SHUTDOWN);
+        self.close_clients(SHUTDOWN_REASON);
+        self.gateway.stop(SHUTDOWN_REASON);
         self.network_threads.drain(..).for_each(|thread| thread.join().expect("a panic ends the process"));
     }
 }

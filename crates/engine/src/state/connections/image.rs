@@ -15,6 +15,7 @@ use super::event_log::UnreceivedEvents;
 use crate::queue::level::Position;
 use crate::queue::outstanding::Tracking;
 use crate::queue::settlement::Settlement;
+use crate::queue::timed_out::DeadMessage;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 #[cbor(index_only)]
@@ -170,4 +171,6 @@ pub(crate) struct HeldImage {
     pub staged: Option<Settlement>,
     #[n(6)]
     pub tracking: Option<Box<Tracking>>,
+    #[n(7)]
+    pub dead: Option<Box<DeadMessage>>,
 }

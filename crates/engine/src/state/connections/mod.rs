@@ -16,7 +16,8 @@ use self::image::{ConnectionImage, ConsumerImage, HeldImage, Phase, SessionImage
 use crate::journal::batches::PendingBatches;
 use crate::queue::Queue;
 use crate::queue::outstanding::{Stamped, Tracking};
-use crate::queue::settlement::Settlement;
+use crate::queue::settlement::{self, Settlement};
+use crate::queue::timed_out::DeadMessage;
 
 /// A record is the connection's id and one of these. Field numbers never change.
 #[derive(Debug, Encode, Decode)]
@@ -66,6 +67,9 @@ pub(crate) enum SessionChange {
     TimedOut(#[n(0)] DeliveryTag),
     #[n(6)]
     Tracked(#[n(0)] DeliveryTag, #[n(1)] Box<Tracking>),
+    /// The message of a delivery that has timed out has died.
+    #[n(7)]
+    Died(#[n(0)] DeliveryTag, #[n(1)] Box<DeadMessage>),
 }
 
 impl ConnectionChange {
@@ -79,6 +83,16 @@ pub(crate) fn record_tracking(journal: &mut PendingBatches, queue: &Queue, id: M
     let latest = queue.outstanding().filter(|_| journal.takes_transient()).and_then(|it| it.latest(id));
     if let Some(Stamped { session, tag, tracking }) = latest {
         let change = SessionChange::Tracked(*tag, tracking.clone().into());
+        ConnectionChange::Session(session.number, change).write(journal, session.connection);
+    }
+}
+
+/// In a cluster, journals what a late ack of the dead message will need.
+pub(crate) fn record_death(journal: &mut PendingBatches, queue: &Queue, id: MessageId) {
+    if let Some(((session, tag), dead)) =
+        settlement::dead_message(queue, id).filter(|_| journal.takes_transient())
+    {
+        let change = SessionChange::Died(tag, dead.clone().into());
         ConnectionChange::Session(session.number, change).write(journal, session.connection);
     }
 }
@@ -155,6 +169,7 @@ fn follow(connection: &mut ConnectionImage, event: &SentEvent) -> Option<()> {
                     is_late: false,
                     staged: None,
                     tracking: None,
+                    dead: None,
                 };
                 session.held.insert(sent.tag, held);
             }
@@ -184,6 +199,7 @@ fn apply_to_session(
         SessionChange::RolledBack => held.values_mut().for_each(|delivery| delivery.staged = None),
         SessionChange::TimedOut(tag) => held.get_mut(&tag)?.is_late = true,
         SessionChange::Tracked(tag, tracking) => held.get_mut(&tag)?.tracking = Some(tracking),
+        SessionChange::Died(tag, dead) => held.get_mut(&tag)?.dead = Some(dead),
     }
     Some(())
 }

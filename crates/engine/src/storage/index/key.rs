@@ -3,6 +3,7 @@
 use std::hash::Hasher;
 
 use leveret_model::Time;
+use minicbor::{Decode, Encode};
 use siphasher::sip128::{Hasher128, SipHasher13};
 use smallvec::SmallVec;
 use smallvec::smallvec;
@@ -16,8 +17,8 @@ const RELEASED: u8 = 2;
 const HELD_FOR_RETRY: u8 = 3;
 
 /// A hash of 128 bits. As a deduplication key, its halves are a row's key and scope.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Key(pub u64, pub u64);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
+pub(crate) struct Key(#[n(0)] pub u64, #[n(1)] pub u64);
 
 /// The data directory's secret, which keeps clients from making keys collide.
 #[derive(Clone, Copy, Debug, Default)]

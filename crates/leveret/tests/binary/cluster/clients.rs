@@ -149,6 +149,47 @@ async fn a_late_ack_counts_under_the_next_leader() {
 }
 
 #[tokio::test]
+async fn a_late_ack_to_a_later_leader_marks_the_dead_letter() {
+    let cluster = Cluster::start(&[]);
+    let (client, api) = (cluster[1].connect().await, cluster[1].api());
+    api.declare("errors", json!({}));
+    api.declare(
+        "q",
+        json!({
+            "x-consumer-timeout": 100,
+            "x-consumer-timeout-action": "requeue",
+            "x-delivery-limit": 0,
+            "x-dead-letter-exchange": "",
+            "x-dead-letter-routing-key": "errors",
+        }),
+    );
+    client.publish("q", Default::default(), ["slow"]).await;
+    let got = client.channel.basic_get("q".into(), Default::default()).await.unwrap().unwrap();
+    wait_until("it has died", || api.get("queues/%2F/errors")["messages_ready"] == 1);
+
+    // The second leader has it from the journal, and the third from what the second has restored.
+    cluster.lead_from(2);
+    cluster.lead_from(0);
+    got.delivery.ack(Default::default()).await.unwrap();
+    let dead = client.channel.basic_get("errors".into(), Default::default()).await.unwrap().unwrap();
+    assert!(dead.delivery.properties.headers().as_ref().unwrap().contains_key("x-finished-late"));
+}
+
+#[tokio::test]
+async fn the_api_names_the_node_that_a_client_is_connected_to() {
+    let cluster = Cluster::start(&[]);
+    let (client, api) = (cluster[1].connect().await, cluster[2].api());
+    api.declare("q", json!({}));
+    let _consumer = consume(&client.channel, "q", false).await;
+    let node = &cluster[1].api().get("control/status")["node"];
+
+    assert_ne!(node, &cluster[0].api().get("control/status")["node"]);
+    assert_eq!(&api.get("connections")[0]["node"], node);
+    assert_eq!(&api.get("channels")[0]["node"], node);
+    assert_eq!(&api.get("consumers")[0]["channel_details"]["node"], node);
+}
+
+#[tokio::test]
 async fn a_transaction_whose_exchange_has_gone_can_still_roll_back() {
     let cluster = Cluster::start(&[]);
     let (client, api) = (cluster[1].connect().await, cluster[1].api());
