@@ -55,7 +55,11 @@ fn advance(clients: &mut Clients, state: &mut State, cx: &mut Context, id: Conne
                         .filter(|it| it.contents().locate(sent.position.id).is_some())
                     {
                         Some(queue) => paging::seek(queue, &mut cx.scheduler, ids),
-                        None => cx.scheduler.unqueued.wanted.extend(ids),
+                        // Other nodes can commit a message before this node's own journal has it to read.
+                        None => {
+                            let readable = ids.into_iter().filter(|&id| cx.storage.journal.has_synced(id));
+                            cx.scheduler.unqueued.wanted.extend(readable);
+                        }
                     }
                     return false;
                 };

@@ -76,13 +76,8 @@ pub trait DiskFile: Send + Sync {
     fn sync(&self) -> io::Result<()>;
     /// Asks that the file's clean pages leave the page cache, so that reads show what the disk holds.
     fn forget_cache(&self) -> io::Result<()>;
-    /// Asks other processes, until this is dropped, not to reuse the file. A disk that only one process can
-    /// reach has nothing to do here.
-    fn pin(&self) -> io::Result<()> {
-        Ok(())
-    }
+    /// Asks the store, which may be in another process, not to reuse the file until this is dropped.
+    fn pin(&self) -> io::Result<()>;
     /// Returns false if the file is pinned. Otherwise [`DiskFile::pin`] waits until this is dropped.
-    fn try_block_pins(&self) -> io::Result<bool> {
-        Ok(true)
-    }
+    fn try_block_pins(&self) -> io::Result<bool>;
 }

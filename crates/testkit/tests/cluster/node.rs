@@ -150,7 +150,7 @@ impl Node {
         assert!(self.expects_failure, "{} has failed for no fault: {error}", name(self.index));
     }
 
-    /// Lets the process run until then. Returns whether it has found damage.
+    /// Lets the process run until then. Returns whether it has given up its files as damaged.
     pub fn run_until(&mut self, now_ms: u64, tick: Duration) -> bool {
         self.disk.sleep(tick);
         let Some(process) = self.process.as_ref().filter(|_| !self.is_frozen) else { return false };
@@ -164,7 +164,9 @@ impl Node {
             sleep_until(until).await;
         });
         let failure = process.host.failure.lock().take();
-        let is_damaged = failure.as_ref().is_some_and(Error::is_damage);
+        // A node that the majority needs keeps its files, and leaves it to another to lead.
+        let can_be_spared = || process.runtime.block_on(async { process.handle.status().spare_voters() > 0 });
+        let is_damaged = failure.as_ref().is_some_and(Error::is_damage) && can_be_spared();
         if let Some(error) = &failure {
             tracing::error!(%error, "the process ends");
             self.excuse(error);

@@ -1,7 +1,9 @@
 //! An open file of the simulated disk.
 
+use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::{Mutex, MutexGuard};
 
@@ -14,6 +16,7 @@ pub(super) struct SimulatedFile {
     pub inode: Inode,
     pub boot: u64,
     pub access: Access,
+    pub has_pinned: AtomicBool,
 }
 
 impl SimulatedFile {
@@ -97,15 +100,32 @@ impl DiskFile for SimulatedFile {
         machine.contents(self.inode).forget_cache();
         Ok(())
     }
+
+    fn pin(&self) -> io::Result<()> {
+        *self.machine.lock().pins.entry(self.inode).or_default() +=
+            usize::from(!self.has_pinned.swap(true, Ordering::Relaxed));
+        Ok(())
+    }
+
+    fn try_block_pins(&self) -> io::Result<bool> {
+        Ok(!self.machine.lock().pins.contains_key(&self.inode))
+    }
+}
+
+fn count_down(counts: &mut BTreeMap<Inode, usize>, inode: Inode) {
+    if let Some(count @ 2..) = counts.remove(&inode) {
+        counts.insert(inode, count - 1);
+    }
 }
 
 impl Drop for SimulatedFile {
     fn drop(&mut self) {
         let mut machine = self.machine.lock();
-        if machine.boot == self.boot
-            && let Some(count @ 2..) = machine.open.remove(&self.inode)
-        {
-            machine.open.insert(self.inode, count - 1);
+        if machine.boot == self.boot {
+            count_down(&mut machine.open, self.inode);
+            if *self.has_pinned.get_mut() {
+                count_down(&mut machine.pins, self.inode);
+            }
         }
     }
 }

@@ -45,6 +45,8 @@ pub(super) struct Machine {
     pub files: BTreeMap<Inode, Contents>,
     /// How often each file is open. An open file outlives its name.
     pub open: BTreeMap<Inode, usize>,
+    /// How many of those handles have pinned it.
+    pub pins: BTreeMap<Inode, usize>,
     next_inode: Inode,
     /// Rises with each power cut, which ends all handles and locks.
     pub boot: u64,
@@ -72,6 +74,7 @@ impl Machine {
             unsynced_names: Vec::new(),
             files: BTreeMap::new(),
             open: BTreeMap::new(),
+            pins: BTreeMap::new(),
             next_inode: 0,
             boot: 0,
             now: Duration::ZERO,
@@ -187,6 +190,7 @@ impl Machine {
         self.durable_names.retain(|_, inode| named.insert(*inode));
         self.names.clone_from(&self.durable_names);
         self.open.clear();
+        self.pins.clear();
         self.locked.clear();
         self.drop_unreachable_files();
         for file in self.files.values_mut() {

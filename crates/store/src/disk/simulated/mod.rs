@@ -140,7 +140,8 @@ impl SimulatedDisk {
             machine.contents(inode).forget_cache();
         }
         *machine.open.entry(inode).or_default() += 1;
-        Ok(Box::new(SimulatedFile { machine: self.machine.clone(), inode, boot: machine.boot, access }))
+        let (machine, boot) = (self.machine.clone(), machine.boot);
+        Ok(Box::new(SimulatedFile { machine, inode, boot, access, has_pinned: false.into() }))
     }
 }
 
