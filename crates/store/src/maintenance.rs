@@ -63,8 +63,19 @@ impl Maintenance {
         let checkpoint = self.describe(at.0, state);
         self.checkpoints.push(spares.retry_freeing_spares(directory, || checkpoint.write(directory))?);
         self.newest = checkpoint.replay_point;
-        while self.checkpoints.len() > CHECKPOINTS_KEPT {
-            directory.remove(self.checkpoints[0])?;
+        self.keep_checkpoints(CHECKPOINTS_KEPT)
+    }
+
+    /// Leaves no checkpoint to fall back on, so that [`Self::scrub`] reads all that the last start has not.
+    pub fn drop_older_checkpoints(&mut self) -> Result<(), Error> {
+        self.keep_checkpoints(1)?;
+        self.newest.floor = self.newest.tail;
+        self.shared.directory.sync()
+    }
+
+    fn keep_checkpoints(&mut self, count: usize) -> Result<(), Error> {
+        while self.checkpoints.len() > count {
+            self.shared.directory.remove(self.checkpoints[0])?;
             self.checkpoints.remove(0);
         }
         Ok(())

@@ -35,6 +35,12 @@ pub enum Found {
     Damaged(String),
 }
 
+impl Found {
+    pub fn into_body(self) -> Option<Bytes> {
+        if let Self::Body(body) = self { Some(body) } else { None }
+    }
+}
+
 /// Reads bodies from either segment set.
 pub struct Reader {
     shared: Arc<Shared>,

@@ -18,6 +18,7 @@ use openraft::type_config::alias::SnapshotOf;
 use openraft::{RaftNetworkFactory, RaftNetworkV2};
 use serde::de::DeserializeOwned;
 use tokio::sync::mpsc;
+use tokio::time::Instant;
 use tracing::{info, warn};
 
 use super::appends;
@@ -141,6 +142,7 @@ impl PeerClient {
         let term_starts = self.node.replica.progress.lock().term_starts();
         let (mut connection, mut sent_bytes) =
             (self.take_connection(Request::Snapshot { vote, meta, term_starts }).await?, 0);
+        let began = Instant::now();
         loop {
             let chunk;
             (chunk, image) = replica
@@ -157,7 +159,9 @@ impl PeerClient {
             sent_bytes += bytes.as_ref().map_or(0, Bytes::len);
             with_timeout(CHUNK_TIMEOUT, connection.send_with(&header, bytes.as_slice())).await?;
             if header.is_none() {
-                let response = with_timeout(INSTALL_TIMEOUT, answer(&mut connection)).await?;
+                // The node may read it all again, to check it.
+                let time_limit = INSTALL_TIMEOUT + 2 * began.elapsed();
+                let response = with_timeout(time_limit, answer(&mut connection)).await?;
                 info!(to = self.address, bytes = sent_bytes, "a copy of the data was sent");
                 return Ok(response);
             }

@@ -136,6 +136,7 @@ async fn receive_snapshot(
         incoming = node.replica.machine.block(write).await?;
     }
     let wanted = meta.clone();
-    let snapshot = SnapshotFiles::Received(node.replica.block(move |_| incoming.finish(&wanted)).await?);
+    let snapshot =
+        SnapshotFiles::Received(node.replica.block(move |replica| incoming.finish(replica, &wanted)).await?);
     raft.install_full_snapshot(vote, Snapshot { meta, snapshot }).await.map_err(io::Error::other)
 }

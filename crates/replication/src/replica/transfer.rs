@@ -5,11 +5,12 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use leveret_store::{Access, Chunk, DiskFile, EntryIndex, Image, Options, Store, cut_after, is_own_file};
+use leveret_store::{Access, Chunk, DiskFile, EntryIndex, Image, Recovered, Store, cut_after, is_own_file};
 use openraft::LogIdOptionExt;
 
 use super::Replica;
 use super::files::Directory;
+use super::scrub::heal_snapshot;
 use crate::Error;
 use crate::types::Applied;
 
@@ -45,7 +46,7 @@ impl SnapshotFiles {
         while let Some(chunk) = image.next_chunk()? {
             incoming.write(&chunk)?;
         }
-        incoming.finish(meta)
+        incoming.finish(replica, meta)
     }
 }
 
@@ -62,7 +63,6 @@ impl Drop for Folder {
 pub struct IncomingSnapshot {
     folder: Folder,
     current: Option<(PathBuf, Box<dyn DiskFile>)>,
-    options: Options,
 }
 
 pub struct ReceivedSnapshot(Folder);
@@ -73,7 +73,7 @@ impl IncomingSnapshot {
         let folder = replica.directory.folder(ARRIVING);
         folder.remove_all()?;
         folder.disk.create_directory(&folder.path).map_err(Error::file("create", &folder.path))?;
-        Ok(Self { folder: Folder(folder), current: None, options: replica.options.clone() })
+        Ok(Self { folder: Folder(folder), current: None })
     }
 
     pub fn write(&mut self, Chunk { name, file_bytes, offset, bytes }: &Chunk<'_>) -> Result<(), Error> {
@@ -99,12 +99,18 @@ impl IncomingSnapshot {
     }
 
     /// Drops the entries after the checkpoint, which may never be committed, and tries a start on the rest.
-    pub fn finish(mut self, meta: &Applied) -> Result<ReceivedSnapshot, Error> {
+    pub fn finish(mut self, replica: &Replica, meta: &Applied) -> Result<ReceivedSnapshot, Error> {
         self.end_file()?;
         let (Directory { disk, path }, at) = (&self.folder.0, EntryIndex(meta.last_log_id.next_index()));
         self.folder.0.sync()?;
         cut_after(Arc::clone(disk), path, at)?;
-        let store = Store::open(Arc::clone(disk), path, self.options, &mut |_| Ok(()))?;
+        let mut checkpoint = Vec::new();
+        let mut store = Store::open(Arc::clone(disk), path, replica.options.clone(), &mut |found| {
+            if let Recovered::Checkpoint(state) = found {
+                checkpoint = state.to_vec();
+            }
+            Ok(())
+        })?;
         if store.recovery.checkpoint != Some(at)
             || store.journal.last_index() != at
             || !store.recovery.damage.is_empty()
@@ -113,6 +119,9 @@ impl IncomingSnapshot {
                 "the snapshot at entry {at} is damaged: {:?}",
                 store.recovery.damage
             )));
+        }
+        if replica.has_data() {
+            heal_snapshot(replica, &mut store.maintenance, &checkpoint)?;
         }
         Ok(ReceivedSnapshot(self.folder))
     }

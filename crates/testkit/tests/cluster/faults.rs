@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use leveret_store::Disk;
 
-use crate::node::{DATA, name};
+use crate::node::{DATA, Node, name};
 use crate::world::World;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -183,6 +183,19 @@ fn flip_bit(world: &mut World, node: usize) {
     };
     tracing::info!(?path, "a bit is flipped");
     node.disk.alter(&path, flip).unwrap();
+}
+
+/// Alters the bodies in the segment with the oldest messages.
+pub fn damage_oldest_bodies(node: &mut Node) {
+    node.expects_failure = true;
+    let names = node.disk.list(Path::new(DATA)).unwrap();
+    let first = |prefix| names.iter().filter(|name| name.starts_with(prefix)).min();
+    let path = Path::new(DATA).join(first("packed-").or(first("journal-")).unwrap());
+    let alter = |bytes: &mut Vec<u8>| {
+        let words = bytes.as_chunks_mut().0.iter_mut();
+        words.filter(|word| *word == b"xxxxxxxx").for_each(|word| word[0] = b'y');
+    };
+    node.disk.alter(&path, alter).unwrap();
 }
 
 /// Three nodes must remain, and the leader cannot remove itself.

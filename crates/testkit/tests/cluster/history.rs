@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use leveret_persistence::EngineAccess;
 
-use crate::faults::{Fault, Kind};
+use crate::faults::{Fault, Kind, damage_oldest_bodies};
 use crate::node::{FAILOVER_TIMEOUT_MS, Sabotage};
 use crate::roles::{CONSUMED, Client, KEPT, Role};
 use crate::world::World;
@@ -95,13 +95,50 @@ fn connect(world: &mut World, roles: &[Role]) {
     });
 }
 
-pub fn run(seed: u64, sabotage: Sabotage, tally: &mut Tally) {
+fn start(seed: u64, sabotage: Sabotage) -> World {
     fastrand::seed(seed);
     let mut world = World::new(if seed % 4 == 3 { 5 } else { 3 }, sabotage);
     await_whole(&mut world);
     connect(&mut world, &[Role::Installer]);
     world.unconnected.extend(ROLES);
+    world
+}
 
+/// The leader has to send again what the others have committed, and its own journal lacks. Random faults seldom
+/// meet like this.
+pub fn resend_while_the_disk_hangs(seed: u64) {
+    let mut world = start(seed, Sabotage::None);
+    world.unconnected.extend([Role::Passer; 6]);
+    world.run_for(1500);
+    let leader = world.leader().expect("there has been no fault").index;
+    let hanging = Fault::begin(&mut world, Kind::HangingDisk, leader, 0);
+    for _ in 0..8 {
+        world.run_for(100);
+        Fault::begin(&mut world, Kind::LostConnections, leader, 0).end(&mut world);
+    }
+    hanging.end(&mut world);
+    finish(&mut world);
+    assert_eq!(world.closed_count, 0);
+}
+
+/// Each follower in turn takes a whole copy from a leader with damaged messages, which then loses its disk.
+pub fn copy_from_a_damaged_leader(seed: u64) {
+    let mut world = start(seed, Sabotage::None);
+    world.run_for(8000);
+    let leader = world.leader().expect("there has been no fault").index;
+    damage_oldest_bodies(&mut world.nodes[leader]);
+    for follower in (0..world.nodes.len()).filter(|&node| node != leader) {
+        let killed = Fault::begin(&mut world, Kind::Kill, follower, 0);
+        world.run_for(EXPIRY_MS);
+        killed.end(&mut world);
+        await_whole(&mut world);
+    }
+    Fault::begin(&mut world, Kind::LostDisk, leader, 0).end(&mut world);
+    finish(&mut world);
+}
+
+pub fn run(seed: u64, sabotage: Sabotage, tally: &mut Tally) {
+    let mut world = start(seed, sabotage);
     let (mut lasting, mut has_flipped) = (Vec::<Fault>::new(), false);
     for _ in 0..FAULTS {
         // Damage can lie unnoticed, and a second could hit the only other copy.

@@ -47,6 +47,18 @@ fn no_fault_breaks_a_promise() {
     println!("{} faults: {tally:#?}", tally.fault_count());
 }
 
+#[test]
+#[ignore = "needs --profile search"]
+fn a_delivery_is_sent_again_although_the_leaders_journal_lacks_it() {
+    (0..12).for_each(history::resend_while_the_disk_hangs);
+}
+
+#[test]
+#[ignore = "needs --profile search"]
+fn a_whole_copy_does_not_spread_the_leaders_damage() {
+    (0..3).for_each(history::copy_from_a_damaged_leader);
+}
+
 /// Tokio takes a seed only with this setting, which `.cargo/config.toml` has.
 #[cfg(tokio_unstable)]
 #[test]
