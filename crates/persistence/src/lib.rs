@@ -16,6 +16,6 @@ pub use checkpointer::{BatchToLogIndex, Checkpointer, LiveSet};
 pub use engine::EngineAccess;
 pub use index::Indexer;
 pub use journal::{Synced, bodies, write_batches};
-pub use pager::{Paged, Pager};
+pub use pager::{FetchMessages, Paged, Pager};
 pub use recovery::{StoreHandles, recover, recover_checkpoint};
 pub use scheduler::{Activity, CheckpointScheduler};

@@ -1,6 +1,7 @@
 //! Writes transient messages that no longer fit in memory, reads back messages of either kind before their
 //! consumers need them, and looks up deduplication keys.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use leveret_engine::ReadRequest;
@@ -18,14 +19,18 @@ const _: () = assert!(
 
 type Answers = Vec<(MessageId, Result<Message, String>)>;
 
+/// Gives the messages with these sequence numbers that other nodes have, or `None` if it could not find out.
+pub type FetchMessages = Box<dyn Fn(Vec<u64>) -> Option<BTreeMap<u64, Message>> + Send>;
+
 /// Serves the engine's requests for the disk. Call [`Self::turn`] whenever `StatusReader::wants_paging` is true.
 pub struct Pager {
     reader: Reader,
     spill: Spill,
     indexer: Arc<Indexer>,
-    /// Whether an unreadable body fails the turn. Set it if another node has a good copy; otherwise the
-    /// engine drops the message.
+    /// Whether an unreadable body fails the turn, so that another node can take over.
     pub fails_on_damage: bool,
+    /// Otherwise this is asked. The engine drops a message that it does not find.
+    pub fetch: Option<FetchMessages>,
 }
 
 /// The outcome of one turn.
@@ -39,19 +44,9 @@ pub struct Paged {
     pub disk_full: Option<Error>,
 }
 
-fn fail_on_damage(engine: &impl EngineAccess, request: &ReadRequest, answers: &Answers) -> Result<(), Error> {
-    let mut faults = answers.iter().filter_map(|(id, answer)| Some((*id, answer.as_ref().err()?)));
-    match faults.find(|&(id, _)| {
-        id.is_stored() && engine.with_engine(|engine| engine.disk().still_needs(request, id))
-    }) {
-        Some((_, cause)) => Err(Error::DamagedBody(cause.clone())),
-        None => Ok(()),
-    }
-}
-
 impl Pager {
     pub(crate) fn new(reader: Reader, spill: Spill, indexer: Arc<Indexer>) -> Self {
-        Self { reader, spill, indexer, fails_on_damage: false }
+        Self { reader, spill, indexer, fails_on_damage: false, fetch: None }
     }
 
     /// Does one round of key lookups, reads and spilling, and gives the results to the engine.
@@ -69,11 +64,9 @@ impl Pager {
             }
         }
 
-        let answers = request.as_ref().map(|request| self.read(request)).transpose()?;
-        if let Some((request, answers)) =
-            request.as_ref().zip(answers.as_ref()).filter(|_| self.fails_on_damage)
-        {
-            fail_on_damage(engine, request, answers)?;
+        let mut answers = request.as_ref().map(|request| self.read(request)).transpose()?;
+        if let Some((request, answers)) = request.as_ref().zip(answers.as_mut()) {
+            self.handle_damage(engine, request, answers)?;
         }
         let spilled = match self.spill.write(bodies(&evicted)) {
             Ok(()) => &evicted[..],
@@ -95,6 +88,37 @@ impl Pager {
             engine.work();
         });
         Ok(paged)
+    }
+
+    fn handle_damage(
+        &self,
+        engine: &impl EngineAccess,
+        request: &ReadRequest,
+        answers: &mut Answers,
+    ) -> Result<(), Error> {
+        let is_needed = |id: MessageId| {
+            id.is_stored() && engine.with_engine(|engine| engine.disk().still_needs(request, id))
+        };
+        let faults = answers.iter().filter_map(|(id, answer)| Some((*id, answer.as_ref().err()?)));
+        let mut lost = faults.filter(|&(id, _)| is_needed(id)).peekable();
+        let fetch = match (lost.peek(), &self.fetch) {
+            (Some((_, cause)), _) if self.fails_on_damage => {
+                return Err(Error::DamagedBody((*cause).clone()));
+            }
+            (Some(_), Some(fetch)) => fetch,
+            _ => return Ok(()),
+        };
+        let Some(mut found) = fetch(lost.map(|(id, _)| id.sequence()).collect()) else {
+            // The engine asks again for what is not answered.
+            answers.retain(|(_, answer)| answer.is_ok());
+            return Ok(());
+        };
+        for (id, answer) in answers {
+            if let Some(message) = found.remove(&id.sequence()) {
+                *answer = Ok(message);
+            }
+        }
+        Ok(())
     }
 
     /// Reads the requested bodies, in the form that `DiskPort::loaded` takes.

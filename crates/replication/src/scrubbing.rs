@@ -1,13 +1,17 @@
 //! A follower reads its old segments in the background, and heals what is damaged with bodies from other nodes.
-//! Otherwise damage would lie unseen until the node leads, and could meanwhile reach every copy.
+//! Otherwise damage would lie unseen until the node leads, and could meanwhile reach every copy. A leader fetches
+//! bodies in the same way, before it would drop a message.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use bytes::Bytes;
+use leveret_model::Message;
+use leveret_persistence::FetchMessages;
 use leveret_store::Scrubbed;
+use tokio::runtime::Handle;
 use tokio::time::{Instant, sleep};
 use tracing::{debug, error, warn};
 
@@ -23,6 +27,9 @@ const REST_FACTOR: u32 = 20;
 const MIN_REST: Duration = Duration::from_secs(5);
 const LOG_WAIT: Duration = Duration::from_millis(500);
 const KEYS_PER_REQUEST: usize = 4096;
+/// A follower answers its leader only once a heartbeat has told it what is committed.
+const LEADER_ATTEMPTS: usize = 10;
+const LEADER_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub async fn run(node: &Arc<RaftNode>) -> Result<Infallible, Error> {
     let mut rest = MIN_REST;
@@ -71,6 +78,36 @@ async fn heal(node: &Arc<RaftNode>, segment: &str) -> Result<bool, Error> {
         );
     }
     Ok(is_healed)
+}
+
+/// For a leader's pager, whose thread waits for the answer.
+pub fn fetcher(node: &Arc<RaftNode>) -> FetchMessages {
+    let (node, runtime) = (Arc::clone(node), Handle::current());
+    Box::new(move |keys| {
+        let (node, (sender, answer)) = (Arc::clone(&node), mpsc::channel());
+        runtime.spawn(async move { drop(sender.send(fetch_as_leader(&node, keys).await)) });
+        answer.recv_timeout(LEADER_TIMEOUT).ok()
+    })
+}
+
+async fn fetch_as_leader(node: &Arc<RaftNode>, keys: Vec<u64>) -> BTreeMap<u64, Message> {
+    let mut lost = LostBodies { keys, entries: node.replica.own_progress().entries };
+    let mut found = BTreeMap::new();
+    for _ in 0..LEADER_ATTEMPTS {
+        let bodies = fetch(node, &lost).await.into_iter();
+        found.extend(bodies.filter_map(|(key, body)| Some((key, Message::decode(body)?))));
+        lost.keys.retain(|key| !found.contains_key(key));
+        if lost.keys.is_empty() {
+            break;
+        }
+        sleep(node.heartbeat_interval()).await;
+    }
+    warn!(
+        fetched = found.len(),
+        lost = lost.keys.len(),
+        "damaged messages were asked of other nodes; check this disk"
+    );
+    found
 }
 
 async fn fetch(node: &Arc<RaftNode>, lost: &LostBodies) -> BTreeMap<u64, Bytes> {

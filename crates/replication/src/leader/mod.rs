@@ -17,6 +17,7 @@ use self::driver::Driver;
 use self::links::{LinkEvent, LinkId};
 use crate::node::RaftNode;
 use crate::replica::{MaintenanceHandles, RaftBatchToLogIndex};
+use crate::scrubbing;
 use crate::types::{LogId, Raft};
 use crate::{Error, LeaderEngine, LeaderResources, Lease, PeerSocket, Task, link};
 
@@ -60,26 +61,30 @@ impl OwnEngine {
         let wakeup = Arc::new(Notify::new());
         let (host, engine_lease, engine_wakeup) =
             (Arc::clone(&node.host), lease.clone(), Arc::clone(&wakeup));
+        let fetch = Some(scrubbing::fetcher(node));
         let promote = node.replica.block(move |replica| {
             let mut started = None;
-            replica.promote(|state, applied, MaintenanceHandles { mut checkpointer, pager, indexer }| {
-                let entries = BatchEntries::after(applied.unwrap_or(barrier));
-                let checkpointed = entries.clone();
-                checkpointer.batch_to_index =
-                    RaftBatchToLogIndex::boxed(replica, move |it| checkpointed.entry_of(it));
-                let (lease, wakeup) = (engine_lease, engine_wakeup);
-                let engine = host.lead(LeaderResources {
-                    state,
-                    feature_level,
-                    lease,
-                    wakeup,
-                    checkpointer,
-                    pager,
-                    indexer,
-                })?;
-                started = Some((Arc::clone(&engine), entries));
-                Some(engine)
-            })?;
+            replica.promote(
+                |state, applied, MaintenanceHandles { mut checkpointer, mut pager, indexer }| {
+                    pager.fetch = fetch;
+                    let entries = BatchEntries::after(applied.unwrap_or(barrier));
+                    let checkpointed = entries.clone();
+                    checkpointer.batch_to_index =
+                        RaftBatchToLogIndex::boxed(replica, move |it| checkpointed.entry_of(it));
+                    let (lease, wakeup) = (engine_lease, engine_wakeup);
+                    let engine = host.lead(LeaderResources {
+                        state,
+                        feature_level,
+                        lease,
+                        wakeup,
+                        checkpointer,
+                        pager,
+                        indexer,
+                    })?;
+                    started = Some((Arc::clone(&engine), entries));
+                    Some(engine)
+                },
+            )?;
             Ok(started)
         });
         let Some((engine, entries)) = promote.await? else { return Ok(None) };

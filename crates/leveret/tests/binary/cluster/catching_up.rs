@@ -111,10 +111,9 @@ async fn a_follower_heals_an_old_segment_without_a_whole_copy() {
     assert!(!cluster[1].log().contains("taking a copy of the data"));
 }
 
-#[tokio::test]
-async fn a_leader_that_cannot_read_a_message_gives_way_and_does_not_drop_it() {
-    let mut cluster = Cluster::start(&[]);
-    let held = fill(&cluster).await;
+/// Returns what the queue `q` holds. The first node leads, and cannot read the first message.
+async fn damage_the_leader(cluster: &mut Cluster) -> Vec<String> {
+    let held = fill(cluster).await;
     wait_until("a start would not replay the message", || {
         let size = |path: &PathBuf| path.metadata().map_or(0, |it| it.len());
         files(&cluster[0], "table").first().map(size) > Some(0)
@@ -123,6 +122,32 @@ async fn a_leader_that_cannot_read_a_message_gives_way_and_does_not_drop_it() {
     flip_a_bit_in(&cluster[0], "journal", &held[0]);
     cluster[0].start_again();
     cluster.lead_from(0);
+    held
+}
+
+#[tokio::test]
+async fn a_leader_that_has_given_way_once_fetches_a_damaged_message() {
+    let mut cluster = Cluster::start(&[]);
+    let held = damage_the_leader(&mut cluster).await;
+    assert!(cluster[2].terminate().success());
+    wait_until("no node can be spared", || cluster[0].view_of(2)["running"] == false);
+    let client = cluster[1].connect().await;
+    client.channel.basic_get("q".into(), Default::default()).await.unwrap().unwrap();
+    client.connection.close(200, "".into()).await.unwrap();
+    cluster[0].wait_for_log("another node must lead");
+    cluster[2].start_again();
+    cluster.lead_from(0);
+
+    assert_eq!(cluster[1].connect().await.drain("q").await, held);
+    let log = cluster[0].log();
+    // On a slow machine, it heals the segment before it leads again.
+    assert!(log.contains("fetched=1 lost=0") || log.contains("has been healed"));
+}
+
+#[tokio::test]
+async fn a_leader_that_cannot_read_a_message_gives_way_and_does_not_drop_it() {
+    let mut cluster = Cluster::start(&[]);
+    let held = damage_the_leader(&mut cluster).await;
 
     let client = cluster[1].connect().await;
     let got = client.channel.basic_get("q".into(), Default::default()).await.unwrap().unwrap();
