@@ -10,6 +10,8 @@ use minicbor::encode::Write;
 use minicbor::{Decode, Decoder, Encode, Encoder};
 
 const MESSAGE_BYTES: usize = 256;
+/// A size is only a count that a message carries, so no more than this is set aside for one.
+const MAX_RESERVED_BYTES: usize = 16 << 20;
 
 #[derive(Debug, Encode, Decode)]
 pub enum ToLeader {
@@ -133,12 +135,17 @@ impl Message for ToLeader {
 
 impl Message for FromLeader {
     fn bytes(&self) -> usize {
-        MESSAGE_BYTES + if let Self::Output(_, Output::Events(group)) = self { group.bytes } else { 0 }
+        MESSAGE_BYTES
+            + if let Self::Output(_, Output::Events(group)) = self {
+                group.bytes.min(MAX_RESERVED_BYTES)
+            } else {
+                0
+            }
     }
 }
 
 pub fn encode<T: Message>(messages: Vec<T>) -> Bytes {
-    let mut bytes = Vec::with_capacity(messages.iter().map(T::bytes).sum());
+    let mut bytes = Vec::with_capacity(messages.iter().map(T::bytes).sum::<usize>().min(MAX_RESERVED_BYTES));
     minicbor::encode(messages, &mut bytes).expect("a vector takes any number of bytes");
     bytes.into()
 }

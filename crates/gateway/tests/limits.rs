@@ -1,8 +1,9 @@
 //! A gateway without a leader: how long it waits, and how much it keeps.
 
-use leveret_gateway::{FromLeader, Gateway, Settings, ToLeader};
+use leveret_gateway::{FromLeader, Gateway, Settings, ToLeader, encode};
 use leveret_model::{
-    ConnectionId, ConnectionRequest, ErrorKind, Event, Flow, Operation, Output, Request, RequestHeader, Time,
+    ConnectionId, ConnectionRequest, ErrorKind, Event, Events, Flow, Operation, Output, Request,
+    RequestHeader, Time,
 };
 
 const FAILOVER_TIMEOUT_MS: u64 = 5000;
@@ -92,4 +93,12 @@ fn past_client_memory_the_connection_that_holds_most_is_closed() {
     gateway.hold_input(large, MEMORY_BYTES);
     let [(id, text)] = &closures(&mut gateway)[..] else { panic!("one is to be closed") };
     assert!(*id == large && text.contains("client_memory"), "{text}");
+}
+
+#[test]
+fn the_size_that_events_claim_is_not_allocated() {
+    let claim = || {
+        FromLeader::Output(ConnectionId(1), Output::Events(Events { events: Vec::new(), bytes: usize::MAX }))
+    };
+    assert!(encode(vec![claim(), claim()]).len() < 100);
 }
