@@ -137,6 +137,19 @@ pub fn copy_from_a_damaged_leader(seed: u64) {
     finish(&mut world);
 }
 
+/// Each node in turn is cut off until the leader has requeued what its clients held.
+pub fn cut_off_past_the_timeout(seed: u64, sabotage: Sabotage) {
+    let mut world = start(seed, sabotage);
+    for node in 0..world.nodes.len() {
+        world.run_for(1500);
+        let cut_off = Fault::begin(&mut world, Kind::CutOff, node, 0);
+        world.run_for(EXPIRY_MS + 1000);
+        cut_off.end(&mut world);
+        await_whole(&mut world);
+    }
+    finish(&mut world);
+}
+
 pub fn run(seed: u64, sabotage: Sabotage, tally: &mut Tally) {
     let mut world = start(seed, sabotage);
     let (mut lasting, mut has_flipped) = (Vec::<Fault>::new(), false);

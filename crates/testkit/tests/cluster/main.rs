@@ -25,9 +25,9 @@ use tracing_subscriber::prelude::*;
 use self::history::Tally;
 use self::node::Sabotage;
 
-fn play(seeds: std::ops::Range<u64>, sabotage: Sabotage) -> Tally {
+fn play(seed: u64, sabotage: Sabotage) -> Tally {
     let mut tally = Tally::default();
-    seeds.for_each(|seed| history::run(seed, sabotage, &mut tally));
+    history::run(seed, sabotage, &mut tally);
     tally
 }
 
@@ -64,13 +64,13 @@ fn a_whole_copy_does_not_spread_the_leaders_damage() {
 #[test]
 #[ignore = "needs --profile search"]
 fn a_seed_replays_the_same_history() {
-    assert_eq!(play(1..2, Sabotage::None).digest, play(1..2, Sabotage::None).digest);
+    assert_eq!(play(1, Sabotage::None).digest, play(1, Sabotage::None).digest);
 }
 
 /// A defect can break other promises first, so the seeds are searched for this one.
-fn expect_broken(sabotage: Sabotage, promise: &str) {
+fn expect_broken<T>(promise: &str, history: fn(u64) -> T) {
     let breaks = |seed| {
-        let panic = catch_unwind(|| play(seed..seed + 1, sabotage)).err();
+        let panic = catch_unwind(|| history(seed)).err();
         panic.and_then(|it| it.downcast::<String>().ok()).is_some_and(|message| message.contains(promise))
     };
     assert!((0..100).any(breaks));
@@ -80,17 +80,20 @@ fn expect_broken(sabotage: Sabotage, promise: &str) {
 #[ignore = "needs --profile search"]
 fn disks_that_ignore_syncs_are_caught() {
     // The nodes find the damage themselves, and refuse to go on.
-    expect_broken(Sabotage::DisksIgnoreSyncs, "is stuck");
+    expect_broken("is stuck", |seed| play(seed, Sabotage::DisksIgnoreSyncs));
 }
 
 #[test]
 #[ignore = "needs --profile search"]
 fn a_confirm_before_its_commit_is_caught() {
-    expect_broken(Sabotage::GateSkipsCommits, "is lost");
+    expect_broken("is lost", |seed| play(seed, Sabotage::GateSkipsCommits));
 }
 
 #[test]
 #[ignore = "needs --profile search"]
 fn a_gateway_that_outstays_its_time_is_caught() {
-    expect_broken(Sabotage::GatewaysNeverGiveUp, "is held by two consumers");
+    (0..3).for_each(|seed| history::cut_off_past_the_timeout(seed, Sabotage::None));
+    expect_broken("is held by two consumers", |seed| {
+        history::cut_off_past_the_timeout(seed, Sabotage::GatewaysNeverGiveUp)
+    });
 }
