@@ -10,7 +10,7 @@ use minicbor::encode::Write;
 use minicbor::{Decode, Decoder, Encode, Encoder};
 
 const MESSAGE_BYTES: usize = 256;
-/// A size is only a count that a message carries, so no more than this is set aside for one.
+/// A size is only a count that a message carries, so no more than this is set aside for a list.
 const MAX_RESERVED_BYTES: usize = 16 << 20;
 
 #[derive(Debug, Encode, Decode)]
@@ -135,17 +135,14 @@ impl Message for ToLeader {
 
 impl Message for FromLeader {
     fn bytes(&self) -> usize {
-        MESSAGE_BYTES
-            + if let Self::Output(_, Output::Events(group)) = self {
-                group.bytes.min(MAX_RESERVED_BYTES)
-            } else {
-                0
-            }
+        let events = if let Self::Output(_, Output::Events(group)) = self { group.bytes } else { 0 };
+        MESSAGE_BYTES.saturating_add(events)
     }
 }
 
 pub fn encode<T: Message>(messages: Vec<T>) -> Bytes {
-    let mut bytes = Vec::with_capacity(messages.iter().map(T::bytes).sum::<usize>().min(MAX_RESERVED_BYTES));
+    let claimed = messages.iter().map(T::bytes).fold(0, usize::saturating_add);
+    let mut bytes = Vec::with_capacity(claimed.min(MAX_RESERVED_BYTES));
     minicbor::encode(messages, &mut bytes).expect("a vector takes any number of bytes");
     bytes.into()
 }
