@@ -18,18 +18,24 @@ use crate::request::Request;
 use crate::route::run_blocking;
 
 const MOST_LINES: usize = 1_100_000;
-const MOST_NAMED: usize = 10_000;
+const USUAL_LIMIT: usize = 10_000;
 
 const COLUMN: Parameter = Parameter::text("column", "The column of ids, by name or by number from 1.");
 const NO_HEADER: Parameter = Parameter::flag("no-header", "The first line is an id, whatever it looks like.");
 const SINCE: Parameter = Parameter::text("since", "Earlier arrivals are not unexpected.");
 const UNTIL: Parameter = Parameter::text("until", "Later arrivals are not unexpected.");
-pub(crate) const PARAMETERS: &[Parameter] = &[COLUMN, NO_HEADER, SINCE, UNTIL];
+const LIMIT: Parameter = Parameter::number(
+    "limit",
+    "How many ids of each kind are named: 10,000 unless given, 1,100,000 at most.",
+);
+pub(crate) const PARAMETERS: &[Parameter] = &[COLUMN, NO_HEADER, SINCE, UNTIL, LIMIT];
 
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct Reconciliation {
-    /// Acked by a consumer. They are only counted.
+    /// How many were acked by a consumer.
     done: u64,
+    /// Up to `limit` of those.
+    done_ids: Vec<Id>,
     /// Still in the queue.
     pending: Ids,
     /// They left the queue without an ack.
@@ -46,7 +52,7 @@ pub(crate) struct Reconciliation {
 #[schemars(rename = "ReconciledIds")]
 struct Ids {
     count: u64,
-    /// Up to 10,000 of them.
+    /// Up to `limit` of them.
     ids: Vec<Id>,
 }
 
@@ -59,20 +65,22 @@ struct Id {
     outcome: Option<String>,
 }
 
-impl From<Vec<Finding>> for Ids {
-    fn from(findings: Vec<Finding>) -> Self {
+impl Ids {
+    fn new(findings: Vec<Finding>, limit: usize) -> Self {
         let named = |Finding { id, line, outcome }| Id { id, line: Some(line), outcome };
-        Self { count: findings.len() as u64, ids: findings.into_iter().take(MOST_NAMED).map(named).collect() }
+        Self { count: findings.len() as u64, ids: findings.into_iter().take(limit).map(named).collect() }
     }
 }
 
 impl Reconciliation {
-    fn new(report: Report, notes: Vec<String>) -> Self {
+    fn new(report: Report, notes: Vec<String>, limit: usize) -> Self {
+        let Ids { count: done, ids: done_ids } = Ids::new(report.done, limit);
         Self {
-            done: report.done.len() as u64,
-            pending: report.pending.into(),
-            dead: report.dead.into(),
-            missing: report.missing.into(),
+            done,
+            done_ids,
+            pending: Ids::new(report.pending, limit),
+            dead: Ids::new(report.dead, limit),
+            missing: Ids::new(report.missing, limit),
             unexpected: Ids {
                 count: report.unexpected.len() as u64 + report.unexpected_left_out,
                 ids: report.unexpected.into_iter().map(|id| Id { id, line: None, outcome: None }).collect(),
@@ -88,13 +96,17 @@ pub(crate) async fn compare(request: Request, file: Bytes) -> Result<Whole<Recon
     let period = period.map_err(Error::bad_request)?;
     let options =
         ListOptions { column: query.text(COLUMN).map(String::from), no_header: query.flag(NO_HEADER)? };
+    let limit = query.number(LIMIT)?.map_or(USUAL_LIMIT, |limit| limit as usize);
+    if !(1..=MOST_LINES).contains(&limit) {
+        return Err(Error::bad_request(format_args!("limit must be from 1 to {MOST_LINES}")));
+    }
     let (handle, (scan, turn)) = (request.api.handle().clone(), begin_scan(&request).await?);
     run_blocking(move || {
         let _turn = turn;
         let list = read_list(file, &options)?;
         let notes = list.notes().iter().cloned().chain(period.note()).collect();
-        let report = run(&handle, &scan, Comparison::new(list, period).keeping(MOST_NAMED))?;
-        Ok(Whole(Reconciliation::new(report, notes)))
+        let report = run(&handle, &scan, Comparison::new(list, period).keeping(limit))?;
+        Ok(Whole(Reconciliation::new(report, notes, limit)))
     })
     .await
 }

@@ -36,10 +36,11 @@ pub struct List {
 
 impl List {
     pub fn read(bytes: &[u8], options: &ListOptions) -> Result<Self, ListError> {
-        let text = text::decode(bytes)?;
-        let layout = layout::find(&text, options)?;
+        let decoded = text::decode(bytes)?;
+        let layout = layout::find(&decoded.text, options)?;
         let mut notes = Notes::default();
-        let ids = body::read(&text, &layout, options, &mut notes)?;
+        let ids = body::read(&decoded.text, &layout, options, &mut notes)?;
+        decoded.check_ids(&ids)?;
         let doubts = if options.no_header { Vec::new() } else { doubt::find(&ids, layout.has_header) };
         let mut lines = HashMap::with_capacity(ids.len());
         for (id, line) in ids {

@@ -41,6 +41,8 @@ pub(super) fn is_same(cell: &str, wanted: &str) -> bool {
     cell == wanted || (!name.is_empty() && folded(cell) == name)
 }
 
+/// A byte that could not be decoded is kept, since it may be a letter: `订单ID` must not pass for `ID`.
 fn folded(name: &str) -> String {
-    name.chars().filter(|character| character.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+    let counts = |character: &char| character.is_alphanumeric() || *character == char::REPLACEMENT_CHARACTER;
+    name.chars().filter(counts).flat_map(char::to_lowercase).collect()
 }

@@ -4,19 +4,29 @@ use super::ListError;
 
 const WORKBOOKS: [&[u8]; 2] = [b"PK\x03\x04", b"\xd0\xcf\x11\xe0"];
 
-pub(super) fn decode(bytes: &[u8]) -> Result<String, ListError> {
+pub(super) struct Decoded {
+    pub text: String,
+    /// The encoding that some bytes do not fit. Each of those is U+FFFD in the text, and no separator is lost.
+    broken_encoding: Option<&'static str>,
+}
+
+impl Decoded {
+    /// Excel's plain CSV is in the system's code page, which the file does not name. That matters only in an id.
+    pub fn check_ids(&self, ids: &[(String, usize)]) -> Result<(), ListError> {
+        let Some(encoding) = self.broken_encoding else { return Ok(()) };
+        let broken = ids.iter().find(|(id, _)| id.contains(char::REPLACEMENT_CHARACTER));
+        broken.map_or(Ok(()), |&(_, line)| Err(ListError::Encoding { line, encoding }))
+    }
+}
+
+pub(super) fn decode(bytes: &[u8]) -> Result<Decoded, ListError> {
     if WORKBOOKS.iter().any(|signature| bytes.starts_with(signature)) {
         return Err(ListError::Workbook);
     }
     let (text, encoding, malformed) = encoding_rs::UTF_8.decode(bytes);
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    let line_of = |character| text.split('\n').take_while(|line| !line.contains(character)).count() + 1;
-    if text.contains('\0') {
-        return Err(ListError::Binary(line_of('\0')));
+    if let Some((before, _)) = text.split_once('\0') {
+        return Err(ListError::Binary(before.split('\n').count()));
     }
-    if malformed {
-        let line = line_of(char::REPLACEMENT_CHARACTER);
-        return Err(ListError::Encoding { line, encoding: encoding.name() });
-    }
-    Ok(text)
+    Ok(Decoded { text, broken_encoding: malformed.then(|| encoding.name()) })
 }

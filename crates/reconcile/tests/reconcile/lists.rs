@@ -158,3 +158,16 @@ fn no_damage_to_a_list_causes_a_panic() {
         }
     }
 }
+
+#[test]
+fn bytes_of_another_encoding_matter_only_in_an_id() {
+    let windows_1252 = b"Empf\xe4nger;message_id;Ort\r\nM\xfcller;007;K\xf6ln\r\n\"Jos\xe9\";t-2;\xdf\r\n";
+    assert_eq!(read(windows_1252).unwrap(), ["007", "t-2"]);
+    let error = read(b"name;message_id\nM\xfcller;007\nMeier;t-\xfc\n").unwrap_err();
+    assert!(error.contains("line 3 is not valid UTF-8"), "{error}");
+
+    // The first name ends in `ID`, and is not the column `ID`.
+    let gbk = b"\xb6\xa9\xb5\xa5ID,note\n007,a\n";
+    assert!(read(gbk).unwrap_err().contains("not clear which"));
+    assert!(read_with(gbk, &column("ID")).unwrap_err().contains("no column"));
+}

@@ -28,6 +28,7 @@ fn an_upload_gives_what_the_command_gives() {
 
         let report = upload(&api, &options.join("&"), list).json();
         assert_eq!(report["done"], printed["done"].as_array().unwrap().len());
+        assert_eq!(column(&report["done_ids"], "id"), printed["done"]);
         for kind in ["pending", "dead", "missing", "unexpected"] {
             assert_eq!(column(&report[kind]["ids"], "id"), printed[kind], "{kind} of {list}");
             assert_eq!(report[kind]["count"], printed[kind].as_array().unwrap().len());
@@ -61,4 +62,7 @@ fn an_upload_has_limits_and_its_refusals_name_the_parameter() {
     let list: Vec<_> = (0..10_001).map(|number| format!("m-{number}")).collect();
     let missing = &upload(&api, "", &list.join("\n")).json()["missing"];
     assert_eq!((&missing["count"], missing["ids"].as_array().unwrap().len()), (&json!(10_001), 10_000));
+    let missing = &upload(&api, "limit=1100000", &list.join("\n")).json()["missing"];
+    assert_eq!(column(&missing["ids"], "id"), json!(list));
+    upload(&api, "limit=1100001", "done").refuses(400, "limit must be from 1 to");
 }
