@@ -1,6 +1,5 @@
 //! Values that forms and older tools send as text, where others send them typed.
 
-use std::fmt::Display;
 use std::str::FromStr;
 
 use serde::de::{DeserializeOwned, Error};
@@ -11,10 +10,12 @@ use serde_json::Value;
 pub(crate) fn scalar<'de, D, T>(input: D) -> Result<T, D::Error>
 where
     D: Deserializer<'de>,
-    T: FromStr<Err: Display> + DeserializeOwned,
+    T: FromStr + DeserializeOwned,
 {
     match Value::deserialize(input)? {
-        Value::String(text) => text.trim().to_ascii_lowercase().parse().map_err(Error::custom),
+        // Text that does not parse is refused as a value of the wrong type, which says what the field takes.
+        Value::String(text) => (text.trim().to_ascii_lowercase().parse())
+            .or_else(|_| T::deserialize(Value::String(text)).map_err(Error::custom)),
         typed => T::deserialize(typed).map_err(Error::custom),
     }
 }
@@ -22,7 +23,7 @@ where
 pub(crate) fn optional<'de, D, T>(input: D) -> Result<Option<T>, D::Error>
 where
     D: Deserializer<'de>,
-    T: FromStr<Err: Display> + DeserializeOwned,
+    T: FromStr + DeserializeOwned,
 {
     Option::<Value>::deserialize(input)?.map(scalar).transpose().map_err(Error::custom)
 }
@@ -31,7 +32,7 @@ where
 pub(crate) fn or_default<'de, D, T>(input: D) -> Result<T, D::Error>
 where
     D: Deserializer<'de>,
-    T: FromStr<Err: Display> + DeserializeOwned + Default,
+    T: FromStr + DeserializeOwned + Default,
 {
     optional(input).map(Option::unwrap_or_default)
 }
@@ -61,7 +62,7 @@ pub(crate) fn object<'de, D: Deserializer<'de>, T: DeserializeOwned + Default>(
 ) -> Result<T, D::Error> {
     match Value::deserialize(input)? {
         Value::Array(values) if values.is_empty() => Ok(T::default()),
-        object => T::deserialize(object).map_err(Error::custom),
+        object => serde_path_to_error::deserialize(object).map_err(Error::custom),
     }
 }
 
