@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use leveret_engine::{BindingView, Engine, QueueView};
+use leveret_engine::{BindingView, Engine, Hop, QueueView};
 use leveret_model::{DestinationKind, Name, QueueId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -113,6 +113,13 @@ pub(crate) struct Route {
     steps: Vec<Step>,
     /// The exchanges in which it would wait for its `x-delay`, and from which it would go on later.
     delayed_in: Vec<String>,
+    /// Where it would go on to from those, if the bindings stay as they are.
+    queues_after_delay: BTreeSet<String>,
+    steps_after_delay: Vec<Step>,
+    /// The exchange refuses publishers. Only another exchange could send a message this way.
+    internal: bool,
+    /// An exchange on the way chooses at random, so a real message may go elsewhere.
+    random: bool,
 }
 
 pub(crate) async fn preview(request: Request, message: Candidate) -> Result<Whole<Route>, Error> {
@@ -121,10 +128,17 @@ pub(crate) async fn preview(request: Request, message: Candidate) -> Result<Whol
     let preview = request.read(|engine| {
         engine.previews().route(request.vhost(), exchange, &message.routing_key, properties)
     })??;
-    let to_queues = preview.hops.iter().filter(|hop| hop.destination_kind == DestinationKind::Queue);
+    let queues = |hops: &BTreeSet<Hop>| {
+        let to_queues = hops.iter().filter(|hop| hop.destination_kind == DestinationKind::Queue);
+        to_queues.map(|hop| hop.destination.to_string()).collect()
+    };
     Ok(Whole(Route {
-        queues: to_queues.map(|hop| hop.destination.to_string()).collect(),
+        queues: queues(&preview.hops),
         steps: preview.hops.iter().map(Step::from).collect(),
         delayed_in: preview.delayed_in.iter().map(Name::to_string).collect(),
+        queues_after_delay: queues(&preview.hops_after_delay),
+        steps_after_delay: preview.hops_after_delay.iter().map(Step::from).collect(),
+        internal: preview.is_internal,
+        random: preview.is_random,
     }))
 }

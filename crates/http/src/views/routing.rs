@@ -171,10 +171,16 @@ impl Graph {
 pub(crate) struct Step {
     from: Place,
     to: Place,
+    /// Up to five of the binding keys that match. Only direct and topic exchanges have any.
+    keys: Vec<String>,
 }
 
 impl From<&Hop> for Step {
     fn from(hop: &Hop) -> Self {
-        Self { from: Place::exchange(&hop.source), to: Place::new(hop.destination_kind, &hop.destination) }
+        Self {
+            from: Place::exchange(&hop.source),
+            to: Place::new(hop.destination_kind, &hop.destination),
+            keys: hop.keys.iter().take(MOST_KEYS).map(Name::to_string).collect(),
+        }
     }
 }

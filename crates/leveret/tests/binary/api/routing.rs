@@ -154,3 +154,41 @@ fn a_large_virtual_host_shows_its_fullest_queues_and_has_totals_of_its_own() {
         assert_eq!(overview["queue_totals"]["messages"], messages, "{path}");
     }
 }
+
+#[test]
+fn a_trial_names_the_keys_that_match_and_what_would_keep_a_message_from_its_queue() {
+    let broker = Broker::start();
+    let api = broker.api();
+    let bind = |source: &str, key: &str| json!({"source": source, "destination": "q", "destination_type": "queue", "routing_key": key});
+    let definitions = json!({
+        "queues": [{"name": "q"}],
+        "exchanges": [
+            {"name": "later", "type": "x-delayed-message", "arguments": {"x-delayed-type": "direct"}},
+            {"name": "inner", "type": "fanout", "internal": true},
+            {"name": "dice", "type": "x-random"},
+        ],
+        "bindings": [
+            bind("amq.topic", "a.*"), bind("amq.topic", "b.*"), bind("amq.topic", "#.new"), bind("amq.direct", "b.new"),
+            bind("later", "due"), bind("inner", ""), bind("dice", ""),
+        ],
+    });
+    api.send("POST", "definitions/%2F", definitions).json();
+    let (none, delay) = (json!({}), json!({"x-delay": 1000}));
+    let trial = try_route(&api, "amq.topic", "b.new", &none);
+    assert_eq!(column(&trial["steps"], "keys"), json!([["#.new", "b.*"]]));
+    assert_has(&trial, json!({"internal": false, "random": false, "queues_after_delay": []}));
+
+    let trial = try_route(&api, "later", "due", &delay);
+    assert_has(&trial, json!({"queues": [], "delayed_in": ["later"], "queues_after_delay": ["q"]}));
+    assert_eq!(column(&trial["steps_after_delay"], "keys"), json!([["due"]]));
+    assert_has(
+        &try_route(&api, "later", "typo", &delay),
+        json!({"delayed_in": ["later"], "queues_after_delay": []}),
+    );
+    assert_eq!(try_route(&api, "inner", "", &none)["internal"], true);
+    assert_eq!(try_route(&api, "dice", "", &none)["random"], true);
+
+    let message = json!({"properties": {"priority": 300}});
+    let refusal = "properties: priority must be a whole number from 0 to 255, not 300";
+    api.send("POST", "exchanges/%2F/dice/route", message).refuses(400, refusal);
+}
