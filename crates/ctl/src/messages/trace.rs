@@ -66,6 +66,10 @@ fn details(event: &Value) -> String {
     let parts = [
         (event["replayed"] == true).then(|| "replayed".into()),
         (event["copy"] == true).then(|| "a consumer's copy".into()),
+        (event["after_death"] == true).then(|| "back after its death".into()),
+        event["dead_letter_queues"].as_array().map(|queues| {
+            format!("dead letters go to {}", queues.iter().map(plain).collect::<Vec<_>>().join(" and "))
+        }),
         (event["late"] == true).then(|| "learnt late".into()),
         labelled("in", "set_aside_in"),
         labelled("attempt", "attempt"),

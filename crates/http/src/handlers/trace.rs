@@ -1,5 +1,7 @@
 //! The history of one message id.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use leveret_engine::TraceEvent;
 use leveret_model::Name;
 use schemars::JsonSchema;
@@ -61,10 +63,17 @@ struct Event {
     /// It left by a replay.
     #[serde(skip_serializing_if = "Option::is_none")]
     replayed: Option<bool>,
+    /// Of a publish: the id has died in this queue before. A replay looks so, and so does sending it again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    after_death: Option<bool>,
+    /// Of a death: the queues that this queue's dead letters go to now.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    dead_letter_queues: Vec<String>,
 }
 
-impl From<TraceEvent> for Event {
-    fn from(event: TraceEvent) -> Self {
+impl Event {
+    fn new(event: TraceEvent, dead_letter_queues: &BTreeMap<Name, BTreeSet<Name>>) -> Self {
+        let onward = dead_letter_queues.get(&event.queue).filter(|_| event.is_death);
         let known = |name: Name| (!name.is_empty()).then(|| name.to_string());
         let recipient = event.recipient.unwrap_or_default();
         let (exchange, routing_key) =
@@ -87,6 +96,8 @@ impl From<TraceEvent> for Event {
             set_aside_in: event.set_aside_in.map(|queue| queue.to_string()),
             late: event.is_late.then_some(true),
             replayed: event.replayed.then_some(true),
+            after_death: event.follows_death.then_some(true),
+            dead_letter_queues: onward.into_iter().flatten().map(Name::to_string).collect(),
         }
     }
 }
@@ -98,9 +109,22 @@ pub(crate) async fn show(request: Request) -> Result<Whole<Trace>, Error> {
             engine.ledger().begin_trace(actor, request.vhost(), message_id.as_bytes())
         })
         .await?;
-    run_blocking(move || match handle.trace(trace)?.map_err(Error::unavailable)? {
-        events if events.is_empty() => Err(Error::not_found()),
-        events => Ok(Whole(Trace { message_id, events: events.into_iter().map(Event::from).collect() })),
+    let vhost = request.vhost().to_owned();
+    run_blocking(move || {
+        let events = handle.trace(trace)?.map_err(Error::unavailable)?;
+        if events.is_empty() {
+            return Err(Error::not_found());
+        }
+        let mut dead_letter_queues = BTreeMap::new();
+        for name in BTreeSet::from_iter(events.iter().filter(|it| it.is_death).map(|it| it.queue.clone())) {
+            let onward = handle.read(|engine| {
+                let id = engine.topology().queue_id(&vhost, &name.to_string())?;
+                Some(engine.previews().dead_letter_queues(id))
+            })?;
+            dead_letter_queues.insert(name, onward.unwrap_or_default());
+        }
+        let events = events.into_iter().map(|event| Event::new(event, &dead_letter_queues)).collect();
+        Ok(Whole(Trace { message_id, events }))
     })
     .await
 }

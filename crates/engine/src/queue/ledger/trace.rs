@@ -1,6 +1,6 @@
 //! The history of one message id, in all queues of a virtual host.
 
-use leveret_model::{FirstCopy, Name, Outcome, Pattern, Time};
+use leveret_model::{FirstCopy, Name, Outcome, Pattern, Set, Time};
 
 use super::history::{Gathered, ReadView};
 use super::line::{LedgerEvent, Line, Recipient};
@@ -29,6 +29,10 @@ pub struct TraceEvent {
     /// Of an outcome: it corrects the one before.
     pub is_late: bool,
     pub replayed: bool,
+    /// Of an outcome: the message went on as a dead letter, if its queue had a place for those.
+    pub is_death: bool,
+    /// Of a publish: the id has died in this queue before, as it has when it is replayed.
+    pub follows_death: bool,
 }
 
 /// A question to the ledger. Each row that the index has under `key` is passed to `found`.
@@ -81,6 +85,13 @@ impl Trace {
             }
         }
         events.sort_by_key(|&(moment, _)| moment);
+        let mut died_in = Set::default();
+        for (_, event) in &mut events {
+            if event.is_death {
+                died_in.insert(event.queue.clone());
+            }
+            event.follows_death = event.route.is_some() && died_in.remove(&event.queue);
+        }
         events.into_iter().map(|(_, event)| event).collect()
     }
 }
@@ -99,6 +110,7 @@ fn describe(event: LedgerEvent<'_>, deliveries: u32) -> TraceEvent {
         }
         LedgerEvent::Left(action, set_aside_in) => TraceEvent {
             replayed: action.outcome() == Outcome::Replayed,
+            is_death: matches!(action.outcome(), Outcome::Died(_)),
             set_aside_in,
             ..named(action.outcome().name())
         },

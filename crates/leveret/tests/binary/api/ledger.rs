@@ -32,6 +32,12 @@ fn a_trace_tells_each_step() {
     assert_has(&late[2], json!({"event": "failed", "attempt": 1, "cause": "requeued"}));
     assert!(late[2]["retry_at"].as_str() > late[2]["at"].as_str());
 
+    api.send("POST", "queues/%2F/work.dead/replay", json!({})).json();
+    let dead = events("dead");
+    assert_eq!(column(&dead, "event"), json!(["published", "delivered", "rejected", "published"]));
+    assert_eq!(column(&dead, "dead_letter_queues"), json!([null, null, ["work.dead"], null]));
+    assert_eq!(column(&dead, "after_death"), json!([null, null, null, true]));
+
     api.publish("work", "a/b ü");
     assert_eq!(api.get("trace/%2F/a%2Fb%20%C3%BC")["message_id"], "a/b ü");
     assert_eq!(api.ask("GET", "trace/%2F/unknown").status, 404);
