@@ -5,12 +5,18 @@ use openraft::Instant as _;
 use tracing::info;
 
 use crate::node::RaftNode;
-use crate::types::Metrics;
+use crate::status::KnownLeader;
+use crate::types::{Metrics, NodeId};
 use crate::{LeaderRoute, rollback};
 
 impl RaftNode {
     pub fn update_route(&self) {
         let route = self.find_route();
+        match route {
+            LeaderRoute::Local => self.note_leader(self.id),
+            LeaderRoute::Remote { leader, .. } => self.note_leader(leader),
+            LeaderRoute::Unavailable(_) => {}
+        }
         self.route.send_if_modified(|known| {
             if !matches!(known, LeaderRoute::Unavailable(_)) {
                 *self.last_available.lock() = tokio::time::Instant::now();
@@ -22,6 +28,14 @@ impl RaftNode {
             }
             std::mem::replace(known, route.clone()) != route
         });
+    }
+
+    fn note_leader(&self, id: NodeId) {
+        let mut known = self.known_leader.lock();
+        if known.as_ref().is_none_or(|known| known.id != id) {
+            let predecessor = known.take().and_then(|it| self.member(it.id)).map(|member| member.name);
+            *known = Some(KnownLeader { id, predecessor, since: tokio::time::Instant::now() });
+        }
     }
 
     fn find_route(&self) -> LeaderRoute {

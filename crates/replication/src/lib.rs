@@ -42,5 +42,5 @@ pub use lease::Lease;
 pub use machine::{Machine, Task};
 pub use net::{OnAccept, PeerSocket, PeerTls, Transport, reencode_request};
 pub use replica::{check_membership, detach, is_member, schedule_resync};
-pub use status::{Endpoint, Health, LeaderRoute, NodeStatus, Role, Status};
+pub use status::{Endpoint, Health, LeaderChange, LeaderRoute, NodeStatus, Role, Status};
 pub use types::NodeId;

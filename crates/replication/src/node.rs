@@ -16,7 +16,7 @@ use tokio::time::timeout;
 use crate::leader::OwnEngine;
 use crate::net::{Network, PeerClient};
 use crate::replica::{ClusterMembership, Log, Replica, StateMachine};
-use crate::status::PeerStatus;
+use crate::status::{KnownLeader, PeerStatus};
 use crate::types::{Member, Metrics, NodeId, Raft};
 use crate::{ClusterHost, Error, LeaderRoute, Task, Transport};
 
@@ -31,6 +31,8 @@ pub(crate) struct RaftNode {
     pub route: watch::Sender<LeaderRoute>,
     /// When there last was a route to a leader, or else when the node started.
     pub last_available: Mutex<tokio::time::Instant>,
+    /// The leader that the last route led to.
+    pub known_leader: Mutex<Option<KnownLeader>>,
     /// Wakes the task that looks for the leader.
     pub route_wakeup: Notify,
     /// The latest report of each other node, by name.
@@ -69,6 +71,7 @@ impl RaftNode {
             raft: OnceLock::new(),
             route: watch::Sender::new(LeaderRoute::Unavailable(unavailable_reason.clone())),
             last_available: tokio::time::Instant::now().into(),
+            known_leader: Mutex::default(),
             route_wakeup: Notify::new(),
             peer_statuses: Mutex::default(),
             unavailable_reason: unavailable_reason.into(),

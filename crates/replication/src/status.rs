@@ -122,12 +122,25 @@ pub(crate) struct PeerStatus {
     pub is_refused: bool,
 }
 
+pub(crate) struct KnownLeader {
+    pub id: NodeId,
+    pub predecessor: Option<String>,
+    pub since: Instant,
+}
+
+/// The last change of leader that a node has seen since it started.
+#[derive(Clone, Debug)]
+pub struct LeaderChange {
+    pub previous: String,
+    pub age: Duration,
+}
+
 #[derive(Clone, Debug)]
 pub struct NodeStatus {
     pub name: String,
     pub address: String,
     pub role: Role,
-    /// The entries that it lacks. Only the leader knows.
+    /// The entries that it lacks. Only the leader knows, and only once the node has answered it.
     pub lag_entries: Option<u64>,
     /// About how many bytes those entries take.
     pub lag_bytes: Option<u64>,
@@ -153,6 +166,7 @@ pub struct Status {
     /// The name of that node.
     pub seen_by: String,
     pub leader: Option<String>,
+    pub leader_change: Option<LeaderChange>,
     pub term: u64,
     /// The number of entries that a majority has.
     pub committed: u64,
@@ -180,6 +194,7 @@ impl Status {
         Self {
             seen_by: name.clone(),
             leader: Some(name),
+            leader_change: None,
             term: 0,
             committed: 0,
             feature_level: Some(feature_level),
@@ -298,8 +313,12 @@ impl RaftNode {
                 }
                 Some(_) => Role::Follower,
             };
-            let matched =
-                metrics.as_ref().and_then(|it| Some(it.replication.as_ref()?.get(&id?)?.next_index()));
+            let matched = metrics.as_ref().and_then(|it| match it.replication.as_ref()?.get(&id?)? {
+                // A new leader has matched nothing yet. Only a node's report can tell that it needs a whole copy.
+                None => Some(report.as_ref().ok()?.last_entry.next_index())
+                    .filter(|&has| self.replica.bytes_from(has).is_none()),
+                matched => Some(matched.next_index()),
+            });
             let lag_entries = metrics
                 .as_ref()
                 .zip(matched)
@@ -317,7 +336,12 @@ impl RaftNode {
             }
         };
         let nodes: Vec<_> = listed.into_iter().map(describe).collect();
+        let leader_change =
+            self.known_leader.lock().as_ref().filter(|it| Some(it.id) == leader).and_then(|it| {
+                Some(LeaderChange { previous: it.predecessor.clone()?, age: it.since.elapsed() })
+            });
         Status {
+            leader_change,
             seen_by: self.config.node.clone(),
             leader: nodes.iter().find(|node| node.role == Role::Leader).map(|node| node.name.clone()),
             term: metrics.as_ref().map_or(0, |metrics| metrics.current_term),

@@ -143,6 +143,10 @@ fn show(call: &Call) -> Outcome {
         format!("Committed entries: {}", cluster["committed"]),
         format!("Nodes that may still be lost: {}", cluster["spare_voters"].as_u64().unwrap_or(0)),
     ];
+    basics.extend(cluster["leader_change"].as_object().and_then(|change| {
+        let (at, previous) = (change.get("at")?, change.get("previous")?);
+        Some(format!("Leader since: {}, after {}", plain(at), plain(previous)))
+    }));
     basics.extend(cluster["feature_level"].as_u64().map(|level| format!("Feature level: {level}")));
     let mut lines = Vec::new();
     for (heading, section) in [

@@ -12,7 +12,7 @@ use super::backlog::Wait;
 use super::clients::Clients;
 use super::connection::{Connection, Endpoint};
 use super::consumer::Consumer;
-use super::views::{ConnectionView, ConsumerView, SessionView, UnackedSummary};
+use super::views::{ConnectionView, ConsumerView, SessionView, UnackedSummary, WebhookView};
 use crate::catalog::vhost::Vhost;
 use crate::queue::Queue;
 use crate::queue::consumers::ConsumerKind;
@@ -162,6 +162,26 @@ impl<'a> ClientsReader<'a> {
             && self.clients.connections[&session.connection].sessions[&session.number].credit.0 > 0
     }
 
+    /// Oldest first. A webhook that has just been changed may still have its old consumer too.
+    pub fn webhook_views(self) -> Vec<WebhookView> {
+        let webhooks = self.clients.consumers.iter().filter(|(_, it)| it.kind == ConsumerKind::Webhook);
+        let view = |id: ConsumerId| {
+            let Consumer { tag, session, queue, unsettled, .. } = &self.clients.consumers[&id];
+            let queue = &self.state.queues[*queue];
+            WebhookView {
+                vhost: self.state.catalog[queue.vhost()].name().clone(),
+                name: tag.clone(),
+                is_paused: !self.is_running_webhook(id),
+                is_standing_by: queue.consumers().active().is_some_and(|active| active != id),
+                unacked: *unsettled,
+                deliveries: self.clients.connections[&session.connection].sessions[&session.number]
+                    .deliveries,
+                waiting: queue.contents().idle().count - queue.contents().ready().count,
+            }
+        };
+        sorted(webhooks.map(|(&id, _)| id)).into_iter().map(view).collect()
+    }
+
     pub fn consumer_view(self, id: ConsumerId) -> Option<ConsumerView> {
         let consumer = self.clients.consumers.get(&id)?;
         let queue = &self.state.queues[consumer.queue];
@@ -210,6 +230,8 @@ impl<'a> ClientsReader<'a> {
                     count: 0,
                     is_full: consumer.is_some_and(|consumer| !consumer.has_credit() || !session.has_credit()),
                     since_last_delivery_ms: 0,
+                    longest_hold_ms: 0,
+                    channel_acks: session.deliveries.acknowledged,
                     near_timeout: 0,
                     time_left_ms: u64::MAX,
                     blocking_head: None,
@@ -218,8 +240,11 @@ impl<'a> ClientsReader<'a> {
             let (held_ms, left_ms) =
                 (now.0.saturating_sub(delivery.delivered_at.0), delivery.deadline.0.saturating_sub(now.0));
             (summary.count, summary.since_last_delivery_ms) = (summary.count + 1, held_ms);
-            if delivery.deadline != Time::NEVER && left_ms <= now.0.saturating_sub(delivery.renewed_at.0) / 3
-            {
+            let unrenewed_ms = now.0.saturating_sub(delivery.renewed_at.0);
+            if !delivery.is_late {
+                summary.longest_hold_ms = summary.longest_hold_ms.max(unrenewed_ms);
+            }
+            if delivery.deadline != Time::NEVER && left_ms <= unrenewed_ms / 3 {
                 (summary.near_timeout, summary.time_left_ms) =
                     (summary.near_timeout + 1, summary.time_left_ms.min(left_ms));
             }

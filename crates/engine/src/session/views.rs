@@ -72,8 +72,27 @@ pub struct UnackedSummary {
     /// A prefetch limit keeps it from getting more.
     pub is_full: bool,
     pub since_last_delivery_ms: u64,
+    /// The longest that it has held a message without renewing its lease.
+    pub longest_hold_ms: u64,
+    /// All that its session has acked, from any queue.
+    pub channel_acks: u64,
     /// The deliveries that have used three quarters of their time, and what the first of them has left.
     pub near_timeout: u64,
     pub time_left_ms: u64,
     pub blocking_head: Option<GroupHead>,
+}
+
+/// The consumer that a webhook has on its queue.
+#[derive(Clone, Debug)]
+pub struct WebhookView {
+    pub vhost: Name,
+    pub name: Name,
+    pub is_paused: bool,
+    /// Another consumer is the queue's single active one.
+    pub is_standing_by: bool,
+    pub unacked: u32,
+    /// Since it began to consume.
+    pub deliveries: DeliveryCounts,
+    /// The messages of its queue that wait for a retry.
+    pub waiting: u64,
 }

@@ -5,6 +5,8 @@ mod queues;
 mod tests;
 mod trend;
 
+use std::cmp::{Ordering, Reverse};
+
 use leveret_engine::{ExchangeView, Misspelling, UndeliveredTotals, Unroutable};
 use leveret_model::{Name, Time, UNDELIVERED};
 use leveret_node::{Alarms, NodeStats, full_node_name};
@@ -16,6 +18,7 @@ pub(crate) use self::queues::QueueUnderCheck;
 pub(crate) use self::trend::Trend;
 use crate::listing::Listed;
 use crate::views::Moment;
+use crate::views::cluster::Succession;
 
 /// What happened longer ago than this is no longer news.
 const RECENT_SECONDS: u64 = 600;
@@ -34,10 +37,21 @@ pub(crate) struct Finding {
     pub severity: Severity,
     /// Empty for the node.
     pub vhost: String,
-    /// Of the queue; for `unroutable` of the exchange; for `alarm`, `descriptors` and `node_down` of the node.
+    /// Of the queue; for `unroutable` of the exchange; where `vhost` is empty, of the node.
     pub name: String,
+    /// Present for a queue that is exclusive to a connection, whose messages no other can look at.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub exclusive: bool,
     #[serde(flatten)]
     pub trouble: Trouble,
+}
+
+impl Finding {
+    /// By severity, and then by the number of messages that it concerns.
+    pub fn worst_first(&self, other: &Self) -> Ordering {
+        let rank = |it: &Self| (it.severity, Reverse(it.trouble.messages()));
+        (rank(self), &self.vhost, &self.name).cmp(&(rank(other), &other.vhost, &other.name))
+    }
 }
 
 impl Listed for Finding {
@@ -66,6 +80,8 @@ pub(crate) enum Trouble {
     Descriptors { used: u64, limit: u64 },
     /// A node of the cluster is out of reach. `spare_voters` is how many more may be lost.
     NodeDown { cause: String, spare_voters: i64 },
+    /// This node has recently taken over as the leader.
+    LeaderChanged(Succession),
     /// No queue took recent publishes. `count` is since the broker started. The keys take the read permission.
     Unroutable { count: u64, routing_keys: Vec<String>, latest_at: Moment },
     /// It is at its length limit, and refuses publishes.
@@ -76,6 +92,9 @@ pub(crate) enum Trouble {
     NoConsumer { ready: u64, arrived: u64 },
     /// Messages are ready, and for five seconds or more no consumer has had room for one.
     PrefetchFull { ready: u64, consumers: usize, held: u64, stalled_ms: u64, client: Client },
+    /// `clients` have each held a message for a minute or more, and acked nothing meanwhile. They hold `held`
+    /// in all, and `client` holds the most.
+    NotAcking { clients: usize, held: u64, held_ms: u64, client: Client },
     /// Deliveries have used three quarters of their time.
     NearTimeout { count: u64, time_left_ms: u64, client: Client },
     /// One message has failed three times or more. `state` is as in a peek.
@@ -103,6 +122,32 @@ impl Trouble {
     fn misspelt(of: &'static str, Misspelling { given, meant }: Misspelling) -> Self {
         Self::MisspeltArgument { of, argument: given.to_string(), suggestion: meant }
     }
+
+    /// What troubles a node concerns all messages.
+    fn messages(&self) -> u64 {
+        match *self {
+            Self::Alarm { .. }
+            | Self::Descriptors { .. }
+            | Self::NodeDown { .. }
+            | Self::LeaderChanged(_) => u64::MAX,
+            Self::Unroutable { count, .. }
+            | Self::DeadLettersDropped { count }
+            | Self::NearTimeout { count, .. }
+            | Self::Redelivering { count } => count,
+            Self::NoConsumer { ready, .. }
+            | Self::FallingBehind { ready, .. }
+            | Self::DeadLetters { ready, .. } => ready,
+            Self::Full { messages } => messages,
+            Self::PrefetchFull { ready, held, .. } => ready + held,
+            Self::NotAcking { held, .. } => held,
+            Self::BlockedGroup { blocked, .. } => blocked,
+            Self::Undelivered { messages, dropped, .. } => messages + dropped,
+            Self::MissingIds { without_key, without_id } => without_key.max(without_id),
+            Self::Failing { .. } => 1,
+            Self::MisspeltArgument { .. } => 0,
+        }
+    }
+
     fn severity(&self) -> Severity {
         match self {
             Self::Alarm { .. }
@@ -110,13 +155,21 @@ impl Trouble {
             | Self::DeadLettersDropped { .. }
             | Self::Undelivered { dropped: 1.., .. }
             | Self::Unroutable { .. } => Severity::Critical,
-            Self::NoConsumer { arrived: 0, .. } | Self::DeadLetters { arrived: 0, .. } => Severity::Notice,
+            Self::NoConsumer { arrived: 0, .. }
+            | Self::DeadLetters { arrived: 0, .. }
+            | Self::LeaderChanged(_) => Severity::Notice,
             _ => Severity::Warning,
         }
     }
 
     fn at(self, vhost: impl ToString, name: impl ToString) -> Finding {
-        Finding { severity: self.severity(), vhost: vhost.to_string(), name: name.to_string(), trouble: self }
+        Finding {
+            severity: self.severity(),
+            vhost: vhost.to_string(),
+            name: name.to_string(),
+            exclusive: false,
+            trouble: self,
+        }
     }
 }
 
@@ -142,6 +195,13 @@ pub(crate) fn of_other_nodes(status: &Status, shows_figures: bool) -> Vec<Findin
             Err(_) => {}
         }
     }
+    let change =
+        status.leader_change.as_ref().filter(|it| shows_figures && it.age.as_secs() < RECENT_SECONDS);
+    findings.extend(
+        change
+            .zip(status.leader.as_ref())
+            .map(|(change, leader)| Trouble::LeaderChanged(change.into()).at("", full_node_name(leader))),
+    );
     findings
 }
 

@@ -3,13 +3,16 @@
 use leveret_engine::{GroupHead, Misspelling, QueueDiagnostics, QueueView, UnackedSummary};
 use leveret_model::Name;
 
+use super::trend::has_acked_lately;
 use super::{Client, Finding, Trend, Trouble};
 use crate::Caller;
+use crate::rates::History;
 use crate::views::clients::channel_name;
 use crate::views::text;
 
 const STALL_MS: u64 = 5000;
 const LAG_MS: u64 = 30_000;
+const HOLD_MS: u64 = 60_000;
 const FAILURES: u32 = 3;
 const REDELIVERIES: u64 = 10;
 
@@ -18,6 +21,7 @@ pub(crate) struct QueueUnderCheck<'a> {
     pub diagnostics: &'a QueueDiagnostics,
     pub unacked_summaries: &'a [UnackedSummary],
     pub trend: Trend,
+    pub history: &'a History,
     pub caller: &'a Caller,
     pub may_read: bool,
 }
@@ -25,11 +29,14 @@ pub(crate) struct QueueUnderCheck<'a> {
 impl QueueUnderCheck<'_> {
     pub fn findings(&self) -> impl Iterator<Item = Finding> {
         let (messages, dropped) = (self.length(), self.trend.recent.letters_dropped);
+        let stall = self.prefetch_full();
+        let is_stalled = stall.is_some();
         let troubles = [
             self.diagnostics.refuses_publishes.then_some(Trouble::Full { messages }),
             (dropped > 0).then_some(Trouble::DeadLettersDropped { count: dropped }),
             self.unattended(),
-            self.prefetch_full().or_else(|| self.falling_behind()),
+            stall.or_else(|| self.falling_behind()),
+            self.not_acking().filter(|_| !is_stalled),
             self.near_timeout(),
             self.failing().or_else(|| self.redelivering()),
             self.blocked_group(),
@@ -41,6 +48,7 @@ impl QueueUnderCheck<'_> {
             .flatten()
             .chain(misspelt.into_iter().map(|it| Trouble::misspelt("queue", it)))
             .map(|trouble| trouble.at(&self.queue.vhost, &self.queue.definition.name))
+            .map(|finding| Finding { exclusive: self.queue.owner.is_some(), ..finding })
     }
 
     fn length(&self) -> u64 {
@@ -103,6 +111,26 @@ impl QueueUnderCheck<'_> {
                 stalled_ms,
                 client: self.client(slowest),
             }
+        })
+    }
+
+    /// One that works through a large prefetch holds messages for long too, but acks meanwhile. Acks are counted
+    /// by channel and by queue, and a consumer that stays full shows that none of those were its own.
+    fn not_acking(&self) -> Option<Trouble> {
+        let is_stuck = |summary: &&UnackedSummary| {
+            let stays_full = summary.is_full && summary.since_last_delivery_ms >= HOLD_MS;
+            summary.longest_hold_ms >= HOLD_MS
+                && (stays_full
+                    || self.trend.last_minute.settled == 0
+                    || !has_acked_lately(self.history, summary))
+        };
+        let stuck: Vec<_> = self.unacked_summaries.iter().filter(is_stuck).collect();
+        let worst = stuck.iter().max_by_key(|summary| summary.count)?;
+        Some(Trouble::NotAcking {
+            clients: stuck.len(),
+            held: stuck.iter().map(|summary| summary.count).sum(),
+            held_ms: worst.longest_hold_ms,
+            client: self.client(worst),
         })
     }
 

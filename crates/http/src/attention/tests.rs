@@ -2,7 +2,8 @@
 
 use leveret_engine::{GroupHead, GroupsView, MostRedelivered, QueueDiagnostics, QueueView, UnackedSummary};
 use leveret_model::{
-    ConnectionId, ConnectionIdentity, MessageState, QueueDefinition, QueueId, QueueType, Role, VhostId,
+    ConnectionId, ConnectionIdentity, MessageState, QueueDefinition, QueueId, QueueType, Role, SessionId,
+    VhostId,
 };
 use serde_json::{Value, json};
 
@@ -75,6 +76,8 @@ fn full_consumer() -> UnackedSummary {
         count: 10,
         is_full: true,
         since_last_delivery_ms: 20,
+        longest_hold_ms: 200,
+        channel_acks: 0,
         near_timeout: 0,
         time_left_ms: u64::MAX,
         blocking_head: None,
@@ -132,8 +135,15 @@ impl Case {
         let (queue, diagnostics, unacked_summaries) =
             (&self.queue, &self.diagnostics, &self.unacked_summaries);
         let (trend, caller) = (Trend::new(&self.history, queue), &Caller::nobody());
-        let checked =
-            QueueUnderCheck { queue, diagnostics, unacked_summaries, trend, caller, may_read: self.may_read };
+        let checked = QueueUnderCheck {
+            queue,
+            diagnostics,
+            unacked_summaries,
+            trend,
+            history: &self.history,
+            caller,
+            may_read: self.may_read,
+        };
         let found: Vec<_> = checked.findings().map(|finding| json!(finding)).collect();
         assert_eq!(found.len(), expected.len(), "{found:?}");
         for (finding, expected) in found.iter().zip(expected) {
@@ -222,6 +232,53 @@ fn a_stall_takes_five_seconds_in_which_no_active_consumer_has_room() {
     case.expect(&stall);
     case.queue.ready.count = 0;
     case.expect(&[]);
+}
+
+#[test]
+fn a_consumer_without_a_prefetch_limit_is_stuck_once_it_has_not_acked_for_a_minute() {
+    let mut case = Case::idle();
+    (case.queue.consumers, case.queue.unacked.count) = (1, 3000);
+    case.unacked_summaries =
+        vec![UnackedSummary { count: 3000, is_full: false, longest_hold_ms: 59_999, ..full_consumer() }];
+    case.pass(60, |_| ());
+    case.expect(&[]);
+    case.unacked_summaries[0].longest_hold_ms = 60_000;
+    let stuck = [json!({"kind": "not_acking", "severity": "warning", "held": 3000, "held_ms": 60_000})];
+    case.expect(&stuck);
+
+    // Its channel acks the messages of another queue.
+    case.unacked_summaries[0].channel_acks = 5;
+    case.expect(&stuck);
+    case.queue.counts.deliveries.acknowledged = 5;
+    case.expect(&[]);
+}
+
+#[test]
+fn a_stuck_consumer_is_found_beside_a_healthy_one() {
+    let (mut case, channel) = (Case::busy(), SessionId { connection: ConnectionId(1), number: 2 });
+    let other = UnackedSummary {
+        channel: 2,
+        is_full: false,
+        longest_hold_ms: 90_000,
+        channel_acks: 7,
+        ..full_consumer()
+    };
+    case.unacked_summaries.push(other);
+    case.queue.consumers = 2;
+    case.expect(&[]);
+
+    let mut counts = case.queue.counts.deliveries;
+    counts.acknowledged = 7;
+    case.history.record(case.history.latest, Subject::Channel(channel), Delivered::from(counts));
+    case.pass(60, |queue| work(queue, 1000, 1000));
+    let stuck = [json!({"kind": "not_acking", "clients": 1, "held": 10, "held_ms": 90_000})];
+    case.expect(&stuck);
+
+    // It shares its channel with the healthy one.
+    case.unacked_summaries[1].channel_acks = 1000;
+    case.expect(&[]);
+    (case.unacked_summaries[1].is_full, case.unacked_summaries[1].since_last_delivery_ms) = (true, 60_000);
+    case.expect(&stuck);
 }
 
 #[test]

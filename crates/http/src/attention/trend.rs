@@ -1,6 +1,7 @@
 //! What has lately happened to a queue: its exact counts now, less those in the history.
 
-use leveret_engine::QueueView;
+use leveret_engine::{QueueView, UnackedSummary};
+use leveret_model::SessionId;
 
 use super::RECENT_SECONDS;
 use crate::rates::{
@@ -71,4 +72,10 @@ impl Trend {
             redelivers_steadily: (0..3).all(|ago| redelivered(ago) > redelivered(ago + 1)),
         }
     }
+}
+
+/// Whether the channel that holds these deliveries has acked anything in the last minute.
+pub(super) fn has_acked_lately(history: &History, summary: &UnackedSummary) -> bool {
+    let channel = SessionId { connection: summary.connection.id, number: summary.channel };
+    summary.channel_acks > history.ago::<Delivered>(Subject::Channel(channel), MINUTE).ack
 }

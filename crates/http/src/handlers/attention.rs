@@ -35,7 +35,7 @@ pub(crate) async fn list(request: Request) -> Result<List<Finding>, Error> {
         request.read(|engine| engine.topology().queue_ids(vhost))?
     };
     findings.extend(of_queues(&request, queues).await?);
-    findings.sort_by(|a, b| (a.severity, &a.vhost, &a.name).cmp(&(b.severity, &b.vhost, &b.name)));
+    findings.sort_by(Finding::worst_first);
     Ok(List(findings))
 }
 
@@ -67,13 +67,14 @@ async fn of_queues(request: &Request, ids: Vec<QueueId>) -> Result<Vec<Finding>,
     for (queue, diagnostics, may_read) in api.gather(|_| ids, examine).await? {
         let unacked_summaries =
             unacked_summaries.get(&queue.definition.id).map(Vec::as_slice).unwrap_or_default();
-        let trend = Trend::new(&api.history(), &queue);
+        let history = api.history();
         findings.extend(
             QueueUnderCheck {
                 queue: &queue,
                 diagnostics: &diagnostics,
                 unacked_summaries,
-                trend,
+                trend: Trend::new(&history, &queue),
+                history: &history,
                 caller,
                 may_read,
             }

@@ -1,10 +1,14 @@
 //! The nodes of a cluster. A single node is shown as a cluster of one.
 
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use leveret_model::Time;
 use leveret_node::{Alarms, full_node_name};
-use leveret_replication::{Health, NodeStatus, Status};
+use leveret_replication::{Health, LeaderChange, NodeStatus, Status};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::Moment;
 use super::node::Runtime;
 
 #[derive(Serialize, JsonSchema)]
@@ -14,6 +18,8 @@ pub(crate) struct Cluster {
     /// The node whose view this is: the leader, if there is one.
     seen_by: String,
     leader: Option<String>,
+    /// Null if that node has seen none since it started.
+    leader_change: Option<Succession>,
     /// Why there is no leader.
     refusal: Option<String>,
     /// It rises with each election.
@@ -26,6 +32,22 @@ pub(crate) struct Cluster {
     /// How many more nodes may be lost. Negative without a majority.
     spare_voters: i64,
     nodes: Vec<Member>,
+}
+
+/// The last change of leader.
+#[derive(Debug, PartialEq, Serialize, JsonSchema)]
+#[schemars(rename = "LeaderChange")]
+pub(crate) struct Succession {
+    /// The node that led before.
+    previous: String,
+    at: Moment,
+}
+
+impl From<&LeaderChange> for Succession {
+    fn from(change: &LeaderChange) -> Self {
+        let at = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().saturating_sub(change.age);
+        Self { previous: full_node_name(&change.previous), at: Moment(Time(at.as_millis() as u64)) }
+    }
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -43,7 +65,7 @@ struct Member {
     /// Why it cannot be reached.
     fault: Option<String>,
     silent_ms: Option<u64>,
-    /// The entries that it lacks. Only the leader knows.
+    /// The entries that it lacks. Only the leader knows, and only once the node has answered it.
     lag_entries: Option<u64>,
     /// About what those take. Null also if it needs a whole copy.
     lag_bytes: Option<u64>,
@@ -57,11 +79,24 @@ struct Member {
 impl Cluster {
     pub fn new(name: String, status: Status) -> Self {
         let spare_voters = status.spare_voters();
-        let Status { seen_by, leader, term, committed, feature_level, refusal, nodes } = status;
+        let Status { seen_by, leader, leader_change, term, committed, feature_level, refusal, nodes } =
+            status;
         let feature_level = feature_level.map(|level| level.0);
         let (seen_by, leader) = (full_node_name(&seen_by), leader.as_deref().map(full_node_name));
         let nodes = nodes.into_iter().map(Member::new).collect();
-        Self { name, seen_by, leader, refusal, term, committed, feature_level, spare_voters, nodes }
+        let leader_change = leader_change.as_ref().map(Succession::from);
+        Self {
+            name,
+            seen_by,
+            leader,
+            leader_change,
+            refusal,
+            term,
+            committed,
+            feature_level,
+            spare_voters,
+            nodes,
+        }
     }
 }
 

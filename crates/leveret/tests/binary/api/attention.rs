@@ -137,3 +137,14 @@ fn routing_keys_and_parameters_take_a_permission() {
     assert_eq!(watcher.get("parameters"), json!([]));
     assert_eq!(watcher.ask("GET", "parameters/billing/%2F/db").status, 401);
 }
+
+#[test]
+fn of_one_severity_the_finding_with_most_messages_comes_first() {
+    let broker = Broker::start();
+    let api = broker.api();
+    for (queue, count) in [("a", 1), ("b", 3), ("c", 2), ("d", 2)] {
+        api.declare(queue, json!({}));
+        (0..count).for_each(|_| api.publish(queue, "m"));
+    }
+    assert_eq!(column(&api.get("attention"), "name"), json!(["b", "c", "d", "a"]));
+}

@@ -130,3 +130,21 @@ fn commands_that_wait_do_so_by_url_while_the_cluster_forms() {
     assert!(!cluster[0].log().contains("login refused"));
     COMMANDS.iter().for_each(|command| over_http(&cluster[0].url_for("guest:wrong"), command).fails(77, ""));
 }
+
+#[test]
+fn a_change_of_leader_is_reported_and_nothing_is_claimed_of_the_dead_node() {
+    let mut cluster = Cluster::start(&[]);
+    cluster[0].kill();
+    cluster.await_voters(1, 2);
+    let api = cluster[1].api();
+    api.declare("q", json!({}));
+
+    let status = api.get("cluster");
+    assert_eq!(status["leader_change"]["previous"], "leveret@a");
+    assert_has(&status["nodes"][0], json!({"running": false, "lag_entries": null, "lag_bytes": null}));
+    let found = api.get("attention");
+    assert_eq!(column(&found, "kind"), json!(["node_down", "leader_changed"]));
+    assert_has(&found[1], json!({"name": status["leader"], "previous": "leveret@a"}));
+    let text = cluster[1].ctl("cluster_status").succeeds();
+    assert!(text.contains(", after leveret@a\n") && !text.contains("whole copy"), "{text}");
+}

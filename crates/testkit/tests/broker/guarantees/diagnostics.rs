@@ -38,6 +38,7 @@ fn an_unacked_summary_tells_how_long_a_consumer_has_been_full_and_what_time_it_h
     node.advance(24_999);
     let held = unacked_summary(&node);
     assert_eq!((held.is_full, held.count, held.since_last_delivery_ms), (true, 2, 24_999));
+    assert_eq!(held.longest_hold_ms, 29_999);
     assert_eq!((held.consumer_tag, held.near_timeout), (Some("jobs".into()), 0));
     for (step_ms, expected) in [(1, (1, 10_000)), (5000, (2, 5000))] {
         node.advance(step_ms);
