@@ -40,7 +40,7 @@ fn settings(engine: &Engine, vhost: Option<&str>) -> Document {
         topic_permissions: is_whole
             .then(|| engine.catalog().topic_permissions(None).map(Into::into).collect()),
         global_parameters: is_whole.then(|| GlobalParameter::all(engine)),
-        parameters: Parameter::all(engine, vhost),
+        parameters: Parameter::defined(engine, vhost),
         policies: engine.catalog().policies(PolicyKind::Ordinary, vhost).map(Into::into).collect(),
         ..Document::default()
     }

@@ -9,9 +9,9 @@ use serde::Serialize;
 use std::collections::BTreeSet;
 use tracing::warn;
 
-use super::Document;
 use super::settings::{GlobalMeaning, Meaning, OPERATOR_POLICIES_LOCKED};
 use super::topology::{Binding, DestinationType, Resource};
+use super::{Document, remarks};
 use crate::Error;
 use crate::route::run_blocking;
 
@@ -75,6 +75,7 @@ pub(super) struct Plan {
     source: Source,
     keeps_guest: bool,
     skipped: Vec<String>,
+    remarks: Vec<String>,
     /// Their bindings are left out with them.
     skipped_resources: HashSet<Resource>,
 }
@@ -95,6 +96,7 @@ impl Plan {
             source,
             keeps_guest,
             skipped: Vec::new(),
+            remarks: Vec::new(),
             skipped_resources: HashSet::new(),
         }
     }
@@ -107,12 +109,22 @@ impl Plan {
     pub async fn apply(mut self, handle: &Handle) -> Result<Outcome, Error> {
         self.definitions.is_forced =
             !matches!(self.source, Source::Request(Importer { is_forcing: false, .. }));
+        let differing = remarks::differing(handle, &self.definitions).await?;
         let imported = handle.execute(Actor::Operator, Command::Import(self.definitions.into())).await?;
         let ImportOutcome { skipped, remarks } = imported.map_err(Error::invalid)?;
-        Ok(Outcome { skipped: [self.skipped, skipped].concat(), remarks })
+        let on_differing = remarks::on_differing(differing, &remarks);
+        Ok(Outcome {
+            skipped: [self.skipped, skipped].concat(),
+            remarks: [remarks, on_differing, self.remarks].concat(),
+        })
     }
 
     pub fn add(&mut self, mut document: Document, vhost: Option<&str>) -> Result<(), Error> {
+        match self.source {
+            _ if !document.is_foreign() => self.skipped.extend(remarks::on_unknown_lists(&document)),
+            Source::Request(_) => return Err(Error::bad_request(remarks::on_foreign(&document))),
+            Source::Start => self.skipped.push(remarks::on_foreign(&document)),
+        }
         if let Some(vhost) = vhost {
             document.vhost_fields().for_each(|field| vhost.clone_into(field));
             if document.users.is_some() || document.vhosts.is_some() || document.permissions.is_some() {
@@ -175,6 +187,7 @@ impl Plan {
             matches!(self.source, Source::Request(Importer { may_set_operator_policies: false, .. }));
         for policy in &document.policies {
             all.policies.push(naming("policy", &policy.name, policy.compile(PolicyKind::Ordinary))?);
+            self.remarks.extend(remarks::on_policy(policy));
         }
         for parameter in &document.parameters {
             let (component, name, vhost) = (&parameter.component, &parameter.name, &parameter.vhost);

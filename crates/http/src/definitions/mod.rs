@@ -8,11 +8,16 @@ mod changed;
 mod export;
 mod files;
 mod import;
+mod remarks;
 pub(crate) mod settings;
 pub(crate) mod topology;
+mod webhooks;
+
+use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use self::accounts::{Permission, TopicPermission, User, Vhost};
 pub(crate) use self::changed::NodeFiles;
@@ -45,6 +50,10 @@ pub(crate) struct Document {
     queues: Vec<Queue>,
     exchanges: Vec<Exchange>,
     bindings: Vec<Binding>,
+    /// The keys that an import does not know.
+    #[serde(flatten, skip_serializing)]
+    #[schemars(skip)]
+    others: BTreeMap<String, Value>,
 }
 
 #[derive(Default, Serialize, JsonSchema)]
@@ -56,6 +65,24 @@ struct Origin {
 }
 
 impl Document {
+    /// Whether it is some other JSON, such as the error that a failed export has left in its file.
+    fn is_foreign(&self) -> bool {
+        let has_accounts = self.users.is_some()
+            || self.vhosts.is_some()
+            || self.permissions.is_some()
+            || self.topic_permissions.is_some()
+            || self.global_parameters.is_some();
+        let lengths = [
+            self.parameters.len(),
+            self.policies.len(),
+            self.queues.len(),
+            self.exchanges.len(),
+            self.bindings.len(),
+        ];
+        let is_export = !self.rabbit_version.is_empty() || self.others.contains_key("rabbitmq_version");
+        !self.others.is_empty() && !is_export && !has_accounts && lengths == [0; 5]
+    }
+
     /// Whether it has that user, or a permission for it.
     fn names_user(&self, name: &str) -> bool {
         (self.users.iter().flatten().map(|it| &it.name))

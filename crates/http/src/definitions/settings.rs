@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::webhooks;
 use crate::listing::listed_by;
 use crate::table::Fields;
 use crate::{Error, lenient};
@@ -49,6 +50,10 @@ impl From<&model::Policy> for Policy {
 }
 
 impl Policy {
+    pub(super) fn definition(&self) -> &Fields {
+        &self.definition
+    }
+
     pub fn compile(&self, kind: PolicyKind) -> Result<model::Policy, Error> {
         let apply_to =
             self.apply_to.as_deref().map_or(Some(ApplyTo::All), ApplyTo::named).ok_or_else(|| {
@@ -78,6 +83,9 @@ pub(crate) struct Parameter {
     #[serde(default)]
     pub name: String,
     value: Value,
+    /// Of a webhook. It is not a definition, so an export lacks it.
+    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    status: Option<webhooks::Status>,
 }
 
 /// What a parameter stands for.
@@ -92,12 +100,23 @@ pub(crate) enum Meaning {
 }
 
 impl Parameter {
-    /// In one virtual host, or in all.
+    /// As `defined`, with the status of each webhook.
     pub fn all(engine: &Engine, vhost: Option<&str>) -> Vec<Self> {
+        let (mut all, mut statuses) = (Self::defined(engine, vhost), None);
+        for webhook in all.iter_mut().filter(|it| it.component == WEBHOOK) {
+            let statuses = statuses.get_or_insert_with(|| webhooks::statuses(engine));
+            let status = statuses.get(&(webhook.vhost.clone(), webhook.name.clone()));
+            webhook.status = Some(status.copied().unwrap_or_default());
+        }
+        all
+    }
+
+    /// In one virtual host, or in all.
+    pub(super) fn defined(engine: &Engine, vhost: Option<&str>) -> Vec<Self> {
         let policies = engine.catalog().policies(PolicyKind::Operator, vhost).map(|policy| {
             let mut policy = Policy::from(policy);
             let (vhost, name) = (std::mem::take(&mut policy.vhost), std::mem::take(&mut policy.name));
-            Self { vhost, component: OPERATOR_POLICY.into(), name, value: json!(policy) }
+            Self { vhost, component: OPERATOR_POLICY.into(), name, value: json!(policy), status: None }
         });
         let limited = engine.catalog().vhosts().filter(|it| !it.limits.is_empty());
         let limits =
@@ -106,12 +125,14 @@ impl Parameter {
                 component: VHOST_LIMITS.into(),
                 name: "limits".into(),
                 value: json!(it.limits),
+                status: None,
             });
         let plain = engine.catalog().parameters(vhost).map(|it| Self {
             vhost: it.vhost.to_string(),
             component: it.component.clone(),
             name: it.name.clone(),
             value: stored(&it.value),
+            status: None,
         });
         policies.chain(limits).chain(plain).collect()
     }

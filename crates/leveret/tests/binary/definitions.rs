@@ -264,3 +264,36 @@ fn the_dead_queue_of_an_expiring_queue_is_not_exported() {
     api.wait_for_messages("work.dead", 1);
     assert_eq!(column(&api.get("definitions")["queues"], "name"), json!(["work"]));
 }
+
+#[test]
+fn an_import_refuses_other_json_and_remarks_on_all_that_does_not_hold() {
+    let broker = Broker::start();
+    let api = broker.api();
+    let import = |document| api.send("POST", "definitions/%2F?remarks=true", document);
+    import(json!({"error": "not_authorised", "reason": "x"}))
+        .refuses(400, "no definitions, only keys such as 'error'");
+    import(json!({"name": "shop", "files": ["a.js"]})).refuses(400, "no definitions");
+    assert_eq!(import(json!({"rabbit_version": "4.2.0", "explanation": "empty"})).status, 204);
+
+    api.declare("compared", json!({"x-max-length": 1}));
+    api.declare("not-compared", json!({"x-consumer-timeout": 60_000}));
+    api.declare("same", json!({"x-max-length": 1, "x-message-ttl": 2}));
+    let outcome = import(json!({
+        "queues": [
+            {"name": "compared", "arguments": {"x-max-length": 2}},
+            {"name": "not-compared", "arguments": {"x-consumer-timeout": 90_000}},
+            {"name": "same", "arguments": {"x-message-ttl": 2, "x-max-length": 1, "x-queue-type": "classic"}},
+        ],
+        "policies": [{"name": "mirror", "pattern": "^$", "definition": {"ha-mode": "all"}}],
+        "exchangs": [{"name": "shop", "type": "topic"}],
+    }));
+    let outcome = outcome.json();
+    assert_eq!(outcome["skipped"], json!(["the list 'exchangs': definitions have no such key"]));
+    let remarks = outcome["remarks"].as_array().unwrap();
+    assert_eq!(remarks.len(), 3, "{outcome}");
+    for (remark, subject) in
+        remarks.iter().zip(["queue 'compared'", "queue 'not-compared'", "policy 'mirror'"])
+    {
+        assert!(remark.as_str().unwrap().contains(subject), "{remark}");
+    }
+}

@@ -229,3 +229,28 @@ fn a_webhook_is_not_named_as_the_active_consumer_and_its_pause_needs_attention()
     wait_until("the backlog is reported", || api.get("attention").to_string().contains("no_consumer"));
     assert_eq!(api.get("queues/%2F/out")["single_active_consumer_tag"], Value::Null);
 }
+
+#[test]
+fn the_list_of_parameters_tells_how_a_webhook_is_doing_and_an_export_does_not() {
+    let (broker, receiver) = (Broker::start(), Receiver::start());
+    let api = broker.api();
+    let await_status = |state: &str, [delivered, not_delivered, waiting]: [u64; 3]| {
+        let expected = json!({
+            "state": state, "delivered": delivered, "not_delivered": not_delivered, "in_flight": 0, "waiting": waiting,
+        });
+        wait_until(state, || api.get("parameters/webhook/%2F/out")["status"] == expected);
+    };
+    attach(&api, "out", &receiver.url());
+    await_status("waiting_for_queue", [0, 0, 0]);
+    api.declare("out", json!({"x-delayed-retry-intervals": "1h"}));
+    for (answer, state, counts) in [
+        ("200 OK", "running", [1, 0, 0]),
+        ("500 Sorry", "retrying", [1, 1, 1]),
+        ("410 Gone", "paused", [1, 2, 1]),
+    ] {
+        api.publish("out", state);
+        receiver.next_post().answer(answer);
+        await_status(state, counts);
+    }
+    assert_eq!(api.get("definitions")["parameters"][0].get("status"), None);
+}
