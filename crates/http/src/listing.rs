@@ -155,10 +155,7 @@ impl Listing {
     fn passes(&self, item: &impl Listed) -> bool {
         let Some(filter) = &self.filter else { return true };
         let is_in_a_field = |json: Value| {
-            self.name_fields
-                .iter()
-                .filter_map(|field| json.pointer(field)?.as_str())
-                .any(|it| filter.is_match(it))
+            self.name_fields.iter().filter_map(|field| json.pointer(field)).any(|it| holds_match(it, filter))
         };
         filter.is_match(item.name()) || (!self.name_fields.is_empty() && is_in_a_field(json!(item)))
     }
@@ -184,6 +181,15 @@ impl Listing {
         let item_count = items.len();
         let page = Page { items, page, page_size, page_count, item_count, filtered_count, total_count };
         Ok(serde_json::to_vec(&page)?)
+    }
+}
+
+fn holds_match(field: &Value, filter: &Regex) -> bool {
+    match field {
+        Value::String(text) => filter.is_match(text),
+        Value::Number(number) => filter.is_match(&number.to_string()),
+        Value::Array(items) => items.iter().any(|item| holds_match(item, filter)),
+        _ => false,
     }
 }
 
@@ -238,7 +244,7 @@ mod tests {
         let items = [
             json!({"name": "a.b", "stats": {"in": 10, "out": 1}}),
             json!({"name": "AxB", "stats": {"in": 9, "out": 2}}),
-            json!({"name": "c", "owner": {"name": "Ann"}}),
+            json!({"name": "c", "owner": {"name": "Ann"}, "tags": ["new", "red"]}),
         ];
         Ok(serde_json::from_slice(&Listing::new(&Query::parse(query))?.render(&items)?).unwrap())
     }
@@ -250,6 +256,8 @@ mod tests {
             list("name=ann&name_fields=stats,owner.name&columns=name").unwrap(),
             json!([{"name": "c"}])
         );
+        assert_eq!(list("name=10&name_fields=stats.in&columns=name").unwrap(), json!([{"name": "a.b"}]));
+        assert_eq!(list("name=red&name_fields=tags&columns=name").unwrap(), json!([{"name": "c"}]));
         assert!(list("name=ann&name_fields=a,b,c,d,e,f,g,h,i").is_err());
     }
 

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::policies;
 use crate::listing::Listed;
 use crate::rates::Subject;
 use crate::reply::{Done, List, One, Whole};
@@ -14,12 +15,12 @@ use crate::route::run_blocking;
 use crate::views::RABBITMQ_VERSION;
 use crate::views::cluster::OtherNode;
 use crate::views::node::{AnyNode, Node, Overview, VisibleState};
-use crate::{Caller, Error, Role, openapi, routes};
+use crate::{Error, Role, openapi, routes};
 
 pub(crate) async fn overview(request: Request) -> Result<One<Overview>, Error> {
     let vhost = request.visible_vhost()?;
     let overview = request.api.overview().await?;
-    let mut visible_state = request.read(|engine| visible_state(engine, &request.caller, vhost, overview))?;
+    let mut visible_state = request.read(|engine| visible_state(engine, &request, vhost, overview))?;
     if request.caller.has(Role::Monitoring) {
         visible_state.nodes = request.api.handle().cluster_status().nodes;
     }
@@ -29,11 +30,11 @@ pub(crate) async fn overview(request: Request) -> Result<One<Overview>, Error> {
 
 fn visible_state(
     engine: &Engine,
-    caller: &Caller,
+    request: &Request,
     vhost: Option<&str>,
     overview: leveret_engine::Overview,
 ) -> VisibleState {
-    let (mut totals, mut subjects) = (overview.totals, vec![Subject::Broker]);
+    let (caller, mut totals, mut subjects) = (&request.caller, overview.totals, vec![Subject::Broker]);
     let is_whole = vhost.is_none() && caller.has(Role::Monitoring);
     if !is_whole {
         let is_counted =
@@ -47,6 +48,7 @@ fn visible_state(
     VisibleState {
         cluster_name: engine.catalog().cluster_name().into(),
         default_queue_type: engine.settings().default_queue_type.name(),
+        may_set_operator_policies: !policies::is_locked_out(request),
         totals,
         subjects,
         churn: overview.churn,

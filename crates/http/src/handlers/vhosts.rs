@@ -17,15 +17,20 @@ pub(crate) async fn list(request: Request) -> Result<List<Vhost>, Error> {
         by_vhost
             .filter(|(_, name, _)| wanted.is_none_or(|it| **name == *it) && request.caller.sees(engine, name))
             .filter_map(|(id, name, totals)| {
-                let definition = engine.catalog().vhost(&name.to_string())?;
-                Some((defined::Vhost::new(definition, queue_type), (Subject::Vhost(id), totals)))
+                let name = name.to_string();
+                let definition = defined::Vhost::new(engine.catalog().vhost(&name)?, queue_type);
+                let permission =
+                    request.caller.user().and_then(|user| engine.catalog().permission(&name, user));
+                Some((definition, permission.map(Into::into), (Subject::Vhost(id), totals)))
             })
             .collect()
     })?;
     let rates = request.rates(found.len())?;
     Ok(found
         .into_iter()
-        .map(|(definition, totals)| Vhost::new(definition, totals, request.node(), &rates))
+        .map(|(definition, permission, totals)| {
+            Vhost::new(definition, permission, totals, request.node(), &rates)
+        })
         .collect())
 }
 

@@ -122,6 +122,9 @@ pub(crate) struct Channel {
     node: String,
     vhost: String,
     user: String,
+    /// That of its connection.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    user_provided_name: Option<String>,
     state: &'static str,
     connection_details: ConnectionDetails,
     confirm: bool,
@@ -149,6 +152,7 @@ impl Channel {
             node: nodes.of(&view.connection),
             vhost: view.connection.vhost.to_string(),
             user: view.connection.user.to_string(),
+            user_provided_name: text(view.connection.client_name.clone()),
             state: view.state,
             connection_details,
             confirm: view.confirm,

@@ -121,6 +121,7 @@ impl Listener {
 pub(crate) struct VisibleState {
     pub cluster_name: String,
     pub default_queue_type: &'static str,
+    pub may_set_operator_policies: bool,
     pub totals: Totals,
     /// What `totals` is the sum of.
     pub subjects: Vec<Subject>,
@@ -152,7 +153,7 @@ impl Overview {
             default_queue_type: visible_state.default_queue_type,
             disable_stats: false,
             enable_queue_totals: false,
-            is_op_policy_updating_enabled: true,
+            is_op_policy_updating_enabled: visible_state.may_set_operator_policies,
             statistics_db_event_queue: 0,
             object_totals: ObjectTotals { connections, channels, consumers, exchanges, queues },
             queue_totals: rates.of(&visible_state.subjects, [ready, unacked, waiting]),
@@ -273,6 +274,9 @@ impl Node {
 pub(crate) struct Vhost {
     #[serde(flatten)]
     definition: defined::Vhost,
+    /// That of the user who asks, if there is one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    own_permission: Option<defined::Permission>,
     /// By node.
     cluster_state: BTreeMap<String, &'static str>,
     #[serde(flatten)]
@@ -284,6 +288,7 @@ pub(crate) struct Vhost {
 impl Vhost {
     pub fn new(
         definition: defined::Vhost,
+        own_permission: Option<defined::Permission>,
         (subject, totals): (Subject, Totals),
         node: &str,
         rates: &Rates,
@@ -291,6 +296,7 @@ impl Vhost {
         let traffic = totals.traffic;
         Self {
             definition,
+            own_permission,
             cluster_state: [(node.into(), "running")].into(),
             lengths: rates.of(&[subject], [totals.ready, totals.unacked, totals.waiting]),
             message_stats: MessageStats::new(rates, &[subject], traffic.publishes, traffic.deliveries()),
