@@ -75,3 +75,27 @@ test("a phone reaches the pages through the menu, and the theme can be chosen", 
   await ui.confirm("Save");
   await expect(page.locator("html")).toHaveCSS("color-scheme", "dark");
 });
+
+test("a phone shows every value of every table without scrolling sideways", async ({ ui, page, broker }) => {
+  await openShop(broker);
+  await page.setViewportSize({ width: 360, height: 740 });
+  const hidden = () =>
+    page.locator("td").evaluateAll((cells) => {
+      const isInView = ({ width, right }) => width > 0 && right <= innerWidth;
+      return cells
+        .filter((td) => td.textContent && !isInView(td.getBoundingClientRect()))
+        .map((td) => td.dataset.title);
+    });
+  await ui.logIn();
+  const found = {};
+  for (const [name, address] of Object.entries(await shopPages(broker))) {
+    await ui.open(address);
+    found[name] = await hidden();
+  }
+  await ui.open("new/policies");
+  await ui.fill({ Name: "cap", Pattern: "^analytics", "Maximum length": "1" });
+  await ui.press("Preview");
+  await expect(ui.dialog.locator("[data-title='Messages at risk']")).toBeInViewport();
+  found.preview = await hidden();
+  expect(Object.entries(found).filter(([, titles]) => titles.length > 0)).toEqual([]);
+});

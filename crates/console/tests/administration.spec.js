@@ -110,3 +110,83 @@ test("a connection is found by its client's name, and closed for a reason that t
   await ui.confirm("Close the connection");
   expect((await closed).message).toContain("维护 now");
 });
+
+async function importFile(ui, document) {
+  await ui.upload("File", JSON.stringify(document));
+  await ui.press("Import");
+  await ui.press("Import", ui.dialog);
+}
+
+test("an import counts what the file has, gives every remark, and refuses other JSON", async ({ ui, client }) => {
+  await client.assertQueue("q", { maxLength: 1 });
+  await ui.logIn("definitions?vhost=%2F");
+  await importFile(ui, { error: "not_authorised" });
+  await expect(ui.dialog.getByRole("alert")).toHaveText("This file has no definitions. Nothing was imported.");
+  await ui.press("Cancel");
+  await importFile(ui, {
+    queues: [{ name: "q", arguments: { "x-max-length": 2 } }, { name: "new" }],
+    policies: [{ name: "mirror", pattern: "^$", definition: { "ha-mode": "all" } }],
+  });
+  await expect(ui.card("Import").getByRole("listitem")).toHaveText([/queue 'q'/, /policy 'mirror'/]);
+  await expect(ui.card("Import").locator(".facts")).toHaveText("Queues2Policies1");
+  await expect(ui.main).not.toContainText("Everything is imported.");
+});
+
+test("the outcome of an import outlasts the session that it ends", async ({ ui }) => {
+  await ui.logIn("definitions");
+  await importFile(ui, { users: [{ name: "guest", password: "theirs", tags: ["administrator"] }] });
+  await expect(ui.main).toContainText("The import has replaced or deleted your account.");
+  await expect(ui.main).toContainText("Everything is imported.");
+  await ui.fill({ "User name": "guest", Password: "theirs" });
+  await ui.press("Log in");
+  await expect(ui.card("Import")).toContainText("Users1");
+});
+
+test("changing one's own password keeps one logged in, and deleting oneself says so", async ({ ui, page }) => {
+  await ui.logIn("users/guest");
+  await ui.press("Change", ui.card("Account"));
+  await ui.fill({ Password: "another", "The password again": "another" });
+  await ui.confirm("Save");
+  await expect(page.locator(".toast")).toHaveText("“guest” is saved.");
+  await ui.press("Delete");
+  await ui.confirm("Delete");
+  await expect(page.getByLabel("User name")).toBeVisible();
+  await expect(page.locator(".toast")).toHaveText("“guest” is deleted.");
+});
+
+test("channels are found by client and user, and consumers by port", async ({ ui, broker, client }) => {
+  const worker = await broker.channel("worker-7");
+  await client.assertQueue("q");
+  await client.consume("q", () => {}, { consumerTag: "other" });
+  await worker.consume("q", () => {}, { consumerTag: "wanted" });
+  await ui.logIn("channels?name=worker-7");
+  await expect(ui.main.locator("tbody tr")).toHaveText([/worker-7/]);
+  await ui.open("channels?name=guest");
+  await expect(ui.main).toContainText("2 of 2");
+  const { peer_port: port } = (await broker.api("GET", "connections")).find(
+    (it) => it.user_provided_name === "worker-7",
+  );
+  await ui.open(`consumers?name=${port}`);
+  await expect(ui.main.locator("td.name")).toHaveText(["wanted"]);
+});
+
+test.describe(() => {
+  test.use({ configuration: ["default_queue_type = quorum"] });
+
+  test("a new virtual host has the broker's default queue type", async ({ ui, broker }) => {
+    await ui.logIn("vhosts");
+    await ui.press("Add a virtual host");
+    await ui.fill({ Name: "eu" });
+    await expect(ui.dialog.getByLabel("Default queue type")).toHaveValue("quorum");
+    await ui.confirm("Save");
+    expect((await broker.api("GET", "vhosts/eu")).default_queue_type).toBe("quorum");
+
+    await ui.press("Change", ui.card("Details"));
+    await ui.fill({ "Default queue type": "classic" });
+    await ui.confirm("Save");
+    await ui.press("Change", ui.card("Details"));
+    await ui.fill({ Description: "Europe" });
+    await ui.confirm("Save");
+    expect((await broker.api("GET", "vhosts/eu")).default_queue_type).toBe("classic");
+  });
+});

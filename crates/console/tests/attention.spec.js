@@ -7,11 +7,11 @@ test("the first page says what is stuck, and each link leads to the cause", asyn
   await openShop(broker);
   await expect(ui.main.locator(".findings .what")).toHaveText([
     "Publishes to payments reach no queue",
-    "The group ACC-4007 is blocked in accounts.postings",
-    "2 messages could not be delivered",
     "analytics.events is growing, and has no consumer",
     "The consumer of invoices.render is at its prefetch limit",
     "3 new dead letters in payments.failed",
+    "2 messages could not be delivered",
+    "The group ACC-4007 is blocked in accounts.postings",
   ]);
   await expect(ui.card("Needs attention")).toContainText("Routing keys: refund");
   await expect(ui.card("Needs attention")).toContainText("pdf-worker-3 is stuck");
@@ -86,4 +86,29 @@ test.describe(() => {
     await ui.follow("See the node");
     await expect(ui.card("Resources").locator(".gauge.critical")).toHaveCount(1);
   });
+});
+
+test("the finding for an exclusive queue leads to its connection", async ({ ui, page, client }) => {
+  await client.assertQueue("private", { exclusive: true });
+  await send(client, "private", ["m"]);
+  await ui.logIn();
+  await ui.follow("See the queue");
+  await expect(ui.main.locator(".tabs a")).toHaveText(["Summary", "Publish", "Bindings", "Settings"]);
+  await expect(ui.main.getByRole("button", { name: /Purge|Delete/ })).toHaveCount(0);
+  await ui.open("queues/%2F/private/messages");
+  await expect(ui.main).toContainText("This queue is exclusive to the connection");
+  await page.locator(".callout a").click();
+  await expect(ui.main.locator("h1")).toHaveText("test");
+});
+
+test("a consumer that has stopped acking is named", async ({ ui, page }) => {
+  // The rule takes a minute to apply, and is tested beside its code.
+  const client = { connection: "c", channel: "c (1)", user_provided_name: "billing", consumer_tag: "tag" };
+  const finding = { severity: "warning", kind: "not_acking", vhost: "/", name: "q" };
+  const items = [{ ...finding, clients: 1, held: 3000, held_ms: 61_000, client }];
+  await page.route("**/api/attention?*", (route) => route.fulfill({ json: { items, total_count: 1 } }));
+  await ui.logIn();
+  await expect(ui.card("Needs attention")).toContainText(
+    "A consumer of q has stopped ackingUnacked: 3,000. billing has held one for 1 min 1 s.",
+  );
 });

@@ -67,3 +67,67 @@ test("a wrong address says so", async ({ ui }) => {
     await expect(ui.main.locator("h1")).toHaveText("Not found");
   }
 });
+
+test("a frozen broker is not said to be running, and an action's outcome is not guessed", async ({
+  ui,
+  page,
+  broker,
+  client,
+}) => {
+  await client.assertQueue("q");
+  await page.clock.install();
+  await ui.logIn("connections");
+  await ui.follow("test");
+  await expect(ui.main.locator(".heading .status")).toHaveText("Running");
+  await ui.press("Close");
+  await ui.dialog.waitFor();
+  broker.signal("SIGSTOP");
+  await ui.press("Close the connection");
+  await expect(async () => {
+    await page.clock.fastForward(10_000);
+    expect(await page.locator(".heading .status").textContent()).toBe("Unknown");
+  }).toPass();
+  await expect(page.locator("main")).toContainText("The broker does not answer.");
+  await expect(ui.dialog).toContainText("What you sent may still be carried out.");
+  await ui.confirm("Close");
+  broker.signal("SIGCONT");
+  await expect(page.locator(".toast")).toHaveText("The connection is closed.");
+});
+
+test("a logout that does not reach the broker says so", async ({ ui, page, context }) => {
+  await ui.logIn();
+  await context.setOffline(true);
+  await expect(ui.card("Needs attention")).toContainText("It is not known whether anything needs attention.");
+  await page.getByRole("button", { name: "Log out" }).click();
+  await expect(ui.dialog).toContainText("You are still logged in");
+  await context.setOffline(false);
+  await ui.press("Try again");
+  await expect(page.getByLabel("User name")).toBeVisible();
+});
+
+test.describe(() => {
+  test.use({ configuration: ["management.path_prefix = /ops/broker"] });
+
+  test("the console works under a path prefix, and asks for nothing outside it", async ({
+    ui,
+    page,
+    broker,
+    client,
+  }) => {
+    const paths = [];
+    page.on("request", (request) => paths.push(new URL(request.url()).pathname));
+    await page.goto(`${broker.url}/ops/broker#/new/queues`);
+    await ui.fill({ "User name": "guest", Password: "guest" });
+    await ui.press("Log in");
+    await ui.fill({ Name: "q" });
+    await ui.press("Add");
+    await expect(ui.main.locator("h1")).toHaveText("q");
+    await send(client, "q", ["m"]);
+    await page.reload();
+    await ui.follow("Messages");
+    await expect(ui.main.locator(".opener")).toHaveText(["m"]);
+    await page.getByRole("button", { name: "Log out" }).click();
+    await expect(page.getByLabel("User name")).toBeVisible();
+    expect(paths.filter((path) => !path.startsWith("/ops/broker/"))).toEqual(["/ops/broker"]);
+  });
+});

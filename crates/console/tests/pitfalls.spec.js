@@ -99,3 +99,41 @@ test("messages that were taken out can be saved whole", async ({ ui, client }) =
   expect(await ui.download("Download")).toHaveLength(200_000);
   expect(JSON.parse(await ui.download("Download all"))[0].payload).toHaveLength(200_000);
 });
+
+test("messages that were taken out outlast another get, a link and the session", async ({
+  ui,
+  page,
+  context,
+  client,
+}) => {
+  await client.assertQueue("q");
+  await send(client, "q", ["first", "second"]);
+  await ui.logIn("queues/%2F/q/get");
+  await ui.fill({ Afterwards: "Remove them (ack)" });
+  for (const shown of [["first"], ["second", "first"]]) {
+    await ui.press("Get messages");
+    await ui.confirm("Remove them (ack)");
+    await expect(ui.main.locator(".opener")).toHaveText(shown);
+  }
+  await ui.follow("Queues");
+  const warning = ui.main.locator(".callout.warning");
+  await expect(warning).toContainText("the only copy of 2 messages that you took from q");
+  await warning.getByRole("link").click();
+  await expect(ui.main.locator(".opener")).toHaveText(["second", "first"]);
+
+  // The fixture answers the browser's question with "stay".
+  const asked = page.waitForEvent("dialog");
+  await page.evaluate(() => void setTimeout(() => location.reload()));
+  expect((await asked).type()).toBe("beforeunload");
+
+  await context.clearCookies();
+  await ui.follow("Summary");
+  await expect(ui.main).toContainText("Your session has ended.");
+  expect(JSON.parse(await ui.download("Save as a file")).map(({ payload }) => payload)).toEqual(["first", "second"]);
+  await expect(warning).toBeHidden();
+
+  await ui.logIn("queues/%2F/q/get");
+  await ui.main.getByRole("button", { name: "Discard" }).first().click();
+  await ui.confirm("Discard");
+  await expect(ui.main.locator(".opener")).toHaveText(["first"]);
+});

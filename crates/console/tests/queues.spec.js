@@ -46,7 +46,7 @@ test("the form reads values as people type them, and names a mistake without los
     "Group by": "colour",
   });
   await ui.press("Add");
-  await expect(ui.main.getByRole("alert")).toContainText("expected routing-key or header:NAME");
+  await expect(ui.main.getByRole("alert")).toContainText("Group by takes routing-key or header:NAME.");
   await ui.fill({ "Group by": "" });
   await ui.press("Add");
   await expect(ui.main.getByRole("heading", { level: 1 })).toHaveText("mail");

@@ -25,18 +25,21 @@ test("a failed message is found by its id, and replayed", async ({ ui, page, bro
     "Attempt 2 failed",
     "Out of retries",
   ]);
-  await expect(ui.card("Timeline")).toContainText("to gateway");
+  await expect(ui.card("Timeline")).toContainText("to test · consumer gateway · user guest");
+  await expect(ui.card("Timeline")).toContainText("This queue’s dead letters go to payments.dead.");
   await expect(ui.card("Where it is now")).toContainText("payments.dead");
 
   await ui.press("Replay");
   await expect(ui.dialog).toContainText("Replay 1 message?");
   await expect(ui.dialog).toContainText("1 back to payments");
   await ui.confirm("Replay");
-  await expect(events.last()).toHaveText("Published");
+  await expect(events.last()).toHaveText("Back in the queue");
   expect(await drain(client, "payments")).toEqual(["pay/2?"]);
   await ui.press("Refresh");
   await expect(events.last()).toHaveText("Acked");
   expect(await drain(client, "payments.dead")).toEqual(["pay-1"]);
+  await ui.follow("test");
+  await expect(ui.main.locator("td.name a")).toHaveText(["test"]);
 });
 
 test("a header's value finds messages without a ledger, and an unknown id says what to do", async ({ ui, client }) => {
@@ -44,6 +47,8 @@ test("a header's value finds messages without a ledger, and an unknown id says w
   await send(client, "q", ["a", "b"], { headers: { tenant: "acme" } });
   await ui.logIn("find?id=acme");
   await expect(ui.main.locator(".opener")).toHaveText(["a", "b"]);
+  await expect(ui.card("Messages that mention it")).toContainText("headers.tenant");
+  await expect(ui.card("Where it is now")).toBeHidden();
   await ui.open("find?id=nobody");
   await expect(ui.main).toContainText("Nothing was found");
   await expect(ui.main).toContainText("x-ledger-header");
@@ -55,6 +60,7 @@ test("a message whose id is in a header goes by that, and has a timeline", async
   await ui.logIn("find?id=acme");
   await expect(ui.main.locator(".opener")).toHaveText(["task-1"]);
   await expect(ui.card("Timeline").locator("strong")).toHaveText(["Published"]);
+  await expect(ui.main).toContainText("The timeline is that of task-1, which mentions it.");
 });
 
 test("dead letters lead from the overview to their cause, and go back as chosen or all", async ({
@@ -187,4 +193,45 @@ test("a dead letter that was finished late is marked, and stays when all are rep
   await ui.confirm("Replay");
   await expect(ui.main.locator(".opener")).toHaveText(["finished"]);
   await expect(ui.row("Out of retries Finished late")).toHaveCount(1);
+});
+
+test("a search finds a message that waits in a delayed exchange, beyond its first page", async ({ ui, client }) => {
+  await client.assertExchange("later", "x-delayed-message", { arguments: { "x-delayed-type": "direct" } });
+  for (let number = 0; number <= 1000; number++) {
+    client.publish("later", "", Buffer.from(""), { messageId: `d-${number}`, headers: { "x-delay": "1h" } });
+  }
+  await client.waitForConfirms();
+  await ui.logIn("find?id=d-1000");
+  await expect(ui.card("Where it is now")).toContainText("d-1000laterDelayed");
+});
+
+test("dead letters stay chosen from page to page, and an opened one says if it is redelivered", async ({
+  ui,
+  broker,
+  client,
+}) => {
+  await fail(
+    broker,
+    client,
+    Array.from({ length: 51 }, (_, number) => `p-${number}`),
+  );
+  client.nack(await client.get("payments.dead"));
+  await client.checkQueue("payments.dead");
+  await ui.logIn("queues/%2F/payments.dead/messages");
+  const openers = ui.main.locator(".opener");
+  await openers.nth(0).click();
+  await openers.nth(1).click();
+  await expect(ui.main.locator(".message")).toHaveText([/RedeliveredYes/, /RedeliveredNo/]);
+  const chosen = [];
+  const chooseFirst = async () => {
+    chosen.push(await openers.first().textContent());
+    await ui.main.getByRole("checkbox").first().check();
+  };
+  await chooseFirst();
+  await ui.follow("Next");
+  await expect(ui.main).toContainText("Chosen on other pages: 1");
+  await chooseFirst();
+  await ui.press("Replay the 2 chosen");
+  await ui.confirm("Replay");
+  expect(await drain(client, "payments")).toEqual(chosen);
 });

@@ -75,3 +75,38 @@ test("the diagram draws circles and dead-letter paths without overlap, and light
   await ui.follow("See the routing");
   await expect(ui.main.locator(".box strong")).toHaveText(["alone"]);
 });
+
+test("a trial lights the key that matched, and is green only if a queue would get the message", async ({
+  ui,
+  client,
+}) => {
+  await client.assertQueue("q");
+  await client.assertExchange("later", "x-delayed-message", { arguments: { "x-delayed-type": "direct" } });
+  await client.assertExchange("inner", "fanout", { internal: true });
+  for (const [exchange, key] of [
+    ["amq.topic", "a.*"],
+    ["amq.topic", "b.*"],
+    ["later", "due"],
+    ["inner", ""],
+  ]) {
+    await client.bindQueue("q", exchange, key);
+  }
+  await ui.logIn("routing?to=amq.topic&key=b.new");
+  await expect(ui.main.locator(".key.taken")).toHaveText(["b.*"]);
+
+  const delay = `headers=${encodeURIComponent('{"x-delay":60000}')}`;
+  for (const [query, tone, text] of [
+    [`to=later&key=due&${delay}`, "good", "After its delay in later, it goes on to q."],
+    [`to=later&key=typo&${delay}`, "warning", "After its delay in later, no queue takes it"],
+    ["to=inner", "warning", "a publish to it is refused"],
+  ]) {
+    await ui.open(`routing?${query}`);
+    await expect(ui.main.locator(`.callout.${tone}`)).toContainText(text);
+  }
+
+  await ui.open("exchanges/%2F/later/publish");
+  await ui.press("Add a header");
+  await ui.fill({ "Routing key": "typo", Key: "x-delay", Value: "1h" });
+  await ui.press("Publish");
+  await expect(ui.main.locator(".callout.warning")).toContainText("was accepted. After its delay in later, no queue");
+});

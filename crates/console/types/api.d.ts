@@ -36,6 +36,8 @@ declare namespace Api {
     cluster_name: string;
     product_version: string;
     rabbitmq_version: string;
+    default_queue_type: string;
+    is_op_policy_updating_enabled: boolean;
     object_totals: Record<"connections" | "channels" | "consumers" | "exchanges" | "queues", number>;
     queue_totals: Lengths;
     message_stats: Stats;
@@ -48,6 +50,7 @@ declare namespace Api {
       Figures<"connection_created" | "connection_closed" | "channel_created" | "channel_closed">,
       Figures<"queue_created" | "queue_deleted"> {
     name: string;
+    running: boolean;
     uptime: number;
     os_pid: string;
     processors: number;
@@ -62,12 +65,26 @@ declare namespace Api {
     io_sync_avg_time: number;
   }
 
+  type NodeResources = Pick<Node, "mem_used" | "mem_limit" | "disk_free" | "disk_free_limit" | "fd_total"> & {
+    fd_used?: number;
+  };
+
+  /** One that does not lead. It has its figures only while it is running. */
+  type OtherNode = NodeResources & Pick<Node, "name" | "running" | "uptime" | "os_pid" | "processors">;
+
+  interface LeaderChange {
+    previous: string;
+    at: string;
+  }
+
   interface Member {
     name: string;
     address: string;
     role: "leader" | "follower" | "candidate" | "learner" | "outsider";
     running: boolean;
+    drained: boolean;
     fault: string | null;
+    silent_ms: number | null;
     lag_entries: number | null;
     lag_bytes: number | null;
     product_version: string | null;
@@ -75,6 +92,8 @@ declare namespace Api {
   }
 
   interface Cluster {
+    leader: string | null;
+    leader_change: LeaderChange | null;
     spare_voters: number;
     nodes: Member[];
   }
@@ -102,6 +121,7 @@ declare namespace Api {
     name: string;
     vhost: string;
     user: string;
+    user_provided_name?: string;
     state: string;
     confirm: boolean;
     transactional: boolean;
@@ -149,6 +169,7 @@ declare namespace Api {
     durable: boolean;
     auto_delete: boolean;
     exclusive: boolean;
+    owner_pid_details?: { name: string } | null;
     arguments: Table;
     overrides?: Table;
     policy: string | null;
@@ -267,6 +288,8 @@ declare namespace Api {
     late?: true;
     body_differs?: true;
     set_aside_in?: string;
+    after_death?: true;
+    dead_letter_queues?: string[];
   }
 
   interface ReconciledId {
@@ -276,7 +299,8 @@ declare namespace Api {
   }
 
   type Difference = "pending" | "dead" | "missing" | "unexpected";
-  type Reconciliation = { done: number; notes: string[] } & Record<Difference, { count: number; ids: ReconciledId[] }>;
+  type ReconciledIds = { count: number; ids: ReconciledId[] };
+  type Reconciliation = { done: number; done_ids: ReconciledId[]; notes: string[] } & Record<Difference, ReconciledIds>;
 
   interface Client {
     connection: string;
@@ -286,10 +310,12 @@ declare namespace Api {
   }
 
   type Severity = "critical" | "warning" | "notice";
-  type Finding = Named & { severity: Severity } & (
+  type Finding = Named & { severity: Severity; exclusive?: true } & (
       | { kind: "alarm"; resource: "memory" | "disk" }
       | { kind: "descriptors"; used: number; limit: number }
       | { kind: "node_down"; cause: string; spare_voters: number }
+      | ({ kind: "leader_changed" } & LeaderChange)
+      | { kind: "not_acking"; clients: number; held: number; held_ms: number; client: Client }
       | { kind: "unroutable"; count: number; routing_keys: string[]; latest_at: string }
       | { kind: "full"; messages: number }
       | { kind: "dead_letters_dropped"; count: number }
@@ -373,8 +399,12 @@ declare namespace Api {
 
   interface Route {
     queues: string[];
-    steps: { from: Place; to: Place }[];
+    steps: { from: Place; to: Place; keys: string[] }[];
     delayed_in: string[];
+    queues_after_delay: string[];
+    steps_after_delay: Route["steps"];
+    internal: boolean;
+    random: boolean;
   }
 
   interface User {
@@ -389,6 +419,7 @@ declare namespace Api {
     tags: string[];
     default_queue_type: string;
     protected_from_deletion: boolean;
+    own_permission?: Permission;
     message_stats: Stats;
   }
 
@@ -400,6 +431,16 @@ declare namespace Api {
     configure?: string;
     write: string;
     read: string;
+  }
+
+  interface Webhook extends Named {
+    value: { queue: string; url: string };
+    status: {
+      state: "waiting_for_queue" | "standing_by" | "paused" | "retrying" | "running";
+      delivered: number;
+      not_delivered: number;
+      waiting: number;
+    };
   }
 
   interface OpenApi {

@@ -48,8 +48,15 @@ export class Broker {
     return this;
   }
 
+  /** `SIGSTOP` freezes it, `SIGCONT` lets it go on, and `SIGKILL` crashes it. */
+  signal(name) {
+    this.#process.kill(name);
+  }
+
   async stop() {
-    if (this.#process.kill()) await once(this.#process, "exit");
+    this.signal("SIGCONT");
+    const isRunning = this.#process.exitCode === null && this.#process.signalCode === null;
+    if (isRunning && this.#process.kill()) await once(this.#process, "exit");
   }
 
   async dispose() {

@@ -58,6 +58,13 @@ export class Console {
     await expect(this.dialog).toBeHidden();
   }
 
+  /** What the form says beside that field, which has the focus. */
+  async expectComplaint(label, text) {
+    const control = this.front.getByLabel(label, { exact: true });
+    await expect(control.locator("+ [role=alert]")).toContainText(text);
+    await expect(control).toBeFocused();
+  }
+
   card(name) {
     return this.main.getByRole("region", { name, exact: true });
   }
@@ -94,7 +101,10 @@ export const test = base.extend({
   async ui({ page, broker }, use) {
     const faults = [];
     page.on("pageerror", (error) => faults.push(error.stack));
-    page.on("dialog", (dialog) => faults.push(`a script ran: ${dialog.message()}`) && dialog.dismiss());
+    page.on("dialog", (dialog) => {
+      if (dialog.type() !== "beforeunload") faults.push(`a script ran: ${dialog.message()}`);
+      return dialog.dismiss();
+    });
     page.on(
       "console",
       (message) => /Content Security Policy|TrustedHTML/.test(message.text()) && faults.push(message.text()),

@@ -44,6 +44,10 @@ async function declare(broker, channel) {
     definition: { "max-length": 100_000, "message-ttl": 86_400_000 },
   });
   await broker.api("PUT", "cluster-name", { name: "shop-production" });
+  // Its queue does not exist, so it posts nothing.
+  await broker.api("PUT", "parameters/webhook/%2F/receipts", {
+    value: { queue: "receipts", url: `${broker.url}/hook`, secret: `whsec_${"A".repeat(32)}` },
+  });
   await broker.addUser("checkout", ["management"], { configure: "^orders[.]" });
 }
 
@@ -139,6 +143,7 @@ export async function shopPages(broker) {
     consumers: "consumers",
     policies: "policies",
     policy: "policies/%2F/orders",
+    webhooks: "webhooks",
     users: "users",
     user: "users/checkout",
     vhosts: "vhosts",

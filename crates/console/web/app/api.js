@@ -1,57 +1,102 @@
 // Requests to the HTTP API.
 
+import { Mistake } from "../ui/mistake.js";
 import { json } from "../ui/parse.js";
 import { t } from "../ui/text.js";
 import { queryString } from "./address.js";
+import { explain } from "./reasons.js";
 
 /** @import { Query } from "./address.js" */
 
-export class Refusal extends Error {
+/** For the start of an answer, and for the rest of it. */
+const TIMEOUTS_MS = { head: 10_000, body: 60_000 };
+
+export class Refusal extends Mistake {
   /** @param {number} status 0 if the broker did not answer. @param {Api.Problem} problem */
   constructor(status, { error, reason }) {
-    super(reason);
+    const { text, ...place } = explain(reason);
+    super(text, place);
     this.status = status;
     this.kind = error;
   }
 }
 
 /** The session's token, and what to do when the broker no longer knows it. */
-export const credentials = { token: "", onEnded: () => {} };
+export const credentials = { token: "", isRenewing: false, onEnded: () => {} };
 
-/** @typedef {{ query?: Query, body?: unknown, headers?: Record<string, string> }} Options */
+/**
+ * @typedef {object} Options
+ * @property {Query} [query]
+ * @property {unknown} [body]
+ * @property {Record<string, string>} [headers]
+ * @property {"quick" | "slow" | "change"} [nature] Only a quick request times out. Giving up on a change would not
+ *   undo it, and would lose the messages that a get has taken.
+ */
 
-/** @param {string} method @param {string[]} segments @param {Options} [options] */
-export async function request(method, segments, { query = {}, body, headers } = {}) {
+/** @param {string} url @param {RequestInit} init @param {NonNullable<Options["nature"]>} nature */
+async function exchange(url, init, nature) {
+  const limit = new AbortController();
+  const abortIn = (/** @type {number} */ ms) => (nature === "quick" ? setTimeout(() => limit.abort(), ms) : 0);
+  let timer = abortIn(TIMEOUTS_MS.head);
+  try {
+    const response = await fetch(url, { ...init, signal: limit.signal });
+    clearTimeout(timer);
+    timer = abortIn(TIMEOUTS_MS.body);
+    return { response, text: await response.text() };
+  } catch {
+    const reason =
+      nature === "change"
+        ? t("The broker does not answer. The action may or may not have been carried out.")
+        : t("The broker does not answer.");
+    throw new Refusal(0, { error: "", reason });
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
+/** A proxy's error page is not JSON. @param {string} text @param {number} status @returns {Api.Problem} */
+function problemIn(text, status) {
+  try {
+    const { error, reason } = JSON.parse(text);
+    if (typeof reason === "string") return { error, reason };
+  } catch {
+    // It is described by its status.
+  }
+  return { error: "", reason: `HTTP ${status}` };
+}
+
+/** Gives the text of the answer. @param {string} method @param {string[]} segments @param {Options} [options] */
+export async function request(method, segments, options = {}) {
+  const { query = {}, body, headers, nature = method === "GET" ? "quick" : "change" } = options;
   // A browser would resolve such a segment, and so ask for something else.
   if (segments.some((segment) => /^\.{0,2}$/.test(segment))) {
     throw new Refusal(400, { error: "", reason: t("A browser cannot ask for an empty name, “.” or “..”.") });
   }
-  const isJson = body !== undefined && !(body instanceof Blob);
-  const response = await fetch(`api/${segments.map(encodeURIComponent).join("/")}${queryString(query)}`, {
+  const [isJson, { token }] = [body !== undefined && !(body instanceof Blob), credentials];
+  const init = {
     method,
-    headers: {
-      "X-CSRF-Token": credentials.token || "-",
-      ...(isJson && { "Content-Type": "application/json" }),
-      ...headers,
-    },
+    headers: { "X-CSRF-Token": token || "-", ...(isJson && { "Content-Type": "application/json" }), ...headers },
     body: isJson ? JSON.stringify(body) : /** @type {Blob | undefined} */ (body),
-  }).catch(() => {
-    throw new Refusal(0, { error: "", reason: t("The broker does not answer.") });
-  });
-  if (response.ok) return response;
-  const problem = await response.json().catch(() => ({ error: "", reason: `HTTP ${response.status}` }));
-  if (problem.error === "no_session") credentials.onEnded();
+  };
+  const url = `api/${segments.map(encodeURIComponent).join("/")}${queryString(query)}`;
+  const { response, text } = await exchange(url, init, nature);
+  if (response.ok) return text;
+  const problem = problemIn(text, response.status);
+  // A request of the session before says nothing about this one.
+  if (problem.error === "no_session" && token === credentials.token && !credentials.isRenewing) credentials.onEnded();
   throw new Refusal(response.status, problem);
 }
 
 /** @param {string} method @param {string[]} segments @param {Options} [options] @returns {Promise<any>} */
 export async function send(method, segments, options) {
-  const text = await (await request(method, segments, options)).text();
+  const text = await request(method, segments, options);
   return text ? json(text) : undefined;
 }
 
 /** @param {string[]} segments @param {Query} [query] */
 export const get = (segments, query) => send("GET", segments, { query });
+/** A POST that changes nothing. @param {string[]} segments @param {unknown} body */
+export const ask = (segments, body) => send("POST", segments, { body, nature: "quick" });
 /** @param {string[]} segments @param {unknown} [body] */
 export const post = (segments, body) => send("POST", segments, { body });
 /** @param {string[]} segments @param {unknown} body @param {Query} [query] */
@@ -69,5 +114,8 @@ export function optional(answer, statuses = [404]) {
 
 /** For adding a thing whose PUT would replace another of its name. @param {string[]} segments */
 export async function refuseExisting(segments) {
-  if (await optional(get(segments))) throw new Error(t("“{name}” exists already.", { name: segments.at(-1) ?? "" }));
+  const name = segments.at(-1) ?? "";
+  if (await optional(get(segments, { columns: "name" }))) {
+    throw new Mistake(t("“{name}” exists already.", { name }), { fields: ["name", "user", "vhost"] });
+  }
 }

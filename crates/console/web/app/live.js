@@ -23,6 +23,9 @@ export function page({ title, load, view, isStill = false }) {
 /** `view` is that of the last load that worked. @type {{ page?: Page, view?: () => Child, error?: Error, loadedAt: number }} */
 export const live = { loadedAt: 0 };
 
+/** The last load has failed, so the page shows what was, and must not say what is. */
+export const isStale = () => Boolean(live.error);
+
 let latestLoad = 0;
 let timer = 0;
 
@@ -50,7 +53,7 @@ export async function refresh() {
 
 /** After such an error the old figures stay, marked as old. @param {unknown} error */
 function isPassing(error) {
-  return error instanceof Refusal && (error.status === 0 || error.status >= 500);
+  return error instanceof Refusal && (error.status === 0 || error.status >= 500 || error.kind === "no_session");
 }
 
 function refreshIfSeen() {

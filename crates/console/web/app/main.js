@@ -1,6 +1,7 @@
 // The start: find the session, follow the address, and draw.
 
 import { loginView } from "../pages/login.js";
+import { hasUnsavedMessages } from "../parts/taken.js";
 import { closeDialog, dialogView } from "../ui/dialog.js";
 import { render } from "../ui/dom.js";
 import { language, t } from "../ui/text.js";
@@ -21,7 +22,7 @@ let openPath;
 function draw() {
   document.documentElement.dataset.theme = preference("theme");
   document.title = `${(session.user && live.page?.title) || t("Log in")} · Leveret`;
-  render(root, session.user ? [shellView(), dialogView(), toastView()] : loginView(follow));
+  render(root, [session.user ? [shellView(), dialogView()] : loginView(follow), toastView()]);
 }
 
 function follow() {
@@ -54,6 +55,7 @@ document.documentElement.lang = language;
 await renew();
 drawWith(draw);
 addEventListener("hashchange", follow);
+addEventListener("beforeunload", (event) => hasUnsavedMessages() && event.preventDefault());
 addEventListener("focus", () => session.user && renew());
 addEventListener("keydown", (event) => {
   const isTyping = event.target instanceof Element && event.target.closest("input, textarea, select, dialog");

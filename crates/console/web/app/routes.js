@@ -5,13 +5,14 @@ import { definitionsPage } from "../pages/admin/definitions.js";
 import { nodePage } from "../pages/admin/node.js";
 import { userPage, usersPage } from "../pages/admin/users.js";
 import { vhostPage, vhostsPage } from "../pages/admin/vhosts.js";
+import { webhooksPage } from "../pages/admin/webhooks.js";
 import { attentionPage } from "../pages/attention.js";
 import { channelPage, channelsPage, consumersPage } from "../pages/clients/channels.js";
 import { connectionPage, connectionsPage } from "../pages/clients/connections.js";
 import { addExchangePage } from "../pages/exchanges/add.js";
 import { exchangesPage } from "../pages/exchanges/list.js";
 import { exchangePage } from "../pages/exchanges/one.js";
-import { findPage } from "../pages/find.js";
+import { findPage } from "../pages/find/page.js";
 import { overviewPage } from "../pages/overview.js";
 import { policyPage } from "../pages/policies/edit.js";
 import { policiesPage } from "../pages/policies/list.js";
@@ -21,8 +22,21 @@ import { queuePage } from "../pages/queues/one.js";
 import { reconcilePage } from "../pages/reconcile.js";
 import { routingPage } from "../pages/routing/page.js";
 import { Refusal } from "./api.js";
+import { has } from "./session.js";
 
 /** @import { Page } from "./live.js" */
+
+/**
+ * For a page that would load without the tag, and then offer what the broker refuses.
+ * @param {Parameters<typeof has>[0]} tag @param {(...names: string[]) => Page} make @returns {typeof make}
+ */
+function needing(tag, make) {
+  const refuse = () => Promise.reject(new Refusal(401, { error: "not_authorised", reason: `Not ${tag} user` }));
+  return (...names) => {
+    const page = make(...names);
+    return { ...page, load: () => (has(tag) ? page.load() : refuse()) };
+  };
+}
 
 /** A `*` stands for one name, which the page is given. @type {Record<string, (...names: string[]) => Page>} */
 const ROUTES = {
@@ -45,15 +59,16 @@ const ROUTES = {
   "channels/*": channelPage,
   consumers: consumersPage,
   policies: policiesPage,
-  "policies/*/*": (vhost, name) => policyPage("policies", { vhost, name }),
-  "new/policies": () => policyPage("policies"),
-  "operator-policies/*/*": (vhost, name) => policyPage("operator-policies", { vhost, name }),
-  "new/operator-policies": () => policyPage("operator-policies"),
+  "policies/*/*": needing("policymaker", (vhost, name) => policyPage("policies", { vhost, name })),
+  "new/policies": needing("policymaker", () => policyPage("policies")),
+  "operator-policies/*/*": needing("administrator", (vhost, name) => policyPage("operator-policies", { vhost, name })),
+  "new/operator-policies": needing("administrator", () => policyPage("operator-policies")),
   users: usersPage,
   "users/*": userPage,
-  vhosts: vhostsPage,
+  vhosts: needing("administrator", vhostsPage),
   "vhosts/*": vhostPage,
-  definitions: definitionsPage,
+  webhooks: webhooksPage,
+  definitions: needing("administrator", definitionsPage),
   nodes: nodePage,
   "nodes/*": nodePage,
   api: apiPage,

@@ -2,38 +2,55 @@
 
 import { t } from "../ui/text.js";
 import { current } from "./address.js";
-import { credentials, get, post, remove } from "./api.js";
+import { ask, credentials, get, send } from "./api.js";
 import { preference } from "./preferences.js";
 
-/** @type {{ user?: Api.Login, vhosts: string[], hasEnded: boolean }} */
-export const session = { vhosts: [], hasEnded: false };
+/**
+ * `permissions` are the user's own, by virtual host. `parting` is what the login page says in place of "Your session
+ * has ended", if something that the user did has ended it.
+ * @type {{ user?: Api.Login, vhosts: string[], permissions: Map<string, Api.Permission>, hasEnded: boolean,
+ *   parting?: import("../ui/dom.js").Child }}
+ */
+export const session = { vhosts: [], permissions: new Map(), hasEnded: false };
 
 /** @param {Api.Login} user */
 async function admit(user) {
   credentials.token = user.csrf_token;
   await loadVhosts();
-  Object.assign(session, { user, hasEnded: false });
+  Object.assign(session, { user, hasEnded: false, parting: undefined });
 }
 
-/** Also learns of new tags, and of the token from a login in another tab. */
+/** Also learns of new tags and permissions, and of the token from a login in another tab. */
 export async function resume() {
   await admit(await get(["session"]));
 }
 
 /** @param {string} username @param {string} password */
 export async function logIn(username, password) {
-  await admit(await post(["session"], { username, password }));
+  await admit(await ask(["session"], { username, password }));
+}
+
+/** A new password ends all sessions of its user, so this logs in with it. @param {string} password @param {() => Promise<unknown>} change */
+export async function changeOwnPassword(password, change) {
+  credentials.isRenewing = true;
+  try {
+    await change();
+    await logIn(session.user?.name ?? "", password).catch(credentials.onEnded);
+  } finally {
+    credentials.isRenewing = false;
+  }
 }
 
 export async function logOut() {
-  await remove(["session"]);
+  await send("DELETE", ["session"], { nature: "quick" });
   location.reload();
 }
 
 async function loadVhosts() {
   /** @type {Api.Vhost[]} */
-  const vhosts = await get(["vhosts"], { columns: "name", sort: "name", disable_stats: true });
+  const vhosts = await get(["vhosts"], { columns: "name,own_permission", sort: "name", disable_stats: true });
   session.vhosts = vhosts.map((vhost) => vhost.name);
+  session.permissions = new Map(vhosts.flatMap(({ name, own_permission: own }) => (own ? [[name, own]] : [])));
 }
 
 /** @param {"policymaker" | "monitoring" | "administrator"} tag */

@@ -1,5 +1,7 @@
 // What surrounds every page: the navigation, the search box, and the states before a page has loaded.
 
+import { unsavedNotice } from "../parts/taken.js";
+import { openDialog } from "../ui/dialog.js";
 import { h, valueOf } from "../ui/dom.js";
 import { timeOfDay } from "../ui/format.js";
 import { icon } from "../ui/icons.js";
@@ -44,6 +46,7 @@ function sections() {
       t("Manage"),
       [
         ["policies", t("Policies"), "policy"],
+        ["webhooks", t("Webhooks"), "webhook", isAdministrator],
         ["users", t("Users"), "user", isAdministrator],
         ["vhosts", t("Virtual hosts"), "vhost", isAdministrator],
         ["definitions", t("Definitions"), "file", isAdministrator],
@@ -52,6 +55,19 @@ function sections() {
       ],
     ],
   ];
+}
+
+/** The cookie is out of a script's reach, so only the broker can end a session. */
+function tryToLogOut() {
+  return logOut().catch((error) =>
+    openDialog({
+      title: t("You are still logged in"),
+      action: t("Try again"),
+      body: () =>
+        h("p", null, error.message, " ", t("Until the broker hears of it, this browser can use your session.")),
+      submit: logOut,
+    }),
+  );
 }
 
 function navigation() {
@@ -82,7 +98,7 @@ function navigation() {
       null,
       h("p", null, session.user?.name),
       preferencesButton(),
-      h("button", { type: "button", onclick: logOut }, icon("leave"), t("Log out")),
+      h("button", { type: "button", onclick: tryToLogOut }, icon("leave"), t("Log out")),
     ),
   );
 }
@@ -150,9 +166,11 @@ function failure(error) {
     return emptyState(t("Not found"), t("It has been deleted or closed, or the address is mistyped."), home, "h1");
   }
   if (status === 401) {
-    const advice = t("The broker says: {reason}. An administrator can change your tags and permissions.", {
-      reason: error.message,
-    });
+    const advice = [
+      h("span", null, error.message),
+      h("br"),
+      t("An administrator can change your tags and permissions."),
+    ];
     return emptyState(t("You may not see this"), advice, home, "h1");
   }
   return emptyState(t("This page cannot be shown"), error.message, [button(t("Try again"), refresh), home], "h1");
@@ -208,6 +226,6 @@ export function shellView() {
       session.vhosts.length > 1 && vhostChoice(),
     ),
     navigation(),
-    h("main", { tabindex: -1 }, content()),
+    h("main", { tabindex: -1 }, unsavedNotice(), content()),
   );
 }

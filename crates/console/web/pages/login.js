@@ -2,6 +2,7 @@
 
 import { Refusal } from "../app/api.js";
 import { logIn, session } from "../app/session.js";
+import { unsavedNotice } from "../parts/taken.js";
 import { field, input } from "../ui/controls.js";
 import { h } from "../ui/dom.js";
 import { Form } from "../ui/form.js";
@@ -29,7 +30,8 @@ export function loginView(onLoggedIn) {
     field(t("User name"), input("username", { autocomplete: "username", required: true, mount })),
     field(t("Password"), input("password", { type: "password", autocomplete: "current-password" })),
   ];
-  const outcome = session.hasEnded && notice("notice", t("Your session has ended. Log in to go on where you were."));
+  const ending = session.parting ?? notice("notice", t("Your session has ended. Log in to go on where you were."));
+  const outcome = [session.hasEnded && ending, unsavedNotice()];
   return h(
     "main.login",
     null,

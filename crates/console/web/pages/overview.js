@@ -6,10 +6,9 @@ import { page } from "../app/live.js";
 import { has, scope, scoped } from "../app/session.js";
 import { depthChart, rateChart } from "../parts/charts.js";
 import { allIsWell, findingsView } from "../parts/findings.js";
-import { link, namedKey, queueLink, vhostColumn } from "../parts/links.js";
+import { declareLink, link, namedKey, queueLink, vhostColumn } from "../parts/links.js";
 import { resources } from "../parts/resources.js";
 import { Range } from "../ui/chart.js";
-import { addLink } from "../ui/controls.js";
 import { duration, number } from "../ui/format.js";
 import { card, columns, emptyState, heading, padded, tiles } from "../ui/layout.js";
 import { counts, rates, table } from "../ui/table.js";
@@ -47,7 +46,7 @@ function longest(queues) {
   const empty = emptyState(
     t("No queues yet"),
     t("Clients declare them as they start, or you can add one."),
-    addLink(t("Add a queue"), href(["new", "queues"])),
+    declareLink("queues"),
   );
   return table(
     [

@@ -3,10 +3,11 @@
 import { go, href } from "../app/address.js";
 import { put, refuseExisting } from "../app/api.js";
 import { page } from "../app/live.js";
+import { vhostsToDeclareIn } from "../app/permissions.js";
 import { field, fields, input } from "../ui/controls.js";
 import { h } from "../ui/dom.js";
 import { Form } from "../ui/form.js";
-import { heading, padded } from "../ui/layout.js";
+import { heading, notice, padded } from "../ui/layout.js";
 import { t } from "../ui/text.js";
 import { toast } from "../ui/toast.js";
 import { trail, vhostField } from "./links.js";
@@ -36,7 +37,8 @@ export function addPage({ route, listTitle, title, typeField, content, read, onc
     toast(t("“{name}” is added.", { name }));
   });
   const mount = (/** @type {HTMLElement} */ element) => element.focus();
-  const first = () => fields(field(t("Name"), input("name", { required: true, mount })), vhostField(), typeField());
+  const first = () =>
+    fields(field(t("Name"), input("name", { required: true, mount })), vhostField(vhostsToDeclareIn()), typeField());
   const others = h("a.button", { href: href([route]) }, t("Cancel"));
   return page({
     title,
@@ -44,7 +46,9 @@ export function addPage({ route, listTitle, title, typeField, content, read, onc
     load: async () => {},
     view: () => [
       heading(title, { above: trail(route, listTitle) }),
-      h("div.card.long", null, padded(form.view([first(), content()], { action: t("Add"), others, onchange }))),
+      vhostsToDeclareIn().length > 0
+        ? h("div.card.long", null, padded(form.view([first(), content()], { action: t("Add"), others, onchange })))
+        : notice("notice", t("You have the permission “Configure” in no virtual host.")),
     ],
   });
 }

@@ -1,6 +1,7 @@
 // The bindings to or from a queue or an exchange: showing, adding and removing them.
 
 import { get, post, remove } from "../app/api.js";
+import { may } from "../app/permissions.js";
 import { button, choice, field, group, input } from "../ui/controls.js";
 import { openDialog, prepareDialog } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
@@ -89,10 +90,13 @@ async function removalOf(binding) {
   };
 }
 
-/** @param {string} vhost @param {Api.Place} place @param {Side} side @param {Listing<Api.Binding>} bindings */
-function bindingsView(vhost, place, side, bindings) {
-  const isFixed = place.kind === "exchange" && place.name === "amq.default";
-  const add = !isFixed && button([icon("add"), t("Add a binding")], () => askToBind(vhost, place, side));
+/** @param {string} vhost @param {Api.Place} place @param {Side} side @param {Listing<Api.Binding>} bindings @param {boolean} isExclusive */
+function bindingsView(vhost, place, side, bindings, isExclusive) {
+  const isFixed = isExclusive || (place.kind === "exchange" && place.name === "amq.default");
+  const mayBind = !isFixed && may(side === "to" ? "write" : "read", { vhost, name: place.name });
+  const mayUnbind = (/** @type {Api.Binding} */ { source, destination }) =>
+    !isFixed && may("read", { vhost, name: source }) && may("write", { vhost, name: destination });
+  const add = mayBind && button([icon("add"), t("Add a binding")], () => askToBind(vhost, place, side));
   return list(
     bindings,
     [
@@ -107,12 +111,14 @@ function bindingsView(vhost, place, side, bindings) {
             ],
           },
       { title: t("Routing key"), cell: (row) => row.routing_key && code(row.routing_key) },
-      { title: t("Arguments"), isMinor: true, cell: (row) => definitionView(row.arguments) },
+      { title: t("Arguments"), cell: (row) => definitionView(row.arguments) },
       {
         title: t("Actions"),
         look: "control",
         cell: (row) =>
-          row.source ? button(t("Unbind"), () => prepareDialog(() => removalOf(row))) : faint(t("Built in")),
+          row.source
+            ? mayUnbind(row) && button(t("Unbind"), () => prepareDialog(() => removalOf(row)))
+            : faint(t("Built in")),
       },
     ],
     {
@@ -130,12 +136,13 @@ function bindingsView(vhost, place, side, bindings) {
 export function bindingsTab(vhost, place, side) {
   const ending = place.kind === "queue" ? [] : [side === "to" ? "destination" : "source"];
   return {
-    async load() {
+    /** @param {Api.Features} subject */
+    async load({ exclusive = false }) {
       const bindings = await loadList(
         [`${place.kind}s`, vhost, place.name, "bindings", ...ending],
-        "source,routing_key",
+        "source,destination,routing_key",
       );
-      return () => bindingsView(vhost, place, side, bindings);
+      return () => bindingsView(vhost, place, side, bindings, exclusive);
     },
   };
 }

@@ -10,6 +10,7 @@ import { DURATION, DURATIONS, EXCHANGE, FACTOR, FLAG, oneOf, SIZE, TEXT, WHOLE }
  * @property {Kind} kind
  * @property {string} label
  * @property {string} help
+ * @property {string} [takes] If that is narrower than what its kind takes.
  * @property {string} [example]
  * @property {string} [badge]
  * @property {string} [argument] If that is not the key with `x-` before it.
@@ -26,6 +27,7 @@ export const QUEUE_SECTIONS = [
         kind: WHOLE,
         badge: "Pri",
         example: "5",
+        takes: t("a whole number from 0 to 255"),
         label: t("Maximum priority"),
         help: t("From 1 to 255. Messages of a higher priority are delivered first."),
       },
@@ -34,6 +36,7 @@ export const QUEUE_SECTIONS = [
         kind: TEXT,
         badge: "Grp",
         example: "routing-key",
+        takes: t("routing-key or header:NAME"),
         label: t("Group by"),
         help: t("routing-key or header:NAME. Each group is delivered in order, one message at a time."),
       },
@@ -82,6 +85,7 @@ export const QUEUE_SECTIONS = [
         key: "delivery-limit",
         kind: WHOLE,
         example: "10",
+        takes: t("a whole number"),
         label: t("Retry limit"),
         help: t("Then a message is dead-lettered, or else kept as undelivered if it is persistent. -1 means no end."),
       },
@@ -143,6 +147,7 @@ export const QUEUE_SECTIONS = [
         kind: DURATION,
         badge: "TTL",
         example: "10m",
+        takes: t("a duration of up to ten years"),
         label: t("Message TTL"),
         help: t("A message that has waited this long is dropped or dead-lettered."),
       },
@@ -151,6 +156,7 @@ export const QUEUE_SECTIONS = [
         kind: DURATION,
         badge: "Exp",
         example: "1d",
+        takes: t("a duration from 1 ms to ten years"),
         label: t("Queue expiry"),
         help: t("The queue is deleted, with its messages, once it has been unused this long."),
       },

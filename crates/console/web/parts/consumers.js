@@ -1,9 +1,10 @@
 // The columns of a table of consumers.
 
 import { exactDuration, number } from "../ui/format.js";
-import { faint, gauge, status } from "../ui/layout.js";
+import { faint, gauge } from "../ui/layout.js";
 import { t } from "../ui/text.js";
 import { channelLink, connectionLink, queueLink } from "./links.js";
+import { liveStatus } from "./state.js";
 
 /** @import { Column } from "../ui/table.js" */
 
@@ -30,28 +31,25 @@ export function consumerColumns(known) {
     known !== "channel" && {
       title: t("Client"),
       field: "channel_details.user_provided_name",
-      isMinor: true,
-      cell: ({ channel_details: channel }) => connectionLink(channel.connection_name, channel.user_provided_name),
+      cell: ({ channel_details: channel }) =>
+        connectionLink(channel.connection_name, channel.user_provided_name, channel.user),
     },
     !known && {
       title: t("Channel"),
       field: "channel_details.name",
-      isMinor: true,
       isOptional: true,
-      cell: (row) => channelLink(row.channel_details.name),
+      cell: (row) => channelLink(row.channel_details.name, row.channel_details.user),
     },
     {
       title: t("State"),
       field: "active",
-      isMinor: true,
-      cell: (row) => (row.active ? status("good", t("Active")) : status("notice", t("Standing by"))),
+      cell: (row) => (row.active ? liveStatus("good", t("Active")) : liveStatus("notice", t("Standing by"))),
     },
     { title: t("Unacked / prefetch"), field: "messages_unacknowledged", look: "number", cell: held },
     {
       title: t("Ack timeout"),
       field: "consumer_timeout",
       look: "number",
-      isMinor: true,
       cell: (row) => (row.consumer_timeout > 0 ? exactDuration(row.consumer_timeout) : faint(t("off"))),
     },
   ];

@@ -1,13 +1,15 @@
 // What needs attention, in plain words, each with a link to its remedy.
 
 import { exchangeName, href } from "../app/address.js";
-import { has, showsSeveralVhosts } from "../app/session.js";
+import { isStale } from "../app/live.js";
+import { may } from "../app/permissions.js";
+import { has, session, showsSeveralVhosts } from "../app/session.js";
 import { h } from "../ui/dom.js";
 import { bytes, duration, relative } from "../ui/format.js";
 import { icon } from "../ui/icons.js";
 import { code, faint, joined } from "../ui/layout.js";
 import { t, tx } from "../ui/text.js";
-import { tolerance } from "./cluster.js";
+import { succession, tolerance } from "./cluster.js";
 import { connectionLink, exchangeHref, exchangeLink, findHref, namedKey, queueHref, queueLink } from "./links.js";
 
 /**
@@ -15,18 +17,28 @@ import { connectionLink, exchangeHref, exchangeLink, findHref, namedKey, queueHr
  * @typedef {{ what: Child, why: Child, remedy: [label: string, address: string] | false }} Wording
  */
 
-/** @param {Api.Client} client */
-const clientLink = (client) => connectionLink(client.connection, client.user_provided_name);
+/** The broker gives a client's name only to those who may see its connection. @param {Api.Client} client */
+const clientLink = ({ connection, user_provided_name: name }) =>
+  connectionLink(connection, name, name ? session.user?.name : undefined);
 
 /** @param {Api.Finding} finding @returns {Wording} */
 function wording(finding) {
   const { vhost, name } = finding;
   const queue = queueLink(vhost, name);
-  const messages = (/** @type {Api.State} */ state) => queueHref(finding, "messages", { state });
   /** @type {Wording["remedy"]} */
-  const toNode = has("monitoring") && [t("See the node"), href(["nodes"])];
+  const toQueue = [t("See the queue"), queueHref(finding)];
+  /** @param {string} label @param {Api.State} state @param {string | null} [id] @returns {Wording["remedy"]} */
+  const toMessages = (label, state, id) =>
+    finding.exclusive || !may("read", finding)
+      ? toQueue
+      : [label, id ? findHref(vhost, id) : queueHref(finding, "messages", { state })];
   /** @type {Wording["remedy"]} */
-  const toSettings = [t("Change its settings"), queueHref(finding, "settings")];
+  const toNode = has("monitoring") && [t("See the node"), href(["nodes", name])];
+  /** @type {Wording["remedy"]} */
+  const toSettings =
+    has("policymaker") && may("configure", finding) && !finding.exclusive
+      ? [t("Change its settings"), queueHref(finding, "settings")]
+      : toQueue;
   switch (finding.kind) {
     case "alarm":
       return finding.resource === "memory"
@@ -55,6 +67,8 @@ function wording(finding) {
         remedy: toNode,
         why: [code(finding.cause), " ", tolerance(finding.spare_voters)],
       };
+    case "leader_changed":
+      return { what: t("The cluster has a new leader"), remedy: toNode, why: succession(name, finding) };
     case "unroutable": {
       const keys = [...new Set(finding.routing_keys)];
       const facts = {
@@ -110,12 +124,12 @@ function wording(finding) {
       return finding.arrived
         ? {
             what: tx("{queue} is growing, and has no consumer", { queue }),
-            remedy: [t("See what waits"), messages("ready")],
+            remedy: toMessages(t("See what waits"), "ready"),
             why: t("{count} ready; {arrived} arrived in the last ten minutes. Start its consumer.", facts),
           }
         : {
             what: tx("{queue} has messages, but no consumer", { queue }),
-            remedy: [t("See what waits"), messages("ready")],
+            remedy: toMessages(t("See what waits"), "ready"),
             why: t("{count} ready, and nothing new has arrived.", facts),
           };
     }
@@ -138,9 +152,25 @@ function wording(finding) {
           "Nothing was delivered for {time}, with {held} held and {ready} ready. {client} is stuck or forgets to ack.",
           facts,
         ),
-        remedy: [t("See what is held"), messages("unacked")],
+        remedy: toMessages(t("See what is held"), "unacked"),
       };
     }
+    case "not_acking":
+      return {
+        what: tx(["A consumer of {queue} has stopped acking", "{count} consumers of {queue} have stopped acking"], {
+          queue,
+          count: finding.clients,
+        }),
+        why: tx(
+          "Unacked: {held}. {client} has held one for {time}. It is stuck, forgets to ack, or should renew its lease.",
+          {
+            held: finding.held,
+            client: clientLink(finding.client),
+            time: duration(finding.held_ms),
+          },
+        ),
+        remedy: toMessages(t("See what is held"), "unacked"),
+      };
     case "near_timeout":
       return {
         what: tx(
@@ -154,7 +184,7 @@ function wording(finding) {
           client: clientLink(finding.client),
           time: duration(finding.time_left_ms),
         }),
-        remedy: [t("See what is held"), messages("unacked")],
+        remedy: toMessages(t("See what is held"), "unacked"),
       };
     case "failing": {
       const { message_id: id, failures: count } = finding;
@@ -163,7 +193,7 @@ function wording(finding) {
         why: id
           ? tx("{id} has failed {count} times.", { id: code(id), count })
           : t("It has failed {count} times.", { count }),
-        remedy: [t("See the message"), id ? findHref(vhost, id) : messages(finding.state)],
+        remedy: toMessages(t("See the message"), finding.state, id),
       };
     }
     case "redelivering":
@@ -185,7 +215,7 @@ function wording(finding) {
           " ",
           t(["{count} message is held up.", "{count} messages are held up."], { count: blocked }),
         ],
-        remedy: [t("See the message"), id ? findHref(vhost, id) : messages(client ? "unacked" : "waiting")],
+        remedy: toMessages(t("See the message"), client ? "unacked" : "waiting", id),
       };
     }
     case "falling_behind": {
@@ -208,7 +238,7 @@ function wording(finding) {
             })
           : tx("Dead letters wait in {queue}", { queue }),
         why: t("It holds {count} in all. Fix the cause, then replay them.", { count: finding.ready }),
-        remedy: [t("See why they died"), messages("ready")],
+        remedy: toMessages(t("See why they died"), "ready"),
       };
     case "undelivered":
       return {
@@ -282,5 +312,7 @@ export function findingsView(findings) {
 }
 
 export function allIsWell() {
-  return h("p.well", null, icon("good"), t("Nothing needs attention."));
+  return isStale()
+    ? h("p.padded", null, t("It is not known whether anything needs attention."))
+    : h("p.well", null, icon("good"), t("Nothing needs attention."));
 }

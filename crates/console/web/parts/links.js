@@ -1,8 +1,9 @@
 // Links to the broker's objects, and the virtual host that they are in.
 
 import { exchangeName, href } from "../app/address.js";
-import { oneVhost, session, showsSeveralVhosts, whichVhost } from "../app/session.js";
-import { choice, field } from "../ui/controls.js";
+import { isInScope, seesClientsOf, vhostsToDeclareIn } from "../app/permissions.js";
+import { oneVhost, scope, session, showsSeveralVhosts, whichVhost } from "../app/session.js";
+import { addLink, choice, field } from "../ui/controls.js";
 import { h } from "../ui/dom.js";
 import { t } from "../ui/text.js";
 
@@ -36,10 +37,12 @@ export const queueLink = (vhost, name) => link(queueHref({ vhost, name }), name)
 export const exchangeLink = (vhost, name) => link(exchangeHref({ vhost, name }), exchangeName(name));
 /** @param {string} vhost @param {Api.Place} place */
 export const placeLink = (vhost, place) => link(placeHref(vhost, place), exchangeName(place.name));
-/** @param {string} name @param {string | null} [label] */
-export const connectionLink = (name, label) => link(href(["connections", name]), label || name);
-/** @param {string} name */
-export const channelLink = (name) => link(href(["channels", name]), name);
+/** Plain text, if the user may not see it. @param {string} name @param {string | null} [label] @param {string} [user] Whose it is. */
+export function connectionLink(name, label, user) {
+  return seesClientsOf(user) ? link(href(["connections", name]), label || name) : label || name;
+}
+/** @param {string} name @param {string} user Whose it is. */
+export const channelLink = (name, user) => (seesClientsOf(user) ? link(href(["channels", name]), name) : name);
 /** @param {string} vhost @param {string} id */
 export const findHref = (vhost, id) => href(["find"], { id, vhost });
 
@@ -54,9 +57,17 @@ export function trail(route, title, vhost) {
 
 /** @returns {Column<{ vhost: string }> | false} */
 export function vhostColumn() {
-  return showsSeveralVhosts() && { title: t("Virtual host"), field: "vhost", isMinor: true, cell: (row) => row.vhost };
+  return showsSeveralVhosts() && { title: t("Virtual host"), field: "vhost", cell: (row) => row.vhost };
 }
 
-export function vhostField() {
-  return field(t("Virtual host"), choice(session.vhosts, { name: "vhost", value: oneVhost(), required: true }));
+/** @param {string[]} [allowed] If not all are. */
+export function vhostField(allowed) {
+  const value = allowed && !allowed.includes(oneVhost()) ? allowed[0] : oneVhost();
+  return field(t("Virtual host"), choice(allowed ?? session.vhosts, { name: "vhost", value, required: true }));
+}
+
+/** For a user who may add one. @param {"queues" | "exchanges"} route */
+export function declareLink(route) {
+  const label = route === "queues" ? t("Add a queue") : t("Add an exchange");
+  return isInScope(vhostsToDeclareIn()) && addLink(label, href(["new", route], { vhost: scope() }));
 }

@@ -48,21 +48,25 @@ function why(message) {
 
 /** The columns that some of these messages have a value for. @param {string} vhost @param {Api.Message[]} messages @param {Api.Consumer[]} [consumers] @returns {Column<Api.Message>[]} */
 export function peekedColumns(vhost, messages, consumers = []) {
-  const names = new Map(consumers.map(({ channel_details: it }) => [it.connection_name, it.user_provided_name]));
+  const clients = new Map(consumers.map(({ channel_details: it }) => [it.connection_name, it]));
+  const holderLink = (/** @type {NonNullable<Api.Message["holder"]>} */ { connection, consumer_tag }) =>
+    connectionLink(
+      connection,
+      clients.get(connection)?.user_provided_name ?? consumer_tag,
+      clients.get(connection)?.user,
+    );
   /** @type {Column<Api.Message>[]} */
   const columns = [
     {
       title: t("Died in"),
-      isMinor: true,
       cell: (row) => !row.undelivered && deathOf(row) && queueLink(vhost, deathOf(row)?.queue ?? ""),
     },
-    { title: t("Stopped at"), isMinor: true, cell: ({ undelivered }) => undelivered && stopLinks(vhost, undelivered) },
+    { title: t("Stopped at"), cell: ({ undelivered }) => undelivered && stopLinks(vhost, undelivered) },
     { title: t("Why"), cell: why },
-    { title: t("Attempts"), look: "number", isMinor: true, cell: (row) => row.attempts_before_death },
+    { title: t("Attempts"), look: "number", cell: (row) => row.attempts_before_death },
     {
       title: t("Held by"),
-      cell: ({ holder }) =>
-        holder && connectionLink(holder.connection, names.get(holder.connection) ?? holder.consumer_tag),
+      cell: ({ holder }) => holder && holderLink(holder),
     },
     {
       title: t("Held for"),
@@ -70,14 +74,13 @@ export function peekedColumns(vhost, messages, consumers = []) {
       cell: ({ holder }) => holder && duration(Date.now() - Date.parse(holder.since)),
     },
     { title: t("Due"), look: "number", cell: (row) => row.due_at && relative(row.due_at) },
-    { title: t("Group"), isMinor: true, cell: (row) => row.blocked && status("warning", t("Blocked")) },
+    { title: t("Group"), cell: (row) => row.blocked && status("warning", t("Blocked")) },
     {
       title: t("Failures"),
       look: "number",
-      isMinor: true,
       cell: (row) => row.delivery_count > 0 && number(row.delivery_count),
     },
-    { title: t("Arrived"), look: "number", isMinor: true, cell: (row) => relative(row.published_at) },
+    { title: t("Arrived"), look: "number", cell: (row) => relative(row.published_at) },
   ];
   return columns.filter((column) => messages.some((message) => column.cell(message)));
 }
@@ -119,14 +122,14 @@ export class MessageTable {
     const all = [
       ...before,
       { title: t("Message"), look: "name", cell: opener },
-      { title: t("Routing key"), isMinor: true, cell: (row) => row.routing_key },
+      { title: t("Routing key"), cell: (row) => row.routing_key },
       messages.some((row) => row.properties.priority) && {
         title: t("Priority"),
         look: "number",
         cell: (row) => row.properties.priority ?? 0,
       },
       ...columns,
-      { title: t("Body"), isMinor: true, cell: excerpt },
+      { title: t("Body"), cell: excerpt },
       ...after,
     ];
     const detail = (/** @type {Row} */ row) =>
@@ -195,6 +198,7 @@ function about(message, vhost) {
       ["message_id", message_id !== id && message_id],
       [t("Exchange"), exchangeLink(vhost, exchange)],
       [t("Routing key"), routing_key],
+      [t("Redelivered"), message.redelivered ? t("Yes") : t("No")],
       [t("Stopped at"), undelivered && stopLinks(vhost, undelivered)],
       [
         t("Finished late"),

@@ -1,17 +1,18 @@
 // The form that publishes a message, and says where it went.
 
 import { exchangeName } from "../app/address.js";
-import { post } from "../app/api.js";
+import { ask, post } from "../app/api.js";
 import { refresh } from "../app/live.js";
 import { has } from "../app/session.js";
 import { checkbox, choice, field, fields, folded, group, input } from "../ui/controls.js";
 import { h } from "../ui/dom.js";
 import { Form } from "../ui/form.js";
-import { card, joined, notice, padded } from "../ui/layout.js";
+import { card, notice, padded } from "../ui/layout.js";
 import { milliseconds, wholeNumber } from "../ui/parse.js";
 import { TableEditor } from "../ui/table-editor.js";
 import { t, tx } from "../ui/text.js";
-import { exchangeLink, queueLink } from "./links.js";
+import { queueLink } from "./links.js";
+import { delaySentence, isLostAfterDelay, queueLinks } from "./route.js";
 import { UNDELIVERED } from "./undelivered.js";
 
 /**
@@ -27,7 +28,12 @@ const USUAL = [
     label: t("Message id"),
     help: t("Timelines go by it. A queue that deduplicates drops a repeat."),
   },
-  { name: "priority", label: t("Priority"), help: t("Counts in a queue with a maximum priority."), read: wholeNumber },
+  {
+    name: "priority",
+    label: t("Priority"),
+    help: t("From 0 to 255. Counts in a queue with a maximum priority."),
+    read: wholeNumber,
+  },
   { name: "content_type", label: t("Content type") },
 ];
 
@@ -47,14 +53,20 @@ const RARE = [
 /** @param {Property} property */
 const propertyField = ({ name, label, help }) => field(label, input(name), { term: name, help });
 
-/** @param {Api.Routing} routing @param {string} vhost @param {number} number @param {Child[]} targets */
-function routedNotice({ duplicate, undelivered }, vhost, number, targets) {
-  const facts = { number, places: joined(targets) };
-  if (!duplicate) return notice("good", tx("Message {number} was routed to {places}.", facts));
+/** @param {Api.Routing} routing @param {string} vhost @param {number} number @param {Api.Route} route */
+function routedNotice({ duplicate, undelivered }, vhost, number, route) {
+  const facts = { number, places: route.random ? t("a queue chosen at random") : queueLinks(vhost, route.queues) };
+  if (!duplicate) {
+    const delay = delaySentence(vhost, route);
+    const now = route.queues.length
+      ? tx("Message {number} was routed to {places}.", facts)
+      : t("Message {number} was accepted.", { number });
+    return notice(isLostAfterDelay(route) ? "warning" : "good", now, delay && [" ", delay]);
+  }
   const queue = has("administrator") ? queueLink(vhost, UNDELIVERED) : UNDELIVERED;
   return notice(
     "warning",
-    targets.length > 1
+    route.queues.length > 1
       ? tx("Message {number} is a duplicate: at least one of {places} has its key, and did not take it.", facts)
       : tx("Message {number} is a duplicate: {places} has its key, and did not take it.", facts),
     undelivered && [" ", tx("Its body differs from the first one’s, so it is kept in {queue}.", { queue })],
@@ -84,7 +96,7 @@ export class Publisher {
     const headers = this.#headers.read(values);
     return {
       ...Object.fromEntries(
-        given.map(({ name, label, read = (text) => text }) => [name, read(values.text(name), label)]),
+        given.map(({ name, label, read = (text) => text }) => [name, values.read(name, (text) => read(text, label))]),
       ),
       ...(Object.keys(headers).length > 0 && { headers }),
       delivery_mode: values.has("persistent") ? 2 : 1,
@@ -97,16 +109,12 @@ export class Publisher {
     const address = { routing_key: this.#queue ?? values.exact("routing_key"), properties: this.#properties(values) };
     this.#outcome = undefined;
     /** @type {Api.Route} */
-    const { queues, delayed_in } = await post([...route, "route"], address);
+    const preview = await ask([...route, "route"], address);
     const body = { payload: values.exact("payload"), payload_encoding: values.text("payload_encoding") };
     /** @type {Api.Routing} */
     const routing = await post([...route, "publish"], { ...address, ...body });
-    const places = [
-      ...queues.map((name) => queueLink(vhost, name)),
-      ...delayed_in.map((name) => exchangeLink(vhost, name)),
-    ];
     this.#outcome = routing.routed
-      ? routedNotice(routing, vhost, ++this.#sent, places)
+      ? routedNotice(routing, vhost, ++this.#sent, preview)
       : notice("warning", t("No queue took the message. Check the routing key and the bindings."));
     await refresh();
   }

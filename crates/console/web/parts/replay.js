@@ -1,6 +1,8 @@
 // Sending dead letters back, and undelivered messages on: count first, ask, then move no more than were counted.
 
-import { post } from "../app/api.js";
+import { post, send } from "../app/api.js";
+import { defaultExchange, may } from "../app/permissions.js";
+import { explain } from "../app/reasons.js";
 import { prepareDialog } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
 import { notice } from "../ui/layout.js";
@@ -8,8 +10,11 @@ import { t } from "../ui/text.js";
 import { deathOf } from "./outcomes.js";
 import { UNDELIVERED } from "./undelivered.js";
 
-/** @param {Api.Message} message */
-export const isReplayable = (message) => message.state === "ready" && Boolean(message.undelivered ?? deathOf(message));
+/** @param {Api.Message} message @param {string} vhost */
+export function isReplayable(message, vhost) {
+  const hasOrigin = Boolean(message.undelivered ?? deathOf(message));
+  return message.state === "ready" && hasOrigin && may("write", defaultExchange(vhost));
+}
 
 /** @param {Api.Replayed} plan @param {string} name */
 function planView({ by_queue, duplicates, skipped_reasons }, name) {
@@ -19,7 +24,7 @@ function planView({ by_queue, duplicates, skipped_reasons }, name) {
   );
   if (duplicates) moves.push(t("{count} dropped, as their queue has them already", { count: duplicates }));
   const stays = Object.entries(skipped_reasons).map(([reason, count]) =>
-    notice("warning", t("Left in place: {count} ({reason})", { count, reason })),
+    notice("warning", t("Left in place: {count} ({reason})", { count, reason: explain(reason).text })),
   );
   return [
     h(
@@ -43,10 +48,13 @@ export function askToReplay({ vhost, name }, choice, onDone) {
   const route = ["queues", vhost, name, "replay"];
   return prepareDialog(async () => {
     /** @type {Api.Replayed} */
-    const plan = await post(route, { ...choice, dry_run: true });
+    const plan = await send("POST", route, { body: { ...choice, dry_run: true }, nature: "slow" });
     const count = plan.replayed + plan.duplicates;
     if (count === 0) {
-      const reason = Object.keys(plan.skipped_reasons).join("; ") || t("the messages have left the queue");
+      const reason =
+        Object.keys(plan.skipped_reasons)
+          .map((it) => explain(it).text)
+          .join("; ") || t("the messages have left the queue");
       throw new Error(t("Nothing can be replayed: {reason}.", { reason }));
     }
     return {

@@ -11,7 +11,7 @@ function usage(text, share) {
   return [text, gauge(share, share >= 1 ? "critical" : share >= NEAR_LIMIT ? "warning" : "good")];
 }
 
-/** @param {Api.Node} node */
+/** @param {Api.NodeResources} node */
 export function resources({ mem_used, mem_limit, disk_free, disk_free_limit, fd_used, fd_total }) {
   const disk = t("{free}; the alarm is at {limit}", { free: bytes(disk_free), limit: bytes(disk_free_limit) });
   return facts([
@@ -22,7 +22,8 @@ export function resources({ mem_used, mem_limit, disk_free, disk_free_limit, fd_
     [t("Free disk"), usage(disk, disk_free_limit / Math.max(1, disk_free))],
     [
       t("File descriptors"),
-      usage(t("{count} of {total}", { count: number(fd_used), total: number(fd_total) }), fd_used / fd_total),
+      fd_used !== undefined &&
+        usage(t("{count} of {total}", { count: number(fd_used), total: number(fd_total) }), fd_used / fd_total),
     ],
   ]);
 }

@@ -3,12 +3,14 @@
 import { exchangeName } from "../app/address.js";
 import { bytes, exactDuration, number, plain } from "../ui/format.js";
 import { anyNumber, byteCount, milliseconds, wholeNumber } from "../ui/parse.js";
+import { t } from "../ui/text.js";
 
 /**
  * @typedef {object} Kind
  * @property {(text: string, field: string) => unknown} read
  * @property {(value: any) => string} write
  * @property {(value: any) => string} [show] If that differs from `write`.
+ * @property {string} takes In words, for a refusal.
  * @property {string[]} [options]
  */
 
@@ -18,19 +20,33 @@ const ifNumber = (format) => (/** @type {unknown} */ value) =>
 const writeDuration = ifNumber(exactDuration);
 
 /** @type {Kind} */
-export const TEXT = { read: (text) => text, write: plain };
+export const TEXT = { read: (text) => text, write: plain, takes: t("text of up to 255 bytes") };
 /** @type {Kind} */
-export const WHOLE = { read: wholeNumber, write: plain, show: ifNumber(number) };
+export const WHOLE = {
+  read: wholeNumber,
+  write: plain,
+  show: ifNumber(number),
+  takes: t("a whole number of 0 or more"),
+};
 /** @type {Kind} */
-export const FACTOR = { read: anyNumber, write: plain };
+export const FACTOR = { read: anyNumber, write: plain, takes: t("a number of 1 or more") };
 /** @type {Kind} */
-export const SIZE = { read: byteCount, write: plain, show: ifNumber(bytes) };
+export const SIZE = {
+  read: byteCount,
+  write: plain,
+  show: ifNumber(bytes),
+  takes: t("a size such as 500, 10MB or 2GiB"),
+};
 /** @type {Kind} */
-export const DURATION = { read: milliseconds, write: writeDuration };
+export const DURATION = { read: milliseconds, write: writeDuration, takes: t("a duration such as 30s, 5m or 2h") };
 /** @type {Kind} */
-export const FLAG = { read: (text) => text === "true", write: plain, options: ["true", "false"] };
+export const FLAG = { read: (text) => text === "true", write: plain, options: ["true", "false"], takes: "true, false" };
 /** An empty field sets nothing, so the default exchange goes by its name. @type {Kind} */
-export const EXCHANGE = { read: (text) => (text === exchangeName("") ? "" : text), write: exchangeName };
+export const EXCHANGE = {
+  read: (text) => (text === exchangeName("") ? "" : text),
+  write: exchangeName,
+  takes: t("the name of an exchange"),
+};
 
 /** @type {Kind} */
 export const DURATIONS = {
@@ -39,7 +55,8 @@ export const DURATIONS = {
     return parts.map((part) => exactDuration(milliseconds(part, field))).join(",");
   },
   write: (value) => [value].flat().map(writeDuration).join(","),
+  takes: t("durations with commas between, such as 1m,5m,30m"),
 };
 
 /** @param {...string} options @returns {Kind} */
-export const oneOf = (...options) => ({ ...TEXT, options });
+export const oneOf = (...options) => ({ ...TEXT, options, takes: options.join(", ") });

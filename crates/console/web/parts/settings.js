@@ -4,6 +4,7 @@ import { choice, field, fields, folded, group, input } from "../ui/controls.js";
 import { h } from "../ui/dom.js";
 import { plain } from "../ui/format.js";
 import { badge, faint, joined } from "../ui/layout.js";
+import { Mistake } from "../ui/mistake.js";
 import { TableEditor } from "../ui/table-editor.js";
 import { t } from "../ui/text.js";
 import { argumentName, SETTINGS } from "./catalogue.js";
@@ -78,7 +79,7 @@ export function settingField({ key, kind, label, help, example }, value, term = 
 export function readSetting({ key, kind, label }, values, before) {
   const text = values.text(key);
   if (before != null && text === kind.write(before).trim()) return before;
-  return text ? kind.read(text, label) : undefined;
+  return text ? values.read(key, () => kind.read(text, label)) : undefined;
 }
 
 /** A field for each known setting, and free rows for the rest. */
@@ -111,7 +112,7 @@ export class SettingsEditor {
       const name = this.#nameOf(setting);
       const value = readSetting(setting, values, this.#given[name]);
       if (value === undefined) continue;
-      if (name in table) throw new Error(t("“{name}” is given twice.", { name }));
+      if (name in table) throw new Mistake(t("“{name}” is given twice.", { name }), { fields: [setting.key] });
       table[name] = value;
     }
     return table;

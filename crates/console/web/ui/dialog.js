@@ -32,7 +32,10 @@ export function openDialog(question) {
   closeDialog();
   const form = new Form(async (values) => {
     const address = location.hash;
-    const done = await question.submit(values);
+    const done = await question.submit(values).catch((error) => {
+      if (shown?.number !== number) toast(error.message, "critical");
+      throw error;
+    });
     if (shown?.number === number) closeDialog();
     if (done) toast(done);
     if (location.hash === address) await refresh();
@@ -68,13 +71,13 @@ export function dialogView() {
     mount: (/** @type {HTMLDialogElement} */ dialog) => dialog.showModal(),
     // What has been sent goes on, so it must not seem cancelled.
     oncancel: (/** @type {Event} */ event) => {
-      if (form.isBusy) event.preventDefault();
+      if (form.expectsAnswer) event.preventDefault();
     },
     onclose: () => shown?.number === number && closeDialog(),
   };
-  const others = button(t("Cancel"), () => form.isBusy || closeDialog(), {
+  const others = button(form.isOverdue ? t("Close") : t("Cancel"), () => form.expectsAnswer || closeDialog(), {
     autofocus: isDangerous,
-    "aria-disabled": form.isBusy,
+    "aria-disabled": form.expectsAnswer,
   });
   const place = whichVhost(vhost);
   const content = [

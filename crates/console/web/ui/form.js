@@ -1,10 +1,15 @@
-// A form that sends once at a time, keeps what was typed, and shows a refusal beside its button.
+// A form that sends once at a time, keeps what was typed, and shows a refusal beside its field, or else its button.
 
 import { redraw } from "../app/screen.js";
 import { h } from "./dom.js";
 import { notice } from "./layout.js";
+import { Mistake } from "./mistake.js";
+import { t } from "./text.js";
 
 /** @import { Child } from "./dom.js" */
+
+const OVERDUE_MS = 10_000;
+const COMPLAINT_ID = "complaint";
 
 /** What a form holds. */
 export class Values extends FormData {
@@ -18,36 +23,94 @@ export class Values extends FormData {
     return this.exact(name).trim();
   }
 
-  /** @param {string} name */
-  file(name) {
-    return /** @type {File} */ (this.get(name));
+  /** What `parse` throws is shown beside the field. @template T @param {string} name @param {(text: string) => T} parse */
+  read(name, parse) {
+    try {
+      return parse(this.text(name));
+    } catch (error) {
+      throw new Mistake(/** @type {Error} */ (error).message, { fields: [name] });
+    }
   }
+
+  /**
+   * A copy in memory. A browser refuses to read a file that has changed since it was chosen, and in an upload
+   * that would look like a failure of the network.
+   * @param {string} name
+   */
+  async file(name) {
+    const file = /** @type {File} */ (this.get(name));
+    const bytes = await file.arrayBuffer().catch(() => {
+      const message = t("{name} has changed or moved since you chose it. Choose it again.", { name: file.name });
+      throw new Mistake(message, { fields: [name] });
+    });
+    return new File([bytes], file.name);
+  }
+}
+
+/** The view, with the complaint under the control of that name. @param {Child} view @param {string} name @param {string} text @returns {Child} */
+function withComplaint(view, name, text) {
+  if (Array.isArray(view)) return view.map((child) => withComplaint(child, name, text));
+  if (!view || typeof view !== "object") return view;
+  if (view.props.name !== name) return { ...view, children: view.children.map((it) => withComplaint(it, name, text)) };
+  const described = [COMPLAINT_ID, view.props["aria-describedby"]].filter(Boolean).join(" ");
+  return [
+    { ...view, props: { ...view.props, "aria-invalid": true, "aria-describedby": described } },
+    h("p.complaint", { id: COMPLAINT_ID, role: "alert" }, text),
+  ];
+}
+
+/** @param {HTMLFormElement} form @param {string} name */
+function goToField(form, name) {
+  const control = form.elements.namedItem(name);
+  if (!(control instanceof HTMLElement)) return;
+  control.closest("details")?.setAttribute("open", "");
+  // Or choosing the same file again would keep the old one.
+  if (control instanceof HTMLInputElement && control.type === "file") control.value = "";
+  control.focus({ preventScroll: true });
+  control.scrollIntoView({ block: "center" });
 }
 
 export class Form {
   #submit;
-  #isBusy = false;
-  #error = "";
+  /** @type {"idle" | "busy" | "overdue"} */
+  #state = "idle";
+  /** @type {{ text: string, field?: string } | undefined} */
+  #error;
 
   /** @param {(values: Values) => Promise<unknown>} submit */
   constructor(submit) {
     this.#submit = submit;
   }
 
-  get isBusy() {
-    return this.#isBusy;
+  /** It has been sent, and its answer is not overdue yet. */
+  get expectsAnswer() {
+    return this.#state === "busy";
+  }
+
+  get isOverdue() {
+    return this.#state === "overdue";
   }
 
   /** @param {SubmitEvent} event */
   async #send(event) {
     event.preventDefault();
-    if (this.#isBusy) return;
-    const values = new Values(/** @type {HTMLFormElement} */ (event.target));
-    [this.#isBusy, this.#error] = [true, ""];
+    if (this.#state !== "idle") return;
+    const form = /** @type {HTMLFormElement} */ (event.target);
+    const values = new Values(form);
+    [this.#state, this.#error] = ["busy", undefined];
     redraw();
-    await this.#submit(values).catch((error) => (this.#error = error.message));
-    this.#isBusy = false;
+    const timer = setTimeout(() => {
+      this.#state = "overdue";
+      redraw();
+    }, OVERDUE_MS);
+    const error = await this.#submit(values).then(
+      () => undefined,
+      (error) => ({ text: error.message, field: error instanceof Mistake ? error.fieldIn(values) : undefined }),
+    );
+    clearTimeout(timer);
+    [this.#state, this.#error] = ["idle", error];
     redraw();
+    if (error?.field) goToField(form, error.field);
   }
 
   /**
@@ -55,8 +118,9 @@ export class Form {
    * @param {{ action: string, isDangerous?: boolean, others?: Child, outcome?: Child, onchange?: (values: Values) => void }} parts
    */
   view(content, { action, isDangerous, others, outcome, onchange }) {
+    const [error, isSent] = [this.#error, this.#state !== "idle"];
     // A disabled button would lose the focus.
-    const send = { type: "submit", class: isDangerous ? "danger solid" : "primary", "aria-disabled": this.#isBusy };
+    const send = { type: "submit", class: isDangerous ? "danger solid" : "primary", "aria-disabled": isSent };
     return h(
       "form.form",
       {
@@ -64,11 +128,13 @@ export class Form {
         onchange: (/** @type {Event} */ event) =>
           onchange?.(new Values(/** @type {HTMLFormElement} */ (event.currentTarget))),
       },
-      content,
+      error?.field ? withComplaint(content, error.field, error.text) : content,
       h(
         "div.ending",
         null,
-        this.#error ? notice("critical", this.#error) : outcome,
+        this.isOverdue &&
+          notice("warning", t("The broker has not answered yet. What you sent may still be carried out.")),
+        error ? !error.field && notice("critical", error.text) : outcome,
         h("div.actions", null, h("button.button", send, action), others),
       ),
     );

@@ -22,12 +22,13 @@ const TYPING_PAUSE_MS = 120;
 
 let typing = 0;
 
-/** @param {string[]} route @param {string} [nameFields] Where else the filter looks. @returns {Promise<Listing<any>>} */
-export async function loadList(route, nameFields) {
+/** @param {string[]} route @param {string} [nameFields] Where else the filter looks. @param {string} [columns] @returns {Promise<Listing<any>>} */
+export async function loadList(route, nameFields, columns) {
   const { name, regex, sort, reverse, page } = current().query;
   const query = {
     name,
     name_fields: nameFields,
+    columns,
     use_regex: Boolean(regex),
     sort,
     sort_reverse: Boolean(reverse),
@@ -129,7 +130,6 @@ export function listFrame(listing, content, empty, tools) {
 export function list(listing, wanted, { key, empty, tools }) {
   const [first, ...others] = wanted.filter((column) => column !== false);
   const content = table([first, ...others.filter(isChosen)], listing.items, { key, header: sortingHeader });
-  const chooser =
-    others.some((column) => column.isOptional) && button(t("Columns"), () => chooseColumns(others), { class: "minor" });
+  const chooser = others.some((column) => column.isOptional) && button(t("Columns"), () => chooseColumns(others));
   return listFrame(listing, content, empty, [tools, chooser]);
 }

@@ -5,6 +5,7 @@ import { button, choice, input } from "./controls.js";
 import { h } from "./dom.js";
 import { plain } from "./format.js";
 import { icon } from "./icons.js";
+import { Mistake } from "./mistake.js";
 import { anyNumber, json } from "./parse.js";
 import { t } from "./text.js";
 
@@ -52,9 +53,14 @@ export class TableEditor {
     for (const { id } of this.#rows) {
       const part = (/** @type {string} */ name) => values.exact(`${this.#prefix}-${id}-${name}`);
       const [name, text] = [part("name").trim(), part("value")];
-      if (!name && text) throw new Error(t("The value “{text}” has no name.", { text }));
-      if (table.has(name)) throw new Error(t("“{name}” is given twice.", { name }));
-      if (name) table.set(name, TYPES[part("type")].read(text, name));
+      const place = { fields: [`${this.#prefix}-${id}-name`] };
+      if (!name && text) throw new Mistake(t("The value “{text}” has no name.", { text }), place);
+      if (table.has(name)) throw new Mistake(t("“{name}” is given twice.", { name }), place);
+      if (name)
+        table.set(
+          name,
+          values.read(`${this.#prefix}-${id}-value`, () => TYPES[part("type")].read(text, name)),
+        );
     }
     return Object.fromEntries(table);
   }

@@ -8,6 +8,9 @@ import { faint } from "./layout.js";
  * @import { Child } from "./dom.js"
  */
 
+/** A phone shows each row of a wider table as a block of labelled values. */
+const MOST_ON_A_PHONE = 3;
+
 /**
  * @template Row
  * @typedef {object} Column
@@ -15,7 +18,6 @@ import { faint } from "./layout.js";
  * @property {(row: Row) => Child} cell
  * @property {string} [field] What the API sorts it by.
  * @property {"number" | "name" | "control"} [look] A control's title is only read aloud.
- * @property {boolean} [isMinor] A phone leaves it out.
  * @property {boolean} [isOptional] A list leaves it out unless the user chooses it.
  */
 
@@ -32,22 +34,31 @@ import { faint } from "./layout.js";
 export function table(wanted, rows, { key, empty, header, detail }) {
   if (rows.length === 0) return empty;
   const columns = wanted.filter((column) => column !== false);
-  const look = (/** @type {Column<Row>} */ column) =>
-    [column.look, column.isMinor && "minor"].filter(Boolean).join(" ");
   const head = columns.map((column) => {
     const unsorted = column.look === "control" ? h("span.unseen", null, column.title) : column.title;
     const { content, order } = header?.(column) ?? { content: unsorted };
-    return h("th", { key: column.title, scope: "col", class: look(column), "aria-sort": order }, content);
+    return h("th", { key: column.title, scope: "col", class: column.look, "aria-sort": order }, content);
   });
   const body = rows.map((row, index) => {
     const [more, rowKey] = [detail?.(row, index), key(row, index)];
-    const cells = columns.map((column) => h("td", { key: column.title, class: look(column) }, column.cell(row)));
+    const cells = columns.map((column) =>
+      h("td", { key: column.title, class: column.look, "data-title": column.title }, column.cell(row)),
+    );
     return [
       h("tr", { key: rowKey }, cells),
       more && h("tr.detail", { key: rowKey }, h("td", { colspan: columns.length }, more)),
     ];
   });
-  return h("div.scroller", null, h("table", null, h("thead", null, h("tr", null, head)), h("tbody", null, body)));
+  return h(
+    "div.scroller",
+    null,
+    h(
+      "table",
+      { class: columns.length > MOST_ON_A_PHONE && "wide" },
+      h("thead", null, h("tr", null, head)),
+      h("tbody", null, body),
+    ),
+  );
 }
 
 /** @param {any} row @param {string} field @returns {number} */
@@ -66,5 +77,5 @@ export function counts(title, field, more, format = number) {
 
 /** @param {string} title @param {string} figure Of `message_stats`. @param {Partial<Column<any>>} [more] */
 export function rates(title, figure, more) {
-  return counts(title, `message_stats.${figure}_details.rate`, { isMinor: true, ...more }, rate);
+  return counts(title, `message_stats.${figure}_details.rate`, more, rate);
 }

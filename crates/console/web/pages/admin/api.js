@@ -30,7 +30,7 @@ export function apiPage() {
           table(
             [
               { title: t("Route"), look: "name", cell: ({ method, path }) => [badge(method), " ", code(path)] },
-              { title: t("What it does"), isMinor: true, cell: ({ summary }) => summary },
+              { title: t("What it does"), cell: ({ summary }) => summary },
             ],
             routes,
             { key: ({ method, path }) => method + path },

@@ -7,8 +7,10 @@ import { choice, field, input } from "../../ui/controls.js";
 import { openDialog } from "../../ui/dialog.js";
 import { download, h } from "../../ui/dom.js";
 import { Form } from "../../ui/form.js";
-import { card, columns, heading, notice, padded } from "../../ui/layout.js";
+import { timeOfDay } from "../../ui/format.js";
+import { card, columns, facts, heading, notice, padded } from "../../ui/layout.js";
 import { t } from "../../ui/text.js";
+import { countDefinitions } from "./definition-counts.js";
 
 /** @import { Values } from "../../ui/form.js" */
 
@@ -23,49 +25,60 @@ function extentField(id) {
   );
 }
 
-/** @param {string[]} remarks */
-function importOutcome(remarks) {
-  const points = h(
-    "ul.points",
-    null,
-    remarks.map((remark) => h("li", null, remark)),
-  );
-  return remarks.length
-    ? notice("warning", t("Imported, except for this:"), points)
-    : notice("good", t("Everything is imported."));
+/** @typedef {{ name: string, at: number, counts: [string, string][], remarks: string[] }} Outcome */
+
+/** It outlasts the page, since an import can end the session that made it. @type {Outcome | undefined} */
+let lastImport;
+
+/** @param {Outcome} outcome */
+function outcomeView({ name, at, counts, remarks }) {
+  const points = remarks.map((remark) => h("li", null, remark));
+  const file = [h("p.subhead", null, t("In {name}, sent at {time}", { name, time: timeOfDay(at) })), facts(counts)];
+  if (remarks.length) return notice("warning", t("Imported, except for this:"), h("ul.points", null, points), file);
+  return counts.length
+    ? notice("good", t("Everything is imported."), file)
+    : notice("warning", t("This file has no definitions. Nothing was imported."));
+}
+
+/** @param {Values} values */
+async function askToImport(values) {
+  const [file, vhost] = [await values.file("file"), values.exact("vhost")];
+  const counts = await countDefinitions(file, vhost);
+  lastImport = undefined;
+  openDialog({
+    title: t("Import {name} into {target}?", { name: file.name, target: vhost || t("the whole broker") }),
+    action: t("Import"),
+    isDangerous: true,
+    body: () => [
+      counts && (counts.length ? facts(counts) : notice("warning", t("It has no definitions."))),
+      h(
+        "p",
+        null,
+        t(
+          "Users, permissions and policies of the same name are replaced. A policy that sets a limit or a TTL acts on queued messages at once.",
+        ),
+      ),
+    ],
+    async submit() {
+      const answer = await send("POST", routeOf(values), { body: file, query: { remarks: "true" } });
+      const remarks = answer ? [...answer.skipped, ...answer.remarks] : [];
+      lastImport = { name: file.name, at: Date.now(), counts: counts ?? [], remarks };
+      // The import is done, whatever has become of the session.
+      await resume().catch(() => {});
+      if (session.user) return;
+      session.parting = [
+        notice("notice", t("The import has replaced or deleted your account. Log in as a user of the file.")),
+        outcomeView(lastImport),
+      ];
+    },
+  });
 }
 
 export function definitionsPage() {
-  /** @type {string[] | undefined} */
-  let remarks;
   const exporting = new Form(async (values) =>
-    download("definitions.json", await (await request("GET", routeOf(values))).blob()),
+    download("definitions.json", new Blob([await request("GET", routeOf(values), { nature: "slow" })])),
   );
-  const importing = new Form(async (values) => {
-    const file = values.file("file");
-    remarks = undefined;
-    openDialog({
-      title: t("Import {name} into {target}?", {
-        name: file.name,
-        target: values.exact("vhost") || t("the whole broker"),
-      }),
-      action: t("Import"),
-      isDangerous: true,
-      body: () =>
-        h(
-          "p",
-          null,
-          t(
-            "Users, permissions and policies of the same name are replaced. A policy that sets a limit or a TTL acts on queued messages at once.",
-          ),
-        ),
-      async submit() {
-        const outcome = await send("POST", routeOf(values), { body: file, query: { remarks: "true" } });
-        remarks = outcome ? [...outcome.skipped, ...outcome.remarks] : [];
-        await resume();
-      },
-    });
-  });
+  const importing = new Form(askToImport);
   return page({
     title: t("Definitions"),
     isStill: true,
@@ -94,10 +107,12 @@ export function definitionsPage() {
               [
                 extentField("import-vhost"),
                 field(t("File"), input("file", { type: "file", required: true }), {
-                  help: t("It applies wholly or not at all, and deletes nothing."),
+                  help: t(
+                    "It applies wholly or not at all. Nothing is deleted, except perhaps an unused guest account.",
+                  ),
                 }),
               ],
-              { action: t("Import"), outcome: remarks && importOutcome(remarks) },
+              { action: t("Import"), outcome: lastImport && outcomeView(lastImport) },
             ),
           ),
         ),

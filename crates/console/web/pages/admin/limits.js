@@ -29,7 +29,7 @@ export async function loadLimits(route, name) {
       async submit(values) {
         const wished = limits.map(([key, label]) => ({
           key,
-          value: values.text(key) ? wholeNumber(values.text(key), label) : undefined,
+          value: values.read(key, (text) => (text ? wholeNumber(text, label) : undefined)),
         }));
         for (const { key, value } of wished.filter(({ key, value }) => value !== held[key])) {
           await (value === undefined ? remove([route, name, key]) : put([route, name, key], { value }));

@@ -1,15 +1,15 @@
-// The node that does the work: its resources, listeners and features. In a cluster, also the others.
+// One node, by default the leader: its resources, listeners and features. In a cluster, also the list of all.
 
-import { get, put } from "../../app/api.js";
+import { get, put, Refusal } from "../../app/api.js";
 import { page } from "../../app/live.js";
 import { has } from "../../app/session.js";
-import { clusterCard } from "../../parts/cluster.js";
+import { clusterCard, roleOf, stateOf } from "../../parts/cluster.js";
 import { resources } from "../../parts/resources.js";
 import { BYTES, chart, COUNT, flow, level, Range, RATE } from "../../ui/chart.js";
 import { button, field, input } from "../../ui/controls.js";
 import { openDialog } from "../../ui/dialog.js";
 import { bytes, duration, number } from "../../ui/format.js";
-import { card, code, columns, facts, heading, padded } from "../../ui/layout.js";
+import { card, code, columns, facts, heading, notice, padded } from "../../ui/layout.js";
 import { table } from "../../ui/table.js";
 import { t } from "../../ui/text.js";
 
@@ -26,22 +26,32 @@ function askToRename(name) {
   });
 }
 
-/** @param {Api.Node} node @param {Api.Overview} overview */
-function details(node, overview) {
+/** @param {Api.Node | Api.OtherNode} node @param {Api.Overview} overview @param {Api.Member} member */
+function details(node, overview, member) {
+  /** @type {[string, import("../../ui/dom.js").Child][]} */
+  const storage =
+    "db_dir" in node
+      ? [
+          [t("Data directory"), code(node.db_dir)],
+          [t("Written to the journal"), bytes(node.io_write_bytes)],
+          [
+            t("Syncs"),
+            t("{count}, of {ms} ms on average", { count: node.io_sync_count, ms: number(node.io_sync_avg_time) }),
+          ],
+        ]
+      : [];
   return facts([
     [t("Cluster"), overview.cluster_name],
     [
       t("Version"),
       t("Leveret {own}, speaking as RabbitMQ {other}", {
-        own: overview.product_version,
+        own: member.product_version ?? overview.product_version,
         other: overview.rabbitmq_version,
       }),
     ],
     [t("Uptime"), duration(node.uptime)],
     [t("Process"), t("{id}, on {count} cores", { id: node.os_pid, count: node.processors })],
-    [t("Data directory"), code(node.db_dir)],
-    [t("Written to the journal"), bytes(node.io_write_bytes)],
-    [t("Syncs"), t("{count}, of {ms} ms on average", { count: node.io_sync_count, ms: number(node.io_sync_avg_time) })],
+    ...storage,
   ]);
 }
 
@@ -82,34 +92,53 @@ function listenerTable(listeners) {
 /** @param {Feature[]} features */
 const featureList = (features) => padded(facts(features.map(({ name, desc }) => [name, desc])));
 
-export function nodePage() {
+/** @param {Api.Node | Api.OtherNode} node @param {Api.Overview} overview @param {Api.Member} member @param {Range} range */
+function figures(node, overview, member, range) {
+  return [
+    columns(
+      card(
+        t("Details"),
+        padded(details(node, overview, member)),
+        has("administrator") && button(t("Rename the cluster"), () => askToRename(overview.cluster_name)),
+      ),
+      card(t("Resources"), [
+        padded(resources(node)),
+        listenerTable(overview.listeners.filter((listener) => listener.node === node.name)),
+      ]),
+    ),
+    "db_dir" in node ? charts(node, range) : notice("notice", t("Only the leader keeps the history for charts.")),
+  ];
+}
+
+/** @param {string} [name] */
+export function nodePage(name) {
   const range = new Range("totals");
   return page({
-    title: t("Node"),
-    /** @returns {Promise<[Api.Node[], Api.Overview, Api.Cluster, Feature[], Feature[]]>} */
-    load: () =>
-      Promise.all([
+    title: name ?? t("Node"),
+    async load() {
+      /** @type {[(Api.Node | Api.OtherNode)[], Api.Overview, Api.Cluster, Feature[], Feature[]]} */
+      const [nodes, overview, cluster, flags, deprecated] = await Promise.all([
         get(["nodes"], range.query),
         get(["overview"]),
         get(["cluster"]),
         get(["feature-flags"]),
         get(["deprecated-features"]),
-      ]),
-    view: ([[node], overview, cluster, flags, deprecated]) => [
-      heading(node.name, { above: t("Node"), actions: range.choice() }),
+      ]);
+      const named = (/** @type {{ name: string }} */ it) => it.name === (name ?? nodes[0].name);
+      // While a node is replaced, two have its name. A single node may go by any name.
+      const members = cluster.nodes.length > 1 ? cluster.nodes.filter(named) : nodes.some(named) ? cluster.nodes : [];
+      const member = members.find(({ running }) => running) ?? members[0];
+      if (!member) throw new Refusal(404, { error: "", reason: "" });
+      return { node: nodes.find((it) => named(it) && it.running), member, overview, cluster, flags, deprecated };
+    },
+    view: ({ node, member, overview, cluster, flags, deprecated }) => [
+      heading(node?.name ?? member.name, {
+        above: [t("Node"), cluster.nodes.length > 1 && ` · ${roleOf(member, cluster)}`],
+        beside: stateOf(member),
+        actions: node && "db_dir" in node && range.choice(),
+      }),
       clusterCard(cluster),
-      columns(
-        card(
-          t("Details"),
-          padded(details(node, overview)),
-          has("administrator") && button(t("Rename the cluster"), () => askToRename(overview.cluster_name)),
-        ),
-        card(t("Resources"), [
-          padded(resources(node)),
-          listenerTable(overview.listeners.filter((listener) => listener.node === node.name)),
-        ]),
-      ),
-      charts(node, range),
+      node && figures(node, overview, member, range),
       columns(
         card(t("Feature flags, all enabled"), featureList(flags)),
         card(t("Deprecated in RabbitMQ, working here"), featureList(deprecated)),

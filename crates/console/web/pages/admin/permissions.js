@@ -95,7 +95,6 @@ function permissionCard(owner, kind, permissions) {
       isOfTopics(kind) && { title: t("Exchange"), cell: (row) => row.exchange },
       ...kind.rights.map((right) => ({
         title: RIGHTS[right],
-        isMinor: true,
         cell: (/** @type {Api.Permission} */ row) => (row[right] ? code(row[right]) : faint(t("nothing"))),
       })),
       {

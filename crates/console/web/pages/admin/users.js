@@ -3,7 +3,7 @@
 import { go, href } from "../../app/address.js";
 import { get, put, refuseExisting, remove, send } from "../../app/api.js";
 import { page } from "../../app/live.js";
-import { session } from "../../app/session.js";
+import { changeOwnPassword, session } from "../../app/session.js";
 import { link, trail } from "../../parts/links.js";
 import { exclusiveLosses } from "../../parts/losses.js";
 import { button, checkbox, field, group, input } from "../../ui/controls.js";
@@ -12,6 +12,7 @@ import { h } from "../../ui/dom.js";
 import { icon } from "../../ui/icons.js";
 import { card, columns, facts, faint, heading, notice, padded, status } from "../../ui/layout.js";
 import { list, loadList } from "../../ui/list.js";
+import { Mistake } from "../../ui/mistake.js";
 import { t } from "../../ui/text.js";
 import { loadLimits } from "./limits.js";
 import { loadPermissions } from "./permissions.js";
@@ -46,11 +47,12 @@ function askForUser(old) {
     ],
     async submit(values) {
       const [name, password] = [old?.name ?? values.text("user"), values.exact("password")];
-      if (password !== values.exact("again")) throw new Error(t("The two passwords differ."));
+      if (password !== values.exact("again")) throw new Mistake(t("The two passwords differ."), { fields: ["again"] });
       if (!old) await refuseExisting(["users", name]);
       const body = { tags: values.getAll("tags"), ...(password && { password }) };
       // A PUT without a password would clear the old one.
-      await (old ? send("PATCH", ["control", "users", name], { body }) : put(["users", name], body));
+      const save = () => (old ? send("PATCH", ["control", "users", name], { body }) : put(["users", name], body));
+      await (password && name === session.user?.name ? changeOwnPassword(password, save) : save());
       go(href(["users", name]));
       return t("“{name}” is saved.", { name });
     },
@@ -86,7 +88,7 @@ export function usersPage() {
   return page({
     title: t("Users"),
     /** @returns {Promise<[Api.Page<Api.User>, Api.Permission[]]>} */
-    load: () => Promise.all([loadList(["users"]), get(["permissions"], { columns: "user,vhost" })]),
+    load: () => Promise.all([loadList(["users"], "tags"), get(["permissions"], { columns: "user,vhost" })]),
     view([users, permissions]) {
       const granted = Map.groupBy(permissions, ({ user }) => user);
       const vhosts = (/** @type {Api.User} */ { name }) =>
@@ -103,8 +105,8 @@ export function usersPage() {
           [
             { title: t("Name"), field: "name", look: "name", cell: ({ name }) => link(href(["users", name]), name) },
             { title: t("Tags"), cell: tagsView },
-            { title: t("Virtual hosts"), isMinor: true, cell: vhosts },
-            { title: t("Has a password"), isMinor: true, cell: passwordView },
+            { title: t("Virtual hosts"), cell: vhosts },
+            { title: t("Has a password"), cell: passwordView },
           ],
           { key: ({ name }) => name, empty: null },
         ),

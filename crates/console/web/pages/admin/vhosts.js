@@ -12,39 +12,43 @@ import { h } from "../../ui/dom.js";
 import { icon } from "../../ui/icons.js";
 import { card, columns, emptyState, facts, heading, padded } from "../../ui/layout.js";
 import { list, loadList } from "../../ui/list.js";
+import { Mistake } from "../../ui/mistake.js";
 import { counts, rates } from "../../ui/table.js";
 import { t } from "../../ui/text.js";
 import { loadLimits } from "./limits.js";
 import { loadPermissions } from "./permissions.js";
 
-/** @param {Api.Vhost} [old] */
-function askForVhost(old) {
-  openDialog({
+/** @param {string} queueType The one in force. @param {Api.Vhost} [old] */
+function vhostQuestion(queueType, old) {
+  return {
     title: old ? t("Change {name}", { name: old.name }) : t("Add a virtual host"),
     action: t("Save"),
     body: () => [
       !old && field(t("Name"), input("vhost", { required: true })),
       field(t("Description"), input("description", { value: old?.description })),
       field(t("Tags"), input("tags", { value: old?.tags.join(", ") }), { help: t("With commas between.") }),
-      field(
-        t("Default queue type"),
-        choice(["classic", "quorum"], { name: "type", value: old?.default_queue_type ?? "classic" }),
-      ),
+      field(t("Default queue type"), choice(["classic", "quorum"], { name: "type", value: queueType })),
       checkbox(t("Protected from deletion"), { name: "protected", checked: old?.protected_from_deletion ?? false }),
     ],
+    /** @param {import("../../ui/form.js").Values} values */
     async submit(values) {
       const name = old?.name ?? values.text("vhost");
       if (!old) await refuseExisting(["vhosts", name]);
       await put(["vhosts", name], {
         description: values.text("description"),
         tags: values.text("tags").replaceAll("，", ","),
-        default_queue_type: values.text("type"),
+        // Unless it is changed, it goes on following the broker's configuration.
+        default_queue_type: values.text("type") === queueType ? undefined : values.text("type"),
         protected_from_deletion: values.has("protected"),
       });
       go(href(["vhosts", name]));
       return t("“{name}” is saved.", { name });
     },
-  });
+  };
+}
+
+function askToAdd() {
+  return prepareDialog(async () => vhostQuestion((await get(["overview"])).default_queue_type));
 }
 
 /** @param {string} name */
@@ -72,7 +76,7 @@ function askToDelete(name) {
         field(t("Type its name to confirm"), input("again", { required: true })),
       ],
       async submit(values) {
-        if (values.text("again") !== name.trim()) throw new Error(t("That is not its name."));
+        if (values.text("again") !== name.trim()) throw new Mistake(t("That is not its name."), { fields: ["again"] });
         await remove(["vhosts", name]);
         go(href(["vhosts"]));
         return t("“{name}” is deleted.", { name });
@@ -85,16 +89,16 @@ export function vhostsPage() {
   return page({
     title: t("Virtual hosts"),
     /** @returns {Promise<Api.Page<Api.Vhost>>} */
-    load: () => loadList(["vhosts"]),
+    load: () => loadList(["vhosts"], "description,tags"),
     view: (vhosts) => [
       heading(t("Virtual hosts"), {
-        actions: button([icon("add"), t("Add a virtual host")], () => askForVhost(), { class: "primary" }),
+        actions: button([icon("add"), t("Add a virtual host")], askToAdd, { class: "primary" }),
       }),
       list(
         vhosts,
         [
           { title: t("Name"), field: "name", look: "name", cell: ({ name }) => link(href(["vhosts", name]), name) },
-          { title: t("Description"), isMinor: true, cell: (row) => row.description },
+          { title: t("Description"), cell: (row) => row.description },
           counts(t("Ready"), "messages_ready"),
           counts(t("Unacked"), "messages_unacknowledged"),
           rates(t("Published"), "publish"),
@@ -140,7 +144,7 @@ export function vhostPage(name) {
         card(
           t("Details"),
           padded(details(vhost)),
-          button(t("Change"), () => askForVhost(vhost)),
+          button(t("Change"), () => openDialog(vhostQuestion(vhost.default_queue_type, vhost))),
         ),
         limits(),
       ),

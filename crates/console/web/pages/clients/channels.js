@@ -14,6 +14,9 @@ import { counts, rates, table } from "../../ui/table.js";
 import { t } from "../../ui/text.js";
 import { stateView } from "./state.js";
 
+/** A channel's name holds the address and the port of its client. */
+const CONSUMER_FIELDS = "queue.name,channel_details.name,channel_details.user_provided_name,channel_details.user";
+
 /** @param {"connections" | "channels"} kind */
 export function clientRoute(kind) {
   const vhost = scope();
@@ -30,15 +33,16 @@ export function channelList(channels) {
   return list(
     channels,
     [
-      { title: t("Channel"), field: "name", look: "name", cell: (row) => channelLink(row.name) },
+      { title: t("Channel"), field: "name", look: "name", cell: (row) => channelLink(row.name, row.user) },
+      { title: t("Client"), field: "user_provided_name", cell: (row) => row.user_provided_name },
       vhostColumn(),
-      { title: t("User"), field: "user", isMinor: true, isOptional: true, cell: (row) => row.user },
-      { title: t("State"), field: "state", isMinor: true, cell: stateView },
-      { title: t("Mode"), field: "confirm", isMinor: true, cell: mode },
-      counts(t("Consumers"), "consumer_count", { isMinor: true, isOptional: true }),
-      counts(t("Prefetch"), "prefetch_count", { isMinor: true }),
+      { title: t("User"), field: "user", cell: (row) => row.user },
+      { title: t("State"), field: "state", cell: stateView },
+      { title: t("Mode"), field: "confirm", cell: mode },
+      counts(t("Consumers"), "consumer_count", { isOptional: true }),
+      counts(t("Prefetch"), "prefetch_count"),
       counts(t("Unacked"), "messages_unacknowledged"),
-      counts(t("Unconfirmed"), "messages_unconfirmed", { isMinor: true }),
+      counts(t("Unconfirmed"), "messages_unconfirmed"),
       rates(t("Published"), "publish"),
       rates(t("Delivered"), "deliver_get", { isOptional: true }),
       rates(t("Acked"), "ack"),
@@ -50,7 +54,7 @@ export function channelList(channels) {
 export function channelsPage() {
   return page({
     title: t("Channels"),
-    load: () => loadList(clientRoute("channels")),
+    load: () => loadList(clientRoute("channels"), "user_provided_name,user"),
     view: (channels) => [heading(t("Channels")), channelList(channels)],
   });
 }
@@ -58,7 +62,7 @@ export function channelsPage() {
 /** @param {Api.Channel} channel */
 function details(channel) {
   return facts([
-    [t("Connection"), connectionLink(channel.connection_details.name)],
+    [t("Connection"), connectionLink(channel.connection_details.name, channel.user_provided_name, channel.user)],
     [t("User"), channel.user],
     [t("Virtual host"), channel.vhost],
     [t("Mode"), mode(channel)],
@@ -91,7 +95,7 @@ export function channelPage(name) {
 export function consumersPage() {
   return page({
     title: t("Consumers"),
-    load: () => loadList(scoped("consumers"), "queue.name,channel_details.user_provided_name"),
+    load: () => loadList(scoped("consumers"), CONSUMER_FIELDS),
     view: (consumers) => [
       heading(t("Consumers")),
       list(consumers, consumerColumns(), { key: consumerKey, empty: noConsumers() }),

@@ -3,6 +3,7 @@
 import { go, href } from "../../app/address.js";
 import { get, send } from "../../app/api.js";
 import { page } from "../../app/live.js";
+import { has, session } from "../../app/session.js";
 import { connectionLink, trail, vhostColumn } from "../../parts/links.js";
 import { exclusiveLosses } from "../../parts/losses.js";
 import { definitionView } from "../../parts/settings.js";
@@ -30,26 +31,25 @@ const listColumns = () => [
       h(
         "div",
         null,
-        connectionLink(row.name, row.user_provided_name),
+        connectionLink(row.name, row.user_provided_name, row.user),
         row.user_provided_name && h("p.help", null, row.name),
       ),
   },
   vhostColumn(),
-  { title: t("User"), field: "user", isMinor: true, cell: (row) => row.user },
+  { title: t("User"), field: "user", cell: (row) => row.user },
   {
     title: t("State"),
     field: "state",
     cell: (row) => [stateView(row), " ", row.ssl && badge("TLS", row.ssl_protocol ?? "")],
   },
-  counts(t("Channels"), "channels", { isMinor: true }),
-  counts(t("From the client"), "recv_oct_details.rate", { isMinor: true }, BYTE_RATE.value),
-  counts(t("To the client"), "send_oct_details.rate", { isMinor: true }, BYTE_RATE.value),
-  counts(t("Heartbeat"), "timeout", { isMinor: true, isOptional: true }, (seconds) => exactDuration(seconds * 1000)),
+  counts(t("Channels"), "channels"),
+  counts(t("From the client"), "recv_oct_details.rate", {}, BYTE_RATE.value),
+  counts(t("To the client"), "send_oct_details.rate", {}, BYTE_RATE.value),
+  counts(t("Heartbeat"), "timeout", { isOptional: true }, (seconds) => exactDuration(seconds * 1000)),
   {
     title: t("Connected"),
     field: "connected_at",
     look: "number",
-    isMinor: true,
     cell: (row) => relative(row.connected_at),
   },
 ];
@@ -128,7 +128,11 @@ export function connectionPage(name) {
       heading(connection.user_provided_name ?? name, {
         above: trail("connections", t("Connections")),
         beside: stateView(connection),
-        actions: [range.choice(), button(t("Close"), () => askToClose(connection), { class: "danger" })],
+        actions: [
+          range.choice(),
+          (has("administrator") || connection.user === session.user?.name) &&
+            button(t("Close"), () => askToClose(connection), { class: "danger" }),
+        ],
       }),
       columns(
         chart(t("Data rates"), range, BYTE_RATE, [

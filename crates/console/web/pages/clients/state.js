@@ -1,6 +1,6 @@
 // The state of a connection or a channel.
 
-import { status } from "../../ui/layout.js";
+import { liveStatus } from "../../parts/state.js";
 import { t } from "../../ui/text.js";
 
 /** @import { Tone } from "../../ui/layout.js" */
@@ -16,5 +16,5 @@ const STATES = new Map([
 /** @param {{ state: string }} client */
 export function stateView({ state }) {
   const [tone, text] = STATES.get(state) ?? ["notice", state];
-  return status(tone, text);
+  return liveStatus(tone, text);
 }

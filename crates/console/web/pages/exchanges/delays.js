@@ -2,6 +2,7 @@
 
 import { get, remove } from "../../app/api.js";
 import { refresh } from "../../app/live.js";
+import { may } from "../../app/permissions.js";
 import { MessageTable, peekedColumns } from "../../parts/messages.js";
 import { peek, peekPager } from "../../parts/peek.js";
 import { button } from "../../ui/controls.js";
@@ -43,6 +44,7 @@ export function delaysTab() {
     async load({ vhost, name }) {
       const route = ["exchanges", vhost, name];
       const page = await peek(route);
+      const mayCancel = may("write", { vhost, name });
       const cancel = (/** @type {Api.Message} */ { properties: { message_id: id } }) =>
         id && button(t("Remove"), () => askToCancel(route, id, page.messages));
       const content = () =>
@@ -51,12 +53,12 @@ export function delaysTab() {
           key: (row) => row.cursor,
           whole: page.whole,
           columns: peekedColumns(vhost, page.messages),
-          after: [{ title: t("Actions"), look: "control", cell: cancel }],
+          after: [mayCancel && { title: t("Actions"), look: "control", cell: cancel }],
           empty: emptyState(t("No messages here"), t("A message waits here for the time in its header x-delay.")),
         });
       const actions = [
         button(t("Refresh"), refresh),
-        page.messages.length > 0 && button(t("Remove all"), () => askToCancel(route), { class: "danger" }),
+        mayCancel && page.messages.length > 0 && button(t("Remove all"), () => askToCancel(route), { class: "danger" }),
       ];
       return () => card(t("Delayed messages"), [content(), peekPager(page)], actions);
     },

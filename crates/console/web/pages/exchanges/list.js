@@ -1,11 +1,9 @@
 // The list of exchanges.
 
-import { href } from "../../app/address.js";
 import { page } from "../../app/live.js";
-import { scope, scoped } from "../../app/session.js";
-import { exchangeLink, namedKey, vhostColumn } from "../../parts/links.js";
+import { scoped } from "../../app/session.js";
+import { declareLink, exchangeLink, namedKey, vhostColumn } from "../../parts/links.js";
 import { badges } from "../../parts/settings.js";
-import { addLink } from "../../ui/controls.js";
 import { emptyState, heading } from "../../ui/layout.js";
 import { list, loadList } from "../../ui/list.js";
 import { counts, rates } from "../../ui/table.js";
@@ -18,11 +16,11 @@ const columns = () => [
   { title: t("Name"), field: "name", look: "name", cell: (row) => exchangeLink(row.vhost, row.name) },
   vhostColumn(),
   { title: t("Type"), field: "type", cell: (row) => row.type },
-  { title: t("Features"), isMinor: true, cell: badges },
-  { title: t("Policy"), field: "policy", isMinor: true, cell: (row) => row.policy },
-  counts(t("Waiting"), "messages_delayed", { isMinor: true, isOptional: true }),
-  counts(t("Unroutable"), "unroutable.count", { isMinor: true }),
-  rates(t("In"), "publish_in", { isMinor: false }),
+  { title: t("Features"), cell: badges },
+  { title: t("Policy"), field: "policy", cell: (row) => row.policy },
+  counts(t("Waiting"), "messages_delayed", { isOptional: true }),
+  counts(t("Unroutable"), "unroutable.count"),
+  rates(t("In"), "publish_in"),
   rates(t("Out"), "publish_out"),
 ];
 
@@ -33,7 +31,7 @@ export function exchangesPage() {
     load: () => loadList(scoped("exchanges")),
     view: (exchanges) => [
       heading(t("Exchanges"), {
-        actions: addLink(t("Add an exchange"), href(["new", "exchanges"], { vhost: scope() })),
+        actions: declareLink("exchanges"),
       }),
       list(exchanges, columns(), { key: namedKey, empty }),
     ],

@@ -2,6 +2,7 @@
 
 import { go, href } from "../../app/address.js";
 import { get, remove } from "../../app/api.js";
+import { lacks, may } from "../../app/permissions.js";
 import { bindingsTab } from "../../parts/bindings.js";
 import { exchangeHref, link, trail } from "../../parts/links.js";
 import { Publisher } from "../../parts/publish.js";
@@ -103,9 +104,11 @@ export function exchangePage(vhost, name, opened = "") {
   /** @type {Api.Place} */
   const place = { kind: "exchange", name };
   const [named, range, publisher] = [{ vhost, name }, new Range("object"), new Publisher(vhost, place)];
-  const actions = [
+  const actions = () => [
     h("a.button", { href: href(["routing"], { vhost, exchange: name }) }, t("See the routing")),
-    !name.startsWith("amq.") && button(t("Delete"), () => askToDelete(named), { class: "danger" }),
+    !name.startsWith("amq.") &&
+      may("configure", named) &&
+      button(t("Delete"), () => askToDelete(named), { class: "danger" }),
   ];
   return tabbedPage({
     title: name,
@@ -114,7 +117,7 @@ export function exchangePage(vhost, name, opened = "") {
     /** @returns {Promise<Api.Exchange>} */
     load: () => get(["exchanges", vhost, name], opened ? {} : range.query),
     heading: (exchange) =>
-      heading(name, { above: trail("exchanges", t("Exchanges"), vhost), beside: badges(exchange), actions }),
+      heading(name, { above: trail("exchanges", t("Exchanges"), vhost), beside: badges(exchange), actions: actions() }),
     entries: [
       { name: "", label: t("Summary"), make: () => plainTab((exchange) => summary(named, exchange, range)) },
       {
@@ -122,12 +125,13 @@ export function exchangePage(vhost, name, opened = "") {
         label: t("Messages"),
         make: delaysTab,
         isShown: (exchange) => exchange.messages_delayed !== undefined,
+        obstacle: () => lacks("read", named),
       },
       {
         name: "publish",
         label: t("Publish"),
         make: () => plainTab(() => publisher.view()),
-        isShown: (exchange) => !exchange.internal,
+        obstacle: ({ internal }) => (internal ? t("Only other exchanges may send to it.") : lacks("write", named)),
       },
       { name: "bindings", label: t("Bindings"), make: () => bindingsTab(vhost, place, "from") },
       {

@@ -1,8 +1,9 @@
 // Adding, changing and deleting a policy. Each shows its effect first.
 
 import { go, href } from "../../app/address.js";
-import { get, post, put, refuseExisting, remove } from "../../app/api.js";
+import { ask, get, put, refuseExisting, remove } from "../../app/api.js";
 import { page } from "../../app/live.js";
+import { vhostsToGovern } from "../../app/permissions.js";
 import { EXCHANGE_SECTION, QUEUE_SECTIONS } from "../../parts/catalogue.js";
 import { trail, vhostField } from "../../parts/links.js";
 import { SettingsEditor } from "../../parts/settings.js";
@@ -30,7 +31,7 @@ const TARGETS = [
 async function askToSave(route, policy) {
   const { vhost, name } = policy;
   /** @type {Api.PolicyPreview} */
-  const preview = await post([route, vhost, name, "preview"], policy);
+  const preview = await ask([route, vhost, name, "preview"], policy);
   const reach = t(["It would govern {count} queue or exchange.", "It would govern {count} queues and exchanges."], {
     count: preview.reached_count,
   });
@@ -80,7 +81,7 @@ function editor(route, old) {
   const settings = new SettingsEditor(sections, "policy", old?.definition);
   const form = new Form(async (values) => {
     const { vhost, name } = old ?? { vhost: values.exact("vhost"), name: values.text("name") };
-    const priority = wholeNumber(values.text("priority") || "0", t("Priority"));
+    const priority = values.read("priority", (text) => wholeNumber(text || "0", t("Priority")));
     const policy = {
       vhost,
       name,
@@ -94,7 +95,7 @@ function editor(route, old) {
   });
   const content = () => [
     fields(
-      !old && [field(t("Name"), input("name", { required: true })), vhostField()],
+      !old && [field(t("Name"), input("name", { required: true })), vhostField(vhostsToGovern())],
       field(t("Pattern"), input("pattern", { value: old?.pattern, required: !old }), {
         help: t("A regular expression for names, such as ^orders[.]"),
       }),

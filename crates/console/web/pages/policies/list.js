@@ -3,6 +3,7 @@
 import { href } from "../../app/address.js";
 import { get } from "../../app/api.js";
 import { page } from "../../app/live.js";
+import { isInScope, vhostsToGovern } from "../../app/permissions.js";
 import { has, scope, scoped } from "../../app/session.js";
 import { link, namedKey, vhostColumn } from "../../parts/links.js";
 import { definitionView } from "../../parts/settings.js";
@@ -13,53 +14,61 @@ import { t } from "../../ui/text.js";
 
 /** @typedef {"policies" | "operator-policies"} Route */
 
-/** @param {Route} route @param {Api.Policy[]} policies @param {boolean} mayEdit @param {string} advice */
-function policyTable(route, policies, mayEdit, advice) {
+/** @param {Route} route @param {Api.Policy[]} policies @param {string[]} editable Virtual hosts. @param {string} advice */
+function policyTable(route, policies, editable, advice) {
   return table(
     [
       {
         title: t("Name"),
         look: "name",
-        cell: ({ vhost, name }) => (mayEdit ? link(href([route, vhost, name]), name) : name),
+        cell: ({ vhost, name }) => (editable.includes(vhost) ? link(href([route, vhost, name]), name) : name),
       },
       vhostColumn(),
       { title: t("Pattern"), cell: (row) => code(row.pattern) },
-      { title: t("Applies to"), isMinor: true, cell: (row) => row["apply-to"] },
-      { title: t("Priority"), look: "number", isMinor: true, cell: (row) => row.priority },
-      { title: t("Settings"), isMinor: true, cell: (row) => definitionView(row.definition) },
+      { title: t("Applies to"), cell: (row) => row["apply-to"] },
+      { title: t("Priority"), look: "number", cell: (row) => row.priority },
+      { title: t("Settings"), cell: (row) => definitionView(row.definition) },
     ],
     policies,
     { key: namedKey, empty: emptyState(t("None yet"), advice) },
   );
 }
 
+/** The configuration can keep operator policies from administrators too. @param {Api.Overview} overview */
+const mayOperate = (overview) => has("administrator") && overview.is_op_policy_updating_enabled;
+
 export function policiesPage() {
   const add = (/** @type {Route} */ route, /** @type {string} */ label) =>
     addLink(label, href(["new", route], { vhost: scope() }));
   return page({
     title: t("Policies"),
-    load: () => Promise.all([get(scoped("policies")), get(scoped("operator-policies"))]),
-    view: ([policies, operators]) => [
+    load: () =>
+      Promise.all([
+        get(scoped("policies")),
+        get(scoped("operator-policies")),
+        get(["overview"], { columns: "is_op_policy_updating_enabled" }),
+      ]),
+    view: ([policies, operators, overview]) => [
       heading(t("Policies"), { below: t("Of each kind, only the matching policy with the highest priority counts.") }),
       card(
         t("Policies"),
         policyTable(
           "policies",
           policies,
-          has("policymaker"),
+          vhostsToGovern(),
           t("A policy gives settings to every queue or exchange whose name matches its pattern."),
         ),
-        has("policymaker") && add("policies", t("Add a policy")),
+        isInScope(vhostsToGovern()) && add("policies", t("Add a policy")),
       ),
       card(
         t("Operator policies"),
         policyTable(
           "operator-policies",
           operators,
-          has("administrator"),
+          mayOperate(overview) ? vhostsToGovern() : [],
           t("An operator policy sets limits that no argument or policy can raise."),
         ),
-        has("administrator") && add("operator-policies", t("Add an operator policy")),
+        mayOperate(overview) && add("operator-policies", t("Add an operator policy")),
       ),
     ],
   });

@@ -39,7 +39,7 @@ export function previewView(
     table(
       [
         { title: t("Name"), look: "name", cell: (row) => placeLink(vhost, row) },
-        { title: t("Policy"), isMinor: true, cell: governance },
+        { title: t("Policy"), cell: governance },
         { title: t("What changes"), cell: (row) => changesView(row.changes) },
         atRisk > 0 && counts(t("Messages at risk"), "messages_at_risk"),
       ],

@@ -22,14 +22,14 @@ function causeOf(message) {
   return [...cause, ...(message.finished_late ? [t("Finished late")] : [])].join(" · ");
 }
 
-/** The messages of one page that can be replayed, and which of them are chosen. */
+/** The messages of one page that can be replayed, and those that are chosen on any page. */
 export class Letters {
   #letters;
   #chosen;
 
-  /** @param {Api.Message[]} messages @param {Set<string>} chosen Cursors. */
-  constructor(messages, chosen) {
-    this.#letters = messages.filter(isReplayable);
+  /** @param {string} vhost @param {Api.Message[]} messages @param {Set<string>} chosen Cursors. */
+  constructor(vhost, messages, chosen) {
+    this.#letters = messages.filter((message) => isReplayable(message, vhost));
     this.#chosen = chosen;
   }
 
@@ -67,17 +67,24 @@ export class Letters {
         h("strong", null, letters.length),
       );
     };
-    const cursors = this.#letters.map(({ cursor }) => cursor).filter((cursor) => this.#chosen.has(cursor));
+    const cursors = [...this.#chosen];
+    const elsewhere = cursors.length - this.#letters.filter(({ cursor }) => this.#chosen.has(cursor)).length;
     const replay = (/** @type {{ cursors?: string[] }} */ choice) => () =>
       askToReplay(queue, choice, () => this.#chosen.clear());
     return (
-      groups.size > 0 &&
+      groups.size + cursors.length > 0 &&
       h(
         "div.toolbar",
         null,
-        faint(t("On this page:")),
+        groups.size > 0 && faint(t("On this page:")),
         [...groups].map(chip),
-        h("span.count"),
+        h("span.count", null, elsewhere > 0 && faint(t("Chosen on other pages: {count}", { count: elsewhere }))),
+        cursors.length > 0 &&
+          button(
+            t("Choose none"),
+            changing(() => this.#chosen.clear()),
+            { key: "none" },
+          ),
         cursors.length > 0 &&
           button(t("Replay the {count} chosen", { count: cursors.length }), replay({ cursors }), { class: "primary" }),
         button(t("Replay all"), replay({}), { key: "all" }),

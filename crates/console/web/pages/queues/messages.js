@@ -82,7 +82,7 @@ export function messagesTab() {
       const [{ vhost, name }, { state: wished }] = [queue, current().query];
       const state = wished === "unacked" || wished === "waiting" ? wished : "ready";
       const page = await peek(["queues", vhost, name], state);
-      const letters = new Letters(page.messages, chosen);
+      const letters = new Letters(vhost, page.messages, chosen);
       return () =>
         messagesCard({
           queue,

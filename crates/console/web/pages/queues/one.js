@@ -2,6 +2,7 @@
 
 import { href } from "../../app/address.js";
 import { get } from "../../app/api.js";
+import { defaultExchange, lacks, may } from "../../app/permissions.js";
 import { bindingsTab } from "../../parts/bindings.js";
 import { queueHref, trail } from "../../parts/links.js";
 import { Publisher } from "../../parts/publish.js";
@@ -13,6 +14,7 @@ import { button } from "../../ui/controls.js";
 import { h } from "../../ui/dom.js";
 import { heading } from "../../ui/layout.js";
 import { t } from "../../ui/text.js";
+import { exclusiveUse } from "./exclusive.js";
 import { getTab } from "./get.js";
 import { messagesTab } from "./messages.js";
 import { askToDelete, askToPurge } from "./removal.js";
@@ -28,8 +30,8 @@ function queueHeading(queue) {
     beside: badges(queue),
     actions: [
       h("a.button", { href: href(["routing"], { vhost, queue: name }) }, t("See the routing")),
-      button(t("Purge"), () => askToPurge(queue), { class: "danger" }),
-      button(t("Delete"), () => askToDelete(queue), { class: "danger" }),
+      !queue.exclusive && may("read", queue) && button(t("Purge"), () => askToPurge(queue), { class: "danger" }),
+      !queue.exclusive && may("configure", queue) && button(t("Delete"), () => askToDelete(queue), { class: "danger" }),
     ],
   });
 }
@@ -40,6 +42,7 @@ export function queuePage(vhost, name, opened = "") {
   /** @type {Api.Place} */
   const place = { kind: "queue", name };
   const [range, publisher] = [new Range("object"), new Publisher(vhost, place)];
+  const toReading = (/** @type {Api.Queue} */ queue) => exclusiveUse(queue) || lacks("read", queue);
   return tabbedPage({
     title: name,
     opened,
@@ -49,9 +52,14 @@ export function queuePage(vhost, name, opened = "") {
     heading: queueHeading,
     entries: [
       { name: "", label: t("Summary"), make: () => summaryTab(range) },
-      { name: "messages", label: t("Messages"), make: messagesTab },
-      { name: "publish", label: t("Publish"), make: () => plainTab(() => publisher.view()) },
-      { name: "get", label: t("Get"), make: () => getTab({ vhost, name }) },
+      { name: "messages", label: t("Messages"), make: messagesTab, obstacle: toReading },
+      {
+        name: "publish",
+        label: t("Publish"),
+        make: () => plainTab(() => publisher.view()),
+        obstacle: () => lacks("write", defaultExchange(vhost)),
+      },
+      { name: "get", label: t("Get"), make: () => getTab({ vhost, name }), obstacle: toReading },
       { name: "bindings", label: t("Bindings"), make: () => bindingsTab(vhost, place, "to") },
       { name: "settings", label: t("Settings"), make: settingsTab },
     ],

@@ -1,7 +1,8 @@
 // A queue's settings: each value in force with its source, and overriding one for this queue alone.
 
 import { href } from "../../app/address.js";
-import { get, post, put } from "../../app/api.js";
+import { ask, get, put } from "../../app/api.js";
+import { lacks, vhostsToGovern } from "../../app/permissions.js";
 import { has } from "../../app/session.js";
 import { QUEUE_SECTIONS, QUEUE_SETTINGS } from "../../parts/catalogue.js";
 import { link } from "../../parts/links.js";
@@ -12,17 +13,24 @@ import { h } from "../../ui/dom.js";
 import { card, faint, notice, padded } from "../../ui/layout.js";
 import { table } from "../../ui/table.js";
 import { t, tx } from "../../ui/text.js";
+import { exclusiveUse } from "./exclusive.js";
 
 /**
  * @import { Setting } from "../../parts/catalogue.js"
  * @import { Tab } from "../../parts/tabbed.js"
  */
 
+/** @param {Api.Queue} queue */
+function obstacleToChanges(queue) {
+  if (!has("policymaker")) return t("To change a setting you need the tag policymaker.");
+  return exclusiveUse(queue) || lacks("configure", queue);
+}
+
 /** @param {Api.Queue} queue @param {Api.Source} source */
 function sourceView({ vhost, policy, operator_policy }, source) {
   /** @param {string} route @param {string | null} name @param {boolean} mayOpen */
   const named = (route, name, mayOpen) => ({ name: mayOpen && name ? link(href([route, vhost, name]), name) : name });
-  if (source === "policy") return tx("Policy {name}", named("policies", policy, has("policymaker")));
+  if (source === "policy") return tx("Policy {name}", named("policies", policy, vhostsToGovern().includes(vhost)));
   if (source === "operator_policy")
     return tx("Operator policy {name}", named("operator-policies", operator_policy, has("administrator")));
   return { override: t("Set on this page"), argument: t("Declared with the queue"), default: t("Default") }[source];
@@ -47,10 +55,7 @@ async function overridesWith({ vhost, name }, key, value) {
 async function question(queue, key, value) {
   const route = ["queues", queue.vhost, queue.name, "overrides"];
   /** @type {Api.Consequences} */
-  const { changes, messages_at_risk: count } = await post(
-    [...route, "preview"],
-    await overridesWith(queue, key, value),
-  );
+  const { changes, messages_at_risk: count } = await ask([...route, "preview"], await overridesWith(queue, key, value));
   return {
     title: t("Apply this to {name}?", { name: queue.name }),
     vhost: queue.vhost,
@@ -111,13 +116,13 @@ function sectionView(queue, held, title, settings) {
   ];
   const content = table(
     [
-      { title: t("Setting"), cell: ({ label, help }) => [h("p", null, label), h("p.help.minor", null, help)] },
+      { title: t("Setting"), cell: ({ label, help }) => [h("p", null, label), h("p.help", null, help)] },
       {
         title: t("Value"),
         cell: (row) => (valueOf(row) == null ? faint(t("off")) : h("strong", null, settingText(row.key, valueOf(row)))),
       },
       { title: t("Source"), cell: ({ key }) => sourcesView(queue, held.get(key)) },
-      has("policymaker") && { title: t("Actions"), look: "control", cell: actions },
+      !obstacleToChanges(queue) && { title: t("Actions"), look: "control", cell: actions },
     ],
     settings,
     { key: ({ key }) => key },
@@ -133,14 +138,14 @@ export function settingsTab() {
       const settings = await get(["queues", queue.vhost, queue.name, "settings"]);
       const held = new Map(settings.map((setting) => [setting.key, setting]));
       return () => [
-        !has("policymaker") && notice("notice", t("To change a setting you need the tag policymaker.")),
+        obstacleToChanges(queue) && notice("notice", obstacleToChanges(queue)),
         sectionView(
           queue,
           held,
           t("In force"),
           QUEUE_SETTINGS.filter(({ key }) => held.has(key)),
         ),
-        has("policymaker") &&
+        !obstacleToChanges(queue) &&
           QUEUE_SECTIONS.map(({ title, settings }) =>
             sectionView(
               queue,

@@ -2,15 +2,17 @@
 
 import { href } from "../../app/address.js";
 import { get } from "../../app/api.js";
+import { may } from "../../app/permissions.js";
 import { depthChart, rateChart } from "../../parts/charts.js";
 import { consumerColumns, consumerKey } from "../../parts/consumers.js";
 import { findingsView } from "../../parts/findings.js";
 import { link, queueHref, queueLink } from "../../parts/links.js";
 import { h } from "../../ui/dom.js";
 import { bytes, dateAndTime, duration, number, percent, relative } from "../../ui/format.js";
-import { card, columns, emptyState, facts, faint, gauge, joined, padded, tiles } from "../../ui/layout.js";
+import { card, columns, emptyState, facts, faint, gauge, joined, notice, padded, tiles } from "../../ui/layout.js";
 import { counts, table } from "../../ui/table.js";
 import { t, tx } from "../../ui/text.js";
+import { exclusiveUse } from "./exclusive.js";
 
 /**
  * @import { Tab } from "../../parts/tabbed.js"
@@ -33,7 +35,8 @@ const GUARANTEE_COUNTS = {
 /** @param {Api.Queue} queue */
 function figures(queue) {
   const { oldest_ready_age_ms: readyAge, oldest_unacknowledged_age_ms: heldAge, next_retry_at: due } = queue;
-  const inState = (/** @type {Api.State} */ state) => queueHref(queue, "messages", { state });
+  const inState = (/** @type {Api.State} */ state) =>
+    !queue.exclusive && may("read", queue) ? queueHref(queue, "messages", { state }) : undefined;
   const oldest = (/** @type {number | null} */ ms) => ms != null && t("The oldest: {time}", { time: duration(ms) });
   return tiles([
     { label: t("Ready"), value: number(queue.messages_ready), note: oldest(readyAge), href: inState("ready") },
@@ -117,6 +120,7 @@ export function summaryTab(range) {
       /** @type {Api.Finding[]} */
       const findings = await get(["queues", queue.vhost, queue.name, "attention"]);
       return () => [
+        queue.exclusive && notice("notice", exclusiveUse(queue)),
         findings.length > 0 && card(t("Needs attention"), findingsView(findings)),
         figures(queue),
         h("div.over", null, range.choice()),

@@ -27,7 +27,7 @@ export function undeliveredPage(vhost) {
       /** @type {Api.Queue} */
       const queue = await get(route);
       const peeked = await peek(route, "ready");
-      return { queue, peeked, letters: new Letters(peeked.messages, chosen) };
+      return { queue, peeked, letters: new Letters(vhost, peeked.messages, chosen) };
     },
     view: ({ queue, peeked, letters }) => [
       heading(title, {

@@ -79,8 +79,9 @@ function box(vhost, node, props) {
   );
 }
 
-/** @param {Api.RoutingLink} link @param {Api.RoutingNode[]} nodes */
-function caption({ from, path, keys, key_count }, nodes) {
+/** @param {Api.RoutingLink} link @param {Api.RoutingNode[]} nodes @param {string[]} [matched] The keys by which a trial went this way. */
+function caption({ from, path, keys, key_count }, nodes, matched) {
+  if (path === "binding" && matched?.length) return matched.map((key) => key || '""').join(" ");
   const dying = path === "dead_letter" ? (nodes.find((node) => idOf(node) === idOf(from))?.rate_dead ?? 0) : 0;
   return [keys[0], key_count > 1 && `+${key_count - 1}`, dying > 0 && rate(dying)].filter(Boolean).join(" ");
 }
@@ -95,7 +96,7 @@ export function legend() {
 
 /** @param {string} vhost @param {Api.RoutingMap} map @param {Api.Place[]} places Those that a trial has reached. @param {Api.Route["steps"]} steps */
 export function diagram(vhost, { nodes, links }, places, steps) {
-  const [reached, taken] = [new Set(places.map(idOf)), new Set(steps.map(stepId))];
+  const [reached, taken] = [new Set(places.map(idOf)), new Map(steps.map((step) => [stepId(step), step.keys]))];
   const look = (/** @type {boolean} */ isTaken) => reached.size > 0 && (isTaken ? "taken" : "passed");
   const isLinked = (/** @type {Api.Place} */ node) =>
     links.some(({ from, to }) => idOf(from) === idOf(node) || idOf(to) === idOf(node));
@@ -112,7 +113,7 @@ export function diagram(vhost, { nodes, links }, places, steps) {
       class: `${link.path} ${look(link.path !== "dead_letter" && taken.has(stepId(link))) || ""}`,
     };
     const [text, ends] = [
-      caption(link, nodes),
+      caption(link, nodes, taken.get(stepId(link))),
       `${PATHS[link.path]}: ${exchangeName(link.from.name)} → ${link.to.name} ${link.keys.join(" ")}`,
     ];
     return {

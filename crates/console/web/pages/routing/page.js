@@ -1,14 +1,15 @@
 // The routing of a virtual host, and trying a routing key on it.
 
-import { adjust, current, exchangeName, href, hrefWith } from "../../app/address.js";
-import { get, post, Refusal } from "../../app/api.js";
+import { adjust, current, exchangeName, hrefWith } from "../../app/address.js";
+import { ask, get, Refusal } from "../../app/api.js";
 import { page, refresh } from "../../app/live.js";
 import { oneVhost, whichVhost } from "../../app/session.js";
-import { exchangeLink, link, queueLink } from "../../parts/links.js";
-import { addLink, field, fields, input } from "../../ui/controls.js";
+import { declareLink, link } from "../../parts/links.js";
+import { delaySentence, isLostAfterDelay, queueLinks } from "../../parts/route.js";
+import { field, fields, input } from "../../ui/controls.js";
 import { h } from "../../ui/dom.js";
 import { Form } from "../../ui/form.js";
-import { card, emptyState, heading, joined, notice, padded } from "../../ui/layout.js";
+import { card, emptyState, heading, notice, padded } from "../../ui/layout.js";
 import { json } from "../../ui/parse.js";
 import { TableEditor } from "../../ui/table-editor.js";
 import { t, tx } from "../../ui/text.js";
@@ -30,7 +31,7 @@ function triedHeaders() {
 async function loadTrial(vhost) {
   const { to, key = "" } = current().query;
   if (!to) return undefined;
-  return post(["exchanges", vhost, to, "route"], { routing_key: key, properties: { headers: triedHeaders() } }).catch(
+  return ask(["exchanges", vhost, to, "route"], { routing_key: key, properties: { headers: triedHeaders() } }).catch(
     (error) => {
       if (error instanceof Refusal && error.status >= 400 && error.status < 500) return error;
       throw error;
@@ -42,18 +43,24 @@ async function loadTrial(vhost) {
 function verdict(vhost, trial) {
   if (trial instanceof Refusal)
     return notice("critical", trial.status === 404 ? t("There is no such exchange.") : trial.message);
-  const places = [
-    ...trial.queues.map((name) => queueLink(vhost, name)),
-    ...trial.delayed_in.map((name) => exchangeLink(vhost, name)),
+  const [isQueued, isDelayed] = [trial.queues.length > 0, trial.delayed_in.length > 0];
+  const sentences = [
+    trial.internal && t("This exchange is internal, so a publish to it is refused. Sent by another exchange:"),
+    isQueued && tx("It would go to {places}.", { places: queueLinks(vhost, trial.queues) }),
+    delaySentence(vhost, trial),
+    !isQueued && !isDelayed && t("No queue would take it. Add a binding, or give the exchange an alternate."),
+    trial.random && t("An exchange on the way chooses at random, so this is one way of several."),
   ];
-  return places.length
-    ? notice("good", tx("It would go to {places}.", { places: joined(places) }))
-    : notice("warning", t("No queue would take it. Add a binding, or give the exchange an alternate."));
+  const arrives = (isQueued || isDelayed) && !isLostAfterDelay(trial) && !trial.internal;
+  return notice(
+    arrives ? "good" : "warning",
+    sentences.map((sentence) => sentence && h("p", null, sentence)),
+  );
 }
 
 /** @param {string} vhost @param {Api.RoutingMap} map @param {Api.Route | Refusal | undefined} trial */
 function picture(vhost, map, trial) {
-  const steps = trial && !(trial instanceof Refusal) ? trial.steps : undefined;
+  const steps = trial && !(trial instanceof Refusal) ? [...trial.steps, ...trial.steps_after_delay] : undefined;
   /** @type {Api.Place[]} */
   const reached = steps
     ? [{ kind: "exchange", name: ownName(current().query.to ?? "") }, ...steps.map(({ to }) => to)]
@@ -62,7 +69,7 @@ function picture(vhost, map, trial) {
     return emptyState(
       t("Nothing to route yet"),
       t("Exchanges, queues and their bindings appear here."),
-      addLink(t("Add a queue"), href(["new", "queues"])),
+      declareLink("queues"),
     );
   }
   const advice = t("{count} more are left out. Open a queue or an exchange, and choose “See the routing”.", {

@@ -1,0 +1,57 @@
+import { once } from "node:events";
+import { createServer } from "node:http";
+
+import { expect, send, test } from "./support/fixtures.js";
+
+const SECRET = `whsec_${btoa("twenty-four bytes or more")}`;
+
+test("a webhook is added, watched, changed and deleted, and no secret is shown", async ({
+  ui,
+  page,
+  broker,
+  client,
+}) => {
+  const answers = [200, 500, 410];
+  const server = createServer((_, response) => response.writeHead(answers.shift()).end()).listen(0, "127.0.0.1");
+  await once(server, "listening");
+  const host = `127.0.0.1:${server.address().port}`;
+  const url = `http://me:hush@${host}/hush?token=hush`;
+  try {
+    await ui.logIn("webhooks");
+    await ui.press("Add a webhook");
+    await ui.fill({ Name: "billing", Queue: "out", URL: "example", Secret: "short" });
+    await ui.press("Save");
+    await ui.expectComplaint("URL", "begins with http:// or https://");
+    await ui.fill({ URL: url });
+    await ui.press("Save");
+    await ui.expectComplaint("Secret", "24 or more random bytes");
+    await ui.fill({ Secret: SECRET });
+    await ui.confirm("Save");
+    await expect(ui.row("billing")).toContainText(`http://${host}/…Waiting for its queue`);
+
+    await client.assertQueue("out", { arguments: { "x-delayed-retry-intervals": "1h" } });
+    for (const health of ["Running10", "Retrying1 message waits for a retry.11", "Paused"]) {
+      await send(client, "out", ["m"]);
+      await expect(ui.row("billing")).toContainText(health);
+    }
+
+    await ui.press("Change");
+    const typed = await ui.dialog.locator("input").evaluateAll((all) => all.map(({ value }) => value));
+    expect(typed).toEqual(["out", "", ""]);
+    expect(await page.content()).not.toMatch(/hush|whsec_\w/);
+    await ui.fill({ Queue: "other" });
+    await ui.confirm("Save");
+    expect((await broker.api("GET", "parameters/webhook/%2F/billing")).value).toEqual({
+      queue: "other",
+      url,
+      secret: SECRET,
+    });
+
+    await ui.press("Delete");
+    await ui.confirm("Delete");
+    await expect(ui.main).toContainText("None yet");
+    expect((await broker.queue("out")).messages).toBe(2);
+  } finally {
+    server.close().closeAllConnections();
+  }
+});

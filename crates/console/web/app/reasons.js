@@ -1,0 +1,208 @@
+// The broker's reasons, in plain words and in the user's language. They are English, and some are RabbitMQ's terms,
+// which clients depend on. One that is not listed here is shown as it is.
+
+import { QUEUE_SETTINGS, SETTINGS } from "../parts/catalogue.js";
+import { t } from "../ui/text.js";
+
+/** @typedef {{ text: string } & import("../ui/mistake.js").Place} Explanation */
+
+/** @type {Record<string, string>} */
+const RIGHTS = { configure: t("Configure"), write: t("Write"), read: t("Read") };
+
+/** @param {string} key */
+const labelOf = (key) => QUEUE_SETTINGS.find((setting) => setting.key === key)?.label ?? key;
+
+/** @param {string} name An argument or a policy key. @param {string} complaint @returns {Explanation | undefined} */
+function ofSetting(name, complaint) {
+  const setting = SETTINGS.find(({ key }) => key === name.replace(/^x-/, ""));
+  if (!setting) return undefined;
+  const [field, place] = [setting.label, { fields: [setting.key], value: name }];
+  const about = (/** @type {string} */ key) => ({ field, other: labelOf(key) });
+  if (complaint.includes("no_dlx_defined")) {
+    return { text: t("{field} needs “{other}” too.", about("dead-letter-exchange")), ...place };
+  }
+  if (complaint.includes("not both")) {
+    return { text: t("{field} cannot be set together with “{other}”.", about("delayed-retry-intervals")), ...place };
+  }
+  if (complaint.includes("at least x-")) {
+    return { text: t("{field} cannot be shorter than “{other}”.", about("delayed-retry-min")), ...place };
+  }
+  return { text: t("{field} takes {what}.", { field, what: setting.takes ?? setting.kind.takes }), ...place };
+}
+
+/** The first that matches, and gives an explanation, counts. @type {[RegExp, (...parts: string[]) => Explanation | undefined][]} */
+const REASONS = [
+  // Settings
+  [/^invalid arg '([^']+)' for .*: (.*)$/s, ofSetting],
+  [/^'.*' is not a valid value for '([^']+)': (.*)$/s, ofSetting],
+  [/^'([^']+)' cannot be set: (.*)$/s, ofSetting],
+  [/^the value for '([^']+)' (is longer)/, ofSetting],
+  [/^invalid type '\w+' for arg '([^']+)' (in)/, ofSetting],
+  [
+    /^'(.*)' is not a recognised policy setting$/s,
+    (key) => ({ text: t("“{key}” is not a setting that a policy can have.", { key }), value: key }),
+  ],
+  [/^the definition of a policy needs/, () => ({ text: t("Give the policy at least one setting.") })],
+  [
+    /^invalid regular expression '(.*)': (.*)$/s,
+    (value, cause) => ({ text: t("“{value}” is not a regular expression: {cause}", { value, cause }), value }),
+  ],
+  [/^name is not a usable pattern/, () => ({ text: t("The filter is not a regular expression yet.") })],
+  [
+    /^The binding key must be an integer/,
+    () => ({ text: t("At this exchange the key is a weight: a whole number above 0."), fields: ["routing_key"] }),
+  ],
+  [
+    /^Invalid x-match/,
+    () => ({
+      text: t("{field} takes {what}.", { field: "x-match", what: "all, any, all-with-x, any-with-x" }),
+      value: "x-match",
+    }),
+  ],
+
+  // Messages
+  [
+    /^properties: (\w+) must be a whole number from (\d+) to (\d+)/,
+    (field, least, most) => ({
+      text: t("This takes a whole number from {least} to {most}.", { least, most }),
+      fields: [field],
+    }),
+  ],
+  [
+    /^properties: (\w+) must be a whole number of 0 or more/,
+    (field) => ({ text: t("This takes a whole number of 0 or more."), fields: [field] }),
+  ],
+  [/^invalid expiration/, () => ({ text: t("This takes a duration of up to ten years."), fields: ["expiration"] })],
+  [
+    /^payload is not base64/,
+    () => ({ text: t("This is not Base64. Correct it, or choose Text below."), fields: ["payload"] }),
+  ],
+  [
+    /^user_id property set to '.*' but authenticated user was '(.*)'$/s,
+    (name) => ({ text: t("This takes your own name, {name}, or nothing.", { name }), fields: ["user_id"] }),
+  ],
+  [/^a queue refused the message/, () => ({ text: t("A queue refused the message, because it is full.") })],
+  [/^publishers are blocked/, () => ({ text: t("Nothing was published: a memory or disk alarm blocks publishers.") })],
+
+  // Names
+  [
+    /^(?:the )?([a-z_ ]+) is longer than 255 bytes$/,
+    (what) => {
+      const names = what === "routing key" ? ["routing_key", "key"] : [what];
+      const isName = ["queue", "exchange", "user", "vhost"].includes(what);
+      return { text: t("This takes at most 255 bytes."), fields: isName ? ["name", what, "other"] : names };
+    },
+  ],
+  [
+    /^\w+ name '.*' contains reserved prefix/s,
+    () => ({ text: t("Names that begin with amq. are reserved for the broker."), fields: ["name"] }),
+  ],
+  [
+    /^no queue '(.*)' in vhost '(.*)'$/s,
+    (name, vhost) => ({ text: t("There is no queue “{name}” in {vhost}.", { name, vhost }), value: name }),
+  ],
+  [
+    /^no exchange '(.*)' in vhost '(.*)'$/s,
+    (name, vhost) => ({ text: t("There is no exchange “{name}” in {vhost}.", { name, vhost }), value: name }),
+  ],
+  [
+    /^cannot obtain exclusive access to locked queue '(.*)' in vhost/s,
+    (name) => ({ text: t("{name} is exclusive: only its own connection may use it.", { name }), value: name }),
+  ],
+  [
+    /^operation not permitted on the default exchange/,
+    () => ({ text: t("The default exchange cannot be changed or bound."), value: "amq.default" }),
+  ],
+  [
+    /^cannot declare queue '.*': queue limit in vhost '(.*)' \((\d+)\)/s,
+    (vhost, limit) => ({ text: t("{vhost} has reached its limit of {limit} queues.", { vhost, limit }) }),
+  ],
+  [
+    /^queue '(.*)' in vhost '.*' keeps no ledger/s,
+    (name) => ({ text: t("{name} keeps no ledger. Turn on Ledger in its settings.", { name }), fields: ["queue"] }),
+  ],
+
+  // Accounts
+  [/^Not (\w+) user$/, (tag) => ({ text: t("You need the tag {tag}.", { tag }) })],
+  [
+    /^(configure|write|read) access to (?:queue|exchange) '(.*)' in vhost '.*' refused for user '.*'$/s,
+    (right, name) => ({ text: lackOfPermission(right, name), value: name }),
+  ],
+  [
+    /^the user has no permission in vhost '(.*)'$/s,
+    (vhost) => ({ text: t("You have no permission in the virtual host {vhost}.", { vhost }), fields: ["vhost"] }),
+  ],
+  [
+    /^minimum required password length is (\d+)$/,
+    (count) => ({ text: t("A password needs at least {count} bytes.", { count }), fields: ["password"] }),
+  ],
+  [
+    /^the password does not match/,
+    () => ({ text: t("The broker’s rule for passwords does not allow this one."), fields: ["password"] }),
+  ],
+
+  // Webhooks
+  [/^url must be/, () => ({ text: t("This takes an address that begins with http:// or https://."), fields: ["url"] })],
+  [
+    /^secret must/,
+    () => ({ text: t("This takes whsec_ and then 24 or more random bytes in Base64."), fields: ["secret"] }),
+  ],
+  [/^queue must be the name/, () => ({ text: t("This takes at most 255 bytes."), fields: ["queue"] })],
+
+  // Files
+  [/^the document has no definitions/, () => ({ text: t("This file has no definitions. Nothing was imported.") })],
+  [
+    /^this is a workbook/,
+    () => ({ text: t("This is a workbook or an archive. Save the sheet as CSV."), fields: ["file"] }),
+  ],
+  [
+    /^line (\d+) is not valid UTF-8/,
+    (line) => ({
+      text: t("The id on line {line} is not UTF-8. Save the list as “CSV UTF-8”.", { line }),
+      fields: ["file"],
+    }),
+  ],
+  [
+    /^line (\d+) has several columns, and it is not clear which holds the message ids: (.*)\. Give /s,
+    (line, columns) => ({
+      text: t("Name the column that holds the ids. Line {line} has: {columns}", { line, columns }),
+      fields: ["column"],
+    }),
+  ],
+  [
+    /^there is no column "(.*)"\. Line (\d+) has: (.*)$/s,
+    (name, line, columns) => ({
+      text: t("There is no column “{name}”. Line {line} has: {columns}", { name, line, columns }),
+      fields: ["column"],
+    }),
+  ],
+  [
+    /^the option `(since|until)`/,
+    (field) => ({
+      text: t("This takes a time such as 2026-01-31 14:30, yesterday or 2h, in UTC or with an offset."),
+      fields: [field],
+    }),
+  ],
+  [/^`since` .* is later than `until`/, () => ({ text: t("The period ends before it begins."), fields: ["until"] })],
+
+  // Why a replay leaves a message
+  [/^it has no x-death header$/, () => ({ text: t("it is not a dead letter") })],
+  [/^its consumer finished it late/, () => ({ text: t("it was finished late; choose it to replay it all the same") })],
+  [/^queue '(.*)' is full$/s, (name) => ({ text: t("queue '{name}' is full", { name }) })],
+  [/^queue '(.*)' does not exist$/s, (name) => ({ text: t("queue '{name}' does not exist", { name }) })],
+];
+
+/** @param {string} right @param {string} name */
+export function lackOfPermission(right, name) {
+  return t("You lack the permission “{right}” for {name}.", { right: RIGHTS[right], name });
+}
+
+/** @param {string} reason @returns {Explanation} */
+export function explain(reason) {
+  for (const [pattern, reword] of REASONS) {
+    const parts = reason.match(pattern)?.slice(1);
+    const explanation = parts && reword(...parts);
+    if (explanation) return explanation;
+  }
+  return { text: reason };
+}

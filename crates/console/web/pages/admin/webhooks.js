@@ -1,0 +1,143 @@
+// Webhooks: how each is doing, and adding, changing and deleting one. No secret is ever put on the page, and of a URL
+// only its origin, since the rest may hold a password or a token.
+
+import { get, put, refuseExisting, remove } from "../../app/api.js";
+import { page } from "../../app/live.js";
+import { scope } from "../../app/session.js";
+import { namedKey, queueLink, vhostColumn, vhostField } from "../../parts/links.js";
+import { liveStatus } from "../../parts/state.js";
+import { button, field, input } from "../../ui/controls.js";
+import { openDialog } from "../../ui/dialog.js";
+import { h } from "../../ui/dom.js";
+import { icon } from "../../ui/icons.js";
+import { code, emptyState, heading } from "../../ui/layout.js";
+import { list, loadList } from "../../ui/list.js";
+import { counts } from "../../ui/table.js";
+import { t } from "../../ui/text.js";
+
+/** @import { Tone } from "../../ui/layout.js" */
+
+const ROUTE = ["parameters", "webhook"];
+const WITHOUT_SECRET = "vhost,name,status,value.queue,value.url";
+
+/** @param {Api.Named} webhook */
+const routeOf = ({ vhost, name }) => [...ROUTE, vhost, name];
+
+/** @param {string} url */
+function origin(url) {
+  if (!URL.canParse(url)) return "…";
+  const { origin, href } = new URL(url);
+  return href === `${origin}/` ? origin : `${origin}/…`;
+}
+
+/** @param {Api.Webhook["status"]} status @returns {[Tone, string, string?]} */
+function health({ state, waiting: count }) {
+  switch (state) {
+    case "waiting_for_queue":
+      return ["warning", t("Waiting for its queue"), t("The queue does not exist, or is in exclusive use.")];
+    case "standing_by":
+      return ["notice", t("Standing by"), t("Another consumer is the active one.")];
+    case "paused":
+      return ["warning", t("Paused"), t("Its server has asked for a pause.")];
+    case "retrying":
+      return [
+        "warning",
+        t("Retrying"),
+        t(["{count} message waits for a retry.", "{count} messages wait for a retry."], { count }),
+      ];
+    case "running":
+      return ["good", t("Running")];
+  }
+}
+
+/** @param {Api.Webhook} webhook */
+function healthView({ status }) {
+  const [tone, text, why] = health(status);
+  return [liveStatus(tone, text), why && h("p.help", null, why)];
+}
+
+/** @param {Api.Webhook} [old] */
+function askForWebhook(old) {
+  const keeps = t("Leave it empty to keep the old one.");
+  const secretHelp = t(
+    "whsec_ and then the output of: openssl rand -base64 32. Your server needs it too; it is not shown again.",
+  );
+  openDialog({
+    title: old ? t("Change {name}", { name: old.name }) : t("Add a webhook"),
+    vhost: old?.vhost,
+    action: t("Save"),
+    body: () => [
+      !old && [field(t("Name"), input("name", { required: true })), vhostField()],
+      field(t("Queue"), input("queue", { required: true, value: old?.value.queue }), {
+        help: t("Each of its messages is posted, and leaves it once the server answers with success."),
+      }),
+      field("URL", input("url", { required: !old, placeholder: old ? origin(old.value.url) : "https://" }), {
+        help: old && keeps,
+      }),
+      field(t("Secret"), input("secret", { type: "password", autocomplete: "new-password", required: !old }), {
+        help: old ? keeps : secretHelp,
+      }),
+    ],
+    async submit(values) {
+      const webhook = old ?? { vhost: values.exact("vhost"), name: values.text("name") };
+      if (!old) await refuseExisting(routeOf(webhook));
+      // A PUT replaces the whole value. Reading it now also keeps a deleted webhook from coming back.
+      const held = old ? (await get(routeOf(old))).value : {};
+      const value = Object.fromEntries(["queue", "url", "secret"].map((key) => [key, values.text(key) || held[key]]));
+      await put(routeOf(webhook), { value });
+      return t("“{name}” is saved.", { name: webhook.name });
+    },
+  });
+}
+
+/** @param {Api.Webhook} webhook */
+function askToDelete(webhook) {
+  const { vhost, name, value } = webhook;
+  openDialog({
+    title: t("Delete the webhook {name}?", { name }),
+    vhost,
+    action: t("Delete"),
+    isDangerous: true,
+    body: () =>
+      h("p", null, t("The messages of {queue} are no longer posted, and stay in the queue.", { queue: value.queue })),
+    async submit() {
+      await remove(routeOf(webhook));
+      return t("“{name}” is deleted.", { name });
+    },
+  });
+}
+
+/** @returns {(import("../../ui/table.js").Column<Api.Webhook> | false)[]} */
+const columns = () => [
+  { title: t("Name"), field: "name", look: "name", cell: (row) => row.name },
+  vhostColumn(),
+  { title: t("Queue"), field: "value.queue", cell: (row) => queueLink(row.vhost, row.value.queue) },
+  { title: t("Server"), cell: (row) => code(origin(row.value.url)) },
+  { title: t("State"), field: "status.state", cell: healthView },
+  counts(t("Succeeded"), "status.delivered"),
+  counts(t("Failed"), "status.not_delivered"),
+  {
+    title: t("Actions"),
+    look: "control",
+    cell: (row) => [button(t("Change"), () => askForWebhook(row)), button(t("Delete"), () => askToDelete(row))],
+  },
+];
+
+export function webhooksPage() {
+  return page({
+    title: t("Webhooks"),
+    load: () => loadList([...ROUTE, scope() ?? ""].filter(Boolean), "value.queue", WITHOUT_SECRET),
+    view: (webhooks) => [
+      heading(t("Webhooks"), {
+        actions: button([icon("add"), t("Add a webhook")], () => askForWebhook(), { class: "primary" }),
+      }),
+      list(webhooks, columns(), {
+        key: namedKey,
+        empty: emptyState(
+          t("None yet"),
+          t("A webhook posts each message of a queue to a URL, and retries if that fails."),
+        ),
+      }),
+    ],
+  });
+}
