@@ -32,6 +32,11 @@ function ofSetting(name, complaint) {
 
 /** The first that matches, and gives an explanation, counts. @type {[RegExp, (...parts: string[]) => Explanation | undefined][]} */
 const REASONS = [
+  [
+    /^the cluster's leader has changed/,
+    () => ({ text: t("The cluster’s leader has changed. An action may or may not have been carried out.") }),
+  ],
+
   // Settings
   [/^invalid arg '([^']+)' for .*: (.*)$/s, ofSetting],
   [/^'.*' is not a valid value for '([^']+)': (.*)$/s, ofSetting],

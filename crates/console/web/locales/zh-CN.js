@@ -938,4 +938,7 @@ export default {
   "{name} has changed or moved since you chose it. Choose it again.": "{name} 在选中之后已被修改或移动。请重新选择。",
   "The broker has not answered yet. What you sent may still be carried out.":
     "服务器尚未响应。已发送的操作仍可能被执行。",
+  "Sort by": "排序",
+  "The cluster’s leader has changed. An action may or may not have been carried out.":
+    "集群的主节点已变更。操作可能已执行，也可能没有。",
 };

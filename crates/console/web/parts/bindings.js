@@ -140,7 +140,7 @@ export function bindingsTab(vhost, place, side) {
     async load({ exclusive = false }) {
       const bindings = await loadList(
         [`${place.kind}s`, vhost, place.name, "bindings", ...ending],
-        "source,destination,routing_key",
+        "source,routing_key",
       );
       return () => bindingsView(vhost, place, side, bindings, exclusive);
     },

@@ -3,6 +3,7 @@
 import { h } from "./dom.js";
 import { number, rate } from "./format.js";
 import { faint } from "./layout.js";
+import { t } from "./text.js";
 
 /**
  * @import { Child } from "./dom.js"
@@ -55,7 +56,7 @@ export function table(wanted, rows, { key, empty, header, detail }) {
     h(
       "table",
       { class: columns.length > MOST_ON_A_PHONE && "wide" },
-      h("thead", null, h("tr", null, head)),
+      h("thead", null, h("tr", { "data-title": header && t("Sort by") }, head)),
       h("tbody", null, body),
     ),
   );
