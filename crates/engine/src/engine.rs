@@ -27,7 +27,7 @@ use crate::session::clients::Clients;
 use crate::session::gateway_port::GatewayPort;
 use crate::session::listing::ClientsReader;
 use crate::session::subscribe::cancel_orphaned;
-use crate::session::{audit, close, credit, leases, memory, open, output, requests, resend, serve};
+use crate::session::{close, credit, invariants, leases, memory, open, output, requests, resend, serve};
 use crate::settings::Settings;
 use crate::state::State;
 use crate::state::checkpoint::DurableState;
@@ -277,7 +277,7 @@ impl Engine {
     }
 
     /// Panics if an invariant is broken. It takes time in proportion to all that the engine holds.
-    pub fn audit(&self) {
-        audit::audit(&self.clients, &self.state, &self.cx);
+    pub fn check_invariants(&self) {
+        invariants::check(&self.clients, &self.state, &self.cx);
     }
 }

@@ -457,7 +457,7 @@ impl Contents {
     }
 
     /// Checks that the counts match the sets.
-    pub fn audit(&self) {
+    pub fn check_invariants(&self) {
         assert_eq!([self.ready, self.waiting, self.unacked].map(|it| it.count), self.set_sizes());
         assert!(self.waiting.count == 0 || !self.dues.is_empty(), "a waiting message is never due");
         for id in self.failures.ids().chain(self.losses.ids()) {

@@ -4,7 +4,7 @@
 //! A network client, the HTTP API and a webhook all get here the same way, through `requests::submit`. So there
 //! is one `publish`, one `checkout` and one `settle`, and every guarantee holds for each of them.
 
-pub(crate) mod audit;
+pub(crate) mod invariants;
 pub(crate) mod backlog;
 pub(crate) mod checkout;
 pub(crate) mod clients;

@@ -63,7 +63,7 @@ impl ClusterHost for Host {
             self.machine.system_time(),
             std::array::from_fn(|_| fastrand::u8(..)),
         );
-        engine.audit();
+        engine.check_invariants();
         pager.fails_on_damage = true;
         let leader = Arc::new(Leader {
             machine: self.machine.clone(),
@@ -142,7 +142,7 @@ impl Leader {
     async fn checkpoint(&self) -> Stored<()> {
         while self.is_running() {
             sleep(Duration::from_millis(fastrand::u64(100..3000))).await;
-            self.engine.lock().audit();
+            self.engine.lock().check_invariants();
             let snapshot = Checkpointer::take_snapshot(self);
             while self.is_running() && !self.await_durable(snapshot.batch) {
                 sleep(Duration::from_millis(10)).await;

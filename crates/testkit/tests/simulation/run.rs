@@ -97,7 +97,7 @@ impl Run {
         if !self.world.disk.is_stopped() && random.u8(..4) > 0 {
             self.clients.borrow_mut().exchange(&self.process, &self.world);
             if random.u8(..8) == 0 {
-                self.process.engine.borrow().audit();
+                self.process.engine.borrow().check_invariants();
             }
         }
     }

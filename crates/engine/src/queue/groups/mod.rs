@@ -276,7 +276,7 @@ impl Groups {
     }
 
     /// Checks that only ready messages are free, and that every group's first message is in the queue.
-    pub fn audit(&self, contents: &Contents) {
+    pub fn check_invariants(&self, contents: &Contents) {
         for position in self.free_after(None) {
             assert_eq!(contents.locate(position.id), Some((position, MessageState::Ready)));
         }

@@ -392,7 +392,7 @@ impl Node {
         broker.work();
         // A stop leaves the unacked messages without a holder, on purpose.
         if !*is_stopping {
-            broker.audit();
+            broker.check_invariants();
         }
         *peak_memory_bytes = broker.status().message_memory_bytes().max(*peak_memory_bytes);
         broker.take_log_events(log_events);

@@ -150,7 +150,7 @@ impl Clients {
         for slot in &mut self.slots {
             slot.connected.take_if(|(connection, _)| connection.socket.id.is_none());
         }
-        // What the clients have just set off must be done before the engine is audited.
+        // What the clients have just set off must be done before the invariants are checked.
         engine.work();
         has_news
     }

@@ -11,7 +11,7 @@ use crate::runtime::Context;
 use crate::state::State;
 
 /// Panics if one is broken. It takes time in proportion to all that the engine holds.
-pub(crate) fn audit(clients: &Clients, state: &State, cx: &Context) {
+pub(crate) fn check(clients: &Clients, state: &State, cx: &Context) {
     assert_eq!(clients.connections.values().map(|it| it.held_bytes()).sum::<usize>(), clients.held_bytes);
     assert_eq!(clients.connections.values().map(|it| it.object_bytes).sum::<usize>(), clients.object_bytes);
     let mut footprint = Footprint::default();
@@ -55,9 +55,9 @@ pub(crate) fn audit(clients: &Clients, state: &State, cx: &Context) {
         "a queue waits for output memory, and there is room"
     );
     for queue in state.queues.live() {
-        queue.contents().audit();
+        queue.contents().check_invariants();
         assert_eq!(queue.contents().unacked().count, held_by_queue.get(&queue.id()).copied().unwrap_or(0));
-        queue.groups().iter().for_each(|groups| groups.audit(queue.contents()));
+        queue.groups().iter().for_each(|groups| groups.check_invariants(queue.contents()));
         let is_at_rest = !cx.scheduler.will_serve(queue.id())
             && !paging::is_reading(queue)
             && !cx.storage.memtable.is_behind();
