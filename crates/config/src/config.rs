@@ -58,6 +58,11 @@ pub struct Config {
     /// How long, and how much, `amq.leveret.undelivered` keeps in each virtual host.
     pub undelivered_ttl_ms: u64,
     pub undelivered_max_bytes: u64,
+    pub audit_enabled: bool,
+    pub audit_ttl_ms: u64,
+    pub audit_max_bytes: u64,
+    /// Without one, `amq.rabbitmq.event` is in the default virtual host, and binding to it takes a tag.
+    pub event_exchange_vhost: Option<String>,
     pub handshake_timeout_ms: u64,
     pub tls_handshake_timeout_ms: u64,
     pub interceptors: Interceptors,
@@ -136,6 +141,10 @@ impl Default for Config {
             on_unroutable: OnUnroutable::Ack,
             undelivered_ttl_ms: 7 * 24 * 3_600_000,
             undelivered_max_bytes: 256 << 20,
+            audit_enabled: true,
+            audit_ttl_ms: 400 * 24 * 3_600_000,
+            audit_max_bytes: 256 << 20,
+            event_exchange_vhost: None,
             handshake_timeout_ms: 10_000,
             tls_handshake_timeout_ms: 5_000,
             interceptors: Interceptors::default(),

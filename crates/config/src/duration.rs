@@ -13,7 +13,7 @@ const UNITS_MS: [(&str, f64); 7] = [
     ("f", 14.0 * DAY_MS),
 ];
 
-pub(crate) fn parse_duration_ms(text: &str) -> Result<u64, InvalidValue> {
+pub fn parse_duration_ms(text: &str) -> Result<u64, InvalidValue> {
     let text = text.trim();
     text.parse()
         .ok()

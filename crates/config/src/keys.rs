@@ -160,6 +160,14 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
         value.timeout_ms().map(|ttl| draft.config.undelivered_ttl_ms = ttl.unwrap_or(u64::MAX)))),
     ("undelivered.max_size", Honoured(|draft, value|
         value.size(MIB..=u64::MAX).map(|bytes| draft.config.undelivered_max_bytes = bytes))),
+    ("audit.enabled", Honoured(|draft, value| value.boolean().map(|is_on| draft.config.audit_enabled = is_on))),
+    ("audit.retention_days", Honoured(|draft, value|
+        value.integer(1..=36_500_u64).map(|days| draft.config.audit_ttl_ms = days * 86_400_000))),
+    ("audit.max_size", Honoured(|draft, value|
+        value.size(MIB..=u64::MAX).map(|bytes| draft.config.audit_max_bytes = bytes))),
+    ("event_exchange.vhost", Honoured(|draft, value|
+        value.short_text().map(|name| draft.config.event_exchange_vhost = Some(name)))),
+    ("event_exchange.protocol", Fixed(&["amqp_0_9_1"], "events have their values in the headers")),
     ("default_queue_type", Honoured(|draft, value| value.choice(&[
         ("classic", QueueType::Classic), ("quorum", QueueType::Quorum),
         ("rabbit_classic_queue", QueueType::Classic), ("rabbit_quorum_queue", QueueType::Quorum),
@@ -395,7 +403,7 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
         Fixed(&["infinity"], NO_SUCH_LIMIT)),
     ("{session_max_per_connection,link_max_per_session,amqp1_0.**,mqtt.**,stomp.**,web_mqtt.**,web_stomp.**,\
         web_amqp.**,stream.**}", Ignored("Leveret speaks AMQP 0-9-1 only")),
-    ("{shovel,federation,event_exchange,tracing,aws}.**", Ignored("Leveret does not have this plugin")),
+    ("{shovel,federation,tracing,aws}.**", Ignored("Leveret does not have this plugin")),
     ("{cluster_formation.**,cluster_partition_handling.**,cluster_keepalive_interval,distribution.**,\
         net_ticktime,raft.**,metadata_store.**,mnesia_table_loading_retry_timeout,\
         mnesia_table_loading_retry_limit,queue_leader_locator,queue_master_locator,mirroring_sync_batch_size,\

@@ -34,6 +34,7 @@ pub use config::{
     AuthMechanism, CertificateLogin, Config, Interceptors, Level, Limit, Log, OnUnroutable, PasswordHashing,
     Permissions, QueueType, SanType, SocketOptions,
 };
+pub use duration::parse_duration_ms;
 pub use error::{Error, InvalidValue};
 pub use http::{Cors, Metrics, MetricsAccess};
 pub use load::{Loaded, load};

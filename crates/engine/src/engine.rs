@@ -3,13 +3,14 @@
 use std::net::SocketAddr;
 
 use leveret_model::{
-    Actor, Command, ConnectionId, Error, Event, FeatureLevel, Flow, Input, JobId, LocalClient, MessageId,
-    Output, Time,
+    AuditEvent, Command, ConnectionId, Error, Event, FeatureLevel, Flow, Input, JobId, LocalClient,
+    MessageId, Output, Requester, Time,
 };
 
 use crate::admin::jobs::{Execution, FinishedJob, Jobs};
 use crate::admin::start;
 use crate::disk_port::DiskPort;
+use crate::enqueue::events;
 use crate::inspect::catalog::CatalogReader;
 use crate::inspect::ledger::LedgerReader;
 use crate::inspect::previews::PreviewReader;
@@ -61,13 +62,14 @@ impl Engine {
         cx.arrivals.sample(state.queues.last_sequence(), now);
         start::start(&mut clients, &mut state, &mut cx, connections);
         cx.storage.journal.await_all();
-        Self { clients, state, cx, jobs: Jobs::default() }
+        let jobs = Jobs::resumed(&state);
+        Self { clients, state, cx, jobs }
     }
 
     /// Closes every connection. After the next sync, a start finds only what was really delivered marked so.
     pub fn stop(&mut self) {
         let Self { clients, state, cx, jobs } = self;
-        jobs.cancel(&mut cx.log, |_| true);
+        jobs.cancel(state, cx, |_| true, "the broker has stopped");
         // The next start finishes an import or a deletion that has begun.
         *jobs = Jobs::default();
         close::close_all(clients, cx);
@@ -104,7 +106,13 @@ impl Engine {
 
     /// Blocks publishers for the given reason, or lets them go on.
     pub fn set_alarm(&mut self, reason: Option<String>) {
-        self.cx.alarms.reason = reason;
+        let earlier = std::mem::replace(&mut self.cx.alarms.reason, reason.clone());
+        let change = reason.map(|it| ("alarm.set", it)).or(earlier.map(|it| ("alarm.cleared", it)));
+        if let Some((action, reason)) = change {
+            self.cx
+                .audit
+                .publish(|origin| (origin.clone(), AuditEvent::new(action, "alarm", reason.as_bytes())));
+        }
         if self.cx.alarms.reason.is_none() {
             requests::end_alarm(&mut self.clients, &mut self.cx);
             self.cx.scheduler.capacity_returned();
@@ -161,13 +169,13 @@ impl Engine {
     }
 
     /// Begins an operator's command. Its answer may be passed on once [`DiskPort::await_all`] is durable.
-    pub fn execute(&mut self, actor: Actor, command: Command) -> Execution {
-        self.jobs.execute(&mut self.clients, &mut self.state, &mut self.cx, actor, command)
+    pub fn execute(&mut self, by: impl Into<Requester>, command: Command) -> Execution {
+        self.jobs.execute(&mut self.clients, &mut self.state, &mut self.cx, by.into(), command)
     }
 
     /// Nobody waits for the job any more.
     pub fn cancel(&mut self, id: JobId) {
-        self.jobs.cancel(&mut self.cx.log, |job| job == id);
+        self.jobs.cancel(&mut self.state, &mut self.cx, |job| job == id, "its client has gone");
     }
 
     /// Does one slice of all that is due.
@@ -183,6 +191,7 @@ impl Engine {
         requests::resume(clients, state, cx);
         resend::resend_all(clients, state, cx);
         jobs.run(clients, state, cx);
+        events::route_pending(state, cx);
         serve::run_ready(clients, state, cx);
         credit::unblock_more(clients, &mut state.queues, cx);
         cx.storage.cache.trim(&cx.storage.journal);
@@ -194,7 +203,7 @@ impl Engine {
     }
 
     fn fire_timers(&mut self) {
-        let Self { clients, state, cx, .. } = self;
+        let Self { clients, state, cx, jobs } = self;
         let turn_end = cx.meter.begin_turn();
         for _ in 0..SLICE {
             match cx.scheduler.timers.pop_due(cx.now) {
@@ -203,6 +212,7 @@ impl Engine {
                     close::drop_connection(clients, state, cx, id, "the handshake timed out")
                 }
                 Some(Timer::AckTimeout(at)) => leases::check_timeouts(clients, state, cx, at),
+                Some(Timer::Jobs) => jobs.wake(),
                 Some(Timer::Messages(id)) => cx.scheduler.schedule(id),
                 Some(Timer::QueueExpiry(id)) => {
                     let orphaned = expire_if_unused(state, cx, id);
@@ -217,7 +227,11 @@ impl Engine {
 
     /// When [`Self::work`] next has something to do, if no input comes first.
     pub fn next_deadline(&self) -> Option<Time> {
-        if self.cx.scheduler.has_ready() || self.clients.has_work() || self.jobs.has_work() {
+        if self.cx.scheduler.has_ready()
+            || self.clients.has_work()
+            || self.jobs.has_work()
+            || events::is_due(&self.cx)
+        {
             return Some(self.cx.now);
         }
         self.cx.scheduler.timers.next().into_iter().chain(self.cx.log.next_flush()).min()

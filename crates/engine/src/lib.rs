@@ -14,6 +14,7 @@
 //! | `enqueue` | The way of a message into its queues: routes, duplicates, dead letters, receipts |
 //! | `topology` | Declaring, binding and deleting, with their permission checks |
 //! | `state` | All that survives a restart, with checkpoints and replay |
+//! | `audit` | Nothing: it describes changes, and adds them to the audit trail |
 //! | `queue` | One queue's messages, rules and consumers |
 //! | `runtime` | The context that all of the above act in: time, scheduler, counts, log |
 //! | `routing` | Exchanges and their bindings |
@@ -22,6 +23,7 @@
 //! | `journal` | Records, and the batches on their way to disk |
 
 mod admin;
+mod audit;
 mod catalog;
 mod cpu_cache;
 mod disk_port;
@@ -51,6 +53,7 @@ pub use catalog::vhost_defaults::VhostDefaults;
 pub use cpu_cache::prefetch;
 pub use disk_port::DiskPort;
 pub use engine::Engine;
+pub use inspect::audit::AuditStatus;
 pub use inspect::catalog::CatalogReader;
 pub use inspect::diagnostics::{MostRedelivered, QueueDiagnostics};
 pub use inspect::ledger::LedgerReader;
@@ -86,7 +89,7 @@ pub use runtime::random::Seed;
 pub use session::gateway_port::{GatewayPort, NotResumable};
 pub use session::listing::ClientsReader;
 pub use session::views::{ConnectionView, ConsumerView, SessionView, UnackedSummary};
-pub use settings::{DefaultAccount, Settings};
+pub use settings::{AuditSettings, DefaultAccount, EventExchange, Settings};
 pub use state::checkpoint::DurableState;
 pub use state::salvage::accounts::Account;
 pub use state::salvage::lost_and_found::LOST_AND_FOUND;

@@ -1,6 +1,9 @@
 //! What the operator has chosen for the node.
 
-use leveret_model::{Cluster, FeatureLevel, HashAlgorithm, Pattern, QueueType, VhostDefinition};
+use leveret_model::{
+    Cluster, Error, FeatureLevel, HashAlgorithm, Pattern, Properties, QueueType, VhostDefinition,
+    parse_expiration,
+};
 
 use crate::catalog::interceptors::Interceptors;
 use crate::catalog::loopback::LoopbackUsers;
@@ -35,6 +38,29 @@ impl Default for DefaultAccount {
     }
 }
 
+#[derive(Clone, Copy, Debug)]
+pub struct AuditSettings {
+    /// While it is off, the entries that exist still stay for their time.
+    pub is_enabled: bool,
+    pub ttl_ms: u64,
+    pub max_bytes: u64,
+}
+
+impl Default for AuditSettings {
+    fn default() -> Self {
+        Self { is_enabled: true, ttl_ms: 400 * 24 * 3_600_000, max_bytes: 256 << 20 }
+    }
+}
+
+/// Where `amq.rabbitmq.event` is, and who may bind to it.
+#[derive(Clone, Debug)]
+pub struct EventExchange {
+    pub vhost: String,
+    /// Its events are about all virtual hosts and users. So unless the operator has chosen the virtual host, a
+    /// read permission is not enough, and binding takes the tag `monitoring` or `administrator`.
+    pub needs_tag: bool,
+}
+
 #[derive(Clone)]
 pub struct Settings {
     pub node_name: String,
@@ -56,6 +82,8 @@ pub struct Settings {
     /// How long, and how much, `amq.leveret.undelivered` keeps in each virtual host.
     pub undelivered_ttl_ms: u64,
     pub undelivered_max_bytes: u64,
+    pub audit: AuditSettings,
+    pub event_exchange: EventExchange,
     pub message_memory_bytes: usize,
     /// For all that connections hold. It should have room for four of the largest messages.
     pub client_memory_bytes: usize,
@@ -76,6 +104,25 @@ pub struct Settings {
 impl Settings {
     pub(crate) fn name_of<'a>(&'a self, cluster: &'a Cluster) -> &'a str {
         cluster.name.as_ref().unwrap_or(&self.node_name)
+    }
+
+    /// What a protocol checks of a message that a client publishes, for one that comes in another way.
+    pub fn check_message<'a>(
+        &self,
+        routing_key: &[u8],
+        properties: &'a [u8],
+        body: &[u8],
+    ) -> Result<Properties<'a>, Error> {
+        let (size, max, room) = (body.len() as u64, self.max_message_size, self.max_properties_bytes);
+        Err(Error::invalid(match Properties::parse(properties) {
+            _ if routing_key.len() > u8::MAX.into() => "the routing key is longer than 255 bytes".into(),
+            _ if size > max => format!("message size {size} is larger than configured max size {max}"),
+            _ if properties.len() > room => {
+                format!("the properties do not fit a frame, which has room for {room} bytes")
+            }
+            Err(cause) => format!("invalid properties: {cause}"),
+            Ok(parsed) => return parsed.expiration.map(parse_expiration).transpose().map(|_| parsed),
+        }))
     }
 
     /// The type of a lasting queue that is declared without one.
@@ -99,6 +146,8 @@ impl Default for Settings {
             on_unroutable: OnUnroutable::Keep,
             undelivered_ttl_ms: 7 * 24 * 3_600_000,
             undelivered_max_bytes: 256 << 20,
+            audit: AuditSettings::default(),
+            event_exchange: EventExchange { vhost: "/".into(), needs_tag: true },
             message_memory_bytes: 32 << 20,
             client_memory_bytes: 1 << 30,
             quotas: Quotas::default(),

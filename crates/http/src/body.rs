@@ -11,6 +11,7 @@ use leveret_config::Config;
 
 use crate::Error;
 
+pub(crate) const JSON_LINES: &str = "application/x-ndjson";
 const ORDINARY_BYTES: usize = 1 << 20;
 pub(crate) const DEFINITIONS_BYTES: usize = 64 << 20;
 const LOGIN_BYTES: usize = 16 << 10;
@@ -26,14 +27,16 @@ pub(crate) enum Payload {
     Definitions,
     /// Of message ids, as text or CSV.
     List,
+    /// Of messages, of any length. The handler reads it as it comes, and the limit is for one message.
+    Lines,
 }
 
 impl Payload {
-    fn limit_bytes(self, config: &Config) -> usize {
+    pub fn limit_bytes(self, config: &Config) -> usize {
         let usual = match self {
             Self::Settings => ORDINARY_BYTES,
             // Base64 and JSON's escapes make a message longer.
-            Self::Message => {
+            Self::Message | Self::Lines => {
                 (config.max_message_size as usize).saturating_mul(2).saturating_add(ORDINARY_BYTES)
             }
             Self::Login => LOGIN_BYTES,
@@ -53,23 +56,28 @@ impl Payload {
     }
 
     pub fn media_type(self) -> &'static str {
-        if self == Self::List { "text/csv" } else { "application/json" }
+        match self {
+            Self::List => "text/csv",
+            Self::Lines => JSON_LINES,
+            _ => "application/json",
+        }
     }
 
     pub async fn read(self, body: Body, headers: &HeaderMap, config: &Config) -> Result<Bytes, Error> {
-        let bytes = tokio::time::timeout(READ_TIMEOUT, collect(body, self.limit_bytes(config)))
-            .await
-            .map_err(|_| {
-                let reason =
-                    format_args!("the body did not arrive within {} seconds", READ_TIMEOUT.as_secs());
-                Error::new(StatusCode::REQUEST_TIMEOUT, "request_timeout", reason)
-            })??;
+        let bytes = in_time(collect(body, self.limit_bytes(config))).await??;
         match headers.get(CONTENT_TYPE).and_then(|kind| multer::parse_boundary(kind.to_str().ok()?).ok()) {
             Some(boundary) if self.is_file() => uploaded_file(bytes, boundary).await,
             _ if bytes.is_empty() && self == Self::Settings => Ok(Bytes::from_static(b"{}")),
             _ => Ok(bytes),
         }
     }
+}
+
+pub(crate) async fn in_time<T>(reading: impl Future<Output = T>) -> Result<T, Error> {
+    tokio::time::timeout(READ_TIMEOUT, reading).await.map_err(|_| {
+        let reason = format_args!("the body did not arrive within {} seconds", READ_TIMEOUT.as_secs());
+        Error::new(StatusCode::REQUEST_TIMEOUT, "request_timeout", reason)
+    })
 }
 
 async fn collect(body: Body, limit_bytes: usize) -> Result<Bytes, Error> {

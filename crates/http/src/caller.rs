@@ -3,15 +3,16 @@
 use std::net::SocketAddr;
 
 use axum::extract::FromRequestParts;
-use axum::http::StatusCode;
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
+use axum::http::{HeaderMap, StatusCode};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use leveret_engine::{Engine, ExchangeView, LoginRefusal};
-use leveret_model::{Actor, ConnectionIdentity, Name, PasswordHash, User};
+use leveret_model::{Actor, AuditEvent, Command, ConnectionIdentity, Name, PasswordHash, Requester, User};
 use tracing::warn;
 
 use crate::leader::Identity;
+use crate::origin::origin;
 use crate::{Api, Error, leader, sessions};
 
 /// Where a request came from. Whoever serves the router inserts it as an extension of each request.
@@ -150,12 +151,27 @@ impl From<&User> for Caller {
 }
 
 impl Api {
-    pub(crate) fn log_in(&self, user: &[u8], password: &[u8], peer: SocketAddr) -> Result<User, Error> {
+    pub(crate) fn log_in(
+        &self,
+        user: &[u8],
+        password: &[u8],
+        peer: SocketAddr,
+        headers: &HeaderMap,
+    ) -> Result<User, Error> {
         self.handle().authenticate(user, password, peer.ip()).map_err(|refusal: LoginRefusal| {
             if refusal == LoginRefusal::TooManyFailures {
                 return Error::new(StatusCode::TOO_MANY_REQUESTS, "too_many_requests", refusal.reason());
             }
-            let user = String::from_utf8_lossy(&user[..user.len().min(u8::MAX.into())]);
+            let user = &user[..user.len().min(u8::MAX.into())];
+            let by = Requester {
+                actor: Actor::Operator,
+                origin: origin(Some(user), Some(Peer::Network(peer)), headers),
+            };
+            self.handle().execute_unawaited(
+                by,
+                Command::Audit(AuditEvent::failed_login(user, refusal.reason()).into()),
+            );
+            let user = String::from_utf8_lossy(user);
             warn!(%peer, ?user, reason = refusal.reason(), "HTTP login refused");
             Error::login_failed()
         })
@@ -180,7 +196,7 @@ impl FromRequestParts<Api> for Caller {
             }
             Peer::Network(peer) => {
                 let (user, password) = basic_credentials(parts).ok_or_else(Error::login_failed)?;
-                Ok(Self::from(&api.log_in(&user, &password, peer)?))
+                Ok(Self::from(&api.log_in(&user, &password, peer, &parts.headers)?))
             }
         }
     }

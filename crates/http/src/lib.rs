@@ -18,8 +18,10 @@ mod lenient;
 mod lifecycle;
 mod listeners;
 mod listing;
+mod message_file;
 mod metrics;
 mod openapi;
+mod origin;
 mod path_prefix;
 mod proxy;
 mod query;
@@ -30,6 +32,7 @@ mod request;
 mod route;
 mod routes;
 mod sessions;
+mod streamed;
 mod table;
 mod views;
 

@@ -65,7 +65,7 @@ impl Query {
         self.parsed(parameter, "a whole number")
     }
 
-    fn parsed<T: FromStr>(&self, parameter: Parameter, expected: &str) -> Result<Option<T>, Error> {
+    pub fn parsed<T: FromStr>(&self, parameter: Parameter, expected: &str) -> Result<Option<T>, Error> {
         let parse = |text: &str| {
             let refusal = |_| Error::bad_request(format_args!("{} must be {expected}", parameter.name));
             text.to_ascii_lowercase().parse().map_err(refusal)

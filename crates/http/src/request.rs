@@ -3,10 +3,14 @@
 use axum::extract::RawPathParams;
 use axum::http::HeaderMap;
 use leveret_engine::Engine;
-use leveret_model::{Actor, Command, FromAnswer, LocalClient, LocalKind, Page, Peek};
+use leveret_model::{
+    Actor, AuditEvent, Command, FromAnswer, LocalClient, LocalKind, MessageHolder, Origin, Page, Peek,
+    Requester,
+};
 use leveret_node::{DISK_TIMEOUT, LocalConnection, SessionError};
 use tokio::time::timeout;
 
+use crate::origin::origin;
 use crate::query::Query;
 use crate::rates::Rates;
 use crate::{Api, Caller, Error, Peer, Role};
@@ -45,6 +49,14 @@ impl Request {
         exchange_name(self.segment(segment))
     }
 
+    /// The queue that the path names, or else its exchange.
+    pub fn holder(&self) -> MessageHolder {
+        match self.optional("queue") {
+            Some(queue) => MessageHolder::Queue(queue.into()),
+            None => MessageHolder::Exchange(self.exchange("exchange").into()),
+        }
+    }
+
     /// The path's virtual host, if it has one. It must exist, and be within the caller's reach.
     pub fn reached_vhost(&self, everywhere: Role) -> Result<Option<&str>, Error> {
         let Some(name) = self.optional("vhost") else { return Ok(None) };
@@ -75,16 +87,30 @@ impl Request {
         self.read(look)?.ok_or_else(Error::not_found)
     }
 
+    pub fn origin(&self) -> Origin {
+        origin(self.caller.user().map(str::as_bytes), self.peer, &self.headers)
+    }
+
+    /// The caller for the audit trail, bound by the permissions of `actor`.
+    pub fn requester(&self, actor: Actor) -> Requester {
+        Requester { actor, origin: self.origin() }
+    }
+
+    /// Adds to the audit trail, and returns once that is durable.
+    pub async fn audit(&self, event: AuditEvent) -> Result<(), Error> {
+        self.change(Command::Audit(event.into())).await
+    }
+
     /// Has the engine carry out a command that no permission of the caller's binds. It returns once the change
     /// is durable.
     pub async fn change<T: FromAnswer>(&self, command: Command) -> Result<T, Error> {
-        Ok(self.api.handle().execute(Actor::Operator, command).await??)
+        Ok(self.api.handle().execute(self.requester(Actor::Operator), command).await??)
     }
 
     /// As `change`, within the path's virtual host and under the caller's permissions.
     pub async fn act<T: FromAnswer>(&self, command: Command) -> Result<T, Error> {
         self.reached_vhost(Role::Administrator)?;
-        Ok(self.api.handle().execute(self.caller.actor(), command).await??)
+        Ok(self.api.handle().execute(self.requester(self.caller.actor()), command).await??)
     }
 
     pub async fn peek(&self, peek: Peek) -> Result<Page, Error> {

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::pin::Pin;
 use std::sync::Arc;
 
-use axum::body::Bytes;
+use axum::body::{Body, Bytes};
 use axum::extract::{FromRequestParts, RawPathParams};
 use axum::http::{Method, StatusCode};
 use axum::response::Response;
@@ -25,18 +25,25 @@ type Pending<T> = Pin<Box<dyn Future<Output = Result<T, Error>> + Send>>;
 type Render = Box<dyn FnOnce(&Query) -> Result<Response, Error> + Send>;
 type DescribeBody = fn(&mut SchemaGenerator) -> Schema;
 
+/// A request's body: what has been read of it, and what its handler is to read.
+#[derive(Default)]
+struct Received {
+    bytes: Bytes,
+    unread: Body,
+}
+
 /// A handler's types are its part of the OpenAPI document.
 pub(crate) struct Handler {
-    run: Box<dyn Fn(Request, Bytes) -> Pending<Render> + Send + Sync>,
+    run: Box<dyn Fn(Request, Received) -> Pending<Render> + Send + Sync>,
     pub body: Option<(Payload, DescribeBody)>,
     pub parameters: Vec<Parameter>,
     pub outcomes: fn(&mut SchemaGenerator) -> Vec<Outcome>,
 }
 
 impl Handler {
-    fn new<R: Reply>(run: impl Fn(Request, Bytes) -> Pending<R> + Send + Sync + 'static) -> Self {
-        let run = Box::new(move |request, bytes| -> Pending<Render> {
-            let reply = run(request, bytes);
+    fn new<R: Reply>(run: impl Fn(Request, Received) -> Pending<R> + Send + Sync + 'static) -> Self {
+        let run = Box::new(move |request, received| -> Pending<Render> {
+            let reply = run(request, received);
             Box::pin(async {
                 let reply = reply.await?;
                 Ok(Box::new(|query: &Query| reply.render(query)) as Render)
@@ -57,7 +64,7 @@ impl Handler {
         B: DeserializeOwned + JsonSchema + Send + 'static,
         F: Future<Output = Result<R, Error>> + Send + 'static,
     {
-        let run = move |request, bytes: Bytes| -> Pending<R> {
+        let run = move |request, Received { bytes, .. }| -> Pending<R> {
             Box::pin(async move { handle(request, run_blocking(move || json::parse(&bytes)).await?).await })
         };
         Self { body: Some((payload, SchemaGenerator::subschema_for::<B>)), ..Self::new(run) }
@@ -68,7 +75,15 @@ impl Handler {
         F: Future<Output = Result<R, Error>> + Send + 'static,
     {
         let body = Some((Payload::List, SchemaGenerator::subschema_for::<String> as DescribeBody));
-        Self { body, ..Self::new(move |request, bytes| Box::pin(handle(request, bytes))) }
+        Self { body, ..Self::new(move |request, received| Box::pin(handle(request, received.bytes))) }
+    }
+
+    pub fn reading_lines<R: Reply, F>(handle: fn(Request, Body) -> F) -> Self
+    where
+        F: Future<Output = Result<R, Error>> + Send + 'static,
+    {
+        let body = Some((Payload::Lines, SchemaGenerator::subschema_for::<String> as DescribeBody));
+        Self { body, ..Self::new(move |request, received| Box::pin(handle(request, received.unread))) }
     }
 }
 
@@ -164,9 +179,13 @@ impl Route {
             return Err(Error::bad_request(format_args!("{name} is longer than {SHORT_STRING_BYTES} bytes")));
         }
         let query = Query::parse(parts.uri.query().unwrap_or_default());
-        let bytes = match self.handler.body {
-            Some((payload, _)) => payload.read(body, &parts.headers, api.handle().config()).await?,
-            None => Bytes::new(),
+        let received = match self.handler.body {
+            Some((Payload::Lines, _)) => Received { unread: body, ..Received::default() },
+            Some((payload, _)) => Received {
+                bytes: payload.read(body, &parts.headers, api.handle().config()).await?,
+                ..Received::default()
+            },
+            None => Received::default(),
         };
         // A client can hold its body back for minutes, to outlast its account.
         if let Some(role) = self.role.filter(|_| self.handler.body.is_some()) {
@@ -181,7 +200,7 @@ impl Route {
             (parts.extensions.get().copied(), parts.extensions.get::<Proxied>().is_some());
         let request =
             Request { api, caller, peer, is_proxied, query: query.clone(), headers: parts.headers, segments };
-        let render = (self.handler.run)(request, bytes).await?;
+        let render = (self.handler.run)(request, received).await?;
         if self.is_logged && !self.method.is_safe() {
             info!(user, method = %self.method, path = parts.uri.path(), "change made over HTTP");
         }

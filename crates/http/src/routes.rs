@@ -5,9 +5,10 @@ use axum::http::{Method, StatusCode};
 use crate::body::Payload::{Definitions, Login, Message, Settings};
 use crate::caller::Role;
 use crate::handlers::{
-    attention, bindings, channels, cluster, connections, control, definitions, exchanges, features, health,
-    ledger, limits, messages, node, node_reports, parameters, peek, permissions, policies, previews, queues,
-    reconcile, repair, routing, search, session, settings, trace, users, vhosts,
+    attention, audit, bindings, channels, cluster, connections, control, definitions, exchanges, features,
+    health, ledger, limits, message_files, messages, node, node_reports, parameters, peek, permissions,
+    policies, previews, queue_control, queues, reconcile, repair, routing, running_repairs, search, session,
+    settings, trace, users, vhosts,
 };
 use crate::leader::ServedBy::{Leader, LeaderIfAny, LeaderUnlessDrained, ThisNode};
 use crate::rates;
@@ -33,6 +34,7 @@ macro_rules! table {
     (@role $role:ident) => { Some(Role::$role) };
     (@handler $handler:expr) => { Handler::plain($handler) };
     (@handler $handler:expr, List) => { Handler::reading_list($handler) };
+    (@handler $handler:expr, Lines) => { Handler::reading_lines($handler) };
     (@handler $handler:expr, $payload:ident) => { Handler::reading($payload, $handler) };
 }
 
@@ -45,6 +47,7 @@ pub(crate) fn all() -> Vec<Route> {
         of_clients(),
         of_topology(),
         of_messages(),
+        of_repairs(),
         of_insight(),
         of_accounts(),
         of_settings(),
@@ -213,12 +216,51 @@ fn of_messages() -> Vec<Route> {
             "Queued messages by message id, correlation id or the value of a header", taking(&[search::TEXT]);
         Management POST "/queues/{vhost}/{queue}/reconcile" => reconcile::compare(List),
             "Compare a list of ids with a queue's ledger", taking(reconcile::PARAMETERS), unlogged();
-        Management POST "/queues/{vhost}/{queue}/replay" => repair::replay(Settings),
-            "Move dead letters back to the queues that they died in";
         Management GET "/exchanges/{vhost}/{exchange}/messages" => peek::in_exchange,
             "A page of the messages that wait in a delayed exchange", taking(peek::PAGING);
+    }
+}
+
+/// Leveret's own. Each needs the permissions that a client would need to do the same.
+fn of_repairs() -> Vec<Route> {
+    table! {
+        Management POST "/queues/{vhost}/{queue}/replay" => repair::replay(Settings),
+            "Send failed messages back to the queues that they failed in";
+        Management POST "/queues/{vhost}/{queue}/messages/move" => repair::move_to(Settings), "Move chosen messages";
+        Management POST "/queues/{vhost}/{queue}/messages/copy" => repair::copy_to(Settings), "Copy chosen messages";
+        Management POST "/queues/{vhost}/{queue}/messages/delete" => repair::delete(Settings), "Delete chosen messages";
+        Management POST "/queues/{vhost}/{queue}/messages/edit" => repair::edit(Message),
+            "Change one message, and send it again";
+        Management POST "/queues/{vhost}/{queue}/messages/export" => message_files::export(Settings),
+            "Chosen messages as JSON Lines", unlogged();
+        Management POST "/queues/{vhost}/{queue}/messages/import" => message_files::import(Lines),
+            "Add the messages of an export, wholly or not at all", taking(&[message_files::DRY_RUN]);
+
+        Management POST "/exchanges/{vhost}/{exchange}/messages/move" => repair::move_to(Settings),
+            "Move chosen messages out of a delayed exchange";
+        Management POST "/exchanges/{vhost}/{exchange}/messages/copy" => repair::copy_to(Settings),
+            "Copy chosen messages of a delayed exchange";
+        Management POST "/exchanges/{vhost}/{exchange}/messages/delete" => repair::delete(Settings),
+            "Delete chosen messages of a delayed exchange";
+        Management POST "/exchanges/{vhost}/{exchange}/messages/export" => message_files::export(Settings),
+            "Chosen messages of a delayed exchange as JSON Lines", unlogged();
         Management DELETE "/exchanges/{vhost}/{exchange}/messages" => repair::cancel,
             "Cancel the messages that wait in a delayed exchange", taking(&[repair::ID]);
+
+        Management GET "/repairs" => running_repairs::list, "The repairs that run, and the latest that have ended";
+        Management GET "/repairs/{vhost}" => running_repairs::list, "The repairs in a virtual host";
+        Management GET "/repairs/{vhost}/{id}" => running_repairs::show, "A repair's progress or outcome";
+        Management DELETE "/repairs/{vhost}/{id}" => running_repairs::stop, "Stop a repair";
+
+        Management POST "/queues/{vhost}/{queue}/pause" => queue_control::set_paused<true>, "Hold back all deliveries";
+        Management POST "/queues/{vhost}/{queue}/resume" => queue_control::set_paused<false>, "Deliver again";
+        Management POST "/queues/{vhost}/{queue}/forget" => queue_control::forget(Settings),
+            "Forget one deduplication key";
+
+        Administrator GET "/audit" => audit::page, "A page of the audit trail, latest first",
+            taking(audit::FILTERS), taking(audit::PAGING);
+        Administrator GET "/audit/export" => audit::export, "The audit trail as a file, oldest first",
+            taking(audit::FILTERS), taking(&[audit::FORMAT]);
     }
 }
 

@@ -10,7 +10,7 @@ use axum::http::header::{COOKIE, HOST, ORIGIN};
 use axum::http::uri::Authority;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use cookie::{Cookie, SameSite};
-use leveret_model::{Command, ConsoleLogin, Name, User};
+use leveret_model::{Actor, Command, ConsoleLogin, Name, Requester, User};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
@@ -79,6 +79,7 @@ impl Api {
     pub(crate) async fn begin_session(
         &self,
         user: &User,
+        by: Requester,
         headers: &HeaderMap,
     ) -> Result<(Session, Cookie<'static>), Error> {
         let (value, lifetime_ms) = (secret()?, u64::from(self.handle().config().session_minutes) * 60_000);
@@ -86,7 +87,7 @@ impl Api {
         let (cookie_digest, password) = (digest(&value), user.password.clone());
         self.end_session(headers).await?;
         let login = ConsoleLogin { cookie_digest, user: user.name.clone(), password, ends };
-        self.handle().change_console_logins(Command::BeginConsoleLogin(login)).await?;
+        self.handle().change_console_logins(by, Command::BeginConsoleLogin(login)).await?;
         Ok((Session::of(&value), cookie(headers, value)))
     }
 
@@ -107,7 +108,9 @@ impl Api {
     /// Returns the cookie that makes a browser forget it.
     pub(crate) async fn end_session(&self, headers: &HeaderMap) -> Result<Cookie<'static>, Error> {
         if let Some(value) = presented(headers) {
-            self.handle().change_console_logins(Command::EndConsoleLogin(digest(&value))).await?;
+            self.handle()
+                .change_console_logins(Actor::Operator.into(), Command::EndConsoleLogin(digest(&value)))
+                .await?;
         }
         let mut removal = cookie(headers, String::new());
         removal.make_removal();

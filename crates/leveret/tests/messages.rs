@@ -169,13 +169,15 @@ a   2026-01-02 10:00:00  2026-01-02 11:00:00  k            4 B   \u{1b}[2J
 #[test]
 fn replay_fails_if_it_skips_or_finds_nothing() {
     let tally = |replayed, skipped| {
-        [ok(&json!({"dry_run": true, "replayed": replayed, "duplicates": 0, "skipped": skipped,
-                    "by_queue": {"q": replayed}, "skipped_reasons": {"its queue is gone": skipped}}))]
+        [ok(
+            &json!({"dry_run": true, "messages": replayed, "unacked": 0, "as_of": "1-2", "duplicates": 0, "skipped": skipped,
+                    "by_queue": {"q": replayed}, "skipped_reasons": {"its queue is gone": skipped}}),
+        )]
     };
     let partly = run("replay q.dead --id a --limit 9 --dry-run", "", &tally(2, 1));
     assert_eq!(
         partly.requests,
-        [r#"POST /api/queues/%2F/q%2Edead/replay {"dry_run":true,"id":"a","limit":9}"#]
+        [r#"POST /api/queues/%2F/q%2Edead/replay {"dry_run":true,"ids":["a"],"limit":9}"#]
     );
     assert!(partly.out.contains("  2  to q\nWould skip 1 message\n  1  its queue is gone\n"));
     let codes = [("replay d", 0), ("replay d --id a", 0), ("replay d --id a", 1)]

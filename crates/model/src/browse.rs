@@ -1,6 +1,4 @@
-//! The commands that go through a queue's messages, and their answers.
-
-use std::collections::BTreeMap;
+//! Looking at a queue's messages, a page at a time.
 
 use crate::client::ConnectionIdentity;
 use crate::message::Message;
@@ -27,11 +25,22 @@ impl MessageState {
 }
 
 /// What holds messages, by its name.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum MessageHolder {
     Queue(String),
     /// One of the type `x-delayed-message`.
     Exchange(String),
+}
+
+impl MessageHolder {
+    pub fn kind(&self) -> &'static str {
+        if matches!(self, Self::Queue(_)) { "queue" } else { "exchange" }
+    }
+
+    pub fn name(&self) -> &str {
+        let (Self::Queue(name) | Self::Exchange(name)) = self;
+        name
+    }
 }
 
 /// Asks for one page of messages, and changes nothing.
@@ -85,31 +94,4 @@ pub struct HeldBy {
     /// `None` for `basic.get`, and for a consumer that has been cancelled.
     pub consumer_tag: Option<Name>,
     pub since: Time,
-}
-
-/// Moves dead letters back to the queue that they last died in, and routes undelivered messages again.
-#[derive(Clone, Debug, Default)]
-pub struct Replay {
-    pub vhost: String,
-    pub queue: String,
-    pub message_id: Option<String>,
-    /// Only the messages that a peek gave these cursors. Those that have left are passed over.
-    pub cursors: Option<Vec<String>>,
-    /// How many may leave the queue.
-    pub limit: Option<u64>,
-    /// A dry run counts as a real one would, except that it does not see what its own moves would duplicate,
-    /// or what consumers would take meanwhile.
-    pub is_dry_run: bool,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct ReplayOutcome {
-    /// How many messages went to some queue.
-    pub moved: u64,
-    /// By the queue that they went to. An undelivered message may go to several.
-    pub replayed: BTreeMap<Name, u64>,
-    /// They left, and their queue dropped them since it holds their key.
-    pub duplicates: u64,
-    /// They stay. By the reason, in words.
-    pub skipped: BTreeMap<String, u64>,
 }

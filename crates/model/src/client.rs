@@ -115,6 +115,10 @@ pub struct ConnectionIdentity {
 impl ConnectionIdentity {
     /// The name that RabbitMQ gives a connection.
     pub fn name(&self) -> String {
-        format!("{} -> {}", self.peer, self.local)
+        Self::name_of(self.peer, self.local)
+    }
+
+    pub fn name_of(peer: SocketAddr, local: SocketAddr) -> String {
+        format!("{peer} -> {local}")
     }
 }

@@ -2,11 +2,13 @@
 //! between clients' requests.
 
 use crate::accounts::{ConsoleLogin, Limits, Permission, TopicPermission};
-use crate::browse::{Page, Peek, Replay, ReplayOutcome};
+use crate::audit::{AuditEvent, AuditPage, AuditQuery};
+use crate::browse::{Page, Peek};
 use crate::definitions::Parameter;
-use crate::ids::ConnectionId;
+use crate::ids::{ConnectionId, QueueId};
 use crate::name::{Arguments, Name};
 use crate::policy::{Policy, PolicyKind};
+use crate::repair::{Export, ExportPart, ImportedMessage, Repair, RepairOutcome};
 use crate::specs::{
     BindingSpec, Conditions, Definitions, ExchangeSpec, ImportOutcome, Put, QueueSpec, UserSpec, VhostSpec,
 };
@@ -130,14 +132,48 @@ pub enum Command {
     Import(Box<Definitions>),
     /// The answer is a `Page`.
     Peek(Peek),
-    /// The answer is `Replayed`.
-    Replay(Replay),
-    /// Takes messages out of a delayed exchange: those with this id, or else all. The answer is their `Count`.
+    /// The answer is `Exported`.
+    Export(Box<Export>),
+    /// The answer is `Repaired`. It stops if nobody waits for it any more.
+    Repair(Box<Repair>),
+    /// As `Repair`, but it goes on by itself. The answer comes at once, and is the `Id` of its status.
+    StartRepair(Box<Repair>),
+    /// By its id. It is no error if it has ended.
+    StopRepair(Name),
+    /// Takes all messages out of a delayed exchange, at once. The answer is their `Count`.
     CancelDelayed {
         vhost: String,
         exchange: String,
-        message_id: Option<String>,
     },
+    /// The answer is the `Staging` queue, which gathers the messages where no client can reach them.
+    BeginMessageImport {
+        vhost: String,
+        queue: String,
+    },
+    StageMessages(QueueId, Vec<ImportedMessage>),
+    /// All staged messages then reach their queue, also across a crash. The answer is `Repaired`.
+    CommitMessageImport {
+        staging: QueueId,
+        is_dry_run: bool,
+    },
+    /// Drops the staged messages, unless the import is committed. A start does the same.
+    AbandonMessageImport(QueueId),
+    /// A paused queue takes messages, and gives out none.
+    SetPaused {
+        vhost: String,
+        queue: String,
+        is_paused: bool,
+    },
+    /// Ends the window in which the queue drops messages with this deduplication key.
+    ForgetKey {
+        vhost: String,
+        queue: String,
+        key: String,
+    },
+    /// Adds to the audit trail what has happened outside the engine.
+    Audit(Box<AuditEvent>),
+    /// The answer is `Audited`.
+    ReadAudit(Box<AuditQuery>),
 }
 
 #[derive(Debug)]
@@ -148,7 +184,11 @@ pub enum Answer {
     Names(Vec<Name>),
     Imported(ImportOutcome),
     Page(Page),
-    Replayed(ReplayOutcome),
+    Exported(ExportPart),
+    Repaired(RepairOutcome),
+    Id(Name),
+    Staging(QueueId),
+    Audited(AuditPage),
 }
 
 /// A type that some commands answer with.
@@ -185,7 +225,11 @@ answers!(
     Names(Vec<Name>),
     Imported(ImportOutcome),
     Page(Page),
-    Replayed(ReplayOutcome)
+    Exported(ExportPart),
+    Repaired(RepairOutcome),
+    Id(Name),
+    Staging(QueueId),
+    Audited(AuditPage)
 );
 
 impl From<()> for Answer {

@@ -177,6 +177,12 @@ pub enum Role {
     /// As `Fallback`, for this temporary queue. It is deleted with that.
     #[n(4)]
     TemporaryFallback(#[n(0)] QueueId),
+    /// Its messages are the entries of the audit trail.
+    #[n(5)]
+    AuditTrail,
+    /// It holds the messages of an import into this queue. It is paused until the import is committed.
+    #[n(6)]
+    Staging(#[n(0)] QueueId),
 }
 
 impl Role {
@@ -238,6 +244,9 @@ pub struct QueueDefinition {
     /// The connection of an exclusive queue.
     #[n(11)]
     pub owner: Option<ConnectionId>,
+    /// It gives out no message.
+    #[cbor(n(12), default)]
+    pub is_paused: bool,
 }
 
 impl QueueDefinition {
@@ -257,6 +266,7 @@ impl QueueDefinition {
             overrides,
             is_replicated: false,
             owner: None,
+            is_paused: false,
         }
     }
 

@@ -4,6 +4,7 @@
 //! [`Command`], and gets an [`Answer`].
 
 mod accounts;
+mod audit;
 mod browse;
 mod client;
 pub mod codec;
@@ -28,6 +29,7 @@ mod properties;
 mod publish;
 mod publish_run;
 mod receipt;
+mod repair;
 mod request;
 mod specs;
 mod stored_request;
@@ -39,7 +41,8 @@ pub use accounts::{
     Access, ConsoleLogin, GUEST, Limits, MAX_CHANNELS, MAX_CONNECTIONS, MAX_QUEUES, Permission,
     TopicPermission, User, limit_reached,
 };
-pub use browse::{HeldBy, MessageHolder, MessageState, Page, Peek, PeekedMessage, Replay, ReplayOutcome};
+pub use audit::{AuditEntry, AuditEvent, AuditPage, AuditQuery, Origin, Requester, Via};
+pub use browse::{HeldBy, MessageHolder, MessageState, Page, Peek, PeekedMessage};
 pub use client::{ConnectionIdentity, Credentials, LocalClient, LocalKind, Login, Negotiated, TlsDetails};
 pub use codec::{MAX_TABLE_DEPTH, Malformed};
 pub use collections::{Map, Set, shrink};
@@ -61,7 +64,8 @@ pub use ids::{
 pub use imported_files::ImportedFiles;
 pub use message::{
     DEATH_ATTEMPTS, DEATH_HISTORY, DEATH_TRAIL, DEATHS, EARLIER_FAILURES, Envelope, FAILED_SEQUENCES,
-    FIRST_SEQUENCE, Format, MORE_KEYS, Message, RECEIPT_REQUEST, STAMPS, UNTRUSTED_DEATH, WAITING_RETRY,
+    FIRST_SEQUENCE, Format, MORE_KEYS, Message, PUBLISHER, RECEIPT_REQUEST, REPAIRED, STAMPS,
+    UNTRUSTED_DEATH, WAITING_RETRY,
 };
 pub use name::{Arguments, Name, text};
 pub use outcome::{DeathReason, FirstCopy, Outcome};
@@ -69,9 +73,16 @@ pub use password::{HashAlgorithm, PasswordHash};
 pub use pattern::Pattern;
 pub use policy::{ApplyTo, Policy, PolicyKind};
 pub use properties::Properties;
-pub use publish::{BCC, CC, DIRECT_REPLY_TO, MAX_TTL_MS, Publish, STAMP_HEADER, parse_expiration};
+pub use publish::{
+    BCC, CC, DIRECT_REPLY_TO, MAX_TTL_MS, NSERVICEBUS_QUEUE, Publish, SPRING_EXCHANGE, STAMP_HEADER,
+    parse_expiration,
+};
 pub use publish_run::{Input, PublishRun};
 pub use receipt::{RECEIPT_TO, Receipt, ReceiptRequest, ReceiptWriter, receipt_queue, receipt_queue_of};
+pub use repair::{
+    AsOf, Edit, Export, ExportPart, ImportedMessage, Repair, RepairAction, RepairOutcome, RepairStatus,
+    Selection, Target, TargetPlace,
+};
 pub use request::{
     BindingRequest, ConnectionRequest, Credit, CreditScope, Disposition, ExchangeDeclaration, Operation,
     QueueDeclaration, QueueRef, Request, RequestHeader, SessionRequest, Subscription, TagRange, Token,

@@ -44,6 +44,12 @@ pub const MORE_KEYS: &str = "keys";
 pub const DEATH_TRAIL: &str = "trail";
 /// The annotation of a message whose `x-death` header is from a publisher who may not write to the queue that it names.
 pub const UNTRUSTED_DEATH: &str = "untrusted";
+/// The annotation of a message whose error headers name a queue or an exchange, with the user who published it. It
+/// is left out for a user who may write to any queue.
+pub const PUBLISHER: &str = "publisher";
+/// The annotation of a message that an operator has sent into a queue with a ledger: a table of the `action`, such
+/// as `replay`, and the name of the queue or the exchange that it is `from`.
+pub const REPAIRED: &str = "repaired";
 /// The annotation with the number of deliveries before a message's death, in a queue that counts them.
 pub const DEATH_ATTEMPTS: &str = "attempts";
 
@@ -162,7 +168,8 @@ impl<'a> Envelope<'a> {
 
     /// The annotations that hold wherever the message goes.
     pub fn lasting_annotations(&self) -> TableBuf {
-        let lasts = |name| [STAMPS, WAITING_RETRY, RECEIPT_REQUEST].map(str::as_bytes).contains(&name);
+        let lasts =
+            |name| [STAMPS, WAITING_RETRY, RECEIPT_REQUEST, PUBLISHER].map(str::as_bytes).contains(&name);
         self.annotations.entries().filter(|annotation| lasts(annotation.name)).collect()
     }
 

@@ -26,6 +26,8 @@ pub enum Outcome {
     Unroutable,
     /// A dead letter went back to the queue that it died in. To its own queue that is as good as an ack.
     Replayed,
+    /// An operator has moved it to another queue, or to the back of its own.
+    Moved,
     /// It was acked by a consumer that had published a copy to the same queue, which takes its place.
     Retried,
     /// As `Retried`, but the copy first waits elsewhere.
@@ -35,9 +37,9 @@ pub enum Outcome {
 }
 
 impl Outcome {
-    /// A replayed or retried message goes on, and has its receipt where it does end.
+    /// A replayed, moved or retried message goes on, and has its receipt where it does end.
     pub fn is_final(self) -> bool {
-        !matches!(self, Self::Replayed | Self::Retried | Self::RetriedLater)
+        !matches!(self, Self::Replayed | Self::Moved | Self::Retried | Self::RetriedLater)
     }
 
     pub fn is_failure(self) -> bool {
@@ -56,6 +58,7 @@ impl Outcome {
             Self::Died(DeathReason::Expired) => "expired",
             Self::Died(DeathReason::MaxLength) => "maxlen",
             Self::Died(DeathReason::DeliveryLimit) => "delivery_limit",
+            Self::Moved => "moved",
             Self::Purged => "purged",
             Self::Deleted => "deleted",
             Self::Unroutable => "unroutable",

@@ -15,7 +15,11 @@ pub const BCC: &str = "BCC";
 pub const STAMP_HEADER: &str = "x-leveret-delivery";
 /// The name to consume from, and to give as `reply_to`, for replies that go through no queue.
 pub const DIRECT_REPLY_TO: &str = "amq.rabbitmq.reply-to";
-const SPECIAL_HEADERS: [&str; 5] = [CC, BCC, DEATHS, RECEIPT_TO, STAMP_HEADER];
+/// The headers in which frameworks say where a message was before their error queue.
+pub const SPRING_EXCHANGE: &str = "x-original-exchange";
+pub const NSERVICEBUS_QUEUE: &str = "NServiceBus.FailedQ";
+const SPECIAL_HEADERS: [&str; 7] =
+    [CC, BCC, DEATHS, RECEIPT_TO, STAMP_HEADER, SPRING_EXCHANGE, NSERVICEBUS_QUEUE];
 
 #[derive(Clone, Copy, Debug)]
 pub struct Publish<'a> {

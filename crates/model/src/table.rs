@@ -245,6 +245,23 @@ impl<'a> Array<'a> {
 pub struct TableBuf(Vec<u8>);
 
 impl TableBuf {
+    pub fn of<'a>(entries: impl IntoIterator<Item = (&'a str, Value<'a>)>) -> Self {
+        entries.into_iter().fold(Self::default(), |table, (name, value)| table.with(name, value))
+    }
+
+    /// Of the entries that have a value.
+    pub fn of_present<'a>(entries: impl IntoIterator<Item = (&'a str, Option<Value<'a>>)>) -> Self {
+        Self::of(entries.into_iter().filter_map(|(name, value)| Some((name, value?))))
+    }
+
+    /// Appends an integer of 32 bits, which Java reads as an `Integer` and not as a `Long`.
+    pub fn push_narrow(&mut self, name: impl AsRef<[u8]>, integer: i32) {
+        let mut writer = Writer::new(&mut self.0);
+        writer.write(name.as_ref());
+        writer.write(b'I');
+        writer.write(integer);
+    }
+
     pub fn push(&mut self, name: impl AsRef<[u8]>, value: Value<'_>) {
         let mut writer = Writer::new(&mut self.0);
         writer.write(name.as_ref());

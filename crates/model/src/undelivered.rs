@@ -54,7 +54,7 @@ impl UndeliveredReason {
         Self::NAMES[self as usize].1
     }
 
-    fn named(name: &[u8]) -> Option<Self> {
+    pub fn named(name: &[u8]) -> Option<Self> {
         Self::NAMES.into_iter().find(|(_, known)| known.as_bytes() == name).map(|(reason, _)| reason)
     }
 

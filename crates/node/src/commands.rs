@@ -3,7 +3,7 @@
 use std::sync::{Arc, Weak};
 
 use leveret_engine::Execution;
-use leveret_model::{Actor, Answer, Command, Error, JobId};
+use leveret_model::{Answer, Command, Error, JobId, Requester};
 use tokio::sync::oneshot;
 
 use crate::Stopped;
@@ -26,13 +26,13 @@ impl Drop for CancelOnDrop {
 
 pub(crate) async fn execute(
     shard: Arc<Shard>,
-    actor: Actor,
+    by: Requester,
     command: Command,
 ) -> Result<Result<Answer, Error>, Stopped> {
     let (waiter, finished) = oneshot::channel();
     let (execution, batch) = {
         let mut shared = shard.lock_if_running()?;
-        let execution = shared.engine.execute(actor, command);
+        let execution = shared.engine.execute(by, command);
         if let Execution::Started(id) = execution {
             shared.job_waiters.insert(id, waiter);
         }

@@ -2,7 +2,6 @@
 
 use leveret_amqp091::Exception;
 use leveret_engine::{CloseCause, DeadLetterFallback, Dropped, LogEvent, Misspelling};
-use leveret_model::Actor;
 use leveret_model::{ErrorKind, UNDELIVERED};
 use tracing::{debug, error, info, warn};
 
@@ -70,6 +69,10 @@ pub(crate) fn log(event: LogEvent) {
             Dropped::Undelivered => {
                 warn!(?vhost, count, "messages dropped from {UNDELIVERED}, for their age or for room");
             }
+            Dropped::AuditEntry => {
+                warn!(count, "entries dropped from the audit trail, which is at audit.max_size")
+            }
+            Dropped::Event => warn!(count, "events dropped: too many wait for amq.rabbitmq.event"),
             Dropped::Publish => {
                 warn!(?vhost, queue = ?name, count, "publishes refused: no such queue for receipts")
             }
@@ -77,14 +80,9 @@ pub(crate) fn log(event: LogEvent) {
                 warn!(?vhost, exchange = ?name, count, "delayed messages dropped: no route")
             }
         },
-        LogEvent::Replayed { actor, vhost, queue, replayed, duplicates, skipped } => {
-            info!(
-                user = name_of(&actor),
-                vhost, queue, replayed, duplicates, skipped, "dead letters replayed"
-            );
-        }
-        LogEvent::DelayedCancelled { actor, vhost, exchange, cancelled } => {
-            info!(user = name_of(&actor), vhost, exchange, cancelled, "delayed messages cancelled");
+        LogEvent::Repaired { user, vhost, holder, action, done, duplicates, skipped } => {
+            let (kind, name) = (holder.kind(), holder.name());
+            info!(?user, vhost, kind, name, count = done, duplicates, skipped, "messages {action}");
         }
         LogEvent::MessageLost { vhost, queue, sequence, cause } => {
             error!(
@@ -96,8 +94,4 @@ pub(crate) fn log(event: LogEvent) {
             );
         }
     }
-}
-
-fn name_of(actor: &Actor) -> String {
-    actor.user().map_or("(owner)".into(), ToString::to_string)
 }

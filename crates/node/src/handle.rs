@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use leveret_config::{Config, Limit, SocketOptions};
 use leveret_engine::{Engine, LedgerScan, LoopbackUsers, MessageStatus, Trace, TraceEvent};
-use leveret_model::{Actor, Command, FeatureLevel, FromAnswer, LocalClient};
+use leveret_model::{Actor, Command, FeatureLevel, FromAnswer, LocalClient, Requester};
 use leveret_persistence::EngineAccess;
 use leveret_replication::ClusterHandle;
 use parking_lot::{Mutex, MutexGuard};
@@ -355,21 +355,26 @@ impl Handle {
     /// all that it could report is durable. `T` is the type of answer that the command has.
     pub async fn execute<T: FromAnswer>(
         &self,
-        actor: Actor,
+        by: impl Into<Requester>,
         command: Command,
     ) -> Result<Result<T, leveret_model::Error>, Stopped> {
-        Ok(commands::execute(self.shard()?, actor, command).await?.map(T::from_answer))
+        Ok(commands::execute(self.shard()?, by.into(), command).await?.map(T::from_answer))
     }
 
     /// As `execute`, for a login to the console or its end. Only a cluster waits for the disk, so that an operator
     /// can log in to a single node whose disk is full.
-    pub async fn change_console_logins(&self, command: Command) -> Result<(), Stopped> {
+    pub async fn change_console_logins(&self, by: Requester, command: Command) -> Result<(), Stopped> {
         let shard = self.shard()?;
         if shard.leadership.is_some() {
-            return commands::execute(shard, Actor::Operator, command).await.map(drop);
+            return commands::execute(shard, by, command).await.map(drop);
         }
-        _ = shard.with_engine(|engine| engine.execute(Actor::Operator, command));
+        self.execute_unawaited(by, command);
         Ok(())
+    }
+
+    /// For a command whose answer nobody needs. Without an engine, it does nothing.
+    pub fn execute_unawaited(&self, by: Requester, command: Command) {
+        _ = self.shard().map(|shard| shard.with_engine(|engine| engine.execute(by, command)));
     }
 
     pub fn connect(&self, client: &LocalClient) -> Result<LocalConnection, SessionError> {

@@ -3,7 +3,8 @@
 use leveret_amqp091::Mechanism;
 use leveret_config::{AuthMechanism, Config, PasswordHashing};
 use leveret_engine::{
-    DefaultAccount, Interceptors, LoopbackUsers, OnUnroutable, PasswordRules, Quotas, Settings,
+    AuditSettings, DefaultAccount, EventExchange, Interceptors, LoopbackUsers, OnUnroutable, PasswordRules,
+    Quotas, Settings,
 };
 use leveret_model::{FeatureLevel, HashAlgorithm, Pattern, QueueType};
 
@@ -123,6 +124,15 @@ pub(crate) fn from_config(
         },
         undelivered_ttl_ms: config.undelivered_ttl_ms,
         undelivered_max_bytes: config.undelivered_max_bytes,
+        audit: AuditSettings {
+            is_enabled: config.audit_enabled,
+            ttl_ms: config.audit_ttl_ms,
+            max_bytes: config.audit_max_bytes,
+        },
+        event_exchange: EventExchange {
+            vhost: config.event_exchange_vhost.as_ref().unwrap_or(&config.default_vhost).clone(),
+            needs_tag: config.event_exchange_vhost.is_none(),
+        },
         message_memory_bytes: config.message_memory_bytes.try_into().unwrap_or(usize::MAX),
         client_memory_bytes: client_memory_bytes(config).try_into().unwrap_or(usize::MAX),
         quotas: quotas(config),

@@ -232,7 +232,9 @@ impl Shard {
         self.wake(sleepers);
         local_wakeups.into_iter().for_each(|wakeup| wakeup.notify_one());
         for (waiter, job, batch) in finished {
-            _ = waiter.map(|waiter| waiter.send((job, batch)));
+            if let Some(waiter) = waiter {
+                _ = waiter.send((job, batch));
+            }
         }
         log_events.into_iter().for_each(event_log::log);
         seen

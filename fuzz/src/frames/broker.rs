@@ -93,7 +93,7 @@ impl Broker {
             engine.disk().take_lookup().into_iter().for_each(|lookup| engine.disk().looked_up(lookup));
         }
         engine.work();
-        engine.audit();
+        engine.check_invariants();
         engine.take_outputs(|_, output| socket.take(output));
         socket.flush(engine) || has_read || engine.next_deadline() == Some(engine.now())
     }

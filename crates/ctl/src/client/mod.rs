@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use serde_json::Value;
 use ureq::http::header::{AUTHORIZATION, CONTENT_TYPE};
 use ureq::http::{Request, Response, StatusCode};
-use ureq::{Agent, Body};
+use ureq::{Agent, AsSendBody, Body, SendBody};
 
 pub use error::Error;
 pub use route::Route;
@@ -48,10 +48,20 @@ impl Client {
 
     /// An answer of any size, to be read as it arrives.
     pub(crate) fn stream(&self, route: &Route) -> Result<impl Read + use<>, Error> {
-        Ok(self.request(Method::GET, route, &[])?.into_body().into_reader())
+        Ok(self.request(Method::GET, route, &[][..])?.into_body().into_reader())
     }
 
-    fn request(&self, method: Method, route: &Route, json: &[u8]) -> Result<Response<Body>, Error> {
+    /// As `stream`, for a request with a body.
+    pub(crate) fn download(&self, route: &Route, body: &Value) -> Result<impl Read + use<>, Error> {
+        Ok(self.request(Method::POST, route, body.to_string())?.into_body().into_reader())
+    }
+
+    /// Sends a body of any size, as it is read.
+    pub(crate) fn upload(&self, route: &Route, body: &mut dyn Read) -> Result<Value, Error> {
+        parse_answer(&self.read_whole(self.request(Method::POST, route, SendBody::from_reader(body))?)?)
+    }
+
+    fn request(&self, method: Method, route: &Route, json: impl AsSendBody) -> Result<Response<Body>, Error> {
         let path = route.path_and_query()?;
         let mut request = match &self.place {
             Place::Socket(_) => Request::builder().uri(format!("http://localhost{path}")),

@@ -1,12 +1,18 @@
-//! `leveret trace`, `reconcile`, `peek` and `replay`. Results go to standard output and notes to standard
-//! error. As with `diff`, the exit code is 0 if all is well, 1 if the answer is no, and 2 if there is none.
+//! The commands that follow and repair messages, such as `leveret trace` and `move`. Results go to standard output
+//! and notes to standard error. As with `diff`, the exit code is 0 if all is well, 1 if the answer is no, and 2 if there is none.
 
+mod audit;
 mod columns;
+mod edit;
+mod files;
 mod ledger;
 mod peek;
 mod progress;
+mod queue_control;
 mod reconcile;
-mod replay;
+mod repair;
+mod selection;
+mod tally;
 mod trace;
 mod wording;
 
@@ -17,6 +23,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::Value;
 
+use self::tally::Action;
 pub use self::wording::{counted, size};
 use crate::command_line::seconds;
 use crate::failure::{Exit, Failure, Outcome};
@@ -30,8 +37,28 @@ pub enum MessageCommand {
     Reconcile(reconcile::Arguments),
     /// List the messages in a queue, and change nothing
     Peek(peek::Arguments),
-    /// Move dead letters back to the queues that they died in
-    Replay(replay::Arguments),
+    /// Send failed messages back to the queues that they failed in
+    Replay(repair::Sending),
+    /// Move chosen messages to a queue or an exchange
+    Move(repair::Sending),
+    /// Copy chosen messages to a queue or an exchange
+    Copy(repair::Sending),
+    /// Delete chosen messages
+    Delete(repair::Arguments),
+    /// Change one message, and send it again
+    Edit(edit::Arguments),
+    /// Write chosen messages as JSON Lines, and change nothing
+    Export(files::Export),
+    /// Add the messages of an export to a queue, wholly or not at all
+    Import(files::Import),
+    /// Hold back a queue's deliveries, until it is resumed
+    Pause(queue_control::Queue),
+    /// Let a paused queue deliver again
+    Resume(queue_control::Queue),
+    /// Have a queue forget one deduplication key
+    Forget(queue_control::Key),
+    /// Show who did what, or export the audit trail
+    Audit(audit::Arguments),
 }
 
 impl MessageCommand {
@@ -40,7 +67,17 @@ impl MessageCommand {
             Self::Trace(arguments) => trace::run(arguments),
             Self::Reconcile(arguments) => reconcile::run(arguments),
             Self::Peek(arguments) => peek::run(arguments),
-            Self::Replay(arguments) => replay::run(arguments),
+            Self::Replay(arguments) => repair::send(Action::Replay, arguments),
+            Self::Move(arguments) => repair::send(Action::Move, arguments),
+            Self::Copy(arguments) => repair::send(Action::Copy, arguments),
+            Self::Delete(arguments) => repair::delete(arguments),
+            Self::Edit(arguments) => edit::run(arguments),
+            Self::Export(arguments) => files::export(arguments),
+            Self::Import(arguments) => files::import(arguments),
+            Self::Pause(arguments) => queue_control::pause(arguments),
+            Self::Resume(arguments) => queue_control::resume(arguments),
+            Self::Forget(arguments) => queue_control::forget(arguments),
+            Self::Audit(arguments) => audit::run(arguments),
         };
         match verdict {
             Ok(Verdict::Yes) => ExitCode::SUCCESS,

@@ -2,22 +2,28 @@
 
 use std::collections::VecDeque;
 
-use leveret_model::{Actor, Answer, Command, ConnectionId, Error, Put};
+use leveret_model::{
+    Answer, AuditEvent, Command, ConnectionId, Error, Put, Requester, TableBuf, Value, text,
+};
 
 use super::apply_policies::ApplyPolicies;
-use super::cancel::Cancellation;
+use super::audit_trail::AuditSearch;
 use super::import::Import;
+use super::message_import::{self, Release};
 use super::peek::PeekJob;
 use super::policy_change::PolicyChange;
-use super::replay::ReplayJob;
+use super::queue_control::{self, ForgetKey};
+use super::repair::export::ExportJob;
+use super::repair::job::RepairJob;
 use super::slice::{Slice, Step};
 use super::vhost_deletion::VhostDeletion;
 use super::{console_logins, parameters, permissions, resources, users, vhosts};
 use crate::journal::record::Change;
 use crate::runtime::Context;
-use crate::runtime::event_log::EventLog;
+use crate::runtime::timers::Timer;
 use crate::session::clients::Clients;
 use crate::session::close::force_close;
+use crate::session::listing::ClientsReader;
 use crate::session::subscribe::cancel_orphaned;
 use crate::state::State;
 use crate::topology::caller::Caller;
@@ -28,6 +34,8 @@ use crate::topology::{bindings, policies};
 pub(super) enum Started {
     Done(Answer),
     Job(Job),
+    /// The command is answered, and the job goes on by itself.
+    Background(Answer, Job),
 }
 
 pub(super) enum Job {
@@ -37,20 +45,33 @@ pub(super) enum Job {
     Import(Box<Import>),
     CloseConnections { connections: VecDeque<ConnectionId>, reason: String, closed: u64 },
     Peek(Box<PeekJob>),
-    Replay(Box<ReplayJob>),
-    CancelDelayed(Cancellation),
+    Export(Box<ExportJob>),
+    Repair(Box<RepairJob>),
+    ReleaseImported(Box<Release>),
+    ForgetKey(ForgetKey),
+    SearchAudit(Box<AuditSearch>),
 }
 
 pub(super) fn changes_definitions(command: &Command) -> bool {
-    use Command::{AwaitDurable, CancelDelayed, CloseConnections, Peek, PurgeQueue, Replay};
     !matches!(
         command,
-        AwaitDurable
-            | Peek(_)
-            | Replay(_)
-            | CancelDelayed { .. }
-            | PurgeQueue { .. }
-            | CloseConnections { .. }
+        Command::AwaitDurable
+            | Command::Peek(_)
+            | Command::Export(_)
+            | Command::Repair(_)
+            | Command::StartRepair(_)
+            | Command::StopRepair(_)
+            | Command::CancelDelayed { .. }
+            | Command::BeginMessageImport { .. }
+            | Command::StageMessages(..)
+            | Command::CommitMessageImport { .. }
+            | Command::AbandonMessageImport(_)
+            | Command::SetPaused { .. }
+            | Command::ForgetKey { .. }
+            | Command::Audit(_)
+            | Command::ReadAudit(_)
+            | Command::PurgeQueue { .. }
+            | Command::CloseConnections { .. }
             | Command::BeginConsoleLogin(_)
             | Command::EndConsoleLogin(_)
     )
@@ -62,10 +83,10 @@ pub(super) fn start(
     clients: &mut Clients,
     state: &mut State,
     cx: &mut Context,
-    actor: &Actor,
+    by: &Requester,
     command: Command,
 ) -> Result<Started, Error> {
-    let job = |job| Ok(Started::Job(job));
+    let (actor, job) = (&by.actor, |job| Ok(Started::Job(job)));
     let caller = |state: &State, vhost: &str| Caller::of(&state.catalog, actor, vhost);
     Ok(Started::Done(match command {
         Command::AwaitDurable => Answer::Done,
@@ -189,23 +210,75 @@ pub(super) fn start(
         }
         Command::Import(definitions) => return job(Job::Import(Import::new(state, cx, *definitions).into())),
         Command::Peek(peek) => return job(Job::Peek(PeekJob::new(actor.clone(), peek)?.into())),
-        Command::Replay(replay) => return job(Job::Replay(ReplayJob::new(actor.clone(), replay)?.into())),
-        Command::CancelDelayed { vhost, exchange, message_id } => {
-            return job(Job::CancelDelayed(Cancellation::new(actor.clone(), vhost, exchange, message_id)));
+        Command::Export(export) => {
+            return job(Job::Export(ExportJob::new(actor.clone(), *export, state, cx)?.into()));
         }
+        Command::Repair(repair) => {
+            return job(Job::Repair(RepairJob::new(by.clone(), *repair, state, cx)?.into()));
+        }
+        Command::StartRepair(repair) => {
+            let repair = RepairJob::new(by.clone(), *repair, state, cx)?;
+            return Ok(Started::Background(repair.id().clone().into(), Job::Repair(repair.into())));
+        }
+        Command::StopRepair(id) => {
+            cx.repairs.ask_to_stop(&id, text(by.origin.who()).into());
+            cx.scheduler.timers.fire_by(Timer::Jobs, cx.now);
+            Answer::Done
+        }
+        Command::CancelDelayed { vhost, exchange } => {
+            queue_control::cancel_delayed(state, cx, &caller(state, &vhost)?, exchange)?.into()
+        }
+        Command::BeginMessageImport { vhost, queue } => {
+            message_import::begin(state, cx, &caller(state, &vhost)?, &queue)?.into()
+        }
+        Command::StageMessages(staging, messages) => {
+            message_import::stage(state, cx, actor, staging, &messages)?.into()
+        }
+        Command::CommitMessageImport { staging, is_dry_run } => {
+            return job(Job::ReleaseImported(Release::commit(state, cx, actor, staging, is_dry_run)?.into()));
+        }
+        Command::AbandonMessageImport(staging) => {
+            message_import::abandon(state, cx, staging);
+            Answer::Done
+        }
+        Command::SetPaused { vhost, queue, is_paused } => {
+            queue_control::set_paused(state, cx, &caller(state, &vhost)?, &queue, is_paused)?.into()
+        }
+        Command::ForgetKey { vhost, queue, key } => {
+            return job(Job::ForgetKey(ForgetKey { actor: actor.clone(), vhost, queue, key }));
+        }
+        Command::Audit(event) => {
+            state.audit_event(cx, *event);
+            Answer::Done
+        }
+        Command::ReadAudit(query) => return job(Job::SearchAudit(AuditSearch::new(*query).into())),
     }))
 }
 
+/// Returns whether the connection was open.
+fn close_connection(
+    clients: &mut Clients,
+    state: &mut State,
+    cx: &mut Context,
+    id: ConnectionId,
+    reason: &str,
+) -> bool {
+    if let Some(connection) = ClientsReader::new(clients, state, cx).connection_identity(id) {
+        let details =
+            TableBuf::of([("user", Value::Text(&connection.user)), ("reason", Value::text(reason))]);
+        let event = AuditEvent::new("connection.terminated", "connection", connection.name().as_bytes());
+        state.audit(cx, false, |_| [event.within(&connection.vhost).with_details(&details)]);
+    }
+    force_close(clients, state, cx, id, reason)
+}
+
 impl Job {
-    /// Logs the messages that it has moved or removed, however it has ended, since that cannot be undone.
-    pub fn end(&self, log: &mut EventLog) {
-        match self {
-            Self::Replay(replay) => replay.log_event().into_iter().for_each(|event| log.push(event)),
-            Self::CancelDelayed(cancellation) => {
-                cancellation.log_event().into_iter().for_each(|event| log.push(event))
-            }
-            _ => {}
+    /// Ends a job that nobody waits for any more. Returns false if it must go on all the same.
+    pub fn cancel(&mut self, state: &mut State, cx: &mut Context, cause: &str) -> bool {
+        if let Self::Repair(repair) = self {
+            repair.end(state, cx, Some(cause));
         }
+        !matches!(self, Self::ReleaseImported(_))
     }
 
     pub fn step(
@@ -222,13 +295,16 @@ impl Job {
             Self::Import(import) => import.step(clients, state, cx, slice)?.map(Answer::from),
             Self::CloseConnections { connections, reason, closed } => {
                 while let Some(id) = slice.next(&cx.meter, connections) {
-                    *closed += u64::from(force_close(clients, state, cx, id, reason));
+                    *closed += u64::from(close_connection(clients, state, cx, id, reason));
                 }
                 if connections.is_empty() { Step::Done((*closed).into()) } else { Step::Continue }
             }
             Self::Peek(peek) => peek.step(clients, state, cx)?.map(Answer::from),
-            Self::Replay(replay) => replay.step(state, cx)?.map(Answer::from),
-            Self::CancelDelayed(cancellation) => cancellation.step(state, cx)?.map(Answer::from),
+            Self::Export(export) => export.step(state, cx)?.map(Answer::from),
+            Self::Repair(repair) => repair.step(state, cx)?.map(Answer::from),
+            Self::ReleaseImported(release) => release.step(state, cx).map(Answer::from),
+            Self::ForgetKey(forget) => forget.step(state, cx)?.map(Answer::from),
+            Self::SearchAudit(search) => search.step(state, cx).map(Answer::from),
         })
     }
 }

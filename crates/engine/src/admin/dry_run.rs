@@ -14,6 +14,7 @@ use crate::journal::import_step::ImportStep;
 use crate::journal::record::Change;
 use crate::runtime::Context;
 use crate::session::clients::Clients;
+use crate::settings::{AuditSettings, Settings};
 use crate::state::State;
 use crate::storage::index::memtable::Memtable;
 use crate::topology::bindings;
@@ -45,7 +46,10 @@ impl DryRun {
             clients: Clients::default(),
             state,
             cx: Context::new(
-                cx.settings.clone(),
+                Settings {
+                    audit: AuditSettings { is_enabled: false, ..cx.settings.audit },
+                    ..cx.settings.clone()
+                },
                 cx.now,
                 cx.random.bytes(),
                 Memtable::default(),

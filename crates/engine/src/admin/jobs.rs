@@ -5,13 +5,14 @@
 
 use std::collections::VecDeque;
 
-use leveret_model::{Actor, Answer, Command, Error, JobId};
+use leveret_model::{Actor, Answer, Command, Error, JobId, Origin, Requester};
 
 use super::commands;
 use super::commands::{Job, Started};
+use super::message_import::Release;
 use super::slice::Step;
+use crate::enqueue::events;
 use crate::runtime::Context;
-use crate::runtime::event_log::EventLog;
 use crate::session::clients::Clients;
 use crate::state::State;
 
@@ -31,10 +32,23 @@ pub struct FinishedJob {
     pub leftovers: Box<dyn Send>,
 }
 
-enum Work {
+enum Stage {
     /// It has not been checked yet.
-    Queued(Actor, Command),
+    Queued(Command),
     Running(Job),
+}
+
+enum Progress {
+    Done(Result<Answer, Error>),
+    /// The job goes on in the background.
+    Answered(Answer),
+    Continue,
+    Wait,
+}
+
+struct Work {
+    by: Requester,
+    stage: Stage,
 }
 
 #[derive(Default)]
@@ -50,79 +64,105 @@ pub(crate) struct Jobs {
 }
 
 impl Work {
-    fn step(
-        &mut self,
-        clients: &mut Clients,
-        state: &mut State,
-        cx: &mut Context,
-    ) -> Step<Result<Answer, Error>> {
-        if let Self::Queued(actor, command) = self {
-            let command = std::mem::replace(command, Command::AcceptUsers(Vec::new()));
-            match commands::start(clients, state, cx, actor, command) {
-                Ok(Started::Job(job)) => *self = Self::Running(job),
-                Ok(Started::Done(answer)) => return Step::Done(Ok(answer)),
-                Err(error) => return Step::Done(Err(error)),
+    fn step(&mut self, clients: &mut Clients, state: &mut State, cx: &mut Context) -> Progress {
+        cx.audit.origin = self.by.origin.clone();
+        let progress = self.advance(clients, state, cx);
+        cx.audit.origin = Origin::default();
+        events::route_pending(state, cx);
+        cx.storage.journal.seal_if_full();
+        progress
+    }
+
+    fn advance(&mut self, clients: &mut Clients, state: &mut State, cx: &mut Context) -> Progress {
+        if let Stage::Queued(command) = &mut self.stage {
+            let command = std::mem::replace(command, Command::AwaitDurable);
+            match commands::start(clients, state, cx, &self.by, command) {
+                Ok(Started::Job(job)) => self.stage = Stage::Running(job),
+                Ok(Started::Background(answer, job)) => {
+                    self.stage = Stage::Running(job);
+                    return Progress::Answered(answer);
+                }
+                Ok(Started::Done(answer)) => return Progress::Done(Ok(answer)),
+                Err(error) => return Progress::Done(Err(error)),
             }
         }
-        let Self::Running(job) = self else { unreachable!("it has just been started") };
-        let step =
-            job.step(clients, state, cx).map_or_else(|error| Step::Done(Err(error)), |step| step.map(Ok));
-        if matches!(step, Step::Done(_)) {
-            job.end(&mut cx.log);
+        let Stage::Running(job) = &mut self.stage else { unreachable!("it has just been started") };
+        match job.step(clients, state, cx) {
+            Ok(Step::Done(answer)) => Progress::Done(Ok(answer)),
+            Ok(Step::Continue) => Progress::Continue,
+            Ok(Step::Wait) => Progress::Wait,
+            Err(error) => Progress::Done(Err(error)),
         }
-        cx.storage.journal.seal_if_full();
-        step
     }
 }
 
 impl Jobs {
+    /// With the imports of messages that the last run had committed.
+    pub fn resumed(state: &State) -> Self {
+        let mut jobs = Self::default();
+        for release in Release::unfinished(state) {
+            let stage = Stage::Running(Job::ReleaseImported(release.into()));
+            jobs.add(false, Work { by: Actor::Operator.into(), stage });
+        }
+        jobs
+    }
+
+    fn add(&mut self, is_change: bool, work: Work) -> JobId {
+        self.last_id += 1;
+        (if is_change { &mut self.changes } else { &mut self.browsing })
+            .push_back((JobId(self.last_id), work));
+        JobId(self.last_id)
+    }
+
     /// Takes the command's first step, unless it must wait for an earlier one.
     pub fn execute(
         &mut self,
         clients: &mut Clients,
         state: &mut State,
         cx: &mut Context,
-        actor: Actor,
+        by: Requester,
         command: Command,
     ) -> Execution {
         let is_change = commands::changes_definitions(&command);
-        let mut work = Work::Queued(actor, command);
-        if (!is_change || self.changes.is_empty())
-            && let Step::Done(answer) = work.step(clients, state, cx)
-        {
-            return Execution::Done(answer);
+        let mut work = Work { by, stage: Stage::Queued(command) };
+        if !is_change || self.changes.is_empty() {
+            match work.step(clients, state, cx) {
+                Progress::Done(answer) => return Execution::Done(answer),
+                Progress::Answered(answer) => {
+                    self.add(false, work);
+                    return Execution::Done(Ok(answer));
+                }
+                Progress::Continue | Progress::Wait => {}
+            }
         }
-        self.last_id += 1;
-        (if is_change { &mut self.changes } else { &mut self.browsing })
-            .push_back((JobId(self.last_id), work));
-        Execution::Started(JobId(self.last_id))
+        Execution::Started(self.add(is_change, work))
     }
 
     /// Takes one step of the current change, and one of the next job that goes through messages.
     pub fn run(&mut self, clients: &mut Clients, state: &mut State, cx: &mut Context) {
         if let Some((id, mut work)) = self.changes.pop_front_if(|_| !self.change_awaits_disk) {
             match work.step(clients, state, cx) {
-                Step::Done(answer) => {
+                Progress::Done(answer) => {
                     self.finished.push(FinishedJob { id, answer, leftovers: Box::new(work) })
                 }
-                step => {
-                    self.change_awaits_disk = matches!(step, Step::Wait);
+                progress => {
+                    self.change_awaits_disk = matches!(progress, Progress::Wait);
                     self.changes.push_front((id, work));
                 }
             }
         }
         if let Some((id, mut work)) = self.browsing.pop_front() {
             match work.step(clients, state, cx) {
-                Step::Done(answer) => {
+                Progress::Done(answer) => {
                     self.finished.push(FinishedJob { id, answer, leftovers: Box::new(work) })
                 }
-                Step::Continue => self.browsing.push_back((id, work)),
-                Step::Wait => self.browsing_awaits_disk.push((id, work)),
+                Progress::Continue | Progress::Answered(_) => self.browsing.push_back((id, work)),
+                Progress::Wait => self.browsing_awaits_disk.push((id, work)),
             }
         }
     }
 
-    /// The disk has answered a read or a lookup, or has caught up.
+    /// The disk has answered a read or a lookup, or has caught up; or a repair's rate lets it go on.
     pub fn wake(&mut self) {
         self.change_awaits_disk = false;
         self.browsing.extend(self.browsing_awaits_disk.drain(..));
@@ -133,14 +173,20 @@ impl Jobs {
     }
 
     /// A change of definitions goes on to its end, as it must apply wholly.
-    pub fn cancel(&mut self, log: &mut EventLog, is_cancelled: impl Fn(JobId) -> bool) {
+    pub fn cancel(
+        &mut self,
+        state: &mut State,
+        cx: &mut Context,
+        is_cancelled: impl Fn(JobId) -> bool,
+        cause: &str,
+    ) {
         self.wake();
-        self.browsing.retain(|(id, work)| {
-            if let (true, Work::Running(job)) = (is_cancelled(*id), work) {
-                job.end(log);
-            }
-            !is_cancelled(*id)
+        self.browsing.retain_mut(|(id, Work { by, stage })| {
+            cx.audit.origin = by.origin.clone();
+            let Stage::Running(job) = stage else { unreachable!("only changes are queued") };
+            !(is_cancelled(*id) && job.cancel(state, cx, cause))
         });
+        cx.audit.origin = Origin::default();
     }
 
     pub fn take_finished(&mut self) -> Vec<FinishedJob> {

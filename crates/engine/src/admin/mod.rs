@@ -9,7 +9,7 @@
 //! | any other | The command is invalid |
 
 pub(crate) mod apply_policies;
-pub(crate) mod cancel;
+mod audit_trail;
 pub(crate) mod commands;
 pub(crate) mod console_logins;
 mod dry_run;
@@ -18,12 +18,14 @@ pub(crate) mod import_remarks;
 pub(crate) mod import_step;
 pub(crate) mod jobs;
 pub(crate) mod limits;
+mod message_import;
 pub(crate) mod parameters;
 pub(crate) mod peek;
 pub(crate) mod permissions;
 pub(crate) mod policy_change;
 pub(crate) mod policy_losses;
-pub(crate) mod replay;
+mod queue_control;
+mod repair;
 pub(crate) mod resources;
 pub(crate) mod slice;
 pub(crate) mod start;

@@ -7,9 +7,9 @@ use super::import::take_staged;
 use super::import_step::ImportProgress;
 use super::slice::{Slice, Step};
 use super::vhost_deletion::VhostDeletion;
-use super::{console_logins, permissions, users, vhosts};
+use super::{audit_trail, console_logins, message_import, permissions, users, vhosts};
 use crate::catalog::vhost::Vhost;
-use crate::enqueue::undelivered;
+use crate::enqueue::{events, undelivered};
 use crate::journal::record::Change;
 use crate::queue::checkout::tighten_marks;
 use crate::queue::table::Queues;
@@ -36,6 +36,7 @@ pub(crate) fn start(
     cx: &mut Context,
     connections: ConnectionImages,
 ) {
+    let is_new = state.next_object() == 1;
     state.queues.forget_finalized();
     let Cluster { mut id, name, mut salt, imported_files } = state.catalog.cluster().clone();
     if salt == (0, 0) {
@@ -52,6 +53,9 @@ pub(crate) fn start(
     } else {
         state.commit(cx, Change::SequenceReserved(state.queues.last_sequence() + SEQUENCES_SKIPPED));
     }
+    // An entry takes a sequence number, so none may be written before this.
+    audit_trail::provide(state, cx);
+    events::provide(state, cx);
     let first_leader = cx.settings.is_clustered.then(|| cx.settings.node_name.clone());
     let name = cx.settings.cluster_name.clone().or(name).or(first_leader);
     state.commit(cx, Change::ClusterSet(Cluster { id, name, salt, imported_files }));
@@ -64,8 +68,9 @@ pub(crate) fn start(
             .for_each(|it| ConnectionChange::Disconnected.write(&mut cx.storage.journal, it.id));
     }
     delete_leftovers(clients, state, cx);
+    message_import::drop_uncommitted(state, cx);
     finish_jobs(clients, state, cx);
-    if let Some(account) = cx.settings.default_account.clone().filter(|_| state.next_object() == 1) {
+    if let Some(account) = cx.settings.default_account.clone().filter(|_| is_new) {
         add_default_account(clients, state, cx, account)
             .expect("its names are checked with the configuration");
     }

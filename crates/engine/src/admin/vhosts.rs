@@ -10,7 +10,7 @@ use super::policy_change::store_policy;
 use super::{permissions, users};
 use crate::catalog::quotas::quota_reached;
 use crate::catalog::resource::check_name;
-use crate::enqueue::undelivered;
+use crate::enqueue::{events, undelivered};
 use crate::journal::record::Change;
 use crate::routing::built_in::missing_exchange;
 use crate::runtime::Context;
@@ -56,6 +56,7 @@ pub(crate) fn put(
         while let Some(exchange) = missing_exchange(&state.catalog[id], ExchangeId(state.next_object())) {
             state.commit(cx, Change::ExchangeDeclared(exchange));
         }
+        events::provide(state, cx);
         add_defaults(clients, state, cx, name).expect("the defaults are checked with the configuration");
     }
     undelivered::provide(state, cx, id);

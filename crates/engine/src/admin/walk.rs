@@ -3,7 +3,7 @@
 use leveret_model::{Envelope, Error, Message, MessageId, MessageState, Name, QueueId};
 
 use super::slice::Step;
-use crate::enqueue::death::BeforeDeath;
+use crate::enqueue::death;
 use crate::queue::level::Position;
 use crate::queue::{Queue, paging, reporting};
 use crate::runtime::Context;
@@ -26,7 +26,7 @@ pub(super) fn parse_cursor(cursor: &str) -> Result<Position, Error> {
 
 /// What the ledger calls a message of this queue, or called a dead letter in the queue that it died in.
 pub(super) fn id_in(state: &State, queue: QueueId, message: &Envelope<'_>) -> Option<Name> {
-    let died_in = BeforeDeath::queue_of(message).and_then(|name| state.vhost_of(queue).queue(name));
+    let died_in = death::last_queue(message).and_then(|name| state.vhost_of(queue).queue(name));
     died_in.into_iter().chain([queue]).find_map(|id| reporting::message_id(&state.queues[id], message))
 }
 

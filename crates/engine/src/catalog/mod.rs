@@ -24,6 +24,10 @@ use leveret_model::{
 use self::vhost::Vhost;
 use crate::journal::record::Change;
 
+/// The virtual host of the queues that the broker keeps for itself. It has no name, so no client can reach it, and
+/// it needs no record.
+pub(crate) const SYSTEM_VHOST: VhostId = VhostId(0);
+
 /// It changes only through `State::apply`, so that replay and the live engine cannot differ.
 #[derive(Debug, Default)]
 pub(crate) struct Catalog {
@@ -31,6 +35,7 @@ pub(crate) struct Catalog {
     /// A virtual host that is being deleted has no name any more.
     vhost_names: BTreeMap<Name, VhostId>,
     vhosts: IdMap<VhostId, Vhost>,
+    system: Vhost,
     cluster: Cluster,
     global_parameters: BTreeMap<String, String>,
     /// By the digest of their cookie, so that the time of a lookup says nothing about that.
@@ -45,7 +50,7 @@ impl Index<VhostId> for Catalog {
 
     #[inline]
     fn index(&self, id: VhostId) -> &Vhost {
-        self.vhosts.get(&id).expect("a virtual host outlasts its connections, queues and exchanges")
+        self.vhost(id).expect("a virtual host outlasts its connections, queues and exchanges")
     }
 }
 
@@ -66,12 +71,13 @@ impl Catalog {
         self.users.get(name).is_some_and(|user| user.has_tag(tag))
     }
 
+    #[inline]
     pub fn vhost(&self, id: VhostId) -> Option<&Vhost> {
-        self.vhosts.get(&id)
+        if id == SYSTEM_VHOST { Some(&self.system) } else { self.vhosts.get(&id) }
     }
 
     pub fn vhost_mut(&mut self, id: VhostId) -> Option<&mut Vhost> {
-        self.vhosts.get_mut(&id)
+        if id == SYSTEM_VHOST { Some(&mut self.system) } else { self.vhosts.get_mut(&id) }
     }
 
     pub fn vhost_named(&self, name: &[u8]) -> Option<&Vhost> {

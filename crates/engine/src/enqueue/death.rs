@@ -14,19 +14,12 @@ const FIRST_DEATH: &str = "x-first-death-";
 const LAST_DEATH: &str = "x-last-death-";
 const TABLE_LENGTH_BYTES: usize = 4;
 
-fn is_history(header: &[u8]) -> bool {
+pub(crate) fn is_history(header: &[u8]) -> bool {
     header == DEATHS.as_bytes()
         || [FIRST_DEATH, LAST_DEATH].iter().any(|prefix| header.starts_with(prefix.as_bytes()))
 }
 
-fn without_history(properties: Properties<'_>) -> Vec<u8> {
-    let entries = properties.headers.unwrap_or_default().entries();
-    let headers: TableBuf = entries.filter(|entry| !is_history(entry.name)).collect();
-    let headers = Some(headers.as_table()).filter(|headers| !headers.is_empty());
-    Properties { headers, ..properties }.encode()
-}
-
-fn latest_death<'a>(dead_letter: &Envelope<'a>) -> Option<Table<'a>> {
+pub(crate) fn latest_death<'a>(dead_letter: &Envelope<'a>) -> Option<Table<'a>> {
     dead_letter.header(DEATHS)?.as_array()?.values().next()?.as_table()
 }
 
@@ -199,35 +192,14 @@ impl Death<'_> {
     }
 }
 
-/// A dead letter as it was before its latest death.
-pub(crate) struct BeforeDeath<'a> {
-    pub queue: &'a [u8],
-    pub exchange: &'a [u8],
-    pub routing_key: &'a [u8],
-    /// Without any history, since consumers count the deaths in it as failures.
-    pub properties: Vec<u8>,
+/// The entries of `x-death`, latest first, unless they are from a publisher who could not have reached their queues.
+pub(crate) fn trusted_deaths<'a>(dead_letter: &Envelope<'a>) -> impl Iterator<Item = Table<'a>> + use<'a> {
+    let deaths =
+        dead_letter.header(DEATHS).filter(|_| dead_letter.annotations.get(UNTRUSTED_DEATH).is_none());
+    deaths.and_then(Value::as_array).unwrap_or_default().values().map_while(Value::as_table)
 }
 
-impl<'a> BeforeDeath<'a> {
-    fn trusted_death(dead_letter: &Envelope<'a>) -> Option<Table<'a>> {
-        latest_death(dead_letter).filter(|_| dead_letter.annotations.get(UNTRUSTED_DEATH).is_none())
-    }
-
-    pub fn queue_of(dead_letter: &Envelope<'a>) -> Option<&'a [u8]> {
-        Self::trusted_death(dead_letter)?.get("queue")?.as_text().filter(|name| name.len() <= u8::MAX.into())
-    }
-
-    pub fn of(dead_letter: &Envelope<'a>) -> Option<Self> {
-        let latest = Self::trusted_death(dead_letter)?;
-        let is_short = |name: &&[u8]| name.len() <= u8::MAX.into();
-        let name = |field| latest.get(field).and_then(Value::as_text).filter(is_short);
-        let routing_key =
-            latest.get("routing-keys").and_then(|keys| keys.as_array()?.texts().next()).filter(is_short);
-        Some(Self {
-            queue: Self::queue_of(dead_letter)?,
-            exchange: name("exchange").unwrap_or(dead_letter.exchange),
-            routing_key: routing_key.unwrap_or(dead_letter.routing_key),
-            properties: without_history(Properties::trusted(dead_letter.properties)),
-        })
-    }
+/// The queue that the message has last died in.
+pub(crate) fn last_queue<'a>(dead_letter: &Envelope<'a>) -> Option<&'a [u8]> {
+    trusted_deaths(dead_letter).next()?.get("queue")?.as_text().filter(|name| name.len() <= u8::MAX.into())
 }

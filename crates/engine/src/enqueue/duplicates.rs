@@ -168,7 +168,7 @@ pub(crate) fn prefetch(state: &State, cx: &mut Context, exchange: ExchangeId, en
     prefetch_in(&state.queues, cx, &targets.queues, envelope);
 }
 
-pub(super) fn prefetch_in(queues: &Queues, cx: &mut Context, targets: &[QueueId], envelope: &Envelope<'_>) {
+pub(crate) fn prefetch_in(queues: &Queues, cx: &mut Context, targets: &[QueueId], envelope: &Envelope<'_>) {
     for &id in targets {
         _ = queues[id].deduplicator().holder_for(&mut cx.storage, envelope, cx.now);
     }

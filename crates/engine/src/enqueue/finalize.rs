@@ -4,7 +4,7 @@
 use leveret_model::{Envelope, Message, MessageId, Outcome, QueueId, Undelivered, UndeliveredReason};
 
 use super::dead_letter::{DeadLetterResult, Dying, dead_letter};
-use super::death::BeforeDeath;
+use super::death;
 use super::put::keep_as_undelivered;
 use super::targets::MakeRoom;
 use super::{copies, receipts};
@@ -121,7 +121,7 @@ fn keep_from_deleted(
     } else {
         Undelivered::at_queue(
             UndeliveredReason::QueueDeleted,
-            BeforeDeath::queue_of(message).unwrap_or(&definition.name),
+            death::last_queue(message).unwrap_or(&definition.name),
         )
     };
     if message.persistent || id.is_stored() {

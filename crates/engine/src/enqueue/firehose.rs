@@ -20,7 +20,7 @@ pub(crate) struct TracedClient {
     pub user: Name,
 }
 
-fn as_table(properties: Properties<'_>) -> TableBuf {
+pub(crate) fn as_table(properties: Properties<'_>) -> TableBuf {
     let (text, number) =
         (|it: Option<_>| it.map(Value::Text), |it: Option<u8>| it.map(|it| Value::Integer(it.into())));
     let entries = [
@@ -39,8 +39,7 @@ fn as_table(properties: Properties<'_>) -> TableBuf {
         ("app_id", text(properties.app_id)),
         ("cluster_id", text(properties.cluster_id)),
     ];
-    let present = entries.into_iter().filter_map(|(name, value)| Some((name, value?)));
-    present.fold(TableBuf::default(), |table, (name, value)| table.with(name, value))
+    TableBuf::of_present(entries)
 }
 
 #[cold]

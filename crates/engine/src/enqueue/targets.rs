@@ -49,6 +49,10 @@ pub(crate) fn route(
 }
 
 impl Targets {
+    pub fn only(queue: QueueId) -> Self {
+        Self { queues: [queue].into_iter().collect(), duplicates: Vec::new() }
+    }
+
     /// Whether routing found no queue at all.
     #[inline]
     pub fn is_unroutable(&self) -> bool {

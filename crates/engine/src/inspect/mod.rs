@@ -1,5 +1,6 @@
 //! What operators and the engine's owner may look at. Nothing here changes the state, or reads the disk.
 
+pub(crate) mod audit;
 pub(crate) mod catalog;
 pub(crate) mod diagnostics;
 pub(crate) mod ledger;

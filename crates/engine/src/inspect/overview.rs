@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use leveret_model::{Map, QueueId, Role, VhostId};
 
 use super::views::{Overview, Totals, UndeliveredTotals};
+use crate::catalog::SYSTEM_VHOST;
 use crate::queue::Queue;
 use crate::runtime::Context;
 use crate::session::clients::Clients;
@@ -104,6 +105,9 @@ impl OverviewScan {
     }
 
     fn add(&mut self, queue: &Queue) {
+        if queue.vhost() == SYSTEM_VHOST {
+            return;
+        }
         let (sum, contents, definition) =
             (self.sums.entry(queue.vhost()).or_default(), queue.contents(), queue.definition());
         sum.consumers += queue.consumers().count() as u64;

@@ -1,7 +1,8 @@
 //! The gauges by which the engine's owner paces its threads, and watches its memory.
 
-use leveret_model::BatchNumber;
+use leveret_model::{BatchNumber, RepairStatus};
 
+use super::audit::AuditStatus;
 use super::overview::OverviewScan;
 use super::views::Overview;
 use crate::journal::batches::Urgency;
@@ -22,6 +23,15 @@ pub struct StatusReader<'a> {
 impl<'a> StatusReader<'a> {
     pub(crate) fn new(clients: &'a Clients, state: &'a State, cx: &'a Context) -> Self {
         Self { clients, state, cx }
+    }
+
+    pub fn audit(self) -> AuditStatus {
+        AuditStatus::of(self.state, self.cx)
+    }
+
+    /// Those that run, and then the latest that have ended.
+    pub fn repairs(self) -> impl Iterator<Item = &'a RepairStatus> {
+        self.cx.repairs.all()
     }
 
     pub fn urgency(self) -> Urgency {

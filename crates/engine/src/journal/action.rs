@@ -19,7 +19,7 @@ pub(crate) enum PendingAction {
 
 impl PendingAction {
     /// The journal and the checkpoints hold an action as its position here.
-    const BY_CODE: [Self; 21] = {
+    const BY_CODE: [Self; 22] = {
         use DeathReason::{DeliveryLimit, Expired, MaxLength, Rejected};
         [
             Self::DeadLetter(Rejected),
@@ -43,6 +43,7 @@ impl PendingAction {
             Self::Report(Outcome::RetriedLater),
             Self::Report(Outcome::SetAside),
             Self::KeepAsUndelivered,
+            Self::Report(Outcome::Moved),
         ]
     };
 

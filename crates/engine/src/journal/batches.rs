@@ -109,8 +109,14 @@ impl PendingBatches {
 
     #[inline]
     pub fn write_message(&mut self, id: MessageId, message: Message) {
-        self.open.message_bytes += message.encoded_len();
         self.total_message_bytes += message.encoded_len() as u64;
+        self.write_own_message(id, message);
+    }
+
+    /// For one of the broker's own, which must not make the client whose request caused it count as a publisher.
+    #[inline]
+    pub fn write_own_message(&mut self, id: MessageId, message: Message) {
+        self.open.message_bytes += message.encoded_len();
         self.open.messages.push((id, message));
         self.newest_message = id;
     }
@@ -207,8 +213,13 @@ impl PendingBatches {
     }
 
     #[inline]
+    pub fn is_batch_full(&self) -> bool {
+        self.open.bytes() >= FULL_BATCH_BYTES
+    }
+
+    #[inline]
     pub fn seal_if_full(&mut self) {
-        if self.open.bytes() >= FULL_BATCH_BYTES {
+        if self.is_batch_full() {
             self.seal();
         }
     }

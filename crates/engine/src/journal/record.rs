@@ -121,6 +121,8 @@ pub(crate) enum Change {
     /// By the digests of their cookies.
     #[n(28)]
     ConsoleLoginsEnded(#[n(0)] Vec<Name>),
+    #[n(29)]
+    PauseSet(#[n(0)] QueueId, #[n(1)] bool),
 }
 
 /// What a purge leaves: the messages that were unacked. Replay cannot tell those from the ready ones.

@@ -29,7 +29,9 @@ pub(crate) fn add(queue: &mut Queue, cx: &mut Context, id: MessageId, envelope: 
     let (storage, now) = (&mut cx.storage, cx.now);
     match queue.definition.role {
         Role::Delays(_) => return add_delayed(queue, &mut storage.journal, id, envelope, now),
-        Role::Undelivered => return add_undelivered(queue, &mut storage.journal, id, envelope),
+        Role::Undelivered | Role::AuditTrail | Role::Staging(_) => {
+            return add_plain(queue, &mut storage.journal, id, envelope);
+        }
         _ => {}
     }
     let (level, size) = (queue.rules.level_of(envelope.priority), envelope.body.len() as u32);
@@ -79,9 +81,9 @@ fn tell_features(
     }
 }
 
-/// It has no flags: its receipt has been sent, and any other is for the queue that it is replayed to.
+/// It has no flags: its priority, its time to live and any receipt are for the queue that it goes on to.
 #[inline(never)]
-fn add_undelivered(queue: &mut Queue, journal: &mut PendingBatches, id: MessageId, envelope: &Envelope<'_>) {
+fn add_plain(queue: &mut Queue, journal: &mut PendingBatches, id: MessageId, envelope: &Envelope<'_>) {
     queue.counts.published += 1;
     let size = envelope.body.len() as u32;
     queue.record(journal, id, QueueEvent::Arrived { level: 0, size, flags: MessageFlags::NONE });

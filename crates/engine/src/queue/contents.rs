@@ -48,7 +48,7 @@ pub(crate) struct Contents {
     pub(super) expiries: Schedule,
     #[cbor(n(10), default)]
     pub(super) features: Features,
-    /// Only in the queue of the undelivered.
+    /// Only in the queue of the undelivered, and in the audit trail.
     #[n(11)]
     sources: Option<Box<Sources>>,
     /// The dead letters whose consumer has acked after all.

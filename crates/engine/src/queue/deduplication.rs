@@ -16,6 +16,16 @@ use crate::storage::index::key::{Claim, Key, Owner};
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct IndexAsked;
 
+/// What keeps a key from being used again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum KeyHolder {
+    Nothing,
+    Message,
+    /// A message that has been acked, and is about to open its window.
+    FinalizingAck,
+    Window,
+}
+
 /// A message whose key its queue holds.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Duplicate {
@@ -231,6 +241,29 @@ impl<'a> Deduplicator<'a> {
             let owner = Owner { sequence: id.sequence(), has_released: true, ..Owner::default() };
             owner.with_row(key, Some(now.plus_ms(deduplication.window_ms)), |row| storage.write_row(row));
         }
+    }
+
+    /// Ends the window of this key, unless a message that is still here holds it. Returns what has held it.
+    pub fn forget(&self, storage: &mut Storage, key: &[u8], now: Time) -> Result<KeyHolder, IndexAsked> {
+        let key = storage.salt.hash(self.identities.key_scope(storage), key);
+        let (mut window, mut held) = (Claim::default(), None);
+        let mut inspect = |claim: &mut Claim| {
+            held = held.or(self.holder_in(claim, &mut true, now));
+            window.absorb(&Claim { until: claim.until, last: claim.last, ..Claim::default() });
+        };
+        inspect(storage.lookups.claim(key).ok_or(IndexAsked)?);
+        storage.memtable.claims(key).for_each(inspect);
+        Ok(match held {
+            Some((FirstCopy::Pending, _)) => KeyHolder::Message,
+            Some((FirstCopy::Acked, _)) => KeyHolder::FinalizingAck,
+            None if window.until <= now || window.last.has_released => KeyHolder::Nothing,
+            None => {
+                // With the owner and the end of the window, this row outranks the one that has opened it.
+                let owner = Owner { sequence: window.last.sequence, has_released: true, ..Owner::default() };
+                owner.with_row(key, Some(window.until), |row| storage.write_row(row));
+                KeyHolder::Window
+            }
+        })
     }
 
     /// The message has been acked.

@@ -106,12 +106,12 @@ pub(crate) fn drop_overflow(queue: &mut Queue, cx: &mut Context) -> usize {
     done
 }
 
-/// For the queue of undelivered messages: discards one slice of what is over its size, from the source that
-/// holds the most. Returns how many.
-pub(crate) fn drop_excess(queue: &mut Queue, cx: &mut Context) -> usize {
+/// For the undelivered messages and the audit trail: discards one slice of what is over the size, from the source
+/// that holds the most. Returns how many.
+pub(crate) fn drop_excess(queue: &mut Queue, cx: &mut Context, max_bytes: u64) -> usize {
     for done in 0..SLICE {
         let contents = &queue.contents;
-        let excess = contents.sources().filter(|it| it.bytes() > cx.settings.undelivered_max_bytes);
+        let excess = contents.sources().filter(|it| it.bytes() > max_bytes);
         let Some(largest) = excess.and_then(|sources| sources.largest()) else { return done };
         let is_ready = |id: &MessageId| matches!(contents.locate(*id), Some((_, MessageState::Ready)));
         let Some(oldest) = largest.iter().find(is_ready) else { return done };

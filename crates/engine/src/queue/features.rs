@@ -19,7 +19,7 @@ pub(crate) fn set_policies(queue: &mut Queue, policies: Option<Box<PoliciesInFor
     Some(std::mem::replace(&mut queue.rules, rules))
 }
 
-/// For the queue of undelivered messages, whose time to live is a setting of the node.
+/// For the undelivered messages and the audit trail, whose times to live are settings of the node.
 pub(crate) fn set_message_ttl(queue: &mut Queue, ttl_ms: u64) {
     queue.rules.message_ttl_ms = Some(ttl_ms);
 }

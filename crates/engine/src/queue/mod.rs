@@ -40,7 +40,7 @@ pub(crate) mod two_priorities;
 pub(crate) mod utilisation;
 
 use leveret_model::{
-    BatchNumber, ConnectionId, Envelope, MessageId, Name, QueueDefinition, QueueId, QueueType, VhostId,
+    BatchNumber, ConnectionId, Envelope, MessageId, Name, QueueDefinition, QueueId, QueueType, Role, VhostId,
 };
 
 use self::consumers::Consumers;
@@ -213,7 +213,7 @@ impl Queue {
         let stores_all = || {
             self.definition.kind == QueueType::Quorum
                 || self.rules.deduplication.is_some()
-                || self.definition.holds_delays()
+                || matches!(self.definition.role, Role::Delays(_) | Role::Staging(_))
         };
         journal.takes_transient()
             || (self.definition.survives_restart() && (envelope.persistent || stores_all()))
@@ -252,6 +252,7 @@ impl Queue {
             }
             Change::Abandoned(_, are_kept) => self.contents.abandon(are_kept),
             Change::FeaturesSet(_, features) => self.contents.features = features,
+            Change::PauseSet(_, is_paused) => self.definition.is_paused = is_paused,
             Change::OverridesSet(_, overrides) => self.definition.overrides = overrides,
             _ => return None,
         }

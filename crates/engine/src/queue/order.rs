@@ -8,6 +8,7 @@ use super::level::Position;
 #[inline(always)]
 pub(crate) fn next(queue: &Queue) -> Option<Position> {
     match &queue.groups {
+        _ if queue.definition.is_paused => None,
         None if queue.rules.has_two_priorities => queue.round.next(&queue.contents),
         None => queue.contents.head(),
         Some(groups) if groups.is_restoring() => None,

@@ -1,5 +1,5 @@
 //! How much of `amq.leveret.undelivered` each exchange or queue fills, so that a flood from one cannot push
-//! out the messages of the others.
+//! out the messages of the others. The audit trail does the same for each user and action.
 
 use leveret_model::MessageId;
 use minicbor::{Decode, Encode};

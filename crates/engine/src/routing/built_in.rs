@@ -1,10 +1,12 @@
-//! The exchanges that every virtual host has.
+//! The exchanges that the broker declares.
 
 use leveret_model::{Arguments, ExchangeDefinition, ExchangeId, ExchangeKind};
 
 use crate::catalog::vhost::Vhost;
 
 pub(crate) const TRACE_EXCHANGE: &str = "amq.rabbitmq.trace";
+/// Only one virtual host has it.
+pub(crate) const EVENT_EXCHANGE: &str = "amq.rabbitmq.event";
 
 const BUILT_IN_EXCHANGES: [(&str, ExchangeKind); 7] = [
     ("", ExchangeKind::Direct),
@@ -20,7 +22,16 @@ const BUILT_IN_EXCHANGES: [(&str, ExchangeKind); 7] = [
 pub(crate) fn missing_exchange(vhost: &Vhost, id: ExchangeId) -> Option<ExchangeDefinition> {
     let (name, kind) =
         BUILT_IN_EXCHANGES.into_iter().find(|(name, _)| vhost.exchange(name.as_bytes()).is_none())?;
-    Some(ExchangeDefinition {
+    Some(definition(vhost, id, name, kind))
+}
+
+pub(crate) fn definition(
+    vhost: &Vhost,
+    id: ExchangeId,
+    name: &str,
+    kind: ExchangeKind,
+) -> ExchangeDefinition {
+    ExchangeDefinition {
         is_replicated: false,
         id,
         vhost: vhost.id(),
@@ -28,7 +39,7 @@ pub(crate) fn missing_exchange(vhost: &Vhost, id: ExchangeId) -> Option<Exchange
         kind,
         durable: true,
         auto_delete: false,
-        internal: name == TRACE_EXCHANGE,
+        internal: [TRACE_EXCHANGE, EVENT_EXCHANGE].contains(&name),
         arguments: Arguments::default(),
-    })
+    }
 }

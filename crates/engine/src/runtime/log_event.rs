@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use leveret_model::{Actor, DeathReason, Error, Name, UndeliveredReason};
+use leveret_model::{DeathReason, Error, MessageHolder, Name, UndeliveredReason};
 
 use crate::catalog::arguments::misspelling::Misspelling;
 
@@ -50,19 +50,16 @@ pub enum LogEvent {
         name: Name,
         count: u64,
     },
-    Replayed {
-        actor: Actor,
+    /// Logged however a repair has ended, since what it has done cannot be undone.
+    Repaired {
+        user: Name,
         vhost: String,
-        queue: String,
-        replayed: u64,
+        holder: MessageHolder,
+        /// Such as `moved`.
+        action: &'static str,
+        done: u64,
         duplicates: u64,
         skipped: u64,
-    },
-    DelayedCancelled {
-        actor: Actor,
-        vhost: String,
-        exchange: String,
-        cancelled: u64,
     },
     MessageLost {
         vhost: Name,
@@ -103,4 +100,8 @@ pub enum Dropped {
     Publish,
     /// The exchange has no route for it, and it is not kept.
     DelayedMessage,
+    /// An entry of the audit trail, which is at its size.
+    AuditEntry,
+    /// An event for `amq.rabbitmq.event`, behind too many others.
+    Event,
 }

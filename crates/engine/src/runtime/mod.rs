@@ -2,19 +2,23 @@
 //! effects go. No catalog, queue or client is in here.
 
 pub(crate) mod arrivals;
+pub(crate) mod audit;
 pub(crate) mod counts;
 pub(crate) mod event_log;
 pub(crate) mod log_event;
 pub(crate) mod random;
+pub(crate) mod repairs;
 pub(crate) mod scheduler;
 pub(crate) mod timers;
 
 use leveret_model::{MessageId, ReceiptWriter, Time};
 
 use self::arrivals::Arrivals;
+use self::audit::Auditing;
 use self::counts::NodeCounts;
 use self::event_log::EventLog;
 use self::random::{Random, Seed};
+use self::repairs::Repairs;
 use self::scheduler::Scheduler;
 use crate::journal::batches::PendingBatches;
 use crate::meter::WorkMeter;
@@ -46,6 +50,8 @@ pub(crate) struct Context {
     pub counts: NodeCounts,
     pub arrivals: Arrivals,
     pub log: EventLog,
+    pub audit: Auditing,
+    pub repairs: Repairs,
 }
 
 impl Context {
@@ -65,6 +71,8 @@ impl Context {
             counts: NodeCounts::default(),
             arrivals: Arrivals::default(),
             log: EventLog::default(),
+            audit: Auditing::default(),
+            repairs: Repairs::default(),
         }
     }
 

@@ -12,6 +12,8 @@ pub(crate) enum Timer {
     /// A message expires or has waited long enough.
     Messages(QueueId),
     QueueExpiry(QueueId),
+    /// A repair with a rate may go on.
+    Jobs,
 }
 
 #[derive(Debug, Default)]

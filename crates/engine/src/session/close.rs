@@ -5,7 +5,7 @@ use leveret_model::{ConnectionId, Error, ErrorKind, Event, SHUTDOWN_REASON, Sess
 use super::clients::Clients;
 use super::session_state::{PublishMode, SESSION_BYTES};
 use super::waiting_consumers::WaitingConsumers;
-use super::{output, reply_to, settle, staging, subscribe};
+use super::{events, output, reply_to, settle, staging, subscribe};
 use crate::queue::settlement::Settlement;
 use crate::runtime::Context;
 use crate::runtime::log_event::{CloseCause, LogEvent};
@@ -67,6 +67,7 @@ pub(super) fn close_session(clients: &mut Clients, state: &mut State, cx: &mut C
     release_session(clients, state, cx, at);
     let connection = clients.connections.get_mut(&at.connection).expect("it has just been found");
     let session = connection.sessions.remove(&at.number).expect("it has just been found");
+    events::of_session(cx, &state.catalog, connection, at.number, "channel.closed");
     cx.counts.past_traffic_mut(connection.vhost).publishes += session.publishes;
     if !connection.is_local() {
         clients.usage.remove_session(&mut cx.counts.churn, &connection.user_name());
@@ -101,6 +102,7 @@ pub(super) fn release(
     }
     if was_open && peer.is_some() {
         clients.usage.remove_connection(&mut cx.counts.churn, &user, vhost);
+        events::of_connection(cx, &state.catalog, clients.connection(id), "connection.closed");
     }
     clients.record(cx, id, ConnectionChange::PhaseSet(Phase::Closing));
     // The client's answer to the close is behind the requests that wait.

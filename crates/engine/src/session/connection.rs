@@ -2,7 +2,9 @@
 
 use std::net::SocketAddr;
 
-use leveret_model::{ConnectionId, ConnectionIdentity, Flow, IdMap, LocalKind, Name, Time, VhostId};
+use leveret_model::{
+    ConnectionId, ConnectionIdentity, Flow, IdMap, LocalKind, Name, Origin, Time, VhostId, Via,
+};
 
 use super::backlog::{Backlog, Wait};
 use super::clock::Clock;
@@ -125,6 +127,12 @@ impl Connection {
         let name = self.details.client_name.clone().unwrap_or_else(|| peer.to_string().as_str().into());
         self.recipient =
             Recipient { consumer_tag: Name::default(), connection: name, user: self.user_name() };
+    }
+
+    /// What the audit trail says of its requests.
+    pub fn origin(&self) -> Origin {
+        let via = if self.is_local() { Via::Broker } else { Via::Amqp091 };
+        Origin { via, user: self.user.clone(), peer: self.peer(), forwarded_for: None }
     }
 
     pub fn caller(&self) -> Caller {

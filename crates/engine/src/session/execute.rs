@@ -1,7 +1,7 @@
 //! Carrying out one request, and answering it.
 
 use leveret_model::{
-    ConnectionId, ConnectionRequest, Error, ErrorKind, Event, Operation, QueueRef, Reply, Request,
+    ConnectionId, ConnectionRequest, Error, ErrorKind, Event, Operation, Origin, QueueRef, Reply, Request,
     RequestHeader, SessionId, SessionRequest,
 };
 
@@ -9,6 +9,7 @@ use super::backlog::{Refusal, Wait};
 use super::clients::Clients;
 use super::{checkout, close, credit, declare, image, open, publish, serve, settle, subscribe, transaction};
 use crate::catalog::resource::clean_name;
+use crate::enqueue::events;
 use crate::meter::REQUEST_STEPS;
 use crate::runtime::Context;
 use crate::runtime::log_event::CloseCause;
@@ -106,7 +107,13 @@ fn execute_other(
             clients.record_settings(cx, to.at);
             to.reply_at_once(clients, cx, Reply::Done);
         }
-        (Operation::Session(request), Some(true)) => on_session(clients, state, cx, to, request)?,
+        (Operation::Session(request), Some(true)) => {
+            cx.audit.origin = clients.connection(to.at.connection).origin();
+            let outcome = on_session(clients, state, cx, to, request);
+            cx.audit.origin = Origin::default();
+            events::route_pending(state, cx);
+            outcome?;
+        }
         (_, Some(_)) => {}
         (_, None) => return Err(ErrorKind::InvalidSession.because("the session is not open").into()),
     }
@@ -148,7 +155,7 @@ fn on_connection(
             );
         }
         (ConnectionRequest::LogIn(login), _) => {
-            if open::log_in(clients, &state.catalog, cx, id, login)? {
+            if open::log_in(clients, state, cx, id, login)? {
                 to.reply_at_once(clients, cx, Reply::Done);
             } else {
                 to.reply(clients, cx, Reply::LoginRefused);

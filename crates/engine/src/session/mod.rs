@@ -4,7 +4,6 @@
 //! A network client, the HTTP API and a webhook all get here the same way, through `requests::submit`. So there
 //! is one `publish`, one `checkout` and one `settle`, and every guarantee holds for each of them.
 
-pub(crate) mod invariants;
 pub(crate) mod backlog;
 pub(crate) mod checkout;
 pub(crate) mod clients;
@@ -14,12 +13,14 @@ pub(crate) mod connection;
 pub(crate) mod consumer;
 pub(crate) mod credit;
 pub(crate) mod declare;
+mod events;
 pub(crate) mod execute;
 mod followers;
 mod forwarded;
 mod gate;
 pub(crate) mod gateway_port;
 pub(crate) mod image;
+pub(crate) mod invariants;
 mod journal_share;
 pub(crate) mod leases;
 pub(crate) mod listing;

@@ -3,19 +3,21 @@
 use std::net::SocketAddr;
 
 use leveret_model::{
-    ConnectionId, Credentials, Error, ErrorKind, LocalClient, Login, Name, Negotiated, SessionId, Time,
-    TlsDetails,
+    AuditEvent, ConnectionId, Credentials, Error, ErrorKind, LocalClient, Login, Name, Negotiated, Origin,
+    SessionId, Time, TlsDetails,
 };
 
 use super::clients::Clients;
 use super::connection::{Connection, Endpoint};
+use super::events;
 use super::session_state::SESSION_BYTES;
 use crate::catalog::Catalog;
-use crate::catalog::logins::{Proof, UserDirectory};
+use crate::catalog::logins::{LoginRefusal, Proof, UserDirectory};
 use crate::queue::ledger::line::Recipient;
 use crate::runtime::Context;
 use crate::runtime::log_event::LogEvent;
 use crate::runtime::timers::Timer;
+use crate::state::State;
 use crate::state::connections::image::Phase;
 
 /// A socket has been accepted. With a `refusal`, the client is told that when it opens a virtual host, which is
@@ -68,7 +70,7 @@ pub(super) fn greet(connection: &mut Connection, tls: Option<Box<TlsDetails>>) -
 /// Returns whether the login is good.
 pub(super) fn log_in(
     clients: &mut Clients,
-    catalog: &Catalog,
+    state: &mut State,
     cx: &mut Context,
     id: ConnectionId,
     login: &Login,
@@ -82,10 +84,18 @@ pub(super) fn log_in(
         Credentials::Password(password) => Proof::Password(password),
         Credentials::Certificate => Proof::Certificate,
     };
-    let directory = UserDirectory { users: catalog.users(), loopback_users: &cx.settings.loopback_users };
+    let directory =
+        UserDirectory { users: state.catalog.users(), loopback_users: &cx.settings.loopback_users };
     let refusal = clients.logins().identify(directory, &user, proof, peer.ip(), cx.now).err();
     clients.logins().amqp.count(refusal.is_none());
     if let Some(refusal) = refusal {
+        // Those beyond the limit on failures are not looked at, and so have no limit of their own.
+        if refusal != LoginRefusal::TooManyFailures {
+            let origin = Origin { user: Some(user.clone()), ..clients.connection(id).origin() };
+            let outer = std::mem::replace(&mut cx.audit.origin, origin);
+            state.audit_event(cx, AuditEvent::failed_login(&user, refusal.reason()));
+            cx.audit.origin = outer;
+        }
         cx.log.push(LogEvent::LoginRefused { peer, user, reason: refusal.reason() });
         return Ok(false);
     }
@@ -93,6 +103,7 @@ pub(super) fn log_in(
     (*phase, *own, details.mechanism) = (Phase::LoggedIn, Some(user), login.mechanism.clone());
     (details.client_name, details.client_properties) =
         (login.client_name.clone(), login.client_properties.clone());
+    events::logged_in(cx, clients.connection(id));
     Ok(true)
 }
 
@@ -113,6 +124,7 @@ pub(super) fn open_vhost(
     (connection.phase, connection.details.negotiated) = (Phase::Open, negotiated);
     let client_name = connection.details.client_name.clone();
     connection.name_recipient(peer);
+    events::of_connection(cx, catalog, connection, "connection.created");
     cx.log.push(LogEvent::Opened { peer, user, vhost: vhost.clone(), client_name });
     cx.scheduler.timers.cancel(Timer::Handshake(id));
     Ok(())
@@ -133,6 +145,7 @@ pub(super) fn open_session(
         clients.usage.add_session(catalog, cx, &connection.user_name())?;
     }
     connection.sessions.insert(at.number, Box::default());
+    events::of_session(cx, catalog, connection, at.number, "channel.created");
     clients.add_object(at.connection, SESSION_BYTES);
     Ok(())
 }

@@ -1,9 +1,9 @@
 //! From a client's publish to a message that is in its queues, or returned.
 
 use leveret_model::{
-    Access, BCC, BatchNumber, DEATHS, DIRECT_REPLY_TO, Envelope, Error, ExchangeId, Properties, Publish,
-    PublishOutcome, STAMP_HEADER, STAMPS, SessionId, UNTRUSTED_DEATH, Value, VhostId, parse_expiration,
-    receipt_queue, receipt_queue_of,
+    Access, BCC, BatchNumber, DEATHS, DIRECT_REPLY_TO, Envelope, Error, ExchangeId, NSERVICEBUS_QUEUE,
+    PUBLISHER, Properties, Publish, PublishOutcome, SPRING_EXCHANGE, STAMP_HEADER, STAMPS, SessionId,
+    UNTRUSTED_DEATH, Value, VhostId, parse_expiration, receipt_queue, receipt_queue_of,
 };
 
 use super::backlog::{Refusal, Wait};
@@ -158,8 +158,14 @@ fn check_and_accept(
     let (exchange, mode) = (session.last_exchange, ConfirmMode::of(session));
     let (has_deaths, asks_for_reply) =
         (headers.get(DEATHS).is_some(), properties.reply_to == Some(DIRECT_REPLY_TO.as_bytes()));
+    let names_origin = [SPRING_EXCHANGE, NSERVICEBUS_QUEUE].iter().any(|name| headers.get(name).is_some());
     let may_be_copy = is_stamped || session.may_publish_copy();
-    if !(may_be_copy || has_deaths || asks_for_reply || more_keys.is_some() || cx.settings.interceptors.any())
+    if !(may_be_copy
+        || has_deaths
+        || names_origin
+        || asks_for_reply
+        || more_keys.is_some()
+        || cx.settings.interceptors.any())
     {
         return accept(clients, state, cx, at, exchange, &Publish { envelope, ..*publish }, mode);
     }
@@ -167,9 +173,14 @@ fn check_and_accept(
     let mut annotations = more_keys.unwrap_or_default();
     caller.permit_more_keys(state, envelope.exchange, annotations.as_table())?;
     // A replay sends a message to the queue in its `x-death` header. So that header counts only if its publisher
-    // could have sent it there itself.
-    if has_deaths && caller.permit_exchange(&state.catalog, Access::Write, b"").is_err() {
-        annotations.push(UNTRUSTED_DEATH, Value::Bool(true));
+    // could have sent it there itself. For a framework's error headers, the replay checks what the publisher may do.
+    if (has_deaths || names_origin) && caller.permit_exchange(&state.catalog, Access::Write, b"").is_err() {
+        if has_deaths {
+            annotations.push(UNTRUSTED_DEATH, Value::Bool(true));
+        }
+        if let Some(user) = caller.user.as_ref().filter(|_| names_origin) {
+            annotations.push(PUBLISHER, Value::Text(user));
+        }
     }
     let held_original = || {
         copies::stamps_of_held_original(&state.queues, &cx.storage, at, session.tracking_queues(), &envelope)

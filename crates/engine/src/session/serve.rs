@@ -1,6 +1,6 @@
 //! Serving the queues that the scheduler has: deliveries, expiry, delayed messages and dead letters.
 
-use leveret_model::{QueueId, Role, UNDELIVERED};
+use leveret_model::{Name, QueueId, Role, UNDELIVERED};
 
 use super::checkout::dispatch;
 use super::clients::Clients;
@@ -29,6 +29,8 @@ pub(crate) fn run_ready(clients: &mut Clients, state: &mut State, cx: &mut Conte
             _ if !is_live => 0,
             Role::Delays(exchange) => 1 + delays::release(state, cx, id, exchange),
             Role::Undelivered => 1 + serve_undelivered(clients, state, cx, id),
+            Role::AuditTrail => 1 + serve_audit_trail(state, cx, id),
+            Role::Staging(_) => 1,
             Role::Ordinary | Role::Fallback | Role::TemporaryFallback(_) => {
                 1 + dispatch(clients, state, cx, id)
             }
@@ -45,7 +47,8 @@ pub(crate) fn run_ready(clients: &mut Clients, state: &mut State, cx: &mut Conte
 /// As `dispatch`, and then drops one slice of what is over the size.
 fn serve_undelivered(clients: &mut Clients, state: &mut State, cx: &mut Context, id: QueueId) -> usize {
     let dropped_before = state.queues[id].counts().deaths();
-    let done = dispatch(clients, state, cx, id) + expiry::drop_excess(&mut state.queues[id], cx);
+    let max_bytes = cx.settings.undelivered_max_bytes;
+    let done = dispatch(clients, state, cx, id) + expiry::drop_excess(&mut state.queues[id], cx, max_bytes);
     if let count @ 1.. = state.queues[id].counts().deaths() - dropped_before {
         cx.log.count_drops(
             state.vhost_of(id).name(),
@@ -56,4 +59,14 @@ fn serve_undelivered(clients: &mut Clients, state: &mut State, cx: &mut Context,
         );
     }
     done
+}
+
+/// Drops one slice of the entries that are too old, and one of what is over the size.
+fn serve_audit_trail(state: &mut State, cx: &mut Context, id: QueueId) -> usize {
+    let (queue, max_bytes) = (&mut state.queues[id], cx.settings.audit.max_bytes);
+    let (expired, dropped) = (expiry::expire(queue, cx), expiry::drop_excess(queue, cx, max_bytes));
+    if dropped > 0 {
+        cx.log.count_drops(&Name::default(), Dropped::AuditEntry, b"", dropped as u64, cx.now);
+    }
+    expired + dropped
 }

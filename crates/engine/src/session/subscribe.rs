@@ -10,7 +10,7 @@ use leveret_model::{
 use super::clients::Clients;
 use super::connection::Endpoint;
 use super::consumer::{Consumer, ConsumerStatus};
-use super::{credit, reply_to};
+use super::{credit, events, reply_to};
 use crate::catalog::arguments::queue::CONSUMER_TIMEOUT;
 use crate::catalog::arguments::{Accepts, Argument, Redeclared, check_arguments, duration};
 use crate::catalog::quotas::{Quotas, quota_reached};
@@ -23,7 +23,7 @@ use crate::runtime::Context;
 use crate::state::State;
 use crate::state::connections::image::ConsumerImage;
 use crate::state::connections::{ConnectionChange, SessionChange};
-use crate::topology::queues::{OnDelete, OrphanedConsumers, delete_queue};
+use crate::topology::queues::{OnDelete, OrphanedConsumer, OrphanedConsumers, delete_queue};
 
 const PRIORITY: &str = "x-priority";
 const ARGUMENTS: &[Argument] = &[
@@ -66,12 +66,18 @@ pub(super) fn subscribe(
     let id = ConsumerId(clients.next_id());
     clients.record_in(cx, at, once_with(|| SessionChange::ConsumerSet(id, image.clone())));
     add_consumer(clients, &mut state.queues, cx, at, id, image);
+    publish_event(clients, state, cx, id, "consumer.created");
     if state.queues[queue_id].rules().single_active_consumer {
         credit::elect_active(clients, &mut state.queues, cx, queue_id);
     } else {
         credit::mark_ready(clients, &mut state.queues, cx, id);
     }
     Ok(Reply::Subscribed { tag, queue: Some(queue_id) })
+}
+
+fn publish_event(clients: &Clients, state: &State, cx: &mut Context, id: ConsumerId, action: &str) {
+    let queue = clients.consumers[&id].queue;
+    events::of_consumer(cx, clients, id, (state.vhost_of(queue).name(), state.queues[queue].name()), action);
 }
 
 /// The consumer is inactive until it is marked ready or elected.
@@ -148,6 +154,7 @@ pub(super) fn end_consumer(
     id: ConsumerId,
     on_delete: OnDelete,
 ) {
+    publish_event(clients, state, cx, id, "consumer.deleted");
     let Consumer { queue: queue_id, priority, kind, session, .. } = detach(clients, cx, id);
     let queue = &mut state.queues[queue_id];
     queue.consumers_mut().remove(id, priority, kind);
@@ -184,7 +191,8 @@ fn detach(clients: &mut Clients, cx: &mut Context, id: ConsumerId) -> Consumer {
 }
 
 pub(crate) fn cancel_orphaned(clients: &mut Clients, cx: &mut Context, orphaned: OrphanedConsumers) {
-    for id in orphaned.0 {
+    for OrphanedConsumer { id, vhost, queue } in orphaned.0 {
+        events::of_consumer(cx, clients, id, (&vhost, &queue), "consumer.deleted");
         let Consumer { session: at, tag, .. } = detach(clients, cx, id);
         clients.send_when_durable(
             cx,

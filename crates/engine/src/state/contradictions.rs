@@ -5,6 +5,7 @@
 use leveret_model::{Destination, ExchangeId, QueueDefinition, Role};
 
 use super::State;
+use crate::catalog::SYSTEM_VHOST;
 use crate::journal::record::Change;
 use crate::queue::Queue;
 
@@ -13,6 +14,7 @@ pub(super) fn contradicts(state: &State, change: &Change) -> bool {
     let State { catalog, exchanges, queues, .. } = state;
     let holds_delays = |id: &ExchangeId| exchanges.get(*id).is_some_and(|it| it.delay_queue().is_some());
     match change {
+        Change::VhostSet(new) if new.id == SYSTEM_VHOST => true,
         Change::VhostSet(new) => match (catalog.vhost(new.id), catalog.vhost_named(&new.name)) {
             (Some(old), _) => *old.name() != new.name || (old.definition().is_deleted && !new.is_deleted),
             (None, namesake) => namesake.is_some() && !new.is_deleted,
@@ -109,6 +111,7 @@ mod tests {
             overrides: Arguments::default(),
             is_replicated: false,
             owner: None,
+            is_paused: false,
         };
         edit(&mut definition);
         Change::QueueDeclared(definition)

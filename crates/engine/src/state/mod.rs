@@ -9,10 +9,13 @@ pub(crate) mod snapshot;
 pub(crate) mod staged_import;
 
 use leveret_model::{
-    Binding, Destination, ExchangeDefinition, Name, QueueId, Role, VhostDefinition, VhostId,
+    AuditEvent, Binding, Destination, ExchangeDefinition, ExchangeId, Name, QueueId, Role, VhostDefinition,
+    VhostId, Via,
 };
 
 use self::staged_import::StagedImport;
+use crate::audit::changes::Before;
+use crate::audit::trail;
 use crate::catalog::Catalog;
 use crate::catalog::footprint::Footprint;
 use crate::catalog::vhost::Vhost;
@@ -22,9 +25,11 @@ use crate::journal::record::{Change, KeptByPurge};
 use crate::meter::MESSAGE_STEPS;
 use crate::queue::table::Queues;
 use crate::queue::{features, order};
+use crate::routing::built_in::EVENT_EXCHANGE;
 use crate::routing::exchanges::Exchanges;
 use crate::routing::router::Topology;
 use crate::runtime::Context;
+use crate::settings::Settings;
 
 #[derive(Debug, Default)]
 pub(crate) struct State {
@@ -73,6 +78,7 @@ impl State {
 
     /// Journals the change unless it is transient, and makes it. The caller has checked that it can be made.
     pub fn commit(&mut self, cx: &mut Context, change: Change) {
+        self.audit(cx, self.before().is_lasting(&change), |before| before.describe(&change));
         if self.is_journalled(&change) {
             cx.storage.journal.write_change(&change);
         }
@@ -84,8 +90,61 @@ impl State {
         };
         let bindings_before = self.exchanges.footprint().bindings;
         let removed = self.apply(change).expect("a change is checked before it is made");
-        cx.meter.add(MESSAGE_STEPS * (1 + bindings_before.abs_diff(self.exchanges.footprint().bindings)));
+        let changed_bindings = bindings_before.abs_diff(self.exchanges.footprint().bindings);
+        cx.meter.add(MESSAGE_STEPS * (1 + changed_bindings));
         cx.storage.cache.release_all(&removed, removed_bytes);
+        if changed_bindings > 0 {
+            self.note_subscribers(cx);
+        }
+    }
+
+    fn before(&self) -> Before<'_> {
+        Before { catalog: &self.catalog, exchanges: &self.exchanges, queues: &self.queues }
+    }
+
+    /// Adds the events to the audit trail, in the open batch, and sends them to `amq.rabbitmq.event`. Of things
+    /// that are not lasting, the trail has only what operators do.
+    pub fn audit<Events: IntoIterator<Item = AuditEvent>>(
+        &mut self,
+        cx: &mut Context,
+        is_lasting: bool,
+        describe: impl FnOnce(Before<'_>) -> Events,
+    ) {
+        let is_by_operator = !matches!(cx.audit.origin.via, Via::Broker | Via::Amqp091);
+        let is_kept = (is_lasting || is_by_operator) && cx.settings.audit.is_enabled;
+        if !is_kept && !cx.audit.has_subscribers {
+            return;
+        }
+        for event in describe(self.before()) {
+            if let Some(queue) = trail::queue(&self.catalog).filter(|_| is_kept) {
+                trail::append(&mut self.queues, cx, queue, &event);
+            }
+            cx.audit.publish(|origin| (origin.clone(), event));
+        }
+    }
+
+    /// As `audit`, for an event that the trail always has.
+    pub fn audit_event(&mut self, cx: &mut Context, event: AuditEvent) {
+        self.audit(cx, true, |_| [event]);
+    }
+
+    /// Sends `amq.rabbitmq.event` the end of bindings that go with a queue or an exchange. The trail has only the
+    /// deletion of that.
+    pub fn publish_unbound<'a>(&self, cx: &mut Context, bindings: impl Iterator<Item = &'a Binding>) {
+        for binding in bindings.take(if cx.audit.has_subscribers { usize::MAX } else { 0 }) {
+            cx.audit.publish(|origin| (origin.clone(), self.before().of_binding(binding, false)));
+        }
+    }
+
+    pub fn event_exchange(&self, settings: &Settings) -> Option<ExchangeId> {
+        self.catalog
+            .vhost_named(settings.event_exchange.vhost.as_bytes())?
+            .exchange(EVENT_EXCHANGE.as_bytes())
+    }
+
+    pub fn note_subscribers(&self, cx: &mut Context) {
+        let exchange = self.event_exchange(&cx.settings);
+        cx.audit.has_subscribers = exchange.is_some_and(|id| !self.exchanges[id].bindings().is_empty());
     }
 
     /// Journals which of the queue's features are on, if its rules have changed that, and sets them up.
@@ -111,6 +170,7 @@ impl State {
             | Change::Purged(id, _)
             | Change::Abandoned(id, _)
             | Change::FeaturesSet(id, _)
+            | Change::PauseSet(id, _)
             | Change::OverridesSet(id, _) => self.queues[*id].definition().is_journalled(),
             Change::Bound(binding) | Change::Unbound(binding) => self.has_journalled_ends(binding),
             _ => true,
@@ -173,6 +233,7 @@ impl State {
             Change::Purged(id, _)
             | Change::Abandoned(id, _)
             | Change::FeaturesSet(id, _)
+            | Change::PauseSet(id, _)
             | Change::OverridesSet(id, _) => return self.queues.get_mut(id)?.apply(change),
             Change::ImportStaged(steps) => self.import.stage(steps),
             Change::ImportAdvanced(count) => self.import.advance(count)?,

@@ -77,6 +77,10 @@ pub(crate) fn bind(
     let binding = binding_of(request, source.definition().id, destination);
     let existed = source.bindings().contains(&binding);
     if !existed {
+        if state.event_exchange(&cx.settings) == Some(binding.source) && cx.settings.event_exchange.needs_tag
+        {
+            caller.permit_events(&state.catalog)?;
+        }
         let action = format_args!("bind to {}", vhost.exchange_resource(&request.source));
         caller.check_room(state, cx, action, Footprint::of_binding(&binding), request.arguments.table())?;
         state.commit(cx, Change::Bound(binding));

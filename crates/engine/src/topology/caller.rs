@@ -11,6 +11,7 @@ use crate::catalog::Catalog;
 use crate::catalog::footprint::Footprint;
 use crate::catalog::resource::Resource;
 use crate::enqueue::undelivered;
+use crate::routing::built_in::EVENT_EXCHANGE;
 use crate::runtime::Context;
 use crate::state::State;
 
@@ -122,6 +123,25 @@ impl Caller {
         }
     }
 
+    /// As `permit_user_id`, for a message that an operator has edited or imports. An administrator could give
+    /// itself the tag.
+    pub fn permit_as_operator(&self, catalog: &Catalog, claimed: Option<&[u8]>) -> Result<(), Error> {
+        let is_administrator = self.user.as_ref().is_some_and(|it| catalog.user_has_tag(it, "administrator"));
+        claimed.filter(|_| !is_administrator).map_or(Ok(()), |claimed| self.permit_user_id(catalog, claimed))
+    }
+
+    /// The events are about all virtual hosts and users.
+    pub fn permit_events(&self, catalog: &Catalog) -> Result<(), Error> {
+        let lacks_tag =
+            |user: &&Name| !["monitoring", "administrator"].iter().any(|tag| catalog.user_has_tag(user, tag));
+        let Some(user) = self.user.as_ref().filter(lacks_tag) else { return Ok(()) };
+        let resource = catalog[self.vhost].exchange_resource(EVENT_EXCHANGE.as_bytes());
+        Err(ErrorKind::AccessRefused.because(format!(
+            "read access to {resource} refused for user '{user}': it needs the tag monitoring, unless \
+             event_exchange.vhost is set"
+        )))
+    }
+
     /// Fails if the queue is exclusive to another connection.
     pub fn find_queue(&self, state: &State, name: &[u8]) -> Result<Option<QueueId>, Error> {
         let vhost = &state.catalog[self.vhost];
@@ -169,6 +189,16 @@ impl Caller {
         let vhost = &state.catalog[self.vhost];
         let queue = state.exchanges[vhost.existing_exchange(name)?].delay_queue();
         queue.ok_or_else(|| vhost.exchange_resource(name).unmet("is not of the type x-delayed-message"))
+    }
+
+    /// As `holder_to_read`, for taking messages away. Every subscriber may read an exchange, but only those who
+    /// publish there may take its messages back.
+    pub fn holder_to_take_from(&self, state: &State, holder: &MessageHolder) -> Result<QueueId, Error> {
+        let id = self.holder_to_read(state, holder)?;
+        if let MessageHolder::Exchange(name) = holder {
+            self.permit_exchange(&state.catalog, Access::Write, name.as_bytes())?;
+        }
+        Ok(id)
     }
 
     /// Refuses one more queue, exchange or binding if it is over a limit. The operator declares by importing,

@@ -1,12 +1,13 @@
 //! Declaring and deleting exchanges.
 
 use leveret_model::{
-    Access, DELAYED_TYPE, Destination, Error, ErrorKind, ExchangeDeclaration, ExchangeDefinition, ExchangeId,
-    ExchangeKind, Put, QueueDefinition, QueueId, QueueType, Role, VhostId,
+    Access, AuditEvent, DELAYED_TYPE, Destination, Error, ErrorKind, ExchangeDeclaration, ExchangeDefinition,
+    ExchangeId, ExchangeKind, Put, QueueDefinition, QueueId, QueueType, Role, TableBuf, Value, VhostId,
 };
 
 use super::caller::Caller;
 use super::{policies, queue_removal};
+use crate::audit::{changes, values};
 use crate::catalog::arguments::exchange::{ALTERNATE_EXCHANGE, EXCHANGE_ARGUMENTS, check_hash_arguments};
 use crate::catalog::arguments::misspelling::Misspelling;
 use crate::catalog::arguments::{check_arguments, check_equivalent, check_same, invalid_argument};
@@ -117,15 +118,36 @@ pub(crate) fn delete_exchange_if(
 
 /// Returns the exchanges that were bound to it.
 pub(crate) fn delete_exchange(state: &mut State, cx: &mut Context, id: ExchangeId) -> Vec<ExchangeId> {
+    audit_deletion(state, cx, id);
     let sources =
         state.exchanges.bindings_to(Destination::Exchange(id)).map(|binding| binding.source).collect();
     if let Some(delay_queue) = state.exchanges[id].delay_queue() {
         let queue = &mut state.queues[delay_queue];
         queue.counts_mut().guarantees.delays_dropped += queue.contents().count();
-        queue_removal::remove_queue(state, cx, delay_queue, true);
+        queue_removal::remove_queue(state, cx, delay_queue, queue_removal::OnDelete::Keep);
     }
     state.commit(cx, Change::ExchangeDeleted(id));
     sources
+}
+
+fn audit_deletion(state: &mut State, cx: &mut Context, id: ExchangeId) {
+    let exchange = &state.exchanges[id];
+    if changes::is_built_in(exchange.definition()) {
+        return;
+    }
+    let delayed = exchange.delay_queue().map(|queue| state.queues[queue].contents().count());
+    let is_lasting = changes::is_lasting_exchange(exchange.definition()) || delayed > Some(0);
+    let incoming =
+        state.exchanges.bindings_to(Destination::Exchange(id)).filter(|binding| binding.source != id);
+    state.publish_unbound(cx, exchange.bindings().iter().chain(incoming));
+    state.audit(cx, is_lasting, |before| {
+        let (exchange, bindings) = (before.exchanges[id].definition(), before.exchanges[id].bindings().len());
+        let event = AuditEvent::new("exchange.deleted", "exchange", &exchange.name)
+            .within(before.catalog[exchange.vhost].name())
+            .with_values(Some(values::of_exchange(exchange)), None)
+            .with_details(&TableBuf::of([("bindings", Value::Integer(bindings as i64))]));
+        [AuditEvent { messages: delayed, ..event }]
+    });
 }
 
 /// These exchanges have lost a binding. Deleting one of them may take the last binding of the next.

@@ -1,19 +1,22 @@
 //! Declaring, purging and deleting queues.
 
 use leveret_model::{
-    Access, Conditions, ConsumerId, Destination, Error, MAX_QUEUES, Put, QueueDeclaration, QueueDefinition,
-    QueueId, QueueType, Role, Table, Value, limit_reached,
+    Access, AuditEvent, Conditions, ConsumerId, Destination, Error, MAX_QUEUES, Name, Put, QueueDeclaration,
+    QueueDefinition, QueueId, QueueType, Role, Table, TableBuf, Value, limit_reached,
 };
 
 use super::caller::Caller;
+pub(crate) use super::queue_removal::OnDelete;
 use super::{exchanges, policies, queue_removal};
+use crate::audit::changes;
 use crate::catalog::arguments::misspelling::Misspelling;
 use crate::catalog::arguments::queue::{
     DEAD_LETTER_EXCHANGE, DEAD_LETTER_ROUTING_KEY, EXPIRES, MAX_LENGTH, MAX_LENGTH_BYTES, MESSAGE_TTL,
-    QUEUE_ARGUMENTS, QUEUE_TYPE, SINGLE_ACTIVE_CONSUMER, check_queue_arguments,
+    QUEUE_ARGUMENTS, QUEUE_TYPE, SINGLE_ACTIVE_CONSUMER, check_queue_arguments, yields_to,
 };
-use crate::catalog::arguments::{check_equivalent, check_same};
+use crate::catalog::arguments::{Argument, Redeclared, check_equivalent, check_same, duration};
 use crate::catalog::footprint::Footprint;
+use crate::catalog::policy;
 use crate::catalog::resource::{Resource, check_short, clean_name};
 use crate::enqueue::fallback;
 use crate::journal::record::Change;
@@ -38,14 +41,13 @@ const CHECKED_WHEN_RELAXED: [&str; 7] = [
 /// The consumers of queues that have been deleted. Their sessions must be told.
 #[derive(Debug, Default)]
 #[must_use]
-pub(crate) struct OrphanedConsumers(pub Vec<ConsumerId>);
+pub(crate) struct OrphanedConsumers(pub Vec<OrphanedConsumer>);
 
-/// What becomes of the messages in a queue that is deleted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum OnDelete {
-    Drop,
-    /// Nobody has asked to delete the queue, so its persistent messages are kept as undelivered.
-    Keep,
+#[derive(Debug)]
+pub(crate) struct OrphanedConsumer {
+    pub id: ConsumerId,
+    pub vhost: Name,
+    pub queue: Name,
 }
 
 /// Says what a declaration may skip.
@@ -134,6 +136,25 @@ fn named_type(arguments: Table<'_>) -> Option<QueueType> {
     arguments.get(QUEUE_TYPE).and_then(Value::as_text).and_then(QueueType::named)
 }
 
+/// The queue's arguments, but as they are `received` wherever that agrees with an override. So old and new code
+/// can both declare it, while a change is rolled out.
+fn caught_up_with_overrides(current: &QueueDefinition, received: Table<'_>) -> TableBuf {
+    let overrides = current.overrides.table();
+    let agrees = |argument: &Argument| {
+        let given = received.get(argument.name);
+        match policy::key(argument).and_then(|key| overrides.get(key)) {
+            None => given.is_none() && yields_to(argument.name, overrides),
+            Some(Value::Void) => given.is_none(),
+            Some(value) if matches!(argument.redeclared, Redeclared::ComparedAsDurations) => {
+                given.and_then(duration::list) == duration::list(value)
+            }
+            value => given == value,
+        }
+    };
+    let source = |argument| if agrees(argument) { received } else { current.arguments.table() };
+    QUEUE_ARGUMENTS.iter().filter_map(|argument| source(argument).entry(argument.name)).collect()
+}
+
 fn check_redeclaration(
     settings: &Settings,
     current: &QueueDefinition,
@@ -141,7 +162,9 @@ fn check_redeclaration(
     kind: QueueType,
     resource: Resource<'_>,
 ) -> Result<(), Error> {
-    let (arguments, before) = (declaration.arguments.table(), current.arguments.table());
+    let arguments = declaration.arguments.table();
+    let caught_up = (!current.overrides.is_empty()).then(|| caught_up_with_overrides(current, arguments));
+    let before = caught_up.as_ref().map_or(current.arguments.table(), TableBuf::as_table);
     if settings.relaxes_quorum_redeclaration
         && (current.kind, named_type(arguments)) == (QueueType::Quorum, Some(QueueType::Classic))
     {
@@ -159,8 +182,15 @@ fn check_redeclaration(
 
 /// Returns the number of messages that went.
 pub(crate) fn purge_queue(state: &mut State, cx: &mut Context, id: QueueId) -> u64 {
+    let (queue, count) = (state.queues[id].definition(), state.queues[id].contents().idle().count);
+    let is_lasting = changes::is_lasting_queue(queue) || (queue.survives_restart() && count > 0);
+    state.audit(cx, is_lasting, |before| {
+        let queue = before.queues[id].definition();
+        let kind = if queue.holds_delays() { "exchange" } else { "queue" };
+        let event = before.about_queue(&format!("{kind}.purged"), queue);
+        [AuditEvent { kind: kind.into(), ..event }.with_messages(count)]
+    });
     let queue = &state.queues[id];
-    let count = queue.contents().idle().count;
     if count > 0 {
         if queue.groups().is_some() {
             // The group of each unacked message is made anew.
@@ -193,7 +223,7 @@ pub(crate) fn delete_queue_if(
     if conditions.if_unused && !queue.consumers().members().is_empty() {
         return Err(resource.unmet("in use"));
     }
-    Ok(Some((count, delete_queue(state, cx, id, OnDelete::Drop))))
+    Ok(Some((count, delete_queue(state, cx, id, OnDelete::DropAsAsked))))
 }
 
 /// Its temporary `.dead` queues go with it. Deliveries from it stay with their sessions, and settling them does
@@ -207,10 +237,13 @@ pub(crate) fn delete_queue(
     let (mut pending, mut orphaned) = (vec![(id, on_delete)], OrphanedConsumers::default());
     while let Some((id, on_delete)) = pending.pop() {
         pending.extend(fallback::temporary_of(state, id).into_iter().map(|it| (it, OnDelete::Keep)));
-        orphaned.0.extend(std::mem::take(state.queues[id].consumers_mut()).members());
+        let consumers = std::mem::take(state.queues[id].consumers_mut());
+        let (vhost, queue) = (state.vhost_of(id).name(), state.queues[id].name());
+        let orphan = |&id| OrphanedConsumer { id, vhost: vhost.clone(), queue: queue.clone() };
+        orphaned.0.extend(consumers.members().iter().map(orphan));
         let sources =
             state.exchanges.bindings_to(Destination::Queue(id)).map(|binding| binding.source).collect();
-        queue_removal::remove_queue(state, cx, id, on_delete == OnDelete::Keep);
+        queue_removal::remove_queue(state, cx, id, on_delete);
         exchanges::auto_delete(state, cx, sources);
     }
     orphaned

@@ -23,6 +23,7 @@ fn empty_queue() -> QueueView {
     let definition = QueueDefinition {
         is_replicated: false,
         owner: None,
+        is_paused: false,
         id: QueueId(1),
         vhost: VhostId(0),
         name: "jobs".into(),

@@ -2,7 +2,9 @@
 
 use std::collections::HashSet;
 
-use leveret_model::{Actor, Command, Definitions, GUEST, HashAlgorithm, ImportOutcome, PolicyKind};
+use leveret_model::{
+    Actor, Command, Definitions, GUEST, HashAlgorithm, ImportOutcome, Origin, PolicyKind, Requester,
+};
 use leveret_node::Handle;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -38,6 +40,7 @@ impl Outcome {
 pub(crate) struct Importer {
     /// `None` for the broker's owner.
     pub user: Option<String>,
+    pub origin: Origin,
     /// Whether a policy may take away what keeps messages from being dropped.
     pub is_forcing: bool,
     pub may_set_operator_policies: bool,
@@ -110,7 +113,10 @@ impl Plan {
         self.definitions.is_forced =
             !matches!(self.source, Source::Request(Importer { is_forcing: false, .. }));
         let differing = remarks::differing(handle, &self.definitions).await?;
-        let imported = handle.execute(Actor::Operator, Command::Import(self.definitions.into())).await?;
+        let origin =
+            if let Source::Request(importer) = self.source { importer.origin } else { Origin::default() };
+        let by = Requester { actor: Actor::Operator, origin };
+        let imported = handle.execute(by, Command::Import(self.definitions.into())).await?;
         let ImportOutcome { skipped, remarks } = imported.map_err(Error::invalid)?;
         let on_differing = remarks::on_differing(differing, &remarks);
         Ok(Outcome {

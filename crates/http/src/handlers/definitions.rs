@@ -2,6 +2,7 @@
 
 use axum::http::StatusCode;
 use axum::response::Response;
+use leveret_model::AuditEvent;
 use schemars::SchemaGenerator;
 
 use super::policies;
@@ -14,13 +15,17 @@ use crate::request::Request;
 const REMARKS: Parameter = Parameter::flag("remarks", "Answers 200 also if there are only remarks.");
 
 pub(crate) async fn export(request: Request) -> Result<Whole<Document>, Error> {
-    definitions::export(&request.api, request.visible_vhost()?).await.map(Whole)
+    let vhost = request.visible_vhost()?;
+    let document = definitions::export(&request.api, vhost).await?;
+    let event = AuditEvent::new("definitions.exported", "definitions", vhost.unwrap_or_default().as_bytes());
+    request.audit(AuditEvent { vhost: vhost.map(Into::into), ..event }).await.map(|()| Whole(document))
 }
 
 pub(crate) async fn import(request: Request, document: Document) -> Result<definitions::Outcome, Error> {
     let vhost = request.visible_vhost()?.map(String::from);
     let importer = Importer {
         user: request.caller.user().map(String::from),
+        origin: request.origin(),
         is_forcing: request.query.flag(policies::FORCE)?,
         may_set_operator_policies: !policies::is_locked_out(&request),
     };

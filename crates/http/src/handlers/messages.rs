@@ -1,7 +1,5 @@
 //! Publishing and getting messages.
 
-use base64::prelude::{BASE64_STANDARD, Engine as _};
-use leveret_engine::Settings;
 use leveret_model::{
     Delivery, DeliveryAnnotations, Disposition, Envelope, Event, MessageHolder, MessageState, Operation,
     Peek, PeekedMessage, Publish, PublishOutcome, QueueRef, RECEIPT_TO, Reply, SessionRequest, TagRange,
@@ -11,6 +9,7 @@ use leveret_node::LocalConnection;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::viewing;
 use crate::api::SLICE;
 use crate::reply::Whole;
 use crate::request::Request;
@@ -44,26 +43,20 @@ pub(crate) struct Routing {
 }
 
 pub(crate) async fn publish(request: Request, message: Outgoing) -> Result<Whole<Routing>, Error> {
-    let body = match message.payload_encoding {
-        Encoding::String => message.payload.into_bytes(),
-        Encoding::Base64 => {
-            // Tools such as `base64` break their output into lines.
-            let encoded: Vec<_> =
-                message.payload.bytes().filter(|byte| !byte.is_ascii_whitespace()).collect();
-            BASE64_STANDARD
-                .decode(encoded)
-                .map_err(|cause| Error::bad_request(cause).within("payload is not base64"))?
-        }
-    };
+    let body = message.payload_encoding.decode(message.payload)?;
     let (mut connection, properties) = (request.connect()?, message.properties.wire()?.encode());
     let (exchange, routing_key) = (request.exchange("exchange").as_bytes(), message.routing_key.as_bytes());
-    request.read(|engine| check_sizes(engine.settings(), routing_key, &properties, &body))??;
+    request.read(|engine| engine.settings().check_message(routing_key, &properties, &body).map(drop))??;
     // The answer says if it was not routed, as a return does.
     let publish = Publish { mandatory: true, ..Publish::new(exchange, routing_key, &properties, &body) };
     connection.send(Operation::Session(SessionRequest::EnableConfirms))?;
     connection.send(Operation::Publish(publish))?;
     let routing = |routed| Routing { routed, duplicate: None, undelivered: None };
-    Ok(Whole(match confirmation(&mut connection).await? {
+    let outcome = confirmation(&mut connection).await?;
+    if outcome == PublishOutcome::Routed {
+        viewing::audit_publish(&request, &publish.envelope).await?;
+    }
+    Ok(Whole(match outcome {
         PublishOutcome::Routed => routing(true),
         PublishOutcome::Unroutable | PublishOutcome::RefusedAsUnroutable => routing(false),
         PublishOutcome::Duplicate { is_kept_as_undelivered } => Routing {
@@ -82,23 +75,6 @@ pub(crate) async fn publish(request: Request, message: Outgoing) -> Result<Whole
                 "queue '{queue}' in vhost '{vhost}' is named for a receipt and does not exist"
             )));
         }
-    }))
-}
-
-/// What the framing checks for a message that comes by AMQP.
-fn check_sizes(settings: &Settings, routing_key: &[u8], properties: &[u8], body: &[u8]) -> Result<(), Error> {
-    let (size, max) = (body.len() as u64, settings.max_message_size);
-    Err(Error::bad_request(match leveret_model::Properties::parse(properties) {
-        _ if routing_key.len() > u8::MAX.into() => "the routing key is longer than 255 bytes".into(),
-        _ if size > max => format!("message size {size} is larger than configured max size {max}"),
-        _ if properties.len() > settings.max_properties_bytes => {
-            format!(
-                "the properties do not fit a frame, which has room for {} bytes",
-                settings.max_properties_bytes
-            )
-        }
-        Err(cause) => format!("invalid properties: {cause}"),
-        Ok(_) => return Ok(()),
     }))
 }
 
@@ -182,6 +158,11 @@ pub(crate) async fn get(request: Request, wanted: Wanted) -> Result<Whole<Vec<Me
         // What has left the queue must reach the caller, whatever went wrong afterwards.
         Err(error) if got.is_empty() => Err(error),
         _ => {
+            let is_taken = matches!(wanted.ackmode, AckMode::AckRequeueFalse | AckMode::RejectRequeueFalse);
+            let action = if is_taken { "messages.taken" } else { viewing::VIEWED };
+            let messages = got.iter().map(|got| &got.delivery.message);
+            let audited = viewing::audit(&request, action, &request.holder(), messages).await;
+            audited.or_else(|error| if is_taken { Ok(()) } else { Err(error) })?;
             run_blocking(move || Ok(Whole(got.iter().map(|each| Message::new(each, &wanted)).collect())))
                 .await
         }

@@ -1,6 +1,7 @@
 //! What each route does, by the kind of thing that it concerns.
 
 pub(crate) mod attention;
+pub(crate) mod audit;
 pub(crate) mod bindings;
 pub(crate) mod channels;
 pub(crate) mod cluster;
@@ -12,6 +13,7 @@ pub(crate) mod features;
 pub(crate) mod health;
 pub(crate) mod ledger;
 pub(crate) mod limits;
+pub(crate) mod message_files;
 pub(crate) mod messages;
 pub(crate) mod node;
 pub(crate) mod node_reports;
@@ -20,13 +22,17 @@ pub(crate) mod peek;
 pub(crate) mod permissions;
 pub(crate) mod policies;
 pub(crate) mod previews;
+pub(crate) mod queue_control;
 pub(crate) mod queues;
 pub(crate) mod reconcile;
 pub(crate) mod repair;
 pub(crate) mod routing;
+pub(crate) mod running_repairs;
 pub(crate) mod search;
+pub(crate) mod selection;
 pub(crate) mod session;
 pub(crate) mod settings;
 pub(crate) mod trace;
 pub(crate) mod users;
 pub(crate) mod vhosts;
+pub(crate) mod viewing;

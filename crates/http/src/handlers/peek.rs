@@ -4,6 +4,7 @@ use leveret_model::{MessageHolder, MessageState, Page, Peek};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::viewing;
 use crate::Error;
 use crate::query::Parameter;
 use crate::reply::Whole;
@@ -51,8 +52,17 @@ async fn page(
         return Err(Error::bad_request(format_args!("limit must be from 1 to {MAX_LIMIT}")));
     }
     let most_bytes = request.query.number(TRUNCATE)?.map_or(usize::MAX, |bytes| bytes as usize);
-    let peek = read_page(request, holder, state, request.query.text(AFTER).map(String::from), limit as usize)
-        .await?;
+    let peek = read_page(
+        request,
+        holder.clone(),
+        state,
+        request.query.text(AFTER).map(String::from),
+        limit as usize,
+    )
+    .await?;
+    if most_bytes > 0 {
+        viewing::audit(request, viewing::VIEWED, &holder, peek.messages.iter().map(|it| &it.message)).await?;
+    }
     run_blocking(move || {
         let next = peek.messages.last().filter(|_| peek.has_more).map(|last| last.cursor.clone());
         let messages =

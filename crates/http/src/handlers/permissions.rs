@@ -30,7 +30,7 @@ pub(crate) async fn grant(request: Request, mut permission: Permission) -> Resul
     request
         .api
         .handle()
-        .execute(Actor::Operator, Command::PutPermission(permission))
+        .execute(request.requester(Actor::Operator), Command::PutPermission(permission))
         .await?
         .map_err(Error::invalid)
 }
@@ -62,7 +62,7 @@ pub(crate) async fn grant_topics(request: Request, mut permission: TopicPermissi
     request
         .api
         .handle()
-        .execute(Actor::Operator, Command::PutTopicPermission(permission))
+        .execute(request.requester(Actor::Operator), Command::PutTopicPermission(permission))
         .await?
         .map_err(Error::invalid)
 }

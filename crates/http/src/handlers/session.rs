@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use axum::http::header::SET_COOKIE;
 use axum::response::{IntoResponse, Response};
 use cookie::Cookie;
-use leveret_model::User;
+use leveret_model::{Actor, Origin, Requester, User, Via};
 use schemars::{JsonSchema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 use tracing::info;
@@ -58,10 +58,12 @@ fn address(request: &Request) -> Result<SocketAddr, Error> {
 
 pub(crate) async fn begin(request: Request, given: Credentials) -> Result<WithCookie<Whole<Login>>, Error> {
     let (peer, password) = (address(&request)?, given.password.unwrap_or_default());
-    let user = request.api.log_in(given.username.as_bytes(), password.as_bytes(), peer);
+    let user = request.api.log_in(given.username.as_bytes(), password.as_bytes(), peer, &request.headers);
     let user = user.map_err(Error::without_challenge)?;
     Caller::from(&user).require(Role::Management)?;
-    let (session, cookie) = request.api.begin_session(&user, &request.headers).await?;
+    let origin = Origin { via: Via::Console, user: Some(user.name.clone()), ..request.origin() };
+    let by = Requester { actor: Actor::Operator, origin };
+    let (session, cookie) = request.api.begin_session(&user, by, &request.headers).await?;
     info!(%peer, user = given.username, "logged in to the console");
     Ok(WithCookie(Whole(Login::new(user, session)), cookie))
 }

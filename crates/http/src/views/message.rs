@@ -19,6 +19,20 @@ pub(crate) enum Encoding {
     Base64,
 }
 
+impl Encoding {
+    pub fn decode(self, payload: String) -> Result<Vec<u8>, Error> {
+        let mut bytes = payload.into_bytes();
+        if self == Self::String {
+            return Ok(bytes);
+        }
+        // Tools such as `base64` break their output into lines.
+        bytes.retain(|byte| !byte.is_ascii_whitespace());
+        BASE64_STANDARD
+            .decode(bytes)
+            .map_err(|cause| Error::bad_request(cause).within("payload is not base64"))
+    }
+}
+
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct Content {
     exchange: String,
@@ -84,14 +98,29 @@ macro_rules! properties {
         }
 
         impl Properties {
-            pub fn wire(&self) -> Result<Wire<'_>, Error> {
+            /// As `wire`, but a text that is only shown differently keeps the bytes that it has in `original`.
+            pub fn wire_like<'a>(&'a self, original: Wire<'a>) -> Result<Wire<'a>, Error> {
+                let is_same = |old: &&[u8], new: &Option<String>| new.as_deref() == Some(&*String::from_utf8_lossy(old));
+                let changed = |name, text: &'a Option<String>| text.as_deref().map(|text| short(name, text)).transpose();
                 Ok(Wire {
                     delivery_mode: self.delivery_mode,
                     priority: self.priority,
                     timestamp: self.timestamp,
                     headers: self.headers.as_ref().map(Fields::table),
-                    $($text: self.$text.as_deref().map(|text| short(stringify!($text), text)).transpose()?,)*
+                    $($text: match original.$text.filter(|old| is_same(old, &self.$text)) {
+                        None => changed(stringify!($text), &self.$text)?,
+                        same => same,
+                    },)*
                 })
+            }
+
+            /// Whether each of its texts is UTF-8.
+            pub fn has_only_text(wire: Wire<'_>) -> bool {
+                [$(wire.$text),*].into_iter().flatten().all(|text| str::from_utf8(text).is_ok())
+            }
+
+            pub fn wire(&self) -> Result<Wire<'_>, Error> {
+                self.wire_like(Wire::default())
             }
         }
     };

@@ -1,11 +1,13 @@
 //! What runs in the broker, in the JSON shapes of RabbitMQ's API.
 
+pub(crate) mod audit;
 pub(crate) mod clients;
 pub(crate) mod cluster;
 pub(crate) mod guarantees;
 pub(crate) mod message;
 pub(crate) mod node;
 pub(crate) mod peeked;
+pub(crate) mod repair;
 pub(crate) mod routing;
 pub(crate) mod status;
 pub(crate) mod topology;

@@ -85,6 +85,8 @@ pub(crate) struct Queue {
     r#type: &'static str,
     node: String,
     state: &'static str,
+    /// It takes messages, and gives out none.
+    paused: bool,
     exclusive: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     owner_pid_details: Option<ConnectionDetails>,
@@ -183,6 +185,7 @@ impl Queue {
             r#type: kind.name(),
             node: node.into(),
             state: "running",
+            paused: view.definition.is_paused,
             exclusive: view.definition.exclusive,
             owner_pid_details: view.owner.as_ref().map(ConnectionDetails::from),
             policy: text(policies.policy),

@@ -5,7 +5,7 @@ use crate::harness::*;
 const AT_LEAST_ONCE: (&str, Value<'_>) = ("x-dead-letter-strategy", Value::Text(b"at-least-once"));
 
 fn live_messages(node: &Node) -> u64 {
-    node.act(|broker| broker.disk().snapshot().live_in_journal().len())
+    node.act(|broker| broker.disk().snapshot().live_in_journal().len() - broker.status().audit().entries)
 }
 
 #[test]
@@ -135,7 +135,7 @@ fn a_waiting_letter_does_not_keep_the_head_of_its_queue_out_of_memory() {
 
 #[test]
 fn letters_that_wait_for_a_route_end_as_undelivered_when_their_queue_is_deleted() {
-    let node = Node::start();
+    let node = Node::unaudited();
     let client = node.connect();
     client.declare_with("orders", &dead_letters_to("missing", &[AT_LEAST_ONCE]));
     client.publish("orders", "bad");

@@ -245,7 +245,7 @@ fn upset(node: &Node, client: &Client, dice: &mut Dice) {
         21 => node.restart(),
         22 => node.power_cut(),
         23..25 => {
-            let replay = Command::Replay(replay_of(dice.0.choice(QUEUES).unwrap()));
+            let replay = Command::Repair(replay_of(dice.0.choice(QUEUES).unwrap()).into());
             _ = node.call(|broker| broker.execute(Actor::Operator, replay));
         }
         25..27 => {

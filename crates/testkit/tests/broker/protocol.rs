@@ -193,9 +193,11 @@ fn short_lived_reply_queues_leave_nothing_behind() {
             (snapshot.encode().len(), live, broker.status().message_memory_bytes(), broker.next_deadline())
         })
     };
+    // All that is there at first is the audit trail of the start.
+    let (_, live, memory_bytes, deadline) = footprint();
     // From here on the counters in a checkpoint keep their width.
     (0..30).for_each(visit);
     let (checkpoint_bytes, ..) = footprint();
     (30..100).for_each(visit);
-    assert_eq!(footprint(), (checkpoint_bytes, 0, 0, None));
+    assert_eq!(footprint(), (checkpoint_bytes, live, memory_bytes, deadline));
 }

@@ -1,6 +1,6 @@
 //! The end of a history. A message that is there must also come out, so consumers now take everything.
 
-use leveret_model::{ReplayOutcome, UNDELIVERED};
+use leveret_model::{RepairOutcome, UNDELIVERED};
 
 use crate::clients::Clients;
 use crate::findings::Findings;
@@ -20,8 +20,11 @@ pub fn drain(world: &World) {
     process.come_to_rest();
     if process.engine.borrow().topology().queue_id(VHOST, lanes::RECEIPTS).is_some() {
         lanes::restore_routes(&mut process.engine.borrow_mut());
-        let replay: ReplayOutcome = process.complete(lanes::replay(UNDELIVERED)).unwrap();
-        world.tally.borrow_mut().add("undelivered messages", "replayed at the end", replay.moved);
+        Lane::ALL
+            .into_iter()
+            .for_each(|lane| lanes::set_paused(&mut process.engine.borrow_mut(), lane, false));
+        let replay: RepairOutcome = process.complete(lanes::replay(UNDELIVERED)).unwrap();
+        world.tally.borrow_mut().add("undelivered messages", "replayed at the end", replay.done);
     }
     let mut clients = Clients::draining(&mut process.engine.borrow_mut());
     let mut quiet_turns = 0;

@@ -2,8 +2,8 @@
 
 use leveret_engine::Engine;
 use leveret_model::{
-    Actor, BindingSpec, Command, DestinationKind, ExchangeSpec, QueueSpec, Replay, TableBuf, UNDELIVERED,
-    Value,
+    Actor, BindingSpec, Command, DestinationKind, ExchangeSpec, QueueSpec, Repair, RepairAction, TableBuf,
+    UNDELIVERED, Value,
 };
 use leveret_testkit::Operator;
 
@@ -22,7 +22,7 @@ pub enum Lane {
     Ranked,
     /// Every guarantee at once.
     Work,
-    /// A quorum queue with a delivery limit, whose dead letters the operator replays.
+    /// A quorum queue with a delivery limit, whose messages the operator replays and moves.
     Jobs,
     /// Its messages soon expire, or are pushed out.
     Brief,
@@ -201,7 +201,13 @@ pub fn break_a_route(engine: &mut Engine, random: &mut fastrand::Rng) {
 }
 
 pub fn replay(queue: &str) -> Command {
-    Command::Replay(Replay { vhost: VHOST.into(), queue: queue.into(), ..Replay::default() })
+    Command::Repair(Repair::new(VHOST, queue, RepairAction::Replay(None)).into())
+}
+
+/// Does nothing to a queue that is not there.
+pub fn set_paused(engine: &mut Engine, lane: Lane, is_paused: bool) {
+    let command = Command::SetPaused { vhost: VHOST.into(), queue: lane.queues()[0].into(), is_paused };
+    _ = engine.execute(Actor::Operator, command);
 }
 
 /// Declares all that the lanes need, in one batch.

@@ -109,7 +109,7 @@ fn check_receipts(memory: &Memory, number: Number, lane: Lane, Traces { place, r
         promise!(receipts.is_empty(), "message {number} has receipts that nobody asked for: {receipts:?}");
         return;
     }
-    // A replay sends no receipt.
+    // A replay or a move sends no receipt.
     let leads_to = |from: Option<Place>, to: Option<Place>| {
         from == to || (lane == Lane::Jobs && from.is_some() && to == Some(Place::home(lane)))
     };

@@ -59,6 +59,12 @@ impl IdSet {
         self.blocks.range(self.position(first)..).flat_map(Block::ids).skip_while(move |&id| id < first)
     }
 
+    /// The ids below `end`, highest first.
+    pub fn iter_back_from(&self, end: MessageId) -> impl Iterator<Item = MessageId> {
+        let blocks = self.blocks.iter().take(self.position(end) + 1).rev();
+        blocks.flat_map(|block| block.ids().collect::<Vec<_>>().into_iter().rev()).filter(move |&id| id < end)
+    }
+
     pub fn contains(&self, id: MessageId) -> bool {
         self.blocks.get(self.position(id)).is_some_and(|block| block.contains(id))
     }

@@ -14,7 +14,8 @@ use self::accounts::Account;
 use super::checkpoint::DurableState;
 use super::snapshot::Snapshot;
 use super::staged_import::StagedImport;
-use crate::journal::record::{MessageFlags, QueueEvent};
+use crate::audit::trail;
+use crate::journal::record::{Change, MessageFlags, QueueEvent};
 use crate::queue::Queue;
 
 /// More than lost entries can have used, even if they span a hundred starts.
@@ -74,6 +75,7 @@ struct Measure {
     arrival: Time,
     size: u32,
     flags: MessageFlags,
+    is_audit_entry: bool,
 }
 
 /// In the order of their sequences.
@@ -137,6 +139,17 @@ impl Salvage {
             state.import = StagedImport::default();
             accounts::require_acceptance(state);
             self.skip_objects();
+            for id in self.placeholders.clone() {
+                let held: Vec<_> = held_by(&self.recovered.state.queues[id])
+                    .iter()
+                    .filter_map(|it| measures.of(it))
+                    .collect();
+                if held.iter().any(|it| it.is_audit_entry) {
+                    self.recovered.state.apply(Change::QueueDeleted(id)).expect("it has been declared");
+                    suspects.remove(&id);
+                    self.keep_in_audit_trail(&held);
+                }
+            }
             self.keep_unplaced(unplaced.iter().filter_map(|sequence| measures.of(sequence)));
             self.complete_vhosts();
         }
@@ -159,7 +172,12 @@ impl Salvage {
         let state = &self.recovered.state;
         let is_listed = |queue: &&Queue| {
             let has_losses = losses.get(&queue.definition().id).is_some_and(|(lost, _)| *lost > 0);
-            queue.definition().role != Role::Undelivered || queue.contents().count() > 0 || has_losses
+            has_losses
+                || match queue.definition().role {
+                    Role::Undelivered => queue.contents().count() > 0,
+                    Role::AuditTrail | Role::Staging(_) => false,
+                    _ => true,
+                }
         };
         let mut queues: Vec<_> =
             state.queues.all().filter(is_listed).map(|queue| self.describe(queue, &losses)).collect();
@@ -176,12 +194,29 @@ impl Salvage {
     }
 
     fn keep_unplaced(&mut self, unplaced: impl Iterator<Item = Measure>) {
-        let mut unplaced = unplaced.peekable();
-        if unplaced.peek().is_some() {
+        let (entries, unplaced): (Vec<_>, Vec<_>) = unplaced.partition(|it| it.is_audit_entry);
+        self.keep_in_audit_trail(&entries);
+        if !unplaced.is_empty() {
             let contents = self.placeholder(None).contents_mut();
             for Measure { sequence, size, flags, .. } in unplaced {
                 let arrival = QueueEvent::Arrived { level: 0, size, flags };
                 assert!(contents.apply(MessageId::new(sequence, true), arrival), "the queue is new");
+            }
+        }
+    }
+
+    /// For entries whose arrival, or the declaration of whose queue, is lost.
+    fn keep_in_audit_trail(&mut self, entries: &[Measure]) {
+        let state = &mut self.recovered.state;
+        for &Measure { sequence, size, flags, .. } in entries {
+            if trail::queue(&state.catalog).is_none() {
+                state
+                    .apply(trail::declaration(QueueId(state.next_object())))
+                    .expect("its virtual host exists");
+            }
+            let contents = state.queues[trail::queue(&state.catalog).expect("it is declared")].contents_mut();
+            for event in [QueueEvent::Arrived { level: 0, size, flags }, trail::charge(0, size)] {
+                assert!(contents.apply(MessageId::new(sequence, true), event), "no queue has it");
             }
         }
     }
@@ -218,7 +253,13 @@ fn measure<E>(
         if let Some(message) = Message::decode(Bytes::copy_from_slice(bytes)) {
             let (envelope, arrival) = (message.envelope(), message.arrival());
             let (size, flags) = (envelope.body.len() as u32, MessageFlags::of(&envelope));
-            measures.push(Measure { sequence, arrival, size, flags });
+            measures.push(Measure {
+                sequence,
+                arrival,
+                size,
+                flags,
+                is_audit_entry: trail::is_entry(&envelope),
+            });
         }
     })?;
     measures.sort_unstable_by_key(|measure| measure.sequence);

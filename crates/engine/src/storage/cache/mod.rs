@@ -36,6 +36,8 @@ pub(crate) struct BodyCache {
     /// Evicted transient messages, in order, until the spill has them.
     spilling: VecDeque<(MessageId, Message)>,
     spilling_bytes: usize,
+    /// Messages that nobody will soon need, in order, until the journal has them.
+    unsynced: VecDeque<(MessageId, Message)>,
     /// Whether far too much is in memory, behind a message that cannot leave before its sync.
     awaits_sync: bool,
     read_back: ReadBack,
@@ -51,6 +53,7 @@ impl BodyCache {
             recent: Recent::default(),
             spilling: VecDeque::new(),
             spilling_bytes: 0,
+            unsynced: VecDeque::new(),
             awaits_sync: false,
             read_back: ReadBack::default(),
             reading_queues: 0,
@@ -77,6 +80,13 @@ impl BodyCache {
         self.recent.insert(id, envelope, arrival, references)
     }
 
+    /// For a stored message that stays in its queue for long. Among the recent ones, it would keep the memory of all
+    /// that come after it.
+    pub fn insert_until_synced(&mut self, id: MessageId, message: Message) {
+        self.recent.skip();
+        self.unsynced.push_back((id, message));
+    }
+
     /// For messages with consecutive ids, each of which one queue holds.
     pub fn insert_run(&mut self, first: MessageId, messages: impl Iterator<Item = Message>) {
         self.recent.insert_run(first, messages);
@@ -85,8 +95,9 @@ impl BodyCache {
     #[inline]
     pub fn get(&self, id: MessageId) -> Option<&Message> {
         self.recent.get(id).or_else(|| self.read_back.get(id)).or_else(|| {
-            let index = self.spilling.binary_search_by_key(&id, |(id, _)| *id).ok()?;
-            Some(&self.spilling[index].1)
+            let on_its_way = if id.is_stored() { &self.unsynced } else { &self.spilling };
+            let index = on_its_way.binary_search_by_key(&id, |(id, _)| *id).ok()?;
+            Some(&on_its_way[index].1)
         })
     }
 
@@ -131,6 +142,7 @@ impl BodyCache {
 
     /// Evicts the oldest messages until the rest fit the budget. One that is not yet durable stays.
     pub fn trim(&mut self, journal: &PendingBatches) {
+        while self.unsynced.pop_front_if(|(id, _)| journal.has_synced(*id)).is_some() {}
         while self.recent.bytes() + self.read_back.bytes() > self.budget_bytes
             && let Some(id) = self.recent.oldest().filter(|&id| journal.has_synced(id))
             && let Some(message) = self.recent.evict_oldest()

@@ -55,6 +55,14 @@ impl Recent {
         self.slots.push_back_mut(slot).message.insert(message)
     }
 
+    /// The next id is that of a message which is kept elsewhere.
+    pub fn skip(&mut self) {
+        if !self.slots.is_empty() {
+            self.bytes += size_of::<Slot>();
+            self.slots.push_back(Slot { message: None, references: 1, arena_bytes: 0, stored: true });
+        }
+    }
+
     /// `first` follows the id before it directly. The messages share one buffer, as those of an arena do.
     pub fn insert_run(&mut self, first: MessageId, messages: impl Iterator<Item = Message>) {
         if self.slots.is_empty() {

@@ -32,7 +32,7 @@ fn delayed_messages_are_listed_and_cancelled() {
     assert_eq!(api.ask("DELETE", &format!("{MESSAGES}?id=b")).json(), json!({"cancelled": 1}));
     assert_eq!(column(&api.get(MESSAGES)["messages"], "payload"), json!(["a", "c"]));
     assert_eq!(api.ask("DELETE", MESSAGES).json(), json!({"cancelled": 2}));
-    assert!(broker.wait_for_log("cancelled=2").contains("guest"));
+    assert!(broker.wait_for_log("count=2").contains("guest"));
     api.ask("GET", "exchanges/%2F/amq.direct/messages").refuses(400, "x-delayed-message");
 }
 

@@ -1,15 +1,18 @@
 //! The guarantees as an operator sees them: over HTTP, and through the commands that use it.
 
 mod attention;
+mod audit;
 mod commands;
 mod console_files;
 mod delays;
 mod get;
 mod ledger;
+mod message_files;
 mod overrides;
 mod peek;
 mod previews;
 mod reconcile;
+mod repairs;
 mod replay;
 mod routing;
 mod search;

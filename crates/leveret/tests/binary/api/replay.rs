@@ -27,12 +27,12 @@ async fn a_replay_of_many_steps_moves_what_was_asked_for() {
         "dry_run": true, "replayed": 2501, "duplicates": 0, "skipped": 1,
         "by_queue": {"work": 2501}, "skipped_reasons": {"it has no x-death header": 1},
     });
-    assert_eq!(replay(json!({"dry_run": true})), expected);
+    assert_has(&replay(json!({"dry_run": true})), expected);
     assert_eq!(replay(json!({"id": "last"}))["replayed"], 1);
     assert_eq!(replay(json!({"limit": 10}))["replayed"], 10);
     assert_has(&replay(Value::Null), json!({"dry_run": false, "replayed": 2490, "skipped": 1}));
     assert_eq!((client.count("work").await, client.count("dead").await), (2501, 1));
-    assert!(broker.wait_for_log("replayed=2490").contains("guest"));
+    assert!(broker.wait_for_log("count=2490").contains("guest"));
 }
 
 #[test]

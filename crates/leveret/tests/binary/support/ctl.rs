@@ -55,6 +55,11 @@ impl Broker {
         Run::of(ctl(line).env("LEVERET_DATA_DIR", self.data_directory()), input)
     }
 
+    /// Another command than `ctl`, as the broker's owner.
+    pub fn run(&self, line: &str, input: &str) -> Run {
+        Run::of(leveret().args(line.split(' ')).env("LEVERET_DATA_DIR", self.data_directory()), input)
+    }
+
     /// The output without banner or header.
     #[track_caller]
     pub fn says(&self, line: &str) -> String {

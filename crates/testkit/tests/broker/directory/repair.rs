@@ -89,7 +89,7 @@ fn a_message_whose_record_is_lost_goes_where_nobody_has_a_permission() {
 
 #[test]
 fn a_queue_whose_declaration_is_lost_keeps_its_messages_together() {
-    let node = Node::start();
+    let node = Node::unaudited();
     let client = node.connect();
     client.declare("unlucky");
     let id = node.act(|broker| broker.topology().queue_id("/", "unlucky")).unwrap();

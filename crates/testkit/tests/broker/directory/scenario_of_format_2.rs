@@ -1,7 +1,9 @@
-//! What format 2 has added to the scenario: undelivered messages, outcomes that are corrected, and console logins.
+//! What format 2 has added to the scenario: undelivered messages, outcomes that are corrected, moves, pauses and
+//! console logins.
 
 use leveret_model::{
-    Actor, Command, ConsoleLogin, MessageHolder, MessageState, Time, UNDELIVERED, Undelivered,
+    Actor, Command, ConsoleLogin, MessageHolder, MessageState, Repair, RepairAction, Target, Time,
+    UNDELIVERED, Undelivered,
 };
 
 use super::scenario::{VHOSTS, connect, send};
@@ -35,6 +37,15 @@ pub fn tell_in(node: &Node, vhost: &str) {
         ["set aside"],
     );
     client.delete("leased");
+
+    client.declare_with("paused", &[("x-ledger-ttl", text("30d"))]);
+    send(&client, "", "paused", "moved", &[]);
+    let to_the_back = Repair::new(vhost, "paused", RepairAction::Move(Target::queue("paused")));
+    let pause = Command::SetPaused { vhost: vhost.into(), queue: "paused".into(), is_paused: true };
+    for command in [Command::Repair(to_the_back.into()), pause] {
+        node.execute::<()>(Actor::Operator, command).unwrap();
+    }
+    client.delete("paused");
 
     let (user, ends) = (vhost.into(), Time(u64::MAX));
     let login = ConsoleLogin { cookie_digest: "digest".into(), user, password: Default::default(), ends };

@@ -72,6 +72,16 @@ fn assert_nothing_invented(found: &Contents) {
         .for_each(|body| assert!(published.contains(body), "{body:?} was never published"));
 }
 
+const AUDIT_TRAIL: &str = "audit trail";
+
+fn audit_entries(node: &Node) -> u64 {
+    node.act(|broker| broker.status().audit().entries)
+}
+
+fn is_lost_message(event: &LogEvent) -> bool {
+    matches!(event, LogEvent::MessageLost { queue, .. } if **queue != *AUDIT_TRAIL.as_bytes())
+}
+
 fn start_without_repair(files: &Files) {
     let disk = files.disk();
     let warnings = match recover(Arc::new(disk.clone()), Path::new(DATA_DIRECTORY), Options::default()) {
@@ -86,8 +96,7 @@ fn start_without_repair(files: &Files) {
     let found = scenario::found_contents(&node);
     assert_nothing_invented(&found);
     if warnings.is_empty() {
-        let told =
-            node.log_events().into_iter().filter(|it| matches!(it, LogEvent::MessageLost { .. })).count();
+        let told = node.log_events().into_iter().filter(is_lost_message).count();
         assert_eq!(missing(&found).iter().map(|(_, count)| count).sum::<u64>(), told as u64);
         scenario::expect_definitions(&node);
     }
@@ -132,7 +141,9 @@ fn check_and_repair(files: &Files, is_one_bit: bool) {
     let found = scenario::found_contents(&node);
     assert_nothing_invented(&found);
     if !findings.lacks_records() {
-        assert_eq!(missing(&found), lost);
+        let lost_entries = audit_entries(&WHOLE.start()) - audit_entries(&node);
+        let of_trail = (lost_entries > 0).then(|| (format!("/{AUDIT_TRAIL}"), lost_entries));
+        assert_eq!(of_trail.into_iter().chain(missing(&found)).collect::<Vec<_>>(), lost);
         scenario::expect_definitions(&node);
         if lost.is_empty() && !findings.lacks_rows {
             scenario::expect_keys_and_ledger(&node);

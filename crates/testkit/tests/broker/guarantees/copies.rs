@@ -95,7 +95,9 @@ fn celerys_count_of_retries_tells_a_copy_that_has_lost_its_stamp() {
 
     worker.reject(worker.get("work").unwrap().tag());
     assert_eq!(peek_ready(&node, "work.dead")[0].message_id, Some("t-1".into()));
-    run_replay(&node, Replay { message_id: Some("t-1".into()), ..replay_of("work.dead") });
+    let mut replay = replay_of("work.dead");
+    replay.selection.ids = Some(vec!["t-1".into()]);
+    run_repair(&node, replay);
     assert_eq!((producer.drain("work").len(), node.statuses("work")["t-1"]), (1, Done));
 }
 
@@ -308,7 +310,7 @@ fn the_same_key_with_another_body_is_kept_as_undelivered() {
     let skipped = ("queue 'work' holds its key for another body".into(), 2);
     assert_eq!(replay_all(&node, UNDELIVERED).skipped, [skipped].into());
     node.advance(3_600_000);
-    assert_eq!((replay_all(&node, UNDELIVERED).moved, undelivered(&node).len()), (1, 1));
+    assert_eq!((replay_all(&node, UNDELIVERED).done, undelivered(&node).len()), (1, 1));
 }
 
 #[test]

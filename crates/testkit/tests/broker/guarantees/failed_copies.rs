@@ -83,7 +83,7 @@ fn a_copy_that_a_full_queue_refuses_unheard_is_kept() {
         assert_eq!((undelivered(&node), node.statuses("work")["m"]), (vec!["copy_refused m".into()], Dead));
         assert_eq!(receipts(&producer), [json!(["set_aside", 1, UNDELIVERED])]);
         producer.purge("work");
-        assert_eq!(replay_all(&node, UNDELIVERED).moved, u64::from(to == "work"));
+        assert_eq!(replay_all(&node, UNDELIVERED).done, u64::from(to == "work"));
     }
 }
 

@@ -1,14 +1,20 @@
 //! The end-to-end guarantees, one at a time. The model tests try them together.
 
+mod audit;
 mod clock;
 mod copies;
 mod deduplication;
 mod diagnostics;
+mod error_queues;
+mod events;
 mod failed_copies;
 mod groups;
 mod leases;
 mod ledger;
+mod message_imports;
+mod moves;
 mod overrides;
+mod pauses;
 mod previews;
 mod receipts;
 mod repair;
@@ -19,8 +25,9 @@ mod undelivered;
 mod unroutable;
 
 use leveret_model::{
-    Actor, ApplyTo, Command, MessageHolder, MessageState, Pattern, PeekedMessage, Policy, PolicyKind, Replay,
-    ReplayOutcome, UNDELIVERED, Undelivered,
+    Actor, ApplyTo, AuditEntry, AuditPage, AuditQuery, Command, MessageHolder, MessageState, Password,
+    Pattern, PeekedMessage, Permission, Policy, PolicyKind, Repair, RepairAction, RepairOutcome, Target,
+    UNDELIVERED, Undelivered, UserSpec,
 };
 
 use crate::harness::*;
@@ -75,12 +82,32 @@ fn undelivered(node: &Node) -> Vec<String> {
     peek_ready(node, UNDELIVERED).iter().map(describe).collect()
 }
 
-fn run_replay(node: &Node, replay: Replay) -> ReplayOutcome {
-    node.execute(Actor::Operator, Command::Replay(replay)).unwrap()
+fn run_repair(node: &Node, repair: Repair) -> RepairOutcome {
+    node.execute(Actor::Operator, Command::Repair(repair.into())).unwrap()
 }
 
-fn replay_all(node: &Node, queue: &str) -> ReplayOutcome {
-    run_replay(node, replay_of(queue))
+fn moving(from: &str, to: &str) -> Repair {
+    Repair::new("/", from, RepairAction::Move(Target::queue(to)))
+}
+
+/// The entries of the audit trail with this action, oldest first.
+fn audited(node: &Node, action: &str) -> Vec<AuditEntry> {
+    let action = Some(action.into()).filter(|action: &String| !action.is_empty());
+    let query = AuditQuery { action, is_oldest_first: true, limit: usize::MAX, ..AuditQuery::default() };
+    node.execute::<AuditPage>(Actor::Operator, Command::ReadAudit(query.into())).unwrap().entries
+}
+
+/// A user whose password is its name.
+fn add_user(node: &Node, name: &str, [configure, write, read]: [&str; 3]) -> Client {
+    let password = Some(Password::Plain(name.into(), None));
+    node.call(|broker| broker.put_user(&UserSpec { name: name.into(), password, ..UserSpec::default() }))
+        .unwrap();
+    node.call(|broker| broker.put_permission(&Permission::new("/", name, configure, write, read)?)).unwrap();
+    node.log_in(Login { user: name, password: name, ..Login::default() }).unwrap()
+}
+
+fn replay_all(node: &Node, queue: &str) -> RepairOutcome {
+    run_repair(node, replay_of(queue))
 }
 
 fn declare_exchange(client: &Client, name: &str, kind: &str, entries: &[(&str, Value<'_>)]) {

@@ -1,6 +1,6 @@
 //! Looking into a queue, and sending dead letters back.
 
-use leveret_model::{MessageState, Peek, PeekedMessage, Replay};
+use leveret_model::{MessageState, Peek, PeekedMessage, Repair};
 
 use super::*;
 
@@ -19,11 +19,11 @@ fn peek(node: &Node, state: MessageState) -> Vec<PeekedMessage> {
     }
 }
 
-fn replay(node: &Node, adjust: impl FnOnce(&mut Replay)) -> (u64, u64, u64) {
+fn replay(node: &Node, adjust: impl FnOnce(&mut Repair)) -> (u64, u64, u64) {
     let mut replay = replay_of("dead");
     adjust(&mut replay);
-    let replay = run_replay(node, replay);
-    (replay.replayed.values().sum(), replay.duplicates, replay.skipped.values().sum())
+    let replay = run_repair(node, replay);
+    (replay.by_queue.values().sum(), replay.duplicates, replay.skipped.values().sum())
 }
 
 #[test]
@@ -61,7 +61,7 @@ fn a_replay_sends_letters_back_to_their_queue_alone_as_they_were() {
     node.checkpoint();
 
     assert_eq!(replay(&node, |it| it.is_dry_run = true), (3, 1, 1));
-    assert_eq!(replay(&node, |it| it.message_id = Some("c".into())), (1, 0, 0));
+    assert_eq!(replay(&node, |it| it.selection.ids = Some(vec!["c".into()])), (1, 0, 0));
     assert_eq!(replay(&node, |it| it.limit = Some(1)), (1, 0, 0));
     assert_eq!(replay(&node, |_| ()), (1, 1, 1));
     node.power_cut();
@@ -104,8 +104,8 @@ fn a_replay_by_cursors_takes_just_those_letters_from_any_level_and_from_disk() {
         node.peek(first_page("/", MessageHolder::Queue("dead".into()), MessageState::Ready, 2000)).unwrap();
     let mut cursors: Vec<_> = page.messages[1..1999].iter().rev().map(|it| it.cursor.clone()).collect();
     cursors.extend([cursors[0].clone(), format!("255-{}", u64::MAX), "0-0".into()]);
-    assert_eq!(replay(&node, |it| it.cursors = Some(Vec::new())), (0, 0, 0));
-    assert_eq!(replay(&node, |it| it.cursors = Some(cursors.clone())), (1998, 0, 0));
-    assert_eq!(replay(&node, |it| it.cursors = Some(cursors.clone())), (0, 0, 0));
+    assert_eq!(replay(&node, |it| it.selection.cursors = Some(Vec::new())), (0, 0, 0));
+    assert_eq!(replay(&node, |it| it.selection.cursors = Some(cursors.clone())), (1998, 0, 0));
+    assert_eq!(replay(&node, |it| it.selection.cursors = Some(cursors.clone())), (0, 0, 0));
     assert_eq!((client.drain("dead"), client.count("orders")), (vec!["0".into(), "999".into()], 1998));
 }

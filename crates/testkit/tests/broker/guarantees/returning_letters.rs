@@ -69,7 +69,7 @@ fn each_queues_failure_reaches_a_shared_error_queue_by_a_ttl_or_a_replay() {
         fail_twice_into(&producer, "wait", is_rejected);
         node.advance(100);
         (0..2).for_each(|_| worker.reject(worker.get("work").unwrap().tag()));
-        assert_eq!((replay_all(&node, "errors").moved, producer.count("work")), (2, 2));
+        assert_eq!((replay_all(&node, "errors").done, producer.count("work")), (2, 2));
     }
 }
 

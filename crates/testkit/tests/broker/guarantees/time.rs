@@ -5,8 +5,7 @@ use leveret_model::{Actor, Error, ErrorKind, TopicPermission};
 use super::*;
 
 fn cancel(node: &Node, actor: Actor, message_id: Option<&str>) -> Result<u64, Error> {
-    let message_id = message_id.map(Into::into);
-    node.execute(actor, Command::CancelDelayed { vhost: "/".into(), exchange: "later".into(), message_id })
+    cancel_delayed(node, actor, "later", message_id)
 }
 
 fn start() -> (Node, Client) {

@@ -66,7 +66,7 @@ fn a_replay_routes_a_message_as_it_first_came() {
         client.bind(key, "amq.direct", key);
     }
     let replay = replay_all(&node, UNDELIVERED);
-    assert_eq!((replay.moved, replay.replayed.len()), (1, 2));
+    assert_eq!((replay.done, replay.by_queue.len()), (1, 2));
     assert_eq!(replay.skipped, [("queue 'still missing' does not exist".into(), 1)].into());
     assert_eq!(client.drain("order"), ["m"]);
     node.advance(1000);
@@ -87,8 +87,8 @@ fn a_replay_needs_the_topic_permission_for_each_key() {
     client.bind("all", "amq.topic", "#");
     let permission = TopicPermission::new("/", "guest", "amq.topic", "^mine$", ".*").unwrap();
     node.call(|broker| broker.put_topic_permission(&permission)).unwrap();
-    let replay: ReplayOutcome =
-        node.execute(Actor::User("guest".into()), Command::Replay(replay_of(UNDELIVERED))).unwrap();
+    let replay: RepairOutcome =
+        node.execute(Actor::User("guest".into()), Command::Repair(replay_of(UNDELIVERED).into())).unwrap();
     assert!(replay.skipped.keys().any(|reason| reason.contains("topic 'theirs'")), "{replay:?}");
     assert_eq!(undelivered(&node), ["unroutable m"]);
 }
@@ -110,7 +110,7 @@ fn a_plain_queues_dead_letter_with_no_place_is_kept_and_replayed_to_that_queue()
     let expected =
         ["dead_letter_unroutable absent", "dead_letter_unroutable no route", "dead_letter_refused refused"];
     assert_eq!(undelivered(&node), expected);
-    assert_eq!(replay_all(&node, UNDELIVERED).moved, 3);
+    assert_eq!(replay_all(&node, UNDELIVERED).done, 3);
     let client = node.connect();
     assert_eq!(["absent", "no route", "refused", "sibling"].map(|queue| client.count(queue)), [1, 1, 1, 3]);
     assert_eq!(client.get("absent").unwrap().header("x-death"), None);
@@ -163,7 +163,7 @@ fn a_delayed_message_is_kept_without_a_route_or_without_its_exchange() {
     declare();
     client.declare("orders");
     client.bind("orders", "later", "");
-    assert_eq!(replay_all(&node, UNDELIVERED).moved, 2);
+    assert_eq!(replay_all(&node, UNDELIVERED).done, 2);
     assert_eq!(client.drain("orders"), ["due"]);
     node.advance(60_000);
     assert_eq!(client.drain("orders"), ["waiting"]);
@@ -409,6 +409,6 @@ fn a_deduplicating_dead_letter_queue_loses_no_queues_copy() {
     }
     send_with(&client, "amq.fanout", "", "p-1", &[]);
     node.advance(1500);
-    assert_eq!([replay_all(&node, "failed").moved, replay_all(&node, UNDELIVERED).moved], [1, 1]);
+    assert_eq!([replay_all(&node, "failed").done, replay_all(&node, UNDELIVERED).done], [1, 1]);
     assert_eq!([client.drain("ledger"), client.drain("payout")], [["p-1"], ["p-1"]]);
 }

@@ -14,4 +14,4 @@ pub use leveret_testkit::{Operator, Received, for_each_seed};
 pub use self::bodies::{numbered, numbers, padded};
 pub use self::client::{Client, Login, PERSISTENT, TRANSIENT, arguments, dead_letters_to};
 pub use self::machine::DATA_DIRECTORY;
-pub use self::node::{Node, first_page, replay_of};
+pub use self::node::{Node, cancel_delayed, first_page, replay_of};

@@ -8,8 +8,8 @@ use std::rc::Rc;
 
 use leveret_engine::{Engine, Execution, LogEvent, ReadRequest, Settings, StatusKind, TraceEvent, Urgency};
 use leveret_model::{
-    Actor, Command, Error, FromAnswer, JobId, LocalKind, MessageHolder, MessageState, Page, Peek, Replay,
-    Time,
+    Actor, Command, Error, FromAnswer, JobId, LocalKind, MessageHolder, MessageState, Page, Peek, Repair,
+    RepairAction, RepairOutcome, Selection, Time,
 };
 use leveret_store::{Disk, SimulatedDisk};
 use leveret_testkit::{LocalSession, Socket};
@@ -26,8 +26,20 @@ pub fn first_page(vhost: &str, holder: MessageHolder, state: MessageState, limit
 }
 
 /// Of all the messages in a queue of the virtual host `/`.
-pub fn replay_of(queue: &str) -> Replay {
-    Replay { vhost: "/".into(), queue: queue.into(), ..Replay::default() }
+pub fn replay_of(queue: &str) -> Repair {
+    let selection = Selection { state: Some(MessageState::Ready), ..Selection::default() };
+    Repair { selection, ..Repair::new("/", queue, RepairAction::Replay(None)) }
+}
+
+/// Takes the messages with this id out of a delayed exchange, or else all. Returns how many.
+pub fn cancel_delayed(node: &Node, actor: Actor, exchange: &str, id: Option<&str>) -> Result<u64, Error> {
+    let Some(id) = id else {
+        return node.execute(actor, Command::CancelDelayed { vhost: "/".into(), exchange: exchange.into() });
+    };
+    let selection = Selection { ids: Some(vec![id.into()]), ..Selection::default() };
+    let holder = MessageHolder::Exchange(exchange.into());
+    let repair = Repair { holder, selection, ..Repair::new("/", "", RepairAction::Delete) };
+    node.execute(actor, Command::Repair(repair.into())).map(|outcome: RepairOutcome| outcome.done)
 }
 
 struct World {
@@ -60,6 +72,13 @@ impl Node {
 
     pub fn with(settings: Settings) -> Self {
         Self::seeded(0, settings)
+    }
+
+    /// For a test that counts all that is stored, or looks for a name in the files.
+    pub fn unaudited() -> Self {
+        let mut settings = Settings::default();
+        settings.audit.is_enabled = false;
+        Self::with(settings)
     }
 
     pub fn with_message_memory(message_memory_bytes: usize) -> Self {

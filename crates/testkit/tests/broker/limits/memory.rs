@@ -6,7 +6,7 @@ const COUNT: u32 = 1800;
 
 /// `add` makes one more thing of a kind. The estimate must cover the things and a checkpoint of them.
 fn assert_estimated(kind: &str, add: impl Fn(&Client, &str)) {
-    let node = Node::start();
+    let node = Node::unaudited();
     let client = node.connect();
     client.declare("jobs");
     client.send(exchange("hash", "x-consistent-hash"));

@@ -41,7 +41,7 @@ fn the_broker_agrees_with_the_reference() {
 #[test]
 #[should_panic(expected = "the queues are as at no moment")]
 fn a_disk_that_ignores_syncs_is_noticed() {
-    let mut history = History::new(0);
+    let mut history = History::new(5);
     history.node.disk.ignore_file_syncs();
     play(&mut history);
 }

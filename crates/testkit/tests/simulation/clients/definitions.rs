@@ -5,8 +5,8 @@ use std::fmt::{Debug, Write};
 use fastrand::Rng;
 use leveret_engine::Engine;
 use leveret_model::{
-    Actor, ApplyTo, Arguments, BindingSpec, Conditions, ExchangeSpec, Parameter, Pattern, Permission, Policy,
-    PolicyKind, QueueSpec, TableBuf, TopicPermission, UserSpec, Value, VhostSpec,
+    Actor, ApplyTo, Arguments, BindingSpec, Command, Conditions, ExchangeSpec, Parameter, Pattern,
+    Permission, Policy, PolicyKind, QueueSpec, TableBuf, TopicPermission, UserSpec, Value, VhostSpec,
 };
 use leveret_testkit::Operator;
 
@@ -21,7 +21,7 @@ pub fn change(engine: &mut Engine, random: &mut Rng) {
     let binding =
         BindingSpec { vhost: name(), source: name(), destination: name(), ..BindingSpec::default() };
     let kind = if random.bool() { PolicyKind::Ordinary } else { PolicyKind::Operator };
-    let choice = if engine.catalog().vhost(NAME).is_some() { random.u8(..30) } else { 0 };
+    let choice = if engine.catalog().vhost(NAME).is_some() { random.u8(..31) } else { 0 };
     _ = match choice {
         0 => engine
             .put_vhost(&VhostSpec { name: name(), description: Some(text), ..VhostSpec::default() })
@@ -78,6 +78,10 @@ pub fn change(engine: &mut Engine, random: &mut Rng) {
             .map(drop),
         27 => engine.remove_parameter(NAME, NAME, NAME),
         28 => engine.put_global_parameter(NAME, &text).map(drop),
+        29 => engine.run(
+            Actor::Operator,
+            Command::SetPaused { vhost: name(), queue: name(), is_paused: random.bool() },
+        ),
         _ => engine.remove_global_parameter(NAME),
     };
 }

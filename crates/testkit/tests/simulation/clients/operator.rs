@@ -6,8 +6,8 @@ use fastrand::Rng;
 use leveret_engine::{Engine, Execution};
 use leveret_model::{
     Actor, BatchNumber, Command, ConnectionId, Credit, CreditScope, DeliveryTag, Disposition, Event, Flow,
-    LocalKind, Operation, Output, Publish, PublishOutcome, QueueRef, Request, RequestHeader, SessionRequest,
-    Subscription, TagRange, UNDELIVERED,
+    LocalKind, MessageHolder, Operation, Output, Publish, PublishOutcome, QueueRef, Repair, RepairAction,
+    Request, RequestHeader, Selection, SessionRequest, Subscription, TagRange, Target, UNDELIVERED,
 };
 use leveret_testkit::LocalSession;
 
@@ -28,15 +28,17 @@ pub struct Operator {
 
 impl Operator {
     pub fn act(&mut self, engine: &mut Engine, memory: &mut Memory, random: &mut Rng) {
-        match random.u8(..16) {
+        match random.u8(..20) {
             0..5 => self.define(engine, memory, random),
             5 => self.publish(engine, memory, random),
             6..8 => self.webhook.get_or_insert_with(|| Webhook::subscribe(engine)).ask_for(engine, 2),
             8..10 => self.webhook.iter_mut().for_each(|webhook| webhook.settle(engine, memory, random)),
-            10 => replay(engine, Lane::Jobs.queues()[1], random),
-            11 => replay(engine, UNDELIVERED, random),
+            10 => repair(engine, lanes::replay(Lane::Jobs.queues()[1]), random),
+            11 => repair(engine, lanes::replay(UNDELIVERED), random),
             12 => lanes::restore_routes(engine),
             13..15 => lanes::break_a_route(engine, random),
+            15..17 => repair(engine, move_of_jobs(random), random),
+            17..19 => lanes::set_paused(engine, random.choice(Lane::ALL).unwrap(), random.u8(..3) == 0),
             _ => cancel_a_delay(engine, memory),
         }
     }
@@ -167,9 +169,19 @@ impl Webhook {
     }
 }
 
+/// Of the dead letters back to the queue, or of its own messages to its back. With a rate it takes many steps, and
+/// faults come between them.
+fn move_of_jobs(random: &mut Rng) -> Command {
+    let (queues, per_second) = (Lane::Jobs.queues(), random.bool().then(|| random.u64(1..200)));
+    let action = RepairAction::Move(Target::queue(queues[0]));
+    Command::Repair(
+        Repair { per_second, ..Repair::new(VHOST, random.choice(queues).unwrap(), action) }.into(),
+    )
+}
+
 /// One that takes several steps may get only its first, as if its client had gone.
-fn replay(engine: &mut Engine, queue: &str, random: &mut Rng) {
-    match engine.execute(Actor::Operator, lanes::replay(queue)) {
+fn repair(engine: &mut Engine, command: Command, random: &mut Rng) {
+    match engine.execute(Actor::Operator, command) {
         Execution::Done(answer) => drop(answer.unwrap()),
         Execution::Started(id) if random.bool() => engine.cancel(id),
         Execution::Started(_) => {}
@@ -179,9 +191,11 @@ fn replay(engine: &mut Engine, queue: &str, random: &mut Rng) {
 /// It gets only its first step, so that it is known whether the message may be gone.
 fn cancel_a_delay(engine: &mut Engine, memory: &mut Memory) {
     let Some(&number) = memory.sent_to(Lane::Later).last() else { return };
-    let (vhost, exchange, message_id) = (VHOST.into(), DELAYS.into(), Some(number.to_string()));
+    let selection = Selection { ids: Some(vec![number.to_string()]), ..Selection::default() };
+    let holder = MessageHolder::Exchange(DELAYS.into());
+    let cancel = Repair { holder, selection, ..Repair::new(VHOST, "", RepairAction::Delete) };
     let before = delayed_count(engine);
-    match engine.execute(Actor::Operator, Command::CancelDelayed { vhost, exchange, message_id }) {
+    match engine.execute(Actor::Operator, Command::Repair(cancel.into())) {
         Execution::Done(answer) => drop(answer.unwrap()),
         Execution::Started(id) => engine.cancel(id),
     }

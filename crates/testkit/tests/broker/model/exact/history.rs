@@ -134,7 +134,8 @@ impl History {
             order.iter().position(|found| *found == (letter.message.number, Some(letter.died_in.into())))
         };
         self.reference.letters.sort_by_key(|letter| position(letter).unwrap_or(usize::MAX));
-        self.reference.bury_letters(|letter| position(letter).is_some());
+        let in_failed = peek(&self.node, &MessageHolder::Queue(FAILED.into()), MessageState::Ready).len();
+        self.reference.bury_letters(|letter| position(letter).map(|position| position < in_failed));
     }
 
     pub fn reconnect(&mut self, index: usize) {

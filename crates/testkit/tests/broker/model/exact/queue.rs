@@ -61,6 +61,7 @@ pub struct Queue {
     /// Since it was last empty.
     pub has_had_receipts: bool,
     pub takes_delayed: bool,
+    pub is_paused: bool,
 }
 
 impl Queue {
@@ -83,7 +84,7 @@ impl Queue {
     }
 
     pub fn deliverable(&self) -> impl Iterator<Item = &Stay> {
-        self.in_order().filter(|stay| stay.state == State::Ready && !self.is_blocked(stay))
+        self.in_order().filter(|stay| stay.state == State::Ready && !self.is_blocked(stay) && !self.is_paused)
     }
 
     pub fn has_expired(&self, stay: &Stay, now: u64) -> bool {

@@ -188,16 +188,25 @@ impl Reference {
         }
     }
 
-    /// Gives the letters their places, in the order that they are in.
-    pub fn bury_letters(&mut self, has_arrived: impl Fn(&Letter) -> bool) {
+    /// Gives the letters their places, in the order that they are in. `is_in_failed` says whether the broker has
+    /// one there or in a fallback queue, if it has it at all.
+    pub fn bury_letters(&mut self, is_in_failed: impl Fn(&Letter) -> Option<bool>) {
         for letter in std::mem::take(&mut self.letters) {
             let (message, died_in) = (Message { ttl_ms: None, ..letter.message.clone() }, letter.died_in);
             if self.queues[died_in].rules.dead_letter_exchange == Some("") && !self.queues[FAILED].refuses(1)
             {
                 // An expired letter is a duplicate if it is older than some message that holds its key.
-                let may_be_dropped = letter.has_expired && !has_arrived(&letter);
+                let may_be_dropped = letter.has_expired && is_in_failed(&letter) != Some(true);
                 if !(may_be_dropped && self.screen(vec![FAILED], &message).is_empty()) {
                     self.add(FAILED, &message, Some(&letter));
+                } else if Self::targets(&message).len() > 1 {
+                    // The key may be held by another queue's copy of the same publish, and then it is kept aside.
+                    match is_in_failed(&letter) {
+                        Some(_) => self.add(fallback_of(died_in), &message, Some(&letter)),
+                        None => {
+                            self.maybe_undelivered.extend((!letter.uses_fallback).then_some(message.number))
+                        }
+                    }
                 }
             } else if letter.uses_fallback {
                 self.add(fallback_of(died_in), &message, Some(&letter));

@@ -1,0 +1,40 @@
+//! The audit trail's entries for single messages that an operator has seen or sent. They name no body.
+
+use leveret_model::{ArrayBuf, AuditEvent, Envelope, Message, MessageHolder, TableBuf, Value, Via};
+
+use crate::Error;
+use crate::request::Request;
+
+pub(super) const VIEWED: &str = "messages.viewed";
+const MAX_IDS: usize = 100;
+
+/// Call it before the messages are shown. It writes nothing for none.
+pub(super) fn audit<'a, 'm, Messages: ExactSizeIterator<Item = &'m Message>>(
+    request: &'a Request,
+    action: &str,
+    holder: &MessageHolder,
+    messages: Messages,
+) -> impl Future<Output = Result<(), Error>> + Send + use<'a, Messages> {
+    let count = messages.len() as u64;
+    let ids: ArrayBuf =
+        messages.filter_map(|it| it.envelope().message_id()).take(MAX_IDS).map(Value::Text).collect();
+    let event = AuditEvent::new(action, holder.kind(), holder.name().as_bytes())
+        .within(request.vhost().as_bytes())
+        .with_messages(count)
+        .with_details(&TableBuf::of([("ids", ids.as_value())]));
+    async move { if count == 0 { Ok(()) } else { request.audit(event).await } }
+}
+
+/// Only for the console, since programs may publish by HTTP all day.
+pub(super) async fn audit_publish(request: &Request, message: &Envelope<'_>) -> Result<(), Error> {
+    if request.origin().via != Via::Console {
+        return Ok(());
+    }
+    let details = TableBuf::of_present([
+        ("routing_key", Some(Value::Text(message.routing_key))),
+        ("message_id", message.message_id().map(Value::Text)),
+    ]);
+    let event = AuditEvent::new("messages.published", "exchange", message.exchange)
+        .within(request.vhost().as_bytes());
+    request.audit(event.with_messages(1).with_details(&details)).await
+}
