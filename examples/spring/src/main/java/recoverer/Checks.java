@@ -10,7 +10,6 @@ import java.util.Objects;
 import java.util.UUID;
 import org.springframework.amqp.core.Message;
 import org.springframework.amqp.core.MessageBuilder;
-import org.springframework.amqp.core.MessageDeliveryMode;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
 import org.springframework.boot.CommandLineRunner;
 import org.springframework.stereotype.Component;
@@ -28,7 +27,7 @@ record Checks(RabbitTemplate rabbit, Warehouse warehouse) implements CommandLine
     @Override
     public void run(String... args) throws Exception {
         String id = "order-" + UUID.randomUUID();
-        var ledger = new Ledger(ORDERS, id);
+        var operator = new Operator(ORDERS, id);
         Message order = MessageBuilder.withBody("carrots".getBytes())
                 .setContentType("text/plain")
                 .setMessageId(id)
@@ -38,24 +37,21 @@ record Checks(RabbitTemplate rabbit, Warehouse warehouse) implements CommandLine
         rabbit.send(ORDERS, order);
         expect("the first receipt", nextReceipt(), new Receipt("set_aside", 1, ERRORS));
         expect("the listener's calls", warehouse.calls(), 3);
-        expect("the order's standing", ledger.standing(), "dead");
+        expect("the order's standing", operator.standing(), "dead");
         System.out.println("recoverer   an order failed three times, was set aside, and is dead");
 
         warehouse.open();
-        Message failed = take(ERRORS);
-        // Spring does not carry the delivery mode over from a message that it has received.
-        failed.getMessageProperties().setDeliveryMode(MessageDeliveryMode.PERSISTENT);
-        rabbit.send(ORDERS, failed);
-        expect("the receipt after the re-drive", nextReceipt(), new Receipt("acked", 2, null));
-        expect("the order's standing", ledger.standing(), "done");
-        System.out.println("re-drive    it was sent back from the error queue, and is done");
+        expect("the replayed messages", operator.replayFrom(ERRORS), 1);
+        expect("the receipt after the replay", nextReceipt(), new Receipt("acked", 2, null));
+        expect("the order's standing", operator.standing(), "done");
+        System.out.println("replay      it was sent back from the error queue, and is done");
 
         rabbit.send(ORDERS, order);
         expect("the producer's second attempt", nextReceipt(), new Receipt("duplicate", 0, null));
         expect("the listener's calls", warehouse.calls(), 4);
         expect(
                 "the order's history",
-                ledger.events(),
+                operator.events(),
                 List.of("published", "delivered", "set_aside", "published", "delivered", "acked", "duplicate"));
         System.out.println("duplicates  the producer's second attempt was dropped");
     }

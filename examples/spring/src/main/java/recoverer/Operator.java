@@ -9,8 +9,8 @@ import org.springframework.util.Assert;
 import tools.jackson.databind.JsonNode;
 import tools.jackson.databind.json.JsonMapper;
 
-/** What the commands `leveret reconcile` and `leveret trace` say about one message. */
-record Ledger(String queue, String id) {
+/** Runs the commands `leveret reconcile`, `trace` and `replay` for one message. */
+record Operator(String queue, String id) {
 
     /** `done`, `pending`, `dead` or `missing`. */
     String standing() throws IOException {
@@ -23,6 +23,11 @@ record Ledger(String queue, String id) {
 
     List<String> events() throws IOException {
         return leveret("", "trace", id).get("events").valueStream().map(it -> it.get("event").asString()).toList();
+    }
+
+    /** Returns how many messages went back. */
+    int replayFrom(String errorQueue) throws IOException {
+        return leveret("", "replay", errorQueue, "--id", id).get("replayed").asInt();
     }
 
     private static JsonNode leveret(String input, String... arguments) throws IOException {
