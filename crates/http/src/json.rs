@@ -1,6 +1,7 @@
 //! Reading JSON as people and tools really save it.
 
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
 
 use crate::Error;
 
@@ -23,6 +24,13 @@ pub(crate) fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {
         })?;
     input.end().map_err(|error| not_json(&error))?;
     Ok(value)
+}
+
+/// As `parse`, for JSON that has been read already.
+pub(crate) fn convert<'de, T: Deserialize<'de>>(
+    json: impl Deserializer<'de, Error = serde_json::Error>,
+) -> Result<T, Error> {
+    serde_path_to_error::deserialize(json).map_err(|error| Error::bad_request(explain(&error, false)))
 }
 
 /// Says what the field takes, where `serde` names a Rust type. A position helps only in a text of several lines.

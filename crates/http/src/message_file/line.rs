@@ -12,7 +12,7 @@ use serde_json::{Map, Value};
 use super::properties;
 use crate::views::Moment;
 use crate::views::message::{Encoding, Properties};
-use crate::{Error, lenient};
+use crate::{Error, json, lenient};
 
 #[derive(Serialize)]
 struct Written<'a> {
@@ -87,7 +87,7 @@ pub(super) fn read(json: Value, line: u64, queue: &str) -> Result<ImportedMessag
     if !json.is_object() {
         return Err(Error::bad_request("expected one JSON object for each message, and no list around them"));
     }
-    let read: Read = serde_path_to_error::deserialize(json).map_err(Error::bad_request)?;
+    let read: Read = json::convert(json)?;
     let body = read.payload_encoding.decode(read.payload)?;
     if let Some(bytes) = read.payload_bytes.filter(|&bytes| bytes != body.len()) {
         return Err(Error::bad_request(format_args!(

@@ -7,9 +7,9 @@ use leveret_model::Properties as Wire;
 use leveret_model::{Entry, TableBuf, Value as Field};
 use serde_json::{Map, Value};
 
-use crate::Error;
 use crate::table::json_of;
 use crate::views::message::Properties;
+use crate::{Error, json};
 
 const HEADERS: &str = "headers";
 
@@ -33,8 +33,7 @@ fn as_read(value: Value) -> Value {
 /// The `wanted` properties, with the types of the `original` wherever the values are the same.
 pub(super) fn like(original: &[u8], mut wanted: Map<String, Value>) -> Result<Vec<u8>, Error> {
     wanted.retain(|_, value| !value.is_null());
-    let parsed: Properties = serde_path_to_error::deserialize(&wanted)
-        .map_err(|error| Error::bad_request(error).within("properties"))?;
+    let parsed: Properties = json::convert(&wanted).map_err(|error| error.within("properties"))?;
     let known = serde_json::to_value(&parsed)?;
     if let Some(unknown) = wanted.keys().find(|name| known.get(name).is_none()) {
         return Err(Error::bad_request(format_args!(

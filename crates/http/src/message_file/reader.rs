@@ -129,6 +129,8 @@ mod tests {
             (b"{\"payload\": \"a\",\n{\"payload\": \"b\"}", "not valid JSON"),
             (b"{\"payload\": \"\xe9\"}", "not valid UTF-8"),
             (b"{\"body\": \"a\"}", "unknown field `body`"),
+            (b"{\"payload\": 1}", "payload must be text, not 1"),
+            (b"{\"payload\": \"\", \"properties\": {\"priority\": 3.0}}", "priority must be a whole number"),
             (b"{}", "missing field `payload`"),
             (b"[{\"payload\": \"a\"}]", "no list"),
             (b"{\"payload\": \"!\", \"payload_encoding\": \"base64\"}", "not base64"),
