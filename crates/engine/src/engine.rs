@@ -59,7 +59,6 @@ impl Engine {
         let (mut state, memtable, connections) = recovered.into_parts();
         let newest = MessageId::new(state.queues.last_sequence(), true);
         let (mut clients, mut cx) = (Clients::default(), Context::new(settings, now, seed, memtable, newest));
-        cx.arrivals.sample(state.queues.last_sequence(), now);
         start::start(&mut clients, &mut state, &mut cx, connections);
         cx.storage.journal.await_all();
         let jobs = Jobs::resumed(&state);
@@ -84,17 +83,18 @@ impl Engine {
 
     /// Time has passed. An earlier time is ignored: only [`Self::shift_time`] goes back.
     pub fn set_time(&mut self, now: Time) {
-        if now.0 / 1000 > self.cx.now.0 / 1000 {
-            self.cx.arrivals.sample(self.state.queues.last_sequence(), self.cx.now);
-        }
+        let is_new_second = now.0 / 1000 > self.cx.now.0 / 1000;
         self.cx.now = self.cx.now.max(now);
+        if is_new_second {
+            self.state.sample_arrivals(&mut self.cx);
+        }
     }
 
     /// The system's clock has been set. Stored times follow it, and timeouts keep the time that they have left.
     pub fn shift_time(&mut self, ms: i64) {
         let Self { clients, state, cx, .. } = self;
-        cx.arrivals.sample(state.queues.last_sequence(), cx.now);
         cx.shift_time(ms);
+        state.sample_arrivals(cx);
         clients.shift_time(ms);
         state.queues.all_mut().for_each(|queue| queue.shift_time(&mut cx.scheduler, ms));
     }

@@ -38,6 +38,11 @@ pub(crate) fn start(
 ) {
     let is_new = state.next_object() == 1;
     state.queues.forget_finalized();
+    if state.arrivals.is_empty() {
+        // Format 1 has no samples, so the ages of its messages count from here.
+        state.commit(cx, Change::ArrivalSampled(0, cx.now));
+    }
+    state.sample_arrivals(cx);
     let Cluster { mut id, name, mut salt, imported_files } = state.catalog.cluster().clone();
     if salt == (0, 0) {
         salt = (cx.random.number(), cx.random.number());

@@ -134,7 +134,7 @@ impl<'a> TopologyReader<'a> {
     fn age_ms(self, id: MessageId) -> u64 {
         let exact = self.cx.storage.cache.get(id).map(|message| message.arrival());
         exact
-            .or_else(|| self.cx.arrivals.arrived_by(id))
+            .or_else(|| self.state.arrivals.time_of(id))
             .map_or(0, |arrival| self.cx.now.0.saturating_sub(arrival.0))
     }
 

@@ -4,7 +4,7 @@
 
 use std::collections::VecDeque;
 
-use leveret_model::{BatchNumber, Message, MessageId, QueueId};
+use leveret_model::{BatchNumber, Message, MessageId, QueueId, Time};
 use minicbor::Encode;
 
 use super::record::{self, Change, QueueEvent, ROW};
@@ -62,6 +62,8 @@ pub(crate) struct PendingBatches {
     committed: BatchNumber,
     /// A client of a cluster outlives the leader, and could not know that a transient message was lost with it.
     takes_transient: bool,
+    /// The sample of arrivals that is to be written with the next message.
+    unwritten_sample: Option<Time>,
 }
 
 impl PendingBatches {
@@ -79,6 +81,7 @@ impl PendingBatches {
             durable_message: newest_recovered,
             committed: BatchNumber(0),
             takes_transient,
+            unwritten_sample: None,
         }
     }
 
@@ -119,6 +122,19 @@ impl PendingBatches {
         self.open.message_bytes += message.encoded_len();
         self.open.messages.push((id, message));
         self.newest_message = id;
+        if let Some(time) = self.unwritten_sample {
+            self.write_sample(id, time);
+        }
+    }
+
+    pub fn date_next_message(&mut self, now: Time) {
+        self.unwritten_sample = Some(now);
+    }
+
+    #[cold]
+    fn write_sample(&mut self, id: MessageId, time: Time) {
+        self.unwritten_sample = None;
+        self.write_change(&Change::ArrivalSampled(id.sequence(), time));
     }
 
     /// The batch that an output must wait for, if it reports on all that has happened so far.

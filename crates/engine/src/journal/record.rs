@@ -123,6 +123,9 @@ pub(crate) enum Change {
     ConsoleLoginsEnded(#[n(0)] Vec<Name>),
     #[n(29)]
     PauseSet(#[n(0)] QueueId, #[n(1)] bool),
+    /// The messages from this sequence number on have arrived at about this time, up to the next such record.
+    #[n(30)]
+    ArrivalSampled(#[n(0)] u64, #[n(1)] Time),
 }
 
 /// What a purge leaves: the messages that were unacked. Replay cannot tell those from the ready ones.

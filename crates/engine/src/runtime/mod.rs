@@ -1,7 +1,6 @@
 //! What every part of the engine needs in order to act: the time, the settings, and the places where its
 //! effects go. No catalog, queue or client is in here.
 
-pub(crate) mod arrivals;
 pub(crate) mod audit;
 pub(crate) mod counts;
 pub(crate) mod event_log;
@@ -13,7 +12,6 @@ pub(crate) mod timers;
 
 use leveret_model::{MessageId, ReceiptWriter, Time};
 
-use self::arrivals::Arrivals;
 use self::audit::Auditing;
 use self::counts::NodeCounts;
 use self::event_log::EventLog;
@@ -48,7 +46,6 @@ pub(crate) struct Context {
     pub random: Random,
     pub receipts: ReceiptWriter,
     pub counts: NodeCounts,
-    pub arrivals: Arrivals,
     pub log: EventLog,
     pub audit: Auditing,
     pub repairs: Repairs,
@@ -69,7 +66,6 @@ impl Context {
             meter: WorkMeter::default(),
             receipts: ReceiptWriter::default(),
             counts: NodeCounts::default(),
-            arrivals: Arrivals::default(),
             log: EventLog::default(),
             audit: Auditing::default(),
             repairs: Repairs::default(),

@@ -1,6 +1,7 @@
 //! All that survives a restart: the catalog, the exchanges and the queues. The live engine and replay change
 //! it through the same `apply`, and a checkpoint is a copy of it.
 
+pub(crate) mod arrivals;
 pub(crate) mod checkpoint;
 pub(crate) mod connections;
 pub(crate) mod contradictions;
@@ -13,6 +14,7 @@ use leveret_model::{
     VhostId, Via,
 };
 
+use self::arrivals::Arrivals;
 use self::staged_import::StagedImport;
 use crate::audit::changes::Before;
 use crate::audit::trail;
@@ -36,6 +38,7 @@ pub(crate) struct State {
     pub catalog: Catalog,
     pub exchanges: Exchanges,
     pub queues: Queues,
+    pub arrivals: Arrivals,
     /// The highest id of any virtual host, exchange or queue.
     last_object: u64,
     import: StagedImport,
@@ -96,6 +99,13 @@ impl State {
         if changed_bindings > 0 {
             self.note_subscribers(cx);
         }
+    }
+
+    /// Dates the messages that come next. The journal gets the time only together with the first that it stores, so
+    /// that this costs no sync of its own, and no crash leaves a message without it.
+    pub fn sample_arrivals(&mut self, cx: &mut Context) {
+        self.arrivals.sample(self.queues.last_sequence() + 1, cx.now);
+        cx.storage.journal.date_next_message(cx.now);
     }
 
     fn before(&self) -> Before<'_> {
@@ -190,6 +200,7 @@ impl State {
     pub fn apply(&mut self, change: Change) -> Option<Vec<IdSet>> {
         match change {
             Change::SequenceReserved(sequence) => self.queues.reserve_sequence(sequence),
+            Change::ArrivalSampled(sequence, time) => self.arrivals.sample(sequence, time),
             Change::VhostSet(VhostDefinition { id, .. }) => {
                 self.last_object = self.last_object.max(id.0);
                 self.catalog.apply(change)?;

@@ -37,6 +37,7 @@ impl PendingSnapshot {
     ) -> Self {
         let last_sequence = state.queues.last_sequence();
         let mut changes = vec![Change::SequenceReserved(last_sequence)];
+        changes.extend(state.arrivals.as_changes());
         changes.extend(state.catalog.as_changes());
         let mut bindings = Vec::new();
         for exchange in state.exchanges.iter().filter(|exchange| exchange.definition().is_journalled()) {

@@ -30,6 +30,10 @@ fn all_that_is_durable_outlives_the_leader() {
     let kept = ["definitions", "trace/%2F/done", "trace/%2F/late", "cluster-name"];
     api.publish("receipts", "a confirm, which all before it has had too");
     let before = kept.map(|path| api.get(path));
+    // A queue with groups would read its messages, and so learn their age.
+    let age_ms = || api.get("queues/%2F/work.dead")["oldest_ready_age_ms"].as_u64().unwrap();
+    wait_until("the dead letter has aged", || age_ms() >= 1000);
+    let age_before_ms = age_ms();
 
     cluster[0].kill();
     assert_ne!(cluster.await_voters(1, 2), 0);
@@ -40,6 +44,7 @@ fn all_that_is_durable_outlives_the_leader() {
     api.publish("work", "done");
     assert_has(&api.get("queues/%2F/work"), json!({"messages": 1, "messages_waiting": 1}));
     api.wait_for_messages("work.dead", 1);
+    assert!(age_ms() >= age_before_ms);
     let next =
         api.send("POST", "queues/%2F/ordered/get", json!({"count": 1, "ackmode": "ack_requeue_false"}));
     assert_eq!(column(&next.json(), "payload"), json!(["second"]));

@@ -108,3 +108,37 @@ fn a_delay_line_and_a_queue_of_dead_letters_are_known_by_their_use() {
         .counts;
     assert_eq!((counts.published, counts.guarantees.dead_letters_received), (1, 1));
 }
+
+#[test]
+fn the_age_of_a_backlog_outlasts_crashes_restarts_and_compaction() {
+    const MINUTE_MS: u64 = 60_000;
+    let node = Node::start();
+    let client = node.connect();
+    ["old", "young"].into_iter().for_each(|queue| client.declare(queue));
+    node.advance(60 * MINUTE_MS);
+    send(&client, "old", "m");
+    node.advance(20 * MINUTE_MS);
+    send(&client, "young", "m");
+    // The broker takes no step after the last message, as if it had crashed at once.
+    node.leap(5 * MINUTE_MS);
+    let minutes = |queue| {
+        let view = node.act(|broker| broker.topology().queue_view(broker.topology().queue_id("/", queue)?));
+        view.unwrap().oldest_ready_age_ms.unwrap() / MINUTE_MS
+    };
+    let compact = |node: &Node| {
+        node.reclaim();
+        node.power_cut();
+    };
+    for (round, interrupt) in (0..).zip([Node::power_cut, Node::restart, compact]) {
+        interrupt(&node);
+        assert_eq!((minutes("old"), minutes("young")), (25 + round, 5 + round));
+        node.advance(MINUTE_MS);
+    }
+
+    let chosen = |older_than_ms, newer_than_ms| {
+        let selection = leveret_model::Selection { older_than_ms, newer_than_ms, ..Default::default() };
+        run_repair(&node, Repair { selection, is_dry_run: true, ..moving("old", "young") }).done
+    };
+    let limits = [27, 29].map(|minutes| Some(minutes * MINUTE_MS));
+    assert_eq!(limits.map(|limit| (chosen(limit, None), chosen(None, limit))), [(1, 0), (0, 1)]);
+}
