@@ -26,14 +26,15 @@ test("a failed message is found by its id, and replayed", async ({ ui, page, bro
     "Out of retries",
   ]);
   await expect(ui.card("Timeline")).toContainText("to test · consumer gateway · user guest");
-  await expect(ui.card("Timeline")).toContainText("This queue’s dead letters go to payments.dead.");
+  await expect(ui.card("Timeline")).toContainText("Its dead letter went to payments.dead.");
   await expect(ui.card("Where it is now")).toContainText("payments.dead");
 
   await ui.press("Replay");
   await expect(ui.dialog).toContainText("Replay 1 message?");
   await expect(ui.dialog).toContainText("1 back to payments");
   await ui.confirm("Replay");
-  await expect(events.last()).toHaveText("Back in the queue");
+  await expect(events.last()).toHaveText("Arrived by a replay");
+  await expect(ui.card("Timeline").locator("li").last()).toContainText("from payments.dead");
   expect(await drain(client, "payments")).toEqual(["pay/2?"]);
   await ui.press("Refresh");
   await expect(events.last()).toHaveText("Acked");

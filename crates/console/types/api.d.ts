@@ -288,7 +288,8 @@ declare namespace Api {
     late?: true;
     body_differs?: true;
     set_aside_in?: string;
-    after_death?: true;
+    arrived_by?: "dead_letter" | "replay" | "move" | "copy" | "edit";
+    from?: string;
     dead_letter_queues?: string[];
   }
 

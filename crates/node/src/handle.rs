@@ -6,7 +6,7 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use leveret_config::{Config, Limit, SocketOptions};
-use leveret_engine::{Engine, LedgerScan, LoopbackUsers, MessageStatus, Trace, TraceEvent};
+use leveret_engine::{Engine, LedgerScan, LoopbackUsers, MessageStatus, Trace, Traced};
 use leveret_model::{Actor, Command, FeatureLevel, FromAnswer, LocalClient, Requester};
 use leveret_persistence::EngineAccess;
 use leveret_replication::ClusterHandle;
@@ -382,7 +382,7 @@ impl Handle {
     }
 
     /// Finishes what `LedgerReader::begin_trace` began. It reads the disk, and blocks.
-    pub fn trace(&self, trace: Trace) -> Result<Result<Vec<TraceEvent>, Error>, Stopped> {
+    pub fn trace(&self, trace: Trace) -> Result<Result<Traced, Error>, Stopped> {
         Ok(self.shard()?.indexer.trace(trace).map_err(Error::from))
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use leveret_engine::{KeyLookup, LedgerScan, MessageStatus, Row, Snapshot, Trace, TraceEvent};
+use leveret_engine::{KeyLookup, LedgerScan, MessageStatus, Row, Snapshot, Trace, Traced};
 use leveret_model::Time;
 use leveret_store::{Error, Index};
 use parking_lot::Mutex;
@@ -54,9 +54,9 @@ impl Indexer {
         Ok(lookup)
     }
 
-    pub fn trace(&self, mut trace: Trace) -> Result<Vec<TraceEvent>, Error> {
-        self.index.find(&[trace.key()], |row| trace.found(from_store(row)))?;
-        Ok(trace.events())
+    pub fn trace(&self, mut trace: Trace) -> Result<Traced, Error> {
+        self.index.find(&trace.keys(), |row| trace.found(from_store(row)))?;
+        Ok(trace.finish())
     }
 
     pub fn scan(&self, scan: &LedgerScan, emit: impl FnMut(MessageStatus<'_>) -> bool) -> Result<(), Error> {

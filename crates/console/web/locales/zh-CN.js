@@ -876,14 +876,20 @@ export default {
   "The search stopped before the end of {count} queues and exchanges, such as {names}.":
     "有 {count} 个队列或交换机未搜索完，例如 {names}。",
   "The timeline is that of {id}, which mentions it.": "下面是提到它的消息 {id} 的时间线。",
+  "Past messages with this correlation id": "曾带有此关联 ID 的消息",
   "Messages that mention it": "提到它的消息",
-  "The search box takes a whole message id, correlation id or header value. A message that has left its queue is known only to a ledger, and only by its message id.":
-    "请在搜索框中输入完整的消息 ID、关联 ID 或消息头的值。已离开队列的消息只有台账有记录，且只能按消息 ID 查找。",
+  "The search box takes a whole message id, correlation id or header value. A message that has left its queue is known only to a ledger, by its message id or correlation id.":
+    "请在搜索框中输入完整的消息 ID、关联 ID 或消息头的值。已离开队列的消息只有台账有记录，可按消息 ID 或关联 ID 查找。",
   "consumer {tag}": "消费者 {tag}",
   "user {name}": "用户 {name}",
-  "Back in the queue": "回到队列",
-  "After it died here, it was replayed, routed back or sent again.": "它在此成为死信后，被重放、路由回来或重新发送。",
-  "This queue’s dead letters go to {places}.": "此队列的死信会进入 {places}。",
+  "Arrived as a dead letter": "作为死信进入",
+  "Arrived by a replay": "经重放进入",
+  "Arrived by a move": "经移动进入",
+  "Arrived as an operator’s copy": "作为运维人员复制的副本进入",
+  "Arrived after an edit": "经编辑后进入",
+  "Taken out by a move or an edit": "因移动或编辑而移出",
+  "from {place}": "来自 {place}",
+  "Its dead letter went to {places}.": "其死信进入了 {places}。",
   "This queue is exclusive to the connection {connection}. No other can look at its messages or change it.":
     "此队列由连接 {connection} 独占。其他连接不能查看其消息，也不能修改它。",
   "They leave the queue for good. This browser tab then has the only copy.":

@@ -14,7 +14,8 @@ use crate::text::plain;
 #[derive(clap::Args)]
 #[command(after_help = "Exits with 0 if the message is known, 1 if not, and 2 on an error.")]
 pub struct Arguments {
-    /// The message's message_id property, or the header that its queue names in x-ledger-header
+    /// The message's message_id property, or the header that its queue names in x-ledger-header. A
+    /// correlation_id gives the ids of the messages that had it, once they have left their queue
     #[arg(allow_negative_numbers = true)]
     id: String,
     #[command(flatten)]
@@ -24,6 +25,8 @@ pub struct Arguments {
 #[derive(Deserialize)]
 struct History {
     events: Vec<Value>,
+    #[serde(default)]
+    correlated_ids: Vec<Value>,
 }
 
 pub(super) fn run(Arguments { id, options }: &Arguments) -> Result<Verdict, Failure> {
@@ -34,9 +37,19 @@ pub(super) fn run(Arguments { id, options }: &Arguments) -> Result<Verdict, Fail
         tell("leveret", &format!("{}. {why}", options.no_such("trace of the message", id)));
         return Ok(Verdict::No);
     };
-    let History { events } = shaped(&answer)?;
-    if options.json { print_json(&answer) } else { print(&timeline(id, &events)) }?;
+    let History { events, correlated_ids } = shaped(&answer)?;
+    let parts = [
+        (!events.is_empty()).then(|| timeline(id, &events)),
+        (!correlated_ids.is_empty()).then(|| correlated(id, &correlated_ids)),
+    ];
+    let lines = parts.into_iter().flatten().collect::<Vec<_>>().join(&String::new());
+    if options.json { print_json(&answer) } else { print(&lines) }?;
     Ok(Verdict::Yes)
+}
+
+fn correlated(id: &str, ids: &[Value]) -> Vec<String> {
+    let heading = format!("Messages with the correlation id \"{id}\", latest first:");
+    std::iter::once(heading).chain(ids.iter().map(|id| format!("  {}", plain(id)))).collect()
 }
 
 fn timeline(id: &str, events: &[Value]) -> Vec<String> {
@@ -44,7 +57,7 @@ fn timeline(id: &str, events: &[Value]) -> Vec<String> {
     let rows = events.iter().map(|event| {
         let at = plain(&event["at"]);
         let gap = between(&previous, &at).map(|gap| format!("+{gap}")).unwrap_or_default();
-        let row = [precise_time(&at), gap, plain(&event["queue"]), plain(&event["event"]), details(event)];
+        let row = [precise_time(&at), gap, plain(&event["queue"]), name(event), details(event)];
         previous = at;
         row
     });
@@ -52,6 +65,14 @@ fn timeline(id: &str, events: &[Value]) -> Vec<String> {
         vec![format!("Message \"{id}\": {}", counted(events.len() as u64, "event")), String::new()];
     lines.extend(table(["TIME (UTC)", "AFTER", "QUEUE", "EVENT", "DETAILS"], rows.collect()));
     lines
+}
+
+fn name(event: &Value) -> String {
+    match event {
+        _ if event["arrived_by"].is_string() => "arrived".into(),
+        _ if event["replayed"] == true => "replayed".into(),
+        _ => plain(&event["event"]),
+    }
 }
 
 fn details(event: &Value) -> String {
@@ -64,12 +85,14 @@ fn details(event: &Value) -> String {
         None => format!("retry at {at}"),
     };
     let parts = [
-        (event["replayed"] == true).then(|| "replayed".into()),
-        (event["copy"] == true).then(|| "a consumer's copy".into()),
-        (event["after_death"] == true).then(|| "back after its death".into()),
-        event["dead_letter_queues"].as_array().map(|queues| {
-            format!("dead letters go to {}", queues.iter().map(plain).collect::<Vec<_>>().join(" and "))
+        field("arrived_by").map(|action| match &*action {
+            "dead_letter" => format!("as a dead letter from {}", plain(&event["from"])),
+            _ => format!("by an operator's {action} from {}", plain(&event["from"])),
         }),
+        (event["copy"] == true).then(|| "a consumer's copy".into()),
+        event["dead_letter_queues"]
+            .as_array()
+            .map(|queues| format!("went to {}", queues.iter().map(plain).collect::<Vec<_>>().join(" and "))),
         (event["late"] == true).then(|| "learnt late".into()),
         labelled("in", "set_aside_in"),
         labelled("attempt", "attempt"),

@@ -211,7 +211,7 @@ pub(super) fn end_waiting_retry(state: &mut State, cx: &mut Context, copy: &Enve
     let is_original =
         |it: &&Stamp| outcome.is_failure() && is_copy_of(&state.queues, &cx.storage, it, copy, it.queue);
     if let Some(original) = stamps.latest().filter(is_original) {
-        correct_outcome(state, cx, original, copy, Ending { outcome, set_aside_in: None });
+        correct_outcome(state, cx, original, copy, outcome.into());
     }
 }
 
@@ -276,7 +276,8 @@ fn tell_original(state: &mut State, cx: &mut Context, original: &Stamp, copy: &E
     connections::record_tracking(&mut cx.storage.journal, &state.queues[original.queue], original.message);
     // A retry in the queue has a history of its own, which replaces the original's.
     if !is_in_time && copied != Copied::Retried {
-        let ending = Ending { outcome: copied.outcome(), set_aside_in: copied.error_queue() };
+        let outcome = copied.outcome();
+        let ending = Ending { set_aside_in: copied.error_queue(), ..outcome.into() };
         correct_outcome(state, cx, original, copy, ending);
     }
 }

@@ -1,7 +1,9 @@
 //! Finalizing the messages that have left a queue. A message's dead letter, its receipt, its index rows and the
 //! record that all this is done are in one batch, so no crash loses or doubles any of them.
 
-use leveret_model::{Envelope, Message, MessageId, Outcome, QueueId, Undelivered, UndeliveredReason};
+use std::ops::RangeInclusive;
+
+use leveret_model::{Envelope, Message, MessageId, Name, Outcome, QueueId, Undelivered, UndeliveredReason};
 
 use super::dead_letter::{DeadLetterResult, Dying, dead_letter};
 use super::death;
@@ -21,6 +23,8 @@ use crate::state::{State, connections};
 
 /// How often a dead letter that must not be dropped looks for a queue again.
 const RETRY_MS: u64 = 1000;
+/// The ledger names no more of the queues that took one dead letter.
+const MAX_NAMED_QUEUES: usize = 16;
 
 /// Finalizes one slice of the queue's messages, and returns how many. The queue may have been deleted.
 pub(crate) fn run(state: &mut State, cx: &mut Context, id: QueueId, make_room: MakeRoom<'_>) -> usize {
@@ -93,11 +97,13 @@ fn finalize_one(
     };
     let DeadLetterResult::Done(targets) = &result else { return result };
     let dead_letters = first_sequence..=state.queues.last_sequence();
+    let has_ledger = state.queues[queue].ledger().is_some();
+    let taken_by = if has_ledger { holders_among(state, targets, &dead_letters) } else { Vec::new() };
     if let (Outcome::Died(_), Some(live)) = (action.outcome(), state.queues.get_mut(queue)) {
         reporting::await_late_ack(live, &cx.storage, id, message, dead_letters, targets);
         connections::record_death(&mut cx.storage.journal, live, id);
     }
-    let due = reporting::finalize(&mut state.queues[queue], cx, id, message, action, moment);
+    let due = reporting::finalize(&mut state.queues[queue], cx, id, message, action, moment, taken_by);
     receipts::send_due(state, cx, queue, due);
     if matches!(action, PendingAction::Report(_) | PendingAction::KeepAsUndelivered)
         && envelope.is_waiting_retry()
@@ -105,6 +111,18 @@ fn finalize_one(
         copies::end_waiting_retry(state, cx, &envelope, action.outcome());
     }
     result
+}
+
+fn ids_of(sequences: &RangeInclusive<u64>) -> impl Iterator<Item = MessageId> + use<> {
+    sequences.clone().flat_map(|it| [true, false].map(|stored| MessageId::new(it, stored)))
+}
+
+/// Some of the queues that a dead letter was offered to may have refused it.
+fn holders_among(state: &State, queues: &[QueueId], dead_letters: &RangeInclusive<u64>) -> Vec<Name> {
+    let queues =
+        queues.iter().filter_map(|&id| state.queues.get(id)).filter(|it| !it.definition().holds_delays());
+    let holders = queues.filter(|queue| ids_of(dead_letters).any(|id| queue.contents().locate(id).is_some()));
+    holders.take(MAX_NAMED_QUEUES).map(|queue| queue.name().clone()).collect()
 }
 
 /// The message was waiting in a delayed exchange, or was a dead letter of a temporary queue.
@@ -134,11 +152,9 @@ fn keep_from_deleted(
 /// the ledger and the producer are told.
 #[cold]
 pub(crate) fn finish_late(state: &mut State, cx: &mut Context, from: QueueId, dead: DeadMessage) {
-    let ids =
-        || dead.dead_letters.clone().flat_map(|it| [true, false].map(|stored| MessageId::new(it, stored)));
     for &target in &dead.queues {
         let Some(queue) = state.queues.get_mut(target) else { continue };
-        for id in ids() {
+        for id in ids_of(&dead.dead_letters) {
             if queue.contents().locate(id).is_some() {
                 queue.record(&mut cx.storage.journal, id, QueueEvent::FinishedLate);
             }

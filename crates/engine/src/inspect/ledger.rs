@@ -4,7 +4,7 @@ use leveret_model::{Access, Actor, Error, ErrorKind, MessageHolder};
 
 use crate::queue::Queue;
 use crate::queue::ledger::history::ReadView;
-use crate::queue::ledger::line::{ledger_key, ledger_scope};
+use crate::queue::ledger::line::{correlation_key, ledger_key, ledger_scope};
 use crate::queue::ledger::scan::LedgerScan;
 use crate::queue::ledger::trace::Trace;
 use crate::runtime::Context;
@@ -47,6 +47,7 @@ impl<'a> LedgerReader<'a> {
         let view = self.view(self.state.queues.all().filter(|queue| queue.vhost() == caller.vhost));
         Ok(Trace::new(
             ledger_key(self.cx.storage.salt, caller.vhost, message_id),
+            correlation_key(self.cx.storage.salt, caller.vhost, message_id),
             message_id.into(),
             readable,
             view,

@@ -50,6 +50,7 @@ pub(crate) fn finalize(
     message: &Message,
     action: PendingAction,
     moment: Moment,
+    dead_letter_queues: Vec<Name>,
 ) -> Option<DueReceipt> {
     let (storage, envelope, outcome) = (&mut cx.storage, message.envelope(), action.outcome());
     let deduplicator = queue.deduplicator();
@@ -65,7 +66,8 @@ pub(crate) fn finalize(
     let outstanding = queue.outstanding.as_mut().filter(|_| outcome == Outcome::SetAside);
     let set_aside_in = outstanding.and_then(|it| it.take_error_queue(id));
     if let Some(ledger) = &mut queue.ledger {
-        ledger.left(storage, id, &envelope, Ending { outcome, set_aside_in: set_aside_in.clone() }, moment);
+        let ending = Ending { outcome, set_aside_in: set_aside_in.clone(), dead_letter_queues };
+        ledger.left(storage, id, &envelope, ending, moment);
     }
     let attempts = (envelope.owes_receipt && outcome.is_final()).then(|| attempts(queue, id, outcome));
     queue.record(&mut storage.journal, id, QueueEvent::Finalized(action));
@@ -139,8 +141,7 @@ pub(crate) fn report_late_ack(queue: &mut Queue, cx: &mut Context, dead: DeadMes
     if let Some(keys) = &dead.keys {
         queue.deduplicator().open_window(&mut cx.storage, dead.id, keys, Outcome::Acked, cx.now);
     }
-    let ending = Ending { outcome: Outcome::Acked, set_aside_in: None };
-    report_correction(queue, cx, dead.id, dead.message_id, ending, dead.receipt)
+    report_correction(queue, cx, dead.id, dead.message_id, Outcome::Acked.into(), dead.receipt)
 }
 
 fn report_correction(

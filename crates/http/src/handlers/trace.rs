@@ -1,8 +1,6 @@
 //! The history of one message id.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use leveret_engine::TraceEvent;
+use leveret_engine::{TraceEvent, Traced};
 use leveret_model::Name;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -18,6 +16,8 @@ pub(crate) struct Trace {
     message_id: String,
     /// Oldest first, from the queues that the user may read.
     events: Vec<Event>,
+    /// The messages that had the id as their `correlation_id`, and have left such a queue. Latest first, up to 100.
+    correlated_ids: Vec<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -63,17 +63,21 @@ struct Event {
     /// It left by a replay.
     #[serde(skip_serializing_if = "Option::is_none")]
     replayed: Option<bool>,
-    /// Of a publish: the id has died in this queue before. A replay looks so, and so does sending it again.
+    /// Of a publish that no client has made: `replay`, `move`, `copy`, `edit` or `dead_letter`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    after_death: Option<bool>,
-    /// Of a death: the queues that this queue's dead letters go to now.
+    arrived_by: Option<String>,
+    /// With `arrived_by`: the queue or the delayed exchange that it came from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    from: Option<String>,
+    /// Of a death: up to 16 of the queues that took its dead letter.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     dead_letter_queues: Vec<String>,
 }
 
-impl Event {
-    fn new(event: TraceEvent, dead_letter_queues: &BTreeMap<Name, BTreeSet<Name>>) -> Self {
-        let onward = dead_letter_queues.get(&event.queue).filter(|_| event.is_death);
+impl From<TraceEvent> for Event {
+    fn from(event: TraceEvent) -> Self {
+        let action = |repair: Option<Name>| repair.map_or("dead_letter".into(), |it| it.to_string());
+        let (arrived_by, from) = event.transfer.map(|it| (action(it.repair), it.from.to_string())).unzip();
         let known = |name: Name| (!name.is_empty()).then(|| name.to_string());
         let recipient = event.recipient.unwrap_or_default();
         let (exchange, routing_key) =
@@ -96,8 +100,9 @@ impl Event {
             set_aside_in: event.set_aside_in.map(|queue| queue.to_string()),
             late: event.is_late.then_some(true),
             replayed: event.replayed.then_some(true),
-            after_death: event.follows_death.then_some(true),
-            dead_letter_queues: onward.into_iter().flatten().map(Name::to_string).collect(),
+            arrived_by,
+            from,
+            dead_letter_queues: event.dead_letter_queues.iter().map(Name::to_string).collect(),
         }
     }
 }
@@ -109,22 +114,14 @@ pub(crate) async fn show(request: Request) -> Result<Whole<Trace>, Error> {
             engine.ledger().begin_trace(actor, request.vhost(), message_id.as_bytes())
         })
         .await?;
-    let vhost = request.vhost().to_owned();
     run_blocking(move || {
-        let events = handle.trace(trace)?.map_err(Error::unavailable)?;
-        if events.is_empty() {
+        let Traced { events, correlated_ids } = handle.trace(trace)?.map_err(Error::unavailable)?;
+        if events.is_empty() && correlated_ids.is_empty() {
             return Err(Error::not_found());
         }
-        let mut dead_letter_queues = BTreeMap::new();
-        for name in BTreeSet::from_iter(events.iter().filter(|it| it.is_death).map(|it| it.queue.clone())) {
-            let onward = handle.read(|engine| {
-                let id = engine.topology().queue_id(&vhost, &name.to_string())?;
-                Some(engine.previews().dead_letter_queues(id))
-            })?;
-            dead_letter_queues.insert(name, onward.unwrap_or_default());
-        }
-        let events = events.into_iter().map(|event| Event::new(event, &dead_letter_queues)).collect();
-        Ok(Whole(Trace { message_id, events }))
+        let events = events.into_iter().map(Event::from).collect();
+        let correlated_ids = correlated_ids.iter().map(Name::to_string).collect();
+        Ok(Whole(Trace { message_id, events, correlated_ids }))
     })
     .await
 }

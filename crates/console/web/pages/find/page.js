@@ -3,12 +3,12 @@
 import { current } from "../../app/address.js";
 import { page, refresh } from "../../app/live.js";
 import { scope, session } from "../../app/session.js";
-import { placeLink } from "../../parts/links.js";
+import { findHref, link, placeLink } from "../../parts/links.js";
 import { MessageTable, peekedColumns, STATES } from "../../parts/messages.js";
 import { askToReplay, isReplayable } from "../../parts/replay.js";
 import { button } from "../../ui/controls.js";
 import { h } from "../../ui/dom.js";
-import { card, code, emptyState, heading, notice } from "../../ui/layout.js";
+import { card, code, emptyState, heading, joined, notice } from "../../ui/layout.js";
 import { t, tx } from "../../ui/text.js";
 import { ID, lookIn } from "./search.js";
 import { timeline } from "./timeline.js";
@@ -37,6 +37,12 @@ function matchCard(title, vhost, matches, messages) {
     after: [matches.some(replay) && { title: t("Actions"), look: "control", cell: replay }],
   });
   return matches.length > 0 && card(title, content);
+}
+
+/** @param {Result} result */
+function correlatedCard({ vhost, correlatedIds }) {
+  const links = correlatedIds.map((id) => link(findHref(vhost, id), id));
+  return links.length > 0 && card(t("Past messages with this correlation id"), h("p", null, joined(links, " · ")));
 }
 
 /** @param {Result} result */
@@ -77,6 +83,7 @@ export function findPage() {
       !isAlone && h("h2", null, t("In the virtual host {vhost}", { vhost })),
       matchCard(t("Where it is now"), vhost, own, messages),
       matchCard(t("Messages that mention it"), vhost, others, messages),
+      correlatedCard(result),
       history(result, text),
     );
   };
@@ -93,9 +100,9 @@ export function findPage() {
       };
     },
     view({ id, hasMore, results }) {
-      const hits = results.filter((result) => result.matches.length + result.events.length > 0);
+      const hits = results.filter((it) => it.matches.length + it.events.length + it.correlatedIds.length > 0);
       const advice = t(
-        "The search box takes a whole message id, correlation id or header value. A message that has left its queue is known only to a ledger, and only by its message id.",
+        "The search box takes a whole message id, correlation id or header value. A message that has left its queue is known only to a ledger, by its message id or correlation id.",
       );
       return [
         heading(id || t("Find a message"), {

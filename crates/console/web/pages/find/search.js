@@ -10,6 +10,7 @@ import { may } from "../../app/permissions.js";
  * @property {Match[]} matches
  * @property {string} tracedId The text, or else the id of the one message that has the text elsewhere.
  * @property {Api.TraceEvent[]} events
+ * @property {string[]} correlatedIds Of the messages that had the text as their correlation id, and have left a queue.
  * @property {string[]} unfinished Some of the queues and exchanges that were not read to their end.
  * @property {number} unfinishedCount
  */
@@ -30,10 +31,10 @@ function fieldWith({ message_id: id, properties: { message_id, correlation_id, h
   return header === undefined ? undefined : `headers.${header}`;
 }
 
-/** None for text that is no message id, or in a virtual host that the user only monitors. @param {string} vhost @param {string} id @returns {Promise<Api.TraceEvent[]>} */
-async function eventsOf(vhost, id) {
+/** None for text that is no message id, or in a virtual host that the user only monitors. @param {string} vhost @param {string} id @returns {Promise<{ events: Api.TraceEvent[], correlated_ids: string[] }>} */
+async function traceOf(vhost, id) {
   const trace = await optional(get(["trace", vhost, id]), [400, 401, 404]);
-  return trace?.events ?? [];
+  return trace ?? { events: [], correlated_ids: [] };
 }
 
 /** The broker's search reads only queues. @param {string} vhost @param {string} text */
@@ -64,8 +65,8 @@ async function inDelayedExchanges(vhost, text) {
 export async function lookIn(vhost, text) {
   /** @type {Promise<Api.Search>} */
   const searching = get(["search", vhost], { text });
-  const [events, queued, delayed] = await Promise.all([
-    eventsOf(vhost, text),
+  const [{ events, correlated_ids: correlatedIds }, queued, delayed] = await Promise.all([
+    traceOf(vhost, text),
     searching,
     inDelayedExchanges(vhost, text),
   ]);
@@ -76,13 +77,14 @@ export async function lookIn(vhost, text) {
     place: { kind: "queue", name: it.queue },
   }));
   const matches = [...inQueues, ...delayed.matches];
-  const [id, ...others] = new Set(matches.map(({ message_id }) => message_id));
+  const [id, ...others] = new Set([...matches.map(({ message_id }) => message_id), ...correlatedIds]);
   const tracedId = id && events.length + others.length === 0 ? id : text;
   return {
     vhost,
     matches,
     tracedId,
-    events: tracedId === text ? events : await eventsOf(vhost, tracedId),
+    events: tracedId === text ? events : (await traceOf(vhost, tracedId)).events,
+    correlatedIds,
     unfinished: [...queued.unfinished, ...delayed.unfinished],
     unfinishedCount: queued.unfinished_count + delayed.unfinished.length,
   };

@@ -23,6 +23,14 @@ const CAUSES = new Map([
   ["channel_closed", t("the consumer’s channel closed")],
 ]);
 
+const ARRIVALS = {
+  dead_letter: t("Arrived as a dead letter"),
+  replay: t("Arrived by a replay"),
+  move: t("Arrived by a move"),
+  copy: t("Arrived as an operator’s copy"),
+  edit: t("Arrived after an edit"),
+};
+
 /** The ledger has a connection's name or address, so the link is to a search. @param {Partial<Api.TraceEvent>} event @param {string} vhost */
 function recipient({ connection, consumer, user }, vhost) {
   const isListed = consumer && seesClientsOf(user);
@@ -40,8 +48,8 @@ function recipient({ connection, consumer, user }, vhost) {
 function describe({ event, attempt = 1, ...facts }, vhost) {
   switch (event) {
     case "published":
-      if (facts.after_death && !facts.copy) {
-        return ["notice", t("Back in the queue"), t("After it died here, it was replayed, routed back or sent again.")];
+      if (facts.arrived_by) {
+        return ["notice", ARRIVALS[facts.arrived_by], tx("from {place}", { place: code(facts.from ?? "") })];
       }
       return [
         "notice",
@@ -69,6 +77,8 @@ function describe({ event, attempt = 1, ...facts }, vhost) {
         facts.replayed ? t("Replayed") : outcomeText(event),
         facts.late && t("The ack came after the timeout."),
       ];
+    case "moved":
+      return ["notice", t("Taken out by a move or an edit"), null];
     case "retried":
       return ["warning", outcomeText(event), t("The consumer’s copy takes its place.")];
     case "set_aside": {
@@ -88,7 +98,7 @@ function describe({ event, attempt = 1, ...facts }, vhost) {
         "critical",
         outcomeText(event),
         facts.dead_letter_queues &&
-          tx("This queue’s dead letters go to {places}.", { places: queueLinks(vhost, facts.dead_letter_queues) }),
+          tx("Its dead letter went to {places}.", { places: queueLinks(vhost, facts.dead_letter_queues) }),
       ];
   }
 }

@@ -32,6 +32,14 @@ impl ReadView {
         self.held.entry(scope).or_default().extend(sets.filter(|ids| !ids.is_empty()).cloned());
     }
 
+    pub(super) fn now(&self) -> Time {
+        self.now
+    }
+
+    pub(super) fn chunks(&self) -> Vec<Bytes> {
+        self.chunks.clone()
+    }
+
     pub(super) fn rows(&self) -> impl Iterator<Item = Row<'_>> {
         self.chunks.iter().flat_map(|chunk| Row::all_in(chunk))
     }

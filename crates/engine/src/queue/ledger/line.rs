@@ -1,13 +1,13 @@
 //! The value of a ledger row, in CBOR. Only the first line of a history spells out the id and the queue.
 
-use leveret_model::{Name, Outcome, QueueDefinition, Time, VhostId};
+use leveret_model::{Envelope, Name, Outcome, QueueDefinition, REPAIRED, Table, Time, Value, VhostId};
 use minicbor::bytes::ByteSlice;
 use minicbor::{Decode, Encode};
 
 use crate::journal::action::PendingAction;
 use crate::queue::retry::RedeliveryCause;
 use crate::storage::Storage;
-use crate::storage::index::key::Salt;
+use crate::storage::index::key::{Key, Salt};
 
 /// A duplicate gets no id, so its history has an owner from here on, which no message has.
 pub(super) const DUPLICATE_OWNERS: u64 = 1 << 62;
@@ -28,6 +28,28 @@ pub struct Recipient {
     pub user: Name,
 }
 
+/// Where a message has come from that no client has published to the queue.
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct Transfer {
+    /// The action of a repair, such as `replay`. `None` for a dead letter.
+    #[n(0)]
+    pub repair: Option<Name>,
+    /// A queue. A repair may also take from a delayed exchange, or from another virtual host.
+    #[n(1)]
+    pub from: Name,
+}
+
+impl Transfer {
+    /// Only the broker writes annotations, so no publisher can forge this.
+    pub(super) fn of(message: &Envelope<'_>) -> Option<Self> {
+        let text = |table: Table<'_>, name| table.get(name)?.as_text().map(Name::from);
+        match message.annotations.get(REPAIRED).and_then(Value::as_table) {
+            Some(repair) => Some(Self { repair: Some(text(repair, "action")?), from: text(repair, "from")? }),
+            None => Some(Self { repair: None, from: text(message.death_headers(), "x-last-death-queue")? }),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Encode, Decode)]
 pub(super) struct Subject<'a> {
     #[b(0)]
@@ -41,18 +63,28 @@ pub(super) struct Subject<'a> {
 pub(super) enum LedgerEvent<'a> {
     /// With the exchange, the routing key and, for a consumer's copy, the sequence number of its original.
     #[n(0)]
-    Published(#[b(0)] Subject<'a>, #[b(1)] &'a ByteSlice, #[b(2)] &'a ByteSlice, #[n(3)] Option<u64>),
+    Published(
+        #[b(0)] Subject<'a>,
+        #[b(1)] &'a ByteSlice,
+        #[b(2)] &'a ByteSlice,
+        #[n(3)] Option<u64>,
+        #[n(4)] Option<Transfer>,
+    ),
     #[n(1)]
     Delivered(#[n(0)] Recipient),
     /// With the time of the retry.
     #[n(2)]
     Failed(#[n(0)] RedeliveryCause, #[n(1)] Option<Time>),
-    /// With the error queue that it was set aside in. A later line of this kind corrects an earlier one.
+    /// With the error queue that it was set aside in, and the queues that took its dead letter. A later line of this
+    /// kind corrects an earlier one.
     #[n(3)]
-    Left(#[n(0)] PendingAction, #[n(1)] Option<Name>),
+    Left(#[n(0)] PendingAction, #[n(1)] Option<Name>, #[n(2)] Option<Vec<Name>>),
     /// With whether the first copy had been acked, its sequence number, and whether its body differed.
     #[n(4)]
     Duplicate(#[b(0)] Subject<'a>, #[n(1)] bool, #[n(2)] Option<u64>, #[cbor(n(3), default)] bool),
+    /// A message has left that had the correlation id which the row's key stands for. It is part of no history.
+    #[n(5)]
+    Correlated(#[b(0)] Subject<'a>),
 }
 
 /// How a message has left its queue.
@@ -60,11 +92,19 @@ pub(super) enum LedgerEvent<'a> {
 pub(crate) struct Ending {
     pub outcome: Outcome,
     pub set_aside_in: Option<Name>,
+    pub dead_letter_queues: Vec<Name>,
+}
+
+impl From<Outcome> for Ending {
+    fn from(outcome: Outcome) -> Self {
+        Self { outcome, set_aside_in: None, dead_letter_queues: Vec::new() }
+    }
 }
 
 impl From<Ending> for LedgerEvent<'_> {
     fn from(ending: Ending) -> Self {
-        Self::Left(PendingAction::Report(ending.outcome), ending.set_aside_in)
+        let queues = Some(ending.dead_letter_queues).filter(|queues| !queues.is_empty());
+        Self::Left(PendingAction::Report(ending.outcome), ending.set_aside_in, queues)
     }
 }
 
@@ -87,7 +127,7 @@ impl Line<'_> {
         let stage = match self.1 {
             LedgerEvent::Published(..) | LedgerEvent::Duplicate(..) => 0,
             LedgerEvent::Delivered(_) | LedgerEvent::Failed(..) => 1,
-            LedgerEvent::Left(..) => 2,
+            LedgerEvent::Left(..) | LedgerEvent::Correlated(_) => 2,
         };
         (stage, self.0)
     }
@@ -95,6 +135,11 @@ impl Line<'_> {
 
 pub(crate) fn ledger_key(salt: Salt, vhost: VhostId, message_id: &[u8]) -> u64 {
     salt.hash(vhost.0, message_id).0
+}
+
+/// The key and the scope. They are apart from those of all histories, so a scan of a ledger passes these rows over.
+pub(crate) fn correlation_key(salt: Salt, vhost: VhostId, correlation_id: &[u8]) -> Key {
+    salt.hash(!vhost.0, correlation_id)
 }
 
 /// The scope of a queue's rows.

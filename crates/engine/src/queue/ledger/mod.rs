@@ -1,17 +1,19 @@
 //! The ledger: the history of each message that has an id, as rows.
 //!
-//! A row's key stands for the id within its virtual host, and its scope for the queue's name.
+//! A row's key stands for the id within its virtual host, and its scope for the queue's name. A message with a
+//! correlation id gets one more row when it leaves, which leads from that to its id.
 
+pub(crate) mod correlation;
 pub(crate) mod history;
 pub(crate) mod line;
 pub(crate) mod scan;
 pub(crate) mod trace;
 
-use leveret_model::{Envelope, FirstCopy, Map, MessageId, Name, QueueDefinition, Time, VhostId};
+use leveret_model::{Envelope, FirstCopy, Map, MessageId, Name, Properties, QueueDefinition, Time, VhostId};
 
 use self::line::{
-    DUPLICATE_OWNERS, Ending, LedgerEvent, Line, Moment, Recipient, Subject, UNKNOWN_ORIGINAL, ledger_key,
-    ledger_scope,
+    DUPLICATE_OWNERS, Ending, LedgerEvent, Line, Moment, Recipient, Subject, Transfer, UNKNOWN_ORIGINAL,
+    correlation_key, ledger_key, ledger_scope,
 };
 use super::deduplication::Duplicate;
 use super::identity::Original;
@@ -20,7 +22,7 @@ use crate::journal::features::{EnabledSince, LedgerEnd};
 use crate::journal::id_source::IdSource;
 use crate::journal::row::Row;
 use crate::storage::Storage;
-use crate::storage::index::key::Salt;
+use crate::storage::index::key::{Key, Salt};
 
 /// Later deliveries and failures of a message are left out, or one that spins would fill the disk.
 pub(crate) const MAX_RECORDED_ATTEMPTS: u32 = 100;
@@ -84,11 +86,16 @@ impl Ledger {
     }
 
     fn write(&mut self, storage: &mut Storage, key: u64, owner: u64, line: &Line<'_>) {
-        let ends_history = matches!(line.1, LedgerEvent::Left(..) | LedgerEvent::Duplicate(..));
+        self.write_under(storage, Key(key, self.scope), owner, line);
+    }
+
+    fn write_under(&mut self, storage: &mut Storage, Key(key, scope): Key, owner: u64, line: &Line<'_>) {
+        let ends_history =
+            matches!(line.1, LedgerEvent::Left(..) | LedgerEvent::Duplicate(..) | LedgerEvent::Correlated(_));
         let until = ends_history.then(|| line.0.0.plus_ms(self.ttl_ms).0);
         self.buffer.clear();
         minicbor::encode(line, &mut self.buffer).expect("a vector takes any number of bytes");
-        storage.write_row(Row { key, scope: self.scope, owner, until, value: &self.buffer });
+        storage.write_row(Row { key, scope, owner, until, value: &self.buffer });
     }
 
     /// Returns false if the message should have a history, and has no id.
@@ -122,7 +129,8 @@ impl Ledger {
     ) -> bool {
         self.begin(storage, id.sequence(), envelope, now, |subject, envelope| {
             let original = original.map(|it| it.message.map_or(UNKNOWN_ORIGINAL, MessageId::sequence));
-            LedgerEvent::Published(subject, envelope.exchange.into(), envelope.routing_key.into(), original)
+            let (exchange, routing_key) = (envelope.exchange.into(), envelope.routing_key.into());
+            LedgerEvent::Published(subject, exchange, routing_key, original, Transfer::of(envelope))
         })
     }
 
@@ -177,7 +185,17 @@ impl Ledger {
     ) {
         if let Some(key) = self.keys.remove(&id).or_else(|| self.key_of(storage.salt, id, envelope)) {
             self.write(storage, key, id.sequence(), &Line(at, ending.into()));
+            self.correlate(storage, id, envelope, at);
         }
+    }
+
+    /// Until a message leaves, a search finds its correlation id by reading it.
+    fn correlate(&mut self, storage: &mut Storage, id: MessageId, envelope: &Envelope<'_>, at: Moment) {
+        let Some(correlation_id) = Properties::trusted(envelope.properties).correlation_id else { return };
+        let Some(message_id) = self.ids.of(envelope).filter(|it| **it != *correlation_id) else { return };
+        let (key, queue) = (correlation_key(storage.salt, self.vhost, correlation_id), self.queue.clone());
+        let subject = Subject { message_id: message_id[..].into(), queue: queue[..].into() };
+        self.write_under(storage, key, id.sequence(), &Line(at, LedgerEvent::Correlated(subject)));
     }
 
     /// The message has left before, and it has turned out since that it ended otherwise.

@@ -146,7 +146,7 @@ fn original_of(histories: &[History<'_>]) -> Option<u64> {
 /// A consumer's copy takes the place of its original, and a duplicate counts only if nothing else is known.
 fn status(histories: &[History<'_>]) -> (StatusKind, Option<Outcome>) {
     let original = |history: &History<'_>| match history.lines[0].1 {
-        LedgerEvent::Published(.., original) => original,
+        LedgerEvent::Published(.., original, _) => original,
         _ => None,
     };
     let replaced: Set<u64> = histories.iter().filter_map(original).collect();
@@ -155,7 +155,7 @@ fn status(histories: &[History<'_>]) -> (StatusKind, Option<Outcome>) {
     let statuses =
         histories[first..].iter().filter(|history| !replaced.contains(&history.owner)).map(|history| {
             let outcome = history.lines.iter().rev().find_map(|line| match line.1 {
-                LedgerEvent::Left(action, _) => Some(action.outcome()),
+                LedgerEvent::Left(action, ..) => Some(action.outcome()),
                 LedgerEvent::Duplicate(_, true, _, false) => Some(Outcome::Acked),
                 _ => None,
             });

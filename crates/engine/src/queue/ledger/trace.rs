@@ -1,11 +1,15 @@
 //! The history of one message id, in all queues of a virtual host.
 
-use leveret_model::{FirstCopy, Name, Outcome, Pattern, Set, Time};
+use std::collections::BTreeSet;
 
-use super::history::{Gathered, ReadView};
-use super::line::{LedgerEvent, Line, Recipient};
+use leveret_model::{FirstCopy, Name, Outcome, Pattern, Time};
+
+use super::correlation::Correlated;
+use super::history::{Gathered, History, ReadView};
+use super::line::{LedgerEvent, Line, Moment, Recipient, Transfer};
 use crate::journal::row::Row;
 use crate::queue::retry::RedeliveryCause;
+use crate::storage::index::key::Key;
 
 #[derive(Clone, Debug, Default)]
 pub struct TraceEvent {
@@ -29,13 +33,22 @@ pub struct TraceEvent {
     /// Of an outcome: it corrects the one before.
     pub is_late: bool,
     pub replayed: bool,
-    /// Of an outcome: the message went on as a dead letter, if its queue had a place for those.
-    pub is_death: bool,
-    /// Of a publish: the id has died in this queue before, as it has when it is replayed.
-    pub follows_death: bool,
+    /// Of a death: the queues that took its dead letter.
+    pub dead_letter_queues: Vec<Name>,
+    /// Of a publish: it was a repair that brought the message, or its death elsewhere.
+    pub transfer: Option<Transfer>,
 }
 
-/// A question to the ledger. Each row that the index has under `key` is passed to `found`.
+/// What the ledgers know of one id.
+#[derive(Debug)]
+pub struct Traced {
+    /// Of the message with that id, oldest first.
+    pub events: Vec<TraceEvent>,
+    /// The messages that had it as their correlation id, and have left their queue. Latest first.
+    pub correlated_ids: Vec<Name>,
+}
+
+/// A question to the ledger. Each row that the index has under `keys` is passed to `found`.
 #[derive(Debug)]
 pub struct Trace {
     key: u64,
@@ -44,73 +57,109 @@ pub struct Trace {
     readable: Option<Pattern>,
     view: ReadView,
     gathered: Gathered,
+    correlated: Correlated,
+}
+
+fn permits(readable: Option<&Pattern>, queue: &[u8]) -> bool {
+    readable.is_none_or(|pattern| pattern.permits(queue))
 }
 
 impl Trace {
-    pub(crate) fn new(key: u64, message_id: Name, readable: Option<Pattern>, view: ReadView) -> Self {
-        Self { key, message_id, readable, view, gathered: Gathered::default() }
+    pub(crate) fn new(
+        key: u64,
+        correlation_key: Key,
+        message_id: Name,
+        readable: Option<Pattern>,
+        view: ReadView,
+    ) -> Self {
+        let (gathered, correlated) = (Gathered::default(), Correlated::new(correlation_key));
+        Self { key, message_id, readable, view, gathered, correlated }
     }
 
-    pub fn key(&self) -> u64 {
-        self.key
+    pub fn keys(&self) -> [u64; 2] {
+        let mut keys = [self.key, self.correlated.key()];
+        keys.sort_unstable();
+        keys
     }
 
     pub fn found(&mut self, row: Row<'_>) {
-        self.gathered.add(row);
+        if row.key == self.key {
+            self.gathered.add(row);
+        }
+        self.correlated.add(row, self.view.now(), |queue| permits(self.readable.as_ref(), queue));
     }
 
-    /// Oldest first. It takes time in proportion to the rows in memory, so not under the engine's lock.
-    pub fn events(mut self) -> Vec<TraceEvent> {
-        self.view.rows().filter(|row| row.key == self.key).for_each(|row| self.gathered.add(row));
-        let mut events = Vec::new();
-        for history in self.gathered.histories(&self.view) {
-            let (queue, mut deliveries) = (Name::from(&history.subject.queue[..]), 0);
-            let is_readable = self.readable.as_ref().is_none_or(|pattern| pattern.permits(&queue));
-            if is_readable && history.subject.message_id[..] == self.message_id[..] {
-                // A history keeps its own order, even where the clock was set back.
-                let (mut latest, mut has_left) = (history.lines[0].0, false);
-                for Line(moment, event) in history.lines {
-                    latest = latest.max(moment);
-                    deliveries += u32::from(matches!(event, LedgerEvent::Delivered(_)));
-                    let is_late =
-                        matches!(event, LedgerEvent::Left(..)) && std::mem::replace(&mut has_left, true);
-                    let event = TraceEvent {
-                        at: moment.0,
-                        queue: queue.clone(),
-                        is_late,
-                        ..describe(event, deliveries)
-                    };
-                    events.push((latest, event));
-                }
-            }
-        }
-        events.sort_by_key(|&(moment, _)| moment);
-        let mut died_in = Set::default();
-        for (_, event) in &mut events {
-            if event.is_death {
-                died_in.insert(event.queue.clone());
-            }
-            event.follows_death = event.route.is_some() && died_in.remove(&event.queue);
-        }
-        events.into_iter().map(|(_, event)| event).collect()
+    /// It takes time in proportion to the rows in memory, so not under the engine's lock.
+    pub fn finish(mut self) -> Traced {
+        let chunks = self.view.chunks();
+        chunks.iter().flat_map(|chunk| Row::all_in(chunk)).for_each(|row| self.found(row));
+        let mut histories = self.gathered.histories(&self.view);
+        histories.retain(|History { subject, .. }| {
+            subject.message_id[..] == self.message_id[..] && permits(self.readable.as_ref(), subject.queue)
+        });
+        Traced { events: merge(histories), correlated_ids: self.correlated.into_ids() }
     }
 }
 
-fn describe(event: LedgerEvent<'_>, deliveries: u32) -> TraceEvent {
+/// When repairs have brought the message somewhere, by the queue that they took it from.
+fn repairs_in(histories: &[History<'_>]) -> BTreeSet<(Name, Moment)> {
+    let repairs = histories.iter().filter_map(|history| match &history.lines[0] {
+        Line(moment, LedgerEvent::Published(.., Some(Transfer { repair: Some(action), from })))
+            if **action != *b"copy" =>
+        {
+            Some((from.clone(), *moment))
+        }
+        _ => None,
+    });
+    repairs.collect()
+}
+
+fn merge(histories: Vec<History<'_>>) -> Vec<TraceEvent> {
+    let (repairs, mut events) = (repairs_in(&histories), Vec::new());
+    for history in histories {
+        let (queue, mut deliveries) = (Name::from(&history.subject.queue[..]), 0);
+        // A history keeps its own order, even where the clock was set back.
+        let (mut latest, mut has_left) = (history.lines[0].0, false);
+        for Line(mut moment, event) in history.lines {
+            let outcome =
+                if let LedgerEvent::Left(action, ..) = event { Some(action.outcome()) } else { None };
+            // A repair takes and puts in one step, but the row of the departure is written later.
+            if matches!(outcome, Some(Outcome::Replayed | Outcome::Moved)) && latest < moment {
+                let meanwhile = repairs.range((queue.clone(), latest)..(queue.clone(), moment));
+                moment = meanwhile.map(|&(_, at)| at).find(|&at| at > latest).unwrap_or(moment);
+            }
+            latest = latest.max(moment);
+            deliveries += u32::from(matches!(event, LedgerEvent::Delivered(_)));
+            let is_late = outcome.is_some() && std::mem::replace(&mut has_left, true);
+            let event = describe(event, deliveries).map(|it| TraceEvent {
+                at: moment.0,
+                queue: queue.clone(),
+                is_late,
+                ..it
+            });
+            events.extend(event.map(|event| (latest, event)));
+        }
+    }
+    events.sort_by_key(|(moment, event)| (*moment, event.transfer.is_some()));
+    events.into_iter().map(|(_, event)| event).collect()
+}
+
+fn describe(event: LedgerEvent<'_>, deliveries: u32) -> Option<TraceEvent> {
     let (named, attempt) = (|event| TraceEvent { event, ..TraceEvent::default() }, Some(deliveries));
-    match event {
-        LedgerEvent::Published(_, exchange, key, original) => TraceEvent {
+    Some(match event {
+        LedgerEvent::Published(_, exchange, key, original, transfer) => TraceEvent {
             route: Some((exchange[..].into(), key[..].into())),
             is_copy: original.is_some(),
+            transfer,
             ..named("published")
         },
         LedgerEvent::Delivered(to) => TraceEvent { attempt, recipient: Some(to), ..named("delivered") },
         LedgerEvent::Failed(cause, retry_at) => {
             TraceEvent { attempt, cause: Some(cause), retry_at, ..named("failed") }
         }
-        LedgerEvent::Left(action, set_aside_in) => TraceEvent {
+        LedgerEvent::Left(action, set_aside_in, dead_letter_queues) => TraceEvent {
             replayed: action.outcome() == Outcome::Replayed,
-            is_death: matches!(action.outcome(), Outcome::Died(_)),
+            dead_letter_queues: dead_letter_queues.unwrap_or_default(),
             set_aside_in,
             ..named(action.outcome().name())
         },
@@ -118,5 +167,6 @@ fn describe(event: LedgerEvent<'_>, deliveries: u32) -> TraceEvent {
             let first = if is_acked { FirstCopy::Acked } else { FirstCopy::Pending };
             TraceEvent { first: Some(first), body_differs, ..named("duplicate") }
         }
-    }
+        LedgerEvent::Correlated(_) => return None,
+    })
 }

@@ -37,6 +37,12 @@ fn a_lost_message_is_found_and_sent_again() {
 
     assert_eq!(json("replay work.dead --dry-run", 0)["replayed"], 1);
     run("replay work.dead --id dead", 0);
+    let timeline = run("trace dead", 0);
+    assert!(
+        timeline.contains("went to work.dead") && timeline.contains("by an operator's replay from work.dead"),
+        "{timeline}"
+    );
+    assert_eq!(timeline.matches("published").count(), 1, "{timeline}");
     api.take("work", 1, super::ACK);
     std::fs::write(&list, "done\ndead\n").unwrap();
     assert_eq!(json("reconcile sent.txt --queue work", 1)["done"], json!(["done", "dead"]));
@@ -45,4 +51,8 @@ fn a_lost_message_is_found_and_sent_again() {
     ["done", "dead"].into_iter().for_each(|id| api.publish("calm", id));
     api.take("calm", 2, super::ACK);
     run("reconcile sent.txt --queue calm", 0);
+
+    assert!(api.route("amq.default", "calm", "", json!({"message_id": "m", "correlation_id": "c"})));
+    api.take("calm", 1, super::ACK);
+    assert_eq!(run("trace c", 0), "Messages with the correlation id \"c\", latest first:\n  m\n");
 }

@@ -36,12 +36,34 @@ fn a_trace_tells_each_step() {
     let dead = events("dead");
     assert_eq!(column(&dead, "event"), json!(["published", "delivered", "rejected", "published"]));
     assert_eq!(column(&dead, "dead_letter_queues"), json!([null, null, ["work.dead"], null]));
-    assert_eq!(column(&dead, "after_death"), json!([null, null, null, true]));
+    assert_eq!(column(&dead, "arrived_by"), json!([null, null, null, "replay"]));
+    assert_eq!(dead[3]["from"], "work.dead");
 
     api.publish("work", "a/b ü");
     assert_eq!(api.get("trace/%2F/a%2Fb%20%C3%BC")["message_id"], "a/b ü");
     assert_eq!(api.ask("GET", "trace/%2F/unknown").status, 404);
     api.ask("GET", "queues/%2F/work.dead/ledger").refuses(400, "x-ledger-ttl");
+}
+
+#[test]
+fn a_correlation_id_leads_to_the_messages_that_are_done_where_the_user_may_read() {
+    let broker = Broker::start();
+    let api = broker.api();
+    for queue in ["open", "secret"] {
+        api.declare(queue, json!({"x-ledger-ttl": "1h"}));
+        assert!(api.route(
+            "amq.default",
+            queue,
+            "",
+            json!({"message_id": queue, "correlation_id": "order-7"})
+        ));
+        api.take(queue, 1, super::ACK);
+    }
+    let expected = json!({"message_id": "order-7", "events": [], "correlated_ids": ["secret", "open"]});
+    assert_eq!(api.get("trace/%2F/order-7"), expected);
+    let narrow = api.add_user("narrow", "management", "^open$");
+    assert_eq!(narrow.get("trace/%2F/order-7")["correlated_ids"], json!(["open"]));
+    assert_eq!(api.add_user("outsider", "management", "^$").ask("GET", "trace/%2F/order-7").status, 404);
 }
 
 #[test]

@@ -129,3 +129,83 @@ fn webhooks_and_http_gets_wait_for_the_index_on_a_full_disk() {
     node.call(|broker| broker.disk().set_room(u64::MAX));
     assert_eq!(delivered(), (1, 1));
 }
+
+/// As `events`, with where the message came from and where its dead letter went.
+fn way(node: &Node, id: &str) -> Vec<String> {
+    let describe = |event: &leveret_engine::TraceEvent| match &event.transfer {
+        Some(it) => {
+            format!("{} {} from {}", event.queue, it.repair.clone().unwrap_or("dead".into()), it.from)
+        }
+        None => {
+            let onward: String = event.dead_letter_queues.iter().map(|it| format!(" to {it}")).collect();
+            format!("{} {}{onward}", event.queue, event.event)
+        }
+    };
+    node.trace(id).iter().filter(|event| event.event != "delivered").map(describe).collect()
+}
+
+#[test]
+fn a_trace_tells_deaths_and_repairs_from_publishes() {
+    let node = Node::start();
+    let client = node.connect();
+    client.declare_with("dead", &[LEDGER]);
+    client.declare_with("orders", &dead_letters_to("dead", &[LEDGER]));
+    send(&client, "orders", "m");
+    client.reject(client.get("orders").unwrap().tag());
+    replay_all(&node, "dead");
+    run_repair(&node, moving("orders", "orders"));
+    client.reject(client.get("orders").unwrap().tag());
+    send_with(&client, "", "orders", "m", &[("x-last-death-queue", text("forged"))]);
+    node.restart();
+    let expected = [
+        "orders published",
+        "orders rejected to dead",
+        "dead dead from orders",
+        "dead acked",
+        "orders replay from dead",
+        "orders moved",
+        "orders move from orders",
+        "orders rejected to dead",
+        "dead dead from orders",
+        "orders published",
+    ];
+    assert_eq!(way(&node, "m"), expected);
+}
+
+#[test]
+fn a_death_names_the_queue_that_took_its_dead_letter_then() {
+    let node = Node::start();
+    let client = node.connect();
+    client
+        .declare_with("full", &[("x-max-length", Value::Integer(0)), ("x-overflow", text("reject-publish"))]);
+    client.declare_with(
+        "orders",
+        &dead_letters_to("full", &[LEDGER, ("x-delayed-retry-intervals", text("1h"))]),
+    );
+    send(&client, "orders", "m");
+    client.reject(client.get("orders").unwrap().tag());
+    client.delete("orders.dead");
+    assert_eq!(way(&node, "m"), ["orders published", "orders rejected to orders.dead"]);
+}
+
+#[test]
+fn a_correlation_id_is_known_for_as_long_as_the_history_of_its_message() {
+    let node = Node::start();
+    let client = node.connect();
+    client.declare_with("orders", &[LEDGER]);
+    let finish = |id: &str| {
+        let properties =
+            Properties { message_id: Some(id.as_bytes()), correlation_id: Some(b"c"), ..*PERSISTENT };
+        client.publish_all("", "orders", properties, [id]);
+        client.drain("orders");
+    };
+    ["first", "c"].into_iter().for_each(finish);
+    node.checkpoint();
+    node.advance(1_800_000);
+    ["second", "second"].into_iter().for_each(finish);
+    node.power_cut();
+    assert_eq!(node.traced("c").correlated_ids, ["second".into(), "first".into()]);
+    assert_eq!((node.trace("c").len(), node.statuses("orders").len()), (3, 3));
+    node.advance(1_800_000);
+    assert_eq!(node.traced("c").correlated_ids, ["second".into()]);
+}

@@ -6,7 +6,9 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use leveret_engine::{Engine, Execution, LogEvent, ReadRequest, Settings, StatusKind, TraceEvent, Urgency};
+use leveret_engine::{
+    Engine, Execution, LogEvent, ReadRequest, Settings, StatusKind, TraceEvent, Traced, Urgency,
+};
 use leveret_model::{
     Actor, Command, Error, FromAnswer, JobId, LocalKind, MessageHolder, MessageState, Page, Peek, Repair,
     RepairAction, RepairOutcome, Selection, Time,
@@ -260,6 +262,10 @@ impl Node {
 
     /// What the ledger of the virtual host `/` says of this id.
     pub fn trace(&self, message_id: &str) -> Vec<TraceEvent> {
+        self.traced(message_id).events
+    }
+
+    pub fn traced(&self, message_id: &str) -> Traced {
         let trace =
             self.act(|broker| broker.ledger().begin_trace(&Actor::Operator, "/", message_id.as_bytes()));
         self.machine().handles.indexer.trace(trace.unwrap()).unwrap()
