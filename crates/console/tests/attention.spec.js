@@ -49,6 +49,17 @@ test("it names a message that keeps failing, a full queue and lost dead letters"
   }
 });
 
+test("a paused queue is not blamed on its consumers", async ({ ui, broker, client }) => {
+  await client.assertQueue("held");
+  await send(client, "held", ["a", "b"]);
+  await broker.api("POST", "queues/%2F/held/pause");
+  await ui.logIn("attention");
+  await expect(ui.main.locator(".findings .what")).toHaveText(["held is paused"]);
+  await expect(ui.main).toContainText("2 messages wait until it is resumed.");
+  await broker.api("POST", "queues/%2F/held/resume");
+  await expect(ui.main.locator(".findings .what")).toHaveText(["held is growing, and has no consumer"]);
+});
+
 test("it names messages without an id, and each misspelt argument", async ({ ui, page, client }) => {
   await client.assertQueue("celery", { arguments: { "x-deduplication-window": "1h", "x-ledger-ttl": "1h" } });
   await client.assertQueue("typos", { arguments: { "x-deduplication-windw": "1h", "x-mesage-ttl": 5 } });

@@ -320,6 +320,7 @@ declare namespace Api {
       | { kind: "unroutable"; count: number; routing_keys: string[]; latest_at: string }
       | { kind: "full"; messages: number }
       | { kind: "dead_letters_dropped"; count: number }
+      | { kind: "paused"; messages: number }
       | { kind: "no_consumer"; ready: number; arrived: number }
       | { kind: "prefetch_full"; ready: number; consumers: number; held: number; stalled_ms: number; client: Client }
       | { kind: "near_timeout"; count: number; time_left_ms: number; client: Client }

@@ -601,6 +601,8 @@ export default {
   "See what waits": "查看积压",
   "{count} ready; {arrived} arrived in the last ten minutes. Start its consumer.":
     "{count} 条就绪，最近十分钟新到 {arrived} 条。请启动它的消费者。",
+  "{queue} is paused": "{queue} 已暂停",
+  "{count} messages wait until it is resumed.": "{count} 条消息要等到恢复后才会投递。",
   "{queue} has messages, but no consumer": "{queue} 中有消息，但没有消费者",
   "{count} ready, and nothing new has arrived.": "{count} 条就绪，近期没有新消息。",
   "{count} consumers of {queue} are at their prefetch limit": "{queue} 有 {count} 个消费者达到预取上限",

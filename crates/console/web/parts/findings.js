@@ -119,6 +119,14 @@ function wording(finding) {
           },
         ),
       };
+    case "paused":
+      return {
+        what: tx("{queue} is paused", { queue }),
+        remedy: toQueue,
+        why: t(["{count} message waits until it is resumed.", "{count} messages wait until it is resumed."], {
+          count: finding.messages,
+        }),
+      };
     case "no_consumer": {
       const facts = { count: finding.ready, arrived: finding.arrived };
       return finding.arrived

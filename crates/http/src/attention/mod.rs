@@ -88,6 +88,8 @@ pub(crate) enum Trouble {
     Full { messages: u64 },
     /// Recent dead letters found no queue, and are gone.
     DeadLettersDropped { count: u64 },
+    /// An operator has paused its deliveries, and `messages` are ready or wait for a retry.
+    Paused { messages: u64 },
     /// `arrived` is how many came recently.
     NoConsumer { ready: u64, arrived: u64 },
     /// Messages are ready, and for five seconds or more no consumer has had room for one.
@@ -137,7 +139,7 @@ impl Trouble {
             Self::NoConsumer { ready, .. }
             | Self::FallingBehind { ready, .. }
             | Self::DeadLetters { ready, .. } => ready,
-            Self::Full { messages } => messages,
+            Self::Full { messages } | Self::Paused { messages } => messages,
             Self::PrefetchFull { ready, held, .. } => ready + held,
             Self::NotAcking { held, .. } => held,
             Self::BlockedGroup { blocked, .. } => blocked,

@@ -34,6 +34,7 @@ impl QueueUnderCheck<'_> {
         let troubles = [
             self.diagnostics.refuses_publishes.then_some(Trouble::Full { messages }),
             (dropped > 0).then_some(Trouble::DeadLettersDropped { count: dropped }),
+            self.paused(),
             self.unattended(),
             stall.or_else(|| self.falling_behind()),
             self.not_acking().filter(|_| !is_stalled),
@@ -80,6 +81,16 @@ impl QueueUnderCheck<'_> {
         text(name.clone()).filter(|_| self.may_read)
     }
 
+    fn is_paused(&self) -> bool {
+        self.queue.definition.is_paused
+    }
+
+    /// It stands for the findings that would blame the backlog on the consumers.
+    fn paused(&self) -> Option<Trouble> {
+        let messages = self.queue.ready.count + self.queue.waiting.count;
+        (self.is_paused() && messages > 0).then_some(Trouble::Paused { messages })
+    }
+
     fn unattended(&self) -> Option<Trouble> {
         let (ready, recent) = (self.queue.ready.count, self.trend.recent);
         if ready == 0 || self.is_consumed() || self.diagnostics.is_delay_line {
@@ -91,7 +102,7 @@ impl QueueUnderCheck<'_> {
         let minute = self.trend.last_minute;
         let keeps_up = minute.growth == 0 || (minute.settled > 0 && !self.is_old());
         let is_polled = minute.got > 0 && keeps_up;
-        (!is_polled).then_some(Trouble::NoConsumer { ready, arrived: recent.arrived })
+        (!is_polled && !self.is_paused()).then_some(Trouble::NoConsumer { ready, arrived: recent.arrived })
     }
 
     /// Busy consumers are full all the time, so this takes a pause in their deliveries too.
@@ -103,14 +114,13 @@ impl QueueUnderCheck<'_> {
         let slowest = full().max_by_key(|summary| summary.since_last_delivery_ms)?;
         // A consumer without acks holds nothing, and is never full.
         let active = if self.queue.single_active_consumer_tag.is_some() { 1 } else { self.queue.consumers };
-        (ready > self.blocked() && stalled_ms >= STALL_MS && full().count() >= active).then(|| {
-            Trouble::PrefetchFull {
-                ready,
-                consumers: full().count(),
-                held: full().map(|summary| summary.count).sum(),
-                stalled_ms,
-                client: self.client(slowest),
-            }
+        let is_stalled = stalled_ms >= STALL_MS && full().count() >= active;
+        (is_stalled && ready > self.blocked() && !self.is_paused()).then(|| Trouble::PrefetchFull {
+            ready,
+            consumers: full().count(),
+            held: full().map(|summary| summary.count).sum(),
+            stalled_ms,
+            client: self.client(slowest),
         })
     }
 
@@ -136,7 +146,7 @@ impl QueueUnderCheck<'_> {
 
     fn falling_behind(&self) -> Option<Trouble> {
         let (ready, minute) = (self.queue.ready.count, self.trend.last_minute);
-        let is_lagging = self.is_consumed() && self.is_old() && ready > self.blocked();
+        let is_lagging = self.is_consumed() && !self.is_paused() && self.is_old() && ready > self.blocked();
         let (arrived, settled) = (minute.arrived, minute.settled);
         (is_lagging && minute.growth > 0 && arrived > settled).then_some(Trouble::FallingBehind {
             ready,

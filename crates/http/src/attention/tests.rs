@@ -294,6 +294,25 @@ fn falling_behind_takes_growth_and_age() {
 }
 
 #[test]
+fn a_pause_explains_a_backlog_but_not_a_consumer_that_has_stopped_acking() {
+    let (mut case, paused) =
+        (Case::busy(), json!({"kind": "paused", "severity": "warning", "messages": 160}));
+    case.queue.definition.is_paused = true;
+    case.queue.oldest_ready_age_ms = Some(60_000);
+    case.pass(60, |queue| work(queue, 10, 0));
+    case.expect(std::slice::from_ref(&paused));
+    case.unacked_summaries[0].since_last_delivery_ms = 60_000;
+    case.expect(std::slice::from_ref(&paused));
+    case.unacked_summaries[0].longest_hold_ms = 60_000;
+    case.expect(&[paused.clone(), json!({"kind": "not_acking"})]);
+
+    (case.queue.consumers, case.unacked_summaries) = (0, Vec::new());
+    case.expect(&[paused]);
+    case.queue.ready.count = 0;
+    case.expect(&[]);
+}
+
+#[test]
 fn steady_redeliveries_stand_in_for_failures_that_are_not_counted() {
     let mut case = Case::busy();
     case.pass(15, |queue| queue.counts.deliveries.redelivered += 4);

@@ -8,7 +8,7 @@ import { MessageTable, peekedColumns, STATES } from "../../parts/messages.js";
 import { askToReplay, isReplayable } from "../../parts/replay.js";
 import { button } from "../../ui/controls.js";
 import { h } from "../../ui/dom.js";
-import { card, code, emptyState, heading, joined, notice } from "../../ui/layout.js";
+import { card, code, emptyState, heading, joined, notice, padded } from "../../ui/layout.js";
 import { t, tx } from "../../ui/text.js";
 import { ID, lookIn } from "./search.js";
 import { timeline } from "./timeline.js";
@@ -42,7 +42,7 @@ function matchCard(title, vhost, matches, messages) {
 /** @param {Result} result */
 function correlatedCard({ vhost, correlatedIds }) {
   const links = correlatedIds.map((id) => link(findHref(vhost, id), id));
-  return links.length > 0 && card(t("Past messages with this correlation id"), h("p", null, joined(links, " · ")));
+  return links.length > 0 && card(t("Past messages with this correlation id"), padded(joined(links, " · ")));
 }
 
 /** @param {Result} result */
