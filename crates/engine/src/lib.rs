@@ -47,7 +47,7 @@ pub use catalog::interceptors::Interceptors;
 pub use catalog::logins::{ApiUsers, LoginCounts, LoginRefusal};
 pub use catalog::loopback::LoopbackUsers;
 pub use catalog::password_rules::PasswordRules;
-pub use catalog::policy::PoliciesInForce;
+pub use catalog::policy::{IGNORED_POLICY_KEYS, PoliciesInForce};
 pub use catalog::quotas::Quotas;
 pub use catalog::vhost_defaults::VhostDefaults;
 pub use cpu_cache::prefetch;

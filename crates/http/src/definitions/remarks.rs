@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use leveret_engine::Engine;
+use leveret_engine::{Engine, IGNORED_POLICY_KEYS};
 use leveret_model::{Arguments, Definitions, Table, Value};
 use leveret_node::{Handle, Stopped};
 
@@ -11,9 +11,6 @@ use super::settings::Policy;
 use crate::api::SLICE;
 
 const MOST_KEYS_NAMED: usize = 5;
-/// RabbitMQ's policy keys on mirroring, placement and storage begin so. The engine accepts and ignores them.
-const IGNORED_PREFIXES: [&str; 7] =
-    ["ha-", "queue-", "stream-", "max-in-memory-", "max-age", "initial-cluster-size", "target-group-size"];
 
 /// Why a foreign document is not imported.
 pub(super) fn on_foreign(document: &Document) -> String {
@@ -29,7 +26,7 @@ pub(super) fn on_unknown_lists(document: &Document) -> impl Iterator<Item = Stri
 }
 
 pub(super) fn on_policy(policy: &Policy) -> Option<String> {
-    let is_ignored = |key: &[u8]| IGNORED_PREFIXES.iter().any(|prefix| key.starts_with(prefix.as_bytes()));
+    let is_ignored = |key: &[u8]| IGNORED_POLICY_KEYS.iter().any(|ignored| ignored.as_bytes() == key);
     policy.definition().table().entries().all(|entry| is_ignored(entry.name)).then(|| {
         format!("policy '{}' in vhost '{}': none of its keys has an effect", policy.name, policy.vhost)
     })

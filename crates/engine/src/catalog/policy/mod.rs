@@ -20,7 +20,7 @@ use super::arguments::queue::{OVERFLOW, QUEUE_ARGUMENTS, QUEUE_TYPE, retry_confl
 use super::arguments::{Accepts, Argument, duration};
 
 /// RabbitMQ's keys on mirroring, placement and storage, which only decide which queues a policy matches.
-const IGNORED_KEYS: [&str; 17] = [
+pub const IGNORED_POLICY_KEYS: [&str; 17] = [
     "ha-mode",
     "ha-params",
     "ha-promote-on-failure",
@@ -78,7 +78,7 @@ pub(crate) fn check(definition: Table<'_>, is_excused: fn(&[u8]) -> bool) -> Res
     for entry in definition.entries().filter(|entry| !is_excused(entry.name)) {
         let (name, value) = (text(entry.name), entry.value);
         let Some(argument) = argument_for(entry.name) else {
-            if IGNORED_KEYS.contains(&&*name) {
+            if IGNORED_POLICY_KEYS.contains(&&*name) {
                 continue;
             }
             let hint = if is_federation_key(entry.name) { ": Leveret has no federation" } else { "" };
