@@ -1,9 +1,11 @@
-//! How attempts end, and how many have ended in each way.
+//! How attempts end, how many have ended in each way, and how each webhook has last failed.
 
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use hyper::StatusCode;
+use parking_lot::Mutex;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Failure {
@@ -22,7 +24,11 @@ const RESULTS: [&str; 5] = ["delivered", "refused", "timeout", "unreachable", "p
 
 /// Of all webhooks, since the process began.
 #[derive(Debug, Default)]
-pub struct Attempts([AtomicU64; RESULTS.len()]);
+pub struct Attempts {
+    counts: [AtomicU64; RESULTS.len()],
+    /// By virtual host and name.
+    last_errors: Mutex<HashMap<(String, String), String>>,
+}
 
 impl Attempts {
     pub(crate) fn count(&self, result: &Result<(), Failure>) {
@@ -33,10 +39,22 @@ impl Attempts {
             Err(Failure::Unreachable(_)) => 3,
             Err(Failure::Deferred(..)) => 4,
         };
-        self.0[index].fetch_add(1, Ordering::Relaxed);
+        self.counts[index].fetch_add(1, Ordering::Relaxed);
+    }
+
+    pub(crate) fn note_failure(&self, vhost: &str, name: &str, failure: &Failure) {
+        self.last_errors.lock().insert((vhost.into(), name.into()), failure.to_string());
+    }
+
+    pub(crate) fn forget(&self, vhost: &str, name: &str) {
+        self.last_errors.lock().remove(&(vhost.into(), name.into()));
+    }
+
+    pub fn last_error(&self, vhost: &str, name: &str) -> Option<String> {
+        self.last_errors.lock().get(&(vhost.into(), name.into())).cloned()
     }
 
     pub fn by_result(&self) -> [(&'static str, u64); RESULTS.len()] {
-        std::array::from_fn(|index| (RESULTS[index], self.0[index].load(Ordering::Relaxed)))
+        std::array::from_fn(|index| (RESULTS[index], self.counts[index].load(Ordering::Relaxed)))
     }
 }

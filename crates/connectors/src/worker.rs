@@ -82,6 +82,7 @@ impl Worker {
             match self.subscribe().await {
                 Ok(consumer) => {
                     self.consume(consumer, &mut changes).await;
+                    self.attempts.forget(&self.webhook.vhost, &self.webhook.name);
                     continue;
                 }
                 Err(SessionError::Closed(refusal)) if !std::mem::replace(&mut self.lacks_queue, true) => {
@@ -170,6 +171,9 @@ impl Worker {
     fn record(&mut self, result: &Result<(), Failure>) -> Disposition {
         self.attempts.count(result);
         let (Webhook { vhost, name, .. }, now) = (&self.webhook, Instant::now());
+        if let Err(failure) = result {
+            self.attempts.note_failure(vhost, name, failure);
+        }
         if !matches!(result, Err(Failure::Deferred(..))) && self.pause.end_if_due(now) {
             info!(vhost, webhook = name, "webhook is no longer paused");
         }

@@ -30,7 +30,8 @@ test("a webhook is added, watched, changed and deleted, and no secret is shown",
     await expect(ui.row("billing")).toContainText(`http://${host}/…Waiting for its queue`);
 
     await client.assertQueue("out", { arguments: { "x-delayed-retry-intervals": "1h" } });
-    for (const health of ["Running10", "Retrying1 message waits for a retry.11", "Paused"]) {
+    const retrying = "Retrying1 message waits for a retry.Last error: the answer was 500 Internal Server Error11";
+    for (const health of ["Running10", retrying, "Paused"]) {
       await send(client, "out", ["m"]);
       await expect(ui.row("billing")).toContainText(health);
     }

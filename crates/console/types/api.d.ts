@@ -441,6 +441,7 @@ declare namespace Api {
       state: "waiting_for_queue" | "standing_by" | "paused" | "retrying" | "running";
       delivered: number;
       not_delivered: number;
+      last_error: string | null;
       waiting: number;
     };
   }

@@ -856,6 +856,7 @@ export default {
   "The queue does not exist, or is in exclusive use.": "队列不存在，或正被独占使用。",
   "Another consumer is the active one.": "当前活跃的是另一个消费者。",
   Paused: "已暂停",
+  "Last error: {error}": "最近一次错误：{error}",
   "Its server has asked for a pause.": "目标服务器要求暂停。",
   Retrying: "正在重试",
   "{count} messages wait for a retry.": "{count} 条消息等待重试。",

@@ -1,5 +1,6 @@
 //! Policies and parameters. RabbitMQ also shows operator policies, limits and the cluster's name as parameters.
 
+use leveret_connectors::Attempts;
 use leveret_engine::Engine;
 use leveret_model::{self as model, ApplyTo, Limits, Pattern, PolicyKind};
 use schemars::JsonSchema;
@@ -101,12 +102,12 @@ pub(crate) enum Meaning {
 
 impl Parameter {
     /// As `defined`, with the status of each webhook.
-    pub fn all(engine: &Engine, vhost: Option<&str>) -> Vec<Self> {
+    pub fn all(engine: &Engine, attempts: &Attempts, vhost: Option<&str>) -> Vec<Self> {
         let (mut all, mut statuses) = (Self::defined(engine, vhost), None);
         for webhook in all.iter_mut().filter(|it| it.component == WEBHOOK) {
-            let statuses = statuses.get_or_insert_with(|| webhooks::statuses(engine));
-            let status = statuses.get(&(webhook.vhost.clone(), webhook.name.clone()));
-            webhook.status = Some(status.copied().unwrap_or_default());
+            let statuses = statuses.get_or_insert_with(|| webhooks::statuses(engine, attempts));
+            let status = statuses.remove(&(webhook.vhost.clone(), webhook.name.clone()));
+            webhook.status = Some(status.unwrap_or_default());
         }
         all
     }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use leveret_connectors::Attempts;
 use leveret_engine::Engine;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -23,7 +24,7 @@ enum State {
 }
 
 /// The counts begin when the webhook finds its queue, and again after a restart or a change of leader.
-#[derive(Clone, Copy, Default, Serialize, JsonSchema)]
+#[derive(Default, Serialize, JsonSchema)]
 #[schemars(rename = "WebhookStatus")]
 pub(crate) struct Status {
     state: State,
@@ -34,10 +35,12 @@ pub(crate) struct Status {
     in_flight: u32,
     /// The messages of its queue that wait for a retry.
     waiting: u64,
+    /// Why its latest failed request has failed, even if others have succeeded since.
+    last_error: Option<String>,
 }
 
 /// By virtual host and name. A webhook that is not consuming has no entry.
-pub(super) fn statuses(engine: &Engine) -> HashMap<(String, String), Status> {
+pub(super) fn statuses(engine: &Engine, attempts: &Attempts) -> HashMap<(String, String), Status> {
     let statuses = engine.clients().webhook_views().into_iter().map(|view| {
         let (delivered, in_flight, waiting) = (view.deliveries.acknowledged, view.unacked, view.waiting);
         let not_delivered = view.deliveries.total().saturating_sub(delivered + u64::from(in_flight));
@@ -47,8 +50,9 @@ pub(super) fn statuses(engine: &Engine) -> HashMap<(String, String), Status> {
             () if not_delivered > 0 && waiting > 0 => State::Retrying,
             () => State::Running,
         };
-        let status = Status { state, delivered, not_delivered, in_flight, waiting };
-        ((view.vhost.to_string(), view.name.to_string()), status)
+        let (vhost, name) = (view.vhost.to_string(), view.name.to_string());
+        let last_error = attempts.last_error(&vhost, &name);
+        ((vhost, name), Status { state, delivered, not_delivered, in_flight, waiting, last_error })
     });
     statuses.collect()
 }

@@ -21,7 +21,7 @@ pub(crate) async fn list(request: Request) -> Result<List<Parameter>, Error> {
     // Other values may hold secrets too, so the tag `monitoring` does not reach them.
     let vhost = request.reached_vhost(Role::Administrator)?;
     request.read(|engine| {
-        (Parameter::all(engine, vhost).into_iter())
+        (Parameter::all(engine, &request.api.webhook_attempts, vhost).into_iter())
             .filter(|it| {
                 is_named(&request, "component", &it.component) && is_named(&request, "name", &it.name)
             })

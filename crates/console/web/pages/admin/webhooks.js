@@ -53,7 +53,8 @@ function health({ state, waiting: count }) {
 /** @param {Api.Webhook} webhook */
 function healthView({ status }) {
   const [tone, text, why] = health(status);
-  return [liveStatus(tone, text), why && h("p.help", null, why)];
+  const error = status.last_error && t("Last error: {error}", { error: status.last_error });
+  return [liveStatus(tone, text), [why, error].map((line) => line && h("p.help", null, line))];
 }
 
 /** @param {Api.Webhook} [old] */

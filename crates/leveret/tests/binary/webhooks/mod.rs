@@ -234,23 +234,24 @@ fn a_webhook_is_not_named_as_the_active_consumer_and_its_pause_needs_attention()
 fn the_list_of_parameters_tells_how_a_webhook_is_doing_and_an_export_does_not() {
     let (broker, receiver) = (Broker::start(), Receiver::start());
     let api = broker.api();
-    let await_status = |state: &str, [delivered, not_delivered, waiting]: [u64; 3]| {
+    let await_status = |state: &str, [delivered, not_delivered, waiting]: [u64; 3], error: Option<&str>| {
         let expected = json!({
             "state": state, "delivered": delivered, "not_delivered": not_delivered, "in_flight": 0, "waiting": waiting,
+            "last_error": error,
         });
         wait_until(state, || api.get("parameters/webhook/%2F/out")["status"] == expected);
     };
     attach(&api, "out", &receiver.url());
-    await_status("waiting_for_queue", [0, 0, 0]);
+    await_status("waiting_for_queue", [0, 0, 0], None);
     api.declare("out", json!({"x-delayed-retry-intervals": "1h"}));
-    for (answer, state, counts) in [
-        ("200 OK", "running", [1, 0, 0]),
-        ("500 Sorry", "retrying", [1, 1, 1]),
-        ("410 Gone", "paused", [1, 2, 1]),
+    for (answer, state, counts, error) in [
+        ("200 OK", "running", [1, 0, 0], None),
+        ("500 Sorry", "retrying", [1, 1, 1], Some("the answer was 500 Internal Server Error")),
+        ("410 Gone", "paused", [1, 2, 1], Some("the answer was 410 Gone")),
     ] {
         api.publish("out", state);
         receiver.next_post().answer(answer);
-        await_status(state, counts);
+        await_status(state, counts, error);
     }
     assert_eq!(api.get("definitions")["parameters"][0].get("status"), None);
 }
