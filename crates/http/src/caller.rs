@@ -60,7 +60,7 @@ pub struct Caller {
 }
 
 impl Caller {
-    fn owner() -> Self {
+    pub(crate) fn owner() -> Self {
         Self { user: None, tags: vec![Role::Administrator.tag().into()], password: PasswordHash::default() }
     }
 

@@ -1,5 +1,6 @@
 //! What needs an operator's attention. A finding has facts and no sentence, which the console words.
 
+mod gather;
 mod queues;
 #[cfg(test)]
 mod tests;
@@ -14,8 +15,7 @@ use leveret_replication::Status;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-pub(crate) use self::queues::QueueUnderCheck;
-pub(crate) use self::trend::Trend;
+pub(crate) use self::gather::{in_queues, in_vhosts};
 use crate::listing::Listed;
 use crate::views::Moment;
 use crate::views::cluster::Succession;
@@ -32,7 +32,7 @@ pub(crate) enum Severity {
     Notice,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub(crate) struct Finding {
     pub severity: Severity,
     /// Empty for the node.
@@ -125,6 +125,11 @@ impl Trouble {
         Self::MisspeltArgument { of, argument: given.to_string(), suggestion: meant }
     }
 
+    /// Whether the finding's `name` is that of an exchange.
+    pub fn is_of_exchange(&self) -> bool {
+        matches!(self, Self::Unroutable { .. } | Self::MisspeltArgument { of: "exchange", .. })
+    }
+
     /// What troubles a node concerns all messages.
     fn messages(&self) -> u64 {
         match *self {
@@ -182,29 +187,22 @@ pub(crate) fn of_node(node_stats: &NodeStats, shows_figures: bool) -> Vec<Findin
     alarms(node_stats.alarms).chain(lack).map(|trouble| trouble.at("", &node_stats.node_name)).collect()
 }
 
-pub(crate) fn of_other_nodes(status: &Status, shows_figures: bool) -> Vec<Finding> {
-    let mut findings = Vec::new();
-    for node in status.others() {
-        let at_node = |trouble: Trouble| trouble.at("", full_node_name(&node.name));
-        match &node.health {
-            Ok(health) => findings.extend(alarms(health.into()).map(at_node)),
-            Err(cause) if shows_figures => {
-                findings.push(at_node(Trouble::NodeDown {
-                    cause: cause.clone(),
-                    spare_voters: status.spare_voters(),
-                }));
-            }
-            Err(_) => {}
-        }
-    }
-    let change =
-        status.leader_change.as_ref().filter(|it| shows_figures && it.age.as_secs() < RECENT_SECONDS);
-    findings.extend(
-        change
-            .zip(status.leader.as_ref())
-            .map(|(change, leader)| Trouble::LeaderChanged(change.into()).at("", full_node_name(leader))),
-    );
-    findings
+pub(crate) fn alarms_of_other_nodes(status: &Status) -> Vec<Finding> {
+    let reachable =
+        status.others().filter_map(|node| Some((full_node_name(&node.name), node.health.as_ref().ok()?)));
+    reachable.flat_map(|(name, health)| alarms(health.into()).map(move |it| it.at("", &name))).collect()
+}
+
+pub(crate) fn of_cluster(status: &Status) -> Vec<Finding> {
+    let down = status.others().filter_map(|node| {
+        let (cause, spare_voters) = (node.health.as_ref().err()?.clone(), status.spare_voters());
+        Some(Trouble::NodeDown { cause, spare_voters }.at("", full_node_name(&node.name)))
+    });
+    let change = status.leader_change.as_ref().filter(|it| it.age.as_secs() < RECENT_SECONDS);
+    let change = change
+        .zip(status.leader.as_ref())
+        .map(|(change, leader)| Trouble::LeaderChanged(change.into()).at("", full_node_name(leader)));
+    down.chain(change).collect()
 }
 
 fn alarms(raised: Alarms) -> impl Iterator<Item = Trouble> {
@@ -215,14 +213,14 @@ fn descriptors(used: u64, limit: u64) -> Option<Trouble> {
     (used >= limit - limit / 10).then_some(Trouble::Descriptors { used, limit })
 }
 
-pub(crate) fn of_exchange(exchange: &ExchangeView, shows_keys: bool, now: Time) -> Vec<Finding> {
+fn of_exchange(exchange: &ExchangeView, shows_keys: bool, now: Time) -> Vec<Finding> {
     let misspelt = Misspelling::in_exchange(exchange.definition.arguments.table());
     let troubles = misspelt.into_iter().map(|it| Trouble::misspelt("exchange", it));
     let troubles = unroutable(&exchange.unroutable, shows_keys, now).into_iter().chain(troubles);
     troubles.map(|trouble| trouble.at(&exchange.vhost, &exchange.definition.name)).collect()
 }
 
-pub(crate) fn of_undelivered(vhost: &Name, totals: UndeliveredTotals) -> Option<Finding> {
+fn of_undelivered(vhost: &Name, totals: UndeliveredTotals) -> Option<Finding> {
     let UndeliveredTotals { messages, bytes, dropped, .. } = totals;
     (messages > 0).then(|| Trouble::Undelivered { messages, bytes, dropped }.at(vhost, UNDELIVERED))
 }

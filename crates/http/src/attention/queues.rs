@@ -3,8 +3,8 @@
 use leveret_engine::{GroupHead, Misspelling, QueueDiagnostics, QueueView, UnackedSummary};
 use leveret_model::Name;
 
-use super::trend::has_acked_lately;
-use super::{Client, Finding, Trend, Trouble};
+use super::trend::{Trend, has_acked_lately};
+use super::{Client, Finding, Trouble};
 use crate::Caller;
 use crate::rates::History;
 use crate::views::clients::channel_name;

@@ -7,6 +7,8 @@ use leveret_model::{
 };
 use serde_json::{Value, json};
 
+use super::queues::QueueUnderCheck;
+use super::trend::Trend;
 use super::*;
 use crate::Caller;
 use crate::rates::{DeadLetters, Delivered, Enqueued, History, INTERVAL_SECONDS, Lengths, Subject};

@@ -26,6 +26,11 @@ fn delays(exchange: &ExchangeView) -> bool {
     exchange.definition.kind == ExchangeKind::Delayed
 }
 
+/// To Prometheus an empty label is no label.
+pub(super) fn label(exchange: &str) -> String {
+    if exchange.is_empty() { "amq.default" } else { exchange }.into()
+}
+
 #[derive(Debug)]
 pub(super) struct ExchangeSample {
     vhost: String,
@@ -41,12 +46,7 @@ pub(super) async fn sample(api: &Api, vhosts: &[String]) -> Result<Vec<ExchangeS
     };
     let sample = |view: ExchangeView| ExchangeSample {
         vhost: view.vhost.to_string(),
-        // To Prometheus an empty label is no label.
-        name: if view.definition.name.is_empty() {
-            "amq.default".into()
-        } else {
-            view.definition.name.to_string()
-        },
+        name: label(&view.definition.name.to_string()),
         values: COLUMNS.map(|(.., read)| read(&view)),
     };
     api.gather(ids, |engine, id| engine.topology().exchange_view(id).map(sample)).await

@@ -1,8 +1,10 @@
 //! Prometheus metrics. Those that RabbitMQ has too keep its names, so that its dashboards work.
 
 mod access;
+mod audit;
 mod cluster;
 mod exchanges;
+mod findings;
 mod guarantees;
 mod node;
 mod page;
@@ -21,7 +23,7 @@ use axum::middleware::map_request_with_state;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use leveret_connectors::Attempts;
-use leveret_engine::Overview;
+use leveret_engine::{AuditStatus, Overview};
 use leveret_node::{ClusterIdentity, NodeStats};
 use leveret_replication::Status;
 use prometheus_client::collector::Collector;
@@ -29,9 +31,11 @@ use prometheus_client::encoding::{DescriptorEncoder, prometheus_text};
 use prometheus_client::registry::Registry;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use self::access::Admitted;
 use self::exchanges::ExchangeSample;
 use self::page::Page;
 use self::queues::QueueSample;
+use crate::attention::Finding;
 use crate::{Api, Error, proxy};
 
 /// A page of many queues is megabytes, and may need no login. Further scrapes wait their turn.
@@ -72,6 +76,8 @@ struct EngineSample {
     webhook_attempts: Arc<Attempts>,
     queues: Vec<QueueSample>,
     exchanges: Vec<ExchangeSample>,
+    findings: Vec<Finding>,
+    audit: AuditStatus,
 }
 
 /// Holds its permit until the last byte is sent.
@@ -124,6 +130,8 @@ async fn sample_engine(api: &Api, endpoint: &Endpoint) -> Result<EngineSample, E
             Endpoint::Aggregated => Vec::new(),
             _ => exchanges::sample(api, vhosts).await?,
         },
+        findings: findings::sample(api, endpoint).await?,
+        audit: handle.read(|engine| engine.status().audit())?,
         index_bytes: handle.index_bytes()?,
         overview: api.overview().await?,
         webhook_attempts: Arc::clone(&api.webhook_attempts),
@@ -135,11 +143,14 @@ async fn scrape(
     endpoint: Endpoint,
     mut request: Parts,
 ) -> Result<Response, Error> {
-    access::admit(&api, &endpoint, &mut request).await?;
+    let admitted = access::admit(&api, &endpoint, &mut request).await?;
     let place = places.acquire_owned().await.expect("the semaphore is never closed");
     let (handle, cluster) = (api.handle().clone(), api.handle().cluster());
-    let engine = sample_engine(&api, &endpoint).await;
-    let engine = if cluster.is_some() { engine.ok() } else { Some(engine?) };
+    let engine = match admitted {
+        Admitted::ToNode => None,
+        Admitted::ToAll if cluster.is_some() => sample_engine(&api, &endpoint).await.ok(),
+        Admitted::ToAll => Some(sample_engine(&api, &endpoint).await?),
+    };
     let write = move || {
         let (node_stats, identity, cluster) =
             (handle.node_stats(), handle.cluster_identity(), cluster.map(|cluster| cluster.status()));
@@ -163,8 +174,10 @@ impl Collector for Scrape {
         }
         node::resources(&mut page, &self.node_stats)?;
         self.cluster.iter().try_for_each(|status| cluster::view(&mut page, status))?;
+        findings::counts(&mut page, self)?;
         let Some(engine) = &self.engine else { return Ok(()) };
         node::journal(&mut page, &self.node_stats)?;
+        audit::trail(&mut page, &engine.audit)?;
         traffic::objects(&mut page, &engine.overview)?;
         traffic::messages(&mut page, &engine.overview)?;
         guarantees::totals(&mut page, engine)?;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet};
+use prometheus_client::encoding::{DescriptorEncoder, EncodeLabelSet, NoLabelSet};
 use prometheus_client::metrics::MetricType;
 
 pub(super) type Labels<'a, const N: usize> = [(&'static str, &'a str); N];
@@ -46,15 +46,15 @@ impl<'a> Page<'a> {
     }
 
     pub fn single(&mut self, kind: Kind, name: &str, help: &str, value: u64) -> fmt::Result {
-        self.series(kind, name, help, [([], value)])
+        self.series(kind, name, help, [(Labels::<0>::default(), value)])
     }
 
-    pub fn series<'l, const N: usize>(
+    pub fn series(
         &mut self,
         kind: Kind,
         name: &str,
         help: &str,
-        series: impl IntoIterator<Item = (Labels<'l, N>, u64)>,
+        series: impl IntoIterator<Item = (impl EncodeLabelSet, u64)>,
     ) -> fmt::Result {
         if !self.is_wanted {
             return Ok(());

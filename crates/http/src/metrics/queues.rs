@@ -58,7 +58,7 @@ fn died(queue: &QueueView, reason: DeathReason) -> Option<u64> {
     Some(queue.counts.dead_letters.iter().map(|by_reason| by_reason[reason as usize]).sum())
 }
 
-const COLUMNS: [Column; 18] = [
+const COLUMNS: [Column; 19] = [
     summed("rabbitmq_queue_messages", "Ready, unacked and waiting messages", COARSE, |it| {
         Some(it.ready.count + it.unacked.count + it.waiting.count)
     }),
@@ -96,6 +96,9 @@ const COLUMNS: [Column; 18] = [
     }),
     summed("leveret_queue_messages_waiting", "Messages that wait for a retry", COARSE, |it| {
         Some(it.waiting.count)
+    }),
+    summed("leveret_queue_paused", "1 for each queue whose deliveries are paused", COARSE, |it| {
+        Some(it.definition.is_paused.into())
     }),
     summed("leveret_queue_groups", "Groups that have a message", FINE, |it| Some(it.groups?.count)),
     summed("leveret_queue_messages_blocked", "Messages behind another of their group", FINE, |it| {

@@ -33,16 +33,32 @@ impl Drop for Process {
     }
 }
 
-#[test]
-fn unconfigured_metrics_name_queues_only_to_this_machine_or_a_monitoring_user() {
-    // Any key for the port would open it, so this broker has the usual one, on a loopback address of its own.
+/// Any key for the metrics' port would open it, so this broker has the usual one, on a loopback address of its own.
+/// Each test gives another `number`.
+fn with_usual_metrics(number: u8, configuration: &str) -> (Process, Log, tempfile::TempDir) {
     let [_, _, high, low] = std::process::id().to_be_bytes();
     let directory = tempfile::TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    std::fs::write(directory.path().join("leveret.conf"), configuration).unwrap();
     let mut command = leveret();
-    command.args(["serve", "--amqp", "127.0.0.1:0", "--http", &format!("127.1.{high}.{low}:0")]);
+    command.args(["serve", "--config", "leveret.conf", "--amqp", "127.0.0.1:0"]);
+    command.args(["--http", &format!("127.{number}.{high}.{low}:0")]);
     let mut process = Process(command.current_dir(&directory).stdout(Stdio::piped()).spawn().unwrap());
     let log = Log::follow(process.0.stdout.take().unwrap());
     log.wait_for("Leveret is ready");
+    (process, log, directory)
+}
+
+#[test]
+fn a_node_without_a_leader_says_so_to_a_scraper_whose_login_it_cannot_check() {
+    let (_process, log, _directory) = with_usual_metrics(2, &Cluster::planned(&[]).configuration(0, 3));
+    let url = format!("http://{}/metrics/per-object", log.address("metrics"));
+    let answer = fetch("GET", &url, &[FORWARDED, ANN], b"");
+    assert!(answer.status == 200 && answer.text.contains("\nleveret_cluster_has_leader 0\n"), "{answer:?}");
+}
+
+#[test]
+fn unconfigured_metrics_name_queues_only_to_this_machine_or_a_monitoring_user() {
+    let (_process, log, _directory) = with_usual_metrics(1, "");
     let put = |path, body: &str| {
         fetch("PUT", &format!("http://{}/api/{path}", log.address("HTTP")), &[GUEST], body.as_bytes()).json()
     };
