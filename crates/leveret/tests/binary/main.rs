@@ -16,6 +16,7 @@ mod installed;
 mod lifecycle;
 mod listeners;
 mod metrics;
+mod monitoring;
 mod overload;
 mod proxies;
 mod publishing;

@@ -28,6 +28,15 @@ impl Page {
         found.unwrap_or_else(|| panic!("no {series} in:\n{}", self.0)).parse().unwrap()
     }
 
+    pub fn text(&self) -> &str {
+        &self.0
+    }
+
+    /// Each series with its value.
+    pub fn samples(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.rsplit_once(' '))
+    }
+
     pub fn count(&self, start: &str) -> usize {
         self.0.lines().filter(|line| line.starts_with(start)).count()
     }
