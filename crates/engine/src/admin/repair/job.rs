@@ -19,7 +19,7 @@ use crate::enqueue::insert::IfFull;
 use crate::enqueue::targets::waits_for_alarm;
 use crate::enqueue::{duplicates, put};
 use crate::queue::level::Position;
-use crate::queue::removal;
+use crate::queue::{Queue, removal};
 use crate::runtime::Context;
 use crate::runtime::log_event::LogEvent;
 use crate::runtime::timers::Timer;
@@ -276,7 +276,9 @@ impl<'a> Source<'a> {
         kept: &Envelope<'_>,
     ) -> Result<(), Obstacle> {
         let (mut outgoing, mut targets) = destination.route(state, cx, kept).map_err(Obstacle::Skip)?;
-        if targets.queues.iter().any(|&id| state.queues[id].ledger().is_some()) {
+        // A delayed message finds its queues only when it is due.
+        let may_reach_ledger = |queue: &Queue| queue.ledger().is_some() || queue.definition().holds_delays();
+        if targets.queues.iter().any(|&id| may_reach_ledger(&state.queues[id])) {
             outgoing.note_repair(self.repair.action.words().0, self.repair.holder.name());
         }
         let (message, size) = (outgoing.envelope(), kept.body.len() as u64);

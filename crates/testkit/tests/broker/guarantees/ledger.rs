@@ -1,7 +1,7 @@
 //! What happened to message X?
 
 use leveret_engine::StatusKind::{Dead, Done, Pending};
-use leveret_model::LocalKind;
+use leveret_model::{LocalKind, TargetPlace};
 
 use super::*;
 
@@ -170,6 +170,22 @@ fn a_trace_tells_deaths_and_repairs_from_publishes() {
         "orders published",
     ];
     assert_eq!(way(&node, "m"), expected);
+}
+
+#[test]
+fn a_trace_shows_a_move_that_has_waited_in_a_delayed_exchange() {
+    let node = Node::start();
+    let client = node.connect();
+    client.declare("parked");
+    client.declare_with("orders", &[LEDGER]);
+    declare_exchange(&client, "later", "x-delayed-message", &[("x-delayed-type", text("fanout"))]);
+    client.bind("orders", "later", "");
+    send_with(&client, "", "parked", "m", &[("x-delay", Value::Integer(1000))]);
+    let place = TargetPlace::Exchange { name: "later".into(), routing_key: None };
+    run_repair(&node, Repair::new("/", "parked", RepairAction::Move(Target { vhost: None, place })));
+    assert_eq!(client.count("orders"), 0);
+    node.advance(1000);
+    assert_eq!(way(&node, "m"), ["orders move from parked"]);
 }
 
 #[test]
