@@ -42,6 +42,8 @@ mod storage;
 mod topology;
 
 pub use admin::jobs::{Execution, FinishedJob};
+pub use admin::proposal::Proposal;
+pub use admin::risk::{ProposedRules, Risk};
 pub use catalog::arguments::misspelling::Misspelling;
 pub use catalog::interceptors::Interceptors;
 pub use catalog::logins::{ApiUsers, LoginCounts, LoginRefusal};
@@ -58,7 +60,7 @@ pub use inspect::catalog::CatalogReader;
 pub use inspect::diagnostics::{MostRedelivered, QueueDiagnostics};
 pub use inspect::ledger::LedgerReader;
 pub use inspect::overview::OverviewScan;
-pub use inspect::policy_preview::{Effect, PolicyPreview, Proposal};
+pub use inspect::policy_preview::{Effect, OverridesPreview, SettingsChange};
 pub use inspect::previews::PreviewReader;
 pub use inspect::queue_settings::{QueueSettings, SettingSource};
 pub use inspect::route_preview::{Hop, RoutePreview};

@@ -73,9 +73,10 @@ impl Error {
         self.status == StatusCode::SERVICE_UNAVAILABLE && self.problem.reason == Stopped.to_string()
     }
 
-    /// For where RabbitMQ takes any refusal, even for something missing, as a fault of the request.
+    /// For where RabbitMQ takes any refusal, even for something missing, as a fault of the request. A
+    /// precondition that does not hold is still 412.
     pub(crate) fn invalid(refusal: leveret_model::Error) -> Self {
-        Self::bad_request(refusal.reason)
+        if refusal.kind == ErrorKind::NotAllowed { refusal.into() } else { Self::bad_request(refusal.reason) }
     }
 
     /// Says which part of a larger request it concerns.

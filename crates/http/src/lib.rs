@@ -23,6 +23,7 @@ mod metrics;
 mod openapi;
 mod origin;
 mod path_prefix;
+mod preconditions;
 mod proxy;
 mod query;
 mod rates;
@@ -34,6 +35,7 @@ mod routes;
 mod sessions;
 mod streamed;
 mod table;
+mod versioned;
 mod views;
 
 pub use api::Api;

@@ -6,6 +6,7 @@ use schemars::{Schema, SchemaGenerator};
 use serde_json::{Map, Value, json};
 
 use crate::error::Problem;
+use crate::preconditions::MAX_MESSAGES;
 use crate::route::Route;
 
 /// Requests and responses have their own, as a field with a default is optional only in a request.
@@ -36,6 +37,10 @@ pub(crate) fn document(routes: &[Route]) -> Value {
     })
 }
 
+fn checks_version(route: &Route) -> bool {
+    route.versioned.is_some() && !route.method.is_safe()
+}
+
 fn operation(route: &Route, schemas: &mut Schemas) -> Value {
     let segments = route.path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'));
     let segments = segments
@@ -43,10 +48,17 @@ fn operation(route: &Route, schemas: &mut Schemas) -> Value {
     let query = route.handler.parameters.iter().map(|each| {
         json!({"name": each.name, "in": "query", "description": each.description, "schema": {"type": each.kind}})
     });
+    let conditions = [
+        ("If-Match", "Only if the object has the `ETag` that a `GET` gave. `*` is any."),
+        ("If-None-Match", "`*`: only if the object does not exist."),
+    ];
+    let headers = conditions.into_iter().filter(|_| checks_version(route)).map(|(name, description)| {
+        json!({"name": name, "in": "header", "description": description, "schema": {"type": "string"}})
+    });
     let mut operation = json!({
         "summary": route.summary,
         "tags": [route.path.split('/').nth(1)],
-        "parameters": segments.chain(query).collect::<Vec<_>>(),
+        "parameters": segments.chain(query).chain(headers).collect::<Vec<_>>(),
         "responses": responses(route, &mut schemas.responses),
     });
     match route.role {
@@ -69,12 +81,18 @@ fn operation(route: &Route, schemas: &mut Schemas) -> Value {
 
 fn responses(route: &Route, schemas: &mut SchemaGenerator) -> Map<String, Value> {
     let (has_login, has_body) = (route.role.is_some(), route.handler.body.is_some());
+    let is_limited = route.handler.parameters.iter().any(|it| it.name == MAX_MESSAGES.name);
     let usual = [
         (has_login, StatusCode::BAD_REQUEST, "The request is wrong; `reason` says how."),
         (has_login, StatusCode::UNAUTHORIZED, "The login failed, or the user may not do this."),
         (route.method != Method::GET, StatusCode::FORBIDDEN, "A page of another site made the request."),
         (route.path.contains('{'), StatusCode::NOT_FOUND, "Something that the path names does not exist."),
         (has_body, StatusCode::REQUEST_TIMEOUT, "The body was too slow to arrive."),
+        (
+            checks_version(route) || is_limited,
+            StatusCode::PRECONDITION_FAILED,
+            "A precondition does not hold.",
+        ),
         (has_body, StatusCode::PAYLOAD_TOO_LARGE, "The body is too large."),
         (has_login, StatusCode::TOO_MANY_REQUESTS, "Too many logins have failed."),
         (route.needs_running_broker, StatusCode::SERVICE_UNAVAILABLE, "The broker is stopped."),

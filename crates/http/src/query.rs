@@ -40,6 +40,17 @@ impl Query {
         Some(value)
     }
 
+    /// The parameters whose names begin so, in any case.
+    pub fn beginning_with(&self, prefix: &str) -> Self {
+        Self(
+            self.0
+                .iter()
+                .filter(|(name, _)| name.to_ascii_lowercase().starts_with(prefix))
+                .cloned()
+                .collect(),
+        )
+    }
+
     /// For where a parameter that is mistyped, blank or given twice would widen what a request removes.
     pub fn allow_only(&self, known: &[Parameter]) -> Result<(), Error> {
         self.0.iter().enumerate().try_for_each(|(index, (name, value))| {

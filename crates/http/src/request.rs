@@ -5,7 +5,7 @@ use axum::http::HeaderMap;
 use leveret_engine::Engine;
 use leveret_model::{
     Actor, AuditEvent, Command, FromAnswer, LocalClient, LocalKind, MessageHolder, Origin, Page, Peek,
-    Requester,
+    Preconditions, Requester,
 };
 use leveret_node::{DISK_TIMEOUT, LocalConnection, SessionError};
 use tokio::time::timeout;
@@ -24,6 +24,8 @@ pub(crate) struct Request {
     pub query: Query,
     pub headers: HeaderMap,
     pub segments: RawPathParams,
+    /// They go with the command that the handler gives.
+    pub preconditions: Preconditions,
 }
 
 /// A URL cannot hold the default exchange's empty name, so `amq.default` stands for it.
@@ -101,16 +103,29 @@ impl Request {
         self.change(Command::Audit(event.into())).await
     }
 
+    /// Has the engine carry out the command under the request's preconditions and the permissions of `actor`.
+    pub async fn execute<T: FromAnswer>(
+        &self,
+        actor: Actor,
+        command: Command,
+    ) -> Result<Result<T, leveret_model::Error>, Error> {
+        let command = match self.preconditions.is_empty() {
+            true => command,
+            false => Command::If(self.preconditions.clone().into(), command.into()),
+        };
+        Ok(self.api.handle().execute(self.requester(actor), command).await?)
+    }
+
     /// Has the engine carry out a command that no permission of the caller's binds. It returns once the change
     /// is durable.
     pub async fn change<T: FromAnswer>(&self, command: Command) -> Result<T, Error> {
-        Ok(self.api.handle().execute(self.requester(Actor::Operator), command).await??)
+        Ok(self.execute(Actor::Operator, command).await??)
     }
 
     /// As `change`, within the path's virtual host and under the caller's permissions.
     pub async fn act<T: FromAnswer>(&self, command: Command) -> Result<T, Error> {
         self.reached_vhost(Role::Administrator)?;
-        Ok(self.api.handle().execute(self.requester(self.caller.actor()), command).await??)
+        Ok(self.execute(self.caller.actor(), command).await??)
     }
 
     pub async fn peek(&self, peek: Peek) -> Result<Page, Error> {

@@ -6,8 +6,10 @@ use std::sync::Arc;
 
 use axum::body::{Body, Bytes};
 use axum::extract::{FromRequestParts, RawPathParams};
+use axum::http::header::ETAG;
 use axum::http::{Method, StatusCode};
 use axum::response::Response;
+use leveret_model::{Preconditions, Versioned};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::DeserializeOwned;
 use tracing::info;
@@ -19,7 +21,7 @@ use crate::query::{Parameter, Query};
 use crate::reply::{Outcome, Reply};
 use crate::request::Request;
 use crate::table::SHORT_STRING_BYTES;
-use crate::{Api, Caller, Error, cors, json};
+use crate::{Api, Caller, Error, cors, json, preconditions};
 
 type Pending<T> = Pin<Box<dyn Future<Output = Result<T, Error>> + Send>>;
 type Render = Box<dyn FnOnce(&Query) -> Result<Response, Error> + Send>;
@@ -112,6 +114,8 @@ pub(crate) struct Route {
     pub needs_running_broker: bool,
     pub served_by: ServedBy,
     pub is_logged: bool,
+    /// The object whose version a read gives as its `ETag`, and a change may require.
+    pub versioned: Option<fn(&Request) -> Versioned>,
 }
 
 impl Route {
@@ -123,6 +127,15 @@ impl Route {
     pub fn refusing(mut self, status: StatusCode, meaning: &'static str) -> Self {
         self.refusals.push((status, meaning));
         self
+    }
+
+    pub fn versioned(self, object: fn(&Request) -> Versioned) -> Self {
+        Self { versioned: Some(object), ..self }
+    }
+
+    /// For a change that can cost messages.
+    pub fn limited(self) -> Self {
+        self.taking(&[preconditions::MAX_MESSAGES])
     }
 
     pub fn also_when_stopped(self) -> Self {
@@ -198,12 +211,30 @@ impl Route {
         let user = caller.name().to_owned();
         let (peer, is_proxied) =
             (parts.extensions.get().copied(), parts.extensions.get::<Proxied>().is_some());
-        let request =
-            Request { api, caller, peer, is_proxied, query: query.clone(), headers: parts.headers, segments };
+        let mut request = Request {
+            api,
+            caller,
+            peer,
+            is_proxied,
+            query: query.clone(),
+            headers: parts.headers,
+            segments,
+            preconditions: Preconditions::default(),
+        };
+        let (object, mut version) = (self.versioned.map(|object| object(&request)), None);
+        if !self.method.is_safe() {
+            request.preconditions =
+                preconditions::parse(&request.headers, &query, object, &self.handler.parameters)?;
+        } else if let Some(object) = object {
+            // Before the values are read: a change in between then makes the tag too old, and never too new.
+            version = request.read(|engine| engine.catalog().version(&object))?;
+        }
         let render = (self.handler.run)(request, received).await?;
         if self.is_logged && !self.method.is_safe() {
             info!(user, method = %self.method, path = parts.uri.path(), "change made over HTTP");
         }
-        run_blocking(move || render(&query)).await
+        let mut response = run_blocking(move || render(&query)).await?;
+        response.headers_mut().extend(version.map(|version| (ETAG, preconditions::entity_tag(version))));
+        Ok(response)
     }
 }

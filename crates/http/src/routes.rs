@@ -5,14 +5,14 @@ use axum::http::{Method, StatusCode};
 use crate::body::Payload::{Definitions, Login, Message, Settings};
 use crate::caller::Role;
 use crate::handlers::{
-    attention, audit, bindings, channels, cluster, connections, control, definitions, exchanges, features,
-    health, ledger, limits, message_files, messages, node, node_reports, parameters, peek, permissions,
-    policies, previews, queue_control, queues, reconcile, repair, routing, running_repairs, search, session,
-    settings, trace, users, vhosts,
+    attention, audit, bindings, channels, cluster, connections, control, definitions, dependents, exchanges,
+    features, health, ledger, limits, message_files, messages, node, node_reports, parameters, peek,
+    permissions, policies, previews, queue_control, queues, reconcile, repair, routing, running_repairs,
+    search, session, settings, trace, users, vhosts,
 };
 use crate::leader::ServedBy::{Leader, LeaderIfAny, LeaderUnlessDrained, ThisNode};
-use crate::rates;
 use crate::route::{Handler, Route};
+use crate::{rates, versioned};
 
 /// A row is: the tag that it needs, method, path, handler with the kind of its body, summary, extras.
 macro_rules! table {
@@ -28,6 +28,7 @@ macro_rules! table {
             needs_running_broker: true,
             served_by: Leader,
             is_logged: true,
+            versioned: None,
         }$(.$extra($($argument),*))*),*]
     };
     (@role Anyone) => { None };
@@ -143,10 +144,10 @@ fn of_clients() -> Vec<Route> {
             taking(RATES);
         Management GET "/connections/username/{user}" => connections::list, "A user's connections", taking(RATES);
         Management DELETE "/connections/username/{user}" => connections::close,
-            "Close a user's connections, for the reason in `X-Reason`";
+            "Close a user's connections, for the reason in `X-Reason`", limited();
         Management GET "/connections/{connection}" => connections::show, "A connection", taking(RATES);
         Management DELETE "/connections/{connection}" => connections::close,
-            "Close a connection, for the reason in `X-Reason`";
+            "Close a connection, for the reason in `X-Reason`", limited();
 
         Management GET "/channels" => channels::list, "Channels", taking(RATES);
         Management GET "/vhosts/{vhost}/channels" => channels::list, "A virtual host's channels", taking(RATES);
@@ -162,10 +163,12 @@ fn of_topology() -> Vec<Route> {
     table! {
         Management GET "/exchanges" => exchanges::list, "Exchanges", taking(RATES);
         Management GET "/exchanges/{vhost}" => exchanges::list, "A virtual host's exchanges", taking(RATES);
-        Management GET "/exchanges/{vhost}/{exchange}" => exchanges::show, "An exchange", taking(RATES);
-        Management PUT "/exchanges/{vhost}/{exchange}" => exchanges::declare(Settings), "Declare an exchange";
+        Management GET "/exchanges/{vhost}/{exchange}" => exchanges::show, "An exchange", taking(RATES),
+            versioned(versioned::exchange);
+        Management PUT "/exchanges/{vhost}/{exchange}" => exchanges::declare(Settings), "Declare an exchange",
+            versioned(versioned::exchange);
         Management DELETE "/exchanges/{vhost}/{exchange}" => exchanges::delete, "Delete an exchange",
-            taking(&[exchanges::IF_UNUSED]);
+            taking(&[exchanges::IF_UNUSED]), versioned(versioned::exchange), limited();
         Management POST "/exchanges/{vhost}/{exchange}/publish" => messages::publish(Message), "Publish a message",
             unlogged();
 
@@ -173,12 +176,14 @@ fn of_topology() -> Vec<Route> {
         Management GET "/queues" => queues::list, "Queues", taking(RATES);
         Management GET "/queues/detailed" => queues::list, "Queues", taking(RATES);
         Management GET "/queues/{vhost}" => queues::list, "A virtual host's queues", taking(RATES);
-        Management GET "/queues/{vhost}/{queue}" => queues::show, "A queue and its consumers", taking(RATES);
-        Management PUT "/queues/{vhost}/{queue}" => queues::declare(Settings), "Declare a queue";
+        Management GET "/queues/{vhost}/{queue}" => queues::show, "A queue and its consumers", taking(RATES),
+            versioned(versioned::queue);
+        Management PUT "/queues/{vhost}/{queue}" => queues::declare(Settings), "Declare a queue",
+            versioned(versioned::queue);
         Management DELETE "/queues/{vhost}/{queue}" => queues::delete, "Delete a queue",
-            taking(&[queues::IF_UNUSED, queues::IF_EMPTY]);
+            taking(&[queues::IF_UNUSED, queues::IF_EMPTY]), versioned(versioned::queue), limited();
         Management DELETE "/queues/{vhost}/{queue}/contents" => queues::purge,
-            "Remove the ready and the waiting messages";
+            "Remove the ready and the waiting messages", limited();
         Management POST "/queues/{vhost}/{queue}/get" => messages::get(Settings), "Get messages";
 
         Management GET "/bindings" => bindings::list, "Bindings";
@@ -194,14 +199,14 @@ fn of_topology() -> Vec<Route> {
         Management GET "/bindings/{vhost}/e/{source}/q/{queue}/{properties_key}" => bindings::show,
             "A binding to a queue";
         Management DELETE "/bindings/{vhost}/e/{source}/q/{queue}/{properties_key}" => bindings::unbind,
-            "Unbind a queue";
+            "Unbind a queue", limited();
         Management GET "/bindings/{vhost}/e/{source}/e/{exchange}" => bindings::to_destination,
             "The bindings from one exchange to another";
         Management POST "/bindings/{vhost}/e/{source}/e/{exchange}" => bindings::bind(Settings), "Bind an exchange";
         Management GET "/bindings/{vhost}/e/{source}/e/{exchange}/{properties_key}" => bindings::show,
             "A binding to an exchange";
         Management DELETE "/bindings/{vhost}/e/{source}/e/{exchange}/{properties_key}" => bindings::unbind,
-            "Unbind an exchange";
+            "Unbind an exchange", limited();
     }
 }
 
@@ -245,7 +250,7 @@ fn of_repairs() -> Vec<Route> {
         Management POST "/exchanges/{vhost}/{exchange}/messages/export" => message_files::export(Settings),
             "Chosen messages of a delayed exchange as JSON Lines", unlogged();
         Management DELETE "/exchanges/{vhost}/{exchange}/messages" => repair::cancel,
-            "Cancel the messages that wait in a delayed exchange", taking(&[repair::ID]);
+            "Cancel the messages that wait in a delayed exchange", taking(&[repair::ID]), limited();
 
         Management GET "/repairs" => running_repairs::list, "The repairs that run, and the latest that have ended";
         Management GET "/repairs/{vhost}" => running_repairs::list, "The repairs in a virtual host";
@@ -272,12 +277,16 @@ fn of_insight() -> Vec<Route> {
         Management GET "/queues/{vhost}/{queue}/attention" => attention::list, "What needs attention in a queue";
         Management GET "/routing/{vhost}" => routing::map, "Exchanges, queues and the paths between them",
             taking(&[routing::EXCHANGE, routing::QUEUE]);
+        Management GET "/queues/{vhost}/{queue}/dependents" => dependents::of_queue,
+            "What sends its dead letters or its unroutable messages to a queue";
+        Management GET "/exchanges/{vhost}/{exchange}/dependents" => dependents::of_exchange,
+            "What has an exchange as its dead-letter exchange or its alternate";
         Management POST "/exchanges/{vhost}/{exchange}/route" => routing::preview(Settings),
             "Where a message would go", unlogged();
 
         Management GET "/queues/{vhost}/{queue}/settings" => settings::show, "The values in force, and their sources";
         Policymaker PUT "/queues/{vhost}/{queue}/overrides" => settings::set_overrides(Settings),
-            "Replace what is set on this queue alone";
+            "Replace what is set on this queue alone", versioned(versioned::queue), limited();
         Policymaker POST "/queues/{vhost}/{queue}/overrides/preview" => previews::of_overrides(Settings),
             "What these overrides would do", unlogged();
         Policymaker POST "/policies/{vhost}/{policy}/preview" => previews::of_policy<false>(Settings),
@@ -294,10 +303,13 @@ fn of_insight() -> Vec<Route> {
 fn of_accounts() -> Vec<Route> {
     table! {
         Management GET "/vhosts" => vhosts::list, "Virtual hosts", taking(RATES);
-        Administrator GET "/vhosts/{vhost}" => vhosts::show, "A virtual host", taking(RATES);
-        Administrator PUT "/vhosts/{vhost}" => vhosts::put(Settings), "Add or change a virtual host";
+        Administrator GET "/vhosts/{vhost}" => vhosts::show, "A virtual host", taking(RATES),
+            versioned(versioned::vhost);
+        Administrator PUT "/vhosts/{vhost}" => vhosts::put(Settings), "Add or change a virtual host",
+            versioned(versioned::vhost);
         Administrator DELETE "/vhosts/{vhost}" => vhosts::delete, "Delete a virtual host and all in it",
-            refusing(StatusCode::PRECONDITION_FAILED, "It is protected from deletion.");
+            refusing(StatusCode::PRECONDITION_FAILED, "It is protected from deletion, or a precondition does not hold."),
+            versioned(versioned::vhost), limited();
         Administrator POST "/vhosts/{vhost}/start/{node}" => cluster::nothing_to_do,
             "Does nothing: virtual hosts run whenever the broker does";
         Administrator POST "/vhosts/{vhost}/deletion/protection" => vhosts::set_protection<true>,
@@ -308,16 +320,21 @@ fn of_accounts() -> Vec<Route> {
         Administrator GET "/users" => users::list, "Users";
         Administrator GET "/users/without-permissions" => users::without_permissions, "Users of no virtual host";
         Administrator POST "/users/bulk-delete" => users::delete_many(Settings), "Delete several users";
-        Administrator GET "/users/{user}" => users::show, "A user";
-        Administrator PUT "/users/{user}" => users::put(Settings), "Add or change a user";
-        Administrator DELETE "/users/{user}" => users::delete, "Delete a user, and close its connections";
+        Administrator GET "/users/{user}" => users::show, "A user", versioned(versioned::user);
+        Administrator PUT "/users/{user}" => users::put(Settings), "Add or change a user",
+            versioned(versioned::user);
+        Administrator DELETE "/users/{user}" => users::delete, "Delete a user, and close its connections",
+            versioned(versioned::user), limited();
 
         Administrator GET "/permissions" => permissions::list, "Permissions";
         Administrator GET "/vhosts/{vhost}/permissions" => permissions::list, "The permissions in a virtual host";
         Administrator GET "/users/{user}/permissions" => permissions::list, "A user's permissions";
-        Administrator GET "/permissions/{vhost}/{user}" => permissions::show, "A permission";
-        Administrator PUT "/permissions/{vhost}/{user}" => permissions::grant(Settings), "Grant a permission";
-        Administrator DELETE "/permissions/{vhost}/{user}" => permissions::revoke, "Revoke a permission";
+        Administrator GET "/permissions/{vhost}/{user}" => permissions::show, "A permission",
+            versioned(versioned::permission);
+        Administrator PUT "/permissions/{vhost}/{user}" => permissions::grant(Settings), "Grant a permission",
+            versioned(versioned::permission);
+        Administrator DELETE "/permissions/{vhost}/{user}" => permissions::revoke, "Revoke a permission",
+            versioned(versioned::permission);
 
         Administrator GET "/topic-permissions" => permissions::list_topics, "Topic permissions";
         Administrator GET "/vhosts/{vhost}/topic-permissions" => permissions::list_topics,
@@ -325,24 +342,28 @@ fn of_accounts() -> Vec<Route> {
         Administrator GET "/users/{user}/topic-permissions" => permissions::list_topics,
             "A user's topic permissions";
         Administrator GET "/topic-permissions/{vhost}/{user}" => permissions::show_topics,
-            "A user's topic permissions in a virtual host";
+            "A user's topic permissions in a virtual host", versioned(versioned::topic_permissions);
         Administrator PUT "/topic-permissions/{vhost}/{user}" => permissions::grant_topics(Settings),
-            "Set the topic permission for an exchange";
+            "Set the topic permission for an exchange", versioned(versioned::topic_permissions);
         Administrator DELETE "/topic-permissions/{vhost}/{user}" => permissions::revoke_topics,
-            "Clear a user's topic permissions in a virtual host";
+            "Clear a user's topic permissions in a virtual host", versioned(versioned::topic_permissions);
         Administrator DELETE "/topic-permissions/{vhost}/{user}/{exchange}" => permissions::revoke_topics,
-            "Clear the topic permission for an exchange";
+            "Clear the topic permission for an exchange", versioned(versioned::topic_permissions);
 
         Management GET "/vhost-limits" => limits::of_vhosts, "The limits of virtual hosts";
-        Management GET "/vhost-limits/{vhost}" => limits::of_vhosts, "A virtual host's limits";
+        Management GET "/vhost-limits/{vhost}" => limits::of_vhosts, "A virtual host's limits",
+            versioned(versioned::vhost_limits);
         Administrator PUT "/vhost-limits/{vhost}/{limit}" => limits::set(Settings),
-            "Set `max-connections` or `max-queues`";
-        Administrator DELETE "/vhost-limits/{vhost}/{limit}" => limits::clear, "Clear a limit";
+            "Set `max-connections` or `max-queues`", versioned(versioned::vhost_limits);
+        Administrator DELETE "/vhost-limits/{vhost}/{limit}" => limits::clear, "Clear a limit",
+            versioned(versioned::vhost_limits);
         Administrator GET "/user-limits" => limits::of_users, "The limits of users";
-        Administrator GET "/user-limits/{user}" => limits::of_users, "A user's limits";
+        Administrator GET "/user-limits/{user}" => limits::of_users, "A user's limits",
+            versioned(versioned::user_limits);
         Administrator PUT "/user-limits/{user}/{limit}" => limits::set(Settings),
-            "Set `max-connections` or `max-channels`";
-        Administrator DELETE "/user-limits/{user}/{limit}" => limits::clear, "Clear a limit";
+            "Set `max-connections` or `max-channels`", versioned(versioned::user_limits);
+        Administrator DELETE "/user-limits/{user}/{limit}" => limits::clear, "Clear a limit",
+            versioned(versioned::user_limits);
     }
 }
 
@@ -350,27 +371,33 @@ fn of_settings() -> Vec<Route> {
     table! {
         Management GET "/policies" => policies::list<false>, "Policies";
         Management GET "/policies/{vhost}" => policies::list<false>, "A virtual host's policies";
-        Policymaker GET "/policies/{vhost}/{policy}" => policies::show<false>, "A policy";
+        Policymaker GET "/policies/{vhost}/{policy}" => policies::show<false>, "A policy",
+            versioned(versioned::policy);
         Policymaker PUT "/policies/{vhost}/{policy}" => policies::put<false>(Settings),
-            "Add or replace a policy", taking(&[policies::FORCE]);
-        Policymaker DELETE "/policies/{vhost}/{policy}" => policies::delete<false>, "Delete a policy";
+            "Add or replace a policy", taking(&[policies::FORCE]), versioned(versioned::policy), limited();
+        Policymaker DELETE "/policies/{vhost}/{policy}" => policies::delete<false>, "Delete a policy",
+            versioned(versioned::policy), limited();
         Management GET "/operator-policies" => policies::list<true>, "Operator policies";
         Management GET "/operator-policies/{vhost}" => policies::list<true>,
             "A virtual host's operator policies";
-        Administrator GET "/operator-policies/{vhost}/{policy}" => policies::show<true>, "An operator policy";
+        Administrator GET "/operator-policies/{vhost}/{policy}" => policies::show<true>, "An operator policy",
+            versioned(versioned::operator_policy);
         Administrator PUT "/operator-policies/{vhost}/{policy}" => policies::put<true>(Settings),
-            "Add or replace an operator policy", taking(&[policies::FORCE]);
+            "Add or replace an operator policy", taking(&[policies::FORCE]), versioned(versioned::operator_policy),
+            limited();
         Administrator DELETE "/operator-policies/{vhost}/{policy}" => policies::delete<true>,
-            "Delete an operator policy";
+            "Delete an operator policy", versioned(versioned::operator_policy), limited();
 
         Policymaker GET "/parameters" => parameters::list, "Parameters";
         Policymaker GET "/parameters/{component}" => parameters::list, "A component's parameters";
         Policymaker GET "/parameters/{component}/{vhost}" => parameters::list,
             "A component's parameters in a virtual host";
-        Policymaker GET "/parameters/{component}/{vhost}/{name}" => parameters::show, "A parameter";
+        Policymaker GET "/parameters/{component}/{vhost}/{name}" => parameters::show, "A parameter",
+            versioned(versioned::parameter);
         Administrator PUT "/parameters/{component}/{vhost}/{name}" => parameters::put(Settings),
-            "Set a parameter", taking(&[policies::FORCE]);
-        Administrator DELETE "/parameters/{component}/{vhost}/{name}" => parameters::delete, "Clear a parameter";
+            "Set a parameter", taking(&[policies::FORCE]), versioned(versioned::parameter);
+        Administrator DELETE "/parameters/{component}/{vhost}/{name}" => parameters::delete, "Clear a parameter",
+            versioned(versioned::parameter);
         Policymaker GET "/global-parameters" => parameters::list_global, "Global parameters";
         Policymaker GET "/global-parameters/{name}" => parameters::show_global, "A global parameter";
         Policymaker PUT "/global-parameters/{name}" => parameters::put_global(Settings), "Set a global parameter";
@@ -413,7 +440,8 @@ fn of_control() -> Vec<Route> {
 
         Administrator POST "/control/users/{user}" => users::add(Settings), "Add a user",
             refusing(StatusCode::CONFLICT, "The user exists already.");
-        Administrator PATCH "/control/users/{user}" => users::update(Settings), "Change a user who exists";
+        Administrator PATCH "/control/users/{user}" => users::update(Settings), "Change a user who exists",
+            versioned(versioned::user);
         Administrator POST "/control/users/{user}/authenticate" => users::check_password(Settings),
             "Check a password";
         Administrator POST "/control/accept-users" => users::accept(Settings),
@@ -421,10 +449,10 @@ fn of_control() -> Vec<Route> {
         Administrator POST "/control/vhosts/{vhost}" => vhosts::add(Settings),
             "Add a virtual host unless it exists, and grant nothing";
         Administrator PATCH "/control/vhosts/{vhost}" => vhosts::update(Settings),
-            "Change a virtual host that exists";
+            "Change a virtual host that exists", versioned(versioned::vhost);
         Administrator DELETE "/control/queues/{vhost}/{queue}" => queues::delete_as_operator, "Delete any queue",
-            taking(&[queues::IF_UNUSED, queues::IF_EMPTY]);
+            taking(&[queues::IF_UNUSED, queues::IF_EMPTY]), limited();
         Administrator DELETE "/control/queues/{vhost}/{queue}/contents" => queues::purge_as_operator,
-            "Purge any queue";
+            "Purge any queue", limited();
     }
 }

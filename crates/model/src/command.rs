@@ -8,6 +8,7 @@ use crate::definitions::Parameter;
 use crate::ids::{ConnectionId, QueueId};
 use crate::name::{Arguments, Name};
 use crate::policy::{Policy, PolicyKind};
+use crate::preconditions::Preconditions;
 use crate::repair::{Export, ExportPart, ImportedMessage, Repair, RepairOutcome};
 use crate::specs::{
     BindingSpec, Conditions, Definitions, ExchangeSpec, ImportOutcome, Put, QueueSpec, UserSpec, VhostSpec,
@@ -17,6 +18,8 @@ use crate::specs::{
 pub enum Command {
     /// Does nothing. As any answer, its own comes once all that has happened so far is durable.
     AwaitDurable,
+    /// The command, if the preconditions hold when its turn comes. Otherwise it is `NotAllowed`.
+    If(Box<Preconditions>, Box<Command>),
     /// The answer is `Put`, as for each command of that name. A user who creates one may do anything in it.
     PutVhost(VhostSpec),
     /// As `PutVhost`, but leaves one that exists as it is.

@@ -25,6 +25,7 @@ mod outcome;
 mod password;
 mod pattern;
 mod policy;
+mod preconditions;
 mod properties;
 mod publish;
 mod publish_run;
@@ -72,6 +73,7 @@ pub use outcome::{DeathReason, FirstCopy, Outcome};
 pub use password::{HashAlgorithm, PasswordHash};
 pub use pattern::Pattern;
 pub use policy::{ApplyTo, Policy, PolicyKind};
+pub use preconditions::{Expected, Preconditions, Version, Versioned};
 pub use properties::Properties;
 pub use publish::{
     BCC, CC, DIRECT_REPLY_TO, MAX_TTL_MS, NSERVICEBUS_QUEUE, Publish, SPRING_EXCHANGE, STAMP_HEADER,

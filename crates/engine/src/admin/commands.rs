@@ -12,12 +12,13 @@ use super::import::Import;
 use super::message_import::{self, Release};
 use super::peek::PeekJob;
 use super::policy_change::PolicyChange;
+use super::proposal::Proposal;
 use super::queue_control::{self, ForgetKey};
 use super::repair::export::ExportJob;
 use super::repair::job::RepairJob;
 use super::slice::{Slice, Step};
 use super::vhost_deletion::VhostDeletion;
-use super::{console_logins, parameters, permissions, resources, users, vhosts};
+use super::{console_logins, parameters, permissions, preconditions, resources, users, vhosts};
 use crate::journal::record::Change;
 use crate::runtime::Context;
 use crate::runtime::timers::Timer;
@@ -53,6 +54,9 @@ pub(super) enum Job {
 }
 
 pub(super) fn changes_definitions(command: &Command) -> bool {
+    if let Command::If(_, command) = command {
+        return changes_definitions(command);
+    }
     !matches!(
         command,
         Command::AwaitDurable
@@ -88,8 +92,16 @@ pub(super) fn start(
 ) -> Result<Started, Error> {
     let (actor, job) = (&by.actor, |job| Ok(Started::Job(job)));
     let caller = |state: &State, vhost: &str| Caller::of(&state.catalog, actor, vhost);
+    let (command, max_messages) = match command {
+        Command::If(required, command) => {
+            preconditions::check(clients, state, cx, actor, &required, &command)?;
+            (*command, required.max_messages)
+        }
+        command => (command, None),
+    };
     Ok(Started::Done(match command {
         Command::AwaitDurable => Answer::Done,
+        Command::If(..) => return Err(Error::invalid("a command takes one set of preconditions")),
         Command::PutVhost(spec) => vhosts::put_as(clients, state, cx, actor, &spec)?.into(),
         Command::AddVhost(spec) if state.catalog.vhost_named(spec.name.as_bytes()).is_some() => {
             Put::Existed.into()
@@ -138,10 +150,12 @@ pub(super) fn start(
             permissions::delete_for_topics(state, cx, &vhost, &user, exchange.as_deref())?.into()
         }
         Command::PutPolicy { policy, is_forced } => {
-            return job(Job::ChangePolicy(PolicyChange::put(state, policy, is_forced)?.into()));
+            let change = PolicyChange::new(state, Proposal::to_put(policy)?, is_forced, max_messages)?;
+            return job(Job::ChangePolicy(change.into()));
         }
         Command::DeletePolicy { kind, vhost, name } => {
-            return job(Job::ChangePolicy(PolicyChange::delete(state, cx, kind, &vhost, &name)?.into()));
+            let proposal = Proposal::to_delete(&state.catalog, kind, &vhost, &name)?;
+            return job(Job::ChangePolicy(PolicyChange::new(state, proposal, false, max_messages)?.into()));
         }
         Command::SetOverrides { vhost, queue, overrides } => {
             let id = policies::check_overrides(state, &caller(state, &vhost)?, &queue, &overrides)?;

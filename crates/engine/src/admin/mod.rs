@@ -5,7 +5,7 @@
 //! |---|---|
 //! | `NotFound` | Something that is named does not exist |
 //! | `AccessRefused` | A permission is missing, or a name is reserved |
-//! | `NotAllowed` | The virtual host is protected from deletion |
+//! | `NotAllowed` | A precondition does not hold, or the virtual host is protected from deletion |
 //! | any other | The command is invalid |
 
 pub(crate) mod apply_policies;
@@ -24,12 +24,16 @@ pub(crate) mod peek;
 pub(crate) mod permissions;
 pub(crate) mod policy_change;
 pub(crate) mod policy_losses;
+mod preconditions;
+pub(crate) mod proposal;
 mod queue_control;
 mod repair;
 pub(crate) mod resources;
+pub(crate) mod risk;
 pub(crate) mod slice;
 pub(crate) mod start;
 pub(crate) mod users;
+pub(crate) mod versions;
 pub(crate) mod vhost_deletion;
 pub(crate) mod vhosts;
 pub(crate) mod walk;

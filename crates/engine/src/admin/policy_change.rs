@@ -1,11 +1,15 @@
 //! Setting or deleting one policy.
 
-use leveret_model::{Answer, Error, Name, Policy, PolicyKind, Put, VhostId};
+use std::collections::VecDeque;
+
+use leveret_model::{Answer, Error, Policy, Put, QueueId, VhostId};
 
 use super::apply_policies::ApplyPolicies;
 use super::policy_losses::LossCheck;
+use super::preconditions::check_messages;
+use super::proposal::Proposal;
+use super::risk::{self, ProposedRules};
 use super::slice::{Slice, Step};
-use crate::catalog::policy;
 use crate::catalog::resource::check_name;
 use crate::journal::record::Change;
 use crate::runtime::Context;
@@ -25,33 +29,65 @@ pub(super) fn store_policy(
     Ok((id, Put::given(existed)))
 }
 
+/// Finds the queues' new rules in slices, and counts their messages in the last, which also makes the change.
+pub(super) struct RiskCheck {
+    max_messages: u64,
+    unchecked: VecDeque<QueueId>,
+    proposed: Vec<ProposedRules>,
+}
+
+impl RiskCheck {
+    fn step(
+        &mut self,
+        state: &State,
+        cx: &Context,
+        proposal: &Proposal,
+        slice: &mut Slice,
+    ) -> Result<Step<()>, Error> {
+        while let Some(id) = slice.next(&cx.meter, &mut self.unchecked) {
+            if let Some(queue) = state.queues.get(id).filter(|queue| proposal.concerns(queue)) {
+                let policies = proposal.policies_of(&state.catalog, queue);
+                self.proposed.push(ProposedRules::new(state, cx, queue, policies.as_deref()));
+            }
+        }
+        if !self.unchecked.is_empty() {
+            return Ok(Step::Continue);
+        }
+        check_messages(risk::total(&risk::assess(state, cx, &self.proposed)), self.max_messages)
+            .map(Step::Done)
+    }
+}
+
 pub(super) enum PolicyChange {
-    Checking(Policy, LossCheck),
+    Checking(Proposal, LossCheck, Option<RiskCheck>),
     Applying(Option<Put>, ApplyPolicies),
 }
 
 impl PolicyChange {
-    pub fn put(state: &State, policy: Policy, is_forced: bool) -> Result<Self, Error> {
-        policy::check(policy.definition.table(), |_| false)?;
-        let check =
-            LossCheck::new(&state.catalog, if is_forced { &[] } else { std::slice::from_ref(&policy) });
-        Ok(Self::Checking(policy, check))
+    pub fn new(
+        state: &State,
+        proposal: Proposal,
+        is_forced: bool,
+        max_messages: Option<u64>,
+    ) -> Result<Self, Error> {
+        let vhost = state.catalog.existing_vhost(&*proposal.vhost)?;
+        let losses = LossCheck::new(&state.catalog, if is_forced { &[] } else { proposal.policy.as_slice() });
+        let risks = max_messages.map(|max_messages| RiskCheck {
+            max_messages,
+            unchecked: vhost.queues().values().copied().collect(),
+            proposed: Vec::new(),
+        });
+        Ok(Self::Checking(proposal, losses, risks))
     }
 
-    pub fn delete(
-        state: &mut State,
-        cx: &mut Context,
-        kind: PolicyKind,
-        vhost: &str,
-        name: &str,
-    ) -> Result<Self, Error> {
-        let (found, name) = (state.catalog.existing_vhost(vhost)?, Name::from(name));
-        if !found.policies().contains_key(&(kind, name.clone())) {
-            return Err(Error::missing("policy", &name));
+    fn commit(state: &mut State, cx: &mut Context, proposal: &Proposal) -> Result<Self, Error> {
+        let Proposal { kind, vhost, name, policy } = proposal.clone();
+        let id = state.catalog.existing_vhost(&*vhost)?.id();
+        let put = policy.map(|policy| store_policy(state, cx, &policy)).transpose()?.map(|(_, put)| put);
+        if put.is_none() {
+            state.commit(cx, Change::PolicyCleared { vhost, kind, name: name.clone() });
         }
-        let apply = ApplyPolicies::after_change(state, found.id(), kind, name.clone());
-        state.commit(cx, Change::PolicyCleared { vhost: vhost.into(), kind, name });
-        Ok(Self::Applying(None, apply))
+        Ok(Self::Applying(put, ApplyPolicies::after_change(state, id, kind, name)))
     }
 
     pub fn step(
@@ -62,15 +98,16 @@ impl PolicyChange {
         slice: &mut Slice,
     ) -> Result<Step<Answer>, Error> {
         match self {
-            Self::Checking(policy, check) => {
-                if check.step(state, &cx.meter, slice)? != Step::Done(()) {
+            Self::Checking(proposal, losses, risks) => {
+                if losses.step(state, &cx.meter, slice)? != Step::Done(()) {
                     return Ok(Step::Continue);
                 }
-                let (vhost, put) = store_policy(state, cx, policy)?;
-                *self = Self::Applying(
-                    Some(put),
-                    ApplyPolicies::after_change(state, vhost, policy.kind, policy.name.clone()),
-                );
+                if let Some(risks) = risks
+                    && risks.step(state, cx, proposal, slice)? != Step::Done(())
+                {
+                    return Ok(Step::Continue);
+                }
+                *self = Self::commit(state, cx, proposal)?;
                 self.step(clients, state, cx, slice)
             }
             Self::Applying(put, apply) => {

@@ -14,6 +14,7 @@ pub(crate) mod fallback;
 pub(crate) mod finalize;
 pub(crate) mod firehose;
 pub(crate) mod insert;
+pub(crate) mod likely_targets;
 pub(crate) mod put;
 pub(crate) mod receipts;
 pub(crate) mod round_trip;

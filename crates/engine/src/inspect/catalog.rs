@@ -4,9 +4,10 @@ use std::net::IpAddr;
 
 use leveret_model::{
     Actor, ImportedFiles, MessageHolder, Parameter, Permission, Policy, PolicyKind, TopicPermission, User,
-    VhostDefinition,
+    Version, Versioned, VhostDefinition,
 };
 
+use crate::admin::versions::version_of;
 use crate::catalog::logins::{LoginRefusal, Proof, UserDirectory};
 use crate::catalog::vhost::Vhost;
 use crate::runtime::Context;
@@ -64,6 +65,11 @@ impl<'a> CatalogReader<'a> {
         Caller::of(catalog, actor, vhost)
             .and_then(|caller| caller.permit_all_messages(catalog, exchange))
             .is_ok()
+    }
+
+    /// `None` if the object does not exist.
+    pub fn version(self, object: &Versioned) -> Option<Version> {
+        version_of(self.state, self.cx, object)
     }
 
     pub fn users(self) -> impl Iterator<Item = &'a User> {

@@ -2,21 +2,20 @@
 
 use std::collections::BTreeSet;
 
-use leveret_model::{
-    Actor, Arguments, Error, ExchangeId, MessageState, Name, Policy, PolicyKind, Properties, QueueId, Role,
-};
+use leveret_model::{Actor, Arguments, Error, ExchangeId, Name, Policy, PolicyKind, Properties, QueueId};
 
-use super::policy_preview::{Effect, PolicyPreview, Proposal};
+use super::policy_preview::{Effect, OverridesPreview, SettingsChange};
 use super::queue_settings::Effective;
 use super::route_preview;
 use super::route_preview::RoutePreview;
+use crate::admin::proposal::Proposal;
+use crate::admin::risk::{self, ProposedRules, Risk};
 use crate::catalog::arguments::exchange::EXCHANGE_ARGUMENTS;
 use crate::catalog::policy;
 use crate::catalog::policy::{PoliciesInForce, Subject};
-use crate::catalog::resource::{check_name, check_short};
-use crate::enqueue::fallback;
+use crate::catalog::resource::check_short;
+use crate::enqueue::{fallback, likely_targets};
 use crate::queue::Queue;
-use crate::queue::rules::{Overflow, Rules};
 use crate::runtime::Context;
 use crate::state::State;
 use crate::topology::caller::Caller;
@@ -65,45 +64,35 @@ impl<'a> PreviewReader<'a> {
 
     /// Where the queue's dead letters are likely to be.
     pub fn dead_letter_queues(self, id: QueueId) -> BTreeSet<Name> {
-        let mut found = route_preview::of_dead_letters(self.state, self.cx, id).unwrap_or_default();
-        found.extend(self.existing_fallback(id));
-        found
+        let Some(queue) = self.state.queues.get(id) else { return BTreeSet::new() };
+        let targets = likely_targets::of_dead_letters(self.state, self.cx, id, queue.rules()).into_iter();
+        targets.map(|it| self.state.queues[it].name().clone()).chain(self.existing_fallback(id)).collect()
     }
 
     /// Refuses what `Command::PutPolicy` would.
     pub fn propose_policy(self, policy: Policy) -> Result<Proposal, Error> {
-        policy::check(policy.definition.table(), |_| false)?;
-        check_name("policy", &policy.name)?;
-        Ok(Proposal { kind: policy.kind, name: policy.name.clone(), policy: Some(policy) })
+        Proposal::to_put(policy)
     }
 
     pub fn propose_removal(self, kind: PolicyKind, vhost: &str, name: &str) -> Result<Proposal, Error> {
-        let exists = self
-            .state
-            .catalog
-            .existing_vhost(vhost.as_bytes())?
-            .policies()
-            .contains_key(&(kind, name.into()));
-        let proposal = Proposal { kind, name: name.into(), policy: None };
-        exists.then_some(proposal).ok_or_else(|| Error::missing("policy", name.as_bytes()))
+        Proposal::to_delete(&self.state.catalog, kind, vhost, name)
     }
 
     pub fn effect_on_queue(self, proposal: &Proposal, id: QueueId) -> Option<Effect> {
-        let queue = self.state.queues.get(id).filter(|queue| queue.definition().role == Role::Ordinary)?;
-        let (definition, policy_before) = (queue.definition(), proposal.holder(queue.policies()));
-        if policy_before.as_ref() != Some(&proposal.name)
-            && !proposal.matches(Subject::Queue(definition.kind), &definition.name)
-        {
-            return None;
-        }
-        let policies = proposal.applied_to(&self.state.catalog[definition.vhost], &definition.name);
-        let after = PoliciesInForce::of_queue(policies, definition, &definition.overrides);
+        let queue = self.state.queues.get(id).filter(|queue| proposal.concerns(queue))?;
+        let after = proposal.policies_of(&self.state.catalog, queue);
         Some(Effect {
-            name: definition.name.clone(),
-            policy_before,
+            name: queue.name().clone(),
+            policy_before: proposal.holder(queue.policies()),
             policy_after: proposal.holder(after.as_deref()),
-            preview: self.compare(queue, after.as_deref()),
+            settings: self.compare(queue, after.as_deref()),
+            rules: Some(ProposedRules::new(self.state, self.cx, queue, after.as_deref())),
         })
+    }
+
+    /// What it would cost if all these queues got their new rules now.
+    pub fn risks(self, proposed: &[ProposedRules]) -> Vec<Risk> {
+        risk::assess(self.state, self.cx, proposed)
     }
 
     pub fn effect_on_exchange(self, proposal: &Proposal, id: ExchangeId) -> Option<Effect> {
@@ -124,7 +113,8 @@ impl<'a> PreviewReader<'a> {
             name: name.clone(),
             policy_before,
             policy_after,
-            preview: PolicyPreview { before, after, messages_at_risk: 0 },
+            settings: SettingsChange { before, after },
+            rules: None,
         })
     }
 
@@ -135,45 +125,19 @@ impl<'a> PreviewReader<'a> {
         vhost: &str,
         queue: &str,
         overrides: &Arguments,
-    ) -> Result<PolicyPreview, Error> {
+    ) -> Result<OverridesPreview, Error> {
         let caller = Caller::of(&self.state.catalog, actor, vhost)?;
-        let queue = &self.state.queues[policies::check_overrides(self.state, &caller, queue, overrides)?];
-        let policies =
-            self.state.catalog[queue.definition().vhost].policies_for(&queue.definition().name).into_iter();
-        Ok(self.compare(queue, PoliciesInForce::of_queue(policies, queue.definition(), overrides).as_deref()))
+        let id = policies::check_overrides(self.state, &caller, queue, overrides)?;
+        let (queue, after) = (&self.state.queues[id], policies::with_overrides(self.state, id, overrides));
+        Ok(OverridesPreview {
+            settings: self.compare(queue, after.as_deref()),
+            risks: self.risks(&[ProposedRules::new(self.state, self.cx, queue, after.as_deref())]),
+        })
     }
 
-    fn compare(self, queue: &Queue, policies: Option<&PoliciesInForce>) -> PolicyPreview {
-        let [before, after] =
-            [queue.policies(), policies].map(|it| Effective::under(queue, it, &self.cx.settings));
-        PolicyPreview {
-            before: before.in_force.as_table().into(),
-            after: after.in_force.as_table().into(),
-            messages_at_risk: self.messages_at_risk(queue, &after.rules),
-        }
-    }
-
-    fn messages_at_risk(self, queue: &Queue, rules: &Rules) -> u64 {
-        let (ready, idle) = (queue.contents().ready(), queue.contents().idle().count);
-        let shortened =
-            |new: Option<u64>, old: Option<u64>| new.filter(|&new| old.is_none_or(|old| new < old));
-        // A message that is only on disk may be of any age.
-        let arrival = |state| {
-            queue.contents().oldest(state).map(|id| self.cx.storage.cache.get(id).map(|it| it.arrival()))
-        };
-        let mut oldest = MessageState::IDLE.into_iter().filter_map(arrival);
-        let some_expire =
-            shortened(rules.message_ttl_ms, queue.rules().message_ttl_ms).is_some_and(|ttl_ms| {
-                oldest.any(|arrival| arrival.is_none_or(|it| it.plus_ms(ttl_ms) <= self.cx.now))
-            });
-        let queue_expires = shortened(rules.expires_ms, queue.rules().expires_ms).is_some()
-            && queue.consumers().members().is_empty();
-        match rules.overflow {
-            _ if queue_expires => queue.contents().count(),
-            _ if some_expire => idle,
-            Overflow::DropHead if ready.bytes > rules.max_length_bytes => ready.count,
-            Overflow::DropHead => ready.count.saturating_sub(rules.max_length),
-            Overflow::Reject | Overflow::RejectAndDeadLetter => 0,
-        }
+    fn compare(self, queue: &Queue, policies: Option<&PoliciesInForce>) -> SettingsChange {
+        let [before, after] = [queue.policies(), policies]
+            .map(|it| Effective::under(queue, it, &self.cx.settings).in_force.as_table().into());
+        SettingsChange { before, after }
     }
 }

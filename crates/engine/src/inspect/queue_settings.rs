@@ -55,7 +55,6 @@ impl QueueSettings {
 }
 
 pub(super) struct Effective {
-    pub rules: Rules,
     /// The settings that make the rules, with the defaults.
     pub in_force: TableBuf,
     defaults: TableBuf,
@@ -83,7 +82,7 @@ impl Effective {
                 }
             }
         }
-        Self { rules, in_force, defaults }
+        Self { in_force, defaults }
     }
 }
 
@@ -91,7 +90,7 @@ impl QueueSettings {
     pub(super) fn of(queue: &Queue, catalog: &Catalog, settings: &Settings) -> Self {
         let (policies, all) = (queue.policies(), catalog[queue.vhost()].policies());
         let ordinary = policies.and_then(|it| all.get(&(PolicyKind::Ordinary, it.policy.clone()?)));
-        let Effective { in_force, defaults, .. } = Effective::under(queue, policies, settings);
+        let Effective { in_force, defaults } = Effective::under(queue, policies, settings);
         let asked = [
             queue.definition().overrides.clone(),
             policy::by_key(QUEUE_ARGUMENTS, queue.definition().arguments.table()).as_table().into(),

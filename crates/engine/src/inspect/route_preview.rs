@@ -7,7 +7,6 @@ use leveret_model::{
     QueueId,
 };
 
-use crate::meter::WorkMeter;
 use crate::routing::delay;
 use crate::routing::exchanges::Exchanges;
 use crate::routing::more_keys::more_keys;
@@ -15,8 +14,6 @@ use crate::routing::router::{Router, Topology};
 use crate::runtime::Context;
 use crate::state::State;
 
-/// How many of a queue's bindings are tried as the routing keys of its dead letters.
-const LIKELY_KEYS: usize = 20;
 /// How many bindings a preview looks at, to tell which keys have matched.
 const MAX_TRIED_BINDINGS: usize = 10_000;
 
@@ -146,30 +143,4 @@ impl Walk<'_> {
         }
         Ok(keys)
     }
-}
-
-/// The queues that the queue's dead-letter exchange leads to. A dead letter that keeps its routing key is taken
-/// to have come by one of the queue's bindings.
-pub(super) fn of_dead_letters(state: &State, cx: &Context, id: QueueId) -> Option<BTreeSet<Name>> {
-    let queue = state.queues.get(id)?;
-    let target = queue.rules().dead_letters.as_ref()?;
-    let exchange = state.vhost_of(id).exchange(&target.exchange)?;
-    let bound =
-        state.exchanges.bindings_to(Destination::Queue(id)).take(LIKELY_KEYS).map(|it| &it.routing_key);
-    let keys =
-        target.routing_key.as_ref().map_or_else(|| bound.chain([queue.name()]).collect(), |key| vec![key]);
-    let (mut router, properties) = (Router::new(&cx.settings.quotas, 0), Properties::default().encode());
-    let reached = keys.into_iter().map_while(|routing_key| {
-        let dead_letter = Envelope { routing_key, properties: &properties, ..Envelope::default() };
-        state
-            .with_topology(|topology| router.route(topology, exchange, &dead_letter, &WorkMeter::default()))
-            .ok()
-    });
-    Some(
-        reached
-            .flatten()
-            .filter(|&other| other != id)
-            .map(|other| state.queues[other].name().clone())
-            .collect(),
-    )
 }

@@ -203,6 +203,11 @@ impl Contents {
         self.failures.of(id)
     }
 
+    /// How many of the messages have failed at least once.
+    pub fn failed_count(&self) -> u64 {
+        self.failures.message_count()
+    }
+
     pub fn loss_count(&self, id: MessageId) -> u32 {
         self.losses.of(id)
     }

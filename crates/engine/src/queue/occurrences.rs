@@ -47,6 +47,11 @@ impl Occurrences {
         self.0.last_key_value().and_then(|(&count, ids)| Some((count, ids.first()?)))
     }
 
+    /// Of the messages to which it has happened at all.
+    pub fn message_count(&self) -> u64 {
+        self.0.values().map(|ids| ids.len() as u64).sum()
+    }
+
     pub fn ids(&self) -> impl Iterator<Item = MessageId> {
         self.0.values().flat_map(IdSet::iter)
     }

@@ -67,3 +67,13 @@ pub(crate) fn check_overrides(
     let onward = overrides.table().get("dead-letter-exchange");
     caller.permit_forwarding(catalog, catalog[caller.vhost].queue_resource(name), onward).map(|()| id)
 }
+
+/// What would be in force for the queue, if it had these overrides.
+pub(crate) fn with_overrides(
+    state: &State,
+    id: QueueId,
+    overrides: &Arguments,
+) -> Option<Box<PoliciesInForce>> {
+    let queue = state.queues[id].definition();
+    PoliciesInForce::of_queue(state.vhost_of(id).policies_for(&queue.name).into_iter(), queue, overrides)
+}

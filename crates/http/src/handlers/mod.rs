@@ -8,6 +8,7 @@ pub(crate) mod cluster;
 pub(crate) mod connections;
 pub(crate) mod control;
 pub(crate) mod definitions;
+pub(crate) mod dependents;
 pub(crate) mod exchanges;
 pub(crate) mod features;
 pub(crate) mod health;

@@ -27,12 +27,7 @@ pub(crate) async fn show(request: Request) -> Result<One<Permission>, Error> {
 pub(crate) async fn grant(request: Request, mut permission: Permission) -> Result<Put, Error> {
     (permission.vhost, permission.user) = (request.vhost().into(), request.segment("user").into());
     let permission = permission.compile()?;
-    request
-        .api
-        .handle()
-        .execute(request.requester(Actor::Operator), Command::PutPermission(permission))
-        .await?
-        .map_err(Error::invalid)
+    request.execute(Actor::Operator, Command::PutPermission(permission)).await?.map_err(Error::invalid)
 }
 
 pub(crate) async fn revoke(request: Request) -> Result<Done, Error> {
@@ -59,12 +54,7 @@ pub(crate) async fn show_topics(request: Request) -> Result<List<TopicPermission
 pub(crate) async fn grant_topics(request: Request, mut permission: TopicPermission) -> Result<Put, Error> {
     (permission.vhost, permission.user) = (request.vhost().into(), request.segment("user").into());
     let permission = permission.compile()?;
-    request
-        .api
-        .handle()
-        .execute(request.requester(Actor::Operator), Command::PutTopicPermission(permission))
-        .await?
-        .map_err(Error::invalid)
+    request.execute(Actor::Operator, Command::PutTopicPermission(permission)).await?.map_err(Error::invalid)
 }
 
 pub(crate) async fn revoke_topics(request: Request) -> Result<Done, Error> {

@@ -12,6 +12,7 @@ use serde_json::{Map, Value};
 
 use super::selection::{Choice, To};
 use crate::message_file::properties::patched;
+use crate::preconditions::MAX_MESSAGES;
 use crate::query::{Parameter, Query};
 use crate::reply::{self, Reply, Whole};
 use crate::request::Request;
@@ -178,7 +179,7 @@ pub(crate) struct Cancelled {
 }
 
 pub(crate) async fn cancel(request: Request) -> Result<Whole<Cancelled>, Error> {
-    request.query.allow_only(&[ID])?;
+    request.query.allow_only(&[ID, MAX_MESSAGES])?;
     let cancelled = match request.query.text(ID) {
         None => {
             let (vhost, exchange) = (request.vhost().into(), request.exchange("exchange").into());

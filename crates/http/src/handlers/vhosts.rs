@@ -45,7 +45,7 @@ fn spec(request: &Request, vhost: defined::Vhost) -> Result<VhostSpec, Error> {
 /// Whoever adds one may do anything in it.
 pub(crate) async fn put(request: Request, vhost: defined::Vhost) -> Result<Put, Error> {
     let command = Command::PutVhost(spec(&request, vhost)?);
-    Ok(request.api.handle().execute(request.requester(request.caller.actor()), command).await??)
+    Ok(request.execute(request.caller.actor(), command).await??)
 }
 
 pub(crate) async fn add(request: Request, vhost: defined::Vhost) -> Result<Put, Error> {

@@ -281,6 +281,8 @@ pub(crate) struct Vhost {
     cluster_state: BTreeMap<String, &'static str>,
     #[serde(flatten)]
     lengths: Figures<Lengths>,
+    /// With the delayed and the undelivered ones: all that its deletion would remove.
+    messages_in_all: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     message_stats: Option<MessageStats>,
 }
@@ -293,10 +295,12 @@ impl Vhost {
         node: &str,
         rates: &Rates,
     ) -> Self {
-        let traffic = totals.traffic;
+        let (traffic, tallies) =
+            (totals.traffic, [totals.ready, totals.unacked, totals.waiting, totals.delayed]);
         Self {
             definition,
             own_permission,
+            messages_in_all: tallies.iter().map(|it| it.count).sum::<u64>() + totals.undelivered.messages,
             cluster_state: [(node.into(), "running")].into(),
             lengths: rates.of(&[subject], [totals.ready, totals.unacked, totals.waiting]),
             message_stats: MessageStats::new(rates, &[subject], traffic.publishes, traffic.deliveries()),

@@ -10,6 +10,7 @@ mod ledger;
 mod message_files;
 mod overrides;
 mod peek;
+mod preconditions;
 mod previews;
 mod reconcile;
 mod repairs;

@@ -35,6 +35,7 @@ fn a_policys_preview_tells_what_it_reaches_displaces_and_costs() {
                 "changes": [], "messages_at_risk": 0},
         ],
         "affected_count": 2, "reached_count": 1, "losing_count": 1, "messages_at_risk": 2,
+        "expiring_count": 0, "full_targets": [],
     });
     assert_eq!(api.send("POST", "policies/%2F/new/preview", policy.clone()).json(), expected);
     assert_eq!((api.get("definitions"), of_queues(&api, "messages")), (before, json!([3, 0, 0])));
@@ -64,7 +65,7 @@ fn previews_know_exchanges_operator_policies_and_overrides() {
     assert_eq!(preview["affected"][0]["changes"], change("alternate-exchange", Value::Null, json!("other")));
 
     let preview = api.send("POST", "queues/%2F/jobs/overrides/preview", json!({"max-length": 2})).json();
-    assert_eq!(preview, json!({"changes": change("max-length", json!(5), json!(2)), "messages_at_risk": 1}));
+    assert_has(&preview, json!({"changes": change("max-length", json!(5), json!(2)), "messages_at_risk": 1}));
     api.send("PUT", "queues/%2F/jobs/overrides", json!({"max-length": 4})).json();
     let limit = json!({"pattern": "", "apply-to": "queues", "definition": {"max-length": 1}});
     for (kind, at_risk) in [("policies", 0), ("operator-policies", 2)] {
@@ -97,4 +98,43 @@ fn a_preview_refuses_what_the_change_would() {
     }
     assert_eq!(maker.ask("GET", "policies/%2F/p/preview-removal").status, 404);
     assert_eq!(maker.ask("GET", "policies/other/p/preview-removal").status, 401);
+}
+
+#[test]
+fn a_preview_has_the_dead_letter_queues_that_would_overflow_whether_or_not_it_matches_them() {
+    let broker = Broker::start();
+    let api = broker.api();
+    api.declare("invoices", json!({"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "failed"}));
+    api.declare("failed", json!({"x-max-length": 4}));
+    (0..9).for_each(|id| api.publish(if id < 7 { "invoices" } else { "failed" }, &id.to_string()));
+    for (pattern, without_room, by_queue) in [("^invoices$", 1, json!([5])), ("", 3, json!([5, 2]))] {
+        let policy = json!({"pattern": pattern, "apply-to": "queues", "definition": {"max-length": 2}});
+        let preview = api.send("POST", "policies/%2F/p/preview", policy).json();
+        let target = json!({
+            "name": "failed", "dead_letters": 5, "dead_letters_without_room": without_room, "messages_at_risk": 2,
+        });
+        assert_has(&preview, json!({"messages_at_risk": 7, "full_targets": [target]}));
+        assert_eq!(column(&preview["affected"], "messages_at_risk"), by_queue);
+    }
+}
+
+#[test]
+fn a_queue_and_an_exchange_name_what_depends_on_them() {
+    let broker = Broker::start();
+    let api = broker.api();
+    api.send("PUT", "exchanges/%2F/rest", json!({"type": "fanout"})).json();
+    api.send(
+        "PUT",
+        "exchanges/%2F/front",
+        json!({"type": "topic", "arguments": {"alternate-exchange": "rest"}}),
+    )
+    .json();
+    api.declare("work", json!({"x-dead-letter-exchange": "rest"}));
+    api.declare("kept", json!({}));
+    api.send("POST", "bindings/%2F/e/rest/q/kept", json!({})).json();
+    let both = json!([{"kind": "exchange", "name": "front"}, {"kind": "queue", "name": "work"}]);
+    assert_eq!(api.get("exchanges/%2F/rest/dependents"), both);
+    assert_eq!(api.get("queues/%2F/kept/dependents"), both);
+    assert_eq!(api.get("queues/%2F/work/dependents"), json!([]));
+    assert_eq!(api.ask("GET", "exchanges/%2F/none/dependents").status, 404);
 }

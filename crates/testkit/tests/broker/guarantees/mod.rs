@@ -15,6 +15,7 @@ mod message_imports;
 mod moves;
 mod overrides;
 mod pauses;
+mod preconditions;
 mod previews;
 mod receipts;
 mod repair;
