@@ -35,13 +35,21 @@ for (const [look, options] of Object.entries(LOOKS)) {
       await expect(ui.main.locator(".findings li")).toHaveCount(6);
       for (const [name, address] of Object.entries(await shopPages(broker))) {
         await ui.open(address);
-        if (name === "queue-dead-letters") await ui.main.locator(".opener").first().click();
+        if (["queue-dead-letters", "audit"].includes(name)) await ui.main.locator(".opener").first().click();
         found[name] = await faults(page);
       }
       await ui.open("policies/%2F/orders");
       await ui.main.locator(".heading .danger").click();
       await ui.dialog.waitFor();
       found.dialog = await faults(page);
+      await ui.open("queues/%2F/payments.failed/messages");
+      await ui.main.locator(".opener").first().click();
+      for (const opener of [".toolbar .danger", ".payload .button >> nth=-1"]) {
+        await ui.main.locator(opener).click();
+        await ui.dialog.waitFor();
+        found[opener] = await faults(page);
+        await page.keyboard.press("Escape");
+      }
       expect(Object.entries(found).filter(([, list]) => list.length > 0)).toEqual([]);
     });
   });

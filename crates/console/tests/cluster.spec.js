@@ -2,7 +2,8 @@ import { once } from "node:events";
 import { createServer } from "node:net";
 
 import { Broker } from "./support/broker.js";
-import { Console, expect, test } from "./support/fixtures.js";
+import { Console, expect, ids, send, test } from "./support/fixtures.js";
+import { pauseMoveAndAudit } from "./support/flows.js";
 
 async function freePorts(count) {
   const servers = Array.from({ length: count }, () => createServer().listen(0, "127.0.0.1"));
@@ -61,4 +62,22 @@ test("when the leader dies, the console says who took over and when, and nothing
       "The node leveret@a is out of reach",
       "The cluster has a new leader",
     ]);
+  }));
+
+test("a follower's console pauses, moves and audits, and refuses a purge that has grown", ({ page }) =>
+  inCluster(page, async (ui, nodes) => pauseMoveAndAudit(ui, await nodes[2].channel())));
+
+test("a repair that loses its leader is reported as cut short", ({ page }) =>
+  inCluster(page, async (ui, nodes) => {
+    const client = await nodes[1].channel();
+    for (const name of ["from", "to"]) await client.assertQueue(name);
+    await send(client, "from", ids(1000));
+    await ui.open("queues/%2F/from/messages");
+    await ui.press("Move…");
+    await ui.fill({ "Which messages": "All messages", Queue: "to", "Messages a second": "1" });
+    await ui.press("Preview");
+    await ui.press("Move");
+    await expect(ui.dialog).toContainText("of 1,000");
+    nodes[0].signal("SIGKILL");
+    await expect(ui.dialog).toContainText("The repair was cut short by a restart or a change of leader.");
   }));

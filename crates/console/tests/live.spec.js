@@ -1,4 +1,5 @@
 import { expect, send, test } from "./support/fixtures.js";
+import { pauseMoveAndAudit } from "./support/flows.js";
 
 test("a refresh leaves typed text, the selection, a dialog and the scroll position alone", async ({
   ui,
@@ -129,5 +130,13 @@ test.describe(() => {
     await page.getByRole("button", { name: "Log out" }).click();
     await expect(page.getByLabel("User name")).toBeVisible();
     expect(paths.filter((path) => !path.startsWith("/ops/broker/"))).toEqual(["/ops/broker"]);
+  });
+
+  test("pauses, repairs, preconditions and the audit trail work under a path prefix", async ({ ui, page, client }) => {
+    const paths = [];
+    page.on("request", (request) => paths.push(new URL(request.url()).pathname));
+    await ui.logIn("", "guest", "/ops/broker");
+    await pauseMoveAndAudit(ui, client);
+    expect(paths.filter((path) => !path.startsWith("/ops/broker/"))).toEqual([]);
   });
 });

@@ -78,7 +78,7 @@ test("an action that has been sent cannot seem cancelled", async ({ ui, page, cl
   await ui.logIn("queues/%2F/q");
   let release;
   const held = new Promise((resolve) => (release = resolve));
-  await page.route("**/contents", (route) => held.then(() => route.continue()));
+  await page.route("**/contents?*", (route) => held.then(() => route.continue()));
   await ui.press("Purge");
   await ui.press("Purge", ui.dialog);
   await page.keyboard.press("Escape");

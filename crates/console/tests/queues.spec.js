@@ -181,7 +181,7 @@ test("a queue that was said to be empty is not deleted once a message has come",
   await expect(ui.dialog).toContainText("Delete q and its 0 messages?");
   await send(client, "q", ["late"]);
   await ui.press("Delete");
-  await expect(ui.dialog.getByRole("alert")).toContainText("not empty");
+  await expect(ui.dialog).toContainText("Delete q and its 1 message?");
   expect(await drain(client, "q")).toEqual(["late"]);
 });
 

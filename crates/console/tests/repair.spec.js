@@ -117,7 +117,7 @@ test("delayed messages are shown and cancelled", async ({ ui, broker, client }) 
   await client.waitForConfirms();
   await ui.logIn("exchanges/%2F/later/messages");
   await ui.press("Remove", ui.row("d-2"));
-  await ui.confirm("Remove for good");
+  await ui.confirm("Delete");
   await expect(ui.main.locator(".opener")).toHaveText(["d-1", "d-3"]);
   await ui.press("Remove all");
   await expect(ui.dialog).toContainText("Remove 2 delayed messages?");

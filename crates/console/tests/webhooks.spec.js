@@ -37,6 +37,7 @@ test("a webhook is added, watched, changed and deleted, and no secret is shown",
     }
 
     await ui.press("Change");
+    await ui.dialog.waitFor();
     const typed = await ui.dialog.locator("input").evaluateAll((all) => all.map(({ value }) => value));
     expect(typed).toEqual(["out", "", ""]);
     expect(await page.content()).not.toMatch(/hush|whsec_\w/);

@@ -169,6 +169,7 @@ declare namespace Api {
     durable: boolean;
     auto_delete: boolean;
     exclusive: boolean;
+    paused: boolean;
     owner_pid_details?: { name: string } | null;
     arguments: Table;
     overrides?: Table;
@@ -256,16 +257,78 @@ declare namespace Api {
     next: string | null;
   }
 
-  interface Replayed {
-    replayed: number;
+  /** Which messages a repair or an export is for. */
+  interface Choice {
+    all?: true;
+    cursors?: string[];
+    ids?: string[];
+    headers?: Table;
+    reason?: string;
+    older_than?: string;
+    newer_than?: string;
+    state?: string;
+    limit?: number;
+  }
+
+  interface Target {
+    queue?: string;
+    exchange?: string;
+    routing_key?: string;
+    vhost?: string;
+  }
+
+  interface RepairOutcome {
+    messages: number;
     duplicates: number;
     skipped: number;
     by_queue: Record<string, number>;
     skipped_reasons: Record<string, number>;
+    stopped: string | null;
+    examined: number;
+    total: number;
+    unacked: number;
+    as_of: string;
+  }
+
+  interface Repair extends RepairOutcome, Place {
+    id: string;
+    action: "replay" | "move" | "copy" | "delete" | "edit";
+    vhost: string;
+    to: Target | null;
+    user: string;
+    began_at: string;
+    ended_at: string | null;
+  }
+
+  interface AuditEntry {
+    id: string;
+    time: string;
+    user: string;
+    via: string;
+    address: string | null;
+    forwarded_for: string | null;
+    action: string;
+    vhost: string | null;
+    name: string;
+    messages: number | null;
+    before: Table | null;
+    after: Table | null;
+    details: Table;
+  }
+
+  interface AuditPage {
+    entries: AuditEntry[];
+    next: string | null;
+    trail: { enabled: boolean; retention_days: number; max_bytes: number; dropped: number };
   }
 
   interface Search {
-    found: (Message & { queue: string })[];
+    found: (Message & {
+      queue: string | null;
+      delayed_in: string | null;
+      matched: "message_id" | "correlation_id" | "header";
+      matched_header: string | null;
+    })[];
     searched: number;
     unfinished: string[];
     unfinished_count: number;
@@ -349,22 +412,33 @@ declare namespace Api {
     asked: { source: Source; value: unknown }[];
   }
 
-  interface Consequences {
-    changes: { key: string; before: unknown; after: unknown }[];
+  interface FullTarget {
+    name: string;
+    dead_letters: number;
+    dead_letters_without_room: number;
     messages_at_risk: number;
   }
 
-  interface Affected extends Consequences, Place {
+  interface Losses {
+    messages_at_risk: number;
+    expiring_count: number;
+    full_targets: FullTarget[];
+  }
+
+  interface Consequences extends Losses {
+    changes: { key: string; before: unknown; after: unknown }[];
+  }
+
+  interface Affected extends Pick<Consequences, "changes" | "messages_at_risk">, Place {
     policy_before: string | null;
     policy_after: string | null;
   }
 
-  interface PolicyPreview {
+  interface PolicyPreview extends Losses {
     affected: Affected[];
     affected_count: number;
     reached_count: number;
     losing_count: number;
-    messages_at_risk: number;
   }
 
   interface Policy extends Named {
@@ -422,6 +496,7 @@ declare namespace Api {
     default_queue_type: string;
     protected_from_deletion: boolean;
     own_permission?: Permission;
+    messages_in_all: number;
     message_stats: Stats;
   }
 

@@ -12,8 +12,8 @@ export class Console {
   }
 
   /** Each user's password is their name. */
-  async logIn(address = "", user = "guest") {
-    await this.page.goto(`${this.broker.url}/#/${address}`);
+  async logIn(address = "", user = "guest", prefix = "") {
+    await this.page.goto(`${this.broker.url}${prefix}/#/${address}`);
     await this.page.locator("[name=username]").fill(user);
     await this.page.locator("[name=password]").fill(user);
     await this.page.keyboard.press("Enter");
@@ -65,6 +65,10 @@ export class Console {
     await expect(control).toBeFocused();
   }
 
+  get toast() {
+    return this.page.locator(".toast");
+  }
+
   card(name) {
     return this.main.getByRole("region", { name, exact: true });
   }
@@ -74,7 +78,7 @@ export class Console {
   }
 
   upload(label, text) {
-    return this.main
+    return this.front
       .getByLabel(label, { exact: true })
       .setInputFiles({ name: "upload", mimeType: "text/plain", buffer: Buffer.from(text) });
   }
@@ -121,6 +125,9 @@ export async function send(client, queue, ids, options = {}) {
   for (const id of ids) client.sendToQueue(queue, Buffer.from(id), { messageId: id, persistent: true, ...options });
   await client.waitForConfirms();
 }
+
+/** So many ids. */
+export const ids = (count, prefix = "m") => Array.from({ length: count }, (_, number) => `${prefix}-${number}`);
 
 /** Takes what is ready, and gives the bodies. */
 export async function drain(client, queue) {

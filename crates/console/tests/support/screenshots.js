@@ -34,7 +34,7 @@ try {
       await page.goto(`${broker.url}/#/${address}`);
       await page.reload();
       await page.locator("main h1").waitFor();
-      if (name === "queue-dead-letters") await page.locator(".opener").first().click();
+      if (["queue-dead-letters", "audit"].includes(name)) await page.locator(".opener").first().click();
       await shoot(name);
     }
   }

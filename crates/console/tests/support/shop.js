@@ -108,6 +108,7 @@ export async function openShop(broker) {
     await channel.waitForConfirms();
   };
   await sell(420);
+  await broker.api("POST", "queues/%2F/analytics.events/messages/delete", { id: "invoice-10000" });
   return sell;
 }
 
@@ -136,6 +137,7 @@ export async function shopPages(broker) {
     routing: "routing?to=shop&key=order.created",
     find: "find?id=pay-10011",
     reconcile: "reconcile",
+    repairs: "repairs",
     connections: "connections",
     connection: `connections/${encodeURIComponent(name)}`,
     channels: "channels",
@@ -149,6 +151,7 @@ export async function shopPages(broker) {
     vhosts: "vhosts",
     vhost: "vhosts/%2F",
     definitions: "definitions",
+    audit: "audit",
     node: "nodes",
     api: "api",
     missing: "queues/%2F/missing",

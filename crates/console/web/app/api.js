@@ -18,6 +18,7 @@ export class Refusal extends Mistake {
     super(text, place);
     this.status = status;
     this.kind = error;
+    this.reason = reason;
   }
 }
 
@@ -42,7 +43,7 @@ async function exchange(url, init, nature) {
     const response = await fetch(url, { ...init, signal: limit.signal });
     clearTimeout(timer);
     timer = abortIn(TIMEOUTS_MS.body);
-    return { response, text: await response.text() };
+    return { response, content: await response.blob() };
   } catch {
     const reason =
       nature === "change"
@@ -65,8 +66,8 @@ function problemIn(text, status) {
   return { error: "", reason: `HTTP ${status}` };
 }
 
-/** Gives the text of the answer. @param {string} method @param {string[]} segments @param {Options} [options] */
-export async function request(method, segments, options = {}) {
+/** @param {string} method @param {string[]} segments @param {Options} [options] */
+async function request(method, segments, options = {}) {
   const { query = {}, body, headers, nature = method === "GET" ? "quick" : "change" } = options;
   // A browser would resolve such a segment, and so ask for something else.
   if (segments.some((segment) => /^\.{0,2}$/.test(segment))) {
@@ -79,9 +80,9 @@ export async function request(method, segments, options = {}) {
     body: isJson ? JSON.stringify(body) : /** @type {Blob | undefined} */ (body),
   };
   const url = `api/${segments.map(encodeURIComponent).join("/")}${queryString(query)}`;
-  const { response, text } = await exchange(url, init, nature);
-  if (response.ok) return text;
-  const problem = problemIn(text, response.status);
+  const { response, content } = await exchange(url, init, nature);
+  if (response.ok) return { content, tag: response.headers.get("ETag") };
+  const problem = problemIn(await content.text(), response.status);
   // A request of the session before says nothing about this one.
   if (problem.error === "no_session" && token === credentials.token && !credentials.isRenewing) credentials.onEnded();
   throw new Refusal(response.status, problem);
@@ -89,8 +90,31 @@ export async function request(method, segments, options = {}) {
 
 /** @param {string} method @param {string[]} segments @param {Options} [options] @returns {Promise<any>} */
 export async function send(method, segments, options) {
-  const text = await request(method, segments, options);
+  const text = await (await request(method, segments, options)).content.text();
   return text ? json(text) : undefined;
+}
+
+/** The exact bytes of an export. @param {string} method @param {string[]} segments @param {Options} [options] */
+export async function fetchFile(method, segments, options) {
+  return (await request(method, segments, { ...options, nature: "slow" })).content;
+}
+
+/** The headers of a change that must not replace anything. */
+export const ABSENT = { "If-None-Match": "*" };
+
+/**
+ * An object, and the headers of a change that holds only if the object is still so.
+ * @param {string[]} segments @param {Query} [query] @returns {Promise<{ value: any, unchanged: Record<string, string> }>}
+ */
+export async function read(segments, query) {
+  const { content, tag } = await request("GET", segments, { query });
+  // A proxy may have removed the tag.
+  return { value: json(await content.text()), unchanged: { "If-Match": tag ?? "*" } };
+}
+
+/** As `read`, for an object that need not exist. @param {string[]} segments */
+export async function readIfAny(segments) {
+  return (await optional(read(segments))) ?? { value: undefined, unchanged: ABSENT };
 }
 
 /** @param {string[]} segments @param {Query} [query] */
@@ -99,10 +123,10 @@ export const get = (segments, query) => send("GET", segments, { query });
 export const ask = (segments, body) => send("POST", segments, { body, nature: "quick" });
 /** @param {string[]} segments @param {unknown} [body] */
 export const post = (segments, body) => send("POST", segments, { body });
-/** @param {string[]} segments @param {unknown} body @param {Query} [query] */
-export const put = (segments, body, query) => send("PUT", segments, { body, query });
-/** @param {string[]} segments @param {Query} [query] */
-export const remove = (segments, query) => send("DELETE", segments, { query });
+/** @param {string[]} segments @param {unknown} body @param {Options} [options] */
+export const put = (segments, body, options) => send("PUT", segments, { ...options, body });
+/** @param {string[]} segments @param {Options} [options] */
+export const remove = (segments, options) => send("DELETE", segments, options);
 
 /** Undefined for what does not exist. @template T @param {Promise<T>} answer @param {number[]} statuses That mean so. */
 export function optional(answer, statuses = [404]) {
@@ -110,12 +134,4 @@ export function optional(answer, statuses = [404]) {
     if (error instanceof Refusal && statuses.includes(error.status)) return undefined;
     throw error;
   });
-}
-
-/** For adding a thing whose PUT would replace another of its name. @param {string[]} segments */
-export async function refuseExisting(segments) {
-  const name = segments.at(-1) ?? "";
-  if (await optional(get(segments, { columns: "name" }))) {
-    throw new Mistake(t("“{name}” exists already.", { name }), { fields: ["name", "user", "vhost"] });
-  }
 }

@@ -52,7 +52,7 @@ export async function refresh() {
 }
 
 /** After such an error the old figures stay, marked as old. @param {unknown} error */
-function isPassing(error) {
+export function isPassing(error) {
   return error instanceof Refusal && (error.status === 0 || error.status >= 500 || error.kind === "no_session");
 }
 

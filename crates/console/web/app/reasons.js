@@ -37,6 +37,21 @@ const REASONS = [
     () => ({ text: t("The cluster’s leader has changed. An action may or may not have been carried out.") }),
   ],
 
+  // Preconditions
+  [
+    /^the number of messages at risk is (\d+), and the request allows (\d+)$/,
+    (count, most) => ({
+      text: t("The number of messages has grown from {most} to {count}.", { count: Number(count), most: Number(most) }),
+    }),
+  ],
+  [/ has changed since it was read$/, () => ({ text: t("Someone has changed it meanwhile.") })],
+  [/' no longer exists$/, () => ({ text: t("Someone has deleted it meanwhile.") })],
+  [
+    /^(?:vhost|user|policy|parameter|queue|exchange) '(.*?)'(?: in vhost '.*')? exists already$/s,
+    (name) => ({ text: t("“{name}” exists already.", { name }), fields: ["name", "user", "vhost"] }),
+  ],
+  [/^the .*' exists already$/s, () => ({ text: t("Someone has changed it meanwhile.") })],
+
   // Settings
   [/^invalid arg '([^']+)' for .*: (.*)$/s, ofSetting],
   [/^'.*' is not a valid value for '([^']+)': (.*)$/s, ofSetting],
@@ -190,9 +205,56 @@ const REASONS = [
   ],
   [/^`since` .* is later than `until`/, () => ({ text: t("The period ends before it begins."), fields: ["until"] })],
 
-  // Why a replay leaves a message
-  [/^it has no x-death header$/, () => ({ text: t("it is not a dead letter") })],
-  [/^its consumer finished it late/, () => ({ text: t("it was finished late; choose it to replay it all the same") })],
+  [/^address must be an IP/, () => ({ text: t("This takes an IP address, without a port."), fields: ["address"] })],
+  [
+    /^line (\d+): (.*)$/s,
+    (line, cause) => ({ text: t("Line {line} cannot be imported: {cause}", { line, cause }), fields: ["file"] }),
+  ],
+
+  // Repairs
+  [/^the target does not exist: (.*)$/s, (cause) => ({ text: explain(cause).text, fields: ["target"] })],
+  [
+    /^queue '(.*)' has no room for (\d+) more messages/s,
+    (name, count) => ({ text: t("{name} has no room for {count} more messages.", { name, count: Number(count) }) }),
+  ],
+  [
+    /^no such message is ready or waiting/,
+    () => ({ text: t("The message has left the queue, or a consumer holds it.") }),
+  ],
+  [
+    /^the header (.*) cannot be edited$/s,
+    (name) => ({ text: t("The header {name} cannot be edited.", { name }), value: name }),
+  ],
+  [/^queue '.*' does not hold the key '/s, () => ({ text: t("The queue does not hold this key."), fields: ["key"] })],
+  [
+    /^queue '.*' still has the message with the key '/s,
+    () => ({
+      text: t("The message with this key is still in the queue. Delete or move it to free the key."),
+      fields: ["key"],
+    }),
+  ],
+
+  // Why a repair leaves a message, or stops
+  [/^it has no x-death header$/, () => ({ text: t("nothing says where it has failed") })],
+  [/^its consumer finished it late/, () => ({ text: t("it was finished late; choose it to send it all the same") })],
+  [/^it is in the queue that it died in$/, () => ({ text: t("it is in the queue that it died in") })],
+  [/^(.*) has stopped it$/s, (name) => ({ text: t("{name} has stopped it", { name }) })],
+  [/^the broker is /, () => ({ text: t("a memory or disk alarm is set") })],
+  [/^exchange '(.*)' does not exist$/s, (name) => ({ text: t("exchange '{name}' does not exist", { name }) })],
+  [
+    /^exchange '(.*)' has no route for '(.*)'$/s,
+    (name, key) => ({ text: t("exchange '{name}' has no route for '{key}'", { name, key }) }),
+  ],
+  [
+    /^exchange '(.*)' has several queues for '(.*)'; /s,
+    (name, key) => ({
+      text: t("exchange '{name}' has several queues for '{key}'; name one as the target", { name, key }),
+    }),
+  ],
+  [
+    /^queue '(.*)' holds its key for another body$/s,
+    (name) => ({ text: t("queue '{name}' holds its key for another body", { name }) }),
+  ],
   [/^queue '(.*)' is full$/s, (name) => ({ text: t("queue '{name}' is full", { name }) })],
   [/^queue '(.*)' does not exist$/s, (name) => ({ text: t("queue '{name}' does not exist", { name }) })],
 ];

@@ -1,6 +1,7 @@
 // Which page has which address.
 
 import { apiPage } from "../pages/admin/api.js";
+import { auditPage } from "../pages/admin/audit.js";
 import { definitionsPage } from "../pages/admin/definitions.js";
 import { nodePage } from "../pages/admin/node.js";
 import { userPage, usersPage } from "../pages/admin/users.js";
@@ -20,6 +21,7 @@ import { addQueuePage } from "../pages/queues/add.js";
 import { queuesPage } from "../pages/queues/list.js";
 import { queuePage } from "../pages/queues/one.js";
 import { reconcilePage } from "../pages/reconcile.js";
+import { repairsPage } from "../pages/repairs.js";
 import { routingPage } from "../pages/routing/page.js";
 import { Refusal } from "./api.js";
 import { has } from "./session.js";
@@ -53,6 +55,7 @@ const ROUTES = {
   routing: routingPage,
   find: findPage,
   reconcile: reconcilePage,
+  repairs: repairsPage,
   connections: connectionsPage,
   "connections/*": connectionPage,
   channels: channelsPage,
@@ -69,6 +72,7 @@ const ROUTES = {
   "vhosts/*": vhostPage,
   webhooks: webhooksPage,
   definitions: needing("administrator", definitionsPage),
+  audit: auditPage,
   nodes: nodePage,
   "nodes/*": nodePage,
   api: apiPage,

@@ -32,6 +32,7 @@ function sections() {
         ["exchanges", t("Exchanges"), "exchange"],
         ["routing", t("Routing"), "routing"],
         ["reconcile", t("Reconcile"), "reconcile"],
+        ["repairs", t("Repairs"), "repair"],
       ],
     ],
     [
@@ -50,6 +51,7 @@ function sections() {
         ["users", t("Users"), "user", isAdministrator],
         ["vhosts", t("Virtual hosts"), "vhost", isAdministrator],
         ["definitions", t("Definitions"), "file", isAdministrator],
+        ["audit", t("Audit"), "audit", isAdministrator],
         ["nodes", t("Node"), "node", has("monitoring")],
         ["api", t("HTTP API"), "code"],
       ],

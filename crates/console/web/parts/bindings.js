@@ -12,9 +12,13 @@ import { TableEditor } from "../ui/table-editor.js";
 import { t } from "../ui/text.js";
 import { exchangeLink, placeLink } from "./links.js";
 import { delaysAtRisk } from "./losses.js";
+import { messageLimit } from "./message-limit.js";
 import { definitionView } from "./settings.js";
+import { dependentsWarning } from "./targets.js";
 
 /**
+ * @import { Refusal } from "../app/api.js"
+ * @import { Question } from "../ui/dialog.js"
  * @import { Listing } from "../ui/list.js"
  * @typedef {"to" | "from"} Side
  */
@@ -61,10 +65,12 @@ function askToBind(vhost, place, side) {
   });
 }
 
-/** @param {Api.Binding} binding */
-async function removalOf(binding) {
+/** @param {Api.Binding} binding @param {Refusal} [refusal] @returns {Promise<Question>} */
+async function removalOf(binding, refusal) {
   const { vhost, source, destination, routing_key: key } = binding;
   const exchange = await get(["exchanges", vhost, source]);
+  const dependents = await dependentsWarning(vhost, { kind: "exchange", name: source });
+  const limit = messageLimit(exchange.messages_delayed ?? 0, refusal);
   return {
     title: t("Remove this binding?"),
     vhost,
@@ -81,10 +87,12 @@ async function removalOf(binding) {
         }),
       ),
       exchange.auto_delete && h("p", null, t("{source} is deleted with its last binding.", { source })),
+      dependents,
       delaysAtRisk([exchange]),
+      limit.view,
     ],
-    async submit() {
-      await remove([...routeOf(binding), binding.properties_key]);
+    async submit(values) {
+      await remove([...routeOf(binding), binding.properties_key], { query: limit.query(values) });
       return t("The binding is removed.");
     },
   };
@@ -117,7 +125,7 @@ function bindingsView(vhost, place, side, bindings, isExclusive) {
         look: "control",
         cell: (row) =>
           row.source
-            ? mayUnbind(row) && button(t("Unbind"), () => prepareDialog(() => removalOf(row)))
+            ? mayUnbind(row) && button(t("Unbind"), () => prepareDialog((refusal) => removalOf(row, refusal)))
             : faint(t("Built in")),
       },
     ],

@@ -22,24 +22,19 @@ export function delaysAtRisk(sources) {
   );
 }
 
-/** @param {{ name: string }[]} connections */
+/** The messages that go with these connections, and a warning of that. @param {{ name: string }[]} connections */
 export async function exclusiveLosses(connections) {
   /** @type {{ messages: number, owner_pid_details?: { name: string } }[]} */
   const queues = await get(["queues"], { columns: "messages,owner_pid_details.name" });
   const names = new Set(connections.map(({ name }) => name));
   const owned = queues.filter(({ owner_pid_details: owner }) => owner && names.has(owner.name));
   const count = owned.reduce((sum, { messages }) => sum + messages, 0);
-  return (
-    owned.length > 0 &&
-    notice(
-      "warning",
-      t(
-        [
-          "Its exclusive queues are deleted, with {count} message.",
-          "Its exclusive queues are deleted, with {count} messages.",
-        ],
-        { count },
-      ),
-    )
+  const text = t(
+    [
+      "Its exclusive queues are deleted, with {count} message.",
+      "Its exclusive queues are deleted, with {count} messages.",
+    ],
+    { count },
   );
+  return { count, warning: owned.length > 0 && notice("warning", text) };
 }

@@ -23,7 +23,7 @@ import { reasonText, stoppedAt } from "./undelivered.js";
 /** Of each body. More can be downloaded. */
 export const SHOWN_BYTES = 64 * 1024;
 const EXCERPT_LENGTH = 80;
-const DEATH_HEADER = /^x-(death$|(first|last)-death-)/;
+export const DEATH_HEADER = /^x-(death$|(first|last)-death-)/;
 const LOOKS = { json: "JSON", text: t("Text"), hex: t("Hex") };
 
 export const STATES = { ready: t("Ready"), unacked: t("Unacked"), waiting: t("Waiting") };
@@ -102,9 +102,10 @@ export class MessageTable {
    * @param {(Column<Row> | false)[]} [parts.before]
    * @param {Column<Row>[]} [parts.columns]
    * @param {(Column<Row> | false)[]} [parts.after]
+   * @param {(row: Row) => Child} [parts.actions] For an open message.
    * @param {Child} [parts.empty]
    */
-  view(messages, { vhost, key, whole, before = [], columns = [], after = [], empty }) {
+  view(messages, { vhost, key, whole, before = [], columns = [], after = [], actions, empty }) {
     /** @param {Row} row */
     const opener = (row) => {
       const isOpen = this.#open.has(key(row));
@@ -133,12 +134,13 @@ export class MessageTable {
       ...after,
     ];
     const detail = (/** @type {Row} */ row) =>
-      this.#open.has(key(row)) && h("div.message", null, about(row, vhost), this.#body(row, key(row), whole));
+      this.#open.has(key(row)) &&
+      h("div.message", null, about(row, vhost), this.#body(row, key(row), whole, actions?.(row)));
     return table(all, messages, { key, empty, detail });
   }
 
-  /** @param {Row} message @param {string} key @param {(row: Row) => Promise<Api.Content>} [whole] */
-  #body(message, key, whole) {
+  /** @param {Row} message @param {string} key @param {(row: Row) => Promise<Api.Content>} [whole] @param {Child} [actions] */
+  #body(message, key, whole, actions) {
     const shown = cut(message);
     const [look = "text", size] = [this.#open.get(key), bodyBytes(shown).length];
     const isCut = size < message.payload_bytes;
@@ -163,6 +165,7 @@ export class MessageTable {
         h("div.segments", { role: "group", "aria-label": t("Show the body as") }, looksOf(shown).map(pick)),
         faint(isCut ? t("The first {shown} of {size}", sizes) : sizes.size),
         (!isCut || whole || message.payload.length > SHOWN_BYTES) && button(t("Download"), save),
+        actions,
       ),
       h("pre", { class: look, tabindex: 0 }, bodyAs(shown, look)),
     );

@@ -50,6 +50,14 @@ const RARE = [
   { name: "cluster_id", label: t("Cluster id") },
 ];
 
+export const PROPERTIES = [...USUAL, ...RARE];
+
+/** @type {[string, string][]} */
+export const ENCODINGS = [
+  ["string", t("Text")],
+  ["base64", "Base64"],
+];
+
 /** @param {Property} property */
 const propertyField = ({ name, label, help }) => field(label, input(name), { term: name, help });
 
@@ -92,7 +100,7 @@ export class Publisher {
 
   /** @param {Values} values */
   #properties(values) {
-    const given = [...USUAL, ...RARE].filter(({ name }) => values.text(name));
+    const given = PROPERTIES.filter(({ name }) => values.text(name));
     const headers = this.#headers.read(values);
     return {
       ...Object.fromEntries(
@@ -119,22 +127,14 @@ export class Publisher {
     await refresh();
   }
 
-  view() {
+  /** @param {Child} [actions] */
+  view(actions) {
     const content = [
       fields(
         this.#queue === undefined && field(t("Routing key"), input("routing_key"), { isWide: true }),
         field(t("Body"), h("textarea", { name: "payload", rows: 5, spellcheck: "false" }), { isWide: true }),
         USUAL.map(propertyField),
-        field(
-          t("The body is"),
-          choice(
-            [
-              ["string", t("Text")],
-              ["base64", "Base64"],
-            ],
-            { name: "payload_encoding" },
-          ),
-        ),
+        field(t("The body is"), choice(ENCODINGS, { name: "payload_encoding" })),
       ),
       checkbox(t("Persistent"), { name: "persistent", checked: true }, t("It survives a restart, in a durable queue.")),
       group(t("Headers"), this.#headers.view(t("Add a header"))),
@@ -143,6 +143,7 @@ export class Publisher {
     return card(
       t("Publish a message"),
       padded(this.#form.view(content, { action: t("Publish"), outcome: this.#outcome })),
+      actions,
     );
   }
 }

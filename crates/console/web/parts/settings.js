@@ -44,20 +44,26 @@ export function changesView(changes) {
 }
 
 /** @param {Api.Features} object A queue or an exchange. */
+function settingsInUse({ arguments: declared = {}, overrides = {}, effective_policy_definition: policies = {} }) {
+  return SETTINGS.filter((setting) => {
+    const value =
+      setting.key in overrides ? overrides[setting.key] : (declared[argumentName(setting)] ?? policies[setting.key]);
+    return value != null && value !== false;
+  });
+}
+
+/** @param {Api.Features} queue */
+export const deduplicates = (queue) => settingsInUse(queue).some(({ badge }) => badge === "Dedup");
+
+/** @param {Api.Features} object A queue or an exchange. */
 export function badges(object) {
-  const { arguments: declared = {}, overrides = {}, effective_policy_definition: policies = {} } = object;
   const flags = [
     object.durable && badge("D", t("Durable")),
     object.auto_delete && badge("AD", t("Auto-delete")),
     object.exclusive && badge("Excl", t("Exclusive")),
     object.internal && badge("I", t("Internal")),
   ];
-  const isSet = (/** @type {Setting} */ setting) => {
-    const value =
-      setting.key in overrides ? overrides[setting.key] : (declared[argumentName(setting)] ?? policies[setting.key]);
-    return value != null && value !== false;
-  };
-  const meanings = new Map(SETTINGS.filter(isSet).map((setting) => [setting.badge, setting.label]));
+  const meanings = new Map(settingsInUse(object).map((setting) => [setting.badge, setting.label]));
   return h(
     "span.badges",
     null,

@@ -4,7 +4,7 @@ import { t } from "../ui/text.js";
 
 export const UNDELIVERED = "amq.leveret.undelivered";
 
-const REASONS = new Map([
+export const UNDELIVERED_REASONS = new Map([
   ["unroutable", t("Reached no queue")],
   ["exchange_deleted", t("Its delayed exchange was deleted")],
   ["no_receipt_queue", t("A receipt whose queue was gone")],
@@ -18,7 +18,7 @@ const REASONS = new Map([
 ]);
 
 /** @param {Api.Undelivered} undelivered */
-export const reasonText = ({ reason }) => REASONS.get(reason) ?? reason;
+export const reasonText = ({ reason }) => UNDELIVERED_REASONS.get(reason) ?? reason;
 
 /** Where it could not go on from, which is where a replay sends it. @param {Api.Undelivered} undelivered @returns {Api.Place[]} */
 export function stoppedAt({ exchange = "", queues }) {

@@ -1,11 +1,13 @@
 // The one modal dialog, for a question or a short form.
 
+import { Refusal } from "../app/api.js";
 import { refresh } from "../app/live.js";
 import { redraw } from "../app/screen.js";
 import { whichVhost } from "../app/session.js";
 import { button } from "./controls.js";
 import { h } from "./dom.js";
 import { Form } from "./form.js";
+import { notice } from "./layout.js";
 import { t } from "./text.js";
 import { toast } from "./toast.js";
 
@@ -17,6 +19,7 @@ import { toast } from "./toast.js";
  * @property {string} [vhost] In which it acts.
  * @property {() => Child} body
  * @property {string} action
+ * @property {string | false} [cancel] The label of the other button, or false for none.
  * @property {boolean} [isDangerous] Then the focus starts on Cancel.
  * @property {boolean} [isWide]
  * @property {(values: Values) => Promise<string | void>} submit May give a sentence on what was done.
@@ -38,19 +41,42 @@ export function openDialog(question) {
     });
     if (shown?.number === number) closeDialog();
     if (done) toast(done);
-    if (location.hash === address) await refresh();
+    // A question that has led to another has changed nothing yet.
+    if (location.hash === address && opened === number) await refresh();
   });
   shown = { question, form, number };
   redraw();
 }
 
-/** For a question that needs figures first. @param {() => Promise<Question>} prepare */
-export function prepareDialog(prepare) {
+/** @param {Question} question */
+export const isOpen = (question) => shown?.question === question;
+
+/**
+ * Opens a question that needs figures first. If the broker then finds them out of date, it is prepared and asked again.
+ * @param {(refusal?: Refusal) => Promise<Question>} prepare @param {Refusal} [refusal] Of the answer before.
+ */
+export async function askWithFigures(prepare, refusal) {
   const address = location.hash;
-  return prepare().then(
-    (question) => location.hash === address && openDialog(question),
-    (error) => toast(error.message, "critical"),
-  );
+  const question = await prepare(refusal);
+  if (location.hash !== address) return;
+  /** @param {Values} values */
+  const submit = (values) =>
+    question.submit(values).catch(async (error) => {
+      const isOutdated = error instanceof Refusal && error.status === 412 && !error.fieldIn(values);
+      if (!isOutdated || !isOpen(asked)) throw error;
+      await askWithFigures(prepare, error).catch((other) => Promise.reject(other.status === 404 ? error : other));
+    });
+  const body = () => [
+    refusal && notice("warning", t("Nothing was done."), " ", refusal.message, " ", t("This is how it stands now.")),
+    question.body(),
+  ];
+  const asked = { ...question, body, submit };
+  openDialog(asked);
+}
+
+/** As `askWithFigures`, for a button, which has no form to show a failure in. @param {Parameters<typeof askWithFigures>[0]} prepare */
+export function prepareDialog(prepare) {
+  return askWithFigures(prepare).catch((error) => toast(error.message, "critical"));
 }
 
 export function closeDialog() {
@@ -63,7 +89,7 @@ export function closeDialog() {
 export function dialogView() {
   if (!shown) return undefined;
   const { question, form, number } = shown;
-  const { title, vhost, body, action, isDangerous, isWide } = question;
+  const { title, vhost, body, action, cancel = t("Cancel"), isDangerous, isWide } = question;
   const props = {
     key: number,
     class: isWide && "wide",
@@ -75,10 +101,12 @@ export function dialogView() {
     },
     onclose: () => shown?.number === number && closeDialog(),
   };
-  const others = button(form.isOverdue ? t("Close") : t("Cancel"), () => form.expectsAnswer || closeDialog(), {
-    autofocus: isDangerous,
-    "aria-disabled": form.expectsAnswer,
-  });
+  const others =
+    cancel !== false &&
+    button(form.isOverdue ? t("Close") : cancel, () => form.expectsAnswer || closeDialog(), {
+      autofocus: isDangerous,
+      "aria-disabled": form.expectsAnswer,
+    });
   const place = whichVhost(vhost);
   const content = [
     h("div", null, h("h2", { id: "dialog-title" }, title), place && h("p.faint", null, place)),

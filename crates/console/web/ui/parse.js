@@ -17,6 +17,13 @@ export function wholeNumber(text, field) {
 }
 
 /** @param {string} text @param {string} field */
+export function positiveNumber(text, field) {
+  const number = wholeNumber(text, field);
+  if (number > 0) return number;
+  throw new Error(t("{field} takes {what}.", { field, what: t("a whole number of 1 or more") }));
+}
+
+/** @param {string} text @param {string} field */
 export function anyNumber(text, field) {
   const digits = tidy(text);
   if (/^-?(0|[1-9]\d*)(\.\d+)?$/.test(digits)) return JSON.rawJSON?.(digits) ?? Number(digits);

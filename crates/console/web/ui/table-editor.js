@@ -50,17 +50,16 @@ export class TableEditor {
   /** @param {Values} values @returns {Api.Table} */
   read(values) {
     const table = new Map();
-    for (const { id } of this.#rows) {
+    for (const { id, value } of this.#rows) {
       const part = (/** @type {string} */ name) => values.exact(`${this.#prefix}-${id}-${name}`);
       const [name, text] = [part("name").trim(), part("value")];
       const place = { fields: [`${this.#prefix}-${id}-name`] };
       if (!name && text) throw new Mistake(t("The value “{text}” has no name.", { text }), place);
       if (table.has(name)) throw new Mistake(t("“{name}” is given twice.", { name }), place);
-      if (name)
-        table.set(
-          name,
-          values.read(`${this.#prefix}-${id}-value`, () => TYPES[part("type")].read(text, name)),
-        );
+      // A field drops line ends, so a value that was not edited is kept as it came.
+      const isUntouched = part("type") === typeof value && text === plain(value).replace(/[\r\n]/g, "");
+      const read = () => (isUntouched ? value : TYPES[part("type")].read(text, name));
+      if (name) table.set(name, values.read(`${this.#prefix}-${id}-value`, read));
     }
     return Object.fromEntries(table);
   }

@@ -1,6 +1,6 @@
 // Exporting and importing definitions.
 
-import { request, send } from "../../app/api.js";
+import { fetchFile, send } from "../../app/api.js";
 import { page } from "../../app/live.js";
 import { resume, scope, session } from "../../app/session.js";
 import { choice, field, input } from "../../ui/controls.js";
@@ -75,9 +75,7 @@ async function askToImport(values) {
 }
 
 export function definitionsPage() {
-  const exporting = new Form(async (values) =>
-    download("definitions.json", new Blob([await request("GET", routeOf(values), { nature: "slow" })])),
-  );
+  const exporting = new Form(async (values) => download("definitions.json", await fetchFile("GET", routeOf(values))));
   const importing = new Form(askToImport);
   return page({
     title: t("Definitions"),

@@ -1,11 +1,12 @@
 // Users: the list, and one.
 
 import { go, href } from "../../app/address.js";
-import { get, put, refuseExisting, remove, send } from "../../app/api.js";
+import { ABSENT, get, put, read, remove, send } from "../../app/api.js";
 import { page } from "../../app/live.js";
 import { changeOwnPassword, session } from "../../app/session.js";
 import { link, trail } from "../../parts/links.js";
 import { exclusiveLosses } from "../../parts/losses.js";
+import { messageLimit } from "../../parts/message-limit.js";
 import { button, checkbox, field, group, input } from "../../ui/controls.js";
 import { openDialog, prepareDialog } from "../../ui/dialog.js";
 import { h } from "../../ui/dom.js";
@@ -17,6 +18,11 @@ import { t } from "../../ui/text.js";
 import { loadLimits } from "./limits.js";
 import { loadPermissions } from "./permissions.js";
 
+/**
+ * @import { Refusal } from "../../app/api.js"
+ * @import { Question } from "../../ui/dialog.js"
+ */
+
 const TAGS = new Map([
   ["management", t("May use the console and the API, in its own virtual hosts.")],
   ["policymaker", t("May also change policies and the settings of queues.")],
@@ -24,14 +30,31 @@ const TAGS = new Map([
   ["administrator", t("May do everything.")],
 ]);
 
-/** @param {Api.User} [old] */
-function askForUser(old) {
+/** For a user who is about to lose that tag. @param {Api.User} user */
+async function lastAdministratorWarning({ name, tags }) {
+  if (!tags.includes("administrator")) return false;
+  /** @type {Api.User[]} */
+  const users = await get(["users"], { columns: "name,tags" });
+  return (
+    !users.some((other) => other.name !== name && other.tags.includes("administrator")) &&
+    notice(
+      "critical",
+      t(
+        "{name} is the last administrator. Accounts can then be managed only with leveret ctl, on the broker’s machine.",
+        { name },
+      ),
+    )
+  );
+}
+
+/** @param {Record<string, string>} headers @param {Api.User} [old] @returns {Question} */
+function userQuestion(headers, old) {
   const tags = [...new Set([...TAGS.keys(), ...(old?.tags ?? [])])];
   const secret = { type: "password", autocomplete: "new-password" };
   const help = old
     ? t("Leave it empty to keep the old one.")
     : t("Leave it empty for a user who has only a certificate.");
-  openDialog({
+  return {
     title: old ? t("Change {name}", { name: old.name }) : t("Add a user"),
     action: t("Save"),
     body: () => [
@@ -48,31 +71,50 @@ function askForUser(old) {
     async submit(values) {
       const [name, password] = [old?.name ?? values.text("user"), values.exact("password")];
       if (password !== values.exact("again")) throw new Mistake(t("The two passwords differ."), { fields: ["again"] });
-      if (!old) await refuseExisting(["users", name]);
       const body = { tags: values.getAll("tags"), ...(password && { password }) };
       // A PUT without a password would clear the old one.
-      const save = () => (old ? send("PATCH", ["control", "users", name], { body }) : put(["users", name], body));
-      await (password && name === session.user?.name ? changeOwnPassword(password, save) : save());
-      go(href(["users", name]));
-      return t("“{name}” is saved.", { name });
+      const change = () =>
+        old ? send("PATCH", ["control", "users", name], { body, headers }) : put(["users", name], body, { headers });
+      const submit = async () => {
+        await (password && name === session.user?.name ? changeOwnPassword(password, change) : change());
+        go(href(["users", name]));
+        return t("“{name}” is saved.", { name });
+      };
+      const warning = old && !body.tags.includes("administrator") && (await lastAdministratorWarning(old));
+      if (!warning) return submit();
+      const title = t("Take the tag administrator from {name}?", { name });
+      openDialog({ title, action: t("Take the tag"), isDangerous: true, body: () => warning, submit });
     },
-  });
+  };
 }
 
 /** @param {string} name */
-async function deletionOf(name) {
+function askToChange(name) {
+  return prepareDialog(async () => {
+    const { value, unchanged } = await read(["users", name]);
+    return userQuestion(unchanged, value);
+  });
+}
+
+/** @param {string} name @param {Refusal} [refusal] @returns {Promise<Question>} */
+async function deletionOf(name, refusal) {
+  const { value: user, unchanged } = await read(["users", name]);
+  const lastAdministrator = await lastAdministratorWarning(user);
   const losses = await exclusiveLosses(await get(["connections", "username", name], { columns: "name" }));
+  const limit = messageLimit(losses.count, refusal);
   return {
     title: t("Delete the user {name}?", { name }),
     action: t("Delete"),
     isDangerous: true,
     body: () => [
       h("p", null, t("Its connections are closed, and their unacked messages go back to their queues.")),
-      losses,
+      losses.warning,
       name === session.user?.name && notice("warning", t("This is you. You will be logged out.")),
+      lastAdministrator,
+      limit.view,
     ],
-    async submit() {
-      await remove(["users", name]);
+    async submit(values) {
+      await remove(["users", name], { query: limit.query(values), headers: unchanged });
       go(href(["users"]));
       return t("“{name}” is deleted.", { name });
     },
@@ -98,7 +140,7 @@ export function usersPage() {
           .join(", ") ?? status("warning", t("No access"));
       return [
         heading(t("Users"), {
-          actions: button([icon("add"), t("Add a user")], () => askForUser(), { class: "primary" }),
+          actions: button([icon("add"), t("Add a user")], () => openDialog(userQuestion(ABSENT)), { class: "primary" }),
         }),
         list(
           users,
@@ -123,7 +165,7 @@ export function userPage(name) {
     view: ([user, limits, permissions]) => [
       heading(name, {
         above: trail("users", t("Users")),
-        actions: button(t("Delete"), () => prepareDialog(() => deletionOf(name)), { class: "danger" }),
+        actions: button(t("Delete"), () => prepareDialog((refusal) => deletionOf(name, refusal)), { class: "danger" }),
       }),
       columns(
         card(
@@ -134,7 +176,7 @@ export function userPage(name) {
               [t("Has a password"), passwordView(user)],
             ]),
           ),
-          button(t("Change"), () => askForUser(user)),
+          button(t("Change"), () => askToChange(name)),
         ),
         limits(),
       ),

@@ -1,13 +1,14 @@
 // Virtual hosts: the list, and one.
 
 import { go, href } from "../../app/address.js";
-import { get, put, refuseExisting, remove } from "../../app/api.js";
+import { ABSENT, get, put, read, remove } from "../../app/api.js";
 import { page } from "../../app/live.js";
 import { depthChart, rateChart } from "../../parts/charts.js";
 import { link, trail } from "../../parts/links.js";
+import { messageLimit } from "../../parts/message-limit.js";
 import { Range } from "../../ui/chart.js";
 import { button, checkbox, choice, field, input } from "../../ui/controls.js";
-import { openDialog, prepareDialog } from "../../ui/dialog.js";
+import { prepareDialog } from "../../ui/dialog.js";
 import { h } from "../../ui/dom.js";
 import { icon } from "../../ui/icons.js";
 import { card, columns, emptyState, facts, heading, padded } from "../../ui/layout.js";
@@ -18,8 +19,8 @@ import { t } from "../../ui/text.js";
 import { loadLimits } from "./limits.js";
 import { loadPermissions } from "./permissions.js";
 
-/** @param {string} queueType The one in force. @param {Api.Vhost} [old] */
-function vhostQuestion(queueType, old) {
+/** @param {string} queueType The one in force. @param {Record<string, string>} headers @param {Api.Vhost} [old] */
+function vhostQuestion(queueType, headers, old) {
   return {
     title: old ? t("Change {name}", { name: old.name }) : t("Add a virtual host"),
     action: t("Save"),
@@ -33,14 +34,14 @@ function vhostQuestion(queueType, old) {
     /** @param {import("../../ui/form.js").Values} values */
     async submit(values) {
       const name = old?.name ?? values.text("vhost");
-      if (!old) await refuseExisting(["vhosts", name]);
-      await put(["vhosts", name], {
+      const body = {
         description: values.text("description"),
         tags: values.text("tags").replaceAll("，", ","),
         // Unless it is changed, it goes on following the broker's configuration.
         default_queue_type: values.text("type") === queueType ? undefined : values.text("type"),
         protected_from_deletion: values.has("protected"),
-      });
+      };
+      await put(["vhosts", name], body, { headers });
       go(href(["vhosts", name]));
       return t("“{name}” is saved.", { name });
     },
@@ -48,18 +49,25 @@ function vhostQuestion(queueType, old) {
 }
 
 function askToAdd() {
-  return prepareDialog(async () => vhostQuestion((await get(["overview"])).default_queue_type));
+  return prepareDialog(async () => vhostQuestion((await get(["overview"])).default_queue_type, ABSENT));
+}
+
+/** @param {string} name */
+function askToChange(name) {
+  return prepareDialog(async () => {
+    const { value, unchanged } = await read(["vhosts", name]);
+    return vhostQuestion(value.default_queue_type, unchanged, value);
+  });
 }
 
 /** @param {string} name */
 function askToDelete(name) {
-  return prepareDialog(async () => {
-    /** @type {[Api.Overview, Api.Exchange[]]} */
-    const [{ queue_totals, object_totals }, exchanges] = await Promise.all([
-      get(["overview", name]),
-      get(["exchanges", name], { columns: "messages_delayed" }),
-    ]);
-    const count = exchanges.reduce((sum, exchange) => sum + (exchange.messages_delayed ?? 0), queue_totals.messages);
+  return prepareDialog(async (refusal) => {
+    /** @type {Api.Overview} */
+    const { object_totals } = await get(["overview", name]);
+    const { value, unchanged } = await read(["vhosts", name]);
+    const { messages_in_all: count } = /** @type {Api.Vhost} */ (value);
+    const limit = messageLimit(count, refusal);
     return {
       title: t(["Delete {name} and its {count} message?", "Delete {name} and its {count} messages?"], { name, count }),
       action: t("Delete"),
@@ -74,10 +82,11 @@ function askToDelete(name) {
           ),
         ),
         field(t("Type its name to confirm"), input("again", { required: true })),
+        limit.view,
       ],
       async submit(values) {
         if (values.text("again") !== name.trim()) throw new Mistake(t("That is not its name."), { fields: ["again"] });
-        await remove(["vhosts", name]);
+        await remove(["vhosts", name], { query: limit.query(values), headers: unchanged });
         go(href(["vhosts"]));
         return t("“{name}” is deleted.", { name });
       },
@@ -144,7 +153,7 @@ export function vhostPage(name) {
         card(
           t("Details"),
           padded(details(vhost)),
-          button(t("Change"), () => openDialog(vhostQuestion(vhost.default_queue_type, vhost))),
+          button(t("Change"), () => askToChange(name)),
         ),
         limits(),
       ),

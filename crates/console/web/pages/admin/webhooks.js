@@ -1,13 +1,13 @@
 // Webhooks: how each is doing, and adding, changing and deleting one. No secret is ever put on the page, and of a URL
 // only its origin, since the rest may hold a password or a token.
 
-import { get, put, refuseExisting, remove } from "../../app/api.js";
+import { ABSENT, get, optional, put, read, remove } from "../../app/api.js";
 import { page } from "../../app/live.js";
 import { scope } from "../../app/session.js";
 import { namedKey, queueLink, vhostColumn, vhostField } from "../../parts/links.js";
 import { liveStatus } from "../../parts/state.js";
 import { button, field, input } from "../../ui/controls.js";
-import { openDialog } from "../../ui/dialog.js";
+import { openDialog, prepareDialog } from "../../ui/dialog.js";
 import { h } from "../../ui/dom.js";
 import { icon } from "../../ui/icons.js";
 import { code, emptyState, heading } from "../../ui/layout.js";
@@ -15,7 +15,10 @@ import { list, loadList } from "../../ui/list.js";
 import { counts } from "../../ui/table.js";
 import { t } from "../../ui/text.js";
 
-/** @import { Tone } from "../../ui/layout.js" */
+/**
+ * @import { Question } from "../../ui/dialog.js"
+ * @import { Tone } from "../../ui/layout.js"
+ */
 
 const ROUTE = ["parameters", "webhook"];
 const WITHOUT_SECRET = "vhost,name,status,value.queue,value.url";
@@ -57,13 +60,13 @@ function healthView({ status }) {
   return [liveStatus(tone, text), [why, error].map((line) => line && h("p.help", null, line))];
 }
 
-/** @param {Api.Webhook} [old] */
-function askForWebhook(old) {
+/** @param {Record<string, string>} headers @param {Api.Webhook} [old] @returns {Question} */
+function webhookQuestion(headers, old) {
   const keeps = t("Leave it empty to keep the old one.");
   const secretHelp = t(
     "whsec_ and then the output of: openssl rand -base64 32. Your server needs it too; it is not shown again.",
   );
-  openDialog({
+  return {
     title: old ? t("Change {name}", { name: old.name }) : t("Add a webhook"),
     vhost: old?.vhost,
     action: t("Save"),
@@ -81,30 +84,40 @@ function askForWebhook(old) {
     ],
     async submit(values) {
       const webhook = old ?? { vhost: values.exact("vhost"), name: values.text("name") };
-      if (!old) await refuseExisting(routeOf(webhook));
-      // A PUT replaces the whole value. Reading it now also keeps a deleted webhook from coming back.
-      const held = old ? (await get(routeOf(old))).value : {};
+      // A PUT replaces the whole value. The secret is read only now, and goes straight back.
+      const held = old ? (await optional(get(routeOf(old))))?.value : {};
+      if (!held) throw new Error(t("Someone has deleted it meanwhile."));
       const value = Object.fromEntries(["queue", "url", "secret"].map((key) => [key, values.text(key) || held[key]]));
-      await put(routeOf(webhook), { value });
+      await put(routeOf(webhook), { value }, { headers });
       return t("“{name}” is saved.", { name: webhook.name });
     },
+  };
+}
+
+/** @param {Api.Named} webhook */
+function askToChange(webhook) {
+  return prepareDialog(async () => {
+    const { value, unchanged } = await read(routeOf(webhook), { columns: WITHOUT_SECRET });
+    return webhookQuestion(unchanged, value);
   });
 }
 
-/** @param {Api.Webhook} webhook */
+/** @param {Api.Named} webhook */
 function askToDelete(webhook) {
-  const { vhost, name, value } = webhook;
-  openDialog({
-    title: t("Delete the webhook {name}?", { name }),
-    vhost,
-    action: t("Delete"),
-    isDangerous: true,
-    body: () =>
-      h("p", null, t("The messages of {queue} are no longer posted, and stay in the queue.", { queue: value.queue })),
-    async submit() {
-      await remove(routeOf(webhook));
-      return t("“{name}” is deleted.", { name });
-    },
+  const { vhost, name } = webhook;
+  return prepareDialog(async () => {
+    const { value: held, unchanged } = await read(routeOf(webhook), { columns: WITHOUT_SECRET });
+    return {
+      title: t("Delete the webhook {name}?", { name }),
+      vhost,
+      action: t("Delete"),
+      isDangerous: true,
+      body: () => h("p", null, t("The messages of {queue} are no longer posted, and stay in the queue.", held.value)),
+      async submit() {
+        await remove(routeOf(webhook), { headers: unchanged });
+        return t("“{name}” is deleted.", { name });
+      },
+    };
   });
 }
 
@@ -120,7 +133,7 @@ const columns = () => [
   {
     title: t("Actions"),
     look: "control",
-    cell: (row) => [button(t("Change"), () => askForWebhook(row)), button(t("Delete"), () => askToDelete(row))],
+    cell: (row) => [button(t("Change"), () => askToChange(row)), button(t("Delete"), () => askToDelete(row))],
   },
 ];
 
@@ -130,7 +143,9 @@ export function webhooksPage() {
     load: () => loadList([...ROUTE, scope() ?? ""].filter(Boolean), "value.queue", WITHOUT_SECRET),
     view: (webhooks) => [
       heading(t("Webhooks"), {
-        actions: button([icon("add"), t("Add a webhook")], () => askForWebhook(), { class: "primary" }),
+        actions: button([icon("add"), t("Add a webhook")], () => openDialog(webhookQuestion(ABSENT)), {
+          class: "primary",
+        }),
       }),
       list(webhooks, columns(), {
         key: namedKey,

@@ -6,6 +6,7 @@ import { page } from "../../app/live.js";
 import { has, session } from "../../app/session.js";
 import { connectionLink, trail, vhostColumn } from "../../parts/links.js";
 import { exclusiveLosses } from "../../parts/losses.js";
+import { messageLimit } from "../../parts/message-limit.js";
 import { definitionView } from "../../parts/settings.js";
 import { BYTE_RATE, chart, flow, Range } from "../../ui/chart.js";
 import { button, field, input } from "../../ui/controls.js";
@@ -71,10 +72,11 @@ export function connectionsPage() {
 
 /** @param {Api.Connection} connection */
 function askToClose({ name, user_provided_name }) {
-  return prepareDialog(async () => {
+  return prepareDialog(async (refusal) => {
     /** @type {Api.Channel[]} */
     const channels = await get(["connections", name, "channels"], { columns: "messages_unacknowledged" });
     const losses = await exclusiveLosses([{ name }]);
+    const limit = messageLimit(losses.count, refusal);
     const count = channels.reduce((sum, channel) => sum + channel.messages_unacknowledged, 0);
     return {
       title: t("Close the connection of {name}?", { name: user_provided_name ?? name }),
@@ -88,13 +90,17 @@ function askToClose({ name, user_provided_name }) {
             count,
           }),
         ),
-        losses,
+        losses.warning,
+        limit.view,
         field(t("Reason"), input("reason", { maxlength: 200 }), { help: t("The client is told it.") }),
       ],
       async submit(values) {
         // A header takes bytes, one for each character.
         const reason = String.fromCharCode(...new TextEncoder().encode(values.text("reason")));
-        await send("DELETE", ["connections", name], { headers: reason ? { "X-Reason": reason } : {} });
+        await send("DELETE", ["connections", name], {
+          query: limit.query(values),
+          headers: reason ? { "X-Reason": reason } : {},
+        });
         go(href(["connections"]));
         return t("The connection is closed.");
       },

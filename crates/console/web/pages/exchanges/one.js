@@ -1,13 +1,15 @@
 // One exchange.
 
 import { go, href } from "../../app/address.js";
-import { get, remove } from "../../app/api.js";
+import { get, read, remove } from "../../app/api.js";
 import { lacks, may } from "../../app/permissions.js";
 import { bindingsTab } from "../../parts/bindings.js";
 import { exchangeHref, link, trail } from "../../parts/links.js";
+import { messageLimit } from "../../parts/message-limit.js";
 import { Publisher } from "../../parts/publish.js";
 import { badges, definitionView } from "../../parts/settings.js";
 import { plainTab, tabbedPage } from "../../parts/tabbed.js";
+import { dependentsWarning } from "../../parts/targets.js";
 import { chart, flow, Range, RATE } from "../../ui/chart.js";
 import { button } from "../../ui/controls.js";
 import { prepareDialog } from "../../ui/dialog.js";
@@ -21,12 +23,13 @@ import { delaysTab } from "./delays.js";
 /** @param {Api.Named} exchange */
 function askToDelete({ vhost, name }) {
   const route = ["exchanges", vhost, name];
-  return prepareDialog(async () => {
-    /** @type {[Api.Exchange, Api.Page<Api.Binding>]} */
-    const [{ messages_delayed: count = 0 }, bindings] = await Promise.all([
-      get(route),
-      get([...route, "bindings", "source"], { page: 1, page_size: 1 }),
-    ]);
+  return prepareDialog(async (refusal) => {
+    /** @type {Api.Page<Api.Binding>} */
+    const bindings = await get([...route, "bindings", "source"], { page: 1, page_size: 1 });
+    const dependents = await dependentsWarning(vhost, { kind: "exchange", name });
+    const { value, unchanged } = await read(route);
+    const { messages_delayed: count = 0 } = /** @type {Api.Exchange} */ (value);
+    const limit = messageLimit(count, refusal);
     return {
       title: t(["Delete {name} and its {count} binding?", "Delete {name} and its {count} bindings?"], {
         name,
@@ -37,6 +40,7 @@ function askToDelete({ vhost, name }) {
       isDangerous: true,
       body: () => [
         h("p", null, t("Publishing to it will fail. Messages that are in queues stay.")),
+        dependents,
         count > 0 &&
           notice(
             "warning",
@@ -48,9 +52,10 @@ function askToDelete({ vhost, name }) {
               { count },
             ),
           ),
+        limit.view,
       ],
-      async submit() {
-        await remove(route);
+      async submit(values) {
+        await remove(route, { query: limit.query(values), headers: unchanged });
         go(href(["exchanges"]));
         return t("“{name}” is deleted.", { name });
       },
@@ -123,7 +128,7 @@ export function exchangePage(vhost, name, opened = "") {
       {
         name: "messages",
         label: t("Messages"),
-        make: delaysTab,
+        make: () => delaysTab(named),
         isShown: (exchange) => exchange.messages_delayed !== undefined,
         obstacle: () => lacks("read", named),
       },

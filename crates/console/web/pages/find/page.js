@@ -5,7 +5,8 @@ import { page, refresh } from "../../app/live.js";
 import { scope, session } from "../../app/session.js";
 import { findHref, link, placeLink } from "../../parts/links.js";
 import { MessageTable, peekedColumns, STATES } from "../../parts/messages.js";
-import { askToReplay, isReplayable } from "../../parts/replay.js";
+import { askToRepair } from "../../parts/repairs/ask.js";
+import { isReplayable } from "../../parts/repairs/holder.js";
 import { button } from "../../ui/controls.js";
 import { h } from "../../ui/dom.js";
 import { card, code, emptyState, heading, joined, notice, padded } from "../../ui/layout.js";
@@ -22,8 +23,8 @@ const HEADER_ADVICE = t("If the id is in a header, as Celery’s is, name that i
 function matchCard(title, vhost, matches, messages) {
   /** @param {Match} row */
   const replay = (row) =>
-    isReplayable(row, vhost) &&
-    button(t("Replay"), () => askToReplay({ vhost, name: row.place.name }, { cursors: [row.cursor] }));
+    isReplayable(row, { vhost, ...row.place }) &&
+    button(t("Replay"), () => askToRepair("replay", { vhost, ...row.place }, { cursors: [row.cursor] }));
   const isById = matches.every(({ field }) => field === ID);
   const content = messages.view(matches, {
     vhost,

@@ -1,17 +1,20 @@
 // Adding, changing and deleting a policy. Each shows its effect first.
 
 import { go, href } from "../../app/address.js";
-import { ask, get, put, refuseExisting, remove } from "../../app/api.js";
+import { ask, get, put, read, readIfAny, Refusal, remove } from "../../app/api.js";
 import { page } from "../../app/live.js";
 import { vhostsToGovern } from "../../app/permissions.js";
 import { EXCHANGE_SECTION, QUEUE_SECTIONS } from "../../parts/catalogue.js";
 import { trail, vhostField } from "../../parts/links.js";
-import { SettingsEditor } from "../../parts/settings.js";
+import { messageLimit } from "../../parts/message-limit.js";
+import { definitionView, SettingsEditor } from "../../parts/settings.js";
+import { missingTargetWarnings } from "../../parts/targets.js";
 import { button, choice, field, fields, input } from "../../ui/controls.js";
-import { openDialog, prepareDialog } from "../../ui/dialog.js";
+import { askWithFigures, prepareDialog } from "../../ui/dialog.js";
 import { h } from "../../ui/dom.js";
 import { Form } from "../../ui/form.js";
-import { heading, padded } from "../../ui/layout.js";
+import { heading, notice, padded } from "../../ui/layout.js";
+import { Mistake } from "../../ui/mistake.js";
 import { wholeNumber } from "../../ui/parse.js";
 import { t } from "../../ui/text.js";
 import { isHarmful, previewView } from "./preview.js";
@@ -27,35 +30,67 @@ const TARGETS = [
   ["all", t("Queues and exchanges")],
 ];
 
-/** @param {Route} route @param {Api.Policy} policy */
-async function askToSave(route, policy) {
+/** Another policy may have changed since the preview, or a queue may have come. @param {Api.PolicyPreview} shown @param {Api.PolicyPreview} now */
+function refuseMoreLosses(shown, now) {
+  if (now.losing_count > shown.losing_count || now.expiring_count > shown.expiring_count) {
+    throw new Refusal(412, { error: "", reason: t("It would now affect more queues or exchanges.") });
+  }
+}
+
+/** @param {Api.Policy} opened What the form began with. @param {Api.Policy} [held] What the broker has now. */
+function conflictWarning(opened, held) {
+  if (!held) return notice("warning", t("Someone has deleted this policy since you opened it. Saving adds it again."));
+  const { pattern, "apply-to": applyTo, priority, definition } = held;
+  return (
+    JSON.stringify(held) !== JSON.stringify(opened) &&
+    notice(
+      "warning",
+      t("Someone has changed this policy since you opened it. Saving replaces these values:"),
+      definitionView({ pattern, "apply-to": applyTo, priority, ...definition }),
+    )
+  );
+}
+
+/** @param {Route} route @param {Api.Policy} policy @param {Api.Policy} [old] */
+function askToSave(route, policy, old) {
   const { vhost, name } = policy;
-  /** @type {Api.PolicyPreview} */
-  const preview = await ask([route, vhost, name, "preview"], policy);
-  const reach = t(["It would govern {count} queue or exchange.", "It would govern {count} queues and exchanges."], {
-    count: preview.reached_count,
-  });
-  openDialog({
-    title: t("Save the policy {name}?", { name }),
-    vhost,
-    action: t("Save"),
-    isWide: true,
-    isDangerous: isHarmful(preview),
-    body: () => [h("p", null, reach), previewView(vhost, preview)],
-    async submit() {
-      // The dialog has shown what is lost, so saving it is the confirmation.
-      await put([route, vhost, name], policy, { force: preview.losing_count > 0 });
-      go(href(["policies"]));
-      return t("“{name}” is saved.", { name });
-    },
+  return askWithFigures(async (refusal) => {
+    const { value: held, unchanged } = await readIfAny([route, vhost, name]);
+    if (held && !old) throw new Mistake(t("“{name}” exists already.", { name }), { fields: ["name"] });
+    const conflict = old && conflictWarning(old, held);
+    const warnings = await missingTargetWarnings(vhost, policy.definition);
+    /** @type {Api.PolicyPreview} */
+    const preview = await ask([route, vhost, name, "preview"], policy);
+    const limit = messageLimit(preview.messages_at_risk, refusal);
+    const reach = t(["It would govern {count} queue or exchange.", "It would govern {count} queues and exchanges."], {
+      count: preview.reached_count,
+    });
+    return {
+      title: t("Save the policy {name}?", { name }),
+      vhost,
+      action: t("Save"),
+      isWide: true,
+      isDangerous: isHarmful(preview) || Boolean(conflict),
+      body: () => [conflict, warnings, h("p", null, reach), previewView(vhost, preview), limit.view],
+      async submit(values) {
+        refuseMoreLosses(preview, await ask([route, vhost, name, "preview"], policy));
+        // The dialog has shown what is lost, so saving it is the confirmation.
+        const query = { force: preview.losing_count > 0, ...limit.query(values) };
+        await put([route, vhost, name], policy, { query, headers: unchanged });
+        go(href(["policies"]));
+        return t("“{name}” is saved.", { name });
+      },
+    };
   });
 }
 
 /** @param {Route} route @param {Api.Named} policy */
 function askToDelete(route, { vhost, name }) {
-  return prepareDialog(async () => {
+  return prepareDialog(async (refusal) => {
+    const { unchanged } = await read([route, vhost, name]);
     /** @type {Api.PolicyPreview} */
     const preview = await get([route, vhost, name, "preview-removal"]);
+    const limit = messageLimit(preview.messages_at_risk, refusal);
     const reach = t(["It governs {count} queue or exchange.", "It governs {count} queues and exchanges."], {
       count: preview.affected_count,
     });
@@ -65,9 +100,10 @@ function askToDelete(route, { vhost, name }) {
       action: t("Delete"),
       isWide: true,
       isDangerous: true,
-      body: () => [h("p", null, reach), previewView(vhost, preview)],
-      async submit() {
-        await remove([route, vhost, name]);
+      body: () => [h("p", null, reach), previewView(vhost, preview), limit.view],
+      async submit(values) {
+        refuseMoreLosses(preview, await get([route, vhost, name, "preview-removal"]));
+        await remove([route, vhost, name], { query: limit.query(values), headers: unchanged });
         go(href(["policies"]));
         return t("“{name}” is deleted.", { name });
       },
@@ -90,8 +126,7 @@ function editor(route, old) {
       "apply-to": values.text("apply-to"),
       definition: settings.read(values),
     };
-    if (!old) await refuseExisting([route, vhost, name]);
-    await askToSave(route, policy);
+    await askToSave(route, policy, old);
   });
   const content = () => [
     fields(

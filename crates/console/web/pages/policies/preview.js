@@ -1,6 +1,7 @@
 // What a change of policy would do, to which queues and exchanges.
 
 import { placeLink } from "../../parts/links.js";
+import { hasRisks, risksView } from "../../parts/risks.js";
 import { changesView } from "../../parts/settings.js";
 import { h } from "../../ui/dom.js";
 import { faint, notice } from "../../ui/layout.js";
@@ -15,27 +16,15 @@ function governance({ policy_before: before, policy_after: after }) {
 }
 
 /** @param {Api.PolicyPreview} preview */
-export const isHarmful = (preview) => preview.losing_count + preview.messages_at_risk > 0;
+export const isHarmful = (preview) => preview.losing_count > 0 || hasRisks(preview);
 
 /** @param {string} vhost @param {Api.PolicyPreview} preview */
-export function previewView(
-  vhost,
-  { affected, affected_count: total, losing_count: losing, messages_at_risk: atRisk },
-) {
+export function previewView(vhost, preview) {
+  const { affected, affected_count: total, losing_count: losing, messages_at_risk: atRisk } = preview;
   return [
     losing > 0 &&
       notice("warning", t(["{count} of them loses a setting.", "{count} of them lose a setting."], { count: losing })),
-    atRisk > 0 &&
-      notice(
-        "critical",
-        t(
-          [
-            "{count} message may be dropped or dead-lettered.",
-            "Up to {count} messages may be dropped or dead-lettered.",
-          ],
-          { count: atRisk },
-        ),
-      ),
+    risksView(vhost, preview),
     table(
       [
         { title: t("Name"), look: "name", cell: (row) => placeLink(vhost, row) },

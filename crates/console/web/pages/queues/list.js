@@ -9,6 +9,7 @@ import { emptyState, faint, heading, status } from "../../ui/layout.js";
 import { list, loadList } from "../../ui/list.js";
 import { counts, rates } from "../../ui/table.js";
 import { t } from "../../ui/text.js";
+import { pausedMark } from "./control.js";
 
 /** @import { Column } from "../../ui/table.js" */
 
@@ -19,7 +20,12 @@ function consumers({ consumers, messages_ready }) {
 
 /** @returns {(Column<Api.Queue> | false)[]} */
 const columns = () => [
-  { title: t("Name"), field: "name", look: "name", cell: (row) => queueLink(row.vhost, row.name) },
+  {
+    title: t("Name"),
+    field: "name",
+    look: "name",
+    cell: (row) => [queueLink(row.vhost, row.name), row.paused && [" ", pausedMark(row)]],
+  },
   vhostColumn(),
   { title: t("Type"), field: "type", isOptional: true, cell: (row) => row.type },
   { title: t("Features"), cell: badges },

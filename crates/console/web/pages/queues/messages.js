@@ -1,16 +1,19 @@
-// Looking into a queue, and replaying its dead letters. It refreshes only on request, so that rows hold still.
+// Looking into a queue, and repairing its messages. It refreshes only on request, so that rows hold still.
 
 import { current } from "../../app/address.js";
 import { refresh } from "../../app/live.js";
 import { queueHref } from "../../parts/links.js";
 import { MessageTable, peekedColumns, STATES } from "../../parts/messages.js";
 import { peek, peekPager } from "../../parts/peek.js";
+import { askToEdit } from "../../parts/repairs/edit.js";
+import { mayReachQueues } from "../../parts/repairs/holder.js";
+import { VERBS } from "../../parts/repairs/outcome.js";
+import { Selection } from "../../parts/repairs/selection.js";
 import { button } from "../../ui/controls.js";
 import { h } from "../../ui/dom.js";
 import { number } from "../../ui/format.js";
 import { emptyState, faint, tabs } from "../../ui/layout.js";
 import { t } from "../../ui/text.js";
-import { Letters } from "./letters.js";
 
 /** @import { Peeked } from "../../parts/peek.js" */
 /** @import { Tab } from "../../parts/tabbed.js" */
@@ -41,12 +44,19 @@ function stateChoice(queue, opened) {
  * @param {object} parts
  * @param {Api.Queue} parts.queue
  * @param {Peeked} parts.peeked
- * @param {Letters} parts.letters
+ * @param {Selection} parts.selection
  * @param {MessageTable<Api.Message>} parts.messages
  * @param {Child} parts.lead The start of the toolbar.
  * @param {string} parts.whenEmpty
  */
-export function messagesCard({ queue, peeked, letters, messages, lead, whenEmpty }) {
+export function messagesCard({ queue, peeked, selection, messages, lead, whenEmpty }) {
+  const { vhost, name } = queue;
+  const edit = (/** @type {Api.Message} */ row) =>
+    row.state !== "unacked" &&
+    mayReachQueues(vhost) &&
+    button(VERBS.edit, () =>
+      askToEdit({ kind: "queue", vhost, name }, row, peeked.whole, () => selection.forget(row.cursor)),
+    );
   return h(
     "div.card",
     null,
@@ -57,12 +67,13 @@ export function messagesCard({ queue, peeked, letters, messages, lead, whenEmpty
       h("span.count", null, faint(t("Looking changes nothing."))),
       button(t("Refresh"), refresh),
     ),
-    letters.bar(queue),
+    selection.bars(peeked.messages, queue.messages > queue.messages_unacknowledged),
     messages.view(peeked.messages, {
       vhost: queue.vhost,
       key: (row) => row.cursor,
       whole: peeked.whole,
-      before: [letters.column()],
+      before: [selection.column(peeked.messages)],
+      actions: edit,
       columns: peekedColumns(queue.vhost, peeked.messages, queue.consumer_details),
       empty: emptyState(t("No messages here"), whenEmpty),
     }),
@@ -70,24 +81,22 @@ export function messagesCard({ queue, peeked, letters, messages, lead, whenEmpty
   );
 }
 
-/** @returns {Tab<Api.Queue>} */
-export function messagesTab() {
+/** @param {Api.Named} named @returns {Tab<Api.Queue>} */
+export function messagesTab(named) {
   /** @type {MessageTable<Api.Message>} */
   const messages = new MessageTable();
-  /** @type {Set<string>} */
-  const chosen = new Set();
+  const selection = new Selection({ kind: "queue", ...named });
   return {
     isStill: true,
     async load(queue) {
       const [{ vhost, name }, { state: wished }] = [queue, current().query];
       const state = wished === "unacked" || wished === "waiting" ? wished : "ready";
       const page = await peek(["queues", vhost, name], state);
-      const letters = new Letters(vhost, page.messages, chosen);
       return () =>
         messagesCard({
           queue,
           peeked: page,
-          letters,
+          selection,
           messages,
           lead: stateChoice(queue, state),
           whenEmpty: WHEN_EMPTY[state],

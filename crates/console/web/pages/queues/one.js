@@ -6,7 +6,8 @@ import { defaultExchange, lacks, may } from "../../app/permissions.js";
 import { bindingsTab } from "../../parts/bindings.js";
 import { queueHref, trail } from "../../parts/links.js";
 import { Publisher } from "../../parts/publish.js";
-import { badges } from "../../parts/settings.js";
+import { askToImport } from "../../parts/repairs/files.js";
+import { badges, deduplicates } from "../../parts/settings.js";
 import { plainTab, tabbedPage } from "../../parts/tabbed.js";
 import { UNDELIVERED } from "../../parts/undelivered.js";
 import { Range } from "../../ui/chart.js";
@@ -14,6 +15,7 @@ import { button } from "../../ui/controls.js";
 import { h } from "../../ui/dom.js";
 import { heading } from "../../ui/layout.js";
 import { t } from "../../ui/text.js";
+import { askToForget, askToPause, askToResume, pausedMark } from "./control.js";
 import { exclusiveUse } from "./exclusive.js";
 import { getTab } from "./get.js";
 import { messagesTab } from "./messages.js";
@@ -25,13 +27,20 @@ import { undeliveredPage } from "./undelivered.js";
 /** @param {Api.Queue} queue */
 function queueHeading(queue) {
   const { vhost, name } = queue;
+  const mayConfigure = !queue.exclusive && may("configure", queue);
   return heading(name, {
     above: trail("queues", t("Queues"), vhost),
-    beside: badges(queue),
+    beside: [pausedMark(queue), badges(queue)],
+    below: queue.paused && t("It takes messages, and delivers none until it is resumed."),
     actions: [
       h("a.button", { href: href(["routing"], { vhost, queue: name }) }, t("See the routing")),
+      mayConfigure &&
+        (queue.paused
+          ? button(t("Resume"), () => askToResume(queue), { class: "primary" })
+          : button(t("Pause"), () => askToPause(queue))),
+      mayConfigure && deduplicates(queue) && button(t("Forget a key"), () => askToForget(queue)),
       !queue.exclusive && may("read", queue) && button(t("Purge"), () => askToPurge(queue), { class: "danger" }),
-      !queue.exclusive && may("configure", queue) && button(t("Delete"), () => askToDelete(queue), { class: "danger" }),
+      mayConfigure && button(t("Delete"), () => askToDelete(queue), { class: "danger" }),
     ],
   });
 }
@@ -52,11 +61,14 @@ export function queuePage(vhost, name, opened = "") {
     heading: queueHeading,
     entries: [
       { name: "", label: t("Summary"), make: () => summaryTab(range) },
-      { name: "messages", label: t("Messages"), make: messagesTab, obstacle: toReading },
+      { name: "messages", label: t("Messages"), make: () => messagesTab({ vhost, name }), obstacle: toReading },
       {
         name: "publish",
         label: t("Publish"),
-        make: () => plainTab(() => publisher.view()),
+        make: () =>
+          plainTab(({ exclusive }) =>
+            publisher.view(!exclusive && button(t("Import…"), () => askToImport({ vhost, ...place }))),
+          ),
         obstacle: () => lacks("write", defaultExchange(vhost)),
       },
       { name: "get", label: t("Get"), make: () => getTab({ vhost, name }), obstacle: toReading },

@@ -1,14 +1,17 @@
 // A queue's settings: each value in force with its source, and overriding one for this queue alone.
 
 import { href } from "../../app/address.js";
-import { ask, get, put } from "../../app/api.js";
+import { ask, get, put, read } from "../../app/api.js";
 import { lacks, vhostsToGovern } from "../../app/permissions.js";
 import { has } from "../../app/session.js";
 import { QUEUE_SECTIONS, QUEUE_SETTINGS } from "../../parts/catalogue.js";
 import { link } from "../../parts/links.js";
+import { messageLimit } from "../../parts/message-limit.js";
+import { hasRisks, risksView } from "../../parts/risks.js";
 import { changesView, definitionView, readSetting, settingField, settingText } from "../../parts/settings.js";
+import { missingTargetWarnings } from "../../parts/targets.js";
 import { button } from "../../ui/controls.js";
-import { openDialog, prepareDialog } from "../../ui/dialog.js";
+import { askWithFigures, openDialog, prepareDialog } from "../../ui/dialog.js";
 import { h } from "../../ui/dom.js";
 import { card, faint, notice, padded } from "../../ui/layout.js";
 import { table } from "../../ui/table.js";
@@ -16,6 +19,8 @@ import { t, tx } from "../../ui/text.js";
 import { exclusiveUse } from "./exclusive.js";
 
 /**
+ * @import { Refusal } from "../../app/api.js"
+ * @import { Question } from "../../ui/dialog.js"
  * @import { Setting } from "../../parts/catalogue.js"
  * @import { Tab } from "../../parts/tabbed.js"
  */
@@ -44,39 +49,36 @@ function sourcesView(queue, held) {
   return [held?.source && h("p", null, sourceView(queue, held.source)), held?.asked.map(beaten)];
 }
 
-/** The route replaces all overrides, so the others are read afresh. @param {Api.Named} queue @param {string} key @param {unknown} value */
-async function overridesWith({ vhost, name }, key, value) {
-  /** @type {Api.Queue} */
-  const { overrides } = await get(["queues", vhost, name]);
-  return { ...overrides, [key]: value };
+/** A routing key is a target only together with its exchange. @param {Api.Named} queue @param {Api.Consequences["changes"]} changes */
+async function targetWarnings({ vhost, name }, changes) {
+  if (!changes.some(({ key }) => key.startsWith("dead-letter-"))) return [];
+  /** @type {Api.Setting[]} */
+  const settings = await get(["queues", vhost, name, "settings"]);
+  const pairs = [...settings.map(({ key, value }) => [key, value]), ...changes.map(({ key, after }) => [key, after])];
+  return missingTargetWarnings(vhost, Object.fromEntries(pairs));
 }
 
-/** @param {Api.Named} queue @param {string} key @param {unknown} value Null switches it off, and undefined ends the override. */
-async function question(queue, key, value) {
-  const route = ["queues", queue.vhost, queue.name, "overrides"];
+/**
+ * @param {Api.Named} queue @param {string} key @param {unknown} value Null switches it off, and undefined ends the override.
+ * @param {Refusal} [refusal] @returns {Promise<Question>}
+ */
+async function question(queue, key, value, refusal) {
+  const route = ["queues", queue.vhost, queue.name];
+  // A request replaces all overrides, so it has the others too, and holds only while they are unchanged.
+  const { value: held, unchanged } = await read(route, { columns: "overrides" });
+  const overrides = { ...held.overrides, [key]: value };
   /** @type {Api.Consequences} */
-  const { changes, messages_at_risk: count } = await ask([...route, "preview"], await overridesWith(queue, key, value));
+  const preview = await ask([...route, "overrides", "preview"], overrides);
+  const warnings = await targetWarnings(queue, preview.changes);
+  const limit = messageLimit(preview.messages_at_risk, refusal);
   return {
     title: t("Apply this to {name}?", { name: queue.name }),
     vhost: queue.vhost,
     action: t("Apply"),
-    isDangerous: count > 0,
-    body: () => [
-      changesView(changes),
-      count > 0 &&
-        notice(
-          "warning",
-          t(
-            [
-              "{count} message may be dropped or dead-lettered.",
-              "Up to {count} messages may be dropped or dead-lettered.",
-            ],
-            { count },
-          ),
-        ),
-    ],
-    async submit() {
-      await put(route, await overridesWith(queue, key, value));
+    isDangerous: hasRisks(preview),
+    body: () => [changesView(preview.changes), risksView(queue.vhost, preview), warnings, limit.view],
+    async submit(values) {
+      await put([...route, "overrides"], overrides, { query: limit.query(values), headers: unchanged });
       return t("The setting is saved.");
     },
   };
@@ -96,7 +98,8 @@ function edit(queue, setting, value) {
       ),
     ],
     async submit(values) {
-      openDialog(await question(queue, setting.key, readSetting(setting, values, value) ?? null));
+      const wished = readSetting(setting, values, value) ?? null;
+      await askWithFigures((refusal) => question(queue, setting.key, wished, refusal));
     },
   });
 }
@@ -106,7 +109,7 @@ function sectionView(queue, held, title, settings) {
   const valueOf = (/** @type {Setting} */ { key }) => held.get(key)?.value;
   const actions = (/** @type {Setting} */ setting) => [
     setting.key in (queue.overrides ?? {}) &&
-      button(t("Reset"), () => prepareDialog(() => question(queue, setting.key, undefined)), {
+      button(t("Reset"), () => prepareDialog((refusal) => question(queue, setting.key, undefined, refusal)), {
         key: "reset",
         "aria-label": `${t("Reset")}: ${setting.label}`,
       }),

@@ -5,11 +5,11 @@ import { page } from "../../app/live.js";
 import { trail } from "../../parts/links.js";
 import { MessageTable } from "../../parts/messages.js";
 import { peek } from "../../parts/peek.js";
+import { Selection } from "../../parts/repairs/selection.js";
 import { UNDELIVERED } from "../../parts/undelivered.js";
 import { button } from "../../ui/controls.js";
 import { heading } from "../../ui/layout.js";
 import { t } from "../../ui/text.js";
-import { Letters } from "./letters.js";
 import { messagesCard } from "./messages.js";
 import { askToPurge } from "./removal.js";
 
@@ -18,8 +18,7 @@ export function undeliveredPage(vhost) {
   const [title, route] = [t("Undelivered messages"), ["queues", vhost, UNDELIVERED]];
   /** @type {MessageTable<Api.Message>} */
   const messages = new MessageTable();
-  /** @type {Set<string>} */
-  const chosen = new Set();
+  const selection = new Selection({ kind: "queue", vhost, name: UNDELIVERED });
   return page({
     title,
     isStill: true,
@@ -27,9 +26,9 @@ export function undeliveredPage(vhost) {
       /** @type {Api.Queue} */
       const queue = await get(route);
       const peeked = await peek(route, "ready");
-      return { queue, peeked, letters: new Letters(vhost, peeked.messages, chosen) };
+      return { queue, peeked };
     },
-    view: ({ queue, peeked, letters }) => [
+    view: ({ queue, peeked }) => [
       heading(title, {
         above: trail("", t("Overview"), vhost),
         below: t("These had no other place. They are kept for a limited time: fix the cause, then replay them."),
@@ -38,7 +37,7 @@ export function undeliveredPage(vhost) {
       messagesCard({
         queue,
         peeked,
-        letters,
+        selection,
         messages,
         lead: t(["{count} message in {name}", "{count} messages in {name}"], {
           count: queue.messages_ready,

@@ -1,0 +1,83 @@
+// Pausing and resuming a queue, and having it forget a deduplication key.
+
+import { get, post } from "../../app/api.js";
+import { definitionView } from "../../parts/settings.js";
+import { field, input } from "../../ui/controls.js";
+import { openDialog, prepareDialog } from "../../ui/dialog.js";
+import { h } from "../../ui/dom.js";
+import { notice, status } from "../../ui/layout.js";
+import { t } from "../../ui/text.js";
+
+/** The settings by which a paused queue still loses messages. */
+const LOSING = ["message-ttl", "max-length", "max-length-bytes", "expires"];
+
+/** @param {Api.Queue} queue */
+export const pausedMark = ({ paused }) => paused && status("warning", t("Paused"));
+
+/** @param {Api.Named} queue */
+export function askToPause({ vhost, name }) {
+  return prepareDialog(async () => {
+    /** @type {Api.Setting[]} */
+    const settings = await get(["queues", vhost, name, "settings"]);
+    const losing = settings.filter(({ key, value }) => LOSING.includes(key) && value != null);
+    return {
+      title: t("Pause {name}?", { name }),
+      vhost,
+      action: t("Pause"),
+      isDangerous: losing.length > 0,
+      body: () => [
+        h(
+          "p",
+          null,
+          t(
+            "It goes on taking messages, and delivers none until it is resumed, also after a restart. Consumers can still ack what they hold.",
+          ),
+        ),
+        losing.length > 0 &&
+          notice(
+            "warning",
+            t("These still apply, so a long pause can cost messages. You can switch them off under Settings first."),
+            definitionView(Object.fromEntries(losing.map(({ key, value }) => [key, value]))),
+          ),
+      ],
+      async submit() {
+        await post(["queues", vhost, name, "pause"]);
+        return t("“{name}” is paused.", { name });
+      },
+    };
+  });
+}
+
+/** @param {Api.Named} queue */
+export function askToResume({ vhost, name }) {
+  openDialog({
+    title: t("Resume {name}?", { name }),
+    vhost,
+    action: t("Resume"),
+    body: () => h("p", null, t("Its consumers get messages again at once.")),
+    async submit() {
+      await post(["queues", vhost, name, "resume"]);
+      return t("“{name}” is resumed.", { name });
+    },
+  });
+}
+
+/** @param {Api.Named} queue */
+export function askToForget({ vhost, name }) {
+  openDialog({
+    title: t("Have {name} forget a key", { name }),
+    vhost,
+    action: t("Forget"),
+    body: () =>
+      field(t("Deduplication key"), input("key", { required: true }), {
+        help: t(
+          "The message id, or the value of the deduplication header. The queue then takes a message with it again.",
+        ),
+      }),
+    async submit(values) {
+      const key = values.exact("key");
+      await post(["queues", vhost, name, "forget"], { key });
+      return t("The key “{key}” is forgotten.", { key });
+    },
+  });
+}
