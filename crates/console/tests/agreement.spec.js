@@ -292,3 +292,16 @@ test("deleting another's dead-letter or alternate target warns, and so does nami
   await ui.confirm("Add");
   await expect(ui.main.locator("h1")).toHaveText("x");
 });
+
+test("an import of definitions says what its policies would cost before it does", async ({ ui, broker, client }) => {
+  await client.assertQueue("q");
+  await send(client, "q", ids(30));
+  await ui.logIn("definitions");
+  const document = { policies: [{ vhost: "/", name: "short", pattern: "^q$", definition: { "max-length": 10 } }] };
+  await ui.upload("File", JSON.stringify(document));
+  await ui.press("Import");
+  await expectAskedAgain(ui, "Import", "Up to 20 messages may be dropped or dead-lettered.");
+  expect((await client.checkQueue("q")).messageCount).toBe(30);
+  await ui.confirm("Import");
+  expect((await broker.queue("q")).messages).toBe(10);
+});

@@ -109,10 +109,7 @@ impl Request {
         actor: Actor,
         command: Command,
     ) -> Result<Result<T, leveret_model::Error>, Error> {
-        let command = match self.preconditions.is_empty() {
-            true => command,
-            false => Command::If(self.preconditions.clone().into(), command.into()),
-        };
+        let command = command.given(self.preconditions.clone());
         Ok(self.api.handle().execute(self.requester(actor), command).await?)
     }
 

@@ -405,12 +405,12 @@ fn of_settings() -> Vec<Route> {
 
         Administrator GET "/definitions" => definitions::export, "Export all definitions";
         Administrator POST "/definitions" => definitions::import(Definitions), "Import, wholly or not at all",
-            taking(&[policies::FORCE]);
+            taking(&[policies::FORCE]), limited();
         Administrator GET "/all-configuration" => definitions::export, "The older name of `definitions`";
         Administrator POST "/all-configuration" => definitions::import(Definitions), "The older name of `definitions`";
         Administrator GET "/definitions/{vhost}" => definitions::export, "Export a virtual host's definitions";
         Administrator POST "/definitions/{vhost}" => definitions::import(Definitions), "Import into a virtual host",
-            taking(&[policies::FORCE]);
+            taking(&[policies::FORCE]), limited();
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::command::Command;
 use crate::policy::PolicyKind;
 
 /// Stands for the values that an object has. It is a keyed hash, so it tells nothing of a password or a secret.
@@ -82,5 +83,12 @@ pub struct Preconditions {
 impl Preconditions {
     pub fn is_empty(&self) -> bool {
         self.version.is_none() && self.max_messages.is_none()
+    }
+}
+
+impl Command {
+    #[must_use]
+    pub fn given(self, preconditions: Preconditions) -> Self {
+        if preconditions.is_empty() { self } else { Self::If(preconditions.into(), self.into()) }
     }
 }

@@ -41,7 +41,10 @@ const REASONS = [
   [
     /^the number of messages at risk is (\d+), and the request allows (\d+)$/,
     (count, most) => ({
-      text: t("The number of messages has grown from {most} to {count}.", { count: Number(count), most: Number(most) }),
+      text:
+        most === "0"
+          ? t("It would put messages at risk.")
+          : t("The number of messages has grown from {most} to {count}.", { count: Number(count), most: Number(most) }),
     }),
   ],
   [/ has changed since it was read$/, () => ({ text: t("Someone has changed it meanwhile.") })],

@@ -60,8 +60,7 @@ export default {
   "Everything is imported.": "已全部导入。",
   "Import {name} into {target}?": "将 {name} 导入 {target}？",
   Import: "导入",
-  "Users, permissions and policies of the same name are replaced. A policy that sets a limit or a TTL acts on queued messages at once.":
-    "同名的用户、权限和策略将被替换。设置了上限或 TTL 的策略会立即作用于队列中的消息。",
+  "Users, permissions and policies of the same name are replaced.": "同名的用户、权限和策略将被替换。",
   "Queues, exchanges, bindings, users and policies, in RabbitMQ’s format. Messages are not among them.":
     "队列、交换机、绑定、用户和策略，采用 RabbitMQ 的格式，不含消息。",
   Export: "导出",
@@ -935,6 +934,7 @@ export default {
   "{name} has changed or moved since you chose it. Choose it again.": "{name} 在选中之后已被修改或移动。请重新选择。",
   "The broker has not answered yet. What you sent may still be carried out.":
     "服务器尚未响应。已发送的操作仍可能被执行。",
+  "It would put messages at risk.": "此操作可能导致消息丢失。",
   "The number of messages has grown from {most} to {count}.": "消息数已从 {most} 增加到 {count}。",
   "Someone has changed it meanwhile.": "期间有人修改了它。",
   "Someone has deleted it meanwhile.": "期间有人删除了它。",

@@ -8,12 +8,18 @@ import { t } from "../ui/text.js";
  * @import { Values } from "../ui/form.js"
  */
 
+/** The broker's count, if it has refused for that. @param {Refusal} [refusal] */
+export function countAtRisk(refusal) {
+  const found = refusal?.reason.match(/^the number of messages at risk is (\d+)/);
+  return found ? Number(found[1]) : undefined;
+}
+
 /**
  * A busy queue outgrows every count, so a question that is asked again offers to do without.
  * @param {number} count @param {Refusal} [refusal] Of the answer before.
  */
 export function messageLimit(count, refusal) {
-  const hasGrown = refusal?.reason.startsWith("the number of messages at risk") ?? false;
+  const hasGrown = countAtRisk(refusal) !== undefined;
   return {
     view: hasGrown && checkbox(t("Go ahead even if there are more by now"), { name: "unlimited" }),
     query: (/** @type {Values} */ values) => ({ "max-messages": values.has("unlimited") ? undefined : count }),

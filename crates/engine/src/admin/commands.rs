@@ -222,7 +222,9 @@ pub(super) fn start(
         Command::CloseConnections { connections, reason } => {
             return job(Job::CloseConnections { connections: connections.into(), reason, closed: 0 });
         }
-        Command::Import(definitions) => return job(Job::Import(Import::new(state, cx, *definitions).into())),
+        Command::Import(definitions) => {
+            return job(Job::Import(Import::new(state, cx, *definitions, max_messages).into()));
+        }
         Command::Peek(peek) => return job(Job::Peek(PeekJob::new(actor.clone(), peek)?.into())),
         Command::Export(export) => {
             return job(Job::Export(ExportJob::new(actor.clone(), *export, state, cx)?.into()));

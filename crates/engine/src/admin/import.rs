@@ -6,16 +6,19 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use leveret_model::{Definitions, Error, ImportOutcome, QueueId, Set};
+use leveret_model::{Definitions, Error, ImportOutcome, Map, QueueId, Set, VhostId};
 
 use super::apply_policies::ApplyPolicies;
 use super::dry_run::DryRun;
 use super::import_remarks::remarks_on;
 use super::import_step::ImportProgress;
 use super::policy_losses::LossCheck;
+use super::proposed_policies::ProposedPolicies;
+use super::risk_check::RiskCheck;
 use super::slice::{Slice, Step};
 use crate::journal::import_step::ImportStep;
 use crate::journal::record::Change;
+use crate::queue::Queue;
 use crate::runtime::Context;
 use crate::session::clients::Clients;
 use crate::state::State;
@@ -23,6 +26,7 @@ use crate::state::State;
 enum Phase {
     CheckingLosses(LossCheck),
     DryRun,
+    CheckingRisks(VecDeque<Vec<ImportStep>>),
     Staging(VecDeque<Vec<ImportStep>>),
     Applying,
     ApplyingPolicies(ApplyPolicies),
@@ -34,15 +38,22 @@ pub(super) struct Import {
     phase: Phase,
     /// It is kept to the end, as it is slow to drop.
     dry_run: DryRun,
+    risks: Option<(RiskCheck, Map<VhostId, ProposedPolicies>)>,
     progress: ImportProgress,
     policy_remarks: BTreeSet<String>,
 }
 
 impl Import {
-    pub fn new(state: &State, cx: &mut Context, definitions: Definitions) -> Self {
+    pub fn new(state: &State, cx: &mut Context, definitions: Definitions, max_messages: Option<u64>) -> Self {
         let check =
             LossCheck::new(&state.catalog, if definitions.is_forced { &[] } else { &definitions.policies });
+        let risks = max_messages.map(|most| {
+            let proposed = ProposedPolicies::by_vhost(&state.catalog, &definitions.policies);
+            let vhosts = state.catalog.vhosts_within(None).filter(|it| proposed.contains_key(&it.id()));
+            (RiskCheck::new(most, vhosts), proposed)
+        });
         Self {
+            risks,
             phase: Phase::CheckingLosses(check),
             dry_run: DryRun::new(state, cx, definitions),
             progress: ImportProgress::default(),
@@ -63,16 +74,27 @@ impl Import {
                 _ => return Ok(Step::Continue),
             },
             Phase::DryRun => match self.dry_run.step(state, cx, slice)? {
-                Step::Done(steps) if steps.len() > 1 => Phase::Staging(steps),
-                Step::Done(steps) => {
+                Step::Done(steps) => Phase::CheckingRisks(steps),
+                _ => return Ok(Step::Continue),
+            },
+            Phase::CheckingRisks(steps) => {
+                if let Some((risks, proposed)) = &mut self.risks {
+                    let policies_of =
+                        |queue: &Queue| proposed[&queue.vhost()].policies_of(&state.catalog, queue);
+                    if risks.step(state, cx, slice, policies_of)? != Step::Done(()) {
+                        return Ok(Step::Continue);
+                    }
+                }
+                if steps.len() > 1 {
+                    Phase::Staging(std::mem::take(steps))
+                } else {
                     steps
                         .iter()
                         .flatten()
                         .for_each(|step| take(&mut self.progress, clients, state, cx, step));
                     Phase::Applying
                 }
-                _ => return Ok(Step::Continue),
-            },
+            }
             Phase::Staging(_) | Phase::Applying if cx.storage.journal.is_half_behind() => {
                 return Ok(Step::Wait);
             }

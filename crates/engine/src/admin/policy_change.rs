@@ -1,14 +1,11 @@
 //! Setting or deleting one policy.
 
-use std::collections::VecDeque;
-
-use leveret_model::{Answer, Error, Policy, Put, QueueId, VhostId};
+use leveret_model::{Answer, Error, Policy, Put, VhostId};
 
 use super::apply_policies::ApplyPolicies;
 use super::policy_losses::LossCheck;
-use super::preconditions::check_messages;
 use super::proposal::Proposal;
-use super::risk::{self, ProposedRules};
+use super::risk_check::RiskCheck;
 use super::slice::{Slice, Step};
 use crate::catalog::resource::check_name;
 use crate::journal::record::Change;
@@ -29,35 +26,6 @@ pub(super) fn store_policy(
     Ok((id, Put::given(existed)))
 }
 
-/// Finds the queues' new rules in slices, and counts their messages in the last, which also makes the change.
-pub(super) struct RiskCheck {
-    max_messages: u64,
-    unchecked: VecDeque<QueueId>,
-    proposed: Vec<ProposedRules>,
-}
-
-impl RiskCheck {
-    fn step(
-        &mut self,
-        state: &State,
-        cx: &Context,
-        proposal: &Proposal,
-        slice: &mut Slice,
-    ) -> Result<Step<()>, Error> {
-        while let Some(id) = slice.next(&cx.meter, &mut self.unchecked) {
-            if let Some(queue) = state.queues.get(id).filter(|queue| proposal.concerns(queue)) {
-                let policies = proposal.policies_of(&state.catalog, queue);
-                self.proposed.push(ProposedRules::new(state, cx, queue, policies.as_deref()));
-            }
-        }
-        if !self.unchecked.is_empty() {
-            return Ok(Step::Continue);
-        }
-        check_messages(risk::total(&risk::assess(state, cx, &self.proposed)), self.max_messages)
-            .map(Step::Done)
-    }
-}
-
 pub(super) enum PolicyChange {
     Checking(Proposal, LossCheck, Option<RiskCheck>),
     Applying(Option<Put>, ApplyPolicies),
@@ -72,11 +40,7 @@ impl PolicyChange {
     ) -> Result<Self, Error> {
         let vhost = state.catalog.existing_vhost(&*proposal.vhost)?;
         let losses = LossCheck::new(&state.catalog, if is_forced { &[] } else { proposal.policy.as_slice() });
-        let risks = max_messages.map(|max_messages| RiskCheck {
-            max_messages,
-            unchecked: vhost.queues().values().copied().collect(),
-            proposed: Vec::new(),
-        });
+        let risks = max_messages.map(|most| RiskCheck::new(most, [vhost]));
         Ok(Self::Checking(proposal, losses, risks))
     }
 
@@ -103,7 +67,8 @@ impl PolicyChange {
                     return Ok(Step::Continue);
                 }
                 if let Some(risks) = risks
-                    && risks.step(state, cx, proposal, slice)? != Step::Done(())
+                    && risks.step(state, cx, slice, |queue| proposal.policies_of(&state.catalog, queue))?
+                        != Step::Done(())
                 {
                     return Ok(Step::Continue);
                 }

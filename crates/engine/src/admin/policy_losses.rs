@@ -4,16 +4,15 @@
 //! messages go, or that a full queue refuses. A policy that RabbitMQ would accept is never refused, as scripts
 //! that were written for it must go on working.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
 
 use leveret_model::{
     Arguments, Destination, Error, ExchangeDefinition, Map, Name, Policy, PolicyKind, Value, VhostId,
 };
 
+use super::proposed_policies::ProposedPolicies;
 use super::slice::{Slice, Step};
-use crate::catalog::policy::index::PolicyIndex;
 use crate::catalog::policy::{PoliciesInForce, Subject, has_own_key};
-use crate::catalog::vhost::Vhost;
 use crate::catalog::{Catalog, policy};
 use crate::meter::WorkMeter;
 use crate::state::State;
@@ -30,45 +29,29 @@ const PROTECTIVE_KEYS: [(&str, &str); 3] = [
 /// The name of a policy, and the key that it takes away.
 type Loss = (Name, &'static str);
 
-/// New and changed policies of one virtual host.
-struct Proposed {
-    by_name: BTreeMap<(PolicyKind, Name), Policy>,
-    index: PolicyIndex,
-}
-
-impl Proposed {
-    /// The policies that may match this name once the proposed ones are set.
-    fn policies_for<'a>(&'a self, vhost: &'a Vhost, name: &[u8]) -> Vec<&'a Policy> {
-        let mut policies = vhost.policies_for(name);
-        policies.retain(|it| !self.by_name.contains_key(&(it.kind, it.name.clone())));
-        policies.extend(self.index.candidates(name));
-        policies
-    }
-
-    /// A proposed policy with Leveret's own keys that is in force before or after, and the key that is lost.
-    fn loss(
-        &self,
-        subject: Subject,
-        declared: &Arguments,
-        states: [Option<&PoliciesInForce>; 2],
-    ) -> Option<Loss> {
-        let kinds = [PolicyKind::Ordinary, PolicyKind::Operator];
-        let names = states.into_iter().flatten().flat_map(|it| kinds.map(|kind| (kind, it.name_of(kind))));
-        let cause = names
-            .filter_map(|(kind, name)| self.by_name.get(&(kind, name?.clone())))
-            .find(|it| has_own_key(it.definition.table()))?;
-        let [before, after] = states.map(|it| policy::effective_arguments(subject, declared, it));
-        let is_lost = |argument: &str| {
-            let protects = |value| (argument, value) != ("x-overflow", Value::text("drop-head"));
-            before.as_table().get(argument).is_some_and(protects) && after.as_table().get(argument).is_none()
-        };
-        let (key, _) = PROTECTIVE_KEYS.into_iter().find(|(_, argument)| is_lost(argument))?;
-        Some((cause.name.clone(), key))
-    }
+/// A proposed policy with Leveret's own keys that is in force before or after, and the key that is lost.
+fn loss(
+    proposed: &ProposedPolicies,
+    subject: Subject,
+    declared: &Arguments,
+    states: [Option<&PoliciesInForce>; 2],
+) -> Option<Loss> {
+    let kinds = [PolicyKind::Ordinary, PolicyKind::Operator];
+    let names = states.into_iter().flatten().flat_map(|it| kinds.map(|kind| (kind, it.name_of(kind))));
+    let cause = names
+        .filter_map(|(kind, name)| proposed.by_name.get(&(kind, name?.clone())))
+        .find(|it| has_own_key(it.definition.table()))?;
+    let [before, after] = states.map(|it| policy::effective_arguments(subject, declared, it));
+    let is_lost = |argument: &str| {
+        let protects = |value| (argument, value) != ("x-overflow", Value::text("drop-head"));
+        before.as_table().get(argument).is_some_and(protects) && after.as_table().get(argument).is_none()
+    };
+    let (key, _) = PROTECTIVE_KEYS.into_iter().find(|(_, argument)| is_lost(argument))?;
+    Some((cause.name.clone(), key))
 }
 
 pub(super) struct LossCheck {
-    proposed: Map<VhostId, Proposed>,
+    proposed: Map<VhostId, ProposedPolicies>,
     unchecked: VecDeque<Destination>,
     /// The first loss that was found, the first by name of those that suffer it, and how many others do.
     found: Option<(Loss, BTreeSet<String>, usize)>,
@@ -76,24 +59,14 @@ pub(super) struct LossCheck {
 
 impl LossCheck {
     pub fn new(catalog: &Catalog, policies: &[Policy]) -> Self {
-        let mut by_vhost: BTreeMap<&Name, BTreeMap<_, _>> = BTreeMap::new();
-        // An invalid one gets its own refusal when it is set.
-        for policy in policies.iter().filter(|it| policy::check(it.definition.table(), |_| true).is_ok()) {
-            by_vhost
-                .entry(&policy.vhost)
-                .or_default()
-                .insert((policy.kind, policy.name.clone()), policy.clone());
+        let mut proposed = ProposedPolicies::by_vhost(catalog, policies);
+        proposed.retain(|_, it| it.by_name.values().any(|it| has_own_key(it.definition.table())));
+        let mut unchecked = VecDeque::new();
+        for vhost in catalog.vhosts_within(None).filter(|vhost| proposed.contains_key(&vhost.id())) {
+            unchecked.extend(vhost.queues().values().copied().map(Destination::Queue));
+            unchecked.extend(vhost.exchanges().values().copied().map(Destination::Exchange));
         }
-        by_vhost.retain(|_, by_name| by_name.values().any(|it| has_own_key(it.definition.table())));
-        let mut check = Self { proposed: Map::default(), unchecked: VecDeque::new(), found: None };
-        for (vhost, by_name) in by_vhost {
-            let Some(vhost) = catalog.vhost_named(vhost) else { continue };
-            let index = PolicyIndex::new(by_name.values().cloned().collect());
-            check.proposed.insert(vhost.id(), Proposed { by_name, index });
-            check.unchecked.extend(vhost.queues().values().copied().map(Destination::Queue));
-            check.unchecked.extend(vhost.exchanges().values().copied().map(Destination::Exchange));
-        }
-        check
+        Self { proposed, unchecked, found: None }
     }
 
     pub fn step(&mut self, state: &State, meter: &WorkMeter, slice: &mut Slice) -> Result<Step<()>, Error> {
@@ -125,9 +98,9 @@ impl LossCheck {
                 let queue = state.queues.get(id)?;
                 let (definition, before, proposed) =
                     (queue.definition(), queue.policies()?, &self.proposed[&queue.vhost()]);
-                let policies = proposed.policies_for(state.vhost_of(id), queue.name()).into_iter();
-                let after = PoliciesInForce::of_queue(policies, definition, &definition.overrides);
-                proposed.loss(
+                let after = proposed.policies_of(&state.catalog, queue);
+                loss(
+                    proposed,
                     Subject::Queue(definition.kind),
                     &definition.arguments,
                     [Some(before), after.as_deref()],
@@ -139,7 +112,7 @@ impl LossCheck {
                 let before = PoliciesInForce::of_exchange(vhost.policies_for(name).into_iter(), name)?;
                 let after =
                     PoliciesInForce::of_exchange(proposed.policies_for(vhost, name).into_iter(), name);
-                proposed.loss(Subject::Exchange, arguments, [Some(&before), after.as_deref()])
+                loss(proposed, Subject::Exchange, arguments, [Some(&before), after.as_deref()])
             }
         }
     }

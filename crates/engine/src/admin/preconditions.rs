@@ -16,7 +16,7 @@ use crate::state::State;
 use crate::topology::caller::Caller;
 use crate::topology::policies;
 
-/// A policy's `max_messages` is left to its job, which must first go through the queues.
+/// The `max_messages` of a policy or an import is left to its job, which must first go through the queues.
 pub(super) fn check(
     clients: &Clients,
     state: &State,
@@ -28,11 +28,11 @@ pub(super) fn check(
     if let Some((object, expected)) = &preconditions.version {
         check_version(state, cx, object, expected)?;
     }
-    match preconditions.max_messages {
-        Some(most) if !matches!(command, Command::PutPolicy { .. } | Command::DeletePolicy { .. }) => {
-            check_messages(messages_affected(clients, state, cx, actor, command)?, most)
+    match (command, preconditions.max_messages) {
+        (Command::PutPolicy { .. } | Command::DeletePolicy { .. } | Command::Import(_), _) | (_, None) => {
+            Ok(())
         }
-        _ => Ok(()),
+        (_, Some(most)) => check_messages(messages_affected(clients, state, cx, actor, command)?, most),
     }
 }
 

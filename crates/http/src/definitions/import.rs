@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 
 use leveret_model::{
-    Actor, Command, Definitions, GUEST, HashAlgorithm, ImportOutcome, Origin, PolicyKind, Requester,
+    Actor, Command, Definitions, ErrorKind, GUEST, HashAlgorithm, ImportOutcome, Origin, PolicyKind,
+    Preconditions, Requester,
 };
 use leveret_node::Handle;
 use schemars::JsonSchema;
@@ -44,6 +45,7 @@ pub(crate) struct Importer {
     /// Whether a policy may take away what keeps messages from being dropped.
     pub is_forcing: bool,
     pub may_set_operator_policies: bool,
+    pub preconditions: Preconditions,
 }
 
 /// Into one virtual host, or wherever the document says.
@@ -113,11 +115,17 @@ impl Plan {
         self.definitions.is_forced =
             !matches!(self.source, Source::Request(Importer { is_forcing: false, .. }));
         let differing = remarks::differing(handle, &self.definitions).await?;
-        let origin =
-            if let Source::Request(importer) = self.source { importer.origin } else { Origin::default() };
-        let by = Requester { actor: Actor::Operator, origin };
-        let imported = handle.execute(by, Command::Import(self.definitions.into())).await?;
-        let ImportOutcome { skipped, remarks } = imported.map_err(Error::invalid)?;
+        let (origin, preconditions) = match self.source {
+            Source::Request(importer) => (importer.origin, importer.preconditions),
+            _ => Default::default(),
+        };
+        let is_limited = !preconditions.is_empty();
+        let command = Command::Import(self.definitions.into()).given(preconditions);
+        let imported = handle.execute(Requester { actor: Actor::Operator, origin }, command).await?;
+        let ImportOutcome { skipped, remarks } = imported.map_err(|error| match error.kind {
+            ErrorKind::NotAllowed if is_limited => error.into(),
+            _ => Error::invalid(error),
+        })?;
         let on_differing = remarks::on_differing(differing, &remarks);
         Ok(Outcome {
             skipped: [self.skipped, skipped].concat(),

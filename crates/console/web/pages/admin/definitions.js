@@ -3,8 +3,10 @@
 import { fetchFile, send } from "../../app/api.js";
 import { page } from "../../app/live.js";
 import { resume, scope, session } from "../../app/session.js";
+import { countAtRisk, messageLimit } from "../../parts/message-limit.js";
+import { risksView } from "../../parts/risks.js";
 import { choice, field, input } from "../../ui/controls.js";
-import { openDialog } from "../../ui/dialog.js";
+import { askWithFigures } from "../../ui/dialog.js";
 import { download, h } from "../../ui/dom.js";
 import { Form } from "../../ui/form.js";
 import { timeOfDay } from "../../ui/format.js";
@@ -12,10 +14,14 @@ import { card, columns, facts, heading, notice, padded } from "../../ui/layout.j
 import { t } from "../../ui/text.js";
 import { countDefinitions } from "./definition-counts.js";
 
-/** @import { Values } from "../../ui/form.js" */
+/**
+ * @import { Refusal } from "../../app/api.js"
+ * @import { Question } from "../../ui/dialog.js"
+ * @import { Values } from "../../ui/form.js"
+ */
 
-/** @param {Values} values */
-const routeOf = (values) => ["definitions", values.exact("vhost")].filter(Boolean);
+/** @param {string} vhost */
+const routeOf = (vhost) => ["definitions", vhost].filter(Boolean);
 
 /** @param {string} id */
 function extentField(id) {
@@ -40,27 +46,33 @@ function outcomeView({ name, at, counts, remarks }) {
     : notice("warning", t("This file has no definitions. Nothing was imported."));
 }
 
-/** @param {Values} values */
+/** An import has no preview, so the first request allows no loss, and its refusal gives the number. @param {Values} values */
 async function askToImport(values) {
   const [file, vhost] = [await values.file("file"), values.exact("vhost")];
   const counts = await countDefinitions(file, vhost);
   lastImport = undefined;
-  openDialog({
+  await askWithFigures(async (refusal) => importQuestion(file, vhost, counts, refusal));
+}
+
+/** @param {File} file @param {string} vhost @param {Outcome["counts"] | undefined} counts @param {Refusal} [refusal] @returns {Question} */
+function importQuestion(file, vhost, counts, refusal) {
+  const atRisk = countAtRisk(refusal) ?? 0;
+  const limit = messageLimit(atRisk, refusal);
+  return {
     title: t("Import {name} into {target}?", { name: file.name, target: vhost || t("the whole broker") }),
     action: t("Import"),
     isDangerous: true,
     body: () => [
       counts && (counts.length ? facts(counts) : notice("warning", t("It has no definitions."))),
-      h(
-        "p",
-        null,
-        t(
-          "Users, permissions and policies of the same name are replaced. A policy that sets a limit or a TTL acts on queued messages at once.",
-        ),
-      ),
+      h("p", null, t("Users, permissions and policies of the same name are replaced.")),
+      risksView(vhost, { messages_at_risk: atRisk, expiring_count: 0, full_targets: [] }),
+      limit.view,
     ],
-    async submit() {
-      const answer = await send("POST", routeOf(values), { body: file, query: { remarks: "true" } });
+    async submit(values) {
+      const answer = await send("POST", routeOf(vhost), {
+        body: file,
+        query: { remarks: "true", ...limit.query(values) },
+      });
       const remarks = answer ? [...answer.skipped, ...answer.remarks] : [];
       lastImport = { name: file.name, at: Date.now(), counts: counts ?? [], remarks };
       // The import is done, whatever has become of the session.
@@ -71,11 +83,13 @@ async function askToImport(values) {
         outcomeView(lastImport),
       ];
     },
-  });
+  };
 }
 
 export function definitionsPage() {
-  const exporting = new Form(async (values) => download("definitions.json", await fetchFile("GET", routeOf(values))));
+  const exporting = new Form(async (values) =>
+    download("definitions.json", await fetchFile("GET", routeOf(values.exact("vhost")))),
+  );
   const importing = new Form(askToImport);
   return page({
     title: t("Definitions"),

@@ -69,6 +69,12 @@ fn a_request_removes_no_more_messages_than_it_allows() {
         ("DELETE", "queues/%2F/due", Value::Null, 2),
         ("PUT", "queues/%2F/due/overrides", limit.clone(), 2),
         ("PUT", "policies/%2F/p", json!({"pattern": "", "definition": limit}), 2),
+        (
+            "POST",
+            "definitions/%2F",
+            json!({"policies": [{"name": "p", "pattern": "", "definition": limit}]}),
+            2,
+        ),
         ("DELETE", "exchanges/%2F/later/messages", Value::Null, 1),
         ("DELETE", "exchanges/%2F/later", Value::Null, 1),
         ("DELETE", "bindings/%2F/e/later/q/due/key", Value::Null, 1),
