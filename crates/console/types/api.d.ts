@@ -283,6 +283,8 @@ declare namespace Api {
     skipped: number;
     by_queue: Record<string, number>;
     skipped_reasons: Record<string, number>;
+    not_found: string[];
+    warnings: string[];
     stopped: string | null;
     examined: number;
     total: number;

@@ -49,9 +49,12 @@ pub struct Origin {
 }
 
 impl Origin {
+    /// They stand for the owner of the control socket and for the broker itself, so no user may have them.
+    pub const RESERVED_NAMES: [&str; 2] = ["(owner)", "(broker)"];
+
     /// The user, or in brackets what stands for one.
     pub fn who(&self) -> &[u8] {
-        let stand_in = if self.via == Via::ControlSocket { "(owner)" } else { "(broker)" };
+        let stand_in = Self::RESERVED_NAMES[usize::from(self.via != Via::ControlSocket)];
         self.user.as_deref().unwrap_or(stand_in.as_bytes())
     }
 }

@@ -82,8 +82,8 @@ pub use publish::{
 pub use publish_run::{Input, PublishRun};
 pub use receipt::{RECEIPT_TO, Receipt, ReceiptRequest, ReceiptWriter, receipt_queue, receipt_queue_of};
 pub use repair::{
-    AsOf, Edit, Export, ExportPart, ImportedMessage, Repair, RepairAction, RepairOutcome, RepairStatus,
-    Selection, Target, TargetPlace,
+    AUDITED_IDS, AsOf, Edit, Export, ExportPart, ImportedMessage, Repair, RepairAction, RepairOutcome,
+    RepairStatus, Selection, Target, TargetPlace,
 };
 pub use request::{
     BindingRequest, ConnectionRequest, Credit, CreditScope, Disposition, ExchangeDeclaration, Operation,

@@ -1,9 +1,10 @@
 //! The commands that move, copy, delete, export and import chosen messages, and their answers.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::str::FromStr;
 
+use crate::MessageId;
 use crate::audit::Origin;
 use crate::browse::{MessageHolder, MessageState};
 use crate::error::Error;
@@ -12,8 +13,8 @@ use crate::name::Name;
 use crate::table::{ArrayBuf, TableBuf, Value};
 use crate::time::Time;
 
-/// The audit trail names no more ids than this for one repair.
-const AUDITED_IDS: usize = 100;
+/// The audit trail names no more ids than this in one entry.
+pub const AUDITED_IDS: usize = 100;
 
 /// The moment at which messages were chosen. Later arrivals are left alone, and ages count from then.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -21,11 +22,14 @@ pub struct AsOf {
     /// That of the newest message.
     pub sequence: u64,
     pub time: Time,
+    /// If a limit has ended the choice: the priority level and the id of its last message.
+    pub through: Option<(u8, MessageId)>,
 }
 
 impl fmt::Display for AsOf {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{}-{}", self.sequence, self.time.0)
+        write!(out, "{}-{}", self.sequence, self.time.0)?;
+        self.through.map_or(Ok(()), |(level, id)| write!(out, "-{level}-{}", id.0))
     }
 }
 
@@ -33,11 +37,15 @@ impl FromStr for AsOf {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        let parse = |(sequence, time): (&str, &str)| {
-            Some(Self { sequence: sequence.parse().ok()?, time: Time(time.parse().ok()?) })
+        let numbers: Option<Vec<u64>> = text.splitn(5, '-').map(|number| number.parse().ok()).collect();
+        let (sequence, time, through) = match numbers.as_deref() {
+            Some(&[sequence, time]) => (sequence, time, None),
+            Some(&[sequence, time, level @ ..256, id]) => {
+                (sequence, time, Some((level as u8, MessageId(id))))
+            }
+            _ => return Err(Error::invalid(format!("'{text}' is not the as_of of an earlier answer"))),
         };
-        let refusal = || Error::invalid(format!("'{text}' is not the as_of of an earlier answer"));
-        text.split_once('-').and_then(parse).ok_or_else(refusal)
+        Ok(Self { sequence, time: Time(time), through })
     }
 }
 
@@ -68,7 +76,7 @@ impl Selection {
     }
 
     /// For the audit trail. The values of headers are left out, as one may be a token.
-    pub fn describe(&self) -> TableBuf {
+    pub fn describe(&self, limit: Option<u64>) -> TableBuf {
         let number = |number: u64| Value::Integer(number.cast_signed());
         let ids: Option<ArrayBuf> =
             self.ids.as_ref().map(|ids| ids.iter().take(AUDITED_IDS).map(|id| Value::text(id)).collect());
@@ -81,6 +89,7 @@ impl Selection {
             ("reason", self.reason.as_deref().map(Value::text)),
             ("older_than_ms", self.older_than_ms.map(number)),
             ("newer_than_ms", self.newer_than_ms.map(number)),
+            ("limit", limit.map(number)),
         ])
     }
 }
@@ -158,6 +167,10 @@ pub struct Repair {
     /// To how many it may be done.
     pub limit: Option<u64>,
     pub per_second: Option<u64>,
+    /// How many messages their targets may drop as duplicates. Any more stay.
+    pub max_duplicates: Option<u64>,
+    /// A message that would reach a queue of another name stays.
+    pub only_to: Option<BTreeSet<Name>>,
     /// A dry run counts as a real one would, except that it does not see what its own moves would duplicate,
     /// or what consumers would take meanwhile.
     pub is_dry_run: bool,
@@ -174,6 +187,8 @@ impl Repair {
             action,
             limit: None,
             per_second: None,
+            max_duplicates: None,
+            only_to: None,
             is_dry_run: false,
         }
     }
@@ -192,6 +207,14 @@ pub struct RepairOutcome {
     pub duplicates: u64,
     /// They stay. By the reason, in words.
     pub skipped: BTreeMap<String, u64>,
+    /// Of the selection's ids, the first that no message has matched. It is empty unless all were looked at.
+    pub not_found: Vec<String>,
+    /// Those of the first messages that it has dealt with.
+    pub ids: Vec<Name>,
+    /// For a dry run: those of all the messages that it has counted, unless they are too many.
+    pub cursors: Option<Vec<String>>,
+    /// How targets may lose the messages, in words.
+    pub warnings: Vec<String>,
     /// Why it has ended early, such as a full target. The rest of the messages stay.
     pub stopped: Option<String>,
     /// The holder's messages that consumers had at the end, which no repair touches.

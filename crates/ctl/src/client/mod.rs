@@ -128,6 +128,9 @@ pub(crate) fn parse_answer(answer: &[u8]) -> Result<Value, Error> {
 fn refusal(status: StatusCode, answer: &[u8]) -> Error {
     let answer = parse_answer(answer).unwrap_or_default();
     let reason = match (status, answer["reason"].as_str()) {
+        (StatusCode::UNAUTHORIZED, Some(reason)) if answer["error"] == "not_authorised" => {
+            format!("the broker refused access: {reason}")
+        }
         (StatusCode::UNAUTHORIZED, reason) => format!(
             "the broker refused access ({}): check the user and password in the URL, and the user's tags",
             reason.unwrap_or("401")

@@ -24,10 +24,6 @@ impl Progress {
         progress
     }
 
-    pub fn is_shown(&self) -> bool {
-        self.is_shown
-    }
-
     pub fn show(&mut self, done: u64, estimate: Option<u64>) {
         if self.is_shown && self.drawn.elapsed() >= INTERVAL {
             self.drawn = Instant::now();

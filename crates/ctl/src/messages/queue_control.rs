@@ -9,7 +9,7 @@ use crate::text::plain;
 use crate::{Error, Method, Route};
 
 /// The settings by which a paused queue still loses messages.
-const LOSING_SETTINGS: [&str; 4] = ["message-ttl", "max-length", "max-length-bytes", "expires"];
+const LOSING_SETTINGS: [&str; 3] = ["message-ttl", "max-length", "max-length-bytes"];
 
 #[derive(clap::Args)]
 #[command(about = None, long_about = None)]
@@ -51,7 +51,7 @@ pub(super) fn pause(queue: &Queue) -> Result<Verdict, Failure> {
     let in_force = settings.as_array().into_iter().flatten().filter(|setting| !setting["value"].is_null());
     for setting in in_force.filter(|setting| LOSING_SETTINGS.iter().any(|key| setting["key"] == *key)) {
         note(&format!(
-            "{} of {} still applies while the queue is paused",
+            "{} = {} still applies, so a long pause can cost messages",
             plain(&setting["key"]),
             setting["value"]
         ));

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::wording::{counted, number};
-use super::{Options, Verdict, note, print, print_json, shaped};
+use super::{Options, Verdict, note, print, print_json, shaped, tell};
 use crate::failure::Failure;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -24,7 +24,7 @@ impl Action {
         ["replay", "move", "copy", "delete", "edit", "import"][self as usize]
     }
 
-    fn past(self) -> &'static str {
+    pub fn past(self) -> &'static str {
         ["Replayed", "Moved", "Copied", "Deleted", "Edited", "Imported"][self as usize]
     }
 }
@@ -37,6 +37,8 @@ pub(super) struct Tally {
     skipped: u64,
     by_queue: BTreeMap<String, u64>,
     skipped_reasons: BTreeMap<String, u64>,
+    not_found: Vec<String>,
+    warnings: Vec<String>,
     stopped: Option<String>,
     unacked: u64,
     as_of: String,
@@ -48,7 +50,14 @@ impl Tally {
         let tally: Self = shaped(answer)?;
         if options.json { print_json(answer) } else { print(&tally.lines(action, place)) }?;
         if tally.unacked > 0 && action != Action::Edit {
-            note(&format!("consumers hold {}, which stay with them", counted(tally.unacked, "more message")));
+            note(&format!("consumers hold {}, and what is unacked stays", counted(tally.unacked, "message")));
+        }
+        tally.warnings.iter().for_each(|warning| note(warning));
+        for id in &tally.not_found {
+            tell("leveret", &format!("no ready or waiting message in \"{place}\" matches the id \"{id}\""));
+        }
+        if !tally.not_found.is_empty() && !tally.has_matched() {
+            note("if the id is in a header, as Celery's is, choose by that: --header id=ID");
         }
         if tally.dry_run && tally.messages > 0 && !matches!(action, Action::Edit | Action::Import) {
             note(&format!(
@@ -64,7 +73,11 @@ impl Tally {
     }
 
     pub fn verdict(&self) -> Verdict {
-        if self.skipped == 0 && self.stopped.is_none() { Verdict::Yes } else { Verdict::No }
+        if self.skipped == 0 && self.stopped.is_none() && self.not_found.is_empty() {
+            Verdict::Yes
+        } else {
+            Verdict::No
+        }
     }
 
     fn lines(&self, action: Action, place: &str) -> Vec<String> {

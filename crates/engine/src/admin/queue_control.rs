@@ -5,6 +5,7 @@ use leveret_model::{Access, Actor, Error, ErrorKind, MessageHolder, Name, TableB
 use super::slice::Step;
 use crate::journal::record::Change;
 use crate::queue::deduplication::{IndexAsked, KeyHolder};
+use crate::queue::expiry;
 use crate::runtime::Context;
 use crate::runtime::log_event::LogEvent;
 use crate::state::State;
@@ -22,6 +23,7 @@ pub(super) fn set_paused(
     let id = caller.existing_queue(state, queue.as_bytes())?;
     if state.queues[id].definition().is_paused != is_paused {
         state.commit(cx, Change::PauseSet(id, is_paused));
+        expiry::touch(&mut state.queues[id], cx);
         cx.scheduler.schedule(id);
         cx.scheduler.retry_gets();
     }

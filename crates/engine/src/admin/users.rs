@@ -1,7 +1,7 @@
 //! Users. A change reaches the connections that are open.
 
 use leveret_model::{
-    Error, Limits, MAX_CHANNELS, MAX_CONNECTIONS, Name, Password, PasswordHash, Put, User, UserSpec,
+    Error, Limits, MAX_CHANNELS, MAX_CONNECTIONS, Name, Origin, Password, PasswordHash, Put, User, UserSpec,
 };
 
 use super::limits::{check_limits, with_limit};
@@ -36,6 +36,9 @@ pub(crate) fn store(
     check_name("user", spec.name.as_bytes())?;
     let (current, configured) =
         (state.catalog.users().get(spec.name.as_bytes()), cx.settings.password_hashing);
+    if current.is_none() && Origin::RESERVED_NAMES.contains(&&*spec.name) {
+        return Err(Error::invalid(format!("the name '{}' is reserved for the audit trail", spec.name)));
+    }
     let (put, was_administrator) =
         (Put::given(current.is_some()), current.is_some_and(|it| it.has_tag("administrator")));
     let mut user = current.cloned().unwrap_or_else(|| User {

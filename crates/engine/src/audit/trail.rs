@@ -3,8 +3,7 @@
 
 use bytes::BytesMut;
 use leveret_model::{
-    AuditEntry, AuditEvent, Envelope, Message, MessageId, Origin, QueueDefinition, QueueId, QueueType, Role,
-    Table,
+    AuditEntry, AuditEvent, Envelope, Message, MessageId, QueueDefinition, QueueId, QueueType, Role, Table,
 };
 
 use crate::catalog::{Catalog, SYSTEM_VHOST};
@@ -16,6 +15,7 @@ use crate::runtime::Context;
 const QUEUE_NAME: &str = "audit trail";
 /// An entry counts for its body and for 64 bytes of framing.
 const OVERHEAD_LOG2: u8 = 6;
+const LARGE_BYTES: usize = 512;
 /// The annotations `{audit: void}`, by which a repair of the directory tells an entry from a client's message.
 const MARK: &[u8] = b"\x05auditV";
 const NO_PROPERTIES: &[u8] = &[0, 0];
@@ -31,12 +31,15 @@ pub(crate) fn declaration(id: QueueId) -> Change {
 }
 
 /// A full trail drops the entries of the source that has the most, so a flood pushes out only its own kind. Failed
-/// logins are one source, as anyone can make up their user.
-fn source(cx: &Context, origin: &Origin, event: &AuditEvent) -> u64 {
-    match &*event.action {
-        AuditEvent::FAILED_LOGIN => 1,
-        action => cx.storage.salt.hash(crc32fast::hash(action.as_bytes()).into(), origin.who()).0 << 1,
+/// logins are one source, as anyone can make up their user. Entries that are cheap to make in bulk, because they
+/// are large or cost no message, are kept apart from the rest.
+fn source(cx: &Context, event: &AuditEvent, bytes: usize) -> u64 {
+    if &*event.action == AuditEvent::FAILED_LOGIN {
+        return 1;
     }
+    let (action, has_messages) = (crc32fast::hash(event.action.as_bytes()), event.messages > Some(0));
+    let kind = u64::from(action) << 2 | u64::from(has_messages) << 1 | u64::from(bytes > LARGE_BYTES);
+    cx.storage.salt.hash(kind, cx.audit.origin.who()).0 << 1
 }
 
 pub(crate) fn charge(source: u64, size: u32) -> QueueEvent {
@@ -56,8 +59,7 @@ pub(crate) fn append(queues: &mut Queues, cx: &mut Context, trail: QueueId, even
         persistent: true,
         ..Envelope::default()
     };
-    let (id, source) =
-        (MessageId::new(queues.last_sequence() + 1, true), source(cx, &cx.audit.origin, event));
+    let (id, source) = (MessageId::new(queues.last_sequence() + 1, true), source(cx, event, body.len()));
     queues.reserve_sequence(id.sequence());
     let queue = &mut queues[trail];
     arrival::add(queue, cx, id, &envelope);

@@ -81,7 +81,9 @@ fn route(state: &mut State, cx: &mut Context, exchange: ExchangeId, origin: &Ori
         persistent: true,
         ..Envelope::default()
     };
+    cx.router.routes_event = true;
     let targets = targets::route(state, cx, exchange, &message).unwrap_or_default();
+    cx.router.routes_event = false;
     let stored = targets.any_stores(&state.queues, cx, &message);
     state.exchanges[exchange].count_publishes(1, targets.queues.len());
     put::enqueue(state, cx, &targets.queues, &message, stored, IfFull::Refuse);

@@ -319,6 +319,10 @@ impl Contents {
     }
 
     fn postpone(&mut self, position: Position, size: u32, until: Time) -> bool {
+        // An operator has ended its wait. The old entry would cut its next one short.
+        if self.level(position.level).waiting.contains(position.id) {
+            self.dues.remove(position.id);
+        }
         if !(self.take(position, size) && self.level(position.level).waiting.insert(position.id)) {
             return false;
         }

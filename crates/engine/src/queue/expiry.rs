@@ -23,9 +23,13 @@ pub(crate) fn touch(queue: &mut Queue, cx: &mut Context) {
     }
 }
 
-/// When the queue is to be deleted, unless it is used again or has a consumer.
+/// When the queue is to be deleted, unless it is used again or has a consumer. A pause keeps clients from using it.
 pub(crate) fn unused_deadline(queue: &Queue) -> Option<Time> {
-    queue.rules.expires_ms.map(|expires_ms| queue.expiry.last_used.plus_ms(expires_ms))
+    queue
+        .rules
+        .expires_ms
+        .filter(|_| !queue.definition.is_paused)
+        .map(|expires_ms| queue.expiry.last_used.plus_ms(expires_ms))
 }
 
 /// Discards one slice of the expired messages, sets the timer for the next, and returns how many it looked at.

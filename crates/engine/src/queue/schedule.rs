@@ -142,6 +142,20 @@ impl Schedule {
         Some(first)
     }
 
+    /// It is slow, as it packs a run again.
+    pub fn remove(&mut self, id: MessageId) {
+        let has_it = |Reverse(run): &Reverse<Run>| {
+            (run.id_range.0..=run.id_range.1).contains(&id) && run.entries().any(|entry| entry.id == id)
+        };
+        let (with, without): (Vec<_>, Vec<_>) = self.runs.drain().partition(has_it);
+        let repacked = with.iter().filter_map(|Reverse(run)| {
+            Run::pack(run.entries().filter(|entry| entry.id != id), run.packed_at_push).map(Reverse)
+        });
+        self.runs.extend(without.into_iter().chain(repacked));
+        self.recent.retain(|entry| entry.0.id != id);
+        self.len = self.recent.len() + self.runs.iter().map(|run| run.0.len).sum::<usize>();
+    }
+
     /// The entries in order, taken from a copy.
     pub fn upcoming(&self) -> impl Iterator<Item = Due> {
         let mut copy = self.clone();
@@ -211,6 +225,12 @@ mod tests {
             plain.insert(entry);
             if random.u8(..4) == 0 {
                 assert_eq!(schedule.pop(), plain.pop_first());
+            }
+            if random.u16(..1000) == 0 {
+                let removed = MessageId(random.u64(..=id));
+                schedule.remove(removed);
+                plain.retain(|entry| entry.id != removed);
+                assert_eq!(schedule.len, plain.len());
             }
         }
         let restored: Schedule = minicbor::decode(&minicbor::to_vec(&schedule).unwrap()).unwrap();

@@ -6,6 +6,7 @@ use leveret_model::{Destination, Envelope, ExchangeId, QueueId, Set};
 use smallvec::SmallVec;
 
 use super::budget::{Budget, MAX_DELAYED_EXCHANGES, OverLimit};
+use super::built_in::EVENT_EXCHANGE;
 use super::delay;
 use super::exchange::Exchange;
 use super::exchanges::Exchanges;
@@ -40,6 +41,8 @@ pub(crate) struct Router {
     visited: Set<ExchangeId>,
     delayed_exchanges: usize,
     went_by_key_alone: bool,
+    /// Whether the message is one of the broker's own events. No other may pass for one, be it a dead letter.
+    pub routes_event: bool,
     max_steps: u32,
     max_copies: u32,
 }
@@ -52,6 +55,7 @@ impl Router {
             visited: Set::default(),
             delayed_exchanges: 0,
             went_by_key_alone: true,
+            routes_event: false,
             max_steps: quotas.max_routing_steps,
             max_copies: quotas.max_copies,
         }
@@ -170,6 +174,12 @@ impl Router {
         envelope: &Envelope<'a>,
         headers: &mut Option<Headers<'a>>,
     ) -> Result<(), OverLimit> {
+        if exchange.definition().internal
+            && !self.routes_event
+            && *exchange.definition().name == *EVENT_EXCHANGE.as_bytes()
+        {
+            return Ok(());
+        }
         let search = &mut self.search;
         self.went_by_key_alone &= exchange.routes_by_key();
         if let Some(delay_queue) = exchange.delay_queue() {

@@ -2,7 +2,9 @@
 
 use axum::body::{Body, BodyDataStream};
 use futures_lite::StreamExt;
-use leveret_model::{Actor, AuditEvent, Command, Export, ExportPart, QueueId, TableBuf, Value};
+use leveret_model::{
+    AUDITED_IDS, Actor, ArrayBuf, AuditEvent, Command, Export, ExportPart, Name, QueueId, TableBuf, Value,
+};
 
 use super::selection::Choice;
 use crate::Error;
@@ -21,17 +23,24 @@ pub(crate) const DRY_RUN: Parameter =
 /// Of the smallest messages, a megabyte would hold up other traffic.
 const STAGED_AT_ONCE: usize = 2048;
 
-/// Its limit is what is left of the request's.
-struct MessageParts(Export);
+struct MessageParts {
+    /// Its limit is what is left of `limit`.
+    export: Export,
+    limit: Option<u64>,
+    /// Those of the first messages, for the audit trail.
+    ids: Vec<Name>,
+}
 
 impl Parts for MessageParts {
     async fn next(&mut self, request: &Request) -> Result<Part, Error> {
-        let export = &mut self.0;
+        let export = &mut self.export;
         let ExportPart { messages, next, as_of } =
             request.act(Command::Export(export.clone().into())).await?;
         (export.selection.as_of, export.after, export.limit) =
             (Some(as_of), next, export.limit - messages.len());
         let (count, is_last) = (messages.len() as u64, export.after.is_none() || export.limit == 0);
+        let ids = messages.iter().filter_map(|(_, message)| message.envelope().message_id());
+        self.ids.extend(ids.take(AUDITED_IDS - self.ids.len()).map(Name::from));
         let write_all = move || {
             let mut bytes = Vec::new();
             messages.iter().for_each(|(_, message)| line::write(message, &mut bytes));
@@ -41,24 +50,32 @@ impl Parts for MessageParts {
     }
 
     fn describe(&self, _: &Request, count: u64) -> AuditEvent {
-        let Export { vhost, holder, selection, .. } = &self.0;
+        let Export { vhost, holder, selection, .. } = &self.export;
+        let ids: ArrayBuf = self.ids.iter().map(|id| Value::Text(id)).collect();
+        let selection = selection.describe(self.limit);
         AuditEvent::new("messages.exported", holder.kind(), holder.name().as_bytes())
             .within(vhost.as_bytes())
             .with_messages(count)
-            .with_details(&TableBuf::of([("selection", Value::Table(selection.describe().as_table()))]))
+            .with_details(&TableBuf::of([
+                ("selection", Value::Table(selection.as_table())),
+                ("ids", ids.as_value()),
+            ]))
     }
 }
 
 pub(crate) async fn export(request: Request, mut choice: Choice) -> Result<Download, Error> {
     request.query.allow_only(&[])?;
-    if choice.to.is_some() || choice.rate.is_some() || choice.dry_run || choice.background {
-        return Err(Error::bad_request("an export takes no to, rate, dry_run or background"));
+    let limits_targets = choice.max_duplicates.is_some() || choice.only_to.is_some();
+    if limits_targets || choice.to.is_some() || choice.rate.is_some() || choice.dry_run || choice.background {
+        return Err(Error::bad_request(
+            "an export takes no to, only_to, max_duplicates, rate, dry_run or background",
+        ));
     }
     let (selection, limit) =
         (choice.take_selection()?, choice.limit.map_or(usize::MAX, |limit| limit as usize));
     let export =
         Export { vhost: request.vhost().into(), holder: request.holder(), selection, after: None, limit };
-    Download::begin(request, MessageParts(export), JSON_LINES).await
+    Download::begin(request, MessageParts { export, limit: choice.limit, ids: Vec::new() }, JSON_LINES).await
 }
 
 /// Drops what has been staged, unless it has been committed by then.

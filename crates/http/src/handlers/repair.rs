@@ -62,16 +62,23 @@ async fn run(request: &Request, mut choice: Choice, action: RepairAction) -> Res
     if matches!(action, RepairAction::Replay(_)) {
         selection.state.get_or_insert(MessageState::Ready);
     }
-    let Choice { limit, rate, dry_run, background, .. } = choice;
+    let Choice { limit, rate, dry_run, background, max_duplicates, only_to, .. } = choice;
     if rate == Some(0) || (dry_run && background) {
         let complaint =
             if rate == Some(0) { "rate must be 1 or more" } else { "a dry run cannot run in the background" };
         return Err(Error::bad_request(complaint));
     }
-    let verb = action.words().0;
-    let repair =
-        Repair { limit, per_second: rate, is_dry_run: dry_run, ..repair_of(request, selection, action) }
-            .into();
+    let (verb, only_to) =
+        (action.words().0, only_to.map(|names| names.iter().map(|it| it.as_str().into()).collect()));
+    let repair = Repair {
+        limit,
+        per_second: rate,
+        max_duplicates,
+        only_to,
+        is_dry_run: dry_run,
+        ..repair_of(request, selection, action)
+    }
+    .into();
     Ok(match background {
         true => Repaired::Started(Started {
             id: request.act::<Name>(Command::StartRepair(repair)).await?.to_string(),

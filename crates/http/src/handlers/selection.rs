@@ -42,6 +42,11 @@ pub(crate) struct Choice {
     #[serde(default, deserialize_with = "lenient::optional")]
     pub limit: Option<u64>,
     pub to: Option<To>,
+    /// How many messages their targets may drop as duplicates. Any more stay.
+    #[serde(default, deserialize_with = "lenient::optional")]
+    pub max_duplicates: Option<u64>,
+    /// A message that would reach a queue that is not among these stays.
+    pub only_to: Option<Vec<String>>,
     /// Messages a second, at most.
     #[serde(default, deserialize_with = "lenient::optional")]
     pub rate: Option<u64>,

@@ -1,12 +1,13 @@
 //! The audit trail's entries for single messages that an operator has seen or sent. They name no body.
 
-use leveret_model::{ArrayBuf, AuditEvent, Envelope, Message, MessageHolder, TableBuf, Value, Via};
+use leveret_model::{
+    AUDITED_IDS, ArrayBuf, AuditEvent, Envelope, Message, MessageHolder, TableBuf, Value, Via,
+};
 
 use crate::Error;
 use crate::request::Request;
 
 pub(super) const VIEWED: &str = "messages.viewed";
-const MAX_IDS: usize = 100;
 
 /// Call it before the messages are shown. It writes nothing for none.
 pub(super) fn audit<'a, 'm, Messages: ExactSizeIterator<Item = &'m Message>>(
@@ -17,7 +18,7 @@ pub(super) fn audit<'a, 'm, Messages: ExactSizeIterator<Item = &'m Message>>(
 ) -> impl Future<Output = Result<(), Error>> + Send + use<'a, Messages> {
     let count = messages.len() as u64;
     let ids: ArrayBuf =
-        messages.filter_map(|it| it.envelope().message_id()).take(MAX_IDS).map(Value::Text).collect();
+        messages.filter_map(|it| it.envelope().message_id()).take(AUDITED_IDS).map(Value::Text).collect();
     let event = AuditEvent::new(action, holder.kind(), holder.name().as_bytes())
         .within(request.vhost().as_bytes())
         .with_messages(count)

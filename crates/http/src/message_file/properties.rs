@@ -30,6 +30,28 @@ fn as_read(value: Value) -> Value {
     serde_json::from_str(&value.to_string()).unwrap_or(value)
 }
 
+/// The `new` value, if it fits a type of the `old` one that JSON lacks.
+fn as_type_of<'a>(old: Field<'_>, new: Field<'a>) -> Option<Field<'a>> {
+    let decimal = |least_scale: u8, text: String| {
+        let (whole, fraction) = text.split_once('.').unwrap_or((&text, ""));
+        let scale = fraction.len().max(least_scale.into());
+        Some(Field::Decimal {
+            scale: scale.try_into().ok()?,
+            digits: format!("{whole}{fraction:0<scale$}").parse().ok()?,
+        })
+    };
+    match (old, new) {
+        (Field::Timestamp(_), Field::Integer(seconds)) => seconds.try_into().ok().map(Field::Timestamp),
+        (Field::Decimal { scale, .. }, Field::Integer(number)) => decimal(scale, number.to_string()),
+        (Field::Decimal { scale, .. }, Field::Float(number)) => decimal(scale, number.to_string()),
+        (Field::Float(_), Field::Integer(number)) => {
+            i32::try_from(number).ok().map(|it| Field::Float(it.into()))
+        }
+        (Field::Bytes(_), Field::Text(text)) => Some(Field::Bytes(text)),
+        _ => None,
+    }
+}
+
 /// The `wanted` properties, with the types of the `original` wherever the values are the same.
 pub(super) fn like(original: &[u8], mut wanted: Map<String, Value>) -> Result<Vec<u8>, Error> {
     wanted.retain(|_, value| !value.is_null());
@@ -60,6 +82,9 @@ pub(super) fn like(original: &[u8], mut wanted: Map<String, Value>) -> Result<Ve
             (Some(old), Some(narrow)) if old.type_name() == "signedint" => {
                 headers.push_narrow(header.name, narrow)
             }
+            (Some(old), _) if let Some(value) = as_type_of(old.value, header.value) => {
+                headers.push(header.name, value)
+            }
             _ => headers.push_entry(header),
         }
     }
@@ -76,7 +101,11 @@ pub(crate) fn patched(original: &[u8], mut changes: Map<String, Value>) -> Resul
     if let Some(Value::Object(changed)) = changes.get_mut(HEADERS) {
         let mut headers = wanted.get(HEADERS).and_then(Value::as_object).cloned().unwrap_or_default();
         for (name, value) in std::mem::take(changed) {
-            _ = if value.is_null() { headers.remove(&name) } else { headers.insert(name, value) };
+            if !value.is_null() {
+                headers.insert(name, value);
+            } else if headers.remove(&name).is_none() {
+                return Err(Error::bad_request(format_args!("the message has no header '{name}' to remove")));
+            }
         }
         *changed = headers;
     }
@@ -103,6 +132,22 @@ mod tests {
 
     fn patch(changes: Value) -> Result<Vec<u8>, Error> {
         patched(&typed(), serde_json::from_value(changes).unwrap())
+    }
+
+    #[test]
+    fn a_changed_header_keeps_its_type_if_the_value_fits() {
+        for (name, given, expected) in [
+            ("price", json!(13.5), Field::Decimal { scale: 2, digits: 1350 }),
+            ("price", json!(7), Field::Decimal { scale: 2, digits: 700 }),
+            ("price", json!(0.125), Field::Decimal { scale: 3, digits: 125 }),
+            ("price", json!(-1.5), Field::Float(-1.5)),
+            ("at", json!(5), Field::Timestamp(5)),
+            ("at", json!("soon"), Field::text("soon")),
+            ("raw", json!("a"), Field::Bytes(b"a")),
+        ] {
+            let changed = patch(json!({"headers": {name: given}})).unwrap();
+            assert_eq!(Wire::trusted(&changed).headers.unwrap().get(name), Some(expected));
+        }
     }
 
     #[test]

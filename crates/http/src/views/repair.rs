@@ -23,6 +23,14 @@ pub(crate) struct Outcome {
     skipped: u64,
     by_queue: BTreeMap<String, u64>,
     skipped_reasons: BTreeMap<String, u64>,
+    /// Up to 1000 of the given ids that no message has matched. It is empty unless all were looked at.
+    not_found: Vec<String>,
+    /// Those of the first 100 messages. The list of repairs has none.
+    ids: Vec<String>,
+    /// For a dry run of up to 1000 messages. With them, the real run takes no others.
+    cursors: Option<Vec<String>>,
+    /// How targets may lose the messages, as by a TTL.
+    warnings: Vec<String>,
     /// Why it has ended early, such as a full target. The rest of the messages stay.
     stopped: Option<String>,
     /// How many messages have been looked at, of about `total`.
@@ -48,6 +56,10 @@ impl Outcome {
             skipped: outcome.skipped.values().sum(),
             by_queue,
             skipped_reasons: outcome.skipped,
+            not_found: outcome.not_found,
+            ids: outcome.ids.iter().map(ToString::to_string).collect(),
+            cursors: outcome.cursors,
+            warnings: outcome.warnings,
             stopped: outcome.stopped,
             examined: outcome.examined,
             total: outcome.total,

@@ -9,7 +9,7 @@ import { notice, status } from "../../ui/layout.js";
 import { t } from "../../ui/text.js";
 
 /** The settings by which a paused queue still loses messages. */
-const LOSING = ["message-ttl", "max-length", "max-length-bytes", "expires"];
+const LOSING = ["message-ttl", "max-length", "max-length-bytes"];
 
 /** @param {Api.Queue} queue */
 export const pausedMark = ({ paused }) => paused && status("warning", t("Paused"));

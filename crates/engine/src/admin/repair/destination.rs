@@ -67,6 +67,10 @@ impl<'a> Destination<'a> {
         Ok(Self { action, caller, from, place })
     }
 
+    pub fn is_own_queue(&self) -> bool {
+        matches!(self.place, Some(Place::Queue(id)) if id == self.from)
+    }
+
     pub fn route<'m>(&self, state: &State, cx: &mut Context, kept: &Envelope<'m>) -> Routed<'m>
     where
         'a: 'm,

@@ -27,7 +27,8 @@ pub(in crate::admin) struct ExportJob {
 impl ExportJob {
     pub fn new(actor: Actor, export: Export, state: &State, cx: &Context) -> Result<Self, Error> {
         let Export { vhost, holder, selection, after, limit } = export;
-        let selector = Selector::new(selection, after.as_deref(), state, cx)?;
+        let id = Caller::of(&state.catalog, &actor, &vhost)?.holder_to_read(state, &holder)?;
+        let selector = Selector::new(selection, after.as_deref(), state, cx, id)?;
         let part = ExportPart { as_of: selector.as_of(), ..ExportPart::default() };
         Ok(Self { actor, vhost, holder, selector, limit, part, bytes: 0, examined: 0 })
     }

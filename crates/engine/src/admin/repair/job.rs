@@ -3,28 +3,18 @@
 //! A message arrives in its target and leaves its queue in one batch. A step never seals a batch, so the audit
 //! trail's entry is in the batch of the first change.
 
-use leveret_model::{
-    Envelope, Error, Message, Name, Outcome, QueueId, Repair, RepairAction, RepairOutcome, RepairStatus,
-    Requester,
-};
+use leveret_model::{Error, Name, Repair, RepairOutcome, RepairStatus, Requester};
 
-use super::destination::Destination;
-use super::outgoing::{describe_edit, edited};
 use super::pace::Pace;
 use super::report::Report;
 use super::selector::Selector;
+use super::source::{Obstacle, Source};
 use crate::admin::slice::Step;
 use crate::admin::walk::after;
-use crate::enqueue::insert::IfFull;
-use crate::enqueue::targets::waits_for_alarm;
-use crate::enqueue::{duplicates, put};
-use crate::queue::level::Position;
-use crate::queue::{Queue, removal};
 use crate::runtime::Context;
 use crate::runtime::log_event::LogEvent;
 use crate::runtime::timers::Timer;
 use crate::state::State;
-use crate::topology::caller::Caller;
 
 pub(in crate::admin) struct RepairJob {
     id: Name,
@@ -37,31 +27,11 @@ pub(in crate::admin) struct RepairJob {
     has_audited_start: bool,
 }
 
-/// Why a message has not been dealt with.
-enum Obstacle {
-    /// The index is being asked for its key.
-    Key,
-    /// It stays, for this reason.
-    Skip(String),
-    /// It stays, and so do all behind it.
-    Stop(String),
-    Refusal(Error),
-}
-
-/// What all messages of one slice share.
-struct Source<'a> {
-    repair: &'a Repair,
-    caller: Caller,
-    from: QueueId,
-    /// `None` for a deletion.
-    destination: Option<Destination<'a>>,
-    is_named: bool,
-}
-
 impl RepairJob {
     pub fn new(by: Requester, mut repair: Repair, state: &State, cx: &mut Context) -> Result<Self, Error> {
-        let selector = Selector::new(std::mem::take(&mut repair.selection), None, state, cx)?;
-        let from = Source::find(state, &by, &repair, &selector)?.from;
+        let selection = std::mem::take(&mut repair.selection);
+        let from = Source::find(state, &by, &repair, selection.names_messages())?.from;
+        let selector = Selector::new(selection, None, state, cx, from)?;
         let (id, mut report) = (cx.random.name(""), Report::default());
         (report.outcome.total, report.outcome.as_of) =
             (selector.estimate(&state.queues[from]), selector.as_of());
@@ -100,7 +70,7 @@ impl RepairJob {
             Err(ref error) => self.end(state, cx, Some(&error.reason)),
         }
         let step = step.map_err(|error| after(self.changed(), self.repair.action.words().1, error))?;
-        Ok(step.map(|()| self.report.outcome.clone()))
+        Ok(step.map(|()| self.report.answer(self.repair.is_dry_run)))
     }
 
     fn stop(&mut self, reason: String) -> Step<()> {
@@ -141,7 +111,7 @@ impl RepairJob {
 
     fn do_slice(&mut self, state: &mut State, cx: &mut Context) -> Result<Step<()>, Error> {
         let Self { by, repair, selector, pace, report, .. } = self;
-        let source = Source::find(state, by, repair, selector)?;
+        let source = Source::find(state, by, repair, selector.selection().names_messages())?;
         report.outcome.unacked = state.queues[source.from].contents().unacked().count;
         // It gives way long before publishers would have to.
         if !repair.is_dry_run
@@ -156,6 +126,7 @@ impl RepairJob {
         cx.scheduler.schedule(source.from);
         for (index, (position, message)) in found.iter().enumerate() {
             if repair.limit.is_some_and(|limit| report.affected() >= limit) {
+                report.outcome.as_of = selector.as_far_as_now();
                 return Ok(Step::Done(()));
             }
             if index > 0
@@ -187,130 +158,18 @@ impl RepairJob {
                         return Ok(Step::Wait);
                     }
                 }
+                selector.note_found(state, source.from, message);
             }
             selector.pass(*position);
             report.outcome.examined += 1;
         }
+        if step == Step::Done(()) {
+            report.outcome.not_found = selector.not_found();
+        }
         let is_at_limit = repair.limit.is_some_and(|limit| report.affected() >= limit);
+        if is_at_limit {
+            report.outcome.as_of = selector.as_far_as_now();
+        }
         Ok(if is_at_limit { Step::Done(()) } else { step })
-    }
-}
-
-impl<'a> Source<'a> {
-    /// Checks the permissions, which may have changed since the slice before.
-    fn find(state: &State, by: &Requester, repair: &'a Repair, selector: &Selector) -> Result<Self, Error> {
-        let caller = Caller::of(&state.catalog, &by.actor, &repair.vhost)?;
-        let from = match repair.action {
-            RepairAction::Copy(_) => caller.holder_to_read(state, &repair.holder)?,
-            _ => caller.holder_to_take_from(state, &repair.holder)?,
-        };
-        let destination = match repair.action {
-            RepairAction::Delete => None,
-            _ => Some(Destination::find(state, &by.actor, &repair.vhost, from, &repair.action)?),
-        };
-        Ok(Self { repair, caller, from, destination, is_named: selector.selection().names_messages() })
-    }
-
-    /// One lookup then serves the whole slice.
-    fn ask_for_keys(&self, state: &State, cx: &mut Context, message: &Message) {
-        if let Some(Ok((outgoing, mut targets))) =
-            self.destination.as_ref().map(|it| it.route(state, cx, &message.envelope()))
-        {
-            _ = duplicates::filter(state, cx, &mut targets, &outgoing.envelope());
-        }
-    }
-
-    fn apply(
-        &self,
-        state: &mut State,
-        cx: &mut Context,
-        report: &mut Report,
-        position: Position,
-        message: &Message,
-    ) -> Result<(), Obstacle> {
-        let kept = message.envelope();
-        let kept = Envelope { persistent: kept.persistent || position.id.is_stored(), ..kept };
-        let outcome = match (&self.repair.action, &self.destination) {
-            (_, None) => {
-                report.outcome.done += 1;
-                Outcome::Purged
-            }
-            (RepairAction::Copy(_), Some(destination)) => {
-                return self.send(state, cx, report, destination, None, &kept);
-            }
-            _ if state.queues[self.from].contents().is_finished_late(position.id) && !self.is_named => {
-                let verb = self.repair.action.words().0;
-                return Err(Obstacle::Skip(format!(
-                    "its consumer finished it late; name it to {verb} it all the same"
-                )));
-            }
-            (RepairAction::Edit(edit, _), Some(destination)) => {
-                let edited = edited(state, cx, &self.caller, &kept, edit).map_err(Obstacle::Refusal)?;
-                self.send(state, cx, report, destination, Some(position), &edited)?;
-                let (before, after) = describe_edit(&kept, &edited);
-                report.note_edit(before, after);
-                Outcome::Moved
-            }
-            (action, Some(destination)) => {
-                self.send(state, cx, report, destination, Some(position), &kept)?;
-                let is_dead_letter = matches!(action, RepairAction::Replay(_));
-                if is_dead_letter { Outcome::Replayed } else { Outcome::Moved }
-            }
-        };
-        if !self.repair.is_dry_run {
-            let queue = &mut state.queues[self.from];
-            removal::remove(queue, &mut cx.storage, position, kept.body.len() as u32, outcome);
-            queue.counts_mut().guarantees.replayed += u64::from(outcome == Outcome::Replayed);
-        }
-        Ok(())
-    }
-
-    /// `leaving` is where the message is, unless it stays there too.
-    fn send(
-        &self,
-        state: &mut State,
-        cx: &mut Context,
-        report: &mut Report,
-        destination: &Destination<'_>,
-        leaving: Option<Position>,
-        kept: &Envelope<'_>,
-    ) -> Result<(), Obstacle> {
-        let (mut outgoing, mut targets) = destination.route(state, cx, kept).map_err(Obstacle::Skip)?;
-        // A delayed message finds its queues only when it is due.
-        let may_reach_ledger = |queue: &Queue| queue.ledger().is_some() || queue.definition().holds_delays();
-        if targets.queues.iter().any(|&id| may_reach_ledger(&state.queues[id])) {
-            outgoing.note_repair(self.repair.action.words().0, self.repair.holder.name());
-        }
-        let (message, size) = (outgoing.envelope(), kept.body.len() as u64);
-        duplicates::filter(state, cx, &mut targets, &message).map_err(|_| Obstacle::Key)?;
-        // A message that goes to the back of its own queue is no duplicate of itself.
-        let own = targets.duplicates.extract_if(.., |(id, duplicate)| {
-            *id == self.from && leaving.is_some_and(|it| duplicate.original == it.id.sequence())
-        });
-        targets.queues.extend(own.map(|(id, _)| id));
-        if let Some(&(id, _)) = targets.duplicates.iter().find(|(_, duplicate)| duplicate.body_differs) {
-            return Err(Obstacle::Skip(format!(
-                "queue '{}' holds its key for another body",
-                state.queues[id].name()
-            )));
-        }
-        if let Some(name) = report.full_among(&state.queues, &targets, leaving.map(|_| self.from), size) {
-            // The dead letters of other queues may still go back.
-            let has_one_target = self.repair.action.target().is_some();
-            return Err((if has_one_target { Obstacle::Stop } else { Obstacle::Skip })(format!(
-                "queue '{name}' is full"
-            )));
-        }
-        let adds_messages = leaving.is_none() || waits_for_alarm(&cx.alarms, &message, targets.queues.len());
-        if let Some(reason) = cx.alarms.reason.as_ref().filter(|_| adds_messages) {
-            return Err(Obstacle::Stop(format!("the broker is {reason}")));
-        }
-        report.count_sent(&state.queues, &targets, self.repair.is_dry_run.then_some(size));
-        if !self.repair.is_dry_run {
-            duplicates::drop_all(state, cx, &targets, &message);
-            let stored = targets.any_stores(&state.queues, cx, &message);
-            put::enqueue(state, cx, &targets.queues, &message, stored, IfFull::Accept);
-        }
-        Ok(())
     }
 }

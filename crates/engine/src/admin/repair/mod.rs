@@ -11,3 +11,4 @@ mod outgoing;
 mod pace;
 mod report;
 mod selector;
+mod source;

@@ -3,15 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use leveret_model::{
-    AuditEvent, Name, QueueId, Repair, RepairOutcome, Selection, TableBuf, TargetPlace, Value,
+    AUDITED_IDS, ArrayBuf, AuditEvent, Name, QueueId, Repair, RepairOutcome, Selection, TableBuf,
+    TargetPlace, Value,
 };
 
+use crate::admin::walk::cursor;
 use crate::enqueue::targets::Targets;
+use crate::queue::Queue;
+use crate::queue::level::Position;
 use crate::queue::table::Queues;
 
 /// `x-death` is a header like any other, so its queues are not few. Further reasons share a line.
 const MAX_REASONS: usize = 100;
 const MAX_AUDITED_QUEUES: usize = 100;
+const MAX_CURSORS: u64 = 1000;
 
 #[derive(Default)]
 pub(super) struct Report {
@@ -20,6 +25,9 @@ pub(super) struct Report {
     planned: BTreeMap<QueueId, (u64, u64)>,
     /// These take no later message either, which would overtake the one that has stayed.
     full: BTreeSet<QueueId>,
+    /// Those of the first messages, for the audit trail.
+    ids: Vec<Name>,
+    positions: Vec<Position>,
     /// For an edit: what the message had, and what it has got.
     edit: Option<(TableBuf, TableBuf)>,
 }
@@ -42,7 +50,11 @@ impl Report {
         for &id in &targets.queues {
             match self.outcome.by_queue.get_mut(queues[id].name()) {
                 Some(count) => *count += 1,
-                None => _ = self.outcome.by_queue.insert(queues[id].name().clone(), 1),
+                None => {
+                    self.outcome.by_queue.insert(queues[id].name().clone(), 1);
+                    let has_room = self.outcome.warnings.len() < MAX_REASONS;
+                    self.outcome.warnings.extend(warning_about(&queues[id]).filter(|_| has_room));
+                }
             }
             if let Some(size) = planned_bytes {
                 let (messages, bytes) = self.planned.entry(id).or_default();
@@ -69,13 +81,31 @@ impl Report {
         Some(queues[id].name())
     }
 
+    /// The list of repairs does without the ids and the cursors.
+    pub fn answer(&self, is_dry_run: bool) -> RepairOutcome {
+        let has_all = is_dry_run && self.affected() <= MAX_CURSORS;
+        let cursors = has_all.then(|| self.positions.iter().copied().map(cursor).collect());
+        RepairOutcome { ids: self.ids.clone(), cursors, ..self.outcome.clone() }
+    }
+
+    /// The message has just been counted.
+    pub fn note_message(&mut self, position: Position, id: impl FnOnce() -> Option<Name>) {
+        if self.affected() <= MAX_CURSORS {
+            self.positions.push(position);
+        }
+        if self.affected() <= AUDITED_IDS as u64 {
+            self.ids.extend(id().map(|id| Name::from(&id[..id.len().min(u8::MAX.into())])));
+        }
+    }
+
     pub fn note_edit(&mut self, before: TableBuf, after: TableBuf) {
         self.edit = Some((before, after));
     }
 
     /// For a repair that goes on in later batches, so that a crash leaves none without a trace.
     pub fn event_of_start(&self, id: &Name, repair: &Repair, selection: &Selection) -> AuditEvent {
-        let details = details(id, repair, selection).with("repair", Value::text(repair.action.words().0));
+        let details =
+            self.details(id, repair, selection).with("repair", Value::text(repair.action.words().0));
         about("repair.started", repair).with_details(&details)
     }
 
@@ -85,7 +115,7 @@ impl Report {
         let queues = by_queue.iter().take(MAX_AUDITED_QUEUES);
         let queues =
             queues.fold(TableBuf::default(), |table, (name, &count)| table.with(&**name, number(count)));
-        let mut details = details(id, repair, selection);
+        let mut details = self.details(id, repair, selection);
         let counts = TableBuf::of_present([
             ("queues", (!by_queue.is_empty()).then_some(Value::Table(queues.as_table()))),
             ("duplicates", (*duplicates > 0).then_some(number(*duplicates))),
@@ -96,8 +126,27 @@ impl Report {
         let (before, after) = self.edit.clone().unzip();
         about(&format!("messages.{}", repair.action.words().1), repair)
             .with_values(before, after)
-            .with_messages(self.affected())
+            .with_messages(self.outcome.done)
             .with_details(&details)
+    }
+
+    fn details(&self, id: &Name, repair: &Repair, selection: &Selection) -> TableBuf {
+        let (target, selection) = (repair.action.target(), selection.describe(repair.limit));
+        let (queue, exchange, routing_key) = match target.map(|target| &target.place) {
+            Some(TargetPlace::Queue(name)) => (Some(name), None, None),
+            Some(TargetPlace::Exchange { name, routing_key }) => (None, Some(name), routing_key.as_ref()),
+            None => (None, None, None),
+        };
+        let texts = [
+            ("to_vhost", target.and_then(|target| target.vhost.as_ref())),
+            ("to_queue", queue),
+            ("to_exchange", exchange),
+            ("to_routing_key", routing_key),
+        ];
+        TableBuf::of_present(texts.map(|(name, text)| (name, text.map(|text| Value::text(text)))))
+            .with("selection", Value::Table(selection.as_table()))
+            .with("ids", self.ids.iter().map(|id| Value::Text(id)).collect::<ArrayBuf>().as_value())
+            .with("repair_id", Value::Text(id))
     }
 }
 
@@ -105,20 +154,13 @@ fn about(action: &str, Repair { vhost, holder, .. }: &Repair) -> AuditEvent {
     AuditEvent::new(action, holder.kind(), holder.name().as_bytes()).within(vhost.as_bytes())
 }
 
-fn details(id: &Name, repair: &Repair, selection: &Selection) -> TableBuf {
-    let (target, selection) = (repair.action.target(), selection.describe());
-    let (queue, exchange, routing_key) = match target.map(|target| &target.place) {
-        Some(TargetPlace::Queue(name)) => (Some(name), None, None),
-        Some(TargetPlace::Exchange { name, routing_key }) => (None, Some(name), routing_key.as_ref()),
-        None => (None, None, None),
-    };
-    let texts = [
-        ("to_vhost", target.and_then(|target| target.vhost.as_ref())),
-        ("to_queue", queue),
-        ("to_exchange", exchange),
-        ("to_routing_key", routing_key),
-    ];
-    TableBuf::of_present(texts.map(|(name, text)| (name, text.map(|text| Value::text(text)))))
-        .with("selection", Value::Table(selection.as_table()))
-        .with("repair_id", Value::Text(id))
+/// How a target may lose what it has been given.
+fn warning_about(target: &Queue) -> Option<String> {
+    let (name, rules) = (target.name(), target.rules());
+    match rules.message_ttl_ms.filter(|_| rules.dead_letters.is_none()) {
+        Some(ttl_ms) => Some(format!("queue '{name}' drops a message after {ttl_ms} ms")),
+        None => {
+            target.is_temporary().then(|| format!("queue '{name}' is temporary, and its messages go with it"))
+        }
+    }
 }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use leveret_model::{
-    AsOf, DeathReason, Error, Message, MessageId, MessageState, QueueId, Selection, Set, Undelivered,
+    AsOf, DeathReason, Error, Map, Message, MessageId, MessageState, QueueId, Selection, Undelivered,
     UndeliveredReason, Value,
 };
 
@@ -16,9 +16,14 @@ use crate::runtime::Context;
 use crate::runtime::scheduler::SLICE;
 use crate::state::State;
 
+const MAX_NOT_FOUND: usize = 1000;
+
 pub(super) struct Selector {
     selection: Selection,
-    ids: Option<Set<Vec<u8>>>,
+    /// Each with whether a message has matched it.
+    ids: Option<Map<Vec<u8>, bool>>,
+    /// Priorities never change the order within a group, so a queue with groups is gone through by age alone.
+    is_by_age: bool,
     /// Those of the cursors, in the queue's order.
     positions: Option<Vec<Position>>,
     /// Later arrivals are left alone, or a message that fails again could go round for ever.
@@ -27,8 +32,8 @@ pub(super) struct Selector {
     last: Option<Position>,
 }
 
-fn rank(position: Position) -> (Reverse<u8>, MessageId) {
-    (Reverse(position.level), position.id)
+fn rank(position: Position, is_by_age: bool) -> (Reverse<u8>, MessageId) {
+    (Reverse(if is_by_age { 0 } else { position.level }), position.id)
 }
 
 fn check_reason(reason: &str) -> Result<(), Error> {
@@ -49,7 +54,9 @@ impl Selector {
         after: Option<&str>,
         state: &State,
         cx: &Context,
+        queue: QueueId,
     ) -> Result<Self, Error> {
+        let is_by_age = state.queues[queue].groups().is_some();
         if selection.state == Some(MessageState::Unacked) {
             return Err(Error::invalid("an unacked message belongs to its consumer, and cannot be chosen"));
         }
@@ -58,13 +65,14 @@ impl Selector {
             |cursors: &Vec<String>| cursors.iter().map(|it| parse_cursor(it)).collect::<Result<Vec<_>, _>>();
         let mut positions = selection.cursors.as_ref().map(parse).transpose()?;
         if let Some(positions) = &mut positions {
-            positions.sort_unstable_by_key(|&position| rank(position));
+            positions.sort_unstable_by_key(|&position| rank(position, is_by_age));
             positions.dedup();
         }
-        let now = AsOf { sequence: state.queues.last_sequence(), time: cx.now };
+        let now = AsOf { sequence: state.queues.last_sequence(), time: cx.now, through: None };
         let as_of = selection.as_of.map_or(now, |it| AsOf { sequence: it.sequence.min(now.sequence), ..it });
-        let ids = selection.ids.as_ref().map(|ids| ids.iter().map(|id| id.as_bytes().into()).collect());
-        Ok(Self { selection, ids, positions, as_of, last: after.map(parse_cursor).transpose()? })
+        let ids =
+            selection.ids.as_ref().map(|ids| ids.iter().map(|id| (id.as_bytes().into(), false)).collect());
+        Ok(Self { selection, ids, is_by_age, positions, as_of, last: after.map(parse_cursor).transpose()? })
     }
 
     pub fn selection(&self) -> &Selection {
@@ -75,8 +83,17 @@ impl Selector {
         self.as_of
     }
 
+    /// As `as_of`, for a later run that is to go no further than this one has.
+    pub fn as_far_as_now(&self) -> AsOf {
+        AsOf { through: self.last.map(|it| (it.level, it.id)), ..self.as_of }
+    }
+
     pub fn last(&self) -> Option<Position> {
         self.last
+    }
+
+    fn rank(&self, position: Position) -> (Reverse<u8>, MessageId) {
+        rank(position, self.is_by_age)
     }
 
     fn states(&self) -> impl Iterator<Item = MessageState> {
@@ -94,9 +111,10 @@ impl Selector {
 
     /// The next slice of messages to look at, as far as they are in memory. `Done` means that there are no more.
     pub fn next_slice(&self, queue: &mut Queue, cx: &mut Context) -> (Vec<(Position, Message)>, Step<()>) {
-        let positions = match &self.positions {
+        let mut positions: Vec<_> = match &self.positions {
             Some(chosen) => {
-                let done = chosen.partition_point(|&it| self.last.is_some_and(|last| rank(it) <= rank(last)));
+                let done = chosen
+                    .partition_point(|&it| self.last.is_some_and(|last| self.rank(it) <= self.rank(last)));
                 let is_there = |it: &Position| {
                     it.id.sequence() <= self.as_of.sequence
                         && self.states().any(|state| queue.contents().locate(it.id) == Some((*it, state)))
@@ -105,6 +123,9 @@ impl Selector {
             }
             None => self.next_positions(queue),
         };
+        if let Some((level, id)) = self.as_of.through {
+            positions.retain(|&it| self.rank(it) <= self.rank(Position { id, level }));
+        }
         visit(queue, cx, &positions, SLICE)
     }
 
@@ -115,11 +136,13 @@ impl Selector {
             .contents()
             .levels()
             .iter()
-            .filter(|it| self.last.is_none_or(|last| it.priority <= last.level))
+            .filter(|it| self.is_by_age || self.last.is_none_or(|last| it.priority <= last.level))
         {
-            let last = self.last.filter(|last| last.level == level.priority);
-            let (first, wanted) =
-                (last.map_or(0, |it| it.id.0.saturating_add(1)), SLICE + 1 - positions.len());
+            let last = self.last.filter(|last| self.is_by_age || last.level == level.priority);
+            let (first, wanted) = (
+                last.map_or(0, |it| it.id.0.saturating_add(1)),
+                SLICE + 1 - if self.is_by_age { 0 } else { positions.len() },
+            );
             for state in self.states() {
                 let ids = level
                     .set(state)
@@ -127,7 +150,7 @@ impl Selector {
                     .take_while(|id| id.sequence() <= self.as_of.sequence);
                 positions.extend(ids.take(wanted).map(|id| Position { id, level: level.priority }));
             }
-            positions.sort_by_key(|&position| rank(position));
+            positions.sort_by_key(|&position| self.rank(position));
             positions.truncate(SLICE + 1);
         }
         positions
@@ -138,13 +161,32 @@ impl Selector {
         self.last = Some(position);
     }
 
+    pub fn note_found(&mut self, state: &State, queue: QueueId, message: &Message) {
+        if let Some(ids) = &mut self.ids {
+            let envelope = message.envelope();
+            let in_ledger = id_in(state, queue, &envelope);
+            for id in envelope.message_id().into_iter().chain(in_ledger.as_deref()) {
+                ids.get_mut(id).into_iter().for_each(|is_found| *is_found = true);
+            }
+        }
+    }
+
+    /// The first of the ids that no message has matched so far. None is missed where a limit has hidden messages.
+    pub fn not_found(&self) -> Vec<String> {
+        if self.as_of.through.is_some() {
+            return Vec::new();
+        }
+        let is_missing = |id: &&String| self.ids.as_ref().is_some_and(|ids| !ids[id.as_bytes()]);
+        self.selection.ids.iter().flatten().filter(is_missing).take(MAX_NOT_FOUND).cloned().collect()
+    }
+
     pub fn matches(&self, state: &State, queue: QueueId, message: &Message) -> bool {
         let (Selection { headers, reason, older_than_ms, newer_than_ms, .. }, envelope) =
             (&self.selection, message.envelope());
         let age_ms = self.as_of.time.0.saturating_sub(message.arrival().0);
-        let is_named = |ids: &Set<Vec<u8>>| {
-            envelope.message_id().is_some_and(|id| ids.contains(id))
-                || id_in(state, queue, &envelope).is_some_and(|id| ids.contains(&*id))
+        let is_named = |ids: &Map<Vec<u8>, bool>| {
+            envelope.message_id().is_some_and(|id| ids.contains_key(id))
+                || id_in(state, queue, &envelope).is_some_and(|id| ids.contains_key(&*id))
         };
         let has_reason = |reason: &String| {
             death::latest_death(&envelope).is_some_and(|it| it.get("reason") == Some(Value::text(reason)))

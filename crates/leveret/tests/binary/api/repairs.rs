@@ -39,6 +39,7 @@ fn a_request_that_could_mean_more_than_its_sender_thinks_is_refused() {
         ("move", json!({"all": true, "to": {"queue": "typo"}}), "the target does not exist"),
         ("move", json!({"all": true, "to": {"queue": "to", "exchange": "amq.direct"}}), "either a queue"),
         ("move", json!({"all": true, "to": to, "rate": 0}), "rate"),
+        ("edit", json!({"id": "a", "properties": {"headers": {"typo": null}}}), "no header 'typo'"),
         ("edit", json!({"id": "a", "properties": {"expiration": "soon"}}), "expiration"),
         ("edit", json!({"id": "a", "properties": {"headers": {"x-receipt-to": "to"}}}), "cannot be edited"),
     ] {
@@ -62,7 +63,8 @@ fn the_commands_say_what_they_have_done() {
     );
     assert_eq!(run("copy from --to to --id b").succeeds(), "Copied 1 message from \"from\"\n  1  to to\n");
     run("move from --to to --header tenant=1").succeeds();
-    run("delete from --id gone").fails(1, "no message in \"from\" has the id \"gone\"");
+    run("delete from --id gone").fails(1, "no ready or waiting message in \"from\" matches the id \"gone\"");
+    run("delete from --id b --id typo --dry-run").fails(1, "matches the id \"typo\"");
     assert_eq!(run("delete from --newer-than 1h").succeeds(), "Deleted 1 message from \"from\"\n");
     run("edit to --id b --body mended --set-header tenant:=3 --set content_type=text/plain").succeeds();
     assert_eq!((ids(&api, "from"), ids(&api, "to")), (json!([]), json!(["a", "c", "b"])));

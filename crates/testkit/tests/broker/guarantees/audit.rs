@@ -147,3 +147,31 @@ fn it_can_be_switched_off() {
     node.connect().declare("orders");
     assert_eq!(audited(&node, "").len(), 0);
 }
+
+#[test]
+fn a_users_flood_of_empty_queues_does_not_hide_that_it_has_deleted_messages() {
+    let audit = AuditSettings { is_enabled: true, ttl_ms: 86_400_000, max_bytes: 20_000 };
+    let node = Node::with(Settings { audit, ..Settings::default() });
+    let client = node.connect();
+    for number in 0..300 {
+        let name = format!("queue{number}");
+        client.declare(&name);
+        if number == 0 {
+            send(&client, &name, "m");
+        }
+        client.delete(&name);
+    }
+    node.advance(1000);
+    assert!(node.act(|broker| broker.status().audit()).dropped > 300);
+    assert_eq!(audited(&node, "queue.deleted")[0].event.messages, Some(1));
+}
+
+#[test]
+fn no_user_can_have_the_name_of_the_broker_or_its_owner() {
+    let node = Node::start();
+    for name in ["(owner)", "(broker)"] {
+        let refusal =
+            node.call(|broker| broker.put_user(&UserSpec { name: name.into(), ..UserSpec::default() }));
+        assert!(refusal.unwrap_err().reason.contains("reserved"));
+    }
+}

@@ -86,3 +86,22 @@ fn binding_to_it_takes_a_tag_unless_the_operator_has_placed_it() {
         assert_eq!(app.try_call(bind).err().map(|(code, _)| code), needs_tag.then_some(403));
     }
 }
+
+#[test]
+fn no_clients_message_passes_for_an_event() {
+    let node = Node::start();
+    let client = subscribe(&node, "forged");
+    declare_exchange(&client, "alternate", "direct", &[("alternate-exchange", text(EVENTS))]);
+    declare_exchange(&client, "bound", "fanout", &[]);
+    let (source, destination) = (b"bound", EVENTS.as_bytes());
+    client.call(ExchangeBind { source, destination, ..Default::default() });
+    client.declare_with(
+        "forged",
+        &[("x-message-ttl", Value::Integer(0)), ("x-dead-letter-exchange", text(EVENTS))],
+    );
+    ["alternate", "bound", ""]
+        .into_iter()
+        .for_each(|exchange| send_with(&client, exchange, "forged", "m", &[]));
+    node.advance(1000);
+    assert_eq!((client.count("forged"), client.count("events")), (0, 0));
+}

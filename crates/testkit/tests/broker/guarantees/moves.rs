@@ -225,3 +225,118 @@ fn an_alarm_stops_a_copy_and_not_a_move() {
     assert_eq!((copy.done, copy.stopped.as_deref()), (0, Some("the broker is low on disk")));
     assert_eq!(run_repair(&node, moving("from", "to")).done, 1);
 }
+
+const GROUPED: [(&str, Value<'_>); 2] =
+    [("x-group-by", Value::Text(b"routing-key")), ("x-delayed-retry-intervals", Value::Text(b"1h,2h"))];
+
+#[test]
+fn the_first_of_a_group_is_retried_in_its_place_and_none_goes_behind_the_others() {
+    let (node, client) = start(&[]);
+    client.declare_with("work", &GROUPED);
+    send_numbered(&client, "work", 3);
+    client.requeue(client.get("work").unwrap().tag());
+    let outcome = run_repair(&node, moving("work", "work"));
+    assert_eq!(outcome.done, 1);
+    assert_eq!(Vec::from_iter(outcome.skipped), [("it would lose its place in its group".into(), 2)]);
+    node.power_cut();
+    assert_eq!(bodies(&node, "work"), ["m0", "m1", "m2"]);
+
+    let client = node.connect();
+    client.requeue(client.get("work").unwrap().tag());
+    node.advance(3_600_000);
+    assert!(client.get("work").is_none());
+    node.advance(3_600_000);
+    assert_eq!(client.drain("work"), ["m0", "m1", "m2"]);
+}
+
+#[test]
+fn a_group_moves_in_its_order_whatever_its_priorities() {
+    let (node, client) = start(&[]);
+    client.declare_with("work", &[GROUPED[0], ("x-max-priority", Value::Integer(3))]);
+    let sent: Vec<_> = (0..1500).map(|number| number.to_string()).collect();
+    for (number, body) in sent.iter().enumerate() {
+        client.publish_all(
+            "",
+            "work",
+            Properties { priority: Some(number as u8 % 4), ..*PERSISTENT },
+            [body],
+        );
+    }
+    run_repair(&node, moving("work", "to"));
+    assert_eq!(client.drain("to"), sent);
+}
+
+#[test]
+fn a_message_stays_rather_than_expire_at_once_and_a_risky_target_is_named() {
+    for (target, done, said) in [
+        (("x-message-ttl", 0), 0, "it would expire at once in queue 'to'"),
+        (("x-message-ttl", 500), 1, "queue 'to' drops a message after 500 ms"),
+        (("x-expires", 500), 1, "queue 'to' is temporary, and its messages go with it"),
+    ] {
+        let (node, client) = start(&[(target.0, Value::Integer(target.1))]);
+        send(&client, "from", "m");
+        let outcome = run_repair(&node, moving("from", "to"));
+        assert_eq!((outcome.done, bodies(&node, "from").len() as u64), (done, 1 - done));
+        assert_eq!(Vec::from_iter(outcome.skipped.into_keys().chain(outcome.warnings)), [said]);
+    }
+}
+
+#[test]
+fn an_edit_is_never_dropped_as_a_duplicate() {
+    let (node, client) = start(&DEDUPLICATED);
+    ["from", "to"].into_iter().for_each(|queue| send(&client, queue, "m"));
+    let properties = Properties { message_id: Some(b"m"), priority: Some(1), ..*PERSISTENT }.encode();
+    let edit = RepairAction::Edit(Edit { properties, body: None }, Some(Target::queue("to")));
+    let outcome = run_repair(&node, Repair::new("/", "from", edit));
+    assert_eq!((outcome.duplicates, outcome.skipped.len(), client.count("from")), (0, 1, 1));
+}
+
+#[test]
+fn the_answer_names_the_ids_that_it_has_not_found_and_the_trail_those_that_it_has() {
+    let (node, client) = start(&DEDUPLICATED);
+    send_numbered(&client, "from", 4);
+    send(&client, "to", "m1");
+    let mut repair = moving("from", "to");
+    repair.selection.ids = Some(["m1", "typo", "m0"].map(String::from).into());
+    assert_eq!(run_repair(&node, repair).not_found, ["typo"]);
+    run_repair(&node, Repair { limit: Some(1), ..Repair::new("/", "from", RepairAction::Delete) });
+    let [moved, deleted] =
+        ["moved", "deleted"].map(|it| audited(&node, &format!("messages.{it}")).remove(0).event);
+    for (event, ids, limit) in
+        [(&moved, &[b"m0", b"m1"][..], None), (&deleted, &[b"m2"], Some(Value::Integer(1)))]
+    {
+        let details = event.details.table();
+        assert_eq!(details.get("ids").unwrap().as_array().unwrap().texts().collect::<Vec<_>>(), ids);
+        assert_eq!(details.get("selection").unwrap().as_table().unwrap().get("limit"), limit);
+        assert_eq!(event.messages, Some(1));
+    }
+}
+
+#[test]
+fn a_real_run_takes_no_message_in_the_place_of_one_that_its_dry_run_has_counted() {
+    for uses_cursors in [true, false] {
+        let (node, client) = start(&[]);
+        send_numbered(&client, "from", 5);
+        let mut repair = Repair { limit: Some(2), ..moving("from", "to") };
+        let plan = run_repair(&node, Repair { is_dry_run: true, ..repair.clone() });
+        assert_eq!(plan.ids, ["m0".into(), "m1".into()]);
+        client.ack(client.get("from").unwrap().tag());
+        match uses_cursors {
+            true => repair.selection.cursors = plan.cursors,
+            false => repair.selection.as_of = Some(plan.as_of.to_string().parse().unwrap()),
+        }
+        run_repair(&node, repair);
+        assert_eq!(client.drain("to"), ["m1"]);
+    }
+}
+
+#[test]
+fn a_message_stays_rather_than_be_dropped_or_go_where_the_request_does_not_allow() {
+    let (node, client) = start(&DEDUPLICATED);
+    send_numbered(&client, "from", 3);
+    send_numbered(&client, "to", 2);
+    let only_to = Some(["other".into()].into());
+    let outcome = run_repair(&node, Repair { max_duplicates: Some(1), only_to, ..moving("from", "to") });
+    assert_eq!((outcome.done, outcome.duplicates, outcome.skipped.len()), (0, 1, 2));
+    assert_eq!(client.drain("from"), ["m1", "m2"]);
+}

@@ -94,3 +94,21 @@ fn a_client_may_declare_a_queue_with_its_old_arguments_or_with_those_of_an_overr
     assert!(!accepts(&[(length, number(7)), intervals]));
     assert!(!accepts(&[intervals]));
 }
+
+#[test]
+fn a_paused_queue_expires_only_after_it_is_resumed() {
+    let node = Node::start();
+    let client = node.connect();
+    client.declare_with("work", &[("x-expires", Value::Integer(1000))]);
+    send(&client, "work", "m");
+    set_paused(&node, true);
+    node.advance(5000);
+    node.restart();
+    node.advance(5000);
+    set_paused(&node, false);
+    node.advance(999);
+    assert_eq!(peek_ready(&node, "work").len(), 1);
+    node.advance(1);
+    let command = Command::SetPaused { vhost: "/".into(), queue: "work".into(), is_paused: true };
+    assert_eq!(node.execute::<()>(Actor::Operator, command).unwrap_err().kind, ErrorKind::NotFound);
+}

@@ -115,7 +115,11 @@ fn choose(history: &mut History, action: RepairAction) -> (&'static str, Repair,
         (history.random.choice(WORK_QUEUES).unwrap(), format!("g{}", history.random.u8(0..3)));
     let is_chosen =
         |stay: &&Stay| stay.state != State::Unacked && stay.message.group.as_ref() == Some(&group);
-    let chosen = history.reference.queues[name].in_order().filter(is_chosen).cloned().collect();
+    let queue = &history.reference.queues[name];
+    let mut chosen: Vec<_> = queue.in_order().filter(is_chosen).cloned().collect();
+    if queue.rules.group_by.is_some() {
+        chosen.sort_by_key(|stay| stay.serial);
+    }
     let mut repair = Repair::new("/", name, action);
     repair.selection.headers.push(("group".into(), group));
     (name, repair, chosen)
