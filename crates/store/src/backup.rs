@@ -66,8 +66,9 @@ pub fn back_up(
     // Each file is let go once it is copied, which frees its space if the broker has deleted it meanwhile.
     for (name, pinned) in files {
         target.write(name, Access::Buffered, |file| copy(&pinned, &file, &mut meter))?;
-        // A missing table is skipped, since it can be rebuilt.
+        // A missing table is skipped, since it can be rebuilt. That of a cut segment has bodies that the copy lacks.
         if matches!(name, Name::Journal(_) | Name::Packed(..))
+            && pinned.used_bytes == pinned.size
             && let Some(table) = table_file::read(&source, name.sequence())?
         {
             target.write(Name::Table(name.sequence()), Access::Buffered, |file| {

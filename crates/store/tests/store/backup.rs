@@ -60,6 +60,23 @@ fn a_backup_keeps_its_moment_although_every_file_is_replaced_meanwhile() {
 }
 
 #[test]
+fn a_backup_takes_no_table_of_a_segment_that_has_grown_since_its_moment() {
+    let (_parent, place) = real();
+    let (mut opened, backup) = (place.open(), beside(&place, "backup"));
+    opened.fill(0..10, 100);
+    let mut end_key = 10;
+    let mut meanwhile = |_, _| {
+        opened.fill(end_key..end_key + 2000, 100);
+        end_key += 2000;
+        // Nothing is known to be dead, so the segment is not compacted.
+        opened.tidy(&RoaringTreemap::new(), 0);
+    };
+    copy(&place, &backup, &mut meanwhile).unwrap();
+    assert_eq!(backup.inspect().findings.corruptions, []);
+    backup.open().expect_bodies(SegmentSet::Journal, 0..10, 100);
+}
+
+#[test]
 fn a_backup_beside_a_busy_writer_has_all_that_was_synced_before_it() {
     let (_parent, place) = real();
     let mut opened = place.open();
