@@ -168,19 +168,20 @@ a   2026-01-02 10:00:00  2026-01-02 11:00:00  k            4 B   \u{1b}[2J
 
 #[test]
 fn replay_fails_if_it_skips_or_finds_nothing() {
-    let tally = |replayed, skipped| {
+    let tally = |replayed, skipped, not_found: &[&str]| {
         [ok(
             &json!({"dry_run": true, "messages": replayed, "unacked": 0, "as_of": "1-2", "duplicates": 0, "skipped": skipped,
-                    "by_queue": {"q": replayed}, "skipped_reasons": {"its queue is gone": skipped}}),
+                    "by_queue": {"q": replayed}, "skipped_reasons": {"its queue is gone": skipped},
+                    "not_found": not_found, "warnings": []}),
         )]
     };
-    let partly = run("replay q.dead --id a --limit 9 --dry-run", "", &tally(2, 1));
+    let partly = run("replay q.dead --id a --limit 9 --dry-run", "", &tally(2, 1, &[]));
     assert_eq!(
         partly.requests,
         [r#"POST /api/queues/%2F/q%2Edead/replay {"dry_run":true,"ids":["a"],"limit":9}"#]
     );
     assert!(partly.out.contains("  2  to q\nWould skip 1 message\n  1  its queue is gone\n"));
-    let codes = [("replay d", 0), ("replay d --id a", 0), ("replay d --id a", 1)]
-        .map(|(words, replayed)| run(words, "", &tally(replayed, 0)).code);
+    let codes = [("replay d", 0, &[][..]), ("replay d --id a", 0, &["a"]), ("replay d --id a", 1, &[])]
+        .map(|(words, replayed, not_found)| run(words, "", &tally(replayed, 0, not_found)).code);
     assert_eq!((partly.code, codes), (1, [0, 1, 0]));
 }

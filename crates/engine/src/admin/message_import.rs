@@ -9,6 +9,7 @@ use leveret_model::{
     QueueId, QueueType, RepairOutcome, Role,
 };
 
+use super::repair::warning_about;
 use super::slice::Step;
 use super::walk::walk;
 use crate::catalog::SYSTEM_VHOST;
@@ -132,7 +133,8 @@ impl Release {
                 staged.count
             )));
         }
-        let mut outcome = RepairOutcome { total: staged.count, ..RepairOutcome::default() };
+        let warnings = warning_about(queue).into_iter().collect();
+        let mut outcome = RepairOutcome { total: staged.count, warnings, ..RepairOutcome::default() };
         if is_dry_run {
             outcome.done = staged.count;
             abandon(state, cx, staging);

@@ -1,7 +1,7 @@
 //! Moving, copying, deleting, editing, replaying and exporting chosen messages.
 //!
 //! `selector` finds the messages, `outgoing` rewrites each for its way, `destination` and `failed_in` find its
-//! queues, and `job` puts these together.
+//! queues, `source` sends it, and `job` goes through the slices.
 
 mod destination;
 pub(super) mod export;
@@ -12,3 +12,5 @@ mod pace;
 mod report;
 mod selector;
 mod source;
+
+pub(super) use report::warning_about;

@@ -155,7 +155,7 @@ fn about(action: &str, Repair { vhost, holder, .. }: &Repair) -> AuditEvent {
 }
 
 /// How a target may lose what it has been given.
-fn warning_about(target: &Queue) -> Option<String> {
+pub(in crate::admin) fn warning_about(target: &Queue) -> Option<String> {
     let (name, rules) = (target.name(), target.rules());
     match rules.message_ttl_ms.filter(|_| rules.dead_letters.is_none()) {
         Some(ttl_ms) => Some(format!("queue '{name}' drops a message after {ttl_ms} ms")),
