@@ -290,6 +290,10 @@ declare namespace Api {
     total: number;
     unacked: number;
     as_of: string;
+    /** Of the messages that a dry run has counted, unless they are too many. */
+    cursors: string[] | null;
+    /** Of the first of them. */
+    ids: string[];
   }
 
   interface Repair extends RepairOutcome, Place {

@@ -20,6 +20,11 @@ export class Refusal extends Mistake {
     this.kind = error;
     this.reason = reason;
   }
+
+  /** The answer is lost, so a change may have been made all the same. 502 and 504 are a proxy's. */
+  get isUncertain() {
+    return [0, 502, 504].includes(this.status) || this.reason.startsWith("the cluster's leader has changed");
+  }
 }
 
 /** The session's token, and what to do when the broker no longer knows it. */

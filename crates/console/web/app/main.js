@@ -2,7 +2,7 @@
 
 import { loginView } from "../pages/login.js";
 import { hasUnsavedMessages } from "../parts/taken.js";
-import { closeDialog, dialogView } from "../ui/dialog.js";
+import { closeDialog, dialogView, resumeDialog, suspendDialog } from "../ui/dialog.js";
 import { render } from "../ui/dom.js";
 import { language, t } from "../ui/text.js";
 import { toastView } from "../ui/toast.js";
@@ -32,6 +32,7 @@ function follow() {
   openPath = path;
   closeDialog();
   open(pageAt(path));
+  resumeDialog(session.user.name);
   if (isFirst) return;
   scrollTo(0, 0);
   document.querySelector("main")?.focus({ preventScroll: true });
@@ -45,9 +46,9 @@ function renew() {
 
 credentials.onEnded = () => {
   if (!session.user) return;
+  suspendDialog(session.user.name);
   Object.assign(session, { user: undefined, hasEnded: true });
   openPath = undefined;
-  closeDialog();
   open(undefined);
 };
 

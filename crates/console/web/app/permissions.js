@@ -28,8 +28,16 @@ export function lacks(right, object) {
 /** Publishing straight to a queue, and replaying, go through the default exchange. @param {string} vhost */
 export const defaultExchange = (vhost) => ({ vhost, name: "" });
 
+/** The usual patterns that match no name. */
+const NOTHING = /^(\^(\(\))?\$)?$/;
+
+/** The virtual hosts in which the user has that right for some name. @param {Right} right */
+export function vhostsWith(right) {
+  return session.vhosts.filter((vhost) => !NOTHING.test(session.permissions.get(vhost)?.[right] ?? ""));
+}
+
 /** The virtual hosts in which the user may add queues and exchanges. */
-export const vhostsToDeclareIn = () => session.vhosts.filter((vhost) => session.permissions.get(vhost)?.configure);
+export const vhostsToDeclareIn = () => vhostsWith("configure");
 
 /** The virtual hosts in which the user may change policies. */
 export function vhostsToGovern() {

@@ -2,6 +2,7 @@
 // which clients depend on. One that is not listed here is shown as it is.
 
 import { QUEUE_SETTINGS, SETTINGS } from "../parts/catalogue.js";
+import { exactDuration } from "../ui/format.js";
 import { t } from "../ui/text.js";
 
 /** @typedef {{ text: string } & import("../ui/mistake.js").Place} Explanation */
@@ -28,6 +29,19 @@ function ofSetting(name, complaint) {
     return { text: t("{field} cannot be shorter than “{other}”.", about("delayed-retry-min")), ...place };
   }
   return { text: t("{field} takes {what}.", { field, what: setting.takes ?? setting.kind.takes }), ...place };
+}
+
+/** Why a line of a file of messages is refused. @param {string} cause */
+function ofLine(cause) {
+  const [, kind, name] = cause.match(/(unknown|missing) field `(.*?)`/s) ?? [];
+  if (kind === "unknown") return t("A message has no field “{name}”.", { name });
+  if (kind === "missing") return t("It lacks the field “{name}”.", { name });
+  if (cause.startsWith("not valid JSON")) return t("It is not valid JSON.");
+  if (cause.startsWith("the text is not valid UTF")) return t("It is not text in UTF-8 or UTF-16.");
+  if (cause.startsWith("payload is not base64")) return t("Its payload is not Base64.");
+  if (cause.includes("no list")) return t("Each line must be one JSON object, with no list around them.");
+  const [, field, given] = cause.match(/^(?:properties: )?([\w.]+) must be .*?, not (.*)$/s) ?? [];
+  return field ? t("The field “{field}” cannot be {given}.", { field, given }) : cause;
 }
 
 /** The first that matches, and gives an explanation, counts. @type {[RegExp, (...parts: string[]) => Explanation | undefined][]} */
@@ -146,6 +160,11 @@ const REASONS = [
   ],
 
   // Accounts
+  [/^the session has ended/, () => ({ text: t("Your session has ended.") })],
+  [
+    /^the name '(.*)' is reserved for the audit trail$/s,
+    (name) => ({ text: t("The name “{name}” is reserved for the audit trail.", { name }), fields: ["name"] }),
+  ],
   [/^Not (\w+) user$/, (tag) => ({ text: t("You need the tag {tag}.", { tag }) })],
   [
     /^(configure|write|read) access to (?:queue|exchange) '(.*)' in vhost '.*' refused for user '.*'$/s,
@@ -211,7 +230,10 @@ const REASONS = [
   [/^address must be an IP/, () => ({ text: t("This takes an IP address, without a port."), fields: ["address"] })],
   [
     /^line (\d+): (.*)$/s,
-    (line, cause) => ({ text: t("Line {line} cannot be imported: {cause}", { line, cause }), fields: ["file"] }),
+    (line, cause) => ({
+      text: t("Line {line} cannot be imported: {cause}", { line, cause: ofLine(cause) }),
+      fields: ["file"],
+    }),
   ],
 
   // Repairs
@@ -228,6 +250,10 @@ const REASONS = [
     /^the header (.*) cannot be edited$/s,
     (name) => ({ text: t("The header {name} cannot be edited.", { name }), value: name }),
   ],
+  [
+    /^the message has no header '(.*)' to remove$/s,
+    (name) => ({ text: t("The message has no header “{name}” to remove.", { name }) }),
+  ],
   [/^queue '.*' does not hold the key '/s, () => ({ text: t("The queue does not hold this key."), fields: ["key"] })],
   [
     /^queue '.*' still has the message with the key '/s,
@@ -237,7 +263,38 @@ const REASONS = [
     }),
   ],
 
+  // How a repair's target may lose what it gets
+  [
+    /^queue '(.*)' drops a message after (\d+) ms$/s,
+    (name, ms) => ({
+      text: t("The queue “{name}” drops a message after {time}.", { name, time: exactDuration(Number(ms)) }),
+    }),
+  ],
+  [
+    /^queue '(.*)' is temporary, and its messages go with it$/s,
+    (name) => ({ text: t("The queue “{name}” is temporary, and its messages go with it.", { name }) }),
+  ],
+
   // Why a repair leaves a message, or stops
+  [
+    /^it would expire at once in queue '(.*)'$/s,
+    (name) => ({ text: t("it would expire at once in queue '{name}'", { name }) }),
+  ],
+  [/^it would lose its place in its group$/, () => ({ text: t("it would lose its place in its group") })],
+  [
+    /^queue '(.*)' holds its key, and would drop it as a duplicate$/s,
+    (name) => ({
+      text: t("queue '{name}' would drop it as a duplicate; use “Forget a key” on that queue first", { name }),
+    }),
+  ],
+  [
+    /^queue '(.*)' would drop it as a duplicate, which the request does not allow$/s,
+    (name) => ({ text: t("queue '{name}' would drop it as a duplicate, which the preview did not show", { name }) }),
+  ],
+  [
+    /^it would go to queue '(.*)', which the request does not allow$/s,
+    (name) => ({ text: t("it would go to queue '{name}', which the preview did not show", { name }) }),
+  ],
   [/^it has no x-death header$/, () => ({ text: t("nothing says where it has failed") })],
   [/^its consumer finished it late/, () => ({ text: t("it was finished late; choose it to send it all the same") })],
   [/^it is in the queue that it died in$/, () => ({ text: t("it is in the queue that it died in") })],
@@ -275,4 +332,12 @@ export function explain(reason) {
     if (explanation) return explanation;
   }
   return { text: reason };
+}
+
+/** The explanation as a part of another sentence. A name at its start keeps its capital. @param {string} reason */
+export function clause(reason) {
+  const { text } = explain(reason);
+  return text
+    .replace(/[.。]$/, "")
+    .replace(/^[A-Z][a-z]*/, (word) => (reason.includes(word) ? word : word.toLowerCase()));
 }

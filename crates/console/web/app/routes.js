@@ -70,7 +70,7 @@ const ROUTES = {
   "users/*": userPage,
   vhosts: needing("administrator", vhostsPage),
   "vhosts/*": vhostPage,
-  webhooks: webhooksPage,
+  webhooks: needing("administrator", webhooksPage),
   definitions: needing("administrator", definitionsPage),
   audit: auditPage,
   nodes: nodePage,

@@ -4,7 +4,16 @@ import { get, remove } from "../app/api.js";
 import { page } from "../app/live.js";
 import { has, scoped, session } from "../app/session.js";
 import { placeLink, vhostColumn } from "../parts/links.js";
-import { detailsView, progressView, stopSentence, summary, VERBS } from "../parts/repairs/outcome.js";
+import {
+  affected,
+  detailsView,
+  progressView,
+  shortfallSentence,
+  stopSentence,
+  summary,
+  VERBS,
+} from "../parts/repairs/outcome.js";
+import { plannedCounts } from "../parts/repairs/watch.js";
 import { liveStatus } from "../parts/state.js";
 import { button } from "../ui/controls.js";
 import { openDialog } from "../ui/dialog.js";
@@ -40,7 +49,12 @@ function targetView({ vhost, to }) {
 function stateView(repair) {
   if (!repair.ended_at) return [liveStatus("notice", t("Running")), progressView(repair)];
   if (repair.stopped) return [status("warning", t("Stopped")), h("p.help", null, stopSentence(repair.stopped))];
-  return status(repair.skipped ? "warning" : "good", t("Finished"));
+  const planned = plannedCounts.get(repair.id) ?? 0;
+  const isShort = affected(repair) < planned;
+  if (isShort || repair.skipped > 0 || repair.not_found.length > 0) {
+    return [status("warning", t("Finished in part")), isShort && h("p.help", null, shortfallSentence(planned))];
+  }
+  return status(repair.duplicates > 0 ? "warning" : "good", t("Finished"));
 }
 
 /** @param {Api.Repair} repair */

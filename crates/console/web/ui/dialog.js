@@ -6,14 +6,14 @@ import { redraw } from "../app/screen.js";
 import { whichVhost } from "../app/session.js";
 import { button } from "./controls.js";
 import { h } from "./dom.js";
-import { Form } from "./form.js";
+import { Form, refill, Values } from "./form.js";
 import { notice } from "./layout.js";
+import { Mistake } from "./mistake.js";
 import { t } from "./text.js";
 import { toast } from "./toast.js";
 
 /**
  * @import { Child } from "./dom.js"
- * @import { Values } from "./form.js"
  * @typedef {object} Question
  * @property {string} title
  * @property {string} [vhost] In which it acts.
@@ -22,29 +22,51 @@ import { toast } from "./toast.js";
  * @property {string | false} [cancel] The label of the other button, or false for none.
  * @property {boolean} [isDangerous] Then the focus starts on Cancel.
  * @property {boolean} [isWide]
+ * @property {boolean} [outlastsSession] If the session ends, it returns as it was once the same user has logged in.
+ * @property {{ question: Question, typed: Values }} [earlier] The form that has led to it. Back returns there, and so
+ *   does a refusal that is about one of its fields.
+ * @property {Question} [ifUnanswered] Takes its place if the answer is lost, so that the request is not sent twice.
  * @property {(values: Values) => Promise<string | void>} submit May give a sentence on what was done.
  */
 
-/** @type {{ question: Question, form: Form, number: number } | undefined} */
+/** @type {{ question: Question, form: Form, number: number, typed?: Values, mistake?: Mistake } | undefined} */
 let shown;
+/** @type {{ user: string, question: Question, number: number, typed: Values } | undefined} */
+let suspended;
 let opened = 0;
 
-/** @param {Question} question */
-export function openDialog(question) {
+const formElement = () => /** @type {HTMLFormElement} */ (document.querySelector("dialog form"));
+
+/** The login page tells of a session that has ended. @param {Error} error */
+function report(error) {
+  if (!(error instanceof Refusal && error.kind === "no_session")) toast(error.message, "critical");
+}
+
+/** Opens the question that this failure leads to, or else throws it. @param {Question} question @param {Error} error */
+function leadOn({ ifUnanswered, earlier }, error) {
+  if (ifUnanswered && error instanceof Refusal && error.isUncertain) return openDialog(ifUnanswered);
+  if (!(earlier && error instanceof Mistake && error.fieldIn(earlier.typed))) throw error;
+  openDialog(earlier.question, earlier.typed, error);
+}
+
+/** @param {Question} question @param {Values} [typed] When it was last shown. @param {Mistake} [mistake] In that. */
+export function openDialog(question, typed, mistake) {
   const number = ++opened;
   closeDialog();
   const form = new Form(async (values) => {
     const address = location.hash;
     const done = await question.submit(values).catch((error) => {
-      if (shown?.number !== number) toast(error.message, "critical");
+      if (shown?.number === number) return leadOn(question, error);
+      report(error);
       throw error;
     });
     if (shown?.number === number) closeDialog();
+    if (suspended?.number === number) suspended = undefined;
     if (done) toast(done);
     // A question that has led to another has changed nothing yet.
     if (location.hash === address && opened === number) await refresh();
   });
-  shown = { question, form, number };
+  shown = { question, form, number, typed, mistake };
   redraw();
 }
 
@@ -76,7 +98,7 @@ export async function askWithFigures(prepare, refusal) {
 
 /** As `askWithFigures`, for a button, which has no form to show a failure in. @param {Parameters<typeof askWithFigures>[0]} prepare */
 export function prepareDialog(prepare) {
-  return askWithFigures(prepare).catch((error) => toast(error.message, "critical"));
+  return askWithFigures(prepare).catch(report);
 }
 
 export function closeDialog() {
@@ -86,22 +108,48 @@ export function closeDialog() {
   redraw();
 }
 
+/** For the end of a session. @param {string} user */
+export function suspendDialog(user) {
+  suspended = shown?.question.outlastsSession
+    ? { user, question: shown.question, number: shown.number, typed: new Values(formElement()) }
+    : undefined;
+  closeDialog();
+}
+
+/** Another user must not see what was typed. @param {string} user Who has logged in. */
+export function resumeDialog(user) {
+  if (suspended?.user === user) openDialog(suspended.question, suspended.typed);
+  suspended = undefined;
+}
+
 export function dialogView() {
   if (!shown) return undefined;
-  const { question, form, number } = shown;
-  const { title, vhost, body, action, cancel = t("Cancel"), isDangerous, isWide } = question;
+  const { question, form, number, typed, mistake } = shown;
+  const { title, vhost, body, action, cancel = t("Cancel"), isDangerous, isWide, earlier } = question;
   const props = {
     key: number,
     class: isWide && "wide",
     "aria-labelledby": "dialog-title",
-    mount: (/** @type {HTMLDialogElement} */ dialog) => dialog.showModal(),
+    mount(/** @type {HTMLDialogElement} */ dialog) {
+      dialog.showModal();
+      if (!typed) return;
+      refill(formElement(), typed);
+      if (mistake) form.complain(formElement(), typed, mistake);
+    },
     // What has been sent goes on, so it must not seem cancelled.
     oncancel: (/** @type {Event} */ event) => {
       if (form.expectsAnswer) event.preventDefault();
     },
     onclose: () => shown?.number === number && closeDialog(),
   };
-  const others =
+  const back =
+    earlier &&
+    !form.isOverdue &&
+    button(t("Back"), () => form.expectsAnswer || openDialog(earlier.question, earlier.typed), {
+      key: "back",
+      "aria-disabled": form.expectsAnswer,
+    });
+  const leave =
     cancel !== false &&
     button(form.isOverdue ? t("Close") : cancel, () => form.expectsAnswer || closeDialog(), {
       autofocus: isDangerous,
@@ -112,5 +160,5 @@ export function dialogView() {
     h("div", null, h("h2", { id: "dialog-title" }, title), place && h("p.faint", null, place)),
     h("div.body", null, body()),
   ];
-  return h("dialog", props, form.view(content, { action, isDangerous, others }));
+  return h("dialog", props, form.view(content, { action, isDangerous, others: [leave, back] }));
 }

@@ -70,6 +70,16 @@ function goToField(form, name) {
   control.scrollIntoView({ block: "center" });
 }
 
+/** Puts back what was typed into an earlier showing of the same form. @param {HTMLFormElement} form @param {Values} typed */
+export function refill(form, typed) {
+  for (const [name, value] of typed) {
+    const control = /** @type {HTMLInputElement | null} */ (form.elements.namedItem(name));
+    if (!control || typeof value !== "string" || control.value === value) continue;
+    control.value = value;
+    control.closest("details")?.setAttribute("open", "");
+  }
+}
+
 export class Form {
   #submit;
   /** @type {"idle" | "busy" | "overdue"} */
@@ -105,12 +115,19 @@ export class Form {
     }, OVERDUE_MS);
     const error = await this.#submit(values).then(
       () => undefined,
-      (error) => ({ text: error.message, field: error instanceof Mistake ? error.fieldIn(values) : undefined }),
+      (error) => error,
     );
     clearTimeout(timer);
-    [this.#state, this.#error] = ["idle", error];
+    this.#state = "idle";
+    this.complain(form, values, error);
+  }
+
+  /** @param {HTMLFormElement} form @param {Values} values That were sent. @param {Error} [error] None clears it. */
+  complain(form, values, error) {
+    const field = error instanceof Mistake ? error.fieldIn(values) : undefined;
+    this.#error = error && { text: error.message, field };
     redraw();
-    if (error?.field) goToField(form, error.field);
+    if (field) goToField(form, field);
   }
 
   /**

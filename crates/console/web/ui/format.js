@@ -8,6 +8,12 @@ const tenths = new Intl.NumberFormat(language, { maximumFractionDigits: 1 });
 const short = new Intl.NumberFormat(language, { notation: "compact", maximumSignificantDigits: 3 });
 const clock = new Intl.DateTimeFormat(language, { timeStyle: "medium", hourCycle: "h23" });
 const calendar = new Intl.DateTimeFormat(language, { dateStyle: "medium", timeStyle: "medium", hourCycle: "h23" });
+const utcCalendar = new Intl.DateTimeFormat(language, {
+  dateStyle: "medium",
+  timeStyle: "medium",
+  hourCycle: "h23",
+  timeZone: "UTC",
+});
 
 /** Longest first. @type {[string, number][]} */
 export const TIME_UNITS = [
@@ -30,6 +36,8 @@ export const percent = (share) => `${whole.format(share * 100)}%`;
 export const timeOfDay = (time) => clock.format(new Date(time));
 /** @param {number | string} time */
 export const dateAndTime = (time) => calendar.format(new Date(time));
+/** @param {number | string} time */
+export const utcDateAndTime = (time) => utcCalendar.format(new Date(time));
 
 /** @param {number} count */
 export function bytes(count) {

@@ -4,14 +4,15 @@ import { current, go, hrefWith } from "../../app/address.js";
 import { fetchFile, get, Refusal } from "../../app/api.js";
 import { page, refresh } from "../../app/live.js";
 import { scope } from "../../app/session.js";
-import { button, field, fields, input } from "../../ui/controls.js";
+import { button, field, fields, folded, input } from "../../ui/controls.js";
 import { download, h } from "../../ui/dom.js";
-import { Form } from "../../ui/form.js";
+import { Form, Values } from "../../ui/form.js";
 import { bytes } from "../../ui/format.js";
 import { emptyState, heading, notice, padded } from "../../ui/layout.js";
 import { t } from "../../ui/text.js";
 import { toast } from "../../ui/toast.js";
 import { EntryTable } from "./audit-entries.js";
+import { ACTIONS } from "./audit-terms.js";
 
 const PAGE_SIZE = 50;
 
@@ -30,9 +31,13 @@ const FILTERS = {
 const filtersFrom = (valueOf) => Object.fromEntries(Object.keys(FILTERS).map((name) => [name, valueOf(name)]));
 const filtersInForce = () => filtersFrom((name) => (name === "vhost" ? scope() : current().query[name]));
 
-/** @param {"jsonl" | "csv"} format */
+/** Exports what the form says, and has the list agree. @param {"jsonl" | "csv"} format */
 function exportAs(format) {
-  return fetchFile("GET", ["audit", "export"], { query: { ...filtersInForce(), format } }).then(
+  const form = /** @type {HTMLFormElement} */ (document.querySelector(".filters form"));
+  const [values, inForce] = [new Values(form), filtersInForce()];
+  const filters = filtersFrom((name) => values.text(name));
+  if (Object.keys(FILTERS).some((name) => filters[name] !== (inForce[name] ?? ""))) form.requestSubmit();
+  return fetchFile("GET", ["audit", "export"], { query: { ...filters, format } }).then(
     (content) => download(`audit.${format}`, content),
     (error) => toast(error.message, "critical"),
   );
@@ -86,10 +91,21 @@ export function auditPage() {
       Object.entries(FILTERS).map(([name, [label, example]]) =>
         field(
           label,
-          input(name, { value: filtersInForce()[name], placeholder: example && t("e.g. {example}", { example }) }),
+          input(name, {
+            list: name === "action" && "actions",
+            value: filtersInForce()[name],
+            placeholder: example && t("e.g. {example}", { example }),
+          }),
         ),
       ),
+      h(
+        "datalist",
+        { id: "actions" },
+        ACTIONS.map((value) => h("option", { key: value, value })),
+      ),
     );
+  // On a phone the form would fill the screen.
+  const isOpen = matchMedia("(width >= 760px)").matches || Object.values(filtersInForce()).some(Boolean);
   /** @param {Api.AuditPage} found */
   const results = ({ entries: rows, next }) => {
     const empty = next
@@ -113,7 +129,11 @@ export function auditPage() {
         ],
       }),
       found instanceof Refusal ? notice("critical", found.message) : gaps(found.trail),
-      h("div.card.filters", null, padded(form.view(filterFields(), { action: t("Filter") }))),
+      h(
+        "div.card.filters",
+        null,
+        padded(folded(t("Filters"), form.view(filterFields(), { action: t("Filter") }), isOpen)),
+      ),
       !(found instanceof Refusal) && results(found),
     ],
   });

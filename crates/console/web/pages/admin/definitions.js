@@ -120,7 +120,7 @@ export function definitionsPage() {
                 extentField("import-vhost"),
                 field(t("File"), input("file", { type: "file", required: true }), {
                   help: t(
-                    "It applies wholly or not at all. Nothing is deleted, except perhaps an unused guest account.",
+                    "It applies wholly or not at all. It deletes no object, except perhaps an unused guest account. Its policies can drop messages: you are then asked again, with their number.",
                   ),
                 }),
               ],

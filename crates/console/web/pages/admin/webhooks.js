@@ -7,11 +7,12 @@ import { scope } from "../../app/session.js";
 import { namedKey, queueLink, vhostColumn, vhostField } from "../../parts/links.js";
 import { liveStatus } from "../../parts/state.js";
 import { button, field, input } from "../../ui/controls.js";
-import { openDialog, prepareDialog } from "../../ui/dialog.js";
+import { askWithFigures, openDialog, prepareDialog } from "../../ui/dialog.js";
 import { h } from "../../ui/dom.js";
 import { icon } from "../../ui/icons.js";
-import { code, emptyState, heading } from "../../ui/layout.js";
+import { code, emptyState, heading, notice } from "../../ui/layout.js";
 import { list, loadList } from "../../ui/list.js";
+import { Mistake } from "../../ui/mistake.js";
 import { counts } from "../../ui/table.js";
 import { t } from "../../ui/text.js";
 
@@ -60,16 +61,68 @@ function healthView({ status }) {
   return [liveStatus(tone, text), [why, error].map((line) => line && h("p.help", null, line))];
 }
 
-/** @param {Record<string, string>} headers @param {Api.Webhook} [old] @returns {Question} */
-function webhookQuestion(headers, old) {
+/**
+ * @typedef {{ value?: Api.Webhook, unchanged: Record<string, string> }} Seen The webhook as it was read, if there is one.
+ * @param {Api.Named} webhook @param {Record<string, string>} changes Empty for what is kept. @param {Seen} seen
+ * @returns {Promise<Question>}
+ */
+async function confirmation(webhook, changes, { value: old, unchanged }) {
+  const { vhost, name } = webhook;
+  const [queue, server] = [changes.queue || old?.value.queue || "", origin(changes.url || old?.value.url || "")];
+  /** @type {Api.Queue | undefined} */
+  const source = await optional(get(["queues", vhost, queue], { columns: "messages" }), [400, 404]);
+  const count = source?.messages ?? 0;
+  return {
+    title: t("Post the messages of {queue} to {server}?", { queue, server }),
+    vhost,
+    action: t("Save and post"),
+    isDangerous: !source || count > 0,
+    outlastsSession: true,
+    body: () => [
+      source
+        ? h(
+            "p",
+            null,
+            t(
+              [
+                "It has {count} message now, and posting begins at once.",
+                "It has {count} messages now, and posting begins at once.",
+              ],
+              { count },
+            ),
+          )
+        : notice(
+            "warning",
+            t("There is no queue “{name}” in {vhost}.", { name: queue, vhost }),
+            " ",
+            t("Posting begins once it exists."),
+          ),
+      h("p", null, t("Each of its messages is posted, and leaves it once the server answers with success.")),
+    ],
+    async submit() {
+      // A PUT replaces the whole value. The secret is read only now, and goes straight back.
+      const held = old ? (await optional(get(routeOf(old))))?.value : {};
+      if (!held) throw new Error(t("Someone has deleted it meanwhile."));
+      const value = Object.fromEntries(Object.entries(changes).map(([key, text]) => [key, text || held[key]]));
+      await put(routeOf(webhook), { value }, { headers: unchanged });
+      return t("“{name}” is saved.", { name });
+    },
+  };
+}
+
+/** @param {Seen} seen @returns {Question} */
+function webhookQuestion(seen) {
+  const old = seen.value;
   const keeps = t("Leave it empty to keep the old one.");
   const secretHelp = t(
     "whsec_ and then the output of: openssl rand -base64 32. Your server needs it too; it is not shown again.",
   );
-  return {
+  /** @type {Question} */
+  const question = {
     title: old ? t("Change {name}", { name: old.name }) : t("Add a webhook"),
     vhost: old?.vhost,
     action: t("Save"),
+    outlastsSession: true,
     body: () => [
       !old && [field(t("Name"), input("name", { required: true })), vhostField()],
       field(t("Queue"), input("queue", { required: true, value: old?.value.queue }), {
@@ -84,21 +137,27 @@ function webhookQuestion(headers, old) {
     ],
     async submit(values) {
       const webhook = old ?? { vhost: values.exact("vhost"), name: values.text("name") };
-      // A PUT replaces the whole value. The secret is read only now, and goes straight back.
-      const held = old ? (await optional(get(routeOf(old))))?.value : {};
-      if (!held) throw new Error(t("Someone has deleted it meanwhile."));
-      const value = Object.fromEntries(["queue", "url", "secret"].map((key) => [key, values.text(key) || held[key]]));
-      await put(routeOf(webhook), { value }, { headers });
-      return t("“{name}” is saved.", { name: webhook.name });
+      const [queue, url, secret] = ["queue", "url", "secret"].map((key) => values.text(key));
+      if (url && !(/^https?:\/\//i.test(url) && URL.canParse(url))) {
+        throw new Mistake(t("This takes an address that begins with http:// or https://."), { fields: ["url"] });
+      }
+      // A queue that was left as it was must not undo another's change.
+      const changes = { queue: queue === old?.value.queue ? "" : queue, url, secret };
+      const prepare = async (/** @type {unknown} */ refusal) => {
+        if (refusal) seen = await read(routeOf(webhook), { columns: WITHOUT_SECRET });
+        return { ...(await confirmation(webhook, changes, seen)), earlier: { question, typed: values } };
+      };
+      if (old) await askWithFigures(prepare);
+      else openDialog(await prepare(undefined));
     },
   };
+  return question;
 }
 
 /** @param {Api.Named} webhook */
 function askToChange(webhook) {
   return prepareDialog(async () => {
-    const { value, unchanged } = await read(routeOf(webhook), { columns: WITHOUT_SECRET });
-    return webhookQuestion(unchanged, value);
+    return webhookQuestion(await read(routeOf(webhook), { columns: WITHOUT_SECRET }));
   });
 }
 
@@ -143,7 +202,7 @@ export function webhooksPage() {
     load: () => loadList([...ROUTE, scope() ?? ""].filter(Boolean), "value.queue", WITHOUT_SECRET),
     view: (webhooks) => [
       heading(t("Webhooks"), {
-        actions: button([icon("add"), t("Add a webhook")], () => openDialog(webhookQuestion(ABSENT)), {
+        actions: button([icon("add"), t("Add a webhook")], () => openDialog(webhookQuestion({ unchanged: ABSENT })), {
           class: "primary",
         }),
       }),

@@ -1,6 +1,6 @@
 // Pausing and resuming a queue, and having it forget a deduplication key.
 
-import { get, post } from "../../app/api.js";
+import { get, post, Refusal } from "../../app/api.js";
 import { definitionView } from "../../parts/settings.js";
 import { field, input } from "../../ui/controls.js";
 import { openDialog, prepareDialog } from "../../ui/dialog.js";
@@ -15,11 +15,18 @@ const LOSING = ["message-ttl", "max-length", "max-length-bytes"];
 export const pausedMark = ({ paused }) => paused && status("warning", t("Paused"));
 
 /** @param {Api.Named} queue */
+async function losingSettings({ vhost, name }) {
+  /** @type {Api.Setting[]} */
+  const settings = await get(["queues", vhost, name, "settings"]);
+  return settings.filter(({ key, value }) => LOSING.includes(key) && value != null);
+}
+
+/** @param {Api.Named} queue */
 export function askToPause({ vhost, name }) {
   return prepareDialog(async () => {
-    /** @type {Api.Setting[]} */
-    const settings = await get(["queues", vhost, name, "settings"]);
-    const losing = settings.filter(({ key, value }) => LOSING.includes(key) && value != null);
+    const losing = await losingSettings({ vhost, name });
+    const wasShown = (/** @type {Api.Setting} */ now) =>
+      losing.some((it) => it.key === now.key && it.value === now.value);
     return {
       title: t("Pause {name}?", { name }),
       vhost,
@@ -33,6 +40,7 @@ export function askToPause({ vhost, name }) {
             "It goes on taking messages, and delivers none until it is resumed, also after a restart. Consumers can still ack what they hold.",
           ),
         ),
+        h("p", null, t("Messages with an expiration of their own go on expiring.")),
         losing.length > 0 &&
           notice(
             "warning",
@@ -41,6 +49,10 @@ export function askToPause({ vhost, name }) {
           ),
       ],
       async submit() {
+        // A pause takes no precondition, so the check is made here.
+        if (!(await losingSettings({ vhost, name })).every(wasShown)) {
+          throw new Refusal(412, { error: "", reason: t("Someone has changed it meanwhile.") });
+        }
         await post(["queues", vhost, name, "pause"]);
         return t("“{name}” is paused.", { name });
       },

@@ -64,7 +64,7 @@ export function messagesCard({ queue, peeked, selection, messages, lead, whenEmp
       "div.toolbar",
       null,
       lead,
-      h("span.count", null, faint(t("Looking changes nothing."))),
+      h("span.count.aside", null, faint(t("Looking changes nothing."))),
       button(t("Refresh"), refresh),
     ),
     selection.bars(peeked.messages, queue.messages > queue.messages_unacknowledged),

@@ -2,11 +2,13 @@
 
 import { go, href } from "../../app/address.js";
 import { get, read, remove } from "../../app/api.js";
+import { has } from "../../app/session.js";
 import { delaysAtRisk } from "../../parts/losses.js";
 import { messageLimit } from "../../parts/message-limit.js";
 import { dependentsWarning } from "../../parts/targets.js";
 import { prepareDialog } from "../../ui/dialog.js";
 import { h } from "../../ui/dom.js";
+import { notice } from "../../ui/layout.js";
 import { t } from "../../ui/text.js";
 
 /** @param {Api.Named} queue */
@@ -35,6 +37,22 @@ export function askToPurge({ vhost, name }) {
   });
 }
 
+/** Only administrators may list webhooks. @param {Api.Named} queue */
+async function webhookWarnings({ vhost, name }) {
+  /** @type {Api.Webhook[]} */
+  const webhooks = has("administrator")
+    ? await get(["parameters", "webhook", vhost], { columns: "name,value.queue" })
+    : [];
+  return webhooks
+    .filter(({ value }) => value.queue === name)
+    .map(({ name }) =>
+      notice(
+        "warning",
+        t("The webhook {name} posts its messages. It stays, and waits for a new queue of this name.", { name }),
+      ),
+    );
+}
+
 /** @param {Api.Named} queue */
 export function askToDelete({ vhost, name }) {
   const route = ["queues", vhost, name];
@@ -46,6 +64,7 @@ export function askToDelete({ vhost, name }) {
     const sources = new Set(bindings.map(({ source }) => source));
     const delays = delaysAtRisk(exchanges.filter(({ name }) => sources.has(name)));
     const dependents = await dependentsWarning(vhost, { kind: "queue", name });
+    const webhooks = await webhookWarnings({ vhost, name });
     const { value, unchanged } = await read(route);
     const { messages: count, consumers } = /** @type {Api.Queue} */ (value);
     const limit = messageLimit(count, refusal);
@@ -57,6 +76,7 @@ export function askToDelete({ vhost, name }) {
       body: () => [
         h("p", null, t("Its bindings go too. This cannot be undone.")),
         dependents,
+        webhooks,
         delays,
         consumers > 0 &&
           h("p", null, t(["{count} consumer is cancelled.", "{count} consumers are cancelled."], { count: consumers })),

@@ -9,6 +9,7 @@ import { t } from "../../ui/text.js";
 import { ChoiceFields } from "./choice-fields.js";
 import { repairRoute } from "./holder.js";
 import { affected, detailsView, summary, VERBS } from "./outcome.js";
+import { unanswered } from "./unanswered.js";
 
 /** @import { Holder } from "./holder.js" */
 
@@ -66,6 +67,8 @@ async function confirmation(holder, body) {
     }),
     vhost: holder.vhost,
     action: VERBS.import,
+    isDangerous: plan.warnings.length > 0,
+    ifUnanswered: unanswered("import", holder),
     body: () => [
       h(
         "p",

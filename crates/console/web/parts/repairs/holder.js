@@ -1,7 +1,6 @@
 // The queue or delayed exchange whose messages are repaired, and which repairs the user may make there.
 
-import { defaultExchange, may } from "../../app/permissions.js";
-import { session } from "../../app/session.js";
+import { defaultExchange, may, vhostsWith } from "../../app/permissions.js";
 import { deathOf } from "../outcomes.js";
 
 /**
@@ -21,7 +20,7 @@ export function repairRoute({ kind, vhost, name }, action) {
 /** @param {string} vhost */
 export const mayReachQueues = (vhost) => may("write", defaultExchange(vhost));
 
-export const vhostsToSendTo = () => session.vhosts.filter((vhost) => session.permissions.get(vhost)?.write);
+export const vhostsToSendTo = () => vhostsWith("write");
 
 /** For a user who may read the holder. @param {Action} action @param {Holder} holder */
 export function mayRepair(action, holder) {

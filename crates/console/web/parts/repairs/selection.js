@@ -4,6 +4,7 @@ import { exchangeName } from "../../app/address.js";
 import { changing } from "../../app/screen.js";
 import { button } from "../../ui/controls.js";
 import { h } from "../../ui/dom.js";
+import { icon } from "../../ui/icons.js";
 import { faint } from "../../ui/layout.js";
 import { t } from "../../ui/text.js";
 import { deathOf, outcomeText } from "../outcomes.js";
@@ -32,6 +33,8 @@ export class Selection {
   #holder;
   /** By cursor, whether it can be replayed. @type {Map<string, boolean>} */
   #chosen = new Map();
+  /** On a phone, where the buttons would push the messages off the screen. */
+  #isUnfolded = false;
   #clear = () => this.#chosen.clear();
 
   /** @param {Holder} holder */
@@ -103,9 +106,18 @@ export class Selection {
         class: action === "delete" && "danger",
       });
     const mayImport = holder.kind === "queue" && holder.name !== UNDELIVERED && mayReachQueues(holder.vhost);
+    const unfold = changing(() => (this.#isUnfolded = !this.#isUnfolded));
+    const isFoldable = hasAny && cursors.length === 0;
     const actions = h(
       "div.toolbar",
       { key: "actions" },
+      isFoldable &&
+        h(
+          "button.unfold",
+          { type: "button", "aria-expanded": this.#isUnfolded, onclick: unfold },
+          icon("next"),
+          t("Repair or export"),
+        ),
       hasAny && [
         failed.length > 0 && offer("replay", t("Replay…")),
         offer("move", t("Move…")),
