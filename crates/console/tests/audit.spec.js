@@ -1,4 +1,4 @@
-import { expect, ids, test } from "./support/fixtures.js";
+import { expect, ids, send, test } from "./support/fixtures.js";
 
 test("the trail is filtered, paged, opened and exported, and its texts stay text", async ({ ui, broker, client }) => {
   const name = "<img src=x onerror=alert(1)>";
@@ -34,6 +34,26 @@ test("the trail is filtered, paged, opened and exported, and its texts stay text
 
   await ui.open("audit?address=nonsense");
   await expect(ui.main.getByRole("alert")).toContainText("This takes an IP address");
+});
+
+test.describe(() => {
+  test.use({ timezoneId: "Asia/Shanghai" });
+
+  test("times are in UTC, an entry is in words, and an export takes what is typed", async ({ ui, broker, client }) => {
+    await client.assertQueue("q");
+    await send(client, "q", ["a", "b"]);
+    await broker.api("POST", "queues/%2F/q/messages/delete", { ids: ["a", "b"], limit: 5 });
+    await ui.logIn("audit");
+    const offered = await ui.main.getByLabel("Action").evaluate(({ list }) => [...list.options].map((it) => it.value));
+    const { entries } = await broker.api("GET", "audit");
+    expect(offered).toEqual(expect.arrayContaining(entries.map(({ action }) => action)));
+    await ui.fill({ Action: "messages.deleted" });
+    const { time } = JSON.parse(await ui.download("Export as JSON Lines"));
+    await expect(ui.main.locator(".opener")).toHaveText(["messages.deleted"]);
+    await expect(ui.main.locator("td time")).toContainText(time.slice(11, 19));
+    await ui.press("messages.deleted");
+    await expect(ui.main.locator(".message")).toContainText("Which messagesMessage idsa, bAt most5");
+  });
 });
 
 test.describe(() => {

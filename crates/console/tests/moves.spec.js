@@ -115,6 +115,7 @@ test("a delayed message is moved to a queue at once", async ({ ui, client }) => 
   await ui.logIn("exchanges/%2F/later/messages");
   await ui.main.getByLabel("Choose b").check();
   await preview(ui, "Move…", { Queue: "now" });
+  await expect(ui.dialog).toContainText("Its target gets it now, without the rest of its wait.");
   await ui.confirm("Move");
   expect(await drain(client, "now")).toEqual(["b"]);
 });
@@ -181,9 +182,16 @@ test("an export is imported into another queue, and a bad line is named", async 
 
   await ui.open("queues/%2F/copy/messages");
   await ui.press("Import…");
-  await ui.upload("File", `${lines}{"payload": 3}\n`);
-  await ui.press("Preview");
-  await ui.expectComplaint("File", "Line 3 cannot be imported");
+  for (const [line, cause] of [
+    ['{"payload": 3}', "The field “payload” cannot be 3."],
+    ['{"body": "a"}', "A message has no field “body”."],
+    ["{}", "It lacks the field “payload”."],
+    ["{payload}", "It is not valid JSON."],
+  ]) {
+    await ui.upload("File", `${lines}${line}\n`);
+    await ui.press("Preview");
+    await ui.expectComplaint("File", `Line 3 cannot be imported: ${cause}`);
+  }
   await ui.upload("File", lines);
   await ui.press("Preview");
   await expect(ui.dialog).toContainText("Import 2 messages into copy?");
@@ -237,7 +245,7 @@ test("a user who may only read is offered no repair that writes, no pause and no
 }) => {
   await client.assertQueue("q_error", { arguments: { "x-deduplication-window": "1h" } });
   await send(client, "q_error", ["a"]);
-  await broker.addUser("reader", ["management"], { configure: "", write: "" });
+  await broker.addUser("reader", ["management"], { configure: "^$", write: "^$" });
   await ui.logIn("queues/%2F/q_error/messages", "reader");
   await ui.press("a");
   await expect(ui.main.locator("button.button")).toHaveText([
@@ -248,8 +256,10 @@ test("a user who may only read is offered no repair that writes, no pause and no
     "Download",
   ]);
   await expect(page.getByRole("link", { name: "Audit" })).toBeHidden();
-  await ui.open("audit");
-  await expect(ui.main).toContainText("You need the tag administrator.");
+  for (const address of ["audit", "webhooks"]) {
+    await ui.open(address);
+    await expect(ui.main).toContainText("You need the tag administrator.");
+  }
 });
 
 test.describe(() => {

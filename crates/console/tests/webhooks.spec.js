@@ -24,9 +24,12 @@ test("a webhook is added, watched, changed and deleted, and no secret is shown",
     await ui.expectComplaint("URL", "begins with http:// or https://");
     await ui.fill({ URL: url });
     await ui.press("Save");
+    await expect(ui.dialog).toContainText(`Post the messages of out to http://${host}/…?There is no queue “out”`);
+    await ui.press("Save and post");
     await ui.expectComplaint("Secret", "24 or more random bytes");
     await ui.fill({ Secret: SECRET });
-    await ui.confirm("Save");
+    await ui.press("Save");
+    await ui.confirm("Save and post");
     await expect(ui.row("billing")).toContainText(`http://${host}/…Waiting for its queue`);
 
     await client.assertQueue("out", { arguments: { "x-delayed-retry-intervals": "1h" } });
@@ -36,17 +39,36 @@ test("a webhook is added, watched, changed and deleted, and no secret is shown",
       await expect(ui.row("billing")).toContainText(health);
     }
 
+    await ui.open("queues/%2F/out");
+    await ui.press("Delete");
+    await expect(ui.dialog).toContainText("The webhook billing posts its messages.");
+    await ui.open("webhooks");
+
     await ui.press("Change");
     await ui.dialog.waitFor();
     const typed = await ui.dialog.locator("input").evaluateAll((all) => all.map(({ value }) => value));
     expect(typed).toEqual(["out", "", ""]);
     expect(await page.content()).not.toMatch(/hush|whsec_\w/);
-    await ui.fill({ Queue: "other" });
-    await ui.confirm("Save");
+    await ui.fill({ Queue: "mine" });
+    const secret = `whsec_${btoa("another key, set by someone else")}`;
+    await broker.api("PUT", "parameters/webhook/%2F/billing", { value: { queue: "other", url, secret } });
+    await ui.press("Save");
+    await ui.press("Save and post");
+    await expect(ui.dialog).toContainText("Someone has changed it meanwhile.");
+    await ui.press("Back");
+    await expect(ui.dialog.getByLabel("Queue")).toHaveValue("mine");
+    await ui.fill({ Queue: "out2" });
+    await client.assertQueue("out2");
+    await send(client, "out2", ["a", "b"]);
+    await ui.press("Save");
+    await expect(ui.dialog).toContainText("It has 2 messages now");
+    await expect(ui.dialog.getByRole("button", { name: "Cancel" })).toBeFocused();
+    await client.purgeQueue("out2");
+    await ui.confirm("Save and post");
     expect((await broker.api("GET", "parameters/webhook/%2F/billing")).value).toEqual({
-      queue: "other",
+      queue: "out2",
       url,
-      secret: SECRET,
+      secret,
     });
 
     await ui.press("Delete");
