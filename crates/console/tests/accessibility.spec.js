@@ -44,6 +44,7 @@ for (const [look, options] of Object.entries(LOOKS)) {
       found.dialog = await faults(page);
       await ui.open("queues/%2F/payments.failed/messages");
       await ui.main.locator(".opener").first().click();
+      if (await ui.main.locator(".unfold").isVisible()) await ui.main.locator(".unfold").click();
       for (const opener of [".toolbar .danger", ".payload .button >> nth=-1"]) {
         await ui.main.locator(opener).click();
         await ui.dialog.waitFor();
