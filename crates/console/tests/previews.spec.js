@@ -18,7 +18,7 @@ async function logInAgain(page) {
 
 test.beforeEach(({ client }) => client.assertQueue("q"));
 
-test("a target's TTL is announced for a move and for an edit", async ({ ui, client }) => {
+test("a target's TTL is announced for a move, an edit and an import", async ({ ui, client }) => {
   await client.assertQueue("b", { messageTtl: 3_600_000 });
   await send(client, "q", ["a"]);
   const expectWarning = async () => {
@@ -33,6 +33,11 @@ test("a target's TTL is announced for a move and for an edit", async ({ ui, clie
   await ui.press("Edit and re-send");
   await ui.dialog.waitFor();
   await ui.fill({ "Send to": "A queue", Queue: "b" });
+  await ui.press("Preview");
+  await expectWarning();
+  await ui.open("queues/%2F/b/publish");
+  await ui.press("Import…");
+  await ui.upload("File", '{"payload": "imported"}');
   await ui.press("Preview");
   await expectWarning();
 });
