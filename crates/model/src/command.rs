@@ -188,7 +188,7 @@ pub enum Answer {
     Imported(ImportOutcome),
     Page(Page),
     Exported(ExportPart),
-    Repaired(RepairOutcome),
+    Repaired(Box<RepairOutcome>),
     Id(Name),
     Staging(QueueId),
     Audited(AuditPage),
@@ -229,11 +229,23 @@ answers!(
     Imported(ImportOutcome),
     Page(Page),
     Exported(ExportPart),
-    Repaired(RepairOutcome),
     Id(Name),
     Staging(QueueId),
     Audited(AuditPage)
 );
+
+impl From<RepairOutcome> for Answer {
+    fn from(outcome: RepairOutcome) -> Self {
+        Self::Repaired(outcome.into())
+    }
+}
+
+impl FromAnswer for RepairOutcome {
+    fn from_answer(answer: Answer) -> Self {
+        let Answer::Repaired(outcome) = answer else { panic!("the command answers with {answer:?}") };
+        *outcome
+    }
+}
 
 impl From<()> for Answer {
     fn from((): ()) -> Self {

@@ -45,7 +45,7 @@ pub(crate) struct Importer {
     /// Whether a policy may take away what keeps messages from being dropped.
     pub is_forcing: bool,
     pub may_set_operator_policies: bool,
-    pub preconditions: Preconditions,
+    pub max_messages: Option<u64>,
 }
 
 /// Into one virtual host, or wherever the document says.
@@ -115,15 +115,15 @@ impl Plan {
         self.definitions.is_forced =
             !matches!(self.source, Source::Request(Importer { is_forcing: false, .. }));
         let differing = remarks::differing(handle, &self.definitions).await?;
-        let (origin, preconditions) = match self.source {
-            Source::Request(importer) => (importer.origin, importer.preconditions),
+        let (origin, max_messages) = match self.source {
+            Source::Request(importer) => (importer.origin, importer.max_messages),
             _ => Default::default(),
         };
-        let is_limited = !preconditions.is_empty();
-        let command = Command::Import(self.definitions.into()).given(preconditions);
+        let command =
+            Command::Import(self.definitions.into()).given(Preconditions { version: None, max_messages });
         let imported = handle.execute(Requester { actor: Actor::Operator, origin }, command).await?;
         let ImportOutcome { skipped, remarks } = imported.map_err(|error| match error.kind {
-            ErrorKind::NotAllowed if is_limited => error.into(),
+            ErrorKind::NotAllowed if max_messages.is_some() => error.into(),
             _ => Error::invalid(error),
         })?;
         let on_differing = remarks::on_differing(differing, &remarks);

@@ -28,7 +28,7 @@ pub(crate) async fn import(request: Request, document: Document) -> Result<defin
         origin: request.origin(),
         is_forcing: request.query.flag(policies::FORCE)?,
         may_set_operator_policies: !policies::is_locked_out(&request),
-        preconditions: request.preconditions.clone(),
+        max_messages: request.preconditions.max_messages,
     };
     definitions::import(request.api.handle(), document, vhost, importer).await
 }

@@ -23,7 +23,7 @@ use crate::{Error, lenient};
 pub(crate) const ID: Parameter = Parameter::text("id", "Only the messages with this `message_id`.");
 
 pub(crate) enum Repaired {
-    Ended(Outcome),
+    Ended(Box<Outcome>),
     Started(Started),
 }
 
@@ -44,7 +44,7 @@ impl Reply for Repaired {
 
     fn render(self, query: &Query) -> Result<Response, Error> {
         match self {
-            Self::Ended(outcome) => Whole(outcome).render(query),
+            Self::Ended(outcome) => Whole(*outcome).render(query),
             Self::Started(started) => {
                 Ok((StatusCode::ACCEPTED, Whole(started).render(query)?).into_response())
             }
@@ -83,7 +83,9 @@ async fn run(request: &Request, mut choice: Choice, action: RepairAction) -> Res
         true => Repaired::Started(Started {
             id: request.act::<Name>(Command::StartRepair(repair)).await?.to_string(),
         }),
-        false => Repaired::Ended(Outcome::new(request.act(Command::Repair(repair)).await?, verb, dry_run)),
+        false => {
+            Repaired::Ended(Outcome::new(request.act(Command::Repair(repair)).await?, verb, dry_run).into())
+        }
     })
 }
 
