@@ -139,7 +139,7 @@ impl<'a> Before<'a> {
             ("destination_name", Value::Text(destination)),
             ("destination_kind", Value::text(kind)),
             ("routing_key", Value::Text(&binding.routing_key)),
-            ("arguments", Value::Table(binding.arguments.table())),
+            ("arguments", Value::Table(values::arguments(binding.arguments.table()).as_table())),
         ]));
         let (action, before, after) =
             if is_new { ("binding.created", None, values) } else { ("binding.deleted", values, None) };

@@ -2,9 +2,25 @@
 //! events.
 
 use leveret_model::{
-    ArrayBuf, ExchangeDefinition, Limits, Permission, Policy, QueueDefinition, TableBuf, TopicPermission,
-    User, Value, VhostDefinition,
+    ArrayBuf, ExchangeDefinition, Limits, Permission, Policy, QueueDefinition, Table, TableBuf,
+    TopicPermission, User, Value, VhostDefinition,
 };
+
+const MAX_ARGUMENTS_BYTES: usize = 2048;
+
+/// Those that fit, and the number of the others. A client could otherwise fill the trail with a few declarations.
+pub(super) fn arguments(all: Table<'_>) -> TableBuf {
+    let (mut kept, mut left_out) = (TableBuf::default(), 0);
+    for entry in all.entries() {
+        let alone: TableBuf = [entry].into_iter().collect();
+        if kept.as_table().as_bytes().len() + alone.as_table().as_bytes().len() <= MAX_ARGUMENTS_BYTES {
+            kept.push_entry(entry);
+        } else {
+            left_out += 1;
+        }
+    }
+    if left_out > 0 { kept.with("(left out)", Value::Integer(left_out)) } else { kept }
+}
 
 fn texts(texts: &[String]) -> ArrayBuf {
     texts.iter().map(|text| Value::text(text)).collect()
@@ -20,7 +36,7 @@ pub(crate) fn of_queue(queue: &QueueDefinition) -> TableBuf {
         ("durable", Value::Bool(queue.durable)),
         ("auto_delete", Value::Bool(queue.auto_delete)),
         ("exclusive", Value::Bool(queue.exclusive)),
-        ("arguments", Value::Table(queue.arguments.table())),
+        ("arguments", Value::Table(arguments(queue.arguments.table()).as_table())),
     ]);
     if !queue.overrides.is_empty() {
         values.push("overrides", Value::Table(queue.overrides.table()));
@@ -34,7 +50,7 @@ pub(crate) fn of_exchange(exchange: &ExchangeDefinition) -> TableBuf {
         ("durable", Value::Bool(exchange.durable)),
         ("auto_delete", Value::Bool(exchange.auto_delete)),
         ("internal", Value::Bool(exchange.internal)),
-        ("arguments", Value::Table(exchange.arguments.table())),
+        ("arguments", Value::Table(arguments(exchange.arguments.table()).as_table())),
     ])
 }
 

@@ -14,7 +14,10 @@ fn actions_since(node: &Node, start: usize) -> Vec<String> {
 fn a_clients_deletion_is_told_with_who_from_where_what_it_was_and_how_many_went() {
     let node = Node::start();
     let client = node.connect();
-    client.declare_with("orders", &[("x-max-length", Value::Integer(9))]);
+    client.declare_with(
+        "orders",
+        &[("padding", Value::Bytes(&[0; 5000])), ("x-max-length", Value::Integer(9))],
+    );
     client.publish_all("", "orders", *PERSISTENT, ["a", "b", "c"]);
     client.get("orders");
     client.delete("orders");
@@ -30,6 +33,7 @@ fn a_clients_deletion_is_told_with_who_from_where_what_it_was_and_how_many_went(
     );
     let arguments = event.before.as_ref().unwrap().table().get("arguments").unwrap().as_table().unwrap();
     assert_eq!((arguments.get("x-max-length"), &event.after), (Some(Value::Integer(9)), &None));
+    assert_eq!((arguments.get("padding"), arguments.get("(left out)")), (None, Some(Value::Integer(1))));
 }
 
 #[test]
