@@ -101,6 +101,9 @@ impl Trace {
     }
 }
 
+/// The row of a departure is normally written well within this time.
+const FINALIZING_MS: u64 = 1000;
+
 /// When repairs have brought the message somewhere, by the queue that they took it from.
 fn repairs_in(histories: &[History<'_>]) -> BTreeSet<(Name, Moment)> {
     let repairs = histories.iter().filter_map(|history| match &history.lines[0] {
@@ -123,10 +126,12 @@ fn merge(histories: Vec<History<'_>>) -> Vec<TraceEvent> {
         for Line(mut moment, event) in history.lines {
             let outcome =
                 if let LedgerEvent::Left(action, ..) = event { Some(action.outcome()) } else { None };
-            // A repair takes and puts in one step, but the row of the departure is written later.
+            // A repair takes and puts in one step, but the row of the departure is written just after. An earlier
+            // arrival is that of another message with the same id.
             if matches!(outcome, Some(Outcome::Replayed | Outcome::Moved)) && latest < moment {
                 let meanwhile = repairs.range((queue.clone(), latest)..(queue.clone(), moment));
-                moment = meanwhile.map(|&(_, at)| at).find(|&at| at > latest).unwrap_or(moment);
+                let is_own = |&at: &Moment| at > latest && moment.0 < at.0.plus_ms(FINALIZING_MS);
+                moment = meanwhile.map(|&(_, at)| at).next_back().filter(is_own).unwrap_or(moment);
             }
             latest = latest.max(moment);
             deliveries += u32::from(matches!(event, LedgerEvent::Delivered(_)));

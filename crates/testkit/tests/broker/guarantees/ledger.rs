@@ -189,6 +189,21 @@ fn a_trace_shows_a_move_that_has_waited_in_a_delayed_exchange() {
 }
 
 #[test]
+fn two_messages_with_one_id_each_leave_at_the_time_of_their_own_move() {
+    let node = Node::start();
+    let client = node.connect();
+    ["from", "to"].into_iter().for_each(|queue| client.declare_with(queue, &[LEDGER]));
+    (0..2).for_each(|_| send(&client, "from", "m"));
+    let times = [(); 2].map(|()| {
+        node.advance(10_000);
+        run_repair(&node, Repair { limit: Some(1), ..moving("from", "to") });
+        node.now()
+    });
+    let departures = node.trace("m").into_iter().filter(|it| it.event == "moved");
+    assert_eq!(departures.map(|it| it.at).collect::<Vec<_>>(), times);
+}
+
+#[test]
 fn a_death_names_the_queue_that_took_its_dead_letter_then() {
     let node = Node::start();
     let client = node.connect();
