@@ -121,13 +121,15 @@ impl RepairJob {
         {
             return Ok(Step::Wait);
         }
-        let ((found, step), turn_end) =
+        let ((found, mut step), turn_end) =
             (selector.next_slice(&mut state.queues[source.from], cx), cx.meter.begin_turn());
         cx.scheduler.schedule(source.from);
+        let is_at_limit = |report: &Report| repair.limit.is_some_and(|limit| report.affected() >= limit);
         for (index, (position, message)) in found.iter().enumerate() {
-            if repair.limit.is_some_and(|limit| report.affected() >= limit) {
-                report.outcome.as_of = selector.as_far_as_now();
-                return Ok(Step::Done(()));
+            if is_at_limit(report) {
+                // The rest are not looked at, so no id can be said to be missing.
+                step = Step::Continue;
+                break;
             }
             if index > 0
                 && (cx.storage.journal.is_batch_full()
@@ -166,10 +168,10 @@ impl RepairJob {
         if step == Step::Done(()) {
             report.outcome.not_found = selector.not_found();
         }
-        let is_at_limit = repair.limit.is_some_and(|limit| report.affected() >= limit);
-        if is_at_limit {
+        if is_at_limit(report) {
             report.outcome.as_of = selector.as_far_as_now();
+            return Ok(Step::Done(()));
         }
-        Ok(if is_at_limit { Step::Done(()) } else { step })
+        Ok(step)
     }
 }
