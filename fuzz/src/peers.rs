@@ -76,7 +76,7 @@ fn busy_gateway() -> Gateway {
     let inputs = vec![
         Request {
             header: RequestHeader::default(),
-            operation: Operation::Connection(ConnectionRequest::Greet(None)),
+            operation: Operation::Connection(ConnectionRequest::Greet(None, Default::default())),
         }
         .into(),
         Request { header, operation: Operation::Session(SessionRequest::Open) }.into(),

@@ -19,7 +19,7 @@ fn gateway() -> Gateway {
 }
 
 fn ask(gateway: &mut Gateway, id: ConnectionId) -> Flow {
-    let operation = Operation::Connection(ConnectionRequest::Greet(None));
+    let operation = Operation::Connection(ConnectionRequest::Greet(None, Default::default()));
     gateway.submit(id, vec![Request { header: RequestHeader::default(), operation }.into()], 0)
 }
 

@@ -26,11 +26,13 @@ pub enum Via {
     /// The socket that only the owner of the data directory can open.
     #[n(4)]
     ControlSocket,
+    #[n(5)]
+    Stream,
 }
 
 impl Via {
     pub fn name(self) -> &'static str {
-        ["broker", "amqp091", "http", "console", "socket"][self as usize]
+        ["broker", "amqp091", "http", "console", "socket", "stream"][self as usize]
     }
 }
 

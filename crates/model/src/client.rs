@@ -9,6 +9,16 @@ use crate::ids::ConnectionId;
 use crate::name::{Arguments, Name};
 use crate::specs::Actor;
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
+#[cbor(index_only)]
+pub enum Protocol {
+    #[default]
+    #[n(0)]
+    Amqp091,
+    #[n(1)]
+    Stream,
+}
+
 #[derive(Clone, Debug, Encode, Decode)]
 pub struct Login {
     #[n(0)]
@@ -103,6 +113,7 @@ impl LocalKind {
 #[derive(Clone, Debug)]
 pub struct ConnectionIdentity {
     pub id: ConnectionId,
+    pub protocol: Protocol,
     pub peer: SocketAddr,
     pub local: SocketAddr,
     pub user: Name,

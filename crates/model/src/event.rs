@@ -12,6 +12,7 @@ use crate::ids::QueueId;
 use crate::message::Message;
 use crate::name::Name;
 use crate::request::Token;
+use crate::stream::{StreamDelivery, StreamReply};
 
 /// What whoever runs a connection is to do.
 #[derive(Debug, Encode, Decode)]
@@ -138,6 +139,33 @@ pub enum Event {
     /// For the gateway too. It stands for a delivery that was lost on its way, and can no longer be made.
     #[n(10)]
     Skipped,
+    #[n(11)]
+    StreamDelivery {
+        #[n(0)]
+        session: u16,
+        #[n(1)]
+        delivery: Box<StreamDelivery>,
+    },
+    /// The session's stream publishers and subscriptions on this stream have ended, because the stream or their
+    /// permission is gone.
+    #[n(12)]
+    StreamGone {
+        #[n(0)]
+        session: u16,
+        #[n(1)]
+        stream: Name,
+    },
+    /// A subscription is to become its group's single active consumer, or to stop being that. Nothing goes on until
+    /// it answers with `StreamRequest::ConsumerUpdated`.
+    #[n(13)]
+    ConsumerUpdate {
+        #[n(0)]
+        session: u16,
+        #[n(1)]
+        subscription: u8,
+        #[n(2)]
+        is_active: bool,
+    },
 }
 
 impl Event {
@@ -159,13 +187,16 @@ impl Event {
                 Self::Deliver { consumer_tag, delivery, .. } => {
                     consumer_tag.as_ref().map_or(0, |tag| tag.len()) + delivery.bytes()
                 }
+                Self::StreamDelivery { delivery, .. } => delivery.bytes(),
                 Self::Returned { message, .. } => message.encoded_len(),
+                Self::Reply { reply: Reply::Stream(reply), .. } => reply.heap_bytes(),
                 Self::Reply { reply: Reply::Message { delivery, .. }, .. } => delivery.bytes(),
                 Self::Reply {
                     reply: Reply::Queue { name, .. } | Reply::Subscribed { tag: name, .. },
                     ..
                 }
                 | Self::Reply { reply: Reply::Cancelled(name), .. }
+                | Self::StreamGone { stream: name, .. }
                 | Self::Cancelled { consumer_tag: name, .. } => name.len(),
                 Self::SessionClosed { error, .. } | Self::ConnectionClosed { error, .. } => {
                     error.reason.len()
@@ -219,6 +250,8 @@ pub enum Reply {
     },
     #[n(8)]
     Empty,
+    #[n(9)]
+    Stream(#[n(0)] StreamReply),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
@@ -243,6 +276,9 @@ pub enum PublishOutcome {
     /// The queue that it names for its receipt does not exist.
     #[n(5)]
     NoReceiptQueue,
+    /// It was appended for a stream publisher that the session does not have.
+    #[n(6)]
+    NoPublisher,
 }
 
 impl PublishOutcome {

@@ -6,6 +6,7 @@
 mod accounts;
 mod audit;
 mod browse;
+mod chunk;
 mod client;
 pub mod codec;
 mod collections;
@@ -34,6 +35,7 @@ mod repair;
 mod request;
 mod specs;
 mod stored_request;
+mod stream;
 mod table;
 mod time;
 mod undelivered;
@@ -44,7 +46,12 @@ pub use accounts::{
 };
 pub use audit::{AuditEntry, AuditEvent, AuditPage, AuditQuery, Origin, Requester, Via};
 pub use browse::{HeldBy, MessageHolder, MessageState, Page, Peek, PeekedMessage};
-pub use client::{ConnectionIdentity, Credentials, LocalClient, LocalKind, Login, Negotiated, TlsDetails};
+pub use chunk::{
+    ChunkBuilder, ChunkEntries, ChunkEntry, ChunkPosition, EntryContent, FILTER_VALUE, MAX_CHUNK_ENTRIES,
+};
+pub use client::{
+    ConnectionIdentity, Credentials, LocalClient, LocalKind, Login, Negotiated, Protocol, TlsDetails,
+};
 pub use codec::{MAX_TABLE_DEPTH, Malformed};
 pub use collections::{Map, Set, shrink};
 pub use command::{Answer, Command, FromAnswer};
@@ -94,6 +101,10 @@ pub use specs::{
     QueueSpec, UserSpec, VhostSpec,
 };
 pub use stored_request::StoredRequest;
+pub use stream::{
+    MAX_REFERENCE_BYTES, OffsetRange, OffsetSpec, STREAM_OFFSET, StreamDelivery, StreamRecipient,
+    StreamRefusal, StreamReply, StreamRequest, StreamSlice,
+};
 pub use table::{Array, ArrayBuf, Entry, Table, TableBuf, Value};
 pub use time::Time;
 pub use undelivered::{SourceKind, UNDELIVERED, Undelivered, UndeliveredOrigin, UndeliveredReason};

@@ -75,12 +75,15 @@ const MAX_COPIES_LOG2: u8 = 15;
 pub enum Format {
     #[default]
     Amqp091 = 0,
+    /// Several messages for a stream, with one route and one time: see [`ChunkEntries`](crate::ChunkEntries).
+    Amqp091Chunk = 1,
+    Amqp10Chunk = 2,
 }
 
 impl Format {
     #[inline]
     fn from_tag(tag: u8) -> Option<Self> {
-        (tag == Self::Amqp091 as u8).then_some(Self::Amqp091)
+        [Self::Amqp091, Self::Amqp091Chunk, Self::Amqp10Chunk].get(usize::from(tag)).copied()
     }
 }
 
@@ -367,7 +370,7 @@ mod tests {
     #[test]
     fn a_message_of_an_unknown_format_is_not_taken_for_another() {
         let mut bytes = stored(b"key");
-        bytes[7] = 1;
+        bytes[7] = 200;
         assert!(Message::decode(bytes.into()).is_none());
     }
 }

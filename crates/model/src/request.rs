@@ -5,12 +5,13 @@
 
 use minicbor::{Decode, Encode};
 
-use crate::client::{Login, Negotiated, TlsDetails};
+use crate::client::{Login, Negotiated, Protocol, TlsDetails};
 use crate::error::Error;
 use crate::ids::DeliveryTag;
 use crate::name::{Arguments, Name};
 use crate::publish::Publish;
 use crate::specs::{Conditions, DestinationKind};
+use crate::stream::StreamRequest;
 
 /// A value of the protocol's own. The engine returns it with the request's reply or error.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
@@ -55,7 +56,7 @@ impl Request<'_> {
 pub enum ConnectionRequest {
     /// The client speaks a known protocol. The reply is `Reply::Greeting`.
     #[n(0)]
-    Greet(#[n(0)] Option<Box<TlsDetails>>),
+    Greet(#[n(0)] Option<Box<TlsDetails>>, #[cbor(n(1), default)] Protocol),
     /// The reply is `Reply::Done` or `Reply::LoginRefused`.
     #[n(1)]
     LogIn(#[n(0)] Box<Login>),
@@ -156,6 +157,8 @@ pub enum SessionRequest {
     Commit,
     #[n(22)]
     Rollback,
+    #[n(23)]
+    Stream(#[n(0)] Box<StreamRequest>),
 }
 
 impl SessionRequest {
@@ -168,6 +171,7 @@ impl SessionRequest {
             Self::DeclareQueue(declaration) => NAMES + declaration.arguments.len(),
             Self::Bind(binding) | Self::Unbind(binding) => NAMES + binding.arguments.len(),
             Self::Subscribe(subscription) => NAMES + subscription.arguments.len(),
+            Self::Stream(request) => request.heap_bytes(),
             Self::Fail(error) => error.reason.len(),
             Self::FindExchange(name)
             | Self::DeleteExchange { name, .. }

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use leveret_model::{
-    ConnectionId, ConnectionIdentity, Flow, IdMap, LocalKind, Name, Origin, Time, VhostId, Via,
+    ConnectionId, ConnectionIdentity, Flow, IdMap, LocalKind, Name, Origin, Protocol, Time, VhostId, Via,
 };
 
 use super::backlog::{Backlog, Wait};
@@ -131,7 +131,11 @@ impl Connection {
 
     /// What the audit trail says of its requests.
     pub fn origin(&self) -> Origin {
-        let via = if self.is_local() { Via::Broker } else { Via::Amqp091 };
+        let via = match self.details.protocol {
+            _ if self.is_local() => Via::Broker,
+            Protocol::Amqp091 => Via::Amqp091,
+            Protocol::Stream => Via::Stream,
+        };
         Origin { via, user: self.user.clone(), peer: self.peer(), forwarded_for: None }
     }
 
@@ -148,6 +152,7 @@ impl Connection {
         let node = self.forwarded.as_ref().map(|it| it.origin.gateway.node);
         Some(ConnectionIdentity {
             id: self.id,
+            protocol: self.details.protocol,
             peer,
             local,
             user: self.user_name(),

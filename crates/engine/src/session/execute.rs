@@ -146,8 +146,8 @@ fn on_connection(
         (_, Phase::Closing) => {}
         (ConnectionRequest::Fail(error), _) => return Err(error.clone()),
         (ConnectionRequest::Echo, _) => to.reply_at_once(clients, cx, Reply::Done),
-        (ConnectionRequest::Greet(tls), _) => {
-            open::greet(clients.connection(id), tls.clone())?;
+        (ConnectionRequest::Greet(tls, protocol), _) => {
+            open::greet(clients.connection(id), tls.clone(), *protocol)?;
             to.reply_at_once(
                 clients,
                 cx,
@@ -245,6 +245,7 @@ fn on_session(
             settle::requeue_all(clients, state, cx, at);
             Reply::Done
         }
+        Wanted::Stream(_) => return Err(ErrorKind::NotImplemented.because("streams").into()),
         Wanted::Commit => transaction::commit(clients, state, cx, at).map(done)?,
     };
     clients.record_settings(cx, at);

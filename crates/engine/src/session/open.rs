@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use leveret_model::{
     AuditEvent, ConnectionId, Credentials, Error, ErrorKind, LocalClient, Login, Name, Negotiated, Origin,
-    SessionId, Time, TlsDetails,
+    Protocol, SessionId, Time, TlsDetails,
 };
 
 use super::clients::Clients;
@@ -61,9 +61,13 @@ fn expect_phase(connection: &Connection, phase: Phase) -> Result<SocketAddr, Err
     connection.peer().filter(|_| connection.phase == phase).ok_or_else(out_of_order)
 }
 
-pub(super) fn greet(connection: &mut Connection, tls: Option<Box<TlsDetails>>) -> Result<(), Error> {
+pub(super) fn greet(
+    connection: &mut Connection,
+    tls: Option<Box<TlsDetails>>,
+    protocol: Protocol,
+) -> Result<(), Error> {
     expect_phase(connection, Phase::Accepted)?;
-    (connection.phase, connection.details.tls) = (Phase::Greeted, tls);
+    (connection.phase, connection.details.tls, connection.details.protocol) = (Phase::Greeted, tls, protocol);
     Ok(())
 }
 

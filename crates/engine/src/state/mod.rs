@@ -120,7 +120,7 @@ impl State {
         is_lasting: bool,
         describe: impl FnOnce(Before<'_>) -> Events,
     ) {
-        let is_by_operator = !matches!(cx.audit.origin.via, Via::Broker | Via::Amqp091);
+        let is_by_operator = !matches!(cx.audit.origin.via, Via::Broker | Via::Amqp091 | Via::Stream);
         let is_kept = (is_lasting || is_by_operator) && cx.settings.audit.is_enabled;
         if !is_kept && !cx.audit.has_subscribers {
             return;

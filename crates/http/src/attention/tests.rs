@@ -64,6 +64,7 @@ fn full_consumer() -> UnackedSummary {
     let address = ([127, 0, 0, 1], 5672).into();
     let connection = ConnectionIdentity {
         id: ConnectionId(1),
+        protocol: Default::default(),
         peer: address,
         local: address,
         user: "worker".into(),

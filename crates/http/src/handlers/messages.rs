@@ -64,6 +64,7 @@ pub(crate) async fn publish(request: Request, message: Outgoing) -> Result<Whole
             undelivered: is_kept_as_undelivered.then_some(true),
             ..routing(true)
         },
+        PublishOutcome::NoPublisher => unreachable!("only an append to a stream has a publisher"),
         PublishOutcome::QueueFull => {
             return Err(Error::bad_request("a queue refused the message, as it is at its length limit"));
         }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use leveret_model::{
-    ConnectionRequest, Error, ErrorKind, Event, Input, Negotiated, Operation, PublishRun, Reply, Request,
-    RequestHeader, SessionRequest, Time, TlsDetails,
+    ConnectionRequest, Error, ErrorKind, Event, Input, Negotiated, Operation, Protocol, PublishRun, Reply,
+    Request, RequestHeader, SessionRequest, Time, TlsDetails,
 };
 
 use crate::channel_methods;
@@ -97,7 +97,7 @@ impl Connection {
 
     pub fn greet(&mut self, tls: Option<TlsDetails>) -> Request<'static> {
         self.certified_user = tls.as_ref().and_then(|tls| tls.login_name.clone());
-        to_connection(MethodId::default(), ConnectionRequest::Greet(tls.map(Box::new)))
+        to_connection(MethodId::default(), ConnectionRequest::Greet(tls.map(Box::new), Protocol::Amqp091))
     }
 
     /// What the engine is to be given for the commands in `bytes`. `now` is the engine's time.
@@ -282,6 +282,7 @@ impl Connection {
             Event::Unblocked if self.client.blocked_notify => on(0).method(ConnectionUnblocked {}),
             Event::Deliver { .. } | Event::Cancelled { .. } | Event::Blocked(_) | Event::Unblocked => {}
             Event::Progress { .. } | Event::Skipped => {}
+            Event::StreamDelivery { .. } | Event::StreamGone { .. } | Event::ConsumerUpdate { .. } => {}
         }
     }
 

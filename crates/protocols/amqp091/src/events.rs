@@ -104,7 +104,7 @@ impl ChannelWriter<'_> {
                 self.delivered_content(delivery, &message);
             }
             Reply::Empty => self.method(BasicGetEmpty::default()),
-            Reply::Done | Reply::Greeting { .. } | Reply::LoginRefused => self.done(to),
+            Reply::Done | Reply::Greeting { .. } | Reply::LoginRefused | Reply::Stream(_) => self.done(to),
         }
     }
 

@@ -72,7 +72,9 @@ impl Connection {
             client_properties,
         };
         let open = ConnectionRequest::Open { vhost: "/".into(), negotiated: Negotiated::default() };
-        for request in [ConnectionRequest::Greet(None), ConnectionRequest::LogIn(login.into()), open] {
+        for request in
+            [ConnectionRequest::Greet(None, Default::default()), ConnectionRequest::LogIn(login.into()), open]
+        {
             connection.awaited.push_back(Token(0));
             let header = RequestHeader { wants_reply: true, ..RequestHeader::default() };
             connection.submit(gateway, Request { header, operation: Operation::Connection(request) }.into());

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use leveret_model::{
-    Arguments, ConnectionId, ConsumerId, Credit, DeliveryTag, GatewayId, Name, Negotiated, QueueId,
+    Arguments, ConnectionId, ConsumerId, Credit, DeliveryTag, GatewayId, Name, Negotiated, Protocol, QueueId,
     RequestProgress, Time, TlsDetails, VhostId,
 };
 use minicbor::{Decode, Encode};
@@ -55,6 +55,8 @@ pub(crate) struct ConnectionDetails {
     pub received_bytes: u64,
     #[n(7)]
     pub sent_bytes: u64,
+    #[cbor(n(8), default)]
+    pub protocol: Protocol,
 }
 
 /// Who has a connection's socket, and its number there.
