@@ -13,12 +13,17 @@ Module = tuple[str, ...]
 
 
 def crate_faults() -> Iterator[str]:
-    """The engine and each protocol may import only `model`, which like `store` imports nothing of ours."""
+    """The engine and `convert` may import only `model`, and a protocol only `model` and `convert`.
+
+    `model` and `store` import nothing of ours.
+    """
     command = ["cargo", "metadata", "--format-version=1", "--no-deps", "--locked"]
     for package in json.loads(subprocess.check_output(command))["packages"]:
         name, is_protocol = package["name"], "protocols" in Path(package["manifest_path"]).parts[-3:]
         imported = {it["name"] for it in package["dependencies"] if "path" in it and it["kind"] != "dev"}
-        if is_protocol or name == "leveret-engine":
+        if is_protocol:
+            imported -= {"leveret-model", "leveret-convert"}
+        elif name in ("leveret-engine", "leveret-convert"):
             imported -= {"leveret-model"}
         elif name in ("leveret-connectors", "leveret-ctl"):
             imported &= {"leveret-engine"}
