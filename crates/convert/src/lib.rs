@@ -1,8 +1,16 @@
-//! Converts messages between AMQP 0-9-1 and AMQP 1.0, by the rules in `docs/conversions.md`. There is no I/O here.
+//! Converts messages between AMQP 0-9-1 and AMQP 1.0, by the rules in `docs/conversions.md`, and unpacks the batches
+//! of the stream protocol. There is no I/O here.
 
 pub mod amqp10;
+pub mod batch;
+mod field_table;
+mod lz4;
 mod names;
+#[cfg(test)]
+mod tests;
+mod to_amqp091;
 mod to_amqp10;
 mod uuid;
 
 pub use to_amqp10::write_amqp10;
+pub use to_amqp091::{Amqp091Message, to_amqp091};

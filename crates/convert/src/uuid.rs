@@ -16,3 +16,16 @@ pub(crate) fn from_urn(text: &[u8]) -> Option<[u8; 16]> {
     }
     rest.is_empty().then_some(uuid)
 }
+
+pub(crate) fn to_urn(uuid: [u8; 16]) -> Vec<u8> {
+    const DIGITS: &[u8; 16] = b"0123456789abcdef";
+    let mut text = Vec::with_capacity(PREFIX.len() + 2 * uuid.len() + GROUP_STARTS.len());
+    text.extend_from_slice(PREFIX);
+    for (index, byte) in uuid.into_iter().enumerate() {
+        if GROUP_STARTS.contains(&index) {
+            text.push(b'-');
+        }
+        text.extend([byte >> 4, byte & 15].map(|digit| DIGITS[usize::from(digit)]));
+    }
+    text
+}
