@@ -16,8 +16,10 @@ use crate::method::{
     BasicCancel, BasicPublish, ChannelClose, ConnectionBlocked, ConnectionClose, ConnectionStartOk,
     ConnectionTune, ConnectionUnblocked, Method, MethodId, WriteMethod,
 };
+use crate::open_batches::OpenBatches;
 use crate::outbound::Outbound;
 use crate::settings::Settings;
+use crate::stream_deliveries::deliver_slice;
 
 /// What the client may send next. It moves on with each request, without waiting for the engine, which ignores
 /// what follows a request that it has refused.
@@ -50,6 +52,7 @@ pub struct Connection {
     negotiated: Negotiated,
     channels: Channels,
     has_sent_close: bool,
+    open_batches: OpenBatches,
 }
 
 fn request(session: u16, method: MethodId, wants_reply: bool, operation: Operation<'_>) -> Request<'_> {
@@ -83,6 +86,7 @@ impl Connection {
             client: Capabilities::default(),
             channels: Channels::default(),
             has_sent_close: false,
+            open_batches: OpenBatches::default(),
         }
     }
 
@@ -262,7 +266,11 @@ impl Connection {
             Event::Confirm { session, last, count, outcome } => on(session).confirm(last, count, outcome),
             Event::Returned { session, ref message } => on(session).returned(message),
             Event::Reply { session, token, ref reply } => self.encode_reply(on(session), token.into(), reply),
+            Event::StreamDelivery { session, ref delivery } => {
+                deliver_slice(on(session), delivery, &mut self.open_batches)
+            }
             Event::SessionClosed { session, token, ref error } => {
+                self.open_batches.forget_channel(session);
                 if self.phase == Phase::Running {
                     self.channels.close_by_broker(session);
                 }
@@ -273,16 +281,20 @@ impl Connection {
                 self.has_sent_close = true;
                 on(0).close(error, token.into());
             }
-            Event::Cancelled { session, ref consumer_tag } if self.client.cancel_notify => {
-                on(session).method(BasicCancel { consumer_tag, no_wait: true });
+            Event::Cancelled { session, ref consumer_tag } => {
+                self.open_batches.forget_consumer(session, consumer_tag);
+                if self.client.cancel_notify {
+                    on(session).method(BasicCancel { consumer_tag, no_wait: true });
+                }
             }
             Event::Blocked(ref reason) if self.client.blocked_notify => {
                 on(0).method(ConnectionBlocked { reason: reason.as_bytes() })
             }
             Event::Unblocked if self.client.blocked_notify => on(0).method(ConnectionUnblocked {}),
-            Event::Deliver { .. } | Event::Cancelled { .. } | Event::Blocked(_) | Event::Unblocked => {}
+            Event::Deliver { .. } | Event::Blocked(_) | Event::Unblocked => {}
             Event::Progress { .. } | Event::Skipped => {}
-            Event::StreamDelivery { .. } | Event::StreamGone { .. } | Event::ConsumerUpdate { .. } => {}
+            // Only the stream protocol has these. A consumer whose stream is gone gets `Cancelled`.
+            Event::StreamGone { .. } | Event::ConsumerUpdate { .. } => {}
         }
     }
 
@@ -290,6 +302,9 @@ impl Connection {
         let Settings { channel_max, frame_max, heartbeat_seconds: heartbeat, .. } = *self.settings;
         if to == ChannelClose::ID {
             self.channels.close_answered(writer.channel);
+            self.open_batches.forget_channel(writer.channel);
+        } else if let Reply::Cancelled(tag) = reply {
+            self.open_batches.forget_consumer(writer.channel, tag);
         }
         match reply {
             _ if self.has_sent_close && to != ConnectionClose::ID => {}

@@ -145,7 +145,7 @@ impl ChannelWriter<'_> {
     }
 
     #[inline]
-    fn content(&mut self, properties: &[u8], message: &Envelope<'_>) {
+    pub fn content(&mut self, properties: &[u8], message: &Envelope<'_>) {
         frame::write_content_header(self.out.frames(), self.channel, properties, message.body.len());
         match message.large_body() {
             Some(body) => self.out.share_body(self.channel, &body, self.frame_max),

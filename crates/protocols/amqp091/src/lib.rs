@@ -13,8 +13,10 @@ pub mod frame;
 mod handshake;
 mod inbound;
 pub mod method;
+mod open_batches;
 mod outbound;
 mod settings;
+mod stream_deliveries;
 
 pub use connection::Connection;
 pub use exception::{Exception, ReplyCode};

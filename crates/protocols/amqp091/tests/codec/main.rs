@@ -6,5 +6,6 @@ mod outbound;
 mod properties;
 mod second_opinion;
 mod splitter;
+mod stream_deliveries;
 mod streams;
 mod tables;
