@@ -1,7 +1,9 @@
 //! What the fuzz targets check. Each module has a `check`, which panics if its input shows a bug, and the
 //! `seeds` from which a run starts. `CONTRIBUTING.md` says how to run them.
 
+pub mod batches;
 pub mod configuration;
+pub mod conversions;
 pub mod durations;
 pub mod frames;
 pub mod journal;
@@ -22,7 +24,7 @@ macro_rules! targets {
     };
 }
 
-targets!(configuration, durations, frames, journal, peers, records, tables);
+targets!(batches, configuration, conversions, durations, frames, journal, peers, records, tables);
 
 #[cfg(test)]
 mod tests {
