@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use leveret_engine::Snapshot;
 use leveret_model::BatchNumber;
-use leveret_store::{EntryIndex, Error, Maintenance, SegmentSet};
+use leveret_store::{EntryIndex, Error, Maintenance, SegmentSet, Streams};
 use roaring::{MultiOps, RoaringTreemap};
 
 use crate::{CheckpointScheduler, EngineAccess, Indexer};
@@ -43,7 +43,12 @@ pub struct Checkpointer {
 /// The messages that were live at a checkpoint.
 pub struct LiveSet {
     sets: Vec<(SegmentSet, RoaringTreemap)>,
+    streams: Streams,
     last_sequence: u64,
+}
+
+fn streams_of(_snapshot: &Snapshot) -> Streams {
+    Streams::default()
 }
 
 impl Checkpointer {
@@ -102,7 +107,7 @@ impl Checkpointer {
         if has_rows {
             self.indexer.set_live_messages(sets.iter().map(|(_, live)| live).union(), snapshot.last_sequence);
         }
-        LiveSet { sets, last_sequence: snapshot.last_sequence }
+        LiveSet { sets, streams: streams_of(snapshot), last_sequence: snapshot.last_sequence }
     }
 
     /// As `live_set`, for a snapshot whose checkpoint found the disk full. Its batch is durable, so every
@@ -113,7 +118,7 @@ impl Checkpointer {
             (SegmentSet::Spill, snapshot.live_in_spill()),
             (SegmentSet::Journal, snapshot.live_in_journal()),
         ];
-        LiveSet { sets, last_sequence: snapshot.last_sequence }
+        LiveSet { sets, streams: streams_of(snapshot), last_sequence: snapshot.last_sequence }
     }
 
     /// Deletes and compacts segments while `should_continue` returns true. Returns whether it finished.
@@ -124,7 +129,7 @@ impl Checkpointer {
     ) -> Result<bool, Error> {
         let mut finished = true;
         for (set, live) in &live_set.sets {
-            while self.maintenance.reclaim(*set, live, live_set.last_sequence)?.more {
+            while self.maintenance.reclaim(*set, live, &live_set.streams, live_set.last_sequence)?.more {
                 if !should_continue() {
                     finished = false;
                     break;

@@ -7,7 +7,7 @@ use std::sync::{Arc, mpsc};
 use std::time::Instant;
 use std::{env, fs, thread};
 
-use leveret_store::{Body, EntryIndex, Found, Maintenance, Options, RealDisk, SegmentSet, Store};
+use leveret_store::{Body, EntryIndex, Found, Maintenance, Options, RealDisk, SegmentSet, Store, Streams};
 use roaring::RoaringTreemap;
 
 type Outcome<T = ()> = Result<T, Box<dyn Error + Send + Sync>>;
@@ -105,7 +105,7 @@ fn keep(
                 fs::read_dir(path)?.flatten().filter_map(|file| file.metadata().ok()).collect();
             peak = peak.max((sizes.iter().map(fs::Metadata::len).sum(), sizes.len()));
             maintenance.checkpoint(index, &[0; 4096])?;
-            while maintenance.reclaim(SegmentSet::Journal, &live, end - 1)?.more {}
+            while maintenance.reclaim(SegmentSet::Journal, &live, &Streams::default(), end - 1)?.more {}
         }
         maintenance.prepare()?;
     }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use leveret_store::{
-    Body, EntryIndex, Journal, Maintenance, Options, RealDisk, SegmentSet, Store, ThrottledDisk,
+    Body, EntryIndex, Journal, Maintenance, Options, RealDisk, SegmentSet, Store, Streams, ThrottledDisk,
 };
 
 type Outcome<T = ()> = Result<T, Box<dyn Error + Send + Sync>>;
@@ -85,7 +85,7 @@ fn maintain(mut maintenance: Maintenance, tasks: &mpsc::Receiver<Task>) -> Outco
         if let Task::Checkpoint(index, last_key) = task {
             maintenance.checkpoint(index, b"state")?;
             let live = (0..=last_key).step_by(LIVE_ONE_IN).collect();
-            while maintenance.reclaim(SegmentSet::Journal, &live, last_key)?.more {}
+            while maintenance.reclaim(SegmentSet::Journal, &live, &Streams::default(), last_key)?.more {}
         }
         maintenance.prepare()?;
     }

@@ -1,8 +1,9 @@
 //! Copies a data directory that may be in use, with no help from the process that uses it.
 //!
-//! All files but the journal's newest are unchanging, and an open file outlives its name. So the copy is
-//! made from one set of open files, each with a shared lock that keeps it from being reused. Their names
-//! are those of one moment, and the journal is cut at a later one: the result is what a kill could leave.
+//! All files but the journal's newest are unchanging, stream files up to the size in their names, and an open
+//! file outlives its name. So the copy is made from one set of open files, each with a shared lock that keeps it
+//! from being reused. Their names are those of one moment, and the journal is cut at a later one: the result is
+//! what a kill could leave.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -67,7 +68,7 @@ pub fn back_up(
     for (name, pinned) in files {
         target.write(name, Access::Buffered, |file| copy(&pinned, &file, &mut meter))?;
         // A missing table is skipped, since it can be rebuilt. That of a cut segment has bodies that the copy lacks.
-        if matches!(name, Name::Journal(_) | Name::Packed(..))
+        if name.is_durable_segment()
             && pinned.used_bytes == pinned.size
             && let Some(table) = table_file::read(&source, name.sequence())?
         {
@@ -117,11 +118,7 @@ pub fn pin_files(source: &Directory) -> Result<BTreeMap<Name, File>, Error> {
         }
         files.retain(|name, _| names.contains(name));
         for name in names.iter().filter(|name| !files.contains_key(name)).copied().collect::<Vec<_>>() {
-            let access = if matches!(name, Name::Journal(_) | Name::Packed(..)) {
-                source.access
-            } else {
-                Access::Buffered
-            };
+            let access = if name.is_durable_segment() { source.access } else { Access::Buffered };
             match source.open_to_read(name, access) {
                 Ok(file) => {
                     file.pin()?;
@@ -151,7 +148,7 @@ pub fn end_journal(files: BTreeMap<Name, File>) -> Result<BTreeMap<Name, PinnedF
             // A segment without entries may fill up before it is copied, and so may the one before it.
             used_bytes = used_bytes.or(Some(BLOCK));
         }
-        let size = file.size()?;
+        let size = name.valid_bytes(file.size()?);
         pinned.insert(
             name,
             PinnedFile { file, size, used_bytes: used_bytes.map_or(size, |used| used.min(size)) },

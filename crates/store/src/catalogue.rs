@@ -2,6 +2,7 @@
 //! in memory. Nothing here does I/O: files are handed back to be closed after the lock is released.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 
 use parking_lot::RwLock;
@@ -44,11 +45,13 @@ impl Segment {
 }
 
 pub struct Catalogue {
-    /// The last one may still grow.
+    /// The last one may still grow. Only the ranges of stream files overlap.
     segments: Vec<Segment>,
     /// The most recently used is at the back.
     files: VecDeque<(Name, Arc<File>)>,
     tables: VecDeque<(Name, SharedTable, usize)>,
+    /// A file that may already have lost its name on the disk.
+    renaming: Option<(Name, Arc<File>)>,
     max_files: usize,
     max_table_bytes: usize,
 }
@@ -59,6 +62,7 @@ impl Catalogue {
             segments,
             files: VecDeque::new(),
             tables: VecDeque::new(),
+            renaming: None,
             max_files: options.open_segments,
             max_table_bytes: options.table_cache_bytes / 2,
         }
@@ -71,6 +75,25 @@ impl Catalogue {
     pub fn find(&self, key: u64) -> Option<Segment> {
         let later = &self.segments[self.segments.partition_point(|segment| segment.keys.end <= key)..];
         later.iter().find(|segment| segment.keys.count > 0).filter(|found| found.keys.start <= key).cloned()
+    }
+
+    pub fn overlapping(&self, keys: Range<u64>) -> Vec<Segment> {
+        let earlier = &self.segments[..self.segments.partition_point(|it| it.keys.start < keys.end)];
+        earlier.iter().filter(|it| it.keys.count > 0 && it.keys.end > keys.start).cloned().collect()
+    }
+
+    /// Adds a stream file.
+    pub fn insert(&mut self, new: Segment) {
+        let position = self.segments.partition_point(|it| it.keys.start <= new.keys.start);
+        self.segments.insert(position, new);
+    }
+
+    pub fn set_renaming(&mut self, file: Option<(Name, Arc<File>)>) {
+        self.renaming = file;
+    }
+
+    pub fn renaming(&self, name: Name) -> Option<Arc<File>> {
+        self.renaming.as_ref().filter(|(own, _)| *own == name).map(|(_, file)| file.clone())
     }
 
     pub fn contains(&self, name: Name) -> bool {

@@ -7,8 +7,8 @@ use crate::directory::File;
 use crate::entry::{Body, FRAME_HEADER_BYTES, encode_frame};
 use crate::error::Error;
 use crate::liveness::Liveness;
-use crate::name::{Keys, Name};
-use crate::segment::{OpenSegment, SegmentHeader};
+use crate::name::{Keys, Name, StreamName};
+use crate::segment::SegmentHeader;
 use crate::shared::Shared;
 use crate::table::{Row, Table};
 use crate::table_file;
@@ -34,7 +34,8 @@ pub fn compact(
     })
 }
 
-/// Writes the segment that takes the place of `inputs`, with the bodies that `fill` adds.
+/// Writes the segment that takes the place of `inputs`, with the bodies that `fill` adds. A stream file is
+/// replaced by another.
 pub fn pack(
     shared: &Shared,
     set: SegmentSet,
@@ -51,22 +52,25 @@ pub fn pack(
         SegmentSet::Spill => Name::Spill(sequence),
     };
     let write = |file: File| {
-        file.write_at(&segment_header.encode(), 0)?;
-        let mut output = Output::new(OpenSegment { file, segment_header, position: BLOCK }, pace);
+        let group = first.name.stream().map(|name| name.group);
+        file.write_at(&SegmentHeader { sequence: group.unwrap_or(sequence), ..segment_header }.encode(), 0)?;
+        let mut output = Output::new(&file, segment_header.salt, BLOCK, Table::default(), pace);
         fill(&mut output)?;
-        output.flush()?;
-        if output.table.count() == 0 {
+        let (table, bytes) = output.finish()?;
+        if table.count() == 0 {
             return directory.remove(draft).map(|()| None);
         }
-        table_file::write(directory, set, sequence, &output.table.encode(sequence))?;
+        table_file::write(directory, set, sequence, &table.encode(sequence))?;
         // The range covers the inputs' dead keys too: that is how a start knows which files this replaces.
-        let keys = Keys { start: first.keys.start, end: last.keys.end, count: output.table.count() };
+        let keys = Keys { start: first.keys.start, end: last.keys.end, count: table.count() };
         if set == SegmentSet::Spill {
             return Ok(Some(Segment::sealed(draft, keys)));
         }
-        output.segment.file.sync()?;
-        directory.rename(draft, Name::Packed(sequence, keys))?;
-        Ok(Some(Segment::sealed(Name::Packed(sequence, keys), keys)))
+        file.sync()?;
+        let stream_file = |group| Name::Stream(StreamName { sequence, group, keys, bytes });
+        let name = group.map_or(Name::Packed(sequence, keys), stream_file);
+        directory.rename(draft, name)?;
+        Ok(Some(Segment::sealed(name, keys)))
     };
     let written = directory.write(draft, directory.access_for(draft), write);
     let packed = written.inspect_err(|_| _ = directory.remove(Name::Table(sequence)))?;
@@ -77,7 +81,10 @@ pub fn pack(
 }
 
 pub struct Output<'a> {
-    segment: OpenSegment,
+    pub file: &'a File,
+    salt: u64,
+    /// Where the next write goes.
+    position: u64,
     table: Table,
     batch: Batch,
     window: Window,
@@ -85,8 +92,9 @@ pub struct Output<'a> {
 }
 
 impl<'a> Output<'a> {
-    fn new(segment: OpenSegment, pace: &'a dyn Fn(u64)) -> Self {
-        Self { segment, table: Table::default(), batch: Batch::default(), window: Window::default(), pace }
+    /// `table` has the bodies before `position`.
+    pub fn new(file: &'a File, salt: u64, position: u64, table: Table, pace: &'a dyn Fn(u64)) -> Self {
+        Self { file, salt, position, table, batch: Batch::default(), window: Window::default(), pace }
     }
 
     /// Frames are copied as they are, so a damaged one is still known as such when it is read.
@@ -114,11 +122,21 @@ impl<'a> Output<'a> {
     pub fn add(&mut self, key: u64, body: &[u8]) -> Result<(), Error> {
         let mut frame = vec![0; FRAME_HEADER_BYTES + body.len()];
         encode_frame(&mut frame, &Body { key, parts: [body, &[]] });
+        self.add_frame(key, &frame)
+    }
+
+    pub fn add_frame(&mut self, key: u64, frame: &[u8]) -> Result<(), Error> {
         if self.batch.bytes() as usize + frame.len() >= WRITE_BYTES {
             self.flush()?;
         }
-        self.batch.push_frames([(key, &frame[..])].into_iter());
+        self.batch.push_frames([(key, frame)].into_iter());
         Ok(())
+    }
+
+    /// Returns the file's table and its size. Nothing has been synced.
+    pub fn finish(mut self) -> Result<(Table, u64), Error> {
+        self.flush()?;
+        Ok((self.table, self.position))
     }
 
     fn flush(&mut self) -> Result<(), Error> {
@@ -126,10 +144,9 @@ impl<'a> Output<'a> {
             return Ok(());
         }
         (self.pace)(self.batch.bytes());
-        let OpenSegment { file, segment_header, position } = &mut self.segment;
-        file.write_at(self.batch.finish(segment_header.salt, BLOCK as usize), *position)?;
-        self.batch.rows_at(*position).for_each(|row| self.table.push(row));
-        *position += self.batch.bytes();
+        self.file.write_at(self.batch.finish(self.salt, BLOCK as usize), self.position)?;
+        self.batch.rows_at(self.position).for_each(|row| self.table.push(row));
+        self.position += self.batch.bytes();
         self.batch.clear(4 * WRITE_BYTES);
         Ok(())
     }

@@ -61,7 +61,7 @@ impl Image {
         if range.end == *used_bytes {
             first.remove();
             self.offset = 0;
-            if matches!(name, Name::Journal(_) | Name::Packed(..)) {
+            if name.is_durable_segment() {
                 self.add_table(name.sequence())?;
             }
         }

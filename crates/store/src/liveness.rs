@@ -30,8 +30,21 @@ impl<'a> Liveness<'a> {
     }
 
     pub fn rows(&self, keys: Keys, table: &Table) -> impl Iterator<Item = Row> {
+        // Most live keys in the range may be those of other files. So the shorter list is walked.
+        let walks_table = self.count(keys) > table.count();
+        let by_row = walks_table.then(|| table.rows_from(keys.start).filter(|row| self.contains(row.key)));
         let mut cursor = table.cursor();
-        self.among(keys).filter_map(move |key| cursor.find(key))
+        let by_key = (!walks_table).then(|| self.among(keys).filter_map(move |key| cursor.find(key)));
+        by_row.into_iter().flatten().chain(by_key.into_iter().flatten())
+    }
+
+    fn contains(&self, key: u64) -> bool {
+        let half = self.bitmaps.binary_search_by_key(&((key >> 32) as u32), |(high, _)| *high);
+        half.is_ok_and(|half| self.bitmaps[half].1.contains(key as u32))
+    }
+
+    pub fn last_key(&self) -> u64 {
+        self.last_key
     }
 
     /// The live keys in the range of `keys`, in order.

@@ -16,6 +16,7 @@ use crate::name::Name;
 use crate::reclaim::{Reclaimed, Reclaimer};
 use crate::scrub::{Scrubbed, Scrubber};
 use crate::shared::Shared;
+use crate::streams::{StreamFileReclaimer, Streams};
 
 /// The newest checkpoint, and one to fall back on.
 pub const CHECKPOINTS_KEPT: usize = 2;
@@ -31,6 +32,7 @@ pub struct Maintenance {
     /// The checkpoint files, oldest first.
     checkpoints: Vec<Name>,
     journal: Reclaimer,
+    stream_files: StreamFileReclaimer,
     spill: Reclaimer,
     scrubber: Scrubber,
     /// Where a cluster's log began when the journal was last reclaimed.
@@ -46,6 +48,7 @@ impl Maintenance {
             newest,
             checkpoints,
             journal,
+            stream_files: StreamFileReclaimer::default(),
             spill,
             scrubber: Scrubber::default(),
         }
@@ -82,27 +85,45 @@ impl Maintenance {
     }
 
     /// Frees space. Keys up to `last_key` that are not in `live` are dead; on the journal's segment set they
-    /// must be so as of a synced entry. One call copies about one segment at most.
+    /// must be so as of a synced entry. `streams` says which of the live keys belong to streams, and the spill
+    /// ignores it. One call copies about two segments at most.
     pub fn reclaim(
         &mut self,
         set: SegmentSet,
         live: &RoaringTreemap,
+        streams: &Streams,
         last_key: u64,
     ) -> Result<Reclaimed, Error> {
         self.shared.directory.check_usable()?;
-        let reclaimer = match set {
-            SegmentSet::Journal => {
-                self.log_start = self.shared.kept_from.load(Ordering::Relaxed);
-                &mut self.journal
-            }
-            SegmentSet::Spill => &mut self.spill,
+        let liveness = Liveness::new(live, last_key);
+        let reclaimed = match set {
+            SegmentSet::Journal => self.reclaim_journal(&liveness, streams)?,
+            SegmentSet::Spill => self.spill.run(&self.shared, self.newest, &liveness, &Streams::default())?,
         };
-        let reclaimed = reclaimer.run(&self.shared, self.newest, &Liveness::new(live, last_key))?;
         // Much may be left to copy, and the journal uses up its spares meanwhile.
         if reclaimed.more && reclaimed.bytes_copied > 0 {
             self.shared.spares.prepare_dead(&self.shared.directory)?;
         }
         Ok(reclaimed)
+    }
+
+    fn reclaim_journal(&mut self, liveness: &Liveness<'_>, streams: &Streams) -> Result<Reclaimed, Error> {
+        self.log_start = self.shared.kept_from.load(Ordering::Relaxed);
+        // Deleting comes first, since it needs no space. On a full disk each kind of file gets its turn.
+        let stream_files = self.stream_files.run(&self.shared, liveness, streams);
+        if stream_files.as_ref().is_err_and(|error| !error.is_disk_full()) {
+            return stream_files;
+        }
+        let journal = self.journal.run(&self.shared, self.newest, liveness, streams);
+        match (stream_files, journal) {
+            (Ok(one), Ok(other)) => Ok(Reclaimed {
+                more: one.more || other.more,
+                segments_removed: one.segments_removed + other.segments_removed,
+                bytes_copied: one.bytes_copied + other.bytes_copied,
+            }),
+            (Ok(done), Err(error)) | (Err(error), Ok(done)) if done.more && error.is_disk_full() => Ok(done),
+            (_, Err(error)) | (Err(error), _) => Err(error),
+        }
     }
 
     /// Reads the next megabyte of the segments that no start would replay. After [`Scrubbed::Damaged`], call
@@ -111,7 +132,7 @@ impl Maintenance {
         self.scrubber.step(&self.shared, self.newest.floor, self.shared.kept_from.load(Ordering::Relaxed))
     }
 
-    /// The live keys of the damaged segment whose bodies cannot be read. The arguments are those of `reclaim`.
+    /// The live keys of the damaged segment whose bodies cannot be read. The arguments are as for `reclaim`.
     pub fn lost_keys(&mut self, live: &RoaringTreemap, last_key: u64) -> Option<Vec<u64>> {
         self.scrubber.lost_keys(&self.shared, &Liveness::new(live, last_key))
     }

@@ -5,6 +5,8 @@ use std::fmt;
 const UNFINISHED_BACKUP: &str = "unfinished-backup";
 /// Numbers in names are at most this, so that counting on from one cannot overflow.
 const MAX_COUNT: u64 = (1 << 63) - 1;
+/// Likewise for adding up the sizes in names.
+const MAX_STREAM_FILE_BYTES: u64 = 1 << 40;
 
 /// Which bodies a segment holds: `count` of them, with keys in `start..end`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,6 +31,16 @@ pub struct RunName {
     pub last: u64,
 }
 
+/// A stream file. Each append gives it a new name, with a new sequence.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct StreamName {
+    pub sequence: u64,
+    pub group: u64,
+    pub keys: Keys,
+    /// What lies beyond this size is an append that has not finished.
+    pub bytes: u64,
+}
+
 /// What a high-water file counts: the journal's entries, or the index's adds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum HighWaterOf {
@@ -43,6 +55,7 @@ pub enum Name {
     Journal(u64),
     /// A segment that compaction wrote. It replaces every older one whose keys lie within its own.
     Packed(u64, Keys),
+    Stream(StreamName),
     Spill(u64),
     Table(u64),
     Checkpoint {
@@ -65,6 +78,7 @@ impl Name {
             Self::Format | Self::HighWater(..) | Self::UnfinishedBackup => 0,
             Self::Journal(sequence)
             | Self::Packed(sequence, _)
+            | Self::Stream(StreamName { sequence, .. })
             | Self::Spill(sequence)
             | Self::Table(sequence)
             | Self::Checkpoint { sequence, .. }
@@ -72,6 +86,20 @@ impl Name {
             | Self::Spare(sequence)
             | Self::Partial(sequence) => sequence,
         }
+    }
+
+    pub fn stream(self) -> Option<StreamName> {
+        if let Self::Stream(name) = self { Some(name) } else { None }
+    }
+
+    /// Whether the file holds bodies that outlast a start, and so may have a table.
+    pub fn is_durable_segment(self) -> bool {
+        matches!(self, Self::Journal(_) | Self::Packed(..) | Self::Stream(_))
+    }
+
+    /// The part of a file of `size` bytes that counts under this name.
+    pub fn valid_bytes(self, size: u64) -> u64 {
+        self.stream().map_or(size, |name| name.bytes.min(size))
     }
 
     /// Whether no start reads the file.
@@ -90,6 +118,11 @@ impl Name {
             ("format", []) => Self::Format,
             ("journal", &[sequence]) => Self::Journal(sequence),
             ("packed", &[sequence, start, end, count]) => Self::Packed(sequence, Keys { start, end, count }),
+            ("stream", &[sequence, group, start, end, count, bytes])
+                if start < end && count.max(bytes) <= MAX_STREAM_FILE_BYTES =>
+            {
+                Self::Stream(StreamName { sequence, group, keys: Keys { start, end, count }, bytes })
+            }
             ("spill", &[sequence]) => Self::Spill(sequence),
             ("table", &[sequence]) => Self::Table(sequence),
             ("checkpoint", &[sequence, at]) if at <= MAX_COUNT => Self::Checkpoint { sequence, at },
@@ -114,6 +147,9 @@ impl fmt::Display for Name {
             Self::Packed(sequence, Keys { start, end, count }) => {
                 write!(formatter, "packed-{sequence:010}-{start}-{end}-{count}")
             }
+            Self::Stream(StreamName { sequence, group, keys: Keys { start, end, count }, bytes }) => {
+                write!(formatter, "stream-{sequence:010}-{group}-{start}-{end}-{count}-{bytes}")
+            }
             Self::Spill(sequence) => write!(formatter, "spill-{sequence:010}"),
             Self::Table(sequence) => write!(formatter, "table-{sequence:010}"),
             Self::Checkpoint { sequence, at } => write!(formatter, "checkpoint-{sequence:010}-{at}"),
@@ -136,7 +172,10 @@ mod tests {
     #[test]
     fn only_the_exact_spelling_is_ours() {
         let packed = Name::Packed(3, Keys { start: 1, end: u64::MAX, count: 2 });
-        for name in [Name::Format, Name::Journal(1), packed, Name::Checkpoint { sequence: 4, at: 0 }] {
+        let keys = Keys { start: 5, end: 9, count: 2 };
+        let stream = Name::Stream(StreamName { sequence: 6, group: 7, keys, bytes: 8192 });
+        for name in [Name::Format, Name::Journal(1), packed, stream, Name::Checkpoint { sequence: 4, at: 0 }]
+        {
             assert_eq!(Name::parse(&name.to_string()), Some(name));
         }
         for text in

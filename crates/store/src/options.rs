@@ -9,9 +9,9 @@ pub struct Options {
     pub segment_bytes: u64,
     /// How many dead segments are kept for reuse. They should cover the journal between two checkpoints.
     pub spare_segments: usize,
-    /// Memory for the tables of segments that were read lately.
+    /// Memory for the tables of segments that were read lately. Stream files get half as much again.
     pub table_cache_bytes: usize,
-    /// How many segments are kept open for reading, on each segment set.
+    /// How many segments are kept open for reading, on each segment set and among the stream files.
     pub open_segments: usize,
     /// Whether to bypass the page cache where the file system allows it.
     pub direct_io: bool,

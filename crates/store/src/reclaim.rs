@@ -10,14 +10,16 @@ use crate::checkpoint::ReplayPoint;
 use crate::compaction;
 use crate::error::Error;
 use crate::liveness::Liveness;
-use crate::name::Name;
+use crate::name::{Keys, Name};
 use crate::shared::Shared;
+use crate::streams::{Streams, move_out_of_journal};
+use crate::table::Table;
 use crate::table_file;
 
 /// Limits on the work of one call, so that checkpoints and spares get their turn.
-const MAX_REMOVED: usize = 16;
-const MAX_MEASURED: usize = 64;
-const MAX_MERGED: usize = 16;
+pub const MAX_REMOVED: usize = 16;
+pub const MAX_MEASURED: usize = 64;
+pub const MAX_MERGED: usize = 16;
 /// With this many mostly dead segments, they are compacted however little they waste.
 const MAX_WASTEFUL: usize = 4;
 
@@ -33,19 +35,44 @@ pub struct Reclaimed {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-struct Usage {
+pub struct Usage {
     /// The live keys in the segment's range when it was measured.
-    live_keys: u64,
-    live_bytes: u64,
+    pub live_keys: u64,
+    pub live_bytes: u64,
     /// What compaction would free.
-    wasted_bytes: u64,
+    pub wasted_bytes: u64,
     /// A segment whose table lacks bodies stays as it is, for inspection, until all its keys are dead.
     is_damaged: bool,
 }
 
 impl Usage {
+    pub fn of(keys: Keys, table: &Table, size: u64, liveness: &Liveness<'_>) -> Self {
+        let live_keys = liveness.count(keys);
+        let live_bytes = if live_keys == keys.end.saturating_sub(keys.start) {
+            table.frames_bytes()
+        } else {
+            liveness.rows(keys, table).map(|row| u64::from(row.size)).sum()
+        };
+        Self {
+            live_keys,
+            live_bytes,
+            // A copy would have a segment header and padding too.
+            wasted_bytes: size.saturating_sub(live_bytes).saturating_sub(3 * BLOCK),
+            is_damaged: table.count() != keys.count || table.end_offset() > size,
+        }
+    }
+
+    pub fn of_missing_file(live_keys: u64) -> Self {
+        Self { live_keys, is_damaged: true, ..Self::default() }
+    }
+
+    /// The live keys in its range, if any, are those of other files.
+    pub fn is_dead(&self) -> bool {
+        self.live_bytes == 0 && !self.is_damaged
+    }
+
     /// Under 60% live. All other segments together stay well within twice their live bytes.
-    fn is_wasteful(&self) -> bool {
+    pub fn is_wasteful(&self) -> bool {
         !self.is_damaged && self.wasted_bytes > self.live_bytes / 3 * 2
     }
 }
@@ -66,6 +93,7 @@ impl Reclaimer {
         shared: &Shared,
         replay_point: ReplayPoint,
         liveness: &Liveness<'_>,
+        streams: &Streams,
     ) -> Result<Reclaimed, Error> {
         let mut segments = shared.catalogue(self.set).segments().to_vec();
         // The last segment may still grow.
@@ -74,7 +102,9 @@ impl Reclaimer {
         let (dead, living): (Vec<_>, Vec<_>) = segments
             .iter()
             .take_while(|segment| segment.is_below(floor) && liveness.covers(segment.keys))
-            .partition(|segment| liveness.count(segment.keys) == 0);
+            .partition(|segment| {
+                liveness.count(segment.keys) == 0 || self.usage.get(&segment.name).is_some_and(Usage::is_dead)
+            });
 
         // Deleting comes first, since it needs no space, and so lets a full disk recover.
         let removed: Vec<_> = dead.iter().take(MAX_REMOVED).map(|segment| segment.name).collect();
@@ -85,6 +115,9 @@ impl Reclaimer {
         }
 
         let Some(mut usage) = self.measure_all(shared, &living, liveness)? else { return Ok(reclaimed) };
+        if usage.iter().any(Usage::is_dead) {
+            return Ok(reclaimed);
+        }
         if let Some(group) = choose(&usage, shared.options.segment_bytes) {
             let inputs = &living[group.clone()];
             let is_urgent = is_mostly_waste(&usage, shared.options.segment_bytes);
@@ -93,7 +126,13 @@ impl Reclaimer {
                     shared.directory.yield_to_journal(bytes);
                 }
             };
-            let compact = || compaction::compact(shared, self.set, inputs, liveness, &pace);
+            let compact = || match move_out_of_journal(shared, inputs, liveness, streams, &pace)? {
+                None => compaction::compact(shared, self.set, inputs, liveness, &pace),
+                Some(rest) if rest.is_empty() => Ok(None),
+                Some(rest) => {
+                    compaction::compact(shared, self.set, inputs, &Liveness::new(&rest, u64::MAX), &pace)
+                }
+            };
             let packed = shared.spares.retry_freeing_spares(&shared.directory, compact)?;
             self.replace(shared, &inputs.iter().map(|segment| segment.name).collect::<Vec<_>>(), packed)?;
             reclaimed.segments_removed += inputs.len();
@@ -126,10 +165,10 @@ impl Reclaimer {
                 }
                 measured += 1;
                 let usage = match self.measure(shared, segment, liveness) {
-                    Err(error) if error.is_not_found() => Usage { is_damaged: true, ..Usage::default() },
+                    Err(error) if error.is_not_found() => Usage::of_missing_file(live_keys),
                     usage => usage?,
                 };
-                self.usage.insert(segment.name, Usage { live_keys, ..usage });
+                self.usage.insert(segment.name, usage);
             }
             all.push(self.usage[&segment.name]);
         }
@@ -139,25 +178,12 @@ impl Reclaimer {
     fn measure(&self, shared: &Shared, segment: &Segment, liveness: &Liveness<'_>) -> Result<Usage, Error> {
         let size = shared.file(self.set, segment.name)?.size()?;
         let table = shared.table(self.set, segment)?;
-        let table = table.read();
-        let Range { start, end } = segment.keys.start..segment.keys.end;
-        let live_bytes = if liveness.count(segment.keys) == end.saturating_sub(start) {
-            table.frames_bytes()
-        } else {
-            liveness.rows(segment.keys, &table).map(|row| u64::from(row.size)).sum()
-        };
-        Ok(Usage {
-            live_keys: 0,
-            live_bytes,
-            // A copy would have a segment header and padding too.
-            wasted_bytes: size.saturating_sub(live_bytes).saturating_sub(3 * BLOCK),
-            is_damaged: table.count() != segment.keys.count || table.end_offset() > size,
-        })
+        Ok(Usage::of(segment.keys, &table.read(), size, liveness))
     }
 
     /// The old file is not reused, since it may be missing or lie on bad sectors.
     pub fn replace_damaged(&mut self, shared: &Shared, old: Name, new: Option<Segment>) -> Result<(), Error> {
-        let closed = shared.catalogue(self.set).replace(&[old], new);
+        let closed = shared.catalogue_of(self.set, old).replace(&[old], new);
         drop(closed);
         self.usage.remove(&old);
         [old, Name::Table(old.sequence())].into_iter().try_for_each(|name| shared.directory.remove(name))

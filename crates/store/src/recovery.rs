@@ -92,6 +92,7 @@ impl Store {
         }
         recovery.bytes_replayed = tail.end.bytes_written;
         segments.append(&mut tail.segments);
+        segments.extend(stream_files(&names));
 
         let spares = Spares::new(&options);
         if !names.is_empty() {
@@ -221,6 +222,10 @@ pub fn segments_before_tail(names: &BTreeSet<Name>, listed: &[(u64, Keys)]) -> V
     segments
 }
 
+pub fn stream_files(names: &BTreeSet<Name>) -> impl Iterator<Item = Segment> {
+    names.iter().filter_map(|name| Some(Segment::sealed(*name, name.stream()?.keys)))
+}
+
 fn remove_leftovers(
     directory: &Directory,
     names: &BTreeSet<Name>,
@@ -235,7 +240,11 @@ fn remove_leftovers(
     let mut reusable = Vec::new();
     for name in names.difference(&needed) {
         match name {
-            Name::Format | Name::Checkpoint { .. } | Name::HighWater(..) | Name::UnfinishedBackup => {}
+            Name::Format
+            | Name::Stream(_)
+            | Name::Checkpoint { .. }
+            | Name::HighWater(..)
+            | Name::UnfinishedBackup => {}
             // An unused segment may hold part of a torn write, so it gets a new salt before it is used.
             Name::Journal(_) | Name::Spare(_) => reusable.push(*name),
             Name::Packed(..) | Name::Spill(_) | Name::Table(_) | Name::Run(_) | Name::Partial(_) => {

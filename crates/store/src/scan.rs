@@ -9,6 +9,7 @@ use crate::encoding::Decoder;
 use crate::entry::{self, ENTRY_ALIGNMENT, HEADER_BYTES, Header, Kind};
 use crate::error::Error;
 use crate::format::VERSION;
+use crate::name::Name;
 use crate::segment::SegmentHeader;
 use crate::table::Row;
 use crate::window::Window;
@@ -64,6 +65,12 @@ impl<'a> Scan<'a> {
         window.load(file, 0..2 * BLOCK)?;
         let segment_header = SegmentHeader::decode(window.get(0..BLOCK), sequence);
         Ok(Self { file, window, size: file.size()?, segment_header, position: BLOCK })
+    }
+
+    /// As `start`, for a segment of any kind. The segment header of a stream file has its group for a sequence.
+    pub fn of(file: &'a File, name: Name, window: &'a mut Window) -> Result<Self, Error> {
+        let scan = Self::start(file, name.stream().map_or(name.sequence(), |name| name.group), window)?;
+        Ok(Self { size: name.valid_bytes(scan.size), ..scan })
     }
 
     /// This, `guess_segment_header` and `is_unused` must be called before the first entry is read.

@@ -11,6 +11,7 @@ use crate::error::Error;
 use crate::liveness::Liveness;
 use crate::name::Name;
 use crate::shared::Shared;
+use crate::streams::held_elsewhere;
 use crate::table::Row;
 use crate::window::Window;
 
@@ -43,6 +44,8 @@ struct Damage {
 pub struct Scrubber {
     /// Keys outlast compaction, so they mark how far the pass has got.
     next_key: u64,
+    /// Once it has come to the stream files: the first key of the one that it is in, which outlasts appends.
+    stream_file: Option<u64>,
     /// What the last step has found, and then what `lost_keys` has made of it.
     found: Option<Segment>,
     damage: Option<Damage>,
@@ -74,13 +77,8 @@ impl Scrubber {
     /// `floor` is the first journal segment that a start may replay, and `kept_from` that of a cluster's log.
     pub fn step(&mut self, shared: &Shared, floor: u64, kept_from: u64) -> Scrubbed {
         (self.found, self.damage) = (None, None);
-        let catalogue = shared.catalogue(SET);
-        // The last segment may still grow.
-        let old = catalogue.segments().iter().rev().skip(1).rev().take_while(|it| it.is_below(floor));
-        let next = old.filter(|it| it.keys.count > 0).find(|it| it.keys.end > self.next_key).cloned();
-        drop(catalogue);
-        let Some(segment) = next else {
-            self.next_key = 0;
+        let Some(segment) = self.next_segment(shared, floor).or_else(|| self.next_stream_file(shared)) else {
+            (self.next_key, self.stream_file) = (0, None);
             return Scrubbed::Finished;
         };
         let (rows, is_complete) = step_rows(shared, &segment, self.next_key).unwrap_or_default();
@@ -95,10 +93,32 @@ impl Scrubber {
         Scrubbed::Damaged(self.found.insert(segment).name.to_string())
     }
 
+    fn next_segment(&self, shared: &Shared, floor: u64) -> Option<Segment> {
+        let catalogue = self.stream_file.is_none().then(|| shared.catalogue(SET))?;
+        // The last segment may still grow.
+        let old = catalogue.segments().iter().rev().skip(1).rev().take_while(|it| it.is_below(floor));
+        old.filter(|it| it.keys.count > 0).find(|it| it.keys.end > self.next_key).cloned()
+    }
+
+    fn next_stream_file(&mut self, shared: &Shared) -> Option<Segment> {
+        let is_ahead =
+            |file: &&Segment| (Some(file.keys.start), file.keys.end) > (self.stream_file, self.next_key);
+        let file = shared.stream_files().segments().iter().find(is_ahead)?.clone();
+        if self.stream_file.replace(file.keys.start) != Some(file.keys.start) {
+            self.next_key = 0;
+        }
+        Some(file)
+    }
+
     /// `None` if no damage is known, or `liveness` is too old to judge it.
     pub fn lost_keys(&mut self, shared: &Shared, liveness: &Liveness<'_>) -> Option<Vec<u64>> {
         let segment = self.found.take().filter(|it| liveness.covers(it.keys))?;
-        let live: RoaringTreemap = liveness.among(segment.keys).collect();
+        let mut of_other_files = held_elsewhere(shared, &segment).ok()?;
+        if let Ok(table) = shared.table(SET, &segment) {
+            table.read().keys().for_each(|key| _ = of_other_files.remove(key));
+        }
+        let live: RoaringTreemap =
+            liveness.among(segment.keys).filter(|key| !of_other_files.contains(*key)).collect();
         let (mut lost, mut from) = (live.clone(), 0);
         while let Ok((rows, _)) = step_rows(shared, &segment, from)
             && let Some(last) = rows.last()
@@ -116,7 +136,8 @@ impl Scrubber {
         bodies: &BTreeMap<u64, Bytes>,
     ) -> Result<Option<(Name, Option<Segment>)>, Error> {
         let Some(Damage { segment, live, lost }) = self.damage.take() else { return Ok(None) };
-        if !lost.iter().all(|key| bodies.contains_key(&key)) || !shared.catalogue(SET).contains(segment.name)
+        if !lost.iter().all(|key| bodies.contains_key(&key))
+            || !shared.catalogue_of(SET, segment.name).contains(segment.name)
         {
             return Ok(None);
         }

@@ -5,6 +5,8 @@
 //! 32 format version u32             36 CRC-32 of bytes 0..36 u32
 //! ```
 //!
+//! A stream file has its group in place of the sequence, which changes with each append.
+//!
 //! A copy lies at offset 2048, since no entry can be found without the salt. The salt is random and new for
 //! each use of a file, so neither old entries nor a body that imitates an entry can pass for one.
 

@@ -36,7 +36,7 @@ struct RestartPoint {
     position: u64,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Table {
     restart_points: Vec<RestartPoint>,
     rows: Vec<u8>,
@@ -169,9 +169,15 @@ impl Cursor<'_> {
             )?;
         }
         loop {
+            let before = (self.rows.0, self.key, self.offset);
             let row = self.next_row()?;
-            if row.key >= key {
-                return (row.key == key).then_some(row);
+            if row.key == key {
+                return Some(row);
+            }
+            if row.key > key {
+                // The next key may be this row's.
+                (self.rows.0, self.key, self.offset) = before;
+                return None;
             }
         }
     }

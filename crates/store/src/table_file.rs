@@ -31,9 +31,9 @@ pub fn read(directory: &Directory, sequence: u64) -> Result<Option<Table>, Error
 }
 
 /// Makes a table by reading the whole segment. It lacks the bodies that are damaged.
-pub fn rebuild(segment: &File, sequence: u64, keys: Keys) -> Result<Table, Error> {
+pub fn rebuild(segment: &File, name: Name, keys: Keys) -> Result<Table, Error> {
     let (mut table, mut rows, mut window) = (Table::default(), Vec::new(), Window::default());
-    let mut scan = Scan::start(segment, sequence, &mut window)?;
+    let mut scan = Scan::of(segment, name, &mut window)?;
     while let Some(FoundEntry { offset, header }) = scan.next_entry()? {
         let Some(header) = header else { continue };
         scan.contents(offset, &header, &mut rows)?;

@@ -27,7 +27,7 @@ use crate::index::RunSlot;
 use crate::liveness::Liveness;
 use crate::meter::{Meter, Progress};
 use crate::name::{HighWaterOf, Keys, Name};
-use crate::recovery::{Recovered, segments_before_tail};
+use crate::recovery::{Recovered, segments_before_tail, stream_files};
 use crate::table::Table;
 use crate::table_file;
 use crate::window::Window;
@@ -118,14 +118,19 @@ impl Inspection {
 
     /// Visits those of `keys` that are among [`Self::bodies`].
     pub fn read_bodies(&self, keys: &RoaringTreemap, mut visit: impl FnMut(u64, &[u8])) -> Result<(), Error> {
-        let (wanted, mut window) = (Liveness::new(keys, u64::MAX), Window::default());
-        for (name, segment) in self.segments.iter().filter(|(_, segment)| wanted.count(segment.keys) > 0) {
+        let (mut left, mut window) = (keys.clone(), Window::default());
+        for (name, segment) in &self.segments {
+            let here = &segment.bodies & &left;
+            if here.is_empty() {
+                continue;
+            }
+            left -= &here;
             let file = self.directory.open_to_read(*name, Access::Buffered)?;
             let table = match &segment.salvaged {
                 Some(table) => table,
-                None => &table_file::rebuild(&file, name.sequence(), segment.keys)?,
+                None => &table_file::rebuild(&file, *name, segment.keys)?,
             };
-            for row in wanted.rows(segment.keys, table) {
+            for row in Liveness::new(&here, u64::MAX).rows(segment.keys, table) {
                 window.load(&file, row.offset..row.end())?;
                 let frame = decode_frame(window.get(row.offset..row.end()));
                 let (key, body) =
@@ -139,14 +144,16 @@ impl Inspection {
     /// Adds a corruption for each missing file that held some of these keys. Only the caller knows that they
     /// are live, and a file without live keys may be gone for good reason.
     pub fn account_for(&mut self, mut lost: RoaringTreemap) {
+        let has_lost = !lost.is_empty();
         self.segments.values().for_each(|it| _ = lost.remove_range(it.keys.start..it.keys.end));
         for (sequence, keys) in self.listed.clone() {
             if lost.remove_range(keys.start..keys.end) > 0 {
                 self.note(Name::Journal(sequence), "the file is missing, or a packed file that replaced it");
             }
         }
-        if !lost.is_empty() && self.findings.corruptions.is_empty() {
-            self.findings.corruptions.push(self.directory.corruption("packed-…", 0, "a file is missing"));
+        if has_lost && self.findings.corruptions.is_empty() {
+            let missing = self.directory.corruption("packed-… or stream-…", 0, "a file is missing");
+            self.findings.corruptions.push(missing);
         }
     }
 
@@ -163,7 +170,9 @@ impl Inspection {
         }
 
         self.listed = self.read_checkpoints(apply, &mut meter)?;
-        for segment in segments_before_tail(&self.names, &self.listed) {
+        let mut sealed = segments_before_tail(&self.names, &self.listed);
+        sealed.extend(stream_files(&self.names));
+        for segment in sealed {
             self.read_sealed(&segment, &mut meter)?;
         }
         let at = |name: &Name| if let Name::Checkpoint { at, .. } = name { *at } else { 0 };
@@ -180,7 +189,7 @@ impl Inspection {
         let listed = self.journal_segments();
         let current: BTreeSet<_> =
             segments_before_tail(&self.names, &listed).iter().map(|it| it.name).collect();
-        self.segments.retain(|name, _| current.contains(name));
+        self.segments.retain(|name, _| current.contains(name) || name.stream().is_some());
         self.read_index(&mut meter)?;
         meter.advance(self.findings.bytes);
         Ok(())

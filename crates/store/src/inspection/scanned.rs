@@ -54,7 +54,7 @@ impl ScannedSegment {
         let file = directory.open_to_read(name, Access::Buffered)?;
         file.forget_cache()?;
         let (mut window, mut entries, mut corruptions) = (Window::default(), Vec::new(), Vec::new());
-        let mut scan = Scan::start(&file, name.sequence(), &mut window)?;
+        let mut scan = Scan::of(&file, name, &mut window)?;
         let size = scan.size;
         if let Some(segment_header) = scan.segment_header {
             format::refuse_newer(directory, name, segment_header.version)?;
@@ -62,6 +62,7 @@ impl ScannedSegment {
         // A torn write can leave a journal segment longer than its segment header says, by any number of bytes.
         let is_ragged = matches!(name, Name::Packed(..)) && size % BLOCK > 0;
         let is_cut = is_ragged
+            || name.stream().is_some_and(|name| size < name.bytes)
             || size < scan.segment_header.map_or(0, |segment_header| segment_header.size).max(2 * BLOCK);
         if is_cut {
             corruptions.push(file.corruption(size, "the file is cut short"));

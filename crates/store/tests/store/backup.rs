@@ -19,7 +19,7 @@ fn copy(from: &JournalPosition, to: &JournalPosition, progress: Progress<'_>) ->
     back_up(from.disk.clone(), &from.path, &to.path, progress)
 }
 
-/// The newest fifty bodies are live, and one in forty of the others.
+/// The newest fifty bodies are live, and one in forty of the others. Half of those are a stream's.
 fn live_at(end_key: u64) -> RoaringTreemap {
     (0..end_key).filter(|key| key % 40 == 0 || key + 50 >= end_key).collect()
 }
@@ -28,7 +28,9 @@ fn live_at(end_key: u64) -> RoaringTreemap {
 fn churn(opened: &mut Opened, first_key: u64) -> u64 {
     let end_key = first_key + 50;
     opened.fill(first_key..end_key, SIZE);
-    opened.tidy(&live_at(end_key), end_key - 1);
+    (0..2).for_each(|_| opened.checkpoint("state"));
+    let streams = [(1, (0..end_key).step_by(80).collect())].into_iter().collect();
+    opened.reclaim_with_streams(SegmentSet::Journal, &live_at(end_key), &streams, end_key - 1);
     opened.store.maintenance.prepare().unwrap();
     end_key
 }

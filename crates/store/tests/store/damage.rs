@@ -28,10 +28,11 @@ fn lived_in() -> (SimulatedDisk, JournalPosition, RoaringTreemap) {
     opened.fill(500..600, SIZE);
     opened.checkpoint("newer");
     opened.store.maintenance.prepare().unwrap();
-    opened.reclaim(SegmentSet::Journal, &live, 599);
+    let streams = [(1, (0..300).step_by(40).collect())].into_iter().collect();
+    opened.reclaim_with_streams(SegmentSet::Journal, &live, &streams, 599);
     opened.fill(600..620, SIZE);
     opened.store.journal.write_sync_marker().unwrap();
-    for kind in ["format", "journal-", "packed-", "table-", "checkpoint-", "spare-"] {
+    for kind in ["format", "journal-", "packed-", "stream-", "table-", "checkpoint-", "spare-"] {
         assert!(!place.files(kind).is_empty(), "{kind}");
     }
     (disk, place, live)

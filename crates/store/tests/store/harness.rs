@@ -4,7 +4,9 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use leveret_store::{Body, Disk, Error, Found, Options, Recovered, SegmentSet, SimulatedDisk, Store};
+use leveret_store::{
+    Body, Disk, Error, Found, Options, Recovered, SegmentSet, SimulatedDisk, Store, Streams,
+};
 use roaring::RoaringTreemap;
 
 pub const SEGMENT_BYTES: u64 = 64 << 10;
@@ -115,7 +117,18 @@ impl Opened {
     }
 
     pub fn reclaim(&mut self, set: SegmentSet, live: &RoaringTreemap, last_key: u64) {
-        let finished = (0..1000).any(|_| !self.store.maintenance.reclaim(set, live, last_key).unwrap().more);
+        self.reclaim_with_streams(set, live, &Streams::default(), last_key);
+    }
+
+    pub fn reclaim_with_streams(
+        &mut self,
+        set: SegmentSet,
+        live: &RoaringTreemap,
+        streams: &Streams,
+        last_key: u64,
+    ) {
+        let maintenance = &mut self.store.maintenance;
+        let finished = (0..1000).any(|_| !maintenance.reclaim(set, live, streams, last_key).unwrap().more);
         assert!(finished, "reclaiming never ends");
     }
 

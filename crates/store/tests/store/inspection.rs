@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
-use leveret_store::{Error, Inspection, Row, SegmentSet, SimulatedDisk};
+use leveret_store::{Error, Inspection, Row, SegmentSet, SimulatedDisk, Streams};
 use roaring::RoaringTreemap;
 
 use crate::harness::{JournalPosition, Opened, as_bodies, bodies, body, simulated};
@@ -57,6 +57,7 @@ fn work(place: &JournalPosition, random: &mut Rng, next_key: &mut u64) -> Result
         }
         store.journal.sync()?;
         let live = (0..*next_key).step_by(9).collect();
+        let streams: Streams = [(1, (0..*next_key).step_by(18).collect())].into_iter().collect();
         match random.u8(..8) {
             0 => store.journal.write_sync_marker()?,
             1 => store.maintenance.prepare()?,
@@ -64,7 +65,12 @@ fn work(place: &JournalPosition, random: &mut Rng, next_key: &mut u64) -> Result
             3 => _ = store.index.merge(0, &live, *next_key, || true)?,
             4 | 5 => {
                 store.maintenance.checkpoint(store.journal.last_index(), b"state")?;
-                store.maintenance.reclaim(SegmentSet::Journal, &live, next_key.saturating_sub(1))?;
+                store.maintenance.reclaim(
+                    SegmentSet::Journal,
+                    &live,
+                    &streams,
+                    next_key.saturating_sub(1),
+                )?;
             }
             _ => {}
         }

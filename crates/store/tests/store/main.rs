@@ -16,3 +16,4 @@ mod replication;
 mod scrub;
 mod simulation;
 mod space;
+mod streams;

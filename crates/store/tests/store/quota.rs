@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use leveret_store::{Disk, Options, SegmentSet, SimulatedDisk, ThrottledDisk};
+use leveret_store::{Disk, Options, SegmentSet, SimulatedDisk, Streams, ThrottledDisk};
 use roaring::RoaringTreemap;
 
 use crate::harness::{JournalPosition, Opened, simulated};
@@ -83,7 +83,15 @@ fn compaction_time(live_one_in: usize) -> Duration {
     disk.sleep(Duration::from_secs(10));
     opened.publish(400..401, 100, "");
     let (live, began): (RoaringTreemap, _) = ((0..400).step_by(live_one_in).collect(), disk.now());
-    assert!(opened.store.maintenance.reclaim(SegmentSet::Journal, &live, 399).unwrap().bytes_copied > 0);
+    assert!(
+        opened
+            .store
+            .maintenance
+            .reclaim(SegmentSet::Journal, &live, &Streams::default(), 399)
+            .unwrap()
+            .bytes_copied
+            > 0
+    );
     disk.now() - began
 }
 

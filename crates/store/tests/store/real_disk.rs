@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, mpsc};
 use std::thread;
 
-use leveret_store::{Error, Found, RealDisk, SegmentSet, Store};
+use leveret_store::{Error, Found, RealDisk, SegmentSet, Store, Streams};
 use roaring::RoaringTreemap;
 use tempfile::TempDir;
 
@@ -100,7 +100,11 @@ fn a_reader_outruns_reuse_and_compaction() {
             for (index, end) in receiver {
                 maintenance.checkpoint(index, b"").unwrap();
                 let live = RoaringTreemap::from_iter((0..end).step_by(10));
-                while maintenance.reclaim(SegmentSet::Journal, &live, end - 1).unwrap().more {}
+                while maintenance
+                    .reclaim(SegmentSet::Journal, &live, &Streams::default(), end - 1)
+                    .unwrap()
+                    .more
+                {}
                 maintenance.prepare().unwrap();
             }
         });

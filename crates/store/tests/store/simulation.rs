@@ -6,12 +6,13 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use fastrand::Rng;
-use leveret_store::{EntryIndex, Error, Found, Options, SegmentSet, SimulatedDisk};
+use leveret_store::{EntryIndex, Error, Found, Options, SegmentSet, SimulatedDisk, Streams};
 use roaring::RoaringTreemap;
 
 use crate::harness::{JournalPosition, Opened, as_bodies, body, simulated};
 
 const LIVES: usize = 12;
+const STREAMS: usize = 4;
 
 /// The size of each live body, and the number that its bytes are made from. A key that is used again after
 /// a crash gets other bytes.
@@ -20,6 +21,8 @@ type Bodies = BTreeMap<u64, (usize, u64)>;
 #[derive(Clone, Default)]
 struct State {
     live: Bodies,
+    /// The keys of each stream. A key that leaves the last of its streams may stay live for a queue.
+    streams: [RoaringTreemap; STREAMS],
     last_key: u64,
     records: Vec<u8>,
 }
@@ -50,6 +53,8 @@ struct World {
     spilled: State,
     /// The share of bodies that die young, in hundredths.
     mortality: u8,
+    /// The share of bodies that each stream gets, in hundredths, and how many it keeps.
+    streams: [(u8, u64); STREAMS],
 }
 
 impl World {
@@ -68,7 +73,19 @@ impl World {
             cuts_torn_tail: true,
         };
         let (history, mortality) = (vec![State::default()], random.u8(30..100));
-        Self { random, disk, place, history, synced: 0, checkpoint: 0, spilled: State::default(), mortality }
+        let has_streams = random.u8(..4) > 0;
+        let streams = [(); STREAMS].map(|()| (random.u8(..20) * u8::from(has_streams), 1 << random.u8(1..9)));
+        Self {
+            random,
+            disk,
+            place,
+            history,
+            synced: 0,
+            checkpoint: 0,
+            spilled: State::default(),
+            mortality,
+            streams,
+        }
     }
 
     fn run(&mut self) -> Result<(), String> {
@@ -175,6 +192,7 @@ impl World {
                 store.maintenance.reclaim(
                     set,
                     &RoaringTreemap::from_iter(state.live.keys()),
+                    &Streams::from_iter((0..).zip(state.streams.clone())),
                     state.last_key,
                 )?;
             }
@@ -194,7 +212,15 @@ impl World {
 
     fn next_state(&mut self, mut state: State) -> (State, Vec<(u64, Vec<u8>)>) {
         let (random, young) = (&mut self.random, state.last_key.saturating_sub(3));
-        state.live.retain(|key, _| random.u8(..100) >= if *key > young { self.mortality } else { 2 });
+        for (keys, (_, limit)) in state.streams.iter_mut().zip(self.streams) {
+            if let Some(first_kept) = keys.select(limit / 2).filter(|_| keys.len() > limit) {
+                keys.remove_range(..first_kept);
+            }
+        }
+        state.live.retain(|key, _| {
+            state.streams.iter().any(|keys| keys.contains(*key))
+                || random.u8(..100) >= if *key > young { self.mortality } else { 2 }
+        });
         // Entries of one size make old and new ones line up, which is when they can be mistaken.
         let is_regular = random.bool();
         let mut bodies = Vec::new();
@@ -203,6 +229,9 @@ impl World {
             let (size, pattern) = (if is_regular { 1996 } else { random.usize(..limit) }, random.u64(..));
             state.last_key += if is_regular { 1 } else { random.u64(1..3) };
             state.live.insert(state.last_key, (size, pattern));
+            for (keys, (share, _)) in state.streams.iter_mut().zip(self.streams) {
+                keys.extend((random.u8(..100) < share).then_some(state.last_key));
+            }
             bodies.push((state.last_key, body(pattern, size)));
         }
         state.records = body(random.u64(..), if is_regular { 8 } else { random.usize(..700) });

@@ -63,6 +63,7 @@ impl DiskFile for SimulatedFile {
         }
         if count > 0 {
             machine.contents(self.inode).write(offset, &bytes[..count]);
+            machine.written.iter_mut().for_each(|written| written.extend_from_slice(&bytes[..count]));
         }
         result
     }

@@ -53,6 +53,8 @@ pub(super) struct Machine {
     pub now: Duration,
     pub operations: u64,
     pub bytes_read: u64,
+    /// All that has been written, once a test has asked for it.
+    pub written: Option<Vec<u8>>,
     pub stop_at: Option<u64>,
     pub fail_at: Option<u64>,
     pub capacity: u64,
@@ -80,6 +82,7 @@ impl Machine {
             now: Duration::ZERO,
             operations: 0,
             bytes_read: 0,
+            written: None,
             stop_at: None,
             fail_at: None,
             capacity: u64::MAX,

@@ -126,6 +126,11 @@ impl SimulatedDisk {
         self.machine.lock().bytes_read
     }
 
+    /// The bytes of all writes since the last call, joined. Nothing is recorded before the first.
+    pub fn take_written(&self) -> Vec<u8> {
+        self.machine.lock().written.replace(Vec::new()).unwrap_or_default()
+    }
+
     fn operate(&self) -> io::Result<MutexGuard<'_, Machine>> {
         let mut machine = Machine::enter(&self.machine);
         machine.operate()?;

@@ -3,11 +3,15 @@
 //! A read takes no lock against maintenance, so its segment may be compacted or reused under it. Each frame
 //! carries its key and a checksum, so such a read is either right or seen to be wrong, and is then done again.
 
+mod locator;
+
 use std::sync::Arc;
 
 use bytes::Bytes;
 
+use self::locator::{Locator, Plan};
 use crate::catalogue::{Segment, SegmentSet};
+use crate::directory::File;
 use crate::disk::Access;
 use crate::entry::FRAME_HEADER_BYTES;
 use crate::error::Error;
@@ -46,6 +50,7 @@ pub struct Reader {
     shared: Arc<Shared>,
     window: Window,
     rows: Vec<Row>,
+    locator: Locator,
 }
 
 struct Answers {
@@ -54,6 +59,22 @@ struct Answers {
 }
 
 impl Answers {
+    /// Reads rows of one file, up to the first whose frame is bad.
+    fn read(&mut self, file: &File, mut rows: &[Row], window: &mut Window) -> Result<Option<Fault>, Error> {
+        self.found.reserve(rows.len());
+        while !rows.is_empty() {
+            let (loaded, later) = rows.split_at(window.load_rows(file, rows.iter().copied())?);
+            let (sound, rest) =
+                loaded.split_at(loaded.iter().take_while(|row| window.has_sound_frame(row)).count());
+            sound.chunk_by(may_share_memory).for_each(|neighbours| self.add(neighbours, window));
+            if let Some(bad) = rest.first() {
+                return Ok(Some(Fault::BadFrame(*bad)));
+            }
+            rows = later;
+        }
+        Ok(None)
+    }
+
     /// Copies the bodies of sound frames into one buffer.
     fn add(&mut self, rows: &[Row], window: &Window) {
         let mut memory = Vec::with_capacity(rows.iter().map(body_bytes).sum());
@@ -76,7 +97,7 @@ fn may_share_memory(one: &Row, next: &Row) -> bool {
 }
 
 /// Why a key of a segment has no body.
-enum Fault {
+pub enum Fault {
     NoFile,
     NoRow,
     BadFrame(Row),
@@ -84,7 +105,7 @@ enum Fault {
 
 impl Reader {
     pub(crate) fn new(shared: Arc<Shared>) -> Self {
-        Self { shared, window: Window::default(), rows: Vec::new() }
+        Self { shared, window: Window::default(), rows: Vec::new(), locator: Locator::default() }
     }
 
     /// Answers the first of `keys` and those after it, in order, until the bodies add up to `max_bytes`.
@@ -99,7 +120,12 @@ impl Reader {
         while answers.bytes_left > 0
             && let rest @ [key, ..] = &keys[answers.found.len()..]
         {
-            let Some(segment) = self.shared.catalogue(set).find(*key) else {
+            let segment = self.shared.catalogue(set).find(*key);
+            if set == SegmentSet::Journal && self.may_be_in_stream_file(*key, segment.as_ref()) {
+                self.read_scattered(rest, &mut answers)?;
+                continue;
+            }
+            let Some(segment) = segment else {
                 answers.found.push((*key, Found::Missing));
                 continue;
             };
@@ -149,18 +175,56 @@ impl Reader {
             return Ok(None);
         }
 
-        let file = self.shared.file(set, segment.name)?;
-        answers.found.reserve(self.rows.len());
-        let mut rows = self.rows.as_slice();
-        while !rows.is_empty() {
-            let (loaded, later) = rows.split_at(self.window.load_rows(&file, rows.iter().copied())?);
-            let (sound, rest) =
-                loaded.split_at(loaded.iter().take_while(|row| self.window.has_sound_frame(row)).count());
-            sound.chunk_by(may_share_memory).for_each(|neighbours| answers.add(neighbours, &self.window));
-            if let Some(bad) = rest.first() {
-                return Ok(Some(Fault::BadFrame(*bad)));
+        answers.read(&*self.shared.file(set, segment.name)?, &self.rows, &mut self.window)
+    }
+
+    /// A segment of the journal has all the bodies in its range.
+    fn may_be_in_stream_file(&self, key: u64, segment: Option<&Segment>) -> bool {
+        !segment.is_some_and(|segment| matches!(segment.name, Name::Journal(_)))
+            && !self.shared.stream_files().overlapping(key..key.saturating_add(1)).is_empty()
+    }
+
+    /// Answers the first of `keys` at least. They may alternate between files, and still share reads.
+    fn read_scattered(&mut self, keys: &[u64], answers: &mut Answers) -> Result<(), Error> {
+        // Another file may have a good copy of a body that is damaged in these.
+        let (mut damaged_files, mut damage) = (Vec::new(), None);
+        loop {
+            let plan = self.locator.plan(&self.shared, keys, &damaged_files, answers.bytes_left)?;
+            if plan.order.is_empty() {
+                let suspected = || plan.suspect.map(|(name, fault)| self.report(name, keys[0], fault));
+                answers
+                    .found
+                    .push((keys[0], damage.or_else(suspected).map_or(Found::Missing, Found::Damaged)));
+                return Ok(());
             }
-            rows = later;
+            let Some(fault) = self.read_planned(&plan, answers)? else { return Ok(()) };
+            let name = plan.files[0].0;
+            if self.shared.catalogue_of(SegmentSet::Journal, name).contains(name) {
+                damaged_files.push(name);
+                damage = Some(self.report(name, keys[0], fault));
+            }
+        }
+    }
+
+    /// Answers the keys up to the first that has a fault. Returns that fault if no key was answered.
+    fn read_planned(&mut self, plan: &Plan, answers: &mut Answers) -> Result<Option<Fault>, Error> {
+        let mut by_file = Vec::with_capacity(plan.files.len());
+        for (name, rows) in &plan.files {
+            let mut own = Answers { found: Vec::new(), bytes_left: 0 };
+            let fault = match self.shared.file(SegmentSet::Journal, *name) {
+                Err(error) if error.is_not_found() => Some(Fault::NoFile),
+                file => own.read(&*file?, rows, &mut self.window)?,
+            };
+            if by_file.is_empty() && own.found.is_empty() {
+                return Ok(fault);
+            }
+            by_file.push(own.found.into_iter());
+        }
+        for (key, found) in plan.order.iter().map_while(|file| by_file[*file].next()) {
+            if let Found::Body(body) = &found {
+                answers.bytes_left = answers.bytes_left.saturating_sub(body.len());
+            }
+            answers.found.push((key, found));
         }
         Ok(None)
     }
