@@ -45,6 +45,10 @@ class Broker(ABC):
     def ctl(self, *args: str) -> subprocess.CompletedProcess[str]:
         """Runs `rabbitmqctl ARGS` or `leveret ctl ARGS`."""
 
+    def streams(self, *args: str) -> subprocess.CompletedProcess[str]:
+        """Runs `rabbitmq-streams ARGS` or `leveret ctl ARGS`."""
+        return self.ctl(*args)
+
     def log(self) -> str:
         return (self.home / "console.log").read_text()
 
@@ -81,6 +85,8 @@ class RabbitMQ(Broker):
         super().__init__(port, config)
         self.home = Path(tempfile.gettempdir(), f"rabbitmq-peer-{port}")
         self.environment = {**os.environ, "RABBITMQ_PEER_FIRST": str(first_port or port)}
+        if any(line.startswith("stream.") for line in config):
+            self.environment["RABBITMQ_PEER_PLUGINS"] = "rabbitmq_stream,rabbitmq_stream_management"
 
     def _peer(self, action: str, *args: str, check: bool = True) -> subprocess.CompletedProcess[str]:
         command = [str(PEER), action, str(self.port), *args]
@@ -101,6 +107,9 @@ class RabbitMQ(Broker):
 
     def ctl(self, *args: str) -> subprocess.CompletedProcess[str]:
         return self._peer("ctl", *args, check=False)
+
+    def streams(self, *args: str) -> subprocess.CompletedProcess[str]:
+        return self._peer("streams", *args, check=False)
 
 
 class Leveret(Broker):

@@ -10,7 +10,7 @@ from brokers import HOST, Broker, Leveret, RabbitMQ
 # The other nodes' ports lie this far above the first one's.
 OFFSETS = (0, 100, 200)
 # These act on one node, and the suites mean the whole broker.
-ONE_NODE_ONLY = ("listeners.", "prometheus.")
+ONE_NODE_ONLY = ("listeners.", "prometheus.", "stream.listeners.")
 FOR_EVERY_NODE = {"stop_app", "start_app", "set_disk_free_limit", "set_vm_memory_high_watermark"}
 
 
