@@ -70,4 +70,4 @@ pub use recovery::{Recovered, Recovery, Store};
 pub use restored::{clear_restored, mark_restored};
 pub use scrub::Scrubbed;
 pub use spill::Spill;
-pub use streams::Streams;
+pub use streams::{Stream, Streams};

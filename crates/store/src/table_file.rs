@@ -10,11 +10,20 @@ use crate::table::Table;
 use crate::window::Window;
 
 pub fn write(directory: &Directory, set: SegmentSet, sequence: u64, encoded: &[u8]) -> Result<(), Error> {
+    // A power cut must not leave a torn table, which a check could not tell from a damaged one.
+    write_file(directory, sequence, encoded, set == SegmentSet::Journal)
+}
+
+/// For a stream file, whose next append replaces the table. A check takes a bad one for torn.
+pub fn write_unsynced(directory: &Directory, sequence: u64, encoded: &[u8]) -> Result<(), Error> {
+    write_file(directory, sequence, encoded, false)
+}
+
+fn write_file(directory: &Directory, sequence: u64, encoded: &[u8], is_synced: bool) -> Result<(), Error> {
     let partial = Name::Partial(directory.next_sequence());
     directory.write(partial, Access::Buffered, |file| {
         file.write_at(encoded, 0)?;
-        // A power cut must not leave a torn table, which a check could not tell from a damaged one.
-        if set == SegmentSet::Journal {
+        if is_synced {
             file.sync()?;
         }
         directory.rename(partial, Name::Table(sequence))

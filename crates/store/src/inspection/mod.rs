@@ -268,7 +268,10 @@ impl Inspection {
         if self.names.contains(&stored) {
             let bytes = self.directory.read(stored)?;
             if Table::decode(&bytes, name.sequence()).is_none() {
-                self.discard(stored, "the table is damaged");
+                // A stream file's table is not synced, and is rebuilt when it is needed.
+                if name.stream().is_none() {
+                    self.discard(stored, "the table is damaged");
+                }
             } else if !is_rewritten && bytes != table.encode(name.sequence()) {
                 self.discard(stored, "the table does not match its segment");
             }

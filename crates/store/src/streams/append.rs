@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use crate::buffer::BLOCK;
-use crate::catalogue::{Segment, SegmentSet};
+use crate::catalogue::Segment;
 use crate::compaction::Output;
 use crate::directory::File;
 use crate::error::Error;
@@ -19,7 +19,6 @@ use crate::table::Table;
 use crate::table_file;
 use crate::window::Window;
 
-const SET: SegmentSet = SegmentSet::Journal;
 /// Each append writes the file's table again, so a file takes one body for so many bytes of a segment at most.
 const SEGMENT_BYTES_PER_BODY: u64 = 512;
 
@@ -121,7 +120,7 @@ impl Appender<'_> {
         Ok(())
     }
 
-    /// Writes and syncs the frames and the table. Returns what the file is once it has been renamed.
+    /// Writes and syncs the frames, and writes the table. Returns what the file is once it has been renamed.
     fn write(
         &self,
         mut output: Output<'_>,
@@ -134,7 +133,7 @@ impl Appender<'_> {
         let (table, bytes) = output.finish()?;
         file.sync()?;
         let sequence = self.shared.directory.next_sequence();
-        table_file::write(&self.shared.directory, SET, sequence, &table.encode(sequence))?;
+        table_file::write_unsynced(&self.shared.directory, sequence, &table.encode(sequence))?;
         let keys = Keys { start, end: table.end_key(), count: table.count() };
         Ok(Segment::sealed(Name::Stream(StreamName { sequence, group, keys, bytes }), keys))
     }

@@ -1,20 +1,22 @@
 //! Decides which bodies share a stream file. A file is freed only as a whole, so they should die together.
 //!
 //! Bodies of the same streams die in the order of their keys. Many of them make a group of their own. A few are not
-//! worth a file and a sync, so they join those of other streams of a like age. A stream's age stops growing at its
-//! retention, so one that keeps everything soon leaves the group of one that does not.
+//! worth a file and a sync, so they join those of other streams of a like age. The age of a truncated stream is its
+//! retention. Any other stream may keep everything, and so shares no file with a truncated one.
 
 use std::collections::BTreeMap;
 
-use super::Streams;
+use super::{Stream, Streams};
 use crate::liveness::Liveness;
 use crate::name::Keys;
 use crate::table::Row;
 
 /// The group of bodies that only queues still need.
 const NO_STREAM: u64 = 0;
-/// The groups below this are by age: 1 plus its logarithm.
-const FIRST_OWN_GROUP: u64 = 100;
+/// The logarithm of an age is added to one of these.
+const FIRST_GROWING_GROUP: u64 = 100;
+const FIRST_TRUNCATED_GROUP: u64 = 200;
+const FIRST_OWN_GROUP: u64 = 1000;
 /// Keeps the names of files short. Two sets of streams with one number merely share files.
 const OWN_GROUPS: u64 = 1 << 40;
 /// A group of its own takes this part of a segment. That bounds the files that one compaction syncs.
@@ -30,6 +32,7 @@ struct Owners {
     hash: u64,
     /// The lowest key that any of them has.
     oldest_key: u64,
+    are_truncated: bool,
 }
 
 /// The group of each of `rows`, whose keys rise. `last_key` is the newest key, from which ages are counted.
@@ -41,11 +44,12 @@ pub fn groups_of(rows: &[Row], streams: &Streams, last_key: u64, segment_bytes: 
             *bytes.entry(owners.hash).or_default() += u64::from(row.size);
         }
     }
-    let group = |Owners { hash, oldest_key }| {
+    let group = |Owners { hash, oldest_key, are_truncated }| {
         if bytes[&hash] >= segment_bytes / OWN_GROUP_SHARE {
             FIRST_OWN_GROUP + hash % OWN_GROUPS
         } else {
-            1 + u64::from(last_key.saturating_sub(oldest_key).max(1).ilog2())
+            let first = if are_truncated { FIRST_TRUNCATED_GROUP } else { FIRST_GROWING_GROUP };
+            first + u64::from(last_key.saturating_sub(oldest_key).max(1).ilog2())
         }
     };
     owners.into_iter().map(|owners| owners.map_or(NO_STREAM, group)).collect()
@@ -55,14 +59,15 @@ fn owners_of(rows: &[Row], streams: &Streams) -> Vec<Option<Owners>> {
     let mut all = vec![None; rows.len()];
     let (Some(first), Some(last)) = (rows.first(), rows.last()) else { return all };
     let keys = Keys { start: first.key, end: last.key + 1, count: rows.len() as u64 };
-    for (stream, live) in &streams.each {
+    for Stream { id, keys: live, is_truncated } in &streams.each {
         let Some(oldest_key) = live.min() else { continue };
-        let hash = mix(*stream);
+        let hash = mix(*id);
         for key in Liveness::new(live, u64::MAX).among(keys) {
             if let Ok(position) = rows.binary_search_by_key(&key, |row| row.key) {
-                let owners = all[position].get_or_insert(Owners { hash: 0, oldest_key });
+                let owners = all[position].get_or_insert(Owners { hash: 0, oldest_key, are_truncated: true });
                 owners.hash = owners.hash.wrapping_add(hash);
                 owners.oldest_key = owners.oldest_key.min(oldest_key);
+                owners.are_truncated &= is_truncated;
             }
         }
     }
@@ -78,17 +83,23 @@ fn mix(number: u64) -> u64 {
 mod tests {
     use super::*;
 
-    /// The groups of the keys from 1000 on, where 100 bytes make a group of their own.
-    fn groups<const N: usize>(sizes: [u32; N], streams: &[&[u64]]) -> [u64; N] {
+    /// The groups of the keys from 1000 on, where 100 bytes make a group of their own. The first `truncated`
+    /// streams are so.
+    fn groups<const N: usize>(sizes: [u32; N], streams: &[&[u64]], truncated: u64) -> [u64; N] {
         let rows: Vec<_> = (1000..).zip(sizes).map(|(key, size)| Row { key, offset: 0, size }).collect();
-        let streams = (0..).zip(streams.iter().map(|keys| keys.iter().collect())).collect();
+        let stream = |(id, keys): (u64, &&[u64])| Stream {
+            id,
+            keys: keys.iter().collect(),
+            is_truncated: id < truncated,
+        };
+        let streams = (0..).zip(streams).map(stream).collect();
         groups_of(&rows, &streams, 1100, 100 * OWN_GROUP_SHARE).try_into().unwrap()
     }
 
     #[test]
     fn each_busy_set_of_streams_has_its_own_group() {
         let [first, both, second, first_again] =
-            groups([50, 100, 100, 50], &[&[1000, 1001, 1003], &[1001, 1002]]);
+            groups([50, 100, 100, 50], &[&[1000, 1001, 1003], &[1001, 1002]], 0);
         assert!(first == first_again && first != both && both != second && first != second);
         assert!(![first, both, second].into_iter().any(is_shared_group));
     }
@@ -96,6 +107,7 @@ mod tests {
     #[test]
     fn slow_streams_are_grouped_by_the_age_of_the_oldest() {
         let streams: [&[u64]; 3] = [&[1000, 1003], &[990, 1001], &[5, 1002, 1003]];
-        assert_eq!(groups([10; 5], &streams), [7, 7, 11, 11, NO_STREAM]);
+        assert_eq!(groups([10; 5], &streams, 3), [206, 206, 210, 210, NO_STREAM]);
+        assert_eq!(groups([10; 5], &streams, 1), [206, 106, 110, 110, NO_STREAM]);
     }
 }

@@ -15,17 +15,27 @@ pub(crate) use self::grouping::is_shared_group;
 pub(crate) use self::reclaim::StreamFileReclaimer;
 pub(crate) use self::relocation::{held_elsewhere, move_out_of_journal};
 
-/// The live keys of each stream, for [`Maintenance::reclaim`](crate::Maintenance::reclaim). A key may be in several.
+/// What the store must know of a stream.
+#[derive(Clone, Debug)]
+pub struct Stream {
+    /// It stays the same from one start to the next.
+    pub id: u64,
+    /// Its live keys. A key may be in several streams.
+    pub keys: RoaringTreemap,
+    /// Whether retention has dropped any of its bodies yet.
+    pub is_truncated: bool,
+}
+
+/// All streams, for [`Maintenance::reclaim`](crate::Maintenance::reclaim).
 #[derive(Clone, Debug, Default)]
 pub struct Streams {
-    each: Vec<(u64, RoaringTreemap)>,
+    each: Vec<Stream>,
     all: RoaringTreemap,
 }
 
-/// Each stream comes with a number that stays the same from one start to the next.
-impl FromIterator<(u64, RoaringTreemap)> for Streams {
-    fn from_iter<I: IntoIterator<Item = (u64, RoaringTreemap)>>(streams: I) -> Self {
+impl FromIterator<Stream> for Streams {
+    fn from_iter<I: IntoIterator<Item = Stream>>(streams: I) -> Self {
         let each: Vec<_> = streams.into_iter().collect();
-        Self { all: each.iter().map(|(_, keys)| keys).union(), each }
+        Self { all: each.iter().map(|stream| &stream.keys).union(), each }
     }
 }

@@ -6,7 +6,7 @@ use std::thread;
 use leveret_store::{Copied, Error, Progress, SegmentSet, back_up};
 use roaring::RoaringTreemap;
 
-use crate::harness::{JournalPosition, Opened, simulated};
+use crate::harness::{JournalPosition, Opened, one_stream, simulated};
 use crate::real_disk::real;
 
 const SIZE: usize = 2000;
@@ -29,7 +29,7 @@ fn churn(opened: &mut Opened, first_key: u64) -> u64 {
     let end_key = first_key + 50;
     opened.fill(first_key..end_key, SIZE);
     (0..2).for_each(|_| opened.checkpoint("state"));
-    let streams = [(1, (0..end_key).step_by(80).collect())].into_iter().collect();
+    let streams = one_stream((0..end_key).step_by(80));
     opened.reclaim_with_streams(SegmentSet::Journal, &live_at(end_key), &streams, end_key - 1);
     opened.store.maintenance.prepare().unwrap();
     end_key

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use leveret_store::{Error, Found, SegmentSet, SimulatedDisk};
 use roaring::RoaringTreemap;
 
-use crate::harness::{JournalPosition, body, simulated};
+use crate::harness::{JournalPosition, body, one_stream, simulated};
 
 const SIZE: usize = 700;
 
@@ -28,7 +28,7 @@ fn lived_in() -> (SimulatedDisk, JournalPosition, RoaringTreemap) {
     opened.fill(500..600, SIZE);
     opened.checkpoint("newer");
     opened.store.maintenance.prepare().unwrap();
-    let streams = [(1, (0..300).step_by(40).collect())].into_iter().collect();
+    let streams = one_stream((0..300).step_by(40));
     opened.reclaim_with_streams(SegmentSet::Journal, &live, &streams, 599);
     opened.fill(600..620, SIZE);
     opened.store.journal.write_sync_marker().unwrap();

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use leveret_store::{
-    Body, Disk, Error, Found, Options, Recovered, SegmentSet, SimulatedDisk, Store, Streams,
+    Body, Disk, Error, Found, Options, Recovered, SegmentSet, SimulatedDisk, Store, Stream, Streams,
 };
 use roaring::RoaringTreemap;
 
@@ -28,6 +28,11 @@ pub fn as_bodies(bodies: &[(u64, Vec<u8>)]) -> impl Iterator<Item = Body<'_>> {
 
 pub fn bodies(keys: Range<u64>, size: usize) -> Vec<(u64, Vec<u8>)> {
     keys.map(|key| (key, body(key, size))).collect()
+}
+
+/// One stream that keeps everything.
+pub fn one_stream(keys: impl Iterator<Item = u64>) -> Streams {
+    Streams::from_iter([Stream { id: 1, keys: keys.collect(), is_truncated: false }])
 }
 
 /// A data directory on some disk.

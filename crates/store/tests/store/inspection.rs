@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
-use leveret_store::{Error, Inspection, Row, SegmentSet, SimulatedDisk, Streams};
+use leveret_store::{Error, Inspection, Row, SegmentSet, SimulatedDisk};
 use roaring::RoaringTreemap;
 
-use crate::harness::{JournalPosition, Opened, as_bodies, bodies, body, simulated};
+use crate::harness::{JournalPosition, Opened, as_bodies, bodies, body, one_stream, simulated};
 use crate::index::hash;
 
 const SIZE: usize = 700;
@@ -57,7 +57,7 @@ fn work(place: &JournalPosition, random: &mut Rng, next_key: &mut u64) -> Result
         }
         store.journal.sync()?;
         let live = (0..*next_key).step_by(9).collect();
-        let streams: Streams = [(1, (0..*next_key).step_by(18).collect())].into_iter().collect();
+        let streams = one_stream((0..*next_key).step_by(18));
         match random.u8(..8) {
             0 => store.journal.write_sync_marker()?,
             1 => store.maintenance.prepare()?,

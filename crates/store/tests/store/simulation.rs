@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use fastrand::Rng;
-use leveret_store::{EntryIndex, Error, Found, Options, SegmentSet, SimulatedDisk, Streams};
+use leveret_store::{EntryIndex, Error, Found, Options, SegmentSet, SimulatedDisk, Stream, Streams};
 use roaring::RoaringTreemap;
 
 use crate::harness::{JournalPosition, Opened, as_bodies, body, simulated};
@@ -189,10 +189,11 @@ impl World {
                     16 => (SegmentSet::Spill, &self.spilled),
                     _ => (SegmentSet::Journal, &self.history[self.checkpoint]),
                 };
+                let stream = |(id, keys)| Stream { id, keys, is_truncated: id % 2 == 0 };
                 store.maintenance.reclaim(
                     set,
                     &RoaringTreemap::from_iter(state.live.keys()),
-                    &Streams::from_iter((0..).zip(state.streams.clone())),
+                    &Streams::from_iter((0..).zip(state.streams.clone()).map(stream)),
                     state.last_key,
                 )?;
             }

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::thread;
 
-use leveret_store::{Access, Disk, Error, Found, Image, Scrubbed, SegmentSet, SimulatedDisk, Store, Streams};
+use leveret_store::{
+    Access, Disk, Error, Found, Image, Scrubbed, SegmentSet, SimulatedDisk, Store, Stream, Streams,
+};
 use roaring::{MultiOps, RoaringTreemap};
 
 use crate::harness::{JournalPosition, Opened, SEGMENT_BYTES, as_bodies, body, simulated};
@@ -21,6 +23,7 @@ const ALLOWANCE: u64 = 16 * SEGMENT_BYTES;
 #[derive(Clone, Default)]
 struct Broker {
     streams: BTreeMap<u64, RoaringTreemap>,
+    truncated: RoaringTreemap,
     queued: RoaringTreemap,
     sizes: Vec<usize>,
     staged: Vec<(u64, Vec<u8>)>,
@@ -38,7 +41,9 @@ impl Broker {
 
     fn keep_newest(&mut self, stream: u64, count: u64) {
         let keys = self.streams.entry(stream).or_default();
-        keys.remove_range(..keys.select(keys.len().saturating_sub(count)).unwrap_or(u64::MAX));
+        if keys.remove_range(..keys.select(keys.len().saturating_sub(count)).unwrap_or(u64::MAX)) > 0 {
+            self.truncated.insert(stream);
+        }
     }
 
     fn live(&self) -> RoaringTreemap {
@@ -64,7 +69,8 @@ impl Broker {
     }
 
     fn reclaim(&self, store: &mut Store) -> Result<(), Error> {
-        let (live, streams) = (self.live(), Streams::from_iter(self.streams.clone()));
+        let stream = |(id, keys)| Stream { id, keys, is_truncated: self.truncated.contains(id) };
+        let (live, streams) = (self.live(), Streams::from_iter(self.streams.clone().into_iter().map(stream)));
         for _ in 0..1000 {
             if !store.maintenance.reclaim(SET, &live, &streams, self.last_key())?.more {
                 return Ok(());
@@ -201,18 +207,20 @@ fn retention_and_deletion_give_the_disk_back() {
 }
 
 #[test]
-fn slow_streams_share_few_files_and_one_that_keeps_everything_does_not_pin_the_others() {
+fn slow_streams_share_few_files_and_those_that_keep_everything_do_not_pin_the_others() {
     let ((_, mut place), mut broker) = (simulated(1), Broker::default());
     place.options.segment_bytes = 256 << 10;
     let (mut opened, streams, mut sizes) = (place.open(), Vec::from_iter(0..200), Vec::new());
-    for _ in 0..120 {
+    for round in 0..120 {
+        // At any time some stream that will keep everything is as young as the others.
+        broker.publish(&[1000 + round / 10], 16);
         streams[1..].iter().for_each(|stream| broker.keep_newest(*stream, 8));
         broker.round_of(&mut opened, &streams, 1, 200);
         sizes.push(stream_file_bytes(&place));
     }
-    // The last eighty rounds brought 3.2 MB.
-    assert!(sizes[119] < sizes[39] + 500_000, "{sizes:?}");
-    assert!(place.files("stream-").len() < 20, "{:?}", place.files("stream-"));
+    // The last eighty rounds brought 3.2 MB. What is kept takes a block or two a round.
+    assert!(sizes[119] < sizes[39] + 900_000, "{sizes:?}");
+    assert!(place.files("stream-").len() < 25, "{:?}", place.files("stream-"));
     broker.expect_all(&mut opened);
 }
 
