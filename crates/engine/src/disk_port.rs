@@ -4,8 +4,8 @@ use leveret_model::{BatchNumber, Message, MessageId};
 
 use crate::admin::jobs::Jobs;
 use crate::journal::batches::Batch;
-use crate::queue::paging;
 use crate::queue::paging::ReadRequest;
+use crate::queue::{paging, stream_paging};
 use crate::runtime::Context;
 use crate::session::backlog::Wait;
 use crate::session::clients::Clients;
@@ -44,7 +44,7 @@ impl<'a> DiskPort<'a> {
         let Context { counts, storage, now, .. } = self.cx;
         counts.disk.writes += batches.iter().map(|batch| batch.messages.len() as u64).sum::<u64>();
         storage.journal.synced(batches);
-        storage.cache.trim(&storage.journal);
+        storage.trim();
         counts.synced(storage.journal.committed(), *now);
         self.capacity_returned();
     }
@@ -123,23 +123,29 @@ impl<'a> DiskPort<'a> {
     }
 
     pub fn take_read(self) -> Option<ReadRequest> {
-        if self.cx.scheduler.reader_count() == 0 {
+        if !self.cx.scheduler.wants_read() {
             return None;
         }
         // A `Get` may be waiting for a message that has gone meanwhile.
         self.cx.scheduler.retry_gets();
-        paging::plan_read(&mut self.state.queues, self.cx)
+        if self.cx.scheduler.reads_streams_next() {
+            stream_paging::plan_read(&mut self.state.queues, self.cx)
+        } else {
+            paging::plan_read(&mut self.state.queues, self.cx)
+        }
     }
 
     /// Whether `loaded` would give the message up, were it unreadable.
     pub fn still_needs(self, request: &ReadRequest, id: MessageId) -> bool {
-        paging::is_needed(&self.state.queues, request, id)
+        let is_needed = if request.is_for_streams() { stream_paging::is_needed } else { paging::is_needed };
+        is_needed(&self.state.queues, request, id)
     }
 
     /// Takes each message that was read, or why it cannot be.
     pub fn loaded(self, request: ReadRequest, answers: Vec<(MessageId, Result<Message, String>)>) {
         self.cx.scheduler.retry_gets();
-        paging::finish_read(&mut self.state.queues, &self.state.catalog, self.cx, request, answers);
+        let finish = if request.is_for_streams() { stream_paging::finish_read } else { paging::finish_read };
+        finish(&mut self.state.queues, &self.state.catalog, self.cx, request, answers);
     }
 
     pub fn take_lookup(self) -> Option<KeyLookup> {

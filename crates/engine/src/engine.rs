@@ -194,7 +194,7 @@ impl Engine {
         events::route_pending(state, cx);
         serve::run_ready(clients, state, cx);
         credit::unblock_more(clients, &mut state.queues, cx);
-        cx.storage.cache.trim(&cx.storage.journal);
+        cx.storage.trim();
         if cx.scheduler.take_get_retry() {
             clients.end_wait(Wait::Message);
             jobs.wake();
@@ -212,6 +212,7 @@ impl Engine {
                     close::drop_connection(clients, state, cx, id, "the handshake timed out")
                 }
                 Some(Timer::AckTimeout(at)) => leases::check_timeouts(clients, state, cx, at),
+                Some(Timer::ConsumerUpdate(id)) => close::close_unanswering(clients, state, cx, id),
                 Some(Timer::Jobs) => jobs.wake(),
                 Some(Timer::Messages(id)) => cx.scheduler.schedule(id),
                 Some(Timer::QueueExpiry(id)) => {

@@ -16,6 +16,7 @@
 //! | `state` | All that survives a restart, with checkpoints and replay |
 //! | `audit` | Nothing: it describes changes, and adds them to the audit trail |
 //! | `queue` | One queue's messages, rules and consumers |
+//! | `stream` | One stream's offsets, retention and cursors |
 //! | `runtime` | The context that all of the above act in: time, scheduler, counts, log |
 //! | `routing` | Exchanges and their bindings |
 //! | `catalog` | Users, virtual hosts, policies, and the arguments that are known |
@@ -39,6 +40,7 @@ mod session;
 mod settings;
 mod state;
 mod storage;
+mod stream;
 mod topology;
 
 pub use admin::jobs::{Execution, FinishedJob};
@@ -99,3 +101,4 @@ pub use state::salvage::{Salvage, Salvaged, SalvagedQueue};
 pub use state::snapshot::{PendingSnapshot, Snapshot};
 pub use storage::cache::read_back::{BUCKET_SEQUENCES, MAX_SHARING_BYTES};
 pub use storage::index::lookups::KeyLookup;
+pub use stream::views::{CursorView, Lag, PublisherView, StoredOffsetView, StreamView};

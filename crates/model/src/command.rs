@@ -13,6 +13,7 @@ use crate::repair::{Export, ExportPart, ImportedMessage, Repair, RepairOutcome};
 use crate::specs::{
     BindingSpec, Conditions, Definitions, ExchangeSpec, ImportOutcome, Put, QueueSpec, UserSpec, VhostSpec,
 };
+use crate::stream::{ReadStream, StreamPage};
 
 #[derive(Clone, Debug)]
 pub enum Command {
@@ -135,6 +136,15 @@ pub enum Command {
     Import(Box<Definitions>),
     /// The answer is a `Page`.
     Peek(Peek),
+    /// The answer is a `StreamPage`.
+    ReadStream(ReadStream),
+    /// Where the stream's consumers of this name go on. Without an offset, the name is forgotten.
+    SetStreamOffset {
+        vhost: String,
+        stream: String,
+        name: Name,
+        next_offset: Option<u64>,
+    },
     /// The answer is `Exported`.
     Export(Box<Export>),
     /// The answer is `Repaired`. It stops if nobody waits for it any more.
@@ -187,6 +197,7 @@ pub enum Answer {
     Names(Vec<Name>),
     Imported(ImportOutcome),
     Page(Page),
+    StreamPage(StreamPage),
     Exported(ExportPart),
     Repaired(Box<RepairOutcome>),
     Id(Name),
@@ -228,6 +239,7 @@ answers!(
     Names(Vec<Name>),
     Imported(ImportOutcome),
     Page(Page),
+    StreamPage(StreamPage),
     Exported(ExportPart),
     Id(Name),
     Staging(QueueId),

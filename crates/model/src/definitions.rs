@@ -191,7 +191,7 @@ impl Role {
     }
 }
 
-/// Both are the same queue. The type only chooses defaults that clients can see.
+/// `Classic` and `Quorum` are the same queue, and only choose defaults that clients can see.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
 #[cbor(index_only)]
 pub enum QueueType {
@@ -200,6 +200,8 @@ pub enum QueueType {
     Classic,
     #[n(1)]
     Quorum,
+    #[n(2)]
+    Stream,
 }
 
 impl QueueType {
@@ -207,11 +209,12 @@ impl QueueType {
         match self {
             Self::Classic => "classic",
             Self::Quorum => "quorum",
+            Self::Stream => "stream",
         }
     }
 
     pub fn named(name: &[u8]) -> Option<Self> {
-        [Self::Classic, Self::Quorum].into_iter().find(|kind| kind.name().as_bytes() == name)
+        [Self::Classic, Self::Quorum, Self::Stream].into_iter().find(|kind| kind.name().as_bytes() == name)
     }
 }
 

@@ -102,8 +102,8 @@ pub use specs::{
 };
 pub use stored_request::StoredRequest;
 pub use stream::{
-    MAX_REFERENCE_BYTES, OffsetRange, OffsetSpec, STREAM_OFFSET, StreamDelivery, StreamRecipient,
-    StreamRefusal, StreamReply, StreamRequest, StreamSlice,
+    MAX_REFERENCE_BYTES, OffsetRange, OffsetSpec, ReadStream, STREAM_OFFSET, StreamDelivery, StreamPage,
+    StreamRecipient, StreamRefusal, StreamReply, StreamRequest, StreamSlice,
 };
 pub use table::{Array, ArrayBuf, Entry, Table, TableBuf, Value};
 pub use time::Time;

@@ -27,7 +27,6 @@ pub enum ApplyTo {
     ClassicQueues,
     #[n(4)]
     QuorumQueues,
-    /// Matches nothing, as there are none.
     #[n(5)]
     Streams,
 }

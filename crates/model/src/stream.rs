@@ -330,3 +330,22 @@ impl StreamDelivery {
         size_of::<Self>() + *bytes as usize + *count as usize * beside_each
     }
 }
+
+/// An operator's look at a stream, which changes nothing.
+#[derive(Clone, Debug)]
+pub struct ReadStream {
+    pub vhost: String,
+    pub stream: String,
+    pub start: OffsetSpec,
+    pub limit: u32,
+    /// The page ends once its chunks have so many bytes.
+    pub max_bytes: usize,
+}
+
+#[derive(Debug, Default)]
+pub struct StreamPage {
+    pub slices: Vec<StreamSlice>,
+    /// Where the next page starts.
+    pub next_offset: u64,
+    pub has_more: bool,
+}

@@ -17,6 +17,7 @@ use super::queue_control::{self, ForgetKey};
 use super::repair::export::ExportJob;
 use super::repair::job::RepairJob;
 use super::slice::{Slice, Step};
+use super::streams::{self, ReadStreamJob};
 use super::vhost_deletion::VhostDeletion;
 use super::{console_logins, parameters, permissions, preconditions, resources, users, vhosts};
 use crate::journal::record::Change;
@@ -46,6 +47,7 @@ pub(super) enum Job {
     Import(Box<Import>),
     CloseConnections { connections: VecDeque<ConnectionId>, reason: String, closed: u64 },
     Peek(Box<PeekJob>),
+    ReadStream(Box<ReadStreamJob>),
     Export(Box<ExportJob>),
     Repair(Box<RepairJob>),
     ReleaseImported(Box<Release>),
@@ -61,6 +63,8 @@ pub(super) fn changes_definitions(command: &Command) -> bool {
         command,
         Command::AwaitDurable
             | Command::Peek(_)
+            | Command::ReadStream(_)
+            | Command::SetStreamOffset { .. }
             | Command::Export(_)
             | Command::Repair(_)
             | Command::StartRepair(_)
@@ -193,7 +197,7 @@ pub(super) fn start(
             count.into()
         }
         Command::PurgeQueue { vhost, name } => {
-            let id = caller(state, &vhost)?.queue_to_read(state, name.as_bytes())?;
+            let id = caller(state, &vhost)?.queue_to_purge(state, name.as_bytes())?;
             purge_queue(state, cx, id).into()
         }
         Command::PutBinding(spec) => {
@@ -226,6 +230,12 @@ pub(super) fn start(
             return job(Job::Import(Import::new(state, cx, *definitions, max_messages).into()));
         }
         Command::Peek(peek) => return job(Job::Peek(PeekJob::new(actor.clone(), peek)?.into())),
+        Command::ReadStream(read) => {
+            return job(Job::ReadStream(ReadStreamJob::new(actor.clone(), read).into()));
+        }
+        Command::SetStreamOffset { vhost, stream, name, next_offset } => {
+            streams::set_next_offset(state, cx, &caller(state, &vhost)?, (&stream, name), next_offset)?.into()
+        }
         Command::Export(export) => {
             return job(Job::Export(ExportJob::new(actor.clone(), *export, state, cx)?.into()));
         }
@@ -316,6 +326,7 @@ impl Job {
                 if connections.is_empty() { Step::Done((*closed).into()) } else { Step::Continue }
             }
             Self::Peek(peek) => peek.step(clients, state, cx)?.map(Answer::from),
+            Self::ReadStream(read) => read.step(state, cx)?.map(Answer::from),
             Self::Export(export) => export.step(state, cx)?.map(Answer::from),
             Self::Repair(repair) => repair.step(state, cx)?.map(Answer::from),
             Self::ReleaseImported(release) => release.step(state, cx).map(Answer::from),

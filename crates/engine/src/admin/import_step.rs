@@ -187,7 +187,7 @@ impl ImportProgress {
         let put =
             self.tolerate(existed, resources::put_queue(state, cx, &Actor::Operator, queue, declare_as))?;
         if let Some((id, Put::Created)) = put.filter(|_| !queue.overrides.is_empty()) {
-            policy::check_overrides(queue.overrides.table())?;
+            policy::check_overrides(state.queues[id].definition().kind, queue.overrides.table())?;
             state.commit(cx, Change::OverridesSet(id, queue.overrides.clone()));
             // A new queue has no consumer and no delivery that its overrides could concern.
             _ = policies::apply_to_queue(state, cx, id);

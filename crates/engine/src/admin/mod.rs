@@ -34,6 +34,7 @@ pub(crate) mod risk;
 mod risk_check;
 pub(crate) mod slice;
 pub(crate) mod start;
+mod streams;
 pub(crate) mod users;
 pub(crate) mod versions;
 pub(crate) mod vhost_deletion;

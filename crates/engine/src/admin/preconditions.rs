@@ -73,10 +73,10 @@ fn messages_affected(
         Command::DeleteQueue { vhost, name, .. } => {
             let caller = caller(vhost)?;
             caller.permit_queue(catalog, Access::Configure, name.as_bytes())?;
-            Ok(state.queues[caller.existing_queue(state, name.as_bytes())?].contents().count())
+            Ok(state.queues[caller.existing_queue(state, name.as_bytes())?].message_count())
         }
         Command::PurgeQueue { vhost, name } => {
-            Ok(state.queues[caller(vhost)?.queue_to_read(state, name.as_bytes())?].contents().idle().count)
+            Ok(state.queues[caller(vhost)?.queue_to_purge(state, name.as_bytes())?].contents().idle().count)
         }
         Command::DeleteExchange { vhost, name, .. } => delayed_in(&caller(vhost)?, Access::Configure, name),
         Command::DeleteBinding(spec) => delayed_in(&caller(&spec.vhost)?, Access::Read, &spec.source),
@@ -105,7 +105,7 @@ fn messages_affected(
 }
 
 fn messages_in(state: &State, is_meant: impl Fn(&Queue) -> bool) -> u64 {
-    state.queues.live().filter(|queue| is_meant(queue)).map(|queue| queue.contents().count()).sum()
+    state.queues.live().filter(|queue| is_meant(queue)).map(Queue::message_count).sum()
 }
 
 /// The messages of the queues that end with these connections.

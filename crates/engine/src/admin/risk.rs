@@ -119,6 +119,15 @@ fn is_shortened(new: Option<u64>, old: Option<u64>) -> bool {
 
 /// Also gives how many messages would go on to its own dead-letter targets.
 fn risk_to(queue: &Queue, cx: &Context, rules: &Rules, arriving: Load) -> (Risk, u64) {
+    if let Some((stream, retention)) = queue.stream().zip(rules.retention.as_ref()) {
+        let (index, is_changed) = (stream.log.index(), rules.retention != queue.rules().retention);
+        let kept = index.extent_from(retention.first_kept(index, cx.now.plus_ms(SOON_MS)));
+        let messages = if is_changed { index.extent().messages - kept.messages } else { 0 };
+        return (
+            Risk { queue: queue.name().clone(), messages, dead_letters: arriving.count, ..Risk::default() },
+            0,
+        );
+    }
     let held = queue.contents().count();
     let (pushed_out, without_room) = over_the_limits(queue, rules, arriving);
     let dying = (pushed_out.max(expiring(queue, cx, rules)) + out_of_retries(queue, rules)).min(held);

@@ -161,7 +161,7 @@ impl<'a> Before<'a> {
             let vhost = &self.catalog[new.id];
             let delays = vhost.exchanges().values().filter_map(|&id| self.exchanges[id].delay_queue());
             let holders = vhost.queues().values().copied().chain(vhost.undelivered()).chain(delays);
-            event = event.with_messages(holders.map(|id| self.queues[id].contents().count()).sum());
+            event = event.with_messages(holders.map(|id| self.queues[id].message_count()).sum());
         }
         changed(event, old.map(values::of_vhost), (!new.is_deleted).then(|| values::of_vhost(new)))
     }

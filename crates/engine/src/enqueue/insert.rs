@@ -1,6 +1,6 @@
 //! One arrival of a message: it gets an id, enters its queues, and goes to the cache and the journal.
 
-use leveret_model::{Envelope, MessageId, PublishRun, QueueId};
+use leveret_model::{ChunkBuilder, EntryContent, Envelope, Message, MessageId, PublishRun, QueueId};
 
 use crate::queue::table::Queues;
 use crate::queue::{Queue, arrival};
@@ -30,9 +30,15 @@ pub(super) fn insert_into(
     stored: bool,
     if_full: IfFull,
 ) {
-    let (id, mut holders) = (next_message_id(queues, stored), 0);
+    let (id, mut holders, mut streams) = (next_message_id(queues, stored), 0, 0);
     for &target in targets {
         let queue = &mut queues[target];
+        if queue.is_stream() {
+            arrival::append(queue, cx, id, envelope);
+            cx.scheduler.schedule(target);
+            streams += 1;
+            continue;
+        }
         if if_full == IfFull::Accept || !queue.length_limits().refuse(1, envelope.body.len() as u64) {
             arrival::add(queue, cx, id, envelope);
         } else if !arrival::refuse(queue, cx, id, envelope) {
@@ -41,10 +47,17 @@ pub(super) fn insert_into(
         holders += 1;
         schedule(queue, cx);
     }
-    if holders == 0 {
+    if holders + streams == 0 {
         return;
     }
     queues.reserve_sequence(id.sequence());
+    if streams > 0 {
+        let chunk = cx.storage.chunks.insert(id, envelope, cx.now);
+        if holders == 0 {
+            cx.storage.journal.write_message(id, chunk.clone());
+            return cx.storage.cache.skip();
+        }
+    }
     let multiplied;
     let envelope = if holders == 1 {
         envelope
@@ -66,6 +79,9 @@ pub(crate) fn insert_run(
     run: &mut PublishRun,
     stored: bool,
 ) {
+    if queues[target].is_stream() {
+        return append_run(queues, cx, target, run);
+    }
     let first = queues.last_sequence() + 1;
     queues.reserve_sequence(queues.last_sequence() + run.messages().len() as u64);
     let queue = &mut queues[target];
@@ -79,6 +95,24 @@ pub(crate) fn insert_run(
     }
     cx.storage.cache.insert_run(MessageId::new(first, stored), run.take_messages());
     schedule(queue, cx);
+}
+
+/// A stream takes a run as one chunk.
+#[inline(never)]
+fn append_run(queues: &mut Queues, cx: &mut Context, stream: QueueId, run: &mut PublishRun) {
+    let Some(first) = run.messages().first().map(Message::envelope) else { return };
+    let mut builder = ChunkBuilder::with_capacity(run.messages().iter().map(Message::encoded_len).sum());
+    for Envelope { properties, body, .. } in run.messages().iter().map(Message::envelope) {
+        cx.counts.message_size_bytes.observe(body.len() as u64, 1);
+        builder.push(EntryContent::Amqp091 { properties, body }, None);
+    }
+    let chunk = builder.finish(first.exchange, first.routing_key, cx.now);
+    run.take_messages().for_each(drop);
+    append_chunk(queues, cx, stream, &chunk.envelope());
+}
+
+pub(crate) fn append_chunk(queues: &mut Queues, cx: &mut Context, stream: QueueId, chunk: &Envelope<'_>) {
+    insert_into(queues, cx, &[stream], chunk, true, IfFull::Accept);
 }
 
 #[inline]

@@ -27,6 +27,9 @@ pub(crate) fn enqueue(
     } else {
         insert_into(&mut state.queues, cx, queues, envelope, stored, if_full);
     }
+    if envelope.owes_receipt {
+        receipts::send_for_streams(state, cx, queues, envelope);
+    }
 }
 
 /// Puts the message into this queue, however full.

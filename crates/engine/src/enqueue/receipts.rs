@@ -28,6 +28,24 @@ pub(super) fn send_due(state: &mut State, cx: &mut Context, from: QueueId, due: 
     send_from(state, cx, from, &request, receipt);
 }
 
+/// No consumer takes a message out of a stream, so its receipt says that it is there.
+#[cold]
+pub(super) fn send_for_streams(
+    state: &mut State,
+    cx: &mut Context,
+    queues: &[QueueId],
+    message: &Envelope<'_>,
+) {
+    let Some(request) = ReceiptRequest::of(message, cx.now, 0) else { return };
+    for &id in queues {
+        if state.queues[id].is_stream() {
+            let receipt =
+                Receipt { message_id: message.message_id(), outcome: "appended", ..Receipt::default() };
+            send_from(state, cx, id, &request, receipt);
+        }
+    }
+}
+
 /// As `send`, for a message of this queue, which the receipt names.
 pub(super) fn send_from(
     state: &mut State,

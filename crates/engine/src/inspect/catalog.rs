@@ -3,8 +3,8 @@
 use std::net::IpAddr;
 
 use leveret_model::{
-    Actor, ImportedFiles, MessageHolder, Parameter, Permission, Policy, PolicyKind, TopicPermission, User,
-    Version, Versioned, VhostDefinition,
+    Actor, ImportedFiles, Parameter, Permission, Policy, PolicyKind, TopicPermission, User, Version,
+    Versioned, VhostDefinition,
 };
 
 use crate::admin::versions::version_of;
@@ -54,9 +54,7 @@ impl<'a> CatalogReader<'a> {
 
     pub fn may_read(self, actor: &Actor, vhost: &str, queue: &str) -> bool {
         let caller = Caller::of(&self.state.catalog, actor, vhost);
-        caller
-            .and_then(|caller| caller.holder_to_read(self.state, &MessageHolder::Queue(queue.into())))
-            .is_ok()
+        caller.and_then(|caller| caller.queue_to_read(self.state, queue.as_bytes())).is_ok()
     }
 
     /// Whether the actor could bind a queue that gets all of the exchange's messages.

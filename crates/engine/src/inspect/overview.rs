@@ -115,7 +115,7 @@ impl OverviewScan {
             sum.undelivered = undelivered_totals(queue);
             return;
         }
-        sum.ready += contents.ready();
+        sum.ready += queue.ready();
         sum.unacked += contents.unacked();
         *(if definition.holds_delays() { &mut sum.delayed } else { &mut sum.waiting }) += contents.waiting();
         sum.traffic.by_queue_type[definition.kind as usize] += *queue.counts();

@@ -1,8 +1,9 @@
 //! A queue's settings: which value holds, and why.
 
-use leveret_model::{Arguments, PolicyKind, TableBuf, Value};
+use leveret_model::{Arguments, PolicyKind, QueueType, TableBuf, Value};
 
-use crate::catalog::arguments::queue::{QUEUE_ARGUMENTS, is_displaced};
+use crate::catalog::arguments::known_to;
+use crate::catalog::arguments::queue::is_displaced;
 use crate::catalog::policy::{PoliciesInForce, Subject};
 use crate::catalog::{Catalog, policy};
 use crate::queue::Queue;
@@ -32,14 +33,15 @@ impl SettingSource {
 /// Every table is by policy key.
 #[derive(Clone, Debug)]
 pub struct QueueSettings {
+    kind: QueueType,
     pub in_force: Arguments,
     /// What each source asks for, in the order of `SettingSource::ALL`.
     pub asked: [Arguments; 5],
 }
 
 impl QueueSettings {
-    pub fn keys() -> impl Iterator<Item = &'static str> {
-        QUEUE_ARGUMENTS.iter().filter_map(policy::key)
+    pub fn keys(&self) -> impl Iterator<Item = &'static str> {
+        known_to(self.kind).iter().filter_map(policy::key)
     }
 
     /// `None` if no source says anything.
@@ -70,7 +72,9 @@ impl Effective {
         );
         let rules = Rules::new(queue.definition(), arguments.as_table());
         let form = rules.retry_delays.as_ref().map(RetryDelays::form);
-        let applying = QUEUE_ARGUMENTS.iter().filter(|it| !is_displaced(it.name, |name| Some(name) == form));
+        let applying = known_to(queue.definition().kind)
+            .iter()
+            .filter(|it| !is_displaced(it.name, |name| Some(name) == form));
         let (mut in_force, mut defaults) =
             (policy::by_key(applying, arguments.as_table()), TableBuf::default());
         let implied =
@@ -91,13 +95,14 @@ impl QueueSettings {
         let (policies, all) = (queue.policies(), catalog[queue.vhost()].policies());
         let ordinary = policies.and_then(|it| all.get(&(PolicyKind::Ordinary, it.policy.clone()?)));
         let Effective { in_force, defaults } = Effective::under(queue, policies, settings);
+        let kind = queue.definition().kind;
         let asked = [
             queue.definition().overrides.clone(),
-            policy::by_key(QUEUE_ARGUMENTS, queue.definition().arguments.table()).as_table().into(),
+            policy::by_key(known_to(kind), queue.definition().arguments.table()).as_table().into(),
             policies.map(|it| it.operator_definition.clone()).unwrap_or_default(),
             ordinary.map(|it| it.definition.clone()).unwrap_or_default(),
             defaults.as_table().into(),
         ];
-        Self { in_force: in_force.as_table().into(), asked }
+        Self { kind, in_force: in_force.as_table().into(), asked }
     }
 }

@@ -55,7 +55,7 @@ impl<'a> StatusReader<'a> {
     /// Whether there is something to read, to spill or to look up.
     pub fn wants_paging(self) -> bool {
         let storage = &self.cx.storage;
-        self.cx.scheduler.reader_count() > 0 || storage.cache.wants_spill() || storage.lookups.has_questions()
+        self.cx.scheduler.wants_read() || storage.cache.wants_spill() || storage.lookups.has_questions()
     }
 
     /// Whether so many index rows are in memory that a checkpoint is due.
@@ -84,7 +84,7 @@ impl<'a> StatusReader<'a> {
     }
 
     pub fn message_memory_bytes(self) -> usize {
-        self.cx.storage.cache.bytes()
+        self.cx.storage.cache.bytes() + self.cx.storage.chunks.bytes()
     }
 
     /// Input, waiting requests, open transactions and output.

@@ -12,10 +12,12 @@ use super::overview;
 use super::queue_settings::QueueSettings;
 use super::views::{BindingView, ExchangeView, GroupsView, LevelView, QueueView, UndeliveredTotals};
 use crate::catalog::vhost::Vhost;
+use crate::queue::Queue;
 use crate::queue::level::PriorityLevel;
 use crate::runtime::Context;
 use crate::session::listing::ClientsReader;
 use crate::state::State;
+use crate::stream::views::{StoredOffsetView, StreamView};
 
 /// A position among an exchange's bindings. The default is before the first.
 #[derive(Debug, Default)]
@@ -85,7 +87,7 @@ impl<'a> TopologyReader<'a> {
             policies: queue.policies().cloned(),
             owner: queue.owner().and_then(|owner| self.clients.connection_identity(owner)),
             delivery_limit: queue.rules().delivery_limit,
-            ready: contents.ready(),
+            ready: queue.ready(),
             unacked: contents.unacked(),
             waiting: contents.waiting(),
             next_retry_at: contents.dues().first().filter(|_| contents.waiting().count > 0).map(|due| due.at),
@@ -113,7 +115,22 @@ impl<'a> TopologyReader<'a> {
             oldest_unacked_age_ms: contents.oldest(MessageState::Unacked).map(|id| self.age_ms(id)),
             head_timestamp: head.and_then(|head| Properties::trusted(head.envelope().properties).timestamp),
             counts: *queue.counts(),
+            stream: queue
+                .stream()
+                .zip(queue.rules().retention.as_ref())
+                .map(|(it, kept)| StreamView::of(it, kept)),
         })
+    }
+
+    /// A stream's stored offsets, by name.
+    pub fn stored_offsets(self, id: QueueId) -> impl Iterator<Item = StoredOffsetView> + use<'a> {
+        self.state.queues.get(id).and_then(Queue::stream).into_iter().flat_map(StoredOffsetView::all_of)
+    }
+
+    /// The highest publishing id that a stream has for each name.
+    pub fn stored_sequences(self, id: QueueId) -> impl Iterator<Item = (&'a Name, u64)> + use<'a> {
+        let stream = self.state.queues.get(id).and_then(Queue::stream);
+        stream.into_iter().flat_map(|stream| stream.log.references().sequences())
     }
 
     /// Highest first, and only the priorities that have a message.

@@ -10,6 +10,7 @@ use crate::queue::tally::Tally;
 use crate::routing::exchange::ExchangeCounts;
 use crate::routing::unroutable::Unroutable;
 use crate::runtime::counts::{Churn, DiskCounts, Histogram, QueueCounts, Traffic};
+use crate::stream::views::StreamView;
 
 /// What there is in one virtual host, or in all.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -98,6 +99,8 @@ pub struct QueueView {
     /// The `timestamp` property of the next message, if that is in memory.
     pub head_timestamp: Option<u64>,
     pub counts: QueueCounts,
+    /// For a stream, `ready` has all that it keeps.
+    pub stream: Option<StreamView>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use leveret_model::{BatchNumber, Message, MessageId, QueueId, Time};
 use minicbor::Encode;
 
-use super::record::{self, Change, QueueEvent, ROW};
+use super::record::{self, Append, Change, QueueEvent, ROW};
 
 const FULL_BATCH_BYTES: usize = 1 << 20;
 /// Publishers wait while this much is not yet durable.
@@ -102,6 +102,11 @@ impl PendingBatches {
     #[inline(always)]
     pub fn write_event(&mut self, queue: QueueId, id: MessageId, event: QueueEvent) {
         event.write(&mut self.open.records, queue, id);
+    }
+
+    #[inline]
+    pub fn write_append(&mut self, stream: QueueId, append: Append) {
+        append.write(&mut self.open.records, stream);
     }
 
     #[inline]

@@ -3,7 +3,8 @@
 //! A record begins with a tag byte. Tag 0 is followed by a `Change` in CBOR, tag 253 by a length (u32,
 //! little-endian) and a `ConnectionChange` in CBOR, and tag 255 by a `Row`. The
 //! others happen once or more for each message, so they are written by hand: a queue id, a message id, a
-//! byte, a number and, from tag 10 on, a second number. The ids and the numbers are varints.
+//! byte, a number and, from tag 10 on, a second number. Tag 17, an `Append`, has two more. The ids and the numbers
+//! are varints.
 
 use leveret_model::{
     Arguments, Binding, Cluster, ConsoleLogin, Envelope, ExchangeDefinition, ExchangeId, MessageId, Name,
@@ -126,6 +127,32 @@ pub(crate) enum Change {
     /// The messages from this sequence number on have arrived at about this time, up to the next such record.
     #[n(30)]
     ArrivalSampled(#[n(0)] u64, #[n(1)] Time),
+    #[n(31)]
+    Stream(#[n(0)] QueueId, #[n(1)] StreamChange),
+}
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub(crate) enum StreamChange {
+    /// Retention has dropped the blocks before this offset.
+    #[n(0)]
+    Truncated(#[n(0)] u64),
+    /// The offset at which the consumers of this name go on.
+    #[n(1)]
+    OffsetSet(#[n(0)] Name, #[n(1)] Option<u64>),
+    /// The highest publishing id under this name.
+    #[n(2)]
+    SequenceSet(#[n(0)] Name, #[n(1)] u64),
+}
+
+/// A chunk has entered a stream.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Append {
+    pub id: MessageId,
+    pub first_offset: u64,
+    pub count: u32,
+    pub bytes: u64,
+    pub time: Time,
+    pub starts_block: bool,
 }
 
 /// What a purge leaves: the messages that were unacked. Replay cannot tell those from the ready ones.
@@ -258,6 +285,7 @@ pub(crate) enum Record<'a> {
         id: MessageId,
         event: QueueEvent,
     },
+    Append(QueueId, Append),
     Row(Row<'a>),
     /// A `ConnectionChange`, which only a cluster writes.
     Connection(&'a [u8]),
@@ -282,6 +310,7 @@ const EXPIRES: u8 = 13;
 const CHARGED: u8 = 14;
 const FINISHED_LATE: u8 = 15;
 const AMENDED: u8 = 16;
+const APPEND: u8 = 17;
 const CONNECTION: u8 = 253;
 /// The rest of its entry is for the cluster, and says nothing to the engine.
 pub const CLUSTER_RECORD: u8 = 254;
@@ -341,6 +370,19 @@ impl QueueEvent {
     }
 }
 
+impl Append {
+    #[inline]
+    pub fn write(self, out: &mut Vec<u8>, stream: QueueId) {
+        out.push(APPEND);
+        varint::write(out, stream.0);
+        varint::write(out, self.id.0);
+        out.push(self.starts_block.into());
+        for number in [self.count.into(), self.first_offset, self.bytes, self.time.0] {
+            varint::write(out, number);
+        }
+    }
+}
+
 impl<'a> Record<'a> {
     /// Takes one record from the front of `bytes`.
     pub fn read(bytes: &mut &'a [u8]) -> Result<Self, String> {
@@ -394,6 +436,14 @@ impl<'a> Record<'a> {
             CHARGED => QueueEvent::Charged { source: second, size, overhead_log2: byte },
             FINISHED_LATE => QueueEvent::FinishedLate,
             AMENDED => QueueEvent::Amended(PendingAction::with_code(byte)?),
+            APPEND => {
+                let (first_offset, count, starts_block) = (second, number, byte != 0);
+                let (bytes, time) = (varint::read(bytes)?, Time(varint::read(bytes)?));
+                return Some(Self::Append(
+                    queue,
+                    Append { id, first_offset, count, bytes, time, starts_block },
+                ));
+            }
             _ => return None,
         };
         Some(Self::Message { queue, id, event })

@@ -17,6 +17,9 @@ const MAX_RUN_AGE_MS: u64 = 10;
 pub(crate) fn takes_run(queue: &Queue, run: &PublishRun, now: Time) -> bool {
     let max_age_ms = if queue.rules.message_ttl_ms.is_some() { 0 } else { MAX_RUN_AGE_MS };
     let is_recent = |arrival: Time| (arrival..=arrival.plus_ms(max_age_ms)).contains(&now);
+    if queue.is_stream() {
+        return true;
+    }
     run.messages().first().is_some_and(|first| is_recent(first.arrival()))
         && queue.rules.deduplication.is_none()
         && queue.ledger.is_none()
@@ -46,6 +49,15 @@ pub(crate) fn add(queue: &mut Queue, cx: &mut Context, id: MessageId, envelope: 
     }
     if queue.rules.deduplication.is_some() || queue.groups.is_some() || queue.ledger.is_some() {
         tell_features(queue, storage, Position { id, level }, envelope, now);
+    }
+}
+
+/// Does nothing unless the queue is a stream.
+#[inline(never)]
+pub(crate) fn append(queue: &mut Queue, cx: &mut Context, id: MessageId, chunk: &Envelope<'_>) {
+    if let Some((stream, retention)) = queue.stream.as_mut().zip(queue.rules.retention.as_ref()) {
+        queue.counts.published += u64::from(chunk.message_count());
+        stream.log.append(cx, retention, id, chunk);
     }
 }
 

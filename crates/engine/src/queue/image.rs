@@ -8,6 +8,7 @@ use minicbor::{Decode, Encode};
 use super::Queue;
 use super::contents::Contents;
 use super::groups::image::GroupsImage;
+use crate::stream::log::Log;
 
 /// A queue in a checkpoint.
 #[derive(Debug, Encode, Decode)]
@@ -20,6 +21,8 @@ pub(crate) struct QueueImage {
     pub deleted: bool,
     #[n(3)]
     pub groups: Option<Box<GroupsImage>>,
+    #[n(4)]
+    pub stream: Option<Box<Log>>,
 }
 
 #[derive(Debug, Default)]
@@ -57,7 +60,8 @@ impl Imaging {
         let (definition, contents) = (queue.definition.clone(), queue.contents.clone());
         let lasting_groups = queue.groups().filter(|_| definition.is_journalled());
         let groups = lasting_groups.map(|groups| groups.image(&contents, self.newest).into());
-        self.images.push(QueueImage { definition, contents, deleted, groups });
+        let stream = queue.stream().map(|stream| stream.log.clone().into());
+        self.images.push(QueueImage { definition, contents, deleted, groups, stream });
     }
 
     pub fn next_pending(&mut self) -> Option<QueueId> {

@@ -1,6 +1,6 @@
 //! The messages of one priority, by their state.
 
-use leveret_model::{MessageId, MessageState, Time};
+use leveret_model::{DeliveryTag, MessageId, MessageState, Time};
 use minicbor::{Decode, Encode};
 
 use crate::journal::id_set::IdSet;
@@ -11,6 +11,25 @@ pub(crate) struct Position {
     pub id: MessageId,
     #[n(1)]
     pub level: u8,
+}
+
+impl Position {
+    /// For deliveries from a stream, in which a message has its offset in the place of an id.
+    #[inline]
+    pub fn of_offsets(
+        first_tag: DeliveryTag,
+        first_offset: u64,
+        count: u32,
+    ) -> impl ExactSizeIterator<Item = (DeliveryTag, Self)> {
+        (0..count).map(u64::from).map(move |number| {
+            let id = MessageId(first_offset.wrapping_add(number));
+            (DeliveryTag(first_tag.0.wrapping_add(number)), Self { id, level: 0 })
+        })
+    }
+
+    pub fn offset(self) -> u64 {
+        self.id.0
+    }
 }
 
 /// The positions that come after `last`, given a set for each level, highest priority first.

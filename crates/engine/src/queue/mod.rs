@@ -33,6 +33,7 @@ pub(crate) mod schedule;
 pub(crate) mod settlement;
 pub(crate) mod sources;
 pub(crate) mod stamp;
+pub(crate) mod stream_paging;
 pub(crate) mod table;
 pub(crate) mod tally;
 pub(crate) mod timed_out;
@@ -56,6 +57,7 @@ use self::length_limits::LengthLimits;
 use self::outstanding::Outstanding;
 use self::read_state::Paging;
 use self::rules::Rules;
+use self::tally::Tally;
 use self::timed_out::TimedOutDeliveries;
 use self::two_priorities::Round;
 use crate::catalog::policy::PoliciesInForce;
@@ -64,6 +66,8 @@ use crate::journal::id_set::IdSet;
 use crate::journal::record::{Change, MessageFlags, QueueEvent};
 use crate::runtime::counts::QueueCounts;
 use crate::runtime::scheduler::Scheduler;
+use crate::stream::Stream;
+use crate::stream::log::Log;
 
 /// Whatever must outlive a restart goes through `record`, which journals an event and applies it. After any
 /// change that may have made something due, the queue must be given to `Scheduler::schedule`.
@@ -85,6 +89,8 @@ pub(crate) struct Queue {
     groups_image: Option<Box<GroupsImage>>,
     ledger: Option<Box<Ledger>>,
     outstanding: Option<Box<Outstanding>>,
+    /// Set if its type is `Stream`. Its `contents` then stay empty.
+    stream: Option<Box<Stream>>,
     /// The batch with the latest delivery mark.
     mark_batch: BatchNumber,
     round: Round,
@@ -94,6 +100,8 @@ impl Queue {
     fn new(definition: QueueDefinition) -> Self {
         Self {
             rules: Rules::new(&definition, definition.arguments.table()),
+            stream: (definition.kind == QueueType::Stream)
+                .then(|| Stream::new(Log::new(definition.id)).into()),
             definition,
             policies: None,
             contents: Contents::default(),
@@ -163,6 +171,30 @@ impl Queue {
         &mut self.counts
     }
 
+    #[inline]
+    pub fn is_stream(&self) -> bool {
+        self.definition.kind == QueueType::Stream
+    }
+
+    pub fn stream(&self) -> Option<&Stream> {
+        self.stream.as_deref()
+    }
+
+    pub fn stream_mut(&mut self) -> Option<&mut Stream> {
+        self.stream.as_deref_mut()
+    }
+
+    /// For a stream, all that it keeps.
+    pub fn ready(&self) -> Tally {
+        let extent = self.stream().map(|stream| stream.log.index().extent());
+        extent.map_or_else(|| self.contents.ready(), |it| Tally::all_stored(it.messages, it.bytes))
+    }
+
+    /// The messages that its deletion would take.
+    pub fn message_count(&self) -> u64 {
+        if self.is_stream() { self.ready().count } else { self.contents.count() }
+    }
+
     pub fn groups(&self) -> Option<&Groups> {
         self.groups.as_deref()
     }
@@ -211,7 +243,7 @@ impl Queue {
     #[inline]
     pub fn stores(&self, journal: &PendingBatches, envelope: &Envelope<'_>) -> bool {
         let stores_all = || {
-            self.definition.kind == QueueType::Quorum
+            self.definition.kind != QueueType::Classic
                 || self.rules.deduplication.is_some()
                 || matches!(self.definition.role, Role::Delays(_) | Role::Staging(_))
         };
@@ -254,6 +286,7 @@ impl Queue {
             Change::FeaturesSet(_, features) => self.contents.features = features,
             Change::PauseSet(_, is_paused) => self.definition.is_paused = is_paused,
             Change::OverridesSet(_, overrides) => self.definition.overrides = overrides,
+            Change::Stream(_, change) => self.stream_mut()?.log.apply(change),
             _ => return None,
         }
         Some(Vec::new())
@@ -264,8 +297,9 @@ impl Queue {
         &mut self.contents
     }
 
-    pub fn restore(&mut self, contents: Contents, groups: Option<Box<GroupsImage>>) {
+    pub fn restore(&mut self, contents: Contents, groups: Option<Box<GroupsImage>>, log: Option<Box<Log>>) {
         (self.contents, self.groups_image) = (contents, groups);
+        self.stream = log.map(|log| Stream::new(*log).into());
     }
 
     /// The system's clock has been set, which changes no wait that is measured within this run.

@@ -28,6 +28,28 @@ pub struct ReadRequest {
     pub max_bytes: usize,
     /// Each queue, with the first message that it lacks. There is none if the messages have left their queues.
     queues: Vec<(QueueId, MessageId)>,
+    /// A request is either for queues or for these streams.
+    pub(super) streams: Vec<QueueId>,
+}
+
+impl ReadRequest {
+    pub(super) fn empty() -> Self {
+        Self { ids: Vec::new(), max_bytes: 0, queues: Vec::new(), streams: Vec::new() }
+    }
+
+    pub(crate) fn is_for_streams(&self) -> bool {
+        !self.streams.is_empty()
+    }
+
+    /// Puts the ids in the order of the disk, but for the most urgent. Gives `None` if there are none.
+    pub(super) fn sorted(mut self) -> Option<Self> {
+        let (&mut most_urgent, others) = self.ids.split_first_mut()?;
+        others.sort_unstable();
+        self.ids.dedup();
+        let mut is_first = true;
+        self.ids.retain(|&id| std::mem::take(&mut is_first) || id != most_urgent);
+        Some(self)
+    }
 }
 
 /// The messages that the queue needs next and that are not in memory, most urgent first.
@@ -123,7 +145,7 @@ pub(crate) fn is_readable(queue: &Queue, id: MessageId) -> bool {
 /// One read for the queues that have waited longest. `finish_read` must follow.
 pub(crate) fn plan_read(queues: &mut Queues, cx: &mut Context) -> Option<ReadRequest> {
     let (bytes_each, bytes_for_all) = cx.storage.cache.read_allowance(cx.scheduler.reader_count());
-    let mut request = ReadRequest { ids: Vec::new(), max_bytes: 0, queues: Vec::new() };
+    let mut request = ReadRequest::empty();
     request.ids.extend(std::mem::take(&mut cx.scheduler.unqueued.wanted));
     request.ids.retain(|id| cx.storage.cache.get(*id).is_none());
     if !request.ids.is_empty() {
@@ -155,12 +177,7 @@ pub(crate) fn plan_read(queues: &mut Queues, cx: &mut Context) -> Option<ReadReq
             cx.scheduler.schedule(id);
         }
     }
-    let (&mut most_urgent, others) = request.ids.split_first_mut()?;
-    others.sort_unstable();
-    request.ids.dedup();
-    let mut is_first = true;
-    request.ids.retain(|&id| std::mem::take(&mut is_first) || id != most_urgent);
-    Some(request)
+    request.sorted()
 }
 
 /// Takes each message that was read, or why it cannot be.
@@ -213,6 +230,10 @@ fn give_up(queue: &mut Queue, catalog: &Catalog, cx: &mut Context, id: MessageId
         (None, None) => return,
     };
     queue.record(&mut cx.storage.journal, id, event);
+    log_loss(queue, catalog, cx, id, cause);
+}
+
+pub(super) fn log_loss(queue: &Queue, catalog: &Catalog, cx: &mut Context, id: MessageId, cause: &str) {
     let (vhost, queue) = (catalog[queue.vhost()].name().clone(), queue.name().clone());
     cx.log.push(LogEvent::MessageLost { vhost, queue, sequence: id.sequence(), cause: cause.into() });
 }

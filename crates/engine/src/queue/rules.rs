@@ -17,6 +17,7 @@ use crate::catalog::policy;
 use crate::catalog::policy::{PoliciesInForce, Subject};
 use crate::journal::id_source::IdSource;
 use crate::journal::record::MessageFlags;
+use crate::stream::retention::Retention;
 
 const QUORUM_DELIVERY_LIMIT: u64 = 20;
 const LONGEST_LEASE_MS: u64 = 24 * 3_600_000;
@@ -61,6 +62,8 @@ pub(crate) struct Rules {
     /// Whether a timeout takes back one message instead of closing the channel.
     pub requeues_late: bool,
     longest_lease_ms: Option<u64>,
+    /// Only a stream has it.
+    pub retention: Option<Box<Retention>>,
 }
 
 impl Rules {
@@ -72,6 +75,7 @@ impl Rules {
         let ms = |name| arguments.get(name).and_then(duration::milliseconds);
         let retry_delays = RetryDelays::new(arguments, queue.arguments.table());
         let is_quorum = queue.kind == QueueType::Quorum && queue.role == Role::Ordinary;
+        let is_stream = queue.kind == QueueType::Stream;
         let default_limit = retry_delays
             .as_ref()
             .and_then(RetryDelays::default_limit)
@@ -89,7 +93,7 @@ impl Rules {
             message_ttl_ms: count(MESSAGE_TTL),
             expires_ms: count(EXPIRES),
             max_length: count(MAX_LENGTH).unwrap_or(u64::MAX),
-            max_length_bytes: count(MAX_LENGTH_BYTES).unwrap_or(u64::MAX),
+            max_length_bytes: count(MAX_LENGTH_BYTES).filter(|_| !is_stream).unwrap_or(u64::MAX),
             overflow: match word(OVERFLOW) {
                 Some(b"reject-publish") => Overflow::Reject,
                 Some(b"reject-publish-dlx") => Overflow::RejectAndDeadLetter,
@@ -115,6 +119,7 @@ impl Rules {
             consumer_timeout_ms: ms(CONSUMER_TIMEOUT),
             requeues_late,
             longest_lease_ms: ms(CONSUMER_TIMEOUT_MAX),
+            retention: is_stream.then(|| Retention::new(arguments).into()),
         }
     }
 

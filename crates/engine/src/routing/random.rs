@@ -17,6 +17,7 @@ pub(crate) fn check_local(routing_key: &[u8], queue: Option<QueueType>) -> Resul
         }
         Some(QueueType::Classic) => return Ok(()),
         Some(QueueType::Quorum) => "Queue type rabbit_quorum_queue not valid for this exchange type".into(),
+        Some(QueueType::Stream) => "Queue type rabbit_stream_queue not valid for this exchange type".into(),
         None => "Destination not found".into(),
     }))
 }

@@ -174,14 +174,18 @@ impl AddAssign for QueueCounts {
 pub struct Traffic {
     pub publishes: PublishCounts,
     /// Indexed by `QueueType as usize`.
-    pub by_queue_type: [QueueCounts; 2],
+    pub by_queue_type: [QueueCounts; 3],
 }
 
 impl Traffic {
-    pub fn deliveries(&self) -> DeliveryCounts {
-        let [mut all, quorum] = self.by_queue_type.map(|counts| counts.deliveries);
-        all += quorum;
+    pub fn of_all_types(&self) -> QueueCounts {
+        let mut all = QueueCounts::default();
+        self.by_queue_type.into_iter().for_each(|counts| all += counts);
         all
+    }
+
+    pub fn deliveries(&self) -> DeliveryCounts {
+        self.of_all_types().deliveries
     }
 }
 

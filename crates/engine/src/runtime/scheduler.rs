@@ -4,6 +4,7 @@
 //! holds up no other. A queue that has been deleted meanwhile is passed over by whoever takes its id.
 
 use std::collections::{BTreeSet, VecDeque};
+use std::hash::Hash;
 
 use leveret_model::{MessageId, QueueId, Set, Time};
 
@@ -13,29 +14,35 @@ use super::timers::Timers;
 pub(crate) const SLICE: usize = 1024;
 const IDLE_CAPACITY: usize = 4096;
 
-/// Queues in the order in which they were added, each at most once.
+/// Items in the order in which they were added, each at most once.
 #[derive(Debug, Default)]
-struct QueueList {
-    order: VecDeque<QueueId>,
-    members: Set<QueueId>,
+pub(crate) struct UniqueList<T> {
+    order: VecDeque<T>,
+    members: Set<T>,
 }
 
-impl QueueList {
+type QueueList = UniqueList<QueueId>;
+
+impl<T: Copy + Default + Eq + Hash> UniqueList<T> {
     #[inline]
-    fn add(&mut self, id: QueueId) {
+    pub fn add(&mut self, item: T) {
         // A run of publishes mostly goes to one queue, which then costs no lookup.
-        if self.order.back() != Some(&id) && self.members.insert(id) {
-            self.order.push_back(id);
+        if self.order.back() != Some(&item) && self.members.insert(item) {
+            self.order.push_back(item);
         }
     }
 
-    fn pop(&mut self) -> Option<QueueId> {
-        let id = self.order.pop_front()?;
-        self.members.remove(&id);
+    pub fn pop(&mut self) -> Option<T> {
+        let item = self.order.pop_front()?;
+        self.members.remove(&item);
         if self.order.is_empty() && self.order.capacity() > IDLE_CAPACITY {
             *self = Self::default();
         }
-        Some(id)
+        Some(item)
+    }
+
+    pub fn len(&self) -> usize {
+        self.order.len()
     }
 }
 
@@ -47,6 +54,10 @@ pub(crate) struct Scheduler {
     /// The queues that need messages from disk.
     awaiting_read: QueueList,
     pub unqueued: UnqueuedReads,
+    /// The streams that need chunks from disk, each with the offset from which on.
+    pub stream_reads: UniqueList<(QueueId, u64)>,
+    /// Whether the last read was for streams.
+    has_read_streams: bool,
     /// The queues whose deliveries, dead letters, receipts or delayed messages wait for the disk or an alarm.
     awaiting_capacity: BTreeSet<QueueId>,
     /// The queues whose next delivery waits for sockets to take their output.
@@ -116,6 +127,17 @@ impl Scheduler {
 
     pub fn reader_count(&self) -> usize {
         self.awaiting_read.order.len() + usize::from(!self.unqueued.wanted.is_empty())
+    }
+
+    pub fn wants_read(&self) -> bool {
+        self.reader_count() + self.stream_reads.len() > 0
+    }
+
+    /// Whether the next read is for streams. They take turns with the queues.
+    pub fn reads_streams_next(&mut self) -> bool {
+        self.has_read_streams =
+            self.stream_reads.len() > 0 && !(self.has_read_streams && self.reader_count() > 0);
+        self.has_read_streams
     }
 
     pub fn await_capacity(&mut self, id: QueueId) {

@@ -2,14 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use leveret_model::{ConnectionId, Map, QueueId, SessionId, Time};
+use leveret_model::{ConnectionId, ConsumerId, Map, QueueId, SessionId, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Timer {
     /// A connection takes too long to open or to close.
     Handshake(ConnectionId),
     AckTimeout(SessionId),
-    /// A message expires or has waited long enough.
+    /// A subscription to a stream has been asked to become active or inactive.
+    ConsumerUpdate(ConsumerId),
+    /// A message expires or has waited long enough, or a stream's block is too old.
     Messages(QueueId),
     QueueExpiry(QueueId),
     /// A repair with a rate may go on.

@@ -1,7 +1,7 @@
 //! Giving a queue's messages to sessions: to its consumers, and for a `Get`.
 
 use leveret_model::{
-    BatchNumber, ConsumerId, Delivery, Event, QueueId, QueueRef, Reply, RequestHeader, SessionId, Time,
+    BatchNumber, ConsumerId, Delivery, Event, QueueId, QueueRef, Reply, RequestHeader, SessionId,
 };
 
 use super::backlog::{Refusal, Wait};
@@ -18,7 +18,6 @@ use crate::queue::level::Position;
 use crate::queue::{Queue, expiry, order, paging};
 use crate::runtime::Context;
 use crate::runtime::scheduler::SLICE;
-use crate::runtime::timers::Timer;
 use crate::state::connections::event_log::{Addressee, SentDelivery, SentEvent};
 use crate::state::{State, connections};
 
@@ -49,14 +48,8 @@ fn take(
         session.note_tracking_queue(queue.id());
     }
     if !taker.no_ack {
-        let timeout_ms = connection_clock
-            .and(timeout_ms.or(queue.rules().consumer_timeout_ms).or(cx.settings.consumer_timeout_ms));
-        let now = session.clock.read(connection_clock.unwrap_or_default().read(cx.now));
-        let deadline = timeout_ms.map_or(Time::NEVER, |ms| now.plus_ms(ms));
-        if deadline < session.next_timeout_check.unwrap_or(Time::NEVER) {
-            session.next_timeout_check = Some(deadline);
-            cx.scheduler.timers.fire_by(Timer::AckTimeout(taker.session), cx.now.plus_ms(deadline.0 - now.0));
-        }
+        let timeout_ms = timeout_ms.or(queue.rules().consumer_timeout_ms);
+        let (now, deadline) = session.start_ack_timeout(cx, taker.session, connection_clock, timeout_ms);
         session.unacked.push(Held {
             tag: taker.tag,
             queue: queue.id(),
@@ -198,7 +191,7 @@ pub(super) fn get(
     let (caller, connection_clock) =
         (connection.caller(), (!connection.is_local()).then_some(connection.clock));
     let session = connection.sessions.get_mut(&at.number).expect("the session is open");
-    let id = caller.queue_to_read(state, &session.queue_name(queue)?)?;
+    let id = caller.queue_for(state, &session.queue_name(queue)?, "basic.get")?;
     let queue = &mut state.queues[id];
     expiry::touch(queue, cx);
     let Some(position) = order::next(queue) else {

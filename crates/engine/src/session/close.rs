@@ -1,11 +1,11 @@
 //! The ways in which sessions and connections end. All of them meet in `release_session` and `release`.
 
-use leveret_model::{ConnectionId, Error, ErrorKind, Event, SHUTDOWN_REASON, SessionId, Token};
+use leveret_model::{ConnectionId, ConsumerId, Error, ErrorKind, Event, SHUTDOWN_REASON, SessionId, Token};
 
 use super::clients::Clients;
 use super::session_state::{PublishMode, SESSION_BYTES};
 use super::waiting_consumers::WaitingConsumers;
-use super::{events, output, reply_to, settle, staging, subscribe};
+use super::{events, output, reply_to, settle, staging, streams, subscribe};
 use crate::queue::settlement::Settlement;
 use crate::runtime::Context;
 use crate::runtime::log_event::{CloseCause, LogEvent};
@@ -55,6 +55,7 @@ fn release_session(clients: &mut Clients, state: &mut State, cx: &mut Context, a
     while let Some((_, &consumer)) = clients.session(at).consumers.first_key_value() {
         subscribe::end_consumer(clients, state, cx, consumer, OnDelete::Drop);
     }
+    streams::publishers::end_where(clients, &mut state.queues, at, |_| true);
     cx.scheduler.timers.cancel(Timer::AckTimeout(at));
     clients.record_settings(cx, at);
 }
@@ -166,6 +167,13 @@ pub(super) fn hang_up(clients: &mut Clients, cx: &mut Context, id: ConnectionId)
 pub(super) fn close_socket(clients: &mut Clients, id: ConnectionId) {
     let connection = clients.connections.get_mut(&id).expect("a connection stays until it is disconnected");
     clients.gate.close(&mut connection.outbox);
+}
+
+/// A subscription has not answered `Event::ConsumerUpdate`, and holds up the others of its name.
+pub(crate) fn close_unanswering(clients: &mut Clients, state: &mut State, cx: &mut Context, id: ConsumerId) {
+    if let Some(at) = clients.consumers.get(&id).map(|consumer| consumer.session) {
+        drop_connection(clients, state, cx, at.connection, "it did not answer a consumer update in time");
+    }
 }
 
 /// An operator closes the connection. Returns whether it was open.

@@ -6,6 +6,7 @@ use crate::queue::consumers::ConsumerKind;
 use crate::queue::ledger::line::Recipient;
 use crate::state::connections::image::ConsumerImage;
 
+pub(super) const PRIORITY: &str = "x-priority";
 /// An upper estimate, with its entries in the tables that list it.
 const CONSUMER_BYTES: usize = 900;
 
@@ -37,6 +38,8 @@ pub(super) struct Consumer {
     pub last_served: u64,
     pub arguments: Arguments,
     pub recipient: Recipient,
+    /// Its number, if it is a subscription of the stream protocol.
+    pub subscription: Option<u8>,
 }
 
 impl Consumer {
@@ -48,6 +51,7 @@ impl Consumer {
             exclusive: self.kind == ConsumerKind::Exclusive,
             credit: self.credit,
             arguments: self.arguments.clone(),
+            subscription: self.subscription,
         }
     }
 

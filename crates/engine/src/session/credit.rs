@@ -34,7 +34,9 @@ pub(super) fn deactivate(clients: &mut Clients, id: ConsumerId) {
 pub(super) fn elect_active(clients: &mut Clients, queues: &mut Queues, cx: &mut Context, id: QueueId) {
     let (kind, members) = (queues[id].definition().kind, queues[id].consumers_mut());
     let best = match kind {
-        QueueType::Classic => members.active().or_else(|| members.members().first().copied()),
+        QueueType::Classic | QueueType::Stream => {
+            members.active().or_else(|| members.members().first().copied())
+        }
         QueueType::Quorum => members.highest_ranked(),
     };
     let Some(best) = best else { return };

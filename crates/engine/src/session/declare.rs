@@ -35,7 +35,7 @@ pub(super) fn declare_or_find_queue(
     let queue = &mut state.queues[id];
     expiry::touch(queue, cx);
     clients.session(at).last_declared_queue = Some(queue.name().clone());
-    let (ready, consumers) = (queue.contents().ready().count, queue.consumers().count() as u64);
+    let (ready, consumers) = (queue.ready().count, queue.consumers().count() as u64);
     Ok(Reply::Queue { name: queue.name().clone(), ready, consumers })
 }
 

@@ -7,7 +7,9 @@ use leveret_model::{
 
 use super::backlog::{Refusal, Wait};
 use super::clients::Clients;
-use super::{checkout, close, credit, declare, image, open, publish, serve, settle, subscribe, transaction};
+use super::{
+    checkout, close, credit, declare, image, open, publish, serve, settle, streams, subscribe, transaction,
+};
 use crate::catalog::resource::clean_name;
 use crate::enqueue::events;
 use crate::meter::REQUEST_STEPS;
@@ -65,6 +67,10 @@ pub(super) fn execute(
         (Operation::Publish(message), Some(true)) => publish::publish(clients, state, cx, at, message),
         (&Operation::Session(SessionRequest::Settle(range, disposition)), Some(true)) => {
             settle::on_request(clients, state, cx, at, range, disposition.into()).map_err(Refusal::from)
+        }
+        (Operation::Session(SessionRequest::Stream(wanted)), Some(true)) => {
+            streams::requests::execute(clients, state, cx, (at, request.header), wanted)
+                .map_err(Refusal::Wait)
         }
         _ => execute_other(clients, state, cx, Responder { at, header: request.header }, &request.operation),
     };
@@ -171,7 +177,7 @@ fn on_connection(
     Ok(())
 }
 
-/// The session is open, and the request is not `Close` or `Settle`.
+/// The session is open, and the request is not `Close`, `Settle` or `Stream`.
 fn on_session(
     clients: &mut Clients,
     state: &mut State,
@@ -189,7 +195,7 @@ fn on_session(
         {
             return Err(Refusal::Wait(Wait::Capacity));
         }
-        Wanted::Open | Wanted::Close | Wanted::Settle(..) => {
+        Wanted::Open | Wanted::Close | Wanted::Settle(..) | Wanted::Stream(_) => {
             return Err(ErrorKind::InvalidSession.because("the session is open already").into());
         }
         Wanted::Echo => Reply::Done,
@@ -214,7 +220,7 @@ fn on_session(
         }
         Wanted::FindQueue(queue) => declare::declare_or_find_queue(clients, state, cx, at, queue, None)?,
         Wanted::PurgeQueue(queue) => {
-            let id = caller.queue_to_read(state, &session.queue_name(queue)?)?;
+            let id = caller.queue_to_purge(state, &session.queue_name(queue)?)?;
             Reply::Count(purge_queue(state, cx, id))
         }
         Wanted::DeleteQueue(queue, conditions) => {
@@ -245,7 +251,6 @@ fn on_session(
             settle::requeue_all(clients, state, cx, at);
             Reply::Done
         }
-        Wanted::Stream(_) => return Err(ErrorKind::NotImplemented.because("streams").into()),
         Wanted::Commit => transaction::commit(clients, state, cx, at).map(done)?,
     };
     clients.record_settings(cx, at);

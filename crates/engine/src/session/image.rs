@@ -1,6 +1,6 @@
 //! From the running engine's connections to their images. Replaying the journal must give the same.
 
-use leveret_model::{ConnectionId, SessionId};
+use leveret_model::{ConnectionId, ConsumerId, SessionId};
 
 use super::clients::Clients;
 use super::connection::{Connection, Endpoint};
@@ -64,11 +64,15 @@ fn of_session(clients: &Clients, queues: &Queues, at: SessionId, session: &Sessi
     };
     let staged =
         session.staged_settlements().iter().map(|(held, settlement)| of_held(held, Some(*settlement)));
+    let cursor = |id: &ConsumerId| {
+        Some((*id, queues[clients.consumers[id].queue].stream()?.readers.cursor(*id).image()))
+    };
     SessionImage {
         settings: session.settings(),
         published: if let PublishMode::Confirmed { published } = session.mode { published } else { 0 },
         last_tag: session.last_tag,
         consumers: session.consumers.values().map(|&id| (id, clients.consumers[&id].image())).collect(),
+        cursors: session.consumers.values().filter_map(cursor).collect(),
         held: session.unacked.iter().map(|held| of_held(held, None)).chain(staged).collect(),
     }
 }

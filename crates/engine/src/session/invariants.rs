@@ -55,6 +55,12 @@ pub(crate) fn check(clients: &Clients, state: &State, cx: &Context) {
         "a queue waits for output memory, and there is room"
     );
     for queue in state.queues.live() {
+        if let Some(stream) = queue.stream() {
+            let is_due = queue.consumers().first().is_some() && !queue.definition().is_paused;
+            assert!(!is_due || cx.scheduler.will_serve(queue.id()), "nothing will serve {}", queue.name());
+            assert!(stream.readers.ids().eq(queue.consumers().members()));
+            continue;
+        }
         queue.contents().check_invariants();
         assert_eq!(queue.contents().unacked().count, held_by_queue.get(&queue.id()).copied().unwrap_or(0));
         queue.groups().iter().for_each(|groups| groups.check_invariants(queue.contents()));

@@ -20,7 +20,8 @@ use crate::queue::groups::head::GroupHead;
 use crate::runtime::Context;
 use crate::runtime::counts::PublishCounts;
 use crate::state::State;
-use crate::state::connections::image::Phase;
+use crate::state::connections::image::{Phase, StreamPublisher};
+use crate::stream::views::{CursorView, PublisherView};
 
 /// A consumer that holds a group's first message for this long is said to block the group.
 const LONG_HOLD_MS: u64 = 30_000;
@@ -185,10 +186,13 @@ impl<'a> ClientsReader<'a> {
     pub fn consumer_view(self, id: ConsumerId) -> Option<ConsumerView> {
         let consumer = self.clients.consumers.get(&id)?;
         let queue = &self.state.queues[consumer.queue];
-        let (active, activity_status) = match queue.consumers().active() {
+        let cursor = queue.stream().map(|stream| CursorView::of(stream, id, consumer.subscription));
+        let single_active = cursor.as_ref().filter(|it| it.is_single_active).map(|it| it.is_active);
+        let (active, activity_status) = match single_active.or(queue.consumers().active().map(|it| it == id))
+        {
             None => (true, "up"),
-            Some(active) if active == id => (true, "single_active"),
-            Some(_) => (false, "waiting"),
+            Some(true) => (true, "single_active"),
+            Some(false) => (false, "waiting"),
         };
         Some(ConsumerView {
             id,
@@ -207,7 +211,28 @@ impl<'a> ClientsReader<'a> {
                 .or(queue.rules().consumer_timeout_ms)
                 .or(self.cx.settings.consumer_timeout_ms),
             arguments: consumer.arguments.clone(),
+            cursor,
         })
+    }
+
+    /// The publishers of a connection of the stream protocol.
+    pub fn publisher_views(self, connection: ConnectionId) -> Vec<PublisherView> {
+        let sessions = self.find(connection).into_iter().flat_map(|(it, _)| it.sessions.values());
+        let view = |(&number, publisher): (_, &StreamPublisher)| {
+            let (queue, reference) = (&self.state.queues[publisher.stream], publisher.reference.clone());
+            let sequence = queue
+                .stream()
+                .zip(reference.as_ref())
+                .and_then(|(it, name)| it.log.references().sequence(name));
+            PublisherView {
+                number,
+                stream: queue.name().clone(),
+                reference,
+                sequence,
+                published: publisher.published,
+            }
+        };
+        sessions.flat_map(|session| &session.publishers).map(view).collect()
     }
 
     /// Whether the engine keeps requests of the connection that it has not begun.

@@ -39,6 +39,7 @@ pub(crate) mod serve;
 pub(crate) mod session_state;
 pub(crate) mod settle;
 pub(crate) mod staging;
+mod streams;
 pub(crate) mod subscribe;
 pub(crate) mod transaction;
 pub(crate) mod unacked;

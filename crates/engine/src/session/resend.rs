@@ -6,15 +6,16 @@ use leveret_model::{ConnectionId, Delivery, Event, MessageId, QueueId, Reply, Se
 
 use super::clients::Clients;
 use super::forwarded::{Attached, Forwarded};
-use super::{close, credit, requests, settle};
+use super::{close, credit, requests, settle, streams};
 use crate::queue::paging;
 use crate::queue::settlement::Settlement;
 use crate::runtime::Context;
 use crate::runtime::scheduler::SLICE;
 use crate::state::State;
 use crate::state::connections::ConnectionChange;
-use crate::state::connections::event_log::{Addressee, SentDelivery, SentEvent};
+use crate::state::connections::event_log::{Addressee, SentDelivery, SentEvent, SentSlice};
 use crate::state::connections::image::Phase;
+use crate::storage::Storage;
 
 /// Goes on wherever the output window and the bodies in memory allow.
 pub(crate) fn resend_all(clients: &mut Clients, state: &mut State, cx: &mut Context) {
@@ -42,6 +43,19 @@ fn advance(clients: &mut Clients, state: &mut State, cx: &mut Context, id: Conne
         let log = forwarded(clients, id).events.events();
         let event = match log[log.len() - left].clone() {
             SentEvent::Other(event) => event,
+            SentEvent::Slice(sent) if cx.scheduler.unqueued.unreadable.contains(&sent.chunk_id) => {
+                withdraw_slice(clients, state, cx, id, left, &sent);
+                continue;
+            }
+            SentEvent::Slice(sent) => {
+                let Storage { chunks, cache, journal, .. } = &cx.storage;
+                let Some(chunk) = chunks.get(sent.chunk_id).or_else(|| cache.get(sent.chunk_id)) else {
+                    let ids = upcoming(forwarded(clients, id), left, sent.stream).into_iter();
+                    cx.scheduler.unqueued.wanted.extend(ids.filter(|&id| journal.has_synced(id)));
+                    return false;
+                };
+                sent.with_chunk(chunk.clone())
+            }
             SentEvent::Delivery(sent) if is_lost(state, cx, &sent) => {
                 withdraw(clients, state, cx, id, left, sent);
                 continue;
@@ -119,11 +133,38 @@ fn withdraw(
     settle::finish_sent(&mut state.queues, cx, id, &SentEvent::Delivery(sent), Settlement::Release);
 }
 
+/// The consumer gets back the credit that the slice has used.
+fn withdraw_slice(
+    clients: &mut Clients,
+    state: &mut State,
+    cx: &mut Context,
+    id: ConnectionId,
+    from_end: usize,
+    sent: &SentSlice,
+) {
+    forwarded(clients, id).events.withdraw(from_end);
+    clients.record(cx, id, ConnectionChange::Withdrawn(from_end));
+    let (at, mut taken) = (SessionId { connection: id, number: sent.session }, Vec::new());
+    let Some(session) = clients.connection(id).sessions.get_mut(&at.number) else { return };
+    for (tag, _) in sent.held() {
+        if session.unacked.get(tag).is_some_and(|held| held.consumer == Some(sent.consumer)) {
+            _ = session.unacked.take(TagRange::One(tag), &mut taken);
+        }
+    }
+    settle::settle(clients, state, cx, at, &taken, Settlement::Release);
+    if clients.consumers.contains_key(&sent.consumer) {
+        streams::consumers::add_credit(clients, &mut state.queues, cx, sent.consumer, 1);
+    }
+}
+
 /// The queue's messages among the next events, so that one read brings many.
 fn upcoming(forwarded: &Forwarded, left: usize, queue: QueueId) -> Vec<MessageId> {
     let log = forwarded.events.events();
-    let deliveries = log.range(log.len() - left..).take(SLICE).filter_map(SentEvent::delivery);
-    deliveries.filter(|sent| sent.queue == queue).map(|sent| sent.position.id).collect()
+    let is_of_queue = |event: &&SentEvent| match event {
+        SentEvent::Slice(sent) => sent.stream == queue,
+        event => event.delivery().is_some_and(|sent| sent.queue == queue),
+    };
+    log.range(log.len() - left..).take(SLICE).filter(is_of_queue).filter_map(SentEvent::body).collect()
 }
 
 fn go_live(clients: &mut Clients, state: &mut State, cx: &mut Context, id: ConnectionId) {

@@ -12,7 +12,8 @@ use super::connection::{Connection, Endpoint};
 use super::forwarded::{Attached, Forwarded, Requests};
 use super::session_state::{PublishMode, SESSION_BYTES, Session};
 use super::unacked::Held;
-use super::{credit, leases, subscribe};
+use super::{credit, leases, streams, subscribe};
+use crate::queue::Queue;
 use crate::queue::checkout::hold_again;
 use crate::queue::settlement::{self, Delivered};
 use crate::queue::table::Queues;
@@ -20,6 +21,7 @@ use crate::queue::timed_out::DeadMessage;
 use crate::runtime::Context;
 use crate::runtime::timers::Timer;
 use crate::state::connections::ConnectionImages;
+use crate::state::connections::event_log::SentEvent;
 use crate::state::connections::image::{ConnectionImage, HeldImage, Phase, SessionImage, SessionSettings};
 
 /// A delivery that has timed out. It is restored last, since another session may hold its message by now.
@@ -79,7 +81,7 @@ fn restore_connection(
     } else {
         cx.scheduler.timers.fire_by(Timer::Handshake(id), cx.now.plus_ms(CLOSE_TIMEOUT_MS));
     }
-    let logged = forwarded.events.events().iter().filter_map(|event| event.delivery()?.consumer());
+    let logged = forwarded.events.events().iter().filter_map(SentEvent::consumer);
     logged.map(|consumer| consumer.0).chain([id.0]).for_each(|id| clients.reserve_id(id));
 
     let (property_bytes, fresh) =
@@ -120,12 +122,12 @@ fn hold_unreceived(queues: &mut Queues, Forwarded { events, .. }: &mut Forwarded
 fn restore_session(
     clients: &mut Clients,
     queues: &mut Queues,
-    cx: &Context,
+    cx: &mut Context,
     at: SessionId,
     image: SessionImage,
     late: &mut Vec<LateDelivery>,
 ) {
-    let SessionImage { settings, published, last_tag, consumers, held } = image;
+    let SessionImage { settings, published, last_tag, consumers, held, cursors } = image;
     let SessionSettings {
         is_closed,
         has_confirms,
@@ -134,12 +136,18 @@ fn restore_session(
         credit,
         last_declared_queue,
         reply_consumer,
+        mut publishers,
     } = settings;
     clients.reply_addresses.extend(reply_consumer.as_ref().map(|consumer| (consumer.address.clone(), at)));
     let mut session = Box::<Session>::default();
     (session.is_closed, session.last_tag, session.credit, session.consumer_credit) =
         (is_closed, last_tag, credit, consumer_credit);
     (session.last_declared_queue, session.reply_consumer) = (last_declared_queue, reply_consumer);
+    publishers.retain(|_, publisher| {
+        let stream = queues.get_mut(publisher.stream).and_then(Queue::stream_mut);
+        stream.map(|stream| stream.publishers.insert(at)).is_some()
+    });
+    session.publishers = publishers;
     if has_confirms {
         session.mode = PublishMode::Confirmed { published };
     } else if has_transactions {
@@ -149,8 +157,12 @@ fn restore_session(
     clients.add_object(at.connection, SESSION_BYTES);
     for (id, consumer) in consumers {
         clients.reserve_id(id.0);
-        if queues.is_live(consumer.queue) {
+        let (queue, cursor) = (consumer.queue, cursors.get(&id));
+        if queues.get(queue).is_some_and(|queue| queue.is_stream() == cursor.is_some()) {
             subscribe::add_consumer(clients, queues, cx, at, id, consumer);
+            if let Some((stream, &cursor)) = queues[queue].stream_mut().zip(cursor) {
+                streams::consumers::restore(clients, stream, cx, id, cursor);
+            }
         }
     }
 
@@ -161,7 +173,9 @@ fn restore_session(
         }
         let session = clients.session(at);
         session.unsettled_by_consumers += u32::from(consumer.is_some());
-        if let Some(queue) = queues.get_mut(queue) {
+        if let Some(stream) = queues.get_mut(queue).and_then(Queue::stream_mut) {
+            consumer.and_then(|id| stream.readers.hold_again(id, position.offset()));
+        } else if let Some(queue) = queues.get_mut(queue) {
             is_late = is_late || !hold_again(queue, position, size);
             if let Some(tracking) = tracking.filter(|_| !is_late) {
                 queue.outstanding_mut().insert(at, tag, *tracking);
@@ -180,6 +194,7 @@ fn restore_session(
 
 fn activate_consumers(clients: &mut Clients, queues: &mut Queues, cx: &mut Context, id: QueueId) {
     let members = queues[id].consumers().members().clone();
+    queues[id].stream_mut().into_iter().for_each(|stream| stream.readers.resume(&stream.log));
     if !queues[id].rules().single_active_consumer {
         return members.into_iter().for_each(|consumer| credit::mark_ready(clients, queues, cx, consumer));
     }

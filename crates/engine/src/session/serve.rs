@@ -4,6 +4,7 @@ use leveret_model::{Name, QueueId, Role, UNDELIVERED};
 
 use super::checkout::dispatch;
 use super::clients::Clients;
+use super::streams;
 use crate::enqueue::{delays, finalize};
 use crate::meter::MESSAGE_STEPS;
 use crate::queue::expiry;
@@ -24,9 +25,10 @@ pub(crate) fn run_ready(clients: &mut Clients, state: &mut State, cx: &mut Conte
     {
         let Some(queue) = state.queues.live_or_deleted(id) else { continue };
         let (role, is_finalizing) = (queue.definition().role, !queue.contents().finalizing().is_empty());
-        let is_live = state.queues.is_live(id);
+        let (is_stream, is_live) = (queue.is_stream(), state.queues.is_live(id));
         done += match role {
             _ if !is_live => 0,
+            _ if is_stream => 1 + streams::deliver::serve(clients, &mut state.queues, cx, id),
             Role::Delays(exchange) => 1 + delays::release(state, cx, id, exchange),
             Role::Undelivered => 1 + serve_undelivered(clients, state, cx, id),
             Role::AuditTrail => 1 + serve_audit_trail(state, cx, id),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use leveret_model::{
     BatchNumber, ConsumerId, Credit, DeliveryTag, Error, ErrorKind, ExchangeId, Message, Name, QueueId,
-    QueueRef, Time,
+    QueueRef, SessionId, Time,
 };
 
 use super::clock::Clock;
@@ -12,8 +12,10 @@ use super::unacked::{Held, Unacked};
 use super::waiting_consumers::WaitingConsumers;
 use crate::catalog::resource::clean_name;
 use crate::queue::settlement::Settlement;
+use crate::runtime::Context;
 use crate::runtime::counts::{DeliveryCounts, PublishCounts};
-use crate::state::connections::image::{ReplyConsumer, SessionSettings};
+use crate::runtime::timers::Timer;
+use crate::state::connections::image::{ReplyConsumer, SessionSettings, StreamPublisher};
 
 /// A session gets no more deliveries while it holds this many, whatever its credit.
 const MAX_UNACKED: usize = 1 << 20;
@@ -66,6 +68,9 @@ pub(super) struct Session {
     /// The one that it last published to, which saves looking up the name. It may have been deleted.
     pub last_exchange: ExchangeId,
     pub reply_consumer: Option<ReplyConsumer>,
+    /// Those of the stream protocol, by their numbers.
+    pub publishers: BTreeMap<u8, StreamPublisher>,
+    pub subscriptions: BTreeMap<u8, ConsumerId>,
     pub publishes: PublishCounts,
     pub deliveries: DeliveryCounts,
     /// How many confirms wait for each batch. The first batches may be durable by now.
@@ -82,6 +87,7 @@ impl Session {
             credit: self.credit,
             last_declared_queue: self.last_declared_queue.clone(),
             reply_consumer: self.reply_consumer.clone(),
+            publishers: self.publishers.clone(),
         }
     }
 
@@ -94,6 +100,26 @@ impl Session {
     pub fn credit_left(&self) -> usize {
         let granted = self.credit.0.saturating_sub(self.unsettled_by_consumers);
         MAX_UNACKED.saturating_sub(self.unacked.len()).min(granted as usize)
+    }
+
+    /// For a delivery that is made now: the reading of its clock, and the deadline. `timeout_ms` is the consumer's or
+    /// the queue's. A local client has no `connection_clock`, and no timeouts.
+    #[inline(always)]
+    pub fn start_ack_timeout(
+        &mut self,
+        cx: &mut Context,
+        at: SessionId,
+        connection_clock: Option<Clock>,
+        timeout_ms: Option<u64>,
+    ) -> (Time, Time) {
+        let timeout_ms = connection_clock.and(timeout_ms.or(cx.settings.consumer_timeout_ms));
+        let now = self.clock.read(connection_clock.unwrap_or_default().read(cx.now));
+        let deadline = timeout_ms.map_or(Time::NEVER, |ms| now.plus_ms(ms));
+        if deadline < self.next_timeout_check.unwrap_or(Time::NEVER) {
+            self.next_timeout_check = Some(deadline);
+            cx.scheduler.timers.fire_by(Timer::AckTimeout(at), cx.now.plus_ms(deadline.0 - now.0));
+        }
+        (now, deadline)
     }
 
     /// Whether it may hold a stamped delivery, which a publish could be a copy of.

@@ -5,9 +5,9 @@ use leveret_model::{ConnectionId, Error, LocalKind, SessionId, TagRange};
 use super::clients::Clients;
 use super::connection::Endpoint;
 use super::consumer::ConsumerStatus;
-use super::credit;
 use super::session_state::PublishMode;
 use super::unacked::Held;
+use super::{credit, streams};
 use crate::enqueue::finalize;
 use crate::meter::MESSAGE_STEPS;
 use crate::queue::retry::RedeliveryCause;
@@ -99,7 +99,9 @@ pub(super) fn settle(
                     }
                 }
             };
-            if has_webhook_rules {
+            if queue.is_stream() {
+                streams::deliver::settle(queue, cx, run, settlement)
+            } else if has_webhook_rules {
                 with_webhook_rules(queue, settle_run)
             } else {
                 settle_run(queue)

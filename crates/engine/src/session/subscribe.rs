@@ -1,16 +1,17 @@
 //! How consumers begin and end.
 
+use std::collections::BTreeSet;
 use std::iter::once_with;
 
 use leveret_model::{
-    ConsumerId, DIRECT_REPLY_TO, Error, ErrorKind, Event, LocalKind, Name, QueueRef, Reply, SessionId,
-    Subscription, Value,
+    Access, Arguments, ConsumerId, DIRECT_REPLY_TO, Error, ErrorKind, Event, LocalKind, Name, QueueId,
+    QueueRef, Reply, SessionId, Subscription, Value,
 };
 
 use super::clients::Clients;
 use super::connection::Endpoint;
-use super::consumer::{Consumer, ConsumerStatus};
-use super::{credit, events, reply_to};
+use super::consumer::{Consumer, ConsumerStatus, PRIORITY};
+use super::{credit, events, reply_to, streams};
 use crate::catalog::arguments::queue::CONSUMER_TIMEOUT;
 use crate::catalog::arguments::{Accepts, Argument, Redeclared, check_arguments, duration};
 use crate::catalog::quotas::{Quotas, quota_reached};
@@ -20,12 +21,12 @@ use crate::queue::expiry;
 use crate::queue::ledger::line::Recipient;
 use crate::queue::table::Queues;
 use crate::runtime::Context;
+use crate::runtime::timers::Timer;
 use crate::state::State;
 use crate::state::connections::image::ConsumerImage;
 use crate::state::connections::{ConnectionChange, SessionChange};
 use crate::topology::queues::{OnDelete, OrphanedConsumer, OrphanedConsumers, delete_queue};
 
-const PRIORITY: &str = "x-priority";
 const ARGUMENTS: &[Argument] = &[
     Argument { name: PRIORITY, accepts: Accepts::Integer, redeclared: Redeclared::Ignored },
     Argument { name: CONSUMER_TIMEOUT, accepts: Accepts::Timeout, redeclared: Redeclared::Ignored },
@@ -44,7 +45,12 @@ pub(super) fn subscribe(
     {
         return Err(ErrorKind::NotAllowed.because(format!("attempt to reuse consumer tag '{tag}'")));
     }
-    check_quotas(&cx.settings.quotas, session.consumers.len(), clients.consumers.len(), subscription)?;
+    check_quotas(
+        &cx.settings.quotas,
+        session.consumers.len(),
+        clients.consumers.len(),
+        &subscription.arguments,
+    )?;
     if matches!(&subscription.queue, QueueRef::Named(name) if **name == *DIRECT_REPLY_TO.as_bytes()) {
         reply_to::subscribe(clients, cx, at, tag.clone(), subscription.no_ack)?;
         return Ok(Reply::Subscribed { tag, queue: None });
@@ -55,24 +61,57 @@ pub(super) fn subscribe(
     let (queue, arguments) = (&state.queues[queue_id], subscription.arguments.table());
     let resource = state.vhost_of(queue_id).queue_resource(queue.name());
     check_arguments(ARGUMENTS, arguments, resource)?;
-    let is_shared = queue.rules().single_active_consumer || !queue.consumers().members().is_empty();
-    if queue.consumers().has_exclusive() || (subscription.exclusive && is_shared) {
-        return Err(ErrorKind::AccessRefused.because(format!("{resource} in exclusive use")));
-    }
+    let check =
+        |stream| streams::consumers::check(connection, at.number, stream, subscription, resource, cx.now);
+    let start = queue.stream().map(check).transpose()?;
+    check_not_exclusive(state, queue_id, subscription.exclusive)?;
 
     let &Subscription { no_ack, exclusive, .. } = subscription;
     let (credit, arguments) = (connection.session(at.number).consumer_credit, subscription.arguments.clone());
-    let image = ConsumerImage { tag: tag.clone(), queue: queue_id, no_ack, exclusive, credit, arguments };
-    let id = ConsumerId(clients.next_id());
-    clients.record_in(cx, at, once_with(|| SessionChange::ConsumerSet(id, image.clone())));
-    add_consumer(clients, &mut state.queues, cx, at, id, image);
-    publish_event(clients, state, cx, id, "consumer.created");
+    let image = ConsumerImage {
+        tag: tag.clone(),
+        queue: queue_id,
+        no_ack,
+        exclusive,
+        credit,
+        arguments,
+        subscription: None,
+    };
+    let id = begin_consumer(clients, state, cx, at, image);
+    if let Some(start) = start {
+        streams::consumers::begin(clients, &mut state.queues, cx, id, start, (None, None));
+    }
     if state.queues[queue_id].rules().single_active_consumer {
         credit::elect_active(clients, &mut state.queues, cx, queue_id);
     } else {
         credit::mark_ready(clients, &mut state.queues, cx, id);
     }
     Ok(Reply::Subscribed { tag, queue: Some(queue_id) })
+}
+
+pub(super) fn check_not_exclusive(state: &State, id: QueueId, wants_exclusive: bool) -> Result<(), Error> {
+    let queue = &state.queues[id];
+    let is_shared = queue.rules().single_active_consumer || !queue.consumers().members().is_empty();
+    if queue.consumers().has_exclusive() || (wants_exclusive && is_shared) {
+        let resource = state.vhost_of(id).queue_resource(queue.name());
+        return Err(ErrorKind::AccessRefused.because(format!("{resource} in exclusive use")));
+    }
+    Ok(())
+}
+
+/// As `add_consumer`, for a new one that has passed all checks.
+pub(super) fn begin_consumer(
+    clients: &mut Clients,
+    state: &mut State,
+    cx: &mut Context,
+    at: SessionId,
+    image: ConsumerImage,
+) -> ConsumerId {
+    let id = ConsumerId(clients.next_id());
+    clients.record_in(cx, at, once_with(|| SessionChange::ConsumerSet(id, image.clone())));
+    add_consumer(clients, &mut state.queues, cx, at, id, image);
+    publish_event(clients, state, cx, id, "consumer.created");
+    id
 }
 
 fn publish_event(clients: &Clients, state: &State, cx: &mut Context, id: ConsumerId, action: &str) {
@@ -89,7 +128,7 @@ pub(super) fn add_consumer(
     id: ConsumerId,
     image: ConsumerImage,
 ) {
-    let (ConsumerImage { tag, queue, no_ack, exclusive, credit, arguments }, connection) =
+    let (ConsumerImage { tag, queue, no_ack, exclusive, credit, arguments, subscription }, connection) =
         (image, clients.connection(at.connection));
     let consumer = Consumer {
         tag: tag.clone(),
@@ -109,7 +148,9 @@ pub(super) fn add_consumer(
         last_served: 0,
         arguments,
         recipient: Recipient { consumer_tag: tag.clone(), ..connection.recipient.clone() },
+        subscription,
     };
+    clients.session(at).subscriptions.extend(subscription.map(|number| (number, id)));
     clients.session(at).consumers.insert(tag, id);
     clients.add_object(at.connection, consumer.bytes());
     queues[queue].consumers_mut().add(id, consumer.priority, consumer.kind, cx.now);
@@ -117,11 +158,11 @@ pub(super) fn add_consumer(
 }
 
 /// A consumer's memory is a part of `client_memory`, so that no topology can keep consumers from draining it.
-fn check_quotas(
+pub(super) fn check_quotas(
     quotas: &Quotas,
     in_session: usize,
     on_node: usize,
-    subscription: &Subscription,
+    arguments: &Arguments,
 ) -> Result<(), Error> {
     if let Some(limit) = quota_reached(quotas.consumer_max_per_channel, in_session) {
         return Err(
@@ -130,7 +171,7 @@ fn check_quotas(
     }
     let too_many = quota_reached(quotas.cluster_consumer_limit, on_node)
         .map(|limit| format!("cluster_consumer_limit ({limit}) is reached"));
-    match too_many.or_else(|| quotas.too_many_arguments(subscription.arguments.table())) {
+    match too_many.or_else(|| quotas.too_many_arguments(arguments.table())) {
         Some(complaint) => Err(Error::invalid(format!("cannot add a consumer: {complaint}"))),
         None => Ok(()),
     }
@@ -159,6 +200,7 @@ pub(super) fn end_consumer(
     let queue = &mut state.queues[queue_id];
     queue.consumers_mut().remove(id, priority, kind);
     expiry::touch(queue, cx);
+    streams::consumers::end(clients, queue, cx, id);
     // A node's end must not cost a durable queue its messages, as a restart of a single node does not.
     let ends_with_node =
         clients.connection(session.connection).forwarded.as_ref().is_some_and(|it| it.ends_with_node);
@@ -177,6 +219,10 @@ fn detach(clients: &mut Clients, cx: &mut Context, id: ConsumerId) -> Consumer {
     credit::deactivate(clients, id);
     let consumer = clients.consumers.remove(&id).expect("a consumer ends once");
     clients.session(consumer.session).consumers.remove(&consumer.tag);
+    if let Some(number) = consumer.subscription {
+        clients.session(consumer.session).subscriptions.remove(&number);
+        cx.scheduler.timers.cancel(Timer::ConsumerUpdate(id));
+    }
     clients.remove_object(consumer.session.connection, consumer.bytes());
     clients.record_in(cx, consumer.session, [SessionChange::ConsumerEnded(id)]);
     if let Some(forwarded) = &mut clients.connection(consumer.session.connection).forwarded {
@@ -190,43 +236,91 @@ fn detach(clients: &mut Clients, cx: &mut Context, id: ConsumerId) -> Consumer {
     consumer
 }
 
-pub(crate) fn cancel_orphaned(clients: &mut Clients, cx: &mut Context, orphaned: OrphanedConsumers) {
-    for OrphanedConsumer { id, vhost, queue } in orphaned.0 {
-        events::of_consumer(cx, clients, id, (&vhost, &queue), "consumer.deleted");
-        let Consumer { session: at, tag, .. } = detach(clients, cx, id);
-        clients.send_when_durable(
-            cx,
-            at.connection,
-            Event::Cancelled { session: at.number, consumer_tag: tag },
-        );
+/// The streams whose end the sessions of the stream protocol are to hear of, each once.
+type GoneStreams = BTreeSet<(SessionId, Name)>;
+
+/// Tells the client that the broker has ended its consumer, or adds to `gone`.
+fn report_end(
+    clients: &mut Clients,
+    cx: &mut Context,
+    (at, consumer_tag, subscription): (SessionId, Name, Option<u8>),
+    queue: Name,
+    gone: &mut GoneStreams,
+) {
+    if subscription.is_some() {
+        gone.insert((at, queue));
+    } else {
+        clients.send_when_durable(cx, at.connection, Event::Cancelled { session: at.number, consumer_tag });
     }
 }
 
+fn report_gone(clients: &mut Clients, cx: &mut Context, gone: GoneStreams) {
+    for (at, stream) in gone {
+        clients.record_settings(cx, at);
+        clients.send_when_durable(cx, at.connection, Event::StreamGone { session: at.number, stream });
+    }
+}
+
+pub(crate) fn cancel_orphaned(clients: &mut Clients, cx: &mut Context, orphaned: OrphanedConsumers) {
+    let mut gone = GoneStreams::new();
+    for OrphanedConsumer { id, vhost, queue } in orphaned.consumers {
+        events::of_consumer(cx, clients, id, (&vhost, &queue), "consumer.deleted");
+        let Consumer { session, tag, subscription, .. } = detach(clients, cx, id);
+        report_end(clients, cx, (session, tag, subscription), queue, &mut gone);
+    }
+    for (at, id, stream) in orphaned.publishers {
+        clients.session(at).publishers.retain(|_, publisher| publisher.stream != id);
+        gone.insert((at, stream));
+    }
+    report_gone(clients, cx, gone);
+}
+
 /// Ends the user's consumers on queues that it may no longer read, as deliveries themselves check no permission.
-/// The client hears what it would if the queue were deleted, and can still settle what it holds.
+/// The client hears what it would if the queue were deleted, and can still settle what it holds. The same goes for
+/// its publishers on streams that it may no longer write to.
 pub(crate) fn cancel_unpermitted(clients: &mut Clients, state: &mut State, cx: &mut Context, user: &[u8]) {
     if !clients.usage.has_connections(user) {
         return;
     }
-    let connections = clients.connections.values().filter(|it| it.user.as_deref() == Some(user));
-    let sessions = connections.flat_map(|connection| connection.sessions.values());
-    let mut ids: Vec<_> = sessions.flat_map(|session| session.consumers.values().copied()).collect();
+    let (mut ids, mut gone) = (Vec::new(), GoneStreams::new());
+    for connection in clients.connections.values().filter(|it| it.user.as_deref() == Some(user)) {
+        let caller = connection.caller();
+        for (&number, session) in connection.sessions.iter() {
+            ids.extend(session.consumers.values().copied());
+            let names = session.publishers.values().map(|publisher| state.queues[publisher.stream].name());
+            let barred =
+                names.filter(|name| caller.permit_queue(&state.catalog, Access::Write, name).is_err());
+            gone.extend(barred.map(|name| (SessionId { connection: connection.id, number }, name.clone())));
+        }
+    }
     ids.sort_unstable();
+    let is_permitted = |clients: &Clients, state: &State, consumer: &Consumer| {
+        let caller = clients.connections[&consumer.session.connection].caller();
+        caller.queue_to_read(state, state.queues[consumer.queue].name()).is_ok()
+    };
     for id in ids {
-        let Some(Consumer { session: at, tag, queue, .. }) = clients.consumers.get(&id) else { continue };
-        let (at, consumer_tag) = (*at, tag.clone());
-        if clients.connections[&at.connection]
-            .caller()
-            .queue_to_read(state, state.queues[*queue].name())
-            .is_err()
-        {
-            // The client has not asked to end it, and so has not asked to lose an auto-delete queue's messages.
+        let Some(consumer) = clients.consumers.get(&id).filter(|it| !is_permitted(clients, state, it)) else {
+            continue;
+        };
+        let (ended, queue) = (
+            (consumer.session, consumer.tag.clone(), consumer.subscription),
+            state.queues[consumer.queue].name().clone(),
+        );
+        // The client has not asked to end it, and so has not asked to lose an auto-delete queue's messages.
+        end_consumer(clients, state, cx, id, OnDelete::Keep);
+        report_end(clients, cx, ended, queue, &mut gone);
+    }
+    gone.iter().for_each(|(at, stream)| leave_stream(clients, state, cx, *at, stream));
+    report_gone(clients, cx, gone);
+}
+
+/// Ends all that the session has on the stream, as its client takes `Event::StreamGone` to mean.
+fn leave_stream(clients: &mut Clients, state: &mut State, cx: &mut Context, at: SessionId, name: &Name) {
+    let stream = state.catalog[clients.connection(at.connection).vhost].queue(name);
+    streams::publishers::end_where(clients, &mut state.queues, at, |id| Some(id) == stream);
+    for id in clients.session(at).subscriptions.clone().into_values() {
+        if Some(clients.consumers[&id].queue) == stream {
             end_consumer(clients, state, cx, id, OnDelete::Keep);
-            clients.send_when_durable(
-                cx,
-                at.connection,
-                Event::Cancelled { session: at.number, consumer_tag },
-            );
         }
     }
 }

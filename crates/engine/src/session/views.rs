@@ -4,6 +4,7 @@ use leveret_model::{Arguments, ConnectionIdentity, ConsumerId, Name, QueueId, Se
 
 use crate::queue::groups::head::GroupHead;
 use crate::runtime::counts::{DeliveryCounts, PublishCounts};
+use crate::stream::views::CursorView;
 
 #[derive(Clone, Debug)]
 pub struct ConnectionView {
@@ -59,6 +60,7 @@ pub struct ConsumerView {
     /// The one in force, from whatever source.
     pub timeout_ms: Option<u64>,
     pub arguments: Arguments,
+    pub cursor: Option<CursorView>,
 }
 
 /// What one consumer, or the `Get`s of one session, have not settled.

@@ -3,13 +3,14 @@
 //! A checkpoint is a `Checkpoint` in CBOR. It holds the durable state at the end of one batch, without
 //! bodies.
 
-use leveret_model::{BatchNumber, MessageId, User};
+use leveret_model::{BatchNumber, MessageId, QueueType, User};
 use minicbor::Decoder;
 
 use super::connections::ConnectionImages;
 use super::snapshot::{Checkpoint, Snapshot};
 use super::{State, contradictions};
 use crate::journal::record::{Change, MAX_COUNTER, QueueEvent, Record, TOO_LARGE};
+use crate::queue::Queue;
 use crate::queue::image::QueueImage;
 use crate::storage::index::memtable::Memtable;
 
@@ -37,9 +38,16 @@ impl DurableState {
         self.state = State { last_object, ..State::default() };
         self.connections = connections.into_iter().flatten().collect();
         changes.into_iter().try_for_each(|change| self.apply(change))?;
-        for QueueImage { definition, mut contents, deleted, groups } in queues {
+        for QueueImage { definition, mut contents, deleted, groups, stream } in queues {
             let id = definition.id;
             contents.check()?;
+            if stream.as_ref().map(|log| log.id()) != (definition.kind == QueueType::Stream).then_some(id)
+                || stream
+                    .as_ref()
+                    .is_some_and(|it| it.index().last_sequence() > self.state.queues.last_sequence())
+            {
+                return Err(format!("the offsets of {id:?} contradict the rest of the checkpoint"));
+            }
             if !deleted {
                 self.apply(Change::QueueDeclared(definition))?;
             } else if contradictions::has_room_for(&self.state, &definition) {
@@ -48,7 +56,7 @@ impl DurableState {
                 return Err(format!("the deleted {id:?} contradicts the rest of the checkpoint"));
             }
             contents.restore();
-            self.state.queues[id].restore(contents, groups);
+            self.state.queues[id].restore(contents, groups, stream);
         }
         bindings.into_iter().try_for_each(|binding| self.apply(Change::Bound(binding)))?;
         self.check_counters()
@@ -61,8 +69,17 @@ impl DurableState {
                 Record::Connection(change) => self.connections.replay(change)?,
                 Record::OfCluster => {}
                 Record::Row(row) => _ = self.memtable.add(row),
+                Record::Append(stream, append) => {
+                    let found = self.state.queues.get_mut(stream).and_then(Queue::stream_mut);
+                    let index = found.map(|stream| stream.log.index_mut());
+                    if !index.is_some_and(|it| it.end_offset() == append.first_offset && it.append(append)) {
+                        return Err(format!("{append:?} to {stream:?} contradicts the records before it"));
+                    }
+                    self.state.queues.reserve_sequence(append.id.sequence());
+                }
                 Record::Message { queue, id, event } => {
-                    let contents = self.state.queues.live_or_deleted(queue).map(|queue| queue.contents_mut());
+                    let found = self.state.queues.live_or_deleted(queue).filter(|queue| !queue.is_stream());
+                    let contents = found.map(|queue| queue.contents_mut());
                     if !contents.is_some_and(|it| it.can_count(id, event) && it.apply(id, event)) {
                         return Err(format!(
                             "{event:?} of {id:?} in {queue:?} contradicts the records before it"

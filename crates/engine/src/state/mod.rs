@@ -86,6 +86,7 @@ impl State {
             cx.storage.journal.write_change(&change);
         }
         let removed_bytes = match change {
+            Change::QueueDeleted(id) if self.queues[id].is_stream() => self.queues[id].ready().bytes,
             Change::QueueDeleted(id) | Change::Purged(id, KeptByPurge { is_reported: false, .. }) => {
                 self.queues[id].contents().idle().bytes
             }
@@ -245,7 +246,8 @@ impl State {
             | Change::Abandoned(id, _)
             | Change::FeaturesSet(id, _)
             | Change::PauseSet(id, _)
-            | Change::OverridesSet(id, _) => return self.queues.get_mut(id)?.apply(change),
+            | Change::OverridesSet(id, _)
+            | Change::Stream(id, _) => return self.queues.get_mut(id)?.apply(change),
             Change::ImportStaged(steps) => self.import.stage(steps),
             Change::ImportAdvanced(count) => self.import.advance(count)?,
             _ => self.catalog.apply(change)?,

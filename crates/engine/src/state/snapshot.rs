@@ -5,11 +5,12 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use leveret_model::{BatchNumber, Binding, Destination, Set};
+use leveret_model::{BatchNumber, Binding, Destination, QueueId, Set};
 use minicbor::{Decode, Encode};
 use roaring::{MultiOps, RoaringTreemap};
 
 use super::State;
+use super::connections::event_log::SentEvent;
 use super::connections::image::ConnectionImage;
 use super::staged_import::StagedImport;
 use crate::journal::record::Change;
@@ -155,6 +156,12 @@ impl Snapshot {
         self.live(true)
     }
 
+    /// The part of `live_in_journal` that each stream holds.
+    pub fn live_in_streams(&self) -> Vec<(QueueId, RoaringTreemap)> {
+        let logs = self.checkpoint.queues.iter().filter_map(|queue| queue.stream.as_ref());
+        logs.map(|log| (log.id(), log.index().sequences())).collect()
+    }
+
     pub fn live_in_spill(&self) -> RoaringTreemap {
         self.live(false)
     }
@@ -164,9 +171,11 @@ impl Snapshot {
             self.checkpoint.queues.iter().map(|queue| &queue.contents).chain(&self.transient_queues);
         let sets = contents.flat_map(Contents::id_sets).filter(|ids| !ids.is_empty());
         // In groups, because sparse sets take far more room apart than together.
-        let mut sets = sets.map(|ids| ids.sequences(stored)).peekable();
+        let logs = self.checkpoint.queues.iter().filter_map(|queue| queue.stream.as_ref().filter(|_| stored));
+        let mut sets =
+            sets.map(|ids| ids.sequences(stored)).chain(logs.map(|log| log.index().sequences())).peekable();
         let events = self.checkpoint.connections.iter().flatten().flat_map(|it| it.events.events());
-        let unreceived = events.filter_map(|event| Some(event.delivery()?.position.id));
+        let unreceived = events.filter_map(SentEvent::body);
         let mut live: RoaringTreemap =
             unreceived.filter(|id| id.is_stored() == stored).map(|id| id.sequence()).collect();
         while sets.peek().is_some() {

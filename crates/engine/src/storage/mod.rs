@@ -5,6 +5,7 @@ pub(crate) mod checksums;
 pub(crate) mod index;
 
 use self::cache::BodyCache;
+use self::cache::chunks::ChunkCache;
 use self::checksums::Checksums;
 use self::index::key::Salt;
 use self::index::lookups::Lookups;
@@ -16,6 +17,7 @@ use crate::journal::row::Row;
 pub(crate) struct Storage {
     pub journal: PendingBatches,
     pub cache: BodyCache,
+    pub chunks: ChunkCache,
     pub memtable: Memtable,
     pub lookups: Lookups,
     pub checksums: Checksums,
@@ -27,8 +29,14 @@ pub(crate) struct Storage {
 impl Storage {
     pub fn new(memtable: Memtable, journal: PendingBatches, cache_bytes: usize, run: u64) -> Self {
         let (lookups, checksums, salt) = Default::default();
-        let cache = BodyCache::new(cache_bytes);
-        Self { journal, cache, memtable, lookups, checksums, salt, run, ledger_events: 0 }
+        let (cache, chunks) = (BodyCache::new(cache_bytes), ChunkCache::new(cache_bytes));
+        Self { journal, cache, chunks, memtable, lookups, checksums, salt, run, ledger_events: 0 }
+    }
+
+    /// Evicts what is over the caches' budgets.
+    pub fn trim(&mut self) {
+        self.cache.trim(&self.journal);
+        self.chunks.trim(&self.journal);
     }
 
     /// A random number that tells this run of the broker from others.

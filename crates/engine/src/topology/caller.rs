@@ -179,10 +179,39 @@ impl Caller {
         self.existing_or_undelivered(state, name)
     }
 
+    /// As `queue_to_read`, for an `operation` that a stream does not have.
+    pub fn queue_for(&self, state: &State, name: &[u8], operation: &str) -> Result<QueueId, Error> {
+        let id = self.queue_to_read(state, name)?;
+        if state.queues[id].is_stream() {
+            let resource = state.catalog[self.vhost].queue_resource(name);
+            let reason = format!("{operation} not supported by stream queues {resource}");
+            return Err(ErrorKind::NotImplemented.because(reason));
+        }
+        Ok(id)
+    }
+
+    pub fn queue_to_purge(&self, state: &State, name: &[u8]) -> Result<QueueId, Error> {
+        self.queue_for(state, name, "queue.purge")
+    }
+
+    /// A queue of another type counts as missing.
+    pub fn stream_to(&self, state: &State, access: Access, name: &[u8]) -> Result<QueueId, Error> {
+        self.permit_queue(&state.catalog, access, name)?;
+        let vhost = &state.catalog[self.vhost];
+        let missing =
+            || ErrorKind::NotFound.because(format!("no stream '{}' in vhost '{}'", text(name), vhost.name()));
+        vhost.queue(name).filter(|&id| state.queues[id].is_stream()).ok_or_else(missing)
+    }
+
     /// As `queue_to_read`, for a queue or for the one in which an exchange's delayed messages wait.
     pub fn holder_to_read(&self, state: &State, holder: &MessageHolder) -> Result<QueueId, Error> {
         let name = match holder {
-            MessageHolder::Queue(name) => return self.queue_to_read(state, name.as_bytes()),
+            MessageHolder::Queue(name) => {
+                let id = self.queue_to_read(state, name.as_bytes())?;
+                let resource = state.catalog[self.vhost].queue_resource(name.as_bytes());
+                let is_stream = "is a stream, whose messages can only be read by their offsets";
+                return if state.queues[id].is_stream() { Err(resource.unmet(is_stream)) } else { Ok(id) };
+            }
             MessageHolder::Exchange(name) => name.as_bytes(),
         };
         self.permit_all_messages(&state.catalog, name)?;

@@ -7,3 +7,4 @@ pub(crate) mod exchanges;
 pub(crate) mod policies;
 pub(crate) mod queue_removal;
 pub(crate) mod queues;
+pub(crate) mod streams;

@@ -42,7 +42,7 @@ pub(crate) fn apply_to_queue(state: &mut State, cx: &mut Context, id: QueueId) -
         }
         let rules = queue.rules();
         changes.single_active_consumer = rules.single_active_consumer != before.single_active_consumer;
-        changes.ack_timeouts = queue.contents().unacked().count > 0
+        changes.ack_timeouts = (queue.contents().unacked().count > 0 || queue.is_stream())
             && (rules.consumer_timeout_ms != before.consumer_timeout_ms
                 || rules.longest_lease_ms() != before.longest_lease_ms());
         // A `Get` may be waiting for groups that are no more.
@@ -63,7 +63,7 @@ pub(crate) fn check_overrides(
     let (catalog, name) = (&state.catalog, queue.as_bytes());
     caller.permit_queue(catalog, Access::Configure, name)?;
     let id = caller.existing_queue(state, name)?;
-    policy::check_overrides(overrides.table())?;
+    policy::check_overrides(state.queues[id].definition().kind, overrides.table())?;
     let onward = overrides.table().get("dead-letter-exchange");
     caller.permit_forwarding(catalog, catalog[caller.vhost].queue_resource(name), onward).map(|()| id)
 }

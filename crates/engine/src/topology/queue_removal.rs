@@ -44,7 +44,7 @@ pub(super) fn remove_queue(state: &mut State, cx: &mut Context, id: QueueId, on_
 
 /// The trail also has a temporary queue, if it was durable and a client has deleted it with messages.
 fn audit_deletion(state: &mut State, cx: &mut Context, id: QueueId, on_delete: OnDelete) {
-    let (queue, count) = (state.queues[id].definition(), state.queues[id].contents().count());
+    let (queue, count) = (state.queues[id].definition(), state.queues[id].message_count());
     if !changes::is_listed(queue) {
         return;
     }

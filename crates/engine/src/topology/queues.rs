@@ -2,7 +2,7 @@
 
 use leveret_model::{
     Access, AuditEvent, Conditions, ConsumerId, Destination, Error, MAX_QUEUES, Name, Put, QueueDeclaration,
-    QueueDefinition, QueueId, QueueType, Role, Table, TableBuf, Value, limit_reached,
+    QueueDefinition, QueueId, QueueType, Role, SessionId, Table, TableBuf, Value, limit_reached,
 };
 
 use super::caller::Caller;
@@ -14,7 +14,8 @@ use crate::catalog::arguments::queue::{
     DEAD_LETTER_EXCHANGE, DEAD_LETTER_ROUTING_KEY, EXPIRES, MAX_LENGTH, MAX_LENGTH_BYTES, MESSAGE_TTL,
     QUEUE_ARGUMENTS, QUEUE_TYPE, SINGLE_ACTIVE_CONSUMER, check_queue_arguments, yields_to,
 };
-use crate::catalog::arguments::{Argument, Redeclared, check_equivalent, check_same, duration};
+use crate::catalog::arguments::stream::check_stream_arguments;
+use crate::catalog::arguments::{Argument, Redeclared, check_equivalent, check_same, duration, known_to};
 use crate::catalog::footprint::Footprint;
 use crate::catalog::policy;
 use crate::catalog::resource::{Resource, check_short, clean_name};
@@ -41,7 +42,11 @@ const CHECKED_WHEN_RELAXED: [&str; 7] = [
 /// The consumers of queues that have been deleted. Their sessions must be told.
 #[derive(Debug, Default)]
 #[must_use]
-pub(crate) struct OrphanedConsumers(pub Vec<OrphanedConsumer>);
+pub(crate) struct OrphanedConsumers {
+    pub consumers: Vec<OrphanedConsumer>,
+    /// The sessions that have a publisher on a deleted stream, with its id and its name.
+    pub publishers: Vec<(SessionId, QueueId, Name)>,
+}
 
 #[derive(Debug)]
 pub(crate) struct OrphanedConsumer {
@@ -76,7 +81,8 @@ pub(crate) fn declare_queue(
         (&state.catalog[caller.vhost], declaration.arguments.table(), clean_name(&declaration.name)?);
     check_short("name of the queue", &name)?;
     vhost.queue_resource(&name).check_unreserved()?;
-    if name.is_empty() {
+    let is_server_named = name.is_empty();
+    if is_server_named {
         name = cx.random.name("amq.gen-");
     }
     caller.permit_queue(&state.catalog, Access::Configure, &name)?;
@@ -86,16 +92,23 @@ pub(crate) fn declare_queue(
         cx.meter.add(ARGUMENT_STEPS_PER_BYTE * state.queues[id].definition().arguments.len() as u64);
     }
     let resource = vhost.queue_resource(&name);
-    check_queue_arguments(arguments, resource)?;
     // As in RabbitMQ, the default type is only for queues that are meant to last.
     let lasts = durable && !exclusive && !auto_delete;
     let default_kind =
         if lasts { cx.settings.default_queue_type_in(vhost.definition()) } else { QueueType::Classic };
     let kind = named_type(arguments).unwrap_or(default_kind);
+    if kind == QueueType::Stream {
+        check_stream_arguments(arguments, resource)?;
+    } else {
+        check_queue_arguments(arguments, resource)?;
+    }
     if let Some(id) = caller.find_queue(state, &name)? {
         check_redeclaration(&cx.settings, state.queues[id].definition(), declaration, kind, resource)?;
         expiry::touch(&mut state.queues[id], cx);
         return Ok((id, Put::Existed));
+    }
+    if kind == QueueType::Stream {
+        check_stream_properties(declaration, is_server_named, resource)?;
     }
     let limit = limit_reached(&vhost.definition().limits, MAX_QUEUES, vhost.queues().len());
     if let Some(limit) = limit.filter(|_| declare_as.checks_queue_limit) {
@@ -123,13 +136,30 @@ pub(crate) fn declare_queue(
         Footprint::of_queue(&definition),
         arguments,
     )?;
-    cx.log.report_misspellings(vhost.name(), &name, Misspelling::in_queue(arguments));
+    cx.log.report_misspellings(vhost.name(), &name, Misspelling::in_queue(kind, arguments));
     state.commit(cx, Change::QueueDeclared(definition));
     // A new queue has no consumer and no delivery that the policies could concern.
     _ = policies::apply_to_queue(state, cx, id);
     expiry::touch(&mut state.queues[id], cx);
     cx.counts.churn.queues_created += 1;
     Ok((id, Put::Created))
+}
+
+fn check_stream_properties(
+    declaration: &QueueDeclaration,
+    is_server_named: bool,
+    resource: Resource<'_>,
+) -> Result<(), Error> {
+    let property = match declaration {
+        _ if is_server_named => {
+            return Err(Error::invalid("Cannot declare a server-named queue for type rabbit_stream_queue"));
+        }
+        QueueDeclaration { auto_delete: true, .. } => "auto-delete",
+        QueueDeclaration { exclusive: true, .. } => "exclusive-owner",
+        QueueDeclaration { durable: false, .. } => "non-durable",
+        _ => return Ok(()),
+    };
+    Err(Error::invalid(format!("invalid property '{property}' for {resource}")))
 }
 
 fn named_type(arguments: Table<'_>) -> Option<QueueType> {
@@ -152,7 +182,7 @@ fn caught_up_with_overrides(current: &QueueDefinition, received: Table<'_>) -> T
         }
     };
     let source = |argument| if agrees(argument) { received } else { current.arguments.table() };
-    QUEUE_ARGUMENTS.iter().filter_map(|argument| source(argument).entry(argument.name)).collect()
+    known_to(current.kind).iter().filter_map(|argument| source(argument).entry(argument.name)).collect()
 }
 
 fn check_redeclaration(
@@ -176,7 +206,7 @@ fn check_redeclaration(
     }
     check_same("durable", resource, declaration.durable, current.durable)?;
     check_same("auto_delete", resource, declaration.auto_delete, current.auto_delete)?;
-    check_equivalent(QUEUE_ARGUMENTS, arguments, before, resource)?;
+    check_equivalent(known_to(current.kind), arguments, before, resource)?;
     check_same(QUEUE_TYPE, resource, kind.name(), current.kind.name())
 }
 
@@ -213,7 +243,7 @@ pub(crate) fn delete_queue_if(
     caller.permit_queue(&state.catalog, Access::Configure, name)?;
     let Some(id) = caller.find_queue(state, name)? else { return Ok(None) };
     let (queue, resource) = (&state.queues[id], state.catalog[caller.vhost].queue_resource(name));
-    let count = queue.contents().idle().count;
+    let count = queue.ready().count + queue.contents().waiting().count;
     // RabbitMQ passes over a classic queue's unacked messages, and never deletes a quorum queue on a condition.
     let unacked =
         if queue.definition().kind == QueueType::Quorum { queue.contents().unacked().count } else { 0 };
@@ -240,7 +270,9 @@ pub(crate) fn delete_queue(
         let consumers = std::mem::take(state.queues[id].consumers_mut());
         let (vhost, queue) = (state.vhost_of(id).name(), state.queues[id].name());
         let orphan = |&id| OrphanedConsumer { id, vhost: vhost.clone(), queue: queue.clone() };
-        orphaned.0.extend(consumers.members().iter().map(orphan));
+        orphaned.consumers.extend(consumers.members().iter().map(orphan));
+        let publishers = state.queues[id].stream().into_iter().flat_map(|stream| &stream.publishers);
+        orphaned.publishers.extend(publishers.map(|&session| (session, id, queue.clone())));
         let sources =
             state.exchanges.bindings_to(Destination::Queue(id)).map(|binding| binding.source).collect();
         queue_removal::remove_queue(state, cx, id, on_delete);

@@ -43,7 +43,8 @@ impl QueueUnderCheck<'_> {
             self.blocked_group(),
             self.missing_ids(),
         ];
-        let misspelt = Misspelling::in_queue(self.queue.definition.arguments.table());
+        let misspelt =
+            Misspelling::in_queue(self.queue.definition.kind, self.queue.definition.arguments.table());
         troubles
             .into_iter()
             .flatten()

@@ -56,6 +56,7 @@ fn empty_queue() -> QueueView {
         oldest_ready_age_ms: None,
         oldest_unacked_age_ms: None,
         head_timestamp: None,
+        stream: None,
         counts: Default::default(),
     }
 }

@@ -51,7 +51,7 @@ pub(crate) async fn show(request: Request) -> Result<Whole<Vec<Setting>>, Error>
     let (vhost, queue) = (request.vhost(), request.segment("queue"));
     let settings =
         request.find(|engine| engine.topology().queue_settings(engine.topology().queue_id(vhost, queue)?))?;
-    Ok(Whole(QueueSettings::keys().filter_map(|key| Setting::new(&settings, key)).collect()))
+    Ok(Whole(settings.keys().filter_map(|key| Setting::new(&settings, key)).collect()))
 }
 
 pub(crate) async fn set_overrides(request: Request, overrides: Fields) -> Result<Done, Error> {

@@ -11,8 +11,7 @@ use crate::views::guarantees::COUNTS;
 
 pub(super) fn totals(page: &mut Page, engine: &EngineSample) -> fmt::Result {
     let totals = &engine.overview.totals;
-    let [mut counts, quorum] = totals.traffic.by_queue_type.map(|counts| counts.guarantees);
-    counts += quorum;
+    let counts = totals.traffic.of_all_types().guarantees;
 
     page.begin(&["node_persister_metrics"]);
     page.single(Gauge, "leveret_index_bytes", "Disk taken by keys and ledgers", engine.index_bytes)?;

@@ -1,10 +1,9 @@
 //! Arguments that look like a known one, and are not. AMQP accepts any argument, so these have no effect.
 
-use leveret_model::{Name, Table, text};
+use leveret_model::{Name, QueueType, Table, text};
 
-use super::Argument;
 use super::exchange::EXCHANGE_ARGUMENTS;
-use super::queue::QUEUE_ARGUMENTS;
+use super::{Argument, known_to};
 
 /// How many arguments of a declaration are looked at.
 const MAX_CHECKED: usize = 32;
@@ -24,8 +23,8 @@ fn normalised(name: &str) -> String {
 }
 
 impl Misspelling {
-    pub fn in_queue(arguments: Table<'_>) -> Vec<Self> {
-        Self::among(QUEUE_ARGUMENTS, arguments)
+    pub fn in_queue(kind: QueueType, arguments: Table<'_>) -> Vec<Self> {
+        Self::among(known_to(kind), arguments)
     }
 
     pub fn in_exchange(arguments: Table<'_>) -> Vec<Self> {

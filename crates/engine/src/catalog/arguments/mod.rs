@@ -5,6 +5,7 @@ pub(crate) mod exchange;
 pub(crate) mod group_by;
 pub(crate) mod misspelling;
 pub(crate) mod queue;
+pub(crate) mod stream;
 
 use std::fmt::Display;
 
@@ -28,6 +29,8 @@ pub(crate) enum Accepts {
     /// A duration of which the shorter holds, if two are given.
     Timeout,
     Durations,
+    /// As RabbitMQ writes it for streams.
+    Age,
     Factor,
     GroupBy,
     /// One of these words; and what RabbitMQ says to another.
@@ -50,6 +53,10 @@ pub(crate) struct Argument {
     pub redeclared: Redeclared,
 }
 
+pub(crate) fn known_to(kind: QueueType) -> &'static [Argument] {
+    if kind == QueueType::Stream { stream::STREAM_ARGUMENTS } else { queue::QUEUE_ARGUMENTS }
+}
+
 /// A number of 1 or more, of any type.
 pub(crate) fn retry_factor(value: Value<'_>) -> Option<f64> {
     value.to_string().trim().parse().ok().filter(|factor: &f64| factor.is_finite() && *factor >= 1.0)
@@ -67,6 +74,12 @@ impl Accepts {
             (Self::Durations, value) => {
                 let accepted = format!("durations in an array or with commas, each {}", duration::ACCEPTED);
                 return expect(duration::list(value).is_some(), &accepted);
+            }
+            (Self::Age, value @ Value::Text(_)) => {
+                let accepted = "a number and one of Y, M, D, h, m and s, such as 7D";
+                return stream::age_ms(value)
+                    .is_none()
+                    .then(|| format!("invalid_max_age: expected {accepted}"));
             }
             (Self::Factor, value) => return expect(retry_factor(value).is_some(), "a number of 1 or more"),
             (Self::GroupBy, value) => {
@@ -88,7 +101,10 @@ impl Accepts {
                 Some(_) => return None,
                 None => format!("\"unsupported queue type '{}'\"", text(word)),
             },
-            (Self::Flag | Self::Text | Self::ExchangeName | Self::QueueType | Self::OneOf(..), _) => {
+            (
+                Self::Flag | Self::Text | Self::ExchangeName | Self::QueueType | Self::OneOf(..) | Self::Age,
+                _,
+            ) => {
                 format!("{{unacceptable_type,{kind}}}")
             }
             (Self::Integer, Value::Integer(_)) => return None,

@@ -39,7 +39,7 @@ pub(crate) const DEDUPLICATION_HEADER: &str = "x-deduplication-header";
 pub(crate) const DEDUPLICATION_PLUGIN_SWITCH: &str = "x-message-deduplication";
 pub(crate) const DEDUPLICATION_PLUGIN_WINDOW: &str = "x-cache-ttl";
 
-const fn argument(name: &'static str, accepts: Accepts, redeclared: Redeclared) -> Argument {
+pub(super) const fn argument(name: &'static str, accepts: Accepts, redeclared: Redeclared) -> Argument {
     Argument { name, accepts, redeclared }
 }
 

@@ -2,8 +2,8 @@
 //!
 //! Every argument is a policy key, without its `x-`. Where two sources give a limit, the stricter holds.
 //! In anything else an argument beats an operator policy, which beats a policy, except that the policies
-//! decide a quorum queue's `overflow`. A queue's override takes the place of both its argument and its
-//! policy, so only an operator policy's limit still binds it.
+//! decide a quorum queue's `overflow` and a stream's retention. A queue's override takes the place of both its
+//! argument and its policy, so only an operator policy's limit still binds it.
 
 pub(crate) mod index;
 pub(crate) mod keys;
@@ -16,11 +16,14 @@ use leveret_model::{
 };
 
 use super::arguments::exchange::EXCHANGE_ARGUMENTS;
-use super::arguments::queue::{OVERFLOW, QUEUE_ARGUMENTS, QUEUE_TYPE, retry_conflict, yields_to};
-use super::arguments::{Accepts, Argument, duration};
+use super::arguments::queue::{
+    CONSUMER_TIMEOUT, OVERFLOW, QUEUE_ARGUMENTS, QUEUE_TYPE, retry_conflict, yields_to,
+};
+use super::arguments::stream::STREAM_ARGUMENTS;
+use super::arguments::{Accepts, Argument, duration, known_to};
 
 /// RabbitMQ's keys on mirroring, placement and storage, which only decide which queues a policy matches.
-pub const IGNORED_POLICY_KEYS: [&str; 17] = [
+pub const IGNORED_POLICY_KEYS: [&str; 15] = [
     "ha-mode",
     "ha-params",
     "ha-promote-on-failure",
@@ -28,7 +31,6 @@ pub const IGNORED_POLICY_KEYS: [&str; 17] = [
     "ha-sync-batch-size",
     "ha-sync-mode",
     "initial-cluster-size",
-    "max-age",
     "max-in-memory-bytes",
     "max-in-memory-length",
     "queue-leader-locator",
@@ -36,7 +38,6 @@ pub const IGNORED_POLICY_KEYS: [&str; 17] = [
     "queue-mode",
     "queue-version",
     "stream-filter-size-bytes",
-    "stream-max-segment-size-bytes",
     "target-group-size",
 ];
 
@@ -58,7 +59,7 @@ pub(crate) fn by_key<'a>(known: impl IntoIterator<Item = &'a Argument>, argument
 }
 
 fn argument_for(name: &[u8]) -> Option<&'static Argument> {
-    let mut arguments = QUEUE_ARGUMENTS.iter().chain(EXCHANGE_ARGUMENTS);
+    let mut arguments = QUEUE_ARGUMENTS.iter().chain(STREAM_ARGUMENTS).chain(EXCHANGE_ARGUMENTS);
     arguments.find(|argument| key(argument).is_some_and(|key| key.as_bytes() == name))
 }
 
@@ -95,10 +96,11 @@ pub(crate) fn check(definition: Table<'_>, is_excused: fn(&[u8]) -> bool) -> Res
 }
 
 /// Unlike a policy's, these keys must all have an effect on a queue. A void switches its key off.
-pub(crate) fn check_overrides(overrides: Table<'_>) -> Result<(), Error> {
-    let is_known = |name| QUEUE_ARGUMENTS.iter().filter_map(key).any(|key| key.as_bytes() == name);
+pub(crate) fn check_overrides(kind: QueueType, overrides: Table<'_>) -> Result<(), Error> {
+    let is_known = |name| known_to(kind).iter().filter_map(key).any(|key| key.as_bytes() == name);
     if let Some(unknown) = overrides.entries().find(|entry| !is_known(entry.name)) {
-        let reason = format!("'{}' is not a setting of a queue", text(unknown.name));
+        let noun = if kind == QueueType::Stream { "stream" } else { "queue" };
+        let reason = format!("'{}' is not a setting of a {noun}", text(unknown.name));
         return Err(Error::invalid(reason));
     }
     let given: TableBuf = overrides.entries().filter(|entry| entry.value != Value::Void).collect();
@@ -140,6 +142,7 @@ impl Subject {
                 | (ApplyTo::Queues, Self::Queue(_))
                 | (ApplyTo::ClassicQueues, Self::Queue(QueueType::Classic))
                 | (ApplyTo::QuorumQueues, Self::Queue(QueueType::Quorum))
+                | (ApplyTo::Streams, Self::Queue(QueueType::Stream))
         );
         let is_barred = || match self {
             Self::Exchange => policy.kind == PolicyKind::Operator,
@@ -224,17 +227,19 @@ pub(crate) fn effective_arguments(
     let [definition, operators, overrides] = policies
         .map(|it| [&it.definition, &it.operator_definition, &it.overrides].map(Arguments::table))
         .unwrap_or_default();
-    let known = if let Subject::Exchange = subject { EXCHANGE_ARGUMENTS } else { QUEUE_ARGUMENTS };
-    let (mut effective, is_quorum) =
-        (TableBuf::default(), matches!(subject, Subject::Queue(QueueType::Quorum)));
+    let known = if let Subject::Queue(kind) = subject { known_to(kind) } else { EXCHANGE_ARGUMENTS };
+    let policies_decide = |argument: &Argument| match subject {
+        Subject::Queue(QueueType::Quorum) => argument.name == OVERFLOW,
+        Subject::Queue(QueueType::Stream) => argument.name != CONSUMER_TIMEOUT,
+        _ => false,
+    };
+    let mut effective = TableBuf::default();
     for argument in known.iter().filter(|argument| !yields_to(argument.name, overrides)) {
         let [from_policies, from_operator, from_override] =
             [definition, operators, overrides].map(|table| key(argument).and_then(|key| table.get(key)));
         let (own, imposed) = match from_override {
             Some(value) => (Some(value).filter(|&value| value != Value::Void), from_operator),
-            None if is_quorum && argument.name == OVERFLOW && from_policies.is_some() => {
-                (None, from_policies)
-            }
+            None if policies_decide(argument) && from_policies.is_some() => (None, from_policies),
             None => (declared.table().get(argument.name), from_policies),
         };
         if let Some(value) = own.or(imposed) {

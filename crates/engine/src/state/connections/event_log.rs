@@ -4,7 +4,10 @@
 
 use std::collections::VecDeque;
 
-use leveret_model::{ConsumerId, DeliveryAnnotations, DeliveryTag, Event, Name, QueueId, Reply, Token};
+use leveret_model::{
+    ChunkPosition, ConsumerId, DeliveryAnnotations, DeliveryTag, Event, Message, MessageId, Name, QueueId,
+    Reply, StreamDelivery, StreamRecipient, StreamSlice, Token,
+};
 use minicbor::{Decode, Encode};
 
 use crate::queue::level::Position;
@@ -15,6 +18,56 @@ pub(crate) enum SentEvent {
     Delivery(#[n(0)] SentDelivery),
     #[n(1)]
     Other(#[n(0)] Event),
+    #[n(2)]
+    Slice(#[n(0)] Box<SentSlice>),
+}
+
+/// A `StreamDelivery` without its chunk, which the journal keeps as it does a delivery's body.
+#[derive(Clone, Debug, Encode, Decode)]
+pub(crate) struct SentSlice {
+    #[n(0)]
+    pub session: u16,
+    #[n(1)]
+    pub stream: QueueId,
+    #[n(2)]
+    pub consumer: ConsumerId,
+    #[n(3)]
+    pub recipient: StreamRecipient,
+    #[n(4)]
+    pub chunk_id: MessageId,
+    #[n(5)]
+    first_offset: u64,
+    #[n(6)]
+    start: ChunkPosition,
+    #[n(7)]
+    skip: u32,
+    #[n(8)]
+    count: u32,
+    #[n(9)]
+    bytes: u32,
+}
+
+impl SentSlice {
+    pub fn of(session: u16, stream: QueueId, consumer: ConsumerId, delivery: &StreamDelivery) -> Self {
+        let (recipient, chunk_id) = (delivery.recipient.clone(), delivery.chunk_id);
+        let StreamSlice { first_offset, start, skip, count, bytes, .. } = delivery.slice;
+        Self { session, stream, consumer, recipient, chunk_id, first_offset, start, skip, count, bytes }
+    }
+
+    pub fn with_chunk(self, chunk: Message) -> Event {
+        let Self { session, recipient, chunk_id, first_offset, start, skip, count, bytes, .. } = self;
+        let slice = StreamSlice { chunk, first_offset, start, skip, count, bytes };
+        Event::StreamDelivery { session, delivery: StreamDelivery { recipient, chunk_id, slice }.into() }
+    }
+
+    /// The deliveries that its session holds until they are settled.
+    pub fn held(&self) -> impl Iterator<Item = (DeliveryTag, Position)> + use<> {
+        let (first_tag, count) = match self.recipient {
+            StreamRecipient::Consumer { first_tag, .. } => (first_tag, self.count),
+            StreamRecipient::Subscription { .. } => (DeliveryTag::default(), 0),
+        };
+        Position::of_offsets(first_tag, self.first_offset, count)
+    }
 }
 
 /// It has no body. The journal keeps that until the gateway has the delivery, whatever becomes of its queue.
@@ -66,6 +119,19 @@ impl SentDelivery {
 impl SentEvent {
     fn weight(&self) -> u64 {
         if let Self::Other(event) = self { event.weight() } else { 1 }
+    }
+
+    /// The message that it needs from the journal.
+    pub fn body(&self) -> Option<MessageId> {
+        match self {
+            Self::Delivery(sent) => Some(sent.position.id),
+            Self::Slice(sent) => Some(sent.chunk_id),
+            Self::Other(_) => None,
+        }
+    }
+
+    pub fn consumer(&self) -> Option<ConsumerId> {
+        if let Self::Slice(sent) = self { Some(sent.consumer) } else { self.delivery()?.consumer() }
     }
 
     pub fn delivery(&self) -> Option<&SentDelivery> {
@@ -134,10 +200,12 @@ impl UnreceivedEvents {
     /// the newest event.
     pub fn withdraw(&mut self, from_end: usize) -> Option<&SentEvent> {
         let event = self.events.get_mut(self.events.len().checked_sub(from_end)?)?;
-        let &SentDelivery { session, ref addressee, .. } = event.delivery()?;
-        *event = SentEvent::Other(match *addressee {
-            Addressee::Consumer(_) | Addressee::EndedConsumer(_) => Event::Skipped,
-            Addressee::Get { token, .. } => Event::Reply { session, token, reply: Reply::Empty },
+        event.body()?;
+        *event = SentEvent::Other(match event.delivery() {
+            Some(&SentDelivery { session, addressee: Addressee::Get { token, .. }, .. }) => {
+                Event::Reply { session, token, reply: Reply::Empty }
+            }
+            _ => Event::Skipped,
         });
         Some(event)
     }

@@ -16,6 +16,7 @@ use crate::queue::level::Position;
 use crate::queue::outstanding::Tracking;
 use crate::queue::settlement::Settlement;
 use crate::queue::timed_out::DeadMessage;
+use crate::stream::cursor::CursorImage;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 #[cbor(index_only)]
@@ -110,6 +111,9 @@ pub(crate) struct SessionImage {
     pub consumers: BTreeMap<ConsumerId, ConsumerImage>,
     #[n(4)]
     pub held: BTreeMap<DeliveryTag, HeldImage>,
+    /// For the consumers of streams.
+    #[cbor(n(5), default)]
+    pub cursors: BTreeMap<ConsumerId, CursorImage>,
 }
 
 /// The parts of a session that seldom change.
@@ -129,6 +133,19 @@ pub(crate) struct SessionSettings {
     pub last_declared_queue: Option<Name>,
     #[n(6)]
     pub reply_consumer: Option<ReplyConsumer>,
+    #[cbor(n(7), default)]
+    pub publishers: BTreeMap<u8, StreamPublisher>,
+}
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub(crate) struct StreamPublisher {
+    #[n(0)]
+    pub stream: QueueId,
+    #[n(1)]
+    pub reference: Option<Name>,
+    /// Only for operators. It starts again with each leader.
+    #[cbor(skip)]
+    pub published: u64,
 }
 
 #[derive(Clone, Debug, Encode, Decode)]
@@ -153,6 +170,9 @@ pub(crate) struct ConsumerImage {
     pub credit: Credit,
     #[n(5)]
     pub arguments: Arguments,
+    /// Its number, if it is a subscription of the stream protocol.
+    #[n(6)]
+    pub subscription: Option<u8>,
 }
 
 /// A delivery that has not been settled.
@@ -175,4 +195,10 @@ pub(crate) struct HeldImage {
     pub tracking: Option<Box<Tracking>>,
     #[n(7)]
     pub dead: Option<Box<DeadMessage>>,
+}
+
+impl HeldImage {
+    pub fn new(queue: QueueId, position: Position, size: u32, consumer: Option<ConsumerId>) -> Self {
+        Self { queue, position, size, consumer, is_late: false, staged: None, tracking: None, dead: None }
+    }
 }

@@ -18,6 +18,8 @@ use crate::queue::Queue;
 use crate::queue::outstanding::{Stamped, Tracking};
 use crate::queue::settlement::{self, Settlement};
 use crate::queue::timed_out::DeadMessage;
+use crate::runtime::scheduler::SLICE;
+use crate::stream::cursor::CursorImage;
 
 /// A record is the connection's id and one of these. Field numbers never change.
 #[derive(Debug, Encode, Decode)]
@@ -70,6 +72,8 @@ pub(crate) enum SessionChange {
     /// The message of a delivery that has timed out has died.
     #[n(7)]
     Died(#[n(0)] DeliveryTag, #[n(1)] Box<DeadMessage>),
+    #[n(8)]
+    CursorSet(#[n(0)] ConsumerId, #[n(1)] CursorImage),
 }
 
 impl ConnectionChange {
@@ -159,19 +163,15 @@ fn follow(connection: &mut ConnectionImage, event: &SentEvent) -> Option<()> {
             let session = sessions.get_mut(&sent.session)?;
             session.last_tag = sent.tag;
             if !sent.no_ack {
-                let (queue, position, size, consumer) =
-                    (sent.queue, sent.position, sent.size, sent.consumer());
-                let held = HeldImage {
-                    queue,
-                    position,
-                    size,
-                    consumer,
-                    is_late: false,
-                    staged: None,
-                    tracking: None,
-                    dead: None,
-                };
+                let held = HeldImage::new(sent.queue, sent.position, sent.size, sent.consumer());
                 session.held.insert(sent.tag, held);
+            }
+        }
+        SentEvent::Slice(sent) => {
+            let session = sessions.get_mut(&sent.session)?;
+            for (tag, position) in sent.held().take(SLICE) {
+                session.held.insert(tag, HeldImage::new(sent.stream, position, 0, Some(sent.consumer)));
+                session.last_tag = tag;
             }
         }
         SentEvent::Other(Event::Deliver { session, delivery, .. }) => {
@@ -188,12 +188,13 @@ fn follow(connection: &mut ConnectionImage, event: &SentEvent) -> Option<()> {
 }
 
 fn apply_to_session(
-    SessionImage { consumers, held, .. }: &mut SessionImage,
+    SessionImage { consumers, held, cursors, .. }: &mut SessionImage,
     change: SessionChange,
 ) -> Option<()> {
     match change {
         SessionChange::ConsumerSet(id, consumer) => drop(consumers.insert(id, consumer)),
-        SessionChange::ConsumerEnded(id) => drop(consumers.remove(&id)),
+        SessionChange::ConsumerEnded(id) => drop((consumers.remove(&id), cursors.remove(&id))),
+        SessionChange::CursorSet(id, cursor) => _ = cursors.insert(id, cursor),
         SessionChange::Settled(tag) => drop(held.remove(&tag)),
         SessionChange::Staged(tag, settlement) => held.get_mut(&tag)?.staged = Some(settlement),
         SessionChange::RolledBack => held.values_mut().for_each(|delivery| delivery.staged = None),

@@ -13,7 +13,7 @@ pub const LOST_AND_FOUND: &str = "lost+found";
 
 impl Salvage {
     /// Declares a queue for one whose declaration is lost, or for the messages whose arrival is.
-    pub(super) fn placeholder(&mut self, lost: Option<QueueId>) -> &mut Queue {
+    pub(super) fn placeholder(&mut self, lost: Option<QueueId>, kind: QueueType) -> &mut Queue {
         // The ids that are given here must be none that a later record uses.
         let state = &mut self.recovered.state;
         state.last_object = state.last_object.max(lost.unwrap_or_default().0);
@@ -25,13 +25,7 @@ impl Salvage {
         let name = names.find(|name| state.catalog[vhost].queue(name.as_bytes()).is_none());
         let id = lost.unwrap_or(QueueId(state.next_object()));
         let name = name.unwrap_or(wanted).as_str().into();
-        self.declare(Change::QueueDeclared(QueueDefinition::internal(
-            id,
-            vhost,
-            name,
-            QueueType::Classic,
-            Role::Fallback,
-        )));
+        self.declare(Change::QueueDeclared(QueueDefinition::internal(id, vhost, name, kind, Role::Fallback)));
         self.placeholders.insert(id);
         self.recovered.state.queues.live_or_deleted(id).expect("it has just been declared")
     }

@@ -7,7 +7,7 @@ pub(crate) mod replay;
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use leveret_model::{BatchNumber, Message, MessageId, Name, QueueId, Role, Set, Time};
+use leveret_model::{BatchNumber, Message, MessageId, Name, QueueId, QueueType, Role, Set, Time};
 use roaring::{MultiOps, RoaringTreemap};
 
 use self::accounts::Account;
@@ -21,6 +21,7 @@ use crate::queue::Queue;
 /// More than lost entries can have used, even if they span a hundred starts.
 const SEQUENCES_SKIPPED: u64 = 1 << 43;
 const OBJECTS_SKIPPED: u64 = 1 << 32;
+const OFFSETS_SKIPPED: u64 = 1 << 36;
 
 /// As `DurableState`, for a journal with holes.
 #[derive(Debug, Default)]
@@ -88,7 +89,8 @@ impl Measures {
 }
 
 fn held_by(queue: &Queue) -> RoaringTreemap {
-    queue.contents().id_sets().map(|ids| ids.sequences(true)).union()
+    let chunks = queue.stream().map(|stream| stream.log.index().sequences());
+    chunks.unwrap_or_else(|| queue.contents().id_sets().map(|ids| ids.sequences(true)).union())
 }
 
 /// The bodies just before and after all the lost ones.
@@ -155,8 +157,13 @@ impl Salvage {
         }
         let mut losses = BTreeMap::new();
         for (id, around) in suspects {
-            let contents = self.recovered.state.queues[id].contents_mut();
-            let lost = contents.rebuild(|id| Some(measures.of(id.sequence())?.size));
+            let queue = &mut self.recovered.state.queues[id];
+            let mut lost = queue.contents_mut().rebuild(|id| Some(measures.of(id.sequence())?.size));
+            if let Some(index) = queue.stream_mut().map(|stream| stream.log.index_mut()) {
+                lost = index.rebuild(|id| measures.of(id.sequence()).map(|it| (it.size.into(), it.arrival)));
+                // The lost entries may have confirmed later offsets.
+                index.skip_offsets(if has_holes { OFFSETS_SKIPPED } else { 0 });
+            }
             losses.insert(id, (lost, around.map(|sequence| Some(measures.of(sequence?)?.arrival))));
         }
 
@@ -197,7 +204,7 @@ impl Salvage {
         let (entries, unplaced): (Vec<_>, Vec<_>) = unplaced.partition(|it| it.is_audit_entry);
         self.keep_in_audit_trail(&entries);
         if !unplaced.is_empty() {
-            let contents = self.placeholder(None).contents_mut();
+            let contents = self.placeholder(None, QueueType::Classic).contents_mut();
             for Measure { sequence, size, flags, .. } in unplaced {
                 let arrival = QueueEvent::Arrived { level: 0, size, flags };
                 assert!(contents.apply(MessageId::new(sequence, true), arrival), "the queue is new");
@@ -230,7 +237,10 @@ impl Salvage {
             holds_delays: matches!(definition.role, Role::Delays(_)),
             is_placeholder: self.placeholders.contains(&definition.id),
             has_rows: contents.features().deduplication.or(contents.features().ledger).is_some(),
-            kept: contents.id_sets().map(|ids| ids.len() as u64).sum(),
+            kept: match queue.stream() {
+                Some(stream) => stream.log.index().extent().messages,
+                None => contents.id_sets().map(|ids| ids.len() as u64).sum(),
+            },
             lost,
             lost_between,
         }

@@ -2,12 +2,13 @@
 //! did, that is done first. One that builds on something unknown is passed over.
 
 use leveret_model::{
-    Destination, ExchangeId, MessageId, MessageState, Permission, QueueId, Role, TopicPermission, VhostId,
+    Destination, ExchangeId, MessageId, MessageState, Permission, QueueId, QueueType, Role, TopicPermission,
+    VhostId,
 };
 
 use super::Salvage;
 use crate::catalog::vhost::Vhost;
-use crate::journal::record::{Change, QueueEvent, Record};
+use crate::journal::record::{Append, Change, QueueEvent, Record};
 use crate::queue::Queue;
 use crate::queue::contents::Contents;
 use crate::state::State;
@@ -19,6 +20,7 @@ impl Salvage {
             let fits = match Record::read(&mut records)? {
                 Record::Change(change) => apply_change(&mut self.recovered.state, change),
                 Record::Message { queue, id, event } => self.apply_event(queue, id, event),
+                Record::Append(stream, append) => self.apply_append(stream, append),
                 Record::Connection(_) | Record::OfCluster => true,
                 Record::Row(row) => {
                     self.recovered.memtable.add(row);
@@ -30,6 +32,18 @@ impl Salvage {
         Ok(())
     }
 
+    fn apply_append(&mut self, id: QueueId, append: Append) -> bool {
+        let queues = &mut self.recovered.state.queues;
+        queues.reserve_sequence(append.id.sequence());
+        let is_known = queues.is_live_or_deleted(id);
+        let queue = if is_known { &mut queues[id] } else { self.placeholder(Some(id), QueueType::Stream) };
+        let is_placed = queue.stream_mut().is_some_and(|stream| stream.log.index_mut().append(append));
+        if is_placed {
+            self.placed.insert(append.id.sequence());
+        }
+        is_known && is_placed
+    }
+
     fn apply_event(&mut self, queue: QueueId, id: MessageId, event: QueueEvent) -> bool {
         let state = &mut self.recovered.state;
         if !matches!(event, QueueEvent::Marked { .. }) {
@@ -39,7 +53,7 @@ impl Salvage {
         let fits = match state.queues.live_or_deleted(queue) {
             Some(queue) => apply_to(queue.contents_mut(), id, event),
             None if is_arrival => {
-                apply_to(self.placeholder(Some(queue)).contents_mut(), id, event);
+                apply_to(self.placeholder(Some(queue), QueueType::Classic).contents_mut(), id, event);
                 false
             }
             None => return false,

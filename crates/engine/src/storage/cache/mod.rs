@@ -2,6 +2,7 @@
 //!
 //! A message that leaves memory is on disk: in the journal if it is stored, and otherwise in the spill.
 
+pub(crate) mod chunks;
 pub(crate) mod read_back;
 pub(crate) mod recent;
 
@@ -9,7 +10,7 @@ use std::collections::VecDeque;
 
 use leveret_model::{Envelope, Message, MessageId, Time};
 
-use self::read_back::ReadBack;
+use self::read_back::{Allowance, READ_BYTES, ReadBack};
 use self::recent::Recent;
 use crate::journal::batches::PendingBatches;
 use crate::journal::id_set::IdSet;
@@ -20,7 +21,6 @@ const SPILL_WRITE_BYTES: usize = 512 << 10;
 const SPILL_LIMIT_BYTES: usize = 4 << 20;
 /// They also wait while this much beyond the budget cannot leave memory until the journal has synced.
 const MAX_UNSYNCED_BYTES: usize = 8 << 20;
-const READ_BYTES: std::ops::RangeInclusive<usize> = 1 << 10..=1 << 20;
 /// What a message costs beside its own bytes, outside the window of recent ones.
 pub(crate) const OVERHEAD_BYTES: usize = 128;
 const MAX_READ_MESSAGES: usize = *READ_BYTES.end() / OVERHEAD_BYTES;
@@ -41,7 +41,7 @@ pub(crate) struct BodyCache {
     /// Whether far too much is in memory, behind a message that cannot leave before its sync.
     awaits_sync: bool,
     read_back: ReadBack,
-    reading_queues: usize,
+    allowance: Allowance,
     /// A running total of the bodies that have died on disk. It tells when to reclaim space.
     released_disk_bytes: u64,
 }
@@ -56,7 +56,7 @@ impl BodyCache {
             unsynced: VecDeque::new(),
             awaits_sync: false,
             read_back: ReadBack::default(),
-            reading_queues: 0,
+            allowance: Allowance::default(),
             released_disk_bytes: 0,
         }
     }
@@ -85,6 +85,11 @@ impl BodyCache {
     pub fn insert_until_synced(&mut self, id: MessageId, message: Message) {
         self.recent.skip();
         self.unsynced.push_back((id, message));
+    }
+
+    /// The next id is that of a message which only streams hold.
+    pub fn skip(&mut self) {
+        self.recent.skip();
     }
 
     /// For messages with consecutive ids, each of which one queue holds.
@@ -178,13 +183,9 @@ impl BodyCache {
         self.budget_bytes / 2
     }
 
-    /// How many bytes one of `readers` queues may read at once, and how many all of them together. Each
-    /// has up to two reads in memory and a third under way, and they must not push each other's out.
+    /// How many bytes one of `readers` queues may read at once, and how many all of them together.
     pub fn read_allowance(&mut self, readers: usize) -> (usize, usize) {
-        // Queues that are busy with what they last read are not asking, so the number falls only slowly.
-        self.reading_queues = readers.max(self.reading_queues - self.reading_queues.div_ceil(16));
-        let for_all = self.read_back_budget_bytes() / 3;
-        ((for_all / self.reading_queues.max(1)).clamp(*READ_BYTES.start(), *READ_BYTES.end()), for_all)
+        self.allowance.share(self.read_back_budget_bytes(), readers)
     }
 
     pub fn loaded(&mut self, messages: Vec<(MessageId, Message)>) {

@@ -4,6 +4,7 @@
 //! a bucket is a *part*. Its small messages share their memory, which therefore counts until the last has gone.
 
 use std::collections::VecDeque;
+use std::ops::RangeInclusive;
 
 use leveret_model::{IdMap, Message, MessageId};
 use smallvec::SmallVec;
@@ -15,6 +16,24 @@ pub const BUCKET_SEQUENCES: u64 = u64::BITS as u64;
 /// A longer message must have memory of its own.
 pub const MAX_SHARING_BYTES: usize = 2 << 10;
 const IDLE_CAPACITY: usize = 1024;
+pub(super) const READ_BYTES: RangeInclusive<usize> = 1 << 10..=1 << 20;
+
+/// Shares out the memory for reads.
+#[derive(Debug, Default)]
+pub(super) struct Allowance {
+    readers: usize,
+}
+
+impl Allowance {
+    /// How many bytes one of `readers` may read at once, and how many all of them together. Each has up to two
+    /// reads in memory and a third under way, and they must not push each other's out.
+    pub fn share(&mut self, budget_bytes: usize, readers: usize) -> (usize, usize) {
+        // Readers that are busy with what they last read are not asking, so the number falls only slowly.
+        self.readers = readers.max(self.readers - self.readers.div_ceil(16));
+        let for_all = budget_bytes / 3;
+        ((for_all / self.readers.max(1)).clamp(*READ_BYTES.start(), *READ_BYTES.end()), for_all)
+    }
+}
 
 /// Never empty. No message is in two parts.
 type Bucket = SmallVec<[Part; 1]>;

@@ -7,6 +7,16 @@ use leveret_model::{Envelope, Message, MessageId, Time};
 
 const ARENA_BYTES: usize = 64 << 10;
 
+/// A full arena is replaced.
+#[inline(always)]
+pub(super) fn encode_in(arena: &mut BytesMut, envelope: &Envelope<'_>, arrival: Time) -> Message {
+    let bytes = envelope.arena_bytes();
+    if arena.capacity() < bytes && !arena.try_reclaim(bytes) {
+        *arena = BytesMut::with_capacity(bytes.max(ARENA_BYTES));
+    }
+    Message::new(envelope, arrival, arena)
+}
+
 #[derive(Debug)]
 struct Slot {
     message: Option<Message>,
@@ -45,10 +55,7 @@ impl Recent {
             self.first_sequence = id.sequence();
         }
         let arena_bytes = envelope.arena_bytes();
-        if self.arena.capacity() < arena_bytes && !self.arena.try_reclaim(arena_bytes) {
-            self.arena = BytesMut::with_capacity(arena_bytes.max(ARENA_BYTES));
-        }
-        let message = Message::new(envelope, arrival, &mut self.arena);
+        let message = encode_in(&mut self.arena, envelope, arrival);
         self.bytes += size_of::<Slot>() + message.encoded_len();
         let slot =
             Slot { message: None, references, arena_bytes: arena_bytes as u32, stored: id.is_stored() };
