@@ -22,6 +22,7 @@ mod readmission;
 mod restarts;
 mod runs;
 mod slices;
+mod streams;
 mod timeouts;
 mod transactions;
 mod waiting;

@@ -4,16 +4,19 @@
 use std::path::Path;
 
 use super::files::{Files, KEPT, check, kept_directories};
-use super::{scenario, scenario_of_format_2};
+use super::{scenario, scenario_of_format_2, scenario_of_streams};
 use crate::harness::*;
 use crate::jobs;
 
-fn opens_whole(files: &Files) {
+fn opens_whole(files: &Files, has_streams: bool) {
     assert!(check(&files.disk()).is_sound());
     let node = files.start();
     assert_eq!(scenario::found_contents(&node), scenario::expected_contents());
     if files.0["format"] != b"Leveret data format 1\n" {
         scenario_of_format_2::expect(&node);
+    }
+    if has_streams {
+        scenario_of_streams::expect(&node);
     }
     scenario::expect_definitions(&node);
     scenario::expect_keys_and_ledger(&node);
@@ -28,22 +31,26 @@ fn opens_whole(files: &Files) {
 #[test]
 fn each_kept_directory_opens_whole() {
     for directory in kept_directories("format-") {
-        let mut files = Files::read(&directory);
-        opens_whole(&files);
+        let (mut files, has_streams) =
+            (Files::read(&directory), directory.file_name() >= Some("format-2e".as_ref()));
+        opens_whole(&files, has_streams);
         // The first versions wrote no marks.
         files.0.retain(|name, _| !name.starts_with("reached-") && !name.starts_with("added-"));
-        opens_whole(&files);
+        opens_whole(&files, has_streams);
     }
 }
 
 /// With `LEVERET_KEEP=format-NAME` this adds the directory to those that are kept.
 #[test]
 fn so_does_the_one_that_this_version_writes() {
-    let files = scenario::tell_and(scenario_of_format_2::tell_in);
+    let files = scenario::tell_and(|node, vhost| {
+        scenario_of_format_2::tell_in(node, vhost);
+        scenario_of_streams::tell_in(node, vhost);
+    });
     for kind in ["format", "journal-", "packed-", "table-", "checkpoint-", "index-", "reached-", "added-"] {
         assert!(files.0.keys().any(|name| name.starts_with(kind)), "{kind}");
     }
-    opens_whole(&files);
+    opens_whole(&files, true);
     keep_if_asked(&files, "format-");
 }
 

@@ -5,6 +5,7 @@ mod kept;
 mod repair;
 mod scenario;
 mod scenario_of_format_2;
+mod scenario_of_streams;
 mod sweep;
 
 use std::collections::BTreeMap;
@@ -26,6 +27,7 @@ fn contents(node: &Node) -> Contents {
     let holders: Vec<_> = node.act(|broker| {
         let queues =
             broker.topology().queue_ids(None).into_iter().filter_map(|id| broker.topology().queue_view(id));
+        let queues = queues.filter(|it| it.stream.is_none());
         let queues = queues.map(|it| (it.vhost, it.definition.name, MessageHolder::Queue as fn(_) -> _));
         let exchanges = broker
             .topology()

@@ -255,3 +255,36 @@ fn a_repair_that_is_cut_short_anywhere_saves_as_much_when_it_is_run_again() {
         }
     }
 }
+
+#[test]
+fn a_stream_keeps_its_offsets_around_a_lost_chunk() {
+    let node = Node::start();
+    let client = node.connect();
+    client.declare_with("log", &[STREAM]);
+    client.publish("log", "early");
+    client.publish_all("", "log", *PERSISTENT, ["one", "unlucky", "run", "of four"]);
+    client.publish("log", "late");
+    node.rest();
+    node.damage(b"unlucky");
+    assert_eq!(repair(&node).iter().map(|it| (it.kept, it.lost)).collect::<Vec<_>>(), [(2, 4)]);
+    node.connect().publish("log", "new");
+    assert_eq!(
+        stream_contents(&node, "/", "log"),
+        [(0, "early".into()), (5, "late".into()), (6, "new".into())]
+    );
+}
+
+#[test]
+fn a_stream_uses_no_offset_again_that_lost_records_may_have_confirmed() {
+    let node = Node::start();
+    let client = node.connect();
+    client.declare_with("log", &[STREAM]);
+    ["early", "unlucky"].into_iter().for_each(|body| client.publish("log", body));
+    node.rest();
+    lose_records_after(&node, "unlucky");
+    repair(&node);
+    node.connect().publish("log", "new");
+    node.power_cut();
+    assert_eq!(stream_contents(&node, "/", "log"), [(0, "early".into()), (1 + (1 << 36), "new".into())]);
+    assert_eq!(contents(&node)["lost+found/unplaced"], ["unlucky"]);
+}

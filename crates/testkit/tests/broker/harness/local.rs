@@ -17,9 +17,18 @@ impl Local {
         Self { node, index }
     }
 
-    fn ask(&self, request: SessionRequest) {
+    pub(super) fn ask(&self, request: SessionRequest) {
         self.node.with_local(self.index, |session, broker| session.ask(broker, request));
         self.node.run();
+    }
+
+    /// Takes the events that have come and are `wanted`.
+    pub fn take(&self, wanted: impl Fn(&Event) -> bool) -> Vec<Event> {
+        self.node.with_local(self.index, |session, _| {
+            let (taken, left): (Vec<_>, _) = session.events.drain(..).partition(wanted);
+            session.events = left.into();
+            taken
+        })
     }
 
     /// Publishes straight to a queue, and waits for the confirm.

@@ -5,6 +5,7 @@ mod client;
 mod local;
 mod machine;
 mod node;
+mod streams;
 
 pub use leveret_amqp091::method::*;
 pub use leveret_engine::Settings;
@@ -15,3 +16,4 @@ pub use self::bodies::{numbered, numbers, padded};
 pub use self::client::{Client, Login, PERSISTENT, TRANSIENT, arguments, dead_letters_to};
 pub use self::machine::DATA_DIRECTORY;
 pub use self::node::{Node, cancel_delayed, first_page, replay_of};
+pub use self::streams::{STREAM, StreamClient, chunk_of, offsets, stream_contents};

@@ -142,7 +142,11 @@ impl Node {
 
     /// An operator's session within the process, in the virtual host `/`.
     pub fn open_local(&self, kind: LocalKind) -> Local {
-        let session = self.act(|broker| LocalSession::open(broker, kind, Actor::Operator, "/")).unwrap();
+        self.open_local_as(kind, Actor::Operator, "/")
+    }
+
+    pub fn open_local_as(&self, kind: LocalKind, actor: Actor, vhost: &str) -> Local {
+        let session = self.act(|broker| LocalSession::open(broker, kind, actor, vhost)).unwrap();
         let index = self.world.borrow().locals.len();
         self.world.borrow_mut().locals.push(Some(session));
         Local::new(self.clone(), index)
