@@ -9,6 +9,7 @@ pub mod frames;
 pub mod journal;
 pub mod peers;
 pub mod records;
+pub mod stream_frames;
 pub mod tables;
 
 pub struct Target {
@@ -24,7 +25,18 @@ macro_rules! targets {
     };
 }
 
-targets!(batches, configuration, conversions, durations, frames, journal, peers, records, tables);
+targets!(
+    batches,
+    configuration,
+    conversions,
+    durations,
+    frames,
+    journal,
+    peers,
+    records,
+    stream_frames,
+    tables
+);
 
 #[cfg(test)]
 mod tests {
