@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use crate::address::EVERY_INTERFACE;
-use crate::{Cluster, Cors, Metrics, PasswordRules, Secret, TlsListeners, VhostDefaults};
+use crate::{Cluster, Cors, Metrics, PasswordRules, Secret, Stream, TlsListeners, VhostDefaults};
 
 pub(crate) const AMQP_PORT: u16 = 5672;
 pub(crate) const HTTP_PORT: u16 = 15672;
@@ -22,6 +22,7 @@ pub struct Config {
     /// In every listener, the address `[::]` stands for all interfaces, IPv4 ones included.
     pub amqp_listeners: Vec<SocketAddr>,
     pub amqp_tls: Option<TlsListeners>,
+    pub stream: Stream,
     pub http_listener: Option<SocketAddr>,
     pub http_tls: Option<TlsListeners>,
     /// Headers for every management response. Names are in lower case, values in printable ASCII.
@@ -43,7 +44,7 @@ pub struct Config {
     /// `None` leaves the number to the server.
     pub network_threads: Option<usize>,
 
-    /// AMQP connections on this node. `None` is no limit.
+    /// Messaging connections on this node. `None` is no limit.
     pub connection_max: Option<u32>,
     /// Never 0: "no limit" is read as 65535.
     pub channel_max: u16,
@@ -119,6 +120,7 @@ impl Default for Config {
             cluster: None,
             amqp_listeners: vec![SocketAddr::new(EVERY_INTERFACE, AMQP_PORT)],
             amqp_tls: None,
+            stream: Stream::default(),
             http_listener: Some(SocketAddr::new(EVERY_INTERFACE, HTTP_PORT)),
             http_tls: None,
             http_headers: Vec::new(),

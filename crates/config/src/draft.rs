@@ -131,8 +131,9 @@ fn finish_mechanisms(
     let Some(first) = listed.first() else { return Ok(()) };
     let verifies = config
         .amqp_tls
-        .as_ref()
-        .is_some_and(|each| each.tls.client_certificates != ClientCertificates::NotRequested);
+        .iter()
+        .chain(&config.stream.tls)
+        .any(|each| each.tls.client_certificates != ClientCertificates::NotRequested);
     config.auth_mechanisms.clear();
     for ListedMechanism { place, mechanism, .. } in &listed {
         let Some(mechanism) = mechanism.filter(|each| !config.auth_mechanisms.contains(each)) else {

@@ -15,6 +15,8 @@ pub(crate) const CONFIG_FILE: &[&str] = &["LEVERET_CONFIG_FILE", "RABBITMQ_CONFI
 pub(crate) const CONFIG_FILES: &[&str] = &["LEVERET_CONFIG_FILES", "RABBITMQ_CONFIG_FILES"];
 pub(crate) const CONFIG_DIR: &[&str] = &["LEVERET_CONFIG_DIR"];
 pub(crate) const CONF_ENV_FILE: &[&str] = &["RABBITMQ_CONF_ENV_FILE"];
+pub(crate) const ENABLED_PLUGINS: &[&str] = &["RABBITMQ_ENABLED_PLUGINS"];
+pub(crate) const ENABLED_PLUGINS_FILE: &[&str] = &["RABBITMQ_ENABLED_PLUGINS_FILE"];
 /// Where RabbitMQ would keep its data.
 pub(crate) const DATA_VOLUME: &[&str] = &["RABBITMQ_MNESIA_DIR", "RABBITMQ_MNESIA_BASE"];
 pub(crate) const ADVANCED_CONFIG_FILE: &[&str] = &["RABBITMQ_ADVANCED_CONFIG_FILE"];
@@ -64,7 +66,15 @@ pub(crate) fn path_in(names: &[&'static str], environment: Environment) -> Optio
 
 /// Whether the variable's value makes a difference here.
 pub(crate) fn is_read(name: &str) -> bool {
-    let others = [CONFIG_FILE, CONFIG_FILES, ADVANCED_CONFIG_FILE, DATA_VOLUME, ERLANG_ARGUMENTS];
+    let others = [
+        CONFIG_FILE,
+        CONFIG_FILES,
+        ADVANCED_CONFIG_FILE,
+        DATA_VOLUME,
+        ERLANG_ARGUMENTS,
+        ENABLED_PLUGINS,
+        ENABLED_PLUGINS_FILE,
+    ];
     SETTINGS.iter().map(|(names, _)| *names).chain(others).any(|names| names.contains(&name))
         || REFUSED.iter().flat_map(|(pattern, _)| expand(pattern)).any(|refused| refused == name)
 }

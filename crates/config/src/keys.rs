@@ -7,7 +7,10 @@ use crate::draft::Draft;
 use crate::http::url_path;
 use crate::size::{parse_fraction, parse_ratio};
 use crate::value::Value;
-use crate::{CertificateLogin, InvalidValue, OnUnroutable, PasswordHashing, QueueType, SanType, parse_size};
+use crate::{
+    CertificateLogin, InvalidValue, OnUnroutable, PasswordHashing, QueueType, SanType, SocketOptions,
+    parse_size,
+};
 
 use Rule::{Fixed, Honoured, Ignored, Password, Refused, Required};
 
@@ -116,18 +119,36 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
         draft.listeners.single(value);
         value.boolean().map(|on| draft.listeners.legacy_is_tls = on)
     })),
-    ("tcp_listen_options.backlog", Honoured(|draft, value|
-        value.integer(1..=i32::MAX as u32).map(|count| draft.config.socket_options.backlog = count))),
-    ("tcp_listen_options.nodelay", Honoured(|draft, value|
-        value.boolean().map(|on| draft.config.socket_options.nodelay = on))),
-    ("tcp_listen_options.keepalive", Honoured(|draft, value|
-        value.boolean().map(|on| draft.config.socket_options.keepalive = on))),
-    ("tcp_listen_options.sndbuf", Honoured(|draft, value|
-        value.size(1..=1024 * MIB).map(|bytes| draft.config.socket_options.send_buffer_bytes = Some(bytes)))),
-    ("tcp_listen_options.recbuf", Honoured(|draft, value| value.size(1..=1024 * MIB)
-        .map(|bytes| draft.config.socket_options.receive_buffer_bytes = Some(bytes)))),
+    ("{tcp_listen_options,stream.tcp_listen_options}.backlog", Honoured(|draft, value|
+        value.integer(1..=i32::MAX as u32).map(|count| socket_options(draft, value).backlog = count))),
+    ("{tcp_listen_options,stream.tcp_listen_options}.nodelay", Honoured(|draft, value|
+        value.boolean().map(|on| socket_options(draft, value).nodelay = on))),
+    ("{tcp_listen_options,stream.tcp_listen_options}.keepalive", Honoured(|draft, value|
+        value.boolean().map(|on| socket_options(draft, value).keepalive = on))),
+    ("{tcp_listen_options,stream.tcp_listen_options}.sndbuf", Honoured(|draft, value|
+        value.size(1..=1024 * MIB).map(|bytes| socket_options(draft, value).send_buffer_bytes = Some(bytes)))),
+    ("{tcp_listen_options,stream.tcp_listen_options}.recbuf", Honoured(|draft, value|
+        value.size(1..=1024 * MIB).map(|bytes| socket_options(draft, value).receive_buffer_bytes = Some(bytes)))),
 
-    // The protocol
+    // The stream protocol
+    ("stream.listeners.tcp", Honoured(|draft, value| value.none().map(|()| draft.listeners.stream.disabled = true))),
+    ("stream.listeners.tcp.*", Honoured(|draft, value| draft.listeners.stream.add(value))),
+    ("stream.listeners.ssl", Honoured(|draft, value|
+        value.none().map(|()| draft.listeners.stream_tls.disabled = true))),
+    ("stream.listeners.ssl.*", Honoured(|draft, value| draft.listeners.stream_tls.add(value))),
+    ("stream.advertised_host", Honoured(|draft, value|
+        value.short_text().map(|host| draft.config.stream.advertised_host = Some(host)))),
+    ("stream.advertised_tls_host", Honoured(|draft, value|
+        value.short_text().map(|host| draft.config.stream.advertised_tls_host = Some(host)))),
+    ("stream.advertised_port", Honoured(|draft, value|
+        value.integer(1..=u16::MAX).map(|port| draft.config.stream.advertised_port = Some(port)))),
+    ("stream.advertised_tls_port", Honoured(|draft, value|
+        value.integer(1..=u16::MAX).map(|port| draft.config.stream.advertised_tls_port = Some(port)))),
+    ("stream.frame_max", Honoured(set_frame_max)),
+    ("stream.heartbeat", Honoured(|draft, value|
+        value.integer(0..=u16::MAX).map(|seconds| draft.config.stream.heartbeat_seconds = seconds))),
+
+    // AMQP, and what all protocols share
     ("connection_max", Honoured(|draft, value|
         value.count_or_infinity().map(|count| draft.config.connection_max = count))),
     ("ranch_connection_max", Honoured(|draft, value|
@@ -136,13 +157,7 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
         value.count_or_infinity().map(|count| draft.config.channel_max_per_node = count))),
     ("channel_max", Honoured(|draft, value| value.integer(0..=u16::MAX)
         .map(|count| draft.config.channel_max = if count == 0 { u16::MAX } else { count }))),
-    ("frame_max", Honoured(|draft, value| {
-        if value.is_any_of(&["0"]) {
-            draft.warn(value.place, "ignored: frames always have a limit, so the default one applies");
-            return Ok(());
-        }
-        value.binary_size(4096..=512 * MIB).map(|bytes| draft.config.frame_max = bytes)
-    })),
+    ("frame_max", Honoured(set_frame_max)),
     ("heartbeat", Honoured(|draft, value|
         value.integer(0..=u16::MAX).map(|seconds| draft.config.heartbeat_seconds = seconds))),
     ("max_message_size", Honoured(|draft, value|
@@ -375,14 +390,20 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
     ("log.console.{stdio,use_colors,color_esc_seqs.*,formatter.**}", Ignored(CONSOLE_ONLY)),
     ("log.{file.formatter,file.rotation,default.rotation,exchange,syslog,journald}.**", Ignored(CONSOLE_ONLY)),
     ("log.{connection,channel,queue,mirroring,federation,upgrade,ra}.**", Ignored(CONSOLE_ONLY)),
-    ("{ssl_options,management.listener.ssl_opts,tcp_listen_options,management.cors.allow_origins}",
+    ("{ssl_options,management.listener.ssl_opts,tcp_listen_options,stream.tcp_listen_options,\
+        management.cors.allow_origins}",
         Fixed(&["none"], NO_SUCH_OPTION)),
     ("TLS.{honor_cipher_order,honor_ecc_order,reuse_sessions,secure_renegotiate,client_renegotiation,dh,\
         dhfile,log_alert,log_level,bypass_pem_cache}", Ignored("Leveret's TLS library makes this choice itself")),
     ("ssl_allow_poodle_attack", Fixed(FALSE, "Leveret has no TLS below 1.2")),
-    ("tcp_listen_options.{buffer,delay_send,dontroute,exit_on_close,fd,high_msgq_watermark,high_watermark,\
-        low_msgq_watermark,low_watermark,port,priority,send_timeout,send_timeout_close,tos,linger.on,\
-        linger.timeout}", Ignored(NO_SUCH_OPTION)),
+    ("{tcp_listen_options,stream.tcp_listen_options}.{buffer,delay_send,dontroute,exit_on_close,fd,\
+        high_msgq_watermark,high_watermark,low_msgq_watermark,low_watermark,port,priority,send_timeout,\
+        send_timeout_close,tos,linger.on,linger.timeout}", Ignored(NO_SUCH_OPTION)),
+    ("stream.{initial_credits,credits_required_for_unblocking}",
+        Ignored("Leveret slows publishers by the bytes that wait for the disk")),
+    ("stream.ssl_cert_login", Fixed(FALSE, "a stream client logs in by its certificate with EXTERNAL")),
+    ("stream.{replication.**,data_dir,read_ahead}",
+        Ignored("Leveret keeps streams in its one journal")),
     ("{management.tcp,management.ssl,management.listener.server,prometheus.tcp,prometheus.ssl}.{compress,backlog,\
         idle_timeout,inactivity_timeout,request_timeout,shutdown_timeout,max_keepalive}", Ignored(NO_SUCH_OPTION)),
     ("management.{http_log_dir,delegate_count,\
@@ -402,7 +423,7 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
     ("{runtime_parameters.limits.*,initial_frame_max}",
         Fixed(&["infinity"], NO_SUCH_LIMIT)),
     ("{session_max_per_connection,link_max_per_session,amqp1_0.**,mqtt.**,stomp.**,web_mqtt.**,web_stomp.**,\
-        web_amqp.**,stream.**}", Ignored("Leveret speaks AMQP 0-9-1 only")),
+        web_amqp.**}", Ignored("Leveret does not speak this protocol")),
     ("{shovel,federation,tracing,aws}.**", Ignored("Leveret does not have this plugin")),
     ("{cluster_formation.**,cluster_partition_handling.**,cluster_keepalive_interval,distribution.**,\
         net_ticktime,raft.**,metadata_store.**,mnesia_table_loading_retry_timeout,\
@@ -415,10 +436,31 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
     ("{erlang.**,nodename,distributed_cookie,sysmon_handler.**,credentials_obfuscation.**,hipe_compile,\
         background_gc_enabled,background_gc_target_interval,socket_writer.gc_threshold,num_acceptors.*,\
         default_worker_pool_size,memory_monitor_interval,vm_memory_calculation_strategy,\
-        vhost_restart_strategy}", Ignored("it tunes the Erlang runtime")),
+        vhost_restart_strategy,stream.num_acceptors.*}", Ignored("it tunes the Erlang runtime")),
     ("{reverse_dns_lookups,product.name,product.version,motd_file,deprecated_features.**,exchange_types.**,\
         message_interceptors.outgoing.**,cluster_tags.*,node_tags.*}", Ignored(NO_SUCH_OPTION)),
 ];
+
+/// Those of the listeners that the value's key is about.
+fn socket_options<'a>(draft: &'a mut Draft, value: &Value) -> &'a mut SocketOptions {
+    let config = &mut draft.config;
+    if value.key.starts_with("stream.") {
+        &mut config.stream.socket_options
+    } else {
+        &mut config.socket_options
+    }
+}
+
+fn set_frame_max(draft: &mut Draft, value: &Value) -> Result<(), InvalidValue> {
+    if value.is_any_of(&["0"]) {
+        draft.warn(value.place, "ignored: frames always have a limit, so the default one applies");
+        return Ok(());
+    }
+    let config = &mut draft.config;
+    let limit =
+        if value.key.starts_with("stream.") { &mut config.stream.frame_max } else { &mut config.frame_max };
+    value.binary_size(4096..=512 * MIB).map(|bytes| *limit = bytes)
+}
 
 fn include_name(names: &mut Vec<String>, name: &str, value: &Value) -> Result<(), InvalidValue> {
     let included = value.boolean()?;

@@ -4,6 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use crate::address::EVERY_INTERFACE;
 use crate::config::{HTTP_PORT, HTTPS_PORT, PROMETHEUS_PORT, PROMETHEUS_TLS_PORT};
+use crate::stream::STREAM_PORT;
 use crate::tls::TlsDraft;
 use crate::value::Value;
 use crate::{Config, Error, InvalidValue, ListenerOverride, TlsListeners};
@@ -24,6 +25,10 @@ impl Group {
         }
         self.place = value.place.to_owned();
         Ok(())
+    }
+
+    fn is_on(&self) -> bool {
+        !self.disabled && !self.addresses.is_empty()
     }
 }
 
@@ -51,6 +56,10 @@ impl Single {
 pub(crate) struct Listeners {
     pub amqp: Group,
     pub amqp_tls: Group,
+    pub stream: Group,
+    pub stream_tls: Group,
+    /// It asks for a plain listener on the usual port, unless a key says otherwise.
+    pub has_stream_plugin: bool,
     /// The environment's AMQP listener.
     pub node: ListenerOverride,
     http: Single,
@@ -102,9 +111,18 @@ impl Listeners {
         } else if !self.amqp.addresses.is_empty() {
             config.amqp_listeners = self.amqp.addresses;
         }
-        if !self.amqp_tls.disabled && !self.amqp_tls.addresses.is_empty() {
-            let tls = self.amqp_options.finish(&self.amqp_tls.place, "ssl_options")?;
-            config.amqp_tls = Some(TlsListeners { addresses: self.amqp_tls.addresses, tls });
+        if self.stream.is_on() {
+            config.stream.listeners = self.stream.addresses;
+        } else if self.has_stream_plugin && !self.stream.disabled {
+            config.stream.listeners = vec![SocketAddr::new(EVERY_INTERFACE, STREAM_PORT)];
+        }
+        let first_secure = [&self.amqp_tls, &self.stream_tls].into_iter().find(|group| group.is_on());
+        if let Some(first) = first_secure {
+            let tls = self.amqp_options.finish(&first.place, "ssl_options")?;
+            let secure = |group: Group| {
+                group.is_on().then(|| TlsListeners { addresses: group.addresses, tls: tls.clone() })
+            };
+            (config.amqp_tls, config.stream.tls) = (secure(self.amqp_tls), secure(self.stream_tls));
         }
         if self.node != ListenerOverride::default() {
             config.override_amqp(self.node);

@@ -23,10 +23,14 @@ pub struct Loaded {
 
 /// Reads `file`, or else the file that the environment names, if any. Environment variables win over it.
 pub fn load(file: Option<&Path>, env: &dyn Fn(&str) -> Option<String>) -> Result<Loaded, Error> {
-    let Sources { settings, env_file } = Sources::read(file, env)?;
+    let Sources { settings, env_file, plugins } = Sources::read(file, env)?;
     let env: Environment = &|name| env_file.variable(name, env);
     let last: HashMap<_, _> = settings.iter().map(|setting| (identity(setting), setting)).collect();
     let mut draft = Draft::default();
+    match plugins {
+        Ok(plugins) => draft.listeners.has_stream_plugin = plugins.has_stream(),
+        Err(error) => draft.warn(&error.to_string(), "no plugin counts as enabled"),
+    }
     for setting in &settings {
         let place = format!("{}: {}", setting.origin, setting.key);
         let row = lookup::find(&setting.key);

@@ -59,6 +59,8 @@ fn lists_exactly_the_environment_variables() {
         environment::CONFIG_DIR,
         environment::CONF_ENV_FILE,
         environment::DATA_VOLUME,
+        environment::ENABLED_PLUGINS,
+        environment::ENABLED_PLUGINS_FILE,
     ]);
     assert_eq!(documented, names.flatten().copied().collect());
 }

@@ -11,6 +11,7 @@ use crate::environment::{
     ADVANCED_CONFIG_FILE, CONF_ENV_FILE, CONFIG_DIR, CONFIG_FILE, CONFIG_FILES, Environment, path_in,
 };
 use crate::files::{Files, Setting, listed_files, matching_files};
+use crate::plugins::Plugins;
 
 const MAIN_FILE: &str = "rabbitmq.conf";
 const ENV_FILE: &str = "rabbitmq-env.conf";
@@ -20,6 +21,8 @@ pub(crate) struct Sources {
     /// In the order in which they were read.
     pub settings: Vec<Setting>,
     pub env_file: EnvFile,
+    /// An error is only worth a warning, since it can leave no more than a port closed.
+    pub plugins: Result<Plugins, Error>,
 }
 
 impl Sources {
@@ -58,7 +61,8 @@ impl Sources {
             paths.extend(further_files(&more)?);
         }
         paths.iter().try_for_each(|path| files.read_file(path, 0))?;
-        Ok(Self { settings: files.settings, env_file })
+        let plugins = Plugins::read(&mut files, &directories, environment);
+        Ok(Self { settings: files.settings, env_file, plugins })
     }
 }
 

@@ -64,7 +64,7 @@ struct NodeInner {
     definitions_pending: watch::Sender<bool>,
     /// Locked for the whole of a start or a stop.
     running: Mutex<Option<Running>>,
-    /// Set while the AMQP ports are open. It ends when they have closed.
+    /// Set while the messaging ports are open. It ends when they have closed.
     ports_closed: Mutex<Option<mpsc::Receiver<()>>>,
     is_drained: AtomicBool,
     /// Set while this process runs an engine.
@@ -173,7 +173,7 @@ impl Handle {
     pub fn open_ports(&self) -> Result<(), Error> {
         let (running, mut ports_closed) = (self.0.running.lock(), self.0.ports_closed.lock());
         if let Some(running) = running.as_ref().filter(|_| ports_closed.is_none()) {
-            let (ports, on_close) = Ports::open(self).inspect_err(|_| self.unlist_amqp_listeners())?;
+            let (ports, on_close) = Ports::open(self).inspect_err(|_| self.unlist_messaging_listeners())?;
             running.listen(ports);
             *ports_closed = Some(on_close);
             self.set_drained(false);
@@ -181,14 +181,14 @@ impl Handle {
         Ok(())
     }
 
-    /// Closes the AMQP ports and this node's clients, and in a cluster has another node lead. It blocks.
+    /// Closes the messaging ports and this node's clients, and in a cluster has another node lead. It blocks.
     pub fn drain(&self) -> Result<(), Stopped> {
         let running = self.0.running.lock();
         let running = running.as_ref().ok_or(Stopped)?;
         self.set_drained(true);
         running.listen(Ports::default());
         self.0.ports_closed.lock().take().into_iter().for_each(|on_close| _ = on_close.recv());
-        self.unlist_amqp_listeners();
+        self.unlist_messaging_listeners();
         match running {
             Running::Standalone(server) => server.close_clients(DRAINED),
             Running::Clustered(member) => member.close_clients(DRAINED),
@@ -196,8 +196,8 @@ impl Handle {
         Ok(())
     }
 
-    fn unlist_amqp_listeners(&self) {
-        self.0.listeners.lock().retain(|listener| !listener.protocol.is_amqp());
+    fn unlist_messaging_listeners(&self) {
+        self.0.listeners.lock().retain(|listener| !listener.protocol.is_messaging());
     }
 
     fn set_drained(&self, is_drained: bool) {
@@ -221,7 +221,10 @@ impl Handle {
             Some(Running::Standalone(server)) => self.detach_shard(&server.shard()),
             _ => self.refresh_cached_metadata(),
         }
-        self.0.listeners.lock().retain(|it| !it.protocol.is_amqp() && it.protocol != Protocol::Clustering);
+        self.0
+            .listeners
+            .lock()
+            .retain(|it| !it.protocol.is_messaging() && it.protocol != Protocol::Clustering);
         *running = None;
         *self.0.ports_closed.lock() = None;
         self.set_drained(false);
@@ -253,8 +256,11 @@ impl Handle {
 
     /// Opens a non-blocking listener, and lists it among the node's listeners.
     pub fn listen(&self, protocol: Protocol, address: SocketAddr) -> Result<TcpListener, Error> {
-        let options =
-            if protocol.is_amqp() { self.0.context.config.socket_options } else { SocketOptions::default() };
+        let options = match protocol {
+            Protocol::Amqp | Protocol::AmqpTls => self.config().socket_options,
+            Protocol::Stream | Protocol::StreamTls => self.config().stream.socket_options,
+            _ => SocketOptions::default(),
+        };
         let socket = listen(address, &options)?;
         let address = socket.local_addr().map_err(Error::system("find a listener's address"))?;
         info!(%address, "listening for {}", protocol.purpose());

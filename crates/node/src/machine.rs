@@ -91,9 +91,12 @@ pub(crate) fn local_networks() -> Vec<IpNet> {
     interfaces.unwrap_or_default().into_iter().filter_map(network).collect()
 }
 
+pub(crate) fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
 pub(crate) fn node_name(config: &Config) -> String {
-    let host = || rustix::system::uname().nodename().to_string_lossy().into_owned();
-    full_node_name(&config.cluster.as_ref().map_or_else(host, |cluster| cluster.node.clone()))
+    full_node_name(&config.cluster.as_ref().map_or_else(host_name, |cluster| cluster.node.clone()))
 }
 
 /// A node's name in the form that RabbitMQ's tools expect.

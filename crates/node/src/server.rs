@@ -50,11 +50,9 @@ impl Server {
         let mut server = Self::run(context, shard, checkpointer, pager)?;
         journal.on_full_disk(journal::retry_on_full_disk(server.shard()));
         server.spawn("journal", Stage::StoppingJournal, move |shard| journal::run(shard, journal))?;
-        let amqp091 = Arc::new(settings::amqp091(&context.config));
         for (index, poll) in polls.into_iter().enumerate() {
-            let amqp091 = Arc::clone(&amqp091);
             server.spawn(&format!("network-{index}"), Stage::StoppingNetwork, move |shard| {
-                Network::new(shard, index, poll, amqp091).run()
+                Network::new(shard, index, poll).run()
             })?;
         }
         Ok(server)

@@ -1,14 +1,18 @@
 //! The part of the configuration that the engine and the protocols need.
 
+use std::net::SocketAddr;
+use std::sync::Arc;
+
 use leveret_amqp091::Mechanism;
-use leveret_config::{AuthMechanism, Config, PasswordHashing};
+use leveret_config::{AuthMechanism, Config, PasswordHashing, TlsListeners};
 use leveret_engine::{
     AuditSettings, DefaultAccount, EventExchange, Interceptors, LoopbackUsers, OnUnroutable, PasswordRules,
     Quotas, Settings,
 };
 use leveret_model::{FeatureLevel, HashAlgorithm, Pattern, QueueType};
 
-use crate::{Error, machine, vhost_defaults};
+use crate::network::{Advertised, Service};
+use crate::{Error, Protocol, machine, vhost_defaults};
 
 /// `client_memory` holds at least this many of the largest messages. With less, deliveries in flight could
 /// leave no room to publish one.
@@ -79,7 +83,7 @@ pub(crate) fn loopback_users(config: &Config) -> LoopbackUsers {
     }
 }
 
-pub(crate) fn amqp091(config: &Config) -> leveret_amqp091::Settings {
+fn amqp091(config: &Config) -> leveret_amqp091::Settings {
     let mechanism = |mechanism: &AuthMechanism| match mechanism {
         AuthMechanism::Plain => Mechanism::Plain,
         AuthMechanism::AmqPlain => Mechanism::AmqPlain,
@@ -92,6 +96,46 @@ pub(crate) fn amqp091(config: &Config) -> leveret_amqp091::Settings {
         max_message_size: config.max_message_size,
         mechanisms: config.auth_mechanisms.iter().map(mechanism).collect(),
     }
+}
+
+fn stream(config: &Config) -> leveret_stream::Settings {
+    let mechanism = |mechanism: &AuthMechanism| match mechanism {
+        AuthMechanism::Plain => Some(leveret_stream::Mechanism::Plain),
+        AuthMechanism::AmqPlain => None,
+        AuthMechanism::External => Some(leveret_stream::Mechanism::External),
+    };
+    leveret_stream::Settings {
+        frame_max: config.stream.frame_max,
+        heartbeat_seconds: config.stream.heartbeat_seconds,
+        max_message_size: config.max_message_size,
+        mechanisms: config.auth_mechanisms.iter().filter_map(mechanism).collect(),
+    }
+}
+
+/// Each kind of listener for messaging clients, with its addresses and what it speaks.
+pub(crate) fn services(config: &Config) -> [(Protocol, &[SocketAddr], Service); 4] {
+    fn addresses(tls: Option<&TlsListeners>) -> &[SocketAddr] {
+        tls.map_or(&[], |listeners| &listeners.addresses)
+    }
+    let (amqp091, stream, given) =
+        (Service::Amqp091(amqp091(config).into()), Arc::new(stream(config)), &config.stream);
+    let plain =
+        Advertised { host: given.advertised_host.clone(), port: given.advertised_port, certified_host: None };
+    let secure = Advertised {
+        host: given.advertised_tls_host.clone().or(plain.host.clone()),
+        port: given.advertised_tls_port,
+        certified_host: Some(machine::host_name()),
+    };
+    [
+        (Protocol::AmqpTls, addresses(config.amqp_tls.as_ref()), amqp091.clone()),
+        (Protocol::Amqp, &config.amqp_listeners, amqp091),
+        (
+            Protocol::StreamTls,
+            addresses(given.tls.as_ref()),
+            Service::Stream(Arc::clone(&stream), secure.into()),
+        ),
+        (Protocol::Stream, &given.listeners, Service::Stream(stream, plain.into())),
+    ]
 }
 
 pub(crate) fn gateway(config: &Config, cluster: &leveret_config::Cluster) -> leveret_gateway::Settings {

@@ -27,7 +27,7 @@ pub struct NodeStats {
 }
 
 impl NodeStats {
-    /// With this many descriptors open, AMQP connections are refused.
+    /// With this many descriptors open, messaging connections are refused.
     pub fn descriptors_for_clients(&self) -> u64 {
         descriptors::limit_for_clients(self.descriptor_limit)
     }
@@ -43,6 +43,8 @@ pub struct Listener {
 pub enum Protocol {
     Amqp,
     AmqpTls,
+    Stream,
+    StreamTls,
     Http,
     Https,
     Prometheus,
@@ -56,6 +58,8 @@ impl Protocol {
         match self {
             Self::Amqp => "amqp",
             Self::AmqpTls => "amqp/ssl",
+            Self::Stream => "stream",
+            Self::StreamTls => "stream/ssl",
             Self::Http => "http",
             Self::Https => "https",
             Self::Prometheus => "http/prometheus",
@@ -69,6 +73,8 @@ impl Protocol {
         match self {
             Self::Amqp => "AMQP",
             Self::AmqpTls => "AMQPS",
+            Self::Stream => "streams",
+            Self::StreamTls => "TLS streams",
             Self::Http => "HTTP",
             Self::Https => "HTTPS",
             Self::Prometheus => "metrics",
@@ -77,7 +83,12 @@ impl Protocol {
         }
     }
 
-    pub fn is_amqp(self) -> bool {
-        matches!(self, Self::Amqp | Self::AmqpTls)
+    pub fn has_tls(self) -> bool {
+        matches!(self, Self::AmqpTls | Self::StreamTls | Self::Https | Self::PrometheusTls)
+    }
+
+    /// Whether publishers and consumers use it. Such listeners close when the node is drained.
+    pub fn is_messaging(self) -> bool {
+        matches!(self, Self::Amqp | Self::AmqpTls | Self::Stream | Self::StreamTls)
     }
 }

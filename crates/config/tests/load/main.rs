@@ -7,6 +7,7 @@ mod overrides;
 mod rabbitmq_files;
 mod refusals;
 mod settings;
+mod stream;
 mod syntax;
 mod tls;
 

@@ -147,7 +147,7 @@ fn each_key_that_means_nothing_here_gives_one_warning() {
     assert_eq!(read.warnings.len(), 6);
     assert_eq!(
         read.warnings[1],
-        "DIR/a.conf, line 2: mqtt.listeners.tcp.1: ignored: Leveret speaks AMQP 0-9-1 only"
+        "DIR/a.conf, line 2: mqtt.listeners.tcp.1: ignored: Leveret does not speak this protocol"
     );
 }
 

@@ -139,6 +139,7 @@ fn is_called(protocol: Protocol, name: &str) -> bool {
     let others: &[&str] = match protocol {
         Protocol::Amqp => &["amqp091", "amqp0.9.1", "amqp0-9-1", "amqp0_9_1"],
         Protocol::AmqpTls => &["amqps"],
+        Protocol::Stream | Protocol::StreamTls => &[],
         Protocol::Http => &["management", "http_api", "ui"],
         Protocol::Https | Protocol::PrometheusTls | Protocol::Clustering => &[],
         Protocol::Prometheus => &["prometheus"],
@@ -173,6 +174,7 @@ pub(crate) async fn certificates(request: Request) -> Result<Health, Error> {
         let listeners = config
             .amqp_tls
             .iter()
+            .chain(&config.stream.tls)
             .chain(&config.http_tls)
             .chain(&config.prometheus_tls)
             .map(|listeners| &listeners.tls);

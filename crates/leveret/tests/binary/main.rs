@@ -20,6 +20,7 @@ mod monitoring;
 mod overload;
 mod proxies;
 mod publishing;
+mod streams;
 pub mod support;
 mod timeouts;
 mod tls;

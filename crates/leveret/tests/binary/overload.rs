@@ -99,7 +99,7 @@ async fn without_descriptors_new_clients_are_refused_and_the_store_goes_on() {
 
     inside.extend((0..400).map(|_| Wire::connect(broker)));
     assert_eq!(Wire::connect(broker).rest(), b"");
-    broker.wait_for_log("new AMQP connections are closed");
+    broker.wait_for_log("new connections are closed");
     assert_eq!(Page::scrape(broker, "/metrics").value("rabbitmq_alarms_file_descriptor_limit"), 1.0);
     let http = || std::net::TcpStream::connect(broker.address("HTTP")).unwrap();
     let browsers: Vec<_> = (0..300).map(|_| http()).collect();

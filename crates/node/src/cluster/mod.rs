@@ -53,13 +53,10 @@ impl ClusterMember {
         )?;
 
         let mut member = Self { gateway, network_threads: Vec::new(), cluster };
-        let amqp091 = Arc::new(settings::amqp091(&context.config));
         for (index, poll) in polls.into_iter().enumerate() {
-            let (gateway, amqp091, on_failure) =
-                (Arc::clone(&member.gateway), Arc::clone(&amqp091), Arc::clone(&context.on_failure));
-            let run = move || {
-                Network::new(&*gateway, index, poll, amqp091).run().unwrap_or_else(|error| on_failure(error))
-            };
+            let (gateway, on_failure) = (Arc::clone(&member.gateway), Arc::clone(&context.on_failure));
+            let run =
+                move || Network::new(&*gateway, index, poll).run().unwrap_or_else(|error| on_failure(error));
             let thread = thread::Builder::new().name(format!("network-{index}")).spawn(run);
             member.network_threads.push(thread.map_err(Error::system("start a thread"))?);
         }

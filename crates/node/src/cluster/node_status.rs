@@ -7,7 +7,7 @@ use leveret_engine::{ApiUsers, LoginRefusal};
 use leveret_model::{Time, User};
 use leveret_replication::{Endpoint, Health, Status};
 
-use crate::{Handle, Listener, Protocol, Stopped};
+use crate::{Handle, Listener, Stopped};
 
 /// Cached, because finding it out reads the control group's files, and a node reports its health several
 /// times a second.
@@ -89,7 +89,7 @@ impl Handle {
         let endpoint = |Listener { protocol, address }| Endpoint {
             protocol: protocol.name().into(),
             address,
-            has_tls: matches!(protocol, Protocol::AmqpTls | Protocol::Https | Protocol::PrometheusTls),
+            has_tls: protocol.has_tls(),
         };
         Health {
             version: env!("CARGO_PKG_VERSION").into(),

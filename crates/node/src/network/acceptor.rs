@@ -9,8 +9,9 @@ use mio::net::TcpListener;
 use mio::{Interest, Registry, Token};
 use tracing::warn;
 
+use super::protocol::{ClientProtocol, Service};
 use super::transport::{Security, Transport};
-use crate::{Certificates, DescriptorBudget, Error, Handle, Protocol, machine};
+use crate::{Certificates, DescriptorBudget, Error, Handle, machine, settings};
 
 pub(super) const TOKEN: Token = Token(usize::MAX - 1);
 /// So many are taken in one turn, so that a burst of new connections does not hold up the open ones.
@@ -20,6 +21,7 @@ const COMPLAINT_INTERVAL_MS: u64 = 10_000;
 
 pub(crate) struct Arrival {
     pub transport: Transport,
+    pub protocol: Box<dyn ClientProtocol>,
     pub peer: SocketAddr,
     pub local: SocketAddr,
     pub budget: DescriptorBudget,
@@ -29,10 +31,17 @@ pub(super) fn lack_of_descriptors() -> String {
     format!("the node is out of file descriptors; raise its limit of {}", machine::descriptor_limit())
 }
 
-/// The AMQP listeners.
+#[derive(Debug)]
+struct Port {
+    listener: TcpListener,
+    security: Option<Security>,
+    service: Service,
+}
+
+/// The listeners for messaging clients.
 #[derive(Debug, Default)]
 pub(crate) struct Ports {
-    listeners: Vec<(TcpListener, Option<Security>)>,
+    listeners: Vec<Port>,
     /// Dropped after them, which tells its receiver that the ports are free.
     _closed: Option<mpsc::Sender<()>>,
 }
@@ -40,19 +49,20 @@ pub(crate) struct Ports {
 impl Ports {
     pub fn open(handle: &Handle) -> Result<(Self, mpsc::Receiver<()>), Error> {
         let (config, mut listeners) = (handle.config(), Vec::new());
-        let listen = |protocol, address| handle.listen(protocol, address).map(TcpListener::from_std);
-        if let Some(secure) = &config.amqp_tls {
-            let security = Security {
-                certificates: Certificates::load(&secure.tls)?,
+        // All protocols have the same TLS options.
+        let options = config.amqp_tls.as_ref().or(config.stream.tls.as_ref());
+        let security =
+            options.map(|it| Certificates::load(&it.tls)).transpose()?.map(|certificates| Security {
+                certificates,
                 login: config.certificate_login,
                 handshake_timeout_ms: config.tls_handshake_timeout_ms,
-            };
-            for &address in &secure.addresses {
-                listeners.push((listen(Protocol::AmqpTls, address)?, Some(security.clone())));
+            });
+        for (protocol, addresses, service) in settings::services(config) {
+            for &address in addresses {
+                let listener = TcpListener::from_std(handle.listen(protocol, address)?);
+                let security = security.clone().filter(|_| protocol.has_tls());
+                listeners.push(Port { listener, security, service: service.clone() });
             }
-        }
-        for &address in &config.amqp_listeners {
-            listeners.push((listen(Protocol::Amqp, address)?, None));
         }
         let (closed, on_close) = mpsc::channel();
         Ok((Self { listeners, _closed: Some(closed) }, on_close))
@@ -70,7 +80,7 @@ pub(super) struct Acceptor {
 
 impl Acceptor {
     pub fn new(mut ports: Ports, registry: &Registry) -> io::Result<Self> {
-        for (listener, _) in &mut ports.listeners {
+        for Port { listener, .. } in &mut ports.listeners {
             registry.register(listener, TOKEN, Interest::READABLE)?;
         }
         Ok(Self { ports, ..Self::default() })
@@ -83,16 +93,17 @@ impl Acceptor {
         let closed = arrivals.extract_if(.., |it| it.budget < DescriptorBudget::AmqpRefusal).count();
         if closed > 0 && self.next_complaint <= now {
             self.next_complaint = now.plus_ms(COMPLAINT_INTERVAL_MS);
-            warn!(reason = lack_of_descriptors(), "new AMQP connections are closed");
+            warn!(reason = lack_of_descriptors(), "new connections are closed");
         }
         arrivals
     }
 
     fn accept_from(&mut self, index: usize, now: Time, arrivals: &mut Vec<Arrival>) {
-        let (listener, security) = &self.ports.listeners[index];
+        let Port { listener, security, service } = &self.ports.listeners[index];
         let arrive = |(socket, peer): (mio::net::TcpStream, _)| {
             let (local, budget) = (socket.local_addr()?, DescriptorBudget::of(&socket));
-            Ok(Arrival { transport: Transport::new(socket, security.as_ref())?, peer, local, budget })
+            let transport = Transport::new(socket, security.as_ref())?;
+            Ok(Arrival { transport, protocol: service.accept(local), peer, local, budget })
         };
         for _ in 0..ACCEPTS_PER_TURN {
             match listener.accept().and_then(arrive) {

@@ -7,6 +7,7 @@ use leveret_model::{ConnectionId, Event, Flow, Input, Output, Time};
 use mio::Waker;
 
 use super::acceptor::{Arrival, Ports, lack_of_descriptors};
+use super::protocol::ClientProtocol;
 use super::transport::Transport;
 use crate::clock::Clock;
 use crate::{DescriptorBudget, Error};
@@ -69,7 +70,7 @@ pub(crate) enum BackendState {
 pub(crate) enum Mail {
     /// These replace the listeners that there are.
     Listen(Ports),
-    Adopt(ConnectionId, Transport),
+    Adopt(ConnectionId, Transport, Box<dyn ClientProtocol>),
     Output(ConnectionId, Output),
 }
 
@@ -112,7 +113,7 @@ impl Mailboxes {
         mut accept: impl FnMut(SocketAddr, SocketAddr, Option<&str>) -> ConnectionId,
     ) {
         let canonical = |address: SocketAddr| SocketAddr::new(address.ip().to_canonical(), address.port());
-        for Arrival { transport, peer, local, budget } in arrivals {
+        for Arrival { transport, protocol, peer, local, budget } in arrivals {
             let refusal = (budget < DescriptorBudget::Anything).then(lack_of_descriptors);
             let (id, owner) = (
                 accept(canonical(peer), canonical(local), refusal.as_deref()),
@@ -120,7 +121,7 @@ impl Mailboxes {
             );
             self.accepted += 1;
             self.owners.insert(id, owner);
-            self.boxes[owner].mail.push(Mail::Adopt(id, transport));
+            self.boxes[owner].mail.push(Mail::Adopt(id, transport, protocol));
         }
     }
 

@@ -2,12 +2,9 @@
 
 use std::io::{self, Write};
 
-use std::sync::Arc;
+use leveret_model::{Events, Flow, Time};
 
-use leveret_amqp091::{self as amqp091, frame};
-use leveret_engine::prefetch;
-use leveret_model::{Event, Events, Flow, Input, Time};
-
+use super::protocol::{ClientProtocol, Decoded, Scratch};
 use super::reader::{ReadBuffer, Reader, Received};
 use super::transport::Transport;
 use super::writer::{BufferPool, Encoded, Writer};
@@ -18,7 +15,9 @@ const MISSED_HEARTBEATS: u64 = 2;
 #[derive(Debug)]
 pub(super) struct Connection {
     pub transport: Transport,
-    protocol: amqp091::Connection,
+    pub protocol: Box<dyn ClientProtocol>,
+    /// The protocol has been given some input.
+    has_spoken: bool,
     reader: Reader,
     pub writer: Writer,
     /// It is read only while this is `Open`.
@@ -36,8 +35,8 @@ pub(super) struct Connection {
     /// The client has asked to close, so the writing half stays open for now. Go's client reports an
     /// error if the end of the stream arrives before it has handled `close-ok`.
     pub awaits_hang_up: bool,
-    /// It is closing because it opened with another protocol, which the engine does not know.
-    pub is_foreign: bool,
+    /// Set if it is closing because it opened with another protocol, which the engine does not know.
+    pub foreign_cause: Option<&'static str>,
     /// It is closing for the memory that it holds, so nothing waits for it to read.
     pub is_shed: bool,
     pub timer: Option<Time>,
@@ -52,11 +51,12 @@ pub(super) struct Connection {
 }
 
 impl Connection {
-    pub fn new(transport: Transport, settings: &Arc<amqp091::Settings>, now: Time) -> Self {
+    pub fn new(transport: Transport, protocol: Box<dyn ClientProtocol>, now: Time) -> Self {
         Self {
             transport,
-            protocol: amqp091::Connection::new(Arc::clone(settings)),
-            reader: Reader::new(settings.limits()),
+            protocol,
+            has_spoken: false,
+            reader: Reader::default(),
             writer: Writer::default(),
             flow: Flow::Open,
             readable: false,
@@ -65,7 +65,7 @@ impl Connection {
             queued: false,
             closing: false,
             awaits_hang_up: false,
-            is_foreign: false,
+            foreign_cause: None,
             is_shed: false,
             timer: None,
             unsubmitted_bytes: 0,
@@ -77,47 +77,56 @@ impl Connection {
     }
 
     pub fn heartbeat_ms(&self) -> u64 {
-        u64::from(self.protocol.negotiated().heartbeat_seconds) * 1000
+        u64::from(self.protocol.heartbeat_seconds()) * 1000
     }
 
-    /// The engine's inputs for what has just been read into `buffer`. `now` is the engine's time.
-    pub fn inputs<'a>(&mut self, buffer: &'a ReadBuffer, has_greeted: bool, now: Time) -> Vec<Input<'a>> {
-        let greeting = has_greeted.then(|| self.protocol.greet(self.transport.tls_details()));
-        let mut inputs = self.protocol.inputs(buffer.commands(), buffer.bytes(), now);
-        if let Some(greeting) = greeting {
-            inputs.insert(0, greeting.into());
+    /// `input` is what a read has left in the buffer. `now` is the engine's time.
+    pub fn decode<'a>(&mut self, input: &'a [u8], scratch: &'a mut Scratch, now: Time) -> Decoded<'a> {
+        if input.is_empty() {
+            return Decoded::Inputs { used_bytes: 0, inputs: Vec::new() };
         }
-        self.reader.splitter.limits.frame_max = self.protocol.negotiated().frame_max;
-        inputs
+        if !std::mem::replace(&mut self.has_spoken, true)
+            && let Some(details) = self.transport.tls_details()
+        {
+            self.protocol.set_tls(details, self.transport.server_name());
+        }
+        let decoded = self.protocol.decode(input, scratch, now);
+        if let Decoded::Inputs { used_bytes, .. } = decoded {
+            self.reader.keep(&input[used_bytes..]);
+        }
+        decoded
     }
 
     /// Encodes the events for the socket, and empties their list.
     pub fn encode(&mut self, group: &mut Events, pool: &mut BufferPool) {
         let mut frames = pool.take(group.bytes);
-        // With thousands of consumers their tags have left the processor's cache, and are fetched together.
-        for event in &group.events {
-            if let Event::Deliver { consumer_tag: Some(tag), .. } = event {
-                prefetch(&**tag);
-            }
-        }
-        self.protocol.encode(&group.events, &mut frames);
+        let uncounted_bytes = self.protocol.encode(&group.events, group.bytes, &mut frames);
         group.events.clear();
-        self.writer.push(Encoded { frames, event_bytes: group.bytes });
-    }
-
-    pub fn is_closed_by_client(&self) -> bool {
-        self.protocol.is_closed_by_client()
+        self.writer.push(Encoded { frames, event_bytes: group.bytes, uncounted_bytes });
     }
 
     pub fn drop_input(&mut self) {
         self.flow = Flow::Open;
         self.reader.abandon();
+        self.protocol.abandon_input();
     }
 
-    /// The input that it holds, unless that is none and the engine knows so.
+    /// Its input, and the output that the engine does not count itself.
+    fn held_bytes(&self) -> usize {
+        let input_bytes = self.transport.held_bytes() + self.reader.held_bytes() + self.protocol.held_bytes();
+        input_bytes + self.writer.uncounted_bytes()
+    }
+
+    /// What it holds, unless that is nothing and the engine knows so.
     pub fn input_to_report(&mut self) -> Option<usize> {
-        let bytes = self.transport.held_bytes() + self.reader.held_bytes();
+        let bytes = self.held_bytes();
         (std::mem::replace(&mut self.reported_bytes, bytes) > 0 || bytes > 0).then_some(bytes)
+    }
+
+    /// What it holds, if that has changed. A report also counts as a sign of life, so output must not always cause one.
+    pub fn change_to_report(&mut self) -> Option<usize> {
+        let bytes = self.held_bytes();
+        (std::mem::replace(&mut self.reported_bytes, bytes) != bytes).then_some(bytes)
     }
 
     /// Returns `None` if there was nothing to read.
@@ -128,7 +137,8 @@ impl Connection {
         now: Time,
     ) -> io::Result<Option<Received>> {
         let max_bytes = max_bytes + self.transport.gap_bytes();
-        let received = self.reader.read(&mut self.transport, buffer, max_bytes);
+        let awaited_bytes = self.protocol.awaited_bytes(self.reader.unfinished());
+        let received = self.reader.read(&mut self.transport, buffer, max_bytes, awaited_bytes);
         // TLS may have an answer of its own.
         if self.writable && self.transport.has_unsent() {
             let sent = self.transport.flush();
@@ -182,7 +192,7 @@ impl Connection {
             return Err(io::Error::other(format!("missed heartbeats from the client, timeout: {seconds}s")));
         }
         if !self.wrote_since_beat && self.writer.is_empty() {
-            self.writer.push_own(frame::HEARTBEAT);
+            self.writer.push_own(self.protocol.heartbeat_frame());
             self.flush(drop)?;
         }
         self.wrote_since_beat = false;

@@ -6,6 +6,7 @@
 mod acceptor;
 mod backend;
 mod connection;
+mod protocol;
 mod reader;
 mod transport;
 mod writer;
@@ -13,12 +14,10 @@ mod writer;
 use std::collections::{BTreeSet, VecDeque};
 use std::io;
 use std::num::NonZero;
-use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use leveret_amqp091::{self as amqp091, frame};
 use leveret_config::Config;
 use leveret_model::{ConnectionId, Flow, Output, Time};
 use mio::{Events, Interest, Poll, Token, Waker};
@@ -27,6 +26,8 @@ use self::acceptor::Acceptor;
 pub(crate) use self::acceptor::{Arrival, Ports};
 pub(crate) use self::backend::{Backend, BackendState, Instructions, Mail, Mailboxes, News, Sleepers};
 use self::connection::Connection;
+pub(crate) use self::protocol::{Advertised, Service};
+use self::protocol::{ClientProtocol, Decoded, Scratch};
 use self::reader::{READ_BYTES, ReadBuffer, SMALLEST_READ_BYTES};
 use self::transport::Transport;
 use self::writer::{BufferPool, Encoded};
@@ -62,7 +63,6 @@ pub(crate) struct Network<'a> {
     backend: &'a dyn Backend,
     poll: Poll,
     acceptor: Acceptor,
-    amqp091: Arc<amqp091::Settings>,
     state: BackendState,
     awaits_sync: bool,
     spin: AdaptiveSpin,
@@ -72,6 +72,7 @@ pub(crate) struct Network<'a> {
     /// When to look for clients that do not read. Set while some socket may be full.
     next_sweep: Option<Time>,
     buffer: ReadBuffer,
+    scratch: Scratch,
     pool: BufferPool,
     read_bytes: usize,
     to_read: VecDeque<ConnectionId>,
@@ -81,12 +82,11 @@ pub(crate) struct Network<'a> {
 }
 
 impl<'a> Network<'a> {
-    pub fn new(backend: &'a dyn Backend, thread: usize, poll: Poll, amqp091: Arc<amqp091::Settings>) -> Self {
+    pub fn new(backend: &'a dyn Backend, thread: usize, poll: Poll) -> Self {
         Self {
             backend,
             acceptor: Acceptor::default(),
             poll,
-            amqp091,
             pool: BufferPool::default(),
             state: BackendState::Running,
             awaits_sync: false,
@@ -96,6 +96,7 @@ impl<'a> Network<'a> {
             timers: BTreeSet::new(),
             next_sweep: None,
             buffer: ReadBuffer::default(),
+            scratch: Scratch::default(),
             read_bytes: READ_BYTES,
             to_read: VecDeque::new(),
             to_flush: Vec::new(),
@@ -212,6 +213,7 @@ impl<'a> Network<'a> {
         for _ in 0..self.to_read.len() {
             let Some(id) = self.to_read.pop_front_if(|_| bytes < BYTES_PER_TURN) else { break };
             bytes += self.read(id);
+            self.buffer.clear();
             self.enqueue(id);
         }
     }
@@ -240,17 +242,17 @@ impl<'a> Network<'a> {
                 return 0;
             }
         };
-        if received.greeting == Some(false) {
-            connection.writer.push_own(frame::PROTOCOL_HEADER);
-            connection.is_foreign = true;
-            self.close(id);
-            return received.bytes;
-        }
         let heartbeat_before = connection.heartbeat_ms();
-        if !connection.closing {
-            let now = self.backend.clock().to_engine_time(self.backend.clock().now());
-            let inputs = connection.inputs(&self.buffer, received.greeting.is_some(), now);
-            if !inputs.is_empty() {
+        let now = self.backend.clock().to_engine_time(self.backend.clock().now());
+        match connection.decode(self.buffer.input(), &mut self.scratch, now) {
+            Decoded::Foreign { reply, cause } => {
+                connection.writer.push_own(reply);
+                connection.foreign_cause = Some(cause);
+                self.close(id);
+                return received.bytes;
+            }
+            Decoded::Inputs { inputs, .. } if inputs.is_empty() => {}
+            Decoded::Inputs { inputs, .. } => {
                 let wire_bytes = std::mem::take(&mut connection.unsubmitted_bytes);
                 connection.flow = self.backend.submit(id, inputs, wire_bytes);
             }
@@ -271,7 +273,7 @@ impl<'a> Network<'a> {
                     self.acceptor = Acceptor::new(ports, self.poll.registry())
                         .map_err(Error::system("watch a listener"))?;
                 }
-                Mail::Adopt(id, transport) => self.adopt(id, transport),
+                Mail::Adopt(id, transport, protocol) => self.adopt(id, transport, protocol),
                 Mail::Output(id, output) => self.on_output(id, output),
             }
         }
@@ -288,6 +290,9 @@ impl<'a> Network<'a> {
                 }
                 connection.encode(&mut group, &mut self.pool);
                 self.news.emptied.push(group.events);
+                if connection.protocol.wants_close() && !connection.closing {
+                    self.close(id);
+                }
             }
             // Its input is being thrown away.
             Output::Flow(_) if connection.closing || connection.is_shed => {}
@@ -300,18 +305,18 @@ impl<'a> Network<'a> {
                 self.drop_input(id);
             }
             Output::Close => {
-                connection.awaits_hang_up = connection.is_closed_by_client();
+                connection.awaits_hang_up = connection.protocol.is_closed_by_client();
                 self.close(id);
             }
         }
     }
 
-    fn adopt(&mut self, id: ConnectionId, mut transport: Transport) {
+    fn adopt(&mut self, id: ConnectionId, mut transport: Transport, protocol: Box<dyn ClientProtocol>) {
         let interests = Interest::READABLE | Interest::WRITABLE;
         match self.poll.registry().register(&mut transport.socket, Token(id.0 as usize), interests) {
             Ok(()) => {
                 let timeout_ms = transport.handshake_timeout_ms();
-                self.connections.insert(id, Connection::new(transport, &self.amqp091, self.now));
+                self.connections.insert(id, Connection::new(transport, protocol, self.now));
                 timeout_ms.into_iter().for_each(|timeout_ms| self.set_timer(id, timeout_ms));
             }
             Err(error) => self.news.gone.push((id, Some(format!("cannot watch the socket: {error}")))),
@@ -322,11 +327,13 @@ impl<'a> Network<'a> {
         let mut ids = std::mem::take(&mut self.to_flush);
         for id in ids.drain(..) {
             let Some(connection) = self.connections.get_mut(&id) else { continue };
-            let sent = |Encoded { frames, event_bytes }| {
+            let sent = |Encoded { frames, event_bytes, .. }| {
                 self.news.sent.push((id, event_bytes, frames.len()));
                 self.pool.put(frames);
             };
-            if let Err(error) = connection.flush(sent) {
+            let flushed = connection.flush(sent);
+            self.news.held.extend(connection.change_to_report().map(|bytes| (id, bytes)));
+            if let Err(error) = flushed {
                 self.remove(id, Some(error.to_string()));
             } else if connection.is_shed && (!connection.writable || connection.transport.held_bytes() > 0) {
                 self.remove(id, None);
@@ -376,8 +383,7 @@ impl<'a> Network<'a> {
         if let Some(at) = connection.timer {
             self.timers.remove(&(at, id));
         }
-        let fault = connection.is_foreign.then(|| "the client does not speak AMQP 0-9-1".into());
-        self.news.gone.push((id, fault.or(cause)));
+        self.news.gone.push((id, connection.foreign_cause.map(String::from).or(cause)));
     }
 
     fn set_timer(&mut self, id: ConnectionId, delay_ms: u64) {

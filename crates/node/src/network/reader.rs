@@ -1,29 +1,36 @@
-//! The reading half of a connection: from its socket to commands.
+//! The reading half of a connection: from its socket to the bytes that its protocol decodes.
 //!
 //! All connections of a thread read into one buffer, so an idle one has none. A connection keeps only the start
 //! of an unfinished frame.
 
 use std::io::{self, Read};
 
-use leveret_amqp091::{Commands, Limits, Splitter, frame};
-
 pub(super) const READ_BYTES: usize = 256 << 10;
 pub(super) const SMALLEST_READ_BYTES: usize = 4 << 10;
 
-/// Bytes, and the commands that point into them.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct ReadBuffer {
+    /// It has room for a read behind the start of a frame, if that start is no longer than a read.
     bytes: Vec<u8>,
-    commands: Commands,
+    filled: usize,
+    /// A larger frame, in the buffer in which its connection has gathered it.
+    gathered: Vec<u8>,
+}
+
+impl Default for ReadBuffer {
+    fn default() -> Self {
+        Self { bytes: vec![0; 2 * READ_BYTES], filled: 0, gathered: Vec::new() }
+    }
 }
 
 impl ReadBuffer {
-    pub fn commands(&self) -> &Commands {
-        &self.commands
+    /// What there is to decode after a read. It may be nothing.
+    pub fn input(&self) -> &[u8] {
+        if self.gathered.is_empty() { &self.bytes[..self.filled] } else { &self.gathered }
     }
 
-    pub fn bytes(&self) -> &[u8] {
-        &self.bytes
+    pub fn clear(&mut self) {
+        (self.filled, self.gathered) = (0, Vec::new());
     }
 }
 
@@ -33,67 +40,57 @@ pub(super) struct Received {
     pub bytes: usize,
     /// Whether the socket may hold more.
     pub more: bool,
-    /// Set by the read that completes the protocol header: whether Leveret speaks that protocol.
-    pub greeting: Option<bool>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Reader {
-    pub splitter: Splitter,
     unfinished: Vec<u8>,
-    greeted: bool,
+    is_abandoned: bool,
 }
 
 impl Reader {
-    pub fn new(limits: Limits) -> Self {
-        Self { splitter: Splitter::new(limits), unfinished: Vec::new(), greeted: false }
+    pub fn unfinished(&self) -> &[u8] {
+        &self.unfinished
     }
 
     pub fn held_bytes(&self) -> usize {
-        self.unfinished.capacity() + self.splitter.held_bytes()
+        self.unfinished.capacity()
     }
 
-    /// Drops what it holds. Later reads give no commands.
+    /// Drops what it holds. Later reads give no input.
     pub fn abandon(&mut self) {
-        self.unfinished = Vec::new();
-        self.splitter.abandon();
+        *self = Self { unfinished: Vec::new(), is_abandoned: true };
     }
 
-    /// Reads once, and leaves the commands in `buffer`.
+    /// Reads once into the empty `buffer`. If that then has input, call [`Self::keep`] with what is left of it.
+    /// `awaited_bytes` is the size of the unfinished frame.
     pub fn read(
         &mut self,
         socket: &mut impl Read,
         buffer: &mut ReadBuffer,
         max_bytes: usize,
+        awaited_bytes: Option<usize>,
     ) -> io::Result<Received> {
         let (kept, max_bytes) = (self.unfinished.len(), max_bytes.min(READ_BYTES));
-        if buffer.bytes.len() < kept + READ_BYTES {
-            buffer.bytes = vec![0; kept + 2 * READ_BYTES];
+        let start = if kept <= READ_BYTES { kept } else { 0 };
+        let count = socket.read(&mut buffer.bytes[start..start + max_bytes])?;
+        // A frame that trickles in is not copied to and fro for each piece.
+        let is_unfinished = awaited_bytes.is_some_and(|size| kept + count < size);
+        if count == 0 || self.is_abandoned {
+            // There is nothing to decode.
+        } else if is_unfinished || kept > READ_BYTES {
+            self.unfinished.extend_from_slice(&buffer.bytes[start..start + count]);
+            if !is_unfinished {
+                buffer.gathered = std::mem::take(&mut self.unfinished);
+            }
+        } else {
+            buffer.bytes[..kept].copy_from_slice(&self.unfinished);
+            buffer.filled = kept + count;
         }
-        buffer.commands.clear();
-        let count = socket.read(&mut buffer.bytes[kept..kept + max_bytes])?;
-        let mut received = Received { bytes: count, more: count == max_bytes, greeting: None };
-        let end = kept + count;
+        Ok(Received { bytes: count, more: count == max_bytes })
+    }
 
-        // A large frame that trickles in is not copied to and fro for each piece.
-        if self.greeted && frame::announced_size(&self.unfinished).is_some_and(|size| end < size) {
-            self.unfinished.extend_from_slice(&buffer.bytes[kept..end]);
-            return Ok(received);
-        }
-        buffer.bytes[..kept].copy_from_slice(&self.unfinished);
-        let mut bytes = &mut buffer.bytes[..end];
-        if !self.greeted
-            && let Some(header) = bytes.first_chunk()
-        {
-            self.greeted = true;
-            received.greeting =
-                Some(header == frame::PROTOCOL_HEADER || header == frame::PROTOCOL_HEADER_0_9);
-            let header_bytes = header.len();
-            bytes.copy_within(header_bytes.., 0);
-            bytes = &mut bytes[..end - header_bytes];
-        }
-        let used = if self.greeted { self.splitter.split(bytes, &mut buffer.commands) } else { 0 };
-        self.unfinished = bytes[used..].to_vec();
-        Ok(received)
+    pub fn keep(&mut self, unused: &[u8]) {
+        self.unfinished = unused.to_vec();
     }
 }

@@ -59,6 +59,11 @@ impl Transport {
         self.tls.as_ref().map(|tls| tls::details(&tls.connection, self.login))
     }
 
+    /// The host that a TLS client says it has dialled.
+    pub fn server_name(&self) -> Option<&str> {
+        self.tls.as_ref()?.connection.server_name()
+    }
+
     /// The most that an unfinished TLS handshake holds of the client's input.
     pub fn held_bytes(&self) -> usize {
         self.tls.as_ref().filter(|tls| tls.connection.is_handshaking()).map_or(0, |tls| tls.received_bytes)

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::io::{self, IoSlice, Write};
 
-use leveret_amqp091::Outbound;
+use super::protocol::Outbound;
 
 const SLICES_PER_WRITE: usize = 128;
 /// Buffers within these sizes are used again. Smaller ones are quick to allocate.
@@ -16,6 +16,8 @@ pub(super) struct Encoded {
     pub frames: Outbound,
     /// What the events count for in the engine's output window.
     pub event_bytes: usize,
+    /// What the frames take beyond that, if the protocol wants it counted.
+    pub uncounted_bytes: usize,
 }
 
 /// A thread's spare buffers.
@@ -47,6 +49,7 @@ pub(super) struct Writer {
     groups: VecDeque<Encoded>,
     /// How much of the first group has been written.
     offset: usize,
+    uncounted_bytes: usize,
 }
 
 impl Writer {
@@ -54,7 +57,12 @@ impl Writer {
         self.own.is_empty() && self.groups.is_empty()
     }
 
+    pub fn uncounted_bytes(&self) -> usize {
+        self.uncounted_bytes
+    }
+
     pub fn push(&mut self, group: Encoded) {
+        self.uncounted_bytes += group.uncounted_bytes;
         self.groups.push_back(group);
     }
 
@@ -68,6 +76,7 @@ impl Writer {
         loop {
             while let Some(group) = self.groups.pop_front_if(|group| group.frames.len() <= self.offset) {
                 self.offset -= group.frames.len();
+                self.uncounted_bytes -= group.uncounted_bytes;
                 sent(group);
             }
             if self.is_empty() {

@@ -35,6 +35,12 @@ impl Outbound {
         self.shared_bytes += body.len();
     }
 
+    /// Appends bytes without copying them.
+    pub fn share(&mut self, bytes: Bytes) {
+        self.shared_bytes += bytes.len();
+        self.shared.push((self.frames.len(), bytes));
+    }
+
     #[inline]
     pub fn len(&self) -> usize {
         self.frames.len() + self.shared_bytes

@@ -6,6 +6,7 @@ mod cluster;
 mod ctl;
 mod http;
 mod log;
+mod stream_client;
 mod volume;
 mod wire;
 
@@ -17,6 +18,7 @@ pub use self::cluster::Cluster;
 pub use self::ctl::{Run, ctl, over_http};
 pub use self::http::{Answer, Api, assert_has, column, fetch};
 pub use self::log::Log;
+pub use self::stream_client::{STREAM_LISTENER, StreamClient, data_message, string};
 pub use self::volume::Volume;
 pub use self::wire::{Wire, message, written};
 
