@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use leveret_engine::Snapshot;
-use leveret_model::BatchNumber;
-use leveret_store::{EntryIndex, Error, Maintenance, SegmentSet, Streams};
+use leveret_model::{BatchNumber, QueueId};
+use leveret_store::{EntryIndex, Error, Maintenance, SegmentSet, Stream, Streams};
 use roaring::{MultiOps, RoaringTreemap};
 
 use crate::{CheckpointScheduler, EngineAccess, Indexer};
@@ -47,8 +47,9 @@ pub struct LiveSet {
     last_sequence: u64,
 }
 
-fn streams_of(_snapshot: &Snapshot) -> Streams {
-    Streams::default()
+fn streams_of(snapshot: &Snapshot) -> Streams {
+    let stream = |(QueueId(id), keys, is_truncated)| Stream { id, keys, is_truncated };
+    snapshot.live_in_streams().into_iter().map(stream).collect()
 }
 
 impl Checkpointer {

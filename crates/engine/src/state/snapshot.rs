@@ -156,10 +156,10 @@ impl Snapshot {
         self.live(true)
     }
 
-    /// The part of `live_in_journal` that each stream holds.
-    pub fn live_in_streams(&self) -> Vec<(QueueId, RoaringTreemap)> {
+    /// The part of `live_in_journal` that each stream holds, and whether it has lost its first messages.
+    pub fn live_in_streams(&self) -> Vec<(QueueId, RoaringTreemap, bool)> {
         let logs = self.checkpoint.queues.iter().filter_map(|queue| queue.stream.as_ref());
-        logs.map(|log| (log.id(), log.index().sequences())).collect()
+        logs.map(|log| (log.id(), log.index().sequences(), log.index().first_offset() > 0)).collect()
     }
 
     pub fn live_in_spill(&self) -> RoaringTreemap {

@@ -1,6 +1,7 @@
 //! Streams, for clients of AMQP 0-9-1 and through the requests of the stream protocol.
 
 mod declaring;
+mod files;
 mod groups;
 mod named;
 mod reading;
