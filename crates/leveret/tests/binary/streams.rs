@@ -87,3 +87,121 @@ fn a_drain_and_a_stop_end_sockets_without_a_frame() {
     assert!(broker.terminate().success());
     assert_eq!(client.rest(), b"");
 }
+
+fn numbered(numbers: std::ops::Range<u32>) -> Vec<Vec<u8>> {
+    numbers.map(|number| data_message(number.to_string())).collect()
+}
+
+/// It is publisher 1 of a new stream called `s`, under the reference `app`.
+pub fn with_stream(mut client: StreamClient) -> StreamClient {
+    client.create("s").unwrap();
+    client.declare_publisher("app", "s");
+    client
+}
+
+pub fn publish_and_read_every_size(client: StreamClient) {
+    let sizes = (0..300).chain([8192, 131_072, 300_000, 5_000_000, 5]);
+    let messages: Vec<_> =
+        sizes.map(|size| data_message(Vec::from_iter((0..size).map(|at: u32| (at % 251) as u8)))).collect();
+    let mut client = with_stream(client);
+    client.publish(1, &messages);
+    client.subscribe("s", 0);
+    assert!(client.consume(0, messages.len()) == messages);
+}
+
+#[test]
+fn messages_of_every_size_come_back_intact() {
+    let broker = start(&[]);
+    publish_and_read_every_size(broker.stream_client());
+}
+
+#[test]
+fn messages_sequences_and_offsets_outlive_a_crash() {
+    let mut broker = start(&[]);
+    let mut client = with_stream(broker.stream_client());
+    client.send(0x0a, &[&string("reader"), &string("s"), &7_u64.to_be_bytes()]);
+    client.publish(1, &numbered(0..100));
+    broker.kill();
+    broker.start_again();
+
+    let mut client = broker.stream_client();
+    assert_eq!(client.create("s"), Err(0x05));
+    assert_eq!((client.query(0x05, "app", "s"), client.query(0x0b, "reader", "s")), (Ok(100), Ok(7)));
+    assert_eq!(client.query(0x0b, "nobody", "s"), Err(0x13));
+    client.declare_publisher("app", "s");
+    client.publish(91, &numbered(90..110));
+    client.subscribe("s", 0);
+    assert_eq!(client.consume(0, 110), numbered(0..110));
+}
+
+#[test]
+fn a_message_over_the_limit_is_refused_and_the_others_are_appended() {
+    let broker = start(&["max_message_size = 100"]);
+    let mut client = with_stream(broker.stream_client());
+    client.send_messages(1, &[data_message("a"), data_message([0; 100]), data_message("b")]);
+    assert_eq!(client.receive(0x04), [1, 0, 0, 0, 1, 0, 0, 0, 0, 0, 0, 0, 2, 0, 0x0e]);
+    assert_eq!(client.confirms(2), [1, 3]);
+    assert_eq!(client.create(&"n".repeat(1000)), Err(0x11));
+}
+
+#[test]
+fn a_deletion_is_announced_and_ends_the_publisher() {
+    let broker = start(&[]);
+    let mut client = with_stream(broker.stream_client());
+    broker.stream_client().call(0x0e, &[&string("s")]).unwrap();
+    assert_eq!(client.receive(0x10), b"\0\x06\0\x01s");
+    client.send_messages(1, &numbered(0..1));
+    assert!(client.receive(0x04).ends_with(&[0, 0x12]));
+    client.send(0x09, &[&[5, 0, 1]]);
+    assert_eq!(client.receive(0x8009), [0, 0x04, 5]);
+}
+
+#[tokio::test]
+async fn a_message_of_amqp_091_arrives_in_amqp_10() {
+    let broker = start(&[]);
+    let mut client = with_stream(broker.stream_client());
+    broker.connect().await.publish("s", persistent(), ["one", "two"]).await;
+    client.subscribe("s", 0);
+    let messages = client.consume(0, 2);
+    assert!(messages[0].ends_with(b"\0\x53\x75\xa0\x03one") && messages[1].ends_with(b"two"));
+}
+
+#[test]
+fn an_alarm_holds_a_publish_back_and_no_subscription() {
+    let broker = start(&[]);
+    let (mut publisher, mut reader) = (with_stream(broker.stream_client()), broker.stream_client());
+    publisher.publish(1, &numbered(0..1));
+    broker.says("set_disk_free_limit 900PB");
+    publisher.send_messages(2, &numbered(1..2));
+    let states = || column(&broker.api().get("connections"), "state").to_string();
+    wait_until("the publisher is blocked", || states().contains("blocked"));
+    reader.subscribe("s", 0);
+    assert_eq!(reader.consume(0, 1), numbered(0..1));
+    assert_eq!(reader.query(0x05, "app", "s"), Ok(1));
+
+    broker.says("set_disk_free_limit 1MB");
+    assert_eq!(publisher.confirms(1), [2]);
+    assert_eq!(reader.consume(1, 1), numbered(1..2));
+}
+
+#[test]
+fn clients_of_followers_go_on_through_the_loss_of_the_leader() {
+    let mut cluster = Cluster::start(&[STREAM_LISTENER]);
+    let (mut publisher, mut reader) = (with_stream(cluster[1].stream_client()), cluster[2].stream_client());
+    reader.send(0x0f, &[&[0, 0, 0, 9, 0, 0, 0, 1], &string("s")]);
+    let own =
+        [&string("localhost")[..], &[0, 0], &cluster[2].address("streams").port().to_be_bytes()].concat();
+    assert!(reader.receive(0x800f)[10..].starts_with(&own));
+
+    // Without a reference, only the gateway keeps a message from being appended twice.
+    publisher.call(0x06, &[&[1]]).unwrap();
+    publisher.declare_publisher("", "s");
+    reader.subscribe("s", 0);
+    publisher.publish(0, &numbered(0..100));
+    assert_eq!(reader.consume(0, 100), numbered(0..100));
+    (100..200).for_each(|id| publisher.send_messages(id.into(), &numbered(id..id + 1)));
+    cluster[0].kill();
+    publisher.send_messages(200, &numbered(200..300));
+    assert_eq!(publisher.confirms(200), Vec::from_iter(100..300));
+    assert_eq!(reader.consume(100, 200), numbered(100..300));
+}
