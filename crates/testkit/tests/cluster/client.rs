@@ -6,7 +6,7 @@ use leveret_gateway::Gateway;
 use leveret_model::{
     Arguments, ConnectionId, ConnectionRequest, Credentials, Delivery, ErrorKind, Event, Flow, Input, Login,
     Negotiated, Operation, Properties, Publish, PublishRun, Reply, Request, RequestHeader, SessionRequest,
-    Time, Token,
+    StreamDelivery, StreamRecipient, StreamRequest, Time, Token,
 };
 
 use crate::promises::{ConnectionNumber, Key};
@@ -28,6 +28,9 @@ pub enum Heard {
     /// For the next publish in turn.
     Confirm,
     Returned(Key),
+    Slice(Box<StreamDelivery>),
+    /// It is to become the single active consumer.
+    Activated,
 }
 
 pub struct Connection {
@@ -45,7 +48,7 @@ pub struct Connection {
 }
 
 /// The rest of a body follows from its key, so that any change to it shows.
-fn body((publisher, number): Key) -> Vec<u8> {
+pub fn body((publisher, number): Key) -> Vec<u8> {
     format!("{publisher} {number} {}", "x".repeat((number * 37 % 300) as usize)).into_bytes()
 }
 
@@ -92,7 +95,15 @@ impl Connection {
     }
 
     pub fn ask(&mut self, gateway: &mut Gateway, request: SessionRequest) {
-        let wants_reply = !matches!(request, SessionRequest::Settle(..));
+        let wants_reply = match &request {
+            SessionRequest::Stream(request) => !matches!(
+                **request,
+                StreamRequest::Append { .. }
+                    | StreamRequest::Credit { .. }
+                    | StreamRequest::ConsumerUpdated { .. }
+            ),
+            request => !matches!(request, SessionRequest::Settle(..)),
+        };
         self.last_token += 1;
         self.awaited.extend(wants_reply.then_some(Token(self.last_token)));
         let header = RequestHeader { session: SESSION, token: Token(self.last_token), wants_reply };
@@ -137,6 +148,14 @@ impl Connection {
                 }
             }
             Event::Deliver { delivery, .. } => self.delivered(delivery),
+            Event::StreamDelivery { delivery, .. } => {
+                if let StreamRecipient::Consumer { first_tag, .. } = delivery.recipient {
+                    assert_eq!(first_tag.0, self.last_tag + 1, "a delivery is skipped or doubled");
+                    self.last_tag += u64::from(delivery.slice.count);
+                }
+                vec![Heard::Slice(delivery)]
+            }
+            Event::ConsumerUpdate { is_active: true, .. } => vec![Heard::Activated],
             Event::Confirm { last, count, outcome, .. } => {
                 self.confirmed += count;
                 assert!(

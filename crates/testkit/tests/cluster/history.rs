@@ -7,12 +7,13 @@ use leveret_persistence::EngineAccess;
 use crate::faults::{Fault, Kind, damage_oldest_bodies};
 use crate::node::{FAILOVER_TIMEOUT_MS, Sabotage};
 use crate::roles::{CONSUMED, Client, KEPT, Role};
+use crate::streams::{LOG, StreamRole};
 use crate::world::World;
 
 const FAULTS: usize = 25;
 /// For all that was lost with a node to be requeued.
 const EXPIRY_MS: u64 = FAILOVER_TIMEOUT_MS + 2000;
-const ROLES: [Role; 10] = [
+const ROLES: [Role; 16] = [
     Role::Publisher,
     Role::Publisher,
     Role::Worker,
@@ -23,6 +24,12 @@ const ROLES: [Role; 10] = [
     Role::Requester,
     Role::Server,
     Role::Passer,
+    Role::Stream(StreamRole::Appender),
+    Role::Stream(StreamRole::Replayer),
+    Role::Stream(StreamRole::Member),
+    Role::Stream(StreamRole::Member),
+    Role::Stream(StreamRole::Named),
+    Role::Stream(StreamRole::Named),
 ];
 
 #[derive(Debug, Default)]
@@ -193,7 +200,12 @@ fn finish(world: &mut World) {
             .then(|| read.values().copied().collect::<Vec<_>>())
     };
     world.run_until("all that is kept has been read", |world| kept(world).is_some());
-    world.promises.check_end(&kept(world).unwrap());
+    let kept = kept(world).unwrap();
+    world.promises.check_end(&kept);
+    world.run_until("the stream has been read", |world| {
+        message_count(world, LOG).is_some_and(|count| world.promises.streams.is_read_through(count))
+    });
+    world.promises.streams.check_end(&kept);
 }
 
 /// `None` while there is no leader.

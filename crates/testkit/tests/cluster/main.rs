@@ -13,6 +13,7 @@ mod network;
 mod node;
 mod promises;
 mod roles;
+mod streams;
 mod world;
 
 use std::panic::catch_unwind;

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::streams::StreamPromises;
+
 /// One connection of one client, numbered over the whole history.
 pub type ConnectionNumber = u64;
 /// A message's publisher, and its number there, from 1. Nothing is ever published twice.
@@ -27,6 +29,7 @@ pub struct Promises {
     pub may_lack_pushed: bool,
     /// Whether a request may have been answered twice, since its server was lost.
     pub has_lost_server: bool,
+    pub streams: StreamPromises,
 }
 
 impl Promises {

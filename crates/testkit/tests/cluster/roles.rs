@@ -11,6 +11,7 @@ use leveret_model::{
 
 use crate::client::{Connection, Heard, Outgoing, key_of};
 use crate::promises::{Key, Promises};
+use crate::streams::{self, LOG, StreamClient, StreamRole};
 
 /// It is transient, as are some of its queues, which in a cluster must make no difference.
 const EXCHANGE: &str = "all";
@@ -39,6 +40,7 @@ pub enum Role {
     Passer,
     /// Reads the queue that is kept to the end. It acks nothing, so another can read it again.
     Reader,
+    Stream(StreamRole),
 }
 
 pub struct Client {
@@ -58,6 +60,7 @@ pub struct Client {
     unanswered: BTreeSet<Key>,
     replies_due: Vec<(DeliveryTag, Key, Vec<u8>)>,
     pub read: BTreeMap<MessageId, Key>,
+    stream: StreamClient,
 }
 
 /// What a client acts with.
@@ -86,7 +89,7 @@ fn settlement(tag: DeliveryTag, disposition: Disposition) -> SessionRequest {
     SessionRequest::Settle(TagRange::One(tag), disposition)
 }
 
-fn one_in(count: u32) -> bool {
+pub fn one_in(count: u32) -> bool {
     fastrand::u32(..count) == 0
 }
 
@@ -108,6 +111,7 @@ impl Client {
             unanswered,
             replies_due,
             read,
+            stream: StreamClient::default(),
         }
     }
 
@@ -139,7 +143,8 @@ impl Client {
                 [SessionRequest::DeclareExchange(exchange.into())]
                     .into_iter()
                     .chain(queues)
-                    .chain([WORK, PUSHED, KEPT].map(bind))
+                    .chain([streams::declaration()])
+                    .chain([WORK, PUSHED, KEPT, LOG].map(bind))
                     .collect()
             }
             Role::Publisher => vec![SessionRequest::EnableConfirms],
@@ -152,6 +157,7 @@ impl Client {
                 subscription(DIRECT_REPLY_TO, true),
             ],
             Role::Passer => Vec::new(),
+            Role::Stream(role) => StreamClient::set_up(role, self.connection.number),
             Role::Server => vec![prefetch, subscription(REQUESTS, false)],
             Role::Reader => vec![subscription(KEPT, false)],
         };
@@ -167,6 +173,7 @@ impl Client {
             && self.unconfirmed.is_empty()
             && self.unanswered.is_empty()
             && is_settled
+            && self.stream.is_done()
     }
 
     fn next_keys(&mut self, count: u64) -> Vec<Key> {
@@ -201,6 +208,7 @@ impl Client {
                 self.publish(turn)
             }
             Role::Worker => self.work(turn),
+            Role::Stream(role) => self.stream.act(role, &mut self.connection, turn),
             Role::Transactor if one_in(12) => self.transact(turn),
             Role::Requester if !turn.is_ending && self.unanswered.len() < MAX_UNANSWERED && one_in(25) => {
                 let (keys, address) =
@@ -308,7 +316,11 @@ impl Client {
     }
 
     pub fn hear(&mut self, heard: Heard, promises: &mut Promises) {
+        if let Role::Stream(role) = self.role {
+            return self.stream.hear(role, heard, &mut promises.streams);
+        }
         match heard {
+            Heard::Slice(_) | Heard::Activated => panic!("a client of queues has heard of a stream"),
             Heard::Reply(Reply::Done) => self.committing.drain(..).for_each(|key| promises.confirmed(key)),
             Heard::Reply(Reply::Empty) => {
                 assert_ne!(self.role, Role::Passer, "a message is lost with its queue")
@@ -358,7 +370,9 @@ impl Client {
                 self.replies_due.push((tag, key, address));
             }
             Role::Reader => assert_eq!(self.read.insert(message_id, key), None),
-            Role::Installer | Role::Publisher => panic!("{key:?} is delivered to nobody's consumer"),
+            Role::Installer | Role::Publisher | Role::Stream(_) => {
+                panic!("{key:?} is delivered to nobody's consumer")
+            }
         }
     }
 

@@ -124,13 +124,16 @@ fn inspect(world: &World, is_power_cut: bool) {
     }
     let process = Process::start(&disk, world.now.get(), &mut random);
     promise!(process.is_ok(), "the broker does not start: {}", process.as_ref().err().unwrap());
-    let findings = Findings::of(&process.unwrap());
+    let process = process.unwrap();
+    let findings = Findings::of(&process);
     let mut memory = world.memory.borrow_mut();
     if is_power_cut {
         // All that is left is durable, so doubts end here: what is there must stay, and what is not may not come.
         promises::check(&mut memory, &findings);
+        memory.streams.check(&process);
     } else {
         promises::check(&mut memory.clone(), &findings);
+        memory.streams.clone().check(&process);
     }
 }
 

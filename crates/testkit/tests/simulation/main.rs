@@ -22,6 +22,7 @@ mod others;
 mod process;
 mod promises;
 mod run;
+mod streams;
 mod tally;
 mod world;
 

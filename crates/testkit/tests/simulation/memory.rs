@@ -6,6 +6,7 @@ use fastrand::Rng;
 
 use crate::lanes::{Lane, Place, Route};
 use crate::message::{Message, Number, Sender, number_in};
+use crate::streams::StreamMemory;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fact {
@@ -57,6 +58,7 @@ pub struct Memory {
     pub turn: u64,
     /// The last turn before the last fault.
     pub turn_at_fault: u64,
+    pub streams: StreamMemory,
 }
 
 impl Default for Memory {
@@ -67,6 +69,7 @@ impl Default for Memory {
             definitions: [(0, String::new())].into(),
             turn: 0,
             turn_at_fault: 0,
+            streams: StreamMemory::default(),
         }
     }
 }

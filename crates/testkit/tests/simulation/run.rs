@@ -5,9 +5,9 @@ use std::rc::Rc;
 
 use crate::clients::Clients;
 use crate::lanes::{self, RECEIPTS, VHOST};
-use crate::others;
 use crate::process::Process;
 use crate::world::{Sabotage, World};
+use crate::{others, streams};
 
 /// How long a fault that is due may wait for its operation, and how long threads outlive a failed one.
 const LAST_STEPS: usize = 40;
@@ -28,6 +28,7 @@ impl Run {
         let engine = process.engine.get_mut();
         if engine.topology().queue_id(VHOST, RECEIPTS).is_none() {
             lanes::declare_all(engine);
+            streams::declare_all(engine);
         }
         let (clients, restlessness) =
             (Clients::chosen(&mut random).into(), random.choice([0, 16, 64]).unwrap());

@@ -4,6 +4,7 @@ mod connection;
 pub mod definitions;
 mod operator;
 mod producer;
+mod streams;
 mod transactions;
 mod worker;
 
@@ -15,6 +16,7 @@ use leveret_testkit::Received;
 use self::connection::Connection;
 use self::operator::Operator;
 use self::producer::{Producer, TransactedProducer};
+use self::streams::{Appender, StreamUser};
 use self::worker::{Manner, Worker};
 use crate::lanes::{Lane, Place, VHOST};
 use crate::memory::Memory;
@@ -32,6 +34,7 @@ trait Client {
 enum Role {
     Producer(Sender),
     Worker(Place, Manner),
+    StreamUser,
 }
 
 /// A client that connects when it first acts, and again when it has lost its connection.
@@ -47,6 +50,7 @@ impl Slot {
             Role::Producer(Sender::Transacted) => Box::new(TransactedProducer::new(&mut connection)),
             Role::Producer(sender) => Box::new(Producer::new(&mut connection, sender)),
             Role::Worker(place, manner) => Box::new(Worker::new(&mut connection, place, manner)),
+            Role::StreamUser => Box::new(StreamUser::new(&mut connection)),
         };
         (connection, client)
     }
@@ -55,6 +59,8 @@ impl Slot {
 pub struct Clients {
     slots: Vec<Slot>,
     operator: Operator,
+    /// It connects when it first acts.
+    appender: Option<Appender>,
 }
 
 impl Clients {
@@ -62,6 +68,7 @@ impl Clients {
     pub fn chosen(random: &mut Rng) -> Self {
         let senders = [Sender::Confirmed, Sender::SecondConfirmed, Sender::Transacted];
         let mut roles = Vec::from(senders.map(Role::Producer));
+        roles.extend(std::iter::repeat_n(Role::StreamUser, random.usize(..3)));
         let is_consumed = |place: &Place| {
             !matches!(place.lane, Lane::Scratch | Lane::Hooks | Lane::Results)
                 && !place.queue().ends_with(".dead")
@@ -80,6 +87,7 @@ impl Clients {
         Self {
             slots: roles.into_iter().map(|role| Slot { role, connected: None }).collect(),
             operator: Operator::default(),
+            appender: None,
         }
     }
 
@@ -91,13 +99,19 @@ impl Clients {
                 slots.push(Slot { role, connected: Some(Slot::connect(role, engine)) });
             }
         }
-        Self { slots, operator: Operator::default() }
+        Self { slots, operator: Operator::default(), appender: None }
     }
 
     /// One of them does one thing.
     pub fn act(&mut self, process: &Process, world: &World) {
         let (engine, memory) = (&mut *process.engine.borrow_mut(), &mut *world.memory.borrow_mut());
         let mut random = world.random();
+        if random.u8(..16) == 0 {
+            return self
+                .appender
+                .get_or_insert_with(|| Appender::new(engine, &memory.streams))
+                .act(engine, &mut random);
+        }
         let chosen = random.usize(..=self.slots.len());
         let Some(slot) = self.slots.get_mut(chosen) else {
             return self.operator.act(engine, memory, &mut random);
@@ -125,6 +139,8 @@ impl Clients {
                 connected.iter_mut().find(|(connection, _)| connection.socket.id == Some(id))
             {
                 connection.socket.take(output);
+            } else if let Some(appender) = self.appender.as_mut().filter(|it| it.session.id == id) {
+                appender.session.take(output);
             } else {
                 self.operator.take(id, output);
             }
@@ -147,6 +163,7 @@ impl Clients {
             }
         }
         self.operator.listen(engine, memory);
+        self.appender.iter_mut().for_each(|appender| appender.listen(engine, &mut memory.streams));
         for slot in &mut self.slots {
             slot.connected.take_if(|(connection, _)| connection.socket.id.is_none());
         }
