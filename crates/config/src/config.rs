@@ -237,6 +237,7 @@ pub enum QueueType {
     #[default]
     Classic,
     Quorum,
+    Stream,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

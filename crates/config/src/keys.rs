@@ -184,8 +184,9 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
         value.short_text().map(|name| draft.config.event_exchange_vhost = Some(name)))),
     ("event_exchange.protocol", Fixed(&["amqp_0_9_1"], "events have their values in the headers")),
     ("default_queue_type", Honoured(|draft, value| value.choice(&[
-        ("classic", QueueType::Classic), ("quorum", QueueType::Quorum),
+        ("classic", QueueType::Classic), ("quorum", QueueType::Quorum), ("stream", QueueType::Stream),
         ("rabbit_classic_queue", QueueType::Classic), ("rabbit_quorum_queue", QueueType::Quorum),
+        ("rabbit_stream_queue", QueueType::Stream),
     ]).map(|queue_type| draft.config.default_queue_type = queue_type))),
     ("quorum_queue.property_equivalence.relaxed_checks_on_redeclaration", Honoured(|draft, value|
         value.boolean().map(|on| draft.config.relaxes_quorum_redeclaration = on))),

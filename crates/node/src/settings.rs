@@ -183,6 +183,7 @@ pub(crate) fn from_config(
         default_queue_type: match config.default_queue_type {
             leveret_config::QueueType::Classic => QueueType::Classic,
             leveret_config::QueueType::Quorum => QueueType::Quorum,
+            leveret_config::QueueType::Stream => QueueType::Stream,
         },
         relaxes_quorum_redeclaration: config.relaxes_quorum_redeclaration,
         interceptors: Interceptors {

@@ -17,7 +17,7 @@ fn values_out_of_range_are_refused() {
         ("consumer_timeout = 30m", "milliseconds"),
         ("network_threads = 0", "from 1"),
         ("vm_memory_high_watermark.relative = 0,6", "decimal point"),
-        ("default_queue_type = stream", "classic, quorum"),
+        ("default_queue_type = lazy", "classic, quorum, stream"),
         ("listeners.tcp = 5672", "none"),
         ("load_definitions = $(DIR)/missing.json", "a path that exists"),
         ("management.path_prefix = /{mq}", "a path such as /mq"),

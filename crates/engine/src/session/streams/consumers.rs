@@ -71,7 +71,11 @@ pub(in crate::session) fn begin(
     let (options, queue) = (options_of(&clients.consumers[&id]), clients.consumers[&id].queue);
     let (stream, group) = (stream_of(queues, queue), options.group().cloned());
     let activity = if group.is_some() { Activity::Standby } else { Activity::Active };
-    let place = Place::of(start, stream.log.index());
+    let mut place = Place::of(start, stream.log.index());
+    if let (OffsetSpec::Offset(offset), None) = (start, credit) {
+        // Over AMQP 0-9-1, RabbitMQ waits for an offset that is still to come.
+        place.offset = place.offset.max(offset);
+    }
     stream.readers.add(id, Cursor::new(options, CursorImage { start, place, activity, credit, partition }));
     record_cursor(clients, stream, cx, id);
     group.into_iter().for_each(|name| elect(clients, stream, cx, &name));

@@ -132,3 +132,13 @@ fn a_pause_holds_deliveries_back_and_a_deletion_cancels_the_consumer() {
     client.ack(1);
     assert_eq!(client.heard(), ["basic.cancel"]);
 }
+
+#[test]
+fn a_consumer_waits_for_an_offset_that_is_still_to_come() {
+    let (_node, client) = with_stream(Node::start(), &[]);
+    client.read("log", 10, &[("x-stream-offset", Value::Integer(6))]);
+    for first in [0, 4] {
+        client.publish_all("", "log", *PERSISTENT, numbered(first..first + 4, 10));
+    }
+    assert_eq!(client.delivered(), numbers(6..8));
+}
