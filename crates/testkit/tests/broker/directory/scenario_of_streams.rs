@@ -19,6 +19,12 @@ pub fn tell_in(node: &Node, vhost: &str) {
         .unwrap();
     native.declare_publisher(0, "log", Some("orders")).unwrap();
     native.append(0, chunk_of(&["native"]), &[7]).unwrap();
+    if vhost == VHOSTS[0] {
+        // Dead bodies around its chunks have compaction move those to a stream file.
+        client.declare("passing");
+        client.publish_all("", "passing", *PERSISTENT, numbered(0..40, 5000));
+        client.delete("passing");
+    }
 }
 
 pub fn expect(node: &Node) {
