@@ -27,7 +27,7 @@ impl Trial {
         assert!(maximum.is_none_or(|limit| limit >= 16_000), "these tests need `ulimit -Hn` of 16,000");
         setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).unwrap();
         let memory = format!("total_memory_available_override_value = {MEMORY_MIB}MiB");
-        let broker = Broker::configured(&[&memory, LISTENER, "handshake_timeout = 600000"]);
+        let broker = Broker::configured(&[&memory, LISTENER, STREAM_LISTENER, "handshake_timeout = 600000"]);
         let cap = Some((MEMORY_MIB * MIB) as u64);
         prlimit(Some(broker.pid()), Resource::Data, Rlimit { current: cap, maximum: cap }).unwrap();
         let bystander = broker.connect().await;
@@ -291,4 +291,32 @@ async fn long_arguments_cannot_fill_the_memory() {
     _ = (0..3000).try_for_each(|_| wire.try_write(&written(consume, 1)));
     trial.broker.wait_for_log(OVER_BUDGET);
     trial.expect_service(MIB).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn stream_clients_with_half_sent_frames_are_closed() {
+    let trial = Trial::begin().await;
+    let half = [&(16 * MIB as u32).to_be_bytes()[..], &[0, 2, 0, 1], &vec![0; 8 * MIB]].concat();
+    let mut clients: Vec<_> = (0..40).map(|_| trial.broker.stream_client()).collect();
+    clients.iter_mut().for_each(|client| drop(client.try_write(&half)));
+    trial.broker.wait_for_log(OVER_BUDGET);
+    trial.expect_service(100).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_stream_publisher_that_never_reads_is_closed() {
+    let trial = Trial::begin().await;
+    let mut client = trial.broker.stream_client();
+    // Empty messages for a publisher that does not exist. Each has an error of 10 bytes.
+    let entries = vec![0; 12 * 80_000];
+    let frame = [
+        &(entries.len() as u32 + 9).to_be_bytes()[..],
+        &[0, 2, 0, 1, 1],
+        &80_000_u32.to_be_bytes(),
+        &entries,
+    ]
+    .concat();
+    assert!((0..400).any(|_| client.try_write(&frame).is_err()));
+    trial.broker.wait_for_log(OVER_BUDGET);
+    trial.expect_service(100).await;
 }

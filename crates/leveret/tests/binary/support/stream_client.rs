@@ -1,7 +1,7 @@
 //! A client of the stream protocol that shares no code with the broker.
 
 use std::collections::VecDeque;
-use std::io::{BufReader, Read, Write};
+use std::io::{self, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 
 use super::{Broker, TIMEOUT};
@@ -66,7 +66,11 @@ impl StreamClient {
     }
 
     pub fn write(&mut self, bytes: &[u8]) {
-        self.socket.get_mut().write_all(bytes).unwrap();
+        self.try_write(bytes).unwrap();
+    }
+
+    pub fn try_write(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.socket.get_mut().write_all(bytes)
     }
 
     pub fn send(&mut self, key: u16, fields: &[&[u8]]) {

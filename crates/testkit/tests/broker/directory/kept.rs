@@ -47,7 +47,9 @@ fn so_does_the_one_that_this_version_writes() {
         scenario_of_format_2::tell_in(node, vhost);
         scenario_of_streams::tell_in(node, vhost);
     });
-    for kind in ["format", "journal-", "packed-", "stream-", "table-", "checkpoint-", "index-", "reached-", "added-"] {
+    for kind in
+        ["format", "journal-", "packed-", "stream-", "table-", "checkpoint-", "index-", "reached-", "added-"]
+    {
         assert!(files.0.keys().any(|name| name.starts_with(kind)), "{kind}");
     }
     opens_whole(&files, true);
