@@ -94,6 +94,19 @@ groups:
           summary: The consumers of {{ or $labels.queue "a queue" }} are falling behind
           description: Its backlog grows, and is 30 seconds old or more. Add consumers.
 
+      - alert: LeveretNearRetention
+        expr: max without (instance) (leveret_findings{kind="near_retention"})
+        for: 1m
+        annotations:
+          summary: Retention is about to overtake a reader of {{ or $labels.queue "a stream" }}
+          description: Start or speed up the consumer, or keep more. The console names it.
+
+      - alert: LeveretOvertaken
+        expr: max without (instance) (leveret_findings{kind="overtaken"})
+        annotations:
+          summary: Retention has overtaken a reader of {{ or $labels.queue "a stream" }}
+          description: Messages were dropped before it had read them. The console names it.
+
       - alert: LeveretNearTimeout
         expr: max without (instance) (leveret_findings{kind="near_timeout"})
         annotations:

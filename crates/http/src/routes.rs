@@ -8,7 +8,8 @@ use crate::handlers::{
     attention, audit, bindings, channels, cluster, connections, control, definitions, dependents, exchanges,
     features, health, ledger, limits, message_files, messages, node, node_reports, parameters, peek,
     permissions, policies, previews, queue_control, queues, reconcile, repair, routing, running_repairs,
-    search, session, settings, trace, users, vhosts,
+    search, session, settings, stored_offsets, stream_clients, stream_messages, super_streams, trace, users,
+    vhosts,
 };
 use crate::leader::ServedBy::{Leader, LeaderIfAny, LeaderUnlessDrained, ThisNode};
 use crate::route::{Handler, Route};
@@ -47,6 +48,7 @@ pub(crate) fn all() -> Vec<Route> {
         of_the_cluster(),
         of_clients(),
         of_topology(),
+        of_streams(),
         of_messages(),
         of_repairs(),
         of_insight(),
@@ -207,6 +209,44 @@ fn of_topology() -> Vec<Route> {
             "A binding to an exchange";
         Management DELETE "/bindings/{vhost}/e/{source}/e/{exchange}/{properties_key}" => bindings::unbind,
             "Unbind an exchange", limited();
+    }
+}
+
+/// Those below `/stream` are RabbitMQ's, except for the deletion of a super stream.
+fn of_streams() -> Vec<Route> {
+    table! {
+        Management GET "/stream/connections" => stream_clients::connections, "Connections of the stream protocol",
+            taking(RATES);
+        Management GET "/stream/connections/{vhost}" => stream_clients::connections,
+            "A virtual host's stream connections", taking(RATES);
+        Management GET "/stream/connections/{vhost}/{connection}" => stream_clients::connection,
+            "A stream connection", taking(RATES);
+        Management DELETE "/stream/connections/{vhost}/{connection}" => stream_clients::close,
+            "Close a stream connection";
+        Management GET "/stream/connections/{vhost}/{connection}/consumers" => stream_clients::consumers,
+            "A stream connection's subscriptions";
+        Management GET "/stream/connections/{vhost}/{connection}/publishers" => stream_clients::publishers,
+            "A stream connection's publishers";
+        Management GET "/stream/consumers" => stream_clients::consumers, "Subscriptions of the stream protocol";
+        Management GET "/stream/consumers/{vhost}" => stream_clients::consumers, "A virtual host's subscriptions";
+        Management GET "/stream/publishers" => stream_clients::publishers, "Publishers of the stream protocol";
+        Management GET "/stream/publishers/{vhost}" => stream_clients::publishers, "A virtual host's publishers";
+        Management GET "/stream/publishers/{vhost}/{queue}" => stream_clients::publishers, "A stream's publishers";
+        Management PUT "/stream/super-streams/{vhost}/{name}" => super_streams::create(Settings),
+            "Create a super stream and its partitions";
+        Management DELETE "/stream/super-streams/{vhost}/{name}" => super_streams::delete,
+            "Delete a super stream and its partitions";
+        Management GET "/stream/{vhost}/{queue}/tracking" => stored_offsets::tracking,
+            "A stream's stored offsets, and its publishers' sequences";
+
+        Management GET "/queues/{vhost}/{queue}/stream/messages" => stream_messages::page,
+            "A page of a stream's messages, from an offset or a time", taking(stream_messages::PARAMETERS);
+        Management GET "/queues/{vhost}/{queue}/stream/offsets" => stored_offsets::list,
+            "A stream's stored offsets, each with its lag";
+        Management PUT "/queues/{vhost}/{queue}/stream/offsets/{name}" => stored_offsets::set(Settings),
+            "Set where the consumers of a name go on";
+        Management DELETE "/queues/{vhost}/{queue}/stream/offsets/{name}" => stored_offsets::forget,
+            "Forget a stored offset";
     }
 }
 

@@ -145,6 +145,17 @@ pub enum Command {
         name: Name,
         next_offset: Option<u64>,
     },
+    /// Each partition is a stream's name and its binding key. The arguments are for those streams.
+    CreateSuperStream {
+        vhost: String,
+        name: Name,
+        partitions: Vec<(Name, Name)>,
+        arguments: Arguments,
+    },
+    DeleteSuperStream {
+        vhost: String,
+        name: Name,
+    },
     /// The answer is `Exported`.
     Export(Box<Export>),
     /// The answer is `Repaired`. It stops if nobody waits for it any more.

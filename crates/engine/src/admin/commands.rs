@@ -31,6 +31,7 @@ use crate::state::State;
 use crate::topology::caller::Caller;
 use crate::topology::exchanges::delete_exchange_if;
 use crate::topology::queues::{DeclareAs, delete_queue_if, purge_queue};
+use crate::topology::streams::delete_super_stream;
 use crate::topology::{bindings, policies};
 
 pub(super) enum Started {
@@ -235,6 +236,15 @@ pub(super) fn start(
         }
         Command::SetStreamOffset { vhost, stream, name, next_offset } => {
             streams::set_next_offset(state, cx, &caller(state, &vhost)?, (&stream, name), next_offset)?.into()
+        }
+        Command::CreateSuperStream { vhost, name, partitions, arguments } => {
+            let caller = caller(state, &vhost)?;
+            streams::create_super_stream(state, cx, &caller, &name, &partitions, &arguments)?.into()
+        }
+        Command::DeleteSuperStream { vhost, name } => {
+            let orphaned = delete_super_stream(state, cx, &caller(state, &vhost)?, &name)?;
+            cancel_orphaned(clients, cx, orphaned);
+            Answer::Done
         }
         Command::Export(export) => {
             return job(Job::Export(ExportJob::new(actor.clone(), *export, state, cx)?.into()));

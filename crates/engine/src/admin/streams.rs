@@ -1,6 +1,8 @@
-//! Reading a stream for an operator, and setting the offset that it stores for a name.
+//! What an operator does with streams: reading one, setting a stored offset, and creating a super stream.
 
-use leveret_model::{Access, Actor, Error, Name, ReadStream, StreamPage, TableBuf, Value};
+use leveret_model::{
+    Access, Actor, Arguments, Error, Name, ReadStream, StreamPage, StreamRefusal, TableBuf, Value,
+};
 
 use super::slice::Step;
 use crate::runtime::Context;
@@ -8,6 +10,7 @@ use crate::state::State;
 use crate::stream::options::check_reference;
 use crate::stream::scan::{Found, Place, Scan, Wanted};
 use crate::topology::caller::Caller;
+use crate::topology::streams;
 
 pub(super) struct ReadStreamJob {
     actor: Actor,
@@ -49,6 +52,24 @@ impl ReadStreamJob {
         let has_more = log.index().chunk_from(next_offset).is_some();
         Ok(Step::Done(StreamPage { next_offset, has_more, ..std::mem::take(&mut self.page) }))
     }
+}
+
+pub(super) fn create_super_stream(
+    state: &mut State,
+    cx: &mut Context,
+    caller: &Caller,
+    name: &Name,
+    partitions: &[(Name, Name)],
+    arguments: &Arguments,
+) -> Result<(), Error> {
+    streams::create_super_stream(state, cx, caller, name, partitions, arguments).map_err(|refusal| {
+        match refusal {
+            StreamRefusal::Error(error) => error,
+            _ => Error::invalid(format!(
+                "the exchange '{name}', or a queue with a partition's name, exists already"
+            )),
+        }
+    })
 }
 
 /// Without an offset, the name is forgotten.

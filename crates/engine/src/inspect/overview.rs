@@ -32,6 +32,7 @@ impl std::ops::AddAssign for Totals {
         self.exchanges += other.exchanges;
         self.queues += other.queues;
         self.ready += other.ready;
+        self.in_streams += other.in_streams;
         self.unacked += other.unacked;
         self.waiting += other.waiting;
         self.delayed += other.delayed;
@@ -58,11 +59,11 @@ pub struct OverviewScan {
 impl OverviewScan {
     pub(super) fn begin(clients: &Clients, state: &State, cx: &Context) -> Self {
         let mut sums = Map::<VhostId, Totals>::default();
-        for (vhost, sessions) in ClientsReader::new(clients, state, cx).publish_counts() {
+        for (vhost, are_channels, sessions) in ClientsReader::new(clients, state, cx).publish_counts() {
             let sum = sums.entry(vhost).or_default();
             sum.connections += 1;
             for publishes in sessions {
-                sum.channels += 1;
+                sum.channels += u64::from(are_channels);
                 sum.publishers += u64::from(publishes.received > 0);
                 sum.traffic.publishes += publishes;
             }
@@ -116,6 +117,9 @@ impl OverviewScan {
             return;
         }
         sum.ready += queue.ready();
+        if queue.is_stream() {
+            sum.in_streams += queue.ready();
+        }
         sum.unacked += contents.unacked();
         *(if definition.holds_delays() { &mut sum.delayed } else { &mut sum.waiting }) += contents.waiting();
         sum.traffic.by_queue_type[definition.kind as usize] += *queue.counts();

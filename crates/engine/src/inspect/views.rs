@@ -23,6 +23,8 @@ pub struct Totals {
     pub exchanges: u64,
     pub queues: u64,
     pub ready: Tally,
+    /// The part of `ready` that streams keep.
+    pub in_streams: Tally,
     pub unacked: Tally,
     /// For a retry, in a queue.
     pub waiting: Tally,

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use leveret_model::{
-    ConnectionId, ConnectionIdentity, ConsumerId, HeldBy, Map, MessageId, Name, QueueId, Role, SessionId,
-    Time, VhostId,
+    ConnectionId, ConnectionIdentity, ConsumerId, HeldBy, Map, MessageId, Name, Protocol, QueueId, Role,
+    SessionId, Time, VhostId,
 };
 
 use super::backlog::Wait;
@@ -95,20 +95,23 @@ impl<'a> ClientsReader<'a> {
             heartbeat_seconds: details.negotiated.heartbeat_seconds,
             frame_max: details.negotiated.frame_max,
             channel_max: details.negotiated.session_max,
-            channels: connection.sessions.len(),
+            channels: if has_channels(connection) { connection.sessions.len() } else { 0 },
+            subscriptions: connection.sessions.values().map(|session| session.subscriptions.len()).sum(),
             received_bytes: details.received_bytes,
             sent_bytes: details.sent_bytes,
             unsent_bytes: connection.outbox.unsent_bytes(),
         })
     }
 
+    /// Those that are channels.
     pub fn session_ids(self, connection: ConnectionId) -> Vec<SessionId> {
-        let numbers = self.find(connection).into_iter().flat_map(|(it, _)| it.sessions.keys());
+        let found = self.find(connection).filter(|(it, _)| has_channels(it));
+        let numbers = found.into_iter().flat_map(|(it, _)| it.sessions.keys());
         sorted(numbers.map(|&number| SessionId { connection, number }))
     }
 
     pub fn session_view(self, id: SessionId) -> Option<SessionView> {
-        let (connection, identity) = self.find(id.connection)?;
+        let (connection, identity) = self.find(id.connection).filter(|(it, _)| has_channels(it))?;
         let session = connection.sessions.get(&id.number)?;
         let (transaction, unconfirmed) =
             (session.transaction(), session.unconfirmed(self.cx.storage.journal.committed()));
@@ -215,6 +218,20 @@ impl<'a> ClientsReader<'a> {
         })
     }
 
+    /// The subscriptions of a connection of the stream protocol.
+    pub fn subscription_ids(self, connection: ConnectionId) -> Vec<ConsumerId> {
+        let sessions = self.find(connection).into_iter().flat_map(|(it, _)| it.sessions.values());
+        sorted(sessions.flat_map(|session| session.subscriptions.values().copied()))
+    }
+
+    /// The consumers of a stream. Any other queue gives none.
+    pub fn cursors_of(self, queue: QueueId) -> impl Iterator<Item = (ConsumerId, CursorView)> + use<'a> {
+        self.state.queues.get(queue).and_then(Queue::stream).into_iter().flat_map(move |stream| {
+            let view = move |id| (id, CursorView::of(stream, id, self.clients.consumers[&id].subscription));
+            stream.readers.ids().copied().map(view)
+        })
+    }
+
     /// The publishers of a connection of the stream protocol.
     pub fn publisher_views(self, connection: ConnectionId) -> Vec<PublisherView> {
         let sessions = self.find(connection).into_iter().flat_map(|(it, _)| it.sessions.values());
@@ -305,11 +322,12 @@ impl<'a> ClientsReader<'a> {
         holders
     }
 
-    /// For each listed connection: its virtual host, and what each of its sessions has published.
+    /// For each listed connection: its virtual host, whether its sessions are channels, and what each has published.
     pub(crate) fn publish_counts(
         self,
-    ) -> impl Iterator<Item = (VhostId, impl Iterator<Item = PublishCounts>)> {
-        self.listed().map(|it| (it.vhost, it.sessions.values().map(|session| session.publishes)))
+    ) -> impl Iterator<Item = (VhostId, bool, impl Iterator<Item = PublishCounts>)> {
+        self.listed()
+            .map(|it| (it.vhost, has_channels(it), it.sessions.values().map(|session| session.publishes)))
     }
 
     /// Oldest first, with local clients and those that have logged in and are not yet open. `is_wanted` gets the
@@ -326,6 +344,11 @@ impl<'a> ClientsReader<'a> {
                 .map(|it| it.id),
         )
     }
+}
+
+/// A connection of the stream protocol has a session too, which its client knows nothing of.
+fn has_channels(connection: &Connection) -> bool {
+    connection.details.protocol != Protocol::Stream
 }
 
 fn sorted<T: Ord>(ids: impl Iterator<Item = T>) -> Vec<T> {

@@ -18,7 +18,9 @@ pub struct ConnectionView {
     pub heartbeat_seconds: u16,
     pub frame_max: u32,
     pub channel_max: u16,
+    /// The stream protocol has none.
     pub channels: usize,
+    pub subscriptions: usize,
     /// Without heartbeats and TLS.
     pub received_bytes: u64,
     pub sent_bytes: u64,

@@ -44,7 +44,13 @@ pub struct CursorView {
     /// Only for a subscription of the stream protocol.
     pub subscription: Option<u8>,
     pub credit: Option<u32>,
+    /// The stream's position in the super stream that the subscription has named.
+    pub partition: Option<usize>,
     pub delivered: u64,
+    /// The first offset of the chunk that it has had last, or else where it starts.
+    pub chunk_offset: u64,
+    /// From there to the first offset of the stream's last chunk.
+    pub chunk_lag: u64,
     pub lag: Lag,
 }
 
@@ -94,16 +100,28 @@ impl StreamView {
 }
 
 impl CursorView {
+    /// A subscription on standby has no position: it says where it starts once it is activated.
+    pub fn has_position(&self) -> bool {
+        self.is_active || self.subscription.is_none()
+    }
+
     pub(crate) fn of(stream: &Stream, id: ConsumerId, subscription: Option<u8>) -> Self {
         let (cursor, scan) = (stream.readers.cursor(id), stream.readers.scan(id));
+        let (index, offset) = (stream.log.index(), scan.place.offset);
+        let last_had =
+            offset.checked_sub(1).filter(|_| cursor.delivered > 0).and_then(|it| index.chunk_from(it));
+        let chunk_offset = last_had.map_or(offset, |chunk| chunk.first_offset.min(offset));
         Self {
             name: cursor.options.name.clone(),
             is_single_active: cursor.options.is_single_active,
             is_active: cursor.activity == Activity::Active,
             subscription,
             credit: cursor.credit,
+            partition: cursor.partition,
             delivered: cursor.delivered,
-            lag: Lag::at(stream.log.index(), scan.place.offset, scan.missed),
+            chunk_offset,
+            chunk_lag: index.range().map_or(0, |range| range.last_chunk.saturating_sub(chunk_offset)),
+            lag: Lag::at(index, offset, scan.missed),
         }
     }
 }

@@ -7,6 +7,7 @@ use leveret_model::{QueueId, UNDELIVERED};
 use leveret_node::Stopped;
 
 use super::queues::QueueUnderCheck;
+use super::streams::{Readers, StreamUnderCheck};
 use super::trend::Trend;
 use super::{Finding, of_exchange, of_undelivered};
 use crate::{Api, Caller};
@@ -61,19 +62,26 @@ pub(crate) async fn in_queues(
                 &queue.vhost.to_string(),
                 &queue.definition.name.to_string(),
             );
-        Some((queue, diagnostics, may_read))
+        let readers = queue.stream.as_ref().map(|stream| Readers::behind(engine, caller, id, stream));
+        Some((queue, diagnostics, may_read, readers))
     };
     let mut findings = Vec::new();
-    for (queue, diagnostics, may_read) in api.gather(|_| ids, examine).await? {
+    for (queue, diagnostics, may_read, readers) in api.gather(|_| ids, examine).await? {
         let unacked_summaries =
             unacked_summaries.get(&queue.definition.id).map(Vec::as_slice).unwrap_or_default();
         let history = api.history();
+        let trend = Trend::new(&history, &queue);
+        if let Some((stream, readers)) = queue.stream.as_ref().zip(readers.as_ref()) {
+            let check =
+                StreamUnderCheck { id: queue.definition.id, stream, readers, trend, history: &history };
+            findings.extend(check.troubles().map(|it| it.at(&queue.vhost, &queue.definition.name)));
+        }
         findings.extend(
             QueueUnderCheck {
                 queue: &queue,
                 diagnostics: &diagnostics,
                 unacked_summaries,
-                trend: Trend::new(&history, &queue),
+                trend,
                 history: &history,
                 caller,
                 may_read,

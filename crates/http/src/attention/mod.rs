@@ -2,6 +2,7 @@
 
 mod gather;
 mod queues;
+mod streams;
 #[cfg(test)]
 mod tests;
 mod trend;
@@ -69,6 +70,17 @@ pub(crate) struct Client {
     consumer_tag: Option<String>,
 }
 
+/// A consumer of a stream, or a stored offset whose consumer is away.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[schemars(rename = "StreamReader")]
+pub(crate) struct Reader {
+    /// The name under which it stores its offset.
+    name: Option<String>,
+    /// Null for a stored offset.
+    connection: Option<String>,
+    user_provided_name: Option<String>,
+}
+
 /// "Recent" is the last ten minutes. Ids and keys are null if the message is only on disk, or if the
 /// user may not read the queue.
 #[derive(Debug, PartialEq, Serialize, JsonSchema)]
@@ -108,6 +120,11 @@ pub(crate) enum Trouble {
     BlockedGroup { blocked: u64, group: Option<String>, message_id: Option<String>, client: Option<Client> },
     /// The backlog has grown in the last minute, and its oldest message is 30 seconds old or more.
     FallingBehind { ready: u64, arrived: u64, settled: u64 },
+    /// Retention is about to drop messages of a stream that `readers` have not had. `reader` is the nearest to
+    /// that: it is `lag` messages behind, and has about `time_left_ms`.
+    NearRetention { readers: usize, reader: Reader, lag: u64, time_left_ms: u64 },
+    /// Retention has lately dropped messages of a stream that `readers` had not had. `reader` has missed the most.
+    Overtaken { readers: usize, reader: Reader, missed: u64 },
     /// Nobody consumes them. `arrived` is how many came recently.
     DeadLetters { ready: u64, arrived: u64 },
     /// The broker has kept messages that had no other place. `dropped` is how many it has had to drop from
@@ -150,6 +167,8 @@ impl Trouble {
             Self::BlockedGroup { blocked, .. } => blocked,
             Self::Undelivered { messages, dropped, .. } => messages + dropped,
             Self::MissingIds { without_key, without_id } => without_key.max(without_id),
+            Self::NearRetention { lag, .. } => lag,
+            Self::Overtaken { missed, .. } => missed,
             Self::Failing { .. } => 1,
             Self::MisspeltArgument { .. } => 0,
         }
@@ -160,6 +179,7 @@ impl Trouble {
             Self::Alarm { .. }
             | Self::Full { .. }
             | Self::DeadLettersDropped { .. }
+            | Self::Overtaken { .. }
             | Self::Undelivered { dropped: 1.., .. }
             | Self::Unroutable { .. } => Severity::Critical,
             Self::NoConsumer { arrived: 0, .. }

@@ -30,27 +30,33 @@ impl QueueUnderCheck<'_> {
     pub fn findings(&self) -> impl Iterator<Item = Finding> {
         let (messages, dropped) = (self.length(), self.trend.recent.letters_dropped);
         let stall = self.prefetch_full();
-        let is_stalled = stall.is_some();
-        let troubles = [
+        let is_stalled = stall.is_some() && !self.is_stream();
+        let of_any_type = [self.not_acking().filter(|_| !is_stalled), self.near_timeout()];
+        let of_backlog = [
             self.diagnostics.refuses_publishes.then_some(Trouble::Full { messages }),
             (dropped > 0).then_some(Trouble::DeadLettersDropped { count: dropped }),
-            self.paused(),
             self.unattended(),
             stall.or_else(|| self.falling_behind()),
-            self.not_acking().filter(|_| !is_stalled),
-            self.near_timeout(),
             self.failing().or_else(|| self.redelivering()),
             self.blocked_group(),
             self.missing_ids(),
         ];
         let misspelt =
             Misspelling::in_queue(self.queue.definition.kind, self.queue.definition.arguments.table());
-        troubles
+        // A stream keeps its messages on purpose, so they are no backlog.
+        let of_backlog = of_backlog.into_iter().filter(|_| !self.is_stream());
+        [self.paused()]
             .into_iter()
+            .chain(of_backlog)
+            .chain(of_any_type)
             .flatten()
             .chain(misspelt.into_iter().map(|it| Trouble::misspelt("queue", it)))
             .map(|trouble| trouble.at(&self.queue.vhost, &self.queue.definition.name))
             .map(|finding| Finding { exclusive: self.queue.owner.is_some(), ..finding })
+    }
+
+    fn is_stream(&self) -> bool {
+        self.queue.stream.is_some()
     }
 
     fn length(&self) -> u64 {

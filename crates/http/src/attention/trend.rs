@@ -8,7 +8,7 @@ use crate::rates::{
     DeadLetters, Delivered, Enqueued, History, INTERVAL_SECONDS, Lengths, Measure, Subject, Unnamed,
 };
 
-const MINUTE: u64 = 60;
+pub(super) const MINUTE: u64 = 60;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Trend {

@@ -57,17 +57,10 @@ impl Vhost {
         Self { name: vhost.name.to_string(), own: metadata.clone(), metadata, tracing: Some(vhost.tracing) }
     }
 
-    /// Leaves out the default queue type if that is `stream`, and returns whether it was.
-    pub fn drop_stream_default(&mut self) -> bool {
-        let kinds = [&mut self.own, &mut self.metadata].into_iter();
-        let kinds = kinds.flat_map(|it| [&mut it.default_queue_type, &mut it.defaultqueuetype]);
-        kinds.filter_map(|kind| kind.take_if(|kind| kind.contains("stream"))).count() > 0
-    }
-
     pub fn spec(self) -> Result<VhostSpec, Error> {
         let Self { name, own, metadata, tracing } = self;
         let queue_type = |kind: String| {
-            let reason = || format!("default_queue_type must be classic or quorum, not '{kind}'");
+            let reason = || format!("default_queue_type must be classic, quorum or stream, not '{kind}'");
             // RabbitMQ also takes the name of the type's module, such as `rabbit_quorum_queue`.
             let name = kind.strip_prefix("rabbit_").and_then(|it| it.strip_suffix("_queue")).unwrap_or(&kind);
             QueueType::named(name.as_bytes()).ok_or_else(|| Error::bad_request(reason()))

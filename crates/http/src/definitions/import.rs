@@ -14,11 +14,9 @@ use tracing::warn;
 
 use super::settings::{GlobalMeaning, Meaning, OPERATOR_POLICIES_LOCKED};
 use super::topology::{Binding, DestinationType, Resource};
-use super::{Document, remarks};
+use super::{Document, remarks, webhooks};
 use crate::Error;
 use crate::route::run_blocking;
-
-const NO_STREAMS: &str = "Leveret has no streams";
 
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "ImportOutcome")]
@@ -114,6 +112,7 @@ impl Plan {
     pub async fn apply(mut self, handle: &Handle) -> Result<Outcome, Error> {
         self.definitions.is_forced =
             !matches!(self.source, Source::Request(Importer { is_forcing: false, .. }));
+        self.check_webhooks(handle)?;
         let differing = remarks::differing(handle, &self.definitions).await?;
         let (origin, max_messages) = match self.source {
             Source::Request(importer) => (importer.origin, importer.max_messages),
@@ -131,6 +130,18 @@ impl Plan {
             skipped: [self.skipped, skipped].concat(),
             remarks: [remarks, on_differing, self.remarks].concat(),
         })
+    }
+
+    /// A webhook on a stream would never get a message. At a start it is skipped, so that the broker still starts.
+    fn check_webhooks(&mut self, handle: &Handle) -> Result<(), Error> {
+        for parameter in std::mem::take(&mut self.definitions.parameters) {
+            match (webhooks::refusal(handle, &parameter, &self.definitions.queues)?, &self.source) {
+                (None, _) => self.definitions.parameters.push(parameter),
+                (Some(reason), Source::Start) => self.skipped.push(reason),
+                (Some(reason), Source::Request(_)) => return Err(Error::bad_request(reason)),
+            }
+        }
+        Ok(())
     }
 
     pub fn add(&mut self, mut document: Document, vhost: Option<&str>) -> Result<(), Error> {
@@ -158,10 +169,7 @@ impl Plan {
 
     fn add_accounts(&mut self, document: &mut Document) -> Result<(), Error> {
         let all = &mut self.definitions;
-        for mut vhost in document.vhosts.take().unwrap_or_default() {
-            if vhost.drop_stream_default() {
-                self.skipped.push(format!("default queue type of vhost '{}': {NO_STREAMS}", vhost.name));
-            }
+        for vhost in document.vhosts.take().unwrap_or_default() {
             all.vhosts.push(naming("vhost", &vhost.name.clone(), vhost.spec())?);
         }
         for mut user in document.users.take().unwrap_or_default() {
@@ -235,9 +243,7 @@ impl Plan {
             }
         }
         for queue in document.queues {
-            if queue.is_stream() {
-                self.skip((DestinationType::Queue, queue.vhost, queue.name), NO_STREAMS);
-            } else if queue.name.starts_with("amq.") {
+            if queue.name.starts_with("amq.") {
                 self.skip((DestinationType::Queue, queue.vhost, queue.name), "the name is reserved");
             } else {
                 self.definitions.queues.push(queue.spec());

@@ -11,7 +11,7 @@ mod import;
 mod remarks;
 pub(crate) mod settings;
 pub(crate) mod topology;
-mod webhooks;
+pub(crate) mod webhooks;
 
 use std::collections::BTreeMap;
 

@@ -111,11 +111,6 @@ impl From<&QueueView> for Queue {
 }
 
 impl Queue {
-    /// As in RabbitMQ, only the arguments give the type. An export's field `type` says nothing to an import.
-    pub fn is_stream(&self) -> bool {
-        self.arguments.table().get(QUEUE_TYPE) == Some(Value::text("stream"))
-    }
-
     /// Whether it can go without anyone deleting it.
     pub fn is_temporary(&self) -> bool {
         !self.durable || self.auto_delete

@@ -1,11 +1,15 @@
-//! How each webhook is doing, as a list of parameters shows it. An export leaves this out.
+//! Whether a webhook can be set, and how each is doing, as a list of parameters shows it. An export leaves that out.
 
 use std::collections::HashMap;
 
 use leveret_connectors::Attempts;
 use leveret_engine::Engine;
+use leveret_model::{Parameter, QueueSpec, QueueType, Value};
+use leveret_node::{Handle, Stopped};
 use schemars::JsonSchema;
 use serde::Serialize;
+
+use super::settings::WEBHOOK;
 
 #[derive(Clone, Copy, Default, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -37,6 +41,32 @@ pub(crate) struct Status {
     waiting: u64,
     /// Why its latest failed request has failed, even if others have succeeded since.
     last_error: Option<String>,
+}
+
+/// Why the parameter cannot be set, if it is a webhook on a stream that exists, or that is among `coming`.
+pub(crate) fn refusal(
+    handle: &Handle,
+    parameter: &Parameter,
+    coming: &[QueueSpec],
+) -> Result<Option<String>, Stopped> {
+    if parameter.component != WEBHOOK {
+        return Ok(None);
+    }
+    let value: serde_json::Value = serde_json::from_str(&parameter.value).unwrap_or_default();
+    let (vhost, queue) = (parameter.vhost.to_string(), value["queue"].as_str().unwrap_or_default());
+    let existing = handle.read(|engine| {
+        Some(engine.topology().queue_view(engine.topology().queue_id(&vhost, queue)?)?.stream.is_some())
+    })?;
+    let declares_it = |spec: &QueueSpec| {
+        (&*spec.vhost, &*spec.name) == (&vhost, queue)
+            && spec.arguments.table().get("x-queue-type") == Some(Value::text(QueueType::Stream.name()))
+    };
+    Ok(existing.unwrap_or_else(|| coming.iter().any(declares_it)).then(|| {
+        format!(
+            "webhook '{}' in vhost '{vhost}': '{queue}' is a stream, which has no webhooks. Bind a queue beside it",
+            parameter.name
+        )
+    }))
 }
 
 /// By virtual host and name. A webhook that is not consuming has no entry.

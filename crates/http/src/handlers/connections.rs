@@ -34,7 +34,10 @@ pub(super) async fn chosen(request: &Request, role: Role) -> Result<Vec<Connecti
 }
 
 pub(crate) async fn list(request: Request) -> Result<List<Connection>, Error> {
-    let ids = chosen(&request, Role::Monitoring).await?;
+    described(&request, chosen(&request, Role::Monitoring).await?).await
+}
+
+pub(super) async fn described(request: &Request, ids: Vec<ConnectionId>) -> Result<List<Connection>, Error> {
     let (rates, nodes) = (request.rates(ids.len())?, NodeNames::new(request.api.handle()));
     let views = request.api.gather(|_| ids, |engine, id| engine.clients().connection_view(id)).await?;
     Ok(views.into_iter().map(|view| Connection::new(view, &nodes, &rates)).collect())
@@ -45,7 +48,10 @@ pub(crate) async fn show(request: Request) -> Result<One<Connection>, Error> {
 }
 
 pub(crate) async fn close(request: Request) -> Result<Done, Error> {
-    let ids = chosen(&request, Role::Administrator).await?;
+    close_all(&request, chosen(&request, Role::Administrator).await?).await
+}
+
+pub(super) async fn close_all(request: &Request, ids: Vec<ConnectionId>) -> Result<Done, Error> {
     let reason = request.headers.get("x-reason").map(|reason| String::from_utf8_lossy(reason.as_bytes()));
     let reason = reason.unwrap_or("Closed via management plugin".into());
     request.change(Command::CloseConnections { connections: ids, reason: reason.into() }).await.map(|()| Done)

@@ -14,7 +14,7 @@ const FLAGS: [(&str, &str); 8] = [
     ("drop_unroutable_metric", "Counts of unroutable messages that were dropped"),
     ("empty_basic_get_metric", "Counts of gets from empty queues"),
     ("quorum_queue", "Queues of type quorum"),
-    ("stream_queue", "Reported for frameworks that do not start without it. Leveret has no streams"),
+    ("stream_queue", "Queues of type stream"),
     ("user_limits", "Limits on a user's connections and channels"),
     ("virtual_host_metadata", "Descriptions and tags of virtual hosts"),
 ];

@@ -5,6 +5,7 @@ use leveret_model::{Command, Limits, PolicyKind, Put};
 use crate::definitions::settings::{
     GlobalMeaning, GlobalParameter, Meaning, OPERATOR_POLICY, Parameter, VHOST_LIMITS, WEBHOOK,
 };
+use crate::definitions::webhooks;
 use crate::reply::{Done, List, One};
 use crate::request::Request;
 use crate::{Error, Role};
@@ -48,7 +49,10 @@ pub(crate) async fn put(request: Request, mut parameter: Parameter) -> Result<Pu
         }
         Meaning::Lacking(why) => Err(Error::bad_request(why)),
         Meaning::Unsafe(why) => Err(Error::bad_request(why)),
-        Meaning::Plain(parameter) => request.change(Command::PutParameter(parameter)).await,
+        Meaning::Plain(parameter) => match webhooks::refusal(request.api.handle(), &parameter, &[])? {
+            Some(reason) => Err(Error::bad_request(reason)),
+            None => request.change(Command::PutParameter(parameter)).await,
+        },
     }
 }
 

@@ -14,14 +14,15 @@ use crate::views::peeked::Peeked;
 
 const USUAL_LIMIT: u32 = 100;
 const MAX_LIMIT: u32 = 1000;
-const MAX_PAGE_BYTES: usize = 16 << 20;
+pub(super) const MAX_PAGE_BYTES: usize = 16 << 20;
 
 pub(crate) const STATE: Parameter =
     Parameter::text("state", "`ready` (the default), `unacked` or `waiting`.");
 const AFTER: Parameter = Parameter::text("after", "The `cursor` behind which the page begins.");
-const LIMIT: Parameter =
+pub(super) const LIMIT: Parameter =
     Parameter::number("limit", "From 1 to 1000, by default 100. A page also ends once it has 16 MiB.");
-const TRUNCATE: Parameter = Parameter::number("truncate", "The most bytes to show of each payload.");
+pub(super) const TRUNCATE: Parameter =
+    Parameter::number("truncate", "The most bytes to show of each payload.");
 pub(crate) const PAGING: &[Parameter] = &[AFTER, LIMIT, TRUNCATE];
 
 #[derive(Serialize, JsonSchema)]
@@ -42,16 +43,21 @@ pub(crate) async fn in_exchange(request: Request) -> Result<Whole<MessagePage>, 
     page(&request, MessageHolder::Exchange(request.exchange("exchange").into()), MessageState::Waiting).await
 }
 
+/// The most messages of a page, and the most bytes of each payload.
+pub(super) fn limits(request: &Request) -> Result<(u32, usize), Error> {
+    let limit = request.query.number(LIMIT)?.unwrap_or(USUAL_LIMIT);
+    if !(1..=MAX_LIMIT).contains(&limit) {
+        return Err(Error::bad_request(format_args!("limit must be from 1 to {MAX_LIMIT}")));
+    }
+    Ok((limit, request.query.number(TRUNCATE)?.map_or(usize::MAX, |bytes| bytes as usize)))
+}
+
 async fn page(
     request: &Request,
     holder: MessageHolder,
     state: MessageState,
 ) -> Result<Whole<MessagePage>, Error> {
-    let limit = request.query.number(LIMIT)?.unwrap_or(USUAL_LIMIT);
-    if !(1..=MAX_LIMIT).contains(&limit) {
-        return Err(Error::bad_request(format_args!("limit must be from 1 to {MAX_LIMIT}")));
-    }
-    let most_bytes = request.query.number(TRUNCATE)?.map_or(usize::MAX, |bytes| bytes as usize);
+    let (limit, most_bytes) = limits(request)?;
     let peek = read_page(
         request,
         holder.clone(),

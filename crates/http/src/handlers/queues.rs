@@ -11,6 +11,7 @@ use crate::definitions::topology as defined;
 use crate::query::Parameter;
 use crate::reply::{Done, List, One, Whole};
 use crate::request::Request;
+use crate::views::streams::Replicas;
 use crate::views::topology::{Particulars, Queue};
 
 pub(crate) const IF_UNUSED: Parameter = Parameter::flag("if-unused", "Only if it has no consumer.");
@@ -23,8 +24,8 @@ pub(crate) async fn list(request: Request) -> Result<List<Queue>, Error> {
     };
     let mut views = request.api.gather(|engine| engine.topology().queue_ids(vhost), visible).await?;
     views.sort_by_cached_key(|view| (view.vhost.clone(), view.definition.name.clone()));
-    let rates = request.rates(views.len())?;
-    Ok(views.into_iter().map(|view| Queue::new(view, request.node(), &rates)).collect())
+    let (rates, replicas) = (request.rates(views.len())?, Replicas::new(request.api.handle()));
+    Ok(views.into_iter().map(|view| Queue::new(view, &replicas, &rates)).collect())
 }
 
 pub(crate) async fn show(request: Request) -> Result<One<Queue>, Error> {
@@ -43,7 +44,7 @@ pub(crate) async fn show(request: Request) -> Result<One<Queue>, Error> {
         consumers_among(&request, |engine| engine.clients().consumers_of(view.definition.id).collect())
             .await?;
     let id = view.definition.id;
-    let mut queue = Queue::new(view, request.node(), &request.rates(1)?);
+    let mut queue = Queue::new(view, &Replicas::new(request.api.handle()), &request.rates(1)?);
     queue.particulars = Some(request.read(|engine| Particulars::new(engine, id))?);
     queue.consumer_details = Some(consumers);
     Ok(One(queue))

@@ -72,7 +72,7 @@ pub(crate) async fn messages(request: Request) -> Result<Whole<Search>, Error> {
     let text = request.query.text(TEXT).ok_or_else(|| Error::bad_request("text is missing"))?;
     let (vhost, deadline) = (request.visible_vhost()?, Instant::now() + BUDGET);
     let candidate = |engine: &Engine, id| {
-        let queue = engine.topology().queue_view(id)?;
+        let queue = engine.topology().queue_view(id).filter(|it| it.stream.is_none())?;
         let (name, counts) = (queue.definition.name.to_string(), [queue.ready, queue.waiting, queue.unacked]);
         let length: u64 = counts.iter().map(|tally| tally.count).sum();
         let states = MessageState::ALL.into_iter().filter(|&state| counts[state as usize].count > 0);

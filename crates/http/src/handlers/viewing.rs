@@ -16,14 +16,24 @@ pub(super) fn audit<'a, 'm, Messages: ExactSizeIterator<Item = &'m Message>>(
     holder: &MessageHolder,
     messages: Messages,
 ) -> impl Future<Output = Result<(), Error>> + Send + use<'a, Messages> {
-    let count = messages.len() as u64;
-    let ids: ArrayBuf =
-        messages.filter_map(|it| it.envelope().message_id()).take(AUDITED_IDS).map(Value::Text).collect();
+    let event = event(request, action, holder, messages.map(|it| it.envelope().message_id()));
+    async move { if let Some(event) = event { request.audit(event).await } else { Ok(()) } }
+}
+
+/// For messages with these ids, if there are any.
+pub(super) fn event<'m>(
+    request: &Request,
+    action: &str,
+    holder: &MessageHolder,
+    ids: impl ExactSizeIterator<Item = Option<&'m [u8]>>,
+) -> Option<AuditEvent> {
+    let count = ids.len() as u64;
+    let ids: ArrayBuf = ids.flatten().take(AUDITED_IDS).map(Value::Text).collect();
     let event = AuditEvent::new(action, holder.kind(), holder.name().as_bytes())
         .within(request.vhost().as_bytes())
         .with_messages(count)
         .with_details(&TableBuf::of([("ids", ids.as_value())]));
-    async move { if count == 0 { Ok(()) } else { request.audit(event).await } }
+    (count > 0).then_some(event)
 }
 
 /// Only for the console, since programs may publish by HTTP all day.

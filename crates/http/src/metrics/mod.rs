@@ -9,6 +9,7 @@ mod guarantees;
 mod node;
 mod page;
 mod queues;
+mod streams;
 mod traffic;
 
 use std::fmt;
@@ -35,6 +36,7 @@ use self::access::Admitted;
 use self::exchanges::ExchangeSample;
 use self::page::Page;
 use self::queues::QueueSample;
+use self::streams::StreamSample;
 use crate::attention::Finding;
 use crate::{Api, Error, proxy};
 
@@ -75,6 +77,7 @@ struct EngineSample {
     index_bytes: u64,
     webhook_attempts: Arc<Attempts>,
     queues: Vec<QueueSample>,
+    streams: Vec<StreamSample>,
     exchanges: Vec<ExchangeSample>,
     findings: Vec<Finding>,
     audit: AuditStatus,
@@ -124,8 +127,11 @@ async fn detailed(
 async fn sample_engine(api: &Api, endpoint: &Endpoint) -> Result<EngineSample, Error> {
     let vhosts = if let Endpoint::Detailed { vhosts, .. } = endpoint { &vhosts[..] } else { &[] };
     let handle = api.handle();
+    let queues = queues::sample(handle, vhosts).await?;
+    let stream_ids = queues.iter().filter_map(|queue| queue.stream).collect();
     Ok(EngineSample {
-        queues: queues::sample(handle, vhosts).await?,
+        streams: streams::sample(api, stream_ids, endpoint).await?,
+        queues,
         exchanges: match endpoint {
             Endpoint::Aggregated => Vec::new(),
             _ => exchanges::sample(api, vhosts).await?,
@@ -182,9 +188,13 @@ impl Collector for Scrape {
         traffic::messages(&mut page, &engine.overview)?;
         guarantees::totals(&mut page, engine)?;
         match self.endpoint {
-            Endpoint::Aggregated => queues::aggregated(&mut page, &engine.queues),
+            Endpoint::Aggregated => {
+                queues::aggregated(&mut page, &engine.queues)?;
+                streams::aggregated(&mut page, &engine.streams)
+            }
             _ => {
                 queues::each(&mut page, &engine.queues)?;
+                streams::each(&mut page, &engine.streams)?;
                 exchanges::each(&mut page, &engine.exchanges)
             }
         }

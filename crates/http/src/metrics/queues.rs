@@ -3,7 +3,7 @@
 use std::fmt;
 
 use leveret_engine::{GuaranteeCounts, QueueView};
-use leveret_model::DeathReason;
+use leveret_model::{DeathReason, QueueId};
 use leveret_node::{Handle, Stopped};
 
 use super::page::Kind::{self, Counter, Fraction, Gauge};
@@ -122,6 +122,8 @@ pub(super) struct QueueSample {
     name: String,
     values: [Option<u64>; COLUMNS.len()],
     guarantees: GuaranteeCounts,
+    /// Its id, if it is a stream.
+    pub stream: Option<QueueId>,
 }
 
 impl QueueSample {
@@ -145,6 +147,7 @@ pub(super) async fn sample(handle: &Handle, vhosts: &[String]) -> Result<Vec<Que
             name: view.definition.name.to_string(),
             values: COLUMNS.each_ref().map(|column| (column.read)(view)),
             guarantees: view.counts.guarantees,
+            stream: view.stream.is_some().then_some(view.definition.id),
         }));
         tokio::task::yield_now().await;
     }

@@ -9,8 +9,11 @@ use super::page::Kind::{Counter, Gauge};
 use super::page::{Buckets, Page};
 
 const PROTOCOL: (&str, &str) = ("protocol", "amqp091");
-const QUEUE_TYPES: [(QueueType, &str); 2] =
-    [(QueueType::Classic, "rabbit_classic_queue"), (QueueType::Quorum, "rabbit_quorum_queue")];
+const QUEUE_TYPES: [(QueueType, &str); 3] = [
+    (QueueType::Classic, "rabbit_classic_queue"),
+    (QueueType::Quorum, "rabbit_quorum_queue"),
+    (QueueType::Stream, "rabbit_stream_queue"),
+];
 
 type Count = fn(&DeliveryCounts) -> u64;
 

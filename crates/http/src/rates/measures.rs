@@ -1,7 +1,8 @@
 //! The engine's counts under RabbitMQ's names, in groups that change together.
 
 use leveret_engine::{
-    Churn, ConnectionView, DeliveryCounts, DiskCounts, ExchangeCounts, PublishCounts, QueueCounts, Tally,
+    Churn, ConnectionView, DeliveryCounts, DiskCounts, ExchangeCounts, Lag, PublishCounts, QueueCounts,
+    StreamView, Tally,
 };
 use leveret_node::NodeStats;
 
@@ -79,6 +80,13 @@ measures! {
         deliver_get: counts.total(),
         redeliver: counts.redelivered,
         ack: counts.acknowledged,
+    }
+    StreamStart in Messages from stream: &StreamView {
+        first_offset: stream.range.map_or(stream.next_offset, |range| range.first),
+    }
+    Position in Messages from lag: Lag {
+        next_offset: lag.next_offset,
+        missed: lag.missed,
     }
     DiskTraffic in Messages from counts: DiskCounts {
         disk_reads: counts.reads,

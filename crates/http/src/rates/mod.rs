@@ -6,14 +6,14 @@ mod measures;
 mod sampler;
 mod series;
 
-use leveret_model::{ConnectionId, ExchangeId, QueueId, SessionId, VhostId};
+use leveret_model::{ConnectionId, ConsumerId, ExchangeId, QueueId, SessionId, VhostId};
 
 pub(crate) use self::figures::{Figures, PARAMETERS, Rates};
 pub(crate) use self::history::History;
 
 pub(crate) use self::measures::{
-    Churned, DeadLetters, Delivered, DiskTraffic, Enqueued, Lengths, Measure, Octets, Published, Routed,
-    Unnamed, Used,
+    Churned, DeadLetters, Delivered, DiskTraffic, Enqueued, Lengths, Measure, Octets, Position, Published,
+    Routed, StreamStart, Unnamed, Used,
 };
 pub(crate) use self::sampler::sample;
 
@@ -28,4 +28,6 @@ pub(crate) enum Subject {
     Queue(QueueId),
     Connection(ConnectionId),
     Channel(SessionId),
+    /// Only of a stream.
+    Consumer(ConsumerId),
 }

@@ -2,14 +2,14 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use leveret_engine::{Churn, Totals};
+use leveret_engine::{Churn, CursorView, Totals};
 use leveret_model::{SessionId, Time};
 use leveret_node::Stopped;
 use tokio::time::{Instant, MissedTickBehavior, interval};
 
 use super::{
     Churned, DeadLetters, Delivered, DiskTraffic, Enqueued, History, INTERVAL_SECONDS, Lengths, Octets,
-    Published, Routed, Subject, Unnamed, Used,
+    Position, Published, Routed, StreamStart, Subject, Unnamed, Used,
 };
 use crate::Api;
 
@@ -80,16 +80,27 @@ impl Sampler {
             |engine, id| {
                 let queue = engine.topology().queue_view(id)?;
                 let lengths = Lengths::from([queue.ready, queue.unacked, queue.waiting]);
-                Some((Subject::Queue(id), lengths, queue.counts))
+                let stream = queue.stream.as_ref().map(|stream| {
+                    let position = |(id, cursor): (_, CursorView)| (id, Position::from(cursor.lag));
+                    (
+                        StreamStart::from(stream),
+                        engine.clients().cursors_of(id).map(position).collect::<Vec<_>>(),
+                    )
+                });
+                Some((Subject::Queue(id), lengths, queue.counts, stream))
             },
         );
-        for (subject, lengths, counts) in queues.await? {
+        for (subject, lengths, counts, stream) in queues.await? {
             let mut history = api.history();
             history.record(now, subject, lengths);
             history.record(now, subject, Enqueued::from(counts));
             history.record(now, subject, Delivered::from(counts.deliveries));
             history.record(now, subject, DeadLetters::from(counts));
             history.record(now, subject, Unnamed::from(counts));
+            if let Some((start, positions)) = stream {
+                history.record(now, subject, start);
+                positions.into_iter().for_each(|(id, it)| history.record(now, Subject::Consumer(id), it));
+            }
         }
 
         let exchanges = api.gather(

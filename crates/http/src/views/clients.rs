@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use leveret_engine::{ConnectionView, ConsumerView, SessionView};
-use leveret_model::ConnectionIdentity;
+use leveret_model::{ConnectionIdentity, Protocol};
 use leveret_node::{Handle, full_node_name};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::streams::Cursor;
 use super::{MessageStats, text};
 use crate::Caller;
 use crate::listing::listed_by;
@@ -45,6 +46,7 @@ pub(crate) struct Connection {
     /// `running`; `flow` while it waits for the disk; `blocking` or `blocked` under an alarm.
     state: &'static str,
     r#type: &'static str,
+    /// `AMQP 0-9-1` or `stream`.
     protocol: &'static str,
     auth_mechanism: String,
     host: String,
@@ -63,6 +65,9 @@ pub(crate) struct Connection {
     frame_max: u32,
     channel_max: u16,
     channels: usize,
+    /// Only in the stream protocol.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    subscriptions: Option<usize>,
     client_properties: Fields,
     send_pend: usize,
     #[serde(flatten)]
@@ -82,7 +87,10 @@ impl Connection {
             user_provided_name: text(identity.client_name),
             state: view.state,
             r#type: "network",
-            protocol: "AMQP 0-9-1",
+            protocol: match identity.protocol {
+                Protocol::Amqp091 => "AMQP 0-9-1",
+                Protocol::Stream => "stream",
+            },
             auth_mechanism: view.mechanism,
             host: identity.local.ip().to_string(),
             port: identity.local.port(),
@@ -98,6 +106,7 @@ impl Connection {
             frame_max: view.frame_max,
             channel_max: view.channel_max,
             channels: view.channels,
+            subscriptions: (identity.protocol == Protocol::Stream).then_some(view.subscriptions),
             client_properties: Fields(view.client_properties),
             send_pend: view.unsent_bytes,
             octets,
@@ -190,16 +199,20 @@ pub(crate) struct Consumer {
     /// In milliseconds, or 0 for none.
     consumer_timeout: u64,
     arguments: Fields,
+    /// Only for a consumer of a stream.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stream: Option<Cursor>,
 }
 
 #[derive(Serialize, JsonSchema)]
-struct QueueName {
-    name: String,
-    vhost: String,
+pub(super) struct QueueName {
+    pub name: String,
+    pub vhost: String,
 }
 
 #[derive(Serialize, JsonSchema)]
 struct ChannelDetails {
+    /// Empty in the stream protocol, which has no channels.
     name: String,
     number: u16,
     node: String,
@@ -215,12 +228,16 @@ struct ChannelDetails {
 impl Consumer {
     pub fn new(view: ConsumerView, nodes: &NodeNames, caller: &Caller) -> Self {
         let ConnectionDetails { name: connection_name, peer_host, peer_port } = (&view.connection).into();
+        let (name, number) = match view.connection.protocol {
+            Protocol::Stream => (String::new(), 0),
+            _ => (channel_name(&connection_name, view.channel), view.channel),
+        };
         Self {
             consumer_tag: view.tag.to_string(),
             queue: QueueName { name: view.queue.to_string(), vhost: view.connection.vhost.to_string() },
             channel_details: ChannelDetails {
-                name: channel_name(&connection_name, view.channel),
-                number: view.channel,
+                name,
+                number,
                 node: nodes.of(&view.connection),
                 user: view.connection.user.to_string(),
                 connection_name,
@@ -236,6 +253,7 @@ impl Consumer {
             messages_unacknowledged: view.unacked,
             consumer_timeout: view.timeout_ms.unwrap_or_default(),
             arguments: Fields(view.arguments),
+            stream: view.cursor.map(Cursor::from),
         }
     }
 }
@@ -252,7 +270,7 @@ impl NodeNames {
         Self { own: handle.node_name().into(), members }
     }
 
-    fn of(&self, connection: &ConnectionIdentity) -> String {
+    pub(super) fn of(&self, connection: &ConnectionIdentity) -> String {
         let member = connection.node.and_then(|id| self.members.get(&id));
         member.map_or_else(|| self.own.clone(), |name| full_node_name(name))
     }

@@ -10,6 +10,8 @@ pub(crate) mod peeked;
 pub(crate) mod repair;
 pub(crate) mod routing;
 pub(crate) mod status;
+pub(crate) mod stream_page;
+pub(crate) mod streams;
 pub(crate) mod topology;
 
 use leveret_engine::DeliveryCounts;

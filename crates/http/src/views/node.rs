@@ -69,6 +69,8 @@ pub(crate) struct Overview {
     statistics_db_event_queue: u8,
     object_totals: ObjectTotals,
     queue_totals: Figures<Lengths>,
+    /// The part of `queue_totals.messages_ready` that streams keep, and that waits for nobody.
+    messages_in_streams: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     message_stats: Option<OverviewStats>,
     churn_rates: Figures<Churned>,
@@ -140,6 +142,7 @@ impl Overview {
             exchanges,
             queues,
             ready,
+            in_streams,
             unacked,
             waiting,
             traffic,
@@ -156,6 +159,7 @@ impl Overview {
             is_op_policy_updating_enabled: visible_state.may_set_operator_policies,
             statistics_db_event_queue: 0,
             object_totals: ObjectTotals { connections, channels, consumers, exchanges, queues },
+            messages_in_streams: in_streams.count,
             queue_totals: rates.of(&visible_state.subjects, [ready, unacked, waiting]),
             message_stats: MessageStats::new(
                 rates,

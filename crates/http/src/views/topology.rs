@@ -11,6 +11,7 @@ use sha2::{Digest, Sha256};
 
 use super::clients::{ConnectionDetails, Consumer};
 use super::guarantees::GuaranteeStats;
+use super::streams::{Replicas, StreamFields};
 use super::{MessageStats, Moment, text};
 use crate::definitions::topology as defined;
 use crate::listing::Listed;
@@ -124,6 +125,8 @@ pub(crate) struct Queue {
     message_stats: Option<MessageStats<Enqueued>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     guarantee_stats: Option<GuaranteeStats>,
+    #[serde(flatten)]
+    stream: Option<StreamFields>,
     /// Not in lists.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub consumer_details: Option<Vec<Consumer>>,
@@ -176,14 +179,14 @@ enum DeliveryLimit {
 }
 
 impl Queue {
-    pub fn new(view: QueueView, node: &str, rates: &Rates) -> Self {
+    pub fn new(view: QueueView, replicas: &Replicas, rates: &Rates) -> Self {
         let (definition, kind) = ((&view).into(), view.definition.kind);
         let (subject, policies) = ([Subject::Queue(view.definition.id)], view.policies.unwrap_or_default());
         let unlimited = (kind == QueueType::Quorum).then_some(DeliveryLimit::Unlimited);
         Self {
             definition,
             r#type: kind.name(),
-            node: node.into(),
+            node: replicas.leader.clone(),
             state: "running",
             paused: view.definition.is_paused,
             exclusive: view.definition.exclusive,
@@ -211,6 +214,7 @@ impl Queue {
             single_active_consumer_tag: text(view.single_active_consumer_tag),
             message_stats: MessageStats::new(rates, &subject, view.counts, view.counts.deliveries),
             guarantee_stats: rates.are_wanted().then(|| view.counts.guarantees.into()),
+            stream: view.stream.map(|stream| StreamFields::new(&stream, view.consumers, replicas)),
             consumer_details: None,
             particulars: None,
         }

@@ -168,7 +168,6 @@ fn what_leveret_lacks_and_bindings_without_an_end_are_named_and_the_rest_is_impo
     let exchange =
         |name, kind, arguments| json!({"vhost": "/", "name": name, "type": kind, "arguments": arguments});
     let export = json!({
-        "vhosts": [{"name": "logs", "metadata": {"default_queue_type": "stream"}}],
         "users": [{"name": "ann", "password_hash": "AAAA", "hashing_algorithm": "rabbit_password_hashing_bcrypt"}],
         "policies": [{"vhost": "/", "name": "p", "pattern": "^x", "definition": {"shards-per-node": 2}}],
         "exchanges": [
@@ -188,7 +187,7 @@ fn what_leveret_lacks_and_bindings_without_an_end_are_named_and_the_rest_is_impo
     let api = broker.api();
     let outcome = api.send("POST", "definitions", export).json();
     let skipped = outcome["skipped"].as_array().unwrap();
-    let named = ["'logs'", "'ann'", "'last'", "'later'", "'amq.gen-exclusive'", "'internal'", "'internal'"];
+    let named = ["'ann'", "'last'", "'later'", "'amq.gen-exclusive'", "'internal'", "'internal'"];
     assert_eq!(skipped.len(), named.len(), "{outcome}");
     assert!(
         skipped.iter().zip(named).all(|(sentence, name)| sentence.to_string().contains(name)),

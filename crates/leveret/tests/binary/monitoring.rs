@@ -44,6 +44,7 @@ fn cause_findings(api: &Api) {
 fn troubled_cluster() -> Cluster {
     let cluster = Cluster::start(&[LISTENER]);
     cause_findings(&cluster[0].api());
+    cluster[0].api().declare("log", json!({"x-queue-type": "stream"}));
     cluster[1].ctl("set_disk_free_limit 900000GB").succeeds();
     wait_until("the leader knows of the alarm", || {
         cluster[0].api().get("attention").to_string().contains("alarm")

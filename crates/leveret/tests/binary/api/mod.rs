@@ -18,6 +18,7 @@ mod replay;
 mod routing;
 mod search;
 mod sessions;
+mod streams;
 mod undelivered;
 
 use serde_json::json;
