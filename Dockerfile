@@ -19,6 +19,7 @@ RUN apt-get update \
     && ln -s leveret /usr/local/bin/rabbitmqctl \
     && ln -s leveret /usr/local/bin/rabbitmq-diagnostics \
     && ln -s leveret /usr/local/bin/rabbitmq-upgrade \
+    && ln -s leveret /usr/local/bin/rabbitmq-streams \
     && ln -s docker-entrypoint.sh /usr/local/bin/rabbitmq-server
 COPY packaging/container/entrypoint /usr/local/bin/docker-entrypoint.sh
 COPY packaging/container/10-defaults.conf /etc/rabbitmq/conf.d/

@@ -28,6 +28,7 @@ impl<'a> Call<'a> {
     pub fn new(command: &'a Command, arguments: &'a ArgMatches, options: Options) -> Result<Self, Failure> {
         let usual = match (&command.action, command.name) {
             (Action::List(_), _) | (_, "ping" | "status" | "cluster_status") => Some(USUAL_TIMEOUT),
+            (_, name) if name.starts_with("list_stream") || name == "stream_status" => Some(USUAL_TIMEOUT),
             (_, name) if commands::is_health_check(name) => Some(USUAL_TIMEOUT),
             (_, "await_startup" | "wait" | "await_online_nodes") => Some(5 * USUAL_TIMEOUT),
             _ => None,

@@ -10,6 +10,7 @@ mod command_line;
 mod commands;
 mod erlang;
 mod failure;
+mod iso_duration;
 mod listing;
 mod messages;
 mod password;

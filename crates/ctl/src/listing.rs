@@ -35,7 +35,7 @@ impl Listing {
 
     pub fn run(&self, call: &Call) -> Outcome {
         // Scripts skip the banner by counting its lines, and only this one has two.
-        if self.route.starts_with("queues/") {
+        if self.route == "queues/{vhost}" {
             call.printer.remark(&format!(
                 "Timeout: {:.1} seconds ...",
                 call.timeout.unwrap_or_default().as_secs_f64()

@@ -43,7 +43,7 @@ enum Command {
 }
 
 /// A link with one of these names is `leveret ctl`.
-const CTL_NAMES: [&str; 3] = ["rabbitmqctl", "rabbitmq-diagnostics", "rabbitmq-upgrade"];
+const CTL_NAMES: [&str; 4] = ["rabbitmqctl", "rabbitmq-diagnostics", "rabbitmq-upgrade", "rabbitmq-streams"];
 
 fn main() -> ExitCode {
     // `ctl` parses its own words, because its exit codes are those of `rabbitmqctl`.

@@ -118,7 +118,7 @@ fn describe(node: &Value, feature_level: &Value) -> String {
 }
 
 /// Scripts look for `rabbitmqctl`'s headings, and for its fields in JSON.
-fn show(call: &Call) -> Outcome {
+pub(super) fn show(call: &Call) -> Outcome {
     let mut cluster = call.get("cluster")?;
     let members = nodes(&cluster).filter(|node| node["role"] != "outsider");
     let name = |node: &Value| plain(&node["name"]);

@@ -19,7 +19,7 @@ use crate::{Method, Route, printable};
 pub(super) const COMMANDS: &[Command] = &[
     Command {
         name: "list_connections",
-        about: "List AMQP connections",
+        about: "List the connections of all protocols",
         takes: &[],
         banner: "Listing connections ...",
         action: List(Listing {

@@ -13,6 +13,8 @@ mod policies;
 mod queues;
 mod settings;
 mod status;
+mod stream_clients;
+mod streams;
 mod users;
 mod vhosts;
 
@@ -32,7 +34,9 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Command> {
         parameters::COMMANDS,
         limits::COMMANDS,
         queues::COMMANDS,
+        streams::COMMANDS,
         connections::COMMANDS,
+        stream_clients::COMMANDS,
         definitions::COMMANDS,
     ]
     .into_iter()

@@ -20,7 +20,7 @@ const POLICY: &[Argument] = &[
     Required("pattern"),
     Required("definition"),
     Setting("priority", "0", "Of the policies that match, the highest applies"),
-    Setting("apply-to", "all", "all, exchanges, queues, classic_queues or quorum_queues"),
+    Setting("apply-to", "all", "all, exchanges, queues, classic_queues, quorum_queues or streams"),
     FORCE,
 ];
 

@@ -15,7 +15,7 @@ const METADATA: &[Argument] = &[
     Required("name"),
     Setting("description", "", "What it is for"),
     Setting("tags", "", "Words with commas between"),
-    Setting("default-queue-type", "", "classic or quorum"),
+    Setting("default-queue-type", "", "classic, quorum or stream"),
 ];
 
 pub(super) const COMMANDS: &[Command] = &[

@@ -35,7 +35,7 @@ pub enum MessageCommand {
     Trace(trace::Arguments),
     /// Check a producer's list of message ids against a queue's ledger
     Reconcile(reconcile::Arguments),
-    /// List the messages in a queue, and change nothing
+    /// List the messages in a queue or a stream, and change nothing
     Peek(peek::Arguments),
     /// Send failed messages back to the queues that they failed in
     Replay(repair::Sending),

@@ -1,4 +1,4 @@
-//! `leveret peek`: pages through the messages of a queue or a delayed exchange.
+//! `leveret peek`: pages through the messages of a queue, a stream or a delayed exchange.
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -14,10 +14,11 @@ use crate::{Error, Route};
 /// The most that the API gives at once.
 const MAX_PAGE: u64 = 1000;
 const PAYLOAD_CHARACTERS: usize = 60;
+const STREAM: &str = "stream";
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The queue to look into. amq.leveret.undelivered has what the broker could not deliver
+    /// The queue or the stream to look into. amq.leveret.undelivered has what the broker could not deliver
     #[arg(required_unless_present = "exchange")]
     queue: Option<String>,
     /// Which messages [default: ready]
@@ -32,6 +33,9 @@ pub struct Arguments {
     /// Go on where an earlier listing stopped
     #[arg(long, value_name = "CURSOR", allow_hyphen_values = true)]
     after: Option<String>,
+    /// Where to start in a stream: first, next, an offset, -N for the last N, a time, or an age such as 1h
+    #[arg(long, value_name = "PLACE", allow_negative_numbers = true, conflicts_with_all = ["state", "exchange", "after"])]
+    from: Option<String>,
     #[command(flatten)]
     options: Options,
 }
@@ -50,6 +54,12 @@ struct Source<'a> {
     route: Route,
 }
 
+impl Source<'_> {
+    fn cursor_name(&self) -> &'static str {
+        if self.kind == STREAM { "from" } else { "after" }
+    }
+}
+
 pub(super) fn run(arguments: &Arguments) -> Result<Verdict, Failure> {
     let source = arguments.source()?;
     let Page { messages, next } = arguments.read(&source)?;
@@ -60,7 +70,8 @@ pub(super) fn run(arguments: &Arguments) -> Result<Verdict, Failure> {
         print(&lines(&source, &messages))?;
     }
     if let Some(cursor) = cursor {
-        note(&format!("there may be more. Go on with --after {}, or raise --limit", shell_word(&cursor)));
+        let flag = source.cursor_name();
+        note(&format!("there may be more. Go on with --{flag} {}, or raise --limit", shell_word(&cursor)));
     }
     Ok(Verdict::Yes)
 }
@@ -70,6 +81,10 @@ impl Arguments {
         let route = |kind: &str, name: &str| Route::new([kind, &self.options.vhost, name, "messages"]);
         let state = self.state.as_deref().map(str::to_lowercase);
         match (&self.queue, &self.exchange) {
+            (Some(name), None) if state.is_none() && self.after.is_none() && self.is_stream(name)? => {
+                let route = Route::new(["queues", &self.options.vhost, name, STREAM, "messages"]);
+                Ok(Source { kind: STREAM, name, route, state: String::new() })
+            }
             (Some(name), None) => {
                 let state = state.unwrap_or("ready".into());
                 Ok(Source { kind: "queue", name, route: route("queues", name).query("state", &state), state })
@@ -87,18 +102,29 @@ impl Arguments {
         }
     }
 
+    /// With `--from` it must be one, and the broker says so if it is not.
+    fn is_stream(&self, name: &str) -> Result<bool, Failure> {
+        let route = Route::new(["queues", &self.options.vhost, name]).query("columns", "type");
+        let client = self.options.client(Some(USUAL_TIMEOUT))?;
+        Ok(self.from.is_some()
+            || client.get(&route).allow_missing()?.is_some_and(|queue| queue["type"] == STREAM))
+    }
+
     /// As many pages as the limit needs, joined into one.
     fn read(&self, source: &Source) -> Result<Page, Failure> {
         let client = self.options.client(Some(USUAL_TIMEOUT))?;
-        let mut all = Page { messages: Vec::new(), next: self.after.clone().into() };
+        let mut all = Page { messages: Vec::new(), next: self.after.clone().or(self.from.clone()).into() };
         loop {
             let wanted = (self.limit - all.messages.len() as u64).min(MAX_PAGE);
             let mut route = source.route.clone().query("limit", &wanted.to_string());
             if !all.next.is_null() {
-                route = route.query("after", &plain(&all.next));
+                route = route.query(source.cursor_name(), &plain(&all.next));
             }
-            let answer =
+            let mut answer =
                 client.get(&route).if_missing(Exit::Data, self.options.no_such(source.kind, source.name))?;
+            if answer["has_more"] == true {
+                answer["next"] = answer["next_offset"].take();
+            }
             let page: Page =
                 serde_json::from_value(answer).map_err(|cause| Error::Answer(cause.to_string()))?;
             if !page.next.is_null() && page.next == all.next {
@@ -114,21 +140,31 @@ impl Arguments {
 }
 
 fn lines(Source { kind, name, state, .. }: &Source, messages: &[Value]) -> Vec<String> {
-    let count = counted(messages.len() as u64, &format!("{state} message"));
+    let count = counted(messages.len() as u64, format!("{state} message").trim_start());
     let mut lines = vec![format!("{count} in the {kind} \"{name}\"")];
     if !messages.is_empty() {
-        let headings =
-            ["ID", "PUBLISHED (UTC)", "DUE (UTC)", "ROUTING KEY", "PRIORITY", "STATUS", "SIZE", "PAYLOAD"];
+        let headings = [
+            "OFFSET",
+            "ID",
+            "PUBLISHED (UTC)",
+            "DUE (UTC)",
+            "ROUTING KEY",
+            "PRIORITY",
+            "STATUS",
+            "SIZE",
+            "PAYLOAD",
+        ];
         lines.push(String::new());
         lines.extend(table(headings, messages.iter().map(row).collect()));
     }
     lines
 }
 
-fn row(message: &Value) -> [String; 8] {
+fn row(message: &Value) -> [String; 9] {
     let field = |name: &str| plain(&message[name]);
     let is_binary = message["payload_encoding"] == "base64";
     [
+        field("offset"),
         message["message_id"].as_str().unwrap_or("-").to_owned(),
         short_time(&field("published_at")),
         short_time(&field("due_at")),
@@ -153,11 +189,18 @@ fn status(message: &Value) -> String {
     let history = history.or_else(|| (message["redelivered"] == true).then(|| "redelivered".into()));
     let blocked = (message["blocked"] == true).then(|| "blocked by its group".into());
     let late = (message["finished_late"] == true).then(|| "finished late".into());
-    [undelivered(&message["undelivered"]), history, late, blocked, held]
-        .into_iter()
-        .flatten()
-        .collect::<Vec<_>>()
-        .join(", ")
+    [
+        undelivered(&message["undelivered"]),
+        message["conversion_error"].as_str().map(String::from),
+        history,
+        late,
+        blocked,
+        held,
+    ]
+    .into_iter()
+    .flatten()
+    .collect::<Vec<_>>()
+    .join(", ")
 }
 
 fn undelivered(why: &Value) -> Option<String> {

@@ -6,6 +6,7 @@ mod command_line;
 mod node;
 mod policies;
 mod reaching;
+mod streams;
 mod topology;
 
 use std::io::Write;
