@@ -105,7 +105,7 @@ fn append(
     outcome.confirmed_ids += frames(&confirms).iter().map(|frame| (frame.len() - 13) / 8).sum::<usize>();
 
     let slice = StreamSlice { chunk: chunk.clone(), first_offset: 0, start, skip: 0, count, bytes: 0 };
-    let recipient = StreamRecipient::Subscription { number: 0, last_chunk: 0 };
+    let recipient = StreamRecipient::Subscription { number: 0, last_chunk: 0, continues: false };
     let (delivery, mut sent) =
         (StreamDelivery { recipient, chunk_id: MessageId(1), slice }.into(), Vec::new());
     connection.encode(&[Event::StreamDelivery { session: 1, delivery }], &mut sent);

@@ -128,7 +128,7 @@ pub enum StreamRequest {
         #[n(1)]
         stream: Name,
     },
-    /// `Event::StreamDelivery` follows, and each uses one credit.
+    /// `Event::StreamDelivery` follows, and each chunk uses one credit.
     #[n(14)]
     Subscribe {
         #[n(0)]
@@ -302,6 +302,9 @@ pub enum StreamRecipient {
         /// The first offset of the stream's last chunk.
         #[n(1)]
         last_chunk: u64,
+        /// The next event has the slice that follows. They make one chunk, and use one credit.
+        #[n(2)]
+        continues: bool,
     },
 }
 

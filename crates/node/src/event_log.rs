@@ -73,6 +73,11 @@ pub(crate) fn log(event: LogEvent) {
                 warn!(count, "entries dropped from the audit trail, which is at audit.max_size")
             }
             Dropped::Event => warn!(count, "events dropped: too many wait for amq.rabbitmq.event"),
+            Dropped::StoredOffset => warn!(
+                ?vhost, stream = ?name, count,
+                "offsets not stored: the stream is missing or has too many names, the name is empty or too long, \
+                 or the user may not read it"
+            ),
             Dropped::Publish => {
                 warn!(?vhost, queue = ?name, count, "publishes refused: no such queue for receipts")
             }

@@ -4,7 +4,7 @@
 use std::path::Path;
 use std::sync::LazyLock;
 
-use leveret_store::{Access, Body, Disk, Error, Options, Row, SegmentSet, SimulatedDisk, Store};
+use leveret_store::{Access, Body, Disk, Error, Options, Row, SegmentSet, SimulatedDisk, Store, Streams};
 use roaring::RoaringTreemap;
 
 use super::seals::Seals;
@@ -56,7 +56,7 @@ fn checkpoint(store: &mut Store) -> Result<(), Error> {
 pub fn tidy(store: &mut Store, live: &RoaringTreemap, last_key: u64) -> Result<(), Error> {
     (0..2).try_for_each(|_| checkpoint(store))?;
     for _ in 0..100 {
-        if !store.maintenance.reclaim(SegmentSet::Journal, live, last_key)?.more {
+        if !store.maintenance.reclaim(SegmentSet::Journal, live, &Streams::default(), last_key)?.more {
             return Ok(());
         }
     }
@@ -81,7 +81,12 @@ impl Sample {
                 16 => tidy(&mut store, &(1..end).step_by(3).collect(), end - 1)?,
                 18 => {
                     checkpoint(&mut store)?;
-                    store.maintenance.reclaim(SegmentSet::Journal, &(1..end).collect(), 0)?;
+                    store.maintenance.reclaim(
+                        SegmentSet::Journal,
+                        &(1..end).collect(),
+                        &Streams::default(),
+                        0,
+                    )?;
                 }
                 _ => {}
             }

@@ -104,4 +104,6 @@ pub enum Dropped {
     AuditEntry,
     /// An event for `amq.rabbitmq.event`, behind too many others.
     Event,
+    /// An offset that a stream client has asked to store. The protocol has no way to tell it.
+    StoredOffset,
 }

@@ -160,10 +160,19 @@ fn on_connection(
                 Reply::Greeting { cluster_name: cx.settings.name_of(state.catalog.cluster()).into() },
             );
         }
-        (ConnectionRequest::LogIn(login), _) => {
+        (ConnectionRequest::LogIn(login), phase) => {
             if open::log_in(clients, state, cx, id, login)? {
                 to.reply_at_once(clients, cx, Reply::Done);
             } else {
+                if phase == Phase::Open {
+                    close::release(
+                        clients,
+                        state,
+                        cx,
+                        id,
+                        CloseCause::Dropped("its new secret is wrong".into()),
+                    );
+                }
                 to.reply(clients, cx, Reply::LoginRefused);
                 close::hang_up(clients, cx, id);
             }

@@ -79,9 +79,9 @@ pub(super) fn log_in(
     id: ConnectionId,
     login: &Login,
 ) -> Result<bool, Error> {
-    let peer = expect_phase(clients.connection(id), Phase::Greeted)?;
-    // Twice, as the client's name is a copy of a part of them.
-    clients.add_object(id, 2 * login.client_properties.len());
+    let connection = clients.connection(id);
+    let is_update = connection.phase == Phase::Open && connection.user.as_ref() == Some(&login.user);
+    let peer = expect_phase(connection, if is_update { Phase::Open } else { Phase::Greeted })?;
     // One byte more than any user's name has, so that cutting it cannot make it match.
     let user = Name::from(&login.user[..login.user.len().min(256)]);
     let proof = match &login.credentials {
@@ -103,6 +103,11 @@ pub(super) fn log_in(
         cx.log.push(LogEvent::LoginRefused { peer, user, reason: refusal.reason() });
         return Ok(false);
     }
+    if is_update {
+        return Ok(true);
+    }
+    // Twice, as the client's name is a copy of a part of them.
+    clients.add_object(id, 2 * login.client_properties.len());
     let Connection { phase, user: own, details, .. } = clients.connection(id);
     (*phase, *own, details.mechanism) = (Phase::LoggedIn, Some(user), login.mechanism.clone());
     (details.client_name, details.client_properties) =

@@ -2,7 +2,9 @@
 //! tag, so its client cannot tell that anything has happened. That holds also if its message, its queue or its
 //! consumer has gone since, as the events that say so come after it.
 
-use leveret_model::{ConnectionId, Delivery, Event, MessageId, QueueId, Reply, SessionId, TagRange};
+use leveret_model::{
+    ConnectionId, Delivery, Event, MessageId, QueueId, Reply, SessionId, StreamRecipient, TagRange,
+};
 
 use super::clients::Clients;
 use super::forwarded::{Attached, Forwarded};
@@ -152,7 +154,8 @@ fn withdraw_slice(
         }
     }
     settle::settle(clients, state, cx, at, &taken, Settlement::Release);
-    if clients.consumers.contains_key(&sent.consumer) {
+    let has_used_credit = matches!(sent.recipient, StreamRecipient::Subscription { continues: false, .. });
+    if has_used_credit && clients.consumers.contains_key(&sent.consumer) {
         streams::consumers::add_credit(clients, &mut state.queues, cx, sent.consumer, 1);
     }
 }

@@ -29,7 +29,7 @@ pub(crate) struct CursorImage {
     pub place: Place,
     #[n(2)]
     pub activity: Activity,
-    /// The slices that a subscription of the stream protocol may still get. Other consumers have a prefetch.
+    /// The chunks that a subscription of the stream protocol may still get. Other consumers have a prefetch.
     #[n(3)]
     pub credit: Option<u32>,
     /// The stream's position in the super stream that the subscription has named.

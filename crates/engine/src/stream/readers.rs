@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use leveret_model::{ConsumerId, Map, Name, OffsetSpec};
+use leveret_model::{ConsumerId, Map, MessageId, Name, OffsetSpec, StreamSlice};
 
 use super::cursor::{Activity, Cursor};
 use super::log::Log;
@@ -195,6 +195,21 @@ impl Readers {
             Found::Nothing | Found::TooLarge => {}
         }
         (found, is_redelivery)
+    }
+
+    /// As `Scan::following`, for a subscription that `next` has just given `first`.
+    pub fn following(
+        &mut self,
+        id: ConsumerId,
+        first: &StreamSlice,
+        log: &Log,
+        cx: &mut Context,
+    ) -> Vec<(MessageId, StreamSlice)> {
+        let Cursor { options, scan, delivered, .. } = self.cursor_mut(id);
+        let slices =
+            scan.following(first, log, cx, Wanted { filter: options.filter.as_ref(), ..Wanted::ALL });
+        *delivered += slices.iter().map(|(_, slice)| u64::from(slice.count)).sum::<u64>();
+        slices
     }
 
     /// Only a tracked consumer's settlements matter. To any other they are credit.

@@ -1,6 +1,8 @@
 //! Going through a stream from some place, a slice at a time.
 
-use leveret_model::{ChunkEntries, ChunkPosition, Message, MessageId, OffsetSpec, StreamSlice, Time};
+use leveret_model::{
+    ChunkEntries, ChunkPosition, Envelope, Message, MessageId, OffsetSpec, StreamSlice, Time,
+};
 use minicbor::{Decode, Encode};
 
 use super::block::Chunk;
@@ -11,6 +13,10 @@ use crate::runtime::Context;
 
 /// A reader of old chunks asks for those ahead of it each time that it has passed so many bytes.
 const READ_AHEAD_INTERVAL_BYTES: usize = 128 << 10;
+/// Slices are joined up to half of this, and never beyond it.
+const JOINED_BYTES: usize = 64 << 10;
+/// A chunk has one time of arrival on the wire, which is off by at most this.
+const JOINED_MS: u64 = 20;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub(crate) struct Place {
@@ -118,6 +124,40 @@ impl Scan {
             cx.scheduler.stream_reads.add((log.id(), end));
         }
         slice.map_or(Found::Nothing, |slice| Found::Slice(chunk.id, slice))
+    }
+
+    /// The slices that directly follow `first`, which a subscription has just got, and that go into one chunk with
+    /// it. Without that, messages that were published singly would each cost a credit and a round trip.
+    pub fn following(
+        &mut self,
+        first: &StreamSlice,
+        log: &Log,
+        cx: &mut Context,
+        wanted: Wanted<'_>,
+    ) -> Vec<(MessageId, StreamSlice)> {
+        // On the wire, each converted message has its route.
+        let weight = |StreamSlice { chunk, count, .. }: &StreamSlice| {
+            let Envelope { exchange, routing_key, .. } = chunk.envelope();
+            chunk.encoded_len() + *count as usize * (exchange.len() + routing_key.len())
+        };
+        let (mut room, latest) =
+            (JOINED_BYTES.saturating_sub(weight(first)), first.chunk.arrival().plus_ms(JOINED_MS));
+        let mut slices = Vec::new();
+        while room > JOINED_BYTES / 2 {
+            let mut ahead = *self;
+            match ahead.next(log, cx, Wanted { max_bytes: room, ..wanted }) {
+                Found::Slice(id, slice)
+                    if slice.first_offset == self.place.offset
+                        && slice.chunk.arrival() <= latest
+                        && weight(&slice) <= room =>
+                {
+                    (*self, room) = (ahead, room - weight(&slice));
+                    slices.push((id, slice));
+                }
+                _ => break,
+            }
+        }
+        slices
     }
 
     /// The first wanted messages in a row, from its place on.

@@ -43,6 +43,16 @@ fn logins_virtual_hosts_and_the_limit_on_connections_are_checked() {
 }
 
 #[test]
+fn a_new_secret_is_checked() {
+    let broker = start(&[]);
+    let mut client = broker.stream_client();
+    let mut update = |secret: &str| client.call(0x13, &[&string("PLAIN"), &[0, 0], &string(secret)]).err();
+    assert_eq!([update("\0guest\0guest"), update("\0guest\0wrong")], [None, Some(0x08)]);
+    assert_eq!(client.rest(), b"");
+    broker.wait_for_log("its new secret is wrong");
+}
+
+#[test]
 fn a_silent_client_is_dropped_before_its_login_and_after_it() {
     let broker = start(&["handshake_timeout = 100"]);
     assert_eq!(StreamClient::connect(broker.address("streams")).rest(), b"");

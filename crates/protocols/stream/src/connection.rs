@@ -10,7 +10,7 @@ use leveret_model::{
 
 use crate::command::{self, Call, Command, Fault};
 use crate::confirms::{self, Unconfirmed};
-use crate::deliver::{Deliver, FrameSink};
+use crate::deliver::{Deliveries, FrameSink};
 use crate::frame::{self, Code, FrameWriter, Key, SIZE_BYTES};
 use crate::handshake::{self, Identity};
 use crate::publish::{Published, Publishers};
@@ -56,6 +56,7 @@ pub struct Connection {
     requests: Requests,
     publishers: Publishers,
     unconfirmed: Unconfirmed,
+    deliveries: Deliveries,
     /// The correlation id of each subscription's unanswered `ConsumerUpdate`.
     consumer_updates: BTreeMap<u8, u32>,
     last_correlation_id: u32,
@@ -78,6 +79,7 @@ impl Connection {
             requests: Requests::default(),
             publishers: Publishers::default(),
             unconfirmed: Unconfirmed::default(),
+            deliveries: Deliveries::default(),
             consumer_updates: BTreeMap::new(),
             last_correlation_id: 0,
             fault_code: None,
@@ -250,10 +252,9 @@ impl Connection {
             (Phase::Opening, Call::Open { vhost }) => {
                 (Phase::Running, ConnectionRequest::Open { vhost, negotiated: self.negotiated })
             }
-            // Only a token can expire. A password is checked once, at the login.
             (Phase::Running, Call::SaslAuthenticate { mechanism, response }) => {
-                match self.identity.check_new_secret(mechanism, response) {
-                    Ok(()) => (Phase::Running, ConnectionRequest::Echo),
+                match self.identity.log_in_again(mechanism, response) {
+                    Ok(login) => (Phase::Running, ConnectionRequest::LogIn(login.into())),
                     Err(code) => {
                         self.refuse_login(id, code);
                         return Ok(());
@@ -296,9 +297,11 @@ impl Connection {
             match *event {
                 _ if self.wants_close => {}
                 Event::StreamDelivery { ref delivery, .. } => {
-                    if let StreamRecipient::Subscription { number, last_chunk } = delivery.recipient {
+                    if let StreamRecipient::Subscription { number, last_chunk, continues } =
+                        delivery.recipient
+                    {
                         let last_chunk = self.knows_deliver_version_2.then_some(last_chunk);
-                        Deliver { subscription: number, last_chunk, slice: &delivery.slice }.write(out);
+                        self.deliveries.write((number, last_chunk), &delivery.slice, continues, out);
                     }
                 }
                 Event::Confirm { count, outcome, .. } => {

@@ -1,4 +1,4 @@
-//! `Deliver`: a slice of a stream, as one chunk in the format of RabbitMQ's log.
+//! `Deliver`: slices of a stream, as one chunk in the format of RabbitMQ's log.
 //!
 //! | Bytes | Field of the chunk |
 //! |---|---|
@@ -10,7 +10,7 @@
 //! | the rest | The entries |
 
 use bytes::{BufMut, Bytes};
-use leveret_model::{ChunkEntries, EntryContent, Envelope, Format, StreamSlice};
+use leveret_model::{ChunkEntries, EntryContent, Envelope, Format, StreamSlice, Time};
 
 use crate::frame::Key;
 
@@ -41,86 +41,122 @@ impl FrameSink for Vec<u8> {
     }
 }
 
-pub(crate) struct Deliver<'a> {
-    pub subscription: u8,
+/// What a chunk's header says, apart from the length and the checksum of its entries.
+#[derive(Clone, Copy, Debug)]
+struct Header {
+    subscription: u8,
     /// The first offset of the stream's last chunk, for a client that knows version 2.
-    pub last_chunk: Option<u64>,
-    pub slice: &'a StreamSlice,
-}
-
-/// What a chunk's header says of its entries.
-#[derive(Default)]
-struct Totals {
+    last_chunk: Option<u64>,
+    arrival: Time,
+    first_offset: u64,
     entries: u16,
     messages: u32,
-    bytes: usize,
-    checksum: u32,
 }
 
-impl Deliver<'_> {
-    pub fn write(&self, out: &mut impl FrameSink) {
-        let chunk = self.slice.chunk.envelope();
-        if chunk.format == Format::Amqp10Chunk {
-            self.write_as_stored(&chunk, out);
+/// Writes the slices of all subscriptions.
+#[derive(Debug, Default)]
+pub(crate) struct Deliveries {
+    /// The chunk that the next slice continues, with its entries so far.
+    open: Option<(Header, Vec<u8>)>,
+}
+
+impl Deliveries {
+    /// With `continues`, nothing is written before the next slice.
+    pub fn write(
+        &mut self,
+        (subscription, last_chunk): (u8, Option<u64>),
+        slice: &StreamSlice,
+        continues: bool,
+        out: &mut impl FrameSink,
+    ) {
+        // A batch is sent whole, and the client skips the messages before its offset.
+        let (chunk, first_offset) = (slice.chunk.envelope(), slice.first_offset - u64::from(slice.skip));
+        let arrival = slice.chunk.arrival();
+        let mut header = Header { subscription, last_chunk, arrival, first_offset, entries: 0, messages: 0 };
+        // A cluster withdraws a slice whose chunk it has lost, and another may then come in its place.
+        if let Some((open, entries)) = self.open.take_if(|(open, _)| !open.is_continued_by(&header)) {
+            open.write_with(&entries, out.frames());
+        }
+        if continues || self.open.is_some() {
+            let (open, entries) = self.open.get_or_insert_with(|| (header, Vec::new()));
+            open.add(&chunk, slice, entries);
+            if let Some((open, entries)) = self.open.take_if(|_| !continues) {
+                open.write_with(&entries, out.frames());
+            }
+        } else if chunk.format == Format::Amqp10Chunk {
+            let entries = header.count_stored(&chunk, slice);
+            header.write(entries.len(), crc32fast::hash(entries), out.frames());
+            match chunk.body_owner.filter(|_| entries.len() >= SHARED_BYTES) {
+                Some(owner) => out.share(owner.slice_ref(entries)),
+                None => out.frames().extend_from_slice(entries),
+            }
         } else {
-            self.write_converted(&chunk, out.frames());
+            let (header_at, out) = (out.frames().len(), out.frames());
+            header.write(0, 0, out);
+            let entries_at = out.len();
+            header.add(&chunk, slice, out);
+            let (front, entries) = out[header_at..].split_at_mut(entries_at - header_at);
+            header.write(entries.len(), crc32fast::hash(entries), &mut &mut *front);
         }
     }
+}
 
-    fn write_as_stored(&self, chunk: &Envelope<'_>, out: &mut impl FrameSink) {
-        let StreamSlice { start, skip, count, .. } = *self.slice;
-        let (mut entries, mut totals) = (ChunkEntries::of(chunk, start), Totals::default());
-        while totals.messages < skip + count
-            && let Some(entry) = entries.next()
-        {
-            totals.entries += 1;
-            totals.messages += entry.content.count();
-        }
-        let data = &chunk.body[start.byte as usize..entries.position().byte as usize];
-        (totals.bytes, totals.checksum) = (data.len(), crc32fast::hash(data));
-        self.write_header(out.frames(), &totals);
-        match chunk.body_owner.filter(|_| data.len() >= SHARED_BYTES) {
-            Some(owner) => out.share(owner.slice_ref(data)),
-            None => out.frames().extend_from_slice(data),
-        }
+impl Header {
+    fn is_continued_by(&self, next: &Self) -> bool {
+        (self.subscription, self.first_offset + u64::from(self.messages))
+            == (next.subscription, next.first_offset)
     }
 
-    fn write_converted(&self, chunk: &Envelope<'_>, out: &mut Vec<u8>) {
-        let (header_at, mut totals) = (out.len(), Totals::default());
-        self.write_header(out, &totals);
-        let data_at = out.len();
-        for entry in self.slice.entries() {
+    /// Counts the entries of a slice that is stored as it is sent, and returns their bytes.
+    fn count_stored<'a>(&mut self, chunk: &Envelope<'a>, slice: &StreamSlice) -> &'a [u8] {
+        let StreamSlice { start, skip, count, .. } = *slice;
+        let mut entries = ChunkEntries::of(chunk, start);
+        while entries.position().message - start.message < skip + count && entries.next().is_some() {
+            self.entries += 1;
+        }
+        self.messages += entries.position().message - start.message;
+        &chunk.body[start.byte as usize..entries.position().byte as usize]
+    }
+
+    /// Counts the slice's entries, and appends them to `out`.
+    fn add(&mut self, chunk: &Envelope<'_>, slice: &StreamSlice, out: &mut Vec<u8>) {
+        if chunk.format == Format::Amqp10Chunk {
+            return out.extend_from_slice(self.count_stored(chunk, slice));
+        }
+        for entry in slice.entries() {
             let EntryContent::Amqp091 { properties, body } = entry.content else { continue };
             let length_at = out.len();
             out.put_u32(0);
             leveret_convert::write_amqp10(&Envelope { properties, body, ..*chunk }, out);
             let length = out.len() - length_at - size_of::<u32>();
             (&mut out[length_at..]).put_u32(length as u32);
-            totals.entries += 1;
-            totals.messages += 1;
+            self.entries += 1;
+            self.messages += 1;
         }
-        (totals.bytes, totals.checksum) = (out.len() - data_at, crc32fast::hash(&out[data_at..]));
-        self.write_header(&mut &mut out[header_at..data_at], &totals);
+    }
+
+    fn write_with(&self, entries: &[u8], out: &mut Vec<u8>) {
+        self.write(entries.len(), crc32fast::hash(entries), out);
+        out.extend_from_slice(entries);
     }
 
     /// All of the frame that comes before the entries.
-    fn write_header(&self, out: &mut impl BufMut, totals: &Totals) {
+    fn write(&self, bytes: usize, checksum: u32, out: &mut impl BufMut) {
         let (version, bytes_before_chunk) = if self.last_chunk.is_some() { (2, 13) } else { (1, 5) };
-        out.put_u32((bytes_before_chunk + CHUNK_HEADER_BYTES + totals.bytes) as u32);
+        out.put_u32((bytes_before_chunk + CHUNK_HEADER_BYTES + bytes) as u32);
         out.put_u16(Key::Deliver as u16);
         out.put_u16(version);
         out.put_u8(self.subscription);
         self.last_chunk.into_iter().for_each(|offset| out.put_u64(offset));
 
         out.put_slice(&[MAGIC_AND_VERSION, CHUNK_OF_MESSAGES]);
-        out.put_u16(totals.entries);
-        out.put_u32(totals.messages);
-        out.put_u64(self.slice.chunk.arrival().0);
+        out.put_u16(self.entries);
+        out.put_u32(self.messages);
+        out.put_u64(self.arrival.0);
         out.put_u64(EPOCH);
-        // A batch is sent whole, and the client skips the messages before its offset.
-        out.put_u64(self.slice.first_offset - u64::from(self.slice.skip));
-        out.put_u32(totals.checksum);
-        out.put_u32(totals.bytes as u32);
+        out.put_u64(self.first_offset);
+        out.put_u32(checksum);
+        out.put_u32(bytes as u32);
         out.put_u64(0);
     }
 }

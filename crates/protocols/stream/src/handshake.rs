@@ -48,10 +48,15 @@ impl Identity {
     }
 
     /// A later login may change only the secret.
-    pub fn check_new_secret(&self, mechanism: &[u8], response: &[u8]) -> Result<(), Code> {
+    pub fn log_in_again(&self, mechanism: &[u8], response: &[u8]) -> Result<Login, Code> {
         let same = self.logged_in.as_ref().filter(|(first, _)| first.name().as_bytes() == mechanism);
         let (mechanism, user) = same.ok_or(Code::CannotChangeMechanism)?;
-        if self.credentials(*mechanism, response)?.0 == *user { Ok(()) } else { Err(Code::CannotChangeUser) }
+        let (claimed, credentials) = self.credentials(*mechanism, response)?;
+        if claimed != *user {
+            return Err(Code::CannotChangeUser);
+        }
+        let (mechanism, client_properties) = (mechanism.name().into(), Arguments::default());
+        Ok(Login { user: claimed, credentials, mechanism, client_name: None, client_properties })
     }
 
     fn credentials(&self, mechanism: Mechanism, response: &[u8]) -> Result<(Name, Credentials), Code> {

@@ -201,7 +201,9 @@ impl StreamClient {
             return self.held.extend((first_tag.0..).map(DeliveryTag).zip(offsets));
         }
         assert_eq!(offsets.start, self.next_offset, "a slice is skipped or doubled");
-        (self.next_offset, self.credit_due) = (offsets.end, self.credit_due + 1);
+        self.next_offset = offsets.end;
+        self.credit_due +=
+            u16::from(matches!(delivery.recipient, StreamRecipient::Subscription { continues: false, .. }));
         if role == StreamRole::Member {
             promises.group_offset = promises.group_offset.max(offsets.end);
         }

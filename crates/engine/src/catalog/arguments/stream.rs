@@ -31,6 +31,16 @@ pub(crate) const STREAM_ARGUMENTS: &[Argument] = &[
     argument(QUEUE_TYPE, Accepts::QueueType, Ignored),
 ];
 
+/// They have no effect, since every node has every stream. RabbitMQ's clients expect them to be checked.
+const PLACEMENT: &[Argument] = &[
+    argument("x-initial-cluster-size", Accepts::PositiveTtl, Ignored),
+    argument(
+        "x-queue-leader-locator",
+        Accepts::OneOf(&["client-local", "balanced", "random", "least-leaders"], "invalid_queue_locator_arg"),
+        Ignored,
+    ),
+];
+
 /// A whole number above zero and a unit, such as `7D`.
 pub(crate) fn age_ms(value: Value<'_>) -> Option<u64> {
     let (unit, number) = value.as_text()?.split_last()?;
@@ -52,7 +62,9 @@ pub(crate) fn check_stream_arguments(given: Table<'_>, resource: impl Display) -
     if let Some(foreign) = only_for_queues().find(|it| given.get(it.name).is_some()) {
         return Err(not_for_streams(foreign.name, resource));
     }
-    check_arguments(STREAM_ARGUMENTS, given, resource)?;
+    [STREAM_ARGUMENTS, PLACEMENT]
+        .into_iter()
+        .try_for_each(|known| check_arguments(known, given, &resource))?;
     if given.get(MAX_SEGMENT_BYTES).and_then(Value::as_integer) > Some(LARGEST_SEGMENT_BYTES) {
         return Err(Error::invalid(format!("Exceeded max value for {MAX_SEGMENT_BYTES}")));
     }

@@ -78,28 +78,37 @@ fn deliver_next(
     let stream = stream_of(queues, queue);
     let before = stream.readers.cursor(id).image();
     let (found, redelivered) = stream.readers.next(id, &mut stream.log, cx, room);
-    let has_moved = stream.readers.cursor(id).image() != before;
     let turn = match found {
-        Found::Slice(chunk_id, slice) => {
-            let recipient = match ready.consumer.subscription {
-                Some(number) => {
-                    let last_chunk = stream.log.index().range().map_or(0, |range| range.last_chunk);
-                    StreamRecipient::Subscription { number, last_chunk }
-                }
-                None => {
-                    let (tag, first_tag) = (ready.consumer.tag.clone(), ready.session.next_tag());
-                    StreamRecipient::Consumer { tag, first_tag, redelivered }
-                }
-            };
-            let delivery = StreamDelivery { recipient, chunk_id, slice };
-            Turn::Taken(send(&mut ready, &mut queues[queue], cx, id, delivery))
-        }
+        Found::Slice(chunk_id, slice) => Turn::Taken(match ready.consumer.subscription {
+            Some(number) => {
+                let last_chunk = stream.log.index().range().map_or(0, |range| range.last_chunk);
+                let following = stream.readers.following(id, &slice, &stream.log, cx);
+                let left = (0..=following.len()).rev();
+                let send_one = |((chunk_id, slice), left)| {
+                    let recipient = StreamRecipient::Subscription { number, last_chunk, continues: left > 0 };
+                    1 + send(
+                        &mut ready,
+                        &mut queues[queue],
+                        cx,
+                        id,
+                        StreamDelivery { recipient, chunk_id, slice },
+                    )
+                };
+                [(chunk_id, slice)].into_iter().chain(following).zip(left).map(send_one).sum()
+            }
+            None => {
+                let (tag, first_tag) = (ready.consumer.tag.clone(), ready.session.next_tag());
+                let recipient = StreamRecipient::Consumer { tag, first_tag, redelivered };
+                send(&mut ready, &mut queues[queue], cx, id, StreamDelivery { recipient, chunk_id, slice })
+            }
+        }),
         Found::Nothing => Turn::Taken(0),
         Found::Reading | Found::End => Turn::Waits,
         Found::TooLarge => Turn::AwaitsOutput,
     };
-    if has_moved {
-        record_cursor(clients, stream_of(queues, queue), cx, id);
+    let stream = stream_of(queues, queue);
+    if stream.readers.cursor(id).image() != before {
+        record_cursor(clients, stream, cx, id);
     }
     turn
 }

@@ -10,6 +10,7 @@ use super::{consumers, publishers};
 use crate::enqueue::{events, targets};
 use crate::meter::REQUEST_STEPS;
 use crate::runtime::Context;
+use crate::runtime::log_event::Dropped;
 use crate::session::backlog::Wait;
 use crate::session::clients::Clients;
 use crate::session::{credit, subscribe};
@@ -56,6 +57,16 @@ pub(in crate::session) fn execute(
             outcome
         }
     };
+    if let (Wanted::StoreOffset { stream, .. }, Err(_)) = (request, &outcome) {
+        let vhost = state.catalog[clients.connection(at.connection).vhost].name();
+        cx.log.count_drops(
+            vhost,
+            Dropped::StoredOffset,
+            &stream[..stream.len().min(u8::MAX.into())],
+            1,
+            cx.now,
+        );
+    }
     if let Some(reply) = outcome.unwrap_or_else(|refusal| Some(Reply::Stream(StreamReply::Refused(refusal))))
     {
         let event = Event::Reply { session: at.number, token: header.token, reply };

@@ -17,7 +17,7 @@ fn delivery(entries: &[EntryContent<'_>], skip: u32, count: u32) -> Event {
     let mut entries = ChunkEntries::of(&chunk.envelope(), ChunkPosition::default());
     entries.next();
     let slice = StreamSlice { start: entries.position(), chunk, first_offset: 100, skip, count, bytes: 0 };
-    let recipient = StreamRecipient::Subscription { number: 3, last_chunk: 200 };
+    let recipient = StreamRecipient::Subscription { number: 3, last_chunk: 200, continues: false };
     Event::StreamDelivery {
         session: 1,
         delivery: StreamDelivery { recipient, chunk_id: MessageId(1), slice }.into(),
@@ -99,4 +99,26 @@ fn a_large_slice_is_not_copied() {
     Client::open().0.encode(&events, &mut out);
     let [Event::StreamDelivery { delivery, .. }] = &events else { panic!() };
     assert_eq!(out.1[0].as_ptr_range(), delivery.slice.chunk.envelope().body[9004..].as_ptr_range());
+}
+
+#[test]
+fn slices_that_continue_each_other_make_one_chunk() {
+    let slice = |first_offset, continues| {
+        let mut event = delivery(&MESSAGES[2..], 0, 1);
+        let Event::StreamDelivery { delivery, .. } = &mut event else { unreachable!() };
+        delivery.slice.first_offset = first_offset;
+        delivery.recipient = StreamRecipient::Subscription { number: 3, last_chunk: 200, continues };
+        event
+    };
+    let frame = |count: u8, first_offset| {
+        framed(
+            &[&[0, 8, 0, 1, 3], &chunk(count, count, first_offset, &b"\0\0\0\x01d".repeat(count.into()))[..]]
+                .concat(),
+        )
+    };
+    let mut client = Client::open();
+    assert!(client.tell(slice(7, true)).is_empty());
+    assert_eq!(client.tell(slice(8, false)), frame(2, 7));
+    client.tell(slice(9, true));
+    assert_eq!(client.tell(slice(11, false)), [frame(1, 9), frame(1, 11)].concat());
 }

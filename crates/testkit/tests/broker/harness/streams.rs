@@ -2,8 +2,8 @@
 
 use leveret_model::{
     Actor, ChunkBuilder, Command, EntryContent, Event, LocalKind, Message, OffsetSpec, PublishOutcome,
-    ReadStream, Reply, SessionRequest, StreamPage, StreamRefusal, StreamReply, StreamRequest, StreamSlice,
-    Time,
+    ReadStream, Reply, SessionRequest, StreamPage, StreamRecipient, StreamRefusal, StreamReply,
+    StreamRequest, StreamSlice, Time,
 };
 
 use super::local::Local;
@@ -140,13 +140,15 @@ impl StreamClient {
         }
     }
 
-    /// Takes all that has come unasked. A slice shows as `0:first 1:second`.
+    /// Takes all that has come unasked. A slice shows as `0:first 1:second`, with a `+` if it continues.
     pub fn heard(&self) -> Vec<String> {
         let describe = |event| match event {
             Event::StreamDelivery { delivery, .. } => {
                 let entries =
                     texts(&delivery.slice).into_iter().map(|(offset, text)| format!("{offset}:{text}"));
-                entries.collect::<Vec<_>>().join(" ")
+                let continues =
+                    matches!(delivery.recipient, StreamRecipient::Subscription { continues: true, .. });
+                entries.chain(continues.then(|| "+".into())).collect::<Vec<_>>().join(" ")
             }
             Event::StreamGone { stream, .. } => format!("{stream} is gone"),
             Event::ConsumerUpdate { subscription, is_active, .. } => {

@@ -20,6 +20,8 @@ fn a_declaration_that_a_stream_cannot_keep_is_refused_with_the_cause() {
         (refusal(plain, ("x-ledger-ttl", Value::text("1h"))), "'x-ledger-ttl'"),
         (refusal(plain, ("x-max-age", Value::text("soon"))), "invalid_max_age"),
         (refusal(plain, ("x-max-age", Value::Integer(7))), "unacceptable_type"),
+        (refusal(plain, ("x-initial-cluster-size", Value::Integer(0))), "value_zero"),
+        (refusal(plain, ("x-queue-leader-locator", Value::text("near"))), "invalid_queue_locator_arg"),
         (refusal(plain, ("x-stream-filter-size-bytes", Value::Integer(256))), "16 to 255"),
     ] {
         assert!(code == 406 && text.contains(cause), "{code} {text}");

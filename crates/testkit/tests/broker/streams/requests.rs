@@ -55,13 +55,14 @@ fn an_append_waits_for_an_alarm_to_end() {
 
 #[test]
 fn each_credit_brings_a_slice_of_whole_entries() {
-    let (_node, client) = with_publisher(None);
+    let (node, client) = with_publisher(None);
     let mut builder = ChunkBuilder::default();
     builder.push(EntryContent::Amqp10(b"a"), Some(b"eu"));
     builder
         .push(EntryContent::Batch { compression: 0, count: 3, uncompressed_bytes: 5, data: b"batch" }, None);
     builder.push(EntryContent::Amqp10(b"b"), Some(b"eu"));
     client.append(1, builder.finish(b"", b"", Time(0)), &[]);
+    node.advance(1000);
     client.append(1, chunk_of(&["c"]), &[]);
     client.subscribe((0, "log"), (OffsetSpec::Offset(2), 1), &[]).unwrap();
     assert_eq!(client.heard(), ["1:batch 4:b"]);
@@ -144,4 +145,16 @@ fn each_request_needs_its_permission() {
         assert_eq!(kind(client.ask(request)), ErrorKind::AccessRefused);
     }
     assert_eq!(kind(client.subscribe((0, "log"), (OffsetSpec::First, 1), &[])), ErrorKind::AccessRefused);
+}
+
+#[test]
+fn small_chunks_that_arrived_together_share_a_credit() {
+    let (node, client) = with_publisher(None);
+    let large = "x".repeat(100_000);
+    for (body, pause_ms) in [("a", 0), ("b", 10), ("c", 1000), ("d", 0), (&large, 0)] {
+        node.connect().publish("log", body);
+        node.advance(pause_ms);
+    }
+    client.subscribe((0, "log"), (OffsetSpec::First, 2), &[]).unwrap();
+    assert_eq!(client.heard(), ["0:a +", "1:b +", "2:c", "3:d"]);
 }
