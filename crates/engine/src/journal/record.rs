@@ -153,6 +153,8 @@ pub(crate) struct Append {
     pub bytes: u64,
     pub time: Time,
     pub starts_block: bool,
+    /// The chunk before it was not yet synced, so nobody has waited for a confirm between the two.
+    pub is_pipelined: bool,
 }
 
 /// What a purge leaves: the messages that were unacked. Replay cannot tell those from the ready ones.
@@ -376,7 +378,7 @@ impl Append {
         out.push(APPEND);
         varint::write(out, stream.0);
         varint::write(out, self.id.0);
-        out.push(self.starts_block.into());
+        out.push(u8::from(self.starts_block) | u8::from(self.is_pipelined) << 1);
         for number in [self.count.into(), self.first_offset, self.bytes, self.time.0] {
             varint::write(out, number);
         }
@@ -437,12 +439,11 @@ impl<'a> Record<'a> {
             FINISHED_LATE => QueueEvent::FinishedLate,
             AMENDED => QueueEvent::Amended(PendingAction::with_code(byte)?),
             APPEND => {
-                let (first_offset, count, starts_block) = (second, number, byte != 0);
+                let (first_offset, count, starts_block, is_pipelined) =
+                    (second, number, byte & 1 != 0, byte & 2 != 0);
                 let (bytes, time) = (varint::read(bytes)?, Time(varint::read(bytes)?));
-                return Some(Self::Append(
-                    queue,
-                    Append { id, first_offset, count, bytes, time, starts_block },
-                ));
+                let append = Append { id, first_offset, count, bytes, time, starts_block, is_pipelined };
+                return Some(Self::Append(queue, append));
             }
             _ => return None,
         };

@@ -16,6 +16,7 @@ pub(crate) struct Chunk {
     pub id: MessageId,
     pub first_offset: u64,
     pub count: u32,
+    pub is_pipelined: bool,
 }
 
 impl Chunk {
@@ -24,7 +25,7 @@ impl Chunk {
     }
 }
 
-/// Chunks in a row that have the same number of messages, and evenly spaced ids.
+/// Chunks in a row that are alike, and have evenly spaced ids.
 #[derive(Clone, Copy, Debug, Default, Encode, Decode)]
 struct Span {
     /// From the sequence number of one chunk to that of the next.
@@ -34,13 +35,18 @@ struct Span {
     count: u32,
     #[n(2)]
     chunks: u32,
+    #[n(3)]
+    is_pipelined: bool,
 }
 
 impl Span {
     /// Most spans have one chunk, and a flag saves their number.
     fn write(self, out: &mut Vec<u8>) {
         varint::write(out, self.step);
-        varint::write(out, u64::from(self.count) << 1 | u64::from(self.chunks > 1));
+        varint::write(
+            out,
+            u64::from(self.count) << 2 | u64::from(self.is_pipelined) << 1 | u64::from(self.chunks > 1),
+        );
         if self.chunks > 1 {
             varint::write(out, self.chunks.into());
         }
@@ -49,7 +55,7 @@ impl Span {
     fn read(bytes: &mut &[u8]) -> Option<Self> {
         let (step, flagged) = (varint::read(bytes)?, varint::read(bytes)?);
         let chunks = if flagged & 1 == 1 { varint::read(bytes)?.try_into().ok()? } else { 1 };
-        Some(Self { step, count: (flagged >> 1).try_into().ok()?, chunks })
+        Some(Self { step, count: (flagged >> 2).try_into().ok()?, chunks, is_pipelined: flagged & 2 != 0 })
     }
 
     fn messages(self) -> u64 {
@@ -90,7 +96,7 @@ pub(crate) struct Block {
 
 impl Block {
     pub fn starting_with(append: Append) -> Self {
-        let Append { id, first_offset, count, bytes, time, .. } = append;
+        let Append { id, first_offset, count, bytes, time, is_pipelined, .. } = append;
         Self {
             first_offset,
             base_sequence: id.sequence() - 1,
@@ -98,7 +104,7 @@ impl Block {
             first_time: time,
             last_time: time,
             packed: Vec::new(),
-            last_span: Span { step: 1, count, chunks: 1 },
+            last_span: Span { step: 1, count, chunks: 1, is_pipelined },
             end_offset: first_offset + u64::from(count),
             last_sequence: id.sequence(),
             chunks: 1,
@@ -110,12 +116,15 @@ impl Block {
     }
 
     #[inline]
-    pub fn push(&mut self, Append { id, count, bytes, time, .. }: Append) {
+    pub fn push(&mut self, Append { id, count, bytes, time, is_pipelined, .. }: Append) {
         let step = id.sequence() - self.last_sequence;
-        if (step, count) == (self.last_span.step, self.last_span.count) {
+        if (step, count, is_pipelined)
+            == (self.last_span.step, self.last_span.count, self.last_span.is_pipelined)
+        {
             self.last_span.chunks += 1;
         } else {
-            std::mem::replace(&mut self.last_span, Span { step, count, chunks: 1 }).write(&mut self.packed);
+            std::mem::replace(&mut self.last_span, Span { step, count, chunks: 1, is_pipelined })
+                .write(&mut self.packed);
         }
         (self.last_sequence, self.last_time) = (id.sequence(), time);
         self.end_offset += u64::from(count);
@@ -150,11 +159,12 @@ impl Block {
     /// Begins with the chunk that has `offset`, or else with the first after it.
     pub fn chunks_from(&self, offset: u64) -> impl Iterator<Item = Chunk> {
         let spans = self.spans().skip_while(move |(span, first, _)| first + span.messages() <= offset);
-        spans.flat_map(move |(Span { step, count, chunks }, first, sequence)| {
+        spans.flat_map(move |(Span { step, count, chunks, is_pipelined }, first, sequence)| {
             (offset.saturating_sub(first) / u64::from(count)..chunks.into()).map(move |number| Chunk {
                 id: MessageId::new(sequence + step * (number + 1), true),
                 first_offset: first + number * u64::from(count),
                 count,
+                is_pipelined,
             })
         })
     }
@@ -176,7 +186,7 @@ impl Block {
             spans.push(Span::read(&mut packed)?);
         }
         (self.end_offset, self.last_sequence, self.chunks) = (self.first_offset, self.base_sequence, 0);
-        for Span { step, count, chunks } in spans.into_iter().chain([self.last_span]) {
+        for Span { step, count, chunks, .. } in spans.into_iter().chain([self.last_span]) {
             (step > 0 && count > 0 && chunks > 0).then_some(())?;
             self.chunks = self.chunks.checked_add(chunks).filter(|&it| it <= MAX_CHUNKS)?;
             self.end_offset = self.end_offset.checked_add(u64::from(count) * u64::from(chunks))?;

@@ -177,10 +177,18 @@ impl Index {
     pub fn rebuild(&mut self, measure: impl Fn(MessageId) -> Option<(u64, Time)>) -> u64 {
         let mut kept = Self::default();
         for block in self.blocks() {
-            for Chunk { id, first_offset, count } in block.chunks_from(0) {
+            for Chunk { id, first_offset, count, is_pipelined } in block.chunks_from(0) {
                 let starts_block = first_offset == block.first_offset;
                 if let Some((bytes, time)) = measure(id) {
-                    _ = kept.append(Append { id, first_offset, count, bytes, time, starts_block });
+                    _ = kept.append(Append {
+                        id,
+                        first_offset,
+                        count,
+                        bytes,
+                        time,
+                        starts_block,
+                        is_pipelined,
+                    });
                 }
             }
         }
@@ -222,9 +230,9 @@ mod tests {
 
     fn append(index: &mut Index, sequence: u64, count: u32, starts_block: bool) -> Chunk {
         let (id, first_offset) = (MessageId::new(sequence, true), index.end_offset());
-        let (bytes, time) = (100 * u64::from(count), Time(sequence));
-        assert!(index.append(Append { id, first_offset, count, bytes, time, starts_block }));
-        Chunk { id, first_offset, count }
+        let (bytes, time, is_pipelined) = (100 * u64::from(count), Time(sequence), count > 2);
+        assert!(index.append(Append { id, first_offset, count, bytes, time, starts_block, is_pipelined }));
+        Chunk { id, first_offset, count, is_pipelined }
     }
 
     #[test]

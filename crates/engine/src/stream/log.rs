@@ -59,6 +59,7 @@ impl Log {
             bytes: (chunk.bytes_beside_body() + chunk.body.len()) as u64,
             time: cx.now,
             starts_block: self.index.last_block().is_some_and(|last| retention.ends(last, cx.now)),
+            is_pipelined: !cx.storage.journal.has_synced(MessageId::new(self.index.last_sequence(), true)),
         };
         cx.storage.journal.write_append(self.id, append);
         assert!(self.index.append(append), "{append:?} cannot follow the stream's last chunk");

@@ -127,7 +127,8 @@ impl Scan {
     }
 
     /// The slices that directly follow `first`, which a subscription has just got, and that go into one chunk with
-    /// it. Without that, messages that were published singly would each cost a credit and a round trip.
+    /// it. Without that, messages that were published singly would each cost a credit and a round trip. As
+    /// in RabbitMQ, what was published after a confirm begins a chunk of its own.
     pub fn following(
         &mut self,
         first: &StreamSlice,
@@ -143,7 +144,9 @@ impl Scan {
         let (mut room, latest) =
             (JOINED_BYTES.saturating_sub(weight(first)), first.chunk.arrival().plus_ms(JOINED_MS));
         let mut slices = Vec::new();
-        while room > JOINED_BYTES / 2 {
+        while room > JOINED_BYTES / 2
+            && log.index().chunk_from(self.place.offset).is_some_and(|it| it.is_pipelined)
+        {
             let mut ahead = *self;
             match ahead.next(log, cx, Wanted { max_bytes: room, ..wanted }) {
                 Found::Slice(id, slice)

@@ -36,7 +36,7 @@ fn the_next_of_a_name_is_asked_where_to_start_when_the_first_has_gone() {
     assert_eq!(first.heard(), ["0 active true"]);
     answer(&second, 0, None);
     answer(&first, 0, None);
-    assert_eq!((first.heard(), second.heard()), (vec!["0:a +".into(), "1:b".into()], vec![]));
+    assert_eq!((first.heard(), second.heard()), (vec!["0:a".into(), "1:b".into()], vec![]));
     first.ask(StreamRequest::Unsubscribe(0)).unwrap();
     answer(&second, 0, Some(OffsetSpec::Offset(1)));
     assert_eq!(second.heard(), ["0 active true", "1:b"]);

@@ -55,14 +55,13 @@ fn an_append_waits_for_an_alarm_to_end() {
 
 #[test]
 fn each_credit_brings_a_slice_of_whole_entries() {
-    let (node, client) = with_publisher(None);
+    let (_node, client) = with_publisher(None);
     let mut builder = ChunkBuilder::default();
     builder.push(EntryContent::Amqp10(b"a"), Some(b"eu"));
     builder
         .push(EntryContent::Batch { compression: 0, count: 3, uncompressed_bytes: 5, data: b"batch" }, None);
     builder.push(EntryContent::Amqp10(b"b"), Some(b"eu"));
     client.append(1, builder.finish(b"", b"", Time(0)), &[]);
-    node.advance(1000);
     client.append(1, chunk_of(&["c"]), &[]);
     client.subscribe((0, "log"), (OffsetSpec::Offset(2), 1), &[]).unwrap();
     assert_eq!(client.heard(), ["1:batch 4:b"]);
@@ -148,13 +147,12 @@ fn each_request_needs_its_permission() {
 }
 
 #[test]
-fn small_chunks_that_arrived_together_share_a_credit() {
+fn small_chunks_that_came_within_one_sync_share_a_credit() {
     let (node, client) = with_publisher(None);
-    let large = "x".repeat(100_000);
-    for (body, pause_ms) in [("a", 0), ("b", 10), ("c", 1000), ("d", 0), (&large, 0)] {
-        node.connect().publish("log", body);
-        node.advance(pause_ms);
+    let (publisher, large) = (node.connect(), "x".repeat(100_000));
+    for bodies in [["a", "b", "c"], ["d", "e", &large]] {
+        publisher.publish_all("", "log", *PERSISTENT, bodies);
     }
     client.subscribe((0, "log"), (OffsetSpec::First, 2), &[]).unwrap();
-    assert_eq!(client.heard(), ["0:a +", "1:b +", "2:c", "3:d"]);
+    assert_eq!(client.heard(), ["0:a +", "1:b +", "2:c", "3:d +", "4:e"]);
 }
