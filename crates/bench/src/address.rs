@@ -1,20 +1,24 @@
-//! Where the broker is and how to log in, from an AMQP URL.
+//! Where the broker is and how to log in, from a URL.
 
 use std::fmt;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use percent_encoding::percent_decode_str;
 use rustls::pki_types::ServerName;
 use url::Url;
 
-const DEFAULT_PORT: u16 = 5672;
-const DEFAULT_TLS_PORT: u16 = 5671;
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Protocol {
+    Amqp091,
+    Stream,
+}
 
 #[derive(Clone)]
 pub struct Address {
     /// As in a URL: an IPv6 address has its brackets.
     host: String,
     port: u16,
+    pub protocol: Protocol,
     pub uses_tls: bool,
     pub user: Vec<u8>,
     pub password: Vec<u8>,
@@ -24,10 +28,16 @@ pub struct Address {
 impl Address {
     /// Errors never quote `text`, which holds a password.
     pub fn parse(text: &str) -> Result<Self> {
-        const FORM: &str = "--url must look like amqp://USER:PASSWORD@HOST:PORT/VHOST, or amqps:// for TLS";
+        const FORM: &str = "--url must look like amqp://USER:PASSWORD@HOST:PORT/VHOST, or amqps:// for TLS. \
+                            The stream protocol has stream:// and stream+tls://";
         let url = Url::parse(text).context(FORM)?;
-        let uses_tls = url.scheme() == "amqps";
-        ensure!(uses_tls || url.scheme() == "amqp", FORM);
+        let (protocol, uses_tls, default_port) = match url.scheme() {
+            "amqp" => (Protocol::Amqp091, false, 5672),
+            "amqps" => (Protocol::Amqp091, true, 5671),
+            "stream" | "rabbitmq-stream" => (Protocol::Stream, false, 5552),
+            "stream+tls" | "rabbitmq-stream+tls" => (Protocol::Stream, true, 5551),
+            _ => bail!(FORM),
+        };
         ensure!(
             url.query().or(url.fragment()).is_none(),
             "--url takes no options; write ? as %3F and # as %23"
@@ -43,7 +53,8 @@ impl Address {
         };
         Ok(Self {
             host: url.host_str().context(FORM)?.into(),
-            port: url.port().unwrap_or(if uses_tls { DEFAULT_TLS_PORT } else { DEFAULT_PORT }),
+            port: url.port().unwrap_or(default_port),
+            protocol,
             uses_tls,
             user: decode(user),
             password: decode(password),
@@ -83,6 +94,8 @@ mod tests {
     fn missing_parts_take_the_usual_defaults() {
         assert_eq!(parts("amqp://broker"), "broker:5672 guest guest /");
         assert_eq!(parts("amqps://broker"), "broker:5671 guest guest /");
+        assert_eq!(parts("stream://broker"), "broker:5552 guest guest /");
+        assert_eq!(parts("rabbitmq-stream+tls://broker"), "broker:5551 guest guest /");
         assert_eq!(parts("amqp://[::1]/"), "[::1]:5672 guest guest /");
     }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum, value_parser};
 
+use crate::address::{Address, Protocol};
 use crate::message::STAMP_SIZE;
 use crate::plan::{Acks, Confirms, Plan, Routing};
 use crate::queue_arguments::QueueArguments;
@@ -12,6 +13,8 @@ use crate::tls::TlsFiles;
 use crate::workloads::Workload;
 
 const LOAD: &str = "Load (each flag overrides the workload's own value)";
+/// The stream protocol numbers the publishers and the subscriptions of a connection in one byte.
+const MOST_NATIVE_STREAMS: usize = 256;
 const LARGEST_BODY: i64 = 512 << 20;
 /// The bodies that one producer may have on their way, unless `--in-flight` says otherwise.
 const IN_FLIGHT_BYTES: u64 = 256 << 20;
@@ -21,7 +24,8 @@ pub struct Arguments {
     /// What to measure
     #[arg(value_enum, default_value = "reliable")]
     pub(crate) workload: Workload,
-    /// The broker, with amqps:// for TLS. Percent-encode the user, the password and the virtual host
+    /// The broker, with amqps:// for TLS, or stream:// and stream+tls:// for the stream protocol.
+    /// Percent-encode the user, the password and the virtual host
     #[arg(long, visible_alias = "uri", default_value = "amqp://guest:guest@localhost:5672/%2F")]
     pub(crate) url: String,
     /// How long to measure [default: 5]
@@ -42,6 +46,9 @@ pub struct Arguments {
     /// Leave the queues in place after a run that succeeds
     #[arg(long)]
     pub(crate) keep: bool,
+    /// For replay and seek: use the stream that a `fill` with the same flags has left, and leave it
+    #[arg(long, requires = "run_id")]
+    filled: bool,
     /// Print the report as one JSON object
     #[arg(long)]
     pub(crate) json: bool,
@@ -49,7 +56,7 @@ pub struct Arguments {
     /// Publishing connections
     #[arg(short = 'x', long, help_heading = LOAD, value_name = "N", value_parser = value_parser!(u16).range(1..))]
     producers: Option<u16>,
-    /// Consuming connections; they compete if there are more than queues
+    /// Consuming connections; they compete if there are more than queues, but not on streams
     #[arg(short = 'y', long, help_heading = LOAD, value_name = "N")]
     consumers: Option<u16>,
     /// The size of a body, from 16
@@ -71,6 +78,9 @@ pub struct Arguments {
     /// Consume without acks
     #[arg(short, long, help_heading = LOAD, conflicts_with_all = ["qos", "multi_ack_every"])]
     autoack: bool,
+    /// The chunks that a subscription of the stream protocol may have on their way [default: 10]
+    #[arg(long, help_heading = LOAD, value_name = "N", value_parser = value_parser!(u16).range(1..))]
+    initial_credits: Option<u16>,
     /// The delivery mode
     #[arg(short, long, help_heading = LOAD, value_enum, value_name = "MODE")]
     flag: Option<DeliveryMode>,
@@ -84,7 +94,7 @@ pub struct Arguments {
     /// How many queues
     #[arg(long, help_heading = LOAD, value_name = "N", value_parser = value_parser!(u32).range(1..=1_000_000))]
     queues: Option<u32>,
-    /// The queues' x-queue-type, such as classic or quorum [default: the broker's]
+    /// The queues' x-queue-type, such as classic, quorum or stream [default: the broker's]
     #[arg(long, help_heading = LOAD, value_name = "TYPE")]
     queue_type: Option<String>,
     /// More arguments for the queues
@@ -113,11 +123,12 @@ enum DeliveryMode {
 impl Arguments {
     pub(crate) fn plan(&self) -> Result<Plan> {
         self.check_flags_apply()?;
-        let base = self.workload.plan();
+        let (base, protocol) = (self.workload.plan(), Address::parse(&self.url)?.protocol);
         let prefetch = self.qos.unwrap_or(base.prefetch);
         let mut plan = Plan {
+            protocol,
             queues: self.queues.map_or(base.queues, |queues| queues as usize),
-            queue_arguments: self.queue_arguments(base.routing),
+            queue_arguments: self.queue_arguments(base.routing, protocol),
             producers: self.producers.map_or(base.producers, usize::from),
             consumers: self.consumers.map_or(base.consumers, usize::from),
             size: self.size.map_or(base.size, |size| size as usize),
@@ -132,6 +143,8 @@ impl Arguments {
             },
             prefetch,
             acks: self.acks(base.acks, prefetch)?,
+            credit: self.initial_credits.unwrap_or(base.credit),
+            is_filled: self.filled,
             count: self.pmessages.map(u64::from).or(base.count),
             rate: self.rate.map(u64::from).or(base.rate),
             ..base
@@ -140,7 +153,51 @@ impl Arguments {
         let wanted = plan.in_flight.max(4 * u64::from(self.confirm.unwrap_or(0))).max(plan.rate.unwrap_or(0));
         plan.in_flight =
             self.in_flight.map_or(wanted.min(IN_FLIGHT_BYTES / plan.size as u64).max(1), u64::from);
+        self.check_streams(&plan)?;
         Ok(plan)
+    }
+
+    fn check_streams(&self, plan: &Plan) -> Result<()> {
+        let (workload, is_native) = (self.workload, plan.protocol == Protocol::Stream);
+        ensure!(is_native || self.initial_credits.is_none(), "--initial-credits needs a stream:// URL");
+        if !plan.has_streams() {
+            ensure!(!is_native, "the stream protocol has only streams: leave out --queue-type");
+            ensure!(
+                !workload.needs_stream(),
+                "the workload {workload} needs a stream: leave out --queue-type"
+            );
+            return Ok(());
+        }
+        let place = if is_native { "the stream protocol" } else { "streams" };
+        ensure!(
+            workload.works_on_streams(plan.protocol),
+            "the workload {workload} does not apply to {place}"
+        );
+        for (flag, given) in [
+            ("--receipts", self.receipts),
+            ("--autoack", self.autoack),
+            ("--qos", is_native && self.qos.is_some()),
+            ("--multi-ack-every", is_native && self.multi_ack_every.is_some()),
+            ("--confirm 0", is_native && self.confirm == Some(0)),
+            ("--flag", is_native && self.flag.is_some()),
+            ("--message-ids", is_native && self.message_ids),
+            ("--keys", is_native && self.keys.is_some()),
+        ] {
+            ensure!(!given, "{flag} does not apply to {place}");
+        }
+        ensure!(
+            plan.consumers == 0 || plan.prefetch > 0,
+            "a consumer of a stream needs a prefetch: give --qos"
+        );
+        ensure!(
+            plan.subscriptions().is_multiple_of(plan.queues),
+            "each stream needs as many consumers as the others: make --consumers a multiple of --queues"
+        );
+        ensure!(
+            !is_native || plan.queues <= MOST_NATIVE_STREAMS,
+            "--queues can be at most {MOST_NATIVE_STREAMS} with the stream protocol"
+        );
+        Ok(())
     }
 
     fn acks(&self, base: Acks, prefetch: u16) -> Result<Acks> {
@@ -161,10 +218,15 @@ impl Arguments {
         })
     }
 
-    fn queue_arguments(&self, routing: Routing) -> QueueArguments {
+    fn queue_arguments(&self, routing: Routing, protocol: Protocol) -> QueueArguments {
         let mut arguments = self.queue_args.clone().unwrap_or_default();
         if let Some(kind) = &self.queue_type {
             arguments.set("x-queue-type", kind);
+        }
+        if (protocol == Protocol::Stream || self.workload.needs_stream())
+            && arguments.get("x-queue-type").is_none()
+        {
+            arguments.set("x-queue-type", "stream");
         }
         // RabbitMQ 4.2's quorum queues always have two priorities, and refuse an argument for them.
         let chosen =
@@ -178,14 +240,14 @@ impl Arguments {
     /// A flag that was silently ignored would put a wrong label on the result.
     fn check_flags_apply(&self) -> Result<()> {
         use Workload::{
-            AwaitFill, Backlog, Churn, ConfirmStyles, Drain, Fill, Idle, Neighbour, Queues, Ready,
-            StuckConsumer,
+            AwaitFill, Backlog, Churn, ConfirmStyles, Drain, Fill, Idle, Neighbour, Queues, Ready, Replay,
+            Seek, StuckConsumer,
         };
         let workload = self.workload;
         let flows = !matches!(workload, Churn | Idle | Queues | Ready);
-        let consumes = flows && workload != StuckConsumer;
+        let consumes = flows && !matches!(workload, StuckConsumer | Seek);
         for (flag, given, applies) in [
-            ("--producers", self.producers.is_some(), flows || workload == Churn),
+            ("--producers", self.producers.is_some(), flows && workload != Seek || workload == Churn),
             ("--consumers", self.consumers.is_some(), consumes || workload == Idle),
             ("--rate", self.rate.is_some(), flows && workload != ConfirmStyles),
             ("--confirm", self.confirm.is_some(), flows && workload != ConfirmStyles),
@@ -195,15 +257,18 @@ impl Arguments {
             ("--pmessages", self.pmessages.is_some(), flows),
             ("--in-flight", self.in_flight.is_some(), consumes),
             ("--receipts", self.receipts, workload != Neighbour),
-            ("--queues", self.queues.is_some(), flows || workload == Queues),
+            ("--queues", self.queues.is_some(), flows && !workload.needs_stream() || workload == Queues),
+            ("--initial-credits", self.initial_credits.is_some(), consumes),
+            ("--filled", self.filled, workload.needs_stream()),
+            ("--time", self.time.is_some(), workload != Seek),
         ] {
             ensure!(applies || !given, "{flag} does not apply to the workload {workload}");
         }
         ensure!(
-            self.time.is_none() || self.pmessages.is_none() || workload == Neighbour,
+            self.time.is_none() || self.pmessages.is_none() || matches!(workload, Neighbour | Replay),
             "--time and --pmessages each say when the run ends: give only one"
         );
-        let needs_consumer = matches!(workload, Backlog | Drain | ConfirmStyles | Idle | Neighbour);
+        let needs_consumer = matches!(workload, Backlog | Drain | ConfirmStyles | Idle | Neighbour | Replay);
         ensure!(!needs_consumer || self.consumers != Some(0), "the workload {workload} needs a consumer");
         let spans_runs = matches!(workload, Fill | AwaitFill | Drain);
         ensure!(
@@ -286,6 +351,16 @@ pub mod tests {
             ("churn -c 5", "--confirm does not apply"),
             ("backlog -y 0", "needs a consumer"),
             ("drain", "--run-id"),
+            ("replay --queue-type quorum", "needs a stream"),
+            ("reliable --filled --run-id a", "--filled does not apply"),
+            ("transient --queue-type stream", "needs a prefetch"),
+            ("priority --queue-type stream", "does not apply to streams"),
+            ("--queue-type stream --queues 2 -y 3", "multiple of --queues"),
+            ("--initial-credits 5", "stream:// URL"),
+            ("--url stream://broker --queue-type classic", "only streams"),
+            ("--url stream://broker -q 5", "--qos does not apply to the stream protocol"),
+            ("--url stream://broker --queues 257", "at most 256"),
+            ("fanout --url stream://broker", "does not apply to the stream protocol"),
             ("--run-id a.b", "--run-id"),
         ] {
             assert!(plan(line).is_err_and(|error| error.to_string().contains(complaint)), "{line}");

@@ -1,4 +1,5 @@
-//! A load generator for any AMQP 0-9-1 broker, which checks every message that it gets back.
+//! A load generator for any broker of AMQP 0-9-1 or of RabbitMQ's stream protocol, which checks every message
+//! that it gets back.
 //!
 //! The arguments become a plan. Most workloads run it on the engine in `flow`, through the small
 //! client in `client`, and every one ends in a report.

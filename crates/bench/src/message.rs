@@ -2,12 +2,17 @@
 //!
 //! A body is a stamp of 16 bytes (producer, checksum, number), then random bytes that the checksum selects.
 
-use anyhow::Result;
+use std::ops::Range;
+
+use anyhow::{Result, ensure};
 use fastrand::Rng;
 use leveret_amqp091::method::BasicPublish;
 use leveret_amqp091::{WriteMethod, frame};
+use leveret_convert::amqp10::{Section, Writer};
 use leveret_model::{Properties, TableBuf, Value};
 
+use crate::address::Protocol;
+use crate::client::stream_frames::{Key, write_frame};
 use crate::client::{CHANNEL, Connection};
 use crate::plan::{Plan, Routing};
 use crate::routes::{Routes, Topics};
@@ -18,6 +23,10 @@ pub const KEY_HEADER: &str = "key";
 const NOISE_OFFSETS: usize = 1 << 18;
 const KEY_PLACEHOLDER: &[u8; 8] = b"????????";
 const ID_PLACEHOLDER: &[u8; 16] = b"################";
+/// The default of RabbitMQ's Java stream client, and of Stream PerfTest.
+const MESSAGES_PER_FRAME: usize = 100;
+/// A publish frame's size, key, version, publisher and count.
+const PUBLISH_FRAME_OVERHEAD: usize = 13;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Stamp {
@@ -90,6 +99,8 @@ pub struct Messages {
     bodies: Bodies,
     /// One for each route.
     envelopes: Vec<Envelope>,
+    /// What precedes a body in the stream protocol: the size of the entry, and the start of its data section.
+    entry_prefix: Vec<u8>,
 }
 
 impl Messages {
@@ -124,7 +135,14 @@ impl Messages {
             let find = |wanted: &[u8]| frames.windows(wanted.len()).position(|bytes| bytes == wanted);
             Envelope { key_at: find(KEY_PLACEHOLDER), id_at: find(ID_PLACEHOLDER), frames }
         });
-        Ok(Self { envelopes: envelopes.collect(), routes, bodies: Bodies::new(plan.size) })
+        let (bodies, mut section) = (Bodies::new(plan.size), Vec::new());
+        if plan.protocol == Protocol::Stream {
+            Writer::new(&mut section).describe(Section::Data.descriptor()).binary(&bodies.noise[..plan.size]);
+        }
+        let entry_prefix =
+            [&(section.len() as u32).to_be_bytes(), &section[..section.len().saturating_sub(plan.size)]]
+                .concat();
+        Ok(Self { envelopes: envelopes.collect(), entry_prefix, routes, bodies })
     }
 
     /// Adds the message to what `connection` will write next.
@@ -143,6 +161,42 @@ impl Messages {
         let body_at = out.len() + frame::OVERHEAD - 1;
         frame::write_body(out, CHANNEL, self.bodies.noise(stamp), connection.frame_max);
         out[body_at..][..STAMP_SIZE].copy_from_slice(&stamp.encode());
+    }
+
+    /// What a message takes in a publish frame of the stream protocol, with its publishing id.
+    pub fn entry_bytes(&self) -> usize {
+        size_of::<u64>() + self.entry_prefix.len() + self.bodies.size
+    }
+
+    /// As `publish`, for the stream protocol. Each stream's publisher has the stream's index as its id. A message's
+    /// publishing id is its number plus one, like a delivery tag.
+    pub fn publish_to_streams(
+        &self,
+        connection: &mut Connection,
+        producer: u32,
+        numbers: Range<u64>,
+    ) -> Result<()> {
+        let room = (connection.frame_max as usize).saturating_sub(PUBLISH_FRAME_OVERHEAD);
+        let (per_frame, streams) =
+            (MESSAGES_PER_FRAME.min(room / self.entry_bytes()), self.routes.cycle.len());
+        ensure!(per_frame > 0, "--size does not fit the broker's frames of {} bytes", connection.frame_max);
+        for first in numbers.clone().take(streams) {
+            let publisher = self.routes.index(Stamp { producer, number: first }) as u8;
+            for start in (first..numbers.end).step_by(streams * per_frame) {
+                let batch = (start..numbers.end).step_by(streams).take(per_frame);
+                write_frame(&mut connection.out, Key::Publish as u16, |out| {
+                    out.write(publisher);
+                    out.write(batch.clone().count() as u32);
+                    for stamp in batch.map(|number| Stamp { producer, number }) {
+                        out.write(stamp.number + 1);
+                        out.bytes(&self.entry_prefix);
+                        out.bytes(&stamp.encode());
+                        out.bytes(&self.bodies.noise(stamp)[STAMP_SIZE..]);
+                    }
+                });
+            }
+        }
+        Ok(())
     }
 }
 

@@ -1,5 +1,6 @@
 //! The shape of a load: who sends what, by which way, to whom.
 
+use crate::address::Protocol;
 use crate::queue_arguments::QueueArguments;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -34,6 +35,7 @@ pub enum Acks {
 
 #[derive(Clone, Debug)]
 pub struct Plan {
+    pub protocol: Protocol,
     pub routing: Routing,
     pub queues: usize,
     pub queue_arguments: QueueArguments,
@@ -47,18 +49,36 @@ pub struct Plan {
     pub confirms: Confirms,
     pub prefetch: u16,
     pub acks: Acks,
+    /// The chunks that a subscription of the stream protocol may have on their way.
+    pub credit: u16,
     /// The most that each producer may be ahead of the consumers.
     pub in_flight: u64,
     /// Messages from each producer. Without it, the run is timed.
     pub count: Option<u64>,
     /// Messages a second from each producer.
     pub rate: Option<u64>,
+    /// An earlier run has left the messages in the stream.
+    pub is_filled: bool,
 }
 
 impl Plan {
     /// Into how many queues each message goes.
-    pub fn copies(&self) -> usize {
+    pub fn routed_copies(&self) -> usize {
         if self.routing == Routing::Fanout { self.queues } else { 1 }
+    }
+
+    pub fn has_streams(&self) -> bool {
+        self.queue_arguments.get("x-queue-type") == Some("stream")
+    }
+
+    /// How many consumers get each message of a queue. Those of a stream do not compete.
+    pub fn readers(&self) -> usize {
+        if self.has_streams() { (self.subscriptions() / self.queues).max(1) } else { 1 }
+    }
+
+    /// How many times each message is delivered.
+    pub fn copies(&self) -> usize {
+        self.routed_copies() * self.readers()
     }
 
     /// Subscription `n` joins consumer `n % consumers` to queue `n % queues`, so that none is left out.

@@ -17,6 +17,10 @@ impl QueueArguments {
         self.0.insert(name.into(), value.to_string());
     }
 
+    pub fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
     /// Integers, `true` and `false` go as such, and the rest as text.
     pub fn table(&self) -> TableBuf {
         self.0.iter().fold(TableBuf::default(), |table, (name, text)| {

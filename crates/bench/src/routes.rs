@@ -41,7 +41,7 @@ impl Routes {
             }
         };
         let starts = (0..plan.producers).map(|index| (index * cycle.len() / plan.producers) as u64).collect();
-        Self { cycle, starts, keys: plan.keys, key_stride: (plan.queues / plan.copies()) as u64 }
+        Self { cycle, starts, keys: plan.keys, key_stride: (plan.queues / plan.routed_copies()) as u64 }
     }
 
     #[inline]

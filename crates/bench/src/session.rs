@@ -44,7 +44,10 @@ impl Session {
             signal_hook::flag::register(signal, Arc::clone(&interrupted))?;
         }
         let address = Address::parse(&arguments.url)?;
-        ensure!(address.uses_tls || !arguments.tls.are_given(), "the flags for TLS need an amqps:// URL");
+        ensure!(
+            address.uses_tls || !arguments.tls.are_given(),
+            "the flags for TLS need an amqps:// URL, or stream+tls://"
+        );
         Ok(Self {
             tls: address.uses_tls.then(|| arguments.tls.load()).transpose()?,
             address,

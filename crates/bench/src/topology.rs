@@ -1,10 +1,10 @@
 //! Declares a run's queues and exchange, and deletes them however the run ends.
 
 use anyhow::{Context, Result};
-use leveret_amqp091::Method;
-use leveret_amqp091::method::{ExchangeDeclare, ExchangeDelete, QueueBind, QueueDelete, QueuePurge};
+use leveret_amqp091::method::{ExchangeDeclare, ExchangeDelete, QueueBind, QueuePurge};
 use leveret_model::Table;
 
+use crate::address::Protocol;
 use crate::checker::Fault;
 use crate::client::Connection;
 use crate::plan::{Plan, Routing};
@@ -14,7 +14,7 @@ use crate::session::Session;
 /// What a run that succeeds leaves behind.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Ending {
-    /// Empty queues: a message in one is a fault.
+    /// Empty queues: a message in one is a fault. Streams keep theirs.
     Drained,
     /// Messages that nobody wants.
     Unread,
@@ -46,7 +46,7 @@ impl<'a> Topology<'a> {
         let deleted =
             topology.delete().with_context(|| format!("cannot delete the queues {}.*", session.exchange()));
         match (outcome, deleted) {
-            (Ok(_), Ok(left @ 1..)) if ending == Ending::Drained => {
+            (Ok(_), Ok(left @ 1..)) if ending == Ending::Drained && !plan.has_streams() => {
                 Err(Fault(format!("{left} messages were still queued after all were consumed")).into())
             }
             (outcome, Ok(_)) => outcome,
@@ -82,10 +82,19 @@ impl<'a> Topology<'a> {
     pub fn declare_next_queue(&mut self, connection: &mut Connection) -> Result<()> {
         self.session.advance("declaring queues", self.queues as u64)?;
         let name = self.session.queue(self.queues);
-        let length = connection.declare_queue(&name, self.plan.queue_arguments.table().as_table())?;
+        // A stream cannot be purged.
+        if self.plan.has_streams() {
+            delete_queue(connection, &name)?;
+        }
+        let length = match self.plan.protocol {
+            Protocol::Amqp091 => {
+                connection.declare_queue(&name, self.plan.queue_arguments.table().as_table())?
+            }
+            Protocol::Stream => connection.create_stream(&name, &self.plan.queue_arguments).map(|()| 0)?,
+        };
         self.queues += 1;
         // An earlier run with the same id left these.
-        if length > 0 {
+        if length > 0 && !self.plan.has_streams() {
             connection.call(&QueuePurge { queue: name.as_bytes(), ..Default::default() })?;
         }
         Ok(())
@@ -133,19 +142,19 @@ impl<'a> Topology<'a> {
         }
         for index in 0..self.queues {
             self.session.show("deleting queues", index as u64);
-            connection
-                .send(&QueueDelete { queue: self.session.queue(index).as_bytes(), ..Default::default() });
-            left += connection.expect(|method| match method {
-                Method::QueueDeleteOk(reply) => Some(u64::from(reply.message_count)),
-                _ => None,
-            })?;
+            left += delete_queue(&mut connection, &self.session.queue(index))?;
         }
         if self.plan.receipts {
-            connection.call(&QueueDelete {
-                queue: self.session.receipt_queue().as_bytes(),
-                ..Default::default()
-            })?;
+            connection.delete_queue(&self.session.receipt_queue())?;
         }
         connection.close().map(|()| left)
+    }
+}
+
+/// Returns how many messages went with it, if the protocol tells.
+fn delete_queue(connection: &mut Connection, name: &str) -> Result<u64> {
+    match connection.protocol {
+        Protocol::Amqp091 => connection.delete_queue(name),
+        Protocol::Stream => connection.delete_stream(name).map(|()| 0),
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! The order is the one that AMQP promises: a consumer gets one producer's messages of one priority
 //! and key in the order they were sent. Competing consumers may overtake each other, unless the queue
-//! groups by the key.
+//! groups by the key. Each consumer of a stream must get all its messages.
 
 mod arrivals;
 
@@ -42,8 +42,8 @@ pub struct Checker {
     pub tallies: Vec<Tally>,
     routes: Routes,
     bodies: Bodies,
-    /// By subscription: its queue, and where its series start in `lowest_next`.
-    subscriptions: Vec<(usize, usize)>,
+    /// By subscription: its queue, where its series start in `lowest_next`, and the first of its reader's copies.
+    subscriptions: Vec<(usize, usize, usize)>,
     /// By producer and copy.
     arrivals: Vec<Arrivals>,
     /// The lowest number that may come next, in each series that must stay in order.
@@ -64,7 +64,8 @@ impl Checker {
         let grouped = plan.keys.is_some() && group_header == Some(KEY_HEADER);
         let subscriptions = (0..plan.subscriptions()).map(|subscription| {
             let queue = subscription % plan.queues;
-            (queue, series_each * if grouped { queue } else { subscription })
+            let reader = subscription / plan.queues % plan.readers();
+            (queue, series_each * if grouped { queue } else { subscription }, reader * plan.routed_copies())
         });
         Ok(Self {
             tallies: vec![Tally::default(); plan.producers],
@@ -81,7 +82,7 @@ impl Checker {
 
     #[inline]
     pub fn check(&mut self, subscription: usize, body: &[u8]) -> Result<Stamp, Fault> {
-        let Some(&(queue, first_series)) = self.subscriptions.get(subscription) else {
+        let Some(&(queue, first_series, first_copy)) = self.subscriptions.get(subscription) else {
             return Err(Fault("a delivery has an unknown consumer tag".into()));
         };
         let Some(stamp) = self.bodies.verify(body) else {
@@ -97,7 +98,7 @@ impl Checker {
             Some(wanted) if wanted == queue => 0,
             Some(_) => return Err(fault("misrouted", stamp, queue)),
         };
-        if !self.arrivals[producer * self.copies + copy].insert(stamp.number) {
+        if !self.arrivals[producer * self.copies + first_copy + copy].insert(stamp.number) {
             return Err(fault("duplicated", stamp, queue));
         }
         let lane = producer * self.priorities + usize::from(route.priority.unwrap_or(0));
@@ -108,6 +109,15 @@ impl Checker {
         *lowest = stamp.number + 1;
         tally.delivered += 1;
         Ok(stamp)
+    }
+
+    /// For a single stream that was read only in part: no consumer has skipped a message.
+    pub fn check_no_gaps(&self) -> Result<(), Fault> {
+        let delivered: u64 = self.tallies.iter().map(|tally| tally.delivered).sum();
+        if self.arrivals.iter().map(Arrivals::first_missing).sum::<u64>() == delivered {
+            return Ok(());
+        }
+        Err(Fault("lost: a consumer of the stream got later messages in place of some".into()))
     }
 
     /// For when nothing more will arrive.
@@ -169,6 +179,25 @@ mod tests {
         assert!(verdict("-y 2", 4, [(1, 3), (0, 0), (1, 1)]).starts_with("reordered"));
         assert!(verdict("-y 2", 4, [(0, 0), (1, 0)]).starts_with("duplicated"));
         assert!(verdict("-y 2", 3, [(0, 0), (1, 2)]).starts_with("lost"));
+    }
+
+    #[test]
+    fn each_consumer_of_a_stream_must_get_all_its_messages() {
+        let readers = "-y 2 --queue-type stream";
+        assert_eq!(verdict(readers, 2, [(0, 0), (0, 1), (1, 0), (1, 1)]), "sound");
+        assert!(verdict(readers, 2, [(0, 0), (1, 1)]).starts_with("lost"));
+        assert!(verdict(readers, 2, [(1, 0), (1, 0)]).starts_with("duplicated"));
+        assert_eq!(
+            verdict("fanout --queues 2 -y 4 --queue-type stream", 1, (0..4).map(|it| (it, 0))),
+            "sound"
+        );
+
+        let mut checker = Checker::new(&plan(readers).unwrap()).unwrap();
+        checker.tallies[0].sent = 9;
+        for (number, has_gaps) in [(0, false), (1, false), (3, true)] {
+            checker.check(1, &checker.bodies.body(Stamp { producer: 0, number })).unwrap();
+            assert_eq!(checker.check_no_gaps().is_err(), has_gaps);
+        }
     }
 
     #[test]

@@ -1,11 +1,11 @@
-//! The requests that more than one workload makes.
+//! The requests of AMQP 0-9-1 that more than one workload makes.
 
 use anyhow::{Context, Result};
 use leveret_amqp091::Method;
-use leveret_amqp091::method::{BasicConsume, BasicQos, ConfirmSelect, QueueDeclare};
-use leveret_model::Table;
+use leveret_amqp091::method::{BasicConsume, BasicQos, ConfirmSelect, QueueDeclare, QueueDelete};
+use leveret_model::{STREAM_OFFSET, Table, TableBuf, Value};
 
-use super::Connection;
+use super::{Connection, Start};
 use crate::plan::Acks;
 
 impl Connection {
@@ -27,6 +27,15 @@ impl Connection {
         })
     }
 
+    /// It need not exist. Returns how many messages it held.
+    pub fn delete_queue(&mut self, name: &str) -> Result<u64> {
+        self.send(&QueueDelete { queue: name.as_bytes(), ..Default::default() });
+        self.expect(|method| match method {
+            Method::QueueDeleteOk(reply) => Some(reply.message_count.into()),
+            _ => None,
+        })
+    }
+
     pub fn select_confirms(&mut self) -> Result<()> {
         self.call(&ConfirmSelect::default())
     }
@@ -37,16 +46,35 @@ impl Connection {
 
     /// Does not wait for the `consume-ok`, since the deliveries of an earlier subscription may precede it.
     pub fn consume(&mut self, queue: &str, subscription: usize, acks: Acks) {
+        self.consume_with(queue, subscription, acks, Table::default());
+    }
+
+    /// As `consume`.
+    pub fn consume_stream(&mut self, stream: &str, subscription: usize, acks: Acks, start: Start) {
+        let place = match start {
+            Start::First => Value::text("first"),
+            Start::Offset(offset) => Value::Integer(offset.cast_signed()),
+            Start::TimeMs(time) => Value::Timestamp((time / 1000).cast_unsigned()),
+        };
+        self.consume_with(stream, subscription, acks, TableBuf::of([(STREAM_OFFSET, place)]).as_table());
+    }
+
+    fn consume_with(&mut self, queue: &str, subscription: usize, acks: Acks, arguments: Table<'_>) {
         self.send(&BasicConsume {
             queue: queue.as_bytes(),
             consumer_tag: subscription.to_string().as_bytes(),
             no_ack: acks == Acks::Automatic,
+            arguments,
             ..Default::default()
         });
     }
 
+    pub fn await_consumer(&mut self) -> Result<()> {
+        self.expect(|method| matches!(method, Method::BasicConsumeOk(_)).then_some(()))
+    }
+
     pub fn consume_and_wait(&mut self, queue: &str, subscription: usize, acks: Acks) -> Result<()> {
         self.consume(queue, subscription, acks);
-        self.expect(|method| matches!(method, Method::BasicConsumeOk(_)).then_some(()))
+        self.await_consumer()
     }
 }

@@ -13,8 +13,10 @@ use leveret_model::{TableBuf, Value};
 use rustix::event::{PollFd, PollFlags};
 
 use super::inbox::{Event, Inbox};
-use super::stream::Stream;
+use super::socket::Socket;
+use super::stream_frames::StreamEvent;
 use super::{CHANNEL, FRAME_MAX};
+use crate::address::Protocol;
 use crate::session::Session;
 
 const REPLY_SUCCESS: u16 = 200;
@@ -24,7 +26,8 @@ pub struct Connection {
     /// Frames for the next `flush`.
     pub out: Vec<u8>,
     pub frame_max: u32,
-    stream: Stream,
+    pub protocol: Protocol,
+    socket: Socket,
     written: usize,
     stall_timeout: Duration,
 }
@@ -32,21 +35,26 @@ pub struct Connection {
 impl Connection {
     /// Logs in and opens the channel. The socket blocks, for at most the run's stall timeout.
     pub fn open(session: &Session) -> Result<Self> {
-        let stream = Stream::connect(session)?;
-        let (inbox, out) = (Inbox::new(), frame::PROTOCOL_HEADER.to_vec());
+        let socket = Socket::connect(session)?;
         let mut connection = Self {
-            inbox,
-            out,
+            inbox: Inbox::new(),
+            out: Vec::new(),
             frame_max: FRAME_MAX,
-            stream,
+            protocol: session.address.protocol,
+            socket,
             written: 0,
             stall_timeout: session.stall_timeout,
         };
-        connection.log_in(session).with_context(|| format!("cannot log in to {}", session.address))?;
+        let login = match connection.protocol {
+            Protocol::Amqp091 => connection.log_in(session),
+            Protocol::Stream => connection.log_in_to_streams(&session.address),
+        };
+        login.with_context(|| format!("cannot log in to {}", session.address))?;
         Ok(connection)
     }
 
     fn log_in(&mut self, Session { address, .. }: &Session) -> Result<()> {
+        self.out.extend_from_slice(frame::PROTOCOL_HEADER);
         let started = self.expect(|method| matches!(method, Method::ConnectionStart(_)).then_some(()));
         ensure!(!self.inbox.has_tls_alert(), "this port speaks TLS: use an amqps:// URL");
         started?;
@@ -75,12 +83,16 @@ impl Connection {
 
     /// Fails if anything more arrives first, such as a duplicate of the last message.
     pub fn close(mut self) -> Result<()> {
-        self.stream.socket.set_nonblocking(false)?;
-        self.call(&ChannelClose { reply_code: REPLY_SUCCESS, ..Default::default() })?;
-        self.call(&ConnectionClose { reply_code: REPLY_SUCCESS, ..Default::default() })?;
+        self.socket.tcp.set_nonblocking(false)?;
+        if self.protocol == Protocol::Stream {
+            self.close_streams()?;
+        } else {
+            self.call(&ChannelClose { reply_code: REPLY_SUCCESS, ..Default::default() })?;
+            self.call(&ConnectionClose { reply_code: REPLY_SUCCESS, ..Default::default() })?;
+        }
         // A reset avoids TIME_WAIT, where thousands of connections would use up the machine's ports.
         // It can fail only if the broker has reset the connection first, which does as well.
-        let _ = rustix::net::sockopt::set_socket_linger(&self.stream.socket, Some(Duration::ZERO));
+        let _ = rustix::net::sockopt::set_socket_linger(&self.socket.tcp, Some(Duration::ZERO));
         Ok(())
     }
 
@@ -112,23 +124,40 @@ impl Connection {
             if let Some(event) = self.inbox.next_event()? {
                 return handle(event);
             }
-            if self.fill()? {
-                last_progress = Instant::now();
-            } else if let Some(reason) = &self.inbox.blocked {
-                bail!("the broker blocks publishers: {reason}");
-            }
-            // A timed read may end a clock tick early.
-            ensure!(
-                last_progress.elapsed() < self.stall_timeout * 9 / 10,
-                "no answer in {:?}",
-                self.stall_timeout
-            );
+            self.await_input(&mut last_progress)?;
         }
+    }
+
+    /// As `wait`, for the stream protocol.
+    pub fn wait_on_stream<T>(&mut self, handle: impl FnOnce(StreamEvent<'_>) -> Result<T>) -> Result<T> {
+        let mut last_progress = Instant::now();
+        loop {
+            self.flush()?;
+            if let Some(event) = self.inbox.next_stream_event()? {
+                return handle(event);
+            }
+            self.await_input(&mut last_progress)?;
+        }
+    }
+
+    fn await_input(&mut self, last_progress: &mut Instant) -> Result<()> {
+        if self.fill()? {
+            *last_progress = Instant::now();
+        } else if let Some(reason) = &self.inbox.blocked {
+            bail!("the broker blocks publishers: {reason}");
+        }
+        // A timed read may end a clock tick early.
+        ensure!(
+            last_progress.elapsed() < self.stall_timeout * 9 / 10,
+            "no answer in {:?}",
+            self.stall_timeout
+        );
+        Ok(())
     }
 
     /// Reads once. Says whether anything came.
     pub fn fill(&mut self) -> Result<bool> {
-        match self.stream.read_into(&mut self.inbox) {
+        match self.socket.read_into(&mut self.inbox) {
             Ok(0) => bail!("the broker closed the connection"),
             Ok(_) => Ok(true),
             Err(error) if passing(&error) => Ok(false),
@@ -146,21 +175,21 @@ impl Connection {
 
     fn write_all(&mut self) -> io::Result<()> {
         while self.written < self.out.len() {
-            self.written += self.stream.write(&self.out[self.written..])?;
+            self.written += self.socket.write(&self.out[self.written..])?;
         }
-        self.stream.flush()?;
+        self.socket.flush()?;
         self.out.clear();
         self.written = 0;
         Ok(())
     }
 
     pub fn stop_blocking(&self) -> io::Result<()> {
-        self.stream.socket.set_nonblocking(true)
+        self.socket.tcp.set_nonblocking(true)
     }
 
     pub fn interest(&self) -> PollFd<'_> {
         PollFd::new(
-            &self.stream.socket,
+            &self.socket.tcp,
             if self.out.is_empty() { PollFlags::IN } else { PollFlags::IN | PollFlags::OUT },
         )
     }

@@ -9,8 +9,10 @@ use leveret_amqp091::frame::{self, ContentHeader, Frame};
 use leveret_amqp091::method::{ChannelClose, ConnectionClose};
 
 use super::FRAME_MAX;
+use super::stream_frames::StreamEvent;
 use crate::checker::Fault;
 
+/// Unless one chunk of a stream is larger.
 const LARGEST_BUFFER: usize = 512 << 10;
 
 #[derive(Clone, Copy)]
@@ -69,7 +71,8 @@ impl Inbox {
     }
 
     pub fn read_from(&mut self, mut source: impl Read) -> io::Result<usize> {
-        if self.unread.end == self.buffer.len() && self.buffer.len() < LARGEST_BUFFER {
+        let may_grow = self.buffer.len() < LARGEST_BUFFER || self.unread.start == 0;
+        if self.unread.end == self.buffer.len() && may_grow {
             self.buffer.resize(self.buffer.len() * 2, 0);
         }
         self.move_unread_to_front();
@@ -95,6 +98,19 @@ impl Inbox {
     fn move_unread_to_front(&mut self) {
         self.buffer.copy_within(self.unread.clone(), 0);
         self.unread = 0..self.unread.len();
+    }
+
+    /// As `next_event`, for the stream protocol.
+    #[inline]
+    pub fn next_stream_event(&mut self) -> Result<Option<StreamEvent<'_>>> {
+        while let Some(size) = StreamEvent::frame_size(&self.buffer[self.unread.clone()])? {
+            let frame = &self.buffer[self.unread.start..][..size];
+            self.unread.start += size;
+            if let Some(event) = StreamEvent::parse(frame)? {
+                return Ok(Some(event));
+            }
+        }
+        Ok(None)
     }
 
     /// The next whole event among the bytes already read.

@@ -7,13 +7,65 @@ use leveret_amqp091::Method;
 use leveret_amqp091::method::BasicAck;
 
 use super::latency::Latency;
+use super::stream_consumer::StreamConsumer;
+use crate::address::Protocol;
 use crate::checker::{Checker, Fault};
-use crate::client::{Connection, Delivery, Event};
+use crate::client::{Connection, Delivery, Event, Start};
 use crate::plan::{Acks, Plan};
 use crate::session::Session;
 
-pub struct Consumer {
-    pub connection: Connection,
+pub enum Consumer {
+    Amqp091(Amqp091Consumer),
+    Stream(StreamConsumer),
+}
+
+impl Consumer {
+    /// With `has_backlog`, the subscriptions go out with the first read, once the clock runs. Otherwise
+    /// they are in place before anything is sent.
+    pub fn connect(session: &Session, plan: &Plan, index: usize, has_backlog: bool) -> Result<Self> {
+        match plan.protocol {
+            Protocol::Amqp091 => {
+                Amqp091Consumer::connect(session, plan, index, has_backlog).map(Self::Amqp091)
+            }
+            Protocol::Stream => StreamConsumer::connect(session, plan, index, has_backlog).map(Self::Stream),
+        }
+    }
+
+    pub fn connection(&self) -> &Connection {
+        match self {
+            Self::Amqp091(consumer) => &consumer.connection,
+            Self::Stream(consumer) => &consumer.connection,
+        }
+    }
+
+    pub fn read_deliveries(
+        &mut self,
+        checker: &mut Checker,
+        latency: &mut Latency,
+        start: Instant,
+    ) -> Result<()> {
+        match self {
+            Self::Amqp091(consumer) => consumer.read_deliveries(checker, latency, start),
+            Self::Stream(consumer) => consumer.read_deliveries(checker, latency, start),
+        }
+    }
+
+    pub fn send_last_ack(&mut self) -> Result<()> {
+        let Self::Amqp091(consumer) = self else { return Ok(()) };
+        consumer.ack();
+        consumer.connection.flush()
+    }
+
+    pub fn close(self) -> Result<()> {
+        match self {
+            Self::Amqp091(consumer) => consumer.connection.close(),
+            Self::Stream(consumer) => consumer.connection.close(),
+        }
+    }
+}
+
+pub struct Amqp091Consumer {
+    connection: Connection,
     acks: Acks,
     /// A queue that groups holds back each key until its ack, so a batch of acks might never fill. Nor
     /// would the last receipts come.
@@ -23,18 +75,19 @@ pub struct Consumer {
     acked: u64,
 }
 
-impl Consumer {
-    /// With `has_backlog`, the subscriptions go out with the first read, once the clock runs. Otherwise
-    /// they are in place before anything is sent.
-    pub fn connect(session: &Session, plan: &Plan, index: usize, has_backlog: bool) -> Result<Self> {
+impl Amqp091Consumer {
+    fn connect(session: &Session, plan: &Plan, index: usize, has_backlog: bool) -> Result<Self> {
         let (mut connection, mut prefetch) = (Connection::open(session)?, 0);
         connection.set_prefetch(plan.prefetch)?;
         for subscription in (index..plan.subscriptions()).step_by(plan.consumers) {
             let queue = session.queue(subscription % plan.queues);
-            if has_backlog {
-                connection.consume(&queue, subscription, plan.acks);
+            if plan.has_streams() {
+                connection.consume_stream(&queue, subscription, plan.acks, Start::First);
             } else {
-                connection.consume_and_wait(&queue, subscription, plan.acks)?;
+                connection.consume(&queue, subscription, plan.acks);
+            }
+            if !has_backlog {
+                connection.await_consumer()?;
             }
             prefetch += u64::from(plan.prefetch);
         }
@@ -49,7 +102,7 @@ impl Consumer {
         })
     }
 
-    pub fn read_deliveries(
+    fn read_deliveries(
         &mut self,
         checker: &mut Checker,
         latency: &mut Latency,
@@ -80,7 +133,7 @@ impl Consumer {
 
     /// Acks all that has arrived.
     #[inline]
-    pub fn ack(&mut self) {
+    fn ack(&mut self) {
         if self.acks != Acks::Automatic && self.acked < self.received {
             self.connection
                 .send(&BasicAck { delivery_tag: self.received, multiple: self.received - self.acked > 1 });

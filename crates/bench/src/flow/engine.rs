@@ -52,7 +52,7 @@ impl<'a> Engine<'a> {
         for index in 0..plan.producers {
             session.advance("connecting producers", index as u64)?;
             match source {
-                Source::Producers => producers.push(Producer::connect(session, index, plan.confirms)?),
+                Source::Producers => producers.push(Producer::connect(session, plan, index)?),
                 Source::Backlog => checker.tallies[index].sent = plan.count.unwrap_or(0),
             }
         }
@@ -140,7 +140,7 @@ impl<'a> Engine<'a> {
     /// The connections that are ready, numbered in this order: producers, consumers, receipts.
     fn wait(&self, timeout: Duration) -> Result<Vec<(usize, PollFlags)>> {
         let producers = self.producers.iter().map(|producer| producer.connection.interest());
-        let consumers = self.consumers.iter().map(|consumer| consumer.connection.interest());
+        let consumers = self.consumers.iter().map(|consumer| consumer.connection().interest());
         let receipts = self.receipts.iter().map(|receipts| receipts.connection.interest());
         let mut sockets: Vec<_> = producers.chain(consumers).chain(receipts).collect();
         match poll(&mut sockets, Some(&timeout.try_into()?)) {
@@ -177,6 +177,11 @@ impl<'a> Engine<'a> {
         }
     }
 
+    /// Ends a replay before its stream's end. The connections are dropped, since messages are on their way.
+    pub fn abandon(self) -> Result<()> {
+        Ok(self.checker.check_no_gaps()?)
+    }
+
     /// Closes every connection, and adds the latencies and the verdict to `report`.
     pub fn finish(mut self, report: Report) -> Result<Report> {
         let report = self.deliver_latency.add_to(report, "deliver", "delivered");
@@ -184,17 +189,14 @@ impl<'a> Engine<'a> {
         let mut report = self.send_latency.add_to(report, "client_lag", "sent");
         if !self.consumers.is_empty() {
             report = report.with_verified(self.totals().delivered);
-            for consumer in &mut self.consumers {
-                consumer.ack();
-                consumer.connection.flush()?;
-            }
+            self.consumers.iter_mut().try_for_each(Consumer::send_last_ack)?;
             // A broker may make quorum queues by default.
-            if self.plan.queue_arguments.get("x-queue-type") != Some("classic") {
+            if !matches!(self.plan.queue_arguments.get("x-queue-type"), Some("classic" | "stream")) {
                 thread::sleep(QUORUM_ACK_DELAY);
             }
         }
         // Closing also finds a duplicate that trails the last message.
-        self.consumers.into_iter().try_for_each(|consumer| consumer.connection.close())?;
+        self.consumers.into_iter().try_for_each(Consumer::close)?;
         self.receipts.into_iter().try_for_each(|receipts| receipts.connection.close())?;
         self.producers.into_iter().try_for_each(|producer| producer.connection.close())?;
         Ok(report)

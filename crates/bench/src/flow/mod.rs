@@ -5,6 +5,7 @@ mod engine;
 mod latency;
 mod producer;
 mod receipts;
+mod stream_consumer;
 mod unconfirmed;
 
 use std::time::{Duration, Instant};
@@ -81,4 +82,35 @@ pub fn run(session: &Session, plan: &Plan, source: Source) -> Result<Measurement
         session.advance(phase, done)?;
         engine.step(limit)?;
     }
+}
+
+/// Reads the plan's stream from its first offset, again and again until the time is up. Connecting is not timed.
+pub fn replay(session: &Session, plan: &Plan) -> Result<Report> {
+    let (mut first, mut done) = (Counters::now(session.broker, 0), 0);
+    let mut last = first;
+    while last.elapsed_since(&first) < session.time {
+        let mut engine = Engine::connect(session, plan, Source::Backlog, Duration::ZERO)?;
+        first.at += last.at.elapsed();
+        let (mut totals, mut last_change) = (engine.totals(), Instant::now());
+        // It stops only on a delivery, so that a stream which ends too soon shows as a stall.
+        while totals.delivered < totals.sent
+            && (totals.delivered == 0 || last_change - first.at < session.time)
+        {
+            session.advance("replaying", done + totals.delivered)?;
+            engine.step(0)?;
+            if std::mem::replace(&mut totals, engine.totals()) != totals {
+                last_change = Instant::now();
+            } else if last_change.elapsed() > session.stall_timeout {
+                return Err(engine.explain_stall(session.stall_timeout));
+            }
+        }
+        done += totals.delivered;
+        last = Counters::now(session.broker, done);
+        if totals.delivered < totals.sent {
+            engine.abandon()?
+        } else {
+            drop(engine.finish(Report::default())?)
+        }
+    }
+    Ok(last.report_since(&first, "deliveries").with_verified(done))
 }

@@ -4,12 +4,14 @@ use std::time::Instant;
 
 use anyhow::Result;
 use leveret_amqp091::Method;
+use leveret_amqp091::method::BasicAck;
 
 use super::latency::Latency;
 use super::unconfirmed::Unconfirmed;
-use crate::client::{Connection, Event};
+use crate::address::Protocol;
+use crate::client::{Connection, Event, StreamEvent};
 use crate::message::{Messages, Stamp};
-use crate::plan::Confirms;
+use crate::plan::{Confirms, Plan};
 use crate::session::Session;
 
 const WRITE_BATCH_BYTES: usize = 256 << 10;
@@ -23,9 +25,12 @@ pub struct Producer {
 }
 
 impl Producer {
-    pub fn connect(session: &Session, index: usize, confirms: Confirms) -> Result<Self> {
-        let mut connection = Connection::open(session)?;
-        if confirms != Confirms::Off {
+    pub fn connect(session: &Session, plan: &Plan, index: usize) -> Result<Self> {
+        let (mut connection, confirms) = (Connection::open(session)?, plan.confirms);
+        if plan.protocol == Protocol::Stream {
+            (0..plan.queues)
+                .try_for_each(|stream| connection.declare_publisher(stream as u8, &session.queue(stream)))?;
+        } else if confirms != Confirms::Off {
             connection.select_confirms()?;
         }
         connection.stop_blocking()?;
@@ -41,9 +46,16 @@ impl Producer {
             (Confirms::Batch(size), 0) => limit.min(first + size),
             (Confirms::Batch(_), _) => 0,
         };
-        while self.sent < limit && self.connection.out.len() < WRITE_BATCH_BYTES {
-            messages.publish(&mut self.connection, Stamp { producer: self.index, number: self.sent });
-            self.sent += 1;
+        if self.connection.protocol == Protocol::Stream {
+            let room =
+                WRITE_BATCH_BYTES.saturating_sub(self.connection.out.len()).div_ceil(messages.entry_bytes());
+            self.sent = limit.clamp(first, first + room as u64);
+            messages.publish_to_streams(&mut self.connection, self.index, first..self.sent)?;
+        } else {
+            while self.sent < limit && self.connection.out.len() < WRITE_BATCH_BYTES {
+                messages.publish(&mut self.connection, Stamp { producer: self.index, number: self.sent });
+                self.sent += 1;
+            }
         }
         if self.confirms != Confirms::Off {
             self.unconfirmed.add(self.sent - first);
@@ -55,6 +67,16 @@ impl Producer {
     pub fn read_confirms(&mut self, latency: &mut Latency, start: Instant) -> Result<()> {
         self.connection.fill()?;
         let now = start.elapsed();
+        if self.connection.protocol == Protocol::Stream {
+            while let Some(event) = self.connection.inbox.next_stream_event()? {
+                let StreamEvent::Confirms(ids) = event else { return Err(event.unexpected()) };
+                for &id in ids {
+                    let ack = BasicAck { delivery_tag: u64::from_be_bytes(id), multiple: false };
+                    self.unconfirmed.confirm(ack, |number| latency.record(number, now))?;
+                }
+            }
+            return Ok(());
+        }
         while let Some(event) = self.connection.inbox.next_event()? {
             let Event::Method(Method::BasicAck(ack)) = event else { return Err(event.unexpected()) };
             self.unconfirmed.confirm(ack, |number| latency.record(number, now))?;

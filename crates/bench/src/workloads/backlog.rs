@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use crate::address::Protocol;
 use crate::client::Connection;
 use crate::flow::{self, Source};
 use crate::plan::{Acks, Plan};
@@ -30,9 +31,11 @@ pub fn fill(session: &Session, plan: &Plan) -> Result<Report> {
 
 pub fn drain(session: &Session, plan: &Plan) -> Result<Report> {
     Topology::scope(session, plan, Ending::Drained, |topology| {
-        let mut connection = Connection::open(session)?;
-        connection.queue_length(&session.queue(0))?;
-        connection.close()?;
+        if plan.protocol == Protocol::Amqp091 {
+            let mut connection = Connection::open(session)?;
+            connection.queue_length(&session.queue(0))?;
+            connection.close()?;
+        }
         topology.adopt();
         Ok(flow::run(session, plan, Source::Backlog)?.report)
     })

@@ -5,6 +5,8 @@ mod churn;
 mod confirm_styles;
 mod footprint;
 mod neighbour;
+mod replay;
+mod seek;
 mod waiting;
 
 use std::fmt;
@@ -12,6 +14,7 @@ use std::fmt;
 use anyhow::Result;
 use clap::ValueEnum;
 
+use crate::address::Protocol;
 use crate::flow::{self, Source};
 use crate::plan::{Acks, Confirms, Plan, Routing};
 use crate::process::Process;
@@ -57,6 +60,10 @@ pub enum Workload {
     AwaitFill,
     /// The second half of backlog; give it the flags of the fill
     Drain,
+    /// Fill a stream with a million messages of 100 bytes, then read it from the start, again and again
+    Replay,
+    /// Fill a stream as replay does, then time subscriptions at random offsets and times
+    Seek,
     /// One publisher waits for each confirm, while one backlog fills and another drains
     Neighbour,
     /// 300,000 messages of 1 KiB, while the consumer never reads its socket
@@ -72,6 +79,7 @@ pub enum Workload {
 impl Workload {
     pub fn plan(self) -> Plan {
         let reliable = Plan {
+            protocol: Protocol::Amqp091,
             routing: Routing::Direct,
             queues: 1,
             queue_arguments: QueueArguments::default(),
@@ -85,9 +93,11 @@ impl Workload {
             confirms: Confirms::Window(1000),
             prefetch: 1000,
             acks: Acks::Every(100),
+            credit: 10,
             in_flight: 4000,
             count: None,
             rate: None,
+            is_filled: false,
         };
         let small = Plan { size: 16, persistent: false, ..reliable.clone() };
         let transient = Plan {
@@ -128,9 +138,26 @@ impl Workload {
             Self::Backlog | Self::Fill | Self::AwaitFill | Self::Drain | Self::Neighbour => {
                 Plan { size: 256, count: Some(1_000_000), ..wide }
             }
+            Self::Replay | Self::Seek => Plan { size: 100, count: Some(1_000_000), ..wide },
             Self::StuckConsumer => Plan { count: Some(300_000), ..wide },
             Self::Idle => Plan { consumers: 5000, ..transient },
             Self::Queues => Plan { queues: 1000, size: 256, ..reliable },
+        }
+    }
+
+    pub fn needs_stream(self) -> bool {
+        matches!(self, Self::Replay | Self::Seek)
+    }
+
+    /// The others need what streams lack, such as priorities or consumers that compete, or what the stream protocol
+    /// lacks, such as exchanges.
+    pub fn works_on_streams(self, protocol: Protocol) -> bool {
+        match self {
+            Self::Priority | Self::Churn | Self::ConfirmStyles | Self::StuckConsumer | Self::Idle => false,
+            Self::Transient | Self::Latency | Self::Topic | Self::Fanout | Self::Neighbour | Self::Queues => {
+                protocol == Protocol::Amqp091
+            }
+            _ => true,
         }
     }
 
@@ -141,6 +168,8 @@ impl Workload {
             Self::Backlog => backlog::fill_and_drain,
             Self::Fill => backlog::fill,
             Self::Drain => backlog::drain,
+            Self::Replay => replay::run,
+            Self::Seek => seek::run,
             Self::Neighbour => neighbour::run,
             Self::StuckConsumer => backlog::stuck_consumer,
             Self::Idle => footprint::idle_connections,

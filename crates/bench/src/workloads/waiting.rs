@@ -5,8 +5,9 @@ use std::time::{Instant, UNIX_EPOCH};
 
 use anyhow::{Result, ensure};
 
+use super::seek::Seeker;
 use crate::checker::Fault;
-use crate::client::Connection;
+use crate::client::{Connection, Start};
 use crate::plan::Plan;
 use crate::report::Report;
 use crate::session::Session;
@@ -17,6 +18,9 @@ pub fn for_login(session: &Session, _: &Plan) -> Result<Report> {
 
 pub fn for_fill(session: &Session, plan: &Plan) -> Result<Report> {
     let wanted = plan.count.unwrap_or(0) * plan.producers as u64;
+    if plan.has_streams() {
+        return retry(session, || read_last_messages(session, plan));
+    }
     retry(session, || {
         let mut connection = Connection::open(session)?;
         let lengths = (0..plan.queues).map(|queue| connection.queue_length(&session.queue(queue)));
@@ -25,6 +29,17 @@ pub fn for_fill(session: &Session, plan: &Plan) -> Result<Report> {
         ensure!(found >= wanted, Fault(format!("lost: the queues hold {found} messages out of {wanted}")));
         Ok(())
     })
+}
+
+/// RabbitMQ reports a stream's length seconds late, so this reads the last offset that each stream is sure to have.
+fn read_last_messages(session: &Session, plan: &Plan) -> Result<()> {
+    let each = plan.count.unwrap_or(0) / plan.queues as u64 * plan.producers as u64;
+    let mut seeker = Seeker::connect(session, plan)?;
+    if let Some(last) = each.checked_sub(1) {
+        (0..plan.queues)
+            .try_for_each(|index| seeker.seek(&session.queue(index), Start::Offset(last)).map(drop))?;
+    }
+    seeker.close()
 }
 
 fn retry(session: &Session, attempt: impl Fn() -> Result<()>) -> Result<Report> {
