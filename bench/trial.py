@@ -20,6 +20,8 @@ import wire  # noqa: E402
 
 MILLION = 1_000_000
 METRICS_PORT = 15692
+# How far the stream protocol's port lies above that of AMQP. Each has TLS on the port after it.
+STREAM_PORT_OFFSET = 2
 Figures = dict[str, float]
 
 
@@ -54,8 +56,8 @@ class Tls:
             f"ssl_options.keyfile = {self.key}",
         )
 
-    def flags(self, plain_port: int) -> list[str]:
-        url = f"amqps://{brokers.HOST}:{plain_port + 1}"
+    def flags(self, plain_port: int, scheme: str = "amqps") -> list[str]:
+        url = f"{scheme}://{brokers.HOST}:{plain_port + 1}"
         return ["--url", url, "--tls-ca-cert-file", str(self.certificate)]
 
 
@@ -68,11 +70,20 @@ class Trial:
     queue_type: str
     seconds: float
     tls: Tls | None = None
+    # Whether the generator speaks the stream protocol.
+    is_native: bool = False
+
+    def address_flags(self) -> list[str]:
+        if not self.is_native:
+            return self.tls.flags(self.broker.port) if self.tls else ["--url", self.broker.amqp_url]
+        port = self.broker.port + STREAM_PORT_OFFSET
+        return (
+            self.tls.flags(port, "stream+tls") if self.tls else ["--url", f"stream://{brokers.HOST}:{port}"]
+        )
 
     @contextmanager
     def spawn(self, *arguments: str, run_id: str = "trial") -> Iterator[subprocess.Popen[str]]:
-        command = [self.binary, "bench", *arguments, "--json"]
-        command += self.tls.flags(self.broker.port) if self.tls else ["--url", self.broker.amqp_url]
+        command = [self.binary, "bench", *arguments, "--json", *self.address_flags()]
         command += ["--queue-type", self.queue_type, "--run-id", run_id, "--keep", "--patience", "300"]
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
             try:
