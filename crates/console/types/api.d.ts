@@ -40,6 +40,7 @@ declare namespace Api {
     is_op_policy_updating_enabled: boolean;
     object_totals: Record<"connections" | "channels" | "consumers" | "exchanges" | "queues", number>;
     queue_totals: Lengths;
+    messages_in_streams: number;
     message_stats: Stats;
     listeners: { node: string; protocol: string; ip_address: string; port: number }[];
   }
@@ -99,6 +100,8 @@ declare namespace Api {
   }
 
   interface Connection extends Figures<"recv_oct" | "send_oct"> {
+    protocol: string;
+    subscriptions?: number;
     name: string;
     user_provided_name?: string;
     vhost: string;
@@ -145,6 +148,7 @@ declare namespace Api {
     prefetch_count: number;
     messages_unacknowledged: number;
     consumer_timeout: number;
+    stream?: { name: string | null } & Partial<Lag>;
   }
 
   interface Named {
@@ -191,10 +195,55 @@ declare namespace Api {
     priority_levels: { priority: number; ready: number; waiting: number; unacked: number }[];
     dead_letter_queues: string[];
     holds_dead_letters: boolean;
+    stream?: Stream;
+  }
+
+  interface Stream {
+    first_offset: number | null;
+    last_offset: number | null;
+    first_at: string | null;
+    last_at: string | null;
+    bytes: number;
+    max_bytes: number | null;
+    max_age_ms: number | null;
+  }
+
+  interface Lag {
+    next_offset: number;
+    lag: number;
+    behind_since: string | null;
+    missed: number;
+  }
+
+  interface StoredOffset extends Lag {
+    name: string;
+    consumers: number;
+  }
+
+  /** One without a connection is a stored offset. */
+  interface StreamReader {
+    name: string | null;
+    connection: string | null;
+    user_provided_name: string | null;
+  }
+
+  interface StreamMessage extends Content {
+    offset: number;
+    published_at: string;
+    conversion_error?: string;
+  }
+
+  interface StreamPage {
+    messages: StreamMessage[];
+    next_offset: number;
+    has_more: boolean;
   }
 
   type Features = Partial<
-    Pick<Queue, "durable" | "auto_delete" | "exclusive" | "arguments" | "overrides" | "effective_policy_definition"> &
+    Pick<
+      Queue,
+      "durable" | "auto_delete" | "exclusive" | "arguments" | "overrides" | "effective_policy_definition" | "stream"
+    > &
       Pick<Exchange, "internal">
   >;
 
@@ -219,7 +268,8 @@ declare namespace Api {
     payload: string;
     payload_bytes: number;
     payload_encoding: "string" | "base64";
-    redelivered: boolean;
+    /** Absent in a stream. */
+    redelivered?: boolean;
   }
 
   interface Message extends Content {
@@ -403,6 +453,8 @@ declare namespace Api {
           client: Client | null;
         }
       | { kind: "falling_behind"; ready: number; arrived: number; settled: number }
+      | { kind: "near_retention"; readers: number; reader: StreamReader; lag: number; time_left_ms: number }
+      | { kind: "overtaken"; readers: number; reader: StreamReader; missed: number }
       | { kind: "dead_letters"; ready: number; arrived: number }
       | { kind: "undelivered"; messages: number; bytes: number; dropped: number }
       | { kind: "missing_ids"; without_key: number; without_id: number }

@@ -24,13 +24,14 @@ function attention({ items, total_count: count }) {
 }
 
 /** @param {Api.Overview} overview */
-function totals({ object_totals: objects, queue_totals: lengths }) {
+function totals({ object_totals: objects, queue_totals: lengths, messages_in_streams: count }) {
   /** @param {keyof typeof objects} route @param {string} label */
   const tile = (route, label) => ({ label, value: number(objects[route]), href: href([route], { vhost: scope() }) });
   return tiles([
     {
       label: t("Messages"),
       value: number(lengths.messages),
+      note: count > 0 && t("{count} of them in streams", { count }),
       href: href(["queues"], { vhost: scope(), sort: "messages", reverse: true }),
     },
     tile("queues", t("Queues")),

@@ -1,7 +1,7 @@
-// The settings of queues and exchanges, by policy key, each with a line of help.
+// The settings of queues, streams and exchanges, by policy key, each with a line of help.
 
 import { t } from "../ui/text.js";
-import { DURATION, DURATIONS, EXCHANGE, FACTOR, FLAG, oneOf, SIZE, TEXT, WHOLE } from "./setting-kinds.js";
+import { AGE, DURATION, DURATIONS, EXCHANGE, FACTOR, FLAG, oneOf, SIZE, TEXT, WHOLE } from "./setting-kinds.js";
 
 /**
  * @import { Kind } from "./setting-kinds.js"
@@ -264,7 +264,39 @@ export const EXCHANGE_SECTION = {
 };
 
 export const QUEUE_SETTINGS = QUEUE_SECTIONS.flatMap((section) => section.settings);
-export const SETTINGS = [...QUEUE_SETTINGS, ...EXCHANGE_SECTION.settings];
+
+/** @type {Setting} */
+const MAX_AGE = {
+  key: "max-age",
+  kind: AGE,
+  badge: "Age",
+  example: "7D",
+  label: t("Maximum age"),
+  help: t("A stream drops the messages that are older. The units are s, m, h, D, M and Y."),
+};
+
+/** For a policy, which has the maximum size among the settings of queues. @type {Section} */
+export const STREAM_POLICY_SECTION = { title: t("Settings of streams"), isRare: true, settings: [MAX_AGE] };
+
+/** @type {Section[]} */
+export const STREAM_SECTIONS = [
+  {
+    title: t("Retention"),
+    settings: [
+      MAX_AGE,
+      {
+        key: "max-length-bytes",
+        kind: SIZE,
+        example: "20GiB",
+        label: t("Maximum size"),
+        help: t("Beyond this, a stream drops its oldest messages."),
+      },
+    ],
+  },
+  { title: t("Delivery"), settings: QUEUE_SETTINGS.filter(({ key }) => key === "consumer-timeout") },
+];
+
+export const SETTINGS = [...QUEUE_SETTINGS, MAX_AGE, ...EXCHANGE_SECTION.settings];
 
 /** @param {Setting} setting */
 export const argumentName = (setting) => setting.argument ?? `x-${setting.key}`;

@@ -9,7 +9,8 @@ import { liveStatus } from "./state.js";
 /** @import { Column } from "../ui/table.js" */
 
 /** @param {Api.Consumer} consumer */
-export const consumerKey = (consumer) => `${consumer.channel_details.name} ${consumer.consumer_tag}`;
+export const consumerKey = ({ channel_details: channel, consumer_tag }) =>
+  `${channel.name || channel.connection_name} ${consumer_tag}`;
 
 /** @param {Api.Consumer} consumer */
 function held({ ack_required, messages_unacknowledged: count, prefetch_count: limit }) {
@@ -38,7 +39,7 @@ export function consumerColumns(known) {
       title: t("Channel"),
       field: "channel_details.name",
       isOptional: true,
-      cell: (row) => channelLink(row.channel_details.name, row.channel_details.user),
+      cell: (row) => row.channel_details.name && channelLink(row.channel_details.name, row.channel_details.user),
     },
     {
       title: t("State"),

@@ -17,9 +17,17 @@ import { connectionLink, exchangeHref, exchangeLink, findHref, namedKey, queueHr
  * @typedef {{ what: Child, why: Child, remedy: [label: string, address: string] | false }} Wording
  */
 
-/** The broker gives a client's name only to those who may see its connection. @param {Api.Client} client */
+/** The broker gives a client's name only to those who may see its connection. @param {Pick<Api.Client, "connection" | "user_provided_name">} client */
 const clientLink = ({ connection, user_provided_name: name }) =>
   connectionLink(connection, name, name ? session.user?.name : undefined);
+
+/** @param {Api.StreamReader} reader @param {number} count With the others in the same trouble. */
+function readerView({ name, connection, user_provided_name }, count) {
+  const who = connection
+    ? [clientLink({ connection, user_provided_name }), name && [" ", code(name)]]
+    : tx("The stored offset {name}", { name: code(name ?? "") });
+  return [who, count > 1 && [" ", t("(the worst of {count})", { count })]];
+}
 
 /** @param {Api.Finding} finding @returns {Wording} */
 function wording(finding) {
@@ -237,6 +245,28 @@ function wording(finding) {
         ),
       };
     }
+    case "near_retention":
+      return {
+        what: tx("Retention is about to overtake a reader of {queue}", { queue }),
+        remedy: [t("See its consumers"), queueHref(finding)],
+        why: tx("{reader} has {lag} to read, and about {time} left. Start or speed up its consumer, or keep more.", {
+          reader: readerView(finding.reader, finding.readers),
+          lag: finding.lag,
+          time: duration(finding.time_left_ms),
+        }),
+      };
+    case "overtaken":
+      return {
+        what: tx("Retention has overtaken a reader of {queue}", { queue }),
+        remedy: [t("See its consumers"), queueHref(finding)],
+        why: tx(
+          [
+            "{reader} has missed {count} message, and goes on with the oldest that is left.",
+            "{reader} has missed {count} messages, and goes on with the oldest that is left.",
+          ],
+          { reader: readerView(finding.reader, finding.readers), count: finding.missed },
+        ),
+      };
     case "dead_letters":
       return {
         what: finding.arrived

@@ -201,7 +201,7 @@ function about(message, vhost) {
       ["message_id", message_id !== id && message_id],
       [t("Exchange"), exchangeLink(vhost, exchange)],
       [t("Routing key"), routing_key],
-      [t("Redelivered"), message.redelivered ? t("Yes") : t("No")],
+      [t("Redelivered"), message.redelivered != null && (message.redelivered ? t("Yes") : t("No"))],
       [t("Stopped at"), undelivered && stopLinks(vhost, undelivered)],
       [
         t("Finished late"),

@@ -48,6 +48,26 @@ export const EXCHANGE = {
   takes: t("the name of an exchange"),
 };
 
+/** The units of a stream's age, longest first. @type {[string, number][]} */
+const AGE_UNITS = [
+  ["D", 86_400_000],
+  ["h", 3_600_000],
+  ["m", 60_000],
+  ["s", 1000],
+];
+
+/** It is sent as it is typed if the broker takes that, since clients must declare the same text. @type {Kind} */
+export const AGE = {
+  read(text, field) {
+    if (/^\d+[YMDhms]?$/.test(text)) return text;
+    const ms = Number(milliseconds(text, field));
+    const [unit, size] = AGE_UNITS.find(([, size]) => ms % size === 0) ?? [];
+    return size ? `${ms / size}${unit}` : text;
+  },
+  write: plain,
+  takes: t("an age such as 30m, 12h, 7D or 1Y"),
+};
+
 /** @type {Kind} */
 export const DURATIONS = {
   read(text, field) {

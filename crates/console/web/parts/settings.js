@@ -58,6 +58,7 @@ export const deduplicates = (queue) => settingsInUse(queue).some(({ badge }) => 
 /** @param {Api.Features} object A queue or an exchange. */
 export function badges(object) {
   const flags = [
+    object.stream && badge("Stream", t("A log, which keeps its messages after they are read")),
     object.durable && badge("D", t("Durable")),
     object.auto_delete && badge("AD", t("Auto-delete")),
     object.exclusive && badge("Excl", t("Exclusive")),

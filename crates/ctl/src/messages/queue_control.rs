@@ -9,7 +9,7 @@ use crate::text::plain;
 use crate::{Error, Method, Route};
 
 /// The settings by which a paused queue still loses messages.
-const LOSING_SETTINGS: [&str; 3] = ["message-ttl", "max-length", "max-length-bytes"];
+const LOSING_SETTINGS: [&str; 4] = ["message-ttl", "max-length", "max-length-bytes", "max-age"];
 
 #[derive(clap::Args)]
 #[command(about = None, long_about = None)]

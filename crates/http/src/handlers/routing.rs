@@ -90,7 +90,7 @@ fn dead_letter_paths(engine: &Engine, id: QueueId) -> Vec<(Place, Option<Name>)>
 fn queue_figures(api: &Api, view: &QueueView) -> Figures {
     let (history, subject) = (api.history(), Subject::Queue(view.definition.id));
     Figures {
-        r#type: None,
+        r#type: view.stream.is_some().then_some(view.definition.kind.name()),
         messages: Some(view.ready.count + view.unacked.count + view.waiting.count),
         consumers: Some(view.consumers),
         rate_in: history.rate(subject, |it: Enqueued| it.publish),

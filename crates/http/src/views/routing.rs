@@ -42,7 +42,7 @@ impl Place {
 #[derive(Default, Serialize, JsonSchema)]
 #[schemars(rename = "RoutingFigures")]
 pub(crate) struct Figures {
-    /// Of an exchange.
+    /// Of an exchange, or `stream`.
     pub r#type: Option<&'static str>,
     /// Of a queue.
     pub messages: Option<u64>,

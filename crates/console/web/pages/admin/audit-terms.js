@@ -9,7 +9,7 @@ import { t } from "../../ui/text.js";
 
 const VERBS_BY_SUBJECT = {
   messages: "moved copied deleted edited replayed imported exported viewed taken published",
-  queue: "created deleted purged paused resumed overrides.set key.forgotten",
+  queue: "created deleted purged paused resumed overrides.set key.forgotten offset.set",
   exchange: "created deleted purged",
   binding: "created deleted",
   policy: "set cleared",

@@ -28,7 +28,7 @@ function vhostQuestion(queueType, headers, old) {
       !old && field(t("Name"), input("vhost", { required: true })),
       field(t("Description"), input("description", { value: old?.description })),
       field(t("Tags"), input("tags", { value: old?.tags.join(", ") }), { help: t("With commas between.") }),
-      field(t("Default queue type"), choice(["classic", "quorum"], { name: "type", value: queueType })),
+      field(t("Default queue type"), choice(["classic", "quorum", "stream"], { name: "type", value: queueType })),
       checkbox(t("Protected from deletion"), { name: "protected", checked: old?.protected_from_deletion ?? false }),
     ],
     /** @param {import("../../ui/form.js").Values} values */

@@ -70,7 +70,10 @@ async function confirmation(webhook, changes, { value: old, unchanged }) {
   const { vhost, name } = webhook;
   const [queue, server] = [changes.queue || old?.value.queue || "", origin(changes.url || old?.value.url || "")];
   /** @type {Api.Queue | undefined} */
-  const source = await optional(get(["queues", vhost, queue], { columns: "messages" }), [400, 404]);
+  const source = await optional(get(["queues", vhost, queue], { columns: "messages,type" }), [400, 404]);
+  if (source?.type === "stream") {
+    throw new Mistake(t("“{name}” is a stream, which has no webhooks.", { name: queue }), { fields: ["queue"] });
+  }
   const count = source?.messages ?? 0;
   return {
     title: t("Post the messages of {queue} to {server}?", { queue, server }),

@@ -43,6 +43,7 @@ const listColumns = () => [
     field: "state",
     cell: (row) => [stateView(row), " ", row.ssl && badge("TLS", row.ssl_protocol ?? "")],
   },
+  { title: t("Protocol"), field: "protocol", isOptional: true, cell: (row) => row.protocol },
   counts(t("Channels"), "channels"),
   counts(t("From the client"), "recv_oct_details.rate", {}, BYTE_RATE.value),
   counts(t("To the client"), "send_oct_details.rate", {}, BYTE_RATE.value),
@@ -112,13 +113,15 @@ function askToClose({ name, user_provided_name }) {
 function details(connection) {
   return facts([
     [t("Address"), connection.name],
+    [t("Protocol"), connection.protocol],
     [t("User"), `${connection.user} (${connection.auth_mechanism})`],
     [t("Virtual host"), connection.vhost],
     [t("Connected"), dateAndTime(connection.connected_at)],
     ["TLS", connection.ssl ? `${connection.ssl_protocol} ${connection.ssl_cipher}` : t("off")],
     [t("Certificate"), connection.peer_cert_subject],
     [t("Heartbeat"), connection.timeout ? exactDuration(connection.timeout * 1000) : t("off")],
-    [t("Channel limit"), number(connection.channel_max)],
+    [t("Channel limit"), connection.protocol !== "stream" && number(connection.channel_max)],
+    [t("Consumers"), connection.subscriptions != null && number(connection.subscriptions)],
     [t("Largest frame"), bytes(connection.frame_max)],
   ]);
 }
@@ -147,8 +150,7 @@ export function connectionPage(name) {
         ]),
         card(t("Details"), padded(details(connection))),
       ),
-      h("h2", null, t("Channels")),
-      channelList(channels),
+      connection.protocol !== "stream" && [h("h2", null, t("Channels")), channelList(channels)],
       card(t("What the client says of itself"), padded(definitionView(connection.client_properties))),
     ],
   });

@@ -41,6 +41,7 @@ export function addExchangePage() {
       settings.view(),
     ],
     onchange(values) {
+      if (type === values.text("type")) return;
       type = values.text("type");
       redraw();
     },

@@ -4,7 +4,7 @@ import { go, href } from "../../app/address.js";
 import { ask, get, put, read, readIfAny, Refusal, remove } from "../../app/api.js";
 import { page } from "../../app/live.js";
 import { vhostsToGovern } from "../../app/permissions.js";
-import { EXCHANGE_SECTION, QUEUE_SECTIONS } from "../../parts/catalogue.js";
+import { EXCHANGE_SECTION, QUEUE_SECTIONS, STREAM_POLICY_SECTION } from "../../parts/catalogue.js";
 import { trail, vhostField } from "../../parts/links.js";
 import { messageLimit } from "../../parts/message-limit.js";
 import { definitionView, SettingsEditor } from "../../parts/settings.js";
@@ -26,6 +26,7 @@ const TARGETS = [
   ["queues", t("Queues")],
   ["classic_queues", t("Classic queues")],
   ["quorum_queues", t("Quorum queues")],
+  ["streams", t("Streams")],
   ["exchanges", t("Exchanges")],
   ["all", t("Queues and exchanges")],
 ];
@@ -113,7 +114,10 @@ function askToDelete(route, { vhost, name }) {
 
 /** @param {Route} route @param {Api.Policy} [old] */
 function editor(route, old) {
-  const sections = route === "policies" ? [...QUEUE_SECTIONS, { ...EXCHANGE_SECTION, isRare: true }] : QUEUE_SECTIONS;
+  const sections =
+    route === "policies"
+      ? [...QUEUE_SECTIONS, STREAM_POLICY_SECTION, { ...EXCHANGE_SECTION, isRare: true }]
+      : QUEUE_SECTIONS;
   const settings = new SettingsEditor(sections, "policy", old?.definition);
   const form = new Form(async (values) => {
     const { vhost, name } = old ?? { vhost: values.exact("vhost"), name: values.text("name") };

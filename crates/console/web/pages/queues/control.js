@@ -9,7 +9,7 @@ import { notice, status } from "../../ui/layout.js";
 import { t } from "../../ui/text.js";
 
 /** The settings by which a paused queue still loses messages. */
-const LOSING = ["message-ttl", "max-length", "max-length-bytes"];
+const LOSING = ["message-ttl", "max-length", "max-length-bytes", "max-age"];
 
 /** @param {Api.Queue} queue */
 export const pausedMark = ({ paused }) => paused && status("warning", t("Paused"));
@@ -21,8 +21,8 @@ async function losingSettings({ vhost, name }) {
   return settings.filter(({ key, value }) => LOSING.includes(key) && value != null);
 }
 
-/** @param {Api.Named} queue */
-export function askToPause({ vhost, name }) {
+/** @param {Api.Queue} queue */
+export function askToPause({ vhost, name, stream }) {
   return prepareDialog(async () => {
     const losing = await losingSettings({ vhost, name });
     const wasShown = (/** @type {Api.Setting} */ now) =>
@@ -40,7 +40,7 @@ export function askToPause({ vhost, name }) {
             "It goes on taking messages, and delivers none until it is resumed, also after a restart. Consumers can still ack what they hold.",
           ),
         ),
-        h("p", null, t("Messages with an expiration of their own go on expiring.")),
+        !stream && h("p", null, t("Messages with an expiration of their own go on expiring.")),
         losing.length > 0 &&
           notice(
             "warning",

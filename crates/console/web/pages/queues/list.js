@@ -14,8 +14,8 @@ import { pausedMark } from "./control.js";
 /** @import { Column } from "../../ui/table.js" */
 
 /** @param {Api.Queue} queue */
-function consumers({ consumers, messages_ready }) {
-  return consumers ? number(consumers) : messages_ready ? status("warning", "0") : faint("0");
+function consumers({ consumers, messages_ready, stream }) {
+  return consumers ? number(consumers) : messages_ready && !stream ? status("warning", "0") : faint("0");
 }
 
 /** @returns {(Column<Api.Queue> | false)[]} */

@@ -15,6 +15,8 @@ import { button } from "../../ui/controls.js";
 import { h } from "../../ui/dom.js";
 import { heading } from "../../ui/layout.js";
 import { t } from "../../ui/text.js";
+import { streamMessagesTab } from "../streams/messages.js";
+import { streamSummaryTab } from "../streams/summary.js";
 import { askToForget, askToPause, askToResume, pausedMark } from "./control.js";
 import { exclusiveUse } from "./exclusive.js";
 import { getTab } from "./get.js";
@@ -23,6 +25,14 @@ import { askToDelete, askToPurge } from "./removal.js";
 import { settingsTab } from "./settings.js";
 import { summaryTab } from "./summary.js";
 import { undeliveredPage } from "./undelivered.js";
+
+/** @import { Tab } from "../../parts/tabbed.js" */
+
+/** The type is known only once the queue is loaded. @param {Tab<Api.Queue>} ofQueue @param {Tab<Api.Queue>} ofStream @returns {Tab<Api.Queue>} */
+const byType = (ofQueue, ofStream) => ({
+  ...ofQueue,
+  load: (queue) => (queue.stream ? ofStream : ofQueue).load(queue),
+});
 
 /** @param {Api.Queue} queue */
 function queueHeading(queue) {
@@ -38,8 +48,11 @@ function queueHeading(queue) {
         (queue.paused
           ? button(t("Resume"), () => askToResume(queue), { class: "primary" })
           : button(t("Pause"), () => askToPause(queue))),
-      mayConfigure && deduplicates(queue) && button(t("Forget a key"), () => askToForget(queue)),
-      !queue.exclusive && may("read", queue) && button(t("Purge"), () => askToPurge(queue), { class: "danger" }),
+      mayConfigure && !queue.stream && deduplicates(queue) && button(t("Forget a key"), () => askToForget(queue)),
+      !queue.exclusive &&
+        !queue.stream &&
+        may("read", queue) &&
+        button(t("Purge"), () => askToPurge(queue), { class: "danger" }),
       mayConfigure && button(t("Delete"), () => askToDelete(queue), { class: "danger" }),
     ],
   });
@@ -60,8 +73,13 @@ export function queuePage(vhost, name, opened = "") {
     load: () => get(["queues", vhost, name], opened ? {} : range.query),
     heading: queueHeading,
     entries: [
-      { name: "", label: t("Summary"), make: () => summaryTab(range) },
-      { name: "messages", label: t("Messages"), make: () => messagesTab({ vhost, name }), obstacle: toReading },
+      { name: "", label: t("Summary"), make: () => byType(summaryTab(range), streamSummaryTab(range)) },
+      {
+        name: "messages",
+        label: t("Messages"),
+        make: () => byType(messagesTab({ vhost, name }), streamMessagesTab({ vhost, name })),
+        obstacle: toReading,
+      },
       {
         name: "publish",
         label: t("Publish"),
@@ -71,7 +89,13 @@ export function queuePage(vhost, name, opened = "") {
           ),
         obstacle: () => lacks("write", defaultExchange(vhost)),
       },
-      { name: "get", label: t("Get"), make: () => getTab({ vhost, name }), obstacle: toReading },
+      {
+        name: "get",
+        label: t("Get"),
+        make: () => getTab({ vhost, name }),
+        obstacle: (queue) =>
+          queue.stream ? t("A stream’s messages cannot be taken out. Read them under “Messages”.") : toReading(queue),
+      },
       { name: "bindings", label: t("Bindings"), make: () => bindingsTab(vhost, place, "to") },
       { name: "settings", label: t("Settings"), make: settingsTab },
     ],

@@ -4,7 +4,7 @@ import { href } from "../../app/address.js";
 import { ask, get, put, read } from "../../app/api.js";
 import { lacks, vhostsToGovern } from "../../app/permissions.js";
 import { has } from "../../app/session.js";
-import { QUEUE_SECTIONS, QUEUE_SETTINGS } from "../../parts/catalogue.js";
+import { QUEUE_SECTIONS, STREAM_SECTIONS } from "../../parts/catalogue.js";
 import { link } from "../../parts/links.js";
 import { messageLimit } from "../../parts/message-limit.js";
 import { hasRisks, risksView } from "../../parts/risks.js";
@@ -140,16 +140,17 @@ export function settingsTab() {
       /** @type {Api.Setting[]} */
       const settings = await get(["queues", queue.vhost, queue.name, "settings"]);
       const held = new Map(settings.map((setting) => [setting.key, setting]));
+      const sections = queue.stream ? STREAM_SECTIONS : QUEUE_SECTIONS;
       return () => [
         obstacleToChanges(queue) && notice("notice", obstacleToChanges(queue)),
         sectionView(
           queue,
           held,
           t("In force"),
-          QUEUE_SETTINGS.filter(({ key }) => held.has(key)),
+          sections.flatMap(({ settings }) => settings).filter(({ key }) => held.has(key)),
         ),
         !obstacleToChanges(queue) &&
-          QUEUE_SECTIONS.map(({ title, settings }) =>
+          sections.map(({ title, settings }) =>
             sectionView(
               queue,
               held,

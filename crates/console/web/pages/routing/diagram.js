@@ -64,7 +64,7 @@ function figures({ kind, type, messages, rate_in, rate_out }) {
 /** @param {string} vhost @param {Api.RoutingNode} node @param {import("../../ui/dom.js").Props} props */
 function box(vhost, node, props) {
   const name = exchangeName(node.name);
-  const isUnattended = node.consumers === 0 && Boolean(node.messages);
+  const isUnattended = node.consumers === 0 && Boolean(node.messages) && node.type !== "stream";
   return h(
     `a.box.${node.kind}`,
     { key: idOf(node), href: placeHref(vhost, node), title: name, ...props },

@@ -128,6 +128,18 @@ fn what_only_a_queue_has_is_refused_by_name() {
 }
 
 #[test]
+fn a_stream_takes_an_import_and_can_be_paused() {
+    let (broker, api) = with_stream(0, json!({}));
+    api.declare("source", json!({}));
+    api.publish("source", "imported");
+    let file = broker.run("export source --all", "").succeeds();
+    broker.run("import log -", &file).succeeds();
+    assert_eq!(api.get(&format!("{LOG}/stream/messages"))["messages"][0]["message_id"], "imported");
+    api.ask("POST", &format!("{LOG}/pause")).json();
+    assert_eq!(column(&api.get(&format!("{LOG}/attention")), "kind"), json!(["paused"]));
+}
+
+#[test]
 fn definitions_carry_streams_super_streams_and_the_default_type() {
     let (_broker, api) = with_stream(0, json!({"x-max-age": "7D"}));
     api.send("PUT", "vhosts/logs", json!({"default_queue_type": "stream"})).json();
