@@ -15,6 +15,8 @@ use crate::runtime::Context;
 const READ_AHEAD_INTERVAL_BYTES: usize = 128 << 10;
 /// Slices are joined up to half of this, and never beyond it.
 const JOINED_BYTES: usize = 64 << 10;
+/// A slice with so many messages is worth a credit of its own.
+const JOINED_COUNT: u32 = 32;
 /// A chunk has one time of arrival on the wire, which is off by at most this.
 const JOINED_MS: u64 = 20;
 
@@ -144,9 +146,8 @@ impl Scan {
         let (mut room, latest) =
             (JOINED_BYTES.saturating_sub(weight(first)), first.chunk.arrival().plus_ms(JOINED_MS));
         let mut slices = Vec::new();
-        while room > JOINED_BYTES / 2
-            && log.index().chunk_from(self.place.offset).is_some_and(|it| it.is_pipelined)
-        {
+        let is_joinable = |chunk: Chunk| chunk.is_pipelined && chunk.count.max(first.count) < JOINED_COUNT;
+        while room > JOINED_BYTES / 2 && log.index().chunk_from(self.place.offset).is_some_and(is_joinable) {
             let mut ahead = *self;
             match ahead.next(log, cx, Wanted { max_bytes: room, ..wanted }) {
                 Found::Slice(id, slice)

@@ -12,6 +12,9 @@ use crate::frame::{Code, read_nullable_string};
 const CHUNK_BYTES: usize = 128 << 10;
 /// The same for a chunk's messages, of which batches can have many in few bytes.
 const CHUNK_MESSAGES: u32 = MAX_CHUNK_ENTRIES as u32;
+/// A connection's chunks may have so many entries at first, and twice as many each time that one has. RabbitMQ's
+/// grow in the same way, and clients count on a first large batch to become several.
+const FIRST_CHUNK_ENTRIES: usize = 32;
 /// What a batch has before each of its messages.
 const LENGTH_BYTES: u32 = 4;
 
@@ -106,6 +109,8 @@ pub(crate) struct Publishers {
     declared: BTreeMap<u8, Publisher>,
     /// At most one for each stream, so that a stream gets its entries in the order in which they were sent.
     open: Vec<OpenChunk>,
+    /// How often `FIRST_CHUNK_ENTRIES` has been doubled.
+    doublings: u32,
 }
 
 impl Publishers {
@@ -139,7 +144,11 @@ impl Publishers {
                 errors.push((entry.publishing_id, code));
                 continue;
             }
-            if let Some(full) = open.take_if(|chunk| chunk.publisher != publisher || !chunk.has_room(&entry))
+            let is_at_limit =
+                open.as_ref().is_some_and(|it| it.builder.entries() == FIRST_CHUNK_ENTRIES << self.doublings);
+            self.doublings += u32::from(is_at_limit);
+            if let Some(full) =
+                open.take_if(|it| is_at_limit || it.publisher != publisher || !it.has_room(&entry))
             {
                 emit(self.finish(full, now));
             }

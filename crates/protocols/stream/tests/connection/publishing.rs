@@ -64,10 +64,9 @@ fn a_request_comes_after_the_publishes_before_it() {
 
 #[test]
 fn a_chunk_ends_at_128_kib_and_a_larger_message_has_its_own() {
-    let frames =
-        [publish(1, 0..200, &[0; 1020]), publish(1, [200], &vec![0; 2 << 20]), publish(1, [201], b"")];
+    let frames = [publish(1, 0..25, &[0; 8188]), publish(1, [25], &vec![0; 2 << 20]), publish(1, [26], b"")];
     let counts = appends(&Client::open().send(&frames.concat())).into_iter().map(|(_, count, _)| count);
-    assert_eq!(Vec::from_iter(counts), [128, 72, 1, 1]);
+    assert_eq!(Vec::from_iter(counts), [16, 9, 1, 1]);
 }
 
 #[test]
@@ -105,6 +104,8 @@ fn each_id_is_confirmed_or_refused_with_its_chunk() {
 #[test]
 fn confirms_keep_to_the_clients_frame_max() {
     let mut client = Client::tuned(Settings::default(), 813).opened();
+    let growing_chunks = client.send(&publish(1, 0..250, b"")).len();
+    settle(&mut client, growing_chunks as u64, PublishOutcome::Routed);
     client.send(&publish(1, 0..250, b""));
     let confirms = settle(&mut client, 1, PublishOutcome::Routed);
     assert_eq!(Vec::from_iter(split(&confirms).iter().map(|frame| frame.len())), [813, 813, 413]);
@@ -134,4 +135,12 @@ fn an_entry_that_is_too_large_or_miscounts_its_messages_is_refused_alone() {
         command(Key::PublishError, |it| it.u8(1).list(&refused, |it, &(id, code)| it.u64(id).u16(code)));
     assert_eq!(client.reply(&requests[0], Reply::Done), errors);
     assert_eq!(appends(&requests[1..]), [(1, 3, vec![])]);
+}
+
+#[test]
+fn a_connections_chunks_begin_small_and_grow() {
+    let mut client = Client::open();
+    let mut counts =
+        || Vec::from_iter(appends(&client.send(&publish(1, 0..200, b"m"))).iter().map(|it| it.1));
+    assert_eq!([counts(), counts(), counts()], [vec![32, 64, 104], vec![128, 72], vec![200]]);
 }
