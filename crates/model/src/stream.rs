@@ -267,7 +267,7 @@ pub struct StreamSlice {
     /// At least one. It may end within a batch too.
     #[n(4)]
     pub count: u32,
-    /// What its entries take in the chunk.
+    /// What its entries take in the chunk. For a reader of single messages, also what decompressing them adds.
     #[n(5)]
     pub bytes: u32,
 }

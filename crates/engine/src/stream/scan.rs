@@ -1,7 +1,8 @@
 //! Going through a stream from some place, a slice at a time.
 
 use leveret_model::{
-    ChunkEntries, ChunkPosition, Envelope, Message, MessageId, OffsetSpec, StreamSlice, Time,
+    ChunkEntries, ChunkPosition, EntryContent, Envelope, Format, Message, MessageId, OffsetSpec, StreamSlice,
+    Time,
 };
 use minicbor::{Decode, Encode};
 
@@ -19,6 +20,20 @@ const JOINED_BYTES: usize = 64 << 10;
 const JOINED_COUNT: u32 = 32;
 /// A chunk has one time of arrival on the wire, which is off by at most this.
 const JOINED_MS: u64 = 20;
+/// A slice of single messages ends once decompressing its batches would add this much.
+const MAX_GROWTH_BYTES: u64 = 1 << 20;
+/// No larger batch is decompressed.
+const MAX_BATCH_BYTES: u32 = 16 << 20;
+
+/// What an entry gains when it is taken apart into messages. A few hundred bytes can stand for megabytes.
+fn growth_bytes(content: EntryContent<'_>) -> u64 {
+    match content {
+        EntryContent::Batch { compression: 1.., count: 1.., uncompressed_bytes, data } => {
+            u64::from(uncompressed_bytes.min(MAX_BATCH_BYTES)).saturating_sub(data.len() as u64)
+        }
+        _ => 0,
+    }
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub(crate) struct Place {
@@ -177,26 +192,34 @@ impl Scan {
             count,
             bytes,
         };
-        if from == 0 && wanted.filter.is_none() && limit.min(max_count) == chunk.count {
+        let may_grow = wanted.max_count.is_some() && envelope.format == Format::Amqp10Chunk;
+        let growth_of = |content| if may_grow { growth_bytes(content) } else { 0 };
+        if from == 0 && wanted.filter.is_none() && !may_grow && limit.min(max_count) == chunk.count {
             return Some(slice(ChunkPosition::default(), 0, chunk.count, envelope.body.len() as u32));
         }
 
         let known = Some(self.last_end).filter(|(id, end)| *id == chunk.id && end.message <= from);
         let mut entries = ChunkEntries::of(&envelope, known.map(|(_, end)| end).unwrap_or_default());
         let matches = |entry| wanted.filter.is_none_or(|filter| filter.matches(&entry));
-        let start = loop {
+        let (start, mut growth) = loop {
             let (start, entry) = (entries.position(), entries.next()?);
             if entries.position().message > from && matches(entry) {
-                break start;
+                break (start, growth_of(entry.content));
             }
         };
         let first = if wanted.max_count.is_some() { start.message.max(from) } else { start.message };
         let limit = Some(limit.min(first.saturating_add(max_count))).filter(|&limit| limit > first)?;
         let (mut last_start, mut end) = (start, entries.position());
-        while end.message < limit && entries.next().is_some_and(matches) {
+        while end.message < limit
+            && growth < MAX_GROWTH_BYTES
+            && let Some(entry) = entries.next().filter(|&entry| matches(entry))
+        {
+            growth += growth_of(entry.content);
             (last_start, end) = (end, entries.position());
         }
         self.last_end = (chunk.id, if end.message > limit { last_start } else { end });
-        Some(slice(start, first, end.message.min(limit) - first, end.byte - start.byte))
+        let count = end.message.min(limit) - first;
+        let share = growth * u64::from(count) / u64::from(end.message - start.message).max(1);
+        Some(slice(start, first, count, end.byte - start.byte + share as u32))
     }
 }

@@ -1,8 +1,8 @@
 //! The requests of the stream protocol.
 
 use leveret_model::{
-    Actor, ChunkBuilder, EntryContent, ErrorKind, OffsetSpec, Password, Pattern, Permission, PublishOutcome,
-    StreamRefusal, StreamReply, StreamRequest, Time, UserSpec,
+    Actor, ChunkBuilder, Command, EntryContent, ErrorKind, OffsetSpec, Password, Pattern, Permission,
+    PublishOutcome, ReadStream, StreamPage, StreamRefusal, StreamReply, StreamRequest, Time, UserSpec,
 };
 
 use super::*;
@@ -155,4 +155,18 @@ fn small_chunks_that_came_within_one_sync_share_a_credit() {
     }
     client.subscribe((0, "log"), (OffsetSpec::First, 2), &[]).unwrap();
     assert_eq!(client.heard(), ["0:a +", "1:b +", "2:c", "3:d +", "4:e"]);
+}
+
+#[test]
+fn a_slice_of_single_messages_counts_its_batches_as_they_will_be_decompressed() {
+    let (node, client) = with_publisher(None);
+    let batch = EntryContent::Batch { compression: 4, count: 2, uncompressed_bytes: 600_000, data: b"tiny" };
+    let mut builder = ChunkBuilder::default();
+    (0..5).for_each(|_| builder.push(batch, None));
+    client.append(1, builder.finish(b"", b"", Time(0)), &[]);
+    let (vhost, stream) = ("/".into(), "log".into());
+    let read = ReadStream { vhost, stream, start: OffsetSpec::First, limit: 9, max_bytes: usize::MAX };
+    let page: StreamPage = node.execute(Actor::Operator, Command::ReadStream(read)).unwrap();
+    let slices: Vec<_> = page.slices.iter().map(|slice| (slice.count, slice.bytes / 1000)).collect();
+    assert_eq!(slices, [(4, 1200), (4, 1200), (1, 300)]);
 }
