@@ -19,6 +19,10 @@ pub enum Protocol {
     Stream,
 }
 
+impl Protocol {
+    pub const ALL: [Self; 2] = [Self::Amqp091, Self::Stream];
+}
+
 #[derive(Clone, Debug, Encode, Decode)]
 pub struct Login {
     #[n(0)]

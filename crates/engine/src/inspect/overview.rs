@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use leveret_model::{Map, QueueId, Role, VhostId};
+use leveret_model::{Map, Protocol, QueueId, Role, VhostId};
 
 use super::views::{Overview, Totals, UndeliveredTotals};
 use crate::catalog::SYSTEM_VHOST;
@@ -27,7 +27,8 @@ impl std::ops::AddAssign for Totals {
     fn add_assign(&mut self, other: Self) {
         self.connections += other.connections;
         self.channels += other.channels;
-        self.publishers += other.publishers;
+        self.publishers.iter_mut().zip(other.publishers).for_each(|(own, other)| *own += other);
+        self.stream_subscriptions += other.stream_subscriptions;
         self.consumers += other.consumers;
         self.exchanges += other.exchanges;
         self.queues += other.queues;
@@ -59,13 +60,14 @@ pub struct OverviewScan {
 impl OverviewScan {
     pub(super) fn begin(clients: &Clients, state: &State, cx: &Context) -> Self {
         let mut sums = Map::<VhostId, Totals>::default();
-        for (vhost, are_channels, sessions) in ClientsReader::new(clients, state, cx).publish_counts() {
+        for (vhost, protocol, sessions) in ClientsReader::new(clients, state, cx).session_counts() {
             let sum = sums.entry(vhost).or_default();
             sum.connections += 1;
-            for publishes in sessions {
-                sum.channels += u64::from(are_channels);
-                sum.publishers += u64::from(publishes.received > 0);
-                sum.traffic.publishes += publishes;
+            for (publishes, subscriptions) in sessions {
+                sum.channels += u64::from(protocol == Protocol::Amqp091);
+                sum.publishers[protocol as usize] += u64::from(publishes.received > 0);
+                sum.stream_subscriptions += subscriptions as u64;
+                sum.traffic.by_protocol[protocol as usize] += publishes;
             }
         }
         let by_vhost = state.catalog.vhosts_within(None).map(|vhost| {

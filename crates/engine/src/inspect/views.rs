@@ -1,7 +1,8 @@
 //! Copies of what the broker holds, as plain data, to be shown once its lock is released.
 
 use leveret_model::{
-    Arguments, ConnectionIdentity, DestinationKind, ExchangeDefinition, Name, QueueDefinition, Time, VhostId,
+    Arguments, ConnectionIdentity, DestinationKind, ExchangeDefinition, Name, Protocol, QueueDefinition,
+    Time, VhostId,
 };
 
 use crate::catalog::logins::LoginCounts;
@@ -17,9 +18,11 @@ use crate::stream::views::StreamView;
 pub struct Totals {
     pub connections: u64,
     pub channels: u64,
-    /// The channels that have published.
-    pub publishers: u64,
+    /// The sessions that have published, by `Protocol as usize`.
+    pub publishers: [u64; Protocol::ALL.len()],
     pub consumers: u64,
+    /// The consumers that use the stream protocol.
+    pub stream_subscriptions: u64,
     pub exchanges: u64,
     pub queues: u64,
     pub ready: Tally,

@@ -7,7 +7,7 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::ops::AddAssign;
 
-use leveret_model::{BatchNumber, DeathReason, Map, QueueDefinition, QueueId, Time, VhostId};
+use leveret_model::{BatchNumber, DeathReason, Map, Protocol, QueueDefinition, QueueId, Time, VhostId};
 
 macro_rules! counters {
     ($($(#[$doc:meta])* $name:ident { $($(#[$field_doc:meta])* $field:ident,)* })*) => {$(
@@ -172,12 +172,19 @@ impl AddAssign for QueueCounts {
 /// All the traffic of a virtual host or of the node.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Traffic {
-    pub publishes: PublishCounts,
+    /// Indexed by `Protocol as usize`.
+    pub by_protocol: [PublishCounts; Protocol::ALL.len()],
     /// Indexed by `QueueType as usize`.
     pub by_queue_type: [QueueCounts; 3],
 }
 
 impl Traffic {
+    pub fn publishes(&self) -> PublishCounts {
+        let mut all = PublishCounts::default();
+        self.by_protocol.into_iter().for_each(|counts| all += counts);
+        all
+    }
+
     pub fn of_all_types(&self) -> QueueCounts {
         let mut all = QueueCounts::default();
         self.by_queue_type.into_iter().for_each(|counts| all += counts);
@@ -191,7 +198,7 @@ impl Traffic {
 
 impl AddAssign for Traffic {
     fn add_assign(&mut self, other: Self) {
-        self.publishes += other.publishes;
+        self.by_protocol.iter_mut().zip(other.by_protocol).for_each(|(own, other)| *own += other);
         self.by_queue_type.iter_mut().zip(other.by_queue_type).for_each(|(own, other)| *own += other);
     }
 }

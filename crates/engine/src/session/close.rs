@@ -69,7 +69,8 @@ pub(super) fn close_session(clients: &mut Clients, state: &mut State, cx: &mut C
     let connection = clients.connections.get_mut(&at.connection).expect("it has just been found");
     let session = connection.sessions.remove(&at.number).expect("it has just been found");
     events::of_session(cx, &state.catalog, connection, at.number, "channel.closed");
-    cx.counts.past_traffic_mut(connection.vhost).publishes += session.publishes;
+    cx.counts.past_traffic_mut(connection.vhost).by_protocol[connection.details.protocol as usize] +=
+        session.publishes;
     if !connection.is_local() {
         clients.usage.remove_session(&mut cx.counts.churn, &connection.user_name());
     }

@@ -322,12 +322,16 @@ impl<'a> ClientsReader<'a> {
         holders
     }
 
-    /// For each listed connection: its virtual host, whether its sessions are channels, and what each has published.
-    pub(crate) fn publish_counts(
+    /// For each listed connection: its virtual host and its protocol, and for each of its sessions, what that has
+    /// published and how many subscriptions of the stream protocol it has.
+    pub(crate) fn session_counts(
         self,
-    ) -> impl Iterator<Item = (VhostId, bool, impl Iterator<Item = PublishCounts>)> {
-        self.listed()
-            .map(|it| (it.vhost, has_channels(it), it.sessions.values().map(|session| session.publishes)))
+    ) -> impl Iterator<Item = (VhostId, Protocol, impl Iterator<Item = (PublishCounts, usize)>)> {
+        self.listed().map(|it| {
+            let sessions =
+                it.sessions.values().map(|session| (session.publishes, session.subscriptions.len()));
+            (it.vhost, it.details.protocol, sessions)
+        })
     }
 
     /// Oldest first, with local clients and those that have logged in and are not yet open. `is_wanted` gets the

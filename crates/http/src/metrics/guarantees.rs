@@ -31,6 +31,6 @@ pub(super) fn totals(page: &mut Page, engine: &EngineSample) -> fmt::Result {
     let attempts = engine.webhook_attempts.by_result().map(|(result, count)| ([("result", result)], count));
     page.series(Counter, "leveret_webhook_attempts", "Posts that webhooks have made", attempts)?;
     let help = "Publishes refused, since the queue for their receipt does not exist";
-    let refused = totals.traffic.publishes.without_receipt_queue;
+    let refused = totals.traffic.publishes().without_receipt_queue;
     page.single(Counter, "leveret_publishes_without_receipt_queue", help, refused)
 }

@@ -2,22 +2,34 @@
 
 use std::fmt;
 
-use leveret_engine::{DeadLetterStrategy, DeliveryCounts, Histogram, Overview};
-use leveret_model::{DeathReason, QueueType};
+use leveret_engine::{DeadLetterStrategy, DeliveryCounts, Histogram, Overview, PublishCounts};
+use leveret_model::{DeathReason, Protocol, QueueType};
 
 use super::page::Kind::{Counter, Gauge};
 use super::page::{Buckets, Page};
 
 const PROTOCOL: (&str, &str) = ("protocol", "amqp091");
+const STREAM_PROTOCOL: (&str, &str) = ("protocol", "stream");
+/// In the order of `Protocol`.
+const PROTOCOLS: [[(&str, &str); 1]; Protocol::ALL.len()] = [[PROTOCOL], [STREAM_PROTOCOL]];
 const QUEUE_TYPES: [(QueueType, &str); 3] = [
     (QueueType::Classic, "rabbit_classic_queue"),
     (QueueType::Quorum, "rabbit_quorum_queue"),
     (QueueType::Stream, "rabbit_stream_queue"),
 ];
 
-type Count = fn(&DeliveryCounts) -> u64;
+type Count<T> = fn(&T) -> u64;
 
-const DELIVERIES: [(&str, &str, Count); 8] = [
+const PUBLISHES: [(&str, &str, Count<PublishCounts>); 6] = [
+    ("received", "Messages published", |it| it.received),
+    ("received_confirm", "Messages published in confirm mode", |it| it.received_for_confirm),
+    ("routed", "Messages routed, once for each queue", |it| it.routed),
+    ("confirmed", "Messages confirmed to publishers", |it| it.confirmed),
+    ("unroutable_dropped", "Messages that no queue took, dropped", |it| it.unroutable_dropped),
+    ("unroutable_returned", "Messages that no queue took, returned", |it| it.unroutable_returned),
+];
+
+const DELIVERIES: [(&str, &str, Count<DeliveryCounts>); 8] = [
     ("delivered", "Deliveries of any kind", DeliveryCounts::total),
     ("delivered_consume_manual_ack", "Deliveries to consumers that ack", |it| it.consumed_manual_ack),
     ("delivered_consume_auto_ack", "Deliveries to consumers that do not ack", |it| it.consumed_auto_ack),
@@ -58,39 +70,41 @@ pub(super) fn objects(page: &mut Page, overview: &Overview) -> fmt::Result {
     page.single(Gauge, "rabbitmq_channels", "Open channels", totals.channels)?;
     page.single(Gauge, "rabbitmq_queues", "Queues", totals.queues)?;
     page.single(Gauge, "rabbitmq_consumers", "Consumers", totals.consumers)?;
-    page.series(Gauge, "rabbitmq_global_consumers", "Consumers", [([PROTOCOL], totals.consumers)])?;
-    page.series(
-        Gauge,
-        "rabbitmq_global_publishers",
-        "Channels that have published",
-        [([PROTOCOL], totals.publishers)],
-    )
+    // The two numbers are not of the same moment.
+    let consumers =
+        [totals.consumers.saturating_sub(totals.stream_subscriptions), totals.stream_subscriptions];
+    page.series(Gauge, "rabbitmq_global_consumers", "Consumers", PROTOCOLS.into_iter().zip(consumers))?;
+    let help = "Channels and stream connections that have published";
+    page.series(Gauge, "rabbitmq_global_publishers", help, PROTOCOLS.into_iter().zip(totals.publishers))
 }
 
 pub(super) fn messages(page: &mut Page, overview: &Overview) -> fmt::Result {
     page.begin(&[]);
     let (traffic, global) =
         (&overview.totals.traffic, |name: &str| format!("rabbitmq_global_messages_{name}"));
-    let publishes = traffic.publishes;
-    for (name, help, value) in [
-        ("received", "Messages published", publishes.received),
-        ("received_confirm", "Messages published in confirm mode", publishes.received_for_confirm),
-        ("routed", "Messages routed, once for each queue", publishes.routed),
-        ("confirmed", "Messages confirmed to publishers", publishes.confirmed),
-        ("unroutable_dropped", "Messages that no queue took, dropped", publishes.unroutable_dropped),
-        ("unroutable_returned", "Messages that no queue took, returned", publishes.unroutable_returned),
-    ] {
-        page.series(Counter, &global(name), help, [([PROTOCOL], value)])?;
+    for (name, help, count) in PUBLISHES {
+        let counts = traffic.by_protocol.iter().map(count);
+        page.series(Counter, &global(name), help, PROTOCOLS.into_iter().zip(counts))?;
         // Older alerts know these by another name.
         if name.starts_with("unroutable") {
-            page.single(Counter, &format!("rabbitmq_channel_messages_{name}"), help, value)?;
+            page.single(
+                Counter,
+                &format!("rabbitmq_channel_messages_{name}"),
+                help,
+                count(&traffic.publishes()),
+            )?;
         }
     }
 
     let by_type =
         QUEUE_TYPES.map(|(kind, name)| (("queue_type", name), &traffic.by_queue_type[kind as usize]));
+    let mut over_amqp = by_type.map(|(label, counts)| ([PROTOCOL, label], counts.deliveries));
+    // A stream's deliveries need no ack exactly if they are over the stream protocol.
+    let ([_, of_streams], counts) = &mut over_amqp[QueueType::Stream as usize];
+    let consumed_auto_ack = std::mem::take(&mut counts.consumed_auto_ack);
+    let native = ([STREAM_PROTOCOL, *of_streams], DeliveryCounts { consumed_auto_ack, ..Default::default() });
     for (name, help, count) in DELIVERIES {
-        let series = by_type.map(|(label, counts)| ([PROTOCOL, label], count(&counts.deliveries)));
+        let series = over_amqp.into_iter().chain([native]).map(|(labels, counts)| (labels, count(&counts)));
         page.series(Counter, &global(name), help, series)?;
     }
     for reason in DeathReason::ALL {

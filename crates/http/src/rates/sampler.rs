@@ -60,7 +60,7 @@ impl Sampler {
         let vhosts = overview.by_vhost.iter().map(|(id, _, totals)| (Subject::Vhost(*id), totals));
         for (subject, totals) in vhosts.chain([(Subject::Broker, &overview.totals)]) {
             history.record(now, subject, Lengths::from([totals.ready, totals.unacked, totals.waiting]));
-            history.record(now, subject, Published::from(totals.traffic.publishes));
+            history.record(now, subject, Published::from(totals.traffic.publishes()));
             history.record(now, subject, Delivered::from(totals.traffic.deliveries()));
         }
         if is_busy {

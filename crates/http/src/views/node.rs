@@ -164,7 +164,7 @@ impl Overview {
             message_stats: MessageStats::new(
                 rates,
                 &visible_state.subjects,
-                traffic.publishes,
+                traffic.publishes(),
                 traffic.deliveries(),
             )
             .map(|messages| OverviewStats {
@@ -307,7 +307,7 @@ impl Vhost {
             messages_in_all: tallies.iter().map(|it| it.count).sum::<u64>() + totals.undelivered.messages,
             cluster_state: [(node.into(), "running")].into(),
             lengths: rates.of(&[subject], [totals.ready, totals.unacked, totals.waiting]),
-            message_stats: MessageStats::new(rates, &[subject], traffic.publishes, traffic.deliveries()),
+            message_stats: MessageStats::new(rates, &[subject], traffic.publishes(), traffic.deliveries()),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::metrics;
 use crate::support::*;
 
 fn start(lines: &[&str]) -> Broker {
@@ -214,4 +215,25 @@ fn clients_of_followers_go_on_through_the_loss_of_the_leader() {
     publisher.send_messages(200, &numbered(200..300));
     assert_eq!(publisher.confirms(200), Vec::from_iter(100..300));
     assert_eq!(reader.consume(100, 200), numbered(100..300));
+}
+
+#[test]
+fn its_traffic_is_counted_under_its_own_protocol() {
+    let broker = start(&[metrics::LISTENER]);
+    let mut client = broker.stream_client();
+    client.create("log").unwrap();
+    client.declare_publisher("", "log");
+    client.publish(1, &[data_message("a"), data_message("b")]);
+    client.subscribe("log", 1);
+    client.receive(0x08);
+    let page = metrics::Page::scrape(&broker, "/metrics");
+    for line in [
+        r#"rabbitmq_global_consumers{protocol="stream"} 1"#,
+        r#"rabbitmq_global_messages_confirmed_total{protocol="stream"} 2"#,
+        r#"rabbitmq_global_messages_confirmed_total{protocol="amqp091"} 0"#,
+        r#"rabbitmq_global_messages_delivered_total{protocol="stream",queue_type="rabbit_stream_queue"} 2"#,
+        r#"rabbitmq_global_messages_delivered_total{protocol="amqp091",queue_type="rabbit_stream_queue"} 0"#,
+    ] {
+        assert!(page.text().contains(line), "{line}");
+    }
 }
