@@ -224,7 +224,7 @@ fn its_traffic_is_counted_under_its_own_protocol() {
     client.create("log").unwrap();
     client.declare_publisher("", "log");
     client.publish(1, &[data_message("a"), data_message("b")]);
-    client.subscribe("log", 1);
+    client.subscribe("log", 0);
     client.receive(0x08);
     let page = metrics::Page::scrape(&broker, "/metrics");
     for line in [
