@@ -30,6 +30,8 @@ const MESSAGES: &str = "messages";
 /// The annotation of an `Amqp10Chunk` with each entry's filter value: its length in 2 bytes, or `NO_FILTER`, and its
 /// text. Entries past its end have none.
 const FILTERS: &str = "filters";
+/// The annotation with the number of entries, if that is another.
+const ENTRIES: &str = "entries";
 const NO_FILTER: u16 = u16::MAX;
 const BATCH_FLAG: u8 = 0x80;
 
@@ -198,6 +200,10 @@ impl Envelope<'_> {
     pub fn message_count(&self) -> u32 {
         if self.format == Format::Amqp091 { 1 } else { self.number_annotation(MESSAGES).unwrap_or(0) as u32 }
     }
+
+    pub fn entry_count(&self) -> u32 {
+        self.number_annotation(ENTRIES).map_or_else(|| self.message_count(), |count| count as u32)
+    }
 }
 
 /// Gathers entries of one protocol: all `Amqp091`, or none.
@@ -246,6 +252,10 @@ impl ChunkBuilder {
     pub fn finish(self, exchange: &[u8], routing_key: &[u8], arrival: Time) -> Message {
         let annotations = TableBuf::of_present([
             (MESSAGES, Some(Value::Integer(self.messages.into()))),
+            (
+                ENTRIES,
+                (self.entries != self.messages as usize).then_some(Value::Integer(self.entries as i64)),
+            ),
             (FILTERS, (!self.filters.is_empty()).then_some(Value::Bytes(&self.filters))),
         ]);
         let body = self.body.into_boxed_slice().into();
@@ -282,7 +292,7 @@ mod tests {
         let mut builder = ChunkBuilder::default();
         pushed.iter().for_each(|&(content, filter)| builder.push(content, filter));
         let chunk = Message::decode(builder.finish(b"", b"s", Time(1)).parts().concat().into()).unwrap();
-        assert_eq!(chunk.envelope().message_count(), 6);
+        assert_eq!((chunk.envelope().message_count(), chunk.envelope().entry_count()), (6, 4));
 
         let mut entries = ChunkEntries::of(&chunk.envelope(), ChunkPosition::default());
         for (skipped, messages_before) in [0, 1, 4, 5, 6].into_iter().enumerate() {

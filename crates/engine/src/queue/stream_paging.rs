@@ -9,11 +9,15 @@ use crate::catalog::Catalog;
 use crate::runtime::Context;
 use crate::storage::cache::OVERHEAD_BYTES;
 use crate::storage::cache::chunks::ChunkCache;
+use crate::storage::cache::read_back::MAX_READ_BYTES;
 use crate::stream::log::Log;
 
-/// Adds up to about `bytes` of the chunks that are not in memory, among the next twice as many from `offset` on.
-fn add_lacking(request: &mut ReadRequest, log: &Log, cache: &ChunkCache, offset: u64, bytes: usize) {
-    let (mut seen_bytes, mut added_bytes) = (0, 0);
+/// A reader needs no more ahead of it to keep the disk busy.
+const MAX_AHEAD_BYTES: usize = 3 * MAX_READ_BYTES;
+
+/// Adds one read of the chunks that are not in memory, unless about `ahead_bytes` from `offset` on are.
+fn add_lacking(request: &mut ReadRequest, log: &Log, cache: &ChunkCache, offset: u64, ahead_bytes: usize) {
+    let (bytes, mut seen_bytes, mut added_bytes) = (ahead_bytes.min(MAX_READ_BYTES), 0, 0);
     let chunks = log.index().blocks_from(offset).flat_map(|block| {
         let usual_bytes = (block.bytes / u64::from(block.chunks)) as usize + OVERHEAD_BYTES;
         block.chunks_from(offset).map(move |chunk| (chunk.id, usual_bytes))
@@ -24,8 +28,7 @@ fn add_lacking(request: &mut ReadRequest, log: &Log, cache: &ChunkCache, offset:
             added_bytes += chunk_bytes;
         }
         seen_bytes += chunk_bytes;
-        // A reader that has enough ahead of it waits until it can make a read of the full size.
-        if added_bytes >= bytes || seen_bytes >= 2 * bytes || (added_bytes == 0 && seen_bytes >= bytes) {
+        if added_bytes >= bytes || seen_bytes >= ahead_bytes + if added_bytes > 0 { bytes } else { 0 } {
             break;
         }
     }
@@ -41,7 +44,7 @@ pub(crate) fn plan_read(queues: &mut Queues, cx: &mut Context) -> Option<ReadReq
     {
         let Some(stream) = queues.get(id).and_then(Queue::stream) else { continue };
         let planned = request.ids.len();
-        add_lacking(&mut request, &stream.log, &cx.storage.chunks, offset, bytes_each);
+        add_lacking(&mut request, &stream.log, &cx.storage.chunks, offset, bytes_each.min(MAX_AHEAD_BYTES));
         if request.ids.len() > planned {
             request.streams.push(id);
         } else {

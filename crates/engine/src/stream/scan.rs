@@ -13,7 +13,7 @@ use super::log::Log;
 use crate::runtime::Context;
 
 /// A reader of old chunks asks for those ahead of it each time that it has passed so many bytes.
-const READ_AHEAD_INTERVAL_BYTES: usize = 128 << 10;
+const READ_AHEAD_INTERVAL_BYTES: usize = 256 << 10;
 /// Slices are joined up to half of this, and never beyond it.
 const JOINED_BYTES: usize = 64 << 10;
 /// A slice with so many messages is worth a credit of its own.

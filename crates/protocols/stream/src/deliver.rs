@@ -110,6 +110,11 @@ impl Header {
     /// Counts the entries of a slice that is stored as it is sent, and returns their bytes.
     fn count_stored<'a>(&mut self, chunk: &Envelope<'a>, slice: &StreamSlice) -> &'a [u8] {
         let StreamSlice { start, skip, count, .. } = *slice;
+        if skip + count == chunk.message_count() {
+            self.entries += chunk.entry_count() as u16;
+            self.messages += skip + count;
+            return chunk.body;
+        }
         let mut entries = ChunkEntries::of(chunk, start);
         while entries.position().message - start.message < skip + count && entries.next().is_some() {
             self.entries += 1;

@@ -64,7 +64,7 @@ impl ChunkCache {
         }
     }
 
-    /// As `BodyCache::read_allowance`.
+    /// How many bytes one of `readers` may have ahead of it, and how many all of them may read at once.
     pub fn read_allowance(&mut self, readers: usize) -> (usize, usize) {
         self.allowance.share(self.budget_bytes, readers)
     }

@@ -10,7 +10,7 @@ use std::collections::VecDeque;
 
 use leveret_model::{Envelope, Message, MessageId, Time};
 
-use self::read_back::{Allowance, READ_BYTES, ReadBack};
+use self::read_back::{Allowance, MAX_READ_BYTES, ReadBack};
 use self::recent::Recent;
 use crate::journal::batches::PendingBatches;
 use crate::journal::id_set::IdSet;
@@ -23,7 +23,7 @@ const SPILL_LIMIT_BYTES: usize = 4 << 20;
 const MAX_UNSYNCED_BYTES: usize = 8 << 20;
 /// What a message costs beside its own bytes, outside the window of recent ones.
 pub(crate) const OVERHEAD_BYTES: usize = 128;
-const MAX_READ_MESSAGES: usize = *READ_BYTES.end() / OVERHEAD_BYTES;
+const MAX_READ_MESSAGES: usize = MAX_READ_BYTES / OVERHEAD_BYTES;
 
 fn cost(message: &Message) -> usize {
     message.encoded_len() + OVERHEAD_BYTES
@@ -185,7 +185,8 @@ impl BodyCache {
 
     /// How many bytes one of `readers` queues may read at once, and how many all of them together.
     pub fn read_allowance(&mut self, readers: usize) -> (usize, usize) {
-        self.allowance.share(self.read_back_budget_bytes(), readers)
+        let (each, all) = self.allowance.share(self.read_back_budget_bytes(), readers);
+        (each.min(MAX_READ_BYTES), all)
     }
 
     pub fn loaded(&mut self, messages: Vec<(MessageId, Message)>) {

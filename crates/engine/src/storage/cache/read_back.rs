@@ -4,7 +4,6 @@
 //! a bucket is a *part*. Its small messages share their memory, which therefore counts until the last has gone.
 
 use std::collections::VecDeque;
-use std::ops::RangeInclusive;
 
 use leveret_model::{IdMap, Message, MessageId};
 use smallvec::SmallVec;
@@ -16,7 +15,8 @@ pub const BUCKET_SEQUENCES: u64 = u64::BITS as u64;
 /// A longer message must have memory of its own.
 pub const MAX_SHARING_BYTES: usize = 2 << 10;
 const IDLE_CAPACITY: usize = 1024;
-pub(super) const READ_BYTES: RangeInclusive<usize> = 1 << 10..=1 << 20;
+const MIN_READ_BYTES: usize = 1 << 10;
+pub(crate) const MAX_READ_BYTES: usize = 1 << 20;
 
 /// Shares out the memory for reads.
 #[derive(Debug, Default)]
@@ -31,7 +31,7 @@ impl Allowance {
         // Readers that are busy with what they last read are not asking, so the number falls only slowly.
         self.readers = readers.max(self.readers - self.readers.div_ceil(16));
         let for_all = budget_bytes / 3;
-        ((for_all / self.readers.max(1)).clamp(*READ_BYTES.start(), *READ_BYTES.end()), for_all)
+        ((for_all / self.readers.max(1)).max(MIN_READ_BYTES), for_all)
     }
 }
 
