@@ -129,7 +129,8 @@ impl<'a> DiskPort<'a> {
         // A `Get` may be waiting for a message that has gone meanwhile.
         self.cx.scheduler.retry_gets();
         if self.cx.scheduler.reads_streams_next() {
-            stream_paging::plan_read(&mut self.state.queues, self.cx)
+            let is_paced = self.clients.has_light_publisher(self.cx.now);
+            stream_paging::plan_read(&mut self.state.queues, self.cx, is_paced)
         } else {
             paging::plan_read(&mut self.state.queues, self.cx)
         }

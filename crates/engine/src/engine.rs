@@ -213,6 +213,7 @@ impl Engine {
                 }
                 Some(Timer::AckTimeout(at)) => leases::check_timeouts(clients, state, cx, at),
                 Some(Timer::ConsumerUpdate(id)) => close::close_unanswering(clients, state, cx, id),
+                Some(Timer::ReplayPause) => cx.scheduler.replay_pace.resume(),
                 Some(Timer::Jobs) => jobs.wake(),
                 Some(Timer::Messages(id)) => cx.scheduler.schedule(id),
                 Some(Timer::QueueExpiry(id)) => {

@@ -7,6 +7,7 @@ use super::paging::{ReadRequest, log_loss};
 use super::table::Queues;
 use crate::catalog::Catalog;
 use crate::runtime::Context;
+use crate::runtime::replay_pace::PACED_READ_BYTES;
 use crate::storage::cache::OVERHEAD_BYTES;
 use crate::storage::cache::chunks::ChunkCache;
 use crate::storage::cache::read_back::MAX_READ_BYTES;
@@ -36,8 +37,10 @@ fn add_lacking(request: &mut ReadRequest, log: &Log, cache: &ChunkCache, offset:
 }
 
 /// One read for the readers that have waited longest. `finish_read` must follow.
-pub(crate) fn plan_read(queues: &mut Queues, cx: &mut Context) -> Option<ReadRequest> {
+pub(crate) fn plan_read(queues: &mut Queues, cx: &mut Context, is_paced: bool) -> Option<ReadRequest> {
     let (bytes_each, bytes_for_all) = cx.storage.chunks.read_allowance(cx.scheduler.stream_reads.len());
+    let most = if is_paced { PACED_READ_BYTES } else { usize::MAX };
+    let (bytes_each, bytes_for_all) = (bytes_each.min(most), bytes_for_all.min(most));
     let mut request = ReadRequest::empty();
     while request.max_bytes <= bytes_for_all
         && let Some((id, offset)) = cx.scheduler.stream_reads.pop()
@@ -50,6 +53,9 @@ pub(crate) fn plan_read(queues: &mut Queues, cx: &mut Context) -> Option<ReadReq
         } else {
             wake(queues, cx, id);
         }
+    }
+    if is_paced {
+        cx.scheduler.replay_pace.count(request.max_bytes, &mut cx.scheduler.timers, cx.now);
     }
     request.streams.sort_unstable();
     request.streams.dedup();

@@ -7,6 +7,7 @@ pub(crate) mod event_log;
 pub(crate) mod log_event;
 pub(crate) mod random;
 pub(crate) mod repairs;
+pub(crate) mod replay_pace;
 pub(crate) mod scheduler;
 pub(crate) mod timers;
 

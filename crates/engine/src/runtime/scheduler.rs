@@ -8,6 +8,7 @@ use std::hash::Hash;
 
 use leveret_model::{MessageId, QueueId, Set, Time};
 
+use super::replay_pace::ReplayPace;
 use super::timers::Timers;
 
 /// How many messages of one queue are dealt with before the next queue has its turn.
@@ -56,6 +57,7 @@ pub(crate) struct Scheduler {
     pub unqueued: UnqueuedReads,
     /// The streams that need chunks from disk, each with the offset from which on.
     pub stream_reads: UniqueList<(QueueId, u64)>,
+    pub replay_pace: ReplayPace,
     /// Whether the last read was for streams.
     has_read_streams: bool,
     /// The queues whose deliveries, dead letters, receipts or delayed messages wait for the disk or an alarm.
@@ -130,13 +132,17 @@ impl Scheduler {
     }
 
     pub fn wants_read(&self) -> bool {
-        self.reader_count() + self.stream_reads.len() > 0
+        self.reader_count() > 0 || self.wants_stream_read()
+    }
+
+    fn wants_stream_read(&self) -> bool {
+        self.stream_reads.len() > 0 && !self.replay_pace.is_paused()
     }
 
     /// Whether the next read is for streams. They take turns with the queues.
     pub fn reads_streams_next(&mut self) -> bool {
         self.has_read_streams =
-            self.stream_reads.len() > 0 && !(self.has_read_streams && self.reader_count() > 0);
+            self.wants_stream_read() && !(self.has_read_streams && self.reader_count() > 0);
         self.has_read_streams
     }
 

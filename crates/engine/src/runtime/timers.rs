@@ -16,6 +16,8 @@ pub(crate) enum Timer {
     QueueExpiry(QueueId),
     /// A repair with a rate may go on.
     Jobs,
+    /// Streams may be read from disk again.
+    ReplayPause,
 }
 
 #[derive(Debug, Default)]

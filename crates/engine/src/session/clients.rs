@@ -268,6 +268,11 @@ impl Clients {
         self.waitlist.has_resumable() || self.waitlist.awaits_turn || !self.unblocking.is_empty()
     }
 
+    /// Whether somebody has lately published a few messages at a time, and so is likely to wait for each.
+    pub fn has_light_publisher(&self, now: Time) -> bool {
+        self.journal_share.has_light_publisher(now)
+    }
+
     pub fn awaits_sync(&self) -> bool {
         self.gate.holds_events()
     }

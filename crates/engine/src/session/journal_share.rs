@@ -50,6 +50,10 @@ impl JournalShare {
         self.light_publish.holds(now) && journal.pending_bytes() >= SHARE_BYTES / 2
     }
 
+    pub fn has_light_publisher(&self, now: Time) -> bool {
+        self.light_publish.holds(now)
+    }
+
     /// The most that one read should take, while so many connections wait.
     pub fn read_bytes(&self, waiting: usize, now: Time) -> usize {
         let is_shared = self.light_publish.holds(now) && self.bulk_publish.holds(now);

@@ -142,3 +142,22 @@ fn a_consumer_waits_for_an_offset_that_is_still_to_come() {
     }
     assert_eq!(client.delivered(), numbers(6..8));
 }
+
+#[test]
+fn a_replay_pauses_only_while_somebody_publishes_a_few_messages_at_a_time() {
+    let (node, client) = with_stream(Node::start(), &[]);
+    client.publish_all("", "log", *PERSISTENT, numbered(0..2000, 1000));
+    client.declare("work");
+    node.restart();
+    node.connect().publish("work", "live");
+    let reader = node.connect();
+    reader.read("log", 2000, &[FIRST]);
+    let at_once = reader.deliveries().len();
+    assert!((100..1000).contains(&at_once), "{at_once}");
+    node.advance(10);
+    assert_eq!(at_once + reader.deliveries().len(), 2000);
+    node.restart();
+    let reader = node.connect();
+    reader.read("log", 2000, &[FIRST]);
+    assert_eq!(reader.deliveries().len(), 2000);
+}
