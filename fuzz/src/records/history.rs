@@ -2,9 +2,9 @@
 
 use leveret_engine::{DurableState, Engine, Settings};
 use leveret_model::{
-    Actor, ApplyTo, Arguments, BindingSpec, Conditions, Disposition, ExchangeSpec, LocalKind, Operation,
-    Pattern, Permission, Policy, PolicyKind, Properties, Publish, QueueRef, QueueSpec, SessionRequest,
-    TableBuf, TagRange, UserSpec, Value, VhostSpec,
+    Actor, ApplyTo, Arguments, BindingSpec, ChunkBuilder, Conditions, Disposition, EntryContent,
+    ExchangeSpec, LocalKind, Name, Operation, Pattern, Permission, Policy, PolicyKind, Properties, Publish,
+    QueueRef, QueueSpec, SessionRequest, StreamRequest, TableBuf, TagRange, UserSpec, Value, VhostSpec,
 };
 use leveret_testkit::{LocalSession, Operator};
 
@@ -13,12 +13,17 @@ use super::{NOW, SEPARATOR};
 /// The arguments of the queue that a run is about.
 pub type Scenario = &'static [(&'static str, Value<'static>)];
 
-pub const SCENARIOS: [Scenario; 5] = [
+pub const SCENARIOS: [Scenario; 6] = [
     &[],
     &[("x-max-priority", Value::Integer(3)), ("x-message-ttl", Value::Integer(9000))],
     &[("x-delayed-retry-intervals", Value::Text(b"1s,1m")), ("x-delivery-limit", Value::Integer(2))],
     &[("x-group-by", Value::Text(b"header:account")), ("x-dead-letter-exchange", Value::Text(b"later"))],
     &[("x-deduplication-window", Value::Text(b"1h")), ("x-ledger-ttl", Value::Text(b"1d"))],
+    &[
+        ("x-queue-type", Value::Text(b"stream")),
+        ("x-max-length-bytes", Value::Integer(300)),
+        ("x-stream-max-segment-size-bytes", Value::Integer(200)),
+    ],
 ];
 
 const OPERATOR: Actor = Actor::Operator;
@@ -111,6 +116,17 @@ fn publish(engine: &mut Engine, _: Scenario) {
 
 fn consume(engine: &mut Engine, _: Scenario) {
     let session = LocalSession::open(engine, LocalKind::Http, OPERATOR, "/").unwrap();
+    let (reference, stream) = (Name::from("name"), Name::from("q"));
+    let mut chunk = ChunkBuilder::default();
+    chunk.push(EntryContent::Amqp10(b"entry"), Some(b"filter"));
+    // A queue refuses these, and a stream the gets.
+    for request in [
+        StreamRequest::StoreOffset { reference: reference.clone(), stream: stream.clone(), offset: 3 },
+        StreamRequest::DeclarePublisher { publisher: 0, reference: Some(reference), stream },
+        StreamRequest::Append { publisher: 0, chunk: chunk.finish(b"", b"", NOW), sequences: vec![7] },
+    ] {
+        session.ask(engine, SessionRequest::Stream(request.into()));
+    }
     for disposition in [Disposition::Accepted, Disposition::Rejected, Disposition::Failed] {
         session.ask(engine, SessionRequest::Get { queue: QueueRef::Named("q".into()), no_ack: false });
         session.send(engine, Operation::Session(SessionRequest::Settle(TagRange::All, disposition)));
@@ -131,7 +147,8 @@ fn delete(engine: &mut Engine, _: Scenario) {
     engine.remove_vhost("v").unwrap();
     engine.remove_policy(PolicyKind::Ordinary, "/", "p").unwrap();
     engine.remove_binding(OPERATOR, &binding()).unwrap();
-    engine.purge(OPERATOR, "/", "q").unwrap();
+    // A stream cannot be purged.
+    _ = engine.purge(OPERATOR, "/", "q");
     engine.remove_queue(OPERATOR, "/", "q", Conditions::default()).unwrap();
     engine.remove_exchange(OPERATOR, "/", "later", Conditions::default()).unwrap();
 }

@@ -8,7 +8,7 @@ mod history;
 
 use bytes::Bytes;
 use leveret_engine::{DurableState, Engine, Settings};
-use leveret_model::{Message, Time};
+use leveret_model::{ChunkEntries, ChunkPosition, Message, Time};
 
 const SEPARATOR: &[u8] = b"<records>";
 const NOW: Time = Time(1_800_000_000_000);
@@ -41,6 +41,7 @@ fn check_message(input: &[u8]) {
     assert!(envelope.message_id().is_none_or(|id| !id.is_empty()));
     envelope.attempts_before_death();
     envelope.headers().entries().count();
+    ChunkEntries::of(&envelope, ChunkPosition::default()).for_each(|entry| _ = entry.filter_value());
 }
 
 pub fn seeds() -> Vec<Vec<u8>> {

@@ -129,7 +129,7 @@ impl Index {
         if count == 0
             || !id.is_stored()
             || id.sequence() <= self.last_sequence()
-            || !(self.end_offset..MAX_COUNTER).contains(&first_offset)
+            || !(self.end_offset..MAX_COUNTER - u64::from(count)).contains(&first_offset)
             || bytes.saturating_add(through.bytes) >= MAX_COUNTER
         {
             return false;
