@@ -101,4 +101,5 @@ pub use state::salvage::{Salvage, Salvaged, SalvagedQueue};
 pub use state::snapshot::{PendingSnapshot, Snapshot};
 pub use storage::cache::read_back::{BUCKET_SEQUENCES, MAX_SHARING_BYTES};
 pub use storage::index::lookups::KeyLookup;
+pub use stream::misses::Misses;
 pub use stream::views::{CursorView, Lag, PublisherView, StoredOffsetView, StreamView};

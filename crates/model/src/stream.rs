@@ -34,6 +34,9 @@ pub enum OffsetSpec {
     /// The first chunk that arrived at this time or later.
     #[n(4)]
     Time(#[n(0)] Time),
+    /// So many messages before the end.
+    #[n(5)]
+    Latest(#[n(0)] u64),
 }
 
 /// Unless a request says otherwise, its reply is `Reply::Done`.

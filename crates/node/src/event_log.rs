@@ -78,6 +78,9 @@ pub(crate) fn log(event: LogEvent) {
                 "offsets not stored: the stream is missing or has too many names, the name is empty or too long, \
                  or the user may not read it"
             ),
+            Dropped::Missed => {
+                warn!(?vhost, stream = ?name, count, "consumers have missed messages that are dropped or unreadable")
+            }
             Dropped::Publish => {
                 warn!(?vhost, queue = ?name, count, "publishes refused: no such queue for receipts")
             }
@@ -89,6 +92,14 @@ pub(crate) fn log(event: LogEvent) {
             let (kind, name) = (holder.kind(), holder.name());
             info!(?user, vhost, kind, name, count = done, duplicates, skipped, "messages {action}");
         }
+        LogEvent::ChunkUnreadable { vhost, stream, first_offset, last_offset, cause } => error!(
+            ?vhost,
+            ?stream,
+            first_offset,
+            last_offset,
+            cause,
+            "messages of a stream cannot be read from disk; consumers pass over them until the next start"
+        ),
         LogEvent::MessageLost { vhost, queue, sequence, cause } => {
             error!(
                 ?vhost,

@@ -230,10 +230,6 @@ fn give_up(queue: &mut Queue, catalog: &Catalog, cx: &mut Context, id: MessageId
         (None, None) => return,
     };
     queue.record(&mut cx.storage.journal, id, event);
-    log_loss(queue, catalog, cx, id, cause);
-}
-
-pub(super) fn log_loss(queue: &Queue, catalog: &Catalog, cx: &mut Context, id: MessageId, cause: &str) {
     let (vhost, queue) = (catalog[queue.vhost()].name().clone(), queue.name().clone());
     cx.log.push(LogEvent::MessageLost { vhost, queue, sequence: id.sequence(), cause: cause.into() });
 }

@@ -3,10 +3,11 @@
 use leveret_model::{Message, MessageId, QueueId};
 
 use super::Queue;
-use super::paging::{ReadRequest, log_loss};
+use super::paging::ReadRequest;
 use super::table::Queues;
 use crate::catalog::Catalog;
 use crate::runtime::Context;
+use crate::runtime::log_event::LogEvent;
 use crate::runtime::replay_pace::PACED_READ_BYTES;
 use crate::storage::cache::OVERHEAD_BYTES;
 use crate::storage::cache::chunks::ChunkCache;
@@ -84,9 +85,15 @@ pub(crate) fn finish_read(
             Err(cause) => {
                 for &stream in &request.streams {
                     if let Some(queue) = queues.get_mut(stream)
-                        && queue.stream_mut().is_some_and(|it| it.log.mark_unreadable(id))
+                        && let Some(chunk) = queue.stream_mut().and_then(|it| it.log.mark_unreadable(id))
                     {
-                        log_loss(queue, catalog, cx, id, &cause);
+                        cx.log.push(LogEvent::ChunkUnreadable {
+                            vhost: catalog[queue.vhost()].name().clone(),
+                            stream: queue.name().clone(),
+                            first_offset: chunk.first_offset,
+                            last_offset: chunk.end_offset() - 1,
+                            cause: cause.clone(),
+                        });
                     }
                 }
             }
@@ -100,5 +107,5 @@ pub(crate) fn finish_read(
 /// Whether `finish_read` would give the chunk up, were it unreadable.
 pub(crate) fn is_needed(queues: &Queues, request: &ReadRequest, id: MessageId) -> bool {
     let mut streams = request.streams.iter().filter_map(|&stream| queues.get(stream)?.stream());
-    streams.any(|stream| stream.log.index().has_chunk(id))
+    streams.any(|stream| stream.log.index().chunk_with_id(id).is_some())
 }

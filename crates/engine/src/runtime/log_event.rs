@@ -67,6 +67,14 @@ pub enum LogEvent {
         sequence: u64,
         cause: String,
     },
+    /// Logged once for each chunk that the disk cannot give back.
+    ChunkUnreadable {
+        vhost: Name,
+        stream: Name,
+        first_offset: u64,
+        last_offset: u64,
+        cause: String,
+    },
 }
 
 /// Why a connection ended.
@@ -106,4 +114,6 @@ pub enum Dropped {
     Event,
     /// An offset that a stream client has asked to store. The protocol has no way to tell it.
     StoredOffset,
+    /// A stream's message that was gone or unreadable when a consumer came to it.
+    Missed,
 }

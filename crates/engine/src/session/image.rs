@@ -60,7 +60,10 @@ fn of_session(clients: &Clients, queues: &Queues, at: SessionId, session: &Sessi
         let latest = queues.get(queue).and_then(|queue| queue.outstanding()?.latest(position.id));
         let tracking =
             latest.filter(|it| (it.session, it.tag) == (at, tag)).map(|it| it.tracking.clone().into());
-        (tag, HeldImage { queue, position, size, consumer, is_late, staged, tracking, dead })
+        let ended = consumer.filter(|id| !clients.consumers.contains_key(id));
+        let tracked_name =
+            ended.and_then(|id| queues.get(queue)?.stream()?.readers.tracked_name(id).cloned());
+        (tag, HeldImage { queue, position, size, consumer, is_late, staged, tracking, dead, tracked_name })
     };
     let staged =
         session.staged_settlements().iter().map(|(held, settlement)| of_held(held, Some(*settlement)));

@@ -45,6 +45,7 @@ pub(crate) fn restore(
             settlement::await_late(queue, delivered, dead);
         }
     }
+    queues.all_mut().filter_map(Queue::stream_mut).for_each(|stream| stream.readers.resume(&stream.log));
     let consumed: BTreeSet<_> = clients.consumers.values().map(|consumer| consumer.queue).collect();
     consumed.into_iter().for_each(|queue| activate_consumers(clients, queues, cx, queue));
 }
@@ -166,7 +167,11 @@ fn restore_session(
         }
     }
 
-    for (tag, HeldImage { queue, position, size, consumer, mut is_late, staged, tracking, dead }) in held {
+    for (
+        tag,
+        HeldImage { queue, position, size, consumer, mut is_late, staged, tracking, dead, tracked_name },
+    ) in held
+    {
         if let Some(id) = consumer {
             clients.reserve_id(id.0);
             clients.consumers.get_mut(&id).into_iter().for_each(|consumer| consumer.unsettled += 1);
@@ -174,7 +179,8 @@ fn restore_session(
         let session = clients.session(at);
         session.unsettled_by_consumers += u32::from(consumer.is_some());
         if let Some(stream) = queues.get_mut(queue).and_then(Queue::stream_mut) {
-            consumer.and_then(|id| stream.readers.hold_again(id, position.offset()));
+            consumer
+                .and_then(|id| stream.readers.hold_again(id, tracked_name, &stream.log, position.offset()));
         } else if let Some(queue) = queues.get_mut(queue) {
             is_late = is_late || !hold_again(queue, position, size);
             if let Some(tracking) = tracking.filter(|_| !is_late) {
@@ -194,7 +200,6 @@ fn restore_session(
 
 fn activate_consumers(clients: &mut Clients, queues: &mut Queues, cx: &mut Context, id: QueueId) {
     let members = queues[id].consumers().members().clone();
-    queues[id].stream_mut().into_iter().for_each(|stream| stream.readers.resume(&stream.log));
     if !queues[id].rules().single_active_consumer {
         return members.into_iter().for_each(|consumer| credit::mark_ready(clients, queues, cx, consumer));
     }

@@ -28,7 +28,7 @@ pub(crate) fn run_ready(clients: &mut Clients, state: &mut State, cx: &mut Conte
         let (is_stream, is_live) = (queue.is_stream(), state.queues.is_live(id));
         done += match role {
             _ if !is_live => 0,
-            _ if is_stream => 1 + streams::deliver::serve(clients, &mut state.queues, cx, id),
+            _ if is_stream => 1 + streams::deliver::serve(clients, state, cx, id),
             Role::Delays(exchange) => 1 + delays::release(state, cx, id, exchange),
             Role::Undelivered => 1 + serve_undelivered(clients, state, cx, id),
             Role::AuditTrail => 1 + serve_audit_trail(state, cx, id),

@@ -200,7 +200,7 @@ pub(super) fn end_consumer(
     let queue = &mut state.queues[queue_id];
     queue.consumers_mut().remove(id, priority, kind);
     expiry::touch(queue, cx);
-    streams::consumers::end(clients, queue, cx, id);
+    streams::consumers::end(clients, queue, cx, session, id);
     // A node's end must not cost a durable queue its messages, as a restart of a single node does not.
     let ends_with_node =
         clients.connection(session.connection).forwarded.as_ref().is_some_and(|it| it.ends_with_node);

@@ -111,9 +111,16 @@ impl Index {
         self.slots.get(position).map(|slot| &*slot.block)
     }
 
-    pub fn has_chunk(&self, id: MessageId) -> bool {
+    pub fn chunk_with_id(&self, id: MessageId) -> Option<Chunk> {
         let position = self.slots.partition_point(|slot| slot.block.last_sequence < id.sequence());
-        self.slots.get(position).is_some_and(|it| it.block.sequences().any(|it| it.contains(&id.sequence())))
+        self.slots.get(position)?.block.chunks_from(0).find(|chunk| chunk.id == id)
+    }
+
+    /// The offset from which on the stream has `count` messages, or else its first.
+    pub fn offset_of_latest(&self, count: u64) -> u64 {
+        let skipped = self.slots.back().map_or(0, |last| last.through().messages).saturating_sub(count);
+        let slot = self.slots.get(self.slots.partition_point(|slot| slot.through().messages <= skipped));
+        slot.map_or(self.end_offset, |it| it.block.first_offset + skipped.saturating_sub(it.before.messages))
     }
 
     pub fn last_sequence(&self) -> u64 {
@@ -263,7 +270,8 @@ mod tests {
                 let messages = later.map(|chunk| chunk.end_offset() - chunk.first_offset.max(offset)).sum();
                 assert_eq!(index.extent_from(offset), Extent { messages, bytes: 100 * messages });
                 let id = MessageId::new(random.u64(..=sequence), true);
-                assert_eq!(index.has_chunk(id), plain.iter().any(|chunk| chunk.id == id));
+                assert_eq!(index.chunk_with_id(id), plain.iter().copied().find(|chunk| chunk.id == id));
+                assert_eq!(index.extent_from(index.offset_of_latest(messages)).messages, messages);
             }
         }
     }

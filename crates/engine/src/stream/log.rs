@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use leveret_model::{Envelope, MessageId, Name, QueueId};
 use minicbor::{Decode, Encode};
 
+use super::block::Chunk;
 use super::index::Index;
 use super::references::References;
 use super::retention::Retention;
@@ -108,8 +109,8 @@ impl Log {
         !self.unreadable.contains(&id)
     }
 
-    /// Returns whether that is news about one of its chunks.
-    pub fn mark_unreadable(&mut self, id: MessageId) -> bool {
-        self.index.has_chunk(id) && self.unreadable.insert(id)
+    /// Returns the chunk, if it is one of this stream's and that is news.
+    pub fn mark_unreadable(&mut self, id: MessageId) -> Option<Chunk> {
+        self.index.chunk_with_id(id).filter(|_| self.unreadable.insert(id))
     }
 }

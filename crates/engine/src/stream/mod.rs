@@ -8,6 +8,7 @@ pub(crate) mod cursor;
 pub(crate) mod filter;
 pub(crate) mod index;
 pub(crate) mod log;
+pub(crate) mod misses;
 pub(crate) mod options;
 pub(crate) mod progress;
 pub(crate) mod readers;
@@ -21,6 +22,7 @@ use std::collections::BTreeSet;
 use leveret_model::SessionId;
 
 use self::log::Log;
+use self::misses::Misses;
 use self::readers::Readers;
 
 #[derive(Debug)]
@@ -29,10 +31,11 @@ pub(crate) struct Stream {
     pub readers: Readers,
     /// The sessions that have declared a publisher on it. They are told when it is deleted.
     pub publishers: BTreeSet<SessionId>,
+    pub misses: Option<Misses>,
 }
 
 impl Stream {
     pub fn new(log: Log) -> Self {
-        Self { log, readers: Readers::default(), publishers: BTreeSet::new() }
+        Self { log, readers: Readers::default(), publishers: BTreeSet::new(), misses: None }
     }
 }

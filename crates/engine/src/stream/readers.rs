@@ -116,10 +116,12 @@ impl Readers {
             _ => return None,
         };
         group.current = (cursor.activity != Activity::Standby).then_some(id);
-        if cursor.is_subscription() && !group.holds_any() {
+        if cursor.is_subscription() {
+            // It stores offsets itself, and late acks of those before it must not undo that.
             group.progress = None;
+            self.holders.retain(|_, (other, _)| other != name);
         } else if cursor.activity == Activity::Active && group.progress.is_none() {
-            group.progress.insert(Progress::default()).start_at(resuming(log, name, cursor.start));
+            group.progress.insert(Progress::default()).start_at(resuming(log, name, cursor.scan.place));
             group.store_offset(name, log, journal);
         }
         self.wake(id);
@@ -222,7 +224,7 @@ impl Readers {
         is_requeued: bool,
     ) -> Option<()> {
         let (name, count) = self.holders.get_mut(&id)?;
-        *count -= offsets.len() as u32;
+        *count = count.saturating_sub(offsets.len() as u32);
         let name = if *count == 0 { self.holders.remove(&id)?.0 } else { name.clone() };
         let group = self.groups.get_mut(&name)?;
         let progress = group.progress.as_mut()?;
@@ -256,20 +258,38 @@ impl Readers {
         self.woken.drain(..)
     }
 
-    /// For a new leader: the consumer, which may have ended, holds a delivery. `resume` must follow the last.
-    pub fn hold_again(&mut self, id: ConsumerId, offset: u64) -> Option<()> {
-        let name = self.cursors.get(&id).filter(|cursor| cursor.is_tracked())?.options.group()?;
-        self.groups.get_mut(name)?.progress.get_or_insert_default().hold(offset, 1);
-        self.holders.entry(id).or_insert_with(|| (name.clone(), 0)).1 += 1;
+    /// The name under which the consumer's unsettled deliveries count. It may have ended.
+    pub fn tracked_name(&self, id: ConsumerId) -> Option<&Name> {
+        self.holders.get(&id).map(|(name, _)| name)
+    }
+
+    /// For a new leader: the consumer holds a delivery, and has `ended_name` if it has ended. `resume` must follow
+    /// the last.
+    pub fn hold_again(
+        &mut self,
+        id: ConsumerId,
+        ended_name: Option<Name>,
+        log: &Log,
+        offset: u64,
+    ) -> Option<()> {
+        let own =
+            self.cursors.get(&id).filter(|it| it.is_tracked()).and_then(|it| it.options.group().cloned());
+        // An offset that a subscription has stored since then stands.
+        let name = own.or(ended_name).filter(|name| log.references().next_offset(name) <= Some(offset))?;
+        self.groups.entry(name.clone()).or_default().progress.get_or_insert_default().hold(offset, 1);
+        self.holders.entry(id).or_insert((name, 0)).1 += 1;
         Some(())
     }
 
     /// For a new leader: the tracked consumers go on from their stored offsets.
     pub fn resume(&mut self, log: &Log) {
         for (name, group) in &mut self.groups {
-            let current = group.current.map(|id| &self.cursors[&id]).filter(|it| it.is_tracked());
-            if current.is_some() || group.progress.is_some() {
-                let start = current.map_or(OffsetSpec::First, |cursor| cursor.start);
+            let current = group.current.map(|id| &self.cursors[&id]);
+            if current.is_some_and(Cursor::is_subscription) {
+                group.progress = None;
+                self.holders.retain(|_, (other, _)| other != name);
+            } else if current.is_some() || group.progress.is_some() {
+                let start = current.map(|cursor| cursor.scan.place).unwrap_or_default();
                 group.progress.get_or_insert_default().start_at(resuming(log, name, start));
             }
         }
@@ -277,8 +297,8 @@ impl Readers {
 }
 
 /// Where the consumers of this name go on. `start` is for a name that has no offset yet.
-fn resuming(log: &Log, name: &Name, start: OffsetSpec) -> Place {
+fn resuming(log: &Log, name: &Name, start: Place) -> Place {
     // The offset is not raised to the stream's first, so that the scan counts what retention has taken.
     let stored = log.references().next_offset(name).map(|offset| offset.min(log.index().end_offset()));
-    stored.map_or_else(|| Place::of(start, log.index()), Place::at)
+    stored.map_or(start, Place::at)
 }

@@ -57,6 +57,7 @@ impl Place {
             OffsetSpec::Last => Self::at(index.range().map_or(end, |range| range.last_chunk)),
             OffsetSpec::Next => Self::at(end),
             OffsetSpec::Offset(offset) => Self::at(offset.clamp(first, end)),
+            OffsetSpec::Latest(count) => Self::at(index.offset_of_latest(count)),
             OffsetSpec::Time(time) => index.block_since(time).map_or(Self::at(end), |block| Self {
                 offset: block.first_offset,
                 not_before: (block.first_time < time).then_some((time, block.end_offset)),

@@ -5,6 +5,7 @@ use leveret_model::{ConsumerId, Name, OffsetRange, Time};
 use super::Stream;
 use super::cursor::Activity;
 use super::index::{Extent, Index};
+use super::misses::Misses;
 use super::retention::Retention;
 
 #[derive(Clone, Debug)]
@@ -19,6 +20,7 @@ pub struct StreamView {
     pub times: Option<(Time, Time)>,
     pub max_bytes: Option<u64>,
     pub max_age_ms: Option<u64>,
+    pub misses: Option<Misses>,
 }
 
 /// How far a reader is behind the end of its stream.
@@ -95,6 +97,7 @@ impl StreamView {
             times: ends.map(|(first, last)| (first.first_time, last.last_time)),
             max_bytes: retention.max_bytes,
             max_age_ms: retention.max_age_ms,
+            misses: stream.misses.clone(),
         }
     }
 }

@@ -2,6 +2,8 @@
 //!
 //! A *super stream* is a direct exchange that is bound to streams, its *partitions*. Clients choose the partition.
 
+use std::collections::BTreeSet;
+
 use leveret_model::{
     Access, Arguments, Binding, BindingRequest, Conditions, Destination, DestinationKind, Error, ErrorKind,
     ExchangeDeclaration, ExchangeId, MAX_QUEUES, Name, Put, QueueDeclaration, QueueId, QueueType, Set,
@@ -143,10 +145,11 @@ pub(crate) fn delete_super_stream(
 ) -> Result<OrphanedConsumers, Error> {
     caller.permit_exchange(&state.catalog, Access::Configure, name)?;
     let exchange = state.catalog[caller.vhost].existing_exchange(name)?;
-    let streams = partitions(state, exchange);
-    // An ordinary exchange's streams may have other uses, and their messages cannot be brought back.
+    // A stream that is bound without an order may have other uses, and its messages cannot be brought back.
+    let ordered = bound_streams(state, exchange).filter(|(binding, _)| order_of(binding).is_some());
+    let streams: BTreeSet<_> = ordered.map(|(_, id)| id).collect();
     let is_marked = state.exchanges[exchange].definition().arguments.table().get(SUPER_STREAM).is_some();
-    if !is_marked && !bound_streams(state, exchange).any(|(binding, _)| order_of(binding).is_some()) {
+    if !is_marked && streams.is_empty() {
         let resource = state.catalog[caller.vhost].exchange_resource(name);
         return Err(ErrorKind::NotFound.because(format!("{resource} is not a super stream")));
     }
@@ -175,9 +178,9 @@ fn bound_streams(state: &State, exchange: ExchangeId) -> impl Iterator<Item = (&
     })
 }
 
-/// In their order, each once.
+/// In their order, each once. As in RabbitMQ, streams that are bound without an order come last.
 pub(crate) fn partitions(state: &State, exchange: ExchangeId) -> Vec<QueueId> {
     let (mut bound, mut seen): (Vec<_>, Set<_>) = (bound_streams(state, exchange).collect(), Set::default());
-    bound.sort_by_cached_key(|(binding, _)| order_of(binding));
+    bound.sort_by_cached_key(|(binding, _)| order_of(binding).unwrap_or(i64::MAX));
     bound.into_iter().map(|(_, id)| id).filter(|&id| seen.insert(id)).collect()
 }

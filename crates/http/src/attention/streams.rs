@@ -96,6 +96,7 @@ impl StreamUnderCheck<'_> {
             reader: it.reader.clone(),
             missed: it.lag.missed,
         });
+        let loss = loss.or_else(|| self.loss_of_ended_consumers());
         let near: Vec<_> = others.into_iter().filter_map(|it| Some((self.time_left_ms(it)?, it))).collect();
         let risk =
             near.iter().min_by_key(|(left, _)| left).map(|&(time_left_ms, it)| Trouble::NearRetention {
@@ -105,6 +106,14 @@ impl StreamUnderCheck<'_> {
                 time_left_ms,
             });
         loss.into_iter().chain(risk)
+    }
+
+    /// A consumer that has caught up and gone has left no lag to tell by.
+    fn loss_of_ended_consumers(&self) -> Option<Trouble> {
+        let misses =
+            self.stream.misses.as_ref().filter(|it| it.at.plus_ms(LOSS_SECONDS * 1000) > self.readers.now)?;
+        let reader = Reader { name: text(misses.name.clone()), connection: None, user_provided_name: None };
+        Some(Trouble::Overtaken { readers: 1, reader, missed: misses.messages })
     }
 
     fn has_lost_lately(&self, Behind { consumer, lag, .. }: &Behind) -> bool {
@@ -164,6 +173,7 @@ mod tests {
                 times: Some((Time(0), NOW)),
                 max_bytes,
                 max_age_ms,
+                misses: None,
             };
             let mut history = History::default();
             [Time(NOW.0 - 2 * HOUR), NOW].into_iter().for_each(|time| history.end_round(time));
@@ -226,6 +236,16 @@ mod tests {
         let position = Position { next_offset: 1000, missed: 0 };
         case.history.record(Time(NOW.0 - HOUR), Subject::Consumer(ConsumerId(1)), position);
         assert_eq!([1010, 1030].map(|offset| case.troubles(CONSUMER, offset, 9 * HOUR).len()), [1, 0]);
+    }
+
+    #[test]
+    fn what_a_consumer_has_missed_is_reported_for_an_hour_after_it_has_gone() {
+        let mut case = Case::new(None, None);
+        for (age_ms, expected) in [(HOUR - 1, vec![("overtaken", 25)]), (HOUR, vec![])] {
+            case.stream.misses =
+                Some(leveret_engine::Misses { messages: 25, name: None, at: Time(NOW.0 - age_ms) });
+            assert_eq!(case.troubles(None, 2000, 0), expected);
+        }
     }
 
     #[test]

@@ -74,12 +74,12 @@ pub(crate) struct Moved {
 }
 
 pub(crate) async fn set(request: Request, requested: Requested) -> Result<Whole<Moved>, Error> {
-    let (id, stream) = existing_stream(&request)?;
+    let (id, _) = existing_stream(&request)?;
     let place = match requested.next_offset {
         Place::Offset(offset) => offset.to_string(),
         Place::Text(text) => text,
     };
-    let page = read(&request, parse_start(&place, &stream)?, 1).await?;
+    let page = read(&request, parse_start(&place)?, 1).await?;
     let next_offset = page.slices.first().map_or(page.next_offset, |slice| slice.first_offset);
     // A read takes the nearer end, but here a mistyped offset would skip or repeat the whole stream.
     if let Some(offset) = place.trim().parse::<u128>().ok().filter(|&offset| offset != next_offset.into()) {

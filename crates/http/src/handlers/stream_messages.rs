@@ -32,20 +32,19 @@ pub(super) fn existing_stream(request: &Request) -> Result<(QueueId, StreamView)
     Ok((queue.definition.id, queue.stream.ok_or_else(refusal)?))
 }
 
-pub(super) fn parse_start(text: &str, stream: &StreamView) -> Result<OffsetSpec, Error> {
+pub(super) fn parse_start(text: &str) -> Result<OffsetSpec, Error> {
     let text = text.trim();
     Ok(match (text, text.parse::<i128>()) {
         ("first", _) => OffsetSpec::First,
         ("next", _) => OffsetSpec::Next,
-        (_, Ok(number)) => {
-            let offset = if number < 0 { i128::from(stream.next_offset) + number } else { number };
-            OffsetSpec::Offset(offset.max(0).try_into().unwrap_or(u64::MAX))
-        }
+        ("last", _) => OffsetSpec::Last,
+        (_, Ok(number @ ..0)) => OffsetSpec::Latest(number.unsigned_abs().try_into().unwrap_or(u64::MAX)),
+        (_, Ok(offset)) => OffsetSpec::Offset(offset.try_into().unwrap_or(u64::MAX)),
         _ => {
             let period = Period::parse(Some(text), None, OffsetDateTime::now_utc()).ok();
             let time = period.and_then(|period| period.since).ok_or_else(|| {
                 Error::bad_request(format_args!(
-                    "'{text}' is no place in a stream: give first, next, an offset, -N for the last N messages, \
+                    "'{text}' is no place in a stream: give first, last, next, an offset, -N for the last N messages, \
                      a time such as 2026-01-31T09:00:00Z, or an age such as 1h"
                 ))
             })?;
@@ -61,8 +60,9 @@ pub(super) async fn read(request: &Request, start: OffsetSpec, limit: u32) -> Re
 }
 
 pub(crate) async fn page(request: Request) -> Result<Whole<Page>, Error> {
-    let ((_, stream), (limit, most_bytes)) = (existing_stream(&request)?, peek::limits(&request)?);
-    let start = request.query.text(FROM).map_or(Ok(OffsetSpec::First), |text| parse_start(text, &stream))?;
+    existing_stream(&request)?;
+    let (limit, most_bytes) = peek::limits(&request)?;
+    let start = request.query.text(FROM).map_or(Ok(OffsetSpec::First), parse_start)?;
     let slices = read(&request, start, limit).await?;
     let page = run_blocking(move || Ok(Page::new(&slices, MAX_PAGE_BYTES, most_bytes))).await?;
     let ids: Vec<_> = page.messages.iter().map(|it| it.message_id.as_deref().map(str::as_bytes)).collect();

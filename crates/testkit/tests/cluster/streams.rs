@@ -14,6 +14,7 @@ use crate::promises::Key;
 use crate::roles::{Turn, one_in};
 
 pub const LOG: &str = "log";
+const NAMED: &str = "named";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StreamRole {
@@ -23,7 +24,7 @@ pub enum StreamRole {
     Replayer,
     /// Is one of a group with a single active consumer, which it leaves and joins again.
     Member,
-    /// Reads over AMQP 0-9-1 under a name, and acks or requeues in any order.
+    /// Reads over AMQP 0-9-1 under a name, and acks or requeues in any order. It also cancels while it holds some.
     Named,
 }
 
@@ -73,6 +74,14 @@ fn subscription(properties: &TableBuf) -> SessionRequest {
     native(StreamRequest::Subscribe { subscription: 0, stream, start, credit: 8, properties })
 }
 
+fn named_consumer() -> SessionRequest {
+    let (queue, tag, text) = (QueueRef::Named(LOG.into()), Some(NAMED.into()), Value::text);
+    let arguments =
+        TableBuf::of([("x-stream-offset", text("first")), ("x-stream-consumer-name", text(NAMED))]);
+    let arguments = arguments.as_table().into();
+    SessionRequest::Subscribe(Subscription { queue, tag, no_ack: false, exclusive: false, arguments }.into())
+}
+
 fn membership() -> SessionRequest {
     subscription(&TableBuf::of([
         ("single-active-consumer", Value::text("true")),
@@ -105,17 +114,7 @@ impl StreamClient {
             StreamRole::Replayer => vec![subscription(&TableBuf::default())],
             StreamRole::Member => vec![membership()],
             StreamRole::Named => {
-                let (queue, text) = (QueueRef::Named(LOG.into()), Value::text);
-                let arguments = TableBuf::of([
-                    ("x-stream-offset", text("first")),
-                    ("x-stream-consumer-name", text("named")),
-                ]);
-                let arguments = arguments.as_table().into();
-                let consumer = Subscription { queue, tag: None, no_ack: false, exclusive: false, arguments };
-                vec![
-                    SessionRequest::SetCredit(CreditScope::NewConsumers, Credit(30)),
-                    SessionRequest::Subscribe(consumer.into()),
-                ]
+                vec![SessionRequest::SetCredit(CreditScope::NewConsumers, Credit(30)), named_consumer()]
             }
         }
     }
@@ -162,6 +161,10 @@ impl StreamClient {
                 self.is_away = true;
                 ask(native(StreamRequest::Unsubscribe(0)));
             }
+            StreamRole::Named if !turn.is_ending && one_in(20) => {
+                ask(SessionRequest::Cancel(NAMED.into()));
+                ask(named_consumer());
+            }
             StreamRole::Named => {
                 for (tag, offset) in self.held.extract_if(.., |_, _| one_in(4)) {
                     let is_acked = turn.is_ending || !one_in(10);
@@ -198,6 +201,8 @@ impl StreamClient {
             assert_eq!(*promises.seen.entry(offset).or_insert(key), key, "offset {offset} is used twice");
         }
         if let StreamRecipient::Consumer { first_tag, .. } = delivery.recipient {
+            let is_held = |offset: u64| self.held.values().any(|&held| held == offset);
+            assert!(!offsets.clone().any(is_held), "one of {offsets:?} is delivered while it is held");
             return self.held.extend((first_tag.0..).map(DeliveryTag).zip(offsets));
         }
         assert_eq!(offsets.start, self.next_offset, "a slice is skipped or doubled");

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use leveret_model::{
-    ConsumerId, Credit, Error, ErrorKind, Event, Name, OffsetSpec, QueueId, Subscription, Time,
+    ConsumerId, Credit, Error, ErrorKind, Event, Name, OffsetSpec, QueueId, SessionId, Subscription, Time,
 };
 
 use crate::catalog::arguments::stream::not_for_streams;
@@ -96,10 +96,18 @@ pub(in crate::session) fn restore(
 }
 
 /// Does nothing unless the queue is a stream.
-pub(in crate::session) fn end(clients: &mut Clients, queue: &mut Queue, cx: &mut Context, id: ConsumerId) {
+pub(in crate::session) fn end(
+    clients: &mut Clients,
+    queue: &mut Queue,
+    cx: &mut Context,
+    at: SessionId,
+    id: ConsumerId,
+) {
     if let Some(stream) = queue.stream_mut()
         && let Some(name) = stream.readers.remove(id)
     {
+        let kept = stream.readers.tracked_name(id).map(|name| SessionChange::NameKept(id, name.clone()));
+        clients.record_in(cx, at, kept);
         elect(clients, stream, cx, &name);
     }
 }

@@ -3,16 +3,20 @@
 use leveret_model::{ConsumerId, Event, QueueId, StreamDelivery, StreamRecipient};
 
 use super::consumers::{record_cursor, stream_of};
+use crate::catalog::Catalog;
 use crate::queue::Queue;
 use crate::queue::level::Position;
 use crate::queue::settlement::Settlement;
 use crate::queue::table::Queues;
 use crate::runtime::Context;
+use crate::runtime::log_event::Dropped;
 use crate::runtime::scheduler::SLICE;
 use crate::session::clients::{Clients, ReadyConsumer};
 use crate::session::gate::max_body_bytes;
 use crate::session::unacked::Held;
+use crate::state::State;
 use crate::state::connections::event_log::{SentEvent, SentSlice};
+use crate::stream::misses::Misses;
 use crate::stream::scan::{Found, Wanted};
 
 /// Giving out so many bytes as they are counts as much as one delivery.
@@ -21,7 +25,7 @@ const BYTES_PER_DELIVERY: usize = 512;
 /// Does one slice of what is due in the stream, and returns how many deliveries that was worth.
 pub(in crate::session) fn serve(
     clients: &mut Clients,
-    queues: &mut Queues,
+    State { queues, catalog, .. }: &mut State,
     cx: &mut Context,
     id: QueueId,
 ) -> usize {
@@ -40,7 +44,7 @@ pub(in crate::session) fn serve(
             break;
         }
         done += 1;
-        match deliver_next(clients, queues, cx, (id, consumer)) {
+        match deliver_next(clients, queues, catalog, cx, (id, consumer)) {
             Turn::Taken(worth) => {
                 queues[id].consumers_mut().rotate();
                 done += worth;
@@ -65,6 +69,7 @@ enum Turn {
 fn deliver_next(
     clients: &mut Clients,
     queues: &mut Queues,
+    catalog: &Catalog,
     cx: &mut Context,
     (queue, id): (QueueId, ConsumerId),
 ) -> Turn {
@@ -76,7 +81,7 @@ fn deliver_next(
         ..Wanted::ALL
     };
     let stream = stream_of(queues, queue);
-    let before = stream.readers.cursor(id).image();
+    let (before, missed_before) = (stream.readers.cursor(id).image(), stream.readers.scan(id).missed);
     let (found, redelivered) = stream.readers.next(id, &mut stream.log, cx, room);
     let turn = match found {
         Found::Slice(chunk_id, slice) => Turn::Taken(match ready.consumer.subscription {
@@ -109,6 +114,17 @@ fn deliver_next(
     let stream = stream_of(queues, queue);
     if stream.readers.cursor(id).image() != before {
         record_cursor(clients, stream, cx, id);
+    }
+    if let missed @ 1.. = stream.readers.scan(id).missed - missed_before {
+        let name = stream.readers.cursor(id).options.name.clone();
+        stream.misses = Some(Misses::after(stream.misses.take(), missed, name, cx.now));
+        cx.log.count_drops(
+            catalog[queues[queue].vhost()].name(),
+            Dropped::Missed,
+            queues[queue].name(),
+            missed,
+            cx.now,
+        );
     }
     turn
 }

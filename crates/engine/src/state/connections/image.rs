@@ -195,10 +195,14 @@ pub(crate) struct HeldImage {
     pub tracking: Option<Box<Tracking>>,
     #[n(7)]
     pub dead: Option<Box<DeadMessage>>,
+    /// Set if its consumer has ended, and had this name in a stream.
+    #[n(8)]
+    pub tracked_name: Option<Name>,
 }
 
 impl HeldImage {
     pub fn new(queue: QueueId, position: Position, size: u32, consumer: Option<ConsumerId>) -> Self {
-        Self { queue, position, size, consumer, is_late: false, staged: None, tracking: None, dead: None }
+        let (is_late, staged, tracking, dead, tracked_name) = Default::default();
+        Self { queue, position, size, consumer, is_late, staged, tracking, dead, tracked_name }
     }
 }

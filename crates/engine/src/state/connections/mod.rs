@@ -74,6 +74,9 @@ pub(crate) enum SessionChange {
     Died(#[n(0)] DeliveryTag, #[n(1)] Box<DeadMessage>),
     #[n(8)]
     CursorSet(#[n(0)] ConsumerId, #[n(1)] CursorImage),
+    /// A stream's consumer has ended, and the acks of what it still holds count for this name.
+    #[n(9)]
+    NameKept(#[n(0)] ConsumerId, #[n(1)] Name),
 }
 
 impl ConnectionChange {
@@ -195,6 +198,10 @@ fn apply_to_session(
         SessionChange::ConsumerSet(id, consumer) => drop(consumers.insert(id, consumer)),
         SessionChange::ConsumerEnded(id) => drop((consumers.remove(&id), cursors.remove(&id))),
         SessionChange::CursorSet(id, cursor) => _ = cursors.insert(id, cursor),
+        SessionChange::NameKept(id, name) => {
+            let own = held.values_mut().filter(|delivery| delivery.consumer == Some(id));
+            own.for_each(|delivery| delivery.tracked_name = Some(name.clone()));
+        }
         SessionChange::Settled(tag) => drop(held.remove(&tag)),
         SessionChange::Staged(tag, settlement) => held.get_mut(&tag)?.staged = Some(settlement),
         SessionChange::RolledBack => held.values_mut().for_each(|delivery| delivery.staged = None),

@@ -101,3 +101,17 @@ fn an_ordinary_exchange_is_not_deleted_with_its_streams() {
     assert!(StreamClient::new(&node).ask(StreamRequest::DeleteSuperStream("events".into())).is_err());
     assert_eq!(client.count("log"), 0);
 }
+
+#[test]
+fn a_stream_that_is_bound_without_an_order_comes_last_and_outlasts_the_super_stream() {
+    let (node, client) = with_stream(Node::start(), &[]);
+    let native = StreamClient::new(&node);
+    create_super_stream(&native, &["0", "1"], &[]).unwrap();
+    client.bind("log", "orders", "0");
+    assert_eq!(
+        native.ask(StreamRequest::Partitions("orders".into())),
+        names(&["orders-0", "orders-1", "log"])
+    );
+    native.ask(StreamRequest::DeleteSuperStream("orders".into())).unwrap();
+    assert_eq!((node.act(|broker| broker.topology().queue_ids(None)).len(), client.count("log")), (1, 0));
+}

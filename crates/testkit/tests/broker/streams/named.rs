@@ -1,6 +1,6 @@
 //! Consumers of AMQP 0-9-1 whose acks store their offset.
 
-use leveret_model::{Actor, Command};
+use leveret_model::{Actor, Command, OffsetSpec, StreamRequest};
 
 use super::*;
 
@@ -101,4 +101,44 @@ fn an_operator_can_move_or_forget_an_offset_that_is_not_in_use() {
         assert_eq!(client.delivered(), numbers(first..10));
         client.vanish();
     }
+}
+
+#[test]
+fn it_waits_for_a_first_offset_that_is_still_to_come() {
+    let client = with_ten().connect();
+    client.read("log", 10, &[("x-stream-offset", Value::Integer(12)), NAMED]);
+    client.publish_all("", "log", *PERSISTENT, numbered(10..14, 10));
+    assert_eq!(client.delivered(), numbers(12..14));
+}
+
+#[test]
+fn an_offset_that_a_stream_client_has_stored_stands_against_the_consumers_before_it() {
+    let node = with_ten();
+    let (first, native) = (named(&node, 2), StreamClient::new(&node));
+    native
+        .subscribe(
+            (0, "log"),
+            (OffsetSpec::Next, 1),
+            &[("single-active-consumer", "true"), ("name", "billing")],
+        )
+        .unwrap();
+    let last = named(&node, 10);
+    first.call(BasicCancel { consumer_tag: b"reader", no_wait: false });
+    native
+        .ask(StreamRequest::StoreOffset { reference: "billing".into(), stream: "log".into(), offset: 7 })
+        .unwrap();
+    first.ack_all();
+    native.ask(StreamRequest::Unsubscribe(0)).unwrap();
+    assert_eq!(last.delivered(), numbers(8..10));
+}
+
+#[test]
+fn what_it_has_missed_is_known_after_it_has_gone() {
+    let limits = ["x-max-length-bytes", "x-stream-max-segment-size-bytes"].map(|it| (it, Value::Integer(1)));
+    let (node, client) = with_stream(Node::start(), &limits);
+    named(&node, 1).vanish();
+    ["a", "b", "c"].into_iter().for_each(|body| client.publish("log", body));
+    named(&node, 1).vanish();
+    let misses = view(&node).misses.unwrap();
+    assert_eq!((misses.messages, misses.name), (2, Some("billing".into())));
 }

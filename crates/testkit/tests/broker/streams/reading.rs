@@ -111,7 +111,10 @@ fn a_damaged_chunk_is_reported_once_and_passed_over() {
         reader.read("log", 10, &[FIRST]);
         assert_eq!(offsets(&reader.deliveries()), [0, 2]);
     }
-    assert_eq!(node.log_events().iter().filter(|it| matches!(it, LogEvent::MessageLost { .. })).count(), 1);
+    let is_reported =
+        |it: &&LogEvent| matches!(it, LogEvent::ChunkUnreadable { first_offset: 1, last_offset: 1, .. });
+    assert_eq!(node.log_events().iter().filter(is_reported).count(), 1);
+    assert_eq!(view(&node).misses.unwrap().messages, 2);
     assert_eq!(cursor(&node).lag.missed, 1);
 }
 
