@@ -87,7 +87,8 @@ fn disks_that_ignore_syncs_are_caught() {
 #[test]
 #[ignore = "needs --profile search"]
 fn a_confirm_before_its_commit_is_caught() {
-    expect_broken("is lost", |seed| play(seed, Sabotage::GateSkipsCommits));
+    // A lost message shows first in the stream, where another takes its offset.
+    expect_broken("is used twice", |seed| play(seed, Sabotage::GateSkipsCommits));
 }
 
 #[test]
