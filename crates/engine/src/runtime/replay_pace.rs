@@ -14,7 +14,7 @@ const BYTES_PER_MS: usize = 384 << 10;
 
 #[derive(Debug, Default)]
 pub(crate) struct ReplayPace {
-    /// What has been read in this millisecond.
+    /// What has been read, and made into frames, in this millisecond.
     read: (Time, usize),
     is_paused: bool,
 }

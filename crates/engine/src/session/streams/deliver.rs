@@ -73,6 +73,7 @@ fn deliver_next(
     cx: &mut Context,
     (queue, id): (QueueId, ConsumerId),
 ) -> Turn {
+    let is_paced = clients.has_light_publisher(cx.now);
     let Some(mut ready) = clients.ready_consumer(id) else { return Turn::Waits };
     let credit = ready.consumer.credit_left().min(ready.session.credit_left()).min(SLICE) as u32;
     let room = Wanted {
@@ -104,7 +105,12 @@ fn deliver_next(
             None => {
                 let (tag, first_tag) = (ready.consumer.tag.clone(), ready.session.next_tag());
                 let recipient = StreamRecipient::Consumer { tag, first_tag, redelivered };
-                send(&mut ready, &mut queues[queue], cx, id, StreamDelivery { recipient, chunk_id, slice })
+                let delivery = StreamDelivery { recipient, chunk_id, slice };
+                if is_paced && !cx.storage.chunks.is_new(chunk_id) {
+                    // Its frames are made one by one, which costs more than the read.
+                    cx.scheduler.replay_pace.count(delivery.bytes(), &mut cx.scheduler.timers, cx.now);
+                }
+                send(&mut ready, &mut queues[queue], cx, id, delivery)
             }
         }),
         Found::Nothing => Turn::Taken(0),

@@ -157,7 +157,7 @@ fn a_replay_pauses_only_while_somebody_publishes_a_few_messages_at_a_time() {
     reader.read("log", 2000, &[FIRST]);
     let at_once = reader.deliveries().len();
     assert!((100..1000).contains(&at_once), "{at_once}");
-    node.advance(10);
+    node.advance(20);
     assert_eq!(at_once + reader.deliveries().len(), 2000);
     node.restart();
     let reader = node.connect();
