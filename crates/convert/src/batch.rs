@@ -8,8 +8,7 @@ use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
 
 use crate::lz4;
 
-/// The most that a batch may hold once it is decompressed. It is the default for the size of one message.
-pub const MAX_BATCH_BYTES: u32 = 16 << 20;
+use leveret_model::MAX_BATCH_BYTES;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BatchError {

@@ -24,6 +24,8 @@ use crate::time::Time;
 pub const FILTER_VALUE: &str = "x-stream-filter-value";
 /// The stream protocol counts a chunk's entries in 16 bits.
 pub const MAX_CHUNK_ENTRIES: usize = u16::MAX as usize;
+/// The most that a batch may hold once it is decompressed. It is the default for the size of one message.
+pub const MAX_BATCH_BYTES: u32 = 16 << 20;
 
 /// The annotation with the number of messages in a chunk, which is also its number of offsets.
 const MESSAGES: &str = "messages";

@@ -47,7 +47,8 @@ pub use accounts::{
 pub use audit::{AuditEntry, AuditEvent, AuditPage, AuditQuery, Origin, Requester, Via};
 pub use browse::{HeldBy, MessageHolder, MessageState, Page, Peek, PeekedMessage};
 pub use chunk::{
-    ChunkBuilder, ChunkEntries, ChunkEntry, ChunkPosition, EntryContent, FILTER_VALUE, MAX_CHUNK_ENTRIES,
+    ChunkBuilder, ChunkEntries, ChunkEntry, ChunkPosition, EntryContent, FILTER_VALUE, MAX_BATCH_BYTES,
+    MAX_CHUNK_ENTRIES,
 };
 pub use client::{
     ConnectionIdentity, Credentials, LocalClient, LocalKind, Login, Negotiated, Protocol, TlsDetails,

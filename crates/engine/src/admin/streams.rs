@@ -81,7 +81,7 @@ pub(super) fn set_next_offset(
     offset: Option<u64>,
 ) -> Result<(), Error> {
     let id = caller.stream_to(state, Access::Read, stream.as_bytes())?;
-    let stream = state.queues[id].stream_mut().expect("it has been found to be a stream");
+    let stream = state.queues.stream_mut(id);
     check_reference(&name)?;
     let before = stream.log.references().next_offset(&name);
     if stream.readers.is_in_use(&name) {

@@ -10,6 +10,7 @@ use super::image::{Imaging, QueueImage};
 use crate::catalog::footprint::Footprint;
 use crate::journal::id_set::IdSet;
 use crate::runtime::counts::{GuaranteeCounts, NodeCounts};
+use crate::stream::Stream;
 
 /// How many messages with too many copies are remembered, so that each is kept once and not for each queue.
 const MAX_KEPT_FOR_COPIES: usize = 1 << 16;
@@ -64,6 +65,11 @@ impl Queues {
         let Some(queue) = self.live.get_mut(&id) else { return self.deleted.get_mut(&id).map(Box::as_mut) };
         self.imaging.copy_once(queue);
         Some(queue)
+    }
+
+    /// For a queue that has been found to be a stream.
+    pub fn stream_mut(&mut self, id: QueueId) -> &mut Stream {
+        self[id].stream_mut().expect("it has been found to be a stream")
     }
 
     pub fn is_live(&self, id: QueueId) -> bool {

@@ -1,6 +1,6 @@
 //! One consumer's position in a stream.
 
-use leveret_model::OffsetSpec;
+use leveret_model::{Name, OffsetSpec};
 use minicbor::{Decode, Encode};
 
 use super::options::Options;
@@ -66,8 +66,8 @@ impl Cursor {
         self.credit.is_some()
     }
 
-    /// Whether its acks store its offset, so that its name's `Progress` has its place.
-    pub fn is_tracked(&self) -> bool {
-        !self.is_subscription() && self.options.name.is_some()
+    /// Set if its acks store its offset. The `Progress` of that name then has its place.
+    pub fn tracked_name(&self) -> Option<&Name> {
+        self.options.group().filter(|_| !self.is_subscription())
     }
 }

@@ -61,7 +61,7 @@ impl Readers {
     /// The scan that serves the consumer, or would if it were the active one.
     pub fn scan(&self, id: ConsumerId) -> &Scan {
         let cursor = self.cursor(id);
-        let group = cursor.options.group().filter(|_| cursor.is_tracked()).map(|name| &self.groups[name]);
+        let group = cursor.tracked_name().map(|name| &self.groups[name]);
         group.and_then(|it| it.progress.as_ref()).map_or(&cursor.scan, Progress::scan)
     }
 
@@ -172,7 +172,7 @@ impl Readers {
             return (Found::End, false);
         }
         let wanted = Wanted { filter: cursor.options.filter.as_ref(), ..room };
-        let (found, is_redelivery) = match cursor.options.group().filter(|_| cursor.is_tracked()) {
+        let (found, is_redelivery) = match cursor.tracked_name() {
             None => (cursor.scan.next(log, cx, wanted), false),
             Some(name) => {
                 let group = self.groups.get_mut(name).expect("a group lasts while it has members");
@@ -272,8 +272,7 @@ impl Readers {
         log: &Log,
         offset: u64,
     ) -> Option<()> {
-        let own =
-            self.cursors.get(&id).filter(|it| it.is_tracked()).and_then(|it| it.options.group().cloned());
+        let own = self.cursors.get(&id).and_then(Cursor::tracked_name).cloned();
         // An offset that a subscription has stored since then stands.
         let name = own.or(ended_name).filter(|name| log.references().next_offset(name) <= Some(offset))?;
         self.groups.entry(name.clone()).or_default().progress.get_or_insert_default().hold(offset, 1);

@@ -1,8 +1,8 @@
 //! Going through a stream from some place, a slice at a time.
 
 use leveret_model::{
-    ChunkEntries, ChunkPosition, EntryContent, Envelope, Format, Message, MessageId, OffsetSpec, StreamSlice,
-    Time,
+    ChunkEntries, ChunkPosition, EntryContent, Envelope, Format, MAX_BATCH_BYTES, Message, MessageId,
+    OffsetSpec, StreamSlice, Time,
 };
 use minicbor::{Decode, Encode};
 
@@ -22,8 +22,6 @@ const JOINED_COUNT: u32 = 32;
 const JOINED_MS: u64 = 20;
 /// A slice of single messages ends once decompressing its batches would add this much.
 const MAX_GROWTH_BYTES: u64 = 1 << 20;
-/// No larger batch is decompressed.
-const MAX_BATCH_BYTES: u32 = 16 << 20;
 
 /// What an entry gains when it is taken apart into messages. A few hundred bytes can stand for megabytes.
 fn growth_bytes(content: EntryContent<'_>) -> u64 {

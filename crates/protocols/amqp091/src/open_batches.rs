@@ -3,8 +3,8 @@
 
 use std::borrow::Cow;
 
-use leveret_convert::batch::{BatchError, MAX_BATCH_BYTES};
-use leveret_model::{MessageId, Name};
+use leveret_convert::batch::BatchError;
+use leveret_model::{MAX_BATCH_BYTES, MessageId, Name};
 
 const MAX_BATCHES: usize = 64;
 

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use leveret_model::{
-    ConsumerId, Credit, Error, ErrorKind, Event, Name, OffsetSpec, QueueId, SessionId, Subscription, Time,
+    ConsumerId, Credit, Error, ErrorKind, Event, Name, OffsetSpec, SessionId, Subscription, Time,
 };
 
 use crate::catalog::arguments::stream::not_for_streams;
@@ -22,10 +22,6 @@ use crate::stream::scan::Place;
 
 /// How long a subscription has to answer `Event::ConsumerUpdate`, as in RabbitMQ.
 const ANSWER_TIMEOUT_MS: u64 = 60_000;
-
-pub(in crate::session) fn stream_of(queues: &mut Queues, id: QueueId) -> &mut Stream {
-    queues[id].stream_mut().expect("it has been found to be a stream")
-}
 
 /// For a consumer of AMQP 0-9-1. Returns where it starts.
 pub(in crate::session) fn check(
@@ -69,7 +65,7 @@ pub(in crate::session) fn begin(
     (credit, partition): (Option<u32>, Option<usize>),
 ) {
     let (options, queue) = (options_of(&clients.consumers[&id]), clients.consumers[&id].queue);
-    let (stream, group) = (stream_of(queues, queue), options.group().cloned());
+    let (stream, group) = (queues.stream_mut(queue), options.group().cloned());
     let activity = if group.is_some() { Activity::Standby } else { Activity::Active };
     let mut place = Place::of(start, stream.log.index());
     if let (OffsetSpec::Offset(offset), None) = (start, credit) {
@@ -147,7 +143,7 @@ pub(in crate::session) fn add_credit(
     id: ConsumerId,
     more: u16,
 ) {
-    let stream = stream_of(queues, clients.consumers[&id].queue);
+    let stream = queues.stream_mut(clients.consumers[&id].queue);
     stream.readers.add_credit(id, more.into());
     record_cursor(clients, stream, cx, id);
     cx.scheduler.schedule(stream.log.id());
@@ -161,7 +157,7 @@ pub(in crate::session) fn take_answer(
     id: ConsumerId,
     start: Option<OffsetSpec>,
 ) {
-    let stream = stream_of(queues, clients.consumers[&id].queue);
+    let stream = queues.stream_mut(clients.consumers[&id].queue);
     if let Some(name) = stream.readers.take_answer(id, &stream.log, start) {
         cx.scheduler.timers.cancel(Timer::ConsumerUpdate(id));
         record_cursor(clients, stream, cx, id);

@@ -2,7 +2,7 @@
 
 use leveret_model::{ConsumerId, Event, QueueId, StreamDelivery, StreamRecipient};
 
-use super::consumers::{record_cursor, stream_of};
+use super::consumers::record_cursor;
 use crate::catalog::Catalog;
 use crate::queue::Queue;
 use crate::queue::level::Position;
@@ -30,7 +30,7 @@ pub(in crate::session) fn serve(
     id: QueueId,
 ) -> usize {
     let retention = **queues[id].rules().retention.as_ref().expect("a stream has it");
-    let stream = stream_of(queues, id);
+    let stream = queues.stream_mut(id);
     stream.log.retain(cx, &retention);
     let woken: Vec<_> = stream.readers.take_woken(&stream.log).collect();
     woken.into_iter().for_each(|consumer| queues[id].consumers_mut().mark_ready(consumer, 0));
@@ -81,7 +81,7 @@ fn deliver_next(
         max_bytes: max_body_bytes(&cx.settings, ready.gate.unsent_bytes()).unwrap_or(0),
         ..Wanted::ALL
     };
-    let stream = stream_of(queues, queue);
+    let stream = queues.stream_mut(queue);
     let (before, missed_before) = (stream.readers.cursor(id).image(), stream.readers.scan(id).missed);
     let (found, redelivered) = stream.readers.next(id, &mut stream.log, cx, room);
     let turn = match found {
@@ -117,7 +117,7 @@ fn deliver_next(
         Found::Reading | Found::End => Turn::Waits,
         Found::TooLarge => Turn::AwaitsOutput,
     };
-    let stream = stream_of(queues, queue);
+    let stream = queues.stream_mut(queue);
     if stream.readers.cursor(id).image() != before {
         record_cursor(clients, stream, cx, id);
     }

@@ -5,7 +5,6 @@ use leveret_model::{
     PublishOutcome, QueueId, SessionId, StreamRefusal,
 };
 
-use super::consumers::stream_of;
 use crate::enqueue::insert::append_chunk;
 use crate::meter::MESSAGE_STEPS;
 use crate::queue::Queue;
@@ -34,7 +33,7 @@ pub(super) fn declare(
         return Err(Error::invalid("the connection already has a publisher with this id or this name"));
     }
     publishers.insert(number, StreamPublisher { stream, reference: reference.clone(), published: 0 });
-    stream_of(&mut state.queues, stream).publishers.insert(at);
+    state.queues.stream_mut(stream).publishers.insert(at);
     clients.record_settings(cx, at);
     Ok(())
 }
@@ -49,7 +48,7 @@ pub(super) fn delete(
     let publishers = &mut clients.session(at).publishers;
     let StreamPublisher { stream, .. } = publishers.remove(&number).ok_or(StreamRefusal::NoPublisher)?;
     if publishers.values().all(|other| other.stream != stream) {
-        stream_of(queues, stream).publishers.remove(&at);
+        queues.stream_mut(stream).publishers.remove(&at);
     }
     clients.record_settings(cx, at);
     Ok(())
@@ -89,7 +88,7 @@ pub(super) fn append(
         return Err(Wait::Capacity);
     }
     let (received, name) = (chunk.envelope(), queues[stream].name().clone());
-    let stored = reference.as_ref().and_then(|it| stream_of(queues, stream).log.references().sequence(it));
+    let stored = reference.as_ref().and_then(|it| queues.stream_mut(stream).log.references().sequence(it));
     let highest = sequences.iter().copied().max().max(stored);
     let is_all_new =
         reference.is_none() || stored.iter().chain(sequences).is_sorted_by(|one, next| one < next);
@@ -99,7 +98,7 @@ pub(super) fn append(
     if let Some(kept) = kept.filter(|_| kept_count > 0) {
         append_chunk(queues, cx, stream, &Envelope { exchange: b"", routing_key: &name, ..kept });
         if let Some((reference, highest)) = reference.zip(highest) {
-            stream_of(queues, stream).log.set_sequence(&mut cx.storage.journal, &reference, highest);
+            queues.stream_mut(stream).log.set_sequence(&mut cx.storage.journal, &reference, highest);
         }
         cx.counts
             .message_size_bytes

@@ -5,7 +5,6 @@ use leveret_model::{
     RequestHeader, SessionId, StreamRefusal, StreamReply, StreamRequest, Value,
 };
 
-use super::consumers::stream_of;
 use super::{consumers, publishers};
 use crate::enqueue::{events, targets};
 use crate::meter::REQUEST_STEPS;
@@ -133,7 +132,7 @@ fn answer(
         }
         Wanted::Range(stream) => {
             let id = caller.stream_to(state, Access::Read, stream)?;
-            return reply(StreamReply::Range(stream_of(&mut state.queues, id).log.index().range()));
+            return reply(StreamReply::Range(state.queues.stream_mut(id).log.index().range()));
         }
         Wanted::DeclarePublisher { publisher, reference, stream } => {
             publishers::declare(clients, state, cx, (at, *publisher), reference, stream)?;
@@ -141,12 +140,12 @@ fn answer(
         Wanted::DeletePublisher(number) => publishers::delete(clients, &mut state.queues, cx, at, *number)?,
         Wanted::QuerySequence { reference, stream } => {
             let id = caller.stream_to(state, Access::Read, stream)?;
-            let sequence = stream_of(&mut state.queues, id).log.references().sequence(reference);
+            let sequence = state.queues.stream_mut(id).log.references().sequence(reference);
             return reply(StreamReply::Number(sequence.unwrap_or(0)));
         }
         Wanted::StoreOffset { reference, stream, offset } => {
             let id = caller.stream_to(state, Access::Read, stream)?;
-            let stream = stream_of(&mut state.queues, id);
+            let stream = state.queues.stream_mut(id);
             check_reference(reference)
                 .and_then(|()| stream.log.references().check_room_for_offset(reference))?;
             stream.log.set_next_offset(&mut cx.storage.journal, reference, Some(offset.saturating_add(1)));
@@ -154,7 +153,7 @@ fn answer(
         }
         Wanted::QueryOffset { reference, stream } => {
             let id = caller.stream_to(state, Access::Read, stream)?;
-            let next = stream_of(&mut state.queues, id).log.references().next_offset(reference);
+            let next = state.queues.stream_mut(id).log.references().next_offset(reference);
             let offset = next.and_then(|next| next.checked_sub(1)).ok_or(StreamRefusal::NoOffset)?;
             return reply(StreamReply::Number(offset));
         }
