@@ -4,10 +4,10 @@
 use std::sync::Arc;
 
 use leveret_amqp091::frame::{self, ContentHeader, Frame};
-use leveret_amqp091::{Connection, Outbound, Settings};
+use leveret_amqp091::{Connection, Settings};
 use leveret_model::{
     ChunkBuilder, ChunkEntries, ChunkPosition, DeliveryTag, EntryContent, Event, Message, MessageId,
-    Properties, STREAM_OFFSET, StreamDelivery, StreamRecipient, StreamSlice, Time, Value,
+    Outbound, Properties, STREAM_OFFSET, StreamDelivery, StreamRecipient, StreamSlice, Time, Value,
 };
 
 /// More only take longer.

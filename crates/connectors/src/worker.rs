@@ -108,6 +108,7 @@ impl Worker {
             no_ack: false,
             exclusive: false,
             arguments: Default::default(),
+            has_grants: false,
         };
         // Only direct reply-to has no queue, and that refuses a consumer that acks.
         let Reply::Subscribed { queue: Some(queue), .. } =

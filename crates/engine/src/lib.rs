@@ -93,7 +93,7 @@ pub use runtime::random::Seed;
 pub use session::gateway_port::{GatewayPort, NotResumable};
 pub use session::listing::ClientsReader;
 pub use session::views::{ConnectionView, ConsumerView, SessionView, UnackedSummary};
-pub use settings::{AuditSettings, DefaultAccount, EventExchange, Settings};
+pub use settings::{AuditSettings, DefaultAccount, EventExchange, MqttSettings, Settings};
 pub use state::checkpoint::DurableState;
 pub use state::salvage::accounts::Account;
 pub use state::salvage::lost_and_found::LOST_AND_FOUND;

@@ -61,6 +61,28 @@ pub struct EventExchange {
     pub needs_tag: bool,
 }
 
+#[derive(Clone, Debug)]
+pub struct MqttSettings {
+    /// For a client whose user name names none, and to which no global parameter applies.
+    pub vhost: String,
+    pub exchange: String,
+    /// That of the queues of sessions that outlast their connections, for QoS 1 and 2.
+    pub durable_queue_type: QueueType,
+    /// For all virtual hosts together.
+    pub retained_max_bytes: usize,
+}
+
+impl Default for MqttSettings {
+    fn default() -> Self {
+        Self {
+            vhost: "/".into(),
+            exchange: "amq.topic".into(),
+            durable_queue_type: QueueType::Classic,
+            retained_max_bytes: 64 << 20,
+        }
+    }
+}
+
 #[derive(Clone)]
 pub struct Settings {
     pub node_name: String,
@@ -84,6 +106,7 @@ pub struct Settings {
     pub undelivered_max_bytes: u64,
     pub audit: AuditSettings,
     pub event_exchange: EventExchange,
+    pub mqtt: MqttSettings,
     pub message_memory_bytes: usize,
     /// For all that connections hold. It should have room for four of the largest messages.
     pub client_memory_bytes: usize,
@@ -148,6 +171,7 @@ impl Default for Settings {
             undelivered_max_bytes: 256 << 20,
             audit: AuditSettings::default(),
             event_exchange: EventExchange { vhost: "/".into(), needs_tag: true },
+            mqtt: MqttSettings::default(),
             message_memory_bytes: 32 << 20,
             client_memory_bytes: 1 << 30,
             quotas: Quotas::default(),

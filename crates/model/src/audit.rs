@@ -28,11 +28,21 @@ pub enum Via {
     ControlSocket,
     #[n(5)]
     Stream,
+    #[n(6)]
+    Amqp10,
+    #[n(7)]
+    Mqtt,
+    #[n(8)]
+    Stomp,
 }
 
 impl Via {
     pub fn name(self) -> &'static str {
-        ["broker", "amqp091", "http", "console", "socket", "stream"][self as usize]
+        ["broker", "amqp091", "http", "console", "socket", "stream", "amqp10", "mqtt", "stomp"][self as usize]
+    }
+
+    pub fn is_operator(self) -> bool {
+        matches!(self, Self::Http | Self::Console | Self::ControlSocket)
     }
 }
 

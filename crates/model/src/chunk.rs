@@ -180,8 +180,8 @@ impl<'a> Iterator for ChunkEntries<'a> {
     fn next(&mut self) -> Option<ChunkEntry<'a>> {
         let mut rest = self.body.get(self.position.byte as usize..)?;
         let content = match self.format {
-            Format::Amqp091 if self.position.message > 0 => return None,
-            Format::Amqp091 => {
+            Format::Amqp091 | Format::Amqp10 | Format::Mqtt if self.position.message > 0 => return None,
+            Format::Amqp091 | Format::Amqp10 | Format::Mqtt => {
                 EntryContent::Amqp091 { properties: self.properties, body: std::mem::take(&mut rest) }
             }
             Format::Amqp091Chunk => {
@@ -200,7 +200,12 @@ impl Envelope<'_> {
     /// How many offsets it takes in a stream.
     #[inline]
     pub fn message_count(&self) -> u32 {
-        if self.format == Format::Amqp091 { 1 } else { self.number_annotation(MESSAGES).unwrap_or(0) as u32 }
+        match self.format {
+            Format::Amqp091 | Format::Amqp10 | Format::Mqtt => 1,
+            Format::Amqp091Chunk | Format::Amqp10Chunk => {
+                self.number_annotation(MESSAGES).unwrap_or(0) as u32
+            }
+        }
     }
 
     pub fn entry_count(&self) -> u32 {

@@ -17,10 +17,25 @@ pub enum Protocol {
     Amqp091,
     #[n(1)]
     Stream,
+    #[n(2)]
+    Amqp10,
+    #[n(3)]
+    Mqtt31,
+    #[n(4)]
+    Mqtt311,
+    #[n(5)]
+    Mqtt50,
+    #[n(6)]
+    Stomp,
 }
 
 impl Protocol {
-    pub const ALL: [Self; 2] = [Self::Amqp091, Self::Stream];
+    pub const ALL: [Self; 7] =
+        [Self::Amqp091, Self::Stream, Self::Amqp10, Self::Mqtt31, Self::Mqtt311, Self::Mqtt50, Self::Stomp];
+
+    pub fn is_mqtt(self) -> bool {
+        matches!(self, Self::Mqtt31 | Self::Mqtt311 | Self::Mqtt50)
+    }
 }
 
 #[derive(Clone, Debug, Encode, Decode)]
@@ -71,6 +86,11 @@ pub struct Negotiated {
     pub frame_max: u32,
     #[n(2)]
     pub session_max: u16,
+    /// Of STOMP, whose version is agreed after its greeting.
+    #[cbor(n(3), default)]
+    pub minor_version: u8,
+    #[cbor(n(4), default)]
+    pub is_websocket: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]

@@ -4,10 +4,11 @@ use minicbor::{Decode, Encode};
 
 use crate::ids::{DeliveryTag, MessageId};
 use crate::message::{Envelope, Message};
+use crate::name::Arguments;
 use crate::properties::Properties;
 use crate::publish::STAMP_HEADER;
 use crate::receipt::RECEIPT_TO;
-use crate::table::{TableBuf, Value};
+use crate::table::{Table, TableBuf, Value};
 use crate::undelivered::Undelivered;
 
 const DELIVERY_COUNT: &str = "x-delivery-count";
@@ -34,7 +35,9 @@ impl Delivery {
     #[inline]
     pub fn bytes(&self) -> usize {
         let annotations = self.annotations.as_ref();
-        self.message.encoded_len() + annotations.map_or(0, |it| size_of_val(&**it) + it.stamps.len())
+        self.message.encoded_len()
+            + annotations
+                .map_or(0, |it| size_of_val(&**it) + it.stamps.len() + it.added_headers().as_bytes().len())
     }
 }
 
@@ -50,9 +53,16 @@ pub struct DeliveryAnnotations {
     /// The signed text by which the queue recognises a consumer's copy of the message. It may be empty.
     #[n(2)]
     pub stamps: String,
+    /// The headers that consumers have [added](crate::SessionRequest::Annotate). They replace those of the same name.
+    #[n(3)]
+    pub added: Option<Arguments>,
 }
 
 impl DeliveryAnnotations {
+    pub fn added_headers(&self) -> Table<'_> {
+        self.added.as_ref().map(Arguments::table).unwrap_or_default()
+    }
+
     /// The message's properties with the annotations as headers, and without the request for a receipt. The
     /// annotations are left out if the result would be longer than `max_bytes`.
     pub fn as_properties(&self, message: &Envelope<'_>, max_bytes: usize) -> Vec<u8> {
@@ -67,6 +77,9 @@ impl DeliveryAnnotations {
         let is_hidden = |name: &[u8]| name == RECEIPT_TO.as_bytes() || added().any(|it| it.0 == name);
         let properties = Properties::trusted(message.properties);
         let headers = message.headers().entries().chain(message.death_headers().entries());
+        let by_consumers = self.added_headers();
+        let headers =
+            headers.filter(|it| by_consumers.entry(it.name).is_none()).chain(by_consumers.entries());
         let kept: TableBuf = headers.filter(|entry| !is_hidden(entry.name)).collect();
         let encode = |headers: &TableBuf| {
             let headers =

@@ -5,12 +5,14 @@
 
 use minicbor::{Decode, Encode};
 
+use crate::definitions::QueueType;
 use crate::delivery::Delivery;
 use crate::error::Error;
 use crate::gateway::RequestProgress;
 use crate::ids::QueueId;
 use crate::message::Message;
-use crate::name::Name;
+use crate::mqtt::MqttReply;
+use crate::name::{Arguments, Name};
 use crate::request::Token;
 use crate::stream::{StreamDelivery, StreamReply};
 
@@ -166,6 +168,34 @@ pub enum Event {
         #[n(2)]
         is_active: bool,
     },
+    /// A request that [fails alone](crate::RequestHeader::fails_alone) has failed, and has changed nothing. For a publish
+    /// with confirms, a confirm with `PublishOutcome::Refused` comes next.
+    #[n(14)]
+    Refused {
+        #[n(0)]
+        session: u16,
+        #[n(1)]
+        token: Token,
+        #[n(2)]
+        error: Error,
+    },
+    /// The answer to a grant. It comes after the deliveries that it counts.
+    #[n(15)]
+    Credit {
+        #[n(0)]
+        session: u16,
+        #[n(1)]
+        consumer_tag: Name,
+        /// The consumer's deliveries, and the credit that drains have used.
+        #[n(2)]
+        used: u64,
+        /// The queue's ready messages.
+        #[n(3)]
+        available: u64,
+        /// It ends a drain.
+        #[n(4)]
+        is_drained: bool,
+    },
 }
 
 impl Event {
@@ -190,6 +220,11 @@ impl Event {
                 Self::StreamDelivery { delivery, .. } => delivery.bytes(),
                 Self::Returned { message, .. } => message.encoded_len(),
                 Self::Reply { reply: Reply::Stream(reply), .. } => reply.heap_bytes(),
+                Self::Reply { reply: Reply::Mqtt(reply), .. } => reply.bytes(),
+                Self::Reply { reply: Reply::Bindings(all), .. } => all.iter().map(Arguments::len).sum(),
+                Self::Reply { reply: Reply::QueueDescription(queue), .. } => {
+                    size_of_val(&**queue) + queue.name.len() + queue.arguments.len()
+                }
                 Self::Reply { reply: Reply::Message { delivery, .. }, .. } => delivery.bytes(),
                 Self::Reply {
                     reply: Reply::Queue { name, .. } | Reply::Subscribed { tag: name, .. },
@@ -197,10 +232,11 @@ impl Event {
                 }
                 | Self::Reply { reply: Reply::Cancelled(name), .. }
                 | Self::StreamGone { stream: name, .. }
+                | Self::Credit { consumer_tag: name, .. }
                 | Self::Cancelled { consumer_tag: name, .. } => name.len(),
-                Self::SessionClosed { error, .. } | Self::ConnectionClosed { error, .. } => {
-                    error.reason.len()
-                }
+                Self::SessionClosed { error, .. }
+                | Self::Refused { error, .. }
+                | Self::ConnectionClosed { error, .. } => error.reason.len(),
                 _ => 0,
             }
     }
@@ -226,17 +262,22 @@ pub enum Reply {
         ready: u64,
         #[n(2)]
         consumers: u64,
+        /// This declaration has created it.
+        #[cbor(n(3), default)]
+        is_new: bool,
     },
     /// The messages that were purged or deleted.
     #[n(4)]
     Count(#[n(0)] u64),
-    /// Direct reply-to has no queue.
+    /// Direct reply-to has no queue, but an address.
     #[n(5)]
     Subscribed {
         #[n(0)]
         tag: Name,
         #[n(1)]
         queue: Option<QueueId>,
+        #[n(2)]
+        reply_address: Option<Name>,
     },
     #[n(6)]
     Cancelled(#[n(0)] Name),
@@ -252,6 +293,39 @@ pub enum Reply {
     Empty,
     #[n(9)]
     Stream(#[n(0)] StreamReply),
+    #[n(10)]
+    QueueDescription(#[n(0)] Box<QueueDescription>),
+    /// The arguments of each.
+    #[n(11)]
+    Bindings(#[n(0)] Vec<Arguments>),
+    #[n(12)]
+    Mqtt(#[n(0)] Box<MqttReply>),
+}
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct QueueDescription {
+    #[n(0)]
+    pub name: Name,
+    #[n(1)]
+    pub vhost: Name,
+    /// `None` for a reply address.
+    #[n(2)]
+    pub kind: Option<QueueType>,
+    #[n(3)]
+    pub durable: bool,
+    #[n(4)]
+    pub exclusive: bool,
+    #[n(5)]
+    pub auto_delete: bool,
+    #[n(6)]
+    pub arguments: Arguments,
+    #[n(7)]
+    pub ready: u64,
+    #[n(8)]
+    pub consumers: u64,
+    /// The name of the node that leads.
+    #[n(9)]
+    pub node: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
@@ -279,6 +353,9 @@ pub enum PublishOutcome {
     /// It was appended for a stream publisher that the session does not have.
     #[n(6)]
     NoPublisher,
+    /// The `Event::Refused` before it says why.
+    #[n(7)]
+    Refused,
 }
 
 impl PublishOutcome {

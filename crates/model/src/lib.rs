@@ -20,14 +20,18 @@ mod gateway;
 mod id_map;
 mod ids;
 mod imported_files;
+mod input_list;
 mod message;
+mod mqtt;
 mod name;
+mod outbound;
 mod outcome;
 mod password;
 mod pattern;
 mod policy;
 mod preconditions;
 mod properties;
+mod protocol;
 mod publish;
 mod publish_run;
 mod receipt;
@@ -62,7 +66,7 @@ pub use definitions::{
 };
 pub use delivery::{Delivery, DeliveryAnnotations};
 pub use error::{Error, ErrorKind, SHUTDOWN_REASON};
-pub use event::{Event, Events, Flow, Output, PublishOutcome, Reply};
+pub use event::{Event, Events, Flow, Output, PublishOutcome, QueueDescription, Reply};
 pub use feature_level::FeatureLevel;
 pub use gateway::{Attachment, GatewayId, RequestProgress};
 pub use id_map::IdMap;
@@ -71,21 +75,28 @@ pub use ids::{
     VhostId,
 };
 pub use imported_files::ImportedFiles;
+pub use input_list::InputList;
 pub use message::{
     DEATH_ATTEMPTS, DEATH_HISTORY, DEATH_TRAIL, DEATHS, EARLIER_FAILURES, Envelope, FAILED_SEQUENCES,
     FIRST_SEQUENCE, Format, MORE_KEYS, Message, PUBLISHER, RECEIPT_REQUEST, REPAIRED, STAMPS,
     UNTRUSTED_DEATH, WAITING_RETRY,
 };
+pub use mqtt::{
+    MqttConnect, MqttReply, MqttRequest, Packet, QOS0_CONSUMER, QOS1_CONSUMER, RETAINED_FOR,
+    TopicSubscription, Will, split_shared_filter, topic_binding_key, topic_matches, topic_routing_key,
+};
 pub use name::{Arguments, Name, text};
+pub use outbound::Outbound;
 pub use outcome::{DeathReason, FirstCopy, Outcome};
 pub use password::{HashAlgorithm, PasswordHash};
 pub use pattern::Pattern;
 pub use policy::{ApplyTo, Policy, PolicyKind};
 pub use preconditions::{Expected, Preconditions, Version, Versioned};
 pub use properties::Properties;
+pub use protocol::{Heartbeats, ProtocolConnection};
 pub use publish::{
     BCC, CC, DIRECT_REPLY_TO, MAX_TTL_MS, NSERVICEBUS_QUEUE, Publish, SPRING_EXCHANGE, STAMP_HEADER,
-    parse_expiration,
+    StoredPublish, parse_expiration,
 };
 pub use publish_run::{Input, PublishRun};
 pub use receipt::{RECEIPT_TO, Receipt, ReceiptRequest, ReceiptWriter, receipt_queue, receipt_queue_of};
@@ -94,8 +105,9 @@ pub use repair::{
     RepairStatus, Selection, Target, TargetPlace,
 };
 pub use request::{
-    BindingRequest, ConnectionRequest, Credit, CreditScope, Disposition, ExchangeDeclaration, Operation,
-    QueueDeclaration, QueueRef, Request, RequestHeader, SessionRequest, Subscription, TagRange, Token,
+    BindingRequest, ConnectionRequest, Credit, CreditScope, Disposition, ExchangeDeclaration, Grant,
+    Operation, QueueDeclaration, QueueRef, Request, RequestHeader, SessionRequest, Subscription, TagRange,
+    Token, Transaction,
 };
 pub use specs::{
     Actor, BindingSpec, Conditions, Definitions, DestinationKind, ExchangeSpec, ImportOutcome, Password, Put,

@@ -4,13 +4,14 @@
 //! |---|---|
 //! | 6 | arrival time |
 //! | 1 | 1 if the names are long, else 0 |
-//! | 1 | the [`Format`] of the properties and the body |
+//! | 1 | its [`Format`] |
 //! | 8 | time to live in milliseconds, or all ones |
 //! | 1, 1 | priority; flags: 1 if persistent, 2 if it owes a receipt, 4 if it is one, 8 if stamped, 16 × `copies_log2` |
 //! | 1, 1 | the lengths of the exchange and the routing key, or zeros if they are long |
 //! | 4, 4 | the lengths of the properties and the annotations |
 //! | 4, 4 | only if the names are long: their lengths |
-//! | the rest | exchange, routing key, properties, annotations, body |
+//! | 4 | only if its format has a native part: the length of that |
+//! | the rest | native part, exchange, routing key, properties, annotations, body |
 
 use std::borrow::Cow;
 
@@ -78,12 +79,22 @@ pub enum Format {
     /// Several messages for a stream, with one route and one time: see [`ChunkEntries`](crate::ChunkEntries).
     Amqp091Chunk = 1,
     Amqp10Chunk = 2,
+    /// The properties and the body are what a consumer of AMQP 0-9-1 gets, and are all that the engine reads.
+    /// [`Envelope::native`] has what else it takes to give the message back as it came.
+    Amqp10 = 3,
+    Mqtt = 4,
 }
 
 impl Format {
     #[inline]
     fn from_tag(tag: u8) -> Option<Self> {
-        [Self::Amqp091, Self::Amqp091Chunk, Self::Amqp10Chunk].get(usize::from(tag)).copied()
+        let all = [Self::Amqp091, Self::Amqp091Chunk, Self::Amqp10Chunk, Self::Amqp10, Self::Mqtt];
+        all.get(usize::from(tag)).copied()
+    }
+
+    #[inline]
+    pub fn has_native_part(self) -> bool {
+        matches!(self, Self::Amqp10 | Self::Mqtt)
     }
 }
 
@@ -91,6 +102,8 @@ impl Format {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Envelope<'a> {
     pub format: Format,
+    /// Empty unless the format [has a native part](Format::has_native_part), whose layout `leveret_convert` gives.
+    pub native: &'a [u8],
     pub exchange: &'a [u8],
     pub routing_key: &'a [u8],
     pub properties: &'a [u8],
@@ -222,6 +235,10 @@ impl<'a> Envelope<'a> {
             write(&(exchange.len() as u32).to_le_bytes());
             write(&(routing_key.len() as u32).to_le_bytes());
         }
+        if self.format.has_native_part() {
+            write(&(self.native.len() as u32).to_le_bytes());
+            write(self.native);
+        }
         let small_body = if self.body.len() < LARGE_BODY_BYTES { self.body } else { &[] };
         for part in [exchange, routing_key, properties, annotations, small_body] {
             if !part.is_empty() {
@@ -240,7 +257,8 @@ impl<'a> Envelope<'a> {
     pub fn bytes_beside_body(&self) -> usize {
         let names = self.exchange.len() + self.routing_key.len();
         let fixed = FIXED_BYTES + if self.has_long_names() { LONG_LENGTHS_BYTES } else { 0 };
-        fixed + names + self.properties.len() + self.annotations.as_bytes().len()
+        let native = if self.format.has_native_part() { size_of::<u32>() + self.native.len() } else { 0 };
+        fixed + native + names + self.properties.len() + self.annotations.as_bytes().len()
     }
 }
 
@@ -301,8 +319,11 @@ impl Message {
             _ => return None,
         };
         let ttl_ms = u64::from_le_bytes(*fixed[8..].first_chunk()?);
+        let format = Format::from_tag(fixed[7])?;
+        let native_bytes = if format.has_native_part() { length(rest.split_off(..4)?)? } else { 0 };
         Some(Envelope {
-            format: Format::from_tag(fixed[7])?,
+            format,
+            native: rest.split_off(..native_bytes)?,
             exchange: rest.split_off(..exchange_bytes)?,
             routing_key: rest.split_off(..key_bytes)?,
             properties: rest.split_off(..length(&fixed[20..])?)?,
@@ -365,6 +386,23 @@ mod tests {
     #[test]
     fn a_message_with_short_names_begins_with_its_arrival_as_in_format_1() {
         assert_eq!(stored(b"key")[..8], 1_800_000_000_000_u64.to_le_bytes());
+    }
+
+    #[test]
+    fn a_native_part_comes_back_beside_long_names() {
+        let (key, native) = (vec![b'k'; 300], &b"as it came"[..]);
+        let given = Envelope {
+            format: Format::Mqtt,
+            native,
+            routing_key: &key,
+            body: b"body",
+            ..Envelope::default()
+        };
+        let bytes = Message::new(&given, Time(1), &mut BytesMut::new()).parts().concat();
+        assert_eq!(bytes.len(), given.arena_bytes());
+        let message = Message::decode(bytes.into()).unwrap();
+        let found = message.envelope();
+        assert_eq!((found.native, found.routing_key, found.body), (native, &key[..], &b"body"[..]));
     }
 
     #[test]

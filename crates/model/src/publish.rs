@@ -1,10 +1,14 @@
 //! A message as a client publishes it, and the properties and headers that mean something to the broker.
 
+use bytes::BytesMut;
+use minicbor::{Decode, Encode};
+
 use crate::error::Error;
-use crate::message::{DEATHS, Envelope};
+use crate::message::{DEATHS, Envelope, Message};
 use crate::name::text;
 use crate::properties::Properties;
 use crate::receipt::RECEIPT_TO;
+use crate::time::Time;
 
 /// Ten years, as in RabbitMQ.
 pub const MAX_TTL_MS: i64 = 315_360_000_000;
@@ -52,6 +56,30 @@ impl<'a> Publish<'a> {
             ..Envelope::default()
         };
         Self { envelope, mandatory: false, is_plain }
+    }
+}
+
+/// A publish that no longer borrows from a read buffer.
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct StoredPublish {
+    #[n(0)]
+    pub message: Message,
+    #[n(1)]
+    pub(crate) mandatory: bool,
+    #[n(2)]
+    pub(crate) is_plain: bool,
+}
+
+impl StoredPublish {
+    /// A small message is copied to `arena`.
+    #[inline]
+    pub fn new(&Publish { ref envelope, mandatory, is_plain }: &Publish<'_>, arena: &mut BytesMut) -> Self {
+        Self { message: Message::new(envelope, Time::default(), arena), mandatory, is_plain }
+    }
+
+    #[inline]
+    pub fn publish(&self) -> Publish<'_> {
+        Publish { envelope: self.message.envelope(), mandatory: self.mandatory, is_plain: self.is_plain }
     }
 }
 

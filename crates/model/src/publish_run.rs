@@ -6,8 +6,8 @@ use bytes::{Bytes, BytesMut};
 use minicbor::bytes::ByteSlice;
 use minicbor::{Decode, Decoder, Encode, decode};
 
-use crate::message::{LARGE_BODY_BYTES, Message};
-use crate::publish::Publish;
+use crate::message::{Envelope, Format, LARGE_BODY_BYTES, Message};
+use crate::publish::{Publish, StoredPublish};
 use crate::request::{Operation, Request, RequestHeader};
 use crate::time::Time;
 
@@ -42,8 +42,8 @@ impl<'a> From<Request<'a>> for Input<'a> {
     }
 }
 
-/// It means the same as its [`Self::requests`]. Its messages share their exchange, routing key and delivery
-/// mode, and each [is plain](Publish::is_plain) and has no time to live.
+/// It means the same as its [`Self::requests`]. Its messages share their format, exchange, routing key and
+/// delivery mode, and each [is plain](Publish::is_plain) and has no time to live.
 #[derive(Clone, Debug, Encode, Decode)]
 pub struct PublishRun {
     #[n(0)]
@@ -130,5 +130,92 @@ impl PublishRun {
             let publish = Publish { envelope: message.envelope(), mandatory: self.mandatory, is_plain: true };
             Request { header: self.header, operation: Operation::Publish(publish) }
         })
+    }
+}
+
+/// Gathers a run from publishes that come one by one. Its buffers are used again.
+#[derive(Debug, Default)]
+pub(crate) struct RunBuilder {
+    header: RequestHeader,
+    /// The format, whether they are persistent, and whether they are mandatory.
+    flags: (Format, bool, bool),
+    exchange: Vec<u8>,
+    routing_key: Vec<u8>,
+    buffer: Vec<u8>,
+    lengths: Vec<u32>,
+    body_bytes: u64,
+}
+
+impl RunBuilder {
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.lengths.len()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.buffer.len()
+    }
+
+    #[inline]
+    fn could_hold(Publish { envelope, is_plain, .. }: &Publish<'_>) -> bool {
+        *is_plain
+            && envelope.ttl_ms.is_none()
+            && envelope.annotations.is_empty()
+            && envelope.body.len() < LARGE_BODY_BYTES
+            && envelope.arena_bytes() < MAX_RUN_BYTES / PublishRun::MIN_WORTHWHILE
+    }
+
+    /// Whether the publish goes with those that it has.
+    #[inline]
+    pub fn continues_with(&self, header: RequestHeader, publish: &Publish<'_>) -> bool {
+        let Envelope { format, persistent, exchange, routing_key, .. } = publish.envelope;
+        (self.header, self.flags) == (header, (format, persistent, publish.mandatory))
+            && self.routing_key == routing_key
+            && self.exchange == exchange
+            && Self::could_hold(publish)
+            && self.buffer.len() + publish.envelope.arena_bytes() <= MAX_RUN_BYTES
+    }
+
+    /// The builder is empty, or `continues_with` the publish. Returns false if no run could hold that.
+    #[inline]
+    pub fn push(&mut self, header: RequestHeader, publish: &Publish<'_>, arrival: Time) -> bool {
+        let envelope = &publish.envelope;
+        if self.lengths.is_empty() {
+            if !Self::could_hold(publish) {
+                return false;
+            }
+            (self.header, self.flags) = (header, (envelope.format, envelope.persistent, publish.mandatory));
+            envelope.exchange.clone_into(&mut self.exchange);
+            envelope.routing_key.clone_into(&mut self.routing_key);
+        }
+        let before = self.buffer.len();
+        envelope.encode(arrival, |bytes| self.buffer.extend_from_slice(bytes));
+        self.lengths.push((self.buffer.len() - before) as u32);
+        self.body_bytes += envelope.body.len() as u64;
+        true
+    }
+
+    /// `copy` has what was in the buffer.
+    fn take_messages(&mut self, mut copy: Bytes) -> impl Iterator<Item = Message> {
+        self.buffer.clear();
+        self.body_bytes = 0;
+        self.lengths.drain(..).map(move |length| Message::encoded(copy.split_to(length as usize)))
+    }
+
+    pub fn finish(&mut self) -> PublishRun {
+        let (header, mandatory, body_bytes) = (self.header, self.flags.2, self.body_bytes);
+        let messages = self.take_messages(Bytes::copy_from_slice(&self.buffer)).collect();
+        PublishRun { header, mandatory, messages, body_bytes }
+    }
+
+    /// For too few publishes to be worth a run.
+    pub fn finish_singly(
+        &mut self,
+        arena: &mut BytesMut,
+    ) -> impl Iterator<Item = (RequestHeader, StoredPublish)> {
+        let (header, mandatory) = (self.header, self.flags.2);
+        arena.extend_from_slice(&self.buffer);
+        let messages = self.take_messages(arena.split().freeze());
+        messages.map(move |message| (header, StoredPublish { message, mandatory, is_plain: true }))
     }
 }

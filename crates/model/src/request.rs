@@ -8,8 +8,9 @@ use minicbor::{Decode, Encode};
 use crate::client::{Login, Negotiated, Protocol, TlsDetails};
 use crate::error::Error;
 use crate::ids::DeliveryTag;
+use crate::mqtt::MqttRequest;
 use crate::name::{Arguments, Name};
-use crate::publish::Publish;
+use crate::publish::{Publish, StoredPublish};
 use crate::specs::{Conditions, DestinationKind};
 use crate::stream::StreamRequest;
 
@@ -18,7 +19,7 @@ use crate::stream::StreamRequest;
 #[cbor(transparent)]
 pub struct Token(#[n(0)] pub u32);
 
-#[derive(Clone, Copy, Debug, Default, Encode, Decode)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub struct RequestHeader {
     /// In a request to the connection, it is a number that no session has.
     #[n(0)]
@@ -27,6 +28,9 @@ pub struct RequestHeader {
     pub token: Token,
     #[n(2)]
     pub wants_reply: bool,
+    /// An error in this request to a session closes nothing, and comes as `Event::Refused`.
+    #[cbor(n(3), default)]
+    pub fails_alone: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -63,6 +67,7 @@ pub enum ConnectionRequest {
     LogIn(#[n(0)] Box<Login>),
     #[n(2)]
     Open {
+        /// For MQTT it may be empty. The global parameters for certificates and ports then choose, or else the settings.
         #[n(0)]
         vhost: Name,
         #[n(1)]
@@ -160,6 +165,35 @@ pub enum SessionRequest {
     Rollback,
     #[n(23)]
     Stream(#[n(0)] Box<StreamRequest>),
+    /// Fails unless the user may publish to the exchange, and that exists. A routing key is checked too, and for the
+    /// default exchange it must name a queue or a live reply address.
+    #[n(24)]
+    FindTarget {
+        #[n(0)]
+        exchange: Name,
+        #[n(1)]
+        routing_key: Option<Name>,
+    },
+    /// The reply is `Reply::QueueDescription`. It may be another connection's exclusive queue, or a reply address.
+    #[n(25)]
+    DescribeQueue(#[n(0)] QueueRef),
+    /// The reply is `Reply::Bindings`, for the bindings with these ends and this routing key.
+    #[n(26)]
+    ListBindings(#[n(0)] Box<BindingRequest>),
+    /// For the consumer with this tag, if there is one that [has grants](Subscription::has_grants). Any reply is
+    /// `Event::Credit`, and a drain always has one.
+    #[n(27)]
+    Grant(#[n(0)] Name, #[n(1)] Grant),
+    /// Adds headers to an unsettled delivery's message, in its queue alone. Its later deliveries have them, and so has
+    /// its dead letter. Their names begin with `x-`.
+    #[n(28)]
+    Annotate(#[n(0)] DeliveryTag, #[n(1)] Arguments),
+    /// Commits a transaction that the protocol has gathered, all of it or none. Its publishes get no confirms. The reply
+    /// is `Reply::Done`.
+    #[n(29)]
+    CommitWhole(#[n(0)] Box<Transaction>),
+    #[n(30)]
+    Mqtt(#[n(0)] Box<MqttRequest>),
 }
 
 impl SessionRequest {
@@ -170,13 +204,23 @@ impl SessionRequest {
         match self {
             Self::DeclareExchange(declaration) => NAMES + declaration.arguments.len(),
             Self::DeclareQueue(declaration) => NAMES + declaration.arguments.len(),
-            Self::Bind(binding) | Self::Unbind(binding) => NAMES + binding.arguments.len(),
+            Self::Bind(binding) | Self::Unbind(binding) | Self::ListBindings(binding) => {
+                NAMES + binding.arguments.len()
+            }
             Self::Subscribe(subscription) => NAMES + subscription.arguments.len(),
             Self::Stream(request) => request.heap_bytes(),
+            Self::Mqtt(request) => request.bytes(),
+            Self::CommitWhole(transaction) => transaction.bytes(),
+            Self::Annotate(_, headers) => headers.len(),
+            Self::FindTarget { exchange, routing_key } => {
+                exchange.len() + routing_key.as_ref().map_or(0, |key| key.len())
+            }
             Self::Fail(error) => error.reason.len(),
             Self::FindExchange(name)
             | Self::DeleteExchange { name, .. }
             | Self::Cancel(name)
+            | Self::Grant(name, _)
+            | Self::DescribeQueue(QueueRef::Named(name))
             | Self::FindQueue(QueueRef::Named(name))
             | Self::PurgeQueue(QueueRef::Named(name))
             | Self::DeleteQueue(QueueRef::Named(name), _)
@@ -256,6 +300,42 @@ pub struct Subscription {
     pub exclusive: bool,
     #[n(4)]
     pub arguments: Arguments,
+    /// It gets only what `SessionRequest::Grant` allows. On a stream it then needs no prefetch, and `no_ack` is ignored.
+    #[cbor(n(5), default)]
+    pub has_grants: bool,
+}
+
+/// Credit that settling does not give back.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
+pub struct Grant {
+    /// How many messages the consumer may get in all, counted from its start.
+    #[n(0)]
+    pub limit: u64,
+    /// As soon as no message is left for it, the rest of the credit counts as used.
+    #[n(1)]
+    pub drains: bool,
+}
+
+#[derive(Clone, Debug, Default, Encode, Decode)]
+pub struct Transaction {
+    #[n(0)]
+    pub publishes: Vec<StoredPublish>,
+    /// Each with the number of the connection's session that holds the delivery.
+    #[n(1)]
+    pub settlements: Vec<(u16, DeliveryTag, Disposition)>,
+}
+
+impl Transaction {
+    /// What a publish or a settlement counts for beside its message.
+    pub const OVERHEAD_BYTES: usize = 128;
+    /// A protocol refuses what would make it larger, unless that is its first message. It crosses a cluster as one request.
+    pub const MAX_BYTES: usize = 32 << 20;
+
+    /// It takes time in proportion to the publishes.
+    pub fn bytes(&self) -> usize {
+        let messages = self.publishes.iter().map(|it| it.message.encoded_len()).sum::<usize>();
+        messages + Self::OVERHEAD_BYTES * (self.publishes.len() + self.settlements.len())
+    }
 }
 
 /// How many deliveries may be unsettled at once. Settling one makes room for the next.

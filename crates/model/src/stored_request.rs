@@ -3,10 +3,8 @@
 use bytes::BytesMut;
 use minicbor::{Decode, Encode};
 
-use crate::message::Message;
-use crate::publish::Publish;
+use crate::publish::StoredPublish;
 use crate::request::{ConnectionRequest, Operation, Request, RequestHeader, SessionRequest};
-use crate::time::Time;
 
 #[derive(Debug, Encode, Decode)]
 pub struct StoredRequest {
@@ -19,14 +17,7 @@ pub struct StoredRequest {
 #[derive(Debug, Encode, Decode)]
 enum StoredOperation {
     #[n(0)]
-    Publish {
-        #[n(0)]
-        message: Message,
-        #[n(1)]
-        mandatory: bool,
-        #[n(2)]
-        is_plain: bool,
-    },
+    Publish(#[n(0)] StoredPublish),
     #[n(1)]
     Session(#[n(0)] SessionRequest),
     #[n(2)]
@@ -37,11 +28,7 @@ impl StoredRequest {
     /// A small message is copied to `arena`.
     pub fn new(request: &Request<'_>, arena: &mut BytesMut) -> Self {
         let operation = match &request.operation {
-            &Operation::Publish(Publish { ref envelope, mandatory, is_plain }) => StoredOperation::Publish {
-                message: Message::new(envelope, Time::default(), arena),
-                mandatory,
-                is_plain,
-            },
+            Operation::Publish(publish) => StoredOperation::Publish(StoredPublish::new(publish, arena)),
             Operation::Session(request) => StoredOperation::Session(request.clone()),
             Operation::Connection(request) => StoredOperation::Connection(request.clone()),
         };
@@ -50,9 +37,7 @@ impl StoredRequest {
 
     pub fn request(&self) -> Request<'_> {
         let operation = match &self.operation {
-            &StoredOperation::Publish { ref message, mandatory, is_plain } => {
-                Operation::Publish(Publish { envelope: message.envelope(), mandatory, is_plain })
-            }
+            StoredOperation::Publish(stored) => Operation::Publish(stored.publish()),
             StoredOperation::Session(request) => Operation::Session(request.clone()),
             StoredOperation::Connection(request) => Operation::Connection(request.clone()),
         };
@@ -63,7 +48,7 @@ impl StoredRequest {
     pub fn bytes(&self) -> usize {
         size_of::<Self>()
             + match &self.operation {
-                StoredOperation::Publish { message, .. } => message.encoded_len(),
+                StoredOperation::Publish(stored) => stored.message.encoded_len(),
                 StoredOperation::Session(request) => request.heap_bytes(),
                 StoredOperation::Connection(ConnectionRequest::LogIn(login)) => login.bytes(),
                 StoredOperation::Connection(_) => 0,

@@ -201,5 +201,6 @@ pub(crate) fn from_config(
         },
         password_rules: password_rules(config)?,
         default_account: config.definitions_path.is_none().then(|| default_account(config)).transpose()?,
+        mqtt: Default::default(),
     })
 }

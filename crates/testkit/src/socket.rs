@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 use std::net::SocketAddr;
 
 use leveret_amqp091::frame::{self, ContentHeader, Frame};
-use leveret_amqp091::{Commands, Connection, Outbound, Settings, Splitter};
+use leveret_amqp091::{Commands, Connection, Settings, Splitter};
 use leveret_engine::Engine;
-use leveret_model::{ConnectionId, Flow, Output};
+use leveret_model::{ConnectionId, Flow, Outbound, Output};
 
 use crate::Received;
 

@@ -239,7 +239,12 @@ fn annotate(
         ledger.delivered(storage, id, &envelope, taker.recipient.clone(), cx.now);
     }
     let is_finished_late = queue.contents.is_finished_late(id);
-    Box::new(DeliveryAnnotations { failure_count, is_finished_late, stamps: stamps.text(storage.salt) })
+    Box::new(DeliveryAnnotations {
+        failure_count,
+        is_finished_late,
+        stamps: stamps.text(storage.salt),
+        added: None,
+    })
 }
 
 /// For a delivery that an earlier leader has made. Returns false if the queue has no such ready message.

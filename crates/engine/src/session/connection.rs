@@ -135,6 +135,9 @@ impl Connection {
             _ if self.is_local() => Via::Broker,
             Protocol::Amqp091 => Via::Amqp091,
             Protocol::Stream => Via::Stream,
+            Protocol::Amqp10 => Via::Amqp10,
+            Protocol::Mqtt31 | Protocol::Mqtt311 | Protocol::Mqtt50 => Via::Mqtt,
+            Protocol::Stomp => Via::Stomp,
         };
         Origin { via, user: self.user.clone(), peer: self.peer(), forwarded_for: None }
     }

@@ -1,6 +1,6 @@
 //! A session's requests about queues, exchanges and bindings.
 
-use leveret_model::{BindingRequest, Error, Name, QueueDeclaration, QueueRef, Reply, SessionId};
+use leveret_model::{BindingRequest, Error, Name, Put, QueueDeclaration, QueueRef, Reply, SessionId};
 
 use super::clients::Clients;
 use super::leases::LEASE_EXCHANGE;
@@ -28,15 +28,17 @@ pub(super) fn declare_or_find_queue(
     {
         return reply_to::declare(clients, &state.catalog[caller.vhost], name);
     }
-    let id = match declaration {
-        Some(declaration) => declare_queue(state, cx, &caller, declaration, DeclareAs::default())?.0,
-        None => caller.existing_or_undelivered(state, &clients.session(at).queue_name(queue)?)?,
+    let (id, put) = match declaration {
+        Some(declaration) => declare_queue(state, cx, &caller, declaration, DeclareAs::default())?,
+        None => {
+            (caller.existing_or_undelivered(state, &clients.session(at).queue_name(queue)?)?, Put::Existed)
+        }
     };
     let queue = &mut state.queues[id];
     expiry::touch(queue, cx);
     clients.session(at).last_declared_queue = Some(queue.name().clone());
     let (ready, consumers) = (queue.ready().count, queue.consumers().count() as u64);
-    Ok(Reply::Queue { name: queue.name().clone(), ready, consumers })
+    Ok(Reply::Queue { name: queue.name().clone(), ready, consumers, is_new: put == Put::Created })
 }
 
 pub(super) fn find_exchange(vhost: &Vhost, name: &Name) -> Result<(), Error> {

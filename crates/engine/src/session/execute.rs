@@ -260,6 +260,15 @@ fn on_session(
             settle::requeue_all(clients, state, cx, at);
             Reply::Done
         }
+        Wanted::FindTarget { .. }
+        | Wanted::DescribeQueue(_)
+        | Wanted::ListBindings(_)
+        | Wanted::Grant(..)
+        | Wanted::Annotate(..)
+        | Wanted::CommitWhole(_)
+        | Wanted::Mqtt(_) => {
+            return Err(ErrorKind::NotImplemented.because("the request is not implemented").into());
+        }
         Wanted::Commit => transaction::commit(clients, state, cx, at).map(done)?,
     };
     clients.record_settings(cx, at);

@@ -30,7 +30,7 @@ pub(super) fn declare(clients: &Clients, vhost: &Vhost, name: &Name) -> Result<R
     if **name != *DIRECT_REPLY_TO.as_bytes() && requester(clients, vhost.id(), name).is_none() {
         return Err(vhost.queue_resource(name).not_found());
     }
-    Ok(Reply::Queue { name: name.clone(), ready: 0, consumers: 1 })
+    Ok(Reply::Queue { name: name.clone(), ready: 0, consumers: 1, is_new: false })
 }
 
 pub(super) fn subscribe(

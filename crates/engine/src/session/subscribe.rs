@@ -53,7 +53,8 @@ pub(super) fn subscribe(
     )?;
     if matches!(&subscription.queue, QueueRef::Named(name) if **name == *DIRECT_REPLY_TO.as_bytes()) {
         reply_to::subscribe(clients, cx, at, tag.clone(), subscription.no_ack)?;
-        return Ok(Reply::Subscribed { tag, queue: None });
+        let reply_address = Some(reply_to::address_of(clients.session(at))?);
+        return Ok(Reply::Subscribed { tag, queue: None, reply_address });
     }
     let connection = clients.connection(at.connection);
     let name = connection.session(at.number).queue_name(&subscription.queue)?;
@@ -86,7 +87,7 @@ pub(super) fn subscribe(
     } else {
         credit::mark_ready(clients, &mut state.queues, cx, id);
     }
-    Ok(Reply::Subscribed { tag, queue: Some(queue_id) })
+    Ok(Reply::Subscribed { tag, queue: Some(queue_id), reply_address: None })
 }
 
 pub(super) fn check_not_exclusive(state: &State, id: QueueId, wants_exclusive: bool) -> Result<(), Error> {

@@ -11,7 +11,7 @@ pub(crate) mod staged_import;
 
 use leveret_model::{
     AuditEvent, Binding, Destination, ExchangeDefinition, ExchangeId, Name, QueueId, Role, VhostDefinition,
-    VhostId, Via,
+    VhostId,
 };
 
 use self::arrivals::Arrivals;
@@ -121,8 +121,7 @@ impl State {
         is_lasting: bool,
         describe: impl FnOnce(Before<'_>) -> Events,
     ) {
-        let is_by_operator = !matches!(cx.audit.origin.via, Via::Broker | Via::Amqp091 | Via::Stream);
-        let is_kept = (is_lasting || is_by_operator) && cx.settings.audit.is_enabled;
+        let is_kept = (is_lasting || cx.audit.origin.via.is_operator()) && cx.settings.audit.is_enabled;
         if !is_kept && !cx.audit.has_subscribers {
             return;
         }

@@ -65,6 +65,7 @@ pub(crate) async fn publish(request: Request, message: Outgoing) -> Result<Whole
             ..routing(true)
         },
         PublishOutcome::NoPublisher => unreachable!("only an append to a stream has a publisher"),
+        PublishOutcome::Refused => unreachable!("the error of this publish closes its session"),
         PublishOutcome::QueueFull => {
             return Err(Error::bad_request("a queue refused the message, as it is at its length limit"));
         }
@@ -183,7 +184,8 @@ async fn look(request: &Request, count: usize, got: &mut Vec<Got>) -> Result<(),
     let page = request.peek(peek).await?;
     for (peeked, passed) in page.messages.into_iter().zip(1..).filter(|(peeked, _)| !peeked.is_expired) {
         let PeekedMessage { message, redelivered, is_finished_late, stamps, .. } = peeked;
-        let annotations = Some(Box::new(DeliveryAnnotations { failure_count: 0, is_finished_late, stamps }));
+        let annotations =
+            Some(Box::new(DeliveryAnnotations { failure_count: 0, is_finished_late, stamps, added: None }));
         let (tag, message_id) = Default::default();
         let delivery = Delivery { tag, message_id, message, redelivered, annotations };
         got.push(Got { delivery, remaining: page.total.saturating_sub(passed) });

@@ -11,7 +11,15 @@ use super::page::{Buckets, Page};
 const PROTOCOL: (&str, &str) = ("protocol", "amqp091");
 const STREAM_PROTOCOL: (&str, &str) = ("protocol", "stream");
 /// In the order of `Protocol`.
-const PROTOCOLS: [[(&str, &str); 1]; Protocol::ALL.len()] = [[PROTOCOL], [STREAM_PROTOCOL]];
+const PROTOCOLS: [[(&str, &str); 1]; Protocol::ALL.len()] = [
+    [PROTOCOL],
+    [STREAM_PROTOCOL],
+    [("protocol", "amqp10")],
+    [("protocol", "mqtt310")],
+    [("protocol", "mqtt311")],
+    [("protocol", "mqtt50")],
+    [("protocol", "stomp")],
+];
 const QUEUE_TYPES: [(QueueType, &str); 3] = [
     (QueueType::Classic, "rabbit_classic_queue"),
     (QueueType::Quorum, "rabbit_quorum_queue"),

@@ -90,6 +90,11 @@ impl Connection {
             protocol: match identity.protocol {
                 Protocol::Amqp091 => "AMQP 0-9-1",
                 Protocol::Stream => "stream",
+                Protocol::Amqp10 => "AMQP 1-0",
+                Protocol::Mqtt31 => "MQTT 3-1",
+                Protocol::Mqtt311 => "MQTT 3-1-1",
+                Protocol::Mqtt50 => "MQTT 5-0",
+                Protocol::Stomp => "STOMP",
             },
             auth_mechanism: view.mechanism,
             host: identity.local.ip().to_string(),

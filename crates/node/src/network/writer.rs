@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::io::{self, IoSlice, Write};
 
-use super::protocol::Outbound;
+use leveret_model::Outbound;
 
 const SLICES_PER_WRITE: usize = 128;
 /// Buffers within these sizes are used again. Smaller ones are quick to allocate.

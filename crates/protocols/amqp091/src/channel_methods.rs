@@ -97,6 +97,7 @@ pub(crate) fn request(method: Method<'_>, client: Capabilities) -> Result<(Sessi
                 no_ack: it.no_ack,
                 exclusive: it.exclusive,
                 arguments: it.arguments.into(),
+                has_grants: false,
             };
             (Request::Subscribe(subscription.into()), it.no_wait)
         }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use leveret_model::{
-    ConnectionRequest, Error, ErrorKind, Event, Input, Negotiated, Operation, Protocol, PublishRun, Reply,
-    Request, RequestHeader, SessionRequest, Time, TlsDetails,
+    ConnectionRequest, Error, ErrorKind, Event, Input, Negotiated, Operation, Outbound, Protocol, PublishRun,
+    Reply, Request, RequestHeader, SessionRequest, Time, TlsDetails,
 };
 
 use crate::channel_methods;
@@ -17,7 +17,6 @@ use crate::method::{
     ConnectionTune, ConnectionUnblocked, Method, MethodId, WriteMethod,
 };
 use crate::open_batches::OpenBatches;
-use crate::outbound::Outbound;
 use crate::settings::Settings;
 use crate::stream_deliveries::deliver_slice;
 
@@ -56,7 +55,10 @@ pub struct Connection {
 }
 
 fn request(session: u16, method: MethodId, wants_reply: bool, operation: Operation<'_>) -> Request<'_> {
-    Request { header: RequestHeader { session, token: method.into(), wants_reply }, operation }
+    Request {
+        header: RequestHeader { session, token: method.into(), wants_reply, fails_alone: false },
+        operation,
+    }
 }
 
 fn to_connection(method: MethodId, wanted: ConnectionRequest) -> Request<'static> {
@@ -295,6 +297,8 @@ impl Connection {
             Event::Progress { .. } | Event::Skipped => {}
             // Only the stream protocol has these. A consumer whose stream is gone gets `Cancelled`.
             Event::StreamGone { .. } | Event::ConsumerUpdate { .. } => {}
+            // No request of this protocol asks for these.
+            Event::Refused { .. } | Event::Credit { .. } => {}
         }
     }
 

@@ -1,6 +1,6 @@
 //! The frames that tell a channel's client of the engine's events.
 
-use leveret_model::{Delivery, Envelope, Error, ErrorKind, Message, PublishOutcome, Reply};
+use leveret_model::{Delivery, Envelope, Error, ErrorKind, Message, Outbound, PublishOutcome, Reply};
 
 use crate::exception::{Exception, ReplyCode};
 use crate::frame;
@@ -14,7 +14,6 @@ use crate::method::{
     QueueDeclareOk, QueueDeleteOk, QueuePurge, QueuePurgeOk, QueueUnbind, QueueUnbindOk, TxCommit,
     TxCommitOk, TxRollback, TxRollbackOk, TxSelect, TxSelectOk, WriteMethod,
 };
-use crate::outbound::Outbound;
 
 pub(crate) struct ChannelWriter<'a> {
     pub out: &'a mut Outbound,
@@ -83,7 +82,7 @@ impl ChannelWriter<'_> {
     /// `to` is the method that is answered.
     pub fn reply(&mut self, to: MethodId, reply: &Reply) {
         match *reply {
-            Reply::Queue { ref name, ready, consumers } => {
+            Reply::Queue { ref name, ready, consumers, .. } => {
                 self.method(QueueDeclareOk {
                     queue: name,
                     message_count: wire_count(ready),
@@ -104,7 +103,13 @@ impl ChannelWriter<'_> {
                 self.delivered_content(delivery, &message);
             }
             Reply::Empty => self.method(BasicGetEmpty::default()),
-            Reply::Done | Reply::Greeting { .. } | Reply::LoginRefused | Reply::Stream(_) => self.done(to),
+            Reply::Done
+            | Reply::Greeting { .. }
+            | Reply::LoginRefused
+            | Reply::Stream(_)
+            | Reply::QueueDescription(_)
+            | Reply::Bindings(_)
+            | Reply::Mqtt(_) => self.done(to),
         }
     }
 
@@ -148,7 +153,7 @@ impl ChannelWriter<'_> {
     pub fn content(&mut self, properties: &[u8], message: &Envelope<'_>) {
         frame::write_content_header(self.out.frames(), self.channel, properties, message.body.len());
         match message.large_body() {
-            Some(body) => self.out.share_body(self.channel, &body, self.frame_max),
+            Some(body) => frame::share_body(self.out, self.channel, &body, self.frame_max),
             None => frame::write_body(self.out.frames(), self.channel, message.body, self.frame_max),
         }
     }

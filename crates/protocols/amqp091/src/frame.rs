@@ -1,5 +1,8 @@
 //! Frames: a type, a channel, a 32-bit length, the payload and an end marker.
 
+use bytes::Bytes;
+use leveret_model::Outbound;
+
 pub const PROTOCOL_HEADER: &[u8; 8] = b"AMQP\x00\x00\x09\x01";
 /// What old py-amqp opens with.
 pub const PROTOCOL_HEADER_0_9: &[u8; 8] = b"AMQP\x01\x01\x00\x09";
@@ -106,5 +109,14 @@ pub fn write_body(out: &mut Vec<u8>, channel: u16, body: &[u8], frame_max: u32) 
         write_prefix(out, TYPE_BODY, channel, piece.len());
         out.extend_from_slice(piece);
         out.push(END);
+    }
+}
+
+/// As `write_body`, with frames that refer to `body`.
+pub fn share_body(out: &mut Outbound, channel: u16, body: &Bytes, frame_max: u32) {
+    for piece in body.chunks(frame_max as usize - OVERHEAD) {
+        write_prefix(out.frames(), TYPE_BODY, channel, piece.len());
+        out.share(body.slice_ref(piece));
+        out.frames().push(END);
     }
 }

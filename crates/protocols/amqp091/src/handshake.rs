@@ -119,5 +119,7 @@ pub(crate) fn negotiate(settings: &Settings, tune_ok: ConnectionTuneOk) -> Resul
         frame_max: agree("frame_max", tune_ok.frame_max, frame::MIN_FRAME_MAX, settings.frame_max)?,
         session_max: agree("channel_max", tune_ok.channel_max.into(), 1, settings.channel_max.into())? as u16,
         heartbeat_seconds: tune_ok.heartbeat,
+        is_websocket: false,
+        minor_version: 0,
     })
 }

@@ -14,7 +14,6 @@ mod handshake;
 mod inbound;
 pub mod method;
 mod open_batches;
-mod outbound;
 mod settings;
 mod stream_deliveries;
 
@@ -23,5 +22,4 @@ pub use exception::{Exception, ReplyCode};
 pub use inbound::{Command, Commands, Content, Limits, Splitter};
 pub use leveret_model::codec::LongString;
 pub use method::{Method, MethodId, WriteMethod};
-pub use outbound::Outbound;
 pub use settings::{Mechanism, Settings};

@@ -36,7 +36,9 @@ impl Unconfirmed {
             PublishOutcome::Unroutable | PublishOutcome::RefusedAsUnroutable => {
                 Some(Code::StreamNotAvailable)
             }
-            PublishOutcome::QueueFull | PublishOutcome::NoReceiptQueue => Some(Code::PreconditionFailed),
+            PublishOutcome::QueueFull | PublishOutcome::NoReceiptQueue | PublishOutcome::Refused => {
+                Some(Code::PreconditionFailed)
+            }
         };
         let count = self.chunks.len().min(count.try_into().unwrap_or(usize::MAX));
         for (publisher, ids) in self.chunks.drain(..count) {

@@ -329,6 +329,7 @@ impl Connection {
                 // The protocol has no word for an alarm, and the rest is for other protocols.
                 Event::Blocked(_) | Event::Unblocked | Event::Progress { .. } | Event::Skipped => {}
                 Event::Deliver { .. } | Event::Returned { .. } | Event::Cancelled { .. } => {}
+                Event::Refused { .. } | Event::Credit { .. } => {}
             }
         }
     }

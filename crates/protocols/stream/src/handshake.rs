@@ -75,5 +75,7 @@ pub(crate) fn negotiate(settings: &Settings, frame_max: u32, heartbeat_seconds: 
         frame_max: if frame_max == 0 { settings.frame_max } else { frame_max.min(settings.frame_max) },
         heartbeat_seconds: heartbeat_seconds.try_into().unwrap_or(u16::MAX),
         session_max: 1,
+        is_websocket: false,
+        minor_version: 0,
     }
 }

@@ -87,8 +87,12 @@ impl Requests {
     }
 
     fn push(&mut self, session: u16, token: Option<Token>, operation: Operation<'static>) {
-        let header =
-            RequestHeader { session, token: token.unwrap_or_default(), wants_reply: token.is_some() };
+        let header = RequestHeader {
+            session,
+            token: token.unwrap_or_default(),
+            wants_reply: token.is_some(),
+            fails_alone: false,
+        };
         self.inputs.push(Request { header, operation }.into());
     }
 

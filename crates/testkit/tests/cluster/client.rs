@@ -106,7 +106,12 @@ impl Connection {
         };
         self.last_token += 1;
         self.awaited.extend(wants_reply.then_some(Token(self.last_token)));
-        let header = RequestHeader { session: SESSION, token: Token(self.last_token), wants_reply };
+        let header = RequestHeader {
+            session: SESSION,
+            token: Token(self.last_token),
+            wants_reply,
+            fails_alone: false,
+        };
         self.submit(gateway, Request { header, operation: Operation::Session(request) }.into());
     }
 

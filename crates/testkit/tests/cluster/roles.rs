@@ -75,7 +75,15 @@ pub struct Turn<'a> {
 fn subscription(queue: &str, no_ack: bool) -> SessionRequest {
     let (queue, tag) = (QueueRef::Named(queue.into()), Some(queue.into()));
     SessionRequest::Subscribe(
-        Subscription { queue, tag, no_ack, exclusive: false, arguments: Arguments::default() }.into(),
+        Subscription {
+            queue,
+            tag,
+            no_ack,
+            exclusive: false,
+            arguments: Arguments::default(),
+            has_grants: false,
+        }
+        .into(),
     )
 }
 

@@ -79,7 +79,9 @@ fn named_consumer() -> SessionRequest {
     let arguments =
         TableBuf::of([("x-stream-offset", text("first")), ("x-stream-consumer-name", text(NAMED))]);
     let arguments = arguments.as_table().into();
-    SessionRequest::Subscribe(Subscription { queue, tag, no_ack: false, exclusive: false, arguments }.into())
+    SessionRequest::Subscribe(
+        Subscription { queue, tag, no_ack: false, exclusive: false, arguments, has_grants: false }.into(),
+    )
 }
 
 fn membership() -> SessionRequest {

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use leveret_amqp091::{Connection, Outbound, Settings, Splitter, frame};
+use leveret_amqp091::{Connection, Settings, Splitter, frame};
 use leveret_engine::prefetch;
-use leveret_model::{Event, Time, TlsDetails};
+use leveret_model::{Event, Outbound, Time, TlsDetails};
 
 use super::{ClientProtocol, Decoded, Scratch};
 

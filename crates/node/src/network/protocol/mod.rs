@@ -8,8 +8,7 @@ use std::fmt::Debug;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-pub(super) use leveret_amqp091::Outbound;
-use leveret_model::{Event, Input, Time, TlsDetails};
+use leveret_model::{Event, Input, Outbound, Time, TlsDetails};
 
 pub(crate) use self::stream::Advertised;
 

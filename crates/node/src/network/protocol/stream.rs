@@ -4,10 +4,10 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use leveret_model::{Event, Time, TlsDetails};
+use leveret_model::{Event, Outbound, Time, TlsDetails};
 use leveret_stream::{Connection, Endpoint, FrameSink, Settings, frame};
 
-use super::{ClientProtocol, Decoded, Outbound, Scratch};
+use super::{ClientProtocol, Decoded, Scratch};
 
 /// What the configuration says of one kind of listener.
 #[derive(Debug)]

@@ -1,5 +1,6 @@
 use bytes::Bytes;
-use leveret_amqp091::{Outbound, frame};
+use leveret_amqp091::frame;
+use leveret_model::Outbound;
 
 /// Small, so that short bodies take several frames.
 const FRAME_MAX: u32 = 40;
@@ -21,7 +22,7 @@ fn slices_give_the_bytes_of_a_plain_copy_after_every_skip() {
         for part in parts {
             if let Some(size) = *part {
                 let body: Bytes = (0..size).collect();
-                outbound.share_body(3, &body, FRAME_MAX);
+                frame::share_body(&mut outbound, 3, &body, FRAME_MAX);
                 frame::write_body(&mut expected, 3, &body, FRAME_MAX);
             } else {
                 outbound.frames().extend(frame::HEARTBEAT);

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use leveret_amqp091::frame::{self, ContentHeader, Frame};
-use leveret_amqp091::{Connection, Method, Outbound, Settings};
+use leveret_amqp091::{Connection, Method, Settings};
 use leveret_convert::write_amqp10;
 use leveret_model::{
     ChunkBuilder, ChunkEntries, ChunkPosition, DeliveryTag, EntryContent, Envelope, Event, Message,
-    MessageId, Properties, StreamDelivery, StreamRecipient, StreamSlice, TableBuf, Time, Value,
+    MessageId, Outbound, Properties, StreamDelivery, StreamRecipient, StreamSlice, TableBuf, Time, Value,
 };
 
 const FRAME_MAX: u32 = 4096;

@@ -54,7 +54,8 @@ impl Local {
     pub fn consume(&self, queue: &str) {
         self.ask(SessionRequest::SetCredit(CreditScope::Session, Credit(1)));
         let (queue, arguments) = (QueueRef::Named(queue.into()), Default::default());
-        let subscription = Subscription { queue, tag: None, no_ack: false, exclusive: false, arguments };
+        let subscription =
+            Subscription { queue, tag: None, no_ack: false, exclusive: false, arguments, has_grants: false };
         self.ask(SessionRequest::Subscribe(subscription.into()));
     }
 

@@ -125,6 +125,7 @@ impl Webhook {
             no_ack: false,
             exclusive: false,
             arguments: Default::default(),
+            has_grants: false,
         };
         webhook.send(engine, SessionRequest::Subscribe(subscription.into()));
         webhook

@@ -4,14 +4,14 @@ use std::io::IoSlice;
 
 use bytes::Bytes;
 
-use crate::frame;
-
 #[derive(Debug, Default)]
 pub struct Outbound {
     frames: Vec<u8>,
     /// Pieces of bodies, each with the offset in `frames` at which it belongs.
     shared: Vec<(usize, Bytes)>,
     shared_bytes: usize,
+    /// The lengths at which a WebSocket's messages are to end, if it has asked for them.
+    frame_ends: Option<Vec<usize>>,
 }
 
 impl Outbound {
@@ -25,20 +25,26 @@ impl Outbound {
         &mut self.frames
     }
 
-    /// Appends body frames that refer to `body`.
-    pub fn share_body(&mut self, channel: u16, body: &Bytes, frame_max: u32) {
-        for piece in body.chunks(frame_max as usize - frame::OVERHEAD) {
-            frame::write_prefix(&mut self.frames, frame::TYPE_BODY, channel, piece.len());
-            self.shared.push((self.frames.len(), body.slice_ref(piece)));
-            self.frames.push(frame::END);
-        }
-        self.shared_bytes += body.len();
-    }
-
     /// Appends bytes without copying them.
     pub fn share(&mut self, bytes: Bytes) {
         self.shared_bytes += bytes.len();
         self.shared.push((self.frames.len(), bytes));
+    }
+
+    /// For a protocol whose WebSocket clients expect each frame in a message of its own.
+    #[inline]
+    pub fn end_frame(&mut self) {
+        let length = self.len();
+        self.frame_ends.iter_mut().for_each(|ends| ends.push(length));
+    }
+
+    /// From now on, until `take_frame_ends`, `end_frame` is noted.
+    pub fn note_frame_ends(&mut self) {
+        self.frame_ends = Some(Vec::new());
+    }
+
+    pub fn take_frame_ends(&mut self) -> Vec<usize> {
+        self.frame_ends.take().unwrap_or_default()
     }
 
     #[inline]
@@ -47,7 +53,7 @@ impl Outbound {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.frames.is_empty()
+        self.len() == 0
     }
 
     pub fn capacity(&self) -> usize {
