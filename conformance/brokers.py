@@ -10,8 +10,18 @@ import time
 from abc import ABC, abstractmethod
 from pathlib import Path
 
+from listeners import HOST as HOST
+from listeners import ports_in
+
 PEER = Path(__file__).resolve().parent / "rabbitmq-peer"
-HOST = "127.0.0.1"
+# What RabbitMQ needs for the keys that begin so.
+PLUGINS = {
+    "stream.": "rabbitmq_stream,rabbitmq_stream_management",
+    "mqtt.": "rabbitmq_mqtt",
+    "stomp.": "rabbitmq_stomp",
+    "web_mqtt.": "rabbitmq_web_mqtt",
+    "web_stomp.": "rabbitmq_web_stomp",
+}
 
 
 class Broker(ABC):
@@ -24,6 +34,8 @@ class Broker(ABC):
 
     def __init__(self, port: int, config: tuple[str, ...] = ()) -> None:
         self.host, self.port, self.http_port, self.config = HOST, port, port + 10000, config
+        # By the names in `listeners.KEYS`.
+        self.ports = ports_in(config)
         self.amqp_url = f"amqp://guest:guest@{HOST}:{port}/%2F"
         self.http_url = f"http://{HOST}:{self.http_port}"
 
@@ -62,7 +74,7 @@ class Broker(ABC):
 
     def _wait_until_listening(self, seconds: float = 120) -> None:
         deadline = time.monotonic() + seconds
-        for port in (self.port, self.http_port):
+        for port in (self.port, self.http_port, *self.ports.values()):
             while True:
                 try:
                     socket.create_connection((HOST, port), 1).close()
@@ -82,11 +94,14 @@ class RabbitMQ(Broker):
 
     def __init__(self, port: int, config: tuple[str, ...] = (), first_port: int | None = None) -> None:
         """Nodes can form a cluster if they have the same `first_port`."""
-        super().__init__(port, config)
+        # Only the commercial edition has AMQP over WebSockets.
+        super().__init__(port, tuple(line for line in config if not line.startswith("web_amqp.")))
         self.home = Path(tempfile.gettempdir(), f"rabbitmq-peer-{port}")
         self.environment = {**os.environ, "RABBITMQ_PEER_FIRST": str(first_port or port)}
-        if any(line.startswith("stream.") for line in config):
-            self.environment["RABBITMQ_PEER_PLUGINS"] = "rabbitmq_stream,rabbitmq_stream_management"
+        if plugins := [
+            names for prefix, names in PLUGINS.items() if any(line.startswith(prefix) for line in config)
+        ]:
+            self.environment["RABBITMQ_PEER_PLUGINS"] = ",".join(plugins)
 
     def _peer(self, action: str, *args: str, check: bool = True) -> subprocess.CompletedProcess[str]:
         command = [str(PEER), action, str(self.port), *args]

@@ -8,9 +8,16 @@ import subprocess
 from brokers import HOST, Broker, Leveret, RabbitMQ
 
 # The other nodes' ports lie this far above the first one's.
-OFFSETS = (0, 100, 200)
+OFFSETS = (0, 40, 80)
 # These act on one node, and the suites mean the whole broker.
-ONE_NODE_ONLY = ("listeners.", "prometheus.", "stream.listeners.")
+ONE_NODE_ONLY = (
+    "listeners.",
+    "prometheus.",
+    "stream.listeners.",
+    "mqtt.listeners.",
+    "stomp.listeners.",
+    "web_",
+)
 FOR_EVERY_NODE = {"stop_app", "start_app", "set_disk_free_limit", "set_vm_memory_high_watermark"}
 
 
