@@ -28,7 +28,9 @@ use crate::session::clients::Clients;
 use crate::session::gateway_port::GatewayPort;
 use crate::session::listing::ClientsReader;
 use crate::session::subscribe::cancel_orphaned;
-use crate::session::{close, credit, invariants, leases, memory, open, output, requests, resend, serve};
+use crate::session::{
+    close, credit, grants, invariants, leases, memory, open, output, requests, resend, serve,
+};
 use crate::settings::Settings;
 use crate::state::State;
 use crate::state::checkpoint::DurableState;
@@ -193,6 +195,7 @@ impl Engine {
         jobs.run(clients, state, cx);
         events::route_pending(state, cx);
         serve::run_ready(clients, state, cx);
+        grants::finish_drains(clients, &state.queues, cx);
         credit::unblock_more(clients, &mut state.queues, cx);
         cx.storage.trim();
         if cx.scheduler.take_get_retry() {

@@ -77,16 +77,17 @@ impl DeliveryAnnotations {
         let is_hidden = |name: &[u8]| name == RECEIPT_TO.as_bytes() || added().any(|it| it.0 == name);
         let properties = Properties::trusted(message.properties);
         let headers = message.headers().entries().chain(message.death_headers().entries());
-        let by_consumers = self.added_headers();
-        let headers =
-            headers.filter(|it| by_consumers.entry(it.name).is_none()).chain(by_consumers.entries());
         let kept: TableBuf = headers.filter(|entry| !is_hidden(entry.name)).collect();
         let encode = |headers: &TableBuf| {
             let headers =
                 Some(headers.as_table()).filter(|it| properties.headers.is_some() || !it.is_empty());
             Properties { headers, ..properties }.encode()
         };
-        let whole = encode(&added().fold(kept.clone(), |headers, (name, value)| headers.with(name, value)));
+        let by_consumers = self.added_headers();
+        let unreplaced = kept.as_table().entries().filter(|it| by_consumers.entry(it.name).is_none());
+        let annotated = unreplaced.chain(by_consumers.entries().filter(|it| !is_hidden(it.name))).collect();
+        let whole =
+            encode(&added().fold(annotated, |headers: TableBuf, (name, value)| headers.with(name, value)));
         if whole.len() <= max_bytes { whole } else { encode(&kept) }
     }
 }

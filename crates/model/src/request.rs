@@ -53,6 +53,16 @@ impl Request<'_> {
     pub fn session(&self) -> Option<u16> {
         (!matches!(self.operation, Operation::Connection(_))).then_some(self.header.session)
     }
+
+    /// Whether a confirm answers it, in a session that has those.
+    pub fn is_publish(&self) -> bool {
+        match &self.operation {
+            Operation::Session(SessionRequest::Mqtt(request)) => {
+                matches!(**request, MqttRequest::Publish { .. })
+            }
+            other => matches!(other, Operation::Publish(_)),
+        }
+    }
 }
 
 /// A connection from the network begins with `Greet`, `LogIn` and `Open`, in that order.

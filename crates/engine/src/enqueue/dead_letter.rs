@@ -74,7 +74,8 @@ pub(super) fn dead_letter(
         queue.rules().counts_failures.then(|| reporting::attempts(queue, id, Outcome::Died(reason)));
     let message = dying.message.envelope();
     let message = Envelope { persistent: message.persistent || id.is_stored(), ..message };
-    let death = Death { message, id, queue: &name, reason, time: cx.now, attempts };
+    let added = queue.contents().added_headers().and_then(|added| added.of(id)).cloned().unwrap_or_default();
+    let death = Death { message, added: added.table(), id, queue: &name, reason, time: cx.now, attempts };
     if death.is_automatic() && waits_for_alarm(&cx.alarms, &message, 1) {
         return DeadLetterResult::Wait;
     }

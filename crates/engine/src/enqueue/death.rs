@@ -31,6 +31,8 @@ pub(crate) fn failed_in<'a>(dead_letter: &Envelope<'a>) -> Option<&'a [u8]> {
 /// One death of one message.
 pub(crate) struct Death<'a> {
     pub message: Envelope<'a>,
+    /// The headers that consumers have added in this queue.
+    pub added: Table<'a>,
     pub id: MessageId,
     pub queue: &'a [u8],
     pub reason: DeathReason,
@@ -116,9 +118,17 @@ impl Death<'_> {
         entry
     }
 
-    /// The headers with the first death, the last, and all of them. It leaves out the oldest deaths until they fit.
+    /// Those that consumers have added, here and before earlier deaths, unless they are too long.
+    fn added_headers(&self, max_bytes: usize) -> TableBuf {
+        let earlier = self.message.death_headers().entries();
+        let kept = earlier.filter(|it| !is_history(it.name) && self.added.entry(it.name).is_none());
+        let all: TableBuf = kept.chain(self.added.entries()).collect();
+        if all.as_table().as_bytes().len() <= max_bytes { all } else { TableBuf::default() }
+    }
+
+    /// `added_headers`, and those with the first death, the last, and all of them. It leaves out the oldest deaths until they fit.
     fn history_within(&self, max_bytes: usize) -> Option<TableBuf> {
-        let (mut summaries, entries) = (TableBuf::default(), self.entries());
+        let (mut summaries, entries) = (self.added_headers(max_bytes / 2), self.entries());
         let reason = self.reason.name().as_bytes();
         for (part, latest) in [("queue", self.queue), ("reason", reason), ("exchange", self.message.exchange)]
         {
@@ -136,7 +146,9 @@ impl Death<'_> {
 
     /// The publisher's bytes, unless they have something that does not hold for the dead letter.
     fn properties(&self, keeps_keys: bool) -> Cow<'_, [u8]> {
-        let is_void = |name: &[u8]| is_history(name) || (name == CC.as_bytes() && !keeps_keys);
+        let is_void = |name: &[u8]| {
+            is_history(name) || (name == CC.as_bytes() && !keeps_keys) || self.added.entry(name).is_some()
+        };
         let (original, headers) = (Properties::trusted(self.message.properties), self.message.headers());
         if original.expiration.is_none() && !headers.entries().any(|entry| is_void(entry.name)) {
             return self.message.properties.into();

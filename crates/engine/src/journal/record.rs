@@ -129,6 +129,9 @@ pub(crate) enum Change {
     ArrivalSampled(#[n(0)] u64, #[n(1)] Time),
     #[n(31)]
     Stream(#[n(0)] QueueId, #[n(1)] StreamChange),
+    /// These are now all the headers that consumers have added to the message in this queue.
+    #[n(32)]
+    Annotated(#[n(0)] QueueId, #[n(1)] MessageId, #[n(2)] Arguments),
 }
 
 #[derive(Clone, Debug, Encode, Decode)]

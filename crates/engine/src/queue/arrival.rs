@@ -18,7 +18,8 @@ pub(crate) fn takes_run(queue: &Queue, run: &PublishRun, now: Time) -> bool {
     let max_age_ms = if queue.rules.message_ttl_ms.is_some() { 0 } else { MAX_RUN_AGE_MS };
     let is_recent = |arrival: Time| (arrival..=arrival.plus_ms(max_age_ms)).contains(&now);
     if queue.is_stream() {
-        return true;
+        // A chunk of several messages has no room for their native parts.
+        return run.messages().first().is_some_and(|first| !first.envelope().format.has_native_part());
     }
     run.messages().first().is_some_and(|first| is_recent(first.arrival()))
         && queue.rules.deduplication.is_none()

@@ -88,7 +88,9 @@ pub(crate) fn checkout(
     let (redelivered, durable_after) = mark_delivered(queue, &mut cx.storage.journal, position);
     let is_counted = redelivered && queue.rules.counts_failures;
     let failure_count = if is_counted { queue.contents.failure_count(position.id) } else { 0 };
-    let is_annotated = failure_count > 0 || needs_annotations(&envelope) || queue.rules.tracks_messages();
+    let has_added = queue.contents.added_headers().is_some_and(|added| added.of(position.id).is_some());
+    let is_annotated =
+        failure_count > 0 || has_added || needs_annotations(&envelope) || queue.rules.tracks_messages();
     let is_tracked = is_annotated && !taker.no_ack && queue.identities().are_stamped(&envelope);
     let annotations = is_annotated.then(|| annotate(queue, cx, taker, position.id, failure_count));
     queue.counts.deliveries.count(taker.is_get, taker.no_ack, redelivered);
@@ -134,6 +136,7 @@ pub(crate) fn checkout_followers(
     let has_features = queue.groups.is_some()
         || queue.rules.tracks_messages()
         || queue.rules.expires_messages(&queue.contents)
+        || queue.contents.added_headers().is_some()
         || queue.reports_outcomes();
     if has_features || queue.contents.levels().len() > 1 {
         return;
@@ -238,12 +241,13 @@ fn annotate(
     if let Some(ledger) = queue.ledger.as_mut().filter(|_| redeliveries < MAX_RECORDED_ATTEMPTS) {
         ledger.delivered(storage, id, &envelope, taker.recipient.clone(), cx.now);
     }
+    let added = queue.contents.added_headers().and_then(|added| added.of(id)).cloned();
     let is_finished_late = queue.contents.is_finished_late(id);
     Box::new(DeliveryAnnotations {
         failure_count,
         is_finished_late,
         stamps: stamps.text(storage.salt),
-        added: None,
+        added,
     })
 }
 

@@ -3,9 +3,10 @@
 //! `apply`, `purge` and `clear` are the only durable changes, and serve the live engine and replay alike.
 //! Whether a message is ready or unacked is not durable: after a restart it is ready.
 
-use leveret_model::{MessageId, MessageState, Outcome, Time};
+use leveret_model::{Arguments, MessageId, MessageState, Outcome, Time};
 use minicbor::{Decode, Encode};
 
+use super::added_headers::AddedHeaders;
 use super::finalizing::Finalizing;
 use super::level;
 use super::level::{Position, PriorityLevel};
@@ -57,6 +58,8 @@ pub(crate) struct Contents {
     /// The messages up to this one came back with a restore or a repair, so any may have been delivered.
     #[n(13)]
     pub(super) restored_through: Option<MessageId>,
+    #[n(14)]
+    added_headers: Option<Box<AddedHeaders>>,
 }
 
 fn locate(levels: &[PriorityLevel], id: MessageId) -> Option<(Position, MessageState)> {
@@ -127,6 +130,24 @@ impl Contents {
 
     pub fn is_finished_late(&self, id: MessageId) -> bool {
         self.finished_late.as_ref().is_some_and(|ids| ids.contains(id))
+    }
+
+    #[inline]
+    pub fn added_headers(&self) -> Option<&AddedHeaders> {
+        self.added_headers.as_deref()
+    }
+
+    pub fn annotate(&mut self, id: MessageId, headers: Arguments) {
+        if self.locate(id).is_some() {
+            self.added_headers.get_or_insert_default().set(id, headers);
+        }
+    }
+
+    /// Keeps the added headers of only those messages that are still here.
+    fn weed_added_headers(&mut self) {
+        let Some(mut added) = self.added_headers.take() else { return };
+        added.retain(|id| self.id_sets().any(|ids| ids.contains(id)));
+        self.added_headers = Some(added).filter(|it| !it.is_empty());
     }
 
     pub fn levels(&self) -> &[PriorityLevel] {
@@ -308,6 +329,17 @@ impl Contents {
     fn forget_redeliveries(&mut self, id: MessageId) {
         self.failures.forget(id);
         self.losses.forget(id);
+        if self.added_headers.is_some() {
+            self.forget_added_headers(id);
+        }
+    }
+
+    #[cold]
+    fn forget_added_headers(&mut self, id: MessageId) {
+        self.added_headers.take_if(|added| {
+            added.forget(id);
+            added.is_empty()
+        });
     }
 
     #[inline(never)]
@@ -398,6 +430,7 @@ impl Contents {
             self.failures.keep_only(surviving_ids().chain(self.finalizing.ids()));
             self.losses.keep_only(surviving_ids().chain(self.finalizing.ids()));
         }
+        self.weed_added_headers();
         removed
     }
 
@@ -458,6 +491,7 @@ impl Contents {
         }
         self.failures.restore();
         self.losses.restore();
+        self.weed_added_headers();
     }
 
     /// After a restart, any message up to the mark may have been delivered.

@@ -1,6 +1,7 @@
 //! Queues. A queue is made of parts that own their state, and each step in a message's life is a module:
 //! `arrival`, `checkout`, `settlement`, `removal`, `expiry` and `reporting`. None of them sees another queue.
 
+pub(crate) mod added_headers;
 pub(crate) mod arrival;
 pub(crate) mod checkout;
 pub(crate) mod consumers;
@@ -286,6 +287,7 @@ impl Queue {
             Change::FeaturesSet(_, features) => self.contents.features = features,
             Change::PauseSet(_, is_paused) => self.definition.is_paused = is_paused,
             Change::OverridesSet(_, overrides) => self.definition.overrides = overrides,
+            Change::Annotated(_, id, headers) => self.contents.annotate(id, headers),
             Change::Stream(_, change) => self.stream_mut()?.log.apply(change),
             _ => return None,
         }

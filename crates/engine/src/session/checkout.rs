@@ -153,7 +153,7 @@ fn deliver(
             Err(Unavailable::Reading | Unavailable::Backpressure) => break,
         };
         done += 1;
-        consumer.unsettled += u32::from(!consumer.no_ack);
+        consumer.use_credit(1);
         session.unsettled_by_consumers += u32::from(!consumer.no_ack);
         queue.consumers_mut().rotate();
         if let Some(traced) = &mut traced {

@@ -43,6 +43,8 @@ pub(crate) struct Clients {
     pub(super) reply_addresses: Map<Name, SessionId>,
     /// The connections, and with a number the sessions, that have room and more blocked consumers to wake.
     pub(super) unblocking: BTreeSet<(ConnectionId, Option<u16>)>,
+    /// The consumers whose grant is to be drained.
+    pub(super) draining: BTreeSet<ConsumerId>,
     /// The connections that come through gateways, and those of them that are being sent events again.
     pub(super) by_origin: BTreeMap<Origin, ConnectionId>,
     pub(super) resending: BTreeSet<ConnectionId>,

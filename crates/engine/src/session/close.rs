@@ -230,6 +230,7 @@ pub(crate) fn disconnect(
 pub(crate) fn close_all(clients: &mut Clients, cx: &mut Context) {
     let error = ErrorKind::Forced.because(SHUTDOWN_REASON);
     clients.consumers.clear();
+    clients.draining.clear();
     clients.reply_addresses.clear();
     for id in clients.connections.keys().copied().collect::<Vec<_>>() {
         clients.end_waits_of(id, |_| true);

@@ -4,7 +4,7 @@ use leveret_model::{Arguments, Credit, Name, QueueId, SessionId};
 
 use crate::queue::consumers::ConsumerKind;
 use crate::queue::ledger::line::Recipient;
-use crate::state::connections::image::ConsumerImage;
+use crate::state::connections::image::{ConsumerImage, Granted};
 
 pub(super) const PRIORITY: &str = "x-priority";
 /// An upper estimate, with its entries in the tables that list it.
@@ -40,6 +40,8 @@ pub(super) struct Consumer {
     pub recipient: Recipient,
     /// Its number, if it is a subscription of the stream protocol.
     pub subscription: Option<u8>,
+    /// Set if it gets only what it is granted.
+    pub granted: Option<Granted>,
 }
 
 impl Consumer {
@@ -52,6 +54,7 @@ impl Consumer {
             credit: self.credit,
             arguments: self.arguments.clone(),
             subscription: self.subscription,
+            granted: self.granted,
         }
     }
 
@@ -66,6 +69,18 @@ impl Consumer {
 
     #[inline]
     pub fn credit_left(&self) -> usize {
-        self.credit.0.saturating_sub(self.unsettled) as usize
+        self.grants_left().min(self.credit.0.saturating_sub(self.unsettled) as usize)
+    }
+
+    #[inline]
+    pub fn grants_left(&self) -> usize {
+        self.granted.map_or(usize::MAX, |it| it.grant.limit.saturating_sub(it.used) as usize)
+    }
+
+    /// Counts deliveries that `credit_left` has allowed.
+    #[inline]
+    pub fn use_credit(&mut self, count: u32) {
+        self.unsettled += if self.no_ack { 0 } else { count };
+        self.granted.iter_mut().for_each(|granted| granted.used += u64::from(count));
     }
 }

@@ -1,6 +1,9 @@
 //! A session's requests about queues, exchanges and bindings.
 
-use leveret_model::{BindingRequest, Error, Name, Put, QueueDeclaration, QueueRef, Reply, SessionId};
+use leveret_model::{
+    Access, Arguments, BindingRequest, Error, Name, Put, QueueDeclaration, QueueDefinition, QueueDescription,
+    QueueRef, Reply, SessionId,
+};
 
 use super::clients::Clients;
 use super::leases::LEASE_EXCHANGE;
@@ -11,6 +14,8 @@ use crate::catalog::vhost::Vhost;
 use crate::queue::expiry;
 use crate::runtime::Context;
 use crate::state::State;
+use crate::topology::caller::Caller;
+use crate::topology::exchanges::publishable_exchange;
 use crate::topology::queues::{DeclareAs, declare_queue};
 
 /// Without a `declaration`, the queue must exist.
@@ -58,4 +63,68 @@ pub(super) fn resolve_binding(session: &Session, request: &BindingRequest) -> Re
         request.destination = Some(name);
     }
     Ok(request)
+}
+
+/// Whether a publish could go this way now.
+pub(super) fn find_target(
+    clients: &Clients,
+    state: &State,
+    caller: &Caller,
+    exchange: &[u8],
+    routing_key: Option<&Name>,
+) -> Result<(), Error> {
+    if exchange == LEASE_EXCHANGE {
+        return Ok(());
+    }
+    caller.permit_exchange(&state.catalog, Access::Write, exchange)?;
+    publishable_exchange(state, caller.vhost, exchange)?;
+    let vhost = &state.catalog[caller.vhost];
+    match routing_key {
+        None => Ok(()),
+        Some(key) if !exchange.is_empty() => caller.permit_topic(state, Access::Write, exchange, key),
+        Some(key) if reply_to::is_pseudo_queue(key) => reply_to::declare(clients, vhost, key).map(drop),
+        Some(key) => vhost.queue(key).map(drop).ok_or_else(|| vhost.queue_resource(key).not_found()),
+    }
+}
+
+pub(super) fn describe_queue(
+    clients: &Clients,
+    state: &State,
+    cx: &Context,
+    caller: &Caller,
+    name: Name,
+) -> Result<Reply, Error> {
+    let vhost = &state.catalog[caller.vhost];
+    let of_reply_address = QueueDescription {
+        name: name.clone(),
+        vhost: vhost.name().clone(),
+        kind: None,
+        durable: false,
+        exclusive: true,
+        auto_delete: true,
+        arguments: Arguments::default(),
+        ready: 0,
+        consumers: 1,
+        node: cx.settings.node_name.clone(),
+    };
+    if reply_to::is_pseudo_queue(&name) {
+        return reply_to::declare(clients, vhost, &name)
+            .map(|_| Reply::QueueDescription(of_reply_address.into()));
+    }
+    let queue =
+        &state.queues[vhost.queue(&name).map_or_else(|| caller.existing_or_undelivered(state, &name), Ok)?];
+    let &QueueDefinition { kind, durable, exclusive, auto_delete, ref arguments, .. } = queue.definition();
+    let (kind, arguments) = (Some(kind), arguments.clone());
+    let (ready, consumers) = (queue.ready().count, queue.consumers().count() as u64);
+    let description = QueueDescription {
+        kind,
+        durable,
+        exclusive,
+        auto_delete,
+        arguments,
+        ready,
+        consumers,
+        ..of_reply_address
+    };
+    Ok(Reply::QueueDescription(description.into()))
 }

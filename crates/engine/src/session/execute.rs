@@ -1,14 +1,15 @@
 //! Carrying out one request, and answering it.
 
 use leveret_model::{
-    ConnectionId, ConnectionRequest, Error, ErrorKind, Event, Operation, Origin, QueueRef, Reply, Request,
-    RequestHeader, SessionId, SessionRequest,
+    BatchNumber, ConnectionId, ConnectionRequest, Error, ErrorKind, Event, Operation, Origin, PublishOutcome,
+    QueueRef, Reply, Request, RequestHeader, SessionId, SessionRequest,
 };
 
 use super::backlog::{Refusal, Wait};
 use super::clients::Clients;
 use super::{
-    checkout, close, credit, declare, image, open, publish, serve, settle, streams, subscribe, transaction,
+    annotate, checkout, close, credit, declare, grants, image, open, publish, serve, settle, streams,
+    subscribe, transaction,
 };
 use crate::catalog::resource::clean_name;
 use crate::enqueue::events;
@@ -48,7 +49,7 @@ impl Responder {
     }
 }
 
-/// An error is the client's, and closes its session or its connection.
+/// An error is the client's. It closes its session or its connection, unless the request fails alone.
 #[inline]
 pub(super) fn execute(
     clients: &mut Clients,
@@ -77,6 +78,11 @@ pub(super) fn execute(
     match outcome {
         Ok(()) => {}
         Err(Refusal::Wait(wait)) => return Err(wait),
+        Err(Refusal::Error(error))
+            if request.header.fails_alone && request.session().and(is_open) == Some(true) =>
+        {
+            refuse(clients, cx, at, request, error)
+        }
         Err(Refusal::Error(error)) if request.session().is_some() => {
             close::fail(clients, state, cx, at, request.header.token, error)
         }
@@ -87,6 +93,15 @@ pub(super) fn execute(
     clients.count_requests(cx, at, 1);
     cx.storage.journal.seal_if_full();
     Ok(())
+}
+
+#[cold]
+fn refuse(clients: &mut Clients, cx: &mut Context, at: SessionId, request: &Request<'_>, error: Error) {
+    let event = Event::Refused { session: at.number, token: request.header.token, error };
+    clients.send_when_durable(cx, at.connection, event);
+    if request.is_publish() {
+        clients.confirm(cx, at, 1, PublishOutcome::Refused, BatchNumber::default());
+    }
 }
 
 #[inline(never)]
@@ -260,13 +275,25 @@ fn on_session(
             settle::requeue_all(clients, state, cx, at);
             Reply::Done
         }
-        Wanted::FindTarget { .. }
-        | Wanted::DescribeQueue(_)
-        | Wanted::ListBindings(_)
-        | Wanted::Grant(..)
-        | Wanted::Annotate(..)
-        | Wanted::CommitWhole(_)
-        | Wanted::Mqtt(_) => {
+        Wanted::FindTarget { exchange, routing_key } => {
+            declare::find_target(clients, state, &caller, exchange, routing_key.as_ref()).map(done)?
+        }
+        Wanted::DescribeQueue(queue) => {
+            let name = session.queue_name(queue)?;
+            declare::describe_queue(clients, state, cx, &caller, name)?
+        }
+        Wanted::ListBindings(binding) => {
+            Reply::Bindings(bindings::list(state, &caller, &declare::resolve_binding(session, binding)?)?)
+        }
+        Wanted::Grant(tag, grant) => {
+            grants::grant(clients, &mut state.queues, cx, (at, to.header.wants_reply), tag, *grant);
+            return Ok(());
+        }
+        Wanted::Annotate(tag, headers) => {
+            annotate::annotate(clients, state, cx, at, *tag, headers.table()).map(done)?
+        }
+        Wanted::CommitWhole(whole) => transaction::commit_whole(clients, state, cx, at, whole).map(done)?,
+        Wanted::Mqtt(_) => {
             return Err(ErrorKind::NotImplemented.because("the request is not implemented").into());
         }
         Wanted::Commit => transaction::commit(clients, state, cx, at).map(done)?,

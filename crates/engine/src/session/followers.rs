@@ -23,8 +23,9 @@ pub(super) fn deliver(
     // The followers are held on the same terms as the first.
     let held = session.unacked.newest().copied().filter(|_| !consumer.no_ack);
     if held.is_some() {
-        most = most.min(session.credit_left()).min(consumer.credit_left());
+        most = most.min(session.credit_left());
     }
+    most = most.min(if held.is_some() { consumer.credit_left() } else { consumer.grants_left() });
     let room = gate.room_in_group(outbox, &cx.settings);
     if most == 0 || room == 0 {
         return 0;
@@ -44,7 +45,6 @@ pub(super) fn deliver(
         let hold =
             |(tag, &Follower { id, size })| Held { tag, position: Position { id, ..first }, size, ..held };
         session.unacked.extend(tagged().map(hold));
-        consumer.unsettled += count as u32;
         session.unsettled_by_consumers += count as u32;
     }
     // Each event gets its message in place. Moving that through an `Option` and into the event stalls the processor.
@@ -62,6 +62,7 @@ pub(super) fn deliver(
             delivery.message = loaded(&cx.storage, id);
         }
     }
+    consumer.use_credit(count as u32);
     session.last_tag.0 += count as u64;
     session.deliveries.count_consumed(count as u64, consumer.no_ack);
     count

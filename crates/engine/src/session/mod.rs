@@ -4,6 +4,7 @@
 //! A network client, the HTTP API and a webhook all get here the same way, through `requests::submit`. So there
 //! is one `publish`, one `checkout` and one `settle`, and every guarantee holds for each of them.
 
+mod annotate;
 pub(crate) mod backlog;
 pub(crate) mod checkout;
 pub(crate) mod clients;
@@ -19,6 +20,7 @@ mod followers;
 mod forwarded;
 mod gate;
 pub(crate) mod gateway_port;
+pub(crate) mod grants;
 pub(crate) mod image;
 pub(crate) mod invariants;
 mod journal_share;

@@ -172,6 +172,10 @@ fn check_and_accept(
 
     let mut annotations = more_keys.unwrap_or_default();
     caller.permit_more_keys(state, envelope.exchange, annotations.as_table())?;
+    if annotations.as_table().is_empty() {
+        // A protocol's further key is another spelling of the routing key, and needs no permission of its own.
+        annotations = envelope.annotations.to_buf();
+    }
     // A replay sends a message to the queue in its `x-death` header. So that header counts only if its publisher
     // could have sent it there itself. For a framework's error headers, the replay checks what the publisher may do.
     if (has_deaths || names_origin) && caller.permit_exchange(&state.catalog, Access::Write, b"").is_err() {

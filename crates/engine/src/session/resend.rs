@@ -8,7 +8,7 @@ use leveret_model::{
 
 use super::clients::Clients;
 use super::forwarded::{Attached, Forwarded};
-use super::{close, credit, requests, settle, streams};
+use super::{close, credit, grants, requests, settle, streams};
 use crate::queue::paging;
 use crate::queue::settlement::Settlement;
 use crate::runtime::Context;
@@ -127,6 +127,7 @@ fn withdraw(
 ) {
     forwarded(clients, id).events.withdraw(from_end);
     clients.record(cx, id, ConnectionChange::Withdrawn(from_end));
+    sent.consumer().into_iter().for_each(|consumer| grants::give_back(clients, cx, consumer, 1));
     if !sent.no_ack && is_held(clients, id, &sent) {
         let (at, mut taken) = (SessionId { connection: id, number: sent.session }, Vec::new());
         _ = clients.session(at).unacked.take(TagRange::One(sent.tag), &mut taken);
@@ -146,6 +147,7 @@ fn withdraw_slice(
 ) {
     forwarded(clients, id).events.withdraw(from_end);
     clients.record(cx, id, ConnectionChange::Withdrawn(from_end));
+    grants::give_back(clients, cx, sent.consumer, sent.held().count() as u64);
     let (at, mut taken) = (SessionId { connection: id, number: sent.session }, Vec::new());
     let Some(session) = clients.connection(id).sessions.get_mut(&at.number) else { return };
     for (tag, _) in sent.held() {

@@ -23,7 +23,7 @@ use crate::queue::table::Queues;
 use crate::runtime::Context;
 use crate::runtime::timers::Timer;
 use crate::state::State;
-use crate::state::connections::image::ConsumerImage;
+use crate::state::connections::image::{ConsumerImage, Granted};
 use crate::state::connections::{ConnectionChange, SessionChange};
 use crate::topology::queues::{OnDelete, OrphanedConsumer, OrphanedConsumers, delete_queue};
 
@@ -67,7 +67,7 @@ pub(super) fn subscribe(
     let start = queue.stream().map(check).transpose()?;
     check_not_exclusive(state, queue_id, subscription.exclusive)?;
 
-    let &Subscription { no_ack, exclusive, .. } = subscription;
+    let (no_ack, exclusive) = (subscription.no_ack && start.is_none(), subscription.exclusive);
     let (credit, arguments) = (connection.session(at.number).consumer_credit, subscription.arguments.clone());
     let image = ConsumerImage {
         tag: tag.clone(),
@@ -77,6 +77,7 @@ pub(super) fn subscribe(
         credit,
         arguments,
         subscription: None,
+        granted: subscription.has_grants.then(Granted::default),
     };
     let id = begin_consumer(clients, state, cx, at, image);
     if let Some(start) = start {
@@ -129,8 +130,10 @@ pub(super) fn add_consumer(
     id: ConsumerId,
     image: ConsumerImage,
 ) {
-    let (ConsumerImage { tag, queue, no_ack, exclusive, credit, arguments, subscription }, connection) =
-        (image, clients.connection(at.connection));
+    let (
+        ConsumerImage { tag, queue, no_ack, exclusive, credit, arguments, subscription, granted },
+        connection,
+    ) = (image, clients.connection(at.connection));
     let consumer = Consumer {
         tag: tag.clone(),
         session: at,
@@ -150,7 +153,9 @@ pub(super) fn add_consumer(
         arguments,
         recipient: Recipient { consumer_tag: tag.clone(), ..connection.recipient.clone() },
         subscription,
+        granted,
     };
+    clients.draining.extend(granted.filter(|it| it.grant.drains).map(|_| id));
     clients.session(at).subscriptions.extend(subscription.map(|number| (number, id)));
     clients.session(at).consumers.insert(tag, id);
     clients.add_object(at.connection, consumer.bytes());
@@ -218,6 +223,7 @@ pub(super) fn end_consumer(
 /// Removes the consumer from the client's side.
 fn detach(clients: &mut Clients, cx: &mut Context, id: ConsumerId) -> Consumer {
     credit::deactivate(clients, id);
+    clients.draining.remove(&id);
     let consumer = clients.consumers.remove(&id).expect("a consumer ends once");
     clients.session(consumer.session).consumers.remove(&consumer.tag);
     if let Some(number) = consumer.subscription {

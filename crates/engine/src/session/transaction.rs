@@ -4,18 +4,20 @@ use std::hash::BuildHasher;
 
 use foldhash::fast::FixedState;
 use leveret_model::{
-    Error, ExchangeId, Map, Message, QueueId, SessionId, Set, VhostId, receipt_queue_of, text,
+    Error, ExchangeId, Map, Message, QueueId, SessionId, Set, StoredPublish, TagRange, VhostId,
+    receipt_queue_of, text,
 };
 
 use super::backlog::{Refusal, Wait};
 use super::clients::Clients;
 use super::publish::RoutedPublish;
-use super::session_state::Transaction;
+use super::session_state::{PublishMode, Transaction};
 use super::unacked::Held;
 use super::{leases, publish, reply_to, settle, staging};
 use crate::catalog::resource::Resource;
 use crate::enqueue::insert::IfFull;
 use crate::enqueue::{copies, duplicates, receipts, targets};
+use crate::meter::MESSAGE_STEPS;
 use crate::queue::settlement;
 use crate::queue::settlement::Settlement;
 use crate::routing::unroutable::OnUnroutable;
@@ -37,23 +39,89 @@ pub(super) fn commit(
     cx: &mut Context,
     at: SessionId,
 ) -> Result<(), Refusal> {
-    let connection = clients.connection(at.connection);
-    let (vhost, session) = (connection.vhost, connection.session(at.number));
-    // Random exchanges must choose alike in the check, in its repetitions and in the commit.
-    let seed = FixedState::default().hash_one((at, session.publishes.received));
-    let (transaction, storage) = (session.transaction_mut()?, &cx.storage);
+    let (vhost, seed) = (clients.connection(at.connection).vhost, routing_seed(clients, at));
+    let transaction = clients.session(at).transaction_mut()?;
     transaction.error.take().map_or(Ok(()), Err)?;
-    if !transaction.publishes.is_empty()
-        && (storage.is_behind(true) || storage.is_behind(false) || storage.is_far_behind())
-    {
-        return Err(Refusal::Wait(Wait::Capacity));
-    }
+    await_capacity(cx, !transaction.publishes.is_empty())?;
     let exchanges =
         check_publishes(state, cx, vhost, &transaction.publishes, seed)?.ok_or(Refusal::Wait(Wait::Key))?;
-    check_acks(state, at, &transaction.settlements)?;
+    transaction.settlements.iter().try_for_each(|(held, how)| check_ack(state, at, held, *how))?;
 
     let Transaction { publishes, settlements, bytes, .. } = std::mem::take(transaction);
     clients.held_bytes -= bytes;
+    place_all(clients, state, cx, at, publishes, exchanges, seed);
+    for (delivery, settlement) in settlements {
+        settle::settle(clients, state, cx, at, &[delivery], settlement);
+    }
+    Ok(())
+}
+
+/// As `commit`, for a transaction that its protocol has gathered. A failed check changes nothing.
+pub(super) fn commit_whole(
+    clients: &mut Clients,
+    state: &mut State,
+    cx: &mut Context,
+    at: SessionId,
+    whole: &leveret_model::Transaction,
+) -> Result<(), Refusal> {
+    await_capacity(cx, !whole.publishes.is_empty())?;
+    let (vhost, seed) = (clients.connection(at.connection).vhost, routing_seed(clients, at));
+    let publishes = stage_all(clients, state, cx, at, &whole.publishes)?;
+    let exchanges = check_publishes(state, cx, vhost, &publishes, seed)?.ok_or(Refusal::Wait(Wait::Key))?;
+    let (sessions, mut seen) = (&clients.connection(at.connection).sessions, Set::default());
+    for &(number, tag, disposition) in &whole.settlements {
+        let held =
+            sessions.get(&number).and_then(|it| it.unacked.get(tag)).filter(|_| seen.insert((number, tag)));
+        let held = held.ok_or_else(|| Error::invalid(format!("unknown delivery tag {}", tag.0)))?;
+        check_ack(state, SessionId { number, ..at }, held, disposition.into())?;
+    }
+
+    place_all(clients, state, cx, at, publishes, exchanges, seed);
+    for &(number, tag, disposition) in &whole.settlements {
+        let (holder, range) = (SessionId { number, ..at }, TagRange::One(tag));
+        settle::on_request(clients, state, cx, holder, range, disposition.into()).expect("it has been found");
+    }
+    Ok(())
+}
+
+/// Gives the publishes the checks and the rewrites that they would get one by one in an open transaction.
+fn stage_all(
+    clients: &mut Clients,
+    state: &mut State,
+    cx: &mut Context,
+    at: SessionId,
+    publishes: &[StoredPublish],
+) -> Result<Vec<(Message, bool)>, Refusal> {
+    cx.meter.add(MESSAGE_STEPS * publishes.len() as u64);
+    let mode = std::mem::replace(&mut clients.session(at).mode, PublishMode::Transacted(Box::default()));
+    let outcome = publishes.iter().try_for_each(|it| publish::publish(clients, state, cx, at, &it.publish()));
+    let PublishMode::Transacted(staged) = std::mem::replace(&mut clients.session(at).mode, mode) else {
+        unreachable!("a publish does not change its session's mode");
+    };
+    clients.held_bytes -= staged.bytes;
+    outcome.map(|()| staged.publishes)
+}
+
+/// Random exchanges must choose alike in the check, in its repetitions and in the commit.
+fn routing_seed(clients: &mut Clients, at: SessionId) -> u64 {
+    FixedState::default().hash_one((at, clients.session(at).publishes.received))
+}
+
+fn await_capacity(Context { storage, .. }: &Context, has_publishes: bool) -> Result<(), Refusal> {
+    let is_behind = storage.is_behind(true) || storage.is_behind(false) || storage.is_far_behind();
+    if has_publishes && is_behind { Err(Refusal::Wait(Wait::Capacity)) } else { Ok(()) }
+}
+
+/// The publishes have passed `check_publishes`, which has given their exchanges.
+fn place_all(
+    clients: &mut Clients,
+    state: &mut State,
+    cx: &mut Context,
+    at: SessionId,
+    publishes: Vec<(Message, bool)>,
+    exchanges: Vec<ExchangeId>,
+    seed: u64,
+) {
     for (index, ((message, mandatory), exchange)) in (0..).zip(publishes.into_iter().zip(exchanges)) {
         let envelope = &message.envelope();
         cx.router.reseed(seed.wrapping_add(index));
@@ -74,10 +142,6 @@ pub(super) fn commit(
         };
         publish::place(clients, state, cx, at, &routed);
     }
-    for (delivery, settlement) in settlements {
-        settle::settle(clients, state, cx, at, &[delivery], settlement);
-    }
-    Ok(())
 }
 
 /// Returns each message's exchange, if all would be confirmed together. `None` while the index is being asked
@@ -138,17 +202,13 @@ fn check_publishes(
 }
 
 /// Whoever has been given a timed-out message since may do its work too, so this transaction must not.
-fn check_acks(state: &State, at: SessionId, settlements: &[(Held, Settlement)]) -> Result<(), Error> {
-    for (late, _) in settlements.iter().filter(|(delivery, how)| delivery.is_late && *how == Settlement::Ack)
-    {
-        if let Some(queue) =
-            state.queues.get(late.queue).filter(|it| !settlement::accepts_late(it, late.in_queue(at)))
-        {
-            let condition = format!("has taken back the message of delivery {}, which timed out", late.tag.0);
-            return Err(failed(state.vhost_of(late.queue).queue_resource(queue.name()), &condition));
-        }
-    }
-    Ok(())
+fn check_ack(state: &State, at: SessionId, held: &Held, settlement: Settlement) -> Result<(), Error> {
+    let queue = state.queues.get(held.queue).filter(|_| held.is_late && settlement == Settlement::Ack);
+    let Some(queue) = queue.filter(|it| !settlement::accepts_late(it, held.in_queue(at))) else {
+        return Ok(());
+    };
+    let condition = format!("has taken back the message of delivery {}, which timed out", held.tag.0);
+    Err(failed(state.vhost_of(held.queue).queue_resource(queue.name()), &condition))
 }
 
 /// It may close the session, if a delivery that is held again has timed out meanwhile.

@@ -182,6 +182,9 @@ impl State {
             | Change::FeaturesSet(id, _)
             | Change::PauseSet(id, _)
             | Change::OverridesSet(id, _) => self.queues[*id].definition().is_journalled(),
+            Change::Annotated(queue, id, _) => {
+                id.is_stored() && self.queues[*queue].definition().is_journalled()
+            }
             Change::Bound(binding) | Change::Unbound(binding) => self.has_journalled_ends(binding),
             _ => true,
         }
@@ -246,6 +249,7 @@ impl State {
             | Change::FeaturesSet(id, _)
             | Change::PauseSet(id, _)
             | Change::OverridesSet(id, _)
+            | Change::Annotated(id, ..)
             | Change::Stream(id, _) => return self.queues.get_mut(id)?.apply(change),
             Change::ImportStaged(steps) => self.import.stage(steps),
             Change::ImportAdvanced(count) => self.import.advance(count)?,

@@ -199,6 +199,13 @@ impl Readers {
         (found, is_redelivery)
     }
 
+    /// Whether the consumer has nothing to get for now.
+    pub fn is_at_end(&self, id: ConsumerId, log: &Log) -> bool {
+        let is_caught_up =
+            self.at_end.contains(&id) && self.scan(id).place.offset >= log.index().end_offset();
+        is_caught_up || self.cursor(id).activity != Activity::Active
+    }
+
     /// As `Scan::following`, for a subscription that `next` has just given `first`.
     pub fn following(
         &mut self,

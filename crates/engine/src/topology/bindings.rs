@@ -1,8 +1,8 @@
 //! Binding queues and exchanges to exchanges.
 
 use leveret_model::{
-    Access, Binding, BindingRequest, Destination, DestinationKind, Error, ExchangeId, ExchangeKind, Name,
-    Put, TableBuf,
+    Access, Arguments, Binding, BindingRequest, Destination, DestinationKind, Error, ExchangeId,
+    ExchangeKind, Name, Put, TableBuf,
 };
 
 use super::caller::Caller;
@@ -94,14 +94,32 @@ pub(crate) fn find(
     caller: &Caller,
     request: &BindingRequest,
 ) -> Result<Option<Binding>, Error> {
+    let binding = resolve(state, caller, request)?;
+    Ok(binding.filter(|binding| state.exchanges[binding.source].bindings().contains(binding)))
+}
+
+/// The arguments of the bindings that have the request's ends and routing key, if the caller may remove them.
+pub(crate) fn list(
+    state: &State,
+    caller: &Caller,
+    request: &BindingRequest,
+) -> Result<Vec<Arguments>, Error> {
+    let Some(found) = resolve(state, caller, request)? else { return Ok(Vec::new()) };
+    let first = Binding { arguments: Arguments::default(), ..found };
+    let is_alike =
+        |it: &&Binding| (it.destination, &it.routing_key) == (first.destination, &first.routing_key);
+    let alike = state.exchanges[first.source].bindings().range(&first..).take_while(is_alike);
+    Ok(alike.map(|binding| binding.arguments.clone()).collect())
+}
+
+/// `None` if one of its ends is missing.
+fn resolve(state: &State, caller: &Caller, request: &BindingRequest) -> Result<Option<Binding>, Error> {
     let ((source, destination), vhost) = (permit(state, caller, request)?, &state.catalog[caller.vhost]);
     let destination = match request.destination_kind {
         DestinationKind::Queue => caller.find_queue(state, &destination)?.map(Destination::Queue),
         DestinationKind::Exchange => vhost.exchange(&destination).map(Destination::Exchange),
     };
-    let binding =
-        vhost.exchange(&source).zip(destination).map(|(source, to)| binding_of(request, source, to));
-    Ok(binding.filter(|binding| state.exchanges[binding.source].bindings().contains(binding)))
+    Ok(vhost.exchange(&source).zip(destination).map(|(source, to)| binding_of(request, source, to)))
 }
 
 /// Returns whether there was such a binding.

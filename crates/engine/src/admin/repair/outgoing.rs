@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use leveret_model::{
-    ArrayBuf, DEATH_TRAIL, Edit, Envelope, Error, MORE_KEYS, NSERVICEBUS_QUEUE, Properties, Publish,
+    ArrayBuf, DEATH_TRAIL, Edit, Envelope, Error, Format, MORE_KEYS, NSERVICEBUS_QUEUE, Properties, Publish,
     RECEIPT_REQUEST, RECEIPT_TO, REPAIRED, SPRING_EXCHANGE, STAMP_HEADER, STAMPS, Table, TableBuf,
     Undelivered, Value, WAITING_RETRY, parse_expiration,
 };
@@ -142,7 +142,19 @@ pub(super) fn edited<'a>(
     caller.permit_as_operator(&state.catalog, parsed.user_id)?;
     let Envelope { ttl_ms, priority, persistent, .. } = Publish::new(b"", b"", properties, body).envelope;
     let persistent = persistent || kept.persistent;
-    let edited = Envelope { properties, body, body_owner: None, ttl_ms, priority, persistent, ..*kept };
+    // The native part would give some consumers the message as it was before.
+    let (format, native) = (Format::Amqp091, &[][..]);
+    let edited = Envelope {
+        format,
+        native,
+        properties,
+        body,
+        body_owner: None,
+        ttl_ms,
+        priority,
+        persistent,
+        ..*kept
+    };
     match [RECEIPT_TO, STAMP_HEADER]
         .iter()
         .find(|name| edited.headers().get(name) != kept.headers().get(name))

@@ -23,7 +23,7 @@ use crate::stream::scan::Place;
 /// How long a subscription has to answer `Event::ConsumerUpdate`, as in RabbitMQ.
 const ANSWER_TIMEOUT_MS: u64 = 60_000;
 
-/// For a consumer of AMQP 0-9-1. Returns where it starts.
+/// For a consumer that is not of the stream protocol. Returns where it starts.
 pub(in crate::session) fn check(
     connection: &Connection,
     number: u16,
@@ -38,6 +38,8 @@ pub(in crate::session) fn check(
         return Err(Error::invalid(format!("{resource} is a stream, which has no webhooks")));
     } else if arguments.get(PRIORITY).is_some() {
         return Err(not_for_streams(PRIORITY, resource));
+    } else if subscription.has_grants {
+        // Its grants bound what it is sent, and its protocol settles what its client does not.
     } else if session.credit != Credit::UNLIMITED {
         return unsupported(format!("{resource} does not support global qos"));
     } else if subscription.no_ack {

@@ -163,7 +163,7 @@ fn send(
         }));
         session.last_tag.0 += u64::from(count);
         session.unsettled_by_consumers += count;
-        consumer.unsettled += count;
+        consumer.use_credit(count);
         (worth, redeliveries) = (worth + count as usize, if redelivered { count.into() } else { 0 });
     }
     for counts in [&mut ready.session.deliveries, &mut queue.counts_mut().deliveries] {

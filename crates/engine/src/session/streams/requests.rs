@@ -202,6 +202,7 @@ fn subscribe(
         credit: Credit::UNLIMITED,
         arguments: properties.clone(),
         subscription: Some(number),
+        granted: None,
     };
     Ok(subscribe::begin_consumer(clients, state, cx, at, image))
 }

@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use leveret_model::{
-    Arguments, ConnectionId, ConsumerId, Credit, DeliveryTag, GatewayId, Name, Negotiated, Protocol, QueueId,
-    RequestProgress, Time, TlsDetails, VhostId,
+    Arguments, ConnectionId, ConsumerId, Credit, DeliveryTag, GatewayId, Grant, Name, Negotiated, Protocol,
+    QueueId, RequestProgress, Time, TlsDetails, VhostId,
 };
 use minicbor::{Decode, Encode};
 
@@ -116,6 +116,14 @@ pub(crate) struct SessionImage {
     pub cursors: BTreeMap<ConsumerId, CursorImage>,
 }
 
+impl SessionImage {
+    pub fn use_grants(&mut self, consumer: Option<ConsumerId>, count: u64) {
+        if let Some(granted) = consumer.and_then(|id| self.consumers.get_mut(&id)?.granted.as_mut()) {
+            granted.used = granted.used.saturating_add(count);
+        }
+    }
+}
+
 /// The parts of a session that seldom change.
 #[derive(Clone, Debug, Default, Encode, Decode)]
 pub(crate) struct SessionSettings {
@@ -173,6 +181,17 @@ pub(crate) struct ConsumerImage {
     /// Its number, if it is a subscription of the stream protocol.
     #[n(6)]
     pub subscription: Option<u8>,
+    #[n(7)]
+    pub granted: Option<Granted>,
+}
+
+/// A consumer's latest grant, and how much of it is used.
+#[derive(Clone, Copy, Debug, Default, Encode, Decode)]
+pub(crate) struct Granted {
+    #[n(0)]
+    pub grant: Grant,
+    #[n(1)]
+    pub used: u64,
 }
 
 /// A delivery that has not been settled.

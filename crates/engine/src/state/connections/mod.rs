@@ -165,6 +165,7 @@ fn follow(connection: &mut ConnectionImage, event: &SentEvent) -> Option<()> {
         SentEvent::Delivery(sent) => {
             let session = sessions.get_mut(&sent.session)?;
             session.last_tag = sent.tag;
+            session.use_grants(sent.consumer(), 1);
             if !sent.no_ack {
                 let held = HeldImage::new(sent.queue, sent.position, sent.size, sent.consumer());
                 session.held.insert(sent.tag, held);
@@ -175,6 +176,7 @@ fn follow(connection: &mut ConnectionImage, event: &SentEvent) -> Option<()> {
             for (tag, position) in sent.held().take(SLICE) {
                 session.held.insert(tag, HeldImage::new(sent.stream, position, 0, Some(sent.consumer)));
                 session.last_tag = tag;
+                session.use_grants(Some(sent.consumer), 1);
             }
         }
         SentEvent::Other(Event::Deliver { session, delivery, .. }) => {
