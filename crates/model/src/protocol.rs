@@ -29,6 +29,12 @@ pub trait ProtocolConnection: Debug + Send {
     /// `bytes` begins with what the last call has left unused. Returns how many it has used.
     fn decode(&mut self, bytes: &[u8], now: Time, inputs: &mut InputList) -> usize;
 
+    /// False while it must have a reply from the engine before it can go on. It keeps the rest of the last read, and
+    /// takes that up in its follow-ups. The socket is not read meanwhile, so its end is not noticed either.
+    fn wants_input(&self) -> bool {
+        true
+    }
+
     /// How many bytes `decode` needs to get any further with those that it has left unused, if that is known.
     fn awaited_bytes(&self, unused: &[u8]) -> Option<usize>;
 
