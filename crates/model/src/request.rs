@@ -204,6 +204,13 @@ pub enum SessionRequest {
     CommitWhole(#[n(0)] Box<Transaction>),
     #[n(30)]
     Mqtt(#[n(0)] Box<MqttRequest>),
+    /// Declares the queue unless one has its name, whatever that one's properties. It is cheap enough to precede each
+    /// read's publishes. The reply is `Reply::Done`.
+    #[n(31)]
+    EnsureQueue(#[n(0)] Box<QueueDeclaration>),
+    /// As `Echo`, but the reply comes once the settlements before it are durable.
+    #[n(32)]
+    AwaitDurable,
 }
 
 impl SessionRequest {
@@ -213,7 +220,9 @@ impl SessionRequest {
         const NAMES: usize = 1000;
         match self {
             Self::DeclareExchange(declaration) => NAMES + declaration.arguments.len(),
-            Self::DeclareQueue(declaration) => NAMES + declaration.arguments.len(),
+            Self::DeclareQueue(declaration) | Self::EnsureQueue(declaration) => {
+                NAMES + declaration.arguments.len()
+            }
             Self::Bind(binding) | Self::Unbind(binding) | Self::ListBindings(binding) => {
                 NAMES + binding.arguments.len()
             }

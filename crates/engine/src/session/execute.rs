@@ -20,7 +20,7 @@ use crate::state::State;
 use crate::state::connections::image::Phase;
 use crate::topology::bindings;
 use crate::topology::exchanges::{declare_exchange, delete_exchange_if};
-use crate::topology::queues::{delete_queue_if, purge_queue};
+use crate::topology::queues::{DeclareAs, declare_queue, delete_queue_if, purge_queue};
 
 /// Where a request's reply goes.
 #[derive(Clone, Copy)]
@@ -72,6 +72,12 @@ pub(super) fn execute(
         (Operation::Session(SessionRequest::Stream(wanted)), Some(true)) => {
             streams::requests::execute(clients, state, cx, (at, request.header), wanted)
                 .map_err(Refusal::Wait)
+        }
+        (Operation::Session(SessionRequest::EnsureQueue(wanted)), Some(true))
+            if !request.header.wants_reply
+                && state.catalog[connection.vhost].queue(&wanted.name).is_some() =>
+        {
+            Ok(())
         }
         _ => execute_other(clients, state, cx, Responder { at, header: request.header }, &request.operation),
     };
@@ -214,7 +220,10 @@ fn on_session(
     let (caller, session) = (connection.caller(), connection.session(at.number));
     let done = |()| Reply::Done;
     let reply = match request {
-        Wanted::DeclareExchange(_) | Wanted::DeclareQueue(_) | Wanted::Bind(_)
+        Wanted::EnsureQueue(wanted) if state.catalog[caller.vhost].queue(&wanted.name).is_some() => {
+            Reply::Done
+        }
+        Wanted::DeclareExchange(_) | Wanted::DeclareQueue(_) | Wanted::EnsureQueue(_) | Wanted::Bind(_)
             if cx.storage.journal.is_far_behind() =>
         {
             return Err(Refusal::Wait(Wait::Capacity));
@@ -222,7 +231,7 @@ fn on_session(
         Wanted::Open | Wanted::Close | Wanted::Settle(..) | Wanted::Stream(_) => {
             return Err(ErrorKind::InvalidSession.because("the session is open already").into());
         }
-        Wanted::Echo => Reply::Done,
+        Wanted::Echo | Wanted::AwaitDurable => Reply::Done,
         Wanted::EnableConfirms => session.enable_confirms().map(done)?,
         Wanted::EnableTransactions => session.enable_transactions().map(done)?,
         Wanted::SetCredit(scope, amount) => {
@@ -241,6 +250,9 @@ fn on_session(
         Wanted::DeclareQueue(declaration) => {
             let queue = QueueRef::Named(declaration.name.clone());
             declare::declare_or_find_queue(clients, state, cx, at, &queue, Some(declaration))?
+        }
+        Wanted::EnsureQueue(declaration) => {
+            declare_queue(state, cx, &caller, declaration, DeclareAs::default()).map(|_| Reply::Done)?
         }
         Wanted::FindQueue(queue) => declare::declare_or_find_queue(clients, state, cx, at, queue, None)?,
         Wanted::PurgeQueue(queue) => {

@@ -2,8 +2,8 @@
 
 use leveret_model::{
     Access, BCC, BatchNumber, DEATHS, DIRECT_REPLY_TO, Envelope, Error, ExchangeId, NSERVICEBUS_QUEUE,
-    PUBLISHER, Properties, Publish, PublishOutcome, SPRING_EXCHANGE, STAMP_HEADER, STAMPS, SessionId,
-    UNTRUSTED_DEATH, Value, VhostId, parse_expiration, receipt_queue, receipt_queue_of,
+    PUBLISHER, Properties, Protocol, Publish, PublishOutcome, SPRING_EXCHANGE, STAMP_HEADER, STAMPS,
+    SessionId, UNTRUSTED_DEATH, Value, VhostId, parse_expiration, receipt_queue, receipt_queue_of,
 };
 
 use super::backlog::{Refusal, Wait};
@@ -241,7 +241,12 @@ fn accept(
     {
         return Err(Refusal::Wait(Wait::Capacity));
     }
-    if admission.refused && envelope.is_stamped && mode == ConfirmMode::None {
+    // STOMP always has confirms, but a client that has asked for no receipt acks the original without waiting.
+    if admission.refused
+        && envelope.is_stamped
+        && (mode == ConfirmMode::None
+            || clients.connection(at.connection).details.protocol == Protocol::Stomp)
+    {
         keep_refused_copy(state, cx, vhost(state), &targets, envelope);
     }
     let nacks_unroutable = is_unroutable
