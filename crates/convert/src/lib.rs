@@ -6,11 +6,15 @@ pub mod batch;
 mod field_table;
 mod lz4;
 mod names;
+mod open_batches;
+mod slice_messages;
 #[cfg(test)]
 mod tests;
 mod to_amqp091;
 mod to_amqp10;
 mod uuid;
 
+pub use open_batches::OpenBatches;
+pub use slice_messages::{SliceConsumer, deliver_slice};
 pub use to_amqp10::write_amqp10;
 pub use to_amqp091::{Amqp091Message, to_amqp091};

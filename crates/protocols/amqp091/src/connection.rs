@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use leveret_convert::OpenBatches;
 use leveret_model::{
     ConnectionRequest, Error, ErrorKind, Event, Input, Negotiated, Operation, Outbound, Protocol, PublishRun,
     Reply, Request, RequestHeader, SessionRequest, Time, TlsDetails,
@@ -16,7 +17,6 @@ use crate::method::{
     BasicCancel, BasicPublish, ChannelClose, ConnectionBlocked, ConnectionClose, ConnectionStartOk,
     ConnectionTune, ConnectionUnblocked, Method, MethodId, WriteMethod,
 };
-use crate::open_batches::OpenBatches;
 use crate::settings::Settings;
 use crate::stream_deliveries::deliver_slice;
 
@@ -272,7 +272,7 @@ impl Connection {
                 deliver_slice(on(session), delivery, &mut self.open_batches)
             }
             Event::SessionClosed { session, token, ref error } => {
-                self.open_batches.forget_channel(session);
+                self.open_batches.forget_session(session);
                 if self.phase == Phase::Running {
                     self.channels.close_by_broker(session);
                 }
@@ -306,7 +306,7 @@ impl Connection {
         let Settings { channel_max, frame_max, heartbeat_seconds: heartbeat, .. } = *self.settings;
         if to == ChannelClose::ID {
             self.channels.close_answered(writer.channel);
-            self.open_batches.forget_channel(writer.channel);
+            self.open_batches.forget_session(writer.channel);
         } else if let Reply::Cancelled(tag) = reply {
             self.open_batches.forget_consumer(writer.channel, tag);
         }

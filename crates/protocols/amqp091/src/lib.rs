@@ -13,7 +13,6 @@ pub mod frame;
 mod handshake;
 mod inbound;
 pub mod method;
-mod open_batches;
 mod settings;
 mod stream_deliveries;
 

@@ -1,22 +1,12 @@
-//! The frames for a slice of a stream: one `basic.deliver` for each of its messages, whatever its entries hold.
-//! The engine has given out that many tags, so a message that cannot be converted is delivered as its raw bytes.
+//! The frames for a slice of a stream: one `basic.deliver` for each of its messages.
 
-use std::borrow::Cow;
-use std::fmt::Display;
-
-use leveret_convert::{batch, to_amqp091};
-use leveret_model::{
-    EntryContent, Envelope, Properties, RECEIPT_TO, STREAM_OFFSET, StreamDelivery, StreamRecipient, Table,
-    TableBuf, Value,
-};
+use leveret_convert::{OpenBatches, SliceConsumer};
+use leveret_model::{Envelope, RECEIPT_TO, STREAM_OFFSET, StreamDelivery, StreamRecipient, Table};
 
 use crate::events::ChannelWriter;
 use crate::frame;
 use crate::method::BasicDeliver;
-use crate::open_batches::{BatchKey, OpenBatches};
 
-/// The header that says why a message comes as raw bytes.
-const CONVERSION_ERROR: &str = "x-conversion-error";
 /// The flags of the properties up to the headers, which are the third.
 const CONTENT_TYPE_FLAG: u8 = 0x80;
 const CONTENT_ENCODING_FLAG: u8 = 0x40;
@@ -25,59 +15,18 @@ const HEADERS_FLAG: u8 = 0x20;
 const OFFSET_HEADER_BYTES: usize = 1 + STREAM_OFFSET.len() + 1 + size_of::<u64>();
 
 pub(crate) fn deliver_slice(writer: ChannelWriter<'_>, delivery: &StreamDelivery, open: &mut OpenBatches) {
-    let StreamDelivery { recipient, chunk_id, slice } = delivery;
-    let StreamRecipient::Consumer { tag, first_tag, redelivered } = recipient else { return };
-    let (chunk, channel) = (slice.chunk.envelope(), writer.channel);
+    let StreamRecipient::Consumer { tag, first_tag, redelivered } = &delivery.recipient else { return };
+    let channel = writer.channel;
     let mut out = SliceWriter {
         max_properties_bytes: writer.frame_max as usize - frame::CONTENT_HEADER_OVERHEAD,
         writer,
         consumer_tag: tag,
         next_tag: first_tag.0,
         redelivered: *redelivered,
-        next_offset: slice.first_offset,
-        end_offset: slice.first_offset + u64::from(slice.count),
-        chunk,
+        next_offset: delivery.slice.first_offset,
         properties: Vec::new(),
     };
-    let mut skip = slice.skip as usize;
-    for entry in slice.entries() {
-        match entry.content {
-            EntryContent::Amqp091 { properties, body } => {
-                let message = Envelope { properties, body, ..chunk };
-                out.deliver(&message.properties_with_deaths(), &message);
-            }
-            EntryContent::Amqp10(message) => out.convert(message),
-            EntryContent::Batch { count: 0, .. } => {}
-            EntryContent::Batch { compression, count, uncompressed_bytes, data } => {
-                let skipped = std::mem::take(&mut skip);
-                let key = BatchKey {
-                    channel,
-                    consumer_tag: tag.clone(),
-                    chunk: *chunk_id,
-                    offset: out.next_offset,
-                };
-                let kept = if skipped > 0 { open.take(&key) } else { None };
-                let unpacked =
-                    kept.unwrap_or_else(|| batch::unpack(compression, count, uncompressed_bytes, data));
-                let unsent = usize::from(count).saturating_sub(skipped);
-                let wanted = unsent.min(out.remaining());
-                match &unpacked {
-                    Ok(bytes) => {
-                        batch::messages(bytes).skip(skipped).take(wanted).for_each(|it| out.convert(it))
-                    }
-                    // Only the first has the bytes, or a megabyte could be sent 65,535 times.
-                    Err(cause) => (skipped..skipped + wanted)
-                        .for_each(|n| out.raw(if n == 0 { data } else { &[] }, cause)),
-                }
-                if wanted < unsent && compression != 0 {
-                    open.keep(BatchKey { offset: out.next_offset, ..key }, unpacked.map(Cow::into_owned));
-                }
-            }
-        }
-    }
-    while out.remaining() > 0 {
-        out.raw(&[], &"the chunk has fewer entries than it states");
-    }
+    leveret_convert::deliver_slice(channel, delivery, open, &mut out);
 }
 
 struct SliceWriter<'a> {
@@ -87,15 +36,16 @@ struct SliceWriter<'a> {
     next_tag: u64,
     redelivered: bool,
     next_offset: u64,
-    end_offset: u64,
-    chunk: Envelope<'a>,
     /// A buffer for the properties of each delivery in turn.
     properties: Vec<u8>,
 }
 
-impl SliceWriter<'_> {
-    fn remaining(&self) -> usize {
-        (self.end_offset - self.next_offset) as usize
+impl SliceConsumer for SliceWriter<'_> {
+    /// A client would close its connection at this offset each time that it came to it.
+    #[inline]
+    fn refusal(&self, bytes: usize) -> Option<String> {
+        (bytes + size_of::<u32>() + OFFSET_HEADER_BYTES > self.max_properties_bytes)
+            .then(|| format!("{bytes} bytes of properties do not fit frame_max {}", self.writer.frame_max))
     }
 
     /// Like a queue's own headers, the offset is left out if the frame has no room for it.
@@ -111,46 +61,6 @@ impl SliceWriter<'_> {
         self.writer.content(&self.properties, message);
         self.next_tag += 1;
         self.next_offset += 1;
-    }
-
-    #[inline]
-    fn convert(&mut self, encoded: &[u8]) {
-        let converted = match to_amqp091(encoded) {
-            Ok(converted) => converted,
-            Err(cause) => return self.raw(encoded, &format_args!("the message is not AMQP 1.0: {cause}")),
-        };
-        // A client would close its connection at this offset each time that it came to it.
-        let (bytes, room) = (converted.properties.len(), self.max_properties_bytes);
-        if bytes + size_of::<u32>() + OFFSET_HEADER_BYTES > room {
-            let frame_max = self.writer.frame_max;
-            return self
-                .raw(encoded, &format_args!("{bytes} bytes of properties do not fit frame_max {frame_max}"));
-        }
-        let message = Envelope {
-            exchange: converted.exchange.unwrap_or(self.chunk.exchange),
-            routing_key: converted.routing_key.unwrap_or(self.chunk.routing_key),
-            ..self.with_body(&converted.body)
-        };
-        self.deliver(&converted.properties, &message);
-    }
-
-    #[cold]
-    fn raw(&mut self, body: &[u8], cause: &dyn Display) {
-        let headers = TableBuf::of([(CONVERSION_ERROR, Value::text(&cause.to_string()))]);
-        let properties = Properties { headers: Some(headers.as_table()), ..Properties::default() };
-        self.deliver(&properties.encode(), &self.with_body(body));
-    }
-}
-
-impl<'a> SliceWriter<'a> {
-    /// The chunk's route with this body. The socket can share a large body only if it lies in the chunk.
-    #[inline]
-    fn with_body<'b>(&self, body: &'b [u8]) -> Envelope<'b>
-    where
-        'a: 'b,
-    {
-        let is_in_chunk = self.chunk.body.as_ptr_range().contains(&body.as_ptr());
-        Envelope { body, body_owner: self.chunk.body_owner.filter(|_| is_in_chunk), ..self.chunk }
     }
 }
 

@@ -3,8 +3,9 @@
 
 use std::borrow::Cow;
 
-use leveret_convert::batch::BatchError;
 use leveret_model::{MAX_BATCH_BYTES, MessageId, Name};
+
+use crate::batch::BatchError;
 
 const MAX_BATCHES: usize = 64;
 
@@ -13,7 +14,7 @@ const MAX_BATCHES: usize = 64;
 pub(crate) struct BatchKey {
     pub offset: u64,
     pub chunk: MessageId,
-    pub channel: u16,
+    pub session: u16,
     pub consumer_tag: Name,
 }
 
@@ -21,16 +22,16 @@ type Unpacked = Result<Vec<u8>, BatchError>;
 
 /// The oldest first. Together they hold no more than the largest batch may.
 #[derive(Debug, Default)]
-pub(crate) struct OpenBatches(Vec<(BatchKey, Unpacked)>);
+pub struct OpenBatches(Vec<(BatchKey, Unpacked)>);
 
 impl OpenBatches {
-    pub fn take(&mut self, key: &BatchKey) -> Option<Result<Cow<'static, [u8]>, BatchError>> {
+    pub(crate) fn take(&mut self, key: &BatchKey) -> Option<Result<Cow<'static, [u8]>, BatchError>> {
         let index = self.0.iter().position(|(kept, _)| kept == key)?;
         Some(self.0.remove(index).1.map(Cow::Owned))
     }
 
-    pub fn keep(&mut self, key: BatchKey, mut batch: Unpacked) {
-        self.forget_consumer(key.channel, &key.consumer_tag);
+    pub(crate) fn keep(&mut self, key: BatchKey, mut batch: Unpacked) {
+        self.forget_consumer(key.session, &key.consumer_tag);
         if let Ok(bytes) = &mut batch {
             bytes.shrink_to_fit();
         }
@@ -41,11 +42,11 @@ impl OpenBatches {
         }
     }
 
-    pub fn forget_consumer(&mut self, channel: u16, consumer_tag: &Name) {
-        self.0.retain(|(key, _)| (key.channel, &key.consumer_tag) != (channel, consumer_tag));
+    pub fn forget_consumer(&mut self, session: u16, consumer_tag: &Name) {
+        self.0.retain(|(key, _)| (key.session, &key.consumer_tag) != (session, consumer_tag));
     }
 
-    pub fn forget_channel(&mut self, channel: u16) {
-        self.0.retain(|(key, _)| key.channel != channel);
+    pub fn forget_session(&mut self, session: u16) {
+        self.0.retain(|(key, _)| key.session != session);
     }
 }
