@@ -27,9 +27,10 @@ use crate::session::backlog::Wait;
 use crate::session::clients::Clients;
 use crate::session::gateway_port::GatewayPort;
 use crate::session::listing::ClientsReader;
+use crate::session::mqtt::views::MqttReader;
 use crate::session::subscribe::cancel_orphaned;
 use crate::session::{
-    close, credit, grants, invariants, leases, memory, open, output, requests, resend, serve,
+    close, credit, grants, invariants, leases, memory, mqtt, open, output, requests, resend, serve,
 };
 use crate::settings::Settings;
 use crate::state::State;
@@ -217,6 +218,7 @@ impl Engine {
                 Some(Timer::AckTimeout(at)) => leases::check_timeouts(clients, state, cx, at),
                 Some(Timer::ConsumerUpdate(id)) => close::close_unanswering(clients, state, cx, id),
                 Some(Timer::ReplayPause) => cx.scheduler.replay_pace.resume(),
+                Some(Timer::Mqtt) => mqtt::ending::run_due(clients, state, cx),
                 Some(Timer::Jobs) => jobs.wake(),
                 Some(Timer::Messages(id)) => cx.scheduler.schedule(id),
                 Some(Timer::QueueExpiry(id)) => {
@@ -285,6 +287,10 @@ impl Engine {
 
     pub fn clients(&self) -> ClientsReader<'_> {
         ClientsReader::new(&self.clients, &self.state, &self.cx)
+    }
+
+    pub fn mqtt(&self) -> MqttReader<'_> {
+        MqttReader { clients: &self.clients, state: &self.state }
     }
 
     pub fn previews(&self) -> PreviewReader<'_> {

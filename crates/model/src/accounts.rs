@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use minicbor::{Decode, Encode};
 
 use crate::error::Error;
-use crate::name::Name;
+use crate::name::{Name, text};
 use crate::password::PasswordHash;
 use crate::pattern::Pattern;
 use crate::time::Time;
@@ -99,6 +99,8 @@ impl Permission {
     }
 }
 
+const CLIENT_ID: &str = "{client_id}";
+
 /// The routing keys that a user may publish with and bind with, at one topic exchange.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 #[non_exhaustive]
@@ -116,11 +118,30 @@ pub struct TopicPermission {
 }
 
 impl TopicPermission {
-    /// The patterns may use the variables `{username}` and `{vhost}`.
+    /// The patterns may use the variables `{username}`, `{vhost}` and, for MQTT, `{client_id}`.
     pub fn new(vhost: &str, user: &str, exchange: &str, write: &str, read: &str) -> Result<Self, Error> {
         let pattern = |source| Pattern::with_variables(source, &[("{username}", user), ("{vhost}", vhost)]);
         let (write, read) = (pattern(write)?, pattern(read)?);
         Ok(Self { vhost: vhost.into(), user: user.into(), exchange: exchange.into(), write, read })
+    }
+
+    pub fn names_client_id(&self, access: Access) -> bool {
+        self.pattern(access, None).as_str().contains(CLIENT_ID)
+    }
+
+    /// With `{client_id}` filled in, which is slow. An id with which it cannot be compiled is permitted no key.
+    pub fn pattern(&self, access: Access, client_id: Option<&[u8]>) -> Pattern {
+        let general = if access == Access::Read { &self.read } else { &self.write };
+        let Some(client_id) = client_id.filter(|_| general.as_str().contains(CLIENT_ID)) else {
+            return general.clone();
+        };
+        // With a wildcard as its id, a client could subscribe to the topics of all others.
+        if client_id.iter().any(|byte| b"#+*".contains(byte)) {
+            return Pattern::nothing();
+        }
+        let (user, vhost, client_id) = (text(&self.user), text(&self.vhost), text(client_id));
+        let variables = [("{username}", &*user), ("{vhost}", &vhost), (CLIENT_ID, &client_id)];
+        Pattern::with_variables(general.as_str(), &variables).unwrap_or_else(|_| Pattern::nothing())
     }
 }
 

@@ -78,6 +78,9 @@ pub(crate) fn log(event: LogEvent) {
                 "offsets not stored: the stream is missing or has too many names, the name is empty or too long, \
                  or the user may not read it"
             ),
+            Dropped::Will => {
+                warn!(%vhost, count, "MQTT wills not published or not retained: a permission, the exchange or room is lacking")
+            }
             Dropped::Missed => {
                 warn!(?vhost, stream = ?name, count, "consumers have missed messages that are dropped or unreadable")
             }

@@ -17,6 +17,7 @@ use crate::queue::{Queue, expiry};
 use crate::runtime::Context;
 use crate::session::clients::Clients;
 use crate::session::listing::ClientsReader;
+use crate::session::mqtt;
 use crate::session::restore::restore;
 use crate::session::subscribe::cancel_orphaned;
 use crate::settings::DefaultAccount;
@@ -73,6 +74,7 @@ pub(crate) fn start(
             .for_each(|it| ConnectionChange::Disconnected.write(&mut cx.storage.journal, it.id));
     }
     delete_leftovers(clients, state, cx);
+    mqtt::ending::resume_all(clients, state, cx);
     message_import::drop_uncommitted(state, cx);
     finish_jobs(clients, state, cx);
     if let Some(account) = cx.settings.default_account.clone().filter(|_| is_new) {

@@ -6,6 +6,7 @@ pub(crate) mod features;
 pub(crate) mod id_set;
 pub(crate) mod id_source;
 pub(crate) mod import_step;
+pub(crate) mod mqtt_session;
 pub(crate) mod record;
 pub(crate) mod row;
 pub(crate) mod varint;

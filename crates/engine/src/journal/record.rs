@@ -7,8 +7,8 @@
 //! are varints.
 
 use leveret_model::{
-    Arguments, Binding, Cluster, ConsoleLogin, Envelope, ExchangeDefinition, ExchangeId, MessageId, Name,
-    Parameter, Permission, Policy, PolicyKind, QueueDefinition, QueueId, Time, TopicPermission, User,
+    Arguments, Binding, Cluster, ConsoleLogin, Envelope, ExchangeDefinition, ExchangeId, Message, MessageId,
+    Name, Parameter, Permission, Policy, PolicyKind, QueueDefinition, QueueId, Time, TopicPermission, User,
     VhostDefinition, VhostId,
 };
 use minicbor::data::Type;
@@ -18,6 +18,7 @@ use super::action::PendingAction;
 use super::features::Features;
 use super::id_set::IdSet;
 use super::import_step::ImportStep;
+use super::mqtt_session::MqttSessionChange;
 use super::row::Row;
 use super::varint;
 
@@ -132,6 +133,15 @@ pub(crate) enum Change {
     /// These are now all the headers that consumers have added to the message in this queue.
     #[n(32)]
     Annotated(#[n(0)] QueueId, #[n(1)] MessageId, #[n(2)] Arguments),
+    /// By client id.
+    #[n(33)]
+    MqttSession(#[n(0)] VhostId, #[n(1)] Name, #[n(2)] MqttSessionChange),
+    /// By topic. Without a message, it is cleared.
+    #[n(34)]
+    Retained(#[n(0)] VhostId, #[n(1)] Name, #[n(2)] Option<Message>),
+    /// Only the queues of an MQTT session get new arguments, for a new expiry.
+    #[n(35)]
+    ArgumentsSet(#[n(0)] QueueId, #[n(1)] Arguments),
 }
 
 #[derive(Clone, Debug, Encode, Decode)]

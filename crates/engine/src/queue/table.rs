@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 use std::ops::{Index, IndexMut};
 
-use leveret_model::{ConnectionId, IdMap, Map, MessageId, QueueDefinition, QueueId, Set, VhostId};
+use leveret_model::{Arguments, ConnectionId, IdMap, Map, MessageId, QueueDefinition, QueueId, Set, VhostId};
 
 use super::Queue;
 use super::image::{Imaging, QueueImage};
+use super::rules::Rules;
 use crate::catalog::footprint::Footprint;
 use crate::journal::id_set::IdSet;
 use crate::runtime::counts::{GuaranteeCounts, NodeCounts};
@@ -140,6 +141,17 @@ impl Queues {
         let mut queue = Box::new(Queue::new(definition));
         self.imaging.leave_out(&mut queue);
         self.live.insert(queue.id(), queue);
+    }
+
+    /// The new arguments ask for no other features than the old.
+    pub fn set_arguments(&mut self, id: QueueId, arguments: Arguments) -> Option<()> {
+        let queue = self.live.get_mut(&id)?;
+        self.imaging.copy_once(queue);
+        self.footprint -= Footprint::of_queue(&queue.definition);
+        queue.definition.arguments = arguments;
+        queue.rules = Rules::under(&queue.definition, queue.policies.as_deref());
+        self.footprint += Footprint::of_queue(&queue.definition);
+        Some(())
     }
 
     /// For a deleted queue in a checkpoint.

@@ -73,3 +73,13 @@ impl Budget {
         self.spend(1 + table.len() / 4)
     }
 }
+
+/// A binding key that is longer than 255 bytes must pass this, which bounds the depth of a topic exchange's tree.
+pub(crate) fn check_topic_pattern(key: &[u8]) -> Result<(), Error> {
+    if key.len() > u16::MAX.into() || key.split(|&byte| byte == b'.').count() > MAX_TOPIC_WORDS {
+        return Err(Error::invalid(format!(
+            "a topic pattern may have at most {MAX_TOPIC_WORDS} words and 65535 bytes"
+        )));
+    }
+    Ok(())
+}

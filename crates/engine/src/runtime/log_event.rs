@@ -116,4 +116,6 @@ pub enum Dropped {
     StoredOffset,
     /// A stream's message that was gone or unreadable when a consumer came to it.
     Missed,
+    /// An MQTT client's will that its user may no longer publish, or that had no room among the retained messages.
+    Will,
 }

@@ -14,6 +14,8 @@ pub(crate) enum Timer {
     /// A message expires or has waited long enough, or a stream's block is too old.
     Messages(QueueId),
     QueueExpiry(QueueId),
+    /// An MQTT client's will is due, or its session or a retained message expires.
+    Mqtt,
     /// A repair with a rate may go on.
     Jobs,
     /// Streams may be read from disk again.
@@ -45,7 +47,7 @@ impl Timers {
     /// The clock has been set. Timeouts keep the time that they have left; messages are due by the clock.
     pub fn shift(&mut self, ms: i64) {
         for (timer, time) in &mut self.times {
-            if !matches!(timer, Timer::Messages(_)) {
+            if !matches!(timer, Timer::Messages(_) | Timer::Mqtt) {
                 *time = time.shifted(ms);
             }
         }

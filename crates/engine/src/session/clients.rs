@@ -25,6 +25,7 @@ use crate::runtime::Context;
 use crate::state::connections::event_log::SentEvent;
 use crate::state::connections::image::Origin;
 use crate::state::connections::{ConnectionChange, SessionChange};
+use crate::state::mqtt_sessions::MqttClient;
 
 /// The other modules of `session` change it. The rest of the engine goes through their functions.
 #[derive(Debug, Default)]
@@ -43,6 +44,8 @@ pub(crate) struct Clients {
     pub(super) reply_addresses: Map<Name, SessionId>,
     /// The connections, and with a number the sessions, that have room and more blocked consumers to wake.
     pub(super) unblocking: BTreeSet<(ConnectionId, Option<u16>)>,
+    /// The MQTT sessions that have a connection.
+    pub(super) mqtt_connections: Map<MqttClient, ConnectionId>,
     /// The consumers whose grant is to be drained.
     pub(super) draining: BTreeSet<ConsumerId>,
     /// The connections that come through gateways, and those of them that are being sent events again.

@@ -5,7 +5,7 @@ use leveret_model::{ConnectionId, ConsumerId, Error, ErrorKind, Event, SHUTDOWN_
 use super::clients::Clients;
 use super::session_state::{PublishMode, SESSION_BYTES};
 use super::waiting_consumers::WaitingConsumers;
-use super::{events, output, reply_to, settle, staging, streams, subscribe};
+use super::{events, mqtt, output, reply_to, settle, staging, streams, subscribe};
 use crate::queue::settlement::Settlement;
 use crate::runtime::Context;
 use crate::runtime::log_event::{CloseCause, LogEvent};
@@ -101,6 +101,10 @@ pub(super) fn release(
     while let Some(queue) = state.queues.first_owned_by(id) {
         let orphaned = delete_queue(state, cx, queue, OnDelete::Drop);
         subscribe::cancel_orphaned(clients, cx, orphaned);
+    }
+    if let Some(client) = clients.connection(id).mqtt_client() {
+        clients.mqtt_connections.remove(&client);
+        mqtt::ending::disconnected(clients, state, cx, &client);
     }
     if was_open && peer.is_some() {
         clients.usage.remove_connection(&mut cx.counts.churn, &user, vhost);
@@ -231,6 +235,7 @@ pub(crate) fn close_all(clients: &mut Clients, cx: &mut Context) {
     let error = ErrorKind::Forced.because(SHUTDOWN_REASON);
     clients.consumers.clear();
     clients.draining.clear();
+    clients.mqtt_connections.clear();
     clients.reply_addresses.clear();
     for id in clients.connections.keys().copied().collect::<Vec<_>>() {
         clients.end_waits_of(id, |_| true);

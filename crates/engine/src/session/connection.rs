@@ -19,6 +19,7 @@ use crate::enqueue::firehose::TracedClient;
 use crate::queue::ledger::line::Recipient;
 use crate::settings::Settings;
 use crate::state::connections::image::{ConnectionDetails, Phase};
+use crate::state::mqtt_sessions::MqttClient;
 use crate::topology::caller::Caller;
 
 /// A connection is not read while this much output, beyond two of the largest messages, waits for it. Deliveries
@@ -142,8 +143,17 @@ impl Connection {
         Origin { via, user: self.user.clone(), peer: self.peer(), forwarded_for: None }
     }
 
+    pub fn mqtt_client(&self) -> Option<MqttClient> {
+        self.details.client_id.clone().map(|client_id| (self.vhost, client_id))
+    }
+
     pub fn caller(&self) -> Caller {
-        Caller { vhost: self.vhost, user: self.user.clone(), connection: Some(self.id) }
+        Caller {
+            vhost: self.vhost,
+            user: self.user.clone(),
+            connection: Some(self.id),
+            client_id: self.details.client_id.clone(),
+        }
     }
 
     /// `None` unless it is an open connection from the network, which are those that operators see.

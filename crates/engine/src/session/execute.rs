@@ -8,7 +8,7 @@ use leveret_model::{
 use super::backlog::{Refusal, Wait};
 use super::clients::Clients;
 use super::{
-    annotate, checkout, close, credit, declare, grants, image, open, publish, serve, settle, streams,
+    annotate, checkout, close, credit, declare, grants, image, mqtt, open, publish, serve, settle, streams,
     subscribe, transaction,
 };
 use crate::catalog::resource::clean_name;
@@ -305,8 +305,10 @@ fn on_session(
             annotate::annotate(clients, state, cx, at, *tag, headers.table()).map(done)?
         }
         Wanted::CommitWhole(whole) => transaction::commit_whole(clients, state, cx, at, whole).map(done)?,
-        Wanted::Mqtt(_) => {
-            return Err(ErrorKind::NotImplemented.because("the request is not implemented").into());
+        Wanted::Mqtt(request) => {
+            let reply = mqtt::requests::execute(clients, state, cx, at, request)?;
+            reply.into_iter().for_each(|reply| to.reply(clients, cx, reply));
+            return Ok(());
         }
         Wanted::Commit => transaction::commit(clients, state, cx, at).map(done)?,
     };

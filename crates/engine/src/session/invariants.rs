@@ -17,6 +17,8 @@ pub(crate) fn check(clients: &Clients, state: &State, cx: &Context) {
     let mut footprint = Footprint::default();
     state.exchanges.iter().for_each(|exchange| footprint += exchange.footprint());
     state.queues.live().for_each(|queue| footprint += Footprint::of_queue(queue.definition()));
+    footprint.bytes +=
+        state.mqtt_sessions.iter().map(|(client, it)| (client.1.len() + it.bytes()) as u64).sum::<u64>();
     assert_eq!(footprint, state.footprint());
 
     let (mut held_by_queue, mut held_by_consumer) = (Map::<QueueId, u64>::default(), Map::default());

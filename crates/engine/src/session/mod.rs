@@ -28,6 +28,7 @@ pub(crate) mod leases;
 pub(crate) mod listing;
 mod look_ahead;
 pub(crate) mod memory;
+pub(crate) mod mqtt;
 pub(crate) mod open;
 pub(crate) mod output;
 pub(crate) mod permission_cache;

@@ -9,8 +9,8 @@ use leveret_model::{
 
 use super::clients::Clients;
 use super::connection::{Connection, Endpoint};
-use super::events;
 use super::session_state::SESSION_BYTES;
+use super::{events, mqtt};
 use crate::catalog::Catalog;
 use crate::catalog::logins::{LoginRefusal, Proof, UserDirectory};
 use crate::queue::ledger::line::Recipient;
@@ -112,6 +112,7 @@ pub(super) fn log_in(
     (*phase, *own, details.mechanism) = (Phase::LoggedIn, Some(user), login.mechanism.clone());
     (details.client_name, details.client_properties) =
         (login.client_name.clone(), login.client_properties.clone());
+    details.has_certificate_login = matches!(login.credentials, Credentials::Certificate);
     events::logged_in(cx, clients.connection(id));
     Ok(true)
 }
@@ -129,6 +130,8 @@ pub(super) fn open_vhost(
     if let Some(reason) = &connection.refusal {
         return Err(ErrorKind::NotAllowed.because(format!("connection refused: {reason}")));
     }
+    let is_left_open = vhost.is_empty() && connection.details.protocol.is_mqtt();
+    let vhost = &if is_left_open { mqtt::vhost::default_for(catalog, cx, connection) } else { vhost.clone() };
     connection.vhost = clients.usage.add_connection(catalog, cx, &user, vhost)?;
     (connection.phase, connection.details.negotiated) = (Phase::Open, negotiated);
     let client_name = connection.details.client_name.clone();

@@ -1,6 +1,6 @@
 //! What a connection has been allowed to publish to, kept until any permission changes.
 
-use leveret_model::{Error, Map, Name, Pattern};
+use leveret_model::{Access, Error, Map, Name, Pattern};
 
 use crate::catalog::Catalog;
 use crate::state::State;
@@ -8,21 +8,27 @@ use crate::topology::caller::Caller;
 
 const MAX_EXCHANGES: usize = 256;
 
+/// A pattern with a client id in it takes more memory than a whole connection, and most devices use few topics. So
+/// it is kept only for a client that has used more than this many.
+const MAX_KEYS_WITHOUT_PATTERN: usize = 8;
+
 /// The routing keys that may be used at a topic exchange.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct Topics {
-    pattern: Pattern,
-    last_permitted: Option<Vec<u8>>,
+    pattern: Option<Pattern>,
+    /// With a pattern, only the latest.
+    permitted: Vec<Vec<u8>>,
 }
 
 impl Topics {
     fn permits(&mut self, key: &[u8]) -> bool {
-        if self.last_permitted.as_deref() == Some(key) {
+        if self.permitted.iter().any(|known| known == key) {
             return true;
         }
-        let permitted = self.pattern.permits(key);
+        let permitted = self.pattern.as_ref().is_some_and(|pattern| pattern.permits(key));
         if permitted {
-            key.clone_into(self.last_permitted.get_or_insert_default());
+            self.permitted.resize_with(1, Vec::new);
+            key.clone_into(&mut self.permitted[0]);
         }
         permitted
     }
@@ -67,9 +73,19 @@ impl PermissionCache {
             if self.exchanges.len() == MAX_EXCHANGES {
                 self.exchanges.clear();
             }
-            let pattern = caller.topic_permission(&state.catalog, exchange).map(|it| it.write.clone());
-            self.exchanges
-                .insert(exchange.into(), pattern.map(|pattern| Topics { pattern, last_permitted: None }));
+            let cached = self.exchanges.entry(exchange.into()).or_default();
+            if let Some(permission) = caller.topic_permission(&state.catalog, exchange) {
+                let topics = cached.get_or_insert_default();
+                let is_personal = caller.client_id.is_some() && permission.names_client_id(Access::Write);
+                if is_personal
+                    && topics.pattern.is_none()
+                    && topics.permitted.len() < MAX_KEYS_WITHOUT_PATTERN
+                {
+                    topics.permitted.push(key.to_vec());
+                } else {
+                    topics.pattern = Some(permission.pattern(Access::Write, caller.client_id.as_deref()));
+                }
+            }
         }
         Ok(())
     }

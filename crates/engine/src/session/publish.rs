@@ -47,6 +47,11 @@ pub(super) struct RoutedPublish<'a> {
     pub nacks_unroutable: bool,
 }
 
+/// What is done with a publish's outcome in a session with confirms. It gets the batch that a confirm must wait for.
+pub(super) trait Answer: FnOnce(&mut Clients, &mut Context, PublishOutcome, BatchNumber) {}
+
+impl<F: FnOnce(&mut Clients, &mut Context, PublishOutcome, BatchNumber)> Answer for F {}
+
 #[inline]
 pub(super) fn publish(
     clients: &mut Clients,
@@ -54,6 +59,20 @@ pub(super) fn publish(
     cx: &mut Context,
     at: SessionId,
     publish: &Publish<'_>,
+) -> Result<(), Refusal> {
+    publish_with(clients, state, cx, at, publish, |clients, cx, outcome, batch| {
+        clients.confirm(cx, at, 1, outcome, batch)
+    })
+}
+
+#[inline]
+pub(super) fn publish_with(
+    clients: &mut Clients,
+    state: &mut State,
+    cx: &mut Context,
+    at: SessionId,
+    publish: &Publish<'_>,
+    answer: impl Answer,
 ) -> Result<(), Refusal> {
     let (envelope, connection) = (&publish.envelope, clients.connection(at.connection));
     if envelope.exchange == LEASE_EXCHANGE && !connection.is_local() {
@@ -66,9 +85,9 @@ pub(super) fn publish(
     let session = connection.session(at.number);
     if publish.is_plain && !session.may_publish_copy() && !cx.settings.interceptors.any() {
         let mode = ConfirmMode::of(session);
-        return accept(clients, state, cx, at, exchange, publish, mode);
+        return accept(clients, state, cx, at, exchange, publish, (mode, answer));
     }
-    check_and_accept(clients, state, cx, at, publish)
+    check_and_accept(clients, state, cx, at, publish, answer)
 }
 
 /// Stages a publish of the open transaction, as an earlier leader has. No alarm holds it up, since its client has
@@ -86,7 +105,7 @@ pub(super) fn stage_again(
         return Ok(());
     }
     permitted_exchange(connection, state, at.number, &publish.envelope)?;
-    check_and_accept(clients, state, cx, at, publish)
+    check_and_accept(clients, state, cx, at, publish, |_, _, _, _| ())
 }
 
 /// The message's exchange, which the session remembers as its last.
@@ -143,6 +162,7 @@ fn check_and_accept(
     cx: &mut Context,
     at: SessionId,
     publish: &Publish<'_>,
+    answer: impl Answer,
 ) -> Result<(), Refusal> {
     let (connection, properties) =
         (clients.connection(at.connection), Properties::trusted(publish.envelope.properties));
@@ -167,7 +187,7 @@ fn check_and_accept(
         || more_keys.is_some()
         || cx.settings.interceptors.any())
     {
-        return accept(clients, state, cx, at, exchange, &Publish { envelope, ..*publish }, mode);
+        return accept(clients, state, cx, at, exchange, &Publish { envelope, ..*publish }, (mode, answer));
     }
 
     let mut annotations = more_keys.unwrap_or_default();
@@ -200,7 +220,7 @@ fn check_and_accept(
     let mut envelope = Envelope { properties, annotations: annotations.as_table(), is_stamped, ..envelope };
     envelope.persistent = envelope.persistent
         || (is_stamped && copies::is_copy_of_stored(&state.queues, &cx.storage, &envelope));
-    accept(clients, state, cx, at, exchange, &Publish { envelope, ..*publish }, mode)
+    accept(clients, state, cx, at, exchange, &Publish { envelope, ..*publish }, (mode, answer))
 }
 
 #[inline]
@@ -211,7 +231,7 @@ fn accept(
     at: SessionId,
     exchange: ExchangeId,
     publish: &Publish<'_>,
-    mode: ConfirmMode,
+    (mode, answer): (ConfirmMode, impl Answer),
 ) -> Result<(), Refusal> {
     let (envelope, mandatory) = (&publish.envelope, publish.mandatory);
     if mode == ConfirmMode::Commit {
@@ -224,6 +244,7 @@ fn accept(
         && receipts::lacks_queue(&state.catalog[vhost(state)], envelope)
     {
         refuse_without_receipt_queue(clients, &state.catalog[vhost(state)], cx, at, publish);
+        answer(clients, cx, PublishOutcome::NoReceiptQueue, BatchNumber::default());
         return Ok(());
     }
     let mut targets = targets::route(state, cx, exchange, envelope).map_err(Error::from)?;
@@ -268,7 +289,7 @@ fn accept(
         // The ack of a duplicate vouches for the first copy.
         let reports_on_disk = stored || envelope.owes_receipt || is_duplicate || is_kept_as_undelivered;
         let batch = if reports_on_disk { cx.storage.journal.await_all() } else { BatchNumber::default() };
-        clients.confirm(cx, at, 1, outcome, batch);
+        answer(clients, cx, outcome, batch);
     }
     Ok(())
 }
@@ -288,7 +309,6 @@ fn refuse_without_receipt_queue(
     if publish.mandatory {
         clients.return_unroutable(cx, at, &publish.envelope);
     }
-    clients.confirm(cx, at, 1, PublishOutcome::NoReceiptQueue, BatchNumber::default());
 }
 
 /// Gives the message to its queues, to a waiting requester, or back to the client. It cannot fail.
@@ -309,7 +329,11 @@ pub(super) fn place(
     put::enqueue(state, cx, &targets.queues, envelope, stored, if_full);
     let takers = targets.queues.len() + targets.duplicates.len() + usize::from(is_replied);
     let is_kept_as_undelivered = match takers {
-        0 => end_unroutable(state, cx, exchange, envelope, mandatory || nacks_unroutable),
+        0 => {
+            // Its PUBACK has a code for that.
+            let is_mqtt50 = clients.connection(at.connection).details.protocol == Protocol::Mqtt50;
+            end_unroutable(state, cx, exchange, envelope, mandatory || nacks_unroutable || is_mqtt50)
+        }
         _ => !targets.duplicates.is_empty() && duplicates::drop_all(state, cx, targets, envelope),
     };
     let connection = clients.connection(at.connection);

@@ -1,6 +1,8 @@
 //! Copies of what the engine knows of clients, to be shown once its lock is released.
 
-use leveret_model::{Arguments, ConnectionIdentity, ConsumerId, Name, QueueId, SessionId, Time, TlsDetails};
+use leveret_model::{
+    Arguments, ConnectionIdentity, ConsumerId, Name, QueueId, SessionId, Time, TlsDetails, TopicSubscription,
+};
 
 use crate::queue::groups::head::GroupHead;
 use crate::runtime::counts::{DeliveryCounts, PublishCounts};
@@ -18,6 +20,11 @@ pub struct ConnectionView {
     pub heartbeat_seconds: u16,
     pub frame_max: u32,
     pub channel_max: u16,
+    /// Of STOMP.
+    pub minor_version: u8,
+    pub is_websocket: bool,
+    /// Of MQTT.
+    pub client_id: Option<Name>,
     /// The stream protocol has none.
     pub channels: usize,
     pub subscriptions: usize,
@@ -99,4 +106,22 @@ pub struct WebhookView {
     pub deliveries: DeliveryCounts,
     /// The messages of its queue that wait for a retry.
     pub waiting: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct MqttSessionView {
+    pub vhost: Name,
+    pub client_id: Name,
+    pub user: Name,
+    pub connection: Option<ConnectionIdentity>,
+    pub expiry_seconds: u32,
+    pub disconnected_at: Option<Time>,
+    pub has_will: bool,
+    pub subscriptions: Vec<TopicSubscription>,
+    /// The QoS 2 packets that are under way, in both directions.
+    pub packets: usize,
+    /// Those of its own queues that exist.
+    pub queues: Vec<Name>,
+    pub ready: u64,
+    pub unacked: u64,
 }

@@ -1,10 +1,12 @@
-//! All that survives a restart: the catalog, the exchanges and the queues. The live engine and replay change
-//! it through the same `apply`, and a checkpoint is a copy of it.
+//! All that survives a restart: the catalog, the exchanges, the queues, and MQTT's sessions and retained messages.
+//! The live engine and replay change it through the same `apply`, and a checkpoint is a copy of it.
 
 pub(crate) mod arrivals;
 pub(crate) mod checkpoint;
 pub(crate) mod connections;
 pub(crate) mod contradictions;
+pub(crate) mod mqtt_sessions;
+pub(crate) mod retained;
 pub(crate) mod salvage;
 pub(crate) mod snapshot;
 pub(crate) mod staged_import;
@@ -15,6 +17,8 @@ use leveret_model::{
 };
 
 use self::arrivals::Arrivals;
+use self::mqtt_sessions::{MqttClient, MqttSessions};
+use self::retained::Retained;
 use self::staged_import::StagedImport;
 use crate::audit::changes::Before;
 use crate::audit::trail;
@@ -23,6 +27,7 @@ use crate::catalog::footprint::Footprint;
 use crate::catalog::vhost::Vhost;
 use crate::journal::features::EnabledSince;
 use crate::journal::id_set::IdSet;
+use crate::journal::mqtt_session::MqttSessionChange;
 use crate::journal::record::{Change, KeptByPurge};
 use crate::meter::MESSAGE_STEPS;
 use crate::queue::table::Queues;
@@ -31,6 +36,7 @@ use crate::routing::built_in::EVENT_EXCHANGE;
 use crate::routing::exchanges::Exchanges;
 use crate::routing::router::Topology;
 use crate::runtime::Context;
+use crate::runtime::timers::Timer;
 use crate::settings::Settings;
 
 #[derive(Debug, Default)]
@@ -39,6 +45,8 @@ pub(crate) struct State {
     pub exchanges: Exchanges,
     pub queues: Queues,
     pub arrivals: Arrivals,
+    pub mqtt_sessions: MqttSessions,
+    pub retained: Retained,
     /// The highest id of any virtual host, exchange or queue.
     last_object: u64,
     import: StagedImport,
@@ -53,11 +61,18 @@ impl State {
         &self.import
     }
 
-    /// Of all exchanges, queues and bindings.
+    /// Of all exchanges, queues, bindings and MQTT sessions.
     pub fn footprint(&self) -> Footprint {
         let mut footprint = self.exchanges.footprint();
         footprint += self.queues.footprint();
+        footprint.bytes += self.mqtt_sessions.bytes() as u64;
         footprint
+    }
+
+    /// Has the timer fire for the first will, session or retained message that is due.
+    pub fn set_mqtt_timer(&self, cx: &mut Context) {
+        let firsts = [self.mqtt_sessions.first_due(), self.retained.first_expiry()];
+        firsts.into_iter().flatten().for_each(|(at, _)| cx.scheduler.timers.fire_by(Timer::Mqtt, *at));
     }
 
     /// The virtual host of a queue, which may have been deleted.
@@ -100,6 +115,15 @@ impl State {
         if changed_bindings > 0 {
             self.note_subscribers(cx);
         }
+    }
+
+    pub fn commit_mqtt(
+        &mut self,
+        cx: &mut Context,
+        (vhost, client_id): &MqttClient,
+        change: MqttSessionChange,
+    ) {
+        self.commit(cx, Change::MqttSession(*vhost, client_id.clone(), change));
     }
 
     /// Dates the messages that come next. The journal gets the time only together with the first that it stores, so
@@ -181,6 +205,7 @@ impl State {
             | Change::Abandoned(id, _)
             | Change::FeaturesSet(id, _)
             | Change::PauseSet(id, _)
+            | Change::ArgumentsSet(id, _)
             | Change::OverridesSet(id, _) => self.queues[*id].definition().is_journalled(),
             Change::Annotated(queue, id, _) => {
                 id.is_stored() && self.queues[*queue].definition().is_journalled()
@@ -251,6 +276,15 @@ impl State {
             | Change::OverridesSet(id, _)
             | Change::Annotated(id, ..)
             | Change::Stream(id, _) => return self.queues.get_mut(id)?.apply(change),
+            Change::ArgumentsSet(id, arguments) => self.queues.set_arguments(id, arguments)?,
+            Change::MqttSession(vhost, client_id, change) => {
+                self.catalog.vhost(vhost)?;
+                self.mqtt_sessions.apply((vhost, client_id), change)?;
+            }
+            Change::Retained(vhost, topic, message) => {
+                self.catalog.vhost(vhost)?;
+                self.retained.set((vhost, topic), message);
+            }
             Change::ImportStaged(steps) => self.import.stage(steps),
             Change::ImportAdvanced(count) => self.import.advance(count)?,
             _ => self.catalog.apply(change)?,
@@ -261,6 +295,8 @@ impl State {
     fn delete_vhost(&mut self, id: VhostId) -> Option<Vec<IdSet>> {
         self.catalog.vhost(id).filter(|vhost| vhost.queues().is_empty())?;
         let vhost = self.catalog.remove_vhost(id)?;
+        self.mqtt_sessions.forget_vhost(id);
+        self.retained.forget_vhost(id);
         vhost.exchanges().values().for_each(|&exchange| drop(self.exchanges.delete(exchange)));
         let mut removed = vhost.undelivered().and_then(|queue| self.queues.delete(queue)).unwrap_or_default();
         removed.extend(self.queues.forget_deleted_in(id));

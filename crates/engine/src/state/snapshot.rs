@@ -25,6 +25,8 @@ use crate::queue::image::QueueImage;
 pub struct PendingSnapshot {
     snapshot: Snapshot,
     import: StagedImport,
+    /// They rebuild the MQTT sessions and the retained messages.
+    mqtt_changes: Box<dyn Iterator<Item = Change> + Send>,
     /// Those of each durable exchange, shared with it until it changes them.
     bindings: Vec<Arc<BTreeSet<Binding>>>,
 }
@@ -55,7 +57,8 @@ impl PendingSnapshot {
             connections,
         };
         let snapshot = Snapshot { batch, last_sequence, checkpoint, transient_queues: Vec::new(), rows };
-        Self { snapshot, import: state.import.clone(), bindings }
+        let mqtt_changes = Box::new(state.mqtt_sessions.as_changes().chain(state.retained.as_changes()));
+        Self { snapshot, mqtt_changes, import: state.import.clone(), bindings }
     }
 
     /// Copies one slice of the queues. Returns whether it has all of them.
@@ -79,6 +82,7 @@ impl PendingSnapshot {
             Destination::Exchange(id) => exchanges.contains(&id),
         };
         bindings.extend(self.bindings.iter().flat_map(|of_one| of_one.iter()).filter(survives).cloned());
+        changes.extend(self.mqtt_changes);
         changes.extend(self.import.as_changes());
         self.snapshot
     }

@@ -10,6 +10,7 @@ use super::exchanges;
 use crate::catalog::footprint::Footprint;
 use crate::catalog::resource::{check_not_default, check_short, clean_name};
 use crate::journal::record::Change;
+use crate::routing::budget::check_topic_pattern;
 use crate::routing::random::check_local;
 use crate::routing::{consistent_hash, headers};
 use crate::runtime::Context;
@@ -35,7 +36,14 @@ fn bindable(exchange: &Name) -> Result<Name, Error> {
 
 /// Returns the names of the source and the destination, if the caller may bind or unbind them.
 fn permit(state: &State, caller: &Caller, request: &BindingRequest) -> Result<(Name, Name), Error> {
-    check_short("routing key", &request.routing_key)?;
+    // An MQTT filter may be long, and its binding must survive an export and an import.
+    let source =
+        state.catalog[caller.vhost].exchange(&request.source).map(|id| state.exchanges[id].definition());
+    if source.is_some_and(|source| source.routes_as() == ExchangeKind::Topic) {
+        check_topic_pattern(&request.routing_key)?;
+    } else {
+        check_short("routing key", &request.routing_key)?;
+    }
     let (source, destination) = (bindable(&request.source)?, request.destination.clone().unwrap_or_default());
     let destination = match request.destination_kind {
         DestinationKind::Queue => {

@@ -21,11 +21,18 @@ pub(crate) struct Caller {
     /// `None` for the operator, whom no permission binds.
     pub user: Option<Name>,
     pub connection: Option<ConnectionId>,
+    /// Of an MQTT client, whose topic permissions may name it.
+    pub client_id: Option<Name>,
 }
 
 impl Caller {
     pub fn of(catalog: &Catalog, actor: &Actor, vhost: &str) -> Result<Self, Error> {
-        Ok(Self { vhost: catalog.existing_vhost(vhost)?.id(), user: actor.user().cloned(), connection: None })
+        Ok(Self {
+            vhost: catalog.existing_vhost(vhost)?.id(),
+            user: actor.user().cloned(),
+            connection: None,
+            client_id: None,
+        })
     }
 
     fn permit(&self, catalog: &Catalog, access: Access, resource: Resource<'_>) -> Result<(), Error> {
@@ -72,10 +79,11 @@ impl Caller {
         key: &[u8],
     ) -> Result<(), Error> {
         let Some(permission) = self.topic_permission(&state.catalog, exchange) else { return Ok(()) };
-        let pattern = if access == Access::Read { &permission.read } else { &permission.write };
         let vhost = &state.catalog[self.vhost];
         let kind = vhost.exchange(exchange).map(|id| state.exchanges[id].definition().routes_as());
-        if kind != Some(ExchangeKind::Topic) || pattern.permits(key) {
+        if kind != Some(ExchangeKind::Topic)
+            || permission.pattern(access, self.client_id.as_deref()).permits(key)
+        {
             return Ok(());
         }
         let (access, key, resource, user) =

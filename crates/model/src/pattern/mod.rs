@@ -20,6 +20,7 @@ const MAX_INSTRUCTIONS: usize = 4096;
 /// A name that needs more steps back than this counts as not matching.
 const MAX_BACKTRACKS: usize = 10_000;
 const EVERYTHING: &str = ".*";
+const NOTHING: &str = "(?!)";
 
 enum Matcher {
     Everything,
@@ -93,6 +94,11 @@ impl Pattern {
     pub fn everything() -> Self {
         let (source, expression) = (EVERYTHING.into(), EVERYTHING.into());
         Self(Arc::new(Compiled { source, expression, matcher: Matcher::Everything }))
+    }
+
+    pub(crate) fn nothing() -> Self {
+        let (source, expression) = (NOTHING.into(), NOTHING.into());
+        Self(Arc::new(Compiled { source, expression, matcher: Matcher::Nothing }))
     }
 
     /// Each variable stands for its value as plain text.

@@ -210,6 +210,7 @@ impl<'a> Failed<'_, 'a> {
             vhost: self.state.queues[self.holder].vhost(),
             user: Some(user.into()),
             connection: None,
+            client_id: None,
         };
         let may_publish = |name| publisher.permit_publish(self.state, name, failed_in.routing_key).is_ok();
         if publisher.permit_queue(&self.state.catalog, Access::Read, &failed_in.queue).is_ok()

@@ -37,7 +37,7 @@ pub(crate) enum Phase {
     Closed,
 }
 
-/// What only operators see.
+/// What a connection's handshake has settled, and what it has sent.
 #[derive(Clone, Debug, Default, Encode, Decode)]
 pub(crate) struct ConnectionDetails {
     #[n(0)]
@@ -58,6 +58,11 @@ pub(crate) struct ConnectionDetails {
     pub sent_bytes: u64,
     #[cbor(n(8), default)]
     pub protocol: Protocol,
+    /// Set once it has an MQTT session.
+    #[n(9)]
+    pub client_id: Option<Name>,
+    #[cbor(n(10), default)]
+    pub has_certificate_login: bool,
 }
 
 /// Who has a connection's socket, and its number there.

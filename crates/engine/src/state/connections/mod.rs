@@ -51,6 +51,8 @@ pub(crate) enum ConnectionChange {
     /// See `UnreceivedEvents::readdress`.
     #[n(10)]
     Readdressed(#[n(0)] ConsumerId, #[n(1)] Name),
+    #[n(11)]
+    ClientIdSet(#[n(0)] Name),
 }
 
 #[derive(Debug, Encode, Decode)]
@@ -138,6 +140,7 @@ fn apply(connection: &mut ConnectionImage, change: ConnectionChange) -> Option<(
     match change {
         ConnectionChange::Opened(_) | ConnectionChange::Disconnected => {}
         ConnectionChange::PhaseSet(phase) => connection.phase = phase,
+        ConnectionChange::ClientIdSet(id) => connection.details.client_id = Some(id),
         ConnectionChange::Progressed(number, progress) => _ = requests.insert(number, progress),
         ConnectionChange::Sent(event) => {
             follow(connection, &event);

@@ -1,0 +1,43 @@
+//! A publish that also sets a retained message or notes a QoS 2 packet. All of it is in one entry of the journal.
+
+use leveret_model::{Name, Packet, Publish, PublishOutcome, SessionId};
+
+use super::retained;
+use crate::journal::mqtt_session::MqttSessionChange;
+use crate::runtime::Context;
+use crate::session::backlog::{Refusal, Wait};
+use crate::session::clients::Clients;
+use crate::session::publish::publish_with;
+use crate::state::State;
+use crate::state::mqtt_sessions::MqttClient;
+
+pub(super) fn publish(
+    clients: &mut Clients,
+    state: &mut State,
+    cx: &mut Context,
+    (at, client): (SessionId, &MqttClient),
+    publish: Publish<'_>,
+    retained_topic: Option<&Name>,
+    packet_id: Option<u16>,
+) -> Result<(), Refusal> {
+    if cx.storage.is_behind(true) {
+        return Err(Refusal::Wait(Wait::Capacity));
+    }
+    let topic = retained_topic.map(|topic| (client.0, topic.clone()));
+    topic.iter().try_for_each(|topic| retained::check_room(state, cx, topic, &publish.envelope))?;
+    // A retained message is not lost for want of a subscriber, so it must not be kept as undelivered.
+    let (publish, mut outcome) = (Publish { mandatory: topic.is_some(), ..publish }, None::<PublishOutcome>);
+    publish_with(clients, state, cx, at, &publish, |_, _, given, _| outcome = Some(given))?;
+
+    if outcome.is_none_or(PublishOutcome::is_accepted) {
+        topic.into_iter().for_each(|topic| retained::set(state, cx, topic, &publish.envelope));
+        if let Some(id) = packet_id {
+            state.commit_mqtt(cx, client, MqttSessionChange::PacketSet(id, Packet::Received));
+        }
+    }
+    if let Some(outcome) = outcome {
+        let batch = cx.storage.journal.await_all();
+        clients.confirm(cx, at, 1, outcome, batch);
+    }
+    Ok(())
+}
