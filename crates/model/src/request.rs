@@ -98,6 +98,14 @@ pub enum ConnectionRequest {
     /// Closes the socket and tells the client nothing. The text is the cause, for the log.
     #[n(7)]
     HangUp(#[n(0)] String),
+    /// Between `LogIn` and `Open`, for a protocol whose client says who it is only after its login. It has no reply.
+    #[n(8)]
+    Identify {
+        #[n(0)]
+        client_name: Option<Name>,
+        #[n(1)]
+        client_properties: Arguments,
+    },
 }
 
 #[derive(Clone, Debug, Encode, Decode)]

@@ -51,6 +51,9 @@ impl StoredRequest {
                 StoredOperation::Publish(stored) => stored.message.encoded_len(),
                 StoredOperation::Session(request) => request.heap_bytes(),
                 StoredOperation::Connection(ConnectionRequest::LogIn(login)) => login.bytes(),
+                StoredOperation::Connection(ConnectionRequest::Identify { client_properties, .. }) => {
+                    2 * client_properties.len()
+                }
                 StoredOperation::Connection(_) => 0,
             }
     }

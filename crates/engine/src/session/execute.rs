@@ -198,6 +198,9 @@ fn on_connection(
                 close::hang_up(clients, cx, id);
             }
         }
+        (ConnectionRequest::Identify { client_name, client_properties }, _) => {
+            open::identify(clients, id, client_name.clone(), client_properties.clone())?
+        }
         (ConnectionRequest::Open { vhost, negotiated }, _) => {
             open::open_vhost(clients, &state.catalog, cx, id, vhost, *negotiated)?;
             image::begin_journalling(clients, &state.queues, cx, id);

@@ -3,8 +3,8 @@
 use std::net::SocketAddr;
 
 use leveret_model::{
-    AuditEvent, ConnectionId, Credentials, Error, ErrorKind, LocalClient, Login, Name, Negotiated, Origin,
-    Protocol, SessionId, Time, TlsDetails,
+    Arguments, AuditEvent, ConnectionId, Credentials, Error, ErrorKind, LocalClient, Login, Name, Negotiated,
+    Origin, Protocol, SessionId, Time, TlsDetails,
 };
 
 use super::clients::Clients;
@@ -106,15 +106,28 @@ pub(super) fn log_in(
     if is_update {
         return Ok(true);
     }
-    // Twice, as the client's name is a copy of a part of them.
-    clients.add_object(id, 2 * login.client_properties.len());
     let Connection { phase, user: own, details, .. } = clients.connection(id);
     (*phase, *own, details.mechanism) = (Phase::LoggedIn, Some(user), login.mechanism.clone());
-    (details.client_name, details.client_properties) =
-        (login.client_name.clone(), login.client_properties.clone());
     details.has_certificate_login = matches!(login.credentials, Credentials::Certificate);
+    identify(clients, id, login.client_name.clone(), login.client_properties.clone())?;
     events::logged_in(cx, clients.connection(id));
     Ok(true)
+}
+
+pub(super) fn identify(
+    clients: &mut Clients,
+    id: ConnectionId,
+    name: Option<Name>,
+    properties: Arguments,
+) -> Result<(), Error> {
+    expect_phase(clients.connection(id), Phase::LoggedIn)?;
+    // Twice, as the client's name is a copy of a part of them.
+    clients.add_object(id, 2 * properties.len());
+    let details = &mut clients.connection(id).details;
+    details.client_name = name;
+    let earlier = std::mem::replace(&mut details.client_properties, properties);
+    clients.remove_object(id, 2 * earlier.len());
+    Ok(())
 }
 
 pub(super) fn open_vhost(
