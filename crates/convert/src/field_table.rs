@@ -1,7 +1,16 @@
 //! Writes values of AMQP 1.0 as the fields of a 0-9-1 table. Numbers keep their width.
 
-use crate::amqp10::Value;
+use leveret_model::{Table, TableBuf};
+
+use crate::amqp10::{Map, Value};
 use crate::uuid;
+
+/// The arguments of a queue, an exchange or a binding. The map has passed [`Value::check`].
+pub fn arguments_table(arguments: Map<'_>) -> TableBuf {
+    let mut table = Vec::new();
+    arguments.named().for_each(|(name, value)| push_entry(&mut table, name, value));
+    Table::trusted(&table).to_buf()
+}
 
 /// Appends an entry, unless 0-9-1 has no room for its name or no type for its value. The value is a checked one.
 pub(crate) fn push_entry(table: &mut Vec<u8>, name: &[u8], value: Value<'_>) {

@@ -2,18 +2,19 @@
 
 use std::borrow::Cow;
 
-use leveret_model::{ArrayBuf, CC, DEATHS, Properties, Set, Table, TableBuf, Value as Field};
+use leveret_model::{ArrayBuf, BCC, CC, DEATHS, Properties, Set, Table, TableBuf, Value as Field};
 use percent_encoding::percent_decode;
 
 use crate::amqp10::{Array, Body, Malformed, Map, Section, Sections, Value};
 use crate::field_table::{push_entry, seconds};
+use crate::ids;
 use crate::names::{
-    BASIC_TYPE, CC_ANNOTATION, DEATHS_ANNOTATION, ENCODED_BODY_TYPE, EXCHANGE, QUEUE_ADDRESS, ROUTING_KEY,
+    BASIC_TYPE, CC_ANNOTATION, CORRELATION_ID_HEADER, DEATHS_ANNOTATION, ENCODED_BODY_TYPE, EXCHANGE,
+    MESSAGE_ID_HEADER, QUEUE_ADDRESS, RECEIVED_TIME_ANNOTATION, RECEIVED_TIME_HEADER, ROUTING_KEY,
 };
-use crate::uuid;
+use crate::short_text::{ShortText, decimal};
 
 const NO_PROPERTIES: &[u8] = &[0, 0];
-const RECEIVED_TIME_HEADER: &[u8] = b"timestamp_in_ms";
 const USUAL_HEADER_BYTES: usize = 256;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,32 +44,58 @@ pub fn to_amqp091(message: &[u8]) -> Result<Amqp091Message<'_>, Malformed> {
 }
 
 fn convert<'a>(sections: &Sections<'a>) -> Amqp091Message<'a> {
-    let mut headers = Vec::with_capacity(USUAL_HEADER_BYTES);
-    let carried = convert_annotations(sections.message_annotations, &mut headers);
-    let [message_id, user_id, _to, _subject, reply_to, correlation_id, rest @ ..] =
+    let [mut headers, mut properties] = [(); 2].map(|()| Vec::with_capacity(USUAL_HEADER_BYTES));
+    let Carried { exchange, routing_key, .. } =
+        write_properties(sections, Reader::Consumer, &mut headers, &mut properties);
+    let body = match sections.body {
+        Body::Missing => Cow::default(),
+        Body::Data(data) => data.into(),
+        Body::SeveralData(encoded) => {
+            let mut joined = Vec::with_capacity(encoded.len());
+            data_sections(encoded).for_each(|(_, content)| joined.extend_from_slice(content));
+            joined.into()
+        }
+        Body::Encoded(_) => sections.body_and_footer.into(),
+    };
+    Amqp091Message { exchange, routing_key, properties: properties.into(), body }
+}
+
+/// Who is to read the converted properties.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Reader {
+    Consumer,
+    /// It routes by `CC` and `BCC`, and knows a message only by its `message_id`.
+    Engine,
+}
+
+/// Replaces what the two buffers have.
+pub(crate) fn write_properties<'a>(
+    sections: &Sections<'a>,
+    reader: Reader,
+    headers: &mut Vec<u8>,
+    out: &mut Vec<u8>,
+) -> Carried<'a> {
+    headers.clear();
+    let mut carried = convert_annotations(sections.message_annotations, headers);
+    let [message_id, user_id, to, subject, reply_to, correlation_id, rest @ ..] =
         sections.properties.fields::<11>();
+    (carried.to, carried.subject, carried.user_id) = (to, subject, user_id);
     let [content_type, content_encoding, _absolute_expiry_time, creation_time, group_id] = rest;
-    let message_id = identifier(message_id, "x-message-id", &mut headers);
-    let correlation_id = identifier(correlation_id, "x-correlation-id", &mut headers);
-    convert_application_properties(sections.application_properties, &mut headers);
+    let message_id = identifier(message_id, MESSAGE_ID_HEADER, headers)
+        .or_else(|| if reader == Reader::Engine { ids::substitute(message_id) } else { None });
+    let correlation_id = identifier(correlation_id, CORRELATION_ID_HEADER, headers);
+    convert_application_properties(sections.application_properties, reader, headers);
 
     let [durable, priority, ttl] = sections.header.fields();
-    let expiration = if let Value::UInt(ms) = ttl { Some(ms.to_string()) } else { None };
-    let reply_to = short_text(reply_to).map(|address| {
-        address
-            .strip_prefix(QUEUE_ADDRESS.as_bytes())
-            .map_or(Cow::from(address), |it| percent_decode(it).into())
+    let expiration = if let Value::UInt(ms) = ttl { Some(decimal(ms)) } else { None };
+    let reply_to = reply_to.as_text().map(|address| match address.strip_prefix(QUEUE_ADDRESS.as_bytes()) {
+        Some(queue) => percent_decode(queue).collect(),
+        None => ShortText::from_slice(address),
     });
-    let (body, kind) = match sections.body {
-        Body::Missing => (Cow::default(), carried.kind),
-        Body::Data(data) => (data.into(), carried.kind),
-        Body::SeveralData(encoded) => (joined_data(encoded).into(), carried.kind),
-        Body::Encoded(_) => (sections.body_and_footer.into(), Some(ENCODED_BODY_TYPE)),
-    };
     let properties = Properties {
         content_type: short_text(content_type),
         content_encoding: short_text(content_encoding),
-        headers: (!headers.is_empty()).then(|| Table::trusted(&headers)),
+        headers: (!headers.is_empty()).then(|| Table::trusted(headers)),
         delivery_mode: if let Value::Bool(it) = durable {
             Some(1 + u8::from(it))
         } else {
@@ -76,22 +103,26 @@ fn convert<'a>(sections: &Sections<'a>) -> Amqp091Message<'a> {
         },
         priority: octet(priority).or(carried.priority),
         correlation_id: correlation_id.as_deref(),
-        reply_to: reply_to.as_deref(),
-        expiration: expiration.as_ref().map(String::as_bytes).or(carried.expiration),
+        reply_to: reply_to.as_deref().filter(is_short),
+        expiration: expiration.as_deref().or(carried.expiration),
         message_id: message_id.as_deref(),
         timestamp: if let Value::Timestamp(ms) = creation_time { Some(seconds(ms)) } else { None },
-        kind,
+        kind: if let Body::Encoded(_) = sections.body { Some(ENCODED_BODY_TYPE) } else { carried.kind },
         user_id: user_name(user_id),
         app_id: short_text(group_id),
         cluster_id: None,
     };
-    let Carried { exchange, routing_key, .. } = carried;
-    Amqp091Message { exchange, routing_key, properties: properties.encode().into(), body }
+    properties.encode_into(out);
+    carried
 }
 
-/// What annotations carry of a 0-9-1 message, beside its headers.
+/// What a message has for its route and its checks, and what annotations carry of 0-9-1's properties.
 #[derive(Default)]
-struct Carried<'a> {
+pub(crate) struct Carried<'a> {
+    pub to: Value<'a>,
+    pub subject: Value<'a>,
+    pub user_id: Value<'a>,
+    pub more_keys: Option<Value<'a>>,
     exchange: Option<&'a [u8]>,
     routing_key: Option<&'a [u8]>,
     kind: Option<&'a [u8]>,
@@ -110,8 +141,11 @@ fn convert_annotations<'a>(annotations: Map<'a>, headers: &mut Vec<u8>) -> Carri
             (b"x-basic-delivery-mode", _) => carried.delivery_mode = octet(value),
             (b"x-basic-priority", _) => carried.priority = octet(value),
             (b"x-basic-expiration", _) => carried.expiration = short_text(value),
-            (CC_ANNOTATION, _) => push_entry(headers, CC.as_bytes(), value),
-            (b"x-opt-rabbitmq-received-time", Value::Timestamp(ms)) => {
+            (CC_ANNOTATION, _) => {
+                carried.more_keys = Some(value);
+                push_entry(headers, CC.as_bytes(), value);
+            }
+            (RECEIVED_TIME_ANNOTATION, Value::Timestamp(ms)) => {
                 push_entry(headers, RECEIVED_TIME_HEADER, Value::Long(ms))
             }
             (DEATHS_ANNOTATION, Value::Array(deaths)) => {
@@ -127,9 +161,13 @@ fn convert_annotations<'a>(annotations: Map<'a>, headers: &mut Vec<u8>) -> Carri
 }
 
 /// An entry that is in `headers` already wins over a property of its name.
-fn convert_application_properties(properties: Map<'_>, headers: &mut Vec<u8>) {
+fn convert_application_properties(properties: Map<'_>, reader: Reader, headers: &mut Vec<u8>) {
     let (earlier_bytes, mut earlier_names) = (headers.len(), None::<Set<Vec<u8>>>);
     for (name, value) in properties.named() {
+        // In AMQP 1.0 these names mean nothing, and may well be those of a mail's recipients.
+        if reader == Reader::Engine && [CC.as_bytes(), BCC.as_bytes()].contains(&name) {
+            continue;
+        }
         let could_clash = name.starts_with(b"x-") || [CC.as_bytes(), RECEIVED_TIME_HEADER].contains(&name);
         let names =
             || Table::trusted(&headers[..earlier_bytes]).entries().map(|it| it.name.to_vec()).collect();
@@ -173,15 +211,12 @@ fn convert_deaths(deaths: Array<'_>) -> ArrayBuf {
 }
 
 /// An id that does not fit its property goes into `header`.
-fn identifier<'a>(id: Value<'a>, header: &str, headers: &mut Vec<u8>) -> Option<Cow<'a, [u8]>> {
+#[inline]
+fn identifier(id: Value<'_>, header: &str, headers: &mut Vec<u8>) -> Option<ShortText> {
+    if let Some(text) = ids::as_text(id) {
+        return Some(text);
+    }
     let too_wide = match id {
-        Value::Uuid(uuid) => return Some(uuid::to_urn(uuid).into()),
-        Value::ULong(number) => return Some(number.to_string().into_bytes().into()),
-        // The specification allows none of these, but the clients for Go and Python send what they are given.
-        Value::UInt(number) => return Some(number.to_string().into_bytes().into()),
-        Value::Int(number) => return Some(number.to_string().into_bytes().into()),
-        Value::Long(number) => return Some(number.to_string().into_bytes().into()),
-        _ if short_text(id).is_some() => return short_text(id).map(Cow::from),
         Value::String(text) | Value::Symbol(text) => Field::Text(text),
         Value::Binary(bytes) => Field::Bytes(bytes),
         _ => return None,
@@ -204,17 +239,17 @@ fn octet(value: Value<'_>) -> Option<u8> {
     if let Value::UByte(number) = value { Some(number) } else { None }
 }
 
-fn user_name(user_id: Value<'_>) -> Option<&[u8]> {
+pub(crate) fn user_name(user_id: Value<'_>) -> Option<&[u8]> {
     let (Value::Binary(name) | Value::String(name)) = user_id else { return None };
     Some(name).filter(|name| is_short(name) && !name.contains(&0) && str::from_utf8(name).is_ok())
 }
 
-fn joined_data(mut sections: &[u8]) -> Vec<u8> {
-    let mut body = Vec::with_capacity(sections.len());
-    while let Ok((_, value)) = Section::read(&mut sections) {
-        if let Value::Binary(data) = value {
-            body.extend_from_slice(data);
-        }
-    }
-    body
+/// What precedes the content of each data section, and that content.
+pub(crate) fn data_sections(mut encoded: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+    std::iter::from_fn(move || {
+        let start = encoded;
+        let content =
+            if let (_, Value::Binary(content)) = Section::read(&mut encoded).ok()? { content } else { &[] };
+        Some((&start[..start.len() - encoded.len() - content.len()], content))
+    })
 }

@@ -1,5 +1,7 @@
 //! A UUID as text, in the form `urn:uuid:550e8400-e29b-41d4-a716-446655440000`.
 
+use crate::short_text::{ShortText, hex_digits};
+
 const PREFIX: &[u8] = b"urn:uuid:";
 /// The bytes of a UUID before which its text has a hyphen.
 const GROUP_STARTS: [usize; 4] = [4, 6, 8, 10];
@@ -17,15 +19,13 @@ pub(crate) fn from_urn(text: &[u8]) -> Option<[u8; 16]> {
     rest.is_empty().then_some(uuid)
 }
 
-pub(crate) fn to_urn(uuid: [u8; 16]) -> Vec<u8> {
-    const DIGITS: &[u8; 16] = b"0123456789abcdef";
-    let mut text = Vec::with_capacity(PREFIX.len() + 2 * uuid.len() + GROUP_STARTS.len());
-    text.extend_from_slice(PREFIX);
+pub(crate) fn to_urn(uuid: [u8; 16]) -> ShortText {
+    let mut text = ShortText::from_slice(PREFIX);
     for (index, byte) in uuid.into_iter().enumerate() {
         if GROUP_STARTS.contains(&index) {
             text.push(b'-');
         }
-        text.extend([byte >> 4, byte & 15].map(|digit| DIGITS[usize::from(digit)]));
+        text.extend(hex_digits(byte));
     }
     text
 }

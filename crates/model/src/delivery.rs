@@ -63,17 +63,26 @@ impl DeliveryAnnotations {
         self.added.as_ref().map(Arguments::table).unwrap_or_default()
     }
 
-    /// The message's properties with the annotations as headers, and without the request for a receipt. The
-    /// annotations are left out if the result would be longer than `max_bytes`.
-    pub fn as_properties(&self, message: &Envelope<'_>, max_bytes: usize) -> Vec<u8> {
+    /// The headers in which the queue speaks for itself. They replace any others of the same name.
+    pub fn queue_headers(
+        &self,
+        message: &Envelope<'_>,
+    ) -> impl Iterator<Item = (&[u8], Value<'_>)> + Clone + use<'_> {
         let reason = Undelivered::of(message).map(|it| it.reason);
-        let added = [
+        let headers = [
             (DELIVERY_COUNT, (self.failure_count > 0).then_some(Value::Integer(self.failure_count.into()))),
             (FINISHED_LATE, self.is_finished_late.then_some(Value::Bool(true))),
             (UNDELIVERED_REASON, reason.map(|reason| Value::text(reason.name()))),
             (STAMP_HEADER, (!self.stamps.is_empty()).then(|| Value::text(&self.stamps))),
         ];
-        let added = || added.iter().filter_map(|&(name, value)| Some((name.as_bytes(), value?)));
+        headers.into_iter().filter_map(|(name, value)| Some((name.as_bytes(), value?)))
+    }
+
+    /// The message's properties with the annotations as headers, and without the request for a receipt. The
+    /// annotations are left out if the result would be longer than `max_bytes`.
+    pub fn as_properties(&self, message: &Envelope<'_>, max_bytes: usize) -> Vec<u8> {
+        let added = self.queue_headers(message);
+        let added = || added.clone();
         let is_hidden = |name: &[u8]| name == RECEIPT_TO.as_bytes() || added().any(|it| it.0 == name);
         let properties = Properties::trusted(message.properties);
         let headers = message.headers().entries().chain(message.death_headers().entries());

@@ -89,9 +89,18 @@ impl<'a> Properties<'a> {
 
     pub fn encode(&self) -> Vec<u8> {
         let room = USUAL_BYTES_BESIDE_HEADERS + self.headers.map_or(0, |headers| headers.as_bytes().len());
-        let (mut bytes, mut flags, mut flag) = (Vec::with_capacity(room), 0_u16, 1 << 15);
+        let mut bytes = Vec::with_capacity(room);
+        self.encode_into(&mut bytes);
+        bytes
+    }
+
+    /// Replaces what `bytes` has.
+    #[inline]
+    pub fn encode_into(&self, bytes: &mut Vec<u8>) {
+        let (mut flags, mut flag) = (0_u16, 1 << 15);
+        bytes.clear();
         bytes.extend([0; 2]);
-        let mut writer = Writer::new(&mut bytes);
+        let mut writer = Writer::new(bytes);
         macro_rules! put {
             ($($property:ident),*) => {$(
                 if let Some(value) = self.$property {
@@ -105,6 +114,5 @@ impl<'a> Properties<'a> {
         put!(expiration, message_id, timestamp, kind, user_id, app_id, cluster_id);
         debug_assert_eq!(flag & UNUSED_FLAGS, flag);
         bytes[..2].copy_from_slice(&flags.to_be_bytes());
-        bytes
     }
 }

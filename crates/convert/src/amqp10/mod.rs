@@ -3,7 +3,7 @@
 //! Reading borrows from the input, and allocates nothing. [`Value::read`] takes a list, a map or an array by its
 //! stated size without looking inside. [`Value::check`] walks all of it, in time linear in its bytes.
 
-mod code;
+pub(crate) mod code;
 mod sections;
 mod value;
 mod writer;

@@ -84,8 +84,12 @@ pub struct Sections<'a> {
     pub body: Body<'a>,
     /// The end of the message from its body on, as it is encoded.
     pub body_and_footer: &'a [u8],
-    /// The same from its properties on. A broker must not change these bytes.
+    /// The same from its properties on.
     pub bare_and_footer: &'a [u8],
+    /// See [`Self::encoded`].
+    leading: [&'a [u8]; 5],
+    /// As it is encoded.
+    pub footer: &'a [u8],
 }
 
 impl<'a> Sections<'a> {
@@ -112,7 +116,11 @@ impl<'a> Sections<'a> {
             if section < Section::Data {
                 value.check()?;
                 sections.set_leading(section, value)?;
+                sections.leading[section.index()] = &start[..start.len() - rest.len()];
             } else {
+                if section == Section::Footer {
+                    sections.footer = start;
+                }
                 if sections.body_and_footer.is_empty() {
                     sections.body_and_footer = start;
                 }
@@ -123,6 +131,24 @@ impl<'a> Sections<'a> {
         Ok(sections)
     }
 
+    /// The sections before the body, from the start of a message that was parsed or written before.
+    #[inline]
+    pub fn leading(mut message: &'a [u8]) -> Self {
+        let mut sections = Self::default();
+        while let Ok((section, value)) = Section::read(&mut message)
+            && section < Section::Data
+            && sections.set_leading(section, value).is_ok()
+        {}
+        sections
+    }
+
+    /// One of the sections before the body, as [`Self::parse`] has found it.
+    #[inline]
+    pub fn encoded(&self, section: Section) -> &'a [u8] {
+        self.leading.get(section.index()).copied().unwrap_or_default()
+    }
+
+    #[inline]
     fn set_leading(&mut self, section: Section, value: Value<'a>) -> Result<(), Malformed> {
         match (section, value) {
             (Section::Header, Value::List(list)) => self.header = list,

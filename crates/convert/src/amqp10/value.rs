@@ -290,6 +290,17 @@ impl<'a> Map<'a> {
         std::iter::from_fn(move || Some((values.next()?, values.next()?)))
     }
 
+    /// Each key, with the bytes of its pair.
+    #[inline]
+    pub fn encoded_pairs(self) -> impl Iterator<Item = (Value<'a>, &'a [u8])> {
+        let mut rest = self.0.elements;
+        (0..self.0.count / 2).map_while(move |_| {
+            let start = rest;
+            let (key, _) = (Value::read(&mut rest).ok()?, Value::read(&mut rest).ok()?);
+            Some((key, &start[..start.len() - rest.len()]))
+        })
+    }
+
     /// The pairs whose key is a string or a symbol.
     #[inline]
     pub fn named(self) -> impl Iterator<Item = (&'a [u8], Value<'a>)> {

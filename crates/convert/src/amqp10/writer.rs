@@ -98,6 +98,23 @@ impl<'a> Writer<'a> {
         self.variable(code::SYMBOL_8, text);
     }
 
+    /// Copies one of [`Map::encoded_pairs`](super::Map::encoded_pairs) into a map.
+    #[inline]
+    pub fn encoded_pair(&mut self, pair: &[u8]) {
+        self.out.extend_from_slice(pair);
+        self.count += 1;
+        self.count_present();
+    }
+
+    /// All of a binary but its content, which the caller appends.
+    #[inline]
+    pub(crate) fn binary_prefix(&mut self, length: usize) {
+        match u8::try_from(length) {
+            Ok(length) => self.fixed(code::BINARY_8, [length]),
+            Err(_) => self.fixed(code::BINARY_32, (length as u32).to_be_bytes()),
+        }
+    }
+
     /// Gives the next value a descriptor.
     #[inline]
     pub fn describe(&mut self, descriptor: Descriptor<'_>) -> &mut Self {

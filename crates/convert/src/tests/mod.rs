@@ -1,3 +1,4 @@
+mod deliveries;
 mod encoding;
 mod messages;
 mod round_trips;

@@ -77,7 +77,7 @@ fn a_message_of_amqp_091_comes_back_from_amqp_10_as_it_was() {
             correlation_id,
             reply_to,
             expiration: random.bool().then_some(expiration.as_bytes()),
-            message_id: if random.bool() { Some(&urn) } else { message_id },
+            message_id: if random.bool() { Some(&urn[..]) } else { message_id },
             timestamp: random.bool().then(|| random.u32(..).into()),
             kind,
             user_id,

@@ -25,6 +25,17 @@ fn wire_count(count: u64) -> u32 {
     count.try_into().unwrap_or(u32::MAX)
 }
 
+/// A topic of MQTT can be longer than a routing key. It is cut between characters, as clients decode it.
+#[inline]
+pub(crate) fn short_key(key: &[u8]) -> &[u8] {
+    const MAX_BYTES: usize = u8::MAX as usize;
+    if key.len() <= MAX_BYTES {
+        return key;
+    }
+    let starts_character = |&at: &usize| key[at] & 0xc0 != 0x80;
+    &key[..(MAX_BYTES - 3..=MAX_BYTES).rfind(starts_character).unwrap_or(MAX_BYTES)]
+}
+
 impl ChannelWriter<'_> {
     #[inline]
     pub fn on(self, channel: u16) -> Self {
@@ -39,6 +50,7 @@ impl ChannelWriter<'_> {
     #[inline]
     pub fn deliver(&mut self, consumer_tag: &[u8], delivery: &Delivery) {
         let message @ Envelope { exchange, routing_key, .. } = delivery.message.envelope();
+        let routing_key = short_key(routing_key);
         let (delivery_tag, redelivered) = (delivery.tag.0, delivery.redelivered);
         self.method(BasicDeliver { consumer_tag, delivery_tag, redelivered, exchange, routing_key });
         self.delivered_content(delivery, &message);
@@ -97,6 +109,7 @@ impl ChannelWriter<'_> {
             Reply::Cancelled(ref tag) => self.method(BasicCancelOk { consumer_tag: tag }),
             Reply::Message { ref delivery, remaining } => {
                 let message @ Envelope { exchange, routing_key, .. } = delivery.message.envelope();
+                let routing_key = short_key(routing_key);
                 let (delivery_tag, redelivered, message_count) =
                     (delivery.tag.0, delivery.redelivered, wire_count(remaining));
                 self.method(BasicGetOk { delivery_tag, redelivered, exchange, routing_key, message_count });

@@ -3,7 +3,7 @@
 use leveret_convert::{OpenBatches, SliceConsumer};
 use leveret_model::{Envelope, RECEIPT_TO, STREAM_OFFSET, StreamDelivery, StreamRecipient, Table};
 
-use crate::events::ChannelWriter;
+use crate::events::{ChannelWriter, short_key};
 use crate::frame;
 use crate::method::BasicDeliver;
 
@@ -52,7 +52,7 @@ impl SliceConsumer for SliceWriter<'_> {
     #[inline]
     fn deliver(&mut self, properties: &[u8], message: &Envelope<'_>) {
         let Self { consumer_tag, next_tag: delivery_tag, redelivered, .. } = *self;
-        let Envelope { exchange, routing_key, .. } = *message;
+        let (exchange, routing_key) = (message.exchange, short_key(message.routing_key));
         self.writer.method(BasicDeliver { consumer_tag, delivery_tag, redelivered, exchange, routing_key });
         set_offset(properties, Some(self.next_offset), &mut self.properties);
         if self.properties.len() > self.max_properties_bytes {
