@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use crate::address::EVERY_INTERFACE;
-use crate::{Cluster, Cors, Metrics, PasswordRules, Secret, Stream, TlsListeners, VhostDefaults};
+use crate::{Amqp10, Cluster, Cors, DefaultLogin, Metrics, Mqtt, PasswordRules, Secret, Stomp, Stream, TlsListeners, VhostDefaults};
 
 pub(crate) const AMQP_PORT: u16 = 5672;
 pub(crate) const HTTP_PORT: u16 = 15672;
@@ -22,7 +22,10 @@ pub struct Config {
     /// In every listener, the address `[::]` stands for all interfaces, IPv4 ones included.
     pub amqp_listeners: Vec<SocketAddr>,
     pub amqp_tls: Option<TlsListeners>,
+    pub amqp10: Amqp10,
     pub stream: Stream,
+    pub mqtt: Mqtt,
+    pub stomp: Stomp,
     pub http_listener: Option<SocketAddr>,
     pub http_tls: Option<TlsListeners>,
     /// Headers for every management response. Names are in lower case, values in printable ASCII.
@@ -96,6 +99,8 @@ pub struct Config {
     pub users_with_loopback_rule: Vec<String>,
     /// In the order in which they are offered. Never empty.
     pub auth_mechanisms: Vec<AuthMechanism>,
+    /// `None` if every client must give a login.
+    pub anonymous_login: Option<DefaultLogin>,
     pub certificate_login: CertificateLogin,
     pub password_hashing: PasswordHashing,
     pub password_rules: PasswordRules,
@@ -120,7 +125,10 @@ impl Default for Config {
             cluster: None,
             amqp_listeners: vec![SocketAddr::new(EVERY_INTERFACE, AMQP_PORT)],
             amqp_tls: None,
+            amqp10: Amqp10::default(),
             stream: Stream::default(),
+            mqtt: Mqtt::default(),
+            stomp: Stomp::default(),
             http_listener: Some(SocketAddr::new(EVERY_INTERFACE, HTTP_PORT)),
             http_tls: None,
             http_headers: Vec::new(),
@@ -167,7 +175,8 @@ impl Default for Config {
             guest_from_local_networks: false,
             confines_default_password: true,
             users_with_loopback_rule: Vec::new(),
-            auth_mechanisms: vec![AuthMechanism::Plain, AuthMechanism::AmqPlain],
+            auth_mechanisms: vec![AuthMechanism::Plain, AuthMechanism::AmqPlain, AuthMechanism::Anonymous],
+            anonymous_login: Some(DefaultLogin::default()),
             certificate_login: CertificateLogin::default(),
             password_hashing: PasswordHashing::default(),
             password_rules: PasswordRules::default(),
@@ -179,6 +188,16 @@ impl Default for Config {
             total_memory_override_bytes: None,
             log: Log::default(),
         }
+    }
+}
+
+impl Config {
+    /// The TLS listeners of all messaging protocols.
+    pub fn messaging_tls(&self) -> impl Iterator<Item = &TlsListeners> {
+        let (mqtt, stomp) = (&self.mqtt, &self.stomp);
+        let others =
+            [&mqtt.listeners, &stomp.listeners, &mqtt.web.listeners, &stomp.web.listeners, &self.amqp10.web.listeners];
+        self.amqp_tls.iter().chain(&self.stream.tls).chain(others.into_iter().flat_map(|it| &it.tls))
     }
 }
 
@@ -245,17 +264,8 @@ pub enum AuthMechanism {
     Plain,
     AmqPlain,
     External,
-}
-
-impl AuthMechanism {
-    /// The name in `connection.start`.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Plain => "PLAIN",
-            Self::AmqPlain => "AMQPLAIN",
-            Self::External => "EXTERNAL",
-        }
-    }
+    /// For AMQP 1.0 alone.
+    Anonymous,
 }
 
 /// The part of a client's certificate that is its user name in an EXTERNAL login.

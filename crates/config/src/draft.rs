@@ -6,6 +6,7 @@ use crate::config::GUEST;
 use crate::http::MetricsDraft;
 use crate::listeners::Listeners;
 use crate::password_rules::PasswordRulesDraft;
+use crate::protocols::AnonymousDraft;
 use crate::value::Value;
 use crate::{
     AuthMechanism, CertificateLogin, ClientCertificates, Config, Error, InvalidValue, Level, Limit, Loaded,
@@ -16,6 +17,7 @@ use crate::{
 pub(crate) struct Draft {
     pub config: Config,
     pub listeners: Listeners,
+    pub anonymous: AnonymousDraft,
     pub cluster: ClusterDraft,
     pub metrics: MetricsDraft,
     pub password_rules: PasswordRulesDraft,
@@ -69,7 +71,7 @@ impl Draft {
             ("PLAIN", Some(AuthMechanism::Plain)),
             ("AMQPLAIN", Some(AuthMechanism::AmqPlain)),
             ("EXTERNAL", Some(AuthMechanism::External)),
-            ("ANONYMOUS", None),
+            ("ANONYMOUS", Some(AuthMechanism::Anonymous)),
             ("RABBIT-CR-DEMO", None),
         ])?;
         if mechanism.is_none() {
@@ -89,6 +91,7 @@ impl Draft {
         self.metrics.finish(&mut config.metrics);
         self.listeners.finish(config)?;
         config.connection_max = config.connection_max.into_iter().chain(self.ranch_connection_max).min();
+        config.anonymous_login = self.anonymous.finish();
         config.cluster = self.cluster.finish()?;
         finish_mechanisms(self.mechanisms, config, warnings)?;
         self.memory_high_watermark.finish(
@@ -130,9 +133,7 @@ fn finish_mechanisms(
     listed.sort_by_cached_key(|each| (each.position.parse::<u64>().ok(), each.position.clone()));
     let Some(first) = listed.first() else { return Ok(()) };
     let verifies = config
-        .amqp_tls
-        .iter()
-        .chain(&config.stream.tls)
+        .messaging_tls()
         .any(|each| each.tls.client_certificates != ClientCertificates::NotRequested);
     config.auth_mechanisms.clear();
     for ListedMechanism { place, mechanism, .. } in &listed {
@@ -146,8 +147,8 @@ fn finish_mechanisms(
         }
         config.auth_mechanisms.push(mechanism);
     }
-    if config.auth_mechanisms.is_empty() {
-        return Err(Error::new(&first.place, "no client could log in: list PLAIN, AMQPLAIN or EXTERNAL"));
+    if config.auth_mechanisms.iter().all(|each| *each == AuthMechanism::Anonymous) {
+        return Err(Error::new(&first.place, "no client could log in with AMQP 0-9-1: list PLAIN, AMQPLAIN or EXTERNAL"));
     }
     Ok(())
 }

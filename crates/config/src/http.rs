@@ -19,17 +19,20 @@ impl Default for Cors {
 }
 
 impl Cors {
-    /// The origin `null` is that of any sandboxed page, so it is never allowed.
     pub fn allows(&self, origin: &[u8]) -> bool {
-        let matches =
-            |listed: &String| listed == ANY_ORIGIN || listed.as_bytes().eq_ignore_ascii_case(origin);
-        origin != b"null" && self.origins.iter().any(matches)
+        lists_origin(&self.origins, origin)
     }
+}
 
-    /// A browser sends an origin without a slash at its end.
-    pub(crate) fn add_origin(&mut self, value: &Value) -> Result<(), InvalidValue> {
-        value.header().map(|origin| self.origins.push(origin.trim().trim_end_matches('/').into()))
-    }
+/// The origin `null` is that of any sandboxed page, so it is never listed.
+pub fn lists_origin(origins: &[String], origin: &[u8]) -> bool {
+    let matches = |listed: &String| listed == ANY_ORIGIN || listed.as_bytes().eq_ignore_ascii_case(origin);
+    origin != b"null" && origins.iter().any(matches)
+}
+
+/// A browser sends an origin without a slash at its end.
+pub(crate) fn origin(value: &Value) -> Result<String, InvalidValue> {
+    value.header().map(|origin| origin.trim().trim_end_matches('/').into())
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,15 +1,16 @@
 //! Every key that Leveret knows, and what becomes of it. The first row that matches counts.
 //!
 //! In a pattern, `{a,b}` is either text, `*` is any one word, and a final `**` is any further words, or
-//! none. `TLS` is each of the prefixes that TLS options have.
+//! none. `TLS` is each of the prefixes that TLS options have, `SOCKET` each of those of socket options, and `WEB`
+//! each of those of WebSockets.
 
 use crate::draft::Draft;
-use crate::http::url_path;
+use crate::http::{origin, url_path};
 use crate::size::{parse_fraction, parse_ratio};
 use crate::value::Value;
 use crate::{
     CertificateLogin, InvalidValue, OnUnroutable, PasswordHashing, QueueType, SanType, SocketOptions,
-    parse_size,
+    WebSockets, parse_size,
 };
 
 use Rule::{Fixed, Honoured, Ignored, Password, Refused, Required};
@@ -32,7 +33,12 @@ pub(crate) enum Rule {
 }
 
 pub(crate) const TLS_PREFIXES: &str =
-    "{ssl_options,management.ssl,management.listener.ssl_opts,prometheus.ssl}";
+    "{ssl_options,management.ssl,management.listener.ssl_opts,prometheus.ssl,web_mqtt.ssl,web_stomp.ssl,\
+    web_amqp.ssl}";
+
+pub(crate) const SOCKET_PREFIXES: &str =
+    "{tcp_listen_options,stream.tcp_listen_options,mqtt.tcp_listen_options,stomp.tcp_listen_options}";
+pub(crate) const WEB_PREFIXES: &str = "{web_mqtt,web_stomp,web_amqp}";
 
 /// An unknown key under one of these may well be a restriction, so it stops the start.
 pub(crate) const SECURITY_FAMILIES: &str = "{TLS,cluster,auth_backends,auth_mechanisms,loopback_users,default_users,credential_validator,\
@@ -97,16 +103,15 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
         value.size(MIB..=1 << 40).map(|bytes| draft.cluster.log_retention_bytes = Some(bytes)))),
 
     // Listeners
-    ("listeners.tcp", Honoured(|draft, value| value.none().map(|()| draft.listeners.amqp.disabled = true))),
-    ("listeners.tcp.*", Honoured(|draft, value| draft.listeners.amqp.add(value))),
-    ("listeners.ssl", Honoured(|draft, value|
-        value.none().map(|()| draft.listeners.amqp_tls.disabled = true))),
-    ("listeners.ssl.*", Honoured(|draft, value| draft.listeners.amqp_tls.add(value))),
-    ("{management.tcp,management.ssl,management.listener,prometheus.tcp,prometheus.ssl}.port", Honoured(|draft, value|
-        value.port().map(|port| draft.listeners.single(value).port = Some(port)))),
-    ("{management.tcp,management.ssl,management.listener,prometheus.tcp,prometheus.ssl}.ip", Honoured(|draft, value|
-        value.ip().map(|ip| draft.listeners.single(value).ip = Some(ip)))),
-    ("{management,prometheus}.tcp.listener", Honoured(|draft, value| {
+    ("{listeners,stream.listeners,mqtt.listeners,stomp.listeners}.{tcp,ssl}", Honoured(|draft, value|
+        value.none().map(|()| draft.listeners.group(value).disabled = true))),
+    ("{listeners,stream.listeners,mqtt.listeners,stomp.listeners}.{tcp,ssl}.*", Honoured(|draft, value|
+        draft.listeners.group(value).add(value))),
+    ("{management.tcp,management.ssl,management.listener,prometheus.tcp,prometheus.ssl,WEB.tcp,WEB.ssl}.port",
+        Honoured(|draft, value| value.port().map(|port| draft.listeners.single(value).port = Some(port)))),
+    ("{management.tcp,management.ssl,management.listener,prometheus.tcp,prometheus.ssl,WEB.tcp,WEB.ssl}.ip",
+        Honoured(|draft, value| value.ip().map(|ip| draft.listeners.single(value).ip = Some(ip)))),
+    ("{management.tcp,prometheus.tcp,WEB.tcp,WEB.ssl}.listener", Honoured(|draft, value| {
         let address = if value.is_any_of(&["none"]) { None } else { Some(value.address()?) };
         let listener = draft.listeners.single(value);
         match address {
@@ -119,23 +124,18 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
         draft.listeners.single(value);
         value.boolean().map(|on| draft.listeners.legacy_is_tls = on)
     })),
-    ("{tcp_listen_options,stream.tcp_listen_options}.backlog", Honoured(|draft, value|
+    ("{SOCKET,WEB.tcp,WEB.ssl}.backlog", Honoured(|draft, value|
         value.integer(1..=i32::MAX as u32).map(|count| socket_options(draft, value).backlog = count))),
-    ("{tcp_listen_options,stream.tcp_listen_options}.nodelay", Honoured(|draft, value|
+    ("SOCKET.nodelay", Honoured(|draft, value|
         value.boolean().map(|on| socket_options(draft, value).nodelay = on))),
-    ("{tcp_listen_options,stream.tcp_listen_options}.keepalive", Honoured(|draft, value|
+    ("SOCKET.keepalive", Honoured(|draft, value|
         value.boolean().map(|on| socket_options(draft, value).keepalive = on))),
-    ("{tcp_listen_options,stream.tcp_listen_options}.sndbuf", Honoured(|draft, value|
+    ("SOCKET.sndbuf", Honoured(|draft, value|
         value.size(1..=1024 * MIB).map(|bytes| socket_options(draft, value).send_buffer_bytes = Some(bytes)))),
-    ("{tcp_listen_options,stream.tcp_listen_options}.recbuf", Honoured(|draft, value|
+    ("SOCKET.recbuf", Honoured(|draft, value|
         value.size(1..=1024 * MIB).map(|bytes| socket_options(draft, value).receive_buffer_bytes = Some(bytes)))),
 
     // The stream protocol
-    ("stream.listeners.tcp", Honoured(|draft, value| value.none().map(|()| draft.listeners.stream.disabled = true))),
-    ("stream.listeners.tcp.*", Honoured(|draft, value| draft.listeners.stream.add(value))),
-    ("stream.listeners.ssl", Honoured(|draft, value|
-        value.none().map(|()| draft.listeners.stream_tls.disabled = true))),
-    ("stream.listeners.ssl.*", Honoured(|draft, value| draft.listeners.stream_tls.add(value))),
     ("stream.advertised_host", Honoured(|draft, value|
         value.short_text().map(|host| draft.config.stream.advertised_host = Some(host)))),
     ("stream.advertised_tls_host", Honoured(|draft, value|
@@ -147,6 +147,68 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
     ("stream.frame_max", Honoured(set_frame_max)),
     ("stream.heartbeat", Honoured(|draft, value|
         value.integer(0..=u16::MAX).map(|seconds| draft.config.stream.heartbeat_seconds = seconds))),
+
+    // AMQP 1.0
+    ("session_max_per_connection", Honoured(|draft, value|
+        value.integer(1..=u16::MAX).map(|count| draft.config.amqp10.session_max_per_connection = count))),
+    ("link_max_per_session", Honoured(|draft, value|
+        value.integer(1..=u32::MAX).map(|count| draft.config.amqp10.link_max_per_session = count))),
+    ("server_properties.product", Honoured(|draft, value|
+        value.short_text().map(|name| draft.config.amqp10.product = name))),
+
+    // MQTT
+    ("mqtt.allow_anonymous", Honoured(|draft, value| value.boolean().map(|on| draft.config.mqtt.allow_anonymous = on))),
+    ("mqtt.ssl_cert_login", Honoured(|draft, value| value.boolean().map(|on| draft.config.mqtt.ssl_cert_login = on))),
+    ("mqtt.disconnect_on_unauthorized", Honoured(|draft, value|
+        value.boolean().map(|on| draft.config.mqtt.disconnect_on_unauthorized = on))),
+    ("mqtt.vhost", Honoured(|draft, value| value.short_text().map(|name| draft.config.mqtt.vhost = name))),
+    ("mqtt.exchange", Honoured(|draft, value| value.short_text().map(|name| draft.config.mqtt.exchange = name))),
+    ("mqtt.prefetch", Honoured(|draft, value|
+        value.integer(1..=u16::MAX).map(|count| draft.config.mqtt.prefetch = Some(count)))),
+    ("mqtt.max_session_expiry_interval_seconds", Honoured(|draft, value| value.count_or_infinity()
+        .map(|seconds| draft.config.mqtt.max_session_expiry_seconds = seconds.unwrap_or(u32::MAX)))),
+    ("mqtt.topic_alias_maximum", Honoured(|draft, value|
+        value.integer(0..=u16::MAX).map(|count| draft.config.mqtt.topic_alias_maximum = count))),
+    ("mqtt.max_packet_size_unauthenticated", Honoured(|draft, value|
+        value.size(1..=256 * MIB).map(|bytes| draft.config.mqtt.max_packet_bytes_unauthenticated = bytes))),
+    ("mqtt.max_packet_size_authenticated", Honoured(|draft, value|
+        value.size(1..=256 * MIB).map(|bytes| draft.config.mqtt.max_packet_bytes_authenticated = Some(bytes)))),
+    ("mqtt.durable_queue_type", Honoured(|draft, value|
+        value.choice(&[("classic", QueueType::Classic), ("quorum", QueueType::Quorum)])
+            .map(|queue_type| draft.config.mqtt.durable_queue_type = queue_type))),
+    ("mqtt.retained_max_bytes", Honoured(|draft, value|
+        value.size(0..=u64::MAX).map(|bytes| draft.config.mqtt.retained_max_bytes = bytes))),
+
+    // STOMP
+    ("stomp.default_user", Honoured(|draft, value|
+        value.short_text().map(|name| draft.config.stomp.default_login.get_or_insert_default().user = name))),
+    ("stomp.default_pass", Password(|draft, value|
+        value.secret().map(|secret| draft.config.stomp.default_login.get_or_insert_default().password = secret))),
+    ("stomp.default_vhost", Honoured(|draft, value|
+        value.short_text().map(|name| draft.config.stomp.default_vhost = name))),
+    ("stomp.default_topic_exchange", Honoured(|draft, value|
+        value.short_text().map(|name| draft.config.stomp.default_topic_exchange = name))),
+    ("stomp.default_nack_requeue", Honoured(|draft, value|
+        value.boolean().map(|on| draft.config.stomp.default_nack_requeue = on))),
+    ("stomp.ssl_cert_login", Honoured(|draft, value| value.boolean().map(|on| draft.config.stomp.ssl_cert_login = on))),
+    ("stomp.implicit_connect", Honoured(|draft, value|
+        value.boolean().map(|on| draft.config.stomp.implicit_connect = on))),
+    ("stomp.hide_server_info", Honoured(|draft, value|
+        value.boolean().map(|on| draft.config.stomp.hide_server_info = on))),
+    ("stomp.max_frame_size", Honoured(|draft, value|
+        value.size(1..=512 * MIB).map(|bytes| draft.config.stomp.max_frame_bytes = bytes))),
+
+    // WebSockets
+    ("web_stomp.port", Honoured(|draft, value| value.port().map(|port| {
+        draft.listeners.single(value).port.get_or_insert(port);
+    }))),
+    ("web_stomp.ws_frame", Honoured(|draft, value|
+        value.choice(&[("text", false), ("binary", true)]).map(|on| draft.config.stomp.has_binary_frames = on))),
+    ("WEB.ws_path", Honoured(|draft, value| url_path(value).map(|path| web_sockets(draft, value).path = path))),
+    ("WEB.allow_origins.*", Honoured(|draft, value|
+        origin(value).map(|origin| web_sockets(draft, value).allowed_origins.push(origin)))),
+    ("WEB.ws_opts.max_frame_size", Honoured(|draft, value|
+        value.size(1..=u64::MAX).map(|bytes| web_sockets(draft, value).max_frame_bytes = Some(bytes)))),
 
     // AMQP, and what all protocols share
     ("connection_max", Honoured(|draft, value|
@@ -261,6 +323,9 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
     })),
     ("guest_from_local_networks", Honoured(|draft, value|
         value.boolean().map(|on| draft.config.guest_from_local_networks = on))),
+    ("anonymous_login_user", Honoured(|draft, value| draft.anonymous.set_user(value))),
+    ("anonymous_login_pass", Password(|draft, value|
+        value.secret().map(|secret| draft.anonymous.login.password = secret))),
     ("auth_mechanisms.*", Honoured(Draft::list_mechanism)),
     ("password_hashing_module", Honoured(|draft, value| value.choice(&[
         ("rabbit_password_hashing_sha256", PasswordHashing::Sha256),
@@ -320,7 +385,8 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
         url_path(value).map(|path| draft.config.http_path_prefix = path))),
     ("management.http.max_body_size", Honoured(|draft, value|
         value.size(1..=1024 * MIB).map(|bytes| draft.config.http_max_body_bytes = Some(bytes)))),
-    ("management.cors.allow_origins.*", Honoured(|draft, value| draft.config.cors.add_origin(value))),
+    ("management.cors.allow_origins.*", Honoured(|draft, value|
+        origin(value).map(|origin| draft.config.cors.origins.push(origin)))),
     ("management.cors.max_age", Honoured(|draft, value|
         value.integer(0..=u32::MAX).map(|seconds| draft.config.cors.max_age_seconds = seconds))),
     ("management.restrictions.operator_policy_changes.disabled", Honoured(|draft, value|
@@ -369,7 +435,9 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
         Required(&["internal", "rabbit_auth_backend_internal"], OWN_USERS)),
     ("{auth_ldap,auth_http,auth_oauth2,auth_cache}.**", Refused(OWN_USERS)),
     ("management.{oauth_enabled,disable_basic_auth}", Required(FALSE, OWN_USERS)),
-    ("proxy_protocol", Required(FALSE,
+    ("mqtt.ssl_cert_client_id_from", Refused("Leveret does not compare a client id with the client's certificate")),
+    ("web_stomp.use_http_auth", Required(FALSE, "Leveret takes a STOMP login from CONNECT only")),
+    ("{proxy_protocol,mqtt.proxy_protocol,stomp.proxy_protocol,WEB.proxy_protocol}", Required(FALSE,
         "Leveret does not read the PROXY protocol, so every client would seem to come from the proxy")),
     ("TLS.password", Refused(
         "Leveret cannot read an encrypted key file: decrypt it, and guard it with file permissions")),
@@ -391,13 +459,12 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
     ("log.console.{stdio,use_colors,color_esc_seqs.*,formatter.**}", Ignored(CONSOLE_ONLY)),
     ("log.{file.formatter,file.rotation,default.rotation,exchange,syslog,journald}.**", Ignored(CONSOLE_ONLY)),
     ("log.{connection,channel,queue,mirroring,federation,upgrade,ra}.**", Ignored(CONSOLE_ONLY)),
-    ("{ssl_options,management.listener.ssl_opts,tcp_listen_options,stream.tcp_listen_options,\
-        management.cors.allow_origins}",
+    ("{ssl_options,management.listener.ssl_opts,SOCKET,management.cors.allow_origins,WEB.allow_origins}",
         Fixed(&["none"], NO_SUCH_OPTION)),
     ("TLS.{honor_cipher_order,honor_ecc_order,reuse_sessions,secure_renegotiate,client_renegotiation,dh,\
         dhfile,log_alert,log_level,bypass_pem_cache}", Ignored("Leveret's TLS library makes this choice itself")),
     ("ssl_allow_poodle_attack", Fixed(FALSE, "Leveret has no TLS below 1.2")),
-    ("{tcp_listen_options,stream.tcp_listen_options}.{buffer,delay_send,dontroute,exit_on_close,fd,\
+    ("SOCKET.{buffer,delay_send,dontroute,exit_on_close,fd,\
         high_msgq_watermark,high_watermark,low_msgq_watermark,low_watermark,port,priority,send_timeout,\
         send_timeout_close,tos,linger.on,linger.timeout}", Ignored(NO_SUCH_OPTION)),
     ("stream.{initial_credits,credits_required_for_unblocking}",
@@ -418,13 +485,18 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
         Ignored("Leveret's statistics are always on")),
     ("definitions.hashing.algorithm", Ignored("Leveret compares definition files by SHA-256")),
     ("definitions.tls.**", Ignored(LOCAL_DEFINITIONS)),
-    ("anonymous_login_{user,pass}", Fixed(&["none"], "Leveret has no anonymous login")),
     ("default_policies.operator.*.{max_in_memory_bytes,max_in_memory_length,classic_queues.**}",
         Ignored("Leveret has one kind of queue, and one store")),
-    ("{runtime_parameters.limits.*,initial_frame_max}",
+    ("{runtime_parameters.limits.*,initial_frame_max,WEB.max_connections}",
         Fixed(&["infinity"], NO_SUCH_LIMIT)),
-    ("{session_max_per_connection,link_max_per_session,amqp1_0.**,mqtt.**,stomp.**,web_mqtt.**,web_stomp.**,\
-        web_amqp.**}", Ignored("Leveret does not speak this protocol")),
+    ("{mqtt,stomp}.login_timeout", Ignored("handshake_timeout holds for every protocol")),
+    ("mqtt.{retained_message_store,retained_message_store_dets_sync_interval}",
+        Ignored("Leveret keeps retained messages in its journal, up to mqtt.retained_max_bytes")),
+    ("mqtt.subscription_ttl", Ignored("mqtt.max_session_expiry_interval_seconds has replaced it")),
+    ("mqtt.mailbox_soft_limit", Ignored("Leveret bounds what waits for a client by its bytes")),
+    ("{mqtt.sparkplug,mqtt.message_interceptors.**,WEB.ws_opts.compress}", Fixed(FALSE, NO_SUCH_OPTION)),
+    ("{mqtt.ssl_cert_login_san_type,mqtt.ssl_cert_login_san_index,WEB.cowboy_opts.*,WEB.ws_opts.idle_timeout,\
+        WEB.use_file_handle_cache,amqp1_0.**,server_properties.*}", Ignored(NO_SUCH_OPTION)),
     ("{shovel,federation,tracing,aws}.**", Ignored("Leveret does not have this plugin")),
     ("{cluster_formation.**,cluster_partition_handling.**,cluster_keepalive_interval,distribution.**,\
         net_ticktime,raft.**,metadata_store.**,mnesia_table_loading_retry_timeout,\
@@ -437,18 +509,29 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
     ("{erlang.**,nodename,distributed_cookie,sysmon_handler.**,credentials_obfuscation.**,hipe_compile,\
         background_gc_enabled,background_gc_target_interval,socket_writer.gc_threshold,num_acceptors.*,\
         default_worker_pool_size,memory_monitor_interval,vm_memory_calculation_strategy,\
-        vhost_restart_strategy,stream.num_acceptors.*}", Ignored("it tunes the Erlang runtime")),
+        vhost_restart_strategy,stream.num_acceptors.*,mqtt.num_acceptors.*,stomp.num_acceptors.*,\
+        WEB.num_acceptors.*}", Ignored("it tunes the Erlang runtime")),
     ("{reverse_dns_lookups,product.name,product.version,motd_file,deprecated_features.**,exchange_types.**,\
         message_interceptors.outgoing.**,cluster_tags.*,node_tags.*}", Ignored(NO_SUCH_OPTION)),
 ];
 
 /// Those of the listeners that the value's key is about.
 fn socket_options<'a>(draft: &'a mut Draft, value: &Value) -> &'a mut SocketOptions {
-    let config = &mut draft.config;
-    if value.key.starts_with("stream.") {
-        &mut config.stream.socket_options
-    } else {
-        &mut config.socket_options
+    match value.first_word() {
+        "stream" => &mut draft.config.stream.socket_options,
+        "mqtt" => &mut draft.config.mqtt.listeners.socket_options,
+        "stomp" => &mut draft.config.stomp.listeners.socket_options,
+        "tcp_listen_options" => &mut draft.config.socket_options,
+        _ => &mut web_sockets(draft, value).listeners.socket_options,
+    }
+}
+
+/// Those that the value's key is about.
+fn web_sockets<'a>(draft: &'a mut Draft, value: &Value) -> &'a mut WebSockets {
+    match value.first_word() {
+        "web_mqtt" => &mut draft.config.mqtt.web,
+        "web_stomp" => &mut draft.config.stomp.web,
+        _ => &mut draft.config.amqp10.web,
     }
 }
 

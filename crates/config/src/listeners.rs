@@ -3,11 +3,18 @@
 use std::net::{IpAddr, SocketAddr};
 
 use crate::address::EVERY_INTERFACE;
-use crate::config::{HTTP_PORT, HTTPS_PORT, PROMETHEUS_PORT, PROMETHEUS_TLS_PORT};
+use crate::config::{AMQP_PORT, HTTP_PORT, HTTPS_PORT, PROMETHEUS_PORT, PROMETHEUS_TLS_PORT};
+use crate::plugins::Plugins;
 use crate::stream::STREAM_PORT;
 use crate::tls::TlsDraft;
 use crate::value::Value;
-use crate::{Config, Error, InvalidValue, ListenerOverride, TlsListeners};
+use crate::{Config, Error, InvalidValue, ListenerOverride, ProtocolListeners, TlsListeners};
+
+const MQTT_PORT: u16 = 1883;
+const STOMP_PORT: u16 = 61613;
+/// The first word of each kind of WebSocket's keys, and its usual ports without and with TLS.
+const WEB_FAMILIES: [(&str, u16, u16); 3] =
+    [("web_mqtt", 15675, 15676), ("web_stomp", 15674, 15673), ("web_amqp", 15678, 15677)];
 
 /// Listeners that each have a key of their own.
 #[derive(Default)]
@@ -29,6 +36,16 @@ impl Group {
 
     fn is_on(&self) -> bool {
         !self.disabled && !self.addresses.is_empty()
+    }
+
+    /// A plugin asks for its usual port, unless a key says otherwise.
+    fn or_usual(self, has_plugin: bool, usual_port: u16) -> Vec<SocketAddr> {
+        let usual = has_plugin.then(|| SocketAddr::new(EVERY_INTERFACE, usual_port));
+        match self {
+            Self { disabled: true, .. } => Vec::new(),
+            Self { addresses, .. } if addresses.is_empty() => Vec::from_iter(usual),
+            Self { addresses, .. } => addresses,
+        }
     }
 }
 
@@ -53,13 +70,47 @@ impl Single {
 }
 
 #[derive(Default)]
+struct Groups {
+    plain: Group,
+    tls: Group,
+}
+
+/// One protocol's listeners for WebSockets.
+#[derive(Default)]
+struct Web {
+    plain: Single,
+    tls: Single,
+    options: TlsDraft,
+}
+
+impl Web {
+    fn finish(
+        self,
+        (family, plain_port, tls_port): (&str, u16, u16),
+        plugins: &Plugins,
+        listeners: &mut ProtocolListeners,
+    ) -> Result<(), Error> {
+        if self.plain.is_set() || plugins.serve(family) {
+            listeners.plain = Vec::from_iter(self.plain.address(plain_port));
+        }
+        // Any key under `ssl` asks for the listener.
+        if let Some(address) = self.tls.address(tls_port).filter(|_| !self.tls.place.is_empty()) {
+            let tls = self.options.finish(&self.tls.place, &format!("{family}.ssl"))?;
+            listeners.tls = Some(TlsListeners { addresses: vec![address], tls });
+        }
+        Ok(())
+    }
+}
+
+#[derive(Default)]
 pub(crate) struct Listeners {
-    pub amqp: Group,
-    pub amqp_tls: Group,
-    pub stream: Group,
-    pub stream_tls: Group,
-    /// It asks for a plain listener on the usual port, unless a key says otherwise.
-    pub has_stream_plugin: bool,
+    amqp: Groups,
+    stream: Groups,
+    mqtt: Groups,
+    stomp: Groups,
+    /// In the order of `WEB_FAMILIES`.
+    web: [Web; 3],
+    pub plugins: Plugins,
     /// The environment's AMQP listener.
     pub node: ListenerOverride,
     http: Single,
@@ -74,14 +125,31 @@ pub(crate) struct Listeners {
     prometheus_options: TlsDraft,
 }
 
+fn web_family(value: &Value) -> Option<usize> {
+    WEB_FAMILIES.iter().position(|(family, ..)| *family == value.first_word())
+}
+
 impl Listeners {
+    /// The listeners that the value's key is about.
+    pub fn group(&mut self, value: &Value) -> &mut Group {
+        let groups = match value.first_word() {
+            "stream" => &mut self.stream,
+            "mqtt" => &mut self.mqtt,
+            "stomp" => &mut self.stomp,
+            _ => &mut self.amqp,
+        };
+        if value.key.contains(".ssl") { &mut groups.tls } else { &mut groups.plain }
+    }
+
     /// The listener that the value's key is about.
     pub fn single(&mut self, value: &Value) -> &mut Single {
-        let single = match value.key {
-            key if key.starts_with("prometheus.ssl") => &mut self.prometheus_tls,
-            key if key.starts_with("prometheus") => &mut self.prometheus,
-            key if key.starts_with("management.ssl") => &mut self.https,
-            key if key.starts_with("management.listener") => &mut self.legacy,
+        let single = match (value.key, web_family(value)) {
+            (key, Some(family)) if key.contains(".ssl.") => &mut self.web[family].tls,
+            (_, Some(family)) => &mut self.web[family].plain,
+            (key, _) if key.starts_with("prometheus.ssl") => &mut self.prometheus_tls,
+            (key, _) if key.starts_with("prometheus") => &mut self.prometheus,
+            (key, _) if key.starts_with("management.ssl") => &mut self.https,
+            (key, _) if key.starts_with("management.listener") => &mut self.legacy,
             _ => &mut self.http,
         };
         single.place = value.place.to_owned();
@@ -90,6 +158,10 @@ impl Listeners {
 
     /// The TLS options that the value's key is about.
     pub fn tls(&mut self, value: &Value) -> &mut TlsDraft {
+        if let Some(family) = web_family(value) {
+            self.single(value);
+            return &mut self.web[family].options;
+        }
         if value.key.starts_with("prometheus") {
             self.single(value).port.get_or_insert(PROMETHEUS_TLS_PORT);
             return &mut self.prometheus_options;
@@ -106,23 +178,20 @@ impl Listeners {
     }
 
     pub fn finish(mut self, config: &mut Config) -> Result<(), Error> {
-        if self.amqp.disabled {
-            config.amqp_listeners.clear();
-        } else if !self.amqp.addresses.is_empty() {
-            config.amqp_listeners = self.amqp.addresses;
-        }
-        if self.stream.is_on() {
-            config.stream.listeners = self.stream.addresses;
-        } else if self.has_stream_plugin && !self.stream.disabled {
-            config.stream.listeners = vec![SocketAddr::new(EVERY_INTERFACE, STREAM_PORT)];
-        }
-        let first_secure = [&self.amqp_tls, &self.stream_tls].into_iter().find(|group| group.is_on());
-        if let Some(first) = first_secure {
+        let Self { amqp, stream, mqtt, stomp, plugins, .. } = self;
+        config.amqp_listeners = amqp.plain.or_usual(true, AMQP_PORT);
+        config.stream.listeners = stream.plain.or_usual(plugins.serve("stream"), STREAM_PORT);
+        config.mqtt.listeners.plain = mqtt.plain.or_usual(plugins.serve("mqtt"), MQTT_PORT);
+        config.stomp.listeners.plain = stomp.plain.or_usual(plugins.serve("stomp"), STOMP_PORT);
+        let secure = [amqp.tls, stream.tls, mqtt.tls, stomp.tls];
+        if let Some(first) = secure.iter().find(|group| group.is_on()) {
             let tls = self.amqp_options.finish(&first.place, "ssl_options")?;
-            let secure = |group: Group| {
-                group.is_on().then(|| TlsListeners { addresses: group.addresses, tls: tls.clone() })
-            };
-            (config.amqp_tls, config.stream.tls) = (secure(self.amqp_tls), secure(self.stream_tls));
+            [config.amqp_tls, config.stream.tls, config.mqtt.listeners.tls, config.stomp.listeners.tls] =
+                secure.map(|group| group.is_on().then(|| TlsListeners { addresses: group.addresses, tls: tls.clone() }));
+        }
+        let web_sockets = [&mut config.mqtt.web, &mut config.stomp.web, &mut config.amqp10.web];
+        for ((web, family), settings) in self.web.into_iter().zip(WEB_FAMILIES).zip(web_sockets) {
+            web.finish(family, &plugins, &mut settings.listeners)?;
         }
         if self.node != ListenerOverride::default() {
             config.override_amqp(self.node);

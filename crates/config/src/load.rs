@@ -28,7 +28,7 @@ pub fn load(file: Option<&Path>, env: &dyn Fn(&str) -> Option<String>) -> Result
     let last: HashMap<_, _> = settings.iter().map(|setting| (identity(setting), setting)).collect();
     let mut draft = Draft::default();
     match plugins {
-        Ok(plugins) => draft.listeners.has_stream_plugin = plugins.has_stream(),
+        Ok(plugins) => draft.listeners.plugins = plugins,
         Err(error) => draft.warn(&error.to_string(), "no plugin counts as enabled"),
     }
     for setting in &settings {

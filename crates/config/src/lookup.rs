@@ -2,8 +2,10 @@
 
 use std::sync::LazyLock;
 
-use crate::keys::{KEYS, Rule, SECURITY_FAMILIES, TLS_PREFIXES};
+use crate::keys::{KEYS, Rule, SECURITY_FAMILIES, SOCKET_PREFIXES, TLS_PREFIXES, WEB_PREFIXES};
 use crate::syntax::Key;
+
+const PREFIXES: [(&str, &str); 3] = [("TLS", TLS_PREFIXES), ("SOCKET", SOCKET_PREFIXES), ("WEB", WEB_PREFIXES)];
 
 /// A row of the table with its alternatives spelt out.
 pub(crate) struct Row {
@@ -23,8 +25,8 @@ pub(crate) fn expand(pattern: &str) -> Vec<String> {
         && let Some((alternatives, after)) = rest.split_once('}')
     {
         alternatives.split(',').flat_map(|each| expand(&format!("{before}{each}{after}"))).collect()
-    } else if pattern.contains("TLS") {
-        expand(&pattern.replace("TLS", TLS_PREFIXES))
+    } else if let Some((name, prefixes)) = PREFIXES.iter().find(|(name, _)| pattern.contains(name)) {
+        expand(&pattern.replace(name, prefixes))
     } else {
         vec![pattern.to_owned()]
     }

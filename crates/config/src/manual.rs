@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::keys::Rule;
-use crate::lookup::ROWS;
+use crate::lookup::{ROWS, expand};
 use crate::{Config, environment, load};
 
 const MANUAL: &str = include_str!("../../../docs/configuration.md");
@@ -19,14 +19,21 @@ fn rows(heading: &str) -> Vec<(&'static str, &'static str)> {
     cells.map(|cells| (cells[1].trim(), cells[2].trim())).collect()
 }
 
-/// The manual gives TLS options once, under `ssl_options`.
+/// The manual gives TLS options once, under `ssl_options`. Likewise socket options, and the keys of WebSockets.
 fn as_documented(pattern: &str) -> String {
-    let option = ["management.ssl.", "management.listener.ssl_opts.", "prometheus.ssl."]
-        .iter()
-        .find_map(|each| pattern.strip_prefix(each));
-    option
-        .filter(|option| !["port", "ip"].contains(option))
-        .map_or(pattern.into(), |option| format!("ssl_options.{option}"))
+    let after = |prefixes: &str| {
+        expand(prefixes).iter().find_map(|prefix| pattern.strip_prefix(prefix)?.strip_prefix('.'))
+    };
+    let is_about_listener = |option: &&str| ["port", "ip", "listener", "backlog"].contains(option);
+    if let Some(option) = after("TLS").filter(|option| !is_about_listener(option)) {
+        format!("ssl_options.{option}")
+    } else if let Some(option) = after("SOCKET") {
+        format!("tcp_listen_options.{option}")
+    } else if let Some(option) = after("WEB").filter(|option| !["port", "ws_frame", "use_http_auth"].contains(option)) {
+        format!("web_mqtt.{option}")
+    } else {
+        pattern.into()
+    }
 }
 
 #[test]

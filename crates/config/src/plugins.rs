@@ -32,10 +32,18 @@ impl Plugins {
         Self(names.filter(|name| !name.is_empty()).map(String::from).collect())
     }
 
-    /// RabbitMQ also starts a plugin that an enabled one needs.
-    pub fn has_stream(&self) -> bool {
-        self.0
-            .iter()
-            .any(|name| [ALL, "rabbitmq_stream", "rabbitmq_stream_management"].contains(&name.as_str()))
+    /// Whether RabbitMQ would serve what the keys with this first word are about. It also starts a plugin that an
+    /// enabled one needs.
+    pub fn serve(&self, family: &str) -> bool {
+        let serves = |name: &String| {
+            let plugin = name.strip_prefix("rabbitmq_").unwrap_or_default();
+            let plugin = plugin.strip_suffix("_examples").unwrap_or(plugin);
+            // The open edition has no AMQP over WebSockets.
+            (name == ALL && family != "web_amqp")
+                || plugin == family
+                || plugin.strip_prefix("web_") == Some(family)
+                || (family, plugin) == ("stream", "stream_management")
+        };
+        self.0.iter().any(serves)
     }
 }

@@ -36,6 +36,11 @@ pub(crate) fn with_value(place: &str, text: &str) -> String {
 }
 
 impl Value<'_> {
+    /// The first word of the key, for rows that have several.
+    pub fn first_word(&self) -> &str {
+        self.key.split_once('.').map_or(self.key, |(word, _)| word)
+    }
+
     /// The last word of the key, for rows that have several.
     pub fn last_word(&self) -> &str {
         self.key.rsplit_once('.').map_or(self.key, |(_, word)| word)

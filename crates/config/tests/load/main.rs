@@ -4,6 +4,7 @@ mod cluster;
 mod environment;
 mod files;
 mod overrides;
+mod protocols;
 mod rabbitmq_files;
 mod refusals;
 mod settings;

@@ -101,7 +101,7 @@ fn the_default_password_confines_a_user_unless_it_is_freed() {
 #[test]
 fn mechanisms_are_offered_in_the_order_of_their_numbers() {
     let read =
-        loaded("auth_mechanisms.10 = plain\nauth_mechanisms.2 = AMQPLAIN\nauth_mechanisms.3 = ANONYMOUS");
+        loaded("auth_mechanisms.10 = plain\nauth_mechanisms.2 = AMQPLAIN\nauth_mechanisms.3 = RABBIT-CR-DEMO");
     assert_eq!(read.config.auth_mechanisms, [AuthMechanism::AmqPlain, AuthMechanism::Plain]);
     assert_eq!(read.warnings.len(), 1);
 }
@@ -140,14 +140,14 @@ fn settings_that_ask_for_what_leveret_does_anyway_are_silent() {
 #[test]
 fn each_key_that_means_nothing_here_gives_one_warning() {
     let read = loaded(
-        "cluster_formation.k8s.host = $(UNSET)\nmqtt.listeners.tcp.1 = 1883\nlog.file.rotation.date = $D0\n\
+        "cluster_formation.k8s.host = $(UNSET)\nshovel.topology = 1\nlog.file.rotation.date = $D0\n\
         net_ticktime = 1\nnet_ticktime = 2\nsome_plugin.colour = red\nlog.file = rabbit.log",
     );
     assert_eq!(read.config, Config::default());
     assert_eq!(read.warnings.len(), 6);
     assert_eq!(
         read.warnings[1],
-        "DIR/a.conf, line 2: mqtt.listeners.tcp.1: ignored: Leveret does not speak this protocol"
+        "DIR/a.conf, line 2: shovel.topology: ignored: Leveret does not have this plugin"
     );
 }
 
