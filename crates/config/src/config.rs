@@ -4,7 +4,10 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use crate::address::EVERY_INTERFACE;
-use crate::{Amqp10, Cluster, Cors, DefaultLogin, Metrics, Mqtt, PasswordRules, Secret, Stomp, Stream, TlsListeners, VhostDefaults};
+use crate::{
+    Amqp10, Cluster, Cors, DefaultLogin, Metrics, Mqtt, PasswordRules, Secret, Stomp, Stream, TlsListeners,
+    VhostDefaults,
+};
 
 pub(crate) const AMQP_PORT: u16 = 5672;
 pub(crate) const HTTP_PORT: u16 = 15672;
@@ -195,8 +198,13 @@ impl Config {
     /// The TLS listeners of all messaging protocols.
     pub fn messaging_tls(&self) -> impl Iterator<Item = &TlsListeners> {
         let (mqtt, stomp) = (&self.mqtt, &self.stomp);
-        let others =
-            [&mqtt.listeners, &stomp.listeners, &mqtt.web.listeners, &stomp.web.listeners, &self.amqp10.web.listeners];
+        let others = [
+            &mqtt.listeners,
+            &stomp.listeners,
+            &mqtt.web.listeners,
+            &stomp.web.listeners,
+            &self.amqp10.web.listeners,
+        ];
         self.amqp_tls.iter().chain(&self.stream.tls).chain(others.into_iter().flat_map(|it| &it.tls))
     }
 }

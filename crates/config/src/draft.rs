@@ -132,9 +132,8 @@ fn finish_mechanisms(
 ) -> Result<(), Error> {
     listed.sort_by_cached_key(|each| (each.position.parse::<u64>().ok(), each.position.clone()));
     let Some(first) = listed.first() else { return Ok(()) };
-    let verifies = config
-        .messaging_tls()
-        .any(|each| each.tls.client_certificates != ClientCertificates::NotRequested);
+    let verifies =
+        config.messaging_tls().any(|each| each.tls.client_certificates != ClientCertificates::NotRequested);
     config.auth_mechanisms.clear();
     for ListedMechanism { place, mechanism, .. } in &listed {
         let Some(mechanism) = mechanism.filter(|each| !config.auth_mechanisms.contains(each)) else {
@@ -148,7 +147,10 @@ fn finish_mechanisms(
         config.auth_mechanisms.push(mechanism);
     }
     if config.auth_mechanisms.iter().all(|each| *each == AuthMechanism::Anonymous) {
-        return Err(Error::new(&first.place, "no client could log in with AMQP 0-9-1: list PLAIN, AMQPLAIN or EXTERNAL"));
+        return Err(Error::new(
+            &first.place,
+            "no client could log in with AMQP 0-9-1: list PLAIN, AMQPLAIN or EXTERNAL",
+        ));
     }
     Ok(())
 }

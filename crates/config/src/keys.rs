@@ -32,8 +32,7 @@ pub(crate) enum Rule {
     Required(&'static [&'static str], &'static str),
 }
 
-pub(crate) const TLS_PREFIXES: &str =
-    "{ssl_options,management.ssl,management.listener.ssl_opts,prometheus.ssl,web_mqtt.ssl,web_stomp.ssl,\
+pub(crate) const TLS_PREFIXES: &str = "{ssl_options,management.ssl,management.listener.ssl_opts,prometheus.ssl,web_mqtt.ssl,web_stomp.ssl,\
     web_amqp.ssl}";
 
 pub(crate) const SOCKET_PREFIXES: &str =

@@ -187,7 +187,9 @@ impl Listeners {
         if let Some(first) = secure.iter().find(|group| group.is_on()) {
             let tls = self.amqp_options.finish(&first.place, "ssl_options")?;
             [config.amqp_tls, config.stream.tls, config.mqtt.listeners.tls, config.stomp.listeners.tls] =
-                secure.map(|group| group.is_on().then(|| TlsListeners { addresses: group.addresses, tls: tls.clone() }));
+                secure.map(|group| {
+                    group.is_on().then(|| TlsListeners { addresses: group.addresses, tls: tls.clone() })
+                });
         }
         let web_sockets = [&mut config.mqtt.web, &mut config.stomp.web, &mut config.amqp10.web];
         for ((web, family), settings) in self.web.into_iter().zip(WEB_FAMILIES).zip(web_sockets) {

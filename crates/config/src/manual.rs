@@ -29,7 +29,9 @@ fn as_documented(pattern: &str) -> String {
         format!("ssl_options.{option}")
     } else if let Some(option) = after("SOCKET") {
         format!("tcp_listen_options.{option}")
-    } else if let Some(option) = after("WEB").filter(|option| !["port", "ws_frame", "use_http_auth"].contains(option)) {
+    } else if let Some(option) =
+        after("WEB").filter(|option| !["port", "ws_frame", "use_http_auth"].contains(option))
+    {
         format!("web_mqtt.{option}")
     } else {
         pattern.into()

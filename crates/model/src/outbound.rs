@@ -66,6 +66,15 @@ impl Outbound {
         self.shared_bytes = 0;
     }
 
+    /// The bytes in order, in pieces of which some may be empty.
+    pub fn into_pieces(self) -> impl Iterator<Item = Bytes> {
+        let (frames, mut start) = (Bytes::from(self.frames), 0);
+        let shared = self.shared.into_iter().chain([(frames.len(), Bytes::new())]);
+        shared.flat_map(move |(offset, piece)| {
+            [frames.slice(std::mem::replace(&mut start, offset)..offset), piece]
+        })
+    }
+
     /// The bytes in order, without the first `skip`.
     pub fn slices(&self, mut skip: usize) -> impl Iterator<Item = IoSlice<'_>> {
         let tail = &self.frames[self.shared.last().map_or(0, |(offset, _)| *offset)..];

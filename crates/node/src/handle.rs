@@ -256,12 +256,16 @@ impl Handle {
 
     /// Opens a non-blocking listener, and lists it among the node's listeners.
     pub fn listen(&self, protocol: Protocol, address: SocketAddr) -> Result<TcpListener, Error> {
-        let options = match protocol {
-            Protocol::Amqp | Protocol::AmqpTls => self.config().socket_options,
-            Protocol::Stream | Protocol::StreamTls => self.config().stream.socket_options,
-            _ => SocketOptions::default(),
-        };
-        let socket = listen(address, &options)?;
+        self.listen_with(protocol, address, &SocketOptions::default())
+    }
+
+    pub(crate) fn listen_with(
+        &self,
+        protocol: Protocol,
+        address: SocketAddr,
+        options: &SocketOptions,
+    ) -> Result<TcpListener, Error> {
+        let socket = listen(address, options)?;
         let address = socket.local_addr().map_err(Error::system("find a listener's address"))?;
         info!(%address, "listening for {}", protocol.purpose());
         self.0.listeners.lock().push(Listener { protocol, address });

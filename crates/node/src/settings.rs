@@ -1,18 +1,13 @@
-//! The part of the configuration that the engine and the protocols need.
+//! The part of the configuration that the engine and the gateway need.
 
-use std::net::SocketAddr;
-use std::sync::Arc;
-
-use leveret_amqp091::Mechanism;
-use leveret_config::{AuthMechanism, Config, PasswordHashing, TlsListeners};
+use leveret_config::{Config, PasswordHashing};
 use leveret_engine::{
-    AuditSettings, DefaultAccount, EventExchange, Interceptors, LoopbackUsers, OnUnroutable, PasswordRules,
-    Quotas, Settings,
+    AuditSettings, DefaultAccount, EventExchange, Interceptors, LoopbackUsers, MqttSettings, OnUnroutable,
+    PasswordRules, Quotas, Settings,
 };
 use leveret_model::{FeatureLevel, HashAlgorithm, Pattern, QueueType};
 
-use crate::network::{Advertised, Service};
-use crate::{Error, Protocol, machine, vhost_defaults};
+use crate::{Error, machine, services, vhost_defaults};
 
 /// `client_memory` holds at least this many of the largest messages. With less, deliveries in flight could
 /// leave no room to publish one.
@@ -83,59 +78,12 @@ pub(crate) fn loopback_users(config: &Config) -> LoopbackUsers {
     }
 }
 
-fn amqp091(config: &Config) -> leveret_amqp091::Settings {
-    let mechanism = |mechanism: &AuthMechanism| match mechanism {
-        AuthMechanism::Plain => Mechanism::Plain,
-        AuthMechanism::AmqPlain => Mechanism::AmqPlain,
-        AuthMechanism::External => Mechanism::External,
-    };
-    leveret_amqp091::Settings {
-        channel_max: config.channel_max,
-        frame_max: config.frame_max,
-        heartbeat_seconds: config.heartbeat_seconds,
-        max_message_size: config.max_message_size,
-        mechanisms: config.auth_mechanisms.iter().map(mechanism).collect(),
+fn queue_type(given: leveret_config::QueueType) -> QueueType {
+    match given {
+        leveret_config::QueueType::Classic => QueueType::Classic,
+        leveret_config::QueueType::Quorum => QueueType::Quorum,
+        leveret_config::QueueType::Stream => QueueType::Stream,
     }
-}
-
-fn stream(config: &Config) -> leveret_stream::Settings {
-    let mechanism = |mechanism: &AuthMechanism| match mechanism {
-        AuthMechanism::Plain => Some(leveret_stream::Mechanism::Plain),
-        AuthMechanism::AmqPlain => None,
-        AuthMechanism::External => Some(leveret_stream::Mechanism::External),
-    };
-    leveret_stream::Settings {
-        frame_max: config.stream.frame_max,
-        heartbeat_seconds: config.stream.heartbeat_seconds,
-        max_message_size: config.max_message_size,
-        mechanisms: config.auth_mechanisms.iter().filter_map(mechanism).collect(),
-    }
-}
-
-/// Each kind of listener for messaging clients, with its addresses and what it speaks.
-pub(crate) fn services(config: &Config) -> [(Protocol, &[SocketAddr], Service); 4] {
-    fn addresses(tls: Option<&TlsListeners>) -> &[SocketAddr] {
-        tls.map_or(&[], |listeners| &listeners.addresses)
-    }
-    let (amqp091, stream, given) =
-        (Service::Amqp091(amqp091(config).into()), Arc::new(stream(config)), &config.stream);
-    let plain =
-        Advertised { host: given.advertised_host.clone(), port: given.advertised_port, certified_host: None };
-    let secure = Advertised {
-        host: given.advertised_tls_host.clone().or(plain.host.clone()),
-        port: given.advertised_tls_port,
-        certified_host: Some(machine::host_name()),
-    };
-    [
-        (Protocol::AmqpTls, addresses(config.amqp_tls.as_ref()), amqp091.clone()),
-        (Protocol::Amqp, &config.amqp_listeners, amqp091),
-        (
-            Protocol::StreamTls,
-            addresses(given.tls.as_ref()),
-            Service::Stream(Arc::clone(&stream), secure.into()),
-        ),
-        (Protocol::Stream, &given.listeners, Service::Stream(stream, plain.into())),
-    ]
 }
 
 pub(crate) fn gateway(config: &Config, cluster: &leveret_config::Cluster) -> leveret_gateway::Settings {
@@ -157,7 +105,7 @@ pub(crate) fn from_config(
         is_clustered: config.cluster.is_some(),
         feature_level,
         connection_max: config.connection_max,
-        max_properties_bytes: amqp091(config).max_properties_bytes(),
+        max_properties_bytes: services::max_properties_bytes(config),
         max_message_size: config.max_message_size,
         handshake_timeout_ms: config.handshake_timeout_ms,
         consumer_timeout_ms: config.consumer_timeout_ms,
@@ -180,11 +128,7 @@ pub(crate) fn from_config(
         message_memory_bytes: config.message_memory_bytes.try_into().unwrap_or(usize::MAX),
         client_memory_bytes: client_memory_bytes(config).try_into().unwrap_or(usize::MAX),
         quotas: quotas(config),
-        default_queue_type: match config.default_queue_type {
-            leveret_config::QueueType::Classic => QueueType::Classic,
-            leveret_config::QueueType::Quorum => QueueType::Quorum,
-            leveret_config::QueueType::Stream => QueueType::Stream,
-        },
+        default_queue_type: queue_type(config.default_queue_type),
         relaxes_quorum_redeclaration: config.relaxes_quorum_redeclaration,
         interceptors: Interceptors {
             timestamp: config.interceptors.timestamp,
@@ -201,6 +145,11 @@ pub(crate) fn from_config(
         },
         password_rules: password_rules(config)?,
         default_account: config.definitions_path.is_none().then(|| default_account(config)).transpose()?,
-        mqtt: Default::default(),
+        mqtt: MqttSettings {
+            vhost: config.mqtt.vhost.clone(),
+            exchange: config.mqtt.exchange.clone(),
+            durable_queue_type: queue_type(config.mqtt.durable_queue_type),
+            retained_max_bytes: config.mqtt.retained_max_bytes,
+        },
     })
 }

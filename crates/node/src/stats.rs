@@ -45,6 +45,16 @@ pub enum Protocol {
     AmqpTls,
     Stream,
     StreamTls,
+    Mqtt,
+    MqttTls,
+    Stomp,
+    StompTls,
+    WebAmqp,
+    WebAmqpTls,
+    WebMqtt,
+    WebMqttTls,
+    WebStomp,
+    WebStompTls,
     Http,
     Https,
     Prometheus,
@@ -60,6 +70,16 @@ impl Protocol {
             Self::AmqpTls => "amqp/ssl",
             Self::Stream => "stream",
             Self::StreamTls => "stream/ssl",
+            Self::Mqtt => "mqtt",
+            Self::MqttTls => "mqtt/ssl",
+            Self::Stomp => "stomp",
+            Self::StompTls => "stomp/ssl",
+            Self::WebAmqp => "http/web-amqp",
+            Self::WebAmqpTls => "https/web-amqp",
+            Self::WebMqtt => "http/web-mqtt",
+            Self::WebMqttTls => "https/web-mqtt",
+            Self::WebStomp => "http/web-stomp",
+            Self::WebStompTls => "https/web-stomp",
             Self::Http => "http",
             Self::Https => "https",
             Self::Prometheus => "http/prometheus",
@@ -75,6 +95,16 @@ impl Protocol {
             Self::AmqpTls => "AMQPS",
             Self::Stream => "streams",
             Self::StreamTls => "TLS streams",
+            Self::Mqtt => "MQTT",
+            Self::MqttTls => "TLS MQTT",
+            Self::Stomp => "STOMP",
+            Self::StompTls => "TLS STOMP",
+            Self::WebAmqp => "Web AMQP",
+            Self::WebAmqpTls => "TLS Web AMQP",
+            Self::WebMqtt => "Web MQTT",
+            Self::WebMqttTls => "TLS Web MQTT",
+            Self::WebStomp => "Web STOMP",
+            Self::WebStompTls => "TLS Web STOMP",
             Self::Http => "HTTP",
             Self::Https => "HTTPS",
             Self::Prometheus => "metrics",
@@ -84,11 +114,11 @@ impl Protocol {
     }
 
     pub fn has_tls(self) -> bool {
-        matches!(self, Self::AmqpTls | Self::StreamTls | Self::Https | Self::PrometheusTls)
+        self.name().ends_with("/ssl") || self.name().starts_with("https")
     }
 
     /// Whether publishers and consumers use it. Such listeners close when the node is drained.
     pub fn is_messaging(self) -> bool {
-        matches!(self, Self::Amqp | Self::AmqpTls | Self::Stream | Self::StreamTls)
+        !matches!(self, Self::Http | Self::Https | Self::Prometheus | Self::PrometheusTls | Self::Clustering)
     }
 }

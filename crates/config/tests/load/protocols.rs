@@ -13,7 +13,8 @@ fn ports(config: &Config) -> [Vec<u16>; 5] {
 
 #[test]
 fn only_a_listener_key_opens_a_port() {
-    let quiet = config("mqtt.vhost = a\nstomp.default_user = b\nweb_mqtt.ws_path = /c\nweb_amqp.tcp.backlog = 1");
+    let quiet =
+        config("mqtt.vhost = a\nstomp.default_user = b\nweb_mqtt.ws_path = /c\nweb_amqp.tcp.backlog = 1");
     assert_eq!(ports(&quiet).concat(), []);
     let given = config(
         "mqtt.listeners.tcp.a = 1\nmqtt.listeners.tcp.b = 2\nstomp.listeners.tcp.1 = 3\nweb_mqtt.tcp.ip = ::1\n\
@@ -45,7 +46,8 @@ fn websockets_have_tls_options_of_their_own() {
          web_stomp.ssl.certfile = $(DIR)/some.pem",
     );
     assert_eq!(ports(&given).concat(), []);
-    let listed: Vec<_> = given.messaging_tls().map(|it| (it.addresses[0].port(), it.tls.max_intermediates)).collect();
+    let listed: Vec<_> =
+        given.messaging_tls().map(|it| (it.addresses[0].port(), it.tls.max_intermediates)).collect();
     assert_eq!(listed, [(8883, Some(1)), (15673, None)]);
     assert_has(&error("web_mqtt.ssl.port = 1"), "web_mqtt.ssl.certfile");
     assert_eq!(config("web_mqtt.ssl.listener = none"), Config::default());
@@ -53,11 +55,18 @@ fn websockets_have_tls_options_of_their_own() {
 
 #[test]
 fn a_client_without_a_login_is_guest_unless_a_key_says_otherwise() {
-    let login = |user: &str, password| Some(DefaultLogin { user: user.into(), password: Secret::new(password) });
+    let login =
+        |user: &str, password| Some(DefaultLogin { user: user.into(), password: Secret::new(password) });
     assert_eq!(config("default_user = ann\ndefault_pass = a").anonymous_login, login("guest", "guest"));
-    assert_eq!(config("anonymous_login_pass = b\nanonymous_login_user = bo").anonymous_login, login("bo", "b"));
+    assert_eq!(
+        config("anonymous_login_pass = b\nanonymous_login_user = bo").anonymous_login,
+        login("bo", "b")
+    );
     assert_eq!(config("anonymous_login_user = none\nanonymous_login_pass = b").anonymous_login, None);
-    assert_eq!(config("stomp.default_user = cy\nstomp.default_pass = c").stomp.default_login, login("cy", "c"));
+    assert_eq!(
+        config("stomp.default_user = cy\nstomp.default_pass = c").stomp.default_login,
+        login("cy", "c")
+    );
 }
 
 #[test]

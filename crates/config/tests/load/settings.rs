@@ -100,8 +100,9 @@ fn the_default_password_confines_a_user_unless_it_is_freed() {
 
 #[test]
 fn mechanisms_are_offered_in_the_order_of_their_numbers() {
-    let read =
-        loaded("auth_mechanisms.10 = plain\nauth_mechanisms.2 = AMQPLAIN\nauth_mechanisms.3 = RABBIT-CR-DEMO");
+    let read = loaded(
+        "auth_mechanisms.10 = plain\nauth_mechanisms.2 = AMQPLAIN\nauth_mechanisms.3 = RABBIT-CR-DEMO",
+    );
     assert_eq!(read.config.auth_mechanisms, [AuthMechanism::AmqPlain, AuthMechanism::Plain]);
     assert_eq!(read.warnings.len(), 1);
 }

@@ -36,7 +36,7 @@ impl LoopbackUsers {
     }
 
     /// Everyone knows the password `guest`, so it is good only where that user would be.
-    pub(crate) fn admit_password(&self, user: &[u8], password: &[u8], peer: IpAddr) -> bool {
+    pub fn admit_password(&self, user: &[u8], password: &[u8], peer: IpAddr) -> bool {
         let has_own_rule =
             || user == GUEST.as_bytes() || self.with_own_rule.iter().any(|name| name.as_bytes() == user);
         password != GUEST.as_bytes()

@@ -135,16 +135,33 @@ pub(crate) async fn port(request: Request) -> Result<Health, Error> {
     Health::unless(!ports.contains(&port), "No active listener", Some(Finding::Port { missing: port, ports }))
 }
 
+/// RabbitMQ takes many spellings of a name, which differ in their punctuation, or in `tls` for `ssl`.
 fn is_called(protocol: Protocol, name: &str) -> bool {
     let others: &[&str] = match protocol {
-        Protocol::Amqp => &["amqp091", "amqp0.9.1", "amqp0-9-1", "amqp0_9_1"],
+        Protocol::Amqp => &["amqp091", "amqp10"],
         Protocol::AmqpTls => &["amqps"],
-        Protocol::Stream | Protocol::StreamTls => &[],
-        Protocol::Http => &["management", "http_api", "ui"],
-        Protocol::Https | Protocol::PrometheusTls | Protocol::Clustering => &[],
+        Protocol::Mqtt => &["mqtt31", "mqtt311", "mqtt5", "mqtt50"],
+        Protocol::MqttTls => &["mqtts"],
+        Protocol::Stomp => &["stomp10", "stomp11", "stomp12"],
+        Protocol::StompTls => &["stomps"],
+        Protocol::WebAmqp => &["webamqp"],
+        Protocol::WebAmqpTls => &["webamqpssl"],
+        Protocol::WebMqtt => &["webmqtt"],
+        Protocol::WebMqttTls => &["webmqttssl"],
+        Protocol::WebStomp => &["webstomp"],
+        Protocol::WebStompTls => &["webstompssl"],
+        Protocol::Http => &["management", "httpapi", "ui"],
         Protocol::Prometheus => &["prometheus"],
+        Protocol::Stream
+        | Protocol::StreamTls
+        | Protocol::Https
+        | Protocol::PrometheusTls
+        | Protocol::Clustering => &[],
     };
-    others.iter().chain([&protocol.name()]).any(|known| known.eq_ignore_ascii_case(name))
+    let plain = name.to_ascii_lowercase().replace(['.', '-', '_', '/', '+'], "").replace("tls", "ssl");
+    name.eq_ignore_ascii_case(protocol.name())
+        || others.contains(&plain.as_str())
+        || plain == protocol.name().replace('/', "")
 }
 
 pub(crate) async fn protocols(request: Request) -> Result<Health, Error> {
@@ -172,9 +189,7 @@ pub(crate) async fn certificates(request: Request) -> Result<Health, Error> {
     run_blocking(move || {
         let config = request.api.handle().config();
         let listeners = config
-            .amqp_tls
-            .iter()
-            .chain(&config.stream.tls)
+            .messaging_tls()
             .chain(&config.http_tls)
             .chain(&config.prometheus_tls)
             .map(|listeners| &listeners.tls);

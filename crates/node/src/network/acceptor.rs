@@ -4,6 +4,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::sync::mpsc;
 
+use leveret_config::Tls;
 use leveret_model::Time;
 use mio::net::TcpListener;
 use mio::{Interest, Registry, Token};
@@ -11,7 +12,8 @@ use tracing::warn;
 
 use super::protocol::{ClientProtocol, Service};
 use super::transport::{Security, Transport};
-use crate::{Certificates, DescriptorBudget, Error, Handle, machine, settings};
+use crate::services::{Offer, offers};
+use crate::{Certificates, DescriptorBudget, Error, Handle, machine};
 
 pub(super) const TOKEN: Token = Token(usize::MAX - 1);
 /// So many are taken in one turn, so that a burst of new connections does not hold up the open ones.
@@ -49,19 +51,24 @@ pub(crate) struct Ports {
 impl Ports {
     pub fn open(handle: &Handle) -> Result<(Self, mpsc::Receiver<()>), Error> {
         let (config, mut listeners) = (handle.config(), Vec::new());
-        // All protocols have the same TLS options.
-        let options = config.amqp_tls.as_ref().or(config.stream.tls.as_ref());
-        let security =
-            options.map(|it| Certificates::load(&it.tls)).transpose()?.map(|certificates| Security {
-                certificates,
-                login: config.certificate_login,
-                handshake_timeout_ms: config.tls_handshake_timeout_ms,
-            });
-        for (protocol, addresses, service) in settings::services(config) {
+        // Listeners with the same TLS options share their certificates, and the thread that watches those.
+        let mut loaded: Vec<(&Tls, Security)> = Vec::new();
+        for Offer { protocol, addresses, tls, socket_options, service } in
+            offers(config, handle.loopback_users())
+        {
+            if let Some(tls) = tls.filter(|tls| loaded.iter().all(|(known, _)| known != tls)) {
+                let (login, handshake_timeout_ms) =
+                    (config.certificate_login, config.tls_handshake_timeout_ms);
+                loaded.push((
+                    tls,
+                    Security { certificates: Certificates::load(tls)?, login, handshake_timeout_ms },
+                ));
+            }
+            let security = loaded.iter().find(|(known, _)| Some(*known) == tls).map(|(_, security)| security);
             for &address in addresses {
-                let listener = TcpListener::from_std(handle.listen(protocol, address)?);
-                let security = security.clone().filter(|_| protocol.has_tls());
-                listeners.push(Port { listener, security, service: service.clone() });
+                let listener =
+                    TcpListener::from_std(handle.listen_with(protocol, address, &socket_options)?);
+                listeners.push(Port { listener, security: security.cloned(), service: service.clone() });
             }
         }
         let (closed, on_close) = mpsc::channel();

@@ -2,15 +2,15 @@
 
 use std::io::{self, Write};
 
-use leveret_model::{Events, Flow, Time};
+use leveret_model::{Events, Flow, Heartbeats, Time};
 
-use super::protocol::{ClientProtocol, Decoded, Scratch};
+use super::protocol::{ClientProtocol, Decoded, Recognized, Scratch};
 use super::reader::{ReadBuffer, Reader, Received};
 use super::transport::Transport;
 use super::writer::{BufferPool, Encoded, Writer};
 
-/// A client is dead after this many heartbeat intervals of silence.
-const MISSED_HEARTBEATS: u64 = 2;
+/// However often a client asks for heartbeats, its timer does not fire more often than this.
+const SHORTEST_BEAT_MS: u64 = 25;
 
 #[derive(Debug)]
 pub(super) struct Connection {
@@ -18,7 +18,7 @@ pub(super) struct Connection {
     pub protocol: Box<dyn ClientProtocol>,
     /// The protocol has been given some input.
     has_spoken: bool,
-    reader: Reader,
+    pub reader: Reader,
     pub writer: Writer,
     /// It is read only while this is `Open`.
     pub flow: Flow,
@@ -40,6 +40,8 @@ pub(super) struct Connection {
     /// It is closing for the memory that it holds, so nothing waits for it to read.
     pub is_shed: bool,
     pub timer: Option<Time>,
+    /// Its heartbeats have been agreed.
+    is_beating: bool,
     last_heard: Time,
     wrote_since_beat: bool,
     /// The input that the engine was last told of.
@@ -69,6 +71,7 @@ impl Connection {
             is_shed: false,
             timer: None,
             unsubmitted_bytes: 0,
+            is_beating: false,
             last_heard: now,
             wrote_since_beat: false,
             reported_bytes: 0,
@@ -76,31 +79,33 @@ impl Connection {
         }
     }
 
-    pub fn heartbeat_ms(&self) -> u64 {
-        u64::from(self.protocol.heartbeat_seconds()) * 1000
-    }
-
     /// `input` is what a read has left in the buffer. `now` is the engine's time.
     pub fn decode<'a>(&mut self, input: &'a [u8], scratch: &'a mut Scratch, now: Time) -> Decoded<'a> {
         if input.is_empty() {
-            return Decoded::Inputs { used_bytes: 0, inputs: Vec::new() };
+            return Decoded::NOTHING;
         }
-        if !std::mem::replace(&mut self.has_spoken, true)
-            && let Some(details) = self.transport.tls_details()
-        {
-            self.protocol.set_tls(details, self.transport.server_name());
+        if !self.has_spoken {
+            match self.protocol.recognize(input) {
+                Recognized::NotYet => return Decoded::NOTHING,
+                Recognized::This => {}
+                Recognized::Other(protocol) => self.protocol = protocol,
+            }
+            self.has_spoken = true;
+            if let Some(details) = self.transport.tls_details() {
+                self.protocol.set_tls(details, self.transport.server_name());
+            }
         }
-        let decoded = self.protocol.decode(input, scratch, now);
-        if let Decoded::Inputs { used_bytes, .. } = decoded {
-            self.reader.keep(&input[used_bytes..]);
-        }
-        decoded
+        self.protocol.decode(input, scratch, now)
+    }
+
+    pub fn has_follow_ups(&self) -> bool {
+        !self.closing && !self.is_shed && self.protocol.has_follow_ups()
     }
 
     /// Encodes the events for the socket, and empties their list.
-    pub fn encode(&mut self, group: &mut Events, pool: &mut BufferPool) {
+    pub fn encode(&mut self, group: &mut Events, now: Time, pool: &mut BufferPool) {
         let mut frames = pool.take(group.bytes);
-        let uncounted_bytes = self.protocol.encode(&group.events, group.bytes, &mut frames);
+        let uncounted_bytes = self.protocol.encode(&group.events, group.bytes, now, &mut frames);
         group.events.clear();
         self.writer.push(Encoded { frames, event_bytes: group.bytes, uncounted_bytes });
     }
@@ -161,14 +166,24 @@ impl Connection {
     }
 
     pub fn flush(&mut self, sent: impl FnMut(Encoded)) -> io::Result<()> {
-        if self.writable && (!self.writer.is_empty() || self.transport.has_unsent()) {
-            self.wrote_since_beat = true;
-            let flushed = self.writer.flush(&mut self.transport, sent).and_then(|()| self.transport.flush());
-            self.note_write(flushed)?;
+        self.wrote_since_beat |= !self.writer.is_empty();
+        self.write(sent)?;
+        // A WebSocket's pong does not count as a heartbeat of the protocol within.
+        if self.writer.is_empty() && self.protocol.has_own_output() {
+            self.writer.push_own(self.protocol.take_own_output());
+            self.write(drop)?;
         }
         if self.closing && !self.awaits_hang_up && self.writer.is_empty() {
             let finished = self.transport.finish();
             self.note_write(finished)?;
+        }
+        Ok(())
+    }
+
+    fn write(&mut self, sent: impl FnMut(Encoded)) -> io::Result<()> {
+        if self.writable && (!self.writer.is_empty() || self.transport.has_unsent()) {
+            let flushed = self.writer.flush(&mut self.transport, sent).and_then(|()| self.transport.flush());
+            self.note_write(flushed)?;
         }
         Ok(())
     }
@@ -181,21 +196,41 @@ impl Connection {
         Ok(())
     }
 
-    /// Called twice in each heartbeat interval. Fails if the client has been silent too long.
-    pub fn beat(&mut self, now: Time) -> io::Result<()> {
+    /// Returns the time until the first `beat`, if heartbeats have just been agreed.
+    pub fn begin_heartbeats(&mut self, now: Time) -> Option<u64> {
+        if self.is_beating || self.closing {
+            return None;
+        }
+        let delay_ms = self.next_beat_ms(now);
+        self.is_beating = delay_ms.is_some();
+        delay_ms
+    }
+
+    /// It comes twice in each interval for sending, and when the client would have been silent too long.
+    pub fn next_beat_ms(&self, now: Time) -> Option<u64> {
+        let Heartbeats { send_ms, timeout_ms } = self.protocol.heartbeats();
+        let to_send = (send_ms > 0).then_some(send_ms / 2);
+        let to_time_out =
+            (timeout_ms > 0).then(|| timeout_ms.saturating_sub(now.0.saturating_sub(self.last_heard.0)) + 1);
+        to_send.into_iter().chain(to_time_out).min().map(|delay_ms| delay_ms.max(SHORTEST_BEAT_MS))
+    }
+
+    pub fn is_silent_too_long(&mut self, now: Time) -> bool {
         // It cannot be heard while it is not being read.
         if self.flow != Flow::Open || self.readable {
             self.last_heard = now;
         }
-        if now > self.last_heard.plus_ms(MISSED_HEARTBEATS * self.heartbeat_ms()) {
-            let seconds = self.heartbeat_ms() / 1000;
-            return Err(io::Error::other(format!("missed heartbeats from the client, timeout: {seconds}s")));
-        }
-        if !self.wrote_since_beat && self.writer.is_empty() {
+        let timeout_ms = self.protocol.heartbeats().timeout_ms;
+        timeout_ms > 0 && now > self.last_heard.plus_ms(timeout_ms)
+    }
+
+    /// Sends a heartbeat, unless something has been sent since the last call.
+    pub fn beat(&mut self) -> io::Result<()> {
+        let is_due = !std::mem::take(&mut self.wrote_since_beat) && self.protocol.heartbeats().send_ms > 0;
+        if is_due && self.writer.is_empty() {
             self.writer.push_own(self.protocol.heartbeat_frame());
-            self.flush(drop)?;
+            self.write(drop)?;
         }
-        self.wrote_since_beat = false;
         Ok(())
     }
 }

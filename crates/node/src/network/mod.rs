@@ -26,7 +26,7 @@ use self::acceptor::Acceptor;
 pub(crate) use self::acceptor::{Arrival, Ports};
 pub(crate) use self::backend::{Backend, BackendState, Instructions, Mail, Mailboxes, News, Sleepers};
 use self::connection::Connection;
-pub(crate) use self::protocol::{Advertised, Service};
+pub(crate) use self::protocol::{Advertised, Service, WebService};
 use self::protocol::{ClientProtocol, Decoded, Scratch};
 use self::reader::{READ_BYTES, ReadBuffer, SMALLEST_READ_BYTES};
 use self::transport::Transport;
@@ -195,11 +195,12 @@ impl<'a> Network<'a> {
         }
     }
 
-    /// Gives the connection a turn at reading, if it has something to read and may.
+    /// Gives the connection a turn at reading, if it has something to read or follow-ups, and may.
     fn enqueue(&mut self, id: ConnectionId) {
         let Some(connection) = self.connections.get_mut(&id) else { return };
         if connection.flow == Flow::Open {
-            if connection.readable && !std::mem::replace(&mut connection.queued, true) {
+            if !connection.queued && (connection.readable || connection.has_follow_ups()) {
+                connection.queued = true;
                 self.to_read.push_back(id);
             }
         } else if connection.hung_up && connection.flow == Flow::Blocked {
@@ -214,6 +215,7 @@ impl<'a> Network<'a> {
             let Some(id) = self.to_read.pop_front_if(|_| bytes < BYTES_PER_TURN) else { break };
             bytes += self.read(id);
             self.buffer.clear();
+            self.scratch.clear();
             self.enqueue(id);
         }
     }
@@ -223,6 +225,16 @@ impl<'a> Network<'a> {
         let Some(connection) = self.connections.get_mut(&id) else { return 0 };
         connection.queued = false;
         if connection.flow != Flow::Open {
+            return 0;
+        }
+        let now = self.backend.clock().to_engine_time(self.backend.clock().now());
+        // They take a turn of their own, and so come before any further input, and before its end.
+        if connection.has_follow_ups() {
+            let inputs = connection.protocol.take_follow_ups(&mut self.scratch, now);
+            if !inputs.is_empty() {
+                connection.flow = self.backend.submit(id, inputs, 0);
+            }
+            self.news.held.extend(connection.change_to_report().map(|bytes| (id, bytes)));
             return 0;
         }
         let received = match connection.read(&mut self.buffer, self.read_bytes, self.now) {
@@ -242,24 +254,26 @@ impl<'a> Network<'a> {
                 return 0;
             }
         };
-        let heartbeat_before = connection.heartbeat_ms();
-        let now = self.backend.clock().to_engine_time(self.backend.clock().now());
-        match connection.decode(self.buffer.input(), &mut self.scratch, now) {
+        let used_bytes = match connection.decode(self.buffer.input(), &mut self.scratch, now) {
             Decoded::Foreign { reply, cause } => {
-                connection.writer.push_own(reply);
+                connection.writer.push_own(reply.into());
                 connection.foreign_cause = Some(cause);
                 self.close(id);
                 return received.bytes;
             }
-            Decoded::Inputs { inputs, .. } if inputs.is_empty() => {}
-            Decoded::Inputs { inputs, .. } => {
-                let wire_bytes = std::mem::take(&mut connection.unsubmitted_bytes);
-                connection.flow = self.backend.submit(id, inputs, wire_bytes);
+            Decoded::Inputs { used_bytes, inputs } => {
+                if !inputs.is_empty() {
+                    let wire_bytes = std::mem::take(&mut connection.unsubmitted_bytes);
+                    connection.flow = self.backend.submit(id, inputs, wire_bytes);
+                }
+                used_bytes
             }
-        }
+        };
+        connection.reader.keep(&mut self.buffer, used_bytes);
         self.news.held.extend(connection.input_to_report().map(|bytes| (id, bytes)));
-        if let heartbeat_ms @ 1.. = connection.heartbeat_ms() - heartbeat_before {
-            self.set_timer(id, heartbeat_ms / 2);
+        self.to_flush.extend(connection.protocol.has_own_output().then_some(id));
+        if let Some(delay_ms) = connection.begin_heartbeats(self.now) {
+            self.set_timer(id, delay_ms);
         }
         received.bytes
     }
@@ -288,10 +302,17 @@ impl<'a> Network<'a> {
                 if connection.writer.is_empty() {
                     self.to_flush.push(id);
                 }
-                connection.encode(&mut group, &mut self.pool);
+                connection.encode(&mut group, self.backend.clock().to_engine_time(self.now), &mut self.pool);
                 self.news.emptied.push(group.events);
                 if connection.protocol.wants_close() && !connection.closing {
-                    self.close(id);
+                    return self.close(id);
+                }
+                let has_follow_ups = connection.has_follow_ups();
+                if let Some(delay_ms) = connection.begin_heartbeats(self.now) {
+                    self.set_timer(id, delay_ms);
+                }
+                if has_follow_ups {
+                    self.enqueue(id);
                 }
             }
             // Its input is being thrown away.
@@ -368,7 +389,9 @@ impl<'a> Network<'a> {
 
     fn close(&mut self, id: ConnectionId) {
         let Some(connection) = self.connections.get_mut(&id) else { return };
-        connection.closing = true;
+        if !std::mem::replace(&mut connection.closing, true) {
+            connection.protocol.close();
+        }
         let delay_ms = match self.state {
             BackendState::Running if connection.awaits_hang_up => HANG_UP_MS,
             BackendState::Running => LINGER_MS,
@@ -398,7 +421,8 @@ impl<'a> Network<'a> {
     fn fire_timers(&mut self) {
         while let Some(&(at, id)) = self.timers.first().filter(|(at, _)| *at <= self.now) {
             let connection = self.connections.get_mut(&id).expect("a connection's timer goes with it");
-            let heartbeat_ms = connection.heartbeat_ms();
+            connection.timer = None;
+            self.timers.remove(&(at, id));
             if connection.closing && connection.awaits_hang_up && self.state == BackendState::Running {
                 connection.awaits_hang_up = false;
                 self.close(id);
@@ -406,14 +430,23 @@ impl<'a> Network<'a> {
                 self.remove(id, None);
             } else if connection.transport.handshake_timeout_ms().is_some() {
                 self.remove(id, Some("the TLS handshake timed out".into()));
-            } else if heartbeat_ms == 0 {
-                connection.timer = None;
-                self.timers.remove(&(at, id));
-            } else if let Err(error) = connection.beat(self.now) {
+            } else if connection.is_silent_too_long(self.now) {
+                self.time_out(id);
+            } else if let Err(error) = connection.beat() {
                 self.remove(id, Some(error.to_string()));
-            } else {
-                self.set_timer(id, heartbeat_ms / 2);
+            } else if let Some(delay_ms) = connection.next_beat_ms(self.now) {
+                self.set_timer(id, delay_ms);
             }
+        }
+    }
+
+    fn time_out(&mut self, id: ConnectionId) {
+        let Some(connection) = self.connections.get_mut(&id) else { return };
+        if let Some(request) = connection.protocol.time_out() {
+            connection.flow = self.backend.submit(id, vec![request.into()], 0);
+        } else {
+            let seconds = connection.protocol.heartbeats().send_ms / 1000;
+            self.remove(id, Some(format!("missed heartbeats from the client, timeout: {seconds}s")));
         }
     }
 }

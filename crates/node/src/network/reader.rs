@@ -62,7 +62,7 @@ impl Reader {
         *self = Self { unfinished: Vec::new(), is_abandoned: true };
     }
 
-    /// Reads once into the empty `buffer`. If that then has input, call [`Self::keep`] with what is left of it.
+    /// Reads once into the empty `buffer`. Call [`Self::keep`] after decoding that.
     /// `awaited_bytes` is the size of the unfinished frame.
     pub fn read(
         &mut self,
@@ -76,9 +76,10 @@ impl Reader {
         let count = socket.read(&mut buffer.bytes[start..start + max_bytes])?;
         // A frame that trickles in is not copied to and fro for each piece.
         let is_unfinished = awaited_bytes.is_some_and(|size| kept + count < size);
+        let max_copied_bytes = if awaited_bytes.is_some() { READ_BYTES } else { SMALLEST_READ_BYTES };
         if count == 0 || self.is_abandoned {
             // There is nothing to decode.
-        } else if is_unfinished || kept > READ_BYTES {
+        } else if is_unfinished || kept > max_copied_bytes {
             self.unfinished.extend_from_slice(&buffer.bytes[start..start + count]);
             if !is_unfinished {
                 buffer.gathered = std::mem::take(&mut self.unfinished);
@@ -90,7 +91,12 @@ impl Reader {
         Ok(Received { bytes: count, more: count == max_bytes })
     }
 
-    pub fn keep(&mut self, unused: &[u8]) {
-        self.unfinished = unused.to_vec();
+    /// Keeps what the protocol has not used of the buffer's input, if it has any.
+    pub fn keep(&mut self, buffer: &mut ReadBuffer, used_bytes: usize) {
+        if used_bytes == 0 && !buffer.gathered.is_empty() {
+            self.unfinished = std::mem::take(&mut buffer.gathered);
+        } else if !buffer.input().is_empty() {
+            self.unfinished = buffer.input()[used_bytes..].to_vec();
+        }
     }
 }

@@ -26,13 +26,13 @@ pub(crate) struct Security {
 pub(crate) struct Transport {
     pub socket: TcpStream,
     tls: Option<Box<Session>>,
-    login: CertificateLogin,
 }
 
 /// rustls holds at most 64 KiB of records to send, and one record or handshake message received.
 #[derive(Debug)]
 struct Session {
     connection: ServerConnection,
+    login: CertificateLogin,
     handshake_timeout_ms: u64,
     /// Another read would have news, though the socket will not say so.
     has_more: bool,
@@ -44,10 +44,9 @@ impl Transport {
         let session = |security: &Security| {
             let connection =
                 ServerConnection::new(security.certificates.current()).map_err(io::Error::other)?;
-            io::Result::Ok(Session::new(connection, security.handshake_timeout_ms))
+            io::Result::Ok(Session::new(connection, security))
         };
-        let login = security.map(|security| security.login).unwrap_or_default();
-        Ok(Self { socket, tls: security.map(session).transpose()?, login })
+        Ok(Self { socket, tls: security.map(session).transpose()? })
     }
 
     /// The time allowed for the TLS handshake, until that is over.
@@ -56,7 +55,7 @@ impl Transport {
     }
 
     pub fn tls_details(&self) -> Option<TlsDetails> {
-        self.tls.as_ref().map(|tls| tls::details(&tls.connection, self.login))
+        self.tls.as_ref().map(|tls| tls::details(&tls.connection, tls.login))
     }
 
     /// The host that a TLS client says it has dialled.
@@ -93,8 +92,9 @@ impl Transport {
 }
 
 impl Session {
-    fn new(connection: ServerConnection, handshake_timeout_ms: u64) -> Box<Self> {
-        Box::new(Self { connection, handshake_timeout_ms, has_more: false, received_bytes: 0 })
+    fn new(connection: ServerConnection, security: &Security) -> Box<Self> {
+        let &Security { login, handshake_timeout_ms, .. } = security;
+        Box::new(Self { connection, login, handshake_timeout_ms, has_more: false, received_bytes: 0 })
     }
 
     /// Left to itself rustls reads 4 KiB at a time. So the records are read into `buffer`, behind a gap
@@ -156,7 +156,14 @@ impl Write for Transport {
     }
 
     fn write_vectored(&mut self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
-        let Some(tls) = &mut self.tls else { return self.socket.write_vectored(slices) };
+        let Some(tls) = &mut self.tls else {
+            // `send` goes straight to the socket, while `writev` passes the checks for files.
+            return if let [slice] = slices {
+                self.socket.write(slice)
+            } else {
+                self.socket.write_vectored(slices)
+            };
+        };
         tls.send(&mut self.socket)?;
         tls.connection.writer().write_vectored(slices)
     }

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::io::{self, IoSlice, Write};
 
+use bytes::{Buf, Bytes};
 use leveret_model::Outbound;
 
 const SLICES_PER_WRITE: usize = 128;
@@ -45,7 +46,7 @@ impl BufferPool {
 #[derive(Debug, Default)]
 pub(super) struct Writer {
     /// Bytes that the engine does not know of, such as a heartbeat. They go first.
-    own: &'static [u8],
+    own: Bytes,
     groups: VecDeque<Encoded>,
     /// How much of the first group has been written.
     offset: usize,
@@ -66,7 +67,7 @@ impl Writer {
         self.groups.push_back(group);
     }
 
-    pub fn push_own(&mut self, bytes: &'static [u8]) {
+    pub fn push_own(&mut self, bytes: Bytes) {
         assert!(self.is_empty(), "these bytes would split a frame");
         self.own = bytes;
     }
@@ -80,9 +81,11 @@ impl Writer {
                 sent(group);
             }
             if self.is_empty() {
+                // An idle connection holds no memory.
+                *self = Self::default();
                 return Ok(());
             }
-            let mut slices = [IoSlice::new(self.own); SLICES_PER_WRITE];
+            let mut slices = [IoSlice::new(&self.own); SLICES_PER_WRITE];
             let skips = std::iter::once(self.offset).chain(std::iter::repeat(0));
             let pending = self.groups.iter().zip(skips).flat_map(|(group, skip)| group.frames.slices(skip));
             let count = slices[1..].iter_mut().zip(pending).map(|(slot, slice)| *slot = slice).count();
@@ -92,7 +95,7 @@ impl Writer {
                 written => written?,
             };
             let own_written = written.min(self.own.len());
-            self.own = &self.own[own_written..];
+            self.own.advance(own_written);
             self.offset += written - own_written;
         }
     }

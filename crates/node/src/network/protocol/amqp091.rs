@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use leveret_amqp091::{Connection, Settings, Splitter, frame};
 use leveret_engine::prefetch;
-use leveret_model::{Event, Outbound, Time, TlsDetails};
+use leveret_model::{Event, Heartbeats, Outbound, Time, TlsDetails};
 
-use super::{ClientProtocol, Decoded, Scratch};
+use super::{Adapter, ClientProtocol, Decoded, Recognized, Scratch, symmetric_heartbeats};
 
 #[derive(Debug)]
 pub(super) struct Amqp091 {
@@ -15,17 +16,30 @@ pub(super) struct Amqp091 {
     /// Kept until the greeting.
     tls: Option<Box<TlsDetails>>,
     has_greeted: bool,
+    /// For a client that opens with that protocol's header.
+    amqp10: Arc<leveret_amqp10::Settings>,
 }
 
 impl Amqp091 {
-    pub fn new(settings: &Arc<Settings>) -> Self {
+    pub fn new(settings: &Arc<Settings>, amqp10: Arc<leveret_amqp10::Settings>) -> Self {
         let (connection, splitter) =
             (Connection::new(Arc::clone(settings)), Splitter::new(settings.limits()));
-        Self { connection, splitter, tls: None, has_greeted: false }
+        Self { connection, splitter, tls: None, has_greeted: false, amqp10 }
     }
 }
 
 impl ClientProtocol for Amqp091 {
+    fn recognize(&self, opening: &[u8]) -> Recognized {
+        match opening.first_chunk().map(leveret_amqp10::is_header) {
+            None => Recognized::NotYet,
+            Some(false) => Recognized::This,
+            Some(true) => Recognized::Other(Box::new(Adapter(leveret_amqp10::Connection::new(
+                Arc::clone(&self.amqp10),
+                false,
+            )))),
+        }
+    }
+
     fn set_tls(&mut self, details: TlsDetails, _: Option<&str>) {
         self.tls = Some(details.into());
     }
@@ -34,10 +48,10 @@ impl ClientProtocol for Amqp091 {
         let (mut frames, mut greeting) = (bytes, None);
         if !self.has_greeted {
             let Some((header, rest)) = bytes.split_first_chunk() else {
-                return Decoded::Inputs { used_bytes: 0, inputs: Vec::new() };
+                return Decoded::NOTHING;
             };
             if header != frame::PROTOCOL_HEADER && header != frame::PROTOCOL_HEADER_0_9 {
-                let cause = "the client does not speak AMQP 0-9-1";
+                let cause = "the client does not speak AMQP 0-9-1 or 1.0";
                 return Decoded::Foreign { reply: frame::PROTOCOL_HEADER, cause };
             }
             greeting = Some(self.connection.greet(self.tls.take().map(|tls| *tls)));
@@ -56,7 +70,7 @@ impl ClientProtocol for Amqp091 {
         frame::announced_size(unused).filter(|_| self.has_greeted)
     }
 
-    fn encode(&mut self, events: &[Event], _: usize, out: &mut Outbound) -> usize {
+    fn encode(&mut self, events: &[Event], _: usize, _: Time, out: &mut Outbound) -> usize {
         // With thousands of consumers their tags have left the processor's cache, and are fetched together.
         for event in events {
             if let Event::Deliver { consumer_tag: Some(tag), .. } = event {
@@ -67,12 +81,12 @@ impl ClientProtocol for Amqp091 {
         0
     }
 
-    fn heartbeat_seconds(&self) -> u16 {
-        self.connection.negotiated().heartbeat_seconds
+    fn heartbeats(&self) -> Heartbeats {
+        symmetric_heartbeats(self.connection.negotiated().heartbeat_seconds)
     }
 
-    fn heartbeat_frame(&self) -> &'static [u8] {
-        frame::HEARTBEAT
+    fn heartbeat_frame(&self) -> Bytes {
+        Bytes::from_static(frame::HEARTBEAT)
     }
 
     fn held_bytes(&self) -> usize {

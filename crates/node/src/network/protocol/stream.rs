@@ -4,10 +4,10 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use leveret_model::{Event, Outbound, Time, TlsDetails};
+use leveret_model::{Event, Heartbeats, Outbound, Time, TlsDetails};
 use leveret_stream::{Connection, Endpoint, FrameSink, Settings, frame};
 
-use super::{ClientProtocol, Decoded, Scratch};
+use super::{ClientProtocol, Decoded, Scratch, symmetric_heartbeats};
 
 /// What the configuration says of one kind of listener.
 #[derive(Debug)]
@@ -71,17 +71,17 @@ impl ClientProtocol for Stream {
     }
 
     /// One confirm of the engine's can stand for thousands of publishing ids.
-    fn encode(&mut self, events: &[Event], event_bytes: usize, out: &mut Outbound) -> usize {
+    fn encode(&mut self, events: &[Event], event_bytes: usize, _: Time, out: &mut Outbound) -> usize {
         self.connection.encode(events, &mut Sink(out));
         out.len().saturating_sub(event_bytes)
     }
 
-    fn heartbeat_seconds(&self) -> u16 {
-        self.connection.negotiated().heartbeat_seconds
+    fn heartbeats(&self) -> Heartbeats {
+        symmetric_heartbeats(self.connection.negotiated().heartbeat_seconds)
     }
 
-    fn heartbeat_frame(&self) -> &'static [u8] {
-        frame::HEARTBEAT
+    fn heartbeat_frame(&self) -> Bytes {
+        Bytes::from_static(frame::HEARTBEAT)
     }
 
     fn held_bytes(&self) -> usize {
