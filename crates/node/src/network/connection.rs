@@ -102,6 +102,15 @@ impl Connection {
         !self.closing && !self.is_shed && self.protocol.has_follow_ups()
     }
 
+    pub fn wants_input(&self) -> bool {
+        self.closing || self.is_shed || self.protocol.wants_input()
+    }
+
+    /// Whether it has something for the engine, or may have.
+    pub fn wants_turn(&self) -> bool {
+        (self.readable && self.wants_input()) || self.has_follow_ups()
+    }
+
     /// Encodes the events for the socket, and empties their list.
     pub fn encode(&mut self, group: &mut Events, now: Time, pool: &mut BufferPool) {
         let mut frames = pool.take(group.bytes);
@@ -217,7 +226,7 @@ impl Connection {
 
     pub fn is_silent_too_long(&mut self, now: Time) -> bool {
         // It cannot be heard while it is not being read.
-        if self.flow != Flow::Open || self.readable {
+        if self.flow != Flow::Open || self.readable || !self.wants_input() {
             self.last_heard = now;
         }
         let timeout_ms = self.protocol.heartbeats().timeout_ms;

@@ -199,7 +199,7 @@ impl<'a> Network<'a> {
     fn enqueue(&mut self, id: ConnectionId) {
         let Some(connection) = self.connections.get_mut(&id) else { return };
         if connection.flow == Flow::Open {
-            if !connection.queued && (connection.readable || connection.has_follow_ups()) {
+            if !connection.queued && connection.wants_turn() {
                 connection.queued = true;
                 self.to_read.push_back(id);
             }
@@ -224,7 +224,7 @@ impl<'a> Network<'a> {
     fn read(&mut self, id: ConnectionId) -> usize {
         let Some(connection) = self.connections.get_mut(&id) else { return 0 };
         connection.queued = false;
-        if connection.flow != Flow::Open {
+        if connection.flow != Flow::Open || !connection.wants_turn() {
             return 0;
         }
         let now = self.backend.clock().to_engine_time(self.backend.clock().now());
@@ -307,11 +307,11 @@ impl<'a> Network<'a> {
                 if connection.protocol.wants_close() && !connection.closing {
                     return self.close(id);
                 }
-                let has_follow_ups = connection.has_follow_ups();
+                let wants_turn = !connection.queued && connection.wants_turn();
                 if let Some(delay_ms) = connection.begin_heartbeats(self.now) {
                     self.set_timer(id, delay_ms);
                 }
-                if has_follow_ups {
+                if wants_turn {
                     self.enqueue(id);
                 }
             }

@@ -18,6 +18,10 @@ impl<C: ProtocolConnection> ClientProtocol for Adapter<C> {
         Decoded::Inputs { used_bytes, inputs: scratch.inputs.take() }
     }
 
+    fn wants_input(&self) -> bool {
+        self.0.wants_input()
+    }
+
     fn awaited_bytes(&self, unused: &[u8]) -> Option<usize> {
         self.0.awaited_bytes(unused)
     }

@@ -66,6 +66,11 @@ pub(crate) trait ClientProtocol: Debug + Send {
     /// `bytes` begins with what the last call has left unused. `now` is the engine's time.
     fn decode<'a>(&mut self, bytes: &'a [u8], scratch: &'a mut Scratch, now: Time) -> Decoded<'a>;
 
+    /// False while it waits for a reply from the engine. Its socket is not read meanwhile.
+    fn wants_input(&self) -> bool {
+        true
+    }
+
     /// How many bytes `decode` needs to get any further with those that it has left unused, if that is known.
     fn awaited_bytes(&self, unused: &[u8]) -> Option<usize>;
 

@@ -31,13 +31,23 @@ pub(super) struct WebSocket {
     /// The start of a packet, which the protocol has left unused.
     unfinished: Vec<u8>,
     is_foreign_page: bool,
+    has_hung_up: bool,
+    /// The closing frame has been written.
     is_closed: bool,
 }
 
 impl WebSocket {
     pub fn around(inner: impl ProtocolConnection + 'static, service: Arc<WebService>) -> Box<Self> {
         let (inner, unfinished) = (Box::new(inner), Vec::new());
-        Box::new(Self { inner, service, frames: None, unfinished, is_foreign_page: false, is_closed: false })
+        Box::new(Self {
+            inner,
+            service,
+            frames: None,
+            unfinished,
+            is_foreign_page: false,
+            has_hung_up: false,
+            is_closed: false,
+        })
     }
 
     /// Returns how many bytes it has used.
@@ -64,6 +74,16 @@ impl WebSocket {
         {
             self.unfinished = self.unfinished[used_bytes..].to_vec();
         }
+    }
+
+    /// Why the connection is to end, once the protocol has taken up all that came before the last frame.
+    fn cause_to_hang_up(&self) -> Option<&'static str> {
+        let ending = self.frames.as_ref()?.ending()?;
+        let is_due = !self.has_hung_up && self.inner.wants_input() && !self.inner.is_closed_by_client();
+        is_due.then_some(match ending {
+            Ending::ClosedByClient => "the client has closed the WebSocket",
+            Ending::Fault(cause) => cause,
+        })
     }
 
     fn take_inputs<'a>(&self, list: &'a mut InputList) -> Vec<Input<'a>> {
@@ -94,22 +114,15 @@ impl ClientProtocol for WebSocket {
         };
         let Scratch { payload, inputs, .. } = scratch;
         payload.clear();
-        let had_ended = frames.ending().is_some();
         let used_bytes = frames.read(bytes, &self.service.settings, payload);
-        let ending = frames.ending().filter(|_| !had_ended);
         if !payload.is_empty() {
             self.decode_payload(payload, now, inputs);
         }
-        // As a request, so that those before it are carried out. A protocol that is closing needs none.
-        if let Some(ending) = ending.filter(|_| !self.inner.is_closed_by_client()) {
-            let cause = match ending {
-                Ending::ClosedByClient => "the client has closed the WebSocket",
-                Ending::Fault(cause) => cause,
-            };
-            let header = RequestHeader { session: NO_SESSION, ..RequestHeader::default() };
-            inputs.push_to_connection(header, ConnectionRequest::HangUp(cause.into()));
-        }
         Decoded::Inputs { used_bytes, inputs: self.take_inputs(inputs) }
+    }
+
+    fn wants_input(&self) -> bool {
+        self.inner.wants_input()
     }
 
     fn awaited_bytes(&self, _: &[u8]) -> Option<usize> {
@@ -125,11 +138,17 @@ impl ClientProtocol for WebSocket {
     }
 
     fn has_follow_ups(&self) -> bool {
-        self.inner.has_follow_ups()
+        self.inner.has_follow_ups() || self.cause_to_hang_up().is_some()
     }
 
     fn take_follow_ups<'a>(&mut self, scratch: &'a mut Scratch, now: Time) -> Vec<Input<'a>> {
-        self.inner.take_follow_ups(now, &mut scratch.inputs);
+        if self.inner.has_follow_ups() {
+            self.inner.take_follow_ups(now, &mut scratch.inputs);
+        } else if let Some(cause) = self.cause_to_hang_up() {
+            self.has_hung_up = true;
+            let header = RequestHeader { session: NO_SESSION, ..RequestHeader::default() };
+            scratch.inputs.push_to_connection(header, ConnectionRequest::HangUp(cause.into()));
+        }
         self.take_inputs(&mut scratch.inputs)
     }
 
