@@ -10,6 +10,7 @@ mod field_table;
 mod field_values;
 mod ids;
 mod lz4;
+pub mod mqtt;
 mod names;
 mod native;
 mod open_batches;

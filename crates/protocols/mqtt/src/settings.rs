@@ -2,7 +2,10 @@
 
 use std::fmt;
 
-use leveret_model::{GUEST, Name};
+use leveret_convert::mqtt::{Converter, Incoming};
+use leveret_model::{GUEST, Name, Publish};
+
+use crate::packet::{Fault, Reason};
 
 /// The largest packet that the protocol can express, with its fixed header.
 pub const MAX_PACKET_BYTES: usize = (256 << 20) + 4;
@@ -46,6 +49,27 @@ impl Default for Settings {
             max_message_size: 16 << 20,
             max_properties_bytes: (128 << 10) - 20,
         }
+    }
+}
+
+impl Settings {
+    pub(crate) fn session_expiry(&self, asked_seconds: u32) -> u32 {
+        asked_seconds.min(self.max_session_expiry_interval_seconds)
+    }
+
+    /// The message as it is to be stored, if it is within the limits.
+    #[inline]
+    pub(crate) fn convert<'a>(
+        &'a self,
+        converter: &'a mut Converter,
+        message: &Incoming<'a>,
+    ) -> Result<Publish<'a>, Fault> {
+        let (size, limit) = (message.payload.len(), self.max_message_size);
+        if size as u64 > limit {
+            let text = format!("message size {size} is larger than configured max size {limit}");
+            return Err(Fault::new(Reason::PACKET_TOO_LARGE, text));
+        }
+        Ok(converter.publish(&self.exchange, message, self.max_properties_bytes)?)
     }
 }
 
