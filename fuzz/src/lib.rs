@@ -1,6 +1,8 @@
 //! What the fuzz targets check. Each module has a `check`, which panics if its input shows a bug, and the
 //! `seeds` from which a run starts. `CONTRIBUTING.md` says how to run them.
 
+pub mod amqp10_filters;
+pub mod amqp10_messages;
 pub mod batches;
 pub mod configuration;
 pub mod conversions;
@@ -26,6 +28,8 @@ macro_rules! targets {
 }
 
 targets!(
+    amqp10_filters,
+    amqp10_messages,
     batches,
     configuration,
     conversions,
