@@ -1,8 +1,22 @@
 //! AMQP 1.0, as a state machine without I/O: frames to requests, and events to frames.
+//!
+//! `connection` has the handshake and the close, `sessions` finds the session for a frame or an event, and `session`
+//! has what a session does with its links. `wire` is the format.
 
+mod address;
 mod connection;
+mod context;
+mod fault;
 mod filter;
+mod handshake;
+mod link;
+mod management;
+mod requests;
+mod session;
+mod sessions;
 mod settings;
+mod transactions;
+mod wire;
 
 pub use connection::Connection;
 pub use filter::Filter;

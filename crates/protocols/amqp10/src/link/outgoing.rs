@@ -1,0 +1,176 @@
+//! A link on which a client receives: its credit, and the messages that wait for some.
+//!
+//! The engine counts a consumer's credit too. Its count runs ahead of the link's by the messages that a filter has
+//! left out, and by those that wait here.
+
+use std::collections::VecDeque;
+
+use leveret_convert::KeptPayload;
+use leveret_model::{DeliveryTag, Grant, Name};
+
+use crate::filter::Filter;
+use crate::session::LinkFlow;
+use crate::wire::performative::{Attach, Flow, SenderSettles};
+
+/// How many more messages a link with a filter takes from its stream than it has credit for. Without them, a client
+/// with little credit would cost a round trip to the engine for each message that is left out.
+const FILTER_LOOKAHEAD: u64 = 512;
+
+/// Where its messages come from.
+#[derive(Debug)]
+pub(crate) enum Feed {
+    None,
+    Consumer {
+        tag: Name,
+        filter: Option<Box<Filter>>,
+    },
+    /// Direct reply-to, through the engine's session with this number.
+    Replies(u16),
+    /// With the name that it shares with the link for the requests.
+    Management(Name),
+}
+
+#[derive(Debug)]
+pub(crate) struct Outgoing {
+    pub feed: Feed,
+    pub sends_settled: bool,
+    pub max_message_size: u64,
+    /// The delivery count, and where the client's credit ends.
+    count: u64,
+    limit: u64,
+    /// The credit that the engine has used.
+    used: u64,
+    pub drains: bool,
+    pub wants_echo: bool,
+    pub is_grant_due: bool,
+    waiting: VecDeque<(Option<DeliveryTag>, KeptPayload)>,
+    waiting_bytes: usize,
+}
+
+impl Outgoing {
+    pub fn new(attach: &Attach<'_>) -> Self {
+        Self {
+            feed: Feed::None,
+            sends_settled: attach.sender_settles == Some(SenderSettles::Always),
+            max_message_size: attach.max_message_size.unwrap_or(u64::MAX),
+            count: 0,
+            limit: 0,
+            used: 0,
+            drains: false,
+            wants_echo: false,
+            is_grant_due: false,
+            waiting: VecDeque::new(),
+            waiting_bytes: 0,
+        }
+    }
+
+    #[inline]
+    pub fn credit(&self) -> u64 {
+        self.limit.saturating_sub(self.count)
+    }
+
+    pub fn has_sent(&self) -> bool {
+        self.count > 0
+    }
+
+    #[inline]
+    pub fn filter(&self) -> Option<&Filter> {
+        if let Feed::Consumer { filter, .. } = &self.feed { filter.as_deref() } else { None }
+    }
+
+    /// Returns whether the flow does no more than add credit.
+    pub fn on_flow(&mut self, flow: &Flow) -> bool {
+        let before = self.limit;
+        if let Some(credit) = flow.link_credit {
+            let unseen = (self.count as u32).wrapping_sub(flow.delivery_count).cast_signed().max(0);
+            self.limit = (self.count + u64::from(credit)).saturating_sub(unseen.cast_unsigned().into());
+        }
+        let had_drained = std::mem::replace(&mut self.drains, flow.drains);
+        self.wants_echo |= flow.wants_echo;
+        self.limit >= before && !(had_drained || flow.drains || flow.wants_echo)
+    }
+
+    /// What the engine may deliver.
+    pub fn grant(&self) -> Grant {
+        let room = self.credit().saturating_sub(self.waiting.len() as u64);
+        let lookahead = if room > 0 && self.filter().is_some() { FILTER_LOOKAHEAD } else { 0 };
+        Grant { limit: self.used + room + lookahead, drains: self.drains }
+    }
+
+    #[inline]
+    pub fn count_from_engine(&mut self) {
+        self.used += 1;
+    }
+
+    /// Counts a message as sent, if it need not wait.
+    ///
+    /// The engine keeps a consumer without a filter within its credit. What it has delivered before it heard of less
+    /// is sent, since the client cannot tell that from a message that was on its way.
+    #[inline]
+    pub fn try_send(&mut self) -> bool {
+        let may_go = matches!(self.feed, Feed::Consumer { filter: None, .. })
+            || (self.credit() > 0 && self.waiting.is_empty());
+        self.count += u64::from(may_go);
+        may_go
+    }
+
+    pub fn waiting_bytes(&self) -> usize {
+        self.waiting_bytes
+    }
+
+    pub fn has_waiting(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
+    pub fn wait(&mut self, tag: Option<DeliveryTag>, payload: KeptPayload, held_bytes: &mut usize) {
+        self.waiting_bytes += bytes_of(&payload);
+        *held_bytes += bytes_of(&payload);
+        self.waiting.push_back((tag, payload));
+    }
+
+    /// The next message that has waited, if there is credit for it. It counts as sent.
+    pub fn send_waiting(&mut self, held_bytes: &mut usize) -> Option<(Option<DeliveryTag>, KeptPayload)> {
+        let has_credit = self.credit() > 0;
+        let (tag, payload) = self.waiting.pop_front_if(|_| has_credit)?;
+        self.count += 1;
+        self.waiting_bytes -= bytes_of(&payload);
+        *held_bytes -= bytes_of(&payload);
+        if self.waiting.is_empty() {
+            self.waiting = VecDeque::new();
+        }
+        Some((tag, payload))
+    }
+
+    pub fn drop_waiting(&mut self, held_bytes: &mut usize) -> impl Iterator<Item = DeliveryTag> + use<> {
+        *held_bytes -= std::mem::take(&mut self.waiting_bytes);
+        std::mem::take(&mut self.waiting).into_iter().filter_map(|(tag, _)| tag)
+    }
+
+    /// The engine has ended a drain. Returns whether the client is to hear of that. If a filter has used up the
+    /// engine's credit but not the client's, the drain goes on with the next grant.
+    pub fn on_drained(&mut self, used: u64) -> bool {
+        let unused = used.saturating_sub(std::mem::replace(&mut self.used, used)).min(self.credit());
+        self.count += unused;
+        let is_over = self.drains && self.credit() == 0;
+        self.drains &= !is_over;
+        is_over || unused > 0
+    }
+
+    /// Ends a drain that the engine has no part in. Returns whether there was one.
+    pub fn drain_alone(&mut self) -> bool {
+        if self.drains {
+            self.count = self.count.max(self.limit);
+        }
+        std::mem::take(&mut self.drains)
+    }
+
+    pub fn flow(&self, handle: u32, available: u64, is_drained: bool) -> LinkFlow {
+        let narrow = |count: u64| u32::try_from(count).unwrap_or(u32::MAX);
+        let (credit, available) = (narrow(self.credit()), narrow(available + self.waiting.len() as u64));
+        LinkFlow { handle, delivery_count: self.count as u32, credit, available: Some(available), is_drained }
+    }
+}
+
+fn bytes_of(payload: &KeptPayload) -> usize {
+    size_of::<(Option<DeliveryTag>, KeptPayload)>() + payload.payload().len()
+}

@@ -1,0 +1,101 @@
+//! The deliveries that the engine's session holds, and the settlements that it has yet to hear of.
+
+use std::collections::BTreeMap;
+
+use leveret_model::{DeliveryTag, Disposition, RequestHeader, SessionRequest, TagRange};
+
+use crate::link::LinkId;
+use crate::requests::Requests;
+
+#[derive(Debug, Default)]
+pub(super) struct Unsettled {
+    /// Those that the client is to settle. A delivery id counts on here where it wraps on the wire.
+    by_id: BTreeMap<u64, (DeliveryTag, LinkId)>,
+    /// All tags that the engine holds, as ranges from a start to an end. They include those of deliveries that wait
+    /// to be written, and those in transactions, which settling "all through a tag" must not reach.
+    held_tags: BTreeMap<u64, u64>,
+    settlements: Vec<(DeliveryTag, Disposition)>,
+}
+
+impl Unsettled {
+    /// Tags rise.
+    #[inline]
+    pub fn hold(&mut self, DeliveryTag(tag): DeliveryTag) {
+        match self.held_tags.last_entry() {
+            Some(mut last) if *last.get() == tag => *last.get_mut() += 1,
+            _ => _ = self.held_tags.insert(tag, tag + 1),
+        }
+    }
+
+    pub fn holds_any(&self) -> bool {
+        !self.held_tags.is_empty()
+    }
+
+    #[inline]
+    pub fn await_client(&mut self, id: u64, tag: DeliveryTag, link: LinkId) {
+        self.by_id.insert(id, (tag, link));
+    }
+
+    /// Takes the first delivery in the range of ids.
+    #[inline]
+    pub fn take(&mut self, first: u64, last: u64) -> Option<(u64, DeliveryTag, LinkId)> {
+        let (id, (tag, link)) = self.by_id.extract_if(first..=last, |_, _| true).next()?;
+        Some((id, tag, link))
+    }
+
+    pub fn release_link(&mut self, link: LinkId) {
+        let of_link = self.by_id.extract_if(.., |_, delivery| delivery.1 == link);
+        self.settlements.extend(of_link.map(|(_, (tag, _))| (tag, Disposition::Released)));
+    }
+
+    #[inline]
+    pub fn settle(&mut self, tag: DeliveryTag, disposition: Disposition) {
+        self.settlements.push((tag, disposition));
+    }
+
+    /// The engine has settled these tags, up to `end`. They lie in one range.
+    pub fn forget(&mut self, start: u64, end: u64) {
+        let Some((&first, last)) = self.held_tags.range_mut(..=start).next_back() else { return };
+        let old_end = *last;
+        if first < start {
+            *last = start.min(old_end)
+        } else {
+            _ = self.held_tags.remove(&first)
+        }
+        if end < old_end {
+            self.held_tags.insert(end, old_end);
+        }
+    }
+
+    #[inline]
+    pub fn flush(&mut self, session: u16, requests: &mut Requests) {
+        if !self.settlements.is_empty() {
+            self.send_settlements(session, requests);
+        }
+    }
+
+    /// Those before the first tag that is still held go as ranges.
+    fn send_settlements(&mut self, session: u16, requests: &mut Requests) {
+        let mut settlements = std::mem::take(&mut self.settlements);
+        settlements.sort_unstable_by_key(|&(tag, _)| tag);
+        for run in settlements.chunk_by(|one, next| one.0.0 + 1 == next.0.0) {
+            self.forget(run[0].0.0, run[0].0.0 + run.len() as u64);
+        }
+        let first_held = self.held_tags.first_key_value().map_or(u64::MAX, |(&tag, _)| tag);
+        let (oldest, others) = settlements.split_at(settlements.partition_point(|it| it.0.0 < first_held));
+        let runs = oldest.chunk_by(|one, next| one.1 == next.1).filter_map(<[_]>::last);
+        let ranges = runs.map(|&(tag, disposition)| (TagRange::Through(tag), disposition));
+        let single = others.iter().map(|&(tag, disposition)| (TagRange::One(tag), disposition));
+        // Were one refused, closing the session would give its messages back.
+        let header = RequestHeader { session, ..RequestHeader::default() };
+        for (range, disposition) in ranges.chain(single) {
+            requests.push(header, SessionRequest::Settle(range, disposition));
+        }
+    }
+
+    pub fn held_bytes(&self) -> usize {
+        // A tree's nodes are about half full.
+        2 * (self.by_id.len() * size_of::<(u64, DeliveryTag, LinkId)>()
+            + self.held_tags.len() * size_of::<[u64; 2]>())
+    }
+}
