@@ -29,7 +29,7 @@ COPY --from=build /source/target/release/leveret /usr/local/bin/
 # Compose files mount either /var/lib/rabbitmq or its mnesia. The data must be within both.
 ENV LEVERET_DATA_DIR=/var/lib/rabbitmq/mnesia/leveret
 VOLUME /var/lib/rabbitmq
-EXPOSE 5551 5552 5671 5672 15671 15672 15692 25672
+EXPOSE 1883 5551 5552 5671 5672 8883 15671 15672 15673 15674 15675 15676 15677 15678 15692 25672 61613 61614
 HEALTHCHECK --interval=10s CMD ["leveret", "ctl", "check_running"]
 ENTRYPOINT ["docker-entrypoint.sh"]
 CMD ["leveret", "serve"]

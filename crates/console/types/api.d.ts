@@ -101,6 +101,8 @@ declare namespace Api {
 
   interface Connection extends Figures<"recv_oct" | "send_oct"> {
     protocol: string;
+    client_id?: string;
+    messages_unacknowledged: number;
     subscriptions?: number;
     name: string;
     user_provided_name?: string;
@@ -118,6 +120,24 @@ declare namespace Api {
     timeout: number;
     connected_at: number;
     client_properties: Table;
+  }
+
+  interface MqttSession {
+    client_id: string;
+    vhost: string;
+    user: string;
+    connected: boolean;
+    connection_details: { name: string } | null;
+    disconnected_at: number | null;
+    expiry_seconds: number | null;
+    subscriptions: { filter: string; qos: number }[];
+    queues: string[];
+  }
+
+  interface Amqp10Session {
+    name: string;
+    channel_number: number;
+    outgoing_links: { queue_name: string; credit: number }[];
   }
 
   interface Channel {

@@ -85,8 +85,8 @@ pub use queue::tally::Tally;
 pub use routing::exchange::ExchangeCounts;
 pub use routing::unroutable::{OnUnroutable, Unroutable};
 pub use runtime::counts::{
-    Churn, DeadLetterStrategy, DeliveryCounts, DiskCounts, GuaranteeCounts, Histogram, PublishCounts,
-    QueueCounts, Traffic,
+    Churn, DeadLetterStrategy, DeliveriesByProtocol, DeliveryCounts, DiskCounts, GuaranteeCounts, Histogram,
+    PublishCounts, QueueCounts, Traffic,
 };
 pub use runtime::log_event::{CloseCause, DeadLetterFallback, Dropped, LogEvent};
 pub use runtime::random::Seed;

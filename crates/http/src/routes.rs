@@ -6,7 +6,7 @@ use crate::body::Payload::{Definitions, Login, Message, Settings};
 use crate::caller::Role;
 use crate::handlers::{
     attention, audit, bindings, channels, cluster, connections, control, definitions, dependents, exchanges,
-    features, health, ledger, limits, message_files, messages, node, node_reports, parameters, peek,
+    features, health, ledger, limits, message_files, messages, mqtt, node, node_reports, parameters, peek,
     permissions, policies, previews, queue_control, queues, reconcile, repair, routing, running_repairs,
     search, session, settings, stored_offsets, stream_clients, stream_messages, super_streams, trace, users,
     vhosts,
@@ -156,8 +156,19 @@ fn of_clients() -> Vec<Route> {
         Management GET "/connections/{connection}/channels" => channels::list, "A connection's channels",
             taking(RATES);
         Management GET "/channels/{channel}" => channels::show, "A channel and its consumers", taking(RATES);
+        Management GET "/connections/{connection}/sessions" => channels::sessions,
+            "An AMQP 1.0 connection's sessions, and the links that consume", taking(RATES);
         Management GET "/consumers" => channels::consumers, "Consumers";
         Management GET "/consumers/{vhost}" => channels::consumers, "A virtual host's consumers";
+
+        Management GET "/stomp/connections" => connections::of_stomp, "Connections of STOMP", taking(RATES);
+        Management GET "/mqtt/connections" => connections::of_mqtt<false>, "Connections of MQTT without a WebSocket",
+            taking(RATES);
+        Management GET "/web-mqtt/connections" => connections::of_mqtt<true>, "Connections of MQTT in a WebSocket",
+            taking(RATES);
+        Monitoring GET "/mqtt" => mqtt::totals, "The numbers of MQTT sessions and retained messages";
+        Management GET "/mqtt/sessions" => mqtt::sessions, "MQTT sessions, with or without a connection";
+        Management GET "/mqtt/sessions/{vhost}" => mqtt::sessions, "A virtual host's MQTT sessions";
     }
 }
 

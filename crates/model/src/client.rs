@@ -33,6 +33,11 @@ impl Protocol {
     pub const ALL: [Self; 7] =
         [Self::Amqp091, Self::Stream, Self::Amqp10, Self::Mqtt31, Self::Mqtt311, Self::Mqtt50, Self::Stomp];
 
+    /// Whether operators know its sessions as channels. RabbitMQ serves STOMP through one.
+    pub fn has_channels(self) -> bool {
+        matches!(self, Self::Amqp091 | Self::Stomp)
+    }
+
     pub fn is_mqtt(self) -> bool {
         matches!(self, Self::Mqtt31 | Self::Mqtt311 | Self::Mqtt50)
     }

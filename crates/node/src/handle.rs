@@ -306,6 +306,7 @@ impl Handle {
             is_drained: self.is_drained(),
             data_dir: std::path::absolute(data_dir).unwrap_or_else(|_| data_dir.clone()),
             listeners: self.listeners(),
+            plugins: crate::services::plugins(self.config()),
             resources,
             alarms,
             open_descriptors: machine::open_descriptors(),

@@ -17,6 +17,8 @@ pub struct NodeStats {
     /// An absolute path.
     pub data_dir: PathBuf,
     pub listeners: Vec<Listener>,
+    /// The plugins that RabbitMQ would need for the protocols that the configuration turns on.
+    pub plugins: Vec<&'static str>,
     pub resources: Resources,
     pub alarms: Alarms,
     pub open_descriptors: u64,

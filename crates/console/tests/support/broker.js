@@ -23,6 +23,9 @@ export class Broker {
     return `http://127.0.0.1:${this.#ports.HTTP}`;
   }
 
+  /** The port of each further listener, by the log's name for it. */
+  listeners = {};
+
   /** After a stop it takes the same ports again. */
   async start(...configuration) {
     writeFileSync(
@@ -40,6 +43,8 @@ export class Broker {
       createInterface(this.#process.stdout).on("line", (line) => {
         const [, kind, port] = line.match(/listening for (AMQP|HTTP) .*:(\d+)/) ?? [];
         if (kind) this.#ports[kind] = Number(port);
+        const [, name, other] = line.match(/listening for (.*?) +address.*:(\d+)/) ?? [];
+        if (name) this.listeners[name] = Number(other);
         if (line.includes("Leveret is ready")) ready();
         log += `${line}\n`;
       });

@@ -10,6 +10,7 @@ import { webhooksPage } from "../pages/admin/webhooks.js";
 import { attentionPage } from "../pages/attention.js";
 import { channelPage, channelsPage, consumersPage } from "../pages/clients/channels.js";
 import { connectionPage, connectionsPage } from "../pages/clients/connections.js";
+import { mqttSessionsPage } from "../pages/clients/sessions.js";
 import { addExchangePage } from "../pages/exchanges/add.js";
 import { exchangesPage } from "../pages/exchanges/list.js";
 import { exchangePage } from "../pages/exchanges/one.js";
@@ -61,6 +62,7 @@ const ROUTES = {
   channels: channelsPage,
   "channels/*": channelPage,
   consumers: consumersPage,
+  "mqtt-sessions": mqttSessionsPage,
   policies: policiesPage,
   "policies/*/*": needing("policymaker", (vhost, name) => policyPage("policies", { vhost, name })),
   "new/policies": needing("policymaker", () => policyPage("policies")),

@@ -41,6 +41,7 @@ function sections() {
         ["connections", t("Connections"), "connection"],
         ["channels", t("Channels"), "channel"],
         ["consumers", t("Consumers"), "consumer"],
+        ["mqtt-sessions", t("MQTT sessions"), "device"],
       ],
     ],
     [

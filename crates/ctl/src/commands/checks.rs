@@ -69,7 +69,7 @@ pub(super) const COMMANDS: &[Command] = &[
     },
     Command {
         name: "check_protocol_listener",
-        about: "Fail unless the broker listens for the protocol, such as amqp, amqps or http",
+        about: "Fail unless the broker listens for the protocol, such as amqp, amqps, mqtt, stomp or http",
         takes: &[Required("protocol")],
         banner: "",
         action: Run(|call| ask(call, "protocol-listener/{protocol}", "The broker listens for {protocol}")),

@@ -6,6 +6,7 @@ mod connections;
 mod definitions;
 mod diagnostics;
 mod limits;
+mod mqtt_and_stomp;
 mod node;
 mod parameters;
 mod permissions;
@@ -37,6 +38,7 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Command> {
         streams::COMMANDS,
         connections::COMMANDS,
         stream_clients::COMMANDS,
+        mqtt_and_stomp::COMMANDS,
         definitions::COMMANDS,
     ]
     .into_iter()

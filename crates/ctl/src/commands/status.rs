@@ -40,6 +40,7 @@ pub(super) fn show(call: &Call) -> Outcome {
                 field("Cluster name", "/cluster_name"),
             ],
         ),
+        ("Plugins", list("active_plugins", |name| format!(" * {}", plain(name)))),
         ("Data directory", vec![field("Node data directory", "/data_directory")]),
         ("Alarms", list("alarms", alarm)),
         (

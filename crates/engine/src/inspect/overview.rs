@@ -27,8 +27,11 @@ impl std::ops::AddAssign for Totals {
     fn add_assign(&mut self, other: Self) {
         self.connections += other.connections;
         self.channels += other.channels;
-        self.publishers.iter_mut().zip(other.publishers).for_each(|(own, other)| *own += other);
-        self.stream_subscriptions += other.stream_subscriptions;
+        for protocol in 0..Protocol::ALL.len() {
+            self.publishers[protocol] += other.publishers[protocol];
+            self.consumers_by_protocol[protocol] += other.consumers_by_protocol[protocol];
+            self.connections_by_protocol[protocol] += other.connections_by_protocol[protocol];
+        }
         self.consumers += other.consumers;
         self.exchanges += other.exchanges;
         self.queues += other.queues;
@@ -63,10 +66,11 @@ impl OverviewScan {
         for (vhost, protocol, sessions) in ClientsReader::new(clients, state, cx).session_counts() {
             let sum = sums.entry(vhost).or_default();
             sum.connections += 1;
-            for (publishes, subscriptions) in sessions {
-                sum.channels += u64::from(protocol == Protocol::Amqp091);
+            sum.connections_by_protocol[protocol as usize] += 1;
+            for (publishes, consumers) in sessions {
+                sum.channels += u64::from(protocol.has_channels());
                 sum.publishers[protocol as usize] += u64::from(publishes.received > 0);
-                sum.stream_subscriptions += subscriptions as u64;
+                sum.consumers_by_protocol[protocol as usize] += consumers as u64;
                 sum.traffic.by_protocol[protocol as usize] += publishes;
             }
         }
@@ -86,6 +90,7 @@ impl OverviewScan {
             by_vhost: by_vhost.collect(),
             churn: cx.counts.churn,
             disk: cx.counts.disk,
+            deliveries: cx.counts.deliveries,
             amqp_logins: logins.amqp,
             http_logins: logins.http,
             message_size_bytes: cx.counts.message_size_bytes.clone(),

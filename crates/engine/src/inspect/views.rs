@@ -10,7 +10,7 @@ use crate::catalog::policy::PoliciesInForce;
 use crate::queue::tally::Tally;
 use crate::routing::exchange::ExchangeCounts;
 use crate::routing::unroutable::Unroutable;
-use crate::runtime::counts::{Churn, DiskCounts, Histogram, QueueCounts, Traffic};
+use crate::runtime::counts::{Churn, DeliveriesByProtocol, DiskCounts, Histogram, QueueCounts, Traffic};
 use crate::stream::views::StreamView;
 
 /// What there is in one virtual host, or in all.
@@ -21,8 +21,9 @@ pub struct Totals {
     /// The sessions that have published, by `Protocol as usize`.
     pub publishers: [u64; Protocol::ALL.len()],
     pub consumers: u64,
-    /// The consumers that use the stream protocol.
-    pub stream_subscriptions: u64,
+    /// Those of connections from the network, by `Protocol as usize`.
+    pub consumers_by_protocol: [u64; Protocol::ALL.len()],
+    pub connections_by_protocol: [u64; Protocol::ALL.len()],
     pub exchanges: u64,
     pub queues: u64,
     pub ready: Tally,
@@ -58,6 +59,7 @@ pub struct Overview {
     pub by_vhost: Vec<(VhostId, Name, Totals)>,
     pub churn: Churn,
     pub disk: DiskCounts,
+    pub deliveries: DeliveriesByProtocol,
     pub amqp_logins: LoginCounts,
     pub http_logins: LoginCounts,
     pub message_size_bytes: Histogram,

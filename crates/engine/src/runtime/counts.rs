@@ -7,7 +7,9 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::ops::AddAssign;
 
-use leveret_model::{BatchNumber, DeathReason, Map, Protocol, QueueDefinition, QueueId, Time, VhostId};
+use leveret_model::{
+    BatchNumber, DeathReason, Map, Protocol, QueueDefinition, QueueId, QueueType, Time, VhostId,
+};
 
 macro_rules! counters {
     ($($(#[$doc:meta])* $name:ident { $($(#[$field_doc:meta])* $field:ident,)* })*) => {$(
@@ -225,10 +227,15 @@ impl Histogram {
     }
 }
 
+/// Indexed by `Protocol as usize`, then by `QueueType as usize`.
+pub type DeliveriesByProtocol = [[DeliveryCounts; 3]; Protocol::ALL.len()];
+
 #[derive(Debug)]
 pub(crate) struct NodeCounts {
     pub churn: Churn,
     pub disk: DiskCounts,
+    /// Neither a session nor a queue knows both halves of this.
+    pub deliveries: DeliveriesByProtocol,
     /// By virtual host: the traffic that no open session and no queue accounts for.
     past_traffic: Map<VhostId, Traffic>,
     /// While an overview is being added up: the first queue that it has not reached, and the traffic of the queues
@@ -248,6 +255,7 @@ impl Default for NodeCounts {
         Self {
             churn: Churn::default(),
             disk: DiskCounts::default(),
+            deliveries: Default::default(),
             past_traffic: Map::default(),
             scan: RefCell::default(),
             deleted_vhosts: Traffic::default(),
@@ -259,6 +267,11 @@ impl Default for NodeCounts {
 }
 
 impl NodeCounts {
+    #[inline]
+    pub fn deliveries_mut(&mut self, protocol: Protocol, kind: QueueType) -> &mut DeliveryCounts {
+        &mut self.deliveries[protocol as usize][kind as usize]
+    }
+
     pub fn past_traffic(&self, vhost: VhostId) -> Traffic {
         self.past_traffic.get(&vhost).copied().unwrap_or_default()
     }

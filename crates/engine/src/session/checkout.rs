@@ -43,7 +43,11 @@ fn take(
     let Receiver { session, taker, consumer, timeout_ms, connection_clock } = receiver;
     let Checkout { delivery, size, durable_after, is_tracked } = checkout(queue, cx, position, &taker)?;
     session.last_tag = taker.tag;
-    session.deliveries.count(taker.is_get, taker.no_ack, delivery.redelivered);
+    for counts in
+        [&mut session.deliveries, cx.counts.deliveries_mut(session.protocol, queue.definition().kind)]
+    {
+        counts.count(taker.is_get, taker.no_ack, delivery.redelivered);
+    }
     if is_tracked {
         session.note_tracking_queue(queue.id());
     }
@@ -200,6 +204,7 @@ pub(super) fn get(
         }
         queue.counts_mut().deliveries.got_empty += 1;
         session.deliveries.got_empty += 1;
+        cx.counts.deliveries_mut(session.protocol, queue.definition().kind).got_empty += 1;
         clients.send_when_durable(cx, at.connection, reply(Reply::Empty));
         return Ok(());
     };

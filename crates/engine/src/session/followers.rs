@@ -64,6 +64,10 @@ pub(super) fn deliver(
     }
     consumer.use_credit(count as u32);
     session.last_tag.0 += count as u64;
-    session.deliveries.count_consumed(count as u64, consumer.no_ack);
+    for counts in
+        [&mut session.deliveries, cx.counts.deliveries_mut(session.protocol, queue.definition().kind)]
+    {
+        counts.count_consumed(count as u64, consumer.no_ack);
+    }
     count
 }

@@ -98,7 +98,8 @@ impl<'a> ClientsReader<'a> {
             minor_version: details.negotiated.minor_version,
             is_websocket: details.negotiated.is_websocket,
             client_id: details.client_id.clone(),
-            channels: if has_channels(connection) { connection.sessions.len() } else { 0 },
+            channels: if details.protocol.has_channels() { connection.sessions.len() } else { 0 },
+            unacked: connection.sessions.values().map(|session| session.unacked.len()).sum(),
             subscriptions: connection.sessions.values().map(|session| session.subscriptions.len()).sum(),
             received_bytes: details.received_bytes,
             sent_bytes: details.sent_bytes,
@@ -106,15 +107,14 @@ impl<'a> ClientsReader<'a> {
         })
     }
 
-    /// Those that are channels.
     pub fn session_ids(self, connection: ConnectionId) -> Vec<SessionId> {
-        let found = self.find(connection).filter(|(it, _)| has_channels(it));
+        let found = self.find(connection).filter(|(it, _)| lists_sessions(it));
         let numbers = found.into_iter().flat_map(|(it, _)| it.sessions.keys());
         sorted(numbers.map(|&number| SessionId { connection, number }))
     }
 
     pub fn session_view(self, id: SessionId) -> Option<SessionView> {
-        let (connection, identity) = self.find(id.connection).filter(|(it, _)| has_channels(it))?;
+        let (connection, identity) = self.find(id.connection).filter(|(it, _)| lists_sessions(it))?;
         let session = connection.sessions.get(&id.number)?;
         let (transaction, unconfirmed) =
             (session.transaction(), session.unconfirmed(self.cx.storage.journal.committed()));
@@ -217,6 +217,7 @@ impl<'a> ClientsReader<'a> {
                 .or(queue.rules().consumer_timeout_ms)
                 .or(self.cx.settings.consumer_timeout_ms),
             arguments: consumer.arguments.clone(),
+            granted: consumer.granted.map(|it| (it.used, it.grant.limit.saturating_sub(it.used))),
             cursor,
         })
     }
@@ -326,13 +327,12 @@ impl<'a> ClientsReader<'a> {
     }
 
     /// For each listed connection: its virtual host and its protocol, and for each of its sessions, what that has
-    /// published and how many subscriptions of the stream protocol it has.
+    /// published and how many consumers it has.
     pub(crate) fn session_counts(
         self,
     ) -> impl Iterator<Item = (VhostId, Protocol, impl Iterator<Item = (PublishCounts, usize)>)> {
         self.listed().map(|it| {
-            let sessions =
-                it.sessions.values().map(|session| (session.publishes, session.subscriptions.len()));
+            let sessions = it.sessions.values().map(|session| (session.publishes, session.consumers.len()));
             (it.vhost, it.details.protocol, sessions)
         })
     }
@@ -354,7 +354,7 @@ impl<'a> ClientsReader<'a> {
 }
 
 /// A connection of the stream protocol has a session too, which its client knows nothing of.
-fn has_channels(connection: &Connection) -> bool {
+fn lists_sessions(connection: &Connection) -> bool {
     connection.details.protocol != Protocol::Stream
 }
 

@@ -9,7 +9,7 @@ use leveret_model::{
 
 use super::clients::Clients;
 use super::connection::{Connection, Endpoint};
-use super::session_state::SESSION_BYTES;
+use super::session_state::{SESSION_BYTES, Session};
 use super::{events, mqtt};
 use crate::catalog::Catalog;
 use crate::catalog::logins::{LoginRefusal, Proof, UserDirectory};
@@ -169,7 +169,9 @@ pub(super) fn open_session(
     if !connection.is_local() {
         clients.usage.add_session(catalog, cx, &connection.user_name())?;
     }
-    connection.sessions.insert(at.number, Box::default());
+    let mut session = Box::<Session>::default();
+    session.protocol = connection.details.protocol;
+    connection.sessions.insert(at.number, session);
     events::of_session(cx, catalog, connection, at.number, "channel.created");
     clients.add_object(at.connection, SESSION_BYTES);
     Ok(())

@@ -154,6 +154,7 @@ fn restore_session(
     } else if has_transactions {
         session.mode = PublishMode::Transacted(Box::default());
     }
+    session.protocol = clients.connection(at.connection).details.protocol;
     clients.connection(at.connection).sessions.insert(at.number, session);
     clients.add_object(at.connection, SESSION_BYTES);
     for (id, consumer) in consumers {

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use leveret_model::{
-    BatchNumber, ConsumerId, Credit, DeliveryTag, Error, ErrorKind, ExchangeId, Message, Name, QueueId,
-    QueueRef, SessionId, Time,
+    BatchNumber, ConsumerId, Credit, DeliveryTag, Error, ErrorKind, ExchangeId, Message, Name, Protocol,
+    QueueId, QueueRef, SessionId, Time,
 };
 
 use super::clock::Clock;
@@ -71,6 +71,8 @@ pub(super) struct Session {
     /// Those of the stream protocol, by their numbers.
     pub publishers: BTreeMap<u8, StreamPublisher>,
     pub subscriptions: BTreeMap<u8, ConsumerId>,
+    /// That of its connection, for the counts.
+    pub protocol: Protocol,
     pub publishes: PublishCounts,
     pub deliveries: DeliveryCounts,
     /// How many confirms wait for each batch. The first batches may be durable by now.

@@ -85,6 +85,7 @@ pub(super) fn settle(
     let (is_ack, mut from_consumers, mut late_acks) = (settlement == Settlement::Ack, 0, Vec::new());
     let has_webhook_rules = settlement == Settlement::Requeue(RedeliveryCause::Requeued)
         && matches!(clients.connection(at.connection).endpoint, Endpoint::Local(LocalKind::Webhook));
+    let protocol = clients.session(at).protocol;
     cx.meter.add(MESSAGE_STEPS * deliveries.len() as u64);
     clients.record_in(cx, at, deliveries.iter().map(|it| SessionChange::Settled(it.tag)));
     for run in deliveries.chunk_by(|one, next| (one.queue, one.consumer) == (next.queue, next.consumer)) {
@@ -106,7 +107,9 @@ pub(super) fn settle(
             } else {
                 settle_run(queue)
             }
-            queue.counts_mut().deliveries.acknowledged += if is_ack { count.into() } else { 0 };
+            let acks = if is_ack { count.into() } else { 0 };
+            queue.counts_mut().deliveries.acknowledged += acks;
+            cx.counts.deliveries_mut(protocol, queue.definition().kind).acknowledged += acks;
             if is_ack && queue.groups().is_none() {
                 removal::schedule_if_finalizing(queue, &mut cx.scheduler);
             } else {

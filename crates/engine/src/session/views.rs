@@ -25,8 +25,9 @@ pub struct ConnectionView {
     pub is_websocket: bool,
     /// Of MQTT.
     pub client_id: Option<Name>,
-    /// The stream protocol has none.
+    /// See `Protocol::has_channels`.
     pub channels: usize,
+    pub unacked: usize,
     pub subscriptions: usize,
     /// Without heartbeats and TLS.
     pub received_bytes: u64,
@@ -69,6 +70,8 @@ pub struct ConsumerView {
     /// The one in force, from whatever source.
     pub timeout_ms: Option<u64>,
     pub arguments: Arguments,
+    /// If it has grants: how much of its credit it has used in all, and how much is left.
+    pub granted: Option<(u64, u64)>,
     pub cursor: Option<CursorView>,
 }
 

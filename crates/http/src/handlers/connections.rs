@@ -1,7 +1,7 @@
 //! Connections. Seeing another user's takes `monitoring`, and closing it `administrator`.
 
-use leveret_engine::Engine;
-use leveret_model::{Command, ConnectionId};
+use leveret_engine::{ConnectionView, Engine};
+use leveret_model::{Command, ConnectionId, Protocol};
 
 use crate::reply::{Done, List, One};
 use crate::request::Request;
@@ -37,9 +37,28 @@ pub(crate) async fn list(request: Request) -> Result<List<Connection>, Error> {
     described(&request, chosen(&request, Role::Monitoring).await?).await
 }
 
+pub(crate) async fn of_mqtt<const IS_WEBSOCKET: bool>(request: Request) -> Result<List<Connection>, Error> {
+    let keep = |view: &ConnectionView| view.identity.protocol.is_mqtt() && view.is_websocket == IS_WEBSOCKET;
+    described_if(&request, chosen(&request, Role::Monitoring).await?, keep).await
+}
+
+pub(crate) async fn of_stomp(request: Request) -> Result<List<Connection>, Error> {
+    let keep = |view: &ConnectionView| view.identity.protocol == Protocol::Stomp;
+    described_if(&request, chosen(&request, Role::Monitoring).await?, keep).await
+}
+
 pub(super) async fn described(request: &Request, ids: Vec<ConnectionId>) -> Result<List<Connection>, Error> {
-    let (rates, nodes) = (request.rates(ids.len())?, NodeNames::new(request.api.handle()));
-    let views = request.api.gather(|_| ids, |engine, id| engine.clients().connection_view(id)).await?;
+    described_if(request, ids, |_| true).await
+}
+
+async fn described_if(
+    request: &Request,
+    ids: Vec<ConnectionId>,
+    keep: fn(&ConnectionView) -> bool,
+) -> Result<List<Connection>, Error> {
+    let views =
+        request.api.gather(|_| ids, |engine, id| engine.clients().connection_view(id).filter(keep)).await?;
+    let (rates, nodes) = (request.rates(views.len())?, NodeNames::new(request.api.handle()));
     Ok(views.into_iter().map(|view| Connection::new(view, &nodes, &rates)).collect())
 }
 

@@ -38,6 +38,7 @@ use self::page::Page;
 use self::queues::QueueSample;
 use self::streams::StreamSample;
 use crate::attention::Finding;
+use crate::views::mqtt::MqttTotals;
 use crate::{Api, Error, proxy};
 
 /// A page of many queues is megabytes, and may need no login. Further scrapes wait their turn.
@@ -81,6 +82,7 @@ struct EngineSample {
     exchanges: Vec<ExchangeSample>,
     findings: Vec<Finding>,
     audit: AuditStatus,
+    mqtt: MqttTotals,
 }
 
 /// Holds its permit until the last byte is sent.
@@ -138,6 +140,7 @@ async fn sample_engine(api: &Api, endpoint: &Endpoint) -> Result<EngineSample, E
         },
         findings: findings::sample(api, endpoint).await?,
         audit: handle.read(|engine| engine.status().audit())?,
+        mqtt: MqttTotals::read(handle)?,
         index_bytes: handle.index_bytes()?,
         overview: api.overview().await?,
         webhook_attempts: Arc::clone(&api.webhook_attempts),
@@ -186,6 +189,7 @@ impl Collector for Scrape {
         audit::trail(&mut page, &engine.audit)?;
         traffic::objects(&mut page, &engine.overview)?;
         traffic::messages(&mut page, &engine.overview)?;
+        traffic::mqtt(&mut page, &engine.mqtt)?;
         guarantees::totals(&mut page, engine)?;
         match self.endpoint {
             Endpoint::Aggregated => {

@@ -7,13 +7,13 @@ use leveret_model::{DeathReason, Protocol, QueueType};
 
 use super::page::Kind::{Counter, Gauge};
 use super::page::{Buckets, Page};
+use crate::views::mqtt::MqttTotals;
 
 const PROTOCOL: (&str, &str) = ("protocol", "amqp091");
-const STREAM_PROTOCOL: (&str, &str) = ("protocol", "stream");
 /// In the order of `Protocol`.
 const PROTOCOLS: [[(&str, &str); 1]; Protocol::ALL.len()] = [
     [PROTOCOL],
-    [STREAM_PROTOCOL],
+    [("protocol", "stream")],
     [("protocol", "amqp10")],
     [("protocol", "mqtt310")],
     [("protocol", "mqtt311")],
@@ -78,12 +78,25 @@ pub(super) fn objects(page: &mut Page, overview: &Overview) -> fmt::Result {
     page.single(Gauge, "rabbitmq_channels", "Open channels", totals.channels)?;
     page.single(Gauge, "rabbitmq_queues", "Queues", totals.queues)?;
     page.single(Gauge, "rabbitmq_consumers", "Consumers", totals.consumers)?;
-    // The two numbers are not of the same moment.
-    let consumers =
-        [totals.consumers.saturating_sub(totals.stream_subscriptions), totals.stream_subscriptions];
+    let connections = PROTOCOLS.into_iter().zip(totals.connections_by_protocol);
+    page.series(Gauge, "leveret_protocol_connections", "Open connections", connections)?;
+    let consumers = totals.consumers_by_protocol;
     page.series(Gauge, "rabbitmq_global_consumers", "Consumers", PROTOCOLS.into_iter().zip(consumers))?;
-    let help = "Channels and stream connections that have published";
+    let help = "Channels, sessions and connections that have published";
     page.series(Gauge, "rabbitmq_global_publishers", help, PROTOCOLS.into_iter().zip(totals.publishers))
+}
+
+pub(super) fn mqtt(page: &mut Page, totals: &MqttTotals) -> fmt::Result {
+    page.begin(&[]);
+    for (name, help, value) in [
+        ("leveret_mqtt_sessions", "MQTT sessions, with or without a connection", totals.sessions),
+        ("leveret_mqtt_retained_messages", "Retained messages", totals.retained_messages),
+        ("leveret_mqtt_retained_bytes", "What retained messages count for", totals.retained_bytes),
+        ("leveret_mqtt_retained_limit_bytes", "What they may count for", totals.retained_max_bytes),
+    ] {
+        page.single(Gauge, name, help, value as u64)?;
+    }
+    Ok(())
 }
 
 pub(super) fn messages(page: &mut Page, overview: &Overview) -> fmt::Result {
@@ -106,13 +119,10 @@ pub(super) fn messages(page: &mut Page, overview: &Overview) -> fmt::Result {
 
     let by_type =
         QUEUE_TYPES.map(|(kind, name)| (("queue_type", name), &traffic.by_queue_type[kind as usize]));
-    let mut over_amqp = by_type.map(|(label, counts)| ([PROTOCOL, label], counts.deliveries));
-    // A stream's deliveries need no ack exactly if they are over the stream protocol.
-    let ([_, of_streams], counts) = &mut over_amqp[QueueType::Stream as usize];
-    let consumed_auto_ack = std::mem::take(&mut counts.consumed_auto_ack);
-    let native = ([STREAM_PROTOCOL, *of_streams], DeliveryCounts { consumed_auto_ack, ..Default::default() });
     for (name, help, count) in DELIVERIES {
-        let series = over_amqp.into_iter().chain([native]).map(|(labels, counts)| (labels, count(&counts)));
+        let series = PROTOCOLS.into_iter().zip(&overview.deliveries).flat_map(|([protocol], counts)| {
+            QUEUE_TYPES.map(|(kind, name)| ([protocol, ("queue_type", name)], count(&counts[kind as usize])))
+        });
         page.series(Counter, &global(name), help, series)?;
     }
     for reason in DeathReason::ALL {

@@ -46,8 +46,11 @@ pub(crate) struct Connection {
     /// `running`; `flow` while it waits for the disk; `blocking` or `blocked` under an alarm.
     state: &'static str,
     r#type: &'static str,
-    /// `AMQP 0-9-1` or `stream`.
-    protocol: &'static str,
+    /// Such as `AMQP 0-9-1`, `AMQP 1-0`, `MQTT 5-0`, `STOMP 1.2` or `stream`. `Web ` comes first for a WebSocket.
+    protocol: String,
+    /// Only in MQTT.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    client_id: Option<String>,
     auth_mechanism: String,
     host: String,
     port: u16,
@@ -65,6 +68,7 @@ pub(crate) struct Connection {
     frame_max: u32,
     channel_max: u16,
     channels: usize,
+    messages_unacknowledged: usize,
     /// Only in the stream protocol.
     #[serde(skip_serializing_if = "Option::is_none")]
     subscriptions: Option<usize>,
@@ -78,6 +82,7 @@ impl Connection {
     pub fn new(view: ConnectionView, nodes: &NodeNames, rates: &Rates) -> Self {
         let octets = rates.of(&[Subject::Connection(view.identity.id)], &view);
         let ConnectionDetails { name, peer_host, peer_port } = (&view.identity).into();
+        let protocol = protocol_name(&view);
         let (identity, tls) = (view.identity, view.tls.as_ref());
         Self {
             name,
@@ -87,15 +92,8 @@ impl Connection {
             user_provided_name: text(identity.client_name),
             state: view.state,
             r#type: "network",
-            protocol: match identity.protocol {
-                Protocol::Amqp091 => "AMQP 0-9-1",
-                Protocol::Stream => "stream",
-                Protocol::Amqp10 => "AMQP 1-0",
-                Protocol::Mqtt31 => "MQTT 3-1",
-                Protocol::Mqtt311 => "MQTT 3-1-1",
-                Protocol::Mqtt50 => "MQTT 5-0",
-                Protocol::Stomp => "STOMP",
-            },
+            protocol,
+            client_id: text(view.client_id),
             auth_mechanism: view.mechanism,
             host: identity.local.ip().to_string(),
             port: identity.local.port(),
@@ -111,12 +109,27 @@ impl Connection {
             frame_max: view.frame_max,
             channel_max: view.channel_max,
             channels: view.channels,
+            messages_unacknowledged: view.unacked,
             subscriptions: (identity.protocol == Protocol::Stream).then_some(view.subscriptions),
             client_properties: Fields(view.client_properties),
             send_pend: view.unsent_bytes,
             octets,
         }
     }
+}
+
+fn protocol_name(view: &ConnectionView) -> String {
+    let web = if view.is_websocket { "Web " } else { "" };
+    let name = match view.identity.protocol {
+        Protocol::Amqp091 => "AMQP 0-9-1",
+        Protocol::Stream => "stream",
+        Protocol::Amqp10 => "AMQP 1-0",
+        Protocol::Mqtt31 => "MQTT 3-1",
+        Protocol::Mqtt311 => "MQTT 3-1-1",
+        Protocol::Mqtt50 => "MQTT 5-0",
+        Protocol::Stomp => return format!("{web}STOMP 1.{}", view.minor_version),
+    };
+    format!("{web}{name}")
 }
 
 pub(crate) fn channel_name(connection: &str, number: u16) -> String {
@@ -217,7 +230,7 @@ pub(super) struct QueueName {
 
 #[derive(Serialize, JsonSchema)]
 struct ChannelDetails {
-    /// Empty in the stream protocol, which has no channels.
+    /// Empty in a protocol that has no channels.
     name: String,
     number: u16,
     node: String,
@@ -233,9 +246,10 @@ struct ChannelDetails {
 impl Consumer {
     pub fn new(view: ConsumerView, nodes: &NodeNames, caller: &Caller) -> Self {
         let ConnectionDetails { name: connection_name, peer_host, peer_port } = (&view.connection).into();
-        let (name, number) = match view.connection.protocol {
-            Protocol::Stream => (String::new(), 0),
-            _ => (channel_name(&connection_name, view.channel), view.channel),
+        let (name, number) = if view.connection.protocol.has_channels() {
+            (channel_name(&connection_name, view.channel), view.channel)
+        } else {
+            (String::new(), 0)
         };
         Self {
             consumer_tag: view.tag.to_string(),

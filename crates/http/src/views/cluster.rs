@@ -160,7 +160,7 @@ impl OtherNode {
         let figures = node.health.ok().map(|health: Health| NodeFigures {
             product_version: health.version,
             rates_mode: "basic",
-            runtime: Runtime::new(),
+            runtime: Runtime::new(&[]),
             os_pid: health.pid.to_string(),
             processors: health.processors,
             fd_total: health.descriptor_limit,

@@ -1,10 +1,12 @@
 //! What runs in the broker, in the JSON shapes of RabbitMQ's API.
 
+pub(crate) mod amqp10;
 pub(crate) mod audit;
 pub(crate) mod clients;
 pub(crate) mod cluster;
 pub(crate) mod guarantees;
 pub(crate) mod message;
+pub(crate) mod mqtt;
 pub(crate) mod node;
 pub(crate) mod peeked;
 pub(crate) mod repair;

@@ -197,18 +197,23 @@ impl Listed for AnyNode {
 /// What `rabbitmqadmin` needs of every node that runs.
 #[derive(Serialize, JsonSchema)]
 pub(super) struct Runtime {
-    /// RabbitMQ's plugins whose work is built in.
-    enabled_plugins: [&'static str; 3],
+    /// RabbitMQ's plugins whose work is built in and turned on. Those of protocols are known only for the leader.
+    enabled_plugins: Vec<&'static str>,
     /// Always 0: it counts Erlang processes.
     run_queue: u8,
     /// Always 0: it counts Erlang processes.
     proc_total: u8,
 }
 
+/// `of_protocols` are those of `NodeStats`.
+pub(super) fn enabled_plugins(of_protocols: &[&'static str]) -> Vec<&'static str> {
+    let always = ["rabbitmq_consistent_hash_exchange", "rabbitmq_management", "rabbitmq_prometheus"];
+    [&always, of_protocols].concat()
+}
+
 impl Runtime {
-    pub fn new() -> Self {
-        let enabled_plugins =
-            ["rabbitmq_consistent_hash_exchange", "rabbitmq_management", "rabbitmq_prometheus"];
+    pub fn new(plugins_of_protocols: &[&'static str]) -> Self {
+        let enabled_plugins = enabled_plugins(plugins_of_protocols);
         Self { enabled_plugins, run_queue: 0, proc_total: 0 }
     }
 }
@@ -255,7 +260,7 @@ impl Node {
             running: node_stats.is_running,
             being_drained: node_stats.is_drained,
             partitions: Vec::new(),
-            runtime: Runtime::new(),
+            runtime: Runtime::new(&node_stats.plugins),
             os_pid: node_stats.pid.to_string(),
             uptime: node_stats.uptime.as_millis() as u64,
             processors: std::thread::available_parallelism().map_or(1, usize::from),

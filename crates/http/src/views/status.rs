@@ -35,6 +35,8 @@ pub(crate) struct Status {
     #[serde(skip_serializing_if = "Option::is_none")]
     totals: Option<Counts>,
     listeners: Vec<Endpoint>,
+    /// RabbitMQ's plugins whose work is built in and turned on.
+    active_plugins: Vec<&'static str>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -155,6 +157,7 @@ impl Status {
                 total_used: node_stats.open_descriptors,
             },
             totals,
+            active_plugins: super::node::enabled_plugins(&node_stats.plugins),
             listeners: node_stats.listeners.into_iter().map(endpoint).collect(),
             node,
         }

@@ -18,6 +18,7 @@ import { list, loadList } from "../../ui/list.js";
 import { counts } from "../../ui/table.js";
 import { t } from "../../ui/text.js";
 import { channelList, clientRoute } from "./channels.js";
+import { amqp10Sessions } from "./sessions.js";
 import { stateView } from "./state.js";
 
 /** @import { Column } from "../../ui/table.js" */
@@ -43,7 +44,7 @@ const listColumns = () => [
     field: "state",
     cell: (row) => [stateView(row), " ", row.ssl && badge("TLS", row.ssl_protocol ?? "")],
   },
-  { title: t("Protocol"), field: "protocol", isOptional: true, cell: (row) => row.protocol },
+  { title: t("Protocol"), field: "protocol", cell: (row) => row.protocol },
   counts(t("Channels"), "channels"),
   counts(t("From the client"), "recv_oct_details.rate", {}, BYTE_RATE.value),
   counts(t("To the client"), "send_oct_details.rate", {}, BYTE_RATE.value),
@@ -59,11 +60,11 @@ const listColumns = () => [
 export function connectionsPage() {
   const empty = emptyState(
     t("No connections"),
-    t("Point a client at the broker’s AMQP port. Without the tag monitoring you see only your own."),
+    t("Point a client at one of the broker’s ports. Without the tag monitoring you see only your own."),
   );
   return page({
     title: t("Connections"),
-    load: () => loadList(clientRoute("connections"), "user_provided_name,user"),
+    load: () => loadList(clientRoute("connections"), "user_provided_name,user,protocol"),
     view: (connections) => [
       heading(t("Connections")),
       list(connections, listColumns(), { key: (row) => row.name, empty }),
@@ -74,11 +75,10 @@ export function connectionsPage() {
 /** @param {Api.Connection} connection */
 function askToClose({ name, user_provided_name }) {
   return prepareDialog(async (refusal) => {
-    /** @type {Api.Channel[]} */
-    const channels = await get(["connections", name, "channels"], { columns: "messages_unacknowledged" });
+    /** @type {Api.Connection} */
+    const { messages_unacknowledged: count } = await get(["connections", name]);
     const losses = await exclusiveLosses([{ name }]);
     const limit = messageLimit(losses.count, refusal);
-    const count = channels.reduce((sum, channel) => sum + channel.messages_unacknowledged, 0);
     return {
       title: t("Close the connection of {name}?", { name: user_provided_name ?? name }),
       action: t("Close the connection"),
@@ -110,19 +110,24 @@ function askToClose({ name, user_provided_name }) {
 }
 
 /** @param {Api.Connection} connection */
+const hasChannels = ({ protocol }) => protocol === "AMQP 0-9-1" || protocol.includes("STOMP");
+
+/** @param {Api.Connection} connection */
 function details(connection) {
   return facts([
     [t("Address"), connection.name],
     [t("Protocol"), connection.protocol],
+    [t("Client ID"), connection.client_id],
     [t("User"), `${connection.user} (${connection.auth_mechanism})`],
     [t("Virtual host"), connection.vhost],
     [t("Connected"), dateAndTime(connection.connected_at)],
     ["TLS", connection.ssl ? `${connection.ssl_protocol} ${connection.ssl_cipher}` : t("off")],
     [t("Certificate"), connection.peer_cert_subject],
     [t("Heartbeat"), connection.timeout ? exactDuration(connection.timeout * 1000) : t("off")],
-    [t("Channel limit"), connection.protocol !== "stream" && number(connection.channel_max)],
+    [t("Channel limit"), connection.protocol === "AMQP 0-9-1" && number(connection.channel_max)],
     [t("Consumers"), connection.subscriptions != null && number(connection.subscriptions)],
-    [t("Largest frame"), bytes(connection.frame_max)],
+    [t("Unacked"), number(connection.messages_unacknowledged)],
+    [t("Largest frame"), connection.frame_max > 0 && bytes(connection.frame_max)],
   ]);
 }
 
@@ -131,9 +136,13 @@ export function connectionPage(name) {
   const range = new Range("object");
   return page({
     title: name,
-    /** @returns {Promise<[Api.Connection, Api.Page<Api.Channel>]>} */
-    load: () => Promise.all([get(["connections", name], range.query), loadList(["connections", name, "channels"])]),
-    view: ([connection, channels]) => [
+    /** @returns {Promise<[Api.Connection, Api.Page<Api.Channel>, Api.Amqp10Session[] | false]>} */
+    async load() {
+      const route = ["connections", name];
+      const [connection, channels] = await Promise.all([get(route, range.query), loadList([...route, "channels"])]);
+      return [connection, channels, connection.protocol.endsWith("AMQP 1-0") && (await get([...route, "sessions"]))];
+    },
+    view: ([connection, channels, sessions]) => [
       heading(connection.user_provided_name ?? name, {
         above: trail("connections", t("Connections")),
         beside: stateView(connection),
@@ -150,7 +159,8 @@ export function connectionPage(name) {
         ]),
         card(t("Details"), padded(details(connection))),
       ),
-      connection.protocol !== "stream" && [h("h2", null, t("Channels")), channelList(channels)],
+      hasChannels(connection) && [h("h2", null, t("Channels")), channelList(channels)],
+      sessions && card(t("Sessions"), amqp10Sessions(sessions, connection.vhost)),
       card(t("What the client says of itself"), padded(definitionView(connection.client_properties))),
     ],
   });

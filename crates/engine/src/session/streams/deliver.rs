@@ -166,7 +166,8 @@ fn send(
         consumer.use_credit(count);
         (worth, redeliveries) = (worth + count as usize, if redelivered { count.into() } else { 0 });
     }
-    for counts in [&mut ready.session.deliveries, &mut queue.counts_mut().deliveries] {
+    let of_node = cx.counts.deliveries_mut(ready.session.protocol, queue.definition().kind);
+    for counts in [&mut ready.session.deliveries, &mut queue.counts_mut().deliveries, of_node] {
         counts.count_consumed(count.into(), ready.consumer.no_ack);
         counts.redelivered += redeliveries;
     }
