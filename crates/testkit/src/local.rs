@@ -19,9 +19,14 @@ pub struct LocalSession {
 impl LocalSession {
     pub fn open(engine: &mut Engine, kind: LocalKind, actor: Actor, vhost: &str) -> Result<Self, Error> {
         let id = engine.open_local(&LocalClient { kind, actor, vhost: vhost.into() })?;
-        let session = Self { id, events: VecDeque::new(), unreported_bytes: 0 };
+        let session = Self::of(id);
         session.send(engine, Operation::Session(SessionRequest::Open));
         Ok(session)
+    }
+
+    /// For any connection whose events are wanted as they are.
+    pub fn of(id: ConnectionId) -> Self {
+        Self { id, events: VecDeque::new(), unreported_bytes: 0 }
     }
 
     /// Asks for no reply.
@@ -42,6 +47,8 @@ impl LocalSession {
     }
 
     pub fn flush(&mut self, engine: &mut Engine) {
-        engine.sent(self.id, std::mem::take(&mut self.unreported_bytes), 0);
+        if self.unreported_bytes > 0 {
+            engine.sent(self.id, std::mem::take(&mut self.unreported_bytes), 0);
+        }
     }
 }

@@ -111,6 +111,8 @@ pub(crate) fn update_deadlines(clients: &mut Clients, queues: &Queues, cx: &mut 
 
 pub(crate) fn check_timeouts(clients: &mut Clients, state: &mut State, cx: &mut Context, at: SessionId) {
     let connection = clients.connection(at.connection);
+    // MQTT has no way to deliver a message twice on one connection, so it is closed instead.
+    let may_requeue = !connection.details.protocol.is_mqtt();
     let (connection_clock, session) = (connection.clock, connection.session(at.number));
     let outer = connection_clock.read(cx.now);
     let (now, mut fatal, mut late) = (session.clock.read(outer), Vec::new(), Vec::new());
@@ -122,7 +124,7 @@ pub(crate) fn check_timeouts(clients: &mut Clients, state: &mut State, cx: &mut 
             continue;
         };
         queue.counts_mut().guarantees.ack_timeouts += 1;
-        if queue.rules().requeues_late {
+        if queue.rules().requeues_late && may_requeue {
             (delivery.is_late, delivery.deadline) = (true, Time::NEVER);
             settlement::time_out(queue, cx, delivery.in_queue(at));
             late.push(SessionChange::TimedOut(delivery.tag));

@@ -5,8 +5,8 @@ use std::collections::VecDeque;
 use leveret_gateway::Gateway;
 use leveret_model::{
     Arguments, ConnectionId, ConnectionRequest, Credentials, Delivery, ErrorKind, Event, Flow, Input, Login,
-    Negotiated, Operation, Properties, Publish, PublishRun, Reply, Request, RequestHeader, SessionRequest,
-    StreamDelivery, StreamRecipient, StreamRequest, Time, Token,
+    MqttRequest, Negotiated, Operation, Properties, Publish, PublishRun, Reply, Request, RequestHeader,
+    SessionRequest, StreamDelivery, StreamRecipient, StreamRequest, Time, Token,
 };
 
 use crate::promises::{ConnectionNumber, Key};
@@ -31,6 +31,8 @@ pub enum Heard {
     Slice(Box<StreamDelivery>),
     /// It is to become the single active consumer.
     Activated,
+    /// With the credit that is now used.
+    Drained(u64),
 }
 
 pub struct Connection {
@@ -102,7 +104,8 @@ impl Connection {
                     | StreamRequest::Credit { .. }
                     | StreamRequest::ConsumerUpdated { .. }
             ),
-            request => !matches!(request, SessionRequest::Settle(..)),
+            SessionRequest::Mqtt(request) => !matches!(**request, MqttRequest::Publish { .. }),
+            request => !matches!(request, SessionRequest::Settle(..) | SessionRequest::Grant(..)),
         };
         self.last_token += 1;
         self.awaited.extend(wants_reply.then_some(Token(self.last_token)));
@@ -161,6 +164,7 @@ impl Connection {
                 vec![Heard::Slice(delivery)]
             }
             Event::ConsumerUpdate { is_active: true, .. } => vec![Heard::Activated],
+            Event::Credit { used, is_drained: true, .. } => vec![Heard::Drained(used)],
             Event::Confirm { last, count, outcome, .. } => {
                 self.confirmed += count;
                 assert!(

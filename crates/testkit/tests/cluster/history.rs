@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use leveret_persistence::EngineAccess;
 
 use crate::faults::{Fault, Kind, damage_oldest_bodies};
+use crate::links::LinkRole;
 use crate::node::{FAILOVER_TIMEOUT_MS, Sabotage};
 use crate::roles::{CONSUMED, Client, KEPT, Role};
 use crate::streams::{LOG, StreamRole};
@@ -13,7 +14,7 @@ use crate::world::World;
 const FAULTS: usize = 25;
 /// For all that was lost with a node to be requeued.
 const EXPIRY_MS: u64 = FAILOVER_TIMEOUT_MS + 2000;
-const ROLES: [Role; 16] = [
+const ROLES: [Role; 18] = [
     Role::Publisher,
     Role::Publisher,
     Role::Worker,
@@ -24,6 +25,8 @@ const ROLES: [Role; 16] = [
     Role::Requester,
     Role::Server,
     Role::Passer,
+    Role::Link(LinkRole::Device),
+    Role::Link(LinkRole::Receiver),
     Role::Stream(StreamRole::Appender),
     Role::Stream(StreamRole::Replayer),
     Role::Stream(StreamRole::Member),

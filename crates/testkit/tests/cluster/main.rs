@@ -8,6 +8,7 @@ mod client;
 mod faults;
 mod history;
 mod host;
+mod links;
 mod machine;
 mod network;
 mod node;

@@ -10,6 +10,7 @@ use leveret_model::{
 };
 
 use crate::client::{Connection, Heard, Outgoing, key_of};
+use crate::links::{LinkClient, LinkRole};
 use crate::promises::{Key, Promises};
 use crate::streams::{self, LOG, StreamClient, StreamRole};
 
@@ -41,6 +42,7 @@ pub enum Role {
     /// Reads the queue that is kept to the end. It acks nothing, so another can read it again.
     Reader,
     Stream(StreamRole),
+    Link(LinkRole),
 }
 
 pub struct Client {
@@ -61,6 +63,7 @@ pub struct Client {
     replies_due: Vec<(DeliveryTag, Key, Vec<u8>)>,
     pub read: BTreeMap<MessageId, Key>,
     stream: StreamClient,
+    link: LinkClient,
 }
 
 /// What a client acts with.
@@ -120,6 +123,7 @@ impl Client {
             replies_due,
             read,
             stream: StreamClient::default(),
+            link: LinkClient::default(),
         }
     }
 
@@ -166,6 +170,7 @@ impl Client {
             ],
             Role::Passer => Vec::new(),
             Role::Stream(role) => StreamClient::set_up(role, self.connection.number),
+            Role::Link(role) => LinkClient::set_up(role, self.connection.number),
             Role::Server => vec![prefetch, subscription(REQUESTS, false)],
             Role::Reader => vec![subscription(KEPT, false)],
         };
@@ -182,6 +187,7 @@ impl Client {
             && self.unanswered.is_empty()
             && is_settled
             && self.stream.is_done()
+            && self.link.is_done()
     }
 
     fn next_keys(&mut self, count: u64) -> Vec<Key> {
@@ -217,6 +223,10 @@ impl Client {
             }
             Role::Worker => self.work(turn),
             Role::Stream(role) => self.stream.act(role, &mut self.connection, turn),
+            Role::Link(role) => {
+                let requests = self.link.act(role, &self.connection, turn.is_ending);
+                requests.into_iter().for_each(|request| self.ask(turn, request));
+            }
             Role::Transactor if one_in(12) => self.transact(turn),
             Role::Requester if !turn.is_ending && self.unanswered.len() < MAX_UNANSWERED && one_in(25) => {
                 let (keys, address) =
@@ -327,7 +337,11 @@ impl Client {
         if let Role::Stream(role) = self.role {
             return self.stream.hear(role, heard, &mut promises.streams);
         }
+        if let Role::Link(role) = self.role {
+            return self.link.hear(role, heard);
+        }
         match heard {
+            Heard::Drained(_) => panic!("a client without grants has heard of a drain"),
             Heard::Slice(_) | Heard::Activated => panic!("a client of queues has heard of a stream"),
             Heard::Reply(Reply::Done) => self.committing.drain(..).for_each(|key| promises.confirmed(key)),
             Heard::Reply(Reply::Empty) => {
@@ -378,7 +392,7 @@ impl Client {
                 self.replies_due.push((tag, key, address));
             }
             Role::Reader => assert_eq!(self.read.insert(message_id, key), None),
-            Role::Installer | Role::Publisher | Role::Stream(_) => {
+            Role::Installer | Role::Publisher | Role::Stream(_) | Role::Link(_) => {
                 panic!("{key:?} is delivered to nobody's consumer")
             }
         }

@@ -4,18 +4,22 @@
 use std::path::Path;
 
 use super::files::{Files, KEPT, check, kept_directories};
-use super::{scenario, scenario_of_format_2, scenario_of_streams};
+use super::{scenario, scenario_of_format_2, scenario_of_mqtt, scenario_of_streams};
 use crate::harness::*;
 use crate::jobs;
 
-fn opens_whole(files: &Files, has_streams: bool) {
+/// `name` is that of a kept directory, which says what the scenario had by then.
+fn opens_whole(files: &Files, name: &str) {
     assert!(check(&files.disk()).is_sound());
     let node = files.start();
+    if name >= "format-2f" {
+        scenario_of_mqtt::expect(&node);
+    }
     assert_eq!(scenario::found_contents(&node), scenario::expected_contents());
     if files.0["format"] != b"Leveret data format 1\n" {
         scenario_of_format_2::expect(&node);
     }
-    if has_streams {
+    if name >= "format-2e" {
         scenario_of_streams::expect(&node);
     }
     scenario::expect_definitions(&node);
@@ -31,12 +35,11 @@ fn opens_whole(files: &Files, has_streams: bool) {
 #[test]
 fn each_kept_directory_opens_whole() {
     for directory in kept_directories("format-") {
-        let (mut files, has_streams) =
-            (Files::read(&directory), directory.file_name() >= Some("format-2e".as_ref()));
-        opens_whole(&files, has_streams);
+        let (mut files, name) = (Files::read(&directory), directory.file_name().unwrap().to_string_lossy());
+        opens_whole(&files, &name);
         // The first versions wrote no marks.
         files.0.retain(|name, _| !name.starts_with("reached-") && !name.starts_with("added-"));
-        opens_whole(&files, has_streams);
+        opens_whole(&files, &name);
     }
 }
 
@@ -46,13 +49,14 @@ fn so_does_the_one_that_this_version_writes() {
     let files = scenario::tell_and(|node, vhost| {
         scenario_of_format_2::tell_in(node, vhost);
         scenario_of_streams::tell_in(node, vhost);
+        scenario_of_mqtt::tell_in(node, vhost);
     });
     for kind in
         ["format", "journal-", "packed-", "stream-", "table-", "checkpoint-", "index-", "reached-", "added-"]
     {
         assert!(files.0.keys().any(|name| name.starts_with(kind)), "{kind}");
     }
-    opens_whole(&files, true);
+    opens_whole(&files, "format-latest");
     keep_if_asked(&files, "format-");
 }
 

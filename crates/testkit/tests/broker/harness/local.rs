@@ -1,8 +1,8 @@
 //! A client within the broker's process, as the HTTP API and webhooks are.
 
 use leveret_model::{
-    Credit, CreditScope, Event, Operation, Properties, Publish, PublishOutcome, QueueRef, Reply,
-    SessionRequest, Subscription,
+    ConnectionId, Credit, CreditScope, Event, Operation, Properties, Publish, PublishOutcome, QueueRef,
+    Reply, SessionRequest, Subscription,
 };
 
 use super::Node;
@@ -15,6 +15,10 @@ pub struct Local {
 impl Local {
     pub(super) fn new(node: Node, index: usize) -> Self {
         Self { node, index }
+    }
+
+    pub(super) fn id(&self) -> ConnectionId {
+        self.node.with_local(self.index, |session, _| session.id)
     }
 
     pub(super) fn ask(&self, request: SessionRequest) {

@@ -146,7 +146,10 @@ impl Node {
     }
 
     pub fn open_local_as(&self, kind: LocalKind, actor: Actor, vhost: &str) -> Local {
-        let session = self.act(|broker| LocalSession::open(broker, kind, actor, vhost)).unwrap();
+        self.adopt(self.act(|broker| LocalSession::open(broker, kind, actor, vhost)).unwrap())
+    }
+
+    pub(super) fn adopt(&self, session: LocalSession) -> Local {
         let index = self.world.borrow().locals.len();
         self.world.borrow_mut().locals.push(Some(session));
         Local::new(self.clone(), index)
