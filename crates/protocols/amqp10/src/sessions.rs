@@ -47,7 +47,10 @@ impl Sessions {
                 self.remove_if_over(cx, number);
                 Ok(())
             }
-            _ if !session.is_open() => Ok(()),
+            ignored if !session.is_open() => {
+                cx.transactions.fail_for_ignored(ignored.transaction());
+                Ok(())
+            }
             Performative::Transfer(transfer) => session.on_transfer(cx, &transfer, publisher),
             Performative::Disposition(disposition) => session.on_disposition(cx, disposition),
             Performative::Flow(flow) => session.on_flow(cx, &flow),

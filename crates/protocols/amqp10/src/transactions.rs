@@ -48,8 +48,6 @@ pub(crate) struct Retirement {
     pub tag: DeliveryTag,
     pub outcome: Outcome,
     pub annotations: Option<Arguments>,
-    /// The client has forgotten the delivery.
-    pub is_settled: bool,
 }
 
 /// The session and the link that have declared a transaction.
@@ -128,6 +126,14 @@ impl Transactions {
     pub fn fail(&mut self, id: TransactionId, cause: &Fault) {
         if let Ok(open) = self.find(id) {
             open.failure.get_or_insert_with(|| Fault::new(ROLLED_BACK, cause.description.as_str()));
+        }
+    }
+
+    /// For a frame that comes after the broker has ended its link or its session, with the transaction that it names.
+    pub fn fail_for_ignored(&mut self, id: Option<&[u8]>) {
+        if let Some(id) = id {
+            let description = "a part of the transaction came on a link or a session that had ended";
+            self.fail(TransactionId::of(id), &Fault::new(ROLLED_BACK, description));
         }
     }
 

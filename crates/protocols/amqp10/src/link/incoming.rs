@@ -126,6 +126,11 @@ impl Incoming {
     }
 
     #[inline]
+    pub fn partial_transaction(&self) -> Option<TransactionId> {
+        self.partial.as_ref()?.0.transaction
+    }
+
+    #[inline]
     pub fn take_partial(&mut self, held_bytes: &mut usize) -> Option<Box<(Head, Vec<u8>)>> {
         self.partial.take().inspect(|partial| *held_bytes -= partial.1.capacity())
     }

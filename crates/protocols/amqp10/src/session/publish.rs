@@ -14,7 +14,7 @@ use crate::fault::{
 use crate::link::{Head, Link, LinkId, Received, Role, Target};
 use crate::requests::{Answer, PUBLISH};
 use crate::wire::performative::Transfer;
-use crate::wire::state::{Outcome, Report};
+use crate::wire::state::{Outcome, Report, TransactionId};
 
 /// Where the publishes of one read go.
 #[derive(Debug)]
@@ -115,8 +115,12 @@ impl Session {
                     "a transfer has come on a link on which the client receives",
                 ));
             }
-            _ => return Ok(()),
+            _ => {
+                cx.transactions.fail_for_ignored(transfer.transaction);
+                return Ok(());
+            }
         };
+        let earlier_transaction = incoming.partial_transaction();
         let (head, joined) =
             match incoming.receive(transfer, cx.settings.max_message_size, &mut self.links.held_bytes) {
                 Ok(Received::Message(head, joined)) => (head, joined),
@@ -126,6 +130,8 @@ impl Session {
                     return Ok(());
                 }
                 Err(fault) => {
+                    let transaction = transfer.transaction.map(TransactionId::of).or(earlier_transaction);
+                    transaction.into_iter().for_each(|transaction| cx.transactions.fail(transaction, &fault));
                     self.fail_link(cx, id, fault);
                     return Ok(());
                 }
@@ -201,18 +207,14 @@ impl Session {
             let Some(published) = self.unconfirmed.pop(&mut tag) else { break };
             let Some(link) = self.links.by_id.get_mut(&published.link) else { continue };
             let is_live = link.is_live();
-            let is_known =
-                link.attaching.is_none() && link.detaching.as_ref().is_none_or(|it| !it.is_written);
-            let is_accepted_later = link.attaching.is_some() && link.detaching.is_none();
+            let is_told = !published.is_settled && link.detaching.as_ref().is_none_or(|it| !it.is_written);
             let Role::Incoming(incoming) = &mut link.role else { continue };
             if incoming.finish() && is_live {
                 self.outbox.write_flow(Some(incoming.replenish(link.handle)), out);
             }
             let Consequence { outcome, link_error } =
                 Consequence::of_confirm(confirm, &refusal, &incoming.target, published.is_settled, &tag);
-            if let Some(outcome) =
-                outcome.filter(|_| (is_known || is_accepted_later) && !published.is_settled)
-            {
+            if let Some(outcome) = outcome.filter(|_| is_told) {
                 let (first, last, is_settled) =
                     (published.delivery_id, published.delivery_id, !published.settles_second);
                 let next = Report { is_receiver: true, first, last, is_settled, outcome, transaction: None };

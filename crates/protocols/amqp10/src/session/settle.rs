@@ -5,7 +5,7 @@ use leveret_model::{Arguments, Disposition, SessionRequest};
 
 use super::Session;
 use crate::context::Context;
-use crate::fault::Fault;
+use crate::fault::{Fault, ROLLED_BACK};
 use crate::link::Link;
 use crate::requests::Answer;
 use crate::transactions::{Ending, Retirement};
@@ -31,30 +31,37 @@ impl Session {
             none if none.is_empty() => None,
             some => Some(Arguments::from(annotations_table(some)?.as_table())),
         };
-        let transaction = transaction.map(TransactionId::of);
-        transaction.map_or(Ok(()), |id| cx.transactions.check(id))?;
-
-        while let Some((delivery_id, tag, link)) = self.unsettled.take(first_id, last_id) {
-            if let Some(id) = transaction {
-                let (session, outcome, annotations) = (self.number, outcome.clone(), annotations.clone());
-                let retirement =
-                    Retirement { session, link, delivery_id, tag, outcome, annotations, is_settled };
-                cx.transactions.add_retirement(id, retirement);
-            } else {
-                if let Some(annotations) = &annotations {
-                    cx.requests.ask_session(
-                        self.number,
-                        SessionRequest::Annotate(tag, annotations.clone()),
-                        None,
-                    );
+        let ids = first_id..=last_id;
+        let was_retired = if is_settled {
+            self.unsettled.forget_retired(ids.clone())
+        } else {
+            self.unsettled.is_any_retired(ids.clone())
+        };
+        if let Some(id) = transaction.map(TransactionId::of) {
+            if self.unsettled.awaits_any(ids.clone()) {
+                cx.transactions.check(id)?;
+            } else if !was_retired {
+                // They have gone back to their queue with their link, and a commit would not be the whole of the work.
+                let description =
+                    "the transaction has an outcome for a delivery that is no longer the client's";
+                cx.transactions.fail(id, &Fault::new(ROLLED_BACK, description));
+            }
+            while let Some((delivery_id, tag, link)) = self.unsettled.take(ids.clone()) {
+                if !is_settled {
+                    self.unsettled.retire(delivery_id);
                 }
-                self.unsettled.settle(tag, outcome.disposition());
+                let (session, outcome, annotations) = (self.number, outcome.clone(), annotations.clone());
+                cx.transactions
+                    .add_retirement(id, Retirement { session, link, delivery_id, tag, outcome, annotations });
             }
-            if delivery_id == last_id {
-                break;
-            }
+            return Ok(());
         }
-        if !is_settled && transaction.is_none() {
+        self.unsettled.settle_range(ids, outcome.disposition(), |tag| {
+            if let Some(annotations) = annotations.clone() {
+                cx.requests.ask_session(self.number, SessionRequest::Annotate(tag, annotations), None);
+            }
+        });
+        if !is_settled {
             self.gathered.awaits_durability = true;
             self.answer(Answer::Disposition(Report { last, ..Report::to_receiver(first, outcome) }));
         }
@@ -64,8 +71,9 @@ impl Session {
     /// After a rollback, a delivery that the client still knows is its own again. Any other goes back to its queue, and
     /// has failed unless the client had meant to release it.
     pub fn on_transaction_ended(&mut self, retirement: Retirement, ending: Ending) {
-        let Retirement { link, delivery_id, tag, outcome, is_settled, .. } = retirement;
-        let is_known = !is_settled && self.links.by_id.get(&link).is_some_and(Link::is_live);
+        let Retirement { link, delivery_id, tag, outcome, .. } = retirement;
+        let is_known = self.unsettled.forget_retired(delivery_id..=delivery_id)
+            && self.links.by_id.get(&link).is_some_and(Link::is_live);
         match ending {
             Ending::Committed => {
                 self.unsettled.forget(tag.0, tag.0 + 1);

@@ -1,6 +1,7 @@
 //! The deliveries that the engine's session holds, and the settlements that it has yet to hear of.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 
 use leveret_model::{DeliveryTag, Disposition, RequestHeader, SessionRequest, TagRange};
 
@@ -11,6 +12,8 @@ use crate::requests::Requests;
 pub(super) struct Unsettled {
     /// Those that the client is to settle. A delivery id counts on here where it wraps on the wire.
     by_id: BTreeMap<u64, (DeliveryTag, LinkId)>,
+    /// The ids of those that have their outcomes in open transactions, and that the client has not settled.
+    retired: BTreeSet<u64>,
     /// All tags that the engine holds, as ranges from a start to an end. They include those of deliveries that wait
     /// to be written, and those in transactions, which settling "all through a tag" must not reach.
     held_tags: BTreeMap<u64, u64>,
@@ -36,11 +39,42 @@ impl Unsettled {
         self.by_id.insert(id, (tag, link));
     }
 
-    /// Takes the first delivery in the range of ids.
-    #[inline]
-    pub fn take(&mut self, first: u64, last: u64) -> Option<(u64, DeliveryTag, LinkId)> {
-        let (id, (tag, link)) = self.by_id.extract_if(first..=last, |_, _| true).next()?;
+    pub fn awaits_any(&self, ids: RangeInclusive<u64>) -> bool {
+        self.by_id.range(ids).next().is_some()
+    }
+
+    /// Takes the first delivery in the range, and leaves it to the caller to settle.
+    pub fn take(&mut self, ids: RangeInclusive<u64>) -> Option<(u64, DeliveryTag, LinkId)> {
+        let (id, (tag, link)) = self.by_id.extract_if(ids, |_, _| true).next()?;
         Some((id, tag, link))
+    }
+
+    /// `each` hears of every delivery in the range before the engine does.
+    #[inline]
+    pub fn settle_range(
+        &mut self,
+        ids: RangeInclusive<u64>,
+        disposition: Disposition,
+        mut each: impl FnMut(DeliveryTag),
+    ) {
+        for (_, (tag, _)) in self.by_id.extract_if(ids, |_, _| true) {
+            each(tag);
+            self.settlements.push((tag, disposition));
+        }
+    }
+
+    pub fn retire(&mut self, id: u64) {
+        self.retired.insert(id);
+    }
+
+    pub fn is_any_retired(&self, ids: RangeInclusive<u64>) -> bool {
+        self.retired.range(ids).next().is_some()
+    }
+
+    /// Returns whether there were any.
+    #[inline]
+    pub fn forget_retired(&mut self, ids: RangeInclusive<u64>) -> bool {
+        !self.retired.is_empty() && self.retired.extract_if(ids, |_| true).count() > 0
     }
 
     pub fn release_link(&mut self, link: LinkId) {

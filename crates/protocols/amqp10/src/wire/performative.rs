@@ -54,6 +54,15 @@ impl<'a> Performative<'a> {
             _ => return Err(unknown()),
         })
     }
+
+    /// The one of which it is a part.
+    pub fn transaction(&self) -> Option<&'a [u8]> {
+        match self {
+            Self::Transfer(transfer) => transfer.transaction,
+            Self::Disposition(disposition) => disposition.state.transaction,
+            _ => None,
+        }
+    }
 }
 
 #[derive(Debug)]
