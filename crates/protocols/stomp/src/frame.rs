@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use leveret_model::text;
-use memchr::{memchr, memchr_iter, memchr2};
+use memchr::{memchr, memchr_iter};
 use smallvec::SmallVec;
 
 use crate::error::ErrorFrame;
@@ -48,7 +48,7 @@ impl<'a> Frame<'a> {
         let HeadBuffer { spans, unescaped } = buffer;
         spans.clear();
         unescaped.clear();
-        let is_plain = memchr2(b'\\', b'\r', head).is_none();
+        let is_plain = memchr(b'\\', head).is_none();
         let (mut command, mut next_start) = (None, 0);
         for line_feed in memchr_iter(b'\n', head) {
             let start = std::mem::replace(&mut next_start, line_feed + 1);
@@ -120,9 +120,6 @@ pub(crate) fn header_number<T: FromStr>(name: &str, value: &[u8]) -> Result<T, E
 }
 
 fn unescape(escaped: &[u8], escapes: Escapes, out: &mut Vec<u8>) -> Result<(), ErrorFrame> {
-    if memchr(b'\r', escaped).is_some() {
-        return Err(ErrorFrame::malformed("A header has a carriage return that does not end its line"));
-    }
     let (start, mut rest) = (out.len(), escaped);
     while let Some(at) = memchr(b'\\', rest).filter(|_| escapes != Escapes::None) {
         out.extend_from_slice(&rest[..at]);
