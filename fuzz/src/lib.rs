@@ -11,6 +11,7 @@ pub mod frames;
 pub mod journal;
 pub mod peers;
 pub mod records;
+pub mod stomp_frames;
 pub mod stream_frames;
 pub mod tables;
 
@@ -38,6 +39,7 @@ targets!(
     journal,
     peers,
     records,
+    stomp_frames,
     stream_frames,
     tables
 );
