@@ -92,7 +92,8 @@ pub(super) fn renew(
     if !is_renewed && publish.mandatory {
         clients.return_unroutable(cx, at, &publish.envelope);
     }
-    clients.confirm(cx, at, 1, PublishOutcome::Routed, BatchNumber::default());
+    let outcome = if is_renewed { PublishOutcome::Routed } else { PublishOutcome::Unroutable };
+    clients.confirm(cx, at, 1, outcome, BatchNumber::default());
     Ok(())
 }
 
