@@ -14,6 +14,9 @@ use crate::requests::{Awaited, Step};
 use crate::transactions::{Control, Ending};
 use crate::wire::state::{Outcome, Report, TransactionId};
 
+/// RabbitMQ's client for Python writes this over a request's header, and so before its properties.
+const NULL_BODY: &[u8] = b"\x00\x53\x77\x40";
+
 /// The value that is a message's body. It is null if there is none.
 fn value_of<'a>(sections: &Sections<'a>) -> Result<Value<'a>, Fault> {
     match sections.body {
@@ -100,7 +103,7 @@ impl Session {
         let half_open =
             || Fault::new(PRECONDITION_FAILED, "received transfer on half open management link pair");
         let link = *self.links.for_responses.get(pair).ok_or_else(half_open)?;
-        let sections = Sections::parse(payload)?;
+        let sections = Sections::parse(payload.strip_prefix(NULL_BODY).unwrap_or(payload))?;
         let (call, plan) = Call::new(link, sections.properties, value_of(&sections)?, &cx.terms.vhost);
         self.report(report(head, Outcome::Accepted));
         let step = Step::Management(call.into());
