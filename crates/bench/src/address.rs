@@ -2,16 +2,12 @@
 
 use std::fmt;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use percent_encoding::percent_decode_str;
 use rustls::pki_types::ServerName;
 use url::Url;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Protocol {
-    Amqp091,
-    Stream,
-}
+use crate::protocols::Protocol;
 
 #[derive(Clone)]
 pub struct Address {
@@ -20,6 +16,8 @@ pub struct Address {
     port: u16,
     pub protocol: Protocol,
     pub uses_tls: bool,
+    /// Without one, the user is `guest`.
+    pub has_login: bool,
     pub user: Vec<u8>,
     pub password: Vec<u8>,
     pub virtual_host: Vec<u8>,
@@ -28,16 +26,11 @@ pub struct Address {
 impl Address {
     /// Errors never quote `text`, which holds a password.
     pub fn parse(text: &str) -> Result<Self> {
-        const FORM: &str = "--url must look like amqp://USER:PASSWORD@HOST:PORT/VHOST, or amqps:// for TLS. \
-                            The stream protocol has stream:// and stream+tls://";
+        const FORM: &str = "--url must look like amqp://USER:PASSWORD@HOST:PORT/VHOST. The schemes are amqp, amqp10, \
+                            mqtt, stomp and stream, or with TLS amqps, amqp10+tls, mqtts, stomp+tls and stream+tls";
         let url = Url::parse(text).context(FORM)?;
-        let (protocol, uses_tls, default_port) = match url.scheme() {
-            "amqp" => (Protocol::Amqp091, false, 5672),
-            "amqps" => (Protocol::Amqp091, true, 5671),
-            "stream" | "rabbitmq-stream" => (Protocol::Stream, false, 5552),
-            "stream+tls" | "rabbitmq-stream+tls" => (Protocol::Stream, true, 5551),
-            _ => bail!(FORM),
-        };
+        let (protocol, uses_tls) = scheme(url.scheme()).context(FORM)?;
+        let default_port = protocol.default_ports()[usize::from(uses_tls)];
         ensure!(
             url.query().or(url.fragment()).is_none(),
             "--url takes no options; write ? as %3F and # as %23"
@@ -47,19 +40,24 @@ impl Address {
         let decode = |text| percent_decode_str(text).collect::<Vec<u8>>();
         let virtual_host = decode(path);
         ensure!(virtual_host.len() <= 255, "the name of the virtual host is longer than 255 bytes");
-        let (user, password) = match (url.username(), url.password()) {
-            ("", None) => ("guest", "guest"),
-            (user, password) => (user, password.unwrap_or_default()),
-        };
+        let has_login = !url.username().is_empty() || url.password().is_some();
+        let (user, password) =
+            if has_login { (url.username(), url.password().unwrap_or_default()) } else { ("guest", "guest") };
         Ok(Self {
             host: url.host_str().context(FORM)?.into(),
             port: url.port().unwrap_or(default_port),
             protocol,
             uses_tls,
+            has_login,
             user: decode(user),
             password: decode(password),
             virtual_host,
         })
+    }
+
+    /// `None` for `/`, which a protocol without virtual hosts of its own leaves unsaid.
+    pub fn other_virtual_host(&self) -> Option<&[u8]> {
+        (self.virtual_host != b"/").then_some(&self.virtual_host)
     }
 
     /// The name that the broker's certificate must have.
@@ -67,6 +65,23 @@ impl Address {
         let host = self.host.trim_matches(['[', ']']).to_owned();
         ServerName::try_from(host).with_context(|| format!("no certificate can name the host {}", self.host))
     }
+}
+
+/// The protocol, and whether it runs over TLS.
+fn scheme(name: &str) -> Option<(Protocol, bool)> {
+    // As the protocols' other clients write them.
+    let name = match name {
+        "rabbitmq-stream" => "stream",
+        "rabbitmq-stream+tls" => "stream+tls",
+        "mqtt+tls" => "mqtts",
+        "stomps" | "stomp+ssl" => "stomp+tls",
+        "amqp10s" => "amqp10+tls",
+        name => name,
+    };
+    Protocol::ALL.into_iter().find_map(|protocol| {
+        let [plain, tls] = protocol.schemes();
+        (name == plain || name == tls).then_some((protocol, name == tls))
+    })
 }
 
 impl fmt::Display for Address {
@@ -96,6 +111,9 @@ mod tests {
         assert_eq!(parts("amqps://broker"), "broker:5671 guest guest /");
         assert_eq!(parts("stream://broker"), "broker:5552 guest guest /");
         assert_eq!(parts("rabbitmq-stream+tls://broker"), "broker:5551 guest guest /");
+        assert_eq!(parts("mqtts://broker"), "broker:8883 guest guest /");
+        assert_eq!(parts("stomp://broker"), "broker:61613 guest guest /");
+        assert_eq!(parts("amqp10+tls://broker"), "broker:5671 guest guest /");
         assert_eq!(parts("amqp://[::1]/"), "[::1]:5672 guest guest /");
     }
 

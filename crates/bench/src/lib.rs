@@ -1,18 +1,20 @@
-//! A load generator for any broker of AMQP 0-9-1 or of RabbitMQ's stream protocol, which checks every message
-//! that it gets back.
+//! A load generator for any broker of AMQP 0-9-1, AMQP 1.0, MQTT, STOMP or RabbitMQ's stream protocol, which checks
+//! every message that it gets back.
 //!
-//! The arguments become a plan. Most workloads run it on the engine in `flow`, through the small
-//! client in `client`, and every one ends in a report.
+//! The arguments become a plan. Most workloads run it on the engine in `flow`, through one of the small clients in
+//! `protocols`, and every one ends in a report.
 
 mod address;
 mod arguments;
 mod checker;
 mod client;
 mod flow;
+mod latency;
 mod message;
 mod plan;
 mod process;
 mod progress;
+mod protocols;
 mod queue_arguments;
 mod report;
 mod routes;

@@ -1,6 +1,6 @@
 //! The shape of a load: who sends what, by which way, to whom.
 
-use crate::address::Protocol;
+use crate::protocols::Protocol;
 use crate::queue_arguments::QueueArguments;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -71,9 +71,13 @@ impl Plan {
         self.queue_arguments.get("x-queue-type") == Some("stream")
     }
 
-    /// How many consumers get each message of a queue. Those of a stream do not compete.
+    pub fn has_readers(&self) -> bool {
+        self.has_streams() || self.protocol == Protocol::Mqtt
+    }
+
+    /// How many consumers get each message of a queue. Those of a stream or of an MQTT topic do not compete.
     pub fn readers(&self) -> usize {
-        if self.has_streams() { (self.subscriptions() / self.queues).max(1) } else { 1 }
+        if self.has_readers() { (self.subscriptions() / self.queues).max(1) } else { 1 }
     }
 
     /// How many times each message is delivered.
@@ -84,6 +88,11 @@ impl Plan {
     /// Subscription `n` joins consumer `n % consumers` to queue `n % queues`, so that none is left out.
     pub fn subscriptions(&self) -> usize {
         if self.consumers == 0 { 0 } else { self.consumers.max(self.queues) }
+    }
+
+    /// The number and the queue of each subscription of a consumer.
+    pub fn subscriptions_of(&self, consumer: usize) -> impl ExactSizeIterator<Item = (usize, usize)> {
+        (consumer..self.subscriptions()).step_by(self.consumers).map(|number| (number, number % self.queues))
     }
 
     /// What the queues group by, if they hand out the messages of a group one at a time.

@@ -19,6 +19,16 @@ pub fn prepare() {
     let _ = rustix::thread::set_current_timer_slack(Some(std::num::NonZeroU64::MIN));
 }
 
+/// How many connections the machine allows between this process and a broker that has the same limit of descriptors.
+pub fn most_connections() -> usize {
+    /// For the broker's files and listeners.
+    const OTHER_DESCRIPTORS: u64 = 500;
+    /// Linux has some 28,000 ports for the connections from one address to another.
+    const PORTS: u64 = 27_000;
+    let limit = getrlimit(Resource::Nofile).maximum.unwrap_or(u64::MAX);
+    (limit - OTHER_DESCRIPTORS.min(limit / 2)).min(PORTS) as usize
+}
+
 #[derive(Clone, Copy)]
 pub struct Process(u32);
 

@@ -21,13 +21,14 @@ impl QueueArguments {
         self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
     }
 
-    /// Integers, `true` and `false` go as such, and the rest as text.
     pub fn table(&self) -> TableBuf {
-        self.0.iter().fold(TableBuf::default(), |table, (name, text)| {
-            let typed = text.parse().map(Value::Integer).or_else(|_| text.parse().map(Value::Bool));
-            table.with(name, typed.unwrap_or(Value::text(text)))
-        })
+        self.pairs().fold(TableBuf::default(), |table, (name, text)| table.with(name, typed(text)))
     }
+}
+
+/// Integers, `true` and `false` go as such, and the rest as text.
+pub fn typed(text: &str) -> Value<'_> {
+    text.parse().map(Value::Integer).or_else(|_| text.parse().map(Value::Bool)).unwrap_or(Value::text(text))
 }
 
 impl FromStr for QueueArguments {

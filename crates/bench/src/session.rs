@@ -15,6 +15,7 @@ use crate::address::Address;
 use crate::arguments::Arguments;
 use crate::process::{self, Process};
 use crate::progress::Progress;
+use crate::protocols::mqtt;
 
 const DEFAULT_TIME: Duration = Duration::from_secs(5);
 
@@ -22,6 +23,7 @@ const DEFAULT_TIME: Duration = Duration::from_secs(5);
 pub struct Session {
     pub address: Address,
     pub tls: Option<Arc<ClientConfig>>,
+    pub mqtt_version: mqtt::Version,
     pub broker: Option<Process>,
     pub time: Duration,
     pub warmup: Duration,
@@ -44,13 +46,15 @@ impl Session {
             signal_hook::flag::register(signal, Arc::clone(&interrupted))?;
         }
         let address = Address::parse(&arguments.url)?;
+        let [_, tls_scheme] = address.protocol.schemes();
         ensure!(
             address.uses_tls || !arguments.tls.are_given(),
-            "the flags for TLS need an amqps:// URL, or stream+tls://"
+            "the flags for TLS need {tls_scheme}:// in the URL"
         );
         Ok(Self {
             tls: address.uses_tls.then(|| arguments.tls.load()).transpose()?,
             address,
+            mqtt_version: arguments.mqtt_version.unwrap_or_default(),
             broker: arguments.pid.map(Process::find).transpose()?,
             time: arguments.time.unwrap_or(DEFAULT_TIME),
             warmup: arguments.warmup,

@@ -8,7 +8,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore};
 
-const HEADING: &str = "TLS (with an amqps:// URL)";
+const HEADING: &str = "TLS (with a URL such as amqps://)";
 
 #[derive(clap::Args, Clone)]
 pub struct TlsFiles {

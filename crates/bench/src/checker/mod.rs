@@ -2,15 +2,21 @@
 //!
 //! The order is the one that AMQP promises: a consumer gets one producer's messages of one priority
 //! and key in the order they were sent. Competing consumers may overtake each other, unless the queue
-//! groups by the key. Each consumer of a stream must get all its messages.
+//! groups by the key. Each consumer of a stream or of an MQTT topic must get all its messages.
 
 mod arrivals;
+mod reads;
+mod unacked;
+mod unconfirmed;
 
 use std::fmt;
 
 use anyhow::{Result, ensure};
 
 use self::arrivals::Arrivals;
+pub use self::reads::{Confirmations, Deliveries};
+pub use self::unacked::Unacked;
+pub use self::unconfirmed::Unconfirmed;
 use crate::message::{Bodies, KEY_HEADER, Stamp};
 use crate::plan::{Plan, Routing};
 use crate::routes::Routes;
@@ -21,6 +27,13 @@ const MOST_SERIES: usize = 1 << 28;
 /// A promise that the broker broke, as opposed to a run that could not be made.
 #[derive(Debug)]
 pub struct Fault(pub String);
+
+impl Fault {
+    #[cold]
+    pub fn undue_message() -> Self {
+        Self("a message arrived when none was due".into())
+    }
+}
 
 impl fmt::Display for Fault {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -83,7 +96,7 @@ impl Checker {
     #[inline]
     pub fn check(&mut self, subscription: usize, body: &[u8]) -> Result<Stamp, Fault> {
         let Some(&(queue, first_series, first_copy)) = self.subscriptions.get(subscription) else {
-            return Err(Fault("a delivery has an unknown consumer tag".into()));
+            return Err(Fault("a delivery has an unknown subscription".into()));
         };
         let Some(stamp) = self.bodies.verify(body) else {
             return Err(Fault(format!("corrupt: queue {queue} gave {} bytes that nobody sent", body.len())));

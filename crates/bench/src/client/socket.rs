@@ -35,7 +35,7 @@ impl Socket {
         while tls.is_handshaking() {
             let explain = |error: io::Error| match error.get_ref().and_then(|cause| cause.downcast_ref()) {
                 Some(rustls::Error::InvalidMessage(_)) => {
-                    anyhow!("this port does not speak TLS: try amqp:// or stream://")
+                    anyhow!("this port does not speak TLS: try {}://", session.address.protocol.schemes()[0])
                 }
                 _ => error.into(),
             };

@@ -8,13 +8,13 @@ use rustix::event::{PollFlags, poll};
 use rustix::io::Errno;
 
 use super::Source;
-use super::consumer::Consumer;
-use super::latency::{Latency, Schedule};
 use super::producer::Producer;
 use super::receipts::Receipts;
-use crate::checker::Checker;
+use crate::checker::{Checker, Deliveries};
+use crate::latency::{Latency, Schedule};
 use crate::message::Messages;
 use crate::plan::Plan;
+use crate::protocols::Subscriber;
 use crate::report::Report;
 use crate::session::Session;
 
@@ -38,7 +38,7 @@ pub struct Engine<'a> {
     messages: Messages,
     checker: Checker,
     producers: Vec<Producer>,
-    consumers: Vec<Consumer>,
+    consumers: Vec<Box<dyn Subscriber>>,
     receipts: Option<Receipts>,
     send_latency: Latency,
     confirm_latency: Latency,
@@ -58,7 +58,10 @@ impl<'a> Engine<'a> {
         }
         for index in 0..plan.consumers {
             session.advance("connecting consumers", index as u64)?;
-            consumers.push(Consumer::connect(session, plan, index, source == Source::Backlog)?);
+            let mut consumer =
+                plan.protocol.driver().subscriber(session, plan, index, source == Source::Backlog)?;
+            consumer.transport().stop_blocking()?;
+            consumers.push(consumer);
         }
         let schedule = plan.rate.filter(|_| source == Source::Producers).map(|rate| Schedule { rate });
         Ok(Self {
@@ -92,7 +95,7 @@ impl<'a> Engine<'a> {
     }
 
     pub fn has_sent(&self, limit: u64) -> bool {
-        self.producers.iter().all(|producer| producer.sent >= limit && producer.connection.out.is_empty())
+        self.producers.iter().all(|producer| producer.sent >= limit && !producer.is_writing)
     }
 
     pub fn is_writing(&self) -> bool {
@@ -125,11 +128,7 @@ impl<'a> Engine<'a> {
                 let delivered = self.totals().delivered;
                 self.receipts.iter_mut().try_for_each(|receipts| receipts.read(delivered))?;
             } else if let Some(consumer) = index.checked_sub(self.producers.len()) {
-                self.consumers[consumer].read_deliveries(
-                    &mut self.checker,
-                    &mut self.deliver_latency,
-                    self.start,
-                )?;
+                self.read_deliveries(consumer)?;
             } else if events != PollFlags::OUT {
                 self.producers[index].read_confirms(&mut self.confirm_latency, self.start)?;
             }
@@ -137,11 +136,22 @@ impl<'a> Engine<'a> {
         Ok(())
     }
 
+    fn read_deliveries(&mut self, index: usize) -> Result<()> {
+        let (consumer, checker) = (&mut self.consumers[index], &mut self.checker);
+        consumer.transport().fill()?;
+        consumer.read(&mut Deliveries {
+            checker,
+            latency: &mut self.deliver_latency,
+            now: self.start.elapsed(),
+        })?;
+        consumer.transport().flush()
+    }
+
     /// The connections that are ready, numbered in this order: producers, consumers, receipts.
-    fn wait(&self, timeout: Duration) -> Result<Vec<(usize, PollFlags)>> {
-        let producers = self.producers.iter().map(|producer| producer.connection.interest());
-        let consumers = self.consumers.iter().map(|consumer| consumer.connection().interest());
-        let receipts = self.receipts.iter().map(|receipts| receipts.connection.interest());
+    fn wait(&mut self, timeout: Duration) -> Result<Vec<(usize, PollFlags)>> {
+        let producers = self.producers.iter_mut().map(|producer| producer.publisher.transport().interest());
+        let consumers = self.consumers.iter_mut().map(|consumer| consumer.transport().interest());
+        let receipts = self.receipts.iter().map(|receipts| receipts.connection.transport.interest());
         let mut sockets: Vec<_> = producers.chain(consumers).chain(receipts).collect();
         match poll(&mut sockets, Some(&timeout.try_into()?)) {
             Ok(_) | Err(Errno::INTR) => {}
@@ -157,9 +167,7 @@ impl<'a> Engine<'a> {
 
     /// Says why nothing has moved for `stall_timeout`.
     pub fn explain_stall(&self, stall_timeout: Duration) -> Error {
-        if let Some(reason) =
-            self.producers.iter().find_map(|producer| producer.connection.inbox.blocked.as_ref())
-        {
+        if let Some(reason) = self.producers.iter().find_map(|producer| producer.publisher.blocked()) {
             return anyhow!("the broker blocks publishers: {reason}");
         }
         let Totals { sent, confirmed, delivered, receipted } = self.totals();
@@ -189,16 +197,19 @@ impl<'a> Engine<'a> {
         let mut report = self.send_latency.add_to(report, "client_lag", "sent");
         if !self.consumers.is_empty() {
             report = report.with_verified(self.totals().delivered);
-            self.consumers.iter_mut().try_for_each(Consumer::send_last_ack)?;
+            for consumer in &mut self.consumers {
+                consumer.ack_rest();
+                consumer.transport().flush()?;
+            }
             // A broker may make quorum queues by default.
             if !matches!(self.plan.queue_arguments.get("x-queue-type"), Some("classic" | "stream")) {
                 thread::sleep(QUORUM_ACK_DELAY);
             }
         }
         // Closing also finds a duplicate that trails the last message.
-        self.consumers.into_iter().try_for_each(Consumer::close)?;
+        self.consumers.into_iter().try_for_each(Subscriber::finish)?;
         self.receipts.into_iter().try_for_each(|receipts| receipts.connection.close())?;
-        self.producers.into_iter().try_for_each(|producer| producer.connection.close())?;
+        self.producers.into_iter().try_for_each(|producer| producer.publisher.finish())?;
         Ok(report)
     }
 }

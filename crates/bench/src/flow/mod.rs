@@ -1,20 +1,16 @@
 //! Runs a plan whose queues exist, and decides which part of the run is measured.
 
-mod consumer;
 mod engine;
-mod latency;
 mod producer;
 mod receipts;
-mod stream_consumer;
-mod unconfirmed;
 
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
 use self::engine::{Engine, Totals};
-pub use self::latency::Percentiles;
-use self::latency::Schedule;
+pub use self::producer::Producer;
+use crate::latency::Schedule;
 use crate::plan::Plan;
 use crate::process::Counters;
 use crate::report::Report;

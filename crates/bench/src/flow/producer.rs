@@ -1,40 +1,33 @@
-//! One publishing connection.
+//! One publishing connection: how much it may send, and what awaits a confirm.
 
 use std::time::Instant;
 
 use anyhow::Result;
-use leveret_amqp091::Method;
-use leveret_amqp091::method::BasicAck;
 
-use super::latency::Latency;
-use super::unconfirmed::Unconfirmed;
-use crate::address::Protocol;
-use crate::client::{Connection, Event, StreamEvent};
-use crate::message::{Messages, Stamp};
+use crate::checker::{Confirmations, Unconfirmed};
+use crate::latency::Latency;
+use crate::message::Messages;
 use crate::plan::{Confirms, Plan};
+use crate::protocols::Publisher;
 use crate::session::Session;
 
 const WRITE_BATCH_BYTES: usize = 256 << 10;
 
 pub struct Producer {
-    pub connection: Connection,
+    pub publisher: Box<dyn Publisher>,
     pub unconfirmed: Unconfirmed,
     pub sent: u64,
-    index: u32,
+    /// The socket has not taken all that was sent.
+    pub is_writing: bool,
     confirms: Confirms,
 }
 
 impl Producer {
     pub fn connect(session: &Session, plan: &Plan, index: usize) -> Result<Self> {
-        let (mut connection, confirms) = (Connection::open(session)?, plan.confirms);
-        if plan.protocol == Protocol::Stream {
-            (0..plan.queues)
-                .try_for_each(|stream| connection.declare_publisher(stream as u8, &session.queue(stream)))?;
-        } else if confirms != Confirms::Off {
-            connection.select_confirms()?;
-        }
-        connection.stop_blocking()?;
-        Ok(Self { connection, unconfirmed: Unconfirmed::default(), sent: 0, index: index as u32, confirms })
+        let mut publisher = plan.protocol.driver().publisher(session, plan, index as u32)?;
+        publisher.transport().stop_blocking()?;
+        let unconfirmed = Unconfirmed::default();
+        Ok(Self { publisher, unconfirmed, sent: 0, is_writing: false, confirms: plan.confirms })
     }
 
     /// Sends one batch, up to a total of `limit`. Says whether another could follow at once.
@@ -46,41 +39,23 @@ impl Producer {
             (Confirms::Batch(size), 0) => limit.min(first + size),
             (Confirms::Batch(_), _) => 0,
         };
-        if self.connection.protocol == Protocol::Stream {
-            let room =
-                WRITE_BATCH_BYTES.saturating_sub(self.connection.out.len()).div_ceil(messages.entry_bytes());
-            self.sent = limit.clamp(first, first + room as u64);
-            messages.publish_to_streams(&mut self.connection, self.index, first..self.sent)?;
-        } else {
-            while self.sent < limit && self.connection.out.len() < WRITE_BATCH_BYTES {
-                messages.publish(&mut self.connection, Stamp { producer: self.index, number: self.sent });
-                self.sent += 1;
-            }
-        }
+        let room = WRITE_BATCH_BYTES.saturating_sub(self.publisher.transport().out.len());
+        let end = limit.clamp(first, first + room.div_ceil(messages.wire_bytes()) as u64);
+        self.sent = self.publisher.write(messages, first..end)?;
         if self.confirms != Confirms::Off {
             self.unconfirmed.add(self.sent - first);
         }
-        self.connection.flush()?;
-        Ok(self.sent < limit && self.connection.out.is_empty())
+        let transport = self.publisher.transport();
+        transport.flush()?;
+        self.is_writing = !transport.out.is_empty();
+        let has_credit = self.sent == end;
+        Ok(has_credit && self.sent < limit && !self.is_writing)
     }
 
-    pub fn read_confirms(&mut self, latency: &mut Latency, start: Instant) -> Result<()> {
-        self.connection.fill()?;
-        let now = start.elapsed();
-        if self.connection.protocol == Protocol::Stream {
-            while let Some(event) = self.connection.inbox.next_stream_event()? {
-                let StreamEvent::Confirms(ids) = event else { return Err(event.unexpected()) };
-                for &id in ids {
-                    let ack = BasicAck { delivery_tag: u64::from_be_bytes(id), multiple: false };
-                    self.unconfirmed.confirm(ack, |number| latency.record(number, now))?;
-                }
-            }
-            return Ok(());
-        }
-        while let Some(event) = self.connection.inbox.next_event()? {
-            let Event::Method(Method::BasicAck(ack)) = event else { return Err(event.unexpected()) };
-            self.unconfirmed.confirm(ack, |number| latency.record(number, now))?;
-        }
-        Ok(())
+    /// Reads once. Says whether anything came.
+    pub fn read_confirms(&mut self, latency: &mut Latency, start: Instant) -> Result<bool> {
+        let has_read = self.publisher.transport().fill()?;
+        let (unconfirmed, now) = (&mut self.unconfirmed, start.elapsed());
+        self.publisher.read(&mut Confirmations { unconfirmed, latency, now }).map(|()| has_read)
     }
 }

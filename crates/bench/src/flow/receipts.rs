@@ -4,8 +4,8 @@ use anyhow::{Result, ensure};
 use leveret_amqp091::method::BasicAck;
 
 use crate::checker::Fault;
-use crate::client::{Connection, Delivery, Event};
 use crate::plan::{Acks, Plan};
+use crate::protocols::amqp091::{Connection, Delivery, Event};
 use crate::session::Session;
 
 const ACKED: &str = r#""outcome":"acked""#;
@@ -20,15 +20,15 @@ impl Receipts {
         let mut connection = Connection::open(session)?;
         connection.set_prefetch(plan.prefetch)?;
         connection.consume_and_wait(&session.receipt_queue(), 0, Acks::Every(1))?;
-        connection.stop_blocking()?;
+        connection.transport.stop_blocking()?;
         Ok(Self { connection, received: 0 })
     }
 
     /// Acks all that has come. `delivered` messages can have no more receipts than that.
     pub fn read(&mut self, delivered: u64) -> Result<()> {
-        self.connection.fill()?;
+        self.connection.transport.fill()?;
         let mut last_tag = None;
-        while let Some(event) = self.connection.inbox.next_event()? {
+        while let Some(event) = self.connection.next_event()? {
             let Event::Message(Delivery { tag, .. }, body) = event else { return Err(event.unexpected()) };
             let body = String::from_utf8_lossy(body);
             ensure!(body.contains(ACKED), Fault(format!("a receipt reports no ack: {body}")));
@@ -38,6 +38,6 @@ impl Receipts {
         if let Some(delivery_tag) = last_tag {
             self.connection.send(&BasicAck { delivery_tag, multiple: true });
         }
-        self.connection.flush()
+        self.connection.transport.flush()
     }
 }

@@ -2,10 +2,9 @@
 
 use anyhow::Result;
 
-use crate::address::Protocol;
-use crate::client::Connection;
 use crate::flow::{self, Source};
 use crate::plan::{Acks, Plan};
+use crate::protocols::amqp091::Connection;
 use crate::report::Report;
 use crate::session::Session;
 use crate::topology::{Ending, Topology};
@@ -31,11 +30,10 @@ pub fn fill(session: &Session, plan: &Plan) -> Result<Report> {
 
 pub fn drain(session: &Session, plan: &Plan) -> Result<Report> {
     Topology::scope(session, plan, Ending::Drained, |topology| {
-        if plan.protocol == Protocol::Amqp091 {
-            let mut connection = Connection::open(session)?;
-            connection.queue_length(&session.queue(0))?;
-            connection.close()?;
-        }
+        // Fails if there was no fill, where the protocol can tell.
+        let mut admin = plan.protocol.driver().admin(session)?;
+        admin.length(session, 0)?;
+        admin.finish()?;
         topology.adopt();
         Ok(flow::run(session, plan, Source::Backlog)?.report)
     })

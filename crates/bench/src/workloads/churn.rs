@@ -6,11 +6,11 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 
-use crate::client::Connection;
 use crate::flow::{self, Source};
 use crate::message::{Messages, Stamp};
 use crate::plan::Plan;
 use crate::process::Counters;
+use crate::protocols::amqp091::Connection;
 use crate::report::Report;
 use crate::session::Session;
 use crate::topology::{Ending, Topology};
@@ -25,7 +25,7 @@ pub fn run(session: &Session, plan: &Plan) -> Result<Report> {
             let mut connection = Connection::open(session)?;
             connection.declare_queue(&queue, arguments.as_table())?;
             let number = next.fetch_add(1, Relaxed);
-            messages.publish(&mut connection, Stamp { producer: 0, number });
+            connection.publish(&messages, Stamp { producer: 0, number });
             connection.close()?;
             session.advance("measuring", next.load(Relaxed))?;
         }

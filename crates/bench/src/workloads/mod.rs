@@ -4,6 +4,7 @@ mod backlog;
 mod churn;
 mod confirm_styles;
 mod footprint;
+mod mqtt_subscribers;
 mod neighbour;
 mod replay;
 mod seek;
@@ -14,10 +15,10 @@ use std::fmt;
 use anyhow::Result;
 use clap::ValueEnum;
 
-use crate::address::Protocol;
 use crate::flow::{self, Source};
 use crate::plan::{Acks, Confirms, Plan, Routing};
-use crate::process::Process;
+use crate::process::{self, Process};
+use crate::protocols::Protocol;
 use crate::queue_arguments::QueueArguments;
 use crate::report::Report;
 use crate::session::Session;
@@ -72,6 +73,10 @@ pub enum Workload {
     Idle,
     /// 1000 durable queues with one message each, at rest
     Queues,
+    /// As many MQTT connections as the machine allows, each subscribed to its own topic, at rest
+    MqttIdle,
+    /// The time from one MQTT publish until each of 10,000 subscribers has it
+    MqttFanout,
     /// Wait until the broker accepts a login
     Ready,
 }
@@ -141,6 +146,8 @@ impl Workload {
             Self::Replay | Self::Seek => Plan { size: 100, count: Some(1_000_000), ..wide },
             Self::StuckConsumer => Plan { count: Some(300_000), ..wide },
             Self::Idle => Plan { consumers: 5000, ..transient },
+            Self::MqttIdle => Plan { consumers: process::most_connections(), ..transient },
+            Self::MqttFanout => Plan { consumers: 10_000, count: Some(9), ..transient },
             Self::Queues => Plan { queues: 1000, size: 256, ..reliable },
         }
     }
@@ -149,16 +156,39 @@ impl Workload {
         matches!(self, Self::Replay | Self::Seek)
     }
 
-    /// The others need what streams lack, such as priorities or consumers that compete, or what the stream protocol
-    /// lacks, such as exchanges.
-    pub fn works_on_streams(self, protocol: Protocol) -> bool {
+    /// The others lack something that it needs, such as exchanges or the length of a queue.
+    pub fn protocols(self) -> &'static [Protocol] {
+        use Protocol::{Amqp10, Amqp091, Mqtt, Stomp, Stream};
         match self {
-            Self::Priority | Self::Churn | Self::ConfirmStyles | Self::StuckConsumer | Self::Idle => false,
-            Self::Transient | Self::Latency | Self::Topic | Self::Fanout | Self::Neighbour | Self::Queues => {
-                protocol == Protocol::Amqp091
-            }
-            _ => true,
+            Self::Reliable
+            | Self::ManyQueues
+            | Self::SyncConfirm
+            | Self::SyncConfirmOne
+            | Self::Large
+            | Self::LatencyConfirm
+            | Self::Backlog
+            | Self::Fill
+            | Self::Drain
+            | Self::Ready => &Protocol::ALL,
+            Self::Transient | Self::Latency => &[Amqp091, Amqp10, Mqtt, Stomp],
+            Self::ConfirmStyles => &[Amqp091, Amqp10, Stomp],
+            Self::AwaitFill => &[Amqp091, Amqp10, Stream],
+            Self::Replay | Self::Seek => &[Amqp091, Stream],
+            Self::MqttIdle | Self::MqttFanout => &[Mqtt],
+            Self::Priority
+            | Self::Fanout
+            | Self::Topic
+            | Self::Churn
+            | Self::Neighbour
+            | Self::StuckConsumer
+            | Self::Idle
+            | Self::Queues => &[Amqp091],
         }
+    }
+
+    /// The others need what streams lack, such as priorities or consumers that compete.
+    pub fn works_on_streams(self) -> bool {
+        !matches!(self, Self::Priority | Self::Churn | Self::ConfirmStyles | Self::StuckConsumer | Self::Idle)
     }
 
     pub fn run(self, session: &Session, plan: &Plan) -> Result<Report> {
@@ -174,6 +204,8 @@ impl Workload {
             Self::StuckConsumer => backlog::stuck_consumer,
             Self::Idle => footprint::idle_connections,
             Self::Queues => footprint::queues,
+            Self::MqttIdle => mqtt_subscribers::idle,
+            Self::MqttFanout => mqtt_subscribers::fanout,
             Self::AwaitFill => waiting::for_fill,
             Self::Ready => waiting::for_login,
             _ => steady,

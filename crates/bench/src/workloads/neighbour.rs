@@ -7,10 +7,11 @@ use anyhow::Result;
 use leveret_amqp091::Method;
 
 use super::backlog::publish_only;
-use crate::client::Connection;
-use crate::flow::{self, Percentiles, Source};
+use crate::flow::{self, Source};
+use crate::latency::Percentiles;
 use crate::message::{Messages, Stamp};
 use crate::plan::Plan;
+use crate::protocols::amqp091::Connection;
 use crate::report::Report;
 use crate::session::Session;
 use crate::topology::{Ending, Topology};
@@ -79,7 +80,7 @@ impl QuietPublisher {
 
     fn publish(&mut self) -> Result<()> {
         let began = Instant::now();
-        self.messages.publish(&mut self.connection, Stamp { producer: 0, number: self.sent });
+        self.connection.publish(&self.messages, Stamp { producer: 0, number: self.sent });
         self.sent += 1;
         let tag = self.sent;
         self.connection.expect(|method| {

@@ -8,12 +8,13 @@ use leveret_amqp091::Method;
 use leveret_amqp091::method::BasicCancel;
 
 use super::replay::with_filled_stream;
-use crate::address::Protocol;
 use crate::checker::Fault;
-use crate::client::{Connection, Event, Start, StreamEvent};
-use crate::flow::Percentiles;
+use crate::latency::Percentiles;
 use crate::message::Bodies;
 use crate::plan::{Acks, Plan};
+use crate::protocols::Protocol;
+use crate::protocols::amqp091::{self, Event};
+use crate::protocols::stream::{self, Start, StreamEvent};
 use crate::report::Report;
 use crate::session::Session;
 
@@ -60,6 +61,12 @@ pub struct Found {
     waited: Duration,
 }
 
+/// The two protocols that can start at an offset.
+enum Connection {
+    Amqp091(amqp091::Connection),
+    Stream(stream::Connection),
+}
+
 pub struct Seeker {
     connection: Connection,
     bodies: Bodies,
@@ -67,15 +74,21 @@ pub struct Seeker {
 
 impl Seeker {
     pub fn connect(session: &Session, plan: &Plan) -> Result<Self> {
-        let mut connection = Connection::open(session)?;
-        if plan.protocol == Protocol::Amqp091 {
+        let connection = if plan.protocol == Protocol::Stream {
+            Connection::Stream(stream::Connection::open(session)?)
+        } else {
+            let mut connection = amqp091::Connection::open(session)?;
             connection.set_prefetch(1)?;
-        }
+            Connection::Amqp091(connection)
+        };
         Ok(Self { connection, bodies: Bodies::new(plan.size) })
     }
 
     pub fn close(self) -> Result<()> {
-        self.connection.close()
+        match self.connection {
+            Connection::Amqp091(connection) => connection.close(),
+            Connection::Stream(connection) => connection.close(),
+        }
     }
 
     /// Subscribes, takes the first message, and unsubscribes.
@@ -88,27 +101,34 @@ impl Seeker {
             Ok(Found { number: stamp.number, arrival_ms, waited })
         };
         let nothing = || format!("no message at {start:?} of {stream}");
-        if connection.protocol == Protocol::Amqp091 {
-            connection.consume_stream(stream, 0, Acks::Every(1), start);
-            connection.await_consumer()?;
-            let first = connection.wait(|event| match event {
-                Event::Message(_, body) => found(Some(body), None),
-                Event::Method(_) => Err(event.unexpected()),
-            });
-            let first = first.with_context(nothing)?;
-            connection.send(&BasicCancel { consumer_tag: b"0", no_wait: false });
-            return connection.expect(|method| matches!(method, Method::BasicCancelOk(_)).then_some(first));
+        match connection {
+            Connection::Amqp091(connection) => {
+                connection.consume_stream(stream, 0, Acks::Every(1), start);
+                connection.await_consumer()?;
+                let first = connection.wait(|event| match event {
+                    Event::Message(_, body) => found(Some(body), None),
+                    Event::Method(_) => Err(event.unexpected()),
+                });
+                let first = first.with_context(nothing)?;
+                connection.send(&BasicCancel { consumer_tag: b"0", no_wait: false });
+                connection.expect(|method| matches!(method, Method::BasicCancelOk(_)).then_some(first))
+            }
+            Connection::Stream(connection) => {
+                connection.subscribe(0, stream, start, 1);
+                connection.await_subscription()?;
+                let first = connection.wait(|event| {
+                    let StreamEvent::Chunk(chunk) = event else { return Err(event.unexpected()) };
+                    // A chunk may begin before the offset.
+                    let skipped = if let Start::Offset(offset) = start {
+                        offset.saturating_sub(chunk.first_offset)
+                    } else {
+                        0
+                    };
+                    found(chunk.bodies().nth(skipped as usize).transpose()?, Some(chunk.timestamp_ms))
+                });
+                let first = first.with_context(nothing)?;
+                connection.unsubscribe(0).map(|()| first)
+            }
         }
-        connection.subscribe(0, stream, start, 1);
-        connection.await_subscription()?;
-        let first = connection.wait_on_stream(|event| {
-            let StreamEvent::Chunk(chunk) = event else { return Err(event.unexpected()) };
-            // A chunk may begin before the offset.
-            let skipped =
-                if let Start::Offset(offset) = start { offset.saturating_sub(chunk.first_offset) } else { 0 };
-            found(chunk.bodies().nth(skipped as usize).transpose()?, Some(chunk.timestamp_ms))
-        });
-        let first = first.with_context(nothing)?;
-        connection.unsubscribe(0).map(|()| first)
     }
 }

@@ -7,13 +7,13 @@ use anyhow::{Result, ensure};
 
 use super::seek::Seeker;
 use crate::checker::Fault;
-use crate::client::{Connection, Start};
 use crate::plan::Plan;
+use crate::protocols::stream::Start;
 use crate::report::Report;
 use crate::session::Session;
 
-pub fn for_login(session: &Session, _: &Plan) -> Result<Report> {
-    retry(session, || Connection::open(session)?.close())
+pub fn for_login(session: &Session, plan: &Plan) -> Result<Report> {
+    retry(session, || plan.protocol.driver().admin(session)?.finish())
 }
 
 pub fn for_fill(session: &Session, plan: &Plan) -> Result<Report> {
@@ -22,10 +22,10 @@ pub fn for_fill(session: &Session, plan: &Plan) -> Result<Report> {
         return retry(session, || read_last_messages(session, plan));
     }
     retry(session, || {
-        let mut connection = Connection::open(session)?;
-        let lengths = (0..plan.queues).map(|queue| connection.queue_length(&session.queue(queue)));
+        let mut admin = plan.protocol.driver().admin(session)?;
+        let lengths = (0..plan.queues).map(|queue| Ok(admin.length(session, queue)?.unwrap_or(0)));
         let found = lengths.sum::<Result<u64>>()?;
-        connection.close()?;
+        admin.finish()?;
         ensure!(found >= wanted, Fault(format!("lost: the queues hold {found} messages out of {wanted}")));
         Ok(())
     })

@@ -51,3 +51,69 @@ fn a_stream_that_one_protocol_has_filled_is_replayed_and_sought_over_the_other()
     }
     assert!(!broker.says("list_queues name").contains("bench."));
 }
+
+const LISTENERS: [&str; 2] = ["mqtt.listeners.tcp.1 = 127.0.0.1:0", "stomp.listeners.tcp.1 = 127.0.0.1:0"];
+
+fn queue_urls(broker: &Broker) -> [String; 3] {
+    [("mqtt", "MQTT"), ("stomp", "STOMP"), ("amqp10", "AMQP")]
+        .map(|(scheme, listener)| format!("{scheme}://{}", broker.address(listener)))
+}
+
+fn bench(url: &str, flags: &str) -> Run {
+    Run::of(leveret().args(["bench", "--json", "--url", url]).args(flags.split(' ')), "")
+}
+
+fn report(url: &str, flags: &str) -> Value {
+    bench(url, flags).succeeds().parse().unwrap()
+}
+
+#[test]
+fn mqtt_stomp_and_amqp10_deliver_every_message_and_leave_no_queue() {
+    let broker = Broker::configured(&LISTENERS);
+    for url in queue_urls(&broker) {
+        for (flags, verified) in [
+            ("reliable -C 2550", 2550),
+            ("reliable -C 200 -c 7 -q 5", 200),
+            ("transient -C 3000", 3000),
+            ("many-queues -C 50 -x 2 -y 2 --queues 6", 100),
+            ("large -C 3", 3),
+        ] {
+            assert_eq!(report(&url, flags)["verified"], verified, "{flags} on {url}");
+        }
+        let paced = report(&url, "latency-confirm -C 100");
+        assert!(paced["confirm_p99_us"].is_number() && paced["deliver_p99_us"].is_number(), "{paced}");
+        assert!(!broker.says("list_queues name").contains("bench."), "{url}");
+    }
+}
+
+#[test]
+fn a_drain_over_each_protocol_fails_unless_it_gets_just_what_was_filled() {
+    let broker = Broker::configured(&LISTENERS);
+    for url in queue_urls(&broker) {
+        let drain = |flags: &str| {
+            report(&url, "fill --run-id a -C 300");
+            bench(&url, &format!("drain --run-id a {flags}"))
+        };
+        assert!(drain("-C 300").succeeds().contains(r#""verified":300"#), "{url}");
+        drain("-C 301 --patience 2").fails(1, "lost: 1 never arrived");
+        drain("-C 299").fails(1, "The broker failed a check");
+        assert!(!broker.says("list_queues name").contains("bench."), "{url}");
+    }
+}
+
+#[test]
+fn each_mqtt_subscriber_gets_its_messages_at_either_qos_and_version() {
+    let broker = Broker::configured(&LISTENERS);
+    let [url, ..] = queue_urls(&broker);
+    for flags in ["--mqtt-qos 0", "--mqtt-qos 1", "--mqtt-qos 1 -f persistent --mqtt-version 3.1.1"] {
+        let idle = report(&url, &format!("mqtt-idle -y 60 --warmup 0 -z 0.01 {flags}"));
+        assert_eq!(idle["verified"], 60, "{flags}");
+        let fanout = report(&url, &format!("mqtt-fanout -y 60 --warmup 0 -C 3 {flags}"));
+        assert_eq!(fanout["verified"], 4 * 60, "{flags}");
+        assert!(fanout["fanout_p50_ms"].as_f64() > Some(0.0), "{fanout}");
+    }
+    // The packet ids wrap around.
+    assert_eq!(report(&url, "reliable -C 66000 -s 16")["verified"], 66_000);
+    assert_eq!(report(&url, "reliable -C 300 -y 2 --mqtt-version 3.1.1")["verified"], 600);
+    assert!(!broker.says("list_queues name").contains("bench."));
+}

@@ -1,20 +1,21 @@
 //! The command line, and how its flags change a workload's plan.
 
+mod refusals;
+
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum, value_parser};
 
-use crate::address::{Address, Protocol};
+use crate::address::Address;
 use crate::message::STAMP_SIZE;
 use crate::plan::{Acks, Confirms, Plan, Routing};
+use crate::protocols::{Protocol, mqtt};
 use crate::queue_arguments::QueueArguments;
 use crate::tls::TlsFiles;
 use crate::workloads::Workload;
 
 const LOAD: &str = "Load (each flag overrides the workload's own value)";
-/// The stream protocol numbers the publishers and the subscriptions of a connection in one byte.
-const MOST_NATIVE_STREAMS: usize = 256;
 const LARGEST_BODY: i64 = 512 << 20;
 /// The bodies that one producer may have on their way, unless `--in-flight` says otherwise.
 const IN_FLIGHT_BYTES: u64 = 256 << 20;
@@ -24,10 +25,14 @@ pub struct Arguments {
     /// What to measure
     #[arg(value_enum, default_value = "reliable")]
     pub(crate) workload: Workload,
-    /// The broker, with amqps:// for TLS, or stream:// and stream+tls:// for the stream protocol.
+    /// The broker: amqp://, amqp10://, mqtt://, stomp:// or stream://. With TLS: amqps://, amqp10+tls://,
+    /// mqtts://, stomp+tls:// or stream+tls://.
     /// Percent-encode the user, the password and the virtual host
     #[arg(long, visible_alias = "uri", default_value = "amqp://guest:guest@localhost:5672/%2F")]
     pub(crate) url: String,
+    /// The version of MQTT [default: 5]
+    #[arg(long, value_enum, value_name = "VERSION")]
+    pub(crate) mqtt_version: Option<mqtt::Version>,
     /// How long to measure [default: 5]
     #[arg(short = 'z', long, value_name = "SECONDS", value_parser = positive_seconds)]
     pub(crate) time: Option<Duration>,
@@ -56,7 +61,7 @@ pub struct Arguments {
     /// Publishing connections
     #[arg(short = 'x', long, help_heading = LOAD, value_name = "N", value_parser = value_parser!(u16).range(1..))]
     producers: Option<u16>,
-    /// Consuming connections; they compete if there are more than queues, but not on streams
+    /// Consuming connections; they compete if there are more than queues, but not on streams or with MQTT
     #[arg(short = 'y', long, help_heading = LOAD, value_name = "N")]
     consumers: Option<u16>,
     /// The size of a body, from 16
@@ -81,7 +86,10 @@ pub struct Arguments {
     /// The chunks that a subscription of the stream protocol may have on their way [default: 10]
     #[arg(long, help_heading = LOAD, value_name = "N", value_parser = value_parser!(u16).range(1..))]
     initial_credits: Option<u16>,
-    /// The delivery mode
+    /// For mqtt-idle and mqtt-fanout: the QoS of the subscriptions and the messages [default: 0]
+    #[arg(long, help_heading = LOAD, value_name = "0|1", value_parser = value_parser!(u8).range(..=1))]
+    mqtt_qos: Option<u8>,
+    /// The delivery mode; with MQTT, whether the consumers' sessions are durable
     #[arg(short, long, help_heading = LOAD, value_enum, value_name = "MODE")]
     flag: Option<DeliveryMode>,
     /// Send this many messages from each producer, in place of a timed run
@@ -123,7 +131,12 @@ enum DeliveryMode {
 impl Arguments {
     pub(crate) fn plan(&self) -> Result<Plan> {
         self.check_flags_apply()?;
-        let (base, protocol) = (self.workload.plan(), Address::parse(&self.url)?.protocol);
+        let (mut base, protocol) = (self.workload.plan(), Address::parse(&self.url)?.protocol);
+        self.check_protocol(protocol)?;
+        if self.mqtt_qos == Some(1) {
+            let Plan { confirms, acks, .. } = Workload::Reliable.plan();
+            base = Plan { confirms, acks, ..base };
+        }
         let prefetch = self.qos.unwrap_or(base.prefetch);
         let mut plan = Plan {
             protocol,
@@ -153,51 +166,12 @@ impl Arguments {
         let wanted = plan.in_flight.max(4 * u64::from(self.confirm.unwrap_or(0))).max(plan.rate.unwrap_or(0));
         plan.in_flight =
             self.in_flight.map_or(wanted.min(IN_FLIGHT_BYTES / plan.size as u64).max(1), u64::from);
-        self.check_streams(&plan)?;
+        if self.workload == Workload::MqttIdle {
+            plan.queues = plan.consumers;
+        }
+        protocol.driver().check(&plan)?;
+        self.check_queues(&plan)?;
         Ok(plan)
-    }
-
-    fn check_streams(&self, plan: &Plan) -> Result<()> {
-        let (workload, is_native) = (self.workload, plan.protocol == Protocol::Stream);
-        ensure!(is_native || self.initial_credits.is_none(), "--initial-credits needs a stream:// URL");
-        if !plan.has_streams() {
-            ensure!(!is_native, "the stream protocol has only streams: leave out --queue-type");
-            ensure!(
-                !workload.needs_stream(),
-                "the workload {workload} needs a stream: leave out --queue-type"
-            );
-            return Ok(());
-        }
-        let place = if is_native { "the stream protocol" } else { "streams" };
-        ensure!(
-            workload.works_on_streams(plan.protocol),
-            "the workload {workload} does not apply to {place}"
-        );
-        for (flag, given) in [
-            ("--receipts", self.receipts),
-            ("--autoack", self.autoack),
-            ("--qos", is_native && self.qos.is_some()),
-            ("--multi-ack-every", is_native && self.multi_ack_every.is_some()),
-            ("--confirm 0", is_native && self.confirm == Some(0)),
-            ("--flag", is_native && self.flag.is_some()),
-            ("--message-ids", is_native && self.message_ids),
-            ("--keys", is_native && self.keys.is_some()),
-        ] {
-            ensure!(!given, "{flag} does not apply to {place}");
-        }
-        ensure!(
-            plan.consumers == 0 || plan.prefetch > 0,
-            "a consumer of a stream needs a prefetch: give --qos"
-        );
-        ensure!(
-            plan.subscriptions().is_multiple_of(plan.queues),
-            "each stream needs as many consumers as the others: make --consumers a multiple of --queues"
-        );
-        ensure!(
-            !is_native || plan.queues <= MOST_NATIVE_STREAMS,
-            "--queues can be at most {MOST_NATIVE_STREAMS} with the stream protocol"
-        );
-        Ok(())
     }
 
     fn acks(&self, base: Acks, prefetch: u16) -> Result<Acks> {
@@ -235,47 +209,6 @@ impl Arguments {
             arguments.set("x-max-priority", Routing::HIGHEST_PRIORITY);
         }
         arguments
-    }
-
-    /// A flag that was silently ignored would put a wrong label on the result.
-    fn check_flags_apply(&self) -> Result<()> {
-        use Workload::{
-            AwaitFill, Backlog, Churn, ConfirmStyles, Drain, Fill, Idle, Neighbour, Queues, Ready, Replay,
-            Seek, StuckConsumer,
-        };
-        let workload = self.workload;
-        let flows = !matches!(workload, Churn | Idle | Queues | Ready);
-        let consumes = flows && !matches!(workload, StuckConsumer | Seek);
-        for (flag, given, applies) in [
-            ("--producers", self.producers.is_some(), flows && workload != Seek || workload == Churn),
-            ("--consumers", self.consumers.is_some(), consumes || workload == Idle),
-            ("--rate", self.rate.is_some(), flows && workload != ConfirmStyles),
-            ("--confirm", self.confirm.is_some(), flows && workload != ConfirmStyles),
-            ("--qos", self.qos.is_some(), consumes),
-            ("--multi-ack-every", self.multi_ack_every.is_some(), consumes),
-            ("--autoack", self.autoack, consumes),
-            ("--pmessages", self.pmessages.is_some(), flows),
-            ("--in-flight", self.in_flight.is_some(), consumes),
-            ("--receipts", self.receipts, workload != Neighbour),
-            ("--queues", self.queues.is_some(), flows && !workload.needs_stream() || workload == Queues),
-            ("--initial-credits", self.initial_credits.is_some(), consumes),
-            ("--filled", self.filled, workload.needs_stream()),
-            ("--time", self.time.is_some(), workload != Seek),
-        ] {
-            ensure!(applies || !given, "{flag} does not apply to the workload {workload}");
-        }
-        ensure!(
-            self.time.is_none() || self.pmessages.is_none() || matches!(workload, Neighbour | Replay),
-            "--time and --pmessages each say when the run ends: give only one"
-        );
-        let needs_consumer = matches!(workload, Backlog | Drain | ConfirmStyles | Idle | Neighbour | Replay);
-        ensure!(!needs_consumer || self.consumers != Some(0), "the workload {workload} needs a consumer");
-        let spans_runs = matches!(workload, Fill | AwaitFill | Drain);
-        ensure!(
-            !spans_runs || self.run_id.is_some(),
-            "the workload {workload} needs --run-id, to name its queues"
-        );
-        Ok(())
     }
 }
 
@@ -356,11 +289,23 @@ pub mod tests {
             ("transient --queue-type stream", "needs a prefetch"),
             ("priority --queue-type stream", "does not apply to streams"),
             ("--queue-type stream --queues 2 -y 3", "multiple of --queues"),
-            ("--initial-credits 5", "stream:// URL"),
+            ("--initial-credits 5", "--initial-credits does not apply to AMQP 0-9-1"),
             ("--url stream://broker --queue-type classic", "only streams"),
             ("--url stream://broker -q 5", "--qos does not apply to the stream protocol"),
             ("--url stream://broker --queues 257", "at most 256"),
             ("fanout --url stream://broker", "does not apply to the stream protocol"),
+            ("topic --url stomp://broker", "the workload topic does not apply to STOMP: it needs amqp://"),
+            ("mqtt-idle", "it needs mqtt://"),
+            ("--mqtt-version 3.1.1", "--mqtt-version does not apply to AMQP 0-9-1"),
+            ("--url mqtt://broker --mqtt-qos 1", "--mqtt-qos does not apply to the workload reliable"),
+            ("--url mqtt://broker --mqtt-version 3.1.1 -q 5", "--qos does not apply to MQTT 3.1.1"),
+            ("--url mqtt://broker --queue-type quorum", "--queue-type does not apply to MQTT"),
+            ("--url mqtt://broker -c 0", "confirms and acks go together"),
+            ("--url mqtt://broker -y 0", "kept only for a consumer"),
+            ("--url mqtt://broker --queues 2 -y 3", "multiple of --queues"),
+            ("backlog --url mqtt://broker -f transient", "QoS 1 and durable sessions"),
+            ("--url amqp10://broker --receipts", "--receipts does not apply to AMQP 1.0"),
+            ("--url stomp://broker --queue-type stream", "streams need"),
             ("--run-id a.b", "--run-id"),
         ] {
             assert!(plan(line).is_err_and(|error| error.to_string().contains(complaint)), "{line}");

@@ -1,13 +1,12 @@
 //! One consuming connection of the stream protocol, which reads each of its streams from the first offset.
 
-use std::time::Instant;
-
 use anyhow::{Result, ensure};
 
-use super::latency::Latency;
-use crate::checker::{Checker, Fault};
-use crate::client::{Connection, Start, StreamEvent};
+use super::{Connection, Start, StreamEvent};
+use crate::checker::{Deliveries, Fault};
+use crate::client::Transport;
 use crate::plan::Plan;
+use crate::protocols::Subscriber;
 use crate::session::Session;
 
 struct Subscription {
@@ -18,37 +17,35 @@ struct Subscription {
     used_credit: u16,
 }
 
-pub struct StreamConsumer {
-    pub connection: Connection,
+pub struct StreamSubscriber {
+    connection: Connection,
     /// By their id on this connection.
     subscriptions: Vec<Subscription>,
     credit: u16,
 }
 
-impl StreamConsumer {
+impl StreamSubscriber {
     pub fn connect(session: &Session, plan: &Plan, index: usize, has_backlog: bool) -> Result<Self> {
         let (mut connection, mut subscriptions) = (Connection::open(session)?, Vec::new());
-        for (id, number) in (0..=u8::MAX).zip((index..plan.subscriptions()).step_by(plan.consumers)) {
-            connection.subscribe(id, &session.queue(number % plan.queues), Start::First, plan.credit);
+        for (id, (number, stream)) in (0..=u8::MAX).zip(plan.subscriptions_of(index)) {
+            connection.subscribe(id, &session.queue(stream), Start::First, plan.credit);
             if !has_backlog {
                 connection.await_subscription()?;
             }
             subscriptions.push(Subscription { number, next_offset: 0, used_credit: 0 });
         }
-        connection.stop_blocking()?;
         Ok(Self { connection, subscriptions, credit: plan.credit })
+    }
+}
+
+impl Subscriber for StreamSubscriber {
+    fn transport(&mut self) -> &mut Transport {
+        &mut self.connection.transport
     }
 
     /// Gives back the credit of each chunk that it has checked.
-    pub fn read_deliveries(
-        &mut self,
-        checker: &mut Checker,
-        latency: &mut Latency,
-        start: Instant,
-    ) -> Result<()> {
-        self.connection.fill()?;
-        let now = start.elapsed();
-        while let Some(event) = self.connection.inbox.next_stream_event()? {
+    fn read(&mut self, deliveries: &mut Deliveries<'_>) -> Result<()> {
+        while let Some(event) = self.connection.next_event()? {
             let chunk = match event {
                 StreamEvent::Chunk(chunk) => chunk,
                 StreamEvent::Response { code, .. } => {
@@ -72,7 +69,7 @@ impl StreamConsumer {
             subscription.used_credit += 1;
             subscription.next_offset = offset + u64::from(chunk.messages);
             for body in chunk.bodies() {
-                latency.record(checker.check(subscription.number, body?)?.number, now);
+                deliveries.accept(subscription.number, body?)?;
             }
         }
         for (id, subscription) in (0..=u8::MAX).zip(&mut self.subscriptions) {
@@ -80,6 +77,10 @@ impl StreamConsumer {
                 self.connection.grant_credit(id, std::mem::take(&mut subscription.used_credit));
             }
         }
-        self.connection.flush()
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>) -> Result<()> {
+        self.connection.close()
     }
 }

@@ -5,8 +5,9 @@ use leveret_amqp091::Method;
 use leveret_amqp091::method::{BasicConsume, BasicQos, ConfirmSelect, QueueDeclare, QueueDelete};
 use leveret_model::{STREAM_OFFSET, Table, TableBuf, Value};
 
-use super::{Connection, Start};
+use super::Connection;
 use crate::plan::Acks;
+use crate::protocols::stream::Start;
 
 impl Connection {
     /// Declares a durable queue. Returns how many messages it holds.

@@ -7,6 +7,7 @@ use leveret_model::EntryContent;
 use leveret_model::codec::{LongString, Malformed, Reader, Writer};
 
 use crate::checker::Fault;
+use crate::client::{Decoder, Unread};
 
 pub const FOREIGN: &str = "the peer does not speak the stream protocol";
 /// In the key of an answer.
@@ -231,10 +232,32 @@ impl<'a> StreamEvent<'a> {
     #[cold]
     pub fn unexpected(&self) -> Error {
         match self {
-            Self::Chunk(_) => Fault("a message arrived when none was due".into()).into(),
+            Self::Chunk(_) => Fault::undue_message().into(),
             Self::Confirms(_) => Fault("a confirm arrived when none was due".into()).into(),
             other => anyhow!("the broker sent an unexpected {other:?}"),
         }
+    }
+}
+
+#[derive(Default)]
+pub struct StreamDecoder {
+    /// As agreed at the login.
+    pub frame_max: u32,
+}
+
+impl Decoder for StreamDecoder {
+    type Event<'a> = StreamEvent<'a>;
+
+    #[inline]
+    fn next_event<'a>(&'a mut self, mut unread: Unread<'a>) -> Result<Option<StreamEvent<'a>>> {
+        while let Some(size) = StreamEvent::frame_size(unread.bytes())? {
+            let frame = &unread.bytes()[..size];
+            unread.advance(size);
+            if let Some(event) = StreamEvent::parse(frame)? {
+                return Ok(Some(event));
+            }
+        }
+        Ok(None)
     }
 }
 
