@@ -34,7 +34,7 @@ def replays(trial: Trial, count: int) -> Figures:
 
 def live_p99_us(trial: Trial) -> float:
     """From publish to delivery, on a durable queue with confirms."""
-    queue = replace(trial, queue_type="classic", is_native=False)
+    queue = replace(trial, queue_type="classic", scheme="amqp")
     with queue.spawn("latency-confirm", *LIVE_RATE, "--time", str(trial.seconds), run_id="live") as process:
         return figures_of(process)["deliver_p99_us"]
 
@@ -67,15 +67,15 @@ def long_stream(trial: Trial, count: int) -> Figures:
     seeks = trial.bench("seek", *stream, "--filled")
     figures |= {f"seek_{field}": value for field, value in seeks.items() if field.endswith("_us")}
     alone = figures["live_p99_us"] = live_p99_us(trial)
-    for how in "native", "amqp":
-        p99_us, rate = beside_replay(replace(trial, is_native=how == "native"), stream)
+    for how, scheme in ("native", "stream"), ("amqp", "amqp"):
+        p99_us, rate = beside_replay(replace(trial, scheme=scheme), stream)
         figures |= {f"live_p99_us_{how}": p99_us, f"live_p99_growth_{how}": p99_us / alone}
         figures[f"replay_rate_{how}"] = rate
     return figures | {"peak_rss_mib": max(*peaks, trial.memory_mib("VmHWM"))}
 
 
 def measure(trial: Trial, workload: str, replayed: int, long: int) -> Figures:
-    trial = replace(trial, is_native=workload.endswith(("-native", "-long")))
+    trial = replace(trial, scheme="stream" if workload.endswith(("-native", "-long")) else "amqp")
     if workload == "stream-long":
         return long_stream(trial, long)
     if workload.startswith("stream-replay"):

@@ -20,8 +20,9 @@ import wire  # noqa: E402
 
 MILLION = 1_000_000
 METRICS_PORT = 15692
-# How far the stream protocol's port lies above that of AMQP. Each has TLS on the port after it.
-STREAM_PORT_OFFSET = 2
+# How far the port of a protocol other than AMQP lies above AMQP's. Each has TLS on the port after it.
+PROTOCOL_PORT_OFFSET = 2
+TLS_SCHEMES = {"amqp": "amqps", "mqtt": "mqtts"}
 Figures = dict[str, float]
 
 
@@ -56,8 +57,8 @@ class Tls:
             f"ssl_options.keyfile = {self.key}",
         )
 
-    def flags(self, plain_port: int, scheme: str = "amqps") -> list[str]:
-        url = f"{scheme}://{brokers.HOST}:{plain_port + 1}"
+    def flags(self, plain_port: int, scheme: str) -> list[str]:
+        url = f"{TLS_SCHEMES.get(scheme, f'{scheme}+tls')}://{brokers.HOST}:{plain_port + 1}"
         return ["--url", url, "--tls-ca-cert-file", str(self.certificate)]
 
 
@@ -70,21 +71,24 @@ class Trial:
     queue_type: str
     seconds: float
     tls: Tls | None = None
-    # Whether the generator speaks the stream protocol.
-    is_native: bool = False
+    # That of the generator's URL, without TLS.
+    scheme: str = "amqp"
 
     def address_flags(self) -> list[str]:
-        if not self.is_native:
-            return self.tls.flags(self.broker.port) if self.tls else ["--url", self.broker.amqp_url]
-        port = self.broker.port + STREAM_PORT_OFFSET
-        return (
-            self.tls.flags(port, "stream+tls") if self.tls else ["--url", f"stream://{brokers.HOST}:{port}"]
-        )
+        port = self.broker.port + (0 if self.scheme.startswith("amqp") else PROTOCOL_PORT_OFFSET)
+        if self.tls:
+            return self.tls.flags(port, self.scheme)
+        return [
+            "--url",
+            self.broker.amqp_url if self.scheme == "amqp" else f"{self.scheme}://{brokers.HOST}:{port}",
+        ]
 
     @contextmanager
     def spawn(self, *arguments: str, run_id: str = "trial") -> Iterator[subprocess.Popen[str]]:
         command = [self.binary, "bench", *arguments, "--json", *self.address_flags()]
-        command += ["--queue-type", self.queue_type, "--run-id", run_id, "--keep", "--patience", "300"]
+        command += ["--run-id", run_id, "--keep", "--patience", "300"]
+        # With MQTT, the broker's configuration says it.
+        command += [] if self.scheme == "mqtt" else ["--queue-type", self.queue_type]
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
             try:
                 yield process
