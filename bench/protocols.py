@@ -14,6 +14,8 @@ FIELDS = {
     **{f"mqtt-idle-qos{qos}": ["messages", "kib_each", "idle_cores"] for qos in (0, 1)},
     **{f"mqtt-fanout-qos{qos}": ["fanout_p50_ms", "fanout_max_ms"] for qos in (0, 1)},
 }
+# At QoS 1, RabbitMQ opens two files for a subscriber that gets a message, so it cannot have as many as at QoS 0.
+IDLE_QOS1_SUBSCRIBERS = 5000
 MOSQUITTO_SETTINGS = (
     f"max_inflight_messages {WINDOW}",
     "max_queued_messages 0",
@@ -52,6 +54,7 @@ def measure(trial: Trial, workload: str, subscribers: int | None) -> Figures:
     name, _, qos = workload.partition("-qos")
     if not qos:
         return trial.bench(workload.partition("-")[2], *time)
+    subscribers = subscribers or (IDLE_QOS1_SUBSCRIBERS if workload == "mqtt-idle-qos1" else None)
     count = ("--consumers", str(subscribers)) if subscribers else ()
     rest = time if name == "mqtt-idle" else ("--warmup", str(trial.seconds))
     return trial.bench(name, "--mqtt-qos", qos, *count, *rest)

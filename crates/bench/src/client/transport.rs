@@ -2,6 +2,7 @@
 
 use std::io;
 use std::io::ErrorKind::{Interrupted, TimedOut, WouldBlock};
+use std::net::Shutdown;
 use std::os::fd::{AsRawFd, RawFd};
 use std::time::Duration;
 
@@ -66,6 +67,11 @@ impl Transport {
             &self.socket.tcp,
             if self.out.is_empty() { PollFlags::IN } else { PollFlags::IN | PollFlags::OUT },
         )
+    }
+
+    pub fn end_output(&self) {
+        // It can fail only if the broker has ended the connection already.
+        let _ = self.socket.tcp.shutdown(Shutdown::Write);
     }
 
     /// Ends with a reset. That avoids TIME_WAIT, where thousands of connections would use up the machine's ports.

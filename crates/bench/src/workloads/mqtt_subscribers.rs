@@ -16,7 +16,7 @@ use crate::latency::Latency;
 use crate::message::Messages;
 use crate::plan::Plan;
 use crate::protocols::Subscriber;
-use crate::protocols::mqtt::MqttSubscriber;
+use crate::protocols::mqtt::{Connection, MqttSubscriber};
 use crate::report::Report;
 use crate::session::Session;
 use crate::topology::{Ending, Topology};
@@ -94,11 +94,9 @@ impl<'a> Subscribers<'a> {
                 topology.adopt();
             }
             let report = work(&mut subscribers)?;
-            for (index, connection) in subscribers.connections.into_iter().enumerate() {
-                session.advance("disconnecting", index as u64)?;
-                Box::new(connection).finish()?;
-            }
-            Ok(report.with_verified(subscribers.checker.tallies[0].delivered))
+            let verified = subscribers.checker.tallies[0].delivered;
+            subscribers.close()?;
+            Ok(report.with_verified(verified))
         })
     }
 
@@ -166,5 +164,25 @@ impl<'a> Subscribers<'a> {
 
     fn ack(&mut self) -> Result<()> {
         self.connections.iter_mut().try_for_each(|connection| connection.transport().flush())
+    }
+
+    /// The pings find a duplicate that trails the last message.
+    fn close(self) -> Result<()> {
+        let mut connections: Vec<_> =
+            self.connections.into_iter().map(|subscriber| subscriber.connection).collect();
+        connections.iter_mut().try_for_each(Connection::ping)?;
+        connections.iter_mut().try_for_each(Connection::await_ping)?;
+        // RabbitMQ takes minutes to end so many sessions, and a run that leaves its queues need not wait for that.
+        if self.session.keep {
+            connections.into_iter().for_each(|connection| connection.transport.reset());
+            return Ok(());
+        }
+        for batch in batches(self.plan) {
+            self.session.advance("disconnecting", batch.start as u64)?;
+            let mut batch = connections.split_off(connections.len() - batch.len());
+            batch.iter_mut().try_for_each(Connection::disconnect)?;
+            batch.into_iter().for_each(Connection::await_hang_up);
+        }
+        Ok(())
     }
 }

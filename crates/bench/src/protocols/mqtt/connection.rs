@@ -78,14 +78,35 @@ impl Connection {
 
     /// Fails if anything more arrives first, such as a duplicate of the last message.
     pub fn close(mut self) -> Result<()> {
+        self.ping()?;
+        self.await_ping()?;
+        self.disconnect()?;
+        self.await_hang_up();
+        Ok(())
+    }
+
+    pub fn ping(&mut self) -> Result<()> {
         self.transport.start_blocking()?;
         write_packet(&mut self.transport.out, PINGREQ, &[]);
-        self.wait(|packet| if packet == Packet::PingResp { Ok(()) } else { Err(packet.unexpected()) })?;
+        self.transport.flush()
+    }
+
+    pub fn await_ping(&mut self) -> Result<()> {
+        self.wait(|packet| if packet == Packet::PingResp { Ok(()) } else { Err(packet.unexpected()) })
+    }
+
+    pub fn disconnect(&mut self) -> Result<()> {
         write_packet(&mut self.transport.out, DISCONNECT, &[]);
         self.transport.flush()?;
-        // A DISCONNECT has no answer. This waits for the broker to hang up, which `fill` reports as an error.
+        // It is for the client to hang up first, and a broker may wait for that.
+        self.transport.end_output();
+        Ok(())
+    }
+
+    /// A DISCONNECT has no other answer.
+    pub fn await_hang_up(mut self) {
+        // It reports the end of the stream as an error.
         let _ = self.transport.fill();
         self.transport.reset();
-        Ok(())
     }
 }

@@ -19,7 +19,7 @@ use crate::plan::{Acks, Confirms, Plan};
 use crate::routes::Routes;
 use crate::session::Session;
 
-type Connection = crate::client::Connection<packets::MqttDecoder>;
+pub type Connection = crate::client::Connection<packets::MqttDecoder>;
 
 /// What a packet's length can state, less room for a topic.
 const LARGEST_BODY: usize = (256 << 20) - 256;

@@ -14,7 +14,7 @@ use crate::protocols::Subscriber;
 use crate::session::Session;
 
 pub struct MqttSubscriber {
-    connection: Connection,
+    pub connection: Connection,
     /// Sorted, each with the number of its subscription.
     topics: Vec<(Vec<u8>, usize)>,
     qos: u8,
