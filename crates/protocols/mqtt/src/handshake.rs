@@ -72,7 +72,7 @@ impl Handshake<'_> {
             is_websocket: self.is_websocket,
             ..Negotiated::default()
         };
-        requests.send_to_connection(Purpose::None, ConnectionRequest::LogIn(login.into()));
+        requests.send_to_connection(Purpose::LogIn, ConnectionRequest::LogIn(login.into()));
         requests.send_to_connection(Purpose::Open, ConnectionRequest::Open { vhost, negotiated });
         let connect = MqttConnect {
             client_id: terms.client_id.clone(),

@@ -14,7 +14,7 @@ use leveret_model::{
 
 use crate::aliases::ClientAliases;
 use crate::handshake::Terms;
-use crate::packet::{Fault, Reason, Writer, kind};
+use crate::packet::{Fault, PublishPacket, Reason, Writer, kind};
 use crate::requests::{Purpose, Requests};
 use crate::settings::Settings;
 use crate::unsettled::IDLE_CAPACITY;
@@ -57,7 +57,7 @@ impl Publishes {
     #[inline]
     pub fn on_publish(
         &mut self,
-        (packet_id, message): (u16, Incoming<'_>),
+        PublishPacket { packet_id, has_dup_flag, message }: PublishPacket<'_>,
         (settings, terms): (&Settings, &Terms),
         read: &mut Read<'_>,
         requests: &mut Requests,
@@ -69,6 +69,9 @@ impl Publishes {
         };
         let message @ Incoming { qos, retain, .. } = Incoming { topic, ..message };
         let publish = settings.convert(&mut read.converter, &message)?;
+        if qos > 0 && !has_dup_flag && self.received.len() == usize::from(u16::MAX) {
+            return Err(Fault::new(Reason::RECEIVE_MAXIMUM_EXCEEDED, "every packet id waits for its PUBREL"));
+        }
         if qos == 2 && !self.received.insert(packet_id) {
             requests.echo(Purpose::Duplicate(packet_id));
             return Ok(());

@@ -15,6 +15,8 @@ const SESSION: u16 = 1;
 pub(crate) enum Purpose {
     /// It has no reply, or one that needs no answer.
     None,
+    /// Its reply matters only if it is a refusal.
+    LogIn,
     Open,
     Connect,
     Close(Reason),
@@ -53,6 +55,7 @@ impl From<Purpose> for Token {
             Purpose::Sent => (11, 0, Reason::SUCCESS),
             Purpose::Completed(id) => (12, id, Reason::SUCCESS),
             Purpose::Resume => (13, 0, Reason::SUCCESS),
+            Purpose::LogIn => (14, 0, Reason::SUCCESS),
         };
         let [high, low] = u16::to_be_bytes(id);
         Self(u32::from_be_bytes([reason, high, low, number]))
@@ -77,6 +80,7 @@ impl From<Token> for Purpose {
             11 => Self::Sent,
             12 => Self::Completed(id),
             13 => Self::Resume,
+            14 => Self::LogIn,
             _ => Self::None,
         }
     }

@@ -1,6 +1,5 @@
 //! A connection after its CONNECT. It gives each packet and each event to the part that it concerns.
 
-use leveret_convert::mqtt::Incoming;
 use leveret_model::{
     ConnectionRequest, Delivery, Error, MqttReply, MqttRequest, Name, Packet, PublishOutcome, Reply,
 };
@@ -37,11 +36,10 @@ impl Session {
     ) -> Result<(), Fault> {
         let Self { terms, requests, .. } = self;
         match packet {
-            ClientPacket::Publish(packet_id, message) => {
-                let message =
-                    Incoming { publisher: self.uses_no_local.then_some(&terms.client_id), ..message };
+            ClientPacket::Publish(mut publish) => {
+                publish.message.publisher = self.uses_no_local.then_some(&terms.client_id);
                 let publishes = self.publishes.get_or_insert_default();
-                publishes.on_publish((packet_id, message), (settings, terms), read, requests)?;
+                publishes.on_publish(publish, (settings, terms), read, requests)?;
             }
             ClientPacket::PubRel(ack) => {
                 self.publishes.get_or_insert_default().on_pubrel(ack.packet_id, terms, requests);
@@ -162,7 +160,7 @@ impl Session {
         }
         self.terms.client_id = client_id.clone();
         self.uses_no_local |= subscriptions.iter().any(|it| it.no_local);
-        subscriptions.iter().for_each(|it| self.subscriptions.insert(it.clone()));
+        self.subscriptions = Subscriptions::of(subscriptions);
         for &(id, packet) in packets {
             match packet {
                 Packet::Received => self.publishes.get_or_insert_default().restore_received(id),

@@ -21,10 +21,18 @@ struct Entry {
 }
 
 impl Entry {
+    fn new(subscription: TopicSubscription) -> Self {
+        Self { binding_key: topic_binding_key(unshared(&subscription.filter)).into(), subscription }
+    }
+
     /// Without the group of a shared subscription.
     #[inline]
     fn filter(&self) -> &[u8] {
         unshared(&self.subscription.filter)
+    }
+
+    fn order(&self) -> (&[u8], &[u8]) {
+        (&self.binding_key, &self.subscription.filter)
     }
 
     fn bytes(&self) -> usize {
@@ -66,17 +74,23 @@ pub(crate) struct Subscriptions {
 }
 
 impl Subscriptions {
+    pub fn of(all: &[TopicSubscription]) -> Self {
+        let entries = all.iter().cloned().map(Entry::new);
+        let (mut shared, mut own): (Vec<_>, Vec<_>) =
+            entries.partition(|it| split_shared_filter(&it.subscription.filter).is_some());
+        shared.sort_by(|one, other| one.subscription.filter.cmp(&other.subscription.filter));
+        own.sort_by(|one, other| one.order().cmp(&other.order()));
+        own.shrink_to_fit();
+        Self { bytes: own.iter().chain(&shared).map(Entry::bytes).sum(), own, shared }
+    }
+
     /// Where the subscription is or would be: whether among the shared ones, and at which index.
     fn place_of(&self, filter: &[u8]) -> (bool, Result<usize, usize>) {
         if split_shared_filter(filter).is_some() {
             return (true, self.shared.binary_search_by_key(&filter, |it| &it.subscription.filter));
         }
         let key = topic_binding_key(filter);
-        (
-            false,
-            self.own
-                .binary_search_by_key(&(&key[..], filter), |it| (&it.binding_key, &it.subscription.filter)),
-        )
+        (false, self.own.binary_search_by_key(&(&key[..], filter), Entry::order))
     }
 
     pub fn insert(&mut self, subscription: TopicSubscription) {
@@ -87,8 +101,7 @@ impl Subscriptions {
             Err(index) => {
                 // Most clients never have a second one.
                 list.reserve_exact(usize::from(list.is_empty()));
-                let binding_key = topic_binding_key(unshared(&subscription.filter)).into();
-                list.insert(index, Entry { binding_key, subscription });
+                list.insert(index, Entry::new(subscription));
                 self.bytes += list[index].bytes();
             }
         }

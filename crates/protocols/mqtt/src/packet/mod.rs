@@ -6,7 +6,7 @@ mod reason;
 mod write;
 
 pub(crate) use connect::{Connect, version_of};
-pub(crate) use read::{Ack, ClientPacket, FixedHeader, Requested, RetainHandling, read};
+pub(crate) use read::{Ack, ClientPacket, FixedHeader, PublishPacket, Requested, RetainHandling, read};
 pub(crate) use reason::{Fault, Reason};
 pub(crate) use write::{Peer, PublishHeader, Writer};
 

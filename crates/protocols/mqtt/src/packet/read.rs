@@ -47,8 +47,7 @@ impl FixedHeader {
 
 #[derive(Debug)]
 pub(crate) enum ClientPacket<'a> {
-    /// The id is 0 with QoS 0. The topic is empty if an alias is to give it.
-    Publish(u16, Incoming<'a>),
+    Publish(PublishPacket<'a>),
     PubAck(Ack),
     PubRec(Ack),
     PubRel(Ack),
@@ -56,10 +55,16 @@ pub(crate) enum ClientPacket<'a> {
     Subscribe(u16, Vec<Requested>),
     Unsubscribe(u16, Vec<Name>),
     PingReq,
-    Disconnect {
-        reason: Reason,
-        expiry_seconds: Option<u32>,
-    },
+    Disconnect { reason: Reason, expiry_seconds: Option<u32> },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct PublishPacket<'a> {
+    /// 0 with QoS 0.
+    pub packet_id: u16,
+    pub has_dup_flag: bool,
+    /// Its topic is empty if an alias is to give it.
+    pub message: Incoming<'a>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -124,7 +129,7 @@ fn read_publish(flags: u8, mut reader: Reader<'_>, version: Version) -> Result<C
     let packet_id = if qos == 0 { 0 } else { read_packet_id(&mut reader)? };
     let properties = read_properties(&mut reader, version, PUBLISH_PROPERTIES)?;
     let message = Incoming { topic, qos, retain, properties, payload: reader.0, publisher: None };
-    Ok(ClientPacket::Publish(packet_id, message))
+    Ok(ClientPacket::Publish(PublishPacket { packet_id, has_dup_flag: flags & DUP != 0, message }))
 }
 
 #[inline]

@@ -28,6 +28,7 @@ impl Reason {
     pub const TOPIC_FILTER_INVALID: Self = Self(0x8f);
     pub const TOPIC_NAME_INVALID: Self = Self(0x90);
     pub const PACKET_ID_NOT_FOUND: Self = Self(0x92);
+    pub const RECEIVE_MAXIMUM_EXCEEDED: Self = Self(0x93);
     pub const TOPIC_ALIAS_INVALID: Self = Self(0x94);
     pub const PACKET_TOO_LARGE: Self = Self(0x95);
     pub const QUOTA_EXCEEDED: Self = Self(0x97);
@@ -64,7 +65,7 @@ impl Reason {
             _ if is_about_limit(error) => Self::QUOTA_EXCEEDED,
             ErrorKind::NotAllowed if error.reason.starts_with("vhost ") => Self::BAD_USER_OR_PASSWORD,
             ErrorKind::NotAllowed if error.reason.starts_with("access to ") => Self::NOT_AUTHORIZED,
-            ErrorKind::PreconditionFailed => Self::CLIENT_ID_NOT_VALID,
+            ErrorKind::PreconditionFailed => Self::QUOTA_EXCEEDED,
             _ => Self::SERVER_UNAVAILABLE,
         }
     }
