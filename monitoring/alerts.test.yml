@@ -98,6 +98,19 @@ tests:
         exp_samples:
           - { labels: '{alertname="LeveretNotScraped", severity="warning"}', value: 1 }
 
+  - name: retained messages near their limit
+    interval: 1m
+    input_series:
+      - { series: 'up{job="leveret", instance="a"}', values: 1x10 }
+      - { series: 'leveret_mqtt_retained_bytes{job="leveret", instance="a"}', values: 50x2 95x7 }
+      - { series: 'leveret_mqtt_retained_limit_bytes{job="leveret", instance="a"}', values: 100x10 }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 6m, exp_samples: [] }
+      - expr: *firing
+        eval_time: 9m
+        exp_samples:
+          - { labels: '{alertname="LeveretRetainedMessagesNearLimit", severity="warning"}', value: 1 }
+
   - name: dropped audit entries are news for ten minutes
     interval: 1m
     input_series:

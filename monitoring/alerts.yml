@@ -206,6 +206,17 @@ groups:
           summary: Prometheus has no target for Leveret
           description: These rules expect a job whose name begins with "leveret".
 
+  - name: leveret-mqtt
+    rules:
+      - alert: LeveretRetainedMessagesNearLimit
+        expr: leveret_mqtt_retained_bytes > 0.9 * leveret_mqtt_retained_limit_bytes
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: MQTT's retained messages are near their limit, beyond which new ones are refused
+          description: Clear the topics that are no longer used, or raise mqtt.retained_max_bytes.
+
   - name: leveret-audit
     rules:
       - alert: LeveretAuditEntriesDropped

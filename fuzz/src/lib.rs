@@ -14,6 +14,7 @@ pub mod records;
 pub mod stomp_frames;
 pub mod stream_frames;
 pub mod tables;
+pub mod websockets;
 
 pub struct Target {
     pub name: &'static str,
@@ -41,7 +42,8 @@ targets!(
     records,
     stomp_frames,
     stream_frames,
-    tables
+    tables,
+    websockets
 );
 
 #[cfg(test)]

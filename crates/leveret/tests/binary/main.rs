@@ -18,6 +18,7 @@ mod listeners;
 mod metrics;
 mod monitoring;
 mod overload;
+mod protocols;
 mod proxies;
 mod publishing;
 mod streams;

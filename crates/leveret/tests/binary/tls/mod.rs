@@ -4,6 +4,7 @@ mod bench;
 mod cluster;
 mod files;
 mod pki;
+mod protocols;
 mod streams;
 
 use std::error::Error;
