@@ -2,6 +2,7 @@
 //! `seeds` from which a run starts. `CONTRIBUTING.md` says how to run them.
 
 pub mod amqp10_filters;
+pub mod amqp10_frames;
 pub mod amqp10_messages;
 pub mod batches;
 pub mod configuration;
@@ -31,6 +32,7 @@ macro_rules! targets {
 
 targets!(
     amqp10_filters,
+    amqp10_frames,
     amqp10_messages,
     batches,
     configuration,
