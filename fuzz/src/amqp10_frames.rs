@@ -188,7 +188,8 @@ mod tests {
             34..37 => return transfer(2, id).frame(channel, &discharge(transaction, random.bool())),
             37..41 => return transfer(0, id).frame(channel, &declare_stream()),
             41 => {
-                return transfer(0, id).frame(channel, &management_request("DELETE", "/queues/q", Data::Null));
+                return transfer(0, id)
+                    .frame(channel, &management_request("DELETE", "/queues/q", Data::Null));
             }
             42..62 => {
                 let flow = flow(random.choice([1, 5, 6, 7]).unwrap(), random.u32(..9), random.u32(..9));

@@ -15,8 +15,11 @@ impl Filter {
         (!values.is_empty()).then_some(Self { values, matches_unfiltered })
     }
 
+    /// As in RabbitMQ, an empty value counts as none too.
     #[inline]
     pub fn matches(&self, entry: &ChunkEntry<'_>) -> bool {
-        entry.filter_value().map_or(self.matches_unfiltered, |value| self.values.contains(value))
+        let value = entry.filter_value();
+        (self.matches_unfiltered && value.is_none_or(<[u8]>::is_empty))
+            || value.is_some_and(|value| self.values.contains(value))
     }
 }

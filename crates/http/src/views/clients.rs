@@ -51,6 +51,9 @@ pub(crate) struct Connection {
     /// Only in MQTT.
     #[serde(skip_serializing_if = "Option::is_none")]
     client_id: Option<String>,
+    /// Only in AMQP 1.0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    container_id: Option<String>,
     auth_mechanism: String,
     host: String,
     port: u16,
@@ -83,6 +86,8 @@ impl Connection {
         let octets = rates.of(&[Subject::Connection(view.identity.id)], &view);
         let ConnectionDetails { name, peer_host, peer_port } = (&view.identity).into();
         let protocol = protocol_name(&view);
+        let container_id = view.client_properties.table().get("container_id").map(|id| id.to_string());
+        let container_id = container_id.filter(|_| view.identity.protocol == Protocol::Amqp10);
         let (identity, tls) = (view.identity, view.tls.as_ref());
         Self {
             name,
@@ -94,6 +99,7 @@ impl Connection {
             r#type: "network",
             protocol,
             client_id: text(view.client_id),
+            container_id,
             auth_mechanism: view.mechanism,
             host: identity.local.ip().to_string(),
             port: identity.local.port(),

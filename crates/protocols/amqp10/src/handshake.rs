@@ -169,11 +169,15 @@ pub(crate) fn write_failed_open(cluster_name: &str, out: &mut Vec<u8>) {
     });
 }
 
-/// A connection that has no name of its own goes by its container's.
+/// Operators see the container's id among the properties, and as the name of a connection that has none of its own.
 pub(crate) fn identify(open: &Open<'_>) -> ConnectionRequest {
     let name = open.properties.get("connection_name").and_then(Value::as_text).unwrap_or(open.container_id);
+    let container_id = leveret_model::Value::Text(open.container_id);
     ConnectionRequest::Identify {
         client_name: (!name.is_empty()).then(|| name.into()),
-        client_properties: arguments_table(open.properties).as_table().into(),
+        client_properties: arguments_table(open.properties)
+            .with("container_id", container_id)
+            .as_table()
+            .into(),
     }
 }

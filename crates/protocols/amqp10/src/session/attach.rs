@@ -396,7 +396,7 @@ fn subscribe(id: LinkId, outgoing: &mut Outgoing, attaching: &Attaching, queue: 
     Ok(Next::new(SessionRequest::Subscribe(subscription.into()), AttachStep::Last))
 }
 
-/// A link that is refused gets no terminus at the broker's end.
+/// A link that is refused gets neither terminus, since go-amqp takes it for accepted if it has one.
 fn write_attach(
     channel: Channel,
     link: &Link,
@@ -407,6 +407,7 @@ fn write_attach(
     let attach = parse_again(&attaching.frame);
     let (is_accepted, node) = (attaching.progress == Progress::Accepted, attaching.node.as_ref());
     let own = |value, kind| Terminus::parse(value, kind).ok().filter(|_| is_accepted);
+    let echo = |terminus| if is_accepted { terminus } else { Value::Null };
     channel.write(out, Composite::Attach, |fields| {
         fields.string(attach.name);
         fields.value(Value::UInt(attach.handle));
@@ -420,7 +421,7 @@ fn write_attach(
         fields.value(Value::UByte(attach.settles_second.into()));
         match &link.role {
             Role::Incoming(_) => {
-                fields.value(attach.source);
+                fields.value(echo(attach.source));
                 match own(attach.target, Composite::Target) {
                     Some(target) => target.write_as_target(fields, node),
                     None if is_accepted => write_coordinator(fields),
@@ -437,6 +438,7 @@ fn write_attach(
                     }),
                     None => write_nulls(fields, 1),
                 }
+                fields.value(echo(attach.target));
                 write_rest_for_receiver(fields, &attach, attaching.is_stream);
             }
         }
@@ -446,9 +448,8 @@ fn write_attach(
     });
 }
 
-/// From the target up to the properties.
+/// The fields between the target and the properties.
 fn write_rest_for_receiver(fields: &mut Writer<'_>, attach: &Attach<'_>, is_stream: bool) {
-    fields.value(attach.target);
     write_nulls(fields, 2);
     fields.value(Value::UInt(0));
     fields.value(attach.max_message_size.map_or(Value::Null, Value::ULong));

@@ -61,7 +61,7 @@ impl Consequence {
                 if !name.starts_with(DIRECT_REPLY_TO.as_bytes()) =>
             {
                 let fault = Fault::new(RESOURCE_DELETED, format!("queue '{name}' has been deleted"));
-                return Self { outcome: Some(Outcome::Released), link_error: Some(fault) };
+                return Self { outcome: None, link_error: Some(fault) };
             }
             (PublishOutcome::Unroutable, _) => return only(Outcome::Released),
             (PublishOutcome::QueueFull, _) => {

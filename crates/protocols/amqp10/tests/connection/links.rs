@@ -15,7 +15,7 @@ fn a_refused_link_takes_early_credit_and_transfers_without_harm() {
     let mut client = Client::new();
     let receiver = [attach_receiver(0, source("/queues/none")), flow(0, 0, 10)];
     assert_eq!(client.send(receiver), ["attach 0", "detach 0 amqp:not-found"]);
-    assert_eq!(*client.frames[0].performative.at(5), Data::Null);
+    assert_eq!([5, 6].map(|terminus| client.frames[0].performative.at(terminus)), [&Data::Null; 2]);
     let sender =
         [attach_sender(1, target("/exchanges/none")).frame(0, &[]), transfer(1, 0).frame(0, &text("a"))];
     assert_eq!(client.send_bytes(&sender.concat()), ["attach 1", "detach 1 amqp:not-found"]);
@@ -124,5 +124,5 @@ fn the_links_of_a_deleted_queue_are_detached() {
     client.attach(attach_sender(1, target("/queues/q")));
     client.broker.engine.remove_queue(Actor::Operator, "/", "q", Conditions::default()).unwrap();
     assert_eq!(client.send([]), ["detach 0 amqp:resource-deleted"]);
-    assert_eq!(client.publish(1, &text("a")), ["disposition 0 released", "detach 1 amqp:resource-deleted"]);
+    assert_eq!(client.publish(1, &text("a")), ["detach 1 amqp:resource-deleted"]);
 }

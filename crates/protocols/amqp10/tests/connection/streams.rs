@@ -68,3 +68,17 @@ fn what_is_read_ahead_waits_for_credit_in_its_order() {
     assert_eq!(client.send([detach(0)]), ["detach 0"]);
     assert_eq!(client.counts("s").unwrap().1, 0);
 }
+
+#[test]
+fn an_empty_filter_value_counts_as_unfiltered() {
+    let wanted = ("values", "rabbitmq:stream-filter", "eu".into());
+    let (mut client, _) = reading(0, &[wanted, ("others", "rabbitmq:stream-match-unfiltered", true.into())]);
+    client.send([flow(0, 0, 5)]);
+    let messages = [("eu", "a"), ("us", "b"), ("", "c")].map(|(value, body)| {
+        let annotations = Data::map(Data::Symbol, [("x-stream-filter-value", value.into())]);
+        [Data::described(Value::ULong(0x72), annotations), Data::described(Value::ULong(0x77), body)]
+            .map(|it| it.encode())
+            .concat()
+    });
+    assert_eq!(client.fill_with("s", messages), ["transfer 0 id=0 a", "transfer 0 id=1 c"]);
+}
