@@ -1,4 +1,4 @@
-"""The clients of MQTT and STOMP, as operators see them."""
+"""The clients of MQTT, STOMP and AMQP 1.0, as operators see them."""
 
 from contextlib import contextmanager
 
@@ -6,6 +6,7 @@ import paho.mqtt.client as mqtt
 import pytest
 import stomp
 from operating import Api, assert_error, eventually, rows
+from proton.utils import BlockingConnection
 
 
 @pytest.fixture(scope="module")
@@ -77,7 +78,7 @@ def test_mqtt_connection_has_a_consumer_and_no_channel(api, broker, vhost, liste
         assert rows(broker, command) == [["pump", shown["name"]]]
 
         assert api.delete("connections", shown["name"]).status_code == 204
-        eventually(client.is_connected, False)
+        eventually(client.socket, None)
 
 
 def test_stomp_connection_has_a_channel(api, broker, vhost):
@@ -90,3 +91,17 @@ def test_stomp_connection_has_a_channel(api, broker, vhost):
     eventually(lambda: api.read("consumers", vhost), [consumer])
     assert rows(broker, "list_stomp_connections", "conn_name") == [[shown["name"]]]
     client.disconnect()
+
+
+def test_amqp10_connection_has_sessions_with_links(api, broker, vhost):
+    api.write("queues", vhost, "q", json={"durable": True})
+    api.publish(vhost, "amq.default", "q", "m")
+    client = BlockingConnection(f"amqp://guest:guest@{broker.host}:{broker.port}", virtual_host=f"vhost:{vhost}")
+    receiver = client.create_receiver("/queues/q", credit=5)
+    receiver.receive()
+    [shown] = eventually(lambda: api.read("vhosts", vhost, "connections"), [{"protocol": "AMQP 1-0", "user": "guest"}])
+    session = {"channel_number": 0, "outgoing_unsettled_deliveries": 1, "outgoing_links": [{"queue_name": "q"}]}
+    [session] = eventually(lambda: api.read("connections", shown["name"], "sessions"), [session])
+    assert session["outgoing_links"][0]["credit"] in (4, 5)
+    assert api.read("vhosts", vhost, "channels") == []
+    client.close()

@@ -98,14 +98,23 @@ impl Api {
         look_up: impl Fn(&Engine, Id) -> Found,
     ) -> Result<Vec<Found::Item>, Stopped> {
         let mut found = Vec::new();
+        self.visit(ids, look_up, |item| found.push(item)).await.map(|()| found)
+    }
+
+    /// As `gather`, but keeps nothing. `take` runs outside the lock.
+    pub(crate) async fn visit<Id: Copy, Found: IntoIterator>(
+        &self,
+        ids: impl FnOnce(&Engine) -> Vec<Id>,
+        look_up: impl Fn(&Engine, Id) -> Found,
+        mut take: impl FnMut(Found::Item),
+    ) -> Result<(), Stopped> {
         for slice in self.handle.read(ids)?.chunks(SLICE) {
-            // `found` grows outside the lock, as moving it can take milliseconds.
             let part: Vec<_> =
                 self.handle.read(|engine| slice.iter().flat_map(|&id| look_up(engine, id)).collect())?;
-            found.extend(part);
+            part.into_iter().for_each(&mut take);
             tokio::task::yield_now().await;
         }
-        Ok(found)
+        Ok(())
     }
 }
 

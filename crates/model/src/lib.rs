@@ -37,6 +37,7 @@ mod publish_run;
 mod receipt;
 mod repair;
 mod request;
+mod small_map;
 mod specs;
 mod stored_request;
 mod stream;
@@ -109,6 +110,7 @@ pub use request::{
     Operation, QueueDeclaration, QueueRef, Request, RequestHeader, SessionRequest, Subscription, TagRange,
     Token, Transaction,
 };
+pub use small_map::{SmallMap, SmallSet};
 pub use specs::{
     Actor, BindingSpec, Conditions, Definitions, DestinationKind, ExchangeSpec, ImportOutcome, Password, Put,
     QueueSpec, UserSpec, VhostSpec,

@@ -4,9 +4,9 @@
 //! and is marked ready again by whatever gives it credit. So a delivery costs the same however many consumers are full.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 
-use leveret_model::{ConsumerId, Time};
+use leveret_model::{ConsumerId, SmallSet, Time};
 
 use super::utilisation::Utilisation;
 
@@ -20,9 +20,9 @@ pub(crate) enum ConsumerKind {
 #[derive(Debug, Default)]
 pub(crate) struct Consumers {
     /// Ids rise, so the first is the one that has been here longest.
-    members: BTreeSet<ConsumerId>,
+    members: SmallSet<ConsumerId>,
     /// The members again, highest priority first.
-    ranked: BTreeSet<(Reverse<i64>, ConsumerId)>,
+    ranked: SmallSet<(Reverse<i64>, ConsumerId)>,
     /// The ready consumers of the highest priority that has any, in the order of their turns. Here and in
     /// `lower_priorities`, some entries may be of consumers that have ended.
     ready: VecDeque<ConsumerId>,
@@ -39,7 +39,7 @@ pub(crate) struct Consumers {
 }
 
 impl Consumers {
-    pub fn members(&self) -> &BTreeSet<ConsumerId> {
+    pub fn members(&self) -> &SmallSet<ConsumerId> {
         &self.members
     }
 

@@ -1,9 +1,8 @@
 //! All exchanges, and the bindings between them and their destinations.
 
-use std::collections::BTreeSet;
 use std::ops::{Index, IndexMut};
 
-use leveret_model::{Binding, Destination, ExchangeDefinition, ExchangeId, IdMap, Map, shrink};
+use leveret_model::{Binding, Destination, ExchangeDefinition, ExchangeId, IdMap, Map, SmallSet, shrink};
 
 use super::exchange::Exchange;
 use crate::catalog::footprint::Footprint;
@@ -12,7 +11,7 @@ use crate::catalog::footprint::Footprint;
 pub(crate) struct Exchanges {
     by_id: IdMap<ExchangeId, Box<Exchange>>,
     /// Each binding again, under its destination. No set is empty.
-    by_destination: Map<Destination, BTreeSet<Binding>>,
+    by_destination: Map<Destination, SmallSet<Binding>>,
     footprint: Footprint,
 }
 
@@ -52,7 +51,7 @@ impl Exchanges {
     }
 
     pub fn bindings_to(&self, destination: Destination) -> impl Iterator<Item = &Binding> {
-        self.by_destination.get(&destination).into_iter().flatten()
+        self.by_destination.get(&destination).into_iter().flat_map(SmallSet::iter)
     }
 
     /// Of all exchanges and bindings.
@@ -93,8 +92,8 @@ impl Exchanges {
     }
 
     pub fn unbind_all(&mut self, destination: Destination) {
-        for binding in self.by_destination.remove(&destination).into_iter().flatten() {
-            self.unbind(&binding).expect("a binding ends with its source");
+        for binding in self.by_destination.remove(&destination).unwrap_or_default().iter() {
+            self.unbind(binding).expect("a binding ends with its source");
         }
         shrink(&mut self.by_destination);
     }

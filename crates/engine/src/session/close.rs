@@ -52,7 +52,7 @@ fn release_session(clients: &mut Clients, state: &mut State, cx: &mut Context, a
     // Before the consumers go, because the last may take its queue along, and a message at its delivery limit is
     // to be dead-lettered first.
     settle::requeue_all(clients, state, cx, at);
-    while let Some((_, &consumer)) = clients.session(at).consumers.first_key_value() {
+    while let Some(&consumer) = clients.session(at).consumers.first_value() {
         subscribe::end_consumer(clients, state, cx, consumer, OnDelete::Drop);
     }
     streams::publishers::end_where(clients, &mut state.queues, at, |_| true);

@@ -60,7 +60,7 @@ pub(crate) fn reset_active(clients: &mut Clients, queues: &mut Queues, cx: &mut 
     let (is_single, consumers) = (queues[id].rules().single_active_consumer, queues[id].consumers_mut());
     consumers.clear_ready();
     consumers.set_active(None);
-    for member in consumers.members().clone() {
+    for &member in consumers.members().clone().iter() {
         deactivate(clients, member);
         if !is_single {
             mark_ready(clients, queues, cx, member);

@@ -175,6 +175,8 @@ impl Gate {
     #[inline(never)]
     fn add_group(&mut self, outbox: &mut Outbox, batch: BatchNumber) {
         let batch = outbox.groups.back().map_or(batch, |&(newest, _)| newest.max(batch));
+        // Most connections never have a second, and would keep room for four.
+        outbox.groups.reserve_exact(usize::from(outbox.groups.is_empty()));
         outbox.groups.push_back((batch, Events { events: self.spares.pop().unwrap_or_default(), bytes: 0 }));
         outbox.last_consumer = None;
         self.list(outbox);

@@ -60,7 +60,7 @@ pub(crate) fn check(clients: &Clients, state: &State, cx: &Context) {
         if let Some(stream) = queue.stream() {
             let is_due = queue.consumers().first().is_some() && !queue.definition().is_paused;
             assert!(!is_due || cx.scheduler.will_serve(queue.id()), "nothing will serve {}", queue.name());
-            assert!(stream.readers.ids().eq(queue.consumers().members()));
+            assert!(stream.readers.ids().eq(queue.consumers().members().iter()));
             continue;
         }
         queue.contents().check_invariants();

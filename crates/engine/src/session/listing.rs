@@ -152,7 +152,8 @@ impl<'a> ClientsReader<'a> {
     }
 
     pub fn consumers_of(self, queue: QueueId) -> impl Iterator<Item = ConsumerId> + use<'a> {
-        let members = self.state.queues.get(queue).into_iter().flat_map(|queue| queue.consumers().members());
+        let members =
+            self.state.queues.get(queue).into_iter().flat_map(|queue| queue.consumers().members().iter());
         members.copied().filter(move |id| self.clients.consumers[id].kind != ConsumerKind::Webhook)
     }
 

@@ -202,10 +202,13 @@ fn restore_session(
 fn activate_consumers(clients: &mut Clients, queues: &mut Queues, cx: &mut Context, id: QueueId) {
     let members = queues[id].consumers().members().clone();
     if !queues[id].rules().single_active_consumer {
-        return members.into_iter().for_each(|consumer| credit::mark_ready(clients, queues, cx, consumer));
+        return members
+            .iter()
+            .copied()
+            .for_each(|consumer| credit::mark_ready(clients, queues, cx, consumer));
     }
     // A consumer that was being displaced must still finish first.
-    let holder = members.into_iter().find(|consumer| clients.consumers[consumer].unsettled > 0);
+    let holder = members.iter().copied().find(|consumer| clients.consumers[consumer].unsettled > 0);
     queues[id].consumers_mut().set_active(holder);
     credit::elect_active(clients, queues, cx, id);
 }

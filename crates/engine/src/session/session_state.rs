@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use leveret_model::{
     BatchNumber, ConsumerId, Credit, DeliveryTag, Error, ErrorKind, ExchangeId, Message, Name, Protocol,
-    QueueId, QueueRef, SessionId, Time,
+    QueueId, QueueRef, SessionId, SmallMap, Time,
 };
 
 use super::clock::Clock;
@@ -54,7 +54,7 @@ pub(super) struct Session {
     pub unacked: Unacked,
     /// The queues that have lately sent it stamped deliveries, latest last.
     tracking_queues: Vec<QueueId>,
-    pub consumers: BTreeMap<Name, ConsumerId>,
+    pub consumers: SmallMap<Name, ConsumerId>,
     /// For each consumer that it starts.
     pub consumer_credit: Credit,
     /// For all its consumers together, and how much of that they use.

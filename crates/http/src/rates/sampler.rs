@@ -75,7 +75,7 @@ impl Sampler {
 
     async fn sample_objects(&self, now: Time) -> Result<(), Stopped> {
         let api = &self.api;
-        let queues = api.gather(
+        api.visit(
             |engine| engine.topology().queue_ids(None),
             |engine, id| {
                 let queue = engine.topology().queue_view(id)?;
@@ -89,19 +89,20 @@ impl Sampler {
                 });
                 Some((Subject::Queue(id), lengths, queue.counts, stream))
             },
-        );
-        for (subject, lengths, counts, stream) in queues.await? {
-            let mut history = api.history();
-            history.record(now, subject, lengths);
-            history.record(now, subject, Enqueued::from(counts));
-            history.record(now, subject, Delivered::from(counts.deliveries));
-            history.record(now, subject, DeadLetters::from(counts));
-            history.record(now, subject, Unnamed::from(counts));
-            if let Some((start, positions)) = stream {
-                history.record(now, subject, start);
-                positions.into_iter().for_each(|(id, it)| history.record(now, Subject::Consumer(id), it));
-            }
-        }
+            |(subject, lengths, counts, stream)| {
+                let mut history = api.history();
+                history.record(now, subject, lengths);
+                history.record(now, subject, Enqueued::from(counts));
+                history.record(now, subject, Delivered::from(counts.deliveries));
+                history.record(now, subject, DeadLetters::from(counts));
+                history.record(now, subject, Unnamed::from(counts));
+                if let Some((start, positions)) = stream {
+                    history.record(now, subject, start);
+                    positions.into_iter().for_each(|(id, it)| history.record(now, Subject::Consumer(id), it));
+                }
+            },
+        )
+        .await?;
 
         let exchanges = api.gather(
             |engine| engine.topology().exchange_ids(None),
@@ -111,7 +112,8 @@ impl Sampler {
             api.history().record(now, Subject::Exchange(id), Routed::from(counts));
         }
 
-        let connections = api.gather(
+        let mut channels: Vec<SessionId> = Vec::new();
+        api.visit(
             |engine| engine.clients().connection_ids(None),
             |engine, id| {
                 Some((
@@ -120,14 +122,14 @@ impl Sampler {
                     engine.clients().session_ids(id),
                 ))
             },
-        );
-        let mut channels: Vec<SessionId> = Vec::new();
-        for (id, octets, its_channels) in connections.await? {
-            api.history().record(now, Subject::Connection(id), octets);
-            channels.extend(its_channels);
-        }
+            |(id, octets, its_channels)| {
+                api.history().record(now, Subject::Connection(id), octets);
+                channels.extend(its_channels);
+            },
+        )
+        .await?;
 
-        let channels = api.gather(
+        api.visit(
             |_| channels,
             |engine, id| {
                 engine
@@ -135,12 +137,12 @@ impl Sampler {
                     .session_view(id)
                     .map(|it| (Subject::Channel(id), it.publishes, it.deliveries))
             },
-        );
-        for (subject, publishes, deliveries) in channels.await? {
-            let mut history = api.history();
-            history.record(now, subject, Published::from(publishes));
-            history.record(now, subject, Delivered::from(deliveries));
-        }
-        Ok(())
+            |(subject, publishes, deliveries)| {
+                let mut history = api.history();
+                history.record(now, subject, Published::from(publishes));
+                history.record(now, subject, Delivered::from(deliveries));
+            },
+        )
+        .await
     }
 }

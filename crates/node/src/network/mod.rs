@@ -67,7 +67,8 @@ pub(crate) struct Network<'a> {
     awaits_sync: bool,
     spin: AdaptiveSpin,
     now: Time,
-    connections: HashMap<ConnectionId, Connection>,
+    /// Boxed, since up to half of the table is empty.
+    connections: HashMap<ConnectionId, Box<Connection>>,
     timers: BTreeSet<(Time, ConnectionId)>,
     /// When to look for clients that do not read. Set while some socket may be full.
     next_sweep: Option<Time>,
@@ -337,7 +338,7 @@ impl<'a> Network<'a> {
         match self.poll.registry().register(&mut transport.socket, Token(id.0 as usize), interests) {
             Ok(()) => {
                 let timeout_ms = transport.handshake_timeout_ms();
-                self.connections.insert(id, Connection::new(transport, protocol, self.now));
+                self.connections.insert(id, Box::new(Connection::new(transport, protocol, self.now)));
                 timeout_ms.into_iter().for_each(|timeout_ms| self.set_timer(id, timeout_ms));
             }
             Err(error) => self.news.gone.push((id, Some(format!("cannot watch the socket: {error}")))),
