@@ -2,8 +2,9 @@
 
 import pytest
 import rabbitmq_amqp_python_client as rabbit
-from amqp10_client import Management
+from amqp10_client import RELEASED, Management
 from operating import assert_like, drain
+from rabbitmq_amqp_python_client.qpid.proton._utils import SendException
 
 
 @pytest.fixture
@@ -104,7 +105,8 @@ class TestConfiguredAsRabbitMQ:
         assert management.queue_info(queue).queue_type == rabbit.common.QueueType.quorum
         assert self.consume(connection, queue, 1) == [b"a"]
         management.unbind(binding)
-        assert publisher.publish(rabbit.Message(body=b"b")).remote_state == rabbit.OutcomeState.RELEASED
+        with pytest.raises(SendException, match=str(RELEASED.value)):
+            publisher.publish(rabbit.Message(body=b"b"))
         management.delete_exchange(exchange)
         management.delete_queue(queue)
 
