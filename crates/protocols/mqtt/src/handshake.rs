@@ -22,6 +22,7 @@ pub(crate) struct Terms {
     pub client_id: Name,
     /// That of the settings.
     pub exchange: Name,
+    pub is_v5: bool,
     pub keep_alive_seconds: u16,
     /// What the client has asked for, before the limit.
     pub asked_expiry_seconds: u32,
@@ -115,6 +116,7 @@ impl Handshake<'_> {
         Ok(Terms {
             client_id: client_id.into(),
             exchange: self.settings.exchange.clone(),
+            is_v5,
             keep_alive_seconds,
             asked_expiry_seconds,
             is_durable: self.settings.session_expiry(asked_expiry_seconds) > 0,
@@ -181,6 +183,7 @@ pub(crate) fn connack_properties(settings: &Settings, terms: &Terms, assigned_id
     let mut out = Vec::new();
     for (id, number) in [
         (property::SESSION_EXPIRY, settings.session_expiry(terms.asked_expiry_seconds)),
+        (property::RECEIVE_MAXIMUM, MAX_IN_FLIGHT.into()),
         (property::TOPIC_ALIAS_MAXIMUM, settings.topic_alias_maximum.into()),
         (property::MAXIMUM_PACKET_SIZE, max_packet_bytes(settings)),
     ] {

@@ -14,7 +14,7 @@ use crate::packet::{Ack, Reason};
 use crate::requests::{Purpose, Requests};
 use crate::unsettled::{IDLE_CAPACITY, Unsettled};
 
-/// Half of the ids, so that a free one is always near.
+/// In each direction. It is half of the ids, so that a free one is always near.
 pub(crate) const MAX_IN_FLIGHT: u16 = 1 << 15;
 /// With those that are reserved, or are not yet free again.
 const MAX_IDS_IN_USE: usize = 3 << 14;

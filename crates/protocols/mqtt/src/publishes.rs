@@ -14,6 +14,7 @@ use leveret_model::{
 
 use crate::aliases::ClientAliases;
 use crate::handshake::Terms;
+use crate::in_flight::MAX_IN_FLIGHT;
 use crate::packet::{Fault, PublishPacket, Reason, Writer, kind};
 use crate::requests::{Purpose, Requests};
 use crate::settings::Settings;
@@ -57,7 +58,7 @@ impl Publishes {
     #[inline]
     pub fn on_publish(
         &mut self,
-        PublishPacket { packet_id, has_dup_flag, message }: PublishPacket<'_>,
+        PublishPacket { packet_id, message }: PublishPacket<'_>,
         (settings, terms): (&Settings, &Terms),
         read: &mut Read<'_>,
         requests: &mut Requests,
@@ -69,12 +70,13 @@ impl Publishes {
         };
         let message @ Incoming { qos, retain, .. } = Incoming { topic, ..message };
         let publish = settings.convert(&mut read.converter, &message)?;
-        if qos > 0 && !has_dup_flag && self.received.len() == usize::from(u16::MAX) {
-            return Err(Fault::new(Reason::RECEIVE_MAXIMUM_EXCEEDED, "every packet id waits for its PUBREL"));
-        }
         if qos == 2 && !self.received.insert(packet_id) {
             requests.echo(Purpose::Duplicate(packet_id));
             return Ok(());
+        }
+        if qos == 2 && terms.is_v5 && self.received.len() > MAX_IN_FLIGHT.into() {
+            let text = format!("more than {MAX_IN_FLIGHT} publishes wait for their PUBREL");
+            return Err(Fault::new(Reason::RECEIVE_MAXIMUM_EXCEEDED, text));
         }
         requests.flush(read.inputs);
         let header =

@@ -62,7 +62,7 @@ pub(crate) enum ClientPacket<'a> {
 pub(crate) struct PublishPacket<'a> {
     /// 0 with QoS 0.
     pub packet_id: u16,
-    pub has_dup_flag: bool,
+
     /// Its topic is empty if an alias is to give it.
     pub message: Incoming<'a>,
 }
@@ -129,7 +129,7 @@ fn read_publish(flags: u8, mut reader: Reader<'_>, version: Version) -> Result<C
     let packet_id = if qos == 0 { 0 } else { read_packet_id(&mut reader)? };
     let properties = read_properties(&mut reader, version, PUBLISH_PROPERTIES)?;
     let message = Incoming { topic, qos, retain, properties, payload: reader.0, publisher: None };
-    Ok(ClientPacket::Publish(PublishPacket { packet_id, has_dup_flag: flags & DUP != 0, message }))
+    Ok(ClientPacket::Publish(PublishPacket { packet_id, message }))
 }
 
 #[inline]

@@ -74,10 +74,10 @@ fn the_duplicate_of_a_refused_publish_is_refused_too() {
 }
 
 #[test]
-fn a_new_publish_while_every_id_is_taken_exceeds_the_receive_maximum() {
+fn a_client_is_held_to_the_brokers_receive_maximum() {
     let mut peer = Peer::connected(&connect_v5(b""), &[]);
-    peer.send(&(1..=u16::MAX).flat_map(|id| publish(0x34, id)).chain(publish(0x3c, 1)).collect::<Vec<_>>());
+    peer.send(&(1..=32_768).flat_map(|id| publish(0x34, id)).chain(publish(0x3c, 1)).collect::<Vec<_>>());
     assert_eq!(peer.asked().last().unwrap(), "Echo");
-    peer.send(&publish(0x34, 1));
+    peer.send(&publish(0x34, 32_769));
     assert_eq!(peer.abort(), [0xe0, 2, 0x93, 0]);
 }
