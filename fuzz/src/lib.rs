@@ -10,6 +10,7 @@ pub mod conversions;
 pub mod durations;
 pub mod frames;
 pub mod journal;
+pub mod mqtt_packets;
 pub mod peers;
 pub mod records;
 pub mod stomp_frames;
@@ -40,6 +41,7 @@ targets!(
     durations,
     frames,
     journal,
+    mqtt_packets,
     peers,
     records,
     stomp_frames,
