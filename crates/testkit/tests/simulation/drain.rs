@@ -26,13 +26,15 @@ pub fn drain(world: &World) {
         let replay: RepairOutcome = process.complete(lanes::replay(UNDELIVERED)).unwrap();
         world.tally.borrow_mut().add("undelivered messages", "replayed at the end", replay.done);
     }
-    let mut clients = Clients::draining(&mut process.engine.borrow_mut());
+    let mut clients = Clients::draining(&mut process.engine.borrow_mut(), &world.memory.borrow());
     let mut quiet_turns = 0;
     while quiet_turns < QUIET_TURNS {
         quiet_turns = if clients.exchange(&process, world) { 0 } else { quiet_turns + 1 };
         process.come_to_rest();
     }
 
+    let taken = world.memory.borrow().devices.check_complete();
+    world.tally.borrow_mut().add("MQTT messages", "taken exactly once", taken);
     let findings = Findings::of(&process);
     for (place, messages) in findings.ready.iter().chain(&findings.waiting) {
         promise!(

@@ -12,7 +12,7 @@ use crate::findings::Findings;
 use crate::process::{DATA_DIRECTORY, Process, Task};
 use crate::run::Run;
 use crate::tally::Tally;
-use crate::world::{Sabotage, World};
+use crate::world::{Population, Sabotage, World};
 use crate::{drain, promises};
 
 const RUNS: usize = 25;
@@ -50,8 +50,8 @@ impl Fault {
     }
 }
 
-pub fn play(seed: u64, sabotage: Option<Sabotage>) -> Tally {
-    let world = Rc::new(World::new(seed, sabotage));
+pub fn play(seed: u64, population: Population, sabotage: Option<Sabotage>) -> Tally {
+    let world = Rc::new(World::new(seed, population, sabotage));
     for _ in 0..RUNS {
         let mut random = world.random();
         let fault = match random.u8(..20) {

@@ -6,6 +6,7 @@ use fastrand::Rng;
 
 use crate::lanes::{Lane, Place, Route};
 use crate::message::{Message, Number, Sender, number_in};
+use crate::mqtt::Devices;
 use crate::streams::StreamMemory;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -59,11 +60,13 @@ pub struct Memory {
     /// The last turn before the last fault.
     pub turn_at_fault: u64,
     pub streams: StreamMemory,
+    pub devices: Devices,
 }
 
 impl Default for Memory {
     fn default() -> Self {
         Self {
+            devices: Devices::default(),
             records: Vec::new(),
             arrivals: Vec::new(),
             definitions: [(0, String::new())].into(),

@@ -21,7 +21,15 @@ pub enum Sabotage {
     BypassGate,
 }
 
+/// Which clients a history has. A message of QoS 2 takes many steps, so MQTT also has histories to itself.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Population {
+    Everyone,
+    OnlyMqtt,
+}
+
 pub struct World {
+    pub population: Population,
     pub disk: SimulatedDisk,
     pub now: Cell<Time>,
     pub memory: RefCell<Memory>,
@@ -31,7 +39,7 @@ pub struct World {
 }
 
 impl World {
-    pub fn new(seed: u64, sabotage: Option<Sabotage>) -> Self {
+    pub fn new(seed: u64, population: Population, sabotage: Option<Sabotage>) -> Self {
         let mut random = Rng::with_seed(seed);
         let disk = SimulatedDisk::new(random.u64(..));
         disk.before_each_operation(others::pause);
@@ -44,7 +52,7 @@ impl World {
             Some(Sabotage::BypassGate) | None => {}
         }
         let (memory, tally) = Default::default();
-        Self { disk, now: START.into(), memory, tally, sabotage, random: random.into() }
+        Self { population, disk, now: START.into(), memory, tally, sabotage, random: random.into() }
     }
 
     /// A generator of the caller's own, since others draw while it pauses.

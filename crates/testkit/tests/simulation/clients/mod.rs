@@ -2,6 +2,7 @@
 
 mod connection;
 pub mod definitions;
+mod mqtt;
 mod operator;
 mod producer;
 mod streams;
@@ -14,6 +15,7 @@ use leveret_model::UNDELIVERED;
 use leveret_testkit::Received;
 
 use self::connection::Connection;
+use self::mqtt::DeviceConnections;
 use self::operator::Operator;
 use self::producer::{Producer, TransactedProducer};
 use self::streams::{Appender, StreamUser};
@@ -22,7 +24,7 @@ use crate::lanes::{Lane, Place, VHOST};
 use crate::memory::Memory;
 use crate::message::Sender;
 use crate::process::Process;
-use crate::world::World;
+use crate::world::{Population, World};
 
 /// The owner of one connection. It never waits for an answer, so it runs ahead of the disk.
 trait Client {
@@ -61,6 +63,7 @@ pub struct Clients {
     operator: Operator,
     /// It connects when it first acts.
     appender: Option<Appender>,
+    devices: DeviceConnections,
 }
 
 impl Clients {
@@ -88,10 +91,11 @@ impl Clients {
             slots: roles.into_iter().map(|role| Slot { role, connected: None }).collect(),
             operator: Operator::default(),
             appender: None,
+            devices: DeviceConnections::default(),
         }
     }
 
-    pub fn draining(engine: &mut Engine) -> Self {
+    pub fn draining(engine: &mut Engine, memory: &Memory) -> Self {
         let mut slots = Vec::new();
         for place in Place::all().filter(|place| place.lane != Lane::Results) {
             if engine.topology().queue_id(VHOST, place.queue()).is_some() {
@@ -99,13 +103,18 @@ impl Clients {
                 slots.push(Slot { role, connected: Some(Slot::connect(role, engine)) });
             }
         }
-        Self { slots, operator: Operator::default(), appender: None }
+        let mut devices = DeviceConnections::default();
+        devices.connect_all(engine, &memory.devices);
+        Self { slots, operator: Operator::default(), appender: None, devices }
     }
 
     /// One of them does one thing.
     pub fn act(&mut self, process: &Process, world: &World) {
         let (engine, memory) = (&mut *process.engine.borrow_mut(), &mut *world.memory.borrow_mut());
         let mut random = world.random();
+        if world.population == Population::OnlyMqtt || random.u8(..8) == 0 {
+            return self.devices.act(engine, &mut memory.devices, &mut random);
+        }
         if random.u8(..16) == 0 {
             return self
                 .appender
@@ -130,6 +139,7 @@ impl Clients {
         let mut engine = process.engine.borrow_mut();
         engine.set_time(world.now.get());
         connected.iter_mut().for_each(|(connection, _)| _ = connection.socket.submit(&mut engine));
+        self.devices.submit(&mut engine);
         drop(engine);
         process.work();
 
@@ -141,12 +151,12 @@ impl Clients {
                 connection.socket.take(output);
             } else if let Some(appender) = self.appender.as_mut().filter(|it| it.session.id == id) {
                 appender.session.take(output);
-            } else {
+            } else if let Some(output) = self.devices.take(id, output) {
                 self.operator.take(id, output);
             }
         });
         memory.turn += 1;
-        let mut has_news = false;
+        let mut has_news = self.devices.listen(engine, &mut memory.devices, &mut world.random());
         for (connection, client) in connected {
             connection.socket.flush(engine);
             while let Some(received) = connection.socket.inbox.pop_front() {
