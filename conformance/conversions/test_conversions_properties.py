@@ -91,7 +91,14 @@ def test_all_properties(ch, client, mqtt, stomp, key, target, get, receiver, pub
     assert_like(stomp.message().headers, STOMP | {"reply-to": "/reply-queue/my queue"})
     got = mqtt.receive()
     assert (fields(got.properties, MQTT), got.qos) == (MQTT, 1)
-    assert 0 < got.properties.MessageExpiryInterval <= 60
+
+
+@pytest.mark.usefixtures("leveret_only")
+def test_a_time_to_live_counts_from_the_arrival_for_mqtt(client, mqtt, key, target):
+    """RabbitMQ gives this message no expiry interval."""
+    mqtt.subscribe(key)
+    client.put(target, "a", ttl=60, creation_time=1_700_000_000, durable=True)
+    assert 0 < mqtt.receive().properties.MessageExpiryInterval <= 60
 
 
 def test_the_properties_of_mqtt(mqtt, stomp, key, get, receiver):
