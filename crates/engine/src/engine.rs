@@ -30,7 +30,7 @@ use crate::session::listing::ClientsReader;
 use crate::session::mqtt::views::MqttReader;
 use crate::session::subscribe::cancel_orphaned;
 use crate::session::{
-    close, credit, grants, invariants, leases, memory, mqtt, open, output, requests, resend, serve,
+    alarms, close, credit, grants, invariants, leases, memory, mqtt, open, output, requests, resend, serve,
 };
 use crate::settings::Settings;
 use crate::state::State;
@@ -110,6 +110,9 @@ impl Engine {
     /// Blocks publishers for the given reason, or lets them go on.
     pub fn set_alarm(&mut self, reason: Option<String>) {
         let earlier = std::mem::replace(&mut self.cx.alarms.reason, reason.clone());
+        if earlier.is_none() && reason.is_some() {
+            alarms::begin(&mut self.clients, &mut self.cx);
+        }
         let change = reason.map(|it| ("alarm.set", it)).or(earlier.map(|it| ("alarm.cleared", it)));
         if let Some((action, reason)) = change {
             self.cx
@@ -117,7 +120,7 @@ impl Engine {
                 .publish(|origin| (origin.clone(), AuditEvent::new(action, "alarm", reason.as_bytes())));
         }
         if self.cx.alarms.reason.is_none() {
-            requests::end_alarm(&mut self.clients, &mut self.cx);
+            alarms::end(&mut self.clients, &mut self.cx);
             self.cx.scheduler.capacity_returned();
             self.jobs.wake();
         }

@@ -30,6 +30,8 @@ use crate::storage::index::memtable::Memtable;
 pub(crate) struct Alarms {
     /// Why publishers are blocked, if they are.
     pub reason: Option<String>,
+    /// What is left for the transfers that were on their way when the alarm shut their windows.
+    pub allowance_bytes: usize,
     /// The size of the topology when the memory alarm was set, while it is.
     pub topology_bytes_at_alarm: Option<u64>,
 }

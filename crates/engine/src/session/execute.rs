@@ -8,8 +8,8 @@ use leveret_model::{
 use super::backlog::{Refusal, Wait};
 use super::clients::Clients;
 use super::{
-    annotate, checkout, close, credit, declare, grants, image, mqtt, open, publish, serve, settle, streams,
-    subscribe, transaction,
+    alarms, annotate, checkout, close, credit, declare, grants, image, mqtt, open, publish, serve, settle,
+    streams, subscribe, transaction,
 };
 use crate::catalog::resource::clean_name;
 use crate::enqueue::events;
@@ -205,6 +205,7 @@ fn on_connection(
             open::open_vhost(clients, &state.catalog, cx, id, vhost, *negotiated)?;
             image::begin_journalling(clients, &state.queues, cx, id);
             to.reply_at_once(clients, cx, Reply::Done);
+            alarms::catch_up(clients, cx, id);
         }
     }
     Ok(())

@@ -4,6 +4,7 @@
 //! A network client, the HTTP API and a webhook all get here the same way, through `requests::submit`. So there
 //! is one `publish`, one `checkout` and one `settle`, and every guarantee holds for each of them.
 
+pub(crate) mod alarms;
 mod annotate;
 pub(crate) mod backlog;
 pub(crate) mod checkout;

@@ -12,7 +12,7 @@ use super::clients::Clients;
 use super::connection::Connection;
 use super::leases::LEASE_EXCHANGE;
 use super::session_state::{PublishMode, Session};
-use super::{leases, reply_to, staging};
+use super::{alarms, leases, reply_to, staging};
 use crate::catalog::vhost::Vhost;
 use crate::enqueue::firehose::trace_publish;
 use crate::enqueue::insert::IfFull;
@@ -78,7 +78,7 @@ pub(super) fn publish_with(
     if envelope.exchange == LEASE_EXCHANGE && !connection.is_local() {
         return Ok(leases::renew(clients, &mut state.queues, cx, at, publish)?);
     }
-    if cx.alarms.reason.is_some() {
+    if cx.alarms.reason.is_some() && !alarms::admits(connection, cx, envelope) {
         return Err(Refusal::Wait(Wait::Alarm));
     }
     let exchange = permitted_exchange(connection, state, at.number, envelope)?;

@@ -8,7 +8,7 @@ use super::connection::Connection;
 use super::execute::execute;
 use super::forwarded::Attached;
 use super::publish_run::publish_run;
-use super::{look_ahead, memory, publish, serve};
+use super::{alarms, look_ahead, memory, publish, serve};
 use crate::meter::TurnEnd;
 use crate::runtime::Context;
 use crate::state::State;
@@ -276,12 +276,8 @@ fn finish(
     } else {
         connection.clock.stop(cx.now)
     }
-    if let Some(reason) =
-        cx.alarms.reason.as_ref().filter(|_| flow == Flow::Blocked && !connection.is_blocked)
-    {
-        connection.is_blocked = true;
-        let event = Event::Blocked(reason.clone());
-        clients.send_at_once(cx, id, event);
+    if flow == Flow::Blocked {
+        alarms::block(clients, cx, id);
     }
     if cx.scheduler.take_urgency() {
         serve::run_ready(clients, state, cx);
@@ -329,19 +325,5 @@ fn prefetch(state: &State, cx: &mut Context, vhost: VhostId, waiting: &mut Waiti
             publish::prefetch_keys(state, cx, vhost, &message);
         }
         waiting.prefetched += 1;
-    }
-}
-
-/// The alarm is over. Blocked clients are told, and go on.
-pub(crate) fn end_alarm(clients: &mut Clients, cx: &mut Context) {
-    let blocked = clients.connections.values().filter(|it| it.is_blocked).map(|it| it.id);
-    blocked.collect::<Vec<_>>().into_iter().for_each(|id| unblock(clients, cx, id));
-    clients.end_wait(Wait::Alarm);
-}
-
-pub(super) fn unblock(clients: &mut Clients, cx: &mut Context, id: ConnectionId) {
-    let connection = clients.connection(id);
-    if std::mem::take(&mut connection.is_blocked) && connection.phase == Phase::Open {
-        clients.send_at_once(cx, id, Event::Unblocked);
     }
 }

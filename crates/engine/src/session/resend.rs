@@ -8,7 +8,7 @@ use leveret_model::{
 
 use super::clients::Clients;
 use super::forwarded::{Attached, Forwarded};
-use super::{close, credit, grants, requests, settle, streams};
+use super::{alarms, close, credit, grants, requests, settle, streams};
 use crate::queue::paging;
 use crate::queue::settlement::Settlement;
 use crate::runtime::Context;
@@ -178,9 +178,7 @@ fn go_live(clients: &mut Clients, state: &mut State, cx: &mut Context, id: Conne
         (Attached::Live, 0, own.requests.keys().copied().collect());
     clients.connection(id).outbox.is_paused = false;
     requests::report_progress(clients, cx, id);
-    if cx.alarms.reason.is_none() {
-        requests::unblock(clients, cx, id);
-    }
+    alarms::catch_up(clients, cx, id);
     if clients.connection(id).phase == Phase::Closed {
         close::close_socket(clients, id);
     }

@@ -16,6 +16,8 @@ pub(crate) struct Context {
     pub settings: Arc<Settings>,
     /// That of the frames or events at hand.
     pub now: Time,
+    /// An alarm is set.
+    pub is_blocked: bool,
     pub identity: Identity,
     pub terms: Terms,
     pub requests: Requests,
@@ -29,6 +31,7 @@ impl Context {
         Self {
             settings,
             now: Time::default(),
+            is_blocked: false,
             identity: Identity::default(),
             terms: Terms::default(),
             requests: Requests::default(),

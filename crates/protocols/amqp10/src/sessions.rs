@@ -198,7 +198,13 @@ impl Sessions {
             Event::SessionClosed { session, ref error, .. } => {
                 self.act(cx, session, |session, cx| session.on_failed(cx, error, out.frames()));
             }
-            // A confirm tells of a returned message, and the protocol has no word for an alarm.
+            Event::Blocked(_) | Event::Unblocked => {
+                cx.is_blocked = matches!(event, Event::Blocked(_));
+                self.by_number
+                    .values_mut()
+                    .for_each(|session| session.set_blocked(cx.is_blocked, out.frames()));
+            }
+            // A confirm tells of a returned message.
             _ => {}
         }
     }

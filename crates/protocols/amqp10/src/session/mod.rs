@@ -194,7 +194,9 @@ impl Session {
         match step {
             Step::End => self.on_closed_in_engine(cx, out.frames()),
             _ if self.channel().is_none() => {}
-            Step::Begin => self.outbox.write_begin(self.client_channel, self.handle_max, out.frames()),
+            Step::Begin => {
+                self.outbox.write_begin(self.client_channel, self.handle_max, cx.is_blocked, out.frames())
+            }
             Step::Keep => self.kept = Some(response.cloned().map_err(Error::clone).into()),
             Step::Attach(link, step) => self.on_attach_step(cx, link, step, response, out),
             Step::Detach(link) => self.write_detach(link, out.frames()),
@@ -212,6 +214,12 @@ impl Session {
             Answer::SessionFlow => self.outbox.write_flow(None, out.frames()),
             Answer::Link(link) => self.serve_link(link, out),
             Answer::Window => self.outbox.write_held(&mut self.unsettled, out),
+        }
+    }
+
+    pub fn set_blocked(&mut self, is_blocked: bool, out: &mut Vec<u8>) {
+        if self.is_open() {
+            self.outbox.set_blocked(is_blocked, out);
         }
     }
 

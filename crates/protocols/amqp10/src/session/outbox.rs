@@ -21,6 +21,11 @@ const OUTGOING_WINDOW: u32 = i32::MAX as u32;
 /// A frame's header, and a transfer with fields of fixed widths.
 const TRANSFER_BYTES: usize = HEADER_BYTES + 29;
 
+/// An alarm shuts the window, which stops the client's transfers and lets its other frames through.
+fn incoming_window(is_blocked: bool) -> u32 {
+    if is_blocked { 0 } else { INCOMING_WINDOW }
+}
+
 /// What a flow says of a link.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct LinkFlow {
@@ -67,6 +72,8 @@ impl Held {
 pub(super) struct Outbox {
     pub channel: Channel,
     next_incoming_id: u32,
+    /// What the client has last been told, once the `begin` is written.
+    incoming_window: Option<u32>,
     next_outgoing_id: u32,
     /// How many more frames with transfers the client takes.
     window: u32,
@@ -80,6 +87,7 @@ impl Outbox {
         Self {
             channel,
             next_incoming_id: begin.next_outgoing_id,
+            incoming_window: None,
             next_outgoing_id: 0,
             window: begin.incoming_window,
             next_delivery_id: 0,
@@ -88,12 +96,11 @@ impl Outbox {
         }
     }
 
-    pub fn write_begin(&self, client_channel: u16, handle_max: u32, out: &mut Vec<u8>) {
+    pub fn write_begin(&mut self, client_channel: u16, handle_max: u32, is_blocked: bool, out: &mut Vec<u8>) {
+        let window = *self.incoming_window.insert(incoming_window(is_blocked));
         self.channel.write(out, Composite::Begin, |fields| {
             fields.value(Value::UShort(client_channel));
-            [0, INCOMING_WINDOW, OUTGOING_WINDOW, handle_max]
-                .into_iter()
-                .for_each(|it| fields.value(Value::UInt(it)));
+            [0, window, OUTGOING_WINDOW, handle_max].into_iter().for_each(|it| fields.value(Value::UInt(it)));
         });
     }
 
@@ -258,9 +265,17 @@ impl Outbox {
         out.extend_from_slice(&[0x43, flag(sending.is_settled), flag(has_more)]);
     }
 
+    pub fn set_blocked(&mut self, is_blocked: bool, out: &mut Vec<u8>) {
+        if self.incoming_window.is_some() {
+            self.incoming_window = Some(incoming_window(is_blocked));
+            self.write_flow(None, out);
+        }
+    }
+
     pub fn write_flow(&self, link: Option<LinkFlow>, out: &mut Vec<u8>) {
+        let window = self.incoming_window.unwrap_or_default();
         self.channel.write(out, Composite::Flow, |fields| {
-            for field in [self.next_incoming_id, INCOMING_WINDOW, self.next_outgoing_id, OUTGOING_WINDOW] {
+            for field in [self.next_incoming_id, window, self.next_outgoing_id, OUTGOING_WINDOW] {
                 fields.value(Value::UInt(field));
             }
             let Some(link) = link else { return };

@@ -121,3 +121,25 @@ fn the_broker_settles_second_if_the_sender_asks() {
     assert_eq!(client.publish(0, &text("a")), ["disposition 0 accepted unsettled"]);
     assert_eq!(client.send([disposition(0, 0, outcome("accepted")).with(0, false)]), NOTHING);
 }
+
+#[test]
+fn an_alarm_shuts_the_windows_and_the_transfers_on_their_way_hold_up_no_receiver() {
+    let mut client = sending_to(target("/queues/q"));
+    let window = |client: &Client, field| client.frames[0].performative.at(field).text();
+    client.broker.engine.set_alarm(Some("low on disk".into()));
+    assert_eq!((client.send([]), window(&client, 1)), (vec!["flow".into()], "0".into()));
+    assert_eq!(client.publish(0, &text("on its way")), ["disposition 0 accepted"]);
+    assert_eq!(
+        (client.send_bytes(&begin(10).frame(1, &[])), window(&client, 2)),
+        (vec!["begin".into()], "0".into())
+    );
+
+    // A client that ignores its window is soon held up as any other publisher.
+    let large = text(&"x".repeat(90_000));
+    let taken = (0..1000).take_while(|_| !client.publish(0, &large).is_empty()).count();
+    assert!((100..400).contains(&taken), "{taken}");
+    client.broker.engine.set_alarm(None);
+    assert_eq!(client.send([])[..2], ["flow", "flow"]);
+    assert_ne!(window(&client, 1), "0");
+    assert_eq!(client.counts("q"), Some((taken as u64 + 2, 0)));
+}
