@@ -196,7 +196,7 @@ fn send_to_targets(
     for &id in &targets.queues {
         let queue = &mut state.queues[id];
         if !queue.length_limits().refuse(1, dead_letter.body.len() as u64) {
-            queue.counts_mut().guarantees.dead_letters_received += 1;
+            queue.counts_mut().guarantees().dead_letters_received += 1;
         } else if !queue.rules().dead_letters_refusals() {
             routed = Routed::NotTaken(UndeliveredReason::DeadLetterRefused);
         }

@@ -81,7 +81,7 @@ fn keep_or_drop(
     let is_kept =
         is_persistent && targets::on_unroutable(&state.exchanges, cx, exchange) != OnUnroutable::Drop;
     let queue = &mut state.queues[id];
-    let counts = &mut queue.counts_mut().guarantees;
+    let counts = queue.counts_mut().guarantees();
     counts.delays_dropped += 1;
     counts.sent_to_undelivered += u64::from(is_kept);
     let (vhost, name) = (queue.vhost(), queue.name().clone());

@@ -136,7 +136,7 @@ pub(crate) fn drop_all(
         let queue = &mut state.queues[id];
         reporting::report_duplicate(queue, cx, envelope, duplicate);
         if duplicate.body_differs && (envelope.persistent || queue.stores(&cx.storage.journal, envelope)) {
-            queue.counts_mut().guarantees.sent_to_undelivered += 1;
+            queue.counts_mut().guarantees().sent_to_undelivered += 1;
             conflicts.push(queue.name().clone());
         }
         if let Some(request) = ReceiptRequest::of(envelope, cx.now, 0) {

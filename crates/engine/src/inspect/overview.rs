@@ -19,7 +19,7 @@ pub(super) fn undelivered_totals(queue: &Queue) -> UndeliveredTotals {
         messages: queue.contents().count(),
         bytes: queue.contents().sources().map_or(0, |sources| sources.bytes()),
         kept: queue.counts().published,
-        dropped: queue.counts().deaths(),
+        dropped: queue.deaths(),
     }
 }
 
@@ -129,7 +129,7 @@ impl OverviewScan {
         }
         sum.unacked += contents.unacked();
         *(if definition.holds_delays() { &mut sum.delayed } else { &mut sum.waiting }) += contents.waiting();
-        sum.traffic.by_queue_type[definition.kind as usize] += *queue.counts();
+        sum.traffic.by_queue_type[definition.kind as usize] += queue.counts();
     }
 
     pub fn finish(mut self) -> Overview {

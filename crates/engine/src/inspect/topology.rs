@@ -114,7 +114,7 @@ impl<'a> TopologyReader<'a> {
             oldest_ready_age_ms: contents.oldest(MessageState::Ready).map(|id| self.age_ms(id)),
             oldest_unacked_age_ms: contents.oldest(MessageState::Unacked).map(|id| self.age_ms(id)),
             head_timestamp: head.and_then(|head| Properties::trusted(head.envelope().properties).timestamp),
-            counts: *queue.counts(),
+            counts: queue.counts(),
             stream: queue
                 .stream()
                 .zip(queue.rules().retention.as_ref())

@@ -83,14 +83,16 @@ fn tell_features(
 ) {
     let lacks_key =
         queue.rules.deduplication.is_some() && !queue.deduplicator().take_key(storage, position.id, envelope);
-    queue.counts.guarantees.without_key += u64::from(lacks_key);
+    if lacks_key {
+        queue.counts.guarantees().without_key += 1;
+    }
     if let Some(groups) = queue.groups.as_mut().filter(|groups| !groups.is_sorting()) {
         groups.sort(position, MessageState::Ready, Some(envelope), &queue.contents);
     }
     let original = queue.ledger.as_ref().and_then(|_| queue.identities().original_of(storage, envelope));
     if let Some(ledger) = &mut queue.ledger {
         let has_id = ledger.published(storage, position.id, envelope, original, now);
-        queue.counts.guarantees.without_id += u64::from(!has_id);
+        queue.counts.guarantees().without_id += u64::from(!has_id);
     }
 }
 

@@ -9,7 +9,7 @@ use crate::catalog::arguments::queue::{
     DEDUPLICATION_HEADER, DEDUPLICATION_PLUGIN_SWITCH, DEDUPLICATION_PLUGIN_WINDOW, DEDUPLICATION_WINDOW,
 };
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Deduplication {
     /// Without one, the key is the `message_id`.
     pub header: Option<Name>,

@@ -1,5 +1,7 @@
 //! Switching a queue's features on and off as its arguments and policies say.
 
+use std::sync::Arc;
+
 use super::Queue;
 use super::groups::Groups;
 use super::ledger::Ledger;
@@ -16,12 +18,12 @@ pub(crate) fn set_policies(queue: &mut Queue, policies: Option<Box<PoliciesInFor
     let rules = Rules::under(&queue.definition, policies.as_deref());
     queue.policies = policies;
     queue.contents.forget_deadlines();
-    Some(std::mem::replace(&mut queue.rules, rules))
+    Some(Arc::unwrap_or_clone(std::mem::replace(&mut queue.rules, rules.into())))
 }
 
 /// For the undelivered messages and the audit trail, whose times to live are settings of the node.
 pub(crate) fn set_message_ttl(queue: &mut Queue, ttl_ms: u64) {
-    queue.rules.message_ttl_ms = Some(ttl_ms);
+    Arc::make_mut(&mut queue.rules).message_ttl_ms = Some(ttl_ms);
 }
 
 /// Gives the queue the groups and the ledger that its rules and its journalled features call for.

@@ -41,6 +41,8 @@ pub(crate) mod timed_out;
 pub(crate) mod two_priorities;
 pub(crate) mod utilisation;
 
+use std::sync::Arc;
+
 use leveret_model::{
     BatchNumber, ConnectionId, Envelope, MessageId, Name, QueueDefinition, QueueId, QueueType, Role, VhostId,
 };
@@ -65,7 +67,7 @@ use crate::catalog::policy::PoliciesInForce;
 use crate::journal::batches::PendingBatches;
 use crate::journal::id_set::IdSet;
 use crate::journal::record::{Change, MessageFlags, QueueEvent};
-use crate::runtime::counts::QueueCounts;
+use crate::runtime::counts::{QueueCounts, RunningCounts};
 use crate::runtime::scheduler::Scheduler;
 use crate::stream::Stream;
 use crate::stream::log::Log;
@@ -75,12 +77,13 @@ use crate::stream::log::Log;
 #[derive(Debug)]
 pub(crate) struct Queue {
     definition: QueueDefinition,
-    rules: Rules,
+    /// Queues that are declared alike share them.
+    rules: Arc<Rules>,
     policies: Option<Box<PoliciesInForce>>,
     contents: Contents,
     imaged_in_round: u32,
     consumers: Consumers,
-    counts: QueueCounts,
+    counts: RunningCounts,
     paging: Paging,
     expiry: Expiry,
     dead_letters: DeadLetters,
@@ -100,14 +103,14 @@ pub(crate) struct Queue {
 impl Queue {
     fn new(definition: QueueDefinition) -> Self {
         Self {
-            rules: Rules::new(&definition, definition.arguments.table()),
+            rules: Rules::new(&definition, definition.arguments.table()).into(),
             stream: (definition.kind == QueueType::Stream)
                 .then(|| Stream::new(Log::new(definition.id)).into()),
             definition,
             policies: None,
             contents: Contents::default(),
             consumers: Consumers::default(),
-            counts: QueueCounts::default(),
+            counts: RunningCounts::default(),
             paging: Paging::default(),
             expiry: Expiry::default(),
             dead_letters: DeadLetters::default(),
@@ -164,11 +167,16 @@ impl Queue {
         &mut self.consumers
     }
 
-    pub fn counts(&self) -> &QueueCounts {
-        &self.counts
+    pub fn counts(&self) -> QueueCounts {
+        self.counts.all()
     }
 
-    pub fn counts_mut(&mut self) -> &mut QueueCounts {
+    /// The messages that have expired or overflowed.
+    pub fn deaths(&self) -> u64 {
+        self.counts.deaths()
+    }
+
+    pub fn counts_mut(&mut self) -> &mut RunningCounts {
         &mut self.counts
     }
 

@@ -156,7 +156,7 @@ pub(super) fn count_death(queue: &mut Queue, reason: DeathReason) {
         Some(target) if target.at_least_once => DeadLetterStrategy::AtLeastOnce,
         Some(_) => DeadLetterStrategy::AtMostOnce,
     };
-    queue.counts.dead_letters[strategy as usize][reason as usize] += 1;
+    queue.counts.dead_letters()[strategy as usize][reason as usize] += 1;
 }
 
 /// The queue is about to be deleted, so the deliveries under way count as lost.

@@ -93,7 +93,7 @@ pub(crate) fn report_duplicate(
     envelope: &Envelope<'_>,
     duplicate: Duplicate,
 ) {
-    queue.counts.guarantees.duplicates += 1;
+    queue.counts.guarantees().duplicates += 1;
     if let Some(ledger) = &mut queue.ledger {
         ledger.duplicate(&mut cx.storage, envelope, duplicate, cx.now);
     }

@@ -29,7 +29,7 @@ impl RedeliveryCause {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum RetryDelays {
     List(Arc<[u64]>),
     Formula { min_ms: u64, max_ms: u64, multiplier: Option<f64> },

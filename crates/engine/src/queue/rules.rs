@@ -29,7 +29,7 @@ pub(crate) enum Overflow {
     RejectAndDeadLetter,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct DeadLetterTarget {
     pub exchange: Name,
     pub routing_key: Option<Name>,
@@ -37,7 +37,7 @@ pub(crate) struct DeadLetterTarget {
     pub at_least_once: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Rules {
     pub max_priority: u8,
     /// Whether messages are high or normal, as in a quorum queue without `x-max-priority`.

@@ -80,7 +80,7 @@ pub(crate) fn settle(
 /// Runs `settle` with the retry delays that a webhook's queue has by default.
 pub(crate) fn with_webhook_rules<T>(queue: &mut Queue, settle: impl FnOnce(&mut Queue) -> T) -> T {
     let for_webhook = queue.rules.for_webhook();
-    let own = std::mem::replace(&mut queue.rules, for_webhook);
+    let own = std::mem::replace(&mut queue.rules, for_webhook.into());
     let result = settle(queue);
     queue.rules = own;
     result
@@ -170,7 +170,7 @@ fn fail(
     if is_too_many {
         removal::discard(queue, storage, position, size, DeathReason::DeliveryLimit);
     } else if let Some(until) = retry_at {
-        queue.counts.guarantees.retries += 1;
+        queue.counts.guarantees().retries += 1;
         queue.record(&mut storage.journal, id, QueueEvent::Postponed { level: position.level, size, until });
     } else {
         release(queue, storage, position, size);

@@ -1,7 +1,8 @@
 //! All queues, and the sequence numbers that their messages share.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::ops::{Index, IndexMut};
+use std::sync::Arc;
 
 use leveret_model::{Arguments, ConnectionId, IdMap, Map, MessageId, QueueDefinition, QueueId, Set, VhostId};
 
@@ -30,6 +31,8 @@ pub(crate) struct Queues {
     imaging: Imaging,
     footprint: Footprint,
     kept_for_copies: Set<MessageId>,
+    /// The last few distinct rules of new queues, for the next ones to share.
+    recent_rules: VecDeque<Arc<Rules>>,
 }
 
 impl Index<QueueId> for Queues {
@@ -140,7 +143,18 @@ impl Queues {
         self.by_owner.extend(definition.owner.map(|owner| (owner, definition.id)));
         let mut queue = Box::new(Queue::new(definition));
         self.imaging.leave_out(&mut queue);
+        self.share_rules(&mut queue.rules);
         self.live.insert(queue.id(), queue);
+    }
+
+    fn share_rules(&mut self, rules: &mut Arc<Rules>) {
+        const REMEMBERED: usize = 4;
+        if let Some(same) = self.recent_rules.iter().find(|it| *it == rules) {
+            *rules = Arc::clone(same);
+        } else {
+            self.recent_rules.truncate(REMEMBERED - 1);
+            self.recent_rules.push_front(Arc::clone(rules));
+        }
     }
 
     /// The new arguments ask for no other features than the old.
@@ -149,7 +163,7 @@ impl Queues {
         self.imaging.copy_once(queue);
         self.footprint -= Footprint::of_queue(&queue.definition);
         queue.definition.arguments = arguments;
-        queue.rules = Rules::under(&queue.definition, queue.policies.as_deref());
+        queue.rules = Rules::under(&queue.definition, queue.policies.as_deref()).into();
         self.footprint += Footprint::of_queue(&queue.definition);
         Some(())
     }
@@ -201,7 +215,7 @@ impl Queues {
             let by_type = &mut node.past_traffic_mut(deleted.vhost()).by_queue_type;
             return &mut by_type[deleted.definition.kind as usize].guarantees;
         }
-        &mut self[id].counts.guarantees
+        self[id].counts.guarantees()
     }
 
     pub fn first_owned_by(&self, owner: ConnectionId) -> Option<QueueId> {

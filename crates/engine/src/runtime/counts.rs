@@ -153,11 +153,33 @@ pub struct QueueCounts {
     pub guarantees: GuaranteeCounts,
 }
 
-impl QueueCounts {
-    /// The messages that have expired or overflowed.
-    pub(crate) fn deaths(&self) -> u64 {
+/// `QueueCounts` as a queue keeps them. Most queues never need the larger part.
+#[derive(Debug, Default)]
+pub(crate) struct RunningCounts {
+    pub published: u64,
+    pub deliveries: DeliveryCounts,
+    rare: Option<Box<([[u64; 4]; 3], GuaranteeCounts)>>,
+}
+
+impl RunningCounts {
+    pub fn dead_letters(&mut self) -> &mut [[u64; 4]; 3] {
+        &mut self.rare.get_or_insert_default().0
+    }
+
+    pub fn guarantees(&mut self) -> &mut GuaranteeCounts {
+        &mut self.rare.get_or_insert_default().1
+    }
+
+    pub fn all(&self) -> QueueCounts {
+        let (dead_letters, guarantees) = self.rare.as_deref().copied().unwrap_or_default();
+        QueueCounts { published: self.published, deliveries: self.deliveries, dead_letters, guarantees }
+    }
+
+    #[inline]
+    pub fn deaths(&self) -> u64 {
         let reasons = [DeathReason::Expired, DeathReason::MaxLength];
-        self.dead_letters.iter().flat_map(|by_reason| reasons.map(|it| by_reason[it as usize])).sum()
+        let by_strategy = self.rare.iter().flat_map(|rare| &rare.0);
+        by_strategy.flat_map(|by_reason| reasons.map(|it| by_reason[it as usize])).sum()
     }
 }
 

@@ -77,7 +77,7 @@ pub(super) fn renew(
     let renew = |delivery: &mut Held| {
         if let Some(queue) = queues.get_mut(delivery.queue).filter(|_| !delivery.is_late) {
             (delivery.renewed_at, is_renewed) = (now, true);
-            queue.counts_mut().guarantees.lease_renewals += 1;
+            queue.counts_mut().guarantees().lease_renewals += 1;
             set_deadline(delivery, &clients.consumers, Some(queue), &cx.settings);
         }
     };
@@ -124,7 +124,7 @@ pub(crate) fn check_timeouts(clients: &mut Clients, state: &mut State, cx: &mut 
             delivery.deadline = Time::NEVER;
             continue;
         };
-        queue.counts_mut().guarantees.ack_timeouts += 1;
+        queue.counts_mut().guarantees().ack_timeouts += 1;
         if queue.rules().requeues_late && may_requeue {
             (delivery.is_late, delivery.deadline) = (true, Time::NEVER);
             settlement::time_out(queue, cx, delivery.in_queue(at));

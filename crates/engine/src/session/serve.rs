@@ -48,10 +48,10 @@ pub(crate) fn run_ready(clients: &mut Clients, state: &mut State, cx: &mut Conte
 
 /// As `dispatch`, and then drops one slice of what is over the size.
 fn serve_undelivered(clients: &mut Clients, state: &mut State, cx: &mut Context, id: QueueId) -> usize {
-    let dropped_before = state.queues[id].counts().deaths();
+    let dropped_before = state.queues[id].deaths();
     let max_bytes = cx.settings.undelivered_max_bytes;
     let done = dispatch(clients, state, cx, id) + expiry::drop_excess(&mut state.queues[id], cx, max_bytes);
-    if let count @ 1.. = state.queues[id].counts().deaths() - dropped_before {
+    if let count @ 1.. = state.queues[id].deaths() - dropped_before {
         cx.log.count_drops(
             state.vhost_of(id).name(),
             Dropped::Undelivered,

@@ -123,7 +123,7 @@ pub(crate) fn delete_exchange(state: &mut State, cx: &mut Context, id: ExchangeI
         state.exchanges.bindings_to(Destination::Exchange(id)).map(|binding| binding.source).collect();
     if let Some(delay_queue) = state.exchanges[id].delay_queue() {
         let queue = &mut state.queues[delay_queue];
-        queue.counts_mut().guarantees.delays_dropped += queue.contents().count();
+        queue.counts_mut().guarantees().delays_dropped += queue.contents().count();
         queue_removal::remove_queue(state, cx, delay_queue, queue_removal::OnDelete::Keep);
     }
     state.commit(cx, Change::ExchangeDeleted(id));

@@ -26,7 +26,7 @@ pub(super) fn remove_queue(state: &mut State, cx: &mut Context, id: QueueId, on_
     audit_deletion(state, cx, id, on_delete);
     let keeps_messages = on_delete == OnDelete::Keep;
     let queue = &mut state.queues[id];
-    cx.counts.keep_counts_of(queue.definition(), *queue.counts());
+    cx.counts.keep_counts_of(queue.definition(), queue.counts());
     cx.counts.churn.queues_deleted += 1;
     if keeps_messages || queue.reports_outcomes() {
         removal::write_off_deliveries(queue, &mut cx.storage.journal);

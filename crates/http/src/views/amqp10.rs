@@ -15,6 +15,8 @@ listed_by!(name: Amqp10Session);
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct Amqp10Session {
     name: String,
+    /// The client's. It is above 32,767 for a link for direct replies, which has a session to itself here, and for a
+    /// channel that the client has used again at once.
     channel_number: u16,
     outgoing_unsettled_deliveries: usize,
     /// Those that consume from a queue.
@@ -50,7 +52,8 @@ impl Amqp10Session {
         };
         Self {
             name: channel_name(&view.connection.name(), view.id.number),
-            channel_number: view.id.number,
+            // The engine's session 0 stands for the connection.
+            channel_number: view.id.number.wrapping_sub(1),
             outgoing_unsettled_deliveries: view.unacked,
             outgoing_links: consumers.into_iter().map(link).collect(),
             unconfirmed_messages: view.unconfirmed,

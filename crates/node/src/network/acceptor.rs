@@ -17,7 +17,10 @@ use crate::{Certificates, DescriptorBudget, Error, Handle, machine};
 
 pub(super) const TOKEN: Token = Token(usize::MAX - 1);
 /// So many are taken in one turn, so that a burst of new connections does not hold up the open ones.
-const ACCEPTS_PER_TURN: usize = 64;
+/// With too few, the kernel's backlog overflows, and it resets some clients.
+const ACCEPTS_PER_TURN: usize = 1024;
+/// A TLS handshake takes a millisecond, and its timeout starts when it is accepted.
+const TLS_ACCEPTS_PER_TURN: usize = 64;
 const RETRY_MS: u64 = 100;
 const COMPLAINT_INTERVAL_MS: u64 = 10_000;
 
@@ -112,7 +115,7 @@ impl Acceptor {
             let transport = Transport::new(socket, security.as_ref())?;
             Ok(Arrival { transport, protocol: service.accept(local), peer, local, budget })
         };
-        for _ in 0..ACCEPTS_PER_TURN {
+        for _ in 0..if security.is_some() { TLS_ACCEPTS_PER_TURN } else { ACCEPTS_PER_TURN } {
             match listener.accept().and_then(arrive) {
                 Ok(accepted) => arrivals.push(accepted),
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => return self.is_failing = false,

@@ -82,7 +82,7 @@ impl<'a> Source<'a> {
         if let Some(outcome) = outcome.filter(|_| !self.repair.is_dry_run) {
             let queue = &mut state.queues[self.from];
             removal::remove(queue, &mut cx.storage, position, kept.body.len() as u32, outcome);
-            queue.counts_mut().guarantees.replayed += u64::from(outcome == Outcome::Replayed);
+            queue.counts_mut().guarantees().replayed += u64::from(outcome == Outcome::Replayed);
         }
         Ok(())
     }

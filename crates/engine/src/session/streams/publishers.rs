@@ -105,7 +105,7 @@ pub(super) fn append(
             .observe(kept.body.len() as u64 / u64::from(kept_count), kept_count.into());
     }
     cx.meter.add(MESSAGE_STEPS + sequences.len() as u64 + chunk.encoded_len() as u64 / 64);
-    queues[stream].counts_mut().guarantees.duplicates += u64::from(count - kept_count);
+    queues[stream].counts_mut().guarantees().duplicates += u64::from(count - kept_count);
     let session = clients.session(at);
     session.publishes.count(count.into(), 1, false);
     session.publishers.entry(number).and_modify(|publisher| publisher.published += u64::from(count));
