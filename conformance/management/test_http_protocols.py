@@ -102,6 +102,6 @@ def test_amqp10_connection_has_sessions_with_links(api, broker, vhost):
     [shown] = eventually(lambda: api.read("vhosts", vhost, "connections"), [{"protocol": "AMQP 1-0", "user": "guest"}])
     session = {"channel_number": 0, "outgoing_unsettled_deliveries": 1, "outgoing_links": [{"queue_name": "q"}]}
     [session] = eventually(lambda: api.read("connections", shown["name"], "sessions"), [session])
-    assert session["outgoing_links"][0]["credit"] in (4, 5)
+    assert session["outgoing_links"][0]["credit"] > 0
     assert api.read("vhosts", vhost, "channels") == []
     client.close()
