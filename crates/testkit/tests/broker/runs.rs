@@ -129,7 +129,11 @@ impl Twin {
             self.listen(holds_deliveries);
         }
         let overview = self.node.call(|engine| engine.status().overview());
-        let totals = leveret_engine::Totals { consumers: 0, ..overview.totals };
+        let totals = leveret_engine::Totals {
+            consumers: 0,
+            consumers_by_protocol: Default::default(),
+            ..overview.totals
+        };
         self.heard.push(format!("{totals:?} {:?}", overview.message_size_bytes));
         self.node.power_cut();
         self.heard.extend(["q", "other"].map(|queue| self.node.connect().drain(queue).join(" ")));
