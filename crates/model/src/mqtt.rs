@@ -38,7 +38,7 @@ pub enum MqttRequest {
     #[n(2)]
     Unsubscribe(#[n(0)] Name),
     /// Puts copies of some of the retained messages that match a subscription into its queue, beginning after a topic.
-    /// The reply is `MqttReply::RetainedSent`.
+    /// The reply is `MqttReply::RetainedSent` or `RetainedDeferred`.
     #[n(3)]
     SendRetained {
         #[n(0)]
@@ -47,7 +47,7 @@ pub enum MqttRequest {
         after: Option<Name>,
     },
     /// Counts as a publish, and is answered as one, once all of it is durable. The rest is done in the same entry of the
-    /// journal, unless a full queue refuses the message.
+    /// journal. A refused publish notes no packet, and a duplicate is not retained.
     #[n(4)]
     Publish {
         #[n(0)]
@@ -183,6 +183,9 @@ pub enum MqttReply {
     /// With a topic, there may be more after it.
     #[n(1)]
     RetainedSent(#[n(0)] Option<Name>),
+    /// The queue has messages to deliver first. Ask again after a delivery.
+    #[n(2)]
+    RetainedDeferred,
 }
 
 impl MqttReply {
@@ -193,6 +196,7 @@ impl MqttReply {
                     let filters = subscriptions.iter().map(|it| size_of_val(it) + it.filter.len());
                     client_id.len() + filters.sum::<usize>() + size_of_val(&packets[..])
                 }
+                Self::RetainedDeferred => 0,
                 Self::RetainedSent(topic) => topic.as_ref().map_or(0, |topic| topic.len()),
             }
     }

@@ -4,7 +4,7 @@ use leveret_model::Error;
 
 /// Each delayed exchange stores the message again and routes it anew, which multiplies the other limits.
 pub(super) const MAX_DELAYED_EXCHANGES: usize = 32;
-/// A routing key cannot have more, but a key in `CC` can.
+/// A routing key of AMQP 0-9-1 cannot have more, but a key in `CC` or a topic of MQTT can.
 pub(super) const MAX_TOPIC_WORDS: usize = 256;
 /// Hashing or comparing this much counts as one step.
 const BYTES_PER_STEP: usize = 32;
@@ -31,7 +31,9 @@ impl From<OverLimit> for Error {
                 format!("the message would wait in more than {MAX_DELAYED_EXCHANGES} delayed exchanges")
             }
             OverLimit::TopicWords => {
-                format!("a key in CC or BCC has more than {MAX_TOPIC_WORDS} words for a topic exchange")
+                format!(
+                    "a routing key, or a key in CC or BCC, has more than {MAX_TOPIC_WORDS} words for a topic exchange"
+                )
             }
         })
     }
@@ -78,7 +80,7 @@ impl Budget {
 pub(crate) fn check_topic_pattern(key: &[u8]) -> Result<(), Error> {
     if key.len() > u16::MAX.into() || key.split(|&byte| byte == b'.').count() > MAX_TOPIC_WORDS {
         return Err(Error::invalid(format!(
-            "a topic pattern may have at most {MAX_TOPIC_WORDS} words and 65535 bytes"
+            "a topic or a pattern may have at most {MAX_TOPIC_WORDS} words and 65535 bytes"
         )));
     }
     Ok(())

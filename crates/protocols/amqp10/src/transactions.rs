@@ -1,6 +1,6 @@
 //! A connection's open transactions. They are gathered here, and the engine hears of one only when it commits.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::BytesMut;
 use leveret_convert::amqp10::Value;
@@ -58,6 +58,8 @@ struct Open {
     controller: Controller,
     publishes: Vec<StoredPublish>,
     retirements: Vec<Retirement>,
+    /// The links on which one of its messages has begun and not ended.
+    unfinished: BTreeSet<LinkId>,
     bytes: usize,
     /// Why it can no longer commit.
     failure: Option<Fault>,
@@ -86,8 +88,16 @@ impl Transactions {
             return Err(Fault::new(RESOURCE_LIMIT_EXCEEDED, description));
         }
         self.last_id += 1;
-        let (publishes, retirements) = Default::default();
-        let open = Open { controller, publishes, retirements, bytes: 0, failure: None, is_committing: false };
+        let (publishes, retirements, unfinished) = Default::default();
+        let open = Open {
+            controller,
+            publishes,
+            retirements,
+            unfinished,
+            bytes: 0,
+            failure: None,
+            is_committing: false,
+        };
         self.open.insert(TransactionId(self.last_id), open);
         Ok(TransactionId(self.last_id))
     }
@@ -122,6 +132,12 @@ impl Transactions {
         self.bytes += bytes;
     }
 
+    pub fn set_unfinished(&mut self, id: TransactionId, link: LinkId, is_unfinished: bool) {
+        if let Ok(open) = self.find(id) {
+            _ = if is_unfinished { open.unfinished.insert(link) } else { open.unfinished.remove(&link) };
+        }
+    }
+
     /// A part of the transaction has been refused, so the rest must not commit.
     pub fn fail(&mut self, id: TransactionId, cause: &Fault) {
         if let Ok(open) = self.find(id) {
@@ -139,6 +155,9 @@ impl Transactions {
 
     /// Returns what the engine is to commit, and the retirements in it. Call `end` with the engine's answer.
     pub fn begin_commit(&mut self, id: TransactionId) -> Result<(Transaction, &[Retirement]), Fault> {
+        if !self.find(id)?.unfinished.is_empty() {
+            self.fail(id, &Fault::new(ROLLED_BACK, "a message of the transaction has not arrived whole"));
+        }
         if let Some(failure) = self.find(id)?.failure.take() {
             self.end(id, Ending::RolledBack);
             return Err(failure);

@@ -81,8 +81,9 @@ impl Deliveries {
             // Its exchange of packets has begun, and is finished whatever has become of its subscription.
             options.get_or_insert_with(|| Options { topic: message.topic(), ..Options::default() }).qos = 2;
         }
-        // With QoS 0 a message comes at most once.
-        let options = options.filter(|it| it.qos > 0 || !delivery.redelivered);
+        // With QoS 0 a message comes at most once. A shared one that another member has not acked is new to this one.
+        let is_handed_on = matches!(source, Source::Shared(_)) && message.qos() > 0;
+        let options = options.filter(|it| it.qos > 0 || !delivery.redelivered || is_handed_on);
         if !subscriptions.needs_settling(source) {
             if let Some(options) = options.filter(|it| is_topic_name(&it.topic)) {
                 self.write((delivery, &message, &options), 0, terms, output);

@@ -93,7 +93,8 @@ impl Session {
 
     #[inline]
     pub fn on_delivery(&mut self, delivery: &Delivery, source: Source, output: &mut Output<'_>) {
-        let Self { terms, requests, subscriptions, deliveries, .. } = self;
+        let Self { terms, requests, subscriptions, subscribing, deliveries, .. } = self;
+        subscribing.iter_mut().for_each(|subscribing| subscribing.resume_retained(requests));
         made(deliveries, terms).on_delivery((delivery, source), (subscriptions, terms), requests, output);
     }
 
@@ -188,17 +189,8 @@ impl Session {
             let existed = reply.map(|reply| matches!(reply, Reply::Count(1..)));
             subscribing.on_reply(existed, &mut self.subscriptions, requests, writer)
         } else {
-            let last_topic = match reply {
-                Ok(Reply::Mqtt(reply)) => {
-                    if let MqttReply::RetainedSent(topic) = &**reply {
-                        topic.as_ref()
-                    } else {
-                        None
-                    }
-                }
-                _ => None,
-            };
-            subscribing.on_retained_sent(last_topic, requests);
+            let reply = if let Ok(Reply::Mqtt(reply)) = reply { Some(&**reply) } else { None };
+            subscribing.on_retained_sent(reply, requests);
             None
         };
         self.subscribing.take_if(|it| it.is_idle());

@@ -4,7 +4,7 @@
 
 use std::collections::VecDeque;
 
-use leveret_model::{Error, MqttRequest, Name};
+use leveret_model::{Error, MqttReply, MqttRequest, Name};
 
 use crate::packet::{Fault, Reason, Requested, RetainHandling, Writer, kind};
 use crate::requests::{Purpose, Requests};
@@ -27,14 +27,16 @@ pub(crate) struct Subscribing {
     /// For the first packet that is unanswered: the outcomes so far, and why the first failure has failed.
     reasons: Vec<Reason>,
     complaint: String,
-    /// The filters whose retained messages have been asked for.
-    retained: VecDeque<Name>,
+    /// The filters whose retained messages have been asked for, each with the topic after which they begin.
+    retained: VecDeque<(Name, Option<Name>)>,
+    /// Those for which the queue had no room. They are asked for again, one by one, as its messages come.
+    deferred: VecDeque<(Name, Option<Name>)>,
     bytes: usize,
 }
 
 impl Subscribing {
     pub fn is_idle(&self) -> bool {
-        self.changes.is_empty() && self.retained.is_empty()
+        self.changes.is_empty() && self.retained.is_empty() && self.deferred.is_empty()
     }
 
     pub fn held_bytes(&self) -> usize {
@@ -69,16 +71,28 @@ impl Subscribing {
 
     fn send_retained(&mut self, filter: Name, after: Option<Name>, requests: &mut Requests) {
         self.bytes += bytes_of(&filter);
-        self.retained.push_back(filter.clone());
+        self.retained.push_back((filter.clone(), after.clone()));
         requests.send_mqtt(Purpose::SendRetained, MqttRequest::SendRetained { filter, after });
     }
 
-    /// With a topic, there may be more after it.
-    pub fn on_retained_sent(&mut self, last_topic: Option<&Name>, requests: &mut Requests) {
-        let Some(filter) = self.retained.pop_front() else { return };
+    pub fn on_retained_sent(&mut self, reply: Option<&MqttReply>, requests: &mut Requests) {
+        let Some((filter, after)) = self.retained.pop_front() else { return };
+        if matches!(reply, Some(MqttReply::RetainedDeferred)) {
+            return self.deferred.push_front((filter, after));
+        }
         self.bytes -= bytes_of(&filter);
-        if last_topic.is_some() {
-            self.send_retained(filter, last_topic.cloned(), requests);
+        match reply {
+            Some(MqttReply::RetainedSent(Some(last))) => {
+                self.send_retained(filter, Some(last.clone()), requests)
+            }
+            _ => self.resume_retained(requests),
+        }
+    }
+
+    pub fn resume_retained(&mut self, requests: &mut Requests) {
+        if let Some((filter, after)) = self.deferred.pop_front_if(|_| self.retained.is_empty()) {
+            self.bytes -= bytes_of(&filter);
+            self.send_retained(filter, after, requests);
         }
     }
 

@@ -1,8 +1,9 @@
 //! MQTT's sessions, wills, shared subscriptions and retained messages.
 
 use leveret_model::{
-    Disposition, ErrorKind, Event, MqttConnect, MqttReply, MqttRequest, Packet, Password, Permission,
-    Protocol, PublishOutcome, TopicPermission, UserSpec, VhostSpec,
+    Credit, CreditScope, Disposition, ErrorKind, Event, MqttConnect, MqttReply, MqttRequest, Packet,
+    Password, Permission, Protocol, Publish, PublishOutcome, Reply, SessionRequest, StoredPublish,
+    TopicPermission, UserSpec, VhostSpec,
 };
 
 use crate::harness::*;
@@ -183,7 +184,7 @@ fn qos_2_packets_are_durable_with_their_messages() {
 }
 
 #[test]
-fn a_refused_publish_is_neither_retained_nor_taken_for_received() {
+fn a_publish_that_a_full_queue_refuses_is_retained_but_not_taken_for_received() {
     let node = Node::start();
     node.connect().declare_with(
         "full",
@@ -196,8 +197,8 @@ fn a_refused_publish_is_neither_retained_nor_taken_for_received() {
         Some(PublishOutcome::QueueFull)
     );
     assert_eq!(
-        (packets(Direct::mqtt(&node, durable("d")).1), node.act(|it| it.mqtt().retained_totals())),
-        (Vec::new(), (0, 0))
+        (packets(Direct::mqtt(&node, durable("d")).1), node.act(|it| it.mqtt().retained_totals().0)),
+        (Vec::new(), 1)
     );
 }
 
@@ -324,4 +325,67 @@ fn a_port_chooses_the_virtual_host_whose_deletion_takes_sessions_and_retained_me
         node.act(|broker| (broker.mqtt().session_count(), broker.mqtt().retained_totals())),
         (0, (0, 0))
     );
+}
+
+#[test]
+fn a_dropped_duplicate_does_not_roll_the_retained_message_back() {
+    let node = Node::start();
+    let window =
+        [("x-deduplication-window", Value::text("1h")), ("x-deduplication-header", Value::text("k"))];
+    node.connect().declare_with("all", &window);
+    node.connect().bind("all", "amq.topic", "#");
+    let (device, _) = Direct::mqtt(&node, clean("d"));
+    for body in ["old", "new", "old"] {
+        let headers = arguments(&[("k", Value::text(body))]);
+        let properties = Properties { headers: Some(headers.as_table()), ..*PERSISTENT }.encode();
+        let publish = Publish::new(b"amq.topic", b"a", &properties, body.as_bytes());
+        device.publish_mqtt(StoredPublish::new(&publish, &mut Default::default()), Some("a"), None);
+    }
+    device.subscribe("a", 0).unwrap();
+    device.fetch_retained("a");
+    assert_eq!(device.delivered(), ["new"]);
+}
+
+#[test]
+fn retained_copies_wait_for_their_client_and_not_for_an_alarm() {
+    let node = Node::start();
+    let limits = [("x-max-length", Value::Integer(5)), ("x-overflow", Value::text("reject-publish"))];
+    node.connect().declare_with("mqtt-subscription-dqos1", &limits);
+    let (device, _) = Direct::mqtt(&node, durable("d"));
+    (0..20).for_each(|number| _ = device.retain(&format!("t/{number}"), "m"));
+    device.call(SessionRequest::SetCredit(CreditScope::Session, Credit(1))).unwrap();
+    device.subscribe("#", 1).unwrap();
+    node.call(|broker| broker.set_alarm(Some("low on disk".into())));
+    let (mut after, mut delivered, mut is_done) = (None, 0, false);
+    while delivered < 20 {
+        if !is_done
+            && let Ok(Reply::Mqtt(reply)) =
+                device.ask_mqtt(MqttRequest::SendRetained { filter: "#".into(), after: after.clone() })
+            && let MqttReply::RetainedSent(last) = *reply
+        {
+            (is_done, after) = (last.is_none(), last);
+        }
+        device.settle(&device.deliveries().pop().expect("a copy is lost"), Disposition::Accepted);
+        delivered += 1;
+    }
+}
+
+#[test]
+fn another_user_needs_permissions_to_end_a_session_or_to_get_its_messages() {
+    let node = Node::start();
+    ["al", "bo", "nobody"].iter().for_each(|name| add_user(&node, name, r"^{username}\."));
+    node.call(|broker| broker.put_permission(&Permission::new("/", "nobody", "^$", "^$", "^$").unwrap()))
+        .unwrap();
+    let connect = |user, connect| {
+        let device = Direct::open_as(&node, Protocol::Mqtt50, (user, user), "/");
+        device.ask_mqtt(MqttRequest::Connect(connect)).map(|_| device)
+    };
+    let al = connect("al", durable("d")).unwrap();
+    assert!(connect("nobody", clean("d")).is_err());
+    al.subscribe("al/#", 1).unwrap();
+    al.publish_to_topic("al/secret", "m");
+    al.ask_mqtt(MqttRequest::Unsubscribe("al/#".into())).unwrap();
+    al.vanish();
+    assert!(connect("bo", durable("d")).is_err());
+    assert_eq!(connect("al", durable("d")).unwrap().delivered(), ["m"]);
 }

@@ -9,6 +9,7 @@ use super::queues::{self, SessionQueue};
 use super::{ending, subscriptions};
 use crate::catalog::footprint::Footprint;
 use crate::journal::mqtt_session::{MqttSession, MqttSessionChange, Terms};
+use crate::routing::budget::check_topic_pattern;
 use crate::runtime::Context;
 use crate::session::clients::Clients;
 use crate::session::close;
@@ -83,21 +84,15 @@ fn permit(
 ) -> Result<(), Error> {
     if let Some(envelope) = request.will.as_ref().map(|will| will.message.envelope()) {
         caller.permit_publish(state, envelope.exchange, envelope.routing_key)?;
+        check_topic_pattern(envelope.routing_key)?;
     }
     let access = if request.clean_start { Access::Configure } else { Access::Read };
     for own in SessionQueue::OWN.into_iter().filter(|own| own.find(state, client).is_some()) {
         caller.permit_queue(&state.catalog, access, &own.name(&client.1))?;
     }
     let session = state.mqtt_sessions.get(client);
-    // Another user must not get what only the session's earlier user could subscribe to.
-    if let Some(session) =
-        session.filter(|it| !request.clean_start && Some(&it.terms.user) != caller.user.as_ref())
-    {
-        cx.meter.add_each(session.subscriptions().len());
-        session
-            .subscriptions()
-            .iter()
-            .try_for_each(|it| subscriptions::permit(state, cx, caller, &it.filter).map(drop))?;
+    if let Some(session) = session.filter(|it| Some(&it.terms.user) != caller.user.as_ref()) {
+        permit_takeover(state, cx, caller, (client, session), access)?;
     }
     if session.is_some() && request.will.is_none() {
         return Ok(());
@@ -111,6 +106,34 @@ fn permit(
         Footprint { bytes: bytes as u64, ..Footprint::default() },
         Table::default(),
     )
+}
+
+/// For the session of another user, which the caller is to resume (`Read`) or to discard (`Configure`).
+fn permit_takeover(
+    state: &State,
+    cx: &Context,
+    caller: &Caller,
+    (client, session): (&MqttClient, &MqttSession),
+    access: Access,
+) -> Result<(), Error> {
+    cx.meter.add_each(session.subscriptions().len());
+    // Also for a session without queues, which has a connection, a will and packets to lose.
+    let shared = session.subscriptions().iter().map(SessionQueue::of).filter(|it| it.is_shared());
+    for queue in [SessionQueue::Qos1].into_iter().chain(shared) {
+        caller.permit_queue(&state.catalog, access, &queue.name(&client.1))?;
+    }
+    if access != Access::Read {
+        return Ok(());
+    }
+    // The messages may be from subscriptions that have ended, whose topics are no longer known.
+    let mut own = SessionQueue::OWN.iter().filter_map(|own| own.find(state, client));
+    if own.any(|id| state.queues[id].message_count() > 0) {
+        caller.permit_all_messages(&state.catalog, cx.settings.mqtt.exchange.as_bytes())?;
+    }
+    session
+        .subscriptions()
+        .iter()
+        .try_for_each(|it| subscriptions::permit(state, cx, caller, &it.filter).map(drop))
 }
 
 /// An operator or a policy has deleted them, which in RabbitMQ ends the session.

@@ -1,6 +1,6 @@
 //! What follows the end of an MQTT client's connection: its will, and in time the end of its session.
 
-use leveret_model::{Error, Will};
+use leveret_model::{Envelope, Error, Will};
 
 use super::queues::{self, SessionQueue};
 use super::retained;
@@ -142,5 +142,8 @@ fn publish_will(state: &mut State, cx: &mut Context, caller: &Caller, will: &Wil
         put::end_unroutable(state, cx, exchange, envelope, will.retained_topic.is_some());
     }
     let Some(topic) = will.retained_topic.clone().map(|topic| (caller.vhost, topic)) else { return Ok(()) };
-    retained::check_room(state, cx, &topic, envelope).map(|()| retained::set(state, cx, topic, envelope))
+    // Without room, no message is better than one which says that the client is still there.
+    let room = retained::check_room(state, cx, &topic, envelope);
+    retained::set(state, cx, topic, &if room.is_ok() { *envelope } else { Envelope::default() });
+    room
 }

@@ -29,11 +29,15 @@ pub(super) fn publish(
     let (publish, mut outcome) = (Publish { mandatory: topic.is_some(), ..publish }, None::<PublishOutcome>);
     publish_with(clients, state, cx, at, &publish, |_, _, given, _| outcome = Some(given))?;
 
-    if outcome.is_none_or(PublishOutcome::is_accepted) {
+    // Beside a full queue the others have taken it, so it is the topic's latest. A duplicate may be older than that.
+    if matches!(
+        outcome,
+        None | Some(PublishOutcome::Routed | PublishOutcome::Unroutable | PublishOutcome::QueueFull)
+    ) {
         topic.into_iter().for_each(|topic| retained::set(state, cx, topic, &publish.envelope));
-        if let Some(id) = packet_id {
-            state.commit_mqtt(cx, client, MqttSessionChange::PacketSet(id, Packet::Received));
-        }
+    }
+    if let Some(id) = packet_id.filter(|_| outcome.is_none_or(PublishOutcome::is_accepted)) {
+        state.commit_mqtt(cx, client, MqttSessionChange::PacketSet(id, Packet::Received));
     }
     if let Some(outcome) = outcome {
         let batch = cx.storage.journal.await_all();

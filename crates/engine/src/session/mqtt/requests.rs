@@ -1,6 +1,6 @@
 //! Carrying out an MQTT client's requests.
 
-use leveret_model::{ErrorKind, MqttReply, MqttRequest, Reply, SessionId, TagRange};
+use leveret_model::{ErrorKind, MqttRequest, Reply, SessionId, TagRange};
 
 use super::{connect, ending, publish, retained, subscriptions};
 use crate::journal::mqtt_session::MqttSessionChange;
@@ -35,10 +35,9 @@ pub(in crate::session) fn execute(
         MqttRequest::Unsubscribe(filter) => {
             Reply::Count(subscriptions::unsubscribe(clients, state, cx, (at, &client?), filter).into())
         }
-        MqttRequest::SendRetained { filter, after } => {
-            let last = retained::send(state, cx, &client?, filter, after.as_ref()).map_err(Refusal::Wait)?;
-            Reply::Mqtt(MqttReply::RetainedSent(last).into())
-        }
+        MqttRequest::SendRetained { filter, after } => Reply::Mqtt(
+            retained::send(state, cx, &client?, filter, after.as_ref()).map_err(Refusal::Wait)?.into(),
+        ),
         MqttRequest::Publish { publish, retained_topic, packet_id } => {
             let (publish, topic) = (publish.publish(), retained_topic.as_ref());
             return publish::publish(clients, state, cx, (at, &client?), publish, topic, *packet_id)

@@ -153,7 +153,7 @@ async fn a_session_that_the_broker_ends_has_its_last_bytes_and_a_proper_close() 
     let folder = Folder::new(&authority);
     let broker = start(&folder, &[]);
     let mut stream = authority.client(None).dial(broker.address("AMQPS")).await.unwrap();
-    stream.write_all(b"AMQP\0\x01\0\0").await.unwrap();
+    stream.write_all(b"AMQP\0\0\x08\0").await.unwrap();
     let mut answer = Vec::new();
     in_time(stream.read_to_end(&mut answer)).await.unwrap();
     assert_eq!(answer, b"AMQP\0\0\x09\x01");

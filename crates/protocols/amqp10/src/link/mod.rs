@@ -11,7 +11,7 @@ use crate::fault::Fault;
 use crate::wire::terminus::DynamicNode;
 
 /// Unlike a handle, which a client can use again at once, it stands for one link of its connection for good.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct LinkId(pub u64);
 
 impl LinkId {

@@ -28,7 +28,7 @@ use self::unconfirmed::Unconfirmed;
 use self::unsettled::Unsettled;
 use crate::context::Context;
 use crate::fault::{Fault, UNATTACHED_HANDLE};
-use crate::link::{Link, LinkId};
+use crate::link::{Link, LinkId, Role, Target};
 use crate::requests::{Answer, Awaited, OWN_FAULT, Step};
 use crate::wire::composite::Composite;
 use crate::wire::frame::Channel;
@@ -198,7 +198,10 @@ impl Session {
                 self.outbox.write_begin(self.client_channel, self.handle_max, cx.is_blocked, out.frames())
             }
             Step::Keep => self.kept = Some(response.cloned().map_err(Error::clone).into()),
-            Step::Attach(link, step) => self.on_attach_step(cx, link, step, response, out),
+            Step::Attach(link, step) => {
+                self.on_attach_step(cx, link, step, response, out);
+                self.set_blocked(cx.is_blocked, out.frames());
+            }
             Step::Detach(link) => self.write_detach(link, out.frames()),
             Step::Answers(answers) => answers.into_iter().for_each(|answer| self.write_answer(answer, out)),
             Step::Management(call) => self.on_management_step(cx, call, response, out),
@@ -218,8 +221,14 @@ impl Session {
     }
 
     pub fn set_blocked(&mut self, is_blocked: bool, out: &mut Vec<u8>) {
+        // Declaring and committing a transaction take transfers, without which its receivers could settle nothing.
+        let has_coordinator = || {
+            self.links.by_id.values().any(
+                |link| matches!(&link.role, Role::Incoming(it) if matches!(it.target, Target::Coordinator)),
+            )
+        };
         if self.is_open() {
-            self.outbox.set_blocked(is_blocked, out);
+            self.outbox.set_blocked(is_blocked && !has_coordinator(), out);
         }
     }
 

@@ -266,7 +266,7 @@ impl Outbox {
     }
 
     pub fn set_blocked(&mut self, is_blocked: bool, out: &mut Vec<u8>) {
-        if self.incoming_window.is_some() {
+        if self.incoming_window.is_some_and(|window| window != incoming_window(is_blocked)) {
             self.incoming_window = Some(incoming_window(is_blocked));
             self.write_flow(None, out);
         }

@@ -121,21 +121,24 @@ impl Session {
             }
         };
         let earlier_transaction = incoming.partial_transaction();
-        let (head, joined) =
-            match incoming.receive(transfer, cx.settings.max_message_size, &mut self.links.held_bytes) {
-                Ok(Received::Message(head, joined)) => (head, joined),
-                Ok(Received::Part) => return Ok(()),
-                Ok(Received::Aborted) => {
-                    self.finish_here(id);
-                    return Ok(());
-                }
-                Err(fault) => {
-                    let transaction = transfer.transaction.map(TransactionId::of).or(earlier_transaction);
-                    transaction.into_iter().for_each(|transaction| cx.transactions.fail(transaction, &fault));
-                    self.fail_link(cx, id, fault);
-                    return Ok(());
-                }
-            };
+        let received = incoming.receive(transfer, cx.settings.max_message_size, &mut self.links.held_bytes);
+        if let Some(transaction) = incoming.partial_transaction().or(earlier_transaction) {
+            cx.transactions.set_unfinished(transaction, id, matches!(received, Ok(Received::Part)));
+        }
+        let (head, joined) = match received {
+            Ok(Received::Message(head, joined)) => (head, joined),
+            Ok(Received::Part) => return Ok(()),
+            Ok(Received::Aborted) => {
+                self.finish_here(id);
+                return Ok(());
+            }
+            Err(fault) => {
+                let transaction = transfer.transaction.map(TransactionId::of).or(earlier_transaction);
+                transaction.into_iter().for_each(|transaction| cx.transactions.fail(transaction, &fault));
+                self.fail_link(cx, id, fault);
+                return Ok(());
+            }
+        };
         let payload = joined.as_deref().unwrap_or(transfer.payload);
         let result = match &incoming.target {
             Target::Coordinator => self.on_control(cx, id, &head, payload),

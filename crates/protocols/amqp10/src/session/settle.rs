@@ -32,15 +32,18 @@ impl Session {
             some => Some(Arguments::from(annotations_table(some)?.as_table())),
         };
         let ids = first_id..=last_id;
+        let names_released = transaction.is_some() && self.unsettled.may_name_released(ids.clone());
         let was_retired = if is_settled {
             self.unsettled.forget_retired(ids.clone())
         } else {
             self.unsettled.is_any_retired(ids.clone())
         };
         if let Some(id) = transaction.map(TransactionId::of) {
-            if self.unsettled.awaits_any(ids.clone()) {
+            let awaits_any = self.unsettled.awaits_any(ids.clone());
+            if awaits_any {
                 cx.transactions.check(id)?;
-            } else if !was_retired {
+            }
+            if names_released || !(awaits_any || was_retired) {
                 // They have gone back to their queue with their link, and a commit would not be the whole of the work.
                 let description =
                     "the transaction has an outcome for a delivery that is no longer the client's";

@@ -18,6 +18,8 @@ pub(super) struct Unsettled {
     /// to be written, and those in transactions, which settling "all through a tag" must not reach.
     held_tags: BTreeMap<u64, u64>,
     settlements: Vec<(DeliveryTag, Disposition)>,
+    /// The lowest and the highest id of those that have gone back with their links.
+    released: Option<(u64, u64)>,
 }
 
 impl Unsettled {
@@ -79,7 +81,17 @@ impl Unsettled {
 
     pub fn release_link(&mut self, link: LinkId) {
         let of_link = self.by_id.extract_if(.., |_, delivery| delivery.1 == link);
-        self.settlements.extend(of_link.map(|(_, (tag, _))| (tag, Disposition::Released)));
+        for (id, (tag, _)) in of_link {
+            self.released = Some(self.released.map_or((id, id), |(low, high)| (low.min(id), high.max(id))));
+            self.settlements.push((tag, Disposition::Released));
+        }
+    }
+
+    /// Whether the range may name a delivery that has gone back with its link.
+    pub fn may_name_released(&self, ids: RangeInclusive<u64>) -> bool {
+        let Some((low, high)) = self.released else { return false };
+        (low.max(*ids.start())..=high.min(*ids.end()))
+            .any(|id| !self.by_id.contains_key(&id) && !self.retired.contains(&id))
     }
 
     #[inline]

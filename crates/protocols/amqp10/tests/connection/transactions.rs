@@ -159,3 +159,40 @@ fn an_outcome_for_a_delivery_that_has_gone_back_fails_the_commit() {
     );
     assert_eq!(counts(&client), [(2, 0), (0, 0)]);
 }
+
+#[test]
+fn a_commit_fails_while_one_of_its_messages_is_half_sent() {
+    for (is_finished, answer, sent) in
+        [(false, "rejected amqp:transaction:rollback", 0), (true, "accepted", 1)]
+    {
+        let (mut client, message) = (transacting(), text("c"));
+        let transfer = client.transfer(1).with(7, in_transaction(1));
+        client.send_bytes(&transfer.clone().with(5, true).frame(0, &message[..3]));
+        if is_finished {
+            client.send_bytes(&transfer.frame(0, &message[3..]));
+        }
+        assert_eq!(client.publish(COORDINATOR, &discharge(1, false)), [format!("disposition 4 {answer}")]);
+        assert_eq!(counts(&client)[1], (sent, 0));
+    }
+}
+
+#[test]
+fn a_commit_fails_if_a_range_names_a_delivery_that_has_gone_back_with_its_link() {
+    let mut client = transacting();
+    client.fill("out", &["c"]);
+    client.attach(attach_receiver(2, source("/queues/out")));
+    client.send([flow(2, 0, 1)]);
+    client.send([detach(2), disposition(0, 2, in_transaction(1).with(1, outcome("accepted")))]);
+    let lines = client.publish(COORDINATOR, &discharge(1, false));
+    assert_eq!(lines, ["disposition 4 rejected amqp:transaction:rollback"]);
+    assert_eq!(counts(&client), [(2, 0), (1, 0)]);
+}
+
+#[test]
+fn an_alarm_leaves_the_window_open_for_the_commit_of_acks() {
+    let mut client = transacting();
+    client.broker.engine.set_alarm(Some("low on disk".into()));
+    assert_eq!(client.send([accept_within(0)]), NOTHING);
+    assert_eq!(client.publish(COORDINATOR, &discharge(1, false)), ["disposition 3 accepted"]);
+    assert_eq!(counts(&client)[0], (0, 1));
+}

@@ -113,3 +113,22 @@ fn retained_messages_are_asked_for_until_there_are_no_more() {
     peer.reply_with(Reply::Mqtt(leveret_model::MqttReply::RetainedSent(None).into()));
     assert_eq!(peer.asked(), [""; 0]);
 }
+
+#[test]
+fn deferred_retained_messages_are_asked_for_again_at_the_next_delivery() {
+    let mut peer = Peer::connected(&connect_v311(), &[]);
+    peer.send(&packet(0x82, &[b"\0\x07\0\x01#\x01"]));
+    peer.reply_with(Reply::Count(0));
+    peer.asked();
+    peer.reply_with(Reply::Mqtt(leveret_model::MqttReply::RetainedDeferred.into()));
+    assert_eq!(peer.asked(), [""; 0]);
+    peer.hear(&[with_qos(1, 1), with_qos(2, 1)]);
+    assert_eq!(peer.asked(), [r##"SendRetained { filter: "#", after: None }"##]);
+}
+
+#[test]
+fn a_member_with_qos_0_gets_what_another_has_not_acked() {
+    let mut peer = Peer::connected(&connect_v311(), &[subscription("$share/g/t", 0)]);
+    let handed_on = changed(deliver("$share/g/t", 1, message("t", 1, b"m")), |it| it.redelivered = true);
+    assert_eq!(peer.hear(&[handed_on]), b"\x30\x04\0\x01tm");
+}
