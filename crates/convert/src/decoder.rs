@@ -78,6 +78,11 @@ impl Amqp10Decoder {
         if converted_bytes / MAX_SECTIONS_PER_VIEW > max_properties_bytes {
             return Err(DecodeError::PropertiesTooLarge(max_properties_bytes));
         }
+        // A key of another type could pass for one of the broker's, and some clients fail on it.
+        let is_key = |key| matches!(key, Value::Symbol(_) | Value::ULong(_) | Value::String(_));
+        if !sections.message_annotations.pairs().all(|(key, _)| is_key(key)) {
+            return Err(Malformed::WrongType(Section::MessageAnnotations).into());
+        }
         let carried = write_properties(&sections, Reader::Engine, &mut self.headers, &mut self.properties);
         if self.properties.len() > max_properties_bytes {
             return Err(DecodeError::PropertiesTooLarge(max_properties_bytes));
@@ -102,6 +107,10 @@ impl Amqp10Decoder {
         };
         let asks_for_receipt = Table::trusted(&self.headers).entry(RECEIPT_TO).is_some();
         native::write(&sections, &self.properties, asks_for_receipt, &mut self.native);
+        // A queue's limits count only the body, so a footer or the heads of many sections must not hold much.
+        if self.native.len() / (1 + MAX_SECTIONS_PER_VIEW) > max_properties_bytes {
+            return Err(DecodeError::PropertiesTooLarge(max_properties_bytes));
+        }
         let is_body_in_payload = payload.as_ptr_range().contains(&body.as_ptr());
         Ok(Decoded {
             to,

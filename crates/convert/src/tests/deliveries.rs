@@ -161,6 +161,16 @@ fn what_the_engine_could_not_check_is_refused() {
         assert_eq!(error(list(Section::Properties, &[Value::Null, user])), DecodeError::BadUserId);
     }
     assert_eq!(error(map(Section::MessageAnnotations, &[("x-cc", Value::String(b"k"))])), DecodeError::BadCc);
+    let footer = map(Section::Footer, &[("k", Value::Binary(&vec![0; 6 * MAX_PROPERTIES_BYTES]))]);
+    assert_eq!(
+        stored(&[&data(b""), &footer]).unwrap_err(),
+        DecodeError::PropertiesTooLarge(MAX_PROPERTIES_BYTES)
+    );
+    let described_key = b"\x00\x53\x72\xc1\x08\x02\x00\x53\x01\xa3\x01x\x40";
+    assert!(matches!(
+        error(described_key.to_vec()),
+        DecodeError::Malformed(crate::amqp10::Malformed::WrongType(_))
+    ));
     for bytes in [MAX_PROPERTIES_BYTES, 100_000] {
         let properties = map(Section::ApplicationProperties, &[("k", Value::Binary(&vec![0; bytes]))]);
         assert_eq!(error(properties), DecodeError::PropertiesTooLarge(MAX_PROPERTIES_BYTES));

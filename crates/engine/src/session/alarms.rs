@@ -3,7 +3,7 @@
 //! A client of AMQP 1.0 often sends and receives on one connection. So it is told at once, and its protocol shuts its
 //! windows. The transfers that are on their way are still taken, so that they do not hold up the acks behind them.
 
-use leveret_model::{ConnectionId, Envelope, Event, Protocol};
+use leveret_model::{ConnectionId, Envelope, Event, Flow, Protocol};
 
 use super::backlog::Wait;
 use super::clients::Clients;
@@ -45,6 +45,8 @@ pub(super) fn block(clients: &mut Clients, cx: &mut Context, id: ConnectionId) {
     if let Some(reason) = cx.alarms.reason.clone()
         && !std::mem::replace(&mut clients.connection(id).is_blocked, true)
     {
+        // A shut window keeps renewals back too.
+        clients.connection(id).clock.stop(cx.now);
         clients.send_at_once(cx, id, Event::Blocked(reason));
     }
 }
@@ -59,6 +61,9 @@ pub(crate) fn end(clients: &mut Clients, cx: &mut Context) {
 fn unblock(clients: &mut Clients, cx: &mut Context, id: ConnectionId) {
     let connection = clients.connection(id);
     if std::mem::take(&mut connection.is_blocked) && connection.phase == Phase::Open {
+        if connection.flow == Flow::Open && !connection.outbox.is_paused {
+            connection.clock.run(cx.now);
+        }
         clients.send_at_once(cx, id, Event::Unblocked);
     }
 }

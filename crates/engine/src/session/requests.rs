@@ -271,7 +271,7 @@ fn finish(
     connection.backlog = backlog;
     let flow = flow_of(connection, allowance_bytes.min(MAX_BACKLOG_BYTES));
     // A client that does not read has itself to blame for its timeouts.
-    if flow == Flow::Open || connection.waits_for(Wait::Reader) {
+    if (flow == Flow::Open && !connection.is_blocked) || connection.waits_for(Wait::Reader) {
         connection.clock.run(cx.now)
     } else {
         connection.clock.stop(cx.now)

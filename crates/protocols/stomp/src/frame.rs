@@ -101,11 +101,11 @@ impl<'a> Frame<'a> {
     }
 }
 
-/// Python's clients write the capitals.
+/// Clients differ in their capitals.
 pub(crate) fn parse_flag(value: &[u8]) -> Option<bool> {
     match value {
-        b"true" | b"True" => Some(true),
-        b"false" | b"False" => Some(false),
+        _ if value.eq_ignore_ascii_case(b"true") => Some(true),
+        _ if value.eq_ignore_ascii_case(b"false") => Some(false),
         _ => None,
     }
 }

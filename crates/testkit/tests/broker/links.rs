@@ -202,3 +202,21 @@ fn a_whole_transaction_is_committed_across_sessions_or_changes_nothing() {
     node.power_cut();
     assert_eq!(["in", "out"].map(|queue| node.connect().count(queue)), [0, 2]);
 }
+
+#[test]
+fn ack_timeouts_stand_still_while_an_alarm_has_shut_the_window() {
+    let node = Node::start();
+    node.connect().declare_with("q", &[("x-consumer-timeout", Value::Integer(10_000))]);
+    node.connect().publish("q", "m");
+    let link = link_to(&node, "q", false);
+    take_one(&link, 1);
+    let is_closed = || !link.local.take(|event| matches!(event, Event::SessionClosed { .. })).is_empty();
+    node.call(|broker| broker.set_alarm(Some("low on disk".into())));
+    grant(&link, 2, false);
+    node.advance(60_000);
+    node.call(|broker| broker.set_alarm(None));
+    node.advance(9000);
+    assert!(!is_closed());
+    node.advance(3000);
+    assert!(is_closed());
+}

@@ -61,6 +61,14 @@ struct InForce {
 pub struct Filter(Vec<InForce>);
 
 impl Filter {
+    /// The most memory that an SQL filter within these bytes takes once it is parsed. `LIKE` multiplies it.
+    pub(crate) fn most_bytes_for_sql(encoded: &[u8]) -> usize {
+        const BYTES_PER_CHARACTER: usize = 80;
+        const MAX_CHARACTERS: usize = 4096;
+        let has_sql = encoded.windows(SQL_KEY.len()).any(|window| window == SQL_KEY);
+        if has_sql { BYTES_PER_CHARACTER * encoded.len().min(MAX_CHARACTERS) } else { 0 }
+    }
+
     /// Passes over entries of other kinds, and over those that are invalid: the client sees which are echoed. Of entries
     /// that exclude each other, the last valid one counts, as in RabbitMQ.
     pub fn parse(filter_set: Map<'_>) -> Result<Option<Self>, Malformed> {

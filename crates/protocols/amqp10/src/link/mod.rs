@@ -36,6 +36,8 @@ pub(crate) struct Link {
     pub detaching: Option<Detaching>,
     /// It is deleted with the link.
     pub temporary_queue: Option<Name>,
+    /// An upper estimate of what it keeps of its `attach`, such as names and filters.
+    pub kept_bytes: usize,
 }
 
 #[derive(Debug)]

@@ -14,12 +14,16 @@ use crate::context::Context;
 use crate::fault::{
     FRAMING_ERROR, Fault, HANDLE_IN_USE, INVALID_FIELD, NOT_IMPLEMENTED, PRECONDITION_FAILED,
 };
+use crate::filter::Filter;
 use crate::link::{Attaching, Detaching, Feed, Incoming, Link, LinkId, Outgoing, Progress, Role, Target};
 use crate::requests::{AttachStep, Awaited, Step};
 use crate::wire::composite::{Composite, write_nulls, write_symbols};
 use crate::wire::frame::Channel;
 use crate::wire::performative::{Attach, Performative, SenderSettles};
 use crate::wire::terminus::{DynamicNode, Terminus, write_coordinator};
+
+/// How often a link may keep a name or a value of its `attach`.
+const NAME_COPIES: usize = 3;
 
 const TEMPORARY_QUEUE: &str = "temporary-queue";
 const TEMPORARY_TOPIC: &str = "temporary-topic";
@@ -84,11 +88,13 @@ impl Session {
                 (Next::nothing(), Some(Detaching::because(fault)))
             }
         };
-        self.links.held_bytes += attaching.frame.len();
+        let kept_bytes = NAME_COPIES * attach.encoded.len() + Filter::most_bytes_for_sql(attach.encoded);
+        self.links.held_bytes += attaching.frame.len() + kept_bytes;
         let attaching = Some(attaching.into());
-        self.links
-            .by_id
-            .insert(id, Link { handle: attach.handle, role, attaching, detaching, temporary_queue: None });
+        self.links.by_id.insert(
+            id,
+            Link { handle: attach.handle, role, attaching, detaching, temporary_queue: None, kept_bytes },
+        );
         self.links.by_handle.insert(attach.handle, id);
         self.links.attaching.push_back(id);
         self.ask(cx, id, next);
@@ -106,7 +112,7 @@ impl Session {
         let Some(id) = self.links.by_handle.get(&handle) else { return Ok(()) };
         // Some clients do not answer the broker's detach.
         if self.links.by_id[id].detaching.as_ref().is_some_and(|detaching| detaching.is_written) {
-            self.links.by_id.remove(id);
+            self.links.remove(*id);
             return Ok(());
         }
         Err(Fault::new(HANDLE_IN_USE, format!("link handle {handle} is in use")))

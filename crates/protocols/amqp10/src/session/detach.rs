@@ -91,7 +91,7 @@ impl Session {
         }) = self.links.by_id.get(&id)
             && self.links.by_handle.get(handle) != Some(&id)
         {
-            self.links.by_id.remove(&id);
+            self.links.remove(id);
             shrink(&mut self.links.by_id);
         }
     }

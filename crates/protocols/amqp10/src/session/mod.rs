@@ -52,6 +52,10 @@ struct Links {
 }
 
 impl Links {
+    fn remove(&mut self, id: LinkId) {
+        self.held_bytes -= self.by_id.remove(&id).map_or(0, |link| link.kept_bytes);
+    }
+
     #[inline]
     fn of_handle(&self, handle: u32) -> Result<LinkId, Fault> {
         let unattached = || Fault::new(UNATTACHED_HANDLE, format!("Unattached link handle: {handle}"));

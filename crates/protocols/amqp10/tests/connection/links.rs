@@ -126,3 +126,14 @@ fn the_links_of_a_deleted_queue_are_detached() {
     assert_eq!(client.send([]), ["detach 0 amqp:resource-deleted"]);
     assert_eq!(client.publish(1, &text("a")), ["detach 1 amqp:resource-deleted"]);
 }
+
+#[test]
+fn what_a_link_keeps_of_its_attach_counts_as_its_clients_memory_until_it_is_detached() {
+    let mut client = Client::new();
+    let held = |client: &Client| leveret_model::ProtocolConnection::held_bytes(&client.broker.protocol);
+    let before = held(&client);
+    client.attach(attach_sender(0, target("/queues/q")).with(0, "n".repeat(100_000).as_str()));
+    assert!(held(&client) > before + 100_000);
+    client.send([detach(0)]);
+    assert!(held(&client) < before + 1000);
+}
