@@ -53,6 +53,10 @@ impl Links {
             LinkEvent::Opened(sender) => {
                 self.detach(engine, gateway);
                 self.detached.remove(&gateway);
+                // What the node's earlier runs held must be back in its queues before their clients return.
+                for (earlier, _) in self.detached.extract_if(.., |other, _| other.node == gateway.node) {
+                    engine.gateways().expire(earlier, "its node has started again");
+                }
                 self.links.insert(
                     gateway,
                     Link { number, sender, unsent: Vec::new(), connections: Map::default() },
