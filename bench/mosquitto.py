@@ -3,7 +3,6 @@
 import getpass
 import os
 import resource
-import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -19,7 +18,7 @@ PREFIX = Path(os.environ.get("MOSQUITTO_PEER_PREFIX") or CACHE / f"mosquitto-pee
 BINARY = PREFIX / "sbin" / "mosquitto"
 
 
-class Mosquitto(brokers.Broker):
+class Mosquitto(brokers.ChildBroker):
     """It has MQTT where the other brokers of a trial do, and nothing on `port` itself."""
 
     name = "mosquitto"
@@ -31,7 +30,6 @@ class Mosquitto(brokers.Broker):
             install = ["micromamba", "create", "-y", "-q", "-p", str(PREFIX), "-c", "conda-forge"]
             subprocess.run([*install, f"mosquitto={VERSION}"], check=True, capture_output=True)
         self.home = Path(tempfile.mkdtemp(prefix="mosquitto-"))
-        self.process: subprocess.Popen[bytes] | None = None
         # Under root it would change to a user who cannot reach its files.
         lines = [*settings, f"user {getpass.getuser()}", f"persistence_location {self.home}"]
         lines += ["allow_anonymous true", f"listener {port + PROTOCOL_PORT_OFFSET} {self.host}"]
@@ -45,23 +43,7 @@ class Mosquitto(brokers.Broker):
         # The other brokers raise their own limit.
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-        with open(self.home / "console.log", "ab") as log:
-            command = [str(BINARY), "-c", str(self.home / "mosquitto.conf")]
-            self.process = subprocess.Popen(command, stdout=log, stderr=log)
-
-    def stop(self) -> None:
-        if self.process:
-            self.process.terminate()
-            self.process.wait(60)
-            self.process = None
-
-    def wipe(self) -> None:
-        self.stop()
-        shutil.rmtree(self.home, ignore_errors=True)
-
-    def pid(self) -> int:
-        assert self.process, "the broker is not running"
-        return self.process.pid
+        self._spawn([str(BINARY), "-c", str(self.home / "mosquitto.conf")])
 
     def ctl(self, *args: str) -> subprocess.CompletedProcess[str]:
         raise RuntimeError("Mosquitto has no counterpart of rabbitmqctl")

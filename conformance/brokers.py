@@ -127,26 +127,10 @@ class RabbitMQ(Broker):
         return self._peer("streams", *args, check=False)
 
 
-class Leveret(Broker):
-    name = "leveret"
+class ChildBroker(Broker):
+    """A broker that runs as a child of this process, with its files in `home`."""
 
-    def __init__(self, binary: str, port: int, config: tuple[str, ...] = ()) -> None:
-        super().__init__(port, config)
-        self.binary = str(Path(binary).resolve())
-        self.home = Path(tempfile.mkdtemp(prefix="leveret-"))
-        self.data_dir = self.home / "data"
-        self.process: subprocess.Popen[bytes] | None = None
-
-    def start(self) -> None:
-        command = [self.binary, "serve", "--data-dir", str(self.data_dir)]
-        command += ["--amqp", f"{HOST}:{self.port}", "--http", f"{HOST}:{self.http_port}"]
-        if self.config:
-            file = self.home / "leveret.conf"
-            file.write_text("\n".join(self.config) + "\n")
-            command += ["--config", str(file)]
-        with open(self.home / "console.log", "ab") as log:
-            self.process = subprocess.Popen(command, stdout=log, stderr=log)
-        self._wait_until_listening()
+    process: subprocess.Popen[bytes] | None = None
 
     def stop(self) -> None:
         if self.process:
@@ -162,10 +146,34 @@ class Leveret(Broker):
         assert self.process, "the broker is not running"
         return self.process.pid
 
-    def ctl(self, *args: str) -> subprocess.CompletedProcess[str]:
-        env = {**os.environ, "LEVERET_URL": f"http://guest:guest@{HOST}:{self.http_port}"}
-        return subprocess.run([self.binary, "ctl", *args], env=env, capture_output=True, text=True)
+    def _spawn(self, command: list[str]) -> None:
+        with open(self.home / "console.log", "ab") as log:
+            self.process = subprocess.Popen(command, stdout=log, stderr=log)
 
     def _check_alive(self) -> None:
         if self.process and self.process.poll() is not None:
             raise RuntimeError(self.log()[-2000:])
+
+
+class Leveret(ChildBroker):
+    name = "leveret"
+
+    def __init__(self, binary: str, port: int, config: tuple[str, ...] = ()) -> None:
+        super().__init__(port, config)
+        self.binary = str(Path(binary).resolve())
+        self.home = Path(tempfile.mkdtemp(prefix="leveret-"))
+        self.data_dir = self.home / "data"
+
+    def start(self) -> None:
+        command = [self.binary, "serve", "--data-dir", str(self.data_dir)]
+        command += ["--amqp", f"{HOST}:{self.port}", "--http", f"{HOST}:{self.http_port}"]
+        if self.config:
+            file = self.home / "leveret.conf"
+            file.write_text("\n".join(self.config) + "\n")
+            command += ["--config", str(file)]
+        self._spawn(command)
+        self._wait_until_listening()
+
+    def ctl(self, *args: str) -> subprocess.CompletedProcess[str]:
+        env = {**os.environ, "LEVERET_URL": f"http://guest:guest@{HOST}:{self.http_port}"}
+        return subprocess.run([self.binary, "ctl", *args], env=env, capture_output=True, text=True)

@@ -2,25 +2,11 @@
 
 import pytest
 from amqp10_client import Connection
-from operating import Api, eventually
 
 
 @pytest.fixture(scope="session")
 def broker(protocols_broker):
     return protocols_broker
-
-
-@pytest.fixture(scope="session")
-def api(broker):
-    api = Api(broker)
-    eventually(lambda: api.get("nodes").status_code, 200)  # RabbitMQ answers 500 just after it starts.
-    return api
-
-
-@pytest.fixture
-def leveret_only(broker):
-    if broker.name == "rabbitmq":
-        pytest.skip("RabbitMQ does not do this")
 
 
 @pytest.fixture
@@ -40,13 +26,6 @@ def dial(broker):
 @pytest.fixture
 def client(dial):
     return dial()
-
-
-@pytest.fixture
-def ch(channel):
-    """A channel of AMQP 0-9-1 with confirms."""
-    channel.confirm_delivery()
-    return channel
 
 
 @pytest.fixture

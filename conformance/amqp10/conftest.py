@@ -4,7 +4,7 @@ import pytest
 
 pytest.register_assert_rewrite("amqp10_client", "amqp10_frames")
 
-from amqp10_fixtures import api, broker, ch, client, declare, dial, leveret_only, queue  # noqa: E402, F401
+from amqp10_fixtures import broker, client, declare, dial, queue  # noqa: E402, F401
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ pytest.register_assert_rewrite("amqp10_client", "mqtt_client", "stomp_clients", 
 import mqtt_client  # noqa: E402
 import speakers  # noqa: E402
 import stomp_clients  # noqa: E402
-from amqp10_fixtures import api, broker, ch, client, declare, dial, leveret_only, queue  # noqa: E402, F401
+from amqp10_fixtures import broker, client, declare, dial, queue  # noqa: E402, F401
 from operating import GUEST, amqp_url  # noqa: E402
 
 

@@ -5,20 +5,13 @@ from contextlib import contextmanager
 import paho.mqtt.client as mqtt
 import pytest
 import stomp
-from operating import Api, assert_error, eventually, rows
+from operating import assert_error, eventually, rows
 from proton.utils import BlockingConnection
 
 
 @pytest.fixture(scope="module")
 def broker(protocols_broker):
     return protocols_broker
-
-
-@pytest.fixture(scope="module")
-def api(broker):
-    api = Api(broker)
-    eventually(lambda: api.get("nodes").status_code, 200)
-    return api
 
 
 @contextmanager

@@ -8,26 +8,11 @@ pytest.register_assert_rewrite("mqtt_client", "mqtt_packets")
 
 from mqtt_client import V5, V31, V311, Client  # noqa: E402
 from mqtt_packets import RawClient  # noqa: E402
-from operating import Api, eventually  # noqa: E402
 
 
 @pytest.fixture(scope="session")
 def broker(protocols_broker):
     return protocols_broker
-
-
-@pytest.fixture(scope="session")
-def api(broker):
-    api = Api(broker)
-    eventually(lambda: api.get("nodes").status_code, 200)  # RabbitMQ answers 500 just after it starts.
-    return api
-
-
-@pytest.fixture
-def beyond_rabbitmq(broker):
-    """For a case of something that RabbitMQ lacks."""
-    if broker.name == "rabbitmq":
-        pytest.skip("RabbitMQ does not have this")
 
 
 @pytest.fixture(params=[V31, V311, V5], ids=["3.1", "3.1.1", "5"])

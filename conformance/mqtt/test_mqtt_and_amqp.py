@@ -72,7 +72,7 @@ def test_a_key_in_cc_reaches_its_subscriber(dial, channel, topic, unique):
     assert (message.topic, message.payload) == (first_key, b"copy")
 
 
-@pytest.mark.usefixtures("beyond_rabbitmq")
+@pytest.mark.usefixtures("leveret_only")
 class TestBeyondRabbitMQ:
     def test_a_reply_reaches_a_response_topic_with_dots(self, dial, bound, channel, topic):
         device, queue = dial(), bound(f"{topic}.v1.0")

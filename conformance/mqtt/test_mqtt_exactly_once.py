@@ -4,7 +4,7 @@ import pytest
 from mqtt_packets import DUP, PINGREQ, PINGRESP, PUBCOMP, PUBREC, PUBREL, ack, connect, publish, subscribe
 from operating import drain
 
-pytestmark = pytest.mark.usefixtures("beyond_rabbitmq")
+pytestmark = pytest.mark.usefixtures("leveret_only")
 
 
 @pytest.mark.parametrize("clean", [True, False])

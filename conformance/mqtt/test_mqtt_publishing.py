@@ -52,7 +52,7 @@ def test_a_full_queue_refuses_a_publish(dial, bound, channel, topic):
     assert drain(channel, queue) == ["first"]
 
 
-@pytest.mark.usefixtures("beyond_rabbitmq")
+@pytest.mark.usefixtures("leveret_only")
 def test_a_client_that_cannot_be_told_of_a_refusal_is_closed(dial, bound, topic):
     bound(topic, FULL)
     publisher = dial(version=V311)

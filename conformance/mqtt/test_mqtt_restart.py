@@ -31,7 +31,7 @@ def test_a_restart_keeps_sessions_and_retained_messages(broker, dial, topic, uni
     assert (message.payload, message.retain, message.properties.ContentType) == (b"on", True, "text/plain")
 
 
-@pytest.mark.usefixtures("beyond_rabbitmq")
+@pytest.mark.usefixtures("leveret_only")
 def test_a_crash_loses_no_acked_message_and_no_will(broker, dial, topic):
     watcher = dial(**LASTING)
     watcher.subscribe(topic)

@@ -55,7 +55,7 @@ def test_a_will_can_be_retained(dial, topic):
     settled(dial, topic, b"gone")
 
 
-@pytest.mark.usefixtures("beyond_rabbitmq")
+@pytest.mark.usefixtures("leveret_only")
 @pytest.mark.parametrize("qos", [0, 1, 2])
 def test_a_wildcard_gets_all_that_match(dial, topic, qos):
     publisher, topics = dial(), [f"{topic}/{n}.0/state" for n in range(300)]

@@ -44,7 +44,7 @@ def test_what_was_not_acked_comes_again(dial, topic):
     assert (message.payload, message.dup) == (b"not acked", True)
 
 
-@pytest.mark.usefixtures("beyond_rabbitmq")
+@pytest.mark.usefixtures("leveret_only")
 def test_a_redelivery_has_its_first_packet_id(dial, topic):
     first = dial(**lasting(), manual_ack=True)
     first.subscribe(topic)

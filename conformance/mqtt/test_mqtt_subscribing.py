@@ -32,7 +32,7 @@ def test_wildcards_match(dial, topic, unique, ending, matched):
     ]
 
 
-@pytest.mark.usefixtures("beyond_rabbitmq")
+@pytest.mark.usefixtures("leveret_only")
 @pytest.mark.parametrize(
     ("ending", "matched"),
     [
@@ -50,7 +50,7 @@ def test_dots_and_stars_are_ordinary_characters(dial, topic, unique, ending, mat
     assert topics_reaching(client, dial(), topics, last) == [topic + it for it in matched]
 
 
-@pytest.mark.usefixtures("beyond_rabbitmq")
+@pytest.mark.usefixtures("leveret_only")
 def test_a_wildcard_at_the_start_passes_over_dollar_topics(dial, unique):
     client, level = dial(), unique()
     client.subscribe(f"+/{level}")
@@ -105,7 +105,7 @@ def test_deleting_a_subscribers_queue_closes_it(dial, api, topic):
     client.ending()
 
 
-@pytest.mark.usefixtures("beyond_rabbitmq")
+@pytest.mark.usefixtures("leveret_only")
 class TestShared:
     def test_each_group_gets_a_message_once(self, dial, topic):
         members, other_group, publisher = [dial(), dial(version=V311)], dial(), dial()

@@ -4,26 +4,12 @@ import pytest
 
 pytest.register_assert_rewrite("stomp_clients")
 
-from operating import Api, eventually  # noqa: E402
 from stomp_clients import Client, RawClient  # noqa: E402
 
 
 @pytest.fixture(scope="session")
 def broker(protocols_broker):
     return protocols_broker
-
-
-@pytest.fixture(scope="session")
-def api(broker):
-    api = Api(broker)
-    eventually(lambda: api.get("nodes").status_code, 200)  # RabbitMQ answers 500 just after it starts.
-    return api
-
-
-@pytest.fixture
-def leveret_only(broker):
-    if broker.name == "rabbitmq":
-        pytest.skip("RabbitMQ does not do this")
 
 
 def opener(kind, broker):
@@ -57,13 +43,6 @@ def client(dial):
 @pytest.fixture
 def raw(dial_raw):
     return dial_raw()
-
-
-@pytest.fixture
-def ch(channel):
-    """A channel of AMQP 0-9-1. Confirms are on, so each publish has landed when it returns."""
-    channel.confirm_delivery()
-    return channel
 
 
 @pytest.fixture

@@ -7,7 +7,6 @@ import pytest
 pytest.register_assert_rewrite("native", "reading")
 
 from native import Connection, Loop, stream_port  # noqa: E402
-from operating import Api, eventually  # noqa: E402
 from reading import STREAM  # noqa: E402
 
 
@@ -51,13 +50,6 @@ def broker(request, running, certificate):
 
 
 @pytest.fixture(scope="session")
-def api(broker):
-    api = Api(broker)
-    eventually(lambda: api.get("nodes").status_code, 200)  # RabbitMQ answers 500 just after it starts.
-    return api
-
-
-@pytest.fixture(scope="session")
 def loop(broker):
     """Depends on the broker so that it ends first."""
     with Loop() as loop:
@@ -82,13 +74,6 @@ def dial(broker, loop):
 @pytest.fixture
 def native(dial):
     return dial()
-
-
-@pytest.fixture
-def ch(channel):
-    """A channel of AMQP 0-9-1. Confirms are on, so each publish has landed, in a chunk of its own, when it returns."""
-    channel.confirm_delivery()
-    return channel
 
 
 @pytest.fixture
