@@ -45,6 +45,7 @@ class Client:
         tls=None,
         transport="tcp",
         manual_ack=False,
+        keep_alive=60,
         **properties,
     ):
         self.id, self.is_v5 = client_id, version == V5
@@ -73,7 +74,7 @@ class Client:
         if will:
             self._set_will(**will)
         options = {"clean_start": clean, "properties": properties_of(PacketTypes.CONNECT, properties)}
-        self.paho.connect(host, port, **(options if self.is_v5 else {}))
+        self.paho.connect(host, port, keep_alive, **(options if self.is_v5 else {}))
         self.paho.loop_start()
         flags, reason, self.properties = self._answer()
         self.reason, self.session_present = reason.value, flags.session_present

@@ -143,3 +143,13 @@ def test_a_certificate_logs_in_where_nobody_is_anonymous(dial, protocols_broker_
     assert certified.publish(topic, b"forbidden") == NOT_AUTHORIZED
     dial(to=broker).publish(topic, b"allowed")
     assert certified.payloads(1) == [b"allowed"]
+
+
+@pytest.mark.slow
+def test_a_certificate_can_decide_the_client_id(dial, protocols_broker_with, certificates):
+    broker = protocols_broker_with("mqtt.ssl_cert_client_id_from = distinguished_name")
+
+    def reason_for(client_id):
+        return dial(client_id, to=broker, listener="mqtt/ssl", tls=tls_context(certificates, "client")).reason
+
+    assert [reason_for("CN=client"), reason_for("CN=another")] == [0, 0x85]

@@ -1,8 +1,10 @@
 """Publishing and delivering: QoS 0 and 1, properties, aliases, limits, and what a refusal looks like."""
 
+from queue import Empty
+
 import pytest
 from mqtt_client import V311
-from operating import depth, drain, eventually
+from operating import EVERYTHING, User, ctl, depth, drain, eventually
 
 FULL = {"x-max-length": 1, "x-overflow": "reject-publish"}
 
@@ -115,3 +117,50 @@ def test_topic_permissions_expand_the_client_id(dial, api, make_user, unique):
     spy = dial(user=user)
     assert spy.subscribe(f"devices/{client_id}/#") == 0x87
     spy.ending()
+
+
+@pytest.mark.usefixtures("leveret_only")
+def test_a_message_that_is_too_large_for_its_subscriber_is_kept(dial, api, topic):
+    subscriber = dial(MaximumPacketSize=200)
+    subscriber.subscribe(topic)
+    assert [dial().publish(topic, payload) for payload in (b"x" * 300, b"small")] == [0, 0]
+    assert subscriber.payloads(1) == [b"small"]
+
+    def kept():
+        messages = api.read("queues", "/", "amq.leveret.undelivered", "messages", limit=1000)["messages"]
+        return [it["undelivered"]["reason"] for it in messages if it["routing_key"] == topic.replace("/", ".")]
+
+    eventually(kept, ["undeliverable"])
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("leveret_only")
+def test_a_publisher_stays_connected_through_an_alarm(broker, dial, api, topic):
+    subscriber, publisher = dial(), dial(keep_alive=1)
+    subscriber.subscribe(topic)
+    ctl(broker, "set_disk_free_limit", "900000GB")
+    try:
+        eventually(lambda: all(node["disk_free_alarm"] for node in api.read("nodes")), True)
+        publisher.send(topic, b"held")
+        with pytest.raises(Empty):
+            publisher.endings.get(timeout=4)
+        assert subscriber.messages.empty()
+    finally:
+        ctl(broker, "set_disk_free_limit", "1MB")
+    assert subscriber.payloads(1) == [b"held"]
+
+
+@pytest.mark.usefixtures("leveret_only")
+def test_dots_do_not_lead_a_topic_out_of_its_users_permission(dial, api, unique):
+    user = User(f"{unique()}@example.com", "secret")
+    api.write("users", user.name, json={"password": user.password, "tags": ""})
+    api.write("permissions", "/", user.name, json=EVERYTHING)
+    own = {"exchange": "amq.topic", "write": r"^users\.{username}\.", "read": ".*"}
+    api.write("topic-permissions", "/", user.name, json=own)
+    client, outside = dial(user=user), f"users.{user.name}.x/reboot"
+    client.subscribe(f"users/{user.name}/+")
+    assert client.publish(f"users/{user.name}/v1.0", b"own") == 0
+    assert client.payloads(1) == [b"own"]
+    client.send(outside)
+    assert client.ending() == dial(user=user, will={"topic": outside}).reason == 0x87
+    api.delete("users", user.name)

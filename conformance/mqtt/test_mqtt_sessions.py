@@ -106,3 +106,13 @@ def test_a_return_cancels_a_delayed_will(broker, api, dial, watcher, topic):
     message = watcher.receive()
     assert message.payload == b"due"
     assert not hasattr(message.properties, "WillDelayInterval")
+
+
+@pytest.mark.usefixtures("leveret_only")
+def test_a_will_can_ask_for_a_receipt(dial, bound, channel, topic, unique):
+    queue, receipts = bound(topic), bound(unique())
+    dial(will={"topic": topic, "UserProperty": [("x-receipt-to", receipts)]}).drop()
+    eventually(lambda: channel.queue_declare(queue, passive=True).method.message_count, 1)
+    _, properties, _ = channel.basic_get(queue, auto_ack=True)
+    assert "x-receipt-to" not in (properties.headers or {})
+    eventually(lambda: channel.queue_declare(receipts, passive=True).method.message_count, 1)

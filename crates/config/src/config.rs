@@ -276,7 +276,7 @@ pub enum AuthMechanism {
     Anonymous,
 }
 
-/// The part of a client's certificate that is its user name in an EXTERNAL login.
+/// The part of a client's certificate that names it: as a user in an EXTERNAL login, or as an MQTT client.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum CertificateLogin {
     #[default]

@@ -26,8 +26,9 @@ pub(crate) struct Draft {
     pub ranch_connection_max: Option<u32>,
     pub memory_high_watermark: LimitDraft,
     pub disk_free_limit: LimitDraft,
-    pub san_type: SanType,
-    pub san_index: usize,
+    /// The type and the index of an alternative name, for a login and for an MQTT client id.
+    pub login_san: (SanType, usize),
+    pub client_id_san: (SanType, usize),
     pub no_loopback_users: bool,
     pub default_user_tags: Option<Vec<String>>,
     pub console_level: Option<Level>,
@@ -100,8 +101,13 @@ impl Draft {
             warnings,
         );
         self.disk_free_limit.finish("disk_free_limit", &mut config.disk_free_limit, warnings);
-        if let CertificateLogin::SubjectAlternativeName { san_type, index } = &mut config.certificate_login {
-            (*san_type, *index) = (self.san_type, self.san_index);
+        for (part, chosen) in [
+            (Some(&mut config.certificate_login), self.login_san),
+            (config.mqtt.certificate_client_id.as_mut(), self.client_id_san),
+        ] {
+            if let Some(CertificateLogin::SubjectAlternativeName { san_type, index }) = part {
+                (*san_type, *index) = chosen;
+            }
         }
         if self.no_loopback_users {
             config.loopback_users.clear();

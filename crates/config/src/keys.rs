@@ -43,6 +43,22 @@ pub(crate) const WEB_PREFIXES: &str = "{web_mqtt,web_stomp,web_amqp}";
 pub(crate) const SECURITY_FAMILIES: &str = "{TLS,cluster,auth_backends,auth_mechanisms,loopback_users,default_users,credential_validator,\
     management.restrictions,prometheus.authentication}.**";
 
+const FIRST_SAN: CertificateLogin =
+    CertificateLogin::SubjectAlternativeName { san_type: SanType::Dns, index: 0 };
+const CERTIFICATE_PARTS: &[(&str, CertificateLogin)] = &[
+    ("distinguished_name", CertificateLogin::DistinguishedName),
+    ("common_name", CertificateLogin::CommonName),
+    ("subject_alternative_name", FIRST_SAN),
+    ("subject_alt_name", FIRST_SAN),
+];
+const SAN_TYPES: &[(&str, SanType)] = &[
+    ("dns", SanType::Dns),
+    ("ip", SanType::Ip),
+    ("email", SanType::Email),
+    ("uri", SanType::Uri),
+    ("other_name", SanType::OtherName),
+];
+
 const MIB: u64 = 1 << 20;
 const FALSE: &[&str] = &["false", "off", "no"];
 const TRUE: &[&str] = &["true", "on", "yes"];
@@ -158,6 +174,12 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
     // MQTT
     ("mqtt.allow_anonymous", Honoured(|draft, value| value.boolean().map(|on| draft.config.mqtt.allow_anonymous = on))),
     ("mqtt.ssl_cert_login", Honoured(|draft, value| value.boolean().map(|on| draft.config.mqtt.ssl_cert_login = on))),
+    ("mqtt.ssl_cert_client_id_from", Honoured(|draft, value|
+        value.choice(CERTIFICATE_PARTS).map(|part| draft.config.mqtt.certificate_client_id = Some(part)))),
+    ("mqtt.ssl_cert_login_san_type", Honoured(|draft, value|
+        value.choice(SAN_TYPES).map(|san_type| draft.client_id_san.0 = san_type))),
+    ("mqtt.ssl_cert_login_san_index", Honoured(|draft, value|
+        value.integer(0..=65_535).map(|index| draft.client_id_san.1 = index))),
     ("mqtt.disconnect_on_unauthorized", Honoured(|draft, value|
         value.boolean().map(|on| draft.config.mqtt.disconnect_on_unauthorized = on))),
     ("mqtt.vhost", Honoured(|draft, value| value.short_text().map(|name| draft.config.mqtt.vhost = name))),
@@ -338,20 +360,12 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
         draft.password_rules.pattern = Some(value.text.into());
         Ok(())
     })),
-    ("ssl_cert_login_from", Honoured(|draft, value| {
-        let alternative = CertificateLogin::SubjectAlternativeName { san_type: SanType::Dns, index: 0 };
-        value.choice(&[
-            ("distinguished_name", CertificateLogin::DistinguishedName),
-            ("common_name", CertificateLogin::CommonName),
-            ("subject_alternative_name", alternative), ("subject_alt_name", alternative),
-        ]).map(|login| draft.config.certificate_login = login)
-    })),
-    ("ssl_cert_login_san_type", Honoured(|draft, value| value.choice(&[
-        ("dns", SanType::Dns), ("ip", SanType::Ip), ("email", SanType::Email), ("uri", SanType::Uri),
-        ("other_name", SanType::OtherName),
-    ]).map(|san_type| draft.san_type = san_type))),
+    ("ssl_cert_login_from", Honoured(|draft, value|
+        value.choice(CERTIFICATE_PARTS).map(|part| draft.config.certificate_login = part))),
+    ("ssl_cert_login_san_type", Honoured(|draft, value|
+        value.choice(SAN_TYPES).map(|san_type| draft.login_san.0 = san_type))),
     ("ssl_cert_login_san_index", Honoured(|draft, value|
-        value.integer(0..=65_535).map(|index| draft.san_index = index))),
+        value.integer(0..=65_535).map(|index| draft.login_san.1 = index))),
 
     // TLS
     ("TLS.certfile", Honoured(|draft, value|
@@ -434,7 +448,6 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
         Required(&["internal", "rabbit_auth_backend_internal"], OWN_USERS)),
     ("{auth_ldap,auth_http,auth_oauth2,auth_cache}.**", Refused(OWN_USERS)),
     ("management.{oauth_enabled,disable_basic_auth}", Required(FALSE, OWN_USERS)),
-    ("mqtt.ssl_cert_client_id_from", Refused("Leveret does not compare a client id with the client's certificate")),
     ("web_stomp.use_http_auth", Required(FALSE, "Leveret takes a STOMP login from CONNECT only")),
     ("{proxy_protocol,mqtt.proxy_protocol,stomp.proxy_protocol,WEB.proxy_protocol}", Required(FALSE,
         "Leveret does not read the PROXY protocol, so every client would seem to come from the proxy")),
@@ -494,7 +507,7 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
     ("mqtt.subscription_ttl", Ignored("mqtt.max_session_expiry_interval_seconds has replaced it")),
     ("mqtt.mailbox_soft_limit", Ignored("Leveret bounds what waits for a client by its bytes")),
     ("{mqtt.sparkplug,mqtt.message_interceptors.**,WEB.ws_opts.compress}", Fixed(FALSE, NO_SUCH_OPTION)),
-    ("{mqtt.ssl_cert_login_san_type,mqtt.ssl_cert_login_san_index,WEB.cowboy_opts.*,WEB.ws_opts.idle_timeout,\
+    ("{WEB.cowboy_opts.*,WEB.ws_opts.idle_timeout,\
         WEB.use_file_handle_cache,amqp1_0.**,server_properties.*}", Ignored(NO_SUCH_OPTION)),
     ("{shovel,federation,tracing,aws}.**", Ignored("Leveret does not have this plugin")),
     ("{cluster_formation.**,cluster_partition_handling.**,cluster_keepalive_interval,distribution.**,\

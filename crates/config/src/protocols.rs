@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use crate::config::GUEST;
 use crate::value::Value;
-use crate::{InvalidValue, QueueType, Secret, SocketOptions, TlsListeners};
+use crate::{CertificateLogin, InvalidValue, QueueType, Secret, SocketOptions, TlsListeners};
 
 /// Where one protocol is served. It is off while it has no address.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -69,6 +69,8 @@ pub struct Mqtt {
     pub web: WebSockets,
     pub allow_anonymous: bool,
     pub ssl_cert_login: bool,
+    /// The part of a certificate that its client's id must equal.
+    pub certificate_client_id: Option<CertificateLogin>,
     pub disconnect_on_unauthorized: bool,
     pub vhost: String,
     pub exchange: String,
@@ -90,6 +92,7 @@ impl Default for Mqtt {
             web: WebSockets::default(),
             allow_anonymous: true,
             ssl_cert_login: false,
+            certificate_client_id: None,
             disconnect_on_unauthorized: true,
             vhost: "/".into(),
             exchange: "amq.topic".into(),

@@ -78,6 +78,7 @@ impl Amqp10Decoder {
         if converted_bytes / MAX_SECTIONS_PER_VIEW > max_properties_bytes {
             return Err(DecodeError::PropertiesTooLarge(max_properties_bytes));
         }
+        sections.check_body_and_footer()?;
         // A key of another type could pass for one of the broker's, and some clients fail on it.
         let is_key = |key| matches!(key, Value::Symbol(_) | Value::ULong(_) | Value::String(_));
         if !sections.message_annotations.pairs().all(|(key, _)| is_key(key)) {

@@ -158,8 +158,13 @@ impl<'a> Payload<'a> {
     /// Those before the body.
     #[inline]
     pub fn sections(&self) -> Sections<'a> {
-        let Pieces { copied, shared } = self.pieces;
-        Sections::leading(&copied[..shared.first().map_or(copied.len(), |first| first.after_copied)])
+        Sections::leading(&self.pieces.copied[..self.leading_bytes()])
+    }
+
+    /// At least the size of its [`Self::sections`], and at most a few KiB more.
+    #[inline]
+    pub fn leading_bytes(&self) -> usize {
+        self.pieces.shared.first().map_or(self.pieces.copied.len(), |first| first.after_copied)
     }
 
     /// For a delivery that cannot be sent whole at once.

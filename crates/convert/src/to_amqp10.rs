@@ -109,13 +109,12 @@ fn write_application_properties(headers: Table<'_>, out: &mut Writer<'_>) {
 }
 
 /// Whether a consumer could take these bytes as the end of a message. Any publisher can claim so.
-fn is_encoded_body(mut bytes: &[u8]) -> bool {
-    let is_body = |it: Sections<'_>| it.body != Body::Missing && it.body_and_footer.len() == bytes.len();
-    let mut is_sound = Sections::parse(bytes).is_ok_and(is_body);
-    while is_sound && !bytes.is_empty() {
-        is_sound = Section::read(&mut bytes).and_then(|(_, value)| value.check()).is_ok();
-    }
-    is_sound
+fn is_encoded_body(bytes: &[u8]) -> bool {
+    Sections::parse(bytes).is_ok_and(|it| {
+        it.body != Body::Missing
+            && it.body_and_footer.len() == bytes.len()
+            && it.check_body_and_footer().is_ok()
+    })
 }
 
 fn identifier(id: &[u8]) -> Value<'_> {

@@ -41,6 +41,37 @@ impl Protocol {
     pub fn is_mqtt(self) -> bool {
         matches!(self, Self::Mqtt31 | Self::Mqtt311 | Self::Mqtt50)
     }
+
+    /// Whether its client hears how a publish has ended, given that the session has confirms. QoS 0 has no ack.
+    #[inline]
+    pub fn answers_publish(self, is_persistent: bool) -> bool {
+        is_persistent || !self.is_mqtt()
+    }
+
+    /// Whether its client can be told of a refusal only by a close, after which it sends all unconfirmed messages again.
+    pub fn resends_after_refusal(self) -> bool {
+        matches!(self, Self::Mqtt31 | Self::Mqtt311)
+    }
+
+    /// Whether its sessions have confirms even if the client does not wait for them.
+    pub fn confirms_unasked(self) -> bool {
+        self == Self::Stomp
+    }
+
+    /// Whether its ack says that a message has reached no queue, though the publish was not mandatory.
+    pub fn reports_unroutable(self) -> bool {
+        self == Self::Mqtt50
+    }
+
+    /// Whether a message can be delivered again on the connection that still holds it.
+    pub fn redelivers_in_session(self) -> bool {
+        !self.is_mqtt()
+    }
+
+    /// Whether it can stop a client's publishes, and still take its acks.
+    pub fn has_windows(self) -> bool {
+        self == Self::Amqp10
+    }
 }
 
 #[derive(Clone, Debug, Encode, Decode)]
@@ -111,6 +142,9 @@ pub struct TlsDetails {
     /// The user that a verified certificate stands for in an EXTERNAL login.
     #[n(4)]
     pub login_name: Option<String>,
+    /// The only id that the certificate's MQTT client may have.
+    #[n(5)]
+    pub client_id: Option<String>,
 }
 
 /// A client within the broker's own process. It needs no login, and is not listed among the connections.

@@ -86,7 +86,7 @@ pub use mqtt::{
     MqttConnect, MqttReply, MqttRequest, Packet, QOS0_CONSUMER, QOS1_CONSUMER, RETAINED_FOR,
     TopicSubscription, Will, split_shared_filter, topic_binding_key, topic_matches, topic_routing_key,
 };
-pub use name::{Arguments, Name, text};
+pub use name::{Arguments, Name, is_same_name, text};
 pub use outbound::Outbound;
 pub use outcome::{DeathReason, FirstCopy, Outcome};
 pub use password::{HashAlgorithm, PasswordHash};

@@ -64,6 +64,12 @@ impl<C> Decode<'_, C> for Name {
     }
 }
 
+/// As `==`, which calls `memcmp` even for the default exchange's empty name. That is slow for a dangling pointer.
+#[inline]
+pub fn is_same_name(one: &[u8], other: &[u8]) -> bool {
+    one.len() == other.len() && (one.is_empty() || one == other)
+}
+
 /// A client's bytes, for an error text.
 pub fn text(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
     String::from_utf8_lossy(bytes)

@@ -16,6 +16,8 @@ pub struct Heartbeats {
     pub send_ms: u64,
     /// The client is dead after a silence of this length.
     pub timeout_ms: u64,
+    /// The client waits for the heartbeat frame itself, so other output is no substitute.
+    pub is_frame_awaited: bool,
 }
 
 /// One connection's state machine. It does no I/O, and no input makes it panic.
@@ -47,7 +49,7 @@ pub trait ProtocolConnection: Debug + Send {
     /// They go to the engine before any further input is decoded.
     fn take_follow_ups(&mut self, now: Time, inputs: &mut InputList);
 
-    /// The default until they are agreed. They do not change after that.
+    /// The default until they are agreed. After that, only `encode` changes them.
     fn heartbeats(&self) -> Heartbeats;
 
     fn heartbeat_frame(&self) -> &'static [u8];

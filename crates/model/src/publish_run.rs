@@ -7,6 +7,7 @@ use minicbor::bytes::ByteSlice;
 use minicbor::{Decode, Decoder, Encode, decode};
 
 use crate::message::{Envelope, Format, LARGE_BODY_BYTES, Message};
+use crate::name::is_same_name;
 use crate::publish::{Publish, StoredPublish};
 use crate::request::{Operation, Request, RequestHeader};
 use crate::time::Time;
@@ -170,8 +171,8 @@ impl RunBuilder {
     pub fn continues_with(&self, header: RequestHeader, publish: &Publish<'_>) -> bool {
         let Envelope { format, persistent, exchange, routing_key, .. } = publish.envelope;
         (self.header, self.flags) == (header, (format, persistent, publish.mandatory))
-            && self.routing_key == routing_key
-            && self.exchange == exchange
+            && is_same_name(&self.routing_key, routing_key)
+            && is_same_name(&self.exchange, exchange)
             && Self::could_hold(publish)
             && self.buffer.len() + publish.envelope.arena_bytes() <= MAX_RUN_BYTES
     }

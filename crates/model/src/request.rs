@@ -8,6 +8,7 @@ use minicbor::{Decode, Encode};
 use crate::client::{Login, Negotiated, Protocol, TlsDetails};
 use crate::error::Error;
 use crate::ids::DeliveryTag;
+use crate::message::Envelope;
 use crate::mqtt::MqttRequest;
 use crate::name::{Arguments, Name};
 use crate::publish::{Publish, StoredPublish};
@@ -54,13 +55,15 @@ impl Request<'_> {
         (!matches!(self.operation, Operation::Connection(_))).then_some(self.header.session)
     }
 
-    /// Whether a confirm answers it, in a session that has those.
-    pub fn is_publish(&self) -> bool {
+    /// The message, if a confirm answers the request in a session that has those.
+    pub fn published(&self) -> Option<Envelope<'_>> {
         match &self.operation {
-            Operation::Session(SessionRequest::Mqtt(request)) => {
-                matches!(**request, MqttRequest::Publish { .. })
-            }
-            other => matches!(other, Operation::Publish(_)),
+            Operation::Publish(publish) => Some(publish.envelope),
+            Operation::Session(SessionRequest::Mqtt(request)) => match &**request {
+                MqttRequest::Publish { publish, .. } => Some(publish.message.envelope()),
+                _ => None,
+            },
+            _ => None,
         }
     }
 }
@@ -350,6 +353,9 @@ pub struct Transaction {
     /// Each with the number of the connection's session that holds the delivery.
     #[n(1)]
     pub settlements: Vec<(u16, DeliveryTag, Disposition)>,
+    /// For some of those deliveries, what `SessionRequest::Annotate` would add.
+    #[cbor(n(2), default)]
+    pub annotations: Vec<(u16, DeliveryTag, Arguments)>,
 }
 
 impl Transaction {
@@ -361,7 +367,8 @@ impl Transaction {
     /// It takes time in proportion to the publishes.
     pub fn bytes(&self) -> usize {
         let messages = self.publishes.iter().map(|it| it.message.encoded_len()).sum::<usize>();
-        messages + Self::OVERHEAD_BYTES * (self.publishes.len() + self.settlements.len())
+        let annotations = self.annotations.iter().map(|(.., headers)| headers.len()).sum::<usize>();
+        messages + annotations + Self::OVERHEAD_BYTES * (self.publishes.len() + self.settlements.len())
     }
 }
 
@@ -431,4 +438,7 @@ pub enum Disposition {
     /// The message was not tried. It is requeued at once, and no failure is counted.
     #[n(3)]
     Released,
+    /// The protocol cannot give the message to its client. It is dead-lettered, or else kept as undelivered.
+    #[n(4)]
+    Undeliverable,
 }

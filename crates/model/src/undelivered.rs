@@ -33,11 +33,13 @@ pub enum UndeliveredReason {
     QueueDeleted,
     /// It is a consumer's copy that a full queue refused, on a channel without confirms.
     CopyRefused,
+    /// Its consumer could not be sent it, and its queue has no dead-letter exchange.
+    Undeliverable,
 }
 
 impl UndeliveredReason {
     /// Messages store these names.
-    const NAMES: [(Self, &str); 10] = [
+    const NAMES: [(Self, &str); 11] = [
         (Self::Unroutable, "unroutable"),
         (Self::ExchangeDeleted, "exchange_deleted"),
         (Self::NoReceiptQueue, "no_receipt_queue"),
@@ -48,6 +50,7 @@ impl UndeliveredReason {
         (Self::TooManyCopies, "too_many_copies"),
         (Self::QueueDeleted, "queue_deleted"),
         (Self::CopyRefused, "copy_refused"),
+        (Self::Undeliverable, "undeliverable"),
     ];
 
     pub fn name(self) -> &'static str {

@@ -81,6 +81,9 @@ pub(crate) fn log(event: LogEvent) {
             Dropped::Will => {
                 warn!(%vhost, count, "MQTT wills not published or not retained: a permission, the exchange or room is lacking")
             }
+            Dropped::Annotations => {
+                warn!(?vhost, queue = ?name, count, "consumers' annotations not added: they are over their limit")
+            }
             Dropped::Missed => {
                 warn!(?vhost, stream = ?name, count, "consumers have missed messages that are dropped or unreadable")
             }

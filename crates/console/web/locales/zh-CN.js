@@ -703,6 +703,7 @@ export default {
   "Dead-lettered too often": "成为死信的次数过多",
   "A dead letter of a deleted queue": "已删除队列的死信",
   "A copy that a full queue refused": "被已满队列拒收的副本",
+  "Its subscriber could not take it": "订阅者无法接收",
   "The queue has moved on. Refresh, and try again.": "队列已有变化，请刷新后重试。",
   "From the start": "回到开头",
   Next: "下一页",

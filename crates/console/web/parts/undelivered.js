@@ -15,6 +15,7 @@ export const UNDELIVERED_REASONS = new Map([
   ["too_many_copies", t("Dead-lettered too often")],
   ["queue_deleted", t("A dead letter of a deleted queue")],
   ["copy_refused", t("A copy that a full queue refused")],
+  ["undeliverable", t("Its subscriber could not take it")],
 ]);
 
 /** @param {Api.Undelivered} undelivered */

@@ -8,7 +8,7 @@ mod sections;
 mod value;
 mod writer;
 
-pub use sections::{Body, Section, Sections};
+pub use sections::{Body, MAX_SECTIONS, Section, Sections};
 pub use value::{Array, Described, Descriptor, List, MAX_DEPTH, MAX_EMPTY_ELEMENTS, Map, Value};
 pub use writer::Writer;
 
@@ -35,4 +35,6 @@ pub enum Malformed {
     WrongType(Section),
     #[error("the section {} is repeated or out of place", .0.name())]
     Misplaced(Section),
+    #[error("it has more than {} sections", MAX_SECTIONS)]
+    TooManySections,
 }

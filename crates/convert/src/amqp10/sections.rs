@@ -3,6 +3,9 @@
 use super::Malformed;
 use super::value::{Descriptor, List, Map, Value};
 
+/// Only a body can have many. Each costs time whenever the message is converted.
+pub const MAX_SECTIONS: usize = 1 << 16;
+
 /// In the order that a message has them. The numbers are the codes of their descriptors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Section {
@@ -97,8 +100,11 @@ impl<'a> Sections<'a> {
     #[inline]
     pub fn parse(message: &'a [u8]) -> Result<Self, Malformed> {
         let (mut sections, mut rest, mut seen) = (Self::default(), message, 0_u16);
-        while !rest.is_empty() {
-            let start = rest;
+        for count in 0.. {
+            let start @ [_, ..] = rest else { break };
+            if count == MAX_SECTIONS {
+                return Err(Malformed::TooManySections);
+            }
             let (section, value) = Section::read(&mut rest)?;
             let forbidding = match section {
                 Section::Data | Section::AmqpSequence | Section::AmqpValue | Section::Footer => {
@@ -129,6 +135,16 @@ impl<'a> Sections<'a> {
             }
         }
         Ok(sections)
+    }
+
+    /// Checks the values of the body and the footer, which [`Self::parse`] passes over.
+    #[inline]
+    pub fn check_body_and_footer(&self) -> Result<(), Malformed> {
+        let mut rest = if let Body::Encoded(_) = self.body { self.body_and_footer } else { self.footer };
+        while !rest.is_empty() {
+            Section::read(&mut rest)?.1.check()?;
+        }
+        Ok(())
     }
 
     /// The sections before the body, from the start of a message that was parsed or written before.

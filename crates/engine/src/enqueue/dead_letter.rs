@@ -88,6 +88,9 @@ pub(super) fn dead_letter(
         None if reason == DeathReason::DeliveryLimit => {
             (Routed::NotTaken(UndeliveredReason::DeliveryLimit), QueueIds::new())
         }
+        None if reason == DeathReason::Rejected && !is_guarded => {
+            (Routed::NotTaken(UndeliveredReason::Undeliverable), QueueIds::new())
+        }
         None => (Routed::NotTaken(UndeliveredReason::DeadLetterUnroutable), QueueIds::new()),
     };
     let (result, fallback) = match routed {

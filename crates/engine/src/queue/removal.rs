@@ -126,6 +126,16 @@ pub(crate) fn discard(
     }
 }
 
+/// The message cannot be delivered. It leaves as a dead letter, even if the queue has no place for those.
+#[cold]
+pub(super) fn give_up(queue: &mut Queue, journal: &mut PendingBatches, position: Position, size: u32) {
+    let reason = DeathReason::Rejected;
+    count_death(queue, reason);
+    queue.dead_letters.note_given_up(position.id);
+    let action = action_at_death(queue, reason, MessageFlags::NONE);
+    leave_with(queue, journal, position, size, action.unwrap_or(PendingAction::DeadLetter(reason)));
+}
+
 /// What is to be done for a message that dies here, unless it is to be dropped.
 pub(super) fn action_at_death(
     queue: &Queue,

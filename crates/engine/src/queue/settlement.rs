@@ -29,6 +29,9 @@ pub(crate) enum Settlement {
     /// It is requeued, and no failure is counted.
     #[n(3)]
     Release,
+    /// As `Reject`, but no client has asked to drop it.
+    #[n(4)]
+    Undeliverable,
 }
 
 impl From<Disposition> for Settlement {
@@ -39,6 +42,7 @@ impl From<Disposition> for Settlement {
             Disposition::Rejected => Self::Reject,
             Disposition::Failed => Self::Requeue(RedeliveryCause::Requeued),
             Disposition::Released => Self::Release,
+            Disposition::Undeliverable => Self::Undeliverable,
         }
     }
 }
@@ -71,6 +75,7 @@ pub(crate) fn settle(
         (Settlement::Ack, None) => drop(removal::remove(queue, storage, position, size, Outcome::Acked)),
         (Settlement::Ack, Some(copied)) => removal::remove_copied(queue, storage, position, size, copied),
         (Settlement::Reject, _) => removal::discard(queue, storage, position, size, DeathReason::Rejected),
+        (Settlement::Undeliverable, _) => removal::give_up(queue, &mut storage.journal, position, size),
         (Settlement::Requeue(cause), _) => fail(queue, storage, position, size, cause, cx.now),
         (Settlement::Release, _) => release(queue, storage, position, size),
     }

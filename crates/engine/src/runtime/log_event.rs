@@ -118,4 +118,6 @@ pub enum Dropped {
     Missed,
     /// An MQTT client's will that its user may no longer publish, or that had no room among the retained messages.
     Will,
+    /// What a consumer would add to a message, beyond the limit for the message or for its queue.
+    Annotations,
 }

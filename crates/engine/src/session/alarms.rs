@@ -3,7 +3,7 @@
 //! A client of AMQP 1.0 often sends and receives on one connection. So it is told at once, and its protocol shuts its
 //! windows. The transfers that are on their way are still taken, so that they do not hold up the acks behind them.
 
-use leveret_model::{ConnectionId, Envelope, Event, Flow, Protocol};
+use leveret_model::{ConnectionId, Envelope, Event, Flow};
 
 use super::backlog::Wait;
 use super::clients::Clients;
@@ -15,7 +15,7 @@ use crate::state::connections::image::Phase;
 const ALLOWANCE_BYTES: usize = 16 << 20;
 
 fn has_windows(connection: &Connection) -> bool {
-    connection.details.protocol == Protocol::Amqp10 && connection.phase == Phase::Open
+    connection.details.protocol.has_windows() && connection.phase == Phase::Open
 }
 
 pub(crate) fn begin(clients: &mut Clients, cx: &mut Context) {

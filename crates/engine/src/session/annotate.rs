@@ -7,6 +7,7 @@ use crate::enqueue::death;
 use crate::journal::record::Change;
 use crate::queue::added_headers::AddedHeaders;
 use crate::runtime::Context;
+use crate::runtime::log_event::Dropped;
 use crate::state::State;
 
 pub(super) fn annotate(
@@ -25,7 +26,16 @@ pub(super) fn annotate(
     // A message that has timed out is no longer this consumer's, and a stream's never changes.
     if let Some(queue) = state.queues.get(held.queue).filter(|it| !held.is_late && !it.is_stream()) {
         let none = AddedHeaders::default();
-        let merged = queue.contents().added_headers().unwrap_or(&none).merged(held.position.id, headers)?;
+        let merged = queue.contents().added_headers().unwrap_or(&none).merged(held.position.id, headers);
+        let merged = merged.inspect_err(|_| {
+            cx.log.count_drops(
+                state.vhost_of(held.queue).name(),
+                Dropped::Annotations,
+                queue.name(),
+                1,
+                cx.now,
+            )
+        })?;
         cx.meter.add_rewrite(merged.table().as_bytes());
         state.commit(cx, Change::Annotated(held.queue, held.position.id, merged));
     }

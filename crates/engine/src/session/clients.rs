@@ -191,8 +191,23 @@ impl Clients {
         outcome: PublishOutcome,
         batch: BatchNumber,
     ) {
+        self.confirm_publishes(cx, at, count, true, outcome, batch);
+    }
+
+    /// As `confirm`, for messages whose confirms their protocol may keep from the client.
+    #[inline]
+    pub(super) fn confirm_publishes(
+        &mut self,
+        cx: &mut Context,
+        at: SessionId,
+        count: u64,
+        are_persistent: bool,
+        outcome: PublishOutcome,
+        batch: BatchNumber,
+    ) {
         let connection = self.connections.get_mut(&at.connection).expect("the connection is open");
-        let (is_counted, durable) = (!connection.is_local(), cx.storage.journal.committed());
+        let (protocol, durable) = (connection.details.protocol, cx.storage.journal.committed());
+        let is_counted = !connection.is_local() && protocol.answers_publish(are_persistent);
         let session = connection.sessions.get_mut(&at.number).expect("the session is open");
         let PublishMode::Confirmed { published } = &mut session.mode else { return };
         *published += count;
@@ -212,6 +227,8 @@ impl Clients {
                 cx.counts.await_confirms(batch, cx.now, count);
                 session.await_confirms(batch, durable, count);
             }
+        } else if is_counted {
+            session.is_refusing = protocol.resends_after_refusal();
         }
     }
 

@@ -105,8 +105,15 @@ pub(super) fn execute(
 fn refuse(clients: &mut Clients, cx: &mut Context, at: SessionId, request: &Request<'_>, error: Error) {
     let event = Event::Refused { session: at.number, token: request.header.token, error };
     clients.send_when_durable(cx, at.connection, event);
-    if request.is_publish() {
-        clients.confirm(cx, at, 1, PublishOutcome::Refused, BatchNumber::default());
+    if let Some(message) = request.published() {
+        clients.confirm_publishes(
+            cx,
+            at,
+            1,
+            message.persistent,
+            PublishOutcome::Refused,
+            BatchNumber::default(),
+        );
     }
 }
 

@@ -75,7 +75,11 @@ fn record(clients: &Clients, cx: &mut Context, id: ConsumerId) {
 
 fn report(clients: &mut Clients, queues: &Queues, cx: &mut Context, id: ConsumerId, is_drained: bool) {
     let Consumer { session: at, tag, queue, granted, .. } = &clients.consumers[&id];
-    let (used, available) = (granted.map_or(0, |it| it.used), queues[*queue].ready().count);
+    let (used, queue) = (granted.map_or(0, |it| it.used), &queues[*queue]);
+    let available = match queue.stream() {
+        Some(stream) => stream.log.index().extent_from(stream.readers.scan(id).place.offset).messages,
+        None => queue.ready().count,
+    };
     let event = Event::Credit { session: at.number, consumer_tag: tag.clone(), used, available, is_drained };
     clients.send_at_once(cx, at.connection, event);
 }

@@ -112,8 +112,7 @@ pub(crate) fn update_deadlines(clients: &mut Clients, queues: &Queues, cx: &mut 
 
 pub(crate) fn check_timeouts(clients: &mut Clients, state: &mut State, cx: &mut Context, at: SessionId) {
     let connection = clients.connection(at.connection);
-    // MQTT has no way to deliver a message twice on one connection, so it is closed instead.
-    let may_requeue = !connection.details.protocol.is_mqtt();
+    let may_requeue = connection.details.protocol.redelivers_in_session();
     let (connection_clock, session) = (connection.clock, connection.session(at.number));
     let outer = connection_clock.read(cx.now);
     let (now, mut fatal, mut late) = (session.clock.read(outer), Vec::new(), Vec::new());

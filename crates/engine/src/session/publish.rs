@@ -2,8 +2,8 @@
 
 use leveret_model::{
     Access, BCC, BatchNumber, DEATHS, DIRECT_REPLY_TO, Envelope, Error, ExchangeId, NSERVICEBUS_QUEUE,
-    PUBLISHER, Properties, Protocol, Publish, PublishOutcome, SPRING_EXCHANGE, STAMP_HEADER, STAMPS,
-    SessionId, UNTRUSTED_DEATH, Value, VhostId, parse_expiration, receipt_queue, receipt_queue_of,
+    PUBLISHER, Properties, Publish, PublishOutcome, SPRING_EXCHANGE, STAMP_HEADER, STAMPS, SessionId,
+    UNTRUSTED_DEATH, Value, VhostId, is_same_name, parse_expiration, receipt_queue, receipt_queue_of,
 };
 
 use super::backlog::{Refusal, Wait};
@@ -47,6 +47,14 @@ pub(super) struct RoutedPublish<'a> {
     pub nacks_unroutable: bool,
 }
 
+/// Which of a message's queues take it if some are full.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Takers {
+    Any,
+    /// So the publisher's next attempt doubles it in none.
+    AllOrNone,
+}
+
 /// What is done with a publish's outcome in a session with confirms. It gets the batch that a confirm must wait for.
 pub(super) trait Answer: FnOnce(&mut Clients, &mut Context, PublishOutcome, BatchNumber) {}
 
@@ -60,8 +68,8 @@ pub(super) fn publish(
     at: SessionId,
     publish: &Publish<'_>,
 ) -> Result<(), Refusal> {
-    publish_with(clients, state, cx, at, publish, |clients, cx, outcome, batch| {
-        clients.confirm(cx, at, 1, outcome, batch)
+    publish_with(clients, state, cx, at, publish, Takers::Any, |clients, cx, outcome, batch| {
+        clients.confirm_publishes(cx, at, 1, publish.envelope.persistent, outcome, batch)
     })
 }
 
@@ -72,6 +80,7 @@ pub(super) fn publish_with(
     cx: &mut Context,
     at: SessionId,
     publish: &Publish<'_>,
+    takers: Takers,
     answer: impl Answer,
 ) -> Result<(), Refusal> {
     let (envelope, connection) = (&publish.envelope, clients.connection(at.connection));
@@ -83,11 +92,15 @@ pub(super) fn publish_with(
     }
     let exchange = permitted_exchange(connection, state, at.number, envelope)?;
     let session = connection.session(at.number);
+    if session.is_refusing {
+        answer(clients, cx, PublishOutcome::Refused, BatchNumber::default());
+        return Ok(());
+    }
     if publish.is_plain && !session.may_publish_copy() && !cx.settings.interceptors.any() {
-        let mode = ConfirmMode::of(session);
+        let mode = ConfirmMode::of(session, takers);
         return accept(clients, state, cx, at, exchange, publish, (mode, answer));
     }
-    check_and_accept(clients, state, cx, at, publish, answer)
+    check_and_accept(clients, state, cx, at, publish, takers, answer)
 }
 
 /// Stages a publish of the open transaction, as an earlier leader has. No alarm holds it up, since its client has
@@ -105,7 +118,7 @@ pub(super) fn stage_again(
         return Ok(());
     }
     permitted_exchange(connection, state, at.number, &publish.envelope)?;
-    check_and_accept(clients, state, cx, at, publish, |_, _, _, _| ())
+    check_and_accept(clients, state, cx, at, publish, Takers::Any, |_, _, _, _| ())
 }
 
 /// The message's exchange, which the session remembers as its last.
@@ -117,11 +130,14 @@ pub(super) fn permitted_exchange(
     envelope: &Envelope<'_>,
 ) -> Result<ExchangeId, Error> {
     permit(connection, state, envelope.exchange, envelope.routing_key)?;
+    if !envelope.annotations.is_empty()
+        && let Some(key) = connection.caller().second_key(&state.catalog, envelope)
+    {
+        permit(connection, state, envelope.exchange, &key)?;
+    }
     let (vhost, session) = (connection.vhost, connection.session(number));
-    // Comparing slices calls `memcmp` even for the default exchange's empty name.
-    let is_named =
-        |name: &[u8]| name.len() == envelope.exchange.len() && (name.is_empty() || name == envelope.exchange);
-    if !state.exchanges.get(session.last_exchange).is_some_and(|last| is_named(&last.definition().name)) {
+    let last = state.exchanges.get(session.last_exchange);
+    if !last.is_some_and(|last| is_same_name(&last.definition().name, envelope.exchange)) {
         session.last_exchange = publishable_exchange(state, vhost, envelope.exchange)?;
     }
     Ok(session.last_exchange)
@@ -139,16 +155,16 @@ fn permit(connection: &mut Connection, state: &State, exchange: &[u8], key: &[u8
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum ConfirmMode {
     None,
-    Confirm,
+    Confirm(Takers),
     Commit,
 }
 
 impl ConfirmMode {
     #[inline]
-    fn of(session: &Session) -> Self {
+    fn of(session: &Session, takers: Takers) -> Self {
         match session.mode {
             PublishMode::Unconfirmed => Self::None,
-            PublishMode::Confirmed { .. } => Self::Confirm,
+            PublishMode::Confirmed { .. } => Self::Confirm(takers),
             PublishMode::Transacted(_) => Self::Commit,
         }
     }
@@ -162,6 +178,7 @@ fn check_and_accept(
     cx: &mut Context,
     at: SessionId,
     publish: &Publish<'_>,
+    takers: Takers,
     answer: impl Answer,
 ) -> Result<(), Refusal> {
     let (connection, properties) =
@@ -175,7 +192,7 @@ fn check_and_accept(
     let envelope = Envelope { owes_receipt, is_stamped, ..publish.envelope };
     let (session, more_keys) =
         (connection.session(at.number), more_keys(properties.headers, &cx.settings.quotas)?);
-    let (exchange, mode) = (session.last_exchange, ConfirmMode::of(session));
+    let (exchange, mode) = (session.last_exchange, ConfirmMode::of(session, takers));
     let (has_deaths, asks_for_reply) =
         (headers.get(DEATHS).is_some(), properties.reply_to == Some(DIRECT_REPLY_TO.as_bytes()));
     let names_origin = [SPRING_EXCHANGE, NSERVICEBUS_QUEUE].iter().any(|name| headers.get(name).is_some());
@@ -193,7 +210,7 @@ fn check_and_accept(
     let mut annotations = more_keys.unwrap_or_default();
     caller.permit_more_keys(state, envelope.exchange, annotations.as_table())?;
     if annotations.as_table().is_empty() {
-        // A protocol's further key is another spelling of the routing key, and needs no permission of its own.
+        // It may have MQTT's second key, which `permitted_exchange` has checked.
         annotations = envelope.annotations.to_buf();
     }
     // A replay sends a message to the queue in its `x-death` header. So that header counts only if its publisher
@@ -237,11 +254,10 @@ fn accept(
     if mode == ConfirmMode::Commit {
         return Ok(staging::stage(clients, cx, at, envelope, mandatory)?);
     }
+    let has_confirms = mode != ConfirmMode::None;
     let vhost = |state: &State| state.exchanges[exchange].definition().vhost;
     // Without confirms nobody would hear of a refusal, so it is the receipt that ends as undelivered.
-    if envelope.owes_receipt
-        && mode == ConfirmMode::Confirm
-        && receipts::lacks_queue(&state.catalog[vhost(state)], envelope)
+    if envelope.owes_receipt && has_confirms && receipts::lacks_queue(&state.catalog[vhost(state)], envelope)
     {
         refuse_without_receipt_queue(clients, &state.catalog[vhost(state)], cx, at, publish);
         answer(clients, cx, PublishOutcome::NoReceiptQueue, BatchNumber::default());
@@ -262,22 +278,26 @@ fn accept(
     {
         return Err(Refusal::Wait(Wait::Capacity));
     }
-    // STOMP always has confirms, but a client that has asked for no receipt acks the original without waiting.
+    if admission.refused && mode == ConfirmMode::Confirm(Takers::AllOrNone) {
+        clients.session(at).publishes.received += 1;
+        answer(clients, cx, PublishOutcome::QueueFull, BatchNumber::default());
+        return Ok(());
+    }
+    // A consumer that waits for no confirm acks the original whatever has become of its copy.
     if admission.refused
         && envelope.is_stamped
-        && (mode == ConfirmMode::None
-            || clients.connection(at.connection).details.protocol == Protocol::Stomp)
+        && (!has_confirms || clients.connection(at.connection).details.protocol.confirms_unasked())
     {
         keep_refused_copy(state, cx, vhost(state), &targets, envelope);
     }
     let nacks_unroutable = is_unroutable
-        && mode == ConfirmMode::Confirm
+        && has_confirms
         && targets::on_unroutable(&state.exchanges, cx, exchange) == OnUnroutable::Nack;
     let (stored, if_full) = (admission.stored, IfFull::Refuse);
     let routed =
         RoutedPublish { exchange, envelope, targets: &targets, stored, if_full, mandatory, nacks_unroutable };
     let Placed { takers, is_kept_as_undelivered } = place(clients, state, cx, at, &routed);
-    if mode == ConfirmMode::Confirm {
+    if has_confirms {
         let is_duplicate = !targets.duplicates.is_empty();
         let outcome = match takers {
             0 if nacks_unroutable => PublishOutcome::RefusedAsUnroutable,
@@ -330,9 +350,8 @@ pub(super) fn place(
     let takers = targets.queues.len() + targets.duplicates.len() + usize::from(is_replied);
     let is_kept_as_undelivered = match takers {
         0 => {
-            // Its PUBACK has a code for that.
-            let is_mqtt50 = clients.connection(at.connection).details.protocol == Protocol::Mqtt50;
-            end_unroutable(state, cx, exchange, envelope, mandatory || nacks_unroutable || is_mqtt50)
+            let is_reported = clients.connection(at.connection).details.protocol.reports_unroutable();
+            end_unroutable(state, cx, exchange, envelope, mandatory || nacks_unroutable || is_reported)
         }
         _ => !targets.duplicates.is_empty() && duplicates::drop_all(state, cx, targets, envelope),
     };

@@ -30,8 +30,8 @@ pub(super) fn publish_run(
     let Some((exchange, target)) = common_route(connection, state, cx, at.number, &envelope) else {
         return false;
     };
-    let (count, stored) =
-        (run.messages().len() as u64, state.queues[target].stores(&cx.storage.journal, &envelope));
+    let (count, is_persistent) = (run.messages().len() as u64, envelope.persistent);
+    let stored = state.queues[target].stores(&cx.storage.journal, &envelope);
     if cx.storage.is_behind(stored) || !arrival::takes_run(&state.queues[target], run, cx.now) {
         return false;
     }
@@ -45,7 +45,7 @@ pub(super) fn publish_run(
     } else {
         BatchNumber::default()
     };
-    clients.confirm(cx, at, count, PublishOutcome::Routed, batch);
+    clients.confirm_publishes(cx, at, count, is_persistent, PublishOutcome::Routed, batch);
     clients.count_requests(cx, at, count);
     cx.storage.journal.seal_if_full();
     true
@@ -67,7 +67,7 @@ fn common_route(
         || state.catalog.is_tracing()
         || envelope.exchange == LEASE_EXCHANGE
         || reply_to::is_reply(envelope);
-    if session.is_closed || must_wait || needs_more {
+    if session.is_closed || session.is_refusing || must_wait || needs_more {
         return None;
     }
     let exchange = permitted_exchange(connection, state, number, envelope).ok()?;

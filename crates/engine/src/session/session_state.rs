@@ -50,6 +50,8 @@ pub(super) struct Session {
     /// The broker has closed it for an error, and ignores its requests until the client closes it too.
     pub is_closed: bool,
     pub mode: PublishMode,
+    /// Its client will send a refused message again, and no later one may overtake that.
+    pub is_refusing: bool,
     pub last_tag: DeliveryTag,
     pub unacked: Unacked,
     /// The queues that have lately sent it stamped deliveries, latest last.

@@ -13,7 +13,7 @@ use super::clients::Clients;
 use super::publish::RoutedPublish;
 use super::session_state::{PublishMode, Transaction};
 use super::unacked::Held;
-use super::{leases, publish, reply_to, settle, staging};
+use super::{annotate, leases, publish, reply_to, settle, staging};
 use crate::catalog::resource::Resource;
 use crate::enqueue::insert::IfFull;
 use crate::enqueue::{copies, duplicates, receipts, targets};
@@ -77,6 +77,10 @@ pub(super) fn commit_whole(
     }
 
     place_all(clients, state, cx, at, publishes, exchanges, seed);
+    for &(number, tag, ref headers) in whole.annotations.iter().filter(|it| seen.contains(&(it.0, it.1))) {
+        // As outside a transaction, the outcome holds without them.
+        _ = annotate::annotate(clients, state, cx, SessionId { number, ..at }, tag, headers.table());
+    }
     for &(number, tag, disposition) in &whole.settlements {
         let (holder, range) = (SessionId { number, ..at }, TagRange::One(tag));
         settle::on_request(clients, state, cx, holder, range, disposition.into()).expect("it has been found");

@@ -43,7 +43,8 @@ pub(crate) struct Peeked {
 #[derive(Serialize, JsonSchema)]
 struct Undelivered {
     /// `unroutable`, `exchange_deleted`, `no_receipt_queue`, `duplicate`, `delivery_limit`,
-    /// `dead_letter_unroutable`, `dead_letter_refused`, `too_many_copies`, `queue_deleted` or `copy_refused`.
+    /// `dead_letter_unroutable`, `dead_letter_refused`, `too_many_copies`, `queue_deleted`, `copy_refused` or
+    /// `undeliverable`.
     reason: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
     exchange: Option<String>,

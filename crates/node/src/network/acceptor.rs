@@ -13,6 +13,7 @@ use tracing::warn;
 use super::protocol::{ClientProtocol, Service};
 use super::transport::{Security, Transport};
 use crate::services::{Offer, offers};
+use crate::tls::Naming;
 use crate::{Certificates, DescriptorBudget, Error, Handle, machine};
 
 pub(super) const TOKEN: Token = Token(usize::MAX - 1);
@@ -60,11 +61,12 @@ impl Ports {
             offers(config, handle.loopback_users())
         {
             if let Some(tls) = tls.filter(|tls| loaded.iter().all(|(known, _)| known != tls)) {
-                let (login, handshake_timeout_ms) =
-                    (config.certificate_login, config.tls_handshake_timeout_ms);
+                let naming =
+                    Naming { login: config.certificate_login, client_id: config.mqtt.certificate_client_id };
+                let handshake_timeout_ms = config.tls_handshake_timeout_ms;
                 loaded.push((
                     tls,
-                    Security { certificates: Certificates::load(tls)?, login, handshake_timeout_ms },
+                    Security { certificates: Certificates::load(tls)?, naming, handshake_timeout_ms },
                 ));
             }
             let security = loaded.iter().find(|(known, _)| Some(*known) == tls).map(|(_, security)| security);

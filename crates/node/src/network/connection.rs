@@ -40,8 +40,8 @@ pub(super) struct Connection {
     /// It is closing for the memory that it holds, so nothing waits for it to read.
     pub is_shed: bool,
     pub timer: Option<Time>,
-    /// Its heartbeats have been agreed.
-    is_beating: bool,
+    /// Whether its timer is set for sending heartbeats, and whether for awaiting them.
+    beats: [bool; 2],
     last_heard: Time,
     wrote_since_beat: bool,
     /// The input that the engine was last told of.
@@ -71,7 +71,7 @@ impl Connection {
             is_shed: false,
             timer: None,
             unsubmitted_bytes: 0,
-            is_beating: false,
+            beats: [false; 2],
             last_heard: now,
             wrote_since_beat: false,
             reported_bytes: 0,
@@ -205,19 +205,19 @@ impl Connection {
         Ok(())
     }
 
-    /// Returns the time until the first `beat`, if heartbeats have just been agreed.
+    /// Returns the time until the first `beat`, if heartbeats have just been agreed or have changed.
     pub fn begin_heartbeats(&mut self, now: Time) -> Option<u64> {
-        if self.is_beating || self.closing {
+        let Heartbeats { send_ms, timeout_ms, .. } = self.protocol.heartbeats();
+        let beats = [send_ms > 0, timeout_ms > 0];
+        if self.closing || std::mem::replace(&mut self.beats, beats) == beats {
             return None;
         }
-        let delay_ms = self.next_beat_ms(now);
-        self.is_beating = delay_ms.is_some();
-        delay_ms
+        self.next_beat_ms(now)
     }
 
     /// It comes twice in each interval for sending, and when the client would have been silent too long.
     pub fn next_beat_ms(&self, now: Time) -> Option<u64> {
-        let Heartbeats { send_ms, timeout_ms } = self.protocol.heartbeats();
+        let Heartbeats { send_ms, timeout_ms, .. } = self.protocol.heartbeats();
         let to_send = (send_ms > 0).then_some(send_ms / 2);
         let to_time_out =
             (timeout_ms > 0).then(|| timeout_ms.saturating_sub(now.0.saturating_sub(self.last_heard.0)) + 1);
@@ -235,8 +235,9 @@ impl Connection {
 
     /// Sends a heartbeat, unless something has been sent since the last call.
     pub fn beat(&mut self) -> io::Result<()> {
-        let is_due = !std::mem::take(&mut self.wrote_since_beat) && self.protocol.heartbeats().send_ms > 0;
-        if is_due && self.writer.is_empty() {
+        let Heartbeats { send_ms, is_frame_awaited, .. } = self.protocol.heartbeats();
+        let is_due = !std::mem::take(&mut self.wrote_since_beat) || is_frame_awaited;
+        if is_due && send_ms > 0 && self.writer.is_empty() {
             self.writer.push_own(self.protocol.heartbeat_frame());
             self.write(drop)?;
         }

@@ -4,12 +4,11 @@ use std::io::{self, ErrorKind, IoSlice, Read, Write};
 use std::net::Shutdown;
 use std::sync::Arc;
 
-use leveret_config::CertificateLogin;
 use leveret_model::TlsDetails;
 use mio::net::TcpStream;
 use rustls::ServerConnection;
 
-use crate::tls::{self, Certificates, explain_tls_failure};
+use crate::tls::{self, Certificates, Naming, explain_tls_failure};
 
 /// The most that TLS allows in one record, with its header.
 const MAX_RECORD_BYTES: usize = (16 << 10) + 2048 + 5;
@@ -18,7 +17,7 @@ const MAX_RECORD_BYTES: usize = (16 << 10) + 2048 + 5;
 #[derive(Clone, Debug)]
 pub(crate) struct Security {
     pub certificates: Arc<Certificates>,
-    pub login: CertificateLogin,
+    pub naming: Naming,
     pub handshake_timeout_ms: u64,
 }
 
@@ -32,7 +31,7 @@ pub(crate) struct Transport {
 #[derive(Debug)]
 struct Session {
     connection: ServerConnection,
-    login: CertificateLogin,
+    naming: Naming,
     handshake_timeout_ms: u64,
     /// Another read would have news, though the socket will not say so.
     has_more: bool,
@@ -55,7 +54,7 @@ impl Transport {
     }
 
     pub fn tls_details(&self) -> Option<TlsDetails> {
-        self.tls.as_ref().map(|tls| tls::details(&tls.connection, tls.login))
+        self.tls.as_ref().map(|tls| tls::details(&tls.connection, tls.naming))
     }
 
     /// The host that a TLS client says it has dialled.
@@ -93,8 +92,8 @@ impl Transport {
 
 impl Session {
     fn new(connection: ServerConnection, security: &Security) -> Box<Self> {
-        let &Security { login, handshake_timeout_ms, .. } = security;
-        Box::new(Self { connection, login, handshake_timeout_ms, has_more: false, received_bytes: 0 })
+        let &Security { naming, handshake_timeout_ms, .. } = security;
+        Box::new(Self { connection, naming, handshake_timeout_ms, has_more: false, received_bytes: 0 })
     }
 
     /// Left to itself rustls reads 4 KiB at a time. So the records are read into `buffer`, behind a gap

@@ -36,8 +36,15 @@ const ATTRIBUTES: &[(ObjectIdentifier, &str)] = &[
     (rfc3280::EMAIL_ADDRESS, "EMAILADDRESS"),
 ];
 
+/// Which parts of a certificate name its client.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Naming {
+    pub login: CertificateLogin,
+    pub client_id: Option<CertificateLogin>,
+}
+
 /// The handshake is over, so a certificate that the session has was verified.
-pub(crate) fn details(session: &ServerConnection, login: CertificateLogin) -> TlsDetails {
+pub(crate) fn details(session: &ServerConnection, naming: Naming) -> TlsDetails {
     let certificate =
         session.peer_certificates().and_then(|chain| Certificate::from_der(chain.first()?).ok());
     let certificate = certificate.as_ref().map(Certificate::tbs_certificate);
@@ -48,7 +55,8 @@ pub(crate) fn details(session: &ServerConnection, login: CertificateLogin) -> Tl
         cipher: suite.as_ref().and_then(CipherSuite::as_str).unwrap_or_default().replace("TLS13_", "TLS_"),
         peer_subject: certificate.and_then(|certificate| distinguished_name(certificate.subject())),
         peer_issuer: certificate.and_then(|certificate| distinguished_name(certificate.issuer())),
-        login_name: certificate.and_then(|certificate| login_name(certificate, login)),
+        login_name: certificate.and_then(|certificate| login_name(certificate, naming.login)),
+        client_id: certificate.and_then(|certificate| login_name(certificate, naming.client_id?)),
     }
 }
 

@@ -20,7 +20,7 @@ use x509_cert::der::Decode;
 
 use self::files::Files;
 pub use self::files::TlsFileError;
-pub(crate) use self::identity::details;
+pub(crate) use self::identity::{Naming, details};
 use self::settings::Settings;
 use crate::Error;
 

@@ -20,6 +20,8 @@ use crate::wire::performative::{Open, Performative};
 
 /// The largest frame before the engine has opened a virtual host for the client.
 const HANDSHAKE_FRAME_BYTES: usize = 16 << 10;
+/// Filters may read so much for one list of events. They go on in a later turn, so that other clients are served.
+const FILTER_BYTES_PER_TURN: usize = 2 << 20;
 
 /// What the client may send next. It moves on with each request, without waiting for the engine, which ignores what
 /// follows a request that it has refused.
@@ -364,7 +366,7 @@ impl ProtocolConnection for Connection {
     }
 
     fn encode(&mut self, events: &[Event], now: Time, out: &mut Outbound) {
-        self.cx.now = now;
+        (self.cx.now, self.cx.filter_bytes_left) = (now, FILTER_BYTES_PER_TURN);
         for event in events {
             if self.written != Written::Last {
                 self.on_event(event, out);

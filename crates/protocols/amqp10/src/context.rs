@@ -18,6 +18,8 @@ pub(crate) struct Context {
     pub now: Time,
     /// An alarm is set.
     pub is_blocked: bool,
+    /// What the filters of its links may still read in this turn.
+    pub filter_bytes_left: usize,
     pub identity: Identity,
     pub terms: Terms,
     pub requests: Requests,
@@ -32,6 +34,7 @@ impl Context {
             settings,
             now: Time::default(),
             is_blocked: false,
+            filter_bytes_left: 0,
             identity: Identity::default(),
             terms: Terms::default(),
             requests: Requests::default(),

@@ -121,6 +121,7 @@ impl Terms {
             channel_max: open.channel_max.min(settings.session_max_per_connection.saturating_sub(1)),
             // Many clients state their real threshold, and not half of it as they should.
             heartbeats: Heartbeats {
+                is_frame_awaited: false,
                 send_ms: u64::from(idle_timeout_ms) / 2,
                 timeout_ms: u64::from(settings.heartbeat_seconds) * 1000,
             },

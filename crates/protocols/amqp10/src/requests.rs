@@ -63,6 +63,8 @@ pub(crate) enum Answer {
     SessionFlow,
     /// The link may have something to send: a flow, or messages that have waited for credit.
     Link(LinkId),
+    /// The link has messages that its filter has had no time for.
+    Filter(LinkId),
     /// The client has opened its window.
     Window,
 }

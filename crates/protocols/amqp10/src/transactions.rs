@@ -153,8 +153,8 @@ impl Transactions {
         }
     }
 
-    /// Returns what the engine is to commit, and the retirements in it. Call `end` with the engine's answer.
-    pub fn begin_commit(&mut self, id: TransactionId) -> Result<(Transaction, &[Retirement]), Fault> {
+    /// Returns what the engine is to commit. Call `end` with the engine's answer.
+    pub fn begin_commit(&mut self, id: TransactionId) -> Result<Transaction, Fault> {
         if !self.find(id)?.unfinished.is_empty() {
             self.fail(id, &Fault::new(ROLLED_BACK, "a message of the transaction has not arrived whole"));
         }
@@ -165,11 +165,13 @@ impl Transactions {
         let open = self.find(id)?;
         open.is_committing = true;
         let settlements = open.retirements.iter().map(|it| (it.session, it.tag, it.outcome.disposition()));
-        let whole = Transaction {
+        let annotations =
+            open.retirements.iter().filter_map(|it| Some((it.session, it.tag, it.annotations.clone()?)));
+        Ok(Transaction {
             publishes: std::mem::take(&mut open.publishes),
             settlements: settlements.collect(),
-        };
-        Ok((whole, &open.retirements))
+            annotations: annotations.collect(),
+        })
     }
 
     pub fn end(&mut self, id: TransactionId, ending: Ending) {

@@ -42,6 +42,8 @@ pub struct Connection {
     has_sent_connack: bool,
     /// The client has been told that the connection ends, and gets nothing more.
     has_ended_output: bool,
+    /// An alarm holds up one of its publishes, and so all its packets behind that.
+    is_blocked: bool,
     peer: Peer,
     /// The whole packets that have come in one read with the CONNECT.
     deferred: Vec<u8>,
@@ -58,6 +60,7 @@ impl Connection {
             connect: None,
             has_sent_connack: false,
             has_ended_output: false,
+            is_blocked: false,
             peer: Peer::default(),
             deferred: Vec::new(),
             session: Session::default(),
@@ -194,6 +197,8 @@ impl Connection {
                 self.end_output(self.reason_for((*token).into(), error), &error.reason, &mut output.writer);
                 self.hang_up(error.reason.clone());
             }
+            Event::Blocked(_) => self.is_blocked = true,
+            Event::Unblocked => self.is_blocked = false,
             Event::Cancelled { .. } => {
                 let text = "the queue of a subscription, or the permission to read it, is gone";
                 return Err(Fault::new(Reason::ADMINISTRATIVE_ACTION, text));
@@ -279,12 +284,15 @@ impl ProtocolConnection for Connection {
         self.session.requests.flush(inputs);
     }
 
+    /// A blocked client's pings are not read. It gets their answers all the same, or it would give up its connection.
     fn heartbeats(&self) -> Heartbeats {
-        Heartbeats { send_ms: 0, timeout_ms: u64::from(self.session.terms.keep_alive_seconds) * 1500 }
+        let keep_alive_ms = u64::from(self.session.terms.keep_alive_seconds) * 1000;
+        let send_ms = if self.is_blocked && !self.has_ended_output { keep_alive_ms } else { 0 };
+        Heartbeats { send_ms, timeout_ms: keep_alive_ms * 3 / 2, is_frame_awaited: true }
     }
 
     fn heartbeat_frame(&self) -> &'static [u8] {
-        &[]
+        &[kind::PINGRESP << 4, 0]
     }
 
     fn time_out(&mut self) -> Request<'static> {

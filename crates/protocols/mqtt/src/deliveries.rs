@@ -94,7 +94,7 @@ impl Deliveries {
         match options {
             None => self.in_flight.unsettled.settle(delivery.tag, Disposition::Accepted, requests),
             Some(options) if !is_topic_name(&options.topic) => {
-                self.in_flight.unsettled.settle(delivery.tag, Disposition::Rejected, requests);
+                self.in_flight.unsettled.settle(delivery.tag, Disposition::Undeliverable, requests);
             }
             Some(options) if self.can_send_at_once(options.qos, terms) => {
                 let id = (options.qos > 0).then(|| self.in_flight.reserve(delivery.message_id, earlier_id));
@@ -169,7 +169,7 @@ impl Deliveries {
         }
     }
 
-    /// For a delivery that needs settling. One that is too large for the client is dead-lettered.
+    /// For a delivery that needs settling. One that is too large for the client leaves its queue as undeliverable.
     #[inline]
     fn send(
         &mut self,
@@ -183,11 +183,14 @@ impl Deliveries {
             (self.write((delivery, message, options), packet_id.unwrap_or(0), terms, output), delivery.tag);
         match (packet_id, is_written) {
             (Some(id), true) => self.in_flight.on_written(id, options.qos, tag),
-            (Some(id), false) => {
-                self.in_flight.reject(id, tag, options.qos == 2 && terms.is_durable, requests)
-            }
+            (Some(id), false) => self.in_flight.abandon(
+                id,
+                (tag, Disposition::Undeliverable),
+                options.qos == 2 && terms.is_durable,
+                requests,
+            ),
             (None, true) => self.in_flight.unsettled.settle(tag, Disposition::Accepted, requests),
-            (None, false) => self.in_flight.unsettled.settle(tag, Disposition::Rejected, requests),
+            (None, false) => self.in_flight.unsettled.settle(tag, Disposition::Undeliverable, requests),
         }
     }
 

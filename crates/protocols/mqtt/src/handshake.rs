@@ -102,6 +102,11 @@ impl Handshake<'_> {
                 "a session that is not clean needs a client id",
             ));
         }
+        let certified_id = self.tls.and_then(|tls| tls.client_id.as_deref());
+        if let Some(id) = certified_id.filter(|id| id.as_bytes() != client_id) {
+            let text = format!("the client id must be '{id}', as the certificate says");
+            return Err(Fault::new(Reason::CLIENT_ID_NOT_VALID, text));
+        }
         let asked_expiry_seconds = match properties.number(property::SESSION_EXPIRY) {
             Some(seconds) => seconds,
             None if is_v5 || clean_start => 0,

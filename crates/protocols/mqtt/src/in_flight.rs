@@ -84,8 +84,14 @@ impl InFlight {
     }
 
     /// Ends the flight of a message that the client has refused, or cannot take.
-    pub fn reject(&mut self, packet_id: u16, tag: DeliveryTag, is_journalled: bool, requests: &mut Requests) {
-        self.unsettled.settle(tag, Disposition::Rejected, requests);
+    pub fn abandon(
+        &mut self,
+        packet_id: u16,
+        (tag, disposition): (DeliveryTag, Disposition),
+        is_journalled: bool,
+        requests: &mut Requests,
+    ) {
+        self.unsettled.settle(tag, disposition, requests);
         self.finish(packet_id, is_journalled, requests);
     }
 
@@ -102,7 +108,7 @@ impl InFlight {
         let release = Purpose::PubRel(packet_id, Reason::SUCCESS);
         match self.steps.get(&packet_id) {
             Some(&Step::AwaitsPubRec(tag)) if reason.is_failure() => {
-                self.reject(packet_id, tag, is_durable, requests)
+                self.abandon(packet_id, (tag, Disposition::Rejected), is_durable, requests)
             }
             Some(&Step::AwaitsPubRec(tag)) => {
                 self.steps.insert(packet_id, Step::AwaitsPubComp);

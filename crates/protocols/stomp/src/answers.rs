@@ -21,6 +21,7 @@ pub(crate) type ReceiptId = SmallVec<[u8; 36]>;
 enum Answer {
     /// With `needs_queue`, the message counts as refused if it reaches none.
     Confirmed {
+        frame: FrameNumber,
         number: u64,
         needs_queue: bool,
         id: ReceiptId,
@@ -57,10 +58,11 @@ pub(crate) fn write_receipt(id: &[u8], version: Version, out: &mut Outbound) {
 impl Answers {
     /// Called for each publish outside a transaction.
     #[inline]
-    pub fn await_confirm(&mut self, receipt: Option<&[u8]>, needs_queue: bool) {
+    pub fn await_confirm(&mut self, frame: FrameNumber, receipt: Option<&[u8]>, needs_queue: bool) {
         self.published += 1;
         if let Some(id) = receipt {
             self.push(Answer::Confirmed {
+                frame,
                 number: self.published,
                 needs_queue,
                 id: ReceiptId::from_slice(id),
@@ -130,7 +132,11 @@ impl Answers {
             Answer::Confirmed { number, id, .. } if token == PUBLISH && *number == self.confirmed + 1 => {
                 Some(id)
             }
-            Answer::Receipt(frame, id) if FrameNumber::of(token) == Some(*frame) => Some(id),
+            Answer::Confirmed { frame, id, .. } | Answer::Receipt(frame, id)
+                if FrameNumber::of(token) == Some(*frame) =>
+            {
+                Some(id)
+            }
             _ => None,
         });
         at_fault.last().map(|id| &id[..])

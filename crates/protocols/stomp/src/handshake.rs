@@ -95,6 +95,7 @@ impl Handshake {
 
     pub fn heartbeats(&self) -> Heartbeats {
         Heartbeats {
+            is_frame_awaited: false,
             send_ms: self.send_interval_ms,
             timeout_ms: MISSED_HEARTBEATS * self.receive_interval_ms,
         }

@@ -67,7 +67,7 @@ impl PropertiesBuffer {
             }
         }
         let mode = |is_persistent| if is_persistent { Properties::PERSISTENT } else { TRANSIENT };
-        properties.delivery_mode = persistent.and_then(parse_flag).map(mode);
+        properties.delivery_mode = persistent.map(|value| mode(!says_no(value)));
         properties.priority = priority.map(|value| header_number("priority", value)).transpose()?;
         properties.timestamp = timestamp.map(|value| header_number("timestamp", value)).transpose()?;
         properties.headers = Some(Table::trusted(&self.headers));
@@ -78,6 +78,11 @@ impl PropertiesBuffer {
         }
         Ok(&self.encoded)
     }
+}
+
+/// Any other spelling counts as yes, since the opposite mistake would lose the message.
+fn says_no(flag: &[u8]) -> bool {
+    matches!(flag.trim_ascii(), b"" | b"0") || parse_flag(flag.trim_ascii()) == Some(false)
 }
 
 fn invalid(detail: String) -> ErrorFrame {

@@ -1,12 +1,14 @@
 //! A connection's open transactions. The engine hears of one only when it is committed.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 
 use bytes::BytesMut;
 use leveret_model::{Name, Publish, QueueDeclaration, StoredPublish, Transaction, text};
 
 use crate::answers::ReceiptId;
 use crate::error::ErrorFrame;
+use crate::subscriptions::SubscriptionNumber;
 use crate::unacked::Ack;
 
 const MAX_ARENA_BYTES: usize = 64 << 10;
@@ -31,7 +33,8 @@ pub(crate) struct Transactions {
     by_name: BTreeMap<Name, Box<OpenTransaction>>,
     /// Of all together. That is what `Transaction::MAX_BYTES` limits.
     bytes: usize,
-    ack_count: usize,
+    /// How many of their acks are for each subscription.
+    ack_counts: BTreeMap<SubscriptionNumber, usize>,
 }
 
 fn bad(detail: String) -> ErrorFrame {
@@ -96,7 +99,7 @@ impl Transactions {
 
     pub fn add_ack(&mut self, name: &[u8], ack: Ack) -> Result<(), ErrorFrame> {
         self.grow(name, Transaction::OVERHEAD_BYTES, Transaction::MAX_BYTES)?.acks.push(ack);
-        self.ack_count += 1;
+        *self.ack_counts.entry(ack.subscription).or_default() += 1;
         Ok(())
     }
 
@@ -124,12 +127,19 @@ impl Transactions {
     pub fn remove(&mut self, name: &[u8]) -> Result<OpenTransaction, ErrorFrame> {
         let open = self.by_name.remove(name).ok_or_else(|| unknown(name))?;
         self.bytes -= open.bytes;
-        self.ack_count -= open.acks.len();
+        for ack in &open.acks {
+            if let Entry::Occupied(mut count) = self.ack_counts.entry(ack.subscription) {
+                *count.get_mut() -= 1;
+                if *count.get() == 0 {
+                    count.remove();
+                }
+            }
+        }
         Ok(*open)
     }
 
-    pub fn has_acks(&self) -> bool {
-        self.ack_count > 0
+    pub fn has_acks_for(&self, subscription: SubscriptionNumber) -> bool {
+        self.ack_counts.contains_key(&subscription)
     }
 
     pub fn held_bytes(&self) -> usize {

@@ -111,12 +111,16 @@ impl Unacked {
         }
     }
 
-    pub fn has_ended(&self) -> bool {
-        !self.ended.is_empty()
+    pub fn ended(&self) -> impl Iterator<Item = SubscriptionNumber> {
+        self.ended.iter().copied()
     }
 
-    pub fn release_ended(&mut self, requests: &mut Requests<'_>) {
-        for subscription in std::mem::take(&mut self.ended) {
+    pub fn release_ended(
+        &mut self,
+        is_due: impl Fn(SubscriptionNumber) -> bool,
+        requests: &mut Requests<'_>,
+    ) {
+        for subscription in self.ended.extract_if(.., |it| is_due(*it)) {
             let tags = self.by_subscription.remove(&subscription).unwrap_or_default();
             let is_alone = tags.count == self.count;
             self.count -= tags.count;

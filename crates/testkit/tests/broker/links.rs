@@ -188,7 +188,9 @@ fn a_whole_transaction_is_committed_across_sessions_or_changes_nothing() {
             targets.iter().map(|(exchange, key)| stored_publish(exchange, key, "invoice")).collect();
         link.call_on(
             1,
-            SessionRequest::CommitWhole(Transaction { publishes, settlements: settlements.into() }.into()),
+            SessionRequest::CommitWhole(
+                Transaction { publishes, settlements: settlements.into(), ..Default::default() }.into(),
+            ),
         )
     };
     let out = ("", "out");

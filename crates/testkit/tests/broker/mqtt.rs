@@ -184,22 +184,39 @@ fn qos_2_packets_are_durable_with_their_messages() {
 }
 
 #[test]
-fn a_publish_that_a_full_queue_refuses_is_retained_but_not_taken_for_received() {
-    let node = Node::start();
-    node.connect().declare_with(
-        "full",
-        &[("x-max-length", Value::Integer(0)), ("x-overflow", Value::text("reject-publish"))],
-    );
-    node.connect().bind("full", "amq.topic", "#");
-    let (device, _) = Direct::mqtt(&node, durable("d"));
-    assert_eq!(
-        device.publish_mqtt(mqtt_message("a", "m", None), Some("a"), Some(1)),
-        Some(PublishOutcome::QueueFull)
-    );
-    assert_eq!(
-        (packets(Direct::mqtt(&node, durable("d")).1), node.act(|it| it.mqtt().retained_totals().0)),
-        (Vec::new(), 1)
-    );
+fn beside_a_full_queue_qos_1_reaches_the_others_and_qos_2_reaches_none() {
+    for (packet_id, taken) in [(None, 1), (Some(1), 0)] {
+        let node = Node::start();
+        node.connect().declare_with(
+            "full",
+            &[("x-max-length", Value::Integer(0)), ("x-overflow", Value::text("reject-publish"))],
+        );
+        node.connect().bind("full", "amq.topic", "#");
+        let (device, _) = Direct::mqtt(&node, durable("d"));
+        device.subscribe("a", 2).unwrap();
+        let outcome = device.publish_mqtt(mqtt_message("a", "m", None), Some("a"), packet_id);
+        assert_eq!(outcome, Some(PublishOutcome::QueueFull));
+        assert_eq!((device.delivered().len(), node.act(|it| it.mqtt().retained_totals().0)), (taken, taken));
+        assert_eq!(packets(Direct::mqtt(&node, durable("d")).1), []);
+    }
+}
+
+#[test]
+fn before_version_5_no_publish_overtakes_one_that_was_refused() {
+    for (protocol, later) in
+        [(Protocol::Mqtt311, PublishOutcome::Refused), (Protocol::Mqtt50, PublishOutcome::Routed)]
+    {
+        let node = Node::start();
+        node.connect().declare_with(
+            "small",
+            &[("x-max-length-bytes", Value::Integer(3)), ("x-overflow", Value::text("reject-publish"))],
+        );
+        node.connect().bind("small", "amq.topic", "#");
+        let device = Direct::open(&node, protocol);
+        device.ask_mqtt(MqttRequest::Connect(durable("d"))).unwrap();
+        let outcomes = ["a", "too long", "b"].map(|body| device.publish_to_topic("t", body).unwrap());
+        assert_eq!(outcomes, [PublishOutcome::Routed, PublishOutcome::QueueFull, later]);
+    }
 }
 
 #[test]

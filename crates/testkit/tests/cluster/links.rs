@@ -104,7 +104,9 @@ impl LinkClient {
             let settlements =
                 self.held.drain(..).map(|tag| (crate::client::SESSION, tag, Disposition::Accepted)).collect();
             let publishes = key.map(|key| message("", key)).into_iter().collect();
-            requests.push(SessionRequest::CommitWhole(Transaction { publishes, settlements }.into()));
+            requests.push(SessionRequest::CommitWhole(
+                Transaction { publishes, settlements, ..Default::default() }.into(),
+            ));
         }
         if self.used == self.limit
             && !self.is_draining

@@ -1,6 +1,6 @@
 //! What follows the end of an MQTT client's connection: its will, and in time the end of its session.
 
-use leveret_model::{Envelope, Error, Will};
+use leveret_model::{Envelope, Error, RECEIPT_TO, Will};
 
 use super::queues::{self, SessionQueue};
 use super::retained;
@@ -129,8 +129,9 @@ fn send_will(state: &mut State, cx: &mut Context, client: &MqttClient) {
 
 /// Nobody could be told of a refusal, so a full queue takes it too.
 fn publish_will(state: &mut State, cx: &mut Context, caller: &Caller, will: &Will) -> Result<(), Error> {
-    let envelope = &will.message.envelope();
-    caller.permit_publish(state, envelope.exchange, envelope.routing_key)?;
+    let envelope = will.message.envelope();
+    caller.permit_will(state, &envelope)?;
+    let envelope = &Envelope { owes_receipt: envelope.headers().get(RECEIPT_TO).is_some(), ..envelope };
     let exchange = publishable_exchange(state, caller.vhost, envelope.exchange)?;
     let mut targets = targets::route(state, cx, exchange, envelope)?;
     // It cannot wait for the index, so a key that is not in memory counts as free.
@@ -144,6 +145,11 @@ fn publish_will(state: &mut State, cx: &mut Context, caller: &Caller, will: &Wil
     let Some(topic) = will.retained_topic.clone().map(|topic| (caller.vhost, topic)) else { return Ok(()) };
     // Without room, no message is better than one which says that the client is still there.
     let room = retained::check_room(state, cx, &topic, envelope);
-    retained::set(state, cx, topic, &if room.is_ok() { *envelope } else { Envelope::default() });
+    retained::set(
+        state,
+        cx,
+        topic,
+        &if room.is_ok() { will.message.envelope() } else { Envelope::default() },
+    );
     room
 }

@@ -7,7 +7,7 @@ use crate::journal::mqtt_session::MqttSessionChange;
 use crate::runtime::Context;
 use crate::session::backlog::{Refusal, Wait};
 use crate::session::clients::Clients;
-use crate::session::publish::publish_with;
+use crate::session::publish::{Takers, publish_with};
 use crate::state::State;
 use crate::state::mqtt_sessions::MqttClient;
 
@@ -27,12 +27,14 @@ pub(super) fn publish(
     topic.iter().try_for_each(|topic| retained::check_room(state, cx, topic, &publish.envelope))?;
     // A retained message is not lost for want of a subscriber, so it must not be kept as undelivered.
     let (publish, mut outcome) = (Publish { mandatory: topic.is_some(), ..publish }, None::<PublishOutcome>);
-    publish_with(clients, state, cx, at, &publish, |_, _, given, _| outcome = Some(given))?;
+    let takers = if packet_id.is_some() { Takers::AllOrNone } else { Takers::Any };
+    publish_with(clients, state, cx, at, &publish, takers, |_, _, given, _| outcome = Some(given))?;
 
-    // Beside a full queue the others have taken it, so it is the topic's latest. A duplicate may be older than that.
+    // If some queues have taken it beside a full one, it is the topic's latest. A duplicate may be older than that.
     if matches!(
-        outcome,
-        None | Some(PublishOutcome::Routed | PublishOutcome::Unroutable | PublishOutcome::QueueFull)
+        (outcome, takers),
+        (None | Some(PublishOutcome::Routed | PublishOutcome::Unroutable), _)
+            | (Some(PublishOutcome::QueueFull), Takers::Any)
     ) {
         topic.into_iter().for_each(|topic| retained::set(state, cx, topic, &publish.envelope));
     }
@@ -41,7 +43,7 @@ pub(super) fn publish(
     }
     if let Some(outcome) = outcome {
         let batch = cx.storage.journal.await_all();
-        clients.confirm(cx, at, 1, outcome, batch);
+        clients.confirm_publishes(cx, at, 1, publish.envelope.persistent, outcome, batch);
     }
     Ok(())
 }

@@ -166,5 +166,5 @@ impl Decoded<'_> {
 /// In AMQP 0-9-1 and the stream protocol, one interval serves both ways, and a client may miss one heartbeat.
 fn symmetric_heartbeats(interval_seconds: u16) -> Heartbeats {
     let send_ms = u64::from(interval_seconds) * 1000;
-    Heartbeats { send_ms, timeout_ms: 2 * send_ms }
+    Heartbeats { send_ms, timeout_ms: 2 * send_ms, is_frame_awaited: false }
 }

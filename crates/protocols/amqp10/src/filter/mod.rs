@@ -105,6 +105,15 @@ impl Filter {
         self.0.iter().any(|it| *it.key == *key)
     }
 
+    /// How often trying it on a message may read that message's properties.
+    pub fn passes(&self) -> usize {
+        let of_test = |it: &InForce| match &it.test {
+            Test::Properties(filter) => filter.field_count(),
+            Test::Sql(expression) => expression.field_count(),
+        };
+        self.0.iter().map(of_test).sum()
+    }
+
     /// `now_ms` is the value of `UTC()`.
     pub fn matches(&self, message: &Sections<'_>, now_ms: u64) -> bool {
         self.0.iter().all(|it| match &it.test {

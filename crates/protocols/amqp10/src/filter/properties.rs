@@ -68,6 +68,10 @@ impl PropertyFilter {
         (1..=MAX_FIELDS).contains(&fields.len()).then_some(Self(fields))
     }
 
+    pub fn field_count(&self) -> usize {
+        self.0.len()
+    }
+
     pub fn matches(&self, message: &Sections<'_>) -> bool {
         self.0.iter().all(|(field, wanted)| {
             field.get(message).is_some_and(|found| match wanted {

@@ -48,6 +48,19 @@ impl Expression {
         matches!(self.value(message, now_ms), Some(Operand::Bool(true)))
     }
 
+    pub fn field_count(&self) -> usize {
+        let of_all = |all: &[Self]| all.iter().map(Self::field_count).sum::<usize>();
+        match self {
+            Self::Literal(_) | Self::Now => 0,
+            Self::Field(_) | Self::IsNull(_) => 1,
+            Self::Not(inner) | Self::Like(inner, _) => inner.field_count(),
+            Self::And(sides) | Self::Or(sides) | Self::Compare(_, sides) | Self::Calculate(_, sides) => {
+                of_all(&sides[..])
+            }
+            Self::In(sought, list) => sought.field_count() + of_all(list),
+        }
+    }
+
     fn value<'a>(&'a self, message: &Sections<'a>, now_ms: u64) -> Option<Known<'a>> {
         let value = |of: &'a Self| of.value(message, now_ms);
         let truth = |of: &'a Self| value(of)?.as_bool();

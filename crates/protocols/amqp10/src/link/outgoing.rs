@@ -44,6 +44,9 @@ pub(crate) struct Outgoing {
     pub wants_echo: bool,
     pub is_grant_due: bool,
     waiting: VecDeque<(Option<DeliveryTag>, KeptPayload)>,
+    /// Those that come after `waiting`, and that the filter has had no time for yet.
+    unfiltered: VecDeque<(Option<DeliveryTag>, KeptPayload)>,
+    /// Of both lists.
     waiting_bytes: usize,
 }
 
@@ -60,6 +63,7 @@ impl Outgoing {
             wants_echo: false,
             is_grant_due: false,
             waiting: VecDeque::new(),
+            unfiltered: VecDeque::new(),
             waiting_bytes: 0,
         }
     }
@@ -92,6 +96,9 @@ impl Outgoing {
 
     /// What the engine may deliver.
     pub fn grant(&self) -> Grant {
+        if self.has_unfiltered() {
+            return Grant { limit: self.used, drains: false };
+        }
         let room = self.credit().saturating_sub(self.waiting.len() as u64);
         let lookahead = if room > 0 && self.filter().is_some() { FILTER_LOOKAHEAD } else { 0 };
         Grant { limit: self.used + room + lookahead, drains: self.drains }
@@ -141,15 +148,40 @@ impl Outgoing {
         Some((tag, payload))
     }
 
+    #[inline]
+    pub fn has_unfiltered(&self) -> bool {
+        !self.unfiltered.is_empty()
+    }
+
+    pub fn filter_later(&mut self, tag: Option<DeliveryTag>, payload: KeptPayload, held_bytes: &mut usize) {
+        self.waiting_bytes += bytes_of(&payload);
+        *held_bytes += bytes_of(&payload);
+        self.unfiltered.push_back((tag, payload));
+    }
+
+    pub fn take_unfiltered(&mut self, held_bytes: &mut usize) -> Option<(Option<DeliveryTag>, KeptPayload)> {
+        let (tag, payload) = self.unfiltered.pop_front()?;
+        self.waiting_bytes -= bytes_of(&payload);
+        *held_bytes -= bytes_of(&payload);
+        if self.unfiltered.is_empty() {
+            self.unfiltered = VecDeque::new();
+        }
+        Some((tag, payload))
+    }
+
     pub fn drop_waiting(&mut self, held_bytes: &mut usize) -> impl Iterator<Item = DeliveryTag> + use<> {
         *held_bytes -= std::mem::take(&mut self.waiting_bytes);
-        std::mem::take(&mut self.waiting).into_iter().filter_map(|(tag, _)| tag)
+        let all = std::mem::take(&mut self.waiting).into_iter().chain(std::mem::take(&mut self.unfiltered));
+        all.filter_map(|(tag, _)| tag)
     }
 
     /// The engine has ended a drain. Returns whether the client is to hear of that. If a filter has used up the
-    /// engine's credit but not the client's, the drain goes on with the next grant.
+    /// engine's credit but not the client's, or has messages left to try, the drain goes on with the next grant.
     pub fn on_drained(&mut self, used: u64) -> bool {
         let unused = used.saturating_sub(std::mem::replace(&mut self.used, used)).min(self.credit());
+        if self.has_unfiltered() {
+            return false;
+        }
         self.count += unused;
         let is_over = self.drains && self.credit() == 0;
         self.drains &= !is_over;
@@ -166,7 +198,8 @@ impl Outgoing {
 
     pub fn flow(&self, handle: u32, available: u64, is_drained: bool) -> LinkFlow {
         let narrow = |count: u64| u32::try_from(count).unwrap_or(u32::MAX);
-        let (credit, available) = (narrow(self.credit()), narrow(available + self.waiting.len() as u64));
+        let (credit, available) =
+            (narrow(self.credit()), narrow(available + (self.waiting.len() + self.unfiltered.len()) as u64));
         LinkFlow { handle, delivery_count: self.count as u32, credit, available: Some(available), is_drained }
     }
 }

@@ -54,16 +54,7 @@ impl Session {
                 self.report(report(head, Outcome::Accepted));
             }
             Control::Discharge { id, fails: false } => {
-                let (whole, retirements) = cx.transactions.begin_commit(id)?;
-                for retirement in retirements {
-                    if let Some(annotations) = retirement.annotations.clone() {
-                        cx.requests.ask_session(
-                            retirement.session,
-                            SessionRequest::Annotate(retirement.tag, annotations),
-                            None,
-                        );
-                    }
-                }
+                let whole = cx.transactions.begin_commit(id)?;
                 let step = Step::Commit(id, link, report(head, Outcome::Accepted));
                 self.request(cx, SessionRequest::CommitWhole(whole.into()), Some(step));
             }

@@ -169,8 +169,49 @@ impl Session {
         };
         let Role::Outgoing(outgoing) = &mut link.role else { return };
         outgoing.count_from_engine();
-        if outgoing.filter().is_some_and(|filter| !filter.matches(&payload.sections(), cx.now.0)) {
-            return self.settle_unsent(tag, Disposition::Accepted);
+        if outgoing.filter().is_none() || !(outgoing.has_unfiltered() || cx.filter_bytes_left == 0) {
+            return self.offer(cx, id, tag, payload, out);
+        }
+        let is_first = !outgoing.has_unfiltered();
+        outgoing.filter_later(tag, payload.keep(), &mut self.links.held_bytes);
+        if is_first {
+            self.answer(Answer::Filter(id));
+        }
+    }
+
+    /// Tries the link's filter on the messages that wait for that, until the turn is over.
+    pub(super) fn resume_filter(&mut self, cx: &mut Context, id: LinkId, out: &mut Outbound) {
+        while let Some(link) = self.links.by_id.get_mut(&id).filter(|link| link.is_live())
+            && let Some(outgoing) = link.outgoing().filter(|it| it.has_unfiltered())
+        {
+            if cx.filter_bytes_left == 0 {
+                return self.answer(Answer::Filter(id));
+            }
+            if let Some((tag, kept)) = outgoing.take_unfiltered(&mut self.links.held_bytes) {
+                self.offer(cx, id, tag, kept.payload(), out);
+            }
+        }
+        self.make_grant_due(id);
+    }
+
+    /// Sends the message, or has it wait for credit, unless the link's filter leaves it out.
+    #[inline]
+    fn offer(
+        &mut self,
+        cx: &mut Context,
+        id: LinkId,
+        tag: Option<DeliveryTag>,
+        payload: Payload<'_>,
+        out: &mut Outbound,
+    ) {
+        let Some(link) = self.links.by_id.get_mut(&id) else { return };
+        let Role::Outgoing(outgoing) = &mut link.role else { return };
+        if let Some(filter) = outgoing.filter() {
+            cx.filter_bytes_left =
+                cx.filter_bytes_left.saturating_sub(filter.passes() * payload.leading_bytes());
+            if !filter.matches(&payload.sections(), cx.now.0) {
+                return self.settle_unsent(tag, Disposition::Accepted);
+            }
         }
         let fault = if payload.len() as u64 > outgoing.max_message_size {
             Fault::message_too_large(payload.len(), outgoing.max_message_size)

@@ -163,6 +163,9 @@ impl Session {
                     self.gathered.answers.push(Answer::Disposition(next));
                 }
             }
+            // One flow answers all requests for an echo that came in a row.
+            (Some(Answer::SessionFlow), Answer::SessionFlow) => {}
+            (Some(Answer::Link(last)), Answer::Link(next)) if *last == next => {}
             (_, answer) => self.gathered.answers.push(answer),
         }
     }
@@ -207,7 +210,9 @@ impl Session {
                 self.set_blocked(cx.is_blocked, out.frames());
             }
             Step::Detach(link) => self.write_detach(link, out.frames()),
-            Step::Answers(answers) => answers.into_iter().for_each(|answer| self.write_answer(answer, out)),
+            Step::Answers(answers) => {
+                answers.into_iter().for_each(|answer| self.write_answer(cx, answer, out))
+            }
             Step::Management(call) => self.on_management_step(cx, call, response, out),
             Step::Commit(id, link, report) => {
                 self.on_committed(cx, (id, link), report, response, out.frames())
@@ -215,11 +220,12 @@ impl Session {
         }
     }
 
-    fn write_answer(&mut self, answer: Answer, out: &mut Outbound) {
+    fn write_answer(&mut self, cx: &mut Context, answer: Answer, out: &mut Outbound) {
         match answer {
             Answer::Disposition(report) => report.write(self.outbox.channel, out.frames()),
             Answer::SessionFlow => self.outbox.write_flow(None, out.frames()),
             Answer::Link(link) => self.serve_link(link, out),
+            Answer::Filter(link) => self.resume_filter(cx, link, out),
             Answer::Window => self.outbox.write_held(&mut self.unsettled, out),
         }
     }

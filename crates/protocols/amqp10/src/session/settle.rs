@@ -1,5 +1,7 @@
 //! A receiver's outcomes, alone and in transactions.
 
+use std::ops::RangeInclusive;
+
 use leveret_convert::annotations_table;
 use leveret_model::{Arguments, Disposition, SessionRequest};
 
@@ -32,41 +34,59 @@ impl Session {
             some => Some(Arguments::from(annotations_table(some)?.as_table())),
         };
         let ids = first_id..=last_id;
-        let names_released = transaction.is_some() && self.unsettled.may_name_released(ids.clone());
-        let was_retired = if is_settled {
-            self.unsettled.forget_retired(ids.clone())
-        } else {
-            self.unsettled.is_any_retired(ids.clone())
-        };
         if let Some(id) = transaction.map(TransactionId::of) {
-            let awaits_any = self.unsettled.awaits_any(ids.clone());
-            if awaits_any {
-                cx.transactions.check(id)?;
-            }
-            if names_released || !(awaits_any || was_retired) {
-                // They have gone back to their queue with their link, and a commit would not be the whole of the work.
-                let description =
-                    "the transaction has an outcome for a delivery that is no longer the client's";
-                cx.transactions.fail(id, &Fault::new(ROLLED_BACK, description));
-            }
-            while let Some((delivery_id, tag, link)) = self.unsettled.take(ids.clone()) {
-                if !is_settled {
-                    self.unsettled.retire(delivery_id);
-                }
-                let (session, outcome, annotations) = (self.number, outcome.clone(), annotations.clone());
-                cx.transactions
-                    .add_retirement(id, Retirement { session, link, delivery_id, tag, outcome, annotations });
-            }
-            return Ok(());
+            return self.retire(cx, id, (ids, is_settled), outcome, annotations);
         }
-        self.unsettled.settle_range(ids, outcome.disposition(), |tag| {
+        if is_settled {
+            self.unsettled.forget_retired(ids.clone());
+        }
+        // The broker's settlement vouches for an outcome, so a delivery whose outcome is ignored gets none.
+        let mut to_report = Vec::new();
+        self.unsettled.settle_range(ids, outcome.disposition(), |delivery_id, tag| {
             if let Some(annotations) = annotations.clone() {
                 cx.requests.ask_session(self.number, SessionRequest::Annotate(tag, annotations), None);
             }
+            to_report.extend((!is_settled).then_some(delivery_id as u32));
         });
-        if !is_settled {
+        for delivery_id in to_report {
             self.gathered.awaits_durability = true;
-            self.answer(Answer::Disposition(Report { last, ..Report::to_receiver(first, outcome) }));
+            self.answer(Answer::Disposition(Report::to_receiver(delivery_id, outcome.clone())));
+        }
+        Ok(())
+    }
+
+    /// Adds the outcome of these deliveries to the transaction.
+    fn retire(
+        &mut self,
+        cx: &mut Context,
+        id: TransactionId,
+        (ids, is_settled): (RangeInclusive<u64>, bool),
+        outcome: Outcome,
+        annotations: Option<Arguments>,
+    ) -> Result<(), Fault> {
+        let awaits_any = self.unsettled.awaits_any(ids.clone());
+        if awaits_any {
+            cx.transactions.check(id)?;
+        }
+        let names_none = !awaits_any && self.unsettled.retired_in(ids.clone()).next().is_none();
+        // A commit without one of its outcomes would not be the whole of the work.
+        if names_none || self.unsettled.may_name_released(ids.clone()) {
+            let description = "the transaction has an outcome for a delivery that is no longer the client's";
+            cx.transactions.fail(id, &Fault::new(ROLLED_BACK, description));
+        } else if self.unsettled.retired_in(ids.clone()).any(|other| other != id) {
+            let description = "the transaction has an outcome for a delivery that is in another transaction";
+            cx.transactions.fail(id, &Fault::new(ROLLED_BACK, description));
+        }
+        if is_settled {
+            self.unsettled.forget_retired(ids.clone());
+        }
+        while let Some((delivery_id, tag, link)) = self.unsettled.take(ids.clone()) {
+            if !is_settled {
+                self.unsettled.retire(delivery_id, id);
+            }
+            let (session, outcome, annotations) = (self.number, outcome.clone(), annotations.clone());
+            cx.transactions
+                .add_retirement(id, Retirement { session, link, delivery_id, tag, outcome, annotations });
         }
         Ok(())
     }

@@ -1,19 +1,20 @@
 //! The deliveries that the engine's session holds, and the settlements that it has yet to hear of.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use leveret_model::{DeliveryTag, Disposition, RequestHeader, SessionRequest, TagRange};
 
 use crate::link::LinkId;
 use crate::requests::Requests;
+use crate::wire::state::TransactionId;
 
 #[derive(Debug, Default)]
 pub(super) struct Unsettled {
     /// Those that the client is to settle. A delivery id counts on here where it wraps on the wire.
     by_id: BTreeMap<u64, (DeliveryTag, LinkId)>,
-    /// The ids of those that have their outcomes in open transactions, and that the client has not settled.
-    retired: BTreeSet<u64>,
+    /// Those that have their outcomes in open transactions, and that the client has not settled.
+    retired: BTreeMap<u64, TransactionId>,
     /// All tags that the engine holds, as ranges from a start to an end. They include those of deliveries that wait
     /// to be written, and those in transactions, which settling "all through a tag" must not reach.
     held_tags: BTreeMap<u64, u64>,
@@ -57,26 +58,27 @@ impl Unsettled {
         &mut self,
         ids: RangeInclusive<u64>,
         disposition: Disposition,
-        mut each: impl FnMut(DeliveryTag),
+        mut each: impl FnMut(u64, DeliveryTag),
     ) {
-        for (_, (tag, _)) in self.by_id.extract_if(ids, |_, _| true) {
-            each(tag);
+        for (id, (tag, _)) in self.by_id.extract_if(ids, |_, _| true) {
+            each(id, tag);
             self.settlements.push((tag, disposition));
         }
     }
 
-    pub fn retire(&mut self, id: u64) {
-        self.retired.insert(id);
+    pub fn retire(&mut self, id: u64, transaction: TransactionId) {
+        self.retired.insert(id, transaction);
     }
 
-    pub fn is_any_retired(&self, ids: RangeInclusive<u64>) -> bool {
-        self.retired.range(ids).next().is_some()
+    /// The transaction of each delivery in the range that has its outcome in one.
+    pub fn retired_in(&self, ids: RangeInclusive<u64>) -> impl Iterator<Item = TransactionId> {
+        self.retired.range(ids).map(|(_, &transaction)| transaction)
     }
 
     /// Returns whether there were any.
     #[inline]
     pub fn forget_retired(&mut self, ids: RangeInclusive<u64>) -> bool {
-        !self.retired.is_empty() && self.retired.extract_if(ids, |_| true).count() > 0
+        !self.retired.is_empty() && self.retired.extract_if(ids, |_, _| true).count() > 0
     }
 
     pub fn release_link(&mut self, link: LinkId) {
@@ -91,7 +93,7 @@ impl Unsettled {
     pub fn may_name_released(&self, ids: RangeInclusive<u64>) -> bool {
         let Some((low, high)) = self.released else { return false };
         (low.max(*ids.start())..=high.min(*ids.end()))
-            .any(|id| !self.by_id.contains_key(&id) && !self.retired.contains(&id))
+            .any(|id| !self.by_id.contains_key(&id) && !self.retired.contains_key(&id))
     }
 
     #[inline]

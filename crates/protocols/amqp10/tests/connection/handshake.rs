@@ -27,7 +27,10 @@ fn a_handshake_may_come_a_byte_at_a_time() {
     let open = &client.frames[2].performative;
     assert_eq!([3, 4].map(|index| open.at(index).text()), ["63", "30000"]);
     assert_eq!(["product", "version"].map(|name| open.at(9).get(name).text()), ["Leveret", "4.2.0"]);
-    assert_eq!(client.broker.protocol.heartbeats(), Heartbeats { send_ms: 4000, timeout_ms: 60_000 });
+    assert_eq!(
+        client.broker.protocol.heartbeats(),
+        Heartbeats { send_ms: 4000, timeout_ms: 60_000, ..Default::default() }
+    );
     assert_eq!(client.send([Data::composite("close")]), ["close"]);
     assert!(client.broker.id.is_none() && client.broker.protocol.is_closed_by_client());
 }

@@ -143,3 +143,21 @@ fn an_alarm_shuts_the_windows_and_the_transfers_on_their_way_hold_up_no_receiver
     assert_ne!(window(&client, 1), "0");
     assert_eq!(client.counts("q"), Some((taken as u64 + 2, 0)));
 }
+
+#[test]
+fn a_body_or_a_footer_that_is_malformed_or_has_too_many_sections_detaches_the_link() {
+    let deep = (0..200).fold(Data::Null, |inner, _| Data::List(vec![inner]));
+    for bad in [
+        Data::described(Value::ULong(0x77), deep).encode(),
+        b"\0\x53\x76\xc0\x02\x01\xff".to_vec(),
+        b"\0\x53\x75\xa0\0\0\x53\x78\xc1\x03\x02\x40\xff".to_vec(),
+        b"\0\x53\x76\x45".repeat(65_537),
+    ] {
+        let mut client = Client::new();
+        client.attach(attach_sender(0, target("/queues/q")));
+        let transfer = client.transfer(0);
+        let parts = bad.chunks(100_000).flat_map(|part| transfer.clone().with(5, true).frame(0, part));
+        let lines = client.send_bytes(&parts.chain(transfer.frame(0, &[])).collect::<Vec<_>>());
+        assert_eq!(lines, ["detach 0 amqp:decode-error"]);
+    }
+}

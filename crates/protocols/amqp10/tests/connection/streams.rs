@@ -82,3 +82,29 @@ fn an_empty_filter_value_counts_as_unfiltered() {
     });
     assert_eq!(client.fill_with("s", messages), ["transfer 0 id=0 a", "transfer 0 id=1 c"]);
 }
+
+#[test]
+fn a_costly_filter_takes_turns_and_a_drain_waits_for_it() {
+    let sql = format!("{} OR p.subject LIKE '%7'", ["p.subject LIKE '%a_b%'"; 20].join(" OR "));
+    let (mut client, _) = reading(0, &[("sql-filter", "amqp:sql-filter", Data::String(sql))]);
+    let subject = |n| Data::String(format!("{}{n}", "x".repeat(20_000)));
+    client.fill_with("s", (0..40).map(|n| message(properties().with(3, subject(n)), n)));
+    client.broker.follow_ups = 0;
+    let lines = client.send([flow(0, 0, 3).with(8, true)]);
+    assert_eq!(lines[..3], ["transfer 0 id=0 7", "transfer 0 id=1 17", "transfer 0 id=2 27"]);
+    assert_eq!(lines[3..], ["flow 0 count=3 credit=0 drained"]);
+    assert!(client.broker.follow_ups >= 8, "{}", client.broker.follow_ups);
+    assert_eq!(
+        client.send([flow(0, 3, 5).with(8, true)]),
+        ["transfer 0 id=3 37", "flow 0 count=8 credit=0 drained"]
+    );
+}
+
+#[test]
+fn what_is_available_of_a_stream_is_what_the_receiver_has_not_read() {
+    let (mut client, _) = reading(10, &[from("first")]);
+    for (count, credit, available) in [(0, 4, "6"), (4, 20, "0")] {
+        client.send([flow(0, count, credit).with(8, true)]);
+        assert_eq!(client.frames.last().unwrap().performative.at(7).text(), available);
+    }
+}

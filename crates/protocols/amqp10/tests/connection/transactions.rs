@@ -196,3 +196,31 @@ fn an_alarm_leaves_the_window_open_for_the_commit_of_acks() {
     assert_eq!(client.publish(COORDINATOR, &discharge(1, false)), ["disposition 3 accepted"]);
     assert_eq!(counts(&client)[0], (0, 1));
 }
+
+#[test]
+fn a_delivery_that_has_its_outcome_in_one_transaction_takes_no_other() {
+    let mut client = transacting();
+    client.publish(COORDINATOR, &declare());
+    let in_second = disposition(0, 0, in_transaction(2).with(1, outcome("accepted")));
+    client.send([accept_within(0).with(3, false), in_second.with(3, false)]);
+    assert_eq!(
+        client.send([disposition(0, 1, outcome("accepted")).with(3, false)]),
+        ["disposition 1 accepted"]
+    );
+    let lines = client.publish(COORDINATOR, &discharge(2, false));
+    assert_eq!(lines, ["disposition 4 rejected amqp:transaction:rollback"]);
+    assert_eq!(counts(&client)[0], (0, 1));
+}
+
+#[test]
+fn annotations_are_added_only_by_a_commit_that_succeeds() {
+    for (sent, note) in [(1, "tried"), (3, "")] {
+        let mut client = transacting();
+        send_within(&mut client, 1, sent);
+        let modified = outcome("modified").with(2, Data::map(Data::Symbol, [("x-note", "tried".into())]));
+        client.send([disposition(0, 0, in_transaction(1).with(1, modified))]);
+        client.publish(COORDINATOR, &discharge(1, false));
+        assert_eq!(client.send([flow(0, 2, 1)]), ["transfer 0 id=2 a"]);
+        assert_eq!(client.section(0, 0x72).get("x-note").text(), note);
+    }
+}

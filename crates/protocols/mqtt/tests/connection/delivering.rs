@@ -89,7 +89,7 @@ fn a_new_connection_finishes_qos_2_under_the_old_ids_even_without_the_subscripti
 }
 
 #[test]
-fn what_cannot_be_sent_is_rejected_and_qos_0_is_not_sent_twice() {
+fn what_cannot_be_sent_is_undeliverable_and_qos_0_is_not_sent_twice() {
     let mut peer = Peer::connected(&connect_v5(b"\x27\0\0\0\x20"), &[subscription("#", 1)]);
     let wildcard = stored(&Envelope { routing_key: b"a.#", properties: &[0, 0], ..Envelope::default() });
     let events = [
@@ -99,7 +99,7 @@ fn what_cannot_be_sent_is_rejected_and_qos_0_is_not_sent_twice() {
         deliver("qos1", 4, message("t", 1, &[0; 24])),
     ];
     assert_eq!(peer.hear(&events).len(), 32);
-    assert_eq!(peer.asked(), ["Rejected One(1)", "Rejected One(2)", "Accepted Through(3)"]);
+    assert_eq!(peer.asked(), ["Undeliverable One(1)", "Undeliverable One(2)", "Accepted Through(3)"]);
 }
 
 #[test]

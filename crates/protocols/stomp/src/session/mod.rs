@@ -175,15 +175,13 @@ impl Session {
         (FrameNumber::of(token) == Some(*frame)).then(|| queue.clone())
     }
 
-    /// Whether the deliveries of subscriptions that have ended can go back. An open transaction may have acked some.
+    /// Whether the deliveries of a subscription that has ended can go back. An open transaction may have acked some.
     pub fn has_releases(&self) -> bool {
-        self.unacked.has_ended() && !self.transactions.has_acks()
+        self.unacked.ended().any(|it| !self.transactions.has_acks_for(it))
     }
 
     pub fn release(&mut self, requests: &mut Requests<'_>) {
-        if self.has_releases() {
-            self.unacked.release_ended(requests);
-        }
+        self.unacked.release_ended(|it| !self.transactions.has_acks_for(it), requests);
     }
 
     pub fn end_events(&mut self) {

@@ -51,7 +51,7 @@ impl Session {
             self.transactions.add_publish(name, &publish, receipt, queue)?;
         } else {
             requests.publish(&publish);
-            self.answers.await_confirm(receipt, is_queue);
+            self.answers.await_confirm(requests.frame, receipt, is_queue);
         }
         Ok(Handled::Done)
     }

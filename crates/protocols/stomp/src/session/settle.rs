@@ -77,7 +77,7 @@ impl Session {
             return Err(transactions::failed(name));
         }
         // Each error from here on closes the connection, which gives back the deliveries that have been taken.
-        let mut whole = Transaction { publishes: open.publishes, settlements: Vec::new() };
+        let mut whole = Transaction { publishes: open.publishes, ..Transaction::default() };
         for ack in open.acks {
             self.unacked.take(ack, |tag| whole.settlements.push((SESSION, tag, ack.disposition)))?;
         }

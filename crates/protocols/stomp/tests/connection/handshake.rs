@@ -25,7 +25,10 @@ fn frames_behind_connect_wait_for_the_login() {
     assert!(client.answer().ends_with("heart-beat:2500,1000\nversion:1.0\n\n\0\n"));
     assert_eq!(client.asked()[..2], ["open", "enableconfirms"]);
     assert_eq!(client.published().envelope().body.len(), 20_000);
-    assert_eq!(client.connection.heartbeats(), Heartbeats { send_ms: 2500, timeout_ms: 3000 });
+    assert_eq!(
+        client.connection.heartbeats(),
+        Heartbeats { send_ms: 2500, timeout_ms: 3000, ..Default::default() }
+    );
     assert!(client.connection.wants_input() && client.connection.held_bytes() == 0);
 }
 

@@ -151,3 +151,21 @@ fn a_temporary_queue_holds_up_only_its_first_use() {
         client.tell(&[delivery("/temp-queue/r", 1)]).starts_with("MESSAGE\nsubscription:/temp-queue/r\n")
     );
 }
+
+#[test]
+fn only_a_clear_no_makes_a_message_transient() {
+    for (flag, mode) in [("true", 2), ("TRUE", 2), (" true", 2), ("1", 2), ("False", 1), ("0", 1), ("", 1)] {
+        let mut client = Client::connected();
+        client.send(send_to("q", &format!("persistent:{flag}\n")));
+        assert_eq!(Properties::trusted(client.published().envelope().properties).delivery_mode, Some(mode));
+    }
+}
+
+#[test]
+fn the_error_for_a_failed_declaration_names_the_receipt_of_its_send() {
+    let mut client = Client::connected();
+    client.send(send_to("q", "receipt:r\n"));
+    let RequestHeader { session, token, .. } = client.requests[0].0;
+    let output = client.tell(&[Event::SessionClosed { session, token, error: Error::invalid("it differs") }]);
+    assert!((output + &client.answer()).contains("\nreceipt-id:r\n"));
+}

@@ -80,3 +80,15 @@ fn open_transactions_are_counted_and_bounded() {
     client.connection.abandon_input();
     assert_eq!(client.connection.held_bytes(), 0);
 }
+
+#[test]
+fn an_ack_for_another_subscription_does_not_keep_an_ended_ones_messages() {
+    let mut client = Client::connected();
+    ["s", "t"].into_iter().for_each(|id| client.subscribe(id, "client-individual"));
+    client.tell(&[delivery("s", 1), delivery("t", 2)]);
+    let ack = client.settlement("ACK", "t", 2, "transaction:x\n");
+    assert_eq!(
+        client.send(control("BEGIN", "x") + &ack + "UNSUBSCRIBE\nid:s\n\n\0"),
+        ["cancel", "Released 1"]
+    );
+}
