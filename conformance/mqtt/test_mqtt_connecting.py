@@ -153,3 +153,11 @@ def test_a_certificate_can_decide_the_client_id(dial, protocols_broker_with, cer
         return dial(client_id, to=broker, listener="mqtt/ssl", tls=tls_context(certificates, "client")).reason
 
     assert [reason_for("CN=client"), reason_for("CN=another")] == [0, 0x85]
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("leveret_only")
+def test_a_certificate_that_names_no_client_id_is_refused(dial, protocols_broker_with, certificates):
+    lines = "mqtt.ssl_cert_client_id_from = subject_alternative_name", "mqtt.ssl_cert_login_san_type = uri"
+    tls = tls_context(certificates, "client")
+    assert dial(to=protocols_broker_with(*lines), listener="mqtt/ssl", tls=tls).reason == 0x85

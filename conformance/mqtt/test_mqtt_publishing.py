@@ -122,15 +122,19 @@ def test_topic_permissions_expand_the_client_id(dial, api, make_user, unique):
 @pytest.mark.usefixtures("leveret_only")
 def test_a_message_that_is_too_large_for_its_subscriber_is_kept(dial, api, topic):
     subscriber = dial(MaximumPacketSize=200)
+    dial().publish(topic, b"retained" * 40, retain=True)
     subscriber.subscribe(topic)
     assert [dial().publish(topic, payload) for payload in (b"x" * 300, b"small")] == [0, 0]
     assert subscriber.payloads(1) == [b"small"]
 
     def kept():
         messages = api.read("queues", "/", "amq.leveret.undelivered", "messages", limit=1000)["messages"]
-        return [it["undelivered"]["reason"] for it in messages if it["routing_key"] == topic.replace("/", ".")]
+        return [
+            it["undelivered"]["reason"] for it in messages if it["routing_key"] == topic.replace("/", ".")
+        ]
 
     eventually(kept, ["undeliverable"])
+    dial().publish(topic, b"", retain=True)
 
 
 @pytest.mark.slow
@@ -155,12 +159,14 @@ def test_dots_do_not_lead_a_topic_out_of_its_users_permission(dial, api, unique)
     user = User(f"{unique()}@example.com", "secret")
     api.write("users", user.name, json={"password": user.password, "tags": ""})
     api.write("permissions", "/", user.name, json=EVERYTHING)
-    own = {"exchange": "amq.topic", "write": r"^users\.{username}\.", "read": ".*"}
+    own = {"exchange": "amq.topic", "write": r"^(users\.{username}\.|status\.{client_id}$)", "read": ".*"}
     api.write("topic-permissions", "/", user.name, json=own)
-    client, outside = dial(user=user), f"users.{user.name}.x/reboot"
+    level = f"users.{user.name}.x"
+    client, outside = dial(level, user=user), f"{level}/reboot"
     client.subscribe(f"users/{user.name}/+")
     assert client.publish(f"users/{user.name}/v1.0", b"own") == 0
     assert client.payloads(1) == [b"own"]
+    assert client.publish(f"status/{level}") == 0x10
     client.send(outside)
     assert client.ending() == dial(user=user, will={"topic": outside}).reason == 0x87
     api.delete("users", user.name)

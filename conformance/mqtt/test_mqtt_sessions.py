@@ -4,7 +4,7 @@ import time
 
 import pytest
 from mqtt_client import V5
-from operating import eventually
+from operating import User, depth, eventually
 
 
 def lasting(version=V5):
@@ -112,7 +112,21 @@ def test_a_return_cancels_a_delayed_will(broker, api, dial, watcher, topic):
 def test_a_will_can_ask_for_a_receipt(dial, bound, channel, topic, unique):
     queue, receipts = bound(topic), bound(unique())
     dial(will={"topic": topic, "UserProperty": [("x-receipt-to", receipts)]}).drop()
-    eventually(lambda: channel.queue_declare(queue, passive=True).method.message_count, 1)
+    eventually(lambda: depth(channel, queue), 1)
     _, properties, _ = channel.basic_get(queue, auto_ack=True)
     assert "x-receipt-to" not in (properties.headers or {})
-    eventually(lambda: channel.queue_declare(receipts, passive=True).method.message_count, 1)
+    eventually(lambda: depth(channel, receipts), 1)
+
+
+@pytest.mark.usefixtures("leveret_only")
+def test_a_will_cannot_steer_a_replay_beyond_its_users_permissions(dial, api, bound, channel, topic, unique):
+    user, queue, payments = User(unique(), "secret"), bound(topic), unique()
+    channel.queue_declare(payments, durable=True)
+    api.write("users", user.name, json={"password": user.password, "tags": ""})
+    api.write("permissions", "/", user.name, json={"configure": "^$", "write": "^amq.topic$", "read": "^$"})
+    dial(user=user, will={"topic": topic, "UserProperty": [("NServiceBus.FailedQ", payments)]}).drop()
+    eventually(lambda: depth(channel, queue), 1)
+    assert api.post("queues", "/", queue, "replay", json={"all": True}).status_code == 200
+    assert (depth(channel, queue), depth(channel, payments)) == (1, 0)
+    channel.queue_delete(payments)
+    api.delete("users", user.name)

@@ -125,23 +125,26 @@ impl TopicPermission {
         Ok(Self { vhost: vhost.into(), user: user.into(), exchange: exchange.into(), write, read })
     }
 
-    pub fn names_client_id(&self, access: Access) -> bool {
-        self.pattern(access, None).as_str().contains(CLIENT_ID)
+    /// Whether an MQTT client gets a pattern of its own.
+    pub fn is_personal(&self, access: Access) -> bool {
+        let source = if access == Access::Read { &self.read } else { &self.write }.as_str();
+        let has_dots = |(variable, value): (&str, &Name)| value.contains(&b'.') && source.contains(variable);
+        source.contains(CLIENT_ID)
+            || [("{username}", &self.user), ("{vhost}", &self.vhost)].into_iter().any(has_dots)
     }
 
-    /// With `{client_id}` filled in, which is slow. An id with which it cannot be compiled is permitted no key.
+    /// For an MQTT client, it may have to be compiled, which is slow. If that fails, the client is permitted no key.
     pub fn pattern(&self, access: Access, client_id: Option<&[u8]>) -> Pattern {
         let general = if access == Access::Read { &self.read } else { &self.write };
-        let Some(client_id) = client_id.filter(|_| general.as_str().contains(CLIENT_ID)) else {
-            return general.clone();
-        };
+        let Some(client_id) = client_id.filter(|_| self.is_personal(access)) else { return general.clone() };
         // With a wildcard as its id, a client could subscribe to the topics of all others.
-        if client_id.iter().any(|byte| b"#+*".contains(byte)) {
+        if general.as_str().contains(CLIENT_ID) && client_id.iter().any(|byte| b"#+*".contains(byte)) {
             return Pattern::nothing();
         }
         let (user, vhost, client_id) = (text(&self.user), text(&self.vhost), text(client_id));
         let variables = [("{username}", &*user), ("{vhost}", &vhost), (CLIENT_ID, &client_id)];
-        Pattern::with_variables(general.as_str(), &variables).unwrap_or_else(|_| Pattern::nothing())
+        // The second key of a topic has `/` for its dots.
+        Pattern::with_dots_as(general.as_str(), &variables, "[./]").unwrap_or_else(|_| Pattern::nothing())
     }
 }
 

@@ -142,7 +142,7 @@ pub struct TlsDetails {
     /// The user that a verified certificate stands for in an EXTERNAL login.
     #[n(4)]
     pub login_name: Option<String>,
-    /// The only id that the certificate's MQTT client may have.
+    /// The only id that the certificate's MQTT client may have. It is empty if the certificate names none.
     #[n(5)]
     pub client_id: Option<String>,
 }

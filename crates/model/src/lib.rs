@@ -97,7 +97,7 @@ pub use properties::Properties;
 pub use protocol::{Heartbeats, ProtocolConnection};
 pub use publish::{
     BCC, CC, DIRECT_REPLY_TO, MAX_TTL_MS, NSERVICEBUS_QUEUE, Publish, SPRING_EXCHANGE, STAMP_HEADER,
-    StoredPublish, parse_expiration,
+    StoredPublish, names_origin, parse_expiration,
 };
 pub use publish_run::{Input, PublishRun};
 pub use receipt::{RECEIPT_TO, Receipt, ReceiptRequest, ReceiptWriter, receipt_queue, receipt_queue_of};

@@ -8,6 +8,7 @@ use crate::message::{DEATHS, Envelope, Message};
 use crate::name::text;
 use crate::properties::Properties;
 use crate::receipt::RECEIPT_TO;
+use crate::table::Table;
 use crate::time::Time;
 
 /// Ten years, as in RabbitMQ.
@@ -24,6 +25,11 @@ pub const SPRING_EXCHANGE: &str = "x-original-exchange";
 pub const NSERVICEBUS_QUEUE: &str = "NServiceBus.FailedQ";
 const SPECIAL_HEADERS: [&str; 7] =
     [CC, BCC, DEATHS, RECEIPT_TO, STAMP_HEADER, SPRING_EXCHANGE, NSERVICEBUS_QUEUE];
+
+/// Whether a framework says in these headers where the message was before its error queue.
+pub fn names_origin(headers: Table<'_>) -> bool {
+    [SPRING_EXCHANGE, NSERVICEBUS_QUEUE].iter().any(|name| headers.get(name).is_some())
+}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Publish<'a> {

@@ -8,7 +8,7 @@ use crate::topology::caller::Caller;
 
 const MAX_EXCHANGES: usize = 256;
 
-/// A pattern with a client id in it takes more memory than a whole connection, and most devices use few topics. So
+/// A personal pattern takes more memory than a whole connection, and most devices use few topics. So
 /// it is kept only for a client that has used more than this many.
 const MAX_KEYS_WITHOUT_PATTERN: usize = 8;
 
@@ -76,7 +76,7 @@ impl PermissionCache {
             let cached = self.exchanges.entry(exchange.into()).or_default();
             if let Some(permission) = caller.topic_permission(&state.catalog, exchange) {
                 let topics = cached.get_or_insert_default();
-                let is_personal = caller.client_id.is_some() && permission.names_client_id(Access::Write);
+                let is_personal = caller.client_id.is_some() && permission.is_personal(Access::Write);
                 if is_personal
                     && topics.pattern.is_none()
                     && topics.permitted.len() < MAX_KEYS_WITHOUT_PATTERN

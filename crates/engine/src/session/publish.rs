@@ -1,9 +1,9 @@
 //! From a client's publish to a message that is in its queues, or returned.
 
 use leveret_model::{
-    Access, BCC, BatchNumber, DEATHS, DIRECT_REPLY_TO, Envelope, Error, ExchangeId, NSERVICEBUS_QUEUE,
-    PUBLISHER, Properties, Publish, PublishOutcome, SPRING_EXCHANGE, STAMP_HEADER, STAMPS, SessionId,
-    UNTRUSTED_DEATH, Value, VhostId, is_same_name, parse_expiration, receipt_queue, receipt_queue_of,
+    BCC, BatchNumber, DEATHS, DIRECT_REPLY_TO, Envelope, Error, ExchangeId, MORE_KEYS, Properties, Publish,
+    PublishOutcome, STAMP_HEADER, STAMPS, SessionId, Value, VhostId, is_same_name, names_origin,
+    parse_expiration, receipt_queue, receipt_queue_of,
 };
 
 use super::backlog::{Refusal, Wait};
@@ -130,10 +130,8 @@ pub(super) fn permitted_exchange(
     envelope: &Envelope<'_>,
 ) -> Result<ExchangeId, Error> {
     permit(connection, state, envelope.exchange, envelope.routing_key)?;
-    if !envelope.annotations.is_empty()
-        && let Some(key) = connection.caller().second_key(&state.catalog, envelope)
-    {
-        permit(connection, state, envelope.exchange, &key)?;
+    if !envelope.annotations.is_empty() {
+        permit_more_keys(connection, state, envelope)?;
     }
     let (vhost, session) = (connection.vhost, connection.session(number));
     let last = state.exchanges.get(session.last_exchange);
@@ -150,6 +148,17 @@ fn permit(connection: &mut Connection, state: &State, exchange: &[u8], key: &[u8
     }
     let caller = connection.caller();
     connection.permissions.check(state, &caller, exchange, key)
+}
+
+/// Those that the protocol has added, such as the second key of an MQTT topic with dots.
+#[inline(never)]
+fn permit_more_keys(
+    connection: &mut Connection,
+    state: &State,
+    envelope: &Envelope<'_>,
+) -> Result<(), Error> {
+    let keys = envelope.array_annotation(MORE_KEYS).unwrap_or_default();
+    keys.texts().try_for_each(|key| permit(connection, state, envelope.exchange, key))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -195,11 +204,10 @@ fn check_and_accept(
     let (exchange, mode) = (session.last_exchange, ConfirmMode::of(session, takers));
     let (has_deaths, asks_for_reply) =
         (headers.get(DEATHS).is_some(), properties.reply_to == Some(DIRECT_REPLY_TO.as_bytes()));
-    let names_origin = [SPRING_EXCHANGE, NSERVICEBUS_QUEUE].iter().any(|name| headers.get(name).is_some());
     let may_be_copy = is_stamped || session.may_publish_copy();
     if !(may_be_copy
         || has_deaths
-        || names_origin
+        || names_origin(headers)
         || asks_for_reply
         || more_keys.is_some()
         || cx.settings.interceptors.any())
@@ -213,16 +221,7 @@ fn check_and_accept(
         // It may have MQTT's second key, which `permitted_exchange` has checked.
         annotations = envelope.annotations.to_buf();
     }
-    // A replay sends a message to the queue in its `x-death` header. So that header counts only if its publisher
-    // could have sent it there itself. For a framework's error headers, the replay checks what the publisher may do.
-    if (has_deaths || names_origin) && caller.permit_exchange(&state.catalog, Access::Write, b"").is_err() {
-        if has_deaths {
-            annotations.push(UNTRUSTED_DEATH, Value::Bool(true));
-        }
-        if let Some(user) = caller.user.as_ref().filter(|_| names_origin) {
-            annotations.push(PUBLISHER, Value::Text(user));
-        }
-    }
+    caller.note_untrusted_origin(&state.catalog, headers, &mut annotations);
     let held_original = || {
         copies::stamps_of_held_original(&state.queues, &cx.storage, at, session.tracking_queues(), &envelope)
     };

@@ -3,9 +3,9 @@
 use std::fmt::Display;
 
 use leveret_model::{
-    Access, Actor, ConnectionId, Envelope, Error, ErrorKind, ExchangeKind, Format, MORE_KEYS, MessageHolder,
-    Name, QueueId, Table, TopicPermission, UNDELIVERED, Value, VhostId, receipt_queue, text,
-    topic_binding_key, topic_routing_key,
+    Access, Actor, ConnectionId, DEATHS, Envelope, Error, ErrorKind, ExchangeKind, MORE_KEYS, MessageHolder,
+    Name, PUBLISHER, QueueId, Table, TableBuf, TopicPermission, UNDELIVERED, UNTRUSTED_DEATH, Value, VhostId,
+    names_origin, receipt_queue, text,
 };
 
 use crate::catalog::Catalog;
@@ -108,32 +108,29 @@ impl Caller {
         self.permit_topic(state, Access::Write, exchange, key)
     }
 
-    /// An MQTT topic with dots is also routed by a key that has `/` for them, and that needs the topic permission too.
-    /// Gives that key, with the dots back in the names that the permission's variables stand for.
-    #[inline(never)]
-    pub fn second_key(&self, catalog: &Catalog, message: &Envelope<'_>) -> Option<Vec<u8>> {
-        let permission =
-            self.topic_permission(catalog, message.exchange).filter(|_| message.format == Format::Mqtt)?;
-        let mut key = message.array_annotation(MORE_KEYS)?.texts().next()?.to_vec();
-        // A client chooses its id, so that counts only where the permission names it.
-        let client_id = self.client_id.as_ref().filter(|_| permission.names_client_id(Access::Write));
-        for name in [&permission.user].into_iter().chain(client_id).filter(|name| name.contains(&b'.')) {
-            if let Some(start) = memchr::memmem::find(&key, &topic_binding_key(name)) {
-                key[start..][..name.len()].copy_from_slice(&topic_routing_key(name));
-            }
-        }
-        Some(key)
-    }
-
     /// For a message that the broker publishes in the caller's name.
     pub fn permit_will(&self, state: &State, will: &Envelope<'_>) -> Result<(), Error> {
         self.permit_publish(state, will.exchange, will.routing_key)?;
-        let second_key = self.second_key(&state.catalog, will);
-        second_key.iter().try_for_each(|key| self.permit_publish(state, will.exchange, key))?;
+        self.permit_more_keys(state, will.exchange, will.annotations)?;
         receipt_queue(will.headers())?.map_or(Ok(()), |queue| self.permit_publish(state, b"", queue))
     }
 
-    /// The keys in `CC` and `BCC` route a message too, so each needs the topic permission.
+    /// A replay sends a message to the queue in its `x-death` header. So that header counts only if its publisher
+    /// could have sent it there itself. For a framework's error headers, the replay checks what the publisher may do.
+    pub fn note_untrusted_origin(&self, catalog: &Catalog, headers: Table<'_>, annotations: &mut TableBuf) {
+        let (has_deaths, names_origin) = (headers.get(DEATHS).is_some(), names_origin(headers));
+        if (has_deaths || names_origin) && self.permit_exchange(catalog, Access::Write, b"").is_err() {
+            if has_deaths {
+                annotations.push(UNTRUSTED_DEATH, Value::Bool(true));
+            }
+            if let Some(user) = self.user.as_ref().filter(|_| names_origin) {
+                annotations.push(PUBLISHER, Value::Text(user));
+            }
+        }
+    }
+
+    /// The keys in `CC` and `BCC` route a message too, as does the second key of an MQTT topic with dots,
+    /// so each needs the topic permission.
     pub fn permit_more_keys(
         &self,
         state: &State,

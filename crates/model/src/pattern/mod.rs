@@ -61,9 +61,12 @@ fn compile(expression: &str) -> Result<Matcher, String> {
 }
 
 /// Puts `value` in the place of each `variable`, as plain text.
-fn fill(expression: &str, variable: &str, value: &str) -> String {
+fn fill(expression: &str, variable: &str, value: &str, dot: &str) -> String {
     let (mut filled, mut is_quoted) = (String::new(), false);
     let escaped = value.chars().fold(String::new(), |mut escaped, letter| {
+        if letter == '.' {
+            return escaped + dot;
+        }
         escaped.extend((letter.is_ascii_punctuation() || letter == ' ').then_some('\\'));
         escaped + letter.encode_utf8(&mut [0; 4])
     });
@@ -103,10 +106,15 @@ impl Pattern {
 
     /// Each variable stands for its value as plain text.
     pub fn with_variables(source: &str, variables: &[(&str, &str)]) -> Result<Self, Error> {
+        Self::with_dots_as(source, variables, r"\.")
+    }
+
+    /// As `with_variables`, but a dot in a value stands for the expression `dot`.
+    pub(crate) fn with_dots_as(source: &str, variables: &[(&str, &str)], dot: &str) -> Result<Self, Error> {
         let mut expression = source.to_owned();
         for (variable, value) in variables {
             if expression.len() <= MAX_SOURCE_BYTES {
-                expression = fill(&expression, variable, value);
+                expression = fill(&expression, variable, value, dot);
             }
         }
         if expression.len() > MAX_SOURCE_BYTES {

@@ -56,7 +56,9 @@ pub(crate) fn details(session: &ServerConnection, naming: Naming) -> TlsDetails 
         peer_subject: certificate.and_then(|certificate| distinguished_name(certificate.subject())),
         peer_issuer: certificate.and_then(|certificate| distinguished_name(certificate.issuer())),
         login_name: certificate.and_then(|certificate| login_name(certificate, naming.login)),
-        client_id: certificate.and_then(|certificate| login_name(certificate, naming.client_id?)),
+        client_id: certificate
+            .zip(naming.client_id)
+            .map(|(it, part)| login_name(it, part).unwrap_or_default()),
     }
 }
 

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 
 use leveret_convert::mqtt::properties::{self as property, Value};
 use leveret_convert::mqtt::{Outgoing, is_topic_name};
-use leveret_model::{Delivery, Disposition, Packet, Time};
+use leveret_model::{Delivery, Disposition, Packet, RETAINED_FOR, Time};
 
 use crate::aliases::BrokerAliases;
 use crate::handshake::Terms;
@@ -94,7 +94,7 @@ impl Deliveries {
         match options {
             None => self.in_flight.unsettled.settle(delivery.tag, Disposition::Accepted, requests),
             Some(options) if !is_topic_name(&options.topic) => {
-                self.in_flight.unsettled.settle(delivery.tag, Disposition::Undeliverable, requests);
+                self.in_flight.unsettled.settle(delivery.tag, unsendable(&message), requests);
             }
             Some(options) if self.can_send_at_once(options.qos, terms) => {
                 let id = (options.qos > 0).then(|| self.in_flight.reserve(delivery.message_id, earlier_id));
@@ -185,12 +185,12 @@ impl Deliveries {
             (Some(id), true) => self.in_flight.on_written(id, options.qos, tag),
             (Some(id), false) => self.in_flight.abandon(
                 id,
-                (tag, Disposition::Undeliverable),
+                (tag, unsendable(message)),
                 options.qos == 2 && terms.is_durable,
                 requests,
             ),
             (None, true) => self.in_flight.unsettled.settle(tag, Disposition::Accepted, requests),
-            (None, false) => self.in_flight.unsettled.settle(tag, Disposition::Undeliverable, requests),
+            (None, false) => self.in_flight.unsettled.settle(tag, unsendable(message), requests),
         }
     }
 
@@ -235,4 +235,11 @@ impl Deliveries {
             + self.in_flight.held_bytes()
             + self.aliases.as_ref().map_or(0, |it| it.held_bytes())
     }
+}
+
+/// The copy of a retained message is not lost, and each new subscription would bring another.
+#[cold]
+fn unsendable(message: &Outgoing<'_>) -> Disposition {
+    let is_retained_copy = message.envelope.annotations.get(RETAINED_FOR).is_some();
+    if is_retained_copy { Disposition::Accepted } else { Disposition::Undeliverable }
 }

@@ -104,7 +104,10 @@ impl Handshake<'_> {
         }
         let certified_id = self.tls.and_then(|tls| tls.client_id.as_deref());
         if let Some(id) = certified_id.filter(|id| id.as_bytes() != client_id) {
-            let text = format!("the client id must be '{id}', as the certificate says");
+            let text = match id {
+                "" => "the certificate names no client id".into(),
+                _ => format!("the client id must be '{id}', as the certificate says"),
+            };
             return Err(Fault::new(Reason::CLIENT_ID_NOT_VALID, text));
         }
         let asked_expiry_seconds = match properties.number(property::SESSION_EXPIRY) {

@@ -12,6 +12,7 @@ use crate::meter::REQUEST_STEPS;
 use crate::runtime::Context;
 use crate::runtime::log_event::Dropped;
 use crate::session::clients::Clients;
+use crate::settings::Settings;
 use crate::state::State;
 use crate::state::connections::image::Phase;
 use crate::state::mqtt_sessions::MqttClient;
@@ -131,7 +132,13 @@ fn send_will(state: &mut State, cx: &mut Context, client: &MqttClient) {
 fn publish_will(state: &mut State, cx: &mut Context, caller: &Caller, will: &Will) -> Result<(), Error> {
     let envelope = will.message.envelope();
     caller.permit_will(state, &envelope)?;
-    let envelope = &Envelope { owes_receipt: envelope.headers().get(RECEIPT_TO).is_some(), ..envelope };
+    let (headers, mut annotations) = (envelope.headers(), envelope.annotations.to_buf());
+    caller.note_untrusted_origin(&state.catalog, headers, &mut annotations);
+    let Settings { interceptors, node_name, max_properties_bytes, .. } = &cx.settings;
+    let properties =
+        &interceptors.apply(envelope.properties.to_vec(), node_name, cx.now, *max_properties_bytes);
+    let (annotations, owes_receipt) = (annotations.as_table(), headers.get(RECEIPT_TO).is_some());
+    let envelope = &Envelope { properties, annotations, owes_receipt, ..envelope };
     let exchange = publishable_exchange(state, caller.vhost, envelope.exchange)?;
     let mut targets = targets::route(state, cx, exchange, envelope)?;
     // It cannot wait for the index, so a key that is not in memory counts as free.
