@@ -186,6 +186,10 @@ impl<'a> Body<'a> {
         Ok(match (section, value, self) {
             (Section::Data, Value::Binary(data), Self::Missing) => Self::Data(data),
             (Section::Data, Value::Null, Self::Missing) => Self::Data(&[]),
+            // A null counts as empty data only if it is the whole body.
+            (Section::Data, _, Self::Data([])) if Section::read(&mut { encoded })?.1 == Value::Null => {
+                return Err(Malformed::WrongType(section));
+            }
             (Section::Data, Value::Binary(_), Self::Data(_) | Self::SeveralData(_)) => {
                 Self::SeveralData(encoded)
             }

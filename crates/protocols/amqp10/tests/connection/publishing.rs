@@ -151,6 +151,7 @@ fn a_body_or_a_footer_that_is_malformed_or_has_too_many_sections_detaches_the_li
         Data::described(Value::ULong(0x77), deep).encode(),
         b"\0\x53\x76\xc0\x02\x01\xff".to_vec(),
         b"\0\x53\x75\xa0\0\0\x53\x78\xc1\x03\x02\x40\xff".to_vec(),
+        b"\0\x53\x75\x40\0\x53\x75\xa0\x01a".to_vec(),
         b"\0\x53\x76\x45".repeat(65_537),
     ] {
         let mut client = Client::new();
