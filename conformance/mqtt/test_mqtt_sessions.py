@@ -4,7 +4,7 @@ import time
 
 import pytest
 from mqtt_client import V5
-from operating import User, depth, eventually
+from operating import depth, eventually
 
 
 def lasting(version=V5):
@@ -119,14 +119,14 @@ def test_a_will_can_ask_for_a_receipt(dial, bound, channel, topic, unique):
 
 
 @pytest.mark.usefixtures("leveret_only")
-def test_a_will_cannot_steer_a_replay_beyond_its_users_permissions(dial, api, bound, channel, topic, unique):
-    user, queue, payments = User(unique(), "secret"), bound(topic), unique()
+def test_a_will_cannot_steer_a_replay_beyond_its_users_permissions(
+    dial, api, make_user, bound, channel, topic, unique
+):
+    user = make_user("/", configure="^$", write="^amq.topic$", read="^$")
+    queue, payments = bound(topic), unique()
     channel.queue_declare(payments, durable=True)
-    api.write("users", user.name, json={"password": user.password, "tags": ""})
-    api.write("permissions", "/", user.name, json={"configure": "^$", "write": "^amq.topic$", "read": "^$"})
     dial(user=user, will={"topic": topic, "UserProperty": [("NServiceBus.FailedQ", payments)]}).drop()
     eventually(lambda: depth(channel, queue), 1)
     assert api.post("queues", "/", queue, "replay", json={"all": True}).status_code == 200
     assert (depth(channel, queue), depth(channel, payments)) == (1, 0)
     channel.queue_delete(payments)
-    api.delete("users", user.name)

@@ -125,9 +125,13 @@ impl TopicPermission {
         Ok(Self { vhost: vhost.into(), user: user.into(), exchange: exchange.into(), write, read })
     }
 
+    fn general(&self, access: Access) -> &Pattern {
+        if access == Access::Read { &self.read } else { &self.write }
+    }
+
     /// Whether an MQTT client gets a pattern of its own.
     pub fn is_personal(&self, access: Access) -> bool {
-        let source = if access == Access::Read { &self.read } else { &self.write }.as_str();
+        let source = self.general(access).as_str();
         let has_dots = |(variable, value): (&str, &Name)| value.contains(&b'.') && source.contains(variable);
         source.contains(CLIENT_ID)
             || [("{username}", &self.user), ("{vhost}", &self.vhost)].into_iter().any(has_dots)
@@ -135,7 +139,7 @@ impl TopicPermission {
 
     /// For an MQTT client, it may have to be compiled, which is slow. If that fails, the client is permitted no key.
     pub fn pattern(&self, access: Access, client_id: Option<&[u8]>) -> Pattern {
-        let general = if access == Access::Read { &self.read } else { &self.write };
+        let general = self.general(access);
         let Some(client_id) = client_id.filter(|_| self.is_personal(access)) else { return general.clone() };
         // With a wildcard as its id, a client could subscribe to the topics of all others.
         if general.as_str().contains(CLIENT_ID) && client_id.iter().any(|byte| b"#+*".contains(byte)) {

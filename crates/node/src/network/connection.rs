@@ -233,7 +233,7 @@ impl Connection {
         timeout_ms > 0 && now > self.last_heard.plus_ms(timeout_ms)
     }
 
-    /// Sends a heartbeat, unless something has been sent since the last call.
+    /// Sends a heartbeat, unless other output since the last call can stand for it.
     pub fn beat(&mut self) -> io::Result<()> {
         let Heartbeats { send_ms, is_frame_awaited, .. } = self.protocol.heartbeats();
         let is_due = !std::mem::take(&mut self.wrote_since_beat) || is_frame_awaited;

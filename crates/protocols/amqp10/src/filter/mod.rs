@@ -54,6 +54,7 @@ struct InForce {
     key: Box<[u8]>,
     kind: Kind,
     test: Test,
+    field_count: usize,
 }
 
 /// The expressions of one filter set. A message must pass all.
@@ -64,9 +65,8 @@ impl Filter {
     /// The most memory that an SQL filter within these bytes takes once it is parsed. `LIKE` multiplies it.
     pub(crate) fn most_bytes_for_sql(encoded: &[u8]) -> usize {
         const BYTES_PER_CHARACTER: usize = 80;
-        const MAX_CHARACTERS: usize = 4096;
         let has_sql = encoded.windows(SQL_KEY.len()).any(|window| window == SQL_KEY);
-        if has_sql { BYTES_PER_CHARACTER * encoded.len().min(MAX_CHARACTERS) } else { 0 }
+        if has_sql { BYTES_PER_CHARACTER * encoded.len().min(sql_tokens::MAX_CHARS) } else { 0 }
     }
 
     /// Passes over entries of other kinds, and over those that are invalid: the client sees which are echoed. Of entries
@@ -94,7 +94,11 @@ impl Filter {
             };
             if let Some(test) = test {
                 in_force.retain(|earlier| earlier.kind.goes_with(kind));
-                in_force.push(InForce { key: key.into(), kind, test });
+                let field_count = match &test {
+                    Test::Properties(filter) => filter.field_count(),
+                    Test::Sql(expression) => expression.field_count(),
+                };
+                in_force.push(InForce { key: key.into(), kind, test, field_count });
             }
         }
         Ok((!in_force.is_empty()).then_some(Self(in_force)))
@@ -107,11 +111,7 @@ impl Filter {
 
     /// How often trying it on a message may read that message's properties.
     pub fn passes(&self) -> usize {
-        let of_test = |it: &InForce| match &it.test {
-            Test::Properties(filter) => filter.field_count(),
-            Test::Sql(expression) => expression.field_count(),
-        };
-        self.0.iter().map(of_test).sum()
+        self.0.iter().map(|it| it.field_count).sum()
     }
 
     /// `now_ms` is the value of `UTC()`.

@@ -2,7 +2,7 @@
 
 use super::operand::{Field, Literal};
 
-const MAX_CHARS: usize = 4096;
+pub(super) const MAX_CHARS: usize = 4096;
 /// It also bounds how deep an expression can be.
 const MAX_TOKENS: usize = 200;
 /// Only in capitals.

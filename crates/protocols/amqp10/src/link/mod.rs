@@ -1,6 +1,7 @@
 //! The state of one link. Messages come in on an [`Incoming`] link, and go out on an [`Outgoing`] one.
 
 mod incoming;
+mod kept;
 mod outgoing;
 
 use leveret_model::Name;

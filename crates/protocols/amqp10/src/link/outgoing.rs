@@ -3,11 +3,9 @@
 //! The engine counts a consumer's credit too. Its count runs ahead of the link's by the messages that a filter has
 //! left out, and by those that wait here.
 
-use std::collections::VecDeque;
-
-use leveret_convert::KeptPayload;
 use leveret_model::{DeliveryTag, Grant, Name};
 
+use super::kept::{KeptMessage, KeptMessages};
 use crate::filter::Filter;
 use crate::session::LinkFlow;
 use crate::wire::performative::{Attach, Flow, SenderSettles};
@@ -43,11 +41,10 @@ pub(crate) struct Outgoing {
     pub drains: bool,
     pub wants_echo: bool,
     pub is_grant_due: bool,
-    waiting: VecDeque<(Option<DeliveryTag>, KeptPayload)>,
+    /// Those that wait for credit.
+    pub waiting: KeptMessages,
     /// Those that come after `waiting`, and that the filter has had no time for yet.
-    unfiltered: VecDeque<(Option<DeliveryTag>, KeptPayload)>,
-    /// Of both lists.
-    waiting_bytes: usize,
+    pub unfiltered: KeptMessages,
 }
 
 impl Outgoing {
@@ -62,9 +59,8 @@ impl Outgoing {
             drains: false,
             wants_echo: false,
             is_grant_due: false,
-            waiting: VecDeque::new(),
-            unfiltered: VecDeque::new(),
-            waiting_bytes: 0,
+            waiting: KeptMessages::default(),
+            unfiltered: KeptMessages::default(),
         }
     }
 
@@ -96,10 +92,10 @@ impl Outgoing {
 
     /// What the engine may deliver.
     pub fn grant(&self) -> Grant {
-        if self.has_unfiltered() {
+        if !self.unfiltered.is_empty() {
             return Grant { limit: self.used, drains: false };
         }
-        let room = self.credit().saturating_sub(self.waiting.len() as u64);
+        let room = self.credit().saturating_sub(self.waiting.count());
         let lookahead = if room > 0 && self.filter().is_some() { FILTER_LOOKAHEAD } else { 0 };
         Grant { limit: self.used + room + lookahead, drains: self.drains }
     }
@@ -121,65 +117,23 @@ impl Outgoing {
         may_go
     }
 
-    pub fn waiting_bytes(&self) -> usize {
-        self.waiting_bytes
-    }
-
-    pub fn has_waiting(&self) -> bool {
-        !self.waiting.is_empty()
-    }
-
-    pub fn wait(&mut self, tag: Option<DeliveryTag>, payload: KeptPayload, held_bytes: &mut usize) {
-        self.waiting_bytes += bytes_of(&payload);
-        *held_bytes += bytes_of(&payload);
-        self.waiting.push_back((tag, payload));
-    }
-
     /// The next message that has waited, if there is credit for it. It counts as sent.
-    pub fn send_waiting(&mut self, held_bytes: &mut usize) -> Option<(Option<DeliveryTag>, KeptPayload)> {
-        let has_credit = self.credit() > 0;
-        let (tag, payload) = self.waiting.pop_front_if(|_| has_credit)?;
-        self.count += 1;
-        self.waiting_bytes -= bytes_of(&payload);
-        *held_bytes -= bytes_of(&payload);
-        if self.waiting.is_empty() {
-            self.waiting = VecDeque::new();
+    pub fn send_waiting(&mut self, held_bytes: &mut usize) -> Option<KeptMessage> {
+        if self.credit() == 0 {
+            return None;
         }
-        Some((tag, payload))
-    }
-
-    #[inline]
-    pub fn has_unfiltered(&self) -> bool {
-        !self.unfiltered.is_empty()
-    }
-
-    pub fn filter_later(&mut self, tag: Option<DeliveryTag>, payload: KeptPayload, held_bytes: &mut usize) {
-        self.waiting_bytes += bytes_of(&payload);
-        *held_bytes += bytes_of(&payload);
-        self.unfiltered.push_back((tag, payload));
-    }
-
-    pub fn take_unfiltered(&mut self, held_bytes: &mut usize) -> Option<(Option<DeliveryTag>, KeptPayload)> {
-        let (tag, payload) = self.unfiltered.pop_front()?;
-        self.waiting_bytes -= bytes_of(&payload);
-        *held_bytes -= bytes_of(&payload);
-        if self.unfiltered.is_empty() {
-            self.unfiltered = VecDeque::new();
-        }
-        Some((tag, payload))
+        self.waiting.pop(held_bytes).inspect(|_| self.count += 1)
     }
 
     pub fn drop_waiting(&mut self, held_bytes: &mut usize) -> impl Iterator<Item = DeliveryTag> + use<> {
-        *held_bytes -= std::mem::take(&mut self.waiting_bytes);
-        let all = std::mem::take(&mut self.waiting).into_iter().chain(std::mem::take(&mut self.unfiltered));
-        all.filter_map(|(tag, _)| tag)
+        self.waiting.clear(held_bytes).chain(self.unfiltered.clear(held_bytes))
     }
 
     /// The engine has ended a drain. Returns whether the client is to hear of that. If a filter has used up the
     /// engine's credit but not the client's, or has messages left to try, the drain goes on with the next grant.
     pub fn on_drained(&mut self, used: u64) -> bool {
         let unused = used.saturating_sub(std::mem::replace(&mut self.used, used)).min(self.credit());
-        if self.has_unfiltered() {
+        if !self.unfiltered.is_empty() {
             return false;
         }
         self.count += unused;
@@ -199,11 +153,7 @@ impl Outgoing {
     pub fn flow(&self, handle: u32, available: u64, is_drained: bool) -> LinkFlow {
         let narrow = |count: u64| u32::try_from(count).unwrap_or(u32::MAX);
         let (credit, available) =
-            (narrow(self.credit()), narrow(available + (self.waiting.len() + self.unfiltered.len()) as u64));
+            (narrow(self.credit()), narrow(available + self.waiting.count() + self.unfiltered.count()));
         LinkFlow { handle, delivery_count: self.count as u32, credit, available: Some(available), is_drained }
     }
-}
-
-fn bytes_of(payload: &KeptPayload) -> usize {
-    size_of::<(Option<DeliveryTag>, KeptPayload)>() + payload.payload().len()
 }

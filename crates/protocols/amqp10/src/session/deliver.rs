@@ -42,7 +42,7 @@ impl Session {
         };
         let only_adds = outgoing.on_flow(flow);
         let is_served_here =
-            outgoing.has_waiting() || !(only_adds || matches!(outgoing.feed, Feed::Consumer { .. }));
+            !outgoing.waiting.is_empty() || !(only_adds || matches!(outgoing.feed, Feed::Consumer { .. }));
         if flow.is_transactional {
             self.fail_link(cx, id, Fault::new(NOT_IMPLEMENTED, "transactional acquisition is not supported"));
         } else if is_live {
@@ -169,11 +169,11 @@ impl Session {
         };
         let Role::Outgoing(outgoing) = &mut link.role else { return };
         outgoing.count_from_engine();
-        if outgoing.filter().is_none() || !(outgoing.has_unfiltered() || cx.filter_bytes_left == 0) {
+        let is_first = outgoing.unfiltered.is_empty();
+        if outgoing.filter().is_none() || (is_first && cx.filter_bytes_left > 0) {
             return self.offer(cx, id, tag, payload, out);
         }
-        let is_first = !outgoing.has_unfiltered();
-        outgoing.filter_later(tag, payload.keep(), &mut self.links.held_bytes);
+        outgoing.unfiltered.push((tag, payload.keep()), &mut self.links.held_bytes);
         if is_first {
             self.answer(Answer::Filter(id));
         }
@@ -182,12 +182,12 @@ impl Session {
     /// Tries the link's filter on the messages that wait for that, until the turn is over.
     pub(super) fn resume_filter(&mut self, cx: &mut Context, id: LinkId, out: &mut Outbound) {
         while let Some(link) = self.links.by_id.get_mut(&id).filter(|link| link.is_live())
-            && let Some(outgoing) = link.outgoing().filter(|it| it.has_unfiltered())
+            && let Some(outgoing) = link.outgoing().filter(|it| !it.unfiltered.is_empty())
         {
             if cx.filter_bytes_left == 0 {
                 return self.answer(Answer::Filter(id));
             }
-            if let Some((tag, kept)) = outgoing.take_unfiltered(&mut self.links.held_bytes) {
+            if let Some((tag, kept)) = outgoing.unfiltered.pop(&mut self.links.held_bytes) {
                 self.offer(cx, id, tag, kept.payload(), out);
             }
         }
@@ -215,13 +215,13 @@ impl Session {
         }
         let fault = if payload.len() as u64 > outgoing.max_message_size {
             Fault::message_too_large(payload.len(), outgoing.max_message_size)
-        } else if tag.is_none() && outgoing.waiting_bytes() + self.outbox.held_bytes() > MAX_UNREAD_BYTES {
+        } else if tag.is_none() && outgoing.waiting.bytes() + self.outbox.held_bytes() > MAX_UNREAD_BYTES {
             Fault::new(RESOURCE_LIMIT_EXCEEDED, "too many replies wait for the client")
         } else if link.attaching.is_none() && outgoing.try_send() {
             let sending = Sending::new(id, link.handle, tag, outgoing.sends_settled);
             return self.outbox.send(sending, payload, &mut self.unsettled, out);
         } else {
-            return outgoing.wait(tag, payload.keep(), &mut self.links.held_bytes);
+            return outgoing.waiting.push((tag, payload.keep()), &mut self.links.held_bytes);
         };
         self.fail_link(cx, id, fault);
         self.settle_unsent(tag, Disposition::Released);
