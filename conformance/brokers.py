@@ -61,6 +61,9 @@ class Broker(ABC):
         """Runs `rabbitmq-streams ARGS` or `leveret ctl ARGS`."""
         return self.ctl(*args)
 
+    def enable_plugins(self, *names: str) -> None:  # noqa: B027
+        """Has the next start load these plugins of RabbitMQ. Leveret needs none."""
+
     def log(self) -> str:
         return (self.home / "console.log").read_text()
 
@@ -102,6 +105,10 @@ class RabbitMQ(Broker):
             names for prefix, names in PLUGINS.items() if any(line.startswith(prefix) for line in config)
         ]:
             self.environment["RABBITMQ_PEER_PLUGINS"] = ",".join(plugins)
+
+    def enable_plugins(self, *names: str) -> None:
+        enabled = self.environment.get("RABBITMQ_PEER_PLUGINS")
+        self.environment["RABBITMQ_PEER_PLUGINS"] = ",".join([enabled, *names] if enabled else names)
 
     def _peer(self, action: str, *args: str, check: bool = True) -> subprocess.CompletedProcess[str]:
         command = [str(PEER), action, str(self.port), *args]

@@ -102,6 +102,10 @@ class RabbitMQCluster(Broker):
         super().__init__(port)
         self.nodes = [RabbitMQ(port + offset, first_port=port) for offset in OFFSETS]
 
+    def enable_plugins(self, *names: str) -> None:
+        for node in self.nodes:
+            node.enable_plugins(*names)
+
     def start(self) -> None:
         for node in self.nodes:
             node.start()
