@@ -52,10 +52,14 @@ impl User {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
+#[cbor(index_only)]
 pub enum Access {
+    #[n(0)]
     Configure,
+    #[n(1)]
     Write,
+    #[n(2)]
     Read,
 }
 

@@ -15,6 +15,7 @@ mod definitions;
 mod delivery;
 mod error;
 mod event;
+mod external_user;
 mod feature_level;
 mod gateway;
 mod id_map;
@@ -37,6 +38,7 @@ mod publish_run;
 mod receipt;
 mod repair;
 mod request;
+mod scope;
 mod small_map;
 mod specs;
 mod stored_request;
@@ -68,6 +70,9 @@ pub use definitions::{
 pub use delivery::{Delivery, DeliveryAnnotations};
 pub use error::{Error, ErrorKind, SHUTDOWN_REASON};
 pub use event::{Event, Events, Flow, Output, PublishOutcome, QueueDescription, Reply};
+pub use external_user::{
+    BackendRefusal, BackendSession, ExternalUser, KeptPassword, LoginAttempt, Question, Rights, Subject,
+};
 pub use feature_level::FeatureLevel;
 pub use gateway::{Attachment, GatewayId, RequestProgress};
 pub use id_map::IdMap;
@@ -110,6 +115,7 @@ pub use request::{
     Operation, QueueDeclaration, QueueRef, Request, RequestHeader, SessionRequest, Subscription, TagRange,
     Token, Transaction,
 };
+pub use scope::{Scope, Wildcard, WildcardPart};
 pub use small_map::{SmallMap, SmallSet};
 pub use specs::{
     Actor, BindingSpec, Conditions, Definitions, DestinationKind, ExchangeSpec, ImportOutcome, Password, Put,

@@ -1,0 +1,9 @@
+//! The backends that check logins and permissions, and the chain in which they are asked.
+//!
+//! The engine never waits for a backend. It hands a login or a question to a task, which asks the chain.
+
+mod backend;
+mod throttle;
+
+pub use backend::{Backend, Pending};
+pub use throttle::Throttle;

@@ -1,0 +1,156 @@
+//! Users whom a backend such as LDAP has let in, and the questions that it answers about them.
+//!
+//! A cluster journals these users with their connections, so field numbers never change. No password is encoded.
+
+use std::fmt;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use minicbor::{Decode, Encode};
+
+use crate::accounts::Access;
+use crate::client::Credentials;
+use crate::name::Name;
+use crate::scope::{Scope, Wildcard};
+use crate::specs::DestinationKind;
+use crate::time::Time;
+
+/// What a client has presented, on any protocol or to the management API.
+#[derive(Clone, Debug)]
+pub struct LoginAttempt {
+    /// As the client gave it: any bytes, up to 256 of them. It is empty beside a `Bearer` token.
+    pub user: Name,
+    pub credentials: Credentials,
+    pub peer: IpAddr,
+    /// Only MQTT names these two in its login.
+    pub vhost: Option<Name>,
+    pub client_id: Option<Name>,
+}
+
+impl LoginAttempt {
+    /// `None` if TLS has verified a certificate that names the user.
+    pub fn password(&self) -> Option<&[u8]> {
+        if let Credentials::Password(password) = &self.credentials { Some(password) } else { None }
+    }
+}
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct ExternalUser {
+    /// It may differ from the name in the login.
+    #[n(0)]
+    pub name: Name,
+    #[n(1)]
+    pub tags: Vec<String>,
+    /// Its connections end then, unless they are renewed.
+    #[n(2)]
+    pub expires_at: Option<Time>,
+    #[n(3)]
+    pub rights: Rights,
+}
+
+/// Who decides what a user may do.
+#[derive(Clone, Debug, Encode, Decode)]
+pub enum Rights {
+    /// The permissions and the tags of the broker's own account with that name.
+    #[n(0)]
+    Internal,
+    #[n(1)]
+    Scopes(#[n(0)] Vec<Scope>),
+    /// The backend is asked each [`Question`].
+    #[n(2)]
+    Asked(#[n(0)] BackendSession),
+}
+
+impl Rights {
+    /// Everything, in every virtual host.
+    pub fn unrestricted() -> Self {
+        let all = Wildcard::everything;
+        let scope = |access| Scope { access, vhost: all(), name: all(), routing_key: Some(all()) };
+        Self::Scopes([Access::Configure, Access::Write, Access::Read].map(scope).into())
+    }
+}
+
+/// What a backend needs in order to answer questions about a user.
+#[derive(Clone, Debug, Default, Encode, Decode)]
+pub struct BackendSession {
+    /// The backend's name in the configuration. The chain fills it in.
+    #[n(0)]
+    pub backend: String,
+    /// The backend's own note, such as a distinguished name. It is journalled, so it holds no secret.
+    #[n(1)]
+    pub context: String,
+    /// Set if the backend asks in the user's name.
+    #[n(2)]
+    pub password: Option<KeptPassword>,
+}
+
+/// A password that stays in the memory of the leader which has checked it. All that is journalled is that there was one.
+#[derive(Clone, Encode, Decode)]
+pub struct KeptPassword {
+    #[cbor(skip)]
+    bytes: Option<Arc<[u8]>>,
+}
+
+impl KeptPassword {
+    pub fn new(password: &[u8]) -> Self {
+        Self { bytes: Some(password.into()) }
+    }
+
+    /// `None` if it has been read from the journal.
+    pub fn expose(&self) -> Option<&[u8]> {
+        self.bytes.as_deref()
+    }
+}
+
+impl fmt::Debug for KeptPassword {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("<hidden>")
+    }
+}
+
+/// Whether a user may do something.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Question {
+    pub vhost: Name,
+    /// Of an MQTT client.
+    pub client_id: Option<Name>,
+    pub subject: Subject,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Subject {
+    /// Using the virtual host at all, from this address.
+    Vhost { peer: IpAddr },
+    /// The default exchange is named `amq.default`.
+    Resource { access: Access, kind: DestinationKind, name: Name },
+    /// Publishing (`Write`) or binding (`Read`) with a key at a topic exchange.
+    Topic { access: Access, exchange: Name, routing_key: Name },
+}
+
+/// Why a backend has not let a user in. The text names the cause for the log, and holds no password or token.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum BackendRefusal {
+    /// It has checked no secret: it has no such user, or the password is no token.
+    #[error("{0}")]
+    Unknown(String),
+    /// It has checked the secret and refuses. That counts as a failed guess.
+    #[error("{0}")]
+    Denied(String),
+    /// It is slow or down, or its answer makes no sense.
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kept_password_is_neither_encoded_nor_shown() {
+        let password = Some(KeptPassword::new(b"hunter2"));
+        let session = BackendSession { password, ..BackendSession::default() };
+        let encoded = minicbor::to_vec(&session).unwrap();
+        assert!(!format!("{session:?} {}", String::from_utf8_lossy(&encoded)).contains("hunter2"));
+        assert_eq!(minicbor::decode::<BackendSession>(&encoded).unwrap().password.unwrap().expose(), None);
+    }
+}
