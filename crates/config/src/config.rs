@@ -29,6 +29,7 @@ pub struct Config {
     pub stream: Stream,
     pub mqtt: Mqtt,
     pub stomp: Stomp,
+    pub backend_tls: crate::BackendTls,
     pub http_listener: Option<SocketAddr>,
     pub http_tls: Option<TlsListeners>,
     /// Headers for every management response. Names are in lower case, values in printable ASCII.
@@ -132,6 +133,7 @@ impl Default for Config {
             stream: Stream::default(),
             mqtt: Mqtt::default(),
             stomp: Stomp::default(),
+            backend_tls: crate::BackendTls::default(),
             http_listener: Some(SocketAddr::new(EVERY_INTERFACE, HTTP_PORT)),
             http_tls: None,
             http_headers: Vec::new(),

@@ -2,7 +2,7 @@
 //!
 //! In a pattern, `{a,b}` is either text, `*` is any one word, and a final `**` is any further words, or
 //! none. `TLS` is each of the prefixes that TLS options have, `SOCKET` each of those of socket options, and `WEB`
-//! each of those of WebSockets.
+//! each of those of WebSockets. `BACKEND` is each of the prefixes of TLS options for a server that checks logins.
 
 use crate::draft::Draft;
 use crate::http::{origin, url_path};
@@ -35,12 +35,14 @@ pub(crate) enum Rule {
 pub(crate) const TLS_PREFIXES: &str = "{ssl_options,management.ssl,management.listener.ssl_opts,prometheus.ssl,web_mqtt.ssl,web_stomp.ssl,\
     web_amqp.ssl}";
 
+pub(crate) const BACKEND_PREFIXES: &str = "{auth_ldap.ssl_options,auth_http.ssl_options,auth_oauth2.https}";
+
 pub(crate) const SOCKET_PREFIXES: &str =
     "{tcp_listen_options,stream.tcp_listen_options,mqtt.tcp_listen_options,stomp.tcp_listen_options}";
 pub(crate) const WEB_PREFIXES: &str = "{web_mqtt,web_stomp,web_amqp}";
 
 /// An unknown key under one of these may well be a restriction, so it stops the start.
-pub(crate) const SECURITY_FAMILIES: &str = "{TLS,cluster,auth_backends,auth_mechanisms,loopback_users,default_users,credential_validator,\
+pub(crate) const SECURITY_FAMILIES: &str = "{TLS,BACKEND,cluster,auth_backends,auth_mechanisms,loopback_users,default_users,credential_validator,\
     management.restrictions,prometheus.authentication}.**";
 
 const FIRST_SAN: CertificateLogin =
@@ -64,7 +66,6 @@ const FALSE: &[&str] = &["false", "off", "no"];
 const TRUE: &[&str] = &["true", "on", "yes"];
 
 const OWN_USERS: &str = "Leveret checks logins against its own users only";
-const NO_REVOCATION: &str = "Leveret does not check revocation lists";
 const LOCAL_DEFINITIONS: &str = "Leveret loads definitions from local files only";
 const CONSOLE_ONLY: &str = "Leveret writes one log, to the console, in a fixed layout";
 const NO_SUCH_LIMIT: &str = "Leveret does not enforce this limit";
@@ -108,6 +109,8 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
         value.existing_path().map(|path| draft.cluster.tls(value).certificate_file = Some(path)))),
     ("cluster.ssl.keyfile", Honoured(|draft, value|
         value.existing_path().map(|path| draft.cluster.tls(value).key_file = Some(path)))),
+    ("cluster.ssl.password", Password(|draft, value|
+        value.secret().map(|password| draft.cluster.tls(value).key_password = Some(password)))),
     ("cluster.ssl.cacertfile", Honoured(|draft, value|
         value.existing_path().map(|path| draft.cluster.tls(value).authority_file = Some(path)))),
     ("cluster.election_timeout", Honoured(|draft, value|
@@ -372,6 +375,8 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
         value.existing_path().map(|path| draft.listeners.tls(value).certificate_file = Some(path)))),
     ("TLS.keyfile", Honoured(|draft, value|
         value.existing_path().map(|path| draft.listeners.tls(value).key_file = Some(path)))),
+    ("TLS.password", Password(|draft, value|
+        value.secret().map(|password| draft.listeners.tls(value).key_password = Some(password)))),
     ("TLS.cacertfile", Honoured(|draft, value|
         value.existing_path().map(|path| draft.listeners.tls(value).authority_file = Some(path)))),
     ("TLS.verify", Honoured(|draft, value| value.choice(&[("verify_peer", true), ("verify_none", false)])
@@ -380,6 +385,23 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
         value.boolean().map(|on| draft.listeners.tls(value).fail_if_no_peer_cert = Some(on)))),
     ("TLS.depth", Honoured(|draft, value|
         value.integer(0..=u8::MAX).map(|depth| draft.listeners.tls(value).max_intermediates = Some(depth)))),
+    ("BACKEND.{cacertfile,certfile,keyfile,verify,peer_verification,depth,sni,hostname_verification}",
+        Honoured(|draft, value| draft.config.backend_tls.of(value).set(value))),
+    ("BACKEND.password", Password(|draft, value| draft.config.backend_tls.of(value).set(value))),
+    ("BACKEND.versions.*", Honoured(|draft, value| {
+        if !draft.config.backend_tls.of(value).allow_version(value)? {
+            draft.warn(value.place, "ignored: Leveret has no TLS below 1.2");
+        }
+        Ok(())
+    })),
+    ("BACKEND.crl_check", Required(FALSE, "Leveret checks revocation lists for its clients, not for servers that it calls")),
+    ("BACKEND.{cert,key.**,psk_identity}", Refused("Leveret takes certificates and keys from PEM files only")),
+    ("BACKEND.{fail_if_no_peer_cert,honor_cipher_order,honor_ecc_order,reuse_sessions,secure_renegotiate,\
+        client_renegotiation,dh,dhfile,log_alert}", Ignored("Leveret's TLS library makes this choice itself")),
+    ("BACKEND", Fixed(&["none"], NO_SUCH_OPTION)),
+    ("TLS.crl_check", Honoured(|draft, value| draft.listeners.tls(value).revocation.set_check(value))),
+    ("TLS.crl_sources.{*,*.path,*.timeout}", Honoured(|draft, value|
+        draft.listeners.tls(value).revocation.set_source(value))),
     ("TLS.versions.*", Honoured(|draft, value| {
         if !draft.listeners.tls(value).allow_version(value)? {
             draft.warn(value.place, "ignored: Leveret has no TLS below 1.2");
@@ -451,10 +473,6 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
     ("web_stomp.use_http_auth", Required(FALSE, "Leveret takes a STOMP login from CONNECT only")),
     ("{proxy_protocol,mqtt.proxy_protocol,stomp.proxy_protocol,WEB.proxy_protocol}", Required(FALSE,
         "Leveret does not read the PROXY protocol, so every client would seem to come from the proxy")),
-    ("TLS.password", Refused(
-        "Leveret cannot read an encrypted key file: decrypt it, and guard it with file permissions")),
-    ("TLS.crl_check", Required(FALSE, NO_REVOCATION)),
-    ("TLS.crl_sources.**", Refused(NO_REVOCATION)),
     ("TLS.{cert,key.**,psk_identity}", Refused("Leveret takes certificates and keys from PEM files only")),
     ("trust_store.**", Refused("Leveret trusts the authorities in cacertfile, not a list of certificates")),
     // Without its definitions, a new broker would create guest.

@@ -2,6 +2,7 @@
 //! read into one plain [`Config`]. Every key is a row of the table in `keys.rs`.
 
 mod address;
+mod client_tls;
 mod cluster;
 mod config;
 mod draft;
@@ -23,6 +24,7 @@ mod password_rules;
 mod plugins;
 mod protocols;
 mod quotas;
+mod revocation;
 mod secret;
 mod size;
 mod sources;
@@ -32,6 +34,7 @@ mod tls;
 mod value;
 mod vhost_defaults;
 
+pub use client_tls::{BackendTls, ClientTls, ServerName};
 pub use cluster::{Cluster, FEWEST_NODES};
 pub use config::{
     AuthMechanism, CertificateLogin, Config, Interceptors, Level, Limit, Log, OnUnroutable, PasswordHashing,
@@ -45,6 +48,7 @@ pub use overrides::ListenerOverride;
 pub use password_rules::PasswordRules;
 pub use protocols::{Amqp10, DefaultLogin, Mqtt, ProtocolListeners, Stomp, WebSockets};
 pub use quotas::Quotas;
+pub use revocation::{Revocation, RevocationCheck};
 pub use secret::Secret;
 pub use size::{parse_fraction, parse_ratio, parse_size};
 pub use stream::Stream;

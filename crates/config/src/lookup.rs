@@ -2,11 +2,17 @@
 
 use std::sync::LazyLock;
 
-use crate::keys::{KEYS, Rule, SECURITY_FAMILIES, SOCKET_PREFIXES, TLS_PREFIXES, WEB_PREFIXES};
+use crate::keys::{
+    BACKEND_PREFIXES, KEYS, Rule, SECURITY_FAMILIES, SOCKET_PREFIXES, TLS_PREFIXES, WEB_PREFIXES,
+};
 use crate::syntax::Key;
 
-const PREFIXES: [(&str, &str); 3] =
-    [("TLS", TLS_PREFIXES), ("SOCKET", SOCKET_PREFIXES), ("WEB", WEB_PREFIXES)];
+const PREFIXES: [(&str, &str); 4] = [
+    ("TLS", TLS_PREFIXES),
+    ("BACKEND", BACKEND_PREFIXES),
+    ("SOCKET", SOCKET_PREFIXES),
+    ("WEB", WEB_PREFIXES),
+];
 
 /// A row of the table with its alternatives spelt out.
 pub(crate) struct Row {

@@ -27,6 +27,8 @@ fn as_documented(pattern: &str) -> String {
     let is_about_listener = |option: &&str| ["port", "ip", "listener", "backlog"].contains(option);
     if let Some(option) = after("TLS").filter(|option| !is_about_listener(option)) {
         format!("ssl_options.{option}")
+    } else if let Some(option) = after("BACKEND") {
+        format!("auth_ldap.ssl_options.{option}")
     } else if let Some(option) = after("SOCKET") {
         format!("tcp_listen_options.{option}")
     } else if let Some(option) =

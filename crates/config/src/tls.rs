@@ -3,8 +3,9 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
+use crate::revocation::RevocationDraft;
 use crate::value::Value;
-use crate::{Error, InvalidValue};
+use crate::{Error, InvalidValue, Revocation, Secret};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TlsListeners {
@@ -17,11 +18,14 @@ pub struct TlsListeners {
 pub struct Tls {
     pub certificate_file: PathBuf,
     pub key_file: PathBuf,
+    pub key_password: Option<Secret>,
     /// Always there when client certificates are checked.
     pub authority_file: Option<PathBuf>,
     pub client_certificates: ClientCertificates,
     /// The most certificates that may stand between a client's and a trusted one.
     pub max_intermediates: Option<u8>,
+    /// Only there when client certificates are checked.
+    pub revocation: Option<Revocation>,
     /// Never empty, and each has a suite in `cipher_suites`.
     pub versions: Vec<TlsVersion>,
     /// The allowed suites, by their IANA numbers.
@@ -40,6 +44,19 @@ pub enum ClientCertificates {
 pub enum TlsVersion {
     Tls12,
     Tls13,
+}
+
+impl TlsVersion {
+    /// `None` for one that Leveret does not speak.
+    pub(crate) fn parse(value: &Value) -> Result<Option<Self>, InvalidValue> {
+        value.choice(&[
+            ("tlsv1.3", Some(Self::Tls13)),
+            ("tlsv1.2", Some(Self::Tls12)),
+            ("tlsv1.1", None),
+            ("tlsv1", None),
+            ("sslv3", None),
+        ])
+    }
 }
 
 /// The suites of rustls, under the names that OpenSSL gives them.
@@ -74,10 +91,12 @@ fn allows<T: PartialEq>(list: &Option<Allowed<T>>, item: &T) -> bool {
 pub(crate) struct TlsDraft {
     pub certificate_file: Option<PathBuf>,
     pub key_file: Option<PathBuf>,
+    pub key_password: Option<Secret>,
     pub authority_file: Option<PathBuf>,
     pub verify_peer: bool,
     pub fail_if_no_peer_cert: Option<bool>,
     pub max_intermediates: Option<u8>,
+    pub revocation: RevocationDraft,
     versions: Option<Allowed<TlsVersion>>,
     cipher_suites: Option<Allowed<u16>>,
 }
@@ -85,13 +104,7 @@ pub(crate) struct TlsDraft {
 impl TlsDraft {
     /// Tells whether Leveret speaks the version.
     pub fn allow_version(&mut self, value: &Value) -> Result<bool, InvalidValue> {
-        let version = value.choice(&[
-            ("tlsv1.3", Some(TlsVersion::Tls13)),
-            ("tlsv1.2", Some(TlsVersion::Tls12)),
-            ("tlsv1.1", None),
-            ("tlsv1", None),
-            ("sslv3", None),
-        ])?;
+        let version = TlsVersion::parse(value)?;
         allow(&mut self.versions, value, version);
         Ok(version.is_some())
     }
@@ -116,12 +129,18 @@ impl TlsDraft {
             (true, _) => ClientCertificates::Required,
         };
         let (versions, cipher_suites) = self.versions_and_suites()?;
+        let revocation = self.revocation.finish(needs)?;
+        if revocation.is_some() && !self.verify_peer {
+            return Err(needs("verify = verify_peer, as crl_check is set"));
+        }
         let certificate_file = self.certificate_file.ok_or_else(|| needs("certfile"))?;
         Ok(Tls {
             // One PEM file may hold both.
             key_file: self.key_file.unwrap_or_else(|| certificate_file.clone()),
             certificate_file,
+            key_password: self.key_password,
             authority_file: self.authority_file,
+            revocation,
             client_certificates,
             max_intermediates: self.max_intermediates,
             versions,

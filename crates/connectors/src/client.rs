@@ -2,7 +2,7 @@
 //! uses no proxy.
 
 use std::error::Error;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -11,11 +11,10 @@ use hyper::client::conn::http1::{self, SendRequest};
 use hyper::http::response;
 use hyper::{Request, Uri};
 use hyper_util::rt::TokioIo;
-use rustls::pki_types::ServerName;
-use rustls::{ClientConfig, RootCertStore};
+use leveret_config::ClientTls;
+use leveret_tls::Connector;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
-use tokio_rustls::TlsConnector;
 
 /// Below the keep-alive time of usual servers: a request that crosses their close would count as a failure.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(1);
@@ -33,7 +32,7 @@ pub(crate) struct Client {
     host: String,
     port: u16,
     /// For an `https` URL. It is made when it is first needed, since that reads the system's certificates.
-    tls: Option<OnceLock<TlsConnector>>,
+    tls: Option<OnceLock<Connector>>,
     /// Each with the time since which it is idle, newest last.
     idle: Mutex<Vec<(Sender, Instant)>>,
 }
@@ -77,10 +76,7 @@ impl Client {
         socket.set_nodelay(true)?;
         let socket: Box<dyn Socket> = match &self.tls {
             None => Box::new(socket),
-            Some(tls) => {
-                let name = ServerName::try_from(self.host.clone())?;
-                Box::new(tls.get_or_init(trusting_the_system).connect(name, socket).await?)
-            }
+            Some(tls) => Box::new(tls.get_or_init(trusting_the_system).connect(&self.host, socket).await?),
         };
         let (sender, connection) = http1::handshake(TokioIo::new(socket)).await?;
         // It ends when the sender and any request that is under way are dropped.
@@ -89,11 +85,6 @@ impl Client {
     }
 }
 
-fn trusting_the_system() -> TlsConnector {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    #[allow(deprecated, reason = "ring is the one provider that the binary has")]
-    let builder = ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
-    let builder = builder.with_safe_default_protocol_versions().expect("ring has the default versions");
-    Arc::new(builder.with_root_certificates(roots).with_no_client_auth()).into()
+fn trusting_the_system() -> Connector {
+    Connector::new(&ClientTls::default()).expect("the default options name no file")
 }

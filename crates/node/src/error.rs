@@ -15,7 +15,7 @@ pub enum Error {
     )]
     BelongsToCluster(PathBuf),
     #[error(transparent)]
-    Tls(#[from] crate::TlsFileError),
+    Tls(#[from] leveret_tls::FileError),
     #[error("cannot listen on {address}: {cause}. Stop what uses that port, or choose another")]
     Listen { address: SocketAddr, cause: io::Error },
     #[error("{key}: {cause}")]

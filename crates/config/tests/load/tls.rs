@@ -49,6 +49,10 @@ fn a_listener_that_cannot_be_as_the_file_says_is_refused() {
         ("ssl_options.fail_if_no_peer_cert = true", "needs ssl_options.verify"),
         ("ssl_options.versions.1 = tlsv1.1", "line 3: ssl_options.versions.1: Leveret has no TLS below 1.2"),
         ("ssl_options.ciphers.1 = RC4-MD5", "no listed cipher"),
+        ("ssl_options.crl_check = peer", "needs ssl_options.crl_sources"),
+        ("ssl_options.crl_sources.1 = http", "needs ssl_options.crl_check"),
+        ("ssl_options.crl_check = true\nssl_options.crl_sources.1 = http", "needs ssl_options.verify"),
+        ("ssl_options.crl_check = true\nssl_options.crl_sources.1 = dir", "`dir` with a `.path`"),
     ] {
         assert_has(&error(format!("{LISTENER}{more}")), cause);
     }

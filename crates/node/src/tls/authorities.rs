@@ -1,13 +1,12 @@
 //! The certificates of `cacertfile`. If it has a root, only its roots are trusted, and its other certificates
 //! can link a chain to them. A file without a root is trusted as it is.
 
+use leveret_tls::{FileError, PemFile};
 use rustls::pki_types::CertificateDer;
 use rustls::{DistinguishedName, RootCertStore};
 use x509_cert::Certificate;
 use x509_cert::der::{Decode, Encode};
 use x509_cert::name::Name;
-
-use super::files::{PemFile, TlsFileError};
 
 #[derive(Debug)]
 struct Names {
@@ -28,7 +27,7 @@ pub(super) struct Authorities {
 }
 
 impl Authorities {
-    pub fn read(file: &PemFile) -> Result<Self, TlsFileError> {
+    pub fn read(file: &PemFile) -> Result<Self, FileError> {
         let (mut trusted, mut intermediates) = (Vec::new(), Vec::new());
         for certificate in file.certificates()? {
             // Old roots break rules that this parser keeps. Rustls refuses one that it cannot use.
@@ -43,7 +42,7 @@ impl Authorities {
         Ok(Self { trusted, intermediates })
     }
 
-    pub fn root_store(&self, file: &PemFile) -> Result<RootCertStore, TlsFileError> {
+    pub fn root_store(&self, file: &PemFile) -> Result<RootCertStore, FileError> {
         let mut store = RootCertStore::empty();
         for (number, certificate) in (1..).zip(file.certificates()?) {
             if self.trusted.contains(&certificate) {

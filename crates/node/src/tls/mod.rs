@@ -3,38 +3,29 @@
 mod authorities;
 mod files;
 mod identity;
+mod revocation;
 mod settings;
 mod verifier;
+mod watcher;
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::thread;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use leveret_config::Tls;
 use leveret_replication::PeerTls;
-use parking_lot::{Condvar, Mutex};
+use leveret_tls::FileError;
+use parking_lot::Mutex;
 use rustls::{ClientConfig, ServerConfig};
-use tracing::{info, warn};
 use x509_cert::Certificate;
 use x509_cert::der::Decode;
 
 use self::files::Files;
-pub use self::files::TlsFileError;
 pub(crate) use self::identity::{Naming, details};
 use self::settings::Settings;
+use self::watcher::Watcher;
+pub use self::watcher::reload_certificates;
 use crate::Error;
-
-const RELOAD_INTERVAL: Duration = Duration::from_secs(1);
-
-/// How often a reload has been asked for. That is by a signal, and so concerns the whole process.
-static RELOAD_REQUESTS: Mutex<u64> = Mutex::new(0);
-static RELOAD_WAKEUP: Condvar = Condvar::new();
-
-/// Reloads all certificates at once, whether or not their files have changed.
-pub fn reload_certificates() {
-    *RELOAD_REQUESTS.lock() += 1;
-    RELOAD_WAKEUP.notify_all();
-}
 
 #[derive(Debug)]
 pub struct Certificates {
@@ -44,20 +35,17 @@ pub struct Certificates {
 impl Certificates {
     /// Reads the files, and goes on watching them for as long as the result is kept.
     pub fn load(tls: &Tls) -> Result<Arc<Self>, Error> {
-        let requests = *RELOAD_REQUESTS.lock();
-        let files = Files::read(tls)?;
-        let certificates = Arc::new(Self { current: Mutex::new(settings::build(tls, &files)?) });
-        let (watched, tls) = (Arc::downgrade(&certificates), tls.clone());
+        let (watcher, settings) = Watcher::load(tls)?;
+        let certificates = Arc::new(Self { current: Mutex::new(settings) });
+        let watched = Arc::downgrade(&certificates);
         // A thread of its own, since a file on a network may take any time to read.
-        let watcher = thread::Builder::new().name("certificates".into());
-        watcher
-            .spawn(move || watch(&watched, &tls, files, requests))
-            .map_err(Error::system("start a thread"))?;
+        let thread = thread::Builder::new().name("certificates".into());
+        thread.spawn(move || watcher.run(&watched)).map_err(Error::system("start a thread"))?;
         Ok(certificates)
     }
 
     /// Names the first file with a certificate that expires before `horizon`.
-    pub fn check_valid_until(tls: &Tls, horizon: SystemTime) -> Result<(), TlsFileError> {
+    pub fn check_valid_until(tls: &Tls, horizon: SystemTime) -> Result<(), FileError> {
         let files = Files::read(tls)?;
         for file in [&files.chain].into_iter().chain(&files.authorities) {
             for encoded in file.certificates()? {
@@ -90,30 +78,6 @@ impl PeerTls for Certificates {
     }
 }
 
-/// Contents are compared, not times: a swapped link or a restored file may be no newer than the last.
-fn watch(watched: &Weak<Certificates>, tls: &Tls, files: Files, mut answered: u64) {
-    let mut seen = Ok(files);
-    loop {
-        let mut requests = RELOAD_REQUESTS.lock();
-        RELOAD_WAKEUP.wait_while_for(&mut requests, |requests| *requests == answered, RELOAD_INTERVAL);
-        let is_requested = std::mem::replace(&mut answered, *requests) != *requests;
-        drop(requests);
-        let Some(certificates) = watched.upgrade() else { return };
-        let found = Files::read(tls);
-        if found == seen && !is_requested {
-            continue;
-        }
-        seen = found;
-        match seen.as_ref().map_err(Clone::clone).and_then(|files| settings::build(tls, files)) {
-            Ok(settings) => {
-                *certificates.current.lock() = settings;
-                info!(path = %tls.certificate_file.display(), "TLS certificates reloaded");
-            }
-            Err(error) => warn!(%error, "TLS certificates not reloaded; the earlier ones stay in use"),
-        }
-    }
-}
-
 /// Why a session failed, for the log.
 pub fn explain_tls_failure(error: &rustls::Error) -> String {
     use rustls::{CertificateError, Error, InvalidMessage};
@@ -126,6 +90,16 @@ pub fn explain_tls_failure(error: &rustls::Error) -> String {
         Error::InvalidCertificate(CertificateError::ApplicationVerificationFailure) => {
             "the client's chain has more intermediate certificates than `depth` allows"
         }
+        Error::InvalidCertificate(CertificateError::Revoked) => {
+            "the client's certificate is revoked, or one of its chain is"
+        }
+        Error::InvalidCertificate(CertificateError::UnknownRevocationStatus) => {
+            "there is no revocation list for the client's certificate, or for one of its chain"
+        }
+        Error::InvalidCertificate(
+            CertificateError::ExpiredRevocationList | CertificateError::ExpiredRevocationListContext { .. },
+        ) => "the revocation list for the client's certificate has expired",
+        Error::General(cause) => cause,
         other => return format!("TLS failed: {other}"),
     };
     format!("TLS failed: {cause}")

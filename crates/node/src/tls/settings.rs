@@ -2,17 +2,18 @@
 
 use std::sync::Arc;
 
-use leveret_config::{ClientCertificates, Tls, TlsVersion};
-use rustls::crypto::{CryptoProvider, ring};
+use leveret_config::{ClientCertificates, RevocationCheck, Tls};
+use leveret_tls::{FileError, PemFile};
+use rustls::crypto::CryptoProvider;
 use rustls::server::danger::ClientCertVerifier;
 use rustls::server::{NoServerSessionStorage, WebPkiClientVerifier};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
-use rustls::version::{TLS12, TLS13};
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 
 use super::authorities::Authorities;
-use super::files::{Files, PemFile, TlsFileError};
-use super::verifier::ChainVerifier;
+use super::files::Files;
+use super::revocation::RevocationLists;
+use super::verifier::{ChainVerifier, RevocationVerifier};
 
 const HAS_SUITES: &str = "the configuration has a suite for each version";
 
@@ -23,26 +24,25 @@ pub(super) struct Settings {
     pub client: Arc<ClientConfig>,
 }
 
-pub(super) fn build(tls: &Tls, files: &Files) -> Result<Settings, TlsFileError> {
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but is the smaller build")]
-    let mut provider = ring::default_provider();
+pub(super) fn build(
+    tls: &Tls,
+    files: &Files,
+    lists: Option<&RevocationLists>,
+) -> Result<Settings, FileError> {
+    let mut provider = leveret_tls::provider();
     provider.cipher_suites.retain(|suite| tls.cipher_suites.contains(&suite.suite().into()));
     let provider = Arc::new(provider);
-    let versions = tls.versions.iter().map(|version| match version {
-        TlsVersion::Tls12 => &TLS12,
-        TlsVersion::Tls13 => &TLS13,
-    });
-    let versions: Vec<_> = versions.collect();
+    let versions = leveret_tls::protocol_versions(&tls.versions);
     let verifying =
         files.authorities.as_ref().filter(|_| tls.client_certificates != ClientCertificates::NotRequested);
     let roots = Arc::new(
         verifying.map_or(Ok(RootCertStore::empty()), |file| Authorities::read(file)?.root_store(file))?,
     );
     let verifier = match verifying {
-        Some(authorities) => verifier(tls, authorities, &roots, &provider)?,
+        Some(authorities) => verifier(tls, authorities, &roots, lists, &provider)?,
         None => WebPkiClientVerifier::no_client_auth(),
     };
-    let own = Arc::new(SingleCertAndKey::from(own_certificate(files, &provider)?));
+    let own = Arc::new(SingleCertAndKey::from(own_certificate(tls, files)?));
     let client = ClientConfig::builder_with_provider(Arc::clone(&provider))
         .with_protocol_versions(&versions)
         .expect(HAS_SUITES)
@@ -60,37 +60,46 @@ pub(super) fn build(tls: &Tls, files: &Files) -> Result<Settings, TlsFileError> 
     Ok(Settings { server: settings.into(), client: client.into() })
 }
 
-fn own_certificate(files: &Files, provider: &CryptoProvider) -> Result<CertifiedKey, TlsFileError> {
+fn own_certificate(tls: &Tls, files: &Files) -> Result<CertifiedKey, FileError> {
     let mut chain = files.chain.certificates()?;
     if let Some(authorities) = &files.authorities {
         Authorities::read(authorities)?.complete(&mut chain);
     }
-    let key = provider.key_provider.load_private_key(files.key.private_key()?).map_err(|_| {
-        files.key.fault("the key must be RSA of 2048 to 4096 bits, ECDSA on P-256 or P-384, or Ed25519")
-    })?;
-    let own = CertifiedKey::new(chain, key);
-    match own.keys_match() {
-        Ok(()) => Ok(own),
-        Err(rustls::Error::InconsistentKeys(_)) => Err(files.key.fault(format_args!(
-            "the key does not belong to the first certificate in {}",
-            files.chain.path.display()
-        ))),
-        Err(_) => Err(files.chain.fault("its first certificate is not well-formed X.509 of version 3")),
-    }
+    leveret_tls::certified_key((chain, &files.chain), &files.key, tls.key_password.as_ref())
 }
 
 fn verifier(
     tls: &Tls,
     file: &PemFile,
     roots: &Arc<RootCertStore>,
+    lists: Option<&RevocationLists>,
     provider: &Arc<CryptoProvider>,
-) -> Result<Arc<dyn ClientCertVerifier>, TlsFileError> {
+) -> Result<Arc<dyn ClientCertVerifier>, FileError> {
     let authorities = Authorities::read(file)?;
     let mut builder = WebPkiClientVerifier::builder_with_provider(Arc::clone(roots), Arc::clone(provider))
         .add_root_hint_subjects(authorities.intermediate_subjects());
     if tls.client_certificates == ClientCertificates::Optional {
         builder = builder.allow_unauthenticated();
     }
-    let verifier = builder.build().map_err(|cause| file.fault(cause))?;
-    Ok(Arc::new(ChainVerifier { verifier, authorities, max_intermediates: tls.max_intermediates }))
+    let revocation = lists.map(|lists| {
+        let current = lists.current();
+        // Given no list at all, rustls would check nothing.
+        let refuses_all = current.is_empty() && lists.check != RevocationCheck::BestEffort;
+        let builder = builder.clone().with_crls(current);
+        let builder = match lists.check {
+            RevocationCheck::WholeChain => builder.enforce_revocation_expiration(),
+            RevocationCheck::Peer => {
+                builder.enforce_revocation_expiration().only_check_end_entity_revocation()
+            }
+            RevocationCheck::BestEffort => builder.allow_unknown_revocation_status(),
+        };
+        let verifier = builder.build().map_err(|cause| file.fault(cause))?;
+        Ok(RevocationVerifier { verifier: (!refuses_all).then_some(verifier), wanted: lists.wanted() })
+    });
+    Ok(Arc::new(ChainVerifier {
+        revocation: revocation.transpose()?,
+        verifier: builder.build().map_err(|cause| file.fault(cause))?,
+        authorities,
+        max_intermediates: tls.max_intermediates,
+    }))
 }

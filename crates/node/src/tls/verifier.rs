@@ -1,4 +1,5 @@
-//! Checks a client's chain: it may use the intermediates of `cacertfile`, and has a limit on its length.
+//! Checks a client's chain: it may use the intermediates of `cacertfile`, has a limit on its length, and must not
+//! be revoked.
 
 use std::sync::Arc;
 
@@ -8,12 +9,23 @@ use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::{CertificateError, DigitallySignedStruct, DistinguishedName, Error, SignatureScheme};
 
 use super::authorities::Authorities;
+use super::revocation::WantedLists;
 
 #[derive(Debug)]
 pub(super) struct ChainVerifier {
+    /// It has no revocation lists.
     pub verifier: Arc<dyn ClientCertVerifier>,
+    pub revocation: Option<RevocationVerifier>,
     pub authorities: Authorities,
     pub max_intermediates: Option<u8>,
+}
+
+#[derive(Debug)]
+pub(super) struct RevocationVerifier {
+    /// `None` while there is no list, and clients need one.
+    pub verifier: Option<Arc<dyn ClientCertVerifier>>,
+    /// For lists that come over HTTP.
+    pub wanted: Option<WantedLists>,
 }
 
 impl ClientCertVerifier for ChainVerifier {
@@ -27,7 +39,19 @@ impl ClientCertVerifier for ChainVerifier {
         if self.max_intermediates.is_some_and(|max| depth > max.into()) {
             return Err(CertificateError::ApplicationVerificationFailure.into());
         }
-        self.verifier.verify_client_cert(own, &intermediates, now)
+        let verified = self.verifier.verify_client_cert(own, &intermediates, now)?;
+        let Some(revocation) = &self.revocation else { return Ok(verified) };
+        if let Some(wanted) = &revocation.wanted
+            && let untried = wanted.untried(own)
+            && !untried.is_empty()
+        {
+            wanted.want(untried);
+            return Err(Error::General(
+                "the revocation list for the client's certificate is yet to be fetched".into(),
+            ));
+        }
+        let verifier = revocation.verifier.as_ref().ok_or(CertificateError::UnknownRevocationStatus)?;
+        verifier.verify_client_cert(own, &intermediates, now)
     }
 
     fn client_auth_mandatory(&self) -> bool {

@@ -25,7 +25,7 @@ fn the_generator_checks_the_brokers_certificate_and_shows_its_own() {
     }
     bench("amqps", "--tls-ca-cert-file stranger.pem").fails(1, "the TLS handshake with localhost");
     bench("amqps", "--tls-ca-cert-file ca.pem").fails(1, "CertificateRequired");
-    bench("amqps", "--tls-ca-cert-file server.key").fails(1, "server.key: it holds no certificate");
+    bench("amqps", "--tls-ca-cert-file server.key").fails(1, "server.key for TLS: it holds no certificate");
     bench("amqp", "reliable").fails(1, "this port speaks TLS");
     bench("amqp", files).fails(1, "need amqps:// in the URL");
 }

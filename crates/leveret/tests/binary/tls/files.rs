@@ -85,3 +85,15 @@ async fn a_chain_ends_at_a_root_if_the_file_has_one() {
         assert_eq!(log_in(&broker, &caller, "").await.is_ok(), is_admitted);
     }
 }
+
+#[test]
+fn an_encrypted_key_serves_every_listener_with_its_password() {
+    let folder = Folder::new(&Authority::new("root"));
+    folder.write("server.pem", include_str!("../../../../tls/tests/keys/certificate.pem"));
+    folder.write("server.key", include_str!("../../../../tls/tests/keys/pkcs8-aes256.pem"));
+    let https = folder.settings("management.ssl") + "management.ssl.ip = 127.0.0.1\nmanagement.ssl.port = 0";
+    let passwords = ["ssl_options.password = open-sesame", "management.ssl.password = open-sesame"];
+    let mut broker = start(&folder, &[&https, &passwords.join("\n")]);
+    assert_ne!(broker.address("AMQPS"), broker.address("HTTPS"));
+    assert!(broker.terminate().success());
+}

@@ -5,6 +5,7 @@ mod cluster;
 mod files;
 mod pki;
 mod protocols;
+mod revocation;
 mod streams;
 
 use std::error::Error;

@@ -4,7 +4,11 @@ use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, IsCa, KeyPair};
+use rcgen::{
+    BasicConstraints, CertificateParams, CertificateRevocationList, CertificateRevocationListParams,
+    CertifiedIssuer, CrlDistributionPoint, DistinguishedName, DnType, IsCa, KeyIdMethod, KeyPair,
+    RevokedCertParams, SerialNumber, date_time_ymd,
+};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ALL_VERSIONS, ClientConfig, RootCertStore, SupportedProtocolVersion};
@@ -21,7 +25,12 @@ fn request(name: &str, is_ca: IsCa) -> CertificateParams {
     request.distinguished_name.push(DnType::OrganizationName, "Warren");
     request.distinguished_name.push(DnType::CommonName, name);
     request.is_ca = is_ca;
+    request.serial_number = Some(serial_number(name));
     request
+}
+
+fn serial_number(name: &str) -> SerialNumber {
+    SerialNumber::from_slice(name.as_bytes())
 }
 
 pub struct Authority(CertifiedIssuer<'static, KeyPair>);
@@ -48,9 +57,39 @@ impl Authority {
     }
 
     pub fn issue(&self, name: &str) -> Identity {
+        self.sign(&request(name, IsCa::NoCa))
+    }
+
+    /// With the address of its revocation list.
+    pub fn issue_listed_at(&self, name: &str, address: &str) -> Identity {
+        let mut request = request(name, IsCa::NoCa);
+        request.crl_distribution_points = vec![CrlDistributionPoint { uris: vec![address.into()] }];
+        self.sign(&request)
+    }
+
+    fn sign(&self, request: &CertificateParams) -> Identity {
         let key = KeyPair::generate().unwrap();
-        let certificate = request(name, IsCa::NoCa).signed_by(&key, &self.0).unwrap();
-        Identity { chain: certificate.pem(), key: key.serialize_pem() }
+        Identity { chain: request.signed_by(&key, &self.0).unwrap().pem(), key: key.serialize_pem() }
+    }
+
+    /// A list with a higher `number` is newer.
+    pub fn revoke(&self, names: &[&str], number: u8, expiry_year: i32) -> CertificateRevocationList {
+        let issued = date_time_ymd(2020, 1, number);
+        let revoked = |name: &&str| RevokedCertParams {
+            serial_number: serial_number(name),
+            revocation_time: issued,
+            reason_code: None,
+            invalidity_date: None,
+        };
+        let list = CertificateRevocationListParams {
+            this_update: issued,
+            next_update: date_time_ymd(expiry_year, 1, 1),
+            crl_number: u64::from(number).into(),
+            issuing_distribution_point: None,
+            revoked_certs: names.iter().map(revoked).collect(),
+            key_identifier_method: KeyIdMethod::Sha256,
+        };
+        list.signed_by(&self.0).unwrap()
     }
 
     /// A client that trusts this authority alone.

@@ -1,0 +1,132 @@
+//! Revocation lists, from a directory and over HTTP.
+
+use std::sync::{Arc, Mutex};
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpListener;
+
+use super::pki::{Authority, Folder, Identity};
+use super::{VERIFY, log_in, start};
+use crate::support::Broker;
+
+const CURRENT: i32 = 2200;
+const EXPIRED: i32 = 2021;
+
+fn checking(folder: &Folder, check: &str) -> Broker {
+    let path = format!("ssl_options.crl_sources.1.path = {}", folder.path().display());
+    let check = format!("ssl_options.crl_check = {check}");
+    start(folder, &[VERIFY, &check, "ssl_options.crl_sources.1 = dir", &path])
+}
+
+async fn admits(broker: &Broker, root: &Authority, client: &Identity) -> bool {
+    log_in(broker, &root.client(Some(client)), "").await.is_ok()
+}
+
+#[tokio::test]
+async fn a_revocation_takes_effect_whatever_other_files_are_damaged() {
+    let root = Authority::new("root");
+    let (folder, ann, bob) = (Folder::new(&root), root.issue("ann"), root.issue("bob"));
+    folder.write("root.crl", root.revoke(&["bob"], 1, CURRENT).pem().unwrap());
+    let broker = checking(&folder, "true");
+    assert!(admits(&broker, &root, &ann).await);
+    assert!(!admits(&broker, &root, &bob).await);
+    broker.wait_for_log("certificate is revoked");
+
+    folder.write("server.key", "oops");
+    folder.write("root.crl", "");
+    broker.wait_for_log("revocation list not reloaded");
+    assert!(admits(&broker, &root, &ann).await && !admits(&broker, &root, &bob).await);
+
+    folder.write("z-newer.crl", root.revoke(&["ann"], 2, CURRENT).der());
+    wait_until_admitted(&broker, &root, &bob).await;
+    assert!(!admits(&broker, &root, &ann).await);
+}
+
+async fn wait_until_admitted(broker: &Broker, root: &Authority, client: &Identity) {
+    crate::support::in_time(async {
+        while !admits(broker, root, client).await {
+            tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_list_that_is_missing_expired_or_forged_refuses_the_client() {
+    let (root, other, forger) = (Authority::new("root"), Authority::new("other"), Authority::new("root"));
+    let (folder, ann) = (Folder::new(&root), root.issue("ann"));
+    for (list, check, is_admitted) in [
+        (other.revoke(&[], 1, CURRENT), "peer", false),
+        (other.revoke(&[], 1, CURRENT), "best_effort", true),
+        (root.revoke(&[], 1, EXPIRED), "true", false),
+        (root.revoke(&[], 1, EXPIRED), "best_effort", true),
+        (root.revoke(&["ann"], 1, EXPIRED), "best_effort", false),
+        (forger.revoke(&[], 1, CURRENT), "true", false),
+    ] {
+        folder.write("a.crl", list.der());
+        assert_eq!(admits(&checking(&folder, check), &root, &ann).await, is_admitted, "{check}");
+    }
+}
+
+#[tokio::test]
+async fn only_a_check_of_the_whole_chain_sees_a_revoked_intermediate() {
+    let root = Authority::new("root");
+    let (folder, intermediate) = (Folder::new(&root), root.intermediate());
+    folder.write("ca.pem", root.pem() + &intermediate.pem());
+    folder.write("root.crl", root.revoke(&["intermediate"], 1, CURRENT).der());
+    folder.write("1a2b3c4d.r0", intermediate.revoke(&[], 1, CURRENT).pem().unwrap());
+    let ann = intermediate.issue("ann");
+    assert!(admits(&checking(&folder, "peer"), &root, &ann).await);
+    assert!(!admits(&checking(&folder, "true"), &root, &ann).await);
+}
+
+#[test]
+fn a_directory_without_a_usable_list_stops_the_start() {
+    let root = Authority::new("root");
+    let (folder, list) = (Folder::new(&root), root.revoke(&[], 1, CURRENT));
+    folder.write("root.crl", list.der());
+    let mut broker = checking(&folder, "true");
+    assert!(broker.terminate().success());
+    for (contents, cause) in [(&list.der()[..50], "a whole revocation list"), (b"", "no revocation list")] {
+        folder.write("root.crl", contents);
+        let output = broker.command().output().unwrap();
+        let message = String::from_utf8(output.stderr).unwrap();
+        assert!(!output.status.success() && message.contains(cause), "{message}");
+    }
+}
+
+/// Answers each request with `list`, and keeps its first line.
+fn publish(listener: TcpListener, list: Vec<u8>) -> Arc<Mutex<Vec<String>>> {
+    let requests = Arc::<Mutex<Vec<String>>>::default();
+    let seen = Arc::clone(&requests);
+    tokio::spawn(async move {
+        while let Ok((mut socket, _)) = listener.accept().await {
+            let mut request = Vec::new();
+            while !request.ends_with(b"\r\n\r\n") {
+                request.push(socket.read_u8().await.unwrap());
+            }
+            seen.lock().unwrap().extend(String::from_utf8(request).unwrap().lines().next().map(String::from));
+            let head = format!("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n", list.len());
+            socket.write_all(&[head.as_bytes(), &list].concat()).await.unwrap();
+        }
+    });
+    requests
+}
+
+#[tokio::test]
+async fn lists_are_fetched_for_trusted_certificates_only_and_nobody_is_admitted_before() {
+    let (root, stranger) = (Authority::new("root"), Authority::new("root"));
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let site = format!("http://{}", listener.local_addr().unwrap());
+    let [ann, bob] = ["ann", "bob"].map(|name| root.issue_listed_at(name, &format!("{site}/root.crl")));
+    let requests = publish(listener, root.revoke(&["bob"], 1, CURRENT).der().to_vec());
+    let folder = Folder::new(&root);
+    let broker =
+        start(&folder, &[VERIFY, "ssl_options.crl_check = best_effort", "ssl_options.crl_sources.1 = http"]);
+
+    assert!(!admits(&broker, &root, &stranger.issue_listed_at("eve", &format!("{site}/a-stranger"))).await);
+    assert!(!admits(&broker, &root, &bob).await);
+    wait_until_admitted(&broker, &root, &ann).await;
+    assert!(!admits(&broker, &root, &bob).await);
+    assert_eq!(*requests.lock().unwrap(), ["GET /root.crl HTTP/1.1"]);
+}
