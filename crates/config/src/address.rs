@@ -2,6 +2,8 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
+use ipnet::IpNet;
+
 use crate::InvalidValue;
 
 pub(crate) const EVERY_INTERFACE: IpAddr = IpAddr::V6(Ipv6Addr::UNSPECIFIED);
@@ -26,6 +28,14 @@ pub(crate) fn parse_ip(text: &str) -> Result<IpAddr, InvalidValue> {
     }
     let bare = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(text);
     bare.parse().map_err(|_| InvalidValue::expected("an IP address, such as 127.0.0.1 or ::1"))
+}
+
+/// Reads `ADDRESS/BITS`, or an address alone.
+pub(crate) fn parse_network(text: &str) -> Result<IpNet, InvalidValue> {
+    let text = text.trim();
+    text.parse()
+        .or_else(|_| parse_ip(text).map(|ip| ip.to_canonical().into()))
+        .map_err(|_| InvalidValue::expected("an IP address or a network, such as 10.0.0.5 or 10.0.0.0/24"))
 }
 
 #[cfg(test)]

@@ -3,6 +3,8 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
+use ipnet::IpNet;
+
 use crate::address::EVERY_INTERFACE;
 use crate::{
     Amqp10, Cluster, Cors, DefaultLogin, Metrics, Mqtt, PasswordRules, Secret, Stomp, Stream, TlsListeners,
@@ -48,6 +50,8 @@ pub struct Config {
     pub metrics: Metrics,
     /// For AMQP sockets.
     pub socket_options: SocketOptions,
+    /// Who may send a PROXY header. If it is empty, any loopback or private address may.
+    pub trusted_proxies: Vec<IpNet>,
     /// `None` leaves the number to the server.
     pub network_threads: Option<usize>,
 
@@ -146,6 +150,7 @@ impl Default for Config {
             prometheus_tls: None,
             metrics: Metrics::default(),
             socket_options: SocketOptions::default(),
+            trusted_proxies: Vec::new(),
             network_threads: None,
             connection_max: None,
             channel_max: 2047,
@@ -219,6 +224,8 @@ pub struct SocketOptions {
     /// `None` leaves the size to the kernel, which then tunes it for each connection.
     pub send_buffer_bytes: Option<usize>,
     pub receive_buffer_bytes: Option<usize>,
+    /// Whether each connection must begin with a header of the PROXY protocol.
+    pub proxy_protocol: bool,
 }
 
 impl Default for SocketOptions {
@@ -229,6 +236,7 @@ impl Default for SocketOptions {
             keepalive: false,
             send_buffer_bytes: None,
             receive_buffer_bytes: None,
+            proxy_protocol: false,
         }
     }
 }

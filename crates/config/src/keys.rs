@@ -4,6 +4,7 @@
 //! none. `TLS` is each of the prefixes that TLS options have, `SOCKET` each of those of socket options, and `WEB`
 //! each of those of WebSockets. `BACKEND` is each of the prefixes of TLS options for a server that checks logins.
 
+use crate::address::parse_network;
 use crate::draft::Draft;
 use crate::http::{origin, url_path};
 use crate::size::{parse_fraction, parse_ratio};
@@ -43,7 +44,7 @@ pub(crate) const WEB_PREFIXES: &str = "{web_mqtt,web_stomp,web_amqp}";
 
 /// An unknown key under one of these may well be a restriction, so it stops the start.
 pub(crate) const SECURITY_FAMILIES: &str = "{TLS,BACKEND,cluster,auth_backends,auth_mechanisms,loopback_users,default_users,credential_validator,\
-    management.restrictions,prometheus.authentication}.**";
+    proxy_protocol,management.restrictions,prometheus.authentication}.**";
 
 const FIRST_SAN: CertificateLogin =
     CertificateLogin::SubjectAlternativeName { san_type: SanType::Dns, index: 0 };
@@ -152,6 +153,10 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
         value.size(1..=1024 * MIB).map(|bytes| socket_options(draft, value).send_buffer_bytes = Some(bytes)))),
     ("SOCKET.recbuf", Honoured(|draft, value|
         value.size(1..=1024 * MIB).map(|bytes| socket_options(draft, value).receive_buffer_bytes = Some(bytes)))),
+    ("{proxy_protocol,stream.proxy_protocol,mqtt.proxy_protocol,stomp.proxy_protocol,WEB.proxy_protocol}",
+        Honoured(|draft, value| value.boolean().map(|on| socket_options(draft, value).proxy_protocol = on))),
+    ("proxy_protocol.trusted_proxies.*", Honoured(|draft, value|
+        parse_network(value.text).map(|network| draft.config.trusted_proxies.push(network)))),
 
     // The stream protocol
     ("stream.advertised_host", Honoured(|draft, value|
@@ -471,8 +476,6 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
     ("{auth_ldap,auth_http,auth_oauth2,auth_cache}.**", Refused(OWN_USERS)),
     ("management.{oauth_enabled,disable_basic_auth}", Required(FALSE, OWN_USERS)),
     ("web_stomp.use_http_auth", Required(FALSE, "Leveret takes a STOMP login from CONNECT only")),
-    ("{proxy_protocol,mqtt.proxy_protocol,stomp.proxy_protocol,WEB.proxy_protocol}", Required(FALSE,
-        "Leveret does not read the PROXY protocol, so every client would seem to come from the proxy")),
     ("TLS.{cert,key.**,psk_identity}", Refused("Leveret takes certificates and keys from PEM files only")),
     ("trust_store.**", Refused("Leveret trusts the authorities in cacertfile, not a list of certificates")),
     // Without its definitions, a new broker would create guest.
@@ -551,7 +554,7 @@ fn socket_options<'a>(draft: &'a mut Draft, value: &Value) -> &'a mut SocketOpti
         "stream" => &mut draft.config.stream.socket_options,
         "mqtt" => &mut draft.config.mqtt.listeners.socket_options,
         "stomp" => &mut draft.config.stomp.listeners.socket_options,
-        "tcp_listen_options" => &mut draft.config.socket_options,
+        "tcp_listen_options" | "proxy_protocol" => &mut draft.config.socket_options,
         _ => &mut web_sockets(draft, value).listeners.socket_options,
     }
 }

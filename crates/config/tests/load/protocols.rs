@@ -71,9 +71,7 @@ fn a_client_without_a_login_is_guest_unless_a_key_says_otherwise() {
 
 #[test]
 fn a_check_that_leveret_lacks_stops_the_start() {
-    for line in
-        ["web_stomp.use_http_auth = true", "mqtt.proxy_protocol = true", "web_mqtt.proxy_protocol = true"]
-    {
+    for line in ["web_stomp.use_http_auth = true", "web_stomp.ssl.psk_identity = x"] {
         assert_has(&error(line), "Remove the line");
     }
 }

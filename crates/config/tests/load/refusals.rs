@@ -58,7 +58,6 @@ fn security_that_cannot_be_honoured_stops_the_start() {
         "auth_oauth2.resource_server_id = x",
         "management.oauth_enabled = true",
         "credential_validator.dictionary_of_common_words = x",
-        "proxy_protocol = true",
         "auth_ldap.ssl_options.crl_check = peer",
         "ssl_options.signature_algorithms.1 = x",
         "prometheus.authentication.trusted_networks.1 = x",

@@ -6,17 +6,18 @@ use std::sync::mpsc;
 
 use leveret_config::Tls;
 use leveret_model::Time;
-use mio::net::TcpListener;
+use mio::net::{TcpListener, TcpStream};
 use mio::{Interest, Registry, Token};
 use tracing::warn;
 
 use super::protocol::{ClientProtocol, Service};
+use super::proxy::{Accepted, Proxies, ProxyHeaders};
 use super::transport::{Security, Transport};
 use crate::services::{Offer, offers};
 use crate::tls::Naming;
 use crate::{Certificates, DescriptorBudget, Error, Handle, machine};
 
-pub(super) const TOKEN: Token = Token(usize::MAX - 1);
+const TOKEN: Token = Token(usize::MAX - 1);
 /// So many are taken in one turn, so that a burst of new connections does not hold up the open ones.
 /// With too few, the kernel's backlog overflows, and it resets some clients.
 const ACCEPTS_PER_TURN: usize = 1024;
@@ -42,12 +43,22 @@ struct Port {
     listener: TcpListener,
     security: Option<Security>,
     service: Service,
+    proxy_protocol: bool,
+}
+
+impl Port {
+    fn arrive(&self, socket: TcpStream, peer: SocketAddr, local: SocketAddr) -> io::Result<Arrival> {
+        let budget = DescriptorBudget::of(&socket);
+        let transport = Transport::new(socket, self.security.as_ref())?;
+        Ok(Arrival { transport, protocol: self.service.accept(local), peer, local, budget })
+    }
 }
 
 /// The listeners for messaging clients.
 #[derive(Debug, Default)]
 pub(crate) struct Ports {
     listeners: Vec<Port>,
+    proxies: Proxies,
     /// Dropped after them, which tells its receiver that the ports are free.
     _closed: Option<mpsc::Sender<()>>,
 }
@@ -73,11 +84,21 @@ impl Ports {
             for &address in addresses {
                 let listener =
                     TcpListener::from_std(handle.listen_with(protocol, address, &socket_options)?);
-                listeners.push(Port { listener, security: security.cloned(), service: service.clone() });
+                let proxy_protocol = socket_options.proxy_protocol;
+                listeners.push(Port {
+                    listener,
+                    security: security.cloned(),
+                    service: service.clone(),
+                    proxy_protocol,
+                });
             }
         }
         let (closed, on_close) = mpsc::channel();
-        Ok((Self { listeners, _closed: Some(closed) }, on_close))
+        let proxies = Proxies {
+            trusted: config.trusted_proxies.clone(),
+            loopback_users: handle.loopback_users().clone(),
+        };
+        Ok((Self { listeners, proxies, _closed: Some(closed) }, on_close))
     }
 }
 
@@ -85,7 +106,8 @@ impl Ports {
 pub(super) struct Acceptor {
     ports: Ports,
     /// When to accept again without waiting to be told.
-    pub due: Option<Time>,
+    due: Option<Time>,
+    headers: ProxyHeaders,
     is_failing: bool,
     next_complaint: Time,
 }
@@ -98,10 +120,32 @@ impl Acceptor {
         Ok(Self { ports, ..Self::default() })
     }
 
-    pub fn accept(&mut self, now: Time) -> Vec<Arrival> {
-        self.due = None;
+    pub fn note(&mut self, token: Token, now: Time) {
+        if token == TOKEN {
+            self.due = Some(now);
+        } else {
+            self.headers.note(token);
+        }
+    }
+
+    /// When `accept` is next to be called, if no socket has news.
+    pub fn wake_at(&self) -> Option<Time> {
+        self.due.into_iter().chain(self.headers.wake_at()).min()
+    }
+
+    pub fn accept(&mut self, registry: &Registry, now: Time) -> Vec<Arrival> {
         let mut arrivals = Vec::new();
-        (0..self.ports.listeners.len()).for_each(|index| self.accept_from(index, now, &mut arrivals));
+        if self.due.take_if(|due| *due <= now).is_some() {
+            for index in 0..self.ports.listeners.len() {
+                self.accept_from(index, registry, now, &mut arrivals);
+            }
+        }
+        for Accepted { socket, port, peer, local } in self.headers.read(&self.ports.proxies, registry, now) {
+            match self.ports.listeners[port].arrive(socket, peer, local) {
+                Ok(arrival) => arrivals.push(arrival),
+                Err(error) => warn!(%error, %peer, "cannot accept a connection"),
+            }
+        }
         let closed = arrivals.extract_if(.., |it| it.budget < DescriptorBudget::AmqpRefusal).count();
         if closed > 0 && self.next_complaint <= now {
             self.next_complaint = now.plus_ms(COMPLAINT_INTERVAL_MS);
@@ -110,16 +154,20 @@ impl Acceptor {
         arrivals
     }
 
-    fn accept_from(&mut self, index: usize, now: Time, arrivals: &mut Vec<Arrival>) {
-        let Port { listener, security, service } = &self.ports.listeners[index];
-        let arrive = |(socket, peer): (mio::net::TcpStream, _)| {
-            let (local, budget) = (socket.local_addr()?, DescriptorBudget::of(&socket));
-            let transport = Transport::new(socket, security.as_ref())?;
-            Ok(Arrival { transport, protocol: service.accept(local), peer, local, budget })
+    fn accept_from(&mut self, index: usize, registry: &Registry, now: Time, arrivals: &mut Vec<Arrival>) {
+        let port = &self.ports.listeners[index];
+        let mut take = |(socket, peer): (TcpStream, _)| {
+            let local = socket.local_addr()?;
+            // A socket that there is no descriptor for must not keep one while it waits. `accept` closes it.
+            if port.proxy_protocol && DescriptorBudget::of(&socket) >= DescriptorBudget::AmqpRefusal {
+                let accepted = Accepted { socket, port: index, peer, local };
+                return self.headers.expect(accepted, &self.ports.proxies, registry, now);
+            }
+            port.arrive(socket, peer, local).map(|arrival| arrivals.push(arrival))
         };
-        for _ in 0..if security.is_some() { TLS_ACCEPTS_PER_TURN } else { ACCEPTS_PER_TURN } {
-            match listener.accept().and_then(arrive) {
-                Ok(accepted) => arrivals.push(accepted),
+        for _ in 0..if port.security.is_some() { TLS_ACCEPTS_PER_TURN } else { ACCEPTS_PER_TURN } {
+            match port.listener.accept().and_then(&mut take) {
+                Ok(()) => {}
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => return self.is_failing = false,
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                 Err(error) => {

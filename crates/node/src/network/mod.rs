@@ -7,6 +7,7 @@ mod acceptor;
 mod backend;
 mod connection;
 mod protocol;
+mod proxy;
 mod reader;
 mod transport;
 mod writer;
@@ -157,8 +158,13 @@ impl<'a> Network<'a> {
         (self.read_bytes, self.awaits_sync) =
             (read_bytes.clamp(SMALLEST_READ_BYTES, READ_BYTES), awaits_sync);
         let at_once = (self.news.is_busy || !self.mail.is_empty()).then_some(self.now);
-        let deadlines =
-            [at_once, self.timers.first().map(|(at, _)| *at), work_at, self.next_sweep, self.acceptor.due];
+        let deadlines = [
+            at_once,
+            self.timers.first().map(|(at, _)| *at),
+            work_at,
+            self.next_sweep,
+            self.acceptor.wake_at(),
+        ];
         let wake_at = deadlines.into_iter().flatten().min();
         if std::mem::replace(&mut self.state, state) == BackendState::Running
             && state != BackendState::Running
@@ -178,9 +184,7 @@ impl<'a> Network<'a> {
 
     fn note(&mut self, events: &Events) {
         for event in events {
-            if event.token() == acceptor::TOKEN {
-                self.acceptor.due = Some(self.now);
-            }
+            self.acceptor.note(event.token(), self.now);
             let id = ConnectionId(event.token().0 as u64);
             let Some(connection) = self.connections.get_mut(&id) else { continue };
             connection.hung_up |= event.is_read_closed() || event.is_error();
@@ -191,8 +195,8 @@ impl<'a> Network<'a> {
             }
             self.enqueue(id);
         }
-        if self.acceptor.due.is_some_and(|due| due <= self.now) {
-            self.backend.admit(self.acceptor.accept(self.now));
+        if self.acceptor.wake_at().is_some_and(|at| at <= self.now) {
+            self.backend.admit(self.acceptor.accept(self.poll.registry(), self.now));
         }
     }
 
