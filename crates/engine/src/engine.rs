@@ -1,10 +1,11 @@
 //! The engine as its owner drives it. It holds the parts, and passes each call to those that it concerns.
 
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 
 use leveret_model::{
-    AuditEvent, Command, ConnectionId, Error, Event, FeatureLevel, Flow, Input, JobId, LocalClient,
-    MessageId, Output, Requester, Time,
+    AuditEvent, Command, ConnectionId, Destination, Error, Event, FeatureLevel, Flow, Input, JobId,
+    LocalClient, MessageId, Output, Requester, Time,
 };
 
 use crate::admin::jobs::{Execution, FinishedJob, Jobs};
@@ -12,6 +13,7 @@ use crate::admin::start;
 use crate::disk_port::DiskPort;
 use crate::enqueue::events;
 use crate::inspect::catalog::CatalogReader;
+use crate::inspect::federation::FederationReader;
 use crate::inspect::ledger::LedgerReader;
 use crate::inspect::previews::PreviewReader;
 use crate::inspect::status::StatusReader;
@@ -260,6 +262,11 @@ impl Engine {
         self.cx.log.take(events);
     }
 
+    /// The federated exchanges and queues that their links must look at again.
+    pub fn take_federation_changes(&mut self) -> BTreeSet<Destination> {
+        self.cx.federated.take_changes()
+    }
+
     pub fn disk(&mut self) -> DiskPort<'_> {
         DiskPort::new(&mut self.clients, &mut self.state, &mut self.cx, &mut self.jobs)
     }
@@ -294,6 +301,10 @@ impl Engine {
 
     pub fn mqtt(&self) -> MqttReader<'_> {
         MqttReader { clients: &self.clients, state: &self.state }
+    }
+
+    pub fn federation(&self) -> FederationReader<'_> {
+        FederationReader { state: &self.state, cx: &self.cx }
     }
 
     pub fn previews(&self) -> PreviewReader<'_> {

@@ -60,6 +60,7 @@ pub use engine::Engine;
 pub use inspect::audit::AuditStatus;
 pub use inspect::catalog::CatalogReader;
 pub use inspect::diagnostics::{MostRedelivered, QueueDiagnostics};
+pub use inspect::federation::{FederatedDefinition, FederatedView, FederationReader};
 pub use inspect::ledger::LedgerReader;
 pub use inspect::overview::OverviewScan;
 pub use inspect::policy_preview::{Effect, OverridesPreview, SettingsChange};

@@ -88,10 +88,16 @@ pub enum ExchangeKind {
     Random,
     #[n(7)]
     LocalRandom,
+    #[n(8)]
+    ModulusHash,
+    #[n(9)]
+    RecentHistory,
+    #[n(10)]
+    FederationUpstream,
 }
 
 impl ExchangeKind {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 11] = [
         Self::Direct,
         Self::Fanout,
         Self::Topic,
@@ -100,6 +106,9 @@ impl ExchangeKind {
         Self::Delayed,
         Self::Random,
         Self::LocalRandom,
+        Self::ModulusHash,
+        Self::RecentHistory,
+        Self::FederationUpstream,
     ];
 
     pub fn name(self) -> &'static str {
@@ -112,6 +121,9 @@ impl ExchangeKind {
             Self::Delayed => "x-delayed-message",
             Self::Random => "x-random",
             Self::LocalRandom => "x-local-random",
+            Self::ModulusHash => "x-modulus-hash",
+            Self::RecentHistory => "x-recent-history",
+            Self::FederationUpstream => "x-federation-upstream",
         }
     }
 

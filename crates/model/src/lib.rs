@@ -17,6 +17,7 @@ mod error;
 mod event;
 mod external_user;
 mod feature_level;
+pub mod federation;
 mod gateway;
 mod id_map;
 mod ids;

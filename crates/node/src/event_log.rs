@@ -72,6 +72,10 @@ pub(crate) fn log(event: LogEvent) {
             Dropped::AuditEntry => {
                 warn!(count, "entries dropped from the audit trail, which is at audit.max_size")
             }
+            Dropped::History => warn!(
+                ?vhost, exchange = ?name, count,
+                "messages left out of a recent history: they are too large, or take too long to route again"
+            ),
             Dropped::Event => warn!(count, "events dropped: too many wait for amq.rabbitmq.event"),
             Dropped::StoredOffset => warn!(
                 ?vhost, stream = ?name, count,

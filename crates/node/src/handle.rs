@@ -21,8 +21,8 @@ use crate::network::Ports;
 use crate::server::{ProcessContext, Server};
 use crate::shard::Shard;
 use crate::{
-    Alarms, Error, Listener, LocalConnection, NodeStats, Protocol, Resources, SessionError, commands,
-    machine, settings,
+    Alarms, Error, FederationWatch, Listener, LocalConnection, NodeStats, Protocol, Resources, SessionError,
+    commands, machine, settings,
 };
 
 /// RabbitMQ's words.
@@ -386,6 +386,10 @@ impl Handle {
     /// For a command whose answer nobody needs. Without an engine, it does nothing.
     pub fn execute_unawaited(&self, by: Requester, command: Command) {
         _ = self.shard().map(|shard| shard.with_engine(|engine| engine.execute(by, command)));
+    }
+
+    pub fn watch_federation(&self) -> Result<FederationWatch, Stopped> {
+        Ok(FederationWatch::new(&self.shard()?))
     }
 
     pub fn connect(&self, client: &LocalClient) -> Result<LocalConnection, SessionError> {

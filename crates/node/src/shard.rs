@@ -112,6 +112,8 @@ pub(crate) struct Shard {
     pub durable: watch::Sender<BatchNumber>,
     /// Notified when a runtime parameter, such as a webhook, may have changed, and at a stop.
     pub parameters_wakeup: Notify,
+    /// Notified while the engine has changes for federation's links, and at a stop.
+    pub federation_wakeup: Arc<Notify>,
     /// Whether the stage is `Running`, readable without the lock.
     is_running: AtomicBool,
     on_failure: OnFailure,
@@ -143,6 +145,7 @@ impl Shard {
             meters,
             indexer,
             parameters_wakeup: Notify::new(),
+            federation_wakeup: Arc::default(),
             is_running: AtomicBool::new(true),
             alarms: Mutex::default(),
             leadership: None,
@@ -215,6 +218,7 @@ impl Shard {
         let wakes_pager = shared.engine.status().wants_paging();
         let version = shared.engine.catalog().parameters_version();
         let parameters_changed = std::mem::replace(&mut shared.parameters_version, version) != version;
+        let wakes_federation = shared.engine.federation().has_changes();
         let mut log_events = Vec::new();
         shared.engine.take_log_events(&mut log_events);
         drop(guard);
@@ -228,6 +232,9 @@ impl Shard {
         }
         if parameters_changed {
             self.parameters_wakeup.notify_one();
+        }
+        if wakes_federation {
+            self.federation_wakeup.notify_one();
         }
         self.wake(sleepers);
         local_wakeups.into_iter().for_each(|wakeup| wakeup.notify_one());
@@ -262,6 +269,7 @@ impl Shard {
         drop(waiting);
         self.is_running.store(false, Ordering::Relaxed);
         self.parameters_wakeup.notify_one();
+        self.federation_wakeup.notify_one();
         for wakeup in [
             &self.merger_wakeup,
             &self.journal_wakeup,

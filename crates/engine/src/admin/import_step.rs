@@ -60,9 +60,6 @@ fn naming<T>(outcome: Result<T, Error>, kind: &str, name: impl Display) -> Resul
 /// The plugin that gives a policy's key its meaning in RabbitMQ.
 fn plugin_of(key: &[u8]) -> Option<&'static str> {
     match key {
-        b"federation-upstream" | b"federation-upstream-set" | b"federation-upstream-pattern" => {
-            Some("federation")
-        }
         b"shards-per-node" | b"routing-key" => Some("sharding"),
         _ => None,
     }

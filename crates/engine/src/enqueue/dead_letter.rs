@@ -10,7 +10,7 @@ use super::death::Death;
 use super::insert::IfFull;
 use super::put::{enqueue_regardless, keep_as_undelivered};
 use super::targets::{MakeRoom, Targets, waits_for_alarm};
-use super::{copies, duplicates, fallback, put, targets, undelivered};
+use super::{copies, duplicates, fallback, put, recent_history, targets, undelivered};
 use crate::queue::rules::DeadLetterTarget;
 use crate::queue::table::Queues;
 use crate::queue::{failures, reporting};
@@ -156,6 +156,9 @@ fn route_to_exchange(
             } else {
                 unroutable
             };
+            if !matches!(routed, Routed::Held | Routed::Wait | Routed::AwaitsKeys) {
+                recent_history::remember(state, cx, &targets, dead_letter);
+            }
             (routed, targets.queues)
         },
     )

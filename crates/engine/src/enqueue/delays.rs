@@ -5,7 +5,7 @@ use leveret_model::{Envelope, ExchangeId, Outcome, QueueId, Undelivered, Undeliv
 use super::insert::IfFull;
 use super::put::keep_as_undelivered;
 use super::targets::waits_for_alarm;
-use super::{duplicates, put, targets};
+use super::{duplicates, put, recent_history, targets};
 use crate::queue::{paging, removal};
 use crate::routing::delay;
 use crate::routing::unroutable::OnUnroutable;
@@ -50,6 +50,7 @@ pub(crate) fn release(state: &mut State, cx: &mut Context, id: QueueId, exchange
         }
         // It was confirmed long ago, so a full queue cannot refuse it.
         put::enqueue(state, cx, &targets.queues, &released, stored, IfFull::Accept);
+        recent_history::remember(state, cx, &targets, &released);
         duplicates::drop_all(state, cx, &targets, &released);
         let queue = &mut state.queues[id];
         if targets.is_unroutable() {

@@ -17,6 +17,7 @@ pub(crate) mod insert;
 pub(crate) mod likely_targets;
 pub(crate) mod put;
 pub(crate) mod receipts;
+pub(crate) mod recent_history;
 pub(crate) mod round_trip;
 pub(crate) mod targets;
 pub(crate) mod undelivered;

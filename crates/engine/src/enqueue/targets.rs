@@ -21,6 +21,8 @@ pub(crate) struct Targets {
     pub queues: QueueIds,
     /// Those that hold its deduplication key.
     pub duplicates: Vec<(QueueId, Duplicate)>,
+    /// The exchanges that are to remember it.
+    pub histories: Vec<ExchangeId>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -45,12 +47,12 @@ pub(crate) fn route(
 ) -> Result<Targets, OverLimit> {
     let queues = state.with_topology(|topology| cx.router.route(topology, exchange, envelope, &cx.meter))?;
     cx.meter.add(MESSAGE_STEPS * queues.len() as u64);
-    Ok(Targets { queues, duplicates: Vec::new() })
+    Ok(Targets { queues, duplicates: Vec::new(), histories: cx.router.take_histories() })
 }
 
 impl Targets {
     pub fn only(queue: QueueId) -> Self {
-        Self { queues: [queue].into_iter().collect(), duplicates: Vec::new() }
+        Self { queues: [queue].into_iter().collect(), ..Self::default() }
     }
 
     /// Whether routing found no queue at all.

@@ -3,6 +3,7 @@
 pub(crate) mod audit;
 pub(crate) mod catalog;
 pub(crate) mod diagnostics;
+pub(crate) mod federation;
 pub(crate) mod ledger;
 pub(crate) mod overview;
 pub(crate) mod policy_preview;

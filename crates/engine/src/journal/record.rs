@@ -142,6 +142,9 @@ pub(crate) enum Change {
     /// Only the queues of an MQTT session get new arguments, for a new expiry.
     #[n(35)]
     ArgumentsSet(#[n(0)] QueueId, #[n(1)] Arguments),
+    /// An `x-recent-history` exchange forgets so many of its oldest messages, and remembers this one.
+    #[n(40)]
+    HistoryAdvanced(#[n(0)] ExchangeId, #[n(1)] u64, #[n(2)] Option<Message>),
 }
 
 #[derive(Clone, Debug, Encode, Decode)]

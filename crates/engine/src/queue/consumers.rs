@@ -140,6 +140,11 @@ impl Consumers {
         self.ready.front().copied()
     }
 
+    /// That of `first`, if there is one.
+    pub fn first_priority(&self) -> Option<i64> {
+        self.first().map(|_| self.ready_priority)
+    }
+
     /// Whether the first also has the next turn.
     #[inline]
     pub fn has_one_ready(&self) -> bool {

@@ -1,5 +1,6 @@
 //! What a queue's arguments ask of it.
 
+use leveret_model::federation::{INTERNAL_PURPOSE, UpstreamChoice};
 use leveret_model::{Message, Name, QueueDefinition, QueueType, Role, Table, Time, Value};
 
 use super::contents::Contents;
@@ -62,6 +63,7 @@ pub(crate) struct Rules {
     /// Whether a timeout takes back one message instead of closing the channel.
     pub requeues_late: bool,
     longest_lease_ms: Option<u64>,
+    pub is_federated: bool,
     /// Only a stream has it.
     pub retention: Option<Box<Retention>>,
 }
@@ -119,16 +121,18 @@ impl Rules {
             consumer_timeout_ms: ms(CONSUMER_TIMEOUT),
             requeues_late,
             longest_lease_ms: ms(CONSUMER_TIMEOUT_MAX),
+            is_federated: false,
             retention: is_stream.then(|| Retention::new(arguments).into()),
         }
     }
 
     /// The rules that the queue has under these policies.
     pub fn under(queue: &QueueDefinition, policies: Option<&PoliciesInForce>) -> Self {
-        Self::new(
-            queue,
-            policy::effective_arguments(Subject::Queue(queue.kind), &queue.arguments, policies).as_table(),
-        )
+        let arguments = policy::effective_arguments(Subject::Queue(queue.kind), &queue.arguments, policies);
+        let is_federated = policies.is_some_and(|it| UpstreamChoice::of(it.definition.table()).is_some())
+            && queue.kind != QueueType::Stream
+            && queue.arguments.table().get(INTERNAL_PURPOSE).is_none();
+        Self { is_federated, ..Self::new(queue, arguments.as_table()) }
     }
 
     pub fn dead_letters_refusals(&self) -> bool {

@@ -10,7 +10,9 @@ use leveret_model::{
 use super::budget::OverLimit;
 use super::consistent_hash::Shares;
 use super::destinations::Destinations;
+use super::federation_upstream::Downstream;
 use super::headers::{Headers, MatchMode};
+use super::modulus_hash::Slots;
 use super::random;
 use super::search::{Search, for_each_key};
 use super::topic::TopicTree;
@@ -27,7 +29,10 @@ enum BindingIndex {
     Topic(TopicTree),
     Headers(BTreeMap<Arguments, (MatchMode, Destinations)>),
     ConsistentHash(Shares),
+    ModulusHash(Slots),
     Random,
+    RecentHistory(Destinations),
+    FederationUpstream(Destinations, Box<Downstream>),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -62,6 +67,12 @@ impl Exchange {
             ExchangeKind::Headers => BindingIndex::Headers(BTreeMap::new()),
             ExchangeKind::ConsistentHash => BindingIndex::ConsistentHash(Shares::default()),
             ExchangeKind::Random | ExchangeKind::LocalRandom => BindingIndex::Random,
+            ExchangeKind::ModulusHash => BindingIndex::ModulusHash(Slots::default()),
+            ExchangeKind::RecentHistory => BindingIndex::RecentHistory(Destinations::default()),
+            ExchangeKind::FederationUpstream => BindingIndex::FederationUpstream(
+                Destinations::default(),
+                Downstream::new(definition.arguments.table()).into(),
+            ),
         };
         let (bindings, counts, unroutable) = Default::default();
         Self {
@@ -160,7 +171,10 @@ impl Exchange {
         }
         match &mut self.index {
             BindingIndex::Direct(by_key) => by_key.entry(routing_key).or_default().add(destination),
-            BindingIndex::Fanout(all) => all.add(destination),
+            BindingIndex::Fanout(all)
+            | BindingIndex::RecentHistory(all)
+            | BindingIndex::FederationUpstream(all, _) => all.add(destination),
+            BindingIndex::ModulusHash(slots) => slots.add(destination, destination_name),
             BindingIndex::Topic(tree) => tree.add(&routing_key, destination),
             BindingIndex::Headers(by_arguments) => {
                 let mode = MatchMode::of(arguments.table());
@@ -189,7 +203,10 @@ impl Exchange {
                     shrink(by_key);
                 }
             }
-            BindingIndex::Fanout(all) => all.remove(*destination),
+            BindingIndex::Fanout(all)
+            | BindingIndex::RecentHistory(all)
+            | BindingIndex::FederationUpstream(all, _) => all.remove(*destination),
+            BindingIndex::ModulusHash(slots) => slots.remove(binding),
             BindingIndex::Topic(tree) => tree.remove(routing_key, *destination),
             BindingIndex::ConsistentHash(shares) => shares.remove(binding),
             BindingIndex::Headers(by_arguments) => {
@@ -205,8 +222,8 @@ impl Exchange {
     /// Whether all messages with the same routing keys go the same way from here.
     #[inline]
     pub(super) fn routes_by_key(&self) -> bool {
-        use BindingIndex::{Direct, Fanout, Topic};
-        self.delay_queue.is_none() && matches!(self.index, Direct(_) | Fanout(_) | Topic(_))
+        use BindingIndex::{Direct, Fanout, ModulusHash, Topic};
+        self.delay_queue.is_none() && matches!(self.index, Direct(_) | Fanout(_) | Topic(_) | ModulusHash(_))
     }
 
     /// Adds the destinations of the bindings that match. One may be added more than once.
@@ -226,6 +243,14 @@ impl Exchange {
                 for_each_key(envelope, search, |key, search| tree.route(key, search))
             }
             BindingIndex::ConsistentHash(shares) => shares.route(envelope, search),
+            BindingIndex::ModulusHash(slots) => slots.route(envelope, search),
+            BindingIndex::RecentHistory(all) => {
+                search.histories.push(self.definition.id);
+                all.add_to(search)
+            }
+            BindingIndex::FederationUpstream(all, downstream) => {
+                if downstream.takes(envelope, &mut search.budget)? { all.add_to(search) } else { Ok(()) }
+            }
             BindingIndex::Random => random::route(&self.bindings, search),
             BindingIndex::Headers(by_arguments) => {
                 let headers = match headers {

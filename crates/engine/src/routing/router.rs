@@ -51,7 +51,7 @@ impl Router {
     pub fn new(quotas: &Quotas, seed: u64) -> Self {
         let random = fastrand::Rng::with_seed(seed);
         Self {
-            search: Search { budget: Budget::default(), found: Vec::new(), random },
+            search: Search { budget: Budget::default(), found: Vec::new(), histories: Vec::new(), random },
             visited: Set::default(),
             delayed_exchanges: 0,
             went_by_key_alone: true,
@@ -77,6 +77,7 @@ impl Router {
     ) -> Result<QueueIds, OverLimit> {
         (self.search.budget, self.delayed_exchanges) = (Budget::new(self.max_steps), 0);
         self.went_by_key_alone = true;
+        self.search.histories.clear();
         let mut queues = QueueIds::new();
         let found = self.find_queues(topology, &topology.exchanges[first], envelope, &mut queues);
         if found.is_err() {
@@ -88,6 +89,12 @@ impl Router {
         }
         meter.add(self.search.budget.spent());
         found.map(|()| queues)
+    }
+
+    /// The `x-recent-history` exchanges that the last `route` has passed.
+    #[inline]
+    pub fn take_histories(&mut self) -> Vec<ExchangeId> {
+        std::mem::take(&mut self.search.histories)
     }
 
     /// Whether any message with the same routing keys would have had the result of the last `route`.

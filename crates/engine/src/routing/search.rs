@@ -1,6 +1,6 @@
 //! What the exchanges on one message's way share.
 
-use leveret_model::{Destination, Envelope, MORE_KEYS};
+use leveret_model::{Destination, Envelope, ExchangeId, MORE_KEYS};
 
 use super::budget::{Budget, OverLimit};
 
@@ -27,6 +27,8 @@ pub(super) struct Search {
     pub budget: Budget,
     /// The destinations that are still to be followed. One may be there more than once.
     pub found: Vec<Destination>,
+    /// The `x-recent-history` exchanges that the message has passed.
+    pub histories: Vec<ExchangeId>,
     /// For the exchanges that choose at random.
     pub random: fastrand::Rng,
 }

@@ -120,4 +120,6 @@ pub enum Dropped {
     Will,
     /// What a consumer would add to a message, beyond the limit for the message or for its queue.
     Annotations,
+    /// A message that an `x-recent-history` exchange had no room for, or no time to give to a new binding.
+    History,
 }

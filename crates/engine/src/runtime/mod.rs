@@ -4,6 +4,7 @@
 pub(crate) mod audit;
 pub(crate) mod counts;
 pub(crate) mod event_log;
+pub(crate) mod federation;
 pub(crate) mod log_event;
 pub(crate) mod random;
 pub(crate) mod repairs;
@@ -16,6 +17,7 @@ use leveret_model::{MessageId, ReceiptWriter, Time};
 use self::audit::Auditing;
 use self::counts::NodeCounts;
 use self::event_log::EventLog;
+use self::federation::Federated;
 use self::random::{Random, Seed};
 use self::repairs::Repairs;
 use self::scheduler::Scheduler;
@@ -52,6 +54,7 @@ pub(crate) struct Context {
     pub log: EventLog,
     pub audit: Auditing,
     pub repairs: Repairs,
+    pub federated: Federated,
 }
 
 impl Context {
@@ -72,6 +75,7 @@ impl Context {
             log: EventLog::default(),
             audit: Auditing::default(),
             repairs: Repairs::default(),
+            federated: Federated::default(),
         }
     }
 

@@ -111,7 +111,22 @@ pub(super) fn dispatch(clients: &mut Clients, state: &mut State, cx: &mut Contex
     if done >= SLICE {
         cx.scheduler.schedule(id);
     }
+    if queue.rules().is_federated {
+        note_demand(clients, queue, cx);
+    }
     prepared + done
+}
+
+/// Other brokers' links consume with a negative priority. They make no demand, or two queues that are each other's
+/// upstream would pass messages back and forth.
+#[inline(never)]
+fn note_demand(clients: &mut Clients, queue: &mut Queue, cx: &mut Context) {
+    let is_empty = queue.contents().ready().count == 0 && !queue.definition().is_paused;
+    while is_empty && queue.consumers().first().is_some_and(|id| clients.ready_consumer(id).is_none()) {
+        queue.consumers_mut().skip_first();
+    }
+    let has_idle_consumer = queue.consumers().first_priority().is_some_and(|priority| priority >= 0);
+    cx.federated.set_demand(queue.id(), is_empty && has_idle_consumer);
 }
 
 /// Returns how many messages it has delivered or found expired.

@@ -239,6 +239,12 @@ fn on_session(
         {
             return Err(Refusal::Wait(Wait::Capacity));
         }
+        Wanted::Bind(binding)
+            if bindings::brings_messages(state, &caller, binding)
+                && (cx.storage.is_behind(true) || cx.storage.is_behind(false)) =>
+        {
+            return Err(Refusal::Wait(Wait::Capacity));
+        }
         Wanted::Open | Wanted::Close | Wanted::Settle(..) | Wanted::Stream(_) => {
             return Err(ErrorKind::InvalidSession.because("the session is open already").into());
         }

@@ -20,6 +20,8 @@ pub(crate) fn check(clients: &Clients, state: &State, cx: &Context) {
     footprint.bytes +=
         state.mqtt_sessions.iter().map(|(client, it)| (client.1.len() + it.bytes()) as u64).sum::<u64>();
     assert_eq!(footprint, state.footprint());
+    state.histories.check_invariants(|id| state.exchanges.get(id).is_some());
+    assert!(cx.federated.ids().all(|id| state.name_of(id).is_some()), "something is gone, and federated");
 
     let (mut held_by_queue, mut held_by_consumer) = (Map::<QueueId, u64>::default(), Map::default());
     for (&connection, open) in clients.connections.iter() {

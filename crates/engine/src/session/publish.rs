@@ -18,7 +18,7 @@ use crate::enqueue::firehose::trace_publish;
 use crate::enqueue::insert::IfFull;
 use crate::enqueue::put::{end_unroutable, keep_refused_copy};
 use crate::enqueue::targets::{Admission, MakeRoom, Targets};
-use crate::enqueue::{copies, duplicates, put, receipts, targets};
+use crate::enqueue::{copies, duplicates, put, receipts, recent_history, targets};
 use crate::routing::more_keys::more_keys;
 use crate::routing::unroutable::OnUnroutable;
 use crate::runtime::Context;
@@ -271,9 +271,10 @@ fn accept(
             admission = Admission { writes_index: true, ..targets.admission(state, cx, envelope, make_room) };
         }
     }
-    let is_unroutable = targets.is_unroutable();
+    let (is_unroutable, is_remembered) = (targets.is_unroutable(), !targets.histories.is_empty());
     if admission.must_wait(&cx.storage, envelope)
         || (is_unroutable && cx.storage.is_behind(envelope.persistent))
+        || (is_remembered && cx.storage.is_behind(true))
     {
         return Err(Refusal::Wait(Wait::Capacity));
     }
@@ -306,7 +307,8 @@ fn accept(
             _ => PublishOutcome::Routed,
         };
         // The ack of a duplicate vouches for the first copy.
-        let reports_on_disk = stored || envelope.owes_receipt || is_duplicate || is_kept_as_undelivered;
+        let reports_on_disk =
+            stored || envelope.owes_receipt || is_duplicate || is_kept_as_undelivered || is_remembered;
         let batch = if reports_on_disk { cx.storage.journal.await_all() } else { BatchNumber::default() };
         answer(clients, cx, outcome, batch);
     }
@@ -346,6 +348,7 @@ pub(super) fn place(
     let is_replied =
         reply_to::is_reply(envelope) && reply_to::deliver(clients, cx, source.definition().vhost, envelope);
     put::enqueue(state, cx, &targets.queues, envelope, stored, if_full);
+    recent_history::remember(state, cx, targets, envelope);
     let takers = targets.queues.len() + targets.duplicates.len() + usize::from(is_replied);
     let is_kept_as_undelivered = match takers {
         0 => {

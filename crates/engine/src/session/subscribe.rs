@@ -205,6 +205,10 @@ pub(super) fn end_consumer(
     let Consumer { queue: queue_id, priority, kind, session, .. } = detach(clients, cx, id);
     let queue = &mut state.queues[queue_id];
     queue.consumers_mut().remove(id, priority, kind);
+    if queue.rules().is_federated {
+        // Serving the queue tells its links whether it still wants messages.
+        cx.scheduler.schedule(queue_id);
+    }
     expiry::touch(queue, cx);
     streams::consumers::end(clients, queue, cx, session, id);
     // A node's end must not cost a durable queue its messages, as a restart of a single node does not.

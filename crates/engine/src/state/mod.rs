@@ -5,6 +5,8 @@ pub(crate) mod arrivals;
 pub(crate) mod checkpoint;
 pub(crate) mod connections;
 pub(crate) mod contradictions;
+mod federation;
+pub(crate) mod histories;
 pub(crate) mod mqtt_sessions;
 pub(crate) mod retained;
 pub(crate) mod salvage;
@@ -17,6 +19,7 @@ use leveret_model::{
 };
 
 use self::arrivals::Arrivals;
+use self::histories::Histories;
 use self::mqtt_sessions::{MqttClient, MqttSessions};
 use self::retained::Retained;
 use self::staged_import::StagedImport;
@@ -47,6 +50,7 @@ pub(crate) struct State {
     pub arrivals: Arrivals,
     pub mqtt_sessions: MqttSessions,
     pub retained: Retained,
+    pub histories: Histories,
     /// The highest id of any virtual host, exchange or queue.
     last_object: u64,
     import: StagedImport,
@@ -107,6 +111,9 @@ impl State {
             }
             _ => 0,
         };
+        if !cx.federated.is_empty() {
+            federation::note(&mut cx.federated, &self.catalog, &self.exchanges, &change);
+        }
         let bindings_before = self.exchanges.footprint().bindings;
         let removed = self.apply(change).expect("a change is checked before it is made");
         let changed_bindings = bindings_before.abs_diff(self.exchanges.footprint().bindings);
@@ -198,7 +205,9 @@ impl State {
     fn is_journalled(&self, change: &Change) -> bool {
         match change {
             Change::ExchangeDeclared(definition) => definition.is_journalled(),
-            Change::ExchangeDeleted(id) => self.exchanges[*id].definition().is_journalled(),
+            Change::ExchangeDeleted(id) | Change::HistoryAdvanced(id, ..) => {
+                self.exchanges[*id].definition().is_journalled()
+            }
             Change::QueueDeclared(definition) => definition.is_journalled(),
             Change::QueueDeleted(id)
             | Change::Purged(id, _)
@@ -241,6 +250,7 @@ impl State {
             }
             Change::ExchangeDeleted(id) => {
                 let exchange = self.exchanges.delete(id)?;
+                self.histories.forget(id);
                 let ExchangeDefinition { vhost, name, .. } = exchange.definition();
                 self.catalog.vhost_mut(*vhost)?.remove_exchange(name);
             }
@@ -285,6 +295,10 @@ impl State {
                 self.catalog.vhost(vhost)?;
                 self.retained.set((vhost, topic), message);
             }
+            Change::HistoryAdvanced(exchange, displaced, message) => {
+                self.exchanges.get(exchange)?;
+                self.histories.advance(exchange, displaced as usize, message);
+            }
             Change::ImportStaged(steps) => self.import.stage(steps),
             Change::ImportAdvanced(count) => self.import.advance(count)?,
             _ => self.catalog.apply(change)?,
@@ -297,7 +311,10 @@ impl State {
         let vhost = self.catalog.remove_vhost(id)?;
         self.mqtt_sessions.forget_vhost(id);
         self.retained.forget_vhost(id);
-        vhost.exchanges().values().for_each(|&exchange| drop(self.exchanges.delete(exchange)));
+        for &exchange in vhost.exchanges().values() {
+            self.exchanges.delete(exchange);
+            self.histories.forget(exchange);
+        }
         let mut removed = vhost.undelivered().and_then(|queue| self.queues.delete(queue)).unwrap_or_default();
         removed.extend(self.queues.forget_deleted_in(id));
         Some(removed)

@@ -45,6 +45,7 @@ impl PendingSnapshot {
         let mut bindings = Vec::new();
         for exchange in state.exchanges.iter().filter(|exchange| exchange.definition().is_journalled()) {
             changes.push(Change::ExchangeDeclared(exchange.definition().clone()));
+            changes.extend(state.histories.as_changes(exchange.definition().id));
             bindings.push(exchange.shared_bindings());
         }
         state.queues.begin_images();

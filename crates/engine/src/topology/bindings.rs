@@ -9,6 +9,7 @@ use super::caller::Caller;
 use super::exchanges;
 use crate::catalog::footprint::Footprint;
 use crate::catalog::resource::{check_not_default, check_short, clean_name};
+use crate::enqueue::recent_history;
 use crate::journal::record::Change;
 use crate::routing::budget::check_topic_pattern;
 use crate::routing::random::check_local;
@@ -91,9 +92,15 @@ pub(crate) fn bind(
         }
         let action = format_args!("bind to {}", vhost.exchange_resource(&request.source));
         caller.check_room(state, cx, action, Footprint::of_binding(&binding), request.arguments.table())?;
-        state.commit(cx, Change::Bound(binding));
+        state.commit(cx, Change::Bound(binding.clone()));
+        recent_history::replay(state, cx, &binding);
     }
     Ok(Put::given(existed))
+}
+
+/// Whether binding it may put messages into queues.
+pub(crate) fn brings_messages(state: &State, caller: &Caller, request: &BindingRequest) -> bool {
+    state.catalog[caller.vhost].exchange(&request.source).is_some_and(|id| state.histories.count(id) > 0)
 }
 
 /// The binding, if it exists and the caller may remove it.

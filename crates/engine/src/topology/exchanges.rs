@@ -14,6 +14,7 @@ use crate::catalog::arguments::{check_arguments, check_equivalent, check_same, i
 use crate::catalog::footprint::Footprint;
 use crate::catalog::resource::{RESERVED_PREFIX, check_not_default, check_short, clean_name};
 use crate::journal::record::Change;
+use crate::routing::{federation_upstream, recent_history};
 use crate::runtime::Context;
 use crate::state::State;
 
@@ -52,6 +53,11 @@ pub(crate) fn declare_exchange(
     resource.check_unreserved()?;
     check_arguments(EXCHANGE_ARGUMENTS, arguments, resource)?;
     check_hash_arguments(arguments)?;
+    match routes_as {
+        ExchangeKind::RecentHistory => recent_history::length(arguments).map(drop)?,
+        ExchangeKind::FederationUpstream => federation_upstream::check(arguments)?,
+        _ => {}
+    }
     caller.permit_forwarding(&state.catalog, resource, arguments.get(ALTERNATE_EXCHANGE))?;
 
     let id = ExchangeId(state.next_object());

@@ -1,6 +1,7 @@
 //! Bringing one queue or exchange into line with the policies.
 
-use leveret_model::{Access, Arguments, Error, ExchangeDefinition, ExchangeId, QueueId};
+use leveret_model::federation::UpstreamChoice;
+use leveret_model::{Access, Arguments, Destination, Error, ExchangeDefinition, ExchangeId, QueueId};
 
 use super::caller::Caller;
 use crate::catalog::policy;
@@ -20,16 +21,23 @@ pub(crate) struct ConsumerChanges {
     pub single_active_consumer: bool,
 }
 
-pub(crate) fn apply_to_exchange(state: &mut State, cx: &Context, id: ExchangeId) {
-    let ExchangeDefinition { vhost, name, .. } = state.exchanges[id].definition();
+pub(crate) fn apply_to_exchange(state: &mut State, cx: &mut Context, id: ExchangeId) {
+    let ExchangeDefinition { vhost, name, internal, .. } = state.exchanges[id].definition();
     let candidates = state.catalog[*vhost].policies_for(name);
     cx.meter.add(POLICY_STEPS * candidates.len() as u64);
     let found = PoliciesInForce::of_exchange(candidates.into_iter(), name);
+    // The exchanges that downstreams declare here are internal.
+    cx.federated.set(Destination::Exchange(id), upstreams_of(found.as_deref().filter(|_| !internal)));
     state.exchanges[id].apply_policies(found);
+}
+
+fn upstreams_of(policies: Option<&PoliciesInForce>) -> Option<UpstreamChoice> {
+    UpstreamChoice::of(policies?.definition.table())
 }
 
 /// The queue may be a deleted one.
 pub(crate) fn apply_to_queue(state: &mut State, cx: &mut Context, id: QueueId) -> ConsumerChanges {
+    let is_live = state.queues.is_live(id);
     let queue = &mut state.queues[id];
     let candidates = state.catalog[queue.vhost()].policies_for(queue.name());
     cx.meter.add(POLICY_STEPS * candidates.len() as u64);
@@ -49,6 +57,8 @@ pub(crate) fn apply_to_queue(state: &mut State, cx: &mut Context, id: QueueId) -
         cx.scheduler.retry_gets();
         cx.scheduler.schedule(id);
     }
+    let policies = queue.policies().filter(|_| is_live && queue.rules().is_federated);
+    cx.federated.set(Destination::Queue(id), upstreams_of(policies));
     state.update_features(cx, id);
     changes
 }

@@ -38,6 +38,7 @@ struct ExchangeType {
 
 impl Software {
     fn new() -> Self {
+        let is_for_users = |kind: &ExchangeKind| *kind != ExchangeKind::FederationUpstream;
         let describe = |kind: ExchangeKind| {
             let name = kind.name();
             ExchangeType { name, description: format!("The {name} exchange"), enabled: true }
@@ -49,7 +50,7 @@ impl Software {
             erlang_version: "",
             erlang_full_version: "",
             rates_mode: "basic",
-            exchange_types: ExchangeKind::ALL.map(describe).into(),
+            exchange_types: ExchangeKind::ALL.into_iter().filter(is_for_users).map(describe).collect(),
         }
     }
 }

@@ -5,6 +5,7 @@ mod client_memory;
 mod configured;
 mod dead_letters;
 mod directory;
+mod federation;
 mod flow;
 mod gate;
 mod guarantees;

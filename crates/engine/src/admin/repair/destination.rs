@@ -143,7 +143,7 @@ impl<'a> Destination<'a> {
         let (found, mut absent): (Vec<_>, Vec<Result<_, String>>) =
             names.iter().map(find).partition(Result::is_ok);
         absent.pop().filter(|_| found.is_empty()).transpose()?;
-        Ok(Targets { queues: found.into_iter().flatten().collect(), duplicates: Vec::new() })
+        Ok(Targets { queues: found.into_iter().flatten().collect(), ..Targets::default() })
     }
 
     fn through_exchange<'m>(

@@ -10,6 +10,7 @@ pub(crate) mod keys;
 
 use std::cmp::Reverse;
 
+use leveret_model::federation::{self, UpstreamChoice};
 use leveret_model::{
     ApplyTo, Arguments, Error, Name, Policy, PolicyKind, QueueDefinition, QueueType, Role, Table, TableBuf,
     Value, text,
@@ -63,10 +64,6 @@ fn argument_for(name: &[u8]) -> Option<&'static Argument> {
     arguments.find(|argument| key(argument).is_some_and(|key| key.as_bytes() == name))
 }
 
-pub(crate) fn is_federation_key(name: &[u8]) -> bool {
-    matches!(name, b"federation-upstream" | b"federation-upstream-set")
-}
-
 /// Checks the keys for which `is_excused` says no.
 pub(crate) fn check(definition: Table<'_>, is_excused: fn(&[u8]) -> bool) -> Result<(), Error> {
     let invalid = |reason: String| Err(Error::invalid(reason));
@@ -76,14 +73,14 @@ pub(crate) fn check(definition: Table<'_>, is_excused: fn(&[u8]) -> bool) -> Res
     if let Some((name, complaint)) = retry_conflict(|name| definition.get(&name["x-".len()..]).is_some()) {
         return invalid(format!("'{name}' cannot be set: {complaint}"));
     }
+    UpstreamChoice::check(definition)?;
     for entry in definition.entries().filter(|entry| !is_excused(entry.name)) {
         let (name, value) = (text(entry.name), entry.value);
         let Some(argument) = argument_for(entry.name) else {
-            if IGNORED_POLICY_KEYS.contains(&&*name) {
+            if IGNORED_POLICY_KEYS.contains(&&*name) || federation::POLICY_KEYS.contains(&&*name) {
                 continue;
             }
-            let hint = if is_federation_key(entry.name) { ": Leveret has no federation" } else { "" };
-            return invalid(format!("'{name}' is not a recognised policy setting{hint}"));
+            return invalid(format!("'{name}' is not a recognised policy setting"));
         };
         if let Some(complaint) = argument.accepts.complaint(entry) {
             return invalid(format!("'{value}' is not a valid value for '{name}': {complaint}"));

@@ -5,7 +5,7 @@ use leveret_model::{Envelope, Error, RECEIPT_TO, Will};
 use super::queues::{self, SessionQueue};
 use super::retained;
 use crate::enqueue::insert::IfFull;
-use crate::enqueue::{duplicates, put, targets};
+use crate::enqueue::{duplicates, put, recent_history, targets};
 use crate::journal::mqtt_session::MqttSessionChange;
 use crate::journal::record::Change;
 use crate::meter::REQUEST_STEPS;
@@ -146,6 +146,7 @@ fn publish_will(state: &mut State, cx: &mut Context, caller: &Caller, will: &Wil
     let stored = targets.any_stores(&state.queues, cx, envelope);
     state.exchanges[exchange].count_publishes(1, targets.queues.len());
     put::enqueue(state, cx, &targets.queues, envelope, stored, IfFull::Accept);
+    recent_history::remember(state, cx, &targets, envelope);
     if targets.is_unroutable() {
         put::end_unroutable(state, cx, exchange, envelope, will.retained_topic.is_some());
     }

@@ -30,7 +30,7 @@ fn queue(name: &str) -> QueueDeclare<'_> {
     QueueDeclare { queue: name.as_bytes(), durable: true, no_wait: true, ..Default::default() }
 }
 
-fn exchange<'a>(name: &'a str, kind: &'a str) -> ExchangeDeclare<'a> {
+pub fn exchange<'a>(name: &'a str, kind: &'a str) -> ExchangeDeclare<'a> {
     let (exchange, kind) = (name.as_bytes(), kind.as_bytes());
     ExchangeDeclare { exchange, kind, durable: true, no_wait: true, ..Default::default() }
 }
