@@ -16,6 +16,9 @@ from listeners import ports_in
 PEER = Path(__file__).resolve().parent / "rabbitmq-peer"
 # What RabbitMQ needs for the keys that begin so.
 PLUGINS = {
+    "auth_http.": "rabbitmq_auth_backend_http",
+    "auth_cache.": "rabbitmq_auth_backend_cache",
+    "auth_mechanisms.2 = EXTERNAL": "rabbitmq_auth_mechanism_ssl",
     "stream.": "rabbitmq_stream,rabbitmq_stream_management",
     "mqtt.": "rabbitmq_mqtt",
     "stomp.": "rabbitmq_stomp",

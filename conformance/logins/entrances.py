@@ -80,7 +80,7 @@ def stream(broker, user, listener, _tls):
         except rstream.exceptions.ServerError as error:
             raise Refused(repr(error)) from None
         else:
-            yield connection.put
+            yield lambda key, body: connection.put(key, body.decode())
         finally:
             connection.close()
 

@@ -3,7 +3,13 @@
 //! The engine never waits for a backend. It hands a login or a question to a task, which asks the chain.
 
 mod backend;
+mod cache;
+mod chain;
+mod http;
+mod metered;
 mod throttle;
 
 pub use backend::{Backend, Pending};
+pub use chain::{Accounts, Backends};
+pub use metered::CallCounts;
 pub use throttle::Throttle;

@@ -7,8 +7,8 @@ use ipnet::IpNet;
 
 use crate::address::EVERY_INTERFACE;
 use crate::{
-    Amqp10, Cluster, Cors, DefaultLogin, Metrics, Mqtt, PasswordRules, Secret, Stomp, Stream, TlsListeners,
-    VhostDefaults,
+    Amqp10, Auth, Cluster, Cors, DefaultLogin, Metrics, Mqtt, PasswordRules, Secret, Stomp, Stream,
+    TlsListeners, VhostDefaults,
 };
 
 pub(crate) const AMQP_PORT: u16 = 5672;
@@ -98,6 +98,7 @@ pub struct Config {
     pub skips_unchanged_definitions: bool,
     pub cluster_name: Option<String>,
 
+    pub auth: Auth,
     pub loopback_users: Vec<String>,
     /// Whether `guest` may also log in from the networks that the machine's interfaces are on.
     pub guest_from_local_networks: bool,
@@ -181,6 +182,7 @@ impl Default for Config {
             definitions_path: None,
             skips_unchanged_definitions: true,
             cluster_name: None,
+            auth: Auth::default(),
             loopback_users: vec![GUEST.into()],
             guest_from_local_networks: false,
             confines_default_password: true,

@@ -1,6 +1,7 @@
 //! A configuration while it is read. Settings that depend on each other wait here until all are known,
 //! so that the order of the lines does not matter.
 
+use crate::auth::AuthDraft;
 use crate::cluster::ClusterDraft;
 use crate::config::GUEST;
 use crate::http::MetricsDraft;
@@ -18,6 +19,7 @@ pub(crate) struct Draft {
     pub config: Config,
     pub listeners: Listeners,
     pub anonymous: AnonymousDraft,
+    pub auth: AuthDraft,
     pub cluster: ClusterDraft,
     pub metrics: MetricsDraft,
     pub password_rules: PasswordRulesDraft,
@@ -94,6 +96,7 @@ impl Draft {
         config.connection_max = config.connection_max.into_iter().chain(self.ranch_connection_max).min();
         config.anonymous_login = self.anonymous.finish();
         config.cluster = self.cluster.finish()?;
+        config.auth = self.auth.finish(warnings)?;
         finish_mechanisms(self.mechanisms, config, warnings)?;
         self.memory_high_watermark.finish(
             "vm_memory_high_watermark",

@@ -44,7 +44,7 @@ pub(crate) const WEB_PREFIXES: &str = "{web_mqtt,web_stomp,web_amqp}";
 
 /// An unknown key under one of these may well be a restriction, so it stops the start.
 pub(crate) const SECURITY_FAMILIES: &str = "{TLS,BACKEND,cluster,auth_backends,auth_mechanisms,loopback_users,default_users,credential_validator,\
-    proxy_protocol,management.restrictions,prometheus.authentication}.**";
+    auth_http,auth_cache,http_dispatch,proxy_protocol,management.restrictions,prometheus.authentication}.**";
 
 const FIRST_SAN: CertificateLogin =
     CertificateLogin::SubjectAlternativeName { san_type: SanType::Dns, index: 0 };
@@ -355,6 +355,13 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
     ("anonymous_login_user", Honoured(|draft, value| draft.anonymous.set_user(value))),
     ("anonymous_login_pass", Password(|draft, value|
         value.secret().map(|secret| draft.anonymous.login.password = secret))),
+    ("{auth_backends,http_dispatch.auth_backends}.{*,*.authn,*.authz}",
+        Honoured(|draft, value| draft.auth.set_backend(value))),
+    ("auth_cache.{cached_backend,cached_backend.authn,cached_backend.authz,cache_ttl,cache_refusals}",
+        Honoured(|draft, value| draft.auth.set_cache(value))),
+    ("auth_cache.cache_module", Ignored("Leveret has one kind of cache")),
+    ("auth_http.{http_method,request_timeout,connection_timeout}", Honoured(|draft, value| draft.auth.set_http(value))),
+    ("auth_http.{user_path,vhost_path,resource_path,topic_path}", Password(|draft, value| draft.auth.set_http(value))),
     ("auth_mechanisms.*", Honoured(Draft::list_mechanism)),
     ("password_hashing_module", Honoured(|draft, value| value.choice(&[
         ("rabbit_password_hashing_sha256", PasswordHashing::Sha256),
@@ -471,9 +478,7 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
     ("log.file.formatter", Honoured(|draft, value| value.is_json().map(|json| draft.file_json = Some(json)))),
 
     // Security that Leveret cannot provide
-    ("{auth_backends,http_dispatch.auth_backends}.{*,*.authn,*.authz}",
-        Required(&["internal", "rabbit_auth_backend_internal"], OWN_USERS)),
-    ("{auth_ldap,auth_http,auth_oauth2,auth_cache}.**", Refused(OWN_USERS)),
+    ("{auth_ldap,auth_oauth2}.**", Refused(OWN_USERS)),
     ("management.{oauth_enabled,disable_basic_auth}", Required(FALSE, OWN_USERS)),
     ("web_stomp.use_http_auth", Required(FALSE, "Leveret takes a STOMP login from CONNECT only")),
     ("TLS.{cert,key.**,psk_identity}", Refused("Leveret takes certificates and keys from PEM files only")),

@@ -2,6 +2,7 @@
 //! read into one plain [`Config`]. Every key is a row of the table in `keys.rs`.
 
 mod address;
+mod auth;
 mod client_tls;
 mod cluster;
 mod config;
@@ -34,6 +35,7 @@ mod tls;
 mod value;
 mod vhost_defaults;
 
+pub use auth::{Auth, AuthCache, AuthHttp, BackendChoice, BackendKind, ChainEntry};
 pub use client_tls::{BackendTls, ClientTls, ServerName};
 pub use cluster::{Cluster, FEWEST_NODES};
 pub use config::{

@@ -9,10 +9,10 @@ use hyper::Request;
 use hyper::header::{
     ACCEPT, AUTHORIZATION, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HOST, RETRY_AFTER, USER_AGENT,
 };
+use leveret_http_client::Client;
 use leveret_model::{Message, Properties};
 
 use crate::attempts::Failure;
-use crate::client::Client;
 use crate::{Settings, pause};
 
 /// For each webhook.
@@ -27,7 +27,7 @@ pub(crate) struct Endpoint {
 
 impl Endpoint {
     pub fn new(settings: Settings) -> Self {
-        Self { client: Client::new(&settings.uri), settings }
+        Self { client: Client::trusting_the_system(&settings.uri), settings }
     }
 
     pub async fn post(self: Arc<Self>, id: String, message: Message) -> Result<(), Failure> {

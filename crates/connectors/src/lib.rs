@@ -5,7 +5,6 @@
 //! Neither the secret nor the URL, which may hold a password or a token, is ever logged or quoted.
 
 mod attempts;
-mod client;
 mod endpoint;
 mod health;
 mod pause;

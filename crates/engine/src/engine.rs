@@ -10,6 +10,7 @@ use leveret_model::{
 
 use crate::admin::jobs::{Execution, FinishedJob, Jobs};
 use crate::admin::start;
+use crate::backend_port::BackendPort;
 use crate::disk_port::DiskPort;
 use crate::enqueue::events;
 use crate::inspect::catalog::CatalogReader;
@@ -32,7 +33,8 @@ use crate::session::listing::ClientsReader;
 use crate::session::mqtt::views::MqttReader;
 use crate::session::subscribe::cancel_orphaned;
 use crate::session::{
-    alarms, close, credit, grants, invariants, leases, memory, mqtt, open, output, requests, resend, serve,
+    alarms, answers, close, credit, expiry, grants, invariants, leases, memory, mqtt, open, output, requests,
+    resend, serve,
 };
 use crate::settings::Settings;
 use crate::state::State;
@@ -47,7 +49,7 @@ use crate::topology::queues::expire_if_unused;
 ///    sockets ([`Self::sent`], [`Self::disconnect`]) and from the disk ([`Self::disk`]).
 /// 3. [`Self::work`].
 /// 4. Taking what has come of them: [`Self::take_outputs`], [`Self::take_finished`],
-///    [`Self::take_log_events`], and the disk's work.
+///    [`Self::take_log_events`], and the work of the disk and of the auth backends.
 ///
 /// Another step is due at [`Self::next_deadline`]. Every operation checks all that can fail before it changes
 /// anything.
@@ -220,6 +222,8 @@ impl Engine {
                 Some(Timer::Handshake(id)) => {
                     close::drop_connection(clients, state, cx, id, "the handshake timed out")
                 }
+                Some(Timer::LoginExpiry(id)) => expiry::expire(clients, state, cx, id),
+                Some(Timer::Answers(id)) => answers::expire(clients, id),
                 Some(Timer::AckTimeout(at)) => leases::check_timeouts(clients, state, cx, at),
                 Some(Timer::ConsumerUpdate(id)) => close::close_unanswering(clients, state, cx, id),
                 Some(Timer::ReplayPause) => cx.scheduler.replay_pace.resume(),
@@ -269,6 +273,10 @@ impl Engine {
 
     pub fn disk(&mut self) -> DiskPort<'_> {
         DiskPort::new(&mut self.clients, &mut self.state, &mut self.cx, &mut self.jobs)
+    }
+
+    pub fn backends(&mut self) -> BackendPort<'_> {
+        BackendPort { clients: &mut self.clients, state: &self.state, cx: &mut self.cx, jobs: &mut self.jobs }
     }
 
     pub fn gateways(&mut self) -> GatewayPort<'_> {

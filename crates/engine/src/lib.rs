@@ -7,7 +7,7 @@
 //!
 //! | Module | Owns |
 //! |---|---|
-//! | `engine`, `disk_port` | The parts below, and the order of a step |
+//! | `engine`, `disk_port`, `backend_port` | The parts below, and the order of a step |
 //! | `inspect` | Nothing: it reads for operators |
 //! | `admin` | Operators' commands, and the jobs that do long ones in slices |
 //! | `session` | Connections, sessions, consumers, credit and the gate; resuming them in a cluster |
@@ -25,6 +25,7 @@
 
 mod admin;
 mod audit;
+mod backend_port;
 mod catalog;
 mod cpu_cache;
 mod disk_port;
@@ -46,9 +47,10 @@ mod topology;
 pub use admin::jobs::{Execution, FinishedJob};
 pub use admin::proposal::Proposal;
 pub use admin::risk::{ProposedRules, Risk};
+pub use backend_port::BackendPort;
 pub use catalog::arguments::misspelling::Misspelling;
 pub use catalog::interceptors::Interceptors;
-pub use catalog::logins::{ApiUsers, LoginCounts, LoginRefusal};
+pub use catalog::logins::{ApiLogins, ApiUsers, Identity, LoginCounts, LoginRefusal};
 pub use catalog::loopback::LoopbackUsers;
 pub use catalog::password_rules::PasswordRules;
 pub use catalog::policy::{IGNORED_POLICY_KEYS, PoliciesInForce};
@@ -85,6 +87,7 @@ pub use queue::retry::RedeliveryCause;
 pub use queue::tally::Tally;
 pub use routing::exchange::ExchangeCounts;
 pub use routing::unroutable::{OnUnroutable, Unroutable};
+pub use runtime::backend_calls::{BackendCall, PendingLogin, PendingQuestions};
 pub use runtime::counts::{
     Churn, DeadLetterStrategy, DeliveriesByProtocol, DeliveryCounts, DiskCounts, GuaranteeCounts, Histogram,
     PublishCounts, QueueCounts, Traffic,
@@ -95,7 +98,7 @@ pub use session::gateway_port::{GatewayPort, NotResumable};
 pub use session::listing::ClientsReader;
 pub use session::mqtt::views::{MqttReader, MqttSessionId};
 pub use session::views::{ConnectionView, ConsumerView, MqttSessionView, SessionView, UnackedSummary};
-pub use settings::{AuditSettings, DefaultAccount, EventExchange, MqttSettings, Settings};
+pub use settings::{AuditSettings, DefaultAccount, EventExchange, LoginOrder, MqttSettings, Settings};
 pub use state::checkpoint::DurableState;
 pub use state::salvage::accounts::Account;
 pub use state::salvage::lost_and_found::LOST_AND_FOUND;

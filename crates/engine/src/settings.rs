@@ -5,7 +5,9 @@ use leveret_model::{
     parse_expiration,
 };
 
+use crate::catalog::Catalog;
 use crate::catalog::interceptors::Interceptors;
+use crate::catalog::logins::UserDirectory;
 use crate::catalog::loopback::LoopbackUsers;
 use crate::catalog::password_rules::PasswordRules;
 use crate::catalog::quotas::Quotas;
@@ -83,6 +85,15 @@ impl Default for MqttSettings {
     }
 }
 
+/// Where the broker's own accounts stand in the chain of auth backends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LoginOrder {
+    InternalOnly,
+    /// Its own users never wait for a backend.
+    InternalFirst,
+    BackendFirst,
+}
+
 #[derive(Clone)]
 pub struct Settings {
     pub node_name: String,
@@ -119,12 +130,19 @@ pub struct Settings {
     pub vhost_max: Option<u32>,
     pub vhost_defaults: VhostDefaults,
     pub loopback_users: LoopbackUsers,
+    pub login_order: LoginOrder,
     pub password_hashing: HashAlgorithm,
     pub password_rules: PasswordRules,
     pub default_account: Option<DefaultAccount>,
 }
 
 impl Settings {
+    pub(crate) fn directory<'a>(&'a self, catalog: &'a Catalog) -> UserDirectory<'a> {
+        // A member of an earlier release would take an external user for its own user of that name.
+        let admits_external = !self.is_clustered || self.feature_level >= FeatureLevel::SECOND;
+        UserDirectory { users: catalog.users(), loopback_users: &self.loopback_users, admits_external }
+    }
+
     pub(crate) fn name_of<'a>(&'a self, cluster: &'a Cluster) -> &'a str {
         cluster.name.as_ref().unwrap_or(&self.node_name)
     }
@@ -182,6 +200,7 @@ impl Default for Settings {
             vhost_max: None,
             vhost_defaults: VhostDefaults::default(),
             loopback_users: LoopbackUsers::default(),
+            login_order: LoginOrder::InternalOnly,
             password_hashing: HashAlgorithm::default(),
             password_rules: PasswordRules::default(),
             default_account: Some(DefaultAccount::default()),

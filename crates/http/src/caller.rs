@@ -7,11 +7,14 @@ use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use leveret_engine::{Engine, ExchangeView, LoginRefusal};
-use leveret_model::{Actor, AuditEvent, Command, ConnectionIdentity, Name, PasswordHash, Requester, User};
+use leveret_config::BackendKind;
+use leveret_engine::{Engine, ExchangeView, Identity, LoginRefusal};
+use leveret_model::{
+    Actor, AuditEvent, Authorization, Command, ConnectionIdentity, Decision, ExternalConsoleLogin,
+    ExternalUser, KeptPassword, Name, PasswordHash, Requester, User,
+};
 use tracing::warn;
 
-use crate::leader::Identity;
 use crate::origin::origin;
 use crate::{Api, Error, leader, sessions};
 
@@ -57,16 +60,60 @@ pub struct Caller {
     tags: Vec<String>,
     /// The user's password hash at the time of the login.
     password: PasswordHash,
+    /// For a user whom a backend has let in: its rights in this request, and how the console would keep its login.
+    external: Option<(Authorization, ExternalConsoleLogin)>,
 }
 
 impl Caller {
     pub(crate) fn owner() -> Self {
-        Self { user: None, tags: vec![Role::Administrator.tag().into()], password: PasswordHash::default() }
+        Self { user: None, tags: vec![Role::Administrator.tag().into()], ..Self::nobody() }
     }
 
     /// For routes without a login. No user has the empty name, so it has no permission anywhere.
     pub(crate) fn nobody() -> Self {
-        Self { user: Some(String::new()), tags: Vec::new(), password: PasswordHash::default() }
+        Self {
+            user: Some(String::new()),
+            tags: Vec::new(),
+            password: PasswordHash::default(),
+            external: None,
+        }
+    }
+
+    pub(crate) fn external(
+        api: &Api,
+        user: ExternalUser,
+        peer: SocketAddr,
+        login: ExternalConsoleLogin,
+    ) -> Self {
+        let (name, mut tags) = (user.name.clone(), user.tags.clone());
+        let authorization = Authorization::new(user, peer.ip());
+        if !authorization.decides() {
+            let own = api.handle().account(&name).map(|account| account.tags).unwrap_or_default();
+            tags.retain(|tag| !own.contains(tag));
+            tags.extend(own);
+        }
+        Self { user: Some(name.to_string()), tags, external: Some((authorization, login)), ..Self::nobody() }
+    }
+
+    pub(crate) fn is_external(&self) -> bool {
+        self.external.is_some()
+    }
+
+    fn authorization(&self) -> Option<&Authorization> {
+        self.external.as_ref().map(|(authorization, _)| authorization)
+    }
+
+    /// Has its backend answer what checks have lacked. Returns whether they are worth making again.
+    pub(crate) async fn answer_questions(&self, api: &Api) -> bool {
+        match self.authorization() {
+            Some(authorization) => api.handle().answer_questions(authorization).await,
+            None => false,
+        }
+    }
+
+    /// What stands behind a cookie of the console: the hash of its password, or else its external login.
+    pub(crate) fn console_proof(&self) -> (PasswordHash, Option<Box<ExternalConsoleLogin>>) {
+        (self.password.clone(), self.external.as_ref().map(|(_, login)| login.clone().into()))
     }
 
     /// The same caller with the tags that it has now, unless it has been deleted or has a new password.
@@ -92,8 +139,16 @@ impl Caller {
         &self.tags
     }
 
+    /// The broker's own user whose permissions it has. An external user of the same name is somebody else.
+    pub(crate) fn account(&self) -> Option<&str> {
+        self.user().filter(|_| !self.authorization().is_some_and(Authorization::decides))
+    }
+
     pub fn actor(&self) -> Actor {
-        self.user().map_or(Actor::Operator, |name| Actor::User(name.into()))
+        match self.authorization() {
+            Some(authorization) => Actor::External(authorization.clone()),
+            None => self.user().map_or(Actor::Operator, |name| Actor::User(name.into())),
+        }
     }
 
     pub fn has(&self, role: Role) -> bool {
@@ -112,8 +167,9 @@ impl Caller {
 
     /// Whether it has a permission in the virtual host, or a role that needs none.
     pub fn reaches(&self, engine: &Engine, vhost: &[u8], everywhere: Role) -> bool {
-        let names = str::from_utf8(vhost).ok().zip(self.user());
+        let names = str::from_utf8(vhost).ok().zip(self.account());
         self.has(everywhere)
+            || self.authorization().is_some_and(|it| it.decide_vhost(vhost.into(), None) == Decision::Allowed)
             || names.is_some_and(|(vhost, user)| engine.catalog().permission(vhost, user).is_some())
     }
 
@@ -146,35 +202,61 @@ impl Caller {
 
 impl From<&User> for Caller {
     fn from(user: &User) -> Self {
-        Self { user: Some(user.name.to_string()), tags: user.tags.clone(), password: user.password.clone() }
+        Self {
+            user: Some(user.name.to_string()),
+            tags: user.tags.clone(),
+            password: user.password.clone(),
+            external: None,
+        }
     }
 }
 
 impl Api {
-    pub(crate) fn log_in(
+    /// A `Bearer` token is the password of the empty name.
+    pub(crate) async fn log_in(
         &self,
         user: &[u8],
         password: &[u8],
         peer: SocketAddr,
         headers: &HeaderMap,
-    ) -> Result<User, Error> {
-        self.handle().authenticate(user, password, peer.ip()).map_err(|refusal: LoginRefusal| {
-            if refusal == LoginRefusal::TooManyFailures {
-                return Error::new(StatusCode::TOO_MANY_REQUESTS, "too_many_requests", refusal.reason());
+    ) -> Result<Caller, Error> {
+        match self.handle().authenticate(user, password, peer.ip()).await {
+            Ok(Identity::Account(account)) => Ok(Caller::from(&account)),
+            Ok(Identity::External(external)) => {
+                let login = if external.expires_at.is_some() && external.kept_password().is_none() {
+                    ExternalConsoleLogin::Token(external.clone())
+                } else {
+                    ExternalConsoleLogin::Password(user.into(), KeptPassword::new(password))
+                };
+                Ok(Caller::external(self, external, peer, login))
             }
-            let user = &user[..user.len().min(u8::MAX.into())];
-            let by = Requester {
-                actor: Actor::Operator,
-                origin: origin(Some(user), Some(Peer::Network(peer)), headers),
-            };
-            self.handle().execute_unawaited(
-                by,
-                Command::Audit(AuditEvent::failed_login(user, refusal.reason()).into()),
-            );
-            let user = String::from_utf8_lossy(user);
-            warn!(%peer, ?user, reason = refusal.reason(), "HTTP login refused");
-            Error::login_failed()
-        })
+            Err(refusal) => Err(self.refuse_login(user, peer, headers, &refusal)),
+        }
+    }
+
+    fn refuse_login(
+        &self,
+        user: &[u8],
+        peer: SocketAddr,
+        headers: &HeaderMap,
+        refusal: &LoginRefusal,
+    ) -> Error {
+        if *refusal == LoginRefusal::TooManyFailures {
+            return Error::new(StatusCode::TOO_MANY_REQUESTS, "too_many_requests", refusal.reason());
+        }
+        let user = &user[..user.len().min(u8::MAX.into())];
+        let by = Requester {
+            actor: Actor::Operator,
+            origin: origin(Some(user), Some(Peer::Network(peer)), headers),
+        };
+        self.handle()
+            .execute_unawaited(by, Command::Audit(AuditEvent::failed_login(user, refusal.reason()).into()));
+        let user = String::from_utf8_lossy(user);
+        warn!(%peer, ?user, reason = refusal.reason(), "HTTP login refused");
+        if refusal.is_outage() {
+            return Error::unavailable("an auth backend is unavailable; the broker's log has the cause");
+        }
+        Error::login_failed()
     }
 }
 
@@ -184,26 +266,31 @@ impl FromRequestParts<Api> for Caller {
     async fn from_request_parts(parts: &mut Parts, api: &Api) -> Result<Self, Error> {
         match *parts.extensions.get().ok_or_else(Error::login_failed)? {
             Peer::Owner => Ok(Self::owner()),
-            Peer::Network(_) if let Some(Identity { name, tags }) = leader::log_in(api, parts).await? => {
+            Peer::Network(_)
+                if let Some(leader::Identity { name, tags }) = leader::log_in(api, parts).await? =>
+            {
                 Ok(Self { user: Some(name), tags, ..Self::nobody() })
             }
             Peer::Network(peer) if sessions::is_asked_for(&parts.headers) => {
-                let (user, session) = api.resume_session(&parts.headers, peer)?;
+                let (caller, session) = api.resume_session(&parts.headers, peer).await?;
                 if !parts.method.is_safe() {
                     session.check_token(&parts.headers)?;
                 }
-                Ok(Self::from(&user))
+                Ok(caller)
             }
             Peer::Network(peer) => {
-                let (user, password) = basic_credentials(parts).ok_or_else(Error::login_failed)?;
-                Ok(Self::from(&api.log_in(&user, &password, peer, &parts.headers)?))
+                let (user, password) = credentials(api, parts).ok_or_else(Error::login_failed)?;
+                api.log_in(&user, &password, peer, &parts.headers).await
             }
         }
     }
 }
 
-fn basic_credentials(parts: &Parts) -> Option<(Vec<u8>, Vec<u8>)> {
+fn credentials(api: &Api, parts: &Parts) -> Option<(Vec<u8>, Vec<u8>)> {
     let (scheme, encoded) = parts.headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    if scheme.eq_ignore_ascii_case("bearer") && api.handle().config().auth.uses(BackendKind::OAuth2) {
+        return Some((Vec::new(), encoded.trim().into()));
+    }
     let decoded =
         BASE64_STANDARD.decode(encoded.trim()).ok().filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
     let colon = decoded.iter().position(|&byte| byte == b':')?;

@@ -3,13 +3,15 @@
 use std::any::Any;
 use std::pin::Pin;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use axum::body::{Body, Bytes};
 use axum::extract::{FromRequestParts, RawPathParams};
 use axum::http::header::ETAG;
+use axum::http::request::Parts;
 use axum::http::{Method, StatusCode};
 use axum::response::Response;
-use leveret_model::{Preconditions, Versioned};
+use leveret_model::{Preconditions, Version, Versioned};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::DeserializeOwned;
 use tracing::info;
@@ -22,6 +24,9 @@ use crate::reply::{Outcome, Reply};
 use crate::request::Request;
 use crate::table::SHORT_STRING_BYTES;
 use crate::{Api, Caller, Error, cors, json, preconditions};
+
+/// A body that takes longer than this to arrive has a backend check its sender again.
+const EXTERNAL_LOGIN_HOLDS: Duration = Duration::from_secs(1);
 
 type Pending<T> = Pin<Box<dyn Future<Output = Result<T, Error>> + Send>>;
 type Render = Box<dyn FnOnce(&Query) -> Result<Response, Error> + Send>;
@@ -184,6 +189,7 @@ impl Route {
             caller = Caller::from_request_parts(&mut parts, &api).await?;
             caller.require(role)?;
         }
+        let logged_in = Instant::now();
         let segments =
             RawPathParams::from_request_parts(&mut parts, &api).await.map_err(Error::bad_request)?;
         let overlong =
@@ -192,7 +198,7 @@ impl Route {
             return Err(Error::bad_request(format_args!("{name} is longer than {SHORT_STRING_BYTES} bytes")));
         }
         let query = Query::parse(parts.uri.query().unwrap_or_default());
-        let received = match self.handler.body {
+        let mut received = match self.handler.body {
             Some((Payload::Lines, _)) => Received { unread: body, ..Received::default() },
             Some((payload, _)) => Received {
                 bytes: payload.read(body, &parts.headers, api.handle().config()).await?,
@@ -202,39 +208,62 @@ impl Route {
         };
         // A client can hold its body back for minutes, to outlast its account.
         if let Some(role) = self.role.filter(|_| self.handler.body.is_some()) {
-            caller = match api.handle().cluster().filter(|cluster| !cluster.has_lease()) {
-                Some(_) => Caller::from_request_parts(&mut parts, &api).await?,
-                None => caller.refreshed(&api)?,
-            };
+            let is_follower = api.handle().cluster().is_some_and(|cluster| !cluster.has_lease());
+            if is_follower || (caller.is_external() && logged_in.elapsed() > EXTERNAL_LOGIN_HOLDS) {
+                caller = Caller::from_request_parts(&mut parts, &api).await?;
+            } else if !caller.is_external() {
+                caller = caller.refreshed(&api)?;
+            }
             caller.require(role)?;
         }
-        let user = caller.name().to_owned();
-        let (peer, is_proxied) =
-            (parts.extensions.get().copied(), parts.extensions.get::<Proxied>().is_some());
-        let mut request = Request {
-            api,
-            caller,
-            peer,
-            is_proxied,
-            query: query.clone(),
-            headers: parts.headers,
-            segments,
-            preconditions: Preconditions::default(),
+        let is_streamed = matches!(self.handler.body, Some((Payload::Lines, _)));
+        // A check that lacks a backend's answer refuses or leaves something out, so the handler runs again with the
+        // answer. A change that has succeeded is never repeated.
+        let (render, version) = loop {
+            let attempt =
+                Received { bytes: received.bytes.clone(), unread: std::mem::take(&mut received.unread) };
+            let outcome = self.run(&api, &caller, &mut parts, &query, attempt).await;
+            let may_repeat = !is_streamed && (self.method.is_safe() || outcome.is_err());
+            if !(may_repeat && caller.answer_questions(&api).await) {
+                break outcome?;
+            }
         };
-        let (object, mut version) = (self.versioned.map(|object| object(&request)), None);
-        if !self.method.is_safe() {
-            request.preconditions =
-                preconditions::parse(&request.headers, &query, object, &self.handler.parameters)?;
-        } else if let Some(object) = object {
-            // Before the values are read: a change in between then makes the tag too old, and never too new.
-            version = request.read(|engine| engine.catalog().version(&object))?;
-        }
-        let render = (self.handler.run)(request, received).await?;
+        let user = caller.name();
         if self.is_logged && !self.method.is_safe() {
             info!(user, method = %self.method, path = parts.uri.path(), "change made over HTTP");
         }
         let mut response = run_blocking(move || render(&query)).await?;
         response.headers_mut().extend(version.map(|version| (ETAG, preconditions::entity_tag(version))));
         Ok(response)
+    }
+
+    /// Runs the handler. Also gives the version of the object that a read is about.
+    async fn run(
+        &self,
+        api: &Api,
+        caller: &Caller,
+        parts: &mut Parts,
+        query: &Query,
+        received: Received,
+    ) -> Result<(Render, Option<Version>), Error> {
+        let mut request = Request {
+            api: api.clone(),
+            caller: caller.clone(),
+            peer: parts.extensions.get().copied(),
+            is_proxied: parts.extensions.get::<Proxied>().is_some(),
+            query: query.clone(),
+            headers: parts.headers.clone(),
+            segments: RawPathParams::from_request_parts(parts, api).await.map_err(Error::bad_request)?,
+            preconditions: Preconditions::default(),
+        };
+        let (object, mut version) = (self.versioned.map(|object| object(&request)), None);
+        if !self.method.is_safe() {
+            request.preconditions =
+                preconditions::parse(&request.headers, query, object, &self.handler.parameters)?;
+        } else if let Some(object) = object {
+            // Before the values are read: a change in between then makes the tag too old, and never too new.
+            version = request.read(|engine| engine.catalog().version(&object))?;
+        }
+        Ok(((self.handler.run)(request, received).await?, version))
     }
 }

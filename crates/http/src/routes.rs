@@ -495,6 +495,8 @@ fn of_control() -> Vec<Route> {
             versioned(versioned::user);
         Administrator POST "/control/users/{user}/authenticate" => users::check_password(Settings),
             "Check a password";
+        Administrator DELETE "/control/auth-cache" => users::clear_auth_cache,
+            "Forget what the auth backends have answered";
         Administrator POST "/control/accept-users" => users::accept(Settings),
             "Let the users that a repair has left log in from other machines again";
         Administrator POST "/control/vhosts/{vhost}" => vhosts::add(Settings),

@@ -5,16 +5,17 @@
 
 use std::net::SocketAddr;
 
-use axum::http::HeaderMap;
 use axum::http::header::{COOKIE, HOST, ORIGIN};
 use axum::http::uri::Authority;
+use axum::http::{HeaderMap, StatusCode};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use cookie::{Cookie, SameSite};
-use leveret_model::{Actor, Command, ConsoleLogin, Name, Requester, User};
+use leveret_config::ChainEntry;
+use leveret_model::{Actor, Command, ConsoleLogin, ExternalConsoleLogin, Name, Requester};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
-use crate::{Api, Error};
+use crate::{Api, Caller, Error};
 
 const TOKEN_HEADER: &str = "x-csrf-token";
 
@@ -78,31 +79,50 @@ impl Session {
 impl Api {
     pub(crate) async fn begin_session(
         &self,
-        user: &User,
+        caller: &Caller,
         by: Requester,
         headers: &HeaderMap,
     ) -> Result<(Session, Cookie<'static>), Error> {
         let (value, lifetime_ms) = (secret()?, u64::from(self.handle().config().session_minutes) * 60_000);
         let ends = self.handle().read(|engine| engine.now().plus_ms(lifetime_ms))?;
-        let (cookie_digest, password) = (digest(&value), user.password.clone());
+        let (cookie_digest, user, (password, external)) =
+            (digest(&value), caller.name().into(), caller.console_proof());
         self.end_session(headers).await?;
-        let login = ConsoleLogin { cookie_digest, user: user.name.clone(), password, ends };
+        let login = ConsoleLogin { cookie_digest, user, password, ends, external };
         self.handle().change_console_logins(by, Command::BeginConsoleLogin(login)).await?;
         Ok((Session::of(&value), cookie(headers, value)))
     }
 
     /// The user is looked up afresh, so that new tags hold at once.
-    pub(crate) fn resume_session(
+    pub(crate) async fn resume_session(
         &self,
         headers: &HeaderMap,
         peer: SocketAddr,
-    ) -> Result<(User, Session), Error> {
+    ) -> Result<(Caller, Session), Error> {
         let ended = || Error::no_session("the session has ended; log in again");
         let value = presented(headers).ok_or_else(ended)?;
         let cookie_digest = digest(&value);
-        let user =
-            self.handle().read(|engine| engine.catalog().readmit(&cookie_digest, peer.ip()).cloned())?;
-        Ok((user.ok_or_else(ended)?, Session::of(&value)))
+        let has_accounts = self.handle().config().auth.api_chain.contains(&ChainEntry::INTERNAL);
+        let (account, external) = self.handle().read(|engine| {
+            let account = engine.catalog().readmit(&cookie_digest, peer.ip()).filter(|_| has_accounts);
+            (account.map(Caller::from), engine.catalog().readmit_external(&cookie_digest, peer.ip()).cloned())
+        })?;
+        let caller = match external {
+            None => account.ok_or_else(ended)?,
+            Some(ExternalConsoleLogin::Token(user)) => {
+                Caller::external(self, user.clone(), peer, ExternalConsoleLogin::Token(user))
+            }
+            Some(ExternalConsoleLogin::Password(name, password)) => {
+                match self.log_in(&name, password.expose().ok_or_else(ended)?, peer, headers).await {
+                    // Else the console's polling would have a directory lock the account.
+                    Err(error) if error.status() == StatusCode::UNAUTHORIZED => {
+                        return self.end_session(headers).await.and(Err(ended()));
+                    }
+                    caller => caller?,
+                }
+            }
+        };
+        Ok((caller, Session::of(&value)))
     }
 
     /// Returns the cookie that makes a browser forget it.

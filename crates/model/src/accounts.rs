@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use minicbor::{Decode, Encode};
 
 use crate::error::Error;
+use crate::external_user::ExternalConsoleLogin;
 use crate::name::{Name, text};
 use crate::password::PasswordHash;
 use crate::pattern::Pattern;
@@ -168,4 +169,6 @@ pub struct ConsoleLogin {
     pub password: PasswordHash,
     #[n(3)]
     pub ends: Time,
+    #[n(4)]
+    pub external: Option<Box<ExternalConsoleLogin>>,
 }

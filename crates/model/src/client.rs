@@ -88,9 +88,21 @@ pub struct Login {
     pub client_name: Option<Name>,
     #[n(4)]
     pub client_properties: Arguments,
+    /// The virtual host that an MQTT client's user name has in it.
+    #[n(5)]
+    pub vhost: Option<Name>,
+    /// It comes over a WebSocket, from a page that `allow_origins` does not list.
+    #[cbor(n(6), default)]
+    pub is_from_other_site: bool,
 }
 
 impl Login {
+    pub fn new(user: Name, credentials: Credentials, mechanism: &str) -> Self {
+        let (client_name, client_properties, vhost, is_from_other_site) = Default::default();
+        let mechanism = mechanism.into();
+        Self { user, credentials, mechanism, client_name, client_properties, vhost, is_from_other_site }
+    }
+
     pub(crate) fn bytes(&self) -> usize {
         let password =
             if let Credentials::Password(password) = &self.credentials { password.len() } else { 0 };

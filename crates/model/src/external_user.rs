@@ -48,6 +48,23 @@ pub struct ExternalUser {
     pub rights: Rights,
 }
 
+impl ExternalUser {
+    pub fn kept_password(&self) -> Option<&KeptPassword> {
+        if let Rights::Asked(session) = &self.rights { session.password.as_ref() } else { None }
+    }
+
+    /// Roughly the memory that it takes.
+    pub fn bytes(&self) -> usize {
+        let rights = match &self.rights {
+            Rights::Internal => 0,
+            Rights::Scopes(scopes) => scopes.iter().map(Scope::bytes).sum(),
+            Rights::Asked(session) => session.context.len(),
+        };
+        let password = self.kept_password().and_then(KeptPassword::expose).map_or(0, <[u8]>::len);
+        size_of::<Self>() + rights + password + self.tags.iter().map(String::len).sum::<usize>()
+    }
+}
+
 /// Who decides what a user may do.
 #[derive(Clone, Debug, Encode, Decode)]
 pub enum Rights {
@@ -139,6 +156,45 @@ pub enum BackendRefusal {
     /// It is slow or down, or its answer makes no sense.
     #[error("{0}")]
     Unavailable(String),
+}
+
+/// Whom a chain of backends has let in.
+#[derive(Clone, Debug)]
+pub enum Admission {
+    /// One of the broker's own users, with its own permissions.
+    Account,
+    /// The broker's own account has vouched for the client, and the chain adds something to that.
+    AccountAs(ExternalUser),
+    External(ExternalUser),
+}
+
+/// Why no backend of a chain has let a client in.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ChainRefusal {
+    /// Each backend's, for the log.
+    pub causes: String,
+    /// A backend could not say.
+    pub is_outage: bool,
+    /// A backend has found the secret wrong.
+    pub is_denied: bool,
+}
+
+impl ChainRefusal {
+    /// An outage is nobody's fault. But it must not allow endless guesses at the backends that are up.
+    pub fn counts_as_guess(&self) -> bool {
+        self.is_denied || !self.is_outage
+    }
+}
+
+/// What stands behind the console's cookie, for a user whom a backend has let in.
+#[derive(Clone, Debug, Encode, Decode)]
+pub enum ExternalConsoleLogin {
+    /// It holds as it is until it expires.
+    #[n(0)]
+    Token(#[n(0)] ExternalUser),
+    /// The chain checks this name and password for each request, so that a user who is disabled loses the console at once.
+    #[n(1)]
+    Password(#[n(0)] Name, #[n(1)] KeptPassword),
 }
 
 #[cfg(test)]

@@ -10,8 +10,10 @@ pub struct FeatureLevel(pub u32);
 impl FeatureLevel {
     /// The records that format 2 began with.
     pub const FIRST: Self = Self(1);
+    /// The records of migrations, links between brokers, and logins through a backend.
+    pub const SECOND: Self = Self(2);
     /// The highest level that this build can read and write.
-    pub const HIGHEST: Self = Self::FIRST;
+    pub const HIGHEST: Self = Self::SECOND;
 }
 
 impl fmt::Display for FeatureLevel {

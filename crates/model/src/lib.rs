@@ -5,6 +5,7 @@
 
 mod accounts;
 mod audit;
+mod authorization;
 mod browse;
 mod chunk;
 mod client;
@@ -53,6 +54,7 @@ pub use accounts::{
     TopicPermission, User, limit_reached,
 };
 pub use audit::{AuditEntry, AuditEvent, AuditPage, AuditQuery, Origin, Requester, Via};
+pub use authorization::{Authorization, Decision};
 pub use browse::{HeldBy, MessageHolder, MessageState, Page, Peek, PeekedMessage};
 pub use chunk::{
     ChunkBuilder, ChunkEntries, ChunkEntry, ChunkPosition, EntryContent, FILTER_VALUE, MAX_BATCH_BYTES,
@@ -72,7 +74,8 @@ pub use delivery::{Delivery, DeliveryAnnotations};
 pub use error::{Error, ErrorKind, SHUTDOWN_REASON};
 pub use event::{Event, Events, Flow, Output, PublishOutcome, QueueDescription, Reply};
 pub use external_user::{
-    BackendRefusal, BackendSession, ExternalUser, KeptPassword, LoginAttempt, Question, Rights, Subject,
+    Admission, BackendRefusal, BackendSession, ChainRefusal, ExternalConsoleLogin, ExternalUser,
+    KeptPassword, LoginAttempt, Question, Rights, Subject,
 };
 pub use feature_level::FeatureLevel;
 pub use gateway::{Attachment, GatewayId, RequestProgress};

@@ -74,8 +74,8 @@ pub enum ConnectionRequest {
     /// The client speaks a known protocol. The reply is `Reply::Greeting`.
     #[n(0)]
     Greet(#[n(0)] Option<Box<TlsDetails>>, #[cbor(n(1), default)] Protocol),
-    /// The reply is `Reply::Done` or `Reply::LoginRefused`. On an open connection, it checks a new secret of the
-    /// same user.
+    /// The reply is `Reply::Done` or `Reply::LoginRefused`. On an open connection, it renews the login with a
+    /// new secret of the same user.
     #[n(1)]
     LogIn(#[n(0)] Box<Login>),
     #[n(2)]

@@ -71,6 +71,12 @@ pub struct Scope {
 }
 
 impl Scope {
+    pub(crate) fn bytes(&self) -> usize {
+        let parts = [&self.vhost, &self.name].into_iter().chain(&self.routing_key).flat_map(|it| &it.0);
+        let text = |part: &WildcardPart| if let WildcardPart::Text(text) = part { text.len() } else { 0 };
+        size_of::<Self>() + parts.map(|part| size_of::<WildcardPart>() + text(part)).sum::<usize>()
+    }
+
     pub fn covers_vhost(&self, vhost: &[u8]) -> bool {
         self.vhost.matches(vhost, vhost)
     }

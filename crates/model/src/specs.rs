@@ -8,6 +8,7 @@ use std::fmt;
 use minicbor::{Decode, Encode};
 
 use crate::accounts::{Limits, Permission, TopicPermission};
+use crate::authorization::Authorization;
 use crate::definitions::{Parameter, QueueType};
 use crate::name::{Arguments, Name};
 use crate::password::{HashAlgorithm, PasswordHash};
@@ -19,6 +20,8 @@ pub enum Actor {
     /// Bound by no permission, and may touch exclusive queues.
     Operator,
     User(Name),
+    /// A user whom a backend has let in.
+    External(Authorization),
 }
 
 impl Actor {
@@ -26,7 +29,23 @@ impl Actor {
         match self {
             Self::Operator => None,
             Self::User(name) => Some(name),
+            Self::External(authorization) => Some(&authorization.user().name),
         }
+    }
+
+    pub fn authorization(&self) -> Option<&Authorization> {
+        if let Self::External(authorization) = self { Some(authorization) } else { None }
+    }
+
+    /// The broker's own user whose permissions bind it. An external user of the same name is somebody else.
+    pub fn account(&self) -> Option<&Name> {
+        self.user().filter(|_| !self.authorization().is_some_and(Authorization::decides))
+    }
+
+    /// For work that goes on by itself: see [`Authorization::fork`].
+    #[must_use]
+    pub fn fork(&self) -> Self {
+        self.authorization().map_or_else(|| self.clone(), |it| Self::External(it.fork()))
     }
 }
 

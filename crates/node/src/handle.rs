@@ -2,7 +2,7 @@
 
 use std::net::{SocketAddr, TcpListener};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
 use leveret_config::{Config, Limit, SocketOptions};
@@ -17,6 +17,7 @@ use tracing::info;
 use crate::alarms::AlarmMonitor;
 use crate::cluster::{CachedMetadata, ClusterMember, ProxiedRequests, ResyncPolicy};
 use crate::listener::listen;
+use crate::logins::AuthBackends;
 use crate::network::Ports;
 use crate::server::{ProcessContext, Server};
 use crate::shard::Shard;
@@ -71,6 +72,8 @@ struct NodeInner {
     shard: Mutex<Option<Arc<Shard>>>,
     cluster: Mutex<Option<ClusterHandle>>,
     proxied_requests: ProxiedRequests,
+    /// Set by the first start, if the configuration names any.
+    auth_backends: OnceLock<AuthBackends>,
     cached_metadata: Mutex<CachedMetadata>,
     /// The timeout as the operator last set it. It outlasts a stop.
     consumer_timeout_ms: Mutex<Option<u64>>,
@@ -110,6 +113,7 @@ impl Handle {
             shard: Mutex::new(None),
             cluster: Mutex::new(None),
             proxied_requests: ProxiedRequests::default(),
+            auth_backends: OnceLock::new(),
         }))
     }
 
@@ -126,6 +130,11 @@ impl Handle {
     /// already running.
     pub fn recover(&self) -> Result<(), Error> {
         let mut running = self.0.running.lock();
+        if self.auth_backends().is_none()
+            && let Some(backends) = AuthBackends::new(self.config())?
+        {
+            self.0.auth_backends.get_or_init(|| backends);
+        }
         match (&*running, &self.config().cluster) {
             (Some(_), _) => {}
             (None, None) => {
@@ -153,7 +162,12 @@ impl Handle {
         &self.0.context
     }
 
+    pub(crate) fn auth_backends(&self) -> Option<&AuthBackends> {
+        self.0.auth_backends.get()
+    }
+
     pub(crate) fn attach_shard(&self, shard: Arc<Shard>) {
+        self.auth_backends().inspect(|backends| backends.serve(&shard, &self.config().auth.chain));
         let timeout_ms = self.consumer_timeout_ms();
         _ = shard
             .with_engine(|engine| engine.execute(Actor::Operator, Command::SetConsumerTimeout(timeout_ms)));

@@ -138,6 +138,7 @@ pub(crate) fn from_config(
         vhost_max: config.vhost_max,
         vhost_defaults: vhost_defaults::compile(&config.vhost_defaults)?,
         loopback_users: loopback_users.clone(),
+        login_order: crate::logins::order(&config.auth.chain),
         password_hashing: match config.password_hashing {
             PasswordHashing::Sha256 => HashAlgorithm::Sha256,
             PasswordHashing::Sha512 => HashAlgorithm::Sha512,

@@ -114,6 +114,8 @@ pub(crate) struct Shard {
     pub parameters_wakeup: Notify,
     /// Notified while the engine has changes for federation's links, and at a stop.
     pub federation_wakeup: Arc<Notify>,
+    /// Notified when the engine has calls for the auth backends, and at a stop.
+    pub backends_wakeup: Arc<Notify>,
     /// Whether the stage is `Running`, readable without the lock.
     is_running: AtomicBool,
     on_failure: OnFailure,
@@ -146,6 +148,7 @@ impl Shard {
             indexer,
             parameters_wakeup: Notify::new(),
             federation_wakeup: Arc::default(),
+            backends_wakeup: Arc::default(),
             is_running: AtomicBool::new(true),
             alarms: Mutex::default(),
             leadership: None,
@@ -216,6 +219,7 @@ impl Shard {
         let urgency = shared.engine.status().urgency();
         let wakes_journal = shared.journal_wakes_for.take_if(|wanted| urgency >= *wanted).is_some();
         let wakes_pager = shared.engine.status().wants_paging();
+        let has_backend_calls = shared.engine.backends().has_calls();
         let version = shared.engine.catalog().parameters_version();
         let parameters_changed = std::mem::replace(&mut shared.parameters_version, version) != version;
         let wakes_federation = shared.engine.federation().has_changes();
@@ -229,6 +233,9 @@ impl Shard {
         }
         if wakes_pager {
             self.pager_wakeup.notify_one();
+        }
+        if has_backend_calls {
+            self.backends_wakeup.notify_one();
         }
         if parameters_changed {
             self.parameters_wakeup.notify_one();
@@ -268,6 +275,7 @@ impl Shard {
         // This wakes them, and they find that the engine has stopped.
         drop(waiting);
         self.is_running.store(false, Ordering::Relaxed);
+        self.backends_wakeup.notify_one();
         self.parameters_wakeup.notify_one();
         self.federation_wakeup.notify_one();
         for wakeup in [

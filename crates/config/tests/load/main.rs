@@ -1,5 +1,6 @@
 //! Loads real files through the public interface.
 
+mod auth;
 mod cluster;
 mod environment;
 mod files;

@@ -64,6 +64,13 @@ pub(super) const COMMANDS: &[Command] = &[
         action: Run(authenticate),
     },
     Command {
+        name: "clear_auth_backend_cache",
+        about: "Forget what the auth backends have answered, also on the connections that are open",
+        takes: &[],
+        banner: "Clearing the cache of the auth backends ...",
+        action: Run(|call| Ok(call.delete("control/auth-cache").map(drop)?)),
+    },
+    Command {
         name: "hash_password",
         about: "Hash a password for a definitions file. It needs no broker",
         takes: &[Optional("password"), Setting("hashing-algorithm", "sha256", "sha256 or sha512")],
@@ -110,11 +117,11 @@ fn accept(call: &Call) -> Outcome {
 
 fn authenticate(call: &Call) -> Outcome {
     let route = call.route("control/users/{username}/authenticate");
-    if call.client.send(Method::POST, &route, &json!({"password": password::read(call)?}))?["valid"] != true {
-        return Err(Failure::new(
-            Exit::Data,
-            call.fill("failed to authenticate user \"{username}\": invalid credentials"),
-        ));
+    let verdict = call.client.send(Method::POST, &route, &json!({"password": password::read(call)?}))?;
+    if verdict["valid"] != true {
+        let reason = verdict["reason"].as_str().unwrap_or("invalid credentials");
+        let failed = call.fill("failed to authenticate user \"{username}\"");
+        return Err(Failure::new(Exit::Data, format!("{failed}: {reason}")));
     }
     call.printer.result(&["Success"], &json!({"result": "ok"}))
 }

@@ -65,8 +65,7 @@ fn target_of(state: &State, actor: &Actor, staging: QueueId) -> Result<(QueueId,
     };
     let queue =
         state.queues.get(target).ok_or_else(|| Error::invalid("the queue was deleted during the import"))?;
-    let caller =
-        Caller { vhost: queue.vhost(), user: actor.user().cloned(), connection: None, client_id: None };
+    let caller = Caller::within(&state.catalog, actor, queue.vhost())?;
     caller.permit_publish(state, b"", b"").map(|()| (target, caller))
 }
 

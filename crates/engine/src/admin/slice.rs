@@ -13,7 +13,7 @@ pub(super) enum Step<T> {
     Done(T),
     /// There is more to do at once.
     Continue,
-    /// The job waits for the disk.
+    /// The job waits for the disk, or for an auth backend.
     Wait,
 }
 

@@ -71,7 +71,7 @@ pub(super) fn put_as(
     spec: &VhostSpec,
 ) -> Result<Put, Error> {
     let put = put(clients, state, cx, spec)?;
-    if let Some(creator) = actor.user().filter(|_| put == Put::Created) {
+    if let Some(creator) = actor.account().filter(|_| put == Put::Created) {
         permissions::put(
             clients,
             state,

@@ -25,6 +25,10 @@ impl<'a> Resource<'a> {
         Self { kind, name, vhost }
     }
 
+    pub fn kind(self) -> DestinationKind {
+        self.kind
+    }
+
     pub fn name(self) -> &'a [u8] {
         self.name
     }

@@ -3,12 +3,12 @@
 use std::net::IpAddr;
 
 use leveret_model::{
-    Actor, ImportedFiles, Parameter, Permission, Policy, PolicyKind, TopicPermission, User, Version,
-    Versioned, VhostDefinition,
+    Actor, ConsoleLogin, ExternalConsoleLogin, ImportedFiles, Parameter, Permission, Policy, PolicyKind,
+    TopicPermission, User, Version, Versioned, VhostDefinition,
 };
 
 use crate::admin::versions::version_of;
-use crate::catalog::logins::{LoginRefusal, Proof, UserDirectory};
+use crate::catalog::logins::{ApiLogins, LoginRefusal, UserDirectory};
 use crate::catalog::vhost::Vhost;
 use crate::runtime::Context;
 use crate::session::clients::Clients;
@@ -29,27 +29,42 @@ impl<'a> CatalogReader<'a> {
     }
 
     fn directory(self) -> UserDirectory<'a> {
-        UserDirectory { users: self.state.catalog.users(), loopback_users: &self.cx.settings.loopback_users }
+        self.cx.settings.directory(&self.state.catalog)
     }
 
     fn vhosts_within(self, vhost: Option<&str>) -> impl Iterator<Item = &'a Vhost> + use<'a> {
         self.state.catalog.vhosts_within(vhost)
     }
 
-    /// Checks a login to the management API. The caller logs a refusal.
+    pub fn logins(self) -> ApiLogins<'a> {
+        ApiLogins { logins: self.clients.logins(), directory: self.directory(), now: self.cx.now }
+    }
+
+    /// Checks a login to the management API against the broker's own accounts. The caller logs a refusal.
     pub fn authenticate(self, user: &[u8], password: &[u8], peer: IpAddr) -> Result<&'a User, LoginRefusal> {
-        let mut logins = self.clients.logins();
-        let outcome = logins.identify(self.directory(), user, Proof::Password(password), peer, self.cx.now);
-        logins.http.count(outcome.is_ok());
-        outcome
+        self.logins().authenticate(user, password, peer)
+    }
+
+    /// Unless its time is over.
+    pub fn console_login(self, cookie_digest: &[u8]) -> Option<&'a ConsoleLogin> {
+        self.state.catalog.console_logins().get(cookie_digest).filter(|it| it.ends > self.cx.now)
     }
 
     /// The user of a login to the console, if that has not ended and would still be let in from there.
     pub fn readmit(self, cookie_digest: &[u8], peer: IpAddr) -> Option<&'a User> {
-        let login =
-            self.state.catalog.console_logins().get(cookie_digest).filter(|it| it.ends > self.cx.now)?;
+        let login = self.console_login(cookie_digest).filter(|it| it.external.is_none())?;
         let user = self.state.catalog.users().get(&login.user).filter(|user| !user.is_barred_from(peer));
         user.filter(|user| user.password == login.password && self.directory().admits_from(&user.name, peer))
+    }
+
+    /// As `readmit`, for a user whom a backend has let in. A password is for the caller to check.
+    pub fn readmit_external(self, cookie_digest: &[u8], peer: IpAddr) -> Option<&'a ExternalConsoleLogin> {
+        self.console_login(cookie_digest)?.external.as_deref().filter(|login| match login {
+            ExternalConsoleLogin::Token(user) => {
+                self.directory().admit_external(user, peer, self.cx.now).is_ok()
+            }
+            ExternalConsoleLogin::Password(..) => true,
+        })
     }
 
     pub fn may_read(self, actor: &Actor, vhost: &str, queue: &str) -> bool {
@@ -59,9 +74,8 @@ impl<'a> CatalogReader<'a> {
 
     /// Whether the actor could bind a queue that gets all of the exchange's messages.
     pub fn may_read_exchange(self, actor: &Actor, vhost: &str, exchange: &[u8]) -> bool {
-        let catalog = &self.state.catalog;
-        Caller::of(catalog, actor, vhost)
-            .and_then(|caller| caller.permit_all_messages(catalog, exchange))
+        Caller::of(&self.state.catalog, actor, vhost)
+            .and_then(|caller| caller.permit_all_messages(self.state, exchange))
             .is_ok()
     }
 

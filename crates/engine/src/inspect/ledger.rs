@@ -1,12 +1,12 @@
 //! Questions to the ledger. They are begun here, and answered without the engine.
 
-use leveret_model::{Access, Actor, Error, ErrorKind, MessageHolder};
+use leveret_model::{Access, Actor, Error, MessageHolder};
 
 use crate::queue::Queue;
 use crate::queue::ledger::history::ReadView;
 use crate::queue::ledger::line::{correlation_key, ledger_key, ledger_scope};
 use crate::queue::ledger::scan::LedgerScan;
-use crate::queue::ledger::trace::Trace;
+use crate::queue::ledger::trace::{Readable, Trace};
 use crate::runtime::Context;
 use crate::state::State;
 use crate::topology::caller::Caller;
@@ -35,15 +35,14 @@ impl<'a> LedgerReader<'a> {
     /// It shows a user only the queues that they may read.
     pub fn begin_trace(self, actor: &Actor, vhost: &str, message_id: &[u8]) -> Result<Trace, Error> {
         let caller = Caller::of(&self.state.catalog, actor, vhost)?;
-        let readable = caller.user.as_ref().map(|user| {
-            let permission = self.state.catalog[caller.vhost].permissions().get(user);
-            let refusal = || {
-                ErrorKind::AccessRefused
-                    .because(format!("access to vhost '{vhost}' refused for user '{user}'"))
-            };
-            permission.map(|permission| permission.pattern(Access::Read).clone()).ok_or_else(refusal)
-        });
-        let readable = readable.transpose()?;
+        caller.permit_vhost(&self.state.catalog)?;
+        let permission =
+            caller.user.as_ref().and_then(|it| self.state.catalog[caller.vhost].permissions().get(it));
+        let readable = match (caller.external(), permission) {
+            (Some(external), _) => Readable::Authorized(external.clone(), vhost.into()),
+            (None, Some(permission)) => Readable::Matching(permission.pattern(Access::Read).clone()),
+            (None, None) => Readable::All,
+        };
         let view = self.view(self.state.queues.all().filter(|queue| queue.vhost() == caller.vhost));
         Ok(Trace::new(
             ledger_key(self.cx.storage.salt, caller.vhost, message_id),

@@ -40,6 +40,9 @@ pub(crate) struct Terms {
     pub expiry_seconds: u32,
     #[n(2)]
     pub will: Option<Box<Will>>,
+    /// The user's rights came from a backend and end with its connection, so the will's check at the start must do.
+    #[cbor(n(3), default)]
+    pub has_external_rights: bool,
 }
 
 #[derive(Clone, Debug, Default)]

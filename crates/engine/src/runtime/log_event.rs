@@ -22,7 +22,7 @@ pub enum LogEvent {
     LoginRefused {
         peer: SocketAddr,
         user: Name,
-        reason: &'static str,
+        reason: String,
     },
     SessionClosed {
         peer: SocketAddr,

@@ -2,6 +2,7 @@
 //! effects go. No catalog, queue or client is in here.
 
 pub(crate) mod audit;
+pub(crate) mod backend_calls;
 pub(crate) mod counts;
 pub(crate) mod event_log;
 pub(crate) mod federation;
@@ -15,6 +16,7 @@ pub(crate) mod timers;
 use leveret_model::{MessageId, ReceiptWriter, Time};
 
 use self::audit::Auditing;
+use self::backend_calls::BackendCalls;
 use self::counts::NodeCounts;
 use self::event_log::EventLog;
 use self::federation::Federated;
@@ -55,6 +57,7 @@ pub(crate) struct Context {
     pub audit: Auditing,
     pub repairs: Repairs,
     pub federated: Federated,
+    pub backend_calls: BackendCalls,
 }
 
 impl Context {
@@ -76,6 +79,7 @@ impl Context {
             audit: Auditing::default(),
             repairs: Repairs::default(),
             federated: Federated::default(),
+            backend_calls: BackendCalls::default(),
         }
     }
 

@@ -8,6 +8,9 @@ use leveret_model::{ConnectionId, ConsumerId, Map, QueueId, SessionId, Time};
 pub(crate) enum Timer {
     /// A connection takes too long to open or to close.
     Handshake(ConnectionId),
+    LoginExpiry(ConnectionId),
+    /// What a backend has answered a connection is too old.
+    Answers(ConnectionId),
     AckTimeout(SessionId),
     /// A subscription to a stream has been asked to become active or inactive.
     ConsumerUpdate(ConsumerId),
@@ -44,10 +47,10 @@ impl Timers {
         }
     }
 
-    /// The clock has been set. Timeouts keep the time that they have left; messages are due by the clock.
+    /// The clock has been set. Timeouts keep the time that they have left; messages and tokens end by the clock.
     pub fn shift(&mut self, ms: i64) {
         for (timer, time) in &mut self.times {
-            if !matches!(timer, Timer::Messages(_) | Timer::Mqtt) {
+            if !matches!(timer, Timer::Messages(_) | Timer::Mqtt | Timer::LoginExpiry(_)) {
                 *time = time.shifted(ms);
             }
         }

@@ -1,7 +1,8 @@
 //! The requests of one connection that cannot be carried out yet.
 //!
-//! A request that waits for a read from disk holds up only its own session. One that waits because the broker
-//! is behind holds up the whole connection, which is then not read: that is the back-pressure on a client.
+//! A request that waits for a read from disk, or for a permission, holds up only its own session. One that waits
+//! because the broker is behind holds up the whole connection, which is then not read: that is the
+//! back-pressure on a client.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -16,6 +17,10 @@ pub(crate) enum Wait {
     Message,
     /// The index is being asked for a deduplication key.
     Key,
+    /// An auth backend is being asked whether the user may do this.
+    Permission,
+    /// An auth backend is being asked about the login, or about its virtual host.
+    Login,
     /// The disk is behind, or other connections are with their output.
     Capacity,
     Alarm,
@@ -29,7 +34,7 @@ pub(crate) enum Wait {
 
 impl Wait {
     pub(super) fn holds_connection(self) -> bool {
-        !matches!(self, Self::Message | Self::Key)
+        !matches!(self, Self::Message | Self::Key | Self::Permission)
     }
 }
 

@@ -213,6 +213,8 @@ pub(crate) fn disconnect(
     cx.scheduler.timers.cancel(Timer::Handshake(id));
     clients.record(cx, id, ConnectionChange::Disconnected);
     let connection = clients.connections.remove(&id).expect("it has just been found");
+    cx.scheduler.timers.cancel(Timer::LoginExpiry(id));
+    cx.scheduler.timers.cancel(Timer::Answers(id));
     if let Some(forwarded) = &connection.forwarded {
         clients.by_origin.remove(&forwarded.origin);
         clients.resending.remove(&id);

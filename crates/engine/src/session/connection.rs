@@ -3,7 +3,8 @@
 use std::net::SocketAddr;
 
 use leveret_model::{
-    ConnectionId, ConnectionIdentity, Flow, IdMap, LocalKind, Name, Origin, Protocol, Time, VhostId, Via,
+    Authorization, ConnectionId, ConnectionIdentity, Flow, IdMap, LocalKind, Name, Origin, Protocol, Time,
+    VhostId, Via,
 };
 
 use super::backlog::{Backlog, Wait};
@@ -15,6 +16,7 @@ use super::permission_cache::PermissionCache;
 use super::session_state::Session;
 use super::waiting_consumers::WaitingConsumers;
 use crate::catalog::Catalog;
+use crate::catalog::logins::LoginRefusal;
 use crate::enqueue::firehose::TracedClient;
 use crate::queue::ledger::line::Recipient;
 use crate::settings::Settings;
@@ -25,6 +27,9 @@ use crate::topology::caller::Caller;
 /// A connection is not read while this much output, beyond two of the largest messages, waits for it. Deliveries
 /// stop far earlier, so only replies and returns that nobody reads can come to this.
 const UNREAD_BYTES: u64 = 16 << 20;
+
+/// Who has logged in. One of the broker's own users has no authorization.
+pub(super) type CheckedLogin = Result<(Name, Option<Authorization>), LoginRefusal>;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Endpoint {
@@ -39,6 +44,10 @@ pub(super) struct Connection {
     pub phase: Phase,
     /// `None` before the login, and for the operator.
     pub user: Option<Name>,
+    /// Of a user whom a backend has let in.
+    pub authorization: Option<Authorization>,
+    /// What the backends have said of the login that waits.
+    pub checked_login: Option<Box<CheckedLogin>>,
     pub vhost: VhostId,
     pub details: ConnectionDetails,
     /// What the ledger says of a delivery by `Get`.
@@ -87,6 +96,8 @@ impl Connection {
             endpoint,
             phase: Phase::Accepted,
             user: None,
+            authorization: None,
+            checked_login: None,
             vhost: VhostId::default(),
             details: ConnectionDetails { connected_at: now, ..ConnectionDetails::default() },
             recipient: Recipient::default(),
@@ -153,6 +164,7 @@ impl Connection {
             user: self.user.clone(),
             connection: Some(self.id),
             client_id: self.details.client_id.clone(),
+            authorization: self.authorization.clone(),
         }
     }
 

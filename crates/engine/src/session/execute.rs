@@ -8,8 +8,8 @@ use leveret_model::{
 use super::backlog::{Refusal, Wait};
 use super::clients::Clients;
 use super::{
-    alarms, annotate, checkout, close, credit, declare, grants, image, mqtt, open, publish, serve, settle,
-    streams, subscribe, transaction,
+    alarms, annotate, answers, checkout, close, credit, declare, grants, image, login, mqtt, open, publish,
+    serve, settle, streams, subscribe, transaction,
 };
 use crate::catalog::resource::clean_name;
 use crate::enqueue::events;
@@ -64,7 +64,8 @@ pub(super) fn execute(
         return Err(Wait::Reader);
     }
     let is_open = connection.sessions.get(&at.number).map(|session| !session.is_closed);
-    let outcome = match (&request.operation, is_open) {
+    let is_external = connection.authorization.is_some();
+    let mut outcome = match (&request.operation, is_open) {
         (Operation::Publish(message), Some(true)) => publish::publish(clients, state, cx, at, message),
         (&Operation::Session(SessionRequest::Settle(range, disposition)), Some(true)) => {
             settle::on_request(clients, state, cx, at, range, disposition.into()).map_err(Refusal::from)
@@ -81,6 +82,9 @@ pub(super) fn execute(
         }
         _ => execute_other(clients, state, cx, Responder { at, header: request.header }, &request.operation),
     };
+    if is_external {
+        outcome = answers::after_attempt(clients, cx, id, request, outcome);
+    }
     match outcome {
         Ok(()) => {}
         Err(Refusal::Wait(wait)) => return Err(wait),
@@ -160,7 +164,7 @@ fn on_connection(
     cx: &mut Context,
     to: Responder,
     request: &ConnectionRequest,
-) -> Result<(), Error> {
+) -> Result<(), Refusal> {
     let id = to.at.connection;
     match (request, clients.connection(id).phase) {
         (_, Phase::Closed) => {}
@@ -178,7 +182,7 @@ fn on_connection(
         }
         (ConnectionRequest::HangUp(cause), _) => close::drop_connection(clients, state, cx, id, cause),
         (_, Phase::Closing) => {}
-        (ConnectionRequest::Fail(error), _) => return Err(error.clone()),
+        (ConnectionRequest::Fail(error), _) => return Err(error.clone().into()),
         (ConnectionRequest::Echo, _) => to.reply_at_once(clients, cx, Reply::Done),
         (ConnectionRequest::Greet(tls, protocol), _) => {
             open::greet(clients.connection(id), tls.clone(), *protocol)?;
@@ -189,7 +193,7 @@ fn on_connection(
             );
         }
         (ConnectionRequest::LogIn(login), phase) => {
-            if open::log_in(clients, state, cx, id, login)? {
+            if login::log_in(clients, state, cx, id, login)? {
                 to.reply_at_once(clients, cx, Reply::Done);
             } else {
                 if phase == Phase::Open {

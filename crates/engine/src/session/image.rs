@@ -48,6 +48,7 @@ fn of_connection(clients: &Clients, queues: &Queues, connection: &Connection) ->
         requests: forwarded.requests.iter().map(|(&number, requests)| (number, requests.progress)).collect(),
         events: forwarded.events.clone(),
         sessions: sessions.collect(),
+        external: connection.authorization.as_ref().map(|it| it.user().clone().into()),
     })
 }
 

@@ -6,6 +6,7 @@
 
 pub(crate) mod alarms;
 mod annotate;
+pub(crate) mod answers;
 pub(crate) mod backlog;
 pub(crate) mod checkout;
 pub(crate) mod clients;
@@ -17,6 +18,7 @@ pub(crate) mod credit;
 pub(crate) mod declare;
 mod events;
 pub(crate) mod execute;
+pub(crate) mod expiry;
 mod followers;
 mod forwarded;
 mod gate;
@@ -27,6 +29,7 @@ pub(crate) mod invariants;
 mod journal_share;
 pub(crate) mod leases;
 pub(crate) mod listing;
+pub(crate) mod login;
 mod look_ahead;
 pub(crate) mod memory;
 pub(crate) mod mqtt;

@@ -3,22 +3,21 @@
 use std::net::SocketAddr;
 
 use leveret_model::{
-    Arguments, AuditEvent, ConnectionId, Credentials, Error, ErrorKind, LocalClient, Login, Name, Negotiated,
-    Origin, Protocol, SessionId, Time, TlsDetails,
+    Arguments, ConnectionId, Error, ErrorKind, LocalClient, Name, Negotiated, Protocol, SessionId, Time,
+    TlsDetails,
 };
 
 use super::clients::Clients;
 use super::connection::{Connection, Endpoint};
 use super::session_state::{SESSION_BYTES, Session};
-use super::{events, mqtt};
+use super::{answers, events, mqtt};
 use crate::catalog::Catalog;
-use crate::catalog::logins::{LoginRefusal, Proof, UserDirectory};
 use crate::queue::ledger::line::Recipient;
 use crate::runtime::Context;
 use crate::runtime::log_event::LogEvent;
 use crate::runtime::timers::Timer;
-use crate::state::State;
 use crate::state::connections::image::Phase;
+use crate::topology::caller::Caller;
 
 /// A socket has been accepted. With a `refusal`, the client is told that when it opens a virtual host, which is
 /// where clients expect one.
@@ -42,10 +41,12 @@ pub(crate) fn open_local(
     now: Time,
     client: &LocalClient,
 ) -> Result<ConnectionId, Error> {
-    let (vhost, id) = (catalog.existing_vhost(&*client.vhost)?.id(), ConnectionId(clients.next_id()));
+    let vhost = Caller::within(catalog, &client.actor, catalog.existing_vhost(&*client.vhost)?.id())?.vhost;
+    let id = ConnectionId(clients.next_id());
     let mut connection = Connection::new(id, Endpoint::Local(client.kind), now);
     (connection.phase, connection.vhost, connection.user) =
         (Phase::Open, vhost, client.actor.user().cloned());
+    connection.authorization = client.actor.fork().authorization().cloned();
     connection.recipient = Recipient {
         connection: client.kind.name().into(),
         user: connection.user_name(),
@@ -56,7 +57,7 @@ pub(crate) fn open_local(
 }
 
 /// Fails unless the connection is in this phase, and returns its peer.
-fn expect_phase(connection: &Connection, phase: Phase) -> Result<SocketAddr, Error> {
+pub(super) fn expect_phase(connection: &Connection, phase: Phase) -> Result<SocketAddr, Error> {
     let out_of_order = || ErrorKind::InvalidSession.because("the request is out of order");
     connection.peer().filter(|_| connection.phase == phase).ok_or_else(out_of_order)
 }
@@ -69,49 +70,6 @@ pub(super) fn greet(
     expect_phase(connection, Phase::Accepted)?;
     (connection.phase, connection.details.tls, connection.details.protocol) = (Phase::Greeted, tls, protocol);
     Ok(())
-}
-
-/// Returns whether the login is good.
-pub(super) fn log_in(
-    clients: &mut Clients,
-    state: &mut State,
-    cx: &mut Context,
-    id: ConnectionId,
-    login: &Login,
-) -> Result<bool, Error> {
-    let connection = clients.connection(id);
-    let is_update = connection.phase == Phase::Open && connection.user.as_ref() == Some(&login.user);
-    let peer = expect_phase(connection, if is_update { Phase::Open } else { Phase::Greeted })?;
-    // One byte more than any user's name has, so that cutting it cannot make it match.
-    let user = Name::from(&login.user[..login.user.len().min(256)]);
-    let proof = match &login.credentials {
-        Credentials::Password(password) => Proof::Password(password),
-        Credentials::Certificate => Proof::Certificate,
-    };
-    let directory =
-        UserDirectory { users: state.catalog.users(), loopback_users: &cx.settings.loopback_users };
-    let refusal = clients.logins().identify(directory, &user, proof, peer.ip(), cx.now).err();
-    clients.logins().amqp.count(refusal.is_none());
-    if let Some(refusal) = refusal {
-        // Those beyond the limit on failures are not looked at, and so have no limit of their own.
-        if refusal != LoginRefusal::TooManyFailures {
-            let origin = Origin { user: Some(user.clone()), ..clients.connection(id).origin() };
-            let outer = std::mem::replace(&mut cx.audit.origin, origin);
-            state.audit_event(cx, AuditEvent::failed_login(&user, refusal.reason()));
-            cx.audit.origin = outer;
-        }
-        cx.log.push(LogEvent::LoginRefused { peer, user, reason: refusal.reason() });
-        return Ok(false);
-    }
-    if is_update {
-        return Ok(true);
-    }
-    let Connection { phase, user: own, details, .. } = clients.connection(id);
-    (*phase, *own, details.mechanism) = (Phase::LoggedIn, Some(user), login.mechanism.clone());
-    details.has_certificate_login = matches!(login.credentials, Credentials::Certificate);
-    identify(clients, id, login.client_name.clone(), login.client_properties.clone())?;
-    events::logged_in(cx, clients.connection(id));
-    Ok(true)
 }
 
 pub(super) fn identify(
@@ -145,7 +103,13 @@ pub(super) fn open_vhost(
     }
     let is_left_open = vhost.is_empty() && connection.details.protocol.is_mqtt();
     let vhost = &if is_left_open { mqtt::vhost::default_for(catalog, cx, connection) } else { vhost.clone() };
-    connection.vhost = clients.usage.add_connection(catalog, cx, &user, vhost)?;
+    let not_allowed = |reason: String| ErrorKind::NotAllowed.because(reason);
+    let found = catalog.vhost_named(vhost).ok_or_else(|| not_allowed(format!("vhost {vhost} not found")))?;
+    let client_id = connection.details.client_name.clone().filter(|_| connection.details.protocol.is_mqtt());
+    let caller = Caller { vhost: found.id(), client_id, ..connection.caller() };
+    caller.permit_vhost(catalog).map_err(|refusal| not_allowed(refusal.reason))?;
+    clients.usage.add_connection(catalog, cx, &user, found)?;
+    connection.vhost = found.id();
     (connection.phase, connection.details.negotiated) = (Phase::Open, negotiated);
     let client_name = connection.details.client_name.clone();
     connection.name_recipient(peer);
@@ -169,6 +133,7 @@ pub(super) fn open_session(
     if !connection.is_local() {
         clients.usage.add_session(catalog, cx, &connection.user_name())?;
     }
+    answers::session_opened(connection);
     let mut session = Box::<Session>::default();
     session.protocol = connection.details.protocol;
     connection.sessions.insert(at.number, session);

@@ -1,6 +1,6 @@
 //! What a connection has been allowed to publish to, kept until any permission changes.
 
-use leveret_model::{Access, Error, Map, Name, Pattern};
+use leveret_model::{Access, Authorization, Error, ExchangeId, Map, Name, Pattern, VhostId};
 
 use crate::catalog::Catalog;
 use crate::state::State;
@@ -18,6 +18,8 @@ struct Topics {
     pattern: Option<Pattern>,
     /// With a pattern, only the latest.
     permitted: Vec<Vec<u8>>,
+    /// For an external user: the exchange is of another type, so any key will do until it is deleted.
+    not_topic: Option<(VhostId, ExchangeId)>,
 }
 
 impl Topics {
@@ -46,8 +48,10 @@ impl PermissionCache {
     /// False says only that `check` must be asked.
     #[inline]
     pub fn permits(&mut self, catalog: &Catalog, exchange: &[u8], key: &[u8]) -> bool {
-        let permits_key =
-            |topics: &mut Option<Topics>| topics.as_mut().is_none_or(|topics| topics.permits(key));
+        let is_same = |(vhost, id)| catalog[vhost].exchange(exchange) == Some(id);
+        let permits_key = |topics: &mut Option<Topics>| {
+            topics.as_mut().is_none_or(|topics| topics.not_topic.is_some_and(is_same) || topics.permits(key))
+        };
         self.version == catalog.permissions_version()
             && (self.is_unrestricted || self.exchanges.get_mut(exchange).is_some_and(permits_key))
     }
@@ -64,7 +68,8 @@ impl PermissionCache {
         let (vhost, version) = (&state.catalog[caller.vhost], state.catalog.permissions_version());
         if self.version != version {
             let is_unrestricted = caller.user.as_ref().is_none_or(|user| {
-                vhost.permissions()[user].write.permits_everything()
+                caller.external().is_none()
+                    && vhost.permissions()[user].write.permits_everything()
                     && !vhost.topic_permissions().contains_key(user)
             });
             *self = Self { version, is_unrestricted, exchanges: Map::default() };
@@ -74,7 +79,9 @@ impl PermissionCache {
                 self.exchanges.clear();
             }
             let cached = self.exchanges.entry(exchange.into()).or_default();
-            if let Some(permission) = caller.topic_permission(&state.catalog, exchange) {
+            if let Some(external) = caller.external() {
+                remember_external(cached, state, caller, external, (exchange, key));
+            } else if let Some(permission) = caller.topic_permission(&state.catalog, exchange) {
                 let topics = cached.get_or_insert_default();
                 let is_personal = caller.client_id.is_some() && permission.is_personal(Access::Write);
                 if is_personal
@@ -89,4 +96,26 @@ impl PermissionCache {
         }
         Ok(())
     }
+}
+
+fn remember_external(
+    cached: &mut Option<Topics>,
+    state: &State,
+    caller: &Caller,
+    external: &Authorization,
+    (exchange, key): (&[u8], &[u8]),
+) {
+    let vhost = &state.catalog[caller.vhost];
+    if exchange.is_empty() || external.has_all_keys(Access::Write, vhost.name(), exchange) {
+        return;
+    }
+    let topics = cached.get_or_insert_default();
+    if !caller.is_topic_exchange(state, exchange) {
+        topics.not_topic = vhost.exchange(exchange).map(|id| (caller.vhost, id));
+        return;
+    }
+    if topics.permitted.len() == MAX_KEYS_WITHOUT_PATTERN {
+        topics.permitted.remove(0);
+    }
+    topics.permitted.push(key.to_vec());
 }

@@ -1,9 +1,9 @@
 //! From a client's publish to a message that is in its queues, or returned.
 
 use leveret_model::{
-    BCC, BatchNumber, DEATHS, DIRECT_REPLY_TO, Envelope, Error, ExchangeId, MORE_KEYS, Properties, Publish,
-    PublishOutcome, STAMP_HEADER, STAMPS, SessionId, Value, VhostId, is_same_name, names_origin,
-    parse_expiration, receipt_queue, receipt_queue_of,
+    Authorization, BCC, BatchNumber, DEATHS, DIRECT_REPLY_TO, Envelope, Error, ExchangeId, MORE_KEYS,
+    Properties, Publish, PublishOutcome, STAMP_HEADER, STAMPS, SessionId, StoredPublish, Value, VhostId,
+    is_same_name, names_origin, parse_expiration, receipt_queue, receipt_queue_of,
 };
 
 use super::backlog::{Refusal, Wait};
@@ -117,8 +117,48 @@ pub(super) fn stage_again(
     if !is_in_transaction || publish.envelope.exchange == LEASE_EXCHANGE {
         return Ok(());
     }
-    permitted_exchange(connection, state, at.number, &publish.envelope)?;
-    check_and_accept(clients, state, cx, at, publish, Takers::Any, |_, _, _, _| ())
+    // The request cannot wait for a backend, which has allowed it already. Only whether its headers may be trusted is
+    // not known, and without that the commit fails.
+    let headers = publish.envelope.headers();
+    let is_decided = headers.get(DEATHS).is_none() && !names_origin(headers);
+    let asking = connection.authorization.take_if(|it| it.asks_backend() && is_decided);
+    if let Some(asking) = &asking {
+        (connection.authorization, connection.permissions) =
+            (Some(asking.unrestricted()), Default::default());
+    }
+    let outcome = match permitted_exchange(connection, state, at.number, &publish.envelope) {
+        Ok(_) => check_and_accept(clients, state, cx, at, publish, Takers::Any, |_, _, _, _| ()),
+        Err(error) => Err(error.into()),
+    };
+    let connection = clients.connection(at.connection);
+    if asking.is_some() {
+        (connection.authorization, connection.permissions) = (asking, Default::default());
+    }
+    match connection.authorization.as_ref().filter(|it| it.lacks_answers()) {
+        Some(authorization) => {
+            authorization.drop_questions();
+            Err(Error::invalid("the cluster's leader has changed during the transaction").into())
+        }
+        None => outcome,
+    }
+}
+
+/// Notes all that a backend must be asked about these publishes, so that one wait serves them all.
+pub(super) fn gather_questions(
+    connection: &Connection,
+    state: &State,
+    publishes: &[StoredPublish],
+) -> Result<(), Refusal> {
+    if !connection.authorization.as_ref().is_some_and(Authorization::asks_backend) {
+        return Ok(());
+    }
+    let caller = connection.caller();
+    for envelope in
+        publishes.iter().map(|it| it.message.envelope()).filter(|it| it.exchange != LEASE_EXCHANGE)
+    {
+        _ = caller.permit_publish(state, envelope.exchange, envelope.routing_key);
+    }
+    if caller.lacks_answers() { Err(Refusal::Wait(Wait::Permission)) } else { Ok(()) }
 }
 
 /// The message's exchange, which the session remembers as its last.
@@ -222,6 +262,9 @@ fn check_and_accept(
         annotations = envelope.annotations.to_buf();
     }
     caller.note_untrusted_origin(&state.catalog, headers, &mut annotations);
+    if caller.lacks_answers() {
+        return Err(Refusal::Wait(Wait::Permission));
+    }
     let held_original = || {
         copies::stamps_of_held_original(&state.queues, &cx.storage, at, session.tracking_queues(), &envelope)
     };

@@ -264,7 +264,9 @@ fn finish(
             }
         }
         // One of these requests may have closed the connection, and nothing else would end its waits then.
-        if connection.phase != Phase::Open && backlog.end_waits(|wait| wait != Wait::Turn) {
+        if matches!(connection.phase, Phase::Closing | Phase::Closed)
+            && backlog.end_waits(|wait| wait != Wait::Turn)
+        {
             clients.waitlist.resume(id);
         }
     }

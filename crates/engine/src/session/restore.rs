@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use leveret_model::{QueueId, SessionId, Time};
+use leveret_model::{Authorization, QueueId, SessionId, Time};
 
 use super::clients::Clients;
 use super::close::CLOSE_TIMEOUT_MS;
@@ -12,7 +12,7 @@ use super::connection::{Connection, Endpoint};
 use super::forwarded::{Attached, Forwarded, Requests};
 use super::session_state::{PublishMode, SESSION_BYTES, Session};
 use super::unacked::Held;
-use super::{credit, leases, streams, subscribe};
+use super::{credit, expiry, leases, streams, subscribe};
 use crate::queue::Queue;
 use crate::queue::checkout::hold_again;
 use crate::queue::settlement::{self, Delivered};
@@ -70,6 +70,7 @@ fn restore_connection(
         requests,
         events,
         sessions,
+        external,
     } = image;
     let mut forwarded = Forwarded::new(id, origin, Attached::No);
     let requests = requests
@@ -102,6 +103,7 @@ fn restore_connection(
     clients.connections.insert(id, connection.into());
     clients.by_origin.insert(origin, id);
     clients.add_object(id, property_bytes);
+    expiry::authorize(clients, cx, id, external.map(|user| Authorization::new(*user, peer.ip())));
     sessions.into_iter().for_each(|(number, session)| {
         restore_session(clients, queues, cx, SessionId { connection: id, number }, session, late)
     });

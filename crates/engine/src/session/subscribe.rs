@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::iter::once_with;
 
 use leveret_model::{
-    Access, Arguments, ConsumerId, DIRECT_REPLY_TO, Error, ErrorKind, Event, LocalKind, Name, QueueId,
-    QueueRef, Reply, SessionId, Subscription, Value,
+    Access, Arguments, ConnectionId, ConsumerId, DIRECT_REPLY_TO, Error, ErrorKind, Event, LocalKind, Name,
+    QueueId, QueueRef, Reply, SessionId, Subscription, Value,
 };
 
 use super::clients::Clients;
+use super::connection::Connection;
 use super::connection::Endpoint;
 use super::consumer::{Consumer, ConsumerStatus, PRIORITY};
 use super::{credit, events, reply_to, streams};
@@ -25,6 +26,7 @@ use crate::runtime::timers::Timer;
 use crate::state::State;
 use crate::state::connections::image::{ConsumerImage, Granted};
 use crate::state::connections::{ConnectionChange, SessionChange};
+use crate::topology::caller::Caller;
 use crate::topology::queues::{OnDelete, OrphanedConsumer, OrphanedConsumers, delete_queue};
 
 const ARGUMENTS: &[Argument] = &[
@@ -293,8 +295,29 @@ pub(crate) fn cancel_unpermitted(clients: &mut Clients, state: &mut State, cx: &
     if !clients.usage.has_connections(user) {
         return;
     }
+    let own = clients.connections.values().filter(|it| it.user.as_deref() == Some(user));
+    let ids: Vec<_> = own.filter(|it| it.caller().external().is_none()).map(|it| it.id).collect();
+    cancel_unpermitted_in(clients, state, cx, &ids);
+}
+
+/// Makes the checks of `cancel_unpermitted_in` as `caller`, only to learn what a backend must be asked for them.
+pub(super) fn try_permissions(clients: &Clients, state: &State, connection: &Connection, caller: &Caller) {
+    for session in connection.sessions.values() {
+        let read = session.consumers.values().map(|id| (Access::Read, clients.consumers[id].queue));
+        for (access, queue) in read.chain(session.publishers.values().map(|it| (Access::Write, it.stream))) {
+            _ = caller.permit_queue(&state.catalog, access, state.queues[queue].name());
+        }
+    }
+}
+
+pub(super) fn cancel_unpermitted_in(
+    clients: &mut Clients,
+    state: &mut State,
+    cx: &mut Context,
+    connections: &[ConnectionId],
+) {
     let (mut ids, mut gone) = (Vec::new(), GoneStreams::new());
-    for connection in clients.connections.values().filter(|it| it.user.as_deref() == Some(user)) {
+    for connection in connections.iter().map(|id| &clients.connections[id]) {
         let caller = connection.caller();
         for (&number, session) in connection.sessions.iter() {
             ids.extend(session.consumers.values().copied());

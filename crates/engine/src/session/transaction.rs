@@ -97,6 +97,7 @@ fn stage_all(
     publishes: &[StoredPublish],
 ) -> Result<Vec<(Message, bool)>, Refusal> {
     cx.meter.add(MESSAGE_STEPS * publishes.len() as u64);
+    publish::gather_questions(clients.connection(at.connection), state, publishes)?;
     let mode = std::mem::replace(&mut clients.session(at).mode, PublishMode::Transacted(Box::default()));
     let outcome = publishes.iter().try_for_each(|it| publish::publish(clients, state, cx, at, &it.publish()));
     let PublishMode::Transacted(staged) = std::mem::replace(&mut clients.session(at).mode, mode) else {

@@ -4,6 +4,7 @@
 use leveret_model::{Error, ErrorKind, MAX_CHANNELS, MAX_CONNECTIONS, Map, Name, VhostId, limit_reached};
 
 use crate::catalog::Catalog;
+use crate::catalog::vhost::Vhost;
 use crate::runtime::Context;
 use crate::runtime::counts::Churn;
 
@@ -19,22 +20,22 @@ pub(super) struct Usage {
     by_vhost: Map<VhostId, usize>,
 }
 
+/// An external user has the limits of the broker's own user of that name, if there is one.
+fn user_limit_reached(catalog: &Catalog, user: &Name, limit: &str, count: usize) -> Option<usize> {
+    limit_reached(&catalog.users().get(user)?.limits, limit, count)
+}
+
 impl Usage {
-    /// Counts one more connection and returns its virtual host, if the user may open it.
+    /// Counts one more connection, if no limit is in the way.
     pub fn add_connection(
         &mut self,
         catalog: &Catalog,
         cx: &mut Context,
         user: &Name,
-        name: &Name,
-    ) -> Result<VhostId, Error> {
+        vhost: &Vhost,
+    ) -> Result<(), Error> {
         let refuse = |reason: String| Err(ErrorKind::NotAllowed.because(reason));
-        let Some(vhost) = catalog.vhost_named(name) else { return refuse(format!("vhost {name} not found")) };
-        let refused = format!("access to vhost '{name}' refused for user '{user}'");
-        let Some(account) = catalog.users().get(user).filter(|_| vhost.permissions().contains_key(user))
-        else {
-            return refuse(refused);
-        };
+        let refused = format!("access to vhost '{}' refused for user '{user}'", vhost.name());
         let on_node = cx.counts.churn.connections_opened - cx.counts.churn.connections_closed;
         if let Some(limit) = cx.settings.connection_max.filter(|&limit| on_node >= limit.into()) {
             return refuse(format!("connection refused: node connection limit ({limit}) is reached"));
@@ -44,13 +45,13 @@ impl Usage {
             return refuse(format!("{refused}: connection limit ({limit}) is reached"));
         }
         let of_user = self.by_user.get(user).map_or(0, |usage| usage.connections);
-        if let Some(limit) = limit_reached(&account.limits, MAX_CONNECTIONS, of_user) {
+        if let Some(limit) = user_limit_reached(catalog, user, MAX_CONNECTIONS, of_user) {
             return refuse(format!(
                 "connection refused for user '{user}': user connection limit ({limit}) is reached"
             ));
         }
         self.count_connection(&mut cx.counts.churn, user, vhost.id(), 0);
-        Ok(vhost.id())
+        Ok(())
     }
 
     /// Counts one more connection with so many sessions, whatever the limits.
@@ -78,7 +79,7 @@ impl Usage {
     /// Counts one more session, if the user may open it.
     pub fn add_session(&mut self, catalog: &Catalog, cx: &mut Context, user: &Name) -> Result<(), Error> {
         let (usage, churn) = (self.by_user.entry(user.clone()).or_default(), &mut cx.counts.churn);
-        if let Some(limit) = limit_reached(&catalog.users()[user].limits, MAX_CHANNELS, usage.sessions) {
+        if let Some(limit) = user_limit_reached(catalog, user, MAX_CHANNELS, usage.sessions) {
             return Err(ErrorKind::NotAllowed.because(format!(
                 "number of channels opened for user '{user}' has reached the maximum allowed user limit of ({limit})"
             )));

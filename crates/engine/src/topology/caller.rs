@@ -3,9 +3,9 @@
 use std::fmt::Display;
 
 use leveret_model::{
-    Access, Actor, ConnectionId, DEATHS, Envelope, Error, ErrorKind, ExchangeKind, MORE_KEYS, MessageHolder,
-    Name, PUBLISHER, QueueId, Table, TableBuf, TopicPermission, UNDELIVERED, UNTRUSTED_DEATH, Value, VhostId,
-    names_origin, receipt_queue, text,
+    Access, Actor, Authorization, ConnectionId, DEATHS, Decision, Envelope, Error, ErrorKind, ExchangeKind,
+    MORE_KEYS, MessageHolder, Name, PUBLISHER, Question, QueueId, Subject, Table, TableBuf, TopicPermission,
+    UNDELIVERED, UNTRUSTED_DEATH, Value, VhostId, names_origin, receipt_queue, text,
 };
 
 use crate::catalog::Catalog;
@@ -24,26 +24,87 @@ pub(crate) struct Caller {
     pub connection: Option<ConnectionId>,
     /// Of an MQTT client, whose topic permissions may name it.
     pub client_id: Option<Name>,
+    /// Of a user whom a backend has let in.
+    pub authorization: Option<Authorization>,
 }
 
 impl Caller {
     pub fn of(catalog: &Catalog, actor: &Actor, vhost: &str) -> Result<Self, Error> {
-        Ok(Self {
-            vhost: catalog.existing_vhost(vhost)?.id(),
-            user: actor.user().cloned(),
-            connection: None,
-            client_id: None,
-        })
+        Self::within(catalog, actor, catalog.existing_vhost(vhost)?.id())
+    }
+
+    pub fn within(catalog: &Catalog, actor: &Actor, vhost: VhostId) -> Result<Self, Error> {
+        let (user, authorization) = (actor.user().cloned(), actor.authorization().cloned());
+        let caller = Self { vhost, user, connection: None, client_id: None, authorization };
+        // A backend may allow a queue's name in a virtual host that it does not allow.
+        if caller.external().is_some() {
+            caller.permit_vhost(catalog)?;
+        }
+        Ok(caller)
+    }
+
+    /// One of the broker's own users, who need not be connected.
+    pub fn account(vhost: VhostId, user: Name) -> Self {
+        Self { vhost, user: Some(user), connection: None, client_id: None, authorization: None }
+    }
+
+    /// What decides in the place of the broker's own permissions.
+    pub fn external(&self) -> Option<&Authorization> {
+        self.authorization.as_ref().filter(|it| it.decides())
+    }
+
+    /// Whether a check has failed only because a backend has not been asked yet.
+    pub fn lacks_answers(&self) -> bool {
+        self.authorization.as_ref().is_some_and(Authorization::lacks_answers)
+    }
+
+    fn has_tag(&self, catalog: &Catalog, tag: &str) -> bool {
+        self.authorization.as_ref().is_some_and(|it| it.user().tags.iter().any(|own| own == tag))
+            || (self.external().is_none()
+                && self.user.as_ref().is_some_and(|it| catalog.user_has_tag(it, tag)))
+    }
+
+    /// `None` if the broker's own permissions apply.
+    fn decide(&self, catalog: &Catalog, subject: impl FnOnce() -> Subject) -> Option<Decision> {
+        let (external, vhost) = (self.external()?, catalog[self.vhost].name().clone());
+        Some(external.decide(Question { vhost, client_id: self.client_id.clone(), subject: subject() }))
+    }
+
+    fn require(&self, decision: Decision, access: impl Display) -> Result<(), Error> {
+        let Some(user) = self.user.as_ref().filter(|_| decision != Decision::Allowed) else { return Ok(()) };
+        Err(ErrorKind::AccessRefused
+            .because(format!("{access} refused for user '{user}'{}", decision.remark())))
+    }
+
+    /// For something that the caller creates without naming it. Call `use_name` once that is certain.
+    pub fn draw_name(&self, cx: &mut Context, prefix: &str) -> Name {
+        match &self.authorization {
+            Some(authorization) => authorization.drawn_name(|| cx.random.name(prefix)),
+            None => cx.random.name(prefix),
+        }
+    }
+
+    pub fn use_name(&self) {
+        self.authorization.iter().for_each(Authorization::use_drawn_name);
+    }
+
+    pub fn permit_vhost(&self, catalog: &Catalog) -> Result<(), Error> {
+        let (Some(user), vhost) = (&self.user, &catalog[self.vhost]) else { return Ok(()) };
+        let decision = match self.external() {
+            Some(external) => external.decide_vhost(vhost.name().clone(), self.client_id.clone()),
+            None => vhost.permissions().contains_key(user).into(),
+        };
+        self.require(decision, format_args!("access to vhost '{}'", vhost.name()))
     }
 
     fn permit(&self, catalog: &Catalog, access: Access, resource: Resource<'_>) -> Result<(), Error> {
         let Some(user) = &self.user else { return Ok(()) };
-        let permission = catalog[self.vhost].permissions().get(user);
-        if permission.is_some_and(|permission| permission.pattern(access).permits(resource.name())) {
-            return Ok(());
-        }
-        let reason = format!("{} access to {resource} refused for user '{user}'", access.name());
-        Err(ErrorKind::AccessRefused.because(reason))
+        let subject = || Subject::Resource { access, kind: resource.kind(), name: resource.name().into() };
+        let decision = self.decide(catalog, subject).unwrap_or_else(|| {
+            let permission = catalog[self.vhost].permissions().get(user);
+            permission.is_some_and(|permission| permission.pattern(access).permits(resource.name())).into()
+        });
+        self.require(decision, format_args!("{} access to {resource}", access.name()))
     }
 
     pub fn permit_queue(&self, catalog: &Catalog, access: Access, name: &[u8]) -> Result<(), Error> {
@@ -68,10 +129,16 @@ impl Caller {
     }
 
     pub fn topic_permission<'a>(&self, catalog: &'a Catalog, exchange: &[u8]) -> Option<&'a TopicPermission> {
-        catalog[self.vhost].topic_permissions().get(self.user.as_ref()?)?.get(exchange)
+        let user = self.user.as_ref().filter(|_| self.external().is_none())?;
+        catalog[self.vhost].topic_permissions().get(user)?.get(exchange)
     }
 
-    /// Any key is allowed at an exchange for which the user has no topic permission.
+    pub fn is_topic_exchange(&self, state: &State, name: &[u8]) -> bool {
+        let exchange = state.catalog[self.vhost].exchange(name);
+        exchange.is_some_and(|id| state.exchanges[id].definition().routes_as() == ExchangeKind::Topic)
+    }
+
+    /// One of the broker's own users may use any key at an exchange for which it has no topic permission.
     pub fn permit_topic(
         &self,
         state: &State,
@@ -79,28 +146,37 @@ impl Caller {
         exchange: &[u8],
         key: &[u8],
     ) -> Result<(), Error> {
-        let Some(permission) = self.topic_permission(&state.catalog, exchange) else { return Ok(()) };
-        let vhost = &state.catalog[self.vhost];
-        let kind = vhost.exchange(exchange).map(|id| state.exchanges[id].definition().routes_as());
-        if kind != Some(ExchangeKind::Topic)
-            || permission.pattern(access, self.client_id.as_deref()).permits(key)
-        {
+        let permission = self.topic_permission(&state.catalog, exchange);
+        if (permission.is_none() && self.external().is_none()) || !self.is_topic_exchange(state, exchange) {
             return Ok(());
         }
-        let (access, key, resource, user) =
-            (access.name(), text(key), vhost.exchange_resource(exchange), &permission.user);
-        Err(ErrorKind::AccessRefused
-            .because(format!("{access} access to topic '{key}' in {resource} refused for user '{user}'")))
+        let subject = || Subject::Topic { access, exchange: exchange.into(), routing_key: key.into() };
+        let decision = self.decide(&state.catalog, subject).unwrap_or_else(|| {
+            permission.is_some_and(|it| it.pattern(access, self.client_id.as_deref()).permits(key)).into()
+        });
+        let (access, key, resource) =
+            (access.name(), text(key), state.catalog[self.vhost].exchange_resource(exchange));
+        self.require(decision, format_args!("{access} access to topic '{key}' in {resource}"))
     }
 
     /// For what shows or takes an exchange's messages whatever their routing keys.
-    pub fn permit_all_messages(&self, catalog: &Catalog, exchange: &[u8]) -> Result<(), Error> {
+    pub fn permit_all_messages(&self, state: &State, exchange: &[u8]) -> Result<(), Error> {
+        let (catalog, vhost) = (&state.catalog, &state.catalog[self.vhost]);
         self.permit_exchange(catalog, Access::Read, exchange)?;
-        let restricted = self.topic_permission(catalog, exchange).filter(|it| !it.read.permits_everything());
-        let Some(TopicPermission { user, .. }) = restricted else { return Ok(()) };
-        let resource = catalog[self.vhost].exchange_resource(exchange);
-        Err(ErrorKind::AccessRefused
-            .because(format!("read access to all topics in {resource} refused for user '{user}'")))
+        let has_all = match self.external() {
+            None => self.topic_permission(catalog, exchange).is_none_or(|it| it.read.permits_everything()),
+            Some(external) if external.asks_backend() => {
+                return self.permit_topic(state, Access::Read, exchange, b"#");
+            }
+            Some(external) => {
+                !self.is_topic_exchange(state, exchange)
+                    || external.has_all_keys(Access::Read, vhost.name(), exchange)
+            }
+        };
+        self.require(
+            has_all.into(),
+            format_args!("read access to all topics in {}", vhost.exchange_resource(exchange)),
+        )
     }
 
     pub fn permit_publish(&self, state: &State, exchange: &[u8], key: &[u8]) -> Result<(), Error> {
@@ -124,7 +200,8 @@ impl Caller {
                 annotations.push(UNTRUSTED_DEATH, Value::Bool(true));
             }
             if let Some(user) = self.user.as_ref().filter(|_| names_origin) {
-                annotations.push(PUBLISHER, Value::Text(user));
+                // A replay cannot look up an external user's rights. No account has the empty name.
+                annotations.push(PUBLISHER, Value::Text(if self.external().is_some() { b"" } else { user }));
             }
         }
     }
@@ -144,7 +221,7 @@ impl Caller {
     /// Only an impersonator may sign a message with another's name.
     pub fn permit_user_id(&self, catalog: &Catalog, claimed: &[u8]) -> Result<(), Error> {
         match &self.user {
-            Some(user) if **user != *claimed && !catalog.user_has_tag(user, "impersonator") => {
+            Some(user) if **user != *claimed && !self.has_tag(catalog, "impersonator") => {
                 Err(Error::invalid(format!(
                     "user_id property set to '{}' but authenticated user was '{user}'",
                     text(claimed)
@@ -157,15 +234,14 @@ impl Caller {
     /// As `permit_user_id`, for a message that an operator has edited or imports. An administrator could give
     /// itself the tag.
     pub fn permit_as_operator(&self, catalog: &Catalog, claimed: Option<&[u8]>) -> Result<(), Error> {
-        let is_administrator = self.user.as_ref().is_some_and(|it| catalog.user_has_tag(it, "administrator"));
+        let is_administrator = self.has_tag(catalog, "administrator");
         claimed.filter(|_| !is_administrator).map_or(Ok(()), |claimed| self.permit_user_id(catalog, claimed))
     }
 
     /// The events are about all virtual hosts and users.
     pub fn permit_events(&self, catalog: &Catalog) -> Result<(), Error> {
-        let lacks_tag =
-            |user: &&Name| !["monitoring", "administrator"].iter().any(|tag| catalog.user_has_tag(user, tag));
-        let Some(user) = self.user.as_ref().filter(lacks_tag) else { return Ok(()) };
+        let has_tag = ["monitoring", "administrator"].iter().any(|tag| self.has_tag(catalog, tag));
+        let Some(user) = self.user.as_ref().filter(|_| !has_tag) else { return Ok(()) };
         let resource = catalog[self.vhost].exchange_resource(EVENT_EXCHANGE.as_bytes());
         Err(ErrorKind::AccessRefused.because(format!(
             "read access to {resource} refused for user '{user}': it needs the tag monitoring, unless \
@@ -194,7 +270,7 @@ impl Caller {
         let vhost = &state.catalog[self.vhost];
         match &self.user {
             _ if name != UNDELIVERED.as_bytes() => self.existing_queue(state, name),
-            Some(user) if !state.catalog.user_has_tag(user, "administrator") => {
+            Some(user) if !self.has_tag(&state.catalog, "administrator") => {
                 let resource = vhost.queue_resource(name);
                 let reason =
                     format!("read access to {resource} refused for user '{user}': it is for administrators");
@@ -245,7 +321,7 @@ impl Caller {
             }
             MessageHolder::Exchange(name) => name.as_bytes(),
         };
-        self.permit_all_messages(&state.catalog, name)?;
+        self.permit_all_messages(state, name)?;
         let vhost = &state.catalog[self.vhost];
         let queue = state.exchanges[vhost.existing_exchange(name)?].delay_queue();
         queue.ok_or_else(|| vhost.exchange_resource(name).unmet("is not of the type x-delayed-message"))

@@ -83,7 +83,7 @@ pub(crate) fn declare_queue(
     vhost.queue_resource(&name).check_unreserved()?;
     let is_server_named = name.is_empty();
     if is_server_named {
-        name = cx.random.name("amq.gen-");
+        name = caller.draw_name(cx, "amq.gen-");
     }
     caller.permit_queue(&state.catalog, Access::Configure, &name)?;
     cx.counts.churn.queues_declared += 1;
@@ -119,6 +119,9 @@ pub(crate) fn declare_queue(
     }
     caller.permit_forwarding(&state.catalog, resource, arguments.get(DEAD_LETTER_EXCHANGE))?;
 
+    if is_server_named {
+        caller.use_name();
+    }
     let id = QueueId(state.next_object());
     let definition = QueueDefinition {
         durable,

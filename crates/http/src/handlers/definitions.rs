@@ -24,7 +24,7 @@ pub(crate) async fn export(request: Request) -> Result<Whole<Document>, Error> {
 pub(crate) async fn import(request: Request, document: Document) -> Result<definitions::Outcome, Error> {
     let vhost = request.visible_vhost()?.map(String::from);
     let importer = Importer {
-        user: request.caller.user().map(String::from),
+        user: request.caller.account().map(String::from),
         origin: request.origin(),
         is_forcing: request.query.flag(policies::FORCE)?,
         may_set_operator_policies: !policies::is_locked_out(&request),

@@ -103,7 +103,13 @@ async fn import_from(request: &Request, chunks: &mut BodyDataStream) -> Result<W
     request.query.allow_only(&[DRY_RUN])?;
     let (is_dry_run, queue) = (request.query.flag(DRY_RUN)?, request.segment("queue"));
     let begin = Command::BeginMessageImport { vhost: request.vhost().into(), queue: queue.into() };
-    let staging = Staging(request, request.act(begin).await?);
+    // The body cannot be read twice, so the route cannot run this again once a backend has answered.
+    let staging = loop {
+        let begun = request.act(begin.clone()).await;
+        if begun.is_ok() || !request.caller.answer_questions(&request.api).await {
+            break Staging(request, begun?);
+        }
+    };
     let mut reader = Reader::new(queue, Payload::Lines.limit_bytes(request.api.handle().config()));
     let mut is_last = false;
     while !is_last {

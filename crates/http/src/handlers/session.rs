@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use axum::http::header::SET_COOKIE;
 use axum::response::{IntoResponse, Response};
 use cookie::Cookie;
-use leveret_model::{Actor, Origin, Requester, User, Via};
+use leveret_model::{Actor, Origin, Requester, Via};
 use schemars::{JsonSchema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 use tracing::info;
@@ -32,8 +32,8 @@ pub(crate) struct Login {
 }
 
 impl Login {
-    fn new(user: User, session: Session) -> Self {
-        Self { name: user.name.to_string(), tags: user.tags, csrf_token: session.token }
+    fn new(caller: &Caller, session: Session) -> Self {
+        Self { name: caller.name().into(), tags: caller.tags().into(), csrf_token: session.token }
     }
 }
 
@@ -58,21 +58,21 @@ fn address(request: &Request) -> Result<SocketAddr, Error> {
 
 pub(crate) async fn begin(request: Request, given: Credentials) -> Result<WithCookie<Whole<Login>>, Error> {
     let (peer, password) = (address(&request)?, given.password.unwrap_or_default());
-    let user = request.api.log_in(given.username.as_bytes(), password.as_bytes(), peer, &request.headers);
-    let user = user.map_err(Error::without_challenge)?;
-    Caller::from(&user).require(Role::Management)?;
-    let origin = Origin { via: Via::Console, user: Some(user.name.clone()), ..request.origin() };
+    let login = request.api.log_in(given.username.as_bytes(), password.as_bytes(), peer, &request.headers);
+    let caller = login.await.map_err(Error::without_challenge)?;
+    caller.require(Role::Management)?;
+    let origin = Origin { via: Via::Console, user: Some(caller.name().into()), ..request.origin() };
     let by = Requester { actor: Actor::Operator, origin };
-    let (session, cookie) = request.api.begin_session(&user, by, &request.headers).await?;
-    info!(%peer, user = given.username, "logged in to the console");
-    Ok(WithCookie(Whole(Login::new(user, session)), cookie))
+    let (session, cookie) = request.api.begin_session(&caller, by, &request.headers).await?;
+    info!(%peer, user = caller.name(), "logged in to the console");
+    Ok(WithCookie(Whole(Login::new(&caller, session)), cookie))
 }
 
 pub(crate) async fn show(request: Request) -> Result<Whole<Login>, Error> {
     require_header(&request)?;
-    let (user, session) = request.api.resume_session(&request.headers, address(&request)?)?;
-    Caller::from(&user).require(Role::Management)?;
-    Ok(Whole(Login::new(user, session)))
+    let (caller, session) = request.api.resume_session(&request.headers, address(&request)?).await?;
+    caller.require(Role::Management)?;
+    Ok(Whole(Login::new(&caller, session)))
 }
 
 pub(crate) async fn end(request: Request) -> Result<WithCookie<Done>, Error> {

@@ -4,7 +4,8 @@ use std::collections::HashSet;
 
 use axum::http::StatusCode;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use leveret_model::{Command, HashAlgorithm, Name, PasswordHash, Put};
+use leveret_config::ChainEntry;
+use leveret_model::{AuditEvent, Command, HashAlgorithm, Name, PasswordHash, Put};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -23,7 +24,7 @@ pub(crate) struct Identity {
 
 pub(crate) async fn whoami(Request { caller, .. }: Request) -> Result<Whole<Identity>, Error> {
     let name = caller.user().unwrap_or_default().into();
-    Ok(Whole(Identity { name, tags: caller.tags().into(), is_internal_user: true }))
+    Ok(Whole(Identity { name, tags: caller.tags().into(), is_internal_user: !caller.is_external() }))
 }
 
 pub(crate) async fn list(request: Request) -> Result<List<User>, Error> {
@@ -80,14 +81,25 @@ pub(crate) struct Attempt {
 pub(crate) struct Verdict {
     /// False also for a user who does not exist.
     valid: bool,
+    /// What each auth backend has said, if none has taken the password.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<String>,
 }
 
-/// This is no login: an administrator can read the hash anyway.
+/// This is no login, and only an administrator may ask.
 pub(crate) async fn check_password(request: Request, attempt: Attempt) -> Result<Whole<Verdict>, Error> {
-    let hash = request
-        .read(|engine| engine.catalog().user(request.segment("user")).map(|user| user.password.clone()))?;
-    let valid = hash.zip(attempt.password).is_some_and(|(hash, password)| hash.matches(password.as_bytes()));
-    Ok(Whole(Verdict { valid }))
+    let (handle, password) = (request.api.handle(), attempt.password.unwrap_or_default());
+    let refusal = handle.check_password(request.segment("user").as_bytes(), password.as_bytes()).await.err();
+    let has_backends = handle.config().auth.chain != [ChainEntry::INTERNAL];
+    Ok(Whole(Verdict {
+        valid: refusal.is_none(),
+        reason: refusal.filter(|_| has_backends).map(|it| it.causes),
+    }))
+}
+
+pub(crate) async fn clear_auth_cache(request: Request) -> Result<Done, Error> {
+    request.api.handle().clear_auth_cache();
+    request.audit(AuditEvent::new("auth.cache.cleared", "auth_cache", b"")).await.map(|()| Done)
 }
 
 #[derive(Serialize, JsonSchema)]

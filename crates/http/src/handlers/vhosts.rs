@@ -20,7 +20,7 @@ pub(crate) async fn list(request: Request) -> Result<List<Vhost>, Error> {
                 let name = name.to_string();
                 let definition = defined::Vhost::new(engine.catalog().vhost(&name)?, queue_type);
                 let permission =
-                    request.caller.user().and_then(|user| engine.catalog().permission(&name, user));
+                    request.caller.account().and_then(|user| engine.catalog().permission(&name, user));
                 Some((definition, permission.map(Into::into), (Subject::Vhost(id), totals)))
             })
             .collect()

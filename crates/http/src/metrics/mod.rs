@@ -6,6 +6,7 @@ mod cluster;
 mod exchanges;
 mod findings;
 mod guarantees;
+mod logins;
 mod node;
 mod page;
 mod queues;
@@ -25,7 +26,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use leveret_connectors::Attempts;
 use leveret_engine::{AuditStatus, Overview};
-use leveret_node::{ClusterIdentity, NodeStats};
+use leveret_node::{CallCounts, ClusterIdentity, NodeStats};
 use leveret_replication::Status;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, prometheus_text};
@@ -68,6 +69,7 @@ struct Scrape {
     node_stats: NodeStats,
     identity: ClusterIdentity,
     cluster: Option<Status>,
+    auth_backends: Vec<(&'static str, CallCounts)>,
     /// Only the leader of a cluster has one, so that sums over the nodes are right.
     engine: Option<EngineSample>,
 }
@@ -163,7 +165,8 @@ async fn scrape(
     let write = move || {
         let (node_stats, identity, cluster) =
             (handle.node_stats(), handle.cluster_identity(), cluster.map(|cluster| cluster.status()));
-        let scrape = Scrape { endpoint, node_stats, identity, cluster, engine };
+        let auth_backends = handle.auth_backend_counts();
+        let scrape = Scrape { endpoint, node_stats, identity, cluster, auth_backends, engine };
         let (mut registry, mut text) = (Registry::default(), String::new());
         registry.register_collector(Box::new(scrape));
         prometheus_text::encode(&mut text, &registry).expect("a string takes any text");
@@ -183,6 +186,7 @@ impl Collector for Scrape {
         }
         node::resources(&mut page, &self.node_stats)?;
         self.cluster.iter().try_for_each(|status| cluster::view(&mut page, status))?;
+        logins::backends(&mut page, &self.auth_backends)?;
         findings::counts(&mut page, self)?;
         let Some(engine) = &self.engine else { return Ok(()) };
         node::journal(&mut page, &self.node_stats)?;

@@ -1,9 +1,9 @@
 //! What a node can tell of itself and its cluster, whether or not it has an engine.
 
-use std::net::IpAddr;
 use std::sync::LazyLock;
+use std::time::SystemTime;
 
-use leveret_engine::{ApiUsers, LoginRefusal};
+use leveret_engine::{ApiLogins, ApiUsers};
 use leveret_model::{Time, User};
 use leveret_replication::{Endpoint, Health, Status};
 
@@ -53,15 +53,15 @@ impl Handle {
         }
     }
 
-    /// Checks a login to the management API. In a cluster, only a node with an engine admits anyone.
-    pub fn authenticate(&self, user: &[u8], password: &[u8], peer: IpAddr) -> Result<User, LoginRefusal> {
-        self.read(|engine| engine.catalog().authenticate(user, password, peer).cloned()).unwrap_or_else(
-            |Stopped| {
-                self.refresh_cached_metadata();
-                let now = Time(self.uptime().as_millis() as u64);
-                self.cached_metadata().users.authenticate(user, password, peer, now).cloned()
-            },
-        )
+    /// With the engine's accounts, or while there is none with those that were last seen.
+    pub(crate) fn with_api_logins<T>(&self, check: impl FnOnce(ApiLogins<'_>) -> T) -> T {
+        if let Ok(shard) = self.shard() {
+            return check(shard.lock().engine.catalog().logins());
+        }
+        self.refresh_cached_metadata();
+        // Tokens expire by the system's clock.
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        check(self.cached_metadata().users.logins(Time(now.as_millis() as u64)))
     }
 
     pub fn cluster_identity(&self) -> ClusterIdentity {

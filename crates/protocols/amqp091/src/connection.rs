@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use leveret_convert::OpenBatches;
 use leveret_model::{
-    ConnectionRequest, Error, ErrorKind, Event, Input, Negotiated, Operation, Outbound, Protocol, PublishRun,
-    Reply, Request, RequestHeader, SessionRequest, Time, TlsDetails,
+    ConnectionRequest, Credentials, Error, ErrorKind, Event, Input, Login, Name, Negotiated, Operation,
+    Outbound, Protocol, PublishRun, Reply, Request, RequestHeader, SessionRequest, Time, TlsDetails,
 };
 
 use crate::channel_methods;
@@ -46,6 +46,8 @@ pub struct Connection {
     phase: Phase,
     /// The user that the client's certificate names.
     certified_user: Option<String>,
+    /// As the client gave it. A new secret is checked beside it.
+    user: Name,
     mechanism: String,
     client: Capabilities,
     negotiated: Negotiated,
@@ -84,6 +86,7 @@ impl Connection {
             settings,
             phase: Phase::Starting,
             certified_user: None,
+            user: Name::default(),
             mechanism: String::new(),
             client: Capabilities::default(),
             channels: Channels::default(),
@@ -223,7 +226,7 @@ impl Connection {
                 handshake::login(&self.settings, start_ok, self.certified_user.as_deref()).map_or_else(
                     ConnectionRequest::HangUp,
                     |login| {
-                        self.mechanism.clone_from(&login.mechanism);
+                        (self.user, self.mechanism) = (login.user.clone(), login.mechanism.clone());
                         ConnectionRequest::LogIn(login.into())
                     },
                 )
@@ -237,8 +240,10 @@ impl Connection {
                 self.phase = Phase::Running;
                 ConnectionRequest::Open { vhost: open.virtual_host.into(), negotiated: self.negotiated }
             }
-            // Only a token can expire. A password is checked once, at the login.
-            (Phase::Running, 0, Method::ConnectionUpdateSecret(_)) => ConnectionRequest::Echo,
+            (Phase::Running, 0, Method::ConnectionUpdateSecret(update)) => {
+                let secret = Credentials::Password(update.new_secret.0.into());
+                ConnectionRequest::LogIn(Login::new(self.user.clone(), secret, &self.mechanism).into())
+            }
             (Phase::Starting, ..) => return Err(unexpected_in("starting")),
             (Phase::Tuning, ..) => return Err(unexpected_in("tuning")),
             (Phase::Opening, ..) => return Err(unexpected_in("opening")),

@@ -83,11 +83,9 @@ pub(crate) fn login(
         (user, Credentials::Password(password.into()))
     };
     Ok(Login {
-        user: user.into(),
-        credentials,
-        mechanism: mechanism.name().into(),
         client_name: client_properties.get("connection_name").and_then(Value::as_text).map(Name::from),
         client_properties: client_properties.into(),
+        ..Login::new(user.into(), credentials, mechanism.name())
     })
 }
 

@@ -2,7 +2,7 @@
 
 use leveret_convert::amqp10::Value;
 use leveret_convert::arguments_table;
-use leveret_model::{Arguments, ConnectionRequest, Credentials, Heartbeats, Login, Name, text};
+use leveret_model::{ConnectionRequest, Credentials, Heartbeats, Login, Name, text};
 
 use crate::fault::{FRAME_SIZE_TOO_SMALL, Fault, NOT_ALLOWED};
 use crate::settings::{Mechanism, Settings};
@@ -79,8 +79,7 @@ impl Identity {
     }
 
     fn login(&self, mechanism: Mechanism, credentials: Credentials) -> Login {
-        let (user, mechanism) = (self.user.clone(), mechanism.name().into());
-        Login { user, credentials, mechanism, client_name: None, client_properties: Arguments::default() }
+        Login::new(self.user.clone(), credentials, mechanism.name())
     }
 }
 

@@ -158,8 +158,10 @@ impl Handshake<'_> {
         let client_name = Some(client_id.clone()).filter(|id| !id.is_empty());
         let properties =
             TableBuf::of_present([("client_id", client_name.as_deref().map(leveret_model::Value::Text))]);
-        let (mechanism, client_properties) = (mechanism.into(), properties.as_table().into());
-        Ok((vhost.into(), Login { user, credentials, mechanism, client_name, client_properties }))
+        let (client_properties, named) =
+            (properties.as_table().into(), (!vhost.is_empty()).then(|| vhost.into()));
+        let login = Login::new(user, credentials, mechanism);
+        Ok((vhost.into(), Login { client_name, client_properties, vhost: named, ..login }))
     }
 
     fn will(&self, will: &Incoming<'_>, now: Time) -> Result<Box<Will>, Fault> {

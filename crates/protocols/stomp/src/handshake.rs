@@ -154,5 +154,5 @@ fn login(
         (user.into(), Credentials::Password(password.into()), "PLAIN")
     };
     let client_properties = TableBuf::of([("product", Value::text("STOMP client"))]).as_table().into();
-    Ok(Login { user, credentials, mechanism: mechanism.into(), client_name: None, client_properties })
+    Ok(Login { client_properties, ..Login::new(user, credentials, mechanism) })
 }

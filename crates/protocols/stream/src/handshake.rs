@@ -37,14 +37,9 @@ impl Identity {
         let (user, credentials) = self.credentials(mechanism, response)?;
         self.logged_in = Some((mechanism, user.clone()));
         let client_properties = std::mem::take(&mut self.properties);
-        let client_name = client_properties.table().get("connection_name").and_then(Value::as_text);
-        Ok(Login {
-            user,
-            credentials,
-            mechanism: mechanism.name().into(),
-            client_name: client_name.map(Name::from),
-            client_properties,
-        })
+        let client_name =
+            client_properties.table().get("connection_name").and_then(Value::as_text).map(Name::from);
+        Ok(Login { client_name, client_properties, ..Login::new(user, credentials, mechanism.name()) })
     }
 
     /// A later login may change only the secret.
@@ -55,8 +50,7 @@ impl Identity {
         if claimed != *user {
             return Err(Code::CannotChangeUser);
         }
-        let (mechanism, client_properties) = (mechanism.name().into(), Arguments::default());
-        Ok(Login { user: claimed, credentials, mechanism, client_name: None, client_properties })
+        Ok(Login::new(claimed, credentials, mechanism.name()))
     }
 
     fn credentials(&self, mechanism: Mechanism, response: &[u8]) -> Result<(Name, Credentials), Code> {

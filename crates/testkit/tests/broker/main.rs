@@ -5,6 +5,7 @@ mod client_memory;
 mod configured;
 mod dead_letters;
 mod directory;
+mod external_logins;
 mod federation;
 mod flow;
 mod gate;

@@ -8,7 +8,13 @@ fn log_in(node: &Node, user: &str, cookie: u8, lifetime_ms: u64) {
     node.act(|broker| {
         let (password, ends) =
             (broker.catalog().user(user).unwrap().password.clone(), broker.now().plus_ms(lifetime_ms));
-        let login = ConsoleLogin { cookie_digest: [cookie][..].into(), user: user.into(), password, ends };
+        let login = ConsoleLogin {
+            cookie_digest: [cookie][..].into(),
+            user: user.into(),
+            password,
+            ends,
+            external: None,
+        };
         _ = broker.execute(Actor::Operator, Command::BeginConsoleLogin(login));
     });
 }

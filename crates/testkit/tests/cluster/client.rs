@@ -68,14 +68,7 @@ impl Connection {
         let (flow, closure, last_token, awaited, last_tag, confirmed) = Default::default();
         let mut connection =
             Self { number, node, run, id, flow, closure, last_token, awaited, last_tag, confirmed };
-        let (credentials, client_properties) = (Credentials::Password(b"guest".into()), Arguments::default());
-        let login = Login {
-            user: "guest".into(),
-            credentials,
-            mechanism: "PLAIN".into(),
-            client_name: None,
-            client_properties,
-        };
+        let login = Login::new("guest".into(), Credentials::Password(b"guest".into()), "PLAIN");
         let open = ConnectionRequest::Open { vhost: "/".into(), negotiated: Negotiated::default() };
         for request in
             [ConnectionRequest::Greet(None, Default::default()), ConnectionRequest::LogIn(login.into()), open]

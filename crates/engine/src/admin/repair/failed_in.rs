@@ -206,12 +206,7 @@ impl<'a> Failed<'_, 'a> {
         let Some(user) = self.message.annotations.get(PUBLISHER).and_then(Value::as_text) else {
             return Ok(failed_in);
         };
-        let publisher = Caller {
-            vhost: self.state.queues[self.holder].vhost(),
-            user: Some(user.into()),
-            connection: None,
-            client_id: None,
-        };
+        let publisher = Caller::account(self.state.queues[self.holder].vhost(), user.into());
         let may_publish = |name| publisher.permit_publish(self.state, name, failed_in.routing_key).is_ok();
         if publisher.permit_queue(&self.state.catalog, Access::Read, &failed_in.queue).is_ok()
             || exchange.is_some_and(may_publish)

@@ -48,6 +48,7 @@ impl RepairJob {
             outcome: report.outcome.clone(),
         })?;
         let pace = repair.per_second.filter(|_| !repair.is_dry_run).map(|rate| Pace::new(rate, cx.now));
+        let by = Requester { actor: by.actor.fork(), ..by };
         Ok(Self { id, by, repair, selector, pace, report, has_audited_start: false })
     }
 
@@ -146,6 +147,13 @@ impl RepairJob {
                 }
                 match source.apply(state, cx, report, *position, message) {
                     Ok(()) => pace.iter_mut().for_each(Pace::count),
+                    Err(Obstacle::Skip(_))
+                        if let Some(asking) = by.actor.authorization().filter(|it| it.lacks_answers()) =>
+                    {
+                        asking.trim();
+                        cx.backend_calls.ask(None, asking);
+                        return Ok(Step::Wait);
+                    }
                     Err(Obstacle::Skip(reason)) => report.count_skipped(reason),
                     Err(Obstacle::Stop(reason)) => return Ok(self.stop(reason)),
                     Err(Obstacle::Refusal(error)) => return Err(error),

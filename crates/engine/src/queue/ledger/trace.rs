@@ -2,7 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use leveret_model::{FirstCopy, Name, Outcome, Pattern, Time};
+use leveret_model::{
+    Access, Authorization, Decision, DestinationKind, FirstCopy, Name, Outcome, Pattern, Question, Subject,
+    Time,
+};
 
 use super::correlation::Correlated;
 use super::history::{Gathered, History, ReadView};
@@ -53,15 +56,37 @@ pub struct Traced {
 pub struct Trace {
     key: u64,
     message_id: Name,
-    /// The queues that the caller may see, if not all.
-    readable: Option<Pattern>,
+    readable: Readable,
     view: ReadView,
     gathered: Gathered,
     correlated: Correlated,
 }
 
-fn permits(readable: Option<&Pattern>, queue: &[u8]) -> bool {
-    readable.is_none_or(|pattern| pattern.permits(queue))
+/// The queues that the caller may see. The ledger also tells of queues that have been deleted.
+#[derive(Debug)]
+pub(crate) enum Readable {
+    All,
+    Matching(Pattern),
+    /// In the virtual host of this name.
+    Authorized(Authorization, Name),
+}
+
+impl Readable {
+    fn permits(&self, queue: &[u8]) -> bool {
+        match self {
+            Self::All => true,
+            Self::Matching(pattern) => pattern.permits(queue),
+            Self::Authorized(authorization, vhost) => {
+                let subject = Subject::Resource {
+                    access: Access::Read,
+                    kind: DestinationKind::Queue,
+                    name: queue.into(),
+                };
+                authorization.decide(Question { vhost: vhost.clone(), client_id: None, subject })
+                    == Decision::Allowed
+            }
+        }
+    }
 }
 
 impl Trace {
@@ -69,7 +94,7 @@ impl Trace {
         key: u64,
         correlation_key: Key,
         message_id: Name,
-        readable: Option<Pattern>,
+        readable: Readable,
         view: ReadView,
     ) -> Self {
         let (gathered, correlated) = (Gathered::default(), Correlated::new(correlation_key));
@@ -86,7 +111,7 @@ impl Trace {
         if row.key == self.key {
             self.gathered.add(row);
         }
-        self.correlated.add(row, self.view.now(), |queue| permits(self.readable.as_ref(), queue));
+        self.correlated.add(row, self.view.now(), |queue| self.readable.permits(queue));
     }
 
     /// It takes time in proportion to the rows in memory, so not under the engine's lock.
@@ -95,7 +120,7 @@ impl Trace {
         chunks.iter().flat_map(|chunk| Row::all_in(chunk)).for_each(|row| self.found(row));
         let mut histories = self.gathered.histories(&self.view);
         histories.retain(|History { subject, .. }| {
-            subject.message_id[..] == self.message_id[..] && permits(self.readable.as_ref(), subject.queue)
+            subject.message_id[..] == self.message_id[..] && self.readable.permits(subject.queue)
         });
         Traced { events: merge(histories), correlated_ids: self.correlated.into_ids() }
     }

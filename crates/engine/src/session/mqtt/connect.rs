@@ -29,12 +29,17 @@ pub(super) fn connect(
     if connection.details.client_id.is_some() {
         return Err(ErrorKind::InvalidSession.because("the connection has an MQTT session already"));
     }
-    let client_id = if request.client_id.is_empty() { cx.random.name("") } else { request.client_id.clone() };
+    let client_id = if request.client_id.is_empty() {
+        connection.caller().draw_name(cx, "")
+    } else {
+        request.client_id.clone()
+    };
     let caller = Caller { client_id: Some(client_id.clone()), ..connection.caller() };
     let (client, user) = (&(caller.vhost, client_id.clone()), connection.user_name());
     ending::catch_up(clients, state, cx, client);
     permit(state, cx, &caller, client, request)?;
 
+    caller.use_name();
     if let Some(&earlier) = clients.mqtt_connections.get(client) {
         let error = ErrorKind::Locked.because("another connection has taken over the session");
         close::abort(clients, state, cx, earlier, Token::default(), error);
@@ -45,7 +50,8 @@ pub(super) fn connect(
     let is_known = state.mqtt_sessions.get(client).is_some();
     let is_session_present =
         is_known || SessionQueue::OWN.iter().any(|own| own.find(state, client).is_some());
-    let terms = Terms { user, expiry_seconds: request.expiry_seconds, will: None };
+    let has_external_rights = caller.external().is_some();
+    let terms = Terms { user, expiry_seconds: request.expiry_seconds, will: None, has_external_rights };
     state.commit_mqtt(cx, client, MqttSessionChange::Connected(terms.clone()));
     let connection = clients.connection(at.connection);
     (connection.details.client_id, connection.permissions) = (Some(client_id.clone()), Default::default());
@@ -94,6 +100,19 @@ fn permit(
     if let Some(session) = session.filter(|it| Some(&it.terms.user) != caller.user.as_ref()) {
         permit_takeover(state, cx, caller, (client, session), access)?;
     }
+    // `resume_consumers` cannot wait for a backend, so its checks are made here too.
+    if let Some(session) = session.filter(|_| !request.clean_start && caller.external().is_some()) {
+        cx.meter.add_each(session.subscriptions().len());
+        let is_discarded = has_lost_all_queues(state, client);
+        for (subscription, queue) in session.subscriptions().iter().map(|it| (it, SessionQueue::of(it))) {
+            if queue.find(state, client).is_some() {
+                caller.permit_queue(&state.catalog, Access::Read, &queue.name(&client.1))?;
+            } else if !is_discarded {
+                subscriptions::permit(state, cx, caller, &subscription.filter)?;
+                queue.permit(state, caller, client)?;
+            }
+        }
+    }
     if session.is_some() && request.will.is_none() {
         return Ok(());
     }
@@ -128,7 +147,7 @@ fn permit_takeover(
     // The messages may be from subscriptions that have ended, whose topics are no longer known.
     let mut own = SessionQueue::OWN.iter().filter_map(|own| own.find(state, client));
     if own.any(|id| state.queues[id].message_count() > 0) {
-        caller.permit_all_messages(&state.catalog, cx.settings.mqtt.exchange.as_bytes())?;
+        caller.permit_all_messages(state, cx.settings.mqtt.exchange.as_bytes())?;
     }
     session
         .subscriptions()

@@ -1,6 +1,6 @@
 //! What follows the end of an MQTT client's connection: its will, and in time the end of its session.
 
-use leveret_model::{Envelope, Error, RECEIPT_TO, Will};
+use leveret_model::{Envelope, Error, Name, RECEIPT_TO, Will};
 
 use super::queues::{self, SessionQueue};
 use super::retained;
@@ -111,13 +111,12 @@ fn send_will(state: &mut State, cx: &mut Context, client: &MqttClient) {
     let Some(terms) = state.mqtt_sessions.get(client).map(|session| session.terms.clone()) else { return };
     let Some(will) = terms.will else { return };
     state.commit_mqtt(cx, client, MqttSessionChange::WillCleared);
-    let caller = Caller {
-        vhost: client.0,
-        user: Some(terms.user),
-        connection: None,
-        client_id: Some(client.1.clone()),
-    };
-    if publish_will(state, cx, &caller, &will).is_err() {
+    // No account has the empty name, so the will's headers are not trusted.
+    let user = if terms.has_external_rights { Name::default() } else { terms.user };
+    let caller = Caller { client_id: Some(client.1.clone()), ..Caller::account(client.0, user) };
+    let is_permitted =
+        terms.has_external_rights || caller.permit_will(state, &will.message.envelope()).is_ok();
+    if !is_permitted || publish_will(state, cx, &caller, &will).is_err() {
         cx.log.count_drops(
             state.catalog[client.0].name(),
             Dropped::Will,
@@ -131,7 +130,6 @@ fn send_will(state: &mut State, cx: &mut Context, client: &MqttClient) {
 /// Nobody could be told of a refusal, so a full queue takes it too.
 fn publish_will(state: &mut State, cx: &mut Context, caller: &Caller, will: &Will) -> Result<(), Error> {
     let envelope = will.message.envelope();
-    caller.permit_will(state, &envelope)?;
     let (headers, mut annotations) = (envelope.headers(), envelope.annotations.to_buf());
     caller.note_untrusted_origin(&state.catalog, headers, &mut annotations);
     let Settings { interceptors, node_name, max_properties_bytes, .. } = &cx.settings;

@@ -12,7 +12,7 @@ use crate::runtime::Context;
 use crate::runtime::log_event::Dropped;
 use crate::session::backlog::Wait;
 use crate::session::clients::Clients;
-use crate::session::{credit, subscribe};
+use crate::session::{answers, credit, subscribe};
 use crate::state::State;
 use crate::state::connections::image::ConsumerImage;
 use crate::stream::options::{Options, check_reference};
@@ -56,6 +56,9 @@ pub(in crate::session) fn execute(
             outcome
         }
     };
+    if outcome.is_err() {
+        answers::before_refusal(clients.connection(at.connection))?;
+    }
     if let (Wanted::StoreOffset { stream, .. }, Err(_)) = (request, &outcome) {
         let vhost = state.catalog[clients.connection(at.connection).vhost].name();
         cx.log.count_drops(

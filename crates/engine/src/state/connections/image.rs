@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use leveret_model::{
-    Arguments, ConnectionId, ConsumerId, Credit, DeliveryTag, GatewayId, Grant, Name, Negotiated, Protocol,
-    QueueId, RequestProgress, Time, TlsDetails, VhostId,
+    Arguments, ConnectionId, ConsumerId, Credit, DeliveryTag, ExternalUser, GatewayId, Grant, Name,
+    Negotiated, Protocol, QueueId, RequestProgress, Time, TlsDetails, VhostId,
 };
 use minicbor::{Decode, Encode};
 
@@ -101,6 +101,8 @@ pub(crate) struct ConnectionImage {
     pub events: UnreceivedEvents,
     #[n(11)]
     pub sessions: BTreeMap<u16, SessionImage>,
+    #[n(12)]
+    pub external: Option<Box<ExternalUser>>,
 }
 
 #[derive(Clone, Debug, Default, Encode, Decode)]

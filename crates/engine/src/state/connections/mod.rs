@@ -8,7 +8,9 @@ pub(crate) mod image;
 
 use std::collections::BTreeMap;
 
-use leveret_model::{ConnectionId, ConsumerId, DeliveryTag, Event, MessageId, Name, RequestProgress};
+use leveret_model::{
+    ConnectionId, ConsumerId, DeliveryTag, Event, ExternalUser, MessageId, Name, RequestProgress,
+};
 use minicbor::{Decode, Encode};
 
 use self::event_log::SentEvent;
@@ -53,6 +55,8 @@ pub(crate) enum ConnectionChange {
     Readdressed(#[n(0)] ConsumerId, #[n(1)] Name),
     #[n(11)]
     ClientIdSet(#[n(0)] Name),
+    #[n(42)]
+    Renewed(#[n(0)] Option<Box<ExternalUser>>),
 }
 
 #[derive(Debug, Encode, Decode)]
@@ -141,6 +145,7 @@ fn apply(connection: &mut ConnectionImage, change: ConnectionChange) -> Option<(
         ConnectionChange::Opened(_) | ConnectionChange::Disconnected => {}
         ConnectionChange::PhaseSet(phase) => connection.phase = phase,
         ConnectionChange::ClientIdSet(id) => connection.details.client_id = Some(id),
+        ConnectionChange::Renewed(user) => connection.external = user,
         ConnectionChange::Progressed(number, progress) => _ = requests.insert(number, progress),
         ConnectionChange::Sent(event) => {
             follow(connection, &event);

@@ -91,9 +91,11 @@ impl WebSocket {
         for input in inputs.iter_mut().filter(|_| self.is_foreign_page) {
             if let Input::Request(Request { operation: Operation::Connection(request), .. }) = input
                 && let ConnectionRequest::LogIn(login) = request
-                && let Err(error) = self.service.origins.check_foreign_login(login)
             {
-                *request = ConnectionRequest::Abort(error);
+                login.is_from_other_site = true;
+                if let Err(error) = self.service.origins.check_foreign_login(login) {
+                    *request = ConnectionRequest::Abort(error);
+                }
             }
         }
         inputs

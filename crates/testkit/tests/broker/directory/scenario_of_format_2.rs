@@ -48,7 +48,13 @@ pub fn tell_in(node: &Node, vhost: &str) {
     client.delete("paused");
 
     let (user, ends) = (vhost.into(), Time(u64::MAX));
-    let login = ConsoleLogin { cookie_digest: "digest".into(), user, password: Default::default(), ends };
+    let login = ConsoleLogin {
+        cookie_digest: "digest".into(),
+        user,
+        password: Default::default(),
+        ends,
+        external: None,
+    };
     for command in [Command::BeginConsoleLogin(login), Command::EndConsoleLogin("digest".into())] {
         node.call(|engine| drop(engine.execute(Actor::Operator, command)));
     }

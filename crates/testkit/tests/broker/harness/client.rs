@@ -66,19 +66,36 @@ impl Client {
     }
 
     pub(super) fn log_in(self, login: Login<'_>) -> Result<Self, (u16, String)> {
-        let Login { user, password, vhost, frame_max, .. } = login;
+        self.begin_login(login);
+        self.end_login(login)
+    }
+
+    /// Sends the user and the password, and does not expect an answer yet.
+    pub fn begin_login(&self, Login { user, password, .. }: Login<'_>) {
         let capabilities = ["consumer_cancel_notify", "connection.blocked", "authentication_failure_close"];
         let capabilities = arguments(&capabilities.map(|name| (name, Value::Bool(true))));
         assert_eq!(self.reply().name(), "connection.start");
-        self.try_call(ConnectionStartOk {
+        self.send(ConnectionStartOk {
             client_properties: arguments(&[("capabilities", Value::Table(capabilities.as_table()))])
                 .as_table(),
             mechanism: b"PLAIN",
             response: LongString(format!("\0{user}\0{password}").as_bytes()),
             locale: b"en_US",
-        })?;
+        });
+    }
+
+    pub fn end_login(self, login: Login<'_>) -> Result<Self, (u16, String)> {
+        self.end_login_after(login, || ())
+    }
+
+    /// `meanwhile` runs once the virtual host has been asked for.
+    pub fn end_login_after(self, login: Login<'_>, meanwhile: impl FnOnce()) -> Result<Self, (u16, String)> {
+        let Login { vhost, frame_max, .. } = login;
+        self.reply().refusal().map_or(Ok(()), Err)?;
         self.send(ConnectionTuneOk { frame_max, ..Default::default() });
-        self.try_call(ConnectionOpen { virtual_host: vhost.as_bytes(), ..Default::default() })?;
+        self.send(ConnectionOpen { virtual_host: vhost.as_bytes(), ..Default::default() });
+        meanwhile();
+        self.reply().refusal().map_or(Ok(()), Err)?;
         Ok(Self { frame_max, ..self }.open_channel(1))
     }
 

@@ -58,13 +58,7 @@ impl Direct {
         let address = ([127, 0, 0, 1], 1883).into();
         let session = LocalSession::of(node.act(|broker| broker.accept(address, address, None)));
         let direct = Self { node: node.clone(), local: node.adopt(session) };
-        let login = leveret_model::Login {
-            user: user.into(),
-            credentials: Credentials::Password(password.into()),
-            mechanism: "PLAIN".into(),
-            client_name: None,
-            client_properties: Default::default(),
-        };
+        let login = leveret_model::Login::new(user.into(), Credentials::Password(password.into()), "PLAIN");
         let open = ConnectionRequest::Open { vhost: vhost.into(), negotiated: Negotiated::default() };
         for request in
             [ConnectionRequest::Greet(None, protocol), ConnectionRequest::LogIn(login.into()), open]

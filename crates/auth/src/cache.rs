@@ -1,0 +1,160 @@
+//! A backend's answers, kept for a time. An entry is found by a keyed digest, so the cache holds no password.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use leveret_config::AuthCache;
+use leveret_model::{
+    BackendRefusal, BackendSession, ExternalUser, KeptPassword, LoginAttempt, Question, Rights, Subject,
+};
+use parking_lot::Mutex;
+use ring::hmac;
+use tokio::sync::OnceCell;
+
+use crate::{Backend, Pending};
+
+const MAX_ENTRIES: usize = 1 << 15;
+
+type Key = [u8; 32];
+type Verdict = Result<ExternalUser, BackendRefusal>;
+
+/// An answer with its time. While it is empty, calls with the same key wait for the one that is under way.
+type Entry<T> = Arc<OnceCell<(T, Instant)>>;
+
+struct Table<T>(Mutex<HashMap<Key, Entry<T>>>);
+
+impl<T: Clone> Table<T> {
+    async fn get(
+        &self,
+        key: Key,
+        settings: AuthCache,
+        ask: impl Future<Output = T>,
+        is_kept: impl Fn(&T) -> bool,
+    ) -> T {
+        let is_fresh = |entry: &Entry<T>| entry.get().is_none_or(|(_, at)| at.elapsed() < settings.ttl);
+        let entry = {
+            let mut entries = self.0.lock();
+            if entries.len() >= MAX_ENTRIES {
+                entries.retain(|_, entry| is_fresh(entry));
+                // Else nearly every call would go through all entries.
+                if entries.len() > MAX_ENTRIES / 4 * 3 {
+                    entries.clear();
+                }
+            }
+            let entry = entries.entry(key).or_default();
+            if !is_fresh(entry) {
+                *entry = Entry::default();
+            }
+            Arc::clone(entry)
+        };
+        let (answer, _) = entry.get_or_init(|| async { (ask.await, Instant::now()) }).await;
+        let mut entries = self.0.lock();
+        if !is_kept(answer) && entries.get(&key).is_some_and(|current| Arc::ptr_eq(current, &entry)) {
+            entries.remove(&key);
+        }
+        answer.clone()
+    }
+}
+
+pub(crate) struct Cache {
+    backend: Arc<dyn Backend>,
+    settings: AuthCache,
+    secret: hmac::Key,
+    logins: Table<Verdict>,
+    decisions: Table<Result<bool, String>>,
+}
+
+impl Cache {
+    pub fn new(backend: Arc<dyn Backend>, settings: AuthCache) -> Result<Self, String> {
+        let secret = hmac::Key::generate(hmac::HMAC_SHA256, &ring::rand::SystemRandom::new());
+        let secret = secret.map_err(|_| "the system gives no random numbers")?;
+        Ok(Self {
+            backend,
+            settings,
+            secret,
+            logins: Table(Mutex::default()),
+            decisions: Table(Mutex::default()),
+        })
+    }
+
+    /// An answer that is under way is not kept either.
+    pub fn clear(&self) {
+        self.logins.0.lock().clear();
+        self.decisions.0.lock().clear();
+    }
+
+    fn key<'a>(&self, parts: impl IntoIterator<Item = Option<&'a [u8]>>) -> Key {
+        let mut digest = hmac::Context::with_key(&self.secret);
+        for part in parts {
+            digest.update(&part.map_or(usize::MAX, <[u8]>::len).to_le_bytes());
+            digest.update(part.unwrap_or_default());
+        }
+        digest.sign().as_ref().try_into().expect("SHA-256 has 32 bytes")
+    }
+
+    async fn log_in(&self, role: &str, attempt: &LoginAttempt, ask: Pending<'_, Verdict>) -> Verdict {
+        let LoginAttempt { user, vhost, client_id, .. } = attempt;
+        let key = self.key([
+            Some(role.as_bytes()),
+            Some(user),
+            attempt.password(),
+            vhost.as_deref(),
+            client_id.as_deref(),
+        ]);
+        let is_kept = |verdict: &Verdict| match verdict {
+            Err(BackendRefusal::Unavailable(_)) => false,
+            verdict => verdict.is_ok() || self.settings.keeps_refusals,
+        };
+        let ask = async { ask.await.map(|user| with_password(user, b"")) };
+        let user = self.logins.get(key, self.settings, ask, is_kept).await?;
+        Ok(with_password(user, attempt.password().unwrap_or_default()))
+    }
+}
+
+/// Replaces the password, if the backend keeps one.
+fn with_password(mut user: ExternalUser, password: &[u8]) -> ExternalUser {
+    if let Rights::Asked(BackendSession { password: Some(kept), .. }) = &mut user.rights {
+        *kept = KeptPassword::new(password);
+    }
+    user
+}
+
+impl Backend for Cache {
+    fn authenticate<'a>(&'a self, attempt: &'a LoginAttempt) -> Pending<'a, Verdict> {
+        Box::pin(self.log_in("authn", attempt, Box::pin(async { self.backend.authenticate(attempt).await })))
+    }
+
+    fn authorize<'a>(&'a self, attempt: &'a LoginAttempt) -> Pending<'a, Verdict> {
+        Box::pin(self.log_in("authz", attempt, Box::pin(async { self.backend.authorize(attempt).await })))
+    }
+
+    fn permits<'a>(
+        &'a self,
+        user: &'a ExternalUser,
+        session: &'a BackendSession,
+        question: &'a Question,
+    ) -> Pending<'a, Result<bool, String>> {
+        let address;
+        let subject: [&[u8]; 4] = match &question.subject {
+            Subject::Vhost { peer } => {
+                address = peer.to_string();
+                [b"vhost", address.as_bytes(), b"", b""]
+            }
+            Subject::Resource { access, kind, name } => {
+                [kind.name().as_bytes(), access.name().as_bytes(), name, b""]
+            }
+            Subject::Topic { access, exchange, routing_key } => {
+                [b"topic", access.name().as_bytes(), exchange, routing_key]
+            }
+        };
+        let who = [&*user.name, session.context.as_bytes(), &question.vhost];
+        let parts = subject.into_iter().chain(who).chain(user.tags.iter().map(String::as_bytes));
+        let key = self.key([question.client_id.as_deref()].into_iter().chain(parts.map(Some)));
+        let is_kept = |answer: &Result<bool, String>| {
+            answer.as_ref().is_ok_and(|&it| it || self.settings.keeps_refusals)
+        };
+        let ask = async { self.backend.permits(user, session, question).await };
+        Box::pin(self.decisions.get(key, self.settings, ask, is_kept))
+    }
+}

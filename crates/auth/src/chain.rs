@@ -1,0 +1,206 @@
+//! Asks the backends in the order of a chain. The first entry that lets a client in also decides what it may do.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use leveret_config::{BackendChoice, BackendKind, ChainEntry, Config};
+use leveret_model::{
+    Admission, Authorization, BackendRefusal, ChainRefusal, Decision, ExternalUser, LoginAttempt, Question,
+    Rights, User,
+};
+use tokio::task::JoinSet;
+
+use crate::Backend;
+use crate::cache::Cache;
+use crate::http::HttpBackend;
+use crate::metered::{CallCounts, Metered};
+
+/// For one connection or request, so that it cannot take all of a backend's turns.
+const QUESTIONS_AT_ONCE: usize = 8;
+
+/// Finds one of the broker's own users by its name.
+pub type Accounts<'a> = &'a (dyn Fn(&[u8]) -> Option<User> + Sync);
+
+/// `None` for the broker's own accounts.
+fn build(kind: BackendKind, config: &Config) -> Result<Option<Box<dyn Backend>>, String> {
+    Ok(Some(match kind {
+        BackendKind::Internal | BackendKind::InternalLoopback => return Ok(None),
+        BackendKind::Http => Box::new(HttpBackend::new(config)?),
+        BackendKind::Ldap => return Err("the backend ldap is not built in".into()),
+        BackendKind::OAuth2 => return Err("the backend oauth2 is not built in".into()),
+    }))
+}
+
+/// What a `BackendSession` calls the backend.
+fn name_of(BackendChoice { kind, is_cached }: BackendChoice) -> String {
+    format!("{}{}", if is_cached { "cache/" } else { "" }, kind.name())
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Authn,
+    Authz,
+}
+
+/// All that the configuration's chains name.
+#[derive(Default)]
+pub struct Backends {
+    by_name: BTreeMap<String, Arc<dyn Backend>>,
+    metered: BTreeMap<BackendKind, Arc<Metered>>,
+    caches: Vec<Arc<Cache>>,
+}
+
+impl Backends {
+    /// It reads files, and may start tasks on the Tokio runtime within which it must be called.
+    pub fn new(config: &Config) -> Result<Self, String> {
+        let mut all = Self::default();
+        for choice @ BackendChoice { kind, .. } in config.auth.backends() {
+            if !all.metered.contains_key(&kind) {
+                let Some(backend) = build(kind, config)? else { continue };
+                all.metered.insert(kind, Metered::new(kind.name(), backend).into());
+            }
+            if !all.by_name.contains_key(&name_of(choice)) {
+                let mut backend: Arc<dyn Backend> = all.metered[&kind].clone();
+                if choice.is_cached {
+                    let cache = Arc::new(Cache::new(backend, config.auth.cache)?);
+                    all.caches.push(cache.clone());
+                    backend = cache;
+                }
+                all.by_name.insert(name_of(choice), backend);
+            }
+        }
+        Ok(all)
+    }
+
+    pub fn clear_caches(&self) {
+        self.caches.iter().for_each(|cache| cache.clear());
+    }
+
+    pub fn counts(&self) -> Vec<(&'static str, CallCounts)> {
+        self.metered.values().map(|backend| backend.counts()).collect()
+    }
+
+    /// `chain` is one of the configuration's.
+    pub async fn log_in(
+        &self,
+        chain: &[ChainEntry],
+        attempt: &LoginAttempt,
+        accounts: Accounts<'_>,
+    ) -> Result<Admission, ChainRefusal> {
+        // A backend takes a login without a password to have been verified by TLS.
+        if attempt.password().is_none() && attempt.user.is_empty() {
+            return Err(ChainRefusal {
+                causes: "no certificate names a user".into(),
+                ..ChainRefusal::default()
+            });
+        }
+        let (mut refusal, mut causes) = (ChainRefusal::default(), Vec::new());
+        for &entry in chain {
+            let (backend, cause) = match self.try_entry(entry, attempt, accounts).await {
+                Ok(admission) => return Ok(admission),
+                Err(refused) => refused,
+            };
+            refusal.is_denied |= matches!(cause, BackendRefusal::Denied(_));
+            refusal.is_outage |= matches!(cause, BackendRefusal::Unavailable(_));
+            causes.push(format!("{}: {cause}", backend.name()));
+        }
+        Err(ChainRefusal { causes: causes.join("; "), ..refusal })
+    }
+
+    async fn try_entry(
+        &self,
+        entry @ ChainEntry { authn, authz }: ChainEntry,
+        attempt: &LoginAttempt,
+        accounts: Accounts<'_>,
+    ) -> Result<Admission, (BackendKind, BackendRefusal)> {
+        let mut user =
+            self.ask(authn, Role::Authn, attempt, accounts).await.map_err(|it| (authn.kind, it))?;
+        if authz != authn {
+            let attempt = LoginAttempt { user: user.name.clone(), ..attempt.clone() };
+            let granted =
+                self.ask(authz, Role::Authz, &attempt, accounts).await.map_err(|it| (authz.kind, it))?;
+            user.tags.extend(granted.tags);
+            user.expires_at = user.expires_at.into_iter().chain(granted.expires_at).min();
+            user.rights = granted.rights;
+        }
+        // With the account's rights come its tags as they are at each check.
+        if authz.kind.is_internal() && authn.kind.is_internal() {
+            user.tags.clear();
+        }
+        Ok(match authn.kind.is_internal() {
+            true if entry == ChainEntry::INTERNAL => Admission::Account,
+            true => Admission::AccountAs(user),
+            false => Admission::External(user),
+        })
+    }
+
+    async fn ask(
+        &self,
+        choice: BackendChoice,
+        role: Role,
+        attempt: &LoginAttempt,
+        accounts: Accounts<'_>,
+    ) -> Result<ExternalUser, BackendRefusal> {
+        if choice.kind.is_internal() {
+            return ask_internal(choice.kind, role, attempt, accounts);
+        }
+        let name = name_of(choice);
+        let mut user = match role {
+            Role::Authn => self.by_name[&name].authenticate(attempt).await?,
+            Role::Authz => self.by_name[&name].authorize(attempt).await?,
+        };
+        if let Rights::Asked(session) = &mut user.rights {
+            session.backend = name;
+        }
+        Ok(user)
+    }
+
+    /// The decisions are in the order of the questions.
+    pub async fn decide(&self, authorization: &Authorization, questions: &[Question]) -> Vec<Decision> {
+        let mut decisions = vec![Decision::Unavailable; questions.len()];
+        let Rights::Asked(session) = &authorization.user().rights else { return decisions };
+        // Another leader may have let the user in, under another configuration.
+        let Some(backend) = self.by_name.get(&session.backend) else { return decisions };
+        let (mut unasked, mut running) = (questions.iter().cloned().enumerate(), JoinSet::new());
+        loop {
+            for (index, question) in unasked.by_ref().take(QUESTIONS_AT_ONCE - running.len()) {
+                let (backend, authorization, session) =
+                    (backend.clone(), authorization.clone(), session.clone());
+                running.spawn(async move {
+                    (index, backend.permits(authorization.user(), &session, &question).await)
+                });
+            }
+            match running.join_next().await {
+                Some(Ok((index, Ok(is_allowed)))) => decisions[index] = is_allowed.into(),
+                // The rest would each wait for the same outage.
+                Some(_) => unasked.by_ref().for_each(drop),
+                None => return decisions,
+            }
+        }
+    }
+}
+
+fn ask_internal(
+    kind: BackendKind,
+    role: Role,
+    attempt: &LoginAttempt,
+    accounts: Accounts<'_>,
+) -> Result<ExternalUser, BackendRefusal> {
+    if kind == BackendKind::InternalLoopback && !attempt.peer.to_canonical().is_loopback() {
+        return Err(BackendRefusal::Unknown("the client is not on the broker's machine".into()));
+    }
+    let account =
+        accounts(&attempt.user).ok_or_else(|| BackendRefusal::Unknown("there is no such user".into()))?;
+    let tags = match (role, attempt.password()) {
+        (Role::Authz, _) => Vec::new(),
+        // An account may be there only for its permissions or its limits.
+        (Role::Authn, Some(_)) if account.password.salted.is_empty() => {
+            return Err(BackendRefusal::Unknown("the user has no password".into()));
+        }
+        (Role::Authn, Some(password)) if !account.password.matches(password) => {
+            return Err(BackendRefusal::Denied("the password is wrong".into()));
+        }
+        (Role::Authn, _) => account.tags,
+    };
+    Ok(ExternalUser { name: account.name, tags, expires_at: None, rights: Rights::Internal })
+}
