@@ -31,6 +31,8 @@ pub struct Config {
     pub stream: Stream,
     pub mqtt: Mqtt,
     pub stomp: Stomp,
+    /// No shovel declares its queues, unless its definition says so.
+    pub shovels_are_predeclared: bool,
     pub backend_tls: crate::BackendTls,
     pub http_listener: Option<SocketAddr>,
     pub http_tls: Option<TlsListeners>,
@@ -138,6 +140,7 @@ impl Default for Config {
             stream: Stream::default(),
             mqtt: Mqtt::default(),
             stomp: Stomp::default(),
+            shovels_are_predeclared: false,
             backend_tls: crate::BackendTls::default(),
             http_listener: Some(SocketAddr::new(EVERY_INTERFACE, HTTP_PORT)),
             http_tls: None,

@@ -535,7 +535,11 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
     ("{mqtt.sparkplug,mqtt.message_interceptors.**,WEB.ws_opts.compress}", Fixed(FALSE, NO_SUCH_OPTION)),
     ("{WEB.cowboy_opts.*,WEB.ws_opts.idle_timeout,\
         WEB.use_file_handle_cache,amqp1_0.**,server_properties.*}", Ignored(NO_SUCH_OPTION)),
-    ("{shovel,federation,tracing,aws}.**", Ignored("Leveret does not have this plugin")),
+    ("shovel.topology.predeclared", Honoured(|draft, value|
+        value.boolean().map(|on| draft.config.shovels_are_predeclared = on))),
+    ("shovel.operating_mode", Fixed(&["standard"], "Leveret runs every shovel that is defined")),
+    ("shovel.local.max_credit", Ignored("a shovel's prefetch count bounds what it holds")),
+    ("{federation,tracing,aws}.**", Ignored("Leveret does not have this plugin")),
     ("{cluster_formation.**,cluster_partition_handling.**,cluster_keepalive_interval,distribution.**,\
         net_ticktime,raft.**,metadata_store.**,mnesia_table_loading_retry_timeout,\
         mnesia_table_loading_retry_limit,queue_leader_locator,queue_master_locator,mirroring_sync_batch_size,\

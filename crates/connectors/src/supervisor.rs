@@ -60,6 +60,7 @@ pub async fn supervise(handle: Handle, attempts: Arc<Attempts>) {
     let (changes, mut workers) = (watch::Sender::new(()), JoinSet::new());
     let (mut running, mut invalid) = (BTreeSet::new(), BTreeSet::new());
     loop {
+        let changed = handle.parameters_changed();
         let Ok(webhooks) = Webhook::all(&handle) else {
             sleep(START_CHECK_INTERVAL).await;
             continue;
@@ -78,7 +79,7 @@ pub async fn supervise(handle: Handle, attempts: Arc<Attempts>) {
         }
         changes.send_replace(());
         tokio::select! {
-            _ = handle.parameters_changed() => {}
+            _ = changed => {}
             Some(Ok(ended)) = workers.join_next() => { running.remove(&ended); }
         }
     }

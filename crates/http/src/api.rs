@@ -11,6 +11,7 @@ use axum::response::Response;
 use axum::routing::{MethodFilter, on};
 use leveret_connectors::Attempts;
 use leveret_engine::{Engine, Overview};
+use leveret_links::Links;
 use leveret_node::{Handle, Stopped};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Semaphore;
@@ -32,11 +33,12 @@ pub struct Api {
     overview_turn: Arc<tokio::sync::Mutex<()>>,
     pub(crate) ledger_scans: Arc<Semaphore>,
     pub(crate) webhook_attempts: Arc<Attempts>,
+    links: Links,
 }
 
 impl Api {
     /// Starts the sampling of rates, on the Tokio runtime within which it must be called.
-    pub fn new(handle: Handle, webhook_attempts: Arc<Attempts>) -> Self {
+    pub fn new(handle: Handle, webhook_attempts: Arc<Attempts>, links: Links) -> Self {
         let ledger_scans = Arc::new(Semaphore::new(ledger::SCANS_AT_ONCE));
         let api = Self {
             handle,
@@ -45,6 +47,7 @@ impl Api {
             overview_turn: Arc::default(),
             ledger_scans,
             webhook_attempts,
+            links,
         };
         tokio::spawn(rates::sample(api.clone()));
         api
@@ -52,6 +55,10 @@ impl Api {
 
     pub fn handle(&self) -> &Handle {
         &self.handle
+    }
+
+    pub fn links(&self) -> &Links {
+        &self.links
     }
 
     pub(crate) fn history(&self) -> MutexGuard<'_, History> {

@@ -8,8 +8,8 @@ use crate::handlers::{
     attention, audit, bindings, channels, cluster, connections, control, definitions, dependents, exchanges,
     features, health, ledger, limits, message_files, messages, mqtt, node, node_reports, parameters, peek,
     permissions, policies, previews, queue_control, queues, reconcile, repair, routing, running_repairs,
-    search, session, settings, stored_offsets, stream_clients, stream_messages, super_streams, trace, users,
-    vhosts,
+    search, session, settings, shovels, stored_offsets, stream_clients, stream_messages, super_streams,
+    trace, users, vhosts,
 };
 use crate::leader::ServedBy::{Leader, LeaderIfAny, LeaderUnlessDrained, ThisNode};
 use crate::route::{Handler, Route};
@@ -449,6 +449,11 @@ fn of_settings() -> Vec<Route> {
             "Set a parameter", taking(&[policies::FORCE]), versioned(versioned::parameter);
         Administrator DELETE "/parameters/{component}/{vhost}/{name}" => parameters::delete, "Clear a parameter",
             versioned(versioned::parameter);
+        Monitoring GET "/shovels" => shovels::list, "Shovels, and how each is doing";
+        Monitoring GET "/shovels/{vhost}" => shovels::list, "The shovels of a virtual host";
+        Monitoring GET "/shovels/vhost/{vhost}/{name}" => shovels::show, "A shovel's parameter, without logins";
+        Administrator DELETE "/shovels/vhost/{vhost}/{name}" => shovels::delete, "Delete a shovel";
+        Monitoring DELETE "/shovels/vhost/{vhost}/{name}/restart" => shovels::restart, "Have a shovel connect anew";
         Policymaker GET "/global-parameters" => parameters::list_global, "Global parameters";
         Policymaker GET "/global-parameters/{name}" => parameters::show_global, "A global parameter";
         Policymaker PUT "/global-parameters/{name}" => parameters::put_global(Settings), "Set a global parameter";

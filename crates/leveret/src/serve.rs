@@ -7,6 +7,7 @@ use anyhow::Context;
 use leveret_config::{Config, ListenerOverride, Loaded};
 use leveret_connectors::Attempts;
 use leveret_http::{Api, Listeners, start_broker};
+use leveret_links::Links;
 use leveret_node::{Error, FeatureLevel, Handle, RecoveryAction};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::mpsc::{self, UnboundedReceiver};
@@ -69,6 +70,7 @@ async fn serve(config: Config) -> anyhow::Result<()> {
     };
     info!("stopping");
     readiness::report_stopping();
+    api.links().close().await;
     // Requests under way are answered meanwhile, among them the one that asked for this.
     tokio::task::spawn_blocking(move || broker.stop()).await?;
     match failure.or_else(|| failures.try_recv().ok()) {
@@ -85,7 +87,7 @@ async fn serve(config: Config) -> anyhow::Result<()> {
 async fn start(broker: &Handle) -> anyhow::Result<(Api, Listeners)> {
     start_broker(broker).await?;
     let attempts = Arc::new(Attempts::default());
-    let api = Api::new(broker.clone(), attempts.clone());
+    let api = Api::new(broker.clone(), attempts.clone(), Links::start(broker.clone()));
     let listeners = Listeners::open(&api)?;
     tokio::spawn(leveret_connectors::supervise(broker.clone(), attempts));
     Ok((api, listeners))

@@ -172,6 +172,8 @@ pub enum LocalKind {
     Http,
     /// Its deliveries have no ack timeout. Its failures get default retry delays if the queue has none.
     Webhook,
+    /// One end of a shovel or a federation link.
+    Link,
 }
 
 impl LocalKind {
@@ -180,6 +182,7 @@ impl LocalKind {
         match self {
             Self::Http => "http",
             Self::Webhook => "webhook",
+            Self::Link => "link",
         }
     }
 }

@@ -363,4 +363,9 @@ impl PublishOutcome {
     pub fn is_accepted(self) -> bool {
         matches!(self, Self::Routed | Self::Unroutable | Self::Duplicate { .. })
     }
+
+    /// As `is_accepted`, unless the message is returned.
+    pub fn is_taken(self, is_mandatory: bool) -> bool {
+        self.is_accepted() && !(is_mandatory && self == Self::Unroutable)
+    }
 }

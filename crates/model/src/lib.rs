@@ -24,6 +24,7 @@ mod id_map;
 mod ids;
 mod imported_files;
 mod input_list;
+mod link;
 mod message;
 mod mqtt;
 mod name;
@@ -86,6 +87,7 @@ pub use ids::{
 };
 pub use imported_files::ImportedFiles;
 pub use input_list::InputList;
+pub use link::{LinkRequest, LinkSource, SourceId};
 pub use message::{
     DEATH_ATTEMPTS, DEATH_HISTORY, DEATH_TRAIL, DEATHS, EARLIER_FAILURES, Envelope, FAILED_SEQUENCES,
     FIRST_SEQUENCE, Format, MORE_KEYS, Message, PUBLISHER, RECEIPT_REQUEST, REPAIRED, STAMPS,

@@ -8,6 +8,7 @@ use minicbor::{Decode, Encode};
 use crate::client::{Login, Negotiated, Protocol, TlsDetails};
 use crate::error::Error;
 use crate::ids::DeliveryTag;
+use crate::link::LinkRequest;
 use crate::message::Envelope;
 use crate::mqtt::MqttRequest;
 use crate::name::{Arguments, Name};
@@ -61,6 +62,10 @@ impl Request<'_> {
             Operation::Publish(publish) => Some(publish.envelope),
             Operation::Session(SessionRequest::Mqtt(request)) => match &**request {
                 MqttRequest::Publish { publish, .. } => Some(publish.message.envelope()),
+                _ => None,
+            },
+            Operation::Session(SessionRequest::Link(request)) => match &**request {
+                LinkRequest::Forward(publish, _) => Some(publish.message.envelope()),
                 _ => None,
             },
             _ => None,
@@ -222,6 +227,8 @@ pub enum SessionRequest {
     /// As `Echo`, but the reply comes once the settlements before it are durable.
     #[n(32)]
     AwaitDurable,
+    #[n(33)]
+    Link(#[n(0)] Box<LinkRequest>),
 }
 
 impl SessionRequest {
@@ -240,6 +247,7 @@ impl SessionRequest {
             Self::Subscribe(subscription) => NAMES + subscription.arguments.len(),
             Self::Stream(request) => request.heap_bytes(),
             Self::Mqtt(request) => request.bytes(),
+            Self::Link(request) => request.bytes(),
             Self::CommitWhole(transaction) => transaction.bytes(),
             Self::Annotate(_, headers) => headers.len(),
             Self::FindTarget { exchange, routing_key } => {

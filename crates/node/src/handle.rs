@@ -432,10 +432,10 @@ impl Handle {
         Ok(self.shard()?.indexer.bytes())
     }
 
-    /// Waits until a runtime parameter may have changed, or the engine stops. Only one task may wait.
-    pub async fn parameters_changed(&self) -> Result<(), Stopped> {
-        self.shard()?.parameters_wakeup.notified().await;
-        Ok(())
+    /// Waits until a runtime parameter may have changed since this call, or the engine stops. So call it before reading them.
+    pub fn parameters_changed(&self) -> impl Future<Output = Result<(), Stopped>> + use<> {
+        let changes = self.shard().map(|shard| shard.parameters_wakeup.subscribe());
+        async { changes?.changed().await.map_err(|_| Stopped) }
     }
 
     pub(crate) fn shard(&self) -> Result<Arc<Shard>, Stopped> {

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use leveret_engine::Engine;
 use leveret_model::{
-    ConnectionId, Error, Event, LocalClient, Operation, Output, Reply, Request, RequestHeader, SessionRequest,
+    ConnectionId, Error, Event, Input, LocalClient, Operation, Output, Reply, Request, RequestHeader,
+    SessionRequest,
 };
 use tokio::sync::Notify;
 use tokio::time::timeout;
@@ -73,15 +74,19 @@ impl LocalConnection {
         Ok(connection)
     }
 
+    pub fn id(&self) -> ConnectionId {
+        self.id
+    }
+
     /// Asks for no reply. The engine keeps a request that has to wait, so do not send without bound.
     pub fn send(&self, operation: Operation<'_>) -> Result<(), Stopped> {
-        self.submit(Request { header: RequestHeader::default(), operation })
+        self.submit(&mut [Request { header: RequestHeader::default(), operation }.into()])
     }
 
     /// Waits for the request's reply, and drops any events before it.
     pub async fn ask(&mut self, request: SessionRequest) -> Result<Reply, SessionError> {
         let header = RequestHeader { wants_reply: true, ..RequestHeader::default() };
-        self.submit(Request { header, operation: Operation::Session(request) })?;
+        self.submit(&mut [Request { header, operation: Operation::Session(request) }.into()])?;
         loop {
             if let Event::Reply { reply, .. } = self.next_event_or_give_up().await? {
                 return Ok(reply);
@@ -89,11 +94,12 @@ impl LocalConnection {
         }
     }
 
-    fn submit(&self, request: Request<'_>) -> Result<(), Stopped> {
+    /// As `send`, for many requests under one lock.
+    pub fn submit(&self, requests: &mut [Input<'_>]) -> Result<(), Stopped> {
         let shard = self.shard.upgrade().ok_or(Stopped)?;
         let mut shared = shard.lock_if_running()?;
         shared.local_mailboxes.get(&self.id).ok_or(Stopped)?;
-        shared.engine.submit(self.id, &mut [request.into()], 0);
+        shared.engine.submit(self.id, requests, 0);
         shared.engine.work();
         shard.flush_outputs(shared);
         Ok(())
@@ -101,15 +107,28 @@ impl LocalConnection {
 
     /// No event is lost if the future is dropped.
     pub async fn next_event(&mut self) -> Result<Event, SessionError> {
-        while self.events.is_empty() {
-            self.wakeup.notified().await;
-            self.collect()?;
-        }
-        self.shard.upgrade().ok_or(Stopped)?.confirm_leadership().await?;
+        self.await_events().await?;
         match self.events.pop_front().expect("it has just been waited for") {
             Event::SessionClosed { error, .. } | Event::ConnectionClosed { error, .. } => Err(error.into()),
             event => Ok(event),
         }
+    }
+
+    /// As `next_event`, with all that have come.
+    pub async fn next_events(&mut self) -> Result<impl Iterator<Item = Event>, SessionError> {
+        let first = self.next_event().await?;
+        let is_end =
+            |event: &Event| matches!(event, Event::SessionClosed { .. } | Event::ConnectionClosed { .. });
+        let others = self.events.iter().position(is_end).unwrap_or(self.events.len());
+        Ok(std::iter::once(first).chain(self.events.drain(..others)))
+    }
+
+    async fn await_events(&mut self) -> Result<(), Stopped> {
+        while self.events.is_empty() {
+            self.wakeup.notified().await;
+            self.collect()?;
+        }
+        self.shard.upgrade().ok_or(Stopped)?.confirm_leadership().await
     }
 
     /// As `next_event`, but takes back a request that the engine has not begun within [`DISK_TIMEOUT`]. One that it

@@ -111,7 +111,7 @@ pub(crate) struct Shard {
     /// The last batch that nothing can undo, for async tasks.
     pub durable: watch::Sender<BatchNumber>,
     /// Notified when a runtime parameter, such as a webhook, may have changed, and at a stop.
-    pub parameters_wakeup: Notify,
+    pub parameters_wakeup: watch::Sender<()>,
     /// Notified while the engine has changes for federation's links, and at a stop.
     pub federation_wakeup: Arc<Notify>,
     /// Notified when the engine has calls for the auth backends, and at a stop.
@@ -146,7 +146,7 @@ impl Shard {
             shared: TimedMutex::new(shared, Arc::clone(&meters.lock_busy_nanos)),
             meters,
             indexer,
-            parameters_wakeup: Notify::new(),
+            parameters_wakeup: watch::Sender::new(()),
             federation_wakeup: Arc::default(),
             backends_wakeup: Arc::default(),
             is_running: AtomicBool::new(true),
@@ -238,7 +238,7 @@ impl Shard {
             self.backends_wakeup.notify_one();
         }
         if parameters_changed {
-            self.parameters_wakeup.notify_one();
+            self.parameters_wakeup.send_replace(());
         }
         if wakes_federation {
             self.federation_wakeup.notify_one();
@@ -275,8 +275,8 @@ impl Shard {
         // This wakes them, and they find that the engine has stopped.
         drop(waiting);
         self.is_running.store(false, Ordering::Relaxed);
+        self.parameters_wakeup.send_replace(());
         self.backends_wakeup.notify_one();
-        self.parameters_wakeup.notify_one();
         self.federation_wakeup.notify_one();
         for wakeup in [
             &self.merger_wakeup,

@@ -141,14 +141,14 @@ fn settings_that_ask_for_what_leveret_does_anyway_are_silent() {
 #[test]
 fn each_key_that_means_nothing_here_gives_one_warning() {
     let read = loaded(
-        "cluster_formation.k8s.host = $(UNSET)\nshovel.topology = 1\nlog.file.rotation.date = $D0\n\
+        "cluster_formation.k8s.host = $(UNSET)\ntracing.directory = 1\nlog.file.rotation.date = $D0\n\
         net_ticktime = 1\nnet_ticktime = 2\nsome_plugin.colour = red\nlog.file = rabbit.log",
     );
     assert_eq!(read.config, Config::default());
     assert_eq!(read.warnings.len(), 6);
     assert_eq!(
         read.warnings[1],
-        "DIR/a.conf, line 2: shovel.topology: ignored: Leveret does not have this plugin"
+        "DIR/a.conf, line 2: tracing.directory: ignored: Leveret does not have this plugin"
     );
 }
 

@@ -13,6 +13,7 @@ mod permissions;
 mod policies;
 mod queues;
 mod settings;
+mod shovels;
 mod status;
 mod stream_clients;
 mod streams;
@@ -33,6 +34,7 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Command> {
         permissions::COMMANDS,
         policies::COMMANDS,
         parameters::COMMANDS,
+        shovels::COMMANDS,
         limits::COMMANDS,
         queues::COMMANDS,
         streams::COMMANDS,

@@ -8,8 +8,8 @@
 
 use leveret_model::{
     Arguments, Binding, Cluster, ConsoleLogin, Envelope, ExchangeDefinition, ExchangeId, Message, MessageId,
-    Name, Parameter, Permission, Policy, PolicyKind, QueueDefinition, QueueId, Time, TopicPermission, User,
-    VhostDefinition, VhostId,
+    Name, Parameter, Permission, Policy, PolicyKind, QueueDefinition, QueueId, SourceId, Time,
+    TopicPermission, User, VhostDefinition, VhostId,
 };
 use minicbor::data::Type;
 use minicbor::{Decode, Decoder, Encode, decode};
@@ -142,10 +142,20 @@ pub(crate) enum Change {
     /// Only the queues of an MQTT session get new arguments, for a new expiry.
     #[n(35)]
     ArgumentsSet(#[n(0)] QueueId, #[n(1)] Arguments),
+    /// A link has brought the messages with these ids. Unless this is a checkpoint, they are in the same entry.
+    #[n(36)]
+    LinkForwarded(#[n(0)] LinkKey, #[n(1)] Vec<SourceId>),
+    #[n(37)]
+    LinkForgot(#[n(0)] LinkKey, #[n(1)] Vec<SourceId>),
     /// An `x-recent-history` exchange forgets so many of its oldest messages, and remembers this one.
     #[n(40)]
     HistoryAdvanced(#[n(0)] ExchangeId, #[n(1)] u64, #[n(2)] Option<Message>),
 }
+
+/// A salted hash of a link's virtual host, user and name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
+#[cbor(transparent)]
+pub(crate) struct LinkKey(#[n(0)] pub u64);
 
 #[derive(Clone, Debug, Encode, Decode)]
 pub(crate) enum StreamChange {

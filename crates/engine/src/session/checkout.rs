@@ -207,8 +207,7 @@ pub(super) fn get(
     let reply = |reply| Event::Reply { session: at.number, token, reply };
     let max_body_bytes = max_body_bytes(&cx.settings, clients.gate.unsent_bytes());
     let connection = clients.connection(at.connection);
-    let (caller, connection_clock) =
-        (connection.caller(), (!connection.is_local()).then_some(connection.clock));
+    let (caller, connection_clock) = (connection.caller(), connection.timeout_clock());
     let session = connection.sessions.get_mut(&at.number).expect("the session is open");
     let id = caller.queue_for(state, &session.queue_name(queue)?, "basic.get")?;
     let queue = &mut state.queues[id];

@@ -21,6 +21,7 @@ use super::unacked::Held;
 use super::usage::Usage;
 use super::waitlist::Waitlist;
 use crate::catalog::logins::Logins;
+use crate::journal::record::LinkKey;
 use crate::runtime::Context;
 use crate::state::connections::event_log::SentEvent;
 use crate::state::connections::image::Origin;
@@ -46,6 +47,8 @@ pub(crate) struct Clients {
     pub(super) unblocking: BTreeSet<(ConnectionId, Option<u16>)>,
     /// The MQTT sessions that have a connection.
     pub(super) mqtt_connections: Map<MqttClient, ConnectionId>,
+    /// The connections that have claimed a link.
+    pub(super) link_connections: Map<LinkKey, ConnectionId>,
     /// The consumers whose grant is to be drained.
     pub(super) draining: BTreeSet<ConsumerId>,
     /// The connections that come through gateways, and those of them that are being sent events again.
@@ -243,7 +246,7 @@ impl Clients {
     pub(super) fn ready_consumer(&mut self, id: ConsumerId) -> Option<ReadyConsumer<'_>> {
         let consumer = self.consumers.get_mut(&id)?;
         let connection = self.connections.get_mut(&consumer.session.connection)?;
-        let connection_clock = (!connection.is_local()).then_some(connection.clock);
+        let connection_clock = connection.timeout_clock();
         let session = connection.sessions.get_mut(&consumer.session.number)?;
         if !consumer.has_credit() {
             consumer.status = ConsumerStatus::NoCredit;

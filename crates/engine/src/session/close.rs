@@ -106,6 +106,9 @@ pub(super) fn release(
         clients.mqtt_connections.remove(&client);
         mqtt::ending::disconnected(clients, state, cx, &client);
     }
+    if let Some(link) = clients.connection(id).link {
+        clients.link_connections.remove(&link);
+    }
     if was_open && peer.is_some() {
         clients.usage.remove_connection(&mut cx.counts.churn, &user, vhost);
         events::of_connection(cx, &state.catalog, clients.connection(id), "connection.closed");
@@ -238,6 +241,7 @@ pub(crate) fn close_all(clients: &mut Clients, cx: &mut Context) {
     clients.consumers.clear();
     clients.draining.clear();
     clients.mqtt_connections.clear();
+    clients.link_connections.clear();
     clients.reply_addresses.clear();
     for id in clients.connections.keys().copied().collect::<Vec<_>>() {
         clients.end_waits_of(id, |_| true);

@@ -18,6 +18,7 @@ use super::waiting_consumers::WaitingConsumers;
 use crate::catalog::Catalog;
 use crate::catalog::logins::LoginRefusal;
 use crate::enqueue::firehose::TracedClient;
+use crate::journal::record::LinkKey;
 use crate::queue::ledger::line::Recipient;
 use crate::settings::Settings;
 use crate::state::connections::image::{ConnectionDetails, Phase};
@@ -55,6 +56,8 @@ pub(super) struct Connection {
     /// Why it may not open a virtual host.
     pub refusal: Option<Box<str>>,
     pub permissions: PermissionCache,
+    /// The shovel or federation link of which it is one end.
+    pub link: Option<LinkKey>,
     pub sessions: IdMap<u16, Box<Session>>,
     pub outbox: Outbox,
     /// In a cluster.
@@ -103,6 +106,7 @@ impl Connection {
             recipient: Recipient::default(),
             refusal: None,
             permissions: PermissionCache::default(),
+            link: None,
             sessions: IdMap::default(),
             outbox: Outbox::new(id),
             forwarded: None,
@@ -124,6 +128,12 @@ impl Connection {
     #[inline]
     pub fn is_local(&self) -> bool {
         matches!(self.endpoint, Endpoint::Local(_))
+    }
+
+    /// `None` if its deliveries have no ack timeouts.
+    #[inline]
+    pub fn timeout_clock(&self) -> Option<Clock> {
+        (!self.is_local() && self.link.is_none()).then_some(self.clock)
     }
 
     pub fn peer(&self) -> Option<SocketAddr> {

@@ -1,15 +1,15 @@
 //! Carrying out one request, and answering it.
 
 use leveret_model::{
-    BatchNumber, ConnectionId, ConnectionRequest, Error, ErrorKind, Event, Operation, Origin, PublishOutcome,
-    QueueRef, Reply, Request, RequestHeader, SessionId, SessionRequest,
+    BatchNumber, ConnectionId, ConnectionRequest, Error, ErrorKind, Event, LinkRequest, Operation, Origin,
+    PublishOutcome, QueueRef, Reply, Request, RequestHeader, SessionId, SessionRequest,
 };
 
 use super::backlog::{Refusal, Wait};
 use super::clients::Clients;
 use super::{
-    alarms, annotate, answers, checkout, close, credit, declare, grants, image, login, mqtt, open, publish,
-    serve, settle, streams, subscribe, transaction,
+    alarms, annotate, answers, checkout, close, credit, declare, grants, image, links, login, mqtt, open,
+    publish, serve, settle, streams, subscribe, transaction,
 };
 use crate::catalog::resource::clean_name;
 use crate::enqueue::events;
@@ -74,6 +74,17 @@ pub(super) fn execute(
             streams::requests::execute(clients, state, cx, (at, request.header), wanted)
                 .map_err(Refusal::Wait)
         }
+        (Operation::Session(SessionRequest::Link(wanted)), Some(true)) => match &**wanted {
+            LinkRequest::Forward(stored, source) => {
+                links::forward(clients, state, cx, at, &stored.publish(), *source)
+            }
+            LinkRequest::Forget(ids) => links::forget(clients, state, cx, at.connection, ids),
+            LinkRequest::Claim(name) => {
+                let to = Responder { at, header: request.header };
+                let claimed = links::claim(clients, state, cx, at, name).map_err(Refusal::from);
+                claimed.map(|link| to.reply_at_once(clients, cx, Reply::Count(link.0)))
+            }
+        },
         (Operation::Session(SessionRequest::EnsureQueue(wanted)), Some(true))
             if !request.header.wants_reply
                 && state.catalog[connection.vhost].queue(&wanted.name).is_some() =>
@@ -222,7 +233,7 @@ fn on_connection(
     Ok(())
 }
 
-/// The session is open, and the request is not `Close`, `Settle` or `Stream`.
+/// The session is open, and the request is not `Close`, `Settle`, `Stream` or `Link`.
 fn on_session(
     clients: &mut Clients,
     state: &mut State,
@@ -249,7 +260,7 @@ fn on_session(
         {
             return Err(Refusal::Wait(Wait::Capacity));
         }
-        Wanted::Open | Wanted::Close | Wanted::Settle(..) | Wanted::Stream(_) => {
+        Wanted::Open | Wanted::Close | Wanted::Settle(..) | Wanted::Stream(_) | Wanted::Link(_) => {
             return Err(ErrorKind::InvalidSession.because("the session is open already").into());
         }
         Wanted::Echo | Wanted::AwaitDurable => Reply::Done,

@@ -99,7 +99,9 @@ pub(super) fn renew(
 
 /// Gives the connection's deliveries the timeouts that are now in force.
 pub(crate) fn update_deadlines(clients: &mut Clients, queues: &Queues, cx: &mut Context, id: ConnectionId) {
-    let Some(connection) = clients.connections.get_mut(&id).filter(|it| !it.is_local()) else { return };
+    let Some(connection) = clients.connections.get_mut(&id).filter(|it| it.timeout_clock().is_some()) else {
+        return;
+    };
     for (&number, session) in connection.sessions.iter_mut().filter(|(_, session)| session.unacked.len() > 0)
     {
         cx.meter.add_each(2 * session.unacked.len());

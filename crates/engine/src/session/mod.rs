@@ -28,6 +28,7 @@ pub(crate) mod image;
 pub(crate) mod invariants;
 mod journal_share;
 pub(crate) mod leases;
+mod links;
 pub(crate) mod listing;
 pub(crate) mod login;
 mod look_ahead;

@@ -51,7 +51,10 @@ pub(super) fn on_request(
 pub(super) fn requeue_all(clients: &mut Clients, state: &mut State, cx: &mut Context, at: SessionId) {
     let mut taken = Vec::new();
     _ = clients.session(at).unacked.take(TagRange::All, &mut taken);
-    settle(clients, state, cx, at, &taken, Settlement::Requeue(RedeliveryCause::Lost));
+    // A broken link is not its messages' fault, and must not use up their delivery limit.
+    let is_link = clients.connection(at.connection).link.is_some();
+    let settlement = if is_link { Settlement::Release } else { Settlement::Requeue(RedeliveryCause::Lost) };
+    settle(clients, state, cx, at, &taken, settlement);
 }
 
 /// Settles the event's message, if it is a delivery without ack that was kept for its gateway.

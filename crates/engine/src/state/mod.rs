@@ -6,6 +6,7 @@ pub(crate) mod checkpoint;
 pub(crate) mod connections;
 pub(crate) mod contradictions;
 mod federation;
+pub(crate) mod forwarded_ids;
 pub(crate) mod histories;
 pub(crate) mod mqtt_sessions;
 pub(crate) mod retained;
@@ -19,6 +20,7 @@ use leveret_model::{
 };
 
 use self::arrivals::Arrivals;
+use self::forwarded_ids::ForwardedIds;
 use self::histories::Histories;
 use self::mqtt_sessions::{MqttClient, MqttSessions};
 use self::retained::Retained;
@@ -50,6 +52,7 @@ pub(crate) struct State {
     pub arrivals: Arrivals,
     pub mqtt_sessions: MqttSessions,
     pub retained: Retained,
+    pub forwarded_ids: ForwardedIds,
     pub histories: Histories,
     /// The highest id of any virtual host, exchange or queue.
     last_object: u64,
@@ -122,6 +125,12 @@ impl State {
         if changed_bindings > 0 {
             self.note_subscribers(cx);
         }
+    }
+
+    /// As `commit`, for a change that comes with each message, and concerns no definition.
+    pub fn commit_unaudited(&mut self, cx: &mut Context, change: Change) {
+        cx.storage.journal.write_change(&change);
+        self.apply(change).expect("it names nothing that could be unknown");
     }
 
     pub fn commit_mqtt(
@@ -295,6 +304,8 @@ impl State {
                 self.catalog.vhost(vhost)?;
                 self.retained.set((vhost, topic), message);
             }
+            Change::LinkForwarded(link, ids) => self.forwarded_ids.add(link, ids),
+            Change::LinkForgot(link, ids) => self.forwarded_ids.remove(link, &ids),
             Change::HistoryAdvanced(exchange, displaced, message) => {
                 self.exchanges.get(exchange)?;
                 self.histories.advance(exchange, displaced as usize, message);

@@ -42,6 +42,7 @@ impl PendingSnapshot {
         let mut changes = vec![Change::SequenceReserved(last_sequence)];
         changes.extend(state.arrivals.as_changes());
         changes.extend(state.catalog.as_changes());
+        changes.extend(state.forwarded_ids.as_changes());
         let mut bindings = Vec::new();
         for exchange in state.exchanges.iter().filter(|exchange| exchange.definition().is_journalled()) {
             changes.push(Change::ExchangeDeclared(exchange.definition().clone()));

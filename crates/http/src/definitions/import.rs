@@ -222,10 +222,10 @@ impl Plan {
                 Meaning::Lacking(why) => {
                     self.skipped.push(format!("{component} '{name}' in vhost '{vhost}': {why}"))
                 }
-                Meaning::Unsafe(why) if matches!(self.source, Source::Start) => {
+                Meaning::Refused(why) if matches!(self.source, Source::Start) => {
                     self.skipped.push(format!("{component} '{name}' in vhost '{vhost}': {why}"))
                 }
-                Meaning::Unsafe(why) => return naming(component, name, Err(Error::bad_request(why))),
+                Meaning::Refused(why) => return naming(component, name, Err(Error::bad_request(why))),
                 Meaning::Plain(parameter) => all.parameters.push(parameter),
             }
         }

@@ -2,6 +2,7 @@
 
 use leveret_connectors::Attempts;
 use leveret_engine::Engine;
+use leveret_links::shovel;
 use leveret_model::{self as model, ApplyTo, Limits, Pattern, PolicyKind};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -16,6 +17,7 @@ pub(crate) const OPERATOR_POLICY: &str = "operator_policy";
 pub(crate) const OPERATOR_POLICIES_LOCKED: &str =
     "the configuration lets only the broker's owner change operator policies";
 pub(crate) const VHOST_LIMITS: &str = "vhost-limits";
+pub(crate) const SHOVEL: &str = shovel::COMPONENT;
 pub(crate) const WEBHOOK: &str = leveret_connectors::COMPONENT;
 const CLUSTER_NAME: &str = "cluster_name";
 const CLUSTER_ID: &str = "internal_cluster_id";
@@ -95,8 +97,8 @@ pub(crate) enum Meaning {
     Limits(Limits),
     /// Something that would move messages, and must not seem to be in place.
     Lacking(&'static str),
-    /// Something that is well formed, and is refused for this reason.
-    Unsafe(String),
+    /// It is refused for this reason. At a start it is skipped, so that the broker still starts.
+    Refused(String),
     Plain(model::Parameter),
 }
 
@@ -138,6 +140,18 @@ impl Parameter {
         policies.chain(limits).chain(plain).collect()
     }
 
+    /// A link's URIs lose their logins and their queries, which may hold passwords.
+    pub fn without_logins(mut self) -> Self {
+        let fields = self.value.as_object_mut().into_iter().flatten();
+        for (_, value) in fields.filter(|(key, _)| ["src-uri", "dest-uri", "uri"].contains(&key.as_str())) {
+            match value {
+                Value::Array(several) => several.iter_mut().for_each(hide_login),
+                one => hide_login(one),
+            }
+        }
+        self
+    }
+
     pub fn meaning(&self) -> Result<Meaning, Error> {
         let (vhost, name) = (self.vhost.clone(), self.name.clone());
         Ok(match self.component.as_str() {
@@ -146,14 +160,16 @@ impl Parameter {
                 Meaning::OperatorPolicy(policy.compile(PolicyKind::Operator)?)
             }
             VHOST_LIMITS => Meaning::Limits(lenient::object(&self.value)?),
-            "shovel" => Meaning::Lacking("Leveret has no shovels"),
+            SHOVEL if let Err(reason) = shovel::Definition::parse(&self.value) => {
+                Meaning::Refused(reason.to_string())
+            }
             component if component.starts_with("federation") => Meaning::Lacking("Leveret has no federation"),
             component => {
                 if component == WEBHOOK {
                     let webhook =
                         leveret_connectors::Settings::parse(&self.value).map_err(Error::bad_request)?;
                     if let Err(reason) = webhook.check_secret() {
-                        return Ok(Meaning::Unsafe(reason.to_string()));
+                        return Ok(Meaning::Refused(reason.to_string()));
                     }
                 }
                 Meaning::Plain(model::Parameter {
@@ -164,6 +180,12 @@ impl Parameter {
                 })
             }
         })
+    }
+}
+
+fn hide_login(uri: &mut Value) {
+    if let Some(shown) = uri.as_str().and_then(leveret_links::without_login) {
+        *uri = shown.into();
     }
 }
 

@@ -34,6 +34,7 @@ pub(crate) mod search;
 pub(crate) mod selection;
 pub(crate) mod session;
 pub(crate) mod settings;
+pub(crate) mod shovels;
 pub(crate) mod stored_offsets;
 pub(crate) mod stream_clients;
 pub(crate) mod stream_messages;

@@ -28,6 +28,7 @@ pub(crate) async fn list(request: Request) -> Result<List<Parameter>, Error> {
             })
             .filter(|it| it.component != WEBHOOK || request.caller.has(Role::Administrator))
             .filter(|it| request.caller.reaches(engine, it.vhost.as_bytes(), Role::Administrator))
+            .map(|it| if request.caller.has(Role::Administrator) { it } else { it.without_logins() })
             .collect()
     })
 }
@@ -48,7 +49,7 @@ pub(crate) async fn put(request: Request, mut parameter: Parameter) -> Result<Pu
             request.change(Command::PutVhostLimits { vhost: request.vhost().into(), limits }).await
         }
         Meaning::Lacking(why) => Err(Error::bad_request(why)),
-        Meaning::Unsafe(why) => Err(Error::bad_request(why)),
+        Meaning::Refused(why) => Err(Error::bad_request(why)),
         Meaning::Plain(parameter) => match webhooks::refusal(request.api.handle(), &parameter, &[])? {
             Some(reason) => Err(Error::bad_request(reason)),
             None => request.change(Command::PutParameter(parameter)).await,

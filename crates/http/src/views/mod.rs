@@ -11,6 +11,7 @@ pub(crate) mod node;
 pub(crate) mod peeked;
 pub(crate) mod repair;
 pub(crate) mod routing;
+pub(crate) mod shovels;
 pub(crate) mod status;
 pub(crate) mod stream_page;
 pub(crate) mod streams;

@@ -1,13 +1,15 @@
 //! The request that each method of an open channel stands for.
 
+use bytes::BytesMut;
 use leveret_model::{
     BindingRequest, Conditions, Credit, CreditScope, DeliveryTag, DestinationKind, Disposition, Envelope,
-    Error, ErrorKind, ExchangeDeclaration, Name, Operation, Publish, QueueDeclaration, QueueRef,
-    SessionRequest, Subscription, Table, TagRange,
+    Error, ErrorKind, ExchangeDeclaration, LinkRequest, LinkSource, Name, Operation, Publish,
+    QueueDeclaration, QueueRef, SessionRequest, SourceId, StoredPublish, Subscription, Table, TagRange,
 };
 
 use crate::handshake::Capabilities;
 use crate::inbound::Content;
+use crate::links::decode_source_ids;
 use crate::method::{BasicPublish, BasicQos, Method};
 
 fn not_implemented(what: impl Into<String>) -> Error {
@@ -23,6 +25,15 @@ pub(crate) fn publish<'a>(method: BasicPublish<'a>, content: Content<'a>) -> Ope
         Publish::new(method.exchange, method.routing_key, content.properties, content.body);
     let envelope = Envelope { body_owner: content.shared_body, ..envelope };
     Operation::Publish(Publish { envelope, mandatory: method.mandatory, is_plain })
+}
+
+/// A publish that has come with its id at a link's source.
+#[inline(never)]
+pub(crate) fn forward(publish: Operation<'_>, id: SourceId) -> Operation<'_> {
+    let Operation::Publish(message) = &publish else { return publish };
+    let request =
+        LinkRequest::Forward(StoredPublish::new(message, &mut BytesMut::new()), LinkSource::Remote(id));
+    Operation::Session(SessionRequest::Link(request.into()))
 }
 
 /// Returns the request, and whether the client wants no reply to it.
@@ -112,6 +123,13 @@ pub(crate) fn request(method: Method<'_>, client: Capabilities) -> Result<(Sessi
         Method::TxSelect(_) => (Request::EnableTransactions, false),
         Method::TxCommit(_) => (Request::Commit, false),
         Method::TxRollback(_) => (Request::Rollback, false),
+        Method::LinkClaim(it) if client.is_link => {
+            (Request::Link(LinkRequest::Claim(it.name.into()).into()), false)
+        }
+        Method::LinkSync(_) if client.is_link => (Request::AwaitDurable, false),
+        Method::LinkForget(it) if client.is_link => {
+            (Request::Link(LinkRequest::Forget(decode_source_ids(it.ids.0)).into()), true)
+        }
         _ => return Err(ErrorKind::InvalidCommand.because("unimplemented method")),
     })
 }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use leveret_convert::OpenBatches;
 use leveret_model::{
     ConnectionRequest, Credentials, Error, ErrorKind, Event, Input, Login, Name, Negotiated, Operation,
-    Outbound, Protocol, PublishRun, Reply, Request, RequestHeader, SessionRequest, Time, TlsDetails,
+    Outbound, Protocol, PublishRun, Reply, Request, RequestHeader, SessionRequest, SourceId, Time,
+    TlsDetails,
 };
 
 use crate::channel_methods;
@@ -15,7 +16,7 @@ use crate::handshake::{self, Capabilities};
 use crate::inbound::{Command, Commands};
 use crate::method::{
     BasicCancel, BasicPublish, ChannelClose, ConnectionBlocked, ConnectionClose, ConnectionStartOk,
-    ConnectionTune, ConnectionUnblocked, Method, MethodId, WriteMethod,
+    ConnectionTune, ConnectionUnblocked, LinkOutcome, LinkSourceId, Method, MethodId, WriteMethod,
 };
 use crate::settings::Settings;
 use crate::stream_deliveries::deliver_slice;
@@ -54,6 +55,8 @@ pub struct Connection {
     channels: Channels,
     has_sent_close: bool,
     open_batches: OpenBatches,
+    /// What `link.source` has said of the next publish.
+    source_id: Option<SourceId>,
 }
 
 fn request(session: u16, method: MethodId, wants_reply: bool, operation: Operation<'_>) -> Request<'_> {
@@ -92,6 +95,7 @@ impl Connection {
             channels: Channels::default(),
             has_sent_close: false,
             open_batches: OpenBatches::default(),
+            source_id: None,
         }
     }
 
@@ -135,12 +139,13 @@ impl Connection {
     fn request<'a>(&mut self, command: Command<'a>) -> Option<Request<'a>> {
         match command {
             Command::Publish { channel, publish, content } => match self.channels.state(channel) {
-                Some(ChannelState::Open) => Some(request(
-                    channel,
-                    BasicPublish::ID,
-                    false,
-                    channel_methods::publish(publish, content),
-                )),
+                Some(ChannelState::Open) => {
+                    let mut operation = channel_methods::publish(publish, content);
+                    if let Some(id) = self.source_id.take() {
+                        operation = channel_methods::forward(operation, id);
+                    }
+                    Some(request(channel, BasicPublish::ID, false, operation))
+                }
                 Some(ChannelState::Closing) => None,
                 None => self.fail(BasicPublish::ID, not_open(channel)),
             },
@@ -191,6 +196,10 @@ impl Connection {
             (_, Method::ChannelClose(_)) => {
                 self.channels.close_by_client(channel);
                 (SessionRequest::Close, false)
+            }
+            (Some(ChannelState::Open), Method::LinkSourceId(id)) if self.client.is_link => {
+                self.source_id = Some(id.into());
+                return Ok(None);
             }
             (Some(ChannelState::Open), _) => channel_methods::request(method, self.client)
                 .unwrap_or_else(|error| (SessionRequest::Fail(error), true)),
@@ -258,8 +267,12 @@ impl Connection {
         for event in events {
             if let Event::Deliver { session, consumer_tag, delivery } = event {
                 tag = consumer_tag.as_deref().unwrap_or(tag);
-                ChannelWriter { out, channel: *session, frame_max: self.negotiated.frame_max }
-                    .deliver(tag, delivery);
+                let mut writer =
+                    ChannelWriter { out, channel: *session, frame_max: self.negotiated.frame_max };
+                if self.client.is_link {
+                    writer.method(LinkSourceId::from(SourceId::of(&delivery.message, delivery.message_id.0)));
+                }
+                writer.deliver(tag, delivery);
             } else {
                 self.encode_other(event, out);
             }
@@ -270,11 +283,15 @@ impl Connection {
         let writer = ChannelWriter { out, channel: 0, frame_max: self.negotiated.frame_max };
         let on = |channel| writer.on(channel);
         match *event {
+            Event::Confirm { session, last, count, outcome } if self.client.is_link => {
+                on(session).method(LinkOutcome::new(last, count, outcome))
+            }
+            Event::Returned { .. } if self.client.is_link => {}
             Event::Confirm { session, last, count, outcome } => on(session).confirm(last, count, outcome),
             Event::Returned { session, ref message } => on(session).returned(message),
             Event::Reply { session, token, ref reply } => self.encode_reply(on(session), token.into(), reply),
             Event::StreamDelivery { session, ref delivery } => {
-                deliver_slice(on(session), delivery, &mut self.open_batches)
+                deliver_slice(on(session), delivery, &mut self.open_batches, self.client.is_link)
             }
             Event::SessionClosed { session, token, ref error } => {
                 self.open_batches.forget_session(session);

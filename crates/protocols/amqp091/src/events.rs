@@ -10,9 +10,10 @@ use crate::method::{
     ChannelCloseOk, ChannelFlow, ChannelFlowOk, ChannelOpen, ChannelOpenOk, ConfirmSelect, ConfirmSelectOk,
     ConnectionClose, ConnectionCloseOk, ConnectionOpen, ConnectionOpenOk, ConnectionUpdateSecret,
     ConnectionUpdateSecretOk, ExchangeBind, ExchangeBindOk, ExchangeDeclare, ExchangeDeclareOk,
-    ExchangeDelete, ExchangeDeleteOk, ExchangeUnbind, ExchangeUnbindOk, MethodId, QueueBind, QueueBindOk,
-    QueueDeclareOk, QueueDeleteOk, QueuePurge, QueuePurgeOk, QueueUnbind, QueueUnbindOk, TxCommit,
-    TxCommitOk, TxRollback, TxRollbackOk, TxSelect, TxSelectOk, WriteMethod,
+    ExchangeDelete, ExchangeDeleteOk, ExchangeUnbind, ExchangeUnbindOk, LinkClaim, LinkClaimOk, LinkSync,
+    LinkSyncOk, MethodId, QueueBind, QueueBindOk, QueueDeclareOk, QueueDeleteOk, QueuePurge, QueuePurgeOk,
+    QueueUnbind, QueueUnbindOk, TxCommit, TxCommitOk, TxRollback, TxRollbackOk, TxSelect, TxSelectOk,
+    WriteMethod,
 };
 
 pub(crate) struct ChannelWriter<'a> {
@@ -104,6 +105,7 @@ impl ChannelWriter<'_> {
             Reply::Count(count) if to == QueuePurge::ID => {
                 self.method(QueuePurgeOk { message_count: wire_count(count) })
             }
+            Reply::Count(key) if to == LinkClaim::ID => self.method(LinkClaimOk { key }),
             Reply::Count(count) => self.method(QueueDeleteOk { message_count: wire_count(count) }),
             Reply::Subscribed { ref tag, .. } => self.method(BasicConsumeOk { consumer_tag: tag }),
             Reply::Cancelled(ref tag) => self.method(BasicCancelOk { consumer_tag: tag }),
@@ -147,6 +149,7 @@ impl ChannelWriter<'_> {
             TxSelect::ID => self.method(TxSelectOk {}),
             TxCommit::ID => self.method(TxCommitOk {}),
             TxRollback::ID => self.method(TxRollbackOk {}),
+            LinkSync::ID => self.method(LinkSyncOk {}),
             _ => unreachable!("no request of {to:?} asks for this reply"),
         }
     }

@@ -4,10 +4,11 @@ use leveret_model::codec::LongString;
 use leveret_model::{Credentials, Error, ErrorKind, Login, Name, Negotiated, Table, TableBuf, Value, text};
 
 use crate::frame;
+use crate::links::LINKS_CAPABILITY;
 use crate::method::{ConnectionStart, ConnectionStartOk, ConnectionTuneOk, WriteMethod};
 use crate::settings::{Mechanism, Settings};
 
-const SERVER_CAPABILITIES: [&str; 9] = [
+const SERVER_CAPABILITIES: [&str; 10] = [
     "publisher_confirms",
     "exchange_exchange_bindings",
     "basic.nack",
@@ -17,6 +18,7 @@ const SERVER_CAPABILITIES: [&str; 9] = [
     "authentication_failure_close",
     "per_consumer_qos",
     "direct_reply_to",
+    LINKS_CAPABILITY,
 ];
 
 /// What a client has said of itself in `connection.start-ok`.
@@ -27,6 +29,7 @@ pub(crate) struct Capabilities {
     pub login_failure_close: bool,
     /// Celery raises its prefetch count while it runs, and expects that to reach the consumers that it has.
     pub qos_reaches_consumers: bool,
+    pub is_link: bool,
 }
 
 impl Capabilities {
@@ -38,6 +41,7 @@ impl Capabilities {
             cancel_notify: has("consumer_cancel_notify"),
             blocked_notify: has("connection.blocked"),
             login_failure_close: has("authentication_failure_close"),
+            is_link: has(LINKS_CAPABILITY),
             qos_reaches_consumers: client_properties.get("product") == Some(Value::text("py-amqp")),
         }
     }

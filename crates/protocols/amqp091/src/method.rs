@@ -1,4 +1,4 @@
-//! Every method of AMQP 0-9-1 and of RabbitMQ's extensions, as one table.
+//! Every method of AMQP 0-9-1 and of RabbitMQ's and Leveret's extensions, as one table.
 
 use leveret_model::codec::{LongString, Malformed, Reader, Writer};
 use leveret_model::{Table, Token};
@@ -227,6 +227,14 @@ methods! {
     TxCommitOk = (90, 21, "tx.commit-ok") {}
     TxRollback = (90, 30, "tx.rollback") {}
     TxRollbackOk = (90, 31, "tx.rollback-ok") {}
+
+    LinkClaim<'a> = (1000, 10, "link.claim") { name: &'a [u8] }
+    LinkClaimOk = (1000, 11, "link.claim-ok") { key: u64 }
+    LinkSourceId = (1000, 20, "link.source") { arrival_ms: u64, number: u64 }
+    LinkOutcome = (1000, 30, "link.outcome") { last: u64, count: u64, code: u8 }
+    LinkSync = (1000, 40, "link.sync") {}
+    LinkSyncOk = (1000, 41, "link.sync-ok") {}
+    LinkForget<'a> = (1000, 50, "link.forget") { ids: LongString<'a> }
 }
 
 impl<'a> BasicPublish<'a> {

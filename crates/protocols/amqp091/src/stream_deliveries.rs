@@ -1,11 +1,13 @@
 //! The frames for a slice of a stream: one `basic.deliver` for each of its messages.
 
 use leveret_convert::{OpenBatches, SliceConsumer};
-use leveret_model::{Envelope, RECEIPT_TO, STREAM_OFFSET, StreamDelivery, StreamRecipient, Table};
+use leveret_model::{
+    Envelope, Message, RECEIPT_TO, STREAM_OFFSET, SourceId, StreamDelivery, StreamRecipient, Table,
+};
 
 use crate::events::{ChannelWriter, short_key};
 use crate::frame;
-use crate::method::BasicDeliver;
+use crate::method::{BasicDeliver, LinkSourceId};
 
 /// The flags of the properties up to the headers, which are the third.
 const CONTENT_TYPE_FLAG: u8 = 0x80;
@@ -14,7 +16,12 @@ const HEADERS_FLAG: u8 = 0x20;
 /// The name's length, the name, the type's letter and the number.
 const OFFSET_HEADER_BYTES: usize = 1 + STREAM_OFFSET.len() + 1 + size_of::<u64>();
 
-pub(crate) fn deliver_slice(writer: ChannelWriter<'_>, delivery: &StreamDelivery, open: &mut OpenBatches) {
+pub(crate) fn deliver_slice(
+    writer: ChannelWriter<'_>,
+    delivery: &StreamDelivery,
+    open: &mut OpenBatches,
+    is_for_link: bool,
+) {
     let StreamRecipient::Consumer { tag, first_tag, redelivered } = &delivery.recipient else { return };
     let channel = writer.channel;
     let mut out = SliceWriter {
@@ -24,6 +31,7 @@ pub(crate) fn deliver_slice(writer: ChannelWriter<'_>, delivery: &StreamDelivery
         next_tag: first_tag.0,
         redelivered: *redelivered,
         next_offset: delivery.slice.first_offset,
+        chunk: is_for_link.then_some(&delivery.slice.chunk),
         properties: Vec::new(),
     };
     leveret_convert::deliver_slice(channel, delivery, open, &mut out);
@@ -36,6 +44,8 @@ struct SliceWriter<'a> {
     next_tag: u64,
     redelivered: bool,
     next_offset: u64,
+    /// Only for a link, which is told the id of each message.
+    chunk: Option<&'a Message>,
     /// A buffer for the properties of each delivery in turn.
     properties: Vec<u8>,
 }
@@ -53,6 +63,9 @@ impl SliceConsumer for SliceWriter<'_> {
     fn deliver(&mut self, properties: &[u8], message: &Envelope<'_>) {
         let Self { consumer_tag, next_tag: delivery_tag, redelivered, .. } = *self;
         let (exchange, routing_key) = (message.exchange, short_key(message.routing_key));
+        if let Some(chunk) = self.chunk {
+            self.writer.method(LinkSourceId::from(SourceId::of(chunk, self.next_offset)));
+        }
         self.writer.method(BasicDeliver { consumer_tag, delivery_tag, redelivered, exchange, routing_key });
         set_offset(properties, Some(self.next_offset), &mut self.properties);
         if self.properties.len() > self.max_properties_bytes {
@@ -67,7 +80,7 @@ impl SliceConsumer for SliceWriter<'_> {
 /// Fills `out` with `properties`, in which the offset replaces the publisher's, and a request for a receipt is left
 /// out. It copies all else as bytes.
 #[inline]
-fn set_offset(properties: &[u8], offset: Option<u64>, out: &mut Vec<u8>) {
+pub fn set_offset(properties: &[u8], offset: Option<u64>, out: &mut Vec<u8>) {
     let (flags, before, headers, after) = split_at_headers(properties).unwrap_or_default();
     out.clear();
     out.extend_from_slice(&[flags[0] | HEADERS_FLAG, flags[1]]);

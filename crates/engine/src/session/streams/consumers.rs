@@ -34,7 +34,7 @@ pub(in crate::session) fn check(
 ) -> Result<OffsetSpec, Error> {
     let (session, arguments) = (&connection.sessions[&number], subscription.arguments.table());
     let unsupported = |reason| Err(ErrorKind::NotImplemented.because(reason));
-    if connection.is_local() {
+    if connection.is_local() && connection.link.is_none() {
         return Err(Error::invalid(format!("{resource} is a stream, which has no webhooks")));
     } else if arguments.get(PRIORITY).is_some() {
         return Err(not_for_streams(PRIORITY, resource));

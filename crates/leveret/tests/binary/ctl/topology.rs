@@ -52,6 +52,6 @@ fn definitions_move_from_one_broker_to_another() {
 
     let shovel = r#"{"parameters": [{"vhost": "/", "component": "shovel", "name": "dig", "value": {}}]}"#;
     let import = new.ctl_with_input("import_definitions -", shovel);
-    assert!(import.complaint.contains("dig"), "{import:?}");
-    import.succeeds();
+    assert!(import.complaint.contains("dig") && import.complaint.contains("src-uri"), "{import:?}");
+    assert_eq!(new.says("list_parameters"), "");
 }

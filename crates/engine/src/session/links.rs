@@ -1,0 +1,132 @@
+//! The requests of shovels and federation links. A message and the proof that it was taken are in one entry of the
+//! journal: either its id at the source, or the source's own ack.
+
+use leveret_model::{
+    ConnectionId, DeliveryTag, Error, ErrorKind, LinkSource, LocalKind, Name, Publish, PublishOutcome,
+    SessionId, SourceId, TagRange, Token,
+};
+
+use super::backlog::{Refusal, Wait};
+use super::clients::Clients;
+use super::connection::Endpoint;
+use super::publish::{Takers, publish_with};
+use super::{close, settle};
+use crate::journal::record::{Change, LinkKey};
+use crate::queue::settlement::Settlement;
+use crate::runtime::Context;
+use crate::state::State;
+
+/// The one session of a local connection.
+const LOCAL_SESSION: u16 = 0;
+
+/// The connection's link, once the journal has room for its records.
+fn claimed_link(clients: &mut Clients, cx: &Context, id: ConnectionId) -> Result<LinkKey, Refusal> {
+    // Claims are not replicated, so after a change of leader the link connects again.
+    let unclaimed = || ErrorKind::Forced.because("the connection has not claimed a link on this leader");
+    let link = clients.connection(id).link.ok_or_else(unclaimed)?;
+    if cx.storage.is_behind(true) { Err(Refusal::Wait(Wait::Capacity)) } else { Ok(link) }
+}
+
+pub(super) fn forget(
+    clients: &mut Clients,
+    state: &mut State,
+    cx: &mut Context,
+    id: ConnectionId,
+    ids: &[SourceId],
+) -> Result<(), Refusal> {
+    let link = claimed_link(clients, cx, id)?;
+    cx.meter.add_each(ids.len());
+    let known: Vec<_> = ids.iter().copied().filter(|&id| state.forwarded_ids.contains(link, id)).collect();
+    if !known.is_empty() {
+        state.commit_unaudited(cx, Change::LinkForgot(link, known));
+    }
+    Ok(())
+}
+
+pub(super) fn claim(
+    clients: &mut Clients,
+    state: &mut State,
+    cx: &mut Context,
+    at: SessionId,
+    name: &Name,
+) -> Result<LinkKey, Error> {
+    let connection = clients.connection(at.connection);
+    // With the user in it, nobody can close another user's link, or have its messages taken for duplicates.
+    let of_user = cx.storage.salt.hash(connection.vhost.0, &connection.user_name());
+    let link = LinkKey(cx.storage.salt.hash(of_user.0, name).0);
+    if *connection.link.get_or_insert(link) != link {
+        return Err(Error::invalid("the connection has claimed another link"));
+    }
+    connection.session(at.number).is_refusing = false;
+    if let Some(earlier) = clients.link_connections.get(&link).copied().filter(|&id| id != at.connection) {
+        let error = ErrorKind::Forced.because("its link has connected again");
+        close::abort(clients, state, cx, earlier, Token::default(), error);
+    }
+    clients.link_connections.insert(link, at.connection);
+    Ok(link)
+}
+
+pub(super) fn forward(
+    clients: &mut Clients,
+    state: &mut State,
+    cx: &mut Context,
+    at: SessionId,
+    publish: &Publish<'_>,
+    source: LinkSource,
+) -> Result<(), Refusal> {
+    let link = claimed_link(clients, cx, at.connection)?;
+    if !clients.session(at).has_confirms() {
+        return Err(Error::invalid("a link can forward messages only with confirms").into());
+    }
+    let was_taken = match source {
+        LinkSource::Remote(id) => state.forwarded_ids.contains(link, id),
+        LinkSource::Local(holder, tag) => !is_held_locally(clients, at.connection, holder, tag),
+    };
+    let mut answer = None;
+    if was_taken {
+        // The confirm vouches for the first copy.
+        let outcome = PublishOutcome::Duplicate { is_kept_as_undelivered: false };
+        answer = Some((outcome, cx.storage.journal.await_all()));
+    } else {
+        let note = |_: &mut Clients, _: &mut Context, outcome, batch| answer = Some((outcome, batch));
+        publish_with(clients, state, cx, at, publish, Takers::AllOrNone, note)?;
+        if answer.is_some_and(|(outcome, _)| outcome.is_taken(publish.mandatory)) {
+            note_taken(clients, state, cx, link, source)?;
+        }
+    }
+    // A renewal of a lease has had its confirm.
+    let Some((outcome, batch)) = answer else { return Ok(()) };
+    let session = clients.session(at);
+    let is_refusing = session.is_refusing || outcome == PublishOutcome::QueueFull;
+    clients.confirm_publishes(cx, at, 1, publish.envelope.persistent, outcome, batch);
+    clients.session(at).is_refusing = is_refusing;
+    Ok(())
+}
+
+fn is_held_locally(clients: &Clients, asker: ConnectionId, holder: ConnectionId, tag: DeliveryTag) -> bool {
+    let of_link = |id| {
+        clients.connections.get(&id).filter(|it| matches!(it.endpoint, Endpoint::Local(LocalKind::Link)))
+    };
+    let session = of_link(asker).and(of_link(holder)).and_then(|it| it.sessions.get(&LOCAL_SESSION));
+    session.is_some_and(|session| session.unacked.get(tag).is_some())
+}
+
+fn note_taken(
+    clients: &mut Clients,
+    state: &mut State,
+    cx: &mut Context,
+    link: LinkKey,
+    source: LinkSource,
+) -> Result<(), Error> {
+    match source {
+        LinkSource::Remote(id) => {
+            state.commit_unaudited(cx, Change::LinkForwarded(link, vec![id]));
+            state.forwarded_ids.excess().into_iter().for_each(|change| state.commit_unaudited(cx, change));
+            Ok(())
+        }
+        LinkSource::Local(connection, tag) => {
+            let holder = SessionId { connection, number: LOCAL_SESSION };
+            settle::on_request(clients, state, cx, holder, TagRange::One(tag), Settlement::Ack)
+        }
+    }
+}

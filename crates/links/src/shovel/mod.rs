@@ -1,0 +1,9 @@
+//! Shovels: a link for each parameter of the component `shovel`.
+
+mod definition;
+mod properties;
+mod route;
+mod supervisor;
+
+pub use definition::{COMPONENT, Definition, Endpoint, Protocol};
+pub(crate) use supervisor::supervise;

@@ -1,0 +1,154 @@
+//! What a shovel declares, and how it addresses each message.
+
+use std::borrow::Cow;
+use std::time::SystemTime;
+
+use leveret_client::Error;
+use leveret_model::{
+    ArrayBuf, BindingRequest, DestinationKind, Envelope, Name, Properties, SessionRequest, TableBuf, Value,
+};
+
+use super::{Definition, Endpoint};
+use crate::LinkName;
+use crate::peer::{Peer, find_queue, unique_name};
+use crate::route::{Addressed, Ends, LinkSettings, OnUnroutable, Route, SourceQueue};
+
+const HISTORY_HEADER: &str = "x-shovelled";
+const TIMESTAMP_HEADER: &str = "x-shovelled-timestamp";
+
+#[derive(Clone)]
+pub(super) struct Shovel {
+    pub name: LinkName,
+    pub definition: Definition,
+    pub cluster_id: String,
+    pub cluster_name: String,
+    /// For an end that does not say.
+    pub is_predeclared: bool,
+}
+
+impl Shovel {
+    pub fn link_settings(&self) -> LinkSettings {
+        let Definition { source, destination, prefetch, reconnect_delay, end, .. } = &self.definition;
+        LinkSettings {
+            source_uris: source.uris.clone(),
+            destination_uris: destination.uris.clone(),
+            connection_name: format!("Shovel {}", self.name.name),
+            source_name: self.source_queue(),
+            prefetch: *prefetch,
+            reconnect_delay: *reconnect_delay,
+            on_unroutable: if destination.queue.is_some() {
+                OnUnroutable::Reconnect
+            } else {
+                OnUnroutable::Hold
+            },
+            end: *end,
+        }
+    }
+
+    /// For an exchange it has a durable queue of its own, so that nothing is lost while it is not connected.
+    pub fn source_queue(&self) -> String {
+        let Endpoint { queue, exchange, exchange_key, .. } = &self.definition.source;
+        queue.clone().unwrap_or_else(|| {
+            let [exchange, key] = [exchange, exchange_key].map(|it| it.as_deref().unwrap_or_default());
+            let unique =
+                unique_name(&self.cluster_id, &self.name, &format!("{} {exchange}{key}", exchange.len()));
+            format!("shovel: {} {unique}", &self.name.name[..self.name.name.floor_char_boundary(200)])
+        })
+    }
+
+    async fn declare(&self, peer: &mut Peer, end: &Endpoint, queue: &Name) -> Result<(), Error> {
+        if end.queue.is_some() && end.is_predeclared.unwrap_or(self.is_predeclared) {
+            return peer.ask(find_queue(queue)).await.map(drop);
+        }
+        peer.ensure_queue(queue, &end.queue_arguments).await
+    }
+
+    fn history_entry(&self, ends: Ends<'_>) -> TableBuf {
+        let Definition { source, destination, .. } = &self.definition;
+        let [from, to] = [ends.source, ends.destination].map(|end| end.uri.to_string());
+        let texts = [
+            ("shovelled-by", Some(&*self.cluster_name)),
+            ("shovel-type", Some("dynamic")),
+            ("shovel-name", Some(&self.name.name)),
+            ("shovel-vhost", Some(&self.name.vhost)),
+            ("src-uri", Some(&from)),
+            ("dest-uri", Some(&to)),
+            ("src-queue", source.queue.as_deref()),
+            ("src-exchange", source.exchange.as_deref()),
+            ("src-exchange-key", source.exchange_key.as_deref()),
+            ("dest-exchange", destination.exchange.as_deref()),
+            ("dest-exchange-key", destination.exchange_key.as_deref()),
+            ("dest-queue", destination.queue.as_deref()),
+        ];
+        TableBuf::of_present(texts.map(|(name, text)| (name, text.map(Value::text))))
+    }
+
+    fn properties_of<'a>(&self, message: &Envelope<'a>, ends: Ends<'_>) -> Cow<'a, [u8]> {
+        let &Definition { properties: ref given, adds_forward_headers, adds_timestamp, .. } =
+            &self.definition;
+        if given.is_none() && !adds_forward_headers && !adds_timestamp {
+            return message.properties.into();
+        }
+        let own = Properties::trusted(message.properties);
+        let (properties, earlier) = (given.as_ref().map_or(own, |it| it.applied_to(own)), message.headers());
+        let is_replaced = |name: &[u8]| {
+            (adds_forward_headers && name == HISTORY_HEADER.as_bytes())
+                || (adds_timestamp && name == TIMESTAMP_HEADER.as_bytes())
+        };
+        let mut headers: TableBuf = earlier.entries().filter(|entry| !is_replaced(entry.name)).collect();
+        if adds_forward_headers {
+            let (entry, history) =
+                (self.history_entry(ends), earlier.get(HISTORY_HEADER).and_then(Value::as_array));
+            let all =
+                [Value::Table(entry.as_table())].into_iter().chain(history.unwrap_or_default().values());
+            headers.push(HISTORY_HEADER, all.collect::<ArrayBuf>().as_value());
+        }
+        if adds_timestamp {
+            let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+            headers.push(TIMESTAMP_HEADER, Value::Integer(seconds.cast_signed()));
+        }
+        let headers = Some(headers.as_table()).filter(|all| own.headers.is_some() || !all.is_empty());
+        Properties { headers, ..properties }.encode().into()
+    }
+}
+
+impl Route for Shovel {
+    async fn prepare_source(&self, peer: &mut Peer) -> Result<SourceQueue, Error> {
+        let (source, name) = (&self.definition.source, Name::from(&*self.source_queue()));
+        self.declare(peer, source, &name).await?;
+        if let Some(exchange) = &source.exchange {
+            let binding = BindingRequest {
+                source: exchange.as_str().into(),
+                destination: Some(name.clone()),
+                destination_kind: DestinationKind::Queue,
+                routing_key: source.exchange_key.as_deref().unwrap_or_default().into(),
+                ..Default::default()
+            };
+            peer.ask(SessionRequest::Bind(binding.into())).await?;
+        }
+        let (consumer_tag, consumer_arguments) =
+            ("shovel".into(), self.definition.consumer_arguments.clone());
+        Ok(SourceQueue { name, consumer_tag, consumer_arguments })
+    }
+
+    async fn prepare_destination(&self, peer: &mut Peer) -> Result<(), Error> {
+        let destination = &self.definition.destination;
+        match &destination.queue {
+            Some(queue) => self.declare(peer, destination, &queue.as_str().into()).await,
+            None => Ok(()),
+        }
+    }
+
+    fn address<'a>(&'a self, message: &Envelope<'a>, ends: Ends<'_>) -> Option<Addressed<'a>> {
+        let Endpoint { queue, exchange, exchange_key, .. } = &self.definition.destination;
+        let exchange = queue.as_ref().map(|_| "").or(exchange.as_deref());
+        Some(Addressed {
+            exchange: exchange.map_or(message.exchange, str::as_bytes),
+            routing_key: queue
+                .as_ref()
+                .or(exchange_key.as_ref())
+                .map_or(message.routing_key, String::as_bytes),
+            properties: self.properties_of(message, ends),
+        })
+    }
+}
