@@ -20,6 +20,7 @@ PLUGINS = {
     "auth_cache.": "rabbitmq_auth_backend_cache",
     "auth_mechanisms.2 = EXTERNAL": "rabbitmq_auth_mechanism_ssl",
     "stream.": "rabbitmq_stream,rabbitmq_stream_management",
+    "auth_ldap.": "rabbitmq_auth_backend_ldap",
     "mqtt.": "rabbitmq_mqtt",
     "stomp.": "rabbitmq_stomp",
     "web_mqtt.": "rabbitmq_web_mqtt",

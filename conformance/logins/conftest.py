@@ -5,6 +5,7 @@ from contextlib import ExitStack
 import listeners
 import pytest
 from auth_server import AuthServer
+from directory import Directory
 from operating import Api, eventually
 
 
@@ -29,3 +30,9 @@ def module_broker_with(request, running, certificates):
 
     with ExitStack() as stack:
         yield start
+
+
+@pytest.fixture(scope="session")
+def directory(tmp_path_factory, certificates):
+    with Directory(tmp_path_factory.mktemp("slapd"), certificates) as server:
+        yield server

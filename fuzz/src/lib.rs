@@ -8,8 +8,10 @@ pub mod batches;
 pub mod configuration;
 pub mod conversions;
 pub mod durations;
+pub mod erlang_terms;
 pub mod frames;
 pub mod journal;
+pub mod ldap_answers;
 pub mod mqtt_packets;
 pub mod peers;
 pub mod records;
@@ -39,8 +41,10 @@ targets!(
     configuration,
     conversions,
     durations,
+    erlang_terms,
     frames,
     journal,
+    ldap_answers,
     mqtt_packets,
     peers,
     records,
@@ -68,6 +72,26 @@ mod tests {
                 format!("libfuzzer_sys::fuzz_target!(|input: &[u8]| leveret_fuzz::{name}::check(input));");
             assert_eq!(read(&format!("{name}.rs")), format!("#![no_main]\n\n{call}\n"));
             assert!(read("Cargo.toml").contains(&format!(r#"{{ name = "{name}", path = "{name}.rs" }}"#)));
+        }
+    }
+
+    /// These parsers are quick enough for a longer run.
+    #[test]
+    fn ldaps_parsers_take_their_seeds_cut_and_spliced() {
+        let mut random = fastrand::Rng::with_seed(0);
+        for (name, runs) in [("erlang_terms", 1500), ("ldap_answers", 100_000)] {
+            let target = TARGETS.iter().find(|target| target.name == name).unwrap();
+            let seeds = (target.seeds)();
+            for _ in 0..runs {
+                let [mut input, other] = [(); 2].map(|()| random.choice(&seeds).unwrap().clone());
+                for _ in 0..random.usize(1..4) {
+                    let (at, from) = (random.usize(..=input.len()), random.usize(..other.len()));
+                    let end = input.len().min(at + random.usize(..3));
+                    let piece = if random.bool() { &[random.u8(..)] } else { &other[from..] };
+                    input.splice(at..end, piece.iter().copied().take(random.usize(..6)));
+                }
+                (target.check)(&input);
+            }
         }
     }
 

@@ -13,6 +13,7 @@ use tokio::task::JoinSet;
 use crate::Backend;
 use crate::cache::Cache;
 use crate::http::HttpBackend;
+use crate::ldap::LdapBackend;
 use crate::metered::{CallCounts, Metered};
 
 /// For one connection or request, so that it cannot take all of a backend's turns.
@@ -26,7 +27,7 @@ fn build(kind: BackendKind, config: &Config) -> Result<Option<Box<dyn Backend>>,
     Ok(Some(match kind {
         BackendKind::Internal | BackendKind::InternalLoopback => return Ok(None),
         BackendKind::Http => Box::new(HttpBackend::new(config)?),
-        BackendKind::Ldap => return Err("the backend ldap is not built in".into()),
+        BackendKind::Ldap => Box::new(LdapBackend::new(config)?),
         BackendKind::OAuth2 => return Err("the backend oauth2 is not built in".into()),
     }))
 }

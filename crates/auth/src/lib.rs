@@ -6,6 +6,7 @@ mod backend;
 mod cache;
 mod chain;
 mod http;
+pub mod ldap;
 mod metered;
 mod throttle;
 

@@ -76,7 +76,7 @@ impl ClientTls {
                 self.verify_peer = value.choice(&[("verify_peer", true), ("verify_none", false)])?;
             }
             "depth" => self.max_intermediates = Some(value.integer(0..=u8::MAX)?),
-            "sni" if value.is_any_of(&["none"]) => self.server_name = ServerName::NotSent,
+            "sni" if value.is_any_of(&["none", "disable"]) => self.server_name = ServerName::NotSent,
             "sni" => self.server_name = ServerName::Named(value.short_text()?),
             // A certificate with a wildcard is always accepted for the names that it covers.
             "hostname_verification" => value.choice(&[("wildcard", ()), ("none", ())])?,

@@ -34,6 +34,7 @@ pub struct Config {
     /// No shovel declares its queues, unless its definition says so.
     pub shovels_are_predeclared: bool,
     pub backend_tls: crate::BackendTls,
+    pub ldap: crate::ldap::Ldap,
     pub http_listener: Option<SocketAddr>,
     pub http_tls: Option<TlsListeners>,
     /// Headers for every management response. Names are in lower case, values in printable ASCII.
@@ -142,6 +143,7 @@ impl Default for Config {
             stomp: Stomp::default(),
             shovels_are_predeclared: false,
             backend_tls: crate::BackendTls::default(),
+            ldap: crate::ldap::Ldap::default(),
             http_listener: Some(SocketAddr::new(EVERY_INTERFACE, HTTP_PORT)),
             http_tls: None,
             http_headers: Vec::new(),

@@ -5,6 +5,7 @@ use crate::auth::AuthDraft;
 use crate::cluster::ClusterDraft;
 use crate::config::GUEST;
 use crate::http::MetricsDraft;
+use crate::ldap::LdapDraft;
 use crate::listeners::Listeners;
 use crate::password_rules::PasswordRulesDraft;
 use crate::protocols::AnonymousDraft;
@@ -17,6 +18,7 @@ use crate::{
 #[derive(Default)]
 pub(crate) struct Draft {
     pub config: Config,
+    pub ldap: LdapDraft,
     pub listeners: Listeners,
     pub anonymous: AnonymousDraft,
     pub auth: AuthDraft,
@@ -93,6 +95,7 @@ impl Draft {
         self.metrics.has_listener = self.listeners.has_metrics_listener();
         self.metrics.finish(&mut config.metrics);
         self.listeners.finish(config)?;
+        config.ldap = self.ldap.finish(&config.backend_tls.ldap)?;
         config.connection_max = config.connection_max.into_iter().chain(self.ranch_connection_max).min();
         config.anonymous_login = self.anonymous.finish();
         config.cluster = self.cluster.finish()?;

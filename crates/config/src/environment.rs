@@ -110,7 +110,7 @@ fn refuse_unsupported(draft: &mut Draft, environment: Environment) -> Result<(),
         let is_setting =
             |word: &str| ["-rabbit", "-conf", "-args_file"].iter().any(|it| word.starts_with(it));
         if arguments.split([' ', '\t', '\n', '"', '\'']).any(is_setting) {
-            let problem = "Leveret does not read Erlang terms. Move its settings to the configuration file";
+            let problem = "Leveret does not read Erlang terms from a variable. Move its settings to the configuration file";
             return Err(Error::new(place_of(name), problem));
         }
         draft.warn(&place_of(name), "ignored: it tunes the Erlang runtime");

@@ -4,8 +4,8 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use crate::Error;
 use crate::syntax::{self, Key, Line, Written};
+use crate::{Error, advanced};
 
 /// The size limit, for all files together.
 const MAX_BYTES: usize = 1 << 20;
@@ -25,35 +25,46 @@ pub(crate) struct Setting {
 pub(crate) struct Files {
     /// In the order in which they were read.
     pub settings: Vec<Setting>,
+    /// The place of each setting that an entry of `advanced.config` has replaced, and that of the entry.
+    pub replaced: Vec<(String, String)>,
     bytes_read: usize,
     files_read: usize,
 }
 
 impl Files {
-    /// Packages and charts install an `advanced.config` that sets nothing. That one may stay.
-    pub fn refuse_erlang_terms(&mut self, path: &Path) -> Result<(), Error> {
-        if !path.exists() {
-            return Ok(());
+    /// The entries of an `advanced.config` win over the settings that have been read.
+    pub fn read_erlang_terms(&mut self, path: &Path) -> Result<(), Error> {
+        let entries = advanced::entries(path, &self.read_text(path)?)?;
+        for entry in &entries {
+            for Setting { origin, key, .. } in self.settings.extract_if(.., |setting| entry.replaces(setting))
+            {
+                self.replaced.push((format!("{origin}: {key}"), entry.origin.clone()));
+            }
         }
-        let text = self.read_text(path)?;
-        let code = text.lines().filter_map(|line| line.split('%').next());
-        match code.flat_map(str::split_whitespace).collect::<String>().as_str() {
-            "" | "[]." => Ok(()),
-            _ => Err(Error::new(path.display(), syntax::ERLANG_TERMS)),
+        self.settings.extend(entries.into_iter().flat_map(|entry| entry.settings));
+        if self.settings.len() > MAX_SETTINGS {
+            return Err(too_many_settings(path.display()));
         }
+        Ok(())
     }
 
     pub fn read_file(&mut self, path: &Path, depth: usize) -> Result<(), Error> {
         let text = self.read_text(path)?;
-        for (line, number) in text.lines().flat_map(|line| line.split('\r')).zip(1..) {
+        let mut lines = text.lines().flat_map(|line| line.split('\r')).zip(1..);
+        while let Some((line, number)) = lines.next() {
             let origin = format!("{}, line {number}", path.display());
             match syntax::parse_line(line).map_err(|problem| Error::new(&origin, problem))? {
                 Line::Blank => {}
-                Line::Setting(..) if self.settings.len() == MAX_SETTINGS => {
-                    let problem = format!("the configuration is over the limit of {MAX_SETTINGS} settings");
-                    return Err(Error::new(origin, problem));
+                Line::Setting(..) | Line::LongSetting(..) if self.settings.len() == MAX_SETTINGS => {
+                    return Err(too_many_settings(origin));
                 }
                 Line::Setting(key, value) => self.settings.push(Setting { origin, key, value }),
+                Line::LongSetting(key, start) => {
+                    let value =
+                        syntax::long_value([start].into_iter().chain(lines.by_ref().map(|(line, _)| line)));
+                    let value = value.map_err(|problem| Error::new(&origin, problem))?;
+                    self.settings.push(Setting { origin, key, value });
+                }
                 Line::Include(_) if depth == MAX_INCLUDE_DEPTH => {
                     let problem = format!("includes go over {depth} deep: does a file include itself?");
                     return Err(Error::new(origin, problem));
@@ -86,6 +97,10 @@ impl Files {
         let (text, _, _) = encoding_rs::UTF_8.decode(&bytes);
         Ok(text.into_owned())
     }
+}
+
+fn too_many_settings(place: impl std::fmt::Display) -> Error {
+    Error::new(place, format!("the configuration is over the limit of {MAX_SETTINGS} settings"))
 }
 
 /// In the order of their names.

@@ -44,7 +44,7 @@ pub(crate) const WEB_PREFIXES: &str = "{web_mqtt,web_stomp,web_amqp}";
 
 /// An unknown key under one of these may well be a restriction, so it stops the start.
 pub(crate) const SECURITY_FAMILIES: &str = "{TLS,BACKEND,cluster,auth_backends,auth_mechanisms,loopback_users,default_users,credential_validator,\
-    auth_http,auth_cache,http_dispatch,proxy_protocol,management.restrictions,prometheus.authentication}.**";
+    auth_http,auth_ldap,auth_cache,http_dispatch,proxy_protocol,management.restrictions,prometheus.authentication}.**";
 
 const FIRST_SAN: CertificateLogin =
     CertificateLogin::SubjectAlternativeName { san_type: SanType::Dns, index: 0 };
@@ -382,6 +382,16 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
     ("ssl_cert_login_san_index", Honoured(|draft, value|
         value.integer(0..=65_535).map(|index| draft.login_san.1 = index))),
 
+    // LDAP
+    ("auth_ldap.servers", Fixed(&["none"], "servers are listed as auth_ldap.servers.1 and so on")),
+    ("auth_ldap.servers.*", Honoured(|draft, value| draft.ldap.add_server(value))),
+    ("auth_ldap.{port,use_ssl,use_starttls,timeout,idle_timeout,connection_pool_size,log,user_dn_pattern,\
+        user_bind_pattern,dn_lookup_attribute,dn_lookup_base,dn_lookup_bind,dn_lookup_bind.user_dn,other_bind,\
+        other_bind.user_dn,group_lookup_base}", Honoured(|draft, value| draft.ldap.set(value))),
+    ("auth_ldap.{dn_lookup_bind,other_bind}.password", Password(|draft, value| draft.ldap.set(value))),
+    ("auth_ldap.queries.{vhost_access,resource_access,topic_access,tags}",
+        Honoured(|draft, value| draft.ldap.set(value))),
+
     // TLS
     ("TLS.certfile", Honoured(|draft, value|
         value.existing_path().map(|path| draft.listeners.tls(value).certificate_file = Some(path)))),
@@ -478,7 +488,7 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
     ("log.file.formatter", Honoured(|draft, value| value.is_json().map(|json| draft.file_json = Some(json)))),
 
     // Security that Leveret cannot provide
-    ("{auth_ldap,auth_oauth2}.**", Refused(OWN_USERS)),
+    ("auth_oauth2.**", Refused(OWN_USERS)),
     ("management.{oauth_enabled,disable_basic_auth}", Required(FALSE, OWN_USERS)),
     ("web_stomp.use_http_auth", Required(FALSE, "Leveret takes a STOMP login from CONNECT only")),
     ("TLS.{cert,key.**,psk_identity}", Refused("Leveret takes certificates and keys from PEM files only")),

@@ -2,6 +2,7 @@
 //! read into one plain [`Config`]. Every key is a row of the table in `keys.rs`.
 
 mod address;
+mod advanced;
 mod auth;
 mod client_tls;
 mod cluster;
@@ -10,11 +11,13 @@ mod draft;
 mod duration;
 mod env_file;
 mod environment;
+mod erlang;
 mod error;
 mod files;
 mod http;
 mod interpolation;
 mod keys;
+pub mod ldap;
 mod listeners;
 mod load;
 mod lookup;

@@ -23,13 +23,16 @@ pub struct Loaded {
 
 /// Reads `file`, or else the file that the environment names, if any. Environment variables win over it.
 pub fn load(file: Option<&Path>, env: &dyn Fn(&str) -> Option<String>) -> Result<Loaded, Error> {
-    let Sources { settings, env_file, plugins } = Sources::read(file, env)?;
+    let Sources { settings, replaced, env_file, plugins } = Sources::read(file, env)?;
     let env: Environment = &|name| env_file.variable(name, env);
     let last: HashMap<_, _> = settings.iter().map(|setting| (identity(setting), setting)).collect();
     let mut draft = Draft::default();
     match plugins {
         Ok(plugins) => draft.listeners.plugins = plugins,
         Err(error) => draft.warn(&error.to_string(), "no plugin counts as enabled"),
+    }
+    for (place, by) in replaced {
+        draft.warn(&place, &format!("ignored: it is set again in {by}"));
     }
     for setting in &settings {
         let place = format!("{}: {}", setting.origin, setting.key);
@@ -71,12 +74,14 @@ fn apply(
     let secret = matches!(row.rule, Rule::Password(_));
     // The value is shown as it was written, because a variable in it may hold a secret.
     let error = |problem: String| {
-        Error::new(if secret { place.to_owned() } else { with_value(place, &written.text) }, problem)
+        let is_hidden = secret || written.form == Form::Term;
+        Error::new(if is_hidden { place.to_owned() } else { with_value(place, &written.text) }, problem)
     };
     if has_effect(row.rule) && written.text.is_empty() && written.form == Form::Bare {
         return Err(Error::new(place, "the value is missing; one that starts with # needs single quotes"));
     }
     let text = match interpolate(&written.text, environment) {
+        _ if written.form == Form::Term => written.text.clone(),
         Ok(text) => text,
         Err(_) if !has_effect(row.rule) => String::new(),
         Err(Failure::TooLong) => return Err(error("the value is over the limit of 64 KiB".into())),
@@ -120,7 +125,7 @@ fn apply(
 /// A key that resembles no known one may belong to another version of RabbitMQ, or to a plugin.
 fn unknown(draft: &mut Draft, setting: &Setting, place: &str) -> Result<(), Error> {
     // The last line of a wrapped base64 secret looks like a key with no value.
-    if setting.value.text.trim_matches('=').is_empty() {
+    if setting.value.text.trim_matches('=').is_empty() && setting.value.form != Form::Term {
         return Err(Error::new(&setting.origin, NOT_A_SETTING));
     }
     let key = setting.key.to_string().to_uppercase();

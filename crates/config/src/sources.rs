@@ -20,6 +20,8 @@ const ERLANG_FILES: [&str; 2] = ["rabbitmq.config", "advanced.config"];
 pub(crate) struct Sources {
     /// In the order in which they were read.
     pub settings: Vec<Setting>,
+    /// As in [`Files`].
+    pub replaced: Vec<(String, String)>,
     pub env_file: EnvFile,
     /// An error is only worth a warning, since it can leave no more than a port closed.
     pub plugins: Result<Plugins, Error>,
@@ -48,7 +50,11 @@ impl Sources {
         let stems = [path_in(CONFIG_FILE, environment).filter(|_| flag.is_none()), advanced.clone()];
         let named =
             stems.into_iter().flatten().map(|stem| stem.with_added_extension("config")).chain(advanced);
-        implied.chain(named).try_for_each(|file| files.refuse_erlang_terms(&file))?;
+        let mut erlang_files: Vec<PathBuf> = Vec::new();
+        for file in implied.chain(named).filter(|file| file.exists()) {
+            erlang_files.retain(|earlier| earlier.canonicalize().ok() != file.canonicalize().ok());
+            erlang_files.push(file);
+        }
 
         let mut paths = match main_path(flag, environment) {
             Some(main) if main.is_dir() => conf_files(&main)?,
@@ -60,9 +66,12 @@ impl Sources {
         if let Some(more) = path_in(CONFIG_FILES, environment) {
             paths.extend(further_files(&more)?);
         }
+        // A variable may name `old` for `old.config`, and then there is no other main file.
+        paths.retain(|path| path.exists() || !erlang_files.contains(&path.with_added_extension("config")));
         paths.iter().try_for_each(|path| files.read_file(path, 0))?;
+        erlang_files.iter().try_for_each(|path| files.read_erlang_terms(path))?;
         let plugins = Plugins::read(&mut files, &directories, environment);
-        Ok(Self { settings: files.settings, env_file, plugins })
+        Ok(Self { settings: files.settings, replaced: files.replaced, env_file, plugins })
     }
 }
 

@@ -6,13 +6,17 @@ use std::fmt;
 const MAX_KEY_BYTES: usize = 255;
 
 pub(crate) const NOT_A_SETTING: &str = "expected `key = value`, or a comment that starts with #";
-pub(crate) const ERLANG_TERMS: &str = "Leveret does not read Erlang terms, the format of advanced.config and \
-    rabbitmq.config: write the settings as `key = value` lines in rabbitmq.conf, and remove this file";
+const ERLANG_TERMS: &str = "this file has Erlang terms, which only advanced.config may have: write the settings as \
+    `key = value` lines";
+/// Around a value of several lines.
+const LONG_QUOTE: &str = "'''";
 
 pub(crate) enum Line<'a> {
     Blank,
     Include(&'a str),
     Setting(Key, Written),
+    /// The value goes on in the next lines. This is its start.
+    LongSetting(Key, &'a str),
 }
 
 /// The words between a key's dots, as they were written.
@@ -38,6 +42,8 @@ pub(crate) enum Form {
     CutAtHash,
     SingleQuoted,
     DoubleQuoted,
+    /// From `advanced.config`, which has no variables.
+    Term,
 }
 
 pub(crate) fn parse_line(line: &str) -> Result<Line<'_>, &'static str> {
@@ -55,7 +61,28 @@ pub(crate) fn parse_line(line: &str) -> Result<Line<'_>, &'static str> {
     let Some((key, value)) = line.split_once('=') else {
         return readable(line).and(Err(NOT_A_SETTING));
     };
-    Ok(Line::Setting(parse_key(readable(key.trim_end())?)?, parse_value(value.trim_start())?))
+    let (key, value) = (parse_key(readable(key.trim_end())?)?, value.trim_start());
+    match value.strip_prefix(LONG_QUOTE) {
+        Some(start) => Ok(Line::LongSetting(key, start)),
+        None => Ok(Line::Setting(key, parse_value(value)?)),
+    }
+}
+
+/// Takes lines up to the closing quotes. The blanks around the value are no part of it.
+pub(crate) fn long_value<'a>(lines: impl Iterator<Item = &'a str>) -> Result<Written, &'static str> {
+    let mut text = String::new();
+    for line in lines {
+        let Some((last, after)) = line.split_once(LONG_QUOTE) else {
+            text += readable(line)?;
+            text.push('\n');
+            continue;
+        };
+        if !matches!(parse_line(after), Ok(Line::Blank)) {
+            return Err("only a comment may follow the closing '''");
+        }
+        return Ok(Written { text: (text + readable(last)?).trim().into(), form: Form::SingleQuoted });
+    }
+    Err("the value's ''' is never closed")
 }
 
 fn starts_erlang_terms(line: &str) -> bool {

@@ -40,13 +40,13 @@ fn size_depth_and_number_of_files_are_limited() {
 }
 
 #[test]
-fn an_advanced_config_is_refused_unless_it_is_empty() {
+fn an_advanced_config_is_refused_for_an_entry_that_is_not_read() {
     let folder = Folder::new().with("rabbitmq.conf", "").with("advanced.config", "%% Nothing\n[\n].\n");
     assert!(folder.load(Some("rabbitmq.conf"), &[]).is_ok());
-    let folder = folder.with("advanced.config", "[{rabbit, [{auth_backends, [ldap]}]}].");
+    let folder = folder.with("advanced.config", "[{rabbit, [{loopback_users, []}]}].");
     assert_has(
         &folder.load(Some("rabbitmq.conf"), &[]).unwrap_err(),
-        "DIR/advanced.config: Leveret does not",
+        "DIR/advanced.config, line 1: rabbit.loopback_users: Leveret does not",
     );
     let named = folder.load(None, &[("RABBITMQ_ADVANCED_CONFIG_FILE", "DIR/advanced.config")]);
     assert_has(&named.unwrap_err(), "Erlang terms");

@@ -18,7 +18,7 @@ fn erlang_terms_stop_the_start_wherever_rabbitmq_would_find_them() {
         ] {
             assert_has(
                 &folder(name).load(file, variables).unwrap_err(),
-                &format!("{name}: Leveret does not"),
+                &format!("{name}, line 1: rabbit.default_user: Leveret does not"),
             );
         }
     }

@@ -137,10 +137,15 @@ impl Pattern {
     }
 
     pub fn matches(&self, name: &[u8]) -> bool {
+        self.try_match(name).unwrap_or(false)
+    }
+
+    /// `None` if the name needs too many steps back.
+    pub fn try_match(&self, name: &[u8]) -> Option<bool> {
         match &self.0.matcher {
-            Matcher::Everything => true,
-            Matcher::Regex(regex, _) => regex.is_match(&*subject(name)).unwrap_or(false),
-            Matcher::Nothing => false,
+            Matcher::Everything => Some(true),
+            Matcher::Regex(regex, _) => regex.is_match(&*subject(name)).ok(),
+            Matcher::Nothing => Some(false),
         }
     }
 
