@@ -54,6 +54,27 @@ groups:
           summary: Messages could not be delivered
           description: amq.leveret.undelivered keeps them, within its limits. Fix the cause, then replay them.
 
+      - alert: LeveretLinkDown
+        expr: max without (instance) (leveret_findings{kind="link_down"})
+        for: 1m
+        annotations:
+          summary: The link of {{ or $labels.link "a shovel or of federation" }} is down
+          description: Its messages wait at the source. The console says why it cannot connect.
+
+      - alert: LeveretLinkBlocked
+        expr: max without (instance) (leveret_findings{kind="link_blocked"})
+        for: 1m
+        annotations:
+          summary: The link of {{ or $labels.link "a shovel or of federation" }} is blocked
+          description: Its destination is full, has an alarm, or has no route for some messages.
+
+      - alert: LeveretDownstreamAway
+        expr: max without (instance) (leveret_findings{kind="downstream_away"})
+        for: 1m
+        annotations:
+          summary: '{{ or $labels.queue "A queue" }} holds messages for a downstream that is not connected'
+          description: Bring back its federation link, or delete the queue if that broker is gone for good.
+
       - alert: LeveretPaused
         expr: max without (instance) (leveret_findings{kind="paused"})
         for: 1m

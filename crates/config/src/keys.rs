@@ -549,7 +549,8 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
         value.boolean().map(|on| draft.config.shovels_are_predeclared = on))),
     ("shovel.operating_mode", Fixed(&["standard"], "Leveret runs every shovel that is defined")),
     ("shovel.local.max_credit", Ignored("a shovel's prefetch count bounds what it holds")),
-    ("{federation,tracing,aws}.**", Ignored("Leveret does not have this plugin")),
+    ("federation.**", Ignored("Leveret's federation has only the settings of each upstream")),
+    ("{tracing,aws}.**", Ignored("Leveret does not have this plugin")),
     ("{cluster_formation.**,cluster_partition_handling.**,cluster_keepalive_interval,distribution.**,\
         net_ticktime,raft.**,metadata_store.**,mnesia_table_loading_retry_timeout,\
         mnesia_table_loading_retry_limit,queue_leader_locator,queue_master_locator,mirroring_sync_batch_size,\

@@ -459,6 +459,9 @@ declare namespace Api {
       | { kind: "unroutable"; count: number; routing_keys: string[]; latest_at: string }
       | { kind: "full"; messages: number }
       | { kind: "dead_letters_dropped"; count: number }
+      | ({ kind: "link_down"; down_ms: number } & TroubledLink)
+      | ({ kind: "link_blocked"; messages: number } & TroubledLink)
+      | { kind: "downstream_away"; ready: number; arrived: number }
       | { kind: "paused"; messages: number }
       | { kind: "no_consumer"; ready: number; arrived: number }
       | { kind: "prefetch_full"; ready: number; consumers: number; held: number; stalled_ms: number; client: Client }
@@ -597,6 +600,47 @@ declare namespace Api {
       last_error: string | null;
       waiting: number;
     };
+  }
+
+  type LinkState = "starting" | "running" | "blocked" | "terminated";
+
+  interface LinkFigures {
+    forwarded: number;
+    pending: number;
+    backlog: number | null;
+  }
+
+  interface Shovel extends Named, LinkFigures {
+    state: LinkState;
+    reason?: string;
+    src_uri: string;
+    src_queue?: string;
+    src_exchange?: string;
+    dest_uri: string;
+    dest_queue?: string;
+    dest_exchange?: string;
+  }
+
+  interface FederationLink extends LinkFigures {
+    id: string;
+    vhost: string;
+    node: string;
+    upstream: string;
+    uri: string;
+    status: "starting" | "running" | "error";
+    is_blocked: boolean;
+    error?: string;
+    exchange?: string;
+    upstream_exchange?: string;
+    queue?: string;
+    upstream_queue?: string;
+  }
+
+  interface TroubledLink {
+    link: "shovel" | Kind;
+    id: string;
+    upstream: string | null;
+    reason: string;
   }
 
   interface OpenApi {

@@ -6,10 +6,10 @@ use crate::body::Payload::{Definitions, Login, Message, Settings};
 use crate::caller::Role;
 use crate::handlers::{
     attention, audit, bindings, channels, cluster, connections, control, definitions, dependents, exchanges,
-    features, health, ledger, limits, message_files, messages, mqtt, node, node_reports, parameters, peek,
-    permissions, policies, previews, queue_control, queues, reconcile, repair, routing, running_repairs,
-    search, session, settings, shovels, stored_offsets, stream_clients, stream_messages, super_streams,
-    trace, users, vhosts,
+    features, federation, health, ledger, limits, message_files, messages, mqtt, node, node_reports,
+    parameters, peek, permissions, policies, previews, queue_control, queues, reconcile, repair, routing,
+    running_repairs, search, session, settings, shovels, stored_offsets, stream_clients, stream_messages,
+    super_streams, trace, users, vhosts,
 };
 use crate::leader::ServedBy::{Leader, LeaderIfAny, LeaderUnlessDrained, ThisNode};
 use crate::route::{Handler, Route};
@@ -454,6 +454,13 @@ fn of_settings() -> Vec<Route> {
         Monitoring GET "/shovels/vhost/{vhost}/{name}" => shovels::show, "A shovel's parameter, without logins";
         Administrator DELETE "/shovels/vhost/{vhost}/{name}" => shovels::delete, "Delete a shovel";
         Monitoring DELETE "/shovels/vhost/{vhost}/{name}/restart" => shovels::restart, "Have a shovel connect anew";
+        Monitoring GET "/federation-links" => federation::list<false>, "Federation's links, and how each is doing";
+        Monitoring GET "/federation-links/{vhost}" => federation::list<false>, "The links of a virtual host";
+        Monitoring GET "/federation-links/state/down" => federation::list<true>, "The links that are down";
+        Monitoring GET "/federation-links/{vhost}/state/down" => federation::list<true>,
+            "The links of a virtual host that are down";
+        Monitoring DELETE "/federation-links/vhost/{vhost}/{id}/{node}/restart" => federation::restart,
+            "Have a link connect anew";
         Policymaker GET "/global-parameters" => parameters::list_global, "Global parameters";
         Policymaker GET "/global-parameters/{name}" => parameters::show_global, "A global parameter";
         Policymaker PUT "/global-parameters/{name}" => parameters::put_global(Settings), "Set a global parameter";

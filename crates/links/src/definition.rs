@@ -11,7 +11,7 @@ use serde_json::Value;
 const DEFAULT_PREFETCH: u16 = 1000;
 const DEFAULT_RECONNECT_DELAY: Duration = Duration::from_secs(5);
 /// A link that fails at once must not connect in a tight loop.
-const MIN_RECONNECT_DELAY: Duration = Duration::from_millis(100);
+pub(crate) const MIN_RECONNECT_DELAY: Duration = Duration::from_millis(100);
 const MAX_URIS: usize = 64;
 
 /// Why a parameter cannot be set. It names the key at fault.
@@ -45,16 +45,22 @@ pub(crate) struct Uris(pub Vec<Uri>);
 
 impl<'de> Deserialize<'de> for Uris {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        let texts = match Value::deserialize(input)? {
+        Self::parse(&Value::deserialize(input)?, b"/").map_err(D::Error::custom)
+    }
+}
+
+impl Uris {
+    pub fn parse(value: &Value, default_vhost: &[u8]) -> Result<Self, String> {
+        let texts = match value {
             Value::Array(several) if (1..=MAX_URIS).contains(&several.len()) => several,
-            one => vec![one],
+            one => std::slice::from_ref(one),
         };
         let parse = |text: &Value| {
             let text =
                 text.as_str().ok_or_else(|| format!("expected a URI, or a list of 1 to {MAX_URIS}"))?;
-            Uri::parse(text, b"/").map_err(|cause| format!("not a valid URI: {cause}"))
+            Uri::parse(text, default_vhost).map_err(|cause| format!("not a valid URI: {cause}"))
         };
-        texts.iter().map(parse).collect::<Result<_, _>>().map(Self).map_err(D::Error::custom)
+        texts.iter().map(parse).collect::<Result<_, _>>().map(Self)
     }
 }
 

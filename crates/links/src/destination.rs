@@ -111,7 +111,7 @@ impl Destination {
         {
             let message = held.message.envelope();
             let ends = Ends { source: &source.location, destination: &self.peer.location };
-            let Some(mut addressed) = link.route.address(&message, ends) else {
+            let Some(mut addressed) = link.route.address(&message, held.redelivered, ends) else {
                 dropped.push(held);
                 continue;
             };
@@ -258,9 +258,10 @@ impl Destination {
     }
 
     fn hold_unroutable(&mut self, link: &Link<'_, impl Route>, source: &Peer, messages: &[Held]) {
-        for Held { tag, message, .. } in messages {
+        for Held { tag, message, redelivered, .. } in messages {
             let ends = Ends { source: &source.location, destination: &self.peer.location };
-            let Some((exchange, key)) = link.route.address(&message.envelope(), ends).as_ref().map(route_of)
+            let Some((exchange, key)) =
+                link.route.address(&message.envelope(), *redelivered, ends).as_ref().map(route_of)
             else {
                 continue;
             };

@@ -6,6 +6,7 @@
 
 mod definition;
 mod destination;
+pub mod federation;
 mod forwarder;
 mod link;
 mod local;

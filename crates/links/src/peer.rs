@@ -6,7 +6,6 @@ use leveret_model::{
     SessionRequest, StoredPublish,
 };
 use leveret_node::Handle;
-use sha2::{Digest, Sha256};
 
 use crate::LinkName;
 use crate::local::LocalSession;
@@ -152,11 +151,5 @@ pub(crate) fn find_queue(name: &Name) -> SessionRequest {
 
 /// A short name for something of a link's, which is the same at each start, and which no other broker's link has.
 pub(crate) fn unique_name(cluster_id: &str, link: &LinkName, part: &str) -> String {
-    let mut hash = Sha256::new();
-    for text in [cluster_id, &link.vhost, &link.name, &link.upstream, part] {
-        hash.update((text.len() as u64).to_le_bytes());
-        hash.update(text);
-    }
-    hash.update([link.kind as u8]);
-    hash.finalize()[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+    link.digest([cluster_id, part])
 }

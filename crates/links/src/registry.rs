@@ -10,7 +10,7 @@ use tokio::runtime;
 use tokio::sync::{Notify, watch};
 use tracing::{info, warn};
 
-use crate::{LinkName, State, Status, shovel};
+use crate::{LinkName, State, Status, federation, shovel};
 
 #[derive(Clone)]
 pub struct Links(Arc<Shared>);
@@ -50,6 +50,7 @@ impl Links {
         let (entries, is_closing, thread) = Default::default();
         let links = Self(Arc::new(Shared { handle, entries, is_closing, thread }));
         tokio::spawn(shovel::supervise(links.clone()));
+        tokio::spawn(federation::supervise(links.clone()));
         links
     }
 
@@ -87,6 +88,11 @@ impl Links {
         Registration { links: self.clone(), name, entry }
     }
 
+    /// For a link that is no longer defined, and only finishes its work. Operators do not see it.
+    pub(crate) fn register_unlisted(&self, name: LinkName) -> Registration {
+        Registration { links: self.clone(), name, entry: Arc::default() }
+    }
+
     pub(crate) fn stop(&self, name: &LinkName) {
         self.0.entries.borrow().get(name).inspect(|entry| _ = entry.is_unwanted.send_replace(true));
     }
@@ -119,6 +125,14 @@ impl Registration {
         }
     }
 
+    pub fn stop(&self) {
+        self.entry.is_unwanted.send_replace(true);
+    }
+
+    pub fn status(&self) -> Status {
+        self.entry.status.lock().clone()
+    }
+
     pub fn update(&self, change: impl FnOnce(&mut Status)) {
         change(&mut self.entry.status.lock());
     }
@@ -145,6 +159,9 @@ impl Registration {
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        self.links.0.entries.send_modify(|all| drop(all.remove(&self.name)));
+        self.links.0.entries.send_if_modified(|all| {
+            let is_listed = all.get(&self.name).is_some_and(|entry| Arc::ptr_eq(entry, &self.entry));
+            is_listed && all.remove(&self.name).is_some()
+        });
     }
 }

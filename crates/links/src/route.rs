@@ -15,7 +15,12 @@ pub(crate) trait Route: Sync {
     fn prepare_destination(&self, destination: &mut Peer) -> impl Future<Output = Result<(), Error>> + Send;
 
     /// Without a result, the message is acked and goes nowhere.
-    fn address<'a>(&'a self, message: &Envelope<'a>, ends: Ends<'_>) -> Option<Addressed<'a>>;
+    fn address<'a>(
+        &'a self,
+        message: &Envelope<'a>,
+        redelivered: bool,
+        ends: Ends<'_>,
+    ) -> Option<Addressed<'a>>;
 }
 
 pub(crate) struct SourceQueue {

@@ -178,13 +178,14 @@ impl Source {
         let mut deliveries = Vec::with_capacity(events.len());
         for event in events {
             match event {
-                Event::Deliver(Delivery { tag, message, id, .. }) => {
+                Event::Deliver(Delivery { tag, redelivered, message, id }) => {
                     if id.is_none() && tag.0 == 1 {
                         self.next_offset = offset_of(&message);
                     }
                     let SourceId { arrival_ms, number } =
                         id.unwrap_or(SourceId { arrival_ms: 0, number: tag.0 });
                     deliveries.push(Held {
+                        redelivered,
                         tag,
                         id: SourceId { arrival_ms, number: number ^ self.id_key },
                         message,

@@ -3,11 +3,23 @@
 use std::fmt;
 use std::time::SystemTime;
 
+use sha2::{Digest, Sha256};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum LinkKind {
     Shovel,
     FederatedExchange,
     FederatedQueue,
+}
+
+impl LinkKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Shovel => "shovel",
+            Self::FederatedExchange => "exchange",
+            Self::FederatedQueue => "queue",
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -18,6 +30,29 @@ pub struct LinkName {
     pub name: String,
     /// Empty for a shovel.
     pub upstream: String,
+    /// The upstream's exchange or queue, of which a set can name several. Empty for a shovel.
+    pub source: String,
+}
+
+impl LinkName {
+    pub fn of_shovel(vhost: String, name: String) -> Self {
+        Self { kind: LinkKind::Shovel, vhost, name, upstream: String::new(), source: String::new() }
+    }
+
+    /// What operators name a link of federation by.
+    pub fn id(&self) -> String {
+        self.digest(["", ""])
+    }
+
+    pub(crate) fn digest(&self, more: [&str; 2]) -> String {
+        let mut hash = Sha256::new();
+        for text in [&*self.vhost, &self.name, &self.upstream, &self.source].into_iter().chain(more) {
+            hash.update((text.len() as u64).to_le_bytes());
+            hash.update(text);
+        }
+        hash.update([self.kind as u8]);
+        hash.finalize()[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+    }
 }
 
 impl fmt::Display for LinkName {
@@ -54,6 +89,8 @@ pub struct Status {
     /// The URIs that it last connected to, or else its first ones.
     pub source_uri: String,
     pub destination_uri: String,
+    /// Only for federation.
+    pub consumer_tag: String,
     /// The messages that the destination has taken.
     pub forwarded: u64,
     /// The messages that it has got from the source, and that the destination has not taken yet.
@@ -74,6 +111,7 @@ impl Default for Status {
             reason: None,
             source_uri: String::new(),
             destination_uri: String::new(),
+            consumer_tag: String::new(),
             forwarded: 0,
             pending: 0,
             unroutable: 0,

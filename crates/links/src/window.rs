@@ -9,6 +9,7 @@ pub(crate) struct Held {
     /// Tags rise in the order of delivery.
     pub tag: DeliveryTag,
     pub id: SourceId,
+    pub redelivered: bool,
     pub message: Message,
 }
 

@@ -40,6 +40,11 @@ impl<Definition: Clone + PartialEq> Workers<Definition> {
         }
     }
 
+    pub async fn stop_all(&mut self) {
+        std::mem::take(&mut self.running).keys().for_each(|name| self.links.stop(name));
+        while self.tasks.join_next().await.is_some() {}
+    }
+
     pub async fn next_end(&mut self) {
         match self.tasks.join_next().await {
             Some(Ok(name)) => drop(self.running.remove(&name)),

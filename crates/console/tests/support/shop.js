@@ -146,6 +146,7 @@ export async function shopPages(broker) {
     policies: "policies",
     policy: "policies/%2F/orders",
     webhooks: "webhooks",
+    links: "links",
     users: "users",
     user: "users/checkout",
     vhosts: "vhosts",

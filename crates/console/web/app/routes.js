@@ -15,6 +15,7 @@ import { addExchangePage } from "../pages/exchanges/add.js";
 import { exchangesPage } from "../pages/exchanges/list.js";
 import { exchangePage } from "../pages/exchanges/one.js";
 import { findPage } from "../pages/find/page.js";
+import { linksPage } from "../pages/links.js";
 import { overviewPage } from "../pages/overview.js";
 import { policyPage } from "../pages/policies/edit.js";
 import { policiesPage } from "../pages/policies/list.js";
@@ -73,6 +74,7 @@ const ROUTES = {
   vhosts: needing("administrator", vhostsPage),
   "vhosts/*": vhostPage,
   webhooks: needing("administrator", webhooksPage),
+  links: linksPage,
   definitions: needing("administrator", definitionsPage),
   audit: auditPage,
   nodes: nodePage,

@@ -49,6 +49,7 @@ function sections() {
       [
         ["policies", t("Policies"), "policy"],
         ["webhooks", t("Webhooks"), "webhook", isAdministrator],
+        ["links", t("Links"), "link", has("monitoring")],
         ["users", t("Users"), "user", isAdministrator],
         ["vhosts", t("Virtual hosts"), "vhost", isAdministrator],
         ["definitions", t("Definitions"), "file", isAdministrator],

@@ -263,6 +263,33 @@ export const EXCHANGE_SECTION = {
   ],
 };
 
+/** Only for a policy, which may have one of them. @type {Section} */
+export const FEDERATION_SECTION = {
+  title: t("Federation"),
+  isRare: true,
+  settings: [
+    {
+      key: "federation-upstream",
+      kind: TEXT,
+      label: t("Upstream"),
+      help: t("Messages also come from the upstream of this name."),
+    },
+    {
+      key: "federation-upstream-set",
+      kind: TEXT,
+      example: "all",
+      label: t("Set of upstreams"),
+      help: t("Or from each upstream of this set. The set all has every one."),
+    },
+    {
+      key: "federation-upstream-pattern",
+      kind: TEXT,
+      label: t("Pattern for upstreams"),
+      help: t("Or from each upstream whose name matches this regular expression."),
+    },
+  ],
+};
+
 export const QUEUE_SETTINGS = QUEUE_SECTIONS.flatMap((section) => section.settings);
 
 /** @type {Setting} */
@@ -296,7 +323,7 @@ export const STREAM_SECTIONS = [
   { title: t("Delivery"), settings: QUEUE_SETTINGS.filter(({ key }) => key === "consumer-timeout") },
 ];
 
-export const SETTINGS = [...QUEUE_SETTINGS, MAX_AGE, ...EXCHANGE_SECTION.settings];
+export const SETTINGS = [...QUEUE_SETTINGS, MAX_AGE, ...EXCHANGE_SECTION.settings, ...FEDERATION_SECTION.settings];
 
 /** @param {Setting} setting */
 export const argumentName = (setting) => setting.argument ?? `x-${setting.key}`;

@@ -29,6 +29,9 @@ function readerView({ name, connection, user_provided_name }, count) {
   return [who, count > 1 && [" ", t("(the worst of {count})", { count })]];
 }
 
+/** @param {Api.Named & Api.TroubledLink} finding */
+const linkTarget = ({ link, vhost, name }) => (link === "queue" ? queueLink : exchangeLink)(vhost, name);
+
 /** @param {Api.Finding} finding @returns {Wording} */
 function wording(finding) {
   const { vhost, name } = finding;
@@ -47,6 +50,8 @@ function wording(finding) {
     has("policymaker") && may("configure", finding) && !finding.exclusive
       ? [t("Change its settings"), queueHref(finding, "settings")]
       : toQueue;
+  /** @type {Wording["remedy"]} */
+  const toLinks = [t("See the links"), href(["links"])];
   switch (finding.kind) {
     case "alarm":
       return finding.resource === "memory"
@@ -125,6 +130,45 @@ function wording(finding) {
           {
             count: finding.count,
           },
+        ),
+      };
+    case "link_down": {
+      const { upstream, down_ms: ms } = finding;
+      return {
+        what: upstream
+          ? tx("The link from {upstream} to {target} is down", { upstream, target: linkTarget(finding) })
+          : t("The shovel {name} is down", { name }),
+        remedy: toLinks,
+        why: [
+          code(finding.reason),
+          " ",
+          t("Its messages have waited at the source for {time}.", { time: duration(ms) }),
+        ],
+      };
+    }
+    case "link_blocked": {
+      const { upstream, messages: count } = finding;
+      return {
+        what: upstream
+          ? tx("The link from {upstream} to {target} is blocked", { upstream, target: linkTarget(finding) })
+          : t("The shovel {name} is blocked", { name }),
+        remedy: toLinks,
+        why: [
+          code(finding.reason),
+          " ",
+          t(["{count} message is held up.", "{count} messages are held up."], { count }),
+        ],
+      };
+    }
+    case "downstream_away":
+      return {
+        what: finding.arrived
+          ? tx("{queue} is growing, and its downstream is away", { queue })
+          : tx("{queue} has messages, and its downstream is away", { queue }),
+        remedy: toQueue,
+        why: t(
+          "Federation keeps {count} here for another broker. Bring back its link, or delete this queue if that broker is gone for good.",
+          { count: finding.ready },
         ),
       };
     case "paused":
@@ -325,10 +369,10 @@ function wording(finding) {
   }
 }
 
-/** One queue or exchange can have several misspelt arguments. @param {Api.Finding} finding */
+/** One queue or exchange can have several misspelt arguments, and several links. @param {Api.Finding} finding */
 function findingKey(finding) {
   const argument = finding.kind === "misspelt_argument" ? `${finding.of} ${finding.argument}` : "";
-  return `${finding.kind} ${namedKey(finding)} ${argument}`;
+  return `${finding.kind} ${namedKey(finding)} ${argument} ${"id" in finding ? finding.id : ""}`;
 }
 
 const SEVERITIES = { critical: t("Critical"), warning: t("Warning"), notice: t("Notice") };

@@ -5,6 +5,7 @@ mod cluster;
 mod connections;
 mod definitions;
 mod diagnostics;
+mod federation;
 mod limits;
 mod mqtt_and_stomp;
 mod node;
@@ -35,6 +36,7 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Command> {
         policies::COMMANDS,
         parameters::COMMANDS,
         shovels::COMMANDS,
+        federation::COMMANDS,
         limits::COMMANDS,
         queues::COMMANDS,
         streams::COMMANDS,

@@ -9,8 +9,8 @@ use leveret_node::Stopped;
 use super::queues::QueueUnderCheck;
 use super::streams::{Readers, StreamUnderCheck};
 use super::trend::Trend;
-use super::{Finding, of_exchange, of_undelivered};
-use crate::{Api, Caller};
+use super::{Finding, links, of_exchange, of_undelivered};
+use crate::{Api, Caller, Role};
 
 /// In one virtual host, or in all.
 pub(crate) async fn in_vhosts(
@@ -30,6 +30,11 @@ pub(crate) async fn in_vhosts(
         finding.filter(|_| engine.catalog().may_read(&caller.actor(), &vhost.to_string(), UNDELIVERED))
     };
     findings.extend(api.gather(|engine| engine.topology().undelivered_ids(vhost), undelivered).await?);
+    if caller.has(Role::Monitoring) {
+        let within =
+            api.links().statuses().into_iter().filter(|(name, _)| vhost.is_none_or(|it| it == name.vhost));
+        findings.extend(within.filter_map(|(name, status)| links::finding(name, status)));
+    }
     let queues = api.handle().read(|engine| engine.topology().queue_ids(vhost))?;
     findings.extend(in_queues(api, caller, vhost, queues).await?);
     Ok(findings)

@@ -1,6 +1,7 @@
 //! What needs an operator's attention. A finding has facts and no sentence, which the console words.
 
 mod gather;
+mod links;
 mod queues;
 mod streams;
 #[cfg(test)]
@@ -38,7 +39,7 @@ pub(crate) struct Finding {
     pub severity: Severity,
     /// Empty for the node.
     pub vhost: String,
-    /// Of the queue; for `unroutable` of the exchange; where `vhost` is empty, of the node.
+    /// Of the queue; for `unroutable` of the exchange; for a link, as its `link` says; where `vhost` is empty, of the node.
     pub name: String,
     /// Present for a queue that is exclusive to a connection, whose messages no other can look at.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -81,6 +82,17 @@ pub(crate) struct Reader {
     user_provided_name: Option<String>,
 }
 
+/// A shovel, or a link of federation. Only users with the tag `monitoring` see its findings.
+#[derive(Debug, PartialEq, Serialize, JsonSchema)]
+pub(crate) struct Link {
+    /// What the finding's `name` is that of: `shovel`, `exchange` or `queue`.
+    link: &'static str,
+    id: String,
+    /// Null for a shovel.
+    upstream: Option<String>,
+    reason: String,
+}
+
 /// "Recent" is the last ten minutes. Ids and keys are null if the message is only on disk, or if the
 /// user may not read the queue.
 #[derive(Debug, PartialEq, Serialize, JsonSchema)]
@@ -100,6 +112,20 @@ pub(crate) enum Trouble {
     Full { messages: u64 },
     /// Recent dead letters found no queue, and are gone.
     DeadLettersDropped { count: u64 },
+    /// One of its ends is not connected.
+    LinkDown {
+        #[serde(flatten)]
+        link: Link,
+        down_ms: u64,
+    },
+    /// Its destination does not take `messages`.
+    LinkBlocked {
+        #[serde(flatten)]
+        link: Link,
+        messages: u64,
+    },
+    /// Federation keeps messages in it for a downstream that is not connected. `arrived` is how many came recently.
+    DownstreamAway { ready: u64, arrived: u64 },
     /// An operator has paused its deliveries, and `messages` are ready or wait for a retry.
     Paused { messages: u64 },
     /// `arrived` is how many came recently.
@@ -147,6 +173,11 @@ impl Trouble {
         matches!(self, Self::Unroutable { .. } | Self::MisspeltArgument { of: "exchange", .. })
     }
 
+    /// Whether the finding's `name` is that of a shovel, or of what a link of federation leads to.
+    pub fn is_of_link(&self) -> bool {
+        matches!(self, Self::LinkDown { .. } | Self::LinkBlocked { .. })
+    }
+
     /// What troubles a node concerns all messages.
     fn messages(&self) -> u64 {
         match *self {
@@ -159,9 +190,14 @@ impl Trouble {
             | Self::NearTimeout { count, .. }
             | Self::Redelivering { count } => count,
             Self::NoConsumer { ready, .. }
+            | Self::DownstreamAway { ready, .. }
             | Self::FallingBehind { ready, .. }
             | Self::DeadLetters { ready, .. } => ready,
-            Self::Full { messages } | Self::Paused { messages } => messages,
+            Self::Full { messages } | Self::Paused { messages } | Self::LinkBlocked { messages, .. } => {
+                messages
+            }
+            // Its source is out of reach, so any number may wait there.
+            Self::LinkDown { .. } => u64::MAX,
             Self::PrefetchFull { ready, held, .. } => ready + held,
             Self::NotAcking { held, .. } => held,
             Self::BlockedGroup { blocked, .. } => blocked,
@@ -183,6 +219,7 @@ impl Trouble {
             | Self::Undelivered { dropped: 1.., .. }
             | Self::Unroutable { .. } => Severity::Critical,
             Self::NoConsumer { arrived: 0, .. }
+            | Self::DownstreamAway { arrived: 0, .. }
             | Self::DeadLetters { arrived: 0, .. }
             | Self::LeaderChanged(_) => Severity::Notice,
             _ => Severity::Warning,

@@ -2,6 +2,7 @@
 
 use leveret_engine::{GroupHead, Misspelling, QueueDiagnostics, QueueView, UnackedSummary};
 use leveret_model::Name;
+use leveret_model::federation::INTERNAL_PURPOSE;
 
 use super::trend::{Trend, has_acked_lately};
 use super::{Client, Finding, Trouble};
@@ -102,6 +103,9 @@ impl QueueUnderCheck<'_> {
         let (ready, recent) = (self.queue.ready.count, self.trend.recent);
         if ready == 0 || self.is_consumed() || self.diagnostics.is_delay_line {
             return None;
+        }
+        if self.queue.definition.arguments.table().get(INTERNAL_PURPOSE).is_some() {
+            return Some(Trouble::DownstreamAway { ready, arrived: recent.arrived });
         }
         if self.diagnostics.holds_dead_letters && recent.arrived <= recent.letters_received {
             return Some(Trouble::DeadLetters { ready, arrived: recent.letters_received });

@@ -219,9 +219,6 @@ impl Plan {
                     .push(format!("{component} '{name}' in vhost '{vhost}': {OPERATOR_POLICIES_LOCKED}")),
                 Meaning::OperatorPolicy(policy) => all.policies.push(policy),
                 Meaning::Limits(limits) => all.vhost_limits.push((vhost.clone(), limits)),
-                Meaning::Lacking(why) => {
-                    self.skipped.push(format!("{component} '{name}' in vhost '{vhost}': {why}"))
-                }
                 Meaning::Refused(why) if matches!(self.source, Source::Start) => {
                     self.skipped.push(format!("{component} '{name}' in vhost '{vhost}': {why}"))
                 }

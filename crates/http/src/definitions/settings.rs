@@ -2,7 +2,7 @@
 
 use leveret_connectors::Attempts;
 use leveret_engine::Engine;
-use leveret_links::shovel;
+use leveret_links::{federation, shovel};
 use leveret_model::{self as model, ApplyTo, Limits, Pattern, PolicyKind};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -95,8 +95,6 @@ pub(crate) struct Parameter {
 pub(crate) enum Meaning {
     OperatorPolicy(model::Policy),
     Limits(Limits),
-    /// Something that would move messages, and must not seem to be in place.
-    Lacking(&'static str),
     /// It is refused for this reason. At a start it is skipped, so that the broker still starts.
     Refused(String),
     Plain(model::Parameter),
@@ -163,7 +161,11 @@ impl Parameter {
             SHOVEL if let Err(reason) = shovel::Definition::parse(&self.value) => {
                 Meaning::Refused(reason.to_string())
             }
-            component if component.starts_with("federation") => Meaning::Lacking("Leveret has no federation"),
+            federation::UPSTREAM | federation::UPSTREAM_SET
+                if let Err(reason) = federation::check(&self.component, &self.value) =>
+            {
+                Meaning::Refused(reason.to_string())
+            }
             component => {
                 if component == WEBHOOK {
                     let webhook =

@@ -11,6 +11,7 @@ pub(crate) mod definitions;
 pub(crate) mod dependents;
 pub(crate) mod exchanges;
 pub(crate) mod features;
+pub(crate) mod federation;
 pub(crate) mod health;
 pub(crate) mod ledger;
 pub(crate) mod limits;

@@ -48,7 +48,6 @@ pub(crate) async fn put(request: Request, mut parameter: Parameter) -> Result<Pu
         Meaning::Limits(limits) => {
             request.change(Command::PutVhostLimits { vhost: request.vhost().into(), limits }).await
         }
-        Meaning::Lacking(why) => Err(Error::bad_request(why)),
         Meaning::Refused(why) => Err(Error::bad_request(why)),
         Meaning::Plain(parameter) => match webhooks::refusal(request.api.handle(), &parameter, &[])? {
             Some(reason) => Err(Error::bad_request(reason)),

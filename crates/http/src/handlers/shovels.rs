@@ -64,6 +64,6 @@ pub(crate) async fn delete(request: Request) -> Result<Done, Error> {
 pub(crate) async fn restart(request: Request) -> Result<Done, Error> {
     request.visible_vhost()?;
     let (vhost, name) = (request.vhost().into(), request.segment("name").into());
-    let name = LinkName { kind: LinkKind::Shovel, vhost, name, upstream: String::new() };
+    let name = LinkName::of_shovel(vhost, name);
     request.api.links().restart(&name).then_some(Done).ok_or_else(Error::not_found)
 }

@@ -52,6 +52,7 @@ fn labels(finding: &Finding, endpoint: &Endpoint) -> Vec<(&'static str, String)>
     match endpoint {
         _ if vhost.is_empty() => labels.push(("node", name.clone())),
         Endpoint::Aggregated => {}
+        _ if trouble.is_of_link() => labels.extend([("vhost", vhost.clone()), ("link", name.clone())]),
         _ if trouble.is_of_exchange() => {
             labels.extend([("vhost", vhost.clone()), ("exchange", super::exchanges::label(name))]);
         }

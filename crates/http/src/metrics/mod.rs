@@ -6,6 +6,7 @@ mod cluster;
 mod exchanges;
 mod findings;
 mod guarantees;
+mod links;
 mod logins;
 mod node;
 mod page;
@@ -85,6 +86,7 @@ struct EngineSample {
     findings: Vec<Finding>,
     audit: AuditStatus,
     mqtt: MqttTotals,
+    links: Vec<links::Link>,
 }
 
 /// Holds its permit until the last byte is sent.
@@ -143,6 +145,7 @@ async fn sample_engine(api: &Api, endpoint: &Endpoint) -> Result<EngineSample, E
         findings: findings::sample(api, endpoint).await?,
         audit: handle.read(|engine| engine.status().audit())?,
         mqtt: MqttTotals::read(handle)?,
+        links: links::sample(api, vhosts),
         index_bytes: handle.index_bytes()?,
         overview: api.overview().await?,
         webhook_attempts: Arc::clone(&api.webhook_attempts),
@@ -194,6 +197,7 @@ impl Collector for Scrape {
         traffic::objects(&mut page, &engine.overview)?;
         traffic::messages(&mut page, &engine.overview)?;
         traffic::mqtt(&mut page, &engine.mqtt)?;
+        links::counts(&mut page, &engine.links)?;
         guarantees::totals(&mut page, engine)?;
         match self.endpoint {
             Endpoint::Aggregated => {
@@ -203,6 +207,7 @@ impl Collector for Scrape {
             _ => {
                 queues::each(&mut page, &engine.queues)?;
                 streams::each(&mut page, &engine.streams)?;
+                links::each(&mut page, &engine.links)?;
                 exchanges::each(&mut page, &engine.exchanges)
             }
         }

@@ -4,6 +4,7 @@ pub(crate) mod amqp10;
 pub(crate) mod audit;
 pub(crate) mod clients;
 pub(crate) mod cluster;
+pub(crate) mod federation;
 pub(crate) mod guarantees;
 pub(crate) mod message;
 pub(crate) mod mqtt;

@@ -139,7 +139,7 @@ impl Route for Shovel {
         }
     }
 
-    fn address<'a>(&'a self, message: &Envelope<'a>, ends: Ends<'_>) -> Option<Addressed<'a>> {
+    fn address<'a>(&'a self, message: &Envelope<'a>, _: bool, ends: Ends<'_>) -> Option<Addressed<'a>> {
         let Endpoint { queue, exchange, exchange_key, .. } = &self.definition.destination;
         let exchange = queue.as_ref().map(|_| "").or(exchange.as_deref());
         Some(Addressed {

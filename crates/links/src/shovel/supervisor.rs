@@ -18,7 +18,7 @@ use crate::peer::Failure;
 use crate::registry::Registration;
 use crate::route::Route;
 use crate::workers::Workers;
-use crate::{LinkKind, LinkName, Links, State};
+use crate::{LinkName, Links, State};
 
 /// How often a node without an engine is checked for one.
 const START_CHECK_INTERVAL: Duration = Duration::from_millis(200);
@@ -26,7 +26,7 @@ const DELETION_TIMEOUT: Duration = Duration::from_secs(10);
 
 fn name_of(parameter: &Parameter) -> LinkName {
     let (vhost, name) = (parameter.vhost.to_string(), parameter.name.clone());
-    LinkName { kind: LinkKind::Shovel, vhost, name, upstream: String::new() }
+    LinkName::of_shovel(vhost, name)
 }
 
 /// The value of each shovel's parameter.

@@ -16,6 +16,8 @@ const TYPES = {
   fanout: t("To every binding."),
   headers: t("To the bindings whose arguments match the headers."),
   "x-consistent-hash": t("Each key to one binding. A binding’s key is its weight."),
+  "x-modulus-hash": t("Each key to one binding. A new binding moves most keys."),
+  "x-recent-history": t("To every binding. A new binding also gets the last 20 messages."),
   [DELAYED]: t("Holds a message for the time in its header x-delay."),
 };
 

@@ -4,7 +4,7 @@ import { go, href } from "../../app/address.js";
 import { ask, get, put, read, readIfAny, Refusal, remove } from "../../app/api.js";
 import { page } from "../../app/live.js";
 import { vhostsToGovern } from "../../app/permissions.js";
-import { EXCHANGE_SECTION, QUEUE_SECTIONS, STREAM_POLICY_SECTION } from "../../parts/catalogue.js";
+import { EXCHANGE_SECTION, FEDERATION_SECTION, QUEUE_SECTIONS, STREAM_POLICY_SECTION } from "../../parts/catalogue.js";
 import { trail, vhostField } from "../../parts/links.js";
 import { messageLimit } from "../../parts/message-limit.js";
 import { definitionView, SettingsEditor } from "../../parts/settings.js";
@@ -116,7 +116,7 @@ function askToDelete(route, { vhost, name }) {
 function editor(route, old) {
   const sections =
     route === "policies"
-      ? [...QUEUE_SECTIONS, STREAM_POLICY_SECTION, { ...EXCHANGE_SECTION, isRare: true }]
+      ? [...QUEUE_SECTIONS, STREAM_POLICY_SECTION, { ...EXCHANGE_SECTION, isRare: true }, FEDERATION_SECTION]
       : QUEUE_SECTIONS;
   const settings = new SettingsEditor(sections, "policy", old?.definition);
   const form = new Form(async (values) => {
