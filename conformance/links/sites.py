@@ -2,6 +2,7 @@
 
 import socket
 import threading
+import time
 from contextlib import suppress
 from urllib.parse import urlencode
 
@@ -50,27 +51,31 @@ class Site:
 
 
 class Relay:
-    """Passes the TCP connections to `port` on to a broker."""
+    """Passes the TCP connections to `port` on to a broker, each piece after `delay` seconds."""
 
-    def __init__(self, broker):
+    def __init__(self, broker, delay=0):
+        self._delay, self._abandoned = delay, set()
         self._target, self._is_cut = (broker.host, broker.port), False
         self._sockets, self._lock = [], threading.Lock()
         self._listener = socket.create_server((broker.host, 0))
         self.port = self._listener.getsockname()[1]
         threading.Thread(target=self._accept, daemon=True).start()
 
-    def cut(self):
-        """Breaks its connections, and each new one until `restore`."""
+    def cut(self, silently=False):
+        """Breaks its connections, and each new one until `restore`. `silently`, the broker's side stays open."""
         with self._lock:
             self._is_cut = True
+            self._abandoned.update(self._sockets[1::2] if silently else ())
             while self._sockets:
-                hang_up(self._sockets.pop())
+                self._hang_up(self._sockets.pop())
 
     def restore(self):
         self._is_cut = False
 
     def close(self):
         self.cut()
+        while self._abandoned:
+            hang_up(self._abandoned.pop())
         hang_up(self._listener)
 
     def _accept(self):
@@ -89,16 +94,20 @@ class Relay:
                     continue
                 self._sockets += [client, server]
             for ends in ((client, server), (server, client)):
-                threading.Thread(target=copy, args=ends, daemon=True).start()
+                threading.Thread(target=self._copy, args=ends, daemon=True).start()
 
+    def _copy(self, source, destination):
+        with suppress(OSError):
+            destination.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            while data := source.recv(1 << 16):
+                time.sleep(self._delay)
+                destination.sendall(data)
+        self._hang_up(source)
+        self._hang_up(destination)
 
-def copy(source, destination):
-    with suppress(OSError):
-        destination.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        while data := source.recv(1 << 16):
-            destination.sendall(data)
-    hang_up(source)
-    hang_up(destination)
+    def _hang_up(self, connection):
+        if connection not in self._abandoned:
+            hang_up(connection)
 
 
 def hang_up(connection):

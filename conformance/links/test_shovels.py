@@ -252,7 +252,7 @@ def test_it_comes_with_imported_definitions(near):
         {"dest-exchange": "x"},
         {"colour": "red"},
         {"ack-mode": "sometimes"},
-        {"src-protocol": "smtp"},
+        {"dest-protocol": "amqp10"},
         {"reconnect-delay": "soon"},
         {"src-delete-after": "soon"},
         {"src-delete-after": 3, "ack-mode": "no-ack"},

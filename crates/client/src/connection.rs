@@ -2,23 +2,18 @@
 
 use std::time::Duration;
 
-use leveret_amqp091::WriteMethod;
 use leveret_amqp091::method::{ChannelCloseOk, ChannelOpen, ConnectionClose, ConnectionCloseOk};
+use leveret_amqp091::{WriteMethod, frame};
 use leveret_model::{Reply, SessionRequest, SourceId, StoredPublish};
-use tokio::sync::mpsc::{self, Receiver, UnboundedSender};
-use tokio::task::AbortHandle;
 use tokio::time::timeout;
 
 use crate::confirms::Confirms;
 use crate::decoder::{Decoder, Received};
 use crate::handshake::{self, Opened};
 use crate::requests::{self, CHANNEL};
-use crate::socket::{self, SocketTask};
+use crate::socket::{self, CLOSE_TIMEOUT, Heartbeats, REPLY_TIMEOUT, SocketTask};
 use crate::{Error, Event, Server, Uri};
 
-/// RabbitMQ can take this long to declare a queue in a cluster.
-const REPLY_TIMEOUT: Duration = Duration::from_secs(60);
-const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 const REPLY_SUCCESS: u16 = 200;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,9 +29,7 @@ pub struct Connection {
     server: Server,
     frame_max: u32,
     out: Vec<u8>,
-    to_send: UnboundedSender<Vec<u8>>,
-    received: Receiver<Vec<Received>>,
-    task: AbortHandle,
+    socket: SocketTask<Vec<Received>>,
     events: Vec<Event>,
     /// It is reported once the events before it have been taken.
     failure: Option<Error>,
@@ -53,13 +46,17 @@ impl Connection {
         let timed_out = |_| Error::TimedOut(uri.connection_timeout.as_secs());
         let (socket, Opened { server, frame_max, input }) =
             timeout(uri.connection_timeout, opening).await.map_err(timed_out)??;
-        let ((to_send, unsent), (arrived, received)) = (mpsc::unbounded_channel(), mpsc::channel(2));
-        let (decoder, heartbeat_seconds) = (Decoder::new(frame_max), uri.heartbeat_seconds);
-        let task = SocketTask { decoder, input, heartbeat_seconds, to_send: unsent, received: arrived };
-        let task = tokio::spawn(task.run(socket)).abort_handle();
+        let (mut decoder, heartbeat) =
+            (Decoder::new(frame_max), Duration::from_secs(uri.heartbeat_seconds.into()));
+        let heartbeats =
+            Heartbeats { frame: frame::HEARTBEAT, interval: heartbeat / 2, silence: 2 * heartbeat };
+        let socket = SocketTask::spawn(socket, input, heartbeats, move |input| {
+            let mut received = Vec::new();
+            let outcome = decoder.decode(input, &mut received);
+            (received, outcome)
+        });
         let (out, events, failure, confirms) = Default::default();
-        let mut connection =
-            Self { server, frame_max, out, to_send, received, task, events, failure, confirms };
+        let mut connection = Self { server, frame_max, out, socket, events, failure, confirms };
         connection.reopen_channel().await?;
         Ok(connection)
     }
@@ -99,10 +96,7 @@ impl Connection {
     }
 
     pub fn flush(&mut self) {
-        if !self.out.is_empty() {
-            // If the task has ended, it has said why.
-            _ = self.to_send.send(std::mem::take(&mut self.out));
-        }
+        self.socket.send(&mut self.out);
     }
 
     /// At least one. None is lost if the future is dropped.
@@ -146,7 +140,7 @@ impl Connection {
 
     async fn receive(&mut self) -> Result<(), Error> {
         self.failure.clone().map_or(Ok(()), Err)?;
-        for received in self.received.recv().await.ok_or(Error::SocketClosed)? {
+        for received in self.socket.receive().await? {
             match received {
                 Received::Event(event) => self.events.push(event),
                 Received::Returned(message) => self.confirms.returned(&message),
@@ -167,11 +161,5 @@ impl Connection {
         }
         self.flush();
         self.failure.get_or_insert(error);
-    }
-}
-
-impl Drop for Connection {
-    fn drop(&mut self) {
-        self.task.abort();
     }
 }

@@ -21,6 +21,8 @@ pub enum Error {
     #[error("the other side does not speak AMQP 0-9-1: {0}")]
     Protocol(String),
     #[error("{0}")]
+    Amqp10(String),
+    #[error("{0}")]
     Unsupported(String),
 }
 

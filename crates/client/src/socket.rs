@@ -4,16 +4,19 @@
 use std::time::Duration;
 
 use bytes::BytesMut;
-use leveret_amqp091::frame;
 use leveret_tls::Connector;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
-use tokio::sync::mpsc::{Sender, UnboundedReceiver};
+use tokio::sync::mpsc::{self, Receiver, UnboundedSender};
+use tokio::task::AbortHandle;
 use tokio::time::timeout;
 
-use crate::decoder::{Decoder, Received};
 use crate::{Error, Uri};
 
+/// RabbitMQ can take this long to declare a queue in a cluster.
+pub(crate) const REPLY_TIMEOUT: Duration = Duration::from_secs(60);
+pub(crate) const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
+const MIN_HEARTBEAT_INTERVAL: Duration = Duration::from_millis(100);
 const READ_BYTES: usize = 256 << 10;
 
 pub(crate) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
@@ -40,53 +43,78 @@ pub(crate) async fn connect(uri: &Uri) -> Result<Socket, Error> {
     })
 }
 
-pub(crate) struct SocketTask {
-    pub decoder: Decoder,
-    pub input: BytesMut,
-    pub heartbeat_seconds: u16,
-    pub to_send: UnboundedReceiver<Vec<u8>>,
-    pub received: Sender<Vec<Received>>,
+/// A time of zero is none.
+pub(crate) struct Heartbeats {
+    pub frame: &'static [u8],
+    pub interval: Duration,
+    /// After so long without a byte, the broker counts as dead.
+    pub silence: Duration,
 }
 
-impl SocketTask {
-    pub async fn run(self, socket: Socket) {
-        let Self { mut decoder, mut input, heartbeat_seconds, mut to_send, received } = self;
+/// `Decoded` is what it makes of each read. Dropping it closes the socket at once.
+pub(crate) struct SocketTask<Decoded> {
+    to_send: UnboundedSender<Vec<u8>>,
+    received: Receiver<Result<Decoded, Error>>,
+    task: AbortHandle,
+}
+
+impl<Decoded: Send + 'static> SocketTask<Decoded> {
+    /// `input` has been read already. `decode` takes what it can use, and returns that even beside an error.
+    pub fn spawn(
+        socket: Socket,
+        mut input: BytesMut,
+        Heartbeats { frame, interval, silence }: Heartbeats,
+        mut decode: impl FnMut(&mut BytesMut) -> (Decoded, Result<(), Error>) + Send + 'static,
+    ) -> Self {
+        let ((to_send, mut unsent), (arrived, received)) = (mpsc::unbounded_channel(), mpsc::channel(2));
         let (mut reader, mut writer) = tokio::io::split(socket);
-        let heartbeat = if heartbeat_seconds == 0 {
-            Duration::MAX
-        } else {
-            Duration::from_secs(heartbeat_seconds.into())
-        };
-        let write = async {
-            loop {
-                let bytes = match timeout(heartbeat / 2, to_send.recv()).await {
-                    Ok(Some(bytes)) => bytes,
-                    Ok(None) => return,
-                    Err(_) => frame::HEARTBEAT.into(),
-                };
+        let limit =
+            |time: Duration| if time.is_zero() { Duration::MAX } else { time.max(MIN_HEARTBEAT_INTERVAL) };
+        let write = async move {
+            while let Some(bytes) =
+                timeout(limit(interval), unsent.recv()).await.unwrap_or_else(|_| Some(frame.into()))
+            {
+                let bytes: Vec<u8> = bytes;
                 if writer.write_all(&bytes).await.is_err() || writer.flush().await.is_err() {
                     // The reader finds the cause, which the broker may have sent before it closed the socket.
-                    return std::future::pending().await;
-                }
-            }
-        };
-        let read = async {
-            let silence = heartbeat.saturating_mul(2);
-            loop {
-                let mut list = Vec::new();
-                input.reserve(READ_BYTES);
-                let outcome = match timeout(silence, reader.read_buf(&mut input)).await {
-                    Err(_) => Err(Error::TimedOut(silence.as_secs())),
-                    Ok(Err(error)) => Err(error.into()),
-                    Ok(Ok(0)) => Err(Error::SocketClosed),
-                    Ok(Ok(_)) => decoder.decode(&mut input, &mut list),
-                };
-                let has_failed = outcome.map_err(|error| list.push(Received::Closed(error))).is_err();
-                if (!list.is_empty() && received.send(list).await.is_err()) || has_failed {
                     return;
                 }
             }
         };
-        tokio::select! { () = write => {}, () = read => {} }
+        let read = async move {
+            let error = loop {
+                input.reserve(READ_BYTES);
+                let (decoded, outcome) = match timeout(limit(silence), reader.read_buf(&mut input)).await {
+                    Err(_) => break Error::TimedOut(silence.as_secs()),
+                    Ok(Err(error)) => break error.into(),
+                    Ok(Ok(0)) => break Error::SocketClosed,
+                    Ok(Ok(_)) => decode(&mut input),
+                };
+                _ = arrived.send(Ok(decoded)).await;
+                if let Err(error) = outcome {
+                    break error;
+                }
+            };
+            _ = arrived.send(Err(error)).await;
+        };
+        let task = tokio::spawn(async { tokio::join!(write, read) }).abort_handle();
+        Self { to_send, received, task }
+    }
+
+    pub fn send(&self, out: &mut Vec<u8>) {
+        if !out.is_empty() {
+            // If the socket has failed, `receive` says why.
+            _ = self.to_send.send(std::mem::take(out));
+        }
+    }
+
+    pub async fn receive(&mut self) -> Result<Decoded, Error> {
+        self.received.recv().await.unwrap_or(Err(Error::SocketClosed))
+    }
+}
+
+impl<Decoded> Drop for SocketTask<Decoded> {
+    fn drop(&mut self) {
+        self.task.abort();
     }
 }

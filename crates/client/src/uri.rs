@@ -26,7 +26,13 @@ pub struct Uri {
     pub user: Option<Name>,
     pub password: Option<Name>,
     pub tls: Option<ClientTls>,
+    /// With one, the broker is spoken to in AMQP 1.0. It is no part of the URI's text.
+    pub amqp10_address: Option<Name>,
     pub(crate) logs_in_by_certificate: bool,
+    /// These three are for AMQP 1.0.
+    pub(crate) logs_in_anonymously: bool,
+    pub(crate) hostname: Option<String>,
+    pub(crate) container_id: Option<String>,
     pub(crate) heartbeat_seconds: u16,
     pub(crate) connection_timeout: Duration,
     /// 0 leaves it to the broker.
@@ -85,7 +91,11 @@ impl Uri {
             user: Some(url.username()).filter(|user| !user.is_empty()).map(decode),
             password: url.password().map(decode),
             tls,
+            amqp10_address: None,
             logs_in_by_certificate: false,
+            logs_in_anonymously: false,
+            hostname: None,
+            container_id: None,
             heartbeat_seconds: DEFAULT_HEARTBEAT_SECONDS,
             connection_timeout: DEFAULT_CONNECTION_TIMEOUT,
             frame_max: 0,
@@ -112,7 +122,14 @@ impl Uri {
                     Duration::from_millis(value.parse::<u32>().map_err(not_a_number)?.into())
             }
             "channel_max" => drop(value.parse::<u16>().map_err(not_a_number)?),
-            "auth_mechanism" => match value.to_ascii_lowercase().as_str() {
+            "idle_time_out" => {
+                let milliseconds: u32 = value.parse().map_err(not_a_number)?;
+                self.heartbeat_seconds = milliseconds.div_ceil(1000).try_into().unwrap_or(u16::MAX);
+            }
+            "hostname" => self.hostname = Some(value.into()),
+            "container_id" => self.container_id = Some(value.into()),
+            "auth_mechanism" | "sasl" => match value.to_ascii_lowercase().as_str() {
+                "anon" if key == "sasl" => self.logs_in_anonymously = true,
                 "external" => self.logs_in_by_certificate = true,
                 "plain" | "amqplain" => {}
                 _ => return Err(wrong("plain, amqplain or external")),

@@ -1,6 +1,5 @@
 //! A link's publisher: how much it sends at once, and what it makes of each answer.
 
-use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use bytes::BytesMut;
@@ -81,8 +80,7 @@ impl Destination {
 
     /// Whether it has failed because it must leave out `user_id`.
     pub fn has_refused_user_id(&self, failure: &Failure) -> bool {
-        self.impersonation == Impersonation::Trying
-            && matches!(&failure.cause, Error::ChannelClosed { text, .. } if text.contains("user_id"))
+        self.impersonation == Impersonation::Trying && failure.cause.to_string().contains("user_id")
     }
 
     /// `None` while answers are awaited, as a retry must know of them all.
@@ -168,7 +166,11 @@ impl Destination {
         let mut publish =
             Publish { mandatory, ..Publish::new(to.exchange, to.routing_key, &to.properties, message.body) };
         publish.envelope.body_owner = message.body_owner;
-        if message.format == Format::Amqp10 && matches!(to.properties, Cow::Borrowed(_)) {
+        // A consumer of AMQP 1.0 sees new headers beside the message's own bytes, but no other change.
+        let beside_headers = |properties| Properties { headers: None, ..Properties::trusted(properties) };
+        if message.format == Format::Amqp10
+            && beside_headers(&to.properties) == beside_headers(message.properties)
+        {
             (publish.envelope.format, publish.envelope.native) = (message.format, message.native);
         }
         if self.arena.capacity() < publish.envelope.arena_bytes() {

@@ -254,7 +254,7 @@ impl<'a, R: Route> Forwarder<'a, R> {
         let (registration, window) = (self.link.registration, &self.window);
         registration.update(|status| {
             (status.pending, status.unroutable) = (window.len() as u64, window.unroutable() as u64);
-            (status.backlog, status.remaining) = (Some(self.source.backlog), *self.remaining);
+            (status.backlog, status.remaining) = (self.source.backlog, *self.remaining);
         });
         let is_full = window.len() >= self.link.settings.prefetch.into() || window.bytes() >= MAX_HELD_BYTES;
         if let Some((state, reason)) = self.destination.open().and_then(|it| it.state(window, is_full)) {

@@ -47,7 +47,7 @@ impl<R: Route> Link<'_, R> {
             };
             let interruption = match opened {
                 Ok(source) => {
-                    remaining = if *end == End::AfterQueueLength { Some(source.backlog) } else { remaining };
+                    remaining = if *end == End::AfterQueueLength { source.backlog } else { remaining };
                     let (interruption, offset) = Forwarder::new(self, source, &mut remaining).run().await;
                     next_offset = offset;
                     interruption

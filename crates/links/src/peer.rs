@@ -1,6 +1,6 @@
 //! One end of a link: a session of this broker, or a connection to another.
 
-use leveret_client::{Connection, Error, Event, Purpose, Uri};
+use leveret_client::{Amqp10Connection, Connection, Error, Event, Purpose, Uri};
 use leveret_model::{
     Arguments, ConnectionId, LinkRequest, LinkSource, Name, QueueDeclaration, QueueRef, Reply,
     SessionRequest, StoredPublish,
@@ -35,6 +35,7 @@ impl Failure {
 enum Session {
     Local(LocalSession),
     Remote(Connection),
+    Amqp10(Box<Amqp10Connection>),
 }
 
 /// Its methods are those of [`Connection`].
@@ -60,6 +61,8 @@ impl Peer {
         let (cluster_name, session) = if uri.host.is_none() {
             let session = LocalSession::open(handle, uri)?;
             (session.cluster_name()?, Session::Local(session))
+        } else if let Some(address) = &uri.amqp10_address {
+            (String::new(), Session::Amqp10(Amqp10Connection::open(uri, name, address).await?.into()))
         } else {
             let connection = Connection::open(uri, name, Purpose::Link).await?;
             (connection.server().cluster_name.clone(), Session::Remote(connection))
@@ -72,6 +75,7 @@ impl Peer {
         match &self.session {
             Session::Local(_) => true,
             Session::Remote(connection) => connection.server().takes_link_requests,
+            Session::Amqp10(_) => false,
         }
     }
 
@@ -83,6 +87,7 @@ impl Peer {
         match &mut self.session {
             Session::Local(session) => session.request(request),
             Session::Remote(connection) => connection.request(&request)?,
+            Session::Amqp10(connection) => connection.request(&request),
         }
         Ok(())
     }
@@ -92,6 +97,7 @@ impl Peer {
         match &mut self.session {
             Session::Local(session) => session.ask(request).await,
             Session::Remote(connection) => connection.ask(&request).await,
+            Session::Amqp10(connection) => connection.ask(&request).await,
         }
     }
 
@@ -101,7 +107,7 @@ impl Peer {
             (Err(error), _) if error.channel_code() != Some(code) => Err(error),
             (Err(_), Session::Local(session)) => session.reopen().await.map(|()| None),
             (Err(_), Session::Remote(connection)) => connection.reopen_channel().await.map(|()| None),
-            (Ok(reply), _) => Ok(Some(reply)),
+            (outcome, _) => outcome.map(Some),
         }
     }
 
@@ -119,6 +125,10 @@ impl Peer {
     pub fn forward(&mut self, publish: StoredPublish, source: LinkSource) -> Result<(), Error> {
         match (&mut self.session, source) {
             (Session::Remote(connection), LinkSource::Remote(id)) => connection.publish(&publish, id),
+            (Session::Amqp10(connection), _) => {
+                connection.publish(&publish);
+                Ok(())
+            }
             _ => self.request(SessionRequest::Link(LinkRequest::Forward(publish, source).into())),
         }
     }
@@ -127,6 +137,7 @@ impl Peer {
         match &mut self.session {
             Session::Local(session) => session.flush(),
             Session::Remote(connection) => connection.flush(),
+            Session::Amqp10(connection) => connection.flush(),
         }
     }
 
@@ -134,6 +145,7 @@ impl Peer {
         match &mut self.session {
             Session::Local(session) => session.next_events().await,
             Session::Remote(connection) => connection.next_events().await,
+            Session::Amqp10(connection) => connection.next_events().await,
         }
     }
 
@@ -141,6 +153,7 @@ impl Peer {
         match self.session {
             Session::Local(mut session) => session.flush(),
             Session::Remote(connection) => connection.close().await,
+            Session::Amqp10(connection) => connection.close().await,
         }
     }
 }

@@ -33,8 +33,8 @@ pub(crate) struct Source {
     id_key: u64,
     is_consuming: bool,
     awaited: VecDeque<Awaited>,
-    /// The queue's ready messages, when it was last asked.
-    pub backlog: u64,
+    /// The queue's ready messages, when it was last asked. AMQP 1.0 does not tell.
+    pub backlog: Option<u64>,
     /// The acked messages that no request for a sync covers yet.
     unsynced: Vec<SourceId>,
     /// The messages that the source will not deliver again, until the forwarder takes them.
@@ -60,6 +60,7 @@ impl Source {
             peer.is_leveret().then(|| link.unique_name(&format!("{END} {}", link.settings.source_name)));
         let id_key = if let Some(name) = claim.clone() {
             count_in(&peer.ask(SessionRequest::Link(LinkRequest::Claim(name).into())).await?)
+                .unwrap_or_default()
         } else {
             getrandom::u64().map_err(|error| std::io::Error::other(error.to_string()))?
         };
@@ -179,7 +180,7 @@ impl Source {
         for event in events {
             match event {
                 Event::Deliver(Delivery { tag, redelivered, message, id }) => {
-                    if id.is_none() && tag.0 == 1 {
+                    if id.is_none() && tag.0 == 1 && self.peer.location.uri.amqp10_address.is_none() {
                         self.next_offset = offset_of(&message);
                     }
                     let SourceId { arrival_ms, number } =
@@ -207,8 +208,8 @@ impl Source {
     }
 }
 
-fn count_in(reply: &Reply) -> u64 {
-    if let Reply::Count(count) | Reply::Queue { ready: count, .. } = *reply { count } else { 0 }
+fn count_in(reply: &Reply) -> Option<u64> {
+    if let Reply::Count(count) | Reply::Queue { ready: count, .. } = *reply { Some(count) } else { None }
 }
 
 fn offset_of(message: &Message) -> Option<i64> {

@@ -19,18 +19,20 @@ pub(super) const COMMANDS: &[Command] = &[
         banner: "Shovel status ...",
         action: List(Listing {
             route: "shovels",
-            usual: "name vhost type state source source_protocol source_queue source_exchange source_exchange_key \
-                    destination destination_protocol destination_queue destination_exchange destination_exchange_key \
+            usual: "name vhost type state source source_protocol source_address source_queue source_exchange source_exchange_key \
+                    destination destination_protocol destination_address destination_queue destination_exchange destination_exchange_key \
                     forwarded pending backlog remaining last_changed termination_reason",
             plain: "name vhost type state forwarded pending unroutable backlog remaining",
             shaped: &[
                 ("source", "/src_uri", Plain),
                 ("source_protocol", "/src_protocol", Plain),
+                ("source_address", "/src_address", Plain),
                 ("source_queue", "/src_queue", Plain),
                 ("source_exchange", "/src_exchange", Plain),
                 ("source_exchange_key", "/src_exchange_key", Plain),
                 ("destination", "/dest_uri", Plain),
                 ("destination_protocol", "/dest_protocol", Plain),
+                ("destination_address", "/dest_address", Plain),
                 ("destination_queue", "/dest_queue", Plain),
                 ("destination_exchange", "/dest_exchange", Plain),
                 ("destination_exchange_key", "/dest_exchange_key", Plain),

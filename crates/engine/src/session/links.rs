@@ -2,8 +2,8 @@
 //! journal: either its id at the source, or the source's own ack.
 
 use leveret_model::{
-    ConnectionId, DeliveryTag, Error, ErrorKind, LinkSource, LocalKind, Name, Publish, PublishOutcome,
-    SessionId, SourceId, TagRange, Token,
+    ConnectionId, DeliveryTag, Error, ErrorKind, FeatureLevel, LinkSource, LocalKind, Name, Publish,
+    PublishOutcome, SessionId, SourceId, TagRange, Token,
 };
 
 use super::backlog::{Refusal, Wait};
@@ -50,6 +50,9 @@ pub(super) fn claim(
     at: SessionId,
     name: &Name,
 ) -> Result<LinkKey, Error> {
+    if cx.settings.is_clustered && cx.settings.feature_level < FeatureLevel::SECOND {
+        return Err(ErrorKind::NotAllowed.because("links need every node of the cluster to be upgraded"));
+    }
     let connection = clients.connection(at.connection);
     // With the user in it, nobody can close another user's link, or have its messages taken for duplicates.
     let of_user = cx.storage.salt.hash(connection.vhost.0, &connection.user_name());

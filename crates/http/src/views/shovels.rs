@@ -39,6 +39,8 @@ pub(crate) struct Shovel {
     src_uri: String,
     src_protocol: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
+    src_address: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     src_queue: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     src_exchange: Option<String>,
@@ -46,6 +48,8 @@ pub(crate) struct Shovel {
     src_exchange_key: Option<String>,
     dest_uri: String,
     dest_protocol: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    dest_address: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     dest_queue: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -81,11 +85,13 @@ impl Shovel {
             remaining: status.remaining.map_or("unlimited".into(), Into::into),
             src_uri: status.source_uri,
             src_protocol: source.protocol.name(),
+            src_address: source.address,
             src_queue: source.queue,
             src_exchange: source.exchange,
             src_exchange_key: source.exchange_key,
             dest_uri: status.destination_uri,
             dest_protocol: destination.protocol.name(),
+            dest_address: destination.address,
             dest_queue: destination.queue,
             dest_exchange: destination.exchange,
             dest_exchange_key: destination.exchange_key,

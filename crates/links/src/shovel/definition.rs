@@ -18,6 +18,7 @@ pub const COMPONENT: &str = "shovel";
 pub enum Protocol {
     #[default]
     Amqp091,
+    Amqp10,
     /// This broker, whatever host the URI names.
     Local,
 }
@@ -26,6 +27,7 @@ impl Protocol {
     pub fn name(self) -> &'static str {
         match self {
             Self::Amqp091 => "amqp091",
+            Self::Amqp10 => "amqp10",
             Self::Local => "local",
         }
     }
@@ -38,6 +40,7 @@ struct Keys {
     src_uri: Uris,
     #[serde(default)]
     src_protocol: Protocol,
+    src_address: Option<String>,
     src_queue: Option<ShortText>,
     src_exchange: Option<ShortText>,
     src_exchange_key: Option<ShortText>,
@@ -53,6 +56,14 @@ struct Keys {
     dest_uri: Uris,
     #[serde(default)]
     dest_protocol: Protocol,
+    dest_address: Option<String>,
+    /// RabbitMQ 4.2 takes these three and does nothing with them, as no intermediary may change a message of AMQP 1.0.
+    #[serde(rename = "dest-properties")]
+    _properties: Option<Table>,
+    #[serde(rename = "dest-application-properties")]
+    _application_properties: Option<Table>,
+    #[serde(rename = "dest-message-annotations")]
+    _message_annotations: Option<Table>,
     dest_queue: Option<ShortText>,
     dest_exchange: Option<ShortText>,
     dest_exchange_key: Option<ShortText>,
@@ -77,6 +88,8 @@ struct Keys {
 pub struct Endpoint {
     pub protocol: Protocol,
     pub(crate) uris: Vec<Uri>,
+    /// Only for AMQP 1.0, which has none of the others.
+    pub address: Option<String>,
     pub queue: Option<String>,
     pub exchange: Option<String>,
     pub exchange_key: Option<String>,
@@ -107,6 +120,7 @@ impl Definition {
         let source = Endpoint {
             protocol: keys.src_protocol,
             uris: keys.src_uri.0,
+            address: keys.src_address,
             queue: text(keys.src_queue),
             exchange_key: keys.src_exchange.as_ref().map(|_| text(keys.src_exchange_key).unwrap_or_default()),
             exchange: text(keys.src_exchange),
@@ -116,6 +130,7 @@ impl Definition {
         let destination = Endpoint {
             protocol: keys.dest_protocol,
             uris: keys.dest_uri.0,
+            address: keys.dest_address,
             queue: text(keys.dest_queue),
             exchange: text(keys.dest_exchange),
             exchange_key: text(keys.dest_exchange_key),
@@ -123,8 +138,11 @@ impl Definition {
             is_predeclared: keys.dest_predeclared,
         };
         let end = end_of(keys.src_delete_after.or(keys.delete_after))?;
-        if source.queue.is_none() && source.exchange.is_none() {
+        let is_from_amqp10 = source.protocol == Protocol::Amqp10;
+        if source.queue.is_none() && source.exchange.is_none() && !is_from_amqp10 {
             return Err(Invalid("Must specify 'src-exchange' or 'src-queue'".into()));
+        } else if end == End::AfterQueueLength && is_from_amqp10 {
+            return Err(Invalid("src-delete-after: AMQP 1.0 does not tell a queue's length".into()));
         } else if matches!(end, End::After(_)) && keys.ack_mode == Some(AckMode::NoAck) {
             return Err(Invalid("Cannot specify 'no-ack' and numerical 'delete-after'".into()));
         }
@@ -150,8 +168,19 @@ impl Endpoint {
         } else if self.queue.as_deref() == Some("") {
             return Err(Invalid(format!("{prefix}-queue: it is empty")));
         }
-        if self.protocol == Protocol::Local {
-            self.uris.iter_mut().for_each(|uri| uri.host = None);
+        let is_amqp10 = self.protocol == Protocol::Amqp10;
+        if is_amqp10 != self.address.is_some()
+            || (is_amqp10 && (self.queue.is_some() || self.exchange.is_some()))
+        {
+            return Err(Invalid(format!(
+                "{prefix}-protocol: amqp10 needs {prefix}-address, and the others take a queue or an exchange"
+            )));
+        } else if is_amqp10 && self.uris.iter().any(|uri| uri.host.is_none()) {
+            return Err(Invalid(format!("{prefix}-uri: AMQP 1.0 needs a host")));
+        }
+        for uri in &mut self.uris {
+            uri.amqp10_address = self.address.as_deref().map(Into::into);
+            uri.host.take_if(|_| self.protocol == Protocol::Local);
         }
         Ok(self)
     }

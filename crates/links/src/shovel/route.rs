@@ -5,7 +5,8 @@ use std::time::SystemTime;
 
 use leveret_client::Error;
 use leveret_model::{
-    ArrayBuf, BindingRequest, DestinationKind, Envelope, Name, Properties, SessionRequest, TableBuf, Value,
+    ArrayBuf, BindingRequest, DestinationKind, Envelope, Name, Properties, SessionRequest, Table, TableBuf,
+    Value,
 };
 
 use super::{Definition, Endpoint};
@@ -47,8 +48,8 @@ impl Shovel {
 
     /// For an exchange it has a durable queue of its own, so that nothing is lost while it is not connected.
     pub fn source_queue(&self) -> String {
-        let Endpoint { queue, exchange, exchange_key, .. } = &self.definition.source;
-        queue.clone().unwrap_or_else(|| {
+        let Endpoint { address, queue, exchange, exchange_key, .. } = &self.definition.source;
+        queue.clone().or(address.clone()).unwrap_or_else(|| {
             let [exchange, key] = [exchange, exchange_key].map(|it| it.as_deref().unwrap_or_default());
             let unique =
                 unique_name(&self.cluster_id, &self.name, &format!("{} {exchange}{key}", exchange.len()));
@@ -83,6 +84,20 @@ impl Shovel {
         TableBuf::of_present(texts.map(|(name, text)| (name, text.map(Value::text))))
     }
 
+    /// For a destination of AMQP 1.0, in which these headers become message annotations.
+    fn with_annotations(&self, headers: Table<'_>) -> TableBuf {
+        let text = |text| self.definition.adds_forward_headers.then_some(Value::text(text));
+        let now_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64;
+        let added = TableBuf::of_present([
+            ("x-opt-shovelled-by", text(&self.cluster_name)),
+            ("x-opt-shovel-type", text("dynamic")),
+            ("x-opt-shovel-name", text(&self.name.name)),
+            ("x-opt-shovelled-timestamp", self.definition.adds_timestamp.then_some(Value::Integer(now_ms))),
+        ]);
+        let kept = headers.entries().filter(|entry| added.as_table().entry(entry.name).is_none());
+        kept.chain(added.as_table().entries()).collect()
+    }
+
     fn properties_of<'a>(&self, message: &Envelope<'a>, ends: Ends<'_>) -> Cow<'a, [u8]> {
         let &Definition { properties: ref given, adds_forward_headers, adds_timestamp, .. } =
             &self.definition;
@@ -95,6 +110,11 @@ impl Shovel {
             (adds_forward_headers && name == HISTORY_HEADER.as_bytes())
                 || (adds_timestamp && name == TIMESTAMP_HEADER.as_bytes())
         };
+        if self.definition.destination.address.is_some() {
+            return Properties { headers: Some(self.with_annotations(earlier).as_table()), ..properties }
+                .encode()
+                .into();
+        }
         let mut headers: TableBuf = earlier.entries().filter(|entry| !is_replaced(entry.name)).collect();
         if adds_forward_headers {
             let (entry, history) =

@@ -86,7 +86,7 @@ async fn run(registration: Registration, value: String) {
     let successor = now_defined.get(name).and_then(|value| definition_in(value).ok());
     let successor = successor.map(|definition| Shovel { definition, ..shovel.clone() });
     let queue = shovel.source_queue();
-    if shovel.definition.source.queue.is_none() && successor.is_none_or(|it| it.source_queue() != queue) {
+    if shovel.definition.source.exchange.is_some() && successor.is_none_or(|it| it.source_queue() != queue) {
         let reason = match timeout(DELETION_TIMEOUT, delete_queue(&link, &queue)).await {
             Ok(Ok(())) => return,
             Ok(Err(failure)) => failure.to_string(),

@@ -1,9 +1,10 @@
 //! AMQP 1.0, as a state machine without I/O: frames to requests, and events to frames.
 //!
 //! `connection` has the handshake and the close, `sessions` finds the session for a frame or an event, and `session`
-//! has what a session does with its links. `wire` is the format.
+//! has what a session does with its links. `wire` is the format, and `client` is the other end, for shovels.
 
 mod address;
+mod client;
 mod connection;
 mod context;
 mod fault;
@@ -18,6 +19,7 @@ mod settings;
 mod transactions;
 mod wire;
 
+pub use client::{Client, ClientEvent, ClientOptions, SendOutcome};
 pub use connection::Connection;
 pub use filter::Filter;
 pub use settings::{AnonymousLogin, Mechanism, Settings};

@@ -4,7 +4,7 @@ use leveret_model::{HashAlgorithm, Password, PasswordHash, Permission, UserSpec}
 
 use crate::harness::*;
 
-fn add_user(node: &Node, name: &str, password: Password) {
+pub fn add_user(node: &Node, name: &str, password: Password) {
     let user = UserSpec { name: name.into(), password: Some(password), ..UserSpec::default() };
     node.call(|broker| broker.put_user(&user)).unwrap();
     allow_reading(node, name, ".*");

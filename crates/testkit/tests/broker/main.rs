@@ -8,6 +8,7 @@ mod directory;
 mod external_logins;
 mod federation;
 mod flow;
+mod forwarding;
 mod gate;
 mod guarantees;
 pub mod harness;

@@ -71,7 +71,8 @@ impl Channel {
     /// Appends a frame that has no payload.
     #[inline]
     pub fn write(self, out: &mut Vec<u8>, performative: Composite, fields: impl FnOnce(&mut Writer<'_>)) {
-        let is_sasl = matches!(performative, Composite::SaslMechanisms | Composite::SaslOutcome);
+        let is_sasl =
+            matches!(performative, Composite::SaslMechanisms | Composite::SaslInit | Composite::SaslOutcome);
         let (start, kind) = (out.len(), if is_sasl { FrameType::Sasl } else { FrameType::Amqp });
         out.extend_from_slice(&[0; HEADER_BYTES]);
         performative.write(&mut Writer::new(out), fields);

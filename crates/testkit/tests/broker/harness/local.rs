@@ -17,11 +17,11 @@ impl Local {
         Self { node, index }
     }
 
-    pub(super) fn id(&self) -> ConnectionId {
+    pub fn id(&self) -> ConnectionId {
         self.node.with_local(self.index, |session, _| session.id)
     }
 
-    pub(super) fn ask(&self, request: SessionRequest) {
+    pub fn ask(&self, request: SessionRequest) {
         self.node.with_local(self.index, |session, broker| session.ask(broker, request));
         self.node.run();
     }

@@ -1,0 +1,111 @@
+"""Links that are cut, and whose ends are killed, while messages flow. `LINK_FAULTS` sets how often."""
+
+import os
+import random
+import threading
+import time
+from collections import Counter
+from contextlib import suppress
+
+import pika
+import pytest
+from operating import amqp_url, eventually
+from shovelling import declare, define, local, messages_in
+from sites import Relay
+
+BATCH = 40
+QUORUM = {"x-queue-type": "quorum", "x-delivery-limit": -1}
+
+
+class Publisher(threading.Thread):
+    """Commits numbered messages to each of some queues. It never sends a number again, so it makes no duplicates."""
+
+    def __init__(self, site, queues):
+        super().__init__(daemon=True)
+        self.url, self.queues = amqp_url(site.broker, site.vhost), queues
+        self.sent, self.committed, self.is_done = 0, [], threading.Event()
+        self.start()
+
+    def run(self):
+        while not self.is_done.wait(0.02):
+            with (
+                suppress(pika.exceptions.AMQPError),
+                pika.BlockingConnection(pika.URLParameters(self.url)) as own,
+            ):
+                channel = own.channel()
+                channel.tx_select()
+                while not self.is_done.wait(0.02):
+                    self.commit(channel)
+
+    def commit(self, channel):
+        numbers, self.sent = range(self.sent, self.sent + BATCH), self.sent + BATCH
+        for queue in self.queues:
+            for number in numbers:
+                channel.basic_publish("", queue, str(number), pika.BasicProperties(delivery_mode=2))
+        channel.tx_commit()
+        self.committed += numbers
+
+
+def take_all(site, queue):
+    channel, numbers = site.channel(), []
+    count = channel.queue_declare(queue, passive=True).method.message_count
+    for _, (_, _, body) in zip(range(count), channel.consume(queue, auto_ack=True), strict=False):
+        numbers.append(int(body))
+    return numbers
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(3600)
+def test_no_message_is_lost_and_between_leverets_none_is_doubled(request, near, far, make_site, broker, peer):
+    are_leverets = "rabbitmq" not in (broker.name, peer.name)
+    faults = int(
+        os.environ.get("LINK_FAULTS", 100 if are_leverets and not request.config.option.through else 10)
+    )
+    # Its delay keeps messages and acks under way.
+    relay, beside = Relay(peer, delay=0.004), make_site(broker)
+    request.addfinalizer(relay.close)
+    there = far.uri(port=relay.port)
+    # Each queue has the name of its link, at its source and at its destination.
+    links = {"push": (near, far, local(near), there), "pull": (far, near, there, local(near))}
+    links["local"] = near, beside, local(near), local(beside)
+    for name, (source, destination, *uris) in links.items():
+        for site in source, destination:
+            declare(site, name, **QUORUM)
+        define(near, *uris, name, src_queue=name, dest_queue=name, src_prefetch_count=50, reconnect_delay=0.1)
+    sites = near, far, beside
+    for site in sites:
+        site.close()
+    publishers = {near: Publisher(near, ["push", "local"]), far: Publisher(far, ["pull"])}
+
+    def forwarded():
+        return {it["name"]: it.get("forwarded", 0) for it in near.api.read("shovels", near.vhost)}
+
+    def await_flow():
+        before, deadline = forwarded(), time.monotonic() + 120
+        while any(forwarded().get(name, 0) <= before.get(name, 0) for name in links):
+            assert time.monotonic() < deadline, near.api.read("shovels", near.vhost)
+            time.sleep(0.01)
+
+    dice = random.Random(20)
+    for fault in range(faults):
+        await_flow()
+        time.sleep(dice.uniform(0, 0.03))
+        if victim := [None, broker, None, peer][fault % 4]:
+            victim.kill()
+            victim.start()
+        else:
+            # The peer may not hear of it, and then goes on holding the old connections' messages.
+            relay.cut(silently=are_leverets and dice.random() < 0.5)
+            relay.restore()
+    for publisher in publishers.values():
+        publisher.is_done.set()
+        publisher.join()
+
+    for name, (source, destination, *_) in links.items():
+        eventually(lambda: messages_in(source, name), 0, seconds=120)  # noqa: B023
+        received = take_all(destination, name)
+        doubled = sum(count - 1 for count in Counter(received).values())
+        print(f"{name}: {len(received)} messages through {faults} faults, {doubled} doubled")
+        assert not set(publishers[source].committed) - set(received)
+        if are_leverets or (name == "local" and broker.name == "leveret"):
+            assert received == sorted(set(received))
