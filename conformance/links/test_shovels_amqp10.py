@@ -24,7 +24,8 @@ def test_from_it(near, far):
 def test_to_it_with_annotations(near, far):
     uri, keys = amqp10(far, "dest", "b")
     keys |= {"dest_add_forward_headers": True, "dest_add_timestamp_header": True}
-    run(near, local(near), uri, src_queue="a", **keys)
+    declare(near, "a")
+    define(near, local(near), uri, src_queue="a", **keys)
     fill(near.ch, "a", "1", headers={"n": 1}, delivery_mode=2, message_id="m")
     properties = first(far, "b")[1]
     assert (properties.delivery_mode, properties.message_id) == (2, "m")
@@ -48,7 +49,7 @@ def test_more_messages_than_the_first_credit(near, far):
     uri, keys = amqp10(far, "dest", "b")
     declare(near, "a")
     fill(near.channel(), "a", *numbers(3000))
-    run(near, local(near), uri, src_queue="a", **keys)
+    define(near, local(near), uri, src_queue="a", **keys)
     eventually(lambda: messages_in(far, "b"), 3000)
 
 
