@@ -112,7 +112,7 @@ def test_what_an_exchange_gets_while_the_link_is_cut_arrives(near, far, relay):
     assert arrived(near, "b", 1) == ["1"]
 
 
-def test_a_stream_goes_on_where_the_link_was_cut(near, far, relay):
+def test_a_stream_goes_on_after_a_cut_and_after_a_restart(near, far, relay):
     declare(far, "a", **{"x-queue-type": "stream"})
     fill(far.ch, "a", *numbers(3))
     keys = {"src_queue": "a", "src_consumer_args": {"x-stream-offset": "first"}, "reconnect_delay": 0.1}
@@ -122,6 +122,11 @@ def test_a_stream_goes_on_where_the_link_was_cut(near, far, relay):
     fill(far.ch, "a", *numbers(5, 3))
     relay.restore()
     assert arrived(near, "b", 5) == numbers(5)
+    near.close()
+    near.broker.stop()
+    fill(far.ch, "a", "5")
+    near.broker.start()
+    assert arrived(near, "b", 1) == ["5"]
 
 
 def test_it_shows_its_backlog_while_the_destination_is_down(near, far, relay):

@@ -88,7 +88,7 @@ pub(crate) fn write(out: &mut Vec<u8>, request: &SessionRequest) -> Result<(), E
             LinkRequest::Forget(ids) => {
                 LinkForget { ids: LongString(&encode_source_ids(ids)) }.write(out, CHANNEL)
             }
-            LinkRequest::Forward(..) => unreachable!("it is sent with `Connection::publish`"),
+            other => unreachable!("{other:?} has no method of its own"),
         },
         other => unreachable!("nothing asks another broker for {other:?}"),
     }

@@ -12,7 +12,6 @@ use leveret_client::Event;
 use tokio::sync::watch;
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep_until, timeout};
 
-use crate::State;
 use crate::destination::{Destination, Impersonation};
 use crate::link::Link;
 use crate::peer::Failure;
@@ -20,6 +19,7 @@ use crate::registry::Signal;
 use crate::route::Route;
 use crate::source::Source;
 use crate::window::{Held, Window};
+use crate::{State, stored_offset};
 
 /// The source is not read while the link holds this much.
 const MAX_HELD_BYTES: usize = 16 << 20;
@@ -82,6 +82,7 @@ pub(crate) struct Forwarder<'a, R> {
     unreceived: Option<u64>,
     /// Since when it has had no destination.
     down_since: Option<Instant>,
+    stored_offset: Option<i64>,
 }
 
 impl<'a, R: Route> Forwarder<'a, R> {
@@ -89,8 +90,18 @@ impl<'a, R: Route> Forwarder<'a, R> {
         link.registration.update(|status| status.source_uri = source.peer.location.uri.to_string());
         let (destination, has_demand) =
             (DestinationState::connect(link, Impersonation::Unknown, false), link.has_demand.clone());
-        let (window, unreceived) = (Window::default(), *remaining);
-        Self { link, source, destination, window, has_demand, remaining, unreceived, down_since: None }
+        let (window, unreceived, stored_offset) = (Window::default(), *remaining, source.next_offset);
+        Self {
+            link,
+            source,
+            destination,
+            window,
+            has_demand,
+            remaining,
+            unreceived,
+            down_since: None,
+            stored_offset,
+        }
     }
 
     /// Also returns where a stream of another broker's is to go on.
@@ -100,6 +111,7 @@ impl<'a, R: Route> Forwarder<'a, R> {
         if has_source {
             _ = timeout(FINISH_TIMEOUT, self.finish()).await;
         }
+        self.store_offset();
         let Self { source, destination, .. } = self;
         let close_destination = async {
             if let DestinationState::Open(destination) = destination {
@@ -133,11 +145,20 @@ impl<'a, R: Route> Forwarder<'a, R> {
                 signal = &mut signal => return Ok(Interruption::Signal(signal)),
                 deliveries = self.source.receive(), if must_read => self.hold(deliveries?),
                 event = self.destination.next() => self.on_destination(event)?,
-                _ = backlog_timer.tick() => self.source.count_backlog()?,
+                _ = backlog_timer.tick() => {
+                    self.store_offset();
+                    self.source.count_backlog()?;
+                }
                 () = demand_changed(&mut self.has_demand) => {}
                 () = sleep_until_given(retry_at) => {}
                 () = sleep_until_given(give_back_at) => return Ok(Interruption::HeldTooLong),
             }
+        }
+    }
+
+    fn store_offset(&mut self) {
+        if std::mem::replace(&mut self.stored_offset, self.source.next_offset) != self.stored_offset {
+            stored_offset::store(self.link, self.stored_offset);
         }
     }
 

@@ -17,6 +17,7 @@ mod route;
 pub mod shovel;
 mod source;
 mod status;
+mod stored_offset;
 mod window;
 mod workers;
 

@@ -5,12 +5,12 @@ use leveret_model::Name;
 use tokio::sync::watch;
 use tokio::time::sleep;
 
-use crate::State;
 use crate::forwarder::{Forwarder, Interruption};
 use crate::peer::{Failure, Peer, unique_name};
 use crate::registry::{Registration, Signal};
 use crate::route::{End, LinkSettings, Route};
 use crate::source::Source;
+use crate::{State, stored_offset};
 
 pub(crate) struct Link<'a, R> {
     pub registration: &'a Registration,
@@ -34,7 +34,7 @@ impl<R: Route> Link<'_, R> {
     pub async fn run(&self) -> Ending {
         let LinkSettings { source_uris, destination_uris, end, .. } = self.settings;
         let mut remaining = if let End::After(count) = *end { Some(count) } else { None };
-        let mut next_offset = None;
+        let mut next_offset = stored_offset::load(self).await;
         self.registration.update(|status| {
             (status.source_uri, status.destination_uri) =
                 (source_uris[0].to_string(), destination_uris[0].to_string());

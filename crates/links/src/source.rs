@@ -198,6 +198,7 @@ impl Source {
                     Some(Awaited::Other) | None => {}
                 },
                 Event::Cancelled => {
+                    self.next_offset = None;
                     let cause = format!("queue '{}' was deleted, or may no longer be read", self.queue.name);
                     return Err(self.failure(Error::Unsupported(cause)));
                 }

@@ -54,6 +54,12 @@ pub enum LinkRequest {
     /// The source will never deliver these again.
     #[n(2)]
     Forget(#[n(0)] Vec<SourceId>),
+    /// Stores one number for the link, or none.
+    #[n(3)]
+    SetOffset(#[n(0)] Option<u64>),
+    /// The reply is `Reply::Count` with that number, or `Reply::Empty`.
+    #[n(4)]
+    Offset,
 }
 
 impl LinkRequest {
@@ -63,6 +69,7 @@ impl LinkRequest {
                 Self::Claim(name) => name.len(),
                 Self::Forward(publish, _) => publish.message.encoded_len(),
                 Self::Forget(ids) => size_of_val(&ids[..]),
+                Self::SetOffset(_) | Self::Offset => 0,
             }
     }
 }

@@ -1,8 +1,8 @@
 //! Carrying out one request, and answering it.
 
 use leveret_model::{
-    BatchNumber, ConnectionId, ConnectionRequest, Error, ErrorKind, Event, LinkRequest, Operation, Origin,
-    PublishOutcome, QueueRef, Reply, Request, RequestHeader, SessionId, SessionRequest,
+    BatchNumber, ConnectionId, ConnectionRequest, Error, ErrorKind, Event, Operation, Origin, PublishOutcome,
+    QueueRef, Reply, Request, RequestHeader, SessionId, SessionRequest,
 };
 
 use super::backlog::{Refusal, Wait};
@@ -74,17 +74,11 @@ pub(super) fn execute(
             streams::requests::execute(clients, state, cx, (at, request.header), wanted)
                 .map_err(Refusal::Wait)
         }
-        (Operation::Session(SessionRequest::Link(wanted)), Some(true)) => match &**wanted {
-            LinkRequest::Forward(stored, source) => {
-                links::forward(clients, state, cx, at, &stored.publish(), *source)
-            }
-            LinkRequest::Forget(ids) => links::forget(clients, state, cx, at.connection, ids),
-            LinkRequest::Claim(name) => {
-                let to = Responder { at, header: request.header };
-                let claimed = links::claim(clients, state, cx, at, name).map_err(Refusal::from);
-                claimed.map(|link| to.reply_at_once(clients, cx, Reply::Count(link.0)))
-            }
-        },
+        (Operation::Session(SessionRequest::Link(wanted)), Some(true)) => {
+            let to = Responder { at, header: request.header };
+            let outcome = links::execute(clients, state, cx, at, wanted);
+            outcome.map(|reply| reply.into_iter().for_each(|reply| to.reply_at_once(clients, cx, reply)))
+        }
         (Operation::Session(SessionRequest::EnsureQueue(wanted)), Some(true))
             if !request.header.wants_reply
                 && state.catalog[connection.vhost].queue(&wanted.name).is_some() =>

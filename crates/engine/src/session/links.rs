@@ -2,8 +2,8 @@
 //! journal: either its id at the source, or the source's own ack.
 
 use leveret_model::{
-    ConnectionId, DeliveryTag, Error, ErrorKind, FeatureLevel, LinkSource, LocalKind, Name, Publish,
-    PublishOutcome, SessionId, SourceId, TagRange, Token,
+    ConnectionId, DeliveryTag, Error, ErrorKind, FeatureLevel, LinkRequest, LinkSource, LocalKind, Name,
+    Publish, PublishOutcome, Reply, SessionId, SourceId, TagRange, Token,
 };
 
 use super::backlog::{Refusal, Wait};
@@ -18,6 +18,8 @@ use crate::state::State;
 
 /// The one session of a local connection.
 const LOCAL_SESSION: u16 = 0;
+/// A stored offset is kept as an id with this arrival time, which makes it the last to be forgotten.
+const OFFSET: u64 = u64::MAX;
 
 /// The connection's link, once the journal has room for its records.
 fn claimed_link(clients: &mut Clients, cx: &Context, id: ConnectionId) -> Result<LinkKey, Refusal> {
@@ -27,23 +29,54 @@ fn claimed_link(clients: &mut Clients, cx: &Context, id: ConnectionId) -> Result
     if cx.storage.is_behind(true) { Err(Refusal::Wait(Wait::Capacity)) } else { Ok(link) }
 }
 
-pub(super) fn forget(
+/// Returns the reply, if the request has one.
+pub(super) fn execute(
     clients: &mut Clients,
     state: &mut State,
     cx: &mut Context,
-    id: ConnectionId,
-    ids: &[SourceId],
-) -> Result<(), Refusal> {
-    let link = claimed_link(clients, cx, id)?;
+    at: SessionId,
+    request: &LinkRequest,
+) -> Result<Option<Reply>, Refusal> {
+    if let LinkRequest::Claim(name) = request {
+        return Ok(Some(Reply::Count(claim(clients, state, cx, at, name)?.0)));
+    }
+    let link = claimed_link(clients, cx, at.connection)?;
+    match *request {
+        LinkRequest::Claim(_) => {}
+        LinkRequest::Forward(ref stored, source) => {
+            forward(clients, state, cx, (at, link), &stored.publish(), source)?
+        }
+        LinkRequest::Forget(ref ids) => forget(state, cx, link, ids),
+        LinkRequest::SetOffset(offset) => {
+            let stored = state.forwarded_ids.newest(link);
+            forget(state, cx, link, stored.as_slice());
+            offset
+                .into_iter()
+                .for_each(|number| remember(state, cx, link, SourceId { arrival_ms: OFFSET, number }));
+        }
+        LinkRequest::Offset => {
+            return Ok(Some(
+                state.forwarded_ids.newest(link).map_or(Reply::Empty, |it| Reply::Count(it.number)),
+            ));
+        }
+    }
+    Ok(None)
+}
+
+fn remember(state: &mut State, cx: &mut Context, link: LinkKey, id: SourceId) {
+    state.commit_unaudited(cx, Change::LinkForwarded(link, vec![id]));
+    state.forwarded_ids.excess().into_iter().for_each(|change| state.commit_unaudited(cx, change));
+}
+
+fn forget(state: &mut State, cx: &mut Context, link: LinkKey, ids: &[SourceId]) {
     cx.meter.add_each(ids.len());
     let known: Vec<_> = ids.iter().copied().filter(|&id| state.forwarded_ids.contains(link, id)).collect();
     if !known.is_empty() {
         state.commit_unaudited(cx, Change::LinkForgot(link, known));
     }
-    Ok(())
 }
 
-pub(super) fn claim(
+fn claim(
     clients: &mut Clients,
     state: &mut State,
     cx: &mut Context,
@@ -69,15 +102,14 @@ pub(super) fn claim(
     Ok(link)
 }
 
-pub(super) fn forward(
+fn forward(
     clients: &mut Clients,
     state: &mut State,
     cx: &mut Context,
-    at: SessionId,
+    (at, link): (SessionId, LinkKey),
     publish: &Publish<'_>,
     source: LinkSource,
 ) -> Result<(), Refusal> {
-    let link = claimed_link(clients, cx, at.connection)?;
     if !clients.session(at).has_confirms() {
         return Err(Error::invalid("a link can forward messages only with confirms").into());
     }
@@ -123,8 +155,7 @@ fn note_taken(
 ) -> Result<(), Error> {
     match source {
         LinkSource::Remote(id) => {
-            state.commit_unaudited(cx, Change::LinkForwarded(link, vec![id]));
-            state.forwarded_ids.excess().into_iter().for_each(|change| state.commit_unaudited(cx, change));
+            remember(state, cx, link, id);
             Ok(())
         }
         LinkSource::Local(connection, tag) => {

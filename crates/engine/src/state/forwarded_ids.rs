@@ -24,6 +24,10 @@ impl ForwardedIds {
         self.by_link.get(&link).is_some_and(|ids| ids.contains(&id))
     }
 
+    pub fn newest(&self, link: LinkKey) -> Option<SourceId> {
+        self.by_link.get(&link)?.last().copied()
+    }
+
     pub fn add(&mut self, link: LinkKey, ids: Vec<SourceId>) {
         for id in ids {
             self.count += usize::from(self.by_link.entry(link).or_default().insert(id));

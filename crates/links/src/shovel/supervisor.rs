@@ -18,7 +18,7 @@ use crate::peer::Failure;
 use crate::registry::Registration;
 use crate::route::Route;
 use crate::workers::Workers;
-use crate::{LinkName, Links, State};
+use crate::{LinkName, Links, State, stored_offset};
 
 /// How often a node without an engine is checked for one.
 const START_CHECK_INTERVAL: Duration = Duration::from_millis(200);
@@ -86,7 +86,11 @@ async fn run(registration: Registration, value: String) {
     let successor = now_defined.get(name).and_then(|value| definition_in(value).ok());
     let successor = successor.map(|definition| Shovel { definition, ..shovel.clone() });
     let queue = shovel.source_queue();
-    if shovel.definition.source.exchange.is_some() && successor.is_none_or(|it| it.source_queue() != queue) {
+    if successor.is_some_and(|it| it.source_queue() == queue) {
+        return;
+    }
+    stored_offset::store(&link, None);
+    if shovel.definition.source.exchange.is_some() {
         let reason = match timeout(DELETION_TIMEOUT, delete_queue(&link, &queue)).await {
             Ok(Ok(())) => return,
             Ok(Err(failure)) => failure.to_string(),

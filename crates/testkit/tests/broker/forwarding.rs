@@ -1,8 +1,8 @@
 //! What the engine does for shovels and federation links: it takes each of their messages once.
 
 use leveret_model::{
-    Delivery, Event, LinkRequest, LinkSource, LocalKind, Operation, Password, Protocol, PublishOutcome, QueueRef,
-    SessionRequest, SourceId, Subscription,
+    Delivery, Event, LinkRequest, LinkSource, LocalKind, Operation, Password, Protocol, PublishOutcome,
+    QueueRef, SessionRequest, SourceId, Subscription,
 };
 
 use crate::harness::*;
@@ -13,7 +13,7 @@ fn link(request: LinkRequest) -> SessionRequest {
     SessionRequest::Link(request.into())
 }
 
-fn id(number: u64) -> SourceId {
+pub fn id(number: u64) -> SourceId {
     SourceId { arrival_ms: 1, number }
 }
 
@@ -36,7 +36,8 @@ pub fn forward(end: &Direct, queue: &str, number: u64) -> Option<PublishOutcome>
 
 fn subscription(queue: &str) -> SessionRequest {
     let (queue, arguments) = (QueueRef::Named(queue.into()), Default::default());
-    let subscription = Subscription { queue, tag: None, no_ack: false, exclusive: false, arguments, has_grants: false };
+    let subscription =
+        Subscription { queue, tag: None, no_ack: false, exclusive: false, arguments, has_grants: false };
     SessionRequest::Subscribe(subscription.into())
 }
 
@@ -74,7 +75,10 @@ fn a_power_cut_keeps_a_message_and_its_id_or_neither() {
 fn a_claim_ends_the_earlier_connection_whose_messages_come_back_without_a_failure() {
     let node = Node::start();
     let client = node.connect();
-    client.declare_with("a", &[("x-queue-type", Value::text("quorum")), ("x-delivery-limit", Value::Integer(0))]);
+    client.declare_with(
+        "a",
+        &[("x-queue-type", Value::text("quorum")), ("x-delivery-limit", Value::Integer(0))],
+    );
     client.publish("a", "held");
     let old = claimed(&node);
     old.call(subscription("a")).unwrap();
@@ -101,12 +105,18 @@ fn another_user_has_a_link_of_its_own_under_the_same_name() {
 fn nothing_overtakes_a_message_that_a_full_queue_has_refused() {
     let node = Node::start();
     let client = node.connect();
-    client.declare_with("b", &[("x-max-length", Value::Integer(1)), ("x-overflow", Value::text("reject-publish"))]);
+    client.declare_with(
+        "b",
+        &[("x-max-length", Value::Integer(1)), ("x-overflow", Value::text("reject-publish"))],
+    );
     let end = claimed(&node);
     forward(&end, "b", 1);
     assert_eq!(forward(&end, "b", 2), Some(PublishOutcome::QueueFull));
     assert_eq!(client.drain("b"), ["1"]);
-    assert_eq!([forward(&end, "b", 1), forward(&end, "b", 3)], [Some(DUPLICATE), Some(PublishOutcome::Refused)]);
+    assert_eq!(
+        [forward(&end, "b", 1), forward(&end, "b", 3)],
+        [Some(DUPLICATE), Some(PublishOutcome::Refused)]
+    );
     end.call(link(LinkRequest::Claim("dig".into()))).unwrap();
     assert_eq!(forward(&end, "b", 2), Some(PublishOutcome::Routed));
 }
@@ -123,10 +133,15 @@ fn within_the_broker_a_message_is_in_one_queue_whenever_the_power_is_cut() {
         source.ask(subscription("a"));
         destination.ask(link(LinkRequest::Claim("dig".into())));
         destination.ask(SessionRequest::EnableConfirms);
-        let Some(Event::Deliver { delivery: Delivery { tag, .. }, .. }) = source.take(|_| true).pop() else { panic!() };
+        let Some(Event::Deliver { delivery: Delivery { tag, .. }, .. }) = source.take(|_| true).pop() else {
+            panic!()
+        };
         node.set_syncing(false);
         for _ in 0..2 {
-            destination.ask(link(LinkRequest::Forward(stored_publish("", "b", "1"), LinkSource::Local(source.id(), tag))));
+            destination.ask(link(LinkRequest::Forward(
+                stored_publish("", "b", "1"),
+                LinkSource::Local(source.id(), tag),
+            )));
         }
         node.power_cut_after(operations);
         let counts = ["a", "b"].map(|queue| node.connect().count(queue));

@@ -155,7 +155,9 @@ impl Client {
             };
             match Frame::take(input, kind, FRAME_MAX as usize).map_err(|fault| fault.description.clone())? {
                 Some(frame) if frame.body.is_empty() => {}
-                Some(frame) => self.on_frame(frame.body, events).map_err(|fault| fault.description.clone())?,
+                Some(frame) => {
+                    self.on_frame(frame.body, events).map_err(|fault| fault.description.clone())?
+                }
                 None => break,
             }
         }

@@ -5,6 +5,7 @@ mod kept;
 mod repair;
 mod scenario;
 mod scenario_of_format_2;
+mod scenario_of_links;
 mod scenario_of_mqtt;
 mod scenario_of_streams;
 mod sweep;
