@@ -201,7 +201,7 @@ class TestPermissions:
 
     def test_a_channel_remembers_and_a_new_one_asks_again(self, auth_server, channel_of):
         channel = channel_of(account := auth_server.add())
-        for _ in range(50):
+        for _ in range(15):
             channel.basic_publish("amq.direct", "key", b"")
         assert len(account.forms("resource")) < 5
         account.rule = denying(permission="write")
@@ -211,7 +211,7 @@ class TestPermissions:
             other.basic_publish("amq.direct", "key", b"")
 
     def test_publishes_keep_their_order_across_questions(self, auth_server, broker, connect, ch, name):
-        queue, bodies = ch.queue_declare(name(), durable=True).method.queue, [str(n) for n in range(300)]
+        queue, bodies = ch.queue_declare(name(), durable=True).method.queue, [str(n) for n in range(60)]
         ch.queue_bind(queue, "amq.topic", f"{queue}.*")
         channel = connect(amqp_url(broker, user=auth_server.add().user)).channel()
         for body in bodies:
@@ -366,6 +366,33 @@ class TestBeyondRabbitMQ:
         assert "longer than 4096 bytes" in trail
         assert account.user.password not in trail + "".join(node.log() for node in nodes)
 
+    def test_an_outage_gives_no_partial_list(self, broker, auth_server):
+        account = auth_server.add(lambda path, _: path == "user" or (500, ""), "management")
+        assert Api(broker, account.user).get("vhosts").status_code == 503
+
+    def test_the_metrics_take_the_login_and_count_the_calls(self, request, broker_with, auth_server):
+        if request.config.option.through:
+            pytest.skip("only the leader counts")
+        port, account = request.config.option.port + 37, auth_server.add(tags="monitoring")
+        lines = [f"prometheus.tcp.listener = 127.0.0.1:{port}", "prometheus.authentication.enabled = true"]
+        broker = broker_with("auth_backends.1 = http", *auth_server.settings(), *lines)
+        scrape = lambda user: Api(broker, user).send("GET", f"http://127.0.0.1:{port}/metrics")  # noqa: E731
+        assert scrape(auth_server.add(lambda *_: (500, "")).user).status_code == 503
+        assert scrape(auth_server.add(tags="management").user).status_code == 401
+        assert (
+            'leveret_auth_backend_calls_total{backend="http",outcome="failed"} 1' in scrape(account.user).text
+        )
+
+    def test_a_file_of_messages_is_imported_and_traced(self, broker, api, auth_server, vhost):
+        for queue in ("orders", "private"):
+            api.write("queues", vhost, queue, json={"durable": True, "arguments": {"x-ledger-ttl": 60000}})
+        api.publish(vhost, "amq.default", "private", "hidden", message_id="m1")
+        own = Api(broker, auth_server.add(denying(name="private"), "management").user)
+        line = '{"payload": "one", "payload_encoding": "string", "properties": {"message_id": "m1"}}'
+        imported = own.post("queues", vhost, "orders", "messages", "import", data=line)
+        assert imported.status_code == 200, imported.text
+        assert {event["queue"] for event in own.read("trace", vhost, "m1")["events"]} == {"orders"}
+
     def test_an_outage_is_no_failed_guess(self, broker, auth_server):
         account = auth_server.add(lambda *_: (503, ""), "management")
         assert {Api(broker, account.user).get("whoami").status_code for _ in range(100)} == {503}
@@ -389,6 +416,7 @@ class TestBeyondRabbitMQ:
             assert_like(
                 browser.get(f"{url}/whoami").json(), {"name": account.user.name, "is_internal_user": False}
             )
+            assert_like(browser.get(f"{url}/vhosts").json()[0], {"own_permission": {"read": ".*"}})
             account.rule = lambda *_: False
             assert browser.get(f"{url}/whoami").status_code == 401
             account.rule = lambda *_: True

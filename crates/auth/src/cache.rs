@@ -158,3 +158,84 @@ impl Backend for Cache {
         Box::pin(self.decisions.get(key, self.settings, ask, is_kept))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+    use std::time::Duration;
+
+    use leveret_model::Credentials;
+
+    use super::*;
+
+    /// The password says what it answers. It counts its calls.
+    #[derive(Default)]
+    struct Scripted(AtomicUsize);
+
+    impl Backend for Scripted {
+        fn authenticate<'a>(&'a self, attempt: &'a LoginAttempt) -> Pending<'a, Verdict> {
+            Box::pin(async {
+                self.0.fetch_add(1, Ordering::Relaxed);
+                tokio::task::yield_now().await;
+                match attempt.password() {
+                    Some(b"wrong") => Err(BackendRefusal::Denied(String::new())),
+                    Some(b"outage") => Err(BackendRefusal::Unavailable(String::new())),
+                    password => {
+                        let session = BackendSession {
+                            password: password.map(KeptPassword::new),
+                            ..Default::default()
+                        };
+                        let (name, rights) = (attempt.user.clone(), Rights::Asked(session));
+                        Ok(ExternalUser { name, tags: Vec::new(), expires_at: None, rights })
+                    }
+                }
+            })
+        }
+    }
+
+    fn attempt(user: &str, password: &str) -> LoginAttempt {
+        let credentials = Credentials::Password(password.into());
+        LoginAttempt {
+            user: user.into(),
+            credentials,
+            peer: [127, 0, 0, 1].into(),
+            vhost: None,
+            client_id: None,
+        }
+    }
+
+    fn cache(ttl_seconds: u64, keeps_refusals: bool) -> (Cache, impl Fn() -> usize) {
+        let (backend, ttl) = (Arc::new(Scripted::default()), Duration::from_secs(ttl_seconds));
+        let cache = Cache::new(backend.clone(), AuthCache { ttl, keeps_refusals }).unwrap();
+        (cache, move || backend.0.load(Ordering::Relaxed))
+    }
+
+    #[tokio::test]
+    async fn refusals_are_kept_on_request_and_an_outage_never() {
+        for (ttl_seconds, keeps_refusals, password, expected_calls) in [
+            (3600, false, "right", 1),
+            (0, false, "right", 2),
+            (3600, false, "wrong", 2),
+            (3600, true, "wrong", 1),
+            (3600, true, "outage", 2),
+        ] {
+            let (cache, calls) = cache(ttl_seconds, keeps_refusals);
+            for _ in 0..2 {
+                assert_eq!(cache.authenticate(&attempt("ann", password)).await.is_ok(), password == "right");
+            }
+            assert_eq!(calls(), expected_calls, "{ttl_seconds} {keeps_refusals} {password}");
+        }
+    }
+
+    #[tokio::test]
+    async fn logins_at_once_share_a_call_and_leave_no_password_behind() {
+        let ((cache, calls), login) = (cache(3600, false), attempt("ann", "secret"));
+        let (one, other) = tokio::join!(cache.authenticate(&login), cache.authenticate(&login));
+        let password =
+            |verdict: &Verdict| verdict.as_ref().unwrap().kept_password().unwrap().expose().unwrap().to_vec();
+        assert_eq!((password(&one), password(&other), calls()), (b"secret".to_vec(), b"secret".to_vec(), 1));
+        assert!(cache.logins.0.lock().values().all(|entry| password(&entry.get().unwrap().0).is_empty()));
+        cache.authenticate(&attempt("anns", "ecret")).await.unwrap();
+        assert_eq!(calls(), 2);
+    }
+}

@@ -19,6 +19,9 @@ use crate::metered::{CallCounts, Metered};
 /// For one connection or request, so that it cannot take all of a backend's turns.
 const QUESTIONS_AT_ONCE: usize = 8;
 
+/// A cause may quote what a stranger has sent, and goes into the audit trail.
+const MAX_CAUSE_LETTERS: usize = 500;
+
 /// Finds one of the broker's own users by its name.
 pub type Accounts<'a> = &'a (dyn Fn(&[u8]) -> Option<User> + Sync);
 
@@ -103,7 +106,7 @@ impl Backends {
             };
             refusal.is_denied |= matches!(cause, BackendRefusal::Denied(_));
             refusal.is_outage |= matches!(cause, BackendRefusal::Unavailable(_));
-            causes.push(format!("{}: {cause}", backend.name()));
+            causes.push(format!("{}: {:.MAX_CAUSE_LETTERS$}", backend.name(), cause.to_string()));
         }
         Err(ChainRefusal { causes: causes.join("; "), ..refusal })
     }
@@ -204,4 +207,34 @@ fn ask_internal(
         (Role::Authn, _) => account.tags,
     };
     Ok(ExternalUser { name: account.name, tags, expires_at: None, rights: Rights::Internal })
+}
+
+#[cfg(test)]
+mod tests {
+    use leveret_model::{Credentials, HashAlgorithm, PasswordHash};
+
+    use super::*;
+
+    async fn try_loopback_only(peer: [u8; 4], password: &str) -> Result<Admission, ChainRefusal> {
+        let choice = BackendChoice { kind: BackendKind::InternalLoopback, is_cached: false };
+        let (user, credentials) = ("ann".into(), Credentials::Password(password.into()));
+        let attempt = LoginAttempt { user, credentials, peer: peer.into(), vhost: None, client_id: None };
+        let accounts = |name: &[u8]| {
+            let password = PasswordHash::new(HashAlgorithm::Sha256, *b"salt", b"right");
+            let (tags, limits) = (vec!["administrator".into()], Default::default());
+            Some(User { name: name.into(), password, tags, limits, is_unaccepted: false })
+        };
+        Backends::default().log_in(&[ChainEntry { authn: choice, authz: choice }], &attempt, &accounts).await
+    }
+
+    #[tokio::test]
+    async fn internal_loopback_checks_passwords_only_from_this_machine() {
+        let Ok(Admission::AccountAs(user)) = try_loopback_only([127, 0, 0, 1], "right").await else {
+            panic!()
+        };
+        assert!(matches!(user.rights, Rights::Internal) && user.tags.is_empty());
+        assert!(try_loopback_only([127, 0, 0, 1], "wrong").await.unwrap_err().is_denied);
+        let remote = try_loopback_only([192, 0, 2, 7], "right").await.unwrap_err();
+        assert_eq!(remote, try_loopback_only([192, 0, 2, 7], "wrong").await.unwrap_err());
+    }
 }

@@ -99,7 +99,7 @@ impl Caller {
         self.external.is_some()
     }
 
-    fn authorization(&self) -> Option<&Authorization> {
+    pub(crate) fn authorization(&self) -> Option<&Authorization> {
         self.external.as_ref().map(|(authorization, _)| authorization)
     }
 
@@ -120,7 +120,9 @@ impl Caller {
     pub(crate) fn refreshed(self, api: &Api) -> Result<Self, Error> {
         let Some(name) = self.user() else { return Ok(self) };
         let look = |engine: &Engine| {
-            engine.catalog().user(name).filter(|it| it.password == self.password).map(Self::from)
+            // A caller for whom another leader has vouched has no hash, and is not a user without a password.
+            let is_same = |it: &&User| it.password == self.password && !it.password.salted.is_empty();
+            engine.catalog().user(name).filter(is_same).map(Self::from)
         };
         // A stopped node has nothing newer than what the login was checked against.
         api.handle().read(look).unwrap_or(Some(self)).ok_or_else(Error::login_failed)
@@ -254,7 +256,7 @@ impl Api {
         let user = String::from_utf8_lossy(user);
         warn!(%peer, ?user, reason = refusal.reason(), "HTTP login refused");
         if refusal.is_outage() {
-            return Error::unavailable("an auth backend is unavailable; the broker's log has the cause");
+            return Error::auth_backend_unavailable();
         }
         Error::login_failed()
     }

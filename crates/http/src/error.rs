@@ -65,6 +65,12 @@ impl Error {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, "service_unavailable", reason)
     }
 
+    pub(crate) fn auth_backend_unavailable() -> Self {
+        let reason =
+            "an auth backend is unavailable, or would have to be asked too much; see the broker's log";
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, "auth_backend_unavailable", reason)
+    }
+
     pub(crate) fn leader_changed() -> Self {
         Self::unavailable("the cluster's leader has changed; a change may or may not have been made")
     }

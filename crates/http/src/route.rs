@@ -11,7 +11,7 @@ use axum::http::header::ETAG;
 use axum::http::request::Parts;
 use axum::http::{Method, StatusCode};
 use axum::response::Response;
-use leveret_model::{Preconditions, Version, Versioned};
+use leveret_model::{Authorization, Preconditions, Version, Versioned};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::DeserializeOwned;
 use tracing::info;
@@ -224,9 +224,14 @@ impl Route {
                 Received { bytes: received.bytes.clone(), unread: std::mem::take(&mut received.unread) };
             let outcome = self.run(&api, &caller, &mut parts, &query, attempt).await;
             let may_repeat = !is_streamed && (self.method.is_safe() || outcome.is_err());
-            if !(may_repeat && caller.answer_questions(&api).await) {
-                break outcome?;
+            if may_repeat && caller.answer_questions(&api).await {
+                continue;
             }
+            // A list would look as if it were complete.
+            if may_repeat && caller.authorization().is_some_and(Authorization::has_failed_checks) {
+                return Err(Error::auth_backend_unavailable());
+            }
+            break outcome?;
         };
         let user = caller.name();
         if self.is_logged && !self.method.is_safe() {

@@ -129,6 +129,20 @@ impl Authorization {
         matches!(&self.user.rights, Rights::Scopes(scopes) if scopes.iter().any(has_all))
     }
 
+    /// For a user interface: a regular expression for the queues and exchanges that are worth offering. What only the
+    /// backend can decide is among them.
+    pub fn likely_names(&self, access: Access, vhost: &[u8]) -> String {
+        let Rights::Scopes(scopes) = &self.user.rights else { return ".*".into() };
+        let own = scopes.iter().filter(|scope| scope.access == access && scope.covers_vhost(vhost));
+        format!("^({})$", own.map(|scope| scope.name.to_regex(vhost)).collect::<Vec<_>>().join("|"))
+    }
+
+    /// Whether a check was refused because the backend could not be asked.
+    pub fn has_failed_checks(&self) -> bool {
+        let known = &self.answers().known;
+        known.len() >= MAX_ANSWERS || known.values().any(|decision| *decision == Decision::Unavailable)
+    }
+
     /// Whether a check was refused only for want of an answer.
     pub fn lacks_answers(&self) -> bool {
         self.asks_backend() && !self.answers().open.is_empty()

@@ -4,7 +4,7 @@
 use minicbor::{Decode, Encode};
 
 use crate::accounts::Access;
-use crate::name::Name;
+use crate::name::{Name, text};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode)]
 pub enum WildcardPart {
@@ -32,6 +32,21 @@ impl Wildcard {
         let is_empty_text = |part: &WildcardPart| matches!(part, WildcardPart::Text(text) if text.is_empty());
         self.0.contains(&WildcardPart::Any)
             && self.0.iter().all(|part| *part == WildcardPart::Any || is_empty_text(part))
+    }
+
+    /// Without anchors, in the syntax that PCRE and JavaScript share.
+    pub(crate) fn to_regex(&self, vhost: &[u8]) -> String {
+        let escaped = |bytes: &[u8]| -> String {
+            let escape =
+                |letter| r"^$\.*+?()[]{}|".contains(letter).then_some('\\').into_iter().chain([letter]);
+            text(bytes).chars().flat_map(escape).collect()
+        };
+        let parts = self.0.iter().map(|part| match part {
+            WildcardPart::Text(text) => escaped(text),
+            WildcardPart::Any => ".*".into(),
+            WildcardPart::Vhost => escaped(vhost),
+        });
+        parts.collect()
     }
 
     /// It never goes back, so no pattern can make it slow.
@@ -110,6 +125,9 @@ mod tests {
             ("q- {vhost} *", &["q-v*", "q-v*1"], &["q-v1"]),
         ] {
             let matches = |name: &&str| wildcard(source).matches(name.as_bytes(), b"v*");
+            assert!(matching.iter().all(matches) && !others.iter().any(matches), "{source}");
+            let regex = crate::Pattern::new(&format!("^{}$", wildcard(source).to_regex(b"v*"))).unwrap();
+            let matches = |name: &&str| regex.matches(name.as_bytes());
             assert!(matching.iter().all(matches) && !others.iter().any(matches), "{source}");
         }
     }

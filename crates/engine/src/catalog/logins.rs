@@ -65,11 +65,11 @@ impl LoginRefusal {
 
     /// Whether the same login may be good once a backend is back.
     pub fn is_outage(&self) -> bool {
-        matches!(self, Self::ByBackends(refusal) if refusal.is_outage)
+        *self == Self::ClusterNotReady || matches!(self, Self::ByBackends(refusal) if refusal.is_outage)
     }
 
     fn counts_as_guess(&self) -> bool {
-        !matches!(self, Self::ByBackends(refusal) if !refusal.counts_as_guess())
+        if let Self::ByBackends(refusal) = self { refusal.counts_as_guess() } else { !self.is_outage() }
     }
 }
 

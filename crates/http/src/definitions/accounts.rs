@@ -228,6 +228,16 @@ impl From<&model::Permission> for Permission {
 }
 
 impl Permission {
+    /// What an external user may expect to be allowed in a virtual host, if it may use that at all.
+    pub fn of_external(authorization: &model::Authorization, vhost: &str) -> Option<Self> {
+        use model::Access::{Configure, Read, Write};
+        (authorization.decide_vhost(vhost.into(), None) == model::Decision::Allowed).then(|| {
+            let [configure, write, read] =
+                [Configure, Write, Read].map(|it| authorization.likely_names(it, vhost.as_bytes()));
+            Self { user: authorization.user().name.to_string(), vhost: vhost.into(), configure, write, read }
+        })
+    }
+
     pub fn compile(&self) -> Result<model::Permission, Error> {
         Ok(model::Permission::new(&self.vhost, &self.user, &self.configure, &self.write, &self.read)?)
     }

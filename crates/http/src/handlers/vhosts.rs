@@ -19,9 +19,14 @@ pub(crate) async fn list(request: Request) -> Result<List<Vhost>, Error> {
             .filter_map(|(id, name, totals)| {
                 let name = name.to_string();
                 let definition = defined::Vhost::new(engine.catalog().vhost(&name)?, queue_type);
-                let permission =
-                    request.caller.account().and_then(|user| engine.catalog().permission(&name, user));
-                Some((definition, permission.map(Into::into), (Subject::Vhost(id), totals)))
+                let permission = match request.caller.account() {
+                    Some(user) => engine.catalog().permission(&name, user).map(Into::into),
+                    None => request
+                        .caller
+                        .authorization()
+                        .and_then(|it| defined::Permission::of_external(it, &name)),
+                };
+                Some((definition, permission, (Subject::Vhost(id), totals)))
             })
             .collect()
     })?;

@@ -112,7 +112,10 @@ impl RepairJob {
 
     fn do_slice(&mut self, state: &mut State, cx: &mut Context) -> Result<Step<()>, Error> {
         let Self { by, repair, selector, pace, report, .. } = self;
-        let source = Source::find(state, by, repair, selector.selection().names_messages())?;
+        let source = match Source::find(state, by, repair, selector.selection().names_messages()) {
+            Err(_) if ask_backend(by, cx) => return Ok(Step::Wait),
+            source => source?,
+        };
         report.outcome.unacked = state.queues[source.from].contents().unacked().count;
         // It gives way long before publishers would have to.
         if !repair.is_dry_run
@@ -147,13 +150,7 @@ impl RepairJob {
                 }
                 match source.apply(state, cx, report, *position, message) {
                     Ok(()) => pace.iter_mut().for_each(Pace::count),
-                    Err(Obstacle::Skip(_))
-                        if let Some(asking) = by.actor.authorization().filter(|it| it.lacks_answers()) =>
-                    {
-                        asking.trim();
-                        cx.backend_calls.ask(None, asking);
-                        return Ok(Step::Wait);
-                    }
+                    Err(Obstacle::Skip(_)) if ask_backend(by, cx) => return Ok(Step::Wait),
                     Err(Obstacle::Skip(reason)) => report.count_skipped(reason),
                     Err(Obstacle::Stop(reason)) => return Ok(self.stop(reason)),
                     Err(Obstacle::Refusal(error)) => return Err(error),
@@ -182,4 +179,12 @@ impl RepairJob {
         }
         Ok(step)
     }
+}
+
+/// Returns whether a check has lacked an auth backend's answer, which is then on its way.
+fn ask_backend(by: &Requester, cx: &mut Context) -> bool {
+    let Some(authorization) = by.actor.authorization().filter(|it| it.lacks_answers()) else { return false };
+    authorization.trim();
+    cx.backend_calls.ask(None, authorization);
+    true
 }
