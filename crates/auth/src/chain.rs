@@ -1,6 +1,7 @@
 //! Asks the backends in the order of a chain. The first entry that lets a client in also decides what it may do.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
 use leveret_config::{BackendChoice, BackendKind, ChainEntry, Config};
@@ -59,18 +60,18 @@ impl Backends {
     pub fn new(config: &Config) -> Result<Self, String> {
         let mut all = Self::default();
         for choice @ BackendChoice { kind, .. } in config.auth.backends() {
-            if !all.metered.contains_key(&kind) {
+            if let Entry::Vacant(entry) = all.metered.entry(kind) {
                 let Some(backend) = build(kind, config)? else { continue };
-                all.metered.insert(kind, Metered::new(kind.name(), backend).into());
+                entry.insert(Metered::new(kind.name(), backend).into());
             }
-            if !all.by_name.contains_key(&name_of(choice)) {
+            if let Entry::Vacant(entry) = all.by_name.entry(name_of(choice)) {
                 let mut backend: Arc<dyn Backend> = all.metered[&kind].clone();
                 if choice.is_cached {
                     let cache = Arc::new(Cache::new(backend, config.auth.cache)?);
                     all.caches.push(cache.clone());
                     backend = cache;
                 }
-                all.by_name.insert(name_of(choice), backend);
+                entry.insert(backend);
             }
         }
         Ok(all)

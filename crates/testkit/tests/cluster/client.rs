@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use leveret_gateway::Gateway;
 use leveret_model::{
-    Arguments, ConnectionId, ConnectionRequest, Credentials, Delivery, ErrorKind, Event, Flow, Input, Login,
+    ConnectionId, ConnectionRequest, Credentials, Delivery, ErrorKind, Event, Flow, Input, Login,
     MqttRequest, Negotiated, Operation, Properties, Publish, PublishRun, Reply, Request, RequestHeader,
     SessionRequest, StreamDelivery, StreamRecipient, StreamRequest, Time, Token,
 };
