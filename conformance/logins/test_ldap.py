@@ -5,7 +5,7 @@ import socket
 import pytest
 from directory import GROUPS, PASSWORD, PEOPLE
 from entrances import ENTRANCES, Refused, declare_target, enter, first_body
-from operating import Api, User, amqp_url, channel_error, refused_login
+from operating import Api, User, amqp_url, channel_error, connection_error, pump, refused_login
 
 ANN, BOB, CAT, DAN = (User(name, PASSWORD) for name in ("ann", "bob", "cat", "dan"))
 
@@ -164,5 +164,21 @@ def test_a_name_is_one_value_of_the_dn(leveret_only, channel_of):
 
 def test_the_log_has_the_decisions_and_no_password(leveret_only, broker, channel_of):
     channel_of(ANN)
-    assert "LDAP decision" in broker.log()
-    assert PASSWORD not in broker.log()
+    log = "".join(node.log() for node in getattr(broker, "nodes", [broker]))
+    assert "LDAP decision" in log
+    assert PASSWORD not in log
+
+
+def test_a_client_whose_password_the_queries_need_logs_in_again_with_a_new_leader(
+    request, broker, channel_of
+):
+    if request.config.option.through != "follower":
+        pytest.skip("it needs a cluster")
+    connection = channel_of(ANN).connection
+    broker.leader = "c"
+    broker.seat_leader()
+    with connection_error(320):
+        pump(connection)
+    assert channel_of(ANN).is_open
+    files = [file for node in broker.nodes for file in node.data_dir.rglob("*") if file.is_file()]
+    assert not any(PASSWORD.encode() in file.read_bytes() for file in files)

@@ -31,7 +31,7 @@ pub(crate) struct Value<'a> {
 /// with a password, or a key pasted in the place of its path.
 pub(crate) fn with_value(place: &str, text: &str) -> String {
     const MAX_SHOWN_BYTES: usize = 200;
-    let risky = text.contains(['=', '@']) || text.contains("-----") || text.len() > MAX_SHOWN_BYTES;
+    let risky = text.contains(['=', '@', '\n']) || text.contains("-----") || text.len() > MAX_SHOWN_BYTES;
     if risky { place.to_owned() } else { format!("{place} = {}", text.replace(char::is_control, "\u{fffd}")) }
 }
 

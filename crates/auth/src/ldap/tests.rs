@@ -136,7 +136,8 @@ async fn may_read(server: &Server, query: &str, user: &str, queue: &[u8]) -> Res
 
 #[tokio::test]
 async fn nonsense_refuses_the_login_with_its_cause() {
-    let answers: [(fn(Asked) -> Vec<u8>, &str); 9] = [
+    type Answer = fn(Asked) -> Vec<u8>;
+    let answers: [(Answer, &str); 9] = [
         (|_| b"HTTP/1.1 400 Bad Request\r\n\r\n".into(), "not valid LDAP"),
         (|_| b"\x30\x84\xff\xff\xff\xff".into(), "over 1 MiB"),
         (|_| b"\x30\x00".into(), "not valid LDAP"),
@@ -219,6 +220,19 @@ async fn what_a_server_would_take_for_anonymous_or_for_another_name_is_never_sen
         assert!(matches!(log_in_as(&backend, user, password).await, Err(BackendRefusal::Unknown(_))));
     }
     assert_eq!(server.connections(), 0);
+}
+
+#[tokio::test]
+async fn a_certificate_needs_an_entry_and_somebody_to_look_for_it() {
+    let (credentials, peer) = (Credentials::Certificate, Ipv4Addr::LOCALHOST.into());
+    let attempt = LoginAttempt { user: "cn=ann".into(), credentials, peer, vhost: None, client_id: None };
+    let (full, empty) = (Server::new(Asked::agree).await, Server::new(|asked| asked.outcome(32, "")).await);
+    let anonymous = "auth_ldap.other_bind = anon";
+    for (server, line, is_admitted) in
+        [(&full, anonymous, true), (&empty, anonymous, false), (&full, "", false)]
+    {
+        assert_eq!(server.backend(&[line]).authenticate(&attempt).await.is_ok(), is_admitted);
+    }
 }
 
 #[tokio::test]
