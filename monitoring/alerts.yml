@@ -82,6 +82,12 @@ groups:
           summary: '{{ or $labels.queue "A queue" }} is paused, and holds messages'
           description: Its consumers get nothing until it is resumed.
 
+      - alert: LeveretHeldByMigration
+        expr: max without (instance) (leveret_findings{kind="held_by_migration"})
+        annotations:
+          summary: 'A migration holds back new messages of {{ or $labels.queue "a queue" }}'
+          description: If leveret migrate has stopped, run it again, or end it with --abandon.
+
       - alert: LeveretNoConsumer
         expr: max without (instance) (leveret_findings{kind="no_consumer"})
         for: 1m

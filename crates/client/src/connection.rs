@@ -74,7 +74,8 @@ impl Connection {
     }
 
     /// For declarations, bindings, deletions, consumers, credit, settlements and confirms. A settlement and
-    /// `LinkRequest::Forget` have no reply, and that of any other request comes as an event.
+    /// `LinkRequest::Forget` have no reply, and that of any other request comes as an event. A `Get` brings a delivery
+    /// or nothing.
     pub fn request(&mut self, request: &SessionRequest) -> Result<(), Error> {
         requests::write(&mut self.out, request)
     }

@@ -149,6 +149,14 @@ impl Decoder {
                 );
                 return None;
             }
+            Method::BasicGetOk(it) => {
+                self.begin_content(
+                    Some((DeliveryTag(it.delivery_tag), it.redelivered)),
+                    it.exchange,
+                    it.routing_key,
+                );
+                return None;
+            }
             Method::BasicReturn(it) => {
                 self.begin_content(None, it.exchange, it.routing_key);
                 return None;
@@ -172,7 +180,7 @@ impl Decoder {
                 return Some(Received::Closed(Error::ConnectionClosed { code, text }));
             }
             Method::ConnectionCloseOk(_) => return Some(Received::Closed(Error::SocketClosed)),
-            Method::ChannelFlow(_) => return None,
+            Method::ChannelFlow(_) | Method::BasicGetEmpty(_) => return None,
             Method::LinkOutcome(it) => {
                 Event::Confirm { last: it.last, count: it.count, outcome: it.outcome() }
             }

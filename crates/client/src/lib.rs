@@ -18,4 +18,5 @@ pub use connection::{Connection, Purpose};
 pub use decoder::{Delivery, Event};
 pub use error::Error;
 pub use handshake::Server;
+pub use socket::{Socket, connect};
 pub use uri::{InvalidUri, Uri};

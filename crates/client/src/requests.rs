@@ -1,9 +1,9 @@
 //! The method that stands for each of the model's requests.
 
 use leveret_amqp091::method::{
-    BasicAck, BasicCancel, BasicConsume, BasicNack, BasicPublish, BasicQos, ConfirmSelect, ExchangeBind,
-    ExchangeDeclare, ExchangeDelete, ExchangeUnbind, LinkClaim, LinkForget, LinkSourceId, LinkSync,
-    QueueBind, QueueDeclare, QueueDelete, QueueUnbind,
+    BasicAck, BasicCancel, BasicConsume, BasicGet, BasicNack, BasicPublish, BasicQos, ConfirmSelect,
+    ExchangeBind, ExchangeDeclare, ExchangeDelete, ExchangeUnbind, LinkClaim, LinkForget, LinkSourceId,
+    LinkSync, QueueBind, QueueDeclare, QueueDelete, QueueUnbind,
 };
 use leveret_amqp091::{LongString, WriteMethod, encode_source_ids, frame};
 use leveret_model::{
@@ -75,6 +75,9 @@ pub(crate) fn write(out: &mut Vec<u8>, request: &SessionRequest) -> Result<(), E
             ..Default::default()
         }
         .write(out, CHANNEL),
+        &Wanted::Get { ref queue, no_ack } => {
+            BasicGet { ticket: 0, queue: short(name_of(queue))?, no_ack }.write(out, CHANNEL)
+        }
         Wanted::Cancel(tag) => BasicCancel { consumer_tag: tag, no_wait: false }.write(out, CHANNEL),
         Wanted::SetCredit(scope, credit) => {
             let global = *scope == CreditScope::Session;

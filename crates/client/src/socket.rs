@@ -19,13 +19,14 @@ pub(crate) const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 const MIN_HEARTBEAT_INTERVAL: Duration = Duration::from_millis(100);
 const READ_BYTES: usize = 256 << 10;
 
-pub(crate) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
 
-pub(crate) type Socket = Box<dyn Stream>;
+pub type Socket = Box<dyn Stream>;
 
-pub(crate) async fn connect(uri: &Uri) -> Result<Socket, Error> {
+/// With TLS if the URI asks for it. Nothing has been sent.
+pub async fn connect(uri: &Uri) -> Result<Socket, Error> {
     let host = uri.host.as_deref().ok_or_else(|| Error::Unsupported("the URI names no host".into()))?;
     let connector = match uri.tls.clone() {
         // It reads files, and the path in a URI can name one that never answers.

@@ -463,6 +463,7 @@ declare namespace Api {
       | ({ kind: "link_blocked"; messages: number } & TroubledLink)
       | { kind: "downstream_away"; ready: number; arrived: number }
       | { kind: "paused"; messages: number }
+      | { kind: "held_by_migration"; messages: number }
       | { kind: "no_consumer"; ready: number; arrived: number }
       | { kind: "prefetch_full"; ready: number; consumers: number; held: number; stalled_ms: number; client: Client }
       | { kind: "near_timeout"; count: number; time_left_ms: number; client: Client }

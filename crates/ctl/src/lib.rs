@@ -19,5 +19,5 @@ mod text;
 
 pub use client::{Client, Error, Method, Route, Target};
 pub use command_line::{command, run};
-pub use messages::{MessageCommand, counted, size};
+pub use messages::{MessageCommand, counted, number, size, table};
 pub use text::printable;

@@ -16,6 +16,7 @@ use crate::enqueue::events;
 use crate::inspect::catalog::CatalogReader;
 use crate::inspect::federation::FederationReader;
 use crate::inspect::ledger::LedgerReader;
+use crate::inspect::migrations::MigrationReader;
 use crate::inspect::previews::PreviewReader;
 use crate::inspect::status::StatusReader;
 use crate::inspect::topology::TopologyReader;
@@ -305,6 +306,10 @@ impl Engine {
 
     pub fn clients(&self) -> ClientsReader<'_> {
         ClientsReader::new(&self.clients, &self.state, &self.cx)
+    }
+
+    pub fn migrations(&self) -> MigrationReader<'_> {
+        MigrationReader(&self.state)
     }
 
     pub fn mqtt(&self) -> MqttReader<'_> {

@@ -64,6 +64,7 @@ pub use inspect::catalog::CatalogReader;
 pub use inspect::diagnostics::{MostRedelivered, QueueDiagnostics};
 pub use inspect::federation::{FederatedDefinition, FederatedView, FederationReader};
 pub use inspect::ledger::LedgerReader;
+pub use inspect::migrations::{MigrationReader, MigrationView};
 pub use inspect::overview::OverviewScan;
 pub use inspect::policy_preview::{Effect, OverridesPreview, SettingsChange};
 pub use inspect::previews::PreviewReader;

@@ -29,6 +29,8 @@ pub(crate) enum Payload {
     List,
     /// Of messages, of any length. The handler reads it as it comes, and the limit is for one message.
     Lines,
+    /// A step of a migration, with up to one large message or many small ones.
+    Cbor,
 }
 
 impl Payload {
@@ -36,7 +38,7 @@ impl Payload {
         let usual = match self {
             Self::Settings => ORDINARY_BYTES,
             // Base64 and JSON's escapes make a message longer.
-            Self::Message | Self::Lines => {
+            Self::Message | Self::Lines | Self::Cbor => {
                 (config.max_message_size as usize).saturating_mul(2).saturating_add(ORDINARY_BYTES)
             }
             Self::Login => LOGIN_BYTES,
@@ -59,6 +61,7 @@ impl Payload {
         match self {
             Self::List => "text/csv",
             Self::Lines => JSON_LINES,
+            Self::Cbor => "application/cbor",
             _ => "application/json",
         }
     }

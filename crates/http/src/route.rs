@@ -85,6 +85,14 @@ impl Handler {
         Self { body, ..Self::new(move |request, received| Box::pin(handle(request, received.bytes))) }
     }
 
+    pub fn reading_cbor<R: Reply, F>(handle: fn(Request, Bytes) -> F) -> Self
+    where
+        F: Future<Output = Result<R, Error>> + Send + 'static,
+    {
+        let body = Some((Payload::Cbor, SchemaGenerator::subschema_for::<String> as DescribeBody));
+        Self { body, ..Self::reading_list(handle) }
+    }
+
     pub fn reading_lines<R: Reply, F>(handle: fn(Request, Body) -> F) -> Self
     where
         F: Future<Output = Result<R, Error>> + Send + 'static,

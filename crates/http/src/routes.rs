@@ -6,10 +6,10 @@ use crate::body::Payload::{Definitions, Login, Message, Settings};
 use crate::caller::Role;
 use crate::handlers::{
     attention, audit, bindings, channels, cluster, connections, control, definitions, dependents, exchanges,
-    features, federation, health, ledger, limits, message_files, messages, mqtt, node, node_reports,
-    parameters, peek, permissions, policies, previews, queue_control, queues, reconcile, repair, routing,
-    running_repairs, search, session, settings, shovels, stored_offsets, stream_clients, stream_messages,
-    super_streams, trace, users, vhosts,
+    features, federation, health, ledger, limits, message_files, messages, migration, mqtt, node,
+    node_reports, parameters, peek, permissions, policies, previews, queue_control, queues, reconcile,
+    repair, routing, running_repairs, search, session, settings, shovels, stored_offsets, stream_clients,
+    stream_messages, super_streams, trace, users, vhosts,
 };
 use crate::leader::ServedBy::{Leader, LeaderIfAny, LeaderUnlessDrained, ThisNode};
 use crate::route::{Handler, Route};
@@ -36,6 +36,7 @@ macro_rules! table {
     (@role $role:ident) => { Some(Role::$role) };
     (@handler $handler:expr) => { Handler::plain($handler) };
     (@handler $handler:expr, List) => { Handler::reading_list($handler) };
+    (@handler $handler:expr, Cbor) => { Handler::reading_cbor($handler) };
     (@handler $handler:expr, Lines) => { Handler::reading_lines($handler) };
     (@handler $handler:expr, $payload:ident) => { Handler::reading($payload, $handler) };
 }
@@ -51,6 +52,7 @@ pub(crate) fn all() -> Vec<Route> {
         of_streams(),
         of_messages(),
         of_repairs(),
+        of_migration(),
         of_insight(),
         of_accounts(),
         of_settings(),
@@ -320,6 +322,20 @@ fn of_repairs() -> Vec<Route> {
     }
 }
 
+/// Leveret's own, for `leveret migrate`. No permission in a virtual host is needed.
+fn of_migration() -> Vec<Route> {
+    table! {
+        Administrator GET "/migration" => migration::list, "The queues that are, or were, migrated from another broker",
+            taking(&[migration::HELD]);
+        Administrator GET "/migration/{vhost}/{queue}" => migration::show,
+            "A queue's migration, with the messages that it may have copied twice";
+        Administrator POST "/migration/{vhost}/{queue}" => migration::step(Cbor), "Take one step of a queue's migration",
+            unlogged(), refusing(StatusCode::CONFLICT, "The batch does not fit the queue's length limit.");
+        Administrator DELETE "/migration/{vhost}/{queue}" => migration::finish,
+            "End a queue's migration, and let in the messages that it holds back";
+    }
+}
+
 /// Leveret's own. Only the overrides change anything.
 fn of_insight() -> Vec<Route> {
     table! {
@@ -468,12 +484,12 @@ fn of_settings() -> Vec<Route> {
 
         Administrator GET "/definitions" => definitions::export, "Export all definitions";
         Administrator POST "/definitions" => definitions::import(Definitions), "Import, wholly or not at all",
-            taking(&[policies::FORCE]), limited();
+            taking(&[policies::FORCE, definitions::DRY_RUN]), limited();
         Administrator GET "/all-configuration" => definitions::export, "The older name of `definitions`";
         Administrator POST "/all-configuration" => definitions::import(Definitions), "The older name of `definitions`";
         Administrator GET "/definitions/{vhost}" => definitions::export, "Export a virtual host's definitions";
         Administrator POST "/definitions/{vhost}" => definitions::import(Definitions), "Import into a virtual host",
-            taking(&[policies::FORCE]), limited();
+            taking(&[policies::FORCE, definitions::DRY_RUN]), limited();
     }
 }
 

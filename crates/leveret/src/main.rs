@@ -28,6 +28,8 @@ enum Command {
     Serve(serve::Arguments),
     #[command(flatten)]
     Messages(Box<leveret_ctl::MessageCommand>),
+    /// Move a running RabbitMQ's definitions and messages into Leveret. Exits with 1 unless the counts agree
+    Migrate(Box<leveret_migrate::Arguments>),
     /// Copy the data directory of a broker, which may be running
     Backup(backup::Arguments),
     /// Verify the data directory of a stopped broker. Exits with 1 on damage
@@ -58,6 +60,7 @@ fn main() -> ExitCode {
     let outcome = match command {
         Command::Serve(arguments) => serve::run(arguments).map(|()| ExitCode::SUCCESS),
         Command::Messages(command) => Ok(command.run()),
+        Command::Migrate(arguments) => Ok(leveret_migrate::run(*arguments)),
         Command::Backup(arguments) => backup::run(arguments).map(|()| ExitCode::SUCCESS),
         Command::Check(arguments) => Ok(check::run(arguments)),
         Command::Detach(directory) => detach::run(directory).map(|()| ExitCode::SUCCESS),

@@ -36,6 +36,8 @@ const FILTERS: &str = "filters";
 const ENTRIES: &str = "entries";
 const NO_FILTER: u16 = u16::MAX;
 const BATCH_FLAG: u8 = 0x80;
+/// What a batch has before each of its messages.
+const LENGTH_BYTES: u32 = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EntryContent<'a> {
@@ -82,6 +84,32 @@ impl<'a> EntryContent<'a> {
                 out.put_u16(count);
                 out.put_u32(uncompressed_bytes);
                 put_sized(out, data);
+            }
+        }
+    }
+
+    /// What counts toward `max_message_size`.
+    #[inline]
+    pub fn message_bytes(self) -> usize {
+        match self {
+            Self::Amqp10(body)
+            | Self::Amqp091 { body, .. }
+            | Self::Batch { compression: 0, data: body, .. } => body.len(),
+            Self::Batch { uncompressed_bytes, data, .. } => data.len().max(uncompressed_bytes as usize),
+        }
+    }
+
+    /// Consumers trust a batch's count, so it must not promise too much.
+    #[inline]
+    pub fn has_sound_count(self) -> bool {
+        match self {
+            Self::Amqp10(_) | Self::Amqp091 { .. } => true,
+            Self::Batch { count: 0, .. } => false,
+            Self::Batch { compression: 0, count, mut data, .. } => {
+                (0..count).all(|_| matches!(Self::read(&mut data), Some(Self::Amqp10(_)))) && data.is_empty()
+            }
+            Self::Batch { count, uncompressed_bytes, .. } => {
+                uncompressed_bytes >= u32::from(count) * LENGTH_BYTES
             }
         }
     }

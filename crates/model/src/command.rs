@@ -6,6 +6,7 @@ use crate::audit::{AuditEvent, AuditPage, AuditQuery};
 use crate::browse::{Page, Peek};
 use crate::definitions::Parameter;
 use crate::ids::{ConnectionId, QueueId};
+use crate::migration::MigrationStep;
 use crate::name::{Arguments, Name};
 use crate::policy::{Policy, PolicyKind};
 use crate::preconditions::Preconditions;
@@ -182,6 +183,12 @@ pub enum Command {
     },
     /// Drops the staged messages, unless the import is committed. A start does the same.
     AbandonMessageImport(QueueId),
+    /// One step of taking over a queue's messages from another broker. No permission binds it.
+    Migrate {
+        vhost: String,
+        queue: String,
+        step: Box<MigrationStep>,
+    },
     /// A paused queue takes messages, and gives out none.
     SetPaused {
         vhost: String,

@@ -195,6 +195,9 @@ pub enum Role {
     /// It holds the messages of an import into this queue. It is paused until the import is committed.
     #[n(6)]
     Staging(#[n(0)] QueueId),
+    /// It holds back what is sent to this queue while older messages are migrated into that.
+    #[n(7)]
+    Holding(#[n(0)] QueueId),
 }
 
 impl Role {

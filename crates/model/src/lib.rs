@@ -26,6 +26,7 @@ mod imported_files;
 mod input_list;
 mod link;
 mod message;
+mod migration;
 mod mqtt;
 mod name;
 mod outbound;
@@ -90,8 +91,12 @@ pub use input_list::InputList;
 pub use link::{LinkRequest, LinkSource, SourceId};
 pub use message::{
     DEATH_ATTEMPTS, DEATH_HISTORY, DEATH_TRAIL, DEATHS, EARLIER_FAILURES, Envelope, FAILED_SEQUENCES,
-    FIRST_SEQUENCE, Format, MORE_KEYS, Message, PUBLISHER, RECEIPT_REQUEST, REPAIRED, STAMPS,
+    FIRST_SEQUENCE, Format, MORE_KEYS, Message, PUBLISHER, RECEIPT_REQUEST, REDELIVERED, REPAIRED, STAMPS,
     UNTRUSTED_DEATH, WAITING_RETRY,
+};
+pub use migration::{
+    MAX_MIGRATED_AT_ONCE, MAX_POSITION_BYTES, MigratedMessage, MigrationBatch, MigrationProgress,
+    MigrationStep,
 };
 pub use mqtt::{
     MqttConnect, MqttReply, MqttRequest, Packet, QOS0_CONSUMER, QOS1_CONSUMER, RETAINED_FOR,

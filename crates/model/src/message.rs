@@ -51,6 +51,8 @@ pub const PUBLISHER: &str = "publisher";
 /// The annotation of a message that an operator has sent into a queue with a ledger: a table of the `action`, such
 /// as `replay`, and the name of the queue or the exchange that it is `from`.
 pub const REPAIRED: &str = "repaired";
+/// The annotation of a message that another broker had delivered before it was migrated.
+pub const REDELIVERED: &str = "redelivered";
 /// The annotation with the number of deliveries before a message's death, in a queue that counts them.
 pub const DEATH_ATTEMPTS: &str = "attempts";
 

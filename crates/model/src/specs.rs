@@ -213,6 +213,8 @@ pub struct Definitions {
     pub replaces_guest: bool,
     /// Whether its policies may displace ones that keep messages from being lost.
     pub is_forced: bool,
+    /// It is only checked. The outcome lacks the remarks on which policy each queue gets.
+    pub is_dry_run: bool,
     /// The node that imports its definition files at a start, and the digests of all of those.
     pub files: Option<(String, BTreeSet<String>)>,
 }

@@ -652,6 +652,9 @@ export default {
     "{count} 条就绪，最近十分钟新到 {arrived} 条。请启动它的消费者。",
   "{queue} is paused": "{queue} 已暂停",
   "{count} messages wait until it is resumed.": "{count} 条消息要等到恢复后才会投递。",
+  "A migration holds back new messages of {queue}": "迁移正在暂扣 {queue} 的新消息",
+  "{count} wait until the older messages have come from RabbitMQ. If leveret migrate has stopped, run it again, or end it with --abandon.":
+    "{count} 条消息要等较早的消息从 RabbitMQ 迁入后才会投递。如果 leveret migrate 已停止，请重新运行，或用 --abandon 结束迁移。",
   "{queue} has messages, but no consumer": "{queue} 中有消息，但没有消费者",
   "{count} ready, and nothing new has arrived.": "{count} 条就绪，近期没有新消息。",
   "{count} consumers of {queue} are at their prefetch limit": "{queue} 有 {count} 个消费者达到预取上限",

@@ -179,6 +179,15 @@ function wording(finding) {
           count: finding.messages,
         }),
       };
+    case "held_by_migration":
+      return {
+        what: tx("A migration holds back new messages of {queue}", { queue }),
+        remedy: toQueue,
+        why: t(
+          "{count} wait until the older messages have come from RabbitMQ. If leveret migrate has stopped, run it again, or end it with --abandon.",
+          { count: finding.messages },
+        ),
+      };
     case "no_consumer": {
       const facts = { count: finding.ready, arrived: finding.arrived };
       return finding.arrived

@@ -35,6 +35,16 @@ pub struct Target {
 }
 
 impl Target {
+    /// Another broker than the one that the flags name, with its own PEM files.
+    pub fn at(
+        url: String,
+        authorities: Option<PathBuf>,
+        certificate: Option<PathBuf>,
+        key: Option<PathBuf>,
+    ) -> Self {
+        Self { url: Some(url), tls: TlsFiles::new(authorities, certificate, key), ..Self::default() }
+    }
+
     /// Sends nothing yet. `timeout` bounds each request.
     pub fn client(&self, timeout: Option<Duration>) -> Result<Client, Error> {
         // A redirect or a proxy would take the password to a host that the operator did not name.

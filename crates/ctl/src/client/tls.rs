@@ -23,6 +23,10 @@ pub(super) struct TlsFiles {
 }
 
 impl TlsFiles {
+    pub fn new(authorities: Option<PathBuf>, certificate: Option<PathBuf>, key: Option<PathBuf>) -> Self {
+        Self { tls_ca_cert_file: authorities, tls_cert_file: certificate, tls_key_file: key }
+    }
+
     pub fn load(&self) -> Result<TlsConfig, Error> {
         self.read().map_err(|error| Error::Configuration(error.to_string()))
     }

@@ -19,7 +19,7 @@ pub(super) fn aligned<const N: usize>(rows: &[[String; N]]) -> Vec<String> {
 }
 
 /// The same below headings, of which those with nothing under them are left out.
-pub(super) fn table<const N: usize>(headings: [&str; N], mut rows: Vec<[String; N]>) -> Vec<String> {
+pub fn table<const N: usize>(headings: [&str; N], mut rows: Vec<[String; N]>) -> Vec<String> {
     let is_used = |column: usize| rows.iter().any(|row| !row[column].is_empty());
     let headings =
         std::array::from_fn(|column| if is_used(column) { headings[column] } else { "" }.to_owned());

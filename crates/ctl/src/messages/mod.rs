@@ -23,8 +23,9 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::Value;
 
+pub use self::columns::table;
 use self::tally::Action;
-pub use self::wording::{counted, size};
+pub use self::wording::{counted, number, size};
 use crate::command_line::seconds;
 use crate::failure::{Exit, Failure, Outcome};
 use crate::{Client, Error, Target, printable, printer, text};

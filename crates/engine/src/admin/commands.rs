@@ -10,6 +10,7 @@ use super::apply_policies::ApplyPolicies;
 use super::audit_trail::AuditSearch;
 use super::import::Import;
 use super::message_import::{self, Release};
+use super::migration::MigrationJob;
 use super::peek::PeekJob;
 use super::policy_change::PolicyChange;
 use super::proposal::Proposal;
@@ -52,6 +53,7 @@ pub(super) enum Job {
     Export(Box<ExportJob>),
     Repair(Box<RepairJob>),
     ReleaseImported(Box<Release>),
+    Migrate(Box<MigrationJob>),
     ForgetKey(ForgetKey),
     SearchAudit(Box<AuditSearch>),
 }
@@ -75,6 +77,7 @@ pub(super) fn changes_definitions(command: &Command) -> bool {
             | Command::StageMessages(..)
             | Command::CommitMessageImport { .. }
             | Command::AbandonMessageImport(_)
+            | Command::Migrate { .. }
             | Command::SetPaused { .. }
             | Command::ForgetKey { .. }
             | Command::Audit(_)
@@ -277,6 +280,9 @@ pub(super) fn start(
             message_import::abandon(state, cx, staging);
             Answer::Done
         }
+        Command::Migrate { vhost, queue, step } => {
+            return job(Job::Migrate(MigrationJob::new(state, &vhost, &queue, *step)?.into()));
+        }
         Command::SetPaused { vhost, queue, is_paused } => {
             queue_control::set_paused(state, cx, &caller(state, &vhost)?, &queue, is_paused)?.into()
         }
@@ -340,6 +346,7 @@ impl Job {
             Self::Export(export) => export.step(state, cx)?.map(Answer::from),
             Self::Repair(repair) => repair.step(state, cx)?.map(Answer::from),
             Self::ReleaseImported(release) => release.step(state, cx).map(Answer::from),
+            Self::Migrate(migration) => migration.step(state, cx)?.map(Answer::from),
             Self::ForgetKey(forget) => forget.step(state, cx)?.map(Answer::from),
             Self::SearchAudit(search) => search.step(state, cx).map(Answer::from),
         })

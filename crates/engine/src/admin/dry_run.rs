@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use leveret_model::{
-    Actor, BindingSpec, Definitions, Error, ExchangeId, MessageId, Password, QueueId, UserSpec,
+    Actor, BindingSpec, Definitions, Error, ExchangeId, ImportOutcome, MessageId, Password, QueueId, UserSpec,
 };
 
 use super::import_step::{ImportProgress, steps_of};
@@ -103,6 +103,10 @@ impl DryRun {
             cx.meter.add(self.cx.meter.steps() - steps_before);
         }
         Ok(Step::Continue)
+    }
+
+    pub fn take_outcome(&mut self) -> ImportOutcome {
+        std::mem::take(&mut self.progress.outcome)
     }
 
     fn try_step(&mut self, live: &State, mut step: ImportStep) -> Result<(), Error> {

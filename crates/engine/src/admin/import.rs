@@ -38,6 +38,7 @@ pub(super) struct Import {
     phase: Phase,
     /// It is kept to the end, as it is slow to drop.
     dry_run: DryRun,
+    ends_after_dry_run: bool,
     risks: Option<(RiskCheck, Map<VhostId, ProposedPolicies>)>,
     progress: ImportProgress,
     policy_remarks: BTreeSet<String>,
@@ -54,6 +55,7 @@ impl Import {
         });
         Self {
             risks,
+            ends_after_dry_run: definitions.is_dry_run,
             phase: Phase::CheckingLosses(check),
             dry_run: DryRun::new(state, cx, definitions),
             progress: ImportProgress::default(),
@@ -85,7 +87,9 @@ impl Import {
                         return Ok(Step::Continue);
                     }
                 }
-                if steps.len() > 1 {
+                if self.ends_after_dry_run {
+                    return Ok(Step::Done(self.dry_run.take_outcome()));
+                } else if steps.len() > 1 {
                     Phase::Staging(std::mem::take(steps))
                 } else {
                     steps

@@ -19,6 +19,7 @@ pub(crate) mod import_step;
 pub(crate) mod jobs;
 pub(crate) mod limits;
 mod message_import;
+mod migration;
 pub(crate) mod parameters;
 pub(crate) mod peek;
 pub(crate) mod permissions;

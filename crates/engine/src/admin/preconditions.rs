@@ -73,10 +73,12 @@ fn messages_affected(
         Command::DeleteQueue { vhost, name, .. } => {
             let caller = caller(vhost)?;
             caller.permit_queue(catalog, Access::Configure, name.as_bytes())?;
-            Ok(state.queues[caller.existing_queue(state, name.as_bytes())?].message_count())
+            let id = caller.existing_queue(state, name.as_bytes())?;
+            Ok(state.queues[id].message_count() + state.queues.held_for(id))
         }
         Command::PurgeQueue { vhost, name } => {
-            Ok(state.queues[caller(vhost)?.queue_to_purge(state, name.as_bytes())?].contents().idle().count)
+            let id = caller(vhost)?.queue_to_purge(state, name.as_bytes())?;
+            Ok(state.queues[id].contents().idle().count + state.queues.held_for(id))
         }
         Command::DeleteExchange { vhost, name, .. } => delayed_in(&caller(vhost)?, Access::Configure, name),
         Command::DeleteBinding(spec) => delayed_in(&caller(&spec.vhost)?, Access::Read, &spec.source),

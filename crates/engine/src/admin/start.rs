@@ -7,7 +7,7 @@ use super::import::take_staged;
 use super::import_step::ImportProgress;
 use super::slice::{Slice, Step};
 use super::vhost_deletion::VhostDeletion;
-use super::{audit_trail, console_logins, message_import, permissions, users, vhosts};
+use super::{audit_trail, console_logins, message_import, migration, permissions, users, vhosts};
 use crate::catalog::vhost::Vhost;
 use crate::enqueue::{events, undelivered};
 use crate::journal::record::Change;
@@ -49,6 +49,7 @@ pub(crate) fn start(
         salt = (cx.random.number(), cx.random.number());
     }
     cx.storage.salt = Salt(salt.0, salt.1);
+    migration::reattach_all(state, cx);
     apply_all_policies(state, cx);
     for vhost in state.catalog.vhosts_within(None).map(Vhost::id).collect::<Vec<_>>() {
         undelivered::provide(state, cx, vhost);

@@ -33,6 +33,13 @@ pub(super) fn insert_into(
     let (id, mut holders, mut streams) = (next_message_id(queues, stored), 0, 0);
     for &target in targets {
         let queue = &mut queues[target];
+        if let Some(holding) = queue.holding_queue()
+            && (if_full == IfFull::Accept || !queue.length_limits().refuse(1, envelope.body.len() as u64))
+        {
+            hold(&mut queues[holding], cx, id, envelope);
+            holders += 1;
+            continue;
+        }
         if queue.is_stream() {
             arrival::append(queue, cx, id, envelope);
             cx.scheduler.schedule(target);
@@ -69,6 +76,26 @@ pub(super) fn insert_into(
     if stored {
         cx.storage.journal.write_message(id, message.clone());
     }
+}
+
+#[cold]
+fn hold(holding: &mut Queue, cx: &mut Context, id: MessageId, envelope: &Envelope<'_>) {
+    arrival::add(holding, cx, id, envelope);
+}
+
+/// Puts the message into this queue, however full, and ahead of what a migration holds back from it.
+pub(crate) fn insert_past_holding(
+    queues: &mut Queues,
+    cx: &mut Context,
+    target: QueueId,
+    envelope: &Envelope<'_>,
+    stored: bool,
+) -> MessageId {
+    let (id, holding) = (next_message_id(queues, stored), queues[target].holding_queue());
+    queues[target].set_holding_queue(None);
+    insert_into(queues, cx, &[target], envelope, stored, IfFull::Accept);
+    queues[target].set_holding_queue(holding);
+    id
 }
 
 /// As `insert_into`, for messages that are encoded already. `arrival::takes_run` must have agreed.

@@ -5,6 +5,7 @@ pub(crate) mod catalog;
 pub(crate) mod diagnostics;
 pub(crate) mod federation;
 pub(crate) mod ledger;
+pub(crate) mod migrations;
 pub(crate) mod overview;
 pub(crate) mod policy_preview;
 pub(crate) mod previews;

@@ -34,6 +34,11 @@ impl<'a> StatusReader<'a> {
         self.cx.repairs.all()
     }
 
+    /// Whether publishers are blocked.
+    pub fn has_alarm(self) -> bool {
+        self.cx.alarms.reason.is_some()
+    }
+
     pub fn urgency(self) -> Urgency {
         self.cx.storage.journal.urgency()
     }

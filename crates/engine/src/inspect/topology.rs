@@ -90,6 +90,10 @@ impl<'a> TopologyReader<'a> {
             ready: queue.ready(),
             unacked: contents.unacked(),
             waiting: contents.waiting(),
+            held: self.state.queues.held_for(id),
+            oldest_held_age_ms: (queue.holding_queue())
+                .and_then(|holding| self.state.queues[holding].contents().oldest(MessageState::Ready))
+                .map(|id| self.age_ms(id)),
             next_retry_at: contents.dues().first().filter(|_| contents.waiting().count > 0).map(|due| due.at),
             groups: queue.groups().map(|groups| GroupsView {
                 count: groups.count() as u64,

@@ -89,6 +89,9 @@ pub struct QueueView {
     pub ready: Tally,
     pub unacked: Tally,
     pub waiting: Tally,
+    /// The messages that a migration holds back from it, which are in no other count.
+    pub held: u64,
+    pub oldest_held_age_ms: Option<u64>,
     /// No waiting message is due before this.
     pub next_retry_at: Option<Time>,
     pub groups: Option<GroupsView>,

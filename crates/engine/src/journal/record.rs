@@ -8,8 +8,8 @@
 
 use leveret_model::{
     Arguments, Binding, Cluster, ConsoleLogin, Envelope, ExchangeDefinition, ExchangeId, Message, MessageId,
-    Name, Parameter, Permission, Policy, PolicyKind, QueueDefinition, QueueId, SourceId, Time,
-    TopicPermission, User, VhostDefinition, VhostId,
+    MigrationProgress, Name, Parameter, Permission, Policy, PolicyKind, QueueDefinition, QueueId, SourceId,
+    Time, TopicPermission, User, VhostDefinition, VhostId,
 };
 use minicbor::data::Type;
 use minicbor::{Decode, Decoder, Encode, decode};
@@ -150,6 +150,9 @@ pub(crate) enum Change {
     /// An `x-recent-history` exchange forgets so many of its oldest messages, and remembers this one.
     #[n(40)]
     HistoryAdvanced(#[n(0)] ExchangeId, #[n(1)] u64, #[n(2)] Option<Message>),
+    /// It is in the entry of the messages that it counts, and describes those that may have been copied before.
+    #[n(38)]
+    Migrated(#[n(0)] QueueId, #[n(1)] MigrationProgress, #[n(2)] Vec<Name>),
 }
 
 /// A salted hash of a link's virtual host, user and name.

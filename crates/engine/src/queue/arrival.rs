@@ -17,7 +17,9 @@ const MAX_RUN_AGE_MS: u64 = 10;
 pub(crate) fn takes_run(queue: &Queue, run: &PublishRun, now: Time) -> bool {
     let max_age_ms = if queue.rules.message_ttl_ms.is_some() { 0 } else { MAX_RUN_AGE_MS };
     let is_recent = |arrival: Time| (arrival..=arrival.plus_ms(max_age_ms)).contains(&now);
-    if queue.is_stream() {
+    if queue.holding_queue().is_some() {
+        return false;
+    } else if queue.is_stream() {
         // A chunk of several messages has no room for their native parts.
         return run.messages().first().is_some_and(|first| !first.envelope().format.has_native_part());
     }
@@ -33,7 +35,7 @@ pub(crate) fn add(queue: &mut Queue, cx: &mut Context, id: MessageId, envelope: 
     let (storage, now) = (&mut cx.storage, cx.now);
     match queue.definition.role {
         Role::Delays(_) => return add_delayed(queue, &mut storage.journal, id, envelope, now),
-        Role::Undelivered | Role::AuditTrail | Role::Staging(_) => {
+        Role::Undelivered | Role::AuditTrail | Role::Staging(_) | Role::Holding(_) => {
             return add_plain(queue, &mut storage.journal, id, envelope);
         }
         _ => {}

@@ -2,7 +2,7 @@
 
 use leveret_model::{
     BatchNumber, DeathReason, Delivery, DeliveryAnnotations, DeliveryTag, Envelope, Message, MessageId,
-    MessageState, Outcome, SessionId, Time,
+    MessageState, Outcome, REDELIVERED, SessionId, Time,
 };
 
 use super::ledger::MAX_RECORDED_ATTEMPTS;
@@ -86,6 +86,8 @@ pub(crate) fn checkout(
         return Err(Unavailable::Backpressure);
     }
     let (redelivered, durable_after) = mark_delivered(queue, &mut cx.storage.journal, position);
+    let redelivered =
+        redelivered || (!envelope.annotations.is_empty() && envelope.annotations.get(REDELIVERED).is_some());
     let is_counted = redelivered && queue.rules.counts_failures;
     let failure_count = if is_counted { queue.contents.failure_count(position.id) } else { 0 };
     let has_added = queue.contents.added_headers().is_some_and(|added| added.of(position.id).is_some());

@@ -23,12 +23,13 @@ pub(crate) fn touch(queue: &mut Queue, cx: &mut Context) {
     }
 }
 
-/// When the queue is to be deleted, unless it is used again or has a consumer. A pause keeps clients from using it.
+/// When the queue is to be deleted, unless it is used again or has a consumer. A pause keeps clients from using it,
+/// and during a migration they may still be at the other broker.
 pub(crate) fn unused_deadline(queue: &Queue) -> Option<Time> {
     queue
         .rules
         .expires_ms
-        .filter(|_| !queue.definition.is_paused)
+        .filter(|_| !queue.definition.is_paused && queue.holding_queue().is_none())
         .map(|expires_ms| queue.expiry.last_used.plus_ms(expires_ms))
 }
 

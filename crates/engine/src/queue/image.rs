@@ -8,6 +8,7 @@ use minicbor::{Decode, Encode};
 use super::Queue;
 use super::contents::Contents;
 use super::groups::image::GroupsImage;
+use super::migration::Migration;
 use crate::stream::log::Log;
 
 /// A queue in a checkpoint.
@@ -23,6 +24,8 @@ pub(crate) struct QueueImage {
     pub groups: Option<Box<GroupsImage>>,
     #[n(4)]
     pub stream: Option<Box<Log>>,
+    #[n(5)]
+    pub migration: Option<Box<Migration>>,
 }
 
 #[derive(Debug, Default)]
@@ -61,7 +64,8 @@ impl Imaging {
         let lasting_groups = queue.groups().filter(|_| definition.is_journalled());
         let groups = lasting_groups.map(|groups| groups.image(&contents, self.newest).into());
         let stream = queue.stream().map(|stream| stream.log.clone().into());
-        self.images.push(QueueImage { definition, contents, deleted, groups, stream });
+        let migration = queue.migration.clone();
+        self.images.push(QueueImage { definition, contents, deleted, groups, stream, migration });
     }
 
     pub fn next_pending(&mut self) -> Option<QueueId> {

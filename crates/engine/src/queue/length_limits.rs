@@ -39,6 +39,14 @@ impl<'a> LengthLimits<'a> {
         !self.refuse(messages, bytes) && !self.are_exceeded(self.contents.ready(), messages, bytes)
     }
 
+    /// The most messages, and the most bytes, that `have_room_for` allows.
+    pub fn room(self) -> (u64, u64) {
+        let Rules { max_length, max_length_bytes, overflow, .. } = *self.rules;
+        let counted =
+            if overflow == Overflow::DropHead { self.contents.ready() } else { self.contents.idle() };
+        (max_length.saturating_sub(counted.count), max_length_bytes.saturating_sub(counted.bytes))
+    }
+
     pub fn must_drop_head(self) -> bool {
         self.rules.overflow == Overflow::DropHead
             && self.are_exceeded(self.contents.ready(), 0, 0)

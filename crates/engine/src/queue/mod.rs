@@ -20,6 +20,7 @@ pub(crate) mod image;
 pub(crate) mod ledger;
 pub(crate) mod length_limits;
 pub(crate) mod level;
+pub(crate) mod migration;
 pub(crate) mod occurrences;
 pub(crate) mod order;
 pub(crate) mod outstanding;
@@ -57,6 +58,7 @@ use self::groups::image::GroupsImage;
 use self::identity::Identities;
 use self::ledger::Ledger;
 use self::length_limits::LengthLimits;
+use self::migration::Migration;
 use self::outstanding::Outstanding;
 use self::read_state::Paging;
 use self::rules::Rules;
@@ -95,6 +97,7 @@ pub(crate) struct Queue {
     outstanding: Option<Box<Outstanding>>,
     /// Set if its type is `Stream`. Its `contents` then stay empty.
     stream: Option<Box<Stream>>,
+    migration: Option<Box<Migration>>,
     /// The batch with the latest delivery mark.
     mark_batch: BatchNumber,
     round: Round,
@@ -120,6 +123,7 @@ impl Queue {
             imaged_in_round: 0,
             ledger: None,
             outstanding: None,
+            migration: None,
             mark_batch: BatchNumber::default(),
             round: Round::default(),
         }
@@ -202,6 +206,20 @@ impl Queue {
     /// The messages that its deletion would take.
     pub fn message_count(&self) -> u64 {
         if self.is_stream() { self.ready().count } else { self.contents.count() }
+    }
+
+    pub fn migration(&self) -> Option<&Migration> {
+        self.migration.as_deref()
+    }
+
+    /// Where its arrivals go instead, while older messages are migrated into it.
+    #[inline]
+    pub fn holding_queue(&self) -> Option<QueueId> {
+        self.migration.as_ref()?.holding_queue
+    }
+
+    pub fn set_holding_queue(&mut self, id: Option<QueueId>) {
+        self.migration.get_or_insert_default().holding_queue = id;
     }
 
     pub fn groups(&self) -> Option<&Groups> {
@@ -296,6 +314,9 @@ impl Queue {
             Change::PauseSet(_, is_paused) => self.definition.is_paused = is_paused,
             Change::OverridesSet(_, overrides) => self.definition.overrides = overrides,
             Change::Annotated(_, id, headers) => self.contents.annotate(id, headers),
+            Change::Migrated(_, progress, possible_duplicates) => {
+                self.migration.get_or_insert_default().advance(progress, possible_duplicates);
+            }
             Change::Stream(_, change) => self.stream_mut()?.log.apply(change),
             _ => return None,
         }
@@ -307,8 +328,14 @@ impl Queue {
         &mut self.contents
     }
 
-    pub fn restore(&mut self, contents: Contents, groups: Option<Box<GroupsImage>>, log: Option<Box<Log>>) {
-        (self.contents, self.groups_image) = (contents, groups);
+    pub fn restore(
+        &mut self,
+        contents: Contents,
+        groups: Option<Box<GroupsImage>>,
+        log: Option<Box<Log>>,
+        migration: Option<Box<Migration>>,
+    ) {
+        (self.contents, self.groups_image, self.migration) = (contents, groups, migration);
         self.stream = log.map(|log| Stream::new(*log).into());
     }
 

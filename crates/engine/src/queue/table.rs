@@ -76,6 +76,11 @@ impl Queues {
         self[id].stream_mut().expect("it has been found to be a stream")
     }
 
+    /// How many messages a migration holds back from this queue.
+    pub fn held_for(&self, id: QueueId) -> u64 {
+        self[id].holding_queue().map_or(0, |holding| self[holding].contents.count())
+    }
+
     pub fn is_live(&self, id: QueueId) -> bool {
         self.live.contains_key(&id)
     }

@@ -1,6 +1,6 @@
 //! The invariants between clients and queues, for tests and simulations to check after each step.
 
-use leveret_model::{Flow, Map, QueueId};
+use leveret_model::{Flow, Map, QueueId, Role};
 
 use super::clients::Clients;
 use super::consumer::ConsumerStatus;
@@ -59,6 +59,10 @@ pub(crate) fn check(clients: &Clients, state: &State, cx: &Context) {
         "a queue waits for output memory, and there is room"
     );
     for queue in state.queues.live() {
+        if let Role::Holding(target) = queue.definition().role {
+            assert_eq!(state.queues.get(target).and_then(|it| it.holding_queue()), Some(queue.id()));
+        }
+        assert!(queue.holding_queue().is_none_or(|id| state.queues.is_live(id)));
         if let Some(stream) = queue.stream() {
             let is_due = queue.consumers().first().is_some() && !queue.definition().is_paused;
             assert!(!is_due || cx.scheduler.will_serve(queue.id()), "nothing will serve {}", queue.name());

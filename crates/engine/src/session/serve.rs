@@ -32,7 +32,7 @@ pub(crate) fn run_ready(clients: &mut Clients, state: &mut State, cx: &mut Conte
             Role::Delays(exchange) => 1 + delays::release(state, cx, id, exchange),
             Role::Undelivered => 1 + serve_undelivered(clients, state, cx, id),
             Role::AuditTrail => 1 + serve_audit_trail(state, cx, id),
-            Role::Staging(_) => 1,
+            Role::Staging(_) | Role::Holding(_) => 1,
             Role::Ordinary | Role::Fallback | Role::TemporaryFallback(_) => {
                 1 + dispatch(clients, state, cx, id)
             }

@@ -38,7 +38,7 @@ impl DurableState {
         self.state = State { last_object, ..State::default() };
         self.connections = connections.into_iter().flatten().collect();
         changes.into_iter().try_for_each(|change| self.apply(change))?;
-        for QueueImage { definition, mut contents, deleted, groups, stream } in queues {
+        for QueueImage { definition, mut contents, deleted, groups, stream, migration } in queues {
             let id = definition.id;
             contents.check()?;
             if stream.as_ref().map(|log| log.id()) != (definition.kind == QueueType::Stream).then_some(id)
@@ -56,7 +56,7 @@ impl DurableState {
                 return Err(format!("the deleted {id:?} contradicts the rest of the checkpoint"));
             }
             contents.restore();
-            self.state.queues[id].restore(contents, groups, stream);
+            self.state.queues[id].restore(contents, groups, stream, migration);
         }
         bindings.into_iter().try_for_each(|binding| self.apply(Change::Bound(binding)))?;
         self.check_counters()

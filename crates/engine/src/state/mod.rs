@@ -224,6 +224,7 @@ impl State {
             | Change::FeaturesSet(id, _)
             | Change::PauseSet(id, _)
             | Change::ArgumentsSet(id, _)
+            | Change::Migrated(id, ..)
             | Change::OverridesSet(id, _) => self.queues[*id].definition().is_journalled(),
             Change::Annotated(queue, id, _) => {
                 id.is_stored() && self.queues[*queue].definition().is_journalled()
@@ -294,6 +295,7 @@ impl State {
             | Change::PauseSet(id, _)
             | Change::OverridesSet(id, _)
             | Change::Annotated(id, ..)
+            | Change::Migrated(id, ..)
             | Change::Stream(id, _) => return self.queues.get_mut(id)?.apply(change),
             Change::ArgumentsSet(id, arguments) => self.queues.set_arguments(id, arguments)?,
             Change::MqttSession(vhost, client_id, change) => {

@@ -24,6 +24,10 @@ pub(crate) enum OnDelete {
 /// The queue has no consumer.
 pub(super) fn remove_queue(state: &mut State, cx: &mut Context, id: QueueId, on_delete: OnDelete) {
     audit_deletion(state, cx, id, on_delete);
+    if let Some(holding) = state.queues[id].holding_queue() {
+        state.queues[id].set_holding_queue(None);
+        state.commit(cx, Change::QueueDeleted(holding));
+    }
     let keeps_messages = on_delete == OnDelete::Keep;
     let queue = &mut state.queues[id];
     cx.counts.keep_counts_of(queue.definition(), queue.counts());
@@ -44,7 +48,8 @@ pub(super) fn remove_queue(state: &mut State, cx: &mut Context, id: QueueId, on_
 
 /// The trail also has a temporary queue, if it was durable and a client has deleted it with messages.
 fn audit_deletion(state: &mut State, cx: &mut Context, id: QueueId, on_delete: OnDelete) {
-    let (queue, count) = (state.queues[id].definition(), state.queues[id].message_count());
+    let (queue, count) =
+        (state.queues[id].definition(), state.queues[id].message_count() + state.queues.held_for(id));
     if !changes::is_listed(queue) {
         return;
     }

@@ -215,7 +215,11 @@ fn check_redeclaration(
 
 /// Returns the number of messages that went.
 pub(crate) fn purge_queue(state: &mut State, cx: &mut Context, id: QueueId) -> u64 {
-    let (queue, count) = (state.queues[id].definition(), state.queues[id].contents().idle().count);
+    let held = state.queues.held_for(id);
+    if let Some(holding) = state.queues[id].holding_queue().filter(|_| held > 0) {
+        state.commit(cx, Change::Purged(holding, state.queues[holding].contents().kept_by_purge(false)));
+    }
+    let (queue, count) = (state.queues[id].definition(), state.queues[id].contents().idle().count + held);
     let is_lasting = changes::is_lasting_queue(queue) || (queue.survives_restart() && count > 0);
     state.audit(cx, is_lasting, |before| {
         let queue = before.queues[id].definition();
@@ -246,7 +250,7 @@ pub(crate) fn delete_queue_if(
     caller.permit_queue(&state.catalog, Access::Configure, name)?;
     let Some(id) = caller.find_queue(state, name)? else { return Ok(None) };
     let (queue, resource) = (&state.queues[id], state.catalog[caller.vhost].queue_resource(name));
-    let count = queue.ready().count + queue.contents().waiting().count;
+    let count = queue.ready().count + queue.contents().waiting().count + state.queues.held_for(id);
     // RabbitMQ passes over a classic queue's unacked messages, and never deletes a quorum queue on a condition.
     let unacked =
         if queue.definition().kind == QueueType::Quorum { queue.contents().unacked().count } else { 0 };

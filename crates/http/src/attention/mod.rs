@@ -128,6 +128,8 @@ pub(crate) enum Trouble {
     DownstreamAway { ready: u64, arrived: u64 },
     /// An operator has paused its deliveries, and `messages` are ready or wait for a retry.
     Paused { messages: u64 },
+    /// A migration has held `messages` back from it, the oldest for 30 seconds or more.
+    HeldByMigration { messages: u64 },
     /// `arrived` is how many came recently.
     NoConsumer { ready: u64, arrived: u64 },
     /// Messages are ready, and for five seconds or more no consumer has had room for one.
@@ -193,9 +195,10 @@ impl Trouble {
             | Self::DownstreamAway { ready, .. }
             | Self::FallingBehind { ready, .. }
             | Self::DeadLetters { ready, .. } => ready,
-            Self::Full { messages } | Self::Paused { messages } | Self::LinkBlocked { messages, .. } => {
-                messages
-            }
+            Self::Full { messages }
+            | Self::Paused { messages }
+            | Self::HeldByMigration { messages }
+            | Self::LinkBlocked { messages, .. } => messages,
             // Its source is out of reach, so any number may wait there.
             Self::LinkDown { .. } => u64::MAX,
             Self::PrefetchFull { ready, held, .. } => ready + held,

@@ -46,7 +46,7 @@ impl QueueUnderCheck<'_> {
             Misspelling::in_queue(self.queue.definition.kind, self.queue.definition.arguments.table());
         // A stream keeps its messages on purpose, so they are no backlog.
         let of_backlog = of_backlog.into_iter().filter(|_| !self.is_stream());
-        [self.paused()]
+        [self.paused(), self.held_by_migration()]
             .into_iter()
             .chain(of_backlog)
             .chain(of_any_type)
@@ -97,6 +97,11 @@ impl QueueUnderCheck<'_> {
     fn paused(&self) -> Option<Trouble> {
         let messages = self.queue.ready.count + self.queue.waiting.count;
         (self.is_paused() && messages > 0).then_some(Trouble::Paused { messages })
+    }
+
+    fn held_by_migration(&self) -> Option<Trouble> {
+        (self.queue.oldest_held_age_ms >= Some(LAG_MS))
+            .then_some(Trouble::HeldByMigration { messages: self.queue.held })
     }
 
     fn unattended(&self) -> Option<Trouble> {

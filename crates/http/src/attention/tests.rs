@@ -46,6 +46,8 @@ fn empty_queue() -> QueueView {
         ready: Default::default(),
         unacked: Default::default(),
         waiting: Default::default(),
+        held: 0,
+        oldest_held_age_ms: None,
         next_retry_at: None,
         groups: None,
         ledger_kept_since: None,

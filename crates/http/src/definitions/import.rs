@@ -42,6 +42,7 @@ pub(crate) struct Importer {
     pub origin: Origin,
     /// Whether a policy may take away what keeps messages from being dropped.
     pub is_forcing: bool,
+    pub is_dry_run: bool,
     pub may_set_operator_policies: bool,
     pub max_messages: Option<u64>,
 }
@@ -54,6 +55,7 @@ pub(crate) async fn import(
     importer: Importer,
 ) -> Result<Outcome, Error> {
     let hashing = handle.read(|engine| engine.settings().password_hashing)?;
+    let is_dry_run = importer.is_dry_run;
     let plan = run_blocking(move || {
         // Whoever imports as guest is using that account, and must not be locked out by it.
         let keeps_guest = importer.user.as_deref() == Some(GUEST) || document.names_user(GUEST);
@@ -62,7 +64,9 @@ pub(crate) async fn import(
     })
     .await?;
     let outcome = plan.apply(handle).await?;
-    outcome.log();
+    if !is_dry_run {
+        outcome.log();
+    }
     Ok(outcome)
 }
 
@@ -112,6 +116,8 @@ impl Plan {
     pub async fn apply(mut self, handle: &Handle) -> Result<Outcome, Error> {
         self.definitions.is_forced =
             !matches!(self.source, Source::Request(Importer { is_forcing: false, .. }));
+        self.definitions.is_dry_run =
+            matches!(self.source, Source::Request(Importer { is_dry_run: true, .. }));
         self.check_webhooks(handle)?;
         let differing = remarks::differing(handle, &self.definitions).await?;
         let (origin, max_messages) = match self.source {

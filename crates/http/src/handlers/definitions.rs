@@ -14,6 +14,9 @@ use crate::request::Request;
 
 const REMARKS: Parameter = Parameter::flag("remarks", "Answers 200 also if there are only remarks.");
 
+pub(crate) const DRY_RUN: Parameter =
+    Parameter::flag("dry_run", "Only check the definitions, and change nothing.");
+
 pub(crate) async fn export(request: Request) -> Result<Whole<Document>, Error> {
     let vhost = request.visible_vhost()?;
     let document = definitions::export(&request.api, vhost).await?;
@@ -27,6 +30,7 @@ pub(crate) async fn import(request: Request, document: Document) -> Result<defin
         user: request.caller.account().map(String::from),
         origin: request.origin(),
         is_forcing: request.query.flag(policies::FORCE)?,
+        is_dry_run: request.query.flag(DRY_RUN)?,
         may_set_operator_policies: !policies::is_locked_out(&request),
         max_messages: request.preconditions.max_messages,
     };

@@ -17,6 +17,7 @@ pub(crate) mod ledger;
 pub(crate) mod limits;
 pub(crate) mod message_files;
 pub(crate) mod messages;
+pub(crate) mod migration;
 pub(crate) mod mqtt;
 pub(crate) mod node;
 pub(crate) mod node_reports;

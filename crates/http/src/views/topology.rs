@@ -88,6 +88,9 @@ pub(crate) struct Queue {
     state: &'static str,
     /// It takes messages, and gives out none.
     paused: bool,
+    /// Those that wait until `leveret migrate` has moved the older ones. They are in no other count.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    messages_held: Option<u64>,
     exclusive: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     owner_pid_details: Option<ConnectionDetails>,
@@ -189,6 +192,7 @@ impl Queue {
             node: replicas.leader.clone(),
             state: "running",
             paused: view.definition.is_paused,
+            messages_held: Some(view.held).filter(|&held| held > 0),
             exclusive: view.definition.exclusive,
             owner_pid_details: view.owner.as_ref().map(ConnectionDetails::from),
             policy: text(policies.policy),

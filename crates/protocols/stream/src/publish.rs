@@ -15,8 +15,6 @@ const CHUNK_MESSAGES: u32 = MAX_CHUNK_ENTRIES as u32;
 /// A connection's chunks may have so many entries at first, and twice as many each time that one has. RabbitMQ's
 /// grow in the same way, and clients count on a first large batch to become several.
 const FIRST_CHUNK_ENTRIES: usize = 32;
-/// What a batch has before each of its messages.
-const LENGTH_BYTES: u32 = 4;
 
 /// A `Publish` whose entries are all whole.
 #[derive(Debug)]
@@ -58,28 +56,13 @@ impl<'a> PublishFrame<'a> {
     }
 }
 
-/// Why the entry may not be appended. Consumers trust a batch's count, so it must not promise too much.
+/// Why the entry may not be appended.
 #[inline]
 fn refusal(content: EntryContent<'_>, max_message_size: u64) -> Option<Code> {
-    let (bytes, is_sound) = match content {
-        EntryContent::Amqp10(body) | EntryContent::Amqp091 { body, .. } => (body.len(), true),
-        EntryContent::Batch { compression: 0, count, data, .. } => {
-            (data.len(), count > 0 && has_exactly(data, count))
-        }
-        EntryContent::Batch { count, uncompressed_bytes, data, .. } => (
-            data.len().max(uncompressed_bytes as usize),
-            count > 0 && uncompressed_bytes >= u32::from(count) * LENGTH_BYTES,
-        ),
-    };
-    if bytes as u64 > max_message_size {
+    if content.message_bytes() as u64 > max_message_size {
         return Some(Code::FrameTooLarge);
     }
-    (!is_sound).then_some(Code::PreconditionFailed)
-}
-
-fn has_exactly(mut batch: &[u8], count: u16) -> bool {
-    (0..count).all(|_| matches!(EntryContent::read(&mut batch), Some(EntryContent::Amqp10(_))))
-        && batch.is_empty()
+    (!content.has_sound_count()).then_some(Code::PreconditionFailed)
 }
 
 /// What comes of publishes.

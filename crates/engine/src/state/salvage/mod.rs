@@ -181,7 +181,7 @@ impl Salvage {
             let has_losses = losses.get(&queue.definition().id).is_some_and(|(lost, _)| *lost > 0);
             has_losses
                 || match queue.definition().role {
-                    Role::Undelivered => queue.contents().count() > 0,
+                    Role::Undelivered | Role::Holding(_) => queue.contents().count() > 0,
                     Role::AuditTrail | Role::Staging(_) => false,
                     _ => true,
                 }

@@ -4,7 +4,10 @@
 use std::path::Path;
 
 use super::files::{Files, KEPT, check, kept_directories};
-use super::{scenario, scenario_of_format_2, scenario_of_links, scenario_of_mqtt, scenario_of_streams};
+use super::{
+    scenario, scenario_of_format_2, scenario_of_links, scenario_of_migration, scenario_of_mqtt,
+    scenario_of_streams,
+};
 use crate::harness::*;
 use crate::jobs;
 
@@ -14,6 +17,7 @@ fn opens_whole(files: &Files, name: &str) {
     let node = files.start();
     if name >= "format-2g" {
         scenario_of_links::expect(&node);
+        scenario_of_migration::expect(&node);
     }
     if name >= "format-2f" {
         scenario_of_mqtt::expect(&node);
@@ -54,6 +58,7 @@ fn so_does_the_one_that_this_version_writes() {
         scenario_of_streams::tell_in(node, vhost);
         scenario_of_mqtt::tell_in(node, vhost);
         scenario_of_links::tell_in(node, vhost);
+        scenario_of_migration::tell_in(node, vhost);
     });
     for kind in
         ["format", "journal-", "packed-", "stream-", "table-", "checkpoint-", "index-", "reached-", "added-"]

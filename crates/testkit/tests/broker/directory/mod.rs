@@ -6,6 +6,7 @@ mod repair;
 mod scenario;
 mod scenario_of_format_2;
 mod scenario_of_links;
+mod scenario_of_migration;
 mod scenario_of_mqtt;
 mod scenario_of_streams;
 mod sweep;

@@ -12,6 +12,7 @@ mod groups;
 mod leases;
 mod ledger;
 mod message_imports;
+mod migration;
 mod moves;
 mod overrides;
 mod pauses;

@@ -1,0 +1,7 @@
+//! Reading RabbitMQ. Nothing here changes one of its definitions.
+
+pub(crate) mod address;
+pub(crate) mod connections;
+pub(crate) mod management;
+pub(crate) mod reading;
+pub(crate) mod stream_protocol;
