@@ -5,15 +5,17 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use crate::address::{EVERY_INTERFACE, parse_ip};
+use crate::environment::Environment;
+use crate::formation::{self, FormationDraft, Members};
 use crate::tls::TlsDraft;
 use crate::value::Value;
 use crate::{Error, InvalidValue, Secret, Tls};
 
 /// The smallest cluster. With two nodes, the loss of either would stop the other.
 pub const FEWEST_NODES: usize = 3;
-const MOST_NODES: usize = 9;
-const USUAL_PORT: u16 = 25672;
-const MIN_SECRET_BYTES: usize = 16;
+pub(crate) const MOST_NODES: usize = 9;
+pub(crate) const USUAL_PORT: u16 = 25672;
+pub(crate) const MIN_SECRET_BYTES: usize = 16;
 const MAX_NAME_BYTES: usize = 63;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,6 +24,8 @@ pub struct Cluster {
     pub node: String,
     /// Each name's `HOST:PORT`. Hosts are resolved at each connection.
     pub peers: BTreeMap<String, String>,
+    /// With it, `peers` has only this node.
+    pub discovery: Option<DnsDiscovery>,
     pub listener: SocketAddr,
     pub secret: Secret,
     /// It is accepted too, and offered, so that the secret can change node by node.
@@ -34,8 +38,27 @@ pub struct Cluster {
     pub log_retention_bytes: u64,
 }
 
+/// The nodes are the hosts that the addresses of one name belong to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DnsDiscovery {
+    pub name: String,
+    /// The number of nodes.
+    pub size: usize,
+    /// Without it, a node's name is only the first label of its host.
+    pub has_long_names: bool,
+    pub port: u16,
+}
+
+impl Cluster {
+    /// The number of nodes that the configuration asks for.
+    pub fn size(&self) -> usize {
+        self.discovery.as_ref().map_or(self.peers.len(), |dns| dns.size)
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct ClusterDraft {
+    pub formation: FormationDraft,
     /// The file and line of a key that only a cluster has, for error messages.
     place: Option<String>,
     node: Option<String>,
@@ -49,7 +72,7 @@ pub(crate) struct ClusterDraft {
     pub log_retention_bytes: Option<u64>,
 }
 
-fn is_host_name(text: &str) -> bool {
+pub(crate) fn is_host_name(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
 }
 
@@ -116,10 +139,40 @@ impl ClusterDraft {
         secret(value).map(|secret| self.at(value).previous_secret = Some(secret))
     }
 
-    pub fn finish(self) -> Result<Option<Cluster>, Error> {
+    /// Takes the members, and unless it is set the secret, from RabbitMQ's keys.
+    fn adopt(&mut self, members: Members, environment: Environment) -> Result<Option<DnsDiscovery>, Error> {
+        let Members { place, own, hosts, port, discovery } = members;
+        if self.secret.is_none() {
+            self.secret = Some(formation::cookie(&place, environment)?);
+        }
+        if self.tls.is_none() {
+            formation::refuse_erlang_tls(environment)?;
+        }
+        self.peers = hosts.into_iter().map(|host| (host.clone(), (host, port))).collect();
+        (self.place, self.node) = (Some(place), Some(own));
+        Ok(discovery)
+    }
+
+    pub fn finish(
+        mut self,
+        environment: Environment,
+        warnings: &mut Vec<String>,
+    ) -> Result<Option<Cluster>, Error> {
+        let (formation, mut discovery) = (std::mem::take(&mut self.formation), None);
+        let interface = formation.interface.unwrap_or(EVERY_INTERFACE);
+        match formation.place() {
+            Some(place) if self.node.is_some() || !self.peers.is_empty() => {
+                warnings.push(format!("{place}: ignored: cluster.node and cluster.peers name the nodes"));
+            }
+            Some(_) => match formation.finish(self.listener.map(|it| it.port()), environment, warnings)? {
+                Some(members) => discovery = self.adopt(members, environment)?,
+                None => return Ok(None),
+            },
+            None => {}
+        }
         let Some(place) = &self.place else { return Ok(None) };
         let needs = |what: &str| Error::new(place, format!("a cluster needs {what}"));
-        if !(FEWEST_NODES..=MOST_NODES).contains(&self.peers.len()) {
+        if discovery.is_none() && !(FEWEST_NODES..=MOST_NODES).contains(&self.peers.len()) {
             return Err(needs(&format!(
                 "{FEWEST_NODES} to {MOST_NODES} lines cluster.peers.NAME, this node's included"
             )));
@@ -139,7 +192,8 @@ impl ClusterDraft {
         tls.iter_mut().for_each(|tls| tls.verify_peer = true);
         Ok(Some(Cluster {
             node,
-            listener: self.listener.unwrap_or(SocketAddr::new(EVERY_INTERFACE, *port)),
+            listener: self.listener.unwrap_or(SocketAddr::new(interface, *port)),
+            discovery,
             peers: self
                 .peers
                 .into_iter()

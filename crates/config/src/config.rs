@@ -23,6 +23,7 @@ pub struct Config {
     pub data_dir: PathBuf,
     /// `None` on a single node.
     pub cluster: Option<Cluster>,
+    pub plugins: crate::Plugins,
 
     /// In every listener, the address `[::]` stands for all interfaces, IPv4 ones included.
     pub amqp_listeners: Vec<SocketAddr>,
@@ -135,6 +136,7 @@ impl Default for Config {
         Self {
             data_dir: "./leveret-data".into(),
             cluster: None,
+            plugins: crate::Plugins::default(),
             amqp_listeners: vec![SocketAddr::new(EVERY_INTERFACE, AMQP_PORT)],
             amqp_tls: None,
             amqp10: Amqp10::default(),

@@ -4,6 +4,7 @@
 use crate::auth::AuthDraft;
 use crate::cluster::ClusterDraft;
 use crate::config::GUEST;
+use crate::environment::Environment;
 use crate::http::MetricsDraft;
 use crate::ldap::LdapDraft;
 use crate::listeners::Listeners;
@@ -90,7 +91,7 @@ impl Draft {
         Ok(())
     }
 
-    pub fn finish(mut self) -> Result<Loaded, Error> {
+    pub fn finish(mut self, environment: Environment) -> Result<Loaded, Error> {
         let (config, warnings) = (&mut self.config, &mut self.warnings);
         self.metrics.has_listener = self.listeners.has_metrics_listener();
         self.metrics.finish(&mut config.metrics);
@@ -98,7 +99,7 @@ impl Draft {
         config.ldap = self.ldap.finish(&config.backend_tls.ldap)?;
         config.connection_max = config.connection_max.into_iter().chain(self.ranch_connection_max).min();
         config.anonymous_login = self.anonymous.finish();
-        config.cluster = self.cluster.finish()?;
+        config.cluster = self.cluster.finish(environment, warnings)?;
         config.auth = self.auth.finish(warnings)?;
         finish_mechanisms(self.mechanisms, config, warnings)?;
         self.memory_high_watermark.finish(

@@ -17,12 +17,16 @@ pub(crate) const CONFIG_DIR: &[&str] = &["LEVERET_CONFIG_DIR"];
 pub(crate) const CONF_ENV_FILE: &[&str] = &["RABBITMQ_CONF_ENV_FILE"];
 pub(crate) const ENABLED_PLUGINS: &[&str] = &["RABBITMQ_ENABLED_PLUGINS"];
 pub(crate) const ENABLED_PLUGINS_FILE: &[&str] = &["RABBITMQ_ENABLED_PLUGINS_FILE"];
+pub(crate) const NODE_NAME: &[&str] = &["RABBITMQ_NODENAME"];
+pub(crate) const USE_LONG_NAME: &[&str] = &["RABBITMQ_USE_LONGNAME"];
+pub(crate) const DIST_PORT: &[&str] = &["RABBITMQ_DIST_PORT"];
+pub(crate) const ERLANG_COOKIE: &[&str] = &["RABBITMQ_ERLANG_COOKIE"];
 /// Where RabbitMQ would keep its data.
 pub(crate) const DATA_VOLUME: &[&str] = &["RABBITMQ_MNESIA_DIR", "RABBITMQ_MNESIA_BASE"];
 pub(crate) const ADVANCED_CONFIG_FILE: &[&str] = &["RABBITMQ_ADVANCED_CONFIG_FILE"];
 
 const DATA_DIR: &[&str] = &["LEVERET_DATA_DIR"];
-const ERLANG_ARGUMENTS: &[&str] =
+pub(crate) const ERLANG_ARGUMENTS: &[&str] =
     &["RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS", "RABBITMQ_SERVER_START_ARGS", "RABBITMQ_SERVER_ERL_ARGS"];
 
 /// Variables of RabbitMQ's older images and of Bitnami's, in the patterns of `keys.rs`, and what to use instead.
@@ -56,7 +60,7 @@ pub(crate) const SETTINGS: &[(&[&str], Apply)] = &[
     (&["LEVERET_LOG_LEVEL"], keys::CONSOLE_LEVEL),
 ];
 
-fn first_set(names: &[&'static str], environment: Environment) -> Option<(&'static str, String)> {
+pub(crate) fn first_set(names: &[&'static str], environment: Environment) -> Option<(&'static str, String)> {
     names.iter().find_map(|name| Some((*name, environment(name).filter(|text| !text.is_empty())?)))
 }
 
@@ -79,7 +83,7 @@ pub(crate) fn is_read(name: &str) -> bool {
         || REFUSED.iter().flat_map(|(pattern, _)| expand(pattern)).any(|refused| refused == name)
 }
 
-fn place_of(name: &str) -> String {
+pub(crate) fn place_of(name: &str) -> String {
     format!("environment variable {name}")
 }
 

@@ -58,7 +58,15 @@ impl Files {
                 Line::Setting(..) | Line::LongSetting(..) if self.settings.len() == MAX_SETTINGS => {
                     return Err(too_many_settings(origin));
                 }
-                Line::Setting(key, value) => self.settings.push(Setting { origin, key, value }),
+                Line::Setting(mut key, value) => {
+                    // The Cluster Operator's spelling.
+                    if let [family, transport, ..] = &mut key.0[..]
+                        && (family.as_str(), transport.as_str()) == ("web_amqp", "tls")
+                    {
+                        *transport = "ssl".into();
+                    }
+                    self.settings.push(Setting { origin, key, value });
+                }
                 Line::LongSetting(key, start) => {
                     let value =
                         syntax::long_value([start].into_iter().chain(lines.by_ref().map(|(line, _)| line)));

@@ -43,8 +43,9 @@ pub(crate) const SOCKET_PREFIXES: &str =
 pub(crate) const WEB_PREFIXES: &str = "{web_mqtt,web_stomp,web_amqp}";
 
 /// An unknown key under one of these may well be a restriction, so it stops the start.
-pub(crate) const SECURITY_FAMILIES: &str = "{TLS,BACKEND,cluster,auth_backends,auth_mechanisms,loopback_users,default_users,credential_validator,\
-    auth_http,auth_ldap,auth_cache,http_dispatch,proxy_protocol,management.restrictions,prometheus.authentication}.**";
+pub(crate) const SECURITY_FAMILIES: &str = "{TLS,BACKEND,cluster,cluster_formation,auth_backends,auth_mechanisms,loopback_users,\
+    default_users,credential_validator,auth_http,auth_ldap,auth_cache,http_dispatch,proxy_protocol,\
+    management.restrictions,prometheus.authentication}.**";
 
 const FIRST_SAN: CertificateLogin =
     CertificateLogin::SubjectAlternativeName { san_type: SanType::Dns, index: 0 };
@@ -120,6 +121,17 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
         value.integer(400..=3_600_000).map(|ms| draft.cluster.failover_timeout_ms = Some(ms)))),
     ("cluster.log_retention", Honoured(|draft, value|
         value.size(MIB..=1 << 40).map(|bytes| draft.cluster.log_retention_bytes = Some(bytes)))),
+
+    // RabbitMQ's keys for forming a cluster
+    ("cluster_formation.peer_discovery_backend", Honoured(|draft, value| draft.cluster.formation.set_backend(value))),
+    ("cluster_formation.target_cluster_size_hint", Honoured(|draft, value| draft.cluster.formation.set_size(value))),
+    ("cluster_formation.classic_config.nodes.*", Honoured(|draft, value| draft.cluster.formation.list_node(value))),
+    ("cluster_formation.dns.hostname", Honoured(|draft, value| draft.cluster.formation.set_dns_name(value))),
+    ("cluster_formation.k8s.ordinal_start", Honoured(|draft, value| draft.cluster.formation.set_first_ordinal(value))),
+    ("cluster_formation.k8s.seed_node", Honoured(|draft, value| draft.cluster.formation.set_seed(value))),
+    ("cluster_formation.k8s.hostname_suffix", Honoured(|draft, value| draft.cluster.formation.set_host_suffix(value))),
+    ("distribution.listener.interface", Honoured(|draft, value|
+        value.ip().map(|ip| draft.cluster.formation.interface = Some(ip)))),
 
     // Listeners
     ("{listeners,stream.listeners,mqtt.listeners,stomp.listeners}.{tcp,ssl}", Honoured(|draft, value|
@@ -551,7 +563,11 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
     ("shovel.local.max_credit", Ignored("a shovel's prefetch count bounds what it holds")),
     ("federation.**", Ignored("Leveret's federation has only the settings of each upstream")),
     ("{tracing,aws}.**", Ignored("Leveret does not have this plugin")),
-    ("{cluster_formation.**,cluster_partition_handling.**,cluster_keepalive_interval,distribution.**,\
+    ("cluster_formation.k8s.**", Ignored("Leveret finds the pods by their names, and does not call Kubernetes")),
+    ("cluster_formation.{aws,consul,etcd,proxy,node_cleanup,registration,randomized_startup_delay_range,node_type,\
+        internal_lock_retries,lock_retry_limit,lock_retry_timeout,discovery_retry_limit,discovery_retry_interval}.**",
+        Ignored("a node waits for its peers without a limit, and only an operator removes one")),
+    ("{cluster_partition_handling.**,cluster_keepalive_interval,distribution.**,\
         net_ticktime,raft.**,metadata_store.**,mnesia_table_loading_retry_timeout,\
         mnesia_table_loading_retry_limit,queue_leader_locator,queue_master_locator,mirroring_sync_batch_size,\
         mirroring_sync_max_throughput,prevent_startup_if_node_was_reset,delegate_count}",

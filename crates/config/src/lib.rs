@@ -14,6 +14,7 @@ mod environment;
 mod erlang;
 mod error;
 mod files;
+mod formation;
 mod http;
 mod interpolation;
 mod keys;
@@ -40,7 +41,7 @@ mod vhost_defaults;
 
 pub use auth::{Auth, AuthCache, AuthHttp, BackendChoice, BackendKind, ChainEntry};
 pub use client_tls::{BackendTls, ClientTls, ServerName};
-pub use cluster::{Cluster, FEWEST_NODES};
+pub use cluster::{Cluster, DnsDiscovery, FEWEST_NODES};
 pub use config::{
     AuthMechanism, CertificateLogin, Config, Interceptors, Level, Limit, Log, OnUnroutable, PasswordHashing,
     Permissions, QueueType, SanType, SocketOptions,
@@ -51,6 +52,7 @@ pub use http::{Cors, Metrics, MetricsAccess, lists_origin};
 pub use load::{Loaded, load};
 pub use overrides::ListenerOverride;
 pub use password_rules::PasswordRules;
+pub use plugins::{EnabledPlugins, PERMANENT_PLUGINS, PROTOCOL_PLUGINS, PluginSource, Plugins};
 pub use protocols::{Amqp10, DefaultLogin, Mqtt, ProtocolListeners, Stomp, WebSockets};
 pub use quotas::Quotas;
 pub use revocation::{Revocation, RevocationCheck};

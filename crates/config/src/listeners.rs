@@ -4,17 +4,20 @@ use std::net::{IpAddr, SocketAddr};
 
 use crate::address::EVERY_INTERFACE;
 use crate::config::{AMQP_PORT, HTTP_PORT, HTTPS_PORT, PROMETHEUS_PORT, PROMETHEUS_TLS_PORT};
-use crate::plugins::Plugins;
-use crate::stream::STREAM_PORT;
+use crate::plugins::EnabledPlugins;
 use crate::tls::TlsDraft;
 use crate::value::Value;
 use crate::{Config, Error, InvalidValue, ListenerOverride, ProtocolListeners, TlsListeners};
 
-const MQTT_PORT: u16 = 1883;
-const STOMP_PORT: u16 = 61613;
+pub(crate) const WEB_MQTT_PORT: u16 = 15675;
+pub(crate) const WEB_STOMP_PORT: u16 = 15674;
+pub(crate) const WEB_AMQP_PORT: u16 = 15678;
 /// The first word of each kind of WebSocket's keys, and its usual ports without and with TLS.
-const WEB_FAMILIES: [(&str, u16, u16); 3] =
-    [("web_mqtt", 15675, 15676), ("web_stomp", 15674, 15673), ("web_amqp", 15678, 15677)];
+const WEB_FAMILIES: [(&str, u16, u16); 3] = [
+    ("web_mqtt", WEB_MQTT_PORT, 15676),
+    ("web_stomp", WEB_STOMP_PORT, 15673),
+    ("web_amqp", WEB_AMQP_PORT, 15677),
+];
 
 /// Listeners that each have a key of their own.
 #[derive(Default)]
@@ -38,13 +41,11 @@ impl Group {
         !self.disabled && !self.addresses.is_empty()
     }
 
-    /// A plugin asks for its usual port, unless a key says otherwise.
-    fn or_usual(self, has_plugin: bool, usual_port: u16) -> Vec<SocketAddr> {
-        let usual = has_plugin.then(|| SocketAddr::new(EVERY_INTERFACE, usual_port));
+    /// The addresses that keys give, unless no key speaks of this group.
+    fn given(self) -> Option<Vec<SocketAddr>> {
         match self {
-            Self { disabled: true, .. } => Vec::new(),
-            Self { addresses, .. } if addresses.is_empty() => Vec::from_iter(usual),
-            Self { addresses, .. } => addresses,
+            Self { disabled: true, .. } => Some(Vec::new()),
+            Self { addresses, .. } => Some(addresses).filter(|addresses| !addresses.is_empty()),
         }
     }
 }
@@ -87,10 +88,9 @@ impl Web {
     fn finish(
         self,
         (family, plain_port, tls_port): (&str, u16, u16),
-        plugins: &Plugins,
         listeners: &mut ProtocolListeners,
     ) -> Result<(), Error> {
-        if self.plain.is_set() || plugins.serve(family) {
+        if self.plain.is_set() {
             listeners.plain = Vec::from_iter(self.plain.address(plain_port));
         }
         // Any key under `ssl` asks for the listener.
@@ -110,7 +110,7 @@ pub(crate) struct Listeners {
     stomp: Groups,
     /// In the order of `WEB_FAMILIES`.
     web: [Web; 3],
-    pub plugins: Plugins,
+    pub plugins: EnabledPlugins,
     /// The environment's AMQP listener.
     pub node: ListenerOverride,
     http: Single,
@@ -179,10 +179,23 @@ impl Listeners {
 
     pub fn finish(mut self, config: &mut Config) -> Result<(), Error> {
         let Self { amqp, stream, mqtt, stomp, plugins, .. } = self;
-        config.amqp_listeners = amqp.plain.or_usual(true, AMQP_PORT);
-        config.stream.listeners = stream.plain.or_usual(plugins.serve("stream"), STREAM_PORT);
-        config.mqtt.listeners.plain = mqtt.plain.or_usual(plugins.serve("mqtt"), MQTT_PORT);
-        config.stomp.listeners.plain = stomp.plain.or_usual(plugins.serve("stomp"), STOMP_PORT);
+        config.amqp_listeners =
+            amqp.plain.given().unwrap_or(vec![SocketAddr::new(EVERY_INTERFACE, AMQP_PORT)]);
+        for (plugin, group, addresses) in [
+            ("rabbitmq_stream", stream.plain, &mut config.stream.listeners),
+            ("rabbitmq_mqtt", mqtt.plain, &mut config.mqtt.listeners.plain),
+            ("rabbitmq_stomp", stomp.plain, &mut config.stomp.listeners.plain),
+        ] {
+            if let Some(given) = group.given() {
+                *addresses = given;
+                config.plugins.overruled.push(plugin);
+            }
+        }
+        for (web, plugin) in
+            self.web.iter().zip(["rabbitmq_web_mqtt", "rabbitmq_web_stomp", "rabbitmq_web_amqp"])
+        {
+            config.plugins.overruled.extend((web.plain.is_set() || web.plain.disabled).then_some(plugin));
+        }
         let secure = [amqp.tls, stream.tls, mqtt.tls, stomp.tls];
         if let Some(first) = secure.iter().find(|group| group.is_on()) {
             let tls = self.amqp_options.finish(&first.place, "ssl_options")?;
@@ -193,8 +206,9 @@ impl Listeners {
         }
         let web_sockets = [&mut config.mqtt.web, &mut config.stomp.web, &mut config.amqp10.web];
         for ((web, family), settings) in self.web.into_iter().zip(WEB_FAMILIES).zip(web_sockets) {
-            web.finish(family, &plugins, &mut settings.listeners)?;
+            web.finish(family, &mut settings.listeners)?;
         }
+        config.apply_plugins(&plugins);
         if self.node != ListenerOverride::default() {
             config.override_amqp(self.node);
         }

@@ -27,10 +27,12 @@ pub fn load(file: Option<&Path>, env: &dyn Fn(&str) -> Option<String>) -> Result
     let env: Environment = &|name| env_file.variable(name, env);
     let last: HashMap<_, _> = settings.iter().map(|setting| (identity(setting), setting)).collect();
     let mut draft = Draft::default();
-    match plugins {
+    match plugins.read() {
         Ok(plugins) => draft.listeners.plugins = plugins,
+        // It can leave no more than a port closed.
         Err(error) => draft.warn(&error.to_string(), "no plugin counts as enabled"),
     }
+    draft.config.plugins.source = plugins;
     for (place, by) in replaced {
         draft.warn(&place, &format!("ignored: it is set again in {by}"));
     }
@@ -47,7 +49,7 @@ pub fn load(file: Option<&Path>, env: &dyn Fn(&str) -> Option<String>) -> Result
         }
     }
     environment::apply(&mut draft, env)?;
-    draft.finish()
+    draft.finish(env)
 }
 
 /// What two lines share when one repeats the other. Letter case counts only in a user's name.

@@ -70,6 +70,10 @@ fn lists_exactly_the_environment_variables() {
         environment::CONFIG_DIR,
         environment::CONF_ENV_FILE,
         environment::DATA_VOLUME,
+        environment::NODE_NAME,
+        environment::USE_LONG_NAME,
+        environment::DIST_PORT,
+        environment::ERLANG_COOKIE,
         environment::ENABLED_PLUGINS,
         environment::ENABLED_PLUGINS_FILE,
     ]);

@@ -11,7 +11,7 @@ use crate::environment::{
     ADVANCED_CONFIG_FILE, CONF_ENV_FILE, CONFIG_DIR, CONFIG_FILE, CONFIG_FILES, Environment, path_in,
 };
 use crate::files::{Files, Setting, listed_files, matching_files};
-use crate::plugins::Plugins;
+use crate::plugins::PluginSource;
 
 const MAIN_FILE: &str = "rabbitmq.conf";
 const ENV_FILE: &str = "rabbitmq-env.conf";
@@ -23,8 +23,7 @@ pub(crate) struct Sources {
     /// As in [`Files`].
     pub replaced: Vec<(String, String)>,
     pub env_file: EnvFile,
-    /// An error is only worth a warning, since it can leave no more than a port closed.
-    pub plugins: Result<Plugins, Error>,
+    pub plugins: PluginSource,
 }
 
 impl Sources {
@@ -70,7 +69,7 @@ impl Sources {
         paths.retain(|path| path.exists() || !erlang_files.contains(&path.with_added_extension("config")));
         paths.iter().try_for_each(|path| files.read_file(path, 0))?;
         erlang_files.iter().try_for_each(|path| files.read_erlang_terms(path))?;
-        let plugins = Plugins::read(&mut files, &directories, environment);
+        let plugins = PluginSource::among(&directories, environment);
         Ok(Self { settings: files.settings, replaced: files.replaced, env_file, plugins })
     }
 }

@@ -118,7 +118,9 @@ fn of_the_node() -> Vec<Route> {
             served_by(ThisNode);
         Management GET "/healthchecks/node/{node}" => health::of_node, "The same for any node";
         Anyone GET "/health/checks/reached-target-cluster-size" => health::cluster_is_complete,
-            "Passes while all configured nodes are online";
+            "Passes once the cluster has as many voting members as are configured";
+        Management GET "/health/checks/ready-for-ordered-start" => health::ready_for_ordered_start,
+            "Passes while this node serves clients, or waits for a node that starts after it", served_by(ThisNode);
         Management GET "/health/checks/quorum-queues-without-elected-leaders/all-vhosts" => health::running,
             "Passes while there is a leader";
         Management GET "/health/checks/quorum-queues-without-elected-leaders/all-vhosts/pattern/{pattern}" =>
@@ -506,6 +508,9 @@ fn of_control() -> Vec<Route> {
         Administrator POST "/control/drain" => control::drain, "Send this node's clients away, for maintenance",
             served_by(ThisNode);
         Administrator POST "/control/revive" => control::revive, "Take clients again after a drain",
+            served_by(ThisNode);
+        Administrator POST "/control/reload-plugins" => control::reload_plugins,
+            "Read `enabled_plugins` again, and open or close the ports of its protocols", also_when_stopped(),
             served_by(ThisNode);
         Administrator POST "/control/shutdown" => control::shut_down, "End the process", also_when_stopped(),
             served_by(ThisNode);

@@ -8,7 +8,7 @@ use leveret_config::{Config, ListenerOverride, Loaded};
 use leveret_connectors::Attempts;
 use leveret_http::{Api, Listeners, start_broker};
 use leveret_links::Links;
-use leveret_node::{Error, FeatureLevel, Handle, RecoveryAction};
+use leveret_node::{Error, FeatureLevel, Handle, Protocol, RecoveryAction};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::mpsc::{self, UnboundedReceiver};
 use tracing::{error, info, warn};
@@ -54,6 +54,9 @@ async fn serve(config: Config) -> anyhow::Result<()> {
     let (api, _listeners) = start(&broker).await.inspect_err(|_| broker.stop())?;
     info!(version = env!("CARGO_PKG_VERSION"), "Leveret is ready");
     // Testcontainers and many scripts wait for these words of RabbitMQ's.
+    for listener in broker.listeners().iter().filter(|listener| listener.protocol == Protocol::AmqpTls) {
+        info!("started TLS (SSL) listener on {}", listener.address);
+    }
     info!("Server startup complete");
     readiness::report_ready();
 

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
-use leveret_config::{Config, Limit, SocketOptions};
+use leveret_config::{Config, EnabledPlugins, Limit, SocketOptions};
 use leveret_engine::{Engine, LedgerScan, LoopbackUsers, MessageStatus, Trace, Traced};
 use leveret_model::{Actor, Command, FeatureLevel, FromAnswer, LocalClient, Requester};
 use leveret_persistence::EngineAccess;
@@ -68,6 +68,8 @@ struct NodeInner {
     /// Set while the messaging ports are open. It ends when they have closed.
     ports_closed: Mutex<Option<mpsc::Receiver<()>>>,
     is_drained: AtomicBool,
+    /// The configuration with the listeners of the plugins that are enabled now.
+    served_config: Mutex<Arc<Config>>,
     /// Set while this process runs an engine.
     shard: Mutex<Option<Arc<Shard>>>,
     cluster: Mutex<Option<ClusterHandle>>,
@@ -92,6 +94,7 @@ impl Handle {
     ) -> Self {
         Self(Arc::new(NodeInner {
             node_name: machine::node_name(&config),
+            served_config: Mutex::new(Arc::new(config.clone())),
             created: Instant::now(),
             listeners: Mutex::default(),
             shutdown: Notify::new(),
@@ -187,11 +190,34 @@ impl Handle {
     pub fn open_ports(&self) -> Result<(), Error> {
         let (running, mut ports_closed) = (self.0.running.lock(), self.0.ports_closed.lock());
         if let Some(running) = running.as_ref().filter(|_| ports_closed.is_none()) {
-            let (ports, on_close) = Ports::open(self).inspect_err(|_| self.unlist_messaging_listeners())?;
+            let (ports, on_close) = Ports::open(self, &self.served_config())
+                .inspect_err(|_| self.unlist_messaging_listeners())?;
             running.listen(ports);
             *ports_closed = Some(on_close);
             self.set_drained(false);
         }
+        Ok(())
+    }
+
+    fn served_config(&self) -> Arc<Config> {
+        Arc::clone(&self.0.served_config.lock())
+    }
+
+    /// Opens the usual ports of these plugins, and closes those of others. No other port or client is touched, and
+    /// after an error nothing has changed. It blocks.
+    pub fn apply_plugins(&self, enabled: &EnabledPlugins) -> Result<(), Error> {
+        let (running, mut ports_closed) = (self.0.running.lock(), self.0.ports_closed.lock());
+        let mut config = self.config().clone();
+        config.apply_plugins(enabled);
+        if let Some(running) = running.as_ref().filter(|_| ports_closed.is_some()) {
+            let before = self.listeners();
+            let (ports, on_close) =
+                Ports::open(self, &config).inspect_err(|_| *self.0.listeners.lock() = before)?;
+            self.0.listeners.lock().retain(|it| !it.protocol.is_messaging() || ports.has(it.protocol));
+            running.listen(ports);
+            ports_closed.replace(on_close).into_iter().for_each(|on_close| _ = on_close.recv());
+        }
+        *self.0.served_config.lock() = Arc::new(config);
         Ok(())
     }
 
@@ -320,7 +346,7 @@ impl Handle {
             is_drained: self.is_drained(),
             data_dir: std::path::absolute(data_dir).unwrap_or_else(|_| data_dir.clone()),
             listeners: self.listeners(),
-            plugins: crate::services::plugins(self.config()),
+            plugins: self.served_config().protocol_plugins(),
             resources,
             alarms,
             open_descriptors: machine::open_descriptors(),

@@ -36,6 +36,7 @@ pub struct JournalTotals {
     pub bytes: u64,
     /// The write and the `fdatasync` together. Its count is the number of syncs.
     pub sync_latency: Latencies,
+    pub latest_sync: Duration,
 }
 
 #[derive(Debug, Default)]
@@ -54,6 +55,7 @@ impl Meters {
     pub fn synced(&self, latency: Duration, bytes: u64) {
         let mut totals = self.journal.lock();
         totals.bytes += bytes;
+        totals.latest_sync = latency;
         totals.sync_latency.record(latency);
     }
 }

@@ -104,21 +104,6 @@ fn stream_offers(config: &Config) -> [Offer<'_>; 2] {
     [Offer { service: Service::Stream(settings, secure.into()), ..tls }, plain]
 }
 
-/// The plugins that RabbitMQ would need for the same listeners.
-pub(crate) fn plugins(config: &Config) -> Vec<&'static str> {
-    let Config { mqtt, stomp, amqp10, stream, .. } = config;
-    let (has_web_mqtt, has_web_stomp) = (mqtt.web.listeners.is_enabled(), stomp.web.listeners.is_enabled());
-    let plugins = [
-        ("rabbitmq_mqtt", mqtt.listeners.is_enabled() || has_web_mqtt),
-        ("rabbitmq_stomp", stomp.listeners.is_enabled() || has_web_stomp),
-        ("rabbitmq_stream", stream.is_enabled()),
-        ("rabbitmq_web_amqp", amqp10.web.listeners.is_enabled()),
-        ("rabbitmq_web_mqtt", has_web_mqtt),
-        ("rabbitmq_web_stomp", has_web_stomp),
-    ];
-    plugins.into_iter().filter_map(|(name, is_on)| is_on.then_some(name)).collect()
-}
-
 /// Every message can be read over AMQP 0-9-1, where its properties must fit one frame.
 pub(crate) fn max_properties_bytes(config: &Config) -> usize {
     amqp091(config).max_properties_bytes()

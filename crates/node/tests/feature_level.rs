@@ -105,6 +105,7 @@ impl Cluster {
         let cluster = leveret_config::Cluster {
             failover_timeout: Duration::from_secs(20),
             previous_secret: None,
+            discovery: None,
             node: NAMES[index].into(),
             peers: peers.collect(),
             listener: self.addresses[index],

@@ -17,8 +17,8 @@ use crate::net::{self, Authenticator, TlsTransport};
 use crate::node::RaftNode;
 use crate::replica::{Replica, is_member, make_private};
 use crate::{
-    ClusterHandle, ClusterHost, Error, LeaderRoute, Machine, PeerTls, Task, Transport, formation, forwarding,
-    leadership, peer_monitor, rollback, scrubbing,
+    ClusterHandle, ClusterHost, Error, LeaderRoute, Machine, PeerTls, Task, Transport, discovery, formation,
+    forwarding, leadership, peer_monitor, rollback, scrubbing,
 };
 
 /// How long a leader's engine may make no progress before the process ends.
@@ -140,6 +140,9 @@ async fn run_gateway(
 }
 
 async fn take_part(node: &Arc<RaftNode>) -> Result<(), Error> {
+    if node.config.discovery.is_some() {
+        tokio::spawn(discovery::run(Arc::clone(node)));
+    }
     let lead_or_follow = async {
         let mut is_stopping = node.is_stopping.subscribe();
         let has_founded = tokio::select! {

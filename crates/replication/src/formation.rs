@@ -25,8 +25,9 @@ enum Step {
     Wait(String),
 }
 
-/// `others` has the report of each other listed node, or why there is none.
-fn next_step(own: &Report, others: &[(String, Result<Report, String>)]) -> Step {
+/// `others` has the report of each other listed node, or why there is none. `incomplete` says why there may be
+/// more nodes than are listed.
+fn next_step(own: &Report, others: &[(String, Result<Report, String>)], incomplete: Option<String>) -> Step {
     let reports = || others.iter().filter_map(|(_, report)| report.as_ref().ok());
     let led = reports().find_map(|report| match report.cluster_membership {
         ClusterMembership::Cluster(id) if report.role == Role::Leader => Some(id),
@@ -43,6 +44,8 @@ fn next_step(own: &Report, others: &[(String, Result<Report, String>)]) -> Step 
         return Step::Wait(
             "this node has no data yet, and its cluster has no leader to get them from".into(),
         );
+    } else if let Some(reason) = incomplete {
+        return Step::Wait(reason);
     } else if let Some((name, Err(cause))) = others.iter().find(|(_, report)| report.is_err()) {
         return Step::Wait(format!(
             "the cluster forms once all listed nodes answer, and {name} does not: {cause}"
@@ -63,10 +66,10 @@ fn next_step(own: &Report, others: &[(String, Result<Report, String>)]) -> Step 
 /// Waits until the node knows its cluster. Returns whether it has founded it.
 pub async fn find_cluster(node: &Arc<RaftNode>) -> Result<bool, Error> {
     while node.cluster_id().is_none() {
-        let others = node.config.peers.keys().filter(|name| **name != node.config.node);
-        let others: Vec<_> = others.map(|name| (name.clone(), node.last_report(None, name).0)).collect();
+        let others = node.listed_members().map(|member| member.name).filter(|name| *name != node.config.node);
+        let others: Vec<_> = others.map(|name| (name.clone(), node.last_report(None, &name).0)).collect();
         let (own, reports) = (node.report(), others.iter().filter_map(|(_, report)| report.as_ref().ok()));
-        match next_step(&own, &others) {
+        match next_step(&own, &others, node.incomplete_listing()) {
             Step::Found => {
                 let feature_level = feature_level::at_founding(&own, reports);
                 node.replica.found_cluster(Member { feature_level, ..node.own_member() }).await?;
@@ -164,7 +167,7 @@ mod tests {
     }
 
     fn step(own: Report, others: [Option<Report>; 2]) -> Step {
-        next_step(&own, &others.map(|report| ("x".into(), report.ok_or_else(|| "refused".into()))))
+        next_step(&own, &others.map(|report| ("x".into(), report.ok_or_else(|| "refused".into()))), None)
     }
 
     fn waits(step: Step, words: &str) -> bool {
@@ -186,6 +189,7 @@ mod tests {
     fn nobody_founds_while_a_cluster_could_exist() {
         assert!(waits(step(fresh("a"), [Some(fresh("b")), None]), "x does not: refused"));
         assert!(waits(step(fresh("a"), [Some(fresh("b")), Some(member("c", Role::Candidate))]), "no leader"));
+        assert!(waits(next_step(&fresh("a"), &[], Some("DNS names too few".into())), "too few"));
         let damaged = Report { cluster_membership: ClusterMembership::Lost, ..fresh("a") };
         assert!(waits(step(damaged, [Some(fresh("b")), Some(fresh("c"))]), "no leader"));
     }

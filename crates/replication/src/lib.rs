@@ -1,7 +1,8 @@
 //! Replication. The journal is the log of `openraft`, and only the leader runs an engine.
 //!
 //! `replica` is this node's copy of the data, and `net` the connections to the others. `formation` gets a
-//! node into a cluster, `members` admits it on the leader, `leadership` starts and stops the engine, `leader`
+//! node into a cluster, `discovery` finds its peers by DNS,
+//! `members` admits it on the leader, `leadership` starts and stops the engine, `leader`
 //! drives it, `forwarding` links this node's gateway to it, `peer_monitor` polls the other nodes, and `scrubbing`
 //! heals damaged segments.
 //!
@@ -9,6 +10,7 @@
 //! so that a seed can replay a whole cluster. `docs/internals/replication.md` is the manual.
 
 mod cluster;
+mod discovery;
 mod error;
 mod feature_level;
 mod formation;

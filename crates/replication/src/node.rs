@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc, watch};
 use tokio::time::timeout;
 
+use crate::discovery::Discovered;
 use crate::leader::OwnEngine;
 use crate::net::{Network, PeerClient};
 use crate::replica::{ClusterMembership, Log, Replica, StateMachine};
@@ -37,6 +38,7 @@ pub(crate) struct RaftNode {
     pub route_wakeup: Notify,
     /// The latest report of each other node, by name.
     pub peer_statuses: Mutex<BTreeMap<String, PeerStatus>>,
+    pub discovered: Mutex<Discovered>,
     /// Why the node is not in a cluster yet.
     pub unavailable_reason: Mutex<String>,
     /// The nodes whose report this run has compared with its own progress.
@@ -74,6 +76,7 @@ impl RaftNode {
             known_leader: Mutex::default(),
             route_wakeup: Notify::new(),
             peer_statuses: Mutex::default(),
+            discovered: Mutex::default(),
             unavailable_reason: unavailable_reason.into(),
             compared_with: Mutex::default(),
             engine: watch::Sender::new(None),
@@ -134,9 +137,10 @@ impl RaftNode {
         self.config.peers.get(&member.name).unwrap_or(&member.address).clone()
     }
 
-    /// The nodes that the configuration lists, this one included.
+    /// The nodes that the configuration lists or DNS names, this one included.
     pub fn listed_members(&self) -> impl Iterator<Item = Member> {
-        self.config.peers.iter().map(|(name, address)| Member::new(name, address))
+        let discovered = self.discovered.lock().others.clone();
+        self.config.peers.iter().map(|(name, address)| Member::new(name, address)).chain(discovered)
     }
 
     pub fn own_member(&self) -> Member {

@@ -76,7 +76,7 @@ async fn probe(node: Arc<RaftNode>, member: Member) {
     let is_same = |other: &Member| other.name == member.name && other.address == member.address;
     let is_member =
         || node.metrics().is_some_and(|it| it.membership_config.nodes().any(|(_, it)| is_same(it)));
-    while node.config.peers.contains_key(name) || is_member() {
+    while node.listed_members().any(|listed| listed.name == *name) || is_member() {
         let (asked_at, report) = (Instant::now(), peer_client.ask::<Report>(Request::Report).await);
         let is_refused = report.as_ref().is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused);
         let report = report.map_err(|error| error.to_string()).and_then(|report| match &report.name {

@@ -170,6 +170,9 @@ pub struct Status {
     pub term: u64,
     /// The number of entries that a majority has.
     pub committed: u64,
+    /// The number of entries that are on that node's disk, and of those that its checkpoint covers.
+    pub synced: u64,
+    pub checkpointed: u64,
     /// `None` on a node that has no data yet.
     pub feature_level: Option<FeatureLevel>,
     /// Why that node takes no clients.
@@ -197,6 +200,8 @@ impl Status {
             leader_change: None,
             term: 0,
             committed: 0,
+            synced: 0,
+            checkpointed: 0,
             feature_level: Some(feature_level),
             refusal: None,
             nodes: vec![node],
@@ -346,6 +351,8 @@ impl RaftNode {
             leader: nodes.iter().find(|node| node.role == Role::Leader).map(|node| node.name.clone()),
             term: metrics.as_ref().map_or(0, |metrics| metrics.current_term),
             committed: metrics.as_ref().map_or(0, |metrics| metrics.local_committed.next_index()),
+            synced: self.replica.synced_entries(),
+            checkpointed: self.replica.checkpointed().next_index(),
             feature_level: self.feature_level(),
             refusal: self.route.borrow().refusal(),
             nodes,

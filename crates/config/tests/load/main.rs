@@ -4,6 +4,7 @@ mod auth;
 mod cluster;
 mod environment;
 mod files;
+mod formation;
 mod ldap;
 mod overrides;
 mod protocols;

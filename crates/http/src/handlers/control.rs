@@ -13,6 +13,7 @@ use tokio::time::timeout;
 
 use crate::reply::{Done, Whole};
 use crate::request::Request;
+use crate::route::run_blocking;
 use crate::views::status::{Counts, Limit, Status};
 use crate::{Error, leader, lenient};
 
@@ -40,7 +41,13 @@ pub(crate) async fn status(request: Request) -> Result<Whole<Status>, Error> {
         None => request.api.overview().await.ok().map(Counts::from),
     };
     let refusal = handle.refusal();
-    Ok(Whole(Status::new(handle.node_stats(), handle.cluster_identity().name, totals, refusal)))
+    Ok(Whole(Status::new(
+        handle.node_stats(),
+        handle.cluster_identity().name,
+        totals,
+        refusal,
+        &handle.config().plugins.source,
+    )))
 }
 
 pub(crate) async fn stop(request: Request) -> Result<Done, Error> {
@@ -57,6 +64,15 @@ pub(crate) async fn drain(request: Request) -> Result<Done, Error> {
 
 pub(crate) async fn revive(request: Request) -> Result<Done, Error> {
     request.api.revive().await.map(|()| Done)
+}
+
+pub(crate) async fn reload_plugins(request: Request) -> Result<Done, Error> {
+    run_blocking(move || {
+        let handle = request.api.handle();
+        let enabled = handle.config().plugins.source.read().map_err(Error::bad_request)?;
+        handle.apply_plugins(&enabled).map(|()| Done).map_err(Error::bad_request)
+    })
+    .await
 }
 
 pub(crate) async fn shut_down(request: Request) -> Result<Done, Error> {

@@ -99,12 +99,27 @@ pub(crate) async fn of_node(request: Request) -> Result<Health, Error> {
     }
 }
 
+/// Members count even while they are down. This is a pod's startup probe, which must pass while another pod is away.
 pub(crate) async fn cluster_is_complete(request: Request) -> Result<Health, Error> {
     let handle = request.api.handle();
-    let wanted = handle.config().cluster.as_ref().map_or(1, |cluster| cluster.peers.len());
-    let running =
-        handle.cluster_status().nodes.iter().filter(|node| node.role.votes() && node.health.is_ok()).count();
-    Health::unless(running < wanted, "not all nodes of the cluster are online", None)
+    let wanted = handle.config().cluster.as_ref().map_or(1, |cluster| cluster.size());
+    let members = handle.cluster_status().nodes.iter().filter(|node| node.role.votes()).count();
+    Health::unless(members < wanted, &format!("the cluster has {members} of its {wanted} members"), None)
+}
+
+/// A StatefulSet with `OrderedReady` starts no pod until those before it are ready, so a pod that needs later ones for
+/// a majority must count as ready.
+pub(crate) async fn ready_for_ordered_start(request: Request) -> Result<Health, Error> {
+    let handle = request.api.handle();
+    if handle.is_drained() {
+        return Health::unless(true, "this node is drained for maintenance", None);
+    }
+    let Some(refusal) = handle.refusal() else { return Ok(Health::Ok) };
+    let status = handle.cluster_status();
+    // Pods' names differ only in their numbers, so a longer name is a later one.
+    let is_later = |name: &String| (name.len(), name) > (status.seen_by.len(), &status.seen_by);
+    let awaits_later = status.nodes.iter().any(|node| is_later(&node.name) && node.health.is_err());
+    Health::unless(!awaits_later, &refusal, None)
 }
 
 pub(crate) async fn quorum_critical(request: Request) -> Result<Health, Error> {

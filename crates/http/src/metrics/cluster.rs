@@ -1,11 +1,12 @@
 //! The metrics of a cluster, as this node sees it.
 
 use std::fmt;
+use std::time::Duration;
 
 use leveret_node::full_node_name;
 use leveret_replication::{NodeStatus, Role, Status};
 
-use super::page::Kind::Gauge;
+use super::page::Kind::{Gauge, Seconds};
 use super::page::Page;
 
 pub(super) fn view(page: &mut Page, status: &Status) -> fmt::Result {
@@ -35,4 +36,26 @@ pub(super) fn view(page: &mut Page, status: &Status) -> fmt::Result {
     })?;
     each("leveret_cluster_node_lag_entries", "Entries that the node lacks", |node| node.lag_entries)?;
     each("leveret_cluster_node_lag_bytes", "About what those entries take", |node| node.lag_bytes)
+}
+
+/// What RabbitMQ's Raft dashboard shows. Only the leader measures the time that a commit takes.
+pub(super) fn raft(page: &mut Page, status: &Status, latest_commit: Duration) -> fmt::Result {
+    page.begin(&["ra_metrics"]);
+    [
+        ("rabbitmq_raft_term", "Rises with each election", status.term),
+        ("rabbitmq_raft_commit_index", "Journal entries that a majority has", status.committed),
+        ("rabbitmq_raft_last_written_index", "Journal entries that this node has synced", status.synced),
+        (
+            "rabbitmq_raft_snapshot_index",
+            "Journal entries that this node's checkpoint covers",
+            status.checkpointed,
+        ),
+    ]
+    .into_iter()
+    .try_for_each(|(name, help, value)| page.single(Gauge, name, help, value))?;
+    if status.leader.as_ref() != Some(&status.seen_by) {
+        return Ok(());
+    }
+    let micros = latest_commit.as_micros() as u64;
+    page.single(Seconds, "rabbitmq_raft_commit_latency_seconds", "Time that the latest commit took", micros)
 }

@@ -188,7 +188,10 @@ impl Collector for Scrape {
             page.choose(families);
         }
         node::resources(&mut page, &self.node_stats)?;
-        self.cluster.iter().try_for_each(|status| cluster::view(&mut page, status))?;
+        if let Some(status) = &self.cluster {
+            cluster::view(&mut page, status)?;
+            cluster::raft(&mut page, status, self.node_stats.journal.latest_sync)?;
+        }
         logins::backends(&mut page, &self.auth_backends)?;
         findings::counts(&mut page, self)?;
         let Some(engine) = &self.engine else { return Ok(()) };

@@ -17,6 +17,8 @@ pub(super) enum Kind {
     Gauge,
     /// A gauge whose values are given in thousandths.
     Fraction,
+    /// A gauge of seconds, whose values are given in millionths.
+    Seconds,
 }
 
 pub(super) struct Page<'a> {
@@ -62,7 +64,7 @@ impl<'a> Page<'a> {
         let name = self.full_name(name);
         let metric_type = match kind {
             Kind::Counter | Kind::Microseconds => MetricType::Counter,
-            Kind::Gauge | Kind::Fraction => MetricType::Gauge,
+            Kind::Gauge | Kind::Fraction | Kind::Seconds => MetricType::Gauge,
         };
         let mut metric = self.encoder.encode_descriptor(&name, help, None, metric_type)?;
         series.into_iter().try_for_each(|(labels, value)| {
@@ -72,6 +74,7 @@ impl<'a> Page<'a> {
                 // The encoder takes whole gauges only as far as the signed range.
                 Kind::Gauge => line.encode_gauge(&i64::try_from(value).unwrap_or(i64::MAX)),
                 Kind::Microseconds => line.encode_counter::<NoLabelSet, _, f64>(&(value as f64 / 1e6), None),
+                Kind::Seconds => line.encode_gauge(&(value as f64 / 1e6)),
                 Kind::Fraction => line.encode_gauge(&(value as f64 / 1000.0)),
             }
         })

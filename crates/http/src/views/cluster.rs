@@ -79,7 +79,7 @@ struct Member {
 impl Cluster {
     pub fn new(name: String, status: Status) -> Self {
         let spare_voters = status.spare_voters();
-        let Status { seen_by, leader, leader_change, term, committed, feature_level, refusal, nodes } =
+        let Status { seen_by, leader, leader_change, term, committed, feature_level, refusal, nodes, .. } =
             status;
         let feature_level = feature_level.map(|level| level.0);
         let (seen_by, leader) = (full_node_name(&seen_by), leader.as_deref().map(full_node_name));

@@ -208,8 +208,7 @@ pub(super) struct Runtime {
 
 /// `of_protocols` are those of `NodeStats`.
 pub(super) fn enabled_plugins(of_protocols: &[&'static str]) -> Vec<&'static str> {
-    let always = ["rabbitmq_consistent_hash_exchange", "rabbitmq_management", "rabbitmq_prometheus"];
-    [&always, of_protocols].concat()
+    [leveret_config::PERMANENT_PLUGINS, of_protocols].concat()
 }
 
 impl Runtime {

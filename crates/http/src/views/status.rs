@@ -1,5 +1,6 @@
 //! The state of the process, in the shape of `rabbitmqctl status --formatter json`.
 
+use leveret_config::PluginSource;
 use leveret_engine::Overview;
 use leveret_node::{Alarms, NodeStats};
 use schemars::JsonSchema;
@@ -37,6 +38,8 @@ pub(crate) struct Status {
     listeners: Vec<Endpoint>,
     /// RabbitMQ's plugins whose work is built in and turned on.
     active_plugins: Vec<&'static str>,
+    /// The file that lists the enabled plugins. Null if the node reads none.
+    enabled_plugin_file: Option<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -126,6 +129,7 @@ impl Status {
         cluster_name: String,
         totals: Option<Counts>,
         refusal: Option<String>,
+        plugins: &PluginSource,
     ) -> Self {
         let NodeStats { node_name: node, resources, .. } = node_stats;
         let endpoint = |leveret_node::Listener { protocol, address }| Endpoint {
@@ -158,6 +162,12 @@ impl Status {
             },
             totals,
             active_plugins: super::node::enabled_plugins(&node_stats.plugins),
+            enabled_plugin_file: match plugins {
+                PluginSource::File(path) => {
+                    std::path::absolute(path).ok().map(|path| path.display().to_string())
+                }
+                _ => None,
+            },
             listeners: node_stats.listeners.into_iter().map(endpoint).collect(),
             node,
         }

@@ -4,7 +4,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::sync::mpsc;
 
-use leveret_config::Tls;
+use leveret_config::{Config, Tls};
 use leveret_model::Time;
 use mio::net::{TcpListener, TcpStream};
 use mio::{Interest, Registry, Token};
@@ -15,7 +15,7 @@ use super::proxy::{Accepted, Proxies, ProxyHeaders};
 use super::transport::{Security, Transport};
 use crate::services::{Offer, offers};
 use crate::tls::Naming;
-use crate::{Certificates, DescriptorBudget, Error, Handle, machine};
+use crate::{Certificates, DescriptorBudget, Error, Handle, Protocol, machine};
 
 const TOKEN: Token = Token(usize::MAX - 1);
 /// So many are taken in one turn, so that a burst of new connections does not hold up the open ones.
@@ -40,6 +40,7 @@ pub(super) fn lack_of_descriptors() -> String {
 
 #[derive(Debug)]
 struct Port {
+    protocol: Protocol,
     listener: TcpListener,
     security: Option<Security>,
     service: Service,
@@ -59,18 +60,25 @@ impl Port {
 pub(crate) struct Ports {
     listeners: Vec<Port>,
     proxies: Proxies,
+    /// The protocols whose listeners are open already, and are taken over from the ports that these replace.
+    kept: Vec<Protocol>,
     /// Dropped after them, which tells its receiver that the ports are free.
     _closed: Option<mpsc::Sender<()>>,
 }
 
 impl Ports {
-    pub fn open(handle: &Handle) -> Result<(Self, mpsc::Receiver<()>), Error> {
-        let (config, mut listeners) = (handle.config(), Vec::new());
+    /// Opens those of `config` that the node does not have yet.
+    pub fn open(handle: &Handle, config: &Config) -> Result<(Self, mpsc::Receiver<()>), Error> {
+        let (open, mut listeners, mut kept) = (handle.listeners(), Vec::new(), Vec::new());
         // Listeners with the same TLS options share their certificates, and the thread that watches those.
         let mut loaded: Vec<(&Tls, Security)> = Vec::new();
         for Offer { protocol, addresses, tls, socket_options, service } in
             offers(config, handle.loopback_users())
         {
+            if !addresses.is_empty() && open.iter().any(|listener| listener.protocol == protocol) {
+                kept.push(protocol);
+                continue;
+            }
             if let Some(tls) = tls.filter(|tls| loaded.iter().all(|(known, _)| known != tls)) {
                 let naming =
                     Naming { login: config.certificate_login, client_id: config.mqtt.certificate_client_id };
@@ -86,6 +94,7 @@ impl Ports {
                     TcpListener::from_std(handle.listen_with(protocol, address, &socket_options)?);
                 let proxy_protocol = socket_options.proxy_protocol;
                 listeners.push(Port {
+                    protocol,
                     listener,
                     security: security.cloned(),
                     service: service.clone(),
@@ -98,7 +107,11 @@ impl Ports {
             trusted: config.trusted_proxies.clone(),
             loopback_users: handle.loopback_users().clone(),
         };
-        Ok((Self { listeners, proxies, _closed: Some(closed) }, on_close))
+        Ok((Self { listeners, kept, proxies, _closed: Some(closed) }, on_close))
+    }
+
+    pub fn has(&self, protocol: Protocol) -> bool {
+        self.kept.contains(&protocol) || self.listeners.iter().any(|port| port.protocol == protocol)
     }
 }
 
@@ -113,11 +126,18 @@ pub(super) struct Acceptor {
 }
 
 impl Acceptor {
-    pub fn new(mut ports: Ports, registry: &Registry) -> io::Result<Self> {
+    pub fn replace(&mut self, mut ports: Ports, registry: &Registry) -> io::Result<()> {
         for Port { listener, .. } in &mut ports.listeners {
             registry.register(listener, TOKEN, Interest::READABLE)?;
         }
-        Ok(Self { ports, ..Self::default() })
+        ports
+            .listeners
+            .extend(self.ports.listeners.extract_if(.., |port| ports.kept.contains(&port.protocol)));
+        if ports.kept.is_empty() {
+            *self = Self::default();
+        }
+        self.ports = ports;
+        Ok(())
     }
 
     pub fn note(&mut self, token: Token, now: Time) {
@@ -140,8 +160,14 @@ impl Acceptor {
                 self.accept_from(index, registry, now, &mut arrivals);
             }
         }
-        for Accepted { socket, port, peer, local } in self.headers.read(&self.ports.proxies, registry, now) {
-            match self.ports.listeners[port].arrive(socket, peer, local) {
+        for Accepted { socket, protocol, peer, local } in
+            self.headers.read(&self.ports.proxies, registry, now)
+        {
+            // A protocol's ports differ only in their addresses. Its plugin may have been disabled meanwhile.
+            let Some(port) = self.ports.listeners.iter().find(|port| port.protocol == protocol) else {
+                continue;
+            };
+            match port.arrive(socket, peer, local) {
                 Ok(arrival) => arrivals.push(arrival),
                 Err(error) => warn!(%error, %peer, "cannot accept a connection"),
             }
@@ -160,7 +186,7 @@ impl Acceptor {
             let local = socket.local_addr()?;
             // A socket that there is no descriptor for must not keep one while it waits. `accept` closes it.
             if port.proxy_protocol && DescriptorBudget::of(&socket) >= DescriptorBudget::AmqpRefusal {
-                let accepted = Accepted { socket, port: index, peer, local };
+                let accepted = Accepted { socket, protocol: port.protocol, peer, local };
                 return self.headers.expect(accepted, &self.ports.proxies, registry, now);
             }
             port.arrive(socket, peer, local).map(|arrival| arrivals.push(arrival))

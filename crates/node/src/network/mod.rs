@@ -289,7 +289,8 @@ impl<'a> Network<'a> {
             match item {
                 Mail::Listen(_) if self.state != BackendState::Running => {}
                 Mail::Listen(ports) => {
-                    self.acceptor = Acceptor::new(ports, self.poll.registry())
+                    self.acceptor
+                        .replace(ports, self.poll.registry())
                         .map_err(Error::system("watch a listener"))?;
                 }
                 Mail::Adopt(id, transport, protocol) => self.adopt(id, transport, protocol),

@@ -14,6 +14,7 @@ use tokio::io::BufReader;
 use tokio::net::TcpStream;
 use tokio_rustls::{TlsAcceptor, TlsConnector, TlsStream};
 
+use super::addresses::Addresses;
 use super::ephemeral::EphemeralTls;
 use super::wire::{FramedConnection, invalid, with_timeout};
 use crate::Error;
@@ -60,6 +61,7 @@ pub struct Authenticator {
     /// The secret, and while that is being changed the one before.
     keys: Vec<hmac::Key>,
     tls: Arc<dyn PeerTls>,
+    addresses: Addresses,
 }
 
 fn nonce() -> io::Result<Nonce> {
@@ -82,7 +84,8 @@ fn prove(key: &hmac::Key, transcript: &[u8]) -> Vec<u8> {
 }
 
 fn wrong_secret() -> io::Error {
-    let problem = "the two nodes differ in cluster.secret, or something between them ends TLS";
+    let problem =
+        "the two nodes differ in cluster.secret or their Erlang cookie, or something between them ends TLS";
     io::Error::new(ErrorKind::PermissionDenied, problem)
 }
 
@@ -113,7 +116,7 @@ impl Authenticator {
             }
         };
         let keys = secrets.into_iter().map(|secret| hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()));
-        Ok(Self { keys: keys.collect(), tls })
+        Ok(Self { keys: keys.collect(), tls, addresses: Addresses::default() })
     }
 
     /// The key with which one of the proofs was made. Only so many are tried as a node can have secrets.
@@ -124,7 +127,8 @@ impl Authenticator {
     }
 
     pub async fn connect(&self, address: &str, time_limit: Duration) -> io::Result<TlsSocket> {
-        let socket = with_timeout(time_limit, TcpStream::connect(address)).await?;
+        let found = self.addresses.of(address, time_limit / 4).await?;
+        let socket = with_timeout(time_limit, TcpStream::connect(&found[..])).await?;
         with_timeout(HANDSHAKE_TIMEOUT.max(time_limit), self.greet(socket, address)).await
     }
 

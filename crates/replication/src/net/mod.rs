@@ -1,5 +1,6 @@
 //! How nodes talk: one port, on which each connection starts TLS, proves the secret and then carries requests.
 
+mod addresses;
 mod appends;
 mod client;
 mod ephemeral;

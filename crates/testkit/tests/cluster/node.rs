@@ -68,6 +68,7 @@ fn config(index: usize, count: usize) -> leveret_config::Cluster {
         listener: ([0; 4], 0).into(),
         secret: leveret_config::Secret::new("no transport needs it"),
         previous_secret: None,
+        discovery: None,
         tls: None,
         election_timeout: Duration::from_millis(500),
         failover_timeout: Duration::from_millis(FAILOVER_TIMEOUT_MS),

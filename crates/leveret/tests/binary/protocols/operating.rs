@@ -25,7 +25,7 @@ fn only_the_listeners_that_are_asked_for_are_open() {
         column(&status["listeners"], "protocol").as_array().unwrap()[..3],
         ["http/web-mqtt", "amqp", "http"]
     );
-    let plugins = &status["active_plugins"].as_array().unwrap()[3..];
+    let plugins = &status["active_plugins"].as_array().unwrap()[leveret_config::PERMANENT_PLUGINS.len()..];
     assert_eq!(plugins, ["rabbitmq_mqtt", "rabbitmq_web_mqtt"]);
     assert!(broker.says("status").contains(" * rabbitmq_web_mqtt"));
     for name in ["web-mqtt", "WebMQTT", "http/web-mqtt", "amqp1.0"] {

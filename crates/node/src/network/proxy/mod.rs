@@ -31,8 +31,8 @@ const LOCAL: &[u8] = b"\r\n\r\n\0\r\nQUIT\n\x20";
 #[derive(Debug)]
 pub(super) struct Accepted {
     pub socket: TcpStream,
-    /// The index of its listener.
-    pub port: usize,
+    /// That of its listener.
+    pub protocol: crate::Protocol,
     pub peer: SocketAddr,
     pub local: SocketAddr,
 }
