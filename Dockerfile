@@ -16,8 +16,12 @@ RUN apt-get update \
     && groupadd --system --gid 999 rabbitmq \
     && useradd --system --uid 999 --gid rabbitmq --home-dir /var/lib/rabbitmq rabbitmq \
     && install -d -o rabbitmq -g rabbitmq -m 1777 /var/lib/rabbitmq /var/lib/rabbitmq/mnesia \
+    && install -d -o rabbitmq -g rabbitmq /etc/rabbitmq \
     && ln -s leveret /usr/local/bin/rabbitmqctl \
     && ln -s leveret /usr/local/bin/rabbitmq-diagnostics \
+    && ln -s leveret /usr/local/bin/rabbitmqadmin \
+    && ln -s leveret /usr/local/bin/rabbitmq-plugins \
+    && ln -s leveret /usr/local/bin/rabbitmq-queues \
     && ln -s leveret /usr/local/bin/rabbitmq-upgrade \
     && ln -s leveret /usr/local/bin/rabbitmq-streams \
     && ln -s docker-entrypoint.sh /usr/local/bin/rabbitmq-server
@@ -28,8 +32,12 @@ COPY --from=build /source/target/release/leveret /usr/local/bin/
 
 # Compose files mount either /var/lib/rabbitmq or its mnesia. The data must be within both.
 ENV LEVERET_DATA_DIR=/var/lib/rabbitmq/mnesia/leveret
+# rabbitmq-plugins writes enabled_plugins there, also in a Dockerfile that builds on this one.
+ENV LEVERET_CONFIG_DIR=/etc/rabbitmq
+# The Erlang cookie is in it.
+ENV HOME=/var/lib/rabbitmq
 VOLUME /var/lib/rabbitmq
-EXPOSE 1883 5551 5552 5671 5672 8883 15671 15672 15673 15674 15675 15676 15677 15678 15692 25672 61613 61614
+EXPOSE 1883 5551 5552 5671 5672 8883 15671 15672 15673 15674 15675 15676 15677 15678 15691 15692 25672 61613 61614
 HEALTHCHECK --interval=10s CMD ["leveret", "ctl", "check_running"]
 ENTRYPOINT ["docker-entrypoint.sh"]
 CMD ["leveret", "serve"]

@@ -68,6 +68,10 @@ class Broker(ABC):
     def enable_plugins(self, *names: str) -> None:  # noqa: B027
         """Has the next start load these plugins of RabbitMQ. Leveret needs none."""
 
+    def tool(self, name: str, *args: str) -> subprocess.CompletedProcess[str]:
+        """Runs `rabbitmq-NAME ARGS` on the broker's machine."""
+        raise NotImplementedError(f"{self.name} has no rabbitmq-{name}")
+
     def log(self) -> str:
         return (self.home / "console.log").read_text()
 
@@ -135,7 +139,10 @@ class RabbitMQ(Broker):
         return self._peer("ctl", *args, check=False)
 
     def streams(self, *args: str) -> subprocess.CompletedProcess[str]:
-        return self._peer("streams", *args, check=False)
+        return self.tool("streams", *args)
+
+    def tool(self, name: str, *args: str) -> subprocess.CompletedProcess[str]:
+        return self._peer(name, *args, check=False)
 
 
 class ChildBroker(Broker):
@@ -157,9 +164,9 @@ class ChildBroker(Broker):
         assert self.process, "the broker is not running"
         return self.process.pid
 
-    def _spawn(self, command: list[str]) -> None:
+    def _spawn(self, command: list[str], environment: dict[str, str] | None = None) -> None:
         with open(self.home / "console.log", "ab") as log:
-            self.process = subprocess.Popen(command, stdout=log, stderr=log)
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, env=environment)
 
     def _check_alive(self) -> None:
         if self.process and self.process.poll() is not None:
@@ -174,6 +181,7 @@ class Leveret(ChildBroker):
         self.binary = str(Path(binary).resolve())
         self.home = Path(tempfile.mkdtemp(prefix="leveret-"))
         self.data_dir = self.home / "data"
+        self.environment = {**os.environ, "RABBITMQ_ENABLED_PLUGINS_FILE": str(self.home / "enabled_plugins")}
 
     def start(self) -> None:
         command = [self.binary, "serve", "--data-dir", str(self.data_dir)]
@@ -182,9 +190,15 @@ class Leveret(ChildBroker):
             file = self.home / "leveret.conf"
             file.write_text("\n".join(self.config) + "\n")
             command += ["--config", str(file)]
-        self._spawn(command)
+        self._spawn(command, self.environment)
         self._wait_until_listening()
 
     def ctl(self, *args: str) -> subprocess.CompletedProcess[str]:
         env = {**os.environ, "LEVERET_URL": f"http://guest:guest@{HOST}:{self.http_port}"}
         return subprocess.run([self.binary, "ctl", *args], env=env, capture_output=True, text=True)
+
+    def tool(self, name: str, *args: str) -> subprocess.CompletedProcess[str]:
+        command = [f"rabbitmq-{name}", "--data-dir", str(self.data_dir), *args]
+        return subprocess.run(
+            command, executable=self.binary, env=self.environment, capture_output=True, text=True
+        )

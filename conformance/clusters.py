@@ -92,6 +92,12 @@ class LeveretCluster(Broker):
                 self.seat_leader()
         return done
 
+    def tool(self, name: str, *args: str) -> subprocess.CompletedProcess[str]:
+        done = self.front.tool(name, *args)
+        if "revive" in args:
+            self.seat_leader()
+        return done
+
 
 class RabbitMQCluster(Broker):
     """A queue's leader is on the node through which it was declared."""

@@ -1,6 +1,6 @@
 """The routes and fields that monitoring agents and maintenance scripts use."""
 
-from operating import Api, User, assert_like, eventually, fill, names
+from operating import Api, User, assert_like, eventually, fill, hold, names
 
 
 def test_node_has_a_page_for_its_memory(api):
@@ -47,3 +47,28 @@ def test_maintenance_requests_succeed(api, vhost):
 def test_older_and_smaller_pages_answer(api, broker, vhost):
     assert vhost in names(api.read("all-configuration")["vhosts"])
     assert_like(Api(broker, None).read("auth"), {"oauth_enabled": False})
+
+
+def test_keda_finds_queues_by_a_pattern_with_their_depths_and_rates(api, vhost, ch):
+    for queue in ("work.1", "work.2", "other"):
+        ch.queue_declare(queue, durable=True)
+        fill(ch, queue, "one", "two")
+    ch.basic_get("work.1", auto_ack=True)
+    query = {"page": 1, "use_regex": "true", "pagination": "false", "name": r"^work\.", "page_size": 100}
+    items = [{"name": "work.1", "messages": 1, "messages_ready": 1}, {"name": "work.2", "messages": 2}]
+    eventually(lambda: api.read("queues", vhost, **query), {"items": items, "page_count": 1})
+    figures = lambda: api.read("queues", vhost, "work.1").get("message_stats", {})  # noqa: E731
+    eventually(figures, {"publish": 2, "deliver_get": 1})
+    assert min(figures()["publish_details"]["rate"], figures()["deliver_get_details"]["rate"]) >= 0
+
+
+def test_opentelemetry_gets_whole_numbers(api, vhost, ch):
+    ch.queue_declare("q", durable=True)
+    fill(ch, "q", "one", "two")
+    ch.basic_ack(hold(ch, "q", 2)[0].delivery_tag)
+    counts = {"consumers": 1, "messages_ready": 0, "messages_unacknowledged": 1}
+    expected = [counts | {"message_stats": {"publish": 2, "deliver": 2, "ack": 1}}]
+    (queue,) = eventually(lambda: [it for it in api.read("queues") if it["vhost"] == vhost], expected)
+    (node,) = (node for node in api.read("nodes") if node["name"] == queue["node"])
+    for field in ("mem_used", "mem_limit", "disk_free", "disk_free_limit", "fd_used", "fd_total", "uptime"):
+        assert type(node[field]) is int, field

@@ -1,5 +1,6 @@
 //! One run of a command: its arguments, its client, and its output.
 
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -21,6 +22,7 @@ pub(crate) struct Call<'a> {
     arguments: &'a ArgMatches,
     pub timeout: Option<Duration>,
     pub client: Client,
+    pub config_file: Option<PathBuf>,
     pub printer: Printer,
 }
 
@@ -36,7 +38,8 @@ impl<'a> Call<'a> {
         let timeout = options.timeout.or(usual);
         let client = options.target.client(timeout)?;
         options.node.map_or(Ok(()), |node| check_node(&node, client.host()))?;
-        Ok(Self { command, arguments, timeout, client, printer: options.printer })
+        let config_file = options.target.config_file();
+        Ok(Self { command, arguments, timeout, client, config_file, printer: options.printer })
     }
 
     pub fn optional(&self, name: &str) -> Option<&'a str> {

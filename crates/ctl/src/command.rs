@@ -28,6 +28,8 @@ pub(crate) enum Argument {
     Several(&'static str),
     /// `--name`, and its help.
     Switch(&'static str, &'static str),
+    /// A switch that has a letter too.
+    Letter(char, &'static str, &'static str),
     /// `--name VALUE`, its default (or nothing), and its help.
     Setting(&'static str, &'static str, &'static str),
 }
@@ -50,6 +52,7 @@ impl Argument {
             Self::Optional(name) => Arg::new(name).allow_negative_numbers(true),
             Self::Several(name) => Arg::new(name).num_args(0..),
             Self::Switch(name, help) => Arg::new(name).long(name).help(help).action(ArgAction::SetTrue),
+            Self::Letter(letter, name, help) => Self::Switch(name, help).parser().short(letter),
             Self::Setting(name, default, help) => Arg::new(name)
                 .long(name)
                 .help(help)

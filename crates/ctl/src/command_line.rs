@@ -11,7 +11,7 @@ use crate::call::Call;
 use crate::command::Action;
 use crate::failure::{Exit, Failure, Outcome};
 use crate::printer::Printer;
-use crate::{Target, commands, printable};
+use crate::{Target, Tool, printable};
 
 #[derive(Args)]
 #[command(next_help_heading = "Options of every command", about = None, long_about = None)]
@@ -45,25 +45,31 @@ pub(crate) fn seconds(text: &str) -> Result<Duration, &'static str> {
     .map_err(|_| "expected a whole number of seconds, or infinity")
 }
 
-/// The grammar of `leveret ctl`, for help and completions.
-pub fn command() -> clap::Command {
-    Options::augment_args(clap::Command::new("ctl"))
-        .about("Manage a running broker with the commands of rabbitmqctl")
-        .subcommand_required(true)
-        .arg_required_else_help(true)
-        .args_override_self(true)
-        .subcommands(commands::all().map(|command| command.parser()))
+impl Tool {
+    /// For parsing, help and completions. It is named by the tool's last word.
+    pub fn grammar(self) -> clap::Command {
+        let commands = self.commands().into_iter().map(|command| command.parser().hide(!self.lists(command)));
+        Options::augment_args(clap::Command::new(self.name.rsplit(' ').next().unwrap_or(self.name)))
+            .about(self.about)
+            .subcommand_required(true)
+            .arg_required_else_help(true)
+            .args_override_self(true)
+            .subcommands(commands)
+    }
+
+    /// `words` is what followed the tool's name.
+    pub fn run(self, words: impl IntoIterator<Item = OsString>) -> ExitCode {
+        match self.grammar().bin_name(self.name).no_binary_name(true).try_get_matches_from(words) {
+            Ok(matches) => exit_code(carry_out(self, &matches).err()),
+            Err(complaint) => {
+                let _ = complaint.print();
+                if complaint.use_stderr() { (Exit::Usage as u8).into() } else { ExitCode::SUCCESS }
+            }
+        }
+    }
 }
 
-/// `name` is how the user called it, and `words` is what followed.
-pub fn run(name: &'static str, words: impl IntoIterator<Item = OsString>) -> ExitCode {
-    let failure = match command().bin_name(name).no_binary_name(true).try_get_matches_from(words) {
-        Ok(matches) => carry_out(&matches).err(),
-        Err(complaint) => {
-            let _ = complaint.print();
-            return if complaint.use_stderr() { (Exit::Usage as u8).into() } else { ExitCode::SUCCESS };
-        }
-    };
+fn exit_code(failure: Option<Failure>) -> ExitCode {
     let Some(Failure { exit, message }) = failure else { return ExitCode::SUCCESS };
     if exit != Exit::OutputClosed {
         let _ = writeln!(io::stderr(), "Error:\n{}", printable(&message));
@@ -71,8 +77,10 @@ pub fn run(name: &'static str, words: impl IntoIterator<Item = OsString>) -> Exi
     (exit as u8).into()
 }
 
-fn carry_out(matches: &ArgMatches) -> Outcome {
-    let (command, arguments) = commands::all()
+fn carry_out(tool: Tool, matches: &ArgMatches) -> Outcome {
+    let (command, arguments) = tool
+        .commands()
+        .into_iter()
         .find_map(|command| Some((command, matches.subcommand_matches(command.name)?)))
         .ok_or_else(|| Failure::usage("a command is missing"))?;
     let call = Call::new(command, arguments, Options::from_arg_matches(arguments).map_err(Failure::usage)?)?;
@@ -88,13 +96,13 @@ mod tests {
 
     #[test]
     fn the_table_of_commands_is_a_valid_grammar() {
-        command().debug_assert();
+        Tool::CTL.grammar().debug_assert();
     }
 
     #[test]
     fn flags_may_stand_before_or_after_the_command() {
         for line in ["ctl -p v -t 5 list_queues name", "ctl list_queues --vhost=v name --timeout 5"] {
-            let matches = command().get_matches_from(line.split(' '));
+            let matches = Tool::CTL.grammar().get_matches_from(line.split(' '));
             let options = Options::from_arg_matches(matches.subcommand().unwrap().1).unwrap();
             assert_eq!((options.vhost.as_str(), options.timeout), ("v", Some(Duration::from_secs(5))));
         }

@@ -1,9 +1,10 @@
-//! The only Erlang that `eval` understands: reading and setting `consumer_timeout`, and the check of a
-//! password that Puppet makes at each run.
+//! The only Erlang that `eval` understands: reading and setting `consumer_timeout`, the check of a
+//! password that Puppet makes at each run, and the Cluster Operator's older startup probe.
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Expression {
     GetTimeout,
+    ReachedTargetSize,
     /// In milliseconds. `None` turns the timeout off.
     SetTimeout(Option<u64>),
     CheckPassword {
@@ -13,6 +14,9 @@ pub(crate) enum Expression {
 }
 
 pub(crate) fn parse(source: &str) -> Option<Expression> {
+    if source.trim().trim_end_matches('.') == "rabbit_nodes:reached_target_cluster_size()" {
+        return Some(Expression::ReachedTargetSize);
+    }
     parse_login(source).or_else(|| parse_timeout(source))
 }
 

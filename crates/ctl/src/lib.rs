@@ -2,6 +2,7 @@
 //! Each command is a row of a table in `commands`. The top-level commands that follow messages are in
 //! `messages`. They flatten [`Target`] into their arguments, and get a [`Client`] from it.
 
+mod admin;
 mod call;
 mod cell;
 mod client;
@@ -16,8 +17,10 @@ mod messages;
 mod password;
 mod printer;
 mod text;
+mod tools;
 
+pub use admin::run as run_admin;
 pub use client::{Client, Error, Method, Route, Target};
-pub use command_line::{command, run};
 pub use messages::{MessageCommand, counted, number, size, table};
 pub use text::printable;
+pub use tools::Tool;

@@ -19,6 +19,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
 use clap_complete::Shell;
+use leveret_ctl::Tool;
 
 /// A message broker that replaces RabbitMQ, and confirms only what is on disk.
 #[derive(Parser)]
@@ -44,17 +45,18 @@ enum Command {
     ManPages { directory: PathBuf },
 }
 
-/// A link with one of these names is `leveret ctl`.
-const CTL_NAMES: [&str; 4] = ["rabbitmqctl", "rabbitmq-diagnostics", "rabbitmq-upgrade", "rabbitmq-streams"];
-
 fn main() -> ExitCode {
     // `ctl` parses its own words, because its exit codes are those of `rabbitmqctl`.
     let program = args_os().next().unwrap_or_default();
-    if let Some(name) = CTL_NAMES.into_iter().find(|name| Path::new(&program).ends_with(name)) {
-        return leveret_ctl::run(name, args_os().skip(1));
+    let is_called = |name| Path::new(&program).ends_with(name);
+    if let Some(tool) = Tool::LINKS.into_iter().find(|tool| is_called(tool.name)) {
+        return tool.run(args_os().skip(1));
+    }
+    if is_called("rabbitmqadmin") {
+        return leveret_ctl::run_admin(args_os().skip(1));
     }
     if args_os().nth(1).is_some_and(|word| word == "ctl") {
-        return leveret_ctl::run("leveret ctl", args_os().skip(2));
+        return Tool::CTL.run(args_os().skip(2));
     }
     let command = Command::from_arg_matches(&grammar().get_matches()).unwrap_or_else(|error| error.exit());
     let outcome = match command {
@@ -77,7 +79,7 @@ fn main() -> ExitCode {
 }
 
 fn grammar() -> clap::Command {
-    Command::command().subcommand(leveret_ctl::command())
+    Command::command().subcommand(Tool::CTL.grammar())
 }
 
 fn print_completions(shell: Shell) -> anyhow::Result<()> {

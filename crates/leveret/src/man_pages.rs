@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::Context;
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, bold, roman};
+use leveret_ctl::Tool;
 
 type Section = (&'static str, &'static [(&'static str, &'static str)]);
 
@@ -34,11 +35,28 @@ const SECTIONS: [Section; 2] = [
 ];
 
 pub fn write(grammar: clap::Command, directory: &Path) -> anyhow::Result<()> {
+    let write_all = || {
+        fs::create_dir_all(directory)?;
+        write_tree(&built(grammar), &sections(), directory)?;
+        // The pages of rabbitmqctl would be those of `leveret ctl`.
+        Tool::LINKS
+            .into_iter()
+            .filter(|tool| tool.name != "rabbitmqctl")
+            .try_for_each(|tool| write_link(tool, directory))
+    };
+    write_all().with_context(|| format!("cannot write the man pages into {}", directory.display()))
+}
+
+fn built(grammar: clap::Command) -> clap::Command {
     let mut grammar = grammar.disable_help_subcommand(true);
     grammar.build();
-    fs::create_dir_all(directory)
-        .and_then(|()| write_tree(&grammar, &sections(), directory))
-        .with_context(|| format!("cannot write the man pages into {}", directory.display()))
+    grammar
+}
+
+/// Its page is `leveret-TOOL`, since RabbitMQ's package may be installed too.
+fn write_link(tool: Tool, directory: &Path) -> std::io::Result<()> {
+    let grammar = tool.grammar().display_name(format!("leveret-{}", tool.name));
+    write_tree(&built(grammar), &see_also(), directory)
 }
 
 fn write_tree(command: &clap::Command, ending: &Roff, directory: &Path) -> std::io::Result<()> {
@@ -46,9 +64,14 @@ fn write_tree(command: &clap::Command, ending: &Roff, directory: &Path) -> std::
     let mut file = fs::File::create(directory.join(page.get_filename()))?;
     page.render(&mut file)?;
     ending.to_writer(&mut file)?;
-    let mut see_also = Roff::new();
-    see_also.control("SH", ["SEE ALSO"]).text([bold("leveret"), roman("(1)")]);
-    command.get_subcommands().try_for_each(|command| write_tree(command, &see_also, directory))
+    let mut listed = command.get_subcommands().filter(|command| !command.is_hide_set());
+    listed.try_for_each(|command| write_tree(command, &see_also(), directory))
+}
+
+fn see_also() -> Roff {
+    let mut roff = Roff::new();
+    roff.control("SH", ["SEE ALSO"]).text([bold("leveret"), roman("(1)")]);
+    roff
 }
 
 fn sections() -> Roff {

@@ -45,6 +45,10 @@ impl Target {
         Self { url: Some(url), tls: TlsFiles::new(authorities, certificate, key), ..Self::default() }
     }
 
+    pub(crate) fn config_file(&self) -> Option<PathBuf> {
+        self.config.clone()
+    }
+
     /// Sends nothing yet. `timeout` bounds each request.
     pub fn client(&self, timeout: Option<Duration>) -> Result<Client, Error> {
         // A redirect or a proxy would take the password to a host that the operator did not name.

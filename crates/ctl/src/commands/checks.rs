@@ -3,10 +3,10 @@
 use std::io;
 use std::net::{IpAddr, TcpStream, ToSocketAddrs};
 
-use super::status;
+use super::{cluster, status};
 use crate::call::{Call, USUAL_TIMEOUT};
 use crate::command::Action::Run;
-use crate::command::Argument::{Required, Setting};
+use crate::command::Argument::{Optional, Required, Setting, Switch};
 use crate::command::Command;
 use crate::failure::{Exit, Failure, Outcome};
 use crate::text::plain;
@@ -18,6 +18,41 @@ pub(super) const COMMANDS: &[Command] = &[
         takes: &[],
         banner: "",
         action: Run(|call| ask(call, "virtual-hosts", "The broker is running")),
+    },
+    Command {
+        name: "check_ready",
+        about: "Fail unless this node serves clients, and is not drained",
+        takes: &[
+            Switch("ordered", "Also pass while it waits for a later pod of a StatefulSet with OrderedReady"),
+            Switch("caught-up", "Also fail while it has no vote, or is far behind the leader"),
+        ],
+        banner: "",
+        action: Run(check_ready),
+    },
+    Command {
+        name: "check_if_metadata_store_is_initialized",
+        about: "The same as check_running",
+        takes: &[],
+        banner: "",
+        action: Run(|call| ask(call, "metadata-store/initialized", "The metadata store is initialized")),
+    },
+    Command {
+        name: "check_if_metadata_store_is_initialized_with_data",
+        about: "The same as check_running",
+        takes: &[],
+        banner: "",
+        action: Run(|call| {
+            ask(call, "metadata-store/initialized/with-data", "The metadata store is initialized")
+        }),
+    },
+    Command {
+        name: "check_for_quorum_queues_without_an_elected_leader",
+        about: "The same as check_running: all queues have the cluster's leader",
+        takes: &[Optional("pattern"), Switch("across-all-vhosts", "Ignored")],
+        banner: "",
+        action: Run(|call| {
+            ask(call, "quorum-queues-without-elected-leaders/all-vhosts", "All queues have a leader")
+        }),
     },
     Command {
         name: "check_virtual_hosts",
@@ -96,9 +131,24 @@ pub(super) const COMMANDS: &[Command] = &[
 ];
 
 /// `check` is one of the API's health checks.
-fn ask(call: &Call, check: &str, if_passed: &str) -> Outcome {
+pub(super) fn ask(call: &Call, check: &str, if_passed: &str) -> Outcome {
     let answer = call.get(&format!("health/checks/{check}"))?;
     call.printer.result(&[call.fill(if_passed)], &answer)
+}
+
+fn check_ready(call: &Call) -> Outcome {
+    let check = if call.switch("ordered") { "ready-for-ordered-start" } else { "ready-to-serve-clients" };
+    let answer = call.get(&format!("health/checks/{check}"))?;
+    if call.switch("caught-up") {
+        let (own, cluster) = (call.get(status::ROUTE)?["node"].take(), call.get("cluster")?);
+        let is_caught_up =
+            cluster::nodes(&cluster).any(|node| node["name"] == own && node["caught_up"] == true);
+        let awaits_later_pod = call.switch("ordered") && cluster["leader"].is_null();
+        if !is_caught_up && !awaits_later_pod {
+            return Err(Failure::new(Exit::Unavailable, "this node has not caught up yet"));
+        }
+    }
+    call.printer.result(&["The node is ready"], &answer)
 }
 
 fn check_alarms(call: &Call) -> Outcome {

@@ -8,7 +8,7 @@ use crate::command::Argument::{Optional, Required};
 use crate::command::Command;
 use crate::failure::Outcome;
 use crate::text::plain;
-use crate::{Method, counted, size};
+use crate::{Error, Method, counted, size};
 
 pub(super) const COMMANDS: &[Command] = &[
     Command {
@@ -50,10 +50,19 @@ pub(super) const COMMANDS: &[Command] = &[
     },
     Command {
         name: "await_online_quorum_plus_one",
-        about: "Wait until the cluster would have a majority without this node",
+        about: "Wait until a majority runs and has caught up without this node",
         takes: &[],
         banner: "Will wait until the cluster can do without this node ...",
         action: Run(await_spare_voter),
+    },
+    Command {
+        name: "has_reached_target_cluster_size",
+        about: "Fail unless the cluster has as many members as are configured",
+        takes: &[],
+        banner: "",
+        action: Run(|call| {
+            super::checks::ask(call, "reached-target-cluster-size", "Target cluster size has been reached")
+        }),
     },
     Command {
         name: "forget_cluster_node",
@@ -69,8 +78,12 @@ fn change(call: &Call, method: Method, route: &str, body: Value) -> Outcome {
     Ok(call.client.send(method, &call.route(route), &body).map(drop)?)
 }
 
-fn nodes(cluster: &Value) -> impl Iterator<Item = &Value> + Clone {
+pub(super) fn nodes(cluster: &Value) -> impl Iterator<Item = &Value> + Clone {
     cluster["nodes"].as_array().into_iter().flatten()
+}
+
+pub(super) fn votes(node: &Value) -> bool {
+    node["role"] != "learner" && node["role"] != "outsider"
 }
 
 fn await_online_nodes(call: &Call) -> Outcome {
@@ -89,12 +102,23 @@ fn await_online_nodes(call: &Call) -> Outcome {
     })
 }
 
+/// A node that is drained is about to stop, and one that is far behind would hold up confirms, so neither counts.
 fn await_spare_voter(call: &Call) -> Outcome {
-    call.wait("the cluster still needs this node", || {
-        match call.get("health/checks/node-is-quorum-critical") {
-            Err(error) if error.is_temporary() => Ok(Some(error.to_string())),
-            answer => answer.map(|_| None),
-        }
+    let shortfall = || {
+        let (own, cluster) = (call.get(super::status::ROUTE)?["node"].take(), call.get("cluster")?);
+        let voters = nodes(&cluster).filter(|node| votes(node));
+        let is_own = |node: &Value| node["name"] == own && node["running"] == true;
+        let (count, others) = (voters.clone().count(), voters.clone().filter(|node| !is_own(node)));
+        let fit = others.filter(|node| node["caught_up"] == true && node["drained"] != true).count();
+        let is_alone = count == 1 && cluster["refusal"].is_null();
+        let is_needed = voters.clone().any(is_own) && fit <= count / 2 && !is_alone;
+        Ok::<_, Error>(
+            is_needed.then(|| format!("of its {count} nodes, {fit} others are in service and up to date")),
+        )
+    };
+    call.wait("the cluster still needs this node", || match shortfall() {
+        Err(error) if error.is_temporary() => Ok(Some(error.to_string())),
+        answer => answer,
     })
 }
 

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::status;
 use crate::call::Call;
 use crate::command::Action::Run;
+use crate::command::Argument::Setting;
 use crate::command::Command;
 use crate::failure::Outcome;
 use crate::text::plain;
@@ -41,7 +42,21 @@ pub(super) const COMMANDS: &[Command] = &[
         banner: "Asking the node to report any known resource alarms ...",
         action: Run(|call| show_list(call, "alarms", status::alarm)),
     },
+    Command {
+        name: "memory_breakdown",
+        about: "Show the memory in use. Leveret does not count it by kind, so all is other_system",
+        takes: &[Setting("unit", "gb", "bytes, kb, mb, gb or tb")],
+        banner: "Reporting memory breakdown on the node ...",
+        action: Run(memory_breakdown),
+    },
 ];
+
+fn memory_breakdown(call: &Call) -> Outcome {
+    let in_unit = status::in_unit(call)?;
+    let bytes = call.get(status::ROUTE)?["memory"]["total"]["rss"].take();
+    let line = format!("other_system: {} (100.0%)", in_unit(bytes.as_f64().unwrap_or_default()));
+    call.printer.result(&[line], &json!({"other_system": {"bytes": bytes, "percentage": 100.0}}))
+}
 
 fn is_running(call: &Call) -> Outcome {
     let status = call.get(status::ROUTE)?;

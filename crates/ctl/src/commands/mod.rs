@@ -11,8 +11,10 @@ mod mqtt_and_stomp;
 mod node;
 mod parameters;
 mod permissions;
+mod plugins;
 mod policies;
 mod queues;
+mod replicas;
 mod settings;
 mod shovels;
 mod status;
@@ -21,6 +23,7 @@ mod streams;
 mod users;
 mod vhosts;
 
+pub(crate) use self::plugins::COMMANDS as PLUGINS;
 use crate::command::Command;
 
 pub(crate) fn all() -> impl Iterator<Item = &'static Command> {
@@ -39,6 +42,7 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Command> {
         federation::COMMANDS,
         limits::COMMANDS,
         queues::COMMANDS,
+        replicas::COMMANDS,
         streams::COMMANDS,
         connections::COMMANDS,
         stream_clients::COMMANDS,

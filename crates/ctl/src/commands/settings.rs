@@ -151,6 +151,13 @@ fn evaluate(call: &Call) -> Outcome {
             set(call, "consumer_timeout", json!(timeout))?;
             call.printer.result(&["ok"], &json!({"result": "ok"}))
         }
+        Some(Expression::ReachedTargetSize) => {
+            let is_reached = match call.get("health/checks/reached-target-cluster-size") {
+                Err(Error::Refused { status: 503, .. }) => false,
+                answer => answer.map(|_| true)?,
+            };
+            call.printer.result(&[is_reached.to_string()], &json!({"result": "ok", "value": is_reached}))
+        }
         Some(Expression::CheckPassword { user, password }) => {
             let route = Route::new(["control", "users", &user, "authenticate"]);
             let answer = call.client.send(Method::POST, &route, &json!({"password": password}))?;
@@ -160,7 +167,8 @@ fn evaluate(call: &Call) -> Outcome {
         }
         None => Err(Failure::usage(
             "Leveret runs no Erlang. eval accepts only application:get_env(rabbit, consumer_timeout)., \
-             application:set_env(rabbit, consumer_timeout, MILLISECONDS). and \
+             application:set_env(rabbit, consumer_timeout, MILLISECONDS)., \
+             rabbit_nodes:reached_target_cluster_size(). and \
              rabbit_access_control:check_user_pass_login(USER, PASSWORD). \
              The commands get_consumer_timeout, set_consumer_timeout and authenticate_user do the same",
         )),

@@ -8,17 +8,27 @@ use crate::text::plain;
 
 pub(super) const ROUTE: &str = "control/status";
 
-pub(super) fn show(call: &Call) -> Outcome {
+/// Writes bytes in the unit that `--unit` names.
+pub(super) fn in_unit<'a>(call: &Call<'a>) -> Result<impl Fn(f64) -> String + use<'a>, Failure> {
     let unit = call.word("unit");
-    let unit_bytes = leveret_config::parse_size(&format!("1{}", if unit == "bytes" { "" } else { unit }))
+    let symbol = match unit {
+        "bytes" => "",
+        "megabytes" => "mb",
+        "gigabytes" => "gb",
+        symbol => symbol,
+    };
+    let unit_bytes = leveret_config::parse_size(&format!("1{symbol}"))
         .map_err(|_| Failure::usage(format!("the unit must be bytes, kb, mb, gb or tb, not \"{unit}\"")))?;
-    let status = call.get(ROUTE)?;
+    Ok(move |bytes: f64| format!("{} {unit}", (bytes / unit_bytes as f64 * 1e4).round() / 1e4))
+}
+
+pub(super) fn show(call: &Call) -> Outcome {
+    let (in_unit, status) = (in_unit(call)?, call.get(ROUTE)?);
     let field = |label: &str, pointer: &str| {
         status.pointer(pointer).map(|value| format!("{label}: {}", plain(value)))
     };
     let size = |label: &str, pointer: &str| {
-        let units = status.pointer(pointer)?.as_f64()? / unit_bytes as f64;
-        Some(format!("{label}: {} {unit}", (units * 1e4).round() / 1e4))
+        Some(format!("{label}: {}", in_unit(status.pointer(pointer)?.as_f64()?)))
     };
     let list = |name: &str, line: fn(&Value) -> String| match status[name].as_array() {
         Some(items) if !items.is_empty() => items.iter().map(|item| Some(line(item))).collect(),

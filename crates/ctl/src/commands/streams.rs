@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 use crate::call::Call;
 use crate::cell::Shape::Plain;
 use crate::command::Action::{List, Run};
-use crate::command::Argument::{Required, Setting, Several, Switch};
+use crate::command::Argument::{Required, Setting, Switch};
 use crate::command::{Argument, Command};
 use crate::failure::{Exit, Failure, IfMissing, Outcome};
 use crate::listing::{Listing, items};
@@ -17,26 +17,6 @@ pub(super) const STREAM: Argument = Setting("stream", "", "The stream");
 pub(super) const REFERENCE: Argument = Setting("reference", "", "The consumers' name");
 const OFFSET_ROUTE: &str = "queues/{vhost}/{stream}/stream/offsets/{reference}";
 const SUPER_STREAM_ROUTE: &str = "stream/super-streams/{vhost}/{name}";
-const ON_EVERY_NODE: &str = "every node of a Leveret cluster holds every stream, so a stream's replicas cannot be \
-                             chosen. Add a node to the cluster, or remove one with forget_cluster_node";
-
-const fn refused(name: &'static str, takes: &'static [Argument]) -> Command {
-    Command {
-        name,
-        about: "Fails: every node holds every stream",
-        takes,
-        banner: "",
-        action: Run(|_| Err(Failure::new(Exit::Unavailable, ON_EVERY_NODE))),
-    }
-}
-
-const OF_REPLICA: &[Argument] = &[Required("stream"), Required("member")];
-const OF_MANY: &[Argument] = &[
-    Several("words"),
-    Setting("vhost-pattern", "", "Ignored"),
-    Setting("queue-pattern", "", "Ignored"),
-    Switch("errors-only", "Ignored"),
-];
 
 pub(super) const COMMANDS: &[Command] = &[
     Command {
@@ -145,10 +125,6 @@ pub(super) const COMMANDS: &[Command] = &[
             done(call, "Super stream {name} has been deleted")
         }),
     },
-    refused("add_replica", OF_REPLICA),
-    refused("delete_replica", OF_REPLICA),
-    refused("grow", OF_MANY),
-    refused("shrink", OF_MANY),
     Command {
         name: "restart_stream",
         about: "Fails: a stream has no process of its own",

@@ -72,6 +72,8 @@ fn there_is_a_man_page_for_each_command() {
         ("leveret.1", "/var/lib/leveret"),
         ("leveret-serve.1", "Where to listen for AMQP"),
         ("leveret-ctl-list_queues.1", "messages_ready"),
+        ("leveret-rabbitmq-upgrade.1", "drain"),
+        ("leveret-rabbitmq-plugins-enable.1", "offline"),
     ] {
         assert!(fs::read_to_string(pages.join(page)).unwrap().contains(words), "{page}");
     }

@@ -16,7 +16,9 @@ fn misuse_is_64_and_prints_nothing_to_standard_output() {
 #[test]
 fn a_link_with_the_name_of_a_rabbitmq_tool_is_ctl() {
     let directory = tempfile::tempdir().unwrap();
-    for name in ["rabbitmqctl", "rabbitmq-diagnostics", "rabbitmq-upgrade", "rabbitmq-streams"] {
+    for name in
+        ["rabbitmqctl", "rabbitmq-diagnostics", "rabbitmq-upgrade", "rabbitmq-queues", "rabbitmq-streams"]
+    {
         let link = directory.path().join(name);
         std::os::unix::fs::symlink(leveret().get_program(), &link).unwrap();
         Run::of(Command::new(link).arg("add_user"), "").fails(64, &format!("Usage: {name} add_user"));

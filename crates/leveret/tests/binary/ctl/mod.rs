@@ -7,6 +7,7 @@ mod node;
 mod policies;
 mod reaching;
 mod streams;
+mod tools;
 mod topology;
 
 use std::io::Write;
