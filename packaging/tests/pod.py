@@ -142,22 +142,15 @@ class Pod:
         self.has_started = self.has_started or self.passes("startupProbe")
         return self.has_started and self.passes("readinessProbe")
 
-    def before_stop(self):
-        return subprocess.Popen(
-            self.enter + self.container["lifecycle"]["preStop"]["exec"]["command"],
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-        )
-
     def stop(self):
         """As `kubectl delete`. Neither the hook nor the broker may fail."""
-        hook = self.before_stop()
-        output = hook.communicate()[0]
-        assert hook.returncode == 0 and "still needs this node" not in output, output
-        self.process.terminate()
-        assert self.process.wait() == 0, self.log()
-        self.kill()
+        try:
+            hook = self.run(*self.container["lifecycle"]["preStop"]["exec"]["command"])
+            assert hook.returncode == 0 and "still needs this node" not in hook.stderr, hook.stderr
+            self.process.terminate()
+            assert self.process.wait() == 0, self.log()
+        finally:
+            self.kill()
 
     def kill(self):
         """As the loss of its machine: nothing answers at its address from then on."""

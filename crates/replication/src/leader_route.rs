@@ -60,6 +60,12 @@ impl RaftNode {
         }
     }
 
+    /// The leader need not send a node the entry that removes it, so that node's own log may still call it a voter.
+    pub fn was_removed(&self) -> bool {
+        self.replica.identity().was_admitted
+            && self.reported_leader().is_some_and(|(_, leader)| !leader.members.contains(&self.id))
+    }
+
     fn explain(&self, metrics: &Metrics) -> String {
         let membership = metrics.membership_config.membership();
         let voters = membership.voter_ids().filter_map(|id| Some((id, &membership.get_node(&id)?.name)));
@@ -67,10 +73,8 @@ impl RaftNode {
             |&(id, name): &(_, &String)| id != self.id && self.last_report(Some(id), name).0.is_err();
         let mut missing: Vec<_> = voters.filter(is_missing).map(|(_, name)| name.as_str()).collect();
         missing.sort_unstable();
-        let (count, was_admitted) = (membership.voter_ids().count(), self.replica.identity().was_admitted);
-        if was_admitted
-            && self.reported_leader().is_some_and(|(_, leader)| !leader.members.contains(&self.id))
-        {
+        let count = membership.voter_ids().count();
+        if self.was_removed() {
             "this node was removed from the cluster; empty its data directory to have it join again".into()
         } else if count == 0 {
             "this node has no data yet, and waits for a leader to send them".into()

@@ -307,6 +307,7 @@ impl RaftNode {
             let role = match id {
                 None => Role::Outsider,
                 Some(_) if id == leader => Role::Leader,
+                Some(_) if is_own && self.was_removed() => Role::Outsider,
                 Some(id)
                     if membership
                         .is_none_or(|membership| membership.voter_ids().all(|voter| voter != id)) =>
