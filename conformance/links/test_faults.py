@@ -9,6 +9,7 @@ from contextlib import suppress
 
 import pika
 import pytest
+from federating import await_bindings, set_upstream, subscribe
 from operating import amqp_url, eventually
 from shovelling import declare, define, local, messages_in
 from sites import Relay
@@ -18,11 +19,11 @@ QUORUM = {"x-queue-type": "quorum", "x-delivery-limit": -1}
 
 
 class Publisher(threading.Thread):
-    """Commits numbered messages to each of some queues. It never sends a number again, so it makes no duplicates."""
+    """Commits numbered messages by each of some routes. It never sends a number again, so it makes no duplicates."""
 
-    def __init__(self, site, queues):
+    def __init__(self, site, routes):
         super().__init__(daemon=True)
-        self.url, self.queues = amqp_url(site.broker, site.vhost), queues
+        self.url, self.routes = amqp_url(site.broker, site.vhost), routes
         self.sent, self.committed, self.is_done = 0, [], threading.Event()
         self.start()
 
@@ -39,9 +40,9 @@ class Publisher(threading.Thread):
 
     def commit(self, channel):
         numbers, self.sent = range(self.sent, self.sent + BATCH), self.sent + BATCH
-        for queue in self.queues:
+        for exchange, key in self.routes:
             for number in numbers:
-                channel.basic_publish("", queue, str(number), pika.BasicProperties(delivery_mode=2))
+                channel.basic_publish(exchange, key, str(number), pika.BasicProperties(delivery_mode=2))
         channel.tx_commit()
         self.committed += numbers
 
@@ -68,17 +69,28 @@ def test_no_message_is_lost_and_between_leverets_none_is_doubled(request, near, 
     # Each queue has the name of its link, at its source and at its destination.
     links = {"push": (near, far, local(near), there), "pull": (far, near, there, local(near))}
     links["local"] = near, beside, local(near), local(beside)
+    # A federated queue needs a consumer, which this shovel is.
+    links["shared"] = far, beside, local(near), local(beside)
     for name, (source, destination, *uris) in links.items():
-        for site in source, destination:
+        for site in {source, near, destination}:
             declare(site, name, **QUORUM)
         define(near, *uris, name, src_queue=name, dest_queue=name, src_prefetch_count=50, reconnect_delay=0.1)
+    subscribe(near, "k", queue="copied")
+    set_upstream(near, there, prefetch_count=50, reconnect_delay=0)
+    near.api.set_policy(near.vhost, "federated", "^(x|shared)$", {"federation-upstream": "up"})
+    await_bindings(far, "k")
+    links["copied"] = far, near
     sites = near, far, beside
     for site in sites:
         site.close()
-    publishers = {near: Publisher(near, ["push", "local"]), far: Publisher(far, ["pull"])}
+    publishers = {
+        near: Publisher(near, [("", "push"), ("", "local")]),
+        far: Publisher(far, [("", "pull"), ("", "shared"), ("x", "k")]),
+    }
 
     def forwarded():
-        return {it["name"]: it.get("forwarded", 0) for it in near.api.read("shovels", near.vhost)}
+        counts = {it["name"]: it.get("forwarded", 0) for it in near.api.read("shovels", near.vhost)}
+        return counts | {"copied": messages_in(near, "copied") or 0}
 
     def await_flow():
         before, deadline = forwarded(), time.monotonic() + 120
@@ -102,7 +114,10 @@ def test_no_message_is_lost_and_between_leverets_none_is_doubled(request, near, 
         publisher.join()
 
     for name, (source, destination, *_) in links.items():
-        eventually(lambda: messages_in(source, name), 0, seconds=120)  # noqa: B023
+        upstream_queue = f"federation: x -> near:{near.vhost}:x"
+        on_the_way = {"copied": [(far, upstream_queue)], "shared": [(far, name), (near, name)]}
+        for site, queue in on_the_way.get(name, [(source, name)]):
+            eventually(lambda: messages_in(site, queue), 0, seconds=120)  # noqa: B023
         received = take_all(destination, name)
         doubled = sum(count - 1 for count in Counter(received).values())
         print(f"{name}: {len(received)} messages through {faults} faults, {doubled} doubled")

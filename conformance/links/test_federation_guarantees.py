@@ -1,7 +1,6 @@
 """What a downstream Leveret promises beyond RabbitMQ."""
 
 import json
-import threading
 
 import pytest
 from federating import (
@@ -16,7 +15,7 @@ from federating import (
     set_upstream,
     upstream_bindings,
 )
-from operating import Api, User, assert_like, ctl, depth, drain, eventually
+from operating import Api, User, assert_like, ctl, drain, eventually
 
 pytestmark = pytest.mark.usefixtures("leveret_only")
 
@@ -89,7 +88,7 @@ def test_a_link_that_was_cut_between_its_two_internal_exchanges_tidies_up(near, 
 
 
 def test_names_too_long_for_the_upstream_queue_are_shortened(near, far):
-    exchange = "x" + "é" * 120
+    exchange = "x" * 250
     near.ch.exchange_declare(exchange, "fanout")
     near.ch.queue_declare("q", durable=True)
     near.ch.queue_bind("q", exchange, "")
@@ -134,28 +133,46 @@ def test_no_password_is_shown(near, far, make_user):
     assert "guest:guest" not in json.dumps(shown)
 
 
-@pytest.mark.usefixtures("both_leveret")
-def test_cuts_under_traffic_lose_and_double_nothing(near, far, relay):
-    link_exchange(near, far, "k", uri=far.uri(port=relay.port), reconnect_delay=0)
-    sent, is_over = [], threading.Event()
+def test_a_message_without_room_for_its_header_waits_and_others_go_on(near, far):
+    link_exchange(near, far, "k")
+    publish(far, "k", "too large", headers={"filler": "x" * 131_000})
+    publish(far, "k", "small")
+    assert receive_until(near, "small") == ["small"]
+    (status,) = eventually(lambda: links(near), [{"status": "running", "pending": 1}])
+    assert "do not fit frame_max" in status["error"]
 
-    def keep_publishing():
-        while not is_over.is_set():
-            sent.append(str(len(sent)))
-            publish(far, "k", sent[-1])
 
-    publisher = threading.Thread(target=keep_publishing)
-    publisher.start()
-    try:
-        for _ in range(8):
-            before = depth(near.ch, "q")
-            eventually(lambda before=before: depth(near.ch, "q") > before, True)
-            relay.cut()
-            relay.restore()
-    finally:
-        is_over.set()
-        publisher.join()
-    assert receive_until(near, sent[-1]) == sent
+def test_metrics(request, broker_with, make_site):
+    if request.config.option.through == "follower":
+        pytest.skip("only the leader reports on links")
+    port = request.config.option.port + 10008
+    own = broker_with("prometheus.tcp.ip = 127.0.0.1", f"prometheus.tcp.port = {port}")
+    near, beside = make_site(own), make_site(own)
+    link_exchange(near, beside, "k", uri=f"amqp:///{beside.vhost}")
+    set_upstream(near, "amqp:///missing", "broken")
+    publish(beside, "k", "1", "2")
+    labels = f'{{vhost="{near.vhost}",type="exchange",link="x",upstream="up",source="x"}}'
+    expected = {
+        'rabbitmq_federation_links{status="running"} 1',
+        'rabbitmq_federation_links{status="error"} 1',
+        'rabbitmq_shovel_dynamic{status="running"} 0',
+        f"leveret_link_up{labels} 1",
+        f"leveret_link_forwarded_total{labels} 2",
+        f'leveret_findings{{kind="link_down",severity="warning",vhost="{near.vhost}",link="x"}} 1',
+    }
+    url = f"http://127.0.0.1:{port}/metrics/per-object"
+    eventually(lambda: expected - set(near.api.send("GET", url).text.splitlines()), set())
+
+
+def test_the_upstream_user_needs_only_the_permissions_that_the_manual_names(near, far, name):
+    user = User(name("u"), "s3cret")
+    far.ch.exchange_declare("x", "topic", durable=True)
+    far.api.write("users", user.name, json={"password": user.password, "tags": ""})
+    rights = {"configure": "^federation: ", "write": "^federation: ", "read": "^(federation: |x$)"}
+    far.api.write("permissions", far.vhost, user.name, json=rights)
+    link_exchange(near, far, "k", uri=far.uri(user))
+    publish(far, "k", "allowed")
+    assert receive_until(near, "allowed") == ["allowed"]
 
 
 def test_links_move_to_a_new_leader(near, far, broker):

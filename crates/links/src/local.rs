@@ -19,6 +19,8 @@ pub(crate) struct LocalSession {
     connection: LocalConnection,
     unsent: Vec<Input<'static>>,
     open_batches: OpenBatches,
+    max_body_bytes: u64,
+    max_properties_bytes: usize,
 }
 
 fn error_of(error: impl Into<SessionError>) -> Error {
@@ -41,7 +43,12 @@ impl LocalSession {
             Error::ChannelClosed { code, text } => Error::ConnectionClosed { code, text },
             other => other,
         })?;
+        let limits = handle
+            .read(|engine| (engine.settings().max_message_size, engine.settings().max_properties_bytes));
+        let (max_body_bytes, max_properties_bytes) = limits.map_err(error_of)?;
         Ok(Self {
+            max_body_bytes,
+            max_properties_bytes,
             handle: handle.clone(),
             connection,
             unsent: Vec::new(),
@@ -55,6 +62,19 @@ impl LocalSession {
 
     pub fn cluster_name(&self) -> Result<String, Error> {
         self.handle.read(|engine| engine.catalog().cluster_name().into()).map_err(error_of)
+    }
+
+    /// What a protocol checks of a client's message. The source may have higher limits, and a link may add headers, so
+    /// that no consumer here could take the message.
+    pub fn check_size(&self, message: &Envelope<'_>) -> Result<(), Error> {
+        let (body, properties) = (message.body.len() as u64, message.properties.len());
+        Err(Error::Unsupported(match () {
+            () if body > self.max_body_bytes => format!("its {body} bytes are more than max_message_size"),
+            () if properties > self.max_properties_bytes => {
+                format!("its {properties} bytes of properties do not fit frame_max")
+            }
+            () => return Ok(()),
+        }))
     }
 
     pub async fn reopen(&mut self) -> Result<(), Error> {

@@ -123,6 +123,9 @@ impl Peer {
 
     /// `source` can be `Local` only if this peer is local too.
     pub fn forward(&mut self, publish: StoredPublish, source: LinkSource) -> Result<(), Error> {
+        if let Session::Local(session) = &self.session {
+            session.check_size(&publish.message.envelope())?;
+        }
         match (&mut self.session, source) {
             (Session::Remote(connection), LinkSource::Remote(id)) => connection.publish(&publish, id),
             (Session::Amqp10(connection), _) => {

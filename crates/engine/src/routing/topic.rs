@@ -296,7 +296,8 @@ mod tests {
 
     fn matches(tree: &TopicTree, key: &str) -> Vec<Destination> {
         let random = fastrand::Rng::with_seed(0);
-        let mut search = Search { budget: Budget::new(10_000), found: Vec::new(), random };
+        let mut search =
+            Search { budget: Budget::new(10_000), found: Vec::new(), histories: Vec::new(), random };
         tree.route(key.as_bytes(), &mut search).unwrap();
         search.found.sort();
         search.found

@@ -2,7 +2,8 @@
 
 use leveret_model::{
     Access, AuditEvent, DELAYED_TYPE, Destination, Error, ErrorKind, ExchangeDeclaration, ExchangeDefinition,
-    ExchangeId, ExchangeKind, Put, QueueDefinition, QueueId, QueueType, Role, TableBuf, Value, VhostId,
+    ExchangeId, ExchangeKind, FeatureLevel, Put, QueueDefinition, QueueId, QueueType, Role, TableBuf, Value,
+    VhostId,
 };
 
 use super::caller::Caller;
@@ -53,6 +54,21 @@ pub(crate) fn declare_exchange(
     resource.check_unreserved()?;
     check_arguments(EXCHANGE_ARGUMENTS, arguments, resource)?;
     check_hash_arguments(arguments)?;
+    let is_of_second_level = |kind| {
+        matches!(
+            kind,
+            ExchangeKind::ModulusHash | ExchangeKind::RecentHistory | ExchangeKind::FederationUpstream
+        )
+    };
+    if is_of_second_level(routes_as)
+        && cx.settings.is_clustered
+        && cx.settings.feature_level < FeatureLevel::SECOND
+    {
+        let name = routes_as.name();
+        return Err(Error::invalid(format!(
+            "the type '{name}' needs every node of the cluster to be upgraded"
+        )));
+    }
     match routes_as {
         ExchangeKind::RecentHistory => recent_history::length(arguments).map(drop)?,
         ExchangeKind::FederationUpstream => federation_upstream::check(arguments)?,
