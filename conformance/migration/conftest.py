@@ -41,7 +41,7 @@ def broker(request, running, source):
     """A Leveret that has queues keeps its own accounts, so the cases do not depend on their order."""
     port = request.config.option.port
     with running(
-        port + 31, f"stream.listeners.tcp.1 = 127.0.0.1:{port + 35}", "max_message_size = 2000000"
+        port + 2, f"stream.listeners.tcp.1 = 127.0.0.1:{port + 35}", "max_message_size = 2000000"
     ) as instance:
         Api(instance).write("queues", "/", "in use")
         yield instance

@@ -61,7 +61,9 @@ def test_none_is_lost_order_holds_and_each_duplicate_is_named(request, old, new,
                 runs[-1].until(lambda share=share: new.moved() > share, PATIENCE).kill()
                 if kill == 2:
                     application.side = new
-            runs.append(migrate())
+            runs.append(migrate().begun())
+            if request.config.option.through:
+                new.broker.ctl("transfer_leadership", "c").check_returncode()
             output = runs[-1].ends_with(0, PATIENCE)
         finally:
             application.stopping.set()

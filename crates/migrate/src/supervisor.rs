@@ -180,13 +180,9 @@ impl Supervisor {
     /// `None` if all is moved. Otherwise what it waits for, beyond what the transfers say.
     async fn look(&mut self) -> Result<Option<Vec<String>>, Error> {
         let (cx, selection) = (Rc::clone(&self.cx), self.rules.selection.clone());
-        let clients = cx
-            .management
-            .clients(cx.connections.counts())
-            .await?
-            .into_iter()
-            .filter(|it| selection.has_vhost(&it.vhost));
-        self.clients = clients.map(|it| it.description).collect();
+        let mut clients = cx.management.clients(cx.connections.counts()).await?;
+        clients.retain(|it| selection.has_vhost(&it.vhost));
+        self.clients = clients.iter().filter_map(|it| it.description.clone()).collect();
         let mut delayed = cx.management.delayed().await?;
         delayed.retain(|(exchange, _)| selection.has_vhost(&exchange.vhost));
         let listed: Vec<ListedQueue> = cx.management.get(queues_route()).await?;
@@ -213,6 +209,9 @@ impl Supervisor {
                 some_of(&self.clients)
             ));
         }
+        if self.clients.is_empty() && !clients.is_empty() && !self.ends_when_empty {
+            waits.push("RabbitMQ to list its newest connections".into());
+        }
         if !delayed.is_empty() {
             waits.push(counted(delayed.iter().map(|(_, count)| count).sum(), "delayed message"));
         }
@@ -221,7 +220,9 @@ impl Supervisor {
         }
         let transfers = self.transfers();
         let has_failed_wholly = !transfers.is_empty() && transfers.values().all(|it| it.has_failed());
-        if has_failed_wholly || (self.is_all_moved(waits.is_empty()) && !self.survey_again().await?) {
+        if has_failed_wholly
+            || (self.is_all_moved(waits.is_empty(), clients.is_empty()) && !self.survey_again().await?)
+        {
             return Ok(None);
         }
         Ok(Some(waits))
@@ -251,7 +252,7 @@ impl Supervisor {
     }
 
     /// RabbitMQ must have counted no message twice in a row, and each queue must have been found empty in between.
-    fn is_all_moved(&mut self, has_no_sender: bool) -> bool {
+    fn is_all_moved(&mut self, has_no_sender: bool, has_no_client: bool) -> bool {
         let transfers = self.transfers();
         let going = || transfers.values().filter(|it| !it.has_failed());
         let is_counted_empty = |transfer: &Rc<Transfer>| {
@@ -265,7 +266,7 @@ impl Supervisor {
         let since = *self.quiet_since.get_or_insert_with(Instant::now);
         let unconfirmed: Vec<_> = going().filter(|it| it.empty_at.get() < Some(since)).collect();
         unconfirmed.iter().for_each(|it| it.wake.notify_one());
-        unconfirmed.is_empty() && (self.clients.is_empty() || since.elapsed() > STATISTICS_AGE)
+        unconfirmed.is_empty() && (has_no_client || since.elapsed() > STATISTICS_AGE)
     }
 
     /// Each transfer ends its turn first, so that RabbitMQ gets nothing back.

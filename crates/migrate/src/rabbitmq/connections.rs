@@ -7,6 +7,7 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
+use std::time::Instant;
 
 use leveret_client::{Connection, Purpose, Server, Uri};
 use leveret_model::{QueueDeclaration, SessionRequest};
@@ -34,13 +35,13 @@ pub(crate) struct Slot {
     connection: Option<Connection>,
     stream_uri: Option<Uri>,
     stream_connection: Option<StreamConnection>,
-    /// Counts its AMQP connections.
-    generation: u64,
+    /// It tells one of its AMQP connections from the next.
+    opened_at: Instant,
 }
 
 impl Slot {
-    pub fn generation(&self) -> u64 {
-        self.generation
+    pub fn opened_at(&self) -> Instant {
+        self.opened_at
     }
 
     pub async fn connection(&mut self) -> Result<&mut Connection, Error> {
@@ -53,7 +54,7 @@ impl Slot {
                 let is_locked = error.channel_code() == Some(leveret_client::Error::LOCKED);
                 return Err(if is_locked { Error::Locked } else { error.into() });
             }
-            (self.connection, self.generation) = (Some(connection), self.generation + 1);
+            (self.connection, self.opened_at) = (Some(connection), Instant::now());
         }
         Ok(self.connection.as_mut().expect("it has just been opened"))
     }
@@ -129,7 +130,7 @@ impl Connections {
                 connection: None,
                 stream_uri,
                 stream_connection: None,
-                generation: 0,
+                opened_at: Instant::now(),
             }))
         };
         Rc::clone(self.slots.borrow_mut().entry((queue.vhost.clone(), number)).or_insert_with(new))

@@ -136,7 +136,8 @@ impl Overview {
 #[derive(Debug)]
 pub(crate) struct ConnectedClient {
     pub vhost: String,
-    pub description: String,
+    /// `None` while it is too new for RabbitMQ to tell whether it is one of ours.
+    pub description: Option<String>,
 }
 
 /// What a stream remembers by name.
@@ -187,7 +188,8 @@ impl Management {
         let known: HashSet<_> = detailed.iter().map(|it| it["name"].as_str()).collect();
         let all = detailed.iter().chain(current.iter().filter(|it| !known.contains(&it["name"].as_str())));
         // A RabbitMQ without statistics gives the second list both times.
-        if detailed.is_empty() || detailed.iter().any(|it| !it["client_properties"].is_null()) {
+        let has_details = detailed.is_empty() || detailed.iter().any(|it| !it["client_properties"].is_null());
+        if has_details {
             own.clear();
         }
         let client = |it: &Value| {
@@ -198,8 +200,11 @@ impl Management {
                 return None;
             }
             let (name, user) = (given_name.or(it["name"].as_str())?, it["user"].as_str().unwrap_or_default());
-            (name != CONNECTION_NAME)
-                .then(|| ConnectedClient { vhost: vhost.into(), description: format!("{name} ({user})") })
+            (name != CONNECTION_NAME).then(|| ConnectedClient {
+                vhost: vhost.into(),
+                description: (!has_details || known.contains(&it["name"].as_str()))
+                    .then(|| format!("{name} ({user})")),
+            })
         };
         Ok(all.filter_map(client).collect())
     }

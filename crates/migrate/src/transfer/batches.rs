@@ -18,6 +18,8 @@ const OVERHEAD_BYTES: usize = 32;
 /// How much of one queue is in flight.
 pub(super) const READING_BYTES: u64 = 8 << 20;
 const FIRST_READING: usize = 32;
+/// It leaves room for the reading after an interrupted one to be larger.
+const LARGEST_READING: usize = MAX_MIGRATED_AT_ONCE - 96;
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 const LENGTH_LIMIT_STATUS: u16 = 409;
 
@@ -44,7 +46,7 @@ impl ReadingSize {
 
     fn fitting(count: u64, bytes: u64) -> usize {
         let average = bytes.checked_div(count).unwrap_or(0).max(1);
-        ((READING_BYTES / average) as usize).clamp(1, MAX_MIGRATED_AT_ONCE)
+        ((READING_BYTES / average) as usize).clamp(1, LARGEST_READING)
     }
 }
 

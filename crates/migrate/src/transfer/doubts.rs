@@ -2,7 +2,7 @@
 //!
 //! A reading is acked only once it has ended and is stored. If a run dies between the two, RabbitMQ gives back exactly
 //! those messages or, if the ack had reached it, none. So a redelivery with one of their digests is the stored message,
-//! and is skipped. That no longer follows if equal messages are about, or if others had been redelivered too. Such a
+//! and is skipped. That no longer follows if equal messages are about, or if more redeliveries may lie behind the reading. Such a
 //! message is copied again, and named.
 
 use std::collections::{HashMap, HashSet, VecDeque};
@@ -78,6 +78,8 @@ pub(super) struct Doubts {
     returning: HashSet<u64>,
     /// The digests of the current reading, each with whether it was a first delivery.
     reading: Vec<(u64, bool)>,
+    /// Whether a message of the current reading has a priority, so that the queue may not be in the order of arrival.
+    pub has_priorities: bool,
 }
 
 impl Doubts {
@@ -106,6 +108,7 @@ impl Doubts {
     /// The position must be saved before the reading begins, since that may be interrupted too.
     pub fn begin_reading(&mut self, unsettled: &mut Unsettled) {
         (self.returning, self.reading) = (unsettled.skippable.iter().collect(), Vec::new());
+        self.has_priorities = false;
         unsettled.note_ack();
     }
 
@@ -132,8 +135,10 @@ impl Doubts {
         let mut occurrences = HashMap::with_capacity(self.reading.len());
         self.reading.iter().for_each(|(digest, _)| *occurrences.entry(digest).or_insert(0_u32) += 1);
         (unsettled.skippable, unsettled.latest) = Default::default();
+        // Behind a first delivery, a queue in the order of arrival has no redelivery that could be taken for one of these.
+        let ends_fresh = !self.has_priorities && self.reading.last().is_some_and(|it| it.1);
         for (digest, is_first_delivery) in &self.reading[..count] {
-            let is_certain = *is_first_delivery && occurrences[digest] == 1;
+            let is_certain = (*is_first_delivery || ends_fresh) && occurrences[digest] == 1;
             (if is_certain { &mut unsettled.skippable } else { &mut unsettled.latest }).push(*digest);
         }
         unsettled.unacked = Some(description);
@@ -173,6 +178,11 @@ mod tests {
     fn a_stored_message_that_comes_back_is_skipped_once() {
         let mut doubts = resumed(&mut killed_after(&[(1, false), (2, false), (3, false)], 2));
         assert_eq!([1, 2, 3, 1].map(|digest| doubts.judge(digest, true)), [Stored, Stored, New, MayBeStored]);
+    }
+
+    #[test]
+    fn so_is_a_redelivery_that_had_a_first_delivery_behind_it() {
+        assert_eq!(resumed(&mut killed_after(&[(1, true), (2, false)], 2)).judge(1, true), Stored);
     }
 
     #[test]

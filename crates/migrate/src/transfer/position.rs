@@ -23,6 +23,9 @@ pub(crate) struct Position {
     pub(super) unsettled: Unsettled,
     #[n(4)]
     pub offsets: OffsetMap,
+    /// How many messages the largest of those readings had.
+    #[n(5)]
+    pub given_back: usize,
 }
 
 impl Position {

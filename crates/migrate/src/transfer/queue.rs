@@ -23,8 +23,8 @@ const ACKS_WRITTEN_AFTER: Duration = Duration::from_secs(60);
 pub(super) struct QueueReader {
     doubts: Doubts,
     size: ReadingSize,
-    /// That of the slot's connection in the last turn.
-    generation: u64,
+    /// When the connection of the last turn was opened.
+    connected_at: Option<Instant>,
     consumed_at: Option<Instant>,
     read_at: Instant,
     /// The size of the message that did not fit.
@@ -41,7 +41,6 @@ struct Progress {
     first: Option<(DeliveryTag, String)>,
     skipped: usize,
     has_first_delivery: bool,
-    has_priority: bool,
     refusal: Option<Refusal>,
 }
 
@@ -50,7 +49,7 @@ impl QueueReader {
         Self {
             doubts: Doubts::default(),
             size: ReadingSize::default(),
-            generation: 0,
+            connected_at: None,
             consumed_at: (transfer.listed.borrow().consumers() > Some(0)).then(Instant::now),
             read_at: Instant::now(),
             needed_bytes: 0,
@@ -65,12 +64,11 @@ impl QueueReader {
         batches: &mut Batches<'_>,
     ) -> Result<(Status, bool), Error> {
         slot.connection().await?;
-        let is_new_connection =
-            std::mem::replace(&mut self.generation, slot.generation()) != slot.generation();
+        let is_new_connection = self.connected_at.replace(slot.opened_at()) != Some(slot.opened_at());
         if std::mem::take(&mut batches.is_resumed) || is_new_connection {
             self.doubts.after_break(&mut batches.position.unsettled);
             if batches.position.interruptions > 0 {
-                tokio::time::sleep(REQUEUE_TIME).await;
+                tokio::time::sleep(REQUEUE_TIME.saturating_sub(slot.opened_at().elapsed())).await;
             }
         }
         let connection = slot.connection().await?;
@@ -88,7 +86,7 @@ impl QueueReader {
         } else if found.ready == 0 {
             self.doubts
                 .queue_is_empty(&mut batches.position.unsettled, self.read_at.elapsed() > ACKS_WRITTEN_AFTER);
-            batches.position.interruptions = 0;
+            (batches.position.interruptions, batches.position.given_back) = (0, 0);
             return Ok((Status::Empty, true));
         }
         let may_be_restarting = self.consumed_at.is_some_and(|at| at.elapsed() < CONSUMER_GRACE);
@@ -120,8 +118,9 @@ impl QueueReader {
             Some(bytes) => (bytes / average_bytes).max(1),
             None => u64::MAX,
         };
-        let fitting =
-            (self.size.get(transfer) as u64).min(latest.room.unwrap_or(u64::MAX)).min(room_by_bytes);
+        // Reading past all that was given back settles the doubts about it in one turn.
+        let size = self.size.get(transfer).max(batches.position.given_back + 1);
+        let fitting = (size as u64).min(latest.room.unwrap_or(u64::MAX)).min(room_by_bytes);
         // What an interrupted reading has stored can be skipped only in the next one.
         let wanted = fitting.max(batches.position.unsettled.unacked_count() as u64);
         (wanted.min(ready) as usize).min(MAX_MIGRATED_AT_ONCE)
@@ -139,6 +138,7 @@ impl QueueReader {
             (batches.position.interruptions, batches.position.unsettled.unacked.clone());
         self.doubts.begin_reading(&mut batches.position.unsettled);
         batches.position.interruptions += 1;
+        batches.position.given_back = count.max(batches.position.given_back);
         batches.save(Vec::new()).await?;
 
         let progress = self.read_and_store(transfer, connection, batches, count, interruptions).await?;
@@ -155,10 +155,12 @@ impl QueueReader {
         (self.read_at, self.needed_bytes) = (Instant::now(), 0);
         transfer.left.set(left + (seen - stored) as u64);
         let Some(refusal) = progress.refusal else {
-            let is_past_returns = progress.has_first_delivery || left == 0;
-            batches.position.interruptions = if is_past_returns { 0 } else { interruptions };
+            let position = &mut batches.position;
+            let is_past_returns = progress.has_first_delivery || seen >= position.given_back || left == 0;
+            (position.interruptions, position.given_back) =
+                if is_past_returns { (0, 0) } else { (interruptions, position.given_back - seen) };
             // A newer message of a higher priority may have taken the place of an older one.
-            let has_all = left == 0 || (seen as u64 >= ready && !progress.has_priority);
+            let has_all = left == 0 || (seen as u64 >= ready && !self.doubts.has_priorities);
             return Ok((if left == 0 { Status::Empty } else { Status::Moving }, has_all));
         };
         // The message that is now first has been given back only once.
@@ -197,6 +199,7 @@ impl QueueReader {
                     Taken::of_classic_queue(delivery)
                 };
                 let verdict = self.doubts.judge(taken.digest(), delivery.redelivered);
+                self.doubts.has_priorities = self.doubts.has_priorities || taken.has_priority();
                 progress.add(taken, verdict);
             }
             if progress.pending_bytes >= BATCH_BYTES {
@@ -231,7 +234,6 @@ impl Progress {
     fn add(&mut self, mut taken: Taken, verdict: Verdict) {
         self.first.get_or_insert_with(|| (taken.tag, taken.describe()));
         self.bytes += taken.bytes();
-        self.has_priority = self.has_priority || taken.has_priority();
         if self.refusal.is_some() {
             return;
         }

@@ -51,7 +51,7 @@ impl StreamReader {
         batches: &mut Batches<'_>,
     ) -> Result<(Status, bool), Error> {
         let listed = transfer.listed.borrow().messages();
-        batches.position.at_start.get_or_insert(listed);
+        batches.position.at_start = batches.position.at_start.or((listed > 0).then_some(listed));
         let newest = batches.position.offsets.last();
         let copies = Copies { batches, pending: Vec::new(), pending_bytes: 0, bytes: 0, newest };
         let is_at_end = match slot.stream_connection().await? {
