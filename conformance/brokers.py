@@ -18,6 +18,7 @@ PEER = Path(__file__).resolve().parent / "rabbitmq-peer"
 PLUGINS = {
     "auth_http.": "rabbitmq_auth_backend_http",
     "auth_cache.": "rabbitmq_auth_backend_cache",
+    "auth_oauth2.": "rabbitmq_auth_backend_oauth2",
     "auth_mechanisms.2 = EXTERNAL": "rabbitmq_auth_mechanism_ssl",
     "stream.": "rabbitmq_stream,rabbitmq_stream_management",
     "auth_ldap.": "rabbitmq_auth_backend_ldap",

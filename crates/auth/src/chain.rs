@@ -16,6 +16,7 @@ use crate::cache::Cache;
 use crate::http::HttpBackend;
 use crate::ldap::LdapBackend;
 use crate::metered::{CallCounts, Metered};
+use crate::oauth2::OAuth2Backend;
 
 /// For one connection or request, so that it cannot take all of a backend's turns.
 const QUESTIONS_AT_ONCE: usize = 8;
@@ -32,7 +33,7 @@ fn build(kind: BackendKind, config: &Config) -> Result<Option<Box<dyn Backend>>,
         BackendKind::Internal | BackendKind::InternalLoopback => return Ok(None),
         BackendKind::Http => Box::new(HttpBackend::new(config)?),
         BackendKind::Ldap => Box::new(LdapBackend::new(config)?),
-        BackendKind::OAuth2 => return Err("the backend oauth2 is not built in".into()),
+        BackendKind::OAuth2 => Box::new(OAuth2Backend::new(config)?),
     }))
 }
 

@@ -8,9 +8,11 @@ mod chain;
 mod http;
 pub mod ldap;
 mod metered;
+mod oauth2;
 mod throttle;
 
 pub use backend::{Backend, Pending};
 pub use chain::{Accounts, Backends};
 pub use metered::CallCounts;
+pub use oauth2::{SignOnAttempt, SignOnClient, SignOnError, Tokens};
 pub use throttle::Throttle;

@@ -49,6 +49,10 @@ pub struct Config {
     pub locks_operator_policies: bool,
     /// How long a login to the console lasts.
     pub session_minutes: u32,
+    /// Whether the management API refuses names and passwords.
+    pub disables_basic_auth: bool,
+    pub single_sign_on: Option<crate::SingleSignOn>,
+    pub oauth2: crate::OAuth2,
     pub prometheus_listener: Option<SocketAddr>,
     pub prometheus_tls: Option<TlsListeners>,
     pub metrics: Metrics,
@@ -154,6 +158,9 @@ impl Default for Config {
             cors: Cors::default(),
             locks_operator_policies: false,
             session_minutes: 480,
+            disables_basic_auth: false,
+            single_sign_on: None,
+            oauth2: crate::OAuth2::default(),
             prometheus_listener: Some(SocketAddr::new(EVERY_INTERFACE, PROMETHEUS_PORT)),
             prometheus_tls: None,
             metrics: Metrics::default(),

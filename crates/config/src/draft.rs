@@ -8,8 +8,10 @@ use crate::environment::Environment;
 use crate::http::MetricsDraft;
 use crate::ldap::LdapDraft;
 use crate::listeners::Listeners;
+use crate::oauth2::OAuth2Draft;
 use crate::password_rules::PasswordRulesDraft;
 use crate::protocols::AnonymousDraft;
+use crate::single_sign_on::SingleSignOnDraft;
 use crate::value::Value;
 use crate::{
     AuthMechanism, CertificateLogin, ClientCertificates, Config, Error, InvalidValue, Level, Limit, Loaded,
@@ -25,6 +27,8 @@ pub(crate) struct Draft {
     pub auth: AuthDraft,
     pub cluster: ClusterDraft,
     pub metrics: MetricsDraft,
+    pub oauth2: OAuth2Draft,
+    pub single_sign_on: SingleSignOnDraft,
     pub password_rules: PasswordRulesDraft,
     /// Whether a key or a variable names the data directory.
     pub has_data_dir: bool,
@@ -121,6 +125,8 @@ impl Draft {
             config.confines_default_password = false;
         }
         config.guest_from_local_networks &= !config.users_with_loopback_rule.iter().any(|name| name == GUEST);
+        self.oauth2.finish(&mut config.oauth2, &config.backend_tls.oauth2)?;
+        config.single_sign_on = self.single_sign_on.finish(config)?;
         config.password_rules = self.password_rules.finish()?;
         if let Some(tags) = self.default_user_tags {
             config.default_user_tags = tags;

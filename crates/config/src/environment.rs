@@ -92,7 +92,7 @@ pub(crate) fn apply(draft: &mut Draft, environment: Environment) -> Result<(), E
     for (names, apply) in SETTINGS {
         let Some((name, text)) = first_set(names, environment) else { continue };
         let place = place_of(name);
-        let value = Value { key: name, name: "", text: &text, place: &place };
+        let value = Value { key: name, name: "", words: &[], text: &text, place: &place };
         apply(draft, &value).map_err(|problem| {
             let secret = name.ends_with("_PASS");
             Error::new(if secret { place.clone() } else { crate::value::with_value(&place, &text) }, problem)

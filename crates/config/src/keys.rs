@@ -45,6 +45,7 @@ pub(crate) const WEB_PREFIXES: &str = "{web_mqtt,web_stomp,web_amqp}";
 /// An unknown key under one of these may well be a restriction, so it stops the start.
 pub(crate) const SECURITY_FAMILIES: &str = "{TLS,BACKEND,cluster,cluster_formation,auth_backends,auth_mechanisms,loopback_users,\
     default_users,credential_validator,auth_http,auth_ldap,auth_cache,http_dispatch,proxy_protocol,\
+    auth_oauth2,management.oauth_resource_servers,\
     management.restrictions,prometheus.authentication}.**";
 
 const FIRST_SAN: CertificateLogin =
@@ -67,7 +68,6 @@ const MIB: u64 = 1 << 20;
 const FALSE: &[&str] = &["false", "off", "no"];
 const TRUE: &[&str] = &["true", "on", "yes"];
 
-const OWN_USERS: &str = "Leveret checks logins against its own users only";
 const LOCAL_DEFINITIONS: &str = "Leveret loads definitions from local files only";
 const CONSOLE_ONLY: &str = "Leveret writes one log, to the console, in a fixed layout";
 const NO_SUCH_LIMIT: &str = "Leveret does not enforce this limit";
@@ -449,6 +449,39 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
         Ok(())
     })),
 
+    // OAuth 2
+    ("auth_oauth2.{resource_server_id,default_oauth_provider,resource_servers.*.id,resource_servers.*.oauth_provider_id}",
+        Honoured(|draft, value| draft.oauth2.set_resource_server(value))),
+    ("auth_oauth2.{,resource_servers.*.}{scope_prefix,resource_server_type,additional_scopes_key,scope_aliases.*,\
+        scope_aliases.*.alias,scope_aliases.*.scope,preferred_username_claims.*}",
+        Honoured(|draft, value| draft.oauth2.set_resource_server(value))),
+    ("auth_oauth2.{,oauth_providers.*.}{issuer,accepted_issuers.*,discovery_endpoint_path,discovery_endpoint_params.*,\
+        jwks_uri,authorization_endpoint,token_endpoint,end_session_endpoint,signing_keys.*,default_key,algorithms.*}",
+        Honoured(|draft, value| draft.oauth2.set_provider(value))),
+    ("auth_oauth2.jwks_url", Honoured(|draft, value| draft.oauth2.set_provider(value))),
+    ("auth_oauth2.oauth_providers.*.https.{verify,cacertfile,depth,hostname_verification}",
+        Honoured(|draft, value| draft.oauth2.set_provider(value))),
+    ("auth_oauth2.oauth_providers.*.https.crl_check",
+        Required(FALSE, "Leveret checks revocation lists for its clients, not for servers that it calls")),
+    ("auth_oauth2.verify_aud", Honoured(|draft, value|
+        value.boolean().map(|on| draft.config.oauth2.verifies_audience = on))),
+    ("auth_oauth2.jwks_refresh_interval", Honoured(|draft, value|
+        value.integer(1..=86_400).map(|seconds| draft.config.oauth2.key_refresh_seconds = seconds))),
+
+    // Single sign-on
+    ("management.oauth_enabled", Honoured(|draft, value| value.boolean().map(|on| draft.single_sign_on.is_enabled = on))),
+    ("management.oauth_disable_basic_auth", Honoured(|draft, value|
+        value.boolean().map(|on| draft.single_sign_on.allows_passwords = !on))),
+    ("management.disable_basic_auth", Honoured(|draft, value|
+        value.boolean().map(|on| draft.config.disables_basic_auth = on))),
+    ("management.oauth_resource_servers.*.{id,label,disabled}", Honoured(|draft, value| draft.single_sign_on.set(value))),
+    ("management.{,oauth_resource_servers.*.}oauth_{provider_url,metadata_url,client_id,scopes,initiated_logon_type,\
+        authorization_endpoint_params.*}", Honoured(|draft, value| draft.single_sign_on.set(value))),
+    ("management.{,oauth_resource_servers.*.}oauth_{client_secret,token_endpoint_params.*}",
+        Password(|draft, value| draft.single_sign_on.set(value))),
+    ("management.{,oauth_resource_servers.*.}oauth_response_type",
+        Required(&["code"], "the console signs on with an authorization code, which keeps tokens out of its address")),
+
     // The management API
     ("management.path_prefix", Honoured(|draft, value|
         url_path(value).map(|path| draft.config.http_path_prefix = path))),
@@ -500,8 +533,6 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
     ("log.file.formatter", Honoured(|draft, value| value.is_json().map(|json| draft.file_json = Some(json)))),
 
     // Security that Leveret cannot provide
-    ("auth_oauth2.**", Refused(OWN_USERS)),
-    ("management.{oauth_enabled,disable_basic_auth}", Required(FALSE, OWN_USERS)),
     ("web_stomp.use_http_auth", Required(FALSE, "Leveret takes a STOMP login from CONNECT only")),
     ("TLS.{cert,key.**,psk_identity}", Refused("Leveret takes certificates and keys from PEM files only")),
     ("trust_store.**", Refused("Leveret trusts the authorities in cacertfile, not a list of certificates")),
@@ -537,9 +568,6 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
     ("management.{http_log_dir,delegate_count,\
         db_cache_multiplier,disable_stats,enable_queue_totals,rates_mode,sample_retention_policies.**,\
         restrictions.quorum_queue_replica_operations.disabled}", Ignored(NO_SUCH_OPTION)),
-    ("management.oauth_{disable_basic_auth,provider_url,client_id,client_secret,response_type,metadata_url,\
-        scopes,initiated_logon_type,authorization_endpoint_params.*,token_endpoint_params.*,\
-        resource_servers.**}", Ignored(OWN_USERS)),
     ("prometheus.filter_aggregated_queue_metrics_pattern", Ignored("Leveret's sums cover all queues")),
     ("{management_agent.**,collect_statistics,collect_statistics_interval}",
         Ignored("Leveret's statistics are always on")),

@@ -52,13 +52,15 @@ pub fn load(file: Option<&Path>, env: &dyn Fn(&str) -> Option<String>) -> Result
     draft.finish(env)
 }
 
-/// What two lines share when one repeats the other. Letter case counts only in a user's name.
+/// What two lines share when one repeats the other. Letter case counts only in a user's name, a scope's
+/// alias and a signing key's id.
 fn identity(setting: &Setting) -> (String, &str) {
     let name = lookup::find(&setting.key).map_or("", |(_, name)| name);
-    let is_about_users =
-        |word: &String| ["loopback_users", "default_users"].iter().any(|it| word.eq_ignore_ascii_case(it));
-    let names_a_user = setting.key.0.first().is_some_and(is_about_users);
-    (setting.key.to_string().to_lowercase(), if names_a_user { name } else { "" })
+    let has_exact_names = |word: &String| {
+        ["loopback_users", "default_users", "auth_oauth2"].iter().any(|it| word.eq_ignore_ascii_case(it))
+    };
+    let is_exact = setting.key.0.first().is_some_and(has_exact_names);
+    (setting.key.to_string().to_lowercase(), if is_exact { name } else { "" })
 }
 
 fn has_effect(rule: Rule) -> bool {
@@ -94,7 +96,7 @@ fn apply(
             return Err(error(format!("the environment variable {name} is not set")));
         }
     };
-    let value = Value { key: &row.pattern, name, text: &text, place };
+    let value = Value { key: &row.pattern, name, words: &setting.key.0, text: &text, place };
     match row.rule {
         Rule::Honoured(apply) | Rule::Password(apply) => {
             match written.form {

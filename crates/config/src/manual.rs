@@ -20,7 +20,14 @@ fn rows(heading: &str) -> Vec<(&'static str, &'static str)> {
 }
 
 /// The manual gives TLS options once, under `ssl_options`. Likewise socket options, and the keys of WebSockets.
+/// It gives the keys of OAuth 2 without the name of a resource server or a provider, where they can do without.
 fn as_documented(pattern: &str) -> String {
+    for named in ["oauth_resource_servers.*.", "resource_servers.*.", "oauth_providers.*."] {
+        let unnamed = pattern.replace(named, "");
+        if unnamed != pattern && ROWS.iter().any(|row| row.pattern == unnamed) {
+            return as_documented(&unnamed);
+        }
+    }
     let after = |prefixes: &str| {
         expand(prefixes).iter().find_map(|prefix| pattern.strip_prefix(prefix)?.strip_prefix('.'))
     };

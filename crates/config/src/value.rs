@@ -22,6 +22,8 @@ pub(crate) struct Value<'a> {
     pub key: &'a str,
     /// The word in the place of the key's `*`, with its letter case.
     pub name: &'a str,
+    /// All words of the key, as they were written.
+    pub words: &'a [String],
     pub text: &'a str,
     /// The file, line and key, for messages.
     pub place: &'a str,

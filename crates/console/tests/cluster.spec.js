@@ -1,26 +1,10 @@
-import { once } from "node:events";
-import { createServer } from "node:net";
-
-import { Broker } from "./support/broker.js";
+import { startCluster } from "./support/cluster.js";
 import { Console, expect, ids, send, test } from "./support/fixtures.js";
 import { pauseMoveAndAudit } from "./support/flows.js";
 
-async function freePorts(count) {
-  const servers = Array.from({ length: count }, () => createServer().listen(0, "127.0.0.1"));
-  await Promise.all(servers.map((server) => once(server, "listening")));
-  const ports = servers.map((server) => server.address().port);
-  await Promise.all(servers.map((server) => once(server.close(), "close")));
-  return ports;
-}
-
 /** Gives `use` three nodes, of which `a` leads, and the console of `b`. */
 async function inCluster(page, use) {
-  const [names, ports] = [["a", "b", "c"], await freePorts(3)];
-  const shared = names.map((name, index) => `cluster.peers.${name} = 127.0.0.1:${ports[index]}`);
-  shared.push("cluster.secret = only for these tests", "cluster.election_timeout = 3000");
-  const start = (name, index) =>
-    new Broker().start(...shared, `cluster.node = ${name}`, `cluster.listener = 127.0.0.1:${ports[index]}`);
-  const nodes = await Promise.all(names.map(start));
+  const nodes = await startCluster();
   try {
     await expect.poll(() => nodes[1].api("GET", "whoami").catch(() => null)).toBeTruthy();
     const ui = new Console(page, nodes[1]);

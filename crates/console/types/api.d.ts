@@ -30,6 +30,17 @@ declare namespace Api {
     name: string;
     tags: string[];
     csrf_token: string;
+    expires_in_ms: number | null;
+  }
+
+  interface SignOnOffer {
+    id: string;
+    label: string | null;
+  }
+
+  interface LoginMethods {
+    oauth_disable_basic_auth: boolean;
+    oauth_resource_servers: Record<string, SignOnOffer>;
   }
 
   interface Overview {

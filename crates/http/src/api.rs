@@ -18,7 +18,8 @@ use tokio::sync::Semaphore;
 
 use crate::handlers::ledger;
 use crate::rates::{self, History};
-use crate::{Error, console, cors, proxy, routes};
+use crate::sign_on::SignOnClients;
+use crate::{Error, console, cors, proxy, routes, sign_on_pages};
 
 /// How many objects are read while traffic waits.
 pub(crate) const SLICE: usize = 128;
@@ -34,13 +35,15 @@ pub struct Api {
     pub(crate) ledger_scans: Arc<Semaphore>,
     pub(crate) webhook_attempts: Arc<Attempts>,
     links: Links,
+    pub(crate) sign_on: Arc<SignOnClients>,
 }
 
 impl Api {
     /// Starts the sampling of rates, on the Tokio runtime within which it must be called.
-    pub fn new(handle: Handle, webhook_attempts: Arc<Attempts>, links: Links) -> Self {
+    pub fn new(handle: Handle, webhook_attempts: Arc<Attempts>, links: Links) -> Result<Self, Error> {
         let ledger_scans = Arc::new(Semaphore::new(ledger::SCANS_AT_ONCE));
         let api = Self {
+            sign_on: SignOnClients::new(handle.config()).map_err(Error::unavailable)?.into(),
             handle,
             history: Arc::default(),
             transition: Arc::default(),
@@ -50,7 +53,7 @@ impl Api {
             links,
         };
         tokio::spawn(rates::sample(api.clone()));
-        api
+        Ok(api)
     }
 
     pub fn handle(&self) -> &Handle {
@@ -67,7 +70,7 @@ impl Api {
 
     /// Whoever serves it gives each request a [`crate::Peer`] as an extension.
     pub fn router(&self) -> Router {
-        let mut router = console::router();
+        let mut router = console::router().merge(sign_on_pages::router());
         for route in routes::all().into_iter().map(Arc::new) {
             let path = format!("/api{}", route.path);
             let method =

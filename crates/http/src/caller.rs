@@ -99,6 +99,11 @@ impl Caller {
         self.external.is_some()
     }
 
+    /// The user as a token has described it, if the login was by one.
+    pub(crate) fn token_user(&self) -> Option<&ExternalUser> {
+        if let Some((_, ExternalConsoleLogin::Token(user))) = &self.external { Some(user) } else { None }
+    }
+
     pub(crate) fn authorization(&self) -> Option<&Authorization> {
         self.external.as_ref().map(|(authorization, _)| authorization)
     }
@@ -236,7 +241,7 @@ impl Api {
         }
     }
 
-    fn refuse_login(
+    pub(crate) fn refuse_login(
         &self,
         user: &[u8],
         peer: SocketAddr,
@@ -281,7 +286,15 @@ impl FromRequestParts<Api> for Caller {
                 Ok(caller)
             }
             Peer::Network(peer) => {
-                let (user, password) = credentials(api, parts).ok_or_else(Error::login_failed)?;
+                let (user, password) = match credentials(api, parts) {
+                    given
+                        if api.handle().config().disables_basic_auth
+                            && given.as_ref().is_none_or(|it| !it.0.is_empty()) =>
+                    {
+                        return Err(Error::not_authorised("basic auth is disabled: send a Bearer token"));
+                    }
+                    given => given.ok_or_else(Error::login_failed)?,
+                };
                 api.log_in(&user, &password, peer, &parts.headers).await
             }
         }

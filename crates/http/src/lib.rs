@@ -33,6 +33,8 @@ mod request;
 mod route;
 mod routes;
 mod sessions;
+mod sign_on;
+mod sign_on_pages;
 mod streamed;
 mod table;
 mod versioned;

@@ -7,7 +7,7 @@ use crate::caller::Role;
 use crate::handlers::{
     attention, audit, bindings, channels, cluster, connections, control, definitions, dependents, exchanges,
     features, federation, health, ledger, limits, message_files, messages, migration, mqtt, node,
-    node_reports, parameters, peek, permissions, policies, previews, queue_control, queues, reconcile,
+    node_reports, oauth, parameters, peek, permissions, policies, previews, queue_control, queues, reconcile,
     repair, routing, running_repairs, search, session, settings, shovels, stored_offsets, stream_clients,
     stream_messages, super_streams, trace, users, vhosts,
 };
@@ -73,7 +73,8 @@ fn of_the_node() -> Vec<Route> {
         Monitoring GET "/nodes/{node}/memory" => node_reports::memory<false>, "A node's memory, in bytes";
         Monitoring GET "/nodes/{node}/memory/relative" => node_reports::memory<true>, "The same in percent";
         Monitoring GET "/auth/attempts/{node}" => node_reports::logins, "The logins that a node has checked";
-        Anyone GET "/auth" => features::login_methods, "Whether the console logs in by OAuth: it does not";
+        Anyone GET "/auth" => oauth::login_methods, "How one can log in to the console", also_when_stopped(),
+            served_by(ThisNode);
         Administrator GET "/auth/hash_password/{password}" => users::hash_password, "Hash a password";
         Management GET "/cluster-name" => node::cluster_name, "The cluster's name";
         Administrator PUT "/cluster-name" => node::rename_cluster(Settings), "Rename the cluster";
@@ -86,6 +87,14 @@ fn of_the_node() -> Vec<Route> {
             refusing(StatusCode::UNAUTHORIZED, "There is no session.");
         Anyone DELETE "/session" => session::end, "Log out", unlogged(), also_when_stopped(),
             served_by(LeaderIfAny);
+        Anyone POST "/oauth/authorize" => oauth::authorize(Login), "Begin a single sign-on", unlogged();
+        Anyone POST "/oauth/callback" => oauth::finish(Login), "Log in with the provider's code, for a cookie",
+            unlogged(), refusing(StatusCode::UNAUTHORIZED, "The token is refused."),
+            refusing(StatusCode::FORBIDDEN, "The code or the state is refused.");
+        Anyone POST "/oauth/renew" => oauth::renew, "Renew the token of the cookie's session", unlogged(),
+            refusing(StatusCode::UNAUTHORIZED, "There is no session."),
+            refusing(StatusCode::FORBIDDEN, "The token cannot be renewed.");
+        Anyone POST "/oauth/logout" => oauth::log_out, "Log out, and get the provider's page for that", unlogged();
         Management GET "/openapi.json" => node::openapi, "This document";
         Management GET "/extensions" => features::none, "Plugins of the console: there are none";
         Management GET "/feature-flags" => features::flags, "Feature flags, all enabled";

@@ -11,12 +11,13 @@ use axum::http::{HeaderMap, StatusCode};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use cookie::{Cookie, SameSite};
 use leveret_config::ChainEntry;
-use leveret_model::{Actor, Command, ConsoleLogin, ExternalConsoleLogin, Name, Requester};
+use leveret_model::{Actor, Command, ConsoleLogin, ExternalConsoleLogin, ExternalUser, Name, Requester};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
-use crate::{Api, Caller, Error};
+use crate::{Api, Caller, Error, sign_on};
 
+const SESSION_COOKIE: &str = "leveret_session";
 const TOKEN_HEADER: &str = "x-csrf-token";
 
 pub(crate) struct Session {
@@ -29,15 +30,15 @@ pub(crate) fn is_asked_for(headers: &HeaderMap) -> bool {
 }
 
 /// A browser shares cookies between the ports of a host, and two brokers must not log each other out.
-fn cookie_name(headers: &HeaderMap) -> String {
+fn cookie_name(stem: &str, headers: &HeaderMap) -> String {
     let port = headers.get(HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok()?.port_u16());
-    port.map_or_else(|| "leveret_session".into(), |port| format!("leveret_session_{port}"))
+    port.map_or_else(|| stem.into(), |port| format!("{stem}_{port}"))
 }
 
 /// Without a path it goes only to the API, wherever a proxy has put that. The origin also tells of a proxy's TLS.
-fn cookie(headers: &HeaderMap, value: String) -> Cookie<'static> {
+pub(crate) fn cookie(stem: &str, headers: &HeaderMap, value: String) -> Cookie<'static> {
     let is_secure = headers.get(ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https:"));
-    Cookie::build((cookie_name(headers), value))
+    Cookie::build((cookie_name(stem, headers), value))
         .http_only(true)
         .same_site(SameSite::Strict)
         .secure(is_secure)
@@ -45,7 +46,11 @@ fn cookie(headers: &HeaderMap, value: String) -> Cookie<'static> {
 }
 
 fn presented(headers: &HeaderMap) -> Option<String> {
-    let (name, lines) = (cookie_name(headers), headers.get_all(COOKIE));
+    cookie_value(SESSION_COOKIE, headers)
+}
+
+pub(crate) fn cookie_value(stem: &str, headers: &HeaderMap) -> Option<String> {
+    let (name, lines) = (cookie_name(stem, headers), headers.get_all(COOKIE));
     // Another application's cookie need not be ASCII.
     let mut cookies =
         lines.iter().flat_map(|line| Cookie::split_parse(String::from_utf8_lossy(line.as_bytes())));
@@ -56,7 +61,7 @@ fn digest(cookie_value: &str) -> Name {
     Sha256::digest(cookie_value)[..].into()
 }
 
-fn secret() -> Result<String, Error> {
+pub(crate) fn secret() -> Result<String, Error> {
     let mut bytes = [0; 32];
     getrandom::fill(&mut bytes).map_err(Error::unavailable)?;
     Ok(BASE64_URL_SAFE_NO_PAD.encode(bytes))
@@ -90,7 +95,7 @@ impl Api {
         self.end_session(headers).await?;
         let login = ConsoleLogin { cookie_digest, user, password, ends, external };
         self.handle().change_console_logins(by, Command::BeginConsoleLogin(login)).await?;
-        Ok((Session::of(&value), cookie(headers, value)))
+        Ok((Session::of(&value), cookie(SESSION_COOKIE, headers, value)))
     }
 
     /// The user is looked up afresh, so that new tags hold at once.
@@ -108,6 +113,11 @@ impl Api {
             (account.map(Caller::from), engine.catalog().readmit_external(&cookie_digest, peer.ip()).cloned())
         })?;
         let caller = match external {
+            None | Some(ExternalConsoleLogin::Password(..))
+                if !sign_on::allows_passwords(self.handle().config()) =>
+            {
+                return Err(ended());
+            }
             None => account.ok_or_else(ended)?,
             Some(ExternalConsoleLogin::Token(user)) => {
                 Caller::external(self, user.clone(), peer, ExternalConsoleLogin::Token(user))
@@ -125,6 +135,12 @@ impl Api {
         Ok((caller, Session::of(&value)))
     }
 
+    pub(crate) async fn renew_session(&self, user: &ExternalUser, headers: &HeaderMap) -> Result<(), Error> {
+        let renewal =
+            Command::RenewConsoleLogin(digest(&presented(headers).unwrap_or_default()), user.clone());
+        Ok(self.handle().change_console_logins(Actor::Operator.into(), renewal).await?)
+    }
+
     /// Returns the cookie that makes a browser forget it.
     pub(crate) async fn end_session(&self, headers: &HeaderMap) -> Result<Cookie<'static>, Error> {
         if let Some(value) = presented(headers) {
@@ -132,7 +148,7 @@ impl Api {
                 .change_console_logins(Actor::Operator.into(), Command::EndConsoleLogin(digest(&value)))
                 .await?;
         }
-        let mut removal = cookie(headers, String::new());
+        let mut removal = cookie(SESSION_COOKIE, headers, String::new());
         removal.make_removal();
         Ok(removal)
     }

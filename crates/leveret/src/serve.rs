@@ -90,7 +90,7 @@ async fn serve(config: Config) -> anyhow::Result<()> {
 async fn start(broker: &Handle) -> anyhow::Result<(Api, Listeners)> {
     start_broker(broker).await?;
     let attempts = Arc::new(Attempts::default());
-    let api = Api::new(broker.clone(), attempts.clone(), Links::start(broker.clone()));
+    let api = Api::new(broker.clone(), attempts.clone(), Links::start(broker.clone()))?;
     let listeners = Listeners::open(&api)?;
     tokio::spawn(leveret_connectors::supervise(broker.clone(), attempts));
     Ok((api, listeners))

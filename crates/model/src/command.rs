@@ -125,6 +125,8 @@ pub enum Command {
     DeleteBinding(BindingSpec),
     /// Beyond a limit for each user, it ends that user's oldest.
     BeginConsoleLogin(ConsoleLogin),
+    /// Gives the login with this digest of its cookie the user of a new token, unless it has ended.
+    RenewConsoleLogin(Name, crate::ExternalUser),
     /// By the digest of its cookie. It is no error if there is none.
     EndConsoleLogin(Name),
     /// Tells the clients the reason. The answer is the `Count` of those that were open.

@@ -6,6 +6,8 @@ use crate::name::text;
 
 /// What clients are told when their node stops, in RabbitMQ's words.
 pub const SHUTDOWN_REASON: &str = "broker forced connection closure with reason 'shutdown'";
+/// Why a connection is closed when its token expires.
+pub const EXPIRY_REASON: &str = "credential expired";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 #[cbor(index_only)]

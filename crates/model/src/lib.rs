@@ -73,7 +73,7 @@ pub use definitions::{
     QueueDefinition, QueueType, Role, VhostDefinition,
 };
 pub use delivery::{Delivery, DeliveryAnnotations};
-pub use error::{Error, ErrorKind, SHUTDOWN_REASON};
+pub use error::{EXPIRY_REASON, Error, ErrorKind, SHUTDOWN_REASON};
 pub use event::{Event, Events, Flow, Output, PublishOutcome, QueueDescription, Reply};
 pub use external_user::{
     Admission, BackendRefusal, BackendSession, ChainRefusal, ExternalConsoleLogin, ExternalUser,

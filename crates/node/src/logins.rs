@@ -128,6 +128,18 @@ impl Handle {
         self.with_api_logins(|logins| logins.conclude(&attempt, outcome))
     }
 
+    /// For a step of a login that comes before the chain, such as redeeming a code. It fails if the address has
+    /// used up its allowance of failed logins.
+    pub fn check_login_allowance(&self, peer: IpAddr) -> Result<(), LoginRefusal> {
+        self.with_api_logins(|logins| logins.begin(&attempt(b"", b"", peer)))
+    }
+
+    /// Counts such a step as a failed login.
+    pub fn count_failed_login(&self, peer: IpAddr, cause: &str) -> Option<LoginRefusal> {
+        let refusal = ChainRefusal { causes: cause.into(), is_denied: true, ..ChainRefusal::default() };
+        self.with_api_logins(|logins| logins.conclude(&attempt(b"", b"", peer), Err(refusal))).err()
+    }
+
     /// What the messaging protocols' chain says of a password from this machine. It is no login, and counts as none.
     pub async fn check_password(&self, user: &[u8], password: &[u8]) -> Result<Admission, ChainRefusal> {
         let (attempt, none) = (attempt(user, password, [127, 0, 0, 1].into()), Backends::default());

@@ -6,6 +6,7 @@ mod environment;
 mod files;
 mod formation;
 mod ldap;
+mod oauth2;
 mod overrides;
 mod protocols;
 mod rabbitmq_files;

@@ -53,8 +53,6 @@ fn a_likely_typo_names_the_key_that_was_meant() {
 #[test]
 fn security_that_cannot_be_honoured_stops_the_start() {
     for line in [
-        "auth_oauth2.resource_server_id = x",
-        "management.oauth_enabled = true",
         "credential_validator.dictionary_of_common_words = x",
         "auth_ldap.ssl_options.crl_check = peer",
         "ssl_options.signature_algorithms.1 = x",

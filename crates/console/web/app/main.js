@@ -14,6 +14,7 @@ import { pageAt } from "./routes.js";
 import { drawWith, redraw } from "./screen.js";
 import { resume, session } from "./session.js";
 import { shellView } from "./shell.js";
+import { comeBack, loadLoginMethods } from "./sign-on.js";
 
 const root = /** @type {HTMLElement} */ (document.getElementById("console"));
 /** @type {string | undefined} */
@@ -53,7 +54,7 @@ credentials.onEnded = () => {
 };
 
 document.documentElement.lang = language;
-await renew();
+await Promise.allSettled([comeBack().then(renew), loadLoginMethods()]);
 drawWith(draw);
 addEventListener("hashchange", follow);
 addEventListener("beforeunload", (event) => hasUnsavedMessages() && event.preventDefault());

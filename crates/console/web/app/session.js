@@ -4,6 +4,7 @@ import { t } from "../ui/text.js";
 import { current } from "./address.js";
 import { ask, credentials, get, send } from "./api.js";
 import { preference } from "./preferences.js";
+import { keepRenewed, signOn } from "./sign-on.js";
 
 /**
  * `permissions` are the user's own, by virtual host. `parting` is what the login page says in place of "Your session
@@ -16,6 +17,8 @@ export const session = { vhosts: [], permissions: new Map(), hasEnded: false };
 /** @param {Api.Login} user */
 async function admit(user) {
   credentials.token = user.csrf_token;
+  signOn.failure = undefined;
+  keepRenewed(user.expires_in_ms, resume);
   await loadVhosts();
   Object.assign(session, { user, hasEnded: false, parting: undefined });
 }
@@ -42,8 +45,12 @@ export async function changeOwnPassword(password, change) {
 }
 
 export async function logOut() {
-  await send("DELETE", ["session"], { nature: "quick" });
-  location.reload();
+  const hasToken = session.user?.expires_in_ms != null;
+  const answer = await (hasToken
+    ? ask(["oauth", "logout"], undefined)
+    : send("DELETE", ["session"], { nature: "quick" }));
+  if (answer?.url) location.assign(answer.url);
+  else location.reload();
 }
 
 async function loadVhosts() {

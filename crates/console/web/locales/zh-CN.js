@@ -75,6 +75,12 @@ export default {
   "HTTP API": "HTTP API",
   Sections: "栏目",
   "Log out": "退出登录",
+  "single sign-on": "SSO",
+  "Log in with {name}": "使用 {name} 登录",
+  "Single sign-on has failed: {cause}": "单点登录失败：{cause}",
+  "The broker has refused the token. Its log has the cause.": "服务器拒绝了该令牌，原因见服务器日志。",
+  "Your token has no scope that allows the console, such as tag:management.":
+    "你的令牌没有允许使用控制台的 scope，例如 tag:management。",
   "Find a message by its id": "按 ID 查找消息",
   "All virtual hosts": "全部虚拟主机",
   "Narrow to a virtual host": "只看一个虚拟主机",

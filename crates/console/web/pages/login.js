@@ -2,6 +2,7 @@
 
 import { Refusal } from "../app/api.js";
 import { logIn, session } from "../app/session.js";
+import { goToProvider, signOn } from "../app/sign-on.js";
 import { unsavedNotice } from "../parts/taken.js";
 import { field, input } from "../ui/controls.js";
 import { h } from "../ui/dom.js";
@@ -11,6 +12,8 @@ import { t } from "../ui/text.js";
 
 /** @type {Form | undefined} */
 let form;
+/** By resource server. @type {Map<string, Form>} */
+const signOnForms = new Map();
 
 /** @param {unknown} error */
 function explain(error) {
@@ -20,6 +23,14 @@ function explain(error) {
       ? t("The name or the password is wrong. The user guest works only on the broker’s own machine.")
       : t("This user has no tag that allows the console. An administrator can add the tag management."),
   );
+}
+
+/** @param {Api.SignOnOffer} offer */
+function signOnView({ id, label }) {
+  const own = signOnForms.get(id) ?? new Form(() => goToProvider(id));
+  signOnForms.set(id, own);
+  const name = label ?? (signOn.offers.length > 1 ? id : t("single sign-on"));
+  return own.view([], { action: t("Log in with {name}", { name }) });
 }
 
 /** @param {() => void} onLoggedIn */
@@ -32,6 +43,7 @@ export function loginView(onLoggedIn) {
   ];
   const ending = session.parting ?? notice("notice", t("Your session has ended. Log in to go on where you were."));
   const outcome = [session.hasEnded && ending, unsavedNotice()];
+  const hasForm = signOn.allowsPasswords || !signOn.offers.length;
   return h(
     "main.login",
     null,
@@ -40,7 +52,9 @@ export function loginView(onLoggedIn) {
       null,
       h("img", { src: "console/icon.svg", alt: "" }),
       h("h1", null, "Leveret"),
-      form.view(content, { action: t("Log in"), outcome }),
+      signOn.failure && notice("critical", signOn.failure),
+      signOn.offers.map(signOnView),
+      hasForm ? form.view(content, { action: t("Log in"), outcome }) : outcome,
     ),
   );
 }

@@ -85,6 +85,7 @@ pub(super) fn changes_definitions(command: &Command) -> bool {
             | Command::PurgeQueue { .. }
             | Command::CloseConnections { .. }
             | Command::BeginConsoleLogin(_)
+            | Command::RenewConsoleLogin(..)
             | Command::EndConsoleLogin(_)
     )
 }
@@ -221,6 +222,10 @@ pub(super) fn start(
         }
         Command::BeginConsoleLogin(login) => {
             console_logins::begin(state, cx, login);
+            ().into()
+        }
+        Command::RenewConsoleLogin(digest, user) => {
+            console_logins::renew(state, cx, &digest, user);
             ().into()
         }
         Command::EndConsoleLogin(digest) => {

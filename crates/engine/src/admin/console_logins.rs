@@ -1,6 +1,6 @@
 //! Logins to the web console. They are journalled, so that they outlast a change of leader.
 
-use leveret_model::{ConsoleLogin, Name};
+use leveret_model::{ConsoleLogin, ExternalConsoleLogin, ExternalUser, Name};
 
 use crate::journal::record::Change;
 use crate::runtime::Context;
@@ -16,6 +16,13 @@ pub(super) fn begin(state: &mut State, cx: &mut Context, new: ConsoleLogin) {
     let oldest: Option<Name> = oldest.map(|login| login.cookie_digest.clone());
     end_where(state, cx, |login| login.ends <= now || Some(&login.cookie_digest) == oldest.as_ref());
     state.commit(cx, Change::ConsoleLoginBegun(new));
+}
+
+pub(super) fn renew(state: &mut State, cx: &mut Context, cookie_digest: &Name, user: ExternalUser) {
+    if let Some(login) = state.catalog.console_logins().get(cookie_digest).filter(|it| it.user == user.name) {
+        let external = Some(ExternalConsoleLogin::Token(user).into());
+        state.commit(cx, Change::ConsoleLoginBegun(ConsoleLogin { external, ..login.clone() }));
+    }
 }
 
 pub(super) fn end_where(state: &mut State, cx: &mut Context, ends: impl Fn(&ConsoleLogin) -> bool) {

@@ -84,7 +84,10 @@ impl<'a> Before<'a> {
                 let before = self.catalog.users().get(name).map(values::of_user);
                 changed(AuditEvent::new("user.deleted", "user", name), before, None)
             }
-            Change::ConsoleLoginBegun(login) => {
+            // The renewal of a token is no new login.
+            Change::ConsoleLoginBegun(login)
+                if !self.catalog.console_logins().contains_key(&login.cookie_digest) =>
+            {
                 [AuditEvent::new("user.authentication.success", "user", &login.user)].into()
             }
             Change::ExchangeDeclared(new) if !is_built_in(new) => {

@@ -1,7 +1,7 @@
 //! How long an external user's login holds: until its token expires, or until the leader that knows its password
 //! has gone.
 
-use leveret_model::{Authorization, ConnectionId, ErrorKind, Protocol, Time, Token};
+use leveret_model::{Authorization, ConnectionId, EXPIRY_REASON, ErrorKind, Protocol, Time, Token};
 
 use super::clients::Clients;
 use super::close;
@@ -46,8 +46,8 @@ pub(crate) fn expire(clients: &mut Clients, state: &mut State, cx: &mut Context,
             ErrorKind::Forced.because("the cluster's leader has changed, so the user must log in again")
         }
         // Clients of these reconnect after a forced close, and some give up after a refusal.
-        Protocol::Amqp091 | Protocol::Stream => ErrorKind::Forced.because("credential expired"),
-        _ => ErrorKind::AccessRefused.because("credential expired"),
+        Protocol::Amqp091 | Protocol::Stream => ErrorKind::Forced.because(EXPIRY_REASON),
+        _ => ErrorKind::AccessRefused.because(EXPIRY_REASON),
     };
     close::fail_connection(clients, state, cx, id, Token::default(), error);
 }

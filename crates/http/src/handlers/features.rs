@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::Error;
 use crate::listing::listed_by;
-use crate::reply::{Done, List, Whole};
+use crate::reply::{Done, List};
 use crate::request::Request;
 
 const FLAGS: [(&str, &str); 8] = [
@@ -101,13 +101,4 @@ pub(crate) async fn deprecated(_: Request) -> Result<List<Feature>, Error> {
 
 pub(crate) async fn none(_: Request) -> Result<List<Feature>, Error> {
     Ok(List(Vec::new()))
-}
-
-#[derive(Serialize, JsonSchema)]
-pub(crate) struct LoginMethods {
-    oauth_enabled: bool,
-}
-
-pub(crate) async fn login_methods(_: Request) -> Result<Whole<LoginMethods>, Error> {
-    Ok(Whole(LoginMethods { oauth_enabled: false }))
 }

@@ -21,6 +21,7 @@ pub(crate) mod migration;
 pub(crate) mod mqtt;
 pub(crate) mod node;
 pub(crate) mod node_reports;
+pub(crate) mod oauth;
 pub(crate) mod parameters;
 pub(crate) mod peek;
 pub(crate) mod permissions;

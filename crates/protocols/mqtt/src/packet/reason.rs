@@ -2,7 +2,7 @@
 
 use leveret_convert::mqtt::PropertiesTooLarge;
 use leveret_convert::mqtt::wire::Malformed;
-use leveret_model::{Error, ErrorKind, SHUTDOWN_REASON};
+use leveret_model::{EXPIRY_REASON, Error, ErrorKind, SHUTDOWN_REASON};
 
 /// A reason code of MQTT 5. Earlier versions are told as much of it as they can be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +33,7 @@ impl Reason {
     pub const PACKET_TOO_LARGE: Self = Self(0x95);
     pub const QUOTA_EXCEEDED: Self = Self(0x97);
     pub const ADMINISTRATIVE_ACTION: Self = Self(0x98);
+    pub const MAXIMUM_CONNECT_TIME: Self = Self(0xa0);
 
     pub fn is_failure(self) -> bool {
         self.0 >= 0x80
@@ -54,6 +55,7 @@ impl Reason {
             ErrorKind::Locked => Self::SESSION_TAKEN_OVER,
             ErrorKind::Forced if error.reason == SHUTDOWN_REASON => Self::SERVER_SHUTTING_DOWN,
             ErrorKind::Forced => Self::ADMINISTRATIVE_ACTION,
+            _ if error.reason == EXPIRY_REASON => Self::MAXIMUM_CONNECT_TIME,
             _ => Self::of_refusal(error),
         }
     }
