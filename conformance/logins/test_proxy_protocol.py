@@ -176,6 +176,16 @@ class TestWhereLeveretDoesMore:
             connection.sendall(header[14:] + AMQP)
             assert connection.recv(1) == b"\x01"
 
+    def test_a_health_check_is_not_logged(self, request, broker, user):
+        if request.config.option.through == "follower":
+            pytest.skip("the leader has that log")
+        with dial(broker) as check:
+            check.sendall(version_1("192.0.2.99", 1))
+            check.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        log_in(broker, version_1("192.0.2.98", 1), user)
+        eventually(lambda: "192.0.2.98" in broker.log(), True)
+        assert "192.0.2.99" not in broker.log()
+
     def test_a_header_has_a_limit(self, broker):
         connection = dial(broker)
         connection.sendall(version_2(CLIENT, 1, extensions=bytes(5000)) + AMQP)

@@ -17,7 +17,7 @@ pub(super) struct Connection {
     pub transport: Transport,
     pub protocol: Box<dyn ClientProtocol>,
     /// The protocol has been given some input.
-    has_spoken: bool,
+    pub has_spoken: bool,
     pub reader: Reader,
     pub writer: Writer,
     /// It is read only while this is `Open`.

@@ -254,7 +254,12 @@ impl<'a> Network<'a> {
                     connection.flow = self.backend.end_input(id);
                 }
                 if connection.flow != Flow::Paused {
-                    self.remove(id, ended.err().map(|error| error.to_string()));
+                    // HAProxy ends its health checks with a reset, which is no loss of a connection.
+                    let is_fault = |error: &io::Error| {
+                        connection.has_spoken || error.kind() != io::ErrorKind::ConnectionReset
+                    };
+                    let cause = ended.err().filter(is_fault).map(|error| error.to_string());
+                    self.remove(id, cause);
                 }
                 return 0;
             }
