@@ -82,8 +82,15 @@ test("a user signs on at RabbitMQ's redirect URI, gets the token's rights, and l
     "management.oauth_authorization_endpoint_params.audience = rabbitmq",
   );
   const answers = [];
-  const note = async (request) => answers.push(await (await request.response()).text());
-  page.on("requestfinished", (request) => request.url().includes("/api/") && note(request).catch(() => {}));
+  await page.exposeFunction("noteAnswer", (text) => answers.push(text));
+  await page.addInitScript(() => {
+    const plainFetch = window.fetch;
+    window.fetch = async (...request) => {
+      const answer = await plainFetch(...request);
+      await window.noteAnswer(await answer.clone().text());
+      return answer;
+    };
+  });
   expect(await goToProvider(ui, "/mq/#/new/queues")).toMatchObject({
     redirect_uri: `${ui.broker.url}/mq/js/oidc-oauth/login-callback.html`,
     code_challenge_method: "S256",
