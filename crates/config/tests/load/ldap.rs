@@ -42,7 +42,9 @@ fn both_files_say_the_same() {
     let config = config(lines);
     assert_eq!(config.ldap.queries.all().count(), 7);
     assert_eq!(config.backend_tls.ldap.server_name, ServerName::Named("b.test".into()));
-    assert_eq!(advanced("", &entries).unwrap().config, config);
+    // Only that one is read from a directory of RabbitMQ's, where `enabled_plugins` would be.
+    let from_terms = advanced("", &entries).unwrap().config;
+    assert_eq!(leveret_config::Config { plugins: config.plugins.clone(), ..from_terms }, config);
 }
 
 #[test]
