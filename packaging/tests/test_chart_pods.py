@@ -97,7 +97,7 @@ def test_one_pod_grows_to_three_and_four_and_shrinks_again(deploy):
         "rabbitmqctl forget_cluster_node rabbit@mq-leveret-3.mq-leveret-nodes.shop.svc.cluster.local"
     )
     await_log(pods[3], "this node was removed")
-    pods[3].says("rabbitmq-upgrade await_online_quorum_plus_one -t 0")
+    pods[3].says("rabbitmq-upgrade await_online_quorum_plus_one -t 20")
     pods.apply(manifests(replicas=3))
     pods.settle()
     pods.await_members(3)

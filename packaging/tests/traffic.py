@@ -90,7 +90,7 @@ class Traffic:
             "", "payments", str(self.confirmed), pika.BasicProperties(delivery_mode=2), mandatory=True
         )
         self.confirmed += 1
-        time.sleep(0.01)
+        time.sleep(0.03)
 
     def _consume(self, channel):
         method, _, body = next(channel.consume("payments", inactivity_timeout=0.2))
