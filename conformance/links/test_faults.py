@@ -52,6 +52,7 @@ def take_all(site, queue):
     count = channel.queue_declare(queue, passive=True).method.message_count
     for _, (_, _, body) in zip(range(count), channel.consume(queue, auto_ack=True), strict=False):
         numbers.append(int(body))
+    channel.close()
     return numbers
 
 
@@ -66,6 +67,7 @@ def test_no_message_is_lost_and_between_leverets_none_is_doubled(request, near, 
     relay, beside = Relay(peer, delay=0.004), make_site(broker)
     request.addfinalizer(relay.close)
     there = far.uri(port=relay.port)
+    delay = 1 if broker.name == "rabbitmq" else 0.1
     # Each queue has the name of its link, at its source and at its destination.
     links = {"push": (near, far, local(near), there), "pull": (far, near, there, local(near))}
     links["local"] = near, beside, local(near), local(beside)
@@ -74,9 +76,11 @@ def test_no_message_is_lost_and_between_leverets_none_is_doubled(request, near, 
     for name, (source, destination, *uris) in links.items():
         for site in {source, near, destination}:
             declare(site, name, **QUORUM)
-        define(near, *uris, name, src_queue=name, dest_queue=name, src_prefetch_count=50, reconnect_delay=0.1)
+        define(
+            near, *uris, name, src_queue=name, dest_queue=name, src_prefetch_count=50, reconnect_delay=delay
+        )
     subscribe(near, "k", queue="copied")
-    set_upstream(near, there, prefetch_count=50, reconnect_delay=0)
+    set_upstream(near, there, prefetch_count=50, reconnect_delay=delay)
     near.api.set_policy(near.vhost, "federated", "^(x|shared)$", {"federation-upstream": "up"})
     await_bindings(far, "k")
     links["copied"] = far, near
@@ -95,7 +99,7 @@ def test_no_message_is_lost_and_between_leverets_none_is_doubled(request, near, 
     def await_flow():
         before, deadline = forwarded(), time.monotonic() + 120
         while any(forwarded().get(name, 0) <= before.get(name, 0) for name in links):
-            assert time.monotonic() < deadline, near.api.read("shovels", near.vhost)
+            assert time.monotonic() < deadline, (before, forwarded())
             time.sleep(0.01)
 
     dice = random.Random(20)
@@ -118,7 +122,11 @@ def test_no_message_is_lost_and_between_leverets_none_is_doubled(request, near, 
         on_the_way = {"copied": [(far, upstream_queue)], "shared": [(far, name), (near, name)]}
         for site, queue in on_the_way.get(name, [(source, name)]):
             eventually(lambda: messages_in(site, queue), 0, seconds=120)  # noqa: B023
-        received = take_all(destination, name)
+        received, deadline = take_all(destination, name), time.monotonic() + 60
+        # RabbitMQ's count can be an old 0.
+        while set(publishers[source].committed) - set(received) and time.monotonic() < deadline:
+            time.sleep(1)
+            received += take_all(destination, name)
         doubled = sum(count - 1 for count in Counter(received).values())
         print(f"{name}: {len(received)} messages through {faults} faults, {doubled} doubled")
         assert not set(publishers[source].committed) - set(received)
