@@ -26,6 +26,9 @@ const GATHERING_TIME: Duration = Duration::from_millis(50);
 const DESCRIPTORS_FOR_EACH_LINK: u64 = 8;
 const CHANGES_IN_A_ROW: usize = 128;
 
+/// The name and the value of each.
+type Upstreams = Vec<(String, Arc<Value>)>;
+
 /// What decides the links of an exchange or a queue. As long as it is the same, no parameter need be read.
 #[derive(Clone, PartialEq)]
 struct Basis {
@@ -48,7 +51,7 @@ struct Supervisor<'a> {
     members: BTreeMap<Destination, Member>,
     defined: watch::Sender<Defined>,
     /// The upstreams that were last looked up. A policy or a parameter changes many members alike.
-    chosen: Option<(Basis, Vec<(String, Arc<Value>)>)>,
+    chosen: Option<(Basis, Upstreams)>,
 }
 
 pub(crate) async fn supervise(links: Links) {
