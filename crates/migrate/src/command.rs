@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use leveret_ctl::{Route, Target, counted};
+use leveret_ctl::{Target, counted};
 use leveret_model::Access;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Semaphore;
@@ -115,7 +115,7 @@ async fn migrate(arguments: Arguments) -> Result<bool, Error> {
 async fn connect(source: Source, leveret: Leveret, rules: &Rules) -> Result<(Context, Survey), Error> {
     let address = source.resolve()?;
     let management = Management(Arc::new(address.management(REQUEST_TIMEOUT)?));
-    let overview: Overview = management.get(Route::new(["overview"])).await?;
+    let overview = management.overview().await?;
     if overview.product_name == "Leveret" || overview.rabbitmq_version.is_empty() {
         return Err(Error::Refused(format!("the broker at {} is not a RabbitMQ", management.0.place())));
     }

@@ -19,7 +19,13 @@ pub(crate) fn start_of(survey: &Survey, parameter: &Value) -> Start {
     let (component, value) = (text_of(parameter, "component"), &parameter["value"]);
     let after = |plugin, prefixes: &[&str]| {
         let has_stopped = prefixes.iter().all(|prefix| survey.runs_plugin(prefix) == Some(false));
-        if has_stopped { Start::Now } else { Start::After(plugin) }
+        match survey.plugins {
+            None => {
+                Start::Never("RabbitMQ does not tell whether it still runs it. Set it in Leveret afterwards")
+            }
+            Some(_) if has_stopped => Start::Now,
+            Some(_) => Start::After(plugin),
+        }
     };
     if component.starts_with("federation-upstream") {
         let plugins = ["rabbitmq_federation", "rabbitmq_exchange_federation", "rabbitmq_queue_federation"];

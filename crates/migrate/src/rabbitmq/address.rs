@@ -132,10 +132,10 @@ impl Address {
                 port.parse().map_err(|_| Error::Refused("--stream takes a port, or none".into()))?
             }
             (None, Some(port)) => port,
-            (None, None) if plain.or(secure).is_none() => return Ok(None),
+            (None, None) if !overview.has_stream_listener() => return Ok(None),
             (None, None) => {
                 return Err(Error::Refused(format!(
-                    "RabbitMQ has TLS for only one of AMQP and streams. {STREAM_ADVICE}"
+                    "RabbitMQ lists no port for streams with the TLS of AMQP. {STREAM_ADVICE}"
                 )));
             }
         };
@@ -150,8 +150,7 @@ impl Address {
             Some(format!("{scheme}://{}:{}", self.url.host_str()?, overview.port_of(protocol)?))
         });
         let kind = if is_secure { "AMQP over TLS" } else { "AMQP" };
-        found.ok_or_else(|| {
-            Error::Refused(format!("RabbitMQ lists no listener for {kind}. Name one with --amqp"))
-        })
+        found
+            .ok_or_else(|| Error::Refused(format!("RabbitMQ lists no port for {kind}. Name one with --amqp")))
     }
 }

@@ -123,10 +123,19 @@ pub(crate) struct Overview {
     pub rabbitmq_version: String,
     pub cluster_name: String,
     node: String,
+    /// Empty if RabbitMQ runs without statistics.
     listeners: Vec<Listener>,
+    /// Only then: the protocols that it has listeners for.
+    #[serde(skip)]
+    protocols: Vec<String>,
 }
 
 impl Overview {
+    pub fn has_stream_listener(&self) -> bool {
+        let mut protocols = self.listeners.iter().map(|it| &it.protocol).chain(&self.protocols);
+        protocols.any(|protocol| protocol.starts_with("stream"))
+    }
+
     /// On the node that has answered.
     pub fn port_of(&self, protocol: &str) -> Option<u16> {
         self.listeners.iter().find(|it| it.node == self.node && it.protocol == protocol).map(|it| it.port)
@@ -173,6 +182,17 @@ pub(crate) struct Management(pub Arc<Client>);
 impl Management {
     pub async fn get<T: DeserializeOwned>(&self, route: Route) -> Result<T, Error> {
         call(&self.0, Method::GET, route, Vec::new()).await.map_err(Error::Management)
+    }
+
+    pub async fn overview(&self) -> Result<Overview, Error> {
+        let mut overview: Overview = self.get(Route::new(["overview"])).await?;
+        if overview.listeners.is_empty() && !overview.rabbitmq_version.is_empty() {
+            // Every node passes this check, whose answer names all its protocols.
+            let check: Value =
+                self.get(Route::new(["health", "checks", "protocol-listener", "clustering"])).await?;
+            overview.protocols = Vec::deserialize(&check["protocols"]).unwrap_or_default();
+        }
+        Ok(overview)
     }
 
     async fn list(&self, kind: &str, columns: &str) -> Result<Vec<Value>, Error> {
