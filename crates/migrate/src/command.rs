@@ -17,6 +17,7 @@ use crate::error::Error;
 use crate::leveret::{Import, ImportOutcome, Leveret};
 use crate::output::{note, say, say_list, some_of};
 use crate::plan::definitions::Importer;
+use crate::plan::links::advice;
 use crate::plan::queues::Rules;
 use crate::plan::report::Report;
 use crate::plan::survey::{Selection, Survey};
@@ -200,7 +201,7 @@ async fn move_and_compare(
     let links = supervisor
         .waiting_links
         .iter()
-        .map(|(link, plugin)| format!("{link}: disable {plugin}, and run this again"));
+        .map(|(link, plugin)| format!("{link}: it waits for {}. Run this again after that", advice(plugin)));
     say_list("Not imported, as RabbitMQ still runs them:", &Vec::from_iter(links));
     let moved = counted(comparison.moved(), "message");
     match (is_final, comparison.agrees()) {

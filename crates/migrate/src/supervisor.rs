@@ -13,6 +13,7 @@ use crate::error::Error;
 use crate::leveret::Import;
 use crate::output::{note, say, say_list, some_of};
 use crate::plan::definitions::Importer;
+use crate::plan::links;
 use crate::plan::queues::{Fate, Rules, ends_with_its_client};
 use crate::plan::report::describe_counts;
 use crate::plan::survey::Survey;
@@ -216,7 +217,7 @@ impl Supervisor {
             waits.push(counted(delayed.iter().map(|(_, count)| count).sum(), "delayed message"));
         }
         if awaits_links {
-            waits.push(format!("`rabbitmq-plugins disable {}`", plugins.join(" ")));
+            waits.extend(plugins.iter().map(|plugin| links::advice(plugin)));
         }
         let transfers = self.transfers();
         let has_failed_wholly = !transfers.is_empty() && transfers.values().all(|it| it.has_failed());

@@ -48,6 +48,22 @@ pub(crate) fn start_of(survey: &Survey, parameter: &Value) -> Start {
     }
 }
 
+/// Whether RabbitMQ deletes the queues that it has at this upstream, with their messages, when its links end.
+pub(crate) fn drops_upstream_queues(parameter: &Value) -> bool {
+    parameter["component"] == "federation-upstream" && parameter["value"]["resource-cleanup-mode"] != "never"
+}
+
+/// What the operator is to do so that the links of this plugin are imported.
+pub(crate) fn advice(plugin: &str) -> String {
+    let disable = format!("`rabbitmq-plugins disable {plugin}`");
+    match plugin {
+        "rabbitmq_federation" => {
+            format!("resource-cleanup-mode `never` on each upstream, and then {disable}")
+        }
+        _ => disable,
+    }
+}
+
 /// Whether each URI lacks a host, and so names the broker that runs the shovel.
 fn is_local(uris: &Value) -> bool {
     let lacks_host = |uri: &Value| {

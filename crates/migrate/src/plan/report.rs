@@ -3,6 +3,7 @@
 use leveret_ctl::{counted, number, size, table};
 
 use super::definitions::Proposal;
+use super::links::drops_upstream_queues;
 use super::queues::Fate;
 use super::survey::{Selection, Survey, text_of};
 use crate::leveret::ImportOutcome;
@@ -163,6 +164,11 @@ impl Report<'_> {
         let links = self.proposal.waiting_links.iter().map(|(link, plugin)| format!("{link} ({plugin})"));
         let notes = [
             (some_of(&self.proposal.kept), "Leveret keeps its own, which differs from RabbitMQ's"),
+            (
+                self.names("parameters", drops_upstream_queues),
+                "When its plugin is disabled or it stops, RabbitMQ deletes its queues at an upstream, with their messages. \
+                 First set resource-cleanup-mode to never, while that link has no backlog",
+            ),
             (
                 some_of(links),
                 "A link that fetches from elsewhere is imported once its plugin is disabled in RabbitMQ",

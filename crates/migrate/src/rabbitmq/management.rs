@@ -246,13 +246,15 @@ impl Management {
         Ok(lists.map(names))
     }
 
-    /// Empty without the plugin `rabbitmq_stream_management`.
+    /// Empty without the plugin `rabbitmq_stream_management`. The status then depends on the virtual host's name.
     pub async fn tracking(&self, stream: &QueueName) -> Result<Tracking, Error> {
-        let answer: Value =
-            match self.get(Route::new(["stream", &stream.vhost, &stream.name, "tracking"])).await {
-                Err(error) if matches!(error.status(), Some(404 | 405)) => return Ok(Tracking::default()),
-                answer => answer?,
-            };
+        let answer: Value = match self
+            .get(Route::new(["stream", &stream.vhost, &stream.name, "tracking"]))
+            .await
+        {
+            Err(error) if matches!(error.status(), Some(400 | 404 | 405)) => return Ok(Tracking::default()),
+            answer => answer?,
+        };
         let numbers = |field: &str| -> BTreeMap<_, _> {
             let entries = answer[field].as_object().into_iter().flatten();
             entries.filter_map(|(name, number)| Some((name.clone(), number.as_u64()?))).collect()
