@@ -39,6 +39,7 @@ impl Trial {
         Wire::open(&self.broker, 0)
     }
 
+    /// `RssAnon` leaves out the pages of the binary itself, which grow with its code.
     fn memory_mib(&self, field: &str) -> usize {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.broker.pid())).unwrap();
         let line = status.lines().find(|line| line.starts_with(field)).unwrap();
@@ -187,7 +188,7 @@ async fn consumers_that_never_read_are_closed_and_lose_no_message() {
     drop(deaf);
     let ready = || trial.broker.api().get("overview")["queue_totals"]["messages_ready"].clone();
     wait_until("all messages are back", || ready() == json!(QUEUES));
-    wait_until("what the consumers held is given back", || trial.memory_mib("VmRSS") < 110);
+    wait_until("what the consumers held is given back", || trial.memory_mib("RssAnon") < 68);
     trial.expect_service(16 * MIB).await;
 }
 
@@ -248,7 +249,7 @@ async fn declaring_and_deleting_leaves_nothing_behind() {
     }
     wire.catch_up().unwrap();
     trial.expect_service(1000).await;
-    assert!(trial.memory_mib("VmRSS") < 90, "the arguments of one kind of object alone come to 91 MiB");
+    assert!(trial.memory_mib("RssAnon") < 48, "the arguments of one kind of object alone come to 91 MiB");
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -266,7 +267,7 @@ async fn topic_bindings_of_dots_are_cheap_and_endless_ones_are_refused() {
         wire.catch_up()
     };
     bind(0..6000).unwrap();
-    assert!(trial.memory_mib("VmRSS") < 80);
+    assert!(trial.memory_mib("RssAnon") < 38);
     let (code, text) = bind(6000..100_000).unwrap_err();
     assert!(code == 406 && text.contains("topology_memory (80530636 bytes) is used up"), "{text}");
     trial.expect_service(MIB).await;
