@@ -10,7 +10,7 @@ from contextlib import suppress
 import pika
 import pytest
 from federating import await_bindings, set_upstream, subscribe
-from operating import amqp_url, eventually
+from operating import amqp_url
 from shovelling import declare, define, local, messages_in
 from sites import Relay
 
@@ -54,6 +54,16 @@ def take_all(site, queue):
         numbers.append(int(body))
     channel.close()
     return numbers
+
+
+def await_empty(site, queue, host):
+    """On a busy machine the backlog is long, so only a link that stands still fails."""
+    left, deadline = None, 0
+    while (now_left := messages_in(site, queue)) != 0:
+        if now_left != left or not deadline:
+            left, deadline = now_left, time.monotonic() + 120
+        assert time.monotonic() < deadline, (queue, left, host.api.read("shovels", host.vhost))
+        time.sleep(0.2)
 
 
 @pytest.mark.slow
@@ -121,7 +131,7 @@ def test_no_message_is_lost_and_between_leverets_none_is_doubled(request, near, 
         upstream_queue = f"federation: x -> near:{near.vhost}:x"
         on_the_way = {"copied": [(far, upstream_queue)], "shared": [(far, name), (near, name)]}
         for site, queue in on_the_way.get(name, [(source, name)]):
-            eventually(lambda: messages_in(site, queue), 0, seconds=120)  # noqa: B023
+            await_empty(site, queue, near)
         received, deadline = take_all(destination, name), time.monotonic() + 60
         # RabbitMQ's count can be an old 0.
         while set(publishers[source].committed) - set(received) and time.monotonic() < deadline:

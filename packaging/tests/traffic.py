@@ -4,6 +4,7 @@ import random
 import ssl
 import threading
 import time
+from contextlib import suppress
 
 import pika
 from network import wait_until
@@ -28,14 +29,23 @@ class Clients:
         channel.queue_declare("payments", durable=True)
         return channel
 
+    def await_connection(self, pod):
+        """A node that is just finding its new leader may still close a connection with 320."""
+
+        def attempt():
+            with suppress(pika.exceptions.AMQPConnectionError):
+                return self.connect(pod)
+
+        return wait_until(attempt, "a connection")
+
     def send(self, pod, count):
-        channel = self.connect(pod)
+        channel = self.await_connection(pod)
         for number in range(count):
             channel.basic_publish("", "payments", str(number), pika.BasicProperties(delivery_mode=2))
         channel.connection.close()
 
     def depth(self, pod):
-        channel = self.connect(pod)
+        channel = self.await_connection(pod)
         count = channel.queue_declare("payments", passive=True).method.message_count
         channel.connection.close()
         return count
