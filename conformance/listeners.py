@@ -39,15 +39,16 @@ def make_certificates(folder: Path) -> None:
     make("stranger", *leaf)
 
 
+def server_files(prefix: str, certificates: Path) -> list[str]:
+    """Lines that give the TLS settings under `prefix` the authority and the server of `make_certificates`."""
+    names = {"cacertfile": "ca.pem", "certfile": "server.pem", "keyfile": "server.key"}
+    return [f"{prefix}.{key} = {certificates / name}" for key, name in names.items()]
+
+
 def every_listener(first_port: int, certificates: Path) -> tuple[str, ...]:
     """Lines for all of `KEYS`, on ports in a row. Without WebSockets, TLS asks for a certificate and needs none."""
-
-    def files(prefix: str) -> list[str]:
-        names = {"cacertfile": "ca.pem", "certfile": "server.pem", "keyfile": "server.key"}
-        return [f"{prefix}.{key} = {certificates / name}" for key, name in names.items()]
-
     lines = [
-        *files("ssl_options"),
+        *server_files("ssl_options", certificates),
         "ssl_options.verify = verify_peer",
         "ssl_options.fail_if_no_peer_cert = false",
     ]
@@ -59,7 +60,7 @@ def every_listener(first_port: int, certificates: Path) -> tuple[str, ...]:
             lines += [
                 f"{prefix}.ip = {HOST}",
                 f"{key} = {port}",
-                *(files(prefix) if prefix.endswith(".ssl") else []),
+                *(server_files(prefix, certificates) if prefix.endswith(".ssl") else []),
             ]
     return tuple(lines)
 

@@ -2,6 +2,7 @@
 
 import clusters
 import pytest
+from listeners import server_files
 from operating import EVERYTHING, Api, eventually
 from sites import Relay, Site
 
@@ -17,11 +18,10 @@ PLUGINS = (
 
 def run_broker(which, port, tls_port, through, cluster_name, certificates):
     """Its TLS listener asks for a client's certificate, and needs none."""
-    files = {"cacertfile": "ca.pem", "certfile": "server.pem", "keyfile": "server.key"}
     config = (
         f"cluster_name = {cluster_name}",
         f"listeners.ssl.1 = 127.0.0.1:{tls_port}",
-        *(f"ssl_options.{key} = {certificates / file}" for key, file in files.items()),
+        *server_files("ssl_options", certificates),
         "ssl_options.verify = verify_peer",
         "ssl_options.fail_if_no_peer_cert = false",
         "collect_statistics_interval = 500",

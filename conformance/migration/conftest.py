@@ -2,6 +2,7 @@
 
 import pytest
 from brokers import RabbitMQ
+from listeners import server_files
 from migrating import Migration, Side
 from operating import EVERYTHING, Api, eventually
 
@@ -12,17 +13,13 @@ def source(request, certificates):
     option = request.config.option
     if option.broker == "rabbitmq":
         pytest.skip("only Leveret has this command")
-    files = {"cacertfile": "ca.pem", "certfile": "server.pem", "keyfile": "server.key"}
     config = (
         f"listeners.ssl.1 = 127.0.0.1:{option.port + 33}",
         f"stream.listeners.tcp.1 = 127.0.0.1:{option.port + 32}",
         "management.ssl.ip = 127.0.0.1",
         f"management.ssl.port = {option.port + 34}",
-        *(
-            f"{it}.{key} = {certificates / files[key]}"
-            for it in ("ssl_options", "management.ssl")
-            for key in files
-        ),
+        *server_files("ssl_options", certificates),
+        *server_files("management.ssl", certificates),
         "collect_statistics_interval = 500",
     )
     instance = RabbitMQ(option.port + 30, config)
