@@ -1,6 +1,7 @@
 """What a downstream Leveret promises beyond RabbitMQ."""
 
 import json
+import time
 
 import pytest
 from federating import (
@@ -13,9 +14,10 @@ from federating import (
     publish,
     receive_until,
     set_upstream,
+    subscribe,
     upstream_bindings,
 )
-from operating import Api, User, assert_like, ctl, drain, eventually
+from operating import PATIENCE, Api, User, assert_like, ctl, drain, eventually
 
 pytestmark = pytest.mark.usefixtures("leveret_only")
 
@@ -60,6 +62,47 @@ def test_changing_the_policy_or_the_upstream_loses_and_doubles_nothing(near, far
             federate(near, f"^x{{1,{index + 1}}}$", "exchanges", {"federation-upstream": "up"})
         publish(far, "k", number)
     assert receive_until(near, NUMBERS[-1]) == NUMBERS
+
+
+def test_switching_the_policy_between_two_names_of_an_upstream_loses_nothing(near, far):
+    link_exchange(near, far, "k")
+    set_upstream(near, far.uri(), "other")
+    for index, number in enumerate(NUMBERS):
+        if index % 5 == 0:
+            federate(near, "^x$", "exchanges", {"federation-upstream": ["up", "other"][index // 5 % 2]})
+        publish(far, "k", number)
+        time.sleep(0.05)
+    assert set(receive_until(near, NUMBERS[-1])) == set(NUMBERS)
+
+
+def test_a_history_is_not_repeated_when_the_link_connects_again(near, far, relay, both_leveret):
+    subscribe(near, "k", kind="x-recent-history")
+    set_upstream(near, far.uri(port=relay.port))
+    federate(near, "^x$", "exchanges")
+    await_running(near)
+    publish(far, "k", "1")
+    assert receive_until(near, "1") == ["1"]
+    cut(near, relay)
+    relay.restore()
+    await_running(near)
+    publish(far, "k", "2")
+    assert receive_until(near, "2") == ["2"]
+
+
+def test_a_federated_queue_is_not_made_to_overflow(near, far):
+    near.ch.queue_declare("q", durable=True, arguments={"x-max-length": 3})
+    far.ch.queue_declare("q", durable=True)
+    publish(far, "q", *NUMBERS, exchange="")
+    set_upstream(near, far.uri())
+    federate(near, "^q$", "queues")
+    channel, received = near.channel(), []
+    channel.basic_qos(prefetch_count=1)
+    for method, _, body in channel.consume("q", inactivity_timeout=PATIENCE):
+        received.append(body and body.decode())
+        if received[-1] in (None, NUMBERS[-1]):
+            break
+        channel.basic_ack(method.delivery_tag)
+    assert received == NUMBERS
 
 
 def test_renaming_an_upstream_keeps_the_queue_that_both_names_share(near, far):

@@ -129,6 +129,60 @@ def test_a_stream_goes_on_after_a_cut_and_after_a_restart(near, far, relay):
     assert arrived(near, "b", 1) == ["5"]
 
 
+def test_a_new_key_keeps_what_waits_and_a_new_exchange_is_bound_again(near, far, relay):
+    near.ch.exchange_declare("x", "topic", durable=True)
+    keys = {"src_exchange": "x", "dest_queue": "b", "reconnect_delay": 0.1}
+    run(near, local(near), far.uri(port=relay.port), src_exchange_key="old", **keys)
+    relay.cut()
+    near.ch.basic_publish("x", "old", "1")
+    define(near, local(near), far.uri(port=relay.port), src_exchange_key="new", **keys)
+    relay.restore()
+    assert arrived(far, "b", 1) == ["1"]
+    for _ in range(2):
+        bindings = ("exchanges", near.vhost, "x", "bindings", "source")
+        eventually(lambda: near.api.read(*bindings), [{"routing_key": "new"}])  # noqa: B023
+        near.ch.exchange_delete("x")
+        near.ch.exchange_declare("x", "topic", durable=True)
+
+
+def test_a_blocked_shovel_reads_its_whole_prefetch(near, far):
+    declare(far, "a")
+    declare(near, "b", **{"x-max-length": 0, "x-overflow": "reject-publish"})
+    fill(far.ch, "a", *[bytes(1 << 20)] * 40)
+    define(near, far.uri(), local(near), src_queue="a", dest_queue="b")
+    await_status(near, state="blocked", pending=40)
+
+
+def test_a_stream_is_copied_anew_by_each_shovel_that_ends(near):
+    declare(near, "a", **{"x-queue-type": "stream"})
+    fill(near.ch, "a", *numbers(3))
+    keys = {"src_consumer_args": {"x-stream-offset": "first"}, "src_delete_after": "queue-length"}
+    for queue in "bc":
+        define(near, local(near), local(near), src_queue="a", dest_queue=queue, **keys)
+        eventually(lambda: near.api.read("parameters", "shovel", near.vhost), [])
+        assert arrived(near, queue, 3) == numbers(3)
+
+
+def test_it_ends_when_the_messages_that_it_was_to_move_are_purged(near, far, relay):
+    relay.cut()
+    declare(near, "a")
+    fill(near.ch, "a", "1")
+    define(near, local(near), far.uri(port=relay.port), src_queue="a", src_delete_after="queue-length")
+    await_status(near, remaining=1)
+    near.ch.queue_purge("a")
+    eventually(lambda: near.api.read("parameters", "shovel", near.vhost), [])
+
+
+def test_a_missing_receipt_queue_is_named(near, far):
+    if far.broker.name != "rabbitmq":
+        pytest.skip("a Leveret sends the receipt itself")
+    run(near, far.uri(), local(near), src_queue="a", dest_queue="b")
+    fill(far.ch, "a", "1", headers={"x-receipt-to": "receipts"})
+    assert "x-receipt-to" in await_status(near, unroutable=1)["reason"]
+    declare(near, "receipts")
+    assert arrived(near, "b", 1) == ["1"]
+
+
 def test_it_shows_its_backlog_while_the_destination_is_down(near, far, relay):
     relay.cut()
     define(near, local(near), far.uri(port=relay.port), src_queue="a", dest_queue="b")

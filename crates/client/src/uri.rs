@@ -102,8 +102,11 @@ impl Uri {
         };
         // Not as a form, in which a `+` would be a space.
         for pair in url.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty()) {
-            let (key, value) = pair.split_once('=').ok_or_else(|| invalid(FORM))?;
-            uri.set(key, &decode(value).to_string())?;
+            match pair.split_once('=') {
+                Some((key, value)) => uri.set(key, &decode(value).to_string())?,
+                None if pair.contains('@') => return Err(invalid(FORM)),
+                None => {}
+            }
         }
         Ok(uri)
     }

@@ -23,7 +23,7 @@ pub(crate) fn parse<T: DeserializeOwned>(value: &Value) -> Result<T, Invalid> {
     if !value.is_object() {
         return Err(Invalid("its value must be an object".into()));
     }
-    serde_path_to_error::deserialize(value).map_err(|error| {
+    serde_path_to_error::deserialize(tidied(value)).map_err(|error| {
         let text = error.to_string();
         // Serde quotes a value of the wrong type, and this one may hold a password.
         Invalid(if text.contains("://") && !text.contains("not a valid URI") {
@@ -32,6 +32,23 @@ pub(crate) fn parse<T: DeserializeOwned>(value: &Value) -> Result<T, Invalid> {
             text
         })
     })
+}
+
+/// RabbitMQ takes `10.0` for a count, and Erlang and PHP write an empty object as an empty list.
+fn tidied(value: &Value) -> Value {
+    let mut value = value.clone();
+    for (key, field) in value.as_object_mut().into_iter().flatten() {
+        match field.as_f64() {
+            Some(number) if field.is_f64() && number == number as u32 as f64 => {
+                *field = (number as u32).into()
+            }
+            _ if key.ends_with("properties") && field.as_array().is_some_and(Vec::is_empty) => {
+                *field = Value::Null
+            }
+            _ => {}
+        }
+    }
+    value
 }
 
 /// `None` if it is no AMQP URI.

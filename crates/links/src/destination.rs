@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use bytes::BytesMut;
 use leveret_client::{Error, Event};
 use leveret_model::{
-    Envelope, Format, LinkRequest, LinkSource, Name, Properties, Publish, PublishOutcome, SessionRequest,
-    SourceId, StoredPublish, TableBuf, Value,
+    Envelope, Format, LinkRequest, LinkSource, Name, Properties, Publish, PublishOutcome, RECEIPT_TO,
+    SessionRequest, SourceId, StoredPublish, TableBuf, Value,
 };
 use tokio::time::Instant;
 
@@ -134,6 +134,7 @@ impl Destination {
             if let Err(cause) = self.peer.forward(publish, from) {
                 self.retries
                     .note(held.tag, || Trouble::Unroutable(format!("a message cannot be sent: {cause}")));
+                self.unroutable.insert(route_of(&addressed));
                 window.hold_unroutable([held]);
                 continue;
             }
@@ -246,9 +247,10 @@ impl Destination {
                 self.allowance = 1;
                 window.refuse(answered);
             } else {
-                has_lost_queue |= on_unroutable == OnUnroutable::Reconnect;
+                has_lost_queue |=
+                    (outcome, on_unroutable) == (PublishOutcome::Unroutable, OnUnroutable::Reconnect);
                 self.allowance = self.allowance.saturating_add(answered.len());
-                self.hold_unroutable(link, source, &answered);
+                self.hold_unroutable(link, source, &answered, outcome);
                 window.hold_unroutable(answered);
             }
         }
@@ -259,7 +261,13 @@ impl Destination {
         }
     }
 
-    fn hold_unroutable(&mut self, link: &Link<'_, impl Route>, source: &Peer, messages: &[Held]) {
+    fn hold_unroutable(
+        &mut self,
+        link: &Link<'_, impl Route>,
+        source: &Peer,
+        messages: &[Held],
+        outcome: PublishOutcome,
+    ) {
         for Held { tag, message, redelivered, .. } in messages {
             let ends = Ends { source: &source.location, destination: &self.peer.location };
             let Some((exchange, key)) =
@@ -267,7 +275,12 @@ impl Destination {
             else {
                 continue;
             };
-            let reason = || format!("exchange '{exchange}' at the destination has no route for '{key}'");
+            let reason = || match outcome {
+                PublishOutcome::NoReceiptQueue => {
+                    format!("the destination lacks the queue in a message's {RECEIPT_TO}")
+                }
+                _ => format!("exchange '{exchange}' at the destination has no route for '{key}'"),
+            };
             self.retries.note(*tag, || Trouble::Unroutable(reason()));
             self.unroutable.insert((exchange, key));
         }

@@ -15,14 +15,13 @@ use tokio::time::{Instant, MissedTickBehavior, interval, sleep_until, timeout};
 use crate::destination::{Destination, Impersonation};
 use crate::link::Link;
 use crate::peer::Failure;
+use crate::reading::{self, Reading};
 use crate::registry::Signal;
-use crate::route::Route;
+use crate::route::{End, Route};
 use crate::source::Source;
 use crate::window::{Held, Window};
 use crate::{State, stored_offset};
 
-/// The source is not read while the link holds this much.
-const MAX_HELD_BYTES: usize = 16 << 20;
 /// Nothing is sent while the source has not synced so many acks, as the destination keeps only so many ids.
 const MAX_IN_DOUBT: usize = 1 << 16;
 const BACKLOG_INTERVAL: Duration = Duration::from_secs(2);
@@ -36,6 +35,16 @@ pub(crate) enum Interruption {
     Signal(Signal),
     HeldTooLong,
     Finished,
+}
+
+/// What a link keeps from one connection to its source to the next.
+pub(crate) struct Progress {
+    /// How many more messages it is to move, if it has an end.
+    pub remaining: Option<u64>,
+    /// Where a stream is to go on.
+    pub next_offset: Option<i64>,
+    /// It is less than the link's own once so many messages have not fitted its memory.
+    pub prefetch: u16,
 }
 
 enum DestinationState<'a> {
@@ -77,41 +86,46 @@ pub(crate) struct Forwarder<'a, R> {
     destination: DestinationState<'a>,
     window: Window,
     has_demand: Option<watch::Receiver<bool>>,
-    /// How many more messages the link is to move, if it has an end, and how many of them it has still to receive.
-    remaining: &'a mut Option<u64>,
+    progress: &'a mut Progress,
+    /// How many of the remaining messages it has still to receive.
     unreceived: Option<u64>,
+    reading: Reading,
+    /// The last check has found the queue empty, and nothing has come since.
+    was_empty: bool,
     /// Since when it has had no destination.
     down_since: Option<Instant>,
-    stored_offset: Option<i64>,
 }
 
 impl<'a, R: Route> Forwarder<'a, R> {
-    pub fn new(link: &'a Link<'a, R>, source: Source, remaining: &'a mut Option<u64>) -> Self {
+    pub fn new(link: &'a Link<'a, R>, source: Source, progress: &'a mut Progress) -> Self {
         link.registration.update(|status| status.source_uri = source.peer.location.uri.to_string());
         let (destination, has_demand) =
             (DestinationState::connect(link, Impersonation::Unknown, false), link.has_demand.clone());
-        let (window, unreceived, stored_offset) = (Window::default(), *remaining, source.next_offset);
+        let (unreceived, (window, reading, was_empty, down_since)) = (progress.remaining, Default::default());
         Self {
             link,
             source,
             destination,
             window,
             has_demand,
-            remaining,
+            progress,
             unreceived,
-            down_since: None,
-            stored_offset,
+            reading,
+            was_empty,
+            down_since,
         }
     }
 
-    /// Also returns where a stream of another broker's is to go on.
-    pub async fn run(mut self) -> (Interruption, Option<i64>) {
+    pub async fn run(mut self) -> Interruption {
         let interruption = self.forward().await.unwrap_or_else(Interruption::Failed);
         let has_source = !matches!(interruption, Interruption::Failed(_));
         if has_source {
             _ = timeout(FINISH_TIMEOUT, self.finish()).await;
         }
         self.store_offset();
+        if self.window.bytes() >= reading::MAX_BYTES {
+            self.progress.prefetch = (self.window.len() / 2).clamp(1, self.progress.prefetch.into()) as u16;
+        }
         let Self { source, destination, .. } = self;
         let close_destination = async {
             if let DestinationState::Open(destination) = destination {
@@ -119,7 +133,7 @@ impl<'a, R: Route> Forwarder<'a, R> {
             }
         };
         tokio::join!(source.peer.close(), close_destination);
-        (interruption, source.next_offset)
+        interruption
     }
 
     /// An error is the source's.
@@ -132,7 +146,7 @@ impl<'a, R: Route> Forwarder<'a, R> {
             self.send()?;
             self.forget_done();
             self.report();
-            if *self.remaining == Some(0) {
+            if self.progress.remaining == Some(0) {
                 return Ok(Interruption::Finished);
             }
             self.source.peer.flush();
@@ -140,14 +154,18 @@ impl<'a, R: Route> Forwarder<'a, R> {
             let retry_at = retry_at.filter(|_| self.source.in_doubt() < MAX_IN_DOUBT);
             let give_back_at =
                 self.down_since.filter(|_| self.window.len() > 0).map(|it| it + MAX_HOLDING_TIME);
-            let must_read = self.window.bytes() < MAX_HELD_BYTES || self.source.in_doubt() >= MAX_IN_DOUBT;
+            let must_read =
+                self.reading.goes_on(self.window.bytes()) || self.source.in_doubt() >= MAX_IN_DOUBT;
             tokio::select! {
                 signal = &mut signal => return Ok(Interruption::Signal(signal)),
                 deliveries = self.source.receive(), if must_read => self.hold(deliveries?),
                 event = self.destination.next() => self.on_destination(event)?,
                 _ = backlog_timer.tick() => {
                     self.store_offset();
-                    self.source.count_backlog()?;
+                    if self.has_emptied_queue() {
+                        return Ok(Interruption::Finished);
+                    }
+                    self.source.check()?;
                 }
                 () = demand_changed(&mut self.has_demand) => {}
                 () = sleep_until_given(retry_at) => {}
@@ -156,9 +174,19 @@ impl<'a, R: Route> Forwarder<'a, R> {
         }
     }
 
+    /// A purge, an expiry or another consumer may have taken some of the messages that it was to move.
+    fn has_emptied_queue(&mut self) -> bool {
+        let is_empty = self.source.backlog == Some(0) && self.window.len() == 0 && self.source.is_idle();
+        std::mem::replace(&mut self.was_empty, is_empty)
+            && is_empty
+            && self.link.settings.end == End::AfterQueueLength
+    }
+
     fn store_offset(&mut self) {
-        if std::mem::replace(&mut self.stored_offset, self.source.next_offset) != self.stored_offset {
-            stored_offset::store(self.link, self.stored_offset);
+        if std::mem::replace(&mut self.progress.next_offset, self.source.next_offset)
+            != self.progress.next_offset
+        {
+            stored_offset::store(self.link, self.progress.next_offset);
         }
     }
 
@@ -178,7 +206,7 @@ impl<'a, R: Route> Forwarder<'a, R> {
     fn follow_demand(&mut self) -> Result<(), Failure> {
         let is_wanted =
             self.has_demand.as_mut().is_none_or(|it| *it.borrow_and_update()) && self.unreceived != Some(0);
-        let prefetch = self.link.settings.prefetch;
+        let prefetch = self.progress.prefetch;
         match (is_wanted, self.source.is_consuming()) {
             // What an earlier consumer has left does not count towards a new one's prefetch.
             (true, false) if self.destination.open().is_some() && self.window.len() < prefetch.into() => {
@@ -192,6 +220,7 @@ impl<'a, R: Route> Forwarder<'a, R> {
 
     /// What comes beyond the link's end goes back when it closes.
     fn hold(&mut self, mut deliveries: Vec<Held>) {
+        self.was_empty &= deliveries.is_empty();
         if let Some(left) = &mut self.unreceived {
             deliveries.truncate((*left).try_into().unwrap_or(usize::MAX));
             *left -= deliveries.len() as u64;
@@ -218,7 +247,7 @@ impl<'a, R: Route> Forwarder<'a, R> {
             return Ok(());
         }
         messages.iter().for_each(|held| self.window.finish(held));
-        self.source.ack(messages, self.window.oldest_tag())
+        self.source.ack(messages, self.window.oldest())
     }
 
     fn on_destination(&mut self, event: Result<DestinationEvent, Failure>) -> Result<(), Failure> {
@@ -234,6 +263,7 @@ impl<'a, R: Route> Forwarder<'a, R> {
                 self.link.registration.update(|status| status.forwarded += taken.len() as u64);
                 if destination.peer.local_id().and(self.source.peer.local_id()).is_some() {
                     taken.iter().for_each(|held| self.window.finish(held));
+                    self.source.advance_offset(self.window.oldest());
                     self.count_done(taken.len());
                 } else {
                     self.ack(&taken)?;
@@ -268,16 +298,16 @@ impl<'a, R: Route> Forwarder<'a, R> {
     }
 
     fn count_done(&mut self, count: usize) {
-        self.remaining.iter_mut().for_each(|left| *left = left.saturating_sub(count as u64));
+        self.progress.remaining.iter_mut().for_each(|left| *left = left.saturating_sub(count as u64));
     }
 
     fn report(&mut self) {
         let (registration, window) = (self.link.registration, &self.window);
         registration.update(|status| {
             (status.pending, status.unroutable) = (window.len() as u64, window.unroutable() as u64);
-            (status.backlog, status.remaining) = (self.source.backlog, *self.remaining);
+            (status.backlog, status.remaining) = (self.source.backlog, self.progress.remaining);
         });
-        let is_full = window.len() >= self.link.settings.prefetch.into() || window.bytes() >= MAX_HELD_BYTES;
+        let is_full = window.len() >= self.progress.prefetch.into() || window.bytes() >= reading::MAX_BYTES;
         if let Some((state, reason)) = self.destination.open().and_then(|it| it.state(window, is_full)) {
             registration.set_state(state, reason);
         }

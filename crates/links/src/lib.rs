@@ -11,6 +11,7 @@ mod forwarder;
 mod link;
 mod local;
 mod peer;
+mod reading;
 mod registry;
 mod retries;
 mod route;

@@ -5,7 +5,7 @@ use leveret_model::Name;
 use tokio::sync::watch;
 use tokio::time::sleep;
 
-use crate::forwarder::{Forwarder, Interruption};
+use crate::forwarder::{Forwarder, Interruption, Progress};
 use crate::peer::{Failure, Peer, unique_name};
 use crate::registry::{Registration, Signal};
 use crate::route::{End, LinkSettings, Route};
@@ -33,8 +33,9 @@ pub(crate) enum Ending {
 impl<R: Route> Link<'_, R> {
     pub async fn run(&self) -> Ending {
         let LinkSettings { source_uris, destination_uris, end, .. } = self.settings;
-        let mut remaining = if let End::After(count) = *end { Some(count) } else { None };
-        let mut next_offset = stored_offset::load(self).await;
+        let remaining = if let End::After(count) = *end { Some(count) } else { None };
+        let (next_offset, prefetch) = (stored_offset::load(self).await, self.settings.prefetch);
+        let mut progress = Progress { remaining, next_offset, prefetch };
         self.registration.update(|status| {
             (status.source_uri, status.destination_uri) =
                 (source_uris[0].to_string(), destination_uris[0].to_string());
@@ -43,14 +44,14 @@ impl<R: Route> Link<'_, R> {
             let opened = tokio::select! {
                 biased;
                 signal = self.registration.signal() => Err(Interruption::Signal(signal)),
-                source = Source::open(self, next_offset) => source.map_err(Interruption::Failed),
+                source = Source::open(self, progress.next_offset) => source.map_err(Interruption::Failed),
             };
             let interruption = match opened {
                 Ok(source) => {
-                    remaining = if *end == End::AfterQueueLength { source.backlog } else { remaining };
-                    let (interruption, offset) = Forwarder::new(self, source, &mut remaining).run().await;
-                    next_offset = offset;
-                    interruption
+                    if *end == End::AfterQueueLength {
+                        progress.remaining = source.backlog;
+                    }
+                    Forwarder::new(self, source, &mut progress).run().await
                 }
                 Err(interruption) => interruption,
             };

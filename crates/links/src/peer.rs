@@ -161,6 +161,12 @@ impl Peer {
     }
 }
 
+/// Whether the two lists name a virtual host of one broker, whatever their logins.
+pub(crate) fn shares_uri(these: &[Uri], those: &[Uri]) -> bool {
+    let place = |uri: &Uri| (uri.host.clone(), uri.port, uri.vhost.clone());
+    these.iter().any(|one| those.iter().any(|other| place(one) == place(other)))
+}
+
 pub(crate) fn find_queue(name: &Name) -> SessionRequest {
     SessionRequest::FindQueue(QueueRef::Named(name.clone()))
 }

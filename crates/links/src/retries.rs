@@ -62,7 +62,7 @@ impl Retries {
         let is_old = self.trouble.as_ref().is_some_and(|(_, met_at)| met_at.elapsed() >= RECOVERY_TIME);
         if is_old
             && self.due_at.is_none()
-            && window.oldest_tag().is_none_or(|oldest| oldest > self.last_affected)
+            && window.oldest().is_none_or(|oldest| oldest.tag > self.last_affected)
         {
             *self = Self::default();
         }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::time::Duration;
 
 use leveret_client::{Error, Uri};
-use leveret_model::{Arguments, Envelope, Name};
+use leveret_model::{Arguments, BindingRequest, Envelope, Name};
 
 use crate::peer::{Location, Peer};
 
@@ -27,6 +27,8 @@ pub(crate) struct SourceQueue {
     pub name: Name,
     pub consumer_tag: Name,
     pub consumer_arguments: Arguments,
+    /// The queue has this, and the link keeps it so.
+    pub binding: Option<BindingRequest>,
 }
 
 #[derive(Clone, Copy)]

@@ -10,10 +10,11 @@ use leveret_model::{
 
 use crate::link::Link;
 use crate::peer::{Failure, Peer, find_queue};
-use crate::route::{Route, SourceQueue};
+use crate::route::{End, Route, SourceQueue};
 use crate::window::Held;
 
 const END: &str = "source";
+const CHECKS_PER_BINDING: u32 = 3;
 /// Has a Leveret store how far the link has got in a stream. Other queues ignore it.
 const CONSUMER_NAME: &str = "x-stream-consumer-name";
 
@@ -28,7 +29,10 @@ enum Awaited {
 pub(crate) struct Source {
     pub peer: Peer,
     queue: SourceQueue,
-    claim: Option<Name>,
+    /// The name under which a Leveret stores its offset. That would outlast a link with an end, so such a link has none.
+    consumer_name: Option<Name>,
+    checks: u32,
+    last_offset: Option<i64>,
     /// It sets the ids of this source apart from those of any other. For a broker that gives none, it is random.
     id_key: u64,
     is_consuming: bool,
@@ -39,7 +43,7 @@ pub(crate) struct Source {
     unsynced: Vec<SourceId>,
     /// The messages that the source will not deliver again, until the forwarder takes them.
     pub done: Vec<SourceId>,
-    /// The first offset that is not acked, in a stream of a broker that does not store it.
+    /// The first offset that is not acked, in a stream whose broker does not store that.
     pub next_offset: Option<i64>,
 }
 
@@ -70,7 +74,9 @@ impl Source {
         Ok(Self {
             peer,
             queue,
-            claim,
+            consumer_name: claim.filter(|_| link.settings.end == End::Never),
+            checks: 0,
+            last_offset: None,
             id_key,
             is_consuming: false,
             awaited,
@@ -105,7 +111,7 @@ impl Source {
             given.entries().filter(|it| self.next_offset.is_none() || it.name != STREAM_OFFSET.as_bytes());
         let mut arguments: TableBuf = others.collect();
         self.next_offset.iter().for_each(|&offset| arguments.push(STREAM_OFFSET, Value::Integer(offset)));
-        if let Some(name) = self.claim.as_ref().filter(|_| given.get(CONSUMER_NAME).is_none()) {
+        if let Some(name) = self.consumer_name.as_ref().filter(|_| given.get(CONSUMER_NAME).is_none()) {
             arguments.push(CONSUMER_NAME, Value::Text(name));
         }
         let subscription = Subscription {
@@ -127,20 +133,33 @@ impl Source {
         self.request(SessionRequest::Cancel(self.queue.consumer_tag.clone()), Some(Awaited::Other))
     }
 
-    pub fn count_backlog(&mut self) -> Result<(), Failure> {
+    /// Counts the backlog, and now and then renews the queue's binding, which goes without a word if its exchange does.
+    pub fn check(&mut self) -> Result<(), Failure> {
         if self.awaited.iter().any(|it| matches!(it, Awaited::Count)) {
             return Ok(());
+        }
+        self.checks += 1;
+        if let Some(binding) =
+            self.queue.binding.clone().filter(|_| self.checks.is_multiple_of(CHECKS_PER_BINDING))
+        {
+            self.request(SessionRequest::Bind(binding.into()), Some(Awaited::Other))?;
         }
         self.request(find_queue(&self.queue.name), Some(Awaited::Count))
     }
 
-    /// `oldest_held` is the first delivery that must stay unacked.
-    pub fn ack(&mut self, taken: &[Held], oldest_held: Option<DeliveryTag>) -> Result<(), Failure> {
-        let is_covered = |tag: &DeliveryTag| oldest_held.is_none_or(|oldest| *tag < oldest);
-        let last_covered = taken.iter().filter(|held| is_covered(&held.tag)).max_by_key(|held| held.tag);
-        if let Some(last) = last_covered.filter(|_| self.next_offset.is_some()) {
-            self.next_offset = offset_of(&last.message).map(|offset| offset.saturating_add(1));
+    /// All before `oldest_held` has been taken.
+    pub fn advance_offset(&mut self, oldest_held: Option<&Held>) {
+        if self.next_offset.is_some() {
+            let after_last = self.last_offset.map(|last| last.saturating_add(1));
+            self.next_offset = oldest_held.map_or(after_last, |held| offset_of(&held.message));
         }
+    }
+
+    /// `oldest_held` is the first delivery that must stay unacked.
+    pub fn ack(&mut self, taken: &[Held], oldest_held: Option<&Held>) -> Result<(), Failure> {
+        self.advance_offset(oldest_held);
+        let is_covered = |tag: &DeliveryTag| oldest_held.is_none_or(|oldest| *tag < oldest.tag);
+        let last_covered = taken.iter().filter(|held| is_covered(&held.tag)).max_by_key(|held| held.tag);
         let others = taken.iter().map(|held| held.tag).filter(|tag| !is_covered(tag)).map(TagRange::One);
         for range in last_covered.map(|last| TagRange::Through(last.tag)).into_iter().chain(others) {
             self.request(SessionRequest::Settle(range, Disposition::Accepted), None)?;
@@ -180,9 +199,13 @@ impl Source {
         for event in events {
             match event {
                 Event::Deliver(Delivery { tag, redelivered, message, id }) => {
-                    if id.is_none() && tag.0 == 1 && self.peer.location.uri.amqp10_address.is_none() {
+                    if tag.0 == 1
+                        && self.consumer_name.is_none()
+                        && self.peer.location.uri.amqp10_address.is_none()
+                    {
                         self.next_offset = offset_of(&message);
                     }
+                    self.last_offset = self.next_offset.and_then(|_| offset_of(&message));
                     let SourceId { arrival_ms, number } =
                         id.unwrap_or(SourceId { arrival_ms: 0, number: tag.0 });
                     deliveries.push(Held {
@@ -198,7 +221,8 @@ impl Source {
                     Some(Awaited::Other) | None => {}
                 },
                 Event::Cancelled => {
-                    self.next_offset = None;
+                    // A new stream of that name is read from its beginning.
+                    self.next_offset = self.next_offset.map(|_| 0);
                     let cause = format!("queue '{}' was deleted, or may no longer be read", self.queue.name);
                     return Err(self.failure(Error::Unsupported(cause)));
                 }

@@ -48,9 +48,9 @@ impl Window {
         !self.refused.is_empty()
     }
 
-    pub fn oldest_tag(&self) -> Option<DeliveryTag> {
+    pub fn oldest(&self) -> Option<&Held> {
         let others = self.unconfirmed.values().chain(&self.refused).chain(&self.unroutable);
-        others.chain(self.unsent.front()).map(|held| held.tag).min()
+        others.chain(self.unsent.front()).min_by_key(|held| held.tag)
     }
 
     pub fn add(&mut self, held: Held) {

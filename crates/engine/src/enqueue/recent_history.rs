@@ -2,7 +2,8 @@
 
 use bytes::BytesMut;
 use leveret_model::{
-    Binding, DEATH_HISTORY, Destination, Envelope, ExchangeId, MORE_KEYS, Message, TableBuf, Value,
+    Binding, DEATH_HISTORY, Destination, Envelope, ExchangeId, ExchangeKind, MORE_KEYS, Message, TableBuf,
+    Value,
 };
 
 use super::insert::IfFull;
@@ -61,6 +62,9 @@ fn remember_in(state: &mut State, cx: &mut Context, exchanges: &[ExchangeId], en
 /// Gives a new binding what its source remembers, which for most exchanges is nothing.
 pub(crate) fn replay(state: &mut State, cx: &mut Context, binding: &Binding) {
     let messages: Vec<_> = state.histories.of(binding.source).cloned().collect();
+    if messages.is_empty() || replaces_link_exchange(state, binding) {
+        return;
+    }
     let (mut routing_steps, mut skipped) = (0, 0);
     for message in &messages {
         let (envelope, before) = (&message.envelope(), cx.meter.steps());
@@ -90,4 +94,20 @@ pub(crate) fn replay(state: &mut State, cx: &mut Context, binding: &Binding) {
             cx.now,
         );
     }
+}
+
+/// At each connection, a federation link binds a second internal exchange, whose name differs in its last letter.
+fn replaces_link_exchange(state: &State, new: &Binding) -> bool {
+    let stem = |binding: &Binding| {
+        let Destination::Exchange(id) = binding.destination else { return None };
+        let exchange = state.exchanges[id].definition();
+        exchange
+            .name
+            .split_last()
+            .filter(|_| exchange.kind == ExchangeKind::FederationUpstream)
+            .map(|it| it.1)
+    };
+    stem(new).is_some_and(|own| {
+        state.exchanges[new.source].bindings().iter().any(|it| it != new && stem(it) == Some(own))
+    })
 }

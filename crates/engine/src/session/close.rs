@@ -52,8 +52,11 @@ fn release_session(clients: &mut Clients, state: &mut State, cx: &mut Context, a
     // Before the consumers go, because the last may take its queue along, and a message at its delivery limit is
     // to be dead-lettered first.
     settle::requeue_all(clients, state, cx, at);
+    // A link that breaks or restarts has not asked to lose an auto-delete queue's messages.
+    let on_delete =
+        if clients.connection(at.connection).link.is_some() { OnDelete::Keep } else { OnDelete::Drop };
     while let Some(&consumer) = clients.session(at).consumers.first_value() {
-        subscribe::end_consumer(clients, state, cx, consumer, OnDelete::Drop);
+        subscribe::end_consumer(clients, state, cx, consumer, on_delete);
     }
     streams::publishers::end_where(clients, &mut state.queues, at, |_| true);
     cx.scheduler.timers.cancel(Timer::AckTimeout(at));

@@ -2,13 +2,13 @@
 //! journal: either its id at the source, or the source's own ack.
 
 use leveret_model::{
-    ConnectionId, DeliveryTag, Error, ErrorKind, FeatureLevel, LinkRequest, LinkSource, LocalKind, Name,
-    Publish, PublishOutcome, Reply, SessionId, SourceId, TagRange, Token,
+    BatchNumber, ConnectionId, DeliveryTag, Error, ErrorKind, FeatureLevel, LinkRequest, LinkSource,
+    LocalKind, Name, Publish, PublishOutcome, Reply, SessionId, SourceId, TagRange, Token,
 };
 
 use super::backlog::{Refusal, Wait};
 use super::clients::Clients;
-use super::connection::Endpoint;
+use super::connection::{Connection, Endpoint};
 use super::publish::{Takers, publish_with};
 use super::{close, settle};
 use crate::journal::record::{Change, LinkKey};
@@ -122,6 +122,8 @@ fn forward(
         // The confirm vouches for the first copy.
         let outcome = PublishOutcome::Duplicate { is_kept_as_undelivered: false };
         answer = Some((outcome, cx.storage.journal.await_all()));
+    } else if would_push_out(state, clients.connection(at.connection), publish) {
+        answer = Some((PublishOutcome::QueueFull, BatchNumber::default()));
     } else {
         let note = |_: &mut Clients, _: &mut Context, outcome, batch| answer = Some((outcome, batch));
         publish_with(clients, state, cx, at, publish, Takers::AllOrNone, note)?;
@@ -136,6 +138,17 @@ fn forward(
     clients.confirm_publishes(cx, at, 1, publish.envelope.persistent, outcome, batch);
     clients.session(at).is_refusing = is_refusing;
     Ok(())
+}
+
+/// A federated queue pulls a prefetch at once, which must not overflow it while the upstream has room.
+fn would_push_out(state: &State, connection: &Connection, Publish { envelope, .. }: &Publish<'_>) -> bool {
+    let is_direct = connection.is_local() && envelope.exchange.is_empty();
+    let queue = is_direct.then(|| state.catalog[connection.vhost].queue(envelope.routing_key)).flatten();
+    queue.map(|id| &state.queues[id]).is_some_and(|queue| {
+        queue.rules().is_federated
+            && queue.contents().ready().count > 0
+            && !queue.length_limits().have_room_for(1, envelope.body.len() as u64)
+    })
 }
 
 fn is_held_locally(clients: &Clients, asker: ConnectionId, holder: ConnectionId, tag: DeliveryTag) -> bool {

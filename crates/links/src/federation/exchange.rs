@@ -103,7 +103,7 @@ impl Route for ExchangeRoute<'_> {
             bindings.replace(peer, &name).await?;
         }
         let consumer_tag = self.federation.consumer_tag.clone();
-        Ok(SourceQueue { name, consumer_tag, consumer_arguments: Arguments::default() })
+        Ok(SourceQueue { name, consumer_tag, consumer_arguments: Arguments::default(), binding: None })
     }
 
     async fn prepare_destination(&self, _: &mut Peer) -> Result<(), Error> {

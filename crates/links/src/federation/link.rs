@@ -16,6 +16,7 @@ use super::queue::QueueRoute;
 use super::retirement;
 use super::upstream::{CleanupMode, Upstream};
 use crate::link::Link;
+use crate::peer::shares_uri;
 use crate::registry::{Registration, Signal};
 use crate::route::{End, LinkSettings, OnUnroutable};
 use crate::{LinkKind, LinkName, State};
@@ -105,10 +106,21 @@ impl Federation {
 
     /// Whether a link with that definition may take its messages from another queue than this one.
     fn is_left_behind_by(&self, successor: &Definition) -> bool {
-        let is_shared = |uri: &Uri| self.upstream.uris.iter().any(|own| own.to_string() == uri.to_string());
         successor.cluster_name != self.cluster_name
             || Upstream::parse(&successor.upstream, &self.vhost)
-                .is_ok_and(|it| !it.uris.iter().any(is_shared))
+                .is_ok_and(|it| !shares_uri(&it.uris, &self.upstream.uris))
+    }
+
+    /// Whether a link that is defined, under whichever upstream's name, has this one's queue.
+    pub fn has_successor_in(&self, defined: &Defined) -> bool {
+        defined
+            .iter()
+            .any(|(name, it)| *name == self.name || (self.is_sibling(name) && !self.is_left_behind_by(it)))
+    }
+
+    /// Whether that links the same two exchanges.
+    pub fn is_sibling(&self, other: &LinkName) -> bool {
+        LinkName { upstream: self.name.upstream.clone(), ..other.clone() } == self.name
     }
 }
 

@@ -27,7 +27,12 @@ impl Route for QueueRoute<'_> {
         }
         let consumer_arguments =
             TableBuf::of([("x-priority", Value::Integer(CONSUMER_PRIORITY))]).as_table().into();
-        Ok(SourceQueue { name, consumer_tag: self.federation.consumer_tag.clone(), consumer_arguments })
+        Ok(SourceQueue {
+            name,
+            consumer_tag: self.federation.consumer_tag.clone(),
+            consumer_arguments,
+            binding: None,
+        })
     }
 
     async fn prepare_destination(&self, _: &mut Peer) -> Result<(), Error> {

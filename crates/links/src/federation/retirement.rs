@@ -32,7 +32,7 @@ enum Found {
     Messages,
 }
 
-/// It ends early if the link is defined again, or the engine stops.
+/// It ends early if a link with the same queue is defined, or the engine stops.
 pub(super) async fn run(links: &Links, route: &ExchangeRoute<'_>, mut defined: watch::Receiver<Defined>) {
     let name = &route.federation.name;
     let retire_if_final = async {
@@ -44,7 +44,7 @@ pub(super) async fn run(links: &Links, route: &ExchangeRoute<'_>, mut defined: w
     };
     tokio::select! {
         biased;
-        () = async { drop(defined.wait_for(|all| all.contains_key(name)).await) } => {}
+        () = async { drop(defined.wait_for(|all| route.federation.has_successor_in(all)).await) } => {}
         outcome = retire_if_final => if let Err(reason) = outcome {
             warn!(link = name.to_string(), reason, "link's queue may be left on its upstream; empty and delete it there");
         },
@@ -54,6 +54,14 @@ pub(super) async fn run(links: &Links, route: &ExchangeRoute<'_>, mut defined: w
 async fn retire(links: &Links, route: &ExchangeRoute<'_>) -> Result<(), String> {
     let (federation, mut deadline) = (route.federation, Instant::now() + PATIENCE);
     let (uris, name) = (&federation.upstream.uris, federation.connection_name());
+    // Another address may lead to the same broker. Its link shows itself as the queue's consumer once it has started.
+    while links
+        .statuses()
+        .iter()
+        .any(|(other, it)| federation.is_sibling(other) && it.state == State::Starting)
+    {
+        sleep(CHECK_INTERVAL).await;
+    }
     loop {
         let outcome = match Peer::open(links.handle(), uris, &name, "upstream").await {
             Ok(mut peer) => {

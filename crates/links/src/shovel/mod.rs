@@ -1,5 +1,6 @@
 //! Shovels: a link for each parameter of the component `shovel`.
 
+mod clean_up;
 mod definition;
 mod properties;
 mod route;

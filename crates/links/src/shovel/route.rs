@@ -48,12 +48,21 @@ impl Shovel {
 
     /// For an exchange it has a durable queue of its own, so that nothing is lost while it is not connected.
     pub fn source_queue(&self) -> String {
-        let Endpoint { address, queue, exchange, exchange_key, .. } = &self.definition.source;
+        let Endpoint { address, queue, .. } = &self.definition.source;
         queue.clone().or(address.clone()).unwrap_or_else(|| {
-            let [exchange, key] = [exchange, exchange_key].map(|it| it.as_deref().unwrap_or_default());
-            let unique =
-                unique_name(&self.cluster_id, &self.name, &format!("{} {exchange}{key}", exchange.len()));
+            let unique = unique_name(&self.cluster_id, &self.name, "queue");
             format!("shovel: {} {unique}", &self.name.name[..self.name.name.floor_char_boundary(200)])
+        })
+    }
+
+    pub fn binding(&self) -> Option<BindingRequest> {
+        let Endpoint { exchange, exchange_key, .. } = &self.definition.source;
+        Some(BindingRequest {
+            source: exchange.as_deref()?.into(),
+            destination: Some(self.source_queue().as_str().into()),
+            destination_kind: DestinationKind::Queue,
+            routing_key: exchange_key.as_deref().unwrap_or_default().into(),
+            ..Default::default()
         })
     }
 
@@ -136,19 +145,13 @@ impl Route for Shovel {
     async fn prepare_source(&self, peer: &mut Peer) -> Result<SourceQueue, Error> {
         let (source, name) = (&self.definition.source, Name::from(&*self.source_queue()));
         self.declare(peer, source, &name).await?;
-        if let Some(exchange) = &source.exchange {
-            let binding = BindingRequest {
-                source: exchange.as_str().into(),
-                destination: Some(name.clone()),
-                destination_kind: DestinationKind::Queue,
-                routing_key: source.exchange_key.as_deref().unwrap_or_default().into(),
-                ..Default::default()
-            };
+        let binding = self.binding();
+        if let Some(binding) = binding.clone() {
             peer.ask(SessionRequest::Bind(binding.into())).await?;
         }
         let (consumer_tag, consumer_arguments) =
             ("shovel".into(), self.definition.consumer_arguments.clone());
-        Ok(SourceQueue { name, consumer_tag, consumer_arguments })
+        Ok(SourceQueue { name, consumer_tag, consumer_arguments, binding })
     }
 
     async fn prepare_destination(&self, peer: &mut Peer) -> Result<(), Error> {

@@ -1,28 +1,22 @@
-//! Running each shovel that is defined, and tidying up after one that is gone.
+//! Running each shovel that is defined.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use leveret_model::{
-    Actor, Command, Conditions, Expected, Parameter, Preconditions, QueueRef, SessionRequest, Version,
-    Versioned,
-};
+use leveret_model::{Actor, Command, Expected, Parameter, Preconditions, Version, Versioned};
 use leveret_node::{Handle, Stopped};
-use tokio::time::{sleep, timeout};
-use tracing::{info, warn};
+use tokio::time::sleep;
+use tracing::info;
 
 use super::route::Shovel;
-use super::{COMPONENT, Definition};
+use super::{COMPONENT, Definition, clean_up};
 use crate::link::{Ending, Link};
-use crate::peer::Failure;
 use crate::registry::Registration;
-use crate::route::Route;
 use crate::workers::Workers;
-use crate::{LinkName, Links, State, stored_offset};
+use crate::{LinkName, Links, State};
 
 /// How often a node without an engine is checked for one.
 const START_CHECK_INTERVAL: Duration = Duration::from_millis(200);
-const DELETION_TIMEOUT: Duration = Duration::from_secs(10);
 
 fn name_of(parameter: &Parameter) -> LinkName {
     let (vhost, name) = (parameter.vhost.to_string(), parameter.name.clone());
@@ -85,22 +79,7 @@ async fn run(registration: Registration, value: String) {
     let Ok(now_defined) = defined(handle, Some(&name.vhost)) else { return };
     let successor = now_defined.get(name).and_then(|value| definition_in(value).ok());
     let successor = successor.map(|definition| Shovel { definition, ..shovel.clone() });
-    let queue = shovel.source_queue();
-    if successor.is_some_and(|it| it.source_queue() == queue) {
-        return;
-    }
-    stored_offset::store(&link, None);
-    if shovel.definition.source.exchange.is_some() {
-        let reason = match timeout(DELETION_TIMEOUT, delete_queue(&link, &queue)).await {
-            Ok(Ok(())) => return,
-            Ok(Err(failure)) => failure.to_string(),
-            Err(_) => "its source does not answer".into(),
-        };
-        warn!(
-            link = name.to_string(),
-            queue, reason, "the shovel's queue is left at its source; delete it there"
-        );
-    }
+    clean_up::after(&link, successor.as_ref()).await;
 }
 
 fn versioned(LinkName { vhost, name, .. }: &LinkName) -> Versioned {
@@ -121,13 +100,4 @@ fn deletion(link: &LinkName, version: Version) -> Command {
     let (vhost, component, name) = (link.vhost.clone(), COMPONENT.into(), link.name.clone());
     let version = Some((versioned(link), Expected::OneOf(vec![version])));
     Command::DeleteParameter { vhost, component, name }.given(Preconditions { version, max_messages: None })
-}
-
-async fn delete_queue(link: &Link<'_, impl Route>, queue: &str) -> Result<(), Failure> {
-    let mut peer = link.connect(&link.settings.source_uris, "source").await?;
-    let deleted =
-        peer.ask(SessionRequest::DeleteQueue(QueueRef::Named(queue.into()), Conditions::default())).await;
-    let outcome = deleted.map(drop).map_err(|cause| Failure::of("source", &peer.location.uri, cause));
-    peer.close().await;
-    outcome
 }
