@@ -186,7 +186,7 @@ mod tests {
                             ..Default::default()
                         };
                         let (name, rights) = (attempt.user.clone(), Rights::Asked(session));
-                        Ok(ExternalUser { name, tags: Vec::new(), expires_at: None, rights })
+                        Ok(ExternalUser::new(name, Vec::new(), None, rights))
                     }
                 }
             })

@@ -133,6 +133,9 @@ impl Backends {
         if authz.kind.is_internal() && authn.kind.is_internal() {
             user.tags.clear();
         }
+        if !authn.kind.is_internal() && !authz.kind.is_internal() {
+            user.backend = Some(authn.kind.name().into());
+        }
         Ok(match authn.kind.is_internal() {
             true if entry == ChainEntry::INTERNAL => Admission::Account,
             true => Admission::AccountAs(user),
@@ -208,7 +211,7 @@ fn ask_internal(
         }
         (Role::Authn, _) => account.tags,
     };
-    Ok(ExternalUser { name: account.name, tags, expires_at: None, rights: Rights::Internal })
+    Ok(ExternalUser::new(account.name, tags, None, Rights::Internal))
 }
 
 #[cfg(test)]

@@ -147,7 +147,7 @@ impl Backend for HttpBackend {
             let tags = self.ask(Path::User, form).await.map_err(BackendRefusal::Unavailable)?;
             let tags = tags.ok_or_else(|| BackendRefusal::Denied("the server answered deny".into()))?;
             let rights = Rights::Asked(BackendSession::default());
-            Ok(ExternalUser { name: attempt.user.clone(), tags, expires_at: None, rights })
+            Ok(ExternalUser::new(attempt.user.clone(), tags, None, rights))
         })
     }
 

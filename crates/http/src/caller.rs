@@ -195,14 +195,20 @@ impl Caller {
             )
     }
 
-    /// What belongs to another user takes a role.
-    pub fn require_own(&self, user: &[u8], otherwise: Role) -> Result<(), Error> {
-        if self.user().is_some_and(|own| own.as_bytes() == user) { Ok(()) } else { self.require(otherwise) }
+    /// What has let it in, unless it is one of the broker's own users.
+    pub(crate) fn backend(&self) -> Option<&Name> {
+        self.authorization()?.backend()
+    }
+
+    /// What belongs to another user takes a role. A namesake whom another backend has let in is another user.
+    pub fn require_own(&self, user: &[u8], backend: Option<&Name>, otherwise: Role) -> Result<(), Error> {
+        let is_own = self.user().is_some_and(|own| own.as_bytes() == user) && self.backend() == backend;
+        if is_own { Ok(()) } else { self.require(otherwise) }
     }
 
     /// The name that a client gave its connection, if the caller may see that connection.
     pub(crate) fn client_name(&self, connection: &ConnectionIdentity) -> Option<String> {
-        self.require_own(&connection.user, Role::Monitoring).ok()?;
+        self.require_own(&connection.user, connection.backend.as_ref(), Role::Monitoring).ok()?;
         connection.client_name.as_ref().map(Name::to_string)
     }
 }

@@ -19,5 +19,5 @@ pub(crate) fn origin(user: Option<&[u8]>, peer: Option<Peer>, headers: &HeaderMa
         .find_map(|name| headers.get_all(*name).iter().next_back());
     let claimed = claimed.and_then(|value| value.to_str().ok());
     let forwarded_for = claimed.map(|text| text[text.len().saturating_sub(MAX_FORWARDED_BYTES)..].into());
-    Origin { via, user: user.map(Into::into), peer, forwarded_for }
+    Origin { via, user: user.map(Into::into), peer, forwarded_for, backend: None }
 }

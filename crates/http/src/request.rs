@@ -90,7 +90,8 @@ impl Request {
     }
 
     pub fn origin(&self) -> Origin {
-        origin(self.caller.user().map(str::as_bytes), self.peer, &self.headers)
+        let origin = origin(self.caller.user().map(str::as_bytes), self.peer, &self.headers);
+        Origin { backend: self.caller.backend().cloned(), ..origin }
     }
 
     /// The caller for the audit trail, bound by the permissions of `actor`.

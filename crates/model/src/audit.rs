@@ -58,6 +58,9 @@ pub struct Origin {
     /// What a proxy's header says of the client. The client may have written it.
     #[n(3)]
     pub forwarded_for: Option<String>,
+    /// What has let the user in, unless it is one of the broker's own.
+    #[n(4)]
+    pub backend: Option<Name>,
 }
 
 impl Origin {
@@ -81,7 +84,8 @@ pub struct Requester {
 /// For a command that comes from within the process.
 impl From<Actor> for Requester {
     fn from(actor: Actor) -> Self {
-        Self { origin: Origin { user: actor.user().cloned(), ..Origin::default() }, actor }
+        let backend = actor.authorization().and_then(|it| it.backend()).cloned();
+        Self { origin: Origin { user: actor.user().cloned(), backend, ..Origin::default() }, actor }
     }
 }
 

@@ -88,6 +88,11 @@ impl Authorization {
         &self.user
     }
 
+    /// See [`ExternalUser::backend`].
+    pub fn backend(&self) -> Option<&Name> {
+        self.user.backend.as_ref()
+    }
+
     /// False if the broker's own permissions apply.
     pub fn decides(&self) -> bool {
         !matches!(self.user.rights, Rights::Internal)

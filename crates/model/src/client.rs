@@ -195,6 +195,8 @@ pub struct ConnectionIdentity {
     pub peer: SocketAddr,
     pub local: SocketAddr,
     pub user: Name,
+    /// What has let the user in, unless it is one of the broker's own.
+    pub backend: Option<Name>,
     pub vhost: Name,
     pub client_name: Option<Name>,
     /// In a cluster, the id of the node that has its socket.

@@ -46,9 +46,20 @@ pub struct ExternalUser {
     pub expires_at: Option<Time>,
     #[n(3)]
     pub rights: Rights,
+    /// The backend that has let it in, such as `ldap`. The chain fills it in, unless the broker's own account has
+    /// checked the password or gives the rights. With it, the user is not that account, and owns nothing of it.
+    #[n(4)]
+    pub backend: Option<Name>,
+    /// The account whose limits bind it, if that spells the name otherwise. The engine fills it in.
+    #[n(5)]
+    pub limited_as: Option<Name>,
 }
 
 impl ExternalUser {
+    pub fn new(name: Name, tags: Vec<String>, expires_at: Option<Time>, rights: Rights) -> Self {
+        Self { name, tags, expires_at, rights, backend: None, limited_as: None }
+    }
+
     pub fn kept_password(&self) -> Option<&KeptPassword> {
         if let Rights::Asked(session) = &self.rights { session.password.as_ref() } else { None }
     }

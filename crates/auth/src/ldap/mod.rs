@@ -76,7 +76,7 @@ impl LdapBackend {
             let password = attempt.password().filter(|_| needs_password).map(KeptPassword::new);
             Rights::Asked(BackendSession { context: dn, password, ..BackendSession::default() })
         };
-        Ok(ExternalUser { name: attempt.user.clone(), tags, expires_at: None, rights })
+        Ok(ExternalUser::new(attempt.user.clone(), tags, None, rights))
     }
 
     async fn answer(

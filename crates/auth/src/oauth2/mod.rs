@@ -81,12 +81,7 @@ fn user_of(claims: &Claims, server: &ResourceServer, now: Time) -> Result<Extern
         return Err(fault(format!("is not valid before {start}")));
     }
     let (tags, permissions) = rights::read(&scopes::gather(claims, server).map_err(fault)?, claims);
-    Ok(ExternalUser {
-        name: name.into(),
-        tags,
-        expires_at: Some(expires_at),
-        rights: Rights::Scopes(permissions),
-    })
+    Ok(ExternalUser::new(name.into(), tags, Some(expires_at), Rights::Scopes(permissions)))
 }
 
 impl Backend for OAuth2Backend {

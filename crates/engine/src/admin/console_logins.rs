@@ -11,7 +11,10 @@ const MAX_PER_USER: usize = 100;
 /// Also ends those whose time is over.
 pub(super) fn begin(state: &mut State, cx: &mut Context, new: ConsoleLogin) {
     let now = cx.now;
-    let own = || state.catalog.console_logins().values().filter(|it| it.user == new.user && it.ends > now);
+    // A namesake who logs in by other means must not push out this user's logins.
+    let means = |login: &ConsoleLogin| login.external.as_deref().map(std::mem::discriminant);
+    let is_own = |login: &&ConsoleLogin| login.user == new.user && means(login) == means(&new);
+    let own = || state.catalog.console_logins().values().filter(is_own).filter(|it| it.ends > now);
     let oldest = own().min_by_key(|login| login.ends).filter(|_| own().count() >= MAX_PER_USER);
     let oldest: Option<Name> = oldest.map(|login| login.cookie_digest.clone());
     end_where(state, cx, |login| login.ends <= now || Some(&login.cookie_digest) == oldest.as_ref());

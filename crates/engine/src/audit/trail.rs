@@ -39,7 +39,9 @@ fn source(cx: &Context, event: &AuditEvent, bytes: usize) -> u64 {
     }
     let (action, has_messages) = (crc32fast::hash(event.action.as_bytes()), event.messages > Some(0));
     let kind = u64::from(action) << 2 | u64::from(has_messages) << 1 | u64::from(bytes > LARGE_BYTES);
-    cx.storage.salt.hash(kind, cx.audit.origin.who()).0 << 1
+    let (origin, salt) = (&cx.audit.origin, &cx.storage.salt);
+    let of_user = salt.hash(kind, origin.who());
+    origin.backend.as_ref().map_or(of_user, |backend| salt.hash(of_user.0, backend)).0 << 1
 }
 
 pub(crate) fn charge(source: u64, size: u32) -> QueueEvent {

@@ -43,6 +43,12 @@ pub(crate) struct Terms {
     /// The user's rights came from a backend and end with its connection, so the will's check at the start must do.
     #[cbor(n(3), default)]
     pub has_external_rights: bool,
+    /// What has let the user in, unless it is one of the broker's own.
+    #[n(4)]
+    pub backend: Option<Name>,
+    /// Its queues may have messages of a subscription that has ended.
+    #[cbor(n(5), default)]
+    pub has_leftovers: bool,
 }
 
 #[derive(Clone, Debug, Default)]

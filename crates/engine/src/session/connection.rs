@@ -144,6 +144,17 @@ impl Connection {
         self.user.clone().unwrap_or_default()
     }
 
+    /// With the name, it says whose the connection is. `None` for one of the broker's own users.
+    pub fn backend(&self) -> Option<&Name> {
+        self.authorization.as_ref()?.backend()
+    }
+
+    /// The name under which it counts towards a user's limits. It stays the same while the connection lasts.
+    pub fn limited_as(&self) -> Name {
+        let account = self.authorization.as_ref().and_then(|it| it.user().limited_as.clone());
+        account.unwrap_or_else(|| self.user_name())
+    }
+
     /// What the ledger is to say of its deliveries, once it is open.
     pub fn name_recipient(&mut self, peer: SocketAddr) {
         let name = self.details.client_name.clone().unwrap_or_else(|| peer.to_string().as_str().into());
@@ -161,7 +172,13 @@ impl Connection {
             Protocol::Mqtt31 | Protocol::Mqtt311 | Protocol::Mqtt50 => Via::Mqtt,
             Protocol::Stomp => Via::Stomp,
         };
-        Origin { via, user: self.user.clone(), peer: self.peer(), forwarded_for: None }
+        Origin {
+            via,
+            user: self.user.clone(),
+            peer: self.peer(),
+            forwarded_for: None,
+            backend: self.backend().cloned(),
+        }
     }
 
     pub fn mqtt_client(&self) -> Option<MqttClient> {
@@ -191,6 +208,7 @@ impl Connection {
             peer,
             local,
             user: self.user_name(),
+            backend: self.backend().cloned(),
             vhost,
             client_name,
             node,

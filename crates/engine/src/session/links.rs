@@ -89,6 +89,7 @@ fn claim(
     let connection = clients.connection(at.connection);
     // With the user in it, nobody can close another user's link, or have its messages taken for duplicates.
     let of_user = cx.storage.salt.hash(connection.vhost.0, &connection.user_name());
+    let of_user = connection.backend().map_or(of_user, |backend| cx.storage.salt.hash(of_user.0, backend));
     let link = LinkKey(cx.storage.salt.hash(of_user.0, name).0);
     if *connection.link.get_or_insert(link) != link {
         return Err(Error::invalid("the connection has claimed another link"));

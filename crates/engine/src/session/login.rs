@@ -146,7 +146,8 @@ fn renew(
     authorization: Option<Authorization>,
 ) -> Result<CheckedLogin, Refusal> {
     let connection = &clients.connections[&id];
-    if connection.user.as_ref() != Some(&user) {
+    let backend = authorization.as_ref().and_then(Authorization::backend);
+    if connection.user.as_ref() != Some(&user) || connection.backend() != backend {
         return Ok(Err(LoginRefusal::OtherUser));
     }
     if authorization.is_none() && connection.authorization.is_none() {

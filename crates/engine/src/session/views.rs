@@ -116,6 +116,7 @@ pub struct MqttSessionView {
     pub vhost: Name,
     pub client_id: Name,
     pub user: Name,
+    pub backend: Option<Name>,
     pub connection: Option<ConnectionIdentity>,
     pub expiry_seconds: u32,
     pub disconnected_at: Option<Time>,

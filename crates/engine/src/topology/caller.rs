@@ -53,6 +53,11 @@ impl Caller {
         self.authorization.as_ref().filter(|it| it.decides())
     }
 
+    /// What has let the user in, unless it is one of the broker's own.
+    pub fn backend(&self) -> Option<&Name> {
+        self.authorization.as_ref()?.backend()
+    }
+
     /// Whether a check has failed only because a backend has not been asked yet.
     pub fn lacks_answers(&self) -> bool {
         self.authorization.as_ref().is_some_and(Authorization::lacks_answers)

@@ -71,6 +71,7 @@ fn full_consumer() -> UnackedSummary {
         peer: address,
         local: address,
         user: "worker".into(),
+        backend: None,
         vhost: "/".into(),
         client_name: Some("billing".into()),
         node: None,

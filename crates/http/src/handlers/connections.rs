@@ -12,7 +12,7 @@ use crate::{Error, Role};
 pub(super) fn named(request: &Request, name: &str, role: Role) -> Result<ConnectionId, Error> {
     let identity =
         request.find(|engine| engine.clients().connection_identity(engine.clients().connection_id(name)?))?;
-    request.caller.require_own(&identity.user, role).map(|()| identity.id)
+    request.caller.require_own(&identity.user, identity.backend.as_ref(), role).map(|()| identity.id)
 }
 
 /// Those that the path names and the caller may touch, oldest first.
@@ -21,13 +21,14 @@ pub(super) async fn chosen(request: &Request, role: Role) -> Result<Vec<Connecti
         return Ok(vec![named(request, name, role)?]);
     }
     let (vhost, user) = (request.visible_vhost()?, request.optional("user").map(str::as_bytes));
-    user.map(|user| request.caller.require_own(user, role)).transpose()?;
-    let user = user.or(request.caller.user().map(str::as_bytes).filter(|_| !request.caller.has(role)));
+    let caller = &request.caller;
+    user.map(|user| caller.require_own(user, caller.backend(), role)).transpose()?;
     let keep = |engine: &Engine, id| {
         engine
             .clients()
             .connection_identity(id)
             .filter(|it| user.is_none_or(|user| *it.user == *user))
+            .filter(|it| caller.require_own(&it.user, it.backend.as_ref(), role).is_ok())
             .map(|it| it.id)
     };
     Ok(request.api.gather(|engine| engine.clients().connection_ids(vhost), keep).await?)

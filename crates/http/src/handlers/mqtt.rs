@@ -16,8 +16,9 @@ pub(crate) async fn sessions(request: Request) -> Result<List<MqttSession>, Erro
     let ids = request.read(|engine| engine.mqtt().session_ids(vhost))?;
     let visible = |engine: &Engine, index: usize| {
         let view = engine.mqtt().session_view(&ids[index])?;
-        (caller.sees(engine, &view.vhost) && caller.require_own(&view.user, Role::Monitoring).is_ok())
-            .then_some(view)
+        (caller.sees(engine, &view.vhost)
+            && caller.require_own(&view.user, view.backend.as_ref(), Role::Monitoring).is_ok())
+        .then_some(view)
     };
     let views = request.api.gather(|_| (0..ids.len()).collect(), visible).await?;
     Ok(views.into_iter().map(MqttSession::from).collect())

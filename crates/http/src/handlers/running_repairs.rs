@@ -13,7 +13,10 @@ async fn visible(request: &Request) -> Result<Vec<RepairStatus>, Error> {
     let is_shown = |status: &&RepairStatus| {
         vhost.is_none_or(|vhost| status.vhost == vhost)
             && id.is_none_or(|id| *status.id == *id.as_bytes())
-            && request.caller.require_own(status.origin.who(), Role::Monitoring).is_ok()
+            && request
+                .caller
+                .require_own(status.origin.who(), status.origin.backend.as_ref(), Role::Monitoring)
+                .is_ok()
     };
     let found = request.read(|engine| engine.status().repairs().filter(is_shown).cloned().collect())?;
     request.change(Command::AwaitDurable).await.map(|()| found)
@@ -29,6 +32,6 @@ pub(crate) async fn show(request: Request) -> Result<Whole<Status>, Error> {
 
 pub(crate) async fn stop(request: Request) -> Result<Done, Error> {
     let status = visible(&request).await?.pop().ok_or_else(Error::not_found)?;
-    request.caller.require_own(status.origin.who(), Role::Administrator)?;
+    request.caller.require_own(status.origin.who(), status.origin.backend.as_ref(), Role::Administrator)?;
     request.change(Command::StopRepair(status.id)).await.map(|()| Done)
 }

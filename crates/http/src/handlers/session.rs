@@ -90,7 +90,10 @@ pub(crate) async fn log_in(
     let caller = caller.map_err(Error::without_challenge)?;
     caller.require(Role::Management)?;
     let origin = origin(Some(caller.name().as_bytes()), Some(Peer::Network(peer)), headers);
-    let by = Requester { actor: Actor::Operator, origin: Origin { via: Via::Console, ..origin } };
+    let by = Requester {
+        actor: Actor::Operator,
+        origin: Origin { via: Via::Console, backend: caller.backend().cloned(), ..origin },
+    };
     let (session, cookie) = api.begin_session(&caller, by, headers).await?;
     info!(%peer, user = caller.name(), "logged in to the console");
     Ok((Login::new(api, &caller, session), cookie))

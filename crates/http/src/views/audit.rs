@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::Moment;
 use crate::table::Fields;
 
-pub(crate) const COLUMNS: [&str; 14] = [
+pub(crate) const COLUMNS: [&str; 15] = [
     "id",
     "time",
     "user",
@@ -25,6 +25,7 @@ pub(crate) const COLUMNS: [&str; 14] = [
     "before",
     "after",
     "details",
+    "backend",
 ];
 
 #[derive(Serialize, JsonSchema)]
@@ -35,6 +36,8 @@ pub(crate) struct Entry {
     time: Moment,
     /// `(owner)` on the control socket, and `(broker)` for what the broker has done by itself.
     user: String,
+    /// What has let the user in, such as `ldap`, unless it is one of the broker's own.
+    backend: Option<String>,
     /// `amqp091`, `http`, `console`, `socket` or `broker`.
     via: &'static str,
     /// With its port.
@@ -60,6 +63,7 @@ impl From<AuditEntry> for Entry {
             id: id.to_string(),
             time: Moment(time),
             user: text(origin.who()).into(),
+            backend: super::text(origin.backend),
             via: origin.via.name(),
             address: origin
                 .peer

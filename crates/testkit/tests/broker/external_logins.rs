@@ -18,7 +18,8 @@ fn app() -> Login<'static> {
 }
 
 fn user(name: &str, expires_at: Option<Time>, rights: Rights) -> ExternalUser {
-    ExternalUser { name: name.into(), tags: Vec::new(), expires_at, rights }
+    let backend = (!matches!(rights, Rights::Internal)).then(|| "ldap".into());
+    ExternalUser { backend, ..ExternalUser::new(name.into(), Vec::new(), expires_at, rights) }
 }
 
 /// In every virtual host, without routing keys.

@@ -50,8 +50,15 @@ pub(super) fn connect(
     let is_known = state.mqtt_sessions.get(client).is_some();
     let is_session_present =
         is_known || SessionQueue::OWN.iter().any(|own| own.find(state, client).is_some());
-    let has_external_rights = caller.external().is_some();
-    let terms = Terms { user, expiry_seconds: request.expiry_seconds, will: None, has_external_rights };
+    let had_leftovers = state.mqtt_sessions.get(client).is_some_and(|it| it.terms.has_leftovers);
+    let terms = Terms {
+        user,
+        expiry_seconds: request.expiry_seconds,
+        will: None,
+        has_external_rights: caller.external().is_some(),
+        backend: caller.backend().cloned(),
+        has_leftovers: had_leftovers && queues::has_messages(state, client),
+    };
     state.commit_mqtt(cx, client, MqttSessionChange::Connected(terms.clone()));
     let connection = clients.connection(at.connection);
     (connection.details.client_id, connection.permissions) = (Some(client_id.clone()), Default::default());
@@ -97,18 +104,22 @@ fn permit(
         caller.permit_queue(&state.catalog, access, &own.name(&client.1))?;
     }
     let session = state.mqtt_sessions.get(client);
-    if let Some(session) = session.filter(|it| Some(&it.terms.user) != caller.user.as_ref()) {
+    let is_own = |terms: &Terms| has_name_of(caller, terms) && terms.backend.as_ref() == caller.backend();
+    if let Some(session) = session.filter(|it| !is_own(&it.terms)) {
         permit_takeover(state, cx, caller, (client, session), access)?;
     }
     // `resume_consumers` cannot wait for a backend, so its checks are made here too.
     if let Some(session) = session.filter(|_| !request.clean_start && caller.external().is_some()) {
         cx.meter.add_each(session.subscriptions().len());
         let is_discarded = has_lost_all_queues(state, client);
-        for (subscription, queue) in session.subscriptions().iter().map(|it| (it, SessionQueue::of(it))) {
+        // Each login brings its own rights, which may be fewer than those with which the client has subscribed.
+        if !is_discarded {
+            permit_subscriptions(state, cx, caller, session)?;
+        }
+        for queue in session.subscriptions().iter().map(SessionQueue::of) {
             if queue.find(state, client).is_some() {
                 caller.permit_queue(&state.catalog, Access::Read, &queue.name(&client.1))?;
             } else if !is_discarded {
-                subscriptions::permit(state, cx, caller, &subscription.filter)?;
                 queue.permit(state, caller, client)?;
             }
         }
@@ -125,6 +136,24 @@ fn permit(
         Footprint { bytes: bytes as u64, ..Footprint::default() },
         Table::default(),
     )
+}
+
+fn has_name_of(caller: &Caller, terms: &Terms) -> bool {
+    caller.user.as_ref() == Some(&terms.user)
+}
+
+/// It goes on after a refusal, so that a backend gets all questions at once.
+fn permit_subscriptions(
+    state: &State,
+    cx: &Context,
+    caller: &Caller,
+    session: &MqttSession,
+) -> Result<(), Error> {
+    let mut outcome = Ok(());
+    for subscription in session.subscriptions() {
+        outcome = outcome.and(subscriptions::permit(state, cx, caller, &subscription.filter).map(drop));
+    }
+    outcome
 }
 
 /// For the session of another user, which the caller is to resume (`Read`) or to discard (`Configure`).
@@ -144,15 +173,13 @@ fn permit_takeover(
     if access != Access::Read {
         return Ok(());
     }
-    // The messages may be from subscriptions that have ended, whose topics are no longer known.
-    let mut own = SessionQueue::OWN.iter().filter_map(|own| own.find(state, client));
-    if own.any(|id| state.queues[id].message_count() > 0) {
+    // The messages may be from subscriptions that have ended, whose topics are no longer known. A namesake may be the
+    // same user after a move to another backend, so it needs all topics only if that is known to be so.
+    let has_unknown_topics = session.terms.has_leftovers || !has_name_of(caller, &session.terms);
+    if has_unknown_topics && queues::has_messages(state, client) {
         caller.permit_all_messages(state, cx.settings.mqtt.exchange.as_bytes())?;
     }
-    session
-        .subscriptions()
-        .iter()
-        .try_for_each(|it| subscriptions::permit(state, cx, caller, &it.filter).map(drop))
+    permit_subscriptions(state, cx, caller, session)
 }
 
 /// An operator or a policy has deleted them, which in RabbitMQ ends the session.

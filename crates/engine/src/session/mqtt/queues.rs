@@ -183,3 +183,9 @@ pub(super) fn set_expiry(state: &mut State, cx: &mut Context, client: &MqttClien
         }
     }
 }
+
+/// Whether the session's own queues have any.
+pub(super) fn has_messages(state: &State, client: &MqttClient) -> bool {
+    let mut own = SessionQueue::OWN.iter().filter_map(|own| own.find(state, client));
+    own.any(|id| state.queues[id].message_count() > 0)
+}

@@ -5,10 +5,10 @@ use leveret_model::{
     split_shared_filter, topic_binding_key, topic_routing_key,
 };
 
-use super::queues::SessionQueue;
+use super::queues::{self, SessionQueue};
 use crate::catalog::footprint::Footprint;
 use crate::catalog::quotas::quota_reached;
-use crate::journal::mqtt_session::MqttSessionChange;
+use crate::journal::mqtt_session::{MqttSessionChange, Terms};
 use crate::journal::record::Change;
 use crate::routing::budget::check_topic_pattern;
 use crate::runtime::Context;
@@ -119,8 +119,18 @@ pub(super) fn unsubscribe(
         queue.delete_if_abandoned(clients, state, cx, client.0);
     } else {
         unbind(state, cx, client, &old);
+        note_leftovers(state, cx, client);
     }
     true
+}
+
+/// From now on, the subscriptions do not tell which topics the session's messages have.
+fn note_leftovers(state: &mut State, cx: &mut Context, client: &MqttClient) {
+    let terms = state.mqtt_sessions.get(client).map(|session| &session.terms);
+    if let Some(terms) = terms.filter(|it| !it.has_leftovers && queues::has_messages(state, client)) {
+        let terms = Terms { has_leftovers: true, ..terms.clone() };
+        state.commit_mqtt(cx, client, MqttSessionChange::Connected(terms));
+    }
 }
 
 /// The session no longer has this subscription, which is not a shared one.

@@ -42,6 +42,7 @@ impl MqttReader<'_> {
             vhost: catalog[client.0].name().clone(),
             client_id: client.1.clone(),
             user: session.terms.user.clone(),
+            backend: session.terms.backend.clone(),
             connection: connection.and_then(|it| it.identity(catalog)),
             expiry_seconds: session.terms.expiry_seconds,
             disconnected_at: session.disconnected_at,
