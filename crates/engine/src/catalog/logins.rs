@@ -13,6 +13,7 @@ use leveret_model::{
 };
 
 use super::loopback::LoopbackUsers;
+use super::spelling::are_alike;
 
 const FAILURES_AT_ONCE: u64 = 60;
 const REFILL_MS: u64 = 1000;
@@ -141,6 +142,15 @@ impl<'a> UserDirectory<'a> {
         self.admits_from(name, peer).then_some(user).ok_or(LoginRefusal::NotLoopback)
     }
 
+    /// See [`ExternalUser::limited_as`].
+    pub fn limiting_account(self, user: &ExternalUser) -> Option<Name> {
+        if user.backend.is_none() || self.users.contains_key(&user.name) {
+            return None;
+        }
+        let mut limited = self.users.values().filter(|account| !account.limits.is_empty());
+        limited.find(|account| are_alike(&account.name, &user.name)).map(|account| account.name.clone())
+    }
+
     /// The broker's own conditions for a user whom a backend has let in.
     pub fn admit_external(self, user: &ExternalUser, peer: IpAddr, now: Time) -> Result<(), LoginRefusal> {
         let is_usable =
@@ -151,6 +161,9 @@ impl<'a> UserDirectory<'a> {
             _ if !str::from_utf8(&user.name).is_ok_and(is_usable) => Err(LoginRefusal::UnusableName),
             _ if user.expires_at.is_some_and(|end| end <= now) => Err(LoginRefusal::Expired),
             _ if !self.admits_from(&user.name, peer) => Err(LoginRefusal::NotLoopback),
+            None if !self.loopback_users.admit_any_spelling(&user.name, peer) => {
+                Err(LoginRefusal::NotLoopback)
+            }
             Some(None) => Err(LoginRefusal::WrongCredentials),
             Some(Some(account)) if account.is_barred_from(peer) => Err(LoginRefusal::Unaccepted),
             _ => Ok(()),

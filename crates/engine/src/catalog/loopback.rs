@@ -4,6 +4,8 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
+use super::spelling::are_alike;
+
 const GUEST: &str = "guest";
 
 #[derive(Clone, Debug)]
@@ -33,6 +35,12 @@ impl LoopbackUsers {
         peer.to_canonical().is_loopback()
             || self.names.iter().all(|name| name.as_bytes() != user)
             || (user == GUEST.as_bytes() && self.is_privileged(peer))
+    }
+
+    /// For a name that a backend has accepted, which may be another spelling of one that is listed.
+    pub(crate) fn admit_any_spelling(&self, user: &[u8], peer: IpAddr) -> bool {
+        let mut listed = self.names.iter().map(String::as_bytes);
+        listed.all(|name| !are_alike(name, user) || self.admit(name, peer))
     }
 
     /// Everyone knows the password `guest`, so it is good only where that user would be.

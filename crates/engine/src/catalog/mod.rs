@@ -10,6 +10,7 @@ pub(crate) mod password_rules;
 pub(crate) mod policy;
 pub(crate) mod quotas;
 pub(crate) mod resource;
+pub(crate) mod spelling;
 pub(crate) mod vhost;
 pub(crate) mod vhost_defaults;
 

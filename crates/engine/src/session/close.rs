@@ -75,7 +75,7 @@ pub(super) fn close_session(clients: &mut Clients, state: &mut State, cx: &mut C
     cx.counts.past_traffic_mut(connection.vhost).by_protocol[connection.details.protocol as usize] +=
         session.publishes;
     if !connection.is_local() {
-        clients.usage.remove_session(&mut cx.counts.churn, &connection.user_name());
+        clients.usage.remove_session(&mut cx.counts.churn, &connection.limited_as());
     }
     clients.remove_object(at.connection, SESSION_BYTES);
     clients.record(cx, at.connection, ConnectionChange::SessionClosed(at.number));
@@ -95,6 +95,7 @@ pub(super) fn release(
     }
     let was_open = std::mem::replace(&mut connection.phase, Phase::Closing) == Phase::Open;
     let (peer, user, vhost) = (connection.peer(), connection.user_name(), connection.vhost);
+    let limited_as = connection.limited_as();
     if let Some(peer) = peer {
         cx.log.push(LogEvent::Closed { peer, user: user.clone(), cause });
     }
@@ -113,7 +114,7 @@ pub(super) fn release(
         clients.link_connections.remove(&link);
     }
     if was_open && peer.is_some() {
-        clients.usage.remove_connection(&mut cx.counts.churn, &user, vhost);
+        clients.usage.remove_connection(&mut cx.counts.churn, &limited_as, vhost);
         events::of_connection(cx, &state.catalog, clients.connection(id), "connection.closed");
     }
     clients.record(cx, id, ConnectionChange::PhaseSet(Phase::Closing));

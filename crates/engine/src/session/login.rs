@@ -126,13 +126,21 @@ pub(crate) fn checked(
     PendingLogin { attempt, connection: id }: &PendingLogin,
     outcome: Result<Admission, ChainRefusal>,
 ) {
-    let identity = clients.logins().conclude(cx.settings.directory(&state.catalog), attempt, outcome, cx.now);
+    let directory = cx.settings.directory(&state.catalog);
+    let identity = clients.logins().conclude(directory, attempt, outcome, cx.now);
     let Some(connection) = clients.connections.get_mut(id) else { return };
-    let peer = connection.peer().map_or(attempt.peer, |peer| peer.ip());
-    connection.checked_login = Some(Box::new(identity.map(|identity| match identity {
+    let checked = identity.map(|identity| match identity {
         Identity::Account(account) => (account.name, None),
-        Identity::External(user) => (user.name.clone(), Some(Authorization::new(user, peer))),
-    })));
+        Identity::External(mut user) => {
+            // An open connection has been counted already.
+            user.limited_as = match connection.phase {
+                Phase::Open => Some(connection.limited_as()).filter(|name| *name != user.name),
+                _ => directory.limiting_account(&user),
+            };
+            (user.name.clone(), Some(Authorization::new(user, attempt.peer)))
+        }
+    });
+    connection.checked_login = Some(Box::new(checked));
     clients.end_waits_of(*id, |wait| wait == Wait::Login);
 }
 

@@ -108,7 +108,7 @@ pub(super) fn open_vhost(
     let client_id = connection.details.client_name.clone().filter(|_| connection.details.protocol.is_mqtt());
     let caller = Caller { vhost: found.id(), client_id, ..connection.caller() };
     caller.permit_vhost(catalog).map_err(|refusal| not_allowed(refusal.reason))?;
-    clients.usage.add_connection(catalog, cx, &user, found)?;
+    clients.usage.add_connection(catalog, cx, &connection.limited_as(), found)?;
     connection.vhost = found.id();
     (connection.phase, connection.details.negotiated) = (Phase::Open, negotiated);
     let client_name = connection.details.client_name.clone();
@@ -131,7 +131,7 @@ pub(super) fn open_session(
         return Err(ErrorKind::InvalidSession.because("the connection is not open"));
     }
     if !connection.is_local() {
-        clients.usage.add_session(catalog, cx, &connection.user_name())?;
+        clients.usage.add_session(catalog, cx, &connection.limited_as())?;
     }
     answers::session_opened(connection);
     let mut session = Box::<Session>::default();

@@ -79,7 +79,8 @@ fn restore_connection(
     (forwarded.is_journalled, forwarded.requests, forwarded.events) = (true, requests.collect(), events);
     hold_unreceived(queues, &mut forwarded);
     if phase == Phase::Open {
-        clients.usage.count_connection(&mut cx.counts.churn, &user, vhost, sessions.len());
+        let limited_as = external.as_ref().and_then(|it| it.limited_as.as_ref()).unwrap_or(&user);
+        clients.usage.count_connection(&mut cx.counts.churn, limited_as, vhost, sessions.len());
     } else {
         cx.scheduler.timers.fire_by(Timer::Handshake(id), cx.now.plus_ms(CLOSE_TIMEOUT_MS));
     }
