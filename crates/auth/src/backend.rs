@@ -6,6 +6,12 @@ use leveret_model::{BackendRefusal, BackendSession, ExternalUser, LoginAttempt, 
 
 pub type Pending<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Authn,
+    Authz,
+}
+
 /// Its futures share one thread with the management API, so they must not block. Each must end within a time limit
 /// of its own, and may be dropped at any point.
 pub trait Backend: Send + Sync {
@@ -22,6 +28,11 @@ pub trait Backend: Send + Sync {
         attempt: &'a LoginAttempt,
     ) -> Pending<'a, Result<ExternalUser, BackendRefusal>> {
         Box::pin(async { Ok(ExternalUser { tags: Vec::new(), ..self.authenticate(attempt).await? }) })
+    }
+
+    /// Whether it has a verdict on the login already, or soon will without a further call.
+    fn remembers(&self, _role: Role, _attempt: &LoginAttempt) -> bool {
+        false
     }
 
     /// Answers for a user to whom it has given `Rights::Asked(session)`. An error is the cause for which it cannot.

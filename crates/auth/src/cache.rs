@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use ring::hmac;
 use tokio::sync::OnceCell;
 
-use crate::{Backend, Pending};
+use crate::{Backend, Pending, Role};
 
 const MAX_ENTRIES: usize = 1 << 15;
 
@@ -24,7 +24,17 @@ type Entry<T> = Arc<OnceCell<(T, Instant)>>;
 
 struct Table<T>(Mutex<HashMap<Key, Entry<T>>>);
 
+fn is_fresh<T>(entry: &Entry<T>, settings: AuthCache) -> bool {
+    entry.get().is_none_or(|(_, at)| at.elapsed() < settings.ttl)
+}
+
 impl<T: Clone> Table<T> {
+    /// An empty entry that nobody else holds is left from a call that was dropped.
+    fn has(&self, key: &Key, settings: AuthCache) -> bool {
+        let is_of_use = |entry: &Entry<T>| entry.initialized() || Arc::strong_count(entry) > 1;
+        self.0.lock().get(key).is_some_and(|entry| is_fresh(entry, settings) && is_of_use(entry))
+    }
+
     async fn get(
         &self,
         key: Key,
@@ -32,18 +42,17 @@ impl<T: Clone> Table<T> {
         ask: impl Future<Output = T>,
         is_kept: impl Fn(&T) -> bool,
     ) -> T {
-        let is_fresh = |entry: &Entry<T>| entry.get().is_none_or(|(_, at)| at.elapsed() < settings.ttl);
         let entry = {
             let mut entries = self.0.lock();
             if entries.len() >= MAX_ENTRIES {
-                entries.retain(|_, entry| is_fresh(entry));
+                entries.retain(|_, entry| is_fresh(entry, settings));
                 // Else nearly every call would go through all entries.
                 if entries.len() > MAX_ENTRIES / 4 * 3 {
                     entries.clear();
                 }
             }
             let entry = entries.entry(key).or_default();
-            if !is_fresh(entry) {
+            if !is_fresh(entry, settings) {
                 *entry = Entry::default();
             }
             Arc::clone(entry)
@@ -93,15 +102,19 @@ impl Cache {
         digest.sign().as_ref().try_into().expect("SHA-256 has 32 bytes")
     }
 
-    async fn log_in(&self, role: &str, attempt: &LoginAttempt, ask: Pending<'_, Verdict>) -> Verdict {
+    fn login_key(&self, role: Role, attempt: &LoginAttempt) -> Key {
         let LoginAttempt { user, vhost, client_id, .. } = attempt;
-        let key = self.key([
-            Some(role.as_bytes()),
+        self.key([
+            Some(&[role as u8][..]),
             Some(user),
             attempt.password(),
             vhost.as_deref(),
             client_id.as_deref(),
-        ]);
+        ])
+    }
+
+    async fn log_in(&self, role: Role, attempt: &LoginAttempt, ask: Pending<'_, Verdict>) -> Verdict {
+        let key = self.login_key(role, attempt);
         let is_kept = |verdict: &Verdict| match verdict {
             Err(BackendRefusal::Unavailable(_)) => false,
             verdict => verdict.is_ok() || self.settings.keeps_refusals,
@@ -122,11 +135,19 @@ fn with_password(mut user: ExternalUser, password: &[u8]) -> ExternalUser {
 
 impl Backend for Cache {
     fn authenticate<'a>(&'a self, attempt: &'a LoginAttempt) -> Pending<'a, Verdict> {
-        Box::pin(self.log_in("authn", attempt, Box::pin(async { self.backend.authenticate(attempt).await })))
+        Box::pin(self.log_in(
+            Role::Authn,
+            attempt,
+            Box::pin(async { self.backend.authenticate(attempt).await }),
+        ))
     }
 
     fn authorize<'a>(&'a self, attempt: &'a LoginAttempt) -> Pending<'a, Verdict> {
-        Box::pin(self.log_in("authz", attempt, Box::pin(async { self.backend.authorize(attempt).await })))
+        Box::pin(self.log_in(Role::Authz, attempt, Box::pin(async { self.backend.authorize(attempt).await })))
+    }
+
+    fn remembers(&self, role: Role, attempt: &LoginAttempt) -> bool {
+        self.logins.has(&self.login_key(role, attempt), self.settings)
     }
 
     fn permits<'a>(

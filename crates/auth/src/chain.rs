@@ -3,20 +3,22 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use leveret_config::{BackendChoice, BackendKind, ChainEntry, Config};
 use leveret_model::{
-    Admission, Authorization, BackendRefusal, ChainRefusal, Decision, ExternalUser, LoginAttempt, Question,
-    Rights, User,
+    Admission, Authorization, BackendRefusal, BackendSession, ChainRefusal, Decision, ExternalUser,
+    LoginAttempt, Question, Rights, User,
 };
 use tokio::task::JoinSet;
 
-use crate::Backend;
 use crate::cache::Cache;
-use crate::http::HttpBackend;
+use crate::http::{self, HttpBackend};
 use crate::ldap::LdapBackend;
 use crate::metered::{CallCounts, Metered};
 use crate::oauth2::OAuth2Backend;
+use crate::turns::{ApiPlaces, ServerShares};
+use crate::{Backend, Role, Turns};
 
 /// For one connection or request, so that it cannot take all of a backend's turns.
 const QUESTIONS_AT_ONCE: usize = 8;
@@ -42,24 +44,54 @@ fn name_of(BackendChoice { kind, is_cached }: BackendChoice) -> String {
     format!("{}{}", if is_cached { "cache/" } else { "" }, kind.name())
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Role {
-    Authn,
-    Authz,
+/// `None` for a backend that calls no server for a login.
+fn shares_of(kind: BackendKind, config: &Config) -> Option<ServerShares> {
+    let (max_running, time_limit) = match kind {
+        BackendKind::Http => (http::MAX_RUNNING, config.auth.http.request_timeout),
+        BackendKind::Ldap => (config.ldap.pool_size, Duration::from_millis(config.ldap.timeout_ms)),
+        BackendKind::Internal | BackendKind::InternalLoopback | BackendKind::OAuth2 => return None,
+    };
+    Some(ServerShares::new(kind, max_running, time_limit))
+}
+
+#[derive(Clone)]
+struct Member {
+    backend: Arc<dyn Backend>,
+    metered: Arc<Metered>,
+    /// The same with and without the cache.
+    shares: Option<Arc<ServerShares>>,
+}
+
+impl Member {
+    async fn permits(
+        &self,
+        authorization: &Authorization,
+        session: &BackendSession,
+        question: &Question,
+    ) -> Result<bool, String> {
+        let began = Instant::now();
+        let count = |cause: &String| self.metered.count(began, Err(cause));
+        let _share = match &self.shares {
+            Some(shares) => Some(shares.questions.take(authorization.peer()).await.inspect_err(count)?),
+            None => None,
+        };
+        self.backend.permits(authorization.user(), session, question).await
+    }
 }
 
 /// All that the configuration's chains name.
 #[derive(Default)]
 pub struct Backends {
-    by_name: BTreeMap<String, Arc<dyn Backend>>,
+    by_name: BTreeMap<String, Member>,
     metered: BTreeMap<BackendKind, Arc<Metered>>,
     caches: Vec<Arc<Cache>>,
+    api_places: ApiPlaces,
 }
 
 impl Backends {
     /// It reads files, and may start tasks on the Tokio runtime within which it must be called.
     pub fn new(config: &Config) -> Result<Self, String> {
-        let mut all = Self::default();
+        let (mut all, mut servers) = (Self::default(), BTreeMap::new());
         for choice @ BackendChoice { kind, .. } in config.auth.backends() {
             if let Entry::Vacant(entry) = all.metered.entry(kind) {
                 let Some(backend) = build(kind, config)? else { continue };
@@ -72,7 +104,8 @@ impl Backends {
                     all.caches.push(cache.clone());
                     backend = cache;
                 }
-                entry.insert(backend);
+                let shares = servers.entry(kind).or_insert_with(|| shares_of(kind, config).map(Arc::new));
+                entry.insert(Member { backend, metered: all.metered[&kind].clone(), shares: shares.clone() });
             }
         }
         Ok(all)
@@ -87,11 +120,12 @@ impl Backends {
     }
 
     /// `chain` is one of the configuration's.
-    pub async fn log_in(
-        &self,
+    pub async fn log_in<'a>(
+        &'a self,
         chain: &[ChainEntry],
         attempt: &LoginAttempt,
         accounts: Accounts<'_>,
+        turns: &mut Turns<'a>,
     ) -> Result<Admission, ChainRefusal> {
         // A backend takes a login without a password to have been verified by TLS.
         if attempt.password().is_none() && attempt.user.is_empty() {
@@ -102,29 +136,33 @@ impl Backends {
         }
         let (mut refusal, mut causes) = (ChainRefusal::default(), Vec::new());
         for &entry in chain {
-            let (backend, cause) = match self.try_entry(entry, attempt, accounts).await {
+            let (backend, cause) = match self.try_entry(entry, attempt, accounts, turns).await {
                 Ok(admission) => return Ok(admission),
                 Err(refused) => refused,
             };
             refusal.is_denied |= matches!(cause, BackendRefusal::Denied(_));
             refusal.is_outage |= matches!(cause, BackendRefusal::Unavailable(_));
+            refusal.is_stale |= matches!(cause, BackendRefusal::Stale(_));
             causes.push(format!("{}: {:.MAX_CAUSE_LETTERS$}", backend.name(), cause.to_string()));
         }
         Err(ChainRefusal { causes: causes.join("; "), ..refusal })
     }
 
-    async fn try_entry(
-        &self,
+    async fn try_entry<'a>(
+        &'a self,
         entry @ ChainEntry { authn, authz }: ChainEntry,
         attempt: &LoginAttempt,
         accounts: Accounts<'_>,
+        turns: &mut Turns<'a>,
     ) -> Result<Admission, (BackendKind, BackendRefusal)> {
         let mut user =
-            self.ask(authn, Role::Authn, attempt, accounts).await.map_err(|it| (authn.kind, it))?;
+            self.ask(authn, Role::Authn, attempt, accounts, turns).await.map_err(|it| (authn.kind, it))?;
         if authz != authn {
             let attempt = LoginAttempt { user: user.name.clone(), ..attempt.clone() };
-            let granted =
-                self.ask(authz, Role::Authz, &attempt, accounts).await.map_err(|it| (authz.kind, it))?;
+            let granted = self
+                .ask(authz, Role::Authz, &attempt, accounts, turns)
+                .await
+                .map_err(|it| (authz.kind, it))?;
             user.tags.extend(granted.tags);
             user.expires_at = user.expires_at.into_iter().chain(granted.expires_at).min();
             user.rights = granted.rights;
@@ -143,21 +181,32 @@ impl Backends {
         })
     }
 
-    async fn ask(
-        &self,
+    async fn ask<'a>(
+        &'a self,
         choice: BackendChoice,
         role: Role,
         attempt: &LoginAttempt,
         accounts: Accounts<'_>,
+        turns: &mut Turns<'a>,
     ) -> Result<ExternalUser, BackendRefusal> {
         if choice.kind.is_internal() {
             return ask_internal(choice.kind, role, attempt, accounts);
         }
         let name = name_of(choice);
-        let mut user = match role {
-            Role::Authn => self.by_name[&name].authenticate(attempt).await?,
-            Role::Authz => self.by_name[&name].authorize(attempt).await?,
+        let Member { backend, shares, .. } = &self.by_name[&name];
+        // No server is asked about the empty name, which comes with each `Bearer` token.
+        if let Some(shares) =
+            shares.as_ref().filter(|_| !attempt.user.is_empty() && !backend.remembers(role, attempt))
+        {
+            let taken = turns.take(shares, &self.api_places, attempt.peer).await;
+            taken.inspect_err(|_| turns.end_call()).map_err(BackendRefusal::Unavailable)?;
+        }
+        let verdict = match role {
+            Role::Authn => backend.authenticate(attempt).await,
+            Role::Authz => backend.authorize(attempt).await,
         };
+        turns.end_call();
+        let mut user = verdict?;
         if let Rights::Asked(session) = &mut user.rights {
             session.backend = name;
         }
@@ -175,9 +224,9 @@ impl Backends {
             for (index, question) in unasked.by_ref().take(QUESTIONS_AT_ONCE - running.len()) {
                 let (backend, authorization, session) =
                     (backend.clone(), authorization.clone(), session.clone());
-                running.spawn(async move {
-                    (index, backend.permits(authorization.user(), &session, &question).await)
-                });
+                running.spawn(
+                    async move { (index, backend.permits(&authorization, &session, &question).await) },
+                );
             }
             match running.join_next().await {
                 Some(Ok((index, Ok(is_allowed)))) => decisions[index] = is_allowed.into(),
@@ -229,7 +278,8 @@ mod tests {
             let (tags, limits) = (vec!["administrator".into()], Default::default());
             Some(User { name: name.into(), password, tags, limits, is_unaccepted: false })
         };
-        Backends::default().log_in(&[ChainEntry { authn: choice, authz: choice }], &attempt, &accounts).await
+        let (backends, chain) = (Backends::default(), [ChainEntry { authn: choice, authz: choice }]);
+        backends.log_in(&chain, &attempt, &accounts, &mut Turns::new(&|| true)).await
     }
 
     #[tokio::test]

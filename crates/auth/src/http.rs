@@ -11,7 +11,7 @@ use percent_encoding::percent_decode_str;
 
 use crate::{Backend, Pending, Throttle};
 
-const MAX_RUNNING: usize = 64;
+pub(crate) const MAX_RUNNING: usize = 64;
 const MAX_ANSWER_BYTES: usize = 4096;
 
 #[derive(Default)]

@@ -9,10 +9,13 @@ mod http;
 pub mod ldap;
 mod metered;
 mod oauth2;
+mod shares;
 mod throttle;
+mod turns;
 
-pub use backend::{Backend, Pending};
+pub use backend::{Backend, Pending, Role};
 pub use chain::{Accounts, Backends};
 pub use metered::CallCounts;
 pub use oauth2::{SignOnAttempt, SignOnClient, SignOnError, Tokens};
 pub use throttle::Throttle;
+pub use turns::Turns;

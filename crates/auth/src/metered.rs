@@ -35,7 +35,7 @@ impl Metered {
         (self.name, *self.counts.lock())
     }
 
-    fn count(&self, began: Instant, outcome: Result<bool, &String>) {
+    pub fn count(&self, began: Instant, outcome: Result<bool, &String>) {
         let mut counts = self.counts.lock();
         counts.microseconds += began.elapsed().as_micros() as u64;
         match outcome {

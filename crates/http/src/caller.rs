@@ -11,7 +11,7 @@ use leveret_config::BackendKind;
 use leveret_engine::{Engine, ExchangeView, Identity, LoginRefusal};
 use leveret_model::{
     Actor, AuditEvent, Authorization, Command, ConnectionIdentity, Decision, ExternalConsoleLogin,
-    ExternalUser, KeptPassword, Name, PasswordHash, Requester, User,
+    ExternalUser, KeptPassword, Name, PasswordHash, Requester, User, shown_login_name,
 };
 use tracing::warn;
 
@@ -257,7 +257,7 @@ impl Api {
         if *refusal == LoginRefusal::TooManyFailures {
             return Error::new(StatusCode::TOO_MANY_REQUESTS, "too_many_requests", refusal.reason());
         }
-        let user = &user[..user.len().min(u8::MAX.into())];
+        let user = shown_login_name(&user[..user.len().min(u8::MAX.into())]);
         let by = Requester {
             actor: Actor::Operator,
             origin: origin(Some(user), Some(Peer::Network(peer)), headers),

@@ -3,22 +3,9 @@
 use std::net::{Ipv4Addr, SocketAddr};
 
 use axum::extract::{Request, State};
+use leveret_model::PROXY_HEADERS;
 
 use crate::{Api, Peer, rebinding};
-
-const PROXY_HEADERS: [&str; 11] = [
-    "forwarded",
-    "x-forwarded-for",
-    "x-forwarded-host",
-    "x-forwarded-proto",
-    "x-real-ip",
-    "via",
-    "x-forwarded-server",
-    "x-client-ip",
-    "true-client-ip",
-    "cf-connecting-ip",
-    "x-envoy-external-address",
-];
 
 /// Where the proxy's own address would give a privilege, the request counts as from `0.0.0.0`. What the headers
 /// say is never believed, since the client may have written them.

@@ -88,6 +88,10 @@ impl Authorization {
         &self.user
     }
 
+    pub fn peer(&self) -> IpAddr {
+        self.peer
+    }
+
     /// See [`ExternalUser::backend`].
     pub fn backend(&self) -> Option<&Name> {
         self.user.backend.as_ref()

@@ -9,6 +9,21 @@ use crate::ids::ConnectionId;
 use crate::name::{Arguments, Name};
 use crate::specs::Actor;
 
+/// The HTTP headers by which a reverse proxy shows that it passes on the request of somebody else.
+pub const PROXY_HEADERS: [&str; 11] = [
+    "forwarded",
+    "x-forwarded-for",
+    "x-forwarded-host",
+    "x-forwarded-proto",
+    "x-real-ip",
+    "via",
+    "x-forwarded-server",
+    "x-client-ip",
+    "true-client-ip",
+    "cf-connecting-ip",
+    "x-envoy-external-address",
+];
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
 #[cbor(index_only)]
 pub enum Protocol {
@@ -91,16 +106,16 @@ pub struct Login {
     /// The virtual host that an MQTT client's user name has in it.
     #[n(5)]
     pub vhost: Option<Name>,
-    /// It comes over a WebSocket, from a page that `allow_origins` does not list.
+    /// It comes over a WebSocket: through a reverse proxy, or from a page that `allow_origins` does not list.
     #[cbor(n(6), default)]
-    pub is_from_other_site: bool,
+    pub counts_as_remote: bool,
 }
 
 impl Login {
     pub fn new(user: Name, credentials: Credentials, mechanism: &str) -> Self {
-        let (client_name, client_properties, vhost, is_from_other_site) = Default::default();
+        let (client_name, client_properties, vhost, counts_as_remote) = Default::default();
         let mechanism = mechanism.into();
-        Self { user, credentials, mechanism, client_name, client_properties, vhost, is_from_other_site }
+        Self { user, credentials, mechanism, client_name, client_properties, vhost, counts_as_remote }
     }
 
     pub(crate) fn bytes(&self) -> usize {

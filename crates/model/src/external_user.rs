@@ -15,6 +15,20 @@ use crate::scope::{Scope, Wildcard};
 use crate::specs::DestinationKind;
 use crate::time::Time;
 
+/// Whether the text has a JSON Web Token in it, or the start of one.
+pub fn looks_like_token(text: &[u8]) -> bool {
+    /// `{` in Base64, before a quote, a space or a line's end.
+    const STARTS: [&[u8]; 4] = [b"eyJ", b"eyA", b"ewo", b"ew0"];
+    const SHORTEST_HEADER_BYTES: usize = 19;
+    let mut words = text.split(|byte| !byte.is_ascii_alphanumeric() && !b"-_".contains(byte));
+    words.any(|word| word.len() >= SHORTEST_HEADER_BYTES && STARTS.contains(&&word[..3]))
+}
+
+/// What the log and the audit trail call the user of a failed login. A client may have put its token there.
+pub fn shown_login_name(given: &[u8]) -> &[u8] {
+    if looks_like_token(given) { b"(token)" } else { given }
+}
+
 /// What a client has presented, on any protocol or to the management API.
 #[derive(Clone, Debug)]
 pub struct LoginAttempt {
@@ -28,6 +42,10 @@ pub struct LoginAttempt {
 }
 
 impl LoginAttempt {
+    pub fn has_token(&self) -> bool {
+        self.password().is_some_and(looks_like_token)
+    }
+
     /// `None` if TLS has verified a certificate that names the user.
     pub fn password(&self) -> Option<&[u8]> {
         if let Credentials::Password(password) = &self.credentials { Some(password) } else { None }
@@ -164,6 +182,9 @@ pub enum BackendRefusal {
     /// It has checked the secret and refuses. That counts as a failed guess.
     #[error("{0}")]
     Denied(String),
+    /// The secret is a token with a right signature, which has expired or is not for this broker. That is no guess.
+    #[error("{0}")]
+    Stale(String),
     /// It is slow or down, or its answer makes no sense.
     #[error("{0}")]
     Unavailable(String),
@@ -188,12 +209,14 @@ pub struct ChainRefusal {
     pub is_outage: bool,
     /// A backend has found the secret wrong.
     pub is_denied: bool,
+    /// A backend has found the secret to be a stale token. So it is no guess at another's password either.
+    pub is_stale: bool,
 }
 
 impl ChainRefusal {
     /// An outage is nobody's fault. But it must not allow endless guesses at the backends that are up.
     pub fn counts_as_guess(&self) -> bool {
-        self.is_denied || !self.is_outage
+        !self.is_stale && (self.is_denied || !self.is_outage)
     }
 }
 
@@ -211,6 +234,16 @@ pub enum ExternalConsoleLogin {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_token_is_not_shown_as_a_name() {
+        for token in ["eyJhbGciOiJSUzI1NiJ9.e30.c2ln", "Bearer eyJhbGciOiJSUzI1NiIsIng1YyI6"] {
+            assert_eq!(shown_login_name(token.as_bytes()), b"(token)");
+        }
+        for name in ["", "eyJafjalla", "MonkeyJumpingServiceAccount1"] {
+            assert_eq!(shown_login_name(name.as_bytes()), name.as_bytes());
+        }
+    }
 
     #[test]
     fn a_kept_password_is_neither_encoded_nor_shown() {

@@ -63,7 +63,8 @@ pub use chunk::{
     MAX_CHUNK_ENTRIES,
 };
 pub use client::{
-    ConnectionIdentity, Credentials, LocalClient, LocalKind, Login, Negotiated, Protocol, TlsDetails,
+    ConnectionIdentity, Credentials, LocalClient, LocalKind, Login, Negotiated, PROXY_HEADERS, Protocol,
+    TlsDetails,
 };
 pub use codec::{MAX_TABLE_DEPTH, Malformed};
 pub use collections::{Map, Set, shrink};
@@ -77,7 +78,7 @@ pub use error::{EXPIRY_REASON, Error, ErrorKind, SHUTDOWN_REASON};
 pub use event::{Event, Events, Flow, Output, PublishOutcome, QueueDescription, Reply};
 pub use external_user::{
     Admission, BackendRefusal, BackendSession, ChainRefusal, ExternalConsoleLogin, ExternalUser,
-    KeptPassword, LoginAttempt, Question, Rights, Subject,
+    KeptPassword, LoginAttempt, Question, Rights, Subject, looks_like_token, shown_login_name,
 };
 pub use feature_level::FeatureLevel;
 pub use gateway::{Attachment, GatewayId, RequestProgress};

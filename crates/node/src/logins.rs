@@ -4,7 +4,7 @@
 use std::net::IpAddr;
 use std::sync::{Arc, Weak};
 
-use leveret_auth::{Backends, CallCounts};
+use leveret_auth::{Backends, CallCounts, Turns};
 use leveret_config::{ChainEntry, Config};
 use leveret_engine::{BackendCall, Engine, Identity, LoginOrder, LoginRefusal};
 use leveret_model::{Admission, Authorization, ChainRefusal, Credentials, LoginAttempt, User};
@@ -70,7 +70,11 @@ impl CallServer {
             BackendCall::Login(login) => {
                 let accounts =
                     |name: &[u8]| self.look(|engine| engine.catalog().logins().account(name).cloned())?;
-                let outcome = self.backends.log_in(&self.chain, &login.attempt, &accounts).await;
+                let is_allowed = || {
+                    self.look(|engine| engine.catalog().logins().may_ask_server(&login.attempt)) == Some(true)
+                };
+                let mut turns = Turns::new(&is_allowed);
+                let outcome = self.backends.log_in(&self.chain, &login.attempt, &accounts, &mut turns).await;
                 self.tell(|engine| engine.backends().login_checked(&login, outcome));
             }
             BackendCall::Questions(asked) => {
@@ -124,27 +128,34 @@ impl Handle {
         };
         let attempt = attempt(user, password, peer);
         self.with_api_logins(|logins| logins.begin(&attempt))?;
-        let outcome = backends.log_in(chain, &attempt, &|name| self.account(name)).await;
+        let is_allowed = || self.with_api_logins(|logins| logins.may_ask_server(&attempt));
+        let mut turns = Turns::of_api(&is_allowed);
+        let outcome = backends.log_in(chain, &attempt, &|name| self.account(name), &mut turns).await;
         self.with_api_logins(|logins| logins.conclude(&attempt, outcome))
     }
 
-    /// For a step of a login that comes before the chain, such as redeeming a code. It fails if the address has
-    /// used up its allowance of failed logins.
-    pub fn check_login_allowance(&self, peer: IpAddr) -> Result<(), LoginRefusal> {
-        self.with_api_logins(|logins| logins.begin(&attempt(b"", b"", peer)))
+    /// Comes before a code of single sign-on is redeemed. It fails if too many from the address have been refused.
+    pub fn begin_sign_on(&self, peer: IpAddr) -> Result<(), LoginRefusal> {
+        self.with_api_logins(|logins| logins.begin_sign_on(peer))
     }
 
-    /// Counts such a step as a failed login.
-    pub fn count_failed_login(&self, peer: IpAddr, cause: &str) -> Option<LoginRefusal> {
-        let refusal = ChainRefusal { causes: cause.into(), is_denied: true, ..ChainRefusal::default() };
-        self.with_api_logins(|logins| logins.conclude(&attempt(b"", b"", peer), Err(refusal))).err()
+    /// Counts a refused code as a failed login.
+    pub fn fail_sign_on(&self, peer: IpAddr, cause: &str) -> LoginRefusal {
+        self.with_api_logins(|logins| logins.fail_sign_on(peer));
+        LoginRefusal::ByBackends(ChainRefusal {
+            causes: cause.into(),
+            is_denied: true,
+            ..ChainRefusal::default()
+        })
     }
 
     /// What the messaging protocols' chain says of a password from this machine. It is no login, and counts as none.
     pub async fn check_password(&self, user: &[u8], password: &[u8]) -> Result<Admission, ChainRefusal> {
         let (attempt, none) = (attempt(user, password, [127, 0, 0, 1].into()), Backends::default());
         let accounts = |name: &[u8]| self.account(name);
-        self.backends().unwrap_or(&none).log_in(&self.config().auth.chain, &attempt, &accounts).await
+        let backends = self.backends().unwrap_or(&none);
+        let mut turns = Turns::new(&|| true);
+        backends.log_in(&self.config().auth.chain, &attempt, &accounts, &mut turns).await
     }
 
     /// Has the backend answer what checks have lacked. Returns whether they had lacked anything.

@@ -1,7 +1,7 @@
 //! The steps of one login on one connection: finding the user's entry, checking the password, and finding the tags.
 
 use leveret_config::ldap::{Bind, DnLookup, Ldap, Template, Variable};
-use leveret_model::{BackendRefusal, LoginAttempt};
+use leveret_model::{BackendRefusal, LoginAttempt, looks_like_token};
 
 use super::connection::{Connection, Failure};
 use super::evaluation::{Evaluation, needs_server};
@@ -40,6 +40,10 @@ impl<'a> Login<'a> {
         let user = str::from_utf8(&attempt.user).ok().filter(is_plain);
         let user =
             user.ok_or_else(|| unknown("the name is empty, is not text, or begins or ends with a space"))?;
+        // It would be in the server's log, and in the broker's with `auth_ldap.log`.
+        if looks_like_token(&attempt.user) {
+            return Err(unknown("the name is a token"));
+        }
         match attempt.password() {
             // A server takes an empty password for an anonymous bind, and one written in C may stop at a NUL.
             Some([] | [0, ..]) => return Err(unknown("the password is empty")),

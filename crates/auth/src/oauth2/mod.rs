@@ -63,7 +63,7 @@ impl OAuth2Backend {
             self.resource_server(&jwt.claims).map_err(|cause| BackendRefusal::Denied(cause.into()))?;
         self.providers[server.provider].verify(&jwt).await?;
         // The signature is right, so these are no guesses. A client with a stale token must not lock out its address.
-        user_of(&jwt.claims, server, now).map_err(BackendRefusal::Unknown)
+        user_of(&jwt.claims, server, now).map_err(BackendRefusal::Stale)
     }
 }
 

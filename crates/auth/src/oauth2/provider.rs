@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use leveret_config::{ClientTls, OAuthProvider};
-use leveret_model::BackendRefusal::{self, Denied, Unavailable, Unknown};
+use leveret_model::BackendRefusal::{self, Denied, Stale, Unavailable};
 use tokio::time::timeout;
 use tracing::warn;
 
@@ -125,10 +125,10 @@ impl Provider {
         let cause = format!(
             "the token's issuer (iss) is {shown:?}, which is not {prefix}.issuer or in accepted_issuers"
         );
-        let Some(metadata) = &self.metadata else { return Err(Unknown(cause)) };
+        let Some(metadata) = &self.metadata else { return Err(Stale(cause)) };
         match metadata.current_or_fetch().await {
             Ok(metadata) if metadata.issuer.as_ref().is_some_and(is_claimed) => Ok(()),
-            Ok(_) => Err(Unknown(cause)),
+            Ok(_) => Err(Stale(cause)),
             Err(failure) => Err(Unavailable(format!("{cause}, and discovery fails: {failure}"))),
         }
     }

@@ -2,7 +2,8 @@
 //!
 //! Each address has an allowance, which failures use up and time refills. While it is empty, no password
 //! from there is even looked at. A user who has logged in from an address has an allowance of its own
-//! there, so that one broken client behind a proxy does not lock out the others.
+//! there, so that one broken client behind a proxy does not lock out the others. A token is not held to any
+//! allowance: a signature cannot be guessed, and only the token tells whose it is.
 
 use std::cell::{RefCell, RefMut};
 use std::collections::BTreeMap;
@@ -66,7 +67,12 @@ impl LoginRefusal {
 
     /// Whether the same login may be good once a backend is back.
     pub fn is_outage(&self) -> bool {
-        *self == Self::ClusterNotReady || matches!(self, Self::ByBackends(refusal) if refusal.is_outage)
+        *self == Self::ClusterNotReady
+            || matches!(self, Self::ByBackends(refusal) if refusal.is_outage && !refusal.is_stale)
+    }
+
+    fn is_stale(&self) -> bool {
+        *self == Self::Expired || matches!(self, Self::ByBackends(refusal) if refusal.is_stale)
     }
 
     fn counts_as_guess(&self) -> bool {
@@ -108,6 +114,13 @@ impl<'a> From<&'a Credentials> for Proof<'a> {
 pub enum Identity {
     Account(User),
     External(ExternalUser),
+}
+
+impl Identity {
+    fn name(&self) -> &Name {
+        let (Self::Account(User { name, .. }) | Self::External(ExternalUser { name, .. })) = self;
+        name
+    }
 }
 
 /// Who may log in, and from where.
@@ -218,8 +231,25 @@ impl<'a> ApiLogins<'a> {
 
     /// Comes before the backends are asked.
     pub fn begin(mut self, attempt: &LoginAttempt) -> Result<(), LoginRefusal> {
-        let outcome = self.logins.check_allowance(&attempt.user, attempt.peer, self.now);
+        let outcome = self.logins.begin(attempt, self.now);
         outcome.inspect_err(|_| self.logins.http.count(false))
+    }
+
+    /// Comes before each call to a server for a login on any protocol, as others may have failed while it waited.
+    pub fn may_ask_server(&self, attempt: &LoginAttempt) -> bool {
+        self.logins.may_ask_server(attempt, self.now)
+    }
+
+    /// Comes before a code of single sign-on is redeemed.
+    pub fn begin_sign_on(mut self, peer: IpAddr) -> Result<(), LoginRefusal> {
+        let outcome = self.logins.check(&(peer.to_canonical(), Payer::SignOn), self.now);
+        outcome.inspect_err(|_| self.logins.http.count(false))
+    }
+
+    /// The provider has refused the code.
+    pub fn fail_sign_on(mut self, peer: IpAddr) {
+        self.logins.http.count(false);
+        self.logins.charge((peer.to_canonical(), Payer::SignOn), self.now);
     }
 
     pub fn conclude(
@@ -237,13 +267,23 @@ impl<'a> ApiLogins<'a> {
     }
 }
 
-/// An address, and the user if it has an allowance of its own there.
-type Payer = (IpAddr, Option<Name>);
+/// Whose failures at an address count together.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum Payer {
+    Anyone,
+    /// It has logged in from there.
+    User(Name),
+    /// Once theirs is used up, tokens are no longer passed on to servers as passwords.
+    StaleTokens,
+    SignOn,
+}
+
+type Allowance = (IpAddr, Payer);
 
 #[derive(Debug, Default)]
 pub(crate) struct Logins {
     /// When each allowance will be full again.
-    full_at: Map<Payer, Time>,
+    full_at: Map<Allowance, Time>,
     pub amqp: LoginCounts,
     pub http: LoginCounts,
 }
@@ -258,12 +298,26 @@ impl Logins {
         now: Time,
     ) -> Result<&'a User, LoginRefusal> {
         let peer = peer.to_canonical();
-        self.attempt((peer, name), now, || directory.admit(name, proof, peer))
+        let allowance = self.allowance_of(name, peer);
+        self.check(&allowance, now)?;
+        let outcome = directory.admit(name, proof, peer);
+        self.record(allowance, outcome.as_ref().map(|user| &user.name), now);
+        outcome
     }
 
-    /// No backend is asked for an address that has used up its allowance.
-    pub fn check_allowance(&self, name: &[u8], peer: IpAddr, now: Time) -> Result<(), LoginRefusal> {
-        self.charge(&(peer.to_canonical(), Some(name.into())), now).map(drop)
+    /// Whether the chain is to be asked.
+    pub fn begin(&self, attempt: &LoginAttempt, now: Time) -> Result<(), LoginRefusal> {
+        if attempt.has_token() {
+            return Ok(());
+        }
+        self.check(&self.allowance_of(&attempt.user, attempt.peer), now)
+    }
+
+    fn may_ask_server(&self, attempt: &LoginAttempt, now: Time) -> bool {
+        let allowance = self.allowance_of(&attempt.user, attempt.peer);
+        let may_be_stale = attempt.has_token() && allowance.1 == Payer::Anyone;
+        self.check(&allowance, now).is_ok()
+            && (!may_be_stale || self.check(&(allowance.0, Payer::StaleTokens), now).is_ok())
     }
 
     /// Takes what the backends have said. The allowance is checked again, so that many guesses at once learn no more
@@ -276,43 +330,62 @@ impl Logins {
         now: Time,
     ) -> Result<Identity, LoginRefusal> {
         let (name, peer) = (&*attempt.user, attempt.peer.to_canonical());
+        let allowance = self.allowance_of(name, peer);
+        let is_signed = match &outcome {
+            Ok(Admission::External(user)) => user.expires_at.is_some(),
+            Ok(_) => false,
+            Err(refusal) => refusal.is_stale,
+        };
+        if !is_signed {
+            self.check(&allowance, now)?;
+        }
         let account = || directory.admit(name, Proof::from(&attempt.credentials), peer);
-        self.attempt((peer, name), now, || {
-            let user = match outcome.map_err(LoginRefusal::ByBackends)? {
+        let outcome = outcome.map_err(LoginRefusal::ByBackends).and_then(|admission| {
+            let user = match admission {
                 Admission::Account => return account().cloned().map(Identity::Account),
                 Admission::AccountAs(user) => account().map(|_| user)?,
                 Admission::External(user) => user,
             };
             directory.admit_external(&user, peer, now).map(|()| Identity::External(user))
-        })
+        });
+        self.record(allowance, outcome.as_ref().map(Identity::name), now);
+        outcome
     }
 
-    /// Whose allowance a failure would use, and when that would be full again.
-    fn charge(&self, own: &Payer, now: Time) -> Result<(Payer, Time), LoginRefusal> {
-        let payer = if self.full_at.contains_key(own) { own.clone() } else { (own.0, None) };
-        let full_at = self.full_at.get(&payer).map_or(now, |&time| time.max(now)).plus_ms(REFILL_MS);
-        if full_at > now.plus_ms(FAILURES_AT_ONCE * REFILL_MS) {
-            return Err(LoginRefusal::TooManyFailures);
+    /// The one that a failure under this name uses.
+    fn allowance_of(&self, name: &[u8], peer: IpAddr) -> Allowance {
+        let own = (peer.to_canonical(), Payer::User(name.into()));
+        if self.full_at.contains_key(&own) { own } else { (own.0, Payer::Anyone) }
+    }
+
+    /// When it would be full again after one more failure. `None` if it is empty.
+    fn after_failure(&self, allowance: &Allowance, now: Time) -> Option<Time> {
+        let full_at = self.full_at.get(allowance).map_or(now, |&time| time.max(now)).plus_ms(REFILL_MS);
+        Some(full_at).filter(|&time| time <= now.plus_ms(FAILURES_AT_ONCE * REFILL_MS))
+    }
+
+    fn check(&self, allowance: &Allowance, now: Time) -> Result<(), LoginRefusal> {
+        self.after_failure(allowance, now).map(drop).ok_or(LoginRefusal::TooManyFailures)
+    }
+
+    fn charge(&mut self, allowance: Allowance, now: Time) {
+        if let Some(full_at) = self.after_failure(&allowance, now) {
+            self.make_room(now);
+            self.full_at.insert(allowance, full_at);
         }
-        Ok((payer, full_at))
     }
 
-    fn attempt<T>(
-        &mut self,
-        (address, user): (IpAddr, &[u8]),
-        now: Time,
-        check: impl FnOnce() -> Result<T, LoginRefusal>,
-    ) -> Result<T, LoginRefusal> {
-        let own = (address, Some(Name::from(user)));
-        let (payer, full_at) = self.charge(&own, now)?;
-        self.make_room(now);
-        let outcome = check();
-        match &outcome {
-            Ok(_) => _ = self.full_at.entry(own).or_insert(now),
-            Err(refusal) if refusal.counts_as_guess() => _ = self.full_at.insert(payer, full_at),
+    /// It is the admitted name that gets an allowance of its own: beside a token, a client may give any name.
+    fn record(&mut self, allowance: Allowance, outcome: Result<&Name, &LoginRefusal>, now: Time) {
+        match outcome {
+            Ok(user) => {
+                self.make_room(now);
+                self.full_at.entry((allowance.0, Payer::User(user.clone()))).or_insert(now);
+            }
+            Err(refusal) if refusal.is_stale() => self.charge((allowance.0, Payer::StaleTokens), now),
+            Err(refusal) if refusal.counts_as_guess() => self.charge(allowance, now),
             Err(_) => {}
         }
-        outcome
     }
 
     /// The clock has been set, which neither refills an allowance nor empties one.

@@ -7,7 +7,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use leveret_model::{
     Admission, AuditEvent, Authorization, ChainRefusal, ConnectionId, Credentials, ErrorKind, Login,
-    LoginAttempt, Name, Origin, Protocol,
+    LoginAttempt, Name, Origin, Protocol, shown_login_name,
 };
 
 use super::backlog::{Refusal, Wait};
@@ -85,6 +85,10 @@ fn check(
 ) -> Option<CheckedLogin> {
     let (directory, proof, mut peer) =
         (cx.settings.directory(&state.catalog), Proof::from(&login.credentials), peer.ip());
+    // The browser or the proxy may run on the broker's machine, but the page or the client is anyone's.
+    if login.counts_as_remote && cx.settings.loopback_users.is_privileged(peer) {
+        peer = IpAddr::from(Ipv4Addr::UNSPECIFIED);
+    }
     let is_internal = match cx.settings.login_order {
         LoginOrder::InternalOnly => true,
         LoginOrder::InternalFirst => directory.find(user, proof).is_some(),
@@ -94,13 +98,6 @@ fn check(
         return Some(
             clients.logins().identify(directory, user, proof, peer, cx.now).map(|_| (user.clone(), None)),
         );
-    }
-    // The browser may run on the broker's machine, but the page is anyone's.
-    if login.is_from_other_site && cx.settings.loopback_users.is_privileged(peer) {
-        peer = IpAddr::from(Ipv4Addr::UNSPECIFIED);
-    }
-    if let Err(refusal) = clients.logins().check_allowance(user, peer, cx.now) {
-        return Some(Err(refusal));
     }
     let connection = clients.connection(id);
     connection.details.has_certificate_login |=
@@ -114,6 +111,9 @@ fn check(
         vhost: login.vhost.clone().or_else(default_vhost),
         client_id: login.client_name.clone().filter(|_| is_mqtt),
     };
+    if let Err(refusal) = clients.logins().begin(&attempt, cx.now) {
+        return Some(Err(refusal));
+    }
     cx.backend_calls.check_login(id, attempt);
     None
 }
@@ -189,6 +189,7 @@ fn report(
     user: Name,
     refusal: &LoginRefusal,
 ) {
+    let user = Name::from(shown_login_name(&user));
     // Those beyond the limit on failures are not looked at, and so have no limit of their own.
     if *refusal != LoginRefusal::TooManyFailures {
         let origin = Origin { user: Some(user.clone()), ..connection.origin() };

@@ -89,13 +89,11 @@ pub(crate) async fn finish(request: Request, given: Callback) -> Result<WithCook
         given.iss.as_deref(),
     );
     // Anyone can get this far, and have the broker call the provider.
-    let allowance = api.handle().check_login_allowance(peer.ip());
+    let allowance = api.handle().begin_sign_on(peer.ip());
     allowance.map_err(|refusal| api.refuse_login(b"", peer, headers, &refusal))?;
     let Tokens { access, refresh, id } = redeemed.await.map_err(|error| match error {
         SignOnError::Refused(cause) => {
-            if let Some(refusal) = api.handle().count_failed_login(peer.ip(), &cause) {
-                api.refuse_login(b"", peer, headers, &refusal);
-            }
+            api.refuse_login(b"", peer, headers, &api.handle().fail_sign_on(peer.ip(), &cause));
             Error::forbidden(cause)
         }
         outage => outage.into(),

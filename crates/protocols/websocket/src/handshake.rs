@@ -1,6 +1,7 @@
 //! The HTTP request that opens a WebSocket.
 
 use httparse::{EMPTY_HEADER, Request, Status};
+use leveret_model::PROXY_HEADERS;
 use tungstenite::handshake::derive_accept_key;
 
 use crate::{Framing, Settings};
@@ -17,6 +18,8 @@ pub struct Upgrade<'a> {
     /// The site of the page that has opened it. A browser always sends this, and a script cannot change it.
     pub origin: Option<&'a [u8]>,
     pub host: Option<&'a [u8]>,
+    /// A reverse proxy has passed it on.
+    pub is_proxied: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,7 +99,8 @@ pub fn read_handshake<'a>(bytes: &'a [u8], settings: &Settings) -> Result<Option
          sec-websocket-accept: {}\r\n{subprotocol}\r\n",
         derive_accept_key(key)
     );
-    Ok(Some(Upgrade { response, origin: values("origin").next(), host: values("host").next() }))
+    let is_proxied = PROXY_HEADERS.iter().any(|name| values(name).next().is_some());
+    Ok(Some(Upgrade { response, origin: values("origin").next(), host: values("host").next(), is_proxied }))
 }
 
 #[cfg(test)]
@@ -116,7 +120,7 @@ mod tests {
     #[test]
     fn the_standards_example_is_accepted_once_it_is_whole() {
         (0..REQUEST.len()).for_each(|end| assert_eq!(read(&REQUEST[..end], Framing::Stream), Ok(None)));
-        let Upgrade { response, origin, host } = read(REQUEST, Framing::Stream).unwrap().unwrap();
+        let Upgrade { response, origin, host, .. } = read(REQUEST, Framing::Stream).unwrap().unwrap();
         assert!(
             response.ends_with("s3pPLMBiTxaQ9kYGzzhZRbK+xOo=\r\nsec-websocket-protocol: new\r\n\r\n"),
             "{response}"

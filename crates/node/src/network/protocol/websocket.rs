@@ -31,6 +31,7 @@ pub(super) struct WebSocket {
     /// The start of a packet, which the protocol has left unused.
     unfinished: Vec<u8>,
     is_foreign_page: bool,
+    is_proxied: bool,
     has_hung_up: bool,
     /// The closing frame has been written.
     is_closed: bool,
@@ -45,6 +46,7 @@ impl WebSocket {
             frames: None,
             unfinished,
             is_foreign_page: false,
+            is_proxied: false,
             has_hung_up: false,
             is_closed: false,
         })
@@ -58,6 +60,7 @@ impl WebSocket {
             Trust::AsRemote => true,
             Trust::None => return Err(Refusal::ORIGIN),
         };
+        self.is_proxied = upgrade.is_proxied;
         self.frames = Some(FrameReader::new(upgrade.response));
         Ok(bytes.len())
     }
@@ -88,12 +91,14 @@ impl WebSocket {
 
     fn take_inputs<'a>(&self, list: &'a mut InputList) -> Vec<Input<'a>> {
         let mut inputs = list.take();
-        for input in inputs.iter_mut().filter(|_| self.is_foreign_page) {
+        for input in inputs.iter_mut().filter(|_| self.is_foreign_page || self.is_proxied) {
             if let Input::Request(Request { operation: Operation::Connection(request), .. }) = input
                 && let ConnectionRequest::LogIn(login) = request
             {
-                login.is_from_other_site = true;
-                if let Err(error) = self.service.origins.check_foreign_login(login) {
+                login.counts_as_remote = true;
+                if self.is_foreign_page
+                    && let Err(error) = self.service.origins.check_foreign_login(login)
+                {
                     *request = ConnectionRequest::Abort(error);
                 }
             }
