@@ -1,6 +1,7 @@
 //! Who is asking, and what their tags let them see. This is the one place where a request is authenticated.
 
 use std::net::SocketAddr;
+use std::time::{Duration, Instant};
 
 use axum::extract::FromRequestParts;
 use axum::http::header::AUTHORIZATION;
@@ -17,6 +18,9 @@ use tracing::warn;
 
 use crate::origin::origin;
 use crate::{Api, Error, leader, sessions};
+
+/// A body that takes longer than this to arrive has a backend check its sender again.
+const EXTERNAL_LOGIN_HOLDS: Duration = Duration::from_secs(1);
 
 /// Where a request came from. Whoever serves the router inserts it as an extension of each request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -119,6 +123,23 @@ impl Caller {
     /// What stands behind a cookie of the console: the hash of its password, or else its external login.
     pub(crate) fn console_proof(&self) -> (PasswordHash, Option<Box<ExternalConsoleLogin>>) {
         (self.password.clone(), self.external.as_ref().map(|(_, login)| login.clone().into()))
+    }
+
+    /// For when the body of a request has arrived, which its client can hold back to outlast its login.
+    pub(crate) async fn checked_again(
+        self,
+        api: &Api,
+        parts: &mut Parts,
+        logged_in: Instant,
+    ) -> Result<Self, Error> {
+        let is_follower = api.handle().cluster().is_some_and(|cluster| !cluster.has_lease());
+        if is_follower || (self.is_external() && logged_in.elapsed() > EXTERNAL_LOGIN_HOLDS) {
+            Self::from_request_parts(parts, api).await
+        } else if self.is_external() {
+            Ok(self)
+        } else {
+            self.refreshed(api)
+        }
     }
 
     /// The same caller with the tags that it has now, unless it has been deleted or has a new password.

@@ -1,5 +1,7 @@
 //! A request that has passed the login, as a handler sees it.
 
+use std::time::Instant;
+
 use axum::extract::RawPathParams;
 use axum::http::HeaderMap;
 use leveret_engine::Engine;
@@ -10,6 +12,7 @@ use leveret_model::{
 use leveret_node::{DISK_TIMEOUT, LocalConnection, SessionError};
 use tokio::time::timeout;
 
+use crate::leader::Proxied;
 use crate::origin::origin;
 use crate::query::Query;
 use crate::rates::Rates;
@@ -87,6 +90,17 @@ impl Request {
 
     pub fn find<T>(&self, look: impl FnOnce(&Engine) -> Option<T>) -> Result<T, Error> {
         self.read(look)?.ok_or_else(Error::not_found)
+    }
+
+    /// For a handler that reads its body by itself, and has begun to at `since`. It fails if the login has ended.
+    pub async fn require_again(&self, role: Role, since: Instant) -> Result<(), Error> {
+        let (mut parts, ()) = axum::http::Request::new(()).into_parts();
+        parts.headers.clone_from(&self.headers);
+        parts.extensions.insert(self.peer.ok_or_else(Error::login_failed)?);
+        if self.is_proxied {
+            parts.extensions.insert(Proxied);
+        }
+        self.caller.clone().checked_again(&self.api, &mut parts, since).await?.require(role)
     }
 
     pub fn origin(&self) -> Origin {

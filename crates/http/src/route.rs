@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use axum::body::{Body, Bytes};
 use axum::extract::{FromRequestParts, RawPathParams};
@@ -24,9 +24,6 @@ use crate::reply::{Outcome, Reply};
 use crate::request::Request;
 use crate::table::SHORT_STRING_BYTES;
 use crate::{Api, Caller, Error, cors, json, preconditions};
-
-/// A body that takes longer than this to arrive has a backend check its sender again.
-const EXTERNAL_LOGIN_HOLDS: Duration = Duration::from_secs(1);
 
 type Pending<T> = Pin<Box<dyn Future<Output = Result<T, Error>> + Send>>;
 type Render = Box<dyn FnOnce(&Query) -> Result<Response, Error> + Send>;
@@ -216,12 +213,7 @@ impl Route {
         };
         // A client can hold its body back for minutes, to outlast its account.
         if let Some(role) = self.role.filter(|_| self.handler.body.is_some()) {
-            let is_follower = api.handle().cluster().is_some_and(|cluster| !cluster.has_lease());
-            if is_follower || (caller.is_external() && logged_in.elapsed() > EXTERNAL_LOGIN_HOLDS) {
-                caller = Caller::from_request_parts(&mut parts, &api).await?;
-            } else if !caller.is_external() {
-                caller = caller.refreshed(&api)?;
-            }
+            caller = caller.checked_again(&api, &mut parts, logged_in).await?;
             caller.require(role)?;
         }
         let is_streamed = matches!(self.handler.body, Some((Payload::Lines, _)));

@@ -1,5 +1,7 @@
 //! Exporting messages to a file, and importing them from one.
 
+use std::time::Instant;
+
 use axum::body::{Body, BodyDataStream};
 use futures_lite::StreamExt;
 use leveret_model::{
@@ -7,7 +9,6 @@ use leveret_model::{
 };
 
 use super::selection::Choice;
-use crate::Error;
 use crate::body::{JSON_LINES, Payload, in_time};
 use crate::message_file::line;
 use crate::message_file::reader::Reader;
@@ -17,6 +18,7 @@ use crate::request::Request;
 use crate::route::run_blocking;
 use crate::streamed::{Download, Part, Parts};
 use crate::views::repair::Outcome;
+use crate::{Error, Role};
 
 pub(crate) const DRY_RUN: Parameter =
     Parameter::flag("dry_run", "Only check the file, and count its messages.");
@@ -100,6 +102,7 @@ pub(crate) async fn import(request: Request, body: Body) -> Result<Whole<Outcome
 }
 
 async fn import_from(request: &Request, chunks: &mut BodyDataStream) -> Result<Whole<Outcome>, Error> {
+    let began = Instant::now();
     request.query.allow_only(&[DRY_RUN])?;
     let (is_dry_run, queue) = (request.query.flag(DRY_RUN)?, request.segment("queue"));
     let begin = Command::BeginMessageImport { vhost: request.vhost().into(), queue: queue.into() };
@@ -124,6 +127,7 @@ async fn import_from(request: &Request, chunks: &mut BodyDataStream) -> Result<W
             }
         }
     }
+    request.require_again(Role::Management, began).await?;
     let outcome = request.act(Command::CommitMessageImport { staging: staging.1, is_dry_run }).await?;
     Ok(Whole(Outcome::new(outcome, "import", is_dry_run)))
 }
