@@ -14,7 +14,7 @@ use super::backlog::{Refusal, Wait};
 use super::clients::Clients;
 use super::connection::{CheckedLogin, Connection};
 use super::open::{expect_phase, identify};
-use super::{events, expiry, mqtt, subscribe};
+use super::{events, expiry, mqtt, subscribe, transaction};
 use crate::catalog::logins::{Identity, LoginRefusal, Proof};
 use crate::runtime::Context;
 use crate::runtime::backend_calls::PendingLogin;
@@ -144,7 +144,7 @@ pub(crate) fn checked(
     clients.end_waits_of(*id, |wait| wait == Wait::Login);
 }
 
-/// Gives the open connection the rights of its new login, and ends the consumers that those do not allow.
+/// Gives the open connection the rights of its new login, and ends the consumers and transactions that those do not allow.
 fn renew(
     clients: &mut Clients,
     state: &mut State,
@@ -165,6 +165,9 @@ fn renew(
     let has_vhost = caller.permit_vhost(&state.catalog).is_ok();
     if has_vhost {
         subscribe::try_permissions(clients, state, connection, &caller);
+        for open in connection.sessions.values().filter_map(|session| session.transaction()) {
+            _ = transaction::permit_staged(state, &caller, open);
+        }
     }
     if let Some(asking) = authorization.as_ref().filter(|it| it.lacks_answers()) {
         cx.backend_calls.ask(Some(id), asking);
@@ -178,6 +181,7 @@ fn renew(
     clients.record(cx, id, ConnectionChange::Renewed(external));
     expiry::authorize(clients, cx, id, authorization.clone());
     subscribe::cancel_unpermitted_in(clients, state, cx, &[id]);
+    transaction::fail_unpermitted(clients.connection(id), state, cx);
     Ok(Ok((user, authorization)))
 }
 

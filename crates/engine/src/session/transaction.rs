@@ -4,12 +4,13 @@ use std::hash::BuildHasher;
 
 use foldhash::fast::FixedState;
 use leveret_model::{
-    Error, ExchangeId, Map, Message, QueueId, SessionId, Set, StoredPublish, TagRange, VhostId,
+    Error, ExchangeId, Map, Message, Properties, QueueId, SessionId, Set, StoredPublish, TagRange, VhostId,
     receipt_queue_of, text,
 };
 
 use super::backlog::{Refusal, Wait};
 use super::clients::Clients;
+use super::connection::Connection;
 use super::publish::RoutedPublish;
 use super::session_state::{PublishMode, Transaction};
 use super::unacked::Held;
@@ -23,6 +24,7 @@ use crate::queue::settlement::Settlement;
 use crate::routing::unroutable::OnUnroutable;
 use crate::runtime::Context;
 use crate::state::State;
+use crate::topology::caller::Caller;
 use crate::topology::exchanges::publishable_exchange;
 
 /// A commit cannot be sliced, so its routing may take only this many times the steps of one message.
@@ -105,6 +107,31 @@ fn stage_all(
     };
     clients.held_bytes -= staged.bytes;
     outcome.map(|()| staged.publishes)
+}
+
+/// Whether the caller may publish all that the transaction holds. It goes on after a refusal, so that a backend gets all
+/// questions at once.
+pub(super) fn permit_staged(state: &State, caller: &Caller, transaction: &Transaction) -> Result<(), Error> {
+    let mut outcome = Ok(());
+    for (message, _) in &transaction.publishes {
+        let envelope = message.envelope();
+        let user_id = Properties::trusted(envelope.properties).user_id;
+        outcome = outcome
+            .and(caller.permit_envelope(state, &envelope))
+            .and(user_id.map_or(Ok(()), |claimed| caller.permit_user_id(&state.catalog, claimed)));
+    }
+    outcome
+}
+
+/// The connection has new rights. An open transaction with a publish that they do not allow will fail at its commit.
+pub(super) fn fail_unpermitted(connection: &mut Connection, state: &State, cx: &Context) {
+    let caller = connection.caller();
+    for transaction in connection.sessions.values_mut().filter_map(|session| session.transaction_mut().ok()) {
+        cx.meter.add_each(transaction.publishes.len());
+        if let Err(refusal) = permit_staged(state, &caller, transaction) {
+            transaction.error.get_or_insert(refusal);
+        }
+    }
 }
 
 /// Random exchanges must choose alike in the check, in its repetitions and in the commit.

@@ -189,11 +189,11 @@ impl Caller {
         self.permit_topic(state, Access::Write, exchange, key)
     }
 
-    /// For a message that the broker publishes in the caller's name.
-    pub fn permit_will(&self, state: &State, will: &Envelope<'_>) -> Result<(), Error> {
-        self.permit_publish(state, will.exchange, will.routing_key)?;
-        self.permit_more_keys(state, will.exchange, will.annotations)?;
-        receipt_queue(will.headers())?.map_or(Ok(()), |queue| self.permit_publish(state, b"", queue))
+    /// For a message that is published later: a will, or one in a transaction.
+    pub fn permit_envelope(&self, state: &State, envelope: &Envelope<'_>) -> Result<(), Error> {
+        self.permit_publish(state, envelope.exchange, envelope.routing_key)?;
+        self.permit_more_keys(state, envelope.exchange, envelope.annotations)?;
+        receipt_queue(envelope.headers())?.map_or(Ok(()), |queue| self.permit_publish(state, b"", queue))
     }
 
     /// A replay sends a message to the queue in its `x-death` header. So that header counts only if its publisher

@@ -96,7 +96,7 @@ fn permit(
     request: &MqttConnect,
 ) -> Result<(), Error> {
     if let Some(envelope) = request.will.as_ref().map(|will| will.message.envelope()) {
-        caller.permit_will(state, &envelope)?;
+        caller.permit_envelope(state, &envelope)?;
         check_topic_pattern(envelope.routing_key)?;
     }
     let access = if request.clean_start { Access::Configure } else { Access::Read };

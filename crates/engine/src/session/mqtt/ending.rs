@@ -115,7 +115,7 @@ fn send_will(state: &mut State, cx: &mut Context, client: &MqttClient) {
     let user = if terms.has_external_rights { Name::default() } else { terms.user };
     let caller = Caller { client_id: Some(client.1.clone()), ..Caller::account(client.0, user) };
     let is_permitted =
-        terms.has_external_rights || caller.permit_will(state, &will.message.envelope()).is_ok();
+        terms.has_external_rights || caller.permit_envelope(state, &will.message.envelope()).is_ok();
     if !is_permitted || publish_will(state, cx, &caller, &will).is_err() {
         cx.log.count_drops(
             state.catalog[client.0].name(),
