@@ -129,7 +129,7 @@ fn a_password_that_is_changed_while_the_chain_is_asked_is_refused() {
 #[test]
 fn guesses_at_once_learn_no_more_than_one_by_one_and_an_outage_is_no_guess() {
     let node = start();
-    let refusal = |is_denied| Err(ChainRefusal { is_denied, is_outage: true, causes: String::new() });
+    let refusal = |is_denied| Err(ChainRefusal { is_denied, is_outage: true, ..ChainRefusal::default() });
     (0..100).for_each(|_| assert!(try_as(&node, app(), refusal(false)).is_err()));
 
     let clients: Vec<_> = (0..61).map(|_| node.accept(app().peer)).collect();
@@ -252,4 +252,93 @@ fn a_connection_may_end_while_its_question_is_on_its_way() {
     client.vanish();
     assert_eq!(allow(&node), 1);
     node.advance(60_000);
+}
+
+fn wrong() -> Result<Admission, ChainRefusal> {
+    Err(ChainRefusal { is_denied: true, ..ChainRefusal::default() })
+}
+
+fn with_token(name: &str) -> Login<'_> {
+    Login { user: name, password: "eyJhbGciOiJSUzI1NiJ9.e30.c2ln", ..Login::default() }
+}
+
+fn holder(node: &Node, name: &str) -> ExternalUser {
+    user(name, Some(node.now().plus_ms(3_600_000)), Rights::unrestricted())
+}
+
+#[test]
+fn a_stale_token_is_no_guess_but_is_not_passed_to_servers_without_end() {
+    let node = start();
+    let stale = || Err(ChainRefusal { is_stale: true, is_denied: true, ..ChainRefusal::default() });
+    (0..70).for_each(|_| assert_eq!(try_as(&node, with_token("app"), stale()).err(), Some(403)));
+    assert!(node.log_in(Login::default()).is_ok());
+
+    let client = node.accept(app().peer);
+    client.begin_login(with_token("app"));
+    let attempt = &pending_logins(&node)[0].attempt;
+    assert!(!node.act(|broker| broker.catalog().logins().may_ask_server(attempt)));
+}
+
+#[test]
+fn a_good_token_gets_in_from_an_address_that_has_used_up_its_allowance() {
+    let node = start();
+    (0..60).for_each(|_| assert!(try_as(&node, with_token(""), wrong()).is_err()));
+    assert!(node.log_in(Login::default()).is_err());
+    assert!(try_as(&node, with_token(""), Ok(Admission::External(holder(&node, "ann")))).is_ok());
+}
+
+#[test]
+fn the_name_beside_a_token_gets_no_allowance_of_its_own() {
+    let node = start();
+    assert!(try_as(&node, with_token("app"), Ok(Admission::External(holder(&node, "mallory")))).is_ok());
+    (0..60).for_each(|_| assert!(try_as(&node, Login { user: "other", ..app() }, wrong()).is_err()));
+    assert!(node.log_in(app()).is_err() && pending_logins(&node).is_empty());
+}
+
+#[test]
+fn loopback_users_and_limits_hold_for_every_spelling_of_a_name() {
+    let (node, remote) = (start(), Login { peer: ([192, 0, 2, 7], 1).into(), ..app() });
+    let admitted = |name| Ok(Admission::External(holder(&node, name)));
+    for name in ["Guest", "ｇuest", "gu\u{ad}est"] {
+        assert_eq!(try_as(&node, remote, admitted(name)).err(), Some(403), "{name}");
+    }
+    let limits = Some([(leveret_model::MAX_CONNECTIONS.into(), 1)].into());
+    let password = Some(Password::Plain("another".into(), None));
+    let bob = UserSpec { name: "bob".into(), password, limits, ..UserSpec::default() };
+    node.call(|broker| broker.put_user(&bob)).unwrap();
+    let first = try_as(&node, remote, admitted("BOB")).unwrap();
+    renew(&node, &first, holder(&node, "BOB"));
+    for name in ["bob", "Bob"] {
+        assert_eq!(try_as(&node, remote, admitted(name)).err(), Some(530), "{name}");
+    }
+    first.vanish();
+    assert!(try_as(&node, remote, admitted("Bob")).is_ok());
+}
+
+#[test]
+fn a_namesake_of_another_backend_cannot_renew_a_login() {
+    let node = start();
+    let client = log_in(&node, holder(&node, "ann"));
+    renew(&node, &client, ExternalUser { backend: Some("oauth2".into()), ..holder(&node, "ann") });
+    assert_eq!(closed_with(&client), 530);
+}
+
+#[test]
+fn an_open_transaction_commits_only_what_the_renewed_rights_allow() {
+    let node = start();
+    let owner = node.connect();
+    owner.declare("q");
+    let writes = scopes(&[(Access::Write, "amq.default")]);
+    for (rights, is_allowed) in [(writes, true), (asked(), true), (scopes(&[(Access::Read, "q")]), false)] {
+        let client = log_in(&node, holder(&node, "ann"));
+        client.call(TxSelect);
+        client.publish("q", "staged");
+        renew(&node, &client, ExternalUser { rights, ..holder(&node, "ann") });
+        allow(&node);
+        assert_eq!(client.reply().name(), "connection.update-secret-ok");
+        client.send(TxCommit);
+        assert_eq!(client.reply().refusal().map(|(code, _)| code), (!is_allowed).then_some(403));
+        assert_eq!(owner.count("q") == 1, is_allowed);
+        owner.purge("q");
+    }
 }

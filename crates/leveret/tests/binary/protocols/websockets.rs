@@ -4,7 +4,7 @@ use std::net::TcpStream;
 
 use tungstenite::protocol::frame::Frame;
 use tungstenite::protocol::frame::coding::{CloseCode, Data, OpCode};
-use tungstenite::{Message, WebSocket};
+use tungstenite::{ClientRequestBuilder, Message, WebSocket};
 
 use super::SASL_HEADER;
 use crate::support::{Broker, EVERY_LISTENER, RawClient, mqtt_connect, mqtt_packet, upgrade};
@@ -145,6 +145,24 @@ fn a_page_of_another_site_logs_in_only_as_from_another_machine() {
     let messages = std::iter::repeat_with(|| socket.read().unwrap()).take_while(Message::is_binary);
     let answer: Vec<_> = messages.flat_map(Message::into_data).collect();
     assert!(answer.ends_with(b"\x50\x01"), "the outcome is not `auth`: {answer:?}");
+}
+
+#[test]
+fn a_client_behind_a_reverse_proxy_logs_in_only_as_from_another_machine() {
+    let broker = Broker::configured(&[EVERY_LISTENER]);
+    broker.api().add_user("ann", "", ".*");
+    let address = broker.address("Web STOMP");
+    for (headers, command) in [
+        ("", "ERROR"),
+        ("login:guest\npasscode:guest\n", "ERROR"),
+        ("login:ann\npasscode:pass\n", "CONNECTED"),
+    ] {
+        let request = ClientRequestBuilder::new(format!("ws://{address}/ws").parse().unwrap());
+        let request = request.with_header("X-Forwarded-For", "192.0.2.1");
+        let (mut socket, _) = tungstenite::client(request, TcpStream::connect(address).unwrap()).unwrap();
+        socket.send(format!("CONNECT\naccept-version:1.2\n{headers}\n\0").into()).unwrap();
+        assert!(socket.read().unwrap().to_text().unwrap().starts_with(command), "{headers}");
+    }
 }
 
 #[test]
