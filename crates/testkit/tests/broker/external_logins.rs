@@ -331,12 +331,12 @@ fn an_open_transaction_commits_only_what_the_renewed_rights_allow() {
     let writes = scopes(&[(Access::Write, "amq.default")]);
     for (rights, is_allowed) in [(writes, true), (asked(), true), (scopes(&[(Access::Read, "q")]), false)] {
         let client = log_in(&node, holder(&node, "ann"));
-        client.call(TxSelect);
+        client.call(TxSelect {});
         client.publish("q", "staged");
         renew(&node, &client, ExternalUser { rights, ..holder(&node, "ann") });
         allow(&node);
         assert_eq!(client.reply().name(), "connection.update-secret-ok");
-        client.send(TxCommit);
+        client.send(TxCommit {});
         assert_eq!(client.reply().refusal().map(|(code, _)| code), (!is_allowed).then_some(403));
         assert_eq!(owner.count("q") == 1, is_allowed);
         owner.purge("q");
