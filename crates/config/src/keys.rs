@@ -455,9 +455,12 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
     ("auth_oauth2.{,resource_servers.*.}{scope_prefix,resource_server_type,additional_scopes_key,scope_aliases.*,\
         scope_aliases.*.alias,scope_aliases.*.scope,preferred_username_claims.*}",
         Honoured(|draft, value| draft.oauth2.set_resource_server(value))),
-    ("auth_oauth2.{,oauth_providers.*.}{issuer,accepted_issuers.*,discovery_endpoint_path,discovery_endpoint_params.*,\
-        jwks_uri,authorization_endpoint,token_endpoint,end_session_endpoint,signing_keys.*,default_key,algorithms.*}",
+    ("auth_oauth2.{,oauth_providers.*.}{issuer,accepted_issuers.*,discovery_endpoint_path,\
+        jwks_uri,authorization_endpoint,token_endpoint,end_session_endpoint,default_key,algorithms.*}",
         Honoured(|draft, value| draft.oauth2.set_provider(value))),
+    // A key itself is easily pasted in the place of its file's name.
+    ("auth_oauth2.{,oauth_providers.*.}{discovery_endpoint_params.*,signing_keys.*}",
+        Password(|draft, value| draft.oauth2.set_provider(value))),
     ("auth_oauth2.jwks_url", Honoured(|draft, value| draft.oauth2.set_provider(value))),
     ("auth_oauth2.oauth_providers.*.https.{verify,cacertfile,depth,hostname_verification}",
         Honoured(|draft, value| draft.oauth2.set_provider(value))),

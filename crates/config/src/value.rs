@@ -33,7 +33,13 @@ pub(crate) struct Value<'a> {
 /// with a password, or a key pasted in the place of its path.
 pub(crate) fn with_value(place: &str, text: &str) -> String {
     const MAX_SHOWN_BYTES: usize = 200;
-    let risky = text.contains(['=', '@', '\n']) || text.contains("-----") || text.len() > MAX_SHOWN_BYTES;
+    const SHORTEST_KEY_BYTES: usize = 32;
+    let has_key = text.split(|it: char| !it.is_ascii_alphanumeric()).any(|it| it.len() >= SHORTEST_KEY_BYTES);
+    let risky = has_key
+        || text.contains(['=', '@', '\n'])
+        || text.contains("{\"")
+        || text.contains("-----")
+        || text.len() > MAX_SHOWN_BYTES;
     if risky { place.to_owned() } else { format!("{place} = {}", text.replace(char::is_control, "\u{fffd}")) }
 }
 

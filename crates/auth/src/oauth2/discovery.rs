@@ -40,7 +40,10 @@ async fn fetch(url: String, tls: ClientTls) -> Result<Metadata, String> {
     };
     let jwks_uri = endpoint("jwks_uri");
     if jwks_uri.is_none() && endpoints.token.is_none() {
-        return Err(format!("{url}: the answer has no jwks_uri or token_endpoint with https"));
+        return Err(format!(
+            "{}: the answer has no jwks_uri or token_endpoint with https",
+            https::shown(&url)
+        ));
     }
     Ok(Metadata { issuer: text("issuer"), jwks_uri, endpoints })
 }

@@ -16,9 +16,14 @@ use tokio::time::timeout;
 const TIME_LIMIT: Duration = Duration::from_secs(4);
 const MAX_ANSWER_BYTES: usize = 1 << 20;
 
+/// For errors: without the query, which may hold a secret.
+pub(super) fn shown(url: &str) -> &str {
+    url.split(['?', '#']).next().unwrap_or(url)
+}
+
 pub(super) fn parse_url(url: &str) -> Result<Uri, String> {
     let is_usable = |uri: &Uri| uri.scheme_str() == Some("https") && uri.host().is_some();
-    url.parse().ok().filter(is_usable).ok_or_else(|| format!("{url:?} is no https URL"))
+    url.parse().ok().filter(is_usable).ok_or_else(|| format!("{:?} is no https URL", shown(url)))
 }
 
 /// Finds at the start what would make every call fail. It reads the files of `tls`.
@@ -48,13 +53,28 @@ pub(super) async fn call(
         Ok::<_, Failed>((status, serde_json::from_slice(&answer).unwrap_or_default()))
     };
     let late = |_| Err(format!("no answer within {} s", TIME_LIMIT.as_secs()).into());
-    timeout(TIME_LIMIT, call).await.unwrap_or_else(late).map_err(|cause| format!("{url}: {cause}"))
+    timeout(TIME_LIMIT, call).await.unwrap_or_else(late).map_err(|cause| format!("{}: {cause}", shown(url)))
 }
 
 pub(super) async fn get(url: &str, tls: &ClientTls) -> Result<Value, String> {
     match call(url, tls, Request::builder(), Bytes::new()).await? {
         (StatusCode::OK, answer) if answer.is_object() => Ok(answer),
-        (StatusCode::OK, _) => Err(format!("{url}: the answer is no JSON object")),
-        (status, _) => Err(format!("{url}: the server answered {status}")),
+        (StatusCode::OK, _) => Err(format!("{}: the answer is no JSON object", shown(url))),
+        (status, _) => Err(format!("{}: the server answered {status}", shown(url))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn an_error_names_the_address_without_its_query() {
+        let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        for scheme in ["https", "http"] {
+            let url = format!("{scheme}://{closed}/keys");
+            let error = get(&format!("{url}?key=hunter2"), &ClientTls::default()).await.unwrap_err();
+            assert!(error.contains(&url) && !error.contains("hunter2"), "{error}");
+        }
     }
 }

@@ -154,6 +154,8 @@ async fn fetch_keys(
     };
     let url = url.ok_or("the discovery document has no jwks_uri with https")?;
     let set = https::get(&url, &tls).await?;
-    let keys = set["keys"].as_array().ok_or_else(|| format!("{url}: the answer has no list of keys"))?;
+    let keys = set["keys"]
+        .as_array()
+        .ok_or_else(|| format!("{}: the answer has no list of keys", https::shown(&url)))?;
     Ok(keys.iter().filter_map(SigningKey::published).collect())
 }

@@ -195,7 +195,10 @@ impl SignOnClient {
             (None, Some(code)) if status.is_client_error() => {
                 Err(Refused(format!("the provider answered {code}")))
             }
-            _ => Err(Unavailable(format!("{url}: the server answered {status}, without a token"))),
+            _ => Err(Unavailable(format!(
+                "{}: the server answered {status}, without a token",
+                https::shown(&url)
+            ))),
         }
     }
 }
