@@ -139,6 +139,9 @@ fn unknown(draft: &mut Draft, setting: &Setting, place: &str) -> Result<(), Erro
     if let Some(meant) = lookup::suggest(&setting.key) {
         return Err(Error::new(place, format!("unknown key: did you mean {meant}?")));
     }
+    if lookup::is_near_a_known_key(&setting.key) {
+        return Err(Error::new(place, "unknown key. Correct it, or remove the line to start without it"));
+    }
     if lookup::concerns_security(&setting.key) {
         return Err(Error::new(place, "unknown security setting. Remove the line to start without it"));
     }

@@ -62,9 +62,8 @@ fn matched_name<'a>(pattern: &str, key: &'a Key) -> Option<&'a str> {
     words.next().is_none().then_some(name)
 }
 
-/// The nearest known key, if a quarter of the letters or fewer differ. Failing
-/// that, an honoured key of which `key` is the beginning, or the other way round.
-pub(crate) fn suggest(key: &Key) -> Option<String> {
+/// The known keys of which a quarter of the letters or fewer differ, each with that number.
+fn near_keys(key: &Key) -> Vec<(usize, String)> {
     let written = key.to_string().to_lowercase();
     let near = |row: &Row| {
         let candidate = filled_in(&row.pattern, key);
@@ -77,14 +76,48 @@ pub(crate) fn suggest(key: &Key) -> Option<String> {
         let edits = strsim::osa_distance(&written, &candidate);
         (edits <= allowed).then_some((edits, candidate))
     };
-    let nearest = ROWS.iter().filter_map(near).min_by_key(|(edits, _)| *edits);
-    nearest.map(|(_, candidate)| candidate).or_else(|| {
+    ROWS.iter().filter_map(near).collect()
+}
+
+pub(crate) fn is_near_a_known_key(key: &Key) -> bool {
+    !near_keys(key).is_empty()
+}
+
+/// What is left of two keys without the words that both begin or end with. `tls` counts as `ssl`.
+fn differing_words(one: &str, other: &str) -> [String; 2] {
+    let [one, other] = [one, other].map(|key| Vec::from_iter(key.split('.')));
+    let start = one.iter().zip(&other).take_while(|(a, b)| a == b).count();
+    let end = one[start..].iter().rev().zip(other[start..].iter().rev()).take_while(|(a, b)| a == b).count();
+    [one, other].map(|words| words[start..words.len() - end].join(".").replace("tls", "ssl"))
+}
+
+/// The nearest known key whose differing words look like a misspelling, or else are a longer or shorter form. Failing
+/// that, an honoured key of which `key` is the beginning, or the other way round.
+pub(crate) fn suggest(key: &Key) -> Option<String> {
+    let (written, near) = (key.to_string().to_lowercase(), near_keys(key));
+    let honoured = || ROWS.iter().filter(|row| matches!(row.rule, Rule::Honoured(_) | Rule::Password(_)));
+    let is_misspelt = |candidate: &str| {
+        let [given, known] = differing_words(&written, candidate);
+        2 * strsim::osa_distance(&given, &known) <= given.len().max(known.len())
+    };
+    let is_other_form = |candidate: &String| {
+        let [given, known] = differing_words(&written, candidate);
+        let has_part = |long: &str, short: &str| {
+            !long.contains('.')
+                && (long.starts_with(&format!("{short}_")) || long.ends_with(&format!("_{short}")))
+        };
+        has_part(&given, &known) || has_part(&known, &given)
+    };
+    let nearest = near.iter().filter(|(_, it)| is_misspelt(it)).min_by_key(|(edits, _)| *edits);
+    let other_form = || {
+        let forms = honoured().map(|row| filled_in(&row.pattern, key)).filter(is_other_form);
+        forms.min_by_key(String::len).filter(|_| !near.is_empty())
+    };
+    nearest.map(|(_, candidate)| candidate.clone()).or_else(other_form).or_else(|| {
         let extends =
             |long: &str, short: &str| long.strip_prefix(short).is_some_and(|rest| rest.starts_with('.'));
         let related = |row: &&Row| extends(&row.pattern, &written) || extends(&written, &row.pattern);
-        let mut honoured =
-            ROWS.iter().filter(|row| matches!(row.rule, Rule::Honoured(_) | Rule::Password(_)));
-        honoured.find(related).map(|row| row.pattern.clone())
+        honoured().find(related).map(|row| row.pattern.clone())
     })
 }
 

@@ -43,10 +43,35 @@ fn a_likely_typo_names_the_key_that_was_meant() {
         ("log.consol.level", "log.console.level"),
         ("ssl_options.verfy", "ssl_options.verify"),
         ("auth_backend.1", "auth_backends.1"),
+        ("auth_ldap.queries.vhost_access_query", "auth_ldap.queries.vhost_access"),
+        ("auth_ldap.queries.resource", "auth_ldap.queries.resource_access"),
+        ("auth_ldap.ssl", "auth_ldap.use_ssl"),
+        ("auth_ldap.use_tls", "auth_ldap.use_ssl"),
+        ("cluster_formation.classic.nodes.1", "cluster_formation.classic_config.nodes.1"),
+        ("cluster_formation.backend", "cluster_formation.peer_discovery_backend"),
         ("disk_free_limit", "disk_free_limit.relative"),
     ] {
         let expected = format!("DIR/a.conf, line 1: {written}: unknown key: did you mean {meant}?");
         assert_eq!(error(format!("{written} = 1")), expected);
+    }
+}
+
+#[test]
+fn a_key_that_only_shares_its_other_words_is_not_suggested() {
+    assert_has(&error("cluster_formation.zookeeper.host = 1"), "emove the line");
+    assert_has(&error("auth_ldap.xyz = 1"), "unknown key. Correct it");
+}
+
+#[test]
+fn a_key_pasted_in_place_of_a_file_is_not_shown() {
+    for line in [
+        r#"auth_oauth2.signing_keys.k = {"kty":"oct","k":"hunter2"}"#,
+        "auth_oauth2.oauth_providers.a.signing_keys.k = hunter2",
+        r#"definitions.local.path = {"password":"hunter2"}"#,
+        "ssl_options.keyfile = MIGHAgEAMBMGByqGSM49AgEGCCqGSM49AwEHhunter2",
+    ] {
+        let message = error(line);
+        assert!(message.contains("a path that exists") && !message.contains("hunter2"), "{message}");
     }
 }
 
