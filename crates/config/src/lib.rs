@@ -51,7 +51,7 @@ pub use config::{
 pub use duration::parse_duration_ms;
 pub use error::{Error, InvalidValue};
 pub use http::{Cors, Metrics, MetricsAccess, lists_origin};
-pub use load::{Loaded, load};
+pub use load::{Loaded, find_data_dir, load};
 pub use oauth2::{OAuth2, OAuthEndpoints, OAuthProvider, ResourceServer};
 pub use overrides::ListenerOverride;
 pub use password_rules::PasswordRules;

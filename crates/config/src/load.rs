@@ -1,7 +1,7 @@
 //! Applies the files, and then the environment, to the defaults.
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::draft::Draft;
 use crate::environment::{self, Environment};
@@ -50,6 +50,27 @@ pub fn load(file: Option<&Path>, env: &dyn Fn(&str) -> Option<String>) -> Result
     }
     environment::apply(&mut draft, env)?;
     draft.finish(env)
+}
+
+/// The data directory that `load` would give. A tool needs no more, and may lack the variables and the files that
+/// other keys name.
+pub fn find_data_dir(file: Option<&Path>, env: &dyn Fn(&str) -> Option<String>) -> Result<PathBuf, Error> {
+    let Sources { settings, env_file, .. } = Sources::read(file, env)?;
+    let env: Environment = &|name| env_file.variable(name, env);
+    let mut draft = Draft::default();
+    for setting in settings.iter().rev() {
+        let place = format!("{}: {}", setting.origin, setting.key);
+        match lookup::find(&setting.key) {
+            Some((row, name)) if row.pattern == "data_dir" && !draft.has_data_dir => {
+                apply(&mut draft, setting, &place, (row, name), env)?;
+            }
+            Some(_) => {}
+            // It may be this key, misspelt.
+            None => unknown(&mut draft, setting, &place)?,
+        }
+    }
+    environment::apply(&mut draft, env)?;
+    Ok(draft.config.data_dir)
 }
 
 /// What two lines share when one repeats the other. Letter case counts only in a user's name, a scope's

@@ -17,11 +17,7 @@ impl DataDirectory {
     pub fn path(self) -> anyhow::Result<PathBuf> {
         let path = match self.data_dir {
             Some(path) => path,
-            None => {
-                leveret_config::load(self.config.as_deref(), &|name| std::env::var(name).ok())?
-                    .config
-                    .data_dir
-            }
+            None => leveret_config::find_data_dir(self.config.as_deref(), &|name| std::env::var(name).ok())?,
         };
         anyhow::ensure!(
             !matches!(path.try_exists(), Ok(false)),

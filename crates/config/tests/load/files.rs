@@ -51,3 +51,16 @@ fn an_advanced_config_is_refused_for_an_entry_that_is_not_read() {
     let named = folder.load(None, &[("RABBITMQ_ADVANCED_CONFIG_FILE", "DIR/advanced.config")]);
     assert_has(&named.unwrap_err(), "Erlang terms");
 }
+
+#[test]
+fn the_data_directory_is_found_without_what_other_keys_need() {
+    let find = |text: &str| {
+        let folder = super::Folder::new().with("a.conf", text);
+        let variable = |name: &str| (name == "BASE").then(|| "/srv".to_owned());
+        leveret_config::find_data_dir(Some(&folder.0.path().join("a.conf")), &variable)
+    };
+    let text = "data_dir = $(OLD)\nssl_options.password = $(UNSET)\nssl_options.keyfile = /absent\n\
+        data_dir = $(BASE)/mq";
+    assert_eq!(find(text).unwrap(), std::path::Path::new("/srv/mq"));
+    assert!(find("data_dir = $(UNSET)").is_err() && find("datadir = /srv").is_err());
+}

@@ -71,18 +71,20 @@ impl Target {
     }
 
     fn data_dir(&self) -> Result<PathBuf, Error> {
-        // The file is read only if it has to be: it may need secrets that only the broker is given.
+        // The file is read only if it has to be, since it may be open to the broker alone.
         if let Some(directory) =
             self.data_dir.clone().or_else(|| variable("LEVERET_DATA_DIR").map(Into::into))
         {
             return Ok(directory);
         }
-        let loaded = leveret_config::load(self.config.as_deref(), &variable).map_err(|cause| {
-            Error::Configuration(format!("cannot find the data directory; give it with --data-dir: {cause}"))
-        })?;
+        let directory =
+            leveret_config::find_data_dir(self.config.as_deref(), &variable).map_err(|cause| {
+                Error::Configuration(format!(
+                    "cannot find the data directory; give it with --data-dir: {cause}"
+                ))
+            })?;
         let is_named = self.config.is_some()
             || variable("LEVERET_CONFIG_FILE").or_else(|| variable("RABBITMQ_CONFIG_FILE")).is_some();
-        let directory = loaded.config.data_dir;
         Ok(if is_named { directory } else { or_service(directory, Path::new(SERVICE_DATA_DIR)) })
     }
 }
