@@ -105,6 +105,10 @@ pub struct Config {
     pub definitions_path: Option<PathBuf>,
     pub skips_unchanged_definitions: bool,
     pub cluster_name: Option<String>,
+    /// The host in `RABBITMQ_NODENAME`, by which scripts may name this node.
+    pub node_host: Option<String>,
+    /// For the only pod of a StatefulSet: where the next pods would listen for other nodes, as `HOST:PORT`.
+    pub later_pods: Vec<String>,
 
     pub auth: Auth,
     pub loopback_users: Vec<String>,
@@ -196,6 +200,8 @@ impl Default for Config {
             definitions_path: None,
             skips_unchanged_definitions: true,
             cluster_name: None,
+            node_host: None,
+            later_pods: Vec::new(),
             auth: Auth::default(),
             loopback_users: vec![GUEST.into()],
             guest_from_local_networks: false,

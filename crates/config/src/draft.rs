@@ -103,7 +103,10 @@ impl Draft {
         config.ldap = self.ldap.finish(&config.backend_tls.ldap)?;
         config.connection_max = config.connection_max.into_iter().chain(self.ranch_connection_max).min();
         config.anonymous_login = self.anonymous.finish();
+        let cluster_port = self.cluster.listener.map(|it| it.port());
+        config.later_pods = self.cluster.formation.later_pods(cluster_port, environment).unwrap_or_default();
         config.cluster = self.cluster.finish(environment, warnings)?;
+        config.node_host = crate::formation::given_host(environment);
         config.auth = self.auth.finish(warnings)?;
         finish_mechanisms(self.mechanisms, config, warnings)?;
         self.memory_high_watermark.finish(

@@ -38,6 +38,8 @@ pub(crate) struct FormationDraft {
     first_ordinal: Option<u32>,
     seed: Option<String>,
     host_suffix: Option<String>,
+    /// Whether a key is set that only some backend would read.
+    has_backend_key: bool,
     pub interface: Option<IpAddr>,
 }
 
@@ -74,6 +76,10 @@ impl FormationDraft {
     /// Where a key asks for a cluster, if one does.
     pub fn place(&self) -> Option<&str> {
         self.place.as_deref()
+    }
+
+    pub fn note_backend_key(&mut self, value: &Value) {
+        self.at(value).has_backend_key = true;
     }
 
     pub fn set_backend(&mut self, value: &Value) -> Result<(), InvalidValue> {
@@ -115,6 +121,7 @@ impl FormationDraft {
     pub fn set_host_suffix(&mut self, value: &Value) -> Result<(), InvalidValue> {
         let suffix = host_name(value.text).ok_or_else(|| InvalidValue::expected("the end of a host name"))?;
         self.host_suffix = Some(suffix.trim_start_matches('.').into());
+        self.note_backend_key(value);
         Ok(())
     }
 
@@ -132,8 +139,16 @@ impl FormationDraft {
             None if self.dns_name.is_some() || self.seed.is_some() || self.first_ordinal.is_some() => {
                 Err("it needs cluster_formation.peer_discovery_backend".into())
             }
+            None | Some(Backend::Classic) if self.has_backend_key && self.listed.is_empty() => {
+                Err("this key is for a cluster, and no other names its nodes. List them, or set \
+                     cluster_formation.peer_discovery_backend to dns or k8s. For a single node, remove it"
+                    .into())
+            }
             None | Some(Backend::Classic) => self.listed_hosts(&own).map(|(own, hosts)| (own, hosts, None)),
-            Some(Backend::Kubernetes) => self.pods(&own).map(|(own, hosts)| (own, hosts, None)),
+            Some(Backend::Kubernetes) => self
+                .required_size()
+                .and_then(|size| self.pods(&own, size))
+                .map(|(own, hosts)| (own, hosts, None)),
             Some(Backend::Dns) => self.dns(&own, port).map(|(own, dns)| (own.clone(), vec![own], Some(dns))),
             Some(Backend::Other) => {
                 Err("Leveret finds its peers by classic_config, dns or k8s only. Use one of \
@@ -152,6 +167,16 @@ impl FormationDraft {
             size => return Err(refusal(unfit_size(size))),
         }
         Ok(Some(Members { place, own, hosts, port, discovery }))
+    }
+
+    /// Where the others of the smallest cluster would listen, if this is the only pod of a StatefulSet.
+    pub fn later_pods(&self, listener_port: Option<u16>, environment: Environment) -> Option<Vec<String>> {
+        if self.backend != Some(Backend::Kubernetes) || self.size != Some(1) {
+            return None;
+        }
+        let (_, hosts) = self.pods(&OwnHost::read(environment).ok()?, FEWEST_NODES).ok()?;
+        let port = listener_port.or_else(|| port(environment).ok())?;
+        Some(hosts[1..].iter().map(|host| format!("{host}:{port}")).collect())
     }
 
     fn required_size(&self) -> Result<usize, String> {
@@ -194,8 +219,8 @@ impl FormationDraft {
     }
 
     /// A StatefulSet's pods differ only in the number at the end of their first label.
-    fn pods(&self, own: &OwnHost) -> Result<(String, Vec<String>), String> {
-        let (size, first) = (self.required_size()?, self.first_ordinal.unwrap_or(0));
+    fn pods(&self, own: &OwnHost, size: usize) -> Result<(String, Vec<String>), String> {
+        let first = self.first_ordinal.unwrap_or(0);
         let (pod, domain) = match own.name.split_once('.') {
             Some((pod, domain)) => (pod, Some(domain)),
             None => (&*own.name, self.host_suffix.as_deref()),
@@ -233,7 +258,13 @@ impl FormationDraft {
     fn dns(&self, own: &OwnHost, port: u16) -> Result<(String, DnsDiscovery), String> {
         let name = self.dns_name.clone().ok_or("it needs cluster_formation.dns.hostname")?;
         let (size, has_long_names) = (self.required_size()?, own.name.contains('.'));
-        if own.is_long && !has_long_names && size > 1 {
+        // No lookup can show that a node is the only one, since the others may enter DNS a moment later.
+        if size == 1 {
+            return Err(format!(
+                "with {SIZE_KEY} = 1, each host of {name} would run alone. Set it to the number of nodes, or for a \
+                 single node remove the cluster_formation keys"
+            ));
+        } else if own.is_long && !has_long_names {
             return Err(format!(
                 "RABBITMQ_USE_LONGNAME is set, and this node's host {} has no domain. Set RABBITMQ_NODENAME to \
                  rabbit@HOST.DOMAIN",
@@ -272,6 +303,11 @@ impl OwnHost {
         let name = if is_long { &machine } else { first_label(&machine) };
         Ok(Self { name: name.into(), is_given: false, is_long })
     }
+}
+
+/// The host in `RABBITMQ_NODENAME`, if it has one.
+pub(crate) fn given_host(environment: Environment) -> Option<String> {
+    OwnHost::read(environment).ok().filter(|own| own.is_given).map(|own| own.name)
 }
 
 /// Nothing tells a node the others' ports, as Erlang's port mapper would, so all have the same.

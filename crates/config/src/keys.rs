@@ -14,7 +14,7 @@ use crate::{
     WebSockets, parse_size,
 };
 
-use Rule::{Fixed, Honoured, Ignored, Password, Refused, Required};
+use Rule::{Discovery, Fixed, Honoured, Ignored, Password, Refused, Required};
 
 pub(crate) type Apply = fn(&mut Draft, &Value) -> Result<(), InvalidValue>;
 
@@ -25,6 +25,8 @@ pub(crate) enum Rule {
     Password(Apply),
     /// Gives a warning with this reason.
     Ignored(&'static str),
+    /// Is ignored likewise, but shows that a cluster is meant, so other keys must name its nodes.
+    Discovery(&'static str),
     /// Says nothing if the value is what Leveret does anyway, and is otherwise ignored.
     Fixed(&'static [&'static str], &'static str),
     /// Stops the start, because to ignore it would leave the broker more open than its operator thinks.
@@ -594,8 +596,10 @@ pub(crate) const KEYS: &[(&str, Rule)] = &[
     ("shovel.local.max_credit", Ignored("a shovel's prefetch count bounds what it holds")),
     ("federation.**", Ignored("Leveret's federation has only the settings of each upstream")),
     ("{tracing,aws}.**", Ignored("Leveret does not have this plugin")),
-    ("cluster_formation.k8s.**", Ignored("Leveret finds the pods by their names, and does not call Kubernetes")),
-    ("cluster_formation.{aws,consul,etcd,proxy,node_cleanup,registration,randomized_startup_delay_range,node_type,\
+    ("cluster_formation.k8s.**", Discovery("Leveret finds the pods by their names, and does not call Kubernetes")),
+    ("cluster_formation.{aws,consul,etcd,proxy}.**", Discovery("Leveret finds its peers by classic_config, dns or k8s only")),
+    ("{cluster_nodes,autocluster}.**", Discovery("it is from before RabbitMQ 3.7, which has cluster_formation for it")),
+    ("cluster_formation.{node_cleanup,registration,randomized_startup_delay_range,node_type,\
         internal_lock_retries,lock_retry_limit,lock_retry_timeout,discovery_retry_limit,discovery_retry_interval}.**",
         Ignored("a node waits for its peers without a limit, and only an operator removes one")),
     ("{cluster_partition_handling.**,cluster_keepalive_interval,distribution.**,\

@@ -137,6 +137,11 @@ fn apply(
             draft.warn(place, &format!("ignored: {reason}"));
             Ok(())
         }
+        Rule::Discovery(reason) => {
+            draft.cluster.formation.note_backend_key(&value);
+            draft.warn(place, &format!("ignored: {reason}"));
+            Ok(())
+        }
         Rule::Required(usual, reason) => Err(error(format!(
             "{reason}. Remove the line to start without it; accepted: {}",
             usual.join(", ")

@@ -22,8 +22,8 @@ use crate::network::Ports;
 use crate::server::{ProcessContext, Server};
 use crate::shard::Shard;
 use crate::{
-    Alarms, Error, FederationWatch, Listener, LocalConnection, NodeStats, Protocol, Resources, SessionError,
-    commands, machine, settings,
+    Alarms, Certificates, Error, FederationWatch, Listener, LocalConnection, NodeStats, Protocol, Resources,
+    Served, SessionError, commands, lone_pod, machine, settings,
 };
 
 /// RabbitMQ's words.
@@ -141,6 +141,7 @@ impl Handle {
         match (&*running, &self.config().cluster) {
             (Some(_), _) => {}
             (None, None) => {
+                lone_pod::check(self.config())?;
                 let server = Server::start(self.context())?;
                 self.attach_shard(server.shard());
                 *running = Some(Running::Standalone(server));

@@ -18,6 +18,7 @@ mod journal;
 mod listener;
 mod local;
 mod logins;
+mod lone_pod;
 mod machine;
 mod maintenance;
 mod merger;

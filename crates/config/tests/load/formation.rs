@@ -65,9 +65,18 @@ fn dns_leaves_the_others_to_be_found() {
 #[test]
 fn a_cluster_of_one_is_a_single_node_and_needs_no_secret() {
     let alone = "cluster_formation.classic_config.nodes.1 = rabbit@mq-0";
-    for text in [&PODS.replace("= 3", "= 1"), &DNS.replace("= 3", "= 1"), alone] {
+    for text in [&PODS.replace("= 3", "= 1"), alone] {
         assert_eq!(load_with(text, &[("RABBITMQ_NODENAME", "rabbit@mq-0")]).unwrap().config.cluster, None);
     }
+}
+
+#[test]
+fn an_only_pod_knows_where_the_next_ones_would_listen() {
+    let later = |text: &str| {
+        load_with(text, &[COOKIE, ("RABBITMQ_NODENAME", "rabbit@mq-0.nodes")]).unwrap().config.later_pods
+    };
+    assert_eq!(later(&PODS.replace("= 3", "= 1")), ["mq-1.nodes:25672", "mq-2.nodes:25672"]);
+    assert_eq!(later(PODS), [""; 0]);
 }
 
 #[test]
@@ -96,11 +105,24 @@ fn keys_that_do_not_determine_the_members_stop_the_start() {
         (LIST.replace("MQ.west", "mq.east"), "rabbit@mq.east", "several nodes are listed on mq.east"),
         (LIST.replace("hare@", ""), "rabbit@mq.east", "a node's name, such as"),
         (format!("{LIST}cluster_formation.target_cluster_size_hint = 5"), "rabbit@mq.east", "3 are listed"),
+        (DNS.replace("= 3", "= 1"), POD, "each host of mq.example. would run alone"),
+        ("cluster_formation.consul.host = consul".into(), POD, "no other names its nodes"),
+        ("cluster_formation.k8s.service_name = mq".into(), POD, "no other names its nodes"),
+        ("cluster_formation.k8s.hostname_suffix = .mq".into(), POD, "no other names its nodes"),
+        ("cluster_nodes.disc.1 = rabbit@mq-0".into(), POD, "no other names its nodes"),
         (DNS.replace("cluster_formation.dns", "#"), POD, "needs cluster_formation.dns.hostname"),
         (DNS.replace("cluster_formation.peer", "#"), POD, "needs cluster_formation.peer_discovery_backend"),
     ] {
         assert_has(&cluster(&text, node).unwrap_err(), cause);
     }
+}
+
+#[test]
+fn another_backends_key_is_ignored_beside_keys_that_name_the_nodes() {
+    let text = format!("{PODS}cluster_formation.consul.host = $(UNSET)");
+    let loaded = load_with(text, &[COOKIE, ("RABBITMQ_NODENAME", POD)]).unwrap();
+    assert_has(&loaded.warnings[0], "consul.host: ignored: Leveret finds its peers by");
+    assert_eq!(loaded.config.cluster.unwrap().size(), 3);
 }
 
 #[test]

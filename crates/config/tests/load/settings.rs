@@ -141,7 +141,7 @@ fn settings_that_ask_for_what_leveret_does_anyway_are_silent() {
 #[test]
 fn each_key_that_means_nothing_here_gives_one_warning() {
     let read = loaded(
-        "cluster_formation.k8s.host = $(UNSET)\ntracing.directory = 1\nlog.file.rotation.date = $D0\n\
+        "cluster_formation.node_type = $(UNSET)\ntracing.directory = 1\nlog.file.rotation.date = $D0\n\
         net_ticktime = 1\nnet_ticktime = 2\nsome_plugin.colour = red\nlog.file = rabbit.log",
     );
     assert_eq!(read.config, Config::default());
