@@ -17,6 +17,12 @@ groups:
           summary: '{{ $labels.node }} is running out of file descriptors'
           description: Nine tenths are in use. Look for a client that leaks connections.
 
+      - alert: LeveretRevocationListExpired
+        expr: max without (instance) (leveret_findings{kind="revocation_list_expired"})
+        annotations:
+          summary: '{{ $labels.node }} refuses clients, since a revocation list has expired'
+          description: Renew it. `leveret ctl check_certificate_expiration` on that node names it.
+
       - alert: LeveretNodeDown
         expr: max without (instance) (leveret_findings{kind="node_down"})
         for: 1m

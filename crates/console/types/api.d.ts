@@ -463,6 +463,7 @@ declare namespace Api {
   type Severity = "critical" | "warning" | "notice";
   type Finding = Named & { severity: Severity; exclusive?: true } & (
       | { kind: "alarm"; resource: "memory" | "disk" }
+      | { kind: "revocation_list_expired"; list: string }
       | { kind: "descriptors"; used: number; limit: number }
       | { kind: "node_down"; cause: string; spare_voters: number }
       | ({ kind: "leader_changed" } & LeaderChange)

@@ -122,7 +122,8 @@ fn of_the_node() -> Vec<Route> {
         Management GET "/health/checks/protocol-listener/{protocols}" => health::protocols,
             "Fails unless each of the protocols has a listener", served_by(ThisNode);
         Management GET "/health/checks/certificate-expiration/{within}/{unit}" => health::certificates,
-            "Fails if a listener's certificate ends within so many days, weeks, months or years", served_by(ThisNode);
+            "Fails if a listener's certificate ends within so many days, weeks, months or years, or a revocation list has expired",
+            served_by(ThisNode);
         Management GET "/healthchecks/node" => health::local_alarms, "The older name of `local-alarms`",
             served_by(ThisNode);
         Management GET "/healthchecks/node/{node}" => health::of_node, "The same for any node";
@@ -509,6 +510,8 @@ fn of_control() -> Vec<Route> {
     table! {
         Administrator GET "/control/status" => control::status, "The state of the process", also_when_stopped(),
             served_by(ThisNode);
+        Administrator GET "/control/certificates" => control::certificates, "The certificates that the listeners use",
+            also_when_stopped(), served_by(ThisNode);
         Administrator POST "/control/stop-app" => control::stop, "Stop the broker, and keep the process",
             also_when_stopped(), served_by(ThisNode);
         Administrator POST "/control/start-app" => control::start, "Start the stopped broker",

@@ -2,10 +2,10 @@
 
 use std::net::{SocketAddr, TcpListener};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock, mpsc};
+use std::sync::{Arc, OnceLock, Weak, mpsc};
 use std::time::{Duration, Instant};
 
-use leveret_config::{Config, EnabledPlugins, Limit, SocketOptions};
+use leveret_config::{Config, EnabledPlugins, Limit, SocketOptions, Tls};
 use leveret_engine::{Engine, LedgerScan, LoopbackUsers, MessageStatus, Trace, Traced};
 use leveret_model::{Actor, Command, FeatureLevel, FromAnswer, LocalClient, Requester};
 use leveret_persistence::EngineAccess;
@@ -61,6 +61,7 @@ struct NodeInner {
     node_name: String,
     created: Instant,
     listeners: Mutex<Vec<Listener>>,
+    certificates: Mutex<Vec<Weak<Certificates>>>,
     shutdown: Notify,
     definitions_pending: watch::Sender<bool>,
     /// Locked for the whole of a start or a stop.
@@ -97,6 +98,7 @@ impl Handle {
             served_config: Mutex::new(Arc::new(config.clone())),
             created: Instant::now(),
             listeners: Mutex::default(),
+            certificates: Mutex::default(),
             shutdown: Notify::new(),
             definitions_pending: watch::Sender::new(false),
             cached_metadata: Mutex::default(),
@@ -313,6 +315,21 @@ impl Handle {
         Ok(socket)
     }
 
+    /// Reads the files of `tls`, and goes on watching them for as long as the result is kept.
+    pub fn load_certificates(&self, tls: &Tls) -> Result<Arc<Certificates>, Error> {
+        let loaded = Certificates::load(tls)?;
+        let mut all = self.0.certificates.lock();
+        all.retain(|it| it.strong_count() > 0);
+        all.push(Arc::downgrade(&loaded));
+        Ok(loaded)
+    }
+
+    /// The certificates and revocation lists of all listeners.
+    pub fn served(&self) -> Served {
+        let all = self.0.certificates.lock();
+        all.iter().filter_map(Weak::upgrade).map(|it| it.served()).fold(Served::default(), Served::join)
+    }
+
     pub fn listeners(&self) -> Vec<Listener> {
         self.0.listeners.lock().clone()
     }
@@ -345,6 +362,7 @@ impl Handle {
             uptime: self.0.created.elapsed(),
             is_running: self.is_started(),
             is_drained: self.is_drained(),
+            expired_revocation_list: self.served().expired_list().map(String::from),
             data_dir: std::path::absolute(data_dir).unwrap_or_else(|_| data_dir.clone()),
             listeners: self.listeners(),
             plugins: self.served_config().protocol_plugins(),

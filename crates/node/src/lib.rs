@@ -50,4 +50,4 @@ pub use machine::{full_node_name, short_node_name};
 pub use meters::{JournalTotals, Latencies};
 pub use origins::is_public_host;
 pub use stats::{Listener, NodeStats, Protocol};
-pub use tls::{Certificates, explain_tls_failure, reload_certificates};
+pub use tls::{Certificates, Served, ServedCertificate, explain_tls_failure, reload_certificates};

@@ -14,6 +14,8 @@ pub struct NodeStats {
     pub uptime: Duration,
     pub is_running: bool,
     pub is_drained: bool,
+    /// The file or address of one whose clients are refused.
+    pub expired_revocation_list: Option<String>,
     /// An absolute path.
     pub data_dir: PathBuf,
     pub listeners: Vec<Listener>,

@@ -52,6 +52,10 @@ impl PemFile {
         Self { path: origin.into(), bytes }
     }
 
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     pub fn size_bytes(&self) -> usize {
         self.bytes.len()
     }

@@ -640,6 +640,8 @@ export default {
   "Behind by": "落后",
   "The node {name} is out of reach": "无法连接节点 {name}",
   "File descriptors are running out": "文件描述符即将耗尽",
+  "A revocation list has expired, and its clients are refused": "证书吊销列表已过期，相关客户端被拒绝连接",
+  "Have its authority renew {list}.": "请让其签发机构更新 {list}。",
   "See the connections": "查看连接",
   "{used} of {limit} are in use. Look for a client that leaks connections.":
     "已用 {used} 个，上限 {limit} 个。请排查是否有客户端泄漏连接。",

@@ -74,6 +74,12 @@ function wording(finding) {
           limit: finding.limit,
         }),
       };
+    case "revocation_list_expired":
+      return {
+        what: t("A revocation list has expired, and its clients are refused"),
+        remedy: toNode,
+        why: tx("Have its authority renew {list}.", { list: code(finding.list) }),
+      };
     case "node_down":
       return {
         what: t("The node {name} is out of reach", { name }),

@@ -102,6 +102,8 @@ pub(crate) enum Trouble {
     Alarm { resource: &'static str },
     /// Nine tenths of the file descriptors are in use.
     Descriptors { used: u64, limit: u64 },
+    /// The clients of a revocation list are refused, since it has expired. `list` is its file or address.
+    RevocationListExpired { list: String },
     /// A node of the cluster is out of reach. `spare_voters` is how many more may be lost.
     NodeDown { cause: String, spare_voters: i64 },
     /// This node has recently taken over as the leader.
@@ -185,6 +187,7 @@ impl Trouble {
         match *self {
             Self::Alarm { .. }
             | Self::Descriptors { .. }
+            | Self::RevocationListExpired { .. }
             | Self::NodeDown { .. }
             | Self::LeaderChanged(_) => u64::MAX,
             Self::Unroutable { count, .. }
@@ -216,6 +219,7 @@ impl Trouble {
     fn severity(&self) -> Severity {
         match self {
             Self::Alarm { .. }
+            | Self::RevocationListExpired { .. }
             | Self::Full { .. }
             | Self::DeadLettersDropped { .. }
             | Self::Overtaken { .. }
@@ -244,7 +248,13 @@ impl Trouble {
 pub(crate) fn of_node(node_stats: &NodeStats, shows_figures: bool) -> Vec<Finding> {
     let lack = descriptors(node_stats.open_descriptors, node_stats.descriptors_for_clients())
         .filter(|_| shows_figures);
-    alarms(node_stats.alarms).chain(lack).map(|trouble| trouble.at("", &node_stats.node_name)).collect()
+    let expired = node_stats.expired_revocation_list.clone().filter(|_| shows_figures);
+    let expired = expired.map(|list| Trouble::RevocationListExpired { list });
+    alarms(node_stats.alarms)
+        .chain(lack)
+        .chain(expired)
+        .map(|trouble| trouble.at("", &node_stats.node_name))
+        .collect()
 }
 
 pub(crate) fn alarms_of_other_nodes(status: &Status) -> Vec<Finding> {

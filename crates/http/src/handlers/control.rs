@@ -1,10 +1,12 @@
 //! The process: its state, its start and stop, and the settings that can change while it runs.
 
+use std::collections::BTreeSet;
 use std::num::NonZero;
 use std::time::Duration;
 
 use axum::body::Bytes;
 use axum::http::Method;
+use leveret_node::ServedCertificate;
 use leveret_replication::{ClusterHandle, LeaderRoute};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -48,6 +50,26 @@ pub(crate) async fn status(request: Request) -> Result<Whole<Status>, Error> {
         refusal,
         &handle.config().plugins.source,
     )))
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Certificate {
+    file: String,
+    subject: String,
+    issuer: String,
+    /// In RFC 3339.
+    valid_until: String,
+}
+
+pub(crate) async fn certificates(request: Request) -> Result<Whole<Vec<Certificate>>, Error> {
+    let served = BTreeSet::from_iter(request.api.handle().served().certificates);
+    let view = |ServedCertificate { file, subject, issuer, end, .. }| Certificate {
+        file: file.display().to_string(),
+        subject,
+        issuer,
+        valid_until: end,
+    };
+    Ok(Whole(served.into_iter().map(view).collect()))
 }
 
 pub(crate) async fn stop(request: Request) -> Result<Done, Error> {

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use leveret_node::{Alarms, Certificates, Protocol, full_node_name};
+use leveret_node::{Alarms, Protocol, ServedCertificate, full_node_name};
 use schemars::{JsonSchema, SchemaGenerator, json_schema};
 use serde::Serialize;
 
@@ -208,9 +208,25 @@ pub(crate) async fn certificates(request: Request) -> Result<Health, Error> {
             .chain(&config.http_tls)
             .chain(&config.prometheus_tls)
             .map(|listeners| &listeners.tls);
-        let mut listeners = listeners.chain(config.cluster.iter().flat_map(|cluster| &cluster.tls));
-        let fault = listeners.find_map(|tls| Certificates::check_valid_until(tls, horizon).err());
-        Ok(fault.map_or(Health::Ok, |fault| Health::Failed { reason: fault.to_string(), finding: None }))
+        let listeners = listeners.chain(config.cluster.iter().flat_map(|cluster| &cluster.tls));
+        // The files count too: a drained node serves none of them now, and the next start will.
+        let stored = listeners.map(ServedCertificate::all_in_files_of).collect::<Result<Vec<_>, _>>();
+        let served = request.api.handle().served();
+        let mut all = served.certificates.iter().chain(stored.iter().flatten().flatten());
+        let ending = all.find(|it| it.valid_until < horizon).map(|it| {
+            format!(
+                "the certificate of {} from {} is valid only until {}",
+                it.subject,
+                it.file.display(),
+                it.end
+            )
+        });
+        // Lists last only days, so one that has yet to expire is no fault.
+        let expired = served
+            .expired_list()
+            .map(|list| format!("the revocation list {list} has expired, and its clients are refused"));
+        let fault = expired.or(ending).or(stored.err().map(|fault| fault.to_string()));
+        Ok(fault.map_or(Health::Ok, |reason| Health::Failed { reason, finding: None }))
     })
     .await
 }

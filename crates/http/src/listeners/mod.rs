@@ -94,7 +94,7 @@ impl Listeners {
         secure: &TlsListeners,
         plain: Site,
     ) -> Result<(), Error> {
-        let site = Site { certificates: Some(Certificates::load(&secure.tls)?), ..plain };
+        let site = Site { certificates: Some(handle.load_certificates(&secure.tls)?), ..plain };
         secure.addresses.iter().try_for_each(|&address| self.add(handle, protocol, address, site.clone()))
     }
 

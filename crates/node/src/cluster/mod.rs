@@ -22,7 +22,7 @@ pub use self::proxied_requests::ProxiedRequests;
 pub use self::resync::RecoveryAction;
 pub(crate) use self::resync::ResyncPolicy;
 use crate::network::{self, Network, Ports};
-use crate::{Certificates, Error, Handle, Protocol, settings};
+use crate::{Error, Handle, Protocol, settings};
 
 /// Call [`Self::start`] to take part in Raft, and then [`Self::listen`] to accept clients. Dropping it closes
 /// the clients first, while there is still a leader to answer them, and then hands over.
@@ -34,7 +34,8 @@ pub(crate) struct ClusterMember {
 
 impl ClusterMember {
     pub fn start(handle: &Handle, config: &leveret_config::Cluster) -> Result<Self, Error> {
-        let (context, tls) = (handle.context(), config.tls.as_ref().map(Certificates::load).transpose()?);
+        let (context, tls) =
+            (handle.context(), config.tls.as_ref().map(|tls| handle.load_certificates(tls)).transpose()?);
         let (polls, wakers) = network::polls_and_wakers(&context.config)?;
         let settings = settings::gateway(&context.config, config);
         let gateway = Arc::new(SharedGateway::new(settings, wakers, Arc::clone(&context.on_failure)));

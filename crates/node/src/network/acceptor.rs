@@ -15,7 +15,7 @@ use super::proxy::{Accepted, Proxies, ProxyHeaders};
 use super::transport::{Security, Transport};
 use crate::services::{Offer, offers};
 use crate::tls::Naming;
-use crate::{Certificates, DescriptorBudget, Error, Handle, Protocol, machine};
+use crate::{DescriptorBudget, Error, Handle, Protocol, machine};
 
 const TOKEN: Token = Token(usize::MAX - 1);
 /// So many are taken in one turn, so that a burst of new connections does not hold up the open ones.
@@ -85,7 +85,7 @@ impl Ports {
                 let handshake_timeout_ms = config.tls_handshake_timeout_ms;
                 loaded.push((
                     tls,
-                    Security { certificates: Certificates::load(tls)?, naming, handshake_timeout_ms },
+                    Security { certificates: handle.load_certificates(tls)?, naming, handshake_timeout_ms },
                 ));
             }
             let security = loaded.iter().find(|(known, _)| Some(*known) == tls).map(|(_, security)| security);

@@ -2,6 +2,7 @@
 
 use leveret_config::Tls;
 use leveret_tls::{FileError, PemFile};
+use rustls::pki_types::CertificateDer;
 
 #[derive(Clone, PartialEq, Eq)]
 pub(super) struct Files {
@@ -17,5 +18,9 @@ impl Files {
             key: PemFile::read(&tls.key_file)?,
             authorities: tls.authority_file.as_deref().map(PemFile::read).transpose()?,
         })
+    }
+
+    pub fn authority_certificates(&self) -> Vec<CertificateDer<'static>> {
+        self.authorities.as_ref().and_then(|file| file.certificates().ok()).unwrap_or_default()
     }
 }

@@ -4,24 +4,21 @@ mod authorities;
 mod files;
 mod identity;
 mod revocation;
+mod served;
 mod settings;
 mod verifier;
 mod watcher;
 
 use std::sync::Arc;
 use std::thread;
-use std::time::SystemTime;
 
 use leveret_config::Tls;
 use leveret_replication::PeerTls;
-use leveret_tls::FileError;
 use parking_lot::Mutex;
 use rustls::{ClientConfig, ServerConfig};
-use x509_cert::Certificate;
-use x509_cert::der::Decode;
 
-use self::files::Files;
 pub(crate) use self::identity::{Naming, details};
+pub use self::served::{Served, ServedCertificate};
 use self::settings::Settings;
 use self::watcher::Watcher;
 pub use self::watcher::reload_certificates;
@@ -34,7 +31,7 @@ pub struct Certificates {
 
 impl Certificates {
     /// Reads the files, and goes on watching them for as long as the result is kept.
-    pub fn load(tls: &Tls) -> Result<Arc<Self>, Error> {
+    pub(crate) fn load(tls: &Tls) -> Result<Arc<Self>, Error> {
         let (watcher, settings) = Watcher::load(tls)?;
         let certificates = Arc::new(Self { current: Mutex::new(settings) });
         let watched = Arc::downgrade(&certificates);
@@ -44,22 +41,8 @@ impl Certificates {
         Ok(certificates)
     }
 
-    /// Names the first file with a certificate that expires before `horizon`.
-    pub fn check_valid_until(tls: &Tls, horizon: SystemTime) -> Result<(), FileError> {
-        let files = Files::read(tls)?;
-        for file in [&files.chain].into_iter().chain(&files.authorities) {
-            for encoded in file.certificates()? {
-                let certificate = Certificate::from_der(&encoded).map_err(|cause| file.fault(cause))?;
-                let certificate = certificate.tbs_certificate();
-                let (subject, end) = (certificate.subject(), certificate.validity().not_after);
-                if SystemTime::UNIX_EPOCH + end.to_unix_duration() < horizon {
-                    return Err(
-                        file.fault(format_args!("the certificate of {subject} is valid only until {end}"))
-                    );
-                }
-            }
-        }
-        Ok(())
+    pub(crate) fn served(&self) -> Served {
+        self.current.lock().served.clone()
     }
 
     /// The settings for one new TLS session, which keeps them to its end.

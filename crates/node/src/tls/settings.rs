@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use leveret_config::{ClientCertificates, RevocationCheck, Tls};
+use leveret_config::{ClientCertificates, Tls};
 use leveret_tls::{FileError, PemFile};
 use rustls::crypto::CryptoProvider;
 use rustls::server::danger::ClientCertVerifier;
@@ -13,7 +13,8 @@ use rustls::{ClientConfig, RootCertStore, ServerConfig};
 use super::authorities::Authorities;
 use super::files::Files;
 use super::revocation::RevocationLists;
-use super::verifier::{ChainVerifier, RevocationVerifier};
+use super::served::{Served, ServedCertificate};
+use super::verifier::ChainVerifier;
 
 const HAS_SUITES: &str = "the configuration has a suite for each version";
 
@@ -22,6 +23,7 @@ pub(super) struct Settings {
     pub server: Arc<ServerConfig>,
     /// For calling another node, with the same certificate and the same authorities.
     pub client: Arc<ClientConfig>,
+    pub served: Served,
 }
 
 pub(super) fn build(
@@ -57,7 +59,9 @@ pub(super) fn build(
     settings.session_storage = Arc::new(NoServerSessionStorage {});
     settings.send_tls13_tickets = 0;
     settings.ignore_client_order = true;
-    Ok(Settings { server: settings.into(), client: client.into() })
+    let list_ends = lists.map(|lists| lists.ends(files)).unwrap_or_default();
+    let served = Served { certificates: ServedCertificate::all_in(files)?, list_ends };
+    Ok(Settings { server: settings.into(), client: client.into(), served })
 }
 
 fn own_certificate(tls: &Tls, files: &Files) -> Result<CertifiedKey, FileError> {
@@ -81,23 +85,8 @@ fn verifier(
     if tls.client_certificates == ClientCertificates::Optional {
         builder = builder.allow_unauthenticated();
     }
-    let revocation = lists.map(|lists| {
-        let current = lists.current();
-        // Given no list at all, rustls would check nothing.
-        let refuses_all = current.is_empty() && lists.check != RevocationCheck::BestEffort;
-        let builder = builder.clone().with_crls(current);
-        let builder = match lists.check {
-            RevocationCheck::WholeChain => builder.enforce_revocation_expiration(),
-            RevocationCheck::Peer => {
-                builder.enforce_revocation_expiration().only_check_end_entity_revocation()
-            }
-            RevocationCheck::BestEffort => builder.allow_unknown_revocation_status(),
-        };
-        let verifier = builder.build().map_err(|cause| file.fault(cause))?;
-        Ok(RevocationVerifier { verifier: (!refuses_all).then_some(verifier), wanted: lists.wanted() })
-    });
     Ok(Arc::new(ChainVerifier {
-        revocation: revocation.transpose()?,
+        revocation: lists.map(|lists| lists.checker(roots, provider)),
         verifier: builder.build().map_err(|cause| file.fault(cause))?,
         authorities,
         max_intermediates: tls.max_intermediates,

@@ -9,23 +9,15 @@ use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::{CertificateError, DigitallySignedStruct, DistinguishedName, Error, SignatureScheme};
 
 use super::authorities::Authorities;
-use super::revocation::WantedLists;
+use super::revocation::Checker;
 
 #[derive(Debug)]
 pub(super) struct ChainVerifier {
     /// It has no revocation lists.
     pub verifier: Arc<dyn ClientCertVerifier>,
-    pub revocation: Option<RevocationVerifier>,
+    pub revocation: Option<Checker>,
     pub authorities: Authorities,
     pub max_intermediates: Option<u8>,
-}
-
-#[derive(Debug)]
-pub(super) struct RevocationVerifier {
-    /// `None` while there is no list, and clients need one.
-    pub verifier: Option<Arc<dyn ClientCertVerifier>>,
-    /// For lists that come over HTTP.
-    pub wanted: Option<WantedLists>,
 }
 
 impl ClientCertVerifier for ChainVerifier {
@@ -40,18 +32,8 @@ impl ClientCertVerifier for ChainVerifier {
             return Err(CertificateError::ApplicationVerificationFailure.into());
         }
         let verified = self.verifier.verify_client_cert(own, &intermediates, now)?;
-        let Some(revocation) = &self.revocation else { return Ok(verified) };
-        if let Some(wanted) = &revocation.wanted
-            && let untried = wanted.untried(own)
-            && !untried.is_empty()
-        {
-            wanted.want(untried);
-            return Err(Error::General(
-                "the revocation list for the client's certificate is yet to be fetched".into(),
-            ));
-        }
-        let verifier = revocation.verifier.as_ref().ok_or(CertificateError::UnknownRevocationStatus)?;
-        verifier.verify_client_cert(own, &intermediates, now)
+        self.revocation.iter().try_for_each(|checker| checker.verify(own, &intermediates, now))?;
+        Ok(verified)
     }
 
     fn client_auth_mandatory(&self) -> bool {

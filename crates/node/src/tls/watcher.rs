@@ -77,13 +77,14 @@ impl Watcher {
 
     /// With the files that are in use, so that a bad certificate file cannot hold back a revocation.
     fn reload_lists(&mut self, certificates: &Certificates) {
-        if !self.lists.as_mut().is_some_and(|lists| lists.refresh(&self.in_use)) {
+        let changed = self.lists.as_mut().map(|lists| lists.refresh(&self.in_use)).unwrap_or_default();
+        if changed.is_empty() {
             return;
         }
         match settings::build(&self.tls, &self.in_use, self.lists.as_ref()) {
             Ok(settings) => {
                 *certificates.current.lock() = settings;
-                info!(path = %self.tls.certificate_file.display(), "revocation lists reloaded");
+                info!(from = %changed.join(", "), "revocation lists reloaded");
             }
             Err(error) => warn!(%error, "revocation lists not reloaded; the earlier ones stay in use"),
         }

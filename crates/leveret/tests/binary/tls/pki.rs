@@ -60,6 +60,12 @@ impl Authority {
         self.sign(&request(name, IsCa::NoCa))
     }
 
+    pub fn issue_until(&self, name: &str, year: i32) -> Identity {
+        let mut request = request(name, IsCa::NoCa);
+        request.not_after = date_time_ymd(year, 1, 1);
+        self.sign(&request)
+    }
+
     /// With the address of its revocation list.
     pub fn issue_listed_at(&self, name: &str, address: &str) -> Identity {
         let mut request = request(name, IsCa::NoCa);

@@ -7,7 +7,7 @@ use tokio::net::TcpListener;
 
 use super::pki::{Authority, Folder, Identity};
 use super::{VERIFY, log_in, start};
-use crate::support::Broker;
+use crate::support::{Broker, wait_until};
 
 const CURRENT: i32 = 2200;
 const EXPIRED: i32 = 2021;
@@ -40,6 +40,69 @@ async fn a_revocation_takes_effect_whatever_other_files_are_damaged() {
     folder.write("z-newer.crl", root.revoke(&["ann"], 2, CURRENT).der());
     wait_until_admitted(&broker, &root, &bob).await;
     assert!(!admits(&broker, &root, &ann).await);
+}
+
+#[tokio::test]
+async fn a_list_that_is_removed_or_rolled_back_stays_in_force() {
+    let root = Authority::new("root");
+    let (folder, bob) = (Folder::new(&root), root.issue("bob"));
+    folder.write("root.crl", root.revoke(&["bob"], 2, CURRENT).der());
+    let broker = checking(&folder, "best_effort");
+    let await_reloads = |count| {
+        wait_until("the lists are reloaded", || {
+            broker.log().matches("revocation lists reloaded").count() >= count
+        });
+    };
+    std::fs::remove_file(folder.path().join("root.crl")).unwrap();
+    await_reloads(1);
+    assert!(broker.wait_for_log("revocation list removed").contains("root.crl"));
+    assert!(!admits(&broker, &root, &bob).await);
+
+    folder.write("root.crl", root.revoke(&[], 1, CURRENT).der());
+    await_reloads(2);
+    assert!(!admits(&broker, &root, &bob).await);
+
+    folder.write("root.crl", root.revoke(&[], 3, CURRENT).der());
+    wait_until_admitted(&broker, &root, &bob).await;
+}
+
+#[tokio::test]
+async fn each_key_of_a_renewed_authority_has_its_own_list() {
+    let (old, new) = (Authority::new("root"), Authority::new("root"));
+    let folder = Folder::new(&old);
+    folder.write("ca.pem", old.pem() + &new.pem());
+    folder.write("old.crl", old.revoke(&["bob"], 1, CURRENT).der());
+    folder.write("new.crl", new.revoke(&["ann"], 2, CURRENT).der());
+    for check in ["true", "peer", "best_effort"] {
+        let broker = checking(&folder, check);
+        assert!(
+            admits(&broker, &old, &old.issue("ann")).await && admits(&broker, &old, &new.issue("bob")).await
+        );
+        assert!(
+            !admits(&broker, &old, &old.issue("bob")).await
+                && !admits(&broker, &old, &new.issue("ann")).await
+        );
+    }
+}
+
+#[test]
+fn the_check_of_expiration_sees_the_lists_and_the_certificate_in_use() {
+    let root = Authority::new("root");
+    let folder = Folder::new(&root);
+    folder.install(&root.issue_until("first", 2100));
+    folder.write("expired.crl", root.revoke(&[], 1, EXPIRED).der());
+    let broker = checking(&folder, "true");
+    broker.ctl("check_certificate_expiration").fails(69, "expired.crl has expired");
+    assert_eq!(broker.api().get("attention")[0]["kind"], "revocation_list_expired");
+    folder.write("current.crl", root.revoke(&[], 2, CURRENT).der());
+    broker.wait_for_log("revocation lists reloaded");
+    broker.says("check_certificate_expiration");
+
+    folder.write("server.pem", root.issue("second").chain);
+    broker.wait_for_log("TLS certificates not reloaded");
+    broker.ctl("check_certificate_expiration --within 200 --unit years").fails(69, "CN=first");
+    let listed = broker.says("certificates");
+    assert!(listed.contains("CN=first") && !listed.contains("CN=second"), "{listed}");
 }
 
 async fn wait_until_admitted(broker: &Broker, root: &Authority, client: &Identity) {

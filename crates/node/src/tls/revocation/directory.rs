@@ -3,11 +3,14 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use leveret_tls::{FileError, PemFile};
 use tracing::warn;
 
-use super::List;
+use super::list::List;
+use super::signer::Signer;
+use crate::tls::files::Files;
 
 /// They are read once a second.
 const MAX_FILES: usize = 256;
@@ -18,7 +21,9 @@ type Contents = BTreeMap<PathBuf, Result<PemFile, FileError>>;
 pub(super) struct Directory {
     path: PathBuf,
     seen: Result<Contents, FileError>,
-    lists: BTreeMap<PathBuf, Vec<List>>,
+    lists: BTreeMap<PathBuf, Vec<Arc<List>>>,
+    /// Those that have left the directory, and that no newer one replaces.
+    removed: Vec<Arc<List>>,
 }
 
 impl Directory {
@@ -32,19 +37,20 @@ impl Directory {
                 "it has no revocation list in a file named *.crl, *.pem or *.r0",
             ));
         }
-        Ok(Self { path: path.into(), seen: Ok(contents), lists })
+        Ok(Self { path: path.into(), seen: Ok(contents), lists, removed: Vec::new() })
     }
 
-    /// Tells whether the files have changed.
-    pub fn refresh(&mut self) -> bool {
+    /// Names the directory if its files have changed.
+    pub fn refresh(&mut self, files: &Files) -> Option<String> {
         let found = read(&self.path);
         if found == self.seen {
-            return false;
+            return None;
         }
         self.seen = found;
         let not_reloaded =
             |error: &FileError| warn!(%error, "revocation list not reloaded; the earlier one stays in use");
-        let Ok(contents) = self.seen.as_ref().map_err(not_reloaded) else { return false };
+        let contents = self.seen.as_ref().map_err(not_reloaded).ok()?;
+        let earlier: Vec<_> = self.lists().cloned().collect();
         self.lists.retain(|path, _| contents.contains_key(path));
         for (path, file) in contents {
             match file.as_ref().map_err(Clone::clone).and_then(|file| Ok((file, List::all_in(file)?))) {
@@ -58,11 +64,26 @@ impl Directory {
                 Err(error) => not_reloaded(&error),
             }
         }
-        true
+        self.keep_unreplaced(earlier, &Signer::all_in(files));
+        Some(self.path.display().to_string())
     }
 
-    pub fn lists(&self) -> impl Iterator<Item = &List> {
-        self.lists.values().flatten()
+    fn keep_unreplaced(&mut self, mut earlier: Vec<Arc<List>>, signers: &[Signer]) {
+        earlier.sort_by(|a, b| b.recency().cmp(&a.recency()));
+        let removed_before = std::mem::take(&mut self.removed);
+        for list in earlier {
+            if self.removed.len() == MAX_FILES || self.lists().any(|other| other.replaces(&list, signers)) {
+                continue;
+            }
+            if !removed_before.iter().any(|known| Arc::ptr_eq(known, &list)) {
+                warn!(path = %list.origin, "revocation list removed; it stays in force until a newer one comes");
+            }
+            self.removed.push(list);
+        }
+    }
+
+    pub fn lists(&self) -> impl Iterator<Item = &Arc<List>> {
+        self.lists.values().flatten().chain(&self.removed)
     }
 }
 

@@ -1,53 +1,31 @@
 //! The revocation lists that clients' certificates are checked against.
 //!
-//! A handshake runs on a network thread and cannot wait, so the lists are gathered beforehand. Each source keeps its
-//! last good list, so that one damaged file or one dead server does not hold back the news of another.
+//! A handshake runs on a network thread and cannot wait, so the lists are gathered beforehand. A list stays in force
+//! until the same key has signed a newer one, so that no damaged file, dead server or stale mirror undoes a revocation.
 
+mod checker;
 mod directory;
 mod http;
+mod list;
+mod signer;
 
-use std::cmp::Reverse;
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::SystemTime;
 
 use leveret_config::{Revocation, RevocationCheck};
-use leveret_tls::{FileError, PemFile};
-use rustls::pki_types::CertificateRevocationListDer;
-use x509_cert::certificate::Raw;
-use x509_cert::crl::CertificateList;
-use x509_cert::der::Decode;
+use leveret_tls::FileError;
+use rustls::RootCertStore;
+use rustls::crypto::CryptoProvider;
 
+pub(super) use self::checker::Checker;
 use self::directory::Directory;
 use self::http::Downloads;
-pub(super) use self::http::WantedLists;
+use self::list::List;
+use self::signer::Signer;
 use super::files::Files;
 
-#[derive(Clone, PartialEq, Eq)]
-struct List {
-    encoded: CertificateRevocationListDer<'static>,
-    /// Both since 1970.
-    issued: Duration,
-    expires: Option<Duration>,
-}
-
-impl List {
-    fn all_in(file: &PemFile) -> Result<Vec<Self>, FileError> {
-        let parse = |encoded: CertificateRevocationListDer<'static>| {
-            webpki::OwnedCertRevocationList::from_der(&encoded).map_err(|cause| {
-                file.fault(format_args!(
-                    "expected a whole revocation list of version 2, with a number ({cause})"
-                ))
-            })?;
-            let list =
-                CertificateList::<Raw>::from_der(&encoded).map_err(|cause| file.fault(cause))?.tbs_cert_list;
-            let expires = list.next_update.map(|time| time.to_unix_duration());
-            Ok(Self { encoded, issued: list.this_update.to_unix_duration(), expires })
-        };
-        file.revocation_lists()?.into_iter().map(parse).collect()
-    }
-}
-
 pub(super) struct RevocationLists {
-    pub check: RevocationCheck,
+    check: RevocationCheck,
     directories: Vec<Directory>,
     downloads: Option<Downloads>,
 }
@@ -63,34 +41,53 @@ impl RevocationLists {
         };
         if let Some(downloads) = &mut lists.downloads {
             downloads.want_those_of(files);
-            while downloads.fetch_one_that_is_new() {}
+            while downloads.fetch_one_that_is_new().is_some() {}
         }
         Ok(lists)
     }
 
-    /// Tells whether anything has changed.
-    pub fn refresh(&mut self, files: &Files) -> bool {
-        let mut has_changed = false;
-        for directory in &mut self.directories {
-            has_changed |= directory.refresh();
-        }
+    /// Names the directories and addresses that have changed.
+    pub fn refresh(&mut self, files: &Files) -> Vec<String> {
+        let mut changed: Vec<_> = self.directories.iter_mut().filter_map(|it| it.refresh(files)).collect();
         if let Some(downloads) = &mut self.downloads {
             downloads.want_those_of(files);
-            has_changed |= downloads.fetch_one_that_is_new() || downloads.fetch_one_that_is_due();
+            changed.extend(downloads.fetch_one_that_is_new().or_else(|| downloads.fetch_one_that_is_due()));
         }
-        has_changed
+        changed
     }
 
-    /// The newest comes first, since rustls takes the first list of an issuer.
-    pub fn current(&self) -> Vec<CertificateRevocationListDer<'static>> {
+    fn newest_first(&self) -> Vec<Arc<List>> {
         let stored = self.directories.iter().flat_map(Directory::lists);
-        let mut lists: Vec<_> = stored.chain(self.downloads.iter().flat_map(Downloads::lists)).collect();
-        lists.sort_by_key(|list| Reverse(list.issued));
-        lists.into_iter().map(|list| list.encoded.clone()).collect()
+        let mut lists: Vec<_> =
+            stored.chain(self.downloads.iter().flat_map(Downloads::lists)).cloned().collect();
+        lists.sort_by(|a, b| b.recency().cmp(&a.recency()));
+        lists
     }
 
-    /// For a verifier that has the lists of `current`.
-    pub fn wanted(&self) -> Option<WantedLists> {
-        self.downloads.as_ref().map(Downloads::wanted)
+    pub fn checker(&self, roots: &Arc<RootCertStore>, provider: &CryptoProvider) -> Checker {
+        Checker {
+            check: self.check,
+            lists: self.newest_first(),
+            wanted: self.downloads.as_ref().map(Downloads::wanted),
+            roots: Arc::clone(roots),
+            algorithms: provider.signature_verification_algorithms.all,
+        }
+    }
+
+    /// The origin and the end of each known authority's newest list, if clients are refused after that end.
+    pub fn ends(&self, files: &Files) -> Vec<(String, SystemTime)> {
+        if self.check == RevocationCheck::BestEffort {
+            return Vec::new();
+        }
+        let (lists, mut signers) = (self.newest_first(), Signer::all_in(files));
+        signers.extend(self.downloads.iter().flat_map(Downloads::signers).cloned());
+        let mut in_force: Vec<&List> = Vec::new();
+        for list in lists.iter().filter(|list| signers.iter().any(|signer| list.is_signed_by(signer))) {
+            if !in_force.iter().any(|newer| newer.replaces(list, &signers)) {
+                in_force.push(list);
+            }
+        }
+        let end = |list: &List| Some((list.origin.clone(), SystemTime::UNIX_EPOCH + list.expires?));
+        in_force.into_iter().filter_map(end).collect()
     }
 }
