@@ -12,6 +12,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::net::Request;
 use crate::node::RaftNode;
+use crate::peer_monitor::PROBE_INTERVAL;
 use crate::{LeaderRoute, PeerSocket, Status, Task, members};
 
 const RETRY_DELAY: Duration = Duration::from_millis(10);
@@ -31,6 +32,8 @@ pub enum Refusal {
     NoMajorityLeft,
     #[error("no such node is within reach and up to date")]
     NoSuccessor,
+    #[error("the node that would lead is drained; revive it first")]
+    Drained,
     #[error(transparent)]
     UnsupportedLevel(#[from] crate::UnsupportedLevel),
     #[error("the change has not finished, and may yet: {0}")]
@@ -165,6 +168,11 @@ impl ClusterHandle {
 
     /// Makes the node of that name the leader, or else any other. Returns once it is.
     pub async fn hand_over(&self, name: Option<&str>) -> Result<(), Refusal> {
+        if members::successor(&self.0, name).is_ok_and(|successor| successor == self.0.id) {
+            return Ok(());
+        }
+        // The next reports show a drain or a revival that has just ended.
+        sleep(PROBE_INTERVAL * 3 / 2).await;
         // A node that has just come back may need a moment to catch up.
         let deadline = Instant::now() + self.0.leader_timeout();
         let successor = loop {
@@ -173,8 +181,9 @@ impl ClusterHandle {
                 found => break found?,
             }
         };
-        if successor == self.0.id {
-            return Ok(());
+        // It would hand back at once.
+        if members::is_drained(&self.0, successor) {
+            return Err(Refusal::Drained);
         }
         let mut route = self.0.route.subscribe();
         self.0.successor.send_replace(Some(successor));

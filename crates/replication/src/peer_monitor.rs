@@ -17,7 +17,7 @@ use crate::{Error, feature_level, log_retention, members, rollback};
 
 const TICK: Duration = Duration::from_millis(50);
 /// Short enough for a follower's disk alarm to block publishers before its reserve is used up.
-const PROBE_INTERVAL: Duration = Duration::from_millis(200);
+pub const PROBE_INTERVAL: Duration = Duration::from_millis(200);
 
 pub async fn run(node: &Arc<RaftNode>) -> Result<(), Error> {
     let (mut changes, mut next_disk_check) = (None, Instant::now());

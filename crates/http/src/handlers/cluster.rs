@@ -45,6 +45,7 @@ impl From<Refusal> for Error {
             Refusal::TooFew
             | Refusal::NoMajorityLeft
             | Refusal::NoSuccessor
+            | Refusal::Drained
             | Refusal::UnsupportedLevel(_) => Self::bad_request(refusal),
         }
     }
