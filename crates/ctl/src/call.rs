@@ -12,7 +12,7 @@ use crate::command::{Action, Command};
 use crate::command_line::Options;
 use crate::failure::{Exit, Failure, IfMissing, Outcome};
 use crate::printer::Printer;
-use crate::{Client, Error, Method, Route, commands};
+use crate::{Client, Error, Method, Route, commands, node_name};
 
 pub(crate) const USUAL_TIMEOUT: Duration = Duration::from_secs(60);
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
@@ -37,7 +37,7 @@ impl<'a> Call<'a> {
         };
         let timeout = options.timeout.or(usual);
         let client = options.target.client(timeout)?;
-        options.node.map_or(Ok(()), |node| check_node(&node, client.host()))?;
+        options.node.map_or(Ok(()), |node| node_name::check(&node, &client))?;
         let config_file = options.target.config_file();
         Ok(Self { command, arguments, timeout, client, config_file, printer: options.printer })
     }
@@ -162,44 +162,5 @@ impl<'a> Call<'a> {
 
     pub fn announce(&self) -> Outcome {
         self.command.banner.lines().try_for_each(|line| self.printer.remark(&self.fill(line)))
-    }
-}
-
-/// A script that says `-n rabbit@other stop_app` must not stop the broker on this machine.
-fn check_node(node: &str, broker_host: &str) -> Outcome {
-    let Some((_, host)) = node.split_once('@') else { return Ok(()) };
-    let system = rustix::system::uname();
-    let this_machine =
-        ["localhost", "127.0.0.1", "[::1]", &system.nodename().to_string_lossy()].map(short_name);
-    let [host, broker] = [host, broker_host].map(short_name);
-    if host == broker || (this_machine.contains(&host) && this_machine.contains(&broker)) {
-        return Ok(());
-    }
-    Err(Failure::usage(format!(
-        "the node {node} is not on {broker_host}. To reach another machine, set \
-         LEVERET_URL=http://USER:PASSWORD@HOST:15672"
-    )))
-}
-
-fn short_name(host: &str) -> String {
-    let is_address = host.parse::<std::net::Ipv4Addr>().is_ok();
-    host.split('.').next().filter(|_| !is_address).unwrap_or(host).to_lowercase()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_node_on_another_host_is_refused() {
-        for (node, broker) in [("rabbit", "mq1"), ("rabbit@localhost", "127.0.0.1"), ("r@mq1", "MQ1.example")]
-        {
-            assert!(check_node(node, broker).is_ok(), "{node}");
-        }
-        for (node, broker) in
-            [("r@no-such-mq", "localhost"), ("r@localhost", "no-such-mq"), ("r@10.0.0.1", "10.0.0.2")]
-        {
-            assert!(check_node(node, broker).is_err(), "{node}");
-        }
     }
 }

@@ -32,6 +32,8 @@ pub(crate) enum Argument {
     Letter(char, &'static str, &'static str),
     /// `--name VALUE`, its default (or nothing), and its help.
     Setting(&'static str, &'static str, &'static str),
+    /// A setting without a default that has a letter too.
+    LetterSetting(char, &'static str, &'static str),
 }
 
 impl Command {
@@ -53,6 +55,7 @@ impl Argument {
             Self::Several(name) => Arg::new(name).num_args(0..),
             Self::Switch(name, help) => Arg::new(name).long(name).help(help).action(ArgAction::SetTrue),
             Self::Letter(letter, name, help) => Self::Switch(name, help).parser().short(letter),
+            Self::LetterSetting(letter, name, help) => Self::Setting(name, "", help).parser().short(letter),
             Self::Setting(name, default, help) => Arg::new(name)
                 .long(name)
                 .help(help)

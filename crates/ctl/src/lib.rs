@@ -14,6 +14,7 @@ mod failure;
 mod iso_duration;
 mod listing;
 mod messages;
+mod node_name;
 mod password;
 mod printer;
 mod text;

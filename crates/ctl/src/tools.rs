@@ -31,10 +31,10 @@ impl Tool {
             name: "rabbitmq-diagnostics",
             about: "Check a broker's health, and show its state",
             commands: Commands::Listing(
-                "alarms check_alarms check_certificate_expiration check_for_quorum_queues_without_an_elected_leader \
+                "alarms certificates check_alarms check_certificate_expiration check_for_quorum_queues_without_an_elected_leader \
                  check_if_metadata_store_is_initialized check_if_metadata_store_is_initialized_with_data \
                  check_local_alarms check_port_connectivity check_port_listener check_protocol_listener check_ready \
-                 check_running check_virtual_hosts cluster_status is_running list_bindings list_channels \
+                 check_running check_virtual_hosts cluster_status is_booting is_running list_bindings list_channels \
                  list_connections list_consumers list_exchanges list_queues list_vhosts listeners memory_breakdown \
                  node_health_check ping quorum_status server_version shovel_status status version",
             ),

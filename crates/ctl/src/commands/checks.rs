@@ -1,12 +1,12 @@
 //! The health checks of `rabbitmq-diagnostics`, which containers and probes call by name.
 
 use std::io;
-use std::net::{IpAddr, TcpStream, ToSocketAddrs};
+use std::net::{IpAddr, Ipv6Addr, TcpStream, ToSocketAddrs};
 
 use super::{cluster, status};
 use crate::call::{Call, USUAL_TIMEOUT};
 use crate::command::Action::Run;
-use crate::command::Argument::{Optional, Required, Setting, Switch};
+use crate::command::Argument::{LetterSetting, Optional, Required, Setting, Switch};
 use crate::command::Command;
 use crate::failure::{Exit, Failure, Outcome};
 use crate::text::plain;
@@ -111,7 +111,7 @@ pub(super) const COMMANDS: &[Command] = &[
     },
     Command {
         name: "check_certificate_expiration",
-        about: "Fail if a listener's certificate ends soon",
+        about: "Fail if a listener's certificate ends soon, or a revocation list that clients need has expired",
         takes: &[
             Setting("within", "1", "How many units are soon"),
             Setting("unit", "weeks", "days, weeks, months or years"),
@@ -124,7 +124,7 @@ pub(super) const COMMANDS: &[Command] = &[
     Command {
         name: "check_port_connectivity",
         about: "Fail unless the broker runs, and each of its ports takes a connection",
-        takes: &[],
+        takes: &[LetterSetting('a', "address", "The address to connect to, in place of each listener's own")],
         banner: "",
         action: Run(check_port_connectivity),
     },
@@ -159,9 +159,11 @@ fn check_port_connectivity(call: &Call) -> Outcome {
     for listener in call.get(status::ROUTE)?["listeners"].as_array().into_iter().flatten() {
         // An interface means something only on the broker's machine.
         let interface = plain(&listener["interface"]).parse().ok().filter(|_| call.client.is_local());
-        let host = match interface {
-            Some(IpAddr::V4(address)) if !address.is_unspecified() => address.to_string(),
-            Some(IpAddr::V6(address)) if !address.is_unspecified() => format!("[{address}]"),
+        let host = match (call.optional("address"), interface) {
+            (Some(address), _) if address.parse::<Ipv6Addr>().is_ok() => format!("[{address}]"),
+            (Some(address), _) => address.to_owned(),
+            (_, Some(IpAddr::V4(address))) if !address.is_unspecified() => address.to_string(),
+            (_, Some(IpAddr::V6(address))) if !address.is_unspecified() => format!("[{address}]"),
             _ => call.client.host().to_owned(),
         };
         let place = format!("{host}:{}", listener["port"]);

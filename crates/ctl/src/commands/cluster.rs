@@ -36,7 +36,7 @@ pub(super) const COMMANDS: &[Command] = &[
     },
     Command {
         name: "drain",
-        about: "Close this node's AMQP ports and its clients' connections, and have another node lead",
+        about: "Close this node's ports for all messaging protocols and its clients' connections, and have another node lead",
         takes: &[],
         banner: "Will put the node into maintenance mode. The node will no longer serve any client traffic!",
         action: Run(|call| change(call, Method::POST, "control/drain", Value::Null)),

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::status;
+use super::{cluster, status};
 use crate::call::Call;
 use crate::command::Action::Run;
 use crate::command::Argument::Setting;
@@ -29,18 +29,32 @@ pub(super) const COMMANDS: &[Command] = &[
         action: Run(is_running),
     },
     Command {
+        name: "is_booting",
+        about: "Say whether the node has started, and waits for its cluster. It succeeds either way",
+        takes: &[],
+        banner: "Asking the node for its boot status ...",
+        action: Run(is_booting),
+    },
+    Command {
         name: "listeners",
         about: "List the ports that the node listens on",
         takes: &[],
         banner: "Asking the node to report its protocol listeners ...",
-        action: Run(|call| show_list(call, "listeners", status::listener)),
+        action: Run(listeners),
     },
     Command {
         name: "alarms",
-        about: "List the node's alarms. Unlike check_local_alarms, it succeeds if there are some",
+        about: "List the alarms of all nodes. Unlike check_alarms, it succeeds if there are some",
         takes: &[],
         banner: "Asking the node to report any known resource alarms ...",
-        action: Run(|call| show_list(call, "alarms", status::alarm)),
+        action: Run(alarms),
+    },
+    Command {
+        name: "certificates",
+        about: "List the certificates that the listeners use now, with those of their authorities",
+        takes: &[],
+        banner: "Certificates of the node ...",
+        action: Run(certificates),
     },
     Command {
         name: "memory_breakdown",
@@ -66,11 +80,56 @@ fn is_running(call: &Call) -> Outcome {
     call.printer.result(&[&message], &json!({"result": is_running, "message": message}))
 }
 
-fn show_list(call: &Call, field: &str, line: fn(&Value) -> String) -> Outcome {
+fn is_booting(call: &Call) -> Outcome {
     let status = call.get(status::ROUTE)?;
-    let mut lines: Vec<_> = status[field].as_array().into_iter().flatten().map(line).collect();
+    let is_booting = status["running"] == true && !status["refusal"].is_null();
+    let state = if is_booting { "is booting" } else { "is fully booted (check with is_running), or stopped" };
+    let message = format!("The broker on node {} {state}", plain(&status["node"]));
+    call.printer.result(&[&message], &json!({"result": is_booting, "message": message}))
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+fn listeners(call: &Call) -> Outcome {
+    let status = call.get(status::ROUTE)?;
+    let (node, listeners) = (&status["node"], &status["listeners"]);
+    let mut lines: Vec<_> = items(listeners).map(status::listener).collect();
     if lines.is_empty() {
-        lines.push(format!("Node {} reported no {field}", plain(&status["node"])));
+        lines.push(format!("Node {} reported no listeners", plain(node)));
     }
-    call.printer.result(&lines, &json!({"result": "ok", "node": status["node"], field: status[field]}))
+    call.printer.result(&lines, &json!({"result": "ok", "node": node, "listeners": listeners}))
+}
+
+/// An alarm on any node blocks this node's publishers. The lines and the fields are RabbitMQ's.
+fn alarms(call: &Call) -> Outcome {
+    let status = call.get(status::ROUTE)?;
+    let own = plain(&status["node"]);
+    let line = |resource: &Value, node: &Value| {
+        let kind = if resource == "disk" { "Free disk space" } else { "Memory" };
+        format!("{kind} alarm on node {}", plain(node))
+    };
+    let local: Vec<_> = items(&status["alarms"]).map(|it| line(&it["resource"], &it["node"])).collect();
+    let cluster = if status["running"] == true { call.get("cluster")? } else { Value::Null };
+    let others = cluster::nodes(&cluster).filter(|node| node["name"] != status["node"]);
+    let global: Vec<_> =
+        others.flat_map(|node| items(&node["alarms"]).map(|it| line(it, &node["name"]))).collect();
+    if local.is_empty() && global.is_empty() {
+        let line = format!("Node {own} reported no alarms, local or clusterwide");
+        return call.printer.result(&[line], &json!({"result": "ok", "node": own, "alarms": []}));
+    }
+    let message = format!("Node {own} reported alarms");
+    let fields = json!({"result": "ok", "local": local, "global": global, "message": message});
+    call.printer.result(&[local, global].concat(), &fields)
+}
+
+fn certificates(call: &Call) -> Outcome {
+    let certificates = call.get("control/certificates")?;
+    let line = |it: &Value| {
+        let [file, subject, issuer, end] =
+            ["file", "subject", "issuer", "valid_until"].map(|name| plain(&it[name]));
+        format!("File: {file}, subject: {subject}, issuer: {issuer}, valid until: {end}")
+    };
+    call.printer.result(&Vec::from_iter(items(&certificates).map(line)), &certificates)
 }

@@ -52,7 +52,7 @@ pub(super) const COMMANDS: &[Command] = &[
     },
     Command {
         name: "stop_app",
-        about: "Close the AMQP ports and connections and the data directory, but keep the process",
+        about: "Close the messaging ports and connections and the data directory, but keep the process",
         takes: &[],
         banner: "Stopping the broker ...",
         action: Run(|call| call.change(Method::POST, "control/stop-app", Value::Null)),

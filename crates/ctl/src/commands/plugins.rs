@@ -1,5 +1,5 @@
 //! `rabbitmq-plugins`. Leveret loads no code, so these commands edit `enabled_plugins`, whose protocols a broker
-//! serves. They fail for a plugin that is not built in, and for one that cannot be turned off.
+//! serves. They fail to enable a plugin that is not built in, and to disable one that cannot be turned off.
 
 use std::fs;
 use std::path::Path;
@@ -86,6 +86,10 @@ fn variable(name: &str) -> Option<String> {
 
 fn active_in(status: &Value, plugin: &str) -> bool {
     status["active_plugins"].as_array().is_some_and(|active| active.iter().any(|it| it == plugin))
+}
+
+fn has_open_ports(status: &Value) -> bool {
+    status["running"] == true && status["is_under_maintenance"] != true
 }
 
 impl State {
@@ -178,6 +182,12 @@ impl State {
         lines.push(match (switched.is_empty(), &self.status) {
             (true, _) => "Plugin configuration unchanged.".into(),
             (_, None) => "Offline change; changes will take effect at broker restart.".into(),
+            (_, Some(status)) if status["running"] != true => {
+                "The broker is stopped; changes will take effect at start_app.".into()
+            }
+            (_, Some(status)) if !has_open_ports(status) => {
+                "The node is drained; changes will take effect at revive.".into()
+            }
             _ if stopped.is_empty() => format!("started {} plugins.", started.len()),
             _ => "The ports are changed. Clients that are connected stay.".into(),
         });
@@ -186,6 +196,10 @@ impl State {
         lines.extend(dropped.map(|plugin| format!("{plugin} is built in, and stays on.")));
         let partial = PARTS.iter().filter(|(plugin, _)| call.words("plugins").any(|named| named == *plugin));
         lines.extend(partial.map(|(plugin, part)| format!("Of {plugin}, Leveret has only {part}.")));
+        let unknown = call.words("plugins").filter(|name| !is_built_in(name));
+        lines.extend(unknown.map(|plugin| format!("Leveret has no plugin {plugin}, so it is off.")));
+        let is_deferred = self.status.as_ref().is_some_and(|status| !has_open_ports(status));
+        let (started, stopped) = if is_deferred { Default::default() } else { (started, stopped) };
         let mode = if self.status.is_some() { "online" } else { "offline" };
         call.printer
             .result(&lines, &json!({"mode": mode, "started": started, "stopped": stopped, "set": wanted.0}))
@@ -210,9 +224,12 @@ fn no_file(plugin: &str) -> Failure {
     Failure::new(Exit::Software, problem)
 }
 
+fn is_built_in(name: &str) -> bool {
+    PERMANENT_PLUGINS.contains(&name) || PROTOCOL_PLUGINS.contains(&name)
+}
+
 fn built_in(names: Vec<&str>) -> Result<Vec<&str>, Failure> {
-    let is_missing = |name: &&str| !PERMANENT_PLUGINS.contains(name) && !PROTOCOL_PLUGINS.contains(name);
-    let missing: Vec<_> = names.iter().copied().filter(is_missing).collect();
+    let missing: Vec<_> = names.iter().copied().filter(|name| !is_built_in(name)).collect();
     if missing.is_empty() {
         return Ok(names);
     }
@@ -317,7 +334,8 @@ fn list(call: &Call) -> Outcome {
             (_, true) => ('e', "implicit"),
             _ => (' ', "not_enabled"),
         };
-        let is_running = state.status.is_some() && state.is_on(name);
+        let is_running = state.is_on(name)
+            && state.status.as_ref().is_some_and(|it| has_open_ports(it) || PERMANENT_PLUGINS.contains(name));
         let line = format!("[{sign}{}] {name:width$} {version}", if is_running { '*' } else { ' ' });
         let plugin = json!({"name": name, "enabled": enabled, "running": is_running, "version": version});
         (if is_minimal { name.to_string() } else { line }, plugin)

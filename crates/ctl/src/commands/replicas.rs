@@ -58,7 +58,7 @@ pub(super) const COMMANDS: &[Command] = &[
     },
     Command {
         name: "grow",
-        about: "Succeed if the node is a voting member, since it then holds every queue",
+        about: "Succeed if the node is a voting member that runs and has caught up, since it then holds every queue",
         takes: &[Required("member"), Required("strategy"), VHOSTS, QUEUES, ERRORS_ONLY, MEMBERSHIP],
         banner: "",
         action: Run(grow),
@@ -89,7 +89,12 @@ fn grow(call: &Call) -> Outcome {
     let host = |name: &str| name.rsplit('@').next().unwrap_or(name).to_ascii_lowercase();
     let cluster = led_cluster(call)?;
     match nodes(&cluster).find(|node| host(&plain(&node["name"])) == host(call.word("member"))) {
-        Some(node) if votes(node) => done(call, "{member} holds every queue already"),
+        Some(node) if node["running"] != true => {
+            Err(Failure::new(Exit::Unavailable, call.fill("node {member} is not running")))
+        }
+        Some(node) if votes(node) && node["caught_up"] == true => {
+            done(call, "{member} holds every queue already")
+        }
         Some(_) => Err(Failure::new(Exit::Unavailable, call.fill("node {member} has not caught up yet"))),
         None => Err(Failure::usage(call.fill("node {member} is not a member of the cluster"))),
     }

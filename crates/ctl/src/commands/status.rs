@@ -87,7 +87,7 @@ pub(super) fn show(call: &Call) -> Outcome {
     call.printer.result(&lines[1..], &status)
 }
 
-pub(super) fn alarm(alarm: &Value) -> String {
+fn alarm(alarm: &Value) -> String {
     format!("Resource limit alarm: {}", plain(&alarm["resource"]))
 }
 

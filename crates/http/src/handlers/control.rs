@@ -48,7 +48,7 @@ pub(crate) async fn status(request: Request) -> Result<Whole<Status>, Error> {
         handle.cluster_identity().name,
         totals,
         refusal,
-        &handle.config().plugins.source,
+        handle.config(),
     )))
 }
 

@@ -1,6 +1,6 @@
 //! The state of the process, in the shape of `rabbitmqctl status --formatter json`.
 
-use leveret_config::PluginSource;
+use leveret_config::{Config, PluginSource};
 use leveret_engine::Overview;
 use leveret_node::{Alarms, NodeStats};
 use schemars::JsonSchema;
@@ -11,6 +11,9 @@ use super::{PRODUCT, PRODUCT_VERSION, RABBITMQ_VERSION};
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct Status {
     node: String,
+    /// The host in `RABBITMQ_NODENAME`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    node_host: Option<String>,
     pid: u32,
     /// In seconds.
     uptime: u64,
@@ -129,7 +132,7 @@ impl Status {
         cluster_name: String,
         totals: Option<Counts>,
         refusal: Option<String>,
-        plugins: &PluginSource,
+        config: &Config,
     ) -> Self {
         let NodeStats { node_name: node, resources, .. } = node_stats;
         let endpoint = |leveret_node::Listener { protocol, address }| Endpoint {
@@ -140,6 +143,7 @@ impl Status {
             purpose: protocol.purpose(),
         };
         Self {
+            node_host: config.node_host.clone(),
             pid: node_stats.pid,
             uptime: node_stats.uptime.as_secs(),
             running: node_stats.is_running,
@@ -162,7 +166,7 @@ impl Status {
             },
             totals,
             active_plugins: super::node::enabled_plugins(&node_stats.plugins),
-            enabled_plugin_file: match plugins {
+            enabled_plugin_file: match &config.plugins.source {
                 PluginSource::File(path) => {
                     std::path::absolute(path).ok().map(|path| path.display().to_string())
                 }

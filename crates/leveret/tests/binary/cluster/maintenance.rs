@@ -34,6 +34,26 @@ fn a_drained_leader_hands_over_and_sends_away_only_its_own_clients() {
 }
 
 #[test]
+fn commands_tell_the_truth_about_other_nodes() {
+    let mut cluster = Cluster::start(&[]);
+    cluster[1].ctl("drain").succeeds();
+    cluster[0].ctl("transfer_leadership b").fails(69, "drained");
+    cluster[1].ctl("revive").succeeds();
+    cluster[0].ctl("transfer_leadership b").succeeds();
+
+    cluster[2].ctl("-n leveret@c set_disk_free_limit 9PB").succeeds();
+    cluster[2].ctl("-n leveret@b drain").fails(64, "leveret@b");
+    crate::support::wait_until("the other follower lists the alarm", || {
+        let alarms = cluster[0].says("alarms --formatter json");
+        alarms.contains(r#""global":["Free disk space alarm on node leveret@c"]"#)
+    });
+
+    cluster[1].ctl("grow b all").succeeds();
+    cluster[2].kill();
+    crate::support::wait_until("the node is missed", || cluster[1].ctl("grow c all").code == 69);
+}
+
+#[test]
 fn a_single_node_can_be_drained_too() {
     let broker = Broker::start();
     let mut wire = Wire::open(&broker, 0);

@@ -38,6 +38,7 @@ fn a_port_that_takes_no_connection_is_named() {
     // Through a URL the ports are tried on its host, where this one is not open.
     let broker = Broker::configured(&["prometheus.tcp.listener = 127.0.0.2:0"]);
     broker.says("check_port_connectivity");
+    broker.ctl("check_port_connectivity --address 127.0.0.2").fails(69, "cannot connect to 127.0.0.2:");
     over_http(&broker.http_url(), "check_port_connectivity").fails(69, "cannot connect to 127.0.0.1:");
 }
 
@@ -54,7 +55,8 @@ fn diagnostics_show_parts_of_the_status_and_succeed_whatever_they_find() {
     broker.says("check_certificate_expiration --within 2 --unit months");
     assert!(broker.says("list_deprecated_features").contains("global_qos\tpermitted_by_default\tpermitted"));
     broker.says("set_vm_memory_high_watermark absolute 1MB");
-    assert!(broker.says("alarms --formatter json").contains(r#""resource":"memory""#));
+    assert!(broker.says("alarms --formatter json").contains(r#""local":["Memory alarm on node"#));
+    assert!(broker.says("is_booting --formatter json").contains(r#""result":false"#));
     assert!(broker.says("is_running").contains("fully booted"));
     broker.says("stop_app");
     assert!(broker.says("is_running --formatter json").contains(r#""result":false"#));

@@ -1,6 +1,7 @@
 //! What `rabbitmq-plugins` and `rabbitmqadmin` do that RabbitMQ's own do not, or that only the image has.
 
 use std::fs;
+use std::process::Stdio;
 
 use tempfile::TempDir;
 
@@ -59,6 +60,32 @@ fn a_broker_that_reads_no_list_of_plugins_cannot_switch_a_protocol() {
     let plugins = |line| links.run("rabbitmq-plugins", &format!("{line} --data-dir {place}"));
     plugins("enable rabbitmq_management").succeeds();
     plugins("enable rabbitmq_mqtt").fails(70, "RABBITMQ_ENABLED_PLUGINS_FILE");
+}
+
+#[test]
+fn a_drained_or_stopped_node_does_not_claim_to_have_opened_a_port() {
+    let (mut broker, links) = (Broker::start(), Links::new());
+    broker.terminate();
+    let (file, place) =
+        (links.0.path().join("enabled_plugins"), broker.data_directory().display().to_string());
+    let mut command = broker.command();
+    command.env("RABBITMQ_ENABLED_PLUGINS_FILE", file).env("RABBITMQ_NODENAME", "rabbit@mq-0.prod.invalid");
+    let mut process = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    let plugins = |line| links.run("rabbitmq-plugins", &format!("{line} --data-dir {place}"));
+    let runs = [
+        broker.ctl("await_startup"),
+        broker.ctl("-n rabbit@mq-0.prod.invalid drain"),
+        plugins("enable rabbitmq_mqtt"),
+        broker.ctl("-n rabbit@mq-0 stop_app"),
+        plugins("enable rabbitmq_stomp"),
+        plugins("disable nope"),
+    ];
+    process.kill().unwrap();
+    process.wait().unwrap();
+    let said = runs.map(Run::succeeds).concat();
+    for words in ["take effect at revive", "take effect at start_app", "no plugin nope"] {
+        assert!(said.contains(words) && !said.contains("started"), "{said}");
+    }
 }
 
 #[test]
