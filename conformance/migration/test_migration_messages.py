@@ -162,6 +162,26 @@ def test_a_length_limit_in_leveret_drops_nothing(old, new, migrate, limit):
     assert "No message was copied twice" in run.ends_with(0)
 
 
+def test_held_messages_wait_for_room_even_if_the_migration_is_abandoned(old, new, migrate):
+    stays = old.channel()
+    fill(stays, "work", numbers(3), {"x-max-length": 5})
+    run = migrate().until(lambda: new.moved() == 3)
+    consumer = new.channel()
+    consumer.put("work", *numbers(40)[3:])
+    old.leave()
+    run.until(lambda: new.ready("work") == 5).kill()
+    assert "Not ended" in migrate("--abandon", url="").ends_with(1)
+
+    run = migrate().begun()
+    consumer.qos(1)
+    consumer.consume("work")
+    for number in numbers(40):
+        delivery = consumer.delivery()
+        assert delivery.text == number
+        consumer.ack(delivery.delivery_tag)
+    run.ends_with(0)
+
+
 def test_a_message_that_is_too_large_stays_and_retries_cannot_use_up_its_delivery_limit(old, new, migrate):
     fill(old.channel(), "work", ["small", "x" * 2_000_001, "behind"], QUORUM | {"x-delivery-limit": 4})
     old.leave()

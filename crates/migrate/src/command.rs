@@ -75,7 +75,7 @@ async fn migrate(arguments: Arguments) -> Result<bool, Error> {
     let Arguments { dry_run, until_empty, abandon: is_abandoning, source, rules, target } = arguments;
     let leveret = Leveret(Arc::new(target.client(Some(REQUEST_TIMEOUT)).map_err(Error::Leveret)?));
     if is_abandoning {
-        return abandon(&leveret, &rules.selection).await.map(|()| true);
+        return abandon(&leveret, &rules.selection).await;
     }
     let (cx, survey) = connect(source, leveret, &rules).await?;
     let (fates, proposal) = (rules.fates(&survey), Importer::default().propose(&survey, &rules.selection));
@@ -192,10 +192,13 @@ async fn move_and_compare(
         () = supervisor.stop() => {}
         () = interrupted() => return Err(Error::Refused("interrupted".into())),
     }
-    let is_final = watched?;
+    let mut is_final = watched?;
     let mut comparison = Comparison::take(cx, supervisor, is_final).await?;
     if is_final {
-        comparison.finish(cx, selection).await?;
+        is_final = tokio::select! {
+            outcome = comparison.finish(cx, selection) => outcome.map(|()| true)?,
+            () = interrupted() => false,
+        };
     }
     comparison.print(cx.connections.has_stream_protocol());
     let links = supervisor
@@ -230,17 +233,25 @@ async fn interrupted() {
     }
 }
 
-async fn abandon(leveret: &Leveret, selection: &Selection) -> Result<(), Error> {
+/// Returns whether each queue had room for what was held back.
+async fn abandon(leveret: &Leveret, selection: &Selection) -> Result<bool, Error> {
     let mut unfinished = leveret.migrations().await?.queues;
     unfinished.retain(|it| !it.is_finished && selection.has_queue(&it.name()));
-    for migration in &unfinished {
-        leveret.finish(&migration.name()).await?;
+    let (mut ended, mut full) = (Vec::new(), Vec::new());
+    for migration in unfinished {
+        match leveret.finish(&migration.name()).await? {
+            true => ended.push(migration),
+            false => full.push(migration.name().to_string()),
+        }
     }
-    let (queues, held) =
-        (counted(unfinished.len() as u64, "queue"), unfinished.iter().map(|it| it.held).sum());
+    let (queues, held) = (counted(ended.len() as u64, "queue"), ended.iter().map(|it| it.held).sum());
     say(format!(
         "Ended the migration of {queues}, and let in {} that had been held back.",
         counted(held, "message")
     ));
-    Ok(())
+    say_list(
+        "Not ended, as their length limits would drop messages. Let consumers make room, or raise the limits, and run this again:",
+        &full,
+    );
+    Ok(full.is_empty())
 }

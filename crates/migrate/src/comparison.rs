@@ -1,17 +1,20 @@
 //! The last step: what RabbitMQ has left, what was taken from it, and what Leveret has stored.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use leveret_ctl::{counted, number, table};
 
 use crate::error::Error;
 use crate::leveret::QueueMigration;
-use crate::output::{say, say_list};
+use crate::output::{note, say, say_list, some_of};
 use crate::plan::survey::Selection;
 use crate::rabbitmq::management::{ListedQueue, QueueName, queues_route};
 use crate::supervisor::Supervisor;
 use crate::transfer::context::{Context, Status, Transfer};
 use crate::transfer::position::Position;
+
+const ROOM_INTERVAL: Duration = Duration::from_millis(50);
 
 #[derive(Default)]
 struct Counts {
@@ -82,24 +85,36 @@ impl Comparison {
         Ok(Self(all))
     }
 
-    /// Ends the migration of each queue that is done, and of those that RabbitMQ no longer has.
+    /// Ends the migration of each queue that is done, and of those that RabbitMQ no longer has. It waits until each has
+    /// room for what is held back.
     pub async fn finish(&mut self, cx: &Context, selection: &Selection) -> Result<(), Error> {
-        for migration in cx.leveret.migrations().await?.queues {
-            let name = migration.name();
-            let counts = self.0.get_mut(&name);
-            let is_done = counts.as_ref().is_none_or(|it| it.fault.is_none());
-            if is_done
-                && !migration.is_finished
-                && migration.source == cx.source
-                && selection.has_queue(&name)
-            {
-                cx.leveret.finish(&name).await?;
-                if let Some(Counts { stored, .. }) = counts {
-                    (stored.messages, stored.held) = (stored.messages + stored.held, 0);
+        let mut is_noted = false;
+        loop {
+            let mut full = Vec::new();
+            for migration in cx.leveret.migrations().await?.queues {
+                let name = migration.name();
+                let counts = self.0.get_mut(&name);
+                let is_done = counts.as_ref().is_none_or(|it| it.fault.is_none());
+                if !is_done
+                    || migration.is_finished
+                    || migration.source != cx.source
+                    || !selection.has_queue(&name)
+                {
+                    continue;
+                }
+                if !cx.leveret.finish(&name).await? {
+                    full.push(name);
+                } else if let Some(Counts { stored, .. }) = counts {
+                    (stored.messages, stored.held) = (migration.messages + migration.held, 0);
                 }
             }
+            if full.is_empty() {
+                return Ok(());
+            } else if !std::mem::replace(&mut is_noted, true) {
+                note(format!("Waiting for room in {}.", some_of(full)));
+            }
+            tokio::time::sleep(ROOM_INTERVAL).await;
         }
-        Ok(())
     }
 
     pub fn agrees(&self) -> bool {

@@ -1,5 +1,7 @@
 //! Why a run, or the transfer of one queue, cannot go on. No message holds a password.
 
+pub(crate) const LENGTH_LIMIT_STATUS: u16 = 409;
+
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
     #[error("RabbitMQ: {0}")]
@@ -33,6 +35,11 @@ impl Error {
             Self::Amqp(error) => error.channel_code() != Some(leveret_client::Error::ACCESS_REFUSED),
             Self::Refused(_) => false,
         }
+    }
+
+    /// Whether Leveret's queue is at its length limit.
+    pub fn is_full(&self) -> bool {
+        matches!(self, Self::Leveret(_)) && self.status() == Some(LENGTH_LIMIT_STATUS)
     }
 
     /// The HTTP status with which either broker has refused a request.

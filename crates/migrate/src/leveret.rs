@@ -99,8 +99,14 @@ impl Leveret {
         call(&self.0, Method::POST, route_of(queue), body).await.map_err(Error::Leveret)
     }
 
-    pub async fn finish(&self, queue: &QueueName) -> Result<(), Error> {
-        call(&self.0, Method::DELETE, route_of(queue), Vec::new()).await.map_err(Error::Leveret)
+    /// Returns false if the queue has no room yet for all that is held back. Its migration then goes on.
+    pub async fn finish(&self, queue: &QueueName) -> Result<bool, Error> {
+        match call(&self.0, Method::DELETE, route_of(queue), Vec::new()).await.map_err(Error::Leveret) {
+            Err(error) if error.is_full() => Ok(false),
+            // A queue that has been deleted holds nothing back.
+            Err(error) if error.status() == Some(404) => Ok(true),
+            outcome => outcome.map(|()| true),
+        }
     }
 
     pub async fn import(&self, document: &Value, how: Import) -> Result<ImportOutcome, Error> {

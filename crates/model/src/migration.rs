@@ -26,7 +26,8 @@ pub enum MigrationStep {
     /// does not fit the queue's length limit.
     #[n(1)]
     Store(#[n(0)] MigrationBatch),
-    /// Lets the held messages up to this sequence number into the queue.
+    /// Lets the held messages up to this sequence number into the queue. It is `ResourceExhausted` from the first
+    /// that would push another message out.
     #[n(2)]
     Release(#[n(0)] u64),
     /// Raises what a stream remembers by name.
@@ -39,7 +40,7 @@ pub enum MigrationStep {
         #[n(1)]
         sequences: Vec<(Name, u64)>,
     },
-    /// Lets all held messages in, holds no more, and ends the claim. The progress stays.
+    /// Releases all held messages, and then holds no more and ends the claim. The progress stays.
     #[n(4)]
     Finish,
 }

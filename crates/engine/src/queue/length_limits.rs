@@ -47,6 +47,12 @@ impl<'a> LengthLimits<'a> {
         (max_length.saturating_sub(counted.count), max_length_bytes.saturating_sub(counted.bytes))
     }
 
+    /// Whether a message of this size would push an older one out.
+    pub fn push_out_for(self, bytes: u64) -> bool {
+        let ready = self.contents.ready();
+        self.rules.overflow == Overflow::DropHead && ready.count > 0 && self.are_exceeded(ready, 1, bytes)
+    }
+
     pub fn must_drop_head(self) -> bool {
         self.rules.overflow == Overflow::DropHead
             && self.are_exceeded(self.contents.ready(), 0, 0)

@@ -7,7 +7,7 @@ use leveret_model::{MAX_MIGRATED_AT_ONCE, MigrationBatch, MigrationStep};
 use super::context::{Context, Transfer};
 use super::message::Taken;
 use super::position::Position;
-use crate::error::Error;
+use crate::error::{Error, LENGTH_LIMIT_STATUS};
 use crate::leveret::QueueMigration;
 use crate::output::{note, say};
 
@@ -21,7 +21,6 @@ const FIRST_READING: usize = 32;
 /// It leaves room for the reading after an interrupted one to be larger.
 const LARGEST_READING: usize = MAX_MIGRATED_AT_ONCE - 96;
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
-const LENGTH_LIMIT_STATUS: u16 = 409;
 
 /// How many messages to read next. It grows from a few, since their sizes are not known beforehand.
 pub(super) struct ReadingSize(usize);
@@ -66,6 +65,8 @@ pub(super) struct Batches<'a> {
     pub latest: QueueMigration,
     /// Until the first turn has dealt with what an earlier run, or a broken connection, has left.
     pub is_resumed: bool,
+    /// The held messages up to this sequence number are next in order, and wait for room.
+    pub due_through: Option<u64>,
 }
 
 /// Tries again for as long as Leveret is away, since giving up would give back what has been read.
@@ -100,7 +101,15 @@ impl<'a> Batches<'a> {
         let latest = cx.leveret.migration(&transfer.name).await?;
         let position = Position::of(&latest)?;
         transfer.moved.set(latest.moved);
-        Ok(Self { cx, transfer, saved: position.clone(), position, latest, is_resumed: true })
+        Ok(Self {
+            cx,
+            transfer,
+            saved: position.clone(),
+            position,
+            latest,
+            is_resumed: true,
+            due_through: None,
+        })
     }
 
     pub async fn refresh(&mut self) -> Result<(), Error> {
@@ -115,8 +124,13 @@ impl<'a> Batches<'a> {
         Ok(())
     }
 
-    pub async fn release(&mut self, through: u64) -> Result<(), Error> {
-        self.take(MigrationStep::Release(through)).await
+    /// Returns whether the queue had room for them all.
+    pub async fn release(&mut self, through: u64) -> Result<bool, Error> {
+        self.due_through = match self.take(MigrationStep::Release(through)).await {
+            Err(error) if error.is_full() => self.refresh().await.map(|()| Some(through))?,
+            outcome => outcome.map(|()| None)?,
+        };
+        Ok(self.due_through.is_none())
     }
 
     pub async fn save_if_changed(&mut self) -> Result<(), Error> {

@@ -73,6 +73,10 @@ pub(crate) async fn run(cx: Rc<Context>, transfer: Rc<Transfer>) {
             Status::Failed(_) => return,
             Status::Moving => continue,
             Status::Trouble(_) => PAUSE_AFTER_TROUBLE,
+            // Publishers must not fill the holding queue faster than its messages are let in.
+            _ if batches.as_ref().is_some_and(|it| it.due_through.is_some() && it.latest.consumers > 0) => {
+                SHORTEST_PAUSE
+            }
             _ if transfer.moved.get() > moved_before => SHORTEST_PAUSE,
             // An empty stream takes long to tell, and others share its connection.
             _ => (pause * 2).min(cx.longest_pause.get()).max((began.elapsed() * 4).min(LONGEST_PAUSE)),
@@ -100,6 +104,11 @@ async fn turn<'a>(
         Some(batches) => batches,
         None => batches.insert(Batches::load(cx, transfer).await?),
     };
+    if let Some(sequence) = batches.due_through
+        && !batches.release(sequence).await?
+    {
+        return Ok(Status::Full);
+    }
     // Whatever was held by now was published after all that the turn finds in RabbitMQ.
     let held_through = transfer.held_through.get();
     let (status, may_release) = match reader {
@@ -112,8 +121,11 @@ async fn turn<'a>(
         batches.save_if_changed().await?;
     }
     if let Some(sequence) = held_through.filter(|_| may_release) {
-        batches.release(sequence).await?;
+        let has_room = batches.release(sequence).await?;
         transfer.held_through.update(|latest| latest.filter(|&latest| latest > sequence));
+        if !has_room {
+            return Ok(Status::Full);
+        }
     }
     Ok(status)
 }

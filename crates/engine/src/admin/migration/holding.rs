@@ -1,7 +1,7 @@
 //! The queue that holds back a migrating queue's other arrivals.
 
 use leveret_model::{
-    DEATH_TRAIL, Envelope, MessageState, Outcome, QueueDefinition, QueueId, QueueType, Role,
+    DEATH_TRAIL, Envelope, Error, ErrorKind, MessageState, Outcome, QueueDefinition, QueueId, QueueType, Role,
 };
 
 use crate::admin::slice::Step;
@@ -48,24 +48,35 @@ pub(crate) fn reattach_all(state: &mut State, cx: &mut Context) {
 }
 
 /// Moves one slice of the held messages up to this sequence number into their queue. Each enters it in the entry in
-/// which it leaves the holding queue. They have been confirmed, so no length limit refuses them.
-pub(super) fn release(state: &mut State, cx: &mut Context, target: QueueId, through: u64) -> Step<()> {
-    let Some(holding) = state.queues[target].holding_queue() else { return Step::Done(()) };
+/// which it leaves the holding queue. They have been confirmed, so no length limit refuses them, and it fails
+/// at the first that would push another message out.
+pub(super) fn release(
+    state: &mut State,
+    cx: &mut Context,
+    target: QueueId,
+    through: u64,
+) -> Result<Step<()>, Error> {
+    let Some(holding) = state.queues[target].holding_queue() else { return Ok(Step::Done(())) };
     // Not `is_half_behind`, or publishers could fill the holding queue faster than this empties it.
     let is_behind = |cx: &Context| cx.storage.is_far_behind() || cx.storage.cache.is_behind();
     if is_behind(cx) {
-        return Step::Wait;
+        return Ok(Step::Wait);
     }
     let held = state.queues[holding].contents().positions_after(MessageState::Ready, None);
     let due: Vec<_> = held.take_while(|it| it.id.sequence() <= through).take(4 * SLICE + 1).collect();
     let (found, step) = visit(&mut state.queues[holding], cx, &due, 4 * SLICE);
     for (index, (position, message)) in found.iter().enumerate() {
         let (envelope, mut targets) = (message.envelope(), Targets::only(target));
+        if state.queues[target].length_limits().push_out_for(envelope.body.len() as u64) {
+            return Err(ErrorKind::ResourceExhausted.because(
+                "the queue is at its length limit, and has no room for the messages that are held back",
+            ));
+        }
         if is_from_publisher(&envelope) && duplicates::filter(state, cx, &mut targets, &envelope).is_err() {
             for (_, message) in &found[index..] {
                 duplicates::prefetch_in(&state.queues, cx, &[target], &message.envelope());
             }
-            return Step::Wait;
+            return Ok(Step::Wait);
         }
         if targets.queues.is_empty() {
             duplicates::drop_all(state, cx, &targets, &envelope);
@@ -77,10 +88,10 @@ pub(super) fn release(state: &mut State, cx: &mut Context, target: QueueId, thro
         let size = envelope.body.len() as u32;
         removal::remove(&mut state.queues[holding], &mut cx.storage, *position, size, Outcome::Moved);
         if cx.storage.journal.is_batch_full() || is_behind(cx) {
-            return Step::Continue;
+            return Ok(Step::Continue);
         }
     }
-    step
+    Ok(step)
 }
 
 /// A held message has taken no deduplication key yet. Dead letters and consumers' copies have rules of their own,

@@ -40,12 +40,12 @@ impl MigrationJob {
         match &self.step {
             MigrationStep::Claim { source, run } => claim(state, cx, id, source, *run).map(Step::Done),
             MigrationStep::Store(batch) => batch::store(state, cx, id, batch),
-            MigrationStep::Release(through) => Ok(holding::release(state, cx, id, *through)),
+            MigrationStep::Release(through) => holding::release(state, cx, id, *through),
             MigrationStep::Track { consumed, sequences } => {
                 track(state, cx, id, consumed, sequences).map(Step::Done)
             }
             MigrationStep::Finish => {
-                Ok(holding::release(state, cx, id, u64::MAX).map(|()| finish(state, cx, id)))
+                Ok(holding::release(state, cx, id, u64::MAX)?.map(|()| finish(state, cx, id)))
             }
         }
     }

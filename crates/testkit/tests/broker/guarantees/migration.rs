@@ -118,6 +118,39 @@ fn a_batch_that_would_cost_a_message_is_refused_whole() {
 }
 
 #[test]
+fn held_messages_come_in_only_as_far_as_they_push_none_out() {
+    for limit in ["x-max-length", "x-max-length-bytes"] {
+        let node = Node::start();
+        let (client, run) = claim_work(&node, &[(limit, Value::Integer(3))]);
+        client.publish_all("", "work", *PERSISTENT, texts(2..8));
+        run.store([0, 1].map(migrated)).unwrap();
+        let release = MigrationStep::Release(last_sequence(&node));
+        for (step, expected) in [(release, 0..3), (MigrationStep::Finish, 3..6)] {
+            assert_eq!(run.take(step).unwrap_err().kind, ErrorKind::ResourceExhausted);
+            assert_eq!(client.drain("work"), texts(expected));
+        }
+        node.restart();
+        run.take(MigrationStep::Finish).unwrap();
+        assert_eq!(node.connect().drain("work"), texts(6..8));
+    }
+}
+
+#[test]
+fn a_limit_that_drops_nothing_older_keeps_no_message_held() {
+    let node = Node::start();
+    let (client, run) =
+        claim_work(&node, &[("x-max-length", Value::Integer(1)), ("x-overflow", text("reject-publish"))]);
+    client.publish_all("", "work", *PERSISTENT, texts(0..3));
+    run.take(MigrationStep::Finish).unwrap();
+    assert_eq!(client.drain("work"), texts(0..3));
+
+    client.declare_with("tiny", &[("x-max-length-bytes", Value::Integer(1))]);
+    let run = MigrationRun::claim(&node, "/", "tiny", 1);
+    client.publish("tiny", "it can never fit");
+    run.take(MigrationStep::Finish).unwrap();
+}
+
+#[test]
 fn the_backlog_is_not_deduplicated_but_a_publishers_second_attempt_is() {
     let node = Node::start();
     let (client, run) = claim_work(&node, &[("x-deduplication-window", text("1h"))]);
