@@ -314,3 +314,21 @@ def test_a_stream_keeps_its_compressed_batches_and_filter_values(old, new, migra
         channel.qos(10)
         channel.consume("log", arguments={"x-stream-offset": "first"} | arguments)
         assert [it.text for it in channel.deliveries(len(expected))] == list(expected)
+
+
+@pytest.mark.parametrize(
+    ("options", "later"),
+    [((), "abc"), ((), "x"), ((), "vwxyz"), (("--stream", "none"), "vwxyz")],
+    ids=["equal", "shorter", "longer", "longer through AMQP"],
+)
+def test_a_stream_that_was_declared_again_is_not_taken_for_the_copied_one(old, new, migrate, options, later):
+    fill(old.channel(), "log", "abc", STREAM)
+    old.leave()
+    migrate(*options).ends_with(0)
+    old.api.delete("queues", old.vhost, "log")
+    fill(old.channel(), "log", later, STREAM)
+    old.leave()
+    assert "declared anew" in migrate(*options).ends_with(1)
+    new.api.delete("queues", new.vhost, "log")
+    migrate(*options).ends_with(0)
+    assert new.moved() == len(later)

@@ -26,6 +26,7 @@ const CHUNK_OF_MESSAGES: u8 = 0;
 
 pub(crate) struct Chunk {
     pub first_offset: u64,
+    pub written_at_ms: u64,
     /// Empty in a chunk of RabbitMQ's own.
     pub entries: Vec<u8>,
 }
@@ -87,11 +88,11 @@ fn read_statistic(mut fields: Reader<'_>, wanted: &[u8]) -> Result<Option<i64>, 
 fn read_chunk(frame: &[u8]) -> Result<(Chunk, bool), Malformed> {
     let mut fields = Reader::new(frame);
     let [_subscription, _version, kind] = fields.array()?;
-    // The numbers of entries and of messages, the time, and the epoch.
-    fields.take(2 + 4 + 8 + 8)?;
+    let (_entries, _messages, written_at_ms, _epoch): (u16, u32, u64, u64) =
+        (fields.read()?, fields.read()?, fields.read()?, fields.read()?);
     let (first_offset, checksum, size): (u64, u32, u32) = (fields.read()?, fields.read()?, fields.read()?);
     if kind != CHUNK_OF_MESSAGES {
-        return Ok((Chunk { first_offset, entries: Vec::new() }, true));
+        return Ok((Chunk { first_offset, written_at_ms, entries: Vec::new() }, true));
     }
     // A subscription to all kinds of chunk gets the filter before the entries, and the trailer after them.
     let (_trailer_size, [filter_size, _, _, _]): (u32, _) = (fields.read()?, fields.array()?);
@@ -99,7 +100,10 @@ fn read_chunk(frame: &[u8]) -> Result<(Chunk, bool), Malformed> {
     let mut candidates =
         [usize::from(filter_size), 0].into_iter().filter_map(|start| rest.get(start..)?.get(..size as usize));
     let entries = candidates.find(|entries| crc32fast::hash(entries) == checksum);
-    Ok((Chunk { first_offset, entries: entries.unwrap_or_default().into() }, entries.is_some()))
+    Ok((
+        Chunk { first_offset, written_at_ms, entries: entries.unwrap_or_default().into() },
+        entries.is_some(),
+    ))
 }
 
 impl StreamConnection {

@@ -10,6 +10,7 @@ use leveret_model::{
 };
 use ring::digest::{Context, SHA256};
 
+use super::position::Fingerprint;
 use crate::rabbitmq::stream_protocol::Chunk;
 
 const DELIVERY_COUNT: &str = "x-delivery-count";
@@ -19,6 +20,8 @@ pub(super) struct Taken {
     pub message: MigratedMessage,
     /// Only in a stream.
     pub offset: u64,
+    /// Only through the stream protocol.
+    written_at_ms: u64,
     /// It may have been copied before.
     pub is_doubtful: bool,
 }
@@ -47,7 +50,7 @@ impl Taken {
             redelivered: delivery.redelivered,
             ..MigratedMessage::default()
         };
-        Self { tag: delivery.tag, message, offset: 0, is_doubtful: false }
+        Self { tag: delivery.tag, message, offset: 0, written_at_ms: 0, is_doubtful: false }
     }
 
     pub fn of_classic_queue(delivery: &Delivery) -> Self {
@@ -90,7 +93,13 @@ impl Taken {
                 filter_value: filter_value.map(Into::into),
                 ..MigratedMessage::default()
             };
-            entries.push(Self { tag: DeliveryTag::default(), message, offset, is_doubtful: false });
+            entries.push(Self {
+                tag: DeliveryTag::default(),
+                message,
+                offset,
+                written_at_ms: chunk.written_at_ms,
+                is_doubtful: false,
+            });
             offset = offset.checked_add(content.count().into()).filter(|_| content.has_sound_count())?;
         }
         Some(entries)
@@ -133,6 +142,16 @@ impl Taken {
         context.update(&head);
         context.update(body);
         u64::from_be_bytes(*context.finish().as_ref().first_chunk().expect("SHA-256 has 32 bytes"))
+    }
+
+    pub fn fingerprint(&self) -> Fingerprint {
+        let (offset, written_at_ms) = (self.offset, self.written_at_ms);
+        Fingerprint {
+            offset,
+            written_at_ms,
+            digest: self.digest(),
+            is_stream_entry: self.message.is_stream_entry,
+        }
     }
 
     /// What lets an operator find it, without showing its content.

@@ -26,6 +26,22 @@ pub(crate) struct Position {
     /// How many messages the largest of those readings had.
     #[n(5)]
     pub given_back: usize,
+    #[n(6)]
+    pub(super) last_copy: Option<Fingerprint>,
+}
+
+/// Tells an entry of a stream from the one at its offset in a later stream of that name. RabbitMQ shows no id of a stream.
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+pub(super) struct Fingerprint {
+    #[n(0)]
+    pub offset: u64,
+    #[n(1)]
+    pub written_at_ms: u64,
+    #[n(2)]
+    pub digest: u64,
+    /// Whether it was read through the stream protocol. AMQP gives other bytes, and no time.
+    #[n(3)]
+    pub is_stream_entry: bool,
 }
 
 impl Position {

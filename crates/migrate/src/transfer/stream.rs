@@ -8,24 +8,26 @@ use leveret_model::{MigrationStep, Name};
 use super::batches::{BATCH_BYTES, Batches, READING_BYTES, ReadingSize, Refusal};
 use super::context::{Context, Status, Transfer};
 use super::message::Taken;
-use super::position::Position;
+use super::position::{Fingerprint, Position};
 use crate::error::Error;
 use crate::rabbitmq::connections::Slot;
-use crate::rabbitmq::reading::{Manner, Reading, ack_through};
+use crate::rabbitmq::reading::{Manner, Reading, ack_through, depth};
 use crate::rabbitmq::stream_protocol::StreamConnection;
 
 /// How often stored offsets are carried over while there is a backlog. Without one, they are in each turn.
 const TRACKING_INTERVAL: Duration = Duration::from_secs(2);
 /// Their names may have 255 bytes, and a request is limited.
 const TRACKED_AT_ONCE: usize = 1024;
+/// Longer than RabbitMQ takes to count a new stream's messages, before which a reading may end early.
+const SILENCE_PATIENCE: Duration = Duration::from_secs(15);
 
 type Numbers = Vec<(Name, u64)>;
 
 #[derive(Default)]
 pub(super) struct StreamReader {
     size: ReadingSize,
-    /// The first offset of the last chunk that has been copied through the stream protocol.
-    last_chunk: Option<u64>,
+    /// Since when readings through AMQP have not even brought the last copy.
+    silent_since: Option<Instant>,
     tracked_at: Option<Instant>,
     /// The consumers and the publishers, as Leveret was last told.
     tracked: (Numbers, Numbers),
@@ -39,6 +41,16 @@ struct Copies<'a, 'b> {
     bytes: usize,
     /// The last offset that is stored or pending.
     newest: Option<u64>,
+    /// The last copy, with which each turn begins, until it has been compared.
+    expected: Option<Fingerprint>,
+}
+
+fn declared_anew() -> Error {
+    Error::Refused(
+        "RabbitMQ's stream is not the one that was copied, so it must have been declared anew. \
+         To copy the new one, delete the stream in Leveret, and run this again"
+            .into(),
+    )
 }
 
 impl StreamReader {
@@ -52,10 +64,17 @@ impl StreamReader {
     ) -> Result<(Status, bool), Error> {
         let listed = transfer.listed.borrow().messages();
         batches.position.at_start = batches.position.at_start.or((listed > 0).then_some(listed));
-        let newest = batches.position.offsets.last();
-        let copies = Copies { batches, pending: Vec::new(), pending_bytes: 0, bytes: 0, newest };
+        let (newest, expected) = (batches.position.offsets.last(), batches.position.last_copy);
+        if let Some(last) = expected.filter(|it| it.is_stream_entry != cx.connections.has_stream_protocol()) {
+            let how =
+                if last.is_stream_entry { "the stream protocol" } else { "AMQP, as with `--stream none`" };
+            return Err(Error::Refused(format!(
+                "its copy was begun through {how}, and can go on only in that way"
+            )));
+        }
+        let copies = Copies { batches, pending: Vec::new(), pending_bytes: 0, bytes: 0, newest, expected };
         let is_at_end = match slot.stream_connection().await? {
-            Some(connection) => self.copy_chunks(&transfer.name.name, connection, copies).await?,
+            Some(connection) => Self::copy_chunks(&transfer.name.name, connection, copies).await?,
             None => self.copy_deliveries(transfer, slot.connection().await?, copies).await?,
         };
         transfer.left.set(if is_at_end { 0 } else { listed.saturating_sub(transfer.moved.get()) });
@@ -67,36 +86,32 @@ impl StreamReader {
 
     /// Returns whether it has reached what was the end when it began.
     async fn copy_chunks(
-        &mut self,
         stream: &str,
         connection: &mut StreamConnection,
         mut copies: Copies<'_, '_>,
     ) -> Result<bool, Error> {
-        let (end, mut reached) = (connection.last_chunk(stream).await?, self.last_chunk);
-        if end < reached {
-            return Err(Error::Refused(
-                "it is shorter than before, so it must have been declared anew".into(),
-            ));
-        } else if end == reached {
-            return Ok(true);
+        let (end, mut reached) = (connection.last_chunk(stream).await?, None);
+        if end.is_none() {
+            return if copies.newest.is_some() { Err(declared_anew()) } else { Ok(true) };
         }
         // A chunk that is known to exist, so that one comes.
-        connection.subscribe(stream, reached.max(copies.newest).min(end)).await?;
+        connection.subscribe(stream, copies.newest.min(end)).await?;
+        let begun_after = copies.newest;
         let mut is_subscribed = true;
         while let Some(chunk) = connection.next_chunk().await? {
             reached = Some(chunk.first_offset);
             let entries = Taken::of_chunk(stream, &chunk);
             let malformed =
                 || Error::Refused(format!("the chunk at offset {} is malformed", chunk.first_offset));
-            copies.add(entries.ok_or_else(malformed)?).await?;
-            if is_subscribed && reached < end && (copies.bytes as u64) < READING_BYTES {
+            copies.add(chunk.first_offset, entries.ok_or_else(malformed)?).await?;
+            let has_enough = copies.bytes as u64 >= READING_BYTES && copies.newest > begun_after;
+            if is_subscribed && reached < end && !has_enough {
                 connection.grant_chunk();
             } else if std::mem::take(&mut is_subscribed) {
                 connection.unsubscribe();
             }
         }
         copies.store().await?;
-        self.last_chunk = reached;
         Ok(reached >= end)
     }
 
@@ -111,13 +126,30 @@ impl StreamReader {
         let (stream, count) = (&transfer.name.name, self.size.get(transfer).max(2));
         let mut reading = Reading::begin(connection, stream, Manner::Stream(copies.newest), count).await?;
         let (mut seen, mut last_tag) = (0, None);
-        while let Some(deliveries) = reading.next().await? {
+        loop {
+            let deliveries = match reading.next().await {
+                Ok(Some(deliveries)) => deliveries,
+                Ok(None) => break,
+                // RabbitMQ answers, but sends nothing for an offset beyond the stream's end.
+                Err(leveret_client::Error::TimedOut(_)) if copies.expected.is_some() => {
+                    depth(connection, stream).await?;
+                    return Err(declared_anew());
+                }
+                Err(error) => return Err(error.into()),
+            };
             (seen, last_tag) = (seen + deliveries.len(), deliveries.last().map(|it| it.tag).or(last_tag));
-            let entries: Option<_> = deliveries.iter().map(Taken::of_stream).collect();
-            copies
-                .add(entries.ok_or_else(|| Error::Refused("a message has come without its offset".into()))?)
-                .await?;
+            let entries: Option<Vec<_>> = deliveries.iter().map(Taken::of_stream).collect();
+            let entries =
+                entries.ok_or_else(|| Error::Refused("a message has come without its offset".into()))?;
+            if let Some(first) = entries.first() {
+                copies.add(first.offset, entries).await?;
+            }
         }
+        if copies.expected.is_some() {
+            let is_overdue = self.silent_since.get_or_insert_with(Instant::now).elapsed() > SILENCE_PATIENCE;
+            return if is_overdue { Err(declared_anew()) } else { Ok(false) };
+        }
+        self.silent_since = None;
         copies.store().await?;
         if let Some(tag) = last_tag {
             ack_through(connection, stream, tag).await?;
@@ -151,16 +183,21 @@ impl StreamReader {
 }
 
 impl Copies<'_, '_> {
-    /// Passes over those that have been copied.
-    async fn add(&mut self, entries: Vec<Taken>) -> Result<(), Error> {
+    /// Passes over those that have been copied. They are of a chunk, or of deliveries, that begin at `first_offset`.
+    async fn add(&mut self, first_offset: u64, entries: Vec<Taken>) -> Result<(), Error> {
+        // If retention has removed the last copy, all that is left comes after it, and nothing is passed over.
+        if let Some(expected) = self.expected.take().filter(|it| it.offset >= first_offset)
+            && entries.iter().find(|it| it.offset == expected.offset).map(Taken::fingerprint)
+                != Some(expected)
+        {
+            return Err(declared_anew());
+        }
         for taken in entries {
             self.bytes += taken.bytes();
             let last = taken.offsets().end.checked_sub(1);
             if last > self.newest {
                 if Some(taken.offset) <= self.newest {
-                    return Err(Error::Refused(
-                        "a run with `--stream none` has stopped within a batch. Go on with that".into(),
-                    ));
+                    return Err(declared_anew());
                 }
                 (self.newest, self.pending_bytes) = (last, self.pending_bytes + taken.bytes());
                 self.pending.push(taken);
@@ -172,6 +209,7 @@ impl Copies<'_, '_> {
     async fn store(&mut self) -> Result<(), Error> {
         let advance = |position: &mut Position, batch: &[Taken]| {
             batch.iter().for_each(|taken| position.offsets.push(taken.offsets()));
+            position.last_copy = batch.last().map(Taken::fingerprint);
         };
         self.pending_bytes = 0;
         match self.batches.store(&mut self.pending, advance).await? {
