@@ -196,6 +196,23 @@ def test_a_message_that_is_too_large_stays_and_retries_cannot_use_up_its_deliver
     channel.assert_holds("work", "small", "new")
 
 
+@pytest.mark.parametrize("is_declared_again", [False, True])
+def test_a_queue_that_is_deleted_in_leveret_is_named_and_the_next_run_moves_the_rest(
+    old, new, migrate, is_declared_again
+):
+    channel = old.channel()
+    fill(channel, "work", ["first"])
+    run = migrate().until(lambda: new.moved() == 1)
+    new.api.delete("queues", new.vhost, "work")
+    if is_declared_again:
+        new.channel().declare("work")
+    channel.put("work", "second")
+    old.leave()
+    assert "deleted in Leveret during this run" in run.ends_with(1)
+    migrate().ends_with(0)
+    assert new.channel().fetch("work").text == "second"
+
+
 def test_a_transient_queue_in_leveret_takes_no_durable_backlog(old, new, migrate):
     fill(old.channel(), "work", ["kept"])
     eventually(lambda: old.api.read("queues", old.vhost, "work"), {"messages": 1})

@@ -62,7 +62,7 @@ pub(crate) async fn run(cx: Rc<Context>, transfer: Rc<Transfer>) {
                 if error.is_temporary() {
                     Status::Trouble(error.to_string())
                 } else {
-                    Status::Failed(error.to_string())
+                    Status::Failed(explain(&cx, &transfer, error).await)
                 }
             }
         };
@@ -128,6 +128,17 @@ async fn turn<'a>(
         }
     }
     Ok(status)
+}
+
+/// Leveret forgets a migration with its queue, and then refuses each step in another way.
+async fn explain(cx: &Context, transfer: &Transfer, error: Error) -> String {
+    if matches!(error, Error::Leveret(_))
+        && cx.leveret.migration(&transfer.name).await.is_err_and(|it| it.status() == Some(404))
+    {
+        return "it was deleted in Leveret during this run. Run this again to move what RabbitMQ still has"
+            .into();
+    }
+    error.to_string()
 }
 
 fn announce(transfer: &Transfer, status: &Status) {
