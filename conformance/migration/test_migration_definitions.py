@@ -91,8 +91,12 @@ def test_only_chosen_queues_lose_their_messages(old, new, migrate):
     for queue in ("orders", "logs"):
         channel.declare(queue)
         channel.put(queue, "a")
+    eventually(lambda: old.api.read("queues", old.vhost, "logs"), {"messages": 1})
     old.leave()
-    migrate("--queues", "^ord").ends_with(0)
+    assert "matches none" in migrate("--queues", "^odrers$").ends_with(2)
+    assert not new.api.exists("vhosts", new.vhost)
+    output = migrate("--queues", "^ord").ends_with(0)
+    assert "none is left in RabbitMQ" not in output and "in other queues: 'logs'" in output
     assert [side.ready(queue) for side in (old, new) for queue in ("orders", "logs")] == [0, 1, 1, 0]
 
 

@@ -121,6 +121,7 @@ async fn connect(source: Source, leveret: Leveret, rules: &Rules) -> Result<(Con
         return Err(Error::Refused(format!("the broker at {} is not a RabbitMQ", management.0.place())));
     }
     let survey = Survey::take(&management, &leveret).await?;
+    check_pattern(&survey, &rules.selection)?;
     let amqp = address.amqp(&overview)?;
     let has_streams =
         survey.rabbitmq.queues.values().any(|it| it.is_stream() && rules.selection.has_queue(&it.name));
@@ -150,6 +151,19 @@ async fn connect(source: Source, leveret: Leveret, rules: &Rules) -> Result<(Con
         turns: Semaphore::new(TURNS_AT_ONCE),
     };
     Ok((cx, survey))
+}
+
+/// A mistyped pattern would move nothing, and succeed.
+fn check_pattern(survey: &Survey, selection: &Selection) -> Result<(), Error> {
+    let unfinished = survey.migrations.iter().filter(|(_, it)| !it.is_finished).map(|(name, _)| name);
+    if selection.has_pattern()
+        && !survey.rabbitmq.queues.keys().chain(unfinished).any(|it| selection.has_queue(it))
+    {
+        return Err(Error::Refused(
+            "--queues matches none of RabbitMQ's queues in the chosen virtual hosts".into(),
+        ));
+    }
+    Ok(())
 }
 
 async fn check_vhosts(
@@ -211,8 +225,14 @@ async fn move_and_compare(
         (false, _) => say(format!("Stopped after {moved}.")),
         (true, false) => say(format!("The counts do not agree. {moved} moved.")),
         (true, true) => {
-            say(format!("The counts agree: {moved} moved, and none is left in RabbitMQ's queues."))
+            let is_whole =
+                selection.vhosts.is_empty() && !selection.has_pattern() && comparison.others.is_empty();
+            let queues = if is_whole { "RabbitMQ's queues" } else { "the queues that were moved" };
+            say(format!("The counts agree: {moved} moved, and none is left in {queues}."))
         }
+    }
+    if is_final && !comparison.others.is_empty() {
+        say(format!("RabbitMQ still has messages in other queues: {}.", some_of(&comparison.others)));
     }
     if is_final && !supervisor.clients.is_empty() {
         say(format!(

@@ -26,7 +26,11 @@ struct Counts {
     fault: Option<String>,
 }
 
-pub(crate) struct Comparison(BTreeMap<QueueName, Counts>);
+pub(crate) struct Comparison {
+    queues: BTreeMap<QueueName, Counts>,
+    /// Those with messages that were not chosen, or are left to their clients.
+    pub others: Vec<QueueName>,
+}
 
 impl Counts {
     async fn of(
@@ -82,7 +86,8 @@ impl Comparison {
                 Counts { left, fault: (left > 0).then(|| why.clone()), ..Counts::default() },
             );
         }
-        Ok(Self(all))
+        let others = listed.values().filter(|it| it.messages() > 0 && !all.contains_key(&it.name));
+        Ok(Self { others: others.map(|it| it.name.clone()).collect(), queues: all })
     }
 
     /// Ends the migration of each queue that is done, and of those that RabbitMQ no longer has. It waits until each has
@@ -93,7 +98,7 @@ impl Comparison {
             let mut full = Vec::new();
             for migration in cx.leveret.migrations().await?.queues {
                 let name = migration.name();
-                let counts = self.0.get_mut(&name);
+                let counts = self.queues.get_mut(&name);
                 let is_done = counts.as_ref().is_none_or(|it| it.fault.is_none());
                 if !is_done
                     || migration.is_finished
@@ -118,11 +123,11 @@ impl Comparison {
     }
 
     pub fn agrees(&self) -> bool {
-        self.0.values().all(|counts| counts.fault.is_none() && counts.left == 0)
+        self.queues.values().all(|counts| counts.fault.is_none() && counts.left == 0)
     }
 
     pub fn moved(&self) -> u64 {
-        self.0.values().map(|counts| counts.stored.moved).sum()
+        self.queues.values().map(|counts| counts.stored.moved).sum()
     }
 
     /// Through the stream protocol, every gap in the offsets is known to be RabbitMQ's own.
@@ -130,7 +135,7 @@ impl Comparison {
         let is_of_note =
             |it: &Counts| it.position.at_start > Some(0) || it.position.taken + it.left + it.stored.held > 0;
         let rows: Vec<_> =
-            self.0.iter().filter(|(_, it)| is_of_note(it)).map(|(name, it)| it.row(name)).collect();
+            self.queues.iter().filter(|(_, it)| is_of_note(it)).map(|(name, it)| it.row(name)).collect();
         if !rows.is_empty() {
             say("");
             let headings =
@@ -138,7 +143,7 @@ impl Comparison {
             table(headings, rows).iter().for_each(|line| say(format!("  {line}")));
         }
         let (mut doubled, mut gaps, mut faults) = (Vec::new(), Vec::new(), Vec::new());
-        for (name, Counts { position, stored, fault, .. }) in &self.0 {
+        for (name, Counts { position, stored, fault, .. }) in &self.queues {
             doubled.extend(stored.descriptions.iter().map(|it| format!("{name}: {it}")));
             if let more @ 1.. = stored.possible_duplicates.saturating_sub(stored.descriptions.len() as u64) {
                 doubled

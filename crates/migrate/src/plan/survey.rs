@@ -26,6 +26,10 @@ impl Selection {
         self.vhosts.is_empty() || self.vhosts.iter().any(|chosen| chosen == vhost)
     }
 
+    pub fn has_pattern(&self) -> bool {
+        self.queues.is_some()
+    }
+
     pub fn has_queue(&self, queue: &QueueName) -> bool {
         self.has_vhost(&queue.vhost)
             && self.queues.as_ref().is_none_or(|it| it.matches(queue.name.as_bytes()))
