@@ -78,7 +78,7 @@ async fn migrate(arguments: Arguments) -> Result<bool, Error> {
         return abandon(&leveret, &rules.selection).await;
     }
     let (cx, survey) = connect(source, leveret, &rules).await?;
-    let (fates, proposal) = (rules.fates(&survey), Importer::default().propose(&survey, &rules.selection));
+    let (fates, proposal) = (rules.fates(&survey), Importer::default().propose(&survey, &rules.selection)?);
     let outcome = match proposal.document() {
         Some(document) => cx.leveret.import(&document, Import::DryRun).await?,
         None => ImportOutcome::default(),

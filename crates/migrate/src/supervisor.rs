@@ -108,7 +108,7 @@ impl Supervisor {
     }
 
     async fn import(&mut self, survey: &Survey) -> Result<Vec<String>, Error> {
-        let mut proposal = self.importer.propose(survey, &self.rules.selection);
+        let mut proposal = self.importer.propose(survey, &self.rules.selection)?;
         let mut remarks = Vec::new();
         if let Some(document) = proposal.document() {
             let outcome = self.cx.leveret.import(&document, Import::Apply).await?;

@@ -7,11 +7,13 @@ use std::collections::{HashMap, HashSet};
 
 use leveret_model::GUEST;
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
+use super::cluster_name;
 use super::links::{self, Start};
 use super::queues::ends_with_its_client;
 use super::survey::{Selection, Survey, text_of};
+use crate::error::Error;
 use crate::rabbitmq::management::QueueName;
 
 /// Each list of an export, what one of its items is called, and the fields that name it.
@@ -48,6 +50,8 @@ pub(crate) struct Proposal {
     /// Where Leveret keeps its own.
     pub kept: Vec<String>,
     pub left_out: Vec<String>,
+    /// RabbitMQ's cluster name, if Leveret takes it for the sake of federation.
+    pub adopted_name: Option<String>,
     /// The links that wait, each with the plugin that runs it in RabbitMQ.
     pub waiting_links: Vec<(String, &'static str)>,
 }
@@ -81,17 +85,26 @@ fn differs(kind: &str, theirs: &Value, ours: &Value) -> bool {
 }
 
 impl Importer {
-    pub fn propose(&self, survey: &Survey, selection: &Selection) -> Proposal {
-        let mut proposal = Proposal::default();
+    pub fn propose(&self, survey: &Survey, selection: &Selection) -> Result<Proposal, Error> {
+        let adopted_name = cluster_name::to_adopt(survey, selection)?;
+        let mut proposal = Proposal { adopted_name: adopted_name.map(String::from), ..Proposal::default() };
         let replaces = self.seen.is_empty() && survey.leveret.queues.is_empty();
         let chosen = Chosen::new(survey, selection);
         for (kind, noun, fields) in KINDS {
             let ours: HashMap<_, _> =
                 survey.leveret.list(kind).iter().map(|it| (key_of(kind, fields, it), it)).collect();
             let (mut items, mut count) = (Vec::new(), 0);
+            let adopted_name = adopted_name.filter(|_| kind == "global_parameters");
+            if let Some(name) = adopted_name {
+                items.push(json!({"name": cluster_name::PARAMETER, "value": name}));
+                proposal.keys.push((kind, vec![cluster_name::PARAMETER.into()]));
+                count += 1;
+            }
             for item in survey.rabbitmq.list(kind).iter().filter(|item| chosen.has(kind, item)) {
                 let key = key_of(kind, fields, item);
-                if self.seen.contains(&key) {
+                if self.seen.contains(&key)
+                    || (adopted_name.is_some() && item["name"] == cluster_name::PARAMETER)
+                {
                     continue;
                 }
                 // Replacing the migration's own login would lock it out.
@@ -130,7 +143,7 @@ impl Importer {
         proposal
             .lists
             .insert("rabbit_version".into(), text_of(&survey.rabbitmq.definitions, "rabbit_version").into());
-        proposal
+        Ok(proposal)
     }
 
     pub fn note_imported(&mut self, proposal: Proposal) {

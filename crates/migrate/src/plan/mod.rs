@@ -1,5 +1,6 @@
 //! What is to be imported and moved, from one look at both brokers.
 
+mod cluster_name;
 pub(crate) mod definitions;
 pub(crate) mod links;
 pub(crate) mod queues;

@@ -165,6 +165,10 @@ impl Report<'_> {
         let notes = [
             (some_of(&self.proposal.kept), "Leveret keeps its own, which differs from RabbitMQ's"),
             (
+                some_of(self.proposal.adopted_name.iter().map(|name| format!("'{name}'"))),
+                "Leveret takes RabbitMQ's cluster name, under which federated messages wait upstream",
+            ),
+            (
                 self.names("parameters", drops_upstream_queues),
                 "When its plugin is disabled or it stops, RabbitMQ deletes its queues at an upstream, with their messages. \
                  First set resource-cleanup-mode to never, while that link has no backlog",

@@ -42,13 +42,20 @@ pub(crate) struct Side {
     pub definitions: Value,
     /// The name under which the migration is logged in.
     pub user: String,
+    /// An export lacks it, unless it was set.
+    pub cluster_name: String,
     pub queues: HashMap<QueueName, ListedQueue>,
 }
 
 impl Side {
-    fn new(definitions: Value, login: &Value, queues: Vec<ListedQueue>) -> Self {
+    fn new(definitions: Value, login: &Value, cluster: &Value, queues: Vec<ListedQueue>) -> Self {
         let queues = queues.into_iter().map(|queue| (queue.name.clone(), queue)).collect();
-        Self { definitions, user: login["name"].as_str().unwrap_or_default().into(), queues }
+        Self {
+            definitions,
+            user: login["name"].as_str().unwrap_or_default().into(),
+            cluster_name: text_of(cluster, "name").into(),
+            queues,
+        }
     }
 
     pub fn list(&self, kind: &str) -> &[Value] {
@@ -61,6 +68,8 @@ pub(crate) struct Survey {
     pub leveret: Side,
     pub migrations: HashMap<QueueName, QueueMigration>,
     pub max_message_size: u64,
+    /// Whether someone has chosen Leveret's cluster name. Otherwise it is that of one of its nodes.
+    pub is_leveret_named: bool,
     /// Those that run in RabbitMQ, if it tells.
     pub plugins: Option<Vec<String>>,
     /// Those of the migration's user in RabbitMQ, by virtual host. A user from another backend has none here.
@@ -70,12 +79,24 @@ pub(crate) struct Survey {
 impl Survey {
     pub async fn take(management: &Management, leveret: &Leveret) -> Result<Self, Error> {
         let migrations = leveret.migrations().await?;
-        let [definitions, login] = ["definitions", "whoami"].map(|path| move || Route::new([path]));
+        let [definitions, login, cluster, nodes] =
+            ["definitions", "whoami", "cluster-name", "nodes"].map(|path| move || Route::new([path]));
         // The queues first, so that the export has each of them that still exists.
         let queues = management.get(queues_route()).await?;
-        let rabbitmq =
-            Side::new(management.get(definitions()).await?, &management.get(login()).await?, queues);
+        let rabbitmq = Side::new(
+            management.get(definitions()).await?,
+            &management.get(login()).await?,
+            &management.get(cluster()).await?,
+            queues,
+        );
         let queues = leveret.get(queues_route()).await?;
+        let ours = Side::new(
+            leveret.get(definitions()).await?,
+            &leveret.get(login()).await?,
+            &leveret.get(cluster()).await?,
+            queues,
+        );
+        let nodes: Vec<Value> = leveret.get(nodes()).await?;
         let own = rabbitmq.list("permissions").iter().filter(|it| it["user"] == *rabbitmq.user);
         let compile = |it: &Value| {
             let [vhost, configure, write, read] =
@@ -84,7 +105,8 @@ impl Survey {
         };
         Ok(Self {
             permissions: own.filter_map(compile).collect(),
-            leveret: Side::new(leveret.get(definitions()).await?, &leveret.get(login()).await?, queues),
+            is_leveret_named: nodes.iter().all(|it| it["name"] != *ours.cluster_name),
+            leveret: ours,
             rabbitmq,
             max_message_size: migrations.max_message_size,
             migrations: migrations.queues.into_iter().map(|it| (it.name(), it)).collect(),
