@@ -79,7 +79,7 @@ async fn migrate(arguments: Arguments) -> Result<bool, Error> {
     }
     let (cx, survey) = connect(source, leveret, &rules).await?;
     let (fates, proposal) = (rules.fates(&survey), Importer::default().propose(&survey, &rules.selection)?);
-    let outcome = match proposal.document() {
+    let outcome = match proposal.document_with_waiting_links() {
         Some(document) => cx.leveret.import(&document, Import::DryRun).await?,
         None => ImportOutcome::default(),
     };

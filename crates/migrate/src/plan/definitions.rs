@@ -54,11 +54,19 @@ pub(crate) struct Proposal {
     pub adopted_name: Option<String>,
     /// The links that wait, each with the plugin that runs it in RabbitMQ.
     pub waiting_links: Vec<(String, &'static str)>,
+    waiting_parameters: Vec<Value>,
 }
 
 impl Proposal {
     pub fn document(&self) -> Option<Value> {
         (!self.keys.is_empty()).then(|| self.lists.clone().into())
+    }
+
+    /// For a dry run. A link that Leveret would refuse must be found while RabbitMQ still runs it.
+    pub fn document_with_waiting_links(&self) -> Option<Value> {
+        let mut lists = self.lists.clone();
+        lists.get_mut("parameters")?.as_array_mut()?.extend(self.waiting_parameters.iter().cloned());
+        (!self.keys.is_empty() || !self.waiting_parameters.is_empty()).then(|| lists.into())
     }
 }
 
@@ -119,7 +127,10 @@ impl Importer {
                             proposal.kept.push(format!("{noun} '{}'", key.1.join("' '")));
                         }
                     }
-                    (_, Start::After(plugin)) => proposal.waiting_links.push((links::describe(item), plugin)),
+                    (_, Start::After(plugin)) => {
+                        proposal.waiting_links.push((links::describe(item), plugin));
+                        proposal.waiting_parameters.push(item.clone());
+                    }
                     (_, Start::Never(why)) => {
                         proposal.left_out.push(format!("{}: {why}", links::describe(item)))
                     }
