@@ -24,7 +24,7 @@ def source(request, certificates):
     )
     instance = RabbitMQ(option.port + 30, config)
     instance.https_url = f"https://127.0.0.1:{option.port + 34}"
-    instance.enable_plugins("rabbitmq_shovel")
+    instance.enable_plugins("rabbitmq_shovel", "rabbitmq_federation")
     try:
         instance.start()
         eventually(lambda: Api(instance).get("nodes").status_code, 200)

@@ -17,7 +17,6 @@ use crate::error::Error;
 use crate::leveret::{Import, ImportOutcome, Leveret};
 use crate::output::{note, say, say_list, some_of};
 use crate::plan::definitions::Importer;
-use crate::plan::links::advice;
 use crate::plan::queues::Rules;
 use crate::plan::report::Report;
 use crate::plan::survey::{Selection, Survey};
@@ -215,10 +214,10 @@ async fn move_and_compare(
         };
     }
     comparison.print(cx.connections.has_stream_protocol());
-    let links = supervisor
-        .waiting_links
-        .iter()
-        .map(|(link, plugin)| format!("{link}: it waits for {}. Run this again after that", advice(plugin)));
+    let handover = &supervisor.handover;
+    let links = handover.waiting.iter().map(|(link, plugin)| {
+        format!("{link}: it waits for {}. Run this again after that", handover.advice(plugin))
+    });
     say_list("Not imported, as RabbitMQ still runs them:", &Vec::from_iter(links));
     let moved = counted(comparison.moved(), "message");
     match (is_final, comparison.agrees()) {

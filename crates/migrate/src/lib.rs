@@ -14,6 +14,7 @@
 mod command;
 mod comparison;
 mod error;
+mod handover;
 mod leveret;
 mod output;
 mod plan;

@@ -5,29 +5,28 @@ use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use leveret_ctl::counted;
+use leveret_ctl::{Route, counted};
+use serde_json::Value;
 use tokio::task::{JoinSet, spawn_local};
 use tokio::time::sleep;
 
 use crate::error::Error;
+use crate::handover::Handover;
 use crate::leveret::Import;
 use crate::output::{note, say, say_list, some_of};
 use crate::plan::definitions::Importer;
-use crate::plan::links;
 use crate::plan::queues::{Fate, Rules, ends_with_its_client};
 use crate::plan::report::describe_counts;
 use crate::plan::survey::Survey;
 use crate::progress::Progress;
-use crate::rabbitmq::management::{ListedQueue, QueueName, queues_route};
+use crate::rabbitmq::management::{ListedQueue, QueueName, STATISTICS_AGE, queues_route};
 use crate::transfer;
-use crate::transfer::context::{Context, Transfer};
+use crate::transfer::context::{Context, Status, Transfer};
 
 const LOOK_INTERVAL: Duration = Duration::from_millis(500);
 const HELD_INTERVAL: Duration = Duration::from_millis(50);
 /// Each survey exports the definitions, which Leveret's audit trail records.
 const SURVEY_INTERVAL: Duration = Duration::from_secs(30);
-/// Longer than RabbitMQ takes to count what its clients hold unacked.
-const STATISTICS_AGE: Duration = Duration::from_secs(12);
 /// RabbitMQ notices within this time that the machine of an earlier run is gone.
 const LOCK_PATIENCE: Duration = Duration::from_secs(30);
 const IDLE_PAUSE: Duration = Duration::from_millis(200);
@@ -48,7 +47,9 @@ pub(crate) struct Supervisor {
     held: Rc<Cell<u64>>,
     /// The chosen queues that cannot be moved, and why.
     pub staying: BTreeMap<QueueName, String>,
-    pub waiting_links: Vec<(String, &'static str)>,
+    pub handover: Handover,
+    /// RabbitMQ's, as the last look has found them.
+    parameters: Vec<Value>,
     surveyed_at: Instant,
     /// Since when each look has found nothing in RabbitMQ that could bring another message.
     quiet_since: Option<Instant>,
@@ -58,7 +59,7 @@ pub(crate) struct Supervisor {
 
 impl Supervisor {
     pub fn new(cx: Rc<Context>, rules: Rules, ends_when_empty: bool) -> Self {
-        let (importer, transfers, tasks, held, staying, waiting_links, clients) = Default::default();
+        let (importer, transfers, tasks, held, staying, handover, parameters, clients) = Default::default();
         let (surveyed_at, quiet_since) = (Instant::now(), None);
         Self {
             cx,
@@ -69,7 +70,8 @@ impl Supervisor {
             tasks,
             held,
             staying,
-            waiting_links,
+            handover,
+            parameters,
             surveyed_at,
             quiet_since,
             clients,
@@ -117,7 +119,15 @@ impl Supervisor {
         if !proposal.counts.is_empty() {
             say(format!("Imported {}.", describe_counts(&proposal.counts)));
         }
-        (self.waiting_links, self.surveyed_at) =
+        self.handover.refusal = None;
+        if let Some(document) = proposal.waiting_document() {
+            match self.cx.leveret.import(&document, Import::DryRun).await {
+                Err(error) if error.status() == Some(400) => self.handover.refusal = Some(error.to_string()),
+                outcome => drop(outcome?),
+            }
+        }
+        self.handover.note_survey(survey, &self.rules.selection);
+        (self.handover.waiting, self.surveyed_at) =
             (std::mem::take(&mut proposal.waiting_links), Instant::now());
         self.importer.note_imported(proposal);
         Ok(remarks)
@@ -187,20 +197,28 @@ impl Supervisor {
         let mut delayed = cx.management.delayed().await?;
         delayed.retain(|(exchange, _)| selection.has_vhost(&exchange.vhost));
         let listed: Vec<ListedQueue> = cx.management.get(queues_route()).await?;
+        let has_exclusive = listed
+            .iter()
+            .any(|it| it.is_exclusive() && it.messages() > 0 && selection.has_vhost(&it.name.vhost));
+        let is_running_out = self.transfers().values().any(|it| *it.status.borrow() == Status::RunningOut);
         let has_new = self.note_listing(listed);
-        let awaits_links = !self.waiting_links.is_empty() && !self.ends_when_empty;
-        let mut plugins: Vec<_> = self.waiting_links.iter().map(|(_, plugin)| *plugin).collect();
-        plugins.sort_unstable();
-        plugins.dedup();
+        let parameters: Vec<Value> = cx.management.get(Route::new(["parameters"])).await?;
+        let plugins = self.handover.plugins();
         let may_start_links = !plugins.is_empty()
             && cx
                 .management
                 .plugins()
                 .await?
                 .is_some_and(|running| plugins.iter().any(|it| !running.contains(&it.to_string())));
-        if has_new || may_start_links || self.surveyed_at.elapsed() > SURVEY_INTERVAL {
+        if has_new
+            || may_start_links
+            || parameters != self.parameters
+            || self.surveyed_at.elapsed() > SURVEY_INTERVAL
+        {
             self.survey_again().await?;
         }
+        self.parameters = parameters;
+        self.handover.note_senders(&clients, has_exclusive || is_running_out || !delayed.is_empty());
 
         let mut waits = Vec::new();
         if !self.clients.is_empty() && !self.ends_when_empty {
@@ -216,8 +234,8 @@ impl Supervisor {
         if !delayed.is_empty() {
             waits.push(counted(delayed.iter().map(|(_, count)| count).sum(), "delayed message"));
         }
-        if awaits_links {
-            waits.extend(plugins.iter().map(|plugin| links::advice(plugin)));
+        if !self.ends_when_empty {
+            waits.extend(self.handover.plugins().iter().map(|plugin| self.handover.advice(plugin)));
         }
         let transfers = self.transfers();
         let has_failed_wholly = !transfers.is_empty() && transfers.values().all(|it| it.has_failed());
@@ -265,9 +283,14 @@ impl Supervisor {
             return false;
         }
         let since = *self.quiet_since.get_or_insert_with(Instant::now);
-        let unconfirmed: Vec<_> = going().filter(|it| it.empty_at.get() < Some(since)).collect();
+        let is_confirmed = |transfer: &Transfer| {
+            transfer.empty_at.get() >= Some(since)
+                && (self.ends_when_empty || *transfer.status.borrow() == Status::Empty)
+        };
+        let unconfirmed: Vec<_> = going().filter(|it| !is_confirmed(it)).collect();
         unconfirmed.iter().for_each(|it| it.wake.notify_one());
-        unconfirmed.is_empty() && (has_no_client || since.elapsed() > STATISTICS_AGE)
+        let is_unconsumed = going().all(|it| *it.status.borrow() == Status::Empty);
+        unconfirmed.is_empty() && ((has_no_client && is_unconsumed) || since.elapsed() > STATISTICS_AGE)
     }
 
     /// Each transfer ends its turn first, so that RabbitMQ gets nothing back.

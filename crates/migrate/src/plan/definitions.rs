@@ -68,6 +68,11 @@ impl Proposal {
         lists.get_mut("parameters")?.as_array_mut()?.extend(self.waiting_parameters.iter().cloned());
         (!self.keys.is_empty() || !self.waiting_parameters.is_empty()).then(|| lists.into())
     }
+
+    /// The same, once the rest has been imported.
+    pub fn waiting_document(&self) -> Option<Value> {
+        (!self.waiting_parameters.is_empty()).then(|| json!({"parameters": self.waiting_parameters}))
+    }
 }
 
 /// It remembers what this run has dealt with, so that what an operator then deletes in Leveret stays deleted.

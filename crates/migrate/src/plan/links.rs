@@ -5,6 +5,10 @@ use serde_json::Value;
 use super::survey::{Survey, text_of};
 use crate::rabbitmq::management::QueueName;
 
+pub(crate) const FEDERATION: &str = "rabbitmq_federation";
+pub(crate) const SHOVEL: &str = "rabbitmq_shovel";
+const CLEANUP_MODE: &str = "resource-cleanup-mode";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Start {
     Now,
@@ -28,7 +32,7 @@ pub(crate) fn start_of(survey: &Survey, parameter: &Value) -> Start {
         }
     };
     if component.starts_with("federation-upstream") {
-        let plugins = ["rabbitmq_federation", "rabbitmq_exchange_federation", "rabbitmq_queue_federation"];
+        let plugins = [FEDERATION, "rabbitmq_exchange_federation", "rabbitmq_queue_federation"];
         return after(plugins[0], &plugins);
     } else if component != "shovel" {
         return Start::Now;
@@ -38,8 +42,8 @@ pub(crate) fn start_of(survey: &Survey, parameter: &Value) -> Start {
         QueueName { vhost: text_of(parameter, "vhost").into(), name: text_of(value, "src-queue").into() };
     if ends.into_iter().any(|end| !end.is_null() && end != "never") {
         Start::Never("it deletes itself when it is done, and would do its work twice")
-    } else if !is_local(&value["src-uri"]) {
-        after("rabbitmq_shovel", &["rabbitmq_shovel"])
+    } else if !has_local_source(parameter) {
+        after(SHOVEL, &[SHOVEL])
     } else if survey.rabbitmq.queues.get(&source).is_some_and(|queue| queue.is_stream()) {
         Start::Never("it reads a stream, and would send its copy on again. Set it in Leveret afterwards")
     } else {
@@ -48,20 +52,21 @@ pub(crate) fn start_of(survey: &Survey, parameter: &Value) -> Start {
     }
 }
 
-/// Whether RabbitMQ deletes the queues that it has at this upstream, with their messages, when its links end.
+/// Whether RabbitMQ deletes the queues that it has at this upstream, with their messages, when its links end. A member of
+/// a set may override its upstream's mode.
 pub(crate) fn drops_upstream_queues(parameter: &Value) -> bool {
-    parameter["component"] == "federation-upstream" && parameter["value"]["resource-cleanup-mode"] != "never"
+    let value = &parameter["value"];
+    let overrides = |member: &Value| !member[CLEANUP_MODE].is_null() && member[CLEANUP_MODE] != "never";
+    match text_of(parameter, "component") {
+        "federation-upstream" => value[CLEANUP_MODE] != "never",
+        "federation-upstream-set" => value.as_array().is_some_and(|members| members.iter().any(overrides)),
+        _ => false,
+    }
 }
 
-/// What the operator is to do so that the links of this plugin are imported.
-pub(crate) fn advice(plugin: &str) -> String {
-    let disable = format!("`rabbitmq-plugins disable {plugin}`");
-    match plugin {
-        "rabbitmq_federation" => {
-            format!("resource-cleanup-mode `never` on each upstream, and then {disable}")
-        }
-        _ => disable,
-    }
+/// Whether this shovel takes what applications publish to RabbitMQ itself.
+pub(crate) fn has_local_source(shovel: &Value) -> bool {
+    is_local(&shovel["value"]["src-uri"]) || shovel["value"]["src-protocol"] == "local"
 }
 
 /// Whether each URI lacks a host, and so names the broker that runs the shovel.

@@ -3,7 +3,7 @@
 use leveret_ctl::{counted, number, size, table};
 
 use super::definitions::Proposal;
-use super::links::drops_upstream_queues;
+use super::links::{describe, drops_upstream_queues, has_local_source};
 use super::queues::Fate;
 use super::survey::{Selection, Survey, text_of};
 use crate::leveret::ImportOutcome;
@@ -161,6 +161,13 @@ impl Report<'_> {
                     .iter()
                     .any(|key| !policy["definition"][key].is_null())
         };
+        let parameters = self.survey.rabbitmq.list("parameters");
+        let has_upstream = |it: &serde_json::Value| {
+            it["component"] == "federation-upstream" && self.selection.has_vhost(text_of(it, "vhost"))
+        };
+        // The plugin stops in all virtual hosts.
+        let is_federated = parameters.iter().any(has_upstream);
+        let dropping = parameters.iter().filter(|it| is_federated && drops_upstream_queues(it));
         let links = self.proposal.waiting_links.iter().map(|(link, plugin)| format!("{link} ({plugin})"));
         let notes = [
             (some_of(&self.proposal.kept), "Leveret keeps its own, which differs from RabbitMQ's"),
@@ -169,13 +176,19 @@ impl Report<'_> {
                 "Leveret takes RabbitMQ's cluster name, under which federated messages wait upstream",
             ),
             (
-                self.names("parameters", drops_upstream_queues),
-                "When its plugin is disabled or it stops, RabbitMQ deletes its queues at an upstream, with their messages. \
-                 First set resource-cleanup-mode to never, while that link has no backlog",
+                some_of(dropping.map(describe)),
+                "When its plugin or its node stops, RabbitMQ deletes its queues at an upstream, with their messages. \
+                 First set resource-cleanup-mode to never, while that link has no backlog and nothing is published upstream",
             ),
             (
                 some_of(links),
-                "A link that fetches from elsewhere is imported once its plugin is disabled in RabbitMQ",
+                "A link that fetches from elsewhere is imported once RabbitMQ no longer runs it. Leave its plugin \
+                 enabled until the command asks",
+            ),
+            (
+                self.names("parameters", |it| it["component"] == "shovel" && has_local_source(it)),
+                "A shovel from RabbitMQ itself has to go on there until the clients have left. The command then asks \
+                 you to stop it",
             ),
             (
                 self.names("policies", matches_more),

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use leveret_ctl::{Client, Method, Route};
 use leveret_model::QueueType;
@@ -14,6 +15,8 @@ use crate::error::Error;
 
 /// What the connections of a migration call themselves.
 pub(crate) const CONNECTION_NAME: &str = "leveret migrate";
+/// Longer than RabbitMQ takes to count a queue's messages, and what its clients hold unacked.
+pub(crate) const STATISTICS_AGE: Duration = Duration::from_secs(12);
 const QUEUE_COLUMNS: &str = "vhost,name,type,durable,auto_delete,exclusive,arguments,effective_policy_definition,\
                              delivery_limit,consumers,messages,messages_dlx,message_bytes";
 
@@ -145,6 +148,7 @@ impl Overview {
 #[derive(Debug)]
 pub(crate) struct ConnectedClient {
     pub vhost: String,
+    pub name: String,
     /// `None` while it is too new for RabbitMQ to tell whether it is one of ours.
     pub description: Option<String>,
 }
@@ -222,6 +226,7 @@ impl Management {
             let (name, user) = (given_name.or(it["name"].as_str())?, it["user"].as_str().unwrap_or_default());
             (name != CONNECTION_NAME).then(|| ConnectedClient {
                 vhost: vhost.into(),
+                name: name.into(),
                 description: (!has_details || known.contains(&it["name"].as_str()))
                     .then(|| format!("{name} ({user})")),
             })

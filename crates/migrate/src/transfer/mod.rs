@@ -67,7 +67,8 @@ pub(crate) async fn run(cx: Rc<Context>, transfer: Rc<Transfer>) {
             }
         };
         drop((permit, slot));
-        transfer.empty_at.set((status == Status::Empty).then_some(began));
+        let is_empty = status == Status::Empty || (status == Status::Consumed && transfer.left.get() == 0);
+        transfer.empty_at.set(is_empty.then_some(began));
         announce(&transfer, &status);
         pause = match status {
             Status::Failed(_) => return,
