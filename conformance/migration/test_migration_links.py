@@ -15,7 +15,9 @@ def upstream(broker, name):
     """A virtual host with the exchange `pay`."""
     side = Side(broker, name("v"))
     side.api.write("vhosts", side.vhost)
-    side.api.write("permissions", side.vhost, "guest", json=dict.fromkeys(("configure", "write", "read"), ".*"))
+    side.api.write(
+        "permissions", side.vhost, "guest", json=dict.fromkeys(("configure", "write", "read"), ".*")
+    )
     side.channel().declare_exchange("pay", "fanout", durable=True)
     yield side
     side.leave()
@@ -85,7 +87,9 @@ def test_a_link_that_waits_is_checked_before_its_plugin_is_disabled(old, new, up
 
 def test_federation_is_not_to_be_disabled_while_rabbitmq_would_delete_its_queues(old, upstream, migrate):
     set_upstream(old, upstream, {})
-    set_link(old, "federation-upstream-set", "sites", [{"upstream": "far", "resource-cleanup-mode": "default"}])
+    set_link(
+        old, "federation-upstream-set", "sites", [{"upstream": "far", "resource-cleanup-mode": "default"}]
+    )
     run = migrate().until("Waiting for resource-cleanup-mode")
     set_upstream(old, upstream, NEVER)
     run.until(f"`never` on federation-upstream-set 'sites' in '{old.vhost}'. Set it while")
