@@ -176,12 +176,13 @@ def test_no_password_is_shown(near, far, make_user):
     assert "guest:guest" not in json.dumps(shown)
 
 
-def test_a_message_without_room_for_its_header_waits_and_others_go_on(near, far):
-    link_exchange(near, far, "k")
+def test_a_message_without_room_for_its_header_waits_and_other_keys_go_on(near, far):
+    link_exchange(near, far, "k", "other")
     publish(far, "k", "too large", headers={"filler": "x" * 131_000})
-    publish(far, "k", "small")
+    publish(far, "k", "behind it")
+    publish(far, "other", "small")
     assert receive_until(near, "small") == ["small"]
-    (status,) = eventually(lambda: links(near), [{"status": "running", "pending": 1}])
+    (status,) = eventually(lambda: links(near), [{"status": "running", "pending": 2}])
     assert "do not fit frame_max" in status["error"]
 
 

@@ -230,8 +230,15 @@ impl Clients {
                 cx.counts.await_confirms(batch, cx.now, count);
                 session.await_confirms(batch, durable, count);
             }
-        } else if is_counted {
-            session.is_refusing = protocol.resends_after_refusal();
+        } else if is_counted && protocol.resends_after_refusal() {
+            self.set_refusing(cx, at, true);
+        }
+    }
+
+    #[cold]
+    pub(super) fn set_refusing(&mut self, cx: &mut Context, at: SessionId, is_refusing: bool) {
+        if std::mem::replace(&mut self.session(at).is_refusing, is_refusing) != is_refusing {
+            self.record_settings(cx, at);
         }
     }
 

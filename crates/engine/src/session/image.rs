@@ -49,6 +49,7 @@ fn of_connection(clients: &Clients, queues: &Queues, connection: &Connection) ->
         events: forwarded.events.clone(),
         sessions: sessions.collect(),
         external: connection.authorization.as_ref().map(|it| it.user().clone().into()),
+        link: connection.link,
     })
 }
 

@@ -15,6 +15,7 @@ use crate::journal::record::{Change, LinkKey};
 use crate::queue::settlement::Settlement;
 use crate::runtime::Context;
 use crate::state::State;
+use crate::state::connections::ConnectionChange;
 
 /// The one session of a local connection.
 const LOCAL_SESSION: u16 = 0;
@@ -23,8 +24,7 @@ const OFFSET: u64 = u64::MAX;
 
 /// The connection's link, once the journal has room for its records.
 fn claimed_link(clients: &mut Clients, cx: &Context, id: ConnectionId) -> Result<LinkKey, Refusal> {
-    // Claims are not replicated, so after a change of leader the link connects again.
-    let unclaimed = || ErrorKind::Forced.because("the connection has not claimed a link on this leader");
+    let unclaimed = || ErrorKind::Forced.because("the connection has not claimed a link");
     let link = clients.connection(id).link.ok_or_else(unclaimed)?;
     if cx.storage.is_behind(true) { Err(Refusal::Wait(Wait::Capacity)) } else { Ok(link) }
 }
@@ -94,7 +94,8 @@ fn claim(
     if *connection.link.get_or_insert(link) != link {
         return Err(Error::invalid("the connection has claimed another link"));
     }
-    connection.session(at.number).is_refusing = false;
+    clients.record(cx, at.connection, ConnectionChange::LinkClaimed(link));
+    clients.set_refusing(cx, at, false);
     if let Some(earlier) = clients.link_connections.get(&link).copied().filter(|&id| id != at.connection) {
         let error = ErrorKind::Forced.because("its link has connected again");
         close::abort(clients, state, cx, earlier, Token::default(), error);
@@ -134,10 +135,10 @@ fn forward(
     }
     // A renewal of a lease has had its confirm.
     let Some((outcome, batch)) = answer else { return Ok(()) };
-    let session = clients.session(at);
-    let is_refusing = session.is_refusing || outcome == PublishOutcome::QueueFull;
     clients.confirm_publishes(cx, at, 1, publish.envelope.persistent, outcome, batch);
-    clients.session(at).is_refusing = is_refusing;
+    if outcome == PublishOutcome::QueueFull {
+        clients.set_refusing(cx, at, true);
+    }
     Ok(())
 }
 

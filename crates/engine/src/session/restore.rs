@@ -71,6 +71,7 @@ fn restore_connection(
         events,
         sessions,
         external,
+        link,
     } = image;
     let mut forwarded = Forwarded::new(id, origin, Attached::No);
     let requests = requests
@@ -81,6 +82,7 @@ fn restore_connection(
     if phase == Phase::Open {
         let limited_as = external.as_ref().and_then(|it| it.limited_as.as_ref()).unwrap_or(&user);
         clients.usage.count_connection(&mut cx.counts.churn, limited_as, vhost, sessions.len());
+        clients.link_connections.extend(link.map(|link| (link, id)));
     } else {
         cx.scheduler.timers.fire_by(Timer::Handshake(id), cx.now.plus_ms(CLOSE_TIMEOUT_MS));
     }
@@ -95,6 +97,7 @@ fn restore_connection(
         vhost,
         details,
         is_blocked,
+        link,
         forwarded: Some(forwarded.into()),
         ..fresh
     };
@@ -141,6 +144,7 @@ fn restore_session(
         last_declared_queue,
         reply_consumer,
         mut publishers,
+        is_refusing,
     } = settings;
     clients.reply_addresses.extend(reply_consumer.as_ref().map(|consumer| (consumer.address.clone(), at)));
     let mut session = Box::<Session>::default();
@@ -151,7 +155,7 @@ fn restore_session(
         let stream = queues.get_mut(publisher.stream).and_then(Queue::stream_mut);
         stream.map(|stream| stream.publishers.insert(at)).is_some()
     });
-    session.publishers = publishers;
+    (session.publishers, session.is_refusing) = (publishers, is_refusing);
     if has_confirms {
         session.mode = PublishMode::Confirmed { published };
     } else if has_transactions {

@@ -92,6 +92,7 @@ impl Session {
             last_declared_queue: self.last_declared_queue.clone(),
             reply_consumer: self.reply_consumer.clone(),
             publishers: self.publishers.clone(),
+            is_refusing: self.is_refusing,
         }
     }
 

@@ -12,6 +12,7 @@ use leveret_model::{
 use minicbor::{Decode, Encode};
 
 use super::event_log::UnreceivedEvents;
+use crate::journal::record::LinkKey;
 use crate::queue::level::Position;
 use crate::queue::outstanding::Tracking;
 use crate::queue::settlement::Settlement;
@@ -103,6 +104,8 @@ pub(crate) struct ConnectionImage {
     pub sessions: BTreeMap<u16, SessionImage>,
     #[n(12)]
     pub external: Option<Box<ExternalUser>>,
+    #[n(13)]
+    pub link: Option<LinkKey>,
 }
 
 #[derive(Clone, Debug, Default, Encode, Decode)]
@@ -150,6 +153,8 @@ pub(crate) struct SessionSettings {
     pub reply_consumer: Option<ReplyConsumer>,
     #[cbor(n(7), default)]
     pub publishers: BTreeMap<u8, StreamPublisher>,
+    #[cbor(n(8), default)]
+    pub is_refusing: bool,
 }
 
 #[derive(Clone, Debug, Encode, Decode)]

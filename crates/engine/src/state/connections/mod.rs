@@ -16,6 +16,7 @@ use minicbor::{Decode, Encode};
 use self::event_log::SentEvent;
 use self::image::{ConnectionImage, ConsumerImage, HeldImage, Phase, SessionImage, SessionSettings};
 use crate::journal::batches::PendingBatches;
+use crate::journal::record::LinkKey;
 use crate::queue::Queue;
 use crate::queue::outstanding::{Stamped, Tracking};
 use crate::queue::settlement::{self, Settlement};
@@ -55,6 +56,8 @@ pub(crate) enum ConnectionChange {
     Readdressed(#[n(0)] ConsumerId, #[n(1)] Name),
     #[n(11)]
     ClientIdSet(#[n(0)] Name),
+    #[n(12)]
+    LinkClaimed(#[n(0)] LinkKey),
     #[n(42)]
     Renewed(#[n(0)] Option<Box<ExternalUser>>),
 }
@@ -145,6 +148,7 @@ fn apply(connection: &mut ConnectionImage, change: ConnectionChange) -> Option<(
         ConnectionChange::Opened(_) | ConnectionChange::Disconnected => {}
         ConnectionChange::PhaseSet(phase) => connection.phase = phase,
         ConnectionChange::ClientIdSet(id) => connection.details.client_id = Some(id),
+        ConnectionChange::LinkClaimed(link) => connection.link = Some(link),
         ConnectionChange::Renewed(user) => connection.external = user,
         ConnectionChange::Progressed(number, progress) => _ = requests.insert(number, progress),
         ConnectionChange::Sent(event) => {
