@@ -58,9 +58,11 @@ impl<T: Clone> Table<T> {
             Arc::clone(entry)
         };
         let (answer, _) = entry.get_or_init(|| async { (ask.await, Instant::now()) }).await;
-        let mut entries = self.0.lock();
-        if !is_kept(answer) && entries.get(&key).is_some_and(|current| Arc::ptr_eq(current, &entry)) {
-            entries.remove(&key);
+        if !is_kept(answer) {
+            let mut entries = self.0.lock();
+            if entries.get(&key).is_some_and(|current| Arc::ptr_eq(current, &entry)) {
+                entries.remove(&key);
+            }
         }
         answer.clone()
     }

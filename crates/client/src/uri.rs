@@ -153,6 +153,11 @@ impl Uri {
         }
         Ok(())
     }
+
+    /// The URI without its login and its query, for headers, statuses and logs.
+    pub fn shown(&self) -> &str {
+        &self.shown
+    }
 }
 
 impl fmt::Display for Uri {

@@ -12,7 +12,9 @@ pub(crate) trait Route: Sync {
     /// Declares what the link needs, each time that it has connected. Returns what to consume.
     fn prepare_source(&self, source: &mut Peer) -> impl Future<Output = Result<SourceQueue, Error>> + Send;
 
-    fn prepare_destination(&self, destination: &mut Peer) -> impl Future<Output = Result<(), Error>> + Send;
+    fn prepare_destination(&self, _destination: &mut Peer) -> impl Future<Output = Result<(), Error>> + Send {
+        async { Ok(()) }
+    }
 
     /// Without a result, the message is acked and goes nowhere.
     fn address<'a>(

@@ -106,10 +106,6 @@ impl Route for ExchangeRoute<'_> {
         Ok(SourceQueue { name, consumer_tag, consumer_arguments: Arguments::default(), binding: None })
     }
 
-    async fn prepare_destination(&self, _: &mut Peer) -> Result<(), Error> {
-        Ok(())
-    }
-
     fn address<'a>(
         &'a self,
         message: &Envelope<'a>,

@@ -41,7 +41,7 @@ pub(super) fn from_exchange(
     redelivered: bool,
 ) -> TableBuf {
     let hop = TableBuf::of([
-        ("uri", Value::text(&upstream.uri.to_string())),
+        ("uri", Value::text(upstream.uri.shown())),
         ("exchange", Value::Text(exchange)),
         ("redelivered", Value::Bool(redelivered)),
         ("cluster-name", Value::text(&upstream.cluster_name)),
@@ -59,7 +59,7 @@ pub(super) fn from_queue(
     queue: &[u8],
     redelivered: bool,
 ) -> TableBuf {
-    let (given, uri) = (message.headers(), upstream.uri.to_string());
+    let given = message.headers();
     let (earlier, mut headers) = (path(given, RECEIVED_FROM), TableBuf::default());
     let replaced = if earlier.is_some() {
         &[RECEIVED_FROM][..]
@@ -78,7 +78,7 @@ pub(super) fn from_queue(
         headers.push(ORIGINAL_EXCHANGE, Value::Text(message.exchange));
         headers.push(ORIGINAL_ROUTING_KEY, Value::Text(message.routing_key));
     }
-    let link = [("uri", Value::text(&uri)), ("queue", Value::Text(queue))];
+    let link = [("uri", Value::text(upstream.uri.shown())), ("queue", Value::Text(queue))];
     let is_this_link =
         |hop: &Value<'_>| hop.as_table().is_some_and(|hop| link.iter().all(|it| hop.get(it.0) == Some(it.1)));
     let earlier = || earlier.unwrap_or_default().values();

@@ -35,10 +35,6 @@ impl Route for QueueRoute<'_> {
         })
     }
 
-    async fn prepare_destination(&self, _: &mut Peer) -> Result<(), Error> {
-        Ok(())
-    }
-
     fn address<'a>(
         &'a self,
         message: &Envelope<'a>,

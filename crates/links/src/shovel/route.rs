@@ -75,14 +75,13 @@ impl Shovel {
 
     fn history_entry(&self, ends: Ends<'_>) -> TableBuf {
         let Definition { source, destination, .. } = &self.definition;
-        let [from, to] = [ends.source, ends.destination].map(|end| end.uri.to_string());
         let texts = [
             ("shovelled-by", Some(&*self.cluster_name)),
             ("shovel-type", Some("dynamic")),
             ("shovel-name", Some(&self.name.name)),
             ("shovel-vhost", Some(&self.name.vhost)),
-            ("src-uri", Some(&from)),
-            ("dest-uri", Some(&to)),
+            ("src-uri", Some(ends.source.uri.shown())),
+            ("dest-uri", Some(ends.destination.uri.shown())),
             ("src-queue", source.queue.as_deref()),
             ("src-exchange", source.exchange.as_deref()),
             ("src-exchange-key", source.exchange_key.as_deref()),
