@@ -8,7 +8,10 @@ import subprocess
 import tempfile
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Self
 
 from listeners import HOST as HOST
 from listeners import ports_in
@@ -61,6 +64,15 @@ class Broker(ABC):
     @abstractmethod
     def ctl(self, *args: str) -> subprocess.CompletedProcess[str]:
         """Runs `rabbitmqctl ARGS` or `leveret ctl ARGS`."""
+
+    @contextmanager
+    def running(self) -> Iterator[Self]:
+        """Starts it, and wipes it at the end of the `with`."""
+        try:
+            self.start()
+            yield self
+        finally:
+            self.wipe()
 
     def streams(self, *args: str) -> subprocess.CompletedProcess[str]:
         """Runs `rabbitmq-streams ARGS` or `leveret ctl ARGS`."""

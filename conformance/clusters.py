@@ -148,3 +148,8 @@ def create(which: str, port: int, through: str | None, config: tuple[str, ...] =
     if through:
         return LeveretCluster(which, port, config, front_leads=through == "leader")
     return Leveret(which, port, config)
+
+
+def create_patient(which: str, port: int, through: str | None, config: tuple[str, ...]) -> Broker:
+    """As `create`, with an election timeout so long that a busy machine does not pass for a fault."""
+    return create(which, port, through, (*config, "cluster.election_timeout = 2000") if through else config)

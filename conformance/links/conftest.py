@@ -25,17 +25,13 @@ def run_broker(which, port, tls_port, through, cluster_name, certificates):
         "ssl_options.verify = verify_peer",
         "ssl_options.fail_if_no_peer_cert = false",
         "collect_statistics_interval = 500",
-        *(["cluster.election_timeout = 2000"] if through else []),
     )
-    instance = clusters.create(which, port, through, config)
+    instance = clusters.create_patient(which, port, through, config)
     instance.cluster_name = cluster_name
     instance.enable_plugins(*PLUGINS)
-    try:
-        instance.start()
+    with instance.running():
         eventually(lambda: Api(instance).get("nodes").status_code, 200)
         yield instance
-    finally:
-        instance.wipe()
 
 
 @pytest.fixture(scope="session")

@@ -13,14 +13,8 @@ def broker(request, auth_server):
     if option.broker == "rabbitmq":
         pytest.skip("RabbitMQ does not do this")
     lines = ("auth_backends.1 = http", "auth_backends.2 = internal", *auth_server.settings())
-    cluster = clusters.create(
-        option.broker, option.port + 7, "follower", (*lines, "cluster.election_timeout = 2000")
-    )
-    try:
-        cluster.start()
+    with clusters.create_patient(option.broker, option.port + 7, "follower", lines).running() as cluster:
         yield cluster
-    finally:
-        cluster.wipe()
 
 
 def change_leader(cluster):

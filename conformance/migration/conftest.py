@@ -25,12 +25,9 @@ def source(request, certificates):
     instance = RabbitMQ(option.port + 30, config)
     instance.https_url = f"https://127.0.0.1:{option.port + 34}"
     instance.enable_plugins("rabbitmq_shovel", "rabbitmq_federation")
-    try:
-        instance.start()
+    with instance.running():
         eventually(lambda: Api(instance).get("nodes").status_code, 200)
         yield instance
-    finally:
-        instance.wipe()
 
 
 @pytest.fixture(scope="session")
