@@ -7,6 +7,7 @@ import time
 from contextlib import ExitStack, closing
 
 import mqtt_client
+import pika
 import pytest
 from identity_provider import EVERYTHING, IdentityProvider
 from operating import PATIENCE, Api, User, amqp_url, depth, eventually, fill, refused_login
@@ -98,7 +99,7 @@ class TestMqttSessions:
         return lambda name, keys: User("x", provider.token(sub=name, scope=scope + keys))
 
     def refuses(self, client):
-        client.drop()
+        client.paho.loop_stop()
         return client.reason == NOT_AUTHORIZED
 
     def test_a_namesake_needs_the_rights_for_its_topics(self, session, reader, make_user, channel):
@@ -118,8 +119,8 @@ class TestMqttSessions:
         owner = session(account)
         owner.paho.manual_ack_set(True)
         owner.subscribe("secret/b")
-        channel.basic_publish("amq.topic", "secret.b", b"left")
-        assert owner.payloads(1) == [b"left"]
+        channel.basic_publish("amq.topic", "secret.b", b"left", pika.BasicProperties(delivery_mode=2))
+        assert owner.receive().qos == 1
         owner.unsubscribe("secret/b")
         owner.disconnect()
         assert self.refuses(session(reader(account.name, "public.*")))

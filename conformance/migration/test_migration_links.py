@@ -44,6 +44,10 @@ def federate(old, upstream):
     old.api.write("policies", old.vhost, "federate", json=policy)
 
 
+def plugins_of(side):
+    return [it["name"] for it in side.api.read("nodes")[0]["applications"]]
+
+
 def test_leveret_goes_on_with_the_upstream_queue_of_a_rabbitmq_that_has_its_default_name(
     request, broker_with, old, upstream, tmp_path
 ):
@@ -60,7 +64,9 @@ def test_leveret_goes_on_with_the_upstream_queue_of_a_rabbitmq_that_has_its_defa
         run.ends_with(0)
     finally:
         run.kill()
-        old.broker.tool("plugins", "enable", "rabbitmq_federation")
+        old.broker.tool("plugins", "enable", "rabbitmq_federation").check_returncode()
+        # RabbitMQ lists its plugins with its statistics, a little later.
+        eventually(lambda: "rabbitmq_federation" in plugins_of(old), True)
     eventually(lambda: new.ready("work"), 1)
     assert len(upstream.api.read("queues", upstream.vhost)) == 1
 
