@@ -256,7 +256,7 @@ def test_a_second_run_waits_for_the_first_which_stops_cleanly(old, new, migrate)
     assert "Stopped after 2 messages" in first.ends_with(1)
     channel.put("work", "third")
     old.leave()
-    second.ends_with(0)
+    assert "left to its client" not in second.ends_with(0)
     new.channel().assert_holds("work", "first", "second", "third")
 
 

@@ -3,6 +3,7 @@
 use leveret_model::Access;
 
 use super::survey::{Selection, Survey};
+use crate::rabbitmq::connections::lock_names;
 use crate::rabbitmq::management::ListedQueue;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,7 +40,10 @@ impl Rules {
     /// For the chosen queues, in the order of their names.
     pub fn fates<'a>(&self, survey: &'a Survey) -> Vec<(&'a ListedQueue, Fate)> {
         let chosen = survey.rabbitmq.queues.values().filter(|queue| self.selection.has_queue(&queue.name));
-        let mut fates: Vec<_> = chosen.map(|queue| (queue, self.fate(survey, queue))).collect();
+        let is_lock =
+            |queue: &ListedQueue| queue.is_exclusive() && lock_names().any(|it| it == queue.name.name);
+        let mut fates: Vec<_> =
+            chosen.filter(|queue| !is_lock(queue)).map(|queue| (queue, self.fate(survey, queue))).collect();
         fates.sort_unstable_by_key(|(queue, _)| &queue.name);
         fates
     }
