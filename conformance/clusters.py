@@ -56,6 +56,11 @@ class LeveretCluster(Broker):
         status = json.loads(self._as_owner("cluster_status", "--formatter", "json"))
         assert status["leader"] == f"leveret@{self.leader}", status
 
+    def change_leader(self) -> None:
+        """The front node is a follower afterwards."""
+        self.leader = "c" if self.leader == "b" else "b"
+        self.seat_leader()
+
     def start(self) -> None:
         for node in self.nodes:
             node.start()

@@ -11,7 +11,7 @@ import pika
 import pytest
 from federating import await_bindings, set_upstream, subscribe
 from operating import amqp_url
-from shovelling import declare, define, local, messages_in
+from shovelling import declare, define, local, messages_in, numbers
 from sites import Relay
 
 BATCH = 40
@@ -142,3 +142,32 @@ def test_no_message_is_lost_and_between_leverets_none_is_doubled(request, near, 
         assert not set(publishers[source].committed) - set(received)
         if are_leverets or (name == "local" and broker.name == "leveret"):
             assert received == sorted(set(received))
+
+
+@pytest.mark.parametrize("direction", ["push", "pull"])
+def test_a_full_queue_gets_all_in_order_while_leaders_change(request, near, far, relay, direction):
+    if request.config.option.through != "follower" or request.config.option.peer:
+        pytest.skip("it needs two clusters")
+    ends = [(near, local(near)), (far, far.uri(port=relay.port))]
+    (source, source_uri), (destination, destination_uri) = ends if direction == "push" else ends[::-1]
+    declare(source, "q")
+    declare(destination, "q", **{"x-max-length": 10, "x-overflow": "reject-publish"})
+    sent, received = numbers(400), []
+    for body in sent:
+        source.ch.basic_publish("", "q", body, pika.BasicProperties(delivery_mode=2))
+    define(near, source_uri, destination_uri, src_queue="q", dest_queue="q", src_prefetch_count=50)
+    channel = destination.channel()
+    channel.basic_qos(prefetch_count=1)
+    for method, _, body in channel.consume("q", inactivity_timeout=60):
+        assert body, f"nothing has come after {received[-1:]}"
+        received.append(body.decode())
+        channel.basic_ack(method.delivery_tag)
+        if len(received) == len(sent):
+            break
+        if len(received) % 60 == 0:
+            (near if len(received) == 180 else far).broker.change_leader()
+        if len(received) % 120 == 0:
+            # The new leader still has the old connection, which the link's next one must replace.
+            relay.cut(silently=True)
+            relay.restore()
+    assert received == sent

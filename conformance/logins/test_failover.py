@@ -17,11 +17,6 @@ def broker(request, auth_server):
         yield cluster
 
 
-def change_leader(cluster):
-    cluster.leader = "c" if cluster.leader == "b" else "b"
-    cluster.seat_leader()
-
-
 def test_the_new_leader_asks_the_backend_and_no_password_is_stored(broker, auth_server, connect, ch, name):
     account, queue = auth_server.add(tags="management"), ch.queue_declare(name(), durable=True).method.queue
     connection = connect(amqp_url(broker, user=account.user))
@@ -39,7 +34,7 @@ def test_the_new_leader_asks_the_backend_and_no_password_is_stored(broker, auth_
         browser.headers["X-CSRF-Token"] = login.json()["csrf_token"]
 
         account.rule = lambda _, form: form.get("name") != "amq.direct"
-        change_leader(broker)
+        broker.change_leader()
         transacted.tx_commit()
         confirmed.basic_publish("", queue, b"after")
         with channel_error(403):
