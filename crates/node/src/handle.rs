@@ -2,7 +2,7 @@
 
 use std::net::{SocketAddr, TcpListener};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock, Weak, mpsc};
+use std::sync::{Arc, OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
 use leveret_config::{Config, EnabledPlugins, Limit, SocketOptions, Tls};
@@ -61,7 +61,7 @@ struct NodeInner {
     node_name: String,
     created: Instant,
     listeners: Mutex<Vec<Listener>>,
-    certificates: Mutex<Vec<Weak<Certificates>>>,
+    certificates: Mutex<Vec<(Tls, Arc<Certificates>)>>,
     shutdown: Notify,
     definitions_pending: watch::Sender<bool>,
     /// Locked for the whole of a start or a stop.
@@ -315,19 +315,21 @@ impl Handle {
         Ok(socket)
     }
 
-    /// Reads the files of `tls`, and goes on watching them for as long as the result is kept.
+    /// Reads the files of `tls`, and goes on watching them. They outlast their listener, or a drain would discard the
+    /// revocation lists in force.
     pub fn load_certificates(&self, tls: &Tls) -> Result<Arc<Certificates>, Error> {
+        if let Some((_, loaded)) = self.0.certificates.lock().iter().find(|(known, _)| known == tls) {
+            return Ok(Arc::clone(loaded));
+        }
         let loaded = Certificates::load(tls)?;
-        let mut all = self.0.certificates.lock();
-        all.retain(|it| it.strong_count() > 0);
-        all.push(Arc::downgrade(&loaded));
+        self.0.certificates.lock().push((tls.clone(), Arc::clone(&loaded)));
         Ok(loaded)
     }
 
     /// The certificates and revocation lists of all listeners.
     pub fn served(&self) -> Served {
         let all = self.0.certificates.lock();
-        all.iter().filter_map(Weak::upgrade).map(|it| it.served()).fold(Served::default(), Served::join)
+        all.iter().map(|(_, it)| it.served()).fold(Served::default(), Served::join)
     }
 
     pub fn listeners(&self) -> Vec<Listener> {

@@ -209,7 +209,7 @@ pub(crate) async fn certificates(request: Request) -> Result<Health, Error> {
             .chain(&config.prometheus_tls)
             .map(|listeners| &listeners.tls);
         let listeners = listeners.chain(config.cluster.iter().flat_map(|cluster| &cluster.tls));
-        // The files count too: a drained node serves none of them now, and the next start will.
+        // The files count too, as the next start will serve them.
         let stored = listeners.map(ServedCertificate::all_in_files_of).collect::<Result<Vec<_>, _>>();
         let served = request.api.handle().served();
         let mut all = served.certificates.iter().chain(stored.iter().flatten().flatten());

@@ -80,21 +80,34 @@ impl Authority {
 
     /// A list with a higher `number` is newer.
     pub fn revoke(&self, names: &[&str], number: u8, expiry_year: i32) -> CertificateRevocationList {
-        let issued = date_time_ymd(2020, 1, number);
+        self.revoke_with(names, |list| {
+            (list.this_update, list.crl_number) = (date_time_ymd(2020, 1, number), u64::from(number).into());
+            list.next_update = date_time_ymd(expiry_year, 1, 1);
+        })
+    }
+
+    /// The first list, current unless `change` makes it otherwise.
+    pub fn revoke_with(
+        &self,
+        names: &[&str],
+        change: impl FnOnce(&mut CertificateRevocationListParams),
+    ) -> CertificateRevocationList {
+        let issued = date_time_ymd(2020, 1, 1);
         let revoked = |name: &&str| RevokedCertParams {
             serial_number: serial_number(name),
             revocation_time: issued,
             reason_code: None,
             invalidity_date: None,
         };
-        let list = CertificateRevocationListParams {
+        let mut list = CertificateRevocationListParams {
             this_update: issued,
-            next_update: date_time_ymd(expiry_year, 1, 1),
-            crl_number: u64::from(number).into(),
+            next_update: date_time_ymd(2200, 1, 1),
+            crl_number: 1.into(),
             issuing_distribution_point: None,
             revoked_certs: names.iter().map(revoked).collect(),
             key_identifier_method: KeyIdMethod::Sha256,
         };
+        change(&mut list);
         list.signed_by(&self.0).unwrap()
     }
 

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use rcgen::{CrlDistributionPoint, CrlIssuingDistributionPoint, date_time_ymd};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
 
@@ -61,9 +62,33 @@ async fn a_list_that_is_removed_or_rolled_back_stays_in_force() {
     folder.write("root.crl", root.revoke(&[], 1, CURRENT).der());
     await_reloads(2);
     assert!(!admits(&broker, &root, &bob).await);
+    broker.says("drain");
+    broker.says("revive");
+    assert!(admits(&broker, &root, &root.issue("ann")).await);
+    assert!(!admits(&broker, &root, &bob).await);
 
     folder.write("root.crl", root.revoke(&[], 3, CURRENT).der());
     wait_until_admitted(&broker, &root, &bob).await;
+}
+
+#[tokio::test]
+async fn neither_a_list_with_a_wrong_date_nor_a_partial_one_hides_a_revocation() {
+    let root = Authority::new("root");
+    let early = root.revoke_with(&[], |list| list.this_update = date_time_ymd(2150, 1, 1));
+    let partial = root.revoke_with(&[], |list| {
+        let distribution_point = CrlDistributionPoint { uris: vec!["http://part.invalid".into()] };
+        list.issuing_distribution_point =
+            Some(CrlIssuingDistributionPoint { distribution_point, scope: None });
+        (list.this_update, list.crl_number) = (date_time_ymd(2021, 1, 1), 3.into());
+    });
+    for other in [early, partial] {
+        let folder = Folder::new(&root);
+        folder.write("other.crl", other.der());
+        folder.write("root.crl", root.revoke(&["bob"], 2, CURRENT).der());
+        let broker = checking(&folder, "true");
+        assert!(admits(&broker, &root, &root.issue("ann")).await);
+        assert!(!admits(&broker, &root, &root.issue("bob")).await);
+    }
 }
 
 #[tokio::test]
@@ -150,7 +175,14 @@ fn a_directory_without_a_usable_list_stops_the_start() {
     folder.write("root.crl", list.der());
     let mut broker = checking(&folder, "true");
     assert!(broker.terminate().success());
-    for (contents, cause) in [(&list.der()[..50], "a whole revocation list"), (b"", "no revocation list")] {
+    // The identifier of ECDSA with SHA-256, whose last byte then says SHA-224.
+    let (algorithm, mut weak) = ([0x2a, 0x86, 0x48, 0xce, 0x3d, 4, 3, 2], list.der().to_vec());
+    while let Some(at) = weak.windows(algorithm.len()).position(|it| it == algorithm) {
+        weak[at + algorithm.len() - 1] = 1;
+    }
+    for (contents, cause) in
+        [(&list.der()[..50], "a whole revocation list"), (b"", "no revocation list"), (&weak, "algorithm")]
+    {
         folder.write("root.crl", contents);
         let output = broker.command().output().unwrap();
         let message = String::from_utf8(output.stderr).unwrap();

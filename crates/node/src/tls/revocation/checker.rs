@@ -56,6 +56,11 @@ impl Checker {
                 "the revocation list for the client's certificate is yet to be fetched".into(),
             ));
         }
+        let chain = [&**own].into_iter().chain(path.intermediate_certificates());
+        let depth = if self.check == RevocationCheck::Peer { 1 } else { signers.len() };
+        if chain.zip(&signers).take(depth).any(|(it, issuer)| self.is_revoked(it.serial(), issuer)) {
+            return Err(CertificateError::Revoked.into());
+        }
         let signed = signers.iter().flat_map(|signer| self.lists.iter().filter(|it| it.is_signed_by(signer)));
         let lists: Vec<_> = signed.map(|list| &list.parsed).collect();
         let options = match (RevocationOptionsBuilder::new(&lists), self.check) {
@@ -76,6 +81,17 @@ impl Checker {
         own.verify_for_usage(self.algorithms, root, &intermediates, now, usage, Some(options.build()), None)
             .map(drop)
             .map_err(explain)
+    }
+
+    /// Webpki reads only the first list that fits, and an issuer can have several in force.
+    fn is_revoked(&self, serial: &[u8], issuer: &Signer) -> bool {
+        let lists = || self.lists.iter().filter(|list| list.is_signed_by(issuer));
+        let is_replaced = |list: &List| {
+            lists().any(|other| {
+                other.has_scope_of(list) && other.is_as_new_as(list) && !list.is_as_new_as(other)
+            })
+        };
+        lists().any(|list| list.revokes(serial) && !is_replaced(list))
     }
 }
 

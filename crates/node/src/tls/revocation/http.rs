@@ -57,7 +57,7 @@ impl WantedLists {
 }
 
 struct Download {
-    /// The newest of each scope.
+    /// Those that no other replaces.
     lists: Vec<Arc<List>>,
     due: Instant,
 }
@@ -74,16 +74,17 @@ impl Download {
             "the answer is older than the revocation list in force"
         }));
         for list in answer {
-            match self.lists.iter().position(|kept| kept.has_scope_of(&list)) {
-                Some(at) if self.lists[at].recency() > list.recency() => continue,
-                Some(at) if self.lists[at].recency() == list.recency() => {
+            if let Some(kept) = self.lists.iter().find(|kept| kept.replaces(&list, &[])) {
+                if kept.recency() == list.recency() {
                     outcome = outcome.or(Ok(false));
-                    continue;
                 }
-                Some(at) => self.lists[at] = list,
-                None if self.lists.len() < MAX_LISTS_OF_ADDRESS => self.lists.push(list),
-                None => return outcome.map_err(|_| refusal("it has served too many different lists")),
+                continue;
             }
+            self.lists.retain(|kept| !list.replaces(kept, &[]));
+            if self.lists.len() == MAX_LISTS_OF_ADDRESS {
+                return outcome.map_err(|_| refusal("it has served too many different lists"));
+            }
+            self.lists.push(list);
             outcome = Ok(true);
         }
         outcome
@@ -252,6 +253,8 @@ mod tests {
         assert_eq!(download.accept(list(&bank, 5, 255), &source), Ok(false));
         assert_eq!(download.accept(list(&bank, 5, 256), &source), Ok(true));
         assert_eq!(download.accept(list(&bank, 6, 1), &source), Ok(true));
+        assert_eq!(download.lists.len(), 2, "their times and numbers disagree");
+        assert_eq!(download.accept(list(&bank, 7, 257), &source), Ok(true));
         assert_eq!(download.lists.len(), 1);
     }
 }

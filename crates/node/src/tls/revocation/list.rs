@@ -12,7 +12,7 @@ use x509_cert::der::Decode;
 use x509_cert::der::oid::AssociatedOid;
 use x509_cert::ext::pkix::CrlNumber;
 
-use super::signer::Signer;
+use super::signer::{Signer, has_known_algorithm};
 
 #[derive(Debug)]
 pub(super) struct List {
@@ -37,6 +37,9 @@ impl List {
                     "expected a whole revocation list of version 2, with a number ({cause})"
                 ))
             })?;
+            if !has_known_algorithm(&encoded) {
+                return Err(file.fault("it is signed with an algorithm that is not supported, such as SHA-1"));
+            }
             let list =
                 CertificateList::<Raw>::from_der(&encoded).map_err(|cause| file.fault(cause))?.tbs_cert_list;
             let number = list.crl_extensions.iter().flatten().find(|it| it.extn_id == CrlNumber::OID);
@@ -55,8 +58,18 @@ impl List {
     }
 
     /// Greater for a newer list. The time comes first, as an authority that is restored may count from 1 again.
-    pub fn recency(&self) -> (Duration, usize, &[u8]) {
-        (self.issued, self.number.len(), &self.number)
+    pub fn recency(&self) -> (Duration, (usize, &[u8])) {
+        (self.issued, (self.number.len(), &self.number))
+    }
+
+    /// If time and number disagree, the clock or the counter was wrong. Both lists then count, until one has expired.
+    pub fn is_as_new_as(&self, other: &Self) -> bool {
+        let (own, others) = (self.recency(), other.recency());
+        own >= others && (own.1 >= others.1 || other.expires.is_some_and(|end| end <= self.issued))
+    }
+
+    pub fn revokes(&self, serial: &[u8]) -> bool {
+        !matches!(self.parsed.find_serial(serial), Ok(None))
     }
 
     pub fn is_signed_by(&self, signer: &Signer) -> bool {
@@ -75,11 +88,14 @@ impl List {
             && self.parsed.issuing_distribution_point() == other.parsed.issuing_distribution_point()
     }
 
-    /// Whether `other` is of no more use beside this one. Its signer is among `signers`, or a handshake has shown it.
-    pub fn replaces(&self, other: &Self, signers: &[Signer]) -> bool {
+    /// Whether both are about the same certificates. The signer of `other` is among `signers`, or a handshake has shown it.
+    pub fn is_version_of(&self, other: &Self, signers: &[Signer]) -> bool {
         let signer = || signers.iter().find(|it| other.is_signed_by(it)).or(other.signer.get());
-        self.has_scope_of(other)
-            && self.recency() >= other.recency()
-            && signer().is_none_or(|signer| self.is_signed_by(signer))
+        self.has_scope_of(other) && signer().is_none_or(|signer| self.is_signed_by(signer))
+    }
+
+    /// Whether `other` is of no more use beside this one.
+    pub fn replaces(&self, other: &Self, signers: &[Signer]) -> bool {
+        self.is_as_new_as(other) && self.is_version_of(other, signers)
     }
 }

@@ -83,7 +83,7 @@ impl RevocationLists {
         signers.extend(self.downloads.iter().flat_map(Downloads::signers).cloned());
         let mut in_force: Vec<&List> = Vec::new();
         for list in lists.iter().filter(|list| signers.iter().any(|signer| list.is_signed_by(signer))) {
-            if !in_force.iter().any(|newer| newer.replaces(list, &signers)) {
+            if !in_force.iter().any(|newer| newer.is_version_of(list, &signers)) {
                 in_force.push(list);
             }
         }

@@ -1,6 +1,8 @@
 //! An authority by its name and its key. The name alone is not enough, as a renewed authority keeps it.
 
-use rustls::pki_types::{CertificateDer, SubjectPublicKeyInfoDer, TrustAnchor};
+use rustls::pki_types::{
+    CertificateDer, SignatureVerificationAlgorithm, SubjectPublicKeyInfoDer, TrustAnchor,
+};
 use webpki::{RawPublicKeyEntity, VerifiedPath};
 use x509_cert::der::asn1::{AnyRef, BitStringRef};
 use x509_cert::der::{Decode, Encode};
@@ -33,18 +35,31 @@ impl Signer {
         intermediates.chain([Self::of_anchor(path.anchor())]).collect()
     }
 
-    /// `encoded` is a certificate or a revocation list. Each is its contents, an algorithm and a signature.
+    /// `encoded` is a certificate or a revocation list.
     pub fn has_signed(&self, encoded: &[u8]) -> bool {
         let verify = || {
-            let [contents, algorithm, signature] = Vec::<AnyRef>::from_der(encoded).ok()?.try_into().ok()?;
+            let [contents, algorithm, signature] = parts_of(encoded)?;
             let (contents, signature) =
                 (contents.to_der().ok()?, signature.decode_as::<BitStringRef>().ok()?);
             let key = SubjectPublicKeyInfoDer::from(&self.key[..]);
             let key = RawPublicKeyEntity::try_from(&key).ok()?;
-            let known = leveret_tls::provider().signature_verification_algorithms.all;
-            let mut named = known.iter().filter(|it| it.signature_alg_id().as_ref() == algorithm.value());
-            named.find_map(|it| key.verify_signature(*it, &contents, signature.raw_bytes()).ok())
+            verifiers_of(algorithm)
+                .find_map(|it| key.verify_signature(it, &contents, signature.raw_bytes()).ok())
         };
         verify().is_some()
     }
+}
+
+pub(super) fn has_known_algorithm(encoded: &[u8]) -> bool {
+    parts_of(encoded).is_some_and(|[_, algorithm, _]| verifiers_of(algorithm).next().is_some())
+}
+
+/// A certificate or a revocation list is its contents, an algorithm and a signature.
+fn parts_of(encoded: &[u8]) -> Option<[AnyRef<'_>; 3]> {
+    Vec::<AnyRef>::from_der(encoded).ok()?.try_into().ok()
+}
+
+fn verifiers_of(algorithm: AnyRef<'_>) -> impl Iterator<Item = &'static dyn SignatureVerificationAlgorithm> {
+    let known = leveret_tls::provider().signature_verification_algorithms.all;
+    known.iter().copied().filter(move |it| it.signature_alg_id().as_ref() == algorithm.value())
 }
