@@ -5,7 +5,10 @@ image:
   repository: ""
   # The chart's appVersion, unless it is set.
   tag: ""
+  # Such as sha256:…, to pin the image.
+  digest: ""
   pullPolicy: IfNotPresent
+  # Such as [{name: registry-login}].
   pullSecrets: []
 
 # 1, or 3 to 9. An even number survives no more failures than the odd one below it.
@@ -17,7 +20,8 @@ podManagementPolicy: Parallel
 clusterDomain: cluster.local
 
 auth:
-  # The first administrator. Like the password, it counts only when the volumes are new.
+  # The first administrator. Like the password, it counts only when the volumes are new,
+  # and not if `config` loads definitions.
   username: admin
   # A Secret with the keys `password` and `cookie`. Without it, the chart makes one.
   existingSecret: ""
@@ -55,6 +59,10 @@ resources:
 service:
   type: ClusterIP
   annotations: {}
+  # A LoadBalancer exposes the console too. These addresses, in CIDR notation, are then the only ones to reach it.
+  loadBalancerSourceRanges: []
+  # With Local, a LoadBalancer or a NodePort passes on the clients' own addresses.
+  externalTrafficPolicy: ""
 
 # `required` keeps the pods on different machines. `preferred` lets them share one, and so its failure.
 podAntiAffinity: required
@@ -62,6 +70,8 @@ nodeSelector: {}
 tolerations: []
 priorityClassName: ""
 podAnnotations: {}
+podLabels: {}
+serviceAccountName: ""
 # A pod waits for 30 s less than this until the cluster can do without it.
 terminationGracePeriodSeconds: 120
 

@@ -24,11 +24,13 @@ EVERYTHING = {
     "extraVolumes": [{"name": "more", "emptyDir": {}}],
     "extraVolumeMounts": [{"name": "more", "mountPath": "/more"}],
     "persistence": {"storageClass": "fast"},
-    "service": {"type": "LoadBalancer", "annotations": {"a": "b"}},
+    "service": {"type": "LoadBalancer", "annotations": {"a": "b"}, "loadBalancerSourceRanges": ["10.0.0.0/8"], "externalTrafficPolicy": "Local",},
     "nodeSelector": {"disk": "fast"},
     "tolerations": [{"operator": "Exists"}],
     "priorityClassName": "high",
     "podAnnotations": {"a": "b"},
+    "podLabels": {"team": "pay"},
+    "serviceAccountName": "mq",
 }
 
 
@@ -64,6 +66,7 @@ def test_it_has_the_version_of_the_broker():
     ("values", "cause"),
     [
         ({"image": {}}, "set image.repository"),
+        ({"image": {"repository": "r", "pullSecrets": ["login"]}}, "pullSecrets"),
         ({"replicas": 2}, "replicas"),
         ({"tls": {"secret": "misspelt"}}, "secret"),
         ({"tls": {"verifyClients": True}}, "needs tls.secretName"),
@@ -72,6 +75,19 @@ def test_it_has_the_version_of_the_broker():
 def test_wrong_values_are_refused(values, cause):
     result = helm("template", "mq", CHART, values=values)
     assert result.returncode == 1 and cause in result.stderr
+
+
+@pytest.mark.parametrize("release", ["mq.prod", "1bank"])
+def test_a_release_whose_services_kubernetes_would_refuse_is_refused(release):
+    assert "a Service cannot be named" in helm("template", release, CHART, values={}).stderr
+
+
+def test_the_image_can_be_pinned_and_no_label_of_the_selector_replaced():
+    digest, labels = "sha256:" + "a" * 64, {"team": "pay", "app.kubernetes.io/name": "other"}
+    objects = render(image={"repository": "r", "tag": "1", "digest": digest}, podLabels=labels)
+    pod = of_kind("StatefulSet", objects)[0]["spec"]["template"]
+    assert pod["spec"]["containers"][0]["image"] == f"r:1@{digest}"
+    assert [pod["metadata"]["labels"][name] for name in labels] == ["pay", "leveret"]
 
 
 def test_pods_restart_for_a_new_setting_but_not_for_more_replicas():

@@ -2,6 +2,7 @@
 {{- define "leveret.name" -}}
 {{- $name := ternary .Release.Name (printf "%s-leveret" .Release.Name) (contains "leveret" .Release.Name) -}}
 {{- if gt (len $name) 52 }}{{ fail (printf "the name %s is over 52 characters: choose a shorter release name" $name) }}{{ end -}}
+{{- if not (regexMatch "^[a-z][a-z0-9-]*$" $name) }}{{ fail (printf "a Service cannot be named %s: choose a release name that begins with a letter and has no dot" $name) }}{{ end -}}
 {{- $name -}}
 {{- end }}
 

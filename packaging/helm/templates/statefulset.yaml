@@ -18,7 +18,7 @@ spec:
     matchLabels: {{- include "leveret.selector" . | nindent 6 }}
   template:
     metadata:
-      labels: {{- include "leveret.labels" . | nindent 8 }}
+      labels: {{- merge (include "leveret.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
       annotations:
         # The pods restart when this changes. The number of replicas is left out, since members need no restart for it.
         checksum/config: {{ print (include "leveret.listeners" .) .Values.config | sha256sum | quote }}
@@ -26,6 +26,9 @@ spec:
         {{- toYaml . | nindent 8 }}
         {{- end }}
     spec:
+      {{- with .Values.serviceAccountName }}
+      serviceAccountName: {{ quote . }}
+      {{- end }}
       automountServiceAccountToken: false
       # A service named rabbitmq-node would otherwise set RABBITMQ_NODE_PORT.
       enableServiceLinks: false
@@ -61,7 +64,7 @@ spec:
             {{- end }}
       containers:
         - name: leveret
-          image: "{{ required "set image.repository to where you have pushed Leveret's image" .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+          image: "{{ required "set image.repository to where you have pushed Leveret's image" .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}{{ with .Values.image.digest }}@{{ . }}{{ end }}"
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           securityContext:
             readOnlyRootFilesystem: true
