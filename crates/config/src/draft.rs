@@ -134,7 +134,9 @@ impl Draft {
         if let Some(tags) = self.default_user_tags {
             config.default_user_tags = tags;
         }
-        if config.default_user != GUEST && config.default_pass.expose() == GUEST {
+        if config.default_user != GUEST && config.definitions_path.is_some() {
+            warnings.push("default_user: ignored, because the definitions to load have the users".into());
+        } else if config.default_user != GUEST && config.default_pass.expose() == GUEST {
             warnings.push(
                 "default_user has the password that everyone knows: set default_pass, and if the user exists \
                  already, run `leveret ctl change_password`"

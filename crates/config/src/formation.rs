@@ -15,6 +15,7 @@ use crate::value::Value;
 use crate::{Error, InvalidValue, Secret};
 
 const SIZE_KEY: &str = "cluster_formation.target_cluster_size_hint";
+pub(crate) const LIST_KEY: &str = "cluster_formation.classic_config.nodes";
 const COOKIE_FILE: &str = ".erlang.cookie";
 const MAX_HOST_BYTES: usize = 253;
 
@@ -34,6 +35,8 @@ pub(crate) struct FormationDraft {
     size: Option<usize>,
     /// The hosts of `classic_config`.
     listed: Vec<String>,
+    /// The lines of that list that later ones with the same number have replaced.
+    pub replaced_nodes: usize,
     dns_name: Option<String>,
     first_ordinal: Option<u32>,
     seed: Option<String>,
@@ -158,6 +161,12 @@ impl FormationDraft {
         }
         .map_err(refusal)?;
         match discovery.as_ref().map_or(hosts.len(), |dns| dns.size) {
+            1 if self.listed.len() + self.replaced_nodes > 1 => {
+                return Err(refusal(format!(
+                    "this node would run alone, though several are listed. Give each line of {LIST_KEY} a number of its own, \
+                     and use the backend classic_config. For a single node, remove the list"
+                )));
+            }
             1 => return Ok(None),
             size @ FEWEST_NODES..=MOST_NODES if size % 2 == 0 => warnings.push(format!(
                 "{place}: a cluster of {size} nodes survives the loss of no more nodes than one of {}",

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::draft::Draft;
 use crate::environment::{self, Environment};
 use crate::files::Setting;
+use crate::formation::LIST_KEY;
 use crate::interpolation::{Failure, interpolate};
 use crate::keys::Rule;
 use crate::lookup::{self, Row};
@@ -44,6 +45,8 @@ pub fn load(file: Option<&Path>, env: &dyn Fn(&str) -> Option<String>) -> Result
             (None, None) => unknown(&mut draft, setting, &place)?,
             (Some(last), Some((row, _))) if last.value.text != setting.value.text && has_effect(row.rule) => {
                 draft.warn(&place, &format!("ignored: it is set again in {}", last.origin));
+                draft.cluster.formation.replaced_nodes +=
+                    usize::from(setting.key.to_string().starts_with(LIST_KEY));
             }
             (Some(_), _) => {}
         }

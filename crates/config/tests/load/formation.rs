@@ -40,6 +40,15 @@ fn a_pods_name_gives_the_others_under_every_spelling_of_the_backend() {
 }
 
 #[test]
+fn a_node_with_a_list_of_several_never_runs_alone() {
+    let (same_number, one_pod) =
+        (LIST.replace("nodes.2", "nodes.1").replace("nodes.3", "nodes.1"), PODS.replace("= 3", "= 1"));
+    for (text, node) in [(same_number, "hare@10.0.0.3"), (one_pod + LIST, "rabbit@mq-0.nodes")] {
+        assert!(cluster(&text, node).unwrap_err().contains("would run alone"), "{text}");
+    }
+}
+
+#[test]
 fn a_list_names_its_nodes_by_their_hosts() {
     let text = format!("{LIST}distribution.listener.interface = 10.0.0.2");
     let variables = [COOKIE, ("RABBITMQ_NODENAME", "rabbit@mq.west"), ("RABBITMQ_DIST_PORT", "4000")];
