@@ -41,6 +41,6 @@ impl BackendPort<'_> {
 
     /// Every connection asks again before it next publishes, declares or subscribes.
     pub fn forget_answers(&mut self) {
-        answers::expire_all(self.clients);
+        answers::forget_all(self.clients);
     }
 }

@@ -224,7 +224,7 @@ impl Engine {
                     close::drop_connection(clients, state, cx, id, "the handshake timed out")
                 }
                 Some(Timer::LoginExpiry(id)) => expiry::expire(clients, state, cx, id),
-                Some(Timer::Answers(id)) => answers::expire(clients, id),
+                Some(Timer::Answers(id)) => answers::expire(clients, cx, id),
                 Some(Timer::AckTimeout(at)) => leases::check_timeouts(clients, state, cx, at),
                 Some(Timer::ConsumerUpdate(id)) => close::close_unanswering(clients, state, cx, id),
                 Some(Timer::ReplayPause) => cx.scheduler.replay_pace.resume(),

@@ -12,6 +12,7 @@ use crate::collections::Map;
 use crate::external_user::{ExternalUser, Question, Rights, Subject};
 use crate::name::Name;
 use crate::scope::{Scope, Wildcard};
+use crate::time::Time;
 
 /// Between two requests.
 const KEPT_ANSWERS: usize = 256;
@@ -47,6 +48,8 @@ impl Decision {
 #[derive(Debug, Default)]
 struct Answers {
     known: Map<Question, Decision>,
+    /// What was allowed, and since when it is to be asked again. It holds while the backend cannot say.
+    stale: Map<Question, Time>,
     /// Those that checks have lacked.
     open: BTreeSet<Question>,
     is_asking: bool,
@@ -170,9 +173,15 @@ impl Authorization {
     }
 
     pub fn record(&self, decisions: Vec<(Question, Decision)>) {
-        let mut answers = self.answers();
-        answers.known.extend(decisions);
-        answers.is_asking = false;
+        let Answers { known, stale, is_asking, .. } = &mut *self.answers();
+        for (question, decision) in decisions {
+            let is_still_allowed = decision == Decision::Unavailable && stale.contains_key(&question);
+            if !is_still_allowed {
+                stale.remove(&question);
+            }
+            known.insert(question, if is_still_allowed { Decision::Allowed } else { decision });
+        }
+        *is_asking = false;
     }
 
     /// Nothing will be tried again for the questions that are open.
@@ -198,7 +207,21 @@ impl Authorization {
     }
 
     pub fn forget_answers(&self) {
-        self.answers().known = Map::default();
+        let Answers { known, stale, .. } = &mut *self.answers();
+        (*known, *stale) = Default::default();
+    }
+
+    /// The backend is to be asked again. If it cannot say, what it has allowed holds for `grace_ms` from now.
+    /// Returns whether there is any such answer.
+    pub fn expire_answers(&self, now: Time, grace_ms: u64) -> bool {
+        let Answers { known, stale, .. } = &mut *self.answers();
+        for (question, decision) in std::mem::take(known) {
+            if decision == Decision::Allowed && stale.len() < KEPT_ANSWERS {
+                stale.entry(question).or_insert(now);
+            }
+        }
+        stale.retain(|_, since| since.plus_ms(grace_ms) > now);
+        !stale.is_empty()
     }
 
     pub fn is_asking(&self) -> bool {

@@ -77,7 +77,7 @@ impl ApplyPolicies {
         if !(self.exchanges.is_empty() && self.queues.is_empty()) {
             return Step::Continue;
         }
-        let all = || ClientsReader::new(clients, state, cx).all_connections(|_, _| true).into();
+        let all = || ClientsReader::new(clients, state, cx).all_connections(|_| true).into();
         let connections =
             self.connections.get_or_insert_with(|| self.have_timeouts_changed.then(all).unwrap_or_default());
         while let Some(id) = slice.next(&cx.meter, connections) {

@@ -92,7 +92,7 @@ fn messages_affected(
         }
         Command::DeleteUser(name) => {
             let user = &catalog.existing_user(name.as_bytes())?.name;
-            let owners = ClientsReader::new(clients, state, cx).all_connections(|own, _| own == Some(user));
+            let owners = ClientsReader::new(clients, state, cx).all_connections_of(user);
             Ok(exclusive_to(state, &owners))
         }
         Command::CloseConnections { connections, .. } => Ok(exclusive_to(state, connections)),

@@ -107,7 +107,7 @@ fn wake_queues(queues: &mut Queues, cx: &mut Context) {
 /// queues without their connection, and `.dead` queues without their temporary queue.
 fn delete_leftovers(clients: &mut Clients, state: &mut State, cx: &mut Context) {
     let (connections, is_clustered) =
-        (ClientsReader::new(clients, state, cx).all_connections(|_, _| true), cx.settings.is_clustered);
+        (ClientsReader::new(clients, state, cx).all_connections(|_| true), cx.settings.is_clustered);
     let on_delete_of = |queue: &Queue| match (queue.definition(), queue.owner()) {
         (_, Some(owner)) => connections.binary_search(&owner).is_err().then_some(OnDelete::Drop),
         (definition, None) if !definition.durable && !is_clustered => Some(OnDelete::Drop),

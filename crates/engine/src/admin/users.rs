@@ -112,7 +112,7 @@ pub(super) fn delete(
 ) -> Result<(), Error> {
     let user = state.catalog.existing_user(name.as_bytes())?.name.clone();
     state.commit(cx, Change::UserDeleted(user.clone()));
-    for id in ClientsReader::new(clients, state, cx).all_connections(|own, _| own == Some(&user)) {
+    for id in ClientsReader::new(clients, state, cx).all_connections_of(&user) {
         force_close(clients, state, cx, id, &format!("user '{name}' is deleted"));
     }
     Ok(())

@@ -89,7 +89,7 @@ impl VhostDeletion {
         let (id, definition) = (self.id, state.catalog[self.id].definition().clone());
         let reason = format!("vhost '{}' is deleted", definition.name);
         let within = |clients: &Clients, state: &State, cx: &Context| {
-            ClientsReader::new(clients, state, cx).all_connections(|_, vhost| vhost == id)
+            ClientsReader::new(clients, state, cx).all_connections(|vhost| vhost == id)
         };
         let connections = self.connections.get_or_insert_with(|| within(clients, state, cx).into());
         while let Some(connection) = slice.next(&cx.meter, connections) {

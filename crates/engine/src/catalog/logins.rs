@@ -160,8 +160,9 @@ impl<'a> UserDirectory<'a> {
         if user.backend.is_none() || self.users.contains_key(&user.name) {
             return None;
         }
-        let mut limited = self.users.values().filter(|account| !account.limits.is_empty());
-        limited.find(|account| are_alike(&account.name, &user.name)).map(|account| account.name.clone())
+        // One without limits too, as it may be given some while the connection lasts.
+        let alike = self.users.values().filter(|account| are_alike(&account.name, &user.name));
+        alike.min_by_key(|account| account.limits.is_empty()).map(|account| account.name.clone())
     }
 
     /// The broker's own conditions for a user whom a backend has let in.

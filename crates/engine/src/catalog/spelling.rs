@@ -12,7 +12,7 @@ fn folded(name: &str) -> impl Iterator<Item = char> {
     cased.filter(|&it| it.is_ascii_graphic() || (it.is_alphanumeric() && !is_combining_mark(it)))
 }
 
-pub(crate) fn are_alike(one: &[u8], other: &[u8]) -> bool {
+pub fn are_alike(one: &[u8], other: &[u8]) -> bool {
     let texts = str::from_utf8(one).ok().zip(str::from_utf8(other).ok());
     one == other || texts.is_some_and(|(one, other)| folded(one).eq(folded(other)))
 }

@@ -13,6 +13,8 @@ use crate::runtime::timers::Timer;
 
 /// How long a right that the backend has withdrawn can still be used by a session that has used it before.
 const ANSWER_LIFETIME_MS: u64 = 60_000;
+/// How much longer it can be used while the backend is down, so that a short outage closes no running publisher.
+const OUTAGE_GRACE_MS: u64 = 600_000;
 
 fn asking(connection: &Connection) -> Option<&Authorization> {
     connection.authorization.as_ref().filter(|it| it.asks_backend())
@@ -63,23 +65,29 @@ pub(crate) fn arrived(clients: &mut Clients, cx: &mut Context, id: ConnectionId)
 
 /// As in RabbitMQ, a new session has the backend asked anew. A client that opens many must not keep its own
 /// requests from gathering their answers.
-pub(super) fn session_opened(connection: &mut Connection) {
+pub(super) fn session_opened(connection: &mut Connection, cx: &mut Context) {
     if asking(connection).is_some_and(|it| !it.is_asking()) {
-        forget(connection);
+        expire_in(connection, cx);
     }
 }
 
-pub(crate) fn expire(clients: &mut Clients, id: ConnectionId) {
-    forget(clients.connection(id));
+pub(crate) fn expire(clients: &mut Clients, cx: &mut Context, id: ConnectionId) {
+    expire_in(clients.connection(id), cx);
 }
 
-pub(crate) fn expire_all(clients: &mut Clients) {
-    clients.connections.values_mut().for_each(|connection| forget(connection));
+fn expire_in(connection: &mut Connection, cx: &mut Context) {
+    let Some(authorization) = asking(connection) else { return };
+    if authorization.expire_answers(cx.now, OUTAGE_GRACE_MS) {
+        cx.scheduler.timers.fire_by(Timer::Answers(connection.id), cx.now.plus_ms(ANSWER_LIFETIME_MS));
+    }
+    connection.permissions = Default::default();
 }
 
-fn forget(connection: &mut Connection) {
-    if let Some(authorization) = asking(connection) {
-        authorization.forget_answers();
-        connection.permissions = Default::default();
+pub(crate) fn forget_all(clients: &mut Clients) {
+    for connection in clients.connections.values_mut() {
+        if let Some(authorization) = asking(connection) {
+            authorization.forget_answers();
+            connection.permissions = Default::default();
+        }
     }
 }

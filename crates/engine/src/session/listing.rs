@@ -13,6 +13,7 @@ use super::clients::Clients;
 use super::connection::{Connection, Endpoint};
 use super::consumer::Consumer;
 use super::views::{ConnectionView, ConsumerView, SessionView, UnackedSummary, WebhookView};
+use crate::catalog::spelling::are_alike;
 use crate::catalog::vhost::Vhost;
 use crate::queue::Queue;
 use crate::queue::consumers::ConsumerKind;
@@ -338,19 +339,18 @@ impl<'a> ClientsReader<'a> {
         })
     }
 
-    /// Oldest first, with local clients and those that have logged in and are not yet open. `is_wanted` gets the
-    /// user and the virtual host.
-    pub(crate) fn all_connections(
-        self,
-        is_wanted: impl Fn(Option<&Name>, VhostId) -> bool,
-    ) -> Vec<ConnectionId> {
-        sorted(
-            self.clients
-                .connections
-                .values()
-                .filter(|it| is_wanted(it.user.as_ref(), it.vhost))
-                .map(|it| it.id),
-        )
+    /// Oldest first, with local clients and those that have logged in and are not yet open.
+    pub(crate) fn all_connections(self, is_wanted: impl Fn(VhostId) -> bool) -> Vec<ConnectionId> {
+        sorted(self.clients.connections.values().filter(|it| is_wanted(it.vhost)).map(|it| it.id))
+    }
+
+    /// Likewise, with those for which a backend has let in any spelling of the name.
+    pub(crate) fn all_connections_of(self, user: &Name) -> Vec<ConnectionId> {
+        let has_name = |connection: &Connection| match (&connection.user, connection.backend()) {
+            (Some(own), Some(_)) => are_alike(own, user),
+            (own, _) => own.as_ref() == Some(user),
+        };
+        sorted(self.clients.connections.values().filter(|it| has_name(it)).map(|it| it.id))
     }
 }
 

@@ -133,7 +133,7 @@ pub(super) fn open_session(
     if !connection.is_local() {
         clients.usage.add_session(catalog, cx, &connection.limited_as())?;
     }
-    answers::session_opened(connection);
+    answers::session_opened(connection, cx);
     let mut session = Box::<Session>::default();
     session.protocol = connection.details.protocol;
     connection.sessions.insert(at.number, session);

@@ -214,7 +214,7 @@ fn a_scope_without_keys_stops_at_an_exchange_that_has_become_a_topic_exchange() 
 }
 
 #[test]
-fn an_answer_serves_a_minute_and_then_an_outage_refuses() {
+fn an_answer_serves_a_minute_and_ten_more_in_an_outage() {
     let node = start();
     let (owner, client) = (node.connect(), log_in(&node, user("ann", None, asked())));
     owner.declare("q");
@@ -223,10 +223,35 @@ fn an_answer_serves_a_minute_and_then_an_outage_refuses() {
     node.advance(59_000);
     client.publish("q", "known");
     node.advance(1000);
-    client.publish("q", "asked again");
-    assert_eq!(answer(&node, |_| Decision::Unavailable), 1);
+    for _ in 0..=10 {
+        client.publish("q", "asked again");
+        assert_eq!(answer(&node, |_| Decision::Unavailable), 1);
+        node.advance(60_000);
+    }
     let (code, text) = client.reply().refusal().unwrap();
-    assert_eq!((code, text.contains("unavailable"), owner.count("q")), (403, true, 101));
+    assert_eq!((code, text.contains("unavailable"), owner.count("q")), (403, true, 111));
+}
+
+#[test]
+fn an_outage_allows_nothing_that_is_new_long_unused_or_forgotten() {
+    type Wait = fn(&Node);
+    let waits: [(&str, Wait); 3] = [
+        ("amq.direct", |node| node.advance(60_000)),
+        ("", |node| (0..11).for_each(|_| node.advance(60_000))),
+        ("", |node| {
+            node.advance(60_000);
+            node.call(|broker| broker.backends().forget_answers());
+        }),
+    ];
+    for (exchange, wait) in waits {
+        let node = start();
+        let client = log_in(&node, user("ann", None, asked()));
+        client.publish_all("", "q", *TRANSIENT, ["allowed"]);
+        allow(&node);
+        wait(&node);
+        client.publish_all(exchange, "q", *TRANSIENT, ["refused"]);
+        assert_eq!((answer(&node, |_| Decision::Unavailable), closed_with(&client)), (1, 403));
+    }
 }
 
 #[test]
@@ -302,17 +327,20 @@ fn loopback_users_and_limits_hold_for_every_spelling_of_a_name() {
     for name in ["Guest", "ｇuest", "gu\u{ad}est"] {
         assert_eq!(try_as(&node, remote, admitted(name)).err(), Some(403), "{name}");
     }
-    let limits = Some([(leveret_model::MAX_CONNECTIONS.into(), 1)].into());
     let password = Some(Password::Plain("another".into(), None));
-    let bob = UserSpec { name: "bob".into(), password, limits, ..UserSpec::default() };
+    let mut bob = UserSpec { name: "bob".into(), password, ..UserSpec::default() };
     node.call(|broker| broker.put_user(&bob)).unwrap();
     let first = try_as(&node, remote, admitted("BOB")).unwrap();
+    bob.limits = Some([(leveret_model::MAX_CONNECTIONS.into(), 1)].into());
+    node.call(|broker| broker.put_user(&bob)).unwrap();
     renew(&node, &first, holder(&node, "BOB"));
     for name in ["bob", "Bob"] {
         assert_eq!(try_as(&node, remote, admitted(name)).err(), Some(530), "{name}");
     }
     first.vanish();
-    assert!(try_as(&node, remote, admitted("Bob")).is_ok());
+    let second = try_as(&node, remote, admitted("Bob")).unwrap();
+    node.call(|broker| broker.delete_user("bob")).unwrap();
+    assert_eq!(closed_with(&second), 320);
 }
 
 #[test]
