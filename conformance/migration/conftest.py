@@ -27,6 +27,8 @@ def source(request, certificates):
     instance.enable_plugins("rabbitmq_shovel", "rabbitmq_federation")
     with instance.running():
         eventually(lambda: Api(instance).get("nodes").status_code, 200)
+        # It lists its plugins only with its first statistics.
+        eventually(lambda: "applications" in Api(instance).read("nodes")[0], True)
         yield instance
 
 

@@ -80,7 +80,7 @@ def test_a_second_run_undoes_no_change_in_leveret(old, new, migrate, operator):
 
 
 def test_a_link_that_both_brokers_would_run_is_not_imported(old, new, migrate):
-    shovel(old, "inbound", f"amqp://nobody:hidden@{old.broker.host}:{old.broker.port}/{old.vhost}")
+    shovel(old, "inbound", f"amqp://nobody:hidden@{new.broker.host}:{new.broker.port}/{old.vhost}")
     run = migrate().until("rabbitmq-plugins disable rabbitmq_shovel")
     assert not new.api.exists("parameters", "shovel", new.vhost, "inbound")
     assert "hidden" not in run.output()

@@ -126,3 +126,16 @@ def test_a_local_shovel_is_to_be_stopped_once_the_clients_have_left(old, new, mi
 def test_until_empty_ends_although_a_shovel_consumes(old, migrate):
     shovel_within(old)
     assert "Still connected to RabbitMQ: Shovel on" in migrate("--until-empty").ends_with(0, 60)
+
+
+def test_a_shovel_that_names_its_own_rabbitmq_is_left_for_the_operator(old, new, migrate):
+    uri = f"amqp://guest:guest@localhost:{old.broker.port}/{old.vhost}"
+    set_link(old, "shovel", "on", {"src-uri": uri, "src-queue": "in", "dest-uri": uri, "dest-queue": "out"})
+    run = migrate().until("you to delete in RabbitMQ: shovel 'on'")
+    assert "it names RabbitMQ by its address" in run.output()
+    old.api.delete("parameters", "shovel", old.vhost, "on")
+    run.ends_with(0)
+    assert not new.api.exists("parameters", "shovel", new.vhost, "on")
+
+    set_link(new, "shovel", "back", {"src-uri": f"amqp:///{new.vhost}", "src-queue": "in", "dest-uri": uri})
+    assert "moved straight back" in migrate("--dry-run").ends_with(0)

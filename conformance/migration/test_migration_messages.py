@@ -4,6 +4,7 @@ import signal
 
 import native
 import pytest
+from bulk import Publisher
 from migrating import QUORUM, STREAM, DeafProxy
 from operating import User, eventually
 from rstream import CompressionType
@@ -127,12 +128,35 @@ def test_an_auto_delete_queue_survives_and_a_clients_own_is_left_to_it(old, new,
     channel.consume("subscribed")
     channel.declare("private", exclusive=True)
     eventually(lambda: old.api.read("queues", old.vhost, "unread"), {"messages": 40})
-    run = migrate().until(lambda: new.moved() == 40)
+    # Its client may still come for them, as Celery does for its results.
+    run = migrate().until("consumers to move from 'unread'")
     assert [it["name"] for it in new.api.read("queues", new.vhost)] == ["unread"]
+    assert (new.moved(), old.ready("unread")) == (0, 40)
     old.leave()
     run.ends_with(0)
     assert old.ready("unread") == 0
     new.channel().assert_holds("unread", *numbers(40))
+
+
+def test_its_own_consumer_of_a_quorum_queue_is_not_taken_for_an_applications(old, new, migrate):
+    queues = [f"q{number}" for number in range(5)]
+    for queue in queues:
+        old.channel().declare(queue, QUORUM)
+        Publisher(old.channel(), "", queue, False).publish(range(2000))
+    old.leave()
+    assert "consumers to move" not in migrate().ends_with(0)
+    assert [new.ready(queue) for queue in queues] == [2000] * len(queues)
+
+
+def test_dead_letters_without_a_route_are_named_and_awaited(old, new, migrate):
+    channel = old.channel()
+    channel.declare_exchange("dead", "fanout", durable=True)
+    kept = {"x-dead-letter-strategy": "at-least-once", "x-overflow": "reject-publish"}
+    channel.declare("late", QUORUM | kept | {"x-message-ttl": 1, "x-dead-letter-exchange": "dead"})
+    channel.put("late", "stuck")
+    old.leave()
+    eventually(lambda: old.api.read("queues", old.vhost, "late"), {"messages_dlx": 1})
+    migrate().until("the dead letters of 'late'")
 
 
 def test_a_delay_queue_runs_out_in_rabbitmq(old, new, migrate):

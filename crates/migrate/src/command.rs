@@ -145,6 +145,7 @@ async fn connect(source: Source, leveret: Leveret, rules: &Rules) -> Result<(Con
         ignores_delivery_limits: rules.ignore_delivery_limits,
         max_message_size: survey.max_message_size.into(),
         has_alarm: false.into(),
+        spares_auto_delete: true.into(),
         is_stopping: false.into(),
         longest_pause: Duration::ZERO.into(),
         turns: Semaphore::new(TURNS_AT_ONCE),

@@ -6,7 +6,9 @@ use std::time::Instant;
 use serde_json::Value;
 
 use crate::output::some_of;
-use crate::plan::links::{FEDERATION, SHOVEL, describe, drops_upstream_queues, has_local_source};
+use crate::plan::links::{
+    FEDERATION, SHOVEL, describe, drops_upstream_queues, has_local_source, names_rabbitmq,
+};
 use crate::plan::survey::{Selection, Survey, text_of};
 use crate::rabbitmq::management::{ConnectedClient, STATISTICS_AGE};
 
@@ -18,7 +20,7 @@ pub(crate) struct Handover {
     pub refusal: Option<String>,
     /// Of all virtual hosts, since a plugin stops in all.
     dropping_upstreams: Vec<String>,
-    /// The chosen shovels that take from RabbitMQ itself. Each would keep the run from ending.
+    /// The chosen shovels that take from RabbitMQ itself, or connect to it. Each would keep the run from ending.
     local_shovels: Vec<String>,
     /// RabbitMQ's shovel from an exchange has an exclusive queue, whose messages end with it.
     has_exchange_shovel: bool,
@@ -39,8 +41,8 @@ impl Handover {
         let is_known_to_run = survey.plugins.is_some();
         self.dropping_upstreams =
             parameters.iter().filter(|it| drops_upstream_queues(it)).map(describe).collect();
-        self.local_shovels =
-            chosen().filter(|it| is_known_to_run && has_local_source(it)).map(describe).collect();
+        let is_local = |shovel: &Value| has_local_source(shovel) || names_rabbitmq(survey, shovel);
+        self.local_shovels = chosen().filter(|it| is_known_to_run && is_local(it)).map(describe).collect();
         self.has_exchange_shovel = chosen().any(reads_exchange);
         self.shovel_connections = shovels().map(|it| format!("Shovel {}", text_of(it, "name"))).collect();
         self.is_whole_broker = selection.vhosts.is_empty();

@@ -22,6 +22,7 @@ use crate::progress::Progress;
 use crate::rabbitmq::management::{ListedQueue, QueueName, STATISTICS_AGE, queues_route};
 use crate::transfer;
 use crate::transfer::context::{Context, Status, Transfer};
+use crate::transfer::queue::CONSUMER_GRACE;
 
 const LOOK_INTERVAL: Duration = Duration::from_millis(500);
 const HELD_INTERVAL: Duration = Duration::from_millis(50);
@@ -50,6 +51,7 @@ pub(crate) struct Supervisor {
     pub handover: Handover,
     /// RabbitMQ's, as the last look has found them.
     parameters: Vec<Value>,
+    began_at: Instant,
     surveyed_at: Instant,
     /// Since when each look has found nothing in RabbitMQ that could bring another message.
     quiet_since: Option<Instant>,
@@ -60,7 +62,7 @@ pub(crate) struct Supervisor {
 impl Supervisor {
     pub fn new(cx: Rc<Context>, rules: Rules, ends_when_empty: bool) -> Self {
         let (importer, transfers, tasks, held, staying, handover, parameters, clients) = Default::default();
-        let (surveyed_at, quiet_since) = (Instant::now(), None);
+        let (began_at, surveyed_at, quiet_since) = (Instant::now(), Instant::now(), None);
         Self {
             cx,
             rules,
@@ -72,6 +74,7 @@ impl Supervisor {
             staying,
             handover,
             parameters,
+            began_at,
             surveyed_at,
             quiet_since,
             clients,
@@ -194,6 +197,8 @@ impl Supervisor {
         let mut clients = cx.management.clients(cx.connections.counts()).await?;
         clients.retain(|it| selection.has_vhost(&it.vhost));
         self.clients = clients.iter().filter_map(|it| it.description.clone()).collect();
+        let awaits_clients = !self.ends_when_empty || self.began_at.elapsed() < CONSUMER_GRACE;
+        cx.spares_auto_delete.set(awaits_clients && !clients.is_empty());
         let mut delayed = cx.management.delayed().await?;
         delayed.retain(|(exchange, _)| selection.has_vhost(&exchange.vhost));
         let listed: Vec<ListedQueue> = cx.management.get(queues_route()).await?;
@@ -238,6 +243,11 @@ impl Supervisor {
             waits.extend(self.handover.plugins().iter().map(|plugin| self.handover.advice(plugin)));
         }
         let transfers = self.transfers();
+        let stuck = transfers.values().filter(|it| !it.has_failed() && it.is_listed.get());
+        let stuck = some_of(stuck.filter(|it| it.listed.borrow().dead_letters() > 0).map(|it| &it.name));
+        if !stuck.is_empty() {
+            waits.push(format!("RabbitMQ to find a queue with room for the dead letters of {stuck}"));
+        }
         let has_failed_wholly = !transfers.is_empty() && transfers.values().all(|it| it.has_failed());
         if has_failed_wholly
             || (self.is_all_moved(waits.is_empty(), clients.is_empty()) && !self.survey_again().await?)

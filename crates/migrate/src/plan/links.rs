@@ -31,7 +31,12 @@ pub(crate) fn start_of(survey: &Survey, parameter: &Value) -> Start {
             Some(_) => Start::After(plugin),
         }
     };
-    if component.starts_with("federation-upstream") {
+    if names_rabbitmq(survey, parameter) {
+        // A URI without a host has no password checked, so it is for an administrator to write.
+        return Start::Never(
+            "it names RabbitMQ by its address, and would go on using that. Set it in Leveret, with amqp:///VHOST",
+        );
+    } else if component.starts_with("federation-upstream") {
         let plugins = [FEDERATION, "rabbitmq_exchange_federation", "rabbitmq_queue_federation"];
         return after(plugins[0], &plugins);
     } else if component != "shovel" {
@@ -62,6 +67,11 @@ pub(crate) fn drops_upstream_queues(parameter: &Value) -> bool {
         "federation-upstream-set" => value.as_array().is_some_and(|members| members.iter().any(overrides)),
         _ => false,
     }
+}
+
+/// Whether this link has RabbitMQ's own host and port in one of its URIs.
+pub(crate) fn names_rabbitmq(survey: &Survey, link: &Value) -> bool {
+    ["uri", "src-uri", "dest-uri"].iter().any(|key| survey.own_addresses.have_any(&link["value"][key]))
 }
 
 /// Whether this shovel takes what applications publish to RabbitMQ itself.

@@ -169,7 +169,13 @@ impl Report<'_> {
         let is_federated = parameters.iter().any(has_upstream);
         let dropping = parameters.iter().filter(|it| is_federated && drops_upstream_queues(it));
         let links = self.proposal.waiting_links.iter().map(|(link, plugin)| format!("{link} ({plugin})"));
+        let ours = self.survey.leveret.list("parameters").iter();
+        let sending_back = ours.filter(|it| self.survey.own_addresses.have_any(&it["value"]["dest-uri"]));
         let notes = [
+            (
+                some_of(sending_back.map(describe)),
+                "Leveret has a shovel into this RabbitMQ, whose messages would be moved straight back. Delete it",
+            ),
             (some_of(&self.proposal.kept), "Leveret keeps its own, which differs from RabbitMQ's"),
             (
                 some_of(self.proposal.adopted_name.iter().map(|name| format!("'{name}'"))),

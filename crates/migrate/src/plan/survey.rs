@@ -5,10 +5,12 @@ use std::collections::HashMap;
 use leveret_ctl::Route;
 use leveret_model::{Access, Pattern, Permission};
 use serde_json::Value;
+use url::Url;
 
 use crate::error::Error;
 use crate::leveret::{Leveret, QueueMigration};
 use crate::rabbitmq::management::{ListedQueue, Management, QueueName, queues_route};
+use crate::rabbitmq::own_addresses::OwnAddresses;
 
 #[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "What to move", about = None, long_about = None)]
@@ -72,6 +74,7 @@ pub(crate) struct Survey {
     pub is_leveret_named: bool,
     /// Those that run in RabbitMQ, if it tells.
     pub plugins: Option<Vec<String>>,
+    pub own_addresses: OwnAddresses,
     /// Those of the migration's user in RabbitMQ, by virtual host. A user from another backend has none here.
     permissions: HashMap<String, Permission>,
 }
@@ -103,7 +106,12 @@ impl Survey {
                 ["vhost", "configure", "write", "read"].map(|key| text_of(it, key));
             Some((vhost.into(), Permission::new(vhost, &rabbitmq.user, configure, write, read).ok()?))
         };
+        let api = Url::parse(&management.0.place().to_string()).ok();
         Ok(Self {
+            own_addresses: OwnAddresses::new(
+                &management.overview().await?,
+                api.as_ref().and_then(Url::host_str),
+            ),
             permissions: own.filter_map(compile).collect(),
             is_leveret_named: nodes.iter().all(|it| it["name"] != *ours.cluster_name),
             leveret: ours,

@@ -79,8 +79,12 @@ impl ListedQueue {
 
     /// The ready and the unacked, and dead letters that wait for their queue. For a stream, its offsets.
     pub fn messages(&self) -> u64 {
-        let count = |field| self.fields[field].as_u64().unwrap_or(0);
-        count("messages").max(count("messages_dlx"))
+        self.fields["messages"].as_u64().unwrap_or(0).max(self.dead_letters())
+    }
+
+    /// Those that a quorum queue keeps until another queue has taken them.
+    pub fn dead_letters(&self) -> u64 {
+        self.fields["messages_dlx"].as_u64().unwrap_or(0)
     }
 
     /// Of the bodies. RabbitMQ does not tell it for a stream.
@@ -137,6 +141,11 @@ impl Overview {
     pub fn has_stream_listener(&self) -> bool {
         let mut protocols = self.listeners.iter().map(|it| &it.protocol).chain(&self.protocols);
         protocols.any(|protocol| protocol.starts_with("stream"))
+    }
+
+    /// The node and the port of each, with and without TLS.
+    pub fn amqp_listeners(&self) -> impl Iterator<Item = (&str, u16)> {
+        self.listeners.iter().filter(|it| it.protocol.starts_with("amqp")).map(|it| (&*it.node, it.port))
     }
 
     /// On the node that has answered.

@@ -21,6 +21,8 @@ pub(crate) struct Context {
     pub max_message_size: Cell<u64>,
     /// Whether Leveret blocks publishers.
     pub has_alarm: Cell<bool>,
+    /// Whether a client of RabbitMQ may yet come for the messages of an auto-delete queue, as for Celery's results.
+    pub spares_auto_delete: Cell<bool>,
     pub is_stopping: Cell<bool>,
     /// Between two looks at an idle queue.
     pub longest_pause: Cell<Duration>,

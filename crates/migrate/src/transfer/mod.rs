@@ -6,7 +6,7 @@ mod doubts;
 mod message;
 mod offsets;
 pub(crate) mod position;
-mod queue;
+pub(crate) mod queue;
 mod stream;
 
 use std::rc::Rc;

@@ -12,12 +12,15 @@ use super::message::Taken;
 use super::position::Position;
 use crate::error::Error;
 use crate::rabbitmq::connections::Slot;
-use crate::rabbitmq::reading::{Manner, Reading, ack_through, depth};
+use crate::rabbitmq::reading::{Depth, Manner, Reading, ack_through, depth};
 
 /// A consumer that has left may only be restarting. Its backlog stays this long, unless it turns up in Leveret.
-const CONSUMER_GRACE: Duration = Duration::from_secs(30);
+pub(crate) const CONSUMER_GRACE: Duration = Duration::from_secs(30);
 /// A queue takes messages back from an ended connection a moment after its lock is free.
 const REQUEUE_TIME: Duration = Duration::from_secs(1);
+/// A quorum queue counts a cancelled consumer until it has applied its acks, and does not say when that is.
+const CANCEL_TIME: Duration = Duration::from_secs(5);
+const CANCEL_INTERVAL: Duration = Duration::from_millis(5);
 const ACKS_WRITTEN_AFTER: Duration = Duration::from_secs(60);
 
 pub(super) struct QueueReader {
@@ -27,6 +30,8 @@ pub(super) struct QueueReader {
     connected_at: Option<Instant>,
     consumed_at: Option<Instant>,
     read_at: Instant,
+    /// The last turn has had a consumer, which RabbitMQ may still count.
+    has_just_read: bool,
     /// The size of the message that did not fit.
     needed_bytes: u64,
 }
@@ -52,6 +57,7 @@ impl QueueReader {
             connected_at: None,
             consumed_at: (transfer.listed.borrow().consumers() > Some(0)).then(Instant::now),
             read_at: Instant::now(),
+            has_just_read: false,
             needed_bytes: 0,
         }
     }
@@ -72,7 +78,7 @@ impl QueueReader {
             }
         }
         let connection = slot.connection().await?;
-        let found = depth(connection, &transfer.name.name).await?;
+        let found = self.depth_without_own_consumer(transfer, connection).await?;
         transfer.left.set(found.ready);
         batches.position.at_start.get_or_insert(found.ready);
         if found.consumers > 0 {
@@ -89,12 +95,13 @@ impl QueueReader {
             (batches.position.interruptions, batches.position.given_back) = (0, 0);
             return Ok((Status::Empty, true));
         }
-        let may_be_restarting = self.consumed_at.is_some_and(|at| at.elapsed() < CONSUMER_GRACE);
+        let may_get_consumer = self.consumed_at.is_some_and(|at| at.elapsed() < CONSUMER_GRACE)
+            || (transfer.listed.borrow().is_auto_delete() && batches.cx.spares_auto_delete.get());
         let may_run_out = transfer.is_delay_queue && self.consumed_at.is_none();
-        if may_be_restarting || may_run_out || batches.latest.room.or(batches.latest.room_bytes).is_some() {
+        if may_get_consumer || may_run_out || batches.latest.room.or(batches.latest.room_bytes).is_some() {
             batches.refresh().await?;
         }
-        if (may_be_restarting || may_run_out) && batches.latest.consumers == 0 {
+        if (may_get_consumer || may_run_out) && batches.latest.consumers == 0 {
             return Ok(if may_run_out { (Status::RunningOut, true) } else { (Status::Consumed, false) });
         }
         let count = self.count_to_read(transfer, batches, found.ready);
@@ -107,6 +114,22 @@ impl QueueReader {
             slot.close().await;
         }
         outcome
+    }
+
+    async fn depth_without_own_consumer(
+        &mut self,
+        transfer: &Transfer,
+        connection: &mut Connection,
+    ) -> Result<Depth, Error> {
+        let may_be_counted = std::mem::take(&mut self.has_just_read)
+            && transfer.listed.borrow().kind() == Some(QueueType::Quorum);
+        loop {
+            let found = depth(connection, &transfer.name.name).await?;
+            if found.consumers != 1 || !may_be_counted || self.read_at.elapsed() > CANCEL_TIME {
+                return Ok(found);
+            }
+            tokio::time::sleep(CANCEL_INTERVAL).await;
+        }
     }
 
     fn count_to_read(&self, transfer: &Transfer, batches: &Batches<'_>, ready: u64) -> usize {
@@ -152,7 +175,7 @@ impl QueueReader {
         };
         self.doubts.end_reading(&mut batches.position.unsettled, stored);
         self.size.adapt(seen, progress.bytes);
-        (self.read_at, self.needed_bytes) = (Instant::now(), 0);
+        (self.read_at, self.has_just_read, self.needed_bytes) = (Instant::now(), true, 0);
         transfer.left.set(left + (seen - stored) as u64);
         let Some(refusal) = progress.refusal else {
             let position = &mut batches.position;
