@@ -5,10 +5,12 @@ import pytest
 from operating import assert_like, eventually, fill
 from shovelling import arrived, await_status, declare, define, first, local, messages_in, numbers, run
 
+ROOM_FOR_ONE = {"x-max-length": 1, "x-overflow": "reject-publish"}
 
-def amqp10(site, end, queue):
+
+def amqp10(site, end, queue, **arguments):
     """The URI, and the keys for the `src` or the `dest`."""
-    declare(site, queue)
+    declare(site, queue, **arguments)
     uri = f"amqp://guest:guest@{site.broker.host}:{site.broker.port}?hostname=vhost:{site.vhost}"
     return uri, {f"{end}_protocol": "amqp10", f"{end}_address": f"/queues/{queue}"}
 
@@ -60,15 +62,46 @@ class TestBeyondRabbitMQ:
             pytest.skip("RabbitMQ's shovel drops the message, or names no cause")
 
     def test_a_full_queue_blocks_it(self, near, far):
-        uri, keys = amqp10(far, "dest", "b")
-        far.ch.queue_delete("b")
-        declare(far, "b", **{"x-max-length": 1, "x-overflow": "reject-publish"})
+        uri, keys = amqp10(far, "dest", "b", **ROOM_FOR_ONE)
         declare(near, "a")
         fill(near.ch, "a", "1", "2")
         define(near, local(near), uri, src_queue="a", **keys)
         await_status(near, state="blocked", pending=1)
         assert first(far, "b")[2] == b"1"
         assert first(far, "b")[2] == b"2"
+
+    def restart(self, site):
+        site.api.delete("shovels", "vhost", site.vhost, "dig", "restart").raise_for_status()
+
+    def test_a_stream_goes_on_where_it_was(self, near, far):
+        uri, keys = amqp10(far, "src", "a", **{"x-queue-type": "stream"})
+        declare(near, "b", **ROOM_FOR_ONE)
+        fill(far.ch, "a", "1", "2", "3")
+        define(near, uri, local(near), dest_queue="b", src_consumer_args={"x-stream-offset": "first"}, **keys)
+        await_status(near, state="blocked", pending=2)
+        self.restart(near)
+        fill(far.ch, "a", "4")
+        assert [first(near, "b")[2] for _ in range(4)] == [b"1", b"2", b"3", b"4"]
+
+    def test_a_queue_whose_message_has_an_offset_is_still_read(self, near, far):
+        uri, keys = amqp10(far, "src", "a")
+        fill(far.ch, "a", "1", headers={"x-stream-offset": 7})
+        define(near, uri, local(near), dest_queue="b", **keys)
+        assert arrived(near, "b", 1) == ["1"]
+        self.restart(near)
+        fill(far.ch, "a", "2")
+        assert arrived(near, "b", 1) == ["2"]
+
+    def test_a_restart_is_no_failed_delivery(self, near, far, both_leveret):
+        uri, keys = amqp10(far, "src", "a", **{"x-queue-type": "quorum", "x-delivery-limit": 0})
+        declare(near, "b", **ROOM_FOR_ONE)
+        fill(far.ch, "a", "1", "2")
+        define(near, uri, local(near), dest_queue="b", **keys)
+        await_status(near, state="blocked", pending=1)
+        before = far.api.read("consumers", far.vhost)
+        self.restart(near)
+        eventually(lambda: far.api.read("consumers", far.vhost) != before, True)
+        assert [first(near, "b")[2] for _ in range(2)] == [b"1", b"2"]
 
     def test_a_wrong_address_is_named(self, near, far):
         uri, keys = amqp10(far, "src", "a")

@@ -24,7 +24,12 @@ EVERYTHING = {
     "extraVolumes": [{"name": "more", "emptyDir": {}}],
     "extraVolumeMounts": [{"name": "more", "mountPath": "/more"}],
     "persistence": {"storageClass": "fast"},
-    "service": {"type": "LoadBalancer", "annotations": {"a": "b"}, "loadBalancerSourceRanges": ["10.0.0.0/8"], "externalTrafficPolicy": "Local",},
+    "service": {
+        "type": "LoadBalancer",
+        "annotations": {"a": "b"},
+        "loadBalancerSourceRanges": ["10.0.0.0/8"],
+        "externalTrafficPolicy": "Local",
+    },
     "nodeSelector": {"disk": "fast"},
     "tolerations": [{"operator": "Exists"}],
     "priorityClassName": "high",

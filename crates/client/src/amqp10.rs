@@ -5,8 +5,8 @@ use leveret_amqp10::{Client, ClientEvent, ClientOptions, SendOutcome};
 use leveret_convert::amqp10::{Sections, Value};
 use leveret_convert::{Amqp10Decoder, write_amqp10};
 use leveret_model::{
-    DeliveryTag, Disposition, Envelope, Message, Name, PublishOutcome, Reply, SessionRequest, StoredPublish,
-    Time,
+    DeliveryTag, Disposition, Envelope, Message, Name, PublishOutcome, Reply, STREAM_OFFSET, SessionRequest,
+    StoredPublish, Time,
 };
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::{Duration, timeout};
@@ -76,10 +76,13 @@ impl Amqp10Connection {
 
     pub fn request(&mut self, request: &SessionRequest) {
         match *request {
-            SessionRequest::Subscribe(_) => {
-                self.client.attach(&self.link_name, &self.address, Some(self.credit))
+            SessionRequest::Subscribe(ref subscription) => {
+                let offset = subscription.arguments.table().get(STREAM_OFFSET);
+                let offset = offset
+                    .and_then(|it| it.as_integer().map(Value::Long).or(it.as_text().map(Value::String)));
+                self.client.attach(&self.link_name, &self.address, Some(self.credit), offset)
             }
-            SessionRequest::EnableConfirms => self.client.attach(&self.link_name, &self.address, None),
+            SessionRequest::EnableConfirms => self.client.attach(&self.link_name, &self.address, None, None),
             SessionRequest::Settle(range, Disposition::Accepted) => self.client.accept(range),
             SessionRequest::SetCredit(_, credit) => {
                 self.credit = credit.0;

@@ -275,8 +275,9 @@ impl Destination {
             else {
                 continue;
             };
-            let reason = || match outcome {
-                PublishOutcome::NoReceiptQueue => {
+            let reason = || match (outcome, &self.peer.location.uri.amqp10_address) {
+                (_, Some(address)) => format!("the destination has no route from '{address}'"),
+                (PublishOutcome::NoReceiptQueue, None) => {
                     format!("the destination lacks the queue in a message's {RECEIPT_TO}")
                 }
                 _ => format!("exchange '{exchange}' at the destination has no route for '{key}'"),

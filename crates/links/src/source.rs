@@ -191,7 +191,7 @@ impl Source {
         let events = self.peer.next_events().await.map_err(|cause| {
             // It is no stream after all: the offset was a header that a message had brought along.
             self.next_offset.take_if(
-                |_| matches!(&cause, Error::ChannelClosed { text, .. } if text.contains(STREAM_OFFSET)),
+                |_| matches!(&cause, Error::ChannelClosed { text, .. } | Error::Amqp10(text) if text.contains(STREAM_OFFSET)),
             );
             self.failure(cause)
         })?;
@@ -199,10 +199,7 @@ impl Source {
         for event in events {
             match event {
                 Event::Deliver(Delivery { tag, redelivered, message, id }) => {
-                    if tag.0 == 1
-                        && self.consumer_name.is_none()
-                        && self.peer.location.uri.amqp10_address.is_none()
-                    {
+                    if tag.0 == 1 && self.consumer_name.is_none() {
                         self.next_offset = offset_of(&message);
                     }
                     self.last_offset = self.next_offset.and_then(|_| offset_of(&message));

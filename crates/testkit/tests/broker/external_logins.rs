@@ -339,7 +339,8 @@ fn loopback_users_and_limits_hold_for_every_spelling_of_a_name() {
     }
     first.vanish();
     let second = try_as(&node, remote, admitted("Bob")).unwrap();
-    node.call(|broker| broker.delete_user("bob")).unwrap();
+    node.execute::<()>(leveret_model::Actor::Operator, leveret_model::Command::DeleteUser("bob".into()))
+        .unwrap();
     assert_eq!(closed_with(&second), 320);
 }
 

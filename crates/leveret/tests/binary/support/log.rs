@@ -37,7 +37,11 @@ impl Log {
 
     /// The address in the line "listening for `protocol`".
     pub fn address(&self, protocol: &str) -> SocketAddr {
-        let line = self.wait_for(&format!("listening for {protocol} "));
+        let words = format!("listening for {protocol} ");
+        self.wait_for(&words);
+        // A listener that opens again gets another port.
+        let text = self.0.0.lock().unwrap().text.clone();
+        let line = text.lines().rfind(|line| line.contains(&words)).unwrap();
         line.split_whitespace().find_map(|word| word.strip_prefix("address=")).unwrap().parse().unwrap()
     }
 

@@ -64,6 +64,7 @@ async fn a_list_that_is_removed_or_rolled_back_stays_in_force() {
     assert!(!admits(&broker, &root, &bob).await);
     broker.says("drain");
     broker.says("revive");
+    wait_until("it listens again", || broker.log().matches("listening for AMQPS").count() == 2);
     assert!(admits(&broker, &root, &root.issue("ann")).await);
     assert!(!admits(&broker, &root, &bob).await);
 
@@ -175,8 +176,8 @@ fn a_directory_without_a_usable_list_stops_the_start() {
     folder.write("root.crl", list.der());
     let mut broker = checking(&folder, "true");
     assert!(broker.terminate().success());
-    // The identifier of ECDSA with SHA-256, whose last byte then says SHA-224.
-    let (algorithm, mut weak) = ([0x2a, 0x86, 0x48, 0xce, 0x3d, 4, 3, 2], list.der().to_vec());
+    // The identifier of ECDSA with SHA-384, whose last byte then says SHA-224.
+    let (algorithm, mut weak) = ([0x2a, 0x86, 0x48, 0xce, 0x3d, 4, 3, 3], list.der().to_vec());
     while let Some(at) = weak.windows(algorithm.len()).position(|it| it == algorithm) {
         weak[at + algorithm.len() - 1] = 1;
     }

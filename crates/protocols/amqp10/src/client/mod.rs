@@ -5,7 +5,7 @@ mod sender;
 
 use std::ops::RangeInclusive;
 
-use leveret_convert::amqp10::{List, Value, Writer};
+use leveret_convert::amqp10::{Descriptor, List, Value, Writer};
 use leveret_model::{TagRange, text};
 
 use self::receiver::Receiver;
@@ -14,6 +14,7 @@ use crate::fault::{DECODE_ERROR, Fault, RESOURCE_LIMIT_EXCEEDED};
 use crate::wire::composite::{Composite, write_nulls};
 use crate::wire::frame::{AMQP_HEADER, Channel, Frame, FrameType, HEADER_BYTES, MIN_FRAME_MAX, SASL_HEADER};
 use crate::wire::performative::Performative;
+use crate::wire::terminus::OFFSET_FILTER;
 
 const FRAME_MAX: u32 = 1 << 20;
 /// Credit alone bounds what comes, so the session's window is as wide as ids that wrap around allow.
@@ -103,8 +104,8 @@ impl Client {
         Self { options, phase, session, link: Link::None, broker_idle_timeout_ms: 0, out }
     }
 
-    /// With credit it receives, and holds at most so many deliveries. Without, it sends.
-    pub fn attach(&mut self, name: &str, address: &[u8], credit: Option<u32>) {
+    /// With credit it receives, and holds at most so many deliveries. Without, it sends. `offset` is for a stream.
+    pub fn attach(&mut self, name: &str, address: &[u8], credit: Option<u32>, offset: Option<Value<'_>>) {
         const UNSETTLED: u8 = 0;
         self.link =
             credit.map_or(Link::Sender(Sender::default()), |credit| Link::Receiver(Receiver::new(credit)));
@@ -117,7 +118,14 @@ impl Client {
                 [(Composite::Source, credit.is_some()), (Composite::Target, credit.is_none())]
             {
                 end.write(fields, |terminus| {
-                    terminus.value(if is_remote { Value::String(address) } else { Value::Null })
+                    terminus.value(if is_remote { Value::String(address) } else { Value::Null });
+                    if let Some(offset) = offset.filter(|_| is_remote) {
+                        write_nulls(terminus, 6);
+                        terminus.map(|filters| {
+                            filters.symbol(OFFSET_FILTER);
+                            filters.describe(Descriptor::Name(OFFSET_FILTER)).value(offset);
+                        });
+                    }
                 });
             }
             write_nulls(fields, 2);
@@ -138,7 +146,11 @@ impl Client {
         }
     }
 
+    /// What it still holds is released, which does not count towards a delivery limit.
     pub fn close(&mut self) {
+        if let Link::Receiver(receiver) = &mut self.link {
+            receiver.release_all(&self.session, &mut self.out);
+        }
         self.session.channel.write(&mut self.out, Composite::Close, |_| {});
     }
 

@@ -64,6 +64,18 @@ impl Receiver {
     }
 
     pub fn accept(&mut self, range: TagRange, session: &Session, out: &mut Vec<u8>) {
+        self.settle(range, &Outcome::Accepted, session, out);
+        self.write_flow(session, out);
+    }
+
+    /// It takes its credit back first, or they would come again.
+    pub fn release_all(&mut self, session: &Session, out: &mut Vec<u8>) {
+        self.max_unsettled = 0;
+        self.write_flow(session, out);
+        self.settle(TagRange::All, &Outcome::Released, session, out);
+    }
+
+    fn settle(&mut self, range: TagRange, outcome: &Outcome, session: &Session, out: &mut Vec<u8>) {
         let numbers = match range {
             TagRange::One(tag) => tag.0..=tag.0,
             TagRange::Through(tag) => 0..=tag.0,
@@ -71,12 +83,11 @@ impl Receiver {
         };
         let mut reports: Vec<Report> = Vec::new();
         for (_, id) in self.unsettled.extract_if(numbers, |_, _| true) {
-            let report = Report { is_receiver: true, ..Report::to_receiver(id, Outcome::Accepted) };
+            let report = Report { is_receiver: true, ..Report::to_receiver(id, outcome.clone()) };
             if !reports.last_mut().is_some_and(|last| last.absorb(&report)) {
                 reports.push(report);
             }
         }
         reports.iter().for_each(|report| report.write(session.channel, out));
-        self.write_flow(session, out);
     }
 }

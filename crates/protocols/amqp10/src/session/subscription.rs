@@ -6,6 +6,7 @@ use leveret_model::{self as model, Arguments, ArrayBuf, MAX_TTL_MS, STREAM_OFFSE
 
 use crate::fault::{Fault, NOT_IMPLEMENTED};
 use crate::filter::Filter;
+use crate::wire::terminus::OFFSET_FILTER;
 
 const CONSUMER_TIMEOUT: &str = "x-consumer-timeout";
 /// The filters that JMS clients send. They do not check whether the broker has taken them up.
@@ -76,7 +77,7 @@ fn push_stream_argument(arguments: &mut TableBuf, key: &[u8], filter: Value<'_>)
         plain => (Descriptor::Name(key), plain),
     };
     match (kind, value) {
-        (Descriptor::Name(b"rabbitmq:stream-offset-spec"), value) => {
+        (Descriptor::Name(OFFSET_FILTER), value) => {
             let Some(start) = stream_offset(value) else { return false };
             arguments.push(STREAM_OFFSET, start);
         }

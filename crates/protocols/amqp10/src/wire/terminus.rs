@@ -10,6 +10,9 @@ const OUTCOMES: [&str; 4] =
 const COORDINATOR_CAPABILITIES: [&str; 3] =
     ["amqp:local-transactions", "amqp:multi-txns-per-ssn", "amqp:multi-ssns-per-txn"];
 
+/// Says where in a stream a receiver begins.
+pub(crate) const OFFSET_FILTER: &[u8] = b"rabbitmq:stream-offset-spec";
+
 /// A source or a target. Their first six fields are the same.
 #[derive(Debug)]
 pub(crate) struct Terminus<'a> {
