@@ -59,7 +59,8 @@ fn every_example_in_the_sample_configuration_is_honoured() {
         fs::write(directory.path().join(name), &text).unwrap();
     }
     let loaded = leveret_config::load(Some(&directory.path().join("leveret.conf")), &|_| None).unwrap();
-    assert_eq!(loaded.warnings, [""; 0]);
+    // Its two ways to make the first users exclude each other.
+    assert_eq!(loaded.warnings, ["default_user: ignored, because the definitions to load have the users"]);
     assert!(loaded.config.amqp_tls.is_some());
 }
 
