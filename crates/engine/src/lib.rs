@@ -55,7 +55,7 @@ pub use catalog::loopback::LoopbackUsers;
 pub use catalog::password_rules::PasswordRules;
 pub use catalog::policy::{IGNORED_POLICY_KEYS, PoliciesInForce};
 pub use catalog::quotas::Quotas;
-pub use catalog::spelling::are_alike;
+pub use catalog::spelling::is_named;
 pub use catalog::vhost_defaults::VhostDefaults;
 pub use cpu_cache::prefetch;
 pub use disk_port::DiskPort;

@@ -96,7 +96,7 @@ impl Client {
         matches!(self.place, Place::Socket(_))
     }
 
-    pub(crate) fn host(&self) -> &str {
+    pub fn host(&self) -> &str {
         match &self.place {
             Place::Socket(_) => "localhost",
             Place::Network { host, .. } => host,

@@ -3,6 +3,7 @@
 //! A directory ignores letter case, width, spaces and invisible characters (RFC 4518), and some ignore accents. So a
 //! restriction on a name must hold for all its spellings. The comparison is generous, and must never grant anything.
 
+use leveret_model::Name;
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
@@ -12,7 +13,12 @@ fn folded(name: &str) -> impl Iterator<Item = char> {
     cased.filter(|&it| it.is_ascii_graphic() || (it.is_alphanumeric() && !is_combining_mark(it)))
 }
 
-pub fn are_alike(one: &[u8], other: &[u8]) -> bool {
+/// Whether an operator who names `user` means the one called `own`, whom `backend` may have let in under any spelling.
+pub fn is_named(own: &[u8], backend: Option<&Name>, user: &[u8]) -> bool {
+    if backend.is_some() { are_alike(own, user) } else { own == user }
+}
+
+pub(crate) fn are_alike(one: &[u8], other: &[u8]) -> bool {
     let texts = str::from_utf8(one).ok().zip(str::from_utf8(other).ok());
     one == other || texts.is_some_and(|(one, other)| folded(one).eq(folded(other)))
 }

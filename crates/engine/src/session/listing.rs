@@ -13,7 +13,7 @@ use super::clients::Clients;
 use super::connection::{Connection, Endpoint};
 use super::consumer::Consumer;
 use super::views::{ConnectionView, ConsumerView, SessionView, UnackedSummary, WebhookView};
-use crate::catalog::spelling::are_alike;
+use crate::catalog::spelling::is_named;
 use crate::catalog::vhost::Vhost;
 use crate::queue::Queue;
 use crate::queue::consumers::ConsumerKind;
@@ -346,10 +346,8 @@ impl<'a> ClientsReader<'a> {
 
     /// Likewise, with those for which a backend has let in any spelling of the name.
     pub(crate) fn all_connections_of(self, user: &Name) -> Vec<ConnectionId> {
-        let has_name = |connection: &Connection| match (&connection.user, connection.backend()) {
-            (Some(own), Some(_)) => are_alike(own, user),
-            (own, _) => own.as_ref() == Some(user),
-        };
+        let has_name =
+            |it: &Connection| it.user.as_ref().is_some_and(|own| is_named(own, it.backend(), user));
         sorted(self.clients.connections.values().filter(|it| has_name(it)).map(|it| it.id))
     }
 }

@@ -1,6 +1,6 @@
 //! Connections. Seeing another user's takes `monitoring`, and closing it `administrator`.
 
-use leveret_engine::{ConnectionView, Engine, are_alike};
+use leveret_engine::{ConnectionView, Engine, is_named};
 use leveret_model::{Command, ConnectionId, Protocol};
 
 use crate::reply::{Done, List, One};
@@ -27,11 +27,7 @@ pub(super) async fn chosen(request: &Request, role: Role) -> Result<Vec<Connecti
         engine
             .clients()
             .connection_identity(id)
-            .filter(|it| {
-                user.is_none_or(|user| {
-                    *it.user == *user || (it.backend.is_some() && are_alike(&it.user, user))
-                })
-            })
+            .filter(|it| user.is_none_or(|user| is_named(&it.user, it.backend.as_ref(), user)))
             .filter(|it| caller.require_own(&it.user, it.backend.as_ref(), role).is_ok())
             .map(|it| it.id)
     };

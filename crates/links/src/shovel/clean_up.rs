@@ -17,13 +17,13 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 pub(super) async fn after(link: &Link<'_, Shovel>, successor: Option<&Shovel>) {
     let (shovel, queue) = (link.route, link.route.source_queue());
     let of_same_queue = successor.filter(|it| it.source_queue() == queue);
-    let has_same_broker =
-        |it: &&Shovel| shares_uri(&it.definition.source.uris, &shovel.definition.source.uris);
-    if of_same_queue.filter(has_same_broker).is_none() {
+    let of_same_broker =
+        of_same_queue.filter(|it| shares_uri(&it.definition.source.uris, &shovel.definition.source.uris));
+    if of_same_broker.is_none() {
         stored_offset::store(link, None);
     }
     let (Some(old), name) = (shovel.binding(), shovel.name.to_string()) else { return };
-    let requests = match (of_same_queue.filter(has_same_broker).and_then(Shovel::binding), of_same_queue) {
+    let requests = match (of_same_broker.and_then(Shovel::binding), of_same_queue) {
         (Some(new), _) if (&new.source, &new.routing_key) == (&old.source, &old.routing_key) => return,
         // In this order, no message that both match is missed.
         (Some(new), _) => vec![SessionRequest::Bind(new.into()), SessionRequest::Unbind(old.into())],

@@ -5,7 +5,6 @@ use std::collections::HashMap;
 use leveret_ctl::Route;
 use leveret_model::{Access, Pattern, Permission};
 use serde_json::Value;
-use url::Url;
 
 use crate::error::Error;
 use crate::leveret::{Leveret, QueueMigration};
@@ -106,12 +105,8 @@ impl Survey {
                 ["vhost", "configure", "write", "read"].map(|key| text_of(it, key));
             Some((vhost.into(), Permission::new(vhost, &rabbitmq.user, configure, write, read).ok()?))
         };
-        let api = Url::parse(&management.0.place().to_string()).ok();
         Ok(Self {
-            own_addresses: OwnAddresses::new(
-                &management.overview().await?,
-                api.as_ref().and_then(Url::host_str),
-            ),
+            own_addresses: OwnAddresses::new(&management.overview().await?, management.0.host()),
             permissions: own.filter_map(compile).collect(),
             is_leveret_named: nodes.iter().all(|it| it["name"] != *ours.cluster_name),
             leveret: ours,

@@ -16,13 +16,13 @@ pub(crate) struct OwnAddresses {
 }
 
 impl OwnAddresses {
-    pub fn new(overview: &Overview, api_host: Option<&str>) -> Self {
+    pub fn new(overview: &Overview, api_host: &str) -> Self {
         let (nodes, mut ports): (Vec<_>, Vec<_>) = overview.amqp_listeners().unzip();
         if ports.is_empty() {
             ports = USUAL_PORTS.into();
         }
         let of_nodes = nodes.into_iter().filter_map(|node| Some(node.split_once('@')?.1));
-        Self { hosts: of_nodes.chain(api_host).chain(LOOPBACK).map(String::from).collect(), ports }
+        Self { hosts: of_nodes.chain([api_host]).chain(LOOPBACK).map(String::from).collect(), ports }
     }
 
     /// `uris` is a link's URI, or a list of them.

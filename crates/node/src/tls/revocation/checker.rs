@@ -86,11 +86,8 @@ impl Checker {
     /// Webpki reads only the first list that fits, and an issuer can have several in force.
     fn is_revoked(&self, serial: &[u8], issuer: &Signer) -> bool {
         let lists = || self.lists.iter().filter(|list| list.is_signed_by(issuer));
-        let is_replaced = |list: &List| {
-            lists().any(|other| {
-                other.has_scope_of(list) && other.is_as_new_as(list) && !list.is_as_new_as(other)
-            })
-        };
+        let is_replaced =
+            |list: &List| lists().any(|other| other.replaces(list, &[]) && !list.replaces(other, &[]));
         lists().any(|list| list.revokes(serial) && !is_replaced(list))
     }
 }

@@ -63,7 +63,7 @@ impl List {
     }
 
     /// If time and number disagree, the clock or the counter was wrong. Both lists then count, until one has expired.
-    pub fn is_as_new_as(&self, other: &Self) -> bool {
+    fn is_as_new_as(&self, other: &Self) -> bool {
         let (own, others) = (self.recency(), other.recency());
         own >= others && (own.1 >= others.1 || other.expires.is_some_and(|end| end <= self.issued))
     }
@@ -83,7 +83,7 @@ impl List {
     }
 
     /// An authority may divide its certificates among several lists.
-    pub fn has_scope_of(&self, other: &Self) -> bool {
+    fn has_scope_of(&self, other: &Self) -> bool {
         self.parsed.issuer() == other.parsed.issuer()
             && self.parsed.issuing_distribution_point() == other.parsed.issuing_distribution_point()
     }
